@@ -1,0 +1,33 @@
+"""Live ROC AUC, KS, precision and recall for binary classifiers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streameval.embedded import Monitor
+    from streameval.errors import StreamevalError
+    from streameval.report import Report, Result
+    from streameval.stats.evaluator import Evaluator
+
+__all__ = ["Evaluator", "Monitor", "Report", "Result", "StreamevalError"]
+
+# Loaded on first use, so that a program pays only for the part it needs.
+_HOMES = {
+    "Evaluator": "stats.evaluator",
+    "Monitor": "embedded",
+    "Report": "report",
+    "Result": "report",
+    "StreamevalError": "errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("streameval")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streameval' has no attribute {name!r}")
+    return getattr(import_module(f"streameval.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

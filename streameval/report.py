@@ -1,0 +1,184 @@
+"""The immutable values that carry results out: to JSON, Prometheus, the terminal and the page."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+Side = Literal["low", "high"]
+Severity = Literal["warning", "critical"]
+Range = tuple[float, float]
+
+
+class Value(msgspec.Struct, frozen=True):
+    """What every result type can do."""
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
+
+
+class Segment(Value, frozen=True, order=True):
+    field: str
+    value: str
+
+
+class Confusion(Value, frozen=True):
+    """Summed weights at a threshold. Not `exact` if they were read from a straddling row."""
+
+    threshold: float
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+    exact: bool = True
+
+
+class Alert(Value, frozen=True):
+    metric: str
+    side: Side
+    severity: Severity
+
+
+class Check(Value, frozen=True):
+    """A configured alert, firing or not: its range, and since when it fires."""
+
+    metric: str
+    min: float | None
+    max: float | None
+    evaluable: bool
+    since: datetime | None
+
+
+class Hint(Value, frozen=True):
+    code: str
+    message: str
+
+
+class Band(Value, frozen=True):
+    """One line of the gains table. Shares and `ks` are cumulative from the first line."""
+
+    low: float
+    high: float
+    positives: float
+    negatives: float
+    positive_rate: float
+    population_share: float
+    positive_share: float | None
+    negative_share: float | None
+    ks: float | None
+    lift: float | None
+
+
+class CalibrationPoint(Value, frozen=True):
+    mean_score: float
+    positive_rate: float
+
+
+class DriftBin(Value, frozen=True):
+    """Scores above `low` and up to `high`; None is an open end. `psi` is this bin's part."""
+
+    low: float | None
+    high: float | None
+    reference_share: float
+    share: float
+    psi: float
+
+
+class Curves(Value, frozen=True):
+    """Every cut-off, strictest first: ROC is (fpr, tpr), PR is (tpr, precision).
+
+    The KS curve is tpr and fpr over `threshold`, and `gap` their difference. A rate is an empty
+    list while its class is absent.
+    """
+
+    higher_is_positive: bool
+    threshold: list[float]
+    tp: list[float]
+    fp: list[float]
+    tpr: list[float]
+    fpr: list[float]
+    gap: list[float]
+    precision: list[float]
+    calibration: list[CalibrationPoint]
+    gains: list[Band]
+    drift: list[DriftBin]
+
+
+class Result(Value, frozen=True, kw_only=True):
+    """The numbers of one model, window and segment. `undefined` says why a metric is None."""
+
+    model: str = "default"
+    window: str = "all"
+    segment: Segment | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    positives: int
+    negatives: int
+    unlabelled: int
+    confusion: Confusion | None
+    metrics: dict[str, float | None]
+    bounds: dict[str, Range]
+    intervals: dict[str, Range]
+    ks_band: str | None
+    alerts: list[Alert] = []
+    checks: list[Check] = []
+    change_point: bool = False
+    hints: list[Hint] = []
+    undefined: dict[str, str] = {}
+    curves: Curves | None = None
+
+    @property
+    def labelled_share(self) -> float | None:
+        labelled = self.positives + self.negatives
+        return labelled / (labelled + self.unlabelled) if labelled or self.unlabelled else None
+
+
+class Report(Value, frozen=True):
+    results: list[Result]
+    rejected: dict[str, int]
+
+
+class Rejection(Value, frozen=True):
+    line: int
+    reason: str
+    message: str
+
+
+class Receipt(Value, frozen=True):
+    """What became of the events handed over together."""
+
+    accepted: int
+    duplicates: int
+    rejected: int
+    errors: list[Rejection]
+
+
+class RecentRejection(Value, frozen=True):
+    time: datetime
+    source: str
+    line: int
+    reason: str
+    message: str
+
+
+class Feed(Value, frozen=True):
+    """How events and labels are reaching one model."""
+
+    model: str
+    events: int
+    waiting: dict[str, int]
+    join: dict[str, int]
+    last_event: datetime | None
+    last_label: datetime | None
+    last_change_point: datetime | None
+
+
+class Status(Value, frozen=True):
+    """The monitor's own health. Unlike a Report, it depends on when things happened."""
+
+    time: datetime
+    feeds: list[Feed]
+    writable: bool

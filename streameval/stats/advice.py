@@ -1,0 +1,59 @@
+"""A line of advice for each classic mistake, only when it applies."""
+
+from collections.abc import Iterator
+
+from streameval.report import Hint, Range
+from streameval.stats.evidence import Evidence, Need
+from streameval.stats.metrics import METRICS, ks_band
+
+COARSE = 0.01  # bounds wider than this are pointed out
+_RARE = 0.05
+
+
+def advice(
+    e: Evidence,
+    metrics: dict[str, float | None],
+    bounds: dict[str, Range],
+    intervals: dict[str, Range],
+) -> Iterator[Hint]:
+    auc, ks, prevalence = metrics["roc_auc"], metrics["ks"], metrics["prevalence"]
+    accuracy, majority = metrics["accuracy"], metrics["majority_accuracy"]
+    fewest, name = min((e.positives, "positives"), (e.negatives, "negatives"))
+    if prevalence is not None and fewest < e.scoring.min_per_class:
+        yield Hint(
+            "too_few",
+            f"Too few {name} to judge: {fewest}, where a verdict needs {e.scoring.min_per_class}.",
+        )
+    if auc is not None and intervals.get("roc_auc", (auc, auc))[1] < 0.5:
+        yield Hint(
+            "reversed",
+            f"The scores look reversed (AUC {auc:.3f}): check their direction "
+            "(higher_is_positive, --lower-is-positive) and which label is positive.",
+        )
+    if ks is not None and ks_band(ks) == "suspicious":
+        yield Hint("leakage", f"KS {ks:.3f} is suspiciously high: look for label leakage.")
+    if prevalence and prevalence < _RARE:
+        yield Hint(
+            "rare_positives",
+            f"Positives are rare ({100 * prevalence:.2g}%): read the PR curve and average "
+            "precision before ROC.",
+        )
+    if auc is not None and accuracy is not None and majority and accuracy <= majority:
+        yield Hint(
+            "majority",
+            f"Accuracy ({accuracy:.1%}) is no better than always guessing the larger class "
+            f"({majority:.1%}).",
+        )
+    if Need.THRESHOLD in e.unmet:
+        yield Hint(
+            "no_threshold",
+            "Scores leave [0, 1], so precision, recall and the confusion matrix need a "
+            "threshold (threshold, --threshold).",
+        )
+    for metric, (low, high) in bounds.items():
+        if high - low > COARSE:
+            yield Hint(
+                "coarse_bins",
+                f"{METRICS[metric].title} is only certain to lie in {low:.3f} to {high:.3f}, as "
+                "many scores share a histogram row: raise bins.",
+            )

@@ -1,0 +1,14 @@
+"""The array types and label codes that all layers share."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Labels = NDArray[np.int8]
+Mask = NDArray[np.bool_]
+
+NEGATIVE, POSITIVE, UNLABELLED = 0, 1, 2
+
+# Products of four sums of such weights (MCC) neither overflow nor vanish.
+MIN_WEIGHT, MAX_WEIGHT = 1e-50, 1e50

@@ -1,0 +1,92 @@
+"""What a trusted sample says about later scores: their drift, and what to expect of them."""
+
+import msgspec
+import numpy as np
+
+from streameval.report import DriftBin
+from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats
+from streameval.stats.histogram import Histogram
+from streameval.stats.ranking import decile_ends
+
+
+class Baseline(msgspec.Struct, frozen=True, kw_only=True):
+    """The reference of one model or segment.
+
+    `shares` has one more entry than `edges`; a bin includes its upper edge. `knots` and `rates`
+    are the isotonic calibration, and like `metrics` are empty where a class was too small.
+    """
+
+    positives: int
+    negatives: int
+    unlabelled: int
+    metrics: dict[str, float]
+    edges: list[float]
+    shares: list[float]
+    knots: list[float]
+    rates: list[float]
+
+    def __post_init__(self) -> None:
+        if len(self.shares) != len(self.edges) + 1 or len(self.knots) != len(self.rates):
+            raise ValueError("its lists differ in length")
+        if self.edges != sorted(self.edges) or self.knots != sorted(self.knots):
+            raise ValueError("its scores are out of order")
+        if min(self.shares) <= 0 or abs(sum(self.shares) - 1) > 1e-6:
+            raise ValueError("its shares do not add up to 1")
+
+    def floor(self, metric: str, max_drop: float) -> float | None:
+        """The limit that `max_drop` sets. An estimate drops from the realised value."""
+        value = self.metrics.get(metric.removeprefix("estimated_"))
+        return None if value is None else value - abs(value) * max_drop
+
+
+def deciles(rows: Histogram) -> tuple[list[float], list[float]]:
+    """The edges between the deciles of all predictions, and the share in each."""
+    weights = rows.weights.sum(axis=0)
+    ends = decile_ends(weights)
+    shares = np.add.reduceat(weights, [0, *ends[:-1] + 1]) / weights.sum()
+    return rows.high[ends[:-1]].tolist(), shares.tolist()
+
+
+def calibration(rows: Histogram, higher_is_positive: bool) -> tuple[list[float], list[float]]:
+    """The corners of the isotonic fit of the positive rate to the score."""
+    from scipy.optimize import isotonic_regression
+
+    weights = rows.weights
+    labelled = weights[NEGATIVE] + weights[POSITIVE]
+    kept = labelled > 0
+    fit = isotonic_regression(
+        weights[POSITIVE, kept] / labelled[kept],
+        weights=labelled[kept],
+        increasing=higher_is_positive,
+    )
+    corners = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
+    return rows.middle[kept][corners].tolist(), fit.x[corners].tolist()
+
+
+def drift(rows: Histogram, baseline: Baseline) -> list[DriftBin]:
+    """The population stability index, bin by bin. An empty bin counts as half an event."""
+    weights = rows.weights.sum(axis=0)
+    below = _weight_up_to(rows, weights, np.array(baseline.edges)) / weights.sum()
+    shares = np.diff(below, prepend=0, append=1).clip(0)
+    expected = np.array(baseline.shares)
+    smoothed = np.where(shares > 1e-12, shares, np.minimum(0.5 / rows.counts.sum(), expected))
+    parts = (smoothed - expected) * np.log(smoothed / expected)
+    edges = [None, *baseline.edges, None]
+    return list(map(DriftBin, edges, edges[1:], baseline.shares, shares.tolist(), parts.tolist()))
+
+
+def expected_classes(rows: Histogram, baseline: Baseline) -> tuple[Floats, Floats]:
+    """Each row's weight, labelled or not, split into the negatives and positives to expect."""
+    weights = rows.weights.sum(axis=0)
+    rates = np.interp(rows.middle, baseline.knots, baseline.rates).clip(0, 1)
+    return weights * (1 - rates), weights * rates
+
+
+def _weight_up_to(rows: Histogram, weights: Floats, edges: Floats) -> Floats:
+    """A row that straddles an edge is shared in proportion to its width."""
+    whole = rows.high.searchsorted(edges, side="right")
+    total = np.concatenate([[0.0], weights.cumsum()])[whole]
+    for index, (row, edge) in enumerate(zip(whole.tolist(), edges.tolist(), strict=True)):
+        if row < len(weights) and rows.low[row] <= edge:
+            total[index] += weights[row] * (edge - rows.low[row]) / (rows.high[row] - rows.low[row])
+    return total

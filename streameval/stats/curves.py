@@ -1,0 +1,66 @@
+"""The curves and the gains table of a ranking."""
+
+import numpy as np
+
+from streameval.report import Band, CalibrationPoint, Curves
+from streameval.stats.arrays import Floats, Ints
+from streameval.stats.evidence import Evidence, Need, whole_if_so
+from streameval.stats.metrics import ratio
+from streameval.stats.ranking import Ranking, decile_ends
+
+
+def curves(evidence: Evidence) -> Curves:
+    r = evidence.ranking
+    ends = decile_ends(r.positives + r.negatives)
+    return Curves(
+        higher_is_positive=evidence.scoring.higher_is_positive,
+        threshold=r.threshold.tolist(),
+        tp=r.tp.tolist(),
+        fp=r.fp.tolist(),
+        tpr=(r.tp / r.p).tolist() if r.p else [],
+        fpr=(r.fp / r.n).tolist() if r.n else [],
+        gap=r.gap.tolist() if r.p and r.n else [],
+        precision=r.precision.tolist(),
+        calibration=[] if Need.PROBABILITIES in evidence.unmet else _calibration(r, ends),
+        gains=_gains(r, ends),
+        drift=evidence.drift,
+    )
+
+
+def _gains(r: Ranking, ends: Ints) -> list[Band]:
+    bands = []
+    for rows, last in zip(_deciles(ends), ends.tolist(), strict=True):
+        positives, negatives = float(r.positives[rows].sum()), float(r.negatives[rows].sum())
+        tp, fp = float(r.tp[last]), float(r.fp[last])
+        rate = positives / (positives + negatives)
+        band = Band(
+            low=float(r.low[rows].min()),
+            high=float(r.high[rows].max()),
+            positives=whole_if_so(positives),
+            negatives=whole_if_so(negatives),
+            positive_rate=rate,
+            population_share=(tp + fp) / (r.p + r.n),
+            positive_share=ratio(tp, r.p),
+            negative_share=ratio(fp, r.n),
+            ks=float(r.gap[last]) if r.p and r.n else None,
+            lift=ratio(rate * (r.p + r.n), r.p),
+        )
+        bands.append(band)
+    return bands
+
+
+def _calibration(r: Ranking, ends: Ints) -> list[CalibrationPoint]:
+    """By decile and not by equal width, which would put a rare-event model in one point."""
+    weights: Floats = r.positives + r.negatives
+    return [
+        CalibrationPoint(
+            float(np.average((r.low[rows] + r.high[rows]) / 2, weights=weights[rows])),
+            float(r.positives[rows].sum() / weights[rows].sum()),
+        )
+        for rows in reversed(_deciles(ends))
+    ]
+
+
+def _deciles(ends: Ints) -> list[slice]:
+    stops = (ends + 1).tolist()
+    return list(map(slice, [0, *stops], stops))

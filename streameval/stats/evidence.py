@@ -1,0 +1,117 @@
+"""A Summary read under a model's settings: what the metrics are computed from."""
+
+from enum import Enum
+from functools import cached_property
+
+from streameval.report import Confusion, DriftBin
+from streameval.stats.arrays import NEGATIVE, POSITIVE
+from streameval.stats.baseline import Baseline, drift, expected_classes
+from streameval.stats.intervals import delong_error
+from streameval.stats.ranking import Ranking
+from streameval.stats.scoring import Scoring
+from streameval.stats.summary import SQUARED_WEIGHTS, Summary
+
+
+class Need(Enum):
+    """What a metric cannot do without. The value says why it is undefined otherwise."""
+
+    REFERENCE = "no reference is set"
+    CALIBRATION = "the reference has too few of a class here"
+    PREDICTIONS = "there are no predictions"
+    LABELS = "there are no labelled events"
+    POSITIVES = "there are no positives"
+    NEGATIVES = "there are no negatives"
+    THRESHOLD = "scores leave [0, 1] and no threshold is set"
+    PROBABILITIES = "the scores are not probabilities of the positive class"
+
+
+class Evidence:
+    def __init__(self, summary: Summary, scoring: Scoring, baseline: Baseline | None = None):
+        self.summary = summary
+        self.scoring = scoring
+        self.baseline = baseline
+        self.rows = summary.histogram
+        counts: list[int] = self.rows.counts.sum(axis=1).astype(int).tolist()
+        self.negatives, self.positives, self.unlabelled = counts
+        self.tn, self.fp, self.fn, self.tp = cells = list(map(float, summary.cells))
+        self.total = sum(cells)
+        in_unit_range = self.rows.holds_probabilities
+        met = {
+            Need.REFERENCE: baseline is not None,
+            Need.CALIBRATION: baseline is not None and baseline.knots,
+            Need.PREDICTIONS: len(self.rows.low),
+            Need.LABELS: self.positives or self.negatives,
+            Need.POSITIVES: self.positives,
+            Need.NEGATIVES: self.negatives,
+            Need.THRESHOLD: scoring.threshold is not None or in_unit_range,
+            Need.PROBABILITIES: scoring.higher_is_positive and in_unit_range,
+        }
+        self.unmet = [need for need, is_met in met.items() if not is_met]
+
+    @property
+    def confusion(self) -> Confusion | None:
+        if Need.THRESHOLD in self.unmet:
+            return None
+        tn, fp, fn, tp = map(whole_if_so, (self.tn, self.fp, self.fn, self.tp))
+        return Confusion(self.summary.threshold, tp, fp, fn, tn, self.summary.exact)
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        weights = self.rows.weights
+        return Ranking(
+            self.rows, weights[NEGATIVE], weights[POSITIVE], self.scoring.higher_is_positive
+        )
+
+    @cached_property
+    def expected(self) -> Ranking:
+        """The ranking that the reference's calibration predicts; labels play no part."""
+        assert self.baseline
+        classes = expected_classes(self.rows, self.baseline)
+        return Ranking(self.rows, *classes, self.scoring.higher_is_positive)
+
+    @cached_property
+    def expected_flagged(self) -> tuple[float, float]:
+        """The true and false positives to expect at the threshold."""
+        rows = self.expected
+        flagged = self.scoring.grid(0).flags(rows.low / 2 + rows.high / 2)
+        return float(rows.positives[flagged].sum()), float(rows.negatives[flagged].sum())
+
+    @cached_property
+    def drift(self) -> list[DriftBin]:
+        return drift(self.rows, self.baseline) if self.baseline and len(self.rows.low) else []
+
+    @cached_property
+    def sizes(self) -> tuple[float, float]:
+        """The effective numbers of positives and of negatives."""
+        squares = self.summary.sums[SQUARED_WEIGHTS].tolist()
+        return (
+            _effective_size(self.ranking.p, squares[POSITIVE], self.positives),
+            _effective_size(self.ranking.n, squares[NEGATIVE], self.negatives),
+        )
+
+    @property
+    def flagged_size(self) -> float:
+        """The effective number of flagged events, each class at its own weight per event."""
+        positives, negatives = self.sizes
+        squares = sum(
+            cell * total / size
+            for cell, total, size in (
+                (self.tp, self.ranking.p, positives),
+                (self.fp, self.ranking.n, negatives),
+            )
+            if size
+        )
+        return max((self.tp + self.fp) ** 2 / squares, 1.0)
+
+    @cached_property
+    def roc_auc_error(self) -> float | None:
+        return delong_error(self.ranking, *self.sizes)
+
+
+def whole_if_so(weight: float) -> float:
+    """227 and not 227.0, since most sums of weights are counts."""
+    return int(weight) if weight.is_integer() and weight < 2**53 else weight
+
+
+def _effective_size(weight: float, squares: float, count: int) -> float:
+    return min(max(weight**2 / squares, 1.0), count) if squares > 0 else count

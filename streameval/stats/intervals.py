@@ -1,0 +1,49 @@
+"""95% sampling intervals. Sizes are effective ones: (sum of weights)^2 / sum of their squares."""
+
+from math import sqrt
+
+from streameval.report import Range
+from streameval.stats.ranking import Ranking
+
+Z = 1.959963984540054
+
+
+def delong_error(ranking: Ranking, positives: float, negatives: float) -> float | None:
+    """The standard error of the AUC (DeLong et al. 1988); it needs two events of each class."""
+    if min(positives, negatives) <= 1 + 1e-9:
+        return None
+    r, auc = ranking, ranking.roc_auc
+    of_positives = 1 - (r.fp - r.negatives / 2) / r.n - auc
+    of_negatives = r.positives_above / r.p - auc
+    return sqrt(
+        float((r.positives * of_positives**2).sum()) / r.p / (positives - 1)
+        + float((r.negatives * of_negatives**2).sum()) / r.n / (negatives - 1)
+    )
+
+
+def normal(value: float, error: float) -> Range:
+    return _within_unit(value - Z * error, value + Z * error)
+
+
+def wilson(share: float, size: float) -> Range:
+    centre = (share + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * sqrt(share * (1 - share) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
+    return _within_unit(min(centre - half, share), max(centre + half, share))
+
+
+def ks_interval(ranking: Ranking, positives: float, negatives: float) -> Range:
+    """Lopsided, because a maximum over cut-offs is biased upward.
+
+    A KS of 0 has no cut-off; its error is then the largest possible, that of the median.
+    """
+    row = ranking.ks_row
+    tpr = 0.5 if row is None else ranking.tp[row] / ranking.p
+    fpr = 0.5 if row is None else ranking.fp[row] / ranking.n
+    a = (tpr * positives + 1) / (positives + 2)
+    b = (fpr * negatives + 1) / (negatives + 2)
+    error = sqrt(a * (1 - a) / positives + b * (1 - b) / negatives)
+    return _within_unit(ranking.ks - 3 * error, ranking.ks + 1.645 * error)
+
+
+def _within_unit(low: float, high: float) -> Range:
+    return max(low, 0.0), min(high, 1.0)

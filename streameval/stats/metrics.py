@@ -1,0 +1,271 @@
+"""The table of metrics. The gauges, the JSON, the terminal table and alert checks follow from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, sqrt
+
+from streameval.report import Range
+from streameval.stats.evidence import Evidence, Need
+from streameval.stats.intervals import ks_interval, normal, wilson
+from streameval.stats.summary import LOG_LOSS, SQUARED_ERROR
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    help: str
+    needs: tuple[Need, ...]
+    value: Callable[[Evidence], float | None]
+    interval: Callable[[Evidence, float], Range | None] | None = None
+    bounds: Callable[[Evidence], Range] | None = None
+    range: Range = (0.0, 1.0)
+    none_means: str = "its denominator is zero"
+
+    @property
+    def needs_labels(self) -> bool:
+        return Need.REFERENCE not in self.needs
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
+    return ratio((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp)
+
+
+def _mcc(e: Evidence) -> float | None:
+    margins = (e.tp + e.fp) * (e.tp + e.fn) * (e.tn + e.fp) * (e.tn + e.fn)
+    return ratio(e.tp * e.tn - e.fp * e.fn, sqrt(margins))
+
+
+def _roc_auc_interval(e: Evidence, value: float) -> Range | None:
+    return None if e.roc_auc_error is None else normal(value, e.roc_auc_error)
+
+
+_BOTH = (Need.LABELS, Need.POSITIVES, Need.NEGATIVES)
+_POSITIVES = (Need.LABELS, Need.POSITIVES)
+_CELLS = (Need.LABELS, Need.THRESHOLD)
+_LOSS = (Need.LABELS, Need.PROBABILITIES)
+_ESTIMATE = (Need.REFERENCE, Need.CALIBRATION, Need.PREDICTIONS)
+_BLIND = "estimated from the reference without labels; blind to a change in what a score means."
+
+_TABLE = (
+    Metric(
+        "roc_auc",
+        "ROC AUC",
+        "The chance that a positive outranks a negative, with ties counted half.",
+        _BOTH,
+        lambda e: e.ranking.roc_auc,
+        interval=_roc_auc_interval,
+        bounds=lambda e: e.ranking.roc_auc_bounds,
+    ),
+    Metric(
+        "gini",
+        "Gini",
+        "Twice the ROC AUC, less one.",
+        _BOTH,
+        lambda e: 2 * e.ranking.roc_auc - 1,
+        range=(-1, 1),
+    ),
+    Metric(
+        "ks",
+        "KS",
+        "The largest TPR - FPR over all cut-offs; signed, so a reversed model reads near 0.",
+        _BOTH,
+        lambda e: e.ranking.ks,
+        interval=lambda e, _: ks_interval(e.ranking, *e.sizes),
+        bounds=lambda e: e.ranking.ks_bounds,
+    ),
+    Metric(
+        "ks_threshold",
+        "KS cut-off",
+        "The strictest cut-off at which KS is reached, in the units of the score.",
+        _BOTH,
+        lambda e: e.ranking.ks_threshold,
+        range=(-inf, inf),
+        none_means="KS is 0",
+    ),
+    Metric(
+        "average_precision",
+        "Average precision",
+        "The step-wise area under the precision-recall curve.",
+        _POSITIVES,
+        lambda e: e.ranking.average_precision,
+    ),
+    Metric(
+        "break_even",
+        "Break-even",
+        "Precision where it equals recall: among as many top scores as there are positives.",
+        _POSITIVES,
+        lambda e: e.ranking.break_even,
+    ),
+    Metric(
+        "precision",
+        "Precision",
+        "TP / (TP + FP): the share of flagged events that are positive.",
+        _CELLS,
+        lambda e: ratio(e.tp, e.tp + e.fp),
+        interval=lambda e, value: wilson(value, e.flagged_size),
+        none_means="no event is predicted positive",
+    ),
+    Metric(
+        "recall",
+        "Recall",
+        "TP / (TP + FN): the share of positives that are flagged.",
+        (*_CELLS, Need.POSITIVES),
+        lambda e: ratio(e.tp, e.tp + e.fn),
+        interval=lambda e, value: wilson(value, e.sizes[0]),
+    ),
+    Metric(
+        "f1",
+        "F1",
+        "2TP / (2TP + FP + FN): the harmonic mean of precision and recall.",
+        _CELLS,
+        lambda e: f_beta(e.tp, e.fp, e.fn, 1),
+    ),
+    Metric(
+        "f_beta",
+        "F-beta",
+        "F1 with recall counted beta times as much as precision.",
+        _CELLS,
+        lambda e: f_beta(e.tp, e.fp, e.fn, e.scoring.beta),
+    ),
+    Metric(
+        "specificity",
+        "Specificity",
+        "TN / (TN + FP): the share of negatives that are passed.",
+        (*_CELLS, Need.NEGATIVES),
+        lambda e: ratio(e.tn, e.tn + e.fp),
+    ),
+    Metric(
+        "npv",
+        "NPV",
+        "TN / (TN + FN): the share of passed events that are negative.",
+        _CELLS,
+        lambda e: ratio(e.tn, e.tn + e.fn),
+        none_means="no event is predicted negative",
+    ),
+    Metric(
+        "fpr",
+        "FPR",
+        "FP / (FP + TN): the share of negatives that are flagged.",
+        (*_CELLS, Need.NEGATIVES),
+        lambda e: ratio(e.fp, e.fp + e.tn),
+    ),
+    Metric(
+        "accuracy",
+        "Accuracy",
+        "(TP + TN) / all: the share of events that are classed rightly.",
+        _CELLS,
+        lambda e: ratio(e.tp + e.tn, e.total),
+    ),
+    Metric(
+        "majority_accuracy",
+        "Majority accuracy",
+        "The accuracy of always guessing the larger class.",
+        (Need.LABELS,),
+        lambda e: ratio(max(e.tp + e.fn, e.tn + e.fp), e.total),
+    ),
+    Metric(
+        "balanced_accuracy",
+        "Balanced accuracy",
+        "The mean of recall and specificity.",
+        (*_BOTH, Need.THRESHOLD),
+        lambda e: (e.tp / (e.tp + e.fn) + e.tn / (e.tn + e.fp)) / 2,
+    ),
+    Metric(
+        "mcc",
+        "MCC",
+        "The Matthews correlation between prediction and label.",
+        (*_BOTH, Need.THRESHOLD),
+        _mcc,
+        range=(-1, 1),
+        none_means="every event has the same prediction",
+    ),
+    Metric(
+        "prevalence",
+        "Prevalence",
+        "The share of labelled events that are positive.",
+        (Need.LABELS,),
+        lambda e: ratio(e.tp + e.fn, e.total),
+    ),
+    Metric(
+        "brier",
+        "Brier score",
+        "The mean squared difference between score and label.",
+        _LOSS,
+        lambda e: max(float(e.summary.sums[SQUARED_ERROR]) / e.total, 0.0),
+    ),
+    Metric(
+        "log_loss",
+        "Log loss",
+        "The mean negative logarithm of the probability given to the true class.",
+        _LOSS,
+        lambda e: max(float(e.summary.sums[LOG_LOSS]) / e.total, 0.0),
+        range=(0, inf),
+    ),
+    Metric(
+        "psi",
+        "PSI",
+        "The population stability index of the scores over the deciles of the reference.",
+        (Need.REFERENCE, Need.PREDICTIONS),
+        lambda e: sum(each.psi for each in e.drift),
+        range=(0, inf),
+    ),
+    Metric(
+        "estimated_roc_auc",
+        "Estimated ROC AUC",
+        f"ROC AUC {_BLIND}",
+        _ESTIMATE,
+        lambda e: e.expected.roc_auc if e.expected.p and e.expected.n else None,
+        none_means="only one class is expected",
+    ),
+    Metric(
+        "estimated_ks",
+        "Estimated KS",
+        f"KS {_BLIND}",
+        _ESTIMATE,
+        lambda e: e.expected.ks if e.expected.p and e.expected.n else None,
+        none_means="only one class is expected",
+    ),
+    Metric(
+        "estimated_precision",
+        "Estimated precision",
+        f"Precision {_BLIND}",
+        (*_ESTIMATE, Need.THRESHOLD),
+        lambda e: ratio(e.expected_flagged[0], sum(e.expected_flagged)),
+        none_means="no event is predicted positive",
+    ),
+    Metric(
+        "estimated_recall",
+        "Estimated recall",
+        f"Recall {_BLIND}",
+        (*_ESTIMATE, Need.THRESHOLD),
+        lambda e: ratio(e.expected_flagged[0], e.expected.p),
+        none_means="no positives are expected",
+    ),
+)
+METRICS = {metric.name: metric for metric in _TABLE}
+
+# Each band with its upper edge. Only `none` leaves its edge to the next.
+KS_BANDS = {
+    "none": 0.2,
+    "marginal": 0.4,
+    "fair": 0.5,
+    "good": 0.6,
+    "excellent": 0.75,
+    "suspicious": 1.0,
+}
+
+
+def ks_band(ks: float) -> str:
+    ks = round(ks, 12)
+    if ks == KS_BANDS["none"]:
+        return "marginal"
+    return next(band for band, edge in KS_BANDS.items() if ks <= edge)
+
+
+def psi_reading(psi: float) -> str:
+    return "stable" if psi < 0.1 else "shifted" if psi > 0.25 else "drifting"

@@ -1,0 +1,33 @@
+"""A Summary as plain data, for state files and serialised evaluators."""
+
+import msgspec
+import numpy as np
+
+from streameval.stats.histogram import Histogram
+from streameval.stats.summary import SUMS, Summary
+
+_FLOAT = np.dtype("<f8")
+
+
+class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
+    threshold: float
+    exact: bool
+    shift: int
+    lines: int
+    sums: bytes
+    rows: bytes
+
+    @classmethod
+    def of(cls, summary: Summary) -> "StoredSummary":
+        histogram = summary.histogram
+        rows = np.vstack([histogram.low, histogram.high, histogram.mass], dtype=_FLOAT)
+        sums = summary.sums.astype(_FLOAT).tobytes()
+        return cls(
+            summary.threshold, summary.exact, histogram.shift, len(rows), sums, rows.tobytes()
+        )
+
+    def summary(self) -> Summary:
+        rows = np.frombuffer(self.rows, _FLOAT).reshape(self.lines, -1)
+        sums = np.frombuffer(self.sums, _FLOAT).reshape(SUMS)
+        histogram = Histogram(rows[0], rows[1], rows[2:], self.shift)
+        return Summary(histogram, sums, self.threshold, self.exact)
