@@ -1,0 +1,6 @@
+"""The configuration: its settings, how a file becomes them, and what makes them contradictory."""
+
+from streameval.config.load import load, parse
+from streameval.config.settings import AlertRule, Config, Fields, Limits, ModelConfig, Window
+
+__all__ = ["AlertRule", "Config", "Fields", "Limits", "ModelConfig", "Window", "load", "parse"]

@@ -1,0 +1,150 @@
+"""Settings that are each well formed, but cannot work together."""
+
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+
+from streameval.config.settings import AlertRule, Config, KafkaSource, ModelConfig, Window
+from streameval.errors import StreamevalError, shown, suggestion
+from streameval.stats.evidence import Need
+from streameval.stats.labels import label_text
+from streameval.stats.metrics import METRICS
+
+Problems = Iterator[tuple[str, str]]  # a key and what is wrong with it
+
+_MAX_DELAY_IN_SPANS = 1000  # every pane of the delay is held in memory
+
+
+def check(config: Config) -> None:
+    for key, problem in _problems(config):
+        raise StreamevalError(f"{key}: {problem}")
+
+
+def _problems(config: Config) -> Problems:
+    if not re.fullmatch(r"\S+:[0-9]{1,5}", config.listen) or config.address[1] > 65535:
+        yield "listen", f"{shown(config.listen)} is not host:port, like 127.0.0.1:8642"
+    if config.evaluate_every < timedelta(milliseconds=10):
+        yield "evaluate_every", "give at least 10ms"
+    if len(config.models) > config.limits.models:
+        yield "limits.models", f"raise it to hold the {len(config.models)} configured models"
+    if config.fields.score == config.fields.label:
+        yield "fields", f"score and label are both {shown(config.fields.score)}"
+    for index, source in enumerate(config.sources):
+        if isinstance(source, KafkaSource) and not (source.brokers and source.topics):
+            yield f"sources[{index}]", "give at least one of each of brokers and topics"
+        if source in config.sources[:index]:
+            yield f"sources[{index}]", "this source is given twice"
+    models = {f"models.{name}": model for name, model in config.models.items()}
+    for path, model in {"defaults": config.defaults, **models}.items():
+        for key, problem in model_problems(model):
+            yield f"{path}.{key}", problem
+        if model.missing_label == "negative" and config.fields.id is None:
+            yield f"{path}.missing_label", "a late positive needs an id, but fields.id is null"
+
+
+def model_problems(model: ModelConfig) -> Problems:
+    if bool(model.positive) != bool(model.negative):
+        missing = "negative" if model.positive else "positive"
+        yield missing, 'positive and negative go together; negative: "*" means every other label'
+    if "*" in model.positive:
+        yield "positive", 'only negative may be "*"'
+    for label in set(map(label_text, model.positive)) & set(map(label_text, model.negative)):
+        yield "negative", f"{shown(label)} is also in positive"
+    if model.score_range:
+        low, high = model.score_range
+        if low >= high:
+            yield "score_range", "give the lowest score and then the highest"
+        if model.threshold is not None and not low <= model.threshold <= high:
+            yield "threshold", f"{model.threshold:g} lies outside score_range"
+    if len(set(model.segments)) < len(model.segments):
+        yield "segments", "a field is given twice"
+    if not model.label_timeout:
+        yield "label_timeout", "give a duration above zero"
+    if model.retention < timedelta(days=1):
+        yield "retention", "give at least 1d"
+    if not model.windows:
+        yield "windows", "give at least one, such as all: {}"
+    for name, window in model.windows.items():
+        yield from ((f"windows.{name}", problem) for problem in _window_problems(window))
+    if model.reference and (problem := model.reference.misfit(model)):
+        yield "reference", problem
+    for index, rule in enumerate(model.alerts):
+        yield from ((f"alerts[{index}]", problem) for problem in _alert_problems(rule, model))
+
+
+def _window_problems(window: Window) -> Iterator[str]:
+    if window.span is None:
+        if window.delay:
+            yield "delay needs a span"
+    elif window.last:
+        yield "give last or span, not both"
+    elif window.span < timedelta(seconds=1):
+        yield "give a span of at least 1s"
+    elif window.delay / window.span > _MAX_DELAY_IN_SPANS:
+        yield f"delay is over {_MAX_DELAY_IN_SPANS} times the span: give a longer span"
+
+
+def _alert_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
+    if rule.metric not in METRICS:
+        yield f"there is no metric {shown(rule.metric)}; {suggestion(rule.metric, METRICS)}"
+        return
+    if rule.window not in model.windows:
+        inherited = " (the default alert watches it, so set alerts too)"
+        yield (
+            f"the model has no window {shown(rule.window)}"
+            f"{inherited if model.alerts == ModelConfig().alerts else ''}; "
+            + suggestion(rule.window, model.windows)
+        )
+        return
+    if sum((each.metric, each.window) == (rule.metric, rule.window) for each in model.alerts) > 1:
+        yield f"{rule.metric} on {shown(rule.window)} has two alerts: give min and max in one"
+    yield from _range_problems(rule)
+    for reason in _why_never_judged(rule, model):
+        yield f"{rule.metric} on {shown(rule.window)} could never be judged: {reason}"
+    if rule.max_drop:
+        yield from _drop_problems(rule, model)
+
+
+def _range_problems(rule: AlertRule) -> Iterator[str]:
+    least, most = METRICS[rule.metric].range
+    limits = [limit for limit in (rule.min, rule.max) if limit is not None]
+    if not limits and not rule.max_drop:
+        yield "give min, max or max_drop"
+    if any(not least <= limit <= most for limit in limits):
+        yield f"{rule.metric} lies between {least:g} and {most:g}, and so must its limits"
+    if len(limits) == 2 and limits[0] >= limits[1]:
+        yield "min must be below max"
+    if rule.margin and rule.margin >= rule.room(rule.min):
+        yield "margin is as wide as the acceptable range, so the alert could never clear"
+
+
+def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
+    metric, window = METRICS[rule.metric], model.windows[rule.window]
+    low, high = model.score_range or (0, 1)
+    off_unit = high <= 0 or low >= 1
+    if not metric.needs_labels and not model.reference:
+        yield "it needs the setting reference"
+    if not metric.needs_labels and window.last:
+        yield "a count window holds no unlabelled predictions; use one with a span"
+    if window.last and window.last < 2 * model.min_per_class:
+        yield f"it is too short to hold min_per_class ({model.min_per_class}) of each class"
+    if metric.needs_labels and model.missing_label == "negative" and not window.delay:
+        yield "with missing_label: negative, use a window with a delay, so positives can arrive"
+    if Need.PROBABILITIES in metric.needs and (off_unit or not model.higher_is_positive):
+        yield Need.PROBABILITIES.value
+    if Need.THRESHOLD in metric.needs and model.threshold is None and off_unit:
+        yield "it needs the setting threshold"
+    if rule.segments and not model.segments:
+        yield "it has segments: true, but the model names no segments"
+
+
+def _drop_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
+    reference = model.reference
+    if reference is None:
+        yield "max_drop needs the setting reference"
+    elif (floor := reference.overall.floor(rule.metric, rule.max_drop or 0)) is None:
+        yield f"the reference has no {rule.metric} to drop from: give min or max"
+    elif Need.THRESHOLD in METRICS[rule.metric].needs and not reference.same_threshold(model):
+        yield f"the reference's {rule.metric} is for another threshold or beta: save it again"
+    elif rule.max is not None and floor >= rule.max:
+        yield f"max_drop puts the lower limit at {floor:.3g}, which is not below max"

@@ -1,0 +1,169 @@
+"""From YAML to settings, with an error that gives the path of whatever is wrong."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Mapping
+from datetime import timedelta
+from math import isfinite
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+import yaml
+
+from streameval.config.checks import check
+from streameval.config.durations import parse_duration
+from streameval.config.references import read_reference
+from streameval.config.settings import Config, ModelConfig
+from streameval.errors import StreamevalError, shown, suggestion
+from streameval.stats.reference import Reference
+
+DEFAULT_FILE = Path("config.yaml")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def load(path: Path | str | None = None, **overrides: object) -> Config:
+    """The given file, else ./config.yaml, else the defaults. Overrides of None are left out."""
+    overrides = {key: value for key, value in overrides.items() if value is not None}
+    if path is None and not DEFAULT_FILE.exists():
+        return parse(overrides)
+    path = Path(path or DEFAULT_FILE)
+    try:
+        raw = _mapping(yaml.load(path.read_bytes(), _Loader), "the top level")
+        return parse(raw | overrides, path.parent)
+    except OSError as error:
+        raise StreamevalError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise StreamevalError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise StreamevalError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
+    except StreamevalError as error:
+        raise StreamevalError(f"{path}: {error}") from None
+
+
+def parse(settings: Mapping[str, object], folder: Path = Path()) -> Config:
+    """Settings as they would stand in the file. Relative paths start at `folder`."""
+    raw = {"state_dir": Config().state_dir, **settings}
+    models = _mapping(raw.pop("models", None), "models")
+    reader = _Reader(folder)
+    config: Config = reader.read(Config, raw, "")
+    by_name = {
+        name: msgspec.structs.replace(
+            config.defaults, **reader.fields(ModelConfig, own, f"models.{name}")
+        )
+        for name, own in models.items()
+    }
+    config = msgspec.structs.replace(config, models=by_name)
+    check(config)
+    return config
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text, so that the label `no` or `010` is not changed on its way in."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012 - PyYAML's own class attribute
+        first: [(tag, rule) for tag, rule in rules if tag.endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"the key {shown(key.value)} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+class _Reader:
+    """Walks raw values beside their types. msgspec alone would not name the keys of a mapping."""
+
+    def __init__(self, folder: Path) -> None:
+        self._leaves: dict[object, Callable[[str], object]] = {
+            timedelta: parse_duration,
+            ZoneInfo: _zone,
+            Path: lambda text: folder / Path(text).expanduser(),
+            Reference: lambda text: read_reference(folder / Path(text).expanduser()),
+        }
+
+    def fields(self, kind: Any, raw: object, path: str) -> dict[str, Any]:
+        types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+        values = {}
+        for key, value in _mapping(raw, path).items():
+            where = f"{path}.{key}".lstrip(".")
+            if key not in types:
+                raise StreamevalError(f"{where}: unknown key; {suggestion(key, types)}")
+            values[key] = self.read(types[key], value, where)
+        return values
+
+    def read(self, kind: Any, raw: object, path: str) -> Any:
+        origin, members = get_origin(kind), get_args(kind)
+        if origin in (Union, UnionType):
+            if NoneType in members:
+                return None if raw is None else self.read(members[0], raw, path)
+            by_tag = {member.__struct_config__.tag: member for member in members}
+            rest = _mapping(raw, path)
+            tag = self.read(Literal[tuple(by_tag)], rest.pop("type", ""), f"{path}.type")
+            return self.read(by_tag[tag], rest, path)
+        if origin is dict:
+            items = _mapping(raw, path).items()
+            return {key: self.read(members[1], value, f"{path}.{key}") for key, value in items}
+        if origin is tuple:
+            values = raw if isinstance(raw, list | tuple) else [] if raw is None else [raw]
+            if members[-1] is not ... and len(values) != len(members):
+                raise StreamevalError(f"{path}: give a list of {len(members)} values")
+            return tuple(self.read(members[0], v, f"{path}[{i}]") for i, v in enumerate(values))
+        if kind not in self._leaves and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+            given = self.fields(kind, raw, path)
+            for field in msgspec.structs.fields(kind):
+                if field.required and field.name not in given:
+                    raise StreamevalError(f"{path}: the key {field.name!r} is missing")
+            return kind(**given)
+        try:
+            return self._leaf(kind, raw)
+        except StreamevalError as error:
+            raise StreamevalError(f"{path}: {error}") from None
+
+    def _leaf(self, kind: Any, raw: object) -> object:
+        if raw is None or isinstance(raw, dict | list):
+            raise StreamevalError(f"give one value, not {'nothing' if raw is None else shown(raw)}")
+        text = str(raw)
+        if kind in self._leaves:
+            return self._leaves[kind](text)
+        if kind is bool or get_origin(kind) is Literal:
+            choices = _BOOLEANS if kind is bool else {name: name for name in get_args(kind)}
+            if text.lower() not in choices:
+                raise StreamevalError(f"{shown(raw)} is not valid; {suggestion(text, choices)}")
+            return choices[text.lower()]
+        if (get_args(kind) or [kind])[0] is not str:
+            text = re.sub(r"^(-?)\.", r"\g<1>0.", text.removeprefix("+").replace("_", ""))
+        try:
+            value = msgspec.convert(text, kind, strict=False)
+        except msgspec.ValidationError as error:
+            rule = str(error).removesuffix(", got `str`").lower()
+            for name, words in (("int", "a whole number"), ("float", "a number"), ("str", "text")):
+                rule = rule.replace(f"`{name}`", words)
+            raise StreamevalError(f"{shown(raw)} is not valid: {rule}") from None
+        if isinstance(value, float) and not isfinite(value):
+            raise StreamevalError(f"{shown(raw)} is not valid: expected a finite number")
+        return value
+
+
+def _mapping(raw: object, path: str) -> dict[str, Any]:
+    if not isinstance(raw, Mapping | NoneType):
+        raise StreamevalError(f"{path}: give keys with values, not {shown(raw)}")
+    return {unicodedata.normalize("NFC", str(k).strip()): v for k, v in (raw or {}).items()}
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        zones = {zone.lower(): zone for zone in available_timezones()}
+        near = [zone for low, zone in zones.items() if low.endswith(name.lower())]
+        example = min(near, key=len, default="Europe/Berlin")
+        raise StreamevalError(f"{shown(name)} is no time zone: give one like {example}") from None

@@ -1,0 +1,125 @@
+"""Every setting, with its default."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Meta, Struct, field
+
+from streameval.report import Range, Severity
+from streameval.stats.histogram import MAX_BINS, MIN_BINS
+from streameval.stats.metrics import METRICS
+from streameval.stats.reference import Reference
+from streameval.stats.scoring import Scoring
+
+Count = Annotated[int, Meta(ge=1, le=2**53)]
+Bins = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class Window(Struct, frozen=True):
+    """The `last` labelled events, a `span` of time ending `delay` ago, or with neither, all."""
+
+    last: Count | None = None
+    span: timedelta | None = None
+    delay: timedelta = timedelta(0)
+
+
+class AlertRule(Struct, frozen=True, kw_only=True):
+    metric: str
+    window: str
+    min: float | None = None
+    max: float | None = None
+    max_drop: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    margin: Annotated[float, Meta(ge=0)] | None = None
+    hold: timedelta = timedelta(hours=24)
+    severity: Severity | None = None
+    segments: bool = False
+
+    def room(self, low: float | None) -> float:
+        """The width of the acceptable range, given its lower limit."""
+        least, most = METRICS[self.metric].range
+        return (most if self.max is None else self.max) - (least if low is None else low)
+
+
+class ModelConfig(Scoring, frozen=True, kw_only=True):
+    bins: Bins = 4096
+    segment_bins: Bins = 512
+    segments: tuple[Name, ...] = ()
+    positive: tuple[Name, ...] = ()
+    negative: tuple[Name, ...] = ()
+    score_range: Range | None = None
+    label_timeout: timedelta = timedelta(days=30)
+    missing_label: Literal["ignore", "negative"] = "ignore"
+    retention: timedelta = timedelta(days=400)
+    reference: Reference | None = None
+    windows: dict[str, Window] = field(
+        default_factory=lambda: {
+            "recent": Window(last=10_000),
+            "1h": Window(span=timedelta(hours=1)),
+            "24h": Window(span=timedelta(hours=24)),
+            "all": Window(),
+        }
+    )
+    alerts: tuple[AlertRule, ...] = (AlertRule(metric="ks", window="recent", min=0.2, max=0.75),)
+
+
+class Fields(Struct, frozen=True):
+    """Where each part of an event is found. None turns a part off."""
+
+    model: Name | None = "model"
+    id: Name | None = "id"
+    score: Name = "score"
+    label: Name = "label"
+    timestamp: Name | None = "timestamp"
+    weight: Name | None = "sample_weight"
+
+
+class Limits(Struct, frozen=True):
+    request_bytes: Count = 32 << 20
+    models: Count = 200
+    segment_values: Count = 100
+    segments: Count = 1000
+    text_bytes: Count = 256
+
+
+class Tls(Struct, frozen=True):
+    cert: Path
+    key: Path
+
+
+class FileSource(Struct, frozen=True, tag="file"):
+    path: Path
+    model: Name | None = None
+
+
+class KafkaSource(Struct, frozen=True, tag="kafka"):
+    brokers: tuple[Name, ...]
+    topics: tuple[Name, ...]
+    group: Name = "streameval"
+    model: Name | None = None
+    options: dict[str, str] = {}
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    listen: str = "127.0.0.1:8642"
+    allow_anonymous: bool = False
+    allowed_hosts: tuple[Name, ...] = ()
+    tls: Tls | None = None
+    state_dir: Path = Path(".streameval")
+    evaluate_every: timedelta = timedelta(seconds=5)
+    timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
+    limits: Limits = Limits()
+    fields: Fields = Fields()
+    defaults: ModelConfig = field(default_factory=ModelConfig)
+    models: dict[str, ModelConfig] = {}
+    sources: tuple[FileSource | KafkaSource, ...] = ()
+
+    def model(self, name: str) -> ModelConfig:
+        return self.models.get(name, self.defaults)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)

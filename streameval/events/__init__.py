@@ -1,0 +1,1 @@
+"""Bytes and tables in; validated columnar batches and rejections out."""

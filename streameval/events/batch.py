@@ -1,0 +1,115 @@
+"""What leaves this layer: a Batch of valid events for each model, and the rejections."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.report import Rejection
+from streameval.stats.arrays import Floats, Ints, Labels
+
+NO_TIME = np.iinfo(np.int64).min
+NO_VALUE = "(none)"
+EXAMPLES_PER_REASON = 100
+
+
+class Coded(NamedTuple):
+    """A column of text, as each row's position in `values`."""
+
+    values: Sequence[str]
+    codes: Ints
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Batch:
+    """Valid events of one model, in their order of arrival."""
+
+    model: str
+    lines: Ints
+    scores: Floats  # NaN for a label on its own
+    labels: Labels
+    times: Ints  # microseconds since 1970, or NO_TIME
+    weights: Floats | None
+    ids: list[str | None] | None
+    segments: dict[str, Coded]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def take(self, rows: Ints, model: str | None = None) -> "Batch":
+        ids = self.ids
+        return Batch(
+            model or self.model,
+            self.lines[rows],
+            self.scores[rows],
+            self.labels[rows],
+            self.times[rows],
+            None if self.weights is None else self.weights[rows],
+            None if ids is None else [ids[row] for row in rows.tolist()],
+            {name: Coded(each.values, each.codes[rows]) for name, each in self.segments.items()},
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Batch"]) -> "Batch":
+        """Batches of one model and one configuration, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        weights = ids = None
+        if any(part.weights is not None for part in parts):
+            weights = np.concatenate(
+                [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+            )
+        if any(part.ids for part in parts):
+            ids = list(chain.from_iterable(part.ids or [None] * len(part) for part in parts))
+        segments = {}
+        for name in parts[0].segments:
+            values: list[str] = []
+            codes = []
+            for part in parts:
+                codes.append(part.segments[name].codes + len(values))
+                values += part.segments[name].values
+            segments[name] = Coded(values, np.concatenate(codes))
+        return cls(
+            parts[0].model,
+            np.concatenate([part.lines for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.times for part in parts]),
+            weights,
+            ids,
+            segments,
+        )
+
+
+@dataclass(slots=True)
+class Rejections:
+    """Every rejection is counted; the first of each reason keep their line and message."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    _examples: dict[str, list[Rejection]] = field(default_factory=dict)
+
+    def add(self, reason: str, count: int, examples: Iterable[tuple[int, str]]) -> None:
+        """`examples` is read only as far as needed, so it may build its messages lazily."""
+        self.counts[reason] += count
+        kept = self._examples.setdefault(reason, [])
+        room = range(EXAMPLES_PER_REASON - len(kept))
+        kept += (Rejection(line, reason, text) for _, (line, text) in zip(room, examples))  # noqa: B905
+
+    def extend(self, other: "Rejections") -> None:
+        for reason, kept in other._examples.items():
+            self.add(reason, other.counts[reason], ((each.line, each.message) for each in kept))
+
+    @property
+    def examples(self) -> list[Rejection]:
+        return sorted(chain.from_iterable(self._examples.values()), key=lambda each: each.line)
+
+
+@dataclass(slots=True)
+class Decoded:
+    batches: list[Batch] = field(default_factory=list)
+    rejections: Rejections = field(default_factory=Rejections)
+    # The models and default spellings of negative seen, since -1 beside 0 may mean "unknown".
+    negatives: set[tuple[str, str]] = field(default_factory=set)

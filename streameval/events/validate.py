@@ -1,0 +1,253 @@
+"""From unchecked columns to batches. A bad event is rejected alone, for its first fault."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from streameval.config import Config, ModelConfig
+from streameval.errors import shown
+from streameval.events import values
+from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded, Decoded
+from streameval.events.table import Column, Table
+from streameval.events.values import YEAR_1980, Invalid, LabelRule, as_datetime
+from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, UNLABELLED, Floats, Ints, Labels, Mask
+from streameval.stats.groups import groups
+from streameval.stats.labels import label_text
+
+T = TypeVar("T")
+
+_CLOCK_SKEW = 3600 * 10**6
+_label_rule = lru_cache(256)(LabelRule)
+
+
+def wanted(config: Config) -> tuple[str, ...]:
+    """The names of the fields that validation reads."""
+    names = [name for name in msgspec.structs.astuple(config.fields) if name]
+    for model in (config.defaults, *config.models.values()):
+        names += model.segments
+    return tuple(dict.fromkeys(names))
+
+
+def validate(
+    tables: Iterable[Table],
+    config: Config,
+    now: int,
+    model: str | None = None,
+    known: Collection[str] = (),
+) -> Decoded:
+    """`model` is for events that name none; `known` are the models that already exist."""
+    decoded = Decoded()
+    admitted = {*known, *config.models}
+    for table in tables:
+        if table.malformed:
+            decoded.rejections.add("malformed", len(table.malformed), table.malformed)
+        if len(table.lines):
+            _validate_table(_Rows(table, config, decoded), now, model or "default", admitted)
+    return decoded
+
+
+def too_many_models(name: str, config: Config) -> str:
+    return (
+        f"model {shown(name)} is past the limit of {config.limits.models} models: "
+        "reset one, or raise limits.models"
+    )
+
+
+def _validate_table(rows: "_Rows", now: int, default_model: str, admitted: set[str]) -> None:
+    config = rows.config
+    names, codes = rows.texts(config.fields.model, default_model)
+    # Models that share the default settings are validated together, however many they are.
+    kinds = _coded([name if name in config.models else "" for name in names], codes)
+    for kind, same in groups(kinds.codes):
+        own = rows.take(same) if len(same) < rows.size else rows
+        batch, spellings = own.batch(config.model(kinds.values[kind]), now)
+        models = Coded(names, codes[same])
+        if not admitted.issuperset(names):
+            _admit(own, models, admitted)
+        alive = own.alive.nonzero()[0]
+        for code, chosen in groups(models.codes[alive]):
+            rows.decoded.batches.append(batch.take(alive[chosen], names[code]))
+            rows.decoded.negatives.update((names[code], each) for each in spellings)
+
+
+def _admit(rows: "_Rows", models: Coded, admitted: set[str]) -> None:
+    """New models get the room that is left, in the order of their first valid events."""
+    names, codes = models
+    for code in dict.fromkeys(codes[rows.alive].tolist()):
+        if len(admitted) < rows.config.limits.models:
+            admitted.add(names[code])
+    rows.reject(
+        np.array([name not in admitted for name in names])[codes],
+        "too_many_models",
+        lambda row: too_many_models(names[codes[row]], rows.config),
+    )
+
+
+class _Rows:
+    """A table under validation, and which of its rows are still good."""
+
+    def __init__(self, table: Table, config: Config, decoded: Decoded) -> None:
+        self.table, self.config, self.decoded = table, config, decoded
+        self.size = len(table.lines)
+        self.alive = np.ones(self.size, np.bool_)
+
+    def take(self, rows: Ints) -> "_Rows":
+        columns = {name: column.take(rows) for name, column in self.table.columns.items()}
+        part = _Rows(Table(self.table.lines[rows], columns), self.config, self.decoded)
+        part.alive = self.alive[rows]
+        return part
+
+    def reject(self, bad: Mask, reason: str, message: Callable[[int], str]) -> None:
+        rows = (bad & self.alive).nonzero()[0]
+        if len(rows):
+            self.alive[rows] = False
+            examples = ((int(self.table.lines[row]), message(row)) for row in rows)
+            self.decoded.rejections.add(reason, len(rows), examples)
+
+    def batch(self, settings: ModelConfig, now: int) -> tuple[Batch, set[str]]:
+        fields = self.config.fields
+        scores = self._scores(settings)
+        labels, spellings = self._labels(settings)
+        ids = None
+        if fields.id in self.table.columns:
+            distinct, codes = self._read(fields.id, self._text_rule, None)
+            ids = [distinct[code] for code in codes.tolist()]
+
+        # A label on its own takes its time, weight and segments from its prediction.
+        predicts = scores == scores
+        if not predicts.all():
+            named = np.array([each is not None for each in ids]) if ids else False
+            self.reject(
+                ~predicts & ~(named & (labels != UNLABELLED)),
+                "score_missing",
+                lambda _: (
+                    f"there is no {fields.score}: give one, or an {fields.id or 'id'} with a "
+                    f"{fields.label}; the setting fields renames them"
+                ),
+            )
+        times, weights = self._times(now, predicts), self._weights(predicts)
+        segments = {name: self.texts(name, NO_VALUE, predicts) for name in settings.segments}
+        return Batch("", self.table.lines, scores, labels, times, weights, ids, segments), spellings
+
+    def texts(self, field: str | None, missing: str, where: Mask | None = None) -> Coded:
+        if field not in self.table.columns:
+            return Coded([missing], np.zeros(self.size, np.int64))
+        distinct, codes = self._read(field, self._text_rule, None, where)
+        return _coded([each or missing for each in distinct], codes)
+
+    @property
+    def _text_rule(self) -> Callable[[object], str | None]:
+        return partial(values.text, limit=self.config.limits.text_bytes)
+
+    def _scores(self, settings: ModelConfig) -> Floats:
+        field = self.config.fields.score
+        if field not in self.table.columns:
+            return np.full(self.size, np.nan)
+        scores = self.table.columns[field].numbers()
+        scores = self._mend(field, scores, ~np.isfinite(scores), values.score, np.nan)
+        if settings.score_range:
+            low, high = settings.score_range
+            self.reject(
+                (scores < low) | (scores > high),
+                "score_out_of_range",
+                lambda row: (
+                    f"{field} {scores[row]} is outside score_range [{low:g}, {high:g}]: "
+                    "mend the score, or widen the range"
+                ),
+            )
+        return scores
+
+    def _labels(self, settings: ModelConfig) -> tuple[Labels, set[str]]:
+        field = self.config.fields.label
+        if field not in self.table.columns:
+            return np.full(self.size, UNLABELLED, np.int8), set()
+        rule, spellings = _label_rule(settings.positive, settings.negative), set()
+
+        def read(value: object) -> int:
+            label = rule(value)
+            if not (label or settings.negative):
+                spellings.add(label_text(value))
+            return label
+
+        distinct, codes = self._read(field, read, UNLABELLED)
+        return np.array(distinct, np.int8).take(codes), spellings & {"0", "-1"}
+
+    def _times(self, now: int, where: Mask) -> Ints:
+        field, zone = self.config.fields.timestamp, self.config.timezone
+        if field not in self.table.columns:
+            return np.full(self.size, NO_TIME)
+        numbers = self.table.columns[field].epochs(zone)
+        plain = (numbers >= YEAR_1980) & (numbers < YEAR_1980 * 1e12)
+        times = values.epoch_microseconds(np.where(plain, numbers, YEAR_1980))
+        times = self._mend(field, times, where & ~plain, partial(values.timestamp, zone=zone), 0)
+        self.reject(
+            where & (times > now + _CLOCK_SKEW),
+            "timestamp_in_future",
+            lambda row: (
+                f"{field} {shown(self.table.columns[field].take(np.array([row])).distinct()[0][0])}"
+                f" is over an hour ahead of {as_datetime(now):%Y-%m-%dT%H:%MZ}: "
+                "check its clock and its time zone"
+            ),
+        )
+        clamped: Ints = np.minimum(times, now)
+        return clamped
+
+    def _weights(self, where: Mask) -> Floats | None:
+        field = self.config.fields.weight
+        if field not in self.table.columns:
+            return None
+        weights = self.table.columns[field].numbers()
+        plain = (weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT)
+        weights = self._mend(field, np.where(plain, weights, 1), where & ~plain, values.weight, 1)
+        return None if (weights == 1).all() else weights
+
+    def _mend(
+        self, field: str, column: Any, doubtful: Mask, rule: Callable[[object], T], instead: T
+    ) -> Any:
+        """Put the rule's own answer in the rows that the fast path could not settle."""
+        rows = doubtful.nonzero()[0]
+        if len(rows):
+            distinct, codes = self._read(field, rule, instead, rows=rows)
+            column = column.copy()
+            column[rows] = np.array(distinct, column.dtype)[codes]
+        return column
+
+    def _read(
+        self,
+        field: str,
+        rule: Callable[[object], T],
+        instead: T,
+        where: Mask | None = None,
+        rows: Ints | None = None,
+    ) -> tuple[list[T], Ints]:
+        """Apply a rule once to each distinct value, and reject the rows of those that break it."""
+        column: Column = self.table.columns[field]
+        raw, codes = (column if rows is None else column.take(rows)).distinct()
+        results, faults = [], {}
+        for code, value in enumerate(raw):
+            try:
+                results.append(rule(value))
+            except Invalid as fault:
+                results.append(instead)
+                faults[code] = fault.with_traceback(None)
+        if faults:
+            by_row = np.full(self.size, -1)
+            by_row[slice(None) if rows is None else rows] = codes
+            bad = np.isin(by_row, list(faults))
+            self.reject(
+                bad if where is None else bad & where,
+                next(iter(faults.values())).reason,
+                lambda row: faults[by_row[row]].message(field, raw[by_row[row]]),
+            )
+        return results, codes
+
+
+def _coded(names: list[str], codes: Ints) -> Coded:
+    """Give equal names one code."""
+    position = {name: code for code, name in enumerate(dict.fromkeys(names))}
+    if len(position) < len(names):
+        codes = np.array([position[name] for name in names])[codes]
+    return Coded(list(position), codes)
