@@ -1,0 +1,73 @@
+"""The Column protocol over a polars Series."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from streameval.events.table import Values
+from streameval.events.values import YEAR_1980
+from streameval.stats.arrays import Floats, Ints
+
+_FEW_ROWS = 256  # below this, Python is done before polars has started
+_CLOCK = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,9})?"
+_OFFSET = r"(Z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])$"
+_YEAR_9000 = 221_845_392_000
+
+
+class Cells:
+    def __init__(self, series: pl.Series) -> None:
+        self._series = series
+
+    def numbers(self) -> Floats:
+        series = self._series
+        if series.dtype == pl.String or series.dtype.is_float() or series.dtype.is_integer():
+            return series.cast(pl.Float64, strict=False).to_numpy()
+        return np.full(len(series), np.nan)
+
+    def epochs(self, zone: ZoneInfo) -> Floats:
+        series, numbers = self._series, self.numbers()
+        if series.dtype == pl.Datetime:
+            return _microseconds(series, zone)
+        if series.dtype == pl.String and len(series) > _FEW_ROWS:
+            for ending, offset in [("$", ""), (_OFFSET, "%#z")]:
+                if np.isnan(numbers).any() and (fits := series.str.contains(_CLOCK + ending)).any():
+                    texts = series.set(~fits, None).str.replace(" ", "T", literal=True)
+                    moments = texts.str.to_datetime(
+                        "%Y-%m-%dT%H:%M:%S%.f" + offset, time_unit="us", strict=False, cache=False
+                    )
+                    numbers = np.fmax(numbers, _microseconds(moments, zone))
+        return numbers
+
+    def distinct(self) -> tuple[Sequence[object], Ints]:
+        series = self._series
+        if len(series) <= _FEW_ROWS or series.dtype.is_nested():
+            return Values(series.to_list()).distinct()
+        # Labels have two or three values, and comparing with each is cheaper than hashing.
+        if len(few := series.head(_FEW_ROWS).unique(maintain_order=True)) <= 3:
+            masks = [series.eq_missing(few[code : code + 1]) for code in range(len(few))]
+            if sum(mask.sum() for mask in masks) == len(series):
+                codes = np.zeros(len(series), np.uint8)
+                for code, mask in enumerate(masks[1:], 1):
+                    codes += mask.to_numpy() * np.uint8(code)
+                return few.to_list(), codes.astype(np.int64)
+        rows = series.to_frame("value")
+        values = rows.unique(maintain_order=True).with_row_index("code")
+        coded = rows.join(values, "value", "left", nulls_equal=True, maintain_order="left")
+        return values["value"].to_list(), coded["code"].to_numpy().astype(np.int64)
+
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(self._series.gather(rows))
+
+
+def _microseconds(moments: pl.Series, zone: ZoneInfo) -> Floats:
+    """NaN where the clocks change, and where the number's size would tell another unit."""
+    with suppress(pl.exceptions.PolarsError):
+        if moments.dtype == pl.Datetime(moments.dtype.time_unit):  # type: ignore[attr-defined]
+            moments = moments.dt.replace_time_zone(zone.key, ambiguous="null", non_existent="null")
+        numbers = moments.dt.epoch("us").cast(pl.Float64).to_numpy()
+        plain = (numbers >= YEAR_1980 * 1e6) & (numbers < _YEAR_9000 * 1e6)
+        return np.where(plain, numbers, np.nan)
+    return np.full(len(moments), np.nan)

@@ -1,0 +1,97 @@
+"""From an open file to blocks of whole lines, a piece at a time."""
+
+import codecs
+import io
+import select
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import AnyStr
+
+from streameval.errors import StreamevalError, shown
+from streameval.events.files.reading import Findings
+
+BLOCK = 4 << 20
+MAX_LINE = 4 << 20
+_PATIENCE = 0.1  # seconds that what has come down a pipe waits for more
+
+
+def chunks(file: io.FileIO, findings: Findings) -> Iterator[bytes]:
+    """Full blocks from a disk; from a pipe, what has arrived."""
+    while piece := file.read(BLOCK):
+        pieces, size, deadline = [piece], len(piece), time.monotonic() + _PATIENCE
+        while piece and size < BLOCK and (left := deadline - time.monotonic()) > 0:
+            if select.select([file], [], [], left)[0]:
+                pieces.append(piece := file.read(BLOCK - size))
+                size += len(piece)
+        findings.position += size
+        yield b"".join(pieces)
+        if not piece:  # a terminal says only once that it has ended
+            return
+
+
+def peek(
+    pieces: Iterator[AnyStr], head: AnyStr, enough: Callable[[AnyStr], object]
+) -> tuple[AnyStr, Iterator[AnyStr]]:
+    """The start of a stream, and the whole stream again."""
+    for piece in pieces:
+        head += piece
+        if enough(head) or len(head) > MAX_LINE:
+            break
+    return head, chain([head], pieces)
+
+
+def gunzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    member = zlib.decompressobj(31)
+    try:
+        for piece in pieces:
+            while piece := piece.lstrip(b"\0") if member.eof else piece:
+                if member.eof:
+                    member = zlib.decompressobj(31)
+                yield member.decompress(piece, BLOCK)
+                piece = member.unused_data if member.eof else member.unconsumed_tail
+        yield member.flush()
+    except zlib.error:
+        raise StreamevalError("the gzip data is damaged: copy or compress it again") from None
+    if not member.eof:
+        raise StreamevalError("the gzip data is cut short: copy or compress it again")
+
+
+def decoded(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
+    """Text with no BOM, whose lines all end in a line feed."""
+    try:
+        "a".encode(encoding)  # also refuses codecs that are not for text, such as hex
+    except (LookupError, ValueError):
+        raise StreamevalError(
+            f"--encoding {shown(encoding)} is not known: give one like cp1252 or utf-16"
+        ) from None
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    mend = "name its encoding with --encoding, such as cp1252 or utf-16"
+    started = False
+    for piece in chain(filter(None, pieces), [b""]):
+        try:
+            text = decoder.decode(piece, final=not piece)
+        except UnicodeError:
+            raise StreamevalError(f"this is not {encoding} text: if it is text, {mend}") from None
+        if text and not started:
+            text, started = text.removeprefix("\ufeff"), True
+            if "\0" in text[:1024].partition("\n")[0]:
+                raise StreamevalError(f"this is binary data, not a table: if it is text, {mend}")
+        yield text
+
+
+def whole_lines(texts: Iterable[str]) -> Iterator[str]:
+    rest = ""
+    for text in texts:
+        end = text.rfind("\n") + 1
+        if len(rest) + (text.find("\n") if end else len(text)) > MAX_LINE:
+            raise StreamevalError(
+                f"a line is over {MAX_LINE >> 20} MiB long: give one row on each line"
+            )
+        if end:
+            yield rest + text[:end]
+            rest = ""
+        rest += text[end:]
+    if rest:
+        yield rest + "\n"
