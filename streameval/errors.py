@@ -12,6 +12,18 @@ class StoreUnavailable(StreamevalError):
     """The state could not be read or written. Nothing was applied, and a retry is safe."""
 
 
+class StateInUse(StreamevalError):
+    """Another process holds the state folder."""
+
+
+class NotFound(StreamevalError):
+    """There is no such model or window."""
+
+
+class TooLarge(StreamevalError):
+    """A request is past a stated limit."""
+
+
 class KeyConflict(StreamevalError):
     """An idempotency key came again with another body."""
 
@@ -24,6 +36,11 @@ def shown(value: object, limit: int = 60) -> str:
         return "a huge integer"
     text = repr(value[: limit + 1] if isinstance(value, str | bytes) else value)
     return text if len(text) <= limit else text[:limit] + "..."
+
+
+def printable(text: str) -> str:
+    """Control characters are spelt out, so that a user's text cannot drive a terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

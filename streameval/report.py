@@ -24,6 +24,9 @@ class Segment(Value, frozen=True, order=True):
     field: str
     value: str
 
+    def __str__(self) -> str:
+        return f"{self.field} = {self.value}"
+
 
 class Confusion(Value, frozen=True):
     """Summed weights at a threshold. Not `exact` if they were read from a straddling row."""
@@ -50,6 +53,11 @@ class Check(Value, frozen=True):
     max: float | None
     evaluable: bool
     since: datetime | None
+
+    @property
+    def limits(self) -> list[tuple[Side, float]]:
+        sides: tuple[tuple[Side, float | None], ...] = (("low", self.min), ("high", self.max))
+        return [(side, limit) for side, limit in sides if limit is not None]
 
 
 class Hint(Value, frozen=True):
@@ -140,6 +148,16 @@ class Report(Value, frozen=True):
     results: list[Result]
     rejected: dict[str, int]
 
+    def by_window(self) -> list[tuple[Result, list[Result]]]:
+        """Each result of a whole model, with those of its segments, which follow it."""
+        grouped: list[tuple[Result, list[Result]]] = []
+        for result in self.results:
+            if result.segment:
+                grouped[-1][1].append(result)
+            else:
+                grouped.append((result, []))
+        return grouped
+
 
 class Rejection(Value, frozen=True):
     line: int
@@ -174,6 +192,20 @@ class Feed(Value, frozen=True):
     last_event: datetime | None
     last_label: datetime | None
     last_change_point: datetime | None
+
+
+class Point(Value, frozen=True):
+    """One step of a trend."""
+
+    time: datetime
+    positives: int
+    negatives: int
+    unlabelled: int
+    roc_auc: float | None
+    roc_auc_error: float | None
+    ks: float | None
+    ks_interval: Range | None
+    change_point: bool = False
 
 
 class Status(Value, frozen=True):

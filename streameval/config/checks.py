@@ -42,7 +42,7 @@ def _problems(config: Config) -> Problems:
             yield f"{path}.missing_label", "a late positive needs an id, but fields.id is null"
 
 
-def model_problems(model: ModelConfig) -> Problems:
+def label_problems(model: ModelConfig) -> Problems:
     if bool(model.positive) != bool(model.negative):
         missing = "negative" if model.positive else "positive"
         yield missing, 'positive and negative go together; negative: "*" means every other label'
@@ -50,6 +50,10 @@ def model_problems(model: ModelConfig) -> Problems:
         yield "positive", 'only negative may be "*"'
     for label in set(map(label_text, model.positive)) & set(map(label_text, model.negative)):
         yield "negative", f"{shown(label)} is also in positive"
+
+
+def model_problems(model: ModelConfig) -> Problems:
+    yield from label_problems(model)
     if model.score_range:
         low, high = model.score_range
         if low >= high:

@@ -15,12 +15,9 @@ class _Header(msgspec.Struct):
     version: int
 
 
-def write_reference(reference: Reference, path: Path) -> None:
+def reference_json(reference: Reference) -> bytes:
     document = {"format": FORMAT, "version": VERSION, **msgspec.to_builtins(reference)}
-    try:
-        path.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
-    except OSError as error:
-        raise StreamevalError(f"cannot write the reference {path}: {error.strerror}") from None
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
 def read_reference(path: Path) -> Reference:

@@ -7,11 +7,14 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
-from streameval.report import Range, Severity
+from streameval.report import Range, Segment, Severity
+from streameval.stats.baseline import Baseline
+from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import MAX_BINS, MIN_BINS
 from streameval.stats.metrics import METRICS
 from streameval.stats.reference import Reference
 from streameval.stats.scoring import Scoring
+from streameval.stats.summary import Summary
 
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Bins = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
@@ -63,6 +66,12 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         }
     )
     alerts: tuple[AlertRule, ...] = (AlertRule(metric="ks", window="recent", min=0.2, max=0.75),)
+
+    def baseline(self, segment: Segment | None) -> Baseline | None:
+        return self.reference.baseline(segment) if self.reference else None
+
+    def evidence(self, summary: Summary, segment: Segment | None) -> Evidence:
+        return Evidence(summary, self, self.baseline(segment))
 
 
 class Fields(Struct, frozen=True):
@@ -118,6 +127,26 @@ class Config(Struct, frozen=True, kw_only=True):
 
     def model(self, name: str) -> ModelConfig:
         return self.models.get(name, self.defaults)
+
+    @property
+    def segment_fields(self) -> tuple[str, ...]:
+        models = (self.defaults, *self.models.values())
+        return tuple(dict.fromkeys(name for model in models for name in model.segments))
+
+    def schema(self) -> dict[str, object]:
+        """The part of the configuration that a sender needs, in the form of the file."""
+
+        def part(model: ModelConfig) -> dict[str, object]:
+            keys = ("segments", "positive", "negative", "threshold", "higher_is_positive")
+            return {key: getattr(model, key) for key in keys}
+
+        return {
+            "fields": self.fields,
+            "timezone": self.timezone.key,
+            "limits": self.limits,
+            "defaults": part(self.defaults),
+            "models": {name: part(model) for name, model in self.models.items()},
+        }
 
     @property
     def address(self) -> tuple[str, int]:

@@ -14,6 +14,8 @@ from streameval.stats.arrays import Floats, Ints, Labels
 NO_TIME = np.iinfo(np.int64).min
 NO_VALUE = "(none)"
 EXAMPLES_PER_REASON = 100
+# A bit for each of these labels, since -1 beside 0 may mean "unknown" and not "negative".
+SPELLINGS = {"0": 1, "-1": 2}
 
 
 class Coded(NamedTuple):
@@ -31,6 +33,7 @@ class Batch:
     lines: Ints
     scores: Floats  # NaN for a label on its own
     labels: Labels
+    spellings: Labels
     times: Ints  # microseconds since 1970, or NO_TIME
     weights: Floats | None
     ids: list[str | None] | None
@@ -46,6 +49,7 @@ class Batch:
             self.lines[rows],
             self.scores[rows],
             self.labels[rows],
+            self.spellings[rows],
             self.times[rows],
             None if self.weights is None else self.weights[rows],
             None if ids is None else [ids[row] for row in rows.tolist()],
@@ -77,6 +81,7 @@ class Batch:
             np.concatenate([part.lines for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.spellings for part in parts]),
             np.concatenate([part.times for part in parts]),
             weights,
             ids,
@@ -111,5 +116,3 @@ class Rejections:
 class Decoded:
     batches: list[Batch] = field(default_factory=list)
     rejections: Rejections = field(default_factory=Rejections)
-    # The models and default spellings of negative seen, since -1 beside 0 may mean "unknown".
-    negatives: set[tuple[str, str]] = field(default_factory=set)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 from streameval.config import Config, ModelConfig
-from streameval.errors import shown
+from streameval.errors import StreamevalError, shown
 from streameval.events import values
-from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded, Decoded
+from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded, Decoded
 from streameval.events.table import Column, Table
 from streameval.events.values import YEAR_1980, Invalid, LabelRule, as_datetime
 from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, UNLABELLED, Floats, Ints, Labels, Mask
@@ -18,6 +18,7 @@ from streameval.stats.groups import groups
 from streameval.stats.labels import label_text
 
 T = TypeVar("T")
+A = TypeVar("A", Floats, Ints)
 
 _CLOCK_SKEW = 3600 * 10**6
 _label_rule = lru_cache(256)(LabelRule)
@@ -26,9 +27,7 @@ _label_rule = lru_cache(256)(LabelRule)
 def wanted(config: Config) -> tuple[str, ...]:
     """The names of the fields that validation reads."""
     names = [name for name in msgspec.structs.astuple(config.fields) if name]
-    for model in (config.defaults, *config.models.values()):
-        names += model.segments
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys([*names, *config.segment_fields]))
 
 
 def validate(
@@ -40,6 +39,10 @@ def validate(
 ) -> Decoded:
     """`model` is for events that name none; `known` are the models that already exist."""
     decoded = Decoded()
+    try:
+        model = values.text(model, config.limits.text_bytes)
+    except Invalid as fault:
+        raise StreamevalError(fault.message("model", model)) from None
     admitted = {*known, *config.models}
     for table in tables:
         if table.malformed:
@@ -63,14 +66,13 @@ def _validate_table(rows: "_Rows", now: int, default_model: str, admitted: set[s
     kinds = _coded([name if name in config.models else "" for name in names], codes)
     for kind, same in groups(kinds.codes):
         own = rows.take(same) if len(same) < rows.size else rows
-        batch, spellings = own.batch(config.model(kinds.values[kind]), now)
+        batch = own.batch(config.model(kinds.values[kind]), now)
         models = Coded(names, codes[same])
         if not admitted.issuperset(names):
             _admit(own, models, admitted)
         alive = own.alive.nonzero()[0]
         for code, chosen in groups(models.codes[alive]):
             rows.decoded.batches.append(batch.take(alive[chosen], names[code]))
-            rows.decoded.negatives.update((names[code], each) for each in spellings)
 
 
 def _admit(rows: "_Rows", models: Coded, admitted: set[str]) -> None:
@@ -104,15 +106,15 @@ class _Rows:
         rows = (bad & self.alive).nonzero()[0]
         if len(rows):
             self.alive[rows] = False
-            examples = ((int(self.table.lines[row]), message(row)) for row in rows)
+            examples = ((int(self.table.lines[row]), message(int(row))) for row in rows)
             self.decoded.rejections.add(reason, len(rows), examples)
 
-    def batch(self, settings: ModelConfig, now: int) -> tuple[Batch, set[str]]:
+    def batch(self, settings: ModelConfig, now: int) -> Batch:
         fields = self.config.fields
         scores = self._scores(settings)
         labels, spellings = self._labels(settings)
         ids = None
-        if fields.id in self.table.columns:
+        if fields.id and fields.id in self.table.columns:
             distinct, codes = self._read(fields.id, self._text_rule, None)
             ids = [distinct[code] for code in codes.tolist()]
 
@@ -130,10 +132,10 @@ class _Rows:
             )
         times, weights = self._times(now, predicts), self._weights(predicts)
         segments = {name: self.texts(name, NO_VALUE, predicts) for name in settings.segments}
-        return Batch("", self.table.lines, scores, labels, times, weights, ids, segments), spellings
+        return Batch("", self.table.lines, scores, labels, spellings, times, weights, ids, segments)
 
     def texts(self, field: str | None, missing: str, where: Mask | None = None) -> Coded:
-        if field not in self.table.columns:
+        if field is None or field not in self.table.columns:
             return Coded([missing], np.zeros(self.size, np.int64))
         distinct, codes = self._read(field, self._text_rule, None, where)
         return _coded([each or missing for each in distinct], codes)
@@ -160,24 +162,23 @@ class _Rows:
             )
         return scores
 
-    def _labels(self, settings: ModelConfig) -> tuple[Labels, set[str]]:
+    def _labels(self, settings: ModelConfig) -> tuple[Labels, Labels]:
         field = self.config.fields.label
         if field not in self.table.columns:
-            return np.full(self.size, UNLABELLED, np.int8), set()
-        rule, spellings = _label_rule(settings.positive, settings.negative), set()
+            return np.full(self.size, UNLABELLED, np.int8), np.zeros(self.size, np.int8)
+        rule = _label_rule(settings.positive, settings.negative)
+        watched = {} if settings.negative else SPELLINGS
 
-        def read(value: object) -> int:
-            label = rule(value)
-            if not (label or settings.negative):
-                spellings.add(label_text(value))
-            return label
+        def read(value: object) -> tuple[int, int]:
+            return rule(value), watched.get(label_text(value), 0)
 
-        distinct, codes = self._read(field, read, UNLABELLED)
-        return np.array(distinct, np.int8).take(codes), spellings & {"0", "-1"}
+        distinct, codes = self._read(field, read, (UNLABELLED, 0))
+        labels, spellings = np.array(distinct, np.int8).T
+        return labels.take(codes), spellings.take(codes)
 
     def _times(self, now: int, where: Mask) -> Ints:
         field, zone = self.config.fields.timestamp, self.config.timezone
-        if field not in self.table.columns:
+        if field is None or field not in self.table.columns:
             return np.full(self.size, NO_TIME)
         numbers = self.table.columns[field].epochs(zone)
         plain = (numbers >= YEAR_1980) & (numbers < YEAR_1980 * 1e12)
@@ -197,16 +198,16 @@ class _Rows:
 
     def _weights(self, where: Mask) -> Floats | None:
         field = self.config.fields.weight
-        if field not in self.table.columns:
+        if field is None or field not in self.table.columns:
             return None
         weights = self.table.columns[field].numbers()
         plain = (weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT)
-        weights = self._mend(field, np.where(plain, weights, 1), where & ~plain, values.weight, 1)
+        weights = self._mend(field, np.where(plain, weights, 1), where & ~plain, values.weight, 1.0)
         return None if (weights == 1).all() else weights
 
     def _mend(
-        self, field: str, column: Any, doubtful: Mask, rule: Callable[[object], T], instead: T
-    ) -> Any:
+        self, field: str, column: A, doubtful: Mask, rule: Callable[[object], T], instead: T
+    ) -> A:
         """Put the rule's own answer in the rows that the fast path could not settle."""
         rows = doubtful.nonzero()[0]
         if len(rows):

@@ -48,8 +48,8 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
         """Why this cannot be the reference of a model read in that way."""
         if self.higher_is_positive != scoring.higher_is_positive:
             return (
-                f"the reference was saved with higher_is_positive: {str(self.higher_is_positive).lower()}"
-                ", and the model has the other direction: save it again with the model's settings"
+                f"in the reference {'higher' if self.higher_is_positive else 'lower'} scores are "
+                "positive, unlike the model's: save it again with the same score direction"
             )
         fewest, name = min(
             (self.overall.positives, "positives"), (self.overall.negatives, "negatives")

@@ -1,0 +1,76 @@
+"""What the join makes of a batch: the rows of the journal."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.stats.arrays import Floats, Ints, Labels
+
+NEW = -1  # the previous label of a prediction that was not counted before
+UNRANKED = -1
+
+
+class Changes(NamedTuple):
+    """Each row counts a prediction, or moves one from its `previous` label to another.
+
+    A row carries all that folding needs, so replaying the journal looks nothing up.
+    """
+
+    scores: Floats
+    weights: Floats
+    times: Ints
+    days: Ints
+    serials: Ints  # how many events the model had before the prediction's commit
+    ranks: Ints  # the place in the order of getting a label, for count windows
+    labels: Labels
+    previous: Labels
+    segments: Ints  # a column of segment numbers for each field, padded with 0
+
+    @classmethod
+    def of(cls, columns: Sequence[Any]) -> "Changes":
+        return cls(*(np.asarray(c, kind) for c, kind in zip(columns, _TYPES, strict=True)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Changes"]) -> "Changes":
+        if len(parts) == 1:
+            return parts[0]
+        *columns, segments = zip(*parts, strict=True)
+        width = max(each.shape[1] for each in segments)
+        padded = [
+            each if each.shape[1] == width else np.pad(each, ((0, 0), (0, width - each.shape[1])))
+            for each in segments
+        ]
+        return cls(*map(np.concatenate, [*columns, padded]))
+
+    def take(self, rows: Ints) -> "Changes":
+        return Changes._make(column[rows] for column in self)
+
+    def packed(self) -> "Packed":
+        """Most columns hold one value throughout, and ranks mostly count up; both shrink to one."""
+        size = len(self.scores)
+        columns = self._replace(ranks=self.ranks - np.arange(size))
+        return size, self.segments.shape[1], [_pack(column) for column in columns]
+
+    @classmethod
+    def unpacked(cls, packed: "Packed") -> "Changes":
+        size, width, blobs = packed
+        shapes = [size] * (len(_TYPES) - 1) + [(size, width)]
+        changes = cls(*map(_unpack, blobs, _TYPES, shapes))
+        return changes._replace(ranks=changes.ranks + np.arange(size))
+
+
+Packed = tuple[int, int, list[bytes]]
+
+_TYPES = ("<f8", "<f8", "<i8", "<i8", "<i8", "<i8", "i1", "i1", "<i8")
+
+
+def _pack(column: Any) -> bytes:
+    data: bytes = column.tobytes()
+    first = data[: column.itemsize]
+    return first if data == first * column.size else data
+
+
+def _unpack(blob: bytes, kind: str, shape: Any) -> Any:
+    values = np.frombuffer(blob, kind)
+    return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)

@@ -1,0 +1,58 @@
+"""Calendar days in a time zone, numbered from 1970-01-01. Times are microseconds since 1970."""
+
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from streameval.config.durations import microseconds
+from streameval.errors import StreamevalError, shown
+from streameval.events.values import EPOCH, as_datetime
+from streameval.stats.arrays import Ints
+
+
+def day_number(day: date) -> int:
+    return (day - EPOCH.date()).days
+
+
+def as_date(day: int) -> date:
+    return EPOCH.date() + timedelta(days=day)
+
+
+def day_of(moment: int, zone: ZoneInfo) -> int:
+    return day_number(as_datetime(moment).astimezone(zone).date())
+
+
+@lru_cache(4096)
+def midnight(day: int, zone: ZoneInfo) -> int:
+    return microseconds(datetime.combine(as_date(day), time(), zone) - EPOCH)
+
+
+def days_of(times: Ints, zone: ZoneInfo) -> Ints:
+    first, last = day_of(int(times.min()), zone), day_of(int(times.max()), zone)
+    if first == last:
+        return np.full(len(times), first)
+    midnights = [midnight(day, zone) for day in range(first + 1, last + 1)]
+    return first + np.searchsorted(midnights, times, side="right")
+
+
+def day_range(start: object, end: object, window: str | None = None) -> tuple[date, date]:
+    """The two ends of a request for past days, as a user gave them."""
+    if start is None or end is None:
+        raise StreamevalError("give both ends of the range of days: from and to")
+    if window is not None:
+        raise StreamevalError("give a window or a range of days, not both")
+    first, stop = _day(start), _day(end)
+    if first >= stop:
+        raise StreamevalError(f"{first} to {stop} holds no day: the last date is not included")
+    return first, stop
+
+
+def _day(value: object) -> date:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(str(value).strip().replace("/", "-"))
+        if moment.time() == time() and 1900 <= moment.year < 9999:
+            return moment.date()
+    raise StreamevalError(f"{shown(str(value))} is not a whole day: write it like 2026-03-01")

@@ -1,0 +1,282 @@
+"""The monitor itself: an intake that commits events, and a tracker for each model.
+
+Two locks keep evaluation from holding up ingestion. `_store_lock` guards the store and the intake;
+`_panes_lock` guards the trackers, and is always taken first. Committed changes cross from one side
+to the other in `_fold`.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import date
+from functools import partial
+from threading import RLock
+from typing import TypeVar
+
+import msgspec
+
+from streameval.config import Config
+from streameval.errors import (
+    KeyConflict,
+    NotFound,
+    StoreUnavailable,
+    StreamevalError,
+    shown,
+    suggestion,
+)
+from streameval.events.batch import Decoded
+from streameval.events.table import Table
+from streameval.events.validate import validate
+from streameval.events.values import as_datetime
+from streameval.monitor import checkpoint
+from streameval.monitor.changes import Changes
+from streameval.monitor.days import day_number
+from streameval.monitor.intake import Intake, Submission
+from streameval.monitor.join import Tally
+from streameval.monitor.layout import Layout
+from streameval.monitor.ledger import MIXED_NEGATIVES
+from streameval.monitor.panes import Pane
+from streameval.monitor.store import Store
+from streameval.monitor.tracker import Tracker
+from streameval.report import Feed, Hint, Point, Receipt, RecentRejection, Report, Result, Status
+from streameval.stats.reference import Reference
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_CHECKPOINT_EVERY = 60 * 10**6
+_CHECKPOINT_BYTES = 64 << 20
+_FOLD_ROWS = 1 << 19
+
+
+class Engine:
+    def __init__(self, config: Config, store: Store, clock: Callable[[], float]) -> None:
+        """Takes over the store, and closes it if the state cannot be used."""
+        self._store, self._clock = store, clock
+        self._store_lock, self._panes_lock = RLock(), RLock()
+        self._trackers: dict[str, Tracker] = {}
+        self._saved_alerts: dict[str, object] = {}
+        self._checkpointed = self.now()
+        try:
+            self._intake = Intake(store, config)
+            self._require_same_meaning(config)
+            self._fold()
+            checkpoint.restore(store, self._trackers, self.now())
+            self.configure(config)
+        except BaseException:
+            store.close()
+            raise
+
+    @property
+    def config(self) -> Config:
+        return self._intake.config
+
+    def now(self) -> int:
+        return round(self._clock() * 1e6)
+
+    def decode(self, tables: Iterable[Table], model: str | None = None) -> Decoded:
+        """Takes no lock, so any thread can do its own decoding."""
+        return validate(tables, self.config, self.now(), model, list(self._intake.ledgers))
+
+    def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
+        if self._intake.pending_rows > _FOLD_ROWS:
+            with self._panes_lock:
+                self._fold()
+        with self._store_lock:
+            return self._intake.commit(submissions, self.now())
+
+    def submit(self, submission: Submission) -> Receipt:
+        (outcome,) = self.commit([submission])
+        if isinstance(outcome, KeyConflict):
+            raise outcome
+        return outcome
+
+    def positions(self, kind: type[T], prefix: str) -> dict[str, T]:
+        """The committed positions of a source, whose names all begin alike."""
+        with self._store_lock:
+            stored = self._store.notes("position", msgspec.Raw)
+        own = {name: raw for name, raw in stored.items() if name.startswith(prefix)}
+        return {name: msgspec.json.decode(raw, type=kind) for name, raw in own.items()}
+
+    def report(
+        self, model: str | None = None, window: str | None = None, *, curves: bool = False
+    ) -> Report:
+        """Evaluate the windows, with every committed event, and judge their alerts."""
+        with self._panes_lock:
+            self._fold()
+            now, trackers = self.now(), self._chosen(model)
+            windows = dict.fromkeys(name for each in trackers for name in each.settings.windows)
+            if window is not None and window not in (windows or self.config.defaults.windows):
+                raise NotFound(f"there is no window {shown(window)}; {suggestion(window, windows)}")
+            results: list[Result] = []
+            for tracker in trackers:
+                tracker.expire(now)
+                for name in tracker.settings.windows:
+                    if window in (None, name):
+                        results += tracker.results(name, now, curves=curves)
+            self._save_alerts(trackers)
+            return Report(results, self._rejected)
+
+    def history(self, model: str | None, start: date, end: date, *, curves: bool = False) -> Report:
+        """The predictions made on the days from `start` up to, but not including, `end`."""
+        days = range(day_number(start), day_number(end))
+        with self._panes_lock:
+            self._fold()
+            results = [
+                msgspec.structs.replace(result, model=each.name, window=f"{start}/{end}")
+                for each in self._chosen(model)
+                for result in each.history.results(
+                    days, each.segments, each.now(self.now()), curves=curves
+                )
+            ]
+            return Report(results, self._rejected)
+
+    def reference(self, model: str | None, start: date, end: date) -> Reference:
+        days = range(day_number(start), day_number(end))
+        with self._panes_lock:
+            self._fold()
+            if len(chosen := self._chosen(model)) != 1:
+                raise StreamevalError("a reference is of one model: say which, with --model")
+            (tracker,) = chosen
+            summaries = tracker.history.summaries(days, tracker.segments, tracker.now(self.now()))
+        return Reference.of(summaries, tracker.settings)
+
+    def trend(self, model: str) -> list[Point]:
+        """A point for each day of the history."""
+        with self._panes_lock:
+            self._fold()
+            (tracker,) = self._chosen(model)
+            return tracker.history.trend(tracker.now(self.now()))
+
+    def status(self) -> Status:
+        with self._panes_lock:
+            self._fold()
+            now = self.now()
+            with self._store_lock:
+                self._intake.refresh()
+                tallies = {name: _copy(each.tally) for name, each in self._intake.ledgers.items()}
+            feeds = [_feed(each, tallies.get(each.name, Tally(0)), now) for each in self._chosen()]
+            return Status(as_datetime(now), feeds, self._store.writable)
+
+    def recent_rejections(self) -> list[RecentRejection]:
+        with self._store_lock:
+            self._intake.refresh()
+            return self._intake.rejected.recent[::-1]
+
+    def expire(self) -> bool:
+        """One short step of forgetting timed-out ids and keys. Says whether more may be left."""
+        with self._store_lock:
+            return self._intake.expire(self.now())
+
+    @property
+    def checkpoint_due(self) -> bool:
+        overdue = abs(self.now() - self._checkpointed) >= _CHECKPOINT_EVERY
+        return overdue or self._intake.journal_bytes >= _CHECKPOINT_BYTES
+
+    def checkpoint(self, config: Config | None = None) -> None:
+        """Write the changed panes and trim the journal; with them, the layouts of a new config."""
+        with self._panes_lock:
+            self._fold()  # the bulk of the work, while commits go on
+            with self._store_lock:
+                self._fold()
+                self._checkpointed = now = self.now()
+                checkpoint.save(self._store, list(self._trackers.values()), now, config)
+                self._intake.journal_bytes = 0
+
+    def configure(self, config: Config) -> None:
+        """Change to another configuration, or raise and keep the present one."""
+        with self._panes_lock, self._store_lock:
+            changed = self._require_same_meaning(config)
+            if changed:
+                self.checkpoint(config)
+            self._fold()
+            self._intake.config = config
+            for name in self._trackers.keys() - self._intake.ledgers.keys():
+                del self._trackers[name]
+            for tracker in self._trackers.values():
+                tracker.configure(config)
+            for name, old in changed.items():
+                for consequence in old.consequences(Layout.of(config, name)):
+                    log.warning("model %s: %s", shown(name), consequence)
+
+    def reset(self, model: str) -> None:
+        with self._panes_lock, self._store_lock:
+            self._fold()
+            self._chosen(model)
+            with self._intake.transaction():
+                if ledger := self._intake.ledgers.pop(model, None):
+                    self._store.forget(model, ledger.tally.number)
+            del self._trackers[model]
+            self._saved_alerts.pop(model, None)
+        log.info("model %s: reset", shown(model))
+
+    def close(self) -> None:
+        with self._panes_lock, self._store_lock:
+            with suppress(StoreUnavailable):  # the journal still holds whatever this cannot save
+                self.checkpoint()
+            self._store.close()
+
+    def _fold(self) -> None:
+        """Bring the trackers level with the last commit."""
+        intake = self._intake
+        with self._store_lock:
+            intake.refresh()
+            for name in {*intake.ledgers, *self.config.models} - self._trackers.keys():
+                self._trackers[name] = Tracker(name, self.config, partial(self._fetch, name))
+            for name, ledger in intake.ledgers.items():
+                tracker = self._trackers[name]
+                tracker.ranked, tracker.segments = ledger.tally.ranked, ledger.segments.known[:]
+                tracker.hints = [Hint("mixed_negatives", MIXED_NEGATIVES)] * ledger.mixes_negatives
+            self._rejected = intake.rejected.counts
+            taken = {name: len(parts) for name, parts in intake.pending.items() if parts}
+            intake.pending_rows = 0
+        for name, count in taken.items():
+            parts = intake.pending[name]  # commits only append to it
+            self._trackers[name].fold(Changes.joined(parts[:count]), self.now())
+            del parts[:count]
+
+    def _fetch(self, model: str, axis: str, index: int) -> Pane | None:
+        with self._store_lock:
+            return self._store.pane(model, axis, index)
+
+    def _chosen(self, model: str | None = None) -> list[Tracker]:
+        if model is None:
+            return [self._trackers[name] for name in sorted(self._trackers)]
+        if model not in self._trackers:
+            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, self._trackers)}")
+        return [self._trackers[model]]
+
+    def _require_same_meaning(self, config: Config) -> dict[str, Layout]:
+        """The stored layouts that this configuration changes."""
+        changed = {}
+        for name, old in self._store.notes("layout", Layout).items():
+            if old != (new := Layout.of(config, name)):
+                old.require_same_meaning(new, name)
+                changed[name] = old
+        return changed
+
+    def _save_alerts(self, trackers: list[Tracker]) -> None:
+        """A full disk must not stop evaluation; what is not saved now is tried next time."""
+        states = {each.name: list(each.judge.firing.items()) for each in trackers}
+        unsaved = {name: s for name, s in states.items() if s != self._saved_alerts.get(name)}
+        if unsaved:
+            with suppress(StoreUnavailable), self._store_lock:
+                with self._store.transaction():
+                    for name in unsaved.keys() & self._intake.ledgers.keys():
+                        self._store.put("alerts", name, unsaved[name])
+                self._saved_alerts |= unsaved
+
+
+def _copy(tally: Tally) -> Tally:
+    return msgspec.structs.replace(tally, waiting=dict(tally.waiting), join=dict(tally.join))
+
+
+def _feed(tracker: Tracker, tally: Tally, now: int) -> Feed:
+    falls = [each.time for each in tracker.history.settled(tracker.now(now)) if each.change_point]
+    last_event, last_label = (
+        None if time is None else as_datetime(time) for time in (tally.last_event, tally.last_label)
+    )
+    last_fall = falls[-1] if falls else None
+    return Feed(
+        tracker.name, tally.events, tally.waiting, tally.join, last_event, last_label, last_fall
+    )

@@ -1,0 +1,111 @@
+"""One model's side of a commit: numbering its segments, joining its ids, counting both."""
+
+import logging
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streameval.config import Config
+from streameval.config.durations import microseconds
+from streameval.errors import shown
+from streameval.events.batch import NO_TIME, SPELLINGS, Batch
+from streameval.monitor.changes import NEW, UNRANKED, Changes
+from streameval.monitor.days import days_of
+from streameval.monitor.join import Entry, Tally, first_predictions, join, rank
+from streameval.monitor.segments import Segments
+from streameval.monitor.store import Store
+from streameval.stats.arrays import NEGATIVE, UNLABELLED, Ints, Mask
+
+log = logging.getLogger(__name__)
+
+MIXED_NEGATIVES = (
+    "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
+    "send null for it."
+)
+
+
+@dataclass(slots=True)
+class Ledger:
+    name: str
+    tally: Tally
+    store: Store
+    segments: Segments = field(default_factory=Segments)
+
+    @property
+    def mixes_negatives(self) -> bool:
+        return self.tally.spellings == sum(SPELLINGS.values())
+
+    def enter(
+        self, batch: Batch, config: Config, now: int, *, backfill: bool, room: int
+    ) -> tuple[Changes, Mask | None]:
+        """What a batch changes, and which of its rows are duplicates.
+
+        `room` is how many more segment values the process may take on.
+        """
+        tally, settings, size = self.tally, config.model(self.name), len(batch)
+        implied = NEGATIVE if settings.missing_label == "negative" else UNLABELLED
+        predictions = batch.scores == batch.scores
+        if batch.ids:
+            known = self._recall(batch.ids, now - microseconds(settings.label_timeout))
+            if batch.segments:
+                predictions = first_predictions(batch.ids, predictions, known)
+        times = np.where(predictions & (batch.times != NO_TIME), batch.times, now)
+        events = Changes(
+            batch.scores,
+            np.ones(size) if batch.weights is None else batch.weights,
+            times,
+            days_of(times, config.timezone),
+            np.full(size, tally.events),
+            np.full(size, UNRANKED),
+            batch.labels,
+            np.full(size, NEW, np.int8),
+            self._number_segments(batch, predictions.nonzero()[0], config, room),
+        )
+        duplicate = None
+        if batch.ids:
+            changes, entries, duplicate = join(events, batch.ids, known, implied, backfill, tally)
+            self.store.remember(tally.number, entries, now)
+        else:
+            changes = rank(events, implied, backfill, tally)
+        self._count(batch, duplicate, now)
+        return changes, duplicate
+
+    def expire(self, until: int, most: int) -> int:
+        """Forget up to `most` ids that arrived by `until`, and say how many that was."""
+        if not self.tally.remembered:
+            return 0
+        old = self.store.oldest_ids(self.tally.number, until, most)
+        self._forget(dict(old))
+        return len(old)
+
+    def _recall(self, ids: list[str | None], until: int) -> dict[str, Entry]:
+        """An id times out on the dot, however far behind the sweep is."""
+        found = self.store.recall(self.tally.number, ids)
+        self._forget({key: entry for key, arrived, entry in found if arrived <= until})
+        return {key: entry for key, arrived, entry in found if arrived > until}
+
+    def _forget(self, entries: dict[str, Entry]) -> None:
+        if entries:
+            self.store.drop_ids(self.tally.number, list(entries))
+            self.tally.forget(list(entries.values()))
+
+    def _number_segments(self, batch: Batch, rows: Ints, config: Config, room: int) -> Ints:
+        numbers = np.zeros((len(batch), len(batch.segments)), np.int64)
+        for index, (name, column) in enumerate(batch.segments.items()):
+            had = self.segments.named([name])
+            own_room = min(room, config.limits.segment_values - had)
+            numbers[rows, index] = self.segments.number(name, column, rows, own_room)
+            room -= self.segments.named([name]) - had
+        return numbers
+
+    def _count(self, batch: Batch, duplicate: Mask | None, now: int) -> None:
+        tally, warned = self.tally, self.mixes_negatives
+        labels = batch.labels if duplicate is None else batch.labels[~duplicate]
+        tally.events += len(labels)
+        if len(labels):
+            tally.last_event = now
+        if (labels != UNLABELLED).any():
+            tally.last_label = now
+        tally.spellings |= int(np.bitwise_or.reduce(batch.spellings))
+        if self.mixes_negatives and not warned:
+            log.warning("model %s: %s", shown(self.name), MIXED_NEGATIVES)

@@ -1,0 +1,133 @@
+"""Panes, and the folding of changes into them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streameval.config import ModelConfig
+from streameval.monitor.axes import FIRST, LAST, Axis, Now
+from streameval.monitor.changes import NEW, Changes
+from streameval.stats.arrays import Ints
+from streameval.stats.groups import groups
+from streameval.stats.summary import Grid, Summary
+
+WHOLE = 0  # the segment number of the model as a whole
+
+
+def grid(settings: ModelConfig, segment: int) -> Grid:
+    return settings.grid(settings.bins if segment == WHOLE else settings.segment_bins)
+
+
+@dataclass(slots=True)
+class Pane:
+    """A summary for each segment, and the times of the first and last prediction.
+
+    An event that came before `born` is not in here (the window is newer than the event, or the
+    pane had expired), so its late label must not be moved in here either.
+    """
+
+    born: int
+    first: int = LAST
+    last: int = FIRST
+    summaries: dict[int, Summary] = field(default_factory=dict)
+
+    def add(self, other: "Pane", settings: ModelConfig) -> None:
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        for segment, summary in other.summaries.items():
+            if held := self.summaries.get(segment):
+                summary = Summary.merged(grid(settings, segment), [held, summary])
+            self.summaries[segment] = summary
+
+
+@dataclass(slots=True)
+class Series:
+    """The panes of one axis. `fetch` finds a pane that is kept on disk alone."""
+
+    axis: Axis
+    panes: dict[int, Pane] = field(default_factory=dict)
+    fetch: Callable[[int], Pane | None] = lambda _: None
+    unsaved: dict[int, set[int]] = field(default_factory=dict)  # each changed pane's segments
+
+    def find(self, index: int) -> Pane | None:
+        if index not in self.panes and (pane := self.fetch(index)):
+            self.panes[index] = pane
+        return self.panes.get(index)
+
+    def add(self, index: int, part: Pane, settings: ModelConfig) -> None:
+        self.panes[index] = pane = self.find(index) or Pane(part.born)
+        pane.add(part, settings)
+        self.unsaved.setdefault(index, set()).update(part.summaries)
+
+    def expire(self, now: Now) -> None:
+        oldest = self.axis.shown(now).start
+        for index in [index for index in self.panes if index < oldest]:
+            del self.panes[index]
+            self.unsaved.pop(index, None)
+
+    def shown(self, now: Now) -> list[Pane]:
+        shown = self.axis.shown(now)
+        return [self.panes[index] for index in sorted(self.panes) if index in shown]
+
+
+def fold(changes: Changes, into: Iterable[Series], settings: ModelConfig, now: Now) -> None:
+    """Nothing is changed until every pane has been found, so a failing disk can be retried."""
+    postings = _Postings(changes, settings)
+    additions = []
+    for series in into:
+        indices = series.axis.panes(postings.changes)
+        kept = (indices >= series.axis.shown(now).start).nonzero()[0]
+        arrives, order = series.axis.arrivals(postings.changes)
+        for index, chosen in groups(indices[kept]):
+            rows = kept[chosen]
+            if pane := series.find(index):
+                born = pane.born
+            else:
+                born = int(order[rows][arrives[rows]].min(initial=LAST))
+            if len(rows := rows[order[rows] >= born]):
+                additions.append((series, index, postings.pane(rows, born)))
+    for series, index, part in additions:
+        series.add(index, part, settings)
+
+
+class _Postings:
+    """Changes in double entry: a moved label is added under one class and taken from the other."""
+
+    def __init__(self, changes: Changes, settings: ModelConfig) -> None:
+        self._settings = settings
+        self._signs = None
+        self._all: Pane | None = None
+        if len(moved := (changes.previous != NEW).nonzero()[0]):
+            self._signs = np.repeat([1.0, -1.0], [len(changes.scores), len(moved)])
+            undone = changes.take(moved)
+            changes = Changes.joined([changes, undone._replace(labels=undone.previous)])
+        self._weights = None if (changes.weights == 1).all() else changes.weights
+        self.changes = changes
+
+    def pane(self, rows: Ints, born: int) -> Pane:
+        if len(rows) < len(self.changes.scores):
+            return self._pane(rows, born)
+        # Usually every row falls in the current pane of each axis; summarise them once.
+        self._all = every = self._all or self._pane(rows, born)
+        return Pane(born, every.first, every.last, every.summaries)
+
+    def _pane(self, rows: Ints, born: int) -> Pane:
+        times = self.changes.times[rows]
+        summaries = {WHOLE: self._summary(rows, WHOLE)}
+        parts: dict[int, list[Ints]] = {}
+        for column in self.changes.segments.T:
+            for segment, chosen in groups(column[rows]):
+                # After a change of `segments`, one segment can stand in two columns.
+                parts.setdefault(segment, []).append(rows[chosen])
+        for segment in parts.keys() - {WHOLE}:
+            summaries[segment] = self._summary(np.concatenate(parts[segment]), segment)
+        return Pane(born, int(times.min()), int(times.max()), summaries)
+
+    def _summary(self, rows: Ints, segment: int) -> Summary:
+        return Summary.of(
+            grid(self._settings, segment),
+            self.changes.scores[rows],
+            self.changes.labels[rows],
+            None if self._weights is None else self._weights[rows],
+            None if self._signs is None else self._signs[rows],
+        )

@@ -1,0 +1,131 @@
+"""The state file as a whole: making, vetting, locking and copying it."""
+
+import fcntl
+import os
+import sqlite3
+import struct
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import IO
+
+from streameval.errors import StateInUse, StreamevalError
+
+NAME = "state.sqlite"
+VERSION = 1
+_APPLICATION = int.from_bytes(b"sevl")
+
+SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {VERSION};
+CREATE TABLE notes (kind TEXT, name TEXT, value TEXT, PRIMARY KEY (kind, name));
+CREATE TABLE journal (number INTEGER PRIMARY KEY, model TEXT, changes BLOB);
+CREATE TABLE panes (
+    model TEXT, axis TEXT, pane INTEGER, segment INTEGER, content BLOB,
+    PRIMARY KEY (model, axis, pane, segment));
+CREATE TABLE ids (model INTEGER, id TEXT, arrived INTEGER, entry TEXT, UNIQUE (model, id));
+CREATE INDEX ids_by_arrival ON ids (model, arrived);
+CREATE TABLE answers (key TEXT PRIMARY KEY, time INTEGER, answer TEXT);
+CREATE INDEX answers_by_time ON answers (time);
+"""
+
+
+def lock(folder: Path) -> IO[bytes]:
+    """Held for as long as the file is open; the system lets go when the process dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        file = (folder / "lock").open("ab")
+    except OSError as error:
+        raise StreamevalError(
+            f"cannot use the state folder {folder}: {error.strerror}; choose another state_dir"
+        ) from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise StateInUse(
+            f"another monitor is using {folder}: stop it, or choose another state_dir"
+        ) from None
+    file.truncate(0)
+    return file
+
+
+def announce(folder: Path, url: str) -> None:
+    """Leave word of where the holder of the lock listens, for `reset` to find it."""
+    with suppress(OSError):  # a full disk must not stop a start
+        (folder / "lock").write_text(url)
+
+
+def holder(folder: Path) -> str:
+    return (folder / "lock").read_text()
+
+
+def create(path: Path) -> None:
+    with closing(sqlite3.connect(":memory:")) as empty:
+        empty.executescript(SCHEMA)
+        _write_whole(empty, path)
+
+
+def vet(path: Path) -> None:
+    """Refuse a file that is not wholly ours before SQLite gets to write to it."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(100)
+    except OSError as error:
+        raise StreamevalError(f"cannot read {path}: {error.strerror}") from None
+    if len(header) < 100:
+        raise damaged(path, "it is cut short")
+    page_size, pages, version, application = struct.unpack(">16xH10xI28xI4xI28x", header)
+    if not header.startswith(b"SQLite format 3\0") or application != _APPLICATION:
+        raise StreamevalError(f"{path} is not streameval's state: choose another state_dir")
+    log = path.with_name(path.name + "-wal")
+    size, logged = path.stat().st_size, log.stat().st_size if log.exists() else 0
+    if size + logged < pages * page_size:
+        raise damaged(path, "it is cut short")
+    if logged:
+        try:
+            with closing(_read_only(path)) as db:
+                version = db.execute("PRAGMA user_version").fetchone()[0]
+        except sqlite3.DatabaseError as error:
+            raise damaged(path, str(error)) from None
+    if version > VERSION:
+        raise StreamevalError(
+            f"{path} has the newer format {version}, and this release reads up to {VERSION}: "
+            "upgrade streameval"
+        )
+
+
+def damaged(path: Path | str, cause: str) -> StreamevalError:
+    return StreamevalError(f"{path} is damaged ({cause}): restore a backup, or move it away")
+
+
+def backup(folder: Path, target: Path) -> Path:
+    """A consistent copy, taken beside a running monitor. `target` can then be a state_dir."""
+    source, copy = folder / NAME, target / NAME
+    if not source.exists():
+        raise StreamevalError(f"there is no state in {folder}: give --state-dir or --config")
+    if copy.exists():
+        raise StreamevalError(f"{copy} already exists: back up into a new folder")
+    vet(source)
+    with closing(_read_only(source)) as db:
+        _write_whole(db, copy)
+    return copy
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
+
+
+def _write_whole(db: sqlite3.Connection, path: Path) -> None:
+    """Under its own name the file is complete or absent, so an empty one is always damage."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
+        with closing(sqlite3.connect(partial)) as copy:
+            db.backup(copy)
+        partial.rename(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+    except (OSError, sqlite3.Error) as error:
+        raise StreamevalError(f"cannot write {path}: {error}") from None
