@@ -1,12 +1,29 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.programs import Server
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts real servers, given the text of a configuration, and kills them afterwards."""
+    servers = []
+
+    def start(config="", **options):
+        servers.append(Server(tmp_path / f"server{len(servers)}", config, **options))
+        return servers[-1].start()
+
+    yield start
+    for server in servers:
+        server.stop(signal.SIGKILL)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+if TYPE_CHECKING:
+    from streameval.config import AlertRule, Window
+
+
+def check_config(
+    file: Annotated[Path, Argument(help="The configuration.")] = Path("config.yaml"),
+) -> None:
+    """Check a configuration, and say what it would watch."""
+    from streameval.config import load
+    from streameval.errors import printable
+
+    config = load(file)
+    lines = [f"{file} is valid."]
+    for name, model in [*config.models.items(), ("any other model", config.defaults)]:
+        lines.append(f"{name}:")
+        for title, window in model.windows.items():
+            rules = "".join(f"; {_rule(each)}" for each in model.alerts if each.window == title)
+            lines.append(f"  {title}: {_window(window)}{rules}")
+    print("\n".join(map(printable, lines)))
+
+
+def _window(window: "Window") -> str:
+    from streameval.config.durations import duration_text
+
+    if not window.span:
+        return f"the last {window.last:,} labelled events" if window.last else "every prediction"
+    if not window.delay:
+        return f"predictions of the last {duration_text(window.span)}"
+    start, end = duration_text(window.span + window.delay), duration_text(window.delay)
+    return f"predictions made {start} to {end} ago"
+
+
+def _rule(rule: "AlertRule") -> str:
+    limits = (
+        rule.min is not None and f"below {rule.min:g}",
+        rule.max_drop and f"{100 * rule.max_drop:g}% below its reference",
+        rule.max is not None and f"above {rule.max:g}",
+    )
+    where = ", also in each segment" if rule.segments else ""
+    return f"alert if {rule.metric} is {' or '.join(each for each in limits if each)}{where}"

@@ -1,0 +1,148 @@
+"""The files named on a command line, as tables under the settings that its flags describe."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from math import isfinite
+
+import msgspec
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from streameval.cli.options import FileOptions
+from streameval.cli.output import remarks, say
+from streameval.config import Config, ModelConfig
+from streameval.config.checks import label_problems
+from streameval.errors import StreamevalError, printable, shown
+from streameval.events.batch import Rejections
+from streameval.events.files import Reading, open_file
+from streameval.events.table import Table
+from streameval.stats.labels import label_text
+
+_LABELS_LISTED = 12
+
+
+def with_flags(config: Config, options: FileOptions, score: str | None) -> Config:
+    """Flags replace the same settings of every model."""
+    if options.negative and not options.positive:
+        raise StreamevalError("--negative goes with --positive: say which label is positive")
+    if options.threshold is not None and not isfinite(options.threshold):
+        raise StreamevalError("--threshold must be a finite number")
+    columns = {
+        "score": score,
+        "label": options.label,
+        "id": options.id,
+        "timestamp": options.timestamp,
+        "weight": options.weight,
+    }
+    flags = {
+        "segments": options.segment and tuple(dict.fromkeys(options.segment)),
+        "positive": options.positive and tuple(options.positive),
+        "negative": options.positive and tuple(options.negative or ["*"]),
+        "higher_is_positive": False if options.lower_is_positive else None,
+        "threshold": options.threshold,
+    }
+    fields = msgspec.structs.replace(config.fields, **{k: v for k, v in columns.items() if v})
+    if fields.score == fields.label:
+        raise StreamevalError(f"the score and the label are both {shown(fields.score)}: name two")
+    config = with_settings(msgspec.structs.replace(config, fields=fields), **flags)
+    for key, problem in label_problems(config.defaults):
+        raise StreamevalError(f"--{key}: {problem}")
+    return config
+
+
+def with_settings(config: Config, **settings: object) -> Config:
+    """None leaves a setting as it is."""
+
+    def changed(model: ModelConfig) -> ModelConfig:
+        return msgspec.structs.replace(
+            model, **{k: v for k, v in settings.items() if v is not None}
+        )
+
+    models = {name: changed(model) for name, model in config.models.items()}
+    return msgspec.structs.replace(config, defaults=changed(config.defaults), models=models)
+
+
+class Inputs:
+    """Reads files with a progress bar, says which columns it used, and notes the labels seen."""
+
+    def __init__(self, config: Config, options: FileOptions) -> None:
+        self._options = options
+        self._label = config.fields.label
+        self._labels_seen: dict[str, object] = {}
+        self.used: set[str] = set()
+        self.reading = Reading(
+            config.fields,
+            extra=config.segment_fields,
+            encoding=options.encoding,
+            time_format=options.time_format,
+            timezone=config.timezone,
+        )
+
+    def tables(self, path: str, required: Iterable[str | None]) -> Iterator[Table]:
+        """A column named by a flag must exist, since a misspelt one would change the result."""
+        reading = replace(self.reading, required=tuple(dict.fromkeys(filter(None, required))))
+        bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[rows]:,} rows"),
+            TimeRemainingColumn(),
+            console=remarks,
+            transient=True,
+            disable=not remarks.is_terminal,
+        )
+        with open_file(path, reading) as file, bar:
+            task, rows = bar.add_task(printable(file.name), rows=0), 0
+            for table in file:
+                self.used.update(file.used)
+                self._note_labels(table)
+                yield table
+                rows += len(table.lines)
+                bar.update(task, completed=file.position, total=file.size, rows=rows)
+        used = ", ".join(f"{reading.roles[name]} {shown(h)}" for name, h in file.used.items())
+        say(f"Read {rows:,} rows of {file.name}" + (f": {used}" if used else ""), "dim")
+        for note in file.notes:
+            say(f"  {note}", "dim")
+
+    def flagged_columns(self) -> list[str | None]:
+        options = self._options
+        return [options.id, options.timestamp, options.weight, *(options.segment or ())]
+
+    def label_advice(self) -> str:
+        seen = list(self._labels_seen.values())
+        more = ", ..." if len(seen) > _LABELS_LISTED else ""
+        return (
+            f"the labels seen are {', '.join(map(shown, seen[:_LABELS_LISTED]))}{more}: "
+            "say which is which with --positive and --negative"
+        )
+
+    def require_positive_seen(self) -> None:
+        declared = set(map(label_text, self._options.positive or ()))
+        if declared and self._labels_seen and declared.isdisjoint(self._labels_seen):
+            say(f"warning: no row has the positive label; {self.label_advice()}", "yellow")
+
+    def _note_labels(self, table: Table) -> None:
+        options, seen = self._options, self._labels_seen
+        if self._label not in table.columns or len(seen) > _LABELS_LISTED:
+            return
+        for value in table.columns[self._label].distinct()[0][: 2 * _LABELS_LISTED]:
+            if value is not None and value == value and str(value).strip():
+                seen.setdefault(label_text(value), value)
+        if options.positive and not options.negative:
+            others = seen.keys() - set(map(label_text, options.positive))
+            if len(others) > 1:
+                raise StreamevalError(f"{self.label_advice()} ('*' means every other label)")
+
+
+def rejection_lines(rejections: Rejections, name: str) -> Sequence[str]:
+    """A line for each reason: how many, where the first are, and the first one's message."""
+    lines = []
+    for reason, count in rejections.counts.items():
+        first = [each for each in rejections.examples if each.reason == reason][:5]
+        where = ", ".join(str(each.line) for each in first) + (
+            ", ..." if count > len(first) else ""
+        )
+        plural = "s" * (count > 1)
+        example = f": {first[0].message}" if first else ""
+        lines.append(
+            f"{count:,} row{plural} of {name} rejected as {reason} (line{plural} {where}){example}"
+        )
+    return lines

@@ -1,0 +1,92 @@
+"""Options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+ConfigFile = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE", help="The configuration.", show_default="./config.yaml"),
+]
+Listen = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Where to listen.", show_default="127.0.0.1:8642")
+]
+StateDir = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the state is kept.", show_default=".streameval")
+]
+Url = Annotated[
+    str, Option(envvar="STREAMEVAL_URL", help="The monitor. Its token is STREAMEVAL_TOKEN.")
+]
+DEFAULT_URL = "http://127.0.0.1:8642"
+
+
+def _reading(text: str, metavar: str | None = None, *names: str) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel="Reading the file")
+
+
+def _writing(text: str, metavar: str | None = None, *names: str) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel="Output")
+
+
+ScoreColumn = Annotated[str | None, _reading("The column of scores.", "COLUMN")]
+
+
+@dataclass
+class FileOptions:
+    label: Annotated[str | None, _reading("The column of labels.", "COLUMN")] = None
+    id: Annotated[str | None, _reading("The column of ids.", "COLUMN")] = None
+    timestamp: Annotated[str | None, _reading("The column of prediction times.", "COLUMN")] = None
+    weight: Annotated[str | None, _reading("The column of sample weights.", "COLUMN")] = None
+    segment: Annotated[list[str] | None, _reading("A column to split by.", "COLUMN")] = None
+    positive: Annotated[list[str] | None, _reading("A label that is positive.", "LABEL")] = None
+    negative: Annotated[
+        list[str] | None, _reading("A label that is negative; '*' for every other.", "LABEL")
+    ] = None
+    lower_is_positive: Annotated[
+        bool, _reading("Low scores mean positive, as in scorecards.", None, "--lower-is-positive")
+    ] = False
+    threshold: Annotated[float | None, _reading("The cut-off; 0.5 for probabilities.", "SCORE")] = (
+        None
+    )
+    encoding: Annotated[str, _reading("The file's text encoding.", "NAME")] = "utf-8"
+    time_format: Annotated[
+        str | None, _reading("How times are written, such as %d/%m/%Y.", "FORMAT")
+    ] = None
+    config: Annotated[Path | None, _reading("Take settings from this file.", "FILE")] = None
+
+
+@dataclass
+class OutputOptions:
+    json: Annotated[bool, _writing("Print JSON instead of tables.", None, "--json")] = False
+    curves: Annotated[
+        bool, _writing("Put the curves and gains table in the JSON.", None, "--curves")
+    ] = False
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options, whose fields Typer sees as separate options."""
+    parameters: list[inspect.Parameter] = []
+    groups = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            members = inspect.signature(group).parameters
+            groups[name] = group, list(members)
+            parameters += members.values()
+        else:
+            parameters.append(parameter)
+
+    @wraps(command)
+    def spread(**values: Any) -> None:
+        for name, (group, members) in groups.items():
+            values[name] = group(**{member: values.pop(member) for member in members})
+        command(**values)
+
+    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    spread.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    spread.__annotations__ = {each.name: each.annotation for each in parameters}
+    return spread

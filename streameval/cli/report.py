@@ -1,0 +1,39 @@
+from typing import Annotated
+
+from typer import Option
+
+from streameval.cli.options import DEFAULT_URL, OutputOptions, Url, with_groups
+
+
+@with_groups
+def report(
+    url: Url = DEFAULT_URL,
+    model: Annotated[str | None, Option(help="Only this model.")] = None,
+    window: Annotated[str | None, Option(help="Only this window, in full.")] = None,
+    start: Annotated[
+        str | None, Option("--from", metavar="DAY", help="The first day of predictions.")
+    ] = None,
+    end: Annotated[
+        str | None, Option("--to", metavar="DAY", help="The day after the last.")
+    ] = None,
+    *,
+    output: OutputOptions,
+) -> None:
+    """Show a running monitor's windows, or its past days."""
+    from streameval.cli.output import say, show
+    from streameval.connection import Connection
+    from streameval.report import Report
+    from streameval.views import terminal
+
+    in_full = bool(window or start or end)
+    days = {"from": start, "to": end}
+    curves = output.curves if output.json else in_full
+    found: Report = Connection(url).call(
+        "GET", "/api/v1/report", Report, model=model, window=window, curves=curves, **days
+    )
+    if output.json:
+        print(found.to_json())
+    elif found.results or found.rejected:
+        show(terminal.in_full(found) if in_full else terminal.overview(found))
+    if not found.results:
+        say("No events have been accepted yet. Send some with `streameval send FILE`.")

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from streameval.cli.options import DEFAULT_URL, ConfigFile, StateDir
+from streameval.errors import NotFound, StateInUse, shown, suggestion
+
+
+def reset(
+    model: Annotated[str, Option(help="The model to forget.")],
+    url: Annotated[
+        str | None, Option(envvar="STREAMEVAL_URL", help="A running monitor to ask.")
+    ] = None,
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Forget a model's events, history, ids and alerts, whether or not the monitor is running."""
+    from urllib.parse import quote
+
+    from streameval.cli.output import say
+    from streameval.config import load
+    from streameval.connection import Connection
+    from streameval.monitor import state_file
+
+    if url is None or state_dir:
+        settings = load(config)
+        folder = state_dir or settings.state_dir
+        if (folder / state_file.NAME).exists():
+            try:
+                _reset_stopped(folder, model)
+            except StateInUse:
+                url = url or state_file.holder(folder)
+                if not url:
+                    raise
+            else:
+                say(f"Forgot the model {shown(model)} in {folder}")
+                return
+        elif state_dir or config:
+            raise NotFound(f"there is no state in {folder}: check --state-dir, or give --url")
+    connection = Connection(url or DEFAULT_URL)
+    # Dots are escaped too, or a model named ".." would be taken for a step in the path.
+    path = "/api/v1/models/" + quote(model, safe="", errors="replace").replace(".", "%2E")
+    connection.call("DELETE", path, dict)
+    say(f"Forgot the model {shown(model)} at {connection.url}")
+
+
+def _reset_stopped(folder: Path, model: str) -> None:
+    from contextlib import closing
+
+    from streameval.monitor.join import Tally
+    from streameval.monitor.store import Store
+
+    with closing(Store(folder)) as store:
+        tallies = store.notes("tally", Tally)
+        if model not in tallies:
+            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, tallies)}")
+        with store.transaction():
+            store.forget(model, tallies[model].number)

@@ -1,0 +1,122 @@
+"""The monitor inside a program of the user's own."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from typing import Self
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+
+from streameval import config as configuration
+from streameval.errors import StoreUnavailable, StreamevalError
+from streameval.events.table import from_mappings
+from streameval.events.validate import wanted
+from streameval.monitor.days import day_range
+from streameval.monitor.engine import Engine
+from streameval.monitor.intake import Submission
+from streameval.monitor.store import Store
+from streameval.report import Receipt, Report
+from streameval.views import prometheus
+
+
+class Monitor:
+    """The engine of `streameval serve`, with no server and no thread. Safe to share among threads.
+
+    >>> monitor = Monitor()
+    >>> monitor.observe(model="credit", id="a-17", score=0.83).accepted
+    1
+    >>> monitor.observe(model="credit", id="a-17", label=1).accepted
+    1
+    >>> monitor.report(window="all").results[0].positives
+    1
+
+    `config` has the keys of config.yaml. The state is in memory unless it names a `state_dir`.
+    """
+
+    def __init__(
+        self, config: Mapping[str, object] | None = None, *, clock: Callable[[], float] = time.time
+    ) -> None:
+        settings = configuration.parse(config or {})
+        place = settings.state_dir if "state_dir" in (config or {}) else None
+        self._engine = Engine(settings, Store(place or "memory"), clock)
+
+    @classmethod
+    def from_file(cls, path: str | Path, *, clock: Callable[[], float] = time.time) -> Self:
+        """With the file's settings, and its state on disk in `state_dir`."""
+        settings = configuration.load(path)
+        monitor = cls.__new__(cls)
+        monitor._engine = Engine(settings, Store(settings.state_dir), clock)
+        return monitor
+
+    def observe(self, **event: object) -> Receipt:
+        """Count one event. A bad one raises StreamevalError, and is counted as rejected."""
+        receipt = self.observe_many([event])
+        if receipt.errors:
+            raise StreamevalError(receipt.errors[0].message)
+        return receipt
+
+    def observe_many(
+        self,
+        events: Iterable[Mapping[str, object]],
+        *,
+        model: str | None = None,
+        backfill: bool = False,
+    ) -> Receipt:
+        """Count events in one commit. Bad ones are listed in the receipt; the others count."""
+        engine = self._engine
+        decoded = engine.decode([from_mappings(list(events), wanted(engine.config))], model)
+        receipt = engine.submit(Submission(decoded, "library", backfill))
+        if engine.checkpoint_due:
+            self._tidy()
+        return receipt
+
+    def report(
+        self,
+        model: str | None = None,
+        window: str | None = None,
+        *,
+        start: date | str | None = None,
+        end: date | str | None = None,
+        curves: bool = False,
+    ) -> Report:
+        """The windows as they are now; or the days from `start` up to, not including, `end`."""
+        if start is None and end is None:
+            return self._engine.report(model, window, curves=curves)
+        return self._engine.history(model, *day_range(start, end, window), curves=curves)
+
+    def collector(self) -> Collector:
+        """For a prometheus_client registry. Each scrape evaluates what has changed."""
+        return _Collector(self)
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _tidy(self) -> None:
+        with suppress(StoreUnavailable):  # nothing is lost, and the next commit reports the fault
+            while self._engine.expire():
+                pass
+            if self._engine.checkpoint_due:
+                self._engine.checkpoint()
+
+
+class _Collector(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def describe(self) -> list[Metric]:
+        return prometheus.families([])
+
+    def collect(self) -> list[Metric]:
+        self._monitor._tidy()
+        engine = self._monitor._engine
+        families = prometheus.families(prometheus.rows(engine.report(), engine.status()))
+        return [family for family in families if family.samples]

@@ -1,0 +1,1 @@
+"""The HTTP service: routes, access, the group commit and the run loop."""

@@ -1,0 +1,94 @@
+"""Who may ask: the token, and what a browser can be tricked into sending."""
+
+import base64
+import ipaddress
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from streameval.config import Config
+from streameval.errors import StreamevalError, shown
+
+PROBES = ("/-/healthy", "/-/ready")
+
+
+def require_protection(config: Config, token: str | None) -> None:
+    host, _ = config.address
+    address = _address(host)
+    if not (
+        token or config.allow_anonymous or host == "localhost" or (address and address.is_loopback)
+    ):
+        raise StreamevalError(
+            f"anyone who can reach {config.listen} could read and write: set STREAMEVAL_TOKEN, "
+            "or allow_anonymous: true"
+        )
+
+
+class Access:
+    def __init__(self, app: ASGIApp, config: Callable[[], Config], token: str | None) -> None:
+        self._app, self._config = app, config
+        self._token = token.encode() if token else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = None
+        if scope["type"] == "http" and scope["path"] not in PROBES:
+            refusal = self._refusal(scope, dict(scope["headers"]))
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
+        host = headers.get(b"host", b"localhost").decode("latin-1").lower()
+        if _is_cross_site(scope, headers, host):
+            return JSONResponse({"error": "a page of another site may not use this monitor"}, 403)
+        if self._token:
+            if not secrets.compare_digest(_presented(headers), self._token):
+                problem = "give the token (STREAMEVAL_TOKEN) as a Bearer token or Basic password"
+                challenge = {"WWW-Authenticate": 'Basic realm="streameval", charset="UTF-8"'}
+                return JSONResponse({"error": problem}, 401, challenge)
+        elif not _is_own_host(host, self._config()):
+            problem = f"the host {shown(host)} is unknown: add it to allowed_hosts, or set a token"
+            return JSONResponse({"error": problem}, 403)
+        return None
+
+
+def _is_cross_site(scope: Scope, headers: dict[bytes, bytes], host: str) -> bool:
+    """Following a link to the page is allowed: the linking site sees nothing of it."""
+    if site := headers.get(b"sec-fetch-site"):
+        is_page = (scope["method"], scope["path"]) == ("GET", "/")
+        is_link = is_page and headers.get(b"sec-fetch-dest") == b"document"
+        return site not in (b"same-origin", b"none") and not is_link
+    origin = headers.get(b"origin")
+    return origin is not None and origin.decode("latin-1").lower().partition("://")[2] != host
+
+
+def _presented(headers: dict[bytes, bytes]) -> bytes:
+    scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return value.strip() if scheme.lower() == b"bearer" else b""
+
+
+def _is_own_host(host: str, config: Config) -> bool:
+    """A site can point a name of its own at this address, and would then be the same origin.
+
+    It can do that neither with a bare address nor with a name that has no dot, such as a
+    container's.
+    """
+    if host == config.listen:
+        return True
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return False
+    own = ("localhost", config.address[0], *map(str.lower, config.allowed_hosts))
+    return name in own or bool(_address(name)) or (config.allow_anonymous and "." not in name)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host)
+    return None

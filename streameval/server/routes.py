@@ -1,0 +1,81 @@
+"""The routes. Those written as plain functions run in a thread, off the event loop."""
+
+import msgspec
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from streameval.config.references import reference_json
+from streameval.errors import KeyConflict, NotFound, StoreUnavailable, StreamevalError, TooLarge
+from streameval.monitor.days import day_range
+from streameval.monitor.engine import Engine
+from streameval.server.access import Access
+from streameval.server.ingest import Ingest, Stalled
+from streameval.server.query import Query
+from streameval.server.upkeep import Upkeep
+
+_STATUS = {NotFound: 404, Stalled: 408, KeyConflict: 409, TooLarge: 413, StoreUnavailable: 503}
+
+
+def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
+    def report(request: Request) -> Response:
+        query = Query(request, "model", "window", "from", "to", "curves")
+        model, window, curves = query.text("model"), query.text("window"), query.flag("curves")
+        if query.text("from") or query.text("to"):
+            days = day_range(query.text("from"), query.text("to"), window)
+            return json(engine.history(model, *days, curves=curves))
+        return json(engine.report(model, window, curves=curves))
+
+    def reference(request: Request) -> Response:
+        query = Query(request, "model", "from", "to")
+        days = day_range(query.text("from"), query.text("to"))
+        document = reference_json(engine.reference(query.text("model"), *days))
+        return Response(document, media_type="application/json")
+
+    def rejections(_: Request) -> Response:
+        return json({"rejections": engine.recent_rejections()})
+
+    def reset(request: Request) -> Response:
+        engine.reset(request.path_params["model"])
+        upkeep.evaluate()
+        return json({"reset": request.path_params["model"]})
+
+    async def schema(_: Request) -> Response:
+        return json(engine.config.schema())
+
+    async def metrics(_: Request) -> Response:
+        return Response(upkeep.exposition, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    async def probe(_: Request) -> Response:
+        return PlainTextResponse(*(("ok\n", 200) if upkeep.is_alive() else ("stopped\n", 503)))
+
+    routes = [
+        Route("/api/v1/events", Ingest(engine).post, methods=["POST"]),
+        Route("/api/v1/report", report),
+        Route("/api/v1/reference", reference),
+        Route("/api/v1/rejections", rejections),
+        Route("/api/v1/schema", schema),
+        Route("/api/v1/models/{model:path}", reset, methods=["DELETE"]),
+        Route("/metrics", metrics),
+        Route("/-/healthy", probe),
+        Route("/-/ready", probe),
+    ]
+    handlers = dict.fromkeys((StreamevalError, HTTPException), _error)
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    return Access(app, lambda: engine.config, token)
+
+
+def json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), media_type="application/json")
+
+
+async def _error(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+    headers = {503: {"Retry-After": "1"}, 408: {"Connection": "close"}}.get(status)
+    return JSONResponse({"error": str(error)}, status, headers)

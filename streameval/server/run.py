@@ -1,0 +1,111 @@
+"""Running the service, from taking its port to its last checkpoint."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from threading import Event, Thread
+
+import uvicorn
+import uvloop
+
+from streameval.config import Config
+from streameval.errors import StreamevalError
+from streameval.monitor.engine import Engine
+from streameval.server.access import require_protection
+from streameval.server.routes import application
+from streameval.server.upkeep import Upkeep
+from streameval.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    """Takes the port first, so that a start that cannot work never touches the state."""
+
+    def __init__(self, config: Config) -> None:
+        self._token = os.environ.get("STREAMEVAL_TOKEN", "").strip() or None
+        require_protection(config, self._token)
+        self._tls = _tls_files(config)
+        self._socket = _listen(config)
+        host = config.listen.rpartition(":")[0]
+        self.url = f"{'https' if config.tls else 'http'}://{host}:{self._socket.getsockname()[1]}"
+
+    def run(
+        self, engine: Engine, reread: Callable[[], Config], sources: Sequence[Source] = ()
+    ) -> None:
+        """Until SIGTERM or SIGINT. Requests under way are answered first."""
+        # A commit takes the GIL several times, and must not wait 5 ms for it each time.
+        sys.setswitchinterval(0.0005)
+        upkeep = Upkeep(engine, reread)
+        options = uvicorn.Config(
+            application(engine, upkeep, self._token),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+            ssl_certfile=self._tls[0],
+            ssl_keyfile=self._tls[1],
+        )
+        stop = Event()
+        feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
+        for thread in (upkeep, *feeders):
+            thread.start()
+        try:
+            uvloop.run(self._serve(_Server(options), upkeep))
+        finally:
+            stop.set()
+            for thread in feeders:
+                thread.join()
+            upkeep.stop()
+
+    async def _serve(self, server: uvicorn.Server, upkeep: Upkeep) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, upkeep.reload)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, server.handle_exit, number, None)
+        log.info("listening on %s", self.url)
+        await server.serve([self._socket])
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again on its way out, before the last checkpoint."""
+        yield
+
+
+def _listen(config: Config) -> socket.socket:
+    host, port = config.address
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0].lower()
+        raise StreamevalError(
+            f"cannot listen on {config.listen}: {cause}; choose another with --listen"
+        ) from None
+
+
+def _tls_files(config: Config) -> tuple[str, str] | tuple[None, None]:
+    if not config.tls:
+        return None, None
+    cert, key = str(config.tls.cert), str(config.tls.key)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise StreamevalError(
+            f"tls: {cert} and {key} are not a PEM certificate and its key: {error.strerror}"
+        ) from None
+    return cert, key

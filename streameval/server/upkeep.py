@@ -1,0 +1,96 @@
+"""The thread that evaluates, checkpoints, expires ids and reloads the configuration."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from threading import Event, Lock, Thread
+
+import msgspec
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
+
+from streameval.config import Config
+from streameval.errors import StoreUnavailable, StreamevalError
+from streameval.monitor.engine import Engine
+from streameval.views import prometheus
+
+log = logging.getLogger(__name__)
+
+_NEEDS_RESTART = ("listen", "tls", "allow_anonymous", "state_dir", "sources")
+
+
+class Upkeep(Thread, Collector):
+    def __init__(self, engine: Engine, reread: Callable[[], Config]) -> None:
+        super().__init__(name="upkeep", daemon=True)
+        self._engine, self._reread = engine, reread
+        self._wake, self._evaluating = Event(), Lock()
+        self._stopping = self._reload_wanted = False
+        self._reload_succeeded = self._writable = True
+        self.evaluate()
+
+    def evaluate(self) -> None:
+        """The page is written here, so that a scrape only copies bytes."""
+        with self._evaluating:
+            self.report, self.status = self._engine.report(), self._engine.status()
+            self.exposition = generate_latest(self)
+        if self._writable != self.status.writable:
+            self._writable = self.status.writable
+            if self._writable:
+                log.info("the state can be written again")
+            else:
+                log.error("the state cannot be written, so events get 503: is the disk full?")
+
+    def collect(self) -> Iterator[Metric]:
+        rows = [*prometheus.rows(self.report, self.status)]
+        rows.append(("config_reload_success", {}, self._reload_succeeded))
+        return (family for family in prometheus.families(rows) if family.samples)
+
+    def reload(self) -> None:
+        self._reload_wanted = True
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+        self.join()
+
+    def run(self) -> None:
+        evaluated = time.monotonic()
+        while not self._stopping:
+            self._wake.clear()
+            period = self._engine.config.evaluate_every.total_seconds()
+            backlog = self._attempt(self._engine.expire)
+            if self._reload_wanted or time.monotonic() >= evaluated + period:
+                evaluated = time.monotonic()
+                if self._reload_wanted:
+                    self._reload()
+                self._attempt(self.evaluate)
+            if self._engine.checkpoint_due:
+                self._attempt(self._engine.checkpoint)
+            # Even with a backlog, pause: Python's locks would let this thread starve commits.
+            idle = min(evaluated + period - time.monotonic(), 1)
+            self._wake.wait(0.005 if backlog else max(idle, 0.005))
+
+    def _attempt(self, work: Callable[[], bool | None]) -> bool | None:
+        try:
+            return work()
+        except StoreUnavailable as error:
+            if self._writable:
+                log.error("%s", error)
+            return None
+
+    def _reload(self) -> None:
+        self._reload_wanted = False
+        try:
+            old, new = self._engine.config, self._reread()
+            kept = {key: getattr(old, key) for key in _NEEDS_RESTART}
+            self._engine.configure(msgspec.structs.replace(new, **kept))
+        except StreamevalError as error:
+            self._reload_succeeded = False
+            log.error("the configuration was not reloaded, and the old one stays: %s", error)
+            return
+        self._reload_succeeded = True
+        log.info("the configuration was reloaded")
+        for key, value in kept.items():
+            if getattr(new, key) != value:
+                log.warning("%s has changed, which takes effect only after a restart", key)

@@ -1,0 +1,1 @@
+"""Feeds that the monitor pulls from, each in a thread of its own."""

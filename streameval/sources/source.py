@@ -1,0 +1,11 @@
+"""What the run loop needs of a source."""
+
+from threading import Event
+from typing import Protocol
+
+from streameval.monitor.engine import Engine
+
+
+class Source(Protocol):
+    def run(self, engine: Engine, stop: Event) -> None:
+        """Submit events until `stop` is set."""

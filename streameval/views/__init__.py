@@ -1,0 +1,1 @@
+"""A Report as Prometheus families, terminal tables, figures and HTML."""

@@ -1,0 +1,122 @@
+"""A Report and a Status as Prometheus families. An undefined value has no series."""
+
+from collections.abc import Iterable, Iterator
+
+from prometheus_client import Metric
+from prometheus_client.samples import Sample
+
+from streameval.events.values import REASONS
+from streameval.report import Feed, Report, Result, Status
+from streameval.stats.metrics import KS_BANDS, METRICS
+
+Row = tuple[str, dict[str, str], float]  # a family without its prefix, the labels, the value
+
+_LEVELS = {None: 0, "warning": 1, "critical": 2}
+_PER_SEGMENT = ("roc_auc", "ks", "precision", "recall", "psi")
+
+_HELP = {
+    **{name: metric.help for name, metric in METRICS.items()},
+    **{
+        f"{name}_{end}": f"The {end} end of the 95% sampling interval of streameval_{name}."
+        for name, metric in METRICS.items()
+        if metric.interval
+        for end in ("lower", "upper")
+    },
+    "binning_error": "The most that binning can have moved the metric.",
+    "confusion": "The summed weight in each cell of the confusion matrix.",
+    "window_events": "The events in the window, by label.",
+    "ks_band": "1 for the band that KS is in, and 0 for the others.",
+    "alert": "0 quiet, 1 warning, 2 critical.",
+    "alert_evaluable": "0 while there is too little data for a verdict.",
+    "alert_limit": "The acceptable range of the metric.",
+    "events_total": "Events accepted, not counting duplicates.",
+    "events_rejected_total": "Events rejected, by reason.",
+    "join_waiting": "Ids that have a prediction and no label, or a label and no prediction.",
+    "join_total": "What became of the events with ids.",
+    "last_event_timestamp_seconds": "When the latest event was accepted.",
+    "last_label_timestamp_seconds": "When the latest label was accepted.",
+    "last_change_point_timestamp_seconds": "The start of the latest day on which AUC fell.",
+    "last_evaluation_timestamp_seconds": "When these values were computed.",
+    "store_writable": "0 if the latest write to the state failed.",
+    "config_reload_success": "0 if the latest reload was refused, so the file is not in force.",
+}
+_HELP |= {
+    f"segment_{name}": f"Within one segment. {_HELP[name]}"
+    for name in (*_PER_SEGMENT, "window_events", "alert")
+}
+NAMES = tuple(f"streameval_{name}" for name in _HELP)
+
+
+def families(rows: Iterable[Row]) -> list[Metric]:
+    """One family for every name, empty or not."""
+    found = {}
+    for name, text in _HELP.items():
+        kind = "counter" if name.endswith("_total") else "gauge"
+        found[name] = Metric(f"streameval_{name}".removesuffix("_total"), text, kind)
+    for name, labels, value in rows:
+        found[name].samples.append(Sample(f"streameval_{name}", labels, value))
+    return list(found.values())
+
+
+def rows(report: Report, status: Status) -> Iterator[Row]:
+    for result in report.results:
+        labels = {"model": result.model, "window": result.window}
+        if segment := result.segment:
+            labels |= {"segment": segment.field, "value": segment.value}
+            yield from _shared_rows(result, "segment_", _PER_SEGMENT, labels)
+        else:
+            yield from _shared_rows(result, "", METRICS, labels)
+            yield from _model_rows(result, labels)
+    for feed in status.feeds:
+        yield from _feed_rows(feed)
+    for reason in REASONS:
+        yield "events_rejected_total", {"reason": reason}, report.rejected.get(reason, 0)
+    yield "last_evaluation_timestamp_seconds", {}, status.time.timestamp()
+    yield "store_writable", {}, status.writable
+
+
+def _shared_rows(
+    result: Result, prefix: str, metrics: Iterable[str], labels: dict[str, str]
+) -> Iterator[Row]:
+    for name in metrics:
+        if (value := result.metrics[name]) is not None:
+            yield prefix + name, labels, value
+    yield f"{prefix}window_events", {**labels, "label": "positive"}, result.positives
+    yield f"{prefix}window_events", {**labels, "label": "negative"}, result.negatives
+    yield f"{prefix}window_events", {**labels, "label": "unlabelled"}, result.unlabelled
+    firing = {(alert.metric, alert.side): alert.severity for alert in result.alerts}
+    for check in result.checks:
+        for side, _ in check.limits:
+            level = _LEVELS[firing.get((check.metric, side))]
+            yield f"{prefix}alert", {**labels, "metric": check.metric, "side": side}, level
+
+
+def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
+    for name, (lower, upper) in result.intervals.items():
+        yield f"{name}_lower", labels, lower
+        yield f"{name}_upper", labels, upper
+    for name, (low, high) in result.bounds.items():
+        value = result.metrics[name] or 0
+        yield "binning_error", {**labels, "metric": name}, max(value - low, high - value)
+    if result.confusion:
+        for cell in ("tp", "fp", "fn", "tn"):
+            yield "confusion", {**labels, "cell": cell}, getattr(result.confusion, cell)
+    if result.ks_band:
+        for band in KS_BANDS:
+            yield "ks_band", {**labels, "band": band}, band == result.ks_band
+    for check in result.checks:
+        yield "alert_evaluable", {**labels, "metric": check.metric}, check.evaluable
+        for side, limit in check.limits:
+            yield "alert_limit", {**labels, "metric": check.metric, "side": side}, limit
+
+
+def _feed_rows(feed: Feed) -> Iterator[Row]:
+    labels = {"model": feed.model}
+    yield "events_total", labels, feed.events
+    for side, count in feed.waiting.items():
+        yield "join_waiting", {**labels, "side": side}, count
+    for outcome, count in feed.join.items():
+        yield "join_total", {**labels, "outcome": outcome}, count
+    for name in ("last_event", "last_label", "last_change_point"):
+        if time := getattr(feed, name):
+            yield f"{name}_timestamp_seconds", labels, time.timestamp()

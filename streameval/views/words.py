@@ -1,0 +1,99 @@
+"""Numbers, names and alerts as people read them, alike in the terminal and on the page."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from streameval.report import Alert, Result
+from streameval.stats.metrics import METRICS
+
+NA = "n/a"
+
+
+def decimal(value: float | None, places: int = 4) -> str:
+    """Small values keep two significant digits, so that they are not taken for zero."""
+    if value is None:
+        return NA
+    return f"{value:#.2g}" if 1e-12 < abs(value) < 10 ** (1 - places) else f"{value:z.{places}f}"
+
+
+def percent(share: float | None) -> str:
+    return NA if share is None else decimal(100 * share, 2 if 0 < share < 0.01 else 1) + "%"
+
+
+def amount(weight: float) -> str:
+    return f"{weight:,.0f}" if weight == int(weight) else f"{weight:,.2f}"
+
+
+def cutoff(score: float | None) -> str:
+    """In full: a rounded cut-off would not give the counts that stand beside it."""
+    return NA if score is None else repr(float(score)).removesuffix(".0")
+
+
+def metric_value(result: Result, name: str, places: int = 4) -> str:
+    value = result.metrics[name]
+    return cutoff(value) if name == "ks_threshold" else decimal(value, places)
+
+
+def span(ends: tuple[float, float] | None, places: int = 3) -> str:
+    return f"{ends[0]:.{places}f} to {ends[1]:.{places}f}" if ends else ""
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
+
+
+def coverage(result: Result) -> str:
+    return f"{moment(result.start)} to {moment(result.end)}" if result.start and result.end else ""
+
+
+def place(result: Result) -> str:
+    return f"{result.window}, {result.segment}" if result.segment else result.window
+
+
+def alert_sentence(result: Result, alert: Alert) -> str:
+    check = next(each for each in result.checks if each.metric == alert.metric)
+    title, value = METRICS[alert.metric].title, result.metrics[alert.metric]
+    limit = dict(check.limits).get(alert.side, 0.0)
+    direction = "below" if alert.side == "low" else "above"
+    since = f" since {moment(check.since)}" if check.since else ""
+    if not check.evaluable or value is None:
+        return f"{title} went {direction} {limit:.4g}; held{since}, with too little data to judge."
+    outside = value < limit if alert.side == "low" else value > limit
+    state = f"{direction} {limit:.4g}" if outside else f"not yet clear of {limit:.4g}"
+    basis = (
+        f"{result.positives:,} positives and {result.negatives:,} negatives"
+        if METRICS[alert.metric].needs_labels
+        else f"{result.positives + result.negatives + result.unlabelled:,} predictions"
+    )
+    return f"{title} is {decimal(value, 3)}, {state}{since}, on {basis}."
+
+
+def first_check(result: Result, alert: Alert) -> str:
+    """What to look at first."""
+    if not METRICS[alert.metric].needs_labels:
+        return "See which score bins moved, then which inputs or traffic changed."
+    if any(hint.code == "reversed" for hint in result.hints):
+        return "Check the direction of the score and which label is positive."
+    if alert.side == "high" and alert.metric in ("ks", "roc_auc", "gini"):
+        return "Look for a feature that leaks the label, or a change in which labels arrive."
+    return "Check the label feed and recent releases, then see whether one segment carries it."
+
+
+def verdict(result: Result) -> str:
+    """`critical`, `warning`, `ok`, `no verdict`, or nothing where no alert is configured."""
+    if result.alerts:
+        return min(alert.severity for alert in result.alerts)
+    if not result.checks:
+        return ""
+    return "ok" if all(check.evaluable for check in result.checks) else "no verdict"
+
+
+def worst_first(results: Iterable[Result]) -> list[Result]:
+    """By alert, then by KS. Those with too few events to judge come last."""
+
+    def order(result: Result) -> tuple[object, ...]:
+        ks = result.metrics["ks"]
+        level = {"critical": 0, "warning": 1}.get(verdict(result), 2)
+        return level, ks is None, any(hint.code == "too_few" for hint in result.hints), ks or 0
+
+    return sorted(results, key=order)

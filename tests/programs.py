@@ -1,0 +1,105 @@
+"""Real processes for tests: streameval itself, and the programs that it works with."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+
+ROOT = Path(__file__).parent.parent
+STREAMEVAL = [sys.executable, "-m", "streameval"]
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    """The first true value of a condition that another process will bring about."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s: {condition}"
+        time.sleep(0.03)
+    return value
+
+
+def environment(extra=None):
+    own = {key: value for key, value in os.environ.items() if not key.startswith("STREAMEVAL_")}
+    return own | (extra or {})
+
+
+def run(*arguments, cwd=None, stdin=None, env=None):
+    return subprocess.run(
+        [*STREAMEVAL, *map(str, arguments)],
+        cwd=cwd,
+        input=stdin,
+        env=environment(env),
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+
+
+class Server:
+    """`streameval serve` in a folder of its own. It keeps its port and state across restarts."""
+
+    def __init__(self, folder, config="", env=None, command=("serve",)):
+        self.folder, self.env, self.command = folder, env, command
+        self.config, self._log = folder / "config.yaml", folder / "server.log"
+        folder.mkdir(parents=True, exist_ok=True)
+        self.config.write_text(config)
+        self._log.touch()
+        self.port = free_port()
+        self.process = self.url = self.http = None
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def start(self):
+        before = len(self.log)
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*STREAMEVAL, *self.command, "--listen", f"127.0.0.1:{self.port}"],
+                cwd=self.folder,
+                env=environment(self.env),
+                stdout=log,
+                stderr=log,
+            )
+
+        def listening():
+            assert self.process.poll() is None, self.log
+            return re.search(r"listening on (\S+)", self.log[before:])
+
+        self.url = wait_for(listening)[1]
+        self.http = httpx.Client(base_url=self.url, timeout=60, verify=False)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        """The exit status."""
+        if self.http:
+            self.http.close()
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def post(self, content, **query):
+        return self.http.post("/api/v1/events", content=content, params=query)
+
+    def report(self, **query):
+        return self.http.get("/api/v1/report", params=query).raise_for_status().json()
+
+    def metrics(self):
+        return self.http.get("/metrics").raise_for_status().text
