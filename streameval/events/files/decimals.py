@@ -12,7 +12,7 @@ _GAPS = " '\u00a0\u202f\u2019"
 _LEAD = "[1-9][0-9]{0,2}"
 
 
-def _either_way(mark: str) -> str:
+def either_way(mark: str) -> str:
     """1,234 may be above a thousand or below two."""
     return rf"^[+-]?{_LEAD}[{mark}][0-9]{{3}}$"
 
@@ -26,12 +26,11 @@ def _written_with(mark: str) -> str:
 class Decimals:
     """The decimal marks that one file has shown.
 
-    `usual` is the mark to assume when the numbers do not tell. In a `typed` file the points come
-    from true numbers, so they never mean thousands.
+    `usual` is the mark to assume when the numbers do not tell.
     """
 
-    def __init__(self, usual: str = ".", typed: bool = False) -> None:
-        self._usual, self._typed = usual, typed
+    def __init__(self, usual: str = ".") -> None:
+        self._usual = usual
         self._seen: set[str] = set()
 
     @property
@@ -51,17 +50,15 @@ class Decimals:
         return {name: self._respell(name, texts, lines) for name, texts in (plain | odd).items()}
 
     def _learn(self, mark: str, columns: Iterable[pl.Series]) -> None:
-        for texts in () if self._typed and mark == "." else columns:
+        for texts in columns:
             if mark not in self._seen:
                 marked = texts.filter(texts.str.contains(mark, literal=True))
                 fitting = marked.filter(marked.str.contains(_written_with(mark)))
-                if not fitting.str.contains(_either_way(mark)).all():
+                if not fitting.str.contains(either_way(mark)).all():
                     self._seen.add(mark)
 
     def _meaning(self, mark: str) -> str | None:
         """The decimal mark under which to read a number that could go either way."""
-        if self._typed and mark == ".":
-            return mark
         if len(self._seen) == 1:
             return next(iter(self._seen))
         return mark if mark == self._usual else None
@@ -69,7 +66,7 @@ class Decimals:
     def _respell(self, name: str, texts: pl.Series, lines: Ints) -> pl.Series:
         fits = {mark: texts.str.contains(_written_with(mark)) for mark in _OTHER}
         for mark in _OTHER:
-            doubtful = texts.str.contains(_either_way(mark))
+            doubtful = texts.str.contains(either_way(mark))
             if meaning := self._meaning(mark):
                 fits[_OTHER[meaning]] &= ~doubtful
             elif doubtful.any():
@@ -77,7 +74,7 @@ class Decimals:
                 plain = texts[row].replace(mark, "")
                 raise StreamevalError(
                     f"line {lines[row]}: {shown(name)} is {shown(texts[row])}, which may have "
-                    f"decimals or thousands: write it as {texts[row]}0 or as {plain}"
+                    f"decimals or thousands: write all such numbers like {texts[row]}0 or {plain}"
                 )
         for mark, rows in fits.items():
             if rows.any():

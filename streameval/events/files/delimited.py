@@ -15,6 +15,7 @@ from streameval.events.files.dialect import Dialect, Record
 from streameval.events.files.reading import Findings, Reading
 from streameval.events.files.sheet import (
     HEADER_ROWS,
+    NUMBER,
     TOTALS,
     Sheet,
     best_header,
@@ -27,7 +28,7 @@ _SMALL = 8 << 10  # below this, Python is done before polars has started
 _PREVIEW = 256 << 10
 _SEP_LINE = re.compile(r'"?sep=([,;\t|: ])"?[,;\t]*\n', re.IGNORECASE)
 _R_HEADER = re.compile(r'^"[^"\n]*"( "[^"\n]*")+$', re.MULTILINE)
-_ENDS_IN_TOTALS = re.compile(rf'^[ ",;\t|]*{TOTALS}[ "]*[,;\t|].*[\s,;|]*\Z', re.I | re.MULTILINE)
+_ENDS_IN_TOTALS = re.compile(rf'^[ ",;\t|]*{TOTALS}[ "]*[,;\t|].*+[\s,;|]*+\Z', re.I | re.MULTILINE)
 _BROKEN_QUOTE = "a quote is not closed where its cell ends: close it, and double any quote inside"
 
 
@@ -36,7 +37,7 @@ class Header(NamedTuple):
     names: list[str]
     record: Record
     above: int  # lines with something on them
-    certain: bool  # whether more lines could change the answer no longer
+    certain: bool  # whether it is safe to go on without seeing more lines
 
 
 def read_delimited(blocks: Iterator[str], reading: Reading, findings: Findings) -> Iterator[Table]:
@@ -138,11 +139,14 @@ class CsvParser:
             self._floats = set()
         return None
 
+    def _is_row(self, line: str) -> bool:
+        cells = line.split(self._dialect.delimiter)
+        return len(cells) == self._width and any(NUMBER.fullmatch(c.strip(' "')) for c in cells)
+
     def _irregular(self, text: str, last: bool) -> Table:
         rows, lines, malformed, end, width = [], [], [], 0, self._width
-        for line, cells, end, self.line in self._dialect.records(  # noqa: B007, B020
-            text, self.line, wait=0 if last else MAX_LINE
-        ):
+        for record in self._dialect.records(text, self.line, 0 if last else MAX_LINE, self._is_row):
+            line, cells, end, self.line = record
             if cells is None:
                 malformed.append((line, _BROKEN_QUOTE))
             elif len(cells) > width and "".join(cells[width:]).strip():

@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -46,7 +47,7 @@ class TableFile:
 
 @contextmanager
 def open_file(path: Path | str, reading: Reading) -> Iterator[TableFile]:
-    """ "-" is standard input. Every error starts with the file's name."""
+    """The path "-" is standard input. Every error starts with the file's name."""
     source = None if str(path) == "-" else Path(path)
     name = "standard input" if source is None else str(path)
     name, findings = name if name.isprintable() else repr(name), Findings()
@@ -72,12 +73,23 @@ def _read_file(
             status = os.fstat(file.fileno())
             findings.size = status.st_size if stat.S_ISREG(status.st_mode) else None
             on_disk = path.absolute() if path and findings.size else None
-            yield from _read(streams.chunks(file, findings), on_disk, reading, findings)
+            tables = _read(streams.chunks(file, findings), on_disk, reading, findings)
+            # A thread that waits on a pipe could not be stopped.
+            yield from _ahead(tables) if findings.size else tables
     except OSError as error:
         problem = (error.strerror or "it cannot be read").lower()
         raise StreamevalError(f"{name}: {problem}: give a file that can be read") from None
     except StreamevalError as error:
         raise StreamevalError(f"{name}: {error}") from None
+
+
+def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
+    """Reads the next block while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, tables, None)
+        while table := coming.result():
+            coming = pool.submit(next, tables, None)
+            yield table
 
 
 def _read(

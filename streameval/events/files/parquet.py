@@ -17,7 +17,7 @@ _BLOCK_CELLS = 1 << 21
 
 
 def read_parquet(path: Path, reading: Reading, findings: Findings) -> Iterator[Table]:
-    cleaner = Cleaner(reading, Decimals(typed=True))
+    cleaner = Cleaner(reading, Decimals())
     try:
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         leaves = dict(_leaves(scan.collect_schema()))

@@ -1,5 +1,6 @@
 """What to read from a file, and which of its columns that is."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -99,5 +100,6 @@ class Findings:
 
 
 def folded(name: str) -> str:
-    """One spelling for a header in any letter case, spacing and Unicode normal form."""
-    return " ".join(unicodedata.normalize("NFC", name).strip("\ufeff").casefold().split())
+    """One spelling for a header in any letter case: "Sample Weight" is sample_weight."""
+    name = unicodedata.normalize("NFC", name).strip("\ufeff").casefold()
+    return re.sub(r"\s+", "_", name.strip())

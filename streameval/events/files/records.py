@@ -20,7 +20,7 @@ from streameval.events.table import Table, from_mappings
 
 _FAILURES = (ValueError, RecursionError)
 _SPREAD = re.compile(r"\s*(\[\s*[{\]]|\{[ \t]*\n)")
-_LINES = re.compile(r'\s*(\{|.*\n\s*\{\s*")')  # a log may start in the middle of a line
+_LINES = re.compile(r'\s*+(\{|.*+\s*+\{\s*")')  # a log may start in the middle of a line
 _BETWEEN = re.compile(r"[\s,]*")
 _UNNAMEABLE = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')  # msgspec has no such field names
 _MAX_KEYS = 1000

@@ -17,7 +17,7 @@ from streameval.stats.arrays import Ints, Mask
 HEADER_ROWS = 200  # how far down the header may be
 _TOTALS = r"(?:(?:grand |sub-? ?)?total(?:s|e|es)?|sum(?:me)?|gesamt(?:summe)?|totaal)"
 TOTALS = rf"{_TOTALS}(?: *[:(].*| [a-z ]*:)?"
-_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
 _NOTES_OF_A_KIND = 3
 
 Rank = tuple[int, ...]
@@ -28,7 +28,7 @@ def best_header(rows: Sequence[Sequence[str]], reading: Reading) -> tuple[Rank, 
     required, wanted = set(map(folded, reading.required)), set(map(folded, reading.roles))
     main = set(map(folded, [reading.fields.score, reading.fields.label]))
     width = median_low(map(len, rows[len(rows) // 2 :]))
-    numeric = [any(map(_NUMBER.fullmatch, row)) for row in rows]
+    numeric = [any(map(NUMBER.fullmatch, row)) for row in rows]
 
     def rank(place: int) -> Rank:
         names = set(map(folded, filter(None, rows[place])))

@@ -18,7 +18,7 @@ _PATIENCE = 0.1  # seconds that what has come down a pipe waits for more
 
 
 def chunks(file: io.FileIO, findings: Findings) -> Iterator[bytes]:
-    """Full blocks from a disk; from a pipe, what has arrived."""
+    """Full blocks from a disk. From a pipe, what has arrived, then an empty piece for a pause."""
     while piece := file.read(BLOCK):
         pieces, size, deadline = [piece], len(piece), time.monotonic() + _PATIENCE
         while piece and size < BLOCK and (left := deadline - time.monotonic()) > 0:
@@ -29,6 +29,8 @@ def chunks(file: io.FileIO, findings: Findings) -> Iterator[bytes]:
         yield b"".join(pieces)
         if not piece:  # a terminal says only once that it has ended
             return
+        if size < BLOCK:
+            yield b""
 
 
 def peek(
@@ -46,12 +48,14 @@ def gunzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     member = zlib.decompressobj(31)
     try:
         for piece in pieces:
+            if not piece:
+                yield piece
             while piece := piece.lstrip(b"\0") if member.eof else piece:
                 if member.eof:
                     member = zlib.decompressobj(31)
-                yield member.decompress(piece, BLOCK)
+                yield from filter(None, [member.decompress(piece, BLOCK)])
                 piece = member.unused_data if member.eof else member.unconsumed_tail
-        yield member.flush()
+        yield from filter(None, [member.flush()])
     except zlib.error:
         raise StreamevalError("the gzip data is damaged: copy or compress it again") from None
     if not member.eof:
@@ -69,29 +73,33 @@ def decoded(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
     mend = "name its encoding with --encoding, such as cp1252 or utf-16"
     started = False
-    for piece in chain(filter(None, pieces), [b""]):
+    for piece in chain(pieces, [None]):
         try:
-            text = decoder.decode(piece, final=not piece)
+            text = decoder.decode(piece or b"", final=piece is None)
         except UnicodeError:
             raise StreamevalError(f"this is not {encoding} text: if it is text, {mend}") from None
         if text and not started:
             text, started = text.removeprefix("\ufeff"), True
             if "\0" in text[:1024].partition("\n")[0]:
                 raise StreamevalError(f"this is binary data, not a table: if it is text, {mend}")
-        yield text
+        if text or piece == b"":
+            yield text
 
 
 def whole_lines(texts: Iterable[str]) -> Iterator[str]:
-    rest = ""
+    """A block waits for a pause or the next, so that a last line with no end stays with it."""
+    block = rest = ""
     for text in texts:
         end = text.rfind("\n") + 1
         if len(rest) + (text.find("\n") if end else len(text)) > MAX_LINE:
             raise StreamevalError(
                 f"a line is over {MAX_LINE >> 20} MiB long: give one row on each line"
             )
+        if block and (end or not text):
+            yield block
+            block = ""
         if end:
-            yield rest + text[:end]
-            rest = ""
+            block, rest = rest + text[:end], ""
         rest += text[end:]
-    if rest:
-        yield rest + "\n"
+    if block or rest:
+        yield block + rest + "\n" * bool(rest)
