@@ -1,7 +1,8 @@
 """The statistics on their own, for one stream of labelled scores."""
 
 import zlib
-from math import inf, isfinite
+from math import isfinite
+from struct import Struct
 from typing import Any, Self
 
 import msgspec
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
 from streameval.report import Result
-from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, Floats, Labels
+from streameval.stats.arguments import BETA, SCORE, WEIGHT, label, labels
+from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Labels
 from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import MAX_BINS, MIN_BINS
-from streameval.stats.labels import DEFAULT_LABELS, label_text
+from streameval.stats.labels import DEFAULT_LABELS
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.stored import StoredSummary
@@ -21,7 +23,9 @@ from streameval.stats.summary import Summary
 
 _BUFFER = 32768
 _BLOCK = 1 << 16  # a block of events that stays in the processor's cache
+_UNIT = 1.0  # the default weight, which needs no check
 _MAGIC, _VERSION = b"streameval", 1
+_BYTES = bytes, bytearray, memoryview
 
 
 class _Stored(msgspec.Struct):
@@ -52,32 +56,39 @@ class Evaluator:
         beta: float = 1.0,
     ) -> None:
         if threshold is not None:
-            threshold = float(_scores([threshold], "threshold")[0])
+            threshold = SCORE.one(threshold, "threshold")
         if not (isinstance(bins, int | np.integer) and MIN_BINS <= bins <= MAX_BINS):
             raise StreamevalError(f"bins is {shown(bins)}: give {MIN_BINS} to {MAX_BINS}")
-        if not 0 < beta <= 1e6:
-            raise StreamevalError(f"beta is {shown(beta)}: give a number above 0, up to 1e6")
+        if not isinstance(higher_is_positive, bool | np.bool_):
+            raise StreamevalError(
+                f"higher_is_positive is {shown(higher_is_positive)}: give True or False"
+            )
         self._scoring = Scoring(
-            threshold=threshold, higher_is_positive=bool(higher_is_positive), beta=float(beta)
+            threshold=threshold,
+            higher_is_positive=bool(higher_is_positive),
+            beta=BETA.one(beta, "beta"),
         )
         self._grid = self._scoring.grid(int(bins))
         self._summary = Summary.merged(self._grid, [])
-        self._negatives: list[float] = []
-        self._positives: list[float] = []
-        self._weighted: list[tuple[float, int, float]] = []
+        self._weighted: list[tuple[float, bool, float]] = []
+        # One look-up both checks a label in its usual spellings and finds its class's scores.
+        self._buffers: dict[object, list[Any]] = {NEGATIVE: [], POSITIVE: []}
+        for spelling, code in [(-1, NEGATIVE), *DEFAULT_LABELS.items()]:
+            self._buffers[spelling] = self._buffers[code]
 
-    def update(self, y_true: object, score: float, weight: float = 1.0) -> None:
+    def update(self, y_true: object, score: float, weight: float = _UNIT) -> None:
         """Add one event. It is checked at once, and binned later with its neighbours."""
-        buffer: list[Any]
-        if type(score) is not float or not isfinite(score):
-            score = _score(score)
-        if weight != 1.0:
-            buffer = self._weighted
-            buffer.append((score, _label(y_true), _weight(weight)))
-        else:
-            positive = y_true == 1 or (y_true != 0 and _label(y_true))
-            buffer = self._positives if positive else self._negatives
+        try:
+            buffer = self._buffers[y_true]
+        except (KeyError, TypeError):
+            buffer = self._buffers[label(y_true)]
+        if not (isinstance(score, float) and isfinite(score)):
+            score = SCORE.one(score, "score")
+        if weight is _UNIT or (weight := WEIGHT.one(weight, "weight")) == 1.0:
             buffer.append(score)
+        else:
+            self._weighted.append((score, buffer is self._buffers[POSITIVE], weight))
+            buffer = self._weighted
         if len(buffer) >= _BUFFER:
             self._flush()
 
@@ -85,18 +96,20 @@ class Evaluator:
         self, y_true: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None
     ) -> None:
         """Add events from lists, arrays or series of equal length."""
-        labels, values = _labels(y_true), _scores(scores, "scores")
-        amounts = None if weights is None else _weights(weights)
-        for name, column in (("y_true", labels), ("weights", amounts)):
+        codes, values = labels(y_true), SCORE.many(scores, "scores")
+        amounts = None if weights is None else WEIGHT.many(weights, "weights")
+        for name, column in (("y_true", codes), ("weights", amounts)):
             if column is not None and len(column) != len(values):
                 raise StreamevalError(
                     f"{name} has {len(column)} values and scores has {len(values)}: "
                     "give one of each for every event"
                 )
-        self._add(values, labels, amounts)
+        self._add(values, codes, amounts)
 
     def merge(self, other: "Evaluator") -> Self:
         """Add the events of another evaluator, which is left as it is."""
+        if not isinstance(other, Evaluator):
+            raise StreamevalError(f"cannot merge {shown(other)}: give an Evaluator")
         for name, mine, theirs in (
             ("bins", self._grid.bins, other._grid.bins),
             ("threshold", self._grid.threshold, other._grid.threshold),
@@ -106,7 +119,7 @@ class Evaluator:
                 raise StreamevalError(
                     f"cannot merge evaluators with {name} {mine} and {theirs}: give both the same"
                 )
-        self._summary = Summary.merged(self._grid, [self._summary, other._flush()])
+        self._summary = Summary.merged(self._grid, [self._flush(), other._flush()])
         return self
 
     def result(self, *, curves: bool = False) -> Result:
@@ -124,7 +137,7 @@ class Evaluator:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         head = len(_MAGIC)
-        if data[:head] != _MAGIC or len(data) == head:
+        if not isinstance(data, _BYTES) or data[:head] != _MAGIC or len(data) == head:
             raise StreamevalError("this is not a serialised evaluator: give what to_bytes returned")
         if data[head] > _VERSION:
             raise StreamevalError(
@@ -134,7 +147,9 @@ class Evaluator:
             stored = msgspec.msgpack.decode(zlib.decompress(data[head + 1 :]), type=_Stored)
             summary = stored.summary.summary()
         except (zlib.error, msgspec.DecodeError, ValueError) as error:
-            raise StreamevalError(f"the serialised evaluator is damaged: {error}") from None
+            raise StreamevalError(
+                f"the serialised evaluator is damaged ({error}): use another copy"
+            ) from None
         evaluator = cls(
             stored.threshold,
             higher_is_positive=stored.higher_is_positive,
@@ -147,85 +162,24 @@ class Evaluator:
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
         return type(self).from_bytes, (self.to_bytes(),)
 
-    def _add(self, scores: Floats, labels: Labels, weights: Floats | None) -> None:
+    def _add(self, scores: Floats, codes: Labels, weights: Floats | None) -> None:
         for start in range(0, len(scores), _BLOCK):
             rows = slice(start, start + _BLOCK)
             amounts = None if weights is None else weights[rows]
             shift = self._summary.histogram.shift
-            block = Summary.of(self._grid, scores[rows], labels[rows], amounts, shift=shift)
+            block = Summary.of(self._grid, scores[rows], codes[rows], amounts, shift=shift)
             self._summary = Summary.merged(self._grid, [self._summary, block])
 
     def _flush(self) -> Summary:
-        if self._negatives or self._positives:
-            sizes = len(self._negatives), len(self._positives)
-            scores = np.fromiter(self._negatives + self._positives, np.float64, sum(sizes))
-            self._add(scores, np.arange(2, dtype=np.int8).repeat(sizes), None)
-            self._negatives, self._positives = [], []
+        classes = self._buffers[NEGATIVE], self._buffers[POSITIVE]
+        if any(classes):
+            # Packing turns a list into an array at twice numpy's own speed.
+            scores = np.frombuffer(b"".join(Struct(f"{len(c)}d").pack(*c) for c in classes))
+            self._add(scores, np.arange(2, dtype=np.int8).repeat(list(map(len, classes))), None)
+            for buffer in classes:
+                buffer.clear()
         if self._weighted:
-            scores, labels, weights = np.array(self._weighted).T
-            self._add(scores, labels.astype(np.int8), weights)
-            self._weighted = []
+            scores, codes, weights = np.array(self._weighted).T
+            self._add(scores, codes.astype(np.int8), weights)
+            self._weighted.clear()
         return self._summary
-
-
-def _label(value: object) -> int:
-    if (label := DEFAULT_LABELS.get(label_text(value))) is None:
-        raise StreamevalError(
-            f"y_true is {shown(value)}: give 1, true or yes for positive, "
-            "and 0, -1, false or no for negative"
-        )
-    return label
-
-
-def _score(value: object) -> float:
-    if isinstance(value, float | np.floating) and isfinite(value):
-        return float(value)
-    return float(_scores([value], "score")[0])
-
-
-def _weight(value: object) -> float:
-    if isinstance(value, float | int) and MIN_WEIGHT <= value <= MAX_WEIGHT:
-        return float(value)
-    return float(_weights([value])[0])
-
-
-def _labels(y_true: ArrayLike) -> Labels:
-    values = _column(y_true, "y_true", None)
-    if values.dtype.kind in "biuf":
-        positive = values == 1
-        if np.count_nonzero(positive) == np.count_nonzero(values != 0):
-            return positive.view(np.int8)
-        if (positive | (values == 0) | (values == -1)).all():
-            return positive.view(np.int8)
-    return np.fromiter(map(_label, values.tolist()), np.int8, len(values))
-
-
-def _scores(values: Any, name: str) -> Floats:
-    return _within(_column(values, name, np.float64), -inf, inf, name, "finite numbers only")
-
-
-def _weights(values: Any) -> Floats:
-    weights = _column(values, "weights", np.float64)
-    rule = f"numbers above 0 ({MIN_WEIGHT} to {MAX_WEIGHT})"
-    low, high = np.nextafter([MIN_WEIGHT, MAX_WEIGHT], [0, inf])
-    return _within(weights, low, high, "weights", rule)
-
-
-def _within(values: Floats, low: float, high: float, name: str, rule: str) -> Floats:
-    if len(values) and not (values.min() > low and values.max() < high):
-        bad = int(((values > low) & (values < high)).argmin())
-        raise StreamevalError(f"{name} holds {values[bad]} at position {bad}: give {rule}")
-    return values
-
-
-def _column(values: Any, name: str, dtype: type | None) -> Any:
-    try:
-        column = np.asarray(values, dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise StreamevalError(f"{name} cannot be read: {error}") from None
-    if column.ndim != 1:
-        raise StreamevalError(
-            f"{name} has the shape {column.shape}: give one value for each event "
-            "(of predict_proba, the column [:, 1])"
-        )
-    return column

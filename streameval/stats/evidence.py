@@ -1,6 +1,6 @@
 """A Summary read under a model's settings: what the metrics are computed from."""
 
-from enum import Enum
+from enum import StrEnum
 from functools import cached_property
 
 from streameval.report import Confusion, DriftBin
@@ -12,7 +12,7 @@ from streameval.stats.scoring import Scoring
 from streameval.stats.summary import SQUARED_WEIGHTS, Summary
 
 
-class Need(Enum):
+class Need(StrEnum):
     """What a metric cannot do without. The value says why it is undefined otherwise."""
 
     REFERENCE = "no reference is set"
@@ -33,7 +33,8 @@ class Evidence:
         self.rows = summary.histogram
         counts: list[int] = self.rows.counts.sum(axis=1).astype(int).tolist()
         self.negatives, self.positives, self.unlabelled = counts
-        self.tn, self.fp, self.fn, self.tp = cells = list(map(float, summary.cells))
+        cells: list[float] = summary.cells.tolist()
+        self.tn, self.fp, self.fn, self.tp = cells
         self.total = sum(cells)
         in_unit_range = self.rows.holds_probabilities
         met = {

@@ -46,6 +46,9 @@ class Histogram:
         """
         if not len(scores):
             return EMPTY
+        if shift == EXACT and len(scores) > 4 * bins:
+            # A part never needs a larger shift than the whole, and a short sort spares a long one.
+            shift, _, _ = _place(scores[: 2 * bins], shift, bins, "quicksort")
         shift, rows, size = _place(scores, shift, bins, "quicksort")
         low, high = _edges(rows, size, scores, scores)
         rows += labels * np.int64(size)
@@ -132,7 +135,7 @@ def _fit(ascending_keys: Ints, shift: int, bins: int) -> tuple[int, Mask]:
     np.bitwise_xor(ascending_keys[1:], ascending_keys[:-1], out=difference.view(np.int64)[1:])
 
     def fits(candidate: int) -> bool:
-        return np.count_nonzero(difference >= 1 << candidate) < bins
+        return int(np.count_nonzero(difference >= 1 << candidate)) < bins
 
     if not fits(shift):
         shift = bisect_left(range(64), True, lo=shift + 1, key=fits)

@@ -1,4 +1,4 @@
-"""The table of metrics. The gauges, the JSON, the terminal table and alert checks follow from it."""
+"""The table of metrics, from which gauges, JSON, the terminal table and alert checks follow."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
 
 def _mcc(e: Evidence) -> float | None:
     margins = (e.tp + e.fp) * (e.tp + e.fn) * (e.tn + e.fp) * (e.tn + e.fn)
-    return ratio(e.tp * e.tn - e.fp * e.fn, sqrt(margins))
+    return max(-1.0, min((e.tp * e.tn - e.fp * e.fn) / sqrt(margins), 1.0)) if margins else None
 
 
 def _roc_auc_interval(e: Evidence, value: float) -> Range | None:

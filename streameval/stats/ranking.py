@@ -76,9 +76,10 @@ class Ranking:
         return max(float(self.tp[row] - (flagged[row] - self.p) * rate) / self.p, 0.0)
 
     @cached_property
-    def _hidden(self) -> Mask:
+    def _hidden(self) -> Ints:
         """The rows that hide the order of positives and negatives. A true tie hides none."""
-        return (self.low != self.high) & (self.positives > 0) & (self.negatives > 0)
+        hides: Mask = (self.low != self.high) & (self.positives > 0) & (self.negatives > 0)
+        return hides.nonzero()[0]
 
     @property
     def roc_auc_bounds(self) -> Range:
@@ -91,7 +92,7 @@ class Ranking:
         return self._padded(self.ks, float(positives_first.max(initial=self.ks)))
 
     def _padded(self, low: float, high: float) -> Range:
-        pad = 10 * ROUNDING if self._hidden.any() else 0.0
+        pad = 10 * ROUNDING if len(self._hidden) else 0.0
         return max(low - pad, 0.0), min(high + pad, 1.0)
 
 

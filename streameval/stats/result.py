@@ -1,9 +1,11 @@
 """From evidence to a Result."""
 
+from functools import cache
+
 from streameval.report import Range, Result
 from streameval.stats.advice import advice
 from streameval.stats.curves import curves
-from streameval.stats.evidence import Evidence
+from streameval.stats.evidence import Evidence, Need
 from streameval.stats.metrics import METRICS, ks_band
 
 
@@ -12,9 +14,10 @@ def measure(evidence: Evidence, *, with_curves: bool = False) -> Result:
     bounds: dict[str, Range] = {}
     intervals: dict[str, Range] = {}
     undefined: dict[str, str] = {}
+    ruled_out = _ruled_out(*evidence.unmet)
     for name, metric in METRICS.items():
-        if unmet := [need for need in evidence.unmet if need in metric.needs]:
-            undefined[name] = unmet[0].value
+        if name in ruled_out:
+            undefined[name] = ruled_out[name]
         elif (value := metric.value(evidence)) is None:
             undefined[name] = metric.none_means
         else:
@@ -36,3 +39,14 @@ def measure(evidence: Evidence, *, with_curves: bool = False) -> Result:
         undefined=undefined,
         curves=curves(evidence) if with_curves else None,
     )
+
+
+@cache
+def _ruled_out(*unmet: Need) -> dict[str, str]:
+    """The metrics that lack something, each with the first of its unmet needs."""
+    return {
+        name: need.value
+        for need in reversed(unmet)
+        for name, metric in METRICS.items()
+        if need in metric.needs
+    }

@@ -3,10 +3,11 @@
 import msgspec
 import numpy as np
 
-from streameval.stats.histogram import Histogram
+from streameval.stats.histogram import EXACT, Histogram
 from streameval.stats.summary import SUMS, Summary
 
 _FLOAT = np.dtype("<f8")
+_LINES = 5, 8  # two of edges and three of counts, then perhaps three of weights
 
 
 class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
@@ -27,6 +28,9 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
         )
 
     def summary(self) -> Summary:
+        """Raises ValueError if the parts do not fit together."""
+        if self.lines not in _LINES or not EXACT <= self.shift < 64:
+            raise ValueError("its histogram has an unknown layout")
         rows = np.frombuffer(self.rows, _FLOAT).reshape(self.lines, -1)
         sums = np.frombuffer(self.sums, _FLOAT).reshape(SUMS)
         histogram = Histogram(rows[0], rows[1], rows[2:], self.shift)

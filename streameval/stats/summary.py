@@ -77,7 +77,15 @@ class Summary:
     @property
     def cells(self) -> Floats:
         """The weights of tn, fp, fn and tp."""
-        return settled(self.sums[CELL_COUNTS], self.sums[CELL_WEIGHTS])
+        counts, weights = self.sums[CELL_COUNTS], self.sums[CELL_WEIGHTS]
+        if not self.exact:
+            # A label that leaves a straddling row may be taken from the wrong cell of its class.
+            # A cell that this empties or overdraws hands its balance to the other.
+            other = [1, 0, 3, 2]
+            total = weights + weights[other]
+            weights = np.where(counts[other] > 0, np.minimum(weights, total), total)
+            counts = np.minimum(counts, counts + counts[other])
+        return settled(counts, weights)
 
     def _at_threshold(self, grid: Grid) -> "Summary":
         """The same events with their cells read from the histogram, if the threshold differs."""
