@@ -1,0 +1,223 @@
+import copy
+import doctest
+import pickle
+import subprocess
+import sys
+import tracemalloc
+import zlib
+from math import inf, nan
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+import pytest
+
+from streameval import Evaluator, StreamevalError
+from streameval.stats import evaluator as module
+from tests.stats.samples import evaluated, sample, weights
+
+FORMAT_1 = (Path(__file__).parents[1] / "fixtures" / "evaluator-v1.bin").read_bytes()
+HEADER = len(b"streameval") + 1
+
+
+def filled():
+    """What the fixture of format 1 holds: weights, shared rows and no default setting."""
+    evaluator = Evaluator(0.25, higher_is_positive=False, bins=16, beta=2)
+    for n in range(200):
+        evaluator.update(n * 37 % 100 > n // 3 + 20, (n - 40) / 128, 1 + n % 3 / 2)
+    return evaluator
+
+
+@pytest.mark.parametrize("w", [np.ones(70_000), weights(70_000).round() + 1], ids=["", "weighted"])
+def test_single_events_give_what_arrays_give(w):
+    y, scores = sample("logit", 70_000)
+    evaluator = Evaluator(0)
+    for event in zip(y.tolist(), scores.tolist(), w.tolist(), strict=True):
+        evaluator.update(*event)
+    assert evaluator.result(curves=True) == evaluated(y, scores, w, threshold=0)
+
+
+def test_memory_does_not_follow_the_events(monkeypatch):
+    monkeypatch.setattr(module, "_BUFFER", 500)
+    evaluator = Evaluator(bins=16)
+    tracemalloc.start()
+    for n in range(20_000):
+        evaluator.update(1, n / 7, 1 if n < 10_000 else 2)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 200_000
+
+
+@pytest.mark.parametrize(
+    "column",
+    [tuple, pl.Series, lambda x: np.array(x, np.float32), lambda x: list(map(str, x))],
+    ids=["tuple", "series", "float32", "text"],
+)
+def test_any_kind_of_column_is_read(column):
+    columns = [0, 1, 0, 1], [0.25, 0.5, 0.75, 1.0], [1, 2, 3, 4]
+    assert evaluated(*map(column, columns)) == evaluated(*columns)
+
+
+def test_the_callers_arrays_are_neither_changed_nor_kept():
+    columns = (*sample("balanced", 100), weights(100))
+    originals, evaluator = copy.deepcopy(columns), Evaluator()
+    evaluator.update_many(*columns)
+    np.testing.assert_equal(columns, originals)
+    for column in columns:
+        column[:] = 1
+    assert evaluator.result(curves=True) == evaluated(*originals)
+
+
+def assert_refused(call, arguments, message):
+    evaluator = filled()
+    with pytest.raises(StreamevalError, match=message) as error:
+        call(evaluator, *arguments)
+    assert "\n" not in str(error.value)
+    assert len(str(error.value)) < 200
+    assert evaluator.result() == filled().result()
+
+
+@pytest.mark.parametrize("label", [2, 0.5, nan, None, "maybe", "", [1], np.ones(2)], ids=type)
+def test_a_bad_label_raises_at_once(label):
+    assert_refused(Evaluator.update, (label, 0.5), "y_true is .*: give 1")
+
+
+@pytest.mark.parametrize(
+    "bad", [nan, -inf, None, "x" * 999, [0.5], np.ones(2), 10**400, 1j], ids=type
+)
+def test_a_bad_number_raises_at_once(bad):
+    assert_refused(Evaluator.update, (1, bad), "score is .*: give a finite")
+    assert_refused(Evaluator.update, (1, 0.5, bad), "weight is .*: give a number above 0")
+
+
+@pytest.mark.parametrize("weight", [0, -1, 1e-51, 1e51])
+def test_a_weight_beyond_the_limits_is_refused(weight):
+    assert_refused(Evaluator.update, (1, 0.5, weight), "weight is")
+    assert_refused(Evaluator.update_many, ([0, 1], [0.2, 0.5], [1, weight]), r"weights\[1\] is")
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (([0, 2], [0.1, 0.2]), r"y_true\[1\] is 2"),
+        (([0, None], [0.1, 0.2]), r"y_true\[1\] is None"),
+        (([0, 1], [0.1, nan]), r"scores\[1\] is nan"),
+        (([0, 1], [inf, 0.2]), r"scores\[0\] is inf"),
+        (([0, 1], [0.1, "high"]), r"scores\[1\] is 'high'"),
+        (([0, 1], np.array([0.1, 1j])), r"scores\[0\] is"),
+        (([0, 1], [0.1]), "y_true has 2 values and scores has 1"),
+        (([0, 1], [0.1, 0.2], [1]), "weights has 1 values"),
+        (([0, 1], [[0.9, 0.1], [0.2, 0.8]]), "predict_proba"),
+        (([0, 1], [[0.9], [0.2, 0.8]]), "scores is not a column"),
+        ((1, 0.5), "one value for each event"),
+    ],
+)
+def test_a_bad_column_adds_nothing(columns, message):
+    assert_refused(Evaluator.update_many, columns, message)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("threshold", nan),
+        ("threshold", "high"),
+        ("bins", 1),
+        ("bins", 10**9),
+        ("bins", 64.5),
+        ("beta", 0),
+        ("beta", None),
+        ("higher_is_positive", "false"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(name, value):
+    with pytest.raises(StreamevalError, match=f"^{name} is .*: give"):
+        Evaluator(**{name: value})
+
+
+@pytest.mark.parametrize("other", [{"bins": 32}, {"threshold": 0.3}, {"higher_is_positive": True}])
+def test_unlike_evaluators_do_not_merge(other):
+    settings = {"threshold": 0.25, "higher_is_positive": False, "bins": 16} | other
+    assert_refused(Evaluator.merge, [Evaluator(**settings)], f"with {next(iter(other))} ")
+
+
+def test_only_an_evaluator_merges():
+    assert_refused(Evaluator.merge, [FORMAT_1], "give an Evaluator")
+
+
+def test_merging_counts_buffered_events_and_spares_the_other():
+    mine, other, itself = filled(), filled(), filled()
+    assert mine.merge(other) is mine
+    assert other.result() == filled().result()
+    assert mine.result().positives == 2 * other.result().positives
+    assert itself.merge(itself).result() == mine.result()
+
+
+@pytest.mark.parametrize("make", [filled, Evaluator])
+@pytest.mark.parametrize(
+    "clone",
+    [
+        lambda e: Evaluator.from_bytes(e.to_bytes()),
+        lambda e: pickle.loads(pickle.dumps(e)),
+        copy.copy,
+    ],
+    ids=["bytes", "pickle", "copy"],
+)
+def test_a_copy_carries_on_like_its_original(make, clone):
+    original = make()
+    twin = clone(original)
+    for evaluator in (original, twin):
+        evaluator.update(1, 0.3)
+    assert twin.result(curves=True) == original.result(curves=True)
+
+
+def test_format_1_still_loads_and_merges():
+    assert Evaluator.from_bytes(FORMAT_1).result(curves=True) == filled().result(curves=True)
+    assert (
+        Evaluator.from_bytes(FORMAT_1).merge(filled()).result() == filled().merge(filled()).result()
+    )
+
+
+def test_a_newer_format_asks_for_an_upgrade():
+    with pytest.raises(StreamevalError, match="newer format 2: upgrade"):
+        Evaluator.from_bytes(b"streameval\x02" + FORMAT_1[HEADER:])
+
+
+@pytest.mark.parametrize("data", [b"", b"streameval", pickle.dumps([]), "streameval1", None])
+def test_other_data_is_not_taken_for_an_evaluator(data):
+    with pytest.raises(StreamevalError, match="not a serialised evaluator"):
+        Evaluator.from_bytes(data)
+
+
+def test_a_cut_or_changed_byte_is_noticed():
+    for at in range(HEADER, len(FORMAT_1)):
+        changed = FORMAT_1[:at] + bytes([FORMAT_1[at] ^ 0xFF]) + FORMAT_1[at + 1 :]
+        for data in (FORMAT_1[:at], changed):
+            with pytest.raises(StreamevalError, match="damaged"):
+                Evaluator.from_bytes(data)
+
+
+@pytest.mark.parametrize(("field", "value"), [(2, 64), (3, 1), (3, "5"), (4, b""), (5, b"1")])
+def test_a_summary_whose_parts_do_not_fit_is_refused(field, value):
+    stored = msgspec.msgpack.decode(zlib.decompress(FORMAT_1[HEADER:]))
+    stored["summary"][field] = value
+    with pytest.raises(StreamevalError, match="damaged"):
+        Evaluator.from_bytes(FORMAT_1[:HEADER] + zlib.compress(msgspec.msgpack.encode(stored)))
+
+
+def test_the_example_in_the_docstring_runs():
+    outcome = doctest.testmod(module)
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_an_evaluator_needs_only_numpy_and_msgspec():
+    program = """
+import sys, msgspec, numpy
+before = set(sys.modules)
+import streameval
+streameval.Evaluator().result(curves=True)
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(loaded) - {"numpy", "msgspec"} == {"streameval"}
