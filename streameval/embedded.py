@@ -11,7 +11,7 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from streameval import config as configuration
-from streameval.errors import StoreUnavailable, StreamevalError
+from streameval.errors import StoreUnavailable
 from streameval.events.table import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.days import day_range
@@ -52,11 +52,8 @@ class Monitor:
         return monitor
 
     def observe(self, **event: object) -> Receipt:
-        """Count one event. A bad one raises StreamevalError, and is counted as rejected."""
-        receipt = self.observe_many([event])
-        if receipt.errors:
-            raise StreamevalError(receipt.errors[0].message)
-        return receipt
+        """Count one event. A bad one does not raise: the receipt says why it was rejected."""
+        return self.observe_many([event])
 
     def observe_many(
         self,

@@ -34,7 +34,7 @@ def shown(value: object, limit: int = 60) -> str:
         return "an object" if isinstance(value, dict) else "a list"
     if isinstance(value, int) and value.bit_length() > 128:
         return "a huge integer"
-    text = repr(value[: limit + 1] if isinstance(value, str | bytes) else value)
+    text = printable(repr(value[: limit + 1] if isinstance(value, str | bytes) else value))
     return text if len(text) <= limit else text[:limit] + "..."
 
 

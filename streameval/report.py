@@ -126,6 +126,7 @@ class Result(Value, frozen=True, kw_only=True):
     positives: int
     negatives: int
     unlabelled: int
+    labelled_share: float | None = None  # follows from the counts
     confusion: Confusion | None
     metrics: dict[str, float | None]
     bounds: dict[str, Range]
@@ -138,10 +139,14 @@ class Result(Value, frozen=True, kw_only=True):
     undefined: dict[str, str] = {}
     curves: Curves | None = None
 
+    def __post_init__(self) -> None:
+        if self.events:
+            share = (self.positives + self.negatives) / self.events
+            msgspec.structs.force_setattr(self, "labelled_share", share)
+
     @property
-    def labelled_share(self) -> float | None:
-        labelled = self.positives + self.negatives
-        return labelled / (labelled + self.unlabelled) if labelled or self.unlabelled else None
+    def events(self) -> int:
+        return self.positives + self.negatives + self.unlabelled
 
 
 class Report(Value, frozen=True):

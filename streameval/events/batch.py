@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -43,6 +43,9 @@ class Batch:
         return len(self.lines)
 
     def take(self, rows: Ints, model: str | None = None) -> "Batch":
+        """`rows` ascend, so as many as there are means all."""
+        if len(rows) == len(self):
+            return replace(self, model=model or self.model)
         ids = self.ids
         return Batch(
             model or self.model,

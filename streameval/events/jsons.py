@@ -51,12 +51,14 @@ class RecordReader:
         self._decoder = msgspec.json.Decoder(self._record)
 
     def lines(self, block: bytes, first_line: int) -> Table:
-        count = block.count(b"\n") + (not block.endswith(b"\n"))
+        breaks = block.count(b"\n")
+        count = breaks + (not block.endswith(b"\n"))
         try:
             records = self._decoder.decode_lines(block)
         except _FAILURES:
             records = []
-        if len(records) == count:
+        # That call ignores line ends, so it stands only if each line was exactly one object.
+        if len(records) == count and breaks in (block.count(end) for end in (b"}\n", b"}\r\n")):
             return self._table(records, np.arange(first_line, first_line + count), [])
         return self.each(block.splitlines(), first_line)
 

@@ -78,7 +78,7 @@ def _validate_table(rows: "_Rows", now: int, default_model: str, admitted: set[s
 def _admit(rows: "_Rows", models: Coded, admitted: set[str]) -> None:
     """New models get the room that is left, in the order of their first valid events."""
     names, codes = models
-    for code in dict.fromkeys(codes[rows.alive].tolist()):
+    for _, code in sorted((own[0], code) for code, own in groups(codes[rows.alive])):
         if len(admitted) < rows.config.limits.models:
             admitted.add(names[code])
     rows.reject(

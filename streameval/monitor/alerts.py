@@ -78,7 +78,7 @@ def _evaluable(rule: AlertRule, result: Result, settings: ModelConfig) -> bool:
     count = (
         min(result.positives, result.negatives)
         if METRICS[rule.metric].needs_labels
-        else result.positives + result.negatives + result.unlabelled
+        else result.events
     )
     return result.metrics[rule.metric] is not None and count >= settings.min_per_class
 

@@ -48,9 +48,9 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All of it is on disk afterwards, or none of it."""
-        written = self._db.total_changes
         try:
             self._run("BEGIN")
+            written = self._db.total_changes
             yield
             self._run("COMMIT")
         except BaseException as error:
@@ -176,7 +176,7 @@ class Store:
             yield
         except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
             raise StoreUnavailable(f"cannot use {self.path}: {error}") from None
-        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+        except (sqlite3.DatabaseError, ValueError) as error:
             raise StoreUnavailable(state_file.damaged(self.path, str(error))) from None
 
 

@@ -63,7 +63,7 @@ def alert_sentence(result: Result, alert: Alert) -> str:
     basis = (
         f"{result.positives:,} positives and {result.negatives:,} negatives"
         if METRICS[alert.metric].needs_labels
-        else f"{result.positives + result.negatives + result.unlabelled:,} predictions"
+        else f"{result.events:,} predictions"
     )
     return f"{title} is {decimal(value, 3)}, {state}{since}, on {basis}."
 

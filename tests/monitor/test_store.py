@@ -1,0 +1,105 @@
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from streameval.errors import StoreUnavailable, StreamevalError
+from streameval.monitor import state_file
+from tests.monitor.rig import DAY, Rig, with_ks
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+SETTINGS = {"defaults": {"segments": ["channel"], "bins": 16}}
+
+
+def fill(rig):
+    """Something of every stored kind, part checkpointed and part in the journal.
+
+    A new format's fixture is the gzipped state that this leaves behind after a crash.
+    """
+    rig.send(*with_ks(0.1, channel="web"), {"id": "early", "label": 0}, {"score": "bad"})
+    rig.send(*({"id": n, "score": n / 100, "sample_weight": 0.5} for n in range(100)))
+    rig.result("recent")
+    rig.engine.checkpoint()
+    rig.send(*({"id": n, "label": n % 2} for n in range(50)), key=("key", "digest"))
+    rig.send(positions={"file:log": [1, 2]})
+
+
+@pytest.mark.parametrize("version", range(1, state_file.VERSION + 1))
+def test_the_state_of_every_release_opens_whole(version, tmp_path):
+    stored = (FIXTURES / f"state-v{version}.sqlite.gz").read_bytes()
+    (tmp_path / state_file.NAME).write_bytes(gzip.decompress(stored))
+    old, new = Rig(tmp_path, **SETTINGS), Rig(**SETTINGS)
+    fill(new)
+    seen = []
+    for rig in (old, new):
+        rig.time += 60
+        assert rig.send((0.5, 1), key=("key", "digest")).accepted == 50
+        rig.send({"id": 70, "label": 1}, {"id": "early", "score": 0.3})
+        engine = rig.engine
+        history = engine.history(None, date(2026, 3, 1), date(2026, 3, 2))
+        values = [engine.report(), history, engine.status(), *engine.recent_rejections()]
+        rounded = [
+            json.loads(v.to_json(), parse_float=lambda t: round(float(t), 9)) for v in values
+        ]
+        seen.append((rounded, engine.positions(list, "file:")))
+    assert seen[0] == seen[1]
+    assert old.counts() == (226, 226, 49)
+
+
+def test_a_full_store_applies_nothing_and_recovers(tmp_path):
+    rig = Rig(tmp_path, **SETTINGS)
+    fill(rig)
+    before = rig.engine.report(), rig.engine.status().feeds
+    events = [{"id": n, "score": n / 9e3, "label": 1, "channel": "new"} for n in range(9000)]
+    events += [{"model": "new", "score": 1}, {"score": "bad"}]
+    rig.store._run("PRAGMA max_page_count = 1")
+    with pytest.raises(StoreUnavailable, match="full"):
+        rig.send(*events, key=("again", "digest"))
+    assert (rig.engine.report(), rig.engine.status().feeds) == before
+    assert not rig.engine.status().writable
+    rig.store._run("PRAGMA max_page_count = 100000")
+    assert rig.send(*events, key=("again", "digest")).accepted == 9001 - 25
+    assert rig.engine.status().writable
+
+
+def test_a_failed_checkpoint_loses_nothing(tmp_path):
+    rig = Rig(tmp_path)
+    rig.send(*((n / 4000, n % 2) for n in range(4000)))
+    rig.store._run("PRAGMA max_page_count = 1")
+    with pytest.raises(StoreUnavailable):
+        rig.engine.checkpoint()
+    rig.store._run("PRAGMA max_page_count = 100000")
+    rig.engine.checkpoint()
+    rig.restart(crash=True)
+    assert rig.counts() == (2000, 2000, 0)
+
+
+@pytest.mark.parametrize(("table", "column"), [("panes", "content"), ("journal", "changes")])
+def test_a_flipped_bit_is_refused_and_not_read_as_data(table, column, tmp_path):
+    rig = Rig(tmp_path, **SETTINGS)
+    fill(rig)
+    rig.store.close()
+    with closing(sqlite3.connect(tmp_path / state_file.NAME)) as db, db:
+        blob = bytearray(db.execute(f"SELECT {column} FROM {table}").fetchone()[0])
+        blob[-20] ^= 1
+        db.execute(f"UPDATE {table} SET {column} = ?", [blob])
+    with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):
+        rig.start(SETTINGS)
+
+
+def test_a_reset_leaves_nothing_of_its_model_and_all_of_the_others(tmp_path):
+    rig = Rig(tmp_path, **SETTINGS)
+    rig.send({"model": "other", "id": 1, "score": 0.5})
+    fill(rig)
+    rig.engine.reset("default")
+    rig.restart(crash=True)
+    rig.time += DAY
+    rig.send({"id": 70, "label": 1}, {"model": "other", "id": 1, "label": 1})
+    assert [(r.model, r.positives, r.alerts) for r in rig.results("recent") if not r.segment] == [
+        ("default", 0, []),
+        ("other", 1, []),
+    ]
