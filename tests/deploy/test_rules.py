@@ -1,0 +1,73 @@
+"""The shipped Prometheus and Alertmanager files, judged by promtool and amtool."""
+
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from streameval.views.prometheus import NAMES
+from tests.programs import ROOT, program
+
+PROMETHEUS = ROOT / "deploy/prometheus"
+ALERTMANAGER = ROOT / "deploy/alertmanager/alertmanager.yml"
+
+RULES_TEXT = (PROMETHEUS / "rules.yml").read_text()
+RULES = [rule for group in yaml.safe_load(RULES_TEXT)["groups"] for rule in group["rules"]]
+ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
+
+
+def output(name, *arguments):
+    done = subprocess.run([program(name), *arguments], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_prometheus_accepts_the_config_and_finds_every_rule():
+    said = output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
+    assert f"{len(RULES)} rules found" in said
+
+
+def test_the_rules_fire_and_stay_quiet_as_their_cases_say():
+    assert "SUCCESS" in output("promtool", "test", "rules", PROMETHEUS / "rules_test.yml")
+
+
+def test_every_alert_has_a_firing_and_a_quiet_case():
+    tests = yaml.safe_load((PROMETHEUS / "rules_test.yml").read_text())["tests"]
+    cases = {
+        (case["alertname"], bool(case.get("exp_alerts")))
+        for test in tests
+        for case in test["alert_rule_test"]
+    }
+    assert cases == {(name, firing) for name in ALERTS for firing in (True, False)}
+
+
+@pytest.mark.parametrize("name", ALERTS)
+def test_an_alert_waits_and_explains_itself(name):
+    annotations = ALERTS[name]["annotations"]
+    assert ALERTS[name]["for"]
+    assert annotations["summary"]
+    assert annotations["description"]
+    assert annotations["runbook"] == f"docs/alerts.md#{name.lower()}"
+
+
+def test_the_runbook_has_an_entry_for_each_alert_and_no_other():
+    entries = re.findall(r"^### (Streameval\w+)\n\n\w", (ROOT / "docs/alerts.md").read_text(), re.M)
+    assert sorted(entries) == sorted(ALERTS)
+
+
+def test_the_rules_read_only_series_that_exist():
+    # A template completes a name that ends in %s with the alert's metric.
+    assert set(re.findall(r"streameval_\w+\b(?!%s)", RULES_TEXT)) <= set(NAMES)
+    recorded = {rule["record"] for rule in RULES if "record" in rule}
+    assert set(re.findall(r"streameval:[\w:]+", RULES_TEXT)) == recorded
+
+
+def test_only_critical_low_ks_pages():
+    def receiver(name):
+        labels = [f"{key}={value}" for key, value in ALERTS[name]["labels"].items()]
+        route = ("config", "routes", "test", f"--config.file={ALERTMANAGER}")
+        return output("amtool", *route, f"alertname={name}", *labels).strip()
+
+    expected = dict.fromkeys(ALERTS, "ticket") | {"StreamevalKSLowCritical": "page"}
+    assert {name: receiver(name) for name in ALERTS} == expected
