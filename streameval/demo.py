@@ -55,6 +55,9 @@ class Demo:
             if stop.wait(_TICK):
                 return
 
+    def health(self) -> None:
+        return None
+
     def _narrate(self, result: Result) -> None:
         if (ks := result.metrics["ks"]) is None:
             return

@@ -115,6 +115,19 @@ class Curves(Value, frozen=True):
     drift: list[DriftBin]
 
 
+class Cutoff(Value, frozen=True):
+    """A threshold, and what it gives. `cost` is there if costs were given."""
+
+    threshold: float
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+    precision: float | None
+    recall: float
+    cost: float | None
+
+
 class Result(Value, frozen=True, kw_only=True):
     """The numbers of one model, window and segment. `undefined` says why a metric is None."""
 
@@ -137,6 +150,7 @@ class Result(Value, frozen=True, kw_only=True):
     change_point: bool = False
     hints: list[Hint] = []
     undefined: dict[str, str] = {}
+    cutoffs: dict[str, Cutoff | None] | None = None
     curves: Curves | None = None
 
     def __post_init__(self) -> None:
@@ -149,9 +163,38 @@ class Result(Value, frozen=True, kw_only=True):
         return self.positives + self.negatives + self.unlabelled
 
 
-class Report(Value, frozen=True):
+class Pair(Value, frozen=True):
+    """Two models on the same events. `roc` and `pr` name the one whose curve encloses the other's.
+
+    `p` is two-sided, and `p_adjusted` allows for the number of pairs (Holm).
+    """
+
+    first: str
+    second: str
+    auc_difference: float
+    interval: Range
+    z: float | None
+    p: float
+    p_adjusted: float
+    roc: str | None
+    pr: str | None
+    better: str | None
+    verdict: str
+
+
+class Comparison(Value, frozen=True):
+    pairs: list[Pair]
+    best: str | None
+    verdict: str
+
+
+class Report(Value, frozen=True, omit_defaults=True):
+    """`join` comes with a file of labels, and `comparison` from comparing models."""
+
     results: list[Result]
     rejected: dict[str, int]
+    join: dict[str, int] | None = None
+    comparison: Comparison | None = None
 
     def by_window(self) -> list[tuple[Result, list[Result]]]:
         """Each result of a whole model, with those of its segments, which follow it."""
@@ -162,6 +205,12 @@ class Report(Value, frozen=True):
             else:
                 grouped.append((result, []))
         return grouped
+
+    def by_model(self) -> dict[str, list[tuple[Result, list[Result]]]]:
+        models: dict[str, list[tuple[Result, list[Result]]]] = {}
+        for whole, segments in self.by_window():
+            models.setdefault(whole.model, []).append((whole, segments))
+        return models
 
 
 class Rejection(Value, frozen=True):
@@ -195,6 +244,7 @@ class Feed(Value, frozen=True):
     waiting: dict[str, int]
     join: dict[str, int]
     last_event: datetime | None
+    last_prediction: datetime | None
     last_label: datetime | None
     last_change_point: datetime | None
 
@@ -211,6 +261,17 @@ class Point(Value, frozen=True):
     ks: float | None
     ks_interval: Range | None
     change_point: bool = False
+
+
+class SourceHealth(Value, frozen=True):
+    """`lag` is in messages or bytes. `gaps` counts the times that events were gone before they
+    were read, and `shared` is whether another monitor has part of them."""
+
+    name: str
+    up: bool
+    lag: int | None = None
+    gaps: int = 0
+    shared: bool = False
 
 
 class Status(Value, frozen=True):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streameval.cli import backup, check_config, demo, report, reset, send, serve
+from streameval.cli import backup, check_config, compare, demo, evaluate, report, reset, send, serve
 from streameval.errors import StreamevalError
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    evaluate.evaluate,
+    compare.compare,
     serve.serve,
     send.send,
     report.report,

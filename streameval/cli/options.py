@@ -33,6 +33,8 @@ def _writing(text: str, metavar: str | None = None, *names: str) -> Any:
     return Option(*names, help=text, metavar=metavar, rich_help_panel="Output")
 
 
+Strict = Annotated[bool, _reading("Stop at the first bad row.", None, "--strict")]
+SaveReference = Annotated[Path | None, _writing("Save these events as a reference.", "FILE")]
 ScoreColumn = Annotated[str | None, _reading("The column of scores.", "COLUMN")]
 
 

@@ -23,7 +23,7 @@ def show(parts: Iterable[RenderableType]) -> None:
     with console.capture() as captured:
         for part in parts:
             console.print(part)
-    print("\n".join(line.rstrip() for line in captured.get().rstrip().splitlines()))
+    print("\n".join(line.rstrip() for line in captured.get().rstrip().lstrip("\n").splitlines()))
 
 
 def write(path: Path, content: bytes) -> None:

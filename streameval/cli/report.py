@@ -2,7 +2,8 @@ from typing import Annotated
 
 from typer import Option
 
-from streameval.cli.options import DEFAULT_URL, OutputOptions, Url, with_groups
+from streameval.cli.options import DEFAULT_URL, OutputOptions, SaveReference, Url, with_groups
+from streameval.errors import StreamevalError
 
 
 @with_groups
@@ -16,11 +17,14 @@ def report(
     end: Annotated[
         str | None, Option("--to", metavar="DAY", help="The day after the last.")
     ] = None,
+    save_reference: SaveReference = None,
     *,
     output: OutputOptions,
 ) -> None:
     """Show a running monitor's windows, or its past days."""
-    from streameval.cli.output import say, show
+    from msgspec import Raw
+
+    from streameval.cli.output import say, show, write
     from streameval.connection import Connection
     from streameval.report import Report
     from streameval.views import terminal
@@ -28,7 +32,13 @@ def report(
     in_full = bool(window or start or end)
     days = {"from": start, "to": end}
     curves = output.curves if output.json else in_full
-    found: Report = Connection(url).call(
+    connection = Connection(url)
+    if save_reference:
+        if not (start and end):
+            raise StreamevalError("a reference is made from past days: give --from and --to")
+        document = connection.call("GET", "/api/v1/reference", Raw, model=model, **days)
+        write(save_reference, bytes(document) + b"\n")
+    found: Report = connection.call(
         "GET", "/api/v1/report", Report, model=model, window=window, curves=curves, **days
     )
     if output.json:

@@ -24,15 +24,18 @@ DEFAULT_FILE = Path("config.yaml")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def load(path: Path | str | None = None, **overrides: object) -> Config:
-    """The given file, else ./config.yaml, else the defaults. Overrides of None are left out."""
+def load(path: Path | str | None = None, *, checked: bool = True, **overrides: object) -> Config:
+    """The given file, else ./config.yaml, else the defaults. Overrides of None are left out.
+
+    A caller that goes on to change the settings takes them not `checked`, and checks them itself.
+    """
     overrides = {key: value for key, value in overrides.items() if value is not None}
     if path is None and not DEFAULT_FILE.exists():
         return parse(overrides)
     path = Path(path or DEFAULT_FILE)
     try:
         raw = _mapping(yaml.load(path.read_bytes(), _Loader), "the top level")
-        return parse(raw | overrides, path.parent)
+        return parse(raw | overrides, path.parent, checked=checked)
     except OSError as error:
         raise StreamevalError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -44,7 +47,7 @@ def load(path: Path | str | None = None, **overrides: object) -> Config:
         raise StreamevalError(f"{path}: {error}") from None
 
 
-def parse(settings: Mapping[str, object], folder: Path = Path()) -> Config:
+def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: bool = True) -> Config:
     """Settings as they would stand in the file. Relative paths start at `folder`."""
     raw = {"state_dir": Config().state_dir, **settings}
     models = _mapping(raw.pop("models", None), "models")
@@ -57,7 +60,8 @@ def parse(settings: Mapping[str, object], folder: Path = Path()) -> Config:
         for name, own in models.items()
     }
     config = msgspec.structs.replace(config, models=by_name)
-    check(config)
+    if checked:
+        check(config)
     return config
 
 

@@ -35,6 +35,10 @@ class Table:
     columns: Mapping[str, Column]
     malformed: Sequence[tuple[int, str]] = ()  # lines that are not rows, each with a message
 
+    def take(self, rows: Ints) -> "Table":
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Table(self.lines[rows], columns, self.malformed)
+
 
 class Values:
     """A column of Python values."""

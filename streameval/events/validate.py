@@ -97,8 +97,7 @@ class _Rows:
         self.alive = np.ones(self.size, np.bool_)
 
     def take(self, rows: Ints) -> "_Rows":
-        columns = {name: column.take(rows) for name, column in self.table.columns.items()}
-        part = _Rows(Table(self.table.lines[rows], columns), self.config, self.decoded)
+        part = _Rows(self.table.take(rows), self.config, self.decoded)
         part.alive = self.alive[rows]
         return part
 

@@ -34,11 +34,10 @@ from streameval.monitor.days import day_number
 from streameval.monitor.intake import Intake, Submission
 from streameval.monitor.join import Tally
 from streameval.monitor.layout import Layout
-from streameval.monitor.ledger import MIXED_NEGATIVES
 from streameval.monitor.panes import Pane
 from streameval.monitor.store import Store
 from streameval.monitor.tracker import Tracker
-from streameval.report import Feed, Hint, Point, Receipt, RecentRejection, Report, Result, Status
+from streameval.report import Feed, Point, Receipt, RecentRejection, Report, Result, Status
 from streameval.stats.reference import Reference
 
 log = logging.getLogger(__name__)
@@ -226,7 +225,7 @@ class Engine:
             for name, ledger in intake.ledgers.items():
                 tracker = self._trackers[name]
                 tracker.ranked, tracker.segments = ledger.tally.ranked, ledger.segments.known[:]
-                tracker.hints = [Hint("mixed_negatives", MIXED_NEGATIVES)] * ledger.mixes_negatives
+                tracker.hints = ledger.hints
             self._rejected = intake.rejected.counts
             taken = {name: len(parts) for name, parts in intake.pending.items() if parts}
             intake.pending_rows = 0
@@ -273,10 +272,9 @@ def _copy(tally: Tally) -> Tally:
 
 def _feed(tracker: Tracker, tally: Tally, now: int) -> Feed:
     falls = [each.time for each in tracker.history.settled(tracker.now(now)) if each.change_point]
-    last_event, last_label = (
-        None if time is None else as_datetime(time) for time in (tally.last_event, tally.last_label)
-    )
-    last_fall = falls[-1] if falls else None
+    times = (tally.last_event, tally.last_prediction, tally.last_label)
+    event, prediction, label = (None if time is None else as_datetime(time) for time in times)
+    fall = falls[-1] if falls else None
     return Feed(
-        tracker.name, tally.events, tally.waiting, tally.join, last_event, last_label, last_fall
+        tracker.name, tally.events, tally.waiting, tally.join, event, prediction, label, fall
     )

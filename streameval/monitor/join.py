@@ -39,6 +39,7 @@ class Tally(msgspec.Struct):
     remembered: int = 0
     spellings: int = 0
     last_event: int | None = None
+    last_prediction: int | None = None
     last_label: int | None = None
     waiting: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     join: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))

@@ -1,6 +1,7 @@
 """One model's side of a commit: numbering its segments, joining its ids, counting both."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,11 +15,14 @@ from streameval.monitor.days import days_of
 from streameval.monitor.join import Entry, Tally, first_predictions, join, rank
 from streameval.monitor.segments import Segments
 from streameval.monitor.store import Store
+from streameval.report import Hint
 from streameval.stats.arrays import NEGATIVE, UNLABELLED, Ints, Mask
 
 log = logging.getLogger(__name__)
 
-MIXED_NEGATIVES = (
+Calendar = Callable[[Ints, Mask], Ints]  # from times, and which rows predict, to periods
+
+_MIXED_NEGATIVES = (
     "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
     "send null for it."
 )
@@ -35,26 +39,38 @@ class Ledger:
     def mixes_negatives(self) -> bool:
         return self.tally.spellings == sum(SPELLINGS.values())
 
+    @property
+    def hints(self) -> list[Hint]:
+        return [Hint("mixed_negatives", _MIXED_NEGATIVES)] if self.mixes_negatives else []
+
     def enter(
-        self, batch: Batch, config: Config, now: int, *, backfill: bool, room: int
+        self,
+        batch: Batch,
+        config: Config,
+        now: int,
+        *,
+        backfill: bool,
+        room: int,
+        calendar: Calendar | None = None,
     ) -> tuple[Changes, Mask | None]:
         """What a batch changes, and which of its rows are duplicates.
 
-        `room` is how many more segment values the process may take on.
+        `room` is how many more segment values the process may take on. A `calendar` puts
+        predictions in other periods than days.
         """
         tally, settings, size = self.tally, config.model(self.name), len(batch)
         implied = NEGATIVE if settings.missing_label == "negative" else UNLABELLED
         predictions = batch.scores == batch.scores
         if batch.ids:
             known = self._recall(batch.ids, now - microseconds(settings.label_timeout))
-            if batch.segments:
+            if batch.segments or calendar:
                 predictions = first_predictions(batch.ids, predictions, known)
         times = np.where(predictions & (batch.times != NO_TIME), batch.times, now)
         events = Changes(
             batch.scores,
             np.ones(size) if batch.weights is None else batch.weights,
             times,
-            days_of(times, config.timezone),
+            calendar(times, predictions) if calendar else days_of(times, config.timezone),
             np.full(size, tally.events),
             np.full(size, UNRANKED),
             batch.labels,
@@ -100,12 +116,15 @@ class Ledger:
 
     def _count(self, batch: Batch, duplicate: Mask | None, now: int) -> None:
         tally, warned = self.tally, self.mixes_negatives
-        labels = batch.labels if duplicate is None else batch.labels[~duplicate]
+        accepted = slice(None) if duplicate is None else ~duplicate
+        labels = batch.labels[accepted]
         tally.events += len(labels)
         if len(labels):
             tally.last_event = now
+        if not np.isnan(batch.scores[accepted]).all():
+            tally.last_prediction = now
         if (labels != UNLABELLED).any():
             tally.last_label = now
         tally.spellings |= int(np.bitwise_or.reduce(batch.spellings))
         if self.mixes_negatives and not warned:
-            log.warning("model %s: %s", shown(self.name), MIXED_NEGATIVES)
+            log.warning("model %s: %s", shown(self.name), _MIXED_NEGATIVES)

@@ -174,6 +174,8 @@ class Store:
     def _translated(self) -> Iterator[None]:
         try:
             yield
+        except StoreUnavailable:
+            raise
         except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
             raise StoreUnavailable(f"cannot use {self.path}: {error}") from None
         except (sqlite3.DatabaseError, ValueError) as error:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
-from streameval.report import Result
+from streameval.report import Cutoff, Result
 from streameval.stats.arguments import BETA, SCORE, WEIGHT, label, labels
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Labels
+from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import MAX_BINS, MIN_BINS
 from streameval.stats.labels import DEFAULT_LABELS
@@ -125,6 +126,19 @@ class Evaluator:
     def result(self, *, curves: bool = False) -> Result:
         """Every metric with its bounds and interval; on request, the curves and gains table."""
         return measure(Evidence(self._flush(), self._scoring), with_curves=curves)
+
+    def cutoffs(
+        self,
+        *,
+        min_recall: float | None = None,
+        min_precision: float | None = None,
+        cost_fp: float | None = None,
+        cost_fn: float | None = None,
+    ) -> dict[str, Cutoff | None]:
+        """The best thresholds by `ks`, `f_beta` and `break_even`; and on request by `min_recall`,
+        `min_precision` and `least_cost`. One that cannot be had is None."""
+        goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
+        return choose_cutoffs(Evidence(self._flush(), self._scoring), goals)
 
     def to_bytes(self) -> bytes:
         """A versioned, checksummed form that every later release can read."""

@@ -6,7 +6,7 @@ from prometheus_client import Metric
 from prometheus_client.samples import Sample
 
 from streameval.events.values import REASONS
-from streameval.report import Feed, Report, Result, Status
+from streameval.report import Feed, Report, Result, SourceHealth, Status
 from streameval.stats.metrics import KS_BANDS, METRICS
 
 Row = tuple[str, dict[str, str], float]  # a family without its prefix, the labels, the value
@@ -34,10 +34,15 @@ _HELP = {
     "join_waiting": "Ids that have a prediction and no label, or a label and no prediction.",
     "join_total": "What became of the events with ids.",
     "last_event_timestamp_seconds": "When the latest event was accepted.",
+    "last_prediction_timestamp_seconds": "When the latest prediction was accepted.",
     "last_label_timestamp_seconds": "When the latest label was accepted.",
     "last_change_point_timestamp_seconds": "The start of the latest day on which AUC fell.",
     "last_evaluation_timestamp_seconds": "When these values were computed.",
     "store_writable": "0 if the latest write to the state failed.",
+    "source_up": "0 while a source cannot be read.",
+    "source_lag": "What a source has yet to read: messages for Kafka, bytes for files.",
+    "source_gaps_total": "Times that events were gone before a source could read them.",
+    "source_shared": "1 if another monitor reads part of this source, so each sees only a part.",
     "config_reload_success": "0 if the latest reload was refused, so the file is not in force.",
 }
 _HELP |= {
@@ -73,6 +78,16 @@ def rows(report: Report, status: Status) -> Iterator[Row]:
         yield "events_rejected_total", {"reason": reason}, report.rejected.get(reason, 0)
     yield "last_evaluation_timestamp_seconds", {}, status.time.timestamp()
     yield "store_writable", {}, status.writable
+
+
+def source_rows(sources: Iterable[SourceHealth]) -> Iterator[Row]:
+    for source in sources:
+        labels = {"source": source.name}
+        yield "source_up", labels, source.up
+        yield "source_gaps_total", labels, source.gaps
+        yield "source_shared", labels, source.shared
+        if source.lag is not None:
+            yield "source_lag", labels, source.lag
 
 
 def _shared_rows(
@@ -117,6 +132,6 @@ def _feed_rows(feed: Feed) -> Iterator[Row]:
         yield "join_waiting", {**labels, "side": side}, count
     for outcome, count in feed.join.items():
         yield "join_total", {**labels, "outcome": outcome}, count
-    for name in ("last_event", "last_label", "last_change_point"):
+    for name in ("last_event", "last_prediction", "last_label", "last_change_point"):
         if time := getattr(feed, name):
             yield f"{name}_timestamp_seconds", labels, time.timestamp()

@@ -1,204 +1,112 @@
-"""A Report in the terminal: a line for each window, or one result in full."""
+"""A Report in the terminal: a line for each window, each in full, or models side by side."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, tzinfo
 
 from rich import box
 from rich.console import RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from streameval.errors import printable
-from streameval.report import Confusion, Curves, Report, Result
-from streameval.stats.evidence import Need
-from streameval.stats.metrics import METRICS, psi_reading
-from streameval.views import words
-from streameval.views.words import amount, decimal, percent
+from streameval.report import Report, Result
+from streameval.views import tables, words
 
 Shown = Iterator[RenderableType]
 
 _STYLES = {
-    **dict.fromkeys(["critical", "none", "shifted"], "bold red"),
+    **dict.fromkeys(["critical", "none", "shifted", "AUC fell"], "bold red"),
     **dict.fromkeys(["warning", "marginal", "suspicious", "drifting"], "yellow"),
     **dict.fromkeys(["ok", "fair", "good", "excellent", "stable"], "green"),
     **dict.fromkeys(["no verdict", words.NA], "dim"),
+    "note": "cyan",
 }
 
 
 def overview(report: Report) -> Shown:
-    for model, own in groupby(report.results, lambda result: result.model):
-        results = list(own)
-        yield heading(model)
-        yield result_table("window", [(r.window, r) for r in results if not r.segment])
-        yield from alerts(results)
-        by_message: dict[str, list[str]] = {}
-        for result in results:
-            for hint in () if result.segment else result.hints:
-                by_message.setdefault(hint.message, []).append(result.window)
-        for message, windows in by_message.items():
-            yield note("note", f"{', '.join(windows)}: {message}", "cyan")
-        if any(result.segment for result in results):
-            yield Text("  Segments are in each window's details: add --window.", "dim")
+    for model, windows in report.by_model().items():
+        wholes = [whole for whole, _ in windows]
+        yield from _grid(tables.summary(model, "window", [(r.window, r) for r in wholes]))
+        yield from _alerts(each for whole, segments in windows for each in (whole, *segments))
+        # Each piece of advice once, for the first window that it applies to.
+        hints = {hint.code: (each.window, hint) for each in wholes[::-1] for hint in each.hints}
+        yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
+        if windows[0][1]:
+            yield Text("  Add --window to see the segments.", "dim")
+    yield from _rejected(report)
+
+
+def in_full(report: Report, zone: tzinfo = UTC) -> Shown:
+    """Each model's first window in full. Any others are its periods."""
+    for (whole, segments), *periods in report.by_model().values():
         yield Text()
-    yield from rejected(report.rejected)
+        yield Text.assemble(
+            (printable(f"{whole.model} · {whole.window}"), "bold"),
+            (f"  {words.coverage(whole, zone)}", "dim"),
+        )
+        yield Text(f"  {words.counts(whole)}")
+        yield _note(words.verdict(whole), words.headline(whole))
+        yield from _alerts([whole, *segments])
+        yield from (_note("note", hint.message) for hint in whole.hints)
+        for grid in tables.of_result(whole, segments).values():
+            yield from _grid(grid)
+        if periods:
+            yield from _grid(tables.periods([each for each, _ in periods], zone))
+            yield Text(f"  {words.replay(periods)}")
+    if report.join:
+        yield from (Text(), Text(words.join(report.join)))
+    yield from _rejected(report)
 
 
-def in_full(report: Report) -> Shown:
-    for result, segments in report.by_window():
-        yield from details(result, segments)
-        yield Text()
-    yield from rejected(report.rejected)
+def side_by_side(report: Report) -> Shown:
+    assert report.comparison
+    models = report.by_window()
+    wholes = [whole for whole, _ in models]
+    yield Text(printable(report.comparison.verdict), "bold")
+    yield Text(f"  {words.counts(wholes[0])}")
+    if len(report.comparison.pairs) > 1:
+        yield from (_note("", pair.verdict) for pair in report.comparison.pairs)
+    yield from (_note("note", line) for line in words.shared_hints(wholes))
+    yield from _grid(tables.side_by_side(wholes))
+    yield from _grid(tables.pairs(report.comparison))
+    if models[0][1]:
+        yield from _grid(tables.segments_side_by_side(models))
+    yield from _rejected(report)
 
 
-def details(result: Result, segments: Sequence[Result]) -> Shown:
-    yield heading(f"{result.model} · {result.window}", words.coverage(result))
-    yield Text(
-        f"  {result.positives:,} positives, {result.negatives:,} negatives, "
-        f"{result.unlabelled:,} unlabelled ({percent(result.labelled_share)} labelled)"
-    )
-    yield from alerts([result, *segments])
-    yield from (note("note", hint.message, "cyan") for hint in result.hints)
-    yield from section("Metrics", _metrics(result))
-    if result.confusion and result.curves:
-        sign = ">=" if result.curves.higher_is_positive else "<="
-        title = f"Confusion at score {sign} {words.cutoff(result.confusion.threshold)}"
-        yield from section(title, _confusion(result.confusion))
-    if result.curves and result.curves.gains:
-        yield from section("Gains by decile, likeliest positives first", _gains(result.curves))
-    if result.curves and result.curves.drift:
-        yield from section("Score drift from the reference", _drift(result.curves))
-    if segments:
-        rows = [(str(each.segment), each) for each in words.worst_first(segments)]
-        yield from section("Segments, worst first", result_table("segment", rows))
-
-
-def result_table(title: str, named: Sequence[tuple[str, Result]]) -> Table:
-    """Columns that would be empty throughout are left out."""
-    results = [result for _, result in named]
-    columns: dict[str, list[str]] = {
-        title: [name for name, _ in named],
-        "pos": [f"{r.positives:,}" for r in results],
-        "neg": [f"{r.negatives:,}" for r in results],
-        "labelled": [percent(r.labelled_share) for r in results],
-        "AUC": [decimal(r.metrics["roc_auc"], 3) for r in results],
-        "KS": [decimal(r.metrics["ks"], 3) for r in results],
-        "band": [r.ks_band or "" for r in results],
-        "prec.": [decimal(r.metrics["precision"], 3) for r in results],
-        "recall": [decimal(r.metrics["recall"], 3) for r in results],
-        "PSI": [decimal(r.metrics["psi"], 3) for r in results],
-        "est. AUC": [decimal(r.metrics["estimated_roc_auc"], 3) for r in results],
-        "alert": [words.verdict(r) for r in results],
-        "change": ["AUC fell" if r.change_point else "" for r in results],
-    }
-    if not any(r.unlabelled for r in results):
-        del columns["labelled"], columns["est. AUC"]
-    kept = {
-        name: cells
-        for name, cells in columns.items()
-        if name in (title, "AUC", "KS") or set(cells) - {"", words.NA}
-    }
-    return table(kept, zip(*kept.values(), strict=True), left=(title, "band", "alert", "change"))
-
-
-def alerts(results: Iterable[Result]) -> Shown:
+def _alerts(results: Iterable[Result]) -> Shown:
     for result in results:
         for alert in result.alerts:
-            sentence = f"{words.place(result)}: {words.alert_sentence(result, alert)}"
-            yield note(alert.severity, sentence, _STYLES[alert.severity])
+            sentence = words.alert_sentence(result, alert)
+            yield _note(alert.severity, f"{words.place(result)}: {sentence}")
 
 
-def rejected(counts: Mapping[str, int]) -> Shown:
-    if counts:
-        parts = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
-        yield Text(printable(f"Rejected events: {parts}"), "yellow")
+def _rejected(report: Report) -> Shown:
+    if report.rejected:
+        yield from (Text(), Text(printable(words.rejected(report.rejected)), "yellow"))
 
 
-def heading(title: str, aside: str = "") -> Text:
-    return Text.assemble((printable(title), "bold"), (f"  {aside}" if aside else "", "dim"))
+def _note(label: str, message: str) -> RenderableType:
+    line = Table.grid(padding=(0, 2))
+    cells: Sequence[Text] = Text(label, _STYLES.get(label, "")), Text(printable(message))
+    line.add_row(*cells[not label :])
+    return Padding.indent(line, 2)
 
 
-def section(title: str, content: RenderableType) -> Shown:
-    yield from (Text(), heading(title), content)
-
-
-def note(label: str, message: str, style: str) -> Table:
-    grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
-    grid.add_row(Text(label, style), Text(printable(message)))
-    return grid
-
-
-def table(headers: Iterable[str], rows: Iterable[Iterable[str]], left: Sequence[str] = ()) -> Table:
-    """Cells are plain text, never markup; they fold and are never cut."""
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), header_style="dim")
-    for index, header in enumerate(headers):
-        made.add_column(
-            Text(" " * (not index) + printable(header)),
-            justify="left" if header in left else "right",
-            overflow="fold",
-        )
-    for first, *cells in rows:
-        styled = (Text(printable(cell), _STYLES.get(cell, "")) for cell in cells)
-        made.add_row(Text(" " + printable(first)), *styled)
-    return made
-
-
-def _metrics(result: Result) -> Table:
-    psi = result.metrics["psi"]
-    remarks = {"ks": result.ks_band or "", "psi": "" if psi is None else psi_reading(psi)}
-    for name, (low, high) in result.bounds.items():
-        if high - low > 1e-9:
-            slack = (
-                f"binning {'+' if name == 'ks' else '±'}{high - (result.metrics[name] or 0):.1g}"
-            )
-            remarks[name] = ", ".join(filter(None, [remarks.get(name), slack]))
-    rows = []
-    for name, metric in METRICS.items():
-        reason = result.undefined.get(name)
-        is_f1 = name == "f_beta" and result.metrics[name] == result.metrics["f1"]
-        if reason != Need.REFERENCE.value and not is_f1:
-            blind = "assumes scores keep their meaning" if name.startswith("estimated") else ""
-            interval = words.span(result.intervals.get(name))
-            remark = reason or remarks.get(name, blind)
-            rows.append((metric.title, words.metric_value(result, name), interval, remark))
-    return table(("metric", "value", "95% interval", ""), rows, left=("metric", ""))
-
-
-def _confusion(c: Confusion) -> Table:
-    about = "" if c.exact else "about "
-    rows = [
-        ("actually positive", f"{about}{amount(c.tp)} TP", f"{about}{amount(c.fn)} FN"),
-        ("actually negative", f"{about}{amount(c.fp)} FP", f"{about}{amount(c.tn)} TN"),
-    ]
-    return table(("", "predicted positive", "predicted negative"), rows, left=("",))
-
-
-def _gains(curves: Curves) -> Table:
-    rows = (
-        (
-            f"{band.low:.4g}",
-            f"{band.high:.4g}",
-            amount(band.positives),
-            amount(band.negatives),
-            percent(band.positive_rate),
-            percent(band.positive_share),
-            percent(band.negative_share),
-            decimal(band.ks, 3),
-            decimal(band.lift, 2),
-        )
-        for band in curves.gains
+def _grid(grid: tables.Grid) -> Shown:
+    """Cells are text and never markup. In a narrow terminal they fold, and are never cut."""
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        padding=(0, 0, 0, 1),
+        pad_edge=False,
+        header_style="dim",
     )
-    return table(("from", "to", "pos", "neg", "rate", "cum. pos", "cum. neg", "KS", "lift"), rows)
-
-
-def _drift(curves: Curves) -> Table:
-    rows = (
-        (
-            "" if each.low is None else f"{each.low:.4g}",
-            "" if each.high is None else f"{each.high:.4g}",
-            percent(each.reference_share),
-            percent(each.share),
-            f"{each.psi:.4f}",
-        )
-        for each in curves.drift
-    )
-    return table(("above", "up to", "reference", "now", "part of PSI"), rows)
+    for index, header in enumerate(grid.headers):
+        is_text = index in grid.text
+        title = Text(printable(header))
+        table.add_column(title, justify="left" if is_text else "right", overflow="fold")
+    for row in grid.rows:
+        table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+    yield from (Text(), Text(printable(grid.title), "bold"), Padding.indent(table, 2))

@@ -1,7 +1,8 @@
 """Numbers, names and alerts as people read them, alike in the terminal and on the page."""
 
-from collections.abc import Iterable
-from datetime import datetime
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
 
 from streameval.report import Alert, Result
 from streameval.stats.metrics import METRICS
@@ -42,8 +43,57 @@ def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
 
 
-def coverage(result: Result) -> str:
-    return f"{moment(result.start)} to {moment(result.end)}" if result.start and result.end else ""
+def coverage(result: Result, zone: tzinfo = UTC) -> str:
+    ends = [moment(time.astimezone(zone)) for time in (result.start, result.end) if time]
+    return " to ".join(ends)
+
+
+def counts(result: Result) -> str:
+    labelled = f"{result.positives:,} positives and {result.negatives:,} negatives"
+    if not result.unlabelled:
+        return labelled
+    return (
+        f"{labelled}; {result.unlabelled:,} more have no label, so "
+        f"{percent(result.labelled_share)} are labelled"
+    )
+
+
+def headline(result: Result) -> str:
+    if (ks := result.metrics["ks"]) is None:
+        return f"KS and AUC are undefined: {result.undefined['ks']}."
+    return f"KS {ks:.3f} ({result.ks_band}), ROC AUC {decimal(result.metrics['roc_auc'], 3)}."
+
+
+def replay(periods: Sequence[tuple[Result, Sequence[Result]]]) -> str:
+    """What the alerts would have done over these periods."""
+    verdicts = Counter(verdict(whole) for whole, _ in periods)
+    in_segments = sum(any(each.alerts for each in segments) for _, segments in periods)
+    parts = [f"{count:,} {name or 'with no alert set'}" for name, count in verdicts.most_common()]
+    parts += [f"{in_segments:,} with an alert in a segment"] * bool(in_segments)
+    return f"Of {len(periods):,} periods: {', '.join(parts)}."
+
+
+def join(outcomes: Mapping[str, int]) -> str:
+    return (
+        "Labels: {joined:,} joined, {corrected:,} corrected, {unmatched:,} matched no prediction. "
+        "{unlabelled:,} predictions got no label, and {duplicate:,} rows were duplicates."
+    ).format_map(outcomes)
+
+
+def rejected(reasons: Mapping[str, int]) -> str:
+    return "Rejected: " + ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+
+
+def shared_hints(models: Sequence[Result]) -> list[str]:
+    """Advice that holds for all of these models is given once."""
+    holders: dict[str, list[str]] = {}
+    for model in models:
+        for hint in model.hints:
+            holders.setdefault(hint.message, []).append(model.model)
+    return [
+        message if len(names) == len(models) else f"{', '.join(names)}: {message}"
+        for message, names in holders.items()
+    ]
 
 
 def place(result: Result) -> str:

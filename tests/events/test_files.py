@@ -232,9 +232,9 @@ def test_another_encoding_is_read_when_named(read):
     assert events(read(CLEAN.encode("utf-16"), encoding="utf-16")[3]) == (EVENTS, {})
 
 
-def test_an_exact_header_wins_and_the_rest_can_be_kept(read):
-    rows = read(",Score,score,LABEL,Sample Weight\n0,1,2,1,3\n", keep_all=True)[0]
-    assert rows == {2: {"score": "2", "label": "1", "sample_weight": "3", "Score": "1"}}
+def test_an_exact_header_wins(read):
+    rows = read(",Score,score,LABEL,Sample Weight\n0,1,2,1,3\n")[0]
+    assert rows == {2: {"score": "2", "label": "1", "sample_weight": "3"}}
 
 
 def test_nested_fields_are_found_by_dotted_path_in_any_case(read):
@@ -310,7 +310,7 @@ def test_lines_come_out_of_a_pipe_that_is_still_open(monkeypatch, first, then):
     with os.fdopen(out) as stdin, os.fdopen(into, "wb", buffering=0) as pipe:
         monkeypatch.setattr("sys.stdin", stdin)
         pipe.write(first)
-        with open_file("-", Reading(Fields(), keep_all=True)) as file:
+        with open_file("-", Reading(Fields())) as file:
             tables = iter(file)
             (line,) = next(tables).lines
             pipe.write(then)

@@ -24,7 +24,6 @@ class Reading:
     encoding: str = "utf-8"
     time_format: str | None = None
     timezone: ZoneInfo = UTC  # under UTC, times with no zone are left for validation to place
-    keep_all: bool = False  # also give every other named column, under its own header
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -60,11 +59,6 @@ class Reading:
                 )
             if places:
                 found[name] = places[0]
-        if self.keep_all:
-            taken = set(found.values())
-            for place, header in enumerate(headers):
-                if header and place not in taken:
-                    found.setdefault(header, place)
         return found
 
     def require(self, found: Collection[str], headers: Iterable[str]) -> None:
@@ -95,7 +89,7 @@ class Findings:
 
     def use(self, reading: Reading, headers: Sequence[str]) -> dict[str, int]:
         places = reading.match(headers)
-        self.used |= {name: headers[places[name]] for name in reading.roles if name in places}
+        self.used |= {name: headers[places[name]] for name in places}
         return places
 
 

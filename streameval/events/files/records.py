@@ -63,10 +63,7 @@ class _Keys:
         headers = [key for key in dict.fromkeys(self._keys(events)) if not _UNNAMEABLE.search(key)]
         if len(self.seen) < _MAX_KEYS:
             self.seen |= dict.fromkeys(headers)
-        if not self._reading.keep_all:
-            headers = [header for header in headers if folded(header) in self._wanted]
-        elif len(headers) > _MAX_KEYS:
-            raise StreamevalError(f"the objects have over {_MAX_KEYS} different keys: export fewer")
+        headers = [header for header in headers if folded(header) in self._wanted]
         places = self._findings.use(self._reading, headers)
         return {name: headers[place] for name, place in places.items()}
 

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from streameval.cli.options import FileOptions, OutputOptions, Strict, with_groups
+from streameval.errors import StreamevalError
+
+
+@with_groups
+def compare(
+    file: Annotated[str, Argument(help="A file with a column of scores for each model.")],
+    score: Annotated[
+        list[str], Option(metavar="COLUMN", help="A model's scores. Give two or more.")
+    ],
+    strict: Strict = False,
+    *,
+    options: FileOptions,
+    output: OutputOptions,
+) -> None:
+    """Say which of several models is better on the same events."""
+    from dataclasses import replace
+
+    from streameval.cli.evaluating import file_config, now, read
+    from streameval.cli.inputs import Inputs
+    from streameval.cli.output import show
+    from streameval.offline.contest import Contest
+    from streameval.views import terminal
+
+    if len(set(score)) < max(len(score), 2):
+        raise StreamevalError("name two or more different columns, as in --score old --score new")
+    config = file_config(options, score[0])
+    inputs, contest = Inputs(config, options), Contest(config, score, now())
+    inputs.reading = replace(inputs.reading, scores=tuple(score))
+    required = [*score, config.fields.label, *inputs.flagged_columns()]
+    read(inputs, file, required, contest.add, strict=strict)
+    if contest.empty:
+        raise StreamevalError("no row could be used")
+    inputs.require_positive_seen()
+    report = contest.report(curves=output.curves)
+    if output.json:
+        print(report.to_json())
+    else:
+        show(terminal.side_by_side(report))

@@ -1,0 +1,88 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from streameval.cli.options import (
+    FileOptions,
+    OutputOptions,
+    SaveReference,
+    ScoreColumn,
+    Strict,
+    with_groups,
+)
+from streameval.errors import StreamevalError
+
+
+def _goal(text: str) -> Any:
+    return Option(help=text, metavar="N", rich_help_panel="Choosing a cut-off")
+
+
+@with_groups
+def evaluate(
+    files: Annotated[list[str], Argument(help="Files of scores, or - for standard input.")],
+    labels: Annotated[
+        str | None, Option(metavar="FILE", help="Join the labels of this file by id.")
+    ] = None,
+    every: Annotated[
+        str | None,
+        Option(metavar="PERIOD", help="A result for each: 5000 (rows), 1h, day, week or month."),
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The model of rows that name none.")
+    ] = None,
+    check: Annotated[bool, Option("--check", help="Exit with 1 if an alert fires.")] = False,
+    reference: Annotated[
+        Path | None, Option(metavar="FILE", help="Measure drift from this reference.")
+    ] = None,
+    save_reference: SaveReference = None,
+    min_recall: Annotated[float | None, _goal("Screening: the recall to keep.")] = None,
+    min_precision: Annotated[float | None, _goal("Accusing: the precision to keep.")] = None,
+    cost_fp: Annotated[float | None, _goal("The cost of a false positive.")] = None,
+    cost_fn: Annotated[float | None, _goal("The cost of a false negative.")] = None,
+    beta: Annotated[float | None, _goal("How many times recall outweighs precision.")] = None,
+    score: ScoreColumn = None,
+    strict: Strict = False,
+    *,
+    options: FileOptions,
+    output: OutputOptions,
+    csv: Annotated[
+        bool,
+        Option(
+            "--csv", help="Print the periods, or else the gains table.", rich_help_panel="Output"
+        ),
+    ] = False,
+) -> None:
+    """Judge files of scores, with no server. Takes CSV, TSV, JSON, Parquet and xlsx."""
+    from contextlib import closing
+
+    from streameval.cli.evaluating import evaluate_files, file_config
+    from streameval.cli.output import say, show, write
+    from streameval.config.references import reference_json
+    from streameval.stats.cutoffs import Goals
+    from streameval.views import spreadsheet, terminal
+
+    if csv and output.json:
+        raise StreamevalError("give --csv or --json, not both")
+    goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
+    config = file_config(options, score, beta=beta, reference=reference)
+    evaluation = evaluate_files(files, labels, config, options, every, model, strict=strict)
+    with closing(evaluation):
+        report = evaluation.report(curves=output.curves or not output.json, goals=goals)
+        if save_reference:
+            write(save_reference, reference_json(evaluation.reference(model)))
+    if output.json:
+        print(report.to_json())
+    elif csv and every:
+        print(spreadsheet.periods_csv(r for r in report.results if r.window != "all"), end="")
+    elif csv:
+        print(spreadsheet.gains_csv(report.results), end="")
+    else:
+        show(terminal.in_full(report, config.timezone))
+    if check:
+        wholes = [each for each in report.results if each.window == "all" and not each.segment]
+        if any(result.alerts for result in report.results):
+            say("The check failed: an alert fires.", "red")
+            raise Exit(1)
+        if not all(each.checks and all(c.evaluable for c in each.checks) for each in wholes):
+            say("warning: the check found no alert, but had too little to judge.", "yellow")

@@ -1,0 +1,1 @@
+"""The monitor's numbers for events that are all there already."""

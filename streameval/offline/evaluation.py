@@ -1,0 +1,152 @@
+"""A one-off evaluation: the monitor's join, panes and alerts, without its clock or its state."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from streameval.config import Config
+from streameval.errors import NotFound, StreamevalError, shown, suggestion
+from streameval.events.batch import NO_TIME, Batch, Rejections
+from streameval.events.table import Table
+from streameval.events.validate import validate
+from streameval.monitor.axes import Axis, Now
+from streameval.monitor.join import Tally
+from streameval.monitor.ledger import Ledger
+from streameval.monitor.panes import Pane, Series, fold
+from streameval.monitor.store import Store
+from streameval.monitor.windows import numbered
+from streameval.offline.periods import Periods
+from streameval.offline.results import Model, period_results, whole_results
+from streameval.report import Report, Result
+from streameval.stats.arrays import Ints, Mask
+from streameval.stats.cutoffs import Goals
+from streameval.stats.reference import Reference
+
+MAX_PERIODS = 10_000
+
+
+class Evaluation:
+    def __init__(self, config: Config, now: int, periods: Periods | None = None) -> None:
+        self.config, self._now, self._periods = config, now, periods
+        self._store = Store("scratch")
+        self._joining = False
+        self.models: dict[str, Model] = {}
+        self.rejected: Counter[str] = Counter()
+
+    def add(self, table: Table, model: str | None = None) -> Rejections:
+        decoded = validate([table], self.config, self._now, model, self.models)
+        for batch in decoded.batches:
+            self.enter(self._dated(batch, decoded.rejections))
+        self.rejected += decoded.rejections.counts
+        return decoded.rejections
+
+    def add_labels(self, table: Table) -> Rejections:
+        """Outcomes for the predictions so far. Where they name no model, they are for each."""
+        fields, self._joining = self.config.fields, True
+        kept = (fields.model, fields.id, fields.label)
+        table = replace(table, columns={k: c for k, c in table.columns.items() if k in kept})
+        if fields.id in table.columns:
+            table = _with_a_label(table, fields.label)
+        first, *others = [None] if fields.model in table.columns else self.models
+        counted = self.rejected.copy()
+        for name in others:
+            self.add(table, name)
+        self.rejected = counted  # a bad row is one rejection, however many models it was meant for
+        return self.add(table, first)
+
+    def enter(self, batch: Batch) -> None:
+        if not len(batch):
+            return
+        model = self.model(batch.model)
+        model.timed &= not _undated(batch).any()
+        calendar = partial(self._period_of, model)
+        changes, _ = model.ledger.enter(
+            batch, self.config, self._now, backfill=True, room=self.room(), calendar=calendar
+        )
+        if len(changes.scores):
+            into = [model.whole]
+            if model.periods:
+                require_few_periods(len({*model.periods.panes, *np.unique(changes.days).tolist()}))
+                into.append(model.periods)
+            fold(changes, into, model.settings, Now(self._now, 0))
+
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            ledger = Ledger(name, Tally(len(self.models)), self._store)
+            periods = Series(self._periods) if self._periods else None
+            self.models[name] = Model(ledger, self.config.model(name), Series(Axis()), periods)
+        return self.models[name]
+
+    def room(self) -> int:
+        """How many more segment values the limits allow."""
+        used = (m.ledger.segments.named(self.config.segment_fields) for m in self.models.values())
+        return self.config.limits.segments - sum(used)
+
+    def report(self, *, curves: bool = False, goals: Goals | None = None) -> Report:
+        """With curves and cut-offs for the whole of each model and segment, but not by period."""
+        results: list[Result] = []
+        for _, model in sorted(self.models.items()):
+            if model.whole.panes:
+                results += whole_results(model, curves=curves, goals=goals)
+            if self._periods and model.periods:
+                results += period_results(model, self._periods, model.periods.panes)
+        return Report(results, dict(self.rejected), self._join() if self._joining else None)
+
+    def _join(self) -> dict[str, int]:
+        """How ids fared. Those still waiting at the end will never be matched."""
+        total: Counter[str] = Counter()
+        for model in self.models.values():
+            tally = model.ledger.tally
+            total.update({key: tally.join[key] for key in ("joined", "corrected", "duplicate")})
+            total.update(unlabelled=tally.waiting["prediction"], unmatched=tally.waiting["label"])
+        return dict(total)
+
+    def reference(self, name: str | None) -> Reference:
+        if len(self.models) == 1:
+            (name,) = self.models
+        if name is None:
+            raise StreamevalError("a reference is of one model: say which, with --model")
+        if name not in self.models:
+            raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
+        model = self.models[name]
+        held = model.whole.panes.get(0, Pane(0)).summaries
+        segments = numbered(model.ledger.segments.known, model.settings)
+        return Reference.of({each: held[n] for n, each in segments if n in held}, model.settings)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def _dated(self, batch: Batch, rejections: Rejections) -> Batch:
+        if not self._periods or self._periods.rows or not (undated := _undated(batch)).any():
+            return batch
+        message = f"there is no {self.config.fields.timestamp}, which periods of time need"
+        lines = batch.lines[undated]
+        rejections.add("timestamp_invalid", len(lines), ((int(line), message) for line in lines))
+        return batch.take((~undated).nonzero()[0])
+
+    def _period_of(self, model: Model, times: Ints, predictions: Mask) -> Ints:
+        if not self._periods:
+            return np.zeros(len(times), np.int64)
+        ordinals = model.predictions + predictions.cumsum() - 1
+        model.predictions = int(ordinals[-1]) + 1
+        return self._periods.of(times, ordinals)
+
+
+def require_few_periods(count: int) -> None:
+    if count > MAX_PERIODS:
+        raise StreamevalError(f"that makes over {MAX_PERIODS:,} periods: give a longer one")
+
+
+def _with_a_label(table: Table, label: str) -> Table:
+    """A row with an empty label is an outcome not known yet, and no fault."""
+    rows = np.empty(0, np.int64)
+    if label in table.columns:
+        values, codes = table.columns[label].distinct()
+        rows = np.array([each not in (None, "") for each in values], bool)[codes].nonzero()[0]
+    return table.take(rows)
+
+
+def _undated(batch: Batch) -> Mask:
+    return np.equal(batch.times, NO_TIME) & ~np.isnan(batch.scores)

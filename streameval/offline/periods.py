@@ -1,0 +1,74 @@
+"""The periods of `--every`: so many rows, a length of time, or a unit of the calendar."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from streameval.config.durations import microseconds, parse_duration
+from streameval.errors import StreamevalError, shown
+from streameval.events.values import as_datetime
+from streameval.monitor.axes import Axis
+from streameval.monitor.changes import Changes
+from streameval.monitor.days import days_of, midnight
+from streameval.stats.arrays import Ints
+
+_NAMED = {"hour": "1h", "day": "1d", "week": "1w"}
+_MONDAY = -3  # the day number of the Monday before 1970-01-01
+
+
+@dataclass(frozen=True)
+class Periods(Axis):
+    """Exactly one of the four sizes is set. Days and months are those of `zone`."""
+
+    text: str
+    zone: ZoneInfo
+    rows: int = 0
+    span: int = 0
+    days: int = 0
+    months: int = 0
+
+    @classmethod
+    def parse(cls, text: str, zone: ZoneInfo) -> "Periods":
+        word = text.strip().lower()
+        if word == "month":
+            return cls(text, zone, months=1)
+        if word.isdecimal() and len(word) < 18 and int(word):
+            return cls(text, zone, rows=int(word))
+        try:
+            length = parse_duration(_NAMED.get(word, text))
+        except StreamevalError:
+            length = timedelta(0)
+        if not length:
+            raise StreamevalError(
+                f"{shown(text)} is not a period: give rows like 5000, a time like 1h, or day, "
+                "week or month"
+            )
+        if length % timedelta(days=1):
+            return cls(text, zone, span=microseconds(length))
+        return cls(text, zone, days=length.days)
+
+    def of(self, times: Ints, ordinals: Ints) -> Ints:
+        """The period of each prediction, from its time or its place among the predictions."""
+        if self.rows:
+            return ordinals // self.rows
+        if self.span:
+            return times // self.span
+        days = days_of(times, self.zone)
+        if self.days:
+            return (days - _MONDAY) // self.days
+        return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+
+    def panes(self, changes: Changes) -> Ints:
+        return changes.days
+
+    def edges(self, index: int) -> tuple[datetime, datetime]:
+        return self._start(index), self._start(index + 1)
+
+    def _start(self, index: int) -> datetime:
+        if self.span:
+            return as_datetime(index * self.span)
+        first_of_month = int(np.datetime64(index, "M").astype("datetime64[D]").astype(np.int64))
+        day = first_of_month if self.months else index * self.days + _MONDAY
+        return as_datetime(midnight(day, self.zone))

@@ -1,0 +1,222 @@
+"""Results as tables of plain text, which the terminal and the page each dress in their own way."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from streameval.report import Comparison, Confusion, Curves, Cutoff, Result
+from streameval.stats.evidence import Need
+from streameval.stats.metrics import METRICS, psi_reading
+from streameval.views import words
+from streameval.views.words import NA, amount, decimal, percent
+
+# Each of these makes many metrics undefined at once, and is plain from the counts or from a hint.
+_SAID_ELSEWHERE = (Need.REFERENCE, Need.PROBABILITIES, Need.LABELS, Need.THRESHOLD)
+_GOALS = {
+    "ks": "best KS",
+    "f_beta": "best F-beta",
+    "break_even": "break-even",
+    "min_recall": "keeps recall",
+    "min_precision": "keeps precision",
+    "least_cost": "least cost",
+}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`text` holds the positions of the columns that are words, where the others are numbers."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text: Sequence[int] = (0,)
+
+
+def of_result(result: Result, segments: Sequence[Result]) -> dict[str, Grid]:
+    """Every table that this result has something to put in."""
+    grids, curves = {"metrics": _metrics(result)}, result.curves
+    labelled = result.positives or result.negatives
+    if result.confusion and curves and labelled:
+        grids["confusion"] = _confusion(result.confusion, curves)
+    if result.cutoffs and any(result.cutoffs.values()):
+        grids["cutoffs"] = _cutoffs(result.cutoffs)
+    if curves and curves.gains:
+        grids["gains"] = _gains(curves)
+    if curves and curves.drift:
+        grids["drift"] = _drift(curves)
+    if segments:
+        named = [(str(each.segment), each) for each in words.worst_first(segments)]
+        grids["segments"] = summary("Segments, worst first", "segment", named)
+    return grids
+
+
+def summary(title: str, first: str, named: Sequence[tuple[str, Result]]) -> Grid:
+    """A line for each result. Columns that would be empty throughout are left out."""
+    results = [result for _, result in named]
+
+    def metric(name: str) -> list[str]:
+        return [decimal(each.metrics[name], 3) for each in results]
+
+    waiting = any(each.unlabelled for each in results)
+    columns = {
+        first: [name for name, _ in named],
+        "pos": [f"{each.positives:,}" for each in results],
+        "neg": [f"{each.negatives:,}" for each in results],
+        "labelled": [percent(each.labelled_share) for each in results if waiting],
+        "AUC": metric("roc_auc"),
+        "KS": metric("ks"),
+        "band": [each.ks_band or "" for each in results],
+        "prec.": metric("precision"),
+        "recall": metric("recall"),
+        "PSI": metric("psi"),
+        "est. AUC": metric("estimated_roc_auc"),
+        "alert": [words.verdict(each) for each in results],
+        "change": ["AUC fell" if each.change_point else "" for each in results],
+    }
+    kept = {k: cells for k, cells in columns.items() if k in ("AUC", "KS") or {*cells} - {"", NA}}
+    text = [index for index, name in enumerate(kept) if name in (first, "band", "alert", "change")]
+    return Grid(title, list(kept), list(zip(*kept.values(), strict=True)), text)
+
+
+def periods(results: Sequence[Result], zone: tzinfo) -> Grid:
+    every = results[0].window
+    if every.strip().isdecimal():
+        size = int(every)
+        names = [f"{n * size + 1:,}-{n * size + each.events:,}" for n, each in enumerate(results)]
+    else:
+        starts = [each.start.astimezone(zone) for each in results if each.start]
+        names = [f"{start:%Y-%m-%d %H:%M:%S}" for start in starts]
+        for suffix in (":00", " 00:00", *["-01"] * (every == "month")):
+            if all(name.endswith(suffix) for name in names):
+                names = [name.removesuffix(suffix) for name in names]
+    first = "rows" if every.strip().isdecimal() else "from"
+    return summary(f"By period ({every})", first, list(zip(names, results, strict=True)))
+
+
+def side_by_side(results: Sequence[Result]) -> Grid:
+    rows = [
+        (metric.title, *(words.metric_value(each, name) for each in results))
+        for name, metric in METRICS.items()
+        if any(each.metrics[name] is not None for each in results) and not _is_f1(results[0], name)
+    ]
+    rows.insert(1, ("  95% interval", *(words.span(r.intervals.get("roc_auc")) for r in results)))
+    return Grid("Metrics", ("metric", *(each.model for each in results)), rows)
+
+
+def segments_side_by_side(models: Sequence[tuple[Result, Sequence[Result]]]) -> Grid:
+    rows = [
+        (
+            str(same[0].segment),
+            f"{same[0].positives:,}",
+            f"{same[0].negatives:,}",
+            *(decimal(each.metrics["roc_auc"]) for each in same),
+        )
+        for same in zip(*(segments for _, segments in models), strict=True)
+    ]
+    return Grid("AUC by segment", ("segment", "pos", "neg", *(m.model for m, _ in models)), rows)
+
+
+def pairs(comparison: Comparison) -> Grid:
+    rows = [
+        (
+            f"{pair.first} - {pair.second}",
+            f"{pair.auc_difference:+.4f}",
+            words.span(pair.interval),
+            decimal(pair.z, 3),
+            f"{pair.p_adjusted:.3g}",
+            pair.roc or "neither",
+            pair.pr or "neither",
+        )
+        for pair in comparison.pairs
+    ]
+    p = "p (Holm)" if len(rows) > 1 else "p"
+    headers = ("pair", "AUC", "95% interval", "z", p, "ROC encloses", "PR encloses")
+    return Grid("Paired DeLong test", headers, rows, (0, 5, 6))
+
+
+def _is_f1(result: Result, name: str) -> bool:
+    return name == "f_beta" and result.metrics[name] == result.metrics["f1"]
+
+
+def _metrics(result: Result) -> Grid:
+    psi = result.metrics["psi"]
+    remarks = {"ks": result.ks_band or "", "psi": "" if psi is None else psi_reading(psi)}
+    remarks |= {name: "blind to concept change" for name in METRICS if name.startswith("estimated")}
+    for name, (low, high) in result.bounds.items():
+        if high - low > 1e-9:
+            slack = (
+                f"{'+' if name == 'ks' else '±'}{high - (result.metrics[name] or 0):.1g} binning"
+            )
+            remarks[name] = ", ".join(filter(None, [remarks.get(name), slack]))
+    rows = [
+        (
+            metric.title,
+            words.metric_value(result, name),
+            words.span(result.intervals.get(name)),
+            result.undefined.get(name) or remarks.get(name, ""),
+        )
+        for name, metric in METRICS.items()
+        if result.undefined.get(name) not in _SAID_ELSEWHERE and not _is_f1(result, name)
+    ]
+    return Grid("Metrics", ("metric", "value", "95% interval", ""), rows, (0, 3))
+
+
+def _confusion(c: Confusion, curves: Curves) -> Grid:
+    about = "" if c.exact else "about "
+    rows = [
+        ("actually positive", f"{about}{amount(c.tp)} TP", f"{about}{amount(c.fn)} FN"),
+        ("actually negative", f"{about}{amount(c.fp)} FP", f"{about}{amount(c.tn)} TN"),
+    ]
+    title = f"Confusion at score {'>=' if curves.higher_is_positive else '<='} "
+    headers = ("", "predicted positive", "predicted negative")
+    return Grid(title + words.cutoff(c.threshold), headers, rows)
+
+
+def _cutoffs(cutoffs: Mapping[str, Cutoff | None]) -> Grid:
+    headers = ["goal", "cut-off", "TP", "FP", "FN", "TN", "prec.", "recall"]
+    headers += ["cost"] * ("least_cost" in cutoffs)
+
+    def cells(each: Cutoff | None) -> Iterable[str]:
+        if each is None:
+            return ["out of reach"] + [""] * (len(headers) - 2)
+        counts = map(amount, (each.tp, each.fp, each.fn, each.tn))
+        shares = decimal(each.precision, 3), decimal(each.recall, 3)
+        cost = [] if each.cost is None else [amount(each.cost)]
+        return words.cutoff(each.threshold), *counts, *shares, *cost
+
+    return Grid("Cut-offs", headers, [(_GOALS[goal], *cells(c)) for goal, c in cutoffs.items()])
+
+
+def _gains(curves: Curves) -> Grid:
+    rows = [
+        (
+            f"{band.low:.4g}",
+            f"{band.high:.4g}",
+            amount(band.positives),
+            amount(band.negatives),
+            percent(band.positive_rate),
+            percent(band.positive_share),
+            percent(band.negative_share),
+            decimal(band.ks, 3),
+            NA if band.lift is None else f"{band.lift:.2f}",
+        )
+        for band in curves.gains
+    ]
+    headers = ("from", "to", "pos", "neg", "rate", "cum. pos", "cum. neg", "KS", "lift")
+    return Grid("Gains by decile, likeliest positives first", headers, rows, ())
+
+
+def _drift(curves: Curves) -> Grid:
+    rows = [
+        (
+            "" if each.low is None else f"{each.low:.4g}",
+            "" if each.high is None else f"{each.high:.4g}",
+            percent(each.reference_share),
+            percent(each.share),
+            f"{100 * (each.share - each.reference_share):+z.1f}",
+            f"{each.psi:.4f}",
+        )
+        for each in curves.drift
+    ]
+    headers = ("above", "up to", "reference", "now", "points", "part of PSI")
+    return Grid("Score drift from the reference", headers, rows, ())

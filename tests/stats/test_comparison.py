@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from streameval.stats.comparison import compare
+from streameval.stats.scoring import Scoring
+
+
+def compared(labels, higher=True, weights=None, **scores):
+    return compare(
+        {name: np.array(each, float) for name, each in scores.items()},
+        np.array(labels, np.int8),
+        np.ones(len(labels)) if weights is None else weights,
+        Scoring(higher_is_positive=higher),
+    )
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("weight", [1, 0.3])
+def test_the_paired_test_is_delongs_by_its_definition(sign, weight):
+    chance = np.random.default_rng(1)
+    labels = chance.random(300) < 0.3
+    a = (labels + chance.normal(size=300)).round(1)
+    b = (a + chance.normal(size=300)).round()
+    wins = [np.sign(s[labels, None] - s[~labels]) / 2 + 0.5 for s in (a, b)]
+    covariance = sum(
+        np.cov([each.mean(axis) for each in wins]) / wins[0].shape[1 - axis] for axis in (0, 1)
+    )
+    z = (wins[0].mean() - wins[1].mean()) / np.sqrt(np.array([1, -1]) @ covariance @ [1, -1])
+    (pair,) = compared(labels, sign > 0, np.full(300, weight), a=sign * a, b=sign * b).pairs
+    assert (pair.z, pair.p) == pytest.approx((z, 2 * norm.sf(abs(z))), rel=1e-9)
+
+
+def test_equally_good_models_are_rarely_told_apart():
+    chance, labels = np.random.default_rng(2), np.arange(200) % 2
+    found = [
+        compared(labels, **{name: labels + chance.normal(size=200) for name in "abc"})
+        for _ in range(300)
+    ]
+    mistaken = np.mean([any(pair.p_adjusted < 0.05 for pair in each.pairs) for each in found])
+    assert 0.02 < mistaken < 0.07
+
+
+def ranked(order):
+    """Scores that put the labels 1111 0000 in this order, from the top."""
+    places = sorted(range(len(order)), key=lambda place: order[place] == "0")
+    return [-place for place in places]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "roc", "pr", "words"),
+    [
+        ("11101000", "10110100", "a", "a", "a leads b: its ROC and PR curves enclose"),
+        ("01110100", "01111000", "b", "b", "b leads a"),
+        ("11100010", "01110100", None, None, "a leads b: the curves cross, but area"),
+        ("11000011", "01111000", None, None, "choose by the cut-off"),
+        ("11010010", "11010010", None, None, "their curves are the same"),
+    ],
+)
+def test_enclosure_decides_and_then_area_and_break_even(a, b, roc, pr, words):
+    (pair,) = compared([1] * 4 + [0] * 4, a=ranked(a), b=ranked(b)).pairs
+    assert (pair.roc, pair.pr, pair.better) == (roc, pr, None)
+    assert words in pair.verdict
+    assert a == b or "could be noise" in pair.verdict
+
+
+def test_a_perfect_model_beats_a_constant_one_with_no_error_to_divide_by():
+    found = compared([1, 1, 0, 0], a=[1, 1, 0, 0], b=[5, 5, 5, 5])
+    assert (found.best, found.pairs[0].z, found.pairs[0].roc) == ("a", None, "a")
