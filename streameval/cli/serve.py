@@ -3,17 +3,25 @@ from streameval.cli.options import ConfigFile, Listen, StateDir
 
 def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir = None) -> None:
     """Run the monitor. SIGHUP reloads its configuration."""
+    import signal
+
+    # These wait until the service can act on them; by default either would kill a start-up.
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGHUP, signal.SIGTERM))
+
     import time
     from contextlib import closing
     from functools import partial
 
     from streameval.cli.output import start_logging
     from streameval.config import load
+    from streameval.config.load import DEFAULT_FILE
     from streameval.monitor import state_file
     from streameval.monitor.engine import Engine
     from streameval.monitor.store import Store
     from streameval.server.run import Service
 
+    # Settled now, so that a reload never takes a file that has gone for the defaults.
+    config = config or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
     read = partial(load, config, listen=listen, state_dir=state_dir and state_dir.absolute())
     settings = read()
     start_logging()

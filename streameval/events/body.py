@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from io import BytesIO
+from itertools import chain
 
 from streameval.config import Config
 from streameval.errors import StreamevalError, TooLarge
@@ -13,11 +14,14 @@ from streameval.events.table import Table
 from streameval.events.validate import wanted
 
 GZIP = b"\x1f\x8b"
-MAX_LINES = (
-    2_000_000  # else a body of the shortest possible lines would cost far more than its size
-)
 
-_JSON_LINE = re.compile(rb"(?m)^[ \t\r]*[{\[]")
+# Without these, a body of the shortest possible parts would cost far more than its size.
+_MAX_LINES = 1_000_000
+_MAX_JSON_MARKS = 4_000_000
+_MAX_MALFORMED = 100_000
+
+_JSON = re.compile(rb'(?m)\A\s*+[{\[]|^[ \t]*+\{[ \t]*+"')  # the first line may be a broken one
+_NO_EVENT = 'the body holds no event: send JSON like {"score": 0.8, "label": 1}, or CSV rows'
 
 
 def too_large(limit: int) -> TooLarge:
@@ -39,14 +43,32 @@ def inflate(body: bytes, limit: int) -> bytes:
 def read_body(body: bytes, config: Config) -> Iterator[Table]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     if not body or body.isspace():
-        raise StreamevalError('the body is empty: send events like {"score": 0.8, "label": 1}')
-    array_items = body.count(b",") // 2 if body[:4096].lstrip().startswith(b"[") else 0
-    if max(body.count(b"\n"), body.count(b"\r"), array_items) > MAX_LINES:
-        raise TooLarge(f"the body has over {MAX_LINES:,} lines or items: send it in parts")
-    if _JSON_LINE.search(body, 0, 65536):
-        return read_json(body, wanted(config))
+        raise StreamevalError(_NO_EVENT)
+    if max(body.count(b"\n"), body.count(b"\r")) > _MAX_LINES:
+        raise TooLarge(f"the body has over {_MAX_LINES:,} lines: send it in parts")
+    malformed = 0
+    for table in (_json if _JSON.search(body, 0, 65536) else _csv)(body, config):
+        malformed += len(table.malformed)
+        if malformed > _MAX_MALFORMED:
+            line, problem = table.malformed[0]
+            raise TooLarge(
+                f"the body has over {_MAX_MALFORMED:,} malformed lines, so nothing was counted; "
+                f"line {line}: {problem}"
+            )
+        yield table
+
+
+def _json(body: bytes, config: Config) -> Iterator[Table]:
+    if len(body) > _MAX_JSON_MARKS and sum(map(body.count, b",{[")) > _MAX_JSON_MARKS:
+        raise TooLarge(f"the body has over {_MAX_JSON_MARKS:,} JSON values: send it in parts")
+    return read_json(body, wanted(config))
+
+
+def _csv(body: bytes, config: Config) -> Iterator[Table]:
     from streameval.events.files import Reading, read_csv_body  # brings in polars
 
-    return read_csv_body(
-        body, Reading(config.fields, extra=config.segment_fields, timezone=config.timezone)
-    )
+    reading = Reading(config.fields, extra=config.segment_fields, timezone=config.timezone)
+    tables = read_csv_body(body, reading)
+    if (first := next(tables, None)) is None:  # any one line of text would pass for a header
+        raise StreamevalError(_NO_EVENT)
+    return chain([first], tables)

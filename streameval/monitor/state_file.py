@@ -13,8 +13,10 @@ from streameval.errors import StateInUse, StreamevalError
 NAME = "state.sqlite"
 VERSION = 1
 _APPLICATION = int.from_bytes(b"sevl")
+_PAGE = 4096
 
 SCHEMA = f"""
+PRAGMA page_size = {_PAGE};
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {VERSION};
 CREATE TABLE notes (kind TEXT, name TEXT, value TEXT, PRIMARY KEY (kind, name));
@@ -74,12 +76,15 @@ def vet(path: Path) -> None:
         raise StreamevalError(f"cannot read {path}: {error.strerror}") from None
     if len(header) < 100:
         raise damaged(path, "it is cut short")
-    page_size, pages, version, application = struct.unpack(">16xH10xI28xI4xI28x", header)
+    pages, version, application = struct.unpack(">28xI28xI4xI28x", header)
     if not header.startswith(b"SQLite format 3\0") or application != _APPLICATION:
         raise StreamevalError(f"{path} is not streameval's state: choose another state_dir")
-    log = path.with_name(path.name + "-wal")
-    size, logged = path.stat().st_size, log.stat().st_size if log.exists() else 0
-    if size + logged < pages * page_size:
+    # A crash in SQLite's own checkpoint leaves the file short, with the rest still in the log.
+    # The log is read first, because beside a running monitor pages move from it to the file.
+    logged = _logged_pages(path)
+    unwritten = 1 + (1 << 30) // _PAGE  # SQLite keeps this page for its locks
+    absent = range(path.stat().st_size // _PAGE + 1, pages + 1)
+    if version <= VERSION and any(page not in logged and page != unwritten for page in absent):
         raise damaged(path, "it is cut short")
     if logged:
         try:
@@ -95,7 +100,9 @@ def vet(path: Path) -> None:
 
 
 def damaged(path: Path | str, cause: str) -> StreamevalError:
-    return StreamevalError(f"{path} is damaged ({cause}): restore a backup, or move it away")
+    return StreamevalError(
+        f"{path} is damaged ({cause}): restore a backup, or move its folder away"
+    )
 
 
 def backup(folder: Path, target: Path) -> Path:
@@ -111,12 +118,28 @@ def backup(folder: Path, target: Path) -> Path:
     return copy
 
 
+def _log(path: Path) -> Path:
+    return path.with_name(path.name + "-wal")
+
+
+def _logged_pages(path: Path) -> set[int]:
+    """The pages in the write-ahead log. A frame with another salt is left from an earlier log."""
+    pages = set()
+    with suppress(OSError), _log(path).open("rb", buffering=0) as log:
+        salt = log.read(32)[16:24]
+        while len(frame := log.read(24 + _PAGE)) == 24 + _PAGE and frame[8:16] == salt:
+            pages.add(int.from_bytes(frame[:4]))
+    return pages
+
+
 def _read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
 
 
 def _write_whole(db: sqlite3.Connection, path: Path) -> None:
     """Under its own name the file is complete or absent, so an empty one is always damage."""
+    if _log(path).exists():  # SQLite would apply it to the new file
+        raise StreamevalError(f"{_log(path)} is left from another state: move it away too")
     partial = path.with_name(path.name + ".partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -128,4 +151,6 @@ def _write_whole(db: sqlite3.Connection, path: Path) -> None:
         os.fsync(folder)
         os.close(folder)
     except (OSError, sqlite3.Error) as error:
+        with suppress(OSError):
+            partial.unlink()
         raise StreamevalError(f"cannot write {path}: {error}") from None

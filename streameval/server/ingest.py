@@ -19,6 +19,7 @@ from streameval.server.query import Query
 STALL_SECONDS = 10  # the longest pause within an upload
 UPLOAD_SECONDS = 300
 _SMALL = 4096  # a body that takes less time to decode than to hand to a thread
+_LARGE = 1 << 20
 _MAX_REQUESTS = 4096
 _MAX_BODIES = 4  # of the largest size, held at one time; small ones always find room
 
@@ -35,7 +36,8 @@ class Stalled(StreamevalError):
 class Ingest:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._decoders = ThreadPoolExecutor(2, "decode")
+        # Large bodies take turns, which bounds memory and keeps them out of the others' way.
+        self._usual, self._large = ThreadPoolExecutor(2, "decode"), ThreadPoolExecutor(1, "large")
         self._writer = ThreadPoolExecutor(1, "commit")
         self._queue: list[tuple[Submission, asyncio.Future[Receipt]]] = []
         self._committer: asyncio.Task[None] | None = None
@@ -63,7 +65,7 @@ class Ingest:
         if encoding not in ("identity", "gzip"):
             raise StreamevalError("this Content-Encoding is not supported: use gzip, or none")
         if encoding == "gzip" or body.startswith(GZIP):
-            body = await loop.run_in_executor(self._decoders, inflate, body, limit)
+            body = await loop.run_in_executor(self._lane(body), inflate, body, limit)
             self._hold(request, len(body), limit)
 
         key = None
@@ -76,8 +78,11 @@ class Ingest:
         if len(body) <= _SMALL and body.startswith(b"{"):
             decoded = self._decode(body, model)
         else:
-            decoded = await loop.run_in_executor(self._decoders, self._decode, body, model)
+            decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model)
         return Submission(decoded, "http", backfill, key)
+
+    def _lane(self, body: bytes) -> ThreadPoolExecutor:
+        return self._large if len(body) > _LARGE else self._usual
 
     async def _read(self, request: Request, limit: int) -> bytes:
         if int(request.headers.get("content-length", 0)) > limit:
@@ -92,7 +97,7 @@ class Ingest:
                     size += len(chunk)
                     self._hold(request, size, limit)
                     chunks.append(chunk)
-        except (TimeoutError, ClientDisconnect):
+        except (TimeoutError, ClientDisconnect, asyncio.CancelledError):  # the last by a stop
             raise Stalled("the upload stalled: nothing was counted, so send it again") from None
         return b"".join(chunks)
 

@@ -18,6 +18,7 @@ from streameval.config import Config
 from streameval.errors import StreamevalError
 from streameval.monitor.engine import Engine
 from streameval.server.access import require_protection
+from streameval.server.protocol import Protocol
 from streameval.server.routes import application
 from streameval.server.upkeep import Upkeep
 from streameval.sources.source import Source
@@ -45,7 +46,7 @@ class Service:
         upkeep = Upkeep(engine, reread)
         options = uvicorn.Config(
             application(engine, upkeep, self._token),
-            http="httptools",
+            http=Protocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -54,7 +55,7 @@ class Service:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=20,
             ssl_certfile=self._tls[0],
             ssl_keyfile=self._tls[1],
         )
@@ -65,6 +66,8 @@ class Service:
         try:
             uvloop.run(self._serve(_Server(options), upkeep))
         finally:
+            for number in (signal.SIGHUP, signal.SIGTERM):  # the last checkpoint is still to come
+                signal.signal(number, signal.SIG_IGN)
             stop.set()
             for thread in feeders:
                 thread.join()
@@ -75,6 +78,7 @@ class Service:
         loop.add_signal_handler(signal.SIGHUP, upkeep.reload)
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, server.handle_exit, number, None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGHUP, signal.SIGTERM))
         log.info("listening on %s", self.url)
         await server.serve([self._socket])
 

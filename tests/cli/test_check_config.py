@@ -1,0 +1,27 @@
+from tests.programs import ROOT, run
+from tests.server.asking import refusal
+
+
+def test_the_shipped_configuration_is_valid():
+    finished = run("check-config", cwd=ROOT)
+    assert finished.returncode == 0
+    assert "the last 10,000 labelled events; alert if ks is below 0.2 or above" in finished.stdout
+
+
+def test_a_delayed_window_is_put_in_words_and_no_state_is_made(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        'models: {"a\\e[2J": {label_timeout: 180d, windows: {matured: {span: 30d, delay: 90d}},'
+        " alerts: [{metric: ks, window: matured, min: 0.3}]}}"
+    )
+    assert run("check-config", "a.yaml", cwd=tmp_path).stdout.splitlines()[1:3] == [
+        "a\\x1b[2J:",
+        "  matured: predictions made 120d to 90d ago; alert if ks is below 0.3",
+    ]
+    assert [path.name for path in tmp_path.iterdir()] == ["a.yaml"]
+
+
+def test_a_missing_or_bad_file_is_one_line_with_the_mend(tmp_path):
+    assert "cannot read config.yaml" in refusal(run("check-config", cwd=tmp_path))
+    (tmp_path / "config.yaml").write_text("defaults: {treshold: 0.4}")
+    line = refusal(run("check-config", cwd=tmp_path))
+    assert "defaults.treshold: unknown key; did you mean 'threshold'?" in line
