@@ -63,6 +63,11 @@ class Connection:
         try:
             return self._http.request(method, path, params=given, **more)
         except httpx.HTTPError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise StreamevalError(
+                    f"the certificate of {self.url} is not trusted ({error}): use the name that it "
+                    "is made out to, and give its authority in SSL_CERT_FILE"
+                ) from None
             raise Unreachable(
                 f"cannot reach {self.url} ({str(error) or type(error).__name__}): "
                 "is `streameval serve` running there?"

@@ -3,9 +3,11 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import repeat
 from typing import Any, TypeVar
+from unicodedata import normalize
 from uuid import uuid4
 
 import msgspec
@@ -62,8 +64,7 @@ class Sender:
             for table in self._inputs.tables(path, self._required):
                 self._require_events(table)
                 if table.malformed:
-                    self._rejections.add("malformed", len(table.malformed), table.malformed)
-                    self._counts["rejected"] += len(table.malformed)
+                    self._reject("malformed", table.malformed)
                 for lines, events in self._requests(table):
                     self._send(lines, events)
         finally:
@@ -93,35 +94,43 @@ class Sender:
             if name in self._names:
                 values, codes = column.distinct()
                 columns[self._names[name]] = [values[code] for code in codes.tolist()]
-        self._respell_labels(columns, len(table.lines))
+        lines = table.lines.tolist()
+        rows = self._respell_labels(columns, lines)
         size = min(_ROWS, int(self._rate / 10) + 1) if self._rate else _ROWS
-        for start in range(0, len(table.lines), size):
-            rows = zip(*(values[start : start + size] for values in columns.values()), strict=True)
-            lines = table.lines[start : start + size].tolist()
-            events = [_encode(dict(zip(columns, row, strict=True))) for row in rows]
-            yield lines, events or ["{}"] * len(lines)
+        for start in range(0, len(rows), size):
+            part = rows[start : start + size]
+            events = ({name: values[row] for name, values in columns.items()} for row in part)
+            yield [lines[row] for row in part], list(map(_encode, events))
 
-    def _respell_labels(self, columns: dict[str, list[Any]], size: int) -> None:
-        """Labels that the flags explain go out as the monitor spells them for that model."""
+    def _respell_labels(self, columns: dict[str, list[Any]], lines: list[int]) -> Sequence[int]:
+        """Labels go out as the monitor spells them. Gives the rows that are left to send."""
         fields = self._server.fields
-        if fields.label not in columns or self._own.defaults is self._server.defaults:
-            return
-        models, spelt = columns.get(fields.model or "", [None] * size), {}
-        for row, pair in enumerate(zip(map(str, models), columns[fields.label], strict=True)):
-            if (key := repr(pair)) not in spelt:
-                spelt[key] = self._respelt(str(models[row] or self._model), pair[1])
-            columns[fields.label][row] = spelt[key]
+        if fields.label not in columns or self._own == self._server:
+            return range(len(lines))
+        labels, models = columns[fields.label], columns.get(fields.model or "", repeat(None))
+        respelt, rows = lru_cache(1024, typed=True)(self._respelt), []
+        for row, (model, label) in enumerate(zip(models, labels, strict=False)):
+            try:
+                spell = respelt if isinstance(label, Hashable) else self._respelt
+                labels[row] = spell("" if model is None else str(model), label)
+                rows.append(row)
+            except Invalid as fault:  # not sent, since the monitor might read it its own way
+                message = fault.message(self._own.fields.label, label)
+                self._reject(fault.reason, [(lines[row], message)])
+        return rows
 
     def _respelt(self, model: str, value: object) -> object:
+        model = normalize("NFC", model.strip() or self._model)
         mine, theirs = self._own.model(model), self._server.model(model)
         if (mine.positive, mine.negative) == (theirs.positive, theirs.negative):
             return value
-        try:
-            label = LabelRule(mine.positive, mine.negative)(value)
-        except Invalid:
-            return [value]  # no monitor accepts a list, whatever it makes of the value itself
+        label = LabelRule(mine.positive, mine.negative)(value)
         spellings = theirs.negative or (0,), theirs.positive or (1,)
         return None if label == UNLABELLED else spellings[label][0]
+
+    def _reject(self, reason: str, examples: Sequence[tuple[int, str]]) -> None:
+        self._rejections.add(reason, len(examples), examples)
+        self._counts["rejected"] += len(examples)
 
     def _send(self, lines: list[int], events: list[str]) -> None:
         body = "\n".join(events).encode()
@@ -163,6 +172,11 @@ def _require_agreement(options: FileOptions, server: Config, model: str) -> None
         f"segments: {options.segment}": not set(options.segment or ())
         <= set(server.segment_fields),
     }
+    for part in ("id", "timestamp", "weight"):
+        if getattr(options, part) and not getattr(server.fields, part):
+            raise StreamevalError(
+                f"the monitor reads no {part}: leave out --{part}, or give it fields.{part}"
+            )
     for setting in (setting for setting, differs in disagreements.items() if differs):
         raise StreamevalError(
             f"only the monitor's configuration can say that: give the model {shown(model)} the "
