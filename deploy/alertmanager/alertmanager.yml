@@ -23,7 +23,7 @@ inhibit_rules:
   - source_matchers: ['severity="critical"', 'alertname=~"Streameval.+"']
     target_matchers: ['severity="warning"']
     equal: [job, instance, model, window, metric, side]
-  # With no events there are no labels and no verdicts either.
+  # With no predictions, labels and verdicts dry up too.
   - source_matchers: ['alertname="StreamevalFeedDead"']
     target_matchers: ['alertname=~"StreamevalLabelsDead|StreamevalNoVerdict"']
     equal: [job, instance, model]

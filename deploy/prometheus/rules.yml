@@ -170,13 +170,17 @@ groups:
       # Raise the hour for a model that is scored in batches. The last line is a monitor with no model.
       - alert: StreamevalFeedDead
         expr: |
-          time() - last_over_time(streameval_last_event_timestamp_seconds[5m]) > 3600
-          or last_over_time(streameval_events_total[5m]) == 0
+          time() - last_over_time(streameval_last_prediction_timestamp_seconds[5m]) > 3600
+          or (
+            0 * last_over_time(streameval_events_total[5m])
+            unless last_over_time(streameval_last_prediction_timestamp_seconds[5m])
+          )
           or (0 * streameval_store_writable unless ignoring (model) streameval_events_total)
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: No events are arriving{{ with $labels.model }} for model {{ printf "%q" . }}{{ end }}
+          summary: >-
+            No predictions are arriving{{ with $labels.model }} for model {{ printf "%q" . }}{{ end }}
           description: &age >-
             {{ with $value }}The last came {{ humanizeDuration . }} ago{{ else }}None has ever
             come{{ end }}.
@@ -224,6 +228,41 @@ groups:
           summary: The monitor is rejecting events
           description: It rejected {{ humanizePercentage $value }} of the last hour's, over 1%.
           runbook: docs/alerts.md#streamevalmanyrejections
+
+  - name: streameval-sources
+    rules:
+      - alert: StreamevalSourceDown
+        expr: last_over_time(streameval_source_up[5m]) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Source {{ printf "%q" $labels.source }} cannot be read
+          description: Its events are missing from the metrics until it can be read again.
+          runbook: docs/alerts.md#streamevalsourcedown
+
+      # A gap is most often found at start-up, before the first scrape, where increase() is blind.
+      - alert: StreamevalSourceGap
+        expr: |
+          increase(streameval_source_gaps_total[1h]) > 0
+          or (
+            last_over_time(streameval_source_gaps_total[5m]) > 0
+            unless last_over_time(streameval_source_gaps_total[5m] offset 1h)
+          )
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Source {{ printf "%q" $labels.source }} has lost events
+          description: They were gone before the monitor could read them, and will not be counted.
+          runbook: docs/alerts.md#streamevalsourcegap
+
+      - alert: StreamevalSourceShared
+        expr: last_over_time(streameval_source_shared[5m]) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Source {{ printf "%q" $labels.source }} is shared with another monitor
+          description: They are in one consumer group, so each sees only a part of the events.
+          runbook: docs/alerts.md#streamevalsourceshared
 
   - name: streameval-monitor
     rules:

@@ -226,32 +226,44 @@ tests:
               runbook: docs/alerts.md#streamevalaucfell
       - {alertname: StreamevalAUCFell, eval_time: 24h35m}
 
-  - name: a feed is dead if it stopped or never began
+  - name: a feed is dead if predictions stopped or never began, whatever labels come
     interval: 1m
     input_series:
       - {series: 'streameval_store_writable', values: 1x20}
-      - {series: 'streameval_events_total{model="stopped"}', values: 9x15 10}
-      - {series: 'streameval_last_event_timestamp_seconds{model="stopped"}', values: -7200x15 960}
+      - {series: 'streameval_events_total{model="stopped"}', values: 9+1x16}
+      - {series: 'streameval_last_event_timestamp_seconds{model="stopped"}', values: 0+60x16}
+      - {series: 'streameval_last_prediction_timestamp_seconds{model="stopped"}', values: -7200x15 960}
       - {series: 'streameval_events_total{model="never"}', values: 0x15 1}
+      - {series: 'streameval_last_prediction_timestamp_seconds{model="never"}', values: _x16 960}
+      - {series: 'streameval_events_total{model="only labels"}', values: 1+1x16}
+      - {series: 'streameval_last_prediction_timestamp_seconds{model="only labels"}', values: _x16 960}
+      - {series: 'streameval_events_total{model="alive"}', values: 1+1x16}
+      - {series: 'streameval_last_prediction_timestamp_seconds{model="alive"}', values: 0+60x16}
       - {series: 'streameval_store_writable{instance="no models"}', values: 1x20}
       - {series: 'streameval_events_total{instance="no models", model="m"}', values: _x16 1}
+      - {series: 'streameval_last_prediction_timestamp_seconds{instance="no models", model="m"}', values: _x16 960}
     alert_rule_test:
       - alertname: StreamevalFeedDead
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, model: stopped}
             exp_annotations:
-              summary: No events are arriving for model "stopped"
+              summary: No predictions are arriving for model "stopped"
               description: The last came 2h 15m 0s ago.
               runbook: docs/alerts.md#streamevalfeeddead
           - exp_labels: {severity: warning, model: never}
             exp_annotations:
-              summary: No events are arriving for model "never"
+              summary: No predictions are arriving for model "never"
+              description: None has ever come.
+              runbook: docs/alerts.md#streamevalfeeddead
+          - exp_labels: {severity: warning, model: only labels}
+            exp_annotations:
+              summary: No predictions are arriving for model "only labels"
               description: None has ever come.
               runbook: docs/alerts.md#streamevalfeeddead
           - exp_labels: {severity: warning, instance: no models}
             exp_annotations:
-              summary: No events are arriving
+              summary: No predictions are arriving
               description: None has ever come.
               runbook: docs/alerts.md#streamevalfeeddead
       - {alertname: StreamevalFeedDead, eval_time: 16m}
@@ -322,6 +334,59 @@ tests:
               summary: The monitor is rejecting events
               description: It rejected 100% of the last hour's, over 1%.
               runbook: docs/alerts.md#streamevalmanyrejections
+
+  - name: a source that stays down or shared warns, through a restart, and a moment of either does not
+    interval: 1m
+    input_series:
+      - {series: 'streameval_source_up{source="s"}', values: 0x3 stale _x2 0x3 1}
+      - {series: 'streameval_source_shared{source="s"}', values: 1x3 stale _x2 1x3 0}
+      - {series: 'streameval_source_up{source="brief"}', values: 1x7 0x3}
+      - {series: 'streameval_source_shared{source="brief"}', values: 0x7 1x3}
+    alert_rule_test:
+      - alertname: StreamevalSourceDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, source: s}
+            exp_annotations:
+              summary: Source "s" cannot be read
+              description: Its events are missing from the metrics until it can be read again.
+              runbook: docs/alerts.md#streamevalsourcedown
+      - alertname: StreamevalSourceShared
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, source: s}
+            exp_annotations:
+              summary: Source "s" is shared with another monitor
+              description: They are in one consumer group, so each sees only a part of the events.
+              runbook: docs/alerts.md#streamevalsourceshared
+      - {alertname: StreamevalSourceDown, eval_time: 11m}
+      - {alertname: StreamevalSourceShared, eval_time: 11m}
+
+  - name: a gap warns for an hour, even one found before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'streameval_source_gaps_total{source="s", instance="running"}', values: 0x129 1x70}
+      - {series: 'streameval_source_gaps_total{source="s", instance="new"}', values: _x130 1x70}
+      - {series: 'streameval_source_gaps_total{source="s", instance="restarted"}', values: 2x129 1x70}
+      - {series: 'streameval_source_gaps_total{source="s", instance="long down"}', values: 1x9 stale _x119 1x70}
+      - {series: 'streameval_source_gaps_total{source="s", instance="old gap"}', values: 1x69 stale _x2 1x55 stale _x2 1x70}
+      - {series: 'streameval_source_gaps_total{source="s", instance="clean restart"}', values: 1x129 0x70}
+      - {series: 'streameval_source_gaps_total{source="s", instance="clean start"}', values: _x130 0x70}
+    alert_rule_test:
+      - {alertname: StreamevalSourceGap, eval_time: 129m}
+      - alertname: StreamevalSourceGap
+        eval_time: 132m
+        exp_alerts: &gaps
+          - exp_labels: {severity: warning, source: s, instance: running}
+            exp_annotations: &gap
+              summary: Source "s" has lost events
+              description: They were gone before the monitor could read them, and will not be counted.
+              runbook: docs/alerts.md#streamevalsourcegap
+          - {exp_labels: {severity: warning, source: s, instance: new}, exp_annotations: *gap}
+          - {exp_labels: {severity: warning, source: s, instance: restarted}, exp_annotations: *gap}
+          - {exp_labels: {severity: warning, source: s, instance: long down}, exp_annotations: *gap}
+      - {alertname: StreamevalSourceGap, eval_time: 185m, exp_alerts: *gaps}
+      - {alertname: StreamevalSourceGap, eval_time: 191m}
 
   - name: the monitor is down if it is not scraped, but not for a restart
     interval: 1m

@@ -2,17 +2,14 @@
 
 import json
 import re
-import subprocess
-from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
-import httpx
 import numpy as np
 import pytest
 from sklearn.metrics import precision_score, recall_score, roc_auc_score, roc_curve
 
-from tests.programs import ROOT, free_port, program, wait_for
+from tests.programs import ROOT, free_port, wait_for
 
 MODEL = 'crédit "b"} \\ {{ . }}'
 SIZE = 2000
@@ -49,28 +46,6 @@ def webhook():
         Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port, alerts
         server.shutdown()
-
-
-@pytest.fixture
-def launch(tmp_path):
-    """Starts a program on a port, and gives a function that reads JSON from it."""
-    with ExitStack() as running:
-
-        def start(name, port, *arguments):
-            command = [program(name), f"--web.listen-address=127.0.0.1:{port}", *arguments]
-            process = running.enter_context(subprocess.Popen(command, cwd=tmp_path))
-            running.callback(process.kill)
-            http = running.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}"))
-
-            def ready():
-                assert process.poll() is None, f"{name} has exited"
-                with suppress(httpx.TransportError):
-                    return http.get("/-/ready").is_success
-
-            wait_for(ready)
-            return lambda path, **query: http.get(path, params=query).raise_for_status().json()
-
-        yield start
 
 
 def post(server, rng, separation):

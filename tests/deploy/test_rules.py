@@ -1,13 +1,12 @@
 """The shipped Prometheus and Alertmanager files, judged by promtool and amtool."""
 
 import re
-import subprocess
 
 import pytest
 import yaml
 
 from streameval.views.prometheus import NAMES
-from tests.programs import ROOT, program
+from tests.programs import ROOT
 
 PROMETHEUS = ROOT / "deploy/prometheus"
 ALERTMANAGER = ROOT / "deploy/alertmanager/alertmanager.yml"
@@ -17,18 +16,12 @@ RULES = [rule for group in yaml.safe_load(RULES_TEXT)["groups"] for rule in grou
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
 
 
-def output(name, *arguments):
-    done = subprocess.run([program(name), *arguments], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def test_prometheus_accepts_the_config_and_finds_every_rule():
+def test_prometheus_accepts_the_config_and_finds_every_rule(output):
     said = output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
     assert f"{len(RULES)} rules found" in said
 
 
-def test_the_rules_fire_and_stay_quiet_as_their_cases_say():
+def test_the_rules_fire_and_stay_quiet_as_their_cases_say(output):
     assert "SUCCESS" in output("promtool", "test", "rules", PROMETHEUS / "rules_test.yml")
 
 
@@ -63,7 +56,7 @@ def test_the_rules_read_only_series_that_exist():
     assert set(re.findall(r"streameval:[\w:]+", RULES_TEXT)) == recorded
 
 
-def test_only_critical_low_ks_pages():
+def test_only_critical_low_ks_pages(output):
     def receiver(name):
         labels = [f"{key}={value}" for key, value in ALERTS[name]["labels"].items()]
         route = ("config", "routes", "test", f"--config.file={ALERTMANAGER}")
