@@ -19,6 +19,7 @@ from streameval.monitor.engine import Engine
 from streameval.monitor.intake import Submission
 from streameval.monitor.store import Store
 from streameval.report import Receipt, Report
+from streameval.stats.reference import reference_json
 from streameval.views import prometheus
 
 
@@ -83,6 +84,10 @@ class Monitor:
         if start is None and end is None:
             return self._engine.report(model, window, curves=curves)
         return self._engine.history(model, *day_range(start, end, window), curves=curves)
+
+    def reference(self, model: str | None = None, *, start: date | str, end: date | str) -> bytes:
+        """The days from `start` up to, not including, `end`, as the content of a reference file."""
+        return reference_json(self._engine.reference(model, *day_range(start, end)))
 
     def collector(self) -> Collector:
         """For a prometheus_client registry. Each scrape evaluates what has changed."""

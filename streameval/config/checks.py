@@ -149,6 +149,10 @@ def _drop_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     elif (floor := reference.overall.floor(rule.metric, rule.max_drop or 0)) is None:
         yield f"the reference has no {rule.metric} to drop from: give min or max"
     elif Need.THRESHOLD in METRICS[rule.metric].needs and not reference.same_threshold(model):
-        yield f"the reference's {rule.metric} is for another threshold or beta: save it again"
+        yield f"the reference's {rule.metric} is for another threshold: save it again"
+    elif rule.metric == "f_beta" and reference.beta != model.beta:
+        yield "the reference's f_beta is for another beta: save it again"
     elif rule.max is not None and floor >= rule.max:
         yield f"max_drop puts the lower limit at {floor:.3g}, which is not below max"
+    elif rule.margin and rule.margin >= rule.room(floor):
+        yield f"max_drop puts the lower limit at {floor:.3g}, which leaves no room for margin"

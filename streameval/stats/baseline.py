@@ -1,12 +1,16 @@
 """What a trusted sample says about later scores: their drift, and what to expect of them."""
 
+from itertools import compress
+
 import msgspec
 import numpy as np
 
 from streameval.report import DriftBin
-from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats
+from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Mask
 from streameval.stats.histogram import Histogram
 from streameval.stats.ranking import decile_ends
+
+_SPIKE = 0.01  # a row with less of the weight cannot move PSI much, however it is shared
 
 
 class Baseline(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,13 +70,13 @@ def calibration(rows: Histogram, higher_is_positive: bool) -> tuple[list[float],
 def drift(rows: Histogram, baseline: Baseline) -> list[DriftBin]:
     """The population stability index, bin by bin. An empty bin counts as half an event."""
     weights = rows.weights.sum(axis=0)
-    below = _weight_up_to(rows, weights, np.array(baseline.edges)) / weights.sum()
-    shares = np.diff(below, prepend=0, append=1).clip(0)
-    expected = np.array(baseline.shares)
+    below, known = _share_up_to(rows, weights / weights.sum(), np.array(baseline.edges))
+    shares = np.diff(below[known], prepend=0, append=1).clip(0)
+    expected = np.add.reduceat(baseline.shares, [0, *known.nonzero()[0] + 1])
     smoothed = np.where(shares > 1e-12, shares, np.minimum(0.5 / rows.counts.sum(), expected))
     parts = (smoothed - expected) * np.log(smoothed / expected)
-    edges = [None, *baseline.edges, None]
-    return list(map(DriftBin, edges, edges[1:], baseline.shares, shares.tolist(), parts.tolist()))
+    edges = [None, *compress(baseline.edges, known), None]
+    return list(map(DriftBin, edges, edges[1:], expected.tolist(), shares.tolist(), parts.tolist()))
 
 
 def expected_classes(rows: Histogram, baseline: Baseline) -> tuple[Floats, Floats]:
@@ -82,11 +86,18 @@ def expected_classes(rows: Histogram, baseline: Baseline) -> tuple[Floats, Float
     return weights * (1 - rates), weights * rates
 
 
-def _weight_up_to(rows: Histogram, weights: Floats, edges: Floats) -> Floats:
-    """A row that straddles an edge is shared in proportion to its width."""
+def _share_up_to(rows: Histogram, shares: Floats, edges: Floats) -> tuple[Floats, Mask]:
+    """The share up to each edge, and whether it is known.
+
+    A row that straddles an edge is shared in proportion to its width. But one that towers over its
+    neighbours holds a common score, which may lie on either side: that edge has to be left out.
+    """
     whole = rows.high.searchsorted(edges, side="right")
-    total = np.concatenate([[0.0], weights.cumsum()])[whole]
+    total = np.concatenate([[0.0], shares.cumsum()])[whole]
+    known = np.ones(len(edges), np.bool_)
     for index, (row, edge) in enumerate(zip(whole.tolist(), edges.tolist(), strict=True)):
-        if row < len(weights) and rows.low[row] <= edge:
-            total[index] += weights[row] * (edge - rows.low[row]) / (rows.high[row] - rows.low[row])
-    return total
+        if row < len(shares) and rows.low[row] <= edge:
+            total[index] += shares[row] * (edge - rows.low[row]) / (rows.high[row] - rows.low[row])
+            neighbours = shares[max(row - 1, 0) : row + 2].sum() - shares[row]
+            known[index] = shares[row] <= max(_SPIKE, 2 * neighbours)
+    return total, known

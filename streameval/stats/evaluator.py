@@ -17,6 +17,7 @@ from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import MAX_BINS, MIN_BINS
 from streameval.stats.labels import DEFAULT_LABELS
+from streameval.stats.reference import Reference, parse_reference, reference_json
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.stored import StoredSummary
@@ -123,9 +124,17 @@ class Evaluator:
         self._summary = Summary.merged(self._grid, [self._flush(), other._flush()])
         return self
 
-    def result(self, *, curves: bool = False) -> Result:
-        """Every metric with its bounds and interval; on request, the curves and gains table."""
-        return measure(Evidence(self._flush(), self._scoring), with_curves=curves)
+    def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
+        """Every metric with its bounds and interval; on request, the curves and gains table.
+
+        The content of a `reference` file adds `psi` and the estimates.
+        """
+        baseline = None if reference is None else self._fitting(reference).overall
+        return measure(Evidence(self._flush(), self._scoring, baseline), with_curves=curves)
+
+    def reference(self) -> bytes:
+        """These events as the content of a reference file."""
+        return reference_json(Reference.of({None: self._flush()}, self._scoring))
 
     def cutoffs(
         self,
@@ -175,6 +184,16 @@ class Evaluator:
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
         return type(self).from_bytes, (self.to_bytes(),)
+
+    def _fitting(self, content: bytes) -> Reference:
+        if not isinstance(content, _BYTES):
+            raise StreamevalError(
+                f"reference is {shown(content)}: give the file's bytes, as from Path.read_bytes()"
+            )
+        reference = parse_reference(bytes(content), "what was given as reference")
+        if problem := reference.misfit(self._scoring):
+            raise StreamevalError(problem)
+        return reference
 
     def _add(self, scores: Floats, codes: Labels, weights: Floats | None) -> None:
         for start in range(0, len(scores), _BLOCK):

@@ -12,6 +12,13 @@ from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import Summary
 
+_FORMAT, _VERSION = "streameval-reference", 1
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: int
+
 
 class Reference(msgspec.Struct, frozen=True, kw_only=True):
     higher_is_positive: bool
@@ -22,12 +29,14 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, summaries: Mapping[Segment | None, Summary], scoring: Scoring) -> "Reference":
-        if None not in summaries:
+        """A segment with too few predictions is left out: its deciles would be single events."""
+        if None not in summaries or not len(summaries[None].histogram.low):
             raise StreamevalError("there are no events to make a reference from")
         segments: dict[str, dict[str, Baseline]] = {}
         for segment in sorted(each for each in summaries if each):
-            baseline = _baseline(summaries[segment], scoring)
-            segments.setdefault(segment.field, {})[segment.value] = baseline
+            if summaries[segment].histogram.counts.sum() >= scoring.min_per_class:
+                baseline = _baseline(summaries[segment], scoring)
+                segments.setdefault(segment.field, {})[segment.value] = baseline
         reference = cls(
             higher_is_positive=scoring.higher_is_positive,
             threshold=scoring.threshold,
@@ -62,8 +71,30 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
         return None
 
     def same_threshold(self, scoring: Scoring) -> bool:
-        own = Scoring(threshold=self.threshold, higher_is_positive=self.higher_is_positive)
-        return own.grid(0) == scoring.grid(0) and self.beta == scoring.beta
+        return Scoring(threshold=self.threshold).grid(0).threshold == scoring.grid(0).threshold
+
+
+def reference_json(reference: Reference) -> bytes:
+    """The content of a reference file: readable, and with a format version."""
+    document = {"format": _FORMAT, "version": _VERSION, **msgspec.to_builtins(reference)}
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def parse_reference(content: bytes, name: str) -> Reference:
+    try:
+        text = content.decode("utf-8-sig")
+        header = msgspec.json.decode(text, type=_Header)
+        if header.format == _FORMAT and header.version <= _VERSION:
+            return msgspec.json.decode(text, type=Reference)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise StreamevalError(
+            f"{name} is damaged or not a reference ({error}): make one with --save-reference"
+        ) from None
+    if header.format != _FORMAT:
+        raise StreamevalError(f"{name} is not a reference: make one with --save-reference")
+    raise StreamevalError(
+        f"{name} has the newer format {header.version}: upgrade streameval to read it"
+    )
 
 
 def _baseline(summary: Summary, scoring: Scoring) -> Baseline:

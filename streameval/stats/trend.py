@@ -1,8 +1,8 @@
 """A series of periods, and the points at which AUC has fallen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from statistics import fmean
+from math import sqrt
 
 import msgspec
 
@@ -10,7 +10,7 @@ from streameval.report import Point
 from streameval.stats.evidence import Evidence
 from streameval.stats.intervals import ks_interval
 
-_BASELINE = 5  # periods whose mean AUC the later ones are measured from
+_FEWEST = 3  # periods at one level before the detector may speak
 
 
 def point(e: Evidence, time: datetime) -> Point:
@@ -28,38 +28,44 @@ def point(e: Evidence, time: datetime) -> Point:
 
 
 def with_change_points(points: Sequence[Point], min_per_class: int) -> list[Point]:
-    """Periods with no verdict are skipped."""
+    """Periods with no verdict are skipped. No mark depends on a later period."""
     judged = {
-        index: (each.roc_auc, each.roc_auc_error)
+        index: (each.roc_auc, each.roc_auc_error, 1 / (1 / each.positives + 1 / each.negatives))
         for index, each in enumerate(points)
         if min(each.positives, each.negatives) >= min_per_class
         and each.roc_auc is not None
         and each.roc_auc_error is not None
     }
-    indices = list(judged)
-    fallen = {indices[position] for position in falls(list(judged.values()))}
+    fallen = set(_falls(judged)) if len(judged) >= _FEWEST else set()
     return [
         msgspec.structs.replace(each, change_point=True) if index in fallen else each
         for index, each in enumerate(points)
     ]
 
 
-def falls(periods: Sequence[tuple[float, float]]) -> list[int]:
-    """Where Page-Hinkley finds a fall, given each period's AUC and its standard error.
+def _falls(periods: dict[int, tuple[float, float, float]]) -> Iterator[int]:
+    """Where Page-Hinkley finds a fall, given each period's AUC, its standard error and its size.
 
-    It is fed distances in standard errors, so that a small period cannot raise a false alarm.
+    It is fed each AUC's distance from the level, which is the mean by size since the last change.
+    That distance is in standard errors of the two together, so the periods may be of any sizes.
     """
-    if len(periods) <= _BASELINE:
-        return []
     from river.drift import PageHinkley
 
-    detector = PageHinkley(min_instances=3, delta=1, threshold=4, alpha=1, mode="down")
-    level = fmean(auc for auc, _ in periods[:_BASELINE])
-    # A period that separates the classes perfectly has no error of its own.
-    least = min((error for _, error in periods if error), default=1.0)
-    found = []
-    for index, (auc, error) in enumerate(periods):
-        detector.update((auc - level) / (error or least))
-        if detector.drift_detected:
-            found.append(index)
-    return found
+    # A rise is found too, only to move the level.
+    detector = PageHinkley(min_instances=_FEWEST, delta=1, threshold=4, alpha=1, mode="both")
+    sizes = aucs = variances = 0.0
+    for index, (auc, error, size) in periods.items():
+        if sizes:
+            # Perfect or constant scores have no error, so it is taken as at least a pair's worth.
+            spread = max(sqrt(error**2 + variances / sizes**2), 1 / size**2)
+            distance = (auc - aucs / sizes) / spread
+            detector.update(distance)
+            if detector.drift_detected:
+                if distance < 0:
+                    yield index
+                sizes = aucs = variances = 0.0
+        if not sizes:
+            detector.update(0.0)  # the period that sets a level lies on it
+        sizes += size
+        aucs += size * auc
+        variances += (size * error) ** 2

@@ -1,0 +1,39 @@
+"""The rates that docs/choosing-alerts.md promises, from the simulation that prints its tables."""
+
+from statistics import median
+
+import pytest
+
+from benchmarks.alert_rates import CHANGE, PERIODS, SIZES, change_points, low_alerts, psi_noise
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("negatives", [100, 9900])
+def test_a_ks_of_a_quarter_with_100_positives_is_critical_in_under_1_window_in_1000(negatives):
+    assert low_alerts(0.25, 100, negatives, 20_000)["critical"] < 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("negatives", [400, 9800])
+def test_a_useless_model_with_200_positives_is_critical_in_99_windows_of_100(negatives):
+    assert low_alerts(0, 200, negatives, 5000)["critical"] >= 4950
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", SIZES)
+def test_under_1_steady_period_in_1000_is_a_change_point(sizes):
+    assert sum(map(len, change_points(0.8, 0.8, sizes, 200))) < 200 * PERIODS / 1000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", SIZES)
+def test_a_lasting_fall_is_found_within_a_few_periods_and_seldom_again(sizes):
+    series = change_points(0.8, 0.75, sizes, 50)
+    assert all(series)
+    assert 0 <= median(marks[0] - CHANGE for marks in series) <= 3
+    assert sum(len(marks) > 1 for marks in series) <= 2
+
+
+def test_300_predictions_keep_the_noise_in_psi_under_a_tenth_and_100_do_not():
+    assert (psi_noise(300, 500) > 0.1).mean() < 0.01
+    assert (psi_noise(100, 500) > 0.1).mean() > 0.3
