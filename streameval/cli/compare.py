@@ -20,24 +20,29 @@ def compare(
     """Say which of several models is better on the same events."""
     from dataclasses import replace
 
-    from streameval.cli.evaluating import file_config, now, read
+    from streameval.cli.evaluating import file_config, now, read, without_fields
     from streameval.cli.inputs import Inputs
-    from streameval.cli.output import show
+    from streameval.cli.output import publish, show
     from streameval.offline.contest import Contest
     from streameval.views import terminal
 
     if len(set(score)) < max(len(score), 2):
         raise StreamevalError("name two or more different columns, as in --score old --score new")
-    config = file_config(options, score[0])
+    config = without_fields(file_config(options, score[0]), "id", "model")
     inputs, contest = Inputs(config, options), Contest(config, score, now())
     inputs.reading = replace(inputs.reading, scores=tuple(score))
-    required = [*score, config.fields.label, *inputs.flagged_columns()]
+    required = [
+        *score,
+        config.fields.label,
+        options.timestamp,
+        options.weight,
+        *config.defaults.segments,
+    ]
     read(inputs, file, required, contest.add, strict=strict)
     if contest.empty:
         raise StreamevalError("no row could be used")
     inputs.require_positive_seen()
-    report = contest.report(curves=output.curves)
-    if output.json:
-        print(report.to_json())
-    else:
+    report = contest.report(curves=output.curves or bool(output.html))
+    publish(report, output, inputs.described, config.timezone, periodic=False)
+    if not output.json:
         show(terminal.side_by_side(report))

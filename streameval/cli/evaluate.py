@@ -57,7 +57,7 @@ def evaluate(
     from contextlib import closing
 
     from streameval.cli.evaluating import evaluate_files, file_config
-    from streameval.cli.output import say, show, write
+    from streameval.cli.output import publish, say, show, write
     from streameval.config.references import reference_json
     from streameval.stats.cutoffs import Goals
     from streameval.views import spreadsheet, terminal
@@ -66,18 +66,17 @@ def evaluate(
         raise StreamevalError("give --csv or --json, not both")
     goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
     config = file_config(options, score, beta=beta, reference=reference)
-    evaluation = evaluate_files(files, labels, config, options, every, model, strict=strict)
+    evaluation, covers = evaluate_files(files, labels, config, options, every, model, strict=strict)
     with closing(evaluation):
-        report = evaluation.report(curves=output.curves or not output.json, goals=goals)
+        report = evaluation.report(curves=output.needs_curves, goals=goals)
         if save_reference:
             write(save_reference, reference_json(evaluation.reference(model)))
-    if output.json:
-        print(report.to_json())
-    elif csv and every:
+    publish(report, output, covers, config.timezone, periodic=True)
+    if csv and every:
         print(spreadsheet.periods_csv(r for r in report.results if r.window != "all"), end="")
     elif csv:
         print(spreadsheet.gains_csv(report.results), end="")
-    else:
+    elif not output.json:
         show(terminal.in_full(report, config.timezone))
     if check:
         wholes = [each for each in report.results if each.window == "all" and not each.segment]

@@ -10,7 +10,7 @@ import msgspec
 from streameval.cli.inputs import Inputs, rejection_lines, with_flags, with_settings
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
-from streameval.config import Config, Fields, load, parse
+from streameval.config import Config, load, parse
 from streameval.config.checks import check
 from streameval.config.references import read_reference
 from streameval.errors import StreamevalError, shown
@@ -75,13 +75,14 @@ def evaluate_files(
     model: str | None,
     *,
     strict: bool,
-) -> Evaluation:
+) -> tuple[Evaluation, list[str]]:
+    """With a line about each file."""
     if [*files, labels].count("-") > 1:
         raise StreamevalError("standard input can be read only once")
     if labels and not config.fields.id:
         raise StreamevalError("--labels joins by id, but fields.id is null: give --id")
     if not labels:
-        config = msgspec.structs.replace(config, fields=_without(config, "id"))
+        config = without_fields(config, "id")
     periods = None if every is None else Periods.parse(every, config.timezone)
     evaluation, inputs = Evaluation(config, now(), periods), Inputs(config, options)
     fields = config.fields
@@ -104,12 +105,13 @@ def evaluate_files(
         )
 
     if labels:
-        only = _without(config, "timestamp", "weight")
+        only = without_fields(config, "timestamp", "weight").fields
         inputs.reading = replace(inputs.reading, fields=only, extra=())
         read(inputs, labels, [fields.id, fields.label], evaluation.add_labels, strict=strict)
     inputs.require_positive_seen()
-    return evaluation
+    return evaluation, inputs.described
 
 
-def _without(config: Config, *parts: str) -> Fields:
-    return msgspec.structs.replace(config.fields, **dict.fromkeys(parts))
+def without_fields(config: Config, *parts: str) -> Config:
+    fields = msgspec.structs.replace(config.fields, **dict.fromkeys(parts))
+    return msgspec.structs.replace(config, fields=fields)

@@ -69,6 +69,7 @@ class Inputs:
         self._label = config.fields.label
         self._labels_seen: dict[str, object] = {}
         self.used: set[str] = set()
+        self.described: list[str] = []
         self.reading = Reading(
             config.fields,
             extra=config.segment_fields,
@@ -98,9 +99,9 @@ class Inputs:
                 rows += len(table.lines)
                 bar.update(task, completed=file.position, total=file.size, rows=rows)
         used = ", ".join(f"{reading.roles[name]} {shown(h)}" for name, h in file.used.items())
-        say(f"Read {rows:,} rows of {file.name}" + (f": {used}" if used else ""), "dim")
-        for note in file.notes:
-            say(f"  {note}", "dim")
+        read = f"Read {rows:,} rows of {file.name}" + (f": {used}" if used else "")
+        self.described.append("; ".join([read, *file.notes]))
+        say(self.described[-1], "dim")
 
     def flagged_columns(self) -> list[str | None]:
         options = self._options

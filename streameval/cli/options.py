@@ -68,6 +68,11 @@ class OutputOptions:
     curves: Annotated[
         bool, _writing("Put the curves and gains table in the JSON.", None, "--curves")
     ] = False
+    html: Annotated[Path | None, _writing("Also write a report with charts.", "FILE")] = None
+
+    @property
+    def needs_curves(self) -> bool:
+        return self.curves or bool(self.html) or not self.json
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -22,16 +22,18 @@ def report(
     output: OutputOptions,
 ) -> None:
     """Show a running monitor's windows, or its past days."""
+    from zoneinfo import ZoneInfo
+
     from msgspec import Raw
 
-    from streameval.cli.output import say, show, write
+    from streameval.cli.output import publish, say, show, write
     from streameval.connection import Connection
     from streameval.report import Report
     from streameval.views import terminal
 
     in_full = bool(window or start or end)
     days = {"from": start, "to": end}
-    curves = output.curves if output.json else in_full
+    curves = output.needs_curves if in_full else output.curves or bool(output.html)
     connection = Connection(url)
     if save_reference:
         if not (start and end):
@@ -41,9 +43,10 @@ def report(
     found: Report = connection.call(
         "GET", "/api/v1/report", Report, model=model, window=window, curves=curves, **days
     )
-    if output.json:
-        print(found.to_json())
-    elif found.results or found.rejected:
-        show(terminal.in_full(found) if in_full else terminal.overview(found))
+    zone = ZoneInfo(connection.call("GET", "/api/v1/schema", dict)["timezone"])
+    covers = [f"The monitor at {connection.url}. Rejections are those of its whole life."]
+    publish(found, output, covers, zone, periodic=False)
+    if not output.json and (found.results or found.rejected):
+        show(terminal.in_full(found, zone) if in_full else terminal.overview(found))
     if not found.results:
         say("No events have been accepted yet. Send some with `streameval send FILE`.")

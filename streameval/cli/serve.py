@@ -12,6 +12,7 @@ def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir 
     from contextlib import closing
     from functools import partial
 
+    from streameval import sources
     from streameval.cli.output import start_logging
     from streameval.config import load
     from streameval.config.load import DEFAULT_FILE
@@ -25,7 +26,8 @@ def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir 
     read = partial(load, config, listen=listen, state_dir=state_dir and state_dir.absolute())
     settings = read()
     start_logging()
+    feeds = sources.build(settings)
     service = Service(settings)
     with closing(Engine(settings, Store(settings.state_dir), time.time)) as engine:
         state_file.announce(settings.state_dir, service.url)
-        service.run(engine, read)
+        service.run(engine, read, feeds)

@@ -28,7 +28,7 @@ class Contest:
     def add(self, table: Table) -> Rejections:
         rejections, batches = Rejections(), {}
         for name in self._batches:
-            fields = msgspec.structs.replace(self._config.fields, score=name, model=None, id=None)
+            fields = msgspec.structs.replace(self._config.fields, score=name)
             config = msgspec.structs.replace(self._config, fields=fields)
             decoded = validate([table], config, self._now)
             rejections.extend(decoded.rejections)
@@ -54,8 +54,7 @@ class Contest:
         scores = {batch.model: batch.scores[known] for batch in batches}
         comparison = compare(scores, first.labels[known], weights[known], settings)
 
-        # The rows are at hand, so the results can be exact, unless that makes the curves unwieldy.
-        bins = settings.bins if curves else max(len(first), 2)
+        bins = max(len(first), 2)  # the rows are at hand, so the results can be exact
         own = msgspec.structs.replace(settings, bins=bins, alerts=(), reference=None)
         config = msgspec.structs.replace(self._config, defaults=own, models={})
         results = []

@@ -15,6 +15,7 @@ from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
 from streameval.server.access import Access
 from streameval.server.ingest import Ingest, Stalled
+from streameval.server.page import Page
 from streameval.server.query import Query
 from streameval.server.upkeep import Upkeep
 
@@ -63,6 +64,7 @@ def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
         Route("/metrics", metrics),
         Route("/-/healthy", probe),
         Route("/-/ready", probe),
+        *Page(engine, upkeep).routes,
     ]
     handlers = dict.fromkeys((StreamevalError, HTTPException), _error)
     app = Starlette(routes=routes, exception_handlers=handlers)

@@ -21,7 +21,7 @@ from streameval.server.access import require_protection
 from streameval.server.protocol import Protocol
 from streameval.server.routes import application
 from streameval.server.upkeep import Upkeep
-from streameval.sources.source import Source
+from streameval.sources import Source
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,36 @@ class Service:
         """Until SIGTERM or SIGINT. Requests under way are answered first."""
         # A commit takes the GIL several times, and must not wait 5 ms for it each time.
         sys.setswitchinterval(0.0005)
-        upkeep = Upkeep(engine, reread)
+        upkeep, stop = Upkeep(engine, reread, sources), Event()
+        feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
+        for thread in (upkeep, *feeders):
+            thread.start()
+        try:
+            uvloop.run(self._serve(self._server(engine, upkeep), upkeep))
+        finally:
+            for number in (signal.SIGHUP, signal.SIGTERM):  # the last checkpoint is still to come
+                signal.signal(number, signal.SIG_IGN)
+            stop.set()
+            for thread in feeders:
+                thread.join()
+            upkeep.stop()
+
+    def start(self, engine: Engine) -> Callable[[], None]:
+        """Serve beside a program that keeps its own signals. Returns the function that stops it."""
+        upkeep = Upkeep(engine, lambda: engine.config, ())
+        server = self._server(engine, upkeep)
+        serving = Thread(target=uvloop.run, args=[server.serve([self._socket])], daemon=True)
+        upkeep.start()
+        serving.start()
+
+        def stop() -> None:
+            server.should_exit = True
+            serving.join()
+            upkeep.stop()
+
+        return stop
+
+    def _server(self, engine: Engine, upkeep: Upkeep) -> uvicorn.Server:
         options = uvicorn.Config(
             application(engine, upkeep, self._token),
             http=Protocol,
@@ -59,19 +88,7 @@ class Service:
             ssl_certfile=self._tls[0],
             ssl_keyfile=self._tls[1],
         )
-        stop = Event()
-        feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
-        for thread in (upkeep, *feeders):
-            thread.start()
-        try:
-            uvloop.run(self._serve(_Server(options), upkeep))
-        finally:
-            for number in (signal.SIGHUP, signal.SIGTERM):  # the last checkpoint is still to come
-                signal.signal(number, signal.SIG_IGN)
-            stop.set()
-            for thread in feeders:
-                thread.join()
-            upkeep.stop()
+        return _Server(options)
 
     async def _serve(self, server: uvicorn.Server, upkeep: Upkeep) -> None:
         loop = asyncio.get_running_loop()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from threading import Event, Lock, Thread
 
 import msgspec
@@ -12,6 +12,8 @@ from prometheus_client.registry import Collector
 from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor.engine import Engine
+from streameval.server.trail import Trail
+from streameval.sources import Source
 from streameval.views import prometheus
 
 log = logging.getLogger(__name__)
@@ -20,9 +22,12 @@ _NEEDS_RESTART = ("listen", "tls", "allow_anonymous", "state_dir", "sources")
 
 
 class Upkeep(Thread, Collector):
-    def __init__(self, engine: Engine, reread: Callable[[], Config]) -> None:
+    def __init__(
+        self, engine: Engine, reread: Callable[[], Config], sources: Sequence[Source]
+    ) -> None:
         super().__init__(name="upkeep", daemon=True)
-        self._engine, self._reread = engine, reread
+        self._engine, self._reread, self._sources = engine, reread, sources
+        self.trail = Trail()
         self._wake, self._evaluating = Event(), Lock()
         self._stopping = self._reload_wanted = False
         self._reload_succeeded = self._writable = True
@@ -32,6 +37,7 @@ class Upkeep(Thread, Collector):
         """The page is written here, so that a scrape only copies bytes."""
         with self._evaluating:
             self.report, self.status = self._engine.report(), self._engine.status()
+            self.trail.add(self.report, self.status)
             self.exposition = generate_latest(self)
         if self._writable != self.status.writable:
             self._writable = self.status.writable
@@ -41,7 +47,8 @@ class Upkeep(Thread, Collector):
                 log.error("the state cannot be written, so events get 503: is the disk full?")
 
     def collect(self) -> Iterator[Metric]:
-        rows = [*prometheus.rows(self.report, self.status)]
+        health = filter(None, (source.health() for source in self._sources))
+        rows = [*prometheus.rows(self.report, self.status), *prometheus.source_rows(health)]
         rows.append(("config_reload_success", {}, self._reload_succeeded))
         return (family for family in prometheus.families(rows) if family.samples)
 

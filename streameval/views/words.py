@@ -8,6 +8,7 @@ from streameval.report import Alert, Result
 from streameval.stats.metrics import METRICS
 
 NA = "n/a"
+URGENCY = {"critical": 0, "warning": 1}
 
 
 def decimal(value: float | None, places: int = 4) -> str:
@@ -23,6 +24,12 @@ def percent(share: float | None) -> str:
 
 def amount(weight: float) -> str:
     return f"{weight:,.0f}" if weight == int(weight) else f"{weight:,.2f}"
+
+
+def rate(per_second: float | None) -> str:
+    if per_second is None:
+        return NA
+    return f"{per_second:,.0f}/s" if per_second >= 10 else f"{60 * per_second:.0f}/min"
 
 
 def cutoff(score: float | None) -> str:
@@ -62,6 +69,22 @@ def headline(result: Result) -> str:
     if (ks := result.metrics["ks"]) is None:
         return f"KS and AUC are undefined: {result.undefined['ks']}."
     return f"KS {ks:.3f} ({result.ks_band}), ROC AUC {decimal(result.metrics['roc_auc'], 3)}."
+
+
+def standing(result: Result) -> str:
+    """What is to be said where no alert fires."""
+    if result.alerts or not result.checks:
+        return ""
+    if unjudged := [METRICS[each.metric].title for each in result.checks if not each.evaluable]:
+        return f"There is too little data for a verdict on {', '.join(unjudged)}."
+    ranges = (
+        f"{METRICS[check.metric].title} "
+        + " and ".join(
+            f"at {'least' if side == 'low' else 'most'} {limit:.3g}" for side, limit in check.limits
+        )
+        for check in result.checks
+    )
+    return f"That is acceptable: {'; '.join(ranges)}."
 
 
 def replay(periods: Sequence[tuple[Result, Sequence[Result]]]) -> str:
@@ -143,7 +166,7 @@ def worst_first(results: Iterable[Result]) -> list[Result]:
 
     def order(result: Result) -> tuple[object, ...]:
         ks = result.metrics["ks"]
-        level = {"critical": 0, "warning": 1}.get(verdict(result), 2)
+        level = URGENCY.get(verdict(result), len(URGENCY))
         return level, ks is None, any(hint.code == "too_few" for hint in result.hints), ks or 0
 
     return sorted(results, key=order)

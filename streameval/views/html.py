@@ -1,0 +1,132 @@
+"""The live page and the self-contained report, from the same templates and figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from functools import cache
+from importlib.resources import files
+from urllib.parse import urlencode
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+import streameval
+from streameval.errors import printable
+from streameval.events.values import EPOCH
+from streameval.report import Check, Point, Report, Result
+from streameval.stats.metrics import KS_BANDS, METRICS, psi_reading
+from streameval.views import figures, tables, words
+from streameval.views.figures import Figure
+
+ASSETS = {
+    "page.css": ("streameval.views", "assets/page.css", "text/css"),
+    "page.js": ("streameval.views", "assets/page.js", "text/javascript"),
+    "plotly.js": ("plotly", "package_data/plotly.min.js", "text/javascript"),
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One result with all that is shown beside it."""
+
+    result: Result
+    segments: Sequence[Result] = ()
+    trends: Sequence[Figure] = ()
+    periods: Sequence[tuple[Result, Sequence[Result]]] = ()
+
+
+@cache
+def asset(name: str) -> str:
+    package, path, _ = ASSETS[name]
+    return files(package).joinpath(path).read_text("utf-8")
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def document(
+    report: Report, covers: Sequence[str], zone: tzinfo = UTC, *, periodic: bool = False
+) -> bytes:
+    """`covers` says where the data came from. If `periodic`, all windows but `all` are periods."""
+    sheets = [Sheet(whole, segments) for whole, segments in report.by_window()]
+    if periodic:
+        sheets = [_with_periods(*whole, rest, zone) for whole, *rest in report.by_model().values()]
+    made = datetime.now(zone)
+    return render(
+        "report.html", report=report, sheets=sheets, covers=covers, zone=zone, made=made
+    ).encode()
+
+
+def link(**query: str | None) -> str:
+    return "?" + urlencode({key: value for key, value in query.items() if value})
+
+
+def point(result: Result, time: datetime) -> Point:
+    metrics = result.metrics
+    counts = result.positives, result.negatives, result.unlabelled
+    interval = result.intervals.get("ks")
+    return Point(
+        time, *counts, metrics["roc_auc"], None, metrics["ks"], interval, result.change_point
+    )
+
+
+def ks_check(result: Result) -> Check | None:
+    return next((check for check in result.checks if check.metric == "ks"), None)
+
+
+def over_time(
+    title: str, points: Sequence[Point], check: Check | None, zone: tzinfo
+) -> list[Figure]:
+    """One figure, or none while there is no line to draw."""
+    if len(points) < 2 or all(each.ks is None for each in points):
+        return []
+    times = [f"{each.time.astimezone(zone):%Y-%m-%d %H:%M:%S}" for each in points]
+    return [figures.trend(f"{title} ({zone})", times, points, check)]
+
+
+def _with_periods(
+    whole: Result,
+    segments: Sequence[Result],
+    periods: Sequence[tuple[Result, Sequence[Result]]],
+    zone: tzinfo,
+) -> Sheet:
+    trends = []
+    if periods:
+        first = periods[0][0]
+        points = [point(each, each.start or EPOCH) for each, _ in periods]
+        if first.window.strip().isdecimal():
+            rows = [str(index * int(first.window) + 1) for index in range(len(points))]
+            trends = [figures.trend("KS and AUC by first row", rows, points, ks_check(first))]
+        else:
+            trends = over_time("KS and AUC by period", points, ks_check(first), zone)
+    return Sheet(whole, segments, trends, periods)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("streameval.views"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "json": lambda value: msgspec.json.encode(value).decode(),
+        "name": printable,
+    }
+    templates.globals |= {
+        "words": words,
+        "tables": tables,
+        "figures": figures,
+        "METRICS": METRICS,
+        "KS_BANDS": KS_BANDS,
+        "psi_reading": psi_reading,
+        "ks_check": ks_check,
+        "version": streameval.__version__,
+        "inline": lambda name: Markup(asset(name)),
+        "link": link,
+    }
+    return templates

@@ -1,0 +1,202 @@
+"""The page and the HTML report, in a real Chromium."""
+
+import json
+import signal
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from streameval import Evaluator
+from streameval.views.figures import thinned
+from tests.monitor.rig import with_ks
+from tests.programs import ROOT, Server, program, run, wait_for
+
+MARKUP = '<img src=x onerror="window.hit=1"></script><b>&amp;"\'</b>'
+CONFIG = """
+evaluate_every: 200ms
+defaults: {segments: [channel]}
+models: {card: {higher_is_positive: false}}
+"""
+loans = pl.read_csv(ROOT / "examples" / "loans.csv")[:3000]
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=flags)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("page"), CONFIG).start()
+    first = date.today() - timedelta(days=20)
+    days = pl.Series("timestamp", [str(first + timedelta(days=n // 300)) for n in range(3000)])
+    dated = loans.with_columns(days)
+    server.post(dated.write_ndjson(), model="loans")
+    server.post(dated.with_columns(score="points").write_ndjson(), model="card")
+    server.post(json.dumps([*with_ks(0.05, channel=MARKUP), {"score": MARKUP}]), model=MARKUP)
+    wait_for(lambda: "onerror" in server.metrics())
+    yield server
+    server.stop(signal.SIGKILL)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens pages. The test fails if one logs an error, runs a name or asks another host."""
+    context, faults = browser.new_context(), []
+
+    def open_page(url, expected_errors=False):
+        page, own = context.new_page(), "/".join(url.split("/")[:3])
+        page.on("pageerror", faults.append)
+        page.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
+        if not expected_errors:
+            page.on("console", lambda m: m.type == "error" and faults.append(m.text))
+        page.goto(url)
+        return page
+
+    yield open_page
+    assert not any(page.evaluate("window.hit") for page in context.pages)
+    context.close()
+    assert faults == []
+
+
+def drawn(page):
+    """The kinds of the charts that have a line on the screen."""
+    expect(page.locator(".plot:not(:has(.scatterlayer path.js-line))")).to_have_count(0)
+    return {each.get_attribute("data-kind") for each in page.locator(".plot").all()}
+
+
+def shown(page):
+    cells = page.locator("[data-show]").all()
+    return {each.get_attribute("data-show"): each.inner_text().replace(",", "") for each in cells}
+
+
+def test_the_overview_is_worst_first_and_names_stay_text_on_every_page(server, visit):
+    page = visit(server.url)
+    assert page.locator(".model h2").first.inner_text() == MARKUP
+    expect(page.locator(".alert")).to_contain_text("KS is 0.050, below 0.2 since")
+    expect(page.locator(".prose")).to_contain_text("<img src=x")
+    page.get_by_role("link", name=MARKUP).click()
+    page.get_by_role("link", name=f"channel = {MARKUP}").click()
+    expect(page.locator("h1")).to_have_text(f"Models / {MARKUP} / channel = {MARKUP}")
+    assert "ks" in drawn(page)
+    assert page.locator("main img").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "column", "sign"), [("loans", "score", 1), ("card", "points", -1)]
+)
+def test_the_slider_gives_the_true_counts_moves_the_marks_and_is_in_the_link(
+    model, column, sign, server, visit
+):
+    page = visit(f"{server.url}/?model={model}&window=all")
+    assert drawn(page) >= {"ks", "roc", "pr", "scores", "trend"}
+    thresholds = []
+    for keys in ([], ["PageDown", "PageDown", "ArrowLeft"], ["End"]):
+        for key in keys:
+            page.get_by_label("Threshold", exact=True).press(key)
+        cut = shown(page)
+        thresholds.append(float(cut["threshold"]))
+        flagged = loans.filter(sign * pl.col(column) >= sign * thresholds[-1])["label"]
+        tp, positives = flagged.sum(), loans["label"].sum()
+        counts = tp, len(flagged) - tp, positives - tp, 3000 - len(flagged) - positives + tp
+        assert tuple(int(cut[cell]) for cell in ("tp", "fp", "fn", "tn")) == counts
+        assert float(cut["precision"]) == pytest.approx(tp / len(flagged), abs=5e-4)
+        mark = page.locator("[data-kind=roc]").evaluate("plot => plot.data.at(-1)")
+        assert mark["y"] == [pytest.approx(tp / positives)]
+    assert len(set(thresholds)) == 3
+    assert shown(visit(page.url)) == shown(page)
+
+
+def test_a_range_of_days_can_be_chosen_and_undefined_says_why(server, visit):
+    page = visit(f"{server.url}/?model=card&window=1h")
+    expect(page.locator(".lead .tile")).to_have_text("KS n/a there are no labelled events")
+    first = date.today() - timedelta(days=20)
+    page.get_by_label("From").fill(str(first))
+    page.get_by_label("to before").fill(str(first + timedelta(days=2)))
+    page.get_by_role("button", name="Show days").press("Enter")
+    expect(page.locator(".summary")).to_contain_text(f"{loans[:600]['label'].sum()} positives")
+    expect(page.locator("figure", has_text="Calibration")).to_contain_text(
+        "n/a: the scores are not"
+    )
+
+
+def test_the_page_fits_a_phone_and_follows_the_dark(server, visit):
+    for address in ("/", "/?model=loans&window=all"):
+        page = visit(server.url + address)
+        page.set_viewport_size({"width": 360, "height": 700})
+        wait_for(lambda page=page: page.evaluate("document.documentElement.scrollWidth") <= 360)
+    plot = page.locator("[data-kind=ks]")
+    light = plot.evaluate("plot => plot.layout.paper_bgcolor")
+    page.emulate_media(color_scheme="dark")
+    wait_for(lambda: plot.evaluate("plot => plot.layout.paper_bgcolor") != light)
+
+
+def test_a_wrong_address_is_explained(server):
+    answer = server.http.get("/", params={"model": "lones"})
+    assert (answer.status_code, "did you mean &#39;loans&#39;" in answer.text) == (404, True)
+    assert server.http.get("/", params={"model": "loans", "from": "x"}).status_code == 400
+
+
+def test_the_page_refreshes_in_place_and_says_when_the_server_is_gone(serve, visit):
+    server = serve("evaluate_every: 200ms")
+    page = visit(server.url, expected_errors=True)
+    expect(page.locator("pre")).to_contain_text(f"curl {server.url}/api/v1/events")
+    server.post(loans[:1000].write_ndjson())
+    page.get_by_role("link", name="default").click()
+    drawn(page)
+    slider = page.get_by_label("Threshold", exact=True)
+    slider.press("PageDown")
+    place = page.evaluate("scrollY"), shown(page)["threshold"]
+    server.post(loans[1000:].write_ndjson())
+    expect(page.locator(".summary")).to_contain_text(f"{loans['label'].sum()} positives")
+    expect(slider).to_be_focused()
+    assert shown(page)["threshold"] == place[1]
+    assert page.evaluate("scrollY") > 0 or place[0] == 0
+    expect(slider).to_be_in_viewport()
+
+    server.stop()
+    expect(page.get_by_role("alert")).to_contain_text("not answering")
+    server.start()
+    expect(page.locator("#gone")).to_be_hidden()
+
+
+@pytest.mark.parametrize("command", ["evaluate", "compare", "report"])
+def test_the_report_is_one_file_with_the_verdict_first(command, server, visit, tmp_path):
+    data = loans.rename({"challenger": MARKUP}).with_columns(channel=pl.lit(MARKUP))
+    data.write_csv(tmp_path / "data.csv")
+    arguments = {
+        "evaluate": ["data.csv", "--model", MARKUP, "--segment", "channel", "--every", "500"],
+        "compare": ["data.csv", "--score", "score", "--score", MARKUP],
+        "report": ["--url", server.url, "--model", MARKUP, "--window", "recent"],
+    }[command]
+    done = run(command, *arguments, "--html", "out.html", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["results"][0]["curves"] is None, done.stderr
+    page = visit((tmp_path / "out.html").as_uri())
+    assert page.locator("h2").all_inner_texts() == [
+        "Verdict",
+        "Evidence",
+        "Definitions",
+        "The data",
+    ]
+    expect(page.locator(".verdict")).to_contain_text(MARKUP)
+    assert drawn(page) >= {"roc", "pr"}
+    assert page.locator("main img").count() == 0
+    page.emulate_media(media="print")
+    widths = "all => all.map(each => each.scrollWidth - each.clientWidth)"
+    assert set(page.locator(".scroll").evaluate_all(widths)) == {0}
+
+
+def test_a_thinned_curve_keeps_its_ks_point():
+    chance, evaluator = np.random.default_rng(0), Evaluator()
+    labels = chance.random(50_000) < 0.1
+    evaluator.update_many(labels, labels + chance.normal(size=50_000))
+    result = evaluator.result(curves=True)
+    rows = thinned(result.curves)
+    assert len(rows) < 500 < len(result.curves.gap)
+    assert np.take(result.curves.gap, rows).max() == result.metrics["ks"]
