@@ -35,6 +35,16 @@ def read_json(body: bytes, paths: tuple[str, ...]) -> Iterator[Table]:
             begin, line = end, line + block.count(b"\n")
 
 
+def documents(message: bytes) -> Sequence[bytes | msgspec.Raw]:
+    """The events of one message, in any of the three shapes, for reading beside many others."""
+    message = message.strip()
+    if message.startswith(b"[") and (items := _array_items(message)) is not None:
+        return items
+    if message.startswith(b"{") and b"\n" in message and not _is_json(message):
+        return message.splitlines()
+    return [message]
+
+
 class RecordReader:
     """Decodes only the wanted keys, into structs, which is several times as fast as dicts."""
 

@@ -1,0 +1,106 @@
+"""From the next bytes of a log to Tables, and the position after its last whole event."""
+
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from streameval.config import Config
+from streameval.errors import StreamevalError
+from streameval.events.jsons import record_reader
+from streameval.events.table import Table
+from streameval.events.validate import wanted
+from streameval.sources.files.position import Position
+
+if TYPE_CHECKING:
+    from streameval.sources.files.rows import Rows
+
+MAX_LINE = 4 << 20
+_BOM = b"\xef\xbb\xbf"
+_JSON_LINE = re.compile(rb'(?m)^[ \t]*\{[ \t]*"')
+_FILLED_LINE = re.compile(rb"\s*+[^\n]*+\n?")
+_TOO_LONG = f"the line is over {MAX_LINE >> 20} MiB long: give one event on each line"
+
+Step = tuple[list[Table], Position]
+
+
+class Parser:
+    def __init__(self) -> None:
+        self._rows: Rows | None = None
+
+    def parse(self, data: bytes, at: Position, config: Config, final: bool) -> Step:
+        """`data` starts at the position. It is `final` if nothing will ever follow it."""
+        if data.startswith(b"\0"):  # a writer that does not append leaves a hole after truncation
+            return [], replace(at, offset=at.offset + len(data) - len(data.lstrip(b"\0")))
+        if at.skipping:
+            end = data.find(b"\n") + 1
+            return [], replace(at.past(data[: end or None]), skipping=not end)
+        end = data.rfind(b"\n") + 1
+        if final or (at.columns == () and _is_object(data[end:])):
+            end = len(data)
+        tables, after = self._whole(data[:end], at, config, final)
+        if after.offset == at.offset and len(data) > MAX_LINE:
+            return [rejected(at.line, _TOO_LONG)], replace(at.past(data[:1]), skipping=True)
+        return tables, after
+
+    def _whole(self, block: bytes, at: Position, config: Config, final: bool) -> Step:
+        if at.format is None and not block.removeprefix(_BOM).strip():
+            return [], at
+        known, start = (at, 0) if at.format else _recognised(block, at, config)
+        line = at.line + block.count(b"\n", 0, start)
+        if known.format == "ndjson":
+            tables, end = [_objects(block, line, config)], len(block)
+        else:
+            from streameval.sources.files.rows import Rows  # brings in polars
+
+            if not (at.format and self._rows and self._rows.config is config):
+                self._rows = Rows(known, config)
+            tables, length = self._rows.parse(block[start:], line, final)
+            end = start + length
+        if not at.marks:
+            # The first mark ends with the first event, since many logs have the same header.
+            if not block[start:end].strip():
+                return [], at
+            first = _FILLED_LINE.match(block, start, end)
+            assert first
+            return tables, known.past(block[: first.end()]).past(block[first.end() : end])
+        return tables, known.past(block[:end])
+
+
+def rejected(line: int, message: str) -> Table:
+    return Table(np.zeros(0, np.int64), {}, [(line, message)])
+
+
+def _recognised(block: bytes, at: Position, config: Config) -> tuple[Position, int]:
+    """The position with the log's format, and where in its first block the events start."""
+    if not block.removeprefix(_BOM).lstrip().startswith(b"{"):
+        from streameval.sources.files.rows import header
+
+        if found := header(block, config):
+            delimiter, columns, start = found
+            return replace(at, format="csv", delimiter=delimiter, columns=columns), start
+        if at.columns:  # few writers repeat the header after a truncation
+            return replace(at, format="csv"), 0
+        if not _JSON_LINE.search(block):
+            raise StreamevalError(
+                f"this is neither NDJSON nor CSV with a column {config.fields.score} or "
+                f"{config.fields.label}: narrow the path, or name the columns under fields"
+            )
+    return replace(at, format="ndjson", columns=()), 0
+
+
+def _objects(block: bytes, line: int, config: Config) -> Table:
+    reader = record_reader(wanted(config))
+    if block.count(b"\r") > block.count(b"\r\n"):  # only a line feed counts as a line
+        return reader.each(block.split(b"\n"), line)
+    return reader.lines(block, line)
+
+
+def _is_object(line: bytes) -> bool:
+    """A JSON object shows its own end, so it need not wait for a line feed."""
+    with suppress(ValueError, RecursionError):
+        return line.endswith(b"}") and bool(msgspec.json.decode(line, type=msgspec.Raw))
+    return False

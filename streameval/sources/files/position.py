@@ -1,0 +1,67 @@
+"""How far a log has been read, and how to know it again. Every later release must load these."""
+
+import os
+from typing import Literal
+from zlib import crc32
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+Identity = tuple[int, int]  # device and inode
+
+_MARK_BYTES = 4096
+
+
+class Mark(Struct, frozen=True, array_like=True):
+    """The checksum of some bytes that were read."""
+
+    start: int
+    end: int
+    crc: int
+
+
+class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pattern: str
+    path: str
+    identity: Identity
+    size: int = 0
+    offset: int = 0
+    line: int = 1  # of the byte at `offset`
+    marks: tuple[Mark, ...] = ()
+    format: Literal["ndjson", "csv"] | None = None
+    delimiter: str = ","
+    columns: tuple[str, ...] = ()
+    skipping: bool = False  # inside a line that was rejected for its length
+    lost: int | None = None  # since when the file is gone, in microseconds
+
+    def past(self, data: bytes) -> "Position":
+        """Marks end at the first event, at each power of two after it, and at the offset."""
+        if not data:
+            return self
+        begin, end = self.offset, self.offset + len(data)
+        powers = range(begin.bit_length(), (end - 1).bit_length()) if self.marks else ()
+        marks = self.marks[:1] + tuple(m for m in self.marks[1:] if m.end.bit_count() == 1)
+        for stop in [*(1 << power for power in powers), end]:
+            start = max(begin, stop - _MARK_BYTES)
+            marks += (Mark(start, stop, crc32(data[start - begin : stop - begin])),)
+        return replace(self, offset=end, line=self.line + data.count(b"\n"), marks=marks)
+
+    def begins_like(self, fd: int, size: int) -> bool:
+        """Whether a file holds what was read, as far as its size goes, and at least one event."""
+        marks = [mark for mark in self.marks if mark.end <= size]
+        return bool(marks) and all(
+            crc32(os.pread(fd, mark.end - mark.start, mark.start)) == mark.crc for mark in marks
+        )
+
+    def is_in(self, fd: int) -> bool:
+        size = os.fstat(fd).st_size
+        return size >= self.offset and (not self.marks or self.begins_like(fd, size))
+
+    def cut(self, size: int) -> "Position":
+        """For a copy, which lacks whatever was written after it was made."""
+        marks = tuple(mark for mark in self.marks if mark.end <= size)
+        return replace(self, offset=min(self.offset, size), marks=marks)
+
+
+def identity(status: os.stat_result) -> Identity:
+    return status.st_dev, status.st_ino

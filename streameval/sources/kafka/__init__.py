@@ -1,0 +1,1 @@
+"""Kafka topics, consumed from offsets that the monitor stores itself."""

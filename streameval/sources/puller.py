@@ -1,0 +1,74 @@
+"""What files and Kafka share: after any failure, start again from the committed positions."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from threading import Event
+from traceback import format_exc
+from urllib.parse import quote
+
+from streameval.errors import StreamevalError, printable
+from streameval.monitor.engine import Engine
+from streameval.monitor.intake import Submission
+from streameval.report import Receipt, SourceHealth
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10.0
+_REJECTIONS_LOGGED_EVERY = 60 * 10**6
+
+
+class Puller(ABC):
+    unit: str  # what a rejection's number counts
+
+    def __init__(self, kind: str, title: str, model: str | None) -> None:
+        self.name = f"{kind}:{printable(title)}" + (f" ({printable(model)})" if model else "")
+        self.model = model
+        # Not named after the pattern, brokers or group, so that changing those repeats nothing.
+        self.prefix = f"{kind}:{quote(model or '', safe='')}:"
+        self.lag: int | None = None
+        self.up, self.gaps, self.shared = False, 0, False
+        self._problem: str | None = None
+        self._pause, self._quiet_until = _FIRST_PAUSE, 0
+
+    @abstractmethod
+    def pull(self, engine: Engine, stop: Event) -> None:
+        """Load the positions, and submit events until `stop` is set."""
+
+    def run(self, engine: Engine, stop: Event) -> None:
+        while not stop.is_set():
+            try:
+                self.pull(engine, stop)
+            except (StreamevalError, OSError) as error:
+                self.report(str(error))
+            except Exception:
+                self.report(f"a fault in streameval; trying again: {format_exc()}")
+            stop.wait(self._pause)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+
+    def health(self) -> SourceHealth:
+        return SourceHealth(self.name, self.up, self.lag, self.gaps, self.shared)
+
+    def report(self, problem: str | None) -> None:
+        """Say what keeps the source from being read, or that nothing does. Changes are logged."""
+        if problem is None:
+            self._pause = _FIRST_PAUSE
+        if problem != self._problem:
+            self.say(logging.ERROR if problem else logging.INFO, problem or "reading again")
+        self._problem, self.up = problem, problem is None
+
+    def gap(self, message: str) -> None:
+        self.say(logging.ERROR, message)
+        self.gaps += 1
+
+    def say(self, level: int, message: str) -> None:
+        log.log(level, "source %s: %s", self.name, printable(message))
+
+    def commit(self, engine: Engine, submissions: Sequence[Submission]) -> None:
+        for each, receipt in zip(submissions, engine.commit(submissions), strict=True):
+            assert isinstance(receipt, Receipt)
+            if receipt.errors and engine.now() >= self._quiet_until:
+                self._quiet_until = engine.now() + _REJECTIONS_LOGGED_EVERY
+                first = receipt.errors[0]
+                where = f"{each.source}, {self.unit} {first.line}"
+                self.say(logging.WARNING, f"rejected {where}: {first.message}")
