@@ -17,6 +17,7 @@ MODELS = ["crédit \"b'} \\d {{ . }}\n(a|[/+*?^$", "v1.2", "v1-2"]
 WINDOW = 'all "so" far (\\)'
 CONFIG = """
 evaluate_every: 100ms
+sources: [{type: file, path: ../events.ndjson}]
 defaults:
   reference: ../reference.json
   segments: [channel]
@@ -42,6 +43,7 @@ def watched(serve, launch, tmp_path):
     loans = ROOT / "examples/loans.csv"
     saved = run("evaluate", loans, "--save-reference", tmp_path / "reference.json")
     assert saved.returncode == 0, saved.stderr
+    (tmp_path / "events.ndjson").touch()
     server = serve(CONFIG, env={"STREAMEVAL_TOKEN": "secret"})
     server.http.headers["Authorization"] = "Bearer secret"
     rows = [row | {"timestamp": None} for row in csv.DictReader(loans.read_text().splitlines())]
@@ -78,6 +80,7 @@ def test_every_panel_shows_the_chosen_model_whatever_its_name(watched):
     wait_for(lambda: len(series("rate(streameval_events_total[1m])")) == len(MODELS) + 1)
     assert server.post('{"score": "high"}').json()["rejected"] == 1
     wait_for(lambda: series("rate(streameval_events_rejected_total[1m]) > 0"))
+    wait_for(lambda: series("streameval_source_lag"))
 
     assert choices("model") == set(MODELS)
     for model in MODELS:
