@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from streameval.client import Client
     from streameval.embedded import Monitor
     from streameval.errors import StreamevalError
     from streameval.report import Report, Result
     from streameval.stats.evaluator import Evaluator
 
-__all__ = ["Evaluator", "Monitor", "Report", "Result", "StreamevalError"]
+__all__ = ["Client", "Evaluator", "Monitor", "Report", "Result", "StreamevalError"]
 
 # Loaded on first use, so that a program pays only for the part it needs.
 _HOMES = {
+    "Client": "client",
     "Evaluator": "stats.evaluator",
     "Monitor": "embedded",
     "Report": "report",
