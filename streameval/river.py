@@ -1,0 +1,193 @@
+"""ROC AUC, KS and average precision as river metrics, for scores on any scale."""
+
+import zlib
+from collections.abc import Mapping
+from math import isfinite, nan
+from struct import Struct
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+from river import base
+from river.metrics.base import BinaryMetric
+
+from streameval.errors import StreamevalError, shown
+from streameval.stats.arguments import SCORE, WEIGHT
+from streameval.stats.arrays import NEGATIVE, POSITIVE
+from streameval.stats.histogram import EMPTY, MAX_BINS, MIN_BINS, Histogram
+from streameval.stats.ranking import Ranking
+
+__all__ = ["KS", "ROCAUC", "AveragePrecision"]
+
+_EVENT = Struct("<3d")  # score, label, weight
+_FLOAT = np.dtype("<f8")
+_BUFFER = 4096
+_VERSION = 1
+_NEVER_ADDED = "an event was reverted that was not added: give revert what update was given"
+
+_Rows = tuple[int, int, bytes]  # a histogram's shift, its number of lines, and those lines
+
+
+class _Tally:
+    """A histogram that takes events in and out, in batches, and keeps no empty row."""
+
+    def __init__(self, bins: int, rows: Histogram = EMPTY) -> None:
+        self._bins, self._rows = bins, rows
+        self._events, self._signs = bytearray(), list[float]()
+
+    def add(self, event: bytes, sign: float) -> None:
+        self._events += event
+        self._signs.append(sign)
+        if len(self._signs) >= _BUFFER:
+            self.rows()
+
+    def rows(self) -> Histogram:
+        if self._signs:
+            scores, labels, weights = np.frombuffer(self._events, _FLOAT).reshape(-1, 3).T.copy()
+            amounts = None if (weights == 1).all() else weights
+            codes, signs = labels.astype(np.int8), np.array(self._signs)
+            # The limit comes last, so that scores which have left take up none of it.
+            change = Histogram.of(scores, codes, amounts, signs, 2 * MAX_BINS, self._rows.shift)
+            rows = Histogram.merged([self._rows, change], 2 * MAX_BINS)
+            if not (held := rows.counts.any(axis=0)).all():
+                mass = rows.mass.compress(held, axis=1)
+                rows = Histogram(rows.low[held], rows.high[held], mass, rows.shift)
+            self._rows = Histogram.merged([rows], self._bins)
+            self._events, self._signs = bytearray(), []
+        return self._rows
+
+    def stored(self) -> _Rows:
+        rows = self.rows()
+        lines = np.vstack([rows.low, rows.high, rows.mass], dtype=_FLOAT)
+        return rows.shift, len(lines), lines.tobytes()
+
+    @classmethod
+    def restored(cls, bins: int, stored: _Rows) -> "_Tally":
+        shift, count, data = stored
+        lines = np.frombuffer(data, _FLOAT).reshape(count, -1)
+        return cls(bins, Histogram(lines[0], lines[1], lines[2:], shift))
+
+
+class _Turn(msgspec.Struct, array_like=True):
+    """How many events, and the sum of their checksums, which tells one set from another."""
+
+    events: int = 0
+    checksum: int = 0
+
+
+class _RankMetric(BinaryMetric):
+    """Rows that have merged cannot be split, so a window would keep the coarsest scale it ever had.
+
+    Newer events therefore go into a second tally too. Once all the older ones have been reverted,
+    that tally holds just the window, at the scale that the window needs, and takes over.
+    """
+
+    _needs: ClassVar[tuple[int, ...]] = NEGATIVE, POSITIVE
+    _name: ClassVar[str]
+
+    def __init__(self, *, pos_val: object = True, bins: int = 4096) -> None:
+        if not (isinstance(bins, int | np.integer) and MIN_BINS <= bins <= MAX_BINS):
+            raise StreamevalError(f"bins is {shown(bins)}: give {MIN_BINS} to {MAX_BINS}")
+        self.pos_val, self.bins = pos_val, int(bins)
+        self._all, self._fresh = _Tally(self.bins), _Tally(self.bins)
+        self._older, self._newer = _Turn(), _Turn()
+
+    def update(self, y_true: object, y_pred: object, w: float = 1.0) -> None:
+        if event := self._event(y_true, y_pred, w):
+            self._all.add(event, 1.0)
+            self._fresh.add(event, 1.0)
+            self._newer.events += 1
+            self._newer.checksum += zlib.crc32(event)
+
+    def revert(self, y_true: object, y_pred: object, w: float = 1.0) -> None:
+        if not (event := self._event(y_true, y_pred, w)):
+            return
+        if not self._older.events:
+            if not self._newer.events:
+                raise StreamevalError(_NEVER_ADDED)
+            self._newer.checksum += self._older.checksum
+            self._older, self._newer, self._fresh = self._newer, _Turn(), _Tally(self.bins)
+        self._all.add(event, -1.0)
+        self._older.events -= 1
+        self._older.checksum -= zlib.crc32(event)
+        if not (self._older.events or self._older.checksum):
+            self._all = _Tally(self.bins, self._fresh.rows())
+
+    def get(self) -> float:
+        """NaN while the metric is undefined."""
+        rows = self._all.rows()
+        if rows.counts.min(initial=0) < 0:
+            raise StreamevalError(_NEVER_ADDED)
+        if not all(rows.counts[label].any() for label in self._needs):
+            return nan
+        negatives, positives, _ = rows.weights
+        value: float = getattr(Ranking(rows, negatives, positives, True), self._name)
+        return value
+
+    @property
+    def requires_labels(self) -> bool:
+        return False
+
+    def works_with(self, model: object) -> bool:
+        return isinstance(model, (base.Classifier, base.AnomalyDetector, base.AnomalyFilter))
+
+    def __getstate__(self) -> tuple[object, bytes]:
+        state = self.bins, self._all.stored(), self._fresh.stored(), self._older, self._newer
+        return self.pos_val, bytes([_VERSION]) + zlib.compress(msgspec.json.encode(state), 1)
+
+    def __setstate__(self, state: tuple[object, bytes]) -> None:
+        self.pos_val, data = state
+        if data[0] > _VERSION:
+            raise StreamevalError(
+                f"the metric has the newer format {data[0]}: upgrade streameval to read it"
+            )
+        try:
+            self.bins, whole, fresh, self._older, self._newer = msgspec.json.decode(
+                zlib.decompress(data[1:]), type=tuple[int, _Rows, _Rows, _Turn, _Turn]
+            )
+            self._all, self._fresh = (_Tally.restored(self.bins, each) for each in (whole, fresh))
+        except (zlib.error, msgspec.DecodeError, ValueError) as error:
+            raise StreamevalError(
+                f"the pickled metric is damaged ({error}): use another copy"
+            ) from None
+
+    def _event(self, y_true: Any, y_pred: Any, w: float) -> bytes | None:
+        """None for a weight of 0, which river allows."""
+        if self.pos_val is True and y_true not in (1, 0, -1):
+            raise StreamevalError(
+                f"y_true is {shown(y_true)}: give True or False, "
+                "or name the positive class with pos_val"
+            )
+        if not isinstance(y_pred, float) and isinstance(y_pred, dict | Mapping):
+            y_pred = y_pred.get(self.pos_val, 0.0)  # a model leaves out a class it has not met
+        if not (isinstance(y_pred, float) and isfinite(y_pred)):
+            y_pred = SCORE.one(y_pred, "y_pred")
+        if w == 0:
+            return None
+        return _EVENT.pack(y_pred, bool(y_true == self.pos_val), w == 1 or WEIGHT.one(w, "w"))
+
+
+class ROCAUC(_RankMetric):
+    """The chance that a positive outranks a negative, with ties counted half.
+
+    >>> metric = ROCAUC()
+    >>> for y_true, y_pred in [(0, 0.001), (0, 0.004), (1, 0.003), (1, 0.008)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    ROCAUC: 75.00%
+    """
+
+    _name = "roc_auc"
+
+
+class KS(_RankMetric):
+    """The largest TPR - FPR over all cut-offs; signed, so a reversed model reads near 0."""
+
+    _name = "ks"
+
+
+class AveragePrecision(_RankMetric):
+    """The step-wise area under the precision-recall curve."""
+
+    _name = "average_precision"
+    _needs = (POSITIVE,)
