@@ -47,7 +47,7 @@ class Demo:
     def run(self, engine: Engine, stop: Event) -> None:
         for tick, (news, events) in enumerate(story()):
             if news:
-                self._say(f"\n{news}", "bold")
+                self._say(news, "bold")
             decoded = engine.decode([from_mappings(events, wanted(engine.config))], _MODEL)
             engine.submit(Submission(decoded, "demo"))
             if tick % 15 == 14:

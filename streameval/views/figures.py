@@ -13,7 +13,7 @@ import numpy as np
 
 from streameval.report import Check, Curves, Point, Result
 from streameval.stats.arrays import Floats, Ints
-from streameval.views.words import cutoff, decimal, percent
+from streameval.views.words import decimal, percent
 
 Json = dict[str, Any]
 
@@ -124,8 +124,8 @@ def _ks(result: Result, curves: Curves, rows: Ints, axis: Json) -> Figure:
     if (best := result.metrics["ks_threshold"]) is not None:
         gap = _line([best] * 2, [curves.fpr[row], curves.tpr[row]], "--text", None, width=3)
         traces.append(gap)
-        note = f"The widest gap is {decimal(result.metrics['ks'], 3)}, at {cutoff(best)}."
-    legend = [("positives flagged (TPR)", "--two"), ("negatives flagged (FPR)", "--one")]
+        note = f"The widest gap is {decimal(result.metrics['ks'], 3)}, near {best:.4g}."
+    legend = [("positives (TPR)", "--two"), ("negatives (FPR)", "--one")]
     layout = _axes("Threshold", "Share flagged", **axis)
     return Figure("ks", "KS chart", note, traces, layout, legend)
 
@@ -143,7 +143,7 @@ def _distribution(curves: Curves, axis: Json) -> Figure:
         traces.append(steps | {"fill": "tozeroy", "fillcolor": f"{colour}-faint"})
     layout = _axes("Score", "Share of the class", **axis)
     layout["yaxis"] |= {"range": None, "tickformat": ".0%", "rangemode": "tozero"}
-    note = "The less the two overlap, the better the model separates them."
+    note = "Less overlap is better separation."
     legend = [("positives", "--two"), ("negatives", "--one")]
     return Figure("scores", "Scores by class", note, traces, layout, legend)
 
@@ -183,8 +183,8 @@ def _ks_row(curves: Curves) -> int:
 
 def _axes(x: str, y: str, **xaxis: object) -> Json:
     return {
-        "xaxis": {"title": {"text": x}, **xaxis},
-        "yaxis": {"title": {"text": y}, "range": _UNIT},
+        "xaxis": {"title": {"text": x}, "nticks": 7, **xaxis},
+        "yaxis": {"title": {"text": y}, "range": _UNIT, "nticks": 7},
     }
 
 

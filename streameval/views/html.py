@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from functools import cache
+from importlib.metadata import version
 from importlib.resources import files
 from urllib.parse import urlencode
 
@@ -11,7 +12,6 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-import streameval
 from streameval.errors import printable
 from streameval.events.values import EPOCH
 from streameval.report import Check, Point, Report, Result
@@ -125,7 +125,7 @@ def _templates() -> jinja2.Environment:
         "KS_BANDS": KS_BANDS,
         "psi_reading": psi_reading,
         "ks_check": ks_check,
-        "version": streameval.__version__,
+        "version": version("streameval"),
         "inline": lambda name: Markup(asset(name)),
         "link": link,
     }

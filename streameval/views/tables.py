@@ -32,9 +32,11 @@ class Grid:
     text: Sequence[int] = (0,)
 
 
-def of_result(result: Result, segments: Sequence[Result]) -> dict[str, Grid]:
-    """Every table that this result has something to put in."""
-    grids, curves = {"metrics": _metrics(result)}, result.curves
+def of_result(
+    result: Result, segments: Sequence[Result], *, defined: bool = False
+) -> dict[str, Grid]:
+    """Every table that this result has something to put in. Metrics can be `defined` in theirs."""
+    grids, curves = {"metrics": _metrics(result, defined)}, result.curves
     labelled = result.positives or result.negatives
     if result.confusion and curves and labelled:
         grids["confusion"] = _confusion(result.confusion, curves)
@@ -138,7 +140,7 @@ def _is_f1(result: Result, name: str) -> bool:
     return name == "f_beta" and result.metrics[name] == result.metrics["f1"]
 
 
-def _metrics(result: Result) -> Grid:
+def _metrics(result: Result, defined: bool) -> Grid:
     psi = result.metrics["psi"]
     remarks = {"ks": result.ks_band or "", "psi": "" if psi is None else psi_reading(psi)}
     remarks |= {name: "blind to concept change" for name in METRICS if name.startswith("estimated")}
@@ -154,11 +156,13 @@ def _metrics(result: Result) -> Grid:
             words.metric_value(result, name),
             words.span(result.intervals.get(name)),
             result.undefined.get(name) or remarks.get(name, ""),
+            *[metric.help] * defined,
         )
         for name, metric in METRICS.items()
         if result.undefined.get(name) not in _SAID_ELSEWHERE and not _is_f1(result, name)
     ]
-    return Grid("Metrics", ("metric", "value", "95% interval", ""), rows, (0, 3))
+    headers = ("metric", "value", "95% interval", "", *["meaning"] * defined)
+    return Grid("Metrics", headers, rows, (0, 3, 4))
 
 
 def _confusion(c: Confusion, curves: Curves) -> Grid:

@@ -52,7 +52,7 @@ def moment(time: datetime) -> str:
 
 def coverage(result: Result, zone: tzinfo = UTC) -> str:
     ends = [moment(time.astimezone(zone)) for time in (result.start, result.end) if time]
-    return " to ".join(ends)
+    return " to ".join(dict.fromkeys(ends))
 
 
 def counts(result: Result) -> str:
