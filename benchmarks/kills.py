@@ -7,11 +7,9 @@ same requests go to a server that is left alone, and all that the two say must a
 import argparse
 import json
 import math
-import os
 import random
 import re
 import signal
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -27,6 +25,8 @@ from threading import Event
 from typing import Any
 
 import httpx
+
+from benchmarks.serving import Server
 
 MODELS = ("loans", "clicks", "plain")
 # A new retention changes no result, but is saved by a checkpoint. Alerts depend on the clock.
@@ -136,59 +136,42 @@ def _seconds(work: Callable[[], None]) -> float:
     return time.monotonic() - start
 
 
-class _Server:
+class _Server(Server):
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
-        self._folder, self._retentions = folder, count(400)
-        self._log, self._lock = folder / "log", folder / ".streameval" / "lock"
-        self._url: str | None = None
+        super().__init__(folder)
+        self._retentions, self._lock = count(400), folder / ".streameval" / "lock"
         self._closed = False
-        self._http = httpx.Client(timeout=60, trust_env=False)
         self.start()
 
     def start(self) -> None:
         self._configure()
         self._reloads, self._last_locked = 0, self._locked()
-        with self._log.open("w") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", "streameval", "serve", "--listen", "127.0.0.1:0"],
-                cwd=self._folder,
-                env=os.environ | {"STREAMEVAL_TOKEN": ""},
-                stderr=log,
-            )
+        super().start()
 
     def wait_for_lock(self) -> None:
         """The imports are over, and recovery begins."""
-        self._wait(lambda: self._locked() != self._last_locked)
-
-    def wait_until_ready(self) -> None:
-        self._url = self._wait(lambda: re.search(r"listening on (\S+)\n", self._log.read_text()))[1]
+        self.wait(lambda: self._locked() != self._last_locked)
 
     def reload(self) -> None:
         self._configure()
         self._reloads += 1
-        self._process.send_signal(signal.SIGHUP)
+        self.process.send_signal(signal.SIGHUP)
 
     def reload_and_wait(self) -> None:
         self.reload()
-        self._wait(lambda: self.phase == "serving")
+        self.wait(lambda: self.phase == "serving")
 
     @property
     def phase(self) -> str:
-        log = self._log.read_text()
+        log = self.log.read_text()
         if "listening on" not in log:
             return "start-up"
         return "checkpoint" if log.count("was reloaded") < self._reloads else "serving"
 
-    def kill(self) -> None:
-        self._url = None
-        self._process.kill()
-        self._process.wait()
-
     def close(self) -> None:
         self._closed = True
-        self.kill()
-        self._http.close()
+        super().close()
 
     def post_all(self, model: str, bodies: Iterator[bytes]) -> list[Any]:
         return [self._post(model, body, f"{model}-{n}") for n, body in enumerate(bodies)]
@@ -197,22 +180,19 @@ class _Server:
         self.reload_and_wait()
         today = datetime.fromtimestamp(began, UTC).date()
         days = f"from={today - timedelta(4)}&to={today + timedelta(1)}"
-        windows, history = (self._get(f"/api/v1/report?{query}").json() for query in ("", days))
+        windows, history = (self.get(f"/api/v1/report?{query}").json() for query in ("", days))
         for result in windows["results"]:
             if result["window"] == "month":  # its edges follow the clock
                 del result["start"], result["end"]
         self.reload_and_wait()  # by now the page of the first reload is written
-        counters = re.findall(r"(?m)^streameval_(?:join|events)_.*", self._get("/metrics").text)
+        counters = re.findall(r"(?m)^streameval_(?:join|events)_.*", self.get("/metrics").text)
         return {"windows": windows, "history": history, "counters": sorted(counters)}
-
-    def _get(self, path: str) -> httpx.Response:
-        return self._http.get(f"{self._url}{path}").raise_for_status()
 
     def _post(self, model: str, body: bytes, key: str) -> Any:
         while not self._closed:
-            if url := self._url:
+            if url := self.url:
                 with suppress(httpx.TransportError):
-                    answer = self._http.post(
+                    answer = self.http.post(
                         f"{url}/api/v1/events?model={model}",
                         content=body,
                         headers={"Idempotency-Key": key},
@@ -222,18 +202,10 @@ class _Server:
         raise RuntimeError("the run was given up")
 
     def _configure(self) -> None:
-        (self._folder / "config.yaml").write_text(CONFIG.format(days=next(self._retentions)))
+        (self.folder / "config.yaml").write_text(CONFIG.format(days=next(self._retentions)))
 
     def _locked(self) -> int | None:
         return self._lock.stat().st_mtime_ns if self._lock.exists() else None
-
-    def _wait(self, condition: Callable[[], Any]) -> Any:
-        deadline = time.monotonic() + 120
-        while not (value := condition()):
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"the server failed:\n{self._log.read_text()}")
-            time.sleep(0.002)
-        return value
 
 
 if __name__ == "__main__":

@@ -58,8 +58,8 @@ def evaluate(
 
     from streameval.cli.evaluating import evaluate_files, file_config
     from streameval.cli.output import publish, say, show, write
-    from streameval.config.references import reference_json
     from streameval.stats.cutoffs import Goals
+    from streameval.stats.reference import reference_json
     from streameval.views import spreadsheet, terminal
 
     if csv and output.json:

@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from streameval.errors import StreamevalError
-from streameval.stats.reference import Reference, parse_reference, reference_json
-
-__all__ = ["read_reference", "reference_json"]
+from streameval.stats.reference import Reference, parse_reference
 
 
 def read_reference(path: Path) -> Reference:

@@ -9,7 +9,6 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from streameval.config.references import reference_json
 from streameval.errors import KeyConflict, NotFound, StoreUnavailable, StreamevalError, TooLarge
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
@@ -18,6 +17,7 @@ from streameval.server.ingest import Ingest, Stalled
 from streameval.server.page import Page
 from streameval.server.query import Query
 from streameval.server.upkeep import Upkeep
+from streameval.stats.reference import reference_json
 
 _STATUS = {NotFound: 404, Stalled: 408, KeyConflict: 409, TooLarge: 413, StoreUnavailable: 503}
 

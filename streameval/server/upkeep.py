@@ -31,14 +31,17 @@ class Upkeep(Thread, Collector):
         self._wake, self._evaluating = Event(), Lock()
         self._stopping = self._reload_wanted = False
         self._reload_succeeded = self._writable = True
+        self._duration = 0.0
         self.evaluate()
 
     def evaluate(self) -> None:
         """The page is written here, so that a scrape only copies bytes."""
         with self._evaluating:
+            began = time.monotonic()
             self.report, self.status = self._engine.report(), self._engine.status()
             self.trail.add(self.report, self.status)
             self.exposition = generate_latest(self)
+            self._duration = time.monotonic() - began
         if self._writable != self.status.writable:
             self._writable = self.status.writable
             if self._writable:
@@ -49,6 +52,7 @@ class Upkeep(Thread, Collector):
     def collect(self) -> Iterator[Metric]:
         health = filter(None, (source.health() for source in self._sources))
         rows = [*prometheus.rows(self.report, self.status), *prometheus.source_rows(health)]
+        rows.append(("last_evaluation_duration_seconds", {}, self._duration))
         rows.append(("config_reload_success", {}, self._reload_succeeded))
         return (family for family in prometheus.families(rows) if family.samples)
 

@@ -38,6 +38,7 @@ _HELP = {
     "last_label_timestamp_seconds": "When the latest label was accepted.",
     "last_change_point_timestamp_seconds": "The start of the latest day on which AUC fell.",
     "last_evaluation_timestamp_seconds": "When these values were computed.",
+    "last_evaluation_duration_seconds": "How long the evaluation before this one took.",
     "store_writable": "0 if the latest write to the state failed.",
     "source_up": "0 while a source cannot be read.",
     "source_lag": "What a source has yet to read: messages for Kafka, bytes for files.",
