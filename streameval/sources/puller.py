@@ -72,3 +72,4 @@ class Puller(ABC):
                 first = receipt.errors[0]
                 where = f"{each.source}, {self.unit} {first.line}"
                 self.say(logging.WARNING, f"rejected {where}: {first.message}")
+        self.up = self._problem is None  # a first catching up may be long

@@ -153,14 +153,15 @@ class Watch:
         """A copy of a lost log takes its position. One of a live log waits for it to be lost."""
         fd, name, own = self._opened(log), log.path.name, log.position
         log.note(os.fstat(fd), self._now)
+        if not log.size:
+            return False
         awaited = False
         for other in namesakes.of(name):
             at = other.position
             if at.identity == own.identity or other.key not in self._logs:
                 continue
             if at.lost is None:
-                rotated = len(name) > len(other.path.name)
-                awaited |= rotated and finding.is_copy(name, fd, log.size, other)
+                awaited |= len(name) > len(other.path.name) and other.starts_with(fd, log.size)
             elif finding.is_copy(name, fd, log.size, other):
                 place = {"pattern": own.pattern, "path": own.path, "identity": own.identity}
                 self._move(log, replace(at.cut(log.size), lost=None, size=log.size, **place))

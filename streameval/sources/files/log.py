@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from streameval.config import Config
 from streameval.errors import StreamevalError
 from streameval.sources.files.parsing import MAX_LINE, Parser, Step
-from streameval.sources.files.position import Position, identity
+from streameval.sources.files.position import MARK_BYTES, Position, identity
 
 _BLOCK = 1 << 20
 _COMPRESSED = (
@@ -70,6 +71,15 @@ class Log:
 
     def is_compressed(self) -> bool:
         return not self.position.offset and os.pread(self.open(), 8, 0).startswith(_COMPRESSED)
+
+    def starts_with(self, fd: int, size: int) -> bool:
+        """Whether another file looks like a copy of this one."""
+        if not self.is_new:
+            return self.position.begins_like(fd, size)
+        start = max(0, size - MARK_BYTES)
+        with suppress(OSError), self.path.open("rb") as own:
+            return os.pread(own.fileno(), size - start, start) == os.pread(fd, size - start, start)
+        return False
 
     def steps(self, config: Config, final: bool) -> Iterator[Step]:
         """What is new, up to the size last noted. The caller moves the position after each."""

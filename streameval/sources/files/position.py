@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 Identity = tuple[int, int]  # device and inode
 
-_MARK_BYTES = 4096
+MARK_BYTES = 4096
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -42,7 +42,7 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
         powers = range(begin.bit_length(), (end - 1).bit_length()) if self.marks else ()
         marks = self.marks[:1] + tuple(m for m in self.marks[1:] if m.end.bit_count() == 1)
         for stop in [*(1 << power for power in powers), end]:
-            start = max(begin, stop - _MARK_BYTES)
+            start = max(begin, stop - MARK_BYTES)
             marks += (Mark(start, stop, crc32(data[start - begin : stop - begin])),)
         return replace(self, offset=end, line=self.line + data.count(b"\n"), marks=marks)
 
