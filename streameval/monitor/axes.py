@@ -108,6 +108,9 @@ class DayAxis(Axis):
         return range(day_of(now.time - self.retention, self.zone), LAST)
 
 
+LABELLED = CountAxis(LAST)  # one pane for all that any count window would take
+
+
 def window_axis(window: Window) -> Axis:
     if window.span:
         return TimeAxis(microseconds(window.span), microseconds(window.delay))

@@ -1,7 +1,7 @@
 """Saving the trackers to the store, and bringing them back."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from streameval.config import Config
 from streameval.monitor.alerts import Firing, Judge, Subject
@@ -14,13 +14,21 @@ from streameval.report import Point
 
 
 def save(store: Store, trackers: Sequence[Tracker], time: int, config: Config | None) -> None:
-    """The trackers must hold the whole journal, which this empties in the same transaction."""
     with store.transaction():
-        for tracker in trackers:
-            _save_panes(store, tracker, time)
-        store.clear_journal()
+        write(store, trackers, time)
         if config:
             _save_layouts(store, config)
+    mark_saved(trackers)
+
+
+def write(store: Store, trackers: Iterable[Tracker], time: int) -> None:
+    """Inside a transaction. The trackers must hold the whole journal, which this empties."""
+    for tracker in trackers:
+        _save_panes(store, tracker, time)
+    store.clear_journal()
+
+
+def mark_saved(trackers: Iterable[Tracker]) -> None:
     for tracker in trackers:
         tracker.history.evict()
         for series in tracker.series.values():

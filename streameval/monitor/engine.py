@@ -6,7 +6,7 @@ to the other in `_fold`.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import partial
@@ -34,10 +34,10 @@ from streameval.monitor.days import day_number
 from streameval.monitor.intake import Intake, Submission
 from streameval.monitor.join import Tally
 from streameval.monitor.layout import Layout
-from streameval.monitor.panes import Pane
+from streameval.monitor.panes import Digest, Pane
 from streameval.monitor.store import Store
 from streameval.monitor.tracker import Tracker
-from streameval.report import Feed, Point, Receipt, RecentRejection, Report, Result, Status
+from streameval.report import Feed, Point, Receipt, RecentRejection, Report, Result, Segment, Status
 from streameval.stats.reference import Reference
 
 log = logging.getLogger(__name__)
@@ -89,6 +89,29 @@ class Engine:
         if isinstance(outcome, KeyConflict):
             raise outcome
         return outcome
+
+    def absorb(self, digests: Mapping[str, Digest], submission: Submission) -> None:
+        """Commit events that were folded elsewhere, with a submission's rejections and positions.
+
+        The journal cannot hold panes, so this commit is a checkpoint too.
+        """
+        with self._panes_lock, self._store_lock:
+            self._fold()
+            now, trackers = self.now(), dict(self._trackers)
+            with self._intake.transaction():
+                for name, panes in self._intake.absorb(digests, submission, now).items():
+                    tracker = trackers.get(name) or self._new_tracker(name)
+                    trackers[name] = tracker.with_panes(panes, digests[name].ranked)
+                checkpoint.write(self._store, trackers.values(), now)
+            checkpoint.mark_saved(trackers.values())
+            self._trackers, self._checkpointed, self._intake.journal_bytes = trackers, now, 0
+
+    def segments(self) -> tuple[dict[str, list[Segment]], int]:
+        """Those of each model so far, and how many more values the process may take on."""
+        with self._store_lock:
+            self._intake.refresh()
+            known = {name: each.segments.known[:] for name, each in self._intake.ledgers.items()}
+            return known, self._intake.segment_room()
 
     def positions(self, kind: type[T], prefix: str) -> dict[str, T]:
         """The committed positions of a source, whose names all begin alike."""
@@ -221,7 +244,7 @@ class Engine:
         with self._store_lock:
             intake.refresh()
             for name in {*intake.ledgers, *self.config.models} - self._trackers.keys():
-                self._trackers[name] = Tracker(name, self.config, partial(self._fetch, name))
+                self._trackers[name] = self._new_tracker(name)
             for name, ledger in intake.ledgers.items():
                 tracker = self._trackers[name]
                 tracker.ranked, tracker.segments = ledger.tally.ranked, ledger.segments.known[:]
@@ -233,6 +256,9 @@ class Engine:
             parts = intake.pending[name]  # commits only append to it
             self._trackers[name].fold(Changes.joined(parts[:count]), self.now())
             del parts[:count]
+
+    def _new_tracker(self, name: str) -> Tracker:
+        return Tracker(name, self.config, partial(self._fetch, name))
 
     def _fetch(self, model: str, axis: str, index: int) -> Pane | None:
         with self._store_lock:

@@ -18,6 +18,7 @@ from streameval.monitor.changes import Changes
 from streameval.monitor.join import Tally
 from streameval.monitor.layout import Layout
 from streameval.monitor.ledger import Ledger
+from streameval.monitor.panes import Digest, Panes
 from streameval.monitor.segments import Segments
 from streameval.monitor.store import Store
 from streameval.report import Receipt, RecentRejection, Segment
@@ -82,6 +83,23 @@ class Intake:
         for model, changes in journal:
             self.queue(model, changes)
         return outcomes
+
+    def absorb(
+        self, digests: Mapping[str, Digest], submission: Submission, now: int
+    ) -> dict[str, Panes]:
+        """Inside a transaction, in which the caller must save the panes that this gives."""
+        (account,), panes = self._accounts([submission], now), {}
+        for name, digest in digests.items():
+            if ledger := self.ledger(name):
+                panes[name] = ledger.absorb(digest, self.config, now, self.segment_room())
+                self.store.put("tally", name, ledger.tally)
+                self.store.put("segments", name, ledger.segments.known)
+            else:
+                example = (0, too_many_models(name, self.config))
+                account.rejections.add("too_many_models", digest.events, [example])
+        self._note_rejections([account], now)
+        self._note_answer(submission, account.receipt(), now)
+        return panes
 
     def queue(self, model: str, changes: Changes) -> None:
         self.pending[model].append(changes)

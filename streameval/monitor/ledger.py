@@ -9,10 +9,11 @@ import numpy as np
 from streameval.config import Config
 from streameval.config.durations import microseconds
 from streameval.errors import shown
-from streameval.events.batch import NO_TIME, SPELLINGS, Batch
+from streameval.events.batch import NO_TIME, SPELLINGS, Batch, Coded
 from streameval.monitor.changes import NEW, UNRANKED, Changes
 from streameval.monitor.days import days_of
 from streameval.monitor.join import Entry, Tally, first_predictions, join, rank
+from streameval.monitor.panes import WHOLE, Digest, Pane, Panes
 from streameval.monitor.segments import Segments
 from streameval.monitor.store import Store
 from streameval.report import Hint
@@ -86,6 +87,31 @@ class Ledger:
         self._count(batch, duplicate, now)
         return changes, duplicate
 
+    def absorb(self, digest: Digest, config: Config, now: int, room: int) -> Panes:
+        """Count a digest, and give its panes with this ledger's segment numbers."""
+        tally, settings = self.tally, config.model(self.name)
+        numbers, row = {WHOLE: WHOLE}, np.zeros(1, np.int64)
+        used = {number for pane in digest.panes.values() for number in pane.summaries}
+        for theirs in sorted(used - {WHOLE}):
+            segment = digest.segments[theirs - 1]
+            name, had = segment.field, self.segments.named([segment.field])
+            own_room = min(room, config.limits.segment_values - had)
+            column = Coded([segment.value], row)
+            numbers[theirs] = int(self.segments.number(name, column, row, own_room)[0])
+            room -= self.segments.named([name]) - had
+        panes: Panes = {place: Pane(tally.events) for place in digest.panes}
+        for place, pane in digest.panes.items():
+            for theirs, summary in pane.summaries.items():  # one by one, since several may pool
+                part = Pane(0, pane.first, pane.last, {numbers[theirs]: summary})
+                panes[place].add(part, settings)
+        tally.events += digest.events
+        tally.ranked += digest.ranked
+        tally.last_event = tally.last_prediction = now
+        if digest.has_labels:
+            tally.last_label = now
+        self._spelt(digest.spellings)
+        return panes
+
     def expire(self, until: int, most: int) -> int:
         """Forget up to `most` ids that arrived by `until`, and say how many that was."""
         if not self.tally.remembered:
@@ -115,7 +141,7 @@ class Ledger:
         return numbers
 
     def _count(self, batch: Batch, duplicate: Mask | None, now: int) -> None:
-        tally, warned = self.tally, self.mixes_negatives
+        tally = self.tally
         accepted = slice(None) if duplicate is None else ~duplicate
         labels = batch.labels[accepted]
         tally.events += len(labels)
@@ -125,6 +151,10 @@ class Ledger:
             tally.last_prediction = now
         if (labels != UNLABELLED).any():
             tally.last_label = now
-        tally.spellings |= int(np.bitwise_or.reduce(batch.spellings))
+        self._spelt(int(np.bitwise_or.reduce(batch.spellings)))
+
+    def _spelt(self, spellings: int) -> None:
+        warned = self.mixes_negatives
+        self.tally.spellings |= spellings
         if self.mixes_negatives and not warned:
             log.warning("model %s: %s", shown(self.name), _MIXED_NEGATIVES)

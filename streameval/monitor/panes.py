@@ -1,13 +1,14 @@
 """Panes, and the folding of changes into them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from streameval.config import ModelConfig
 from streameval.monitor.axes import FIRST, LAST, Axis, Now
 from streameval.monitor.changes import NEW, Changes
+from streameval.report import Segment
 from streameval.stats.arrays import Ints
 from streameval.stats.groups import groups
 from streameval.stats.summary import Grid, Summary
@@ -49,6 +50,11 @@ class Series:
     fetch: Callable[[int], Pane | None] = lambda _: None
     unsaved: dict[int, set[int]] = field(default_factory=dict)  # each changed pane's segments
 
+    def copy(self) -> "Series":
+        panes = {i: replace(pane, summaries=dict(pane.summaries)) for i, pane in self.panes.items()}
+        unsaved = {index: set(segments) for index, segments in self.unsaved.items()}
+        return replace(self, panes=panes, unsaved=unsaved)
+
     def find(self, index: int) -> Pane | None:
         if index not in self.panes and (pane := self.fetch(index)):
             self.panes[index] = pane
@@ -68,6 +74,30 @@ class Series:
     def shown(self, now: Now) -> list[Pane]:
         shown = self.axis.shown(now)
         return [self.panes[index] for index in sorted(self.panes) if index in shown]
+
+
+Panes = dict[tuple[str, int], Pane]  # by the key of an axis, and the index on it
+
+
+@dataclass(slots=True)
+class Digest:
+    """Predictions of one model that were folded elsewhere, and what a tally needs of them."""
+
+    segments: list[Segment]  # what the panes' numbers stand for, from 1
+    panes: Panes
+    events: int
+    ranked: int
+    spellings: int
+    has_labels: bool
+
+    def add(self, other: "Digest", settings: ModelConfig) -> None:
+        """Both must number their segments alike."""
+        self.events += other.events
+        self.ranked += other.ranked
+        self.spellings |= other.spellings
+        self.has_labels |= other.has_labels
+        for place, pane in other.panes.items():
+            self.panes.setdefault(place, Pane(0)).add(pane, settings)
 
 
 def fold(changes: Changes, into: Iterable[Series], settings: ModelConfig, now: Now) -> None:

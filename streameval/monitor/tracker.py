@@ -1,6 +1,8 @@
 """One model's panes, windows and alerts."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -10,10 +12,10 @@ from streameval.config import Config
 from streameval.config.durations import microseconds
 from streameval.events.values import as_datetime
 from streameval.monitor.alerts import Judge
-from streameval.monitor.axes import Axis, DayAxis, Now, window_axis
+from streameval.monitor.axes import LABELLED, Axis, CountAxis, DayAxis, Now, window_axis
 from streameval.monitor.changes import Changes
 from streameval.monitor.history import History
-from streameval.monitor.panes import Pane, Series, fold
+from streameval.monitor.panes import Pane, Panes, Series, fold
 from streameval.monitor.windows import WindowCache, numbered
 from streameval.report import Hint, Result, Segment
 
@@ -52,6 +54,26 @@ class Tracker:
         into = [series for key, series in self.series.items() if key not in without]
         fold(changes, into, self.settings, self.now(time))
         self.expire(time)
+
+    def with_panes(self, panes: Panes, ranked: int) -> "Tracker":
+        """A copy that also holds these panes, whose labelled events take the next `ranked` ranks.
+
+        Those go whole into the pane of their last rank, so a count window never falls short.
+        """
+        new = copy(self)
+        new.series = {key: series.copy() for key, series in self.series.items()}
+        new.history = copy(self.history)
+        new.history.series = new.series[self.history.series.axis.key]
+        new.history.points = dict(self.history.points)
+        new.ranked += ranked
+        for (key, index), pane in panes.items():
+            if key != LABELLED.key:
+                new.series[key].add(index, pane, self.settings)
+        for series in new.series.values():
+            if ranked and isinstance(series.axis, CountAxis):
+                pane = replace(panes[LABELLED.key, 0], born=self.ranked)
+                series.add((new.ranked - 1) // series.axis.width, pane, self.settings)
+        return new
 
     def expire(self, time: int) -> None:
         for series in self.series.values():

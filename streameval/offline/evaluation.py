@@ -14,7 +14,7 @@ from streameval.events.validate import validate
 from streameval.monitor.axes import Axis, Now
 from streameval.monitor.join import Tally
 from streameval.monitor.ledger import Ledger
-from streameval.monitor.panes import Pane, Series, fold
+from streameval.monitor.panes import Digest, Pane, Series, fold
 from streameval.monitor.store import Store
 from streameval.monitor.windows import numbered
 from streameval.offline.periods import Periods
@@ -38,7 +38,7 @@ class Evaluation:
     def add(self, table: Table, model: str | None = None) -> Rejections:
         decoded = validate([table], self.config, self._now, model, self.models)
         for batch in decoded.batches:
-            self.enter(self._dated(batch, decoded.rejections))
+            self.enter(dated(batch, self._periods, self.config, decoded.rejections))
         self.rejected += decoded.rejections.counts
         return decoded.rejections
 
@@ -60,7 +60,7 @@ class Evaluation:
         if not len(batch):
             return
         model = self.model(batch.model)
-        model.timed &= not _undated(batch).any()
+        model.timed &= not undated(batch).any()
         calendar = partial(self._period_of, model)
         changes, _ = model.ledger.enter(
             batch, self.config, self._now, backfill=True, room=self.room(), calendar=calendar
@@ -71,6 +71,14 @@ class Evaluation:
                 require_few_periods(len({*model.periods.panes, *np.unique(changes.days).tolist()}))
                 into.append(model.periods)
             fold(changes, into, model.settings, Now(self._now, 0))
+
+    def absorb(self, name: str, digest: Digest, *, timed: bool) -> None:
+        model = self.model(name)
+        model.timed &= timed
+        into = {series.axis.key: series for series in (model.whole, model.periods) if series}
+        panes = model.ledger.absorb(digest, self.config, self._now, self.room())
+        for (key, index), pane in panes.items():
+            into[key].add(index, pane, model.settings)
 
     def model(self, name: str) -> Model:
         if name not in self.models:
@@ -118,14 +126,6 @@ class Evaluation:
     def close(self) -> None:
         self._store.close()
 
-    def _dated(self, batch: Batch, rejections: Rejections) -> Batch:
-        if not self._periods or self._periods.rows or not (undated := _undated(batch)).any():
-            return batch
-        message = f"there is no {self.config.fields.timestamp}, which periods of time need"
-        lines = batch.lines[undated]
-        rejections.add("timestamp_invalid", len(lines), ((int(line), message) for line in lines))
-        return batch.take((~undated).nonzero()[0])
-
     def _period_of(self, model: Model, times: Ints, predictions: Mask) -> Ints:
         if not self._periods:
             return np.zeros(len(times), np.int64)
@@ -148,5 +148,15 @@ def _with_a_label(table: Table, label: str) -> Table:
     return table.take(rows)
 
 
-def _undated(batch: Batch) -> Mask:
+def dated(batch: Batch, periods: Periods | None, config: Config, rejections: Rejections) -> Batch:
+    """Periods of time reject a prediction that has none."""
+    if not periods or periods.rows or not (missing := undated(batch)).any():
+        return batch
+    message = f"there is no {config.fields.timestamp}, which periods of time need"
+    lines = batch.lines[missing]
+    rejections.add("timestamp_invalid", len(lines), ((int(line), message) for line in lines))
+    return batch.take((~missing).nonzero()[0])
+
+
+def undated(batch: Batch) -> Mask:
     return np.equal(batch.times, NO_TIME) & ~np.isnan(batch.scores)

@@ -49,6 +49,10 @@ class Periods(Axis):
             return cls(text, zone, span=microseconds(length))
         return cls(text, zone, days=length.days)
 
+    @property
+    def key(self) -> str:
+        return "periods"
+
     def of(self, times: Ints, ordinals: Ints) -> Ints:
         """The period of each prediction, from its time or its place among the predictions."""
         if self.rows:
