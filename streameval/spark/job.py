@@ -1,0 +1,108 @@
+"""What the driver tells its executors, and what they tell it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from streameval.config import Config
+from streameval.events.batch import Rejections
+from streameval.monitor.axes import Axis
+from streameval.monitor.panes import Digest
+from streameval.monitor.segments import Segments
+from streameval.offline.evaluation import require_few_periods
+from streameval.offline.periods import Periods
+from streameval.report import Segment
+
+Place = tuple[int, int]  # a partition, and an order within it
+
+
+@dataclass(slots=True)
+class Part:
+    """What some partitions hold. `models` and `values` say where each new name first came."""
+
+    digests: dict[str, Digest] = field(default_factory=dict)
+    rejections: Rejections = field(default_factory=Rejections)
+    untimed: set[str] = field(default_factory=set)
+    sizes: dict[tuple[int, str], int] = field(default_factory=dict)  # by partition and model
+    models: dict[str, Place] = field(default_factory=dict)
+    values: dict[tuple[str, str], dict[str, Place]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One pass over a DataFrame.
+
+    Under the limits, models and segment values are served in their order of arrival, which no
+    executor sees. A pass that meets such a choice only lists candidates, and another follows.
+    """
+
+    config: Config
+    names: Sequence[str]  # the field that each column is
+    now: int
+    model: str | None
+    axes: Mapping[str | None, Sequence[Axis]]  # of each configured model, and of any other
+    known: Mapping[str, Sequence[Segment]]
+    room: int  # how many more segment values the process may take on
+    periods: Periods | None = None
+    starts: Mapping[tuple[int, str], int] = field(default_factory=dict)  # like `Part.sizes`
+    final: bool = False
+
+    @property
+    def counts_rows(self) -> bool:
+        return bool(self.periods and self.periods.rows)
+
+    @property
+    def model_room(self) -> int:
+        return self.config.limits.models - len({*self.known, *self.config.models})
+
+    def unsettled(self, part: Part) -> bool:
+        """Whether it takes another pass to fold these rows."""
+        return not self.final and (self._crowded(part) or bool(part.values) or self.counts_rows)
+
+    def merged(self, part: Part, other: Part) -> Part:
+        """Keeps no more candidates than could be admitted. Changes `part`."""
+        part.rejections.extend(other.rejections)
+        part.untimed |= other.untimed
+        part.sizes |= other.sizes
+        part.models = _earliest(part.models, other.models, self.model_room)
+        for (name, column), values in other.values.items():
+            held, most = part.values.get((name, column), {}), self.config.limits.segment_values
+            part.values[name, column] = _earliest(held, values, most)
+        admitted = {*part.models, *self.known, *self.config.models}
+        part.values = {key: values for key, values in part.values.items() if key[0] in admitted}
+        if self.unsettled(part):
+            part.digests.clear()
+            return part
+        for name, digest in other.digests.items():
+            if (own := part.digests.setdefault(name, digest)) is not digest:
+                own.add(digest, self.config.model(name))
+            if self.periods:
+                require_few_periods(len(own.panes) - 1)
+        return part
+
+    def settled(self, part: Part) -> "Job":
+        """The next pass: the earliest candidates are known, and each partition has its start."""
+        known: dict[str, list[Segment]] = {name: [] for name in part.models}
+        known |= {name: list(segments) for name, segments in self.known.items()}
+        if self._crowded(part):  # some partitions turned these models away, and their values too
+            return replace(self, known=known)
+        candidates = []
+        for (name, column), values in part.values.items():
+            had = Segments(self.known.get(name, ())).named([column])
+            first = _earliest(values, {}, self.config.limits.segment_values - had)
+            candidates += [(place, name, Segment(column, value)) for value, place in first.items()]
+        for _, name, segment in sorted(candidates)[: self.room]:
+            known.setdefault(name, []).append(segment)
+        starts, total = {}, Counter[str]()
+        for (partition, name), size in sorted(part.sizes.items()):
+            starts[partition, name] = total[name]
+            total[name] += size
+        return replace(self, known=known, room=0, starts=starts, final=True)
+
+    def _crowded(self, part: Part) -> bool:
+        return 0 < self.model_room <= len(part.models)
+
+
+def _earliest(one: dict[str, Place], other: dict[str, Place], most: int) -> dict[str, Place]:
+    places = one | {name: min(place, one.get(name, place)) for name, place in other.items()}
+    return dict(sorted(places.items(), key=lambda item: item[1])[: max(most, 0)])
