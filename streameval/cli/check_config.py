@@ -11,10 +11,12 @@ def check_config(
     file: Annotated[Path, Argument(help="The configuration.")] = Path("config.yaml"),
 ) -> None:
     """Check a configuration, and say what it would watch."""
+    from streameval import sources
     from streameval.config import load
     from streameval.errors import printable
 
     config = load(file)
+    sources.build(config)
     lines = [f"{file} is valid."]
     for name, model in [*config.models.items(), ("any other model", config.defaults)]:
         lines.append(f"{name}:")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Coded(NamedTuple):
     codes: Ints
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Batch:
     """Valid events of one model, in their order of arrival."""
 
@@ -42,11 +42,15 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def take(self, rows: Ints, model: str | None = None) -> "Batch":
+    def take(self, rows: Ints | slice, model: str | None = None) -> "Batch":
         """`rows` ascend, so as many as there are means all."""
-        if len(rows) == len(self):
-            return replace(self, model=model or self.model)
         ids = self.ids
+        if isinstance(rows, slice):
+            ids = ids and ids[rows]
+        elif len(rows) == len(self) and model in (None, self.model):
+            return self
+        elif ids:
+            ids = [ids[row] for row in rows.tolist()]
         return Batch(
             model or self.model,
             self.lines[rows],
@@ -55,7 +59,7 @@ class Batch:
             self.spellings[rows],
             self.times[rows],
             None if self.weights is None else self.weights[rows],
-            None if ids is None else [ids[row] for row in rows.tolist()],
+            ids,
             {name: Coded(each.values, each.codes[rows]) for name, each in self.segments.items()},
         )
 
@@ -73,11 +77,14 @@ class Batch:
             ids = list(chain.from_iterable(part.ids or [None] * len(part) for part in parts))
         segments = {}
         for name in parts[0].segments:
+            columns = [part.segments[name] for part in parts]
             values: list[str] = []
-            codes = []
-            for part in parts:
-                codes.append(part.segments[name].codes + len(values))
-                values += part.segments[name].values
+            offsets: dict[int, int] = {}  # parts of one table share its list of values
+            for each in columns:
+                if id(each.values) not in offsets:
+                    offsets[id(each.values)] = len(values)
+                    values += each.values
+            codes = [each.codes + offsets[id(each.values)] for each in columns]
             segments[name] = Coded(values, np.concatenate(codes))
         return cls(
             parts[0].model,
@@ -119,3 +126,15 @@ class Rejections:
 class Decoded:
     batches: list[Batch] = field(default_factory=list)
     rejections: Rejections = field(default_factory=Rejections)
+
+    def apart(self, size: int) -> list["Decoded"]:
+        """For one-line messages that were decoded together: what each would have given alone."""
+        parts = [Decoded() for _ in range(size)]
+        for batch in self.batches:
+            first_line = np.ones(1, np.int64)
+            for row, line in enumerate(batch.lines.tolist()):
+                parts[line - 1].batches.append(one := batch.take(slice(row, row + 1)))
+                one.lines = first_line
+        for each in self.rejections.examples:
+            parts[each.line - 1].rejections.add(each.reason, 1, [(1, each.message)])
+        return parts

@@ -44,7 +44,7 @@ def read_body(body: bytes, config: Config) -> Iterator[Table]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     if not body or body.isspace():
         raise StreamevalError(_NO_EVENT)
-    if max(body.count(b"\n"), body.count(b"\r")) > _MAX_LINES:
+    if len(body) > _MAX_LINES and max(body.count(b"\n"), body.count(b"\r")) > _MAX_LINES:
         raise TooLarge(f"the body has over {_MAX_LINES:,} lines: send it in parts")
     malformed = 0
     for table in (_json if _JSON.search(body, 0, 65536) else _csv)(body, config):

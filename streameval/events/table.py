@@ -1,8 +1,11 @@
 """What every decoder produces: named columns of values that nobody has checked yet."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, repeat
+from operator import is_not
 from types import NoneType
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
@@ -10,6 +13,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from streameval.stats.arrays import Floats, Ints
+
+_TEXT = {str, NoneType}
 
 
 class Column(Protocol):
@@ -57,26 +62,30 @@ class Values:
         return self.numbers()
 
     def distinct(self) -> tuple[Sequence[object], Ints]:
-        values = keys = self._values
-        if not set(map(type, values)) <= {str, int, NoneType}:
-            # As keys, True and 1 are the same, and a list is none at all.
-            keys = [(type(v), v if isinstance(v, str | int | float) else id(v)) for v in values]
-        first = dict(zip(keys, values, strict=True))
-        if len(first) == 1:
-            return values[:1], np.zeros(len(values), np.int64)
-        position = dict(zip(first, range(len(first)), strict=True))
-        codes = np.fromiter(map(position.__getitem__, keys), np.int64, len(keys))
-        return list(first.values()), codes
+        values = self._values
+        with suppress(TypeError):
+            found, codes = _numbered(values)
+            if {*map(type, found)} <= _TEXT or {*map(type, values)} <= _TEXT | {int}:
+                return found, codes
+        # As keys, True and 1 are the same, and a list is none at all.
+        keys = [(type(v), v if isinstance(v, str | int | float) else id(v)) for v in values]
+        return list(dict(zip(keys, values, strict=True)).values()), _numbered(keys)[1]
 
     def take(self, rows: Ints) -> "Values":
         return Values([self._values[row] for row in rows.tolist()])
+
+
+def _numbered(keys: list[Any]) -> tuple[list[Any], Ints]:
+    position: defaultdict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(position.__getitem__, keys), np.int64, len(keys))
+    return list(position), codes
 
 
 def value_columns(named: Iterable[tuple[str, list[Any]]]) -> dict[str, Column]:
     return {
         name: Values(values)
         for name, values in named
-        if values and (values[0] is not None or any(value is not None for value in values))
+        if values and (values[0] is not None or any(map(is_not, values, repeat(None))))
     }
 
 

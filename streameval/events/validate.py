@@ -39,10 +39,7 @@ def validate(
 ) -> Decoded:
     """`model` is for events that name none; `known` are the models that already exist."""
     decoded = Decoded()
-    try:
-        model = values.text(model, config.limits.text_bytes)
-    except Invalid as fault:
-        raise StreamevalError(fault.message("model", model)) from None
+    model = model_name(model, config)
     admitted = {*known, *config.models}
     for table in tables:
         if table.malformed:
@@ -50,6 +47,14 @@ def validate(
         if len(table.lines):
             _validate_table(_Rows(table, config, decoded), now, model or "default", admitted)
     return decoded
+
+
+def model_name(given: str | None, config: Config) -> str | None:
+    """The name that a request or source gives to its events, under the rule for any text."""
+    try:
+        return values.text(given, config.limits.text_bytes)
+    except Invalid as fault:
+        raise StreamevalError(fault.message("model", given)) from None
 
 
 def too_many_models(name: str, config: Config) -> str:
@@ -66,7 +71,7 @@ def _validate_table(rows: "_Rows", now: int, default_model: str, admitted: set[s
     kinds = _coded([name if name in config.models else "" for name in names], codes)
     for kind, same in groups(kinds.codes):
         own = rows.take(same) if len(same) < rows.size else rows
-        batch = own.batch(config.model(kinds.values[kind]), now)
+        batch = own.batch(names[0], config.model(kinds.values[kind]), now)
         models = Coded(names, codes[same])
         if not admitted.issuperset(names):
             _admit(own, models, admitted)
@@ -108,7 +113,7 @@ class _Rows:
             examples = ((int(self.table.lines[row]), message(int(row))) for row in rows)
             self.decoded.rejections.add(reason, len(rows), examples)
 
-    def batch(self, settings: ModelConfig, now: int) -> Batch:
+    def batch(self, model: str, settings: ModelConfig, now: int) -> Batch:
         fields = self.config.fields
         scores = self._scores(settings)
         labels, spellings = self._labels(settings)
@@ -131,7 +136,9 @@ class _Rows:
             )
         times, weights = self._times(now, predicts), self._weights(predicts)
         segments = {name: self.texts(name, NO_VALUE, predicts) for name in settings.segments}
-        return Batch("", self.table.lines, scores, labels, spellings, times, weights, ids, segments)
+        return Batch(
+            model, self.table.lines, scores, labels, spellings, times, weights, ids, segments
+        )
 
     def texts(self, field: str | None, missing: str, where: Mask | None = None) -> Coded:
         if field is None or field not in self.table.columns:

@@ -158,7 +158,7 @@ class Engine:
         with self._panes_lock:
             self._fold()
             if len(chosen := self._chosen(model)) != 1:
-                raise StreamevalError("a reference is of one model: say which, with --model")
+                raise StreamevalError("a reference is of one model with events: say which model")
             (tracker,) = chosen
             summaries = tracker.history.summaries(days, tracker.segments, tracker.now(self.now()))
         return Reference.of(summaries, tracker.settings)

@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, groupby
+from operator import itemgetter
+from typing import Any
 
 import msgspec
 
@@ -26,6 +28,7 @@ from streameval.report import Receipt, RecentRejection, Segment
 _KEY_LIFETIME = 24 * 3600 * 10**6
 _RECENT_REJECTIONS = 100
 _SWEEP = 5000  # rows that one step of expiry may delete, which keeps commits waiting briefly
+_RUN_ROWS = 20_000
 _ROW_COST = 2048  # replaying a journal row takes as long as this many more bytes would
 
 
@@ -58,6 +61,20 @@ class _Account:
     def receipt(self) -> Receipt:
         rejected = self.rejections
         return Receipt(self.accepted, self.duplicates, rejected.counts.total(), rejected.examples)
+
+
+_Part = tuple[Batch, _Account]
+
+
+def _runs(parts: list[_Part]) -> Iterator[tuple[tuple[Any, ...], list[_Part]]]:
+    """Batches to enter as one: decoded under the same settings, and few enough to bound memory."""
+    rows = accumulate(len(batch) for batch, _ in parts)
+    keys = (
+        (end // _RUN_ROWS, account.submission.backfill, *batch.segments)
+        for end, (batch, account) in zip(rows, parts, strict=True)
+    )
+    for (_, *kind), run in groupby(zip(keys, parts, strict=True), itemgetter(0)):
+        yield tuple(kind), [part for _, part in run]
 
 
 class Intake:
@@ -170,7 +187,7 @@ class Intake:
         return accounts
 
     def _enter(self, accounts: list[_Account], now: int) -> Iterator[tuple[str, Changes]]:
-        by_model: defaultdict[str, list[tuple[Batch, _Account]]] = defaultdict(list)
+        by_model: defaultdict[str, list[_Part]] = defaultdict(list)
         for account in accounts:
             for batch in account.submission.decoded.batches:
                 by_model[batch.model].append((batch, account))
@@ -183,13 +200,11 @@ class Intake:
                     account.rejections.add("too_many_models", len(batch), examples)
                 continue
             known = len(ledger.segments.known)
-            # Batches can be joined unless the configuration changed between their decoding.
-            runs = groupby(parts, lambda part: (part[1].submission.backfill, *part[0].segments))
-            for (backfill, *fields), run in runs:
+            for (backfill, *fields), run in _runs(parts):
                 if fields and room is None:
                     room = self.segment_room()
                 had = ledger.segments.named(fields)
-                changes = self._enter_run(ledger, list(run), bool(backfill), room or 0, now)
+                changes = self._enter_run(ledger, run, bool(backfill), room or 0, now)
                 if room:
                     room -= ledger.segments.named(fields) - had
                 if len(changes.scores):
@@ -199,7 +214,7 @@ class Intake:
                 self.store.put("segments", name, ledger.segments.known)
 
     def _enter_run(
-        self, ledger: Ledger, run: list[tuple[Batch, _Account]], backfill: bool, room: int, now: int
+        self, ledger: Ledger, run: list[_Part], backfill: bool, room: int, now: int
     ) -> Changes:
         batch = Batch.joined([batch for batch, _ in run])
         changes, duplicate = ledger.enter(batch, self.config, now, backfill=backfill, room=room)

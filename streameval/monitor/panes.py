@@ -142,8 +142,9 @@ class _Postings:
         return Pane(born, every.first, every.last, every.summaries)
 
     def _pane(self, rows: Ints, born: int) -> Pane:
-        times = self.changes.times[rows]
-        summaries = {WHOLE: self._summary(rows, WHOLE)}
+        whole = rows if len(rows) < len(self.changes.scores) else slice(None)
+        times = self.changes.times[whole]
+        summaries = {WHOLE: self._summary(whole, WHOLE)}
         parts: dict[int, list[Ints]] = {}
         for column in self.changes.segments.T:
             for segment, chosen in groups(column[rows]):
@@ -153,7 +154,7 @@ class _Postings:
             summaries[segment] = self._summary(np.concatenate(parts[segment]), segment)
         return Pane(born, int(times.min()), int(times.max()), summaries)
 
-    def _summary(self, rows: Ints, segment: int) -> Summary:
+    def _summary(self, rows: Ints | slice, segment: int) -> Summary:
         return Summary.of(
             grid(self._settings, segment),
             self.changes.scores[rows],

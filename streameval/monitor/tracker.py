@@ -43,7 +43,12 @@ class Tracker:
         axes = [Axis(), *map(window_axis, settings.windows.values())]
         self.series = {axis.key: self.series.get(axis.key) or Series(axis) for axis in axes}
         self.series[days.axis.key] = days
-        self._caches = {name: WindowCache(settings) for name in settings.windows}
+        # A count window holds only labelled events, which would be mistaken for drift.
+        labelled_only = msgspec.structs.replace(settings, reference=None)
+        self._caches = {
+            name: WindowCache(labelled_only if window.last else settings)
+            for name, window in settings.windows.items()
+        }
         self.history.configure(settings, config.timezone)
         self.judge.keep_only(settings.alerts, settings.segments)
 

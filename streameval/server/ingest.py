@@ -1,36 +1,32 @@
-"""POST /api/v1/events: read within limits, decode, and wait for a shared commit."""
+"""POST /api/v1/events: read within limits, decode, and wait for a shared commit.
+
+This is plain ASGI, ahead of the router: with one event a request, the framework's layers would
+cost more than the event does.
+"""
 
 import asyncio
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import msgspec
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-from streameval.errors import KeyConflict, StoreUnavailable, StreamevalError, TooLarge
+from streameval.errors import StoreUnavailable, StreamevalError, TooLarge
 from streameval.events.batch import Decoded
 from streameval.events.body import GZIP, inflate, read_body, too_large
+from streameval.events.validate import model_name
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
-from streameval.report import Receipt
+from streameval.server.answers import Stalled, json, refusal
+from streameval.server.committer import Committer, Posted
 from streameval.server.query import Query
 
 STALL_SECONDS = 10  # the longest pause within an upload
 UPLOAD_SECONDS = 300
-_SMALL = 4096  # a body that takes less time to decode than to hand to a thread
-_LARGE = 1 << 20
+_SMALL, _LARGE = 1 << 16, 1 << 20
 _MAX_REQUESTS = 4096
 _MAX_BODIES = 4  # of the largest size, held at one time; small ones always find room
-
-
-class Busy(StoreUnavailable):
-    def __init__(self) -> None:
-        super().__init__("too many events are waiting: nothing was counted, so send them again")
-
-
-class Stalled(StreamevalError):
-    pass
+_BUSY = "too many events are waiting: nothing was counted, so send them again"
 
 
 class Ingest:
@@ -38,76 +34,75 @@ class Ingest:
         self._engine = engine
         # Large bodies take turns, which bounds memory and keeps them out of the others' way.
         self._usual, self._large = ThreadPoolExecutor(2, "decode"), ThreadPoolExecutor(1, "large")
-        self._writer = ThreadPoolExecutor(1, "commit")
-        self._queue: list[tuple[Submission, asyncio.Future[Receipt]]] = []
-        self._committer: asyncio.Task[None] | None = None
+        self._committer = Committer(engine)
         self._held: dict[int, int] = {}  # the bytes of each request under way
         self._held_bytes = 0
 
-    async def post(self, request: Request) -> Response:
-        if len(self._held) >= _MAX_REQUESTS:
-            raise Busy
-        self._held[id(request)] = 0
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._held[id(scope)] = 0
         try:
-            receipt = await self._commit(await self._submission(request))
+            if len(self._held) > _MAX_REQUESTS:
+                raise StoreUnavailable(_BUSY)
+            receipt = await self._committer.commit(await self._posted(scope, receive))
+            failed = receipt.rejected and not (receipt.accepted or receipt.duplicates)
+            response = json(receipt, 400 if failed else 200)
+        except StreamevalError as error:
+            response = refusal(error)
         finally:
-            self._held_bytes -= self._held.pop(id(request))
-        failed = receipt.rejected and not (receipt.accepted or receipt.duplicates)
-        status = 400 if failed else 200
-        return Response(msgspec.json.encode(receipt), status, media_type="application/json")
+            self._held_bytes -= self._held.pop(id(scope))
+        await response(scope, receive, send)
 
-    async def _submission(self, request: Request) -> Submission:
-        query = Query(request, "model", "backfill")
-        model, backfill = query.text("model"), query.flag("backfill")
-        loop, limit = asyncio.get_running_loop(), self._engine.config.limits.request_bytes
-        body = await self._read(request, limit)
-        encoding = request.headers.get("content-encoding", "identity").lower()
-        if encoding not in ("identity", "gzip"):
+    async def _posted(self, scope: Scope, receive: Receive) -> Posted:
+        config, headers = self._engine.config, dict(scope["headers"])
+        query = Query(scope, "model", "backfill")
+        model, backfill = model_name(query.text("model"), config), query.flag("backfill")
+        loop, limit = asyncio.get_running_loop(), config.limits.request_bytes
+        if int(headers.get(b"content-length", 0)) > limit:
+            raise too_large(limit)
+        body = await self._read(scope, receive, limit)
+        encoding = headers.get(b"content-encoding", b"identity").lower()
+        if encoding not in (b"identity", b"gzip"):
             raise StreamevalError("this Content-Encoding is not supported: use gzip, or none")
-        if encoding == "gzip" or body.startswith(GZIP):
+        if encoding == b"gzip" or body.startswith(GZIP):
             body = await loop.run_in_executor(self._lane(body), inflate, body, limit)
-            self._hold(request, len(body), limit)
+            self._hold(scope, len(body), limit)
 
         key = None
-        if name := request.headers.get("idempotency-key"):
-            if len(name) > self._engine.config.limits.text_bytes:
+        if name := headers.get(b"idempotency-key"):
+            if len(name) > config.limits.text_bytes:
                 raise StreamevalError("the Idempotency-Key is longer than limits.text_bytes")
             digest = hashlib.sha256(msgspec.json.encode((model, backfill)))
             digest.update(body)
-            key = name, digest.hexdigest()[:32]
-        if len(body) <= _SMALL and body.startswith(b"{"):
-            decoded = self._decode(body, model)
-        else:
-            decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model)
-        return Submission(decoded, "http", backfill, key)
+            key = name.decode("latin-1"), digest.hexdigest()[:32]
+        if len(body) <= _SMALL and body.startswith(b"{") and len(body.splitlines()) == 1:
+            return Posted(body, model, backfill, key)
+        decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model)
+        return Posted(decoded, model, backfill, key)
 
     def _lane(self, body: bytes) -> ThreadPoolExecutor:
         return self._large if len(body) > _LARGE else self._usual
 
-    async def _read(self, request: Request, limit: int) -> bytes:
-        if int(request.headers.get("content-length", 0)) > limit:
-            raise too_large(limit)
+    async def _read(self, scope: Scope, receive: Receive, limit: int) -> bytes:
         chunks, size, loop = [], 0, asyncio.get_running_loop()
         deadline = loop.time() + UPLOAD_SECONDS
-        try:
+        # The server cancels a request that is still reading when it stops.
+        with suppress(TimeoutError, asyncio.CancelledError):
             async with asyncio.timeout(STALL_SECONDS) as timeout:
-                async for chunk in request.stream():
-                    if size:
-                        timeout.reschedule(min(loop.time() + STALL_SECONDS, deadline))
-                    size += len(chunk)
-                    self._hold(request, size, limit)
-                    chunks.append(chunk)
-        except (TimeoutError, ClientDisconnect, asyncio.CancelledError):  # the last by a stop
-            raise Stalled("the upload stalled: nothing was counted, so send it again") from None
-        return b"".join(chunks)
+                while (message := await receive())["type"] == "http.request":
+                    chunks.append(message["body"])
+                    self._hold(scope, size := size + len(message["body"]), limit)
+                    if not message["more_body"]:
+                        return b"".join(chunks)
+                    timeout.reschedule(min(loop.time() + STALL_SECONDS, deadline))
+        raise Stalled("the upload stalled: nothing was counted, so send it again")
 
-    def _hold(self, request: Request, size: int, limit: int) -> None:
+    def _hold(self, scope: Scope, size: int, limit: int) -> None:
         if size > limit:
             raise too_large(limit)
-        self._held_bytes += size - self._held[id(request)]
-        self._held[id(request)] = size
-        if size > 16 * _SMALL and self._held_bytes > _MAX_BODIES * limit:
-            raise Busy
+        self._held_bytes += size - self._held[id(scope)]
+        self._held[id(scope)] = size
+        if size > _SMALL and self._held_bytes > _MAX_BODIES * limit:
+            raise StoreUnavailable(_BUSY)
 
     def _decode(self, body: bytes, model: str | None) -> Decoded:
         try:
@@ -118,30 +113,3 @@ class Ingest:
             decoded = Decoded()
             decoded.rejections.add("malformed", 1, [(1, str(error))])
             return decoded
-
-    async def _commit(self, submission: Submission) -> Receipt:
-        receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
-        self._queue.append((submission, receipt))
-        if self._committer is None or self._committer.done():
-            self._committer = asyncio.create_task(self._commit_queued())
-        return await receipt
-
-    async def _commit_queued(self) -> None:
-        """Whatever queued up during one commit shares the next."""
-        loop = asyncio.get_running_loop()
-        while self._queue:
-            (submissions, receipts), self._queue = zip(*self._queue, strict=True), []
-            outcomes: list[Receipt | KeyConflict] | list[Exception]
-            try:
-                outcomes = await loop.run_in_executor(
-                    self._writer, self._engine.commit, submissions
-                )
-            except Exception as error:
-                outcomes = [error] * len(receipts)
-            for receipt, outcome in zip(receipts, outcomes, strict=True):
-                if receipt.cancelled():
-                    continue
-                if isinstance(outcome, Exception):
-                    receipt.set_exception(outcome)
-                else:
-                    receipt.set_result(outcome)

@@ -1,6 +1,7 @@
 """A request's query. A misspelt parameter is an error, since ignoring it changes the answer."""
 
-from starlette.requests import Request
+from starlette.datastructures import QueryParams
+from starlette.types import Scope
 
 from streameval.errors import StreamevalError, shown, suggestion
 
@@ -8,8 +9,8 @@ _FLAGS = {"": False, "0": False, "false": False, "no": False, "1": True, "true":
 
 
 class Query:
-    def __init__(self, request: Request, *names: str) -> None:
-        self._values = dict(request.query_params) if request.scope["query_string"] else {}
+    def __init__(self, scope: Scope, *names: str) -> None:
+        self._values = dict(QueryParams(scope["query_string"])) if scope["query_string"] else {}
         for name in self._values.keys() - set(names):
             raise StreamevalError(f"there is no parameter {shown(name)}; {suggestion(name, names)}")
 

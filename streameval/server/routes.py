@@ -1,30 +1,30 @@
 """The routes. Those written as plain functions run in a thread, off the event loop."""
 
-import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streameval.errors import KeyConflict, NotFound, StoreUnavailable, StreamevalError, TooLarge
+from streameval.errors import StreamevalError
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
 from streameval.server.access import Access
-from streameval.server.ingest import Ingest, Stalled
+from streameval.server.answers import json, refusal
+from streameval.server.ingest import Ingest
 from streameval.server.page import Page
 from streameval.server.query import Query
 from streameval.server.upkeep import Upkeep
 from streameval.stats.reference import reference_json
 
-_STATUS = {NotFound: 404, Stalled: 408, KeyConflict: 409, TooLarge: 413, StoreUnavailable: 503}
+_EVENTS = "/api/v1/events"
 
 
 def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
     def report(request: Request) -> Response:
-        query = Query(request, "model", "window", "from", "to", "curves")
+        query = Query(request.scope, "model", "window", "from", "to", "curves")
         model, window, curves = query.text("model"), query.text("window"), query.flag("curves")
         if query.text("from") or query.text("to"):
             days = day_range(query.text("from"), query.text("to"), window)
@@ -32,7 +32,7 @@ def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
         return json(engine.report(model, window, curves=curves))
 
     def reference(request: Request) -> Response:
-        query = Query(request, "model", "from", "to")
+        query = Query(request.scope, "model", "from", "to")
         days = day_range(query.text("from"), query.text("to"))
         document = reference_json(engine.reference(query.text("model"), *days))
         return Response(document, media_type="application/json")
@@ -54,8 +54,9 @@ def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
     async def probe(_: Request) -> Response:
         return PlainTextResponse(*(("ok\n", 200) if upkeep.is_alive() else ("stopped\n", 503)))
 
+    ingest = Ingest(engine)
     routes = [
-        Route("/api/v1/events", Ingest(engine).post, methods=["POST"]),
+        Route(_EVENTS, ingest, methods=["POST"]),
         Route("/api/v1/report", report),
         Route("/api/v1/reference", reference),
         Route("/api/v1/rejections", rejections),
@@ -66,18 +67,16 @@ def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
         Route("/-/ready", probe),
         *Page(engine, upkeep).routes,
     ]
-    handlers = dict.fromkeys((StreamevalError, HTTPException), _error)
-    app = Starlette(routes=routes, exception_handlers=handlers)
-    return Access(app, lambda: engine.config, token)
+    router = Starlette(
+        routes=routes, exception_handlers=dict.fromkeys((StreamevalError, HTTPException), _error)
+    )
 
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        posts_events = scope["path"] == _EVENTS and scope["method"] == "POST"
+        await (ingest if posts_events else router)(scope, receive, send)
 
-def json(value: object) -> Response:
-    return Response(msgspec.json.encode(value), media_type="application/json")
+    return Access(dispatch, lambda: engine.config, token)
 
 
 async def _error(_: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
-    headers = {503: {"Retry-After": "1"}, 408: {"Connection": "close"}}.get(status)
-    return JSONResponse({"error": str(error)}, status, headers)
+    return refusal(error)

@@ -1,6 +1,7 @@
 """Running the service, from taking its port to its last checkpoint."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -43,6 +44,9 @@ class Service:
         """Until SIGTERM or SIGINT. Requests under way are answered first."""
         # A commit takes the GIL several times, and must not wait 5 ms for it each time.
         sys.setswitchinterval(0.0005)
+        # Requests and evaluations make many short-lived objects, and almost no cycles.
+        gc.freeze()
+        gc.set_threshold(50_000)
         upkeep, stop = Upkeep(engine, reread, sources), Event()
         feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
         for thread in (upkeep, *feeders):

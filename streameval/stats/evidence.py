@@ -15,7 +15,7 @@ from streameval.stats.summary import SQUARED_WEIGHTS, Summary
 class Need(StrEnum):
     """What a metric cannot do without. The value says why it is undefined otherwise."""
 
-    REFERENCE = "no reference is set"
+    REFERENCE = "no reference applies"
     CALIBRATION = "the reference has too few of a class here"
     PREDICTIONS = "there are no predictions"
     LABELS = "there are no labelled events"

@@ -1,0 +1,82 @@
+"""The group commit: whatever queued up during one commit shares the next."""
+
+import asyncio
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from streameval.errors import KeyConflict
+from streameval.events.batch import EXAMPLES_PER_REASON, Decoded
+from streameval.events.jsons import record_reader
+from streameval.events.validate import wanted
+from streameval.monitor.engine import Engine
+from streameval.monitor.intake import Submission
+from streameval.report import Receipt
+
+
+@dataclass(slots=True)
+class Posted:
+    """A lone JSON object is still bytes: validating it alone would cost as much as a hundred."""
+
+    events: Decoded | bytes
+    model: str | None
+    backfill: bool
+    key: tuple[str, str] | None
+
+
+class Committer:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._writer = ThreadPoolExecutor(1, "commit")
+        self._queue: list[tuple[Posted, asyncio.Future[Receipt]]] = []
+        self._running: asyncio.Task[None] | None = None
+
+    def commit(self, posted: Posted) -> asyncio.Future[Receipt]:
+        receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+        self._queue.append((posted, receipt))
+        if self._running is None or self._running.done():
+            self._running = asyncio.create_task(self._drain())
+        return receipt
+
+    async def _drain(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._queue:
+            (group, receipts), self._queue = zip(*self._queue, strict=True), []
+            outcomes: list[Receipt | KeyConflict] | list[Exception]
+            try:
+                outcomes = await loop.run_in_executor(self._writer, self._commit, group)
+            except Exception as error:
+                outcomes = [error] * len(receipts)
+            for receipt, outcome in zip(receipts, outcomes, strict=True):
+                if receipt.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    receipt.set_exception(outcome)
+                else:
+                    receipt.set_result(outcome)
+
+    def _commit(self, group: tuple[Posted, ...]) -> list[Receipt | KeyConflict]:
+        lone: defaultdict[str | None, list[bytes]] = defaultdict(list)
+        for each in group:
+            if isinstance(each.events, bytes):
+                lone[each.model].append(each.events)
+        decoded = {model: iter(self._decode(bodies, model)) for model, bodies in lone.items()}
+        return self._engine.commit(
+            [
+                Submission(
+                    next(decoded[each.model]) if isinstance(each.events, bytes) else each.events,
+                    "http",
+                    each.backfill,
+                    each.key,
+                )
+                for each in group
+            ]
+        )
+
+    def _decode(self, bodies: list[bytes], model: str | None) -> list[Decoded]:
+        """In parts so small that every rejection keeps its message."""
+        reader, decoded = record_reader(wanted(self._engine.config)), []
+        for start in range(0, len(bodies), EXAMPLES_PER_REASON):
+            part = bodies[start : start + EXAMPLES_PER_REASON]
+            decoded += self._engine.decode([reader.each(part, 1)], model).apart(len(part))
+        return decoded
