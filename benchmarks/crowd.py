@@ -44,7 +44,7 @@ def run():
             start = time.perf_counter()
             page = server.get("/metrics").content
             scrapes.append(time.perf_counter() - start)
-            found = re.findall(rb"\nstreameval_last_evaluation_\w+ (\S+)", page[-20_000:])
+            found = re.findall(rb"\nstreameval_last_evaluation_\w+ (\S+)", page)
             evaluations[found[0]] = float(found[1])
         waits, durations = load.result(), list(evaluations.values())[1:]
         assert page.count(b"\nstreameval_segment_ks{") == 4 * MODELS * VALUES

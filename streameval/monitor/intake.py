@@ -28,7 +28,7 @@ from streameval.report import Receipt, RecentRejection, Segment
 _KEY_LIFETIME = 24 * 3600 * 10**6
 _RECENT_REJECTIONS = 100
 _SWEEP = 5000  # rows that one step of expiry may delete, which keeps commits waiting briefly
-_RUN_ROWS = 20_000
+_RUN_ROWS = 10_000
 _ROW_COST = 2048  # replaying a journal row takes as long as this many more bytes would
 
 

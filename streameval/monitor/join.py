@@ -14,7 +14,10 @@ SIDES = ("prediction", "label")
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
-    """What is remembered of an id: its label, and where its prediction was counted."""
+    """What is remembered of an id: its label, and where its prediction was counted.
+
+    It is stored as an array, and the schema finds `label` and `rank` by their positions.
+    """
 
     label: int = UNLABELLED
     score: float | None = None

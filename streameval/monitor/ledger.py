@@ -80,7 +80,10 @@ class Ledger:
         )
         duplicate = None
         if batch.ids:
+            predicted = {key for key, entry in known.items() if entry.score is not None}
             changes, entries, duplicate = join(events, batch.ids, known, implied, backfill, tally)
+            relabelled = {key: entries.pop(key) for key in predicted & entries.keys()}
+            self.store.relabel(tally.number, relabelled)
             self.store.remember(tally.number, entries, now)
         else:
             changes = rank(events, implied, backfill, tally)

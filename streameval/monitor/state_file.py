@@ -24,8 +24,17 @@ CREATE TABLE journal (number INTEGER PRIMARY KEY, model TEXT, changes BLOB);
 CREATE TABLE panes (
     model TEXT, axis TEXT, pane INTEGER, segment INTEGER, content BLOB,
     PRIMARY KEY (model, axis, pane, segment));
-CREATE TABLE ids (model INTEGER, id TEXT, arrived INTEGER, entry TEXT, UNIQUE (model, id));
+CREATE TABLE ids (
+    number INTEGER PRIMARY KEY, model INTEGER, id TEXT, arrived INTEGER, entry TEXT,
+    UNIQUE (model, id));
 CREATE INDEX ids_by_arrival ON ids (model, arrived);
+-- Late labels come in any order. In rows this small, a batch of them rewrites far fewer pages.
+CREATE TABLE labels (number INTEGER PRIMARY KEY, label INTEGER, rank INTEGER);
+CREATE TRIGGER forget_label AFTER DELETE ON ids
+    BEGIN DELETE FROM labels WHERE number = old.number; END;
+CREATE VIEW entries AS SELECT model, id, arrived,
+    iif(label IS NULL, entry, json_replace(entry, '$[0]', label, '$[6]', rank)) AS entry
+    FROM ids LEFT JOIN labels USING (number);
 CREATE TABLE answers (key TEXT PRIMARY KEY, time INTEGER, answer TEXT);
 CREATE INDEX answers_by_time ON answers (time);
 """

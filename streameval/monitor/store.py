@@ -127,19 +127,28 @@ class Store:
     def recall(self, model: int, ids: Iterable[str | None]) -> list[tuple[str, int, Entry]]:
         """The id, time of arrival and entry of those that are remembered."""
         sql = f"""SELECT {_as_json_array("json_quote(id) || ',' || arrived || ',' || entry")}
-            FROM ids WHERE model = ? AND id IN (SELECT value FROM json_each(?))"""
+            FROM entries WHERE model = ? AND id IN (SELECT value FROM json_each(?))"""
         found = self._run(sql, model, _json(ids))[0][0] or "[]"
         with self._translated():
             return msgspec.json.decode(found, type=list[tuple[str, int, Entry]])
 
     def remember(self, model: int, entries: dict[str, Entry], now: int) -> None:
-        sql = """INSERT INTO ids SELECT ?, key, ?, value FROM json_each(?) WHERE true
+        sql = """INSERT INTO ids SELECT NULL, ?, key, ?, value FROM json_each(?) WHERE true
             ON CONFLICT DO UPDATE SET entry = excluded.entry"""
         self._run(sql, model, now, _json(entries))
 
+    def relabel(self, model: int, entries: dict[str, Entry]) -> None:
+        """For remembered predictions, of which only the label and rank can change."""
+        sql = """REPLACE INTO labels
+            SELECT number, json_extract(value, '$[0]'), json_extract(value, '$[1]')
+            FROM json_each(?) AS given CROSS JOIN ids ON ids.model = ? AND ids.id = given.key"""
+        self._run(
+            sql, _json({key: (each.label, each.rank) for key, each in entries.items()}), model
+        )
+
     def oldest_ids(self, model: int, until: int, most: int) -> list[tuple[str, Entry]]:
         sql = f"""SELECT {_as_json_array("json_quote(id) || ',' || entry")} FROM
-            (SELECT id, entry FROM ids WHERE model = ? AND arrived <= ? LIMIT ?)"""
+            (SELECT id, entry FROM entries WHERE model = ? AND arrived <= ? LIMIT ?)"""
         found = self._run(sql, model, until, most)[0][0] or "[]"
         with self._translated():
             return msgspec.json.decode(found, type=list[tuple[str, Entry]])
@@ -183,7 +192,7 @@ class Store:
 
 
 _TUNING = """
-PRAGMA cache_size = -65536;
+PRAGMA cache_size = -131072;
 PRAGMA wal_autocheckpoint = 16384;
 PRAGMA journal_size_limit = 134217728;
 PRAGMA secure_delete = OFF;
