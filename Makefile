@@ -10,7 +10,8 @@ test: .venv/.test
 	$(BIN)/pytest -n auto $(ARGS)
 
 test-all: .venv/.spark
-	$(MAKE) test ARGS="-m '' $(ARGS)"
+	$(MAKE) test ARGS="-m '' --ignore tests/spark"
+	$(MAKE) test ARGS="-m '' -n 0 tests/spark"
 
 lint: .venv/.lint .venv/.test .venv/.spark
 	$(BIN)/ruff check .

@@ -1,10 +1,11 @@
 """The default limits reached: 200 models and 1,000 segments, all busy, with every pane full."""
 
+import math
 import re
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, cycle, takewhile
+from itertools import count, cycle
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from benchmarks.samples import ndjson, scored
 from benchmarks.serving import serving
 
 MODELS, VALUES, ROWS = 200, 5, 10_000
-SECONDS = 75  # long enough to hold a checkpoint
 
 
 def events(models, seed, **more):
@@ -31,36 +31,44 @@ def filling():
             yield events(np.full(len(ages), model), next(seeds), timestamp=times)
 
 
-def run():
-    busy = [events(np.arange(ROWS) % MODELS, seed) for seed in range(1000, 1040)]
-    with serving("defaults: {segments: [region]}") as server, ThreadPoolExecutor(1) as pool:
-        server.load(filling(), 2)
-        server.get("/api/v1/report?model=0&window=all")
-        end = time.monotonic() + SECONDS
-        load = pool.submit(server.load, takewhile(lambda _: time.monotonic() < end, cycle(busy)), 2)
+def paced(bodies, seconds, rate):
+    began = time.monotonic()
+    for number, body in enumerate(cycle(bodies)):
+        time.sleep(max(began + number * ROWS / rate - time.monotonic(), 0))
+        if time.monotonic() > began + seconds:
+            return
+        yield body
+
+
+def under_load(server, bodies, seconds, rate):
+    with ThreadPoolExecutor(1) as pool:
+        load = pool.submit(server.load, paced(bodies, seconds, rate), 1)
         scrapes, evaluations = [], {}
         while not load.done():
             time.sleep(1)
             start = time.perf_counter()
             page = server.get("/metrics").content
-            scrapes.append(time.perf_counter() - start)
-            found = re.findall(rb"\nstreameval_last_evaluation_\w+ (\S+)", page)
-            evaluations[found[0]] = float(found[1])
-        waits, durations = load.result(), list(evaluations.values())[1:]
-        assert page.count(b"\nstreameval_segment_ks{") == 4 * MODELS * VALUES
-        yield (
-            f"an evaluation: median {statistics.median(durations):.1f} s, longest "
-            f"{max(durations):.1f} s, of {len(durations)}"
-        )
-        yield (
-            f"a scrape of {len(page) / 1e6:.1f} MB: median {1e3 * statistics.median(scrapes):.0f} "
-            f"ms, longest {1e3 * max(scrapes):.0f} ms"
-        )
+            scrapes.append(1e3 * (time.perf_counter() - start))
+            when, duration = re.findall(rb"\nstreameval_last_evaluation_\w+ (\S+)", page)
+            evaluations[when] = float(duration)
+    assert page.count(b"\nstreameval_segment_ks{") == 4 * MODELS * VALUES
+    waits, durations = load.result(), list(evaluations.values())[2:]
+    return (
+        f"at {len(waits) * ROWS / seconds:,.0f} events/s, median (longest): an evaluation "
+        f"{statistics.median(durations):.1f} ({max(durations):.1f}) s, a scrape of "
+        f"{len(page) / 1e6:.1f} MB {statistics.median(scrapes):.0f} ({max(scrapes):.0f}) ms, "
+        f"a post {statistics.median(waits):.2f} ({max(waits):.1f}) s"
+    )
+
+
+def run():
+    busy = [events(np.arange(ROWS) % MODELS, seed) for seed in range(1000, 1100)]
+    with serving("defaults: {segments: [region]}") as server:
+        server.load(filling(), 2)
+        server.get("/api/v1/report?model=0&window=all")
+        yield under_load(server, busy, 70, rate=10_000)  # long enough to hold a checkpoint
+        yield "flat out, " + under_load(server, busy, 35, rate=math.inf)
         yield f"peak resident {server.peak_megabytes():.0f} MB"
-        yield (
-            f"ingestion meanwhile, flat out: {len(waits) * ROWS / SECONDS:,.0f} events/s; a "
-            f"request waits a median {1e3 * statistics.median(waits):.0f} ms, at most {max(waits):.1f} s"
-        )
         server.kill()
         start = time.perf_counter()
         server.start()

@@ -262,6 +262,12 @@ class Point(Value, frozen=True):
     ks_interval: Range | None
     change_point: bool = False
 
+    @classmethod
+    def of(cls, result: Result, time: datetime) -> "Point":
+        counts = result.positives, result.negatives, result.unlabelled
+        auc, ks = result.metrics["roc_auc"], result.metrics["ks"]
+        return cls(time, *counts, auc, None, ks, result.intervals.get("ks"), result.change_point)
+
 
 class SourceHealth(Value, frozen=True):
     """`lag` is in messages or bytes. `gaps` counts the times that events were gone before they

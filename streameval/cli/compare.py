@@ -12,6 +12,9 @@ def compare(
     score: Annotated[
         list[str], Option(metavar="COLUMN", help="A model's scores. Give two or more.")
     ],
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The model in --config whose settings apply.")
+    ] = None,
     strict: Strict = False,
     *,
     options: FileOptions,
@@ -20,7 +23,15 @@ def compare(
     """Say which of several models is better on the same events."""
     from dataclasses import replace
 
-    from streameval.cli.evaluating import file_config, now, read, without_fields
+    import msgspec
+
+    from streameval.cli.evaluating import (
+        file_config,
+        now,
+        read,
+        warn_of_unused_settings,
+        without_fields,
+    )
     from streameval.cli.inputs import Inputs
     from streameval.cli.output import publish, show
     from streameval.offline.contest import Contest
@@ -29,6 +40,8 @@ def compare(
     if len(set(score)) < max(len(score), 2):
         raise StreamevalError("name two or more different columns, as in --score old --score new")
     config = without_fields(file_config(options, score[0]), "id", "model")
+    warn_of_unused_settings(config, [model or "default"])
+    config = msgspec.structs.replace(config, defaults=config.model(model or "default"), models={})
     inputs, contest = Inputs(config, options), Contest(config, score, now())
     inputs.reading = replace(inputs.reading, scores=tuple(score))
     required = [

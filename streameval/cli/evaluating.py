@@ -82,6 +82,8 @@ def evaluate_files(
     if labels and not config.fields.id:
         raise StreamevalError("--labels joins by id, but fields.id is null: give --id")
     if not labels:
+        if options.id:
+            say("Ids are read only to join --labels, so --id has no effect.", "yellow")
         config = without_fields(config, "id")
     periods = None if every is None else Periods.parse(every, config.timezone)
     evaluation, inputs = Evaluation(config, now(), periods), Inputs(config, options)
@@ -98,11 +100,7 @@ def evaluate_files(
         read(inputs, path, required, lambda table: evaluation.add(table, model), strict=strict)
     if not evaluation.models:
         raise StreamevalError("no row could be used")
-    if config.models and not config.models.keys() & evaluation.models.keys():
-        named = ", ".join(map(shown, config.models))
-        say(
-            f"The defaults apply, not the settings of {named}: choose those with --model.", "yellow"
-        )
+    warn_of_unused_settings(config, evaluation.models)
 
     if labels:
         only = without_fields(config, "timestamp", "weight").fields
@@ -110,6 +108,14 @@ def evaluate_files(
         read(inputs, labels, [fields.id, fields.label], evaluation.add_labels, strict=strict)
     inputs.require_positive_seen()
     return evaluation, inputs.described
+
+
+def warn_of_unused_settings(config: Config, models: Iterable[str]) -> None:
+    if config.models and config.models.keys().isdisjoint(models):
+        named = ", ".join(map(shown, config.models))
+        say(
+            f"The defaults apply, not the settings of {named}: choose those with --model.", "yellow"
+        )
 
 
 def without_fields(config: Config, *parts: str) -> Config:

@@ -1,17 +1,16 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from streameval.cli.options import DEFAULT_URL, ConfigFile, StateDir
-from streameval.errors import NotFound, StateInUse, shown, suggestion
+from streameval.errors import NotFound, StateInUse, StreamevalError, shown, suggestion
 
 
 def reset(
     model: Annotated[str, Option(help="The model to forget.")],
-    url: Annotated[
-        str | None, Option(envvar="STREAMEVAL_URL", help="A running monitor to ask.")
-    ] = None,
+    url: Annotated[str | None, Option(help="A running monitor to ask.")] = None,
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:
@@ -23,15 +22,17 @@ def reset(
     from streameval.connection import Connection
     from streameval.monitor import state_file
 
-    if url is None or state_dir:
-        settings = load(config)
-        folder = state_dir or settings.state_dir
+    if url and (config or state_dir):
+        raise StreamevalError("give --url, or --config or --state-dir, not both")
+    if not (config or state_dir):  # a state that is named wins over the environment's monitor
+        url = url or os.environ.get("STREAMEVAL_URL")
+    if not url:
+        folder = state_dir or load(config).state_dir
         if (folder / state_file.NAME).exists():
             try:
                 _reset_stopped(folder, model)
             except StateInUse:
-                url = url or state_file.holder(folder)
-                if not url:
+                if not (url := state_file.holder(folder)):
                     raise
             else:
                 say(f"Forgot the model {shown(model)} in {folder}")

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, field
 
 from streameval.report import Range, Segment, Severity
+from streameval.stats.arrays import NEGATIVE, UNLABELLED
 from streameval.stats.baseline import Baseline
 from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import MAX_BINS, MIN_BINS
@@ -66,6 +67,11 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         }
     )
     alerts: tuple[AlertRule, ...] = (AlertRule(metric="ks", window="recent", min=0.2, max=0.75),)
+
+    @property
+    def implied_label(self) -> int:
+        """What a prediction counts as until its label comes."""
+        return NEGATIVE if self.missing_label == "negative" else UNLABELLED
 
     def baseline(self, segment: Segment | None) -> Baseline | None:
         return self.reference.baseline(segment) if self.reference else None

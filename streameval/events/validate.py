@@ -176,7 +176,8 @@ class _Rows:
         watched = {} if settings.negative else SPELLINGS
 
         def read(value: object) -> tuple[int, int]:
-            return rule(value), watched.get(label_text(value), 0)
+            label = rule(value)
+            return label, 0 if label else watched.get(label_text(value), 0)
 
         distinct, codes = self._read(field, read, (UNLABELLED, 0))
         labels, spellings = np.array(distinct, np.int8).T

@@ -80,10 +80,9 @@ class LabelRule:
         self._known = self._known or DEFAULT_LABELS
 
     def __call__(self, value: object) -> int:
-        # NaN is how pandas and numpy write a label that is not known yet.
-        if _absent(value) or (isinstance(value, float | np.floating) and value != value):
+        if _absent(value) or _null(value):
             return UNLABELLED
-        if isinstance(value, str | Real | Decimal | np.bool_):
+        if isinstance(value, str | Real | Decimal | np.bool_) and not _huge(value):
             label = self._known.get(label_text(value), NEGATIVE if self._rest_is_negative else None)
             if label is not None:
                 return label
@@ -94,13 +93,13 @@ def text(value: Any, limit: int) -> str | None:
     """A model, id or segment value, without outer spaces and in one Unicode normal form."""
     if type(value) is str and value.isascii() and len(value) <= limit and "\0" not in value:
         return value.strip() or None
-    if value is None or (isinstance(value, float | np.floating) and value != value):
+    if value is None or _null(value):
         return None
     if isinstance(value, bool | np.bool_):
         return label_text(value)
     if isinstance(value, float | np.floating) and value.is_integer():
         value = int(value)
-    if isinstance(value, dict | list | tuple | bytes):
+    if isinstance(value, dict | list | tuple | bytes | np.ndarray) or _huge(value):
         raise Invalid("text_invalid", "is not text or a number: give one plain value")
     name = unicodedata.normalize("NFC", str(value).strip()[: 4 * limit + 1])
     if re.search("[\0\ud800-\udfff]", name):
@@ -114,7 +113,7 @@ def text(value: Any, limit: int) -> str | None:
 
 def timestamp(value: object, zone: ZoneInfo) -> int:
     """Microseconds since 1970. A time with no zone is in `zone`."""
-    if _absent(value):
+    if _absent(value) or _null(value):
         return NO_TIME
     moment = _moment(value)
     if moment is None and YEAR_1980 <= (number := _number(value)) < YEAR_1980 * 1e12:
@@ -141,7 +140,7 @@ def _moment(value: Any) -> datetime | None:
         value = value.astype("datetime64[us]").item()
     if isinstance(value, datetime):
         return value
-    if not isinstance(value, str | date | Real):
+    if not isinstance(value, str | date | Real) or _huge(value):
         return None
     spelling = str(value).strip()
     if spelling.replace(".", "", 1).isdigit():
@@ -161,6 +160,19 @@ def _moment(value: Any) -> datetime | None:
 
 def _absent(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _null(value: Any) -> bool:
+    """NaN, NaT and NA, which are how numpy and pandas write that a value is not known."""
+    try:
+        return not isinstance(value, np.ndarray) and bool(value != value)
+    except TypeError:  # NA refuses to be true or false
+        return True
+
+
+def _huge(value: object) -> bool:
+    """Python refuses to write out an integer of thousands of digits."""
+    return isinstance(value, int) and value.bit_length() > 4096
 
 
 def _number(value: object) -> float:

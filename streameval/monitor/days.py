@@ -12,6 +12,8 @@ from streameval.errors import StreamevalError, shown
 from streameval.events.values import EPOCH, as_datetime
 from streameval.stats.arrays import Ints
 
+_DAY = 86_400 * 10**6
+
 
 def day_number(day: date) -> int:
     return (day - EPOCH.date()).days
@@ -30,12 +32,20 @@ def midnight(day: int, zone: ZoneInfo) -> int:
     return microseconds(datetime.combine(as_date(day), time(), zone) - EPOCH)
 
 
+def winter_offset(zone: ZoneInfo) -> int:
+    """How far a zone's clocks are from UTC, leaving summer time aside."""
+    moment = datetime(2026, 1, 1, tzinfo=zone)
+    return microseconds((moment.utcoffset() or timedelta()) - (moment.dst() or timedelta()))
+
+
 def days_of(times: Ints, zone: ZoneInfo) -> Ints:
     first, last = day_of(int(times.min()), zone), day_of(int(times.max()), zone)
     if first == last:
         return np.full(len(times), first)
-    midnights = [midnight(day, zone) for day in range(first + 1, last + 1)]
-    return first + np.searchsorted(midnights, times, side="right")
+    # A local day is within one of the day in UTC. Only those are looked up, however far apart.
+    days = np.unique(np.unique(times // _DAY)[:, None] + np.arange(-1, 2))
+    midnights = [midnight(day, zone) for day in days.tolist()]
+    return days[np.searchsorted(midnights, times, side="right") - 1]
 
 
 def day_range(start: object, end: object, window: str | None = None) -> tuple[date, date]:

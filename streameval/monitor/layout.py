@@ -8,6 +8,7 @@ from streameval.config import Config
 from streameval.config.durations import duration_text
 from streameval.errors import StreamevalError, shown
 from streameval.monitor.axes import Axis, window_axis
+from streameval.stats.arrays import NEGATIVE, POSITIVE
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 
 
@@ -48,14 +49,17 @@ class Layout(msgspec.Struct, frozen=True):
         ]
         changed += [
             f"the class of the label {shown(text)}"
-            for text, label in self.labels.items()
-            if new.labels.get(text, new.labels.get("*", label)) != label
+            for text in self.labels | new.labels
+            if {self._class_of(text), new._class_of(text)} == {NEGATIVE, POSITIVE}
         ]
         if changed:
             raise StreamevalError(
                 f"{changed[0]} has changed for the model {shown(model)}, which would misread its "
                 f"stored data: change it back, or run `streameval reset --model {shown(model)}`"
             )
+
+    def _class_of(self, text: str) -> int | None:
+        return self.labels.get(text, self.labels.get("*"))
 
     def consequences(self, new: "Layout") -> Iterator[str]:
         for key in sorted(new.axes.keys() - self.axes.keys()):

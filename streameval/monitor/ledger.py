@@ -17,7 +17,7 @@ from streameval.monitor.panes import WHOLE, Digest, Pane, Panes
 from streameval.monitor.segments import Segments
 from streameval.monitor.store import Store
 from streameval.report import Hint
-from streameval.stats.arrays import NEGATIVE, UNLABELLED, Ints, Mask
+from streameval.stats.arrays import UNLABELLED, Ints, Mask
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Ledger:
         predictions in other periods than days.
         """
         tally, settings, size = self.tally, config.model(self.name), len(batch)
-        implied = NEGATIVE if settings.missing_label == "negative" else UNLABELLED
+        implied = settings.implied_label
         predictions = batch.scores == batch.scores
         if batch.ids:
             known = self._recall(batch.ids, now - microseconds(settings.label_timeout))

@@ -153,6 +153,11 @@ class Store:
         with self._translated():
             return msgspec.json.decode(found, type=list[tuple[str, Entry]])
 
+    def unpredicted_ids(self) -> int:
+        """How many ids have a label, and a prediction in no model."""
+        sql = "SELECT id FROM ids GROUP BY id HAVING max(json_extract(entry, '$[1]')) IS NULL"
+        return int(self._run(f"SELECT count(*) FROM ({sql})")[0][0])
+
     def drop_ids(self, model: int, ids: list[str]) -> None:
         sql = "DELETE FROM ids WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
         self._run(sql, model, _json(ids))

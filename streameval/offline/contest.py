@@ -49,10 +49,11 @@ class Contest:
     def report(self, *, curves: bool) -> Report:
         batches = [Batch.joined(parts) for parts in self._batches.values()]
         first, settings = batches[0], self._config.model("default")
-        known = first.labels != UNLABELLED
+        labels = np.where(first.labels == UNLABELLED, settings.implied_label, first.labels)
+        known = labels != UNLABELLED
         weights = np.ones(len(first)) if first.weights is None else first.weights
         scores = {batch.model: batch.scores[known] for batch in batches}
-        comparison = compare(scores, first.labels[known], weights[known], settings)
+        comparison = compare(scores, labels[known], weights[known], settings)
 
         bins = max(len(first), 2)  # the rows are at hand, so the results can be exact
         own = msgspec.structs.replace(settings, bins=bins, alerts=(), reference=None)

@@ -31,7 +31,7 @@ class Evaluation:
     def __init__(self, config: Config, now: int, periods: Periods | None = None) -> None:
         self.config, self._now, self._periods = config, now, periods
         self._store = Store("scratch")
-        self._joining = False
+        self._joining = self._shared_labels = False
         self.models: dict[str, Model] = {}
         self.rejected: Counter[str] = Counter()
 
@@ -50,6 +50,7 @@ class Evaluation:
         if fields.id in table.columns:
             table = _with_a_label(table, fields.label)
         first, *others = [None] if fields.model in table.columns else self.models
+        self._shared_labels |= bool(others)
         counted = self.rejected.copy()
         for name in others:
             self.add(table, name)
@@ -109,6 +110,8 @@ class Evaluation:
             tally = model.ledger.tally
             total.update({key: tally.join[key] for key in ("joined", "corrected", "duplicate")})
             total.update(unlabelled=tally.waiting["prediction"], unmatched=tally.waiting["label"])
+        if self._shared_labels:
+            total["unmatched"] = self._store.unpredicted_ids()
         return dict(total)
 
     def reference(self, name: str | None) -> Reference:

@@ -11,7 +11,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.events.values import as_datetime
 from streameval.monitor.axes import Axis
 from streameval.monitor.changes import Changes
-from streameval.monitor.days import days_of, midnight
+from streameval.monitor.days import days_of, midnight, winter_offset
 from streameval.stats.arrays import Ints
 
 _NAMED = {"hour": "1h", "day": "1d", "week": "1w"}
@@ -58,7 +58,7 @@ class Periods(Axis):
         if self.rows:
             return ordinals // self.rows
         if self.span:
-            return times // self.span
+            return (times + winter_offset(self.zone)) // self.span
         days = days_of(times, self.zone)
         if self.days:
             return (days - _MONDAY) // self.days
@@ -72,7 +72,7 @@ class Periods(Axis):
 
     def _start(self, index: int) -> datetime:
         if self.span:
-            return as_datetime(index * self.span)
+            return as_datetime(index * self.span - winter_offset(self.zone))
         first_of_month = int(np.datetime64(index, "M").astype("datetime64[D]").astype(np.int64))
         day = first_of_month if self.months else index * self.days + _MONDAY
         return as_datetime(midnight(day, self.zone))

@@ -4,7 +4,6 @@ from collections import deque
 from datetime import datetime
 
 from streameval.report import Point, Report, Status
-from streameval.views.html import point
 
 _POINTS = 240
 _RATE_OVER = 12  # evaluations
@@ -23,7 +22,7 @@ class Trail:
                 old = self._points.get(key := (result.model, result.window), [])
                 if len(old) >= _POINTS:
                     old = old[: _POINTS // 2 : 2] + old[_POINTS // 2 :]
-                points[key] = [*old, point(result, status.time)]
+                points[key] = [*old, Point.of(result, status.time)]
         self._points = points
         self._events.append((status.time, {feed.model: feed.events for feed in status.feeds}))
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from threading import Event, Lock, Thread
 
 import msgspec
-from prometheus_client import Metric, generate_latest
-from prometheus_client.registry import Collector
 
 from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
@@ -21,7 +19,7 @@ log = logging.getLogger(__name__)
 _NEEDS_RESTART = ("listen", "tls", "allow_anonymous", "state_dir", "sources")
 
 
-class Upkeep(Thread, Collector):
+class Upkeep(Thread):
     def __init__(
         self, engine: Engine, reread: Callable[[], Config], sources: Sequence[Source]
     ) -> None:
@@ -40,7 +38,7 @@ class Upkeep(Thread, Collector):
             began = time.monotonic()
             self.report, self.status = self._engine.report(), self._engine.status()
             self.trail.add(self.report, self.status)
-            self.exposition = generate_latest(self)
+            self.exposition = prometheus.page(self._rows())
             self._duration = time.monotonic() - began
         if self._writable != self.status.writable:
             self._writable = self.status.writable
@@ -49,12 +47,11 @@ class Upkeep(Thread, Collector):
             else:
                 log.error("the state cannot be written, so events get 503: is the disk full?")
 
-    def collect(self) -> Iterator[Metric]:
-        health = filter(None, (source.health() for source in self._sources))
-        rows = [*prometheus.rows(self.report, self.status), *prometheus.source_rows(health)]
-        rows.append(("last_evaluation_duration_seconds", {}, self._duration))
-        rows.append(("config_reload_success", {}, self._reload_succeeded))
-        return (family for family in prometheus.families(rows) if family.samples)
+    def _rows(self) -> Iterator[prometheus.Row]:
+        yield from prometheus.rows(self.report, self.status)
+        yield from prometheus.source_rows(filter(None, (each.health() for each in self._sources)))
+        yield "last_evaluation_duration_seconds", {}, self._duration
+        yield "config_reload_success", {}, self._reload_succeeded
 
     def reload(self) -> None:
         self._reload_wanted = True

@@ -63,15 +63,6 @@ def link(**query: str | None) -> str:
     return "?" + urlencode({key: value for key, value in query.items() if value})
 
 
-def point(result: Result, time: datetime) -> Point:
-    metrics = result.metrics
-    counts = result.positives, result.negatives, result.unlabelled
-    interval = result.intervals.get("ks")
-    return Point(
-        time, *counts, metrics["roc_auc"], None, metrics["ks"], interval, result.change_point
-    )
-
-
 def ks_check(result: Result) -> Check | None:
     return next((check for check in result.checks if check.metric == "ks"), None)
 
@@ -95,7 +86,7 @@ def _with_periods(
     trends = []
     if periods:
         first = periods[0][0]
-        points = [point(each, each.start or EPOCH) for each, _ in periods]
+        points = [Point.of(each, each.start or EPOCH) for each, _ in periods]
         if first.window.strip().isdecimal():
             rows = [str(index * int(first.window) + 1) for index in range(len(points))]
             trends = [figures.trend("KS and AUC by first row", rows, points, ks_check(first))]

@@ -1,6 +1,7 @@
 """A Report and a Status as Prometheus families. An undefined value has no series."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from prometheus_client import Metric
 from prometheus_client.samples import Sample
@@ -11,6 +12,7 @@ from streameval.stats.metrics import KS_BANDS, METRICS
 
 Row = tuple[str, dict[str, str], float]  # a family without its prefix, the labels, the value
 
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _LEVELS = {None: 0, "warning": 1, "critical": 2}
 _PER_SEGMENT = ("roc_auc", "ks", "precision", "recall", "psi")
 
@@ -54,14 +56,37 @@ NAMES = tuple(f"streameval_{name}" for name in _HELP)
 
 
 def families(rows: Iterable[Row]) -> list[Metric]:
-    """One family for every name, empty or not."""
-    found = {}
-    for name, text in _HELP.items():
-        kind = "counter" if name.endswith("_total") else "gauge"
-        found[name] = Metric(f"streameval_{name}".removesuffix("_total"), text, kind)
+    """For a registry: one family for every name, empty or not."""
+    found = {
+        name: Metric(f"streameval_{name}".removesuffix("_total"), text, _kind(name))
+        for name, text in _HELP.items()
+    }
     for name, labels, value in rows:
         found[name].samples.append(Sample(f"streameval_{name}", labels, value))
     return list(found.values())
+
+
+def page(rows: Iterable[Row]) -> bytes:
+    """The text format. At the limits, the client library takes a second of each evaluation."""
+    lines: dict[str, list[str]] = {name: [] for name in _HELP}
+    for name, labels, value in rows:
+        lines[name].append(f"streameval_{name}{_label_set(*labels.items())} {float(value)}\n")
+    return "".join(
+        f"# HELP streameval_{name} {_HELP[name]}\n# TYPE streameval_{name} {_kind(name)}\n"
+        + "".join(own)
+        for name, own in lines.items()
+        if own
+    ).encode()
+
+
+def _kind(name: str) -> str:
+    return "counter" if name.endswith("_total") else "gauge"
+
+
+@lru_cache(1 << 16)
+def _label_set(*labels: tuple[str, str]) -> str:
+    pairs = (f'{name}="{value.translate(_ESCAPES)}"' for name, value in sorted(labels))
+    return f"{{{','.join(pairs)}}}" if labels else ""
 
 
 def rows(report: Report, status: Status) -> Iterator[Row]:

@@ -57,7 +57,7 @@ def summary(title: str, first: str, named: Sequence[tuple[str, Result]]) -> Grid
     results = [result for _, result in named]
 
     def metric(name: str) -> list[str]:
-        return [decimal(each.metrics[name], 3) for each in results]
+        return [words.doubt(each, name) or decimal(each.metrics[name], 3) for each in results]
 
     waiting = any(each.unlabelled for each in results)
     columns = {
@@ -67,7 +67,7 @@ def summary(title: str, first: str, named: Sequence[tuple[str, Result]]) -> Grid
         "labelled": [percent(each.labelled_share) for each in results if waiting],
         "AUC": metric("roc_auc"),
         "KS": metric("ks"),
-        "band": [each.ks_band or "" for each in results],
+        "band": ["" if words.doubt(each, "ks") else each.ks_band or "" for each in results],
         "prec.": metric("precision"),
         "recall": metric("recall"),
         "PSI": metric("psi"),
@@ -76,6 +76,8 @@ def summary(title: str, first: str, named: Sequence[tuple[str, Result]]) -> Grid
         "change": ["AUC fell" if each.change_point else "" for each in results],
     }
     kept = {k: cells for k, cells in columns.items() if k in ("AUC", "KS") or {*cells} - {"", NA}}
+    if any(words.doubt(each, name) for each in results for name in ("roc_auc", "ks")):
+        title += " (a range: many scores share a row, so raise bins or segment_bins)"
     text = [index for index, name in enumerate(kept) if name in (first, "band", "alert", "change")]
     return Grid(title, list(kept), list(zip(*kept.values(), strict=True)), text)
 

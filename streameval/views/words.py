@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 
 from streameval.report import Alert, Result
+from streameval.stats.advice import COARSE
 from streameval.stats.metrics import METRICS
 
 NA = "n/a"
@@ -44,6 +45,12 @@ def metric_value(result: Result, name: str, places: int = 4) -> str:
 
 def span(ends: tuple[float, float] | None, places: int = 3) -> str:
     return f"{ends[0]:.{places}f} to {ends[1]:.{places}f}" if ends else ""
+
+
+def doubt(result: Result, name: str) -> str:
+    """The bounds of a metric, if binning leaves them too wide for its value to stand alone."""
+    bounds = result.bounds.get(name)
+    return span(bounds, 2) if bounds and bounds[1] - bounds[0] > COARSE else ""
 
 
 def moment(time: datetime) -> str:

@@ -41,3 +41,14 @@ def test_a_row_that_is_bad_for_one_model_counts_for_none_and_is_rejected_once(cl
 def test_what_cannot_be_compared_says_why(flags, message, cli):
     outcome = cli("compare", "f", *flags, f="score,challenger,label\n1,1,1\n0,0,0\n")
     assert (outcome.status, message in outcome.err) == (2, True)
+
+
+def test_the_test_and_the_metrics_follow_the_same_settings_of_the_named_model(cli):
+    rows = ["0.1,0.2,1", "0.3,0.1,1", "0.2,0.9,", "0.9,0.8,", "0.25,0.15,"]
+    config = "models: {m: {missing_label: negative, higher_is_positive: false, alerts: []}}"
+    flags = ("compare", "f", *BOTH, "--config", "c", "--json")
+    files = {"f": "\n".join(["score,challenger,label", *rows]), "c": config}
+    report = cli(*flags, "--model", "m", **files).report
+    assert [each["metrics"]["roc_auc"] for each in report["results"]] == [4 / 6, 5 / 6]
+    assert report["comparison"]["pairs"][0]["auc_difference"] == pytest.approx(-1 / 6)
+    assert "--model" in cli(*flags).err

@@ -214,3 +214,25 @@ def test_the_example_file_is_what_its_script_writes(tmp_path):
     script.write_text(LOANS.with_name(script.name).read_text())
     subprocess.run([sys.executable, script], check=True)
     assert (tmp_path / "loans.csv").read_text() == LOANS.read_text()
+
+
+def test_a_label_that_one_of_several_models_took_is_not_unmatched(cli):
+    scores, labels = "model,id,score\na,1,0.9\nb,2,0.1\n", "id,label\n1,1\n2,0\n3,0\n"
+    join = cli("evaluate", "p", "--labels", "l", "--json", p=scores, l=labels).report["join"]
+    assert (join["joined"], join["unmatched"]) == (2, 1)
+
+
+def test_hours_are_those_of_the_local_clock(cli):
+    text = "score,label,timestamp\n1,1,2026-03-01 00:10\n1,1,2026-03-01 00:50\n"
+    flags = ("--every", "1h", "--config", "c", "--json")
+    (hour,) = periods(cli("evaluate", "f", *flags, f=text, c="timezone: Asia/Kolkata"))
+    assert (hour["start"], hour["positives"]) == ("2026-02-28T18:30:00Z", 2)
+
+
+def test_a_segment_with_wide_bounds_shows_them_in_place_of_its_number(cli):
+    rows = [f"{1 + n / 1e6},{int(n >= 100)},x" for n in range(200)]
+    text = "\n".join(["score,label,c", "-1,0,x", *rows])
+    flags = ("--segment", "c", "--config", "c")
+    out = cli("evaluate", "f", *flags, f=text, c="defaults: {segment_bins: 2}").out
+    assert "0.01 to 1.00" in out.splitlines()[-1]
+    assert "raise bins or segment_bins" in out

@@ -8,9 +8,11 @@ from tests.server.asking import PAIR, counts, refusal
 
 def test_a_running_monitor_is_found_by_its_state_or_its_address(serve):
     server = serve()
-    for model in ("..", "a/b?é", "kept"):
+    for model in ("..", "x", "a/b?é", "kept"):
         server.post(PAIR, model=model)
     assert run("reset", "--model", "..", cwd=server.folder).returncode == 0
+    elsewhere = {"STREAMEVAL_URL": "not an address:"}
+    assert run("reset", "--model", "x", "--config", server.config, env=elsewhere).returncode == 0
     assert run("reset", "--model", "a/b?é", "--url", server.url).returncode == 0
     assert {each["model"] for each in server.report()["results"]} == {"kept"}
     assert "did you mean 'kept'" in refusal(run("reset", "--model", "kep", "--url", server.url))

@@ -21,6 +21,7 @@ def test_prometheus_accepts_the_config_and_finds_every_rule(output):
     assert f"{len(RULES)} rules found" in said
 
 
+@pytest.mark.slow
 def test_the_rules_fire_and_stay_quiet_as_their_cases_say(output):
     assert "SUCCESS" in output("promtool", "test", "rules", PROMETHEUS / "rules_test.yml")
 

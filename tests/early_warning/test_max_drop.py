@@ -100,3 +100,11 @@ def test_an_alert_that_cannot_work_stops_start_up(reference, settings, rule, cau
 )
 def test_a_setting_that_the_metric_does_not_use_may_differ(reference, settings, metric):
     assert watching(reference, settings, metric=metric).engine.config.defaults.reference
+
+
+def test_a_count_window_reports_no_drift_and_no_estimates(reference):
+    rig = watching(reference)
+    rig.send(*with_ks(0.5), *[{"score": 0.1}] * 50)
+    for name in ("psi", "estimated_roc_auc"):
+        assert rig.result("recent").metrics[name] is None
+        assert rig.result("1h").metrics[name] is not None

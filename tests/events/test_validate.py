@@ -169,3 +169,43 @@ def test_an_event_fares_the_same_alone_as_among_any_neighbours(events):
     together = fates(events)
     assert len(together) == len(events)
     assert together == [fate for event in events for fate in fates([event])]
+
+
+class NotAvailable:
+    """Behaves as pandas.NA does."""
+
+    def __ne__(self, other):
+        return self
+
+    def __bool__(self):
+        raise TypeError("ambiguous")
+
+
+@pytest.mark.parametrize("null", [float("nan"), np.datetime64("NaT"), NotAvailable()])
+def test_the_nulls_of_numpy_and_pandas_are_missing_values_and_not_text(null):
+    event = {"score": 0.5} | dict.fromkeys(["id", "model", "label", "timestamp"], null)
+    (batch,) = decode([event, event]).batches
+    assert (batch.model, batch.ids, batch.labels.tolist()) == ("default", [None, None], [2, 2])
+
+
+@pytest.mark.parametrize("field", ["id", "label", "timestamp", "score"])
+def test_an_integer_too_long_to_write_is_rejected(field):
+    assert decode([GOOD | {field: 10**5000}]).rejections.counts.total() == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (b'[{"score": 0.8, "label": 1},{"score":', "not valid JSON"),
+        (b'{\n  "score": 0.8,\n  "label": 1,\n}', "line"),
+        (b'[\n  {"score": 0.8},\n]', "not valid JSON"),
+    ],
+)
+def test_a_broken_document_gets_its_one_syntax_error(body, words):
+    (error,) = decode(body).rejections.examples
+    assert (error.reason, words in error.message) == ("malformed", True)
+
+
+def test_keys_that_the_first_line_lacks_and_an_object_over_several_lines_are_read():
+    assert decode(ndjson([{"score": 1}, GOOD])).batches[0].labels.tolist() == [2, 1]
+    assert decode(b'{"score":0.8,"m":{"a":1}\n, "label":1\n}').batches[0].labels.tolist() == [1]

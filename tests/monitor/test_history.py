@@ -1,7 +1,10 @@
-from datetime import date
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 
+from streameval.monitor.days import day_number, days_of
 from tests.monitor.rig import DAY, Rig
 
 MARCH = date(2026, 3, 1), date(2026, 4, 1)
@@ -42,3 +45,10 @@ def test_days_with_no_events_give_an_empty_result(month):
     rig.send((0.5, 1))
     (result,) = rig.engine.history(None, date(2026, month, 1), date(2026, month, 9)).results
     assert (result.positives, result.metrics["ks"], result.labelled_share) == (0, None, None)
+
+
+@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago", "America/Santiago"])
+def test_times_a_century_apart_each_get_their_local_day(zone):
+    seconds = np.random.default_rng(0).integers(-(2 * 10**9), 2 * 10**9, 300)
+    expected = [day_number(datetime.fromtimestamp(t, ZoneInfo(zone)).date()) for t in seconds]
+    assert days_of(seconds * 10**6, ZoneInfo(zone)).tolist() == expected

@@ -95,6 +95,13 @@ def test_a_change_of_meaning_is_refused_and_loses_nothing(defaults, cause, chang
     assert rig.results() == []
 
 
+def test_a_label_may_not_leave_the_rest_for_the_positives(change, tmp_path):
+    rig = Rig(tmp_path, defaults={"positive": "bad", "negative": "*"})
+    rig.send((0.5, "late"))
+    with pytest.raises(StreamevalError, match="the label 'late'"):
+        change(rig, defaults={"positive": ["bad", "late"], "negative": "*"})
+
+
 def test_a_removed_alert_does_not_come_back_firing(change, tmp_path):
     rig = Rig(tmp_path)
     rig.send(*with_ks(0.1, 1000))

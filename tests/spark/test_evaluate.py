@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from streameval.errors import StreamevalError
 from tests.spark.samples import SCHEMA, events, plain, to_rounding
+from tests.test_docs import blocks
 
 pytestmark = pytest.mark.slow
 
@@ -147,3 +148,10 @@ def test_a_missing_extra_says_what_to_install():
     code = "import sys; sys.modules['pyspark'] = None; import streameval.spark"
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "pip install '.[spark]'" in errors.splitlines()[-1]
+
+
+def test_the_manuals_example_runs(spark):
+    path = str(ROOT / "examples" / "loans.csv")
+    names = {"df": spark.read.csv(path, header=True, inferSchema=True)}
+    exec(blocks("docs/scale.md", "python")[0], names)
+    assert len(names["report"].results) == (1 + 6) * (1 + 3)

@@ -113,6 +113,7 @@ def test_the_slider_gives_the_true_counts_moves_the_marks_and_is_in_the_link(
     assert shown(visit(page.url)) == shown(page)
 
 
+@pytest.mark.slow
 def test_a_range_of_days_can_be_chosen_and_undefined_says_why(server, visit):
     page = visit(f"{server.url}/?model=card&window=1h")
     expect(page.locator(".lead .tile")).to_have_text("KS n/a there are no labelled events")
@@ -126,6 +127,7 @@ def test_a_range_of_days_can_be_chosen_and_undefined_says_why(server, visit):
     )
 
 
+@pytest.mark.slow
 def test_the_page_fits_a_phone_and_follows_the_dark(server, visit):
     for address in ("/", "/?model=loans&window=all"):
         page = visit(server.url + address)
@@ -143,6 +145,7 @@ def test_a_wrong_address_is_explained(server):
     assert server.http.get("/", params={"model": "loans", "from": "x"}).status_code == 400
 
 
+@pytest.mark.slow
 def test_the_page_refreshes_in_place_and_says_when_the_server_is_gone(serve, visit):
     server = serve("evaluate_every: 200ms")
     page = visit(server.url, expected_errors=True)
@@ -166,6 +169,7 @@ def test_the_page_refreshes_in_place_and_says_when_the_server_is_gone(serve, vis
     expect(page.locator("#gone")).to_be_hidden()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["evaluate", "compare", "report"])
 def test_the_report_is_one_file_with_the_verdict_first(command, server, visit, tmp_path):
     data = loans.rename({"challenger": MARKUP}).with_columns(channel=pl.lit(MARKUP))

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streameval import Monitor
+from streameval.views import prometheus
 from tests.monitor.rig import START, with_ks
 from tests.programs import program, wait_for
 
@@ -79,11 +80,14 @@ def test_one_class_gives_no_series_for_what_is_undefined_and_no_alert():
 
 
 def test_any_text_is_escaped_or_rejected_and_the_page_still_parses():
-    monitor = Monitor({"defaults": {"segments": ["channel"]}})
+    monitor = Monitor({"defaults": {"segments": ["channel"]}}, clock=lambda: START)
     names = ['a"b', "a\nb", "a\\", "}{,=", "\ud800"]
     receipt = monitor.observe_many({"model": n, "score": 1, "channel": n} for n in names)
     assert [error.reason for error in receipt.errors] == ["text_invalid"]
-    labels = [dict(key[1:]) for key in samples(scrape(monitor))]
+    engine = monitor._engine
+    found = samples(prometheus.page(prometheus.rows(engine.report(), engine.status())).decode())
+    assert found == samples(scrape(monitor))
+    labels = [dict(key[1:]) for key in found]
     assert {(e["model"], e["value"]) for e in labels if "value" in e} == {(n, n) for n in names[:4]}
 
 
