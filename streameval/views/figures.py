@@ -98,7 +98,7 @@ def trend(title: str, x: Sequence[str], points: Sequence[Point], check: Check | 
     traces.append(_line(x, ks, "--one", "%{x}<br>KS %{y:.3f}") | mode)
     traces.append(_line(x, auc, "--three", "%{x}<br>AUC %{y:.3f}", dash="dash") | mode)
     legend = [("KS, with its 95% interval", "--one"), ("AUC", "--three")]
-    layout = _axes("", "")
+    layout = _axes("", "", nticks=0)
     if falls := [index for index, each in enumerate(points) if each.change_point]:
         when, level = [x[index] for index in falls], [auc[index] for index in falls]
         traces.append(_dots(when, level, "--two", "AUC fell here", "triangle-down", size=14))
