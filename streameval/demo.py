@@ -16,17 +16,19 @@ from streameval.monitor.engine import Engine
 from streameval.monitor.intake import Submission
 from streameval.report import Result
 
+_MODEL = "loans"
 SETTINGS: dict[str, object] = {
     "evaluate_every": "1s",
-    "defaults": {
-        "threshold": 0.25,
-        "segments": ["channel"],
-        "label_timeout": "2m",
-        "windows": {"recent": {"last": 3000}, "5m": {"span": "5m"}, "all": {}},
+    "models": {
+        _MODEL: {
+            "threshold": 0.25,
+            "segments": ["channel"],
+            "label_timeout": "2m",
+            "windows": {"recent": {"last": 3000}, "5m": {"span": "5m"}, "all": {}},
+        }
     },
 }
 
-_MODEL = "loans"
 _TICK, _PER_TICK = 0.2, 100  # 500 applications a second
 _LABEL_DELAY = 1000  # applications between a score and its outcome
 _CHANNELS = {"branch": 1.15, "web": 1.0, "broker": 0.7}  # how telling the features are in each

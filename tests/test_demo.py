@@ -8,7 +8,7 @@ from tests.programs import wait_for
 def test_the_story_starts_in_range_degrades_within_30_seconds_and_recovers_each_time():
     monitor, firing = Monitor(SETTINGS), []
     for tick, (_, events) in enumerate(islice(story(), 600)):
-        monitor.observe_many(events)
+        monitor.observe_many(events, model="loans")
         if tick % 5 == 0:
             alerts = monitor.report(window="recent").results[0].alerts
             firing.append([alert.severity for alert in alerts])

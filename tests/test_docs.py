@@ -54,11 +54,12 @@ def shell(script, server):
     return done.stdout
 
 
-def test_the_readme_gives_the_gauges_that_it_shows(serve):
-    server = serve("evaluate_every: 100ms")
+@pytest.mark.parametrize("command", ["serve", pytest.param("demo", marks=pytest.mark.slow)])
+def test_the_readme_gives_the_gauges_that_it_shows(command, serve):
+    server = serve("evaluate_every: 100ms", command=[command])
     _, curl, _, files = blocks("README.md", "sh")
     (gauges,) = blocks("README.md", "text")
-    assert shell(curl.replace("sleep 5", "sleep 2"), server).endswith(gauges)
+    assert shell(curl, server).endswith(gauges)
     assert "challenger is better" in shell(files, server)
 
 
@@ -72,7 +73,8 @@ def test_the_scorecard_goes_as_its_page_says(serve):
     assert re.search("2026-04.*ok.*\n.*2026-05.*warning", file)
     assert "no verdict" in scored
     assert not re.search("critical|warning|no verdict", early)
-    assert alert.strip().removesuffix(" ...") in late
+    assert re.search(re.escape(alert.strip()).replace(r"\.\.\.", ".*"), late)
+    assert "channel = broker: KS is" in month
     assert "206 positives and 822 negatives" in month
     assert (server.folder / "may.html").exists()
 

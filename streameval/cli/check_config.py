@@ -1,3 +1,5 @@
+import re
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,18 +25,24 @@ def check_config(
         for title, window in model.windows.items():
             rules = "".join(f"; {_rule(each)}" for each in model.alerts if each.window == title)
             lines.append(f"  {title}: {_window(window)}{rules}")
+            if window.delay > model.label_timeout:
+                lines.append(
+                    "    warning: its delay is over label_timeout, so slow labels are lost"
+                )
     print("\n".join(map(printable, lines)))
 
 
 def _window(window: "Window") -> str:
     from streameval.config.durations import duration_text
 
+    def spelt(duration: timedelta) -> str:
+        return re.sub("m$", " min", duration_text(duration))  # 2m is often meant as months
+
     if not window.span:
         return f"the last {window.last:,} labelled events" if window.last else "every prediction"
     if not window.delay:
-        return f"predictions of the last {duration_text(window.span)}"
-    start, end = duration_text(window.span + window.delay), duration_text(window.delay)
-    return f"predictions made {start} to {end} ago"
+        return f"predictions of the last {spelt(window.span)}"
+    return f"predictions made {spelt(window.span + window.delay)} to {spelt(window.delay)} ago"
 
 
 def _rule(rule: "AlertRule") -> str:

@@ -29,10 +29,9 @@ def compare(
         file_config,
         now,
         read,
-        warn_of_unused_settings,
         without_fields,
     )
-    from streameval.cli.inputs import Inputs
+    from streameval.cli.inputs import Inputs, warn_of_unused_settings
     from streameval.cli.output import publish, show
     from streameval.offline.contest import Contest
     from streameval.views import terminal

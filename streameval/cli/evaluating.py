@@ -7,13 +7,19 @@ from pathlib import Path
 
 import msgspec
 
-from streameval.cli.inputs import Inputs, rejection_lines, with_flags, with_settings
+from streameval.cli.inputs import (
+    Inputs,
+    rejection_lines,
+    warn_of_unused_settings,
+    with_flags,
+    with_settings,
+)
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
 from streameval.config import Config, load, parse
 from streameval.config.checks import check
 from streameval.config.references import read_reference
-from streameval.errors import StreamevalError, shown
+from streameval.errors import StreamevalError
 from streameval.events.batch import Rejections
 from streameval.events.table import Table
 from streameval.offline.evaluation import Evaluation
@@ -106,16 +112,10 @@ def evaluate_files(
         only = without_fields(config, "timestamp", "weight").fields
         inputs.reading = replace(inputs.reading, fields=only, extra=())
         read(inputs, labels, [fields.id, fields.label], evaluation.add_labels, strict=strict)
+        if all(each.ledger.tally.last_label is None for each in evaluation.models.values()):
+            raise StreamevalError(f"no row of {labels} could be used")
     inputs.require_positive_seen()
     return evaluation, inputs.described
-
-
-def warn_of_unused_settings(config: Config, models: Iterable[str]) -> None:
-    if config.models and config.models.keys().isdisjoint(models):
-        named = ", ".join(map(shown, config.models))
-        say(
-            f"The defaults apply, not the settings of {named}: choose those with --model.", "yellow"
-        )
 
 
 def without_fields(config: Config, *parts: str) -> Config:

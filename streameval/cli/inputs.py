@@ -61,6 +61,14 @@ def with_settings(config: Config, **settings: object) -> Config:
     return msgspec.structs.replace(config, defaults=changed(config.defaults), models=models)
 
 
+def warn_of_unused_settings(config: Config, models: Iterable[str]) -> None:
+    if config.models and config.models.keys().isdisjoint(models):
+        named = ", ".join(map(shown, config.models))
+        say(
+            f"The defaults apply, not the settings of {named}: choose those with --model.", "yellow"
+        )
+
+
 class Inputs:
     """Reads files with a progress bar, says which columns it used, and notes the labels seen."""
 

@@ -47,6 +47,10 @@ def report(
     covers = [f"The monitor at {connection.url}. Rejections are those of its whole life."]
     publish(found, output, covers, zone, periodic=False)
     if not output.json and (found.results or found.rejected):
-        show(terminal.in_full(found, zone) if in_full else terminal.overview(found))
+        show(
+            terminal.in_full(Report(found.results, {}), zone)
+            if in_full
+            else terminal.overview(found, zone)
+        )
     if not found.results:
         say("No events have been accepted yet. Send some with `streameval send FILE`.")

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import msgspec
 
-from streameval.cli.inputs import Inputs, rejection_lines, with_flags
+from streameval.cli.inputs import Inputs, rejection_lines, warn_of_unused_settings, with_flags
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
 from streameval.config import Config, load, parse
@@ -74,6 +74,11 @@ class Sender:
             cause = self._inputs.label_advice() if unknown else "check the file"
             raise StreamevalError(f"no event was accepted; {cause}")
         self._inputs.require_positive_seen()
+        fields, used = self._own.fields, self._inputs.used
+        if fields.model not in used:
+            warn_of_unused_settings(self._server, [self._model])
+        if fields.score in used and fields.timestamp not in used:
+            say("With no --timestamp column, these predictions count as made now.", "dim")
 
     def _require_events(self, table: Table) -> None:
         fields = self._own.fields

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 import msgspec
 
-from streameval.config import AlertRule, ModelConfig
+from streameval.config import AlertRule, ModelConfig, Window
 from streameval.config.durations import microseconds
 from streameval.errors import shown
-from streameval.events.values import as_datetime
+from streameval.events.values import EPOCH, as_datetime
 from streameval.report import Alert, Check, Result, Segment, Severity, Side
 from streameval.stats.metrics import METRICS
 
@@ -66,6 +67,31 @@ class Judge:
             if (window, metric) in by_segment
             and (segment is None or (by_segment[window, metric] and segment.field in fields))
         }
+
+
+class Replay:
+    """A model's alerts on results that are not its windows: a file, its periods, or past days.
+
+    Each metric has one rule. Of several, `all_time` prefers an all-time window's, and else another.
+    """
+
+    def __init__(self, settings: ModelConfig, *, all_time: bool = False) -> None:
+        self._settings, self._judge = settings, Judge(quiet=True)
+        self._rules: dict[str, AlertRule] = {}
+        for rule in sorted(
+            settings.alerts,
+            key=lambda each: (settings.windows[each.window] == Window()) != all_time,
+        ):
+            self._rules.setdefault(rule.metric, rule)
+
+    def judged(self, result: Result, time: datetime | None = None) -> Result:
+        """With no time, an alert is held for as long as it cannot be judged, and has no `since`."""
+        now = microseconds(time - EPOCH) if time else 0
+        result = self._judge.review(result, list(self._rules.values()), self._settings, now)
+        if time:
+            return result
+        checks = [msgspec.structs.replace(check, since=None) for check in result.checks]
+        return msgspec.structs.replace(result, checks=checks)
 
 
 def _lower_limit(rule: AlertRule, settings: ModelConfig, segment: Segment | None) -> float | None:

@@ -8,6 +8,7 @@ import msgspec
 from streameval.config import ModelConfig
 from streameval.config.durations import microseconds
 from streameval.events.values import as_datetime
+from streameval.monitor.alerts import Replay
 from streameval.monitor.axes import Now
 from streameval.monitor.days import day_of, midnight
 from streameval.monitor.panes import WHOLE, Pane, Series, grid
@@ -89,6 +90,7 @@ class History:
         nothing = Summary.merged(grid(self._settings, WHOLE), [])
         for segment, summary in ({None: nothing} | summaries).items():
             result = measure(self._settings.evidence(summary, segment), with_curves=curves)
-            yield msgspec.structs.replace(
+            result = msgspec.structs.replace(
                 result, segment=segment, start=start, end=end, change_point=fell and not segment
             )
+            yield Replay(self._settings).judged(result)

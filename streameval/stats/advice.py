@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from streameval.report import Hint, Range
 from streameval.stats.evidence import Evidence, Need
+from streameval.stats.histogram import Histogram
 from streameval.stats.metrics import METRICS, ks_band
 
 COARSE = 0.01  # bounds wider than this are pointed out
 _RARE = 0.05
+_SENTINELS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 10)}
 
 
 def advice(
@@ -44,6 +46,12 @@ def advice(
             f"Accuracy ({accuracy:.1%}) is no better than always guessing the larger class "
             f"({majority:.1%}).",
         )
+    if sentinel := _sentinel(e.rows):
+        yield Hint(
+            "sentinel",
+            f"The score {sentinel:g} looks like a code for a missing value, and is ranked like any "
+            "other: the setting score_range would reject it.",
+        )
     if Need.THRESHOLD in e.unmet:
         yield Hint(
             "no_threshold",
@@ -57,3 +65,14 @@ def advice(
                 f"{METRICS[metric].title} is only certain to lie in {low:.3f} to {high:.3f}, as "
                 "many scores share a histogram row: raise bins.",
             )
+
+
+def _sentinel(rows: Histogram) -> float | None:
+    """A run of nines at either end, which lies further from the other scores than they spread."""
+    if len(rows.low) > 2:
+        for end, near, far in ((0, 1, -1), (-1, -2, 0)):
+            if (score := float(rows.low[end])) in _SENTINELS:
+                neighbour = float(rows.low[near])
+                if abs(score - neighbour) > abs(neighbour - float(rows.low[far])):
+                    return score
+    return None

@@ -1,7 +1,7 @@
 """A Report in the terminal: a line for each window, each in full, or models side by side."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 
 from rich import box
 from rich.console import RenderableType
@@ -24,11 +24,11 @@ _STYLES = {
 }
 
 
-def overview(report: Report) -> Shown:
+def overview(report: Report, zone: tzinfo) -> Shown:
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
         yield from _grid(tables.summary(model, "window", [(r.window, r) for r in wholes]))
-        yield from _alerts(each for whole, segments in windows for each in (whole, *segments))
+        yield from _alerts((r for whole, segments in windows for r in (whole, *segments)), zone)
         # Each piece of advice once, for the first window that it applies to.
         hints = {hint.code: (each.window, hint) for each in wholes[::-1] for hint in each.hints}
         yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
@@ -37,7 +37,7 @@ def overview(report: Report) -> Shown:
     yield from _rejected(report)
 
 
-def in_full(report: Report, zone: tzinfo = UTC) -> Shown:
+def in_full(report: Report, zone: tzinfo) -> Shown:
     """Each model's first window in full. Any others are its periods."""
     for (whole, segments), *periods in report.by_model().values():
         yield Text()
@@ -47,13 +47,14 @@ def in_full(report: Report, zone: tzinfo = UTC) -> Shown:
         )
         yield Text(f"  {words.counts(whole)}")
         yield _note(words.verdict(whole), words.headline(whole))
-        yield from _alerts([whole, *segments])
+        yield from _alerts([whole, *segments], zone)
         yield from (_note("note", hint.message) for hint in whole.hints)
         for grid in tables.of_result(whole, segments).values():
             yield from _grid(grid)
         if periods:
             yield from _grid(tables.periods([each for each, _ in periods], zone))
             yield Text(f"  {words.replay(periods)}")
+            yield from _alerts(words.latest_alerts(periods), zone)
     if report.join:
         yield from (Text(), Text(words.join(report.join)))
     yield from _rejected(report)
@@ -75,10 +76,10 @@ def side_by_side(report: Report) -> Shown:
     yield from _rejected(report)
 
 
-def _alerts(results: Iterable[Result]) -> Shown:
+def _alerts(results: Iterable[Result], zone: tzinfo) -> Shown:
     for result in results:
         for alert in result.alerts:
-            sentence = words.alert_sentence(result, alert)
+            sentence = words.alert_sentence(result, alert, zone)
             yield _note(alert.severity, f"{words.place(result)}: {sentence}")
 
 

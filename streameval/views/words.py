@@ -103,6 +103,18 @@ def replay(periods: Sequence[tuple[Result, Sequence[Result]]]) -> str:
     return f"Of {len(periods):,} periods: {', '.join(parts)}."
 
 
+def latest_alerts(periods: Sequence[tuple[Result, Sequence[Result]]]) -> list[Result]:
+    """For the model and each segment, the last period in which an alert was judged to fire."""
+    return list(
+        {
+            each.segment: each
+            for whole, segments in periods
+            for each in (whole, *segments)
+            if each.alerts and all(check.evaluable for check in each.checks)
+        }.values()
+    )
+
+
 def join(outcomes: Mapping[str, int]) -> str:
     return (
         "Labels: {joined:,} joined, {corrected:,} corrected, {unmatched:,} matched no prediction. "
@@ -111,7 +123,9 @@ def join(outcomes: Mapping[str, int]) -> str:
 
 
 def rejected(reasons: Mapping[str, int]) -> str:
-    return "Rejected: " + ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+    return "Rejected in all: " + ", ".join(
+        f"{count:,} {reason}" for reason, count in reasons.items()
+    )
 
 
 def shared_hints(models: Sequence[Result]) -> list[str]:
@@ -130,14 +144,16 @@ def place(result: Result) -> str:
     return f"{result.window}, {result.segment}" if result.segment else result.window
 
 
-def alert_sentence(result: Result, alert: Alert) -> str:
+def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     check = next(each for each in result.checks if each.metric == alert.metric)
     title, value = METRICS[alert.metric].title, result.metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
     direction = "below" if alert.side == "low" else "above"
-    since = f" since {moment(check.since)}" if check.since else ""
+    since = f" since {moment(check.since.astimezone(zone))}" if check.since else ""
     if not check.evaluable or value is None:
-        return f"{title} went {direction} {limit:.4g}; held{since}, with too little data to judge."
+        return (
+            f"{title} has been too {alert.side}{since}; there is now too little data to judge it."
+        )
     outside = value < limit if alert.side == "low" else value > limit
     state = f"{direction} {limit:.4g}" if outside else f"not yet clear of {limit:.4g}"
     basis = (

@@ -25,3 +25,10 @@ def test_a_missing_or_bad_file_is_one_line_with_the_mend(tmp_path):
     (tmp_path / "config.yaml").write_text("defaults: {treshold: 0.4}")
     line = refusal(run("check-config", cwd=tmp_path))
     assert "defaults.treshold: unknown key; did you mean 'threshold'?" in line
+
+
+def test_a_delay_past_the_label_timeout_and_minutes_for_months_stand_out(cli):
+    windows = "{late: {span: 30d, delay: 90d}, short: {span: 2m, delay: 1m}}"
+    out = cli("check-config", "c", c=f"defaults: {{windows: {windows}, alerts: []}}").out
+    assert out.count("over label_timeout") == 1
+    assert "3 min to 1 min ago" in out

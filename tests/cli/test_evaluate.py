@@ -236,3 +236,16 @@ def test_a_segment_with_wide_bounds_shows_them_in_place_of_its_number(cli):
     out = cli("evaluate", "f", *flags, f=text, c="defaults: {segment_bins: 2}").out
     assert "0.01 to 1.00" in out.splitlines()[-1]
     assert "raise bins or segment_bins" in out
+
+
+def test_a_file_of_labels_with_no_usable_row_never_passes_the_check(cli):
+    files = {"p": "id,score\n1,0.9\n", "l": "id,label\n1,default\n"}
+    outcome = cli("evaluate", "p", "--labels", "l", "--check", **files)
+    assert (outcome.status, "--positive" in outcome.err) == (2, True)
+
+
+def test_an_alert_in_one_segment_of_some_periods_is_named(cli):
+    rule = "{metric: ks, window: all, min: 0.2, segments: true}"
+    config = f"defaults: {{segments: channel, alerts: [{rule}]}}"
+    out = cli("evaluate", LOANS, "--every", "month", "--config", "c", c=config).out
+    assert "month, channel = broker: KS is" in out

@@ -12,9 +12,9 @@ def test_a_running_monitor_is_shown_by_window_in_full_and_by_past_days(cli, serv
 
     overview = cli(*report).out
     assert "critical  recent: KS is 0.050, below 0.2 since" in overview
-    assert "Rejected: 1 score_not_finite" in overview
+    assert "Rejected in all: 1 score_not_finite" in overview
     assert "channel = web" in cli(*report, "--window", "all").out
     march = cli(*report, "--from", "2026-03-01", "--to", "2026-04-01").out
-    assert "200 positives and 200 negatives" in march
+    assert "2026-03-01/2026-04-01: KS is 0.050, below 0.2, on 200 positives" in march
     assert cli(*report, "--window", "all", "--json").report == server.report(window="all")
     assert "did you mean 'credit'" in cli(*report, "--model", "credt").err

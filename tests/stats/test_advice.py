@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from streameval import Evaluator
 from tests.stats.samples import evaluated
 
 
@@ -47,3 +48,18 @@ def test_a_tight_cluster_is_pointed_out_until_bins_are_raised():
     assert "coarse_bins" not in {hint.code for hint in exact.hints}
     for name, (low, high) in coarse.bounds.items():
         assert low <= exact.metrics[name] <= high
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ([-999, 500, 700], True),
+        ([0.1, 0.9, 99], True),
+        ([300, 700, 999], False),
+        ([-99, 0, 200], False),
+    ],
+)
+def test_a_run_of_nines_far_from_the_other_scores_is_pointed_out(scores, expected):
+    evaluator = Evaluator()
+    evaluator.update_many([0, 1, 0], scores)
+    assert ("sentinel" in {hint.code for hint in evaluator.result().hints}) == expected
