@@ -60,7 +60,7 @@ def run():
 
     with serving() as ours:
         seconds, peaks = [], []
-        for repeats in (10, 100):
+        for repeats in (40, 400):  # the shorter run already fills the journal once
             seconds.append(race(lambda n=repeats: counted(ours, plain * n, 4), rounds=1)[0][0])
             peaks.append(ours.peak_megabytes())
         yield (

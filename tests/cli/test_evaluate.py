@@ -249,3 +249,8 @@ def test_an_alert_in_one_segment_of_some_periods_is_named(cli):
     config = f"defaults: {{segments: channel, alerts: [{rule}]}}"
     out = cli("evaluate", LOANS, "--every", "month", "--config", "c", c=config).out
     assert "month, channel = broker: KS is" in out
+
+
+def test_names_are_written_in_utf_8_whatever_the_locale():
+    event = json.dumps({"model": "Zoë", "score": 1, "label": 1})
+    assert "Zoë" in run("evaluate", "-", stdin=event, env={"PYTHONIOENCODING": "ascii"}).stdout
