@@ -45,7 +45,7 @@ T = TypeVar("T")
 
 _CHECKPOINT_EVERY = 60 * 10**6
 _CHECKPOINT_BYTES = 64 << 20
-_FOLD_ROWS = 1 << 20  # each fold costs a merge for every segment, and each row costs memory
+_FOLD_ROWS = 1 << 19
 
 
 class Engine:
