@@ -120,5 +120,5 @@ class _Collector(Collector):
     def collect(self) -> list[Metric]:
         self._monitor._tidy()
         engine = self._monitor._engine
-        families = prometheus.families(prometheus.rows(engine.report(), engine.status()))
+        families = prometheus.families(prometheus.rows(*engine.evaluation()))
         return [family for family in families if family.samples]

@@ -50,7 +50,7 @@ def test_observing_alone_keeps_the_state_from_growing():
     now[0] += 31 * DAY
     monitor.observe(score=0.5)
     assert not list(monitor._engine._store.journal())
-    assert monitor._engine.status().feeds[0].join["expired"] == 1
+    assert monitor._engine.evaluation()[1].feeds[0].join["expired"] == 1
 
 
 @pytest.mark.parametrize(

@@ -170,15 +170,15 @@ class Engine:
             (tracker,) = self._chosen(model)
             return tracker.history.trend(tracker.now(self.now()))
 
-    def status(self) -> Status:
+    def evaluation(self) -> tuple[Report, Status]:
+        """Every window, and the state of every feed, from a single fold."""
         with self._panes_lock:
-            self._fold()
-            now = self.now()
+            report, now = self.report(), self.now()
             with self._store_lock:
                 self._intake.refresh()
                 tallies = {name: _copy(each.tally) for name, each in self._intake.ledgers.items()}
             feeds = [_feed(each, tallies.get(each.name, Tally(0)), now) for each in self._chosen()]
-            return Status(as_datetime(now), feeds, self._store.writable)
+            return report, Status(as_datetime(now), feeds, self._store.writable)
 
     def recent_rejections(self) -> list[RecentRejection]:
         with self._store_lock:

@@ -36,7 +36,7 @@ class Upkeep(Thread):
         """The page is written here, so that a scrape only copies bytes."""
         with self._evaluating:
             began = time.monotonic()
-            self.report, self.status = self._engine.report(), self._engine.status()
+            self.report, self.status = self._engine.evaluation()
             self.trail.add(self.report, self.status)
             self.exposition = prometheus.page(self._rows())
             self._duration = time.monotonic() - began

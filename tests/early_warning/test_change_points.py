@@ -40,7 +40,7 @@ def test_a_change_point_is_where_auc_falls_and_later_periods_do_not_move_it(poin
 
 
 def gauge(rig):
-    rows = prometheus.rows(rig.engine.report(), rig.engine.status())
+    rows = prometheus.rows(rig.engine.report(), rig.engine.evaluation()[1])
     times = [value for name, _, value in rows if name == "last_change_point_timestamp_seconds"]
     return [datetime.fromtimestamp(time, UTC).isoformat() for time in times]
 

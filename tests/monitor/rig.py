@@ -45,10 +45,13 @@ class Rig:
         result = self.result(window)
         return result.positives, result.negatives, result.unlabelled
 
+    def status(self):
+        return self.engine.evaluation()[1]
+
     def feed(self):
         while self.engine.expire():
             pass
-        return self.engine.status().feeds[0]
+        return self.status().feeds[0]
 
 
 def with_ks(ks, per_class=200, **fields):

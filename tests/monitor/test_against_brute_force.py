@@ -170,7 +170,7 @@ def compare(rig, models, exact):
         assert_right(result, [p for p, kept in zip(predictions, days, strict=True) if kept], exact)
     while rig.engine.expire():
         pass
-    for feed in rig.engine.status().feeds:
+    for feed in rig.status().feeds:
         model = models[feed.model]
         model.expire(rig.time)
         assert feed.waiting == model.waiting()

@@ -41,7 +41,7 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         rig.send({"id": 70, "label": 1}, {"id": "early", "score": 0.3})
         engine = rig.engine
         history = engine.history(None, date(2026, 3, 1), date(2026, 3, 2))
-        values = [engine.report(), history, engine.status(), *engine.recent_rejections()]
+        values = [engine.report(), history, engine.evaluation()[1], *engine.recent_rejections()]
         rounded = [
             json.loads(v.to_json(), parse_float=lambda t: round(float(t), 9)) for v in values
         ]
@@ -53,17 +53,17 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
 def test_a_full_store_applies_nothing_and_recovers(tmp_path):
     rig = Rig(tmp_path, **SETTINGS)
     fill(rig)
-    before = rig.engine.report(), rig.engine.status().feeds
+    before = rig.engine.report(), rig.status().feeds
     events = [{"id": n, "score": n / 9e3, "label": 1, "channel": "new"} for n in range(9000)]
     events += [{"model": "new", "score": 1}, {"score": "bad"}]
     rig.store._run("PRAGMA max_page_count = 1")
     with pytest.raises(StoreUnavailable, match="full"):
         rig.send(*events, key=("again", "digest"))
-    assert (rig.engine.report(), rig.engine.status().feeds) == before
-    assert not rig.engine.status().writable
+    assert (rig.engine.report(), rig.status().feeds) == before
+    assert not rig.status().writable
     rig.store._run("PRAGMA max_page_count = 100000")
     assert rig.send(*events, key=("again", "digest")).accepted == 9001 - 25
-    assert rig.engine.status().writable
+    assert rig.status().writable
 
 
 def test_a_failed_checkpoint_loses_nothing(tmp_path):

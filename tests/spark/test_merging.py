@@ -57,9 +57,9 @@ def merge(monkeypatch):
 
 def everything(rig):
     engine = rig.engine
-    trends = [engine.trend(feed.model) for feed in engine.status().feeds]
+    trends = [engine.trend(feed.model) for feed in engine.evaluation()[1].feeds]
     counts = [[(point.time, point.positives) for point in trend] for trend in trends]
-    return [plain(engine.report()), engine.status().feeds, counts]
+    return [plain(engine.report()), engine.evaluation()[1].feeds, counts]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -85,7 +85,7 @@ def test_any_text_is_escaped_or_rejected_and_the_page_still_parses():
     receipt = monitor.observe_many({"model": n, "score": 1, "channel": n} for n in names)
     assert [error.reason for error in receipt.errors] == ["text_invalid"]
     engine = monitor._engine
-    found = samples(prometheus.page(prometheus.rows(engine.report(), engine.status())).decode())
+    found = samples(prometheus.page(prometheus.rows(*engine.evaluation())).decode())
     assert found == samples(scrape(monitor))
     labels = [dict(key[1:]) for key in found]
     assert {(e["model"], e["value"]) for e in labels if "value" in e} == {(n, n) for n in names[:4]}
