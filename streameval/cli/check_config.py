@@ -5,18 +5,25 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
+from streameval.cli.options import ConfigFile
+
 if TYPE_CHECKING:
     from streameval.config import AlertRule, Window
 
 
 def check_config(
-    file: Annotated[Path, Argument(help="The configuration.")] = Path("config.yaml"),
+    file: Annotated[Path | None, Argument(help="The same as --config.")] = None,
+    option: ConfigFile = None,
 ) -> None:
     """Check a configuration, and say what it would watch."""
     from streameval import sources
     from streameval.config import load
-    from streameval.errors import printable
+    from streameval.config.load import DEFAULT_FILE
+    from streameval.errors import StreamevalError, printable
 
+    if file and option and file != option:
+        raise StreamevalError(f"both {file} and --config {option} are given: check one at a time")
+    file = file or option or DEFAULT_FILE
     config = load(file)
     sources.build(config)
     lines = [f"{file} is valid."]

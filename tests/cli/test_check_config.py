@@ -32,3 +32,12 @@ def test_a_delay_past_the_label_timeout_and_minutes_for_months_stand_out(cli):
     out = cli("check-config", "c", c=f"defaults: {{windows: {windows}, alerts: []}}").out
     assert out.count("over label_timeout") == 1
     assert "3 min to 1 min ago" in out
+
+
+def test_the_file_can_be_named_as_it_is_for_serve(cli):
+    positional = cli("check-config", "a", a="defaults: {alerts: []}", b="")
+    assert positional.out.startswith("a is valid")
+    assert cli("check-config", "--config", "a") == positional
+    both = cli("check-config", "a", "--config", "b")
+    assert (both.status, both.out) == (2, "")
+    assert "one at a time" in both.err
