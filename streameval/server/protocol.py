@@ -1,9 +1,11 @@
-"""What uvicorn's HTTP protocol lacks: a bound on headers, and a way to decline an upgrade."""
+"""What uvicorn's HTTP protocol lacks: bounds on headers and stalls, and declining an upgrade."""
 
 import asyncio
+import socket
+from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from streameval.server.ingest import STALL_SECONDS
 
@@ -12,10 +14,21 @@ _HEADER_BYTES = 64 << 10
 
 class Protocol(HttpToolsProtocol):
     _buffered = 0  # at most what the parser holds of headers that have not ended
+    _answering: RequestResponseCycle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._close_if_stalled()
+        # Only the kernel sees a slow reader's progress: its buffer hides megabytes of it from us.
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            transport.get_extra_info("socket").setsockopt(
+                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000
+            )
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        """uvicorn tells only the last of pipelined requests, and the one under way would raise."""
+        self.cycle = self._answering or self.cycle
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -41,6 +54,10 @@ class Protocol(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._buffered = 0
         super().on_body(body)
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting a request that is about to be parsed again."""

@@ -1,19 +1,28 @@
+import asyncio
 import gzip
 import re
 import resource
+import select
 import signal
+import ssl
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from http.client import HTTPResponse
 from pathlib import Path
 
 import pytest
+import trustme
 
+from streameval.server.ingest import STALL_SECONDS, Ingest
+from tests.monitor.rig import Rig
 from tests.programs import Server, wait_for
 from tests.server.asking import PAIR, answer, connect, counts, gauge, ndjson, post_once, upload
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and prlimit")
 MIB = 1 << 20
+TAKEN, BUSY = (200, None), (503, b"1")
 
 
 @pytest.fixture(scope="module")
@@ -114,17 +123,112 @@ def test_stalled_clients_are_dropped_and_count_nothing(server, model):
 
 
 def test_large_bodies_are_asked_to_wait_while_small_ones_pass(server, model):
-    large = PAIR.ljust(200_000)
+    """Four of these fit and five do not. Which is refused depends on the order of reading."""
+    large = PAIR.ljust(190_000).encode()
     with ExitStack() as opened:
-        held = [opened.enter_context(upload(server, len(large), model)) for _ in range(4)]
+        held = [opened.enter_context(upload(server, len(large), model)) for _ in range(5)]
         for connection in held:
-            connection.sendall(large[:-1].encode())
-        wait_for(lambda: server.post("[]".ljust(200_000)).status_code == 503)
-        refused = server.post(large, model=model)
-        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+            connection.sendall(large[:-1])
+        (refused,), _, _ = select.select(held, [], [], 60)
+        assert answer(refused)[0] == 503
         assert server.post(PAIR, model=model).status_code == 200
-    wait_for(lambda: server.post(large, model=model).status_code == 200)
-    assert counts(server, model) == (2, 2, 0)
+        held.remove(refused)
+        for connection in held:
+            connection.sendall(large[-1:])
+        assert [answer(connection)[0] for connection in held] == [200] * 4
+    assert server.post(large, model=model).status_code == 200
+    assert counts(server, model) == (6, 6, 0)
+
+
+def beside_unfinished_posts(count, size, bodies):
+    """The answers to these bodies, then to the same once the unfinished posts have gone.
+
+    It calls the route itself, because over a socket nothing says when a part has been read.
+    """
+    ingest, gone = Ingest(Rig(limits={"request_bytes": 200_000}).engine), asyncio.Event()
+
+    async def post(body, more=False):
+        parts, sent = [{"type": "http.request", "body": body, "more_body": more}], []
+
+        async def receive():
+            if not parts:
+                await gone.wait()
+            return parts.pop() if parts else {"type": "http.disconnect"}
+
+        async def send(message):
+            sent.append(message)
+
+        await ingest({"type": "http", "headers": [], "query_string": b""}, receive, send)
+        return sent[0]["status"], dict(sent[0]["headers"]).get(b"retry-after")
+
+    async def both_times():
+        unfinished = [asyncio.create_task(post(b" " * size, more=True)) for _ in range(count)]
+        await asyncio.sleep(0)  # each runs until it waits for its next part
+        answers = [await post(body) for body in bodies]
+        gone.set()
+        await asyncio.gather(*unfinished)
+        return answers, [await post(body) for body in bodies]
+
+    return asyncio.run(both_times())
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "small", "large"),
+    [
+        pytest.param(4095, 1, TAKEN, TAKEN, id="room_for_a_post"),
+        pytest.param(4096, 1, BUSY, BUSY, id="too_many_posts"),
+        pytest.param(3, 200_000, TAKEN, TAKEN, id="room_for_a_body"),
+        pytest.param(4, 200_000, TAKEN, BUSY, id="too_many_bytes"),
+    ],
+)
+def test_posts_under_way_are_bounded_in_number_and_bytes(count, size, small, large):
+    body = PAIR.ljust(200_000).encode()
+    bodies = [PAIR.encode(), body, gzip.compress(body)]
+    assert beside_unfinished_posts(count, size, bodies) == ([small, large, large], [TAKEN] * 3)
+
+
+def sockets(server):
+    links = []
+    for descriptor in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            links.append(str(descriptor.readlink()))
+    return {link for link in links if link.startswith("socket:")}
+
+
+@linux
+@pytest.mark.slow
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
+def test_clients_that_never_read_are_dropped_and_a_slow_reader_is_not(serve, tmp_path, tls):
+    authority, pem, trust = trustme.CA(), tmp_path / "a.pem", ssl.create_default_context()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.configure_trust(trust)
+    server = serve("evaluate_every: 1s\n" + f"tls: {{cert: {pem}, key: {pem}}}" * tls)
+    names = [f"{n:0250}" for n in range(200)]
+    server.post(ndjson({"model": m, "score": n, "label": n} for m in names for n in (0, 1)))
+    wait_for(lambda: len(server.metrics()) > 4 * MIB)  # more than the kernel takes at once
+    request, before = b"GET /metrics HTTP/1.1\r\n\r\n", sockets(server)
+
+    def ask(requests):
+        connection = connect(server)
+        if tls:
+            connection = trust.wrap_socket(connection, server_hostname="127.0.0.1")
+        connection.sendall(requests)
+        return opened.enter_context(connection)
+
+    with ExitStack() as opened:
+        closing = request.replace(b"\r\n", b"\r\nConnection: close\r\n", 1)
+        for requests in [request, request * 3, closing, request + b"GET /"] * 5:
+            ask(requests).recv(1)
+        unread = sockets(server) - before
+        assert len(unread) == 20
+        page = HTTPResponse(ask(request))
+        page.begin()
+        size = page.length
+        # 50 kB a second, until well past the limit
+        parts = [time.sleep(0.1) or page.read(5000) for _ in range(15 * STALL_SECONDS)]
+        assert len(b"".join(parts) + page.read()) == size
+        wait_for(lambda: not unread & sockets(server), 30)
+    assert "Traceback" not in server.log
 
 
 @linux
