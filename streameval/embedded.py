@@ -1,17 +1,19 @@
 """The monitor inside a program of the user's own."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Self
+from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from streameval import config as configuration
-from streameval.errors import StoreUnavailable
+from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.events.table import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.days import day_range
@@ -21,6 +23,26 @@ from streameval.monitor.store import Store
 from streameval.report import Receipt, Report
 from streameval.stats.reference import reference_json
 from streameval.views import prometheus
+
+_folders: WeakKeyDictionary[Store, Path] = WeakKeyDictionary()  # those that this process has open
+_parents_folders: set[Path] = set()
+
+
+def _leave_folders_to_parent() -> None:
+    while _folders:
+        store, folder = _folders.popitem()
+        store.disown()
+        _parents_folders.add(folder)
+
+
+os.register_at_fork(after_in_child=_leave_folders_to_parent)
+
+
+def _forked(folder: Path) -> StreamevalError:
+    return StreamevalError(
+        f"the state in {folder} was opened before this process was forked, and cannot be shared: "
+        "run `streameval serve`, and use streameval.Client in each worker"
+    )
 
 
 class Monitor:
@@ -41,15 +63,14 @@ class Monitor:
         self, config: Mapping[str, object] | None = None, *, clock: Callable[[], float] = time.time
     ) -> None:
         settings = configuration.parse(config or {})
-        place = settings.state_dir if "state_dir" in (config or {}) else None
-        self._engine = Engine(settings, Store(place or "memory"), clock)
+        self._open(settings, settings.state_dir if "state_dir" in (config or {}) else None, clock)
 
     @classmethod
     def from_file(cls, path: str | Path, *, clock: Callable[[], float] = time.time) -> Self:
         """With the file's settings, and its state on disk in `state_dir`."""
         settings = configuration.load(path)
         monitor = cls.__new__(cls)
-        monitor._engine = Engine(settings, Store(settings.state_dir), clock)
+        monitor._open(settings, settings.state_dir, clock)
         return monitor
 
     def observe(self, **event: object) -> Receipt:
@@ -94,13 +115,43 @@ class Monitor:
         return _Collector(self)
 
     def close(self) -> None:
-        self._engine.close()
+        """In a forked child, a state on disk is the parent's, and stays open."""
+        if not self._inherited:
+            self._engine.close()
+            _folders.pop(self._store, None)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _open(
+        self, settings: configuration.Config, folder: Path | None, clock: Callable[[], float]
+    ) -> None:
+        # Even once the parent has closed it, SQLite would reuse the locks that it believes it has.
+        if folder and folder.resolve() in _parents_folders:
+            raise _forked(folder)
+        self._process, self._folder, self._store = os.getpid(), folder, Store(folder or "memory")
+        if folder:
+            _folders[self._store] = folder.resolve()
+        try:
+            self._opened = Engine(settings, self._store, clock)
+        except BaseException:
+            _folders.pop(self._store, None)
+            raise
+
+    @property
+    def _inherited(self) -> Path | None:
+        """The folder, if it is another process's. Some servers fork without Python's hooks."""
+        return self._folder if self._process != os.getpid() else None
+
+    @property
+    def _engine(self) -> Engine:
+        """Refuses before any lock is taken: the thread that held one did not survive the fork."""
+        if folder := self._inherited:
+            raise _forked(folder)
+        return self._opened
 
     def _tidy(self) -> None:
         with suppress(StoreUnavailable):  # nothing is lost, and the next commit reports the fault

@@ -1,4 +1,6 @@
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -69,6 +71,23 @@ def test_a_report_that_cannot_be_made_says_why(query, message):
     monitor.observe(score=0.5)
     with pytest.raises(StreamevalError, match=message):
         monitor.report(**query)
+
+
+def test_too_old_a_sqlite_is_refused_before_any_state_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    with pytest.raises(StreamevalError, match=r"needs SQLite 3\.32"):
+        Monitor({"state_dir": str(tmp_path / "state")})
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_sqlite_without_json_is_refused(monkeypatch):
+    class WithoutJson(sqlite3.Connection):
+        def execute(self, sql, *values):
+            return super().execute(sql.replace("json_", "absent_"), *values)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=WithoutJson))
+    with pytest.raises(StreamevalError, match="JSON functions"):
+        Monitor()
 
 
 def test_a_closed_monitor_says_so():

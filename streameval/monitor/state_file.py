@@ -14,6 +14,7 @@ NAME = "state.sqlite"
 VERSION = 1
 _APPLICATION = int.from_bytes(b"sevl")
 _PAGE = 4096
+_SQLITE = (3, 32)  # for iif; upserts need 3.24, and row values 3.15
 
 SCHEMA = f"""
 PRAGMA page_size = {_PAGE};
@@ -40,11 +41,23 @@ CREATE INDEX answers_by_time ON answers (time);
 """
 
 
+def require_sqlite() -> None:
+    """Otherwise a start would succeed, and every event with an id fail."""
+    with closing(sqlite3.connect(":memory:")) as db, suppress(sqlite3.OperationalError):
+        db.execute("SELECT json_quote(1)")  # a build may leave JSON out
+        if sqlite3.sqlite_version_info >= _SQLITE:
+            return
+    raise StreamevalError(
+        f"streameval needs SQLite {_SQLITE[0]}.{_SQLITE[1]} or later with its JSON functions, and "
+        f"this Python's SQLite {sqlite3.sqlite_version} falls short: use a Python with a newer one"
+    )
+
+
 def lock(folder: Path) -> IO[bytes]:
     """Held for as long as the file is open; the system lets go when the process dies."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        file = (folder / "lock").open("ab")
+        file = (folder / "lock").open("ab", buffering=0)
     except OSError as error:
         raise StreamevalError(
             f"cannot use the state folder {folder}: {error.strerror}; choose another state_dir"
@@ -58,6 +71,11 @@ def lock(folder: Path) -> IO[bytes]:
         ) from None
     file.truncate(0)
     return file
+
+
+def unlock(file: IO[bytes]) -> None:
+    """Closing is not enough while a child that was just forked still has the file open."""
+    fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def announce(folder: Path, url: str) -> None:

@@ -1,5 +1,6 @@
 """Every read and write of the state. Callers take turns: one connection serves all threads."""
 
+import ctypes
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
@@ -29,11 +30,13 @@ _StoredPane = tuple[int, int, int, StoredSummary]
 class Store:
     def __init__(self, place: Path | Literal["memory", "scratch"]) -> None:
         """A folder; or nothing lasting, in memory or in a file that goes when it is closed."""
+        state_file.require_sqlite()
         self.writable = True
         self.path: Path | str = "the state"
         with ExitStack() as opened:
             if isinstance(place, Path):
-                opened.enter_context(state_file.lock(place))
+                self._lock = opened.enter_context(state_file.lock(place))
+                opened.callback(state_file.unlock, self._lock)
                 self.path = path = place / state_file.NAME
                 (state_file.vet if path.exists() else state_file.create)(path)
                 target, script = str(path), "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
@@ -44,6 +47,12 @@ class Store:
                 opened.callback(self._db.close)
                 self._db.executescript(script + _TUNING)
             self.close = opened.pop_all().close
+
+    def disown(self) -> None:
+        """In a forked child: leave the folder to the parent. The store must not be used again."""
+        self._lock.close()
+        # Never collected, even at exit: SQLite would close with a stale view, and delete the log.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -134,7 +143,7 @@ class Store:
 
     def remember(self, model: int, entries: dict[str, Entry], now: int) -> None:
         sql = """INSERT INTO ids SELECT NULL, ?, key, ?, value FROM json_each(?) WHERE true
-            ON CONFLICT DO UPDATE SET entry = excluded.entry"""
+            ON CONFLICT (model, id) DO UPDATE SET entry = excluded.entry"""
         self._run(sql, model, now, _json(entries))
 
     def relabel(self, model: int, entries: dict[str, Entry]) -> None:
