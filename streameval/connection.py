@@ -1,10 +1,16 @@
 """The caller's side of the HTTP API."""
 
+import logging
 import os
 import random
+import re
+import socket
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import Any
+from urllib.request import getproxies
 
 import httpx
 import msgspec
@@ -13,6 +19,7 @@ from streameval.errors import NotFound, StreamevalError, TooLarge, shown
 from streameval.report import Receipt
 
 _PASSING = (408, 429, 500, 502, 503, 504)
+log = logging.getLogger("streameval.client")
 
 
 class Unreachable(StreamevalError):
@@ -33,14 +40,17 @@ class Connection:
         if base.scheme not in ("http", "https") or not base.host:
             raise StreamevalError(f"{shown(url)} is not an address like http://127.0.0.1:8642")
         self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
+        # Loading the system's certificates is slow, so plain HTTP gets a context with none.
+        secure = base.scheme == "https"
+        trust = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        proxied = _through_proxy(base, trust)
+        self._route = " through the proxy, which NO_PROXY would avoid" if proxied else ""
         self._http = httpx.Client(
             base_url=base,
             headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
-            # Loading the system's certificates is slow, so plain HTTP gets a context with none.
-            verify=ssl.create_default_context()
-            if base.scheme == "https"
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            # Given a transport, httpx leaves the proxy variables alone: it raises on many of them.
+            transport=proxied or httpx.HTTPTransport(trust),
         )
 
     def post_events(self, body: bytes, key: str, **query: object) -> Receipt:
@@ -69,7 +79,7 @@ class Connection:
                     "is made out to, and give its authority in SSL_CERT_FILE"
                 ) from None
             raise Unreachable(
-                f"cannot reach {self.url} ({str(error) or type(error).__name__}): "
+                f"cannot reach {self.url}{self._route} ({str(error) or type(error).__name__}): "
                 "is `streameval serve` running there?"
             ) from None
 
@@ -87,6 +97,62 @@ class Connection:
                 error.wait = min(float(wait), 30)
             raise error
         raise {404: NotFound, 413: TooLarge}.get(status, StreamevalError)(problem)
+
+
+def _through_proxy(url: httpx.URL, trust: ssl.SSLContext) -> httpx.HTTPTransport | None:
+    """The way through the environment's proxy, or None to go direct."""
+    proxies, host = getproxies(), url.raw_host.decode().lower().rstrip(".")
+    scheme = url.scheme if url.scheme in proxies else "all"
+    proxy = proxies.get(scheme, "").strip()
+    port = url.port or (443 if url.scheme == "https" else 80)
+    exempt = proxies.get("no", "").lower().replace(",", " ").split()
+    if not proxy or _is_local(host) or any(_covers(entry, host, port) for entry in exempt):
+        return None
+    with suppress(httpx.InvalidURL, ValueError, ImportError):
+        address = httpx.URL(proxy if "://" in proxy else f"http://{proxy}")
+        # httpx lets such hosts and ports pass, and the socket then raises.
+        if (
+            re.fullmatch(rb"[\w.:-]+", address.host.encode("idna"))
+            and 0 <= (address.port or 0) < 65536
+        ):
+            return httpx.HTTPTransport(trust, proxy=address)
+    log.warning(  # without the value, which may hold a password
+        "%s_PROXY cannot be used, so the monitor is reached directly: give an address like "
+        "http://proxy:3128, or for socks5:// install httpx[socks]",
+        scheme.upper(),
+    )
+    return None
+
+
+def _is_local(host: str) -> bool:
+    if address := _address(host):
+        return address.is_loopback or address.is_unspecified
+    return f".{host}".endswith(".localhost")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    """Whether an entry of NO_PROXY, such as *, .example.com, db:8642 or fd00::/8, fits a host."""
+    entry = entry.rpartition("://")[2].rstrip("/")
+    if with_port := re.fullmatch(r"(\[.*\]|[^:]*):(\d+)", entry):
+        if with_port[2] != str(port):
+            return False
+        entry = with_port[1]
+    if entry == "*":
+        return True
+    if address := _address(host):
+        with suppress(ValueError):
+            return address in ip_network(re.sub(r"[][]", "", entry), strict=False)
+    return f".{host}".endswith("." + entry.lstrip("*").strip("."))
+
+
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    """None for a name."""
+    with suppress(OSError):
+        return IPv4Address(socket.inet_aton(host))  # which also reads short forms like 127.1
+    with suppress(ValueError):
+        address = IPv6Address(host)
+        return address.ipv4_mapped or address
+    return None
 
 
 def pauses(longest: float = 5.0) -> Iterator[float]:
