@@ -1,15 +1,21 @@
 """What a caller hands to an Evaluator, checked: one value at a time, or as columns."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from math import nan
 from sys import float_info
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
 from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, Floats, Labels
 from streameval.stats.labels import DEFAULT_LABELS, label_text
+from streameval.stats.summary import Grid
+from streameval.stats.widening import NARROW, widened
 
 
 class Limits(NamedTuple):
@@ -18,28 +24,48 @@ class Limits(NamedTuple):
     low: float
     high: float
     wanted: str
+    or_zero: bool = False
+    grid: Grid | None = None  # of scores: the threshold that narrow floats must not miss
 
     def one(self, value: Any, name: str) -> float:
         try:
-            number = float(value)
+            if type(value) is float:
+                number = value
+            elif type(scalar := value[()] if type(value) is np.ndarray else value) in NARROW:
+                number = float(str(scalar))
+                if self.grid and number == _near_miss(scalar.dtype, self.grid):
+                    number = self.grid.threshold
+            else:
+                number = float(value)
         except (TypeError, ValueError, OverflowError):
             number = nan
-        if self.low <= number <= self.high:
+        if self.low <= number <= self.high or (self.or_zero and number == 0):
             return number
         raise StreamevalError(f"{name} is {shown(value)}: give {self.wanted}")
 
     def many(self, values: ArrayLike, name: str) -> Floats:
-        column = _column(values, name)
+        column = _column(values, name, _uncast)
         if column.dtype.kind in "biuf" and len(column):
-            numbers: Floats = column.astype(np.float64, copy=False)
-            if numbers.min() >= self.low and numbers.max() <= self.high:
+            numbers = widened(column)
+            if self.grid and column.dtype.type in NARROW:
+                numbers[numbers == _near_miss(column.dtype, self.grid)] = self.grid.threshold
+            high_enough = numbers.min() >= self.low or (
+                self.or_zero and not ((numbers < self.low) & (numbers != 0)).any()
+            )
+            if high_enough and numbers.max() <= self.high:
                 return numbers
+            column = numbers if column.dtype.type in NARROW else column
         each = (self.one(value, f"{name}[{at}]") for at, value in enumerate(column.tolist()))
         return np.fromiter(each, np.float64, len(column))
 
 
 SCORE = Limits(-float_info.max, float_info.max, "a finite number")
-WEIGHT = Limits(MIN_WEIGHT, MAX_WEIGHT, f"a number above 0 ({MIN_WEIGHT} to {MAX_WEIGHT})")
+WEIGHT = Limits(
+    MIN_WEIGHT,
+    MAX_WEIGHT,
+    f"a number above 0 ({MIN_WEIGHT} to {MAX_WEIGHT}), or 0 to leave the event out",
+    or_zero=True,
+)
 BETA = Limits(float_info.min, 1e6, "a number above 0, up to 1e6")
 
 
@@ -53,7 +79,7 @@ def label(value: object, name: str = "y_true") -> int:
 
 
 def labels(y_true: ArrayLike) -> Labels:
-    column = _column(y_true, "y_true")
+    column = _column(y_true, "y_true", np.asarray)
     if column.dtype.kind in "biuf":
         positive = column == 1
         if (positive | (column == 0) | (column == -1)).all():
@@ -63,14 +89,40 @@ def labels(y_true: ArrayLike) -> Labels:
     return np.fromiter(each, np.int8, len(column))
 
 
-def _column(values: ArrayLike, name: str) -> Any:
+@lru_cache(256)
+def _near_miss(kind: np.dtype[Any], grid: Grid) -> float:
+    """The narrow score that numpy calls equal to the threshold, if its spelling falls short of it.
+
+    NaN if there is none. Such a score is taken as the threshold, which passes no other of its type.
+    """
+    with np.errstate(over="ignore", under="ignore"):
+        score = widened(np.array([grid.threshold]).astype(kind))
+    return float(score[0]) if np.isfinite(score) and not grid.flags(score) else nan
+
+
+def _column(values: ArrayLike, name: str, as_array: Callable[[Any], Any]) -> Any:
     try:
-        column = np.asarray(values)
+        column = as_array(values)
     except (TypeError, ValueError):
         raise StreamevalError(f"{name} is not a column: give one value for each event") from None
-    if column.ndim != 1:
+    if column.shape[1:] not in ((), (1,)) or not column.ndim:
         raise StreamevalError(
             f"{name} has the shape {column.shape}: give one value for each event "
             "(of predict_proba, the column [:, 1])"
         )
-    return column
+    return column if column.ndim == 1 else column[:, 0]
+
+
+def _uncast(values: Any) -> Any:
+    """As `np.asarray`, but with no float32 cast to float64 on the way."""
+    if hasattr(values, "iloc") and values.shape[1:] == (1,):
+        values = values.iloc[:, 0]  # pandas casts a nullable column of a frame
+    elif isinstance(values, list | tuple):
+        with suppress(msgspec.ValidationError):  # the quickest proof that all are plain numbers
+            return np.fromiter(msgspec.convert(values, list[float]), np.float64, len(values))
+        kinds = set(map(type, values))
+        if kinds == {np.float64}:
+            return np.fromiter(values, np.float64, len(values))
+        if len(kinds) > 1 and not kinds.isdisjoint(NARROW):
+            return np.array(values, object)
+    return np.asarray(values)

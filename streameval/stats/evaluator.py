@@ -71,6 +71,7 @@ class Evaluator:
             beta=BETA.one(beta, "beta"),
         )
         self._grid = self._scoring.grid(int(bins))
+        self._scores = SCORE._replace(grid=self._grid)
         self._summary = Summary.merged(self._grid, [])
         self._weighted: list[tuple[float, bool, float]] = []
         # One look-up both checks a label in its usual spellings and finds its class's scores.
@@ -85,10 +86,10 @@ class Evaluator:
         except (KeyError, TypeError):
             buffer = self._buffers[label(y_true)]
         if not (isinstance(score, float) and isfinite(score)):
-            score = SCORE.one(score, "score")
+            score = self._scores.one(score, "score")
         if weight is _UNIT or (weight := WEIGHT.one(weight, "weight")) == 1.0:
             buffer.append(score)
-        else:
+        elif weight:
             self._weighted.append((score, buffer is self._buffers[POSITIVE], weight))
             buffer = self._weighted
         if len(buffer) >= _BUFFER:
@@ -97,8 +98,8 @@ class Evaluator:
     def update_many(
         self, y_true: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None
     ) -> None:
-        """Add events from lists, arrays or series of equal length."""
-        codes, values = labels(y_true), SCORE.many(scores, "scores")
+        """Add events from lists, arrays or series of equal length. A weight of 0 adds nothing."""
+        codes, values = labels(y_true), self._scores.many(scores, "scores")
         amounts = None if weights is None else WEIGHT.many(weights, "weights")
         for name, column in (("y_true", codes), ("weights", amounts)):
             if column is not None and len(column) != len(values):
@@ -106,6 +107,9 @@ class Evaluator:
                     f"{name} has {len(column)} values and scores has {len(values)}: "
                     "give one of each for every event"
                 )
+        if amounts is not None and not amounts.min(initial=1):
+            kept = amounts > 0
+            values, codes, amounts = values[kept], codes[kept], amounts[kept]
         self._add(values, codes, amounts)
 
     def merge(self, other: "Evaluator") -> Self:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -59,6 +60,71 @@ def test_any_kind_of_column_is_read(column):
     assert evaluated(*map(column, columns)) == evaluated(*columns)
 
 
+@pytest.mark.parametrize(
+    "shaped",
+    [lambda x: x[:, None], lambda x: x[:, None].tolist(), pd.DataFrame, pl.DataFrame],
+    ids=["array", "lists", "pandas", "polars"],
+)
+def test_a_table_of_one_column_is_a_column(shaped):
+    columns = (*sample("balanced", 100), weights(100))
+    assert evaluated(*map(shaped, columns)) == evaluated(*columns)
+
+
+def test_events_of_weight_0_are_left_out():
+    y, scores = sample("balanced", 300)
+    w = np.arange(300) % 3
+    scores[0] = 7  # if it counted, the scores would not be probabilities
+    expected, evaluator = evaluated(y[w > 0], scores[w > 0], w[w > 0]), Evaluator()
+    assert evaluated(y, scores, w) == expected
+    for event in zip(y, scores, w, strict=True):
+        evaluator.update(*event)
+    evaluator.update_many([0, 1], [0.1, 0.2], [0, -0.0])
+    evaluator.update_many([], [], [])
+    assert evaluator.result().confusion == expected.confusion
+    assert evaluator.result().metrics == pytest.approx(expected.metrics)
+    assert evaluator.result().positives == expected.positives
+
+
+NARROW_COLUMNS = {
+    "array": lambda x: x,
+    "big-endian": lambda x: x.astype(">f4"),
+    "list": list,
+    "mixed list": lambda x: [*x[:-1], float(str(x[-1]))],
+    "objects": lambda x: np.array(list(x), object),
+    "pandas": pd.Series,
+    "nullable": lambda x: pd.Series(x, dtype="Float32"),
+    "nullable frame": lambda x: pd.DataFrame(x, dtype="Float32"),
+    "polars": pl.Series,
+    "polars frame": pl.DataFrame,
+}
+
+
+@pytest.mark.parametrize("column", NARROW_COLUMNS.values(), ids=NARROW_COLUMNS)
+def test_float32_reads_as_it_is_written(column):
+    y, columns = [1, 1, 1, 0], ([0.7, 0.7, 0.7, 0.1], [0.1, 0.3, 1.1, 2.0])
+    narrow = (column(np.array(each, np.float32)) for each in columns)
+    assert evaluated(y, *narrow, threshold=0.7) == evaluated(y, *columns, threshold=0.7)
+
+
+@pytest.mark.parametrize("higher", [True, False])
+@pytest.mark.parametrize("kind", [np.float32, np.float16])
+def test_narrow_scores_are_flagged_as_numpy_flags_them(kind, higher):
+    for number in [0.3, 0.7, 0.0, -2 / 3, *np.random.default_rng(0).random(10).tolist()]:
+        score = kind(number)
+        scores = np.array([score, *np.nextafter(score, np.array([-9, 9], kind))])
+        for threshold in (number, score, float(score)):
+            many, single = (Evaluator(threshold, higher_is_positive=higher) for _ in range(2))
+            many.update_many([1, 1, 1], scores)
+            for each in (scores[0], scores[1], np.array(scores[2])):
+                single.update(1, each)
+            assert many.result().confusion.tp == single.result().confusion.tp == 2
+
+
+def test_a_narrow_threshold_reads_as_it_is_written_and_a_huge_one_is_no_trouble():
+    assert evaluated([1], [0.3], threshold=np.float32(0.3)).confusion.tp == 1
+    assert evaluated([1], np.ones(1, np.float16), threshold=1e9).confusion.fn == 1
+
+
 def test_the_callers_arrays_are_neither_changed_nor_kept():
     columns = (*sample("balanced", 100), weights(100))
     originals, evaluator = copy.deepcopy(columns), Evaluator()
@@ -91,10 +157,10 @@ def test_a_bad_number_raises_at_once(bad):
     assert_refused(Evaluator.update, (1, 0.5, bad), "weight is .*: give a number above 0")
 
 
-@pytest.mark.parametrize("weight", [0, -1, 1e-51, 1e51])
+@pytest.mark.parametrize("weight", [-1, nan, 1e-51, 1e51])
 def test_a_weight_beyond_the_limits_is_refused(weight):
     assert_refused(Evaluator.update, (1, 0.5, weight), "weight is")
-    assert_refused(Evaluator.update_many, ([0, 1], [0.2, 0.5], [1, weight]), r"weights\[1\] is")
+    assert_refused(Evaluator.update_many, ([0, 1], [0.2, 0.5], [0, weight]), r"weights\[1\] is")
 
 
 @pytest.mark.parametrize(
