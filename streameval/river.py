@@ -1,5 +1,6 @@
 """ROC AUC, KS and average precision as river metrics, for scores on any scale."""
 
+import sys
 import zlib
 from collections.abc import Mapping
 from math import isfinite, nan
@@ -16,13 +17,15 @@ from streameval.stats.arguments import SCORE, WEIGHT
 from streameval.stats.arrays import NEGATIVE, POSITIVE
 from streameval.stats.histogram import EMPTY, MAX_BINS, MIN_BINS, Histogram
 from streameval.stats.ranking import Ranking
+from streameval.stats.widening import NARROW
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
 
 _EVENT = Struct("<3d")  # score, label, weight
 _FLOAT = np.dtype("<f8")
 _BUFFER = 4096
-_VERSION = 1
+_VERSION = 2  # format 1 has the same layout, but its float32 events were widened by a cast
+_SELECTORS = "river.bandit.", "river.model_selection.", "river.metrics.base.is_better_than"
 _NEVER_ADDED = "an event was reverted that was not added: give revert what update was given"
 
 _Rows = tuple[int, int, bytes]  # a histogram's shift, its number of lines, and those lines
@@ -91,6 +94,7 @@ class _RankMetric(BinaryMetric):
         self.pos_val, self.bins = pos_val, int(bins)
         self._all, self._fresh = _Tally(self.bins), _Tally(self.bins)
         self._older, self._newer = _Turn(), _Turn()
+        self._version = _VERSION
 
     def update(self, y_true: object, y_pred: object, w: float = 1.0) -> None:
         if event := self._event(y_true, y_pred, w):
@@ -114,12 +118,16 @@ class _RankMetric(BinaryMetric):
             self._all = _Tally(self.bins, self._fresh.rows())
 
     def get(self) -> float:
-        """NaN while the metric is undefined."""
+        """NaN while the metric is undefined, but 0 to river's own selectors."""
         rows = self._all.rows()
         if rows.counts.min(initial=0) < 0:
             raise StreamevalError(_NEVER_ADDED)
         if not all(rows.counts[label].any() for label in self._needs):
-            return nan
+            # They rank by `get()` itself, with no hook, and expect the 0 of river's metrics.
+            # A NaN crashes UCB, and makes the first arm the best model for as long as it lasts.
+            caller = sys._getframe(1)
+            name = f"{caller.f_globals.get('__name__')}.{caller.f_code.co_name}"
+            return 0.0 if name.startswith(_SELECTORS) else nan
         negatives, positives, _ = rows.weights
         value: float = getattr(Ranking(rows, negatives, positives, True), self._name)
         return value
@@ -133,10 +141,11 @@ class _RankMetric(BinaryMetric):
 
     def __getstate__(self) -> tuple[object, bytes]:
         state = self.bins, self._all.stored(), self._fresh.stored(), self._older, self._newer
-        return self.pos_val, bytes([_VERSION]) + zlib.compress(msgspec.json.encode(state), 1)
+        return self.pos_val, bytes([self._version]) + zlib.compress(msgspec.json.encode(state), 1)
 
     def __setstate__(self, state: tuple[object, bytes]) -> None:
         self.pos_val, data = state
+        self._version = data[0]
         if data[0] > _VERSION:
             raise StreamevalError(
                 f"the metric has the newer format {data[0]}: upgrade streameval to read it"
@@ -160,6 +169,8 @@ class _RankMetric(BinaryMetric):
             )
         if not isinstance(y_pred, float) and isinstance(y_pred, dict | Mapping):
             y_pred = y_pred.get(self.pos_val, 0.0)  # a model leaves out a class it has not met
+        if self._version == 1:  # or the events that it holds could not be reverted
+            y_pred, w = (x.item() if isinstance(x, NARROW) else x for x in (y_pred, w))
         if not (isinstance(y_pred, float) and isfinite(y_pred)):
             y_pred = SCORE.one(y_pred, "y_pred")
         if w == 0:

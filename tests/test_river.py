@@ -1,11 +1,23 @@
 import pickle
 import runpy
 from datetime import datetime, timedelta
+from functools import partial
 from math import isnan
 
 import numpy as np
 import pytest
-from river import anomaly, datasets, evaluate, linear_model, metrics, preprocessing, utils
+from river import (
+    anomaly,
+    bandit,
+    base,
+    datasets,
+    evaluate,
+    linear_model,
+    metrics,
+    model_selection,
+    preprocessing,
+    utils,
+)
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from streameval import Evaluator, StreamevalError
@@ -144,6 +156,68 @@ def test_an_undefined_value_is_nan():
     ]
 
 
+@each_metric
+def test_a_defined_metric_is_better_than_a_fresh_one(kind):
+    good = fed(kind(), [(0, 0.1), (1, 0.9)])
+    for fresh in (kind(), utils.Rolling(kind, window_size=5), metrics.ROCAUC()):
+        assert good.is_better_than(fresh)
+        assert not fresh.is_better_than(good)
+    assert fed(metrics.ROCAUC(), [(0, 0.1), (1, 0.9)]).is_better_than(kind())
+    assert not kind().is_better_than(kind())
+    assert not kind().get() < 0.6  # a program's own alarm stays quiet
+
+
+SELECTORS = {
+    "ucb": partial(model_selection.BanditClassifier, policy=bandit.UCB(delta=1, seed=1)),
+    "timid ucb": partial(model_selection.BanditClassifier, policy=bandit.UCB(delta=0.01, seed=1)),
+    "greedy": partial(model_selection.BanditClassifier, policy=bandit.EpsilonGreedy(0.1, seed=1)),
+    "halving": partial(model_selection.SuccessiveHalvingClassifier, budget=200),
+    "race": model_selection.HoeffdingRaceClassifier,
+}
+
+
+class Column(base.Classifier):
+    """Its scores lie between the thresholds of river's ROCAUC, which is then exact."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def learn_one(self, x, y):
+        pass
+
+    def predict_proba_one(self, x):
+        score = (np.clip(round(x[self.name] * 2 + 3), 0, 8) + 0.5) / 9
+        return {True: score, False: 1 - score}
+
+
+@pytest.mark.parametrize("selector", SELECTORS.values(), ids=SELECTORS)
+def test_a_selector_chooses_as_it_does_with_rivers_own_metric(selector):
+    choices = []
+    for metric in (ROCAUC(), metrics.ROCAUC()):
+        random, model = np.random.default_rng(3), selector([Column(n) for n in range(3)], metric)
+        choices.append([])
+        for y in (random.random(200) < 0.2).tolist():
+            model.learn_one(dict(enumerate(random.normal(y * np.array([0.2, 2, 0.8])))), y)
+            choices[-1].append(model.best_model.name)
+    assert choices[0] == choices[1]
+
+
+def test_a_float32_score_ties_with_its_spelling():
+    assert (
+        fed(ROCAUC(), [(1, {True: np.float32(0.7)}), (0, 0.7), (0, np.float16(0.7))]).get() == 0.5
+    )
+
+
+def test_a_pickle_of_format_1_reverts_the_float32_events_that_it_holds():
+    events = [(True, np.float32(0.7)), (False, np.float32(0.1)), (True, np.float32(0.3))]
+    cast = fed(ROCAUC(), [(y, float(score)) for y, score in events])  # as format 1 held them
+    pos_val, data = cast.__getstate__()
+    cast.__setstate__((pos_val, b"\x01" + data[1:]))
+    metric = pickle.loads(pickle.dumps(cast))
+    metric.revert(*events[0])
+    assert metric.get() == 1
+
+
 def test_pos_val_picks_the_label_and_its_probability_and_survives_a_clone():
     events = [("spam", {"spam": 0.4, "ham": 0.6}), ("ham", {"ham": 1.0})]
     clone = fed(ROCAUC(pos_val="spam", bins=16), events).clone()
@@ -185,7 +259,8 @@ def sawtooth(start, end):
 
 def test_a_pickle_from_now_or_from_the_first_release_carries_on_mid_window():
     live = fed(utils.Rolling(ROCAUC, window_size=60, bins=32), sawtooth(0, 150)).obj
-    copies = pickle.dumps(live), (ROOT / "tests/fixtures/river-v1.pickle").read_bytes()
+    stored = [(ROOT / f"tests/fixtures/river-v{n}.pickle").read_bytes() for n in (1, 2)]
+    copies = pickle.dumps(live), *stored
     values = []
     for metric in (live, *map(pickle.loads, copies)):
         values.append([])
@@ -193,11 +268,11 @@ def test_a_pickle_from_now_or_from_the_first_release_carries_on_mid_window():
             metric.revert(*old)
             metric.update(*new)
             values[-1].append(metric.get())
-    assert values[0] == values[1] == values[2]
+    assert values[0] == values[1] == values[2] == values[3]
     assert values[0][-1] == pytest.approx(twin(ROCAUC, sawtooth(190, 250)), abs=0.02)
 
 
-@pytest.mark.parametrize(("data", "message"), [(b"\x02", "newer format 2"), (b"\x01?", "damaged")])
+@pytest.mark.parametrize(("data", "message"), [(b"\x03", "newer format 3"), (b"\x01?", "damaged")])
 def test_a_newer_or_damaged_pickle_is_refused_by_name(data, message):
     with pytest.raises(StreamevalError, match=message):
         KS().__setstate__((True, data))
