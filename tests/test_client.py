@@ -1,4 +1,5 @@
 import gc
+import json
 import signal
 import subprocess
 import sys
@@ -10,10 +11,13 @@ from decimal import Decimal
 from uuid import uuid4
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 from streameval import Client, StreamevalError
 from streameval.client import Counts
+from streameval.client.encoding import as_line, copied
 from streameval.connection import Connection, Unreachable
 from tests.programs import ROOT, Server, environment, wait_for
 
@@ -104,9 +108,31 @@ CIRCULAR = []
 CIRCULAR.append(CIRCULAR)
 
 
+class Odd(Exception):
+    def tolist(self):
+        raise self
+
+    def __repr__(self):
+        raise self
+
+
 @pytest.mark.parametrize(
     "score",
-    [object(), CIRCULAR, b"1", 10**5000, 1j, np.longdouble(1), np.ones(2), "\ud800", np.nan],
+    [
+        object(),
+        CIRCULAR,
+        b"1",
+        10**5000,
+        1j,
+        np.longdouble(1),
+        np.ones(2),
+        "\ud800",
+        np.nan,
+        Odd(),
+        pd.Series([0.1, 0.2]),
+        pd.DataFrame([0.1]),
+        pl.Series([0.1]),
+    ],
     ids=lambda value: type(value).__name__,
 )
 def test_a_bad_value_costs_only_its_own_event(client, model, caplog, score):
@@ -115,6 +141,46 @@ def test_a_bad_value_costs_only_its_own_event(client, model, caplog, score):
     assert client.close(LONG)
     assert client.counts == Counts(accepted=2, rejected=1)
     wait_for(lambda: "rejected 1 event" in caplog.text)
+
+
+@pytest.mark.parametrize(
+    ("value", "sent"),
+    [
+        (pd.NA, None),
+        (pd.NaT, None),
+        (np.float32(0.7), 0.7),
+        (np.array(0.7, np.float16), 0.7),
+        (np.array([[0.7, 1e-30]], np.float32), [[0.7, 1e-30]]),
+        (np.float64(np.float32(0.7)), 0.699999988079071),
+        (pd.Series([0.7, None], dtype="Float32"), [0.7, None]),
+        (pl.Series([0.7, None], dtype=pl.Float32), [0.7, None]),
+    ],
+)
+def test_a_value_goes_out_as_it_is_written(value, sent):
+    assert json.loads(as_line(copied({"x": value}), None, 0)) == {"x": sent}
+
+
+def test_what_pandas_marks_as_missing_is_absent(server, client, model):
+    client.observe(model=model, score=0.9, label=pd.NA, id=pd.NA, meta={"at": pd.NaT})
+    client.observe(model=model, score=0.9, label=pd.Series([1, 0]))
+    assert client.flush(LONG)
+    assert client.counts == Counts(accepted=1, rejected=1)
+
+
+@pytest.mark.parametrize(
+    ("field", "event", "stamped"),
+    [
+        ("timestamp", {"TimeStamp": 5}, False),
+        ("scored_at", {"Scored At": 5, 7: 1}, False),
+        ("meta.at", {"Meta.At": 5}, False),
+        ("outputs.1.time", {"Outputs": ({}, {"Time": 5})}, False),
+        ("outputs.1.time", {"outputs": [{"time": 5}]}, True),
+        ("meta.at", {"meta": "at"}, True),
+        ("timestamp", {"Timestamp": " ", "timestamp": np.nan}, True),
+    ],
+)
+def test_a_stamp_never_hides_a_time_that_the_event_has(field, event, stamped):
+    assert (json.loads(as_line(copied(event), field, 9)).get(field) == 9) == stamped
 
 
 def test_changing_a_value_after_observe_does_not_change_the_event(server, client, model):
@@ -232,7 +298,16 @@ def test_each_process_sends_its_own_events_at_exit_and_loads_nothing_heavy(serve
     loaded = set(python(server, tmp_path / "family.py", model).split())
     assert total(server, model)["positives"] == 1112
     assert "httpx" in loaded
-    assert not loaded & {"numpy", "polars", "scipy", "river", "starlette", "uvicorn", "yaml"}
+    assert not loaded & {
+        "numpy",
+        "pandas",
+        "polars",
+        "scipy",
+        "river",
+        "starlette",
+        "uvicorn",
+        "yaml",
+    }
 
 
 def test_the_thread_imports_nothing_that_a_fork_could_leave_half_loaded(server):
@@ -250,7 +325,7 @@ def test_a_process_can_exit_while_the_monitor_is_silent(server):
     program = """
 import logging, sys, streameval.client
 logging.basicConfig(stream=sys.stdout)
-streameval.client._WAIT_SECONDS = 0.05
+streameval.client.outbox.WAIT_SECONDS = 3600
 streameval.Client().observe(score=0.5)
 """
     assert "dropped 1 event" in python(server, "-c", program)
@@ -258,7 +333,11 @@ streameval.Client().observe(score=0.5)
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"url": "ftp://127.0.0.1"}, "not an address"), ({"max_queue": 0}, "max_queue is 0")],
+    [
+        ({"url": "ftp://127.0.0.1"}, "not an address"),
+        ({"max_queue": 0}, "max_queue is 0"),
+        ({"exit_timeout": -1}, "exit_timeout is -1"),
+    ],
 )
 def test_bad_settings_raise_when_the_client_is_made(options, message):
     with pytest.raises(StreamevalError, match=message):

@@ -1,32 +1,30 @@
-"""Sending events from a model server's request path."""
+"""The queue behind a Client, and the thread that empties it."""
 
 import encodings.idna  # noqa: F401  (a fork while the thread loads it would leave half of it)
-import json
 import logging
-import os
 import time
-import weakref
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.util import Finalize
 from threading import TIMEOUT_MAX, Condition, Event, RLock, Thread
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 import msgspec
 
+from streameval.client.encoding import as_line, copied, unwritable
+from streameval.client.exits import at_exit
 from streameval.connection import Connection, Unreachable, pauses
-from streameval.errors import StreamevalError, TooLarge, printable, shown
+from streameval.errors import TooLarge, printable
 
 T = TypeVar("T")
 
 _BATCH = 5000
 _LINGER_SECONDS = 0.2
-_WAIT_SECONDS = 5.0
+WAIT_SECONDS = 5.0
+_SILENT_SECONDS = 1.0  # without an answer, after which an exit takes the monitor to be down
 _QUIET_SECONDS = 10  # between log lines about losses
-# msgspec would write NaN as null, and the monitor would take a bad score for an absent one.
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 log = logging.getLogger("streameval.client")
 
 
@@ -40,85 +38,35 @@ class Counts(NamedTuple):
     dropped: int = 0
 
 
-class Client:
-    """Queues events, and posts them to a monitor from a thread of its own.
-
-    Safe to share among threads, and to make before a fork. `url` and `token` default to
-    STREAMEVAL_URL and STREAMEVAL_TOKEN. While `max_queue` events wait, new ones are dropped.
-    """
-
-    def __init__(
-        self, url: str | None = None, *, token: str | None = None, max_queue: int = 100_000
-    ) -> None:
-        if not (isinstance(max_queue, int) and max_queue > 0):
-            raise StreamevalError(f"max_queue is {shown(max_queue)}: give a whole number above 0")
-        url = url or os.environ.get("STREAMEVAL_URL") or "http://127.0.0.1:8642"
-        self._connect = partial(Connection, url, token)
-        self._max_queue, self._closed = max_queue, False
-        # By process, so that a fork never touches its parent's events, locks or socket.
-        self._outboxes: dict[int, _Outbox] = {}
-        connection = self._connect()  # a bad address or token raises here, and not in the thread
-        self._open(lambda: connection)
-
-    def observe(self, /, **event: object) -> None:
-        """Queue one event. Never waits for the monitor and never raises: see `counts`."""
-        self._outbox().put(event, self._closed)
-
-    @property
-    def counts(self) -> Counts:
-        return self._outbox().counts()
-
-    def flush(self, timeout: float = _WAIT_SECONDS) -> bool:
-        """Whether the monitor answered, within `timeout` seconds, for all that was queued."""
-        return self._outbox().flush(timeout)
-
-    def close(self, timeout: float = _WAIT_SECONDS) -> bool:
-        """Flush, and drop what is left. It also happens when the process exits."""
-        self._closed = True
-        return self._outbox().close(timeout)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _outbox(self) -> "_Outbox":
-        return self._outboxes.get(os.getpid()) or self._open(self._connect)
-
-    def _open(self, connect: Callable[[], Connection]) -> "_Outbox":
-        outbox = self._outboxes.setdefault(os.getpid(), _Outbox(connect, self._max_queue))
-        # A client that is forgotten ends its thread, once that has sent what is queued.
-        weakref.finalize(self, setattr, outbox, "ending", True).atexit = False
-        return outbox
-
-
 class _Abandoned(Exception):
     """The outbox closed before the monitor had answered."""
 
 
-class _Outbox:
+class Outbox:
     """One process's queue, and the thread that empties it."""
 
-    def __init__(self, connect: Callable[[], Connection], size: int) -> None:
+    def __init__(
+        self, connect: Callable[[], Connection], size: int, exit_timeout: float | None
+    ) -> None:
         self.ending = False  # the thread stops once the queue is empty
-        self._connect, self._size = connect, size
+        self._connect, self._size, self._exit_timeout = connect, size, exit_timeout
         self._lock = RLock()  # a signal handler may observe in the middle of an observe
         self._progress, self._wake = Condition(self._lock), Event()
         self._queue: deque[tuple[float, dict[str, Any]]] = deque()
         self._entered = self._left = 0
-        self._started = self._abandoned = False
+        self._started = self._abandoned = self._exiting = False
+        self._asked: float | None = None  # when the request under way began
         self._outcomes: Counter[str] = Counter()
         self._untold: dict[str, tuple[int, str]] = {}
         self._quiet_until = 0.0
+        self._telling = 0
+        self._last_sum: Finalize | None = None
 
     def put(self, event: dict[str, Any], closed: bool) -> None:
         try:
-            # A copy, since the caller may go on to change what the event holds.
-            event = msgspec.to_builtins(event, builtin_types=(bytes,), enc_hook=_plain)
-            fault = None
+            event, fault = copied(event), None
         except Exception as error:
-            fault = _unwritable(error)
+            fault = unwritable(error)
         with self._lock:
             if closed or self.ending:
                 self._count("dropped", 1, "observe was called after close")
@@ -133,7 +81,8 @@ class _Outbox:
                     self._queue.append((time.time(), event))
                     self._entered += 1
                 return
-        self._tell()  # there is no thread to do it
+            self._last_sum = self._last_sum or at_exit(partial(self._tell, now=True))
+        self._tell(now=self._exiting)  # there is no thread to do it
 
     def counts(self) -> Counts:
         with self._lock:
@@ -154,22 +103,39 @@ class _Outbox:
         self._wake.set()
         return answered
 
+    def _exit(self) -> None:
+        self.ending = self._exiting = True
+        if self._exit_timeout is None:
+            self._flush_while_answered()
+        else:
+            self.flush(self._exit_timeout)
+        self._abandon("the process ended before the monitor answered: see to it or to exit_timeout")
+        with self._progress:  # the thread may be halfway through the line about a loss
+            self._progress.wait_for(lambda: not self._telling, _SILENT_SECONDS)
+
+    def _flush_while_answered(self) -> None:
+        end = time.monotonic() + WAIT_SECONDS
+        while self._needed:
+            now = time.monotonic()
+            if (left := min(end, (self._asked or now) + _SILENT_SECONDS) - now) <= 0:
+                return
+            self.flush(left)
+
     @property
     def _needed(self) -> bool:
         return not self.ending or self.counts().queued > 0
 
     def _start(self) -> bool:
-        # Unlike atexit, this also runs at the end of a multiprocessing child.
-        at_exit = Finalize(None, self.close, (_WAIT_SECONDS,), exitpriority=0)
+        hook = at_exit(self._exit)
         self._started = True
         try:
-            Thread(target=self._run, args=(at_exit,), name="streameval", daemon=True).start()
+            Thread(target=self._run, args=(hook,), name="streameval", daemon=True).start()
         except RuntimeError:
-            at_exit.cancel()
+            hook.cancel()
             self._started = False
         return self._started
 
-    def _run(self, at_exit: Finalize) -> None:
+    def _run(self, hook: Finalize) -> None:
         try:
             self._connection = self._retried(self._connect)
             try:
@@ -179,7 +145,7 @@ class _Outbox:
         except _Abandoned as cause:
             self._abandon(str(cause))
         self._tell(now=True)
-        at_exit.cancel()
+        hook.cancel()
 
     def _send_all(self) -> None:
         schema = self._retried(partial(self._connection.call, "GET", "/api/v1/schema", _Schema))
@@ -191,9 +157,9 @@ class _Outbox:
             lines = []
             for moment, event in batch:
                 try:
-                    lines.append(_encode(_stamped(event, schema.fields.timestamp, moment)))
+                    lines.append(as_line(event, schema.fields.timestamp, moment))
                 except (TypeError, ValueError, RecursionError) as error:
-                    self._settle(_unwritable(error), rejected=1)
+                    self._settle(unwritable(error), rejected=1)
             if lines:
                 self._post(lines)
             self._tell()
@@ -218,19 +184,27 @@ class _Outbox:
         """A refusal such as 401 is retried too: it is no fault of the events, and may be mended."""
         waits, told = pauses(), None
         while self._needed:
+            last_try = self._exiting and self._exit_timeout is None
             try:
-                return call()
+                return self._timed(call)
             except TooLarge:
                 raise
             except Exception as error:
+                if last_try or (self.ending and not isinstance(error, Unreachable)):
+                    raise _Abandoned(error) from None
                 if told is not type(error):
                     told = type(error)
                     log.warning("keeping events and trying again: %s", printable(str(error)))
-                if self.ending and not isinstance(error, Unreachable):
-                    raise _Abandoned(error) from None
                 self._tell()
                 self._pause(max(next(waits), getattr(error, "wait", 0)))
         raise _Abandoned
+
+    def _timed(self, call: Callable[[], T]) -> T:
+        self._asked = time.monotonic()
+        try:
+            return call()
+        finally:
+            self._asked = None
 
     def _pause(self, seconds: float) -> None:
         self._wake.wait(seconds)
@@ -265,8 +239,14 @@ class _Outbox:
                 return
             untold, self._untold = self._untold, {}
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
-        for outcome, (events, cause) in untold.items():
-            log.warning("%s %d event(s); the latest: %s", outcome, events, printable(cause))
+            self._telling += 1
+        try:
+            for outcome, (events, cause) in untold.items():
+                log.warning("%s %d event(s); the latest: %s", outcome, events, printable(cause))
+        finally:
+            with self._progress:
+                self._telling -= 1
+                self._progress.notify_all()
 
 
 class _Fields(msgspec.Struct):
@@ -275,25 +255,3 @@ class _Fields(msgspec.Struct):
 
 class _Schema(msgspec.Struct):
     fields: _Fields
-
-
-def _stamped(event: dict[str, Any], field: str | None, moment: float) -> dict[str, Any]:
-    """An event with no time of its own gets that of `observe`, however long it has waited."""
-    if field and event.get(field) in (None, ""):
-        nested: Any = event
-        for key in field.split("."):
-            nested = nested.get(key) if isinstance(nested, dict) else None
-        event[field] = nested or moment
-    return event
-
-
-def _plain(value: Any) -> object:
-    """Values of numpy, pandas and their like, without importing any of them."""
-    for method in ("tolist", "isoformat"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    raise TypeError(f"it holds a value of the type {type(value).__name__}")
-
-
-def _unwritable(error: Exception) -> str:
-    return f"it cannot be written as JSON ({error!r:.200}): give text, numbers and times"
