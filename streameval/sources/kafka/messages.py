@@ -15,6 +15,7 @@ class Position(Struct, frozen=True, omit_defaults=True):
 
     offset: int
     crc: int | None = None
+    topic_id: str | None = None  # of the topic that the offset is known to belong to
 
 
 def checksum(value: bytes | None) -> int:

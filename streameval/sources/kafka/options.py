@@ -6,11 +6,15 @@ import re
 from streameval.config.settings import KafkaSource
 from streameval.errors import StreamevalError, shown
 
+REFRESH_EVERY = 2  # seconds; the group learns of a new topic or partition no sooner
+
 _DEFAULTS = {
     "client.id": "streameval",
     "session.timeout.ms": "10000",  # after a kill, the group waits this long for the dead member
     "fetch.queue.backoff.ms": "10",
-    "fetch.wait.max.ms": "100",  # a question about offsets queues behind a waiting fetch
+    "fetch.wait.max.ms": "100",  # a fetch from a new offset queues behind a waiting one
+    "allow.auto.create.topics": "false",  # or the admin client makes each topic it asks about
+    "metadata.max.age.ms": "900000",  # or it is three refreshes, and a short outage empties it
 }
 _FIXED = {
     "enable.auto.commit": "false",
@@ -51,6 +55,7 @@ class Options:
         self.from_latest = start == "latest"
         # An offset that the broker lacks must come back as an error, or a gap would go unseen.
         own = {"group.id": source.group, "auto.offset.reset": "error"}
+        own["topic.metadata.refresh.interval.ms"] = str(REFRESH_EVERY * 1000)
         self.values = _DEFAULTS | given | _FIXED | own
 
     def redacted(self, text: str) -> str:

@@ -27,7 +27,7 @@ class Subscriber(Puller):
     def pull(self, engine: Engine, stop: Event) -> None:
         from streameval.sources.kafka.session import Session
 
-        with closing(Session(self, engine)) as session:
+        with closing(Session(self, self.settings, self.options, engine)) as session:
             session.run(stop)
 
     def say(self, level: int, message: str) -> None:
