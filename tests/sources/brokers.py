@@ -66,9 +66,8 @@ class Brokers:
         self._call("topic_set_error", topic, code)
 
     def fail_partition(self, topic, partition, request, code, times):
-        for _ in range(times):
-            arguments = topic, partition, c_int16(request), c_size_t(1), code
-            assert self._call("partition_push_request_errors", *arguments) == 0
+        arguments = topic, partition, c_int16(request), c_size_t(times), *[code] * times
+        assert self._call("partition_push_request_errors", *arguments) == 0
 
     def fail(self, request, code):
         """Every such request, until `heal`."""
