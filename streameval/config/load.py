@@ -1,8 +1,9 @@
 """From YAML to settings, with an error that gives the path of whatever is wrong."""
 
+import glob
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from math import isfinite
 from pathlib import Path
@@ -16,7 +17,7 @@ import yaml
 from streameval.config.checks import check
 from streameval.config.durations import parse_duration
 from streameval.config.references import read_reference
-from streameval.config.settings import Config, ModelConfig
+from streameval.config.settings import Config, Glob, ModelConfig
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.reference import Reference
 
@@ -73,14 +74,15 @@ class _Loader(yaml.SafeLoader):
         for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Looks at the keys as they were written, before a merge adds any."""
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if str(key.value) in seen:
                 problem = f"the key {shown(key.value)} is given twice"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+        return node
 
 
 class _Reader:
@@ -91,6 +93,7 @@ class _Reader:
             timedelta: parse_duration,
             ZoneInfo: _zone,
             Path: lambda text: folder / Path(text).expanduser(),
+            Glob: lambda text: glob.escape(str(folder)) / Path(text).expanduser(),
             Reference: lambda text: read_reference(folder / Path(text).expanduser()),
         }
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NewType
 from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
@@ -20,6 +20,7 @@ from streameval.stats.summary import Summary
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Bins = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
 Name = Annotated[str, Meta(min_length=1)]
+Glob = NewType("Glob", Path)
 
 
 class Window(Struct, frozen=True):
@@ -105,7 +106,7 @@ class Tls(Struct, frozen=True):
 
 
 class FileSource(Struct, frozen=True, tag="file"):
-    path: Path
+    path: Glob
     model: Name | None = None
 
 

@@ -1,5 +1,8 @@
 """Feeds that the monitor pulls from, each in a thread of its own."""
 
+import glob
+from pathlib import Path
+
 from streameval.config import Config
 from streameval.config.settings import FileSource, KafkaSource
 from streameval.errors import StreamevalError
@@ -16,7 +19,8 @@ def build(config: Config) -> list[Source]:
     patterns: dict[str | None, list[str]] = {}
     for index, each in enumerate(config.sources):
         if isinstance(each, FileSource):
-            patterns.setdefault(each.model, []).append(str(each.path.absolute()))
+            start = "" if each.path.is_absolute() else glob.escape(str(Path.cwd()))
+            patterns.setdefault(each.model, []).append(str(start / each.path))
             continue
         try:
             _require_own_topics(each, config.sources[:index])

@@ -108,3 +108,14 @@ def test_a_mistake_is_one_line_with_its_path_and_mend(text, message, read):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(StreamevalError, match=r"cannot read .*gone\.yaml"):
         load(tmp_path / "gone.yaml")
+
+
+def test_a_chain_of_merges_may_override_keys(read):
+    config = read(
+        "models:\n"
+        "  a: &a {bins: 64, threshold: 0.1}\n"
+        "  b: &b {<<: *a, bins: 128}\n"
+        "defaults: {<<: *b, threshold: 0.3}\n"
+    )
+    assert (config.defaults.bins, config.defaults.threshold) == (128, 0.3)
+    assert (config.model("b").bins, config.model("b").threshold) == (128, 0.1)

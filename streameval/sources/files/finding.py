@@ -1,16 +1,21 @@
-"""Looking for logs, by pattern and by the names that rotation gives them."""
+"""Looking for logs. What could not be looked at is kept apart from what is not there."""
 
+import errno
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from glob import iglob
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from streameval.sources.files.log import Log
+from streameval.sources.files.names import Namesakes, may_continue
 from streameval.sources.files.position import Identity, Position, identity
+
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_ESCAPED = re.compile(r"\[([*?\[])\]")
 
 
 class Sighting(NamedTuple):
@@ -23,34 +28,97 @@ class Sighting(NamedTuple):
         return self.status.st_size
 
     def holds(self, position: Position) -> bool:
-        with suppress(OSError), Path(self.path).open("rb") as file:
+        with Path(self.path).open("rb") as file:
             return position.is_in(file.fileno())
-        return False
 
 
 Sightings = dict[Identity, Sighting]
 
 
-def matching(patterns: Iterable[str]) -> Sightings:
-    return _files((each, path) for each in patterns for path in iglob(each, recursive=True))  # noqa: PTH207
+class Survey:
+    """One look at the file system. Python's own glob would pass over errors in silence."""
 
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.errors: dict[str, str] = {}  # by path: what may hide a log, or a part of one
+        self.mistakes: list[str] = []  # why a pattern can match nothing
+        self.found: Sightings = {}
+        self._folders: dict[tuple[Path, str], Sightings] = {}
+        self._unseen: dict[str, str] = {}  # errors beside the logs, which matter only to kin
+        for pattern in patterns:
+            self.found = self._files(pattern, self._matches(pattern), self.errors) | self.found
 
-def inside(folder: Path, pattern: str) -> Sightings:
-    with suppress(OSError):
-        return _files((pattern, str(path)) for path in folder.iterdir())
-    return {}
+    def inside(self, folder: Path, pattern: str) -> Sightings:
+        if (folder, pattern) not in self._folders:
+            paths = [each.path for each in self._entries(str(folder))]
+            self._folders[folder, pattern] = self._files(pattern, paths, self._unseen)
+        return self._folders[folder, pattern]
 
+    def may_hide(self, log: Log) -> bool:
+        """Whether an error may be why a log, or a copy of it, was not seen inside its folder."""
+        kin = {
+            path: error
+            for path, error in self._unseen.items()
+            if Path(path).parent == log.path.parent and may_continue(Path(path).name, log.path)
+        }
+        self.errors |= kin
+        return bool(kin) or any(log.path.is_relative_to(path) for path in self.errors)
 
-def obstacle(pattern: str) -> str | None:
-    """A pattern matches nothing, and says nothing, if its folder cannot be listed."""
-    folder = Path(re.split(r"[*?\[]", pattern)[0] + "_").parent
-    if Path(pattern).is_dir():
-        return f"{pattern} is a folder: give a pattern like {pattern}/*.ndjson"
-    try:
-        os.scandir(folder).close()
-    except OSError as error:
-        return f"cannot list {folder}: {error.strerror}"
-    return None
+    def copies(self, lost: Sequence[Log]) -> Sightings:
+        """The longest copy beside each of these logs, whether or not a pattern matches it."""
+        namesakes, longest = Namesakes(lost), dict[Log, Sighting]()
+        for folder, pattern in {log.path.parent: log.position.pattern for log in lost}.items():
+            beside = self.inside(folder, pattern).items()
+            for key, seen in sorted(beside, key=lambda each: each[1].size):
+                path = Path(seen.path)
+                for log in namesakes.of(path.name):
+                    if key != log.position.identity and log.path.parent == folder:
+                        with _noting(self.errors, "read", seen.path), path.open("rb") as file:
+                            if is_copy(path.name, file.fileno(), seen.size, log):
+                                longest[log] = seen
+        return {identity(seen.status): seen for seen in longest.values()}
+
+    def _matches(self, pattern: str) -> list[str]:
+        folder, *parts = Path(pattern).parts
+        while len(parts) > 1 and (name := _literal(parts[0])):
+            folder, parts = _join(folder, name), parts[1:]
+        if os.path.isdir(path := _ESCAPED.sub(r"\1", pattern)):  # noqa: PTH112
+            self.mistakes.append(f"{path} is a folder: give a pattern like {path}/*.ndjson")
+        try:
+            os.scandir(folder).close()
+        except OSError as error:
+            self.mistakes.append(f"cannot list {folder}: {error.strerror}")
+        return list(self._walk(folder, [*parts, "*"] if parts[-1:] == ["**"] else parts))
+
+    def _walk(self, path: str, parts: Sequence[str]) -> Iterator[str]:
+        if not parts:
+            yield path
+        elif name := _literal(part := parts[0]):
+            yield from self._walk(_join(path, name), parts[1:])
+        else:
+            if part == "**":
+                yield from self._walk(path, parts[1:])
+            as_written = part.replace("[", "[[]")  # brackets are common in real names
+            for entry in self._entries(path):
+                if entry.name.startswith(".") and not part.startswith("."):
+                    continue
+                if part == "**":
+                    with _noting(self.errors, "read", entry.path):
+                        yield from self._walk(entry.path, parts) if entry.is_dir() else ()
+                elif fnmatchcase(entry.name, part) or fnmatchcase(entry.name, as_written):
+                    yield from self._walk(entry.path, parts[1:])
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        with _noting(self.errors, "list", folder), os.scandir(folder) as entries:
+            return list(entries)
+        return []
+
+    def _files(self, pattern: str, paths: Iterable[str], errors: dict[str, str]) -> Sightings:
+        found: Sightings = {}
+        for path in paths:
+            with _noting(errors, "read", path):
+                if stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
+                    found.setdefault(identity(status), Sighting(pattern, path, status))
+        return found
 
 
 def is_copy(name: str, fd: int, size: int, original: Log) -> bool:
@@ -59,46 +127,19 @@ def is_copy(name: str, fd: int, size: int, original: Log) -> bool:
     return whole and original.position.begins_like(fd, size)
 
 
-def copies(lost: Sequence[Log]) -> Sightings:
-    """The longest copy beside each of these logs, whether or not a pattern matches it."""
-    namesakes, longest = Namesakes(lost), dict[Log, Sighting]()
-    for folder, pattern in {log.path.parent: log.position.pattern for log in lost}.items():
-        for key, seen in sorted(inside(folder, pattern).items(), key=lambda each: each[1].size):
-            path = Path(seen.path)
-            for log in namesakes.of(path.name):
-                if key != log.position.identity and log.path.parent == folder:
-                    with suppress(OSError), path.open("rb") as file:
-                        if is_copy(path.name, file.fileno(), seen.size, log):
-                            longest[log] = seen
-    return {identity(seen.status): seen for seen in longest.values()}
+@contextmanager
+def _noting(errors: dict[str, str], verb: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _ABSENT:
+            errors[path] = f"cannot {verb} {path}: {error.strerror}"
 
 
-def _may_continue(name: str, original: Path) -> bool:
-    """app.log may go on under that name, or as app.log.1 or app-20260301.log."""
-    return name.startswith(original.stem) and len(name) >= len(original.name)
+def _literal(part: str) -> str | None:
+    """The one name that a part of a pattern stands for, if it has no wildcard."""
+    return None if re.search(r"[*?\[]", _ESCAPED.sub("", part)) else _ESCAPED.sub(r"\1", part)
 
 
-class Namesakes:
-    """Finds the logs that a file may be a copy of, without a pass over all of them."""
-
-    def __init__(self, logs: Iterable[Log]) -> None:
-        self._by_stem: dict[str, list[Log]] = {}
-        for log in logs:
-            self._by_stem.setdefault(log.path.stem, []).append(log)
-
-    def of(self, name: str) -> Iterator[Log]:
-        for end in range(len(name), 0, -1):
-            logs = self._by_stem.get(name[:end], ())
-            yield from (log for log in logs if _may_continue(name, log.path))
-
-    def is_rotated(self, name: str) -> bool:
-        return any(len(log.path.name) < len(name) for log in self.of(name))
-
-
-def _files(paths: Iterable[tuple[str, str]]) -> Sightings:
-    found: Sightings = {}
-    for pattern, path in paths:
-        with suppress(OSError):
-            if stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
-                found.setdefault(identity(status), Sighting(pattern, path, status))
-    return found
+def _join(folder: str, name: str) -> str:
+    return f"{folder.rstrip('/')}/{name}"

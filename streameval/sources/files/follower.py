@@ -1,35 +1,33 @@
 """Follows every file that some patterns match.
 
 A log is known by its inode for as long as that still holds the bytes that were read. Once it does
-not, the log is lost, and a file with a related name and those same bytes may take its place.
+not, the log is lost, and a copy or an edit of it may take its place. An error loses no log.
 """
 
+import errno
 import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
+from pathlib import Path
 from threading import Event
-from uuid import uuid4
 
 from msgspec.structs import replace
 
 from streameval.errors import printable
-from streameval.events.table import Table
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
-from streameval.sources.files import finding
-from streameval.sources.files.finding import Namesakes, Sightings
+from streameval.sources.files.finding import Survey
 from streameval.sources.files.log import Log, Unreadable
+from streameval.sources.files.names import may_continue
+from streameval.sources.files.newcomers import WAIT, Newcomers
 from streameval.sources.files.position import Position
+from streameval.sources.files.roster import Roster
 from streameval.sources.puller import Puller
 
 _POLL = 0.2
 _IDLE_SHARE = 0.05  # of one core, however many files there are to look at
-_OPEN_FILES = 64  # the latest to change stay open, so they can be finished even if deleted
 _MINUTE = 60 * 10**6
-_COPY_WAIT = _MINUTE  # for the truncation that follows a copy
 _LINGER = 5 * _MINUTE  # for a writer that has yet to notice a rename
 _REMEMBER = 24 * 60 * _MINUTE  # for a volume that comes back
 
@@ -54,173 +52,157 @@ class Watch:
 
     def __init__(self, source: Follower, engine: Engine, stop: Event) -> None:
         self._source, self._engine, self._stop = source, engine, stop
-        stored = engine.positions(Position, source.prefix)
-        self._logs = {key: Log(key, position) for key, position in stored.items()}
-        self._open: dict[Log, None] = {}
-        self._unsaved: dict[str, Position | None] = {}
-        self._now = engine.now()
-        self._inside = cache(finding.inside)
-        for log in self._live():
+        self._logs = Roster(source, engine)
+        self._now, self._survey = engine.now(), Survey(())
+        self._unsure: set[Log] = set()  # those that this scan failed to find or to read
+        for log in self._logs.live():
             if log.position.pattern not in source.patterns:
-                self._lose(log)
+                self._lose(log, sought=False)
 
     def close(self) -> None:
-        for log in self._logs.values():
+        for log in self._logs:
             log.close()
 
     def scan(self) -> bool:
         """Read whatever is new. Says whether any file had changed."""
-        self._now = self._engine.now()
-        self._inside.cache_clear()
-        found = finding.matching(self._source.patterns)
-        missed = [log for log in self._live() if not self._track(log, found)]
-        newcomers = self._admit(found, missed)
-        due = sorted((log for log in self._live() if log.due), key=lambda log: log.modified)
-        namesakes = Namesakes(
-            self._logs.values() if missed or any(log.is_new for log in due) else ()
-        )
-        self._source.lag = sum(log.unread for log in self._live())
-        for log in due:
+        self._now, self._survey = self._engine.now(), Survey(self._source.patterns)
+        self._unsure = set()
+        for log in self._logs.live():
             with self._guarded(log):
-                if not (log.is_new and self._is_awaited_copy(log, namesakes)):
+                self._track(log)
+        self._admit()
+        due = [log for log in self._logs.live() if log.due and log not in self._unsure]
+        due.sort(key=lambda log: log.modified)
+        newcomers = Newcomers(self._logs, self._source, self._now, self._unsure)
+        for log in filter(lambda log: log.is_new, due):
+            with self._guarded(log):
+                log.note(os.fstat(self._logs.opened(log)), self._now)
+                log.measure()
+                newcomers.claim(log)
+        self._source.lag = sum(log.unread for log in self._logs.live())
+        for log in filter(lambda log: log not in self._unsure, due):
+            with self._guarded(log):
+                self._logs.opened(log)
+                if log.position.unedited:
+                    newcomers.resume(log)
+                log.waiting = log.is_new and not newcomers.place(log, self._read)
+                if not log.waiting:
                     self._read(log)
-        self._commit()
-        for log in missed:
-            # Nothing shows what a log held at its end, unless it had been rotated already.
-            replaced = log.position.path in newcomers and not namesakes.is_rotated(log.path.name)
-            if log.key in self._logs and (log.unread or replaced):
-                self._source.gap(
-                    f"{log.path} was truncated, removed or compressed, and whatever followed line "
-                    f"{log.position.line - 1} is lost: rotate by renaming, and delay compression"
-                )
-        problems = [*map(finding.obstacle, self._source.patterns)]
-        problems += (log.problem for log in self._live())
-        self._source.lag = sum(log.unread for log in self._live())
+        self._give_up(newcomers)
+        self._logs.commit()
+        live, survey = self._logs.live(), self._survey
+        problems = [*survey.mistakes, *survey.errors.values(), *(log.problem for log in live)]
+        self._source.lag = sum(log.unread for log in live)
         self._source.report(next(filter(None, problems), None))
         return bool(due)
 
-    def _live(self) -> list[Log]:
-        return [log for log in self._logs.values() if log.position.lost is None]
-
-    def _track(self, log: Log, found: Sightings) -> bool:
-        """Find out where a log is now. False if it has gone before it could be finished."""
-        at, size = log.position, log.size
-        seen = found.get(at.identity) or self._inside(log.path.parent, at.pattern).get(at.identity)
+    def _track(self, log: Log) -> None:
+        """Find out where a log is now, or that it is lost."""
+        at, size, survey = log.position, log.size, self._survey
+        matched = survey.found.get(at.identity)
+        seen = matched or survey.inside(log.path.parent, at.pattern).get(at.identity)
+        if seen and seen.path != at.path and not seen.holds(at):
+            seen = None  # another file has been given its inode
         if seen and (seen.pattern, seen.path) != (at.pattern, at.path):
-            self._move(log, replace(at, pattern=seen.pattern, path=seen.path))
+            former = at.path if seen.path != at.path else at.former
+            self._logs.move(log, replace(at, pattern=seen.pattern, path=seen.path, former=former))
         if seen is None and log.fd is None:
-            self._lose(log)
-            return False
-        with self._guarded(log):
-            status = seen.status if seen else os.fstat(self._opened(log))
-            log.note(status, self._now)
-            if log.due and not at.is_in(self._opened(log)):
+            if survey.may_hide(log):
+                self._unsure.add(log)
+            else:
+                self._lose(log, sought=True)
+            return
+        status = seen.status if seen else os.fstat(self._logs.opened(log))
+        log.note(status, self._now)
+        if log.due or log.is_padded:  # a write through a memory map changes no stamp
+            if not at.is_in(self._logs.opened(log)):
                 log.size = size
-                self._lose(log)
-                return False
-            deleted, quiet = not status.st_nlink, self._now - log.changed > _LINGER
-            if at.identity not in found and (deleted or quiet):
+                self._lose(log, sought=True)
+                return
+            log.measure()
+        deleted, quiet = not status.st_nlink, self._now - log.changed > _LINGER
+        if not matched and (deleted or (quiet and not survey.may_hide(log))):
+            if not log.waiting:
+                if log.is_new and log.due:
+                    return  # it may be a draft, so it is placed first
                 self._read(log, final=not deleted)
-                if not self._stop.is_set():
-                    self._lose(log)
-                    return not log.unread
-        return True
+            if not self._stop.is_set():
+                self._lose(log, sought=bool(log.unread))
 
-    def _admit(self, found: Sightings, missed: list[Log]) -> set[str]:
-        """Start a log for each file that has none, and give the paths of those."""
-        taken = {log.position.identity for log in self._live()}
-        new = {
-            key: seen for key, seen in (finding.copies(missed) | found).items() if key not in taken
-        }
-        previous = {log.position.identity: log.position for log in missed}
-        for log in [each for each in self._logs.values() if each.position.lost is not None]:
-            at = log.position
-            if (seen := new.get(at.identity)) and log not in missed and seen.holds(at):
-                self._move(log, replace(at, pattern=seen.pattern, path=seen.path, lost=None))
-                log.note(new.pop(at.identity).status, self._now)
-            elif self._now - (at.lost or 0) > _REMEMBER:
-                self._move(log, None)
+    def _admit(self) -> None:
+        """Start a log for each file that has none, unless it is a lost one that has come back."""
+        lost, taken = self._logs.lost(), {log.position.identity for log in self._logs.live()}
+        copies = self._survey.copies([log for log in lost if log.position.sought])
+        new = {key: seen for key, seen in (copies | self._survey.found).items() if key not in taken}
+        for log in lost:
+            if seen := new.pop((at := log.position).identity, None):
+                with self._guarded(log):
+                    if seen.holds(at):
+                        back = replace(at, pattern=seen.pattern, path=seen.path, lost=None)
+                        self._logs.move(log, replace(back, sought=False))
+                        log.note(seen.status, self._now)
+                    else:
+                        new[at.identity] = seen
         for key, seen in new.items():
-            at = Position(pattern=seen.pattern, path=seen.path, identity=key)
-            if (before := previous.get(key)) and before.path == seen.path:
-                at = replace(at, delimiter=before.delimiter, columns=before.columns)
-            log = Log(self._source.prefix + uuid4().hex, at)
+            log = self._logs.add(Position(pattern=seen.pattern, path=seen.path, identity=key))
             log.note(seen.status, self._now)
-            self._move(log, at)
-        return {seen.path for seen in new.values()}
 
-    def _is_awaited_copy(self, log: Log, namesakes: Namesakes) -> bool:
-        """A copy of a lost log takes its position. One of a live log waits for it to be lost."""
-        fd, name, own = self._opened(log), log.path.name, log.position
-        log.note(os.fstat(fd), self._now)
-        if not log.size:
-            return False
-        awaited = False
-        for other in namesakes.of(name):
-            at = other.position
-            if at.identity == own.identity or other.key not in self._logs:
-                continue
-            if at.lost is None:
-                awaited |= len(name) > len(other.path.name) and other.starts_with(fd, log.size)
-            elif finding.is_copy(name, fd, log.size, other):
-                place = {"pattern": own.pattern, "path": own.path, "identity": own.identity}
-                self._move(log, replace(at.cut(log.size), lost=None, size=log.size, **place))
-                self._move(other, None)
-                return False
-        return awaited and self._now - log.changed < _COPY_WAIT
+    def _give_up(self, newcomers: Newcomers) -> None:
+        """Tell of the lost logs that nothing has continued, and forget the oldest."""
+        lost, errors = self._logs.lost(), self._survey.errors
+        occupied = {log.position.path for log in self._logs.live()} if lost else ()
+        for log in lost:
+            at = log.position
+            age = self._now - (at.lost or 0)
+            if at.sought:
+                hidden = self._survey.may_hide(log)
+                hidden |= any(may_continue(Path(path).name, log.path) for path in errors)
+                if hidden and age < WAIT:
+                    continue
+                self._logs.move(log, replace(at, sought=False))
+                # Nothing shows what a log held at its end, unless it had been rotated already.
+                replaced = at.path in occupied and not newcomers.namesakes.is_rotated(log.path.name)
+                if log.unread or replaced:
+                    self._source.gap(
+                        f"{log.path} was truncated, removed or compressed, and whatever followed "
+                        f"line {at.line - 1} is lost; a file in its place is read from its start: "
+                        "rotate by renaming, and delay compression"
+                    )
+            elif age > _REMEMBER and not errors:
+                self._logs.move(log, None)
 
     def _read(self, log: Log, *, final: bool = False) -> None:
-        self._opened(log)
-        log.problem, log.eventless = None, False
+        self._logs.opened(log)
+        log.problem, log.eventless, at = None, False, log.position
+        if at.marks and not at.landmarks:  # stored by a release that kept none
+            self._logs.move(log, replace(at, landmarks=log.after(at.line - 1, at).landmarks))
         if log.is_compressed():
             self._source.say(logging.INFO, f"{log.path} is compressed, so it is not read")
         else:
             for tables, after in log.steps(self._engine.config, final):
                 read = after.offset - log.position.offset
-                self._move(log, after)
-                self._commit(tables, printable(after.path))
+                self._logs.move(log, after)
+                self._logs.commit(tables, printable(after.path))
                 self._source.lag = max(0, (self._source.lag or 0) - read)
                 if self._stop.is_set():
                     return
         log.due, log.eventless = False, log.is_new
-
-    def _opened(self, log: Log) -> int:
-        self._open.pop(log, None)
-        self._open[log] = None
-        if len(self._open) > _OPEN_FILES:
-            oldest = next(iter(self._open))
-            oldest.close()
-            del self._open[oldest]
-        return log.open()
 
     @contextmanager
     def _guarded(self, log: Log) -> Iterator[None]:
         """One file that cannot be read does not hold up the others."""
         try:
             yield
-        except FileNotFoundError:
-            pass  # renamed just now, and the next scan finds it
         except OSError as error:
-            log.problem = f"cannot read {log.path}: {error.strerror}"
+            self._unsure.add(log)
+            if not isinstance(error, FileNotFoundError):  # renamed, and the next scan finds it
+                self._survey.errors[str(log.path)] = f"cannot read {log.path}: {error.strerror}"
+            if error.errno == errno.ESTALE:  # only a new descriptor can work
+                log.close()
         except Unreadable as error:
             log.problem, log.due = f"{log.path}: {error}", False
 
-    def _lose(self, log: Log) -> None:
+    def _lose(self, log: Log, *, sought: bool) -> None:
         log.close()
-        self._move(log, None if log.is_new else replace(log.position, lost=self._now))
-
-    def _move(self, log: Log, position: Position | None) -> None:
-        if position is None:
-            del self._logs[log.key]
-            self._unsaved[log.key] = None
-        else:
-            self._logs[log.key], log.position = log, position
-            # JSON cannot hold every file name, and the inode will find the file again.
-            path = os.fsencode(position.path).decode(errors="replace")
-            self._unsaved[log.key] = replace(position, path=path)
-
-    def _commit(self, tables: Sequence[Table] = (), name: str = "") -> None:
-        if self._unsaved:
-            decoded = self._engine.decode(tables, self._source.model)
-            self._source.commit(self._engine, [Submission(decoded, name, positions=self._unsaved)])
-            self._unsaved = {}
+        lost = replace(log.position, lost=self._now, sought=sought)
+        self._logs.move(log, None if log.is_new else lost)

@@ -7,6 +7,8 @@ from zlib import crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streameval.sources.files.landmarks import extended
+
 Identity = tuple[int, int]  # device and inode
 
 MARK_BYTES = 4096
@@ -33,6 +35,10 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
     columns: tuple[str, ...] = ()
     skipping: bool = False  # inside a line that was rejected for its length
     lost: int | None = None  # since when the file is gone, in microseconds
+    sought: bool = False  # lost before its end, with no gap yet, as a copy may still turn up
+    former: str = ""  # its path before it was last renamed or copied
+    landmarks: bytes = b""
+    unedited: bytes = b""  # the landmarks before an edit, which may not be written in full yet
 
     def past(self, data: bytes) -> "Position":
         """Marks end at the first event, at each power of two after it, and at the offset."""
@@ -45,6 +51,15 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
             start = max(begin, stop - MARK_BYTES)
             marks += (Mark(start, stop, crc32(data[start - begin : stop - begin])),)
         return replace(self, offset=end, line=self.line + data.count(b"\n"), marks=marks)
+
+    def marked(self, data: bytes, before: "Position") -> "Position":
+        """With landmarks in `data`, which was read since `before`. A header is not one."""
+        if not self.marks or self.skipping or before.skipping:
+            return self
+        first_event = data[: max(0, self.marks[0].end - before.offset)].rstrip()
+        start = first_event.rfind(b"\n") + 1
+        line = before.line + data.count(b"\n", 0, start)
+        return replace(self, landmarks=extended(before.landmarks, data[start:], line))
 
     def begins_like(self, fd: int, size: int) -> bool:
         """Whether a file holds what was read, as far as its size goes, and at least one event."""
