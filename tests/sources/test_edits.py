@@ -179,15 +179,20 @@ def test_a_draft_that_stays_is_passed_with_a_gap(follow, log, name, start):
     assert logs.scan() == 1003
 
 
-def test_an_edit_that_reuses_the_inode_of_a_backup_goes_on_from_the_log(follow, log):
+@pytest.mark.parametrize("first", [0, 2])
+def test_an_edit_that_reuses_the_inode_of_a_backup_goes_on_from_the_log(follow, log, first):
     log.write_bytes(lines(0, 50))
     logs = follow("app.log")
     logs.scan()
-    with_backup(log, lines(1, 100))
+    with_backup(log, lines(first // 2, 100))
     logs.scan()
-    spare = log.with_name("app.log~").rename(log.with_name("spare"))
+    (log.parent / "away").mkdir()
+    spare = log.with_name("app.log~").rename(log.parent / "away/spare")
+    if not first:
+        logs.restart()
+        logs.scan()
     log.rename(f"{log}~")
-    spare.rename(log).write_bytes(lines(2, 103))
+    spare.rename(log).write_bytes(lines(first, 103))
     logs.restart()
     assert logs.scan() == 103
 

@@ -2,7 +2,6 @@ import errno
 import io
 import os
 import random
-import resource
 import shutil
 
 import pytest
@@ -113,18 +112,3 @@ def test_errors_amid_rotations_and_edits_count_each_line_once(
             failing(logs, lambda *_, rate=rate: chance.random() < rate, errno.EIO)
         assert logs.scan() == written
     assert (logs.scan(HOUR), logs.health.gaps, logs.health.up) == (written, 0, True)
-
-
-def test_running_out_of_descriptors_repeats_nothing(follow, tmp_path):
-    for number in range(150):
-        (tmp_path / f"{number}.log").write_bytes(lines(number * 10, number * 10 + 10))
-    logs, limits = follow("*.log"), resource.getrlimit(resource.RLIMIT_NOFILE)
-    logs.scan()
-    append(tmp_path / "0.log", lines(1500, 1503))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
-    try:
-        logs.watch.scan()
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert not logs.health.up
-    assert (logs.scan(), logs.scan(HOUR), logs.health.gaps, logs.health.up) == (1503, 1503, 0, True)

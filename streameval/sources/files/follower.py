@@ -19,7 +19,7 @@ from streameval.errors import printable
 from streameval.monitor.engine import Engine
 from streameval.sources.files.finding import Survey
 from streameval.sources.files.log import Log, Unreadable
-from streameval.sources.files.names import may_continue
+from streameval.sources.files.names import is_backup, may_continue
 from streameval.sources.files.newcomers import WAIT, Newcomers
 from streameval.sources.files.position import Position
 from streameval.sources.files.roster import Roster
@@ -101,8 +101,6 @@ class Watch:
         at, size, survey = log.position, log.size, self._survey
         matched = survey.found.get(at.identity)
         seen = matched or survey.inside(log.path.parent, at.pattern).get(at.identity)
-        if seen and seen.path != at.path and not seen.holds(at):
-            seen = None  # another file has been given its inode
         if seen and (seen.pattern, seen.path) != (at.pattern, at.path):
             former = at.path if seen.path != at.path else at.former
             self._logs.move(log, replace(at, pattern=seen.pattern, path=seen.path, former=former))
@@ -116,7 +114,7 @@ class Watch:
         log.note(status, self._now)
         if log.due or log.is_padded:  # a write through a memory map changes no stamp
             if not at.is_in(self._logs.opened(log)):
-                log.size = size
+                log.position, log.size = at, size  # it did not move: its inode was reused
                 self._lose(log, sought=True)
                 return
             log.measure()
@@ -137,7 +135,9 @@ class Watch:
         for log in lost:
             if seen := new.pop((at := log.position).identity, None):
                 with self._guarded(log):
-                    if seen.holds(at):
+                    # A later edit may get the inode of a deleted backup, and begins as that did.
+                    spent = is_backup(log.path.name) and seen.path not in (at.path, at.former)
+                    if not spent and seen.holds(at):
                         back = replace(at, pattern=seen.pattern, path=seen.path, lost=None)
                         self._logs.move(log, replace(back, sought=False))
                         log.note(seen.status, self._now)
