@@ -10,7 +10,7 @@ from typing import Any
 
 from river import linear_model, optim
 
-from streameval.events.table import from_mappings
+from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.engine import Engine
 from streameval.monitor.intake import Submission

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from streameval import config as configuration
 from streameval.errors import StoreUnavailable, StreamevalError
-from streameval.events.table import from_mappings
+from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine

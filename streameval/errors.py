@@ -1,7 +1,11 @@
 """Errors that a user can mend. Each message is one line that names the cause and the mend."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# Also those that break a line, turn the direction of the text round or cannot be encoded.
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class StreamevalError(ValueError):
@@ -34,13 +38,16 @@ def shown(value: object, limit: int = 60) -> str:
         return "an object" if isinstance(value, dict) else "a list"
     if isinstance(value, int) and value.bit_length() > 128:
         return "a huge integer"
-    text = printable(repr(value[: limit + 1] if isinstance(value, str | bytes) else value))
+    if isinstance(value, str):
+        text = f"'{printable(value[: limit + 1])}'"
+    else:
+        text = printable(repr(value[: limit + 1] if isinstance(value, bytes) else value))
     return text if len(text) <= limit else text[:limit] + "..."
 
 
 def printable(text: str) -> str:
     """Control characters are spelt out, so that a user's text cannot drive a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

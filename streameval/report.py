@@ -214,18 +214,42 @@ class Report(Value, frozen=True, omit_defaults=True):
 
 
 class Rejection(Value, frozen=True):
+    """`model` is None for a row that could not be read far enough to tell."""
+
     line: int
     reason: str
     message: str
+    model: str | None = None
+
+
+class Note(Value, frozen=True):
+    """Something to know about rows that were not rejected."""
+
+    code: str
+    rows: int
+    message: str
+    model: str | None = None
+
+    def __str__(self) -> str:
+        rows = f"{self.rows:,} row{'s' * (self.rows != 1)}: "
+        return rows * bool(self.rows) + self.message
 
 
 class Receipt(Value, frozen=True):
-    """What became of the events handed over together."""
+    """What became of rows handed over together: each is accepted, a duplicate, rejected or skipped.
+
+    Of the accepted, some have `joined` or `corrected` an earlier event, or are `waiting` for one.
+    """
 
     accepted: int
     duplicates: int
     rejected: int
     errors: list[Rejection]
+    skipped: int = 0
+    joined: int = 0
+    corrected: int = 0
+    waiting: int = 0
+    warnings: list[Note] = []
 
 
 class RecentRejection(Value, frozen=True):
@@ -234,6 +258,7 @@ class RecentRejection(Value, frozen=True):
     line: int
     reason: str
     message: str
+    model: str | None = None
 
 
 class Feed(Value, frozen=True):
@@ -271,13 +296,15 @@ class Point(Value, frozen=True):
 
 class SourceHealth(Value, frozen=True):
     """`lag` is in messages or bytes. `gaps` counts the times that events were gone before they
-    were read, and `shared` is whether another monitor has part of them."""
+    were read, `shared` is whether another monitor has part of them, and `rows` is what became of
+    those read since the start."""
 
     name: str
     up: bool
     lag: int | None = None
     gaps: int = 0
     shared: bool = False
+    rows: dict[str, int] = {}
 
 
 class Status(Value, frozen=True):
@@ -286,3 +313,4 @@ class Status(Value, frozen=True):
     time: datetime
     feeds: list[Feed]
     writable: bool
+    rejected: dict[str, dict[str, int]]  # by model and reason

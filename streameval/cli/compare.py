@@ -32,12 +32,13 @@ def compare(
         without_fields,
     )
     from streameval.cli.inputs import Inputs, warn_of_unused_settings
-    from streameval.cli.output import publish, show
+    from streameval.cli.output import publish, require_apart, show
     from streameval.offline.contest import Contest
     from streameval.views import terminal
 
     if len(set(score)) < max(len(score), 2):
         raise StreamevalError("name two or more different columns, as in --score old --score new")
+    require_apart([file, options.config], [output.html])
     config = without_fields(file_config(options, score[0]), "id", "model")
     warn_of_unused_settings(config, [model or "default"])
     config = msgspec.structs.replace(config, defaults=config.model(model or "default"), models={})

@@ -24,6 +24,9 @@ def evaluate(
     labels: Annotated[
         str | None, Option(metavar="FILE", help="Join the labels of this file by id.")
     ] = None,
+    labels_id: Annotated[
+        str | None, Option(metavar="COLUMN", help="Its column of ids, if that is not --id.")
+    ] = None,
     every: Annotated[
         str | None,
         Option(metavar="PERIOD", help="A result for each: 5000 (rows), 1h, day, week or month."),
@@ -57,16 +60,19 @@ def evaluate(
     from contextlib import closing
 
     from streameval.cli.evaluating import evaluate_files, file_config
-    from streameval.cli.output import publish, say, show, write
+    from streameval.cli.output import publish, require_apart, say, show, write
     from streameval.stats.cutoffs import Goals
     from streameval.stats.reference import reference_json
     from streameval.views import spreadsheet, terminal
 
     if csv and output.json:
         raise StreamevalError("give --csv or --json, not both")
+    require_apart([*files, labels, options.config, reference], [output.html, save_reference])
     goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
     config = file_config(options, score, beta=beta, reference=reference)
-    evaluation, covers = evaluate_files(files, labels, config, options, every, model, strict=strict)
+    evaluation, covers = evaluate_files(
+        files, labels, labels_id, config, options, every, model, strict=strict
+    )
     with closing(evaluation):
         report = evaluation.report(curves=output.needs_curves, goals=goals)
         if save_reference:

@@ -9,7 +9,7 @@ import msgspec
 
 from streameval.cli.inputs import (
     Inputs,
-    rejection_lines,
+    summed,
     warn_of_unused_settings,
     with_flags,
     with_settings,
@@ -19,8 +19,8 @@ from streameval.cli.output import say
 from streameval.config import Config, load, parse
 from streameval.config.checks import check
 from streameval.config.references import read_reference
-from streameval.errors import StreamevalError
-from streameval.events.batch import Rejections
+from streameval.errors import StreamevalError, shown
+from streameval.events.account import Account
 from streameval.events.table import Table
 from streameval.offline.evaluation import Evaluation
 from streameval.offline.periods import Periods
@@ -53,28 +53,27 @@ def read(
     inputs: Inputs,
     path: str,
     required: Iterable[str | None],
-    take: Callable[[Table], Rejections],
+    take: Callable[[Table], Account],
     *,
     strict: bool,
 ) -> None:
-    """Hand over each table of a file, and say what was rejected."""
-    rejections, name = Rejections(), "standard input" if path == "-" else path
+    """Hand over each table of a file, and say what became of its rows."""
+    account, name = Account(), "standard input" if path == "-" else path
     for table in inputs.tables(path, required):
-        rejections.extend(take(table))
-        if strict and rejections.counts:
-            first = rejections.examples[0]
+        account.add(take(table))
+        if strict and account.rejections:
+            first = account.examples[0]
             raise StreamevalError(f"{name}, line {first.line}: {first.message} ({first.reason})")
-    for line in rejection_lines(rejections, name):
-        say(line, "yellow")
-    if "label_unknown" in rejections.counts:
+    say(summed(account), "dim")
+    inputs.tell(account, name)
+    if "label_unknown" in account.reasons:
         say(inputs.label_advice().replace("the", "The", 1), "yellow")
-    if "timestamp_invalid" in rejections.counts:
-        say("--time-format says how times are written, such as '%d %b %Y'", "yellow")
 
 
 def evaluate_files(
     files: Sequence[str],
     labels: str | None,
+    labels_id: str | None,
     config: Config,
     options: FileOptions,
     every: str | None,
@@ -87,6 +86,8 @@ def evaluate_files(
         raise StreamevalError("standard input can be read only once")
     if labels and not config.fields.id:
         raise StreamevalError("--labels joins by id, but fields.id is null: give --id")
+    if labels_id and not labels:
+        raise StreamevalError("--labels-id names the ids in the file of --labels: give that too")
     if not labels:
         if options.id:
             say("Ids are read only to join --labels, so --id has no effect.", "yellow")
@@ -109,13 +110,35 @@ def evaluate_files(
     warn_of_unused_settings(config, evaluation.models)
 
     if labels:
-        only = without_fields(config, "timestamp", "weight").fields
-        inputs.reading = replace(inputs.reading, fields=only, extra=())
-        read(inputs, labels, [fields.id, fields.label], evaluation.add_labels, strict=strict)
-        if all(each.ledger.tally.last_label is None for each in evaluation.models.values()):
-            raise StreamevalError(f"no row of {labels} could be used")
+        _join_labels(evaluation, inputs, labels, labels_id, strict=strict)
     inputs.require_positive_seen()
     return evaluation, inputs.described
+
+
+def _join_labels(
+    evaluation: Evaluation, inputs: Inputs, path: str, own_id: str | None, *, strict: bool
+) -> None:
+    fields = without_fields(evaluation.config, "timestamp", "weight").fields
+    key, tallies = fields.id or "", [each.ledger.tally for each in evaluation.models.values()]
+    if any(each.last_label for each in tallies):
+        say(
+            f"warning: both files have labels in {shown(fields.label)}, and a row that {path} "
+            "leaves out keeps its own: if those are the model's verdicts, rename that column",
+            "yellow",
+        )
+    own = msgspec.structs.replace(fields, id=own_id or key)
+    inputs.reading = replace(inputs.reading, fields=own, extra=(), id_flag="labels-id")
+
+    def take(table: Table) -> Account:
+        return evaluation.add_labels(table.renamed(own.id or key, key))
+
+    read(inputs, path, [own.id, own.label], take, strict=strict)
+    if all(each.ledger.tally.last_label is None for each in evaluation.models.values()):
+        raise StreamevalError(f"no row of {path} could be used")
+    join, examples = evaluation.join(), filter(None, (each.id_examples() for each in tallies))
+    if join["unmatched"] and (ids := next(examples, None)):
+        some = "some labels found no" if join["joined"] else "no label found its"
+        say(f"warning: {some} prediction; {ids}", "yellow")
 
 
 def without_fields(config: Config, *parts: str) -> Config:

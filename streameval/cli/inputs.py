@@ -1,6 +1,6 @@
 """The files named on a command line, as tables under the settings that its flags describe."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from math import isfinite
 
@@ -11,13 +11,19 @@ from streameval.cli.options import FileOptions
 from streameval.cli.output import remarks, say
 from streameval.config import Config, ModelConfig
 from streameval.config.checks import label_problems
+from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.errors import StreamevalError, printable, shown
-from streameval.events.batch import Rejections
-from streameval.events.files import Reading, open_file
+from streameval.events.account import Account
 from streameval.events.table import Table
+from streameval.events.values import is_missing
+from streameval.files import Reading, open_file
 from streameval.stats.labels import label_text
 
 _LABELS_LISTED = 12
+_TIME_ADVICE = (
+    "--time-format says how times are written, such as '%d/%m/%Y', or excel for a spreadsheet's "
+    "serial dates like 46082.5"
+)
 
 
 def with_flags(config: Config, options: FileOptions, score: str | None) -> Config:
@@ -61,12 +67,11 @@ def with_settings(config: Config, **settings: object) -> Config:
     return msgspec.structs.replace(config, defaults=changed(config.defaults), models=models)
 
 
-def warn_of_unused_settings(config: Config, models: Iterable[str]) -> None:
+def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
     if config.models and config.models.keys().isdisjoint(models):
-        named = ", ".join(map(shown, config.models))
-        say(
-            f"The defaults apply, not the settings of {named}: choose those with --model.", "yellow"
-        )
+        named, own = (", ".join(map(shown, each)) for each in (config.models, list(models)[:5]))
+        mend = "choose those with --model" if "default" in models else f"nothing is set for {own}"
+        say(f"The defaults apply, not the settings of {named}: {mend}.", "yellow")
 
 
 class Inputs:
@@ -83,7 +88,8 @@ class Inputs:
             extra=config.segment_fields,
             encoding=options.encoding,
             time_format=options.time_format,
-            timezone=config.timezone,
+            delimiter=options.delimiter and parse_delimiter(options.delimiter),
+            decimal=options.decimal and parse_decimal(options.decimal),
         )
 
     def tables(self, path: str, required: Iterable[str | None]) -> Iterator[Table]:
@@ -104,12 +110,12 @@ class Inputs:
                 self.used.update(file.used)
                 self._note_labels(table)
                 yield table
-                rows += len(table.lines)
+                rows += table.rows
                 bar.update(task, completed=file.position, total=file.size, rows=rows)
         used = ", ".join(f"{reading.roles[name]} {shown(h)}" for name, h in file.used.items())
         read = f"Read {rows:,} rows of {file.name}" + (f": {used}" if used else "")
-        self.described.append("; ".join([read, *file.notes]))
-        say(self.described[-1], "dim")
+        self.described.append(read)
+        say(read, "dim")
 
     def flagged_columns(self) -> list[str | None]:
         options = self._options
@@ -133,25 +139,31 @@ class Inputs:
         if self._label not in table.columns or len(seen) > _LABELS_LISTED:
             return
         for value in table.columns[self._label].distinct()[0][: 2 * _LABELS_LISTED]:
-            if value is not None and value == value and str(value).strip():
+            if not is_missing(value):
                 seen.setdefault(label_text(value), value)
         if options.positive and not options.negative:
             others = seen.keys() - set(map(label_text, options.positive))
             if len(others) > 1:
                 raise StreamevalError(f"{self.label_advice()} ('*' means every other label)")
 
+    def tell(self, account: Account, name: str, *, partial: bool = False) -> None:
+        """Say what was rejected and noted. A `partial` account lists only some rejections."""
+        for reason, count in account.reasons.items():
+            first = [each for each in account.examples if each.reason == reason][:5]
+            where = ", ".join(str(each.line) for each in first) + ", ..." * (count > len(first))
+            plural, example = "s" * (count > 1), f": {first[0].message}" if first else ""
+            rows = "at least " * partial + f"{count:,} row{plural} of {name}"
+            say(f"{rows} rejected as {reason} (line{plural} {where}){example}", "yellow")
+        if "timestamp_invalid" in account.reasons and not self._options.time_format:
+            say(_TIME_ADVICE, "yellow")
+        for note in account.notes:
+            say(f"note: {note}", "yellow")
+        if self.described:
+            self.described[-1] = "; ".join([self.described[-1], *map(str, account.notes)])
 
-def rejection_lines(rejections: Rejections, name: str) -> Sequence[str]:
-    """A line for each reason: how many, where the first are, and the first one's message."""
-    lines = []
-    for reason, count in rejections.counts.items():
-        first = [each for each in rejections.examples if each.reason == reason][:5]
-        where = ", ".join(str(each.line) for each in first) + (
-            ", ..." if count > len(first) else ""
-        )
-        plural = "s" * (count > 1)
-        example = f": {first[0].message}" if first else ""
-        lines.append(
-            f"{count:,} row{plural} of {name} rejected as {reason} (line{plural} {where}){example}"
-        )
-    return lines
+
+def summed(account: Account) -> str:
+    return (
+        f"{account.accepted:,} accepted, {account.duplicates:,} duplicates, "
+        f"{account.rejected:,} rejected, {account.skipped:,} skipped"
+    )

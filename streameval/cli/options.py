@@ -56,8 +56,12 @@ class FileOptions:
         None
     )
     encoding: Annotated[str, _reading("The file's text encoding.", "NAME")] = "utf-8"
+    delimiter: Annotated[
+        str | None, _reading("What separates cells, such as ; or tab.", "MARK")
+    ] = None
+    decimal: Annotated[str | None, _reading("The decimal mark: . or ,", "MARK")] = None
     time_format: Annotated[
-        str | None, _reading("How times are written, such as %d/%m/%Y.", "FORMAT")
+        str | None, _reading("How times are written, such as %d/%m/%Y, or excel.", "FORMAT")
     ] = None
     config: Annotated[Path | None, _reading("Take settings from this file.", "FILE")] = None
 

@@ -1,8 +1,10 @@
 """Results go to standard output, and all else to standard error."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 
@@ -41,6 +43,22 @@ def publish(
     if output.json:
         results = [r if output.curves else replace(r, curves=None) for r in report.results]
         print(replace(report, results=results).to_json())
+
+
+def require_apart(inputs: Iterable[str | Path | None], outputs: Iterable[Path | None]) -> None:
+    """Before any work, so that no file that is read or written is then written over."""
+    taken = [_identity(path) for path in inputs if path]
+    for path in filter(None, outputs):
+        if (identity := _identity(path)) in taken and not path.is_char_device():
+            raise StreamevalError(f"{path} is also an input or another output: write to a new name")
+        taken.append(identity)
+
+
+def _identity(path: str | Path) -> object:
+    with suppress(OSError, ValueError):
+        status = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)
 
 
 def write(path: Path, content: bytes) -> None:

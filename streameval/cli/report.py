@@ -26,11 +26,12 @@ def report(
 
     from msgspec import Raw
 
-    from streameval.cli.output import publish, say, show, write
+    from streameval.cli.output import publish, require_apart, say, show, write
     from streameval.connection import Connection
     from streameval.report import Report
     from streameval.views import terminal
 
+    require_apart([], [output.html, save_reference])
     in_full = bool(window or start or end)
     days = {"from": start, "to": end}
     curves = output.needs_curves if in_full else output.curves or bool(output.html)

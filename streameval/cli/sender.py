@@ -2,26 +2,21 @@
 
 import json
 import time
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import lru_cache, partial
-from itertools import repeat
-from typing import Any, TypeVar
-from unicodedata import normalize
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 from uuid import uuid4
 
-import msgspec
-
-from streameval.cli.inputs import Inputs, rejection_lines, warn_of_unused_settings, with_flags
+from streameval.cli.inputs import Inputs, summed, warn_of_unused_settings, with_flags
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
+from streameval.cli.translation import Event, Translator
+from streameval.cli.waiting import Halves
 from streameval.config import Config, load, parse
 from streameval.connection import Connection, Unreachable, pauses
 from streameval.errors import StreamevalError, shown
-from streameval.events.batch import Rejections
+from streameval.events.account import Account
 from streameval.events.table import Table
-from streameval.events.values import Invalid, LabelRule
-from streameval.stats.arrays import UNLABELLED
 
 T = TypeVar("T")
 
@@ -51,33 +46,36 @@ class Sender:
         )
         self._inputs = Inputs(own, options)
         self._required = [score, options.label, *self._inputs.flagged_columns()]
-        # Only the columns that the monitor reads are sent, under the names it knows them by.
-        pairs = zip(*map(msgspec.structs.astuple, (own.fields, server.fields)), strict=True)
-        self._names = {name: name for name in server.segment_fields}
-        self._names |= {mine: theirs for mine, theirs in pairs if mine and theirs}
-        self._counts: Counter[str] = Counter()
-        self._rejections = Rejections()
+        self._account, self._halves = Account(), Halves(server.fields)
+        self._translator = Translator(own, server, self._model, self._account)
+        self._unlisted = 0  # rejections that the monitor counted, but did not list
+        self._scored = False
 
     def send(self, path: str) -> None:
         self._next_time = time.monotonic()
+        size = min(_ROWS, int(self._rate / 10) + 1) if self._rate else _ROWS
         try:
             for table in self._inputs.tables(path, self._required):
                 self._require_events(table)
-                if table.malformed:
-                    self._reject("malformed", table.malformed)
-                for lines, events in self._requests(table):
+                for lines, events in self._translator.parts(table, size):
                     self._send(lines, events)
         finally:
             self._sum_up("standard input" if path == "-" else path)
-        if not (self._counts["accepted"] or self._counts["duplicates"]):
-            unknown = "label_unknown" in self._rejections.counts
+        if not (self._account.accepted or self._account.duplicates):
+            unknown = "label_unknown" in self._account.reasons
             cause = self._inputs.label_advice() if unknown else "check the file"
             raise StreamevalError(f"no event was accepted; {cause}")
         self._inputs.require_positive_seen()
         fields, used = self._own.fields, self._inputs.used
         if fields.model not in used:
             warn_of_unused_settings(self._server, [self._model])
-        if fields.score in used and fields.timestamp not in used:
+        if not self._scored:
+            say(
+                f"No row had a score in {shown(fields.score)}, so all were taken for labels. "
+                "If there are scores, name them with --score.",
+                "yellow" if self._account.waiting else "dim",
+            )
+        elif fields.timestamp not in used:
             say("With no --timestamp column, these predictions count as made now.", "dim")
 
     def _require_events(self, table: Table) -> None:
@@ -93,52 +91,8 @@ class Sender:
                 "name the columns with --score, --label and --id"
             )
 
-    def _requests(self, table: Table) -> Iterator[tuple[list[int], list[str]]]:
-        columns = {}
-        for name, column in table.columns.items():
-            if name in self._names:
-                values, codes = column.distinct()
-                columns[self._names[name]] = [values[code] for code in codes.tolist()]
-        lines = table.lines.tolist()
-        rows = self._respell_labels(columns, lines)
-        size = min(_ROWS, int(self._rate / 10) + 1) if self._rate else _ROWS
-        for start in range(0, len(rows), size):
-            part = rows[start : start + size]
-            events = ({name: values[row] for name, values in columns.items()} for row in part)
-            yield [lines[row] for row in part], list(map(_encode, events))
-
-    def _respell_labels(self, columns: dict[str, list[Any]], lines: list[int]) -> Sequence[int]:
-        """Labels go out as the monitor spells them. Gives the rows that are left to send."""
-        fields = self._server.fields
-        if fields.label not in columns or self._own == self._server:
-            return range(len(lines))
-        labels, models = columns[fields.label], columns.get(fields.model or "", repeat(None))
-        respelt, rows = lru_cache(1024, typed=True)(self._respelt), []
-        for row, (model, label) in enumerate(zip(models, labels, strict=False)):
-            try:
-                spell = respelt if isinstance(label, Hashable) else self._respelt
-                labels[row] = spell("" if model is None else str(model), label)
-                rows.append(row)
-            except Invalid as fault:  # not sent, since the monitor might read it its own way
-                message = fault.message(self._own.fields.label, label)
-                self._reject(fault.reason, [(lines[row], message)])
-        return rows
-
-    def _respelt(self, model: str, value: object) -> object:
-        model = normalize("NFC", model.strip() or self._model)
-        mine, theirs = self._own.model(model), self._server.model(model)
-        if (mine.positive, mine.negative) == (theirs.positive, theirs.negative):
-            return value
-        label = LabelRule(mine.positive, mine.negative)(value)
-        spellings = theirs.negative or (0,), theirs.positive or (1,)
-        return None if label == UNLABELLED else spellings[label][0]
-
-    def _reject(self, reason: str, examples: Sequence[tuple[int, str]]) -> None:
-        self._rejections.add(reason, len(examples), examples)
-        self._counts["rejected"] += len(examples)
-
-    def _send(self, lines: list[int], events: list[str]) -> None:
-        body = "\n".join(events).encode()
+    def _send(self, lines: list[int], events: list[Event]) -> None:
+        body = "\n".join(map(_encode, events)).encode()
         if len(body) > self._server.limits.request_bytes and (half := len(events) // 2):
             self._send(lines[:half], events[:half])
             self._send(lines[half:], events[half:])
@@ -150,21 +104,32 @@ class Sender:
             receipt = _retried(partial(self._post, body, uuid4().hex), _RETRY_SECONDS)
         except StreamevalError as error:
             raise StreamevalError(f"stopped at line {lines[0]}: {error}") from None
-        self._counts.update(
-            accepted=receipt.accepted, duplicates=receipt.duplicates, rejected=receipt.rejected
-        )
+        account, score = self._account, self._server.fields.score
+        account.add_counts(receipt)
         for each in receipt.errors:
-            self._rejections.add(each.reason, 1, [(lines[each.line - 1], each.message)])
+            account.reject(each.reason, each.model, 1, [(lines[each.line - 1], each.message)])
+        self._unlisted += receipt.rejected - len(receipt.errors)
+        for note in receipt.warnings:
+            account.note(note)
+        self._scored = self._scored or any(each.get(score) is not None for each in events)
+        if receipt.joined or receipt.waiting:
+            rejected = {each.line for each in receipt.errors}
+            self._halves.add(each for line, each in enumerate(events, 1) if line not in rejected)
 
     def _sum_up(self, name: str) -> None:
-        if counts := self._counts:
-            capped = counts["rejected"] > self._rejections.counts.total()
-            for line in rejection_lines(self._rejections, name):
-                say("at least " * capped + line, "yellow")
-            print(
-                f"{counts['accepted']:,} accepted, {counts['duplicates']:,} duplicates, "
-                f"{counts['rejected']:,} rejected"
-            )
+        if not (account := self._account).rows:
+            return
+        account.waiting -= min(self._halves.completed(), account.joined, account.waiting)
+        if not account.waiting:
+            account.drop_notes("no_predictions", "unmatched_labels")
+        elif account.joined:
+            account.drop_notes("unmatched_labels")
+        self._inputs.tell(account, name, partial=bool(self._unlisted))
+        account.reject("unlisted", None, self._unlisted, ())
+        print(summed(account))
+        if self._own.fields.id in self._inputs.used:
+            joins = account.joined, account.corrected, account.waiting
+            print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
 
 
 def _require_agreement(options: FileOptions, server: Config, model: str) -> None:

@@ -16,6 +16,7 @@ import yaml
 
 from streameval.config.checks import check
 from streameval.config.durations import parse_duration
+from streameval.config.marks import DecimalMark, Delimiter, parse_decimal, parse_delimiter
 from streameval.config.references import read_reference
 from streameval.config.settings import Config, Glob, ModelConfig
 from streameval.errors import StreamevalError, shown, suggestion
@@ -92,6 +93,8 @@ class _Reader:
         self._leaves: dict[object, Callable[[str], object]] = {
             timedelta: parse_duration,
             ZoneInfo: _zone,
+            Delimiter: parse_delimiter,
+            DecimalMark: parse_decimal,
             Path: lambda text: folder / Path(text).expanduser(),
             Glob: lambda text: glob.escape(str(folder)) / Path(text).expanduser(),
             Reference: lambda text: read_reference(folder / Path(text).expanduser()),

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
+from streameval.config.marks import DecimalMark, Delimiter
 from streameval.report import Range, Segment, Severity
 from streameval.stats.arrays import NEGATIVE, UNLABELLED
 from streameval.stats.baseline import Baseline
@@ -108,6 +109,8 @@ class Tls(Struct, frozen=True):
 class FileSource(Struct, frozen=True, tag="file"):
     path: Glob
     model: Name | None = None
+    delimiter: Delimiter | None = None
+    decimal: DecimalMark | None = None
 
 
 class KafkaSource(Struct, frozen=True, tag="kafka"):

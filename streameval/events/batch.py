@@ -1,19 +1,16 @@
-"""What leaves this layer: a Batch of valid events for each model, and the rejections."""
+"""What leaves this layer: a Batch of valid events for each model."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.report import Rejection
 from streameval.stats.arrays import Floats, Ints, Labels
 
 NO_TIME = np.iinfo(np.int64).min
 NO_VALUE = "(none)"
-EXAMPLES_PER_REASON = 100
 # A bit for each of these labels, since -1 beside 0 may mean "unknown" and not "negative".
 SPELLINGS = {"0": 1, "-1": 2}
 
@@ -97,44 +94,3 @@ class Batch:
             ids,
             segments,
         )
-
-
-@dataclass(slots=True)
-class Rejections:
-    """Every rejection is counted; the first of each reason keep their line and message."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    _examples: dict[str, list[Rejection]] = field(default_factory=dict)
-
-    def add(self, reason: str, count: int, examples: Iterable[tuple[int, str]]) -> None:
-        """`examples` is read only as far as needed, so it may build its messages lazily."""
-        self.counts[reason] += count
-        kept = self._examples.setdefault(reason, [])
-        room = range(EXAMPLES_PER_REASON - len(kept))
-        kept += (Rejection(line, reason, text) for _, (line, text) in zip(room, examples))  # noqa: B905
-
-    def extend(self, other: "Rejections") -> None:
-        for reason, kept in other._examples.items():
-            self.add(reason, other.counts[reason], ((each.line, each.message) for each in kept))
-
-    @property
-    def examples(self) -> list[Rejection]:
-        return sorted(chain.from_iterable(self._examples.values()), key=lambda each: each.line)
-
-
-@dataclass(slots=True)
-class Decoded:
-    batches: list[Batch] = field(default_factory=list)
-    rejections: Rejections = field(default_factory=Rejections)
-
-    def apart(self, size: int) -> list["Decoded"]:
-        """For one-line messages that were decoded together: what each would have given alone."""
-        parts = [Decoded() for _ in range(size)]
-        for batch in self.batches:
-            first_line = np.ones(1, np.int64)
-            for row, line in enumerate(batch.lines.tolist()):
-                parts[line - 1].batches.append(one := batch.take(slice(row, row + 1)))
-                one.lines = first_line
-        for each in self.rejections.examples:
-            parts[each.line - 1].rejections.add(each.reason, 1, [(1, each.message)])
-        return parts

@@ -1,18 +1,21 @@
 """What every decoder produces: named columns of values that nobody has checked yet."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import count, repeat
 from operator import is_not
 from types import NoneType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streameval.stats.arrays import Floats, Ints
+from streameval.events.paths import ValuesOf, values_at
+from streameval.events.values import Invalid
+from streameval.report import Note
+from streameval.stats.arrays import Floats, Ints, Mask
 
 _TEXT = {str, NoneType}
 
@@ -32,17 +35,49 @@ class Column(Protocol):
     def take(self, rows: Ints) -> "Column": ...
 
 
+class Fault(NamedTuple):
+    """Cells of a column that might pass alone, but not in the file that they came from."""
+
+    rows: Mask
+    invalid: Invalid
+
+
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A block of rows. A column that the input lacks, or that is empty, may be left out."""
+    """A block of rows. A column that the input lacks, or that is empty, may be left out.
 
-    lines: Ints
-    columns: Mapping[str, Column]
-    malformed: Sequence[tuple[int, str]] = ()  # lines that are not rows, each with a message
+    Each row of the input is in `lines` or in `malformed`, or is one of the `skipped`.
+    """
+
+    lines: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    malformed: Sequence[tuple[int, str]] = ()  # each a line and a message
+    skipped: int = 0
+    faults: Mapping[str, Fault] = field(default_factory=dict)
+    notes: Sequence[Note] = ()
+    keys: Sequence[str] = ()  # of JSON objects: all that they have, wanted or not
+
+    @property
+    def rows(self) -> int:
+        return len(self.lines) + len(self.malformed) + self.skipped
+
+    def cell(self, name: str, row: int) -> object:
+        return self.columns[name].take(np.array([row])).distinct()[0][0]
+
+    def renamed(self, old: str, new: str) -> "Table":
+        columns = {new if name == old else name: each for name, each in self.columns.items()}
+        faults = {new if name == old else name: each for name, each in self.faults.items()}
+        return replace(self, columns=columns, faults=faults)
 
     def take(self, rows: Ints) -> "Table":
-        columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Table(self.lines[rows], columns, self.malformed)
+        return replace(
+            self,
+            lines=self.lines[rows],
+            columns={name: column.take(rows) for name, column in self.columns.items()},
+            faults={
+                name: Fault(each.rows[rows], each.invalid) for name, each in self.faults.items()
+            },
+        )
 
 
 class Values:
@@ -81,31 +116,13 @@ def _numbered(keys: list[Any]) -> tuple[list[Any], Ints]:
     return list(position), codes
 
 
-def value_columns(named: Iterable[tuple[str, list[Any]]]) -> dict[str, Column]:
+def columns_at(
+    paths: Sequence[str], keys: Sequence[str], values_of: ValuesOf
+) -> dict[str, list[Any]]:
+    """The values at each path at which some object has one."""
+    found = ((path, values_at(path, keys, values_of, paths)) for path in paths)
     return {
-        name: Values(values)
-        for name, values in named
+        path: values
+        for path, values in found
         if values and (values[0] is not None or any(map(is_not, values, repeat(None))))
     }
-
-
-def dig(event: Mapping[str, Any], path: str) -> object:
-    """The value under a key, or else along its dotted path."""
-    value: Any = event
-    if path in event:
-        return event[path]
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value
-
-
-def from_mappings(events: Sequence[object], paths: Iterable[str], first_line: int = 1) -> Table:
-    lines, rows, malformed = [], [], []
-    for line, event in enumerate(events, first_line):
-        if isinstance(event, Mapping):
-            lines.append(line)
-            rows.append(event)
-        else:
-            malformed.append((line, 'not an event: give an object like {"score": 0.8, "label": 1}'))
-    columns = value_columns((path, [dig(row, path) for row in rows]) for path in paths)
-    return Table(np.array(lines, np.int64), columns, malformed)

@@ -1,6 +1,7 @@
 """From unchecked columns to batches. A bad event is rejected alone, for its first fault."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import TypeVar
 
@@ -10,9 +11,12 @@ import numpy as np
 from streameval.config import Config, ModelConfig
 from streameval.errors import StreamevalError, shown
 from streameval.events import values
-from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded, Decoded
+from streameval.events.account import Account
+from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded
 from streameval.events.table import Column, Table
-from streameval.events.values import YEAR_1980, Invalid, LabelRule, as_datetime
+from streameval.events.times import as_datetime, epoch_microseconds
+from streameval.events.values import Invalid, LabelRule
+from streameval.report import Note
 from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, UNLABELLED, Floats, Ints, Labels, Mask
 from streameval.stats.groups import groups
 from streameval.stats.labels import label_text
@@ -22,6 +26,26 @@ A = TypeVar("A", Floats, Ints)
 
 _CLOCK_SKEW = 3600 * 10**6
 _label_rule = lru_cache(256)(LabelRule)
+
+
+@dataclass(slots=True)
+class Decoded:
+    """Valid events, and the account of all the other rows."""
+
+    batches: list[Batch] = field(default_factory=list)
+    account: Account = field(default_factory=Account)
+
+    def apart(self, size: int) -> list["Decoded"]:
+        """For one-line messages that were decoded together: what each would have given alone."""
+        parts = [Decoded() for _ in range(size)]
+        for batch in self.batches:
+            first_line = np.ones(1, np.int64)
+            for row, line in enumerate(batch.lines.tolist()):
+                parts[line - 1].batches.append(one := batch.take(slice(row, row + 1)))
+                one.lines = first_line
+        for each in self.account.examples:
+            parts[each.line - 1].account.reject(each.reason, each.model, 1, [(1, each.message)])
+        return parts
 
 
 def wanted(config: Config) -> tuple[str, ...]:
@@ -39,11 +63,10 @@ def validate(
 ) -> Decoded:
     """`model` is for events that name none; `known` are the models that already exist."""
     decoded = Decoded()
-    model = model_name(model, config)
+    model = model_name(model, config) or (None if config.fields.model else "default")
     admitted = {*known, *config.models}
     for table in tables:
-        if table.malformed:
-            decoded.rejections.add("malformed", len(table.malformed), table.malformed)
+        decoded.account.open(table, model)
         if len(table.lines):
             _validate_table(_Rows(table, config, decoded), now, model or "default", admitted)
     return decoded
@@ -66,7 +89,7 @@ def too_many_models(name: str, config: Config) -> str:
 
 def _validate_table(rows: "_Rows", now: int, default_model: str, admitted: set[str]) -> None:
     config = rows.config
-    names, codes = rows.texts(config.fields.model, default_model)
+    rows.models = names, codes = rows.texts(config.fields.model, default_model)
     # Models that share the default settings are validated together, however many they are.
     kinds = _coded([name if name in config.models else "" for name in names], codes)
     for kind, same in groups(kinds.codes):
@@ -75,6 +98,7 @@ def _validate_table(rows: "_Rows", now: int, default_model: str, admitted: set[s
         models = Coded(names, codes[same])
         if not admitted.issuperset(names):
             _admit(own, models, admitted)
+        own.note_missing()
         alive = own.alive.nonzero()[0]
         for code, chosen in groups(models.codes[alive]):
             rows.decoded.batches.append(batch.take(alive[chosen], names[code]))
@@ -100,27 +124,35 @@ class _Rows:
         self.table, self.config, self.decoded = table, config, decoded
         self.size = len(table.lines)
         self.alive = np.ones(self.size, np.bool_)
+        self.models: Coded | None = None  # until they have been read
+        self._missing: list[tuple[str, str, Mask]] = []
 
     def take(self, rows: Ints) -> "_Rows":
         part = _Rows(self.table.take(rows), self.config, self.decoded)
         part.alive = self.alive[rows]
+        part.models = self.models and Coded(self.models.values, self.models.codes[rows])
         return part
 
     def reject(self, bad: Mask, reason: str, message: Callable[[int], str]) -> None:
-        rows = (bad & self.alive).nonzero()[0]
-        if len(rows):
-            self.alive[rows] = False
-            examples = ((int(self.table.lines[row]), message(int(row))) for row in rows)
-            self.decoded.rejections.add(reason, len(rows), examples)
+        if not len(rows := (bad & self.alive).nonzero()[0]):
+            return
+        self.alive[rows] = False
+        names, codes = self.models or Coded([""], np.zeros(self.size, np.int64))
+        for code, own in groups(codes[rows]):
+            examples = ((int(self.table.lines[row]), message(int(row))) for row in rows[own])
+            self.decoded.account.reject(reason, names[code] or None, len(own), examples)
+
+    def note_missing(self) -> None:
+        """Tell of the markers for a missing value in the rows that count."""
+        for code, message, rows in self._missing:
+            if count := int(np.count_nonzero(rows & self.alive)):
+                self.decoded.account.note(Note(code, count, message))
 
     def batch(self, model: str, settings: ModelConfig, now: int) -> Batch:
         fields = self.config.fields
         scores = self._scores(settings)
         labels, spellings = self._labels(settings)
-        ids = None
-        if fields.id and fields.id in self.table.columns:
-            distinct, codes = self._read(fields.id, self._text_rule, None)
-            ids = [distinct[code] for code in codes.tolist()]
+        ids = self._ids()
 
         # A label on its own takes its time, weight and segments from its prediction.
         predicts = scores == scores
@@ -143,18 +175,25 @@ class _Rows:
     def texts(self, field: str | None, missing: str, where: Mask | None = None) -> Coded:
         if field is None or field not in self.table.columns:
             return Coded([missing], np.zeros(self.size, np.int64))
-        distinct, codes = self._read(field, self._text_rule, None, where)
+        rule = partial(values.text, limit=self.config.limits.text_bytes)
+        distinct, codes = self._read(field, rule, None, where)
         return _coded([each or missing for each in distinct], codes)
 
-    @property
-    def _text_rule(self) -> Callable[[object], str | None]:
-        return partial(values.text, limit=self.config.limits.text_bytes)
+    def _column(self, field: str | None, where: Mask | None = None) -> Column | None:
+        """Rejects the rows that its reader has found at fault."""
+        if field and (fault := self.table.faults.get(field)):
+            self.reject(
+                fault.rows if where is None else fault.rows & where,
+                fault.invalid.reason,
+                lambda row: fault.invalid.message(field, self.table.cell(field, row)),
+            )
+        return self.table.columns.get(field or "")
 
     def _scores(self, settings: ModelConfig) -> Floats:
         field = self.config.fields.score
-        if field not in self.table.columns:
+        if (column := self._column(field)) is None:
             return np.full(self.size, np.nan)
-        scores = self.table.columns[field].numbers()
+        scores = column.numbers()
         scores = self._mend(field, scores, ~np.isfinite(scores), values.score, np.nan)
         if settings.score_range:
             low, high = settings.score_range
@@ -183,34 +222,57 @@ class _Rows:
         labels, spellings = np.array(distinct, np.int8).T
         return labels.take(codes), spellings.take(codes)
 
+    def _ids(self) -> list[str | None] | None:
+        field = self.config.fields.id
+        if field is None or self._column(field) is None:
+            return None
+        rule = partial(values.identifier, limit=self.config.limits.text_bytes)
+        distinct, codes = self._read(field, rule, None)
+        if None in distinct:
+            unnamed = np.array([each is None for each in distinct])[codes]
+            self._watch(field, "id_missing", "no label can join them", unnamed)
+        return [distinct[code] for code in codes.tolist()]
+
     def _times(self, now: int, where: Mask) -> Ints:
         field, zone = self.config.fields.timestamp, self.config.timezone
-        if field is None or field not in self.table.columns:
+        if field is None or (column := self._column(field, where)) is None:
             return np.full(self.size, NO_TIME)
-        numbers = self.table.columns[field].epochs(zone)
-        plain = (numbers >= YEAR_1980) & (numbers < YEAR_1980 * 1e12)
-        times = values.epoch_microseconds(np.where(plain, numbers, YEAR_1980))
+        epochs = epoch_microseconds(column.epochs(zone))
+        plain = epochs == epochs
+        times = np.where(plain, epochs, 0).astype(np.int64)
         times = self._mend(field, times, where & ~plain, partial(values.timestamp, zone=zone), 0)
         self.reject(
             where & (times > now + _CLOCK_SKEW),
             "timestamp_in_future",
             lambda row: (
-                f"{field} {shown(self.table.columns[field].take(np.array([row])).distinct()[0][0])}"
-                f" is over an hour ahead of {as_datetime(now):%Y-%m-%dT%H:%MZ}: "
-                "check its clock and its time zone"
+                f"{field} {shown(self.table.cell(field, row))} is over an hour ahead of "
+                f"{as_datetime(now):%Y-%m-%dT%H:%MZ}: check its clock and its time zone"
             ),
+        )
+        self._watch(
+            field, "timestamp_missing", "they have no time of their own", where & (times == NO_TIME)
         )
         clamped: Ints = np.minimum(times, now)
         return clamped
 
     def _weights(self, where: Mask) -> Floats | None:
         field = self.config.fields.weight
-        if field is None or field not in self.table.columns:
+        if field is None or (column := self._column(field, where)) is None:
             return None
-        weights = self.table.columns[field].numbers()
+        weights = column.numbers()
         plain = (weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT)
         weights = self._mend(field, np.where(plain, weights, 1), where & ~plain, values.weight, 1.0)
+        self._watch(field, "weight_missing", "each has a weight of 1", weights != weights)
+        weights[weights != weights] = 1
         return None if (weights == 1).all() else weights
+
+    def _watch(self, field: str, code: str, consequence: str, missing: Mask) -> None:
+        """A key that is absent or null is the sender's own choice, and needs no note."""
+        if len(rows := missing.nonzero()[0]):
+            raw, codes = self.table.columns[field].take(rows).distinct()
+            marked = np.zeros(self.size, np.bool_)
+            marked[rows] = np.array([value is not None for value in raw])[codes]
+            self._missing.append((code, f"{field} is missing, so {consequence}", marked))
 
     def _mend(
         self, field: str, column: A, doubtful: Mask, rule: Callable[[object], T], instead: T

@@ -9,7 +9,7 @@ import msgspec
 from streameval.config import AlertRule, ModelConfig, Window
 from streameval.config.durations import microseconds
 from streameval.errors import shown
-from streameval.events.values import EPOCH, as_datetime
+from streameval.events.times import EPOCH, as_datetime
 from streameval.report import Alert, Check, Result, Segment, Severity, Side
 from streameval.stats.metrics import METRICS
 

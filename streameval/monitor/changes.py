@@ -63,6 +63,7 @@ class Changes(NamedTuple):
 Packed = tuple[int, int, list[bytes]]
 
 _TYPES = ("<f8", "<f8", "<i8", "<i8", "<i8", "<i8", "i1", "i1", "<i8")
+NO_CHANGES = Changes.of([*[()] * (len(_TYPES) - 1), np.zeros((0, 0))])
 
 
 def _pack(column: Any) -> bytes:

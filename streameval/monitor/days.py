@@ -1,6 +1,5 @@
 """Calendar days in a time zone, numbered from 1970-01-01. Times are microseconds since 1970."""
 
-from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -9,7 +8,7 @@ import numpy as np
 
 from streameval.config.durations import microseconds
 from streameval.errors import StreamevalError, shown
-from streameval.events.values import EPOCH, as_datetime
+from streameval.events.times import EPOCH, as_datetime, parse
 from streameval.stats.arrays import Ints
 
 _DAY = 86_400 * 10**6
@@ -61,8 +60,6 @@ def day_range(start: object, end: object, window: str | None = None) -> tuple[da
 
 
 def _day(value: object) -> date:
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(str(value).strip().replace("/", "-"))
-        if moment.time() == time() and 1900 <= moment.year < 9999:
-            return moment.date()
+    if (moment := parse(value)) and moment.time() == time():
+        return moment.date()
     raise StreamevalError(f"{shown(str(value))} is not a whole day: write it like 2026-03-01")

@@ -24,10 +24,9 @@ from streameval.errors import (
     shown,
     suggestion,
 )
-from streameval.events.batch import Decoded
 from streameval.events.table import Table
-from streameval.events.validate import validate
-from streameval.events.values import as_datetime
+from streameval.events.times import as_datetime
+from streameval.events.validate import Decoded, validate
 from streameval.monitor import checkpoint
 from streameval.monitor.changes import Changes
 from streameval.monitor.days import day_number
@@ -37,6 +36,7 @@ from streameval.monitor.layout import Layout
 from streameval.monitor.panes import Digest, Pane
 from streameval.monitor.store import Store
 from streameval.monitor.tracker import Tracker
+from streameval.monitor.upgrade import upgrade
 from streameval.report import Feed, Point, Receipt, RecentRejection, Report, Result, Segment, Status
 from streameval.stats.reference import Reference
 
@@ -59,6 +59,7 @@ class Engine:
         try:
             self._intake = Intake(store, config)
             self._require_same_meaning(config)
+            upgrade(self._intake, self.now())
             self._fold()
             checkpoint.restore(store, self._trackers, self.now())
             self.configure(config)
@@ -177,13 +178,14 @@ class Engine:
             with self._store_lock:
                 self._intake.refresh()
                 tallies = {name: _copy(each.tally) for name, each in self._intake.ledgers.items()}
+                rejected = self._intake.rejections.by_model
             feeds = [_feed(each, tallies.get(each.name, Tally(0)), now) for each in self._chosen()]
-            return report, Status(as_datetime(now), feeds, self._store.writable)
+            return report, Status(as_datetime(now), feeds, self._store.writable, rejected)
 
     def recent_rejections(self) -> list[RecentRejection]:
         with self._store_lock:
             self._intake.refresh()
-            return self._intake.rejected.recent[::-1]
+            return self._intake.rejections.recent[::-1]
 
     def expire(self) -> bool:
         """One short step of forgetting timed-out ids and keys. Says whether more may be left."""
@@ -226,8 +228,9 @@ class Engine:
             self._fold()
             self._chosen(model)
             with self._intake.transaction():
-                if ledger := self._intake.ledgers.pop(model, None):
-                    self._store.forget(model, ledger.tally.number)
+                ledger = self._intake.ledgers.pop(model, None)
+                self._store.forget(model, ledger.tally.number if ledger else None)
+                self._intake.rejections.forget(model)
             del self._trackers[model]
             self._saved_alerts.pop(model, None)
         log.info("model %s: reset", shown(model))
@@ -249,7 +252,7 @@ class Engine:
                 tracker = self._trackers[name]
                 tracker.ranked, tracker.segments = ledger.tally.ranked, ledger.segments.known[:]
                 tracker.hints = ledger.hints
-            self._rejected = intake.rejected.counts
+            self._rejected = intake.rejections.counts
             taken = {name: len(parts) for name, parts in intake.pending.items() if parts}
             intake.pending_rows = 0
         for name, count in taken.items():

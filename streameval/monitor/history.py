@@ -7,7 +7,7 @@ import msgspec
 
 from streameval.config import ModelConfig
 from streameval.config.durations import microseconds
-from streameval.events.values import as_datetime
+from streameval.events.times import as_datetime
 from streameval.monitor.alerts import Replay
 from streameval.monitor.axes import Now
 from streameval.monitor.days import day_of, midnight

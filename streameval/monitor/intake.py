@@ -1,6 +1,7 @@
 """The commit: everything that must be on disk before an event is acknowledged."""
 
-from collections import Counter, defaultdict
+import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,25 +9,26 @@ from itertools import accumulate, groupby
 from operator import itemgetter
 from typing import Any
 
-import msgspec
-
 from streameval.config import Config
 from streameval.config.durations import microseconds
-from streameval.errors import KeyConflict
-from streameval.events.batch import Batch, Decoded, Rejections
-from streameval.events.validate import too_many_models
-from streameval.events.values import as_datetime
+from streameval.errors import KeyConflict, shown
+from streameval.events.batch import Batch
+from streameval.events.times import as_datetime
+from streameval.events.validate import Decoded, too_many_models
 from streameval.monitor.changes import Changes
 from streameval.monitor.join import Tally
 from streameval.monitor.layout import Layout
 from streameval.monitor.ledger import Ledger
 from streameval.monitor.panes import Digest, Panes
-from streameval.monitor.segments import Segments
+from streameval.monitor.receipts import Teller, no_predictions
+from streameval.monitor.rejections import Rejections
+from streameval.monitor.segments import Segments, likeness
 from streameval.monitor.store import Store
-from streameval.report import Receipt, RecentRejection, Segment
+from streameval.report import Note, Receipt, Segment
+
+log = logging.getLogger(__name__)
 
 _KEY_LIFETIME = 24 * 3600 * 10**6
-_RECENT_REJECTIONS = 100
 _SWEEP = 5000  # rows that one step of expiry may delete, which keeps commits waiting briefly
 _RUN_ROWS = 10_000
 _ROW_COST = 2048  # replaying a journal row takes as long as this many more bytes would
@@ -44,34 +46,16 @@ class Submission:
     positions: Mapping[str, object] = field(default_factory=dict)
 
 
-class Rejected(msgspec.Struct, frozen=True):
-    counts: dict[str, int] = {}
-    recent: list[RecentRejection] = []
-
-
-@dataclass(slots=True)
-class _Account:
-    """A submission on its way to a receipt."""
-
-    submission: Submission
-    rejections: Rejections = field(default_factory=Rejections)
-    accepted: int = 0
-    duplicates: int = 0
-
-    def receipt(self) -> Receipt:
-        rejected = self.rejections
-        return Receipt(self.accepted, self.duplicates, rejected.counts.total(), rejected.examples)
-
-
-_Part = tuple[Batch, _Account]
+_Open = tuple[Submission, Teller]  # a submission on its way to a receipt
+_Part = tuple[Batch, Submission, Teller]
 
 
 def _runs(parts: list[_Part]) -> Iterator[tuple[tuple[Any, ...], list[_Part]]]:
     """Batches to enter as one: decoded under the same settings, and few enough to bound memory."""
-    rows = accumulate(len(batch) for batch, _ in parts)
+    rows = accumulate(len(batch) for batch, _, _ in parts)
     keys = (
-        (end // _RUN_ROWS, account.submission.backfill, *batch.segments)
-        for end, (batch, account) in zip(rows, parts, strict=True)
+        (end // _RUN_ROWS, submission.backfill, *batch.segments)
+        for end, (batch, submission, _) in zip(rows, parts, strict=True)
     )
     for (_, *kind), run in groupby(zip(keys, parts, strict=True), itemgetter(0)):
         yield tuple(kind), [part for _, part in run]
@@ -88,13 +72,10 @@ class Intake:
     def commit(self, submissions: Sequence[Submission], now: int) -> list[Receipt | KeyConflict]:
         """One transaction for all. Raises StoreUnavailable, and then nothing has changed."""
         with self.transaction():
-            accounts = self._accounts(submissions, now)
-            journal = list(self._enter(accounts, now))
+            opened = self._opened(submissions, now)
+            journal = list(self._enter(opened, now))
             written = sum(self.store.append(*row) + _ROW_COST for row in journal)
-            self._note_rejections(accounts, now)
-            receipts = {id(account.submission): account.receipt() for account in accounts}
-            for account in accounts:
-                self._note_answer(account.submission, receipts[id(account.submission)], now)
+            receipts = self._close(opened, now)
             outcomes = [receipts.get(id(each)) or self._repeated(each, now) for each in submissions]
         self.journal_bytes += written
         for model, changes in journal:
@@ -105,7 +86,7 @@ class Intake:
         self, digests: Mapping[str, Digest], submission: Submission, now: int
     ) -> dict[str, Panes]:
         """Inside a transaction, in which the caller must save the panes that this gives."""
-        (account,), panes = self._accounts([submission], now), {}
+        opened, panes = self._opened([submission], now), {}
         for name, digest in digests.items():
             if ledger := self.ledger(name):
                 panes[name] = ledger.absorb(digest, self.config, now, self.segment_room())
@@ -113,9 +94,8 @@ class Intake:
                 self.store.put("segments", name, ledger.segments.known)
             else:
                 example = (0, too_many_models(name, self.config))
-                account.rejections.add("too_many_models", digest.events, [example])
-        self._note_rejections([account], now)
-        self._note_answer(submission, account.receipt(), now)
+                opened[0][1].account.reject("too_many_models", name, digest.events, [example])
+        self._close(opened, now)
         return panes
 
     def queue(self, model: str, changes: Changes) -> None:
@@ -170,34 +150,34 @@ class Intake:
             name: Ledger(name, tally, self.store, Segments(segments.get(name, ())))
             for name, tally in self.store.notes("tally", Tally).items()
         }
-        self.rejected = self.store.notes("rejections", Rejected).get("", Rejected())
+        self.rejections = Rejections(self.store)
         self._stale = False
 
-    def _accounts(self, submissions: Sequence[Submission], now: int) -> list[_Account]:
+    def _opened(self, submissions: Sequence[Submission], now: int) -> list[_Open]:
         """Leaves out those whose key has been seen, be it within this same group."""
-        accounts, keys = [], set()
+        opened, keys = [], set()
         for submission in submissions:
             if submission.key:
                 key = submission.key[0]
                 if key in keys or self.store.answer(key, now - _KEY_LIFETIME):
                     continue
                 keys.add(key)
-            accounts.append(account := _Account(submission))
-            account.rejections.extend(submission.decoded.rejections)
-        return accounts
+            opened.append((submission, Teller(submission.decoded.account)))
+        return opened
 
-    def _enter(self, accounts: list[_Account], now: int) -> Iterator[tuple[str, Changes]]:
+    def _enter(self, opened: list[_Open], now: int) -> Iterator[tuple[str, Changes]]:
         by_model: defaultdict[str, list[_Part]] = defaultdict(list)
-        for account in accounts:
-            for batch in account.submission.decoded.batches:
-                by_model[batch.model].append((batch, account))
+        for submission, teller in opened:
+            for batch in submission.decoded.batches:
+                by_model[batch.model].append((batch, submission, teller))
         room = None
         for name, parts in by_model.items():
+            is_new = name not in self.ledgers
             if (ledger := self.ledger(name)) is None:
                 message = too_many_models(name, self.config)
-                for batch, account in parts:
+                for batch, _, teller in parts:
                     examples = ((int(line), message) for line in batch.lines)
-                    account.rejections.add("too_many_models", len(batch), examples)
+                    teller.account.reject("too_many_models", name, len(batch), examples)
                 continue
             known = len(ledger.segments.known)
             for (backfill, *fields), run in _runs(parts):
@@ -209,6 +189,8 @@ class Intake:
                     room -= ledger.segments.named(fields) - had
                 if len(changes.scores):
                     yield name, changes
+            if is_new:
+                self._doubt_name(ledger, parts)
             self.store.put("tally", name, ledger.tally)
             if len(ledger.segments.known) > known:
                 self.store.put("segments", name, ledger.segments.known)
@@ -216,28 +198,36 @@ class Intake:
     def _enter_run(
         self, ledger: Ledger, run: list[_Part], backfill: bool, room: int, now: int
     ) -> Changes:
-        batch = Batch.joined([batch for batch, _ in run])
-        changes, duplicate = ledger.enter(batch, self.config, now, backfill=backfill, room=room)
+        batch = Batch.joined([batch for batch, _, _ in run])
+        changes, fates = ledger.enter(batch, self.config, now, backfill=backfill, room=room)
         start = 0
-        for part, account in run:
-            repeats = 0 if duplicate is None else int(duplicate[start : start + len(part)].sum())
-            account.duplicates += repeats
-            account.accepted += len(part) - repeats
+        for part, _, teller in run:
+            teller.add(part, None if fates is None else fates[start : start + len(part)])
             start += len(part)
         return changes
 
-    def _note_rejections(self, accounts: list[_Account], now: int) -> None:
-        if not (accounts := [account for account in accounts if account.rejections.counts]):
-            return
-        counts, recent = Counter(self.rejected.counts), list(self.rejected.recent)
-        for account in accounts:
-            counts += account.rejections.counts
-            recent += (
-                RecentRejection(as_datetime(now), account.submission.source, *fields)
-                for fields in map(msgspec.structs.astuple, account.rejections.examples)
-            )
-        self.rejected = Rejected(dict(counts), recent[-_RECENT_REJECTIONS:])
-        self.store.put("rejections", "", self.rejected)
+    def _doubt_name(self, new: Ledger, parts: list[_Part]) -> None:
+        """A slip in a name makes a model, and its events are missed by the one that was meant."""
+        others = [name for name in {*self.ledgers, *self.config.models} if name != new.name]
+        if new.tally.last_prediction is None:
+            log.warning("%s", no_predictions(new.name, others, self.config))
+        elif alike := [name for name in others if likeness(name) == likeness(new.name)]:
+            message = f"the model {shown(new.name)} is new, and counts apart from {shown(alike[0])}"
+            log.warning("%s", message)
+            for batch, _, teller in parts:
+                teller.account.note(Note("similar_model", len(batch), message, new.name))
+
+    def _close(self, opened: list[_Open], now: int) -> dict[int, Receipt]:
+        """The receipt of each submission, by its id."""
+        receipts = {}
+        for submission, teller in opened:
+            teller.close(self.ledgers, self.config)
+            receipts[id(submission)] = receipt = teller.account.receipt()
+            self._note_answer(submission, receipt, now)
+        if rejecting := [(each.source, t.account) for each, t in opened if t.account.rejections]:
+            models = {*self.ledgers, *self.config.models}
+            self.rejections.add(rejecting, models, self.config.limits.models, as_datetime(now))
+        return receipts
 
     def _note_answer(self, submission: Submission, receipt: Receipt, now: int) -> None:
         if submission.key:

@@ -1,16 +1,35 @@
 """The join of predictions and labels by id: the first score wins, and the last label."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from streameval.errors import shown
 from streameval.monitor.changes import NEW, UNRANKED, Changes
 from streameval.stats.arrays import UNLABELLED, Mask
 
 OUTCOMES = ("joined", "corrected", "duplicate", "expired", "unmatched")
 SIDES = ("prediction", "label")
+
+Fates = NDArray[np.int8]
+
+
+class Fate(IntEnum):
+    """What became of a row."""
+
+    WHOLE = 0  # it needs no other
+    WAITING = 1
+    JOINED = 2
+    CORRECTED = 3
+    DUPLICATE = 4
+    TOO_HEAVY = 5
+
+
+_FATES = {"joined": Fate.JOINED, "corrected": Fate.CORRECTED}
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -46,6 +65,15 @@ class Tally(msgspec.Struct):
     last_label: int | None = None
     waiting: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     join: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
+    waited: dict[str, str] = {}  # of each side, the latest id that had to wait, as it was written
+    weighed: int = 0  # predictions, over which `log_weights` is summed
+    log_weights: float = 0.0
+
+    def id_examples(self) -> str | None:
+        if not all(self.waiting.values()) or len(self.waited) < len(SIDES):
+            return None
+        prediction, label = (shown(self.waited[side]) for side in SIDES)
+        return f"a prediction has the id {prediction}, and a label has {label}"
 
     def forget(self, entries: Sequence[Entry]) -> None:
         self.remembered -= len(entries)
@@ -85,14 +113,14 @@ def join(
     implied: int,
     backfill: bool,
     tally: Tally,
-) -> tuple[Changes, dict[str, Entry], Mask]:
-    """The changes to count, the entries to remember, and which events were duplicates.
+) -> tuple[Changes, dict[str, Entry], Fates]:
+    """The changes to count, the entries to remember, and the fate of each event.
 
     `implied` is what a prediction counts as until its label comes.
     """
     rows: list[tuple[Any, ...]] = []
     changed: dict[str, Entry] = {}
-    duplicate = np.zeros(len(ids), np.bool_)
+    fates = bytearray(len(ids))
     columns = (events.labels, events.scores, events.weights, events.times, events.days)
     values = zip(ids, *(each.tolist() for each in (*columns, events.segments)), strict=True)
     serial = tally.events
@@ -110,7 +138,7 @@ def join(
             previous = implied if had == UNLABELLED else had
             outcome = "joined" if had == UNLABELLED else "corrected"
         else:
-            duplicate[row] = True
+            fates[row] = Fate.DUPLICATE
             continue
 
         counted = implied if label == UNLABELLED else label
@@ -122,12 +150,12 @@ def join(
             rows.append((*prediction, counted, previous, numbers))
         if key is not None:
             known[key] = changed[key] = entry
-            _count(tally, old, entry, outcome)
-    tally.join["duplicate"] += int(np.count_nonzero(duplicate))
-    return _as_changes(rows), changed, duplicate
+            fates[row] = _count(tally, old, entry, outcome)
+    tally.join["duplicate"] += fates.count(Fate.DUPLICATE)
+    return _as_changes(rows), changed, np.frombuffer(fates, np.int8)
 
 
-def _count(tally: Tally, old: Entry | None, new: Entry, outcome: str | None) -> None:
+def _count(tally: Tally, old: Entry | None, new: Entry, outcome: str | None) -> int:
     if old is None:
         tally.remembered += 1
     elif side := old.waiting:
@@ -136,6 +164,8 @@ def _count(tally: Tally, old: Entry | None, new: Entry, outcome: str | None) -> 
         tally.waiting[side] += 1
     if outcome:
         tally.join[outcome] += 1
+        return _FATES[outcome]
+    return side is not None  # WAITING or WHOLE
 
 
 def _as_changes(rows: list[tuple[Any, ...]]) -> Changes:

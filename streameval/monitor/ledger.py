@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import exp, inf
 
 import numpy as np
 
@@ -10,19 +11,28 @@ from streameval.config import Config
 from streameval.config.durations import microseconds
 from streameval.errors import shown
 from streameval.events.batch import NO_TIME, SPELLINGS, Batch, Coded
-from streameval.monitor.changes import NEW, UNRANKED, Changes
+from streameval.monitor.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.monitor.days import days_of
-from streameval.monitor.join import Entry, Tally, first_predictions, join, rank
+from streameval.monitor.join import Entry, Fate, Fates, Tally, first_predictions, join, rank
 from streameval.monitor.panes import WHOLE, Digest, Pane, Panes
 from streameval.monitor.segments import Segments
 from streameval.monitor.store import Store
 from streameval.report import Hint
+from streameval.stats import whole_numbers
 from streameval.stats.arrays import UNLABELLED, Ints, Mask
 
 log = logging.getLogger(__name__)
 
 Calendar = Callable[[Ints, Mask], Ints]  # from times, and which rows predict, to periods
 
+# Moving a label leaves a rounding error of 1e-16 of its weight in the sums that it has left.
+MAX_SPREAD = 1e8
+
+_NO_PREDICTIONS = (
+    "Labels have come for this model, but no row has had a score. Check the model's name, and "
+    "that the setting fields.score names the scores."
+)
+_SIMILAR_SEGMENTS = "These segments differ only in letter case, width or spaces, but count apart"
 _MIXED_NEGATIVES = (
     "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
     "send null for it."
@@ -42,7 +52,16 @@ class Ledger:
 
     @property
     def hints(self) -> list[Hint]:
-        return [Hint("mixed_negatives", _MIXED_NEGATIVES)] if self.mixes_negatives else []
+        hints = [Hint("mixed_negatives", _MIXED_NEGATIVES)] if self.mixes_negatives else []
+        if self.tally.last_label and not self.tally.last_prediction:
+            hints.append(Hint("no_predictions", _NO_PREDICTIONS))
+        if alike := self.segments.alike:
+            pairs = "; ".join(
+                f"{a.field} {shown(a.value)} and {shown(b.value)}" for a, b in alike[:3]
+            )
+            more = ", and more" if alike[3:] else ""
+            hints.append(Hint("similar_segments", f"{_SIMILAR_SEGMENTS}: {pairs}{more}."))
+        return hints
 
     def enter(
         self,
@@ -53,19 +72,54 @@ class Ledger:
         backfill: bool,
         room: int,
         calendar: Calendar | None = None,
-    ) -> tuple[Changes, Mask | None]:
-        """What a batch changes, and which of its rows are duplicates.
+    ) -> tuple[Changes, Fates | None]:
+        """What a batch changes and, if it has ids, the fate of each row.
 
         `room` is how many more segment values the process may take on. A `calendar` puts
         predictions in other periods than days.
         """
-        tally, settings, size = self.tally, config.model(self.name), len(batch)
-        implied = settings.implied_label
+        heaviest = self._weigh(batch)
+        if not batch.ids:
+            return self._enter(batch, None, {}, config, now, backfill, room, calendar)
+        keys = whole_numbers.keys(batch.ids)
+        known = self._recall(keys, now - microseconds(config.model(self.name).label_timeout))
+        heavy = {key for key, entry in known.items() if entry.weight > heaviest}
+        if batch.weights is not None:
+            heavy.update(
+                filter(None, map(keys.__getitem__, (batch.weights > heaviest).nonzero()[0]))
+            )
+        if not heavy:
+            return self._enter(batch, keys, known, config, now, backfill, room, calendar)
+        fates, changes = np.full(len(batch), Fate.TOO_HEAVY, np.int8), NO_CHANGES
+        if rows := [row for row, key in enumerate(keys) if key not in heavy]:
+            batch, keys = batch.take(np.array(rows)), [keys[row] for row in rows]
+            changes, others = self._enter(batch, keys, known, config, now, backfill, room, calendar)
+            fates[rows] = Fate.WHOLE if others is None else others
+        return changes, fates
+
+    def _weigh(self, batch: Batch) -> float:
+        """The heaviest that an event with an id may be, by the geometric mean of the weights."""
+        tally = self.tally
+        tally.weighed += int(np.count_nonzero(batch.scores == batch.scores))
+        if batch.weights is not None:
+            tally.log_weights += float(np.log(batch.weights[batch.scores == batch.scores]).sum())
+        return MAX_SPREAD * exp(tally.log_weights / tally.weighed) if tally.weighed else inf
+
+    def _enter(
+        self,
+        batch: Batch,
+        keys: list[str | None] | None,
+        known: dict[str, Entry],
+        config: Config,
+        now: int,
+        backfill: bool,
+        room: int,
+        calendar: Calendar | None,
+    ) -> tuple[Changes, Fates | None]:
+        tally, size, implied = self.tally, len(batch), config.model(self.name).implied_label
         predictions = batch.scores == batch.scores
-        if batch.ids:
-            known = self._recall(batch.ids, now - microseconds(settings.label_timeout))
-            if batch.segments or calendar:
-                predictions = first_predictions(batch.ids, predictions, known)
+        if keys and (batch.segments or calendar):
+            predictions = first_predictions(keys, predictions, known)
         times = np.where(predictions & (batch.times != NO_TIME), batch.times, now)
         events = Changes(
             batch.scores,
@@ -78,17 +132,18 @@ class Ledger:
             np.full(size, NEW, np.int8),
             self._number_segments(batch, predictions.nonzero()[0], config, room),
         )
-        duplicate = None
-        if batch.ids:
+        fates = None
+        if keys:
             predicted = {key for key, entry in known.items() if entry.score is not None}
-            changes, entries, duplicate = join(events, batch.ids, known, implied, backfill, tally)
+            changes, entries, fates = join(events, keys, known, implied, backfill, tally)
             relabelled = {key: entries.pop(key) for key in predicted & entries.keys()}
             self.store.relabel(tally.number, relabelled)
             self.store.remember(tally.number, entries, now)
+            self._note_waiting(batch, fates)
         else:
             changes = rank(events, implied, backfill, tally)
-        self._count(batch, duplicate, now)
-        return changes, duplicate
+        self._count(batch, fates, now)
+        return changes, fates
 
     def absorb(self, digest: Digest, config: Config, now: int, room: int) -> Panes:
         """Count a digest, and give its panes with this ledger's segment numbers."""
@@ -143,9 +198,15 @@ class Ledger:
             room -= self.segments.named([name]) - had
         return numbers
 
-    def _count(self, batch: Batch, duplicate: Mask | None, now: int) -> None:
+    def _note_waiting(self, batch: Batch, fates: Fates) -> None:
+        waiting, scored = fates == Fate.WAITING, batch.scores == batch.scores
+        for side, own in (("prediction", waiting & scored), ("label", waiting & ~scored)):
+            if batch.ids and len(rows := own.nonzero()[0]):
+                self.tally.waited[side] = batch.ids[rows[-1]] or ""
+
+    def _count(self, batch: Batch, fates: Fates | None, now: int) -> None:
         tally = self.tally
-        accepted = slice(None) if duplicate is None else ~duplicate
+        accepted = slice(None) if fates is None else fates != Fate.DUPLICATE
         labels = batch.labels[accepted]
         tally.events += len(labels)
         if len(labels):

@@ -2,22 +2,34 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from unicodedata import normalize
 
 import numpy as np
 
 from streameval.events.batch import NO_VALUE, Coded
 from streameval.report import Segment
 from streameval.stats.arrays import Ints
+from streameval.stats.whole_numbers import key
 
 OTHER = "(other)"
 
 
+def likeness(name: str) -> str:
+    """The same for names that differ only in letter case, width or spaces."""
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
 class Segments:
-    """Numbers start at 1 and never change, because ids, panes and the journal store them."""
+    """Numbers start at 1 and never change, because ids, panes and the journal store them.
+
+    The spellings of a whole number are one value, which is shown as it was first written.
+    """
 
     def __init__(self, known: Iterable[Segment] = ()) -> None:
         self.known: list[Segment] = []
         self._numbers: dict[tuple[str, str], int] = {}
+        self.alike: list[tuple[Segment, Segment]] = []
+        self._first_alike: dict[tuple[str, str], Segment] = {}
         self._named: Counter[str] = Counter()
         for segment in known:
             self._add(segment.field, segment.value)
@@ -34,14 +46,16 @@ class Segments:
         numbers = np.zeros(len(column.values), np.int64)
         for code in first_row.argsort()[: np.count_nonzero(first_row < len(codes))].tolist():
             value = column.values[code]
-            if (field, value) not in self._numbers and value not in (NO_VALUE, OTHER):
+            if (field, key(value)) not in self._numbers and value not in (NO_VALUE, OTHER):
                 room -= 1
                 value = value if room >= 0 else OTHER
-            numbers[code] = self._numbers.get((field, value)) or self._add(field, value)
+            numbers[code] = self._numbers.get((field, key(value))) or self._add(field, value)
         return numbers[codes]
 
     def _add(self, field: str, value: str) -> int:
-        self.known.append(Segment(field, value))
+        self.known.append(segment := Segment(field, value))
+        if (first := self._first_alike.setdefault((field, likeness(value)), segment)) != segment:
+            self.alike.append((first, segment))
         self._named[field] += value not in (NO_VALUE, OTHER)
-        self._numbers[field, value] = len(self.known)
+        self._numbers.setdefault((field, key(value)), len(self.known))
         return len(self.known)

@@ -11,7 +11,7 @@ from typing import IO
 from streameval.errors import StateInUse, StreamevalError
 
 NAME = "state.sqlite"
-VERSION = 1
+VERSION = 2
 _APPLICATION = int.from_bytes(b"sevl")
 _PAGE = 4096
 _SQLITE = (3, 32)  # for iif; upserts need 3.24, and row values 3.15

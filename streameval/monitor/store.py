@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -21,8 +21,10 @@ from streameval.stats.stored import StoredSummary
 T = TypeVar("T")
 
 # Small values, kept as JSON. All but the last two are named after a model.
-Note = Literal["tally", "segments", "layout", "alerts", "days", "rejections", "position"]
-_MODEL_NOTES: tuple[Note, ...] = ("tally", "segments", "layout", "alerts", "days")
+Note = Literal[
+    "tally", "segments", "layout", "alerts", "days", "rejected", "rejections", "position"
+]
+_MODEL_NOTES: tuple[Note, ...] = get_args(Note)[:-2]
 
 _StoredPane = tuple[int, int, int, StoredSummary]
 
@@ -69,6 +71,13 @@ class Store:
             raise
         self.writable |= self._db.total_changes > written
 
+    @property
+    def version(self) -> int:
+        return int(self._run("PRAGMA user_version")[0][0])
+
+    def mark_upgraded(self) -> None:
+        self._run(f"PRAGMA user_version = {state_file.VERSION}")
+
     def put(self, kind: Note, name: str, value: object) -> None:
         self._run("REPLACE INTO notes VALUES (?, ?, ?)", kind, name, _json(value))
 
@@ -80,7 +89,7 @@ class Store:
     def drop(self, kind: Note, name: str) -> None:
         self._run("DELETE FROM notes WHERE kind = ? AND name = ?", kind, name)
 
-    def forget(self, model: str, number: int) -> None:
+    def forget(self, model: str, number: int | None) -> None:
         for kind in _MODEL_NOTES:
             self.drop(kind, model)
         self._run("DELETE FROM journal WHERE model = ?", model)
@@ -166,6 +175,16 @@ class Store:
         """How many ids have a label, and a prediction in no model."""
         sql = "SELECT id FROM ids GROUP BY id HAVING max(json_extract(entry, '$[1]')) IS NULL"
         return int(self._run(f"SELECT count(*) FROM ({sql})")[0][0])
+
+    def ids_with_marks(self, model: int) -> list[str]:
+        """Those that start like a number and hold more than digits, in their order of arrival."""
+        sql = """SELECT id FROM ids WHERE model = ? AND id GLOB '[0-9-]*[^0-9a-zA-Z-]*'
+            ORDER BY number"""
+        return [name for (name,) in self._run(sql, model)]
+
+    def rename_ids(self, model: int, names: dict[str, str]) -> None:
+        for old, new in names.items():
+            self._run("UPDATE ids SET id = ? WHERE (model, id) = (?, ?)", new, model, old)
 
     def drop_ids(self, model: int, ids: list[str]) -> None:
         sql = "DELETE FROM ids WHERE model = ? AND id IN (SELECT value FROM json_each(?))"

@@ -10,7 +10,7 @@ import msgspec
 
 from streameval.config import Config
 from streameval.config.durations import microseconds
-from streameval.events.values import as_datetime
+from streameval.events.times import as_datetime
 from streameval.monitor.alerts import Judge
 from streameval.monitor.axes import LABELLED, Axis, CountAxis, DayAxis, Now, window_axis
 from streameval.monitor.changes import Changes

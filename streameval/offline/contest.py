@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from streameval.config import Config
-from streameval.events.batch import Batch, Rejections
+from streameval.events.account import Account
+from streameval.events.batch import Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.offline.evaluation import Evaluation
@@ -23,24 +24,26 @@ class Contest:
     def __init__(self, config: Config, scores: Sequence[str], now: int) -> None:
         self._config, self._now = config, now
         self._batches: dict[str, list[Batch]] = {name: [] for name in scores}
-        self._rejections = Rejections()
+        self._account = Account()
 
-    def add(self, table: Table) -> Rejections:
-        rejections, batches = Rejections(), {}
+    def add(self, table: Table) -> Account:
+        account, batches = Account(), dict[str, Batch]()
         for name in self._batches:
             fields = msgspec.structs.replace(self._config.fields, score=name)
             config = msgspec.structs.replace(self._config, fields=fields)
             decoded = validate([table], config, self._now)
-            rejections.extend(decoded.rejections)
+            account.add(decoded.account, notes=not batches)
             if not decoded.batches:
                 break
             (batches[name],) = decoded.batches
-            table = replace(table.take(_rows_at(table.lines, batches[name].lines)), malformed=())
+            table = table.take(_rows_at(table.lines, batches[name].lines))
+            table = replace(table, malformed=(), skipped=0)
         else:
+            account.accepted = len(table.lines)
             for name, batch in batches.items():
                 self._batches[name].append(batch.take(_rows_at(batch.lines, table.lines), name))
-        self._rejections.extend(rejections)
-        return rejections
+        self._account.add(account)
+        return account
 
     @property
     def empty(self) -> bool:
@@ -61,9 +64,9 @@ class Contest:
         results = []
         for batch in batches:
             with closing(Evaluation(config, self._now)) as evaluation:
-                evaluation.enter(batch)
+                evaluation.enter(batch, Account())
                 results += evaluation.report(curves=curves).results
-        return Report(results, dict(self._rejections.counts), comparison=comparison)
+        return Report(results, self._account.reasons, comparison=comparison)
 
 
 def _rows_at(lines: Ints, wanted: Ints) -> Ints:

@@ -8,13 +8,16 @@ import numpy as np
 
 from streameval.config import Config
 from streameval.errors import NotFound, StreamevalError, shown, suggestion
-from streameval.events.batch import NO_TIME, Batch, Rejections
+from streameval.events.account import Account
+from streameval.events.batch import NO_TIME, Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
+from streameval.events.values import is_missing
 from streameval.monitor.axes import Axis, Now
 from streameval.monitor.join import Tally
 from streameval.monitor.ledger import Ledger
 from streameval.monitor.panes import Digest, Pane, Series, fold
+from streameval.monitor.receipts import count_fates
 from streameval.monitor.store import Store
 from streameval.monitor.windows import numbered
 from streameval.offline.periods import Periods
@@ -22,6 +25,7 @@ from streameval.offline.results import Model, period_results, whole_results
 from streameval.report import Report, Result
 from streameval.stats.arrays import Ints, Mask
 from streameval.stats.cutoffs import Goals
+from streameval.stats.labels import label_text
 from streameval.stats.reference import Reference
 
 MAX_PERIODS = 10_000
@@ -35,20 +39,20 @@ class Evaluation:
         self.models: dict[str, Model] = {}
         self.rejected: Counter[str] = Counter()
 
-    def add(self, table: Table, model: str | None = None) -> Rejections:
+    def add(self, table: Table, model: str | None = None) -> Account:
         decoded = validate([table], self.config, self._now, model, self.models)
         for batch in decoded.batches:
-            self.enter(dated(batch, self._periods, self.config, decoded.rejections))
-        self.rejected += decoded.rejections.counts
-        return decoded.rejections
+            self.enter(dated(batch, self._periods, self.config, decoded.account), decoded.account)
+        self.rejected.update(decoded.account.reasons)
+        return decoded.account
 
-    def add_labels(self, table: Table) -> Rejections:
+    def add_labels(self, table: Table) -> Account:
         """Outcomes for the predictions so far. Where they name no model, they are for each."""
         fields, self._joining = self.config.fields, True
         kept = (fields.model, fields.id, fields.label)
         table = replace(table, columns={k: c for k, c in table.columns.items() if k in kept})
         if fields.id in table.columns:
-            table = _with_a_label(table, fields.label)
+            table = _with_a_label(table, self.config)
         first, *others = [None] if fields.model in table.columns else self.models
         self._shared_labels |= bool(others)
         counted = self.rejected.copy()
@@ -57,15 +61,16 @@ class Evaluation:
         self.rejected = counted  # a bad row is one rejection, however many models it was meant for
         return self.add(table, first)
 
-    def enter(self, batch: Batch) -> None:
+    def enter(self, batch: Batch, account: Account) -> None:
         if not len(batch):
             return
         model = self.model(batch.model)
         model.timed &= not undated(batch).any()
         calendar = partial(self._period_of, model)
-        changes, _ = model.ledger.enter(
+        changes, fates = model.ledger.enter(
             batch, self.config, self._now, backfill=True, room=self.room(), calendar=calendar
         )
+        count_fates(account, batch, fates)
         if len(changes.scores):
             into = [model.whole]
             if model.periods:
@@ -101,9 +106,9 @@ class Evaluation:
                 results += whole_results(model, curves=curves, goals=goals)
             if self._periods and model.periods:
                 results += period_results(model, self._periods, model.periods.panes)
-        return Report(results, dict(self.rejected), self._join() if self._joining else None)
+        return Report(results, dict(self.rejected), self.join() if self._joining else None)
 
-    def _join(self) -> dict[str, int]:
+    def join(self) -> dict[str, int]:
         """How ids fared. Those still waiting at the end will never be matched."""
         total: Counter[str] = Counter()
         for model in self.models.values():
@@ -142,22 +147,27 @@ def require_few_periods(count: int) -> None:
         raise StreamevalError(f"that makes over {MAX_PERIODS:,} periods: give a longer one")
 
 
-def _with_a_label(table: Table, label: str) -> Table:
+def _with_a_label(table: Table, config: Config) -> Table:
     """A row with an empty label is an outcome not known yet, and no fault."""
-    rows = np.empty(0, np.int64)
+    models = (config.defaults, *config.models.values())
+    classes = {label_text(text) for each in models for text in each.positive + each.negative}
+    rows, label = np.empty(0, np.int64), config.fields.label
     if label in table.columns:
         values, codes = table.columns[label].distinct()
-        rows = np.array([each not in (None, "") for each in values], bool)[codes].nonzero()[0]
-    return table.take(rows)
+        known = [not is_missing(each) or label_text(each) in classes for each in values]
+        rows = np.array(known, bool)[codes].nonzero()[0]
+    return replace(table.take(rows), skipped=table.skipped + len(table.lines) - len(rows))
 
 
-def dated(batch: Batch, periods: Periods | None, config: Config, rejections: Rejections) -> Batch:
+def dated(batch: Batch, periods: Periods | None, config: Config, account: Account) -> Batch:
     """Periods of time reject a prediction that has none."""
     if not periods or periods.rows or not (missing := undated(batch)).any():
         return batch
     message = f"there is no {config.fields.timestamp}, which periods of time need"
     lines = batch.lines[missing]
-    rejections.add("timestamp_invalid", len(lines), ((int(line), message) for line in lines))
+    account.reject(
+        "timestamp_invalid", batch.model, len(lines), ((int(line), message) for line in lines)
+    )
     return batch.take((~missing).nonzero()[0])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.config.durations import microseconds, parse_duration
 from streameval.errors import StreamevalError, shown
-from streameval.events.values import as_datetime
+from streameval.events.times import as_datetime
 from streameval.monitor.axes import Axis
 from streameval.monitor.changes import Changes
 from streameval.monitor.days import days_of, midnight, winter_offset

@@ -7,7 +7,7 @@ from datetime import datetime
 import msgspec
 
 from streameval.config import ModelConfig
-from streameval.events.values import EPOCH, as_datetime
+from streameval.events.times import EPOCH, as_datetime
 from streameval.monitor.alerts import Replay
 from streameval.monitor.ledger import Ledger
 from streameval.monitor.panes import WHOLE, Pane, Series

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from streameval.errors import KeyConflict
-from streameval.events.batch import EXAMPLES_PER_REASON, Decoded
-from streameval.events.jsons import record_reader
-from streameval.events.validate import wanted
+from streameval.events.account import EXAMPLES_PER_REASON
+from streameval.events.jsons import read_each
+from streameval.events.validate import Decoded, wanted
 from streameval.monitor.engine import Engine
 from streameval.monitor.intake import Submission
 from streameval.report import Receipt
@@ -75,8 +75,14 @@ class Committer:
 
     def _decode(self, bodies: list[bytes], model: str | None) -> list[Decoded]:
         """In parts so small that every rejection keeps its message."""
-        reader, decoded = record_reader(wanted(self._engine.config)), []
+        decoded = []
         for start in range(0, len(bodies), EXAMPLES_PER_REASON):
-            part = bodies[start : start + EXAMPLES_PER_REASON]
-            decoded += self._engine.decode([reader.each(part, 1)], model).apart(len(part))
+            together = self._together(part := bodies[start : start + EXAMPLES_PER_REASON], model)
+            if together.account.notes:  # a note does not say whose row it is about
+                decoded += [self._together([body], model) for body in part]
+            else:
+                decoded += together.apart(len(part))
         return decoded
+
+    def _together(self, bodies: list[bytes], model: str | None) -> Decoded:
+        return self._engine.decode([read_each(bodies, wanted(self._engine.config), 1)], model)

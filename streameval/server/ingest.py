@@ -12,12 +12,12 @@ from contextlib import suppress
 import msgspec
 from starlette.types import Receive, Scope, Send
 
+from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.errors import StoreUnavailable, StreamevalError, TooLarge
-from streameval.events.batch import Decoded
-from streameval.events.body import GZIP, inflate, read_body, too_large
-from streameval.events.validate import model_name
+from streameval.events.validate import Decoded, model_name
 from streameval.monitor.engine import Engine
 from streameval.server.answers import Stalled, json, refusal
+from streameval.server.body import GZIP, Marks, inflate, read_body, too_large
 from streameval.server.committer import Committer, Posted
 from streameval.server.query import Query
 
@@ -54,16 +54,18 @@ class Ingest:
 
     async def _posted(self, scope: Scope, receive: Receive) -> Posted:
         config, headers = self._engine.config, dict(scope["headers"])
-        query = Query(scope, "model", "backfill")
+        query = Query(scope, "model", "backfill", "delimiter", "decimal")
         model, backfill = model_name(query.text("model"), config), query.flag("backfill")
+        delimiter, decimal = query.text("delimiter"), query.text("decimal")
+        marks = delimiter and parse_delimiter(delimiter), decimal and parse_decimal(decimal)
         loop, limit = asyncio.get_running_loop(), config.limits.request_bytes
         if int(headers.get(b"content-length", 0)) > limit:
             raise too_large(limit)
         body = await self._read(scope, receive, limit)
         encoding = headers.get(b"content-encoding", b"identity").lower()
-        if encoding not in (b"identity", b"gzip"):
+        if encoding not in (b"identity", b"gzip", b"x-gzip"):
             raise StreamevalError("this Content-Encoding is not supported: use gzip, or none")
-        if encoding == b"gzip" or body.startswith(GZIP):
+        if encoding != b"identity" or body.startswith(GZIP):
             body = await loop.run_in_executor(self._lane(body), inflate, body, limit)
             self._hold(scope, len(body), limit)
 
@@ -71,12 +73,13 @@ class Ingest:
         if name := headers.get(b"idempotency-key"):
             if len(name) > config.limits.text_bytes:
                 raise StreamevalError("the Idempotency-Key is longer than limits.text_bytes")
-            digest = hashlib.sha256(msgspec.json.encode((model, backfill)))
+            asked = (model, backfill, *marks) if any(marks) else (model, backfill)
+            digest = hashlib.sha256(msgspec.json.encode(asked))
             digest.update(body)
             key = name.decode("latin-1"), digest.hexdigest()[:32]
         if len(body) <= _SMALL and body.startswith(b"{") and len(body.splitlines()) == 1:
             return Posted(body, model, backfill, key)
-        decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model)
+        decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model, marks)
         return Posted(decoded, model, backfill, key)
 
     def _lane(self, body: bytes) -> ThreadPoolExecutor:
@@ -104,12 +107,12 @@ class Ingest:
         if size > _SMALL and self._held_bytes > _MAX_BODIES * limit:
             raise StoreUnavailable(_BUSY)
 
-    def _decode(self, body: bytes, model: str | None) -> Decoded:
+    def _decode(self, body: bytes, model: str | None, marks: Marks) -> Decoded:
         try:
-            return self._engine.decode(read_body(body, self._engine.config), model)
+            return self._engine.decode(read_body(body, self._engine.config, marks), model)
         except TooLarge:
             raise
         except StreamevalError as error:  # unreadable as a whole, which is still a rejection
             decoded = Decoded()
-            decoded.rejections.add("malformed", 1, [(1, str(error))])
+            decoded.account.reject("malformed", model, 1, [(1, str(error))])
             return decoded

@@ -2,6 +2,7 @@
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
@@ -20,6 +21,13 @@ from streameval.server.upkeep import Upkeep
 from streameval.stats.reference import reference_json
 
 _EVENTS = "/api/v1/events"
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # a model's name may hold a line break
+
+
+register_url_convertor("any_text", _AnyText())
 
 
 def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
@@ -61,7 +69,7 @@ def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
         Route("/api/v1/reference", reference),
         Route("/api/v1/rejections", rejections),
         Route("/api/v1/schema", schema),
-        Route("/api/v1/models/{model:path}", reset, methods=["DELETE"]),
+        Route("/api/v1/models/{model:any_text}", reset, methods=["DELETE"]),
         Route("/metrics", metrics),
         Route("/-/healthy", probe),
         Route("/-/ready", probe),

@@ -16,11 +16,11 @@ __all__ = ["Source", "build"]
 def build(config: Config) -> list[Source]:
     """Refuses now whatever could never work. Nothing is read until a source is run."""
     sources: list[Source] = []
-    patterns: dict[str | None, list[str]] = {}
+    patterns: dict[str | None, dict[str, FileSource]] = {}
     for index, each in enumerate(config.sources):
         if isinstance(each, FileSource):
             start = "" if each.path.is_absolute() else glob.escape(str(Path.cwd()))
-            patterns.setdefault(each.model, []).append(str(start / each.path))
+            patterns.setdefault(each.model, {})[str(start / each.path)] = each
             continue
         try:
             _require_own_topics(each, config.sources[:index])

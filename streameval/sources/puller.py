@@ -28,6 +28,8 @@ class Puller(ABC):
         self.prefix = f"{kind}:{quote(model or '', safe='')}:"
         self.lag: int | None = None
         self.up, self.gaps, self.shared = False, 0, False
+        self._rows = dict.fromkeys(("accepted", "duplicate", "rejected", "skipped"), 0)
+        self._noted: set[tuple[str, str | None]] = set()
         self._problem: str | None = None
         self._pause, self._quiet_until = _FIRST_PAUSE, 0
 
@@ -47,7 +49,7 @@ class Puller(ABC):
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     def health(self) -> SourceHealth:
-        return SourceHealth(self.name, self.up, self.lag, self.gaps, self.shared)
+        return SourceHealth(self.name, self.up, self.lag, self.gaps, self.shared, dict(self._rows))
 
     def report(self, problem: str | None) -> None:
         """Say what keeps the source from being read, or that nothing does. Changes are logged."""
@@ -67,6 +69,13 @@ class Puller(ABC):
     def commit(self, engine: Engine, submissions: Sequence[Submission]) -> None:
         for each, receipt in zip(submissions, engine.commit(submissions), strict=True):
             assert isinstance(receipt, Receipt)
+            counts = receipt.accepted, receipt.duplicates, receipt.rejected, receipt.skipped
+            for outcome, count in zip(list(self._rows), counts, strict=True):
+                self._rows[outcome] += count
+            for note in receipt.warnings:
+                if (note.code, note.model) not in self._noted:  # the first of a kind is logged
+                    self._noted.add((note.code, note.model))
+                    self.say(logging.WARNING, f"{each.source}: {note}")
             if receipt.errors and engine.now() >= self._quiet_until:
                 self._quiet_until = engine.now() + _REJECTIONS_LOGGED_EVERY
                 first = receipt.errors[0]

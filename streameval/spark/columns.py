@@ -11,11 +11,10 @@ from pyspark.sql.classic.dataframe import DataFrame as ClassicDataFrame
 
 from streameval.config import Config
 from streameval.errors import StreamevalError, shown, suggestion
-from streameval.events.files.cleaning import Cleaner
-from streameval.events.files.columns import Cells
-from streameval.events.files.decimals import Decimals
-from streameval.events.files.reading import Reading
-from streameval.events.table import Table, Values
+from streameval.events.cells import Cells
+from streameval.events.table import Table
+from streameval.events.values import is_missing
+from streameval.files.reading import Reading
 
 _BLOCK_ROWS = 1 << 18  # Spark's own batches are too small to be worth a merge for each segment
 
@@ -33,51 +32,69 @@ def wanted_columns(
         raise StreamevalError(
             "give a pyspark DataFrame of a classic session: Spark Connect has no driver to merge on"
         )
-    leaves = list(_leaves(df.schema))
+    reading = Reading(config.fields, config.segment_fields)
+    leaves = [
+        leaf
+        for field in df.schema.fields
+        for leaf in _leaves(field.name, _top(field), field.dataType, reading)
+    ]
     paths = [path for path, _, _ in leaves]
-    places = _reading(config).match(paths)
+    places = reading.match(paths)
     for name in filter(None, required):
         if name not in places:
             raise StreamevalError(f"there is no column {shown(name)}; {suggestion(name, paths)}")
-    chosen = (_plain(*leaves[place]).alias(f"_{i}") for i, place in enumerate(places.values()))
+    for name in (name for name, each in places.items() if len(each) > 1):
+        raise StreamevalError(f"two columns could be {shown(name)}: rename or drop one")
+    chosen = (_plain(*leaves[place]).alias(f"_{i}") for i, (place,) in enumerate(places.values()))
     return df.select(*chosen), list(places)
 
 
-def tables(
-    batches: Iterable[pa.RecordBatch], names: Sequence[str], config: Config
-) -> Iterator[Table]:
-    """Cells are read as those of a file are. Lines count from the start of the partition."""
-    cleaner, line = Cleaner(_reading(config), Decimals()), 1
+def tables(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Iterator[Table]:
+    """Lines count from the start of the partition.
+
+    No partition can settle for all a decimal comma or whether 03/04 has the day first, so such
+    cells are bad.
+    """
+    line = 1
     for block in _blocks(batches):
-        raw = zip(names, map(Cells, map(_series, block.columns)), strict=True)
-        # No partition can settle for all whether 03/04 has the day first, so such times are bad.
-        columns = {n: c if n == config.fields.timestamp else cleaner.column(n, c) for n, c in raw}
+        columns = dict(zip(names, map(Cells, map(_series, block.columns)), strict=True))
         yield Table(np.arange(line, line + len(block)), columns)
         line += len(block)
 
 
-def distinct(df: DataFrame, names: list[str], name: str, config: Config) -> list[object]:
+def distinct(df: DataFrame, names: list[str], name: str) -> list[object]:
     """Up to a hundred of a wanted column's different values, leaving out missing ones."""
     rows = df.select(df.columns[names.index(name)]).distinct().limit(100).collect()
-    raw = Values([value for (value,) in rows])
-    values, _ = Cleaner(_reading(config), Decimals()).column(name, raw).distinct()
-    return [value for value in values if value is not None]
+    return [value for (value,) in rows if not is_missing(value)]
 
 
-def _reading(config: Config) -> Reading:
-    return Reading(config.fields, extra=config.segment_fields, timezone=config.timezone)
+def _top(field: types.StructField) -> Column:
+    return functions.col("`" + field.name.replace("`", "``") + "`")
 
 
 def _leaves(
-    schema: types.StructType, parent: Column | None = None, prefix: str = ""
+    path: str, column: Column, kind: types.DataType, reading: Reading
 ) -> Iterator[tuple[str, Column, types.DataType]]:
-    for field in schema.fields:
-        quoted = "`" + field.name.replace("`", "``") + "`"
-        column = functions.col(quoted) if parent is None else parent.getField(field.name)
-        if isinstance(field.dataType, types.StructType):
-            yield from _leaves(field.dataType, column, f"{prefix}{field.name}.")
-        else:
-            yield prefix + field.name, column, field.dataType
+    if isinstance(kind, types.StructType):
+        for field in kind.fields:
+            yield from _leaves(
+                f"{path}.{field.name}", column.getField(field.name), field.dataType, reading
+            )
+        return
+    yield path, column, kind
+    for step, index in reading.items_wanted(path):
+        if kind.simpleString() == "vector":
+            from pyspark.ml.functions import vector_to_array  # slow, and executors never need it
+
+            yield (
+                f"{path}.{step}",
+                functions.get(vector_to_array(column), index),
+                types.DoubleType(),
+            )
+        elif isinstance(kind, types.ArrayType):
+            yield from _leaves(
+                f"{path}.{step}", functions.get(column, index), kind.elementType, reading
+            )
 
 
 def _plain(path: str, column: Column, kind: types.DataType) -> Column:
@@ -85,8 +102,8 @@ def _plain(path: str, column: Column, kind: types.DataType) -> Column:
         return column.cast("string")
     if not isinstance(kind, types.AtomicType):
         raise StreamevalError(
-            f"the column {shown(path)} is of type {kind.simpleString()}: select one value from "
-            "it, such as vector_to_array('probability')[1]"
+            f"the column {shown(path)} is of type {kind.simpleString()}: name one value in it "
+            f"by its path, such as {shown(path + '.1')}"
         )
     return column
 

@@ -84,7 +84,7 @@ def evaluate(
     job = Job(settings, names, now, model, {None: axes}, {}, settings.limits.segments, periods)
     part = _summarised(df, job)
     with closing(Evaluation(settings, now, periods)) as evaluation:
-        evaluation.rejected = part.rejections.counts
+        evaluation.rejected.update(part.account.reasons)
         for name, digest in part.digests.items():
             evaluation.absorb(name, digest, timed=name not in part.untimed)
         return evaluation.report(curves=curves, goals=goals)
@@ -119,7 +119,7 @@ def _configured(
 def _require_one_other_label(
     df: DataFrame, names: list[str], config: Config, settings: ModelConfig
 ) -> None:
-    seen = distinct(df, names, config.fields.label, config)
+    seen = distinct(df, names, config.fields.label)
     others = sorted(set(map(label_text, seen)) - set(map(label_text, settings.positive)))
     if len(others) > 1:
         raise StreamevalError(
@@ -141,9 +141,11 @@ def _summarised(df: DataFrame, job: Job) -> Part:
             job, sizes = job.settled(part), part.sizes
     if job.counts_rows and part.sizes != sizes:
         raise StreamevalError("the rows moved between two passes: save the DataFrame, and read it")
-    messages = {each.reason: each.message for each in reversed(part.rejections.examples)}
+    messages = {each.reason: each.message for each in reversed(part.account.examples)}
     if not part.digests:
         raise StreamevalError(": ".join(["no row could be used", *messages.values()][:2]))
-    for reason, count in part.rejections.counts.items():
+    for reason, count in part.account.reasons.items():
         log.warning("%s rejected as %s, such as: %s", f"{count:,}", reason, messages[reason])
+    for note in part.account.notes:
+        log.warning("%s", note)
     return part

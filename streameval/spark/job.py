@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streameval.config import Config
-from streameval.events.batch import Rejections
+from streameval.events.account import Account
 from streameval.monitor.axes import Axis
 from streameval.monitor.panes import Digest
 from streameval.monitor.segments import Segments
@@ -21,7 +21,7 @@ class Part:
     """What some partitions hold. `models` and `values` say where each new name first came."""
 
     digests: dict[str, Digest] = field(default_factory=dict)
-    rejections: Rejections = field(default_factory=Rejections)
+    account: Account = field(default_factory=Account)
     untimed: set[str] = field(default_factory=set)
     sizes: dict[tuple[int, str], int] = field(default_factory=dict)  # by partition and model
     models: dict[str, Place] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Job:
 
     def merged(self, part: Part, other: Part) -> Part:
         """Keeps no more candidates than could be admitted. Changes `part`."""
-        part.rejections.extend(other.rejections)
+        part.account.add(other.account)
         part.untimed |= other.untimed
         part.sizes |= other.sizes
         part.models = _earliest(part.models, other.models, self.model_room)

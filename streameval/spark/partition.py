@@ -40,9 +40,9 @@ class _Partition:
         job = self._job
         decoded = validate([table], job.config, job.now, job.model, {*job.known, *self._ledgers})
         for batch in decoded.batches:
-            if len(batch := dated(batch, job.periods, job.config, decoded.rejections)):
+            if len(batch := dated(batch, job.periods, job.config, decoded.account)):
                 self._enter(batch)
-        self._part.rejections.extend(decoded.rejections)
+        self._part.account.add(decoded.account)
 
     def finished(self) -> Part:
         part = self._part

@@ -14,7 +14,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.durations import microseconds
 from streameval.errors import StreamevalError
-from streameval.events.batch import Decoded
+from streameval.events.validate import Decoded
 from streameval.monitor import state_file
 from streameval.monitor.axes import LABELLED, Axis, DayAxis, window_axis
 from streameval.monitor.engine import Engine
@@ -121,7 +121,7 @@ def commit(
     job = Job(config, names, engine.now(), model, axes, known, max(room, 0))
     while job.unsettled(part := run(df, job)):
         job = job.settled(part)
-    rest = Submission(Decoded([], part.rejections), "spark", positions=position)
+    rest = Submission(Decoded([], part.account), "spark", positions=position)
     engine.absorb(part.digests, rest)
 
 

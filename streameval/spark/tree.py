@@ -32,7 +32,7 @@ def _summarised(job: Job, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Reco
     assert task
     outcome: Outcome
     try:
-        outcome = summarise(tables(batches, job.names, job.config), job, task.partitionId())
+        outcome = summarise(tables(batches, job.names), job, task.partitionId())
     except StreamevalError as error:
         outcome = error
     yield pa.record_batch({"part": [pickle.dumps(outcome)]})

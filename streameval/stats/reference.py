@@ -11,6 +11,7 @@ from streameval.stats.evidence import Evidence
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import Summary
+from streameval.stats.whole_numbers import key
 
 _FORMAT, _VERSION = "streameval-reference", 1
 
@@ -51,7 +52,9 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     def baseline(self, segment: Segment | None) -> Baseline | None:
         if segment is None:
             return self.overall
-        return self.segments.get(segment.field, {}).get(segment.value)
+        values = self.segments.get(segment.field, {})
+        same = (each for value, each in values.items() if key(value) == key(segment.value))
+        return values.get(segment.value) or next(same, None)
 
     def misfit(self, scoring: Scoring) -> str | None:
         """Why this cannot be the reference of a model read in that way."""

@@ -13,7 +13,7 @@ import msgspec
 from markupsafe import Markup
 
 from streameval.errors import printable
-from streameval.events.values import EPOCH
+from streameval.events.times import EPOCH
 from streameval.report import Check, Point, Report, Result
 from streameval.stats.metrics import KS_BANDS, METRICS, psi_reading
 from streameval.views import figures, tables, words

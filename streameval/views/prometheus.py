@@ -33,6 +33,7 @@ _HELP = {
     "alert_limit": "The acceptable range of the metric.",
     "events_total": "Events accepted, not counting duplicates.",
     "events_rejected_total": "Events rejected, by reason.",
+    "model_events_rejected_total": "Events rejected, by model and reason.",
     "join_waiting": "Ids that have a prediction and no label, or a label and no prediction.",
     "join_total": "What became of the events with ids.",
     "last_event_timestamp_seconds": "When the latest event was accepted.",
@@ -44,7 +45,8 @@ _HELP = {
     "store_writable": "0 if the latest write to the state failed.",
     "source_up": "0 while a source cannot be read.",
     "source_lag": "What a source has yet to read: messages for Kafka, bytes for files.",
-    "source_gaps_total": "Times that events were gone before a source could read them.",
+    "source_rows_total": "What became of the rows that a source has read since the start.",
+    "source_gaps_total": "Times that a source may have missed events, or counted them twice.",
     "source_shared": "1 if another monitor reads part of this source, so each sees only a part.",
     "config_reload_success": "0 if the latest reload was refused, so the file is not in force.",
 }
@@ -102,6 +104,9 @@ def rows(report: Report, status: Status) -> Iterator[Row]:
         yield from _feed_rows(feed)
     for reason in REASONS:
         yield "events_rejected_total", {"reason": reason}, report.rejected.get(reason, 0)
+    for model, counts in status.rejected.items():
+        for reason, count in counts.items():
+            yield "model_events_rejected_total", {"model": model, "reason": reason}, count
     yield "last_evaluation_timestamp_seconds", {}, status.time.timestamp()
     yield "store_writable", {}, status.writable
 
@@ -112,6 +117,8 @@ def source_rows(sources: Iterable[SourceHealth]) -> Iterator[Row]:
         yield "source_up", labels, source.up
         yield "source_gaps_total", labels, source.gaps
         yield "source_shared", labels, source.shared
+        for outcome, count in source.rows.items():
+            yield "source_rows_total", {**labels, "outcome": outcome}, count
         if source.lag is not None:
             yield "source_lag", labels, source.lag
 

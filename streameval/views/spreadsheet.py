@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from streameval.errors import printable
 from streameval.report import Band, Result
 from streameval.stats.metrics import METRICS
 
@@ -56,4 +57,6 @@ def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
 
 def _inert(cell: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.startswith(tuple("=+-@")) + printable(cell)

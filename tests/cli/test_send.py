@@ -47,7 +47,10 @@ def test_a_file_goes_out_in_the_monitors_names_and_spellings(server, tmp_path):
     )
     flags = "--score P --label Status --positive bad --negative good --model loans --backfill"
     finished = run("send", "a.csv", *flags.split(), "--url", server.url, cwd=tmp_path)
-    assert (finished.returncode, finished.stdout) == (0, "3 accepted, 0 duplicates, 2 rejected\n")
+    assert (finished.returncode, finished.stdout) == (
+        0,
+        "3 accepted, 0 duplicates, 2 rejected, 3 skipped\n",
+    )
     assert "label_unknown (line 8): Status 'default' is neither positive (bad)" in finished.stderr
     assert "score_not_finite (line 9)" in finished.stderr
     assert (counts(server, "loans"), counts(server, "loans", "recent")) == ((1, 1, 1), (0, 0, 0))
@@ -136,7 +139,10 @@ def test_a_pipe_is_sent_as_it_comes_and_across_a_restart(serve):
         print(PAIR, file=process.stdin, flush=True)
         assert "Retrying" in process.stderr.readline()
         server.start()
-        assert process.communicate(timeout=60)[0] == "4 accepted, 0 duplicates, 0 rejected\n"
+        assert (
+            process.communicate(timeout=60)[0]
+            == "4 accepted, 0 duplicates, 0 rejected, 0 skipped\n"
+        )
     finally:
         process.kill()
     assert counts(server) == (2, 2, 0)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from streameval.config import parse
-from streameval.events.table import from_mappings
+from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.engine import Engine
 from streameval.monitor.intake import Submission

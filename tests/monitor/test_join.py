@@ -39,7 +39,7 @@ def test_an_id_is_the_same_as_text_or_number(key):
     assert rig.counts() == (1, 0, 0)
 
 
-@pytest.mark.parametrize("key", ['a"b', "a\\", "a'],[", "é😀", "a\nb", "1e5", "null", "007"])
+@pytest.mark.parametrize("key", ['a"b', "a\\", "a'],[", "é😀", "a\nb", "1e5", "nil", "007"])
 def test_any_text_can_be_an_id(key):
     rig = Rig()
     rig.send({"id": key, "score": 0.1 + 0.2}, {"id": "7", "score": 0.9})

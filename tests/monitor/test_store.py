@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor import state_file
@@ -41,7 +42,13 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         rig.send({"id": 70, "label": 1}, {"id": "early", "score": 0.3})
         engine = rig.engine
         history = engine.history(None, date(2026, 3, 1), date(2026, 3, 2))
-        values = [engine.report(), history, engine.evaluation()[1], *engine.recent_rejections()]
+        status, rejections = engine.evaluation()[1], engine.recent_rejections()
+        if version == 1:  # it did not record whose a rejection was
+            status, rejections = (
+                replace(status, rejected={}),
+                [replace(each, model=None) for each in rejections],
+            )
+        values = [engine.report(), history, status, *rejections]
         rounded = [
             json.loads(v.to_json(), parse_float=lambda t: round(float(t), 9)) for v in values
         ]

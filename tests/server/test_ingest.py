@@ -29,7 +29,15 @@ def test_every_shape_of_body_gives_the_same_events(server, model, shape, packed)
         content=gzip.compress(body) if packed else body,
         headers={"Content-Encoding": "gzip"} if packed else {},
     )
-    assert response.json() == {"accepted": 2, "duplicates": 0, "rejected": 0, "errors": []}
+    rest = dict.fromkeys(("duplicates", "rejected", "joined", "corrected", "waiting"), 0)
+    skipped = body.count(b"\r\n\r\n")
+    assert response.json() == {
+        "accepted": 2,
+        "skipped": skipped,
+        "errors": [],
+        "warnings": [],
+        **rest,
+    }
     confusion = server.report(model=model, window="all")["results"][0]["confusion"]
     assert [confusion[cell] for cell in ("tp", "fp", "fn", "tn")] == [1, 0, 0, 1]
 

@@ -49,7 +49,7 @@ def foreign(path):
 
 def newer_in_log(path):
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
         uncheckpointed = files(path.parent)
     for name, content in uncheckpointed.items():
         path.with_name(name).write_bytes(content)
@@ -62,8 +62,8 @@ DAMAGE = {
     "only_log": (lambda path: path.unlink(), "left from another state"),
     "text": (lambda path: path.write_text("score,label\n" * 100), "not streameval's"),
     "foreign": (foreign, "not streameval's"),
-    "newer": (lambda path: execute(path, "PRAGMA user_version = 2"), "newer format 2"),
-    "newer_in_log": (newer_in_log, "newer format 2"),
+    "newer": (lambda path: execute(path, "PRAGMA user_version = 99"), "newer format 99"),
+    "newer_in_log": (newer_in_log, "newer format 99"),
 }
 
 

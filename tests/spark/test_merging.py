@@ -6,7 +6,7 @@ import random
 import pytest
 
 from streameval.errors import StoreUnavailable
-from streameval.events.table import from_mappings
+from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
 from tests.monitor.rig import DAY, HOUR, START, Rig
 from tests.spark.samples import events, plain, to_rounding

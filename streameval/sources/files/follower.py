@@ -8,13 +8,14 @@ import errno
 import logging
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Event
 
 from msgspec.structs import replace
 
+from streameval.config.settings import FileSource
 from streameval.errors import printable
 from streameval.monitor.engine import Engine
 from streameval.sources.files.finding import Survey
@@ -35,7 +36,7 @@ _REMEMBER = 24 * 60 * _MINUTE  # for a volume that comes back
 class Follower(Puller):
     unit = "line"
 
-    def __init__(self, patterns: Sequence[str], model: str | None) -> None:
+    def __init__(self, patterns: Mapping[str, FileSource], model: str | None) -> None:
         super().__init__("file", ",".join(patterns), model)
         self.patterns = patterns
 
@@ -104,11 +105,12 @@ class Watch:
         if seen and (seen.pattern, seen.path) != (at.pattern, at.path):
             former = at.path if seen.path != at.path else at.former
             self._logs.move(log, replace(at, pattern=seen.pattern, path=seen.path, former=former))
+        deleted = seen is None and log.fd is not None and not os.fstat(log.fd).st_nlink
+        if seen is None and not deleted and survey.may_hide(log):
+            self._unsure.add(log)
+            return
         if seen is None and log.fd is None:
-            if survey.may_hide(log):
-                self._unsure.add(log)
-            else:
-                self._lose(log, sought=True)
+            self._lose(log, sought=True)
             return
         status = seen.status if seen else os.fstat(self._logs.opened(log))
         log.note(status, self._now)
@@ -118,7 +120,7 @@ class Watch:
                 self._lose(log, sought=True)
                 return
             log.measure()
-        deleted, quiet = not status.st_nlink, self._now - log.changed > _LINGER
+        quiet = self._now - log.changed > _LINGER
         if not matched and (deleted or (quiet and not survey.may_hide(log))):
             if not log.waiting:
                 if log.is_new and log.due:
@@ -179,7 +181,8 @@ class Watch:
         if log.is_compressed():
             self._source.say(logging.INFO, f"{log.path} is compressed, so it is not read")
         else:
-            for tables, after in log.steps(self._engine.config, final):
+            settings = self._source.patterns[at.pattern]
+            for tables, after in log.steps(self._engine.config, settings, final):
                 read = after.offset - log.position.offset
                 self._logs.move(log, after)
                 self._logs.commit(tables, printable(after.path))

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from streameval.config import Config
+from streameval.config.settings import FileSource
 from streameval.errors import StreamevalError
 from streameval.sources.files import padding
 from streameval.sources.files.landmarks import Lines
@@ -114,6 +115,7 @@ class Log:
         own = self.position
         at = Position(pattern=own.pattern, path=own.path, identity=own.identity, former=own.former)
         at = replace(at, format=like.format, delimiter=like.delimiter, columns=like.columns)
+        at = replace(at, decimal=like.decimal, day_first=like.day_first)
         # The first mark must reach past a header.
         for last in (min(lines, 2 if like.columns else 1), lines):
             while at.line <= last and (data := self._read(at.offset, MAX_LINE)):
@@ -125,13 +127,13 @@ class Log:
                 at = at.past(data).marked(data, at)
         return replace(at, size=self.size)
 
-    def steps(self, config: Config, final: bool) -> Iterator[Step]:
+    def steps(self, config: Config, source: FileSource, final: bool) -> Iterator[Step]:
         """What is new, up to the size last noted. The caller moves the position after each."""
         while (at := self.position).offset < self.size:
             for data in self._attempts(at.offset):
                 if not at.is_in(self.open()):  # after reading, as a truncation may come at any time
                     return
-                tables, after = self._parse(data, config, final)
+                tables, after = self._parse(data, config, source, final)
                 if after.offset > at.offset:
                     break
             else:
@@ -147,13 +149,13 @@ class Log:
         if offset + _BLOCK < self.size:
             yield self._read(offset, MAX_LINE + 1)
 
-    def _parse(self, data: bytes, config: Config, final: bool) -> Step:
+    def _parse(self, data: bytes, config: Config, source: FileSource, final: bool) -> Step:
         at = self.position
         if data.startswith(b"\0"):  # a writer that does not append leaves a hole after truncation
             return [], replace(at, offset=at.offset + len(data) - len(data.lstrip(b"\0")))
         final = final and at.offset + len(data) == self.size
         try:
-            tables, after = self._parser.parse(data, at, config, final)
+            tables, after = self._parser.parse(data, at, config, source, final)
         except StreamevalError as error:
             raise Unreadable(error) from None
         return tables, replace(after.marked(data[: after.offset - at.offset], at), unedited=b"")

@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from streameval.config import Config
+from streameval.config.settings import FileSource
 from streameval.errors import StreamevalError
-from streameval.events.jsons import record_reader
+from streameval.events.jsons import read_each, read_lines
 from streameval.events.table import Table
 from streameval.events.validate import wanted
 from streameval.sources.files.position import Position
@@ -31,35 +31,41 @@ class Parser:
     def __init__(self) -> None:
         self._rows: Rows | None = None
 
-    def parse(self, data: bytes, at: Position, config: Config, final: bool) -> Step:
+    def parse(
+        self, data: bytes, at: Position, config: Config, source: FileSource, final: bool
+    ) -> Step:
         """`data` starts at the position. It is `final` if nothing will ever follow it."""
-        if data.startswith(b"\0"):  # a writer that does not append leaves a hole after truncation
-            return [], replace(at, offset=at.offset + len(data) - len(data.lstrip(b"\0")))
         if at.skipping:
             end = data.find(b"\n") + 1
             return [], replace(at.past(data[: end or None]), skipping=not end)
         end = data.rfind(b"\n") + 1
         if final or (at.columns == () and _is_object(data[end:])):
             end = len(data)
-        tables, after = self._whole(data[:end], at, config, final)
+        tables, after = self._whole(data[:end], at, config, source, final)
         if after.offset == at.offset and len(data) > MAX_LINE:
-            return [rejected(at.line, _TOO_LONG)], replace(at.past(data[:1]), skipping=True)
+            return [Table(malformed=[(at.line, _TOO_LONG)])], replace(
+                at.past(data[:1]), skipping=True
+            )
         return tables, after
 
-    def _whole(self, block: bytes, at: Position, config: Config, final: bool) -> Step:
+    def _whole(
+        self, block: bytes, at: Position, config: Config, source: FileSource, final: bool
+    ) -> Step:
         if at.format is None and not block.removeprefix(_BOM).strip():
             return [], at
-        known, start = (at, 0) if at.format else _recognised(block, at, config)
+        known, start, above = (
+            (at, 0, Table()) if at.format else _recognised(block, at, config, source)
+        )
         line = at.line + block.count(b"\n", 0, start)
         if known.format == "ndjson":
             tables, end = [_objects(block, line, config)], len(block)
         else:
             from streameval.sources.files.rows import Rows  # brings in polars
 
-            if not (at.format and self._rows and self._rows.config is config):
-                self._rows = Rows(known, config)
-            tables, length = self._rows.parse(block[start:], line, final)
-            end = start + length
+            if not (at.format and self._rows and self._rows.reads(at, config, source)):
+                self._rows = Rows(known, config, source)
+            tables, length, known = self._rows.parse(block[start:], line, known, final)
+            tables, end = [above, *tables], start + length
         if not at.marks:
             # The first mark ends with the first event, since many logs have the same header.
             if not block[start:end].strip():
@@ -70,33 +76,32 @@ class Parser:
         return tables, known.past(block[:end])
 
 
-def rejected(line: int, message: str) -> Table:
-    return Table(np.zeros(0, np.int64), {}, [(line, message)])
-
-
-def _recognised(block: bytes, at: Position, config: Config) -> tuple[Position, int]:
-    """The position with the log's format, and where in its first block the events start."""
+def _recognised(
+    block: bytes, at: Position, config: Config, source: FileSource
+) -> tuple[Position, int, Table]:
+    """The position with the log's format, where its events start, and the rows above those."""
     if not block.removeprefix(_BOM).lstrip().startswith(b"{"):
         from streameval.sources.files.rows import header
 
-        if found := header(block, config):
-            delimiter, columns, start = found
-            return replace(at, format="csv", delimiter=delimiter, columns=columns), start
+        if found := header(block, at, config, source):
+            return found
         if at.columns:  # few writers repeat the header after a truncation
-            return replace(at, format="csv"), 0
+            return replace(at, format="csv"), 0, Table()
         if not _JSON_LINE.search(block):
             raise StreamevalError(
                 f"this is neither NDJSON nor CSV with a column {config.fields.score} or "
-                f"{config.fields.label}: narrow the path, or name the columns under fields"
+                f"{config.fields.label}: narrow the path, name the columns under fields, or "
+                "give the source a delimiter"
             )
-    return replace(at, format="ndjson", columns=()), 0
+    return replace(at, format="ndjson", columns=()), 0, Table()
 
 
 def _objects(block: bytes, line: int, config: Config) -> Table:
-    reader = record_reader(wanted(config))
+    if not block:
+        return Table()
     if block.count(b"\r") > block.count(b"\r\n"):  # only a line feed counts as a line
-        return reader.each(block.split(b"\n"), line)
-    return reader.lines(block, line)
+        return read_each(block.removesuffix(b"\n").split(b"\n"), wanted(config), line)
+    return read_lines(block, wanted(config), line)
 
 
 def _is_object(line: bytes) -> bool:

@@ -33,6 +33,8 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: Literal["ndjson", "csv"] | None = None
     delimiter: str = ","
     columns: tuple[str, ...] = ()
+    decimal: str | None = None  # these two are None until the rows have settled them
+    day_first: bool | None = None
     skipping: bool = False  # inside a line that was rejected for its length
     lost: int | None = None  # since when the file is gone, in microseconds
     sought: bool = False  # lost before its end, with no gap yet, as a copy may still turn up

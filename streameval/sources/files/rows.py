@@ -1,69 +1,73 @@
 """The rows of a CSV log."""
 
+from msgspec.structs import replace
+
 from streameval.config import Config
-from streameval.errors import StreamevalError
-from streameval.events.files.delimited import CsvParser, Header, find_header
-from streameval.events.files.dialect import Dialect, Record
-from streameval.events.files.reading import Findings, Reading
-from streameval.events.files.streams import MAX_LINE
+from streameval.config.settings import FileSource
 from streameval.events.table import Table
-from streameval.sources.files.parsing import rejected
+from streameval.files.delimited import CsvParser, first_lines
+from streameval.files.header import Header, find_header
+from streameval.files.reading import Findings, Reading
+from streameval.files.sheet import above_header
 from streameval.sources.files.position import Position
 
+_BOM = "\ufeff"
 
-def header(block: bytes, config: Config) -> tuple[str, tuple[str, ...], int] | None:
-    """The delimiter, the columns and the end of a header that names the score or the label."""
-    reading = _reading(config)
-    found = find_header(_text(block, "replace").removeprefix("\ufeff"), reading)
-    if found and reading.match(found.names).keys() & {config.fields.score, config.fields.label}:
-        return found.delimiter, tuple(found.names), _length(block, found.record.next_line - 1)
-    return None
+
+def header(
+    block: bytes, at: Position, config: Config, source: FileSource
+) -> tuple[Position, int, Table] | None:
+    """If a header names the score or label: the position with it, its end, and the rows above."""
+    reading, text = _reading(config, source), _text(block)
+    lines = first_lines(text.removeprefix(_BOM))
+    found = find_header(lines, reading)
+    if not (found and reading.match(found.names).keys() & reading.score_and_label):
+        return None
+    end = _length(_BOM * text.startswith(_BOM) + "".join(lines[: found.end]))
+    at = replace(at, format="csv", delimiter=found.delimiter, columns=tuple(found.names))
+    return at, end, above_header(found.above, found.titles)
 
 
 class Rows:
-    def __init__(self, position: Position, config: Config) -> None:
-        self.config, self._dialect = config, Dialect(position.delimiter)
-        known = Header(position.delimiter, list(position.columns), Record(0, None, 0, 1), 0, True)
-        self._parser = CsvParser(known, _reading(config), Findings())
+    """Outlives a block, since it may take the rows of several to settle a convention."""
 
-    def parse(self, block: bytes, line: int, final: bool) -> tuple[list[Table], int]:
-        """The whole rows, and their length in bytes. A row with an open quote is left for later."""
-        text = _text(block, "surrogateescape")
-        try:
-            tables, after = [self._table(text, line, final)], self._parser.line
-        except (StreamevalError, UnicodeError):
-            tables, after, start = [], line, 0
-            for record in self._dialect.records(text, line, 0 if final else MAX_LINE):
-                tables.append(self._alone(text[start : record.end], record.line))
-                start, after = record.end, record.next_line
-        return tables, _length(block, after - line)
+    def __init__(self, at: Position, config: Config, source: FileSource) -> None:
+        self._config, self._source = config, source
+        known = Header(at.delimiter, list(at.columns))
+        self._parser = CsvParser(known, _reading(config, source), Findings())
+        self._conventions = conventions = self._parser.sheet.conventions
+        conventions.decimals.mark = source.decimal or at.decimal
+        conventions.dates.day_first = at.day_first
 
-    def _table(self, text: str, line: int, final: bool) -> Table:
-        text.encode()  # fails on bytes that were not UTF-8
-        self._parser.line, self._parser.held = line, ""
-        return self._parser.feed(text, final)
+    def reads(self, at: Position, config: Config, source: FileSource) -> bool:
+        same = self._config is config and self._source is source
+        return same and tuple(self._parser.sheet.names) == at.columns
 
-    def _alone(self, row: str, line: int) -> Table:
-        """What would stop a file from being evaluated costs a log only that row."""
-        try:
-            return self._table(row, line, final=True)
-        except UnicodeError:
-            return rejected(line, "the row is not UTF-8 text: write the log in UTF-8")
-        except StreamevalError as error:
-            return rejected(line, str(error).removeprefix(f"line {line}: "))
+    def parse(
+        self, block: bytes, line: int, at: Position, final: bool
+    ) -> tuple[list[Table], int, Position]:
+        """The whole rows, their length in bytes, and the position with what they have settled."""
+        parser, text = self._parser, _text(block)
+        parser.line, parser.held = line, ""
+        tables = parser.feed(text, last=final)
+        if parser.held == text and parser.holds_rows:  # a slow log would wait long for 100 lines
+            tables = parser.feed("", last=True)
+        decimal = at.decimal if self._source.decimal else self._conventions.decimals.mark
+        day_first, columns = self._conventions.dates.day_first, tuple(parser.sheet.names)
+        at = replace(at, columns=columns, decimal=decimal, day_first=day_first)
+        return tables, len(block) - _length(parser.held), at
 
 
-def _reading(config: Config) -> Reading:
-    return Reading(config.fields, extra=config.segment_fields, timezone=config.timezone)
+def _reading(config: Config, source: FileSource) -> Reading:
+    marks = source.delimiter, source.decimal
+    return Reading(
+        config.fields, config.segment_fields, way="log", delimiter=marks[0], decimal=marks[1]
+    )
 
 
-def _text(block: bytes, errors: str) -> str:
-    text = block.decode("utf-8", errors).replace("\r\n", "\n")
-    return text + "\n" if text and not text.endswith("\n") else text
+def _text(block: bytes) -> str:
+    return block.decode("utf-8", "surrogateescape")
 
 
-def _length(block: bytes, lines: int) -> int:
-    """Of the first so many lines, found from the end since that is usually near."""
-    if (spare := block.count(b"\n") - lines) < 0:
-        return len(block)
-    return len(block.rsplit(b"\n", spare + 1)[0]) + 1 if lines else 0
+def _length(text: str) -> int:
+    return len(text.encode("utf-8", "surrogateescape"))

@@ -1,12 +1,12 @@
 """From the messages of one partition to a Table, and the position after them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from zlib import crc32
 
 import numpy as np
 from msgspec import Struct
 
-from streameval.events.jsons import documents, record_reader
+from streameval.events.jsons import documents, read_each
 from streameval.events.table import Table
 
 
@@ -22,10 +22,12 @@ def checksum(value: bytes | None) -> int:
     return crc32(value or b"")
 
 
-def table(messages: Iterable[tuple[int, bytes | None]], paths: tuple[str, ...]) -> Table:
-    """Each event has its message's offset for a line. A tombstone holds none."""
-    events = [(offset, each) for offset, value in messages if value for each in documents(value)]
+def table(messages: Sequence[tuple[int, bytes | None]], paths: tuple[str, ...]) -> Table:
+    """Each event has its message's offset for a line. A tombstone is skipped."""
+    events = [
+        (offset, each) for offset, value in messages for each in documents(value or b"") or [b""]
+    ]
     offsets = np.array([offset for offset, _ in events], np.int64)
-    read = record_reader(paths).each([each for _, each in events], 0)
+    read = read_each([each for _, each in events], paths, 0)
     malformed = [(int(offsets[place]), problem) for place, problem in read.malformed]
-    return Table(offsets[read.lines], read.columns, malformed)
+    return Table(offsets[read.lines], read.columns, malformed, read.skipped)

@@ -4,30 +4,35 @@ import io
 import os
 import stat
 import sys
+import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain, islice
+from lzma import LZMAError
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from zipfile import BadZipFile, ZipFile
 
 from streameval.errors import StreamevalError
-from streameval.events.files import streams
-from streameval.events.files.delimited import read_delimited
-from streameval.events.files.parquet import read_parquet
-from streameval.events.files.reading import Findings, Reading
-from streameval.events.files.records import is_json, read_records
-from streameval.events.files.workbook import read_workbook
 from streameval.events.table import Table
+from streameval.files import parquet, streams
+from streameval.files.delimited import read_delimited
+from streameval.files.json_files import is_json, read_objects
+from streameval.files.reading import Findings, Reading
+from streameval.files.workbook import read_workbook
 
-_SEEKING = {b"PAR1": read_parquet, b"PK\3\4": read_workbook}
+_ZIP = b"PK\3\4"
+_MAX_ZIPS = 2  # a workbook in an archive
+_BAD_ZIP = (BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, UnicodeError)
 
 
 class TableFile:
-    """A file's Tables, to be read once. `used` and `notes` are complete when they run out."""
+    """A file's Tables, to be read once. `used` is complete when they run out."""
 
     def __init__(self, name: str, findings: Findings, tables: Iterator[Table]) -> None:
-        self.name, self.used, self.notes = name, findings.used, findings.notes
+        self.name, self.used = name, findings.used
         self._findings = findings
         # The first block is read now, so that a wrong header is refused on opening.
         self._tables = chain(list(islice(tables, 1)), tables)
@@ -42,7 +47,7 @@ class TableFile:
         return self._findings.position
 
     def __iter__(self) -> Iterator[Table]:
-        return filter(_has_rows, self._tables)
+        return filter(_tells, self._tables)
 
 
 @contextmanager
@@ -57,18 +62,21 @@ def open_file(path: Path | str, reading: Reading) -> Iterator[TableFile]:
 
 def read_csv_body(body: bytes, reading: Reading) -> Iterator[Table]:
     pieces = (body[start : start + streams.BLOCK] for start in range(0, len(body), streams.BLOCK))
-    blocks = streams.whole_lines(streams.decoded(pieces, reading.encoding))
-    return filter(_has_rows, read_delimited(blocks, reading, Findings()))
+    blocks = streams.whole_lines(streams.decoded(pieces, reading))
+    return filter(_tells, read_delimited(blocks, reading, Findings()))
 
 
-def _has_rows(table: Table) -> bool:
-    return bool(len(table.lines) or table.malformed)
+def _tells(table: Table) -> bool:
+    return bool(table.rows or table.notes)
 
 
 def _read_file(
     path: Path | None, name: str, reading: Reading, findings: Findings
 ) -> Generator[Table, None, None]:
     try:
+        if path and path.is_dir():
+            yield from _ahead(parquet.read_parquet(path.absolute(), reading, findings))
+            return
         with io.FileIO(path or sys.stdin.fileno(), closefd=path is not None) as file:
             status = os.fstat(file.fileno())
             findings.size = status.st_size if stat.S_ISREG(status.st_mode) else None
@@ -93,27 +101,54 @@ def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
 
 
 def _read(
-    pieces: Iterator[bytes], path: Path | None, reading: Reading, findings: Findings
+    pieces: Iterator[bytes], path: Path | None, reading: Reading, findings: Findings, zips: int = 0
 ) -> Iterator[Table]:
     magic, pieces = _magic(pieces)
     if magic.startswith(b"\x1f\x8b"):
         (magic, pieces), path = _magic(streams.gunzipped(pieces)), None
-    if (reader := _SEEKING.get(magic)) and path:
-        yield from reader(path, reading, findings)
-    elif reader:
-        with NamedTemporaryFile(prefix="streameval-") as copy:
-            copy.writelines(pieces)
-            copy.flush()
-            yield from reader(Path(copy.name), reading, findings)
+    if magic in (parquet.MAGIC, _ZIP):
+        reader = partial(_read_zip, zips=zips + 1) if magic == _ZIP else parquet.read_parquet
+        with _on_disk(pieces, path) as seekable:
+            yield from reader(seekable, reading, findings)
+        return
+    texts = streams.decoded(pieces, reading)
+    head, texts = streams.peek(texts, "", lambda text: len(text.strip()) > 1)
+    if not head.strip():
+        raise StreamevalError("it is empty: give a header and a row for each event")
+    if is_json(head):
+        yield from read_objects(head, texts, reading, findings)
     else:
-        texts = streams.decoded(pieces, reading.encoding)
-        head, texts = streams.peek(texts, "", lambda text: len(text.strip()) > 1)
-        if not head.strip():
-            raise StreamevalError("it is empty: give a header and a row for each event")
-        if is_json(head):
-            yield from read_records(head, texts, reading, findings)
-        else:
-            yield from read_delimited(streams.whole_lines(texts), reading, findings)
+        yield from read_delimited(streams.whole_lines(texts), reading, findings)
+
+
+@contextmanager
+def _on_disk(pieces: Iterator[bytes], path: Path | None) -> Iterator[Path]:
+    if path:
+        yield path
+        return
+    with NamedTemporaryFile(prefix="streameval-") as copy:
+        copy.writelines(pieces)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _read_zip(path: Path, reading: Reading, findings: Findings, zips: int) -> Iterator[Table]:
+    """An archive of one file is that file, and any other is a workbook."""
+    try:
+        with ZipFile(path) as archive:
+            files = [each for each in archive.infolist() if not each.is_dir()]
+            files = [each for each in files if not Path(each.filename).name.startswith(".")]
+            if len(files) != 1 or zips >= _MAX_ZIPS:
+                yield from read_workbook(archive, reading, findings)
+                return
+            findings.size = None
+            with archive.open(files[0]) as file:
+                pieces = iter(partial(file.read, streams.BLOCK), b"")
+                yield from _read(pieces, None, reading, findings, zips)
+    except _BAD_ZIP:
+        raise StreamevalError(
+            "this is a locked or damaged workbook or zip archive: unpack it, or save it again"
+        ) from None
 
 
 def _magic(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

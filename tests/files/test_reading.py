@@ -11,14 +11,16 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from streameval.config import Config, Fields
+from streameval.config import Config, Fields, parse
 from streameval.errors import StreamevalError
 from streameval.events import values
-from streameval.events.batch import Batch
-from streameval.events.files import Reading, open_file, read_csv_body, streams
-from streameval.events.files.columns import Cells
+from streameval.events.batch import NO_TIME, Batch
+from streameval.events.cells import Cells
 from streameval.events.jsons import read_json
+from streameval.events.times import epoch_microseconds
 from streameval.events.validate import validate, wanted
+from streameval.files import Reading, open_file, read_csv_body, streams
+from streameval.stats.arrays import UNLABELLED
 
 NOW = 2 * 10**15
 BOTH = ("score", "label")
@@ -36,7 +38,8 @@ def read(tmp_path):
         with open_file(path, Reading(fields or Fields(), required=required, **options)) as file:
             tables = list(file)
         malformed = [line for table in tables for line, _ in table.malformed]
-        return rows_of(tables), malformed, file.notes, tables
+        notes = [str(note) for table in tables for note in table.notes]
+        return rows_of(tables), malformed, notes, tables
 
     return read
 
@@ -58,7 +61,7 @@ def events(tables):
     decoded = validate(tables, Config(), NOW)
     batch = Batch.joined(decoded.batches)
     pairs = zip(batch.scores.tolist(), batch.labels.tolist(), strict=True)
-    return [{"score": score, "label": label} for score, label in pairs], decoded.rejections.counts
+    return [{"score": score, "label": label} for score, label in pairs], decoded.account.reasons
 
 
 def parquet(frame):
@@ -109,14 +112,17 @@ def test_each_way_of_saving_gives_the_clean_result(read, form, pack):
 
 
 def test_a_request_body_is_read_like_a_file():
-    assert events(read_csv_body(SAVED["title"].encode(), Reading(Fields()))) == (EVENTS, {})
+    assert events(read_csv_body(SAVED["title"].encode(), Reading(Fields(), way="request"))) == (
+        EVENTS,
+        {},
+    )
 
 
 def test_what_is_skipped_is_noted(read):
     assert read("March\nby risk\n" + CLEAN + "score,label\nTotal,2\n")[2] == [
-        "skipped 2 lines above the header",
-        "skipped the repeated header at line 7",
-        "skipped the totals row at line 8",
+        "2 rows: skipped, above the header",
+        "1 row: skipped as a repeated header, at line 7",
+        "1 row: skipped as totals, at line 8",
     ]
 
 
@@ -139,7 +145,7 @@ def test_rows_keep_their_values_and_lines_among_broken_ones(read, monkeypatch, b
         cell = {2: '"open', 3: "a,b", 4: '"a"b'}.get(kind, quoted)
         lines += [""] if kind == 5 else f"{score},{number % 2},{cell}".split("\n")
         if kind < 2:
-            good[line] = (score, str(number % 2), note)
+            good[line] = (score, str(number % 2), note.replace("\n", "\r\n"))
         elif kind < 5:
             bad.append(line)
     rows, malformed, *_ = read("\r\n".join(lines), extra=("note",))
@@ -147,9 +153,10 @@ def test_rows_keep_their_values_and_lines_among_broken_ones(read, monkeypatch, b
     assert malformed == bad
 
 
-def test_two_stray_quotes_do_not_swallow_the_rows_between(read):
-    rows, malformed, *_ = read('score,label,note\n0.1,0,"big\n0.2,1,a\n0.3,0,5"\n')
-    assert (list(rows), malformed) == ([3, 4], [2])
+def test_two_stray_quotes_that_make_valid_csv_earn_a_note(read):
+    rows, malformed, notes, _ = read('score,label,note\n0.1,0,"big\n0.2,1,a\n0.3,0,5"\n')
+    assert (list(rows), malformed) == ([2], [])
+    assert "quotes join the lines 2 to 4 into one row" in notes[0]
 
 
 def test_bare_decimal_commas_are_not_taken_for_row_names(read):
@@ -158,9 +165,16 @@ def test_bare_decimal_commas_are_not_taken_for_row_names(read):
 
 def test_missing_values_depend_on_the_column(read):
     text = "id,score,label,sample_weight,timestamp,land\n007,0.5,NA,#N/A,null,NA\n8,NA,1,,,\n"
-    rows, *_, tables = read(text, extra=("land",))
-    assert [value for value in rows[2].values() if value] == ["0.5", "007", "NA"]
-    assert events(tables)[1] == {"score_not_finite": 1}
+    tables = read(text, extra=("land",))[3]
+    decoded = validate(tables, parse({"defaults": {"segments": ["land"]}}), NOW)
+    (batch,) = decoded.batches
+    assert (batch.ids, batch.labels.tolist(), batch.weights) == (["007"], [UNLABELLED], None)
+    assert (batch.times.tolist(), batch.segments["land"].values[0]) == ([NO_TIME], "NA")
+    assert decoded.account.reasons == {"score_not_finite": 1}
+    assert {note.code: note.rows for note in decoded.account.notes} == {
+        "timestamp_missing": 1,
+        "weight_missing": 1,
+    }
 
 
 @pytest.mark.parametrize(
@@ -186,7 +200,7 @@ def test_the_file_settles_its_decimal_mark(read, cells, delimiter, numbers):
         (["03.04.2026 9:30:01 +02:00"], {}, "2026-04-03T09:30:01+02:00"),
         (["03/04/2026"], {"time_format": "%m/%d/%Y"}, "2026-03-04T00:00:00"),
         (["2026030409"], {"time_format": "%Y%m%d%H"}, "2026-03-04T09:00:00"),
-        (["2026-07-01 12:00"], {"timezone": ZoneInfo("Europe/Oslo")}, "2026-07-01T10:00:00+00:00"),
+        (["46082.5"], {"time_format": "excel"}, "2026-03-01T12:00:00"),
     ],
 )
 def test_dates_become_iso(read, cells, options, first):
@@ -204,10 +218,9 @@ def test_dates_become_iso(read, cells, options, first):
         ('{"p": 0.5, "label": 1}', {}, "--score.* are 'p', 'label'"),
         (CLEAN, {"extra": ("land",), "required": ("land",)}, "--segment"),
         ("Score,SCORE,label\n1,2,1\n", {}, "two columns"),
-        ("score;label\n1.234;1\n", {}, "line 2: 'score' is '1.234'.*thousands"),
-        ('score,label\n7,0\n"1,234",1\n', {}, "line 3: 'score' is '1,234'"),
+        ("score;label\n1.234;1\n", {}, "line 2: score '1.234'.*thousands"),
+        ('score,label\n7,0\n"1,234",1\n"2,345",1\n', {}, "line 3: score '1,234'.*--decimal"),
         ("score,label,timestamp\n1,1,03/04/2026 09:30\n", {}, "line 2.*--time-format.*%Y %H:%M'"),
-        ("score,label,timestamp\n1,1,13/04/2026\n1,1,04/13/2026\n", {}, "line 3.*unlike"),
         ("score,label,timestamp\n1,1,26/03/15\n", {}, "the year first"),
         (CLEAN, {"time_format": "%Q"}, "not a strptime format"),
         ("score,label\n1,é\n".encode("cp1252"), {}, "--encoding"),
@@ -275,11 +288,11 @@ def test_rows_sent_as_json_give_what_the_file_gives(read):
     )
     for content in (parquet(frame), frame.write_csv()):
         rows, *_, tables = read(content)
-        body = "\n".join(json.dumps(row, allow_nan=False) for row in rows.values()).encode()
+        body = "\n".join(json.dumps(row) for row in rows.values()).encode()
         here = validate(tables, Config(), NOW)
         there = validate(read_json(body, wanted(Config())), Config(), NOW)
-        assert here.rejections.counts == {"score_not_finite": 200, "score_missing": 40}
-        assert there.rejections.counts == here.rejections.counts
+        assert here.account.reasons == {"score_not_finite": 200, "score_missing": 40}
+        assert there.account.reasons == here.account.reasons
         for part in ("ids", "scores", "labels", "times"):
             np.testing.assert_equal(*(getattr(d.batches[0], part) for d in (here, there)))
 
@@ -294,13 +307,13 @@ def test_fast_times_agree_with_the_scalar_rule(zone):
     settled = np.isfinite(fast).nonzero()[0]
     assert len(settled) > 40
     expected = [values.timestamp(texts[row], ZoneInfo(zone)) for row in settled]
-    assert values.epoch_microseconds(fast[settled]).tolist() == expected
+    assert epoch_microseconds(fast[settled]).tolist() == expected
 
 
 @pytest.mark.parametrize(
     ("first", "then"),
     [
-        (b"score,label\n0.5,1\n", b'0.1,"0\n0.7,0\n'),
+        (b"score,label\n0.5,1\n", b'0.1,"0"x\n0.7,0\n'),
         (b"p,y\n0.5,1\n", b"\n0.7,0\n"),
         (b'{"score": 0.5}\n', b'\n{"score": 0.7}\n'),
     ],

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import select
 import time
 import zlib
@@ -10,11 +11,12 @@ from itertools import chain
 from typing import AnyStr
 
 from streameval.errors import StreamevalError, shown
-from streameval.events.files.reading import Findings
+from streameval.files.reading import Findings, Reading
 
 BLOCK = 4 << 20
 MAX_LINE = 4 << 20
 _PATIENCE = 0.1  # seconds that what has come down a pipe waits for more
+_LINE_END = re.compile("[\r\n]")
 
 
 def chunks(file: io.FileIO, findings: Findings) -> Iterator[bytes]:
@@ -62,16 +64,18 @@ def gunzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
         raise StreamevalError("the gzip data is cut short: copy or compress it again")
 
 
-def decoded(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
-    """Text with no BOM, whose lines all end in a line feed."""
+def decoded(pieces: Iterable[bytes], reading: Reading) -> Iterator[str]:
+    """Text with no BOM. A feed keeps its bad bytes, so that their rows can be rejected alone."""
+    encoding, is_file = reading.encoding, reading.way == "file"
     try:
         "a".encode(encoding)  # also refuses codecs that are not for text, such as hex
     except (LookupError, ValueError):
         raise StreamevalError(
             f"--encoding {shown(encoding)} is not known: give one like cp1252 or utf-16"
         ) from None
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    decoder = codecs.getincrementaldecoder(encoding)("strict" if is_file else "surrogateescape")
     mend = "name its encoding with --encoding, such as cp1252 or utf-16"
+    mend = mend if is_file else "send it in UTF-8"
     started = False
     for piece in chain(pieces, [None]):
         try:
@@ -90,8 +94,9 @@ def whole_lines(texts: Iterable[str]) -> Iterator[str]:
     """A block waits for a pause or the next, so that a last line with no end stays with it."""
     block = rest = ""
     for text in texts:
-        end = text.rfind("\n") + 1
-        if len(rest) + (text.find("\n") if end else len(text)) > MAX_LINE:
+        end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1  # a last CR may be half a CRLF
+        first_end = _LINE_END.search(text)
+        if len(rest) + (first_end.start() if first_end else len(text)) > MAX_LINE:
             raise StreamevalError(
                 f"a line is over {MAX_LINE >> 20} MiB long: give one row on each line"
             )

@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from streameval.events.table import Values
-from streameval.events.values import YEAR_1980
+from streameval.events.times import YEAR_1980, YEAR_2200
 from streameval.stats.arrays import Floats, Ints
 
 _FEW_ROWS = 256  # below this, Python is done before polars has started
 _CLOCK = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,9})?"
 _OFFSET = r"(Z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])$"
-_YEAR_9000 = 221_845_392_000
+_FIRST_DAY, _LAST_DAY = -719_000, 2_932_800  # within the years that Python has
+_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6}
 
 
 class Cells:
     def __init__(self, series: pl.Series) -> None:
-        self._series = series
+        self._series = _plain(series)
 
     def numbers(self) -> Floats:
         series = self._series
@@ -42,6 +44,17 @@ class Cells:
         return numbers
 
     def distinct(self) -> tuple[Sequence[object], Ints]:
+        values, codes = self._distinct()
+        if self._series.dtype == pl.Binary:
+            values = [each and each.decode("utf-8", "backslashreplace") for each in values]
+        elif self._series.dtype in (pl.Datetime, pl.Date):
+            values = [each and each.isoformat() for each in values]
+        return values, codes
+
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(self._series.gather(rows))
+
+    def _distinct(self) -> tuple[Sequence[Any], Ints]:
         series = self._series
         if len(series) <= _FEW_ROWS or series.dtype.is_nested():
             return Values(series.to_list()).distinct()
@@ -58,8 +71,26 @@ class Cells:
         coded = rows.join(values, "value", "left", nulls_equal=True, maintain_order="left")
         return values["value"].to_list(), coded["code"].to_numpy().astype(np.int64)
 
-    def take(self, rows: Ints) -> "Cells":
-        return Cells(self._series.gather(rows))
+
+def _plain(series: pl.Series) -> pl.Series:
+    """In a type whose values Python has, and reads as it would from the same table in CSV."""
+    kind = series.dtype
+    if kind == pl.Float32:
+        return series.cast(pl.String).cast(pl.Float64)  # 0.7, and not 0.699999988
+    if kind.is_float() and kind != pl.Float64:
+        texts = pl.Series(series.to_numpy().astype(str))
+        return texts.cast(pl.Float64, strict=False).set(series.is_null(), None)
+    if isinstance(kind, pl.Datetime):
+        zoned = pl.Datetime(kind.time_unit, kind.time_zone and "UTC")
+        ticks = series.to_physical()
+        if day := _PER_DAY.get(kind.time_unit):
+            ticks = ticks.clip(_FIRST_DAY * day, _LAST_DAY * day)
+        return ticks.cast(zoned)
+    if kind == pl.Date:
+        return series.to_physical().clip(_FIRST_DAY, _LAST_DAY).cast(pl.Date)
+    if isinstance(kind, pl.Categorical | pl.Enum | pl.Decimal | pl.Null):
+        return series.cast(pl.String)
+    return series
 
 
 def _microseconds(moments: pl.Series, zone: ZoneInfo) -> Floats:
@@ -68,6 +99,6 @@ def _microseconds(moments: pl.Series, zone: ZoneInfo) -> Floats:
         if moments.dtype == pl.Datetime(moments.dtype.time_unit):  # type: ignore[attr-defined]
             moments = moments.dt.replace_time_zone(zone.key, ambiguous="null", non_existent="null")
         numbers = moments.dt.epoch("us").cast(pl.Float64).to_numpy()
-        plain = (numbers >= YEAR_1980 * 1e6) & (numbers < _YEAR_9000 * 1e6)
+        plain = (numbers >= YEAR_1980 * 1e6) & (numbers < YEAR_2200 * 1e6)
         return np.where(plain, numbers, np.nan)
     return np.full(len(moments), np.nan)

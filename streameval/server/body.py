@@ -5,7 +5,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from io import BytesIO
-from itertools import chain
 
 from streameval.config import Config
 from streameval.errors import StreamevalError, TooLarge
@@ -14,6 +13,8 @@ from streameval.events.table import Table
 from streameval.events.validate import wanted
 
 GZIP = b"\x1f\x8b"
+
+Marks = tuple[str | None, str | None]  # the delimiter and the decimal mark of CSV, if given
 
 # Without these, a body of the shortest possible parts would cost far more than its size.
 _MAX_LINES = 1_000_000
@@ -40,14 +41,14 @@ def inflate(body: bytes, limit: int) -> bytes:
     return body
 
 
-def read_body(body: bytes, config: Config) -> Iterator[Table]:
+def read_body(body: bytes, config: Config, marks: Marks = (None, None)) -> Iterator[Table]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     if not body or body.isspace():
         raise StreamevalError(_NO_EVENT)
     if len(body) > _MAX_LINES and max(body.count(b"\n"), body.count(b"\r")) > _MAX_LINES:
         raise TooLarge(f"the body has over {_MAX_LINES:,} lines: send it in parts")
     malformed = 0
-    for table in (_json if _JSON.search(body, 0, 65536) else _csv)(body, config):
+    for table in _json(body, config) if _JSON.search(body, 0, 65536) else _csv(body, config, marks):
         malformed += len(table.malformed)
         if malformed > _MAX_MALFORMED:
             line, problem = table.malformed[0]
@@ -64,11 +65,16 @@ def _json(body: bytes, config: Config) -> Iterator[Table]:
     return read_json(body, wanted(config))
 
 
-def _csv(body: bytes, config: Config) -> Iterator[Table]:
-    from streameval.events.files import Reading, read_csv_body  # brings in polars
+def _csv(body: bytes, config: Config, marks: Marks) -> Iterator[Table]:
+    from streameval.files import Reading, read_csv_body  # brings in polars
 
-    reading = Reading(config.fields, extra=config.segment_fields, timezone=config.timezone)
-    tables = read_csv_body(body, reading)
-    if (first := next(tables, None)) is None:  # any one line of text would pass for a header
+    delimiter, decimal = marks
+    reading = Reading(
+        config.fields, config.segment_fields, way="request", delimiter=delimiter, decimal=decimal
+    )
+    empty = True
+    for table in read_csv_body(body, reading):
+        empty &= table.rows == table.skipped
+        yield table
+    if empty:  # any one line of text would pass for a header
         raise StreamevalError(_NO_EVENT)
-    return chain([first], tables)

@@ -1,29 +1,50 @@
 """What to read from a file, and which of its columns that is."""
 
-import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from zoneinfo import ZoneInfo
+from typing import Literal, NamedTuple
+
+import polars as pl
 
 from streameval.config import Fields
 from streameval.errors import StreamevalError, shown
+from streameval.events.paths import folded, list_index
+from streameval.report import Note
 
-UTC = ZoneInfo("UTC")
 MAX_COLUMNS = 20_000
+
+_SETTINGS = {"file": "--{}", "request": "the query parameter {}", "log": "the source's setting {}"}
 
 
 @dataclass(frozen=True)
 class Reading:
+    """What is not given of a file's conventions is settled from the file itself."""
+
     fields: Fields
     extra: tuple[str, ...] = ()  # further text columns
     scores: tuple[str, ...] = ()  # further score columns
     required: tuple[str, ...] = ()
+    way: Literal["file", "request", "log"] = "file"
     encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: str | None = None
     time_format: str | None = None
-    timezone: ZoneInfo = UTC  # under UTC, times with no zone are left for validation to place
+    id_flag: str = "id"
+
+    def setting(self, name: str) -> str:
+        """How advice names a setting to someone whose rows came this way."""
+        return _SETTINGS[self.way].format(name)
+
+    @property
+    def score_and_label(self) -> tuple[str, str]:
+        return self.fields.score, self.fields.label
+
+    @cached_property
+    def main(self) -> frozenset[str]:
+        """The names by which a header is known."""
+        return frozenset(map(folded, self.score_and_label))
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -43,23 +64,22 @@ class Reading:
             roles |= {name: role for name in names if name and name not in roles}
         return roles
 
-    def match(self, headers: Sequence[str]) -> dict[str, int]:
-        """The position among `headers` of each column to give."""
+    def match(self, headers: Sequence[str]) -> dict[str, list[int]]:
+        """The positions among `headers` of each column to give. An exact name wins."""
         if len(headers) > MAX_COLUMNS:
             raise StreamevalError(f"there are over {MAX_COLUMNS} columns: export fewer")
         found, keys = {}, list(map(folded, headers))
         for name in self.roles:
             key = folded(name)
-            alike = [place for place, each in enumerate(keys) if each == key]
-            places = [place for place in alike if headers[place] == name] or alike
-            if len(places) > 1:
-                first, second = (shown(headers[place]) for place in places[:2])
-                raise StreamevalError(
-                    f"two columns, {first} and {second}, could be {shown(name)}: rename one"
-                )
-            if places:
-                found[name] = places[0]
+            if alike := [place for place, each in enumerate(keys) if each == key]:
+                found[name] = [place for place in alike if headers[place] == name] or alike
         return found
+
+    def items_wanted(self, path: str) -> list[tuple[str, int]]:
+        """The steps into a list at this path that wanted names take, as written and as numbers."""
+        inside = (name for name in map(folded, self.roles) if name.startswith(f"{folded(path)}."))
+        steps = {name.removeprefix(f"{folded(path)}.").partition(".")[0] for name in inside}
+        return [(step, index) for step in sorted(steps) if (index := list_index(step)) is not None]
 
     def require(self, found: Collection[str], headers: Iterable[str]) -> None:
         if (name := next((each for each in self.required if each not in found), None)) is None:
@@ -69,11 +89,13 @@ class Reading:
         spellings = {folded(each): each for each in names if len(each) < 200}
         near = get_close_matches(folded(name), spellings, n=1)
         role = self.roles[name]
+        flag = {"model": "the setting fields", "id": f"--{self.id_flag}"}.get(role, f"--{role}")
+        unsplit = len(names) == 1 and folded(name) in folded(names[0])
         raise StreamevalError(
             f"there is no column {shown(name)}"
             + (f" (did you mean {shown(spellings[near[0]])}?)" if near else "")
-            + f": name the {role} column with "
-            + ("the setting fields" if role == "model" else f"--{role}")
+            + f": name the {role} column with {flag}"
+            + (", or what separates the columns with --delimiter" if unsplit else "")
             + (f"; the columns are {listed}" if names else "")
         )
 
@@ -83,17 +105,21 @@ class Findings:
     """What a reader has learnt of its file so far."""
 
     used: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
     size: int | None = None
     position: int = 0
 
-    def use(self, reading: Reading, headers: Sequence[str]) -> dict[str, int]:
+    def use(self, reading: Reading, headers: Sequence[str]) -> dict[str, list[int]]:
         places = reading.match(headers)
-        self.used |= {name: headers[places[name]] for name in places}
+        self.used |= {name: headers[places[name][0]] for name in places}
         return places
 
 
-def folded(name: str) -> str:
-    """One spelling for a header in any letter case: "Sample Weight" is sample_weight."""
-    name = unicodedata.normalize("NFC", name).strip("\ufeff").casefold()
-    return re.sub(r"\s+", "_", name.strip())
+class Respelled(NamedTuple):
+    """A column under its file's conventions. The `doubtful` cells are as they were written: they
+    break those conventions or, while there are none, are `ambiguous`."""
+
+    series: pl.Series
+    notes: list[Note]
+    doubtful: pl.Series | None = None
+    problem: str = ""
+    ambiguous: bool = False

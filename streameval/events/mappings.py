@@ -1,0 +1,57 @@
+"""Events that a program hands over as mappings, read as if they had come as JSON."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from streameval.events.paths import keys_of
+from streameval.events.table import Table, Values, columns_at
+
+_JSON_TYPES = {str, int, float, bool, NoneType, list, dict}
+_NOT_AN_EVENT = 'not an event: give an object like {"score": 0.8, "label": 1}'
+
+
+def from_mappings(events: Sequence[object], paths: Sequence[str], first_line: int = 1) -> Table:
+    lines, rows, malformed = [], [], []
+    for line, event in enumerate(events, first_line):
+        if isinstance(event, Mapping):
+            lines.append(line)
+            rows.append(event)
+        else:
+            malformed.append((line, _NOT_AN_EVENT))
+    keys = keys_of(rows)
+    found = columns_at(paths, keys, lambda key: [row.get(key) for row in rows])
+    columns = {
+        path: Values(values if {*map(type, values)} <= _JSON_TYPES else [*map(_plain, values)])
+        for path, values in found.items()
+    }
+    return Table(np.array(lines, np.int64), columns, malformed, keys=keys)
+
+
+def _is_null(value: Any) -> bool:
+    """pandas' NaT differs from itself, and its NA cannot say."""
+    try:
+        return not isinstance(value, float | Decimal) and bool(value != value)
+    except (TypeError, ValueError):
+        return True
+
+
+def _plain(value: Any) -> object:
+    """The values of numpy, pandas and their like, as Python's own."""
+    if not hasattr(value, "tolist") and _is_null(value):
+        return None
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
+    if isinstance(value, Decimal) and value.is_nan():
+        return float("nan")
+    if isinstance(value, date) or not hasattr(value, "tolist"):
+        return list(value) if isinstance(value, tuple) else value
+    plain = value.tolist()
+    if isinstance(plain, float) and str(getattr(value, "dtype", "")).endswith(("32", "16")):
+        narrow = np.float32 if str(value.dtype).endswith("32") else np.float16
+        return float(str(narrow(plain)))  # 0.7, and not 0.699999988
+    return plain

@@ -1,0 +1,105 @@
+"""Numbers with decimal commas, thousands separators or a percent sign, as Python reads them."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import polars as pl
+
+from streameval.files.reading import Reading, Respelled
+from streameval.report import Note
+
+_OTHER = {".": ",", ",": "."}
+_NAMES = {".": "point", ",": "comma"}
+_GAPS = " '\u00a0\u202f\u2019"
+_LEAD = "[1-9][0-9]{0,2}"
+
+
+class _Spelling(NamedTuple):
+    """The cells of a column that are numbers if a mark is the decimal one."""
+
+    fits: pl.Series
+    clear: pl.Series  # those that are none under the other mark
+    either: pl.Series  # those like 1,234, in which the mark may also part thousands
+
+
+class Decimals:
+    """The decimal mark of one file: given, or settled once by the first cells that agree on it.
+
+    Until then each cell is read alone, and one like 1.234 only if its mark is the `usual` one.
+    """
+
+    def __init__(self, reading: Reading, usual: str) -> None:
+        self.mark: str | None = reading.decimal
+        self._reading, self._usual = reading, usual
+        self._clear, self._either = Counter[str](), Counter[str]()
+
+    def respelled(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
+        """All of a block's columns at once, since one may settle another."""
+        texts = {
+            name: each.str.strip_chars().str.replace("\u2212", "-", literal=True)
+            for name, each in columns.items()
+            if not self._is_plain(each)
+        }
+        spellings = {name: _spellings(each) for name, each in texts.items()}
+        if spellings and not self.mark:
+            self._settle(list(spellings.values()))
+        return {name: self._respell(texts[name], spellings[name]) for name in texts}
+
+    def _is_plain(self, texts: pl.Series) -> bool:
+        numbers = texts.cast(pl.Float64, strict=False).null_count() == texts.null_count()
+        return numbers and (self.mark == "." or not texts.str.contains(".", literal=True).any())
+
+    def _settle(self, columns: list[dict[str, _Spelling]]) -> None:
+        """No one row settles it, nor do a few among many that read the other way."""
+        clear, either = self._clear, self._either
+        for mark in _OTHER:
+            clear[mark] += max(int(column[mark].clear.sum()) for column in columns)
+            either[mark] += max(int(column[mark].either.sum()) for column in columns)
+        for mark in sorted(_OTHER, key=lambda mark: -clear[mark]):
+            votes, other = clear[mark] + either[mark], _OTHER[mark]
+            enough = votes >= max(2, 10 * clear[other]) and 2 * votes > either[other]
+            if enough and (clear[mark] or mark == self._usual):
+                self.mark = mark
+                return
+
+    def _respell(self, texts: pl.Series, spellings: dict[str, _Spelling]) -> Respelled:
+        mark = self.mark or self._usual
+        own, other = spellings[mark], spellings[_OTHER[mark]]
+        setting, notes = self._reading.setting("decimal"), []
+        if not self.mark:
+            numbers = _bare(texts, _OTHER[mark]).zip_with(other.clear, texts)
+            numbers = _bare(texts, mark).zip_with(own.fits & ~other.either, numbers)
+            problem = f"may have decimals or thousands: name the decimal mark with {setting}"
+            return Respelled(numbers, [], other.either, problem, ambiguous=True)
+        if not self._reading.decimal and (count := int(other.either.sum())):
+            example = texts.filter(other.either)[0]
+            message = (
+                f"{example} is read as {example.replace(_OTHER[mark], '')}, since other numbers "
+                f"have a decimal {_NAMES[mark]}: if that is wrong, give {setting}"
+            )
+            notes.append(Note("thousands", count, message))
+        problem = (
+            f"has a decimal {_NAMES[_OTHER[mark]]}, where the mark is the {_NAMES[mark]}: "
+            f"write all numbers alike, or change it with {setting}"
+        )
+        return Respelled(_bare(texts, mark).zip_with(own.fits, texts), notes, other.clear, problem)
+
+
+def _spellings(texts: pl.Series) -> dict[str, _Spelling]:
+    fits = {}
+    for mark, other in _OTHER.items():
+        whole = rf"([0-9]*|{_LEAD}([{other}{_GAPS}][0-9]{{3}})+)"
+        pattern = rf"^[+-]?{whole}([{mark}][0-9]+)?([eE][+-]?[0-9]+|\s?%)?$"
+        fits[mark] = texts.str.contains(pattern).fill_null(False)
+    both = fits["."] & fits[","]
+    return {
+        mark: _Spelling(
+            fits[mark], fits[mark] & ~both, both & texts.str.contains(mark, literal=True)
+        )
+        for mark in _OTHER
+    }
+
+
+def _bare(texts: pl.Series, mark: str) -> pl.Series:
+    bare = texts.str.replace_all(f"[{_OTHER[mark]}{_GAPS}]", "")
+    return bare.str.replace(",", ".", literal=True).str.replace("([0-9])%", "${1}e-2")
