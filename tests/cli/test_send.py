@@ -12,6 +12,7 @@ from tests.programs import STREAMEVAL, Server, environment, run, wait_for
 from tests.server.asking import PAIR, counts, refusal
 
 CONFIG = """
+evaluate_every: 200ms
 limits: {request_bytes: 2000}
 fields: {score: out.p, label: outcome, weight: null}
 defaults: {segments: [channel]}
@@ -156,3 +157,30 @@ def test_an_unreachable_monitor_is_one_line_without_the_password():
         line = refusal(run("send", "-", "--url", f"http://me:secret@{address}", stdin=PAIR))
     assert f"cannot reach http://{address}" in line
     assert "secret" not in line
+
+
+def test_rows_that_a_later_request_joins_no_longer_wait(send, capsys, monkeypatch):
+    monkeypatch.setattr(sender, "_ROWS", 3)
+    rows = [f"{n},0.5," for n in range(7)] + [f"{n}.0,,1" for n in range(2, 10)] + ["2,,0"]
+    send("\n".join(["id,p,outcome", *rows]), "halves")
+    assert capsys.readouterr().out.splitlines() == [
+        "16 accepted, 0 duplicates, 0 rejected, 0 skipped",
+        "5 joined, 1 corrected, 5 waiting",
+    ]
+
+
+def test_a_file_with_no_score_says_so_as_does_the_page(server, cli):
+    flags = "--url", server.url, "--model", "scoreless"
+    outcome = cli("send", "f", *flags, f="id,prob,outcome\n1,0.5,1\n2,0.4,0\n")
+    assert "0 joined, 0 corrected, 2 waiting" in outcome.out
+    assert "No row had a score in 'out.p'" in outcome.err
+    assert "--model" not in outcome.err
+    assert "no row has had a score" in server.http.get("/?model=scoreless").text
+    wait_for(lambda: "No row has had a score" in server.http.get("/").text)
+
+
+def test_times_go_out_in_the_zone_of_the_senders_configuration(server, send, tmp_path):
+    (config := tmp_path / "own.yaml").write_text("timezone: Europe/Oslo")
+    send("p,timestamp\n0.5,2026-07-01 12:00\n", "zoned", config=config)
+    (result, _) = server.report(model="zoned", window="all")["results"]
+    assert result["start"] == "2026-07-01T10:00:00Z"

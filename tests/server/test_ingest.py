@@ -140,3 +140,30 @@ def test_requests_that_share_a_commit_each_get_their_own_answer(server, model):
         answers = pool.map(lambda n: server.post(PAIR * n, model=model).json(), range(1, 41))
         assert [each["accepted"] for each in answers] == list(range(2, 82, 2))
     assert counts(server, model) == (820, 820, 0)
+
+
+def test_x_gzip_is_gzip(server, model):
+    headers, body = {"Content-Encoding": "x-gzip"}, gzip.compress(PAIR.encode())
+    response = server.http.post(f"/api/v1/events?model={model}", content=body, headers=headers)
+    assert response.json()["accepted"] == 2
+
+
+def test_bytes_that_are_not_text_cost_their_row_and_no_flag_is_advised(server, model):
+    receipt = server.post("score,label,a\n0.5,1,é\n0.4,0,b\n".encode("cp1252"), model=model).json()
+    assert (receipt["accepted"], receipt["errors"][0]["model"]) == (1, model)
+    assert "send it in UTF-8" in server.post("score,label\n1,1\n".encode("utf-16")).text
+
+
+def test_a_lone_event_gets_its_own_warning(server, model):
+    receipt = server.post('{"score": 0.5, "id": "NA"}', model=model).json()
+    assert [each["code"] for each in receipt["warnings"]] == ["id_missing"]
+
+
+@pytest.mark.parametrize("query", [{"delimiter": "ab"}, {"delimiter": '"'}, {"decimal": ";"}])
+def test_a_mark_that_cannot_be_one_is_refused(server, query):
+    assert "is not a de" in server.post("score,label\n1,1\n", **query).json()["error"]
+
+
+def test_a_model_with_a_line_break_can_be_reset(server):
+    server.post(PAIR, model="a\nb")
+    assert server.http.delete("/api/v1/models/a%0Ab").json() == {"reset": "a\nb"}

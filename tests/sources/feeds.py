@@ -52,13 +52,14 @@ def running(rig):
 class Logs:
     """A file source that looks only when told to."""
 
-    def __init__(self, folder, *patterns):
+    def __init__(self, folder, *patterns, **settings):
+        self.settings = {"type": "file", **settings}
         self.folder, self.rig, self.watch = folder, Rig(), None
         self.restart(*patterns)
 
     def restart(self, *patterns):
         if patterns:
-            sources = [{"type": "file", "path": self.folder / each} for each in patterns]
+            sources = [self.settings | {"path": self.folder / each} for each in patterns]
             (self.source,) = build(Rig(sources=sources).engine.config)
         if self.watch:
             self.watch.close()
