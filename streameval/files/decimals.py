@@ -35,26 +35,29 @@ class Decimals:
 
     def respelled(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
         """All of a block's columns at once, since one may settle another."""
+        mark = self.mark or self._usual
+        plain = {name: _plain(each, mark) for name, each in columns.items()}
+        if all(each is not None for each in plain.values()):
+            if columns and not self.mark:
+                counts = (each.str.contains(mark, literal=True).sum() for each in columns.values())
+                self._either[mark] += max(map(int, counts))
+                self._settle()
+            return {name: Respelled(each, []) for name, each in plain.items() if each is not None}
         texts = {
             name: each.str.strip_chars().str.replace("\u2212", "-", literal=True)
             for name, each in columns.items()
-            if not self._is_plain(each)
         }
         spellings = {name: _spellings(each) for name, each in texts.items()}
-        if spellings and not self.mark:
-            self._settle(list(spellings.values()))
+        if not self.mark:
+            for each in _OTHER:
+                self._clear[each] += max(int(own[each].clear.sum()) for own in spellings.values())
+                self._either[each] += max(int(own[each].either.sum()) for own in spellings.values())
+            self._settle()
         return {name: self._respell(texts[name], spellings[name]) for name in texts}
 
-    def _is_plain(self, texts: pl.Series) -> bool:
-        numbers = texts.cast(pl.Float64, strict=False).null_count() == texts.null_count()
-        return numbers and (self.mark == "." or not texts.str.contains(".", literal=True).any())
-
-    def _settle(self, columns: list[dict[str, _Spelling]]) -> None:
+    def _settle(self) -> None:
         """No one row settles it, nor do a few among many that read the other way."""
         clear, either = self._clear, self._either
-        for mark in _OTHER:
-            clear[mark] += max(int(column[mark].clear.sum()) for column in columns)
-            either[mark] += max(int(column[mark].either.sum()) for column in columns)
         for mark in sorted(_OTHER, key=lambda mark: -clear[mark]):
             votes, other = clear[mark] + either[mark], _OTHER[mark]
             enough = votes >= max(2, 10 * clear[other]) and 2 * votes > either[other]
@@ -83,6 +86,16 @@ class Decimals:
             f"write all numbers alike, or change it with {setting}"
         )
         return Respelled(_bare(texts, mark).zip_with(own.fits, texts), notes, other.clear, problem)
+
+
+def _plain(texts: pl.Series, mark: str) -> pl.Series | None:
+    """The quick way, for a column of numbers that have nothing in them but this mark."""
+    if mark == ",":
+        if texts.str.contains(".", literal=True).any():
+            return None
+        texts = texts.str.replace(",", ".", literal=True)
+    numbers = texts.cast(pl.Float64, strict=False)
+    return texts if numbers.null_count() == texts.null_count() else None
 
 
 def _spellings(texts: pl.Series) -> dict[str, _Spelling]:

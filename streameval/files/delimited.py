@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from io import StringIO
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -44,7 +45,8 @@ def read_delimited(blocks: Iterator[str], reading: Reading, findings: Findings) 
 
 
 def first_lines(text: str) -> list[str]:
-    return lines_of(text[: text.find("\n", PREVIEW) + 1 or None])
+    start = StringIO(text[: text.find("\n", PREVIEW) + 1 or None], newline="")
+    return list(islice(start, 10 * HEADER_ROWS))
 
 
 class CsvParser:
@@ -89,7 +91,8 @@ class CsvParser:
             data = (delimiter * width + "\n" + text).encode()
         except UnicodeError:
             return None
-        if ('"' in text or "\r" in text) and not _matches(text, self._plain):
+        lone_return = "\r" in text and text.count("\r") > text.count("\r\n")
+        if ('"' in text or lone_return) and not _matches(text, self._plain):
             return None
         floats = self.sheet.plain_numbers if self._numbers_are_plain else set()
         for numeric in [floats, set()] if floats else [floats]:

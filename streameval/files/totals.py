@@ -75,12 +75,12 @@ def _filled(rows: Table, field: str | None, lead: pl.Series) -> Mask:
     """Where a field holds something other than the caption."""
     if field is None or field not in rows.columns:
         return np.zeros(len(lead), np.bool_)
-    values, codes = rows.columns[field].distinct()
-    texts = pl.Series(
-        [None if each is None else str(each).strip() for each in values], dtype=pl.String
-    )
-    cells = texts.gather(codes)
-    return ((cells != "") & (cells != lead)).fill_null(False).to_numpy()
+    filled = np.isfinite(rows.columns[field].numbers())
+    others = (~filled).nonzero()[0]
+    values, codes = rows.columns[field].take(others).distinct()
+    texts = pl.Series([str(each or "").strip() for each in values], dtype=pl.String).gather(codes)
+    filled[others] = ((texts != "") & (texts != lead.gather(others))).to_numpy()
+    return filled
 
 
 def _numbers(table: Table, field: str) -> Floats:

@@ -20,8 +20,7 @@ _MAX_CELLS = 50_000_000
 _MAX_BYTES = 2 << 30  # unpacked
 _BLOCK_ROWS = 100_000
 _PIECE = 1 << 22
-_COLUMN = re.compile(rb"""\sr=["']([A-Za-z]{1,7})\d""")
-_ROW = re.compile(rb"""\sr=["'][A-Za-z]{0,7}(\d{1,12})["']""")
+_WIDE = re.compile(rb"""r=["']([A-Za-z]{2,7})\d""")
 _ERROR_CELL = re.compile(rb"""(?<=\st=["'])e(?=["'][^<>]*>)""")
 
 
@@ -72,12 +71,10 @@ def _made_safe(archive: ZipFile) -> tuple[bytes, str | None]:
         for name in dict.fromkeys(archive.namelist()):
             part = archive.read(name)
             if name.lower().endswith(".xml") and b"sheetData" in part:
-                column, row = _extent(part)
-                width = sum((c - 64) * 26**power for power, c in enumerate(reversed(column)))
-                if width * row > _MAX_CELLS:
+                if corner := _far_corner(part):
                     part = b"<worksheet><sheetData></sheetData></worksheet>"
                     too_large = (
-                        f"a sheet reaches to {column.decode()}{row}, over {_MAX_CELLS:,} cells: "
+                        f"a sheet reaches to {corner}, over {_MAX_CELLS:,} cells: "
                         "delete the stray cells, or save it as CSV"
                     )
                 elif b'"e"' in part or b"'e'" in part:
@@ -86,13 +83,19 @@ def _made_safe(archive: ZipFile) -> tuple[bytes, str | None]:
     return content.getvalue(), too_large
 
 
-def _extent(sheet: bytes) -> tuple[bytes, int]:
+def _far_corner(sheet: bytes) -> str | None:
     """From the cells themselves: the dimension that a sheet states may be absent or wrong."""
-    columns, rows = {b"A"}, 1
-    for start in range(0, len(sheet), _PIECE):
-        columns.update(_COLUMN.findall(sheet, start, start + _PIECE + 32))
-        rows = max(rows, 1, *map(int, set(_ROW.findall(sheet, start, start + _PIECE + 32))))
-    return max(map(bytes.upper, columns), key=lambda name: (len(name), name)), rows
+    column = max(_distinct(_WIDE, sheet) | {b"Z"}, key=lambda name: (len(name), name))
+    width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(column)))
+    rows = _MAX_CELLS // width
+    long = re.compile(rb"""r=["'][A-Za-z]{0,7}(\d{%d,12})["']""" % len(str(rows)))
+    last = max(map(int, _distinct(long, sheet)), default=0)
+    return f"{column.decode()}{last}" if last > rows else None
+
+
+def _distinct(pattern: re.Pattern[bytes], sheet: bytes) -> set[bytes]:
+    pieces = (pattern.findall(sheet, at, at + _PIECE + 32) for at in range(0, len(sheet), _PIECE))
+    return {each.upper() for piece in pieces for each in set(piece)}
 
 
 def _tabs(book: fastexcel.ExcelReader, reading: Reading) -> Iterator[_Tab]:
