@@ -10,9 +10,9 @@ from statistics import NormalDist, median
 import numpy as np
 
 from streameval.config import ModelConfig
-from streameval.monitor.alerts import Judge
+from streameval.monitor.alerts.judge import Judge
 from streameval.stats.baseline import drift
-from streameval.stats.evidence import Evidence
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference
 from streameval.stats.result import measure
 from streameval.stats.summary import Summary
@@ -47,7 +47,7 @@ def low_alerts(ks, positives, negatives, runs, *, two_level=False):
     started = Counter()
     for _ in range(runs):
         summary = sample(rng, gap, positives, negatives, two_level=two_level)
-        result = measure(Evidence(summary, SETTINGS))
+        result = measure(MetricInputs(summary, SETTINGS))
         judged = Judge(quiet=True).review(result, SETTINGS.alerts, SETTINGS, 0)
         started.update(alert.severity for alert in judged.alerts if alert.side == "low")
     return started
@@ -61,7 +61,7 @@ def change_points(before, after, sizes, runs):
     for _ in range(runs):
         fifths = [int(size) // 5 for size in SIZES[sizes](rng)]
         summaries = (sample(rng, gap, n, 4 * n) for gap, n in zip(gaps, fifths, strict=True))
-        points = [point(Evidence(summary, SETTINGS), TIME) for summary in summaries]
+        points = [point(MetricInputs(summary, SETTINGS), TIME) for summary in summaries]
         points = with_change_points(points, SETTINGS.min_per_class)
         marked.append([n for n, each in enumerate(points) if each.change_point])
     return marked

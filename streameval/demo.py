@@ -13,7 +13,7 @@ from river import linear_model, optim
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
+from streameval.monitor.write.writer import Submission
 from streameval.report import Result
 
 _MODEL = "loans"

@@ -18,8 +18,8 @@ from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
-from streameval.monitor.store import Store
+from streameval.monitor.storage.store import Store
+from streameval.monitor.write.writer import Submission
 from streameval.report import Receipt, Report
 from streameval.stats.reference import reference_json
 from streameval.views import prometheus

@@ -33,7 +33,7 @@ from streameval.events.cells import Cells
 from streameval.events.validate import validate
 from streameval.files import Reading, delimited, open_file, streams
 from streameval.server.routes import application
-from streameval.server.upkeep import Upkeep
+from streameval.server.scheduler import Scheduler
 from tests.monitor.rig import Rig
 from tests.programs import ROOT
 from tests.sources.feeds import Logs, append
@@ -126,8 +126,8 @@ def records_in(data):
 
 def bodies(folder):
     engine, loop = Rig(**SETTINGS).engine, asyncio.new_event_loop()
-    upkeep = Upkeep(engine, lambda: engine.config, [])
-    transport = httpx.ASGITransport(application(engine, upkeep, None))
+    scheduler = Scheduler(engine, lambda: engine.config, [])
+    transport = httpx.ASGITransport(application(engine, scheduler, None))
     client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
 
     def attempt(chance):
@@ -139,9 +139,9 @@ def bodies(folder):
             counts = map(response.json().get, ("accepted", "duplicates", "rejected", "skipped"))
             assert sum(counts) == expected, data
         if chance.random() < 0.002:
-            upkeep.evaluate()
+            scheduler.evaluate()
             assert loop.run_until_complete(client.get("/")).status_code == 200
-            for feed in upkeep.status.feeds:
+            for feed in scheduler.status.feeds:
                 engine.reset(feed.model)
 
     return attempt

@@ -33,7 +33,7 @@ def compare(
     )
     from streameval.cli.inputs import Inputs, warn_of_unused_settings
     from streameval.cli.output import publish, require_apart, show
-    from streameval.offline.contest import Contest
+    from streameval.offline.paired_scores import PairedScores
     from streameval.views import terminal
 
     if len(set(score)) < max(len(score), 2):
@@ -42,7 +42,7 @@ def compare(
     config = without_fields(file_config(options, score[0]), "id", "model")
     warn_of_unused_settings(config, [model or "default"])
     config = msgspec.structs.replace(config, defaults=config.model(model or "default"), models={})
-    inputs, contest = Inputs(config, options), Contest(config, score, now())
+    inputs, paired = Inputs(config, options), PairedScores(config, score, now())
     inputs.reading = replace(inputs.reading, scores=tuple(score))
     required = [
         *score,
@@ -51,11 +51,11 @@ def compare(
         options.weight,
         *config.defaults.segments,
     ]
-    read(inputs, file, required, contest.add, strict=strict)
-    if contest.empty:
+    read(inputs, file, required, paired.add, strict=strict)
+    if paired.empty:
         raise StreamevalError("no row could be used")
     inputs.require_positive_seen()
-    report = contest.report(curves=output.curves or bool(output.html))
+    report = paired.report(curves=output.curves or bool(output.html))
     publish(report, output, inputs.described, config.timezone, periodic=False)
     if not output.json:
         show(terminal.side_by_side(report))

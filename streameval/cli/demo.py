@@ -10,7 +10,7 @@ def demo(listen: Listen = None) -> None:
     from streameval.config import parse
     from streameval.demo import SETTINGS, Demo
     from streameval.monitor.engine import Engine
-    from streameval.monitor.store import Store
+    from streameval.monitor.storage.store import Store
     from streameval.server.run import Service
 
     settings = parse(SETTINGS | ({"listen": listen} if listen else {}))

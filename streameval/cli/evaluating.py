@@ -119,8 +119,11 @@ def _join_labels(
     evaluation: Evaluation, inputs: Inputs, path: str, own_id: str | None, *, strict: bool
 ) -> None:
     fields = without_fields(evaluation.config, "timestamp", "weight").fields
-    key, tallies = fields.id or "", [each.ledger.tally for each in evaluation.models.values()]
-    if any(each.last_label for each in tallies):
+    key, all_counters = (
+        fields.id or "",
+        [each.model_writer.counters for each in evaluation.models.values()],
+    )
+    if any(each.last_label for each in all_counters):
         say(
             f"warning: both files have labels in {shown(fields.label)}, and a row that {path} "
             "leaves out keeps its own: if those are the model's verdicts, rename that column",
@@ -133,9 +136,9 @@ def _join_labels(
         return evaluation.add_labels(table.renamed(own.id or key, key))
 
     read(inputs, path, [own.id, own.label], take, strict=strict)
-    if all(each.ledger.tally.last_label is None for each in evaluation.models.values()):
+    if all(each.model_writer.counters.last_label is None for each in evaluation.models.values()):
         raise StreamevalError(f"no row of {path} could be used")
-    join, examples = evaluation.join(), filter(None, (each.id_examples() for each in tallies))
+    join, examples = evaluation.join(), filter(None, (each.id_examples() for each in all_counters))
     if join["unmatched"] and (ids := next(examples, None)):
         some = "some labels found no" if join["joined"] else "no label found its"
         say(f"warning: {some} prediction; {ids}", "yellow")

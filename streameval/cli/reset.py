@@ -20,7 +20,7 @@ def reset(
     from streameval.cli.output import say
     from streameval.config import load
     from streameval.connection import Connection
-    from streameval.monitor import state_file
+    from streameval.monitor.storage import state_file
 
     if url and (config or state_dir):
         raise StreamevalError("give --url, or --config or --state-dir, not both")
@@ -49,12 +49,12 @@ def reset(
 def _reset_stopped(folder: Path, model: str) -> None:
     from contextlib import closing
 
-    from streameval.monitor.join import Tally
-    from streameval.monitor.store import Store
+    from streameval.monitor.storage.counters import Counters
+    from streameval.monitor.storage.store import Store
 
     with closing(Store(folder)) as store:
-        tallies = store.notes("tally", Tally)
-        if model not in tallies:
-            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, tallies)}")
+        all_counters = store.notes("tally", Counters)
+        if model not in all_counters:
+            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, all_counters)}")
         with store.transaction():
-            store.forget(model, tallies[model].number)
+            store.forget(model, all_counters[model].number)

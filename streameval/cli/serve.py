@@ -16,9 +16,9 @@ def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir 
     from streameval.cli.output import start_logging
     from streameval.config import load
     from streameval.config.load import DEFAULT_FILE
-    from streameval.monitor import state_file
     from streameval.monitor.engine import Engine
-    from streameval.monitor.store import Store
+    from streameval.monitor.storage import state_file
+    from streameval.monitor.storage.store import Store
     from streameval.server.run import Service
 
     # Settled now, so that a reload never takes a file that has gone for the defaults.

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from streameval.config.settings import AlertRule, Config, KafkaSource, ModelConfig, Window
 from streameval.errors import StreamevalError, shown, suggestion
-from streameval.stats.evidence import Need
 from streameval.stats.labels import label_text
+from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS
 
 Problems = Iterator[tuple[str, str]]  # a key and what is wrong with it

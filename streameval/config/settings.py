@@ -11,8 +11,8 @@ from streameval.config.marks import DecimalMark, Delimiter
 from streameval.report import Range, Segment, Severity
 from streameval.stats.arrays import NEGATIVE, UNLABELLED
 from streameval.stats.baseline import Baseline
-from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import MAX_BINS, MIN_BINS
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS
 from streameval.stats.reference import Reference
 from streameval.stats.scoring import Scoring
@@ -78,8 +78,8 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     def baseline(self, segment: Segment | None) -> Baseline | None:
         return self.reference.baseline(segment) if self.reference else None
 
-    def evidence(self, summary: Summary, segment: Segment | None) -> Evidence:
-        return Evidence(summary, self, self.baseline(segment))
+    def metric_inputs(self, summary: Summary, segment: Segment | None) -> MetricInputs:
+        return MetricInputs(summary, self, self.baseline(segment))
 
 
 class Fields(Struct, frozen=True):

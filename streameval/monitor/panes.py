@@ -80,8 +80,8 @@ Panes = dict[tuple[str, int], Pane]  # by the key of an axis, and the index on i
 
 
 @dataclass(slots=True)
-class Digest:
-    """Predictions of one model that were folded elsewhere, and what a tally needs of them."""
+class PartialPanes:
+    """Predictions of one model that were folded elsewhere, and what its counters need of them."""
 
     segments: list[Segment]  # what the panes' numbers stand for, from 1
     panes: Panes
@@ -90,7 +90,7 @@ class Digest:
     spellings: int
     has_labels: bool
 
-    def add(self, other: "Digest", settings: ModelConfig) -> None:
+    def add(self, other: "PartialPanes", settings: ModelConfig) -> None:
         """Both must number their segments alike."""
         self.events += other.events
         self.ranked += other.ranked

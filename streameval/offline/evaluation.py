@@ -14,12 +14,12 @@ from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.events.values import is_missing
 from streameval.monitor.axes import Axis, Now
-from streameval.monitor.join import Tally
-from streameval.monitor.ledger import Ledger
-from streameval.monitor.panes import Digest, Pane, Series, fold
-from streameval.monitor.receipts import count_fates
-from streameval.monitor.store import Store
-from streameval.monitor.windows import numbered
+from streameval.monitor.panes import Pane, PartialPanes, Series, fold
+from streameval.monitor.storage.counters import Counters
+from streameval.monitor.storage.store import Store
+from streameval.monitor.windows.cache import numbered
+from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.write.receipts import count_fates
 from streameval.offline.periods import Periods
 from streameval.offline.results import Model, period_results, whole_results
 from streameval.report import Report, Result
@@ -67,7 +67,7 @@ class Evaluation:
         model = self.model(batch.model)
         model.timed &= not undated(batch).any()
         calendar = partial(self._period_of, model)
-        changes, fates = model.ledger.enter(
+        changes, fates = model.model_writer.enter(
             batch, self.config, self._now, backfill=True, room=self.room(), calendar=calendar
         )
         count_fates(account, batch, fates)
@@ -78,24 +78,28 @@ class Evaluation:
                 into.append(model.periods)
             fold(changes, into, model.settings, Now(self._now, 0))
 
-    def absorb(self, name: str, digest: Digest, *, timed: bool) -> None:
+    def absorb(self, name: str, folded: PartialPanes, *, timed: bool) -> None:
         model = self.model(name)
         model.timed &= timed
         into = {series.axis.key: series for series in (model.whole, model.periods) if series}
-        panes = model.ledger.absorb(digest, self.config, self._now, self.room())
+        panes = model.model_writer.absorb(folded, self.config, self._now, self.room())
         for (key, index), pane in panes.items():
             into[key].add(index, pane, model.settings)
 
     def model(self, name: str) -> Model:
         if name not in self.models:
-            ledger = Ledger(name, Tally(len(self.models)), self._store)
+            model_writer = ModelWriter(name, Counters(len(self.models)), self._store)
             periods = Series(self._periods) if self._periods else None
-            self.models[name] = Model(ledger, self.config.model(name), Series(Axis()), periods)
+            self.models[name] = Model(
+                model_writer, self.config.model(name), Series(Axis()), periods
+            )
         return self.models[name]
 
     def room(self) -> int:
         """How many more segment values the limits allow."""
-        used = (m.ledger.segments.named(self.config.segment_fields) for m in self.models.values())
+        used = (
+            m.model_writer.segments.named(self.config.segment_fields) for m in self.models.values()
+        )
         return self.config.limits.segments - sum(used)
 
     def report(self, *, curves: bool = False, goals: Goals | None = None) -> Report:
@@ -112,9 +116,11 @@ class Evaluation:
         """How ids fared. Those still waiting at the end will never be matched."""
         total: Counter[str] = Counter()
         for model in self.models.values():
-            tally = model.ledger.tally
-            total.update({key: tally.join[key] for key in ("joined", "corrected", "duplicate")})
-            total.update(unlabelled=tally.waiting["prediction"], unmatched=tally.waiting["label"])
+            counters = model.model_writer.counters
+            total.update({key: counters.join[key] for key in ("joined", "corrected", "duplicate")})
+            total.update(
+                unlabelled=counters.waiting["prediction"], unmatched=counters.waiting["label"]
+            )
         if self._shared_labels:
             total["unmatched"] = self._store.unpredicted_ids()
         return dict(total)
@@ -128,7 +134,7 @@ class Evaluation:
             raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
         model = self.models[name]
         held = model.whole.panes.get(0, Pane(0)).summaries
-        segments = numbered(model.ledger.segments.known, model.settings)
+        segments = numbered(model.model_writer.segments.known, model.settings)
         return Reference.of({each: held[n] for n, each in segments if n in held}, model.settings)
 
     def close(self) -> None:

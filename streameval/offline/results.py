@@ -8,14 +8,14 @@ import msgspec
 
 from streameval.config import ModelConfig
 from streameval.events.times import EPOCH, as_datetime
-from streameval.monitor.alerts import Replay
-from streameval.monitor.ledger import Ledger
+from streameval.monitor.alerts.judge import Replay
 from streameval.monitor.panes import WHOLE, Pane, Series
-from streameval.monitor.windows import numbered
+from streameval.monitor.windows.cache import numbered
+from streameval.monitor.write.model_writer import ModelWriter
 from streameval.offline.periods import Periods
 from streameval.report import Result
 from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.evidence import Evidence
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.result import measure
 from streameval.stats.trend import point, with_change_points
 
@@ -24,7 +24,7 @@ Times = tuple[datetime | None, datetime | None]
 
 @dataclass(slots=True)
 class Model:
-    ledger: Ledger
+    model_writer: ModelWriter
     settings: ModelConfig
     whole: Series
     periods: Series | None
@@ -41,7 +41,9 @@ def whole_results(model: Model, *, curves: bool, goals: Goals | None) -> Iterato
 def period_results(model: Model, periods: Periods, panes: dict[int, Pane]) -> Iterator[Result]:
     settings, indices = model.settings, sorted(panes)
     replay = Replay(settings)
-    points = [point(Evidence(panes[index].summaries[WHOLE], settings), EPOCH) for index in indices]
+    points = [
+        point(MetricInputs(panes[index].summaries[WHOLE], settings), EPOCH) for index in indices
+    ]
     for index, mark in zip(
         indices, with_change_points(points, settings.min_per_class), strict=True
     ):
@@ -61,20 +63,20 @@ def _measure(
     curves: bool = False,
     goals: Goals | None = None,
 ) -> Iterator[Result]:
-    ledger = model.ledger
-    for number, segment in numbered(ledger.segments.known, model.settings):
+    model_writer = model.model_writer
+    for number, segment in numbered(model_writer.segments.known, model.settings):
         if number in pane.summaries:
-            evidence = model.settings.evidence(pane.summaries[number], segment)
-            result = measure(evidence, with_curves=curves)
+            inputs = model.settings.metric_inputs(pane.summaries[number], segment)
+            result = measure(inputs, with_curves=curves)
             yield msgspec.structs.replace(
                 result,
-                model=ledger.name,
+                model=model_writer.name,
                 window=window,
                 segment=segment,
                 start=times[0],
                 end=times[1],
-                hints=result.hints if segment else result.hints + ledger.hints,
-                cutoffs=choose_cutoffs(evidence, goals) if goals else None,
+                hints=result.hints if segment else result.hints + model_writer.hints,
+                cutoffs=choose_cutoffs(inputs, goals) if goals else None,
             )
 
 

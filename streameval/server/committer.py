@@ -10,7 +10,7 @@ from streameval.events.account import EXAMPLES_PER_REASON
 from streameval.events.jsons import read_each
 from streameval.events.validate import Decoded, wanted
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
+from streameval.monitor.write.writer import Submission
 from streameval.report import Receipt
 
 

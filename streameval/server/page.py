@@ -13,7 +13,7 @@ from streameval.errors import NotFound, StreamevalError, shown
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
 from streameval.report import Feed, Result, Segment
-from streameval.server.upkeep import Upkeep
+from streameval.server.scheduler import Scheduler
 from streameval.views import html, words
 
 _HEADERS = {
@@ -36,8 +36,8 @@ class _Row:
 
 
 class Page:
-    def __init__(self, engine: Engine, upkeep: Upkeep) -> None:
-        self._engine, self._upkeep = engine, upkeep
+    def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
+        self._engine, self._scheduler = engine, scheduler
         self.routes = [Route("/", self._show), Route("/assets/{name}", _asset)]
 
     def _show(self, request: Request) -> Response:
@@ -49,7 +49,7 @@ class Page:
         try:
             shared |= {
                 "rejections": self._engine.recent_rejections(),
-                "rejected": self._upkeep.report.rejected,
+                "rejected": self._scheduler.report.rejected,
             }
             if query.get("model"):
                 text = html.render("model.html", **self._model(query), **shared)
@@ -63,8 +63,8 @@ class Page:
         return HTMLResponse(text, headers=_HEADERS)
 
     def _rows(self) -> list[_Row]:
-        models, rows = self._upkeep.report.by_model(), {}
-        for feed in self._upkeep.status.feeds:
+        models, rows = self._scheduler.report.by_model(), {}
+        for feed in self._scheduler.status.feeds:
             if windows := models.get(feed.model):
                 wholes = [whole for whole, _ in windows]
                 every = (each for whole, segments in windows for each in (whole, *segments))
@@ -73,14 +73,14 @@ class Page:
                 # A count window holds no unlabelled events, so the share is that of the largest.
                 labelled = max(wholes, key=lambda each: each.events).labelled_share
                 verdict = words.verdict(alerting[0] if alerting else result)
-                rate = self._upkeep.trail.rate(feed.model)
+                rate = self._scheduler.recent.rate(feed.model)
                 rows[feed.model] = _Row(result, alerting, verdict, feed, rate, labelled)
         by_ks = [rows[each.model] for each in words.worst_first(r.result for r in rows.values())]
         return sorted(by_ks, key=lambda row: words.URGENCY.get(row.verdict, len(words.URGENCY)))
 
     def _model(self, query: dict[str, str]) -> dict[str, object]:
         engine, model = self._engine, query["model"]
-        latest = self._upkeep.report.by_model().get(model, [])
+        latest = self._scheduler.report.by_model().get(model, [])
         windows, zone = list(engine.config.model(model).windows), engine.config.timezone
         days, trends = engine.trend(model), []
         if query.get("from") or query.get("to"):
@@ -92,17 +92,17 @@ class Page:
             usual = _leading([whole for whole, _ in latest]).window if latest else windows[0]
             place = {"model": model, "window": query.get("window") or usual}
             report = engine.report(model, place["window"], curves=True)
-            points = self._upkeep.trail.points(model, place["window"])
+            points = self._scheduler.recent.points(model, place["window"])
             title = "KS and AUC of this window since the monitor started"
             trends = html.over_time(title, points, html.ks_check(report.results[0]), zone)
         checks = (html.ks_check(whole) for whole, _ in latest)
         trends += html.over_time("KS and AUC by day", days, next(filter(None, checks), None), zone)
 
         ((whole, segments),) = report.by_window()
-        sheet, chosen = html.Sheet(whole, segments, trends), {}
+        sheet, chosen = html.Section(whole, segments, trends), {}
         if query.get("segment"):
             chosen = {key: query.get(key, "") for key in ("segment", "value")}
-            sheet = html.Sheet(_segment(segments, Segment(*chosen.values())))
+            sheet = html.Section(_segment(segments, Segment(*chosen.values())))
         elsewhere = [each for each, _ in latest if each.window != whole.window and not chosen]
         return {
             "sheet": sheet,

@@ -17,7 +17,7 @@ from streameval.server.answers import json, refusal
 from streameval.server.ingest import Ingest
 from streameval.server.page import Page
 from streameval.server.query import Query
-from streameval.server.upkeep import Upkeep
+from streameval.server.scheduler import Scheduler
 from streameval.stats.reference import reference_json
 
 _EVENTS = "/api/v1/events"
@@ -30,7 +30,7 @@ class _AnyText(PathConvertor):
 register_url_convertor("any_text", _AnyText())
 
 
-def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
+def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGIApp:
     def report(request: Request) -> Response:
         query = Query(request.scope, "model", "window", "from", "to", "curves")
         model, window, curves = query.text("model"), query.text("window"), query.flag("curves")
@@ -50,17 +50,17 @@ def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
 
     def reset(request: Request) -> Response:
         engine.reset(request.path_params["model"])
-        upkeep.evaluate()
+        scheduler.evaluate()
         return json({"reset": request.path_params["model"]})
 
     async def schema(_: Request) -> Response:
         return json(engine.config.schema())
 
     async def metrics(_: Request) -> Response:
-        return Response(upkeep.exposition, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(scheduler.exposition, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def probe(_: Request) -> Response:
-        return PlainTextResponse(*(("ok\n", 200) if upkeep.is_alive() else ("stopped\n", 503)))
+        return PlainTextResponse(*(("ok\n", 200) if scheduler.is_alive() else ("stopped\n", 503)))
 
     ingest = Ingest(engine)
     routes = [
@@ -73,7 +73,7 @@ def application(engine: Engine, upkeep: Upkeep, token: str | None) -> ASGIApp:
         Route("/metrics", metrics),
         Route("/-/healthy", probe),
         Route("/-/ready", probe),
-        *Page(engine, upkeep).routes,
+        *Page(engine, scheduler).routes,
     ]
     router = Starlette(
         routes=routes, exception_handlers=dict.fromkeys((StreamevalError, HTTPException), _error)

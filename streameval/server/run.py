@@ -21,7 +21,7 @@ from streameval.monitor.engine import Engine
 from streameval.server.access import require_protection
 from streameval.server.protocol import Protocol
 from streameval.server.routes import application
-from streameval.server.upkeep import Upkeep
+from streameval.server.scheduler import Scheduler
 from streameval.sources import Source
 
 log = logging.getLogger(__name__)
@@ -47,38 +47,38 @@ class Service:
         # Requests and evaluations make many short-lived objects, and almost no cycles.
         gc.freeze()
         gc.set_threshold(50_000)
-        upkeep, stop = Upkeep(engine, reread, sources), Event()
+        scheduler, stop = Scheduler(engine, reread, sources), Event()
         feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
-        for thread in (upkeep, *feeders):
+        for thread in (scheduler, *feeders):
             thread.start()
         try:
-            uvloop.run(self._serve(self._server(engine, upkeep), upkeep))
+            uvloop.run(self._serve(self._server(engine, scheduler), scheduler))
         finally:
             for number in (signal.SIGHUP, signal.SIGTERM):  # the last checkpoint is still to come
                 signal.signal(number, signal.SIG_IGN)
             stop.set()
             for thread in feeders:
                 thread.join()
-            upkeep.stop()
+            scheduler.stop()
 
     def start(self, engine: Engine) -> Callable[[], None]:
         """Serve beside a program that keeps its own signals. Returns the function that stops it."""
-        upkeep = Upkeep(engine, lambda: engine.config, ())
-        server = self._server(engine, upkeep)
+        scheduler = Scheduler(engine, lambda: engine.config, ())
+        server = self._server(engine, scheduler)
         serving = Thread(target=uvloop.run, args=[server.serve([self._socket])], daemon=True)
-        upkeep.start()
+        scheduler.start()
         serving.start()
 
         def stop() -> None:
             server.should_exit = True
             serving.join()
-            upkeep.stop()
+            scheduler.stop()
 
         return stop
 
-    def _server(self, engine: Engine, upkeep: Upkeep) -> uvicorn.Server:
+    def _server(self, engine: Engine, scheduler: Scheduler) -> uvicorn.Server:
         options = uvicorn.Config(
-            application(engine, upkeep, self._token),
+            application(engine, scheduler, self._token),
             http=Protocol,
             ws="none",
             lifespan="off",
@@ -94,9 +94,9 @@ class Service:
         )
         return _Server(options)
 
-    async def _serve(self, server: uvicorn.Server, upkeep: Upkeep) -> None:
+    async def _serve(self, server: uvicorn.Server, scheduler: Scheduler) -> None:
         loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGHUP, upkeep.reload)
+        loop.add_signal_handler(signal.SIGHUP, scheduler.reload)
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, server.handle_exit, number, None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGHUP, signal.SIGTERM))

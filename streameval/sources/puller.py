@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from streameval.errors import StreamevalError, printable
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
+from streameval.monitor.write.writer import Submission
 from streameval.report import Receipt, SourceHealth
 
 log = logging.getLogger(__name__)

@@ -24,7 +24,7 @@ from streameval.stats.labels import label_text
 
 log = logging.getLogger(__name__)
 
-Labels = str | int | Sequence[str | int]
+LabelNames = str | int | Sequence[str | int]
 
 
 def evaluate(
@@ -35,8 +35,8 @@ def evaluate(
     timestamp: str | None = None,
     weight: str | None = None,
     segment: str | Sequence[str] | None = None,
-    positive: Labels | None = None,
-    negative: Labels | None = None,
+    positive: LabelNames | None = None,
+    negative: LabelNames | None = None,
     lower_is_positive: bool = False,
     threshold: float | None = None,
     every: str | int | None = None,
@@ -85,8 +85,8 @@ def evaluate(
     part = _summarised(df, job)
     with closing(Evaluation(settings, now, periods)) as evaluation:
         evaluation.rejected.update(part.account.reasons)
-        for name, digest in part.digests.items():
-            evaluation.absorb(name, digest, timed=name not in part.untimed)
+        for name, partial in part.partials.items():
+            evaluation.absorb(name, partial, timed=name not in part.untimed)
         return evaluation.report(curves=curves, goals=goals)
 
 
@@ -142,7 +142,7 @@ def _summarised(df: DataFrame, job: Job) -> Part:
     if job.counts_rows and part.sizes != sizes:
         raise StreamevalError("the rows moved between two passes: save the DataFrame, and read it")
     messages = {each.reason: each.message for each in reversed(part.account.examples)}
-    if not part.digests:
+    if not part.partials:
         raise StreamevalError(": ".join(["no row could be used", *messages.values()][:2]))
     for reason, count in part.account.reasons.items():
         log.warning("%s rejected as %s, such as: %s", f"{count:,}", reason, messages[reason])

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from streameval.config import Config
 from streameval.events.account import Account
 from streameval.monitor.axes import Axis
-from streameval.monitor.panes import Digest
-from streameval.monitor.segments import Segments
+from streameval.monitor.panes import PartialPanes
+from streameval.monitor.write.segments import Segments
 from streameval.offline.evaluation import require_few_periods
 from streameval.offline.periods import Periods
 from streameval.report import Segment
@@ -20,7 +20,7 @@ Place = tuple[int, int]  # a partition, and an order within it
 class Part:
     """What some partitions hold. `models` and `values` say where each new name first came."""
 
-    digests: dict[str, Digest] = field(default_factory=dict)
+    partials: dict[str, PartialPanes] = field(default_factory=dict)
     account: Account = field(default_factory=Account)
     untimed: set[str] = field(default_factory=set)
     sizes: dict[tuple[int, str], int] = field(default_factory=dict)  # by partition and model
@@ -71,11 +71,11 @@ class Job:
         admitted = {*part.models, *self.known, *self.config.models}
         part.values = {key: values for key, values in part.values.items() if key[0] in admitted}
         if self.unsettled(part):
-            part.digests.clear()
+            part.partials.clear()
             return part
-        for name, digest in other.digests.items():
-            if (own := part.digests.setdefault(name, digest)) is not digest:
-                own.add(digest, self.config.model(name))
+        for name, partial in other.partials.items():
+            if (own := part.partials.setdefault(name, partial)) is not partial:
+                own.add(partial, self.config.model(name))
             if self.periods:
                 require_few_periods(len(own.panes) - 1)
         return part

@@ -15,11 +15,11 @@ from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.durations import microseconds
 from streameval.errors import StreamevalError
 from streameval.events.validate import Decoded
-from streameval.monitor import state_file
 from streameval.monitor.axes import LABELLED, Axis, DayAxis, window_axis
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
-from streameval.monitor.store import Store
+from streameval.monitor.storage import state_file
+from streameval.monitor.storage.store import Store
+from streameval.monitor.write.writer import Submission
 from streameval.report import Report
 from streameval.spark.columns import wanted_columns, without_ids
 from streameval.spark.job import Job
@@ -122,7 +122,7 @@ def commit(
     while job.unsettled(part := run(df, job)):
         job = job.settled(part)
     rest = Submission(Decoded([], part.account), "spark", positions=position)
-    engine.absorb(part.digests, rest)
+    engine.absorb(part.partials, rest)
 
 
 def _axes(settings: ModelConfig, config: Config) -> list[Axis]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from streameval.report import Hint, Range
-from streameval.stats.evidence import Evidence, Need
 from streameval.stats.histogram import Histogram
+from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
 
 COARSE = 0.01  # bounds wider than this are pointed out
@@ -13,7 +13,7 @@ _SENTINELS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(2,
 
 
 def advice(
-    e: Evidence,
+    e: MetricInputs,
     metrics: dict[str, float | None],
     bounds: dict[str, Range],
     intervals: dict[str, Range],

@@ -10,8 +10,8 @@ import numpy as np
 from streameval.errors import StreamevalError
 from streameval.report import Comparison, Pair
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Labels
-from streameval.stats.evidence import Evidence
 from streameval.stats.intervals import Z
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.ranking import Ranking
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import Summary
@@ -29,8 +29,8 @@ class _Model:
         self.name, self._labels = name, labels
         self._scores = scores if scoring.higher_is_positive else -scores
         summary = Summary.of(Scoring().grid(len(scores)), self._scores, labels, weights)
-        self.evidence = Evidence(summary, Scoring())
-        self.ranking = self.evidence.ranking
+        self.inputs = MetricInputs(summary, Scoring())
+        self.ranking = self.inputs.ranking
 
     @cached_property
     def placements(self) -> Floats:
@@ -75,7 +75,7 @@ def _paired_error(a: _Model, b: _Model, labels: Labels, weights: Floats) -> floa
         sum(
             float(np.average(gaps[labels == label] ** 2, weights=weights[labels == label]))
             / max(size - 1, _EQUAL)
-            for label, size in zip((POSITIVE, NEGATIVE), a.evidence.sizes, strict=True)
+            for label, size in zip((POSITIVE, NEGATIVE), a.inputs.sizes, strict=True)
         )
     )
 

@@ -4,16 +4,16 @@ import numpy as np
 
 from streameval.report import Band, CalibrationPoint, Curves
 from streameval.stats.arrays import Floats, Ints
-from streameval.stats.evidence import Evidence, Need, whole_if_so
+from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import ratio
 from streameval.stats.ranking import Ranking, decile_ends
 
 
-def curves(evidence: Evidence) -> Curves:
-    r = evidence.ranking
+def curves(inputs: MetricInputs) -> Curves:
+    r = inputs.ranking
     ends = decile_ends(r.positives + r.negatives)
     return Curves(
-        higher_is_positive=evidence.scoring.higher_is_positive,
+        higher_is_positive=inputs.scoring.higher_is_positive,
         threshold=r.threshold.tolist(),
         tp=r.tp.tolist(),
         fp=r.fp.tolist(),
@@ -21,9 +21,9 @@ def curves(evidence: Evidence) -> Curves:
         fpr=(r.fp / r.n).tolist() if r.n else [],
         gap=r.gap.tolist() if r.p and r.n else [],
         precision=r.precision.tolist(),
-        calibration=[] if Need.PROBABILITIES in evidence.unmet else _calibration(r, ends),
+        calibration=[] if Need.PROBABILITIES in inputs.unmet else _calibration(r, ends),
         gains=_gains(r, ends),
-        drift=evidence.drift,
+        drift=inputs.drift,
     )
 
 

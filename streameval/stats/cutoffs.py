@@ -8,7 +8,7 @@ import numpy as np
 from streameval.errors import StreamevalError
 from streameval.report import Cutoff
 from streameval.stats.arguments import Limits
-from streameval.stats.evidence import Evidence, whole_if_so
+from streameval.stats.metric_inputs import MetricInputs, whole_if_so
 from streameval.stats.metrics import ratio
 from streameval.stats.ranking import ROUNDING, first_best
 
@@ -33,12 +33,12 @@ class Goals:
             raise StreamevalError("give both costs: of a false positive and of a false negative")
 
 
-def choose_cutoffs(evidence: Evidence, goals: Goals) -> dict[str, Cutoff | None]:
+def choose_cutoffs(inputs: MetricInputs, goals: Goals) -> dict[str, Cutoff | None]:
     """Of thresholds that are equally good, the strictest."""
     rows: dict[str, int | None] = dict.fromkeys(["ks", "f_beta", "break_even"])
-    r, both = evidence.ranking, evidence.positives and evidence.negatives
+    r, both = inputs.ranking, inputs.positives and inputs.negatives
     if both:
-        beta2 = evidence.scoring.beta**2
+        beta2 = inputs.scoring.beta**2
         rows["ks"] = r.ks_row
         rows["f_beta"] = first_best((1 + beta2) * r.tp / (beta2 * r.p + r.tp + r.fp))
         rows["break_even"] = first_best(-np.abs(r.tp + r.fp - r.p) / (r.p + r.n))
@@ -53,15 +53,15 @@ def choose_cutoffs(evidence: Evidence, goals: Goals) -> dict[str, Cutoff | None]
         scale = goals.cost_fn * r.p + goals.cost_fp * r.n
         rows["least_cost"] = _NOTHING + first_best(savings / scale) if both else None
     return {
-        goal: None if row is None else _cutoff(evidence, row, goals) for goal, row in rows.items()
+        goal: None if row is None else _cutoff(inputs, row, goals) for goal, row in rows.items()
     }
 
 
-def _cutoff(evidence: Evidence, row: int, goals: Goals) -> Cutoff:
-    r = evidence.ranking
+def _cutoff(inputs: MetricInputs, row: int, goals: Goals) -> Cutoff:
+    r = inputs.ranking
     if row != _NOTHING:
         threshold = float(r.threshold[row])
-    elif evidence.scoring.higher_is_positive:
+    elif inputs.scoring.higher_is_positive:
         threshold = nextafter(r.high[0], inf)
     else:
         threshold = nextafter(r.low[0], -inf)

@@ -14,9 +14,9 @@ from streameval.report import Cutoff, Result
 from streameval.stats.arguments import BETA, SCORE, WEIGHT, label, labels
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Labels
 from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import MAX_BINS, MIN_BINS
 from streameval.stats.labels import DEFAULT_LABELS
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference, parse_reference, reference_json
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
@@ -134,7 +134,7 @@ class Evaluator:
         The content of a `reference` file adds `psi` and the estimates.
         """
         baseline = None if reference is None else self._fitting(reference).overall
-        return measure(Evidence(self._flush(), self._scoring, baseline), with_curves=curves)
+        return measure(MetricInputs(self._flush(), self._scoring, baseline), with_curves=curves)
 
     def reference(self) -> bytes:
         """These events as the content of a reference file."""
@@ -151,7 +151,7 @@ class Evaluator:
         """The best thresholds by `ks`, `f_beta` and `break_even`; and on request by `min_recall`,
         `min_precision` and `least_cost`. One that cannot be had is None."""
         goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
-        return choose_cutoffs(Evidence(self._flush(), self._scoring), goals)
+        return choose_cutoffs(MetricInputs(self._flush(), self._scoring), goals)
 
     def to_bytes(self) -> bytes:
         """A versioned, checksummed form that every later release can read."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import inf, sqrt
 
 from streameval.report import Range
-from streameval.stats.evidence import Evidence, Need
 from streameval.stats.intervals import ks_interval, normal, wilson
+from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.summary import LOG_LOSS, SQUARED_ERROR
 
 
@@ -16,9 +16,9 @@ class Metric:
     title: str
     help: str
     needs: tuple[Need, ...]
-    value: Callable[[Evidence], float | None]
-    interval: Callable[[Evidence, float], Range | None] | None = None
-    bounds: Callable[[Evidence], Range] | None = None
+    value: Callable[[MetricInputs], float | None]
+    interval: Callable[[MetricInputs, float], Range | None] | None = None
+    bounds: Callable[[MetricInputs], Range] | None = None
     range: Range = (0.0, 1.0)
     none_means: str = "its denominator is zero"
 
@@ -35,12 +35,12 @@ def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
     return ratio((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp)
 
 
-def _mcc(e: Evidence) -> float | None:
+def _mcc(e: MetricInputs) -> float | None:
     margins = (e.tp + e.fp) * (e.tp + e.fn) * (e.tn + e.fp) * (e.tn + e.fn)
     return max(-1.0, min((e.tp * e.tn - e.fp * e.fn) / sqrt(margins), 1.0)) if margins else None
 
 
-def _roc_auc_interval(e: Evidence, value: float) -> Range | None:
+def _roc_auc_interval(e: MetricInputs, value: float) -> Range | None:
     return None if e.roc_auc_error is None else normal(value, e.roc_auc_error)
 
 

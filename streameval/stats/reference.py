@@ -7,7 +7,7 @@ import msgspec
 from streameval.errors import StreamevalError
 from streameval.report import Segment
 from streameval.stats.baseline import Baseline, calibration, deciles
-from streameval.stats.evidence import Evidence
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import Summary
@@ -101,7 +101,7 @@ def parse_reference(content: bytes, name: str) -> Reference:
 
 
 def _baseline(summary: Summary, scoring: Scoring) -> Baseline:
-    result = measure(Evidence(summary, scoring))
+    result = measure(MetricInputs(summary, scoring))
     enough = min(result.positives, result.negatives) >= scoring.min_per_class
     edges, shares = deciles(summary.histogram)
     knots, rates = (

@@ -1,43 +1,43 @@
-"""From evidence to a Result."""
+"""From a metric's inputs to a Result."""
 
 from functools import cache
 
 from streameval.report import Range, Result
 from streameval.stats.advice import advice
 from streameval.stats.curves import curves
-from streameval.stats.evidence import Evidence, Need
+from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
 
 
-def measure(evidence: Evidence, *, with_curves: bool = False) -> Result:
+def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
     values: dict[str, float | None] = dict.fromkeys(METRICS)
     bounds: dict[str, Range] = {}
     intervals: dict[str, Range] = {}
     undefined: dict[str, str] = {}
-    ruled_out = _ruled_out(*evidence.unmet)
+    ruled_out = _ruled_out(*inputs.unmet)
     for name, metric in METRICS.items():
         if name in ruled_out:
             undefined[name] = ruled_out[name]
-        elif (value := metric.value(evidence)) is None:
+        elif (value := metric.value(inputs)) is None:
             undefined[name] = metric.none_means
         else:
             values[name] = value
             if metric.bounds:
-                bounds[name] = metric.bounds(evidence)
-            if metric.interval and (interval := metric.interval(evidence, value)):
+                bounds[name] = metric.bounds(inputs)
+            if metric.interval and (interval := metric.interval(inputs, value)):
                 intervals[name] = interval
     return Result(
-        positives=evidence.positives,
-        negatives=evidence.negatives,
-        unlabelled=evidence.unlabelled,
-        confusion=evidence.confusion,
+        positives=inputs.positives,
+        negatives=inputs.negatives,
+        unlabelled=inputs.unlabelled,
+        confusion=inputs.confusion,
         metrics=values,
         bounds=bounds,
         intervals=intervals,
         ks_band=None if values["ks"] is None else ks_band(values["ks"]),
-        hints=list(advice(evidence, values, bounds, intervals)),
+        hints=list(advice(inputs, values, bounds, intervals)),
         undefined=undefined,
-        curves=curves(evidence) if with_curves else None,
+        curves=curves(inputs) if with_curves else None,
     )
 
 

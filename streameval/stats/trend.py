@@ -7,13 +7,13 @@ from math import sqrt
 import msgspec
 
 from streameval.report import Point
-from streameval.stats.evidence import Evidence
 from streameval.stats.intervals import ks_interval
+from streameval.stats.metric_inputs import MetricInputs
 
 _FEWEST = 3  # periods at one level before the detector may speak
 
 
-def point(e: Evidence, time: datetime) -> Point:
+def point(e: MetricInputs, time: datetime) -> Point:
     both = e.positives and e.negatives
     return Point(
         time,

@@ -27,7 +27,7 @@ ASSETS = {
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Section:
     """One result with all that is shown beside it."""
 
     result: Result
@@ -50,7 +50,7 @@ def document(
     report: Report, covers: Sequence[str], zone: tzinfo = UTC, *, periodic: bool = False
 ) -> bytes:
     """`covers` says where the data came from. If `periodic`, all windows but `all` are periods."""
-    sheets = [Sheet(whole, segments) for whole, segments in report.by_window()]
+    sheets = [Section(whole, segments) for whole, segments in report.by_window()]
     if periodic:
         sheets = [_with_periods(*whole, rest, zone) for whole, *rest in report.by_model().values()]
     made = datetime.now(zone)
@@ -82,7 +82,7 @@ def _with_periods(
     segments: Sequence[Result],
     periods: Sequence[tuple[Result, Sequence[Result]]],
     zone: tzinfo,
-) -> Sheet:
+) -> Section:
     trends = []
     if periods:
         first = periods[0][0]
@@ -92,7 +92,7 @@ def _with_periods(
             trends = [figures.trend("KS and AUC by first row", rows, points, ks_check(first))]
         else:
             trends = over_time("KS and AUC by period", points, ks_check(first), zone)
-    return Sheet(whole, segments, trends, periods)
+    return Section(whole, segments, trends, periods)
 
 
 @cache

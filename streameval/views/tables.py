@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from streameval.report import Comparison, Confusion, Curves, Cutoff, Result
-from streameval.stats.evidence import Need
+from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, psi_reading
 from streameval.views import words
 from streameval.views.words import NA, amount, decimal, percent

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from streameval.stats.evidence import Evidence
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
@@ -37,4 +37,4 @@ def baseline(scores, labels=(0, 1), weights=None, *, scoring=DEFAULT, bins=4096)
 
 def result(against, scores, labels, weights=None, *, scoring=DEFAULT, bins=4096):
     now = summary(scores, labels, weights, scoring=scoring, bins=bins)
-    return measure(Evidence(now, scoring, against), with_curves=True)
+    return measure(MetricInputs(now, scoring, against), with_curves=True)

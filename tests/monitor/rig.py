@@ -6,8 +6,8 @@ from streameval.config import parse
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
-from streameval.monitor.store import Store
+from streameval.monitor.storage.store import Store
+from streameval.monitor.write.writer import Submission
 
 START = datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp()
 HOUR, DAY = 3600, 86400

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from streameval.errors import KeyConflict
-from streameval.monitor import intake
+from streameval.monitor.write import writer
 from tests.monitor.rig import DAY, HOUR, Rig
 
 LATE = [
@@ -88,7 +88,7 @@ def test_a_delay_mends_the_window_that_one_early_class_misleads():
 
 
 def test_expiry_goes_in_short_steps(monkeypatch):
-    monkeypatch.setattr(intake, "_SWEEP", 10)
+    monkeypatch.setattr(writer, "_SWEEP", 10)
     rig = Rig()
     rig.send(*({"id": n, "score": 0.5} for n in range(25)))
     rig.time += 30 * DAY

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from streameval import Monitor
-from streameval.monitor import intake, state_file
+from streameval.monitor.storage import state_file
+from streameval.monitor.write import writer
 from tests.monitor.rig import Rig
 
 
@@ -23,7 +24,7 @@ def warnings(receipt):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_each_receipt_of_a_shared_commit_tells_of_its_own_rows(seed, monkeypatch):
-    monkeypatch.setattr(intake, "_RUN_ROWS", 25)
+    monkeypatch.setattr(writer, "_RUN_ROWS", 25)
     chance, rig, scored, labels = random.Random(seed), Rig(), set(), {}
     parts = [{"score": 0.5}, {"label": 0}, {"label": 1}, {"score": 0.5, "label": 1}]
     groups, expected = [], []

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from streameval.errors import StoreUnavailable, StreamevalError
-from streameval.monitor import state_file
+from streameval.monitor.storage import state_file
 from tests.monitor.rig import DAY, Rig, with_ks
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

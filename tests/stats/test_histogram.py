@@ -11,9 +11,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, NEGATIVE, POSITIVE, UNLABELLED
-from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import EXACT
 from streameval.stats.keys import keys
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
@@ -51,7 +51,7 @@ def summary(grid, events, signs=None, shift=EXACT):
 
 def measured(summary, grid):
     scoring = Scoring(threshold=grid.threshold, higher_is_positive=grid.higher_is_positive)
-    return measure(Evidence(summary, scoring), with_curves=True)
+    return measure(MetricInputs(summary, scoring), with_curves=True)
 
 
 def rows(summary):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from streameval.errors import StreamevalError
 from streameval.events.table import Table
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
+from streameval.monitor.write.writer import Submission
 from streameval.sources.files.log import Log
 from streameval.sources.files.position import Position
 from streameval.sources.puller import Puller

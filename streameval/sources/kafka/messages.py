@@ -10,7 +10,7 @@ from streameval.events.jsons import documents, read_each
 from streameval.events.table import Table
 
 
-class Position(Struct, frozen=True, omit_defaults=True):
+class Offset(Struct, frozen=True, omit_defaults=True):
     """The next offset, and the checksum of the message before. Every later release must load it."""
 
     offset: int

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from streameval.events.validate import wanted
 from streameval.monitor.engine import Engine
-from streameval.sources.kafka.messages import Position, checksum, table
-from streameval.sources.kafka.positions import Positions
+from streameval.sources.kafka.messages import Offset, checksum, table
+from streameval.sources.kafka.offsets import Offsets
 from streameval.sources.kafka.survey import Partition, Survey, Surveyor
 
 _BATCH, _BATCH_WAIT = 10_000, 0.1
@@ -35,10 +35,10 @@ class _Delivery:
 
 class Reader:
     def __init__(
-        self, consumer: Consumer, surveyor: Surveyor, positions: Positions, engine: Engine
+        self, consumer: Consumer, surveyor: Surveyor, offsets: Offsets, engine: Engine
     ) -> None:
         self._consumer, self._surveyor = consumer, surveyor
-        self._positions, self._engine = positions, engine
+        self._offsets, self._engine = offsets, engine
         self.reading: set[Partition] = set()
         self._aside: dict[Partition, float] = {}  # since when
         self._at_end: set[Partition] = set()
@@ -66,12 +66,12 @@ class Reader:
         # An earlier survey's ends may lie before what has been read since.
         ready = {each for each, since in self._aside.items() if since < survey.began}
         ready &= survey.spans.keys()
-        self._positions.settle(sorted(ready), survey)
+        self._offsets.settle(sorted(ready), survey)
         self._aside = {each: since for each, since in self._aside.items() if each not in ready}
         self.reading |= ready
         self._fetch(ready)
         for each in self.reading & survey.spans.keys():
-            if self._positions[each].offset != survey.spans[each].end:
+            if self._offsets[each].offset != survey.spans[each].end:
                 self._silences[each] += 1
 
     def read(self) -> str | None:
@@ -85,25 +85,25 @@ class Reader:
         self._ids_given = bool(ids)  # a controller that hangs must not hold up every batch
         moved, tables, again = {}, {}, set()
         for each, delivery in deliveries.items():
-            at, topic_id = self._positions[each], ids.get(each.topic)
+            at, topic_id = self._offsets[each], ids.get(each.topic)
             if topic_id and at.topic_id not in (None, topic_id):
                 self._set_aside(each)
             elif self._unproven(each, delivery, topic_id):
                 again.add(each)
             elif _last_changed(at, delivery):
                 sign, first = "the last message read has changed", self._firsts[each]
-                self._positions.diverged(each, sign, topic_id, first=first, unread=at.offset - 1)
+                self._offsets.diverged(each, sign, topic_id, first=first, unread=at.offset - 1)
                 self._set_aside(each)
             else:
                 if new := [message for message in delivery.messages if message[0] >= at.offset]:
                     tables[each] = table(new, wanted(self._engine.config))
                     at = replace(at, crc=checksum(new[-1][1]))
                 if delivery.reach >= at.offset:
-                    at = Position(delivery.reach, at.crc, topic_id or at.topic_id)
-                if at != self._positions[each]:
+                    at = Offset(delivery.reach, at.crc, topic_id or at.topic_id)
+                if at != self._offsets[each]:
                     moved[each] = at
                 self._note(each, delivery)
-        self._positions.commit(moved, tables)
+        self._offsets.commit(moved, tables)
         self._fetch(again)
         return complaint
 
@@ -133,7 +133,7 @@ class Reader:
 
     def _unproven(self, partition: Partition, delivery: _Delivery, topic_id: str | None) -> bool:
         """With no id to go by, the topic may have been made again while nothing came."""
-        at = self._positions[partition]
+        at = self._offsets[partition]
         if topic_id and topic_id == at.topic_id:
             return False
         return partition in self._at_end and at.crc is not None and delivery.reach > at.offset
@@ -165,13 +165,13 @@ class Reader:
         self._at_end -= partitions
 
     def _start(self, partition: Partition) -> TopicPartition:
-        at = self._positions[partition]
+        at = self._offsets[partition]
         # The last message is fetched again, to see that it is still the same one.
         again = at.crc is not None and at.offset > self._firsts[partition]
         return TopicPartition(*partition, at.offset - again)
 
 
-def _last_changed(at: Position, delivery: _Delivery) -> bool:
+def _last_changed(at: Offset, delivery: _Delivery) -> bool:
     if at.crc is None or not delivery.messages:
         return False
     offset, value = delivery.messages[0]

@@ -11,8 +11,8 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from streameval.config.settings import KafkaSource
 from streameval.errors import StreamevalError
 from streameval.monitor.engine import Engine
+from streameval.sources.kafka.offsets import Offsets
 from streameval.sources.kafka.options import REFRESH_EVERY, Options
-from streameval.sources.kafka.positions import Positions
 from streameval.sources.kafka.reader import Reader
 from streameval.sources.kafka.survey import Partition, Survey, Surveyor
 from streameval.sources.puller import Puller
@@ -77,12 +77,12 @@ class Session:
         return None
 
     def _join(self, survey: Survey) -> None:
-        self._positions = Positions(self._source, self._engine, survey.cluster)
-        self._reader = Reader(self._consumer, self._surveyor, self._positions, self._engine)
+        self._offsets = Offsets(self._source, self._engine, survey.cluster)
+        self._reader = Reader(self._consumer, self._surveyor, self._offsets, self._engine)
         self._report(survey)
-        self._positions.rewind_remade(survey)
+        self._offsets.rewind_remade(survey)
         if self._options.from_latest:
-            self._positions.skip_history(survey)
+            self._offsets.skip_history(survey)
         self._unassigned_since = time.monotonic()
         self._consumer.subscribe(self._topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
 
@@ -98,10 +98,10 @@ class Session:
                 if survey is None:
                     continue
                 # librdkafka keeps what it knew of an old topic, and may never fetch the new one.
-                if survey.cluster != cluster or self._positions.rewind_remade(survey):
+                if survey.cluster != cluster or self._offsets.rewind_remade(survey):
                     return
                 if self._options.from_latest:
-                    self._positions.skip_history(survey)
+                    self._offsets.skip_history(survey)
                 self._reader.review(survey)
                 self._report(survey)
                 self._tell_group()
@@ -135,7 +135,7 @@ class Session:
             self._complaint = None  # one that keeps us out of the group stands until we are in
             theirs = self._theirs(survey.partitions, self._assigned)
             self._source.lag = sum(
-                max(0, end - self._positions.offset(each, first))
+                max(0, end - self._offsets.offset(each, first))
                 for each, (first, end) in survey.spans.items()
                 if each not in theirs
             )
@@ -161,7 +161,7 @@ class Session:
 
     def _tell_group(self) -> None:
         """For lag tools alone, so a failure costs nothing."""
-        offsets = {each: self._positions[each].offset for each in self._reader.reading}
+        offsets = {each: self._offsets[each].offset for each in self._reader.reading}
         if offsets and offsets != self._told:
             told = [TopicPartition(*each, offset) for each, offset in offsets.items()]
             with suppress(KafkaException):

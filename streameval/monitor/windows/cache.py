@@ -43,7 +43,7 @@ class WindowCache:
             closed = memo.closed if memo and memo.parts[:-1] == parts[:-1] else None
             closed = closed or Summary.merged(own_grid, parts[:-1])
         summary = Summary.merged(own_grid, [closed, parts[-1]] if closed else parts)
-        result = measure(self._settings.evidence(summary, segment), with_curves=curves)
+        result = measure(self._settings.metric_inputs(summary, segment), with_curves=curves)
         if not curves:
             self._memos[number] = _Memo(parts, result, closed)
         return result

@@ -11,9 +11,9 @@ from streameval.config import Config
 from streameval.errors import shown
 from streameval.events.account import Account
 from streameval.events.batch import Batch
-from streameval.monitor.join import Fate, Fates
-from streameval.monitor.ledger import MAX_SPREAD, Ledger
-from streameval.monitor.segments import likeness
+from streameval.monitor.write.join import Fate, Fates
+from streameval.monitor.write.model_writer import MAX_SPREAD, ModelWriter
+from streameval.monitor.write.segments import likeness
 from streameval.report import Note
 from streameval.stats import whole_numbers
 
@@ -51,7 +51,7 @@ class Teller:
         if fates is not None:
             self._parts[batch.model].append((batch, fates))
 
-    def close(self, ledgers: Mapping[str, Ledger], config: Config) -> None:
+    def close(self, models: Mapping[str, ModelWriter], config: Config) -> None:
         """A row no longer waits if a later row of the same submission has joined it."""
         for model, parts in self._parts.items() if self.account.waiting else ():
             if joined := set(_ids(parts, Fate.JOINED)):
@@ -59,18 +59,22 @@ class Teller:
             elif strays := sum(
                 np.count_nonzero(np.isnan(b.scores[f == Fate.WAITING])) for b, f in parts
             ):
-                self._note_strays(ledgers[model], int(strays), ledgers, config)
+                self._note_strays(models[model], int(strays), models, config)
 
     def _note_strays(
-        self, ledger: Ledger, rows: int, ledgers: Mapping[str, Ledger], config: Config
+        self,
+        model_writer: ModelWriter,
+        rows: int,
+        models: Mapping[str, ModelWriter],
+        config: Config,
     ) -> None:
-        if ledger.tally.last_prediction is None:
-            others = [name for name, each in ledgers.items() if each.tally.last_prediction]
-            message = no_predictions(ledger.name, others, config)
-            self.account.note(Note("no_predictions", rows, message, ledger.name))
-        elif examples := ledger.tally.id_examples():
+        if model_writer.counters.last_prediction is None:
+            others = [name for name, each in models.items() if each.counters.last_prediction]
+            message = no_predictions(model_writer.name, others, config)
+            self.account.note(Note("no_predictions", rows, message, model_writer.name))
+        elif examples := model_writer.counters.id_examples():
             message = f"no label found its prediction; {examples}"
-            self.account.note(Note("unmatched_labels", rows, message, ledger.name))
+            self.account.note(Note("unmatched_labels", rows, message, model_writer.name))
 
 
 def no_predictions(model: str, others: list[str], config: Config) -> str:

@@ -8,8 +8,8 @@ import msgspec
 
 from streameval.events.account import Account
 from streameval.events.batch import NO_VALUE
-from streameval.monitor.segments import OTHER
-from streameval.monitor.store import Store
+from streameval.monitor.storage.store import Store
+from streameval.monitor.write.segments import OTHER
 from streameval.report import RecentRejection
 
 _RECENT = 100

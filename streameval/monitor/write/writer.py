@@ -16,14 +16,14 @@ from streameval.events.batch import Batch
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, too_many_models
 from streameval.monitor.changes import Changes
-from streameval.monitor.join import Tally
-from streameval.monitor.layout import Layout
-from streameval.monitor.ledger import Ledger
-from streameval.monitor.panes import Digest, Panes
-from streameval.monitor.receipts import Teller, no_predictions
-from streameval.monitor.rejections import Rejections
-from streameval.monitor.segments import Segments, likeness
-from streameval.monitor.store import Store
+from streameval.monitor.panes import Panes, PartialPanes
+from streameval.monitor.storage.counters import Counters
+from streameval.monitor.storage.layout import Layout
+from streameval.monitor.storage.store import Store
+from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.write.receipts import Teller, no_predictions
+from streameval.monitor.write.rejections import Rejections
+from streameval.monitor.write.segments import Segments, likeness
 from streameval.report import Note, Receipt, Segment
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def _runs(parts: list[_Part]) -> Iterator[tuple[tuple[Any, ...], list[_Part]]]:
         yield tuple(kind), [part for _, part in run]
 
 
-class Intake:
+class Writer:
     def __init__(self, store: Store, config: Config) -> None:
         self.store, self.config = store, config
         self.pending: defaultdict[str, list[Changes]] = defaultdict(list)  # not yet folded
@@ -83,15 +83,15 @@ class Intake:
         return outcomes
 
     def absorb(
-        self, digests: Mapping[str, Digest], submission: Submission, now: int
+        self, partials: Mapping[str, PartialPanes], submission: Submission, now: int
     ) -> dict[str, Panes]:
         """Inside a transaction, in which the caller must save the panes that this gives."""
         opened, panes = self._opened([submission], now), {}
-        for name, digest in digests.items():
-            if ledger := self.ledger(name):
-                panes[name] = ledger.absorb(digest, self.config, now, self.segment_room())
-                self.store.put("tally", name, ledger.tally)
-                self.store.put("segments", name, ledger.segments.known)
+        for name, digest in partials.items():
+            if model_writer := self.model_writer(name):
+                panes[name] = model_writer.absorb(digest, self.config, now, self.segment_room())
+                self.store.put("tally", name, model_writer.counters)
+                self.store.put("segments", name, model_writer.segments.known)
             else:
                 example = (0, too_many_models(name, self.config))
                 opened[0][1].account.reject("too_many_models", name, digest.events, [example])
@@ -106,11 +106,11 @@ class Intake:
         """One short step of forgetting old ids and keys. Says whether more may be left."""
         with self.transaction():
             room = _SWEEP - self.store.drop_answers(now - _KEY_LIFETIME, _SWEEP)
-            for name, ledger in self.ledgers.items():
+            for name, model_writer in self.models.items():
                 timeout = microseconds(self.config.model(name).label_timeout)
-                if room and (count := ledger.expire(now - timeout, room)):
+                if room and (count := model_writer.expire(now - timeout, room)):
                     room -= count
-                    self.store.put("tally", name, ledger.tally)
+                    self.store.put("tally", name, model_writer.counters)
         return not room
 
     @contextmanager
@@ -128,27 +128,27 @@ class Intake:
         if self._stale:
             self._load()
 
-    def ledger(self, name: str) -> Ledger | None:
-        """Inside a transaction: the model's ledger, made now if the limit leaves room."""
-        if name not in self.ledgers:
-            if len({name, *self.ledgers, *self.config.models}) > self.config.limits.models:
+    def model_writer(self, name: str) -> ModelWriter | None:
+        """Inside a transaction: the model's writer, made now if the limit leaves room."""
+        if name not in self.models:
+            if len({name, *self.models, *self.config.models}) > self.config.limits.models:
                 return None
-            number = max((each.tally.number for each in self.ledgers.values()), default=0) + 1
-            self.ledgers[name] = Ledger(name, Tally(number), self.store)
+            number = max((each.counters.number for each in self.models.values()), default=0) + 1
+            self.models[name] = ModelWriter(name, Counters(number), self.store)
             self.store.put("layout", name, Layout.of(self.config, name))
-        return self.ledgers[name]
+        return self.models[name]
 
     def segment_room(self) -> int:
         return self.config.limits.segments - sum(
-            ledger.segments.named(self.config.model(name).segments)
-            for name, ledger in self.ledgers.items()
+            model_writer.segments.named(self.config.model(name).segments)
+            for name, model_writer in self.models.items()
         )
 
     def _load(self) -> None:
         segments = self.store.notes("segments", list[Segment])
-        self.ledgers = {
-            name: Ledger(name, tally, self.store, Segments(segments.get(name, ())))
-            for name, tally in self.store.notes("tally", Tally).items()
+        self.models = {
+            name: ModelWriter(name, counters, self.store, Segments(segments.get(name, ())))
+            for name, counters in self.store.notes("tally", Counters).items()
         }
         self.rejections = Rejections(self.store)
         self._stale = False
@@ -172,44 +172,44 @@ class Intake:
                 by_model[batch.model].append((batch, submission, teller))
         room = None
         for name, parts in by_model.items():
-            is_new = name not in self.ledgers
-            if (ledger := self.ledger(name)) is None:
+            is_new = name not in self.models
+            if (model_writer := self.model_writer(name)) is None:
                 message = too_many_models(name, self.config)
                 for batch, _, teller in parts:
                     examples = ((int(line), message) for line in batch.lines)
                     teller.account.reject("too_many_models", name, len(batch), examples)
                 continue
-            known = len(ledger.segments.known)
+            known = len(model_writer.segments.known)
             for (backfill, *fields), run in _runs(parts):
                 if fields and room is None:
                     room = self.segment_room()
-                had = ledger.segments.named(fields)
-                changes = self._enter_run(ledger, run, bool(backfill), room or 0, now)
+                had = model_writer.segments.named(fields)
+                changes = self._enter_run(model_writer, run, bool(backfill), room or 0, now)
                 if room:
-                    room -= ledger.segments.named(fields) - had
+                    room -= model_writer.segments.named(fields) - had
                 if len(changes.scores):
                     yield name, changes
             if is_new:
-                self._doubt_name(ledger, parts)
-            self.store.put("tally", name, ledger.tally)
-            if len(ledger.segments.known) > known:
-                self.store.put("segments", name, ledger.segments.known)
+                self._doubt_name(model_writer, parts)
+            self.store.put("tally", name, model_writer.counters)
+            if len(model_writer.segments.known) > known:
+                self.store.put("segments", name, model_writer.segments.known)
 
     def _enter_run(
-        self, ledger: Ledger, run: list[_Part], backfill: bool, room: int, now: int
+        self, model_writer: ModelWriter, run: list[_Part], backfill: bool, room: int, now: int
     ) -> Changes:
         batch = Batch.joined([batch for batch, _, _ in run])
-        changes, fates = ledger.enter(batch, self.config, now, backfill=backfill, room=room)
+        changes, fates = model_writer.enter(batch, self.config, now, backfill=backfill, room=room)
         start = 0
         for part, _, teller in run:
             teller.add(part, None if fates is None else fates[start : start + len(part)])
             start += len(part)
         return changes
 
-    def _doubt_name(self, new: Ledger, parts: list[_Part]) -> None:
+    def _doubt_name(self, new: ModelWriter, parts: list[_Part]) -> None:
         """A slip in a name makes a model, and its events are missed by the one that was meant."""
-        others = [name for name in {*self.ledgers, *self.config.models} if name != new.name]
-        if new.tally.last_prediction is None:
+        others = [name for name in {*self.models, *self.config.models} if name != new.name]
+        if new.counters.last_prediction is None:
             log.warning("%s", no_predictions(new.name, others, self.config))
         elif alike := [name for name in others if likeness(name) == likeness(new.name)]:
             message = f"the model {shown(new.name)} is new, and counts apart from {shown(alike[0])}"
@@ -221,11 +221,11 @@ class Intake:
         """The receipt of each submission, by its id."""
         receipts = {}
         for submission, teller in opened:
-            teller.close(self.ledgers, self.config)
+            teller.close(self.models, self.config)
             receipts[id(submission)] = receipt = teller.account.receipt()
             self._note_answer(submission, receipt, now)
         if rejecting := [(each.source, t.account) for each, t in opened if t.account.rejections]:
-            models = {*self.ledgers, *self.config.models}
+            models = {*self.models, *self.config.models}
             self.rejections.add(rejecting, models, self.config.limits.models, as_datetime(now))
         return receipts
 

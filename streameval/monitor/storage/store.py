@@ -11,10 +11,10 @@ from typing import Any, Literal, TypeVar, get_args
 import msgspec
 
 from streameval.errors import StoreUnavailable
-from streameval.monitor import state_file
 from streameval.monitor.changes import Changes, Packed
-from streameval.monitor.join import Entry
 from streameval.monitor.panes import Pane
+from streameval.monitor.storage import state_file
+from streameval.monitor.storage.ids import Entry
 from streameval.report import Receipt
 from streameval.stats.stored import StoredSummary
 

@@ -5,26 +5,26 @@ from collections.abc import Iterable, Mapping
 
 from streameval.events.table import Table
 from streameval.monitor.engine import Engine
-from streameval.monitor.intake import Submission
-from streameval.sources.kafka.messages import Position
+from streameval.monitor.write.writer import Submission
+from streameval.sources.kafka.messages import Offset
 from streameval.sources.kafka.survey import Partition, Survey
 from streameval.sources.puller import Puller
 
 _AT_THE_END = -1  # the offset of a partition that starts at its end, until its leader tells that
 
 
-class Positions:
+class Offsets:
     """Those of one cluster. Only these match the counts, so the group's offsets are never read."""
 
     def __init__(self, source: Puller, engine: Engine, cluster: str) -> None:
         self._source, self._engine = source, engine
         self._prefix = f"{source.prefix}{cluster}:"
-        self._stored: dict[Partition, Position] = {}
-        for key, position in engine.positions(Position, self._prefix).items():
+        self._stored: dict[Partition, Offset] = {}
+        for key, position in engine.positions(Offset, self._prefix).items():
             topic, number = key.split(":")[-2:]
             self._stored[Partition(topic, int(number))] = position
 
-    def __getitem__(self, partition: Partition) -> Position:
+    def __getitem__(self, partition: Partition) -> Offset:
         return self._stored[partition]
 
     def offset(self, partition: Partition, default: int) -> int:
@@ -34,11 +34,11 @@ class Positions:
     def skip_history(self, survey: Survey) -> None:
         """For `latest`. Once a topic has any position, the rest of it is read from the start."""
         known = {each.topic for each in self._stored}
-        moved = {Partition(topic, 0): Position(0) for topic in survey.missing - known}
+        moved = {Partition(topic, 0): Offset(0) for topic in survey.missing - known}
         new = {each for each in survey.partitions if each.topic not in known}
         for each in new:
             end = survey.spans[each].end if each in survey.spans else _AT_THE_END
-            moved[each] = Position(end, topic_id=survey.topic_ids.get(each.topic))
+            moved[each] = Offset(end, topic_id=survey.topic_ids.get(each.topic))
         self.commit(moved)
         for topic in sorted({each.topic for each in new}):
             self._source.say(logging.INFO, f"topic {topic}: starting at its end, as latest asks")
@@ -46,7 +46,7 @@ class Positions:
     def rewind_remade(self, survey: Survey) -> bool:
         """Go back to the start of each topic that has a new id, and say whether there was one."""
         moved = {
-            each: Position(0, topic_id=topic_id)
+            each: Offset(0, topic_id=topic_id)
             for each, at in self._stored.items()
             if (topic_id := survey.topic_ids.get(each.topic))
             and at.topic_id not in (None, topic_id)
@@ -64,16 +64,16 @@ class Positions:
         for each in partitions:
             (first, end), topic_id = survey.spans[each], survey.topic_ids.get(each.topic)
             if (at := self._stored.get(each)) is None:
-                moved[each] = Position(first, topic_id=topic_id)
+                moved[each] = Offset(first, topic_id=topic_id)
             elif at.offset == _AT_THE_END:
-                moved[each] = Position(end, topic_id=topic_id)
+                moved[each] = Offset(end, topic_id=topic_id)
                 if end > first:
                     gaps.append(
                         f"{each}: its end was unknown at the first start, so latest skips to "
                         f"offset {end}, and may pass events that came since"
                     )
             elif at.offset < first:
-                moved[each] = Position(first, topic_id=topic_id)
+                moved[each] = Offset(first, topic_id=topic_id)
                 gaps.append(
                     f"{each}: offsets {at.offset} to {first - 1} were deleted before they were "
                     "read: lengthen the topic's retention"
@@ -93,11 +93,11 @@ class Positions:
             offset, cause = unread, f"it was cut back; going on from offset {unread}"
         else:
             offset, cause = first, "the topic was made again or cut back; reading it from its start"
-        self.commit({partition: Position(offset, topic_id=topic_id)})
+        self.commit({partition: Offset(offset, topic_id=topic_id)})
         self._source.gap(f"{partition}: {sign}, so {cause}")
 
     def commit(
-        self, moved: Mapping[Partition, Position], tables: Mapping[Partition, Table] = {}
+        self, moved: Mapping[Partition, Offset], tables: Mapping[Partition, Table] = {}
     ) -> None:
         submissions = [
             Submission(

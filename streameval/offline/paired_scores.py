@@ -18,7 +18,7 @@ from streameval.stats.arrays import UNLABELLED, Ints
 from streameval.stats.comparison import compare
 
 
-class Contest:
+class PairedScores:
     """A row counts only if it is good for every model. The paired test keeps all rows in memory."""
 
     def __init__(self, config: Config, scores: Sequence[str], now: int) -> None:

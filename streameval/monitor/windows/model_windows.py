@@ -11,22 +11,22 @@ import msgspec
 from streameval.config import Config
 from streameval.config.durations import microseconds
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts import Judge
+from streameval.monitor.alerts.judge import Judge
 from streameval.monitor.axes import LABELLED, Axis, CountAxis, DayAxis, Now, window_axis
 from streameval.monitor.changes import Changes
-from streameval.monitor.history import History
 from streameval.monitor.panes import Pane, Panes, Series, fold
-from streameval.monitor.windows import WindowCache, numbered
+from streameval.monitor.windows.cache import WindowCache, numbered
+from streameval.monitor.windows.history import History
 from streameval.report import Hint, Result, Segment
 
 Fetch = Callable[[str, int], Pane | None]  # a stored pane of the model, by axis and index
 
 
-class Tracker:
+class ModelWindows:
     def __init__(self, name: str, config: Config, fetch: Fetch) -> None:
         self.name = name
         self.judge = Judge()
-        # These three are copied from the ledger, as far as its changes have been folded.
+        # These three are copied from the writer, as far as its changes have been folded.
         self.ranked = 0
         self.segments: Sequence[Segment] = ()
         self.hints: list[Hint] = []
@@ -60,7 +60,7 @@ class Tracker:
         fold(changes, into, self.settings, self.now(time))
         self.expire(time)
 
-    def with_panes(self, panes: Panes, ranked: int) -> "Tracker":
+    def with_panes(self, panes: Panes, ranked: int) -> "ModelWindows":
         """A copy that also holds these panes, whose labelled events take the next `ranked` ranks.
 
         Those go whole into the pane of their last rank, so a count window never falls short.

@@ -9,7 +9,7 @@ _POINTS = 240
 _RATE_OVER = 12  # evaluations
 
 
-class Trail:
+class RecentPoints:
     def __init__(self) -> None:
         self._points: dict[tuple[str, str], list[Point]] = {}
         self._events: deque[tuple[datetime, dict[str, int]]] = deque(maxlen=_RATE_OVER + 1)

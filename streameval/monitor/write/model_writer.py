@@ -13,10 +13,12 @@ from streameval.errors import shown
 from streameval.events.batch import NO_TIME, SPELLINGS, Batch, Coded
 from streameval.monitor.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.monitor.days import days_of
-from streameval.monitor.join import Entry, Fate, Fates, Tally, first_predictions, join, rank
-from streameval.monitor.panes import WHOLE, Digest, Pane, Panes
-from streameval.monitor.segments import Segments
-from streameval.monitor.store import Store
+from streameval.monitor.panes import WHOLE, Pane, Panes, PartialPanes
+from streameval.monitor.storage.counters import Counters
+from streameval.monitor.storage.ids import Entry
+from streameval.monitor.storage.store import Store
+from streameval.monitor.write.join import Fate, Fates, first_predictions, join, rank
+from streameval.monitor.write.segments import Segments
 from streameval.report import Hint
 from streameval.stats import whole_numbers
 from streameval.stats.arrays import UNLABELLED, Ints, Mask
@@ -40,20 +42,20 @@ _MIXED_NEGATIVES = (
 
 
 @dataclass(slots=True)
-class Ledger:
+class ModelWriter:
     name: str
-    tally: Tally
+    counters: Counters
     store: Store
     segments: Segments = field(default_factory=Segments)
 
     @property
     def mixes_negatives(self) -> bool:
-        return self.tally.spellings == sum(SPELLINGS.values())
+        return self.counters.spellings == sum(SPELLINGS.values())
 
     @property
     def hints(self) -> list[Hint]:
         hints = [Hint("mixed_negatives", _MIXED_NEGATIVES)] if self.mixes_negatives else []
-        if self.tally.last_label and not self.tally.last_prediction:
+        if self.counters.last_label and not self.counters.last_prediction:
             hints.append(Hint("no_predictions", _NO_PREDICTIONS))
         if alike := self.segments.alike:
             pairs = "; ".join(
@@ -99,11 +101,13 @@ class Ledger:
 
     def _weigh(self, batch: Batch) -> float:
         """The heaviest that an event with an id may be, by the geometric mean of the weights."""
-        tally = self.tally
-        tally.weighed += int(np.count_nonzero(batch.scores == batch.scores))
+        counters = self.counters
+        counters.weighed += int(np.count_nonzero(batch.scores == batch.scores))
         if batch.weights is not None:
-            tally.log_weights += float(np.log(batch.weights[batch.scores == batch.scores]).sum())
-        return MAX_SPREAD * exp(tally.log_weights / tally.weighed) if tally.weighed else inf
+            counters.log_weights += float(np.log(batch.weights[batch.scores == batch.scores]).sum())
+        return (
+            MAX_SPREAD * exp(counters.log_weights / counters.weighed) if counters.weighed else inf
+        )
 
     def _enter(
         self,
@@ -116,7 +120,7 @@ class Ledger:
         room: int,
         calendar: Calendar | None,
     ) -> tuple[Changes, Fates | None]:
-        tally, size, implied = self.tally, len(batch), config.model(self.name).implied_label
+        counters, size, implied = self.counters, len(batch), config.model(self.name).implied_label
         predictions = batch.scores == batch.scores
         if keys and (batch.segments or calendar):
             predictions = first_predictions(keys, predictions, known)
@@ -126,7 +130,7 @@ class Ledger:
             np.ones(size) if batch.weights is None else batch.weights,
             times,
             calendar(times, predictions) if calendar else days_of(times, config.timezone),
-            np.full(size, tally.events),
+            np.full(size, counters.events),
             np.full(size, UNRANKED),
             batch.labels,
             np.full(size, NEW, np.int8),
@@ -135,59 +139,59 @@ class Ledger:
         fates = None
         if keys:
             predicted = {key for key, entry in known.items() if entry.score is not None}
-            changes, entries, fates = join(events, keys, known, implied, backfill, tally)
+            changes, entries, fates = join(events, keys, known, implied, backfill, counters)
             relabelled = {key: entries.pop(key) for key in predicted & entries.keys()}
-            self.store.relabel(tally.number, relabelled)
-            self.store.remember(tally.number, entries, now)
+            self.store.relabel(counters.number, relabelled)
+            self.store.remember(counters.number, entries, now)
             self._note_waiting(batch, fates)
         else:
-            changes = rank(events, implied, backfill, tally)
+            changes = rank(events, implied, backfill, counters)
         self._count(batch, fates, now)
         return changes, fates
 
-    def absorb(self, digest: Digest, config: Config, now: int, room: int) -> Panes:
-        """Count a digest, and give its panes with this ledger's segment numbers."""
-        tally, settings = self.tally, config.model(self.name)
+    def absorb(self, partial: PartialPanes, config: Config, now: int, room: int) -> Panes:
+        """Count partial panes, and give them with this model's segment numbers."""
+        counters, settings = self.counters, config.model(self.name)
         numbers, row = {WHOLE: WHOLE}, np.zeros(1, np.int64)
-        used = {number for pane in digest.panes.values() for number in pane.summaries}
+        used = {number for pane in partial.panes.values() for number in pane.summaries}
         for theirs in sorted(used - {WHOLE}):
-            segment = digest.segments[theirs - 1]
+            segment = partial.segments[theirs - 1]
             name, had = segment.field, self.segments.named([segment.field])
             own_room = min(room, config.limits.segment_values - had)
             column = Coded([segment.value], row)
             numbers[theirs] = int(self.segments.number(name, column, row, own_room)[0])
             room -= self.segments.named([name]) - had
-        panes: Panes = {place: Pane(tally.events) for place in digest.panes}
-        for place, pane in digest.panes.items():
+        panes: Panes = {place: Pane(counters.events) for place in partial.panes}
+        for place, pane in partial.panes.items():
             for theirs, summary in pane.summaries.items():  # one by one, since several may pool
                 part = Pane(0, pane.first, pane.last, {numbers[theirs]: summary})
                 panes[place].add(part, settings)
-        tally.events += digest.events
-        tally.ranked += digest.ranked
-        tally.last_event = tally.last_prediction = now
-        if digest.has_labels:
-            tally.last_label = now
-        self._spelt(digest.spellings)
+        counters.events += partial.events
+        counters.ranked += partial.ranked
+        counters.last_event = counters.last_prediction = now
+        if partial.has_labels:
+            counters.last_label = now
+        self._spelt(partial.spellings)
         return panes
 
     def expire(self, until: int, most: int) -> int:
         """Forget up to `most` ids that arrived by `until`, and say how many that was."""
-        if not self.tally.remembered:
+        if not self.counters.remembered:
             return 0
-        old = self.store.oldest_ids(self.tally.number, until, most)
+        old = self.store.oldest_ids(self.counters.number, until, most)
         self._forget(dict(old))
         return len(old)
 
     def _recall(self, ids: list[str | None], until: int) -> dict[str, Entry]:
         """An id times out on the dot, however far behind the sweep is."""
-        found = self.store.recall(self.tally.number, ids)
+        found = self.store.recall(self.counters.number, ids)
         self._forget({key: entry for key, arrived, entry in found if arrived <= until})
         return {key: entry for key, arrived, entry in found if arrived > until}
 
     def _forget(self, entries: dict[str, Entry]) -> None:
         if entries:
-            self.store.drop_ids(self.tally.number, list(entries))
-            self.tally.forget(list(entries.values()))
+            self.store.drop_ids(self.counters.number, list(entries))
+            self.counters.forget(list(entries.values()))
 
     def _number_segments(self, batch: Batch, rows: Ints, config: Config, room: int) -> Ints:
         numbers = np.zeros((len(batch), len(batch.segments)), np.int64)
@@ -202,23 +206,23 @@ class Ledger:
         waiting, scored = fates == Fate.WAITING, batch.scores == batch.scores
         for side, own in (("prediction", waiting & scored), ("label", waiting & ~scored)):
             if batch.ids and len(rows := own.nonzero()[0]):
-                self.tally.waited[side] = batch.ids[rows[-1]] or ""
+                self.counters.waited[side] = batch.ids[rows[-1]] or ""
 
     def _count(self, batch: Batch, fates: Fates | None, now: int) -> None:
-        tally = self.tally
+        counters = self.counters
         accepted = slice(None) if fates is None else fates != Fate.DUPLICATE
         labels = batch.labels[accepted]
-        tally.events += len(labels)
+        counters.events += len(labels)
         if len(labels):
-            tally.last_event = now
+            counters.last_event = now
         if not np.isnan(batch.scores[accepted]).all():
-            tally.last_prediction = now
+            counters.last_prediction = now
         if (labels != UNLABELLED).any():
-            tally.last_label = now
+            counters.last_label = now
         self._spelt(int(np.bitwise_or.reduce(batch.spellings)))
 
     def _spelt(self, spellings: int) -> None:
         warned = self.mixes_negatives
-        self.tally.spellings |= spellings
+        self.counters.spellings |= spellings
         if self.mixes_negatives and not warned:
             log.warning("model %s: %s", shown(self.name), _MIXED_NEGATIVES)

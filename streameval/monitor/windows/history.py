@@ -8,13 +8,13 @@ import msgspec
 from streameval.config import ModelConfig
 from streameval.config.durations import microseconds
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts import Replay
+from streameval.monitor.alerts.judge import Replay
 from streameval.monitor.axes import Now
 from streameval.monitor.days import day_of, midnight
 from streameval.monitor.panes import WHOLE, Pane, Series, grid
-from streameval.monitor.windows import numbered
+from streameval.monitor.windows.cache import numbered
 from streameval.report import Point, Result, Segment
-from streameval.stats.evidence import Evidence
+from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.result import measure
 from streameval.stats.summary import Summary
 from streameval.stats.trend import point, with_change_points
@@ -42,7 +42,7 @@ class History:
             summary = self.series.panes[day].summaries[WHOLE]
             if self._measured.get(day) is not summary and (before is None or day < before):
                 start = as_datetime(midnight(day, self._zone))
-                self.points[day] = point(Evidence(summary, self._settings), start)
+                self.points[day] = point(MetricInputs(summary, self._settings), start)
                 self._measured[day] = summary
 
     def evict(self) -> None:
@@ -89,7 +89,7 @@ class History:
         fell = any(each.change_point and start <= each.time < end for each in self.settled(now))
         nothing = Summary.merged(grid(self._settings, WHOLE), [])
         for segment, summary in ({None: nothing} | summaries).items():
-            result = measure(self._settings.evidence(summary, segment), with_curves=curves)
+            result = measure(self._settings.metric_inputs(summary, segment), with_curves=curves)
             result = msgspec.structs.replace(
                 result, segment=segment, start=start, end=end, change_point=fell and not segment
             )

@@ -7,31 +7,31 @@ import numpy as np
 
 from streameval.config import Config
 from streameval.events.batch import NO_TIME, Batch
-from streameval.monitor.intake import Intake
-from streameval.monitor.ledger import Ledger
-from streameval.monitor.state_file import VERSION
+from streameval.monitor.storage.state_file import VERSION
+from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.write.writer import Writer
 from streameval.stats import whole_numbers
 from streameval.stats.arrays import UNLABELLED
 
 
-def upgrade(intake: Intake, now: int) -> None:
+def upgrade(writer: Writer, now: int) -> None:
     """All of it or none. It must run before the journal is replayed, as it may add to that."""
-    if intake.store.version < VERSION:
-        with intake.transaction():
-            for ledger in intake.ledgers.values():
-                _respell_ids(ledger, intake.config, now)
-            intake.store.mark_upgraded()
+    if writer.store.version < VERSION:
+        with writer.transaction():
+            for model_writer in writer.models.values():
+                _respell_ids(model_writer, writer.config, now)
+            writer.store.mark_upgraded()
 
 
-def _respell_ids(ledger: Ledger, config: Config, now: int) -> None:
+def _respell_ids(model_writer: ModelWriter, config: Config, now: int) -> None:
     """A label that has waited under another spelling than its prediction's joins it now.
 
     Where two spellings both have a prediction, one takes the key, and the other times out.
     """
-    store, tally = ledger.store, ledger.tally
-    spellings = _by_key(store.ids_with_marks(tally.number))
+    store, counters = model_writer.store, model_writer.counters
+    spellings = _by_key(store.ids_with_marks(counters.number))
     ids = [each for key, others in spellings.items() for each in (key, *others)]
-    entries = {name: entry for name, _, entry in store.recall(tally.number, ids)}
+    entries = {name: entry for name, _, entry in store.recall(counters.number, ids)}
     dropped, renamed, labels = [], {}, {}
     for key, others in spellings.items():
         stored = [name for name in (key, *others) if name in entries]
@@ -43,17 +43,21 @@ def _respell_ids(ledger: Ledger, config: Config, now: int) -> None:
                 dropped.append(name)
                 if entries[heir].label == UNLABELLED:
                     labels[key] = entries[name].label
-    store.drop_ids(tally.number, dropped)
-    store.rename_ids(tally.number, renamed)
-    tally.remembered -= len(dropped)
-    tally.waiting["label"] -= len(dropped)
+    store.drop_ids(counters.number, dropped)
+    store.rename_ids(counters.number, renamed)
+    counters.remembered -= len(dropped)
+    counters.waiting["label"] -= len(dropped)
     if labels:
-        seen = tally.events, tally.last_event, tally.last_label
-        changes, _ = ledger.enter(_batch(ledger.name, labels), config, now, backfill=False, room=0)
-        tally.events, tally.last_event, tally.last_label = seen  # they were counted when they came
+        seen = counters.events, counters.last_event, counters.last_label
+        changes, _ = model_writer.enter(
+            _batch(model_writer.name, labels), config, now, backfill=False, room=0
+        )
+        counters.events, counters.last_event, counters.last_label = (
+            seen  # they were counted when they came
+        )
         if len(changes.scores):
-            store.append(ledger.name, changes)
-    store.put("tally", ledger.name, tally)
+            store.append(model_writer.name, changes)
+    store.put("tally", model_writer.name, counters)
 
 
 def _by_key(ids: Iterable[str]) -> dict[str, list[str]]:

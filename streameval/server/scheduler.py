@@ -10,7 +10,7 @@ import msgspec
 from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor.engine import Engine
-from streameval.server.trail import Trail
+from streameval.server.recent_points import RecentPoints
 from streameval.sources import Source
 from streameval.views import prometheus
 
@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 _NEEDS_RESTART = ("listen", "tls", "allow_anonymous", "state_dir", "sources")
 
 
-class Upkeep(Thread):
+class Scheduler(Thread):
     def __init__(
         self, engine: Engine, reread: Callable[[], Config], sources: Sequence[Source]
     ) -> None:
-        super().__init__(name="upkeep", daemon=True)
+        super().__init__(name="scheduler", daemon=True)
         self._engine, self._reread, self._sources = engine, reread, sources
-        self.trail = Trail()
+        self.recent = RecentPoints()
         self._wake, self._evaluating = Event(), Lock()
         self._stopping = self._reload_wanted = False
         self._reload_succeeded = self._writable = True
@@ -37,7 +37,7 @@ class Upkeep(Thread):
         with self._evaluating:
             began = time.monotonic()
             self.report, self.status = self._engine.evaluation()
-            self.trail.add(self.report, self.status)
+            self.recent.add(self.report, self.status)
             self.exposition = prometheus.page(self._rows())
             self._duration = time.monotonic() - began
         if self._writable != self.status.writable:

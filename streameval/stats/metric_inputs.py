@@ -25,7 +25,7 @@ class Need(StrEnum):
     PROBABILITIES = "the scores are not probabilities of the positive class"
 
 
-class Evidence:
+class MetricInputs:
     def __init__(self, summary: Summary, scoring: Scoring, baseline: Baseline | None = None):
         self.summary = summary
         self.scoring = scoring

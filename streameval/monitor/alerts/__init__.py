@@ -1,0 +1,1 @@
+"""Alerts: judging results against their acceptable ranges."""

@@ -1,0 +1,1 @@
+"""All that is on disk, and how it is read and written."""

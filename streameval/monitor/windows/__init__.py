@@ -1,0 +1,1 @@
+"""The windows: they fold committed changes into panes, and measure them."""

@@ -1,0 +1,1 @@
+"""The writer: it joins ids, commits and acknowledges."""
