@@ -22,6 +22,7 @@ from streameval.config.references import read_reference
 from streameval.errors import StreamevalError, shown
 from streameval.events.account import Account
 from streameval.events.table import Table
+from streameval.monitor.write.receipts import no_predictions
 from streameval.offline.evaluation import Evaluation
 from streameval.offline.periods import Periods
 from streameval.stats.arguments import BETA
@@ -142,6 +143,9 @@ def _join_labels(
     if join["unmatched"] and (ids := next(examples, None)):
         some = "some labels found no" if join["joined"] else "no label found its"
         say(f"warning: {some} prediction; {ids}", "yellow")
+    scored = [name for name, model in evaluation.models.items() if model.whole.panes]
+    for name in sorted(evaluation.models.keys() - set(scored))[:5]:
+        say(f"warning: {no_predictions(name, scored, evaluation.config)}", "yellow")
 
 
 def without_fields(config: Config, *parts: str) -> Config:

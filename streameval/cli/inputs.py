@@ -154,8 +154,9 @@ class Inputs:
             plural, example = "s" * (count > 1), f": {first[0].message}" if first else ""
             rows = "at least " * partial + f"{count:,} row{plural} of {name}"
             say(f"{rows} rejected as {reason} (line{plural} {where}){example}", "yellow")
-        if "timestamp_invalid" in account.reasons and not self._options.time_format:
-            say(_TIME_ADVICE, "yellow")
+        if "timestamp_invalid" in account.reasons:
+            given = self._options.time_format
+            say(f"Check those times against {shown(given)}." if given else _TIME_ADVICE, "yellow")
         for note in account.notes:
             say(f"note: {note}", "yellow")
         if self.described:

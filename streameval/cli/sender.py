@@ -49,7 +49,8 @@ class Sender:
         self._account, self._halves = Account(), Halves(server.fields)
         self._translator = Translator(own, server, self._model, self._account)
         self._unlisted = 0  # rejections that the monitor counted, but did not list
-        self._scored = False
+        self._scored: set[str | None] = set()  # the models that have had a score
+        self._sent_to = 0
 
     def send(self, path: str) -> None:
         self._next_time = time.monotonic()
@@ -59,6 +60,13 @@ class Sender:
                 self._require_events(table)
                 for lines, events in self._translator.parts(table, size):
                     self._send(lines, events)
+        except StreamevalError as error:
+            if not self._sent_to:
+                raise
+            raise StreamevalError(
+                f"{error}; the rows up to line {self._sent_to} were sent, and those with no id "
+                "would count twice if they were sent again"
+            ) from None
         finally:
             self._sum_up("standard input" if path == "-" else path)
         if not (self._account.accepted or self._account.duplicates):
@@ -104,14 +112,15 @@ class Sender:
             receipt = _retried(partial(self._post, body, uuid4().hex), _RETRY_SECONDS)
         except StreamevalError as error:
             raise StreamevalError(f"stopped at line {lines[0]}: {error}") from None
-        account, score = self._account, self._server.fields.score
+        account, fields, self._sent_to = self._account, self._server.fields, lines[-1]
         account.add_counts(receipt)
         for each in receipt.errors:
             account.reject(each.reason, each.model, 1, [(lines[each.line - 1], each.message)])
         self._unlisted += receipt.rejected - len(receipt.errors)
         for note in receipt.warnings:
             account.note(note)
-        self._scored = self._scored or any(each.get(score) is not None for each in events)
+        scored = (each for each in events if each.get(fields.score) is not None)
+        self._scored |= {str(each.get(fields.model or "") or self._model) for each in scored}
         if receipt.joined or receipt.waiting:
             rejected = {each.line for each in receipt.errors}
             self._halves.add(each for line, each in enumerate(events, 1) if line not in rejected)
@@ -120,9 +129,8 @@ class Sender:
         if not (account := self._account).rows:
             return
         account.waiting -= min(self._halves.completed(), account.joined, account.waiting)
-        if not account.waiting:
-            account.drop_notes("no_predictions", "unmatched_labels")
-        elif account.joined:
+        account.drop_notes("no_predictions", self._scored if account.waiting else None)
+        if account.joined or not account.waiting:
             account.drop_notes("unmatched_labels")
         self._inputs.tell(account, name, partial=bool(self._unlisted))
         account.reject("unlisted", None, self._unlisted, ())

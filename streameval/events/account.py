@@ -1,6 +1,6 @@
 """What has become of some rows. Each is accepted, a duplicate, rejected or skipped."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -65,8 +65,11 @@ class Account:
         elif len(self._notes) < _MAX_NOTES:
             self._notes[kind] = note
 
-    def drop_notes(self, *codes: str) -> None:
-        self._notes = {kind: note for kind, note in self._notes.items() if note.code not in codes}
+    def drop_notes(self, code: str, models: Container[str | None] | None = None) -> None:
+        """Those of these models, or of all."""
+        for kind in [kind for kind in self._notes if kind[0] == code]:
+            if models is None or kind[1] in models:
+                del self._notes[kind]
 
     def open(self, table: Table, model: str | None) -> None:
         """Enter what a decoder has already decided of a table's rows."""

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streameval.events.paths import keys_of, leads_to
+from streameval.events.paths import folded, keys_of, leads_to, values_in
 from streameval.events.table import Table, Values, columns_at
 
 Paths = tuple[str, ...]
@@ -62,7 +62,7 @@ def read_lines(block: bytes, paths: Paths, first_line: int) -> Table:
         with suppress(*_FAILURES):
             sample = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None]
             keys = tuple(keys_of(_objects.decode_lines(sample)))
-            if sum(map(len, keys)) < _KEY_BYTES:
+            if sum(map(len, keys)) < _KEY_BYTES and len({*map(folded, keys)}) == len(keys):
                 records = _structs(keys, paths).decode_lines(block)
                 if len(records) == count:
                     return _struct_table(records, keys, paths, first_line)
@@ -83,7 +83,7 @@ def read_each(documents: Sequence[bytes | msgspec.Raw], paths: Paths, first_line
             events.append(event)
         lines.append(line)
     keys, blank = keys_of(events), len(documents) - len(lines) - len(malformed)
-    found = columns_at(paths, keys, lambda key: [event.get(key) for event in events])
+    found = columns_at(paths, keys, values_in(events))
     columns = {path: Values(values) for path, values in found.items()}
     return Table(np.array(lines, np.int64), columns, malformed, blank, keys=keys)
 
@@ -101,7 +101,9 @@ def _structs(keys: tuple[str, ...], paths: Paths) -> msgspec.json.Decoder[Any]:
 
 
 def _struct_table(records: list[Any], keys: Sequence[str], paths: Paths, first_line: int) -> Table:
-    found = columns_at(paths, keys, lambda key: [*map(attrgetter(f"f{keys.index(key)}"), records)])
+    found = columns_at(
+        paths, keys, lambda key, _: [*map(attrgetter(f"f{keys.index(key)}"), records)]
+    )
     columns = {path: Values(values) for path, values in found.items()}
     return Table(np.arange(len(records)) + first_line, columns, keys=keys)
 

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from enum import Enum
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from streameval.events.paths import keys_of
+from streameval.events.paths import keys_of, values_in
 from streameval.events.table import Table, Values, columns_at
 
 _JSON_TYPES = {str, int, float, bool, NoneType, list, dict}
@@ -24,7 +25,7 @@ def from_mappings(events: Sequence[object], paths: Sequence[str], first_line: in
         else:
             malformed.append((line, _NOT_AN_EVENT))
     keys = keys_of(rows)
-    found = columns_at(paths, keys, lambda key: [row.get(key) for row in rows])
+    found = columns_at(paths, keys, values_in(rows))
     columns = {
         path: Values(values if {*map(type, values)} <= _JSON_TYPES else [*map(_plain, values)])
         for path, values in found.items()
@@ -42,6 +43,8 @@ def _is_null(value: Any) -> bool:
 
 def _plain(value: Any) -> object:
     """The values of numpy, pandas and their like, as Python's own."""
+    if isinstance(value, Enum):
+        return _plain(value.value)
     if not hasattr(value, "tolist") and _is_null(value):
         return None
     if isinstance(value, np.datetime64):

@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-ValuesOf = Callable[[str], list[Any]]  # from a key to its value in each of some objects
+# From a key, and what stands for its absence, to its value in each of some objects.
+ValuesOf = Callable[[str, Any], list[Any]]
 
 _LONGEST_KEY = 1000
 _NOTHING: dict[str, Any] = {}
@@ -41,30 +42,33 @@ def values_at(
     An exact key wins over one in another case, and a key that is itself one of the wanted `paths`
     stands for no other.
     """
-    found: list[Any] | None = None
-    for values in _candidates(path, keys, values_of, paths):
-        if found is not None:
-            values = [new if old is None else old for old, new in zip(found, values, strict=True)]
-        found = values
+    found = _values(path, keys, values_of, paths)
+    head, _, rest = path.partition(".")
+    if rest and (outer := _values(head, keys, values_of, paths)):
+        step = rest.partition(".")[0]
+        inner = [each if type(each) is dict else _as_object(each, step) for each in outer]
+        nested = values_at(rest, keys_of(inner), values_in(inner))
+        if found and nested:
+            return [new if old is None else old for old, new in zip(found, nested, strict=True)]
+        return found or nested
     return found
 
 
-def _candidates(
-    path: str, keys: Sequence[str], values_of: ValuesOf, paths: Collection[str]
-) -> Iterator[list[Any]]:
-    yield from map(values_of, _spellings(path, keys, paths))
-    head, _, rest = path.partition(".")
-    for key in _spellings(head, keys, paths) if rest else ():
-        step = rest.partition(".")[0]
-        inner = [each if type(each) is dict else _as_object(each, step) for each in values_of(key)]
-        if values := values_at(rest, keys_of(inner), lambda k: [o.get(k) for o in inner]):  # noqa: B023
-            yield values
+def values_in(objects: Sequence[Mapping[Any, Any]]) -> ValuesOf:
+    return lambda key, absent: [each.get(key, absent) for each in objects]
 
 
-def _spellings(name: str, keys: Sequence[str], paths: Collection[str]) -> list[str]:
+def _values(
+    name: str, keys: Sequence[str], values_of: ValuesOf, paths: Collection[str]
+) -> list[Any] | None:
+    """Under the first spelling of a name that each object has, even if its value is null."""
     wanted = folded(name)
     others = sorted(key for key in keys if folded(key) == wanted and key not in (name, *paths))
-    return [name, *others] if name in keys else others
+    spellings = [name, *others] if name in keys else others
+    if len(spellings) < 2:
+        return values_of(spellings[0], None) if spellings else None
+    rows = zip(*(values_of(key, _NOTHING) for key in spellings), strict=True)
+    return [next((each for each in row if each is not _NOTHING), None) for row in rows]
 
 
 def _as_object(value: Any, step: str) -> Mapping[Any, Any]:

@@ -34,8 +34,9 @@ REASONS = (
 _MARKERS = {
     *("", "na", "<na>", "nan", "-nan", "nat", "n/a", "null", "\\n"),
     *(f".{letter}" for letter in ("", *"_abcdefghijklmnopqrstuvwxyz")),
-    *("#n/a", "#na", "#null!", "#num!", "#ref!", "#value!", "#div/0!", "#name?", "#spill!"),
+    *("#n/a", "#na", "#nv", "#n/b", "#n/d", "#i/t", "#yok", "#\u043d/\u0434"),
 }
+_SHEET_ERROR = re.compile(r"#[^\s#]{2,20}[!?]")  # such as #REF!, in any language
 _NO_ID = _MARKERS | {"none", "-"}  # as a label, each of these may name a class
 ROUNDED_ID = "has lost digits by being saved as a number: export the ids as text"
 
@@ -52,7 +53,7 @@ class Invalid(Exception):
 
 def is_missing(value: object) -> bool:
     if isinstance(value, str):
-        return value.strip().lower() in _MARKERS
+        return (word := value.strip().lower()) in _MARKERS or bool(_SHEET_ERROR.fullmatch(word))
     return value is None or (isinstance(value, float) and value != value)
 
 
@@ -62,6 +63,9 @@ def score(value: object) -> float:
         return nan
     if isfinite(number := _number(value)):
         return number
+    if isinstance(value, dict) and len(value) > 2 and all(str(k).isdecimal() for k in value):
+        problem = 'looks like a whole column: write an object for each row (orient="records")'
+        raise Invalid("score_not_finite", problem)
     if path := _path_to_a_number(value):
         problem = f"is not one number: name the score by its path, such as {{field}}{path}"
         raise Invalid("score_not_finite", problem)
@@ -130,6 +134,8 @@ def text(value: Any, limit: int) -> str | None:
 
 def identifier(value: object, limit: int) -> str | None:
     if (name := text(value, limit)) is None or (len(name) < 8 and name.lower() in _NO_ID):
+        return None
+    if name[0] == "#" and is_missing(name):
         return None
     if ("+" in name and lacks_digits(name)) or (isinstance(value, float) and abs(value) >= 2**53):
         raise Invalid("text_invalid", ROUNDED_ID)

@@ -42,8 +42,8 @@ class Conventions:
                 series, notes = each.series, notes + each.notes
                 if fault := self.fault(name, each, lines):
                     faults[name] = fault
-            if roles[name] == "weight" and series.has_nulls():  # an empty cell is worth a note
-                series = series.cast(pl.String).fill_null("")
+            if roles[name] == "weight" and series.has_nulls() and not series.dtype.is_nested():
+                series = series.cast(pl.String).fill_null("")  # an empty cell is worth a note
             if roles[name] == "id" and series.dtype == pl.Float32:
                 rounded = (series.abs() >= 2**24) & series.is_not_nan()
                 faults[name] = Fault(

@@ -53,7 +53,12 @@ class Dates:
         either = (first != second) & (first <= 12) & (second <= 12)
         notes = []
         if self.day_first is None:
-            shows = {True: day_first & (first <= 31) & ~short, False: month_first & (second <= 31)}
+            shows = {True: day_first & (first <= 31), False: month_first & (second <= 31)}
+            if (shows[True] & short).sum() < shows[False].sum():  # 26/03/15 may be year first
+                shows[False] &= ~short | (mark != ".")
+            else:
+                shows[False] &= ~short
+            shows[True] &= ~short
             notes = self._settle(column, shows, int(either.sum()))
         if self.day_first is None and ((mark == ".") & ~short).sum() > 1:
             self.day_first = True  # nobody puts the month first with dots
@@ -94,16 +99,18 @@ class Dates:
         return times.parse(f"{times.with_century(year)}/{month}/{day} {clock}")
 
     def _mend(self, text: str) -> str:
-        """For a file, the two formats that a date like this one may have."""
+        """For a file, the formats that a date like this one may have."""
         if not (self._is_file and (date := _YEAR_LAST.match(text.strip()))):
             return "write it like 2026-03-01T09:30:00Z"
         mark, year, rest = date.group(2, 4, 5)
-        tail = "%y" if len(year) == 2 else "%Y"
+        year, tail = "%y" if len(year) == 2 else "%Y", ""
         if clock := _CLOCK.fullmatch(rest):
             seconds = ":%S" * (clock[1].count(":") - 1) + ".%f" * ("." in clock[1])
             tail += f" %I:%M{seconds} %p" if clock[2] else f" %H:%M{seconds}"
             tail += " " * rest.endswith(" " + clock[3]) + "%z" if clock[3] else ""
-        return f"give --time-format, such as '%d{mark}%m{mark}{tail}' or '%m{mark}%d{mark}{tail}'"
+        orders = [f"%d-%m-{year}", f"%m-%d-{year}", *["%y-%m-%d"] * (year == "%y")]
+        formats = " or ".join(f"'{each.replace('-', mark)}{tail}'" for each in orders)
+        return f"give --time-format, such as {formats}"
 
 
 def _as_iso(texts: pl.Series, parse: Callable[[str], datetime | None]) -> pl.Series:

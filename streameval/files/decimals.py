@@ -39,6 +39,8 @@ class Decimals:
         plain = {name: _plain(each, mark) for name, each in columns.items()}
         if all(each is not None for each in plain.values()):
             if columns and not self.mark:
+                if doubts := self._thousands(columns):
+                    return doubts
                 counts = (each.str.contains(mark, literal=True).sum() for each in columns.values())
                 self._either[mark] += max(map(int, counts))
                 self._settle()
@@ -54,6 +56,23 @@ class Decimals:
                 self._either[each] += max(int(own[each].either.sum()) for own in spellings.values())
             self._settle()
         return {name: self._respell(texts[name], spellings[name]) for name in texts}
+
+    def _thousands(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
+        """A column like 950, 980 and 1.050 must not settle the mark by being the usual one."""
+        marked = {name: _among_hundreds(each, self._usual) for name, each in columns.items()}
+        if all(each is None for each in marked.values()):
+            return {}
+        return {
+            name: Respelled(each, [], marked[name], self._ambiguity, ambiguous=True)
+            if marked[name] is not None
+            else Respelled(_bare(each, self._usual), [])
+            for name, each in columns.items()
+        }
+
+    @property
+    def _ambiguity(self) -> str:
+        setting = self._reading.setting("decimal")
+        return f"may have decimals or thousands: name the decimal mark with {setting}"
 
     def _settle(self) -> None:
         """No one row settles it, nor do a few among many that read the other way."""
@@ -72,8 +91,7 @@ class Decimals:
         if not self.mark:
             numbers = _bare(texts, _OTHER[mark]).zip_with(other.clear, texts)
             numbers = _bare(texts, mark).zip_with(own.fits & ~other.either, numbers)
-            problem = f"may have decimals or thousands: name the decimal mark with {setting}"
-            return Respelled(numbers, [], other.either, problem, ambiguous=True)
+            return Respelled(numbers, [], other.either, self._ambiguity, ambiguous=True)
         if not self._reading.decimal and (count := int(other.either.sum())):
             example = texts.filter(other.either)[0]
             message = (
@@ -96,6 +114,16 @@ def _plain(texts: pl.Series, mark: str) -> pl.Series | None:
         texts = texts.str.replace(",", ".", literal=True)
     numbers = texts.cast(pl.Float64, strict=False)
     return texts if numbers.null_count() == texts.null_count() else None
+
+
+def _among_hundreds(texts: pl.Series, mark: str) -> pl.Series | None:
+    """The cells like 1.050, if no other has the mark and the others are mostly in the hundreds."""
+    marked = texts.str.contains(mark, literal=True).fill_null(False)
+    if not marked.any() or marked.all():
+        return None
+    grouped = texts.filter(marked).str.contains(rf"^-?[1-9][0-9]?[{mark}][0-9]{{3}}$").all()
+    hundreds = texts.filter(~marked).drop_nulls().str.contains("^-?[1-9][0-9]{2}$")
+    return marked if grouped and 2 * hundreds.sum() > len(hundreds) else None
 
 
 def _spellings(texts: pl.Series) -> dict[str, _Spelling]:

@@ -37,7 +37,7 @@ def read_delimited(blocks: Iterator[str], reading: Reading, findings: Findings) 
     if header is None:
         raise StreamevalError("there is no header: start with a line like score,label")
     parser = CsvParser(header, reading, findings)
-    yield above_header(header.above, header.titles)
+    yield above_header(header.above, header.titles, header.names)
     blocks, text = chain([text[sum(map(len, top[: header.end])) :]], blocks), ""
     for block in blocks:
         yield from parser.feed(block)
@@ -101,10 +101,18 @@ class CsvParser:
                 frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)[1:]
                 if not len(frame) == count == frame[str(width)].null_count():
                     return None
+                if frame[str(width - 1)].has_nulls() and not self._is_even(text, count):
+                    return None
                 scored = numeric and not any(frame[str(p)].has_nulls() for p in numeric)
                 return frame if scored or not _matches(text, self._header_word) else None
             self._numbers_are_plain &= not numeric
         return None
+
+    def _is_even(self, text: str, rows: int) -> bool:
+        """polars pads a short row and takes an empty cell too many, with no word of either."""
+        bare = pl.Series([text]).str.replace_all('"[^"]*"', "")[0] if '"' in text else text
+        width = len(self.sheet.names)
+        return bare.count(self._delimiter) in (rows * (width - 1), rows * width)
 
     def _rows(self, lines: list[str], notes: list[Note], last: bool) -> Iterator[Row]:
         first, end, undecoded = self.line, 0, any(map(_UNDECODED.search, lines))

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from itertools import islice
+from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
 from streameval.events.paths import folded
+from streameval.events.values import is_missing
 from streameval.files.reading import Reading
 from streameval.files.records import records
 
@@ -18,6 +20,7 @@ _SEP_LINE = re.compile(r'"?sep=([,;\t|: ])"?[,;\t]*[\r\n]+', re.IGNORECASE)
 _R_HEADER = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _FRACTION = re.compile(r"0?[.,]\d+")
 _LABEL = re.compile(r"-?\d([.,]0*)?|[^\W\d].*")
+_NAME = re.compile(r"[^\W\d][\w .()/%-]*")
 
 Rows = Sequence[Sequence[str]]
 
@@ -62,8 +65,16 @@ def find_header(lines: Sequence[str], reading: Reading) -> Header | None:
             plain = likeness.main == 2 or likeness.heads_numbers or likeness.wanted > 1
             certain = plain and bool(below)
             header = Header(delimiter, names, record.end, top.index(record), place, certain)
-            found.append(((likeness, len(names)), header))
+            earliness = -record.end if likeness.main == 2 and likeness.heads_numbers else -inf
+            found.append(((earliness, likeness, len(names)), header))
     return max(found, key=lambda each: each[0])[1] if found else None
+
+
+def are_names(cells: Sequence[str]) -> bool:
+    """Whether a row could be a header, whatever it names."""
+    names = [cell.strip() for cell in cells]
+    plain = all(_NAME.fullmatch(name) and not is_missing(name) for name in names)
+    return plain and len(set(names)) == len(names) > 1
 
 
 def _name(cell: str) -> str:
@@ -88,7 +99,8 @@ def best_header(rows: Rows, reading: Reading) -> tuple[Likeness, int]:
             *counts[:2], fits and heads, fits, counts[2], fits * min(len(names), width)
         )
         found.append((likeness, place))
-        if names >= required and likeness.main and likeness.wanted > 1 and not numeric[place]:
+        enough = names >= required or (fits and numeric[place + 1 : place + 3] == [True, True])
+        if enough and likeness.main and likeness.wanted > 1 and not numeric[place]:
             break  # any later header is that of later rows
     return max(found, key=lambda each: each[0])
 
@@ -101,7 +113,8 @@ def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: Readi
     quoted = first_line.startswith('"')
     counted = 2 * sum(row[0] == str(number) for number, row in enumerate(rows, 1)) > len(rows)
     if 2 * sum(bool(row[-1]) for row in wide) > len(wide):
-        return counted or (quoted and len({row[0] for row in wide}) == len(wide) > 1)
+        distinct = len({row[0] for row in wide}) == len(wide) > 1
+        return counted + quoted + distinct > 1
     without, with_them = (_sense(each, wide, reading) for each in (names, [ROW_NAMES, *names]))
     return with_them > without or (with_them == without and quoted and counted)
 

@@ -20,7 +20,8 @@ from streameval.files.streams import MAX_LINE, whole_lines
 
 _FAILURES = (ValueError, RecursionError)
 _SPREAD = re.compile(r"\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
-_LINES = re.compile(r'\s*+(\{|[^\r\n]*+\s*+\{\s*")')  # a log may start in the middle of a line
+# A log may start in the middle of a line.
+_LINES = re.compile(r'\s*+(\{|[^\r\n]*+\s*+\{\s*"[^\r\n]*(\}[ \t]*[\r\n]|\Z))')
 _BETWEEN = re.compile(r"[\s,]*")
 _MAX_KEYS = 1000
 

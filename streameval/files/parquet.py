@@ -51,7 +51,8 @@ def read_parquet(path: Path, reading: Reading, findings: Findings) -> Iterator[T
                 yield conventions.table(raw, lines)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         raise StreamevalError(
-            "the Parquet data is damaged or cut short: copy or export it again"
+            "the Parquet data is damaged or cut short, or a decimal has over 38 digits: "
+            "copy or export it again"
         ) from None
 
 

@@ -1,6 +1,7 @@
 """The rows under a header: events, blank rows, totals and further headers."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from streameval.errors import StreamevalError
 from streameval.events.paths import folded
 from streameval.events.table import Table
 from streameval.files.conventions import Conventions
-from streameval.files.header import NUMBER, ROW_NAMES
+from streameval.files.header import NUMBER, ROW_NAMES, are_names
 from streameval.files.reading import Findings, Reading
 from streameval.files.totals import Totals
 from streameval.report import Note
@@ -50,9 +51,7 @@ class Sheet:
                 tables += [self._gathered(kept, lines), self._next_header(cells, line)]
                 kept, lines = [], []
             elif len(cells) > width and "".join(cells[width:]).strip():
-                problem = f"the row has {len(cells)} cells, but the header has {width}"
-                mend = f"put quotes round any cell that holds {self._delimiter!r}"
-                malformed.append((line, f"{problem}: {mend}"))
+                malformed.append((line, self._too_wide(cells)))
             else:
                 kept.append(cells)
                 lines.append(line)
@@ -70,14 +69,55 @@ class Sheet:
 
     def _head(self, names: Sequence[str]) -> None:
         self.names = list(names)
+        self._shapes = Counter[tuple[int, bool]]()  # of rows: the width, and whether it ends empty
+        self._stranger: int | None = None  # the line of what may be a header of unknown names
         self.places = self._findings.use(self._reading, self.names)
         self._reading.require(self.places, self.names)
         self._known = {*map(folded, self._reading.roles), *map(folded, self.names)} - {""}
         self._words = [folded(name).split("_")[0] for name in self._reading.score_and_label]
 
     def _gathered(self, rows: list[Sequence[str]], lines: list[int]) -> Table:
-        if not rows:
-            return Table()
+        shifted = self._shifted(rows, lines)
+        kept = {line: row for line, row in zip(lines, rows, strict=True) if line not in shifted}
+        table = self._columns([*kept.values()], [*kept]) if kept else Table()
+        malformed = sorted([*table.malformed, *shifted.items()])
+        return replace(table, malformed=malformed, notes=[*table.notes, *self._doubts(table, kept)])
+
+    def _shifted(self, rows: list[Sequence[str]], lines: list[int]) -> dict[int, str]:
+        """An empty cell too many is harmless, unless the last column is one that can be empty."""
+        width, shapes = len(self.names), self._shapes
+        shapes.update((len(row), not row[-1]) for row in rows)
+        wide = sum(count for (cells, _), count in shapes.items() if cells > width)
+        if not (shapes[width, True] and 0 < wide < shapes[width, True] + shapes[width, False]):
+            return {}
+        pairs = zip(lines, rows, strict=True)
+        return {line: self._too_wide(row) for line, row in pairs if len(row) > width}
+
+    def _too_wide(self, cells: Sequence[str]) -> str:
+        return (
+            f"the row has {len(cells)} cells, but the header has {len(self.names)}: "
+            f"put quotes round any cell that holds {self._delimiter!r}"
+        )
+
+    def _doubts(self, table: Table, rows: dict[int, Sequence[str]]) -> Iterator[Note]:
+        """Of rows that count, but may have their cells under the wrong names."""
+        lines, width = table.lines.tolist(), len(self.names)
+        if short := [line for line in lines if len(rows[line]) < width]:
+            message = f"fewer cells than the header, so the last count as empty, at line {short[0]}"
+            yield Note("short_rows", len(short), message)
+        if lines and (scores := table.columns.get(self._reading.fields.score)):
+            unscored = table.lines[np.isnan(scores.numbers())].tolist()
+            strangers = (line for line in unscored if are_names(rows[line]))
+            self._stranger = self._stranger or next(strangers, None)
+            if self._stranger and self._stranger < lines[-1]:
+                message = (
+                    f"line {self._stranger} may be a header, but names neither the score nor the "
+                    "label, so the rows after it are read under the earlier one"
+                )
+                self._stranger = None
+                yield Note("unknown_header", 0, message)
+
+    def _columns(self, rows: list[Sequence[str]], lines: list[int]) -> Table:
         columns = {"lead": [next(filter(str.strip, row)) for row in rows]} | {
             str(p): [row[p] or None if p < len(row) else None for row in rows]
             for places in self.places.values()
@@ -92,13 +132,9 @@ class Sheet:
         if self._words[0] not in text and self._words[1] not in text:
             return False
         names = set(map(folded, cells))
-        scores = [
-            cells[p] for p in self.places.get(self._reading.fields.score, ()) if p < len(cells)
-        ]
+        used = [cells[p].strip() for each in self.places.values() for p in each if p < len(cells)]
         enough = len(names & self._known) >= min(2, len(cells))
-        return (
-            enough and bool(names & self._reading.main) and not any(map(NUMBER.fullmatch, scores))
-        )
+        return enough and bool(names & self._reading.main) and not any(map(NUMBER.fullmatch, used))
 
     def _next_header(self, cells: Sequence[str], line: int) -> Table:
         old = list(map(folded, self.names))
@@ -114,6 +150,9 @@ class Sheet:
         return Table(skipped=1, notes=[note])
 
 
-def above_header(rows: int, titles: int) -> Table:
+def above_header(rows: int, titles: int, names: Sequence[str]) -> Table:
     notes = [Note("above_header", titles, "skipped, above the header")] if titles else []
+    if names[0] == ROW_NAMES:
+        message = "rows have one cell more than the header, so the first is taken for R's row name"
+        notes.append(Note("row_names", 0, message))
     return Table(skipped=rows, notes=notes)

@@ -10,8 +10,10 @@ from streameval.events.table import Table
 from streameval.report import Note
 from streameval.stats.arrays import Floats, Mask
 
-_NAME = "total|totale|totales|totaal|sum|summe|gesamt"  # these may also be someone's name
-_CAPTION = rf"(?:(?:grand |sub-? ?)?totals?|gesamtsumme|{_NAME})(?: *[:(].*| [a-z ]*:)?"
+_WORD = "total|totale|totales|totaal|sum|summe|gesamt|all"
+_NAME = f"{_WORD}|.+ (?:total|ergebnis)"  # these may also be someone's name
+_GRAND = "(?:grand |sub-? ?)?totals?|gesamt(?:summe|ergebnis)|total g[eé]n[eé]ral|eindtotaal"
+_CAPTION = rf"(?:{_GRAND}|{_NAME})(?: *[:(].*| [a-z ]*:)?"
 
 
 class Totals:
@@ -37,12 +39,12 @@ class Totals:
         if totals.any():
             message = f"skipped as totals, at line {table.lines[totals][0]}"
             notes.append(Note("totals", int(totals.sum()), message))
-        elif len(rows) == 1 and blank[rows[0] + 1 :].all() and not self._is_a_name:
-            message = (
-                f"counted as an event, though it may be totals, at line {table.lines[rows[0]]}"
-            )
-            notes.append(Note("possible_totals", 1, message))
-        self._is_a_name |= bool((captioned & ~totals).any())
+        counted, named = captioned & ~totals, captioned & ~totals & _reads(lead, _WORD)
+        is_last = len(rows) == 1 and blank[rows[0] + 1 :].all() and not self._is_a_name
+        if len(lines := table.lines[counted if is_last else counted & ~named]):
+            message = f"counted as an event, though it may be totals, at line {lines[0]}"
+            notes.append(Note("possible_totals", len(lines), message))
+        self._is_a_name |= bool(named.any())
         self._earlier = ordinary if len(ordinary.lines) else self._earlier
         events = table.take((~blank & ~totals).nonzero()[0])
         skipped = table.skipped + len(table.lines) - len(events.lines)
@@ -55,7 +57,11 @@ class Totals:
         )
         has_ids = fields.id in rows.columns
         totals = ~scored & ~(named & labelled)
-        totals |= ~named & ~labelled & (has_ids | ~_reads(lead, _NAME))
+        may_be_a_name = _reads(lead, _NAME) & ~_reads(lead, "(?:grand|sub) total")
+        totals |= ~named & ~labelled & (has_ids | ~may_be_a_name)
+        if fields.id and has_ids:  # the caption stands where the id would
+            values, codes = rows.columns[fields.id].distinct()
+            totals |= _reads(pl.Series([*map(str, values)]), _CAPTION)[codes]
         others = [self._earlier, ordinary]
         if (label := _largest(others, fields.label)) is not None:
             labels = np.abs(_numbers(rows, fields.label))

@@ -31,6 +31,11 @@ class _Tab(NamedTuple):
     header: list[str]
     line: int
     titles: int
+    visible: bool
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        return *self.likeness[:2], self.visible, len(self.cells) > self.line
 
 
 def read_workbook(archive: ZipFile, reading: Reading, findings: Findings) -> Iterator[Table]:
@@ -38,7 +43,7 @@ def read_workbook(archive: ZipFile, reading: Reading, findings: Findings) -> Ite
     content, too_large = _made_safe(archive)
     try:
         book = fastexcel.read_excel(content)
-        tab = max(_tabs(book, reading), key=lambda each: each.likeness[:2], default=None)
+        tab = max(_tabs(book, reading), key=lambda each: each.rank, default=None)
         if too_large and not (tab and tab.likeness.main):
             raise StreamevalError(too_large)
         if tab is None:
@@ -53,7 +58,7 @@ def read_workbook(archive: ZipFile, reading: Reading, findings: Findings) -> Ite
     if len(book.sheet_names) > 1:
         message = f"read only the sheet {shown(tab.name)}, of {len(book.sheet_names)}"
         yield Table(notes=[Note("sheets", 0, f"{message}; {too_large}" if too_large else message)])
-    yield above_header(tab.line - 1, tab.titles)
+    yield above_header(tab.line - 1, tab.titles, tab.header)
     for first in range(0, len(cells), _BLOCK_ROWS):
         rows = cells.slice(first, _BLOCK_ROWS).iter_rows()
         yield from sheet.tables(enumerate(rows, tab.line + first + 1))
@@ -99,13 +104,15 @@ def _distinct(pattern: re.Pattern[bytes], sheet: bytes) -> set[bytes]:
 
 
 def _tabs(book: fastexcel.ExcelReader, reading: Reading) -> Iterator[_Tab]:
+    several = len(book.sheet_names) > 1
     for name in book.sheet_names:
         cells = _load(book, name, "string")
         top = ([(cell or "").strip() for cell in row] for row in cells.head(HEADER_ROWS).rows())
         if rows := {line: row for line, row in enumerate(top, 1) if any(row)}:
             likeness, titles = best_header(list(rows.values()), reading)
             line = list(rows)[titles]
-            yield _Tab(likeness, name, cells, rows[line], line, titles)
+            visible = book.load_sheet(name, n_rows=0).visible == "visible" if several else True
+            yield _Tab(likeness, name, cells, rows[line], line, titles, visible)
 
 
 def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:

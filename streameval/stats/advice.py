@@ -32,6 +32,12 @@ def advice(
             f"The scores look reversed (AUC {auc:.3f}): check their direction "
             "(higher_is_positive, --lower-is-positive) and which label is positive.",
         )
+    if auc is not None and len(e.rows.low) == 1 and e.rows.low[0] == e.rows.high[0]:
+        yield Hint(
+            "constant",
+            f"Every score is {e.rows.low[0]:g}: check the model, or that a workbook's formulas "
+            "were calculated before it was saved.",
+        )
     if ks is not None and ks_band(ks) == "suspicious":
         yield Hint("leakage", f"KS {ks:.3f} is suspiciously high: look for label leakage.")
     if prevalence and prevalence < _RARE:

@@ -34,7 +34,7 @@ _NO_PREDICTIONS = (
     "Labels have come for this model, but no row has had a score. Check the model's name, and "
     "that the setting fields.score names the scores."
 )
-_SIMILAR_SEGMENTS = "These segments differ only in letter case, width or spaces, but count apart"
+_SIMILAR_SEGMENTS = "These segments differ only in how they are written, but count apart"
 _MIXED_NEGATIVES = (
     "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
     "send null for it."

@@ -54,7 +54,8 @@ class Segments:
 
     def _add(self, field: str, value: str) -> int:
         self.known.append(segment := Segment(field, value))
-        if (first := self._first_alike.setdefault((field, likeness(value)), segment)) != segment:
+        first = self._first_alike.setdefault((field, likeness(key(value))), segment)
+        if first != segment:
             self.alike.append((first, segment))
         self._named[field] += value not in (NO_VALUE, OTHER)
         self._numbers.setdefault((field, key(value)), len(self.known))

@@ -167,8 +167,9 @@ class Watch:
                 if log.unread or replaced:
                     self._source.gap(
                         f"{log.path} was truncated, removed or compressed, and whatever followed "
-                        f"line {at.line - 1} is lost; a file in its place is read from its start: "
-                        "rotate by renaming, and delay compression"
+                        f"line {at.line - 1} is lost; a file in its place is read from its start, "
+                        "and what it repeats counts twice: rotate by renaming, and delay "
+                        "compression"
                     )
             elif age > _REMEMBER and not errors:
                 self._logs.move(log, None)
@@ -189,7 +190,8 @@ class Watch:
                 self._source.lag = max(0, (self._source.lag or 0) - read)
                 if self._stop.is_set():
                     return
-        log.due, log.eventless = False, log.is_new
+        log.due = False
+        log.eventless = log.is_new and (log.is_compressed() or log.ends_a_line())
 
     @contextmanager
     def _guarded(self, log: Log) -> Iterator[None]:

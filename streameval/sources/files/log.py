@@ -1,6 +1,7 @@
 """One followed file."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -125,7 +126,22 @@ class Log:
                 elif at.offset + len(data) < self.size:
                     data = data[: data.rfind(b"\n") + 1 or None]
                 at = at.past(data).marked(data, at)
-        return replace(at, size=self.size)
+        return replace(at, size=self.size, columns=self._columns(at))
+
+    def ends_a_line(self) -> bool:
+        return self._read(max(0, self.size - 1), 1) in b"\n"
+
+    def _columns(self, at: Position) -> tuple[str, ...]:
+        """Those of its first line, if an edit has left no header with the ones that it had."""
+        if not at.columns:
+            return ()
+        from streameval.sources.files.rows import first_names  # brings in polars
+
+        names = first_names(self._read(0, _BLOCK), at.delimiter)
+        if len(names) != len(at.columns) or names == at.columns:
+            return at.columns
+        former = re.compile(rb"\W+".join(re.escape(name.encode()) for name in at.columns))
+        return at.columns if any(map(former.search, self._blocks(at.offset))) else names
 
     def steps(self, config: Config, source: FileSource, final: bool) -> Iterator[Step]:
         """What is new, up to the size last noted. The caller moves the position after each."""

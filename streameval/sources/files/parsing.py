@@ -11,6 +11,7 @@ from streameval.config import Config
 from streameval.config.settings import FileSource
 from streameval.errors import StreamevalError
 from streameval.events.jsons import read_each, read_lines
+from streameval.events.paths import folded
 from streameval.events.table import Table
 from streameval.events.validate import wanted
 from streameval.sources.files.position import Position
@@ -22,6 +23,7 @@ MAX_LINE = 4 << 20
 _BOM = b"\xef\xbb\xbf"
 _JSON_LINE = re.compile(rb'(?m)^[ \t]*\{[ \t]*"')
 _FILLED_LINE = re.compile(rb"\s*+[^\n]*+\n?")
+_NOT_LINES = re.compile(rb"\s*\[\s*\{|[^\r]*\r.")  # a JSON array, or lines that end in CR
 _TOO_LONG = f"the line is over {MAX_LINE >> 20} MiB long: give one event on each line"
 
 Step = tuple[list[Table], Position]
@@ -41,6 +43,8 @@ class Parser:
         end = data.rfind(b"\n") + 1
         if final or (at.columns == () and _is_object(data[end:])):
             end = len(data)
+        if not (end or at.format) and _NOT_LINES.match(data):
+            raise StreamevalError("it has no line feed: give one event on each line")
         tables, after = self._whole(data[:end], at, config, source, final)
         if after.offset == at.offset and len(data) > MAX_LINE:
             return [Table(malformed=[(at.line, _TOO_LONG)])], replace(
@@ -81,11 +85,13 @@ def _recognised(
 ) -> tuple[Position, int, Table]:
     """The position with the log's format, where its events start, and the rows above those."""
     if not block.removeprefix(_BOM).lstrip().startswith(b"{"):
-        from streameval.sources.files.rows import header
+        from streameval.sources.files.rows import first_names, header
 
         if found := header(block, at, config, source):
             return found
-        if at.columns:  # few writers repeat the header after a truncation
+        # Few writers repeat the header after a truncation. A row with a score is not all names.
+        scored = folded(config.fields.score) in map(folded, at.columns)
+        if at.columns and not (scored and first_names(block)):
             return replace(at, format="csv"), 0, Table()
         if not _JSON_LINE.search(block):
             raise StreamevalError(

@@ -6,8 +6,9 @@ from streameval.config import Config
 from streameval.config.settings import FileSource
 from streameval.events.table import Table
 from streameval.files.delimited import CsvParser, first_lines
-from streameval.files.header import Header, find_header
+from streameval.files.header import Header, are_names, find_header
 from streameval.files.reading import Findings, Reading
+from streameval.files.records import records
 from streameval.files.sheet import above_header
 from streameval.sources.files.position import Position
 
@@ -25,7 +26,14 @@ def header(
         return None
     end = _length(_BOM * text.startswith(_BOM) + "".join(lines[: found.end]))
     at = replace(at, format="csv", delimiter=found.delimiter, columns=tuple(found.names))
-    return at, end, above_header(found.above, found.titles)
+    return at, end, above_header(found.above, found.titles, found.names)
+
+
+def first_names(block: bytes, delimiters: str = ",;\t|") -> tuple[str, ...]:
+    """The cells of the first line, if that could be a header."""
+    line = first_lines(_text(block).removeprefix(_BOM).lstrip())[:1]
+    rows = (each.cells or () for delimiter in delimiters for each in records(line, delimiter))
+    return tuple(map(str.strip, next(filter(are_names, rows), ())))
 
 
 class Rows:
@@ -33,7 +41,7 @@ class Rows:
 
     def __init__(self, at: Position, config: Config, source: FileSource) -> None:
         self._config, self._source = config, source
-        known = Header(at.delimiter, list(at.columns))
+        known = Header(source.delimiter or at.delimiter, list(at.columns))
         self._parser = CsvParser(known, _reading(config, source), Findings())
         self._conventions = conventions = self._parser.sheet.conventions
         conventions.decimals.mark = source.decimal or at.decimal
