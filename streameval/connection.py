@@ -7,10 +7,13 @@ import re
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from ipaddress import IPv4Address, IPv6Address, ip_network
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 from urllib.request import getproxies
+from zoneinfo import ZoneInfo
 
 import httpx
 import msgspec
@@ -65,13 +68,42 @@ class Connection:
     def call(self, method: str, path: str, kind: Any, **query: object) -> Any:
         return self._read(self._request(method, path, query), kind)
 
+    def download(self, path: str, target: Path, **query: object) -> httpx.Headers:
+        """Under its own name the file is whole, or as it was before."""
+        partial = target.with_name(target.name + ".partial")
+        try:
+            with (
+                partial.open("wb") as file,
+                closing(self._request("GET", path, query, stream=True)) as response,
+            ):
+                if response.status_code != 200:
+                    response.read()
+                    self._read(response, None)
+                file.writelines(response.iter_bytes())
+            partial.replace(target)
+        except OSError as error:
+            raise StreamevalError(f"cannot write {target}: {error.strerror}") from None
+        except httpx.HTTPError as error:
+            raise Unreachable(f"the download from {self.url} broke off ({error})") from None
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+        return response.headers
+
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.call("GET", "/api/v1/schema", dict)["timezone"])
+
     def close(self) -> None:
         self._http.close()
 
-    def _request(self, method: str, path: str, query: Any, **more: Any) -> httpx.Response:
+    def _request(
+        self, method: str, path: str, query: Any, stream: bool = False, **more: Any
+    ) -> httpx.Response:
         given = {name: value for name, value in query.items() if value}
         try:
-            return self._http.request(method, path, params=given, **more)
+            return self._http.send(
+                self._http.build_request(method, path, params=given, **more), stream=stream
+            )
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise StreamevalError(
@@ -97,6 +129,11 @@ class Connection:
                 error.wait = min(float(wait), 30)
             raise error
         raise {404: NotFound, 413: TooLarge}.get(status, StreamevalError)(problem)
+
+
+def step(name: str) -> str:
+    """A name as one step of a path. Dots are escaped too, or ".." would lead a step back."""
+    return quote(name, safe="", errors="replace").replace(".", "%2E")
 
 
 def _through_proxy(url: httpx.URL, trust: ssl.SSLContext) -> httpx.HTTPTransport | None:

@@ -1,10 +1,11 @@
 """The monitor inside a program of the user's own."""
 
 import os
+import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Self
 from weakref import WeakKeyDictionary
@@ -13,22 +14,29 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from streameval import config as configuration
+from streameval.analysis import format_of
+from streameval.analysis import report as analysis
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.events.mappings import from_mappings
-from streameval.events.validate import wanted
-from streameval.monitor.days import day_range
+from streameval.events.validate import batch_name, wanted
+from streameval.monitor.days import arrival_range, day_range
 from streameval.monitor.engine import Engine
 from streameval.monitor.storage.store import Store
+from streameval.monitor.windows.cache import Question
 from streameval.monitor.write.writer import Submission
-from streameval.report import Receipt, Report
+from streameval.report import Exported, Receipt, Report, Undone, Upload
+from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.views import prometheus
 
 _folders: WeakKeyDictionary[Store, Path] = WeakKeyDictionary()  # those that this process has open
 _parents_folders: set[Path] = set()
+_inherited_polars = False  # its threads do not survive a fork, and it would wait for them for ever
 
 
 def _leave_folders_to_parent() -> None:
+    global _inherited_polars
+    _inherited_polars = "polars" in sys.modules
     while _folders:
         store, folder = _folders.popitem()
         store.disown()
@@ -83,12 +91,14 @@ class Monitor:
         *,
         model: str | None = None,
         backfill: bool = False,
+        batch: str | None = None,
     ) -> Receipt:
         """Count events in one commit. Bad ones are listed in the receipt; the others count."""
         engine = self._engine
+        batch = batch_name(batch, engine.config)
         decoded = engine.decode([from_mappings(list(events), wanted(engine.config))], model)
-        receipt = engine.submit(Submission(decoded, "library", backfill))
-        if engine.checkpoint_due:
+        receipt = engine.submit(Submission(decoded, "library", backfill, batch=batch))
+        if engine.upkeep_due:
             self._tidy()
         return receipt
 
@@ -100,11 +110,59 @@ class Monitor:
         start: date | str | None = None,
         end: date | str | None = None,
         curves: bool = False,
+        exact: bool = False,
+        threshold: float | None = None,
+        segment: str | Sequence[str] = (),
+        min_recall: float | None = None,
+        min_precision: float | None = None,
+        cost_fp: float | None = None,
+        cost_fn: float | None = None,
+        beta: float | None = None,
     ) -> Report:
         """The windows as they are now; or the days from `start` up to, not including, `end`."""
-        if start is None and end is None:
-            return self._engine.report(model, window, curves=curves)
-        return self._engine.history(model, *day_range(start, end, window), curves=curves)
+        if self._engine.upkeep_due:
+            self._tidy()
+        days = None if start is None and end is None else day_range(start, end, window)
+        goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
+        question = Question(curves, goals if beta or goals != Goals() else None, threshold, beta)
+        segments = (segment,) if isinstance(segment, str) else tuple(dict.fromkeys(segment))
+        return analysis.report(
+            self._engine, analysis.Request(model, window, days, question, exact, segments)
+        )
+
+    def batches(self) -> list[Upload]:
+        """The latest of those that `observe_many` has named, newest first."""
+        return self._engine.batches()
+
+    def undo(
+        self,
+        batch: str | None = None,
+        *,
+        model: str | None = None,
+        start: datetime | str | None = None,
+        end: datetime | str | None = None,
+    ) -> Undone:
+        """Take back a batch; or a model's events that arrived from `start` up to `end`."""
+        engine = self._engine
+        if (batch := batch_name(batch, engine.config)) and (model, start, end) == (None,) * 3:
+            return engine.undo(batch)
+        if batch or not model:
+            raise StreamevalError("give a batch, or else a model with a start and an end")
+        return engine.undo(None, model, arrival_range(start, end, engine.config.timezone))
+
+    def export(
+        self,
+        path: str | Path,
+        *,
+        model: str = "default",
+        start: date | str | None = None,
+        end: date | str | None = None,
+    ) -> Exported:
+        """Write a row for each kept prediction, with its present label, as Parquet or CSV."""
+        from streameval.analysis.export import export  # brings in polars
+
+        days = None if start is None and end is None else day_range(start, end)
+        return export(self._engine, model, days, Path(path), format_of(Path(path)))
 
     def reference(self, model: str | None = None, *, start: date | str, end: date | str) -> bytes:
         """The days from `start` up to, not including, `end`, as the content of a reference file."""
@@ -136,10 +194,11 @@ class Monitor:
         if folder:
             _folders[self._store] = folder.resolve()
         try:
-            self._opened = Engine(settings, self._store, clock)
+            self._opened = Engine(settings, self._store, clock, as_parquet=not _inherited_polars)
         except BaseException:
             _folders.pop(self._store, None)
             raise
+        self._tidy()
 
     @property
     def _inherited(self) -> Path | None:
@@ -155,7 +214,7 @@ class Monitor:
 
     def _tidy(self) -> None:
         with suppress(StoreUnavailable):  # nothing is lost, and the next commit reports the fault
-            while self._engine.expire():
+            while self._engine.tend():
                 pass
             if self._engine.checkpoint_due:
                 self._engine.checkpoint()

@@ -16,12 +16,20 @@ class StoreUnavailable(StreamevalError):
     """The state could not be read or written. Nothing was applied, and a retry is safe."""
 
 
+class Damaged(StoreUnavailable):
+    """Something stored is missing, or is not as it was written."""
+
+
+class NotKept(StreamevalError):
+    """What was asked needs events that are not kept."""
+
+
 class StateInUse(StreamevalError):
     """Another process holds the state folder."""
 
 
 class NotFound(StreamevalError):
-    """There is no such model or window."""
+    """There is no such model, window or batch."""
 
 
 class TooLarge(StreamevalError):
@@ -48,6 +56,11 @@ def shown(value: object, limit: int = 60) -> str:
 def printable(text: str) -> str:
     """Control characters are spelt out, so that a user's text cannot drive a terminal."""
     return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
+
+
+def inert(text: str) -> str:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    return "'" * text.startswith(tuple("=+-@")) + printable(text)
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

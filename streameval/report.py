@@ -136,6 +136,7 @@ class Result(Value, frozen=True, kw_only=True):
     segment: Segment | None = None
     start: datetime | None = None
     end: datetime | None = None
+    complete: bool = True  # false if it lacks events that the monitor accepted for its span
     positives: int
     negatives: int
     unlabelled: int
@@ -272,6 +273,40 @@ class Feed(Value, frozen=True):
     last_prediction: datetime | None
     last_label: datetime | None
     last_change_point: datetime | None
+    rebuilding: bool = False
+    kept_bytes: int = 0
+    oldest_kept: datetime | None = None  # by the time of arrival
+
+
+class Upload(Value, frozen=True):
+    """The events that were posted under one batch name. `first` and `last` are times of arrival."""
+
+    name: str
+    models: list[str]
+    events: int
+    first: datetime
+    last: datetime
+    kept: bool  # whether all of them still are
+    undone: bool
+
+
+class Undone(Value, frozen=True):
+    """What an undo takes back, and whether the results have yet to show it."""
+
+    models: list[str]
+    events: int
+    predictions: int
+    labels: int
+    first: datetime | None
+    last: datetime | None
+    rebuilding: bool = False
+
+
+class Exported(Value, frozen=True):
+    """Not `complete` if some predictions of the span are no longer kept."""
+
+    rows: int
+    complete: bool
 
 
 class Point(Value, frozen=True):

@@ -119,6 +119,8 @@ def records_in(data):
         if text.startswith(",".join(HEADER) + "\r\n") and "\ufeff" not in text and ' "' not in text:
             found = list(csv.reader(io.StringIO(text, newline=""), strict=True))
             spans = [row for row in found if {"\r", "\n"} & {*"".join(row)}]
+            if spans and any({"score", "label"} & {*row} for row in found[1:]):
+                return None  # under a narrower header, a quote that joins lines is a stray one
             if all(len(row) == len(HEADER) and len("".join(row)) < 200 for row in spans):
                 return len(found) - 1
     return None
@@ -149,7 +151,7 @@ def bodies(folder):
 
 def tables(folder):
     config, path = parse(SETTINGS), folder / "table"
-    reading = Reading(config.fields, config.segment_fields, required=("score",))
+    reading = Reading(config.fields, config.further_fields, required=("score",))
 
     def attempt(chance):
         make = chance.choice([as_csv] * 6 + [as_json, as_parquet, as_workbook])

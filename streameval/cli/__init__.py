@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from streameval.cli import backup, check_config, compare, demo, evaluate, report, reset, send, serve
+from streameval.cli import (
+    backup,
+    batches,
+    check_config,
+    compare,
+    demo,
+    evaluate,
+    export,
+    report,
+    reset,
+    send,
+    serve,
+    undo,
+)
 from streameval.errors import StreamevalError
 
 app = typer.Typer(
@@ -23,6 +36,9 @@ for command in (
     serve.serve,
     send.send,
     report.report,
+    export.export,
+    batches.batches,
+    undo.undo,
     check_config.check_config,
     reset.reset,
     backup.backup,

@@ -14,6 +14,6 @@ def backup(
     """Copy the state, even of a running monitor. To restore it, serve with --state-dir DIR."""
     from streameval.cli.output import say
     from streameval.config import load
-    from streameval.monitor.storage import state_file
+    from streameval.monitor.storage import backup as backups
 
-    say(f"Wrote {state_file.backup(state_dir or load(config).state_dir, folder)}")
+    say(f"Wrote {backups.backup(state_dir or load(config).state_dir, folder)}")

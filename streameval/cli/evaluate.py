@@ -1,10 +1,12 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from streameval.cli.options import (
+    Beta,
     FileOptions,
+    GoalOptions,
     OutputOptions,
     SaveReference,
     ScoreColumn,
@@ -12,10 +14,6 @@ from streameval.cli.options import (
     with_groups,
 )
 from streameval.errors import StreamevalError
-
-
-def _goal(text: str) -> Any:
-    return Option(help=text, metavar="N", rich_help_panel="Choosing a cut-off")
 
 
 @with_groups
@@ -39,14 +37,14 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Measure drift from this reference.")
     ] = None,
     save_reference: SaveReference = None,
-    min_recall: Annotated[float | None, _goal("Screening: the recall to keep.")] = None,
-    min_precision: Annotated[float | None, _goal("Accusing: the precision to keep.")] = None,
-    cost_fp: Annotated[float | None, _goal("The cost of a false positive.")] = None,
-    cost_fn: Annotated[float | None, _goal("The cost of a false negative.")] = None,
-    beta: Annotated[float | None, _goal("How many times recall outweighs precision.")] = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Do not bin the scores. All rows are then held in memory.")
+    ] = False,
+    beta: Beta = None,
     score: ScoreColumn = None,
     strict: Strict = False,
     *,
+    wanted: GoalOptions,
     options: FileOptions,
     output: OutputOptions,
     csv: Annotated[
@@ -68,8 +66,8 @@ def evaluate(
     if csv and output.json:
         raise StreamevalError("give --csv or --json, not both")
     require_apart([*files, labels, options.config, reference], [output.html, save_reference])
-    goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
-    config = file_config(options, score, beta=beta, reference=reference)
+    goals = Goals(**vars(wanted))
+    config = file_config(options, score, beta=beta, reference=reference, exact=exact)
     evaluation, covers = evaluate_files(
         files, labels, labels_id, config, options, every, model, strict=strict
     )

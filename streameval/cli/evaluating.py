@@ -12,7 +12,6 @@ from streameval.cli.inputs import (
     summed,
     warn_of_unused_settings,
     with_flags,
-    with_settings,
 )
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
@@ -22,10 +21,12 @@ from streameval.config.references import read_reference
 from streameval.errors import StreamevalError, shown
 from streameval.events.account import Account
 from streameval.events.table import Table
+from streameval.monitor.axes import FIRST
 from streameval.monitor.write.receipts import no_predictions
 from streameval.offline.evaluation import Evaluation
 from streameval.offline.periods import Periods
 from streameval.stats.arguments import BETA
+from streameval.stats.histogram import UNBINNED
 
 
 def now() -> int:
@@ -38,11 +39,14 @@ def file_config(
     *,
     beta: float | None = None,
     reference: Path | None = None,
+    exact: bool = False,
 ) -> Config:
     """A ./config.yaml is not read unasked: beside a model's files it is often something else."""
     config = load(options.config, checked=False) if options.config else parse({})
-    config = with_settings(
-        with_flags(config, options, score),
+    config = with_flags(config, options, score).with_settings(
+        features=(),
+        bins=UNBINNED if exact else None,
+        segment_bins=UNBINNED if exact else None,
         beta=beta if beta is None else BETA.one(beta, "--beta"),
         reference=reference and read_reference(reference),
     )
@@ -120,11 +124,8 @@ def _join_labels(
     evaluation: Evaluation, inputs: Inputs, path: str, own_id: str | None, *, strict: bool
 ) -> None:
     fields = without_fields(evaluation.config, "timestamp", "weight").fields
-    key, all_counters = (
-        fields.id or "",
-        [each.model_writer.counters for each in evaluation.models.values()],
-    )
-    if any(each.last_label for each in all_counters):
+    key, writers = fields.id or "", [each.writer for each in evaluation.models.values()]
+    if any(each.counters.last_label for each in writers):
         say(
             f"warning: both files have labels in {shown(fields.label)}, and a row that {path} "
             "leaves out keeps its own: if those are the model's verdicts, rename that column",
@@ -137,13 +138,13 @@ def _join_labels(
         return evaluation.add_labels(table.renamed(own.id or key, key))
 
     read(inputs, path, [own.id, own.label], take, strict=strict)
-    if all(each.model_writer.counters.last_label is None for each in evaluation.models.values()):
+    if all(each.writer.counters.last_label is None for each in evaluation.models.values()):
         raise StreamevalError(f"no row of {path} could be used")
-    join, examples = evaluation.join(), filter(None, (each.id_examples() for each in all_counters))
+    join, examples = evaluation.join(), filter(None, (each.id_examples(FIRST) for each in writers))
     if join["unmatched"] and (ids := next(examples, None)):
         some = "some labels found no" if join["joined"] else "no label found its"
         say(f"warning: {some} prediction; {ids}", "yellow")
-    scored = [name for name, model in evaluation.models.items() if model.whole.panes]
+    scored = [name for name, model in evaluation.models.items() if model.writer.counters.span]
     for name in sorted(evaluation.models.keys() - set(scored))[:5]:
         say(f"warning: {no_predictions(name, scored, evaluation.config)}", "yellow")
 

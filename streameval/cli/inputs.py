@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from streameval.cli.options import FileOptions
 from streameval.cli.output import remarks, say
-from streameval.config import Config, ModelConfig
+from streameval.config import Config
 from streameval.config.checks import label_problems
 from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.errors import StreamevalError, printable, shown
@@ -43,28 +43,17 @@ def with_flags(config: Config, options: FileOptions, score: str | None) -> Confi
         "segments": options.segment and tuple(dict.fromkeys(options.segment)),
         "positive": options.positive and tuple(options.positive),
         "negative": options.positive and tuple(options.negative or ["*"]),
+        "indeterminate": options.indeterminate and tuple(options.indeterminate),
         "higher_is_positive": False if options.lower_is_positive else None,
         "threshold": options.threshold,
     }
     fields = msgspec.structs.replace(config.fields, **{k: v for k, v in columns.items() if v})
     if fields.score == fields.label:
         raise StreamevalError(f"the score and the label are both {shown(fields.score)}: name two")
-    config = with_settings(msgspec.structs.replace(config, fields=fields), **flags)
+    config = msgspec.structs.replace(config, fields=fields).with_settings(**flags)
     for key, problem in label_problems(config.defaults):
         raise StreamevalError(f"--{key}: {problem}")
     return config
-
-
-def with_settings(config: Config, **settings: object) -> Config:
-    """None leaves a setting as it is."""
-
-    def changed(model: ModelConfig) -> ModelConfig:
-        return msgspec.structs.replace(
-            model, **{k: v for k, v in settings.items() if v is not None}
-        )
-
-    models = {name: changed(model) for name, model in config.models.items()}
-    return msgspec.structs.replace(config, defaults=changed(config.defaults), models=models)
 
 
 def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
@@ -80,12 +69,14 @@ class Inputs:
     def __init__(self, config: Config, options: FileOptions) -> None:
         self._options = options
         self._label = config.fields.label
+        models = config.defaults, *config.models.values()
+        self._indeterminate = [text for each in models for text in each.indeterminate]
         self._labels_seen: dict[str, object] = {}
         self.used: set[str] = set()
         self.described: list[str] = []
         self.reading = Reading(
             config.fields,
-            extra=config.segment_fields,
+            extra=config.further_fields,
             encoding=options.encoding,
             time_format=options.time_format,
             delimiter=options.delimiter and parse_delimiter(options.delimiter),
@@ -142,7 +133,7 @@ class Inputs:
             if not is_missing(value):
                 seen.setdefault(label_text(value), value)
         if options.positive and not options.negative:
-            others = seen.keys() - set(map(label_text, options.positive))
+            others = seen.keys() - set(map(label_text, [*options.positive, *self._indeterminate]))
             if len(others) > 1:
                 raise StreamevalError(f"{self.label_advice()} ('*' means every other label)")
 

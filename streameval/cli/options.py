@@ -22,6 +22,10 @@ StateDir = Annotated[
 Url = Annotated[
     str, Option(envvar="STREAMEVAL_URL", help="The monitor. Its token is STREAMEVAL_TOKEN.")
 ]
+FirstDay = Annotated[
+    str | None, Option("--from", metavar="DAY", help="The first day of predictions.")
+]
+LastDay = Annotated[str | None, Option("--to", metavar="DAY", help="The day after the last.")]
 DEFAULT_URL = "http://127.0.0.1:8642"
 
 
@@ -49,6 +53,9 @@ class FileOptions:
     negative: Annotated[
         list[str] | None, _reading("A label that is negative; '*' for every other.", "LABEL")
     ] = None
+    indeterminate: Annotated[
+        list[str] | None, _reading("A label that makes its prediction unlabelled.", "LABEL")
+    ] = None
     lower_is_positive: Annotated[
         bool, _reading("Low scores mean positive, as in scorecards.", None, "--lower-is-positive")
     ] = False
@@ -64,6 +71,21 @@ class FileOptions:
         str | None, _reading("How times are written, such as %d/%m/%Y, or excel.", "FORMAT")
     ] = None
     config: Annotated[Path | None, _reading("Take settings from this file.", "FILE")] = None
+
+
+def _goal(text: str) -> Any:
+    return Option(help=text, metavar="N", rich_help_panel="Choosing a cut-off")
+
+
+Beta = Annotated[float | None, _goal("How many times recall outweighs precision.")]
+
+
+@dataclass
+class GoalOptions:
+    min_recall: Annotated[float | None, _goal("Screening: the recall to keep.")] = None
+    min_precision: Annotated[float | None, _goal("Accusing: the precision to keep.")] = None
+    cost_fp: Annotated[float | None, _goal("The cost of a false positive.")] = None
+    cost_fn: Annotated[float | None, _goal("The cost of a false negative.")] = None
 
 
 @dataclass

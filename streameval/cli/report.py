@@ -2,7 +2,17 @@ from typing import Annotated
 
 from typer import Option
 
-from streameval.cli.options import DEFAULT_URL, OutputOptions, SaveReference, Url, with_groups
+from streameval.cli.options import (
+    DEFAULT_URL,
+    Beta,
+    FirstDay,
+    GoalOptions,
+    LastDay,
+    OutputOptions,
+    SaveReference,
+    Url,
+    with_groups,
+)
 from streameval.errors import StreamevalError
 
 
@@ -11,19 +21,24 @@ def report(
     url: Url = DEFAULT_URL,
     model: Annotated[str | None, Option(help="Only this model.")] = None,
     window: Annotated[str | None, Option(help="Only this window, in full.")] = None,
-    start: Annotated[
-        str | None, Option("--from", metavar="DAY", help="The first day of predictions.")
+    start: FirstDay = None,
+    end: LastDay = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Unbinned values, worked out from the kept events.")
+    ] = False,
+    threshold: Annotated[
+        float | None, Option(metavar="SCORE", help="Another cut-off than the model's.")
     ] = None,
-    end: Annotated[
-        str | None, Option("--to", metavar="DAY", help="The day after the last.")
+    segment: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Split by this kept field; repeat for more.")
     ] = None,
+    beta: Beta = None,
     save_reference: SaveReference = None,
     *,
+    wanted: GoalOptions,
     output: OutputOptions,
 ) -> None:
     """Show a running monitor's windows, or its past days."""
-    from zoneinfo import ZoneInfo
-
     from msgspec import Raw
 
     from streameval.cli.output import publish, require_apart, say, show, write
@@ -32,26 +47,29 @@ def report(
     from streameval.views import terminal
 
     require_apart([], [output.html, save_reference])
+    numbers = {"threshold": threshold, "beta": beta, **vars(wanted)}
+    given = {name: repr(value) for name, value in numbers.items() if value is not None}
+    asked = {"exact": exact, "segment": segment, "cutoffs": beta is not None, **given}
     in_full = bool(window or start or end)
     days = {"from": start, "to": end}
     curves = output.needs_curves if in_full else output.curves or bool(output.html)
-    connection = Connection(url)
+    connection = Connection(url, timeout=3600 if any(asked.values()) else 60)
     if save_reference:
         if not (start and end):
             raise StreamevalError("a reference is made from past days: give --from and --to")
         document = connection.call("GET", "/api/v1/reference", Raw, model=model, **days)
         write(save_reference, bytes(document) + b"\n")
     found: Report = connection.call(
-        "GET", "/api/v1/report", Report, model=model, window=window, curves=curves, **days
+        "GET", "/api/v1/report", Report, model=model, window=window, curves=curves, **days, **asked
     )
-    zone = ZoneInfo(connection.call("GET", "/api/v1/schema", dict)["timezone"])
+    zone = connection.zone()
     covers = [f"The monitor at {connection.url}. Rejections are those of its whole life."]
     publish(found, output, covers, zone, periodic=False)
     if not output.json and (found.results or found.rejected):
         show(
             terminal.in_full(Report(found.results, {}), zone)
             if in_full
-            else terminal.overview(found, zone)
+            else terminal.overview(found, zone, segments=bool(segment))
         )
     if not found.results:
         say("No events have been accepted yet. Send some with `streameval send FILE`.")

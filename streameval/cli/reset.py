@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from streameval.cli.options import DEFAULT_URL, ConfigFile, StateDir
-from streameval.errors import NotFound, StateInUse, StreamevalError, shown, suggestion
+from streameval.errors import NotFound, StateInUse, StreamevalError, shown
 
 
 def reset(
@@ -14,12 +14,10 @@ def reset(
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:
-    """Forget a model's events, history, ids and alerts, whether or not the monitor is running."""
-    from urllib.parse import quote
-
+    """Forget a model's kept events, history, ids and alerts, on a running or stopped monitor."""
     from streameval.cli.output import say
     from streameval.config import load
-    from streameval.connection import Connection
+    from streameval.connection import Connection, step
     from streameval.monitor.storage import state_file
 
     if url and (config or state_dir):
@@ -40,21 +38,16 @@ def reset(
         elif state_dir or config:
             raise NotFound(f"there is no state in {folder}: check --state-dir, or give --url")
     connection = Connection(url or DEFAULT_URL)
-    # Dots are escaped too, or a model named ".." would be taken for a step in the path.
-    path = "/api/v1/models/" + quote(model, safe="", errors="replace").replace(".", "%2E")
-    connection.call("DELETE", path, dict)
+    connection.call("DELETE", f"/api/v1/models/{step(model)}", dict)
     say(f"Forgot the model {shown(model)} at {connection.url}")
 
 
 def _reset_stopped(folder: Path, model: str) -> None:
+    import time
     from contextlib import closing
 
-    from streameval.monitor.storage.counters import Counters
     from streameval.monitor.storage.store import Store
+    from streameval.monitor.upkeep.erasing import reset_stopped
 
     with closing(Store(folder)) as store:
-        all_counters = store.notes("tally", Counters)
-        if model not in all_counters:
-            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, all_counters)}")
-        with store.transaction():
-            store.forget(model, all_counters[model].number)
+        reset_stopped(store, model, time.time_ns() // 1000)

@@ -16,6 +16,10 @@ def send(
     backfill: Annotated[
         bool, Option("--backfill", help="This is history: keep it out of count windows.")
     ] = False,
+    batch: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What `undo` knows it by.", show_default="file and time"),
+    ] = None,
     score: ScoreColumn = None,
     *,
     options: FileOptions,
@@ -24,4 +28,4 @@ def send(
     from streameval.cli.sender import Sender
     from streameval.connection import Connection
 
-    Sender(Connection(url), options, score, model, rate, backfill).send(file)
+    Sender(Connection(url), options, score, model, rate, backfill).send(file, batch)

@@ -1,9 +1,12 @@
 """A file's rows as requests in the terms of the monitor that receives them."""
 
 import json
+import re
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
@@ -14,9 +17,10 @@ from streameval.cli.translation import Event, Translator
 from streameval.cli.waiting import Halves
 from streameval.config import Config, load, parse
 from streameval.connection import Connection, Unreachable, pauses
-from streameval.errors import StreamevalError, shown
+from streameval.errors import StreamevalError, printable, shown
 from streameval.events.account import Account
 from streameval.events.table import Table
+from streameval.events.validate import batch_name
 
 T = TypeVar("T")
 
@@ -52,7 +56,8 @@ class Sender:
         self._scored: set[str | None] = set()  # the models that have had a score
         self._sent_to = 0
 
-    def send(self, path: str) -> None:
+    def send(self, path: str, batch: str | None) -> None:
+        self._batch = batch_name(batch, self._server) or _named_after(path)
         self._next_time = time.monotonic()
         size = min(_ROWS, int(self._rate / 10) + 1) if self._rate else _ROWS
         try:
@@ -65,7 +70,7 @@ class Sender:
                 raise
             raise StreamevalError(
                 f"{error}; the rows up to line {self._sent_to} were sent, and those with no id "
-                "would count twice if they were sent again"
+                "would count twice: undo the batch before sending them again"
             ) from None
         finally:
             self._sum_up("standard input" if path == "-" else path)
@@ -109,7 +114,9 @@ class Sender:
             self._next_time = max(self._next_time + len(events) / self._rate, time.monotonic())
             time.sleep(max(self._next_time - time.monotonic(), 0))
         try:
-            receipt = _retried(partial(self._post, body, uuid4().hex), _RETRY_SECONDS)
+            receipt = _retried(
+                partial(self._post, body, uuid4().hex, batch=self._batch), _RETRY_SECONDS
+            )
         except StreamevalError as error:
             raise StreamevalError(f"stopped at line {lines[0]}: {error}") from None
         account, fields, self._sent_to = self._account, self._server.fields, lines[-1]
@@ -138,6 +145,14 @@ class Sender:
         if self._own.fields.id in self._inputs.used:
             joins = account.joined, account.corrected, account.waiting
             print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
+        if account.accepted or account.duplicates:
+            print(f"batch {printable(self._batch)}")
+
+
+def _named_after(path: str) -> str:
+    """In characters that need no quotes in a shell, and to the millisecond, so that two differ."""
+    name = re.sub(r"[^\w.-]+", "_", "stdin" if path == "-" else Path(path).name)[:40].lstrip("-")
+    return f"{name}@{datetime.now(UTC).isoformat(timespec='milliseconds').replace('+00:00', 'Z')}"
 
 
 def _require_agreement(options: FileOptions, server: Config, model: str) -> None:
@@ -149,6 +164,8 @@ def _require_agreement(options: FileOptions, server: Config, model: str) -> None
         not in (None, theirs.grid(0).threshold),
         f"segments: {options.segment}": not set(options.segment or ())
         <= set(server.segment_fields),
+        f"indeterminate: {options.indeterminate}": options.indeterminate
+        and not theirs.indeterminate,
     }
     for part in ("id", "timestamp", "weight"):
         if getattr(options, part) and not getattr(server.fields, part):

@@ -14,7 +14,6 @@ from streameval.events import times, values
 from streameval.events.account import Account
 from streameval.events.table import Table
 from streameval.events.values import Invalid, LabelRule
-from streameval.stats.arrays import UNLABELLED
 
 Event = dict[str, Any]
 
@@ -26,7 +25,7 @@ class Translator:
         self._own, self._server, self._model, self._account = own, server, model, account
         # Only the columns that the monitor reads are sent.
         pairs = zip(*map(msgspec.structs.astuple, (own.fields, server.fields)), strict=True)
-        self._names = {name: name for name in server.segment_fields}
+        self._names = {name: name for name in server.further_fields}
         self._names |= {mine: theirs for mine, theirs in pairs if mine and theirs}
 
     def parts(self, table: Table, size: int) -> Iterator[tuple[list[int], list[Event]]]:
@@ -89,8 +88,6 @@ class Translator:
     def _respelt(self, model: str, value: object) -> object:
         model = normalize("NFC", model.strip() or self._model)
         mine, theirs = self._own.model(model), self._server.model(model)
-        if (mine.positive, mine.negative) == (theirs.positive, theirs.negative):
+        if mine.spellings == theirs.spellings:
             return value
-        label = LabelRule(mine.positive, mine.negative)(value)
-        spellings = theirs.negative or (0,), theirs.positive or (1,)
-        return None if label == UNLABELLED else spellings[label][0]
+        return theirs.spelling(LabelRule(*mine.spellings)(value))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 
+from msgspec.structs import astuple
+
 from streameval.config.settings import AlertRule, Config, KafkaSource, ModelConfig, Window
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.labels import label_text
@@ -13,6 +15,7 @@ from streameval.stats.metrics import METRICS
 Problems = Iterator[tuple[str, str]]  # a key and what is wrong with it
 
 _MAX_DELAY_IN_SPANS = 1000  # every pane of the delay is held in memory
+_MAX_FEATURES = 200
 
 
 def check(config: Config) -> None:
@@ -38,6 +41,8 @@ def _problems(config: Config) -> Problems:
     for path, model in {"defaults": config.defaults, **models}.items():
         for key, problem in model_problems(model):
             yield f"{path}.{key}", problem
+        for name in {*model.features} & {*astuple(config.fields)}:
+            yield f"{path}.features", f"{shown(name)} is kept anyway, as one of the fields"
         if model.missing_label == "negative" and config.fields.id is None:
             yield f"{path}.missing_label", "a late positive needs an id, but fields.id is null"
 
@@ -50,6 +55,9 @@ def label_problems(model: ModelConfig) -> Problems:
         yield "positive", 'only negative may be "*"'
     for label in set(map(label_text, model.positive)) & set(map(label_text, model.negative)):
         yield "negative", f"{shown(label)} is also in positive"
+    for label in set(map(label_text, model.indeterminate)):
+        if label in map(label_text, (*model.positive, *model.negative)):
+            yield "indeterminate", f"{shown(label)} is also positive or negative"
 
 
 def model_problems(model: ModelConfig) -> Problems:
@@ -62,6 +70,8 @@ def model_problems(model: ModelConfig) -> Problems:
             yield "threshold", f"{model.threshold:g} lies outside score_range"
     if len(set(model.segments)) < len(model.segments):
         yield "segments", "a field is given twice"
+    if len(model.features) > _MAX_FEATURES:
+        yield "features", f"give at most {_MAX_FEATURES}"
     if not model.label_timeout:
         yield "label_timeout", "give a duration above zero"
     if model.retention < timedelta(days=1):

@@ -18,7 +18,7 @@ from streameval.config.checks import check
 from streameval.config.durations import parse_duration
 from streameval.config.marks import DecimalMark, Delimiter, parse_decimal, parse_delimiter
 from streameval.config.references import read_reference
-from streameval.config.settings import Config, Glob, ModelConfig
+from streameval.config.settings import Config, Glob, KeepFor, ModelConfig
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.reference import Reference
 
@@ -92,12 +92,13 @@ class _Reader:
     def __init__(self, folder: Path) -> None:
         self._leaves: dict[object, Callable[[str], object]] = {
             timedelta: parse_duration,
+            KeepFor: _keep_for,
             ZoneInfo: _zone,
             Delimiter: parse_delimiter,
             DecimalMark: parse_decimal,
-            Path: lambda text: folder / Path(text).expanduser(),
-            Glob: lambda text: glob.escape(str(folder)) / Path(text).expanduser(),
-            Reference: lambda text: read_reference(folder / Path(text).expanduser()),
+            Path: lambda text: folder / _path(text),
+            Glob: lambda text: glob.escape(str(folder)) / _path(text),
+            Reference: lambda text: read_reference(folder / _path(text)),
         }
 
     def fields(self, kind: Any, raw: object, path: str) -> dict[str, Any]:
@@ -167,6 +168,19 @@ def _mapping(raw: object, path: str) -> dict[str, Any]:
     if not isinstance(raw, Mapping | NoneType):
         raise StreamevalError(f"{path}: give keys with values, not {shown(raw)}")
     return {unicodedata.normalize("NFC", str(k).strip()): v for k, v in (raw or {}).items()}
+
+
+def _path(text: str) -> Path:
+    try:
+        return Path(text).expanduser()
+    except (RuntimeError, ValueError):
+        raise StreamevalError(f"{shown(text)} names no user's home: give the whole path") from None
+
+
+def _keep_for(text: str) -> timedelta | None:
+    if text.lower() in _BOOLEANS:
+        return None if _BOOLEANS[text.lower()] else timedelta(0)
+    return parse_duration(text)
 
 
 def _zone(name: str) -> ZoneInfo:

@@ -6,12 +6,13 @@ from typing import Annotated, Literal, NewType
 from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import asdict, replace
 
 from streameval.config.marks import DecimalMark, Delimiter
 from streameval.report import Range, Segment, Severity
 from streameval.stats.arrays import NEGATIVE, UNLABELLED
 from streameval.stats.baseline import Baseline
-from streameval.stats.histogram import MAX_BINS, MIN_BINS
+from streameval.stats.histogram import MAX_BINS, MIN_BINS, UNBINNED
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS
 from streameval.stats.reference import Reference
@@ -22,6 +23,7 @@ Count = Annotated[int, Meta(ge=1, le=2**53)]
 Bins = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
 Name = Annotated[str, Meta(min_length=1)]
 Glob = NewType("Glob", Path)
+KeepFor = NewType("KeepFor", timedelta)  # `false` is no time at all
 
 
 class Window(Struct, frozen=True):
@@ -53,12 +55,15 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     bins: Bins = 4096
     segment_bins: Bins = 512
     segments: tuple[Name, ...] = ()
+    features: tuple[Name, ...] = ()
     positive: tuple[Name, ...] = ()
     negative: tuple[Name, ...] = ()
+    indeterminate: tuple[Name, ...] = ()
     score_range: Range | None = None
     label_timeout: timedelta = timedelta(days=30)
     missing_label: Literal["ignore", "negative"] = "ignore"
     retention: timedelta = timedelta(days=400)
+    keep_events: KeepFor | None = None
     reference: Reference | None = None
     windows: dict[str, Window] = field(
         default_factory=lambda: {
@@ -75,11 +80,27 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         """What a prediction counts as until its label comes."""
         return NEGATIVE if self.missing_label == "negative" else UNLABELLED
 
+    @property
+    def kept_for(self) -> timedelta:
+        return self.retention if self.keep_events is None else self.keep_events
+
+    @property
+    def spellings(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+        return self.positive, self.negative, self.indeterminate
+
+    def spelling(self, label: int) -> str | int | None:
+        """One way to write a label."""
+        negative, positive = self.negative or (0,), self.positive or (1,)
+        return (negative, positive, (None,), self.indeterminate or (None,))[label][0]
+
+    def unbinned(self) -> "ModelConfig":
+        return replace(self, bins=UNBINNED, segment_bins=UNBINNED)
+
     def baseline(self, segment: Segment | None) -> Baseline | None:
         return self.reference.baseline(segment) if self.reference else None
 
     def metric_inputs(self, summary: Summary, segment: Segment | None) -> MetricInputs:
-        return MetricInputs(summary, self, self.baseline(segment))
+        return MetricInputs(summary, self, self.baseline(segment), unbinned=self.bins == UNBINNED)
 
 
 class Fields(Struct, frozen=True):
@@ -99,6 +120,7 @@ class Limits(Struct, frozen=True):
     segment_values: Count = 100
     segments: Count = 1000
     text_bytes: Count = 256
+    journal_bytes: Count | None = None
 
 
 class Tls(Struct, frozen=True):
@@ -143,17 +165,39 @@ class Config(Struct, frozen=True, kw_only=True):
         models = (self.defaults, *self.models.values())
         return tuple(dict.fromkeys(name for model in models for name in model.segments))
 
+    @property
+    def further_fields(self) -> tuple[str, ...]:
+        """The segments and features of all models."""
+        features = (
+            name for each in (self.defaults, *self.models.values()) for name in each.features
+        )
+        return tuple(dict.fromkeys([*self.segment_fields, *features]))
+
+    def with_settings(self, **settings: object) -> "Config":
+        """Those of every model are replaced. None leaves a setting as it is."""
+        given = {key: value for key, value in settings.items() if value is not None}
+        models = {name: replace(model, **given) for name, model in self.models.items()}
+        return replace(self, defaults=replace(self.defaults, **given), models=models)
+
     def schema(self) -> dict[str, object]:
-        """The part of the configuration that a sender needs, in the form of the file."""
+        """The part of the configuration that a sender needs, in the form of the file.
+
+        A sender of the first release refuses keys that it does not know, so those that are newer
+        are left out unless they are in use.
+        """
+        models = self.defaults, *self.models.values()
+        newer = [
+            key for key in ("features", "indeterminate") if any(getattr(m, key) for m in models)
+        ]
 
         def part(model: ModelConfig) -> dict[str, object]:
             keys = ("segments", "positive", "negative", "threshold", "higher_is_positive")
-            return {key: getattr(model, key) for key in keys}
+            return {key: getattr(model, key) for key in (*keys, *newer)}
 
         return {
             "fields": self.fields,
             "timezone": self.timezone.key,
-            "limits": self.limits,
+            "limits": {k: v for k, v in asdict(self.limits).items() if k != "journal_bytes"},
             "defaults": part(self.defaults),
             "models": {name: part(model) for name, model in self.models.items()},
         }

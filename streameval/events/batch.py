@@ -21,6 +21,28 @@ class Coded(NamedTuple):
     values: Sequence[str]
     codes: Ints
 
+    @classmethod
+    def of(cls, column: "Feature") -> "Coded":
+        """Numbers are spelt as those of a segment are."""
+        if isinstance(column, Coded):
+            return column
+        numbers, codes = np.unique(column, return_inverse=True)
+        texts = (str(int(each) if each.is_integer() else each) for each in numbers.tolist())
+        return cls([NO_VALUE if each == "nan" else each for each in texts], codes)
+
+    @classmethod
+    def joined(cls, columns: Sequence["Coded"]) -> "Coded":
+        position: dict[str, int] = {}
+        recoded: dict[int, Ints] = {}  # parts of one table share its list of values
+        for each in columns:
+            if id(each.values) not in recoded:
+                codes = [position.setdefault(value, len(position)) for value in each.values]
+                recoded[id(each.values)] = np.array(codes, np.int64)
+        return cls([*position], np.concatenate([recoded[id(c.values)][c.codes] for c in columns]))
+
+
+Feature = Coded | Floats  # NaN and NO_VALUE are missing
+
 
 @dataclass(slots=True, eq=False)
 class Batch:
@@ -35,6 +57,7 @@ class Batch:
     weights: Floats | None
     ids: list[str | None] | None
     segments: dict[str, Coded]
+    features: dict[str, Feature]
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -58,13 +81,20 @@ class Batch:
             None if self.weights is None else self.weights[rows],
             ids,
             {name: Coded(each.values, each.codes[rows]) for name, each in self.segments.items()},
+            {
+                name: Coded(each.values, each.codes[rows])
+                if isinstance(each, Coded)
+                else each[rows]
+                for name, each in self.features.items()
+            },
         )
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> "Batch":
         """Batches of one model and one configuration, end to end."""
+        first = parts[0]
         if len(parts) == 1:
-            return parts[0]
+            return first
         weights = ids = None
         if any(part.weights is not None for part in parts):
             weights = np.concatenate(
@@ -72,19 +102,8 @@ class Batch:
             )
         if any(part.ids for part in parts):
             ids = list(chain.from_iterable(part.ids or [None] * len(part) for part in parts))
-        segments = {}
-        for name in parts[0].segments:
-            columns = [part.segments[name] for part in parts]
-            values: list[str] = []
-            offsets: dict[int, int] = {}  # parts of one table share its list of values
-            for each in columns:
-                if id(each.values) not in offsets:
-                    offsets[id(each.values)] = len(values)
-                    values += each.values
-            codes = [each.codes + offsets[id(each.values)] for each in columns]
-            segments[name] = Coded(values, np.concatenate(codes))
         return cls(
-            parts[0].model,
+            first.model,
             np.concatenate([part.lines for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.labels for part in parts]),
@@ -92,5 +111,16 @@ class Batch:
             np.concatenate([part.times for part in parts]),
             weights,
             ids,
-            segments,
+            {
+                name: Coded.joined([part.segments[name] for part in parts])
+                for name in first.segments
+            },
+            {name: _joined([part.features[name] for part in parts]) for name in first.features},
         )
+
+
+def _joined(columns: Sequence[Feature]) -> Feature:
+    if any(isinstance(each, Coded) for each in columns):
+        return Coded.joined([*map(Coded.of, columns)])
+    numbers: Floats = np.concatenate(columns)  # type: ignore[arg-type]
+    return numbers

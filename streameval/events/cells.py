@@ -29,6 +29,9 @@ class Cells:
             return series.cast(pl.Float64, strict=False).to_numpy()
         return np.full(len(series), np.nan)
 
+    def typed_numbers(self) -> Floats | None:
+        return self.numbers() if self._series.dtype.is_numeric() else None
+
     def epochs(self, zone: ZoneInfo) -> Floats:
         series, numbers = self._series, self.numbers()
         if series.dtype == pl.Datetime:

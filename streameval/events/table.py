@@ -26,6 +26,9 @@ class Column(Protocol):
     def numbers(self) -> Floats:
         """The values that are plainly numbers."""
 
+    def typed_numbers(self) -> Floats | None:
+        """All the values, if each is a number and not text, or is missing."""
+
     def epochs(self, zone: ZoneInfo) -> Floats:
         """The values that are plainly times, as epoch numbers in s, ms, µs or ns."""
 
@@ -87,11 +90,14 @@ class Values:
         self._values = values
 
     def numbers(self) -> Floats:
-        values = self._values
+        numbers = self.typed_numbers()
+        return np.full(len(self._values), np.nan) if numbers is None else numbers
+
+    def typed_numbers(self) -> Floats | None:
         with suppress(OverflowError):
-            if set(map(type, values)) <= {float, int, NoneType}:
-                return np.array(values, np.float64)
-        return np.full(len(values), np.nan)
+            if set(map(type, self._values)) <= {float, int, NoneType}:
+                return np.array(self._values, np.float64)
+        return None
 
     def epochs(self, zone: ZoneInfo) -> Floats:
         return self.numbers()

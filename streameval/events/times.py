@@ -44,7 +44,7 @@ def parse(value: object) -> datetime | None:
     elif isinstance(value, str | date | Real | Decimal):
         moment = None
         with suppress(ValueError, OverflowError):
-            moment = _parse(" ".join(str(value).split())[: _LONGEST + 1])
+            moment = _parse(" ".join(str(value).split()))
     else:
         return None
     return moment if moment and 1900 <= moment.year < 9999 else None
@@ -72,8 +72,6 @@ def with_century(year: str) -> str:
 
 
 def _parse(text: str) -> datetime | None:
-    if len(text) > _LONGEST:
-        return None
     if digits := _DIGITS.fullmatch(text):  # as an epoch, 20260131235959 would be centuries ahead
         day, clock, seconds, milliseconds = digits.groups("")
         return datetime.fromisoformat(
@@ -82,6 +80,8 @@ def _parse(text: str) -> datetime | None:
     with suppress(ValueError):
         microseconds = epoch_microseconds(np.float64(float(text)))
         return None if np.isnan(microseconds) else as_datetime(int(microseconds))
+    if len(text) > _LONGEST:
+        return None
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     for pattern in _DATES:

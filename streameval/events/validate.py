@@ -12,7 +12,7 @@ from streameval.config import Config, ModelConfig
 from streameval.errors import StreamevalError, shown
 from streameval.events import values
 from streameval.events.account import Account
-from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded
+from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded, Feature
 from streameval.events.table import Column, Table
 from streameval.events.times import as_datetime, epoch_microseconds
 from streameval.events.values import Invalid, LabelRule
@@ -51,7 +51,7 @@ class Decoded:
 def wanted(config: Config) -> tuple[str, ...]:
     """The names of the fields that validation reads."""
     names = [name for name in msgspec.structs.astuple(config.fields) if name]
-    return tuple(dict.fromkeys([*names, *config.segment_fields]))
+    return tuple(dict.fromkeys([*names, *config.further_fields]))
 
 
 def validate(
@@ -74,10 +74,18 @@ def validate(
 
 def model_name(given: str | None, config: Config) -> str | None:
     """The name that a request or source gives to its events, under the rule for any text."""
+    return _name("model", given, config)
+
+
+def batch_name(given: str | None, config: Config) -> str | None:
+    return _name("batch", given, config)
+
+
+def _name(of: str, given: str | None, config: Config) -> str | None:
     try:
         return values.text(given, config.limits.text_bytes)
     except Invalid as fault:
-        raise StreamevalError(fault.message("model", given)) from None
+        raise StreamevalError(fault.message(of, given)) from None
 
 
 def too_many_models(name: str, config: Config) -> str:
@@ -168,9 +176,20 @@ class _Rows:
             )
         times, weights = self._times(now, predicts), self._weights(predicts)
         segments = {name: self.texts(name, NO_VALUE, predicts) for name in settings.segments}
-        return Batch(
-            model, self.table.lines, scores, labels, spellings, times, weights, ids, segments
-        )
+        further = (name for name in settings.features if name not in segments)
+        features = {name: self._feature(name) for name in further if settings.kept_for}
+        columns = scores, labels, spellings, times, weights, ids, segments, features
+        return Batch(model, self.table.lines, *columns)
+
+    def _feature(self, field: str) -> Feature:
+        if (column := self.table.columns.get(field)) is None:
+            return np.full(self.size, np.nan)
+        numbers = column.typed_numbers()
+        if numbers is not None and not (np.abs(numbers[np.isfinite(numbers)]) >= 2**53).any():
+            return np.where(np.isfinite(numbers), numbers, np.nan)
+        raw, codes = column.distinct()
+        limit = self.config.limits.text_bytes
+        return Coded([values.feature(each, limit) or NO_VALUE for each in raw], codes)
 
     def texts(self, field: str | None, missing: str, where: Mask | None = None) -> Coded:
         if field is None or field not in self.table.columns:
@@ -211,7 +230,7 @@ class _Rows:
         field = self.config.fields.label
         if field not in self.table.columns:
             return np.full(self.size, UNLABELLED, np.int8), np.zeros(self.size, np.int8)
-        rule = _label_rule(settings.positive, settings.negative)
+        rule = _label_rule(*settings.spellings)
         watched = {} if settings.negative else SPELLINGS
 
         def read(value: object) -> tuple[int, int]:

@@ -13,7 +13,14 @@ from zoneinfo import ZoneInfo
 from streameval.errors import shown
 from streameval.events import times
 from streameval.events.batch import NO_TIME
-from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, NEGATIVE, POSITIVE, UNLABELLED
+from streameval.stats.arrays import (
+    MAX_WEIGHT,
+    MIN_WEIGHT,
+    NEGATIVE,
+    POSITIVE,
+    UNLABELLED,
+    WITHDRAWN,
+)
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.stats.whole_numbers import lacks_digits
 
@@ -83,7 +90,9 @@ def weight(value: object) -> float:
 
 
 class LabelRule:
-    def __init__(self, positive: tuple[str, ...], negative: tuple[str, ...]) -> None:
+    def __init__(
+        self, positive: tuple[str, ...], negative: tuple[str, ...], indeterminate: tuple[str, ...]
+    ) -> None:
         self._rest_is_negative = "*" in negative
         self._known = {
             **dict.fromkeys(map(label_text, negative), NEGATIVE),
@@ -96,7 +105,8 @@ class LabelRule:
             else "is not 1, true, yes, 0, -1, false or no: name your labels in the settings "
             "positive and negative"
         )
-        self._known = self._known or DEFAULT_LABELS
+        withdrawn = dict.fromkeys(map(label_text, indeterminate), WITHDRAWN)
+        self._known = (self._known or DEFAULT_LABELS) | withdrawn
 
     def __call__(self, value: object) -> int:
         is_plain = isinstance(value, str | Real | Decimal) and not _huge(value)
@@ -130,6 +140,14 @@ def text(value: Any, limit: int) -> str | None:
             "text_invalid", f"is over {limit} bytes: shorten it or raise limits.text_bytes"
         )
     return name or None
+
+
+def feature(value: object, limit: int) -> str | None:
+    """As a segment would read it, but a bad one is missing."""
+    try:
+        return text(value, limit)
+    except Invalid:
+        return None
 
 
 def identifier(value: object, limit: int) -> str | None:

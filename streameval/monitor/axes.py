@@ -21,6 +21,15 @@ class Now(NamedTuple):
 
     time: int
     ranked: int
+    grace: int = 0  # how much longer than their retention the days are held
+
+
+class Extent(NamedTuple):
+    """Where some predictions lie: their first and last time, and how many of them have a rank."""
+
+    first: int
+    last: int
+    ranked: int
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,10 @@ class Axis:
         """The panes of the window. Earlier ones have expired; later ones are still to come."""
         return range(FIRST, LAST)
 
+    def covering(self, extent: Extent) -> range:
+        """The panes that may hold some of these predictions, which were the model's first."""
+        return range(1)
+
     def period(self, now: Now) -> tuple[int, int] | None:
         """The times that the window covers, if these do not depend on its events."""
         return None
@@ -63,6 +76,10 @@ class TimeAxis(Axis):
     def shown(self, now: Now) -> range:
         current = (now.time - self.delay) // (self.span // PANES)
         return range(current - PANES, current if self.delay else current + 1)
+
+    def covering(self, extent: Extent) -> range:
+        width = self.span // PANES
+        return range(extent.first // width, extent.last // width + 1)
 
     def period(self, now: Now) -> tuple[int, int]:
         shown, width = self.shown(now), self.span // PANES
@@ -91,6 +108,9 @@ class CountAxis(Axis):
     def shown(self, now: Now) -> range:
         return range((now.ranked - self.last) // self.width, LAST)
 
+    def covering(self, extent: Extent) -> range:
+        return range(-(-extent.ranked // self.width))
+
 
 @dataclass(frozen=True)
 class DayAxis(Axis):
@@ -105,10 +125,17 @@ class DayAxis(Axis):
         return changes.days
 
     def shown(self, now: Now) -> range:
-        return range(day_of(now.time - self.retention, self.zone), LAST)
+        return range(day_of(now.time - now.grace - self.retention, self.zone), LAST)
+
+    def covering(self, extent: Extent) -> range:
+        return range(day_of(extent.first, self.zone), day_of(extent.last, self.zone) + 1)
 
 
 LABELLED = CountAxis(LAST)  # one pane for all that any count window would take
+
+
+def overlap(one: range, other: range) -> bool:
+    return max(one.start, other.start) < min(one.stop, other.stop)
 
 
 def window_axis(window: Window) -> Axis:

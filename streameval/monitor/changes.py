@@ -9,6 +9,7 @@ from streameval.stats.arrays import Floats, Ints, Labels
 
 NEW = -1  # the previous label of a prediction that was not counted before
 UNRANKED = -1
+_NO_RANK = -(2**63)
 
 
 class Changes(NamedTuple):
@@ -21,15 +22,11 @@ class Changes(NamedTuple):
     weights: Floats
     times: Ints
     days: Ints
-    serials: Ints  # how many events the model had before the prediction's commit
+    serials: Ints  # the prediction's place among all the rows of its model
     ranks: Ints  # the place in the order of getting a label, for count windows
     labels: Labels
     previous: Labels
     segments: Ints  # a column of segment numbers for each field, padded with 0
-
-    @classmethod
-    def of(cls, columns: Sequence[Any]) -> "Changes":
-        return cls(*(np.asarray(c, kind) for c, kind in zip(columns, _TYPES, strict=True)))
 
     @classmethod
     def joined(cls, parts: Sequence["Changes"]) -> "Changes":
@@ -47,9 +44,12 @@ class Changes(NamedTuple):
         return Changes._make(column[rows] for column in self)
 
     def packed(self) -> "Packed":
-        """Most columns hold one value throughout, and ranks mostly count up; both shrink to one."""
+        """Most columns hold one value throughout, or count up; both shrink to one value."""
         size = len(self.scores)
-        columns = self._replace(ranks=self.ranks - np.arange(size))
+        steps = np.arange(size)
+        # Unranked rows are told apart first, so that a column of those shrinks as well.
+        ranks = np.where(self.ranks == UNRANKED, _NO_RANK, self.ranks - steps)
+        columns = self._replace(ranks=ranks, serials=self.serials - steps)
         return size, self.segments.shape[1], [_pack(column) for column in columns]
 
     @classmethod
@@ -57,13 +57,18 @@ class Changes(NamedTuple):
         size, width, blobs = packed
         shapes = [size] * (len(_TYPES) - 1) + [(size, width)]
         changes = cls(*map(_unpack, blobs, _TYPES, shapes))
-        return changes._replace(ranks=changes.ranks + np.arange(size))
+        steps = np.arange(size)
+        ranks = np.where(changes.ranks == _NO_RANK, UNRANKED, changes.ranks + steps)
+        return changes._replace(ranks=ranks, serials=changes.serials + steps)
 
 
 Packed = tuple[int, int, list[bytes]]
 
 _TYPES = ("<f8", "<f8", "<i8", "<i8", "<i8", "<i8", "i1", "i1", "<i8")
-NO_CHANGES = Changes.of([*[()] * (len(_TYPES) - 1), np.zeros((0, 0))])
+NO_CHANGES = Changes._make(
+    np.zeros((0, 0) if name == "segments" else 0, kind)
+    for name, kind in zip(Changes._fields, _TYPES, strict=True)
+)
 
 
 def _pack(column: Any) -> bytes:

@@ -8,10 +8,10 @@ import numpy as np
 
 from streameval.config.durations import microseconds
 from streameval.errors import StreamevalError, shown
-from streameval.events.times import EPOCH, as_datetime, parse
+from streameval.events.times import EPOCH, as_datetime, as_microseconds, parse
 from streameval.stats.arrays import Ints
 
-_DAY = 86_400 * 10**6
+DAY = 86_400 * 10**6
 
 
 def day_number(day: date) -> int:
@@ -42,7 +42,7 @@ def days_of(times: Ints, zone: ZoneInfo) -> Ints:
     if first == last:
         return np.full(len(times), first)
     # A local day is within one of the day in UTC. Only those are looked up, however far apart.
-    days = np.unique(np.unique(times // _DAY)[:, None] + np.arange(-1, 2))
+    days = np.unique(np.unique(times // DAY)[:, None] + np.arange(-1, 2))
     midnights = [midnight(day, zone) for day in days.tolist()]
     return days[np.searchsorted(midnights, times, side="right") - 1]
 
@@ -57,6 +57,22 @@ def day_range(start: object, end: object, window: str | None = None) -> tuple[da
     if first >= stop:
         raise StreamevalError(f"{first} to {stop} holds no day: the last date is not included")
     return first, stop
+
+
+def arrival_range(start: object, end: object, zone: ZoneInfo) -> tuple[int, int]:
+    """The two ends of a request for a time of arrival, as a user gave them."""
+    if start is None or end is None:
+        raise StreamevalError("give both ends of the time of arrival: from and to")
+    first, stop = _moment(start, zone), _moment(end, zone)
+    if first >= stop:
+        raise StreamevalError(f"{shown(str(start))} is not before {shown(str(end))}")
+    return first, stop
+
+
+def _moment(value: object, zone: ZoneInfo) -> int:
+    if moment := parse(value):
+        return as_microseconds(moment, zone)
+    raise StreamevalError(f"{shown(str(value))} is not a time: write it like 2026-03-01T09:30:00Z")
 
 
 def _day(value: object) -> date:

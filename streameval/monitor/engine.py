@@ -1,22 +1,22 @@
-"""The monitor itself: a writer that commits events, and the windows of each model.
+"""The monitor itself: a writer that commits events, their windows, and the upkeep of both.
 
-Two locks keep evaluation from holding up ingestion. `_store_lock` guards the store and the writer;
-`_panes_lock` guards the windows, and is always taken first. Committed changes cross from one side
-to the other in `_fold`.
+The writer and the windows share only what is committed. Locks are taken in one order: the
+keeper's, the windows', the store's.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date
-from functools import partial
-from threading import RLock
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from streameval.config import Config
+from streameval.config.durations import microseconds
 from streameval.errors import (
+    Damaged,
     KeyConflict,
     NotFound,
     StoreUnavailable,
@@ -27,42 +27,74 @@ from streameval.errors import (
 from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, validate
-from streameval.monitor.changes import Changes
-from streameval.monitor.days import day_number
-from streameval.monitor.panes import Pane, PartialPanes
-from streameval.monitor.storage.counters import Counters
-from streameval.monitor.storage.layout import Layout
+from streameval.monitor.feeds import feed
+from streameval.monitor.panes import PartialPanes
+from streameval.monitor.storage import batches
+from streameval.monitor.storage.grace import Clock
 from streameval.monitor.storage.store import Store
-from streameval.monitor.windows import checkpoint
-from streameval.monitor.windows.model_windows import ModelWindows
+from streameval.monitor.upkeep import settings
+from streameval.monitor.upkeep.context import Context
+from streameval.monitor.upkeep.keeper import Keeper
+from streameval.monitor.upkeep.sealing import UNSEALED_BYTES
+from streameval.monitor.upkeep.undo import Undoing
+from streameval.monitor.windows.cache import PLAIN, Question
+from streameval.monitor.windows.windows import Windows
+from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.write.models import Model, Models
 from streameval.monitor.write.upgrade import upgrade
 from streameval.monitor.write.writer import Submission, Writer
-from streameval.report import Feed, Point, Receipt, RecentRejection, Report, Result, Segment, Status
+from streameval.report import (
+    Point,
+    Receipt,
+    RecentRejection,
+    Report,
+    Result,
+    Segment,
+    Status,
+    Undone,
+    Upload,
+)
 from streameval.stats.reference import Reference
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_CHECKPOINT_EVERY = 60 * 10**6
+_MINUTE = 60 * 10**6
 _CHECKPOINT_BYTES = 64 << 20
-_FOLD_ROWS = 1 << 19
+_BEHIND_BYTES = 128 << 20  # of unfolded changes, or of unsealed events, past which commits wait
+
+
+class Kept(NamedTuple):
+    """A model as of one commit, with the base that its kept events follow."""
+
+    model: Model
+    base: ModelWriter
 
 
 class Engine:
-    def __init__(self, config: Config, store: Store, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, config: Config, store: Store, clock: Callable[[], float], *, as_parquet: bool = True
+    ) -> None:
         """Takes over the store, and closes it if the state cannot be used."""
-        self._store, self._clock = store, clock
-        self._store_lock, self._panes_lock = RLock(), RLock()
-        self._windows: dict[str, ModelWindows] = {}
-        self._saved_alerts: dict[str, object] = {}
-        self._checkpointed = self.now()
+        self._store, self._time = store, clock
+        self._checkpointed = self._tended = self.now(), 0  # with the bytes written by then
         try:
-            self._writer = Writer(store, config)
-            self._require_same_meaning(config)
-            upgrade(self._writer, self.now())
-            self._fold()
-            checkpoint.restore(store, self._windows, self.now())
-            self.configure(config)
+            upgrade(store, self.now())
+            self._models = models = Models(store)
+            last = max(
+                (m.writer.counters.last_arrival or 0 for m in models.all.values()), default=0
+            )
+            self._clock = Clock(store, self.now(), last, sources=bool(config.sources))
+            self._writer = Writer(models, config, self._clock)
+            self._windows = Windows(store, config, self._clock, models.backlog, models.committed)
+            self._context = Context(self._writer, self._windows, self.now)
+            self._keeper = Keeper(
+                self._context, as_parquet=as_parquet and bool(store.shelf.volume())
+            )
+            settings.check_files(self._context)
+            settings.apply(self._context, config)
+            with self._windows.current(self.now()):
+                self._keeper.begin()
         except BaseException:
             store.close()
             raise
@@ -72,18 +104,23 @@ class Engine:
         return self._writer.config
 
     def now(self) -> int:
-        return round(self._clock() * 1e6)
+        return round(self._time() * 1e6)
+
+    # Writing
 
     def decode(self, tables: Iterable[Table], model: str | None = None) -> Decoded:
         """Takes no lock, so any thread can do its own decoding."""
-        return validate(tables, self.config, self.now(), model, list(self._writer.models))
+        return validate(tables, self.config, self.now(), model, self._models.all)
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
-        if self._writer.pending_rows > _FOLD_ROWS:
-            with self._panes_lock:
-                self._fold()
-        with self._store_lock:
-            return self._writer.commit(submissions, self.now())
+        self._wait_for_upkeep()
+        while True:
+            try:
+                with self._store.lock:  # so that times of arrival follow the order of commits
+                    return self._writer.commit(submissions, self.now())
+            except StoreUnavailable as error:
+                if isinstance(error, Damaged) or not self._keeper.make_room():
+                    raise
 
     def submit(self, submission: Submission) -> Receipt:
         (outcome,) = self.commit([submission])
@@ -94,239 +131,203 @@ class Engine:
     def absorb(self, partials: Mapping[str, PartialPanes], submission: Submission) -> None:
         """Commit events that were folded elsewhere, with a submission's rejections and positions.
 
-        The journal cannot hold panes, so this commit is a checkpoint too.
+        Only a checkpoint can hold panes, so this commit is one too.
         """
-        with self._panes_lock, self._store_lock:
-            self._fold()
-            now, models = self.now(), dict(self._windows)
-            with self._writer.transaction():
-                for name, panes in self._writer.absorb(partials, submission, now).items():
-                    model_windows = models.get(name) or self._new_windows(name)
-                    models[name] = model_windows.with_panes(panes, partials[name].ranked)
-                checkpoint.write(self._store, models.values(), now)
-            checkpoint.mark_saved(models.values())
-            self._windows, self._checkpointed, self._writer.journal_bytes = models, now, 0
+        with self._windows.lock, self._store.lock, self._windows.current(now := self.now()):
+            with self._writer.transaction(now) as commit:
+                added = [
+                    self._windows.with_panes(name, commit.draft[name].standing, panes, now)
+                    for name, panes in commit.absorb(partials, submission).items()
+                ]
+            self._windows.adopt(added)
 
     def segments(self) -> tuple[dict[str, list[Segment]], int]:
         """Those of each model so far, and how many more values the process may take on."""
-        with self._store_lock:
-            self._writer.refresh()
-            known = {name: each.segments.known[:] for name, each in self._writer.models.items()}
-            return known, self._writer.segment_room()
+        models = self._models.all
+        known = {name: each.writer.segments.known[:] for name, each in models.items()}
+        return known, self._models.segment_room(self.config, models)
 
     def positions(self, kind: type[T], prefix: str) -> dict[str, T]:
         """The committed positions of a source, whose names all begin alike."""
-        with self._store_lock:
-            stored = self._store.notes("position", msgspec.Raw)
+        stored = self._store.notes("position", msgspec.Raw)
         own = {name: raw for name, raw in stored.items() if name.startswith(prefix)}
         return {name: msgspec.json.decode(raw, type=kind) for name, raw in own.items()}
 
+    def sources_caught_up(self) -> None:
+        self._clock.caught_up()
+
+    # Reading
+
     def report(
-        self, model: str | None = None, window: str | None = None, *, curves: bool = False
+        self, model: str | None = None, window: str | None = None, question: Question = PLAIN
     ) -> Report:
         """Evaluate the windows, with every committed event, and judge their alerts."""
-        with self._panes_lock:
-            self._fold()
-            now, models = self.now(), self._chosen(model)
+        with self._windows.current(now := self.now()):
+            models = self._windows.chosen(model)
             windows = dict.fromkeys(name for each in models for name in each.settings.windows)
             if window is not None and window not in (windows or self.config.defaults.windows):
                 raise NotFound(f"there is no window {shown(window)}; {suggestion(window, windows)}")
-            results: list[Result] = []
-            for model_windows in models:
-                model_windows.expire(now)
-                for name in model_windows.settings.windows:
-                    if window in (None, name):
-                        results += model_windows.results(name, now, curves=curves)
-            self._save_alerts(models)
-            return Report(results, self._rejected)
-
-    def history(self, model: str | None, start: date, end: date, *, curves: bool = False) -> Report:
-        """The predictions made on the days from `start` up to, but not including, `end`."""
-        days = range(day_number(start), day_number(end))
-        with self._panes_lock:
-            self._fold()
             results = [
-                msgspec.structs.replace(result, model=each.name, window=f"{start}/{end}")
-                for each in self._chosen(model)
-                for result in each.history.results(
-                    days, each.segments, each.now(self.now()), curves=curves
-                )
+                result
+                for each in models
+                for name in each.settings.windows
+                if window in (None, name)
+                for result in each.results(name, now, question)
             ]
-            return Report(results, self._rejected)
+            self._windows.save_alerts(models)
+            return Report(results, self._writer.rejections.counts)
+
+    def history(
+        self, model: str | None, start: date, end: date, question: Question = PLAIN
+    ) -> Report:
+        """The predictions made on the days from `start` up to, but not including, `end`."""
+        with self._windows.current(now := self.now()):
+            models = self._windows.chosen(model)
+            results = [r for each in models for r in each.history(start, end, now, question)]
+            return Report(results, self._writer.rejections.counts)
 
     def reference(self, model: str | None, start: date, end: date) -> Reference:
-        days = range(day_number(start), day_number(end))
-        with self._panes_lock:
-            self._fold()
-            if len(chosen := self._chosen(model)) != 1:
+        with self._windows.current(now := self.now()):
+            if len(chosen := self._windows.chosen(model)) != 1:
                 raise StreamevalError("a reference is of one model with events: say which model")
-            (model_windows,) = chosen
-            summaries = model_windows.history.summaries(
-                days, model_windows.segments, model_windows.now(self.now())
-            )
-        return Reference.of(summaries, model_windows.settings)
+            return chosen[0].reference(start, end, now)
 
     def trend(self, model: str) -> list[Point]:
         """A point for each day of the history."""
-        with self._panes_lock:
-            self._fold()
-            (model_windows,) = self._chosen(model)
-            return model_windows.history.trend(model_windows.now(self.now()))
+        with self._windows.current(now := self.now()):
+            (each,) = self._windows.chosen(model)
+            return each.panes.history.trend(each.now(now))
+
+    def judged(self, results: Sequence[Result]) -> list[Result]:
+        """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""
+        with self._windows.lock:
+            (each,) = self._windows.chosen(results[0].model)
+            return each.judged(results, self.now(), record=False)
 
     def evaluation(self) -> tuple[Report, Status]:
-        """Every window, and the state of every feed, from a single fold."""
-        with self._panes_lock:
+        """Every window, and the state of every feed."""
+        with self._windows.lock:
             report, now = self.report(), self.now()
-            with self._store_lock:
-                self._writer.refresh()
-                all_counters = {
-                    name: _copy(each.counters) for name, each in self._writer.models.items()
-                }
-                rejected = self._writer.rejections.by_model
-            feeds = [
-                _feed(each, all_counters.get(each.name, Counters(0)), now)
-                for each in self._chosen()
-            ]
-            return report, Status(as_datetime(now), feeds, self._store.writable, rejected)
+            feeds = [feed(each, self._writer, now) for each in self._windows.chosen()]
+        rejected = self._writer.rejections.by_model
+        return report, Status(as_datetime(now), feeds, self._store.writable, rejected)
 
     def recent_rejections(self) -> list[RecentRejection]:
-        with self._store_lock:
-            self._writer.refresh()
-            return self._writer.rejections.recent[::-1]
+        return self._writer.rejections.recent[::-1]
 
-    def expire(self) -> bool:
-        """One short step of forgetting timed-out ids and keys. Says whether more may be left."""
-        with self._store_lock:
-            return self._writer.expire(self.now())
+    def batches(self) -> list[Upload]:
+        return batches.listed(self._store)
+
+    @contextmanager
+    def kept(self, name: str) -> Iterator[Kept]:
+        """Its files stay for as long as this is open."""
+        with self._store.shelf.pinned():
+            with self._store.lock:
+                if not (model := self._models.all.get(name)):
+                    near = suggestion(name, self._models.all)
+                    raise NotFound(f"there is no model {shown(name)} with events; {near}")
+                base = model.journal.stored.base if model.journal else None
+                kept = Kept(model, ModelWriter.load(self._store, name, base))
+            yield kept
+
+    @property
+    def models(self) -> list[str]:
+        """Those that have had an event."""
+        return sorted(self._models.all)
+
+    # Upkeep
+
+    @property
+    def upkeep_due(self) -> bool:
+        """For a monitor with no thread of its own."""
+        return self._is_due(self._tended, min(UNSEALED_BYTES, self._keeper.limit // 16))
+
+    def tend(self) -> bool:
+        """One short step of sealing, trimming and rebuilding. Says whether more may be left."""
+        self._tended = self.now(), self._models.written
+        return self._keeper.tend()
+
+    @property
+    def rebuilding(self) -> bool:
+        return self._stale(self._models.all)
 
     @property
     def checkpoint_due(self) -> bool:
-        overdue = abs(self.now() - self._checkpointed) >= _CHECKPOINT_EVERY
-        return overdue or self._writer.journal_bytes >= _CHECKPOINT_BYTES
+        return self._is_due(self._checkpointed, _CHECKPOINT_BYTES)
 
-    def checkpoint(self, config: Config | None = None) -> None:
-        """Write the changed panes and trim the journal; with them, the layouts of a new config."""
-        with self._panes_lock:
-            self._fold()  # the bulk of the work, while commits go on
-            with self._store_lock:
-                self._fold()
-                self._checkpointed = now = self.now()
-                checkpoint.save(self._store, list(self._windows.values()), now, config)
-                self._writer.journal_bytes = 0
+    def checkpoint(self) -> None:
+        """Write the changed panes, so that a start has fewer changes to fold."""
+        self._checkpointed = now, _ = self.now(), self._models.written
+        self._windows.checkpoint(now)
+        self._clock.save(now)
+        models = self.config.defaults, *self.config.models.values()
+        with self._store.transaction():
+            batches.expire(self._store, now - max(microseconds(each.retention) for each in models))
 
     def configure(self, config: Config) -> None:
         """Change to another configuration, or raise and keep the present one."""
-        with self._panes_lock, self._store_lock:
-            changed = self._require_same_meaning(config)
+        with self._keeper.lock, self._windows.current(self.now()):
+            with self._store.lock:
+                changed = settings.apply(self._context, config)
+                self._writer.config = config
+            self._windows.configure(config)
             if changed:
-                self.checkpoint(config)
-            self._fold()
-            self._writer.config = config
-            for name in self._windows.keys() - self._writer.models.keys():
-                del self._windows[name]
-            for model_windows in self._windows.values():
-                model_windows.configure(config)
-            for name, old in changed.items():
-                for consequence in old.consequences(Layout.of(config, name)):
-                    log.warning("model %s: %s", shown(name), consequence)
+                self._keeper.interrupt()
+            self._keeper.begin()
+
+    def undo(
+        self,
+        batch: str | None,
+        model: str | None = None,
+        arrived: tuple[int, int] | None = None,
+        *,
+        dry_run: bool = False,
+        patience: float = float("inf"),
+    ) -> Undone:
+        """It is durable first. Then the rebuild is helped along, for up to `patience` seconds."""
+        undoing = Undoing(self._context, batch, model, arrived)
+        if not (undone := undoing.preview()).events or dry_run:
+            return undone
+        with self._keeper.lock:
+            undoing.mark(undone)
+            for name in undone.models:
+                self._keeper.interrupt(name)
+        deadline = time.monotonic() + patience
+        with suppress(StoreUnavailable):
+            while self._stale(undone.models) and time.monotonic() < deadline and self.tend():
+                pass
+        return msgspec.structs.replace(undone, rebuilding=self._stale(undone.models))
 
     def reset(self, model: str) -> None:
-        with self._panes_lock, self._store_lock:
-            self._fold()
-            self._chosen(model)
-            with self._writer.transaction():
-                model_writer = self._writer.models.pop(model, None)
-                self._store.forget(model, model_writer.counters.number if model_writer else None)
-                self._writer.rejections.forget(model)
-            del self._windows[model]
-            self._saved_alerts.pop(model, None)
+        with self._keeper.lock:
+            with self._windows.current(self.now()):
+                self._windows.chosen(model)
+                with self._writer.transaction(self.now()) as commit:
+                    commit.forget(model)
+                self._windows.forget(model)
+            self._keeper.interrupt(model)
+            self._keeper.erase()
         log.info("model %s: reset", shown(model))
 
     def close(self) -> None:
-        with self._panes_lock, self._store_lock:
-            with suppress(StoreUnavailable):  # the journal still holds whatever this cannot save
+        with self._keeper.lock, self._windows.lock, self._store.lock:
+            with suppress(StoreUnavailable):  # the recent rows still hold whatever this cannot save
                 self.checkpoint()
+                self._keeper.close()
             self._store.close()
 
-    def _fold(self) -> None:
-        """Bring the windows level with the last commit."""
-        writer = self._writer
-        with self._store_lock:
-            writer.refresh()
-            for name in {*writer.models, *self.config.models} - self._windows.keys():
-                self._windows[name] = self._new_windows(name)
-            for name, model_writer in writer.models.items():
-                model_windows = self._windows[name]
-                model_windows.ranked, model_windows.segments = (
-                    model_writer.counters.ranked,
-                    model_writer.segments.known[:],
-                )
-                model_windows.hints = model_writer.hints
-            self._rejected = writer.rejections.counts
-            taken = {name: len(parts) for name, parts in writer.pending.items() if parts}
-            writer.pending_rows = 0
-        for name, count in taken.items():
-            parts = writer.pending[name]  # commits only append to it
-            self._windows[name].fold(Changes.joined(parts[:count]), self.now())
-            del parts[:count]
+    def _stale(self, names: Iterable[str]) -> bool:
+        models = self._models.all
+        return any(name in models and models[name].record.stale for name in names)
 
-    def _new_windows(self, name: str) -> ModelWindows:
-        return ModelWindows(name, self.config, partial(self._fetch, name))
+    def _is_due(self, since: tuple[int, int], size: int) -> bool:
+        return abs(self.now() - since[0]) >= _MINUTE or self._models.written - since[1] >= size
 
-    def _fetch(self, model: str, axis: str, index: int) -> Pane | None:
-        with self._store_lock:
-            return self._store.pane(model, axis, index)
-
-    def _chosen(self, model: str | None = None) -> list[ModelWindows]:
-        if model is None:
-            return [self._windows[name] for name in sorted(self._windows)]
-        if model not in self._windows:
-            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, self._windows)}")
-        return [self._windows[model]]
-
-    def _require_same_meaning(self, config: Config) -> dict[str, Layout]:
-        """The stored layouts that this configuration changes."""
-        changed = {}
-        for name, old in self._store.notes("layout", Layout).items():
-            if old != (new := Layout.of(config, name)):
-                old.require_same_meaning(new, name)
-                changed[name] = old
-        return changed
-
-    def _save_alerts(self, models: list[ModelWindows]) -> None:
-        """A full disk must not stop evaluation; what is not saved now is tried next time."""
-        states = {each.name: list(each.judge.firing.items()) for each in models}
-        unsaved = {name: s for name, s in states.items() if s != self._saved_alerts.get(name)}
-        if unsaved:
-            with suppress(StoreUnavailable), self._store_lock:
-                with self._store.transaction():
-                    for name in unsaved.keys() & self._writer.models.keys():
-                        self._store.put("alerts", name, unsaved[name])
-                self._saved_alerts |= unsaved
-
-
-def _copy(counters: Counters) -> Counters:
-    return msgspec.structs.replace(
-        counters, waiting=dict(counters.waiting), join=dict(counters.join)
-    )
-
-
-def _feed(model_windows: ModelWindows, counters: Counters, now: int) -> Feed:
-    falls = [
-        each.time
-        for each in model_windows.history.settled(model_windows.now(now))
-        if each.change_point
-    ]
-    times = (counters.last_event, counters.last_prediction, counters.last_label)
-    event, prediction, label = (None if time is None else as_datetime(time) for time in times)
-    fall = falls[-1] if falls else None
-    return Feed(
-        model_windows.name,
-        counters.events,
-        counters.waiting,
-        counters.join,
-        event,
-        prediction,
-        label,
-        fall,
-    )
+    def _wait_for_upkeep(self) -> None:
+        """The last resort that bounds memory, when commits outrun the other threads."""
+        if self._models.backlog.size >= _BEHIND_BYTES:
+            with self._windows.current(self.now()):
+                pass
+        if self._models.written - self._tended[1] >= _BEHIND_BYTES:
+            self._tended = self.now(), self._models.written
+            self._keeper.seal()

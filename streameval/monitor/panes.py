@@ -49,6 +49,11 @@ class Series:
     panes: dict[int, Pane] = field(default_factory=dict)
     fetch: Callable[[int], Pane | None] = lambda _: None
     unsaved: dict[int, set[int]] = field(default_factory=dict)  # each changed pane's segments
+    lacking: range = range(0)  # the panes that have been dropped, or have missed events
+
+    def lack(self, first: int, stop: int) -> None:
+        known = self.lacking or range(first, stop)
+        self.lacking = range(min(first, known.start), max(stop, known.stop))
 
     def copy(self) -> "Series":
         panes = {i: replace(pane, summaries=dict(pane.summaries)) for i, pane in self.panes.items()}
@@ -69,6 +74,7 @@ class Series:
         oldest = self.axis.shown(now).start
         for index in [index for index in self.panes if index < oldest]:
             del self.panes[index]
+            self.lack(index, index + 1)
             self.unsaved.pop(index, None)
 
     def shown(self, now: Now) -> list[Pane]:
@@ -101,13 +107,17 @@ class PartialPanes:
 
 
 def fold(changes: Changes, into: Iterable[Series], settings: ModelConfig, now: Now) -> None:
-    """Nothing is changed until every pane has been found, so a failing disk can be retried."""
+    """Nothing is added until every pane has been found, so a failing disk can be retried."""
     postings = _Postings(changes, settings)
     additions = []
     for series in into:
         indices = series.axis.panes(postings.changes)
         kept = (indices >= series.axis.shown(now).start).nonzero()[0]
         arrives, order = series.axis.arrivals(postings.changes)
+        if len(kept) < len(indices):
+            late = indices[arrives & (indices >= FIRST) & (indices < series.axis.shown(now).start)]
+            if len(late):
+                series.lack(int(late.min()), int(late.max()) + 1)
         for index, chosen in groups(indices[kept]):
             rows = kept[chosen]
             if pane := series.find(index):

@@ -13,18 +13,23 @@ from streameval.events.batch import NO_TIME, Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.events.values import is_missing
-from streameval.monitor.axes import Axis, Now
+from streameval.monitor.axes import FIRST, Axis, Now
+from streameval.monitor.changes import Changes
 from streameval.monitor.panes import Pane, PartialPanes, Series, fold
-from streameval.monitor.storage.counters import Counters
-from streameval.monitor.storage.store import Store
+from streameval.monitor.storage.entries import HIGH, KIND, UNSCORED, Cutoffs
+from streameval.monitor.storage.ids import RECENT, IdIndex
+from streameval.monitor.storage.runs import merged
+from streameval.monitor.storage.shelf import Scratch
 from streameval.monitor.windows.cache import numbered
-from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.write.lives import Arrival
+from streameval.monitor.write.model_writer import ModelWriter, Rules
 from streameval.monitor.write.receipts import count_fates
 from streameval.offline.periods import Periods
 from streameval.offline.results import Model, period_results, whole_results
 from streameval.report import Report, Result
 from streameval.stats.arrays import Ints, Mask
 from streameval.stats.cutoffs import Goals
+from streameval.stats.histogram import UNBINNED
 from streameval.stats.labels import label_text
 from streameval.stats.reference import Reference
 
@@ -34,7 +39,7 @@ MAX_PERIODS = 10_000
 class Evaluation:
     def __init__(self, config: Config, now: int, periods: Periods | None = None) -> None:
         self.config, self._now, self._periods = config, now, periods
-        self._store = Store("scratch")
+        self._shelf = Scratch()
         self._joining = self._shared_labels = False
         self.models: dict[str, Model] = {}
         self.rejected: Counter[str] = Counter()
@@ -67,45 +72,46 @@ class Evaluation:
         model = self.model(batch.model)
         model.timed &= not undated(batch).any()
         calendar = partial(self._period_of, model)
-        changes, fates = model.model_writer.enter(
-            batch, self.config, self._now, backfill=True, room=self.room(), calendar=calendar
-        )
+        rules = Rules(self.config, model.settings, self.room(), calendar)
+        changes, fates, _ = model.writer.admit(batch, Arrival(self._now, backfill=True), rules)
         count_fates(account, batch, fates)
+        if model.writer.ids.unwritten >= RECENT:
+            model.writer.ids = model.writer.ids.tidied(Cutoffs(FIRST, FIRST))
+            self._shelf.sweep({name for m in self.models.values() for name in m.writer.ids.files})
         if len(changes.scores):
-            into = [model.whole]
-            if model.periods:
-                require_few_periods(len({*model.periods.panes, *np.unique(changes.days).tolist()}))
-                into.append(model.periods)
-            fold(changes, into, model.settings, Now(self._now, 0))
+            model.unfolded.append(changes)
+        # Unbinned summaries grow with the rows, so each fold waits for as many as came before.
+        wait = model.folded if model.settings.bins == UNBINNED else 0
+        if sum(len(each.scores) for each in model.unfolded) > wait:
+            self._fold(model)
 
     def absorb(self, name: str, folded: PartialPanes, *, timed: bool) -> None:
         model = self.model(name)
         model.timed &= timed
         into = {series.axis.key: series for series in (model.whole, model.periods) if series}
-        panes = model.model_writer.absorb(folded, self.config, self._now, self.room())
+        panes = model.writer.absorb(
+            folded, Rules(self.config, model.settings, self.room()), self._now
+        )
         for (key, index), pane in panes.items():
             into[key].add(index, pane, model.settings)
 
     def model(self, name: str) -> Model:
         if name not in self.models:
-            model_writer = ModelWriter(name, Counters(len(self.models)), self._store)
+            writer = ModelWriter(name, IdIndex(self._shelf))
             periods = Series(self._periods) if self._periods else None
-            self.models[name] = Model(
-                model_writer, self.config.model(name), Series(Axis()), periods
-            )
+            self.models[name] = Model(writer, self.config.model(name), Series(Axis()), periods)
         return self.models[name]
 
     def room(self) -> int:
         """How many more segment values the limits allow."""
-        used = (
-            m.model_writer.segments.named(self.config.segment_fields) for m in self.models.values()
-        )
+        used = (m.writer.segments.named(self.config.segment_fields) for m in self.models.values())
         return self.config.limits.segments - sum(used)
 
     def report(self, *, curves: bool = False, goals: Goals | None = None) -> Report:
         """With curves and cut-offs for the whole of each model and segment, but not by period."""
         results: list[Result] = []
         for _, model in sorted(self.models.items()):
+            self._fold(model)
             if model.whole.panes:
                 results += whole_results(model, curves=curves, goals=goals)
             if self._periods and model.periods:
@@ -116,13 +122,11 @@ class Evaluation:
         """How ids fared. Those still waiting at the end will never be matched."""
         total: Counter[str] = Counter()
         for model in self.models.values():
-            counters = model.model_writer.counters
+            counters, waiting = model.writer.counters, model.writer.waiting(FIRST)
             total.update({key: counters.join[key] for key in ("joined", "corrected", "duplicate")})
-            total.update(
-                unlabelled=counters.waiting["prediction"], unmatched=counters.waiting["label"]
-            )
+            total.update(unlabelled=waiting["prediction"], unmatched=waiting["label"])
         if self._shared_labels:
-            total["unmatched"] = self._store.unpredicted_ids()
+            total["unmatched"] = self._unpredicted_ids()
         return dict(total)
 
     def reference(self, name: str | None) -> Reference:
@@ -132,13 +136,33 @@ class Evaluation:
             raise StreamevalError("a reference is of one model: say which, with --model")
         if name not in self.models:
             raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
-        model = self.models[name]
+        self._fold(model := self.models[name])
         held = model.whole.panes.get(0, Pane(0)).summaries
-        segments = numbered(model.model_writer.segments.known, model.settings)
+        segments = numbered(model.writer.segments.known, model.settings)
         return Reference.of({each: held[n] for n, each in segments if n in held}, model.settings)
 
     def close(self) -> None:
-        self._store.close()
+        self._shelf.close()
+
+    def _fold(self, model: Model) -> None:
+        if not model.unfolded:
+            return
+        changes, into = Changes.joined(model.unfolded), [model.whole]
+        model.unfolded, model.folded = [], model.folded + len(changes.scores)
+        if model.periods:
+            require_few_periods(len({*model.periods.panes, *np.unique(changes.days).tolist()}))
+            into.append(model.periods)
+        fold(changes, into, model.settings, Now(self._now, 0))
+
+    def _unpredicted_ids(self) -> int:
+        """How many ids have a label, and a prediction in no model. Labels went to each model."""
+        strays = None
+        for model in self.models.values():
+            runs = model.writer.ids.written(Cutoffs(FIRST, FIRST)).stored.runs
+            own = [each[HIGH][each[KIND] == UNSCORED] for each in merged(self._shelf, runs)]
+            hashes = np.concatenate([np.zeros(0, np.int64), *own])
+            strays = hashes if strays is None else np.intersect1d(strays, hashes)
+        return 0 if strays is None else len(strays)
 
     def _period_of(self, model: Model, times: Ints, predictions: Mask) -> Ints:
         if not self._periods:

@@ -53,7 +53,7 @@ class PairedScores:
         batches = [Batch.joined(parts) for parts in self._batches.values()]
         first, settings = batches[0], self._config.model("default")
         labels = np.where(first.labels == UNLABELLED, settings.implied_label, first.labels)
-        known = labels != UNLABELLED
+        known = labels < UNLABELLED
         weights = np.ones(len(first)) if first.weights is None else first.weights
         scores = {batch.model: batch.scores[known] for batch in batches}
         comparison = compare(scores, labels[known], weights[known], settings)

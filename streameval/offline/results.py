@@ -1,7 +1,7 @@
 """A model's panes as results, with its alerts replayed over the periods."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from streameval.config import ModelConfig
 from streameval.events.times import EPOCH, as_datetime
 from streameval.monitor.alerts.judge import Replay
+from streameval.monitor.changes import Changes
 from streameval.monitor.panes import WHOLE, Pane, Series
 from streameval.monitor.windows.cache import numbered
 from streameval.monitor.write.model_writer import ModelWriter
@@ -24,12 +25,14 @@ Times = tuple[datetime | None, datetime | None]
 
 @dataclass(slots=True)
 class Model:
-    model_writer: ModelWriter
+    writer: ModelWriter
     settings: ModelConfig
     whole: Series
     periods: Series | None
     predictions: int = 0
     timed: bool = True  # whether every prediction so far has had a timestamp
+    unfolded: list[Changes] = field(default_factory=list)
+    folded: int = 0
 
 
 def whole_results(model: Model, *, curves: bool, goals: Goals | None) -> Iterator[Result]:
@@ -63,19 +66,19 @@ def _measure(
     curves: bool = False,
     goals: Goals | None = None,
 ) -> Iterator[Result]:
-    model_writer = model.model_writer
-    for number, segment in numbered(model_writer.segments.known, model.settings):
+    writer = model.writer
+    for number, segment in numbered(writer.segments.known, model.settings):
         if number in pane.summaries:
             inputs = model.settings.metric_inputs(pane.summaries[number], segment)
             result = measure(inputs, with_curves=curves)
             yield msgspec.structs.replace(
                 result,
-                model=model_writer.name,
+                model=writer.name,
                 window=window,
                 segment=segment,
                 start=times[0],
                 end=times[1],
-                hints=result.hints if segment else result.hints + model_writer.hints,
+                hints=result.hints if segment else result.hints + writer.hints,
                 cutoffs=choose_cutoffs(inputs, goals) if goals else None,
             )
 

@@ -4,14 +4,28 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from streameval.errors import KeyConflict, NotFound, StoreUnavailable, StreamevalError, TooLarge
+from streameval.errors import (
+    KeyConflict,
+    NotFound,
+    NotKept,
+    StoreUnavailable,
+    StreamevalError,
+    TooLarge,
+)
 
 
 class Stalled(StreamevalError):
     """An upload stopped part way."""
 
 
-_STATUS = {NotFound: 404, Stalled: 408, KeyConflict: 409, TooLarge: 413, StoreUnavailable: 503}
+_STATUS = {
+    NotFound: 404,
+    Stalled: 408,
+    KeyConflict: 409,
+    NotKept: 409,
+    TooLarge: 413,
+    StoreUnavailable: 503,
+}
 _HEADERS = {503: {"Retry-After": "1"}, 408: {"Connection": "close"}}
 
 

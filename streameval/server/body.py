@@ -70,7 +70,7 @@ def _csv(body: bytes, config: Config, marks: Marks) -> Iterator[Table]:
 
     delimiter, decimal = marks
     reading = Reading(
-        config.fields, config.segment_fields, way="request", delimiter=delimiter, decimal=decimal
+        config.fields, config.further_fields, way="request", delimiter=delimiter, decimal=decimal
     )
     empty = True
     for table in read_csv_body(body, reading):

@@ -22,6 +22,7 @@ class Posted:
     model: str | None
     backfill: bool
     key: tuple[str, str] | None
+    batch: str | None = None
 
 
 class Committer:
@@ -68,6 +69,7 @@ class Committer:
                     "http",
                     each.backfill,
                     each.key,
+                    batch=each.batch,
                 )
                 for each in group
             ]

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.errors import StoreUnavailable, StreamevalError, TooLarge
-from streameval.events.validate import Decoded, model_name
+from streameval.events.validate import Decoded, batch_name, model_name
 from streameval.monitor.engine import Engine
 from streameval.server.answers import Stalled, json, refusal
 from streameval.server.body import GZIP, Marks, inflate, read_body, too_large
@@ -54,7 +54,8 @@ class Ingest:
 
     async def _posted(self, scope: Scope, receive: Receive) -> Posted:
         config, headers = self._engine.config, dict(scope["headers"])
-        query = Query(scope, "model", "backfill", "delimiter", "decimal")
+        query = Query(scope, "model", "backfill", "batch", "delimiter", "decimal")
+        batch = batch_name(query.text("batch"), config)
         model, backfill = model_name(query.text("model"), config), query.flag("backfill")
         delimiter, decimal = query.text("delimiter"), query.text("decimal")
         marks = delimiter and parse_delimiter(delimiter), decimal and parse_decimal(decimal)
@@ -74,13 +75,13 @@ class Ingest:
             if len(name) > config.limits.text_bytes:
                 raise StreamevalError("the Idempotency-Key is longer than limits.text_bytes")
             asked = (model, backfill, *marks) if any(marks) else (model, backfill)
-            digest = hashlib.sha256(msgspec.json.encode(asked))
+            digest = hashlib.sha256(msgspec.json.encode([*asked, batch] if batch else asked))
             digest.update(body)
             key = name.decode("latin-1"), digest.hexdigest()[:32]
         if len(body) <= _SMALL and body.startswith(b"{") and len(body.splitlines()) == 1:
-            return Posted(body, model, backfill, key)
+            return Posted(body, model, backfill, key, batch)
         decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model, marks)
-        return Posted(decoded, model, backfill, key)
+        return Posted(decoded, model, backfill, key, batch)
 
     def _lane(self, body: bytes) -> ThreadPoolExecutor:
         return self._large if len(body) > _LARGE else self._usual

@@ -12,10 +12,12 @@ from starlette.routing import Route
 from streameval.errors import NotFound, StreamevalError, shown
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
+from streameval.monitor.windows.cache import Question
 from streameval.report import Feed, Result, Segment
 from streameval.server.scheduler import Scheduler
 from streameval.views import html, words
 
+_CURVES = Question(curves=True)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
@@ -85,13 +87,13 @@ class Page:
         days, trends = engine.trend(model), []
         if query.get("from") or query.get("to"):
             place = {"model": model, "from": query.get("from", ""), "to": query.get("to", "")}
-            report = engine.history(model, *day_range(place["from"], place["to"]), curves=True)
+            report = engine.history(model, *day_range(place["from"], place["to"]), _CURVES)
             start, end = report.results[0].start, report.results[0].end
             days = [day for day in days if start and end and start <= day.time < end]
         else:
             usual = _leading([whole for whole, _ in latest]).window if latest else windows[0]
             place = {"model": model, "window": query.get("window") or usual}
-            report = engine.report(model, place["window"], curves=True)
+            report = engine.report(model, place["window"], _CURVES)
             points = self._scheduler.recent.points(model, place["window"])
             title = "KS and AUC of this window since the monitor started"
             trends = html.over_time(title, points, html.ks_check(report.results[0]), zone)

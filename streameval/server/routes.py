@@ -9,18 +9,35 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from streameval.analysis import report as analysis
 from streameval.errors import StreamevalError
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
+from streameval.monitor.windows.cache import Question
+from streameval.server import kept
 from streameval.server.access import Access
 from streameval.server.answers import json, refusal
 from streameval.server.ingest import Ingest
 from streameval.server.page import Page
 from streameval.server.query import Query
 from streameval.server.scheduler import Scheduler
+from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 
 _EVENTS = "/api/v1/events"
+_REPORT = (
+    "model",
+    "window",
+    "from",
+    "to",
+    "curves",
+    "exact",
+    "threshold",
+    "segment",
+    "cutoffs",
+    "beta",
+)
+_GOALS = ("min_recall", "min_precision", "cost_fp", "cost_fn")
 
 
 class _AnyText(PathConvertor):
@@ -32,12 +49,21 @@ register_url_convertor("any_text", _AnyText())
 
 def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGIApp:
     def report(request: Request) -> Response:
-        query = Query(request.scope, "model", "window", "from", "to", "curves")
-        model, window, curves = query.text("model"), query.text("window"), query.flag("curves")
-        if query.text("from") or query.text("to"):
-            days = day_range(query.text("from"), query.text("to"), window)
-            return json(engine.history(model, *days, curves=curves))
-        return json(engine.report(model, window, curves=curves))
+        query = Query(request.scope, *_REPORT, *_GOALS)
+        window, ends = query.text("window"), (query.text("from"), query.text("to"))
+        goals = Goals(*map(query.number, _GOALS))
+        wanted = goals if goals != Goals() or query.flag("cutoffs") else None
+        question = Question(query.flag("curves"), wanted, *map(query.number, ("threshold", "beta")))
+        days = day_range(*ends, window) if any(ends) else None
+        asked = (
+            query.text("model"),
+            window,
+            days,
+            question,
+            query.flag("exact"),
+            query.texts("segment"),
+        )
+        return json(analysis.report(engine, analysis.Request(*asked)))
 
     def reference(request: Request) -> Response:
         query = Query(request.scope, "model", "from", "to")
@@ -60,7 +86,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         return Response(scheduler.exposition, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def probe(_: Request) -> Response:
-        return PlainTextResponse(*(("ok\n", 200) if scheduler.is_alive() else ("stopped\n", 503)))
+        return PlainTextResponse(*(("ok\n", 200) if scheduler.is_working else ("stopped\n", 503)))
 
     ingest = Ingest(engine)
     routes = [
@@ -73,6 +99,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         Route("/metrics", metrics),
         Route("/-/healthy", probe),
         Route("/-/ready", probe),
+        *kept.routes(engine, scheduler),
         *Page(engine, scheduler).routes,
     ]
     router = Starlette(

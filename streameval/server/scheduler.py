@@ -1,4 +1,4 @@
-"""The thread that evaluates, checkpoints, expires ids and reloads the configuration."""
+"""The threads beside the commits. One evaluates, checkpoints and reloads; one does the upkeep."""
 
 import logging
 import time
@@ -17,6 +17,8 @@ from streameval.views import prometheus
 log = logging.getLogger(__name__)
 
 _NEEDS_RESTART = ("listen", "tls", "allow_anonymous", "state_dir", "sources")
+_IDLE = 0.25
+_BREATH = 0.002  # even when behind, since Python's locks would let a thread starve the others
 
 
 class Scheduler(Thread):
@@ -27,7 +29,8 @@ class Scheduler(Thread):
         self._engine, self._reread, self._sources = engine, reread, sources
         self.recent = RecentPoints()
         self._wake, self._evaluating = Event(), Lock()
-        self._stopping = self._reload_wanted = False
+        self._stopping, self._reload_wanted = Event(), False
+        self._upkeep = Thread(target=self._tend, name="upkeep", daemon=True)
         self._reload_succeeded = self._writable = True
         self._duration = 0.0
         self.evaluate()
@@ -58,26 +61,42 @@ class Scheduler(Thread):
         self._wake.set()
 
     def stop(self) -> None:
-        self._stopping = True
+        self._stopping.set()
         self._wake.set()
         self.join()
+        self._upkeep.join()
+
+    @property
+    def is_working(self) -> bool:
+        return self.is_alive() and self._upkeep.is_alive()
+
+    def start(self) -> None:
+        self._upkeep.start()
+        super().start()
 
     def run(self) -> None:
         evaluated = time.monotonic()
-        while not self._stopping:
+        while not self._stopping.is_set():
             self._wake.clear()
             period = self._engine.config.evaluate_every.total_seconds()
-            backlog = self._attempt(self._engine.expire)
-            if self._reload_wanted or time.monotonic() >= evaluated + period:
+            rebuilt = (
+                any(each.rebuilding for each in self.status.feeds) and not self._engine.rebuilding
+            )
+            if self._reload_wanted or rebuilt or time.monotonic() >= evaluated + period:
                 evaluated = time.monotonic()
                 if self._reload_wanted:
                     self._reload()
                 self._attempt(self.evaluate)
             if self._engine.checkpoint_due:
                 self._attempt(self._engine.checkpoint)
-            # Even with a backlog, pause: Python's locks would let this thread starve commits.
-            idle = min(evaluated + period - time.monotonic(), 1)
-            self._wake.wait(0.005 if backlog else max(idle, 0.005))
+            healths = filter(None, (each.health() for each in self._sources))
+            if all(each.up and each.lag == 0 for each in healths):
+                self._engine.sources_caught_up()
+            self._wake.wait(min(max(evaluated + period - time.monotonic(), _BREATH), _IDLE))
+
+    def _tend(self) -> None:
+        while not self._stopping.wait(_BREATH if self._attempt(self._engine.tend) else _IDLE):
+            pass
 
     def _attempt(self, work: Callable[[], bool | None]) -> bool | None:
         try:

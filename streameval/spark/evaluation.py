@@ -113,7 +113,7 @@ def _configured(
         models={name: replace(own, **changes) for name, own in config.models.items()},
     )
     check(config)
-    return without_ids(config)
+    return without_ids(config).with_settings(features=())
 
 
 def _require_one_other_label(

@@ -1,7 +1,6 @@
 """An executor's work: one partition's rows, validated and folded into empty panes."""
 
 from collections.abc import Iterable
-from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -11,9 +10,10 @@ from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.monitor.axes import LAST, Now
 from streameval.monitor.panes import PartialPanes, Series, fold
-from streameval.monitor.storage.counters import Counters
-from streameval.monitor.storage.store import Store
-from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.storage.ids import IdIndex
+from streameval.monitor.storage.shelf import Shelf
+from streameval.monitor.write.lives import Arrival
+from streameval.monitor.write.model_writer import ModelWriter, Rules
 from streameval.monitor.write.segments import OTHER, Segments
 from streameval.offline.evaluation import dated, require_few_periods, undated
 from streameval.report import Segment
@@ -22,16 +22,15 @@ from streameval.stats.arrays import Ints, Mask
 
 
 def summarise(tables: Iterable[Table], job: Job, partition: int) -> Part:
-    with closing(Store("memory")) as store:  # for writers, which meet no id to keep in it
-        work = _Partition(job, partition, store)
-        for table in tables:
-            work.add(table)
-        return work.finished()
+    work = _Partition(job, partition)
+    for table in tables:
+        work.add(table)
+    return work.finished()
 
 
 class _Partition:
-    def __init__(self, job: Job, number: int, store: Store) -> None:
-        self._job, self._number, self._store = job, number, store
+    def __init__(self, job: Job, number: int) -> None:
+        self._job, self._number = job, number
         self._writers: dict[str, ModelWriter] = {}
         self._series: dict[str, list[Series]] = {}
         self._part = Part()
@@ -67,14 +66,10 @@ class _Partition:
         if undated(batch).any():
             part.untimed.add(name)
         had = len(model_writer.segments.known)
-        changes, _ = model_writer.enter(
-            batch,
-            job.config,
-            job.now,
-            backfill=False,
-            room=LAST if job.room else 0,  # the driver shares out the process's room
-            calendar=partial(self._period_of, model_writer) if job.periods else None,
-        )
+        room = LAST if job.room else 0  # the driver shares out the process's room
+        calendar = partial(self._period_of, model_writer) if job.periods else None
+        rules = Rules(job.config, job.config.model(name), room, calendar)
+        changes = model_writer.enter(batch, Arrival(job.now), rules).changes
         for order, new in enumerate(model_writer.segments.known[had:], had):
             part.values.setdefault((name, new.field), {})[new.value] = (self._number, order)
         if not job.unsettled(part):
@@ -92,7 +87,7 @@ class _Partition:
         pools = (Segment(field, value) for field in fields for value in (NO_VALUE, OTHER))
         segments = Segments(dict.fromkeys([*job.known.get(name, ()), *pools]))
         self._series[name] = list(map(Series, job.axes.get(name, job.axes[None])))
-        self._writers[name] = ModelWriter(name, Counters(0), self._store, segments)
+        self._writers[name] = ModelWriter(name, IdIndex(Shelf()), segments=segments)
         return self._writers[name]
 
     def _period_of(self, model_writer: ModelWriter, times: Ints, _: Mask) -> Ints:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +20,7 @@ from streameval.monitor.axes import LABELLED, Axis, DayAxis, window_axis
 from streameval.monitor.engine import Engine
 from streameval.monitor.storage import state_file
 from streameval.monitor.storage.store import Store
+from streameval.monitor.windows.cache import Question
 from streameval.monitor.write.writer import Submission
 from streameval.report import Report
 from streameval.spark.columns import wanted_columns, without_ids
@@ -39,7 +41,7 @@ class StreamMonitor:
         self, model: str | None = None, window: str | None = None, *, curves: bool = False
     ) -> Report:
         """The windows as they are now, with every micro-batch that has been committed."""
-        return self._engine.report(model, window, curves=curves)
+        return self._engine.report(model, window, Question(curves))
 
     def stop(self) -> None:
         """Stop the query and the server, and close the state."""
@@ -69,6 +71,7 @@ def monitor(
     from streameval.server.run import Service  # executors import this module, and never serve
 
     settings = parse(config) if isinstance(config, Mapping) else load(config)
+    settings = settings.with_settings(keep_events=timedelta(0))  # the driver sees only panes
     place = (
         None if isinstance(config, Mapping) and "state_dir" not in config else settings.state_dir
     )
@@ -86,6 +89,8 @@ def monitor(
         engine = opened.enter_context(
             closing(Engine(settings, Store(place or "memory"), time.time))
         )
+        while engine.tend():  # a rebuild that is due needs the events that the first batch ends
+            pass
         engine.decode([], model)  # refuses a bad name now, and not in the first micro-batch
         opened.callback(service.start(engine))
         if place:

@@ -69,7 +69,7 @@ def advice(
             yield Hint(
                 "coarse_bins",
                 f"{METRICS[metric].title} is only certain to lie in {low:.3f} to {high:.3f}, as "
-                "many scores share a histogram row: raise bins.",
+                "many scores share a histogram row: raise bins, or get the value with --exact.",
             )
 
 

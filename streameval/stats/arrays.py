@@ -9,6 +9,7 @@ Labels = NDArray[np.int8]
 Mask = NDArray[np.bool_]
 
 NEGATIVE, POSITIVE, UNLABELLED = 0, 1, 2
+WITHDRAWN = 3  # a label that makes its prediction unlabelled; the join turns it into that
 
 # Products of four sums of such weights (MCC) neither overflow nor vanish.
 MIN_WEIGHT, MAX_WEIGHT = 1e-50, 1e50

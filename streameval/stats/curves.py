@@ -8,23 +8,35 @@ from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import ratio
 from streameval.stats.ranking import Ranking, decile_ends
 
+_POINTS = 20_000
+
 
 def curves(inputs: MetricInputs) -> Curves:
     r = inputs.ranking
     ends = decile_ends(r.positives + r.negatives)
+    rows = _listed(inputs)
     return Curves(
         higher_is_positive=inputs.scoring.higher_is_positive,
-        threshold=r.threshold.tolist(),
-        tp=r.tp.tolist(),
-        fp=r.fp.tolist(),
-        tpr=(r.tp / r.p).tolist() if r.p else [],
-        fpr=(r.fp / r.n).tolist() if r.n else [],
-        gap=r.gap.tolist() if r.p and r.n else [],
-        precision=r.precision.tolist(),
+        threshold=r.threshold[rows].tolist(),
+        tp=r.tp[rows].tolist(),
+        fp=r.fp[rows].tolist(),
+        tpr=(r.tp[rows] / r.p).tolist() if r.p else [],
+        fpr=(r.fp[rows] / r.n).tolist() if r.n else [],
+        gap=r.gap[rows].tolist() if r.p and r.n else [],
+        precision=r.precision[rows].tolist(),
         calibration=[] if Need.PROBABILITIES in inputs.unmet else _calibration(r, ends),
         gains=_gains(r, ends),
         drift=inputs.drift,
     )
+
+
+def _listed(inputs: MetricInputs) -> Ints:
+    """Every row; or, of very many unbinned ones, even steps and the row of KS."""
+    r = inputs.ranking
+    if not inputs.unbinned or len(r.tp) <= _POINTS:
+        return np.arange(len(r.tp))
+    steps = np.linspace(0, len(r.tp) - 1, _POINTS).astype(np.int64)
+    return np.union1d(steps, [(r.p and r.n and r.ks_row) or 0]).astype(np.int64)
 
 
 def _gains(r: Ranking, ends: Ints) -> list[Band]:

@@ -17,6 +17,7 @@ from streameval.stats.keys import keys
 
 EXACT = -1  # the shift of a histogram with a row for each distinct score
 MIN_BINS, MAX_BINS = 2, 1 << 22
+UNBINNED = 1 << 60  # so many bins that each distinct score has a row
 _TABLE_PER_SCORE = 32  # a lookup table up to this much longer than the scores beats sorting them
 
 

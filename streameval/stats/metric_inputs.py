@@ -26,7 +26,15 @@ class Need(StrEnum):
 
 
 class MetricInputs:
-    def __init__(self, summary: Summary, scoring: Scoring, baseline: Baseline | None = None):
+    def __init__(
+        self,
+        summary: Summary,
+        scoring: Scoring,
+        baseline: Baseline | None = None,
+        *,
+        unbinned: bool = False,
+    ) -> None:
+        self.unbinned = unbinned
         self.summary = summary
         self.scoring = scoring
         self.baseline = baseline

@@ -27,6 +27,10 @@ _HELP = {
     "binning_error": "The most that binning can have moved the metric.",
     "confusion": "The summed weight in each cell of the confusion matrix.",
     "window_events": "The events in the window, by label.",
+    "window_complete": "0 if the window lacks events that were accepted for its span.",
+    "rebuilding": "1 while the model is made again from its kept events.",
+    "journal_bytes": "The size of the model's kept events.",
+    "journal_oldest_timestamp_seconds": "When the oldest kept event arrived.",
     "ks_band": "1 for the band that KS is in, and 0 for the others.",
     "alert": "0 quiet, 1 warning, 2 critical.",
     "alert_evaluable": "0 while there is too little data for a verdict.",
@@ -52,7 +56,7 @@ _HELP = {
 }
 _HELP |= {
     f"segment_{name}": f"Within one segment. {_HELP[name]}"
-    for name in (*_PER_SEGMENT, "window_events", "alert")
+    for name in (*_PER_SEGMENT, "window_events", "window_complete", "alert")
 }
 NAMES = tuple(f"streameval_{name}" for name in _HELP)
 
@@ -132,6 +136,7 @@ def _shared_rows(
     yield f"{prefix}window_events", {**labels, "label": "positive"}, result.positives
     yield f"{prefix}window_events", {**labels, "label": "negative"}, result.negatives
     yield f"{prefix}window_events", {**labels, "label": "unlabelled"}, result.unlabelled
+    yield f"{prefix}window_complete", labels, result.complete
     firing = {(alert.metric, alert.side): alert.severity for alert in result.alerts}
     for check in result.checks:
         for side, _ in check.limits:
@@ -161,6 +166,10 @@ def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
 def _feed_rows(feed: Feed) -> Iterator[Row]:
     labels = {"model": feed.model}
     yield "events_total", labels, feed.events
+    yield "rebuilding", labels, feed.rebuilding
+    yield "journal_bytes", labels, feed.kept_bytes
+    if feed.oldest_kept:
+        yield "journal_oldest_timestamp_seconds", labels, feed.oldest_kept.timestamp()
     for side, count in feed.waiting.items():
         yield "join_waiting", {**labels, "side": side}, count
     for outcome, count in feed.join.items():

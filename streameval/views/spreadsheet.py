@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from streameval.errors import printable
+from streameval.errors import inert
 from streameval.report import Band, Result
 from streameval.stats.metrics import METRICS
 
@@ -56,7 +56,4 @@ def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if not isinstance(cell, str):
-        return cell
-    return "'" * cell.startswith(tuple("=+-@")) + printable(cell)
+    return inert(cell) if isinstance(cell, str) else cell

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from streameval.report import Comparison, Confusion, Curves, Cutoff, Result
+from streameval.report import Comparison, Confusion, Curves, Cutoff, Result, Upload
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, psi_reading
 from streameval.views import words
@@ -12,6 +12,7 @@ from streameval.views.words import NA, amount, decimal, percent
 
 # Each of these makes many metrics undefined at once, and is plain from the counts or from a hint.
 _SAID_ELSEWHERE = (Need.REFERENCE, Need.PROBABILITIES, Need.LABELS, Need.THRESHOLD)
+_WORDS = ("band", "alert", "covers", "change")
 _GOALS = {
     "ks": "best KS",
     "f_beta": "best F-beta",
@@ -47,9 +48,35 @@ def of_result(
     if curves and curves.drift:
         grids["drift"] = _drift(curves)
     if segments:
-        named = [(str(each.segment), each) for each in words.worst_first(segments)]
-        grids["segments"] = summary("Segments, worst first", "segment", named)
+        grids["segments"] = _segments(segments)
     return grids
+
+
+def asked(result: Result, segments: Sequence[Result]) -> list[Grid]:
+    """The tables of what a report was asked for, beyond a line for each window."""
+    grids = [_cutoffs(result.cutoffs)] if result.cutoffs and any(result.cutoffs.values()) else []
+    return [*grids, _segments(segments)] if segments else grids
+
+
+def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
+    rows = [
+        (
+            each.name,
+            ", ".join(each.models),
+            f"{each.events:,}",
+            words.between(each.first, each.last, zone),
+            "undone" if each.undone else "kept" if each.kept else "not all kept",
+        )
+        for each in uploads
+    ]
+    return Grid(
+        "Batches, newest first", ("batch", "models", "events", "arrived", ""), rows, (0, 1, 3, 4)
+    )
+
+
+def _segments(segments: Sequence[Result]) -> Grid:
+    named = [(str(each.segment), each) for each in words.worst_first(segments)]
+    return summary("Segments, worst first", "segment", named)
 
 
 def summary(title: str, first: str, named: Sequence[tuple[str, Result]]) -> Grid:
@@ -73,12 +100,15 @@ def summary(title: str, first: str, named: Sequence[tuple[str, Result]]) -> Grid
         "PSI": metric("psi"),
         "est. AUC": metric("estimated_roc_auc"),
         "alert": [words.verdict(each) for each in results],
+        "covers": ["" if each.complete else "partial" for each in results],
         "change": ["AUC fell" if each.change_point else "" for each in results],
     }
     kept = {k: cells for k, cells in columns.items() if k in ("AUC", "KS") or {*cells} - {"", NA}}
     if any(words.doubt(each, name) for each in results for name in ("roc_auc", "ks")):
-        title += " (a range: many scores share a row, so raise bins or segment_bins)"
-    text = [index for index, name in enumerate(kept) if name in (first, "band", "alert", "change")]
+        title += (
+            " (a range: many scores share a row, so raise bins or segment_bins, or use --exact)"
+        )
+    text = [index for index, name in enumerate(kept) if name in (first, *_WORDS)]
     return Grid(title, list(kept), list(zip(*kept.values(), strict=True)), text)
 
 

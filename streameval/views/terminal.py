@@ -1,6 +1,7 @@
 """A Report in the terminal: a line for each window, each in full, or models side by side."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 
 from rich import box
@@ -10,29 +11,32 @@ from rich.table import Table
 from rich.text import Text
 
 from streameval.errors import printable
-from streameval.report import Report, Result
+from streameval.report import Report, Result, Upload
 from streameval.views import tables, words
 
 Shown = Iterator[RenderableType]
 
 _STYLES = {
     **dict.fromkeys(["critical", "none", "shifted", "AUC fell"], "bold red"),
-    **dict.fromkeys(["warning", "marginal", "suspicious", "drifting"], "yellow"),
+    **dict.fromkeys(["warning", "partial", "marginal", "suspicious", "drifting"], "yellow"),
     **dict.fromkeys(["ok", "fair", "good", "excellent", "stable"], "green"),
     **dict.fromkeys(["no verdict", words.NA], "dim"),
     "note": "cyan",
 }
 
 
-def overview(report: Report, zone: tzinfo) -> Shown:
+def overview(report: Report, zone: tzinfo, *, segments: bool = False) -> Shown:
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
         yield from _grid(tables.summary(model, "window", [(r.window, r) for r in wholes]))
-        yield from _alerts((r for whole, segments in windows for r in (whole, *segments)), zone)
+        yield from _alerts((r for whole, own in windows for r in (whole, *own)), zone)
         # Each piece of advice once, for the first window that it applies to.
         hints = {hint.code: (each.window, hint) for each in wholes[::-1] for hint in each.hints}
         yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
-        if windows[0][1]:
+        for whole, own in windows:
+            for grid in tables.asked(whole, own if segments else []):
+                yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
+        if windows[0][1] and not segments:
             yield Text("  Add --window to see the segments.", "dim")
     yield from _rejected(report)
 
@@ -74,6 +78,10 @@ def side_by_side(report: Report) -> Shown:
     if models[0][1]:
         yield from _grid(tables.segments_side_by_side(models))
     yield from _rejected(report)
+
+
+def batches(uploads: Sequence[Upload], zone: tzinfo) -> Shown:
+    yield from _grid(tables.batches(uploads, zone))
 
 
 def _alerts(results: Iterable[Result], zone: tzinfo) -> Shown:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 
-from streameval.report import Alert, Result
+from streameval.report import Alert, Result, Undone
 from streameval.stats.advice import COARSE
 from streameval.stats.metrics import METRICS
 
@@ -57,9 +57,21 @@ def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
 
 
+def between(start: datetime | None, end: datetime | None, zone: tzinfo) -> str:
+    return " to ".join(
+        dict.fromkeys(moment(each.astimezone(zone)) for each in (start, end) if each)
+    )
+
+
 def coverage(result: Result, zone: tzinfo = UTC) -> str:
-    ends = [moment(time.astimezone(zone)) for time in (result.start, result.end) if time]
-    return " to ".join(dict.fromkeys(ends))
+    return between(result.start, result.end, zone) + " (partial)" * (not result.complete)
+
+
+def undone(undo: Undone, zone: tzinfo) -> str:
+    return (
+        f"{undo.events:,} events of {', '.join(undo.models)} ({undo.predictions:,} with a score, "
+        f"{undo.labels:,} with a label), which arrived {between(undo.first, undo.last, zone)}"
+    )
 
 
 def counts(result: Result) -> str:
@@ -78,10 +90,16 @@ def headline(result: Result) -> str:
     return f"KS {ks:.3f} ({result.ks_band}), ROC AUC {decimal(result.metrics['roc_auc'], 3)}."
 
 
+def is_rebuilding(result: Result) -> bool:
+    return any(hint.code == "rebuilding" for hint in result.hints)
+
+
 def standing(result: Result) -> str:
     """What is to be said where no alert fires."""
     if result.alerts or not result.checks:
         return ""
+    if is_rebuilding(result):
+        return "There is no verdict until the model has been rebuilt."
     if unjudged := [METRICS[each.metric].title for each in result.checks if not each.evaluable]:
         return f"There is too little data for a verdict on {', '.join(unjudged)}."
     ranges = (
@@ -150,10 +168,13 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     limit = dict(check.limits).get(alert.side, 0.0)
     direction = "below" if alert.side == "low" else "above"
     since = f" since {moment(check.since.astimezone(zone))}" if check.since else ""
+    if is_rebuilding(result):
+        return f"{title} has been too {alert.side}{since}; it is judged again after the rebuild."
     if not check.evaluable or value is None:
         return (
             f"{title} has been too {alert.side}{since}; there is now too little data to judge it."
         )
+    partly = "" if result.complete else " of a partial window"
     outside = value < limit if alert.side == "low" else value > limit
     state = f"{direction} {limit:.4g}" if outside else f"not yet clear of {limit:.4g}"
     basis = (
@@ -161,7 +182,7 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
         if METRICS[alert.metric].needs_labels
         else f"{result.events:,} predictions"
     )
-    return f"{title} is {decimal(value, 3)}, {state}{since}, on {basis}."
+    return f"{title} is {decimal(value, 3)}, {state}{since}, on {basis}{partly}."
 
 
 def first_check(result: Result, alert: Alert) -> str:

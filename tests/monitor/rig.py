@@ -49,7 +49,7 @@ class Rig:
         return self.engine.evaluation()[1]
 
     def feed(self):
-        while self.engine.expire():
+        while self.engine.tend():
             pass
         return self.status().feeds[0]
 

@@ -168,7 +168,7 @@ def compare(rig, models, exact):
         predictions = models[result.model].predictions
         days = [first <= datetime.fromtimestamp(p.time, ZONE).date() < stop for p in predictions]
         assert_right(result, [p for p, kept in zip(predictions, days, strict=True) if kept], exact)
-    while rig.engine.expire():
+    while rig.engine.tend():
         pass
     for feed in rig.status().feeds:
         model = models[feed.model]
@@ -213,7 +213,7 @@ def test_any_history_gives_the_numbers_of_a_model_that_keeps_every_event(seed, t
         wait: 5,
         lambda: compare(rig, models, exact): 2,
         lambda: rig.engine.checkpoint(): 1,
-        lambda: rig.engine.expire(): 1,
+        lambda: rig.engine.tend(): 1,
         lambda: rig.restart(crash=chance.random() < 0.7): 1,
     }
     for step in chance.choices(list(steps), list(steps.values()), k=120):

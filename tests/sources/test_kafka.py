@@ -128,7 +128,7 @@ def test_retention_that_overtakes_a_running_monitor_is_a_gap(cluster):
     rig = Rig(**cluster.settings("t", **{"queued.min.messages": "1"}))
     with running(rig) as source:
         wait_for(lambda: counted(rig))
-        with rig.engine._store_lock:  # holds up the next commit, and so the fetching
+        with rig.store.lock:  # holds up the next commit, and so the fetching
             for _ in range(3):
                 overflow(cluster, "t")
             cluster.send("t", GOOD)

@@ -58,6 +58,18 @@ class Judge:
                 _log_change(result, check, after)
         return msgspec.structs.replace(result, alerts=alerts, checks=checks) if checks else result
 
+    def held(self, result: Result, rules: Sequence[AlertRule], settings: ModelConfig) -> Result:
+        """The result with its alerts as they last were, and with no verdict of its own."""
+        alerts, checks = [], []
+        for rule in (rule for rule in rules if rule.segments or not result.segment):
+            firing = self.firing.get((result.window, rule.metric, result.segment))
+            alerts += [Alert(rule.metric, firing.side, firing.severity)] if firing else []
+            low, since = _lower_limit(rule, settings, result.segment), firing and firing.since
+            checks.append(
+                Check(rule.metric, low, rule.max, False, as_datetime(since) if since else None)
+            )
+        return msgspec.structs.replace(result, alerts=alerts, checks=checks)
+
     def keep_only(self, rules: Sequence[AlertRule], fields: Sequence[str]) -> None:
         """Forget the alerts that are no longer configured."""
         by_segment = {(rule.window, rule.metric): rule.segments for rule in rules}

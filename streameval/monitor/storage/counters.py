@@ -1,42 +1,45 @@
-"""What is counted of a model, apart from its panes."""
+"""What is counted of a model, apart from its panes and ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import msgspec
 
-from streameval.errors import shown
-from streameval.monitor.storage.ids import Entry
+from streameval.monitor.axes import Extent
 
 OUTCOMES = ("joined", "corrected", "duplicate", "expired", "unmatched")
 SIDES = ("prediction", "label")
 
 
 class Counters(msgspec.Struct):
-    """A model's counters. They are written in the same transaction as what they count."""
+    """They are written in the same transaction as what they count."""
 
-    number: int
+    rows: int = 0  # with the duplicates, so that each row has a serial of its own
     events: int = 0
     ranked: int = 0
-    remembered: int = 0
     spellings: int = 0
+    last_arrival: int | None = None  # of any row
     last_event: int | None = None
     last_prediction: int | None = None
     last_label: int | None = None
-    waiting: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(SIDES, 0))
+    span: tuple[int, int] | None = None  # of the predictions' times
+    since: dict[str, int] = {}  # for each segment field, the time of its first prediction
     join: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
     waited: dict[str, str] = {}  # of each side, the latest id that had to wait, as it was written
     weighed: int = 0  # predictions, over which `log_weights` is summed
     log_weights: float = 0.0
 
-    def id_examples(self) -> str | None:
-        if not all(self.waiting.values()) or len(self.waited) < len(SIDES):
-            return None
-        prediction, label = (shown(self.waited[side]) for side in SIDES)
-        return f"a prediction has the id {prediction}, and a label has {label}"
+    @property
+    def extent(self) -> Extent | None:
+        return Extent(*self.span, self.ranked) if self.span else None
 
-    def forget(self, entries: Sequence[Entry]) -> None:
-        self.remembered -= len(entries)
-        for entry in entries:
-            if side := entry.waiting:
-                self.waiting[side] -= 1
-                self.join["expired" if side == "prediction" else "unmatched"] += 1
+    def cover(self, first: int, last: int, fields: Iterable[str]) -> None:
+        """Note predictions between these times, with these segment fields."""
+        known = self.span or (first, last)
+        self.span = min(first, known[0]), max(last, known[1])
+        for name in fields:
+            self.since[name] = min(first, self.since.get(name, first))
+
+    def copy(self) -> "Counters":
+        return msgspec.structs.replace(
+            self, since=dict(self.since), join=dict(self.join), waited=dict(self.waited)
+        )

@@ -1,20 +1,24 @@
 """The settings that a model's stored data was made under, and what changing them does."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal
 
 import msgspec
 
-from streameval.config import Config
-from streameval.config.durations import duration_text
+from streameval.config import Config, ModelConfig
+from streameval.config.durations import duration_text, microseconds, parse_duration
 from streameval.errors import StreamevalError, shown
 from streameval.monitor.axes import Axis, window_axis
 from streameval.stats.arrays import NEGATIVE, POSITIVE
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 
+_MEANING = ("higher_is_positive", "missing_label")
+
 
 class Layout(msgspec.Struct, frozen=True):
     higher_is_positive: bool
-    missing_label: str
+    missing_label: Literal["ignore", "negative"]
     labels: dict[str, int]
     axes: dict[str, str]  # the key of each, and the name of a window on it
     segments: tuple[str, ...]
@@ -22,6 +26,9 @@ class Layout(msgspec.Struct, frozen=True):
     bins: tuple[int, int]
     retention: str
     timezone: str
+    label_timeout: str | None = None  # format 1 did not record it
+    keep_events: str = "0d"
+    indeterminate: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, config: Config, model: str) -> "Layout":
@@ -39,42 +46,80 @@ class Layout(msgspec.Struct, frozen=True):
             (settings.bins, settings.segment_bins),
             duration_text(settings.retention),
             config.timezone.key,
+            duration_text(settings.label_timeout),
+            duration_text(settings.kept_for),
+            settings.indeterminate,
         )
 
-    def require_same_meaning(self, new: "Layout", model: str) -> None:
+    @property
+    def lifetimes(self) -> dict[str, int]:
+        """The settings by which things are deleted."""
+        names = ("label_timeout", "retention", "keep_events")
+        return {name: _microseconds(getattr(self, name) or "100y") for name in names}
+
+    def meaning_of(self, other: "Layout") -> "Layout":
+        """This layout, but reading scores and missing labels as another does."""
+        return msgspec.structs.replace(self, **{name: getattr(other, name) for name in _MEANING})
+
+    def applied(self, settings: ModelConfig) -> ModelConfig:
+        """Until a rebuild is done, what is stored keeps its meaning."""
+        own = {name: getattr(self, name) for name in _MEANING}
+        same = all(getattr(settings, name) == value for name, value in own.items())
+        return settings if same else msgspec.structs.replace(settings, **own, reference=None)
+
+    def require_same_meaning(self, new: "Layout", model: str, *, all_kept: bool) -> None:
+        """Kept events hold the class of a label, and not how it was written."""
         changed = [
-            name
-            for name in ("higher_is_positive", "missing_label")
-            if getattr(self, name) != getattr(new, name)
+            f"{name} has changed for the model {shown(model)}, and not all its events are kept"
+            for name in _MEANING
+            if getattr(self, name) != getattr(new, name) and not all_kept
         ]
         changed += [
-            f"the class of the label {shown(text)}"
+            f"the class of the label {shown(text)} has changed for the model {shown(model)}"
             for text in self.labels | new.labels
             if {self._class_of(text), new._class_of(text)} == {NEGATIVE, POSITIVE}
         ]
         if changed:
             raise StreamevalError(
-                f"{changed[0]} has changed for the model {shown(model)}, which would misread its "
-                f"stored data: change it back, or run `streameval reset --model {shown(model)}`"
+                f"{changed[0]}, so its stored data would be misread: change it back, or run "
+                f"`streameval reset --model {shown(model)}`"
             )
+
+    def needs_rebuild(self, new: "Layout") -> bool:
+        others = (*_MEANING, "threshold", "bins", "timezone")
+        longer = (new.lifetimes[n] > self.lifetimes[n] for n in ("label_timeout", "retention"))
+        return (
+            any(getattr(self, name) != getattr(new, name) for name in others)
+            or not (new.axes.keys() <= self.axes.keys() and {*new.segments} <= {*self.segments})
+            or any(longer)
+        )
+
+    def consequences(self, new: "Layout") -> Iterator[str]:
+        """For all events."""
+        for key in sorted(self.axes.keys() - new.axes.keys()):
+            yield f"the former window {shown(self.axes[key])} is dropped; the daily history stays"
+        for name in sorted({*self.segments} - {*new.segments}):
+            yield f"the segments of {shown(name)} are no longer counted"
+        if self.indeterminate != new.indeterminate:
+            yield "indeterminate has changed: earlier labels stay as they were read"
+
+    def limits(self, new: "Layout") -> Iterator[str]:
+        """For the events that are not kept."""
+        for key in sorted(new.axes.keys() - self.axes.keys()):
+            yield f"the window {shown(new.axes[key])} is new or changed, and lacks them"
+        for name in sorted({*new.segments} - {*self.segments}):
+            yield f"the segments of {shown(name)} lack them"
+        if self.threshold != new.threshold:
+            yield "their confusion counts at the new threshold come from the histograms"
+        if self.bins != new.bins:
+            yield "they keep the coarser of the old and the new bins"
+        if self.timezone != new.timezone:
+            yield f"they keep their days in {self.timezone}"
 
     def _class_of(self, text: str) -> int | None:
         return self.labels.get(text, self.labels.get("*"))
 
-    def consequences(self, new: "Layout") -> Iterator[str]:
-        for key in sorted(new.axes.keys() - self.axes.keys()):
-            yield f"the window {shown(new.axes[key])} is new or changed, and starts empty"
-        for key in sorted(self.axes.keys() - new.axes.keys()):
-            yield f"the former window {shown(self.axes[key])} is dropped; the daily history stays"
-        for name in sorted({*new.segments} - {*self.segments}):
-            yield f"the segments of {shown(name)} count only predictions from now on"
-        for name in sorted({*self.segments} - {*new.segments}):
-            yield f"the segments of {shown(name)} are no longer counted; their past is kept"
-        if self.threshold != new.threshold:
-            yield "the threshold has changed: earlier confusion counts now come from the histograms"
-        if self.bins != new.bins:
-            yield "bins have changed: earlier events keep the coarser of the two resolutions"
-        if self.retention != new.retention:
-            yield f"retention has changed: days older than {new.retention} are dropped"
-        if self.timezone != new.timezone:
-            yield f"timezone has changed: earlier predictions keep their days in {self.timezone}"
+
+@lru_cache(256)
+def _microseconds(duration: str) -> int:
+    return microseconds(parse_duration(duration))

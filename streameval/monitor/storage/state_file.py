@@ -1,43 +1,42 @@
-"""The state file as a whole: making, vetting, locking and copying it."""
+"""The state file as a whole: making, vetting and locking it."""
 
 import fcntl
+import logging
 import os
 import sqlite3
 import struct
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO
+from typing import Self
 
-from streameval.errors import StateInUse, StreamevalError
+from streameval.errors import StateInUse, StoreUnavailable, StreamevalError
+from streameval.monitor.storage.shelf import FOLDER, sync
+
+log = logging.getLogger(__name__)
 
 NAME = "state.sqlite"
+MARK = "unfinished-backup"
 VERSION = 2
+_OWN = ("lock", "acknowledged")
 _APPLICATION = int.from_bytes(b"sevl")
 _PAGE = 4096
-_SQLITE = (3, 32)  # for iif; upserts need 3.24, and row values 3.15
+_SQLITE = (3, 32)  # for 32,766 values in a statement
 
+BATCHES = """CREATE TABLE batches (
+    name TEXT, model TEXT, events INTEGER, first INTEGER, last INTEGER, position INTEGER,
+    undone INTEGER, PRIMARY KEY (name, model))"""
 SCHEMA = f"""
 PRAGMA page_size = {_PAGE};
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {VERSION};
 CREATE TABLE notes (kind TEXT, name TEXT, value TEXT, PRIMARY KEY (kind, name));
-CREATE TABLE journal (number INTEGER PRIMARY KEY, model TEXT, changes BLOB);
+CREATE TABLE journal (number INTEGER PRIMARY KEY, model TEXT, changes BLOB, kind TEXT);
 CREATE TABLE panes (
     model TEXT, axis TEXT, pane INTEGER, segment INTEGER, content BLOB,
     PRIMARY KEY (model, axis, pane, segment));
-CREATE TABLE ids (
-    number INTEGER PRIMARY KEY, model INTEGER, id TEXT, arrived INTEGER, entry TEXT,
-    UNIQUE (model, id));
-CREATE INDEX ids_by_arrival ON ids (model, arrived);
--- Late labels come in any order. In rows this small, a batch of them rewrites far fewer pages.
-CREATE TABLE labels (number INTEGER PRIMARY KEY, label INTEGER, rank INTEGER);
-CREATE TRIGGER forget_label AFTER DELETE ON ids
-    BEGIN DELETE FROM labels WHERE number = old.number; END;
-CREATE VIEW entries AS SELECT model, id, arrived,
-    iif(label IS NULL, entry, json_replace(entry, '$[0]', label, '$[6]', rank)) AS entry
-    FROM ids LEFT JOIN labels USING (number);
 CREATE TABLE answers (key TEXT PRIMARY KEY, time INTEGER, answer TEXT);
 CREATE INDEX answers_by_time ON answers (time);
+{BATCHES};
 """
 
 
@@ -53,29 +52,71 @@ def require_sqlite() -> None:
     )
 
 
-def lock(folder: Path) -> IO[bytes]:
-    """Held for as long as the file is open; the system lets go when the process dies."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        file = (folder / "lock").open("ab", buffering=0)
-    except OSError as error:
-        raise StreamevalError(
-            f"cannot use the state folder {folder}: {error.strerror}; choose another state_dir"
-        ) from None
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise StateInUse(
-            f"another monitor is using {folder}: stop it, or choose another state_dir"
-        ) from None
-    file.truncate(0)
-    return file
+class Claim:
+    """A monitor's hold on a state folder. The system lets go of it when the process dies."""
 
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        self._opened: dict[Path, int] = {}
+        if (folder / MARK).exists():
+            raise StreamevalError(f"{folder} is a backup that was cut short: take it again")
+        try:
+            (folder / FOLDER).mkdir(parents=True, exist_ok=True)
+            # The folder is locked, since a file can be deleted. The first release locks the file.
+            self._fds = [os.open(folder, os.O_RDONLY)]
+            self._fds += (os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o666) for name in _OWN)
+        except OSError as error:
+            raise StreamevalError(
+                f"cannot use the state folder {folder}: {error.strerror}; choose another state_dir"
+            ) from None
+        try:
+            for fd in self._fds[:2]:
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.disown()
+            raise StateInUse(
+                f"another monitor is using {folder}: stop it, or choose another state_dir"
+            ) from None
+        os.ftruncate(self._fds[1], 0)
 
-def unlock(file: IO[bytes]) -> None:
-    """Closing is not enough while a child that was just forked still has the file open."""
-    fcntl.flock(file, fcntl.LOCK_UN)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for fd in self._fds[:2]:  # a child that was just forked may hold them open too
+            fcntl.flock(fd, fcntl.LOCK_UN)
+        self.disown()
+
+    def disown(self) -> None:
+        while self._fds:
+            os.close(self._fds.pop())
+
+    def take_up(self, number: int) -> None:
+        """Once the state is open. SQLite ends its log at any damage, and says nothing."""
+        path = self._folder / NAME
+        self._opened = {each: each.stat().st_ino for each in (path, _log(path)) if each.exists()}
+        written = os.pread(self._fds[2], 32, 0)
+        if written.strip().isdigit() and int(written) > number:
+            log.error(
+                "%s lacks the last commits that were acknowledged, so events are lost: its "
+                "log (%s) was damaged or removed, or the file was replaced by an older one",
+                path,
+                _log(path).name,
+            )
+        self.acknowledge(number)
+
+    def acknowledge(self, number: int) -> None:
+        """Not synced, so after a power cut it may be behind the state, but never ahead."""
+        with suppress(OSError):
+            os.pwrite(self._fds[2], b"%20d" % number, 0)
+
+    def require_present(self) -> None:
+        """SQLite would go on writing to a file that has been deleted."""
+        for path, inode in self._opened.items():
+            with suppress(OSError):
+                if path.stat().st_ino == inode:
+                    continue
+            raise StoreUnavailable(f"{path} has been removed or replaced: restart the monitor")
 
 
 def announce(folder: Path, url: str) -> None:
@@ -85,13 +126,15 @@ def announce(folder: Path, url: str) -> None:
 
 
 def holder(folder: Path) -> str:
-    return (folder / "lock").read_text()
+    with suppress(OSError):
+        return (folder / "lock").read_text()
+    return ""
 
 
 def create(path: Path) -> None:
     with closing(sqlite3.connect(":memory:")) as empty:
         empty.executescript(SCHEMA)
-        _write_whole(empty, path)
+        write_whole(empty, path)
 
 
 def vet(path: Path) -> None:
@@ -115,7 +158,7 @@ def vet(path: Path) -> None:
         raise damaged(path, "it is cut short")
     if logged:
         try:
-            with closing(_read_only(path)) as db:
+            with closing(read_only(path)) as db:
                 version = db.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.DatabaseError as error:
             raise damaged(path, str(error)) from None
@@ -132,19 +175,6 @@ def damaged(path: Path | str, cause: str) -> StreamevalError:
     )
 
 
-def backup(folder: Path, target: Path) -> Path:
-    """A consistent copy, taken beside a running monitor. `target` can then be a state_dir."""
-    source, copy = folder / NAME, target / NAME
-    if not source.exists():
-        raise StreamevalError(f"there is no state in {folder}: give --state-dir or --config")
-    if copy.exists():
-        raise StreamevalError(f"{copy} already exists: back up into a new folder")
-    vet(source)
-    with closing(_read_only(source)) as db:
-        _write_whole(db, copy)
-    return copy
-
-
 def _log(path: Path) -> Path:
     return path.with_name(path.name + "-wal")
 
@@ -152,18 +182,18 @@ def _log(path: Path) -> Path:
 def _logged_pages(path: Path) -> set[int]:
     """The pages in the write-ahead log. A frame with another salt is left from an earlier log."""
     pages = set()
-    with suppress(OSError), _log(path).open("rb", buffering=0) as log:
-        salt = log.read(32)[16:24]
-        while len(frame := log.read(24 + _PAGE)) == 24 + _PAGE and frame[8:16] == salt:
+    with suppress(OSError), _log(path).open("rb", buffering=0) as file:
+        salt = file.read(32)[16:24]
+        while len(frame := file.read(24 + _PAGE)) == 24 + _PAGE and frame[8:16] == salt:
             pages.add(int.from_bytes(frame[:4]))
     return pages
 
 
-def _read_only(path: Path) -> sqlite3.Connection:
+def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
 
 
-def _write_whole(db: sqlite3.Connection, path: Path) -> None:
+def write_whole(db: sqlite3.Connection, path: Path) -> None:
     """Under its own name the file is complete or absent, so an empty one is always damage."""
     if _log(path).exists():  # SQLite would apply it to the new file
         raise StreamevalError(f"{_log(path)} is left from another state: move it away too")
@@ -174,9 +204,7 @@ def _write_whole(db: sqlite3.Connection, path: Path) -> None:
         with closing(sqlite3.connect(partial)) as copy:
             db.backup(copy)
         partial.rename(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        sync(path.parent)
     except (OSError, sqlite3.Error) as error:
         with suppress(OSError):
             partial.unlink()

@@ -3,17 +3,61 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from streameval.config import ModelConfig
 from streameval.monitor.panes import WHOLE, Pane, grid
 from streameval.report import Result, Segment
+from streameval.stats.arguments import BETA, Limits
+from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.result import measure
 from streameval.stats.summary import Summary
+
+_THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
 
 
 def numbered(known: Sequence[Segment], settings: ModelConfig) -> list[tuple[int, Segment | None]]:
     """The whole model, then the segments of its configured fields in alphabetical order."""
     shown = sorted((s, number) for number, s in enumerate(known, 1) if s.field in settings.segments)
     return [(WHOLE, None), *((number, segment) for segment, number in shown)]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked of a result beyond the usual."""
+
+    curves: bool = False
+    goals: Goals | None = None
+    threshold: float | None = None
+    beta: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limits in (("threshold", _THRESHOLD), ("beta", BETA)):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, limits.one(value, name))
+
+    @property
+    def is_plain(self) -> bool:
+        return self == PLAIN
+
+    @property
+    def keeps_settings(self) -> bool:
+        return self.threshold is None and self.beta is None
+
+    def settings(self, own: ModelConfig) -> ModelConfig:
+        given = {"threshold": self.threshold, "beta": self.beta}
+        return replace(own, **{name: each for name, each in given.items() if each is not None})
+
+    def answer(self, settings: ModelConfig, summary: Summary, segment: Segment | None) -> Result:
+        if not self.keeps_settings:
+            settings = self.settings(settings)
+            summary = Summary.merged(grid(settings, bool(segment)), [summary])
+        inputs = settings.metric_inputs(summary, segment)
+        result = measure(inputs, with_curves=self.curves)
+        return replace(result, cutoffs=choose_cutoffs(inputs, self.goals)) if self.goals else result
+
+
+PLAIN = Question()
 
 
 @dataclass(slots=True)
@@ -31,11 +75,11 @@ class WindowCache:
         self._memos: dict[int, _Memo] = {}
 
     def result(
-        self, panes: list[Pane], number: int, segment: Segment | None, *, curves: bool
+        self, panes: list[Pane], number: int, segment: Segment | None, question: Question
     ) -> Result:
         parts = [pane.summaries[number] for pane in panes if number in pane.summaries]
-        memo = self._memos.get(number)
-        if memo and memo.parts == parts and not curves:
+        memo, plain = self._memos.get(number), question.is_plain
+        if memo and memo.parts == parts and plain:
             return memo.result
         own_grid = grid(self._settings, number)
         closed = None
@@ -43,7 +87,7 @@ class WindowCache:
             closed = memo.closed if memo and memo.parts[:-1] == parts[:-1] else None
             closed = closed or Summary.merged(own_grid, parts[:-1])
         summary = Summary.merged(own_grid, [closed, parts[-1]] if closed else parts)
-        result = measure(self._settings.metric_inputs(summary, segment), with_curves=curves)
-        if not curves:
+        result = question.answer(self._settings, summary, segment)
+        if plain:
             self._memos[number] = _Memo(parts, result, closed)
         return result

@@ -1,43 +1,59 @@
 """A model's days. They live on disk, and in memory only from a change to the next checkpoint."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from streameval.config import ModelConfig
 from streameval.config.durations import microseconds
+from streameval.errors import Damaged, shown
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts.judge import Replay
-from streameval.monitor.axes import Now
-from streameval.monitor.days import day_of, midnight
+from streameval.monitor.axes import FIRST, DayAxis, Now, overlap
+from streameval.monitor.days import as_date, day_of, midnight
 from streameval.monitor.panes import WHOLE, Pane, Series, grid
-from streameval.monitor.windows.cache import numbered
+from streameval.monitor.windows import coverage
+from streameval.monitor.windows.cache import Question, numbered
 from streameval.report import Point, Result, Segment
 from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.result import measure
 from streameval.stats.summary import Summary
 from streameval.stats.trend import point, with_change_points
+
+log = logging.getLogger(__name__)
 
 
 class History:
     """Each day also has a Point, stored apart, so that a trend needs no histogram read back."""
 
-    def __init__(self, series: Series) -> None:
-        self.series = series
+    def __init__(self, model: str, read: Callable[[int], Pane | None]) -> None:
+        self._model, self._read = model, read
+        self.series = Series(DayAxis(0, ZoneInfo("UTC")), fetch=self._fetch)
         self.points: dict[int, Point] = {}
+        self.damaged: set[int] = set()  # days that were set aside, and lack what they had
+        self.unread: set[int] = set()  # those of them whose rows are still in the store
         self._measured: dict[int, Summary] = {}
         self._marked: tuple[list[Point], list[Point]] = ([], [])
 
     def configure(self, settings: ModelConfig, zone: ZoneInfo) -> None:
         self._settings, self._zone = settings, zone
+        self.series.axis = DayAxis(microseconds(settings.retention), zone)
         self._marked = ([], [])
+
+    def copy(self, series: Series) -> "History":
+        new = copy(self)
+        new.series, new.points = replace(series, fetch=new._fetch), dict(self.points)
+        return new
 
     def refresh(self, now: Now, before: int | None = None) -> None:
         """Bring the points of changed days up to date, or just of those `before` a day."""
-        kept = self.series.axis.shown(now)
-        if self.points and min(self.points) not in kept:
-            self.points = {day: each for day, each in self.points.items() if day in kept}
+        held = self.series.axis.shown(now)
+        if self.points and min(self.points) not in held:
+            dropped = [day for day in self.points if day not in held]
+            self.series.lack(min(dropped), max(dropped) + 1)
+            self.points = {day: each for day, each in self.points.items() if day in held}
         for day in self.series.unsaved:
             summary = self.series.panes[day].summaries[WHOLE]
             if self._measured.get(day) is not summary and (before is None or day < before):
@@ -54,7 +70,7 @@ class History:
         delay = max(window.delay for window in self._settings.windows.values())
         first_open = day_of(now.time - microseconds(delay), self._zone)
         self.refresh(now, before=first_open)
-        points = [self.points[day] for day in sorted(self.points) if day < first_open]
+        points = [self.points[day] for day in self._days(now) if day < first_open]
         if points != self._marked[0]:
             self._marked = points, with_change_points(points, self._settings.min_per_class)
         return self._marked[1]
@@ -62,7 +78,7 @@ class History:
     def trend(self, now: Now) -> list[Point]:
         self.refresh(now)
         settled = self.settled(now)
-        return settled + [self.points[day] for day in sorted(self.points)[len(settled) :]]
+        return settled + [self.points[day] for day in self._days(now)[len(settled) :]]
 
     def summaries(
         self, days: range, known: Sequence[Segment], now: Now
@@ -70,8 +86,8 @@ class History:
         """Those of the model and of each segment that has events on these days."""
         self.refresh(now)
         total = Pane(0)
-        for day in sorted(day for day in self.points if day in days):
-            if pane := self.series.panes.get(day) or self.series.fetch(day):
+        for day in (day for day in self._days(now) if day in days):
+            if pane := self.series.panes.get(day) or self._fetch(day):
                 total.add(pane, self._settings)
         return {
             segment: Summary.merged(grid(self._settings, number), [total.summaries[number]])
@@ -80,17 +96,48 @@ class History:
         }
 
     def results(
-        self, days: range, known: Sequence[Segment], now: Now, *, curves: bool
-    ) -> Iterator[Result]:
+        self, days: range, known: Sequence[Segment], now: Now, question: Question
+    ) -> list[Result]:
         """`start` says so if retention has cut the days short."""
         summaries = self.summaries(days, known, now)
-        first = min(max(days.start, self.series.axis.shown(now).start), days.stop)
+        first = min(max(days.start, self._first_shown(now)), days.stop)
         start, end = (as_datetime(midnight(day, self._zone)) for day in (first, days.stop))
         fell = any(each.change_point and start <= each.time < end for each in self.settled(now))
         nothing = Summary.merged(grid(self._settings, WHOLE), [])
-        for segment, summary in ({None: nothing} | summaries).items():
-            result = measure(self._settings.metric_inputs(summary, segment), with_curves=curves)
-            result = msgspec.structs.replace(
-                result, segment=segment, start=start, end=end, change_point=fell and not segment
+        results = [
+            msgspec.structs.replace(
+                question.answer(self._settings, summary, segment),
+                segment=segment,
+                start=start,
+                end=end,
+                change_point=fell and not segment,
             )
-            yield Replay(self._settings).judged(result)
+            for segment, summary in ({None: nothing} | summaries).items()
+        ]
+        hidden = range(days.start, first)
+        if overlap(self.series.lacking, days) or any(day in hidden for day in self.points):
+            held = (day for day in self._days(now) if day in days)
+            start = as_datetime(midnight(next(held, days.stop), self._zone))
+            results = coverage.partial(results, coverage.PAST_RETENTION, start)
+        if damaged := [str(as_date(day)) for day in sorted(self.damaged) if day in days]:
+            cause = f"This result is partial: the stored day {', '.join(damaged)} was damaged."
+            results = coverage.partial(results, cause, None)
+        return results
+
+    def _first_shown(self, now: Now) -> int:
+        return self.series.axis.shown(now._replace(grace=0)).start
+
+    def _days(self, now: Now) -> list[int]:
+        first = self._first_shown(now) if now.grace else FIRST
+        return sorted(day for day in self.points if day >= first)
+
+    def _fetch(self, day: int) -> Pane | None:
+        try:
+            return None if day in self.unread else self._read(day)
+        except Damaged as error:
+            message = "model %s: the day %s is set aside, and is rebuilt if its events are kept: %s"
+            log.error(message, shown(self._model), as_date(day), error)
+            self.damaged.add(day)
+            self.unread.add(day)
+            self.points.pop(day, None)
+            return None

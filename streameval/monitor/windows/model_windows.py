@@ -1,110 +1,128 @@
-"""One model's panes, windows and alerts."""
+"""One model's windows and alerts."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from copy import copy
-from dataclasses import replace
-from datetime import datetime
-from functools import partial
+from collections.abc import Sequence
+from datetime import date, datetime
 
-import msgspec
+from msgspec.structs import replace
 
-from streameval.config import Config
-from streameval.config.durations import microseconds
+from streameval.config import Config, ModelConfig
+from streameval.errors import StreamevalError
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts.judge import Judge
-from streameval.monitor.axes import LABELLED, Axis, CountAxis, DayAxis, Now, window_axis
-from streameval.monitor.changes import Changes
-from streameval.monitor.panes import Pane, Panes, Series, fold
-from streameval.monitor.windows.cache import WindowCache, numbered
-from streameval.monitor.windows.history import History
-from streameval.report import Hint, Result, Segment
+from streameval.monitor.alerts.judge import Judge, Replay
+from streameval.monitor.axes import Now, overlap, window_axis
+from streameval.monitor.changes import Changes, Packed
+from streameval.monitor.days import day_number
+from streameval.monitor.panes import Pane
+from streameval.monitor.storage import grace
+from streameval.monitor.storage.blobs import decoded
+from streameval.monitor.storage.record import Standing
+from streameval.monitor.storage.store import Store
+from streameval.monitor.windows import coverage
+from streameval.monitor.windows.build_panes import BuildPanes
+from streameval.monitor.windows.cache import PLAIN, Question, WindowCache, numbered
+from streameval.report import Result
+from streameval.stats.reference import Reference
 
-Fetch = Callable[[str, int], Pane | None]  # a stored pane of the model, by axis and index
+FOLD_ROWS = 1 << 19
 
 
 class ModelWindows:
-    def __init__(self, name: str, config: Config, fetch: Fetch) -> None:
-        self.name = name
-        self.judge = Judge()
-        # These three are copied from the writer, as far as its changes have been folded.
-        self.ranked = 0
-        self.segments: Sequence[Segment] = ()
-        self.hints: list[Hint] = []
-        days = DayAxis(0, config.timezone)
-        self.history = History(Series(days, fetch=partial(fetch, days.key)))
-        self.series: dict[str, Series] = {}
+    def __init__(
+        self, name: str, standing: Standing, config: Config, store: Store, judge: Judge
+    ) -> None:
+        self.name, self.standing, self.judge, self._store = name, standing, judge, store
+        self.unfolded: list[tuple[int, bytes]] = []  # rows of the store, with their numbers
+        self.folded: list[int] = []  # the numbers of those that the stored panes still lack
+        self.grace = 0
+        self.panes = BuildPanes(
+            store, name, standing.record.live, self._settings(config), config.timezone
+        )
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        """Axes that stay keep their panes. All-time is kept even when no window shows it."""
-        self.settings = settings = config.model(self.name)
-        days = self.history.series
-        days.axis = DayAxis(microseconds(settings.retention), config.timezone)
-        axes = [Axis(), *map(window_axis, settings.windows.values())]
-        self.series = {axis.key: self.series.get(axis.key) or Series(axis) for axis in axes}
-        self.series[days.axis.key] = days
-        # A count window holds only labelled events, which would be mistaken for drift.
-        labelled_only = msgspec.structs.replace(settings, reference=None)
-        self._caches = {
-            name: WindowCache(labelled_only if window.last else settings)
-            for name, window in settings.windows.items()
-        }
-        self.history.configure(settings, config.timezone)
+        self.settings = settings = self._settings(config)
+        self.panes.configure(settings, config.timezone)
+        self._caches = {name: WindowCache(for_window(settings, name)) for name in settings.windows}
         self.judge.keep_only(settings.alerts, settings.segments)
 
+    def follow(self, standing: Standing, time: int, safe_time: int) -> None:
+        """Fold the rows that have come, up to the commit at which the model stood so."""
+        self.standing, record = standing, standing.record
+        self.grace = grace.for_days(record.layout.lifetimes, record.former, time, safe_time)
+        while self.unfolded:
+            parts, rows = list[Changes](), 0
+            with self._store.translated():
+                while rows < FOLD_ROWS and len(parts) < len(self.unfolded):
+                    parts.append(Changes.unpacked(decoded(self.unfolded[len(parts)][1], Packed)))
+                    rows += len(parts[-1].scores)
+            self.panes.fold(Changes.joined(parts), self.now(time))
+            self.folded += (number for number, _ in self.unfolded[: len(parts)])
+            del self.unfolded[: len(parts)]
+
     def now(self, time: int) -> Now:
-        return Now(time, self.ranked)
+        return Now(time, self.standing.ranked, self.grace)
 
-    def fold(self, changes: Changes, time: int, without: Collection[str] = ()) -> None:
-        into = [series for key, series in self.series.items() if key not in without]
-        fold(changes, into, self.settings, self.now(time))
-        self.expire(time)
-
-    def with_panes(self, panes: Panes, ranked: int) -> "ModelWindows":
-        """A copy that also holds these panes, whose labelled events take the next `ranked` ranks.
-
-        Those go whole into the pane of their last rank, so a count window never falls short.
-        """
-        new = copy(self)
-        new.series = {key: series.copy() for key, series in self.series.items()}
-        new.history = copy(self.history)
-        new.history.series = new.series[self.history.series.axis.key]
-        new.history.points = dict(self.history.points)
-        new.ranked += ranked
-        for (key, index), pane in panes.items():
-            if key != LABELLED.key:
-                new.series[key].add(index, pane, self.settings)
-        for series in new.series.values():
-            if ranked and isinstance(series.axis, CountAxis):
-                pane = replace(panes[LABELLED.key, 0], born=self.ranked)
-                series.add((new.ranked - 1) // series.axis.width, pane, self.settings)
-        return new
-
-    def expire(self, time: int) -> None:
-        for series in self.series.values():
-            series.expire(self.now(time))
-
-    def results(self, window: str, time: int, *, curves: bool) -> Iterator[Result]:
-        settings, now = self.settings, self.now(time)
-        series = self.series[window_axis(settings.windows[window]).key]
+    def results(self, window: str, time: int, question: Question) -> list[Result]:
+        """Of the whole model, and then of each segment."""
+        settings, now, standing = self.settings, self.now(time), self.standing
+        series = self.panes.series[window_axis(settings.windows[window]).key]
+        series.expire(now)
         panes = series.shown(now)
-        start, end = _period(series.axis.period(now), panes)
-        rules = [rule for rule in settings.alerts if rule.window == window]
-        for number, segment in numbered(self.segments, settings):
-            result = self._caches[window].result(panes, number, segment, curves=curves)
-            result = msgspec.structs.replace(
-                result,
-                model=self.name,
-                window=window,
-                segment=segment,
-                start=start,
-                end=end,
-                hints=result.hints if segment else result.hints + self.hints,
+        start, end = period(series.axis.period(now), panes)
+        results = []
+        for number, segment in numbered(standing.segments, settings):
+            result = self._caches[window].result(panes, number, segment, question)
+            place = {"model": self.name, "window": window, "start": start, "end": end}
+            hints = result.hints if segment else result.hints + standing.hints
+            results.append(replace(result, segment=segment, hints=hints, **place))
+        if overlap(series.lacking, series.axis.shown(now)):
+            results = coverage.partial(results, coverage.NEW_WINDOW, period(None, panes)[0] or end)
+        return self.judged(self._checked(results), time, record=question.keeps_settings)
+
+    def judged(self, results: Sequence[Result], time: int, *, record: bool) -> list[Result]:
+        """Unless they are to `record`, the alerts go on as they were."""
+        settings, standing = self.settings, self.standing
+        rules = [rule for rule in settings.alerts if rule.window == results[0].window]
+        if standing.record.stale and not standing.halted:
+            return [self.judge.held(each, rules, settings) for each in results]
+        judge = self.judge if record else Judge(self.judge.firing.items(), quiet=True)
+        return [judge.review(each, rules, settings, time) for each in results]
+
+    def history(self, start: date, end: date, time: int, question: Question) -> list[Result]:
+        days, known = range(day_number(start), day_number(end)), self.standing.segments
+        return [
+            Replay(self.settings).judged(replace(each, model=self.name, window=f"{start}/{end}"))
+            for each in self._checked(
+                self.panes.history.results(days, known, self.now(time), question)
             )
-            yield self.judge.review(result, rules, settings, time)
+        ]
+
+    def reference(self, start: date, end: date, time: int) -> Reference:
+        """A segment that is partial is left out."""
+        whole, *segments = self.history(start, end, time, PLAIN)
+        if not whole.complete:
+            raise StreamevalError(f"these days cannot be a reference. {whole.hints[0].message}")
+        days, known = range(day_number(start), day_number(end)), self.standing.segments
+        summaries = self.panes.history.summaries(days, known, self.now(time))
+        partial = {each.segment for each in segments if not each.complete}
+        return Reference.of({s: summaries[s] for s in summaries if s not in partial}, self.settings)
+
+    def _checked(self, results: list[Result]) -> list[Result]:
+        results = coverage.with_segments_checked(results, self.standing.since)
+        return (
+            coverage.stale(results, self.standing.halted) if self.standing.record.stale else results
+        )
+
+    def _settings(self, config: Config) -> ModelConfig:
+        return self.standing.record.layout.applied(config.model(self.name))
 
 
-def _period(
+def for_window(settings: ModelConfig, window: str) -> ModelConfig:
+    """A count window holds only labelled events, which would be mistaken for drift."""
+    return replace(settings, reference=None) if settings.windows[window].last else settings
+
+
+def period(
     fixed: tuple[int, int] | None, panes: list[Pane]
 ) -> tuple[datetime, datetime] | tuple[None, None]:
     if not (fixed or panes):

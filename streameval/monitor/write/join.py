@@ -3,14 +3,17 @@
 from enum import IntEnum
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.events.batch import NO_TIME, Batch
 from streameval.monitor.changes import NEW, UNRANKED, Changes
-from streameval.monitor.storage.counters import Counters
-from streameval.monitor.storage.ids import Entry
-from streameval.stats.arrays import UNLABELLED, Mask
+from streameval.monitor.storage import entries as lines
+from streameval.monitor.storage.entries import ARRIVED, KIND, LABEL, RANK, SEGMENTS
+from streameval.monitor.storage.ids import IdIndex, Update
+from streameval.monitor.write.lives import Arrival, Lives, lives
+from streameval.stats import whole_numbers
+from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints, Labels, Mask
 
 Fates = NDArray[np.int8]
 
@@ -26,96 +29,163 @@ class Fate(IntEnum):
     TOO_HEAVY = 5
 
 
-_FATES = {"joined": Fate.JOINED, "corrected": Fate.CORRECTED}
+def counted(labels: Labels, implied: int) -> Labels:
+    """The class that each label puts its prediction in. `implied` is that of one with none yet."""
+    if implied == UNLABELLED:
+        return np.minimum(labels, np.int8(UNLABELLED))
+    return np.array([NEGATIVE, POSITIVE, implied, UNLABELLED], np.int8)[labels]
 
 
-def first_predictions(ids: list[str | None], scored: Mask, known: dict[str, Entry]) -> Mask:
-    """The rows that bring the first score of their id."""
-    seen = {key for key, entry in known.items() if entry.score is not None}
-    first = scored.copy()
-    for row in scored.nonzero()[0].tolist():
-        if (key := ids[row]) in seen:
-            first[row] = False
-        elif key is not None:
-            seen.add(key)
-    return first
+def alone(events: Changes, implied: int, backfill: Any, ranked: int) -> tuple[Changes, int]:
+    """The join of rows that have no ids, and how many ranks they take."""
+    labels = counted(events.labels, implied)
+    gains = (labels != UNLABELLED) & np.logical_not(backfill)
+    if (count := int(np.count_nonzero(gains))) == len(gains):
+        return events._replace(labels=labels, ranks=np.arange(ranked, ranked + count)), count
+    ranks = np.where(gains, gains.cumsum() + (ranked - 1), UNRANKED)
+    return events._replace(labels=labels, ranks=ranks), count
 
 
-def rank(events: Changes, implied: int, backfill: bool, counters: Counters) -> Changes:
-    """The join of events that have no ids, where each row stands alone."""
-    labels = np.where(events.labels == UNLABELLED, np.int8(implied), events.labels)
-    if backfill:
-        return events._replace(labels=labels)
-    labelled = labels != UNLABELLED
-    ranks = np.where(labelled, labelled.cumsum() + (counters.ranked - 1), UNRANKED)
-    counters.ranked += int(np.count_nonzero(labelled))
-    return events._replace(labels=labels, ranks=ranks)
+class Join:
+    """The rows of each entry are put side by side, so that all can be followed at once.
 
-
-def join(
-    events: Changes,
-    ids: list[str | None],
-    known: dict[str, Entry],
-    implied: int,
-    backfill: bool,
-    counters: Counters,
-) -> tuple[Changes, dict[str, Entry], Fates]:
-    """The changes to count, the entries to remember, and the fate of each event.
-
-    `implied` is what a prediction counts as until its label comes.
+    Every array that is kept here is in the order of arrival.
     """
-    rows: list[tuple[Any, ...]] = []
-    changed: dict[str, Entry] = {}
-    fates = bytearray(len(ids))
-    columns = (events.labels, events.scores, events.weights, events.times, events.days)
-    values = zip(ids, *(each.tolist() for each in (*columns, events.segments)), strict=True)
-    serial = counters.events
-    for row, (key, label, score, weight, time, day, segments) in enumerate(values):
-        old = None if key is None else known.get(key)
-        had = old.label if old else UNLABELLED
-        label = had if label == UNLABELLED else label
-        if score == score and (old is None or old.score is None):
-            entry = Entry(label, score, weight, time, day, serial, UNRANKED, segments)
-            previous, outcome = NEW, "joined" if old else None
-        elif old is None:
-            entry, previous, outcome = Entry(label), NEW, None
-        elif label != had:
-            entry = msgspec.structs.replace(old, label=label)
-            previous = implied if had == UNLABELLED else had
-            outcome = "joined" if had == UNLABELLED else "corrected"
-        else:
-            fates[row] = Fate.DUPLICATE
-            continue
 
-        counted = implied if label == UNLABELLED else label
-        if entry.score is not None and counted != previous:
-            if counted != UNLABELLED and previous in (NEW, UNLABELLED) and not backfill:
-                entry.rank = counters.ranked
-                counters.ranked += 1
-            _, *prediction, numbers = msgspec.structs.astuple(entry)
-            rows.append((*prediction, counted, previous, numbers))
-        if key is not None:
-            known[key] = changed[key] = entry
-            fates[row] = _count(counters, old, entry, outcome)
-    counters.join["duplicate"] += fates.count(Fate.DUPLICATE)
-    return _as_changes(rows), changed, np.frombuffer(fates, np.int8)
+    def __init__(self, batch: Batch, index: IdIndex, arrival: Arrival) -> None:
+        self._scored = scored = batch.scores == batch.scores
+        self._stamps = np.where(scored, batch.times, NO_TIME)
+        self._arrival, self._batch = arrival, batch
+        self._entries, known, self._life = self._lives(index)
+        self._order = self._life.argsort(kind="stable")
+        ranked = self._life[self._order]
+        self._starts = np.append(True, ranked[1:] != ranked[:-1])
+        self._single = bool(self._starts.all())
 
+        self._label, self._had = self._follow(batch.labels != UNLABELLED, batch.labels, LABEL)
+        kinds = self._follow(scored, np.full(len(batch), lines.SCORED), KIND)
+        self._has_score, self._had_score = (each != lines.UNSCORED for each in kinds)
+        self.predicts: Mask = self._has_score & ~self._had_score  # the first score of each entry
+        self._existed = ~self._in_order(self._starts) | (self._life < known)
 
-def _count(counters: Counters, old: Entry | None, new: Entry, outcome: str | None) -> int:
-    if old is None:
-        counters.remembered += 1
-    elif side := old.waiting:
-        counters.waiting[side] -= 1
-    if side := new.waiting:
-        counters.waiting[side] += 1
-    if outcome:
-        counters.join[outcome] += 1
-        return _FATES[outcome]
-    return side is not None  # WAITING or WHOLE
+    @property
+    def weights(self) -> Floats:
+        """The heaviest that each row's entry has been given, by any of these rows or before."""
+        heaviest = self._entries[lines.WEIGHT].view(np.float64).copy()
+        if self._batch.weights is not None:
+            np.maximum.at(heaviest, self._life, self._batch.weights)
+        return np.where(self._named, heaviest[self._life], 0)
 
+    def fates(self) -> Fates:
+        fates = np.where(self._named & self._waits().any(axis=0), Fate.WAITING, Fate.WHOLE)
+        relabels = np.where(self._had == UNLABELLED, Fate.JOINED, Fate.CORRECTED)
+        later = np.where(self._label == self._had, Fate.DUPLICATE, relabels)
+        later[self.predicts] = Fate.JOINED
+        return np.where(self._existed, later, fates).astype(np.int8)
 
-def _as_changes(rows: list[tuple[Any, ...]]) -> Changes:
-    *columns, segments = zip(*rows, strict=True) if rows else [()] * len(Changes._fields)
-    width = max(map(len, segments), default=0)
-    padded = [each + [0] * (width - len(each)) for each in segments] if width else []
-    return Changes.of([*columns, np.reshape(padded, (len(rows), width))])
+    def finish(
+        self, events: Changes, implied: int, ranked: int
+    ) -> tuple[Changes, int, Update | None]:
+        """The changes to count, how many ranks they take, and what to remember.
+
+        `events` says where each row would be counted if it were a prediction.
+        """
+        labels = counted(self._label, implied)
+        previous = np.where(self.predicts, np.int8(NEW), counted(self._had, implied))
+        moves = self._has_score & (labels != previous)
+        loses = moves & (labels == UNLABELLED)
+        gains = moves & ~loses & ((previous == NEW) | (previous == UNLABELLED))
+        gains &= np.logical_not(self._arrival.backfill)
+        given = np.where(gains, gains.cumsum() + (ranked - 1), UNRANKED)
+        rank, had_rank = self._follow(gains | loses, given, RANK)
+
+        entries = self._with_predictions(events)
+        last = self._order[np.append(self._starts[1:], True)]
+        entries[LABEL, self._life[last]] = self._label[last]
+        entries[RANK, self._life[last]] = rank[last]
+        rows = moves.nonzero()[0]
+        own = entries.take(self._life[rows], axis=1)
+        changes = Changes(
+            own[lines.SCORE].view(np.float64),
+            own[lines.WEIGHT].view(np.float64),
+            own[lines.TIME],
+            own[lines.DAY],
+            own[lines.SERIAL],
+            np.where(loses, had_rank, rank)[rows],  # a withdrawn label leaves the place that it had
+            labels[rows],
+            previous[rows],
+            own[SEGMENTS:].T,
+        )
+        return changes, int(np.count_nonzero(gains)), self._update(entries)
+
+    def _lives(self, index: IdIndex) -> Lives:
+        """A row with no id has an entry of its own, which is not remembered."""
+        ids = self._batch.ids or []
+        keys = [*filter(None, whole_numbers.keys(ids))]
+        self._named = (
+            np.array([*map(bool, ids)]) if len(keys) < len(ids) else np.full(len(ids), True)
+        )
+        rows = self._named.nonzero()[0]
+        stamps, arrival = self._stamps[rows], self._arrival.of(rows)
+        named = lives(index, lines.hashes(keys), self._scored[rows], stamps, arrival)
+        if not (others := len(ids) - len(rows)):
+            return named
+        life = np.empty(len(ids), np.int64)
+        life[rows], life[~self._named] = named.of_row, named.entries.shape[1] + np.arange(others)
+        return Lives(lines.joined([named.entries, lines.blank(others)]), named.known, life)
+
+    def _follow(self, given: Mask, values: Any, line: int) -> tuple[Any, Any]:
+        """A line of the entries after and before each row, where some rows give it a new value."""
+        initial = self._entries[line][self._life].astype(values.dtype)
+        if self._single:
+            return np.where(given, values, initial), initial
+        given, values, initial = (each[self._order] for each in (given, values, initial))
+        setters = np.where(given | self._starts, np.arange(len(given)), 0)
+        after = np.where(given, values, initial)[np.maximum.accumulate(setters)]
+        before = np.where(self._starts, initial, np.roll(after, 1))
+        return self._in_order(after), self._in_order(before)
+
+    def _in_order(self, side_by_side: Any) -> Any:
+        values = np.empty_like(side_by_side)
+        values[self._order] = side_by_side
+        return values
+
+    def _waits(self, *, before: bool = False) -> Mask:
+        """Whether each row's entry waits as a prediction, and as a label."""
+        if before:
+            had_score = self._had_score
+            return np.array([had_score & (self._had == UNLABELLED), ~had_score & self._existed])
+        return np.array([self._has_score & (self._label == UNLABELLED), ~self._has_score])
+
+    def _with_predictions(self, events: Changes) -> Ints:
+        entries = lines.joined([self._entries], SEGMENTS + events.segments.shape[1])
+        rows = self.predicts.nonzero()[0]
+        life = self._life[rows]
+        columns = {
+            KIND: np.where(self._stamps == NO_TIME, lines.SCORED, lines.STAMPED),
+            lines.SCORE: events.scores.view(np.int64),
+            lines.WEIGHT: events.weights.view(np.int64),
+            lines.TIME: events.times,
+            lines.DAY: events.days,
+            lines.SERIAL: events.serials,
+            **dict(enumerate(events.segments.T, SEGMENTS)),
+        }
+        for line, values in columns.items() if len(rows) else ():
+            entries[line][life] = values[rows]
+        return entries
+
+    def _update(self, entries: Ints) -> Update | None:
+        changing = self._named & (~self._existed | self.predicts | (self._label != self._had))
+        if not changing.any():
+            return None
+        changed = np.zeros(entries.shape[1], np.bool_)
+        changed[self._life[changing]] = True
+        born = entries[ARRIVED][self._life]
+        times, places = np.unique(born[changing], return_inverse=True)
+        steps = self._waits().astype(np.int8) - self._waits(before=True)
+        steps *= born > self._arrival.timed_out  # one that has timed out is counted as such
+        waits = [np.bincount(places, side[changing], len(times)) for side in steps]
+        new = times[np.bincount(places, ~self._existed[changing], len(times)) > 0]
+        return Update(
+            entries.compress(changed, 1), np.vstack([times, np.array(waits, np.int64)]), new
+        )

@@ -1,52 +1,87 @@
 """One model's side of a commit: numbering its segments, joining its ids, counting both."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import exp, inf
+from math import exp
+from typing import NamedTuple
 
 import numpy as np
 
-from streameval.config import Config
-from streameval.config.durations import microseconds
+from streameval.config import Config, ModelConfig
 from streameval.errors import shown
 from streameval.events.batch import NO_TIME, SPELLINGS, Batch, Coded
 from streameval.monitor.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.monitor.days import days_of
 from streameval.monitor.panes import WHOLE, Pane, Panes, PartialPanes
-from streameval.monitor.storage.counters import Counters
-from streameval.monitor.storage.ids import Entry
+from streameval.monitor.storage.counters import SIDES, Counters
+from streameval.monitor.storage.ids import IdIndex, StoredIds, Update
 from streameval.monitor.storage.store import Store
-from streameval.monitor.write.join import Fate, Fates, first_predictions, join, rank
+from streameval.monitor.write.join import Fate, Fates, Join, alone
+from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.segments import Segments
-from streameval.report import Hint
-from streameval.stats import whole_numbers
+from streameval.report import Hint, Segment
 from streameval.stats.arrays import UNLABELLED, Ints, Mask
-
-log = logging.getLogger(__name__)
 
 Calendar = Callable[[Ints, Mask], Ints]  # from times, and which rows predict, to periods
 
 # Moving a label leaves a rounding error of 1e-16 of its weight in the sums that it has left.
 MAX_SPREAD = 1e8
 
+MIXED_NEGATIVES = (
+    "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
+    "name it in the setting indeterminate, or send null for it."
+)
 _NO_PREDICTIONS = (
     "Labels have come for this model, but no row has had a score. Check the model's name, and "
     "that the setting fields.score names the scores."
 )
 _SIMILAR_SEGMENTS = "These segments differ only in how they are written, but count apart"
-_MIXED_NEGATIVES = (
-    "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
-    "send null for it."
-)
+
+
+class Rules(NamedTuple):
+    """`room` is how many more segment values the process may take on. A `calendar` puts
+    predictions in other periods than days."""
+
+    config: Config
+    settings: ModelConfig
+    room: int
+    calendar: Calendar | None = None
+
+
+class Entered(NamedTuple):
+    """What a batch changes and, if it has ids, the fate of each row and what is remembered."""
+
+    changes: Changes
+    fates: Fates | None = None
+    update: Update | None = None
 
 
 @dataclass(slots=True)
 class ModelWriter:
     name: str
-    counters: Counters
-    store: Store
+    ids: IdIndex
+    counters: Counters = field(default_factory=Counters)
     segments: Segments = field(default_factory=Segments)
+
+    @classmethod
+    def load(cls, store: Store, name: str, key: str | None) -> "ModelWriter":
+        """Of a build, without its recent ids; or, with no key, of a model that has no events."""
+        if key is None:
+            return cls(name, IdIndex(store.shelf))
+        with store.lock:
+            ids = store.notes("ids", StoredIds, key).get(key, StoredIds())
+            counters = store.notes("tally", Counters, key).get(key, Counters())
+            segments = Segments(store.notes("segments", list[Segment], key).get(key, ()))
+        return cls(name, IdIndex.of(store.shelf, ids), counters, segments)
+
+    def save(self, store: Store, key: str) -> None:
+        """Inside a transaction. Recent ids are not part of this."""
+        store.put("ids", key, self.ids.stored)
+        store.put("tally", key, self.counters)
+        store.put("segments", key, self.segments.known)
+
+    def copy(self) -> "ModelWriter":
+        return ModelWriter(self.name, self.ids, self.counters.copy(), self.segments.copy())
 
     @property
     def mixes_negatives(self) -> bool:
@@ -54,7 +89,7 @@ class ModelWriter:
 
     @property
     def hints(self) -> list[Hint]:
-        hints = [Hint("mixed_negatives", _MIXED_NEGATIVES)] if self.mixes_negatives else []
+        hints = [Hint("mixed_negatives", MIXED_NEGATIVES)] if self.mixes_negatives else []
         if self.counters.last_label and not self.counters.last_prediction:
             hints.append(Hint("no_predictions", _NO_PREDICTIONS))
         if alike := self.segments.alike:
@@ -65,164 +100,143 @@ class ModelWriter:
             hints.append(Hint("similar_segments", f"{_SIMILAR_SEGMENTS}: {pairs}{more}."))
         return hints
 
+    def waiting(self, timed_out: int) -> dict[str, int]:
+        return dict(zip(SIDES, self.ids.waiting.split(timed_out)[1], strict=True))
+
+    def totals(self, timed_out: int) -> dict[str, int]:
+        """Of the events, and of each outcome of the join."""
+        totals = self.counters.join | {"events": self.counters.events}
+        predictions, labels = self.ids.waiting.split(timed_out)[0]
+        totals["expired"] += predictions
+        totals["unmatched"] += labels
+        return totals
+
+    def id_examples(self, timed_out: int) -> str | None:
+        if not all(self.waiting(timed_out).values()) or len(self.counters.waited) < len(SIDES):
+            return None
+        prediction, label = (shown(self.counters.waited[side]) for side in SIDES)
+        return f"a prediction has the id {prediction}, and a label has {label}"
+
+    def admit(self, batch: Batch, arrival: Arrival, rules: Rules) -> Entered:
+        """Enter the rows of one commit, but for those of an id that is too heavy."""
+        if not self._may_be_heavy(batch):
+            return self.enter(batch, arrival, rules)
+        weighed, log_weights = self._weighed(batch)
+        heaviest = MAX_SPREAD * exp(log_weights / max(weighed, 1))
+        join = Join(batch, self.ids, arrival)
+        if not (heavy := join.weights > heaviest).any():
+            return self.enter(batch, arrival, rules, join)
+        fates, entered = np.full(len(batch), Fate.TOO_HEAVY, np.int8), Entered(NO_CHANGES)
+        if len(rows := (~heavy).nonzero()[0]):
+            entered = self.enter(batch.take(rows), arrival, rules)
+            fates[rows] = Fate.WHOLE if entered.fates is None else entered.fates
+        return entered._replace(fates=fates)
+
     def enter(
-        self,
-        batch: Batch,
-        config: Config,
-        now: int,
-        *,
-        backfill: bool,
-        room: int,
-        calendar: Calendar | None = None,
-    ) -> tuple[Changes, Fates | None]:
-        """What a batch changes and, if it has ids, the fate of each row.
-
-        `room` is how many more segment values the process may take on. A `calendar` puts
-        predictions in other periods than days.
-        """
-        heaviest = self._weigh(batch)
-        if not batch.ids:
-            return self._enter(batch, None, {}, config, now, backfill, room, calendar)
-        keys = whole_numbers.keys(batch.ids)
-        known = self._recall(keys, now - microseconds(config.model(self.name).label_timeout))
-        heavy = {key for key, entry in known.items() if entry.weight > heaviest}
-        if batch.weights is not None:
-            heavy.update(
-                filter(None, map(keys.__getitem__, (batch.weights > heaviest).nonzero()[0]))
-            )
-        if not heavy:
-            return self._enter(batch, keys, known, config, now, backfill, room, calendar)
-        fates, changes = np.full(len(batch), Fate.TOO_HEAVY, np.int8), NO_CHANGES
-        if rows := [row for row, key in enumerate(keys) if key not in heavy]:
-            batch, keys = batch.take(np.array(rows)), [keys[row] for row in rows]
-            changes, others = self._enter(batch, keys, known, config, now, backfill, room, calendar)
-            fates[rows] = Fate.WHOLE if others is None else others
-        return changes, fates
-
-    def _weigh(self, batch: Batch) -> float:
-        """The heaviest that an event with an id may be, by the geometric mean of the weights."""
-        counters = self.counters
-        counters.weighed += int(np.count_nonzero(batch.scores == batch.scores))
-        if batch.weights is not None:
-            counters.log_weights += float(np.log(batch.weights[batch.scores == batch.scores]).sum())
-        return (
-            MAX_SPREAD * exp(counters.log_weights / counters.weighed) if counters.weighed else inf
-        )
-
-    def _enter(
-        self,
-        batch: Batch,
-        keys: list[str | None] | None,
-        known: dict[str, Entry],
-        config: Config,
-        now: int,
-        backfill: bool,
-        room: int,
-        calendar: Calendar | None,
-    ) -> tuple[Changes, Fates | None]:
-        counters, size, implied = self.counters, len(batch), config.model(self.name).implied_label
-        predictions = batch.scores == batch.scores
-        if keys and (batch.segments or calendar):
-            predictions = first_predictions(keys, predictions, known)
-        times = np.where(predictions & (batch.times != NO_TIME), batch.times, now)
-        events = Changes(
-            batch.scores,
-            np.ones(size) if batch.weights is None else batch.weights,
-            times,
-            calendar(times, predictions) if calendar else days_of(times, config.timezone),
-            np.full(size, counters.events),
-            np.full(size, UNRANKED),
-            batch.labels,
-            np.full(size, NEW, np.int8),
-            self._number_segments(batch, predictions.nonzero()[0], config, room),
-        )
-        fates = None
-        if keys:
-            predicted = {key for key, entry in known.items() if entry.score is not None}
-            changes, entries, fates = join(events, keys, known, implied, backfill, counters)
-            relabelled = {key: entries.pop(key) for key in predicted & entries.keys()}
-            self.store.relabel(counters.number, relabelled)
-            self.store.remember(counters.number, entries, now)
-            self._note_waiting(batch, fates)
+        self, batch: Batch, arrival: Arrival, rules: Rules, join: Join | None = None
+    ) -> Entered:
+        counters, implied = self.counters, rules.settings.implied_label
+        if batch.ids and any(batch.ids):
+            join = join or Join(batch, self.ids, arrival)
+            events = self._events(batch, join.predicts, arrival, rules)
+            changes, ranked, update = join.finish(events, implied, counters.ranked)
+            entered = Entered(changes, join.fates(), update)
+            self.ids = self.ids.updated(update) if update else self.ids
         else:
-            changes = rank(events, implied, backfill, counters)
-        self._count(batch, fates, now)
-        return changes, fates
+            events = self._events(batch, np.ones(len(batch), np.bool_), arrival, rules)
+            changes, ranked = alone(events, implied, arrival.backfill, counters.ranked)
+            entered = Entered(changes)
+        counters.ranked += ranked
+        self._count(batch, entered.fates, arrival)
+        return entered
 
-    def absorb(self, partial: PartialPanes, config: Config, now: int, room: int) -> Panes:
+    def absorb(self, partial: PartialPanes, rules: Rules, now: int) -> Panes:
         """Count partial panes, and give them with this model's segment numbers."""
-        counters, settings = self.counters, config.model(self.name)
+        counters, room = self.counters, rules.room
         numbers, row = {WHOLE: WHOLE}, np.zeros(1, np.int64)
         used = {number for pane in partial.panes.values() for number in pane.summaries}
         for theirs in sorted(used - {WHOLE}):
-            segment = partial.segments[theirs - 1]
-            name, had = segment.field, self.segments.named([segment.field])
-            own_room = min(room, config.limits.segment_values - had)
-            column = Coded([segment.value], row)
-            numbers[theirs] = int(self.segments.number(name, column, row, own_room)[0])
-            room -= self.segments.named([name]) - had
-        panes: Panes = {place: Pane(counters.events) for place in partial.panes}
+            name, value = partial.segments[theirs - 1].field, partial.segments[theirs - 1].value
+            column, room = self._number(name, Coded([value], row), row, rules, room)
+            numbers[theirs] = int(column[0])
+        panes: Panes = {place: Pane(counters.rows) for place in partial.panes}
         for place, pane in partial.panes.items():
+            counters.cover(pane.first, pane.last, rules.settings.segments)
             for theirs, summary in pane.summaries.items():  # one by one, since several may pool
                 part = Pane(0, pane.first, pane.last, {numbers[theirs]: summary})
-                panes[place].add(part, settings)
+                panes[place].add(part, rules.settings)
+        counters.rows += partial.events
         counters.events += partial.events
         counters.ranked += partial.ranked
-        counters.last_event = counters.last_prediction = now
+        counters.spellings |= partial.spellings
+        counters.last_arrival = counters.last_event = counters.last_prediction = now
         if partial.has_labels:
             counters.last_label = now
-        self._spelt(partial.spellings)
         return panes
 
-    def expire(self, until: int, most: int) -> int:
-        """Forget up to `most` ids that arrived by `until`, and say how many that was."""
-        if not self.counters.remembered:
-            return 0
-        old = self.store.oldest_ids(self.counters.number, until, most)
-        self._forget(dict(old))
-        return len(old)
+    def _may_be_heavy(self, batch: Batch) -> bool:
+        weighted = batch.weights is not None or self.counters.log_weights
+        return bool(weighted and batch.ids and any(batch.ids))
 
-    def _recall(self, ids: list[str | None], until: int) -> dict[str, Entry]:
-        """An id times out on the dot, however far behind the sweep is."""
-        found = self.store.recall(self.counters.number, ids)
-        self._forget({key: entry for key, arrived, entry in found if arrived <= until})
-        return {key: entry for key, arrived, entry in found if arrived > until}
+    def _weighed(self, batch: Batch) -> tuple[int, float]:
+        """With this batch: how many scores there have been, and the sum of their weights' logs."""
+        scored = batch.scores == batch.scores
+        logs = 0 if batch.weights is None else float(np.log(batch.weights[scored]).sum())
+        return self.counters.weighed + int(
+            np.count_nonzero(scored)
+        ), self.counters.log_weights + logs
 
-    def _forget(self, entries: dict[str, Entry]) -> None:
-        if entries:
-            self.store.drop_ids(self.counters.number, list(entries))
-            self.counters.forget(list(entries.values()))
+    def _events(self, batch: Batch, predicts: Mask, arrival: Arrival, rules: Rules) -> Changes:
+        size, rows, first = len(batch), predicts.nonzero()[0], self.counters.rows
+        times = np.where(predicts & (batch.times != NO_TIME), batch.times, arrival.time)
+        segments, room = np.zeros((len(batch.segments), size), np.int64), rules.room
+        for line, (name, column) in zip(segments, batch.segments.items(), strict=True):
+            line[rows], room = self._number(name, column, rows, rules, room)
+        if len(own := times if len(rows) == size else times[rows]):
+            self.counters.cover(int(own.min()), int(own.max()), batch.segments)
+        calendar = rules.calendar
+        return Changes(
+            batch.scores,
+            np.ones(size) if batch.weights is None else batch.weights,
+            times,
+            calendar(times, predicts) if calendar else days_of(times, rules.config.timezone),
+            np.arange(first, first + size),
+            np.full(size, UNRANKED),
+            batch.labels,
+            np.full(size, NEW, np.int8),
+            segments.T,
+        )
 
-    def _number_segments(self, batch: Batch, rows: Ints, config: Config, room: int) -> Ints:
-        numbers = np.zeros((len(batch), len(batch.segments)), np.int64)
-        for index, (name, column) in enumerate(batch.segments.items()):
-            had = self.segments.named([name])
-            own_room = min(room, config.limits.segment_values - had)
-            numbers[rows, index] = self.segments.number(name, column, rows, own_room)
-            room -= self.segments.named([name]) - had
-        return numbers
+    def _number(
+        self, name: str, column: Coded, rows: Ints, rules: Rules, room: int
+    ) -> tuple[Ints, int]:
+        """The segment of each of these rows, and the room that is then left."""
+        had = self.segments.named([name])
+        own_room = min(room, rules.config.limits.segment_values - had)
+        numbers = self.segments.number(name, column, rows, own_room)
+        return numbers, room - (self.segments.named([name]) - had)
 
-    def _note_waiting(self, batch: Batch, fates: Fates) -> None:
-        waiting, scored = fates == Fate.WAITING, batch.scores == batch.scores
-        for side, own in (("prediction", waiting & scored), ("label", waiting & ~scored)):
-            if batch.ids and len(rows := own.nonzero()[0]):
-                self.counters.waited[side] = batch.ids[rows[-1]] or ""
-
-    def _count(self, batch: Batch, fates: Fates | None, now: int) -> None:
-        counters = self.counters
-        accepted = slice(None) if fates is None else fates != Fate.DUPLICATE
-        labels = batch.labels[accepted]
-        counters.events += len(labels)
-        if len(labels):
-            counters.last_event = now
-        if not np.isnan(batch.scores[accepted]).all():
-            counters.last_prediction = now
-        if (labels != UNLABELLED).any():
-            counters.last_label = now
-        self._spelt(int(np.bitwise_or.reduce(batch.spellings)))
-
-    def _spelt(self, spellings: int) -> None:
-        warned = self.mixes_negatives
-        self.counters.spellings |= spellings
-        if self.mixes_negatives and not warned:
-            log.warning("model %s: %s", shown(self.name), _MIXED_NEGATIVES)
+    def _count(self, batch: Batch, fates: Fates | None, arrival: Arrival) -> None:
+        counters, scored = self.counters, batch.scores == batch.scores
+        accepted = np.ones(len(batch), np.bool_) if fates is None else fates != Fate.DUPLICATE
+        counters.weighed, counters.log_weights = self._weighed(batch)
+        counters.rows += len(batch)
+        counters.events += int(np.count_nonzero(accepted))
+        counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
+        counters.last_arrival = max(int(np.max(arrival.time)), counters.last_arrival or 0)
+        latest = {
+            "last_event": accepted,
+            "last_prediction": accepted & scored,
+            "last_label": accepted & (batch.labels != UNLABELLED),
+        }
+        for name, chosen in latest.items():
+            if chosen.any():
+                time = arrival.time[chosen][-1] if np.ndim(arrival.time) else arrival.time
+                setattr(counters, name, int(time))
+        if fates is not None and batch.ids:
+            counts = np.bincount(fates, minlength=len(Fate)).tolist()
+            for fate in (Fate.JOINED, Fate.CORRECTED, Fate.DUPLICATE):
+                counters.join[fate.name.lower()] += counts[fate]
+            for side, own in zip(SIDES, (scored, ~scored), strict=True):
+                if len(rows := (own & (fates == Fate.WAITING)).nonzero()[0]):
+                    counters.waited[side] = batch.ids[rows[-1]] or ""

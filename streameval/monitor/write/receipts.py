@@ -8,11 +8,14 @@ from itertools import compress
 import numpy as np
 
 from streameval.config import Config
+from streameval.config.durations import duration_text, microseconds
 from streameval.errors import shown
 from streameval.events.account import Account
-from streameval.events.batch import Batch
+from streameval.events.batch import NO_TIME, Batch
+from streameval.monitor.days import day_of, midnight
 from streameval.monitor.write.join import Fate, Fates
-from streameval.monitor.write.model_writer import MAX_SPREAD, ModelWriter
+from streameval.monitor.write.model_writer import MAX_SPREAD, ModelWriter, Rules
+from streameval.monitor.write.models import Model
 from streameval.monitor.write.segments import likeness
 from streameval.report import Note
 from streameval.stats import whole_numbers
@@ -46,35 +49,46 @@ class Teller:
         self.account.add(decoded)
         self._parts: defaultdict[str, list[tuple[Batch, Fates]]] = defaultdict(list)
 
-    def add(self, batch: Batch, fates: Fates | None) -> None:
+    def add(self, batch: Batch, fates: Fates | None, rules: Rules, now: int) -> None:
         count_fates(self.account, batch, fates)
         if fates is not None:
             self._parts[batch.model].append((batch, fates))
+        if batch.times.max() != NO_TIME:
+            self._note_old(batch, fates, rules, now)
 
-    def close(self, models: Mapping[str, ModelWriter], config: Config) -> None:
+    def close(self, models: Mapping[str, Model], config: Config, now: int) -> None:
         """A row no longer waits if a later row of the same submission has joined it."""
         for model, parts in self._parts.items() if self.account.waiting else ():
-            if joined := set(_ids(parts, Fate.JOINED)):
+            if any((fates == Fate.JOINED).any() for _, fates in parts):
+                joined = set(_ids(parts, Fate.JOINED))
                 self.account.waiting -= len(joined.intersection(_ids(parts, Fate.WAITING)))
             elif strays := sum(
                 np.count_nonzero(np.isnan(b.scores[f == Fate.WAITING])) for b, f in parts
             ):
-                self._note_strays(models[model], int(strays), models, config)
+                self._note_strays(models[model].writer, int(strays), models, config, now)
+
+    def _note_old(self, batch: Batch, fates: Fates | None, rules: Rules, now: int) -> None:
+        retention, zone = rules.settings.retention, rules.config.timezone
+        first = midnight(day_of(now - microseconds(retention), zone), zone)
+        old = (batch.times != NO_TIME) & (batch.times < first) & (batch.scores == batch.scores)
+        if count := int(np.count_nonzero(old if fates is None else old & (fates < Fate.DUPLICATE))):
+            message = (
+                f"too old to keep in the daily history, whose retention is "
+                f"{duration_text(retention)}: raise that setting to report on their days"
+            )
+            self.account.note(Note("too_old", count, message, batch.model))
 
     def _note_strays(
-        self,
-        model_writer: ModelWriter,
-        rows: int,
-        models: Mapping[str, ModelWriter],
-        config: Config,
+        self, writer: ModelWriter, rows: int, models: Mapping[str, Model], config: Config, now: int
     ) -> None:
-        if model_writer.counters.last_prediction is None:
-            others = [name for name, each in models.items() if each.counters.last_prediction]
-            message = no_predictions(model_writer.name, others, config)
-            self.account.note(Note("no_predictions", rows, message, model_writer.name))
-        elif examples := model_writer.counters.id_examples():
+        timed_out = now - microseconds(config.model(writer.name).label_timeout)
+        if writer.counters.last_prediction is None:
+            others = [name for name, each in models.items() if each.writer.counters.last_prediction]
+            message = no_predictions(writer.name, others, config)
+            self.account.note(Note("no_predictions", rows, message, writer.name))
+        elif examples := writer.id_examples(timed_out):
             message = f"no label found its prediction; {examples}"
-            self.account.note(Note("unmatched_labels", rows, message, model_writer.name))
+            self.account.note(Note("unmatched_labels", rows, message, writer.name))
 
 
 def no_predictions(model: str, others: list[str], config: Config) -> str:

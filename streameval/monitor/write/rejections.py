@@ -21,7 +21,7 @@ class _Stored(msgspec.Struct, frozen=True):
 
 
 class Rejections:
-    """Each change makes new dicts, so a reader may keep those that it has taken."""
+    """Each change makes new dicts, so a shallow copy of this can serve as a draft."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -56,3 +56,5 @@ class Rejections:
 
     def forget(self, model: str) -> None:
         self.by_model = {name: own for name, own in self.by_model.items() if name != model}
+        self.recent = [each for each in self.recent if each.model != model]
+        self._store.put("rejections", "", _Stored(self.counts, self.recent))

@@ -34,6 +34,11 @@ class Segments:
         for segment in known:
             self._add(segment.field, segment.value)
 
+    def copy(self) -> "Segments":
+        new = Segments()
+        vars(new).update((name, each.copy()) for name, each in vars(self).items())
+        return new
+
     def named(self, fields: Collection[str]) -> int:
         """How many values count against the limits; the two pools are always there."""
         return sum(self._named[field] for field in fields)

@@ -4,10 +4,10 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 from operator import itemgetter
-from typing import Any
 
 from streameval.config import Config
 from streameval.config.durations import microseconds
@@ -15,23 +15,27 @@ from streameval.errors import KeyConflict, shown
 from streameval.events.batch import Batch
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, too_many_models
-from streameval.monitor.changes import Changes
+from streameval.monitor.axes import LAST
 from streameval.monitor.panes import Panes, PartialPanes
-from streameval.monitor.storage.counters import Counters
+from streameval.monitor.storage import answers, batches
+from streameval.monitor.storage.entries import Cutoffs
+from streameval.monitor.storage.events import Events, Origin
+from streameval.monitor.storage.grace import Clock
+from streameval.monitor.storage.journal import StoredJournal
 from streameval.monitor.storage.layout import Layout
-from streameval.monitor.storage.store import Store
-from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.storage.record import Record
+from streameval.monitor.write.join import Fate, Fates
+from streameval.monitor.write.lives import Arrival
+from streameval.monitor.write.model_writer import MIXED_NEGATIVES, ModelWriter, Rules
+from streameval.monitor.write.models import Model, Models
 from streameval.monitor.write.receipts import Teller, no_predictions
 from streameval.monitor.write.rejections import Rejections
-from streameval.monitor.write.segments import Segments, likeness
-from streameval.report import Note, Receipt, Segment
+from streameval.monitor.write.segments import likeness
+from streameval.report import Note, Receipt
 
 log = logging.getLogger(__name__)
 
-_KEY_LIFETIME = 24 * 3600 * 10**6
-_SWEEP = 5000  # rows that one step of expiry may delete, which keeps commits waiting briefly
-_RUN_ROWS = 10_000
-_ROW_COST = 2048  # replaying a journal row takes as long as this many more bytes would
+_RUN_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,204 +48,204 @@ class Submission:
     backfill: bool = False
     key: tuple[str, str] | None = None
     positions: Mapping[str, object] = field(default_factory=dict)
+    batch: str | None = None
 
 
 _Open = tuple[Submission, Teller]  # a submission on its way to a receipt
 _Part = tuple[Batch, Submission, Teller]
 
 
-def _runs(parts: list[_Part]) -> Iterator[tuple[tuple[Any, ...], list[_Part]]]:
-    """Batches to enter as one: decoded under the same settings, and few enough to bound memory."""
-    rows = accumulate(len(batch) for batch, _, _ in parts)
-    keys = (
-        (end // _RUN_ROWS, submission.backfill, *batch.segments)
-        for end, (batch, submission, _) in zip(rows, parts, strict=True)
-    )
-    for (_, *kind), run in groupby(zip(keys, parts, strict=True), itemgetter(0)):
-        yield tuple(kind), [part for _, part in run]
-
-
 class Writer:
-    def __init__(self, store: Store, config: Config) -> None:
-        self.store, self.config = store, config
-        self.pending: defaultdict[str, list[Changes]] = defaultdict(list)  # not yet folded
-        self.pending_rows = 0
-        self.journal_bytes = 0
-        self._load()
+    def __init__(self, models: Models, config: Config, clock: Clock) -> None:
+        self.models, self.config, self.clock = models, config, clock
+        self.rejections = Rejections(models.store)
 
     def commit(self, submissions: Sequence[Submission], now: int) -> list[Receipt | KeyConflict]:
         """One transaction for all. Raises StoreUnavailable, and then nothing has changed."""
-        with self.transaction():
-            opened = self._opened(submissions, now)
-            journal = list(self._enter(opened, now))
-            written = sum(self.store.append(*row) + _ROW_COST for row in journal)
-            receipts = self._close(opened, now)
-            outcomes = [receipts.get(id(each)) or self._repeated(each, now) for each in submissions]
-        self.journal_bytes += written
-        for model, changes in journal:
-            self.queue(model, changes)
-        return outcomes
-
-    def absorb(
-        self, partials: Mapping[str, PartialPanes], submission: Submission, now: int
-    ) -> dict[str, Panes]:
-        """Inside a transaction, in which the caller must save the panes that this gives."""
-        opened, panes = self._opened([submission], now), {}
-        for name, digest in partials.items():
-            if model_writer := self.model_writer(name):
-                panes[name] = model_writer.absorb(digest, self.config, now, self.segment_room())
-                self.store.put("tally", name, model_writer.counters)
-                self.store.put("segments", name, model_writer.segments.known)
-            else:
-                example = (0, too_many_models(name, self.config))
-                opened[0][1].account.reject("too_many_models", name, digest.events, [example])
-        self._close(opened, now)
-        return panes
-
-    def queue(self, model: str, changes: Changes) -> None:
-        self.pending[model].append(changes)
-        self.pending_rows += len(changes.scores) + 20
-
-    def expire(self, now: int) -> bool:
-        """One short step of forgetting old ids and keys. Says whether more may be left."""
-        with self.transaction():
-            room = _SWEEP - self.store.drop_answers(now - _KEY_LIFETIME, _SWEEP)
-            for name, model_writer in self.models.items():
-                timeout = microseconds(self.config.model(name).label_timeout)
-                if room and (count := model_writer.expire(now - timeout, room)):
-                    room -= count
-                    self.store.put("tally", name, model_writer.counters)
-        return not room
+        with self.transaction(now) as commit:
+            return commit.take(submissions)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """The counters change freely inside; if it fails, they are read from the store again."""
-        self.refresh()
-        try:
-            with self.store.transaction():
-                yield
-        except BaseException:
-            self._stale = True
-            raise
+    def transaction(self, now: int) -> Iterator["Commit"]:
+        with self.models.store.lock:
+            with self.models.transaction() as draft:
+                yield (commit := Commit(self, draft, now))
+            self.rejections = commit.rejections
 
-    def refresh(self) -> None:
-        if self._stale:
-            self._load()
+    def cutoffs(self, model: Model, now: int) -> Cutoffs:
+        settings = self.config.model(model.name)
+        timeout = microseconds(settings.label_timeout) + self.clock.outage(now)
+        return model.cutoffs(now, timeout, microseconds(settings.kept_for))
 
-    def model_writer(self, name: str) -> ModelWriter | None:
-        """Inside a transaction: the model's writer, made now if the limit leaves room."""
-        if name not in self.models:
-            if len({name, *self.models, *self.config.models}) > self.config.limits.models:
-                return None
-            number = max((each.counters.number for each in self.models.values()), default=0) + 1
-            self.models[name] = ModelWriter(name, Counters(number), self.store)
-            self.store.put("layout", name, Layout.of(self.config, name))
-        return self.models[name]
 
-    def segment_room(self) -> int:
-        return self.config.limits.segments - sum(
-            model_writer.segments.named(self.config.model(name).segments)
-            for name, model_writer in self.models.items()
-        )
+class Commit:
+    """One transaction of the writer. `draft` holds the models as they will be after it."""
 
-    def _load(self) -> None:
-        segments = self.store.notes("segments", list[Segment])
-        self.models = {
-            name: ModelWriter(name, counters, self.store, Segments(segments.get(name, ())))
-            for name, counters in self.store.notes("tally", Counters).items()
-        }
-        self.rejections = Rejections(self.store)
-        self._stale = False
+    def __init__(self, writer: Writer, draft: dict[str, Model], now: int) -> None:
+        self.draft, self.rejections = draft, copy(writer.rejections)
+        self._writer, self._models, self._store = writer, writer.models, writer.models.store
+        self._config, self._now = writer.config, now
+        self._room: int | None = None
 
-    def _opened(self, submissions: Sequence[Submission], now: int) -> list[_Open]:
+    def take(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
+        opened = self._opened(submissions)
+        by_model: defaultdict[str, list[_Part]] = defaultdict(list)
+        for submission, teller in opened:
+            for batch in submission.decoded.batches:
+                by_model[batch.model].append((batch, submission, teller))
+        for name, parts in by_model.items():
+            self._enter(name, parts)
+        receipts = self._close(opened)
+        return [receipts.get(id(each)) or self._repeated(each) for each in submissions]
+
+    def absorb(
+        self, partials: Mapping[str, PartialPanes], submission: Submission
+    ) -> dict[str, Panes]:
+        """The caller must save the panes that this gives. Their events count as not kept."""
+        opened, panes = self._opened([submission]), {}
+        for name, partial in partials.items():
+            if model := self._editable(name):
+                with self._rules(model, True) as rules:
+                    panes[name] = model.writer.absorb(partial, rules, self._now)
+                self._save(self._models.without_journal(model))
+            else:
+                example = (0, too_many_models(name, self._config))
+                opened[0][1].account.reject("too_many_models", name, partial.events, [example])
+        self._close(opened)
+        return panes
+
+    def forget(self, name: str) -> None:
+        self._models.forget(self.draft, name)
+        self.rejections.forget(name)
+
+    def _editable(self, name: str) -> Model | None:
+        """A copy of a model to work on, or a new one if the limit leaves room."""
+        if model := self.draft.get(name):
+            return replace(model, writer=model.writer.copy())
+        if len({name, *self.draft, *self._config.models}) > self._config.limits.models:
+            return None
+        record = Record(self._store.new_key(), Layout.of(self._config, name))
+        model = Model(record, ModelWriter.load(self._store, name, None))
+        return model.with_journal(StoredJournal()) if self._config.model(name).kept_for else model
+
+    def _save(self, model: Model) -> None:
+        writer, key, before = model.writer, model.record.live, self.draft.get(model.name)
+        self._store.put("tally", key, writer.counters)
+        if len(writer.segments.known) > (len(before.writer.segments.known) if before else 0):
+            self._store.put("segments", key, writer.segments.known)
+        if writer.mixes_negatives and not (before and before.writer.mixes_negatives):
+            log.warning("model %s: %s", shown(model.name), MIXED_NEGATIVES)
+        self.draft[model.name] = model
+
+    @contextmanager
+    def _rules(self, model: Model, segmented: bool) -> Iterator[Rules]:
+        """Keeps track of the room for segment values, which all models share."""
+        settings, named = model.settings(self._config), model.writer.segments.named
+        if segmented and self._room is None:
+            others = self._models.segment_room(self._config, self.draft, but=model.name)
+            self._room = others - named(settings.segments)
+        had = named(settings.segments)
+        yield Rules(self._config, settings, self._room or 0)
+        if self._room:
+            self._room -= named(settings.segments) - had
+
+    def _opened(self, submissions: Sequence[Submission]) -> list[_Open]:
         """Leaves out those whose key has been seen, be it within this same group."""
         opened, keys = [], set()
         for submission in submissions:
             if submission.key:
                 key = submission.key[0]
-                if key in keys or self.store.answer(key, now - _KEY_LIFETIME):
+                if key in keys or answers.find(self._store, key, self._now):
                     continue
                 keys.add(key)
             opened.append((submission, Teller(submission.decoded.account)))
         return opened
 
-    def _enter(self, opened: list[_Open], now: int) -> Iterator[tuple[str, Changes]]:
-        by_model: defaultdict[str, list[_Part]] = defaultdict(list)
-        for submission, teller in opened:
-            for batch in submission.decoded.batches:
-                by_model[batch.model].append((batch, submission, teller))
-        room = None
-        for name, parts in by_model.items():
-            is_new = name not in self.models
-            if (model_writer := self.model_writer(name)) is None:
-                message = too_many_models(name, self.config)
-                for batch, _, teller in parts:
-                    examples = ((int(line), message) for line in batch.lines)
-                    teller.account.reject("too_many_models", name, len(batch), examples)
-                continue
-            known = len(model_writer.segments.known)
-            for (backfill, *fields), run in _runs(parts):
-                if fields and room is None:
-                    room = self.segment_room()
-                had = model_writer.segments.named(fields)
-                changes = self._enter_run(model_writer, run, bool(backfill), room or 0, now)
-                if room:
-                    room -= model_writer.segments.named(fields) - had
-                if len(changes.scores):
-                    yield name, changes
-            if is_new:
-                self._doubt_name(model_writer, parts)
-            self.store.put("tally", name, model_writer.counters)
-            if len(model_writer.segments.known) > known:
-                self.store.put("segments", name, model_writer.segments.known)
+    def _enter(self, name: str, parts: list[_Part]) -> None:
+        if (model := self._editable(name)) is None:
+            message = too_many_models(name, self._config)
+            for batch, _, teller in parts:
+                examples = ((int(line), message) for line in batch.lines)
+                teller.account.reject("too_many_models", name, len(batch), examples)
+            return
+        # With one event left out, the earlier ones could not be replayed up to the present.
+        if not (self._config.model(name).kept_for or model.record.stale):
+            model = self._models.without_journal(model)
+        for run in _runs(parts):
+            model = self._enter_run(model, run)
+        if name not in self.draft:
+            self._doubt_name(model.writer, parts)
+        self._save(model)
 
-    def _enter_run(
-        self, model_writer: ModelWriter, run: list[_Part], backfill: bool, room: int, now: int
-    ) -> Changes:
-        batch = Batch.joined([batch for batch, _, _ in run])
-        changes, fates = model_writer.enter(batch, self.config, now, backfill=backfill, room=room)
-        start = 0
+    def _enter_run(self, model: Model, run: list[_Part]) -> Model:
+        batch, backfill = Batch.joined([batch for batch, _, _ in run]), run[0][1].backfill
+        cutoffs = self._writer.cutoffs(model, self._now) if batch.ids else Cutoffs(LAST, LAST)
+        with self._rules(model, bool(batch.segments)) as rules:
+            entered = model.writer.admit(batch, Arrival(self._now, *cutoffs, backfill), rules)
+        start, fates = 0, entered.fates
         for part, _, teller in run:
-            teller.add(part, None if fates is None else fates[start : start + len(part)])
+            own = None if fates is None else fates[start : start + len(part)]
+            teller.add(part, own, rules, self._now)
             start += len(part)
-        return changes
+        origins = [
+            Origin(sum(len(part[0]) for part in same), self._now, *cutoffs, backfill, name)
+            for name, same in groupby(run, lambda part: part[1].batch)
+        ]
+        return self._keep(self._models.record(model, entered), Events.of(batch, origins), fates)
+
+    def _keep(self, model: Model, events: Events, fates: Fates | None) -> Model:
+        if fates is not None:
+            events = events.where(fates != Fate.TOO_HEAVY)
+        position = model.journal.stop if model.journal else None
+        for origin in events.origins:
+            if origin.batch:
+                batches.add(self._store, origin.batch, model.name, origin.rows, self._now, position)
+        return self._models.keep(model, events) if model.journal and events.origins else model
 
     def _doubt_name(self, new: ModelWriter, parts: list[_Part]) -> None:
         """A slip in a name makes a model, and its events are missed by the one that was meant."""
-        others = [name for name in {*self.models, *self.config.models} if name != new.name]
+        others = [name for name in {*self.draft, *self._config.models} if name != new.name]
         if new.counters.last_prediction is None:
-            log.warning("%s", no_predictions(new.name, others, self.config))
+            log.warning("%s", no_predictions(new.name, others, self._config))
         elif alike := [name for name in others if likeness(name) == likeness(new.name)]:
             message = f"the model {shown(new.name)} is new, and counts apart from {shown(alike[0])}"
             log.warning("%s", message)
             for batch, _, teller in parts:
                 teller.account.note(Note("similar_model", len(batch), message, new.name))
 
-    def _close(self, opened: list[_Open], now: int) -> dict[int, Receipt]:
+    def _close(self, opened: list[_Open]) -> dict[int, Receipt]:
         """The receipt of each submission, by its id."""
         receipts = {}
         for submission, teller in opened:
-            teller.close(self.models, self.config)
+            teller.close(self.draft, self._config, self._now)
             receipts[id(submission)] = receipt = teller.account.receipt()
-            self._note_answer(submission, receipt, now)
+            if submission.key:
+                answers.put(self._store, *submission.key, receipt, self._now)
+            for name, position in submission.positions.items():
+                if position is None:
+                    self._store.drop("position", name)
+                else:
+                    self._store.put("position", name, position)
         if rejecting := [(each.source, t.account) for each, t in opened if t.account.rejections]:
-            models = {*self.models, *self.config.models}
-            self.rejections.add(rejecting, models, self.config.limits.models, as_datetime(now))
+            models, most = {*self.draft, *self._config.models}, self._config.limits.models
+            self.rejections.add(rejecting, models, most, as_datetime(self._now))
         return receipts
 
-    def _note_answer(self, submission: Submission, receipt: Receipt, now: int) -> None:
-        if submission.key:
-            self.store.put_answer(*submission.key, receipt, now)
-        for name, position in submission.positions.items():
-            if position is None:
-                self.store.drop("position", name)
-            else:
-                self.store.put("position", name, position)
-
-    def _repeated(self, submission: Submission, now: int) -> Receipt | KeyConflict:
+    def _repeated(self, submission: Submission) -> Receipt | KeyConflict:
         assert submission.key
         key, digest = submission.key
-        answer = self.store.answer(key, now - _KEY_LIFETIME)
+        answer = answers.find(self._store, key, self._now)
         if answer and answer[0] == digest:
             return answer[1]
         return KeyConflict("this Idempotency-Key came before with another body: use a new key")
+
+
+def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
+    """Batches to enter as one: decoded under the same settings, and few enough to bound memory."""
+    rows = accumulate(len(batch) for batch, _, _ in parts)
+    keys = (
+        (end // _RUN_ROWS, submission.backfill, [*batch.segments], [*batch.features])
+        for end, (batch, submission, _) in zip(rows, parts, strict=True)
+    )
+    for _, run in groupby(zip(keys, parts, strict=True), itemgetter(0)):
+        yield [part for _, part in run]

@@ -69,7 +69,7 @@ class Rows:
 def _reading(config: Config, source: FileSource) -> Reading:
     marks = source.delimiter, source.decimal
     return Reading(
-        config.fields, config.segment_fields, way="log", delimiter=marks[0], decimal=marks[1]
+        config.fields, config.further_fields, way="log", delimiter=marks[0], decimal=marks[1]
     )
 
 

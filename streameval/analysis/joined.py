@@ -1,0 +1,74 @@
+"""The kept predictions of a model, each with the label that it has now."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.config import Config, ModelConfig
+from streameval.errors import NotKept, shown
+from streameval.monitor.axes import LAST
+from streameval.monitor.changes import NEW, UNRANKED, Changes
+from streameval.monitor.engine import Kept
+from streameval.monitor.storage.entries import Cutoffs
+from streameval.monitor.storage.events import Events
+from streameval.monitor.storage.shelf import Scratch
+from streameval.monitor.write.model_writer import Rules
+from streameval.monitor.write.replay import Replay
+from streameval.stats.arrays import UNLABELLED, Ints
+
+NO_PREDICTION = -1
+
+
+class Joined:
+    """`labels` and `ranks` have a place for each kept row, and are final after `replay`."""
+
+    def __init__(self, kept: Kept, config: Config, settings: ModelConfig) -> None:
+        if not (journal := kept.model.journal):
+            raise NotKept(
+                f"the events of {shown(kept.model.name)} are not kept, and this needs them: "
+                "see the setting keep_events"
+            )
+        self.journal, self.unkept, self.writer = (
+            journal,
+            kept.base.counters.extent,
+            kept.base.copy(),
+        )
+        self._rules, self._first = (
+            Rules(config, settings, config.limits.segments),
+            kept.base.counters.rows,
+        )
+        self.labels = np.full(journal.stop - journal.stored.start, NO_PREDICTION, np.int8)
+        self.ranks = np.zeros(len(self.labels), np.int64)
+
+    @property
+    def fields(self) -> list[str]:
+        """Those that are kept of any of the events."""
+        return [*{name: None for each in self.journal.pieces for name in each.stretch.fields}]
+
+    def replay(self, fields: Collection[str] | None = ()) -> Iterator[tuple[Events, Changes]]:
+        """Each lot of events, and the predictions that it brings."""
+        with closing(Scratch(self.journal.shelf)) as scratch:
+            self.writer.ids = replace(self.writer.ids, shelf=scratch)
+            replay = Replay(
+                self.writer, self.journal.stored.start, self._rules, Cutoffs(LAST, LAST)
+            )
+            for events, changes in replay.advance(self.journal, fields=fields):
+                scratch.sweep(self.writer.ids.files)
+                self._note(changes)
+                yield events, changes.take((changes.previous == NEW).nonzero()[0])
+
+    def final(self, predictions: Changes) -> Changes:
+        places = self.places(predictions)
+        return predictions._replace(labels=self.labels[places], ranks=self.ranks[places])
+
+    def places(self, changes: Changes) -> Ints:
+        return changes.serials - self._first
+
+    def _note(self, changes: Changes) -> None:
+        """The last change of each prediction stands. Those of the base are none of ours."""
+        places, rows = np.unique(self.places(changes)[::-1], return_index=True)
+        places, rows = places[places >= 0], len(changes.labels) - 1 - rows[places >= 0]
+        self.labels[places] = labels = changes.labels[rows]
+        self.ranks[places] = np.where(labels != UNLABELLED, changes.ranks[rows], UNRANKED)

@@ -1,0 +1,38 @@
+"""How events and labels are reaching a model, and what is kept of them."""
+
+from datetime import datetime
+
+from streameval.events.times import as_datetime
+from streameval.monitor.storage.counters import OUTCOMES, SIDES
+from streameval.monitor.windows.model_windows import ModelWindows
+from streameval.monitor.write.writer import Writer
+from streameval.report import Feed
+
+
+def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
+    if not (model := writer.models.all.get(windows.name)):
+        nothing = dict.fromkeys(SIDES, 0), dict.fromkeys(OUTCOMES, 0)
+        return Feed(windows.name, 0, *nothing, None, None, None, None)
+    timed_out, counters = writer.cutoffs(model, now).timed_out, model.writer.counters
+    join, journal = model.totals(timed_out), model.journal
+    falls = [
+        each.time for each in windows.panes.history.settled(windows.now(now)) if each.change_point
+    ]
+    event, prediction, label = counters.last_event, counters.last_prediction, counters.last_label
+    return Feed(
+        windows.name,
+        join.pop("events"),
+        model.writer.waiting(timed_out),
+        join,
+        _time(event),
+        _time(prediction),
+        _time(label),
+        last_change_point=falls[-1] if falls else None,
+        rebuilding=windows.standing.record.stale,
+        kept_bytes=journal.size if journal else 0,
+        oldest_kept=_time(journal.oldest if journal else None),
+    )
+
+
+def _time(time: int | None) -> datetime | None:
+    return None if time is None else as_datetime(time)

@@ -1,0 +1,127 @@
+"""What is remembered of ids, so that a late label finds its prediction.
+
+Entries are a matrix of integers with a column for each entry. An id is known by its 128-bit hash.
+One that has timed out and come again has several entries, which differ in their time of arrival.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from xxhash import xxh3_128_digest
+
+from streameval.monitor.changes import UNRANKED
+from streameval.stats.arrays import UNLABELLED, Ints, Mask
+
+Entries = Ints
+
+# The lines of the matrix. Scores and weights are the bits of floats. From SEGMENTS on, there is a
+# line for each segment field.
+HIGH, LOW, ARRIVED, LABEL, RANK, KIND, SCORE, WEIGHT, TIME, DAY, SERIAL, SEGMENTS = range(12)
+# The values of KIND: no score yet, a prediction, and one that brought its own timestamp.
+UNSCORED, SCORED, STAMPED = range(3)
+
+
+class Cutoffs(NamedTuple):
+    """An id is forgotten if it arrived by `timed_out`. A prediction with its own timestamp is
+    still known by the two together, unless it arrived by `unkept`."""
+
+    timed_out: int
+    unkept: int
+
+    def spare(self, entries: Entries) -> Mask:
+        lasting = (entries[KIND] == STAMPED) & (entries[ARRIVED] > self.unkept)
+        spared: Mask = lasting | (entries[ARRIVED] > self.timed_out)
+        return spared
+
+    def earliest(self, *others: "Cutoffs") -> "Cutoffs":
+        return Cutoffs(*map(min, zip(self, *others, strict=True)))
+
+    def latest(self, other: "Cutoffs") -> "Cutoffs":
+        return Cutoffs(*map(max, self, other))
+
+
+def hashes(keys: Sequence[str]) -> Ints:
+    """The lines HIGH and LOW. Stored entries depend on this hash, so it never changes."""
+    digests = b"".join(map(xxh3_128_digest, map(str.encode, keys)))
+    return np.frombuffer(digests, "<i8").reshape(-1, 2).T.copy()
+
+
+def blank(count: int, lines: int = SEGMENTS) -> Entries:
+    entries = np.zeros((lines, count), np.int64)
+    entries[LABEL], entries[RANK] = UNLABELLED, UNRANKED
+    return entries
+
+
+def joined(parts: Sequence[Entries], lines: int = SEGMENTS) -> Entries:
+    """Side by side, with at least so many lines."""
+    shape = max([lines, *map(len, parts)]), sum(part.shape[1] for part in parts)
+    entries, start = np.zeros(shape, np.int64), 0
+    for part in parts:
+        entries[: len(part), start : (start := start + part.shape[1])] = part
+    return entries
+
+
+def latest(parts: Sequence[Entries]) -> Entries:
+    """Sorted by hash and arrival, with only the last version of each entry."""
+    entries = joined(parts)
+    order = entries[HIGH].argsort(kind="stable")
+    highs = entries[HIGH][order]
+    if (same := highs[1:] == highs[:-1]).any():
+        tied = (np.append(same, False) | np.append(False, same)).nonzero()[0]
+        identities = entries[: ARRIVED + 1].take(order[tied], axis=1)
+        within = np.lexsort(identities[::-1])
+        order[tied], identities = order[tied][within], identities.take(within, axis=1)
+        outdated = (identities[:, 1:] == identities[:, :-1]).all(axis=0)
+        order = np.delete(order, tied[:-1][outdated])
+    chosen: Entries = entries.take(order, axis=1)
+    return chosen
+
+
+def matches(highs: Ints, wanted: Ints) -> Ints:
+    """The places among sorted `highs` of all that are `wanted`, which are distinct and sorted."""
+    places = highs.searchsorted(wanted)
+    found = []
+    while len(places):  # once more for each further entry of an id
+        hit = (places < len(highs)) & (highs.take(places, mode="clip") == wanted)
+        found.append(places[hit])
+        places, wanted = found[-1] + 1, wanted[hit]
+    return np.concatenate(found) if found else places
+
+
+class Packing(Struct, frozen=True, array_like=True):
+    """A matrix as records in which each line takes only the bytes that its range needs."""
+
+    count: int
+    lows: list[int]
+    sizes: list[int]
+
+    @classmethod
+    def pack(cls, matrix: Ints) -> tuple["Packing", bytes]:
+        lows, highs = matrix.min(axis=1).tolist(), matrix.max(axis=1).tolist()
+        spreads = (high - low for low, high in zip(lows, highs, strict=True))
+        sizes = [next(n for n in (0, 1, 2, 4, 8) if each < 256**n) for each in spreads]
+        packing = cls(matrix.shape[1], lows, sizes)
+        if not any(sizes):
+            return packing, b""
+        records = np.empty(packing.count, packing._record)
+        for name in records.dtype.names or ():
+            records[name] = matrix[int(name)] - lows[int(name)]  # this may wrap round, and back
+        return packing, records.tobytes()
+
+    def unpack(self, data: bytes | memoryview, places: Ints | slice = slice(None)) -> Ints:
+        lows = np.array(self.lows, np.int64)[:, None]
+        count = len(range(self.count)[places]) if isinstance(places, slice) else len(places)
+        matrix = np.zeros((len(lows), count), np.int64)
+        if any(self.sizes):
+            records = np.frombuffer(data, self._record, self.count)
+            records = records[places] if isinstance(places, slice) else records.take(places)
+            for name in records.dtype.names or ():
+                matrix[int(name)] = records[name]
+        matrix += lows
+        return matrix
+
+    @property
+    def _record(self) -> np.dtype[Any]:
+        return np.dtype([(str(line), f"<u{size}") for line, size in enumerate(self.sizes) if size])

@@ -1,0 +1,209 @@
+"""Files that are written once and never changed: sealed events, and runs of ids.
+
+A file counts only once a transaction has recorded it. Any other is swept away later, so a kill
+between the two steps leaves nothing behind.
+"""
+
+import fcntl
+import mmap
+import os
+import shutil
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+from uuid import uuid4
+
+from msgspec import Struct
+
+from streameval.errors import Damaged, StoreUnavailable
+
+FOLDER = "journal"
+_PIECE = 1 << 20
+
+
+class File(Struct, frozen=True, array_like=True):
+    name: str
+    size: int
+    crc: int
+
+
+class Volume(NamedTuple):
+    total: int
+    free: int
+
+
+class Shelf:
+    """In memory."""
+
+    def __init__(self) -> None:
+        self._contents: dict[str, bytes] = {}
+        self._readers: set[object] = set()
+
+    def write(self, suffix: str, pieces: Iterable[bytes]) -> File:
+        name, size, crc = uuid4().hex + suffix, 0, 0
+        try:
+            with self._created(name) as file:
+                for piece in pieces:
+                    file.write(piece)
+                    size, crc = size + len(piece), zlib.crc32(piece, crc)
+        except OSError as error:
+            raise StoreUnavailable(f"cannot write {self.place(name)}: {error.strerror}") from None
+        return File(name, size, crc)
+
+    def view(self, file: File) -> memoryview:
+        """On disk, a mapping: its pages take memory only until the view is dropped."""
+        return memoryview(self._contents[file.name])
+
+    def read(self, file: File) -> bytes:
+        content = bytes(self.view(file))
+        self._require(file, zlib.crc32(content))
+        return content
+
+    def verify(self, file: File) -> None:
+        crc = 0
+        for start in range(0, file.size, _PIECE):
+            crc = zlib.crc32(self.view(file)[start : start + _PIECE], crc)
+        self._require(file, crc)
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """No file is swept away meanwhile."""
+        self._readers.add(reader := object())
+        try:
+            yield
+        finally:
+            self._readers.remove(reader)
+
+    def sweep(self, wanted: Collection[str]) -> bool:
+        """Remove all other files. False if a reader has put that off."""
+        if self._readers:
+            return False
+        self._contents = {name: each for name, each in self._contents.items() if name in wanted}
+        return True
+
+    def volume(self) -> Volume | None:
+        return None
+
+    def place(self, name: str) -> str:
+        return name
+
+    @contextmanager
+    def _created(self, name: str) -> Iterator[IO[bytes]]:
+        yield (file := BytesIO())
+        self._contents[name] = file.getvalue()
+
+    def _require(self, file: File, crc: int) -> None:
+        if crc != file.crc:
+            raise Damaged(f"{self.place(file.name)} is damaged (its checksum does not match)")
+
+
+class Scratch(Shelf):
+    """Temporary files with no name. It also shows those of another shelf."""
+
+    def __init__(self, behind: Shelf | None = None) -> None:
+        super().__init__()
+        self._behind = behind or Shelf()
+        self._files: dict[str, IO[bytes]] = {}
+
+    def view(self, file: File) -> memoryview:
+        return (
+            _mapped(self._files[file.name]) if file.name in self._files else self._behind.view(file)
+        )
+
+    def sweep(self, wanted: Collection[str]) -> bool:
+        for name in self._files.keys() - wanted:
+            self._files.pop(name).close()
+        return True
+
+    def close(self) -> None:
+        self.sweep(())
+
+    def place(self, name: str) -> str:
+        return "a temporary file" if name in self._files else self._behind.place(name)
+
+    @contextmanager
+    def _created(self, name: str) -> Iterator[IO[bytes]]:
+        self._files[name] = file = TemporaryFile()  # noqa: SIM115 - `sweep` closes it
+        yield file
+        file.flush()
+
+
+class Folder(Shelf):
+    """Synced files beside the state. A backup pins them from its own process, by a lock."""
+
+    def __init__(self, state_dir: Path) -> None:
+        super().__init__()
+        self.path = state_dir.absolute() / FOLDER
+
+    def view(self, file: File) -> memoryview:
+        try:
+            with (self.path / file.name).open("rb", buffering=0) as opened:
+                if os.fstat(opened.fileno()).st_size == file.size:
+                    return _mapped(opened)
+        except FileNotFoundError:
+            raise Damaged(f"{self.place(file.name)} is missing") from None
+        except OSError as error:
+            raise StoreUnavailable(f"cannot read {self.place(file.name)}: {error}") from None
+        raise Damaged(f"{self.place(file.name)} is damaged (its size has changed)")
+
+    def holds(self, file: File) -> bool:
+        return (self.path / file.name).exists()
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        with ExitStack() as held:
+            with suppress(FileNotFoundError):  # a state of format 1 has no such folder
+                fcntl.flock(held.enter_context(descriptor(self.path)), fcntl.LOCK_SH)
+            yield
+
+    def sweep(self, wanted: Collection[str]) -> bool:
+        with suppress(OSError), descriptor(self.path) as folder:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for name in {*os.listdir(folder)}.difference(wanted):  # noqa: PTH208
+                if len(name.partition(".")[0]) == len(uuid4().hex):  # it is one of ours
+                    os.unlink(name, dir_fd=folder)
+            return True
+        return False
+
+    def volume(self) -> Volume:
+        usage = shutil.disk_usage(self.path.parent)
+        return Volume(usage.total, usage.free)
+
+    def place(self, name: str) -> str:
+        return str(self.path / name)
+
+    @contextmanager
+    def _created(self, name: str) -> Iterator[IO[bytes]]:
+        self.path.mkdir(exist_ok=True)
+        try:
+            with (self.path / name).open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            sync(self.path)
+        except BaseException:
+            (self.path / name).unlink(missing_ok=True)
+            raise
+
+
+@contextmanager
+def descriptor(path: Path) -> Iterator[int]:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        yield fd
+    finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)  # a child that was just forked may hold it open too
+        os.close(fd)
+
+
+def sync(path: Path) -> None:
+    with descriptor(path) as fd:
+        os.fsync(fd)
+
+
+def _mapped(file: IO[bytes]) -> memoryview:
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

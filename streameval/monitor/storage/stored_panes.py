@@ -1,0 +1,69 @@
+"""The table of panes, with a row for each segment of each."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import get_args
+
+from streameval.monitor.panes import Pane
+from streameval.monitor.storage.blobs import decoded, encoded
+from streameval.monitor.storage.store import BuildNote, Store
+from streameval.stats.stored import StoredSummary
+
+Row = tuple[str, str, int, int, bytes]  # a build, an axis, a pane, a segment and its content
+
+_Content = tuple[int, int, int, StoredSummary]
+_ONE = "(model, axis, pane) = (?, ?, ?)"
+
+
+def rows(key: str, axis: str, index: int, pane: Pane, segments: Iterable[int]) -> Iterator[Row]:
+    for segment in segments:
+        summary = StoredSummary.of(pane.summaries[segment])
+        yield key, axis, index, segment, encoded((pane.born, pane.first, pane.last, summary))
+
+
+def read(store: Store, key: str, axis: str, index: int) -> Pane | None:
+    """Its times are those stored with segment 0, which every change touches."""
+    found = store.run(
+        f"SELECT segment, content FROM panes WHERE {_ONE} ORDER BY 1", key, axis, index
+    )
+    pane = None
+    with store.translated():
+        for segment, content in found:
+            born, first, last, summary = decoded(content, _Content)
+            pane = pane or Pane(born, first, last)
+            pane.summaries[segment] = summary.summary()
+    return pane
+
+
+def places(store: Store, key: str) -> list[tuple[str, int]]:
+    """The axis and index of each pane of a build."""
+    return store.run("SELECT DISTINCT axis, pane FROM panes WHERE model = ?", key)
+
+
+def drop(store: Store, key: str, ranges: Iterable[tuple[str, range]]) -> None:
+    """The panes with these indices on these axes."""
+    sql = """DELETE FROM panes WHERE rowid IN (SELECT panes.rowid FROM json_each(?) CROSS JOIN panes
+        ON model = ? AND axis = json_extract(value, '$[0]')
+        AND pane >= json_extract(value, '$[1]') AND pane < json_extract(value, '$[2]'))"""
+    store.run(sql, json.dumps([(axis, each.start, each.stop) for axis, each in ranges]), key)
+
+
+def copy(store: Store, key: str, new_key: str, axis: str, index: int) -> None:
+    sql = f"INSERT INTO panes SELECT ?, axis, pane, segment, content FROM panes WHERE {_ONE}"
+    store.run(sql, new_key, key, axis, index)
+
+
+def copy_notes(store: Store, key: str, new_key: str) -> None:
+    for kind in get_args(BuildNote):
+        sql = "REPLACE INTO notes SELECT kind, ?, value FROM notes WHERE (kind, name) = (?, ?)"
+        store.run(sql, new_key, kind, key)
+
+
+def drop_some(store: Store, key: str) -> None:
+    """One short step of deleting a build. Its notes go last, since they are how it is found."""
+    if some := store.run("SELECT rowid FROM panes WHERE model = ? LIMIT 200", key):
+        store.run(f"DELETE FROM panes WHERE rowid IN ({','.join(str(row) for (row,) in some)})")
+        return
+    store.run("DELETE FROM journal WHERE model = ? AND kind != 'events'", key)
+    for kind in get_args(BuildNote):
+        store.drop(kind, key)

@@ -1,0 +1,1 @@
+"""Work beside the commits: sealing, trimming, rebuilding and undoing."""

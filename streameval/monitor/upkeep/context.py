@@ -1,0 +1,44 @@
+"""The parts of a monitor that upkeep works on, and how long each thing is to be held."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from streameval.config import Config
+from streameval.monitor.storage import grace
+from streameval.monitor.storage.entries import Cutoffs
+from streameval.monitor.storage.store import Store
+from streameval.monitor.windows.windows import Windows
+from streameval.monitor.write.models import Model, Models
+from streameval.monitor.write.writer import Writer
+
+
+@dataclass(frozen=True)
+class Context:
+    writer: Writer
+    windows: Windows
+    now: Callable[[], int]
+
+    @property
+    def config(self) -> Config:
+        return self.writer.config
+
+    @property
+    def models(self) -> Models:
+        return self.writer.models
+
+    @property
+    def store(self) -> Store:
+        return self.writer.models.store
+
+    @property
+    def safe_time(self) -> int:
+        return self.writer.clock.safe_time(self.now())
+
+    def lifetime(self, model: Model, setting: str) -> int:
+        record = model.record
+        return grace.lifetimes(record.layout.lifetimes, record.former, self.safe_time)[setting]
+
+    def horizon(self, model: Model) -> Cutoffs:
+        """The ids that these cut off can be deleted."""
+        timeout = self.lifetime(model, "label_timeout") + self.writer.clock.outage(self.now())
+        return model.cutoffs(self.safe_time, timeout, self.lifetime(model, "keep_events"))

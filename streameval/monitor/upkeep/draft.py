@@ -1,0 +1,71 @@
+"""A build that takes in kept events, apart from the live one: a base, or a rebuild."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from streameval.monitor.axes import LAST, Now
+from streameval.monitor.changes import Changes
+from streameval.monitor.storage import grace
+from streameval.monitor.storage.journal import Journal
+from streameval.monitor.upkeep.context import Context
+from streameval.monitor.windows.build_panes import BuildPanes
+from streameval.monitor.windows.model_windows import FOLD_ROWS
+from streameval.monitor.write.model_writer import ModelWriter, Rules
+from streameval.monitor.write.models import Model
+from streameval.monitor.write.replay import Replay
+
+_UNSAVED_BYTES = 128 << 20
+
+
+class Draft:
+    """It goes on from whatever is stored under its key, at the start of the model's journal."""
+
+    def __init__(self, context: Context, model: Model, key: str) -> None:
+        assert model.journal
+        config, name = context.config, model.name
+        self._context, self._model, self.key = context, model, key
+        self.writer = ModelWriter.load(context.store, name, key)
+        room = context.models.segment_room(config, context.models.all, but=name)
+        rules = Rules(config, config.model(name), room)
+        self.replay = Replay(self.writer, model.journal.stored.start, rules, context.horizon(model))
+        self._panes = BuildPanes(context.store, name, key, rules.settings, config.timezone)
+        self._unfolded: list[Changes] = []
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the days that it holds in memory are due to be saved."""
+        panes = self._panes.history.series.panes.values()
+        held = sum(each.histogram.mass.nbytes for p in panes for each in p.summaries.values())
+        return 2 * held >= _UNSAVED_BYTES
+
+    def step(self, journal: Journal, stop: int = LAST) -> None:
+        """Take in the next lot of events."""
+        for _, changes in self.replay.advance(journal, stop):
+            self._unfolded.append(changes)
+            break
+        if sum(len(each.scores) for each in self._unfolded) >= FOLD_ROWS:
+            self._fold(self._now())
+
+    @contextmanager
+    def saving(self, journal: Journal) -> Iterator[dict[str, Model]]:
+        """A transaction that saves the draft, together with whatever is done inside."""
+        self._fold(now := self._now())
+        rows = self._panes.unsaved(now)
+        self.writer.ids = self.writer.ids.tidied(self.replay.cutoffs(journal))
+        models = self._context.models
+        with models.transaction() as draft:
+            self.writer.save(models.store, self.key)
+            self._panes.write(rows, now)
+            yield draft
+        self._panes.mark_saved()
+
+    def _fold(self, now: Now) -> None:
+        if parts := [each for each in self._unfolded if len(each.scores)]:
+            self._panes.fold(Changes.joined(parts), now)
+        self._unfolded.clear()
+
+    def _now(self) -> Now:
+        context, record = self._context, self._model.record
+        time = context.now()
+        longer = grace.for_days(record.layout.lifetimes, record.former, time, context.safe_time)
+        return Now(time, self.writer.counters.ranked, longer)

@@ -1,0 +1,118 @@
+"""Letting the oldest events go. They are first folded into the model's base, so that a rebuild
+still counts them."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from heapq import merge
+
+from streameval.config import Config
+from streameval.errors import Damaged, shown
+from streameval.events.times import as_datetime
+from streameval.monitor.storage import batches, stored_panes
+from streameval.monitor.storage.journal import Sealed, StoredJournal
+from streameval.monitor.storage.shelf import Volume
+from streameval.monitor.upkeep.context import Context
+from streameval.monitor.upkeep.draft import Draft
+from streameval.monitor.write.models import Model
+
+log = logging.getLogger(__name__)
+
+_ON_DISK, _IN_MEMORY = 10 << 30, 256 << 20
+_ROWS_A_STEP = 1 << 21
+
+
+def limit(config: Config, volume: Volume | None) -> int:
+    """Of the bytes of all kept events."""
+    if volume is None:
+        return min(config.limits.journal_bytes or _IN_MEMORY, _IN_MEMORY)
+    return config.limits.journal_bytes or min(_ON_DISK, volume.total // 2)
+
+
+def shortfall(volume: Volume | None, times: int = 1) -> int:
+    """How many more bytes should be free, so that keeping events never fills the disk."""
+    return max(times * min(1 << 30, volume.total // 5) - volume.free, 0) if volume else 0
+
+
+def expired(context: Context, model: Model) -> int:
+    """How many of its files are past keep_events. One from a wrong clock holds up none."""
+    if not (model.journal and (files := model.journal.stored.files)):
+        return 0
+    until = context.safe_time - context.lifetime(model, "keep_events")
+    if until < files[0].stretch.last <= context.now():
+        return 0
+    return max((n for n, each in enumerate(files, 1) if each.stretch.last <= until), default=0)
+
+
+def oldest(models: Iterable[Model], size: int) -> dict[str, int]:
+    """How many files of each model make up the oldest `size` bytes."""
+    own = (
+        [(each.stretch.last, model.name, each.size) for each in model.journal.stored.files]
+        for model in models
+        if model.journal
+    )
+    counts: dict[str, int] = {}
+    for _, name, taken in merge(*own):
+        if size <= 0:
+            break
+        counts[name], size = counts.get(name, 0) + 1, size - taken
+    return counts
+
+
+def trim(context: Context, model: Model, count: int, cause: str | None) -> None:
+    """The first `count` files, or as many as make one step. With a `cause`, the log tells of it."""
+    try:
+        gone = _fold_into_base(context, model, count)
+    except Damaged as error:
+        give_up(context, model.name, str(error))
+        return
+    if cause:
+        until = f"{as_datetime(gone[-1].stretch.last):%Y-%m-%dT%H:%M:%SZ}"
+        message = "model %s: the oldest events, which came by %s, are no longer kept, as %s"
+        log.warning(message, shown(model.name), until, cause)
+
+
+def give_up(context: Context, name: str, cause: str) -> None:
+    context.models.update(name, context.models.without_journal)
+    message = "model %s: its kept events are dropped, and its results stay as they are: %s"
+    log.error(message, shown(name), cause)
+
+
+def begin_keeping(context: Context, names: Sequence[str]) -> None:
+    """For models whose events so far are not kept: a copy of the live build becomes the base."""
+    store, windows = context.store, context.windows
+    horizons = {name: context.horizon(context.models.all[name]) for name in names}
+    windows.checkpoint(context.now())  # the bulk of the work, while commits go on
+    with windows.lock, store.lock:
+        windows.checkpoint(context.now())
+        for name in names:
+            with context.models.transaction() as models:
+                model, base = models[name], store.new_key()
+                writer = replace(model.writer, ids=model.writer.ids.written(horizons[name]))
+                store.settle(model.id_rows)
+                writer.save(store, live := model.record.live)
+                stored_panes.copy_notes(store, live, base)
+                for axis, index in stored_panes.places(store, live):
+                    stored_panes.copy(store, live, base, axis, index)
+                model = replace(model, writer=writer, id_rows=())
+                models[name] = model.with_journal(StoredJournal(base))
+
+
+def _fold_into_base(context: Context, model: Model, count: int) -> Sequence[Sealed]:
+    journal = model.journal
+    assert journal
+    draft = Draft(context, model, journal.stored.base or context.store.new_key())
+    gone: list[Sealed] = []
+    for file in journal.stored.files[:count]:
+        gone.append(file)
+        draft.step(journal, file.stretch.stop)
+        if draft.is_large or file.stretch.stop - journal.stored.start >= _ROWS_A_STEP:
+            break
+    start = gone[-1].stretch.stop
+    with draft.saving(context.models.all[model.name].journal or journal) as models:
+        if present := models[model.name].journal:
+            batches.lose(context.store, model.name, start)
+            undos = tuple(each for each in present.stored.undos if each.stop > start)
+            stored = StoredJournal(draft.key, start, present.stored.files[len(gone) :], undos)
+            models[model.name] = models[model.name].with_journal(stored)
+    return gone

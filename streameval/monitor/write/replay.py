@@ -1,0 +1,60 @@
+"""Kept events put through the join again, as they first went through it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.config.durations import microseconds
+from streameval.events.batch import Coded
+from streameval.monitor.axes import LAST
+from streameval.monitor.changes import NO_CHANGES, Changes
+from streameval.monitor.storage.entries import Cutoffs
+from streameval.monitor.storage.events import Events
+from streameval.monitor.storage.ids import RECENT
+from streameval.monitor.storage.journal import Journal
+from streameval.monitor.write.lives import Arrival
+from streameval.monitor.write.model_writer import ModelWriter, Rules
+
+
+@dataclass(slots=True)
+class Replay:
+    """`rules.room` is for all of the model's segments. `horizon` cuts off the ids that no commit
+    to come can need."""
+
+    writer: ModelWriter
+    position: int
+    rules: Rules
+    horizon: Cutoffs
+
+    def advance(
+        self, journal: Journal, stop: int = LAST, fields: Collection[str] | None = ()
+    ) -> Iterator[tuple[Events, Changes]]:
+        """A lot at a time. The events hold the segments and `fields`, or all if that is None."""
+        wanted = None if fields is None else {*fields, *self.rules.settings.segments}
+        for end, events in journal.read(wanted, self.position, stop):
+            changes = self._enter(events) if events.origins else NO_CHANGES
+            self.position = end
+            if self.writer.ids.unwritten >= RECENT:
+                self.writer.ids = self.writer.ids.tidied(self.cutoffs(journal))
+            yield events, changes
+
+    def cutoffs(self, journal: Journal) -> Cutoffs:
+        """What neither the rest of the journal nor any later commit can need."""
+        rest = [each.stretch for each in journal.pieces if each.stretch.stop > self.position]
+        soonest = min((each.first for each in rest), default=LAST) - self._timeout
+        return self.horizon.earliest(Cutoffs(soonest, LAST), *(each.cutoffs for each in rest))
+
+    @property
+    def _timeout(self) -> int:
+        return microseconds(self.rules.settings.label_timeout)
+
+    def _enter(self, events: Events) -> Changes:
+        """An id lives as long as it did then, or for today's label_timeout if that is longer."""
+        kept, names = events.batch.features, self.rules.settings.segments
+        segments = {name: Coded.of(kept[name]) for name in names if name in kept}
+        _, *columns, _ = zip(*events.origins, strict=True)
+        arrived, timed_out, unkept, backfill = map(events.each, columns)
+        arrival = Arrival(arrived, np.minimum(timed_out, arrived - self._timeout), unkept, backfill)
+        rules = self.rules._replace(room=self.rules.room - self.writer.segments.named(names))
+        return self.writer.enter(replace(events.batch, segments=segments), arrival, rules).changes

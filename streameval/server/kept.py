@@ -1,0 +1,77 @@
+"""The routes that work on kept events: listing batches, undoing and exporting."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from streameval.analysis import format_of
+from streameval.errors import StreamevalError, shown
+from streameval.events.validate import batch_name
+from streameval.monitor.days import arrival_range, day_range
+from streameval.monitor.engine import Engine
+from streameval.server.answers import json
+from streameval.server.query import Query
+from streameval.server.scheduler import Scheduler
+
+_PATIENCE = 4  # seconds that the answer to an undo waits for its rebuild
+_TYPES = {"parquet": "application/vnd.apache.parquet", "csv": "text/csv"}
+
+
+def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
+    def batches(request: Request) -> Response:
+        Query(request.scope)
+        return json({"batches": engine.batches()})
+
+    def undo_batch(request: Request) -> Response:
+        if not (name := batch_name(request.path_params["batch"], engine.config)):
+            raise StreamevalError("name the batch to undo")
+        return undo(Query(request.scope, "dry_run"), name, None, None)
+
+    def undo_time(request: Request) -> Response:
+        query = Query(request.scope, "model", "from", "to", "dry_run")
+        arrived = arrival_range(query.text("from"), query.text("to"), engine.config.timezone)
+        return undo(query, None, query.required("model"), arrived)
+
+    def undo(
+        query: Query, batch: str | None, model: str | None, arrived: tuple[int, int] | None
+    ) -> Response:
+        dry_run = query.flag("dry_run")
+        undone = engine.undo(batch, model, arrived, dry_run=dry_run, patience=_PATIENCE)
+        if not dry_run:
+            scheduler.evaluate()
+        return json(undone)
+
+    def export(request: Request) -> Response:
+        from streameval.analysis.export import export  # brings in polars
+
+        query = Query(request.scope, "model", "from", "to", "format")
+        ends, kind = (query.text("from"), query.text("to")), query.text("format") or "parquet"
+        if kind not in _TYPES:
+            raise StreamevalError(f"format is {shown(kind)}: give parquet or csv")
+        with TemporaryDirectory(prefix="streameval-") as folder:
+            path, days = Path(folder, f"export.{kind}"), day_range(*ends) if any(ends) else None
+            done = export(engine, query.required("model"), days, path, format_of(path))
+            headers = {
+                "Content-Length": str(path.stat().st_size),
+                "Streameval-Rows": str(done.rows),
+                "Streameval-Complete": str(done.complete).lower(),
+            }
+            return StreamingResponse(_pieces(path.open("rb")), 200, headers, _TYPES[kind])
+
+    return [
+        Route("/api/v1/batches", batches),
+        Route("/api/v1/batches/{batch:any_text}", undo_batch, methods=["DELETE"]),
+        Route("/api/v1/events", undo_time, methods=["DELETE"]),
+        Route("/api/v1/export", export),
+    ]
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(1 << 20):
+            yield piece
