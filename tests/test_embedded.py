@@ -51,7 +51,7 @@ def test_observing_alone_keeps_the_state_from_growing():
     monitor.observe(id=1, score=0.5)
     now[0] += 31 * DAY
     monitor.observe(score=0.5)
-    assert not list(monitor._engine._store.journal())
+    assert not monitor._store.recent("changes")
     assert monitor._engine.evaluation()[1].feeds[0].join["expired"] == 1
 
 

@@ -48,7 +48,7 @@ def test_a_child_is_refused_even_if_a_thread_was_in_a_commit_at_the_fork(tmp_pat
         inside, forked = threading.Event(), threading.Event()
 
         def pause(frame, event, _):
-            if event == "call" and frame.f_code.co_name == "remember":
+            if event == "call" and frame.f_code.co_name == "keep":
                 inside.set()
                 forked.wait()
 

@@ -56,7 +56,7 @@ class Sender:
         self._scored: set[str | None] = set()  # the models that have had a score
         self._sent_to = 0
 
-    def send(self, path: str, batch: str | None) -> None:
+    def send(self, path: str, batch: str | None = None) -> None:
         self._batch = batch_name(batch, self._server) or _named_after(path)
         self._next_time = time.monotonic()
         size = min(_ROWS, int(self._rate / 10) + 1) if self._rate else _ROWS

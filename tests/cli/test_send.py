@@ -48,9 +48,9 @@ def test_a_file_goes_out_in_the_monitors_names_and_spellings(server, tmp_path):
     )
     flags = "--score P --label Status --positive bad --negative good --model loans --backfill"
     finished = run("send", "a.csv", *flags.split(), "--url", server.url, cwd=tmp_path)
-    assert (finished.returncode, finished.stdout) == (
+    assert (finished.returncode, finished.stdout.partition("@")[0]) == (
         0,
-        "3 accepted, 0 duplicates, 2 rejected, 3 skipped\n",
+        "3 accepted, 0 duplicates, 2 rejected, 3 skipped\nbatch a.csv",
     )
     assert "label_unknown (line 8): Status 'default' is neither positive (bad)" in finished.stderr
     assert "score_not_finite (line 9)" in finished.stderr

@@ -81,17 +81,18 @@ def test_a_reload_takes_a_good_file_and_keeps_the_old_one_otherwise(serve):
 
     good = "defaults: {threshold: 0.9, windows: {recent: {last: 10000}, all: {}, new: {span: 2h}}}"
     for text, success, words in (
-        (good, 1, "'new' is new or changed, and starts empty"),
+        (good, 1, "'24h' is dropped"),
         ("defaults: {treshold: 0.1}", 0, "did you mean 'threshold'"),
-        ("defaults: {higher_is_positive: false}", 0, "streameval reset"),
+        ("defaults: {positive: 0, negative: 1}", 0, "streameval reset"),
         (None, 0, "cannot read config.yaml"),
         (f"{good}\nstate_dir: other", 1, "state_dir has changed"),
     ):
         gauged, logged = reload(text)
         assert (gauged, words in logged) == (success, True), logged
+        wait_for(lambda: not gauge(server, "rebuilding{"))
         confusion = server.report(window="all")["results"][0]["confusion"]
         assert (confusion["threshold"], confusion["fn"]) == (0.9, 1)
-        assert counts(server, window="new") == (0, 0, 0)
+        assert counts(server, window="new") == (1, 1, 0)
 
 
 def test_a_taken_port_is_one_line_and_makes_no_state(tmp_path):

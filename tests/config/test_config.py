@@ -96,6 +96,11 @@ def alert(rule, model=""):
         (alert("metric: ks, window: all, max_drop: 0.2"), "needs the setting reference"),
         (alert("metric: brier, window: all, max: 0.2", "higher_is_positive: no, "), "not prob"),
         (alert("metric: recall, window: all, min: 0.2", "score_range: [300, 850], "), "threshold"),
+        ("state_dir: ~nobody-here/state", "no user's home"),
+        ("defaults: {keep_events: never}", "not a duration"),
+        ("defaults: {features: [score]}", "kept anyway"),
+        ("defaults: {positive: B, negative: G, indeterminate: b}", "also positive"),
+        (f"defaults: {{features: {[f'f{n}' for n in range(201)]}}}", "at most 200"),
     ],
 )
 def test_a_mistake_is_one_line_with_its_path_and_mend(text, message, read):

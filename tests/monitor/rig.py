@@ -45,12 +45,29 @@ class Rig:
         result = self.result(window)
         return result.positives, result.negatives, result.unlabelled
 
+    def tend(self):
+        while self.engine.tend():
+            pass
+
+    def write_files(self):
+        """Seal every recent event and id, however few."""
+        self.engine._keeper.seal()
+        for model in self.engine._models.all.values():
+            self.engine._keeper._sealer.write_ids(model, urgent=True)
+
+    def reload(self, **settings):
+        self.engine.configure(parse(settings))
+        self.settings = settings
+
+    def panes(self, axis):
+        """How many are stored."""
+        return self.store.run("SELECT count(DISTINCT pane) FROM panes WHERE axis = ?", axis)[0][0]
+
     def status(self):
         return self.engine.evaluation()[1]
 
     def feed(self):
-        while self.engine.tend():
-            pass
+        self.tend()
         return self.status().feeds[0]
 
 

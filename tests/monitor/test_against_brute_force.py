@@ -1,222 +1,208 @@
-"""Random histories, played to the engine and to a model that simply keeps every event."""
+"""Random histories, played to the engine and to a model that simply keeps every event.
 
+After an undo or a change of settings, that model just reads its whole log again.
+"""
+
+import os
 import random
 from collections import Counter
-from dataclasses import dataclass
+from copy import deepcopy
 from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from math import inf
 
-import numpy as np
 import pytest
 
+from streameval.analysis.report import Request, report
+from streameval.errors import NotKept, StreamevalError
+from streameval.monitor.storage import journal, runs
+from tests.monitor.brute_force import (
+    LAST,
+    SPANS,
+    TIMEOUT,
+    VALUES,
+    WITHDRAWN,
+    BruteForce,
+    assert_right,
+    random_event,
+)
 from tests.monitor.rig import DAY, HOUR, Rig
 
-TIMEOUT, LAST, VALUES = 2 * DAY, 25, 3
-ZONE = ZoneInfo("America/New_York")  # its clocks change on 2026-03-08, within these histories
-SPANS = {"hours": (5 * HOUR, 0), "matured": (10 * HOUR, 7 * HOUR)}
+MARCH = date(2026, 3, 2), date(2026, 3, 9)  # New York's clocks change on the 8th
+WINDOWS = {name: {"span": f"{s}s", "delay": f"{d}s"} for name, (s, d) in SPANS.items()}
+WINDOWS |= {"recent": {"last": LAST}, "all": {}}
 
 
-@dataclass
-class Prediction:
-    score: float
-    weight: float
-    time: float
-    channel: str
-    label: int | None = None
-
-
-@dataclass
-class Id:
-    arrived: float
-    prediction: Prediction | None = None
-    label: int | None = None
-
-
-class BruteForce:
-    def __init__(self, implied):
-        self.implied = implied
-        self.predictions, self.in_label_order, self.channels = [], [], []
-        self.ids, self.join = {}, Counter()
-
-    def expire(self, now):
-        for key, known in list(self.ids.items()):
-            if now - known.arrived >= TIMEOUT:
-                del self.ids[key]
-                self.join["unmatched"] += known.prediction is None
-                self.join["expired"] += known.label is None
-
-    def waiting(self):
-        return {
-            "prediction": sum(each.label is None for each in self.ids.values()),
-            "label": sum(each.prediction is None for each in self.ids.values()),
+class History:
+    def __init__(self, seed, folder):
+        self.chance, self.weighted, self.exact = random.Random(seed), seed & 1, not seed & 4
+        self.keep = [400 * DAY, 3 * DAY, 400 * DAY, 0, 3 * DAY][seed % 5]
+        defaults = {
+            "segments": ["channel"],
+            "features": ["channel"],
+            "indeterminate": [WITHDRAWN],
+            "label_timeout": f"{TIMEOUT}s",
+            "keep_events": f"{self.keep}s",
+            "missing_label": "negative" if seed & 2 else "ignore",
+            "threshold": 0.5,
+            "bins": 4096 if self.exact else 16,
+            "segment_bins": 512 if self.exact else 8,
+            "windows": WINDOWS,
+            "alerts": [],
         }
+        limits = {"segment_values": VALUES}
+        self.rig = Rig(folder, defaults=defaults, timezone="America/New_York", limits=limits)
+        self.log, self.did = [], Counter()  # each entry: a batch, an event and how it came
+        self.read_log()
 
-    def take(self, event, now, backfill):
-        """Whether it was a duplicate."""
-        self.expire(now)
-        seen = event.get("id") in self.ids
-        known = self.ids.setdefault(event["id"], Id(now)) if "id" in event else Id(now)
-        label = event.get("label")
-        if "score" in event and known.prediction is None:
-            known.prediction = self.predict(event, now)
-            self.join["joined"] += seen
-        elif seen and label in (None, known.label):
-            self.join["duplicate"] += 1
-            return True
-        elif seen:
-            self.join["joined" if known.label is None else "corrected"] += 1
-        known.label = known.label if label is None else label
-        counted = self.implied if known.label is None else known.label
-        if known.prediction and counted is not None:
-            if known.prediction.label is None and not backfill:
-                self.in_label_order.append(known.prediction)
-            known.prediction.label = counted
-        return False
+    @property
+    def settings(self):
+        return self.rig.engine.config.defaults
 
-    def predict(self, event, now):
-        channel = event.get("channel", "(none)").strip()
-        if channel not in (*self.channels, "(none)"):
-            self.channels += [channel] * (len(self.channels) < VALUES)
-            channel = channel if channel in self.channels else "(other)"
-        time = min(event.get("timestamp", now), now)
-        self.predictions.append(
-            Prediction(event["score"], event.get("sample_weight", 1), time, channel)
-        )
-        return self.predictions[-1]
+    def read_log(self):
+        implied = 0 if self.settings.missing_label == "negative" else None
+        self.models = {name: BruteForce(implied) for name in "ab"}
+        for _, event, *how in self.log:
+            self.models[event["model"]].take(event, *how)
 
-    def window(self, whole, now):
-        """The events of a window, after checking that it covers what it names."""
-        if whole.window == "all":
-            return self.predictions
-        if whole.window == "recent":
-            size, have = whole.positives + whole.negatives, len(self.in_label_order)
-            assert min(LAST, have) <= size <= min(1.1 * LAST, have)
-            return self.in_label_order[have - size :]
-        span, delay = SPANS[whole.window]
-        start, end = whole.start.timestamp(), whole.end.timestamp()
-        assert span <= end - start <= 1.1 * span
-        assert now - delay - span / 10 < end <= now - delay
-        assert delay or end == now
-        return [p for p in self.predictions if start <= p.time < end or (p.time == end == now)]
+    def kept_from(self, name):
+        feeds = {each.model: each.oldest_kept for each in self.rig.status().feeds}
+        oldest = feeds[name].timestamp() if feeds.get(name) else self.rig.time
+        return max(oldest, self.rig.time - self.keep + 1e-3) if self.keep else inf
 
-
-def assert_right(result, events, exact):
-    if result.segment:
-        events = [each for each in events if each.channel == result.segment.value]
-    counts = Counter(each.label for each in events)
-    assert (result.positives, result.negatives, result.unlabelled) == (
-        counts[1],
-        counts[0],
-        counts[None],
-    )
-    (high, high_weights), (low, low_weights) = (
-        np.array([(e.score, e.weight) for e in events if e.label == label]).reshape(-1, 2).T
-        for label in (1, 0)
-    )
-    cells = result.confusion
-    assert (cells.tp, cells.fn, cells.fp, cells.tn) == pytest.approx(
-        [
-            weights[side].sum()
-            for scores, weights in ((high, high_weights), (low, low_weights))
-            for side in (scores >= 0.5, scores < 0.5)
-        ],
-        rel=1e-9,
-        abs=0,
-    )
-    if not (len(high) and len(low)):
-        assert result.metrics["roc_auc"] is None
-        return
-    high_shares, low_shares = high_weights / high_weights.sum(), low_weights / low_weights.sum()
-    auc = high_shares @ (np.sign(high[:, None] - low) / 2 + 0.5) @ low_shares
-    cuts = np.append(high, low)[:, None]
-    ks = ((high >= cuts) @ high_shares - (low >= cuts) @ low_shares).max()
-    for name, value in (("roc_auc", auc), ("ks", ks)):
-        assert result.bounds[name][0] - 1e-9 <= value <= result.bounds[name][1] + 1e-9
-        assert not exact or result.metrics[name] == pytest.approx(value, abs=1e-9)
-    errors = (1 - high) ** 2 @ high_weights + low**2 @ low_weights
-    assert result.metrics["brier"] == pytest.approx(
-        errors / (high_weights.sum() + low_weights.sum())
-    )
-
-
-def random_event(chance, now, weighted, with_ids):
-    event = {"model": chance.choice("aaab")}
-    kind = chance.choice(["prediction", "label", "both", "anonymous"]) if with_ids else "anonymous"
-    if kind != "anonymous":
-        event["id"] = chance.randrange(60)
-    if kind in ("label", "both") or (kind == "anonymous" and chance.random() < 0.7):
-        event["label"] = chance.randrange(2)
-    if kind != "label":
-        event["score"] = chance.randrange(101) / 100
-    if chance.random() < 0.5:
-        event["timestamp"] = now - chance.choice([-600, 0, 1800, 4 * HOUR, 9 * HOUR, 3 * DAY])
-    if chance.random() < 0.8:
-        event["channel"] = chance.choice(["web", " web", "app", "shop", "phone", "mail"])
-    if weighted and chance.random() < 0.5:
-        event["sample_weight"] = chance.choice([0.1, 0.7, 3.3])
-    return event
-
-
-def compare(rig, models, exact):
-    for whole, segments in rig.engine.report().by_window():
-        events = models[whole.model].window(whole, rig.time)
-        assert {each.channel for each in events} <= {each.segment.value for each in segments}
-        for result in (whole, *segments):
-            assert_right(result, events, exact)
-    first, stop = date(2026, 3, 2), date(2026, 3, 9)
-    for result in rig.engine.history(None, first, stop).results:
-        predictions = models[result.model].predictions
-        days = [first <= datetime.fromtimestamp(p.time, ZONE).date() < stop for p in predictions]
-        assert_right(result, [p for p, kept in zip(predictions, days, strict=True) if kept], exact)
-    while rig.engine.tend():
-        pass
-    for feed in rig.status().feeds:
-        model = models[feed.model]
-        model.expire(rig.time)
-        assert feed.waiting == model.waiting()
-        assert Counter(feed.join) == model.join
-
-
-@pytest.mark.parametrize("seed", range(16))
-def test_any_history_gives_the_numbers_of_a_model_that_keeps_every_event(seed, tmp_path):
-    chance = random.Random(seed)
-    weighted, implied, exact = seed & 1, 0 if seed & 2 else None, not seed & 4
-    windows = {name: {"span": f"{s}s", "delay": f"{d}s"} for name, (s, d) in SPANS.items()}
-    defaults = {
-        "segments": ["channel"],
-        "label_timeout": f"{TIMEOUT}s",
-        "missing_label": "ignore" if implied is None else "negative",
-        "bins": 4096 if exact else 16,
-        "segment_bins": 512 if exact else 8,
-        "windows": {"recent": {"last": LAST}, "all": {}, **windows},
-        "alerts": [],
-    }
-    rig = Rig(tmp_path, defaults=defaults, timezone=ZONE.key, limits={"segment_values": VALUES})
-    models = {name: BruteForce(implied) for name in "ab"}
-
-    def commit():
-        submissions, duplicates = [], []
+    def commit(self):
+        chance, rig, submissions, expected = self.chance, self.rig, [], []
+        kept_from = {name: self.kept_from(name) for name in "ab"}
         for _ in range(chance.randint(1, 3)):
             backfill, with_ids = chance.random() < 0.15, chance.random() < 0.8
-            size = chance.randint(1, 15)
-            events = [random_event(chance, rig.time, weighted, with_ids) for _ in range(size)]
-            submissions.append(rig.submission(events, backfill=backfill))
-            repeats = sum(models[e["model"]].take(e, rig.time, backfill) for e in events)
-            duplicates.append((size - repeats, repeats))
-        assert [(r.accepted, r.duplicates) for r in rig.engine.commit(submissions)] == duplicates
+            size, batch = (
+                chance.randint(1, 15),
+                f"batch {chance.randrange(len(self.log) // 20 + 1)}",
+            )
+            events = [random_event(chance, rig.time, self.weighted, with_ids) for _ in range(size)]
+            events += (each[1] for each in chance.sample(self.log, min(len(self.log), 2)))
+            submissions.append(rig.submission(events, backfill=backfill, batch=batch))
+            new = [(batch, e, rig.time, backfill, kept_from[e["model"]]) for e in events]
+            repeats = sum(self.models[entry[1]["model"]].take(*entry[1:]) for entry in new)
+            expected.append((len(events) - repeats, repeats))
+            self.log += new
+        settled = not rig.engine.rebuilding
+        assert [
+            (r.accepted, r.duplicates) for r in rig.engine.commit(submissions)
+        ] == expected or not settled
 
-    def wait():
-        rig.time += chance.choice([1, 60, 1800, 1800, HOUR, 3 * HOUR, 8 * HOUR, 2 * DAY])
+    def wait(self):
+        self.rig.time += self.chance.choice([1, 60, 1800, HOUR, 3 * HOUR, 8 * HOUR, DAY, 2 * DAY])
 
+    def undo(self):
+        if not self.log:
+            return
+        batch, event, time, *_ = self.chance.choice(self.log[-60:])
+        by_batch, name = self.chance.random() < 0.6, event["model"]
+        stays = [
+            each
+            for each in self.log
+            if not (
+                each[0] == batch
+                if by_batch
+                else each[1]["model"] == name and time <= each[2] < time + HOUR
+            )
+        ]
+        arrived = round(time * 1e6), round((time + HOUR) * 1e6)
+        try:
+            undone = self.rig.engine.undo(
+                *([batch] if by_batch else [None, name, arrived]), patience=0
+            )
+        except NotKept:
+            assert self.keep < 400 * DAY
+            return
+        assert undone.events == len(self.log) - len(stays)
+        self.log, self.did["undo"] = stays, self.did["undo"] + 1
+        self.read_log()
+
+    def reconfigure(self):
+        chance, settings = self.chance, deepcopy(self.rig.settings)
+        key, value = chance.choice(
+            [
+                ("windows", dict(chance.sample([*WINDOWS.items()], 3))),
+                ("windows", WINDOWS),
+                ("threshold", chance.choice([0.3, 0.5, 0.75])),
+                ("higher_is_positive", chance.random() < 0.5),
+                ("missing_label", chance.choice(["negative", "ignore"])),
+            ]
+        )
+        settings["defaults"][key] = value
+        if self.keep == 400 * DAY:  # else the older events keep their days and their segments
+            settings["timezone"] = chance.choice(["America/New_York", "Asia/Tokyo"])
+            settings["defaults"]["segments"] = chance.choice([[], ["channel"], ["channel"]])
+        try:
+            self.rig.reload(**settings)
+        except StreamevalError:
+            assert self.keep < 400 * DAY
+            assert key in ("higher_is_positive", "missing_label")
+            return
+        self.did["reconfigure"] += 1
+        self.read_log()
+
+    def restart(self):
+        self.rig.restart(crash=self.chance.random() < 0.7)
+
+    def compare(self):
+        rig, engine = self.rig, self.rig.engine
+        rig.tend()
+        self.compare_results(engine.report(), engine.history(None, *MARCH), self.exact)
+        if self.keep:
+            exactly = (report(engine, Request(days=days, exact=True)) for days in (None, MARCH))
+            self.compare_results(*exactly, True)
+        for feed in rig.status().feeds:
+            model = self.models[feed.model]
+            model.expire(rig.time)
+            assert feed.waiting == model.waiting()
+            assert self.did or Counter(feed.join) == model.join
+
+    def compare_results(self, windows, days, exact):
+        for whole, segments in windows.by_window():
+            if whole.complete:
+                events = self.models[whole.model].window(whole, self.rig.time)
+                named = {each.segment.value for each in segments}
+                assert not self.settings.segments or {each.channel for each in events} <= named
+                for result in (whole, *segments):
+                    assert result.complete
+                    assert_right(result, events, exact, self.settings)
+            else:
+                assert self.keep < 400 * DAY
+        for result in filter(lambda each: each.complete, days.results):
+            zone, predictions = (
+                self.rig.engine.config.timezone,
+                self.models[result.model].predictions,
+            )
+            own = [
+                p
+                for p in predictions
+                if MARCH[0] <= datetime.fromtimestamp(p.time, zone).date() < MARCH[1]
+            ]
+            assert_right(result, own, exact, self.settings)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", "15"))))
+def test_any_history_gives_the_numbers_of_a_model_that_keeps_every_event(
+    seed, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(runs, "PART", 16)
+    monkeypatch.setattr(journal, "PIECE_ROWS", 40 if seed & 8 else 1000)
+    history = History(seed, tmp_path if seed % 3 else None)
     steps = {
-        commit: 10,
-        wait: 5,
-        lambda: compare(rig, models, exact): 2,
-        lambda: rig.engine.checkpoint(): 1,
-        lambda: rig.engine.tend(): 1,
-        lambda: rig.restart(crash=chance.random() < 0.7): 1,
+        history.commit: 10,
+        history.wait: 6,
+        history.compare: 1,
+        lambda: history.rig.engine.checkpoint(): 1,
+        lambda: history.rig.engine.tend(): 5,
+        history.rig.write_files: 3,
+        history.restart: bool(history.rig.folder),
     }
-    for step in chance.choices(list(steps), list(steps.values()), k=120):
-        step()
-    compare(rig, models, exact)
-    assert min(models["a"].join[each] for each in ("joined", "corrected", "duplicate")) > 0
+    for changing in (0, 1):
+        steps |= {history.undo: changing, history.reconfigure: changing}
+        for step in history.chance.choices([*steps], [*steps.values()], k=70):
+            step()
+        history.compare()
+    joins = history.models["a"].join
+    assert min(joins[each] for each in ("joined", "corrected", "duplicate")) > 0

@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from streameval import Monitor
+from streameval.monitor import engine
 from streameval.server.run import Service
 from tests.monitor.rig import START, Rig
 from tests.programs import wait_for
@@ -16,8 +17,11 @@ from tests.server.asking import ndjson
 MIB = 1 << 20
 
 
-def test_memory_is_bounded_when_commits_outrun_evaluation():
-    rig, held = Rig(), []
+def test_memory_is_bounded_when_commits_outrun_evaluation_and_sealing(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "_BEHIND_BYTES", 2 * MIB)
+    import polars  # noqa: F401 - its import is no growth
+
+    rig, held = Rig(tmp_path), []
     submission = rig.submission([{"score": n % 100, "label": n % 2} for n in range(50_000)])
     tracemalloc.start()
     try:
@@ -26,7 +30,7 @@ def test_memory_is_bounded_when_commits_outrun_evaluation():
             held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert max(held) < 50 * MIB
+    assert max(held) < 15 * MIB
     assert rig.counts() == (1_250_000, 1_250_000, 0)
 
 
@@ -51,7 +55,9 @@ def server(folder, settings, events):
 
 def journal_bytes(folder):
     with closing(sqlite3.connect(f"file:{folder}/state.sqlite?mode=ro", uri=True)) as db:
-        return db.execute("SELECT total(length(changes)) FROM journal").fetchone()[0]
+        return db.execute(
+            "SELECT total(length(changes)) FROM journal WHERE kind = 'changes'"
+        ).fetchone()[0]
 
 
 @pytest.mark.slow
@@ -69,5 +75,5 @@ def test_a_journal_of_64_mib_is_emptied_without_waiting_for_the_minute(opened, t
             assert send() == len(events)
             sizes.append(journal_bytes(tmp_path))
             assert len(sizes) < 100
-        assert max(sizes) > 32 * MIB  # a checkpoint at each commit would be a fault too
-        wait_for(lambda: journal_bytes(tmp_path) < 32 * MIB, 30)
+        assert max(sizes) > 16 * MIB  # a checkpoint at each commit would be a fault too
+        wait_for(lambda: journal_bytes(tmp_path) < 16 * MIB, 30)

@@ -35,7 +35,7 @@ def test_days_past_retention_go_and_the_report_says_where_it_starts():
         rig.time += DAY
     (month,) = rig.engine.history(None, *MARCH).results
     assert (month.start.date(), month.positives) == (date(2026, 3, 11), 10)
-    assert len(rig.store.pane_indices("default", "days")) == 11
+    assert rig.panes("days") == 11
     assert rig.counts("all") == (20, 0, 0)
 
 

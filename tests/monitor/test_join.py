@@ -3,7 +3,6 @@ import logging
 import pytest
 
 from streameval.errors import KeyConflict
-from streameval.monitor.write import writer
 from tests.monitor.rig import DAY, HOUR, Rig
 
 LATE = [
@@ -85,15 +84,6 @@ def test_a_delay_mends_the_window_that_one_early_class_misleads():
     rig.time -= DAY
     assert rig.result("fresh").metrics["prevalence"] == 1
     assert rig.result("matured").metrics["prevalence"] == 0.1
-
-
-def test_expiry_goes_in_short_steps(monkeypatch):
-    monkeypatch.setattr(writer, "_SWEEP", 10)
-    rig = Rig()
-    rig.send(*({"id": n, "score": 0.5} for n in range(25)))
-    rig.time += 30 * DAY
-    assert [rig.engine.expire() for _ in range(3)] == [True, True, False]
-    assert rig.feed().join["expired"] == 25
 
 
 def test_an_idempotency_key_holds_for_a_day_and_within_one_commit():

@@ -59,7 +59,7 @@ def test_a_window_holds_a_bounded_number_of_panes():
         rig.send(*[(0.5, 1)] * 200)
         rig.time += 900
         rig.engine.checkpoint()
-    panes = {key: len(rig.store.pane_indices("default", key)) for key in ("last 10000", "all")}
+    panes = {key: rig.panes(key) for key in ("last 10000", "all")}
     assert panes == {"last 10000": 10, "all": 1}
-    assert len(rig.store.pane_indices("default", "span 86400000000 delay 0")) <= 11
-    assert not list(rig.store.journal())
+    assert rig.panes("span 86400000000 delay 0") <= 11
+    assert not rig.store.recent("changes")

@@ -24,9 +24,15 @@ def test_the_oldest_sqlite_runs_every_statement(monkeypatch):
     rig.send({"id": 1, "score": 0.5}, {"id": 2, "label": 1}, {"score": "?"}, key=("key", "digest"))
     rig.send({"id": 1, "label": 1}, {"id": 2, "score": 0.5}, positions={"file:log": None})
     rig.engine.checkpoint()
-    rig.store.unpredicted_ids()
-    rig.time += 40 * DAY
-    rig.feed()
+    rig.send((0.5, 1), batch="b")
+    rig.engine.batches()
+    rig.engine.undo("b")
+    rig.reload(defaults={"keep_events": "1d"})
+    for _ in range(3):
+        rig.time += 40 * DAY
+        rig.tend()
+    rig.reload(defaults={"threshold": 0.4})
+    rig.tend()
     rig.engine.reset("default")
 
     script = "".join(f"{sql};\n" for sql in statements if sql not in ("BEGIN", "COMMIT"))

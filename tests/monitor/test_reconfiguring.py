@@ -1,16 +1,26 @@
+"""What a change of the configuration does where the events are not kept."""
+
 import pytest
 
-from streameval.config import parse
 from streameval.errors import StreamevalError
-from tests.monitor.rig import Rig, with_ks
+from tests.monitor import rig as rigs
+from tests.monitor.rig import with_ks
+
+
+def unkept(settings):
+    return settings | {"defaults": settings.get("defaults", {}) | {"keep_events": False}}
+
+
+class Rig(rigs.Rig):
+    def start(self, settings):
+        super().start(unkept(settings))
 
 
 @pytest.fixture(params=["reload", "restart", "crash"])
 def change(request):
     def apply(rig, **settings):
         if request.param == "reload":
-            rig.engine.configure(parse(settings))
-            rig.settings = settings
+            rig.reload(**unkept(settings))
         else:
             rig.restart(crash=request.param == "crash", **settings)
 
@@ -38,11 +48,12 @@ def test_a_threshold_inside_a_stored_row_is_marked_inexact(change, tmp_path):
 def test_new_windows_and_segments_start_empty_and_the_log_says_so(change, tmp_path, caplog):
     rig = Rig(tmp_path)
     rig.send({"id": 1, "score": 0.9, "channel": "web"}, {"id": 2, "score": 0.8, "label": 0})
+    rig.engine.checkpoint()
     windows = {"2h": {"span": "2h"}, "renamed": {"span": "60m"}, "few": {"last": 5}, "all": {}}
     change(rig, defaults={"windows": windows, "alerts": [], "segments": ["channel"]})
     assert "'2h' is new" in caplog.text
     assert "'24h' is dropped" in caplog.text
-    assert "'channel' count only" in caplog.text
+    assert "'channel' lack them" in caplog.text
     assert "renamed" not in caplog.text
     rig.send({"score": 0.1, "label": 0, "channel": "web"})
     rig.send({"id": 1, "label": 1}, {"id": 2, "label": 1})
@@ -51,6 +62,11 @@ def test_new_windows_and_segments_start_empty_and_the_log_says_so(change, tmp_pa
     assert rig.counts("few") == (1, 1, 0)
     assert rig.counts("renamed") == rig.counts("all") == (2, 1, 0)
     assert [(r.positives, r.negatives, r.unlabelled) for r in rig.results()[1:]] == [(0, 1, 0)]
+    complete = {(r.window, bool(r.segment)): r.complete for r in rig.results(None)}
+    assert [place for place, each in complete.items() if each] == [
+        ("renamed", False),
+        ("all", False),
+    ]
 
 
 def test_a_segment_field_taken_out_and_put_back_keeps_its_past(change, tmp_path):

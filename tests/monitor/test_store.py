@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from datetime import date
@@ -16,23 +17,31 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 SETTINGS = {"defaults": {"segments": ["channel"], "bins": 16}}
 
 
-def fill(rig):
-    """Something of every stored kind, part checkpointed and part in the journal.
+def unpack(version, folder):
+    if version == 1:
+        stored = (FIXTURES / "state-v1.sqlite.gz").read_bytes()
+        (folder / state_file.NAME).write_bytes(gzip.decompress(stored))
+    else:
+        shutil.unpack_archive(FIXTURES / f"state-v{version}.zip", folder)
 
-    A new format's fixture is the gzipped state that this leaves behind after a crash.
+
+def fill(rig):
+    """Something of every stored kind, part in files and part in recent rows.
+
+    A new format's fixture is the packed folder that this leaves behind after a crash.
     """
     rig.send(*with_ks(0.1, channel="web"), {"id": "early", "label": 0}, {"score": "bad"})
     rig.send(*({"id": n, "score": n / 100, "sample_weight": 0.5} for n in range(100)))
     rig.result("recent")
     rig.engine.checkpoint()
+    rig.write_files()
     rig.send(*({"id": n, "label": n % 2} for n in range(50)), key=("key", "digest"))
     rig.send(positions={"file:log": [1, 2]})
 
 
 @pytest.mark.parametrize("version", range(1, state_file.VERSION + 1))
 def test_the_state_of_every_release_opens_whole(version, tmp_path):
-    stored = (FIXTURES / f"state-v{version}.sqlite.gz").read_bytes()
-    (tmp_path / state_file.NAME).write_bytes(gzip.decompress(stored))
+    unpack(version, tmp_path)
     old, new = Rig(tmp_path, **SETTINGS), Rig(**SETTINGS)
     fill(new)
     seen = []
@@ -43,6 +52,8 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         engine = rig.engine
         history = engine.history(None, date(2026, 3, 1), date(2026, 3, 2))
         status, rejections = engine.evaluation()[1], engine.recent_rejections()
+        feeds = [replace(each, kept_bytes=0, oldest_kept=None) for each in status.feeds]
+        status = replace(status, feeds=feeds)
         if version == 1:  # it did not record whose a rejection was
             status, rejections = (
                 replace(status, rejected={}),
@@ -55,6 +66,11 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         seen.append((rounded, engine.positions(list, "file:")))
     assert seen[0] == seen[1]
     assert old.counts() == (226, 226, 49)
+    for rig in (old, new):
+        rig.reload(defaults=SETTINGS["defaults"] | {"segment_bins": 600})
+        rig.tend()
+    assert old.counts() == new.counts() == (226, 226, 49)
+    assert old.feed().waiting == new.feed().waiting
 
 
 def test_a_full_store_applies_nothing_and_recovers(tmp_path):
@@ -63,12 +79,12 @@ def test_a_full_store_applies_nothing_and_recovers(tmp_path):
     before = rig.engine.report(), rig.status().feeds
     events = [{"id": n, "score": n / 9e3, "label": 1, "channel": "new"} for n in range(9000)]
     events += [{"model": "new", "score": 1}, {"score": "bad"}]
-    rig.store._run("PRAGMA max_page_count = 1")
+    rig.store.run("PRAGMA max_page_count = 1")
     with pytest.raises(StoreUnavailable, match="full"):
         rig.send(*events, key=("again", "digest"))
     assert (rig.engine.report(), rig.status().feeds) == before
     assert not rig.status().writable
-    rig.store._run("PRAGMA max_page_count = 100000")
+    rig.store.run("PRAGMA max_page_count = 100000")
     assert rig.send(*events, key=("again", "digest")).accepted == 9001 - 25
     assert rig.status().writable
 
@@ -76,10 +92,10 @@ def test_a_full_store_applies_nothing_and_recovers(tmp_path):
 def test_a_failed_checkpoint_loses_nothing(tmp_path):
     rig = Rig(tmp_path)
     rig.send(*((n / 4000, n % 2) for n in range(4000)))
-    rig.store._run("PRAGMA max_page_count = 1")
+    rig.store.run("PRAGMA max_page_count = 1")
     with pytest.raises(StoreUnavailable):
         rig.engine.checkpoint()
-    rig.store._run("PRAGMA max_page_count = 100000")
+    rig.store.run("PRAGMA max_page_count = 100000")
     rig.engine.checkpoint()
     rig.restart(crash=True)
     assert rig.counts() == (2000, 2000, 0)

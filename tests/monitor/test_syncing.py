@@ -15,7 +15,7 @@ from streameval import Monitor
 with Monitor({"state_dir": "state"}) as monitor:
     for id in sys.argv[1:]:
         monitor.observe(id=id, score=0.5)
-        os.write(1, b"acknowledged")
+        os.write(1, b"observed")
 """
 
 
@@ -47,4 +47,4 @@ def test_the_server_syncs_an_event_before_it_answers(serve, tmp_path, monkeypatc
 def test_the_library_syncs_an_event_before_it_returns(tmp_path):
     command = [*strace(tmp_path / "trace"), sys.executable, "-c", OBSERVE, *IDS]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
-    assert_synced_before("acknowledged", tmp_path / "trace")
+    assert_synced_before("observed", tmp_path / "trace")

@@ -42,8 +42,8 @@ def cut_without_log(path):
 
 
 def foreign(path):
-    for each in path.parent.iterdir():
-        each.unlink()
+    shutil.rmtree(path.parent)
+    path.parent.mkdir()
     execute(path, "CREATE TABLE customers (name)")
 
 

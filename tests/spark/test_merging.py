@@ -101,12 +101,12 @@ def test_a_failed_commit_applies_nothing_and_can_be_tried_again(merge, tmp_path)
     second = [*events(3000, START - 2 * DAY, 2 * DAY, 1), {"model": "new", "score": 0.5}]
     merge(rig, first, 0)
     before = everything(rig)
-    rig.store._run("PRAGMA max_page_count = 1")
+    rig.store.run("PRAGMA max_page_count = 1")
     with pytest.raises(StoreUnavailable, match="full"):
         merge(rig, second, 1)
     assert everything(rig) == before
     assert rig.engine.positions(int, "spark") == {"spark test": 0}
-    rig.store._run("PRAGMA max_page_count = 100000")
+    rig.store.run("PRAGMA max_page_count = 100000")
     merge(rig, second, 1)
     rig.restart(crash=True)
     single.send(*first, *second)

@@ -1,0 +1,166 @@
+"""A model that simply keeps every event, and random events to play to it and to the engine."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from tests.monitor.rig import DAY, HOUR
+
+TIMEOUT, LAST, VALUES = 2 * DAY, 25, 3
+SPANS = {"hours": (5 * HOUR, 0), "matured": (10 * HOUR, 7 * HOUR), "week": (7 * DAY, 0)}
+WITHDRAWN = "I"
+
+
+@dataclass
+class Prediction:
+    score: float
+    weight: float
+    time: float
+    channel: str
+    label: int | None = None
+
+
+@dataclass
+class Id:
+    arrived: float
+    prediction: Prediction | None = None
+    label: int | str | None = None
+
+
+class BruteForce:
+    def __init__(self, implied):
+        self.implied = implied
+        self.predictions, self.in_label_order, self.channels = [], [], []
+        self.ids, self.by_stamp, self.join = {}, {}, Counter()
+
+    def expire(self, now):
+        for key, known in list(self.ids.items()):
+            if now - known.arrived >= TIMEOUT:
+                del self.ids[key]
+                self.join["unmatched"] += known.prediction is None
+                self.join["expired"] += known.label is None
+
+    def waiting(self):
+        return {
+            "prediction": sum(each.label is None for each in self.ids.values()),
+            "label": sum(each.prediction is None for each in self.ids.values()),
+        }
+
+    def take(self, event, now, backfill, kept_from):
+        """Whether it was a duplicate. `kept_from` is the arrival of the oldest kept event."""
+        self.expire(now)
+        stamp = None
+        if {"id", "score", "timestamp"} <= event.keys():
+            stamp = event["id"], min(event["timestamp"], now)
+        known = self.by_stamp.get(stamp)
+        known = known if known and known.arrived >= kept_from else self.ids.get(event.get("id"))
+        if not (seen := bool(known)):
+            known = self.ids.setdefault(event["id"], Id(now)) if "id" in event else Id(now)
+        label = event.get("label")
+        if "score" in event and known.prediction is None:
+            known.prediction = self.predict(event, now)
+            self.by_stamp |= {stamp: known} if stamp else {}
+            self.join["joined"] += seen
+        elif seen and label in (None, known.label):
+            self.join["duplicate"] += 1
+            return True
+        elif seen:
+            self.join["joined" if known.label is None else "corrected"] += 1
+        known.label = known.label if label is None else label
+        counted = {None: self.implied, WITHDRAWN: None}.get(known.label, known.label)
+        if prediction := known.prediction:
+            if counted is None:  # its place in the order stays empty
+                self.in_label_order = [
+                    p if p is not prediction else None for p in self.in_label_order
+                ]
+            elif prediction.label is None and not backfill:
+                self.in_label_order.append(prediction)
+            prediction.label = counted
+        return False
+
+    def predict(self, event, now):
+        channel = event.get("channel", "(none)").strip()
+        if channel not in (*self.channels, "(none)"):
+            self.channels += [channel] * (len(self.channels) < VALUES)
+            channel = channel if channel in self.channels else "(other)"
+        time = min(event.get("timestamp", now), now)
+        self.predictions.append(
+            Prediction(event["score"], event.get("sample_weight", 1), time, channel)
+        )
+        return self.predictions[-1]
+
+    def window(self, whole, now):
+        """The events of a window, after checking that it covers what it names."""
+        if whole.window == "all":
+            return self.predictions
+        if whole.window == "recent":
+            for size in range(LAST, int(1.1 * LAST) + 1):
+                if len(held := [*filter(None, self.in_label_order[-size:])]) == whole.events:
+                    return held
+            pytest.fail("the window does not hold what it names")
+        span, delay = SPANS[whole.window]
+        start, end = whole.start.timestamp(), whole.end.timestamp()
+        assert span <= end - start <= 1.1 * span
+        assert now - delay - span / 10 < end <= now - delay
+        assert delay or end == now
+        return [p for p in self.predictions if start <= p.time < end or (p.time == end == now)]
+
+
+def assert_right(result, events, exact, settings):
+    sign, threshold = 1 if settings.higher_is_positive else -1, settings.threshold
+    if result.segment:
+        events = [each for each in events if each.channel == result.segment.value]
+    counts = Counter(each.label for each in events)
+    assert (result.positives, result.negatives, result.unlabelled) == (
+        counts[1],
+        counts[0],
+        counts[None],
+    )
+    (high, high_weights), (low, low_weights) = (
+        np.array([(sign * e.score, e.weight) for e in events if e.label == label]).reshape(-1, 2).T
+        for label in (1, 0)
+    )
+    cells = result.confusion
+    assert not cells.exact or (cells.tp, cells.fn, cells.fp, cells.tn) == pytest.approx(
+        [
+            weights[side].sum()
+            for scores, weights in ((high, high_weights), (low, low_weights))
+            for side in (scores >= sign * threshold, scores < sign * threshold)
+        ],
+        rel=1e-9,
+        abs=0,
+    )
+    if not (len(high) and len(low)):
+        assert result.metrics["roc_auc"] is None
+        return
+    high_shares, low_shares = high_weights / high_weights.sum(), low_weights / low_weights.sum()
+    auc = high_shares @ (np.sign(high[:, None] - low) / 2 + 0.5) @ low_shares
+    cuts = np.append(high, low)[:, None]
+    ks = ((high >= cuts) @ high_shares - (low >= cuts) @ low_shares).max()
+    for name, value in (("roc_auc", auc), ("ks", ks)):
+        assert result.bounds[name][0] - 1e-9 <= value <= result.bounds[name][1] + 1e-9
+        assert not exact or result.metrics[name] == pytest.approx(value, abs=1e-9)
+    errors = (1 - high) ** 2 @ high_weights + low**2 @ low_weights
+    assert sign < 0 or result.metrics["brier"] == pytest.approx(
+        errors / (high_weights.sum() + low_weights.sum())
+    )
+
+
+def random_event(chance, now, weighted, with_ids):
+    event = {"model": chance.choice("aaab")}
+    kind = chance.choice(["prediction", "label", "both", "anonymous"]) if with_ids else "anonymous"
+    if kind != "anonymous":
+        event["id"] = chance.randrange(60)
+    if kind in ("label", "both") or (kind == "anonymous" and chance.random() < 0.7):
+        event["label"] = chance.choice([0, 1] * 4 + [WITHDRAWN])
+    if kind != "label":
+        event["score"] = chance.randrange(101) / 100
+    if chance.random() < 0.5:
+        event["timestamp"] = now - chance.choice([-600, 0, 1800, 4 * HOUR, 9 * HOUR, 3 * DAY])
+    if chance.random() < 0.8:
+        event["channel"] = chance.choice(["web", " web", "app", "shop", "phone", "mail"])
+    if weighted and chance.random() < 0.5:
+        event["sample_weight"] = chance.choice([0.1, 0.7, 3.3])
+    return event
