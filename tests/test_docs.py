@@ -82,7 +82,7 @@ def test_the_scorecard_goes_as_its_page_says(serve):
 @pytest.mark.slow
 def test_the_commands_of_the_manual_run(serve):
     server = serve("defaults: {retention: 100y}")
-    pages = ("api", "files", "late-labels", "reference", "operations")
+    pages = ("api", "files", "late-labels", "kept-events", "reference", "operations")
     lines = "".join(each for page in pages for each in blocks(f"docs/{page}.md", "sh")).splitlines()
     local = [line for line in lines if not re.search("benchmarks|monitor.example", line)]
     assert len(local) > 12

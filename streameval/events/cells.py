@@ -32,6 +32,9 @@ class Cells:
     def typed_numbers(self) -> Floats | None:
         return self.numbers() if self._series.dtype.is_numeric() else None
 
+    def texts(self) -> list[Any] | None:
+        return self._series.to_list() if self._series.dtype == pl.String else None
+
     def epochs(self, zone: ZoneInfo) -> Floats:
         series, numbers = self._series, self.numbers()
         if series.dtype == pl.Datetime:

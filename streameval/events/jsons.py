@@ -55,10 +55,12 @@ def documents(message: bytes) -> Sequence[bytes | msgspec.Raw]:
 def read_lines(block: bytes, paths: Paths, first_line: int) -> Table:
     """Most blocks have no keys but those of their first lines. Such a block is decoded at once,
     into structs, which is several times as fast as dicts."""
-    breaks = block.count(b"\n")
-    count = breaks + (not block.endswith(b"\n"))
+    content = np.frombuffer(block, np.uint8)
+    breaks = (content == ord("\n")).nonzero()[0]
+    count = len(breaks) + (not block.endswith(b"\n"))
+    ends = breaks - 1 - (content[breaks - 1] == ord("\r"))
     # `decode_lines` ignores line ends, so it stands only if each line is exactly one object.
-    if breaks in (block.count(end) for end in (b"}\n", b"}\r\n")):
+    if (content.take(ends, mode="clip") == ord("}")).all():
         with suppress(*_FAILURES):
             sample = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None]
             keys = tuple(keys_of(_objects.decode_lines(sample)))

@@ -1,5 +1,6 @@
 """What every decoder produces: named columns of values that nobody has checked yet."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from streameval.report import Note
 from streameval.stats.arrays import Floats, Ints, Mask
 
 _TEXT = {str, NoneType}
+_FEW = 100
 
 
 class Column(Protocol):
@@ -28,6 +30,9 @@ class Column(Protocol):
 
     def typed_numbers(self) -> Floats | None:
         """All the values, if each is a number and not text, or is missing."""
+
+    def texts(self) -> list[Any] | None:
+        """All the values, if they may all be text."""
 
     def epochs(self, zone: ZoneInfo) -> Floats:
         """The values that are plainly times, as epoch numbers in s, ms, µs or ns."""
@@ -94,16 +99,27 @@ class Values:
         return np.full(len(self._values), np.nan) if numbers is None else numbers
 
     def typed_numbers(self) -> Floats | None:
-        with suppress(OverflowError):
-            if set(map(type, self._values)) <= {float, int, NoneType}:
-                return np.array(self._values, np.float64)
+        values, types = self._values, set(map(type, self._values))
+        with suppress(OverflowError, struct.error):
+            if types <= {float, int}:
+                return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+            if types <= {float, int, NoneType}:
+                return np.array(values, np.float64)
         return None
+
+    def texts(self) -> list[Any]:
+        return self._values
 
     def epochs(self, zone: ZoneInfo) -> Floats:
         return self.numbers()
 
     def distinct(self) -> tuple[Sequence[object], Ints]:
         values = self._values
+        with suppress(TypeError, ValueError):  # labels are mostly small integers
+            small = np.frombuffer(bytearray(values), np.uint8)
+            if len(values) > _FEW and set(map(type, values)) == {int}:
+                used = np.bincount(small) > 0
+                return used.nonzero()[0].tolist(), (used.cumsum() - 1).take(small)
         with suppress(TypeError):
             found, codes = _numbered(values)
             if {*map(type, found)} <= _TEXT or {*map(type, values)} <= _TEXT | {int}:

@@ -243,9 +243,12 @@ class _Rows:
 
     def _ids(self) -> list[str | None] | None:
         field = self.config.fields.id
-        if field is None or self._column(field) is None:
+        if field is None or (column := self._column(field)) is None:
             return None
-        rule = partial(values.identifier, limit=self.config.limits.text_bytes)
+        limit = self.config.limits.text_bytes
+        if (ids := column.texts()) and values.are_plain_ids(ids, limit):
+            return ids
+        rule = partial(values.identifier, limit=limit)
         distinct, codes = self._read(field, rule, None)
         if None in distinct:
             unnamed = np.array([each is None for each in distinct])[codes]

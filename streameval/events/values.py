@@ -45,6 +45,7 @@ _MARKERS = {
 }
 _SHEET_ERROR = re.compile(r"#[^\s#]{2,20}[!?]")  # such as #REF!, in any language
 _NO_ID = _MARKERS | {"none", "-"}  # as a label, each of these may name a class
+_PLAIN_IN_ID = bytes({*range(ord("!"), ord("~") + 1)} - {*b"+#"})
 ROUNDED_ID = "has lost digits by being saved as a number: export the ids as text"
 
 
@@ -158,6 +159,18 @@ def identifier(value: object, limit: int) -> str | None:
     if ("+" in name and lacks_digits(name)) or (isinstance(value, float) and abs(value) >= 2**53):
         raise Invalid("text_invalid", ROUNDED_ID)
     return name
+
+
+def are_plain_ids(ids: list[Any], limit: int) -> bool:
+    """The quick way to know that `identifier` would leave each of these as it is."""
+    try:
+        joined = ",".join(ids)
+    except TypeError:
+        return False
+    if not joined.isascii() or joined.encode().translate(None, _PLAIN_IN_ID):
+        return False
+    sizes = {*map(len, ids)}
+    return max(sizes) <= limit and (min(sizes) >= 8 or _NO_ID.isdisjoint(map(str.lower, ids)))
 
 
 def timestamp(value: object, zone: ZoneInfo) -> int:

@@ -4,7 +4,8 @@ import re
 from decimal import Decimal
 
 _EXACT = 2**53  # a float holds every whole number below this
-_MARKS = re.compile(r"[.,+'\xa0\u202f]")
+_MARK_LIST = ".,+'\xa0\u202f"
+_MARKS = re.compile(f"[{_MARK_LIST}]")
 # 1.000 may be one or a thousand, so it stays text.
 _ZERO_DECIMALS = re.compile(r"(?!-?[1-9]\d{0,2}\.000$)(-?(?:0|[1-9]\d*))[.,]0+", re.ASCII)
 _THOUSANDS = re.compile(
@@ -29,7 +30,8 @@ def key(text: str) -> str:
 
 
 def keys(texts: list[str | None]) -> list[str | None]:
-    if not _MARKS.search("".join(filter(None, texts))):
+    joined = "".join(filter(None, texts))
+    if not any(mark in joined for mark in _MARK_LIST):
         return texts
     return [text and key(text) for text in texts]
 

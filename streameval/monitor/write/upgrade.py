@@ -70,6 +70,7 @@ def upgrade(store: Store, now: int) -> None:
         store.run("VACUUM")
     store.run("PRAGMA secure_delete = ON")
     store.scrub()
+    log.info("%s is in format %d", store.path, state_file.VERSION)
 
 
 def _upgrade_model(store: Store, name: str, number: int, layout: Layout, now: int) -> None:

@@ -1,0 +1,216 @@
+"""Slips, outages and damage: nothing is lost that can be saved, and nothing in silence."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import date
+
+import pytest
+
+from streameval.errors import NotKept, StateInUse, StoreUnavailable, StreamevalError
+from streameval.monitor.storage import state_file
+from streameval.monitor.storage.backup import backup
+from streameval.monitor.storage.shelf import Folder
+from streameval.monitor.storage.store import Store
+from streameval.monitor.write import upgrade
+from tests.monitor.rig import DAY, START, Rig
+from tests.monitor.test_kept_events import pairs, pass_days
+from tests.monitor.test_store import SETTINGS, unpack
+
+PREDICTIONS = [{"id": n, "score": n / 20} for n in range(20)]
+LABELS = [{"id": n, "label": n % 2} for n in range(20)]
+MARCH = date(2026, 3, 1), date(2026, 4, 1)
+
+
+def flip(path, place=-20):
+    content = bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+
+
+def aged(folder, **settings):
+    rig = Rig(folder, defaults=settings)
+    rig.send(*PREDICTIONS, batch="first")
+    rig.write_files()
+    rig.time += 90 * DAY
+    pass_days(rig, 2)
+    return rig
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("mended", [False, True])
+def test_what_a_shorter_setting_cuts_off_comes_back_for_a_day(tmp_path, keep, mended, caplog):
+    settings = {"label_timeout": "180d", "keep_events": keep}
+    rig = aged(tmp_path, **settings)
+    rig.restart(defaults={"retention": "10d", "keep_events": keep})
+    assert "label_timeout is shortened from 180d to 30d" in caplog.text
+    assert (rig.feed().waiting["prediction"], rig.engine.trend("default")) == (0, [])
+    pass_days(rig, 0 if mended else 2)
+    rig.restart(defaults=settings)
+    assert rig.send(*LABELS).joined == 20 * mended
+    rig.tend()
+    march = rig.engine.history(None, *MARCH).results[0]
+    assert (march.positives, march.complete) == (10 * mended, mended)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_run_with_the_clock_two_years_ahead_deletes_nothing(tmp_path, keep, caplog):
+    rig = aged(tmp_path, label_timeout="180d", keep_events=keep)
+    rig.send((0.5, 1))
+    for leap in (730 * DAY, -730 * DAY):
+        rig.time += leap
+        rig.restart()
+        rig.tend()
+        rig.engine.checkpoint()
+    assert "comes back if the clock is set right" in caplog.text
+    assert rig.send(*LABELS).joined == 20
+    assert rig.engine.history(None, *MARCH).results[0].positives == 10
+    assert (rig.result("1h").events, rig.result("1h").complete) == (keep, keep)
+
+
+def test_ids_outlive_an_outage_until_the_sources_have_caught_up(tmp_path):
+    rig = Rig(tmp_path, sources=[{"type": "file", "path": "log"}])
+    rig.send(*PREDICTIONS)
+    rig.write_files()
+    rig.engine.close()
+    rig.time += 40 * DAY
+    rig.start(rig.settings)
+    rig.restart(crash=True)
+    rig.tend()
+    assert rig.send(*LABELS[:10]).joined == 10
+    rig.engine.sources_caught_up()
+    assert rig.send(*LABELS[10:]).joined == 0
+    rig.reload(defaults={"threshold": 0.3})
+    rig.tend()
+    assert rig.counts() == (5, 5, 10)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_damaged_day_is_set_aside_or_rebuilt_and_the_rest_go_on(tmp_path, keep, caplog):
+    rig = aged(state := tmp_path / "state", label_timeout="180d", keep_events=keep)
+    rig.engine.close()
+    with closing(sqlite3.connect(state / state_file.NAME)) as db, db:
+        blob = bytearray(db.execute("SELECT content FROM panes WHERE axis = 'days'").fetchone()[0])
+        blob[-20] ^= 1
+        db.execute("UPDATE panes SET content = ? WHERE axis = 'days'", [blob])
+    with pytest.raises(StreamevalError, match="the day 2026-03-01 of the model 'default'"):
+        backup(state, tmp_path / "copy")
+    rig.start(rig.settings)
+    rig.send(*LABELS, {"model": "other", "score": 0.5, "label": 1})
+    assert [each.positives for each in rig.results()] == [10, 1]
+    assert "the day 2026-03-01 is set aside" in caplog.text
+    rig.tend()
+    rig.restart()
+    march = rig.engine.history("default", *MARCH).results[0]
+    assert (march.positives, march.complete) == (10 * keep, keep)
+    assert backup(state, tmp_path / "copy").exists()
+
+
+def test_damaged_events_stop_an_undo_and_a_rebuild_by_name_and_nothing_else(tmp_path):
+    rig = Rig(state := tmp_path / "state")
+    rig.send(*pairs(200), batch="b")
+    rig.write_files()
+    flip(file := next(state.glob("journal/*.parquet")))
+    with pytest.raises(NotKept, match=file.name):
+        rig.engine.undo("b")
+    with pytest.raises(StreamevalError, match=file.name):
+        backup(state, tmp_path / "copy")
+    rig.reload(defaults={"bins": 100})
+    rig.tend()
+    result = rig.result("recent")
+    assert (result.events, result.complete, result.checks[0].evaluable) == (200, False, True)
+    assert file.name in result.hints[0].message
+    flip(file)
+    rig.time += 61
+    rig.tend()
+    assert rig.result().complete
+
+
+def test_damaged_ids_are_found_by_a_merge_and_rebuilt(tmp_path):
+    rig = Rig(tmp_path)
+    for prediction in PREDICTIONS[:4]:
+        rig.send(prediction)
+        rig.write_files()
+    flip(next(tmp_path.glob("journal/*.ids")), 0)
+    rig.tend()
+    assert rig.send(*LABELS[:4]).joined == 4
+
+
+def test_commits_lost_from_a_damaged_log_are_reported(tmp_path, caplog):
+    rig = Rig(tmp_path / "live")
+    for seed in range(10):
+        rig.send(*pairs(100, seed))
+    for name, damaged in (("sound", False), ("damaged", True)):
+        state = shutil.copytree(tmp_path / "live", tmp_path / name)
+        log = state / "state.sqlite-wal"
+        flip(log, log.stat().st_size // 2) if damaged else None
+        assert (Rig(state).result().events < 1000, "events are lost" in caplog.text) == (
+            damaged,
+        ) * 2
+
+
+def test_a_backup_that_was_cut_short_is_no_state(tmp_path, monkeypatch):
+    rig = Rig(tmp_path / "state")
+    rig.send(*PREDICTIONS, batch="b")
+    rig.write_files()
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patched.setattr(Folder, "verify", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        backup(tmp_path / "state", tmp_path / "copy")
+    with pytest.raises(StreamevalError, match="cut short"):
+        Store(tmp_path / "copy")
+    backup(tmp_path / "state", tmp_path / "copy")
+    copy = Rig(tmp_path / "copy")
+    assert (copy.send(*LABELS).joined, copy.engine.undo("b").events) == (20, 20)
+
+
+def test_files_stay_while_a_backup_copies_them(tmp_path, monkeypatch):
+    rig, verify = Rig(tmp_path / "state"), Folder.verify
+    rig.send(*pairs(10))
+    rig.write_files()
+
+    def after_a_reset(shelf, file):
+        rig.engine.reset("default")
+        verify(shelf, file)
+
+    monkeypatch.setattr(Folder, "verify", after_a_reset)
+    backup(tmp_path / "state", tmp_path / "copy")
+    assert Rig(tmp_path / "copy").feed().kept_bytes
+    rig.tend()
+    assert not [*tmp_path.glob("state/journal/*")]
+
+
+@pytest.mark.parametrize("name", ["", "state.sqlite", "state.sqlite-wal"])
+def test_nothing_is_acknowledged_once_the_state_is_taken_away(tmp_path, name):
+    rig = Rig(tmp_path / "state")
+    rig.send((0.5, 1))
+    (tmp_path / "state" / name).rename(tmp_path / "elsewhere")
+    with pytest.raises(StoreUnavailable, match="removed or replaced"):
+        rig.send((0.5, 1))
+    assert not rig.status().writable
+
+
+def test_a_second_monitor_is_refused_without_the_lock_file(tmp_path):
+    rig = Rig(tmp_path)
+    (tmp_path / "lock").unlink()
+    with pytest.raises(StateInUse):
+        Store(tmp_path)
+    assert rig.send((0.5, 1)).accepted == 1
+
+
+def test_a_migration_that_is_cut_short_leaves_format_1(tmp_path, monkeypatch):
+    unpack(1, tmp_path)
+    whole = upgrade._upgrade_model
+
+    def cut_short(*arguments):
+        whole(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patched.setattr(upgrade, "_upgrade_model", cut_short)
+        Rig(tmp_path, **SETTINGS)
+    rig = Rig(tmp_path, **SETTINGS)
+    assert (rig.send({"id": 70, "label": 1}).joined, rig.counts()) == (1, (226, 225, 49))
+    with pytest.raises(NotKept):
+        rig.engine.undo(None, "default", (0, round(START * 1e6) + 1))
+    rig.tend()
+    assert len([*tmp_path.glob("journal/*")]) == 1
