@@ -67,7 +67,7 @@ def run():
         server.load(filling(), 2)
         server.get("/api/v1/report?model=0&window=all")
         yield under_load(server, busy, 70, rate=10_000)  # long enough to hold a checkpoint
-        yield "flat out, " + under_load(server, busy, 35, rate=math.inf)
+        yield "flat out, " + under_load(server, busy, 60, rate=math.inf)
         yield f"peak resident {server.peak_megabytes():.0f} MB"
         server.kill()
         start = time.perf_counter()

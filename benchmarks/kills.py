@@ -182,7 +182,7 @@ class _Server(Server):
     def reload_and_wait(self) -> None:
         self.reload()
         self.wait(lambda: self.log.read_text().count("was reloaded") == self._reloads)
-        self.wait(lambda: not self.gauge("rebuilding"))
+        self.wait(lambda: '"rebuilding"' not in self.get("/api/v1/report?window=all").text)
 
     @property
     def phases(self) -> set[str]:

@@ -43,4 +43,5 @@ def rebuilt(events, with_ids):
 def run():
     for with_ids in (False, True):
         small, large = (rebuilt(events, with_ids) for events in (10**6, 10**7))
-        yield f"{'with' if with_ids else 'without'} ids: 1 million at {small}; 10 million at {large}"
+        kind = "with" if with_ids else "without"
+        yield f"{kind} ids: 1 million at {small}; 10 million at {large}"

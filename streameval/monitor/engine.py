@@ -32,6 +32,7 @@ from streameval.monitor.panes import PartialPanes
 from streameval.monitor.storage import batches
 from streameval.monitor.storage.grace import Clock
 from streameval.monitor.storage.store import Store
+from streameval.monitor.turns import Turns
 from streameval.monitor.upkeep import settings
 from streameval.monitor.upkeep.context import Context
 from streameval.monitor.upkeep.keeper import Keeper
@@ -78,6 +79,7 @@ class Engine:
         """Takes over the store, and closes it if the state cannot be used."""
         self._store, self._time = store, clock
         self._checkpointed = self._tended = self.now(), 0  # with the bytes written by then
+        self._turns = Turns()
         try:
             upgrade(store, self.now())
             self._models = models = Models(store)
@@ -114,6 +116,10 @@ class Engine:
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         self._wait_for_upkeep()
+        with self._turns.commit():
+            return self._commit(submissions)
+
+    def _commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         while True:
             try:
                 with self._store.lock:  # so that times of arrival follow the order of commits
@@ -169,7 +175,7 @@ class Engine:
                 raise NotFound(f"there is no window {shown(window)}; {suggestion(window, windows)}")
             results = [
                 result
-                for each in models
+                for each in self._windows.in_turn(models)
                 for name in each.settings.windows
                 if window in (None, name)
                 for result in each.results(name, now, question)
@@ -206,7 +212,7 @@ class Engine:
 
     def evaluation(self) -> tuple[Report, Status]:
         """Every window, and the state of every feed."""
-        with self._windows.lock:
+        with self._turns.long_work(), self._windows.lock:
             report, now = self.report(), self.now()
             feeds = [feed(each, self._writer, now) for each in self._windows.chosen()]
         rejected = self._writer.rejections.by_model
@@ -258,7 +264,8 @@ class Engine:
     def checkpoint(self) -> None:
         """Write the changed panes, so that a start has fewer changes to fold."""
         self._checkpointed = now, _ = self.now(), self._models.written
-        self._windows.checkpoint(now)
+        with self._turns.long_work():
+            self._windows.checkpoint(now)
         self._clock.save(now)
         models = self.config.defaults, *self.config.models.values()
         with self._store.transaction():

@@ -85,7 +85,8 @@ def test_another_threshold_gives_exact_counts_and_a_goal_its_cutoff(ask):
 
 @pytest.mark.parametrize("name", ["audit.parquet", "audit.csv"])
 def test_evaluate_on_an_export_gives_the_monitors_numbers(ask, cli, server, tmp_path, name):
-    assert "600 predictions" in ask("export", "--model", "audit", path := tmp_path / name).err
+    path = tmp_path / name
+    assert "600 predictions" in ask("export", "--model", "audit", path).err
     assert_exact(cli("evaluate", path, "--exact", "--json").result)
     binned = cli("evaluate", path, "--config", server.config, "--json").result
     live = server.report(model="audit", window="all")["results"][0]

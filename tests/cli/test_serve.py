@@ -89,7 +89,7 @@ def test_a_reload_takes_a_good_file_and_keeps_the_old_one_otherwise(serve):
     ):
         gauged, logged = reload(text)
         assert (gauged, words in logged) == (success, True), logged
-        wait_for(lambda: not gauge(server, "rebuilding{"))
+        wait_for(lambda: not gauge(server, "rebuilding", model="default"))
         confusion = server.report(window="all")["results"][0]["confusion"]
         assert (confusion["threshold"], confusion["fn"]) == (0.9, 1)
         assert counts(server, window="new") == (1, 1, 0)

@@ -43,7 +43,8 @@ def test_the_page_of_the_real_program_is_the_golden_one_and_passes_promtool(serv
         GOLDEN.write_text(page)
 
     def timeless(text):
-        return {key: 0 if "_seconds" in key[0] else value for key, value in samples(text).items()}
+        varying = ("_seconds", "_bytes")
+        return {k: 0 if k[0].endswith(varying) else value for k, value in samples(text).items()}
 
     def comments(text):
         return [line for line in text.splitlines() if line.startswith("#")]

@@ -65,9 +65,12 @@ def joined(parts: Sequence[Entries], lines: int = SEGMENTS) -> Entries:
 
 def latest(parts: Sequence[Entries]) -> Entries:
     """Sorted by hash and arrival, with only the last version of each entry."""
-    entries = joined(parts)
-    order = entries[HIGH].argsort(kind="stable")
-    highs = entries[HIGH][order]
+    entries = parts[0] if len(parts) == 1 else joined(parts)
+    highs = entries[HIGH]
+    if (highs[1:] > highs[:-1]).all():
+        return entries
+    order = highs.argsort(kind="stable")
+    highs = highs[order]
     if (same := highs[1:] == highs[:-1]).any():
         tied = (np.append(same, False) | np.append(False, same)).nonzero()[0]
         identities = entries[: ARRIVED + 1].take(order[tied], axis=1)
@@ -77,6 +80,10 @@ def latest(parts: Sequence[Entries]) -> Entries:
         order = np.delete(order, tied[:-1][outdated])
     chosen: Entries = entries.take(order, axis=1)
     return chosen
+
+
+def only(entries: Entries, chosen: Mask) -> Entries:
+    return entries if chosen.all() else entries.compress(chosen, axis=1)
 
 
 def matches(highs: Ints, wanted: Ints) -> Ints:

@@ -37,13 +37,14 @@ class _Seen(Struct, frozen=True):
     time: int
     leap: tuple[int, int] | None = None  # the times before and after it
     outage: tuple[int, int] | None = None  # its length and its end, until sources have caught up
+    turned_back: bool = False
 
 
 class Clock:
     """Remembers when the monitor last ran. A long stop looks like a leap, which does no harm."""
 
     def __init__(self, store: Store, now: int, last_event: int | None, *, sources: bool) -> None:
-        self._store, self.turned_back = store, False
+        self._store = store
         seen = store.notes("clock", _Seen).get("") or _Seen(last_event or now)
         down = max(now - seen.time, 0) + (seen.outage[0] if seen.outage else 0)
         self._seen = replace(seen, outage=(down, now) if sources else None)
@@ -64,6 +65,12 @@ class Clock:
     def caught_up(self) -> None:
         self._seen = replace(self._seen, outage=None)
 
+    def has_turned_back(self) -> bool:
+        """Since this was last asked."""
+        with self._store.lock:
+            seen, self._seen = self._seen, replace(self._seen, turned_back=False)
+        return seen.turned_back
+
     def save(self, now: int) -> None:
         with self._store.lock:
             seen = self._seen
@@ -76,7 +83,7 @@ class Clock:
                     f"{as_datetime(seen.time):%Y-%m-%dT%H:%MZ}",
                 )
             elif seen.time - now > DAY:
-                self._seen, self.turned_back = replace(seen, leap=None), True
+                self._seen = replace(seen, leap=None, turned_back=True)
             self._seen = replace(self._seen, time=now)
             with suppress(StoreUnavailable), self._store.transaction():
                 self._store.put("clock", "", self._seen)

@@ -18,6 +18,7 @@ from streameval.monitor.storage.entries import (
     Packing,
     latest,
     matches,
+    only,
 )
 from streameval.monitor.storage.runs import Run, merged
 from streameval.monitor.storage.shelf import Shelf
@@ -80,7 +81,7 @@ class IdIndex:
         parts = [each for run in runs for each in run.find(self.shelf, highs)]
         parts += (part.take(matches(part[HIGH], highs), axis=1) for part in self.recent)
         entries = latest(parts)
-        return entries.compress(cutoffs.spare(entries), axis=1)
+        return only(entries, cutoffs.spare(entries))
 
     def updated(self, update: Update) -> "IdIndex":
         """Parts merge so that each is over twice as large as the next."""
@@ -110,7 +111,7 @@ class IdIndex:
             chosen = [run for run in runs[start:stop] if not run.is_spent(cutoffs)]
             for run in chosen:
                 self.shelf.verify(run.file)
-            pieces = (each.compress(cutoffs.spare(each), 1) for each in merged(self.shelf, chosen))
+            pieces = (only(each, cutoffs.spare(each)) for each in merged(self.shelf, chosen))
             new = Run.write(self.shelf, pieces) if chosen else None
             older = [
                 msgspec.structs.replace(run, forgotten=run.forgotten.latest(cutoffs))

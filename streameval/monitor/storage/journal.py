@@ -18,7 +18,7 @@ from streameval.monitor.storage.events import Events, Packed
 from streameval.monitor.storage.shelf import File, Shelf
 from streameval.stats.arrays import Mask
 
-PIECE_ROWS = 1 << 18  # that are read at once; a single commit may have more
+PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
 PIECE_BYTES = 16 << 20
 _PARQUET = ".parquet"
 

@@ -20,6 +20,7 @@ from streameval.monitor.storage.entries import (
     joined,
     latest,
     matches,
+    only,
 )
 from streameval.monitor.storage.shelf import File, Shelf
 from streameval.stats.arrays import Ints
@@ -108,8 +109,7 @@ class Run(Struct, frozen=True):
                 yield self._remembered(part.entries(content, places))
 
     def _remembered(self, entries: Entries) -> Entries:
-        spared = self.forgotten.spare(entries)
-        return entries if spared.all() else entries.compress(spared, axis=1)
+        return only(entries, self.forgotten.spare(entries))
 
 
 def merged(shelf: Shelf, runs: Sequence[Run]) -> Iterator[Entries]:

@@ -170,7 +170,10 @@ class Folder(Shelf):
         return False
 
     def volume(self) -> Volume:
-        usage = shutil.disk_usage(self.path.parent)
+        try:
+            usage = shutil.disk_usage(self.path.parent)
+        except OSError as error:
+            raise StoreUnavailable(f"cannot read {self.path.parent}: {error.strerror}") from None
         return Volume(usage.total, usage.free)
 
     def place(self, name: str) -> str:

@@ -73,6 +73,7 @@ class Keeper:
     def make_room(self) -> bool:
         """After a commit has failed: if the disk is full, give up the most events of any model."""
         with self.lock:
+            self._context.store.require_present()
             volume, models = self._context.store.shelf.volume(), self._context.models.all
             sizes = {
                 n: m.journal.size for n, m in models.items() if m.journal and not m.record.stale
@@ -80,7 +81,6 @@ class Keeper:
             if not (volume and volume.free < _NEARLY_FULL and sizes):
                 return False
             name = max(sizes, key=sizes.__getitem__)
-            self._context.store.require_present()
             # The files go first, since the transaction needs room.
             self._sweep_files({**models, name: models[name].with_journal(None)})
             self._context.store.scrub()
@@ -131,11 +131,9 @@ class Keeper:
 
     def _mend(self) -> bool:
         """Rebuild where a stored day was damaged, or where a wrong clock has emptied windows."""
-        clock, done = self._context.writer.clock, False
-        damage: list[tuple[str, object]] = [
-            (name, None) for name in self._context.models.all if clock.turned_back
-        ]
-        clock.turned_back = False
+        emptied = self._context.models.all if self._context.writer.clock.has_turned_back() else ()
+        damage: list[tuple[str, object]] = [(name, None) for name in emptied]
+        done = False
         for name, each in self._context.windows.models.copy().items():
             damage += ((name, (name, day)) for day in each.panes.history.damaged.copy())
         for name, cause in damage:

@@ -1,6 +1,6 @@
 """The windows of all models. They know the writer only by what it has committed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from threading import RLock
@@ -52,6 +52,13 @@ class Windows:
             raise NotFound(f"there is no model {shown(model)}; {suggestion(model, self.models)}")
         return [self.models[model]]
 
+    def in_turn(self, models: Iterable[ModelWindows]) -> Iterator[ModelWindows]:
+        """A commit under way ends first: two threads at once take longer than one after another."""
+        for each in models:
+            with self._store.lock:
+                pass
+            yield each
+
     def configure(self, config: Config) -> None:
         self.config = config
         self.models = {n: each for n, each in self.models.items() if each.panes.key != _NO_BUILD}
@@ -81,7 +88,7 @@ class Windows:
         """Save the changed panes, a few models at a time. Their rows of changes go with that."""
         with self.current(time):
             group, size = {}, 0
-            for each in self.models.values():
+            for each in self.in_turn(self.models.values()):
                 rows = each.panes.unsaved(each.now(time))
                 if each.panes.key != _NO_BUILD and (rows or each.folded or each.panes.has_changed):
                     group[each], size = rows, size + sum(len(row[-1]) for row in rows)
@@ -121,8 +128,8 @@ class Windows:
             if key in by_key:  # else a rebuild has replaced that build
                 by_key[key].unfolded.append((number, content))
         safe_time = self._clock.safe_time(time)
-        for name, standing in standings.items():
-            self.models[name].follow(standing, time, safe_time)
+        for each in self.in_turn(self.models[name] for name in standings):
+            each.follow(standings[each.name], time, safe_time)
 
     def _of(self, name: str, standing: Standing) -> ModelWindows:
         """Its windows so far; or, for another build, those that are stored."""

@@ -57,10 +57,10 @@ class Join:
         self._stamps = np.where(scored, batch.times, NO_TIME)
         self._arrival, self._batch = arrival, batch
         self._entries, known, self._life = self._lives(index)
-        self._order = self._life.argsort(kind="stable")
+        self._single = bool(np.bincount(self._life).max() == 1)  # no entry has two of these rows
+        self._order = np.arange(len(batch)) if self._single else self._life.argsort(kind="stable")
         ranked = self._life[self._order]
         self._starts = np.append(True, ranked[1:] != ranked[:-1])
-        self._single = bool(self._starts.all())
 
         self._label, self._had = self._follow(batch.labels != UNLABELLED, batch.labels, LABEL)
         kinds = self._follow(scored, np.full(len(batch), lines.SCORED), KIND)
@@ -187,5 +187,5 @@ class Join:
         waits = [np.bincount(places, side[changing], len(times)) for side in steps]
         new = times[np.bincount(places, ~self._existed[changing], len(times)) > 0]
         return Update(
-            entries.compress(changed, 1), np.vstack([times, np.array(waits, np.int64)]), new
+            lines.only(entries, changed), np.vstack([times, np.array(waits, np.int64)]), new
         )

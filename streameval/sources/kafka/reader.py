@@ -41,7 +41,8 @@ class Reader:
         self._offsets, self._engine = offsets, engine
         self.reading: set[Partition] = set()
         self._aside: dict[Partition, float] = {}  # since when
-        self._at_end: set[Partition] = set()
+        self._flowing: set[Partition] = set()  # those that have delivered since they were sought
+        self._paused: set[Partition] = set()  # and have then come to their end, or fallen silent
         self._errors: dict[Partition, str] = {}  # librdkafka gives some only once
         self._silences: Counter[Partition] = Counter()  # surveys behind, since the last delivery
         self._firsts: dict[Partition, int] = {}
@@ -77,6 +78,8 @@ class Reader:
     def read(self) -> str | None:
         """Commit one batch. Returns the last error in it that names no topic, as the group's do."""
         deliveries, complaint = self._consume()
+        if sum(len(each.messages) for each in deliveries.values()) < _BATCH // 2:
+            self._paused |= self._flowing - deliveries.keys()
         if not deliveries:
             return complaint
         # librdkafka carries an offset over to a remade topic, so the id is asked after each fetch.
@@ -136,7 +139,7 @@ class Reader:
         at = self._offsets[partition]
         if topic_id and topic_id == at.topic_id:
             return False
-        return partition in self._at_end and at.crc is not None and delivery.reach > at.offset
+        return partition in self._paused and at.crc is not None and delivery.reach > at.offset
 
     def _note(self, partition: Partition, delivery: _Delivery) -> None:
         if delivery.error:
@@ -146,8 +149,9 @@ class Reader:
             return
         self._errors.pop(partition, None)
         self._silences.pop(partition, None)
+        self._flowing.add(partition)
         if delivery.end:
-            self._at_end.add(partition)
+            self._paused.add(partition)
 
     def _set_aside(self, partition: Partition) -> None:
         self.reading.remove(partition)
@@ -162,7 +166,8 @@ class Reader:
             # Only what is being fetched can seek. Assigning drops what the others have fetched.
             partitions = self.reading
             self._consumer.assign([self._start(each) for each in partitions])
-        self._at_end -= partitions
+        self._flowing -= partitions
+        self._paused -= partitions
 
     def _start(self, partition: Partition) -> TopicPartition:
         at = self._offsets[partition]
