@@ -25,12 +25,21 @@ class _Delivery:
 
     messages: list[tuple[int, bytes | None]] = field(default_factory=list)
     end: int = 0  # the offset at which it reached its end, if it did
+    first_end: int | None = None
     error: KafkaError | None = None
 
     @property
     def reach(self) -> int:
         """Past the last message, and past any markers that end transactions."""
         return max(self.end, self.messages[-1][0] + 1 if self.messages else 0)
+
+    def cut_at_first_end(self) -> bool:
+        """Says whether anything came after it."""
+        if self.first_end is None or self.reach <= self.first_end:
+            return False
+        self.end = self.first_end
+        self.messages = [each for each in self.messages if each[0] < self.end]
+        return True
 
 
 class Reader:
@@ -41,8 +50,7 @@ class Reader:
         self._offsets, self._engine = offsets, engine
         self.reading: set[Partition] = set()
         self._aside: dict[Partition, float] = {}  # since when
-        self._flowing: set[Partition] = set()  # those that have delivered since they were sought
-        self._paused: set[Partition] = set()  # and have then come to their end, or fallen silent
+        self._at_end: set[Partition] = set()
         self._errors: dict[Partition, str] = {}  # librdkafka gives some only once
         self._silences: Counter[Partition] = Counter()  # surveys behind, since the last delivery
         self._firsts: dict[Partition, int] = {}
@@ -78,8 +86,6 @@ class Reader:
     def read(self) -> str | None:
         """Commit one batch. Returns the last error in it that names no topic, as the group's do."""
         deliveries, complaint = self._consume()
-        if sum(len(each.messages) for each in deliveries.values()) < _BATCH // 2:
-            self._paused |= self._flowing - deliveries.keys()
         if not deliveries:
             return complaint
         # librdkafka carries an offset over to a remade topic, so the id is asked after each fetch.
@@ -89,9 +95,13 @@ class Reader:
         moved, tables, again = {}, {}, set()
         for each, delivery in deliveries.items():
             at, topic_id = self._offsets[each], ids.get(each.topic)
+            # With no id to go by, the topic may have been made again while nothing came.
+            doubtful = not (topic_id and topic_id == at.topic_id)
+            if doubtful and delivery.cut_at_first_end():
+                again.add(each)
             if topic_id and at.topic_id not in (None, topic_id):
                 self._set_aside(each)
-            elif self._unproven(each, delivery, topic_id):
+            elif doubtful and self._has_resumed(each, delivery):
                 again.add(each)
             elif _last_changed(at, delivery):
                 sign, first = "the last message read has changed", self._firsts[each]
@@ -107,7 +117,7 @@ class Reader:
                     moved[each] = at
                 self._note(each, delivery)
         self._offsets.commit(moved, tables)
-        self._fetch(again)
+        self._fetch(again & self.reading)
         return complaint
 
     def _consume(self) -> tuple[dict[Partition, _Delivery], str | None]:
@@ -129,17 +139,16 @@ class Reader:
                 continue
             elif error.code() == KafkaError._PARTITION_EOF:
                 delivery.end = message.offset()
+                if delivery.first_end is None:
+                    delivery.first_end = delivery.end
             else:
                 delivery.error = error
         own = {Partition(*key): each for key, each in deliveries.items() if key in self.reading}
         return own, complaint
 
-    def _unproven(self, partition: Partition, delivery: _Delivery, topic_id: str | None) -> bool:
-        """With no id to go by, the topic may have been made again while nothing came."""
+    def _has_resumed(self, partition: Partition, delivery: _Delivery) -> bool:
         at = self._offsets[partition]
-        if topic_id and topic_id == at.topic_id:
-            return False
-        return partition in self._paused and at.crc is not None and delivery.reach > at.offset
+        return partition in self._at_end and at.crc is not None and delivery.reach > at.offset
 
     def _note(self, partition: Partition, delivery: _Delivery) -> None:
         if delivery.error:
@@ -149,9 +158,8 @@ class Reader:
             return
         self._errors.pop(partition, None)
         self._silences.pop(partition, None)
-        self._flowing.add(partition)
         if delivery.end:
-            self._paused.add(partition)
+            self._at_end.add(partition)
 
     def _set_aside(self, partition: Partition) -> None:
         self.reading.remove(partition)
@@ -166,8 +174,7 @@ class Reader:
             # Only what is being fetched can seek. Assigning drops what the others have fetched.
             partitions = self.reading
             self._consumer.assign([self._start(each) for each in partitions])
-        self._flowing -= partitions
-        self._paused -= partitions
+        self._at_end -= partitions
 
     def _start(self, partition: Partition) -> TopicPartition:
         at = self._offsets[partition]
