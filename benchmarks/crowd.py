@@ -31,19 +31,24 @@ def filling():
             yield events(np.full(len(ages), model), next(seeds), timestamp=times)
 
 
-def paced(bodies, seconds, rate):
+def paced(bodies, rate, is_over):
     began = time.monotonic()
     for number, body in enumerate(cycle(bodies)):
         time.sleep(max(began + number * ROWS / rate - time.monotonic(), 0))
-        if time.monotonic() > began + seconds:
+        if is_over():
             return
         yield body
 
 
-def under_load(server, bodies, seconds, rate):
+def under_load(server, bodies, rate):
+    """For long enough to hold a checkpoint, and three evaluations that began under this load."""
+    began, scrapes, evaluations = time.monotonic(), [], {}
+
+    def is_over():
+        return time.monotonic() > began + 70 and len(evaluations) >= 5
+
     with ThreadPoolExecutor(1) as pool:
-        load = pool.submit(server.load, paced(bodies, seconds, rate), 1)
-        scrapes, evaluations = [], {}
+        load = pool.submit(server.load, paced(bodies, rate, is_over), 1)
         while not load.done():
             time.sleep(1)
             start = time.perf_counter()
@@ -53,6 +58,7 @@ def under_load(server, bodies, seconds, rate):
             evaluations[when] = float(duration)
     assert page.count(b"\nstreameval_segment_ks{") == 4 * MODELS * VALUES
     waits, durations = load.result(), list(evaluations.values())[2:]
+    seconds = time.monotonic() - began
     return (
         f"at {len(waits) * ROWS / seconds:,.0f} events/s, median (longest): an evaluation "
         f"{statistics.median(durations):.1f} ({max(durations):.1f}) s, a scrape of "
@@ -66,8 +72,8 @@ def run():
     with serving("defaults: {segments: [region]}") as server:
         server.load(filling(), 2)
         server.get("/api/v1/report?model=0&window=all")
-        yield under_load(server, busy, 70, rate=10_000)  # long enough to hold a checkpoint
-        yield "flat out, " + under_load(server, busy, 60, rate=math.inf)
+        yield under_load(server, busy, rate=10_000)
+        yield "flat out, " + under_load(server, busy, rate=math.inf)
         yield f"peak resident {server.peak_megabytes():.0f} MB"
         server.kill()
         start = time.perf_counter()

@@ -67,9 +67,10 @@ class Clock:
 
     def has_turned_back(self) -> bool:
         """Since this was last asked."""
-        with self._store.lock:
-            seen, self._seen = self._seen, replace(self._seen, turned_back=False)
-        return seen.turned_back
+        if turned := self._seen.turned_back:
+            with self._store.lock:
+                self._seen = replace(self._seen, turned_back=False)
+        return turned
 
     def save(self, now: int) -> None:
         with self._store.lock:

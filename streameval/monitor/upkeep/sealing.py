@@ -16,6 +16,7 @@ from streameval.monitor.write.models import Model
 
 UNSEALED_BYTES = 4 << 20
 _UNSEALED_FOR = 60 * 10**6
+_FOR_EACH_MODEL = 3 * 10**6  # many models wait longer, since even a small file is costly
 _ROWS_OF_STORE = 2048  # of one kind and model, which bounds the time to start
 _FILE_BYTES = 16 << 20
 _MERGED = 4  # files at least
@@ -30,7 +31,8 @@ class Sealer:
         """Each method says whether it did anything. `limit` is that of all kept events."""
         if not ((journal := model.journal) and journal.commits):
             return False
-        old = abs(self._context.now() - journal.commits[0].stretch.first) >= _UNSEALED_FOR
+        patience = max(_UNSEALED_FOR, _FOR_EACH_MODEL * len(self._context.models.all))
+        old = abs(self._context.now() - journal.commits[0].stretch.first) >= patience
         many = journal.unsealed_bytes >= UNSEALED_BYTES or len(journal.commits) >= _ROWS_OF_STORE
         if not (urgent or old or many):
             return False
