@@ -2,6 +2,10 @@
 listen: 127.0.0.1:8642
 state_dir: .streameval
 
+# Who hears of alerts: see docs/messages.md.
+# notify:
+#   - {url: "${SLACK_URL}"}
+
 # The settings of any model that sends events.
 defaults:
   min_per_class: 50         # with fewer positives or negatives in a window, there is no verdict
@@ -22,6 +26,7 @@ defaults:
 #     positive: [default]
 #     negative: [repaid]
 #     segments: [channel]
+#     expect: {predictions: 3d, labels: 8d}   # a longer silence is critical
 #     label_timeout: 180d         # how long a prediction waits for its label
 #     windows:
 #       matured: {span: 30d, delay: 90d}   # predictions made 120 to 90 days ago

@@ -48,7 +48,7 @@ def low_alerts(ks, positives, negatives, runs, *, two_level=False):
     for _ in range(runs):
         summary = sample(rng, gap, positives, negatives, two_level=two_level)
         result = measure(MetricInputs(summary, SETTINGS))
-        judged = Judge(quiet=True).review(result, SETTINGS.alerts, SETTINGS, 0)
+        judged = Judge().review(result, SETTINGS.alerts, SETTINGS, 0)
         started.update(alert.severity for alert in judged.alerts if alert.side == "low")
     return started
 

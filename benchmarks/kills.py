@@ -230,6 +230,7 @@ class _Server(Server):
         today = datetime.fromtimestamp(began, UTC).date()
         days = f"from={today - timedelta(4)}&to={today + timedelta(1)}"
         windows, history = (self.get(f"/api/v1/report?{query}").json() for query in ("", days))
+        del windows["health"]  # it follows the clock
         for result in windows["results"]:
             if result["window"] == "month":  # its edges follow the clock
                 del result["start"], result["end"]

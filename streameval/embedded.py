@@ -127,7 +127,8 @@ class Monitor:
         question = Question(curves, goals if beta or goals != Goals() else None, threshold, beta)
         segments = (segment,) if isinstance(segment, str) else tuple(dict.fromkeys(segment))
         return analysis.report(
-            self._engine, analysis.Request(model, window, days, question, exact, segments)
+            self._engine,
+            analysis.Request(model, window, days, question, exact, segments, record=True),
         )
 
     def batches(self) -> list[Upload]:

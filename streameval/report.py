@@ -8,6 +8,7 @@ import msgspec
 Side = Literal["low", "high"]
 Severity = Literal["warning", "critical"]
 Range = tuple[float, float]
+LEVELS: tuple[Severity | None, ...] = (None, "warning", "critical")
 
 
 class Value(msgspec.Struct, frozen=True):
@@ -46,18 +47,39 @@ class Alert(Value, frozen=True):
 
 
 class Check(Value, frozen=True):
-    """A configured alert, firing or not: its range, and since when it fires."""
+    """A configured alert, firing or not: its range, and since when it fires.
+
+    It is `pending` while the value is outside, but not yet for as long as the alert asks.
+    """
 
     metric: str
     min: float | None
     max: float | None
     evaluable: bool
     since: datetime | None
+    pending: bool = False
 
     @property
     def limits(self) -> list[tuple[Side, float]]:
         sides: tuple[tuple[Side, float | None], ...] = (("low", self.min), ("high", self.max))
         return [(side, limit) for side, limit in sides if limit is not None]
+
+
+class Health(Value, frozen=True):
+    """A check of how events reach a model. `level` is 0 if all is well, 1 for a warning and 2 if
+    critical. `limit` is in seconds for a stale feed, and otherwise bounds `share`."""
+
+    model: str
+    check: str
+    level: int = 0
+    message: str = ""
+    since: datetime | None = None
+    limit: float | None = None
+    share: float | None = None
+
+    @property
+    def severity(self) -> Severity | None:
+        return LEVELS[self.level]
 
 
 class Hint(Value, frozen=True):
@@ -163,6 +185,9 @@ class Result(Value, frozen=True, kw_only=True):
     def events(self) -> int:
         return self.positives + self.negatives + self.unlabelled
 
+    def alerts_of(self, metric: str) -> list[Alert]:
+        return [each for each in self.alerts if each.metric == metric]
+
 
 class Pair(Value, frozen=True):
     """Two models on the same events. `roc` and `pr` name the one whose curve encloses the other's.
@@ -190,12 +215,13 @@ class Comparison(Value, frozen=True):
 
 
 class Report(Value, frozen=True, omit_defaults=True):
-    """`join` comes with a file of labels, and `comparison` from comparing models."""
+    """`health` comes from a monitor, `join` with a file of labels, `comparison` from `compare`."""
 
     results: list[Result]
     rejected: dict[str, int]
     join: dict[str, int] | None = None
     comparison: Comparison | None = None
+    health: list[Health] = []
 
     def by_window(self) -> list[tuple[Result, list[Result]]]:
         """Each result of a whole model, with those of its segments, which follow it."""
@@ -262,6 +288,56 @@ class RecentRejection(Value, frozen=True):
     model: str | None = None
 
 
+class RejectionGroup(Value, frozen=True):
+    """All the rejections of a model for one reason, with the latest and what to do about them."""
+
+    model: str
+    reason: str
+    count: int
+    example: RecentRejection | None
+    mend: str
+
+
+class Delivery(Value, frozen=True):
+    """`folded` needed no message: it was a flicker, or a later change stands for it."""
+
+    receiver: str
+    status: Literal["waiting", "sent", "folded", "failed"] = "waiting"
+    time: datetime | None = None
+
+
+Subject = tuple[str | None, str | None, str, Segment | None, Side | None]
+
+
+class Change(Value, frozen=True, kw_only=True):
+    """The start, change of level or end of an alert or a health check.
+
+    `check` is a metric if there is a `window`. With no `model`, it is of the monitor itself.
+    """
+
+    time: datetime
+    model: str | None
+    window: str | None = None
+    check: str
+    segment: Segment | None = None
+    side: Side | None = None
+    previous: Severity | None = None
+    severity: Severity | None
+    message: str
+    value: float | None = None
+    interval: Range | None = None
+    limit: float | None = None
+    positives: int | None = None
+    negatives: int | None = None
+    unlabelled: int | None = None
+    recovered: bool = False  # an end may also be for want of data, or of a setting
+    deliveries: list[Delivery] = []
+
+    @property
+    def subject(self) -> Subject:
+        return self.model, self.window, self.check, self.segment, self.side
+
+
 class Feed(Value, frozen=True):
     """How events and labels are reaching one model."""
 
@@ -276,6 +352,8 @@ class Feed(Value, frozen=True):
     rebuilding: bool = False
     kept_bytes: int = 0
     oldest_kept: datetime | None = None  # by the time of arrival
+    newest_prediction: datetime | None = None  # by its own time
+    tags: dict[str, str] = {}
 
 
 class Upload(Value, frozen=True):
@@ -349,3 +427,4 @@ class Status(Value, frozen=True):
     feeds: list[Feed]
     writable: bool
     rejected: dict[str, dict[str, int]]  # by model and reason
+    url: str | None = None  # where people reach it, if that is configured

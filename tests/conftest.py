@@ -1,9 +1,11 @@
 import os
 import signal
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.notify.receiving import Webhook
 from tests.programs import Server
 
 settings.register_profile(
@@ -34,3 +36,9 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def webhook():
+    with closing(Webhook()) as hook:
+        yield hook

@@ -20,6 +20,7 @@ from streameval.views.prometheus import NAMES
 from tests.programs import ROOT, environment, program
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "deploy" / "README.md"])
+PAGES.append(ROOT / "streameval" / "views" / "runbook.md")
 ADDRESS = "127.0.0.1:8642"
 
 
@@ -122,19 +123,20 @@ def test_every_configuration_in_the_manual_is_valid(tmp_path):
 )
 def test_the_tables_of_settings_have_every_key_with_its_true_default(heading, kind, example):
     rows = table("configuration.md", heading)
-    assert set(rows) == set(kind.__struct_fields__)
+    assert set(rows) == set(kind.__struct_encode_fields__)
     if example:
         stated = {k: re.fullmatch("`([^`]+)`", cells[0]) for k, cells in rows.items()}
         assert example({k: yaml.safe_load(v[1]) for k, v in stated.items() if v}) == example({})
 
 
 def test_the_tables_of_the_api_are_whole():
-    assert tuple(table("api.md", "Rejections")) == REASONS
+    assert tuple(table("api.md", "Rejections")) == tuple(REASONS)
     assert set(table("api.md", "The Report")) == set(Result.__struct_fields__)
     series = table("api.md", "Prometheus series")
     names = {name for name in series if "<" not in name} | set(METRICS)
     names |= {f"{m}_{end}" for m in METRICS if METRICS[m].interval for end in ("lower", "upper")}
-    names |= {f"segment_{n}" for n in re.findall("`(.+?)`", series["segment_<name>"][-1])}
+    by_segment = {*re.findall("`(.+?)`", series["segment_<name>"][-1]), *(names - set(series))}
+    names |= {f"segment_{name}" for name in by_segment}
     assert {f"streameval_{name}" for name in names} == set(NAMES)
 
 

@@ -19,11 +19,21 @@ receivers:
       - url: http://127.0.0.1:5001/ticket
 
 inhibit_rules:
-  # A page stands for the warnings of the same check, those of its segments included.
-  - source_matchers: ['severity="critical"', 'alertname=~"Streameval.+"']
-    target_matchers: ['severity="warning"']
+  # A page stands for the warning of the same check.
+  - source_matchers: ['severity="critical"', 'alertname=~"Streameval.+"', 'model!=""']
+    target_matchers: ['severity="warning"', 'alertname=~"Streameval.+"']
+    equal: [job, instance, model, window, metric, side, segment, value, check]
+  # A page for a whole model stands for the same alert in its segments.
+  - source_matchers: ['alertname=~"StreamevalKSLowCritical|StreamevalMetricCritical"']
+    target_matchers: ['alertname=~"StreamevalSegment.+"']
     equal: [job, instance, model, window, metric, side]
-  # With no predictions, labels and verdicts dry up too.
-  - source_matchers: ['alertname="StreamevalFeedDead"']
-    target_matchers: ['alertname=~"StreamevalLabelsDead|StreamevalNoVerdict"']
+  # With no predictions, labels dry up too, and with either, verdicts.
+  - source_matchers: ['alertname=~"StreamevalFeedDead.*"']
+    target_matchers: ['alertname="StreamevalLabelsDead"']
     equal: [job, instance, model]
+  - source_matchers: ['alertname=~"Streameval(FeedDead|LabelsDead|JoinFailing).*"']
+    target_matchers: ['alertname="StreamevalNoVerdict"']
+    equal: [job, instance, model]
+  - source_matchers: ['alertname=~"StreamevalEventsRejected.*"']
+    target_matchers: ['alertname="StreamevalManyRejections"']
+    equal: [job, instance]

@@ -8,7 +8,13 @@ spec:
     - name: streameval-models
       rules:
         - record: streameval:alert:last5m
-          expr: last_over_time(streameval_alert[5m])
+          expr: |
+            last_over_time(streameval_alert[5m])
+            or (streameval:alert:last5m and on (job, instance) up == 0)
+        - record: streameval:segment_alert:last5m
+          expr: |
+            last_over_time(streameval_segment_alert[5m])
+            or (streameval:segment_alert:last5m and on (job, instance) up == 0)
         - record: streameval:alert_evaluable:last5m
           expr: last_over_time(streameval_alert_evaluable[5m])
         - alert: StreamevalKSLow
@@ -17,84 +23,152 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Model {{ printf "%q" $labels.model }} separates the classes poorly
-            description: &value_and_limit >-
-              {{ $of := printf "job=%q,instance=%q,model=%q,window=%q"
+            description: &figures >-
+              {{ $kind := "" }}{{ $of := printf "job=%q,instance=%q,model=%q,window=%q"
               $labels.job $labels.instance $labels.model $labels.window -}}
+              {{ if $labels.segment }}{{ $kind = "segment_" }}{{ $of = printf "%s,segment=%q,value=%q"
+              $of $labels.segment $labels.value }}{{ end -}}
               In window {{ printf "%q" $labels.window }}, {{ $labels.metric }} is
-              {{ with printf "streameval_%s{%s}" $labels.metric $of | query -}}
+              {{ with printf "streameval_%s%s{%s}" $kind $labels.metric $of | query -}}
               {{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}
-              {{- with printf "streameval_alert_limit{%s,metric=%q,side=%q}"
-              $of $labels.metric $labels.side | query }}, against a
+              {{- with printf "streameval_%s%s_lower{%s}" $kind $labels.metric $of | query }}
+              (95% interval {{ first . | value | printf "%.4g" }} to
+              {{ range printf "streameval_%s%s_upper{%s}" $kind $labels.metric $of | query -}}
+              {{ value . | printf "%.4g" }}{{ end }}){{ end }}
+              {{- with printf "streameval_%salert_limit{%s,metric=%q,side=%q}"
+              $kind $of $labels.metric $labels.side | query }}, against a
               {{ if eq $labels.side "low" }}min{{ else }}max{{ end }} of
               {{ first . | value | printf "%.4g" }}{{ end }}.
-            runbook: docs/alerts.md#streamevalkslow
+              {{- with printf "streameval_%swindow_events{%s}" $kind $of | query | sortByLabel "label" }}
+              Events:{{ range $n, $count := . }}{{ if $n }},{{ end }}
+              {{ value $count | printf "%.0f" }} {{ label "label" $count }}{{ end }}.{{ end }}
+              {{- range printf "streameval_symptom{%s}" $of | query }} The newest scores look
+              {{ label "symptom" . }}.{{ end }}
+            model_url: &model_url >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /?model={{ urlquery $labels.model }}
+              {{- with $labels.window }}&window={{ urlquery . }}{{ end }}
+              {{- with $labels.segment }}&segment={{ urlquery . }}&value={{ urlquery $labels.value }}{{ end }}
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalkslow
         - alert: StreamevalKSLowCritical
           expr: |
             streameval:alert:last5m{metric="ks", side="low"} > 0
-            and max_over_time(streameval:alert:last5m{metric="ks", side="low"}[4m]) == 2
-          for: 10m
+            and max_over_time(streameval:alert:last5m[90s]) == 2
+          for: 2m
           labels: {severity: critical}
           annotations:
             summary: Model {{ printf "%q" $labels.model }} no longer separates the classes well enough
-            description: *value_and_limit
-            runbook: docs/alerts.md#streamevalkslowcritical
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalkslowcritical
         - alert: StreamevalKSHigh
           expr: streameval:alert:last5m{metric="ks", side="high"} > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: Model {{ printf "%q" $labels.model }} is suspiciously good; look for leakage
-            description: *value_and_limit
-            runbook: docs/alerts.md#streamevalkshigh
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalkshigh
         - alert: StreamevalScoreDrift
           expr: streameval:alert:last5m{metric="psi"} > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: The scores of model {{ printf "%q" $labels.model }} have left their reference
-            description: *value_and_limit
-            runbook: docs/alerts.md#streamevalscoredrift
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalscoredrift
         - alert: StreamevalEstimateOutOfRange
           expr: streameval:alert:last5m{metric=~"estimated_.+"} > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: Model {{ printf "%q" $labels.model }} is likely to miss a limit once labels come
-            description: *value_and_limit
-            runbook: docs/alerts.md#streamevalestimateoutofrange
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalestimateoutofrange
         - alert: StreamevalMetricOutOfRange
           expr: streameval:alert:last5m{metric!~"ks|psi|estimated_.+"} > 0
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
-            description: *value_and_limit
-            runbook: docs/alerts.md#streamevalmetricoutofrange
+            summary: &metric Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalmetricoutofrange
+        - alert: StreamevalMetricCritical
+          expr: |
+            streameval:alert:last5m{metric!="ks"} > 0
+            and max_over_time(streameval:alert:last5m[90s]) == 2
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: *metric
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalmetriccritical
         - alert: StreamevalSegmentOutOfRange
-          expr: last_over_time(streameval_segment_alert[5m]) > 0
+          expr: streameval:segment_alert:last5m > 0
           for: 30m
           labels: {severity: warning}
           annotations:
-            summary: >-
+            summary: &segment >-
               Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
               where {{ printf "%q is %q" $labels.segment $labels.value }}
-            description: >-
-              {{ $of := printf "job=%q,instance=%q,model=%q,window=%q"
-              $labels.job $labels.instance $labels.model $labels.window -}}
-              In window {{ printf "%q" $labels.window }}, the segment's {{ $labels.metric }} is
-              {{ with printf "streameval_segment_%s{%s,segment=%q,value=%q}"
-              $labels.metric $of $labels.segment $labels.value | query -}}
-              {{ first . | value | printf "%.4g" }}{{ else }}too {{ $labels.side }}{{ end }}
-              {{- with printf "streameval_alert_limit{%s,metric=%q,side=%q}"
-              $of $labels.metric $labels.side | query }}; the model's
-              {{ if eq $labels.side "low" }}min{{ else }}max{{ end }} is
-              {{ first . | value | printf "%.4g" }}{{ end }}.
-            runbook: docs/alerts.md#streamevalsegmentoutofrange
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalsegmentoutofrange
+        - alert: StreamevalSegmentCritical
+          expr: |
+            streameval:segment_alert:last5m > 0
+            and max_over_time(streameval:segment_alert:last5m[90s]) == 2
+            unless streameval:segment_alert:last5m{metric="ks", side="high"}
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: *segment
+            description: *figures
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalsegmentcritical
         - alert: StreamevalScoresReversed
           expr: |
-            last_over_time(streameval_roc_auc_upper[5m])
-              + ignoring (metric) last_over_time(streameval_binning_error{metric="roc_auc"}[5m]) < 0.5
-            and ignoring (metric) streameval:alert_evaluable:last5m{metric!~"psi|estimated_.+"} == 1
+            (
+              last_over_time(streameval_roc_auc_upper[5m])
+                + ignoring (metric) last_over_time(streameval_binning_error{metric="roc_auc"}[5m]) < 0.5
+              and ignoring (metric)
+                streameval:alert_evaluable:last5m{metric!~"psi|estimated_.+|flag_rate|mean_score"} == 1
+            )
+            + on (job, instance, model, window) group_right
+              0 * max without (metric, side) (streameval:alert:last5m)
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -102,18 +176,29 @@ spec:
             description: >-
               In window {{ printf "%q" $labels.window }}, roc_auc is at most
               {{ printf "%.4g" $value }}, where guessing gives 0.5.
-            runbook: docs/alerts.md#streamevalscoresreversed
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalscoresreversed
         - alert: StreamevalBinsTooCoarse
-          expr: max without (window, metric) (last_over_time(streameval_binning_error[5m])) > 0.01
+          expr: |
+            (max without (window, metric) (last_over_time(streameval_binning_error[5m])) > 0.01)
+            * on (job, instance, model) group_right last_over_time(streameval_model_info[5m])
           for: 1h
           labels: {severity: warning}
           annotations:
             summary: Model {{ printf "%q" $labels.model }} needs more bins
             description: Binning may have moved AUC or KS by {{ printf "%.4g" $value }}, over 0.01.
-            runbook: docs/alerts.md#streamevalbinstoocoarse
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalbinstoocoarse
         - alert: StreamevalNoVerdict
           expr: |
-            streameval:alert_evaluable:last5m == 0
+            max without (side) (streameval:alert:last5m)
+            and on (job, instance, model, window, metric) streameval:alert_evaluable:last5m == 0
             and on (job, instance, model, window, metric) (
               (
                 streameval:alert_evaluable:last5m
@@ -129,63 +214,157 @@ spec:
             description: >-
               Window {{ printf "%q" $labels.window }} has long had too little data to judge
               {{ $labels.metric }}.
-            runbook: docs/alerts.md#streamevalnoverdict
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalnoverdict
     - name: streameval-history
       interval: 2m  # it reads days of samples
       rules:
         - alert: StreamevalAUCFell
           expr: |
-            last_over_time(streameval_last_change_point_timestamp_seconds[1h]) > (
-              max_over_time(streameval_last_change_point_timestamp_seconds[3d] offset 1d)
-              or 0 * last_over_time(streameval_events_total[3d] offset 1d)
+            (
+              last_over_time(streameval_last_change_point_timestamp_seconds[1h]) > (
+                max_over_time(streameval_last_change_point_timestamp_seconds[3d] offset 1d)
+                or 0 * last_over_time(streameval_events_total[3d] offset 1d)
+              )
             )
+            * on (job, instance, model) group_right last_over_time(streameval_model_info[1h])
           for: 10m
           labels: {severity: warning}
           annotations:
             summary: The daily AUC of model {{ printf "%q" $labels.model }} has fallen
             description: It fell for predictions of the day that began at {{ humanizeTimestamp $value }}.
-            runbook: docs/alerts.md#streamevalaucfell
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalaucfell
     - name: streameval-feeds
       rules:
+        - record: streameval:health:last5m
+          expr: |
+            last_over_time(streameval_health[5m])
+            or (streameval:health:last5m and on (job, instance) up == 0)
         - alert: StreamevalFeedDead
           expr: |
-            time() - last_over_time(streameval_last_prediction_timestamp_seconds[5m]) > 3600
-            or (
-              0 * last_over_time(streameval_events_total[5m])
-              unless last_over_time(streameval_last_prediction_timestamp_seconds[5m])
-            )
-            or (0 * streameval_store_writable unless ignoring (model) streameval_events_total)
+            streameval:health:last5m{check="feed_stale"} > 0
+            or (0 * streameval_store_writable unless on (job, instance) streameval_events_total)
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: >-
+            summary: &no_predictions >-
               No predictions are arriving{{ with $labels.model }} for model {{ printf "%q" . }}{{ end }}
-            description: &age >-
-              {{ with $value }}The last came {{ humanizeDuration . }} ago{{ else }}None has ever
-              come{{ end }}.
-            runbook: docs/alerts.md#streamevalfeeddead
+            description: &silence >-
+              {{ $of := printf "job=%q,instance=%q,model=%q" $labels.job $labels.instance $labels.model -}}
+              {{ $kind := "prediction" }}{{ if eq $labels.check "labels_stale" }}{{ $kind = "label" }}{{ end -}}
+              {{ with printf "last_over_time(streameval_last_%s_timestamp_seconds{%s}[1d])" $kind $of | query -}}
+              The last came at {{ first . | value | printf "%.0f" | humanizeTimestamp }}
+              {{- range printf "streameval_health_limit{%s,check=%q}" $of $labels.check | query }}, and
+              one is expected every {{ value . | humanizeDuration }}{{ end }}
+              {{- else }}None has ever come{{ end }}.
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalfeeddead
+        - alert: StreamevalFeedDeadCritical
+          expr: streameval:health:last5m{check="feed_stale"} == 2
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: *no_predictions
+            description: *silence
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalfeeddeadcritical
         - alert: StreamevalLabelsDead
-          expr: |
-            (
-              time() - last_over_time(streameval_last_label_timestamp_seconds[5m]) > 2 * 86400
-              or (
-                0 * (last_over_time(streameval_events_total[5m]) > 0)
-                unless last_over_time(streameval_last_label_timestamp_seconds[5m])
-                unless ignoring (side) (
-                  last_over_time(streameval_join_waiting{side="prediction"}[5m]) > 0
-                  unless ignoring (side, outcome)
-                    last_over_time(streameval_join_total{outcome="expired"}[5m]) > 0
-                )
-              )
-            )
-            and ignoring (window, metric)
-              last_over_time(streameval_alert_evaluable{metric!~"psi|estimated_.+"}[5m])
+          expr: streameval:health:last5m{check="labels_stale"} > 0
           for: 1h
           labels: {severity: warning}
           annotations:
-            summary: No labels are arriving for model {{ printf "%q" $labels.model }}
-            description: *age
-            runbook: docs/alerts.md#streamevallabelsdead
+            summary: &no_labels No labels are arriving for model {{ printf "%q" $labels.model }}
+            description: *silence
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevallabelsdead
+        - alert: StreamevalLabelsDeadCritical
+          expr: streameval:health:last5m{check="labels_stale"} == 2
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: *no_labels
+            description: *silence
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevallabelsdeadcritical
+        - alert: StreamevalJoinFailing
+          expr: streameval:health:last5m{check="join_failing"} > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: &join The labels of model {{ printf "%q" $labels.model }} do not match its predictions
+            description: &share >-
+              {{ $of := printf "job=%q,instance=%q,model=%q,check=%q"
+              $labels.job $labels.instance $labels.model $labels.check -}}
+              {{ with printf "streameval_health_share{%s}" $of | query -}}
+              {{ first . | value | humanizePercentage }}{{ else }}Many{{ end }} of its recent
+              {{ if eq $labels.check "rejections" }}events were rejected
+              {{- else }}labels found no prediction with their id{{ end }}
+              {{- range printf "streameval_health_limit{%s}" $of | query }}, against a limit of
+              {{ value . | humanizePercentage }}{{ end }}.
+              {{- if eq $labels.check "rejections" }}{{ range printf
+              "topk(1, streameval_model_events_rejected_total{job=%q,instance=%q,model=%q} - (streameval_model_events_rejected_total offset 1h or 0 * streameval_model_events_rejected_total))"
+              $labels.job $labels.instance $labels.model | query }} The main reason is
+              {{ label "reason" . }}.{{ end }}{{ end }} The model's page has examples.
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevaljoinfailing
+        - alert: StreamevalJoinFailingCritical
+          expr: streameval:health:last5m{check="join_failing"} == 2
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: *join
+            description: *share
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevaljoinfailingcritical
+        - alert: StreamevalEventsRejected
+          expr: streameval:health:last5m{check="rejections"} > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: &rejected The events of model {{ printf "%q" $labels.model }} are being rejected
+            description: *share
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevaleventsrejected
+        - alert: StreamevalEventsRejectedCritical
+          expr: streameval:health:last5m{check="rejections"} == 2
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: *rejected
+            description: *share
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevaleventsrejectedcritical
         - record: streameval:events_rejected:increase1h
           expr: sum without (reason) (increase(streameval_events_rejected_total[1h]))
         - alert: StreamevalManyRejections
@@ -200,7 +379,10 @@ spec:
           annotations:
             summary: The monitor is rejecting events
             description: It rejected {{ humanizePercentage $value }} of the last hour's, over 1%.
-            runbook: docs/alerts.md#streamevalmanyrejections
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalmanyrejections
     - name: streameval-sources
       rules:
         - alert: StreamevalSourceDown
@@ -210,7 +392,10 @@ spec:
           annotations:
             summary: Source {{ printf "%q" $labels.source }} cannot be read
             description: Its events are missing from the metrics until it can be read again.
-            runbook: docs/alerts.md#streamevalsourcedown
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalsourcedown
         - alert: StreamevalSourceGap
           expr: |
             increase(streameval_source_gaps_total[1h]) > 0
@@ -223,7 +408,10 @@ spec:
           annotations:
             summary: Source {{ printf "%q" $labels.source }} has lost events
             description: They were gone before the monitor could read them, and will not be counted.
-            runbook: docs/alerts.md#streamevalsourcegap
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalsourcegap
         - alert: StreamevalSourceShared
           expr: last_over_time(streameval_source_shared[5m]) == 1
           for: 10m
@@ -231,35 +419,43 @@ spec:
           annotations:
             summary: Source {{ printf "%q" $labels.source }} is shared with another monitor
             description: They are in one consumer group, so each sees only a part of the events.
-            runbook: docs/alerts.md#streamevalsourceshared
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalsourceshared
     - name: streameval-monitor
       rules:
         - alert: StreamevalDown
           expr: up{job="streameval"} == 0 or absent(up{job="streameval"})
           for: 3m
-          labels: {severity: warning}
+          labels: {severity: critical}
           annotations:
             summary: The monitor is down, so no model is being watched
             description: >-
               Prometheus {{ with $labels.instance }}cannot scrape {{ . }}{{ else }}has no target in the
-              job streameval{{ end }}.
-            runbook: docs/alerts.md#streamevaldown
+              job streameval{{ end }}. Read the error on its targets page, and the monitor's log.
         - alert: StreamevalEvaluationStalled
           expr: time() - streameval_last_evaluation_timestamp_seconds > 300
           for: 5m
-          labels: {severity: warning}
+          labels: {severity: critical}
           annotations:
             summary: The monitor answers, but its numbers are stale
             description: It last evaluated its windows {{ humanizeDuration $value }} ago.
-            runbook: docs/alerts.md#streamevalevaluationstalled
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalevaluationstalled
         - alert: StreamevalStateNotWritable
           expr: min_over_time(streameval_store_writable[3m]) == 0
           for: 5m
-          labels: {severity: warning}
+          labels: {severity: critical}
           annotations:
             summary: The monitor cannot write its state
-            description: Events get 503 until state_dir can be written again.
-            runbook: docs/alerts.md#streamevalstatenotwritable
+            description: Events get 503 until state_dir can be written again. Is the disk full?
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalstatenotwritable
         - alert: StreamevalReloadRefused
           expr: last_over_time(streameval_config_reload_success[5m]) == 0
           for: 10m
@@ -267,4 +463,18 @@ spec:
           annotations:
             summary: The monitor refused its new configuration
             description: The old one is still in force, and a restart may fail on the new one.
-            runbook: docs/alerts.md#streamevalreloadrefused
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalreloadrefused
+        - alert: StreamevalMessagesFailing
+          expr: last_over_time(streameval_notify_failing[5m]) == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: The monitor cannot notify {{ printf "%q" $labels.receiver }}
+            description: Its messages wait, and are sent once it takes them again.
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalmessagesfailing

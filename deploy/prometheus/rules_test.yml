@@ -5,12 +5,18 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: low KS warns, then pages, through flips of level and a restart
+  - name: low KS pages and then warns, through flips of level and a restart
     interval: 1m
     input_series:
-      - series: streameval_alert{instance="a", model="m", window="w", metric="ks", side="low"}
-        values: 2 1 2 1 1 2 stale _x2 2 1 2 1 2 1 2 1 1x9 0x5
+      - series: streameval_alert{instance="a", model="m", window="w", metric="ks", side="low", team="risk"}
+        values: 2 1 2 1 1 2 2 stale _x2 2 1 2 1 2 1 2 1x9 0x5
+      - {series: 'streameval_info{instance="a", external_url="https://example.com/se"}', values: 1x40}
       - {series: 'streameval_ks{instance="a", model="m", window="w"}', values: 0.12345678x40}
+      - {series: 'streameval_ks_lower{instance="a", model="m", window="w"}', values: 0.1x40}
+      - {series: 'streameval_ks_upper{instance="a", model="m", window="w"}', values: 0.14x40}
+      - {series: 'streameval_window_events{instance="a", model="m", window="w", label="positive"}', values: 900x40}
+      - {series: 'streameval_window_events{instance="a", model="m", window="w", label="negative"}', values: 9100x40}
+      - {series: 'streameval_symptom{instance="a", model="m", window="w", symptom="random"}', values: 1x40}
       - series: streameval_alert_limit{instance="a", model="m", window="w", metric="ks", side="low"}
         values: 0.2x40
       - series: streameval_alert_limit{instance="a", model="m", window="w", metric="ks", side="high"}
@@ -18,40 +24,76 @@ tests:
       - {series: 'streameval_ks{model="m", window="w"}', values: 0.6x40}
       - {series: 'streameval_alert{model="m", window="w", metric="ks", side="low"}', values: 0x40}
     alert_rule_test:
-      - {alertname: StreamevalKSLowCritical, eval_time: 9m}
+      - {alertname: StreamevalKSLowCritical, eval_time: 1m}
       - alertname: StreamevalKSLowCritical
-        eval_time: 10m
+        eval_time: 2m
         exp_alerts: &page
-          - exp_labels: {severity: critical, instance: a, model: m, window: w, metric: ks, side: low}
+          - exp_labels: {severity: critical, instance: a, model: m, window: w, metric: ks, side: low, team: risk}
             exp_annotations:
               summary: Model "m" no longer separates the classes well enough
-              description: In window "w", ks is 0.1235, against a min of 0.2.
-              runbook: docs/alerts.md#streamevalkslowcritical
+              description: &figures >-
+                In window "w", ks is 0.1235 (95% interval 0.1 to 0.14), against a min of 0.2.
+                Events: 9100 negative, 900 positive. The newest scores look random.
+              model_url: https://example.com/se/?model=m&window=w
+              runbook: https://example.com/se/runbook#streamevalkslowcritical
+      - {alertname: StreamevalKSLowCritical, eval_time: 9m, exp_alerts: *page}
       - {alertname: StreamevalKSLowCritical, eval_time: 17m, exp_alerts: *page}
-      - {alertname: StreamevalKSLowCritical, eval_time: 22m}
+      - {alertname: StreamevalKSLowCritical, eval_time: 19m}
       - {alertname: StreamevalKSLow, eval_time: 14m}
       - alertname: StreamevalKSLow
         eval_time: 15m
         exp_alerts: &warning
-          - exp_labels: {severity: warning, instance: a, model: m, window: w, metric: ks, side: low}
+          - exp_labels: {severity: warning, instance: a, model: m, window: w, metric: ks, side: low, team: risk}
             exp_annotations:
               summary: Model "m" separates the classes poorly
-              description: In window "w", ks is 0.1235, against a min of 0.2.
-              runbook: docs/alerts.md#streamevalkslow
+              description: *figures
+              model_url: https://example.com/se/?model=m&window=w
+              runbook: https://example.com/se/runbook#streamevalkslow
       - {alertname: StreamevalKSLow, eval_time: 22m, exp_alerts: *warning}
-      - {alertname: StreamevalKSLow, eval_time: 27m}
+      - {alertname: StreamevalKSLow, eval_time: 28m}
 
-  - name: a spike does not page, even if the monitor then goes down
+  - name: a spike does not page, nor does KS that is merely high
     interval: 1m
     input_series:
-      - series: streameval_alert{model="spike", metric="ks", side="low"}
-        values: 2 1x20
-      - series: streameval_alert{model="spike and outage", metric="ks", side="low"}
-        values: 2 stale _x3 1x20
+      - {series: 'streameval_alert{model="spike", metric="ks", side="low"}', values: 2 1x20}
+      - {series: 'streameval_alert{model="spike", metric="recall", side="low"}', values: 2 1x20}
+      - {series: 'streameval_alert{model="good", metric="ks", side="high"}', values: 2x20}
+      - {series: 'streameval_segment_alert{model="good", metric="ks", side="high"}', values: 2x20}
     alert_rule_test:
-      - {alertname: StreamevalKSLowCritical, eval_time: 10m}
+      - {alertname: StreamevalKSLowCritical, eval_time: 2m}
+      - {alertname: StreamevalMetricCritical, eval_time: 2m}
+      - {alertname: StreamevalSegmentCritical, eval_time: 10m}
 
-  - name: each other metric has one rule, which only warns and ignores the level
+  - name: any other critical alert pages, and an outage does not resolve it
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x4 0x59 1x9}
+      - series: streameval_alert{job="streameval", instance="a", model="m", window="w", metric="recall", side="low"}
+        values: 2x4 stale _x58 0x9
+      - series: streameval_segment_alert{job="streameval", instance="a", model="m", window="w", segment="s", value="v", metric="ks", side="low"}
+        values: 2x4 stale _x58 0x9
+    alert_rule_test:
+      - alertname: StreamevalMetricCritical
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streameval, instance: a, model: m, window: w, metric: recall, side: low}
+            exp_annotations:
+              summary: Model "m" has low recall
+              description: In window "w", recall is unknown.
+              model_url: http://a/?model=m&window=w
+              runbook: http://a/runbook#streamevalmetriccritical
+      - alertname: StreamevalSegmentCritical
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streameval, instance: a, model: m, window: w, segment: s, value: v, metric: ks, side: low}
+            exp_annotations:
+              summary: Model "m" has low ks where "s" is "v"
+              description: In window "w", ks is unknown.
+              model_url: http://a/?model=m&window=w&segment=s&value=v
+              runbook: http://a/runbook#streamevalsegmentcritical
+      - {alertname: StreamevalMetricCritical, eval_time: 70m}
+
+  - name: each other metric has a rule that warns at either level
     interval: 1m
     input_series:
       - series: streameval_alert{model="m", window="w", metric="ks", side="high"}
@@ -75,7 +117,8 @@ tests:
             exp_annotations:
               summary: Model "m" is suspiciously good; look for leakage
               description: In window "w", ks is 0.9, against a max of 0.75.
-              runbook: docs/alerts.md#streamevalkshigh
+              model_url: http:///?model=m&window=w
+              runbook: http:///runbook#streamevalkshigh
       - alertname: StreamevalScoreDrift
         eval_time: 15m
         exp_alerts:
@@ -83,7 +126,8 @@ tests:
             exp_annotations:
               summary: The scores of model "m" have left their reference
               description: In window "w", psi is 0.4, against a max of 0.25.
-              runbook: docs/alerts.md#streamevalscoredrift
+              model_url: http:///?model=m&window=w
+              runbook: http:///runbook#streamevalscoredrift
       - alertname: StreamevalEstimateOutOfRange
         eval_time: 15m
         exp_alerts:
@@ -91,7 +135,8 @@ tests:
             exp_annotations:
               summary: Model "m" is likely to miss a limit once labels come
               description: In window "w", estimated_ks is 0.21, against a min of 0.3.
-              runbook: docs/alerts.md#streamevalestimateoutofrange
+              model_url: http:///?model=m&window=w
+              runbook: http:///runbook#streamevalestimateoutofrange
       - alertname: StreamevalMetricOutOfRange
         eval_time: 15m
         exp_alerts:
@@ -99,7 +144,8 @@ tests:
             exp_annotations:
               summary: Model "m" has low recall
               description: In window "w", recall is unknown, against a min of 0.8.
-              runbook: docs/alerts.md#streamevalmetricoutofrange
+              model_url: http:///?model=m&window=w
+              runbook: http:///runbook#streamevalmetricoutofrange
       - {alertname: StreamevalKSLow, eval_time: 15m}
       - {alertname: StreamevalKSLowCritical, eval_time: 15m}
       - {alertname: StreamevalKSHigh, eval_time: 16m}
@@ -115,7 +161,8 @@ tests:
       - series: streameval_segment_ks{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s"}
         values: 0.05x40
       - {series: 'streameval_segment_ks{model="m", window="w", segment="shop", value="!"}', values: 0.5x40}
-      - {series: 'streameval_alert_limit{model="m", window="w", metric="ks", side="low"}', values: 0.2x40}
+      - series: streameval_segment_alert_limit{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s", metric="ks", side="low"}
+        values: 0.2x40
     alert_rule_test:
       - alertname: StreamevalSegmentOutOfRange
         eval_time: 30m
@@ -124,14 +171,18 @@ tests:
               {severity: warning, model: m, window: w, segment: shop, value: "\"}\\\n{{ . }}%s", metric: ks, side: low}
             exp_annotations:
               summary: Model "m" has low ks where "shop" is "\"}\\\n{{ . }}%s"
-              description: In window "w", the segment's ks is 0.05; the model's min is 0.2.
-              runbook: docs/alerts.md#streamevalsegmentoutofrange
+              description: In window "w", ks is 0.05, against a min of 0.2.
+              model_url: http:///?model=m&window=w&segment=shop&value=%22%7D%5C%0A%7B%7B+.+%7D%7D%25s
+              runbook: http:///runbook#streamevalsegmentoutofrange
       - {alertname: StreamevalSegmentOutOfRange, eval_time: 31m}
 
   - name: scores are reversed only beyond sampling and binning, on enough labels
     interval: 1m
     input_series:
       - {series: 'streameval_roc_auc_upper{model="m", window="w"}', values: 0.3x10 0.52}
+      - {series: 'streameval_alert{model="m", window="w", metric="ks", side="low"}', values: 0x20}
+      - {series: 'streameval_alert{model="m", window="few", metric="ks", side="low"}', values: 0x20}
+      - {series: 'streameval_alert{model="coarse", metric="ks", side="low"}', values: 0x20}
       - {series: 'streameval_binning_error{model="m", window="w", metric="roc_auc"}', values: 0x20}
       - {series: 'streameval_alert_evaluable{model="m", window="w", metric="ks"}', values: 1x20}
       - {series: 'streameval_alert_evaluable{model="m", window="w", metric="recall"}', values: 1x20}
@@ -150,7 +201,8 @@ tests:
             exp_annotations:
               summary: The scores of model "m" look reversed
               description: In window "w", roc_auc is at most 0.3, where guessing gives 0.5.
-              runbook: docs/alerts.md#streamevalscoresreversed
+              model_url: http:///?model=m&window=w
+              runbook: http:///runbook#streamevalscoresreversed
       - {alertname: StreamevalScoresReversed, eval_time: 11m}
 
   - name: coarse bins warn once for a model
@@ -158,15 +210,17 @@ tests:
     input_series:
       - {series: 'streameval_binning_error{model="m", window="a", metric="ks"}', values: 0.03x60 0.01}
       - {series: 'streameval_binning_error{model="m", window="b", metric="roc_auc"}', values: 0.02x60 0}
+      - {series: 'streameval_model_info{model="m", team="risk"}', values: 1x70}
     alert_rule_test:
       - alertname: StreamevalBinsTooCoarse
         eval_time: 1h
         exp_alerts:
-          - exp_labels: {severity: warning, model: m}
+          - exp_labels: {severity: warning, model: m, team: risk}
             exp_annotations:
               summary: Model "m" needs more bins
               description: Binning may have moved AUC or KS by 0.03, over 0.01.
-              runbook: docs/alerts.md#streamevalbinstoocoarse
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevalbinstoocoarse
       - {alertname: StreamevalBinsTooCoarse, eval_time: 61m}
 
   - name: a thin or drained window lacks a verdict, and one that has yet to fill does not
@@ -178,6 +232,9 @@ tests:
       - {series: 'streameval_window_events{model="m", window="drained", label="positive"}', values: 60 0x730}
       - {series: 'streameval_alert_evaluable{model="m", window="delayed", metric="ks"}', values: 0x730}
       - {series: 'streameval_window_events{model="m", window="delayed", label="positive"}', values: 0x730}
+      - {series: 'streameval_alert{model="m", window="thin", metric="ks", side="low"}', values: 0x730}
+      - {series: 'streameval_alert{model="m", window="drained", metric="ks", side="low"}', values: 0x730}
+      - {series: 'streameval_alert{model="m", window="delayed", metric="ks", side="low"}', values: 0x730}
     alert_rule_test:
       - {alertname: StreamevalNoVerdict, eval_time: 719m}
       - alertname: StreamevalNoVerdict
@@ -187,12 +244,14 @@ tests:
             exp_annotations:
               summary: Model "m" is not being judged
               description: Window "thin" has long had too little data to judge ks.
-              runbook: docs/alerts.md#streamevalnoverdict
+              model_url: http:///?model=m&window=thin
+              runbook: http:///runbook#streamevalnoverdict
           - exp_labels: {severity: warning, model: m, window: drained, metric: ks}
             exp_annotations:
               summary: Model "m" is not being judged
               description: Window "drained" has long had too little data to judge ks.
-              runbook: docs/alerts.md#streamevalnoverdict
+              model_url: http:///?model=m&window=drained
+              runbook: http:///runbook#streamevalnoverdict
       - {alertname: StreamevalNoVerdict, eval_time: 725m}
 
   # A sample every ten minutes here.
@@ -209,6 +268,11 @@ tests:
       - {series: 'streameval_last_change_point_timestamp_seconds{model="newly scraped"}', values: _x100 86400x50}
       - {series: 'streameval_events_total{model="withdrawn"}', values: 9x150}
       - {series: 'streameval_last_change_point_timestamp_seconds{model="withdrawn"}', values: 864000x2 86400x147}
+      - {series: 'streameval_model_info{model="first"}', values: 1x150}
+      - {series: 'streameval_model_info{model="again"}', values: 1x150}
+      - {series: 'streameval_model_info{model="restarted"}', values: 1x150}
+      - {series: 'streameval_model_info{model="newly scraped"}', values: 1x150}
+      - {series: 'streameval_model_info{model="withdrawn"}', values: 1x150}
     alert_rule_test:
       - {alertname: StreamevalAUCFell, eval_time: 20m}
       - alertname: StreamevalAUCFell
@@ -218,96 +282,157 @@ tests:
             exp_annotations:
               summary: The daily AUC of model "first" has fallen
               description: It fell for predictions of the day that began at 1970-01-03 00:00:00 +0000 UTC.
-              runbook: docs/alerts.md#streamevalaucfell
+              model_url: http:///?model=first
+              runbook: http:///runbook#streamevalaucfell
           - exp_labels: {severity: warning, model: again}
             exp_annotations:
               summary: The daily AUC of model "again" has fallen
               description: It fell for predictions of the day that began at 1970-01-11 00:00:00 +0000 UTC.
-              runbook: docs/alerts.md#streamevalaucfell
+              model_url: http:///?model=again
+              runbook: http:///runbook#streamevalaucfell
       - {alertname: StreamevalAUCFell, eval_time: 24h35m}
 
-  - name: a feed is dead if predictions stopped or never began, whatever labels come
+  - name: feed_stale warns at either level, and pages when critical
     interval: 1m
     input_series:
-      - {series: 'streameval_store_writable', values: 1x20}
-      - {series: 'streameval_events_total{model="stopped"}', values: 9+1x16}
-      - {series: 'streameval_last_event_timestamp_seconds{model="stopped"}', values: 0+60x16}
-      - {series: 'streameval_last_prediction_timestamp_seconds{model="stopped"}', values: -7200x15 960}
-      - {series: 'streameval_events_total{model="never"}', values: 0x15 1}
-      - {series: 'streameval_last_prediction_timestamp_seconds{model="never"}', values: _x16 960}
-      - {series: 'streameval_events_total{model="only labels"}', values: 1+1x16}
-      - {series: 'streameval_last_prediction_timestamp_seconds{model="only labels"}', values: _x16 960}
-      - {series: 'streameval_events_total{model="alive"}', values: 1+1x16}
-      - {series: 'streameval_last_prediction_timestamp_seconds{model="alive"}', values: 0+60x16}
-      - {series: 'streameval_store_writable{instance="no models"}', values: 1x20}
-      - {series: 'streameval_events_total{instance="no models", model="m"}', values: _x16 1}
-      - {series: 'streameval_last_prediction_timestamp_seconds{instance="no models", model="m"}', values: _x16 960}
+      - {series: 'streameval_health{model="m", check="feed_stale", team="risk"}', values: 1x15 2x3 0}
+      - {series: 'streameval_health{model="well", check="feed_stale"}', values: 0x70}
+      - {series: 'streameval_last_prediction_timestamp_seconds{model="m"}', values: 1800000000x20}
+      - {series: 'streameval_health_limit{model="m", check="feed_stale"}', values: 600x20}
+    alert_rule_test:
+      - {alertname: StreamevalFeedDead, eval_time: 14m}
+      - {alertname: StreamevalFeedDeadCritical, eval_time: 17m}
+      - alertname: StreamevalFeedDead
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, check: feed_stale, team: risk}
+            exp_annotations:
+              summary: No predictions are arriving for model "m"
+              description: The last came at 2027-01-15 08:00:00 +0000 UTC, and one is expected every 10m 0s.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevalfeeddead
+      - alertname: StreamevalFeedDeadCritical
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m, check: feed_stale, team: risk}
+            exp_annotations:
+              summary: No predictions are arriving for model "m"
+              description: The last came at 2027-01-15 08:00:00 +0000 UTC, and one is expected every 10m 0s.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevalfeeddeadcritical
+
+  - name: labels_stale warns at either level, and pages when critical
+    interval: 1m
+    input_series:
+      - {series: 'streameval_health{model="m", check="labels_stale", team="risk"}', values: 1x60 2x3 0}
+      - {series: 'streameval_health{model="well", check="labels_stale"}', values: 0x70}
+    alert_rule_test:
+      - {alertname: StreamevalLabelsDead, eval_time: 59m}
+      - {alertname: StreamevalLabelsDeadCritical, eval_time: 62m}
+      - alertname: StreamevalLabelsDead
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, check: labels_stale, team: risk}
+            exp_annotations:
+              summary: No labels are arriving for model "m"
+              description: None has ever come.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevallabelsdead
+      - alertname: StreamevalLabelsDeadCritical
+        eval_time: 63m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m, check: labels_stale, team: risk}
+            exp_annotations:
+              summary: No labels are arriving for model "m"
+              description: None has ever come.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevallabelsdeadcritical
+
+  - name: join_failing warns at either level, and pages when critical
+    interval: 1m
+    input_series:
+      - {series: 'streameval_health{model="m", check="join_failing", team="risk"}', values: 1x15 2x3 0}
+      - {series: 'streameval_health{model="well", check="join_failing"}', values: 0x70}
+      - {series: 'streameval_health_share{model="m", check="join_failing"}', values: 0.9x20}
+      - {series: 'streameval_health_limit{model="m", check="join_failing"}', values: 0.5x20}
+    alert_rule_test:
+      - {alertname: StreamevalJoinFailing, eval_time: 14m}
+      - {alertname: StreamevalJoinFailingCritical, eval_time: 17m}
+      - alertname: StreamevalJoinFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, check: join_failing, team: risk}
+            exp_annotations:
+              summary: The labels of model "m" do not match its predictions
+              description: 90% of its recent labels found no prediction with their id, against a limit of 50%. The model's page has examples.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevaljoinfailing
+      - alertname: StreamevalJoinFailingCritical
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m, check: join_failing, team: risk}
+            exp_annotations:
+              summary: The labels of model "m" do not match its predictions
+              description: 90% of its recent labels found no prediction with their id, against a limit of 50%. The model's page has examples.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevaljoinfailingcritical
+
+  - name: rejections warns at either level, and pages when critical
+    interval: 1m
+    input_series:
+      - {series: 'streameval_health{model="m", check="rejections", team="risk"}', values: 1x15 2x3 0}
+      - {series: 'streameval_health{model="well", check="rejections"}', values: 0x70}
+      - {series: 'streameval_health_share{model="m", check="rejections"}', values: 1x20}
+      - {series: 'streameval_model_events_rejected_total{model="m", reason="score_not_finite"}', values: 0+50x20}
+      - {series: 'streameval_model_events_rejected_total{model="m", reason="label_unknown"}', values: 3x20}
+    alert_rule_test:
+      - {alertname: StreamevalEventsRejected, eval_time: 14m}
+      - {alertname: StreamevalEventsRejectedCritical, eval_time: 17m}
+      - alertname: StreamevalEventsRejected
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, check: rejections, team: risk}
+            exp_annotations:
+              summary: The events of model "m" are being rejected
+              description: 100% of its recent events were rejected. The main reason is score_not_finite. The model's page has examples.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevaleventsrejected
+      - alertname: StreamevalEventsRejectedCritical
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m, check: rejections, team: risk}
+            exp_annotations:
+              summary: The events of model "m" are being rejected
+              description: 100% of its recent events were rejected. The main reason is score_not_finite. The model's page has examples.
+              model_url: http:///?model=m
+              runbook: http:///runbook#streamevaleventsrejectedcritical
+
+  - name: a monitor with no model has no feed, and a receiver may fail
+    interval: 1m
+    input_series:
+      - {series: 'streameval_store_writable{instance="a"}', values: 1x20}
+      - {series: 'streameval_events_total{instance="a", model="m"}', values: _x16 1}
+      - {series: 'streameval_notify_failing{receiver="slack"}', values: 1x10 0}
     alert_rule_test:
       - alertname: StreamevalFeedDead
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: warning, model: stopped}
-            exp_annotations:
-              summary: No predictions are arriving for model "stopped"
-              description: The last came 2h 15m 0s ago.
-              runbook: docs/alerts.md#streamevalfeeddead
-          - exp_labels: {severity: warning, model: never}
-            exp_annotations:
-              summary: No predictions are arriving for model "never"
-              description: None has ever come.
-              runbook: docs/alerts.md#streamevalfeeddead
-          - exp_labels: {severity: warning, model: only labels}
-            exp_annotations:
-              summary: No predictions are arriving for model "only labels"
-              description: None has ever come.
-              runbook: docs/alerts.md#streamevalfeeddead
-          - exp_labels: {severity: warning, instance: no models}
+          - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: No predictions are arriving
               description: None has ever come.
-              runbook: docs/alerts.md#streamevalfeeddead
+              model_url: http://a/?model=
+              runbook: http://a/runbook#streamevalfeeddead
       - {alertname: StreamevalFeedDead, eval_time: 16m}
-
-  - name: labels are dead if they stopped or can no longer come, and an alert needs them
-    interval: 1m
-    input_series:
-      - {series: 'streameval_events_total{model="stopped"}', values: 9x70}
-      - {series: 'streameval_alert_evaluable{model="stopped", metric="ks"}', values: 1x70}
-      - {series: 'streameval_last_label_timestamp_seconds{model="stopped"}', values: -259200x60 3660}
-      - {series: 'streameval_events_total{model="no ids"}', values: 9x70}
-      - {series: 'streameval_alert_evaluable{model="no ids", metric="ks"}', values: 0x70}
-      - {series: 'streameval_join_waiting{model="no ids", side="prediction"}', values: 0x60 1}
-      - {series: 'streameval_events_total{model="timed out"}', values: 9x70}
-      - {series: 'streameval_alert_evaluable{model="timed out", metric="ks"}', values: 0x70}
-      - {series: 'streameval_join_waiting{model="timed out", side="prediction"}', values: 8x70}
-      - {series: 'streameval_join_total{model="timed out", outcome="expired"}', values: 1x70}
-      - {series: 'streameval_last_label_timestamp_seconds{model="timed out"}', values: _x61 3660}
-      - {series: 'streameval_events_total{model="maturing"}', values: 9x70}
-      - {series: 'streameval_alert_evaluable{model="maturing", metric="ks"}', values: 0x70}
-      - {series: 'streameval_join_waiting{model="maturing", side="prediction"}', values: 9x70}
-      - {series: 'streameval_join_total{model="maturing", outcome="expired"}', values: 0x70}
-      - {series: 'streameval_events_total{model="drift only"}', values: 9x70}
-      - {series: 'streameval_alert_evaluable{model="drift only", metric="psi"}', values: 1x70}
-    alert_rule_test:
-      - alertname: StreamevalLabelsDead
-        eval_time: 1h
+      - alertname: StreamevalMessagesFailing
+        eval_time: 10m
         exp_alerts:
-          - exp_labels: {severity: warning, model: stopped}
+          - exp_labels: {severity: warning, receiver: slack}
             exp_annotations:
-              summary: No labels are arriving for model "stopped"
-              description: The last came 3d 1h 0m 0s ago.
-              runbook: docs/alerts.md#streamevallabelsdead
-          - exp_labels: {severity: warning, model: no ids}
-            exp_annotations:
-              summary: No labels are arriving for model "no ids"
-              description: None has ever come.
-              runbook: docs/alerts.md#streamevallabelsdead
-          - exp_labels: {severity: warning, model: timed out}
-            exp_annotations:
-              summary: No labels are arriving for model "timed out"
-              description: None has ever come.
-              runbook: docs/alerts.md#streamevallabelsdead
-      - {alertname: StreamevalLabelsDead, eval_time: 61m}
+              summary: The monitor cannot notify "slack"
+              description: Its messages wait, and are sent once it takes them again.
+              runbook: http:///runbook#streamevalmessagesfailing
+      - {alertname: StreamevalMessagesFailing, eval_time: 11m}
 
   - name: rejections count by their share, once there are ten
     interval: 1m
@@ -328,12 +453,12 @@ tests:
             exp_annotations:
               summary: The monitor is rejecting events
               description: It rejected 25% of the last hour's, over 1%.
-              runbook: docs/alerts.md#streamevalmanyrejections
+              runbook: http://some/runbook#streamevalmanyrejections
           - exp_labels: {severity: warning, instance: all}
             exp_annotations:
               summary: The monitor is rejecting events
               description: It rejected 100% of the last hour's, over 1%.
-              runbook: docs/alerts.md#streamevalmanyrejections
+              runbook: http://all/runbook#streamevalmanyrejections
 
   - name: a source that stays down or shared warns, through a restart, and a moment of either does not
     interval: 1m
@@ -350,7 +475,7 @@ tests:
             exp_annotations:
               summary: Source "s" cannot be read
               description: Its events are missing from the metrics until it can be read again.
-              runbook: docs/alerts.md#streamevalsourcedown
+              runbook: http:///runbook#streamevalsourcedown
       - alertname: StreamevalSourceShared
         eval_time: 10m
         exp_alerts:
@@ -358,7 +483,7 @@ tests:
             exp_annotations:
               summary: Source "s" is shared with another monitor
               description: They are in one consumer group, so each sees only a part of the events.
-              runbook: docs/alerts.md#streamevalsourceshared
+              runbook: http:///runbook#streamevalsourceshared
       - {alertname: StreamevalSourceDown, eval_time: 11m}
       - {alertname: StreamevalSourceShared, eval_time: 11m}
 
@@ -378,13 +503,25 @@ tests:
         eval_time: 132m
         exp_alerts: &gaps
           - exp_labels: {severity: warning, source: s, instance: running}
-            exp_annotations: &gap
+            exp_annotations:
               summary: Source "s" has lost events
               description: They were gone before the monitor could read them, and will not be counted.
-              runbook: docs/alerts.md#streamevalsourcegap
-          - {exp_labels: {severity: warning, source: s, instance: new}, exp_annotations: *gap}
-          - {exp_labels: {severity: warning, source: s, instance: restarted}, exp_annotations: *gap}
-          - {exp_labels: {severity: warning, source: s, instance: long down}, exp_annotations: *gap}
+              runbook: http://running/runbook#streamevalsourcegap
+          - exp_labels: {severity: warning, source: s, instance: new}
+            exp_annotations:
+              summary: Source "s" has lost events
+              description: They were gone before the monitor could read them, and will not be counted.
+              runbook: http://new/runbook#streamevalsourcegap
+          - exp_labels: {severity: warning, source: s, instance: restarted}
+            exp_annotations:
+              summary: Source "s" has lost events
+              description: They were gone before the monitor could read them, and will not be counted.
+              runbook: http://restarted/runbook#streamevalsourcegap
+          - exp_labels: {severity: warning, source: s, instance: long down}
+            exp_annotations:
+              summary: Source "s" has lost events
+              description: They were gone before the monitor could read them, and will not be counted.
+              runbook: http://long down/runbook#streamevalsourcegap
       - {alertname: StreamevalSourceGap, eval_time: 185m, exp_alerts: *gaps}
       - {alertname: StreamevalSourceGap, eval_time: 191m}
 
@@ -397,20 +534,18 @@ tests:
       - alertname: StreamevalDown
         eval_time: 4m
         exp_alerts:
-          - exp_labels: {severity: warning, job: streameval}
+          - exp_labels: {severity: critical, job: streameval}
             exp_annotations:
               summary: The monitor is down, so no model is being watched
-              description: Prometheus has no target in the job streameval.
-              runbook: docs/alerts.md#streamevaldown
+              description: Prometheus has no target in the job streameval. Read the error on its targets page, and the monitor's log.
       - {alertname: StreamevalDown, eval_time: 7m}
       - alertname: StreamevalDown
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {severity: warning, job: streameval, instance: a}
+          - exp_labels: {severity: critical, job: streameval, instance: a}
             exp_annotations:
               summary: The monitor is down, so no model is being watched
-              description: Prometheus cannot scrape a.
-              runbook: docs/alerts.md#streamevaldown
+              description: Prometheus cannot scrape a. Read the error on its targets page, and the monitor's log.
 
   - name: a monitor that answers reports its own faults
     interval: 1m
@@ -422,19 +557,19 @@ tests:
       - alertname: StreamevalEvaluationStalled
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {severity: critical}
             exp_annotations:
               summary: The monitor answers, but its numbers are stale
               description: It last evaluated its windows 12m 0s ago.
-              runbook: docs/alerts.md#streamevalevaluationstalled
+              runbook: http:///runbook#streamevalevaluationstalled
       - alertname: StreamevalStateNotWritable
         eval_time: 5m
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {severity: critical}
             exp_annotations:
               summary: The monitor cannot write its state
-              description: Events get 503 until state_dir can be written again.
-              runbook: docs/alerts.md#streamevalstatenotwritable
+              description: Events get 503 until state_dir can be written again. Is the disk full?
+              runbook: http:///runbook#streamevalstatenotwritable
       - alertname: StreamevalReloadRefused
         eval_time: 10m
         exp_alerts:
@@ -442,7 +577,7 @@ tests:
             exp_annotations:
               summary: The monitor refused its new configuration
               description: The old one is still in force, and a restart may fail on the new one.
-              runbook: docs/alerts.md#streamevalreloadrefused
+              runbook: http:///runbook#streamevalreloadrefused
       - {alertname: StreamevalEvaluationStalled, eval_time: 13m}
       - {alertname: StreamevalStateNotWritable, eval_time: 13m}
       - {alertname: StreamevalReloadRefused, eval_time: 13m}

@@ -12,14 +12,13 @@ from streameval.config import ModelConfig
 from streameval.errors import NotKept, shown, suggestion
 from streameval.events.times import as_datetime
 from streameval.monitor.alerts.judge import Replay
-from streameval.monitor.axes import Axis, DayAxis, Now, overlap, window_axis
+from streameval.monitor.axes import Axis, CountAxis, DayAxis, Now, overlap, window_axis
 from streameval.monitor.changes import NO_CHANGES, Changes
 from streameval.monitor.days import day_number, midnight
 from streameval.monitor.engine import Engine, Kept
 from streameval.monitor.panes import WHOLE, grid
 from streameval.monitor.windows import coverage
 from streameval.monitor.windows.cache import PLAIN, Question, numbered
-from streameval.monitor.windows.model_windows import for_window
 from streameval.report import Report, Result
 from streameval.stats.arrays import Ints
 from streameval.stats.groups import groups
@@ -36,6 +35,7 @@ class Request:
     question: Question = PLAIN
     exact: bool = False
     segments: tuple[str, ...] = ()
+    record: bool = False  # whether the alerts go on from this report
 
     @property
     def needs_events(self) -> bool:
@@ -46,7 +46,9 @@ def report(engine: Engine, request: Request) -> Report:
     if request.days:
         usual = engine.history(request.model, *request.days, request.question)
     else:
-        usual = engine.report(request.model, request.window, request.question)
+        usual = engine.report(
+            request.model, request.window, request.question, record=request.record
+        )
     if not request.needs_events and request.question.threshold is None:
         return usual
     results: list[Result] = []
@@ -103,26 +105,24 @@ class _Audit:
     def _of_days(self, name: str, predictions: Changes) -> list[Result]:
         zone, days = self._config.timezone, self._days
         period = midnight(days.start, zone), midnight(days.stop, zone)
-        results = self._measured(name, self._settings, predictions, DayAxis(0, zone), days, period)
+        results = self._measured(name, predictions, DayAxis(0, zone), days, period)
         return [Replay(self._settings).judged(r) for r in results if r.events or not r.segment]
 
     def _of_window(self, name: str, predictions: Changes) -> list[Result]:
         axis = window_axis(self._settings.windows[name])
         now = Now(self._engine.now(), self._joined.writer.counters.ranked)
-        settings = for_window(self._settings, name)
-        return self._measured(name, settings, predictions, axis, axis.shown(now), axis.period(now))
+        return self._measured(name, predictions, axis, axis.shown(now), axis.period(now))
 
     def _measured(
         self,
         name: str,
-        settings: ModelConfig,
         predictions: Changes,
         axis: Axis,
         panes: range,
         period: tuple[int, int] | None,
     ) -> list[Result]:
         rows, writer = _among(axis.panes(predictions), panes), self._joined.writer
-        times = predictions.times[rows]
+        times, settings = predictions.times[rows], self._settings
         held = (int(times.min()), int(times.max())) if len(rows) else None
         start, end = map(as_datetime, ends) if (ends := period or held) else (None, None)
         members: dict[int, list[Ints]] = {WHOLE: [rows]}
@@ -134,7 +134,9 @@ class _Audit:
             summary = _summary(
                 predictions, np.concatenate(members.get(number, [rows[:0]])), settings, number
             )
-            result = self._request.question.answer(settings, summary, segment)
+            result = self._request.question.answer(
+                settings, summary, segment, only_labelled=isinstance(axis, CountAxis)
+            )
             place = {"model": self._name, "window": name, "start": start, "end": end}
             hints = result.hints if segment else result.hints + writer.hints
             results.append(replace(result, segment=segment, hints=hints, **place))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from streameval.cli import (
+    alerts,
     backup,
     batches,
     check_config,
@@ -14,6 +15,7 @@ from streameval.cli import (
     demo,
     evaluate,
     export,
+    notify,
     report,
     reset,
     send,
@@ -36,6 +38,8 @@ for command in (
     serve.serve,
     send.send,
     report.report,
+    alerts.alerts,
+    notify.notify,
     export.export,
     batches.batches,
     undo.undo,

@@ -20,12 +20,14 @@ def check_config(
     from streameval.config import load
     from streameval.config.load import DEFAULT_FILE
     from streameval.errors import StreamevalError, printable
+    from streameval.notify import notifier
 
     if file and option and file != option:
         raise StreamevalError(f"both {file} and --config {option} are given: check one at a time")
     file = file or option or DEFAULT_FILE
     config = load(file)
     sources.build(config)
+    notifier.check(config)
     lines = [f"{file} is valid."]
     for name, model in [*config.models.items(), ("any other model", config.defaults)]:
         lines.append(f"{name}:")
@@ -36,20 +38,27 @@ def check_config(
                 lines.append(
                     "    warning: its delay is over label_timeout, so slow labels are lost"
                 )
+        for feed in ("predictions", "labels"):
+            if longest := getattr(model.expect, feed):
+                lines.append(f"  critical if no {feed} come for {_spelt(longest)}")
+    for index, each in enumerate(config.notify):
+        whose = ", ".join(each.models) or "any model"
+        lines.append(f"notify[{index}]: {each.severity} or worse, of {whose}")
     print("\n".join(map(printable, lines)))
 
 
-def _window(window: "Window") -> str:
+def _spelt(duration: timedelta) -> str:
     from streameval.config.durations import duration_text
 
-    def spelt(duration: timedelta) -> str:
-        return re.sub("m$", " min", duration_text(duration))  # 2m is often meant as months
+    return re.sub("m$", " min", duration_text(duration))  # 2m is often meant as months
 
+
+def _window(window: "Window") -> str:
     if not window.span:
         return f"the last {window.last:,} labelled events" if window.last else "every prediction"
     if not window.delay:
-        return f"predictions of the last {spelt(window.span)}"
-    return f"predictions made {spelt(window.span + window.delay)} to {spelt(window.delay)} ago"
+        return f"predictions of the last {_spelt(window.span)}"
+    return f"predictions made {_spelt(window.span + window.delay)} to {_spelt(window.delay)} ago"
 
 
 def _rule(rule: "AlertRule") -> str:
@@ -57,6 +66,8 @@ def _rule(rule: "AlertRule") -> str:
         rule.min is not None and f"below {rule.min:g}",
         rule.max_drop and f"{100 * rule.max_drop:g}% below its reference",
         rule.max is not None and f"above {rule.max:g}",
+        rule.max_rise and f"{100 * rule.max_rise:g}% above its reference",
     )
-    where = ", also in each segment" if rule.segments else ""
+    where = f" for {_spelt(rule.lasting)}" if rule.lasting else ""
+    where += ", also in each segment" if rule.segments else ""
     return f"alert if {rule.metric} is {' or '.join(each for each in limits if each)}{where}"

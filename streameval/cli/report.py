@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from streameval.cli.options import (
     DEFAULT_URL,
@@ -33,6 +33,9 @@ def report(
         list[str] | None, Option(metavar="FIELD", help="Split by this kept field; repeat for more.")
     ] = None,
     beta: Beta = None,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if an alert or a health check fires.")
+    ] = False,
     save_reference: SaveReference = None,
     *,
     wanted: GoalOptions,
@@ -67,9 +70,11 @@ def report(
     publish(found, output, covers, zone, periodic=False)
     if not output.json and (found.results or found.rejected):
         show(
-            terminal.in_full(Report(found.results, {}), zone)
+            terminal.in_full(Report(found.results, {}, health=found.health), zone)
             if in_full
             else terminal.overview(found, zone, segments=bool(segment))
         )
     if not found.results:
         say("No events have been accepted yet. Send some with `streameval send FILE`.")
+    if check and (any(r.alerts for r in found.results) or any(h.level for h in found.health)):
+        raise Exit(1)

@@ -19,6 +19,7 @@ from streameval.config import Config, load, parse
 from streameval.connection import Connection, Unreachable, pauses
 from streameval.errors import StreamevalError, printable, shown
 from streameval.events.account import Account
+from streameval.events.lines import LONGEST, spelt
 from streameval.events.table import Table
 from streameval.events.validate import batch_name
 
@@ -58,6 +59,7 @@ class Sender:
 
     def send(self, path: str, batch: str | None = None) -> None:
         self._batch = batch_name(batch, self._server) or _named_after(path)
+        self._file = "standard input" if path == "-" else printable(Path(path).name)
         self._next_time = time.monotonic()
         size = min(_ROWS, int(self._rate / 10) + 1) if self._rate else _ROWS
         try:
@@ -106,7 +108,9 @@ class Sender:
 
     def _send(self, lines: list[int], events: list[Event]) -> None:
         body = "\n".join(map(_encode, events)).encode()
-        if len(body) > self._server.limits.request_bytes and (half := len(events) // 2):
+        runs = spelt(lines)
+        too_long = len(body) > self._server.limits.request_bytes or len(runs) > LONGEST
+        if too_long and (half := len(events) // 2):
             self._send(lines[:half], events[:half])
             self._send(lines[half:], events[half:])
             return
@@ -114,9 +118,8 @@ class Sender:
             self._next_time = max(self._next_time + len(events) / self._rate, time.monotonic())
             time.sleep(max(self._next_time - time.monotonic(), 0))
         try:
-            receipt = _retried(
-                partial(self._post, body, uuid4().hex, batch=self._batch), _RETRY_SECONDS
-            )
+            origin = {"batch": self._batch, "file": self._file, "lines": runs}
+            receipt = _retried(partial(self._post, body, uuid4().hex, **origin), _RETRY_SECONDS)
         except StreamevalError as error:
             raise StreamevalError(f"stopped at line {lines[0]}: {error}") from None
         account, fields, self._sent_to = self._account, self._server.fields, lines[-1]

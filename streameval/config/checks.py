@@ -16,6 +16,11 @@ Problems = Iterator[tuple[str, str]]  # a key and what is wrong with it
 
 _MAX_DELAY_IN_SPANS = 1000  # every pane of the delay is held in memory
 _MAX_FEATURES = 200
+_ADDRESS = r"https?://([\w.-]+|\[::1\]|\[[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\])(:\d+)?(/[^\s?#]*)?"
+_OWN_LABELS = {
+    *("model", "window", "metric", "side", "segment", "value", "check"),
+    *("job", "instance", "alertname", "alertstate", "severity"),
+}
 
 
 def check(config: Config) -> None:
@@ -37,6 +42,13 @@ def _problems(config: Config) -> Problems:
             yield f"sources[{index}]", "give at least one of each of brokers and topics"
         if source in config.sources[:index]:
             yield f"sources[{index}]", "this source is given twice"
+    if config.external_url and not re.fullmatch(_ADDRESS, config.external_url):
+        yield "external_url", "give the page's address, like https://example.com/streameval"
+    for index, receiver in enumerate(config.notify):
+        if receiver.repeat is not None and receiver.repeat < timedelta(seconds=1):
+            yield f"notify[{index}].repeat", "give at least 1s, or leave it out"
+        if receiver.name and receiver.name in (each.name for each in config.notify[:index]):
+            yield f"notify[{index}].name", "this name is given twice"
     models = {f"models.{name}": model for name, model in config.models.items()}
     for path, model in {"defaults": config.defaults, **models}.items():
         for key, problem in model_problems(model):
@@ -72,6 +84,13 @@ def model_problems(model: ModelConfig) -> Problems:
         yield "segments", "a field is given twice"
     if len(model.features) > _MAX_FEATURES:
         yield "features", f"give at most {_MAX_FEATURES}"
+    for name in model.tags:
+        if not re.fullmatch("[a-zA-Z][a-zA-Z0-9_]*", name):
+            yield "tags", f"{shown(name)} must be a letter and then letters, digits or _"
+        if name in _OWN_LABELS:
+            yield "tags", f"{shown(name)} is a label that the alerts have already: choose another"
+    if timedelta(0) in astuple(model.expect):
+        yield "expect", "give durations above zero"
     if not model.label_timeout:
         yield "label_timeout", "give a duration above zero"
     if model.retention < timedelta(days=1):
@@ -115,20 +134,20 @@ def _alert_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     yield from _range_problems(rule)
     for reason in _why_never_judged(rule, model):
         yield f"{rule.metric} on {shown(rule.window)} could never be judged: {reason}"
-    if rule.max_drop:
-        yield from _drop_problems(rule, model)
+    if rule.max_drop or rule.max_rise:
+        yield from _reference_problems(rule, model)
 
 
 def _range_problems(rule: AlertRule) -> Iterator[str]:
     least, most = METRICS[rule.metric].range
     limits = [limit for limit in (rule.min, rule.max) if limit is not None]
-    if not limits and not rule.max_drop:
-        yield "give min, max or max_drop"
+    if not limits and not (rule.max_drop or rule.max_rise):
+        yield "give min, max, max_drop or max_rise"
     if any(not least <= limit <= most for limit in limits):
         yield f"{rule.metric} lies between {least:g} and {most:g}, and so must its limits"
     if len(limits) == 2 and limits[0] >= limits[1]:
         yield "min must be below max"
-    if rule.margin and rule.margin >= rule.room(rule.min):
+    if rule.margin and rule.margin >= rule.room(rule.min, rule.max):
         yield "margin is as wide as the acceptable range, so the alert could never clear"
 
 
@@ -136,11 +155,12 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     metric, window = METRICS[rule.metric], model.windows[rule.window]
     low, high = model.score_range or (0, 1)
     off_unit = high <= 0 or low >= 1
-    if not metric.needs_labels and not model.reference:
+    if Need.REFERENCE in metric.needs and not model.reference:
         yield "it needs the setting reference"
     if not metric.needs_labels and window.last:
         yield "a count window holds no unlabelled predictions; use one with a span"
-    if window.last and window.last < 2 * model.min_per_class:
+    classes = max(len({Need.POSITIVES, Need.NEGATIVES} & {*metric.needs}), 1)
+    if window.last and window.last < classes * model.min_per_class:
         yield f"it is too short to hold min_per_class ({model.min_per_class}) of each class"
     if metric.needs_labels and model.missing_label == "negative" and not window.delay:
         yield "with missing_label: negative, use a window with a delay, so positives can arrive"
@@ -152,17 +172,19 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
         yield "it has segments: true, but the model names no segments"
 
 
-def _drop_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
-    reference = model.reference
+def _reference_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
+    reference, key = model.reference, "max_drop" if rule.max_drop else "max_rise"
     if reference is None:
-        yield "max_drop needs the setting reference"
-    elif (floor := reference.overall.floor(rule.metric, rule.max_drop or 0)) is None:
-        yield f"the reference has no {rule.metric} to drop from: give min or max"
+        yield f"{key} needs the setting reference"
+        return
+    low, high = rule.limits(reference.overall)
+    if reference.overall.value(rule.metric) is None:
+        yield f"the reference has no {rule.metric} for {key}: save it again, or give min or max"
     elif Need.THRESHOLD in METRICS[rule.metric].needs and not reference.same_threshold(model):
         yield f"the reference's {rule.metric} is for another threshold: save it again"
     elif rule.metric == "f_beta" and reference.beta != model.beta:
         yield "the reference's f_beta is for another beta: save it again"
-    elif rule.max is not None and floor >= rule.max:
-        yield f"max_drop puts the lower limit at {floor:.3g}, which is not below max"
-    elif rule.margin and rule.margin >= rule.room(floor):
-        yield f"max_drop puts the lower limit at {floor:.3g}, which leaves no room for margin"
+    elif low is not None and high is not None and low >= high:
+        yield f"with {key} the lower limit is {low:.3g}, which is not below max, {high:.3g}"
+    elif rule.margin and rule.margin >= rule.room(low, high):
+        yield f"{key} narrows the acceptable range so that it leaves no room for margin"

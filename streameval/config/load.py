@@ -18,7 +18,7 @@ from streameval.config.checks import check
 from streameval.config.durations import parse_duration
 from streameval.config.marks import DecimalMark, Delimiter, parse_decimal, parse_delimiter
 from streameval.config.references import read_reference
-from streameval.config.settings import Config, Glob, KeepFor, ModelConfig
+from streameval.config.settings import Config, Glob, KeepFor, ModelConfig, Notify
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.reference import Reference
 
@@ -102,13 +102,16 @@ class _Reader:
         }
 
     def fields(self, kind: Any, raw: object, path: str) -> dict[str, Any]:
-        types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+        known = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        if kind is Notify and isinstance(raw, str):
+            raw = {"url": raw}
         values = {}
         for key, value in _mapping(raw, path).items():
-            where = f"{path}.{key}".lstrip(".")
-            if key not in types:
-                raise StreamevalError(f"{where}: unknown key; {suggestion(key, types)}")
-            values[key] = self.read(types[key], value, where)
+            # A slip can make a key of an address, and of its secret.
+            where = f"{path}.{re.sub('://.*', '://...', key)}".lstrip(".")
+            if key not in known:
+                raise StreamevalError(f"{where}: unknown key; {suggestion(key, known)}")
+            values[known[key].name] = self.read(known[key].type, value, where)
         return values
 
     def read(self, kind: Any, raw: object, path: str) -> Any:

@@ -40,15 +40,32 @@ class AlertRule(Struct, frozen=True, kw_only=True):
     min: float | None = None
     max: float | None = None
     max_drop: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    max_rise: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     margin: Annotated[float, Meta(ge=0)] | None = None
     hold: timedelta = timedelta(hours=24)
+    lasting: timedelta = field(default=timedelta(0), name="for")
     severity: Severity | None = None
     segments: bool = False
 
-    def room(self, low: float | None) -> float:
-        """The width of the acceptable range, given its lower limit."""
+    def limits(self, baseline: Baseline | None) -> tuple[float | None, float | None]:
+        """On each side, the stricter of the fixed limit and the one that the reference gives."""
+        lows, highs = ([] if each is None else [each] for each in (self.min, self.max))
+        if baseline and (usual := baseline.value(self.metric)) is not None:
+            lows += [usual - abs(usual) * self.max_drop] if self.max_drop else []
+            highs += [usual + abs(usual) * self.max_rise] if self.max_rise else []
+        return max(lows, default=None), min(highs, default=None)
+
+    def room(self, low: float | None, high: float | None) -> float:
+        """The width of the acceptable range between these limits."""
         least, most = METRICS[self.metric].range
-        return (most if self.max is None else self.max) - (least if low is None else low)
+        return (most if high is None else high) - (least if low is None else low)
+
+
+class Expect(Struct, frozen=True):
+    """The longest that a healthy feed is silent."""
+
+    predictions: timedelta | None = None
+    labels: timedelta | None = None
 
 
 class ModelConfig(Scoring, frozen=True, kw_only=True):
@@ -65,6 +82,8 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     retention: timedelta = timedelta(days=400)
     keep_events: KeepFor | None = None
     reference: Reference | None = None
+    expect: Expect = Expect()
+    tags: dict[str, Name] = field(default_factory=dict)
     windows: dict[str, Window] = field(
         default_factory=lambda: {
             "recent": Window(last=10_000),
@@ -99,8 +118,11 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     def baseline(self, segment: Segment | None) -> Baseline | None:
         return self.reference.baseline(segment) if self.reference else None
 
-    def metric_inputs(self, summary: Summary, segment: Segment | None) -> MetricInputs:
-        return MetricInputs(summary, self, self.baseline(segment), unbinned=self.bins == UNBINNED)
+    def metric_inputs(
+        self, summary: Summary, segment: Segment | None, *, only_labelled: bool = False
+    ) -> MetricInputs:
+        baseline, unbinned = self.baseline(segment), self.bins == UNBINNED
+        return MetricInputs(summary, self, baseline, unbinned=unbinned, only_labelled=only_labelled)
 
 
 class Fields(Struct, frozen=True):
@@ -143,10 +165,25 @@ class KafkaSource(Struct, frozen=True, tag="kafka"):
     options: dict[str, str] = {}
 
 
+class Notify(Struct, frozen=True):
+    """A receiver of messages. `url` is as written: only a server puts the environment in it."""
+
+    url: Name
+    name: Name | None = None
+    severity: Severity = "warning"
+    models: tuple[Name, ...] = ()
+    wait: timedelta = timedelta(minutes=1)
+    repeat: timedelta | None = None
+
+    def __repr__(self) -> str:
+        return "Notify(...)"
+
+
 class Config(Struct, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:8642"
     allow_anonymous: bool = False
     allowed_hosts: tuple[Name, ...] = ()
+    external_url: Name | None = None
     tls: Tls | None = None
     state_dir: Path = Path(".streameval")
     evaluate_every: timedelta = timedelta(seconds=5)
@@ -156,6 +193,8 @@ class Config(Struct, frozen=True, kw_only=True):
     defaults: ModelConfig = field(default_factory=ModelConfig)
     models: dict[str, ModelConfig] = {}
     sources: tuple[FileSource | KafkaSource, ...] = ()
+    notify: tuple[Notify, ...] = ()
+    heartbeat: Name | None = None
 
     def model(self, name: str) -> ModelConfig:
         return self.models.get(name, self.defaults)

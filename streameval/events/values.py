@@ -24,18 +24,18 @@ from streameval.stats.arrays import (
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.stats.whole_numbers import lacks_digits
 
-REASONS = (
-    "malformed",
-    "score_missing",
-    "score_not_finite",
-    "score_out_of_range",
-    "label_unknown",
-    "timestamp_invalid",
-    "timestamp_in_future",
-    "weight_invalid",
-    "text_invalid",
-    "too_many_models",
-)
+REASONS = {  # each with its mend
+    "malformed": "Send valid JSON, NDJSON or CSV, with one event in each row.",
+    "score_missing": "Send a score, or an id with a label. The setting fields names all three.",
+    "score_not_finite": "Send each score as a number. NaN often comes from a missing input.",
+    "score_out_of_range": "Mend the scores, or widen the setting score_range.",
+    "label_unknown": "Name the label in the setting positive, negative or indeterminate.",
+    "timestamp_invalid": "Write times like 2026-03-01T09:30:00Z.",
+    "timestamp_in_future": "Check the sender's clock, and the setting timezone.",
+    "weight_invalid": "Send a weight above 0, or none.",
+    "text_invalid": "Send names and ids as plain text, within limits.text_bytes.",
+    "too_many_models": "Check the model's name, reset a retired model, or raise limits.models.",
+}
 
 # What R, pandas, SAS, databases and spreadsheets write where they have no value.
 _MARKERS = {

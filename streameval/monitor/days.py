@@ -69,6 +69,15 @@ def arrival_range(start: object, end: object, zone: ZoneInfo) -> tuple[int, int]
     return first, stop
 
 
+def time_range(start: object, end: object, zone: ZoneInfo) -> tuple[int, int]:
+    """The same, but either end may be left open."""
+    if start is not None and end is not None:
+        return arrival_range(start, end, zone)
+    return (0 if start is None else _moment(start, zone)), (
+        2**62 if end is None else _moment(end, zone)
+    )
+
+
 def _moment(value: object, zone: ZoneInfo) -> int:
     if moment := parse(value):
         return as_microseconds(moment, zone)

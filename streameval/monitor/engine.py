@@ -1,7 +1,7 @@
 """The monitor itself: a writer that commits events, their windows, and the upkeep of both.
 
 The writer and the windows share only what is committed. Locks are taken in one order: the
-keeper's, the windows', the store's.
+keeper's, the windows', the alert log's, the store's.
 """
 
 import logging
@@ -31,14 +31,16 @@ from streameval.monitor.feeds import feed
 from streameval.monitor.panes import PartialPanes
 from streameval.monitor.storage import batches
 from streameval.monitor.storage.grace import Clock
-from streameval.monitor.storage.store import Store
+from streameval.monitor.storage.store import Note, Store
 from streameval.monitor.turns import Turns
 from streameval.monitor.upkeep import settings
 from streameval.monitor.upkeep.context import Context
 from streameval.monitor.upkeep.keeper import Keeper
 from streameval.monitor.upkeep.sealing import UNSEALED_BYTES
 from streameval.monitor.upkeep.undo import Undoing
+from streameval.monitor.watch import Watch
 from streameval.monitor.windows.cache import PLAIN, Question
+from streameval.monitor.windows.trends import Trends
 from streameval.monitor.windows.windows import Windows
 from streameval.monitor.write.model_writer import ModelWriter
 from streameval.monitor.write.models import Model, Models
@@ -48,6 +50,7 @@ from streameval.report import (
     Point,
     Receipt,
     RecentRejection,
+    RejectionGroup,
     Report,
     Result,
     Segment,
@@ -93,6 +96,8 @@ class Engine:
             self._keeper = Keeper(
                 self._context, as_parquet=as_parquet and bool(store.shelf.volume())
             )
+            self._watch = Watch(self._context)
+            self.alert_log = self._watch.log
             settings.check_files(self._context)
             settings.apply(self._context, config)
             with self._windows.current(self.now()):
@@ -123,9 +128,12 @@ class Engine:
         while True:
             try:
                 with self._store.lock:  # so that times of arrival follow the order of commits
-                    return self._writer.commit(submissions, self.now())
+                    outcomes = self._writer.commit(submissions, self.now())
+                self._watch.committed(None)
+                return outcomes
             except StoreUnavailable as error:
                 if isinstance(error, Damaged) or not self._keeper.make_room():
+                    self._watch.committed(error)
                     raise
 
     def submit(self, submission: Submission) -> Receipt:
@@ -159,29 +167,24 @@ class Engine:
         own = {name: raw for name, raw in stored.items() if name.startswith(prefix)}
         return {name: msgspec.json.decode(raw, type=kind) for name, raw in own.items()}
 
+    def notes(self, kind: Note, type: type[T]) -> dict[str, T]:
+        return self._store.notes(kind, type)
+
     def sources_caught_up(self) -> None:
         self._clock.caught_up()
 
     # Reading
 
     def report(
-        self, model: str | None = None, window: str | None = None, question: Question = PLAIN
+        self,
+        model: str | None = None,
+        window: str | None = None,
+        question: Question = PLAIN,
+        *,
+        record: bool = False,
     ) -> Report:
-        """Evaluate the windows, with every committed event, and judge their alerts."""
-        with self._windows.current(now := self.now()):
-            models = self._windows.chosen(model)
-            windows = dict.fromkeys(name for each in models for name in each.settings.windows)
-            if window is not None and window not in (windows or self.config.defaults.windows):
-                raise NotFound(f"there is no window {shown(window)}; {suggestion(window, windows)}")
-            results = [
-                result
-                for each in self._windows.in_turn(models)
-                for name in each.settings.windows
-                if window in (None, name)
-                for result in each.results(name, now, question)
-            ]
-            self._windows.save_alerts(models)
-            return Report(results, self._writer.rejections.counts)
+        """The windows, with every committed event. The alerts move on only if it is to `record`."""
+        return self._watch.report(model, window, question, record=record)
 
     def history(
         self, model: str | None, start: date, end: date, question: Question = PLAIN
@@ -205,21 +208,25 @@ class Engine:
             return each.panes.history.trend(each.now(now))
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
-        """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""
-        with self._windows.lock:
-            (each,) = self._windows.chosen(results[0].model)
-            return each.judged(results, self.now(), record=False)
+        return self._watch.judged(results)
 
     def evaluation(self) -> tuple[Report, Status]:
-        """Every window, and the state of every feed."""
+        """Every window, and the state of every feed. The alerts move on."""
         with self._turns.long_work(), self._windows.lock:
-            report, now = self.report(), self.now()
+            report, now = self.report(record=True), self.now()
             feeds = [feed(each, self._writer, now) for each in self._windows.chosen()]
-        rejected = self._writer.rejections.by_model
-        return report, Status(as_datetime(now), feeds, self._store.writable, rejected)
+        rejected = {name: each.counts for name, each in self._writer.rejections.by_model.items()}
+        writable, url = self._watch.is_writable, self.config.external_url
+        return report, Status(as_datetime(now), feeds, writable, rejected, url)
 
     def recent_rejections(self) -> list[RecentRejection]:
         return self._writer.rejections.recent[::-1]
+
+    def rejection_groups(self) -> list[RejectionGroup]:
+        return self._writer.rejections.groups()
+
+    def trends(self) -> Trends:
+        return Trends(self._store)
 
     def batches(self) -> list[Upload]:
         return batches.listed(self._store)
@@ -267,6 +274,7 @@ class Engine:
         with self._turns.long_work():
             self._windows.checkpoint(now)
         self._clock.save(now)
+        self._watch.expire()
         models = self.config.defaults, *self.config.models.values()
         with self._store.transaction():
             batches.expire(self._store, now - max(microseconds(each.retention) for each in models))
@@ -308,16 +316,20 @@ class Engine:
     def reset(self, model: str) -> None:
         with self._keeper.lock:
             with self._windows.current(self.now()):
-                self._windows.chosen(model)
-                with self._writer.transaction(self.now()) as commit:
-                    commit.forget(model)
-                self._windows.forget(model)
+                if model not in self._writer.rejections.names:
+                    self._windows.chosen(model)
+                with self.alert_log.lock:
+                    with self._writer.transaction(self.now()) as commit:
+                        commit.forget(model)
+                    self._windows.forget(model)
+                    self._watch.forget(model)
             self._keeper.interrupt(model)
             self._keeper.erase()
         log.info("model %s: reset", shown(model))
 
     def close(self) -> None:
-        with self._keeper.lock, self._windows.lock, self._store.lock:
+        with self._keeper.lock, self._windows.lock, self.alert_log.lock, self._store.lock:
+            self.alert_log.save()
             with suppress(StoreUnavailable):  # the recent rows still hold whatever this cannot save
                 self.checkpoint()
                 self._keeper.close()

@@ -10,9 +10,10 @@ from streameval.report import Feed
 
 
 def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
+    tags = windows.settings.tags
     if not (model := writer.models.all.get(windows.name)):
         nothing = dict.fromkeys(SIDES, 0), dict.fromkeys(OUTCOMES, 0)
-        return Feed(windows.name, 0, *nothing, None, None, None, None)
+        return Feed(windows.name, 0, *nothing, None, None, None, None, tags=tags)
     timed_out, counters = writer.cutoffs(model, now).timed_out, model.writer.counters
     join, journal = model.totals(timed_out), model.journal
     falls = [
@@ -31,6 +32,8 @@ def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
         rebuilding=windows.standing.record.stale,
         kept_bytes=journal.size if journal else 0,
         oldest_kept=_time(journal.oldest if journal else None),
+        newest_prediction=_time(counters.span[1] if counters.span else None),
+        tags=tags,
     )
 
 

@@ -7,13 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streameval.config import Config
 from streameval.errors import StreamevalError, shown
 
 PROBES = ("/-/healthy", "/-/ready")
+_SIGN_IN = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in</title>
+<meta name="viewport" content="width=device-width"><body style="font: 16px system-ui; margin: 2em">
+<h1>Sign in to streameval</h1><p>Give any user name, and the monitor's token as the password.
+Whoever runs the monitor has it, as STREAMEVAL_TOKEN.</p><p><a href="">Try again</a></p>"""
 
 
 def require_protection(config: Config, token: str | None) -> None:
@@ -39,25 +43,33 @@ class Access:
             refusal = self._refusal(scope, dict(scope["headers"]))
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
+    def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
         host = headers.get(b"host", b"localhost").decode("latin-1").lower()
         if _is_cross_site(scope, headers, host):
             return JSONResponse({"error": "a page of another site may not use this monitor"}, 403)
         if self._token:
             if not secrets.compare_digest(_presented(headers), self._token):
-                problem = "give the token (STREAMEVAL_TOKEN) as a Bearer token or Basic password"
-                challenge = {"WWW-Authenticate": 'Basic realm="streameval", charset="UTF-8"'}
-                return JSONResponse({"error": problem}, 401, challenge)
+                return _sign_in(headers)
         elif not _is_own_host(host, self._config()):
             problem = f"the host {shown(host)} is unknown: add it to allowed_hosts, or set a token"
             return JSONResponse({"error": problem}, 403)
         return None
 
 
+def _sign_in(headers: dict[bytes, bytes]) -> Response:
+    """An open page's refresh gets no challenge, which would put up a dialog every few seconds."""
+    challenge = {"WWW-Authenticate": 'Basic realm="streameval", charset="UTF-8"'}
+    if b"text/html" in headers.get(b"accept", b""):
+        return HTMLResponse(_SIGN_IN, 401, challenge)
+    problem = "give the token (STREAMEVAL_TOKEN) as a Bearer token or Basic password"
+    refreshing = headers.get(b"sec-fetch-dest") == b"empty" and b"authorization" in headers
+    return JSONResponse({"error": problem}, 401, None if refreshing else challenge)
+
+
 def _is_cross_site(scope: Scope, headers: dict[bytes, bytes], host: str) -> bool:
     """Following a link to the page is allowed: the linking site sees nothing of it."""
     if site := headers.get(b"sec-fetch-site"):
-        is_page = (scope["method"], scope["path"]) == ("GET", "/")
+        is_page = scope["method"] == "GET" and scope["path"] in ("/", "/runbook")
         is_link = is_page and headers.get(b"sec-fetch-dest") == b"document"
         return site not in (b"same-origin", b"none") and not is_link
     origin = headers.get(b"origin")
@@ -84,7 +96,12 @@ def _is_own_host(host: str, config: Config) -> bool:
         name = urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return False
-    own = ("localhost", config.address[0], *map(str.lower, config.allowed_hosts))
+    own = (
+        "localhost",
+        urlsplit(config.external_url or "").hostname,
+        config.address[0],
+        *map(str.lower, config.allowed_hosts),
+    )
     return name in own or bool(_address(name)) or (config.allow_anonymous and "." not in name)
 
 

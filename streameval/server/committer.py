@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from streameval.errors import KeyConflict
 from streameval.events.account import EXAMPLES_PER_REASON
 from streameval.events.jsons import read_each
+from streameval.events.lines import Lines
 from streameval.events.validate import Decoded, wanted
 from streameval.monitor.engine import Engine
 from streameval.monitor.write.writer import Submission
@@ -23,6 +24,8 @@ class Posted:
     backfill: bool
     key: tuple[str, str] | None
     batch: str | None = None
+    file: str | None = None
+    lines: Lines | None = None
 
 
 class Committer:
@@ -66,10 +69,11 @@ class Committer:
             [
                 Submission(
                     next(decoded[each.model]) if isinstance(each.events, bytes) else each.events,
-                    "http",
+                    each.file or "http",
                     each.backfill,
                     each.key,
                     batch=each.batch,
+                    lines=each.lines,
                 )
                 for each in group
             ]

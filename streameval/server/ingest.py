@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.errors import StoreUnavailable, StreamevalError, TooLarge
+from streameval.events.lines import Lines
 from streameval.events.validate import Decoded, batch_name, model_name
 from streameval.monitor.engine import Engine
 from streameval.server.answers import Stalled, json, refusal
@@ -54,7 +55,9 @@ class Ingest:
 
     async def _posted(self, scope: Scope, receive: Receive) -> Posted:
         config, headers = self._engine.config, dict(scope["headers"])
-        query = Query(scope, "model", "backfill", "batch", "delimiter", "decimal")
+        query = Query(scope, "model", "backfill", "batch", "delimiter", "decimal", "file", "lines")
+        file, lines = query.text("file"), query.text("lines")
+        origin = file and file[-config.limits.text_bytes :], Lines.parse(lines) if lines else None
         batch = batch_name(query.text("batch"), config)
         model, backfill = model_name(query.text("model"), config), query.flag("backfill")
         delimiter, decimal = query.text("delimiter"), query.text("decimal")
@@ -79,9 +82,9 @@ class Ingest:
             digest.update(body)
             key = name.decode("latin-1"), digest.hexdigest()[:32]
         if len(body) <= _SMALL and body.startswith(b"{") and len(body.splitlines()) == 1:
-            return Posted(body, model, backfill, key, batch)
+            return Posted(body, model, backfill, key, batch, *origin)
         decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model, marks)
-        return Posted(decoded, model, backfill, key, batch)
+        return Posted(decoded, model, backfill, key, batch, *origin)
 
     def _lane(self, body: bytes) -> ThreadPoolExecutor:
         return self._large if len(body) > _LARGE else self._usual

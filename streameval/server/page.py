@@ -1,9 +1,10 @@
 """The web page: what each address shows."""
 
 import gzip
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cache
 
+from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
@@ -13,11 +14,13 @@ from streameval.errors import NotFound, StreamevalError, shown
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
 from streameval.monitor.windows.cache import Question
-from streameval.report import Feed, Result, Segment
+from streameval.report import Change, Report, Result, Segment
 from streameval.server.scheduler import Scheduler
-from streameval.views import html, words
+from streameval.views import html, links
+from streameval.views.figures import Figure
+from streameval.views.situation import Situation, situations
 
-_CURVES = Question(curves=True)
+_CHANGES = 200  # the latest of a model's, for its timeline and its trends
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
@@ -25,110 +28,139 @@ _HEADERS = {
 }
 
 
-@dataclass(frozen=True)
-class _Row:
-    """A model in the overview, shown by the window that most needs looking at."""
-
-    result: Result
-    alerting: list[Result]
-    verdict: str
-    feed: Feed
-    rate: float | None
-    labelled: float | None
-
-
 class Page:
     def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
         self._engine, self._scheduler = engine, scheduler
-        self.routes = [Route("/", self._show), Route("/assets/{name}", _asset)]
+        self.routes = [
+            Route("/", self._show),
+            Route("/runbook", _runbook),
+            Route("/assets/{name}", _asset),
+        ]
 
     def _show(self, request: Request) -> Response:
         config, query = self._engine.config, dict(request.query_params)
-        shared = {
+        model, status = query.get("model"), self._scheduler.status
+        groups = self._engine.rejection_groups()
+        values: dict[str, object] = {
             "refresh": min(max(config.evaluate_every.total_seconds(), 1), 10),
             "zone": config.timezone,
+            "now": status.time,
+            "feeds": {each.model: each for each in status.feeds},
+            "rejections": [each for each in groups if each.model == model or not model],
+            "own_alert": self._engine.alert_log.open.get(
+                (None, None, "state_not_writable", None, None)
+            ),
         }
+        if not model:
+            values |= self._overview(request)
+            return HTMLResponse(html.render("overview.html", **values), headers=_HEADERS)
+        situation = situations(self._scheduler.report).get(model) or Situation(model, [], [])
+        values |= self._choices(situation, query)
         try:
-            shared |= {
-                "rejections": self._engine.recent_rejections(),
-                "rejected": self._scheduler.report.rejected,
-            }
-            if query.get("model"):
-                text = html.render("model.html", **self._model(query), **shared)
-            else:
-                token = "authorization" in request.headers
-                rows, url = self._rows(), request.base_url
-                text = html.render("overview.html", rows=rows, url=url, token=token, **shared)
+            text = html.render("model.html", **values | self._model(situation, query))
         except StreamevalError as error:
-            text = html.render("problem.html", problem=str(error), **shared)
-            return HTMLResponse(text, 404 if isinstance(error, NotFound) else 400, _HEADERS)
+            text = html.render("problem.html", problem=str(error), **values)
+            missing = isinstance(error, NotFound)
+            return HTMLResponse(
+                text, 200 if situation.health else 404 if missing else 400, _HEADERS
+            )
         return HTMLResponse(text, headers=_HEADERS)
 
-    def _rows(self) -> list[_Row]:
-        models, rows = self._scheduler.report.by_model(), {}
-        for feed in self._scheduler.status.feeds:
-            if windows := models.get(feed.model):
-                wholes = [whole for whole, _ in windows]
-                every = (each for whole, segments in windows for each in (whole, *segments))
-                alerting = words.worst_first(each for each in every if each.alerts)
-                result = _leading(wholes)
-                # A count window holds no unlabelled events, so the share is that of the largest.
-                labelled = max(wholes, key=lambda each: each.events).labelled_share
-                verdict = words.verdict(alerting[0] if alerting else result)
-                rate = self._scheduler.recent.rate(feed.model)
-                rows[feed.model] = _Row(result, alerting, verdict, feed, rate, labelled)
-        by_ks = [rows[each.model] for each in words.worst_first(r.result for r in rows.values())]
-        return sorted(by_ks, key=lambda row: words.URGENCY.get(row.verdict, len(words.URGENCY)))
-
-    def _model(self, query: dict[str, str]) -> dict[str, object]:
-        engine, model = self._engine, query["model"]
-        latest = self._scheduler.report.by_model().get(model, [])
-        windows, zone = list(engine.config.model(model).windows), engine.config.timezone
-        days, trends = engine.trend(model), []
-        if query.get("from") or query.get("to"):
-            place = {"model": model, "from": query.get("from", ""), "to": query.get("to", "")}
-            report = engine.history(model, *day_range(place["from"], place["to"]), _CURVES)
-            start, end = report.results[0].start, report.results[0].end
-            days = [day for day in days if start and end and start <= day.time < end]
-        else:
-            usual = _leading([whole for whole, _ in latest]).window if latest else windows[0]
-            place = {"model": model, "window": query.get("window") or usual}
-            report = engine.report(model, place["window"], _CURVES)
-            points = self._scheduler.recent.points(model, place["window"])
-            title = "KS and AUC of this window since the monitor started"
-            trends = html.over_time(title, points, html.ks_check(report.results[0]), zone)
-        checks = (html.ks_check(whole) for whole, _ in latest)
-        trends += html.over_time("KS and AUC by day", days, next(filter(None, checks), None), zone)
-
-        ((whole, segments),) = report.by_window()
-        sheet, chosen = html.Section(whole, segments, trends), {}
-        if query.get("segment"):
-            chosen = {key: query.get(key, "") for key in ("segment", "value")}
-            sheet = html.Section(_segment(segments, Segment(*chosen.values())))
-        elsewhere = [each for each, _ in latest if each.window != whole.window and not chosen]
+    def _overview(self, request: Request) -> dict[str, object]:
         return {
+            "situations": [*situations(self._scheduler.report).values()],
+            "rate": self._scheduler.traffic.rate,
+            "url": (self._engine.config.external_url or str(request.base_url)).rstrip("/"),
+            "token": "authorization" in request.headers,
+        }
+
+    def _choices(self, situation: Situation, query: Mapping[str, str]) -> dict[str, object]:
+        """What leads on from a model's page, even if it has nothing to show."""
+        known = situation.windows or situation.model in self._engine.models
+        segment = {key: query.get(key, "") for key in ("segment", "value")}
+        return {
+            "situation": situation,
+            "windows": [*self._engine.config.model(situation.model).windows] if known else [],
+            "days": {key: query.get(key, "") for key in ("from", "to")},
+            "segment": segment if query.get("segment") else {},
+        }
+
+    def _model(self, situation: Situation, query: Mapping[str, str]) -> dict[str, object]:
+        model, place = situation.model, self._place(situation, query)
+        report = self._report(place, Question(curves=True))
+        ((whole, segments),) = report.by_window()
+        if "window" in place:  # this window is fresher than the last evaluation
+            windows = {each[0].window: each for each in (*situation.windows, (whole, segments))}
+            health = situations(report)[model].health
+            situation = Situation(model, [*windows.values()], health)
+        own_cut = whole.confusion and whole.confusion.threshold
+        if query.get("threshold"):
+            asked = self._report(
+                place, Question(curves=True, threshold=_number(query["threshold"]))
+            )
+            judged = {each.segment: each for each in report.results}
+            whole, *segments = (_under(each, judged.get(each.segment)) for each in asked.results)
+
+        changes = self._engine.alert_log.listed(model, last=_CHANGES)
+        sheet = html.Section(whole, segments, self._trends(situation, place, whole, changes))
+        if query.get("segment"):
+            sheet = html.Section(
+                _segment(segments, Segment(query["segment"], query.get("value", "")))
+            )
+        past = [sheet.result, *sheet.segments] if "from" in place else []
+        return {
+            "situation": situation,
             "sheet": sheet,
-            "alerting": [sheet.result, *sheet.segments, *elsewhere],
-            "windows": windows,
-            "place": dict.fromkeys(("from", "to")) | place,
-            "segment": chosen,
+            "alerting": [*situation.alerting, *past],
+            "changes": changes,
+            "place": place,
+            "own_cut": own_cut,
             "links": {
-                str(s): html.link(**place, segment=s.field, value=s.value)
+                str(s): links.query(**place, segment=s.field, value=s.value)
                 for s in filter(None, (each.segment for each in segments))
             },
         }
 
+    def _place(self, situation: Situation, query: Mapping[str, str]) -> dict[str, str]:
+        model, leading = situation.model, situation.leading
+        if query.get("from") or query.get("to"):
+            return {"model": model, "from": query.get("from", ""), "to": query.get("to", "")}
+        usual = leading.window if leading else next(iter(self._engine.config.model(model).windows))
+        return {"model": model, "window": query.get("window") or usual}
 
-def _leading(windows: list[Result]) -> Result:
-    """The window with the worst alert; else one that is watched and has a KS; else the first."""
-    return min(
-        windows,
-        key=lambda each: (
-            words.URGENCY.get(words.verdict(each), len(words.URGENCY)),
-            each.metrics["ks"] is None,
-            not each.checks,
-        ),
-    )
+    def _report(self, place: Mapping[str, str], question: Question) -> Report:
+        if "window" in place:
+            return self._engine.report(place["model"], place["window"], question)
+        days = day_range(place["from"] or None, place["to"] or None)
+        return self._engine.history(place["model"], *days, question)
+
+    def _trends(
+        self, situation: Situation, place: Mapping[str, str], whole: Result, changes: list[Change]
+    ) -> list[Figure]:
+        zone, days, trends = self._engine.config.timezone, self._engine.trend(whole.model), []
+        if "window" in place:
+            points = self._scheduler.trends.points(whole.model, whole.window)
+            own = [each for each in changes if each.window in (None, whole.window)]
+            title = "KS and AUC of this window over time"
+            trends = html.over_time(title, points, html.ks_check(whole), zone, own)
+        else:
+            days = [
+                d for d in days if whole.start and whole.end and whole.start <= d.time < whole.end
+            ]
+        check = next(filter(None, (html.ks_check(each) for each, _ in situation.windows)), None)
+        return trends + html.over_time("KS and AUC by day", days, check, zone)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise StreamevalError(f"the threshold is {shown(text)}: give a number") from None
+
+
+def _under(result: Result, judged: Result | None) -> Result:
+    """A reader's threshold changes the figures, but no alert."""
+    return replace(result, alerts=judged.alerts, checks=judged.checks) if judged else result
 
 
 def _segment(results: list[Result], wanted: Segment) -> Result:
@@ -136,6 +168,10 @@ def _segment(results: list[Result], wanted: Segment) -> Result:
         if result.segment == wanted:
             return result
     raise NotFound(f"there are no events here of the segment {shown(str(wanted))}")
+
+
+def _runbook(_: Request) -> Response:
+    return HTMLResponse(html.runbook(), headers=_HEADERS)
 
 
 def _asset(request: Request) -> Response:

@@ -10,8 +10,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streameval.analysis import report as analysis
-from streameval.errors import StreamevalError
-from streameval.monitor.days import day_range
+from streameval.errors import NotFound, StreamevalError, shown, suggestion
+from streameval.monitor.days import day_range, time_range
 from streameval.monitor.engine import Engine
 from streameval.monitor.windows.cache import Question
 from streameval.server import kept
@@ -72,7 +72,16 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         return Response(document, media_type="application/json")
 
     def rejections(_: Request) -> Response:
-        return json({"rejections": engine.recent_rejections()})
+        return json({"rejections": engine.recent_rejections(), "groups": engine.rejection_groups()})
+
+    def alerts(request: Request) -> Response:
+        query = Query(request.scope, "model", "from", "to")
+        times = time_range(query.text("from"), query.text("to"), engine.config.timezone)
+        found = engine.alert_log.listed(model := query.text("model"), times)
+        known = {*engine.models, *engine.config.models, *scheduler.status.rejected}
+        if model and not found and model not in known:
+            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, sorted(known))}")
+        return json({"alerts": found})
 
     def reset(request: Request) -> Response:
         engine.reset(request.path_params["model"])
@@ -94,6 +103,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         Route("/api/v1/report", report),
         Route("/api/v1/reference", reference),
         Route("/api/v1/rejections", rejections),
+        Route("/api/v1/alerts", alerts),
         Route("/api/v1/schema", schema),
         Route("/api/v1/models/{model:any_text}", reset, methods=["DELETE"]),
         Route("/metrics", metrics),

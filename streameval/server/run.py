@@ -18,6 +18,7 @@ import uvloop
 from streameval.config import Config
 from streameval.errors import StreamevalError
 from streameval.monitor.engine import Engine
+from streameval.notify import notifier
 from streameval.server.access import require_protection
 from streameval.server.protocol import Protocol
 from streameval.server.routes import application
@@ -34,6 +35,7 @@ class Service:
         self._token = os.environ.get("STREAMEVAL_TOKEN", "").strip() or None
         require_protection(config, self._token)
         self._tls = _tls_files(config)
+        notifier.check(config)
         self._socket = _listen(config)
         host = config.listen.rpartition(":")[0]
         self.url = f"{'https' if config.tls else 'http'}://{host}:{self._socket.getsockname()[1]}"

@@ -10,7 +10,8 @@ import msgspec
 from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor.engine import Engine
-from streameval.server.recent_points import RecentPoints
+from streameval.notify.notifier import Notifier
+from streameval.server.traffic import Traffic
 from streameval.sources import Source
 from streameval.views import prometheus
 
@@ -27,11 +28,11 @@ class Scheduler(Thread):
     ) -> None:
         super().__init__(name="scheduler", daemon=True)
         self._engine, self._reread, self._sources = engine, reread, sources
-        self.recent = RecentPoints()
+        self.traffic, self.trends, self._notifier = Traffic(), engine.trends(), Notifier(engine)
         self._wake, self._evaluating = Event(), Lock()
         self._stopping, self._reload_wanted = Event(), False
         self._upkeep = Thread(target=self._tend, name="upkeep", daemon=True)
-        self._reload_succeeded = self._writable = True
+        self._reload_succeeded = True
         self._duration = 0.0
         self.evaluate()
 
@@ -40,19 +41,16 @@ class Scheduler(Thread):
         with self._evaluating:
             began = time.monotonic()
             self.report, self.status = self._engine.evaluation()
-            self.recent.add(self.report, self.status)
+            self.traffic.add(self.status)
+            self.trends.add(self.report, self.status.time)
             self.exposition = prometheus.page(self._rows())
             self._duration = time.monotonic() - began
-        if self._writable != self.status.writable:
-            self._writable = self.status.writable
-            if self._writable:
-                log.info("the state can be written again")
-            else:
-                log.error("the state cannot be written, so events get 503: is the disk full?")
+            self._notifier.heartbeat.beat()
 
     def _rows(self) -> Iterator[prometheus.Row]:
         yield from prometheus.rows(self.report, self.status)
         yield from prometheus.source_rows(filter(None, (each.health() for each in self._sources)))
+        yield from self._notifier.rows()
         yield "last_evaluation_duration_seconds", {}, self._duration
         yield "config_reload_success", {}, self._reload_succeeded
 
@@ -65,10 +63,12 @@ class Scheduler(Thread):
         self._wake.set()
         self.join()
         self._upkeep.join()
+        self._notifier.stop()
+        self.trends.save()
 
     @property
     def is_working(self) -> bool:
-        return self.is_alive() and self._upkeep.is_alive()
+        return self.is_alive() and self._upkeep.is_alive() and self._notifier.is_working
 
     def start(self) -> None:
         self._upkeep.start()
@@ -102,7 +102,7 @@ class Scheduler(Thread):
         try:
             return work()
         except StoreUnavailable as error:
-            if self._writable:
+            if self.status.writable:
                 log.error("%s", error)
             return None
 
@@ -111,7 +111,9 @@ class Scheduler(Thread):
         try:
             old, new = self._engine.config, self._reread()
             kept = {key: getattr(old, key) for key in _NEEDS_RESTART}
+            notify_as_configured = self._notifier.prepare(new)
             self._engine.configure(msgspec.structs.replace(new, **kept))
+            notify_as_configured()
         except StreamevalError as error:
             self._reload_succeeded = False
             log.error("the configuration was not reloaded, and the old one stays: %s", error)

@@ -17,7 +17,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
     """The reference of one model or segment.
 
     `shares` has one more entry than `edges`; a bin includes its upper edge. `knots` and `rates`
-    are the isotonic calibration, and like `metrics` are empty where a class was too small.
+    are the isotonic calibration, and are empty where a class was too small.
     """
 
     positives: int
@@ -37,10 +37,9 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
         if min(self.shares) <= 0 or abs(sum(self.shares) - 1) > 1e-6:
             raise ValueError("its shares do not add up to 1")
 
-    def floor(self, metric: str, max_drop: float) -> float | None:
-        """The limit that `max_drop` sets. An estimate drops from the realised value."""
-        value = self.metrics.get(metric.removeprefix("estimated_"))
-        return None if value is None else value - abs(value) * max_drop
+    def value(self, metric: str) -> float | None:
+        """What `max_drop` and `max_rise` start from. For an estimate, the realised value."""
+        return self.metrics.get(metric.removeprefix("estimated_"))
 
 
 def deciles(rows: Histogram) -> tuple[list[float], list[float]]:

@@ -26,7 +26,7 @@ from streameval.stats.summary import Summary
 _BUFFER = 32768
 _BLOCK = 1 << 16  # a block of events that stays in the processor's cache
 _UNIT = 1.0  # the default weight, which needs no check
-_MAGIC, _VERSION = b"streameval", 1
+_MAGIC, _VERSION = b"streameval", 2
 _BYTES = bytes, bytearray, memoryview
 
 
@@ -183,7 +183,7 @@ class Evaluator:
             bins=stored.bins,
             beta=stored.beta,
         )
-        evaluator._summary = summary
+        evaluator._summary = Summary.merged(evaluator._grid, [summary])
         return evaluator
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:

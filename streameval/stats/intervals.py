@@ -3,6 +3,7 @@
 from math import sqrt
 
 from streameval.report import Range
+from streameval.stats.histogram import Histogram
 from streameval.stats.ranking import Ranking
 
 Z = 1.959963984540054
@@ -29,6 +30,15 @@ def wilson(share: float, size: float) -> Range:
     centre = (share + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * sqrt(share * (1 - share) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
     return _within_unit(min(centre - half, share), max(centre + half, share))
+
+
+def mean_interval(rows: Histogram, mean: float, size: float) -> Range | None:
+    if size <= 1 + 1e-9 or max(-rows.low[0], rows.high[-1]) > 1e100:
+        return None
+    weights = rows.weights.sum(axis=0)
+    variance = float((weights * (rows.middle - mean) ** 2).sum() / weights.sum())
+    half = Z * sqrt(variance / (size - 1))
+    return mean - half, mean + half
 
 
 def ks_interval(ranking: Ranking, positives: float, negatives: float) -> Range:

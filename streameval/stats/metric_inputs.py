@@ -16,6 +16,7 @@ class Need(StrEnum):
     """What a metric cannot do without. The value says why it is undefined otherwise."""
 
     REFERENCE = "no reference applies"
+    ALL_PREDICTIONS = "a count window holds only the labelled predictions"
     CALIBRATION = "the reference has too few of a class here"
     PREDICTIONS = "there are no predictions"
     LABELS = "there are no labelled events"
@@ -33,11 +34,12 @@ class MetricInputs:
         baseline: Baseline | None = None,
         *,
         unbinned: bool = False,
+        only_labelled: bool = False,
     ) -> None:
         self.unbinned = unbinned
         self.summary = summary
         self.scoring = scoring
-        self.baseline = baseline
+        self.baseline = baseline = None if only_labelled else baseline
         self.rows = summary.histogram
         counts: list[int] = self.rows.counts.sum(axis=1).astype(int).tolist()
         self.negatives, self.positives, self.unlabelled = counts
@@ -47,6 +49,7 @@ class MetricInputs:
         in_unit_range = self.rows.holds_probabilities
         met = {
             Need.REFERENCE: baseline is not None,
+            Need.ALL_PREDICTIONS: not only_labelled,
             Need.CALIBRATION: baseline is not None and baseline.knots,
             Need.PREDICTIONS: len(self.rows.low),
             Need.LABELS: self.positives or self.negatives,
@@ -111,6 +114,16 @@ class MetricInputs:
             if size
         )
         return max((self.tp + self.fp) ** 2 / squares, 1.0)
+
+    @cached_property
+    def all_weight(self) -> float:
+        return float(self.rows.weights.sum())
+
+    @property
+    def all_size(self) -> float:
+        """The effective number of predictions."""
+        squares = float(self.summary.sums[SQUARED_WEIGHTS].sum())
+        return _effective_size(self.all_weight, squares, int(self.rows.counts.sum()))
 
     @cached_property
     def roc_auc_error(self) -> float | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf, sqrt
+from math import inf, isfinite, sqrt
 
-from streameval.report import Range
-from streameval.stats.intervals import ks_interval, normal, wilson
+from streameval.report import Range, Result
+from streameval.stats.intervals import ks_interval, mean_interval, normal, wilson
 from streameval.stats.metric_inputs import MetricInputs, Need
-from streameval.stats.summary import LOG_LOSS, SQUARED_ERROR
+from streameval.stats.summary import FLAGGED, LOG_LOSS, SCORES, SQUARED_ERROR
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,26 @@ class Metric:
     bounds: Callable[[MetricInputs], Range] | None = None
     range: Range = (0.0, 1.0)
     none_means: str = "its denominator is zero"
+    cells: tuple[str, ...] = ()  # those of the confusion matrix that it rests on, if not all
 
     @property
     def needs_labels(self) -> bool:
-        return Need.REFERENCE not in self.needs
+        return Need.LABELS in self.needs
+
+    def sample(self, result: Result) -> float:
+        """How many events the value rests on; of two classes, those of the smaller."""
+        if self.cells and (c := result.confusion):
+            positive = ratio(result.positives, c.tp + c.fn) or 0
+            negative = ratio(result.negatives, c.fp + c.tn) or 0
+            per_weight = {"tp": positive, "fn": positive, "fp": negative, "tn": negative}
+            return round(sum(float(getattr(c, cell)) * per_weight[cell] for cell in self.cells))
+        counts = {
+            Need.PREDICTIONS: result.events,
+            Need.LABELS: result.positives + result.negatives,
+            Need.POSITIVES: result.positives,
+            Need.NEGATIVES: result.negatives,
+        }
+        return min(count for need, count in counts.items() if need in self.needs)
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -44,6 +60,12 @@ def _roc_auc_interval(e: MetricInputs, value: float) -> Range | None:
     return None if e.roc_auc_error is None else normal(value, e.roc_auc_error)
 
 
+def _mean_score(e: MetricInputs) -> float | None:
+    mean = float(e.summary.sums[SCORES]) / e.all_weight
+    return min(max(mean, float(e.rows.low[0])), float(e.rows.high[-1])) if isfinite(mean) else None
+
+
+_UNLABELLED_TOO = (Need.ALL_PREDICTIONS, Need.PREDICTIONS)
 _BOTH = (Need.LABELS, Need.POSITIVES, Need.NEGATIVES)
 _POSITIVES = (Need.LABELS, Need.POSITIVES)
 _CELLS = (Need.LABELS, Need.THRESHOLD)
@@ -109,6 +131,7 @@ _TABLE = (
         lambda e: ratio(e.tp, e.tp + e.fp),
         interval=lambda e, value: wilson(value, e.flagged_size),
         none_means="no event is predicted positive",
+        cells=("tp", "fp"),
     ),
     Metric(
         "recall",
@@ -124,6 +147,7 @@ _TABLE = (
         "2TP / (2TP + FP + FN): the harmonic mean of precision and recall.",
         _CELLS,
         lambda e: f_beta(e.tp, e.fp, e.fn, 1),
+        cells=("tp", "fp", "fn"),
     ),
     Metric(
         "f_beta",
@@ -131,6 +155,7 @@ _TABLE = (
         "F1 with recall counted beta times as much as precision.",
         _CELLS,
         lambda e: f_beta(e.tp, e.fp, e.fn, e.scoring.beta),
+        cells=("tp", "fp", "fn"),
     ),
     Metric(
         "specificity",
@@ -146,6 +171,7 @@ _TABLE = (
         _CELLS,
         lambda e: ratio(e.tn, e.tn + e.fn),
         none_means="no event is predicted negative",
+        cells=("tn", "fn"),
     ),
     Metric(
         "fpr",
@@ -205,6 +231,24 @@ _TABLE = (
         _LOSS,
         lambda e: max(float(e.summary.sums[LOG_LOSS]) / e.total, 0.0),
         range=(0, inf),
+    ),
+    Metric(
+        "flag_rate",
+        "Flag rate",
+        "The share of all predictions, labelled or not, that are flagged.",
+        (*_UNLABELLED_TOO, Need.THRESHOLD),
+        lambda e: min(max(float(e.summary.sums[FLAGGED]) / e.all_weight, 0.0), 1.0),
+        interval=lambda e, value: wilson(value, e.all_size),
+    ),
+    Metric(
+        "mean_score",
+        "Mean score",
+        "The mean score of all predictions, labelled or not.",
+        _UNLABELLED_TOO,
+        _mean_score,
+        interval=lambda e, value: mean_interval(e.rows, value, e.all_size),
+        range=(-inf, inf),
+        none_means="the scores are too large to add up",
     ),
     Metric(
         "psi",

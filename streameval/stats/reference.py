@@ -8,6 +8,7 @@ from streameval.errors import StreamevalError
 from streameval.report import Segment
 from streameval.stats.baseline import Baseline, calibration, deciles
 from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.metrics import METRICS
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import Summary
@@ -111,7 +112,11 @@ def _baseline(summary: Summary, scoring: Scoring) -> Baseline:
         positives=result.positives,
         negatives=result.negatives,
         unlabelled=result.unlabelled,
-        metrics={k: v for k, v in result.metrics.items() if enough and v is not None},
+        metrics={
+            name: value
+            for name, value in result.metrics.items()
+            if value is not None and (enough or not METRICS[name].needs_labels)
+        },
         edges=edges,
         shares=shares,
         knots=knots,

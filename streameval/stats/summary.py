@@ -14,7 +14,8 @@ _EPSILON = float(np.finfo(np.float64).eps)  # log loss clips here, as scikit-lea
 # The layout of `Summary.sums`. The four cells are in the order tn, fp, fn, tp.
 CELL_COUNTS, CELL_WEIGHTS, SQUARED_WEIGHTS = slice(0, 4), slice(4, 8), slice(8, 11)
 SQUARED_ERROR, LOG_LOSS = 11, 12
-SUMS = 13
+FLAGGED, SCORES = 13, 14  # of all predictions, labelled or not
+SUMS = 15
 
 
 class Grid(NamedTuple):
@@ -56,20 +57,23 @@ class Summary:
             fp, tp = (np.count_nonzero(flagged & (labels == each)) for each in (NEGATIVE, POSITIVE))
             sums[CELL_COUNTS] = totals[NEGATIVE] - fp, fp, totals[POSITIVE] - tp, tp
             sums[CELL_WEIGHTS] = sums[CELL_COUNTS]
+            sums[FLAGGED] = np.count_nonzero(flagged)
         else:
             cells = labels * 2 + flagged
             sums[CELL_COUNTS] = np.bincount(cells, signs, 4)[:4]
             sums[CELL_WEIGHTS] = np.bincount(cells, amounts, 4)[:4]
             squares = amounts if weights is None else amounts * weights
             sums[SQUARED_WEIGHTS] = np.bincount(labels, squares, 3)
+            sums[FLAGGED] = amounts[flagged].sum()
+        sums[SCORES] = _total(scores, amounts)
         # One score outside [0, 1] makes both losses undefined for every set that holds it.
         if histogram.holds_probabilities:
-            sums[SQUARED_ERROR:] = _losses(scores, labels, amounts)
+            sums[SQUARED_ERROR], sums[LOG_LOSS] = _losses(scores, labels, amounts)
         return cls(histogram, sums, grid.threshold)
 
     @classmethod
     def merged(cls, grid: Grid, parts: Sequence["Summary"]) -> "Summary":
-        parts = [part._at_threshold(grid) for part in parts]
+        parts = [part._completed(grid)._at_threshold(grid) for part in parts]
         histogram = Histogram.merged([part.histogram for part in parts], grid.bins)
         sums = sum((part.sums for part in parts), np.zeros(SUMS))
         return cls(histogram, sums, grid.threshold, all(part.exact for part in parts))
@@ -87,6 +91,15 @@ class Summary:
             counts = np.minimum(counts, counts + counts[other])
         return settled(counts, weights)
 
+    def _completed(self, grid: Grid) -> "Summary":
+        """Format 1 lacks the last two sums. What its cells cannot tell is read from its rows."""
+        if len(self.sums) == SUMS:
+            return self
+        rows, (_, fp, _, tp) = self.histogram, self.cells
+        unlabelled = rows.weights[UNLABELLED, grid.flags(rows.middle)].sum()
+        more = fp + tp + unlabelled, _total(rows.middle, rows.weights.sum(axis=0))
+        return replace(self, sums=np.append(self.sums, more))
+
     def _at_threshold(self, grid: Grid) -> "Summary":
         """The same events with their cells read from the histogram, if the threshold differs."""
         if grid.threshold == self.threshold:
@@ -96,9 +109,17 @@ class Summary:
         sums = self.sums.copy()
         for part, mass in ((CELL_COUNTS, rows.counts), (CELL_WEIGHTS, rows.weights)):
             sums[part] = np.concatenate([np.bincount(flagged, line, 2) for line in mass[:2]])
+        sums[FLAGGED] = rows.weights[:, flagged].sum()
         straddles = grid.flags(rows.low) != grid.flags(rows.high)
         exact = not rows.counts[:2, straddles].any()
         return replace(self, sums=sums, threshold=grid.threshold, exact=exact)
+
+
+def _total(scores: Floats, amounts: Floats | None) -> float:
+    """NaN if it is so large that merging might overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = float((scores if amounts is None else scores * amounts).sum())
+    return total if abs(total) < 1e290 else np.nan
 
 
 def _losses(scores: Floats, labels: Labels, amounts: Floats | None) -> tuple[float, float]:

@@ -28,19 +28,35 @@ def point(e: MetricInputs, time: datetime) -> Point:
 
 
 def with_change_points(points: Sequence[Point], min_per_class: int) -> list[Point]:
-    """Periods with no verdict are skipped. No mark depends on a later period."""
-    judged = {
-        index: (each.roc_auc, each.roc_auc_error, 1 / (1 / each.positives + 1 / each.negatives))
-        for index, each in enumerate(points)
-        if min(each.positives, each.negatives) >= min_per_class
-        and each.roc_auc is not None
-        and each.roc_auc_error is not None
-    }
+    """Periods pool until they can be judged, and the last of them carries any mark. No mark
+    depends on a later period."""
+    judged = dict(_pooled(points, min_per_class))
     fallen = set(_falls(judged)) if len(judged) >= _FEWEST else set()
     return [
         msgspec.structs.replace(each, change_point=True) if index in fallen else each
         for index, each in enumerate(points)
     ]
+
+
+def _pooled(
+    points: Sequence[Point], min_per_class: int
+) -> Iterator[tuple[int, tuple[float, float, float]]]:
+    """Each pool's last period, and its mean AUC by size, with the standard error and the size."""
+    positives = negatives = 0
+    sizes = aucs = variances = 0.0
+    for index, each in enumerate(points):
+        if each.roc_auc is None:
+            continue
+        size = 1 / (1 / each.positives + 1 / each.negatives)
+        # With one event of a class there is no estimate, so the error is that of guessing.
+        error = sqrt(1 / 12 / size) if each.roc_auc_error is None else each.roc_auc_error
+        positives, negatives = positives + each.positives, negatives + each.negatives
+        sizes, aucs = sizes + size, aucs + size * each.roc_auc
+        variances += (size * error) ** 2
+        if min(positives, negatives) >= min_per_class:
+            yield index, (aucs / sizes, sqrt(variances) / sizes, sizes)
+            positives = negatives = 0
+            sizes = aucs = variances = 0.0
 
 
 def _falls(periods: dict[int, tuple[float, float, float]]) -> Iterator[int]:

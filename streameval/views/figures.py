@@ -21,6 +21,12 @@ _DRAWN = 400  # points of a curve
 _BARS = 40
 _UNIT = [-0.02, 1.02]
 SERIES = ("--one", "--two", "--three", "--four", "--five", "--six")
+_MARKS = {
+    "critical": ("--critical", "circle", "●"),
+    "warning": ("--warning", "triangle-up", "▲"),
+    "recovered": ("--ok", "square", "■"),
+    "ended": ("--muted", "x", "✕"),
+}
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
@@ -85,8 +91,15 @@ def precision_recall(results: Sequence[Result]) -> Figure:
     return Figure("pr", "Precision and recall", note, traces, layout, _names(results))
 
 
-def trend(title: str, x: Sequence[str], points: Sequence[Point], check: Check | None) -> Figure:
-    """`x` are times or row numbers, which the product itself has written."""
+def trend(
+    title: str,
+    x: Sequence[str],
+    points: Sequence[Point],
+    check: Check | None,
+    marks: Sequence[tuple[str, str]] = (),
+) -> Figure:
+    """`x` are times or row numbers, which the product itself has written. Each of the `marks` is
+    a time, and the level that an alert then took."""
     ks, auc = [each.ks for each in points], [each.roc_auc for each in points]
     traces = []
     for defined, run in groupby(zip(x, points, strict=True), lambda at: at[1].ks is not None):
@@ -103,6 +116,10 @@ def trend(title: str, x: Sequence[str], points: Sequence[Point], check: Check | 
         when, level = [x[index] for index in falls], [auc[index] for index in falls]
         traces.append(_dots(when, level, "--two", "AUC fell here", "triangle-down", size=14))
         legend.append(("▼ change point", "--two"))
+    for state, (colour, symbol, sign) in _MARKS.items():
+        if when := [time for time, own in marks if own == state]:
+            traces.append(_dots(when, [0.03] * len(when), colour, f"%{{x}}<br>{state}", symbol))
+            legend.append((f"{sign} {state}", colour))
     if check:
         low, high = check.min or 0, 1 if check.max is None else check.max
         band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": low, "y1": high}

@@ -1,12 +1,12 @@
 """The live page and the self-contained report, from the same templates and figures."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
-from urllib.parse import urlencode
 
 import jinja2
 import msgspec
@@ -14,9 +14,9 @@ from markupsafe import Markup
 
 from streameval.errors import printable
 from streameval.events.times import EPOCH
-from streameval.report import Check, Point, Report, Result
+from streameval.report import Change, Check, Point, Report, Result
 from streameval.stats.metrics import KS_BANDS, METRICS, psi_reading
-from streameval.views import figures, tables, words
+from streameval.views import figures, links, tables, words
 from streameval.views.figures import Figure
 
 ASSETS = {
@@ -59,8 +59,13 @@ def document(
     ).encode()
 
 
-def link(**query: str | None) -> str:
-    return "?" + urlencode({key: value for key, value in query.items() if value})
+@cache
+def runbook() -> str:
+    from markdown_it import MarkdownIt
+
+    text = MarkdownIt().render(files("streameval.views").joinpath("runbook.md").read_text("utf-8"))
+    text = re.sub(r"<h2>(\w+)", lambda title: f'<h2 id="{title[1].lower()}">{title[1]}', text)
+    return render("runbook.html", text=Markup(text))
 
 
 def ks_check(result: Result) -> Check | None:
@@ -68,13 +73,22 @@ def ks_check(result: Result) -> Check | None:
 
 
 def over_time(
-    title: str, points: Sequence[Point], check: Check | None, zone: tzinfo
+    title: str,
+    points: Sequence[Point],
+    check: Check | None,
+    zone: tzinfo,
+    changes: Sequence[Change] = (),
 ) -> list[Figure]:
     """One figure, or none while there is no line to draw."""
     if len(points) < 2 or all(each.ks is None for each in points):
         return []
-    times = [f"{each.time.astimezone(zone):%Y-%m-%d %H:%M:%S}" for each in points]
-    return [figures.trend(f"{title} ({zone})", times, points, check)]
+
+    def local(time: datetime) -> str:
+        return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+
+    times = [local(each.time) for each in points]
+    marks = [(local(c.time), words.change(c)) for c in changes if c.time >= points[0].time]
+    return [figures.trend(f"{title} ({zone})", times, points, check, marks)]
 
 
 def _with_periods(
@@ -118,6 +132,6 @@ def _templates() -> jinja2.Environment:
         "ks_check": ks_check,
         "version": version("streameval"),
         "inline": lambda name: Markup(asset(name)),
-        "link": link,
+        "link": links.query,
     }
     return templates

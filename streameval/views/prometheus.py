@@ -1,5 +1,6 @@
 """A Report and a Status as Prometheus families. An undefined value has no series."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -7,14 +8,14 @@ from prometheus_client import Metric
 from prometheus_client.samples import Sample
 
 from streameval.events.values import REASONS
-from streameval.report import Feed, Report, Result, SourceHealth, Status
+from streameval.monitor.alerts.symptoms import SYMPTOMS
+from streameval.report import LEVELS, Feed, Report, Result, SourceHealth, Status
 from streameval.stats.metrics import KS_BANDS, METRICS
 
 Row = tuple[str, dict[str, str], float]  # a family without its prefix, the labels, the value
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-_LEVELS = {None: 0, "warning": 1, "critical": 2}
-_PER_SEGMENT = ("roc_auc", "ks", "precision", "recall", "psi")
+_PER_SEGMENT = ("roc_auc", "ks", "precision", "recall", "psi", "flag_rate", "mean_score")
 
 _HELP = {
     **{name: metric.help for name, metric in METRICS.items()},
@@ -35,6 +36,15 @@ _HELP = {
     "alert": "0 quiet, 1 warning, 2 critical.",
     "alert_evaluable": "0 while there is too little data for a verdict.",
     "alert_limit": "The acceptable range of the metric.",
+    "symptom": "1 if, under an alert, the newest scores look constant, reversed or random.",
+    "health": "A check of the model's feeds: 0 well, 1 warning, 2 critical.",
+    "health_limit": "The check's limit: seconds for a stale feed, and otherwise a share.",
+    "health_share": "The share of recent labels that found no prediction, or of events rejected.",
+    "model_info": "1, with the model's tags as labels.",
+    "info": "1, with the monitor's external_url as a label.",
+    "notify_failing": "1 while a receiver does not take its messages.",
+    "notify_waiting": "The changes of level that a receiver has yet to hear of.",
+    "heartbeat_failing": "1 if the latest call of the heartbeat failed.",
     "events_total": "Events accepted, not counting duplicates.",
     "events_rejected_total": "Events rejected, by reason.",
     "model_events_rejected_total": "Events rejected, by model and reason.",
@@ -56,7 +66,9 @@ _HELP = {
 }
 _HELP |= {
     f"segment_{name}": f"Within one segment. {_HELP[name]}"
-    for name in (*_PER_SEGMENT, "window_events", "window_complete", "alert")
+    for name in _HELP
+    if name.removesuffix("_lower").removesuffix("_upper") in METRICS
+    or name in ("window_events", "window_complete", "alert", "alert_limit", "alert_evaluable")
 }
 NAMES = tuple(f"streameval_{name}" for name in _HELP)
 
@@ -96,14 +108,24 @@ def _label_set(*labels: tuple[str, str]) -> str:
 
 
 def rows(report: Report, status: Status) -> Iterator[Row]:
+    tags = defaultdict[str, dict[str, str]](dict, {each.model: each.tags for each in status.feeds})
     for result in report.results:
         labels = {"model": result.model, "window": result.window}
         if segment := result.segment:
             labels |= {"segment": segment.field, "value": segment.value}
-            yield from _shared_rows(result, "segment_", _PER_SEGMENT, labels)
+            watched = dict.fromkeys([*_PER_SEGMENT, *(each.metric for each in result.checks)])
+            yield from _shared_rows(result, "segment_", watched, labels, tags[result.model])
         else:
-            yield from _shared_rows(result, "", METRICS, labels)
+            yield from _shared_rows(result, "", METRICS, labels, tags[result.model])
             yield from _model_rows(result, labels)
+    for check in report.health:
+        labels = {"model": check.model, "check": check.check}
+        yield "health", labels | tags[check.model], check.level
+        for name, value in (("health_limit", check.limit), ("health_share", check.share)):
+            if value is not None:
+                yield name, labels, value
+    if status.url:
+        yield "info", {"external_url": status.url.rstrip("/")}, 1
     for feed in status.feeds:
         yield from _feed_rows(feed)
     for reason in REASONS:
@@ -128,26 +150,32 @@ def source_rows(sources: Iterable[SourceHealth]) -> Iterator[Row]:
 
 
 def _shared_rows(
-    result: Result, prefix: str, metrics: Iterable[str], labels: dict[str, str]
+    result: Result,
+    prefix: str,
+    metrics: Iterable[str],
+    labels: dict[str, str],
+    tags: dict[str, str],
 ) -> Iterator[Row]:
     for name in metrics:
         if (value := result.metrics[name]) is not None:
             yield prefix + name, labels, value
+        if interval := result.intervals.get(name):
+            yield f"{prefix}{name}_lower", labels, interval[0]
+            yield f"{prefix}{name}_upper", labels, interval[1]
     yield f"{prefix}window_events", {**labels, "label": "positive"}, result.positives
     yield f"{prefix}window_events", {**labels, "label": "negative"}, result.negatives
     yield f"{prefix}window_events", {**labels, "label": "unlabelled"}, result.unlabelled
     yield f"{prefix}window_complete", labels, result.complete
     firing = {(alert.metric, alert.side): alert.severity for alert in result.alerts}
     for check in result.checks:
-        for side, _ in check.limits:
-            level = _LEVELS[firing.get((check.metric, side))]
-            yield f"{prefix}alert", {**labels, "metric": check.metric, "side": side}, level
+        yield f"{prefix}alert_evaluable", {**labels, "metric": check.metric}, check.evaluable
+        for side, limit in check.limits:
+            own = {**labels, "metric": check.metric, "side": side}
+            yield f"{prefix}alert", own | tags, LEVELS.index(firing.get((check.metric, side)))
+            yield f"{prefix}alert_limit", own, limit
 
 
 def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
-    for name, (lower, upper) in result.intervals.items():
-        yield f"{name}_lower", labels, lower
-        yield f"{name}_upper", labels, upper
     for name, (low, high) in result.bounds.items():
         value = result.metrics[name] or 0
         yield "binning_error", {**labels, "metric": name}, max(value - low, high - value)
@@ -157,14 +185,14 @@ def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
     if result.ks_band:
         for band in KS_BANDS:
             yield "ks_band", {**labels, "band": band}, band == result.ks_band
-    for check in result.checks:
-        yield "alert_evaluable", {**labels, "metric": check.metric}, check.evaluable
-        for side, limit in check.limits:
-            yield "alert_limit", {**labels, "metric": check.metric, "side": side}, limit
+    for hint in result.hints:
+        if hint.code in SYMPTOMS:
+            yield "symptom", {**labels, "symptom": SYMPTOMS[hint.code]}, 1
 
 
 def _feed_rows(feed: Feed) -> Iterator[Row]:
     labels = {"model": feed.model}
+    yield "model_info", labels | feed.tags, 1
     yield "events_total", labels, feed.events
     yield "rebuilding", labels, feed.rebuilding
     yield "journal_bytes", labels, feed.kept_bytes

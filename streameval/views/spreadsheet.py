@@ -1,4 +1,4 @@
-"""Periods and gains tables as CSV."""
+"""Periods, gains tables and the record of alerts as CSV."""
 
 import csv
 import io
@@ -7,15 +7,28 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from streameval.errors import inert
-from streameval.report import Band, Result
+from streameval.report import Band, Change, Result
 from streameval.stats.metrics import METRICS
+from streameval.views import words
 
 _PLACE = ("model", "window", "segment", "value")
+_APPENDED = ("flag_rate", "mean_score")  # so that no released column moves
 
 
 def periods_csv(results: Iterable[Result]) -> str:
     counts = ("positives", "negatives", "unlabelled")
-    header = (*_PLACE, "start", "end", *counts, *METRICS, "ks_band", "alerts", "change_point")
+    first = [name for name in METRICS if name not in _APPENDED]
+    header = (
+        *_PLACE,
+        "start",
+        "end",
+        *counts,
+        *first,
+        "ks_band",
+        "alerts",
+        "change_point",
+        *_APPENDED,
+    )
     return _csv(
         header,
         (
@@ -23,10 +36,11 @@ def periods_csv(results: Iterable[Result]) -> str:
                 *_place(each),
                 *(time and time.isoformat() for time in (each.start, each.end)),
                 *(getattr(each, count) for count in counts),
-                *each.metrics.values(),
+                *(each.metrics[name] for name in first),
                 each.ks_band,
                 "; ".join(f"{a.metric} {a.side} {a.severity}" for a in each.alerts),
                 str(each.change_point).lower(),
+                *(each.metrics[name] for name in _APPENDED),
             )
             for each in results
         ),
@@ -40,6 +54,28 @@ def gains_csv(results: Iterable[Result]) -> str:
             (*_place(each), number, *msgspec.structs.astuple(band))
             for each in results
             for number, band in enumerate(each.curves.gains if each.curves else (), 1)
+        ),
+    )
+
+
+def changes_csv(changes: Iterable[Change]) -> str:
+    place = ("time", "model", "window", "segment", "segment_value", "check", "side")
+    figures = ("value", "lower", "upper", "limit", "positives", "negatives", "unlabelled")
+    return _csv(
+        (*place, "previous", "level", *figures, "message", "deliveries"),
+        (
+            (
+                *(each.time.isoformat(), each.model, each.window),
+                *((each.segment.field, each.segment.value) if each.segment else ("", "")),
+                *(each.check, each.side, each.previous, words.change(each)),
+                *(each.value, *(each.interval or ("", "")), each.limit),
+                *(each.positives, each.negatives, each.unlabelled, each.message),
+                "; ".join(
+                    f"{d.receiver} {d.status}" + (f" {d.time.isoformat()}" if d.time else "")
+                    for d in each.deliveries
+                ),
+            )
+            for each in changes
         ),
     )
 

@@ -4,14 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from streameval.report import Comparison, Confusion, Curves, Cutoff, Result, Upload
+from streameval.report import Change, Comparison, Confusion, Curves, Cutoff, Result, Upload
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, psi_reading
 from streameval.views import words
 from streameval.views.words import NA, amount, decimal, percent
 
 # Each of these makes many metrics undefined at once, and is plain from the counts or from a hint.
-_SAID_ELSEWHERE = (Need.REFERENCE, Need.PROBABILITIES, Need.LABELS, Need.THRESHOLD)
+_SAID_ELSEWHERE = (
+    Need.REFERENCE,
+    Need.ALL_PREDICTIONS,
+    Need.PROBABILITIES,
+    Need.LABELS,
+    Need.THRESHOLD,
+)
 _WORDS = ("band", "alert", "covers", "change")
 _GOALS = {
     "ks": "best KS",
@@ -72,6 +78,22 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
     return Grid(
         "Batches, newest first", ("batch", "models", "events", "arrived", ""), rows, (0, 1, 3, 4)
     )
+
+
+def changes(found: Sequence[Change], zone: tzinfo) -> Grid:
+    rows = [
+        (
+            words.moment(each.time.astimezone(zone)),
+            each.model or "(the monitor)",
+            words.change(each),
+            each.message,
+            words.deliveries(each),
+        )
+        for each in found
+    ]
+    width = 5 if any(each.deliveries for each in found) else 4
+    headers = ("time", "model", "alert", "", "messages")[:width]
+    return Grid("Alerts", headers, [row[:width] for row in rows], range(width))
 
 
 def _segments(segments: Sequence[Result]) -> Grid:

@@ -11,15 +11,17 @@ from rich.table import Table
 from rich.text import Text
 
 from streameval.errors import printable
-from streameval.report import Report, Result, Upload
+from streameval.report import Change, Health, Report, Result, Upload
 from streameval.views import tables, words
 
 Shown = Iterator[RenderableType]
 
 _STYLES = {
     **dict.fromkeys(["critical", "none", "shifted", "AUC fell"], "bold red"),
-    **dict.fromkeys(["warning", "partial", "marginal", "suspicious", "drifting"], "yellow"),
-    **dict.fromkeys(["ok", "fair", "good", "excellent", "stable"], "green"),
+    **dict.fromkeys(
+        ["warning", "pending", "stale", "partial", "marginal", "suspicious", "drifting"], "yellow"
+    ),
+    **dict.fromkeys(["ok", "recovered", "fair", "good", "excellent", "stable"], "green"),
     **dict.fromkeys(["no verdict", words.NA], "dim"),
     "note": "cyan",
 }
@@ -29,6 +31,7 @@ def overview(report: Report, zone: tzinfo, *, segments: bool = False) -> Shown:
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
         yield from _grid(tables.summary(model, "window", [(r.window, r) for r in wholes]))
+        yield from _health(each for each in report.health if each.model == model)
         yield from _alerts((r for whole, own in windows for r in (whole, *own)), zone)
         # Each piece of advice once, for the first window that it applies to.
         hints = {hint.code: (each.window, hint) for each in wholes[::-1] for hint in each.hints}
@@ -38,6 +41,9 @@ def overview(report: Report, zone: tzinfo, *, segments: bool = False) -> Shown:
                 yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
         if windows[0][1] and not segments:
             yield Text("  Add --window to see the segments.", "dim")
+    for each in report.health:
+        if each.severity and each.model not in report.by_model():
+            yield _note(each.severity, f"{each.model}: {each.message}")
     yield from _rejected(report)
 
 
@@ -51,6 +57,7 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         )
         yield Text(f"  {words.counts(whole)}")
         yield _note(words.verdict(whole), words.headline(whole))
+        yield from _health(each for each in report.health if each.model == whole.model)
         yield from _alerts([whole, *segments], zone)
         yield from (_note("note", hint.message) for hint in whole.hints)
         for grid in tables.of_result(whole, segments).values():
@@ -82,6 +89,14 @@ def side_by_side(report: Report) -> Shown:
 
 def batches(uploads: Sequence[Upload], zone: tzinfo) -> Shown:
     yield from _grid(tables.batches(uploads, zone))
+
+
+def changes(found: Sequence[Change], zone: tzinfo) -> Shown:
+    yield from _grid(tables.changes(found, zone))
+
+
+def _health(checks: Iterable[Health]) -> Shown:
+    yield from (_note(each.severity, each.message) for each in checks if each.severity)
 
 
 def _alerts(results: Iterable[Result], zone: tzinfo) -> Shown:

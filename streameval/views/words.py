@@ -4,12 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 
-from streameval.report import Alert, Result, Undone
+from streameval.monitor.alerts.readings import LIFT_THE_LIMIT
+from streameval.report import Alert, Change, Result, Undone
 from streameval.stats.advice import COARSE
 from streameval.stats.metrics import METRICS
 
 NA = "n/a"
 URGENCY = {"critical": 0, "warning": 1}
+CHECKS = {
+    "feed_stale": "predictions stopped",
+    "labels_stale": "labels stopped",
+    "join_failing": "labels do not match predictions",
+    "rejections": "events rejected",
+    "state_not_writable": "state not writable",
+}
 
 
 def decimal(value: float | None, places: int = 4) -> str:
@@ -24,7 +32,9 @@ def percent(share: float | None) -> str:
 
 
 def amount(weight: float) -> str:
-    return f"{weight:,.0f}" if weight == int(weight) else f"{weight:,.2f}"
+    if weight == int(weight):
+        return f"{weight:,.0f}"
+    return f"{weight:.3g}" if weight < 1 else f"{weight:,.2f}"
 
 
 def rate(per_second: float | None) -> str:
@@ -55,6 +65,14 @@ def doubt(result: Result, name: str) -> str:
 
 def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
+
+
+def age(time: datetime, now: datetime) -> str:
+    seconds = max((now - time).total_seconds(), 0)
+    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def between(start: datetime | None, end: datetime | None, zone: tzinfo) -> str:
@@ -100,6 +118,10 @@ def standing(result: Result) -> str:
         return ""
     if is_rebuilding(result):
         return "There is no verdict until the model has been rebuilt."
+    if stale := next((hint for hint in result.hints if hint.code == "stale"), None):
+        return stale.message
+    if any(check.pending for check in result.checks):
+        return "A value is outside its range, but not yet for as long as its alert asks."
     if unjudged := [METRICS[each.metric].title for each in result.checks if not each.evaluable]:
         return f"There is too little data for a verdict on {', '.join(unjudged)}."
     ranges = (
@@ -189,20 +211,32 @@ def first_check(result: Result, alert: Alert) -> str:
     """What to look at first."""
     if not METRICS[alert.metric].needs_labels:
         return "See which score bins moved, then which inputs or traffic changed."
-    if any(hint.code == "reversed" for hint in result.hints):
+    if any(hint.code in ("reversed", "now_reversed") for hint in result.hints):
         return "Check the direction of the score and which label is positive."
     if alert.side == "high" and alert.metric in ("ks", "roc_auc", "gini"):
-        return "Look for a feature that leaks the label, or a change in which labels arrive."
+        return f"Look for a feature that leaks the label. {LIFT_THE_LIMIT}"
     return "Check the label feed and recent releases, then see whether one segment carries it."
 
 
 def verdict(result: Result) -> str:
-    """`critical`, `warning`, `ok`, `no verdict`, or nothing where no alert is configured."""
+    """`critical`, `warning`, `pending`, `stale`, `no verdict`, `ok`, or nothing with no alert."""
     if result.alerts:
         return min(alert.severity for alert in result.alerts)
     if not result.checks:
         return ""
+    if any(check.pending for check in result.checks):
+        return "pending"
+    if any(hint.code == "stale" for hint in result.hints):
+        return "stale"
     return "ok" if all(check.evaluable for check in result.checks) else "no verdict"
+
+
+def change(each: Change) -> str:
+    return each.severity or ("recovered" if each.recovered else "ended")
+
+
+def deliveries(each: Change) -> str:
+    return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in each.deliveries)
 
 
 def worst_first(results: Iterable[Result]) -> list[Result]:

@@ -86,7 +86,7 @@ def alert(rule, model=""):
         ("sources: [{type: kafka, topics: t}]", "'brokers' is missing"),
         (alert("metric: auc, window: all, min: 0.5"), "did you mean 'roc_auc'"),
         (alert("metric: ks, min: 0.5"), "'window' is missing"),
-        (alert("metric: ks, window: all"), "give min, max or max_drop"),
+        (alert("metric: ks, window: all"), "give min, max, max_drop or max_rise"),
         (alert("metric: ks, window: all, min: 20"), "between 0 and 1"),
         (alert("metric: ks, window: all, min: 0.5, max: 0.4"), "below max"),
         (alert("metric: ks, window: all, min: 0.9, margin: 0.2"), "never clear"),

@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from streameval.views import html
 from streameval.views.prometheus import NAMES
 from tests.programs import ROOT
 
@@ -42,11 +43,12 @@ def test_an_alert_waits_and_explains_itself(name):
     assert ALERTS[name]["for"]
     assert annotations["summary"]
     assert annotations["description"]
-    assert annotations["runbook"] == f"docs/alerts.md#{name.lower()}"
+    # A monitor that is down cannot serve its runbook.
+    assert name == "StreamevalDown" or annotations["runbook"].endswith(f"/runbook#{name.lower()}")
 
 
 def test_the_runbook_has_an_entry_for_each_alert_and_no_other():
-    entries = re.findall(r"^### (Streameval\w+)\n\n\w", (ROOT / "docs/alerts.md").read_text(), re.M)
+    entries = re.findall(r'<h2 id="\w+">(Streameval\w+)</h2>\n<p>', html.runbook())
     assert sorted(entries) == sorted(ALERTS)
 
 
@@ -57,11 +59,12 @@ def test_the_rules_read_only_series_that_exist():
     assert set(re.findall(r"streameval:[\w:]+", RULES_TEXT)) == recorded
 
 
-def test_only_critical_low_ks_pages(output):
+def test_what_is_critical_pages_and_so_does_a_monitor_that_cannot_watch(output):
     def receiver(name):
         labels = [f"{key}={value}" for key, value in ALERTS[name]["labels"].items()]
         route = ("config", "routes", "test", f"--config.file={ALERTMANAGER}")
         return output("amtool", *route, f"alertname={name}", *labels).strip()
 
-    expected = dict.fromkeys(ALERTS, "ticket") | {"StreamevalKSLowCritical": "page"}
+    paging = ("Critical", "StreamevalDown", "Stalled", "NotWritable")
+    expected = {name: "page" if name.endswith(paging) else "ticket" for name in ALERTS}
     assert {name: receiver(name) for name in ALERTS} == expected

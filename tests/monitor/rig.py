@@ -36,7 +36,7 @@ class Rig:
         return self.engine.submit(self.submission(events, **options))
 
     def results(self, window="all", model=None):
-        return self.engine.report(model, window).results
+        return self.engine.report(model, window, record=True).results
 
     def result(self, window="all", model=None):
         return self.results(window, model)[0]

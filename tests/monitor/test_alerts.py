@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from streameval.report import Alert
+from streameval.views import words
 from tests.monitor.rig import HOUR, Rig, with_ks
 
 
@@ -29,7 +30,7 @@ def test_an_alert_neither_flaps_nor_resolves_on_no_data(restarting, tmp_path, ca
         if restarting:
             rig.restart(crash=True)
     assert firing == [False, True, True, True, True, True, False]
-    assert [record.getMessage().split(":")[0] for record in caplog.records] == [
+    assert [each.split(":")[0] for each in caplog.messages if "KS" in each] == [
         "alert warning",
         "alert cleared",
     ]
@@ -43,7 +44,7 @@ def test_an_alert_neither_flaps_nor_resolves_on_no_data(restarting, tmp_path, ca
         (0.18, [("low", "warning")]),
         (0.05, [("low", "critical")]),
         (0.78, [("high", "warning")]),
-        (0.95, [("high", "critical")]),
+        (0.95, [("high", "warning")]),
     ],
 )
 def test_critical_needs_the_whole_interval_outside(ks, expected):
@@ -64,6 +65,24 @@ def test_a_page_does_not_flap_between_the_levels():
     rig = watching()
     levels = [step(rig, ks)[0][1] for ks in (0.16, 0.155, 0.16, 0.18)]
     assert levels == ["warning", "critical", "critical", "warning"]
+
+
+def test_each_level_must_last_for_as_long_as_the_alert_asks(tmp_path):
+    rig, seen = watching(tmp_path, **{"for": "4m"}), []
+    for ks in (0.05, 0.05, 0.5, 0.18, 0.18, 0.18, 0.05, 0.05, 0.05, 0.5):
+        step(rig, ks)
+        seen.append(words.verdict(rig.result("now")))
+        rig.restart(crash=True)
+    assert seen == [
+        "pending",
+        "pending",
+        "ok",
+        "pending",
+        "pending",
+        *["warning"] * 3,
+        "critical",
+        "ok",
+    ]
 
 
 def test_severity_fixes_the_level():

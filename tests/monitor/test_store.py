@@ -15,6 +15,7 @@ from tests.monitor.rig import DAY, Rig, with_ks
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 SETTINGS = {"defaults": {"segments": ["channel"], "bins": 16}}
+SINCE_FORMAT_1 = ("flag_rate", "mean_score")
 
 
 def unpack(version, folder):
@@ -63,9 +64,14 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         rounded = [
             json.loads(v.to_json(), parse_float=lambda t: round(float(t), 9)) for v in values
         ]
+        for result in (*rounded[0]["results"], *rounded[1]["results"]) if version == 1 else ():
+            for part in ("metrics", "intervals"):  # nor did it sum the scores
+                result[part] = {k: v for k, v in result[part].items() if k not in SINCE_FORMAT_1}
         seen.append((rounded, engine.positions(list, "file:")))
     assert seen[0] == seen[1]
     assert old.counts() == (226, 226, 49)
+    for name in SINCE_FORMAT_1:
+        assert old.result().metrics[name] == pytest.approx(new.result().metrics[name], abs=0.01)
     for rig in (old, new):
         rig.reload(defaults=SETTINGS["defaults"] | {"segment_bins": 600})
         rig.tend()

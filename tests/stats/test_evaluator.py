@@ -237,16 +237,25 @@ def test_a_copy_carries_on_like_its_original(make, clone):
     assert twin.result(curves=True) == original.result(curves=True)
 
 
-def test_format_1_still_loads_and_merges():
-    assert Evaluator.from_bytes(FORMAT_1).result(curves=True) == filled().result(curves=True)
-    assert (
-        Evaluator.from_bytes(FORMAT_1).merge(filled()).result() == filled().merge(filled()).result()
+def test_format_2_still_loads():
+    stored = (Path(__file__).parents[1] / "fixtures" / "evaluator-v2.bin").read_bytes()
+    assert Evaluator.from_bytes(stored).result(curves=True) == filled().result(curves=True)
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_format_1_still_loads_and_merges_and_reads_its_mean_from_its_rows(merged):
+    old, new = (
+        (each.merge(filled()) if merged else each).result(curves=True).to_dict()
+        for each in (Evaluator.from_bytes(FORMAT_1), filled())
     )
+    for part in ("metrics", "intervals"):
+        assert old[part].pop("mean_score") == pytest.approx(new[part].pop("mean_score"), abs=0.005)
+    assert old == new
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(StreamevalError, match="newer format 2: upgrade"):
-        Evaluator.from_bytes(b"streameval\x02" + FORMAT_1[HEADER:])
+    with pytest.raises(StreamevalError, match="newer format 3: upgrade"):
+        Evaluator.from_bytes(b"streameval\x03" + FORMAT_1[HEADER:])
 
 
 @pytest.mark.parametrize("data", [b"", b"streameval", pickle.dumps([]), "streameval1", None])

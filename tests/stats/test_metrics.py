@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import ks_2samp
 from sklearn import metrics as sk
 
+from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, ks_band
 from tests.stats.samples import SHAPES, evaluated, sample, weights
 
@@ -77,6 +78,8 @@ TWINS = {
     "prevalence": lambda d: np.average(d.y, weights=d.w),
     "brier": on_probabilities(sk.brier_score_loss),
     "log_loss": on_probabilities(sk.log_loss),
+    "flag_rate": lambda d: np.average(d.flags, weights=d.w),
+    "mean_score": lambda d: d.sign * np.average(d.ranks, weights=d.w),
 }
 BINNED = {"roc_auc", "gini", "ks", "ks_threshold", "average_precision", "break_even"}
 
@@ -100,7 +103,9 @@ def assert_equal_to_twins(result, data, names):
 
 
 def test_every_metric_that_needs_no_reference_has_a_twin():
-    assert set(TWINS) == {name for name, metric in METRICS.items() if metric.needs_labels}
+    assert set(TWINS) == {
+        name for name, metric in METRICS.items() if Need.REFERENCE not in metric.needs
+    }
 
 
 @each_shape

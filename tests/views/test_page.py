@@ -1,18 +1,19 @@
 """The page and the HTML report, in a real Chromium."""
 
 import json
+import re
 import signal
 from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from streameval import Evaluator
 from streameval.views.figures import thinned
 from tests.monitor.rig import with_ks
-from tests.programs import ROOT, Server, program, run, wait_for
+from tests.programs import ROOT, Server, run, wait_for
 
 MARKUP = '<img src=x onerror="window.hit=1"></script><b>&amp;"\'</b>'
 CONFIG = """
@@ -21,14 +22,6 @@ defaults: {segments: [channel]}
 models: {card: {higher_is_positive: false}}
 """
 loans = pl.read_csv(ROOT / "examples" / "loans.csv")[:3000]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=flags)
 
 
 @pytest.fixture(scope="module")
@@ -73,14 +66,15 @@ def drawn(page):
 
 def shown(page):
     cells = page.locator("[data-show]").all()
-    return {each.get_attribute("data-show"): each.inner_text().replace(",", "") for each in cells}
+    found = {each.get_attribute("data-show"): each.inner_text().replace(",", "") for each in cells}
+    return found | {"threshold": page.get_by_label("Type a threshold").input_value()}
 
 
 def test_the_overview_is_worst_first_and_names_stay_text_on_every_page(server, visit):
     page = visit(server.url)
     assert page.locator(".model h2").first.inner_text() == MARKUP
     expect(page.locator(".alert")).to_contain_text("KS is 0.050, below 0.2 since")
-    expect(page.locator(".prose")).to_contain_text("<img src=x")
+    expect(page.locator(".rejections")).to_contain_text("<img src=x")
     page.get_by_role("link", name=MARKUP).click()
     page.get_by_role("link", name=f"channel = {MARKUP}").click()
     expect(page.locator("h1")).to_have_text(f"Models / {MARKUP} / channel = {MARKUP}")
@@ -113,6 +107,66 @@ def test_the_slider_gives_the_true_counts_moves_the_marks_and_is_in_the_link(
     assert shown(visit(page.url)) == shown(page)
 
 
+def test_a_threshold_is_applied_as_given_to_every_figure_and_kept(server, visit):
+    def follows(threshold, events=loans):
+        flagged = events.filter(pl.col("score") >= threshold)["label"]
+        precision = f"{flagged.mean():.3f}" if len(flagged) else "n/a"
+        expect(page.locator(".tile", has_text="Precision").locator("b").last).to_have_text(
+            precision
+        )
+        cut = shown(page)
+        assert (cut["threshold"], cut["tp"]) == (str(threshold), str(flagged.sum()))
+
+    page = visit(f"{server.url}/?model=loans&window=all#threshold=0.3")
+    follows(0.3)
+    page.goto(page.url.replace("=0.3", "=0.999"))
+    follows(0.999)
+    page.get_by_label("Type a threshold").fill("0.25")
+    page.get_by_label("Type a threshold").press("Enter")
+    follows(0.25)
+    page.get_by_role("link", name="channel = web").click()
+    follows(0.25, loans.filter(channel="web"))
+
+
+@pytest.mark.slow
+def test_every_badge_agrees_and_the_focus_stays_with_its_model(serve, visit):
+    rule = "{metric: ks, window: 24h, min: 0.2, segments: true}"
+    server = serve(f"evaluate_every: 200ms\ndefaults: {{segments: [channel], alerts: [{rule}]}}")
+    for model, ks in (("first", 0.4), ("second", 0.7)):
+        server.post(json.dumps(with_ks(ks, channel="web", sample_weight=1e-5)), model=model)
+    page = visit(server.url)
+    page.get_by_role("link", name="second").focus()
+    server.post(json.dumps(with_ks(0, channel="b" * 200, sample_weight=1e-5)), model="second")
+    expect(page.locator(".model .title")).to_have_text(
+        [re.compile(r"second\s+critical"), re.compile(r"first\s+ok")]
+    )
+    page.keyboard.press("Enter")
+    expect(page.locator(".title")).to_contain_text(re.compile(r"second\s+critical"))
+    expect(page.locator("[aria-current]")).to_have_text("24h")
+    assert shown(page)["tp"] == "0.0014"
+    table = page.get_by_role("region", name="Segments")
+    assert table.evaluate("each => each.scrollWidth <= each.clientWidth")
+    page.get_by_role("link", name="recent").click()
+    expect(page.locator(".title")).to_contain_text(re.compile(r"second\s+critical"))
+    expect(page.locator(".alert")).to_contain_text("24h, channel = bbb")
+    expect(page.locator(".entries")).to_contain_text("KS where channel is 'bbb")
+
+
+def test_rejections_are_grouped_by_model_and_name_the_line_of_the_file(serve, tmp_path):
+    server = serve("evaluate_every: 100ms")
+    rows = ["0.5,1"] * 25_000 + ["0.5,maybe"] * 38
+    rows[3], rows[24_998] = "", "high,1"
+    (tmp_path / "monday.csv").write_text("\n".join(["score,label", *rows]))
+    run("send", tmp_path / "monday.csv", "--model", "sent", "--url", server.url)
+    server.post('{"score": "x"}\n' * 20, model="never")
+    text = server.http.get("/?model=sent").text
+    assert re.search(
+        r"sent: 1 score_not_finite.*Send each score.*\s.*monday.csv, line 25000,", text
+    )
+    assert ("sent: 38 label_unknown" in text, "never" in text) == (True, False)
+    wait_for(lambda: "20 of 20 recent events" in server.http.get("/?model=never").text)
+
+
 @pytest.mark.slow
 def test_a_range_of_days_can_be_chosen_and_undefined_says_why(server, visit):
     page = visit(f"{server.url}/?model=card&window=1h")
@@ -143,6 +197,9 @@ def test_a_wrong_address_is_explained(server):
     answer = server.http.get("/", params={"model": "lones"})
     assert (answer.status_code, "did you mean &#39;loans&#39;" in answer.text) == (404, True)
     assert server.http.get("/", params={"model": "loans", "from": "x"}).status_code == 400
+    text = server.http.get("/?model=loans&from=2026-03-01&to=2026-03-01").text
+    assert ("the last date is not included" in text, "Show days" in text) == (True, True)
+    assert re.search(r"newest prediction is 1[01] days old", server.http.get("/?model=loans").text)
 
 
 @pytest.mark.slow

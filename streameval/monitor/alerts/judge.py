@@ -1,19 +1,16 @@
 """Judging a result against its alerts, with a memory of what is already firing."""
 
-import logging
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 
 from streameval.config import AlertRule, ModelConfig, Window
 from streameval.config.durations import microseconds
-from streameval.errors import shown
 from streameval.events.times import EPOCH, as_datetime
 from streameval.report import Alert, Check, Result, Segment, Severity, Side
+from streameval.stats.baseline import Baseline
 from streameval.stats.metrics import METRICS
-
-log = logging.getLogger(__name__)
 
 _MARGIN = 0.01
 
@@ -21,54 +18,50 @@ Subject = tuple[str, str, Segment | None]  # a window, a metric and a segment
 
 
 class Firing(msgspec.Struct, frozen=True):
+    """It has no severity until the value has been outside for as long as the rule asks."""
+
     side: Side
-    severity: Severity
+    severity: Severity | None
     since: int
     held_since: int | None = None  # when there was first too little data to judge it
+    certain_since: int | None = None  # since when the whole interval has been outside
 
 
 class Judge:
-    def __init__(self, firing: Iterable[tuple[Subject, Firing]] = (), *, quiet: bool = False):
+    def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
         self.firing = dict(firing)
-        self._quiet = quiet
+        self._saved = dict(self.firing)
 
     def review(
-        self, result: Result, rules: Sequence[AlertRule], settings: ModelConfig, now: int
+        self, result: Result, rules: Sequence[AlertRule], settings: ModelConfig, now: int | None
     ) -> Result:
-        """The result with its alerts and checks filled in."""
-        alerts, checks = [], []
-        for rule in rules:
-            if result.segment and not rule.segments:
-                continue
+        """The result with its alerts and checks filled in. With no time, it gets no verdict of its
+        own, and the alerts stand as they last were."""
+        alerts, checks, baseline = [], [], settings.baseline(result.segment)
+        for rule in (rule for rule in rules if rule.segments or not result.segment):
             subject = (result.window, rule.metric, result.segment)
-            low, before = _lower_limit(rule, settings, result.segment), self.firing.get(subject)
-            evaluable = _evaluable(rule, result, settings) and (low, rule.max) != (None, None)
-            after = (
-                _judge(rule, low, result, before, now) if evaluable else _hold(rule, before, now)
-            )
-            if after:
-                self.firing[subject] = after
-                alerts.append(Alert(rule.metric, after.side, after.severity))
-            elif before:
-                del self.firing[subject]
-            since = as_datetime(after.since) if after else None
-            check = Check(rule.metric, low, rule.max, evaluable, since)
-            checks.append(check)
-            if not self._quiet and _level(before) != _level(after):
-                _log_change(result, check, after)
+            limits, firing = rule.limits(baseline), self.firing.pop(subject, None)
+            evaluable = False
+            if now is not None:
+                evaluable = limits != (None, None) and _evaluable(rule, result, settings)
+                firing = (
+                    _judge(rule, baseline, result, firing, now)
+                    if evaluable
+                    else _hold(rule, firing, now)
+                )
+            if firing:
+                self.firing[subject] = firing
+            if firing and firing.severity:
+                alerts.append(Alert(rule.metric, firing.side, firing.severity))
+                checks.append(Check(rule.metric, *limits, evaluable, as_datetime(firing.since)))
+            else:
+                checks.append(Check(rule.metric, *limits, evaluable, None, pending=bool(firing)))
         return msgspec.structs.replace(result, alerts=alerts, checks=checks) if checks else result
 
-    def held(self, result: Result, rules: Sequence[AlertRule], settings: ModelConfig) -> Result:
-        """The result with its alerts as they last were, and with no verdict of its own."""
-        alerts, checks = [], []
-        for rule in (rule for rule in rules if rule.segments or not result.segment):
-            firing = self.firing.get((result.window, rule.metric, result.segment))
-            alerts += [Alert(rule.metric, firing.side, firing.severity)] if firing else []
-            low, since = _lower_limit(rule, settings, result.segment), firing and firing.since
-            checks.append(
-                Check(rule.metric, low, rule.max, False, as_datetime(since) if since else None)
-            )
-        return msgspec.structs.replace(result, alerts=alerts, checks=checks)
+    def unsaved(self) -> list[tuple[Subject, Firing]] | None:
+        """What is firing, if that has changed since this was last asked."""
+        saved, self._saved = self._saved, dict(self.firing)
+        return None if saved == self.firing else [*self.firing.items()]
 
     def keep_only(self, rules: Sequence[AlertRule], fields: Sequence[str]) -> None:
         """Forget the alerts that are no longer configured."""
@@ -88,13 +81,13 @@ class Replay:
     """
 
     def __init__(self, settings: ModelConfig, *, all_time: bool = False) -> None:
-        self._settings, self._judge = settings, Judge(quiet=True)
+        self._settings, self._judge = settings, Judge()
         self._rules: dict[str, AlertRule] = {}
         for rule in sorted(
             settings.alerts,
             key=lambda each: (settings.windows[each.window] == Window()) != all_time,
         ):
-            self._rules.setdefault(rule.metric, rule)
+            self._rules.setdefault(rule.metric, msgspec.structs.replace(rule, lasting=timedelta(0)))
 
     def judged(self, result: Result, time: datetime | None = None) -> Result:
         """With no time, an alert is held for as long as it cannot be judged, and has no `since`."""
@@ -106,23 +99,13 @@ class Replay:
         return msgspec.structs.replace(result, checks=checks)
 
 
-def _lower_limit(rule: AlertRule, settings: ModelConfig, segment: Segment | None) -> float | None:
-    baseline = settings.baseline(segment)
-    floor = baseline.floor(rule.metric, rule.max_drop) if baseline and rule.max_drop else None
-    return max((limit for limit in (rule.min, floor) if limit is not None), default=None)
-
-
 def _evaluable(rule: AlertRule, result: Result, settings: ModelConfig) -> bool:
-    count = (
-        min(result.positives, result.negatives)
-        if METRICS[rule.metric].needs_labels
-        else result.events
-    )
-    return result.metrics[rule.metric] is not None and count >= settings.min_per_class
+    defined = result.metrics[rule.metric] is not None
+    return defined and METRICS[rule.metric].sample(result) >= settings.min_per_class
 
 
 def _hold(rule: AlertRule, before: Firing | None, now: int) -> Firing | None:
-    if before is None:
+    if before is None or before.severity is None:
         return None
     since = now if before.held_since is None else before.held_since
     held = now - since < microseconds(rule.hold)
@@ -130,29 +113,48 @@ def _hold(rule: AlertRule, before: Firing | None, now: int) -> Firing | None:
 
 
 def _judge(
-    rule: AlertRule, low: float | None, result: Result, before: Firing | None, now: int
+    rule: AlertRule, baseline: Baseline | None, result: Result, before: Firing | None, now: int
 ) -> Firing | None:
-    value = result.metrics[rule.metric]
+    value, (low, high) = result.metrics[rule.metric], rule.limits(baseline)
     assert value is not None
-    # The default margin shrinks in a narrow range, such as a false positive rate under 0.01.
-    margin = max(min(_MARGIN, rule.room(low) / 4), 0) if rule.margin is None else rule.margin
-    sides: tuple[tuple[Side, float | None, int], ...] = (("low", low, 1), ("high", rule.max, -1))
+    sides: tuple[tuple[Side, float | None, int], ...] = (("low", low, 1), ("high", high, -1))
     found = None
     for side, limit, inward in sides:
         if limit is None:
             continue
         was = before if before and before.side == side else None
-        inside = round((value - limit) * inward, 12)
-        if inside < 0 or (was and inside < margin and not found):
+        inside, margin = round((value - limit) * inward, 12), _margin(rule, limit, baseline)
+        if inside < 0 or (was and was.severity and inside < margin and not found):
             # The same margin keeps a page from flapping between the two levels.
             slack = margin if was and was.severity == "critical" else 0
             reach = _benefit_of_doubt(result, rule.metric, value, side)
             certain = inside < 0 and reach is not None and round(inside + reach, 12) < slack
-            severity = rule.severity or ("critical" if certain else "warning")
-            found = Firing(side, severity, was.since if was else now)
+            # A model may simply be that good.
+            found = _lasted(rule, side, was, certain and (rule.metric, side) != ("ks", "high"), now)
             if inside < 0:
                 break
     return found
+
+
+def _lasted(rule: AlertRule, side: Side, was: Firing | None, certain: bool, now: int) -> Firing:
+    """Each level must have lasted for the rule's `for`. One that stands does not wait again."""
+    since, due = was.since if was else now, now - microseconds(rule.lasting)
+    before = was.severity if was else None
+    certain_since = ((was and was.certain_since) or now) if certain else None
+    critical = certain_since is not None and (certain_since <= due or before == "critical")
+    severity = rule.severity or ("critical" if critical else "warning")
+    lasted = before or since <= due or not rule.lasting
+    return Firing(side, severity if lasted else None, since, None, certain_since)
+
+
+def _margin(rule: AlertRule, limit: float, baseline: Baseline | None) -> float:
+    """The default shrinks so that a healthy value can always clear the alert."""
+    if rule.margin is not None:
+        return rule.margin
+    caps = [_MARGIN, rule.room(*rule.limits(baseline)) / 4, abs(limit) / 10 or _MARGIN]
+    if limit not in (rule.min, rule.max) and baseline:
+        caps.append(abs((baseline.value(rule.metric) or 0) - limit) / 2)
+    return max(min(caps), 0)
 
 
 def _benefit_of_doubt(result: Result, metric: str, value: float, side: Side) -> float | None:
@@ -162,25 +164,3 @@ def _benefit_of_doubt(result: Result, metric: str, value: float, side: Side) -> 
     end = 1 if side == "low" else 0
     bounds = result.bounds.get(metric, (value, value))
     return abs(result.intervals[metric][end] - value) + abs(bounds[end] - value)
-
-
-def _level(firing: Firing | None) -> tuple[Side, Severity] | None:
-    return (firing.side, firing.severity) if firing else None
-
-
-def _log_change(result: Result, check: Check, firing: Firing | None) -> None:
-    where = f"model {shown(result.model)}, window {shown(result.window)}"
-    if result.segment:
-        where += f", {result.segment.field} {shown(result.segment.value)}"
-    value = result.metrics[check.metric]
-    counts = f"{result.positives} positives, {result.negatives} negatives"
-    if firing:
-        limit = f"min {check.min:.4g}" if firing.side == "low" else f"max {check.max:.4g}"
-        message = "alert %s: %s: %s is %.4g, against %s (%s)"
-        log.warning(message, firing.severity, where, check.metric, value, limit, counts)
-    elif check.evaluable:
-        log.info("alert cleared: %s: %s is %.4g (%s)", where, check.metric, value, counts)
-    else:
-        log.warning(
-            "alert let go: %s: too little data to judge %s (%s)", where, check.metric, counts
-        )

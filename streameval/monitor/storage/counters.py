@@ -5,9 +5,19 @@ from collections.abc import Iterable
 import msgspec
 
 from streameval.monitor.axes import Extent
+from streameval.monitor.storage.lately import Lately
+from streameval.report import RecentRejection
 
 OUTCOMES = ("joined", "corrected", "duplicate", "expired", "unmatched")
 SIDES = ("prediction", "label")
+
+
+class Rejected(msgspec.Struct, frozen=True):
+    """A model's rejections, by reason."""
+
+    counts: dict[str, int] = {}
+    examples: dict[str, RecentRejection] = {}
+    lately: Lately = ()
 
 
 class Counters(msgspec.Struct):
@@ -27,6 +37,10 @@ class Counters(msgspec.Struct):
     waited: dict[str, str] = {}  # of each side, the latest id that had to wait, as it was written
     weighed: int = 0  # predictions, over which `log_weights` is summed
     log_weights: float = 0.0
+    first_arrival: int | None = None
+    rows_lately: Lately = ()
+    scores_lately: Lately = ()
+    labels_lately: Lately = ()  # those that came apart from a score; the bad have found none
 
     @property
     def extent(self) -> Extent | None:

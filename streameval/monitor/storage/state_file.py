@@ -22,9 +22,16 @@ _APPLICATION = int.from_bytes(b"sevl")
 _PAGE = 4096
 _SQLITE = (3, 32)  # for 32,766 values in a statement
 
-BATCHES = """CREATE TABLE batches (
-    name TEXT, model TEXT, events INTEGER, first INTEGER, last INTEGER, position INTEGER,
-    undone INTEGER, PRIMARY KEY (name, model))"""
+SINCE_FORMAT_1 = (
+    """CREATE TABLE batches (
+        name TEXT, model TEXT, events INTEGER, first INTEGER, last INTEGER, position INTEGER,
+        undone INTEGER, PRIMARY KEY (name, model))""",
+    """CREATE TABLE alerts (
+        number INTEGER PRIMARY KEY, time INTEGER, model TEXT, open INTEGER, waiting INTEGER,
+        content TEXT)""",
+    "CREATE INDEX alerts_by_model ON alerts (model, time)",
+    "CREATE TABLE points (number INTEGER PRIMARY KEY, model TEXT, name TEXT, content TEXT)",
+)
 SCHEMA = f"""
 PRAGMA page_size = {_PAGE};
 PRAGMA application_id = {_APPLICATION};
@@ -36,7 +43,7 @@ CREATE TABLE panes (
     PRIMARY KEY (model, axis, pane, segment));
 CREATE TABLE answers (key TEXT PRIMARY KEY, time INTEGER, answer TEXT);
 CREATE INDEX answers_by_time ON answers (time);
-{BATCHES};
+{";".join(SINCE_FORMAT_1)};
 """
 
 

@@ -20,7 +20,9 @@ T = TypeVar("T")
 # Small values, kept as JSON: a build's under its key, and a model's under its name.
 BuildNote = Literal["tally", "segments", "ids", "days", "windows"]
 ModelNote = Literal["model", "alerts", "rejected"]
-Note = BuildNote | ModelNote | Literal["rejections", "position", "clock", "number", "layout"]
+Note = (
+    BuildNote | ModelNote | Literal["rejections", "position", "clock", "number", "layout", "told"]
+)
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.
 Kind = Literal["changes", "ids", "events"]
 
@@ -30,7 +32,8 @@ _VALUES = 30_000  # in one statement; SQLite 3.32 takes 32,766
 class Store:
     def __init__(self, place: Path | Literal["memory"]) -> None:
         state_file.require_sqlite()
-        self.lock, self.writable = RLock(), True
+        self.lock = RLock()
+        self.failure: str | None = None  # of the latest write
         self.path: Path | str = "the state"
         self._claim: state_file.Claim | None = None
         self._rows: dict[str, list[Sequence[object]]] = {}
@@ -72,12 +75,12 @@ class Store:
                 self.require_present()
                 self.run("COMMIT")
             except BaseException as error:
-                self.writable &= not isinstance(error, StoreUnavailable)
+                self.failure = str(error) if isinstance(error, StoreUnavailable) else self.failure
                 self._rows.clear()
                 with suppress(sqlite3.Error):
                     self._db.rollback()
                 raise
-            self.writable |= self._db.total_changes > written
+            self.failure = None if self._db.total_changes > written else self.failure
             if self._claim and self.number != self._saved_number:
                 self._claim.acknowledge(self.number)
             self._saved_number = self.number
@@ -126,7 +129,10 @@ class Store:
         )
 
     def settle(self, numbers: Iterable[int]) -> None:
-        sql = "DELETE FROM journal WHERE number IN (SELECT value FROM json_each(?))"
+        self.delete("journal", numbers)
+
+    def delete(self, table: str, numbers: Iterable[int]) -> None:
+        sql = f"DELETE FROM {table} WHERE number IN (SELECT value FROM json_each(?))"
         self.run(sql, msgspec.json.encode([*numbers]).decode())
 
     def scrub(self) -> None:

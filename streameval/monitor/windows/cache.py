@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from streameval.config import ModelConfig
+from streameval.config import ModelConfig, Window
 from streameval.monitor.panes import WHOLE, Pane, grid
 from streameval.report import Result, Segment
 from streameval.stats.arguments import BETA, Limits
@@ -48,11 +48,18 @@ class Question:
         given = {"threshold": self.threshold, "beta": self.beta}
         return replace(own, **{name: each for name, each in given.items() if each is not None})
 
-    def answer(self, settings: ModelConfig, summary: Summary, segment: Segment | None) -> Result:
+    def answer(
+        self,
+        settings: ModelConfig,
+        summary: Summary,
+        segment: Segment | None,
+        *,
+        only_labelled: bool = False,
+    ) -> Result:
         if not self.keeps_settings:
             settings = self.settings(settings)
             summary = Summary.merged(grid(settings, bool(segment)), [summary])
-        inputs = settings.metric_inputs(summary, segment)
+        inputs = settings.metric_inputs(summary, segment, only_labelled=only_labelled)
         result = measure(inputs, with_curves=self.curves)
         return replace(result, cutoffs=choose_cutoffs(inputs, self.goals)) if self.goals else result
 
@@ -70,8 +77,8 @@ class _Memo:
 
 
 class WindowCache:
-    def __init__(self, settings: ModelConfig) -> None:
-        self._settings = settings
+    def __init__(self, settings: ModelConfig, window: Window) -> None:
+        self._settings, self._only_labelled = settings, bool(window.last)
         self._memos: dict[int, _Memo] = {}
 
     def result(
@@ -87,7 +94,9 @@ class WindowCache:
             closed = memo.closed if memo and memo.parts[:-1] == parts[:-1] else None
             closed = closed or Summary.merged(own_grid, parts[:-1])
         summary = Summary.merged(own_grid, [closed, parts[-1]] if closed else parts)
-        result = question.answer(self._settings, summary, segment)
+        result = question.answer(
+            self._settings, summary, segment, only_labelled=self._only_labelled
+        )
         if plain:
             self._memos[number] = _Memo(parts, result, closed)
         return result

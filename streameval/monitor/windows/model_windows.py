@@ -9,10 +9,11 @@ from streameval.config import Config, ModelConfig
 from streameval.errors import StreamevalError
 from streameval.events.times import as_datetime
 from streameval.monitor.alerts.judge import Judge, Replay
+from streameval.monitor.alerts.symptoms import symptom
 from streameval.monitor.axes import Now, overlap, window_axis
 from streameval.monitor.changes import Changes, Packed
 from streameval.monitor.days import day_number
-from streameval.monitor.panes import Pane
+from streameval.monitor.panes import Pane, grid
 from streameval.monitor.storage import grace
 from streameval.monitor.storage.blobs import decoded
 from streameval.monitor.storage.record import Standing
@@ -42,7 +43,9 @@ class ModelWindows:
     def configure(self, config: Config) -> None:
         self.settings = settings = self._settings(config)
         self.panes.configure(settings, config.timezone)
-        self._caches = {name: WindowCache(for_window(settings, name)) for name in settings.windows}
+        self._caches = {
+            name: WindowCache(settings, each) for name, each in settings.windows.items()
+        }
         self.judge.keep_only(settings.alerts, settings.segments)
 
     def follow(self, standing: Standing, time: int, safe_time: int) -> None:
@@ -62,31 +65,34 @@ class ModelWindows:
     def now(self, time: int) -> Now:
         return Now(time, self.standing.ranked, self.grace)
 
-    def results(self, window: str, time: int, question: Question) -> list[Result]:
+    def results(self, window: str, time: int, question: Question, *, record: bool) -> list[Result]:
         """Of the whole model, and then of each segment."""
         settings, now, standing = self.settings, self.now(time), self.standing
         series = self.panes.series[window_axis(settings.windows[window]).key]
         series.expire(now)
         panes = series.shown(now)
         start, end = period(series.axis.period(now), panes)
-        results = []
-        for number, segment in numbered(standing.segments, settings):
+        results, segments = [], numbered(standing.segments, settings)
+        for number, segment in segments:
             result = self._caches[window].result(panes, number, segment, question)
             place = {"model": self.name, "window": window, "start": start, "end": end}
             hints = result.hints if segment else result.hints + standing.hints
             results.append(replace(result, segment=segment, hints=hints, **place))
         if overlap(series.lacking, series.axis.shown(now)):
             results = coverage.partial(results, coverage.NEW_WINDOW, period(None, panes)[0] or end)
-        return self.judged(self._checked(results), time, record=question.keeps_settings)
+        results = self.judged(self._checked(results), time, record=record)
+        return [
+            self._with_symptom(each, panes, number) if each.alerts else each
+            for each, (number, _) in zip(results, segments, strict=True)
+        ]
 
     def judged(self, results: Sequence[Result], time: int, *, record: bool) -> list[Result]:
         """Unless they are to `record`, the alerts go on as they were."""
         settings, standing = self.settings, self.standing
         rules = [rule for rule in settings.alerts if rule.window == results[0].window]
-        if standing.record.stale and not standing.halted:
-            return [self.judge.held(each, rules, settings) for each in results]
-        judge = self.judge if record else Judge(self.judge.firing.items(), quiet=True)
-        return [judge.review(each, rules, settings, time) for each in results]
+        now = None if standing.record.stale and not standing.halted else time
+        judge = self.judge if record else Judge(self.judge.firing.items())
+        return [judge.review(each, rules, settings, now) for each in results]
 
     def history(self, start: date, end: date, time: int, question: Question) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.standing.segments
@@ -107,6 +113,11 @@ class ModelWindows:
         partial = {each.segment for each in segments if not each.complete}
         return Reference.of({s: summaries[s] for s in summaries if s not in partial}, self.settings)
 
+    def _with_symptom(self, result: Result, panes: list[Pane], number: int) -> Result:
+        parts = [pane.summaries[number] for pane in panes if number in pane.summaries]
+        hint = symptom(parts, grid(self.settings, number), self.settings)
+        return replace(result, hints=[*result.hints, hint]) if hint else result
+
     def _checked(self, results: list[Result]) -> list[Result]:
         results = coverage.with_segments_checked(results, self.standing.since)
         return (
@@ -115,11 +126,6 @@ class ModelWindows:
 
     def _settings(self, config: Config) -> ModelConfig:
         return self.standing.record.layout.applied(config.model(self.name))
-
-
-def for_window(settings: ModelConfig, window: str) -> ModelConfig:
-    """A count window holds only labelled events, which would be mistaken for drift."""
-    return replace(settings, reference=None) if settings.windows[window].last else settings
 
 
 def period(

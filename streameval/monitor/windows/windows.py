@@ -1,12 +1,12 @@
 """The windows of all models. They know the writer only by what it has committed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import copy
 from threading import RLock
 
 from streameval.config import Config
-from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
+from streameval.errors import NotFound, shown, suggestion
 from streameval.monitor.alerts.judge import Firing, Judge, Subject
 from streameval.monitor.panes import Panes
 from streameval.monitor.storage import stored_panes
@@ -35,8 +35,8 @@ class Windows:
         self.lock, self.config = RLock(), config
         self.models: dict[str, ModelWindows] = {}
         self._store, self._clock, self._backlog, self._committed = store, clock, backlog, committed
-        self._saved_alerts = store.notes("alerts", list[tuple[Subject, Firing]])
-        self._judges = {name: Judge(firing) for name, firing in self._saved_alerts.items()}
+        saved = store.notes("alerts", list[tuple[Subject, Firing]])
+        self._judges = {name: Judge(firing) for name, firing in saved.items()}
 
     @contextmanager
     def current(self, time: int) -> Iterator[None]:
@@ -81,7 +81,7 @@ class Windows:
             self.models[each.name] = each
 
     def forget(self, model: str) -> None:
-        for each in (self.models, self._judges, self._saved_alerts):
+        for each in (self.models, self._judges):
             each.pop(model, None)
 
     def checkpoint(self, time: int) -> None:
@@ -96,17 +96,6 @@ class Windows:
                     self._save(group, time)
                     group, size = {}, 0
             self._save(group, time)
-
-    def save_alerts(self, models: Sequence[ModelWindows]) -> None:
-        """A full disk must not stop evaluation; what is not saved now is tried next time."""
-        states = {each.name: list(each.judge.firing.items()) for each in models}
-        unsaved = {name: s for name, s in states.items() if s != self._saved_alerts.get(name, [])}
-        if unsaved:
-            with suppress(StoreUnavailable):
-                with self._store.transaction():
-                    for name, firing in unsaved.items():
-                        self._store.put("alerts", name, firing)
-                self._saved_alerts |= unsaved
 
     def _save(self, group: Mapping[ModelWindows, list[stored_panes.Row]], time: int) -> None:
         if group:

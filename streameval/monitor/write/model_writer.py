@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import exp
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from streameval.events.batch import NO_TIME, SPELLINGS, Batch, Coded
 from streameval.monitor.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.monitor.days import days_of
 from streameval.monitor.panes import WHOLE, Pane, Panes, PartialPanes
+from streameval.monitor.storage import lately
 from streameval.monitor.storage.counters import SIDES, Counters
 from streameval.monitor.storage.ids import IdIndex, StoredIds, Update
 from streameval.monitor.storage.store import Store
@@ -148,6 +149,7 @@ class ModelWriter:
             entered = Entered(changes)
         counters.ranked += ranked
         self._count(batch, entered.fates, arrival)
+        self._count_lately(batch, entered, arrival)
         return entered
 
     def absorb(self, partial: PartialPanes, rules: Rules, now: int) -> Panes:
@@ -168,6 +170,9 @@ class ModelWriter:
         counters.rows += partial.events
         counters.events += partial.events
         counters.ranked += partial.ranked
+        counters.first_arrival = counters.first_arrival or now
+        counters.rows_lately = lately.added(counters.rows_lately, now // 10**6, partial.events)
+        counters.scores_lately = counters.rows_lately
         counters.spellings |= partial.spellings
         counters.last_arrival = counters.last_event = counters.last_prediction = now
         if partial.has_labels:
@@ -240,3 +245,31 @@ class ModelWriter:
             for side, own in zip(SIDES, (scored, ~scored), strict=True):
                 if len(rows := (own & (fates == Fate.WAITING)).nonzero()[0]):
                     counters.waited[side] = batch.ids[rows[-1]] or ""
+
+    def _count_lately(self, batch: Batch, entered: Entered, arrival: Arrival) -> None:
+        counters, seconds = self.counters, arrival.time // 10**6
+        unscored = np.isnan(batch.scores)
+        counters.first_arrival = counters.first_arrival or int(np.min(arrival.time))
+        counters.rows_lately = _with_rows(counters.rows_lately, seconds, np.full(len(batch), True))
+        counters.scores_lately = _with_rows(counters.scores_lately, seconds, ~unscored)
+        if not (entered.update and (fates := entered.fates) is not None):
+            return
+        apart = unscored & ((fates == Fate.JOINED) | (fates == Fate.WAITING))
+        counters.labels_lately = _with_rows(counters.labels_lately, seconds, apart)
+        times, _, strays = entered.update.waits
+        for time, change in zip(
+            times[strays != 0].tolist(), strays[strays != 0].tolist(), strict=True
+        ):
+            counters.labels_lately = lately.amended(counters.labels_lately, time // 10**6, change)
+
+
+def _with_rows(steps: lately.Lately, seconds: Any, chosen: Mask) -> lately.Lately:
+    """They came at one time or, in a replay, each at its own."""
+    if not (count := int(np.count_nonzero(chosen))):
+        return steps
+    if isinstance(seconds, int):
+        return lately.added(steps, seconds, count)
+    seconds = seconds[chosen]
+    for own in np.split(seconds, np.diff(seconds // lately.STEP).nonzero()[0] + 1):
+        steps = lately.added(lately.added(steps, int(own[0]), 0), int(own[-1]), len(own))
+    return steps

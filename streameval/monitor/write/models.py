@@ -142,6 +142,7 @@ class Models:
         for kind in get_args(ModelNote):
             self.store.drop(kind, name)
         batches.forget(self.store, name)
+        self.store.run("DELETE FROM alerts WHERE model = ?", name)
 
 
 def _loaded(store: Store) -> dict[str, Model]:

@@ -59,7 +59,8 @@ def upgrade(store: Store, now: int) -> None:
     store.run("PRAGMA secure_delete = OFF")  # the vacuum does that, with less room
     with store.transaction():
         store.run("ALTER TABLE journal ADD COLUMN kind TEXT DEFAULT 'changes'")
-        store.run(state_file.BATCHES)
+        for statement in state_file.SINCE_FORMAT_1:
+            store.run(statement)
         layouts = store.notes("layout", Layout)
         for name, tally in store.notes("tally", _Tally).items():
             _upgrade_model(store, name, tally.number, layouts[name], now)

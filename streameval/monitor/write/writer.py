@@ -13,7 +13,7 @@ from streameval.config import Config
 from streameval.config.durations import microseconds
 from streameval.errors import KeyConflict, shown
 from streameval.events.batch import Batch
-from streameval.events.times import as_datetime
+from streameval.events.lines import Lines
 from streameval.events.validate import Decoded, too_many_models
 from streameval.monitor.axes import LAST
 from streameval.monitor.panes import Panes, PartialPanes
@@ -29,7 +29,7 @@ from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.model_writer import MIXED_NEGATIVES, ModelWriter, Rules
 from streameval.monitor.write.models import Model, Models
 from streameval.monitor.write.receipts import Teller, no_predictions
-from streameval.monitor.write.rejections import Rejections
+from streameval.monitor.write.rejections import Rejections, Sent
 from streameval.monitor.write.segments import likeness
 from streameval.report import Note, Receipt
 
@@ -49,6 +49,7 @@ class Submission:
     key: tuple[str, str] | None = None
     positions: Mapping[str, object] = field(default_factory=dict)
     batch: str | None = None
+    lines: Lines | None = None
 
 
 _Open = tuple[Submission, Teller]  # a submission on its way to a receipt
@@ -226,9 +227,10 @@ class Commit:
                     self._store.drop("position", name)
                 else:
                     self._store.put("position", name, position)
-        if rejecting := [(each.source, t.account) for each, t in opened if t.account.rejections]:
+        sent = (Sent(each.source, each.lines, teller.account) for each, teller in opened)
+        if rejecting := [each for each in sent if each.account.rejections]:
             models, most = {*self.draft, *self._config.models}, self._config.limits.models
-            self.rejections.add(rejecting, models, most, as_datetime(self._now))
+            self.rejections.add(rejecting, models, most, self._now)
         return receipts
 
     def _repeated(self, submission: Submission) -> Receipt | KeyConflict:

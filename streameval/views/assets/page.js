@@ -6,22 +6,26 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const inColour = (_, value) => (/^--[a-z-]+$/.test(value) ? colour(value) : value);
 
 // The threshold that the reader chose. It stands in the address, so that a link carries it.
-let chosen = parseFloat(new URLSearchParams(location.hash.slice(1)).get("threshold"));
+const inAddress = () => parseFloat(new URLSearchParams(location.hash.slice(1)).get("threshold"));
+const asQuery = (threshold) => (isNaN(threshold) ? "" : `${new URLSearchParams({ threshold })}`);
+let chosen = inAddress();
 
 // The counts at the chosen threshold; until one is chosen, at the model's own, or else at KS.
+// The monitor's counts are used if they are for that threshold, and until then the curve's.
 function currentCut(cuts) {
-  const { threshold, higher, set } = cuts;
-  const [p, n] = [cuts.tp.at(-1), cuts.fp.at(-1)];
-  const wanted = isNaN(chosen) ? (set?.threshold ?? cuts.best ?? threshold[0]) : chosen;
-  const last = threshold.findLastIndex((each) => (higher ? each >= wanted : each <= wanted));
-  const row = Math.max(last, 0);
-  if (isNaN(chosen) && set) {
-    return { ...set, row, origin: set.exact ? "(its threshold)" : "(its threshold; approximate)" };
+  const { higher, set } = cuts;
+  const threshold = isNaN(chosen) ? (cuts.own ?? cuts.best ?? cuts.threshold[0]) : chosen;
+  const row = cuts.threshold.findLastIndex((each) => (higher ? each >= threshold : each <= threshold));
+  const whose = !isNaN(chosen) ? "your choice" : cuts.own === null ? "no threshold is set" : "its threshold";
+  if (set?.threshold === threshold) {
+    return { ...set, row, origin: `(${whose}${set.exact ? "" : "; approximate"})` };
   }
-  const [tp, fp] = [cuts.tp[row], cuts.fp[row]];
-  const origin = isNaN(chosen) ? "(no threshold is set)" : "(your choice)";
-  return { threshold: threshold[row], tp, fp, fn: p - tp, tn: n - fp, row, origin };
+  const [tp, fp] = [cuts.tp[row] ?? 0, cuts.fp[row] ?? 0];
+  return { threshold, tp, fp, fn: cuts.tp.at(-1) - tp, tn: cuts.fp.at(-1) - fp, row, origin: `(${whose})` };
 }
+
+const amount = (weight) =>
+  weight.toLocaleString("en", weight < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 });
 
 function showCut(card) {
   const cuts = JSON.parse(card.dataset.cuts);
@@ -30,29 +34,30 @@ function showCut(card) {
   Object.assign(cut, { precision: tp / (tp + fp), recall: tp / (tp + fn), fpr: fp / (fp + tn) });
   for (const place of card.querySelectorAll("[data-show]")) {
     const [name, value] = [place.dataset.show, cut[place.dataset.show]];
-    if (name === "threshold" || name === "origin") place.textContent = value;
-    else if (name.length === 2) place.textContent = value.toLocaleString("en", { maximumFractionDigits: 2 });
+    if (name === "origin") place.textContent = value;
+    else if (name.length === 2) place.textContent = amount(value);
     else place.textContent = isNaN(value) ? "n/a" : value.toFixed(3);
   }
   // Rows run from the strictest cut-off, and the slider from the lowest score.
   const flip = (index) => (cuts.higher ? cuts.threshold.length - 1 - index : index);
-  const slider = card.querySelector("input");
-  slider.value = flip(cut.row);
+  const [field, slider] = card.querySelectorAll("input");
+  if (!field.typing) field.value = cut.threshold;
+  field.oninput = () => (field.typing = true);
+  field.onchange = () => ((field.typing = false), settle(field.valueAsNumber));
+  slider.value = flip(Math.max(cut.row, 0));
   slider.setAttribute("aria-valuetext", cut.threshold);
-  slider.oninput = () => choose(cuts.threshold[flip(slider.valueAsNumber)]);
-  slider.onchange = remember;
-  card.querySelector("button").onclick = () => (choose(NaN), remember());
+  slider.oninput = () => ((chosen = cuts.threshold[flip(slider.valueAsNumber)]), draw());
+  slider.onchange = () => settle(chosen);
+  card.querySelector("button").onclick = () => settle(NaN);
   return cut;
 }
 
-function choose(threshold) {
-  chosen = threshold;
+// The choice goes into the address, and the monitor works out every figure for it.
+function settle(threshold) {
+  chosen = Number.isFinite(threshold) ? threshold : NaN;
+  history.replaceState(null, "", location.pathname + location.search + asQuery(chosen).replace(/^./, "#$&"));
   draw();
-}
-
-function remember() {
-  const hash = isNaN(chosen) ? "" : `#${new URLSearchParams({ threshold: chosen })}`;
-  history.replaceState(null, "", location.pathname + location.search + hash);
+  refresh();
 }
 
 function markOn(kind, cut) {
@@ -72,6 +77,8 @@ function markOn(kind, cut) {
 function draw() {
   const card = document.querySelector("[data-cuts]");
   const cut = card && showCut(card);
+  for (const link of card ? all("main a[href^='?']") : []) link.hash = asQuery(chosen);
+  for (const form of card ? all("main form") : []) form.action = `#${asQuery(chosen)}`;
   const axis = { gridcolor: "--line", zeroline: false, automargin: true, fixedrange: true };
   for (const plot of all(".plot")) {
     const [traces, own] = JSON.parse(plot.dataset.figure);
@@ -107,31 +114,54 @@ function patch(old, fresh) {
   } else {
     for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
     for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    arrange(old, fresh);
     const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
     freshes.forEach((node, index) => (olds[index] ? patch(olds[index], node) : old.append(node)));
     olds.slice(freshes.length).forEach((node) => node.remove());
   }
 }
 
+// Puts cards that have a key in their new order, around the one that has the focus.
+function arrange(old, fresh) {
+  if (!fresh.querySelector(":scope > [data-key]")) return;
+  for (const list of [old, fresh]) [...list.childNodes].forEach((node) => node.tagName || node.remove());
+  const known = new Map([...old.children].map((card) => [card.dataset.key, card]));
+  const cards = [...fresh.children].map((card) => known.get(card.dataset.key) ?? card.cloneNode(true));
+  const at = cards.findIndex((card) => card.contains(document.activeElement));
+  if (at < 0) return void (cards.every((card, n) => card === old.children[n]) || old.replaceChildren(...cards));
+  for (const card of known.values()) if (!cards.includes(card)) card.remove();
+  cards[at].before(...cards.slice(0, at));
+  cards[at].after(...cards.slice(at + 1));
+}
+
+let [seen, asked] = [new Date(), 0];
+
+async function refresh() {
+  const [turn, query] = [++asked, [location.search.slice(1), asQuery(chosen)].filter(Boolean).join("&")];
+  let trouble = "gone";
+  try {
+    const answer = await fetch(`${location.origin}${location.pathname}?${query}`, { signal: AbortSignal.timeout(15000) });
+    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    if (turn !== asked) return;
+    if (answer.status === 401) trouble = "refused";
+    if (!window.Plotly && page.querySelector(".plot")) return location.reload();
+    const plots = all(".plot");
+    patch(document.querySelector("main"), page.querySelector("main"));
+    plots.filter((plot) => !plot.isConnected).forEach((plot) => Plotly.purge(plot));
+    draw();
+    [seen, trouble] = [new Date(), null];
+  } catch {
+    all("[role=alert] time").forEach((time) => (time.textContent = seen.toLocaleString()));
+  }
+  all("[role=alert]").forEach((banner) => (banner.hidden = banner.id !== trouble));
+}
+
 async function keepFresh(seconds) {
-  const gone = document.getElementById("gone");
-  for (let seen = new Date(); ; ) {
+  onhashchange = () => settle(inAddress());
+  if (!isNaN(chosen)) settle(chosen);
+  for (;;) {
     await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
-    if (document.hidden) continue;
-    try {
-      const address = location.origin + location.pathname + location.search;
-      const answer = await fetch(address, { signal: AbortSignal.timeout(15000) });
-      const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-      if (!window.Plotly && page.querySelector(".plot")) return location.reload();
-      const plots = all(".plot");
-      patch(document.querySelector("main"), page.querySelector("main"));
-      plots.filter((plot) => !plot.isConnected).forEach((plot) => Plotly.purge(plot));
-      draw();
-      [seen, gone.hidden] = [new Date(), true];
-    } catch {
-      gone.querySelector("time").textContent = seen.toLocaleString();
-      gone.hidden = false;
-    }
+    if (!document.hidden) await refresh();
   }
 }
 

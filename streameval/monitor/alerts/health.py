@@ -1,0 +1,145 @@
+"""The checks of how events and labels reach a model."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta, tzinfo
+
+from streameval.config import ModelConfig
+from streameval.config.durations import duration_text, microseconds
+from streameval.errors import shown
+from streameval.events.times import as_datetime
+from streameval.monitor.storage import lately
+from streameval.monitor.storage.counters import SIDES, Counters, Rejected
+from streameval.report import Health
+from streameval.stats.metrics import METRICS
+
+CHECKS = ("feed_stale", "labels_stale", "join_failing", "rejections")
+
+_PREDICTIONS, _LABELS = timedelta(hours=1), timedelta(days=2)
+_FIRST_PREDICTION, _FIRST_LABEL = timedelta(minutes=15), timedelta(hours=1)
+_EARLY = 30 * 60  # seconds by which a label may come before its prediction
+_FEWEST = 20
+_HOUR, _OVER_A_DAY = 3600, 25 * 3600
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What is known of a model's feeds. `levels` are those of the checks so far.
+
+    No silence is counted from before `refused`, when the monitor itself last turned events away.
+    """
+
+    model: str
+    settings: ModelConfig
+    zone: tzinfo
+    now: int
+    started: int
+    refused: int
+    counters: Counters
+    rejected: Rejected
+    may_join: bool  # whether predictions wait for labels, and none has yet waited in vain
+    levels: Mapping[str, int]
+
+    def moment(self, time: int) -> str:
+        return f"{as_datetime(time).astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
+
+
+def checked(signs: Signs) -> Iterator[Health]:
+    yield from (check(signs) for check in (_feed_stale, _labels_stale, _join_failing, rejections))
+
+
+def _feed_stale(s: Signs) -> Health:
+    expected, last = s.settings.expect.predictions, s.counters.last_prediction
+    limit = expected or (_PREDICTIONS if last else _FIRST_PREDICTION)
+    return _silence(s, "feed_stale", "prediction", last, last or s.started, limit, bool(expected))
+
+
+def _labels_stale(s: Signs) -> Health:
+    """A first label is not overdue while its prediction may still be maturing."""
+    expected, last = s.settings.expect.labels, s.counters.last_label
+    needed = any(METRICS[rule.metric].needs_labels for rule in s.settings.alerts)
+    if not (expected or (needed and (last or not s.may_join))) or not s.counters.events:
+        return Health(s.model, "labels_stale")
+    delay = max(window.delay for window in s.settings.windows.values())
+    start = last or (s.counters.first_arrival or s.started) + microseconds(delay)
+    limit = expected or (_LABELS if last else _FIRST_LABEL)
+    return _silence(s, "labels_stale", "label", last, start, limit, bool(expected))
+
+
+def _silence(
+    s: Signs, check: str, kind: str, last: int | None, start: int, limit: timedelta, pages: bool
+) -> Health:
+    if s.levels.get(check):  # neither a restart nor a full disk ends it
+        stale = not last or s.now - start > microseconds(limit)
+    else:
+        stale = s.now - max(start, s.refused) > microseconds(limit)
+    message = (
+        f"No {kind} has come since {s.moment(last)}, and one is expected at least every "
+        f"{duration_text(limit)}."
+        if last
+        else f"No {kind} has ever come."
+    )
+    message += f" Check the job that sends {kind}s, and the model's name in it."
+    return Health(s.model, check, stale * (1 + pages), message * stale, limit=limit.total_seconds())
+
+
+def _join_failing(s: Signs) -> Health:
+    """By the latest labels that have had time to find their predictions, unless newer ones do."""
+    steps, before = s.counters.labels_lately, s.levels.get("join_failing", 0)
+    due = lately.latest([each for each in steps if each.last <= s.now // 10**6 - _EARLY])
+    if due.rows < _FEWEST:
+        return Health(s.model, "join_failing")
+    newest, share = lately.latest(steps), due.bad / due.rows
+    level, limit = _level(min(share, newest.bad / newest.rows), before, warning=0.25)
+    if not level:
+        return Health(s.model, "join_failing", share=share, limit=limit)
+    prediction, label = (s.counters.waited.get(side) for side in SIDES)
+    message = f"{due.bad:,} of {due.rows:,} recent labels found no prediction with their id."
+    if prediction and label:
+        message += f" A prediction has the id {shown(prediction)}, and a label has {shown(label)}."
+    unmatched = s.counters.join["joined"] < max(_FEWEST, sum(each.bad for each in steps) / 4)
+    if unmatched and before < 2 and prediction and label and _shape(prediction) == _shape(label):
+        level = 1
+        message += " They may be of predictions from before the monitor began: if so, send those."
+    else:
+        message += " Check that both feeds write the ids alike."
+    return Health(s.model, "join_failing", level, message, share=share, limit=limit)
+
+
+def _shape(id: str) -> str:
+    return re.sub(r"[^\W_]" if len(id) >= 16 else r"\d+", "#", id)
+
+
+def rejections(s: Signs) -> Health:
+    """Critical by the latest events, so that a bad nightly file stands until the next.
+
+    Bad scores are held against the rows with a score: labels that go on would hide half of them.
+    """
+    now, before = s.now // 10**6, s.levels.get("rejections", 0)
+    if not s.rejected.lately:
+        return Health(s.model, "rejections")
+    example = max(s.rejected.examples.values(), key=lambda each: each.time, default=None)
+    of_scores = example and example.reason in ("score_not_finite", "score_out_of_range")
+    steps = [
+        *(s.counters.scores_lately if of_scores else s.counters.rows_lately),
+        *s.rejected.lately,
+    ]
+    hour = lately.total([each for each in steps if each.last > now - _HOUR])
+    newest = lately.latest([each for each in steps if each.last > now - _OVER_A_DAY], _FEWEST)
+    for seen, least in ((newest, 2), (hour, 1)):
+        share = seen.bad / max(seen.rows, 1)
+        level, limit = _level(share, before, warning=0.01)
+        if level >= least and seen.bad >= (5 if before else 10):
+            cause = f", the latest for {example.reason}: {example.message}" if example else ""
+            message = f"{seen.bad:,} of {seen.rows:,} recent events were rejected{cause}."
+            return Health(s.model, "rejections", least, message, share=share, limit=limit)
+    return Health(s.model, "rejections", share=share, limit=limit)
+
+
+def _level(share: float, before: int, *, warning: float) -> tuple[int, float]:
+    """With the limit that it has passed. A level ends only a fifth below it, so as not to flap."""
+    for level, limit in ((2, 0.5), (1, warning)):
+        if share > limit * (0.8 if before >= level else 1):
+            return level, limit
+    return 0, warning

@@ -1,0 +1,56 @@
+"""How many rows have come lately, and how many of them were bad, in steps of a few minutes."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
+
+STEP = 300  # seconds, as are all the times here
+ENOUGH = 50  # rows to judge by. A slow feed's older steps are merged so as to hold as many.
+
+_STEPS, _OLD = 14, 7
+_STRETCH = 600
+
+
+class Step(NamedTuple):
+    first: int
+    last: int
+    rows: int
+    bad: int
+
+
+Lately = tuple[Step, ...]
+
+
+def added(steps: Lately, time: int, rows: int, bad: int = 0) -> Lately:
+    new = Step(time, time, rows, bad)
+    if not steps or time < steps[-1].first - STEP:  # a clock that went back starts afresh
+        return (new,)
+    if time // STEP <= steps[-1].first // STEP:
+        return (*steps[:-1], total([steps[-1], new]))
+    if len(steps) < _STEPS or total(steps[1:_OLD]).rows >= ENOUGH:
+        return (*steps[1 - _STEPS :], new)
+    at = min(range(_OLD - 1), key=lambda n: steps[n].rows + steps[n + 1].rows)
+    return (*steps[:at], total(steps[at : at + 2]), *steps[at + 2 :], new)
+
+
+def amended(steps: Lately, time: int, bad: int) -> Lately:
+    """Some rows that came at this time have turned out bad or, if negative, good."""
+    at = bisect_right(steps, time, key=lambda each: each.first) - 1
+    if at < 0 or time > steps[at].last:
+        return steps
+    return (*steps[:at], steps[at]._replace(bad=steps[at].bad + bad), *steps[at + 1 :])
+
+
+def total(steps: Sequence[Step]) -> Step:
+    firsts, lasts, rows, bad = zip(*steps or [Step(0, 0, 0, 0)], strict=True)
+    return Step(min(firsts), max(lasts), sum(rows), sum(bad))
+
+
+def latest(steps: Sequence[Step], rows: int = ENOUGH) -> Step:
+    """The last ten minutes in which any came, and as much more as makes up so many rows."""
+    chosen: list[Step] = []
+    for step in sorted(steps, key=lambda each: each.last, reverse=True):
+        if chosen and total(chosen).rows >= rows and step.last < chosen[0].last - _STRETCH:
+            break
+        chosen.append(step)
+    return total(chosen)

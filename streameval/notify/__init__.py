@@ -1,0 +1,1 @@
+"""Messages to people, and the heartbeat. Only a server sends them."""

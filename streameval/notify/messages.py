@@ -1,0 +1,85 @@
+"""Changes of level as a message that can be read on a phone."""
+
+import socket
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from streameval.config import Config
+from streameval.errors import printable
+from streameval.report import LEVELS, Change
+from streameval.stats.metrics import METRICS
+from streameval.views import links, words
+
+Kind = Literal["info", "success", "warning", "failure"]
+
+_KINDS: tuple[Kind, ...] = ("success", "warning", "failure")
+_LINES, _LENGTH = 6, 2000
+# Chats find mentions, links and emphasis even in plain text, so these become their wide forms.
+_WIDE = str.maketrans({mark: chr(ord(mark) + 0xFEE0) for mark in "@<>*`~[]|\\"})
+
+
+class Message(NamedTuple):
+    """Messages of one `topic` are about the same model of the same monitor."""
+
+    title: str
+    body: str
+    kind: Kind
+    topic: str
+
+
+def of_changes(
+    changes: Sequence[Change], level: int, config: Config, *, repeated: bool = False
+) -> Message:
+    """They are of one model. `level` is the worst that stands afterwards."""
+    first, *_ = changes = sorted(changes, key=lambda each: -LEVELS.index(each.severity))
+    name = first.model or f"The monitor at {_monitor(config)}"
+    state = f"still {first.severity}" if repeated else _state(first)
+    causes = [*dict.fromkeys(_cause(each) for each in changes if _state(each) == _state(first))]
+    title = f"{state.upper()}: {name}: {', '.join(causes[:3])}"
+    lines = [f"{name}, {words.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
+    for each in changes:
+        line = f"{_state(each).capitalize()}: {each.message}"
+        if len(lines) > _LINES or sum(map(len, lines)) + len(line) > _LENGTH:
+            lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")
+            break
+        lines.append(line)
+    if level and not first.severity:
+        lines.append("Other alerts of this model still stand.")
+    base = links.base(config)
+    body = [*map(_inert, lines), f"See: {links.page(base, first)}"]
+    body += [f"What to do: {links.runbook(base, first)}"] * bool(
+        first.severity and not _eased(first)
+    )
+    return Message(
+        _inert(title), "\n".join(body), _KINDS[level], f"{_monitor(config)} {first.model}"
+    )
+
+
+def trial(config: Config) -> Message:
+    body = f"This is a test. Alerts of the monitor at {_monitor(config)} will come here."
+    return Message("TEST: streameval", body, "info", f"{_monitor(config)} test")
+
+
+def _monitor(config: Config) -> str:
+    own = f"{socket.gethostname()}:{config.address[1]}"
+    return config.external_url.partition("://")[2].rstrip("/") if config.external_url else own
+
+
+def _eased(change: Change) -> bool:
+    return (change.previous, change.severity) == ("critical", "warning")
+
+
+def _state(change: Change) -> str:
+    return "down to a warning" if _eased(change) else words.change(change)
+
+
+def _cause(change: Change) -> str:
+    if not change.window:
+        return words.CHECKS[change.check]
+    where = f" for {change.segment}" if change.segment else ""
+    return f"{METRICS[change.check].title} too {change.side}{where}"
+
+
+def _inert(text: str) -> str:
+    """`=?` would begin an encoded word in a mail's subject."""
+    return printable(text).translate(_WIDE).replace("://", ": //").replace("=?", "= ?")

@@ -1,0 +1,95 @@
+"""A thread for each receiver, so that a slow one delays nothing else."""
+
+import logging
+from collections.abc import Callable, Iterator
+from threading import Event, Thread
+
+from streameval.config import Config
+from streameval.errors import StoreUnavailable
+from streameval.events.times import as_datetime
+from streameval.monitor.engine import Engine
+from streameval.notify import heartbeat
+from streameval.notify.courier import Courier
+from streameval.notify.receivers import Receiver, receivers
+from streameval.report import Delivery
+from streameval.views.prometheus import Row
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1
+_LAST_MESSAGE = 5  # seconds that a stop waits. One that is cut off is sent again.
+
+
+def check(config: Config) -> None:
+    """Raises if an address cannot be used."""
+    receivers(config)
+    heartbeat.address(config)
+
+
+class Notifier:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._log = engine, engine.alert_log
+        self._workers: dict[str, _Worker] = {}
+        self.heartbeat = heartbeat.Heartbeat()
+        self.prepare(engine.config)()
+
+    def prepare(self, config: Config) -> Callable[[], None]:
+        """Raises if the configuration cannot be used. What it gives puts that in force."""
+        wanted, url = receivers(config), heartbeat.address(config)
+
+        def apply() -> None:
+            self.heartbeat.url = url
+            self._log.receivers = lambda change: [r.name for r in wanted if r.wants(change)]
+            before, self._workers = self._workers, {}
+            for each in wanted:
+                worker = before.pop(each.name, None) or _Worker(Courier(self._engine, each))
+                self._workers[each.name] = worker
+                worker.use(each)
+            for worker in before.values():
+                worker.stopping.set()
+            for name in self._log.awaited() - self._workers.keys():
+                given_up = Delivery(name, "failed", as_datetime(self._engine.now()))
+                self._log.deliver(self._log.waiting(name), given_up)
+
+        return apply
+
+    def rows(self) -> Iterator[Row]:
+        for name, worker in self._workers.items():
+            yield "notify_failing", {"receiver": name}, worker.courier.is_failing
+            yield "notify_waiting", {"receiver": name}, len(self._log.waiting(name))
+        if self.heartbeat.url:
+            yield "heartbeat_failing", {}, self.heartbeat.is_failing
+
+    @property
+    def is_working(self) -> bool:
+        return all(each.is_alive() for each in self._workers.values())
+
+    def stop(self) -> None:
+        for worker in self._workers.values():
+            worker.stopping.set()
+        for worker in self._workers.values():
+            worker.join(_LAST_MESSAGE)
+
+
+class _Worker(Thread):
+    """Only this thread touches its courier."""
+
+    def __init__(self, courier: Courier) -> None:
+        super().__init__(name="notify", daemon=True)
+        self.courier, self.stopping = courier, Event()
+        self._newer: list[Receiver] = []
+
+    def use(self, receiver: Receiver) -> None:
+        self._newer.append(receiver)
+        if not self.ident:
+            self.start()
+
+    def run(self) -> None:
+        while not self.stopping.wait(_TICK):
+            try:
+                while self._newer:
+                    self.courier.receiver = self._newer.pop(0)
+                    self.courier.catch_up()
+                self.courier.step()
+            except StoreUnavailable as error:
+                log.error("%s", error)

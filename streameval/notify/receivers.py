@@ -1,0 +1,101 @@
+"""The receivers of a configuration, as Apprise reaches them.
+
+An address holds a secret, so nothing here repeats one, nor any text that Apprise gives back.
+"""
+
+import hashlib
+import logging
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from streameval.config import Config
+from streameval.config.settings import Notify
+from streameval.errors import StreamevalError
+from streameval.notify.messages import Message
+from streameval.report import LEVELS, Change, Severity
+
+_SECONDS = 60  # for one message, whatever the service's own timeouts
+
+
+@dataclass(frozen=True)
+class Receiver:
+    name: str
+    settings: Notify
+    service: Any = field(repr=False)
+
+    def follows(self, model: str | None) -> bool:
+        return model is None or not self.settings.models or model in self.settings.models
+
+    def level(self, severity: Severity | None) -> int:
+        """As it hears it: what is less than it asked for is nothing."""
+        level = LEVELS.index(severity)
+        return level if level >= LEVELS.index(self.settings.severity) else 0
+
+    def wants(self, change: Change) -> bool:
+        levels = self.level(change.previous), self.level(change.severity)
+        return self.follows(change.model) and any(levels)
+
+    def send(self, message: Message) -> str | None:
+        """Gives the cause if it fails."""
+        from apprise import Apprise
+
+        if hasattr(self.service, "dedup"):  # PagerDuty then holds one incident, and resolves it
+            self.service.dedup = hashlib.sha256(message.topic.encode()).hexdigest()
+            self.service.action = "map"
+        (sender := Apprise()).add(self.service)
+        with sender.notify(
+            message.body,
+            message.title,
+            message.kind,
+            body_format="text",
+            timeout=_SECONDS,
+            log_level=logging.WARNING,
+        ) as result:
+            if result:
+                return None
+            status = re.search(r"error=(\d{3})\b", " ".join(e.message for e in result.logs()))
+        return (
+            f"it answered {status[1]}" if status else "it is out of reach, or refused the message"
+        )
+
+
+def receivers(config: Config) -> list[Receiver]:
+    """One with no name is called after its service: slack, and then slack-2."""
+    if not config.notify:
+        return []
+    from apprise import Apprise, AppriseAsset
+
+    logging.getLogger("apprise").propagate = False
+    asset = AppriseAsset(app_id="streameval", app_desc="streameval", image_url_mask="")
+    found, taken = [], Counter(each.name for each in config.notify)
+    for index, settings in enumerate(config.notify):
+        key = f"notify[{index}].url"
+        url = expanded(settings.url, key)
+        try:
+            service = Apprise.instantiate(url, asset)
+        except Exception:  # it parses before its own guard, and the error may quote the address
+            service = None
+        if service is None:
+            raise StreamevalError(
+                f"{key}: Apprise cannot use this address; for a plain webhook, write "
+                "json://HOST/PATH, or jsons:// for HTTPS"
+            )
+        if not (name := settings.name):
+            taken[kind := re.sub(r"\W", "", str(service.service_name).lower())] += 1
+            name = kind if taken[kind] == 1 else f"{kind}-{taken[kind]}"
+        found.append(Receiver(name, settings, service))
+    return found
+
+
+def expanded(text: str, key: str) -> str:
+    """With the value of each ${NAME} in the environment."""
+
+    def value(name: re.Match[str]) -> str:
+        if not (found := os.environ.get(name[1], "").strip()):
+            raise StreamevalError(f"{key}: the environment variable {name[1]} is not set")
+        return found
+
+    return re.sub(r"\$\{(\w+)\}", value, text)

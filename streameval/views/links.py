@@ -1,0 +1,46 @@
+"""The addresses by which a message leads back to the monitor."""
+
+import socket
+from urllib.parse import urlencode
+
+from streameval.config import Config
+from streameval.report import Change
+
+_ENTRIES = {
+    "feed_stale": "StreamevalFeedDead",
+    "labels_stale": "StreamevalLabelsDead",
+    "join_failing": "StreamevalJoinFailing",
+    "rejections": "StreamevalEventsRejected",
+    "state_not_writable": "StreamevalStateNotWritable",
+    "psi": "StreamevalScoreDrift",
+}
+
+
+def query(**values: str | None) -> str:
+    return "?" + urlencode({key: value for key, value in values.items() if value})
+
+
+def base(config: Config) -> str:
+    if config.external_url:
+        return config.external_url.rstrip("/")
+    host, _, port = config.listen.rpartition(":")
+    host = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
+    return f"{'https' if config.tls else 'http'}://{host}:{port}"
+
+
+def page(base: str, change: Change) -> str:
+    if not change.model:
+        return f"{base}/"
+    field, value = (change.segment.field, change.segment.value) if change.segment else (None, None)
+    return f"{base}/{query(model=change.model, window=change.window, segment=field, value=value)}"
+
+
+def runbook(base: str, change: Change) -> str:
+    if change.check == "ks":
+        entry = "StreamevalKSHigh" if change.side == "high" else "StreamevalKSLow"
+    elif change.check.startswith("estimated_"):
+        entry = "StreamevalEstimateOutOfRange"
+    else:
+        entry = _ENTRIES.get(change.check, "StreamevalMetricOutOfRange")
+    entry = "StreamevalSegmentOutOfRange" if change.segment else entry
+    return f"{base}/runbook#{entry.lower()}"

@@ -1,0 +1,175 @@
+"""The monitor's judgement of its own feeds."""
+
+import pytest
+
+from streameval.views import words
+from tests.monitor.rig import DAY, HOUR, Rig, with_ks
+
+
+def check(rig, name, model="default"):
+    return next(h for h in rig.engine.evaluation()[0].health if (h.model, h.check) == (model, name))
+
+
+def levels(rig, name, minutes, events):
+    """The level after each minute, in which `events` gives what comes."""
+    found = []
+    for minute in minutes:
+        rig.send(*events(minute))
+        rig.time += 60
+        found.append(check(rig, name).level)
+    return found
+
+
+def predictions(minute, size=20):
+    return [{"id": f"{minute}-{n}", "score": n / size} for n in range(size)]
+
+
+def labels(minute, size=20, prefix="", strays=0):
+    ids = (f"{'x' if n < strays else prefix}{minute}-{n}" for n in range(size))
+    return [{"id": each, "label": n % 2} for n, each in enumerate(ids)]
+
+
+def quiet(folder=None):
+    return Rig(folder, defaults={"windows": {"recent": {"last": 1000}}})
+
+
+@pytest.mark.parametrize(
+    ("name", "expect", "limit", "level"),
+    [
+        ("feed_stale", {}, HOUR, 1),
+        ("feed_stale", {"predictions": "10m"}, 600, 2),
+        ("labels_stale", {"predictions": "10m"}, 2 * DAY, 1),
+        ("labels_stale", {"labels": "9d"}, 9 * DAY, 2),
+    ],
+)
+def test_a_silent_feed_is_critical_only_where_it_is_expected(name, expect, limit, level, tmp_path):
+    rig = Rig(tmp_path, defaults={"expect": expect})
+    rig.send((0.5, 1))
+    rig.time += limit
+    assert check(rig, name).level == 0
+    rig.time += 1
+    assert "has come since 2026-03-01 12:00 UTC" in (stale := check(rig, name)).message
+    rig.time += 60
+    rig.restart(crash=True)
+    assert (stale.level, check(rig, name)) == (level, stale)
+    rig.send((0.5, 1))
+    assert check(rig, name).level == 0
+
+
+def test_a_model_that_never_came_is_stale_through_a_restart(tmp_path):
+    rig = Rig(tmp_path, models={"default": {}})
+    assert check(rig, "feed_stale").level == 0
+    rig.time += 901
+    assert check(rig, "feed_stale").message.startswith("No prediction has ever come.")
+    rig.restart(crash=True)
+    assert check(rig, "feed_stale").level == 1
+
+
+def test_a_first_label_is_not_overdue_while_its_prediction_may_mature():
+    window = {"all": {"span": "30d", "delay": "90d"}}
+    matured = {"expect": {"labels": "2d"}, "windows": window, "alerts": []}
+    rig = Rig(models={"matured": matured, "unwatched": {"alerts": []}})
+    rig.send(*({"model": m, "id": 1, "score": 1} for m in ("default", "matured", "unwatched")))
+    rig.send({"model": "no ids", "score": 1})
+    start, seen = rig.time, []
+    for days in (29, 31, 93):
+        rig.time = start + days * DAY
+        models = "no ids", "default", "matured", "unwatched"
+        seen.append([check(rig, "labels_stale", model).level for model in models])
+    assert seen == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 2, 0]]
+
+
+def test_a_stale_count_window_does_not_read_as_ok_but_can_still_alert():
+    rig = Rig()
+    rig.send(*with_ks(0.5))
+    assert words.verdict(rig.result("recent")) == "ok"
+    rig.send(*({"id": n, "score": 0.1} for n in range(800)))
+    rig.time += 40 * DAY / 2
+    assert words.verdict(stale := rig.result("recent")) == "stale"
+    assert not stale.checks[0].evaluable
+    rig.send(*({"id": n, "label": 1} for n in range(800)))
+    assert words.verdict(rig.result("recent")) == "critical"
+
+
+@pytest.mark.parametrize("size", [2, 20])
+def test_a_broken_join_is_critical_within_the_hour_with_an_id_from_each_side(size, tmp_path):
+    rig = quiet(tmp_path)
+
+    def play(minutes, prefix):
+        return levels(
+            rig,
+            "join_failing",
+            minutes,
+            lambda m: predictions(m + 1, size) + labels(m, size, prefix),
+        )
+
+    assert set(play(range(60), "")) == {0}
+    assert 30 < play(range(60, 115), "loan-").index(2) < 52
+    rig.restart(crash=True)
+    message = check(rig, "join_failing").message
+    assert f"the id '115-{size - 1}', and a label has 'loan-114-{size - 1}'" in message
+    assert play(range(115, 150), "")[-1] == 0
+
+
+@pytest.mark.parametrize(("lead", "strays"), [(0, 3), (5, 3), (28, 0)])
+def test_early_labels_and_a_few_strays_are_no_failing_join(lead, strays):
+    def events(minute):
+        return labels(minute + lead, strays=strays) + predictions(minute) * (minute >= lead)
+
+    assert set(levels(quiet(), "join_failing", range(100), events)) == {0}
+
+
+def test_a_bad_nightly_file_stands_until_it_is_undone():
+    rig = quiet()
+    for night, prefix in enumerate(["", "", "loan-"]):
+        assert not rig.engine.models or check(rig, "join_failing").level == 0
+        rig.send(*predictions(night, 500))
+        rig.send(*labels(night, 500, prefix), batch=f"night {night}")
+        rig.time += 20 * HOUR
+    assert check(rig, "join_failing").message.startswith("500 of 500 recent labels")
+    rig.reload(defaults=rig.settings["defaults"] | {"threshold": 0.3})
+    rig.tend()
+    assert check(rig, "join_failing").level == 2
+    rig.engine.undo("night 2")
+    assert check(rig, "join_failing").level == 0
+
+
+@pytest.mark.parametrize(("prefix", "level"), [("", 1), ("loan-", 2)])
+def test_labels_from_before_the_monitor_began_only_warn(prefix, level):
+    rig = quiet()
+    rig.send(*predictions(900, 100), *labels(1, 100, prefix))
+    rig.time += HOUR
+    assert check(rig, "join_failing").level == level
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "level"), [(0, 9, 0), (990, 10, 0), (900, 10, 1), (50, 50, 1), (49, 51, 2)]
+)
+def test_rejections_count_by_their_share(good, bad, level):
+    rig = Rig(models={"default": {}})
+    rig.send(*[(0.5, 1)] * good, *[("NaN", 1)] * bad)
+    assert check(rig, "rejections").level == level
+
+
+def test_scores_that_turn_nan_are_critical_in_minutes_though_labels_go_on():
+    rig = quiet()
+
+    def play(minutes, **spoilt):
+        def events(minute):
+            return [each | spoilt for each in predictions(minute + 9)] + labels(minute)
+
+        return levels(rig, "rejections", minutes, events)
+
+    assert set(play(range(60))) == {0}
+    assert play(range(60, 80), score="NaN").index(2) < 11
+    assert "score_not_finite: score 'NaN'" in check(rig, "rejections").message
+    assert play(range(80, 145))[-1] == 0
+
+
+def test_a_model_with_nothing_but_rejections_is_named_and_can_be_reset():
+    rig = Rig()
+    rig.send(*[{"model": "nan", "score": float("nan")}] * 20)
+    rig.time += 20 * HOUR
+    assert check(rig, "rejections", "nan").level == 2
+    rig.engine.reset("nan")
+    assert (rig.engine.evaluation()[0].health, rig.engine.alert_log.open) == ([], {})
