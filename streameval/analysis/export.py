@@ -37,7 +37,10 @@ def export(
         joined = Joined(kept, config, config.model(model))
         frames = _Rows(joined, model, config).frames(first, stop)
         try:
-            rows = _write_csv(frames, path) if format == "csv" else _write_parquet(frames, path)
+            label = config.fields.label
+            rows = (
+                _write_csv(frames, path, label) if format == "csv" else _write_parquet(frames, path)
+            )
         except OSError as error:
             raise StreamevalError(f"cannot write {path}: {error.strerror or error}") from None
     unkept = joined.unkept
@@ -128,11 +131,17 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> int:
     return rows
 
 
-def _write_csv(frames: Iterator[pl.DataFrame], path: Path) -> int:
+def _write_csv(frames: Iterator[pl.DataFrame], path: Path, label: str) -> int:
+    """Labels are spelt by the configuration, and must read back as they are."""
     rows = 0
     with path.open("wb") as file:
         for number, frame in enumerate(frames):
-            safe = pl.DataFrame({inert(column.name): _inert(column) for column in frame})
+            safe = pl.DataFrame(
+                {
+                    inert(column.name): column if column.name == label else _inert(column)
+                    for column in frame
+                }
+            )
             safe.write_csv(
                 file, include_header=not number, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ"
             )

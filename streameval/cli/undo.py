@@ -42,7 +42,7 @@ def undo(
         say("Go on? [y/N]")
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise StreamevalError("nothing was taken back: answer y, or give --yes")
-    done = ask()
+    done = ask(events=None if yes else found.events)
     print(printable(f"Took back {words.undone(done, zone)}."))
     if done.rebuilding:
         say("The results are still being rebuilt, and say so until that is done.", "yellow")

@@ -19,6 +19,7 @@ from streameval.errors import (
     Damaged,
     KeyConflict,
     NotFound,
+    NotKept,
     StoreUnavailable,
     StreamevalError,
     shown,
@@ -127,14 +128,17 @@ class Engine:
     def _commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         while True:
             try:
+                self._keeper.admit_losses()
                 with self._store.lock:  # so that times of arrival follow the order of commits
                     outcomes = self._writer.commit(submissions, self.now())
                 self._watch.committed(None)
                 return outcomes
             except StoreUnavailable as error:
-                if isinstance(error, Damaged) or not self._keeper.make_room():
-                    self._watch.committed(error)
-                    raise
+                with suppress(StoreUnavailable):
+                    if not isinstance(error, Damaged) and self._keeper.make_room():
+                        continue
+                self._watch.committed(error)
+                raise
 
     def submit(self, submission: Submission) -> Receipt:
         (outcome,) = self.commit([submission])
@@ -297,12 +301,18 @@ class Engine:
         arrived: tuple[int, int] | None = None,
         *,
         dry_run: bool = False,
+        events: float | None = None,
         patience: float = float("inf"),
     ) -> Undone:
         """It is durable first. Then the rebuild is helped along, for up to `patience` seconds."""
         undoing = Undoing(self._context, batch, model, arrived)
         if not (undone := undoing.preview()).events or dry_run:
             return undone
+        if events not in (None, undone.events):
+            raise NotKept(
+                f"nothing was undone, as there are now {undone.events:,} such events and not "
+                f"{events:,.0f}: look again"
+            )
         with self._keeper.lock:
             undoing.mark(undone)
             for name in undone.models:

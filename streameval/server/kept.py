@@ -30,18 +30,20 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
     def undo_batch(request: Request) -> Response:
         if not (name := batch_name(request.path_params["batch"], engine.config)):
             raise StreamevalError("name the batch to undo")
-        return undo(Query(request.scope, "dry_run"), name, None, None)
+        return undo(Query(request.scope, "dry_run", "events"), name, None, None)
 
     def undo_time(request: Request) -> Response:
-        query = Query(request.scope, "model", "from", "to", "dry_run")
+        query = Query(request.scope, "model", "from", "to", "dry_run", "events")
         arrived = arrival_range(query.text("from"), query.text("to"), engine.config.timezone)
         return undo(query, None, query.required("model"), arrived)
 
     def undo(
         query: Query, batch: str | None, model: str | None, arrived: tuple[int, int] | None
     ) -> Response:
-        dry_run = query.flag("dry_run")
-        undone = engine.undo(batch, model, arrived, dry_run=dry_run, patience=_PATIENCE)
+        dry_run, events = query.flag("dry_run"), query.number("events")
+        undone = engine.undo(
+            batch, model, arrived, dry_run=dry_run, events=events, patience=_PATIENCE
+        )
         if not dry_run:
             scheduler.evaluate()
         return json(undone)

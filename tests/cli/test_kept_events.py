@@ -161,3 +161,12 @@ def test_the_library_has_the_same_verbs_and_rebuilds_in_the_call(tmp_path):
         assert monitor.export(tmp_path / "all.parquet").rows == SIZE
     with Monitor({"state_dir": tmp_path}) as monitor:
         assert_exact(monitor.report(window="all").results[0].to_dict())
+
+
+def test_labels_that_look_like_formulas_come_back_from_a_csv_export(cli, tmp_path):
+    settings = {"defaults": {"positive": "+", "negative": "-"}}
+    monitor = Monitor(settings)
+    monitor.observe_many({"score": n / 10, "label": "+-"[n < 7]} for n in range(10))
+    monitor.export(tmp_path / "out.csv")
+    result = cli("evaluate", "out.csv", "--config", "c", "--json", c=str(settings)).result
+    assert (result["positives"], result["negatives"]) == (3, 7)

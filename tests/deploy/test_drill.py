@@ -24,8 +24,7 @@ CONFIG = """
 evaluate_every: 250ms
 notify: [{url: "json://ADDRESS/direct", severity: critical}]
 defaults:
-  bins: 64
-  segment_bins: 32
+  bins: 512
   segments: [channel]
   tags: {team: risk}
   expect: {predictions: 20m, labels: 30m}

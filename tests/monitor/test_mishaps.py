@@ -10,7 +10,7 @@ import pytest
 from streameval.errors import NotKept, StateInUse, StoreUnavailable, StreamevalError
 from streameval.monitor.storage import state_file
 from streameval.monitor.storage.backup import backup
-from streameval.monitor.storage.shelf import Folder
+from streameval.monitor.storage.shelf import Folder, Volume
 from streameval.monitor.storage.store import Store
 from streameval.monitor.write import upgrade
 from tests.monitor.rig import DAY, START, Rig
@@ -214,3 +214,56 @@ def test_a_migration_that_is_cut_short_leaves_format_1(tmp_path, monkeypatch):
         rig.engine.undo(None, "default", (0, round(START * 1e6) + 1))
     rig.tend()
     assert len([*tmp_path.glob("journal/*")]) == 1
+
+
+@pytest.mark.parametrize("restarting", [False, True])
+def test_files_that_went_to_make_room_are_off_the_record_once_there_is_some(
+    tmp_path, monkeypatch, restarting, caplog
+):
+    rig = Rig(tmp_path, defaults={"keep_events": "1d"})
+    for name in ("trimmed", "kept"):
+        rig.send(*({"id": f"{name}{n}", "score": 0.5} for n in range(20)), batch=name)
+        rig.write_files()
+        pass_days(rig, 2 * (name == "trimmed"))
+
+    def refuse():
+        raise StoreUnavailable("the disk is full")
+
+    with monkeypatch.context() as full:
+        full.setattr(Folder, "volume", lambda _: Volume(10**9, 0))
+        full.setattr(rig.store, "transaction", refuse)
+        with pytest.raises(StoreUnavailable, match="full"):
+            rig.send((0.5, 1))
+    if restarting:
+        rig.restart(crash=True)
+    rig.send({"id": "trimmed3", "label": 1})
+    rig.tend()
+    assert "its kept events are dropped" in caplog.text
+    assert [each.kept for each in rig.engine.batches()] == [False, False]
+    rig.send((0.5, 0), batch="bad")
+    rig.engine.undo("bad")
+    rig.restart()
+    assert rig.counts() == (1, 0, 39)
+    backup(tmp_path, tmp_path / "copy")
+
+
+def test_labels_that_a_longer_timeout_joined_stay_joined_when_it_is_shortened_again():
+    rig = Rig(defaults={"label_timeout": "1h"})
+    rig.send(*PREDICTIONS)
+    rig.time += DAY / 2
+    rig.send(*LABELS)
+    for timeout in ("1d", "2h"):
+        rig.reload(defaults={"label_timeout": timeout})
+        pass_days(rig, 2)
+    rig.send((0.5, 1), batch="other")
+    rig.engine.undo("other")
+    assert rig.counts() == (10, 10, 0)
+
+
+def test_an_undo_takes_back_no_more_than_was_shown():
+    rig = Rig()
+    for _ in range(2):
+        rig.send((0.5, 1), batch="live")
+    with pytest.raises(NotKept, match="now 2 such events and not 1"):
+        rig.engine.undo("live", events=1)
+    assert rig.counts() == (2, 0, 0)

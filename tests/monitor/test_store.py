@@ -67,6 +67,7 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         for result in (*rounded[0]["results"], *rounded[1]["results"]) if version == 1 else ():
             for part in ("metrics", "intervals"):  # nor did it sum the scores
                 result[part] = {k: v for k, v in result[part].items() if k not in SINCE_FORMAT_1}
+        del rounded[0]["health"][3 if version == 1 else 4 :]  # the last is of rejections
         seen.append((rounded, engine.positions(list, "file:")))
     assert seen[0] == seen[1]
     assert old.counts() == (226, 226, 49)

@@ -36,7 +36,12 @@ def test_single_events_give_what_arrays_give(w):
     evaluator = Evaluator(0)
     for event in zip(y.tolist(), scores.tolist(), w.tolist(), strict=True):
         evaluator.update(*event)
-    assert evaluator.result(curves=True) == evaluated(y, scores, w, threshold=0)
+    one, other = evaluator.result(curves=True), evaluated(y, scores, w, threshold=0)
+    for part in ("metrics", "intervals"):  # a sum depends on its order in the last digit
+        assert getattr(one, part).pop("mean_score") == pytest.approx(
+            getattr(other, part).pop("mean_score"), abs=1e-12
+        )
+    assert one == other
 
 
 def test_memory_does_not_follow_the_events(monkeypatch):

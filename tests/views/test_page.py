@@ -143,7 +143,7 @@ def test_every_badge_agrees_and_the_focus_stays_with_its_model(serve, visit):
     page.keyboard.press("Enter")
     expect(page.locator(".title")).to_contain_text(re.compile(r"second\s+critical"))
     expect(page.locator("[aria-current]")).to_have_text("24h")
-    assert shown(page)["tp"] == "0.0014"
+    expect(page.locator("[data-show=tp]")).to_have_text("0.0014")
     table = page.get_by_role("region", name="Segments")
     assert table.evaluate("each => each.scrollWidth <= each.clientWidth")
     page.get_by_role("link", name="recent").click()

@@ -23,10 +23,10 @@ def symptom(parts: Sequence[Summary], grid: Grid, scoring: Scoring) -> Hint | No
 def _of(e: MetricInputs) -> Hint | None:
     if e.rows.low[0] == e.rows.high[-1]:
         return Hint("now_constant", f"The newest scores are constant: all are {e.rows.low[0]:g}.")
-    auc, (least, most) = e.ranking.roc_auc, e.ranking.roc_auc_bounds
+    auc, (_, most) = e.ranking.roc_auc, e.ranking.roc_auc_bounds
     low, high = normal(auc, 1.5 * (e.roc_auc_error or 1))  # wide, since it is looked at often
     if high + most - auc < 0.5:
         return Hint("now_reversed", f"The newest scores look reversed (AUC {auc:.2f}).")
-    if low <= 0.5 and auc < 0.56 and most - least < 0.01:
+    if low <= 0.5 and most < 0.6:
         return Hint("now_random", f"The newest scores look no better than random (AUC {auc:.2f}).")
     return None

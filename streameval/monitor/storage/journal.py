@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streameval.monitor.axes import LAST
 from streameval.monitor.storage.blobs import decoded, encoded
@@ -102,12 +103,20 @@ class Undo(Struct, frozen=True, omit_defaults=True):
 
 
 class StoredJournal(Struct, frozen=True):
-    """`base` is the key of the build that sums up all earlier events, if there were any."""
+    """`base` is the key of the build that sums up all earlier events, if there were any.
+
+    Each of the `timeouts` is a time, and a label_timeout that a rebuild has given all ids by then.
+    """
 
     base: str | None = None
     start: int = 0
     files: tuple[Sealed, ...] = ()
     undos: tuple[Undo, ...] = ()
+    timeouts: tuple[tuple[int, int], ...] = ()
+
+    def rebuilt(self, time: int, timeout: int) -> "StoredJournal":
+        longer = (each for each in self.timeouts if each[1] > timeout)
+        return replace(self, timeouts=(*longer, (time, timeout)))
 
 
 @dataclass(frozen=True, slots=True)

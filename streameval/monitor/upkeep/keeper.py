@@ -1,7 +1,7 @@
 """Decides what upkeep is due, and does it a short step at a time."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from threading import RLock
@@ -31,6 +31,7 @@ class Keeper:
         self._rebuild: Rebuild | None = None
         self._failed: dict[tuple[str, str], int] = {}  # when each job last failed for a model
         self._mended: set[object] = set()  # the damage for which a rebuild has been tried
+        self._emptied: set[str] = set()  # models whose files are gone, but still on record
         self._untidy = True
         self._measure()
 
@@ -38,6 +39,7 @@ class Keeper:
         """One step of all that is due. Says whether anything was done, so that more may be."""
         with self.lock:
             self._context.store.require_present()
+            self.admit_losses()
             self._measure()
             done = self._seal(False) | self._merge() | self._mend() | self.begin()
             done |= self._step() | self._trim()
@@ -47,6 +49,7 @@ class Keeper:
 
     def seal(self) -> None:
         with self.lock:
+            self.admit_losses()
             self._untidy |= self._seal(True)
 
     def erase(self) -> None:
@@ -57,6 +60,7 @@ class Keeper:
 
     def close(self) -> None:
         """Leave every kept event in a file."""
+        self.admit_losses()
         if self._volume:
             while self._seal(True):
                 self._untidy = True
@@ -76,17 +80,32 @@ class Keeper:
             self._context.store.require_present()
             volume, models = self._context.store.shelf.volume(), self._context.models.all
             sizes = {
-                n: m.journal.size for n, m in models.items() if m.journal and not m.record.stale
+                n: m.journal.size
+                for n, m in models.items()
+                if m.journal and not (m.record.stale or n in self._emptied)
             }
             if not (volume and volume.free < _NEARLY_FULL and sizes):
                 return False
             name = max(sizes, key=sizes.__getitem__)
             # The files go first, since the transaction needs room.
-            self._sweep_files({**models, name: models[name].with_journal(None)})
-            self._context.store.scrub()
-            self._failed["", "keep events"], self._untidy = self._context.now(), True
-            trimming.give_up(self._context, name, "the disk is full")
+            store, journal = self._context.store, models[name].journal
+            self._sweep_files(
+                but={each.file.name for each in journal.stored.files} if journal else ()
+            )
+            store.scrub()
+            self._emptied.add(name)
+            self.admit_losses()
             return True
+
+    def admit_losses(self) -> None:
+        """Record that files have gone to make room. No other upkeep is done until that works."""
+        if self._emptied:
+            with self.lock:
+                for name in self._emptied & self._context.models.all.keys():
+                    trimming.give_up(self._context, name, "the disk is full")
+                    self._emptied.remove(name)
+                self._emptied.clear()
+                self._untidy = True
 
     def _measure(self) -> None:
         self._volume = self._context.store.shelf.volume()
@@ -219,12 +238,13 @@ class Keeper:
             with context.windows.current(context.now()):  # so that no report still reads them
                 pass
         more = erasing.drop_some(context.store, unused)
-        self._untidy = not self._sweep_files(context.models.all) or more
+        self._untidy = not self._sweep_files() or more
         return more
 
-    def _sweep_files(self, models: Mapping[str, Model]) -> bool:
+    def _sweep_files(self, but: Collection[str] = ()) -> bool:
         store, rebuilding = self._context.store, self._rebuild.files if self._rebuild else []
-        return store.shelf.sweep(erasing.files_in_use(store, models).union(rebuilding))
+        used = erasing.files_in_use(store, self._context.models.all).union(rebuilding)
+        return store.shelf.sweep(used.difference(but))
 
     def _attempt(self, name: str, job: str, work: Callable[[], bool | None]) -> bool:
         """A job that fails rests for a while, and holds up no other."""

@@ -83,4 +83,5 @@ class Rebuild:
             timed_out = context.writer.cutoffs(old, context.now()).timed_out
             before, after = old.totals(timed_out), writer.totals(timed_out)
             carried = {name: max(before[name] - after[name], 0) for name in after}
-            models[self.name] = new.noting(carried=carried)
+            stored = journal.stored.rebuilt(context.now(), draft.replay.timeout)
+            models[self.name] = new.with_journal(stored).noting(carried=carried)

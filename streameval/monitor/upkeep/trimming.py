@@ -113,6 +113,8 @@ def _fold_into_base(context: Context, model: Model, count: int) -> Sequence[Seal
         if present := models[model.name].journal:
             batches.lose(context.store, model.name, start)
             undos = tuple(each for each in present.stored.undos if each.stop > start)
-            stored = StoredJournal(draft.key, start, present.stored.files[len(gone) :], undos)
+            stored = StoredJournal(
+                draft.key, start, present.stored.files[len(gone) :], undos, present.stored.timeouts
+            )
             models[model.name] = models[model.name].with_journal(stored)
     return gone

@@ -15,6 +15,7 @@ from streameval.monitor.storage.ids import RECENT
 from streameval.monitor.storage.journal import Journal
 from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.model_writer import ModelWriter, Rules
+from streameval.stats.arrays import Ints
 
 
 @dataclass(slots=True)
@@ -33,7 +34,7 @@ class Replay:
         """A lot at a time. The events hold the segments and `fields`, or all if that is None."""
         wanted = None if fields is None else {*fields, *self.rules.settings.segments}
         for end, events in journal.read(wanted, self.position, stop):
-            changes = self._enter(events) if events.origins else NO_CHANGES
+            changes = self._enter(events, journal) if events.origins else NO_CHANGES
             self.position = end
             if self.writer.ids.unwritten >= RECENT:
                 self.writer.ids = self.writer.ids.tidied(self.cutoffs(journal))
@@ -42,19 +43,28 @@ class Replay:
     def cutoffs(self, journal: Journal) -> Cutoffs:
         """What neither the rest of the journal nor any later commit can need."""
         rest = [each.stretch for each in journal.pieces if each.stretch.stop > self.position]
-        soonest = min((each.first for each in rest), default=LAST) - self._timeout
+        first = min((each.first for each in rest), default=LAST)
+        soonest = first - int(self._timeouts(np.array([first]), journal)[0])
         return self.horizon.earliest(Cutoffs(soonest, LAST), *(each.cutoffs for each in rest))
 
     @property
-    def _timeout(self) -> int:
+    def timeout(self) -> int:
         return microseconds(self.rules.settings.label_timeout)
 
-    def _enter(self, events: Events) -> Changes:
-        """An id lives as long as it did then, or for today's label_timeout if that is longer."""
+    def _timeouts(self, arrived: Ints, journal: Journal) -> Ints:
+        """Today's, or a longer one that an earlier rebuild has applied."""
+        timeouts = np.full(len(arrived), self.timeout)
+        for until, timeout in journal.stored.timeouts:
+            timeouts[(arrived <= until) & (timeouts < timeout)] = timeout
+        return timeouts
+
+    def _enter(self, events: Events, journal: Journal) -> Changes:
+        """An id lives as long as it did then, or for a later label_timeout if that is longer."""
         kept, names = events.batch.features, self.rules.settings.segments
         segments = {name: Coded.of(kept[name]) for name in names if name in kept}
         _, *columns, _ = zip(*events.origins, strict=True)
         arrived, timed_out, unkept, backfill = map(events.each, columns)
-        arrival = Arrival(arrived, np.minimum(timed_out, arrived - self._timeout), unkept, backfill)
+        timed_out = np.minimum(timed_out, arrived - self._timeouts(arrived, journal))
+        arrival = Arrival(arrived, timed_out, unkept, backfill)
         rules = self.rules._replace(room=self.rules.room - self.writer.segments.named(names))
         return self.writer.enter(replace(events.batch, segments=segments), arrival, rules).changes
