@@ -138,8 +138,7 @@ def _kill_repeatedly(server: "_Server", kills: int, chance: random.Random) -> Co
             time.sleep(chance.uniform(0.05, 0.5))
             if aim == "rebuilding":
                 server.reload()
-            deadline, server.files = time.monotonic() + 3, server.listing()
-            server.wait(lambda: aim in ("serving", *server.phases) or time.monotonic() > deadline)  # noqa: B023
+            server.wait_for_phase(aim)
             time.sleep(chance.uniform(0, 0.002 if aim == "sealing" else 0.03))
         phases = server.phases
         server.kill()
@@ -172,7 +171,12 @@ class _Server(Server):
 
     def wait_for_lock(self) -> None:
         """The imports are over, and recovery begins."""
-        self.wait(lambda: self._locked() != self._last_locked)
+        self.wait(lambda: self._locked() != self._last_locked, 0.005)
+
+    def wait_for_phase(self, phase: str) -> None:
+        """Or for three seconds."""
+        deadline, self.files = time.monotonic() + 3, self.listing()
+        self.wait(lambda: phase in ("serving", *self.phases) or time.monotonic() > deadline, 0.004)
 
     def reload(self) -> None:
         self._configure()
@@ -250,7 +254,7 @@ class _Server(Server):
             if url := self.url:
                 with suppress(httpx.TransportError):
                     return self.http.request(method, f"{url}/api/v1/{path}", **more)
-            time.sleep(0.01)
+            time.sleep(0.03)
         raise RuntimeError("the run was given up")
 
     def _configure(self) -> None:

@@ -32,7 +32,7 @@ def rebuilt(events, with_ids):
         server.start()
         server.wait_until_ready()
         start = time.perf_counter()
-        server.wait(lambda: ": rebuilt" in server.log.read_text() or time.sleep(0.02))
+        server.wait(lambda: ": rebuilt" in server.log.read_text())
         whole, *segments = server.get("/api/v1/report?window=all").json()["results"]
         seconds = time.perf_counter() - start
         assert whole["complete"]

@@ -36,12 +36,12 @@ class Server:
     def wait_until_ready(self):
         self.url = self.wait(lambda: re.search(r" on (http\S+)\s", self.log.read_text()))[1]
 
-    def wait(self, condition):
+    def wait(self, condition, pause=0.02):
         deadline = time.monotonic() + 120
         while not (value := condition()):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"the server failed:\n{self.log.read_text()}")
-            time.sleep(0.002)
+            time.sleep(pause)
         return value
 
     def kill(self):

@@ -38,7 +38,7 @@ def mean_interval(rows: Histogram, mean: float, size: float) -> Range | None:
     weights = rows.weights.sum(axis=0)
     variance = float((weights * (rows.middle - mean) ** 2).sum() / weights.sum())
     half = Z * sqrt(variance / (size - 1))
-    return mean - half, mean + half
+    return max(mean - half, float(rows.low[0])), min(mean + half, float(rows.high[-1]))
 
 
 def ks_interval(ranking: Ranking, positives: float, negatives: float) -> Range:

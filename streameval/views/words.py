@@ -87,7 +87,8 @@ def coverage(result: Result, zone: tzinfo = UTC) -> str:
 
 def undone(undo: Undone, zone: tzinfo) -> str:
     return (
-        f"{undo.events:,} event{'s' * (undo.events != 1)} of {', '.join(undo.models)} ({undo.predictions:,} with a score, "
+        f"{undo.events:,} event{'s' * (undo.events != 1)} of {', '.join(undo.models)} "
+        f"({undo.predictions:,} with a score, "
         f"{undo.labels:,} with a label), which arrived {between(undo.first, undo.last, zone)}"
     )
 

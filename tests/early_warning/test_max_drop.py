@@ -81,11 +81,11 @@ def test_psi_and_the_estimates_alert_on_enough_predictions_with_no_label(referen
     [
         ({"reference": None}, {}, "max_drop needs the setting reference"),
         ({"reference": None}, {"metric": "psi", "max": 1}, "needs the setting reference"),
-        ({}, {"metric": "psi"}, "no psi to drop from"),
+        ({}, {"metric": "psi"}, "no psi for max_drop"),
         ({}, {"metric": "estimated_ks", "window": "recent"}, "count window"),
         ({"threshold": 0.3}, {"metric": "recall"}, "another threshold"),
         ({"beta": 2}, {"metric": "f_beta"}, "another beta"),
-        ({}, {"max": 0.35}, "lower limit at 0.4, which is not below max"),
+        ({}, {"max": 0.35}, "lower limit is 0.4, which is not below max"),
         ({}, {"max": 0.45, "margin": 0.1}, "no room for margin"),
         ({}, {"max_drop": 20}, "max_drop: 20 is not valid"),
     ],

@@ -35,7 +35,7 @@ def test_a_reference_names_no_id_and_leaves_out_a_segment_of_a_few_events():
     content = monitor.reference(**MARCH)
     channels = json.loads(content)["segments"]["channel"]
     assert b"customer-17" not in content
-    assert {name: bool(each["metrics"]) for name, each in channels.items()} == {
+    assert {name: "ks" in each["metrics"] for name, each in channels.items()} == {
         "app": False,
         "web": True,
     }

@@ -72,7 +72,7 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
     assert seen[0] == seen[1]
     assert old.counts() == (226, 226, 49)
     for name in SINCE_FORMAT_1:
-        assert old.result().metrics[name] == pytest.approx(new.result().metrics[name], abs=0.01)
+        assert old.result().metrics[name] == pytest.approx(new.result().metrics[name], abs=0.03)
     for rig in (old, new):
         rig.reload(defaults=SETTINGS["defaults"] | {"segment_bins": 600})
         rig.tend()

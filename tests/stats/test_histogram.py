@@ -168,7 +168,8 @@ def test_extreme_scores_and_weights_keep_every_value_in_its_range(events, bins, 
     for name in result.metrics.keys() - result.undefined.keys():
         assert METRICS[name].range[0] <= result.metrics[name] <= METRICS[name].range[1], name
     for name, (low, high) in (*result.bounds.items(), *result.intervals.items()):
-        assert 0 <= low <= result.metrics[name] <= high <= 1, name
+        least, most = METRICS[name].range
+        assert least <= low <= result.metrics[name] <= high <= most, name
 
 
 @given(events(), bins, scores, st.booleans())
