@@ -60,7 +60,7 @@ def run():
     with serving() as server:
         server.load(predictions(waiting), 4)
         ours = [rate(server, list(predictions(new)))]
-        size = (server.state_megabytes() + server.state_megabytes("journal/*")) * 1e6
+        size = server.state_megabytes() * 1e6
         ours.append(rate(server, labels))
         peak = server.peak_megabytes()
         server.kill()

@@ -68,8 +68,8 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
-    def state_megabytes(self, pattern="*"):
-        return sum(each.stat().st_size for each in self.folder.glob(f".streameval/{pattern}")) / 1e6
+    def state_megabytes(self):
+        return sum(each.stat().st_size for each in self.folder.glob(".streameval/**/*")) / 1e6
 
     def load(self, bodies, connections):
         """Post every body, and give the seconds that each took to be acknowledged."""

@@ -31,11 +31,15 @@ def of_changes(
     changes: Sequence[Change], level: int, config: Config, *, repeated: bool = False
 ) -> Message:
     """They are of one model. `level` is the worst that stands afterwards."""
-    first, *_ = changes = sorted(changes, key=lambda each: -LEVELS.index(each.severity))
+    changes = sorted(changes, key=lambda each: -LEVELS.index(each.severity))
+    changes, alike = _without_echoes(changes)
+    first = changes[0]
     name = first.model or f"The monitor at {_monitor(config)}"
     state = f"still {first.severity}" if repeated else _state(first)
     causes = [*dict.fromkeys(_cause(each) for each in changes if _state(each) == _state(first))]
-    title = f"{state.upper()}: {name}: {', '.join(causes[:3])}"
+    title = f"{state.upper()}: {name}" + (": {}" if first.severity else " (was: {})").format(
+        ", ".join(causes[:3])
+    )
     lines = [f"{name}, {words.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
     for each in changes:
         line = f"{_state(each).capitalize()}: {each.message}"
@@ -43,6 +47,9 @@ def of_changes(
             lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")
             break
         lines.append(line)
+    if alike:
+        named = ", ".join(dict.fromkeys(str(each.segment) for each in alike[:_LINES]))
+        lines.append(f"The same holds for {named}{', and more' * bool(alike[_LINES:])}.")
     if level and not first.severity:
         lines.append("Other alerts of this model still stand.")
     base = links.base(config)
@@ -58,6 +65,19 @@ def of_changes(
 def trial(config: Config) -> Message:
     body = f"This is a test. Alerts of the monitor at {_monitor(config)} will come here."
     return Message("TEST: streameval", body, "info", f"{_monitor(config)} test")
+
+
+def _without_echoes(changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
+    """Apart from the others, the changes of segments that only follow their whole model."""
+
+    def kind(change: Change) -> tuple[object, ...]:
+        return change.window, change.check, change.side, change.severity
+
+    whole = {kind(each) for each in changes if not each.segment}
+    return (
+        [each for each in changes if not (each.segment and kind(each) in whole)],
+        [each for each in changes if each.segment and kind(each) in whole],
+    )
 
 
 def _monitor(config: Config) -> str:

@@ -76,7 +76,7 @@ def test_a_message_gathers_a_models_changes_and_has_the_figures_and_links(pager,
     assert webhook.got == []
     rig.wait(1)
     (message,) = webhook.got
-    assert message["title"] == "CRITICAL: default: KS too low, KS too low for channel = broker"
+    assert message["title"] == "CRITICAL: default: KS too low"
     low, high = rig.result("now").intervals["ks"]
     line = (
         f"Critical: The model separates the classes poorly. KS is 0.05 (95% interval {low:.3g} to "
@@ -85,7 +85,7 @@ def test_a_message_gathers_a_models_changes_and_has_the_figures_and_links(pager,
     )
     assert message["message"].splitlines()[1:] == [
         line,
-        line.replace("KS is", "KS where channel is 'broker' is"),
+        "The same holds for channel = broker.",
         "See: http://127.0.0.1:8642/?model=default&window=now",
         "What to do: http://127.0.0.1:8642/runbook#streamevalkslow",
     ]

@@ -75,7 +75,8 @@ def test_a_full_disk_is_told_from_memory_and_recorded_afterwards(serve, webhook)
     assert title == "CRITICAL: The monitor at m.example/se: state not writable"
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
     assert server.post('{"score": 1}').status_code == 200
-    wait_for(lambda: webhook.titles[1:] == [title.replace("CRITICAL", "RECOVERED")])
+    wait_for(lambda: webhook.titles[1:])
+    assert webhook.titles[1] == "RECOVERED: The monitor at m.example/se (was: state not writable)"
     server.stop(signal.SIGKILL)
     record = server.start().http.get("/api/v1/alerts").json()["alerts"]
     assert [each["severity"] for each in record] == ["critical", None]
