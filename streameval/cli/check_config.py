@@ -19,7 +19,7 @@ def check_config(
     from streameval import sources
     from streameval.config import load
     from streameval.config.load import DEFAULT_FILE
-    from streameval.errors import StreamevalError, printable
+    from streameval.errors import StreamevalError, printable, shown
     from streameval.notify import notifier
 
     if file and option and file != option:
@@ -42,8 +42,10 @@ def check_config(
             if longest := getattr(model.expect, feed):
                 lines.append(f"  critical if no {feed} come for {_spelt(longest)}")
     for index, each in enumerate(config.notify):
-        whose = ", ".join(each.models) or "any model"
+        whose = ", ".join(map(shown, each.models)) or "any model"
         lines.append(f"notify[{index}]: {each.severity} or worse, of {whose}")
+        for name in (name for name in each.models if name not in config.models):
+            lines.append(f"  warning: {shown(name)} is not under models, so check its spelling")
     print("\n".join(map(printable, lines)))
 
 

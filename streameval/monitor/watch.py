@@ -11,6 +11,7 @@ from streameval.events.times import as_datetime
 from streameval.monitor.alerts import health, readings
 from streameval.monitor.alerts.log import AlertLog
 from streameval.monitor.axes import FIRST
+from streameval.monitor.days import DAY
 from streameval.monitor.storage.counters import Counters, Rejected
 from streameval.monitor.upkeep.context import Context
 from streameval.monitor.windows.cache import Question
@@ -114,6 +115,7 @@ class Watch:
             context.config.timezone,
             now,
             self._started,
+            min(context.writer.clock.down, DAY),
             self._refused,
             model.writer.counters if model else Counters(),
             context.writer.rejections.by_model.get(name) or Rejected(),

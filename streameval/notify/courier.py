@@ -30,6 +30,7 @@ class _Told(Struct, frozen=True):
     model: str | None
     time: datetime
     levels: list[tuple[Subject, int]]
+    mark: int
 
 
 class Courier:
@@ -44,12 +45,13 @@ class Courier:
         return bool(self._failures)
 
     def catch_up(self) -> None:
-        """A receiver that is new, or wants more than it did, hears of what is already firing."""
+        """A new address, or a receiver that wants more than it did, hears of what is firing."""
         name, opened = self.receiver.name, self._log.open
         due = {each.subject for each in self._log.waiting(name).values()}
         wanted = {s for s, each in opened.items() if self.receiver.wants(each)} | due
         for told in [*self._told.values()]:
-            self._tell(told.model, told.time, {s: n for s, n in told.levels if s in wanted})
+            heard = wanted if told.mark == self.receiver.mark else due - opened.keys()
+            self._tell(told.model, told.time, {s: n for s, n in told.levels if s in heard})
         known = {subject for told in self._told.values() for subject, _ in told.levels}
         unheard = (s for s in wanted - known - due if self.receiver.level(opened[s].severity))
         self._log.resend(unheard, name)
@@ -94,7 +96,7 @@ class Courier:
                 if heard > before or (before and not heard):
                     news[number] = change
         name, numbers = self.receiver.name, [*chain.from_iterable(lots)]
-        if news and not self._send(model, [*news.values()], levels, now):
+        if news and not self._send(model, [news[n] for n in sorted(news)], levels, now):
             old = [
                 n for lot in lots for n, each in lot.items() if now - each.time > _GIVEN_UP_AFTER
             ]
@@ -136,7 +138,9 @@ class Courier:
         return not failure
 
     def _tell(self, model: str | None, time: datetime, levels: _Levels) -> None:
-        self._told[model] = _Told(model, time, [each for each in levels.items() if each[1]])
+        self._told[model] = _Told(
+            model, time, [each for each in levels.items() if each[1]], self.receiver.mark
+        )
         self._told = {name: each for name, each in self._told.items() if each.levels}
         self._log.put("told", self.receiver.name, [*self._told.values()])
         self._log.save()

@@ -30,19 +30,18 @@ class Message(NamedTuple):
 def of_changes(
     changes: Sequence[Change], level: int, config: Config, *, repeated: bool = False
 ) -> Message:
-    """They are of one model. `level` is the worst that stands afterwards."""
-    changes = sorted(changes, key=lambda each: -LEVELS.index(each.severity))
+    """They are of one model, oldest first. `level` is the worst that stands afterwards."""
     changes, alike = _without_echoes(changes)
-    first = changes[0]
+    last = sorted({c.subject: c for c in changes}.values(), key=lambda c: -LEVELS.index(c.severity))
+    first, is_backlog = last[0], len(last) < len(changes)
     name = first.model or f"The monitor at {_monitor(config)}"
     state = f"still {first.severity}" if repeated else _state(first)
-    causes = [*dict.fromkeys(_cause(each) for each in changes if _state(each) == _state(first))]
-    title = f"{state.upper()}: {name}" + (": {}" if first.severity else " (was: {})").format(
-        ", ".join(causes[:3])
-    )
+    causes = ", ".join([*dict.fromkeys(_cause(c) for c in last if _state(c) == _state(first))][:3])
+    title = f"{state.upper()}: {name}" + (f": {causes}" if first.severity else f" (was: {causes})")
     lines = [f"{name}, {words.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
-    for each in changes:
-        line = f"{_state(each).capitalize()}: {each.message}"
+    for each in changes if is_backlog else last:
+        when = f" at {words.moment(each.time.astimezone(config.timezone))}" * is_backlog
+        line = f"{_state(each).capitalize()}{when}: {each.message}"
         if len(lines) > _LINES or sum(map(len, lines)) + len(line) > _LENGTH:
             lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")
             break

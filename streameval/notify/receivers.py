@@ -7,8 +7,9 @@ import hashlib
 import logging
 import os
 import re
-from collections import Counter
+import zlib
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from streameval.config import Config
@@ -25,6 +26,7 @@ class Receiver:
     name: str
     settings: Notify
     service: Any = field(repr=False)
+    mark: int  # tells one address from another, and is too short to give a secret away
 
     def follows(self, model: str | None) -> bool:
         return model is None or not self.settings.models or model in self.settings.models
@@ -70,7 +72,7 @@ def receivers(config: Config) -> list[Receiver]:
 
     logging.getLogger("apprise").propagate = False
     asset = AppriseAsset(app_id="streameval", app_desc="streameval", image_url_mask="")
-    found, taken = [], Counter(each.name for each in config.notify)
+    found, taken = [], {each.name for each in config.notify}
     for index, settings in enumerate(config.notify):
         key = f"notify[{index}].url"
         url = expanded(settings.url, key)
@@ -83,10 +85,10 @@ def receivers(config: Config) -> list[Receiver]:
                 f"{key}: Apprise cannot use this address; for a plain webhook, write "
                 "json://HOST/PATH, or jsons:// for HTTPS"
             )
-        if not (name := settings.name):
-            taken[kind := re.sub(r"\W", "", str(service.service_name).lower())] += 1
-            name = kind if taken[kind] == 1 else f"{kind}-{taken[kind]}"
-        found.append(Receiver(name, settings, service))
+        kind = re.sub(r"\W", "", str(service.service_name).lower())
+        names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
+        taken.add(name := settings.name or next(each for each in names if each not in taken))
+        found.append(Receiver(name, settings, service, zlib.crc32(url.encode()) & 0xFFF))
     return found
 
 

@@ -1,9 +1,14 @@
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pytest
 
+from streameval import Evaluator
+from streameval.events.times import EPOCH
 from streameval.report import Point
-from streameval.stats.trend import with_change_points
+from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.scoring import Scoring
+from streameval.stats.trend import point, with_change_points
 from streameval.views import prometheus
 from tests.early_warning.population import events, population
 from tests.monitor.rig import DAY, Rig
@@ -87,3 +92,13 @@ def test_labels_that_come_for_a_day_already_saved_can_reveal_its_fall(tmp_path):
     assert gauge(rig) == []
     rig.send(*({"id": n, "label": each["label"]} for n, each in enumerate(late)))
     assert gauge(rig) == ["2026-03-07T00:00:00+00:00"]
+
+
+def test_thin_days_pool_until_a_fall_can_be_found():
+    chance, days = np.random.default_rng(0), []
+    for day in range(60):
+        evaluator, labels = Evaluator(), np.arange(1000) < 20
+        evaluator.update_many(labels, chance.normal(labels * (1.5 if day < 40 else 0.5)))
+        days.append(point(MetricInputs(evaluator._flush(), Scoring()), EPOCH))
+    (marked,) = (n for n, each in enumerate(with_change_points(days, 50)) if each.change_point)
+    assert 40 <= marked < 48

@@ -173,3 +173,57 @@ def test_a_model_with_nothing_but_rejections_is_named_and_can_be_reset():
     assert check(rig, "rejections", "nan").level == 2
     rig.engine.reset("nan")
     assert (rig.engine.evaluation()[0].health, rig.engine.alert_log.open) == ([], {})
+
+
+@pytest.mark.parametrize(
+    ("scores", "bad_labels", "level"), [([0.5] * 50 + ["NaN"], 120, 1), (["NaN"] * 50, 1, 2)]
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_order_of_two_kinds_of_rejection_changes_nothing(scores, bad_labels, level, order):
+    rig = quiet()
+    parts = (
+        [(each, None) for each in scores],
+        [*labels(0, 3000), *[{"id": 1, "label": "?"}] * bad_labels],
+    )
+    for part in parts[::order]:
+        rig.send(*part)
+        rig.time += 1
+    assert check(rig, "rejections").level == level
+
+
+@pytest.mark.parametrize(("batch", "trickle", "level"), [("", "x", 0), ("x", "", 2)])
+def test_a_trickle_of_labels_does_not_outvote_the_batch_beside_it(batch, trickle, level):
+    rig = quiet()
+    rig.send(
+        *(each for minute in range(17) for each in predictions(minute, 3000 if minute < 2 else 10))
+    )
+    for minute, prefix in enumerate(["", batch, *[trickle] * 15]):
+        rig.send(*labels(minute, 3000 if minute < 2 else 10, prefix))
+        rig.time += 1200
+    assert check(rig, "join_failing").level == level
+
+
+def test_a_few_bad_rows_after_a_good_batch_do_not_page():
+    rig = quiet()
+    rig.send(*predictions(0, 3000))
+    rig.time += 1000
+    rig.send(*[("NaN", 1)] * 20)
+    assert max(levels(rig, "rejections", range(70), lambda _: [])) < 2
+
+
+def test_the_monitors_own_downtime_is_no_silence_of_the_feed(tmp_path):
+    rig = Rig(tmp_path, defaults={"expect": {"predictions": "10m"}})
+    rig.send((0.5, 1))
+    rig.engine.close()
+    rig.time += HOUR
+    rig.start(rig.settings)
+    assert levels(rig, "feed_stale", range(11), lambda _: []) == [0] * 10 + [2]
+
+
+@pytest.mark.parametrize(("spelt", "level"), [(str.lower, 1), (str.upper, 2)])
+def test_long_ids_in_another_case_do_not_look_alike(spelt, level):
+    rig = quiet()
+    rig.send(*({"id": f"{n:020x}a", "score": 0.5} for n in range(50)))
+    rig.send(*({"id": spelt(f"{n:020x}b"), "label": 1} for n in range(50)))
+    rig.time += HOUR
+    assert check(rig, "join_failing").level == level

@@ -2,6 +2,7 @@
 
 import pytest
 
+from streameval.config import parse
 from streameval.notify.courier import Courier
 from streameval.notify.receivers import receivers
 from tests.monitor.rig import DAY, HOUR, Rig, with_ks
@@ -126,7 +127,7 @@ def test_a_long_backlog_is_two_messages_and_is_given_up_after_a_week(pager, webh
         rig.play(ks)
     webhook.status = 200
     rig.wait(60)
-    assert len(webhook.got) == 2
+    assert states(webhook) == ["RECOVERED", "CRITICAL"]
     assert "more changes" in webhook.got[0]["message"]
     assert (rig.statuses[:2], webhook.got[1]["type"]) == (["failed"] * 2, "failure")
 
@@ -185,3 +186,17 @@ def test_pagerduty_has_one_incident_that_the_recovery_resolves(tmp_path, webhook
     assert [each["event_action"] for each in webhook.got] == ["trigger", "trigger", "resolve"]
     assert len({each["dedup_key"] for each in webhook.got}) == 1
     assert webhook.got[1]["payload"]["severity"] == "critical"
+
+
+def test_another_address_under_the_same_name_hears_what_is_firing(pager, webhook):
+    rig = pager()
+    rig.play(BROKEN)
+    rig.restart(defaults=DEFAULTS, notify=[f"json://{webhook.address}/new"])
+    rig.wait(1)
+    assert [each["path"] for each in webhook.got] == ["/hook", "/new"]
+
+
+def test_no_two_receivers_share_a_name():
+    url = "json://127.0.0.1:9"
+    found = receivers(parse({"notify": [url, url, {"url": url, "name": "json-2"}]}))
+    assert [each.name for each in found] == ["json", "json-3", "json-2"]

@@ -164,7 +164,7 @@ def test_rejections_are_grouped_by_model_and_name_the_line_of_the_file(serve, tm
         r"sent: 1 score_not_finite.*Send each score.*\s.*monday.csv, line 25000,", text
     )
     assert ("sent: 38 label_unknown" in text, "never" in text) == (True, False)
-    wait_for(lambda: "20 of 20 recent events" in server.http.get("/?model=never").text)
+    wait_for(lambda: "20 of 20 recent scores" in server.http.get("/?model=never").text)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """The checks of how events and labels reach a model."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 
@@ -10,7 +10,8 @@ from streameval.config.durations import duration_text, microseconds
 from streameval.errors import shown
 from streameval.events.times import as_datetime
 from streameval.monitor.storage import lately
-from streameval.monitor.storage.counters import SIDES, Counters, Rejected
+from streameval.monitor.storage.counters import BAD_SCORES, SIDES, Counters, Rejected
+from streameval.monitor.storage.lately import Lately, Step
 from streameval.report import Health
 from streameval.stats.metrics import METRICS
 
@@ -27,7 +28,8 @@ _HOUR, _OVER_A_DAY = 3600, 25 * 3600
 class Signs:
     """What is known of a model's feeds. `levels` are those of the checks so far.
 
-    No silence is counted from before `refused`, when the monitor itself last turned events away.
+    No silence is counted from before `refused`, when the monitor itself last turned events away,
+    nor the time for which it was `down` before it started.
     """
 
     model: str
@@ -35,6 +37,7 @@ class Signs:
     zone: tzinfo
     now: int
     started: int
+    down: int
     refused: int
     counters: Counters
     rejected: Rejected
@@ -73,7 +76,8 @@ def _silence(
     if s.levels.get(check):  # neither a restart nor a full disk ends it
         stale = not last or s.now - start > microseconds(limit)
     else:
-        stale = s.now - max(start, s.refused) > microseconds(limit)
+        down = min(s.down, max(s.started - start, 0))
+        stale = s.now - max(start + down, s.refused) > microseconds(limit)
     message = (
         f"No {kind} has come since {s.moment(last)}, and one is expected at least every "
         f"{duration_text(limit)}."
@@ -103,36 +107,46 @@ def _join_failing(s: Signs) -> Health:
         level = 1
         message += " They may be of predictions from before the monitor began: if so, send those."
     else:
-        message += " Check that both feeds write the ids alike."
+        message += (
+            " Check that both feeds write the ids alike, and that they are within label_timeout."
+        )
     return Health(s.model, "join_failing", level, message, share=share, limit=limit)
 
 
-def _shape(id: str) -> str:
-    return re.sub(r"[^\W_]" if len(id) >= 16 else r"\d+", "#", id)
+def _shape(id: str) -> tuple[object, ...]:
+    if len(id) < 16:
+        return (re.sub(r"\d+", "#", id),)
+    return re.sub(r"[^\W_]", "#", id), id.islower(), id.isupper()
 
 
 def rejections(s: Signs) -> Health:
-    """Critical by the latest events, so that a bad nightly file stands until the next.
-
-    Bad scores are held against the rows with a score: labels that go on would hide half of them.
-    """
-    now, before = s.now // 10**6, s.levels.get("rejections", 0)
+    """Bad scores are also held against the scores alone: labels that go on would hide half."""
     if not s.rejected.lately:
         return Health(s.model, "rejections")
-    example = max(s.rejected.examples.values(), key=lambda each: each.time, default=None)
-    of_scores = example and example.reason in ("score_not_finite", "score_out_of_range")
-    steps = [
-        *(s.counters.scores_lately if of_scores else s.counters.rows_lately),
-        *s.rejected.lately,
-    ]
-    hour = lately.total([each for each in steps if each.last > now - _HOUR])
-    newest = lately.latest([each for each in steps if each.last > now - _OVER_A_DAY], _FEWEST)
-    for seen, least in ((newest, 2), (hour, 1)):
+    every = _rejected(s, s.counters.rows_lately, s.rejected.lately, "events", s.rejected.examples)
+    scores = _rejected(s, s.counters.scores_lately, s.rejected.scores_lately, "scores", BAD_SCORES)
+    return scores if scores.level >= max(every.level, 1) else every
+
+
+def _rejected(s: Signs, good: Lately, bad: Lately, kind: str, reasons: Container[str]) -> Health:
+    """Critical by the latest rows, so that a bad nightly file stands until the next."""
+    now, before, steps = s.now // 10**6, s.levels.get("rejections", 0), [*good, *bad]
+
+    def hour(until: int) -> Step:
+        return lately.total([each for each in steps if each.last > until - _HOUR])
+
+    # Each sample, the level that it can give, and the fewest rejections for that.
+    samples = [(hour(now), 1, 10)]
+    if bad and bad[-1].last > now - _OVER_A_DAY:
+        samples[:0] = [(lately.latest(steps), 2, 10), (hour(lately.total(steps).last), 2, 50)]
+    for seen, least, fewest in samples:
         share = seen.bad / max(seen.rows, 1)
         level, limit = _level(share, before, warning=0.01)
-        if level >= least and seen.bad >= (5 if before else 10):
+        if level >= least and seen.bad >= (fewest / 2 if before >= least else fewest):
+            examples = (each for why, each in s.rejected.examples.items() if why in reasons)
+            example = max(examples, key=lambda each: each.time, default=None)
             cause = f", the latest for {example.reason}: {example.message}" if example else ""
-            message = f"{seen.bad:,} of {seen.rows:,} recent events were rejected{cause}."
+            message = f"{seen.bad:,} of {seen.rows:,} recent {kind} were rejected{cause}."
             return Health(s.model, "rejections", least, message, share=share, limit=limit)
     return Health(s.model, "rejections", share=share, limit=limit)
 

@@ -19,7 +19,7 @@ _MEANINGS = {
     ("psi", "high"): "The scores have drifted from their reference.",
 }
 _MENDED = {
-    "feed_stale": "Predictions are coming again.",
+    "feed_stale": "Predictions are no longer overdue.",
     "labels_stale": "Labels are no longer overdue.",
     "join_failing": "Labels are no longer failing to find their predictions.",
     "rejections": "Events are no longer being rejected in numbers.",

@@ -10,6 +10,7 @@ from streameval.report import RecentRejection
 
 OUTCOMES = ("joined", "corrected", "duplicate", "expired", "unmatched")
 SIDES = ("prediction", "label")
+BAD_SCORES = ("score_not_finite", "score_out_of_range")
 
 
 class Rejected(msgspec.Struct, frozen=True):
@@ -18,6 +19,7 @@ class Rejected(msgspec.Struct, frozen=True):
     counts: dict[str, int] = {}
     examples: dict[str, RecentRejection] = {}
     lately: Lately = ()
+    scores_lately: Lately = ()  # those for a bad score
 
 
 class Counters(msgspec.Struct):

@@ -46,7 +46,8 @@ class Clock:
     def __init__(self, store: Store, now: int, last_event: int | None, *, sources: bool) -> None:
         self._store = store
         seen = store.notes("clock", _Seen).get("") or _Seen(last_event or now)
-        down = max(now - seen.time, 0) + (seen.outage[0] if seen.outage else 0)
+        self.down = max(now - seen.time, 0)  # how long the monitor had not run
+        down = self.down + (seen.outage[0] if seen.outage else 0)
         self._seen = replace(seen, outage=(down, now) if sources else None)
         self.save(now)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 STEP = 300  # seconds, as are all the times here
-ENOUGH = 50  # rows to judge by. A slow feed's older steps are merged so as to hold as many.
 
 _STEPS, _OLD = 14, 7
 _STRETCH = 600
+_FEWEST, _PLENTY = 50, 1000
 
 
 class Step(NamedTuple):
@@ -22,12 +22,13 @@ Lately = tuple[Step, ...]
 
 
 def added(steps: Lately, time: int, rows: int, bad: int = 0) -> Lately:
+    """A slow feed's older steps are merged and not dropped, so that there is enough to judge by."""
     new = Step(time, time, rows, bad)
     if not steps or time < steps[-1].first - STEP:  # a clock that went back starts afresh
         return (new,)
     if time // STEP <= steps[-1].first // STEP:
         return (*steps[:-1], total([steps[-1], new]))
-    if len(steps) < _STEPS or total(steps[1:_OLD]).rows >= ENOUGH:
+    if len(steps) < _STEPS or total(steps[1:_OLD]).rows >= _enough(steps):
         return (*steps[1 - _STEPS :], new)
     at = min(range(_OLD - 1), key=lambda n: steps[n].rows + steps[n + 1].rows)
     return (*steps[:at], total(steps[at : at + 2]), *steps[at + 2 :], new)
@@ -46,8 +47,14 @@ def total(steps: Sequence[Step]) -> Step:
     return Step(min(firsts), max(lasts), sum(rows), sum(bad))
 
 
-def latest(steps: Sequence[Step], rows: int = ENOUGH) -> Step:
-    """The last ten minutes in which any came, and as much more as makes up so many rows."""
+def _enough(steps: Sequence[Step]) -> int:
+    """Rows to judge by: so many that a trickle does not outvote the batch beside it."""
+    return min(max([_FEWEST, *(each.rows // 10 for each in steps)]), _PLENTY)
+
+
+def latest(steps: Sequence[Step]) -> Step:
+    """The last ten minutes in which any came, and as much more as makes enough."""
+    rows = _enough(steps)
     chosen: list[Step] = []
     for step in sorted(steps, key=lambda each: each.last, reverse=True):
         if chosen and total(chosen).rows >= rows and step.last < chosen[0].last - _STRETCH:

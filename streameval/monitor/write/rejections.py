@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +13,7 @@ from streameval.events.lines import Lines
 from streameval.events.times import as_datetime
 from streameval.events.values import REASONS
 from streameval.monitor.storage import lately
-from streameval.monitor.storage.counters import Rejected
+from streameval.monitor.storage.counters import BAD_SCORES, Rejected
 from streameval.monitor.storage.store import Store
 from streameval.monitor.write.segments import OTHER
 from streameval.report import RecentRejection, RejectionGroup
@@ -75,10 +76,12 @@ class Rejections:
                 if model and not (name in by_model or name in models or len(by_model) < most):
                     name = OTHER
                 own = by_model.get(name) or Rejected()
+                added = partial(lately.added, time=now // 10**6, rows=count, bad=count)
                 by_model[name] = Rejected(
                     own.counts | {reason: own.counts.get(reason, 0) + count},
                     own.examples | firsts.get((model, reason), {}),
-                    lately.added(own.lately, now // 10**6, count, count),
+                    added(own.lately),
+                    added(own.scores_lately) if reason in BAD_SCORES else own.scores_lately,
                 )
                 counts[reason] += count
         for name, own in by_model.items():
