@@ -44,6 +44,7 @@ models:
   clicks: {{missing_label: negative}}
 """
 _ROWS, _BAD_EVERY, _KILLS_A_ROUND = 200, 15, 25
+_LOADED = time.time()
 _AIMS = ("serving", "sealing", "rebuilding", "undoing", "start-up")
 
 
@@ -120,7 +121,8 @@ def _bodies(model: str, began: float) -> Iterator[bytes]:
 def _mistake(name: str) -> bytes:
     """Its ids are its own, so that no receipt depends on how soon it is taken back."""
     events = (
-        {"id": f"{name}/{n}", "score": n / _ROWS, "label": n % 2 or None} for n in range(_ROWS)
+        {"id": f"{name}/{n}", "score": n / _ROWS, "label": n % 2 or None, "timestamp": _LOADED}
+        for n in range(_ROWS)
     )
     return "\n".join(map(json.dumps, events)).encode()
 

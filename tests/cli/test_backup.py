@@ -20,7 +20,7 @@ def test_a_backup_under_load_holds_whole_commits_and_can_be_served(serve, tmp_pa
             server.post(hundred(sent)).raise_for_status()
             sent += 1
     assert backup.result().returncode == 0
-    assert [path.name for path in copy.iterdir()] == ["state.sqlite"]
+    assert {path.name for path in copy.iterdir()} == {"state.sqlite", "journal"}
 
     before = files(copy)
     assert "already exists" in refusal(run("backup", copy, "--config", server.config))

@@ -20,7 +20,7 @@ def test_a_running_monitor_is_found_by_its_state_or_its_address(serve):
 
 @pytest.mark.slow
 def test_a_change_of_meaning_stops_start_up_until_an_offline_reset(serve):
-    server, event = serve(), '{"id": 1, "score": 0.5}'
+    server, event = serve("models: {turned: {keep_events: false}}"), '{"id": 1, "score": 0.5}'
     for model in ("turned", "kept"):
         server.post(event, model=model)
     server.stop(signal.SIGKILL)

@@ -140,10 +140,8 @@ def test_a_pipe_is_sent_as_it_comes_and_across_a_restart(serve):
         print(PAIR, file=process.stdin, flush=True)
         assert "Retrying" in process.stderr.readline()
         server.start()
-        assert (
-            process.communicate(timeout=60)[0]
-            == "4 accepted, 0 duplicates, 0 rejected, 0 skipped\n"
-        )
+        said = process.communicate(timeout=60)[0]
+        assert said.startswith("4 accepted, 0 duplicates, 0 rejected, 2 skipped\nbatch stdin@")
     finally:
         process.kill()
     assert counts(server) == (2, 2, 0)

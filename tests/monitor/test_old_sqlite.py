@@ -37,6 +37,7 @@ def test_the_oldest_sqlite_runs_every_statement(monkeypatch):
 
     script = "".join(f"{sql};\n" for sql in statements if sql not in ("BEGIN", "COMMIT"))
     assert "ON CONFLICT" in script
+    script = script.replace("INSERT INTO panes", "REPLACE INTO panes")  # every value is 0 here
     done = subprocess.run(
         shell, input=script.replace("?", "0"), capture_output=True, text=True, timeout=60
     )
