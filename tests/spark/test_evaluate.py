@@ -113,7 +113,7 @@ def test_a_date_that_could_go_either_way_is_rejected(spark, evaluate):
     [
         ({"score": "scor"}, "no column 'scor'; did you mean 'score'"),
         ({"segment": "region"}, "no column 'region'"),
-        ({"score": "vector"}, "array<bigint>: select one value"),
+        ({"score": "vector"}, "array<bigint>: name one value"),
         ({"threshold": float("nan")}, "threshold"),
         ({"negative": 0}, "positive and negative go together"),
         ({"label": "three", "positive": 1}, "both '0' and '2' are not positive"),

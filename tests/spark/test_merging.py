@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from streameval.errors import StoreUnavailable
 from streameval.events.mappings import from_mappings
@@ -59,7 +60,10 @@ def everything(rig):
     engine = rig.engine
     trends = [engine.trend(feed.model) for feed in engine.evaluation()[1].feeds]
     counts = [[(point.time, point.positives) for point in trend] for trend in trends]
-    return [plain(engine.report()), engine.evaluation()[1].feeds, counts]
+    report, status = engine.evaluation()
+    feeds = [replace(each, kept_bytes=0, oldest_kept=None) for each in status.feeds]
+    levels = [(each.model, each.check, each.level) for each in report.health]
+    return [plain(replace(report, health=[])), feeds, counts, levels]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -144,7 +144,9 @@ def _rejected(s: Signs, good: Lately, bad: Lately, kind: str, reasons: Container
         level, limit = _level(share, before, warning=0.01)
         if level >= least and seen.bad >= (fewest / 2 if before >= least else fewest):
             examples = (each for why, each in s.rejected.examples.items() if why in reasons)
-            example = max(examples, key=lambda each: each.time, default=None)
+            example = max(
+                examples, key=lambda e: (e.time, s.rejected.counts[e.reason]), default=None
+            )
             cause = f", the latest for {example.reason}: {example.message}" if example else ""
             message = f"{seen.bad:,} of {seen.rows:,} recent {kind} were rejected{cause}."
             return Health(s.model, "rejections", least, message, share=share, limit=limit)
