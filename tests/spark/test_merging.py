@@ -62,7 +62,8 @@ def everything(rig):
     counts = [[(point.time, point.positives) for point in trend] for trend in trends]
     report, status = engine.evaluation()
     feeds = [replace(each, kept_bytes=0, oldest_kept=None) for each in status.feeds]
-    levels = [(h.model, h.check, h.level) for h in report.health if h.model in engine.models]
+    rejections = (each for each in report.health if each.check == "rejections")
+    levels = {each.model: each.level for each in rejections if each.model in engine.models}
     return [plain(replace(report, health=[])), feeds, counts, levels]
 
 
