@@ -246,7 +246,7 @@ def test_events_outlast_a_refused_token_and_an_outage(serve, caplog):
         client.observe(score=0.9, label=1)
     assert not closed.close(10 * LONG)  # waiting does not mend a refusal
     assert closed.counts == Counts(dropped=1)
-    assert "token" in caplog.text
+    wait_for(lambda: "token" in caplog.text)  # the sending thread logs it
     assert "token-0123" not in caplog.text
     server.stop(signal.SIGKILL)
     assert not kept.flush(0.1)
