@@ -115,9 +115,9 @@ class Values:
 
     def distinct(self) -> tuple[Sequence[object], Ints]:
         values = self._values
-        with suppress(TypeError, ValueError):  # labels are mostly small integers
-            small = np.frombuffer(bytearray(values), np.uint8)
-            if len(values) > _FEW and set(map(type, values)) == {int}:
+        if len(values) > _FEW and type(values[0]) is int and set(map(type, values)) == {int}:
+            with suppress(ValueError):  # labels are mostly small integers
+                small = np.frombuffer(bytearray(values), np.uint8)
                 used = np.bincount(small) > 0
                 return used.nonzero()[0].tolist(), (used.cumsum() - 1).take(small)
         with suppress(TypeError):

@@ -69,7 +69,9 @@ class Courier:
             if count and abs(now - failed).total_seconds() < min(2.0**count / 2, _LONGEST_PAUSE):
                 continue
             if model in waiting:
-                all(self._deliver(model, lots, now) for lots in self._due(waiting[model], now))
+                for lots in self._due(waiting[model], now):
+                    if not self._deliver(model, lots, now):
+                        break
             else:
                 self._repeat(self._told[model], now)
 

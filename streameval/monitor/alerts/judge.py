@@ -118,12 +118,12 @@ def _judge(
     value, (low, high) = result.metrics[rule.metric], rule.limits(baseline)
     assert value is not None
     sides: tuple[tuple[Side, float | None, int], ...] = (("low", low, 1), ("high", high, -1))
-    found = None
+    found, room = None, rule.room(low, high)
     for side, limit, inward in sides:
         if limit is None:
             continue
         was = before if before and before.side == side else None
-        inside, margin = round((value - limit) * inward, 12), _margin(rule, limit, baseline)
+        inside, margin = round((value - limit) * inward, 12), _margin(rule, limit, room, baseline)
         if inside < 0 or (was and was.severity and inside < margin and not found):
             # The same margin keeps a page from flapping between the two levels.
             slack = margin if was and was.severity == "critical" else 0
@@ -147,11 +147,11 @@ def _lasted(rule: AlertRule, side: Side, was: Firing | None, certain: bool, now:
     return Firing(side, severity if lasted else None, since, None, certain_since)
 
 
-def _margin(rule: AlertRule, limit: float, baseline: Baseline | None) -> float:
+def _margin(rule: AlertRule, limit: float, room: float, baseline: Baseline | None) -> float:
     """The default shrinks so that a healthy value can always clear the alert."""
     if rule.margin is not None:
         return rule.margin
-    caps = [_MARGIN, rule.room(*rule.limits(baseline)) / 4, abs(limit) / 10 or _MARGIN]
+    caps = [_MARGIN, room / 4, abs(limit) / 10 or _MARGIN]
     if limit not in (rule.min, rule.max) and baseline:
         caps.append(abs((baseline.value(rule.metric) or 0) - limit) / 2)
     return max(min(caps), 0)

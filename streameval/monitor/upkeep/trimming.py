@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from heapq import merge
 
+import msgspec
+
 from streameval.config import Config
 from streameval.errors import Damaged, shown
 from streameval.events.times import as_datetime
@@ -112,9 +114,10 @@ def _fold_into_base(context: Context, model: Model, count: int) -> Sequence[Seal
     with draft.saving(context.models.all[model.name].journal or journal) as models:
         if present := models[model.name].journal:
             batches.lose(context.store, model.name, start)
+            files = present.stored.files[len(gone) :]
             undos = tuple(each for each in present.stored.undos if each.stop > start)
-            stored = StoredJournal(
-                draft.key, start, present.stored.files[len(gone) :], undos, present.stored.timeouts
+            stored = msgspec.structs.replace(
+                present.stored, base=draft.key, start=start, files=files, undos=undos
             )
             models[model.name] = models[model.name].with_journal(stored)
     return gone
