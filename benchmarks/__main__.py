@@ -6,6 +6,7 @@ from importlib import import_module
 PARTS = (
     "library",
     "accuracy",
+    "classes",
     "ingest",
     "ids",
     "rebuild",

@@ -13,6 +13,7 @@ from benchmarks.samples import ndjson, scored
 from benchmarks.serving import serving
 
 MODELS, VALUES, ROWS = 200, 5, 10_000
+SEGMENT_SERIES = 4 * MODELS * VALUES  # of one metric, in four windows
 
 
 def events(models, seed, **more):
@@ -56,7 +57,7 @@ def under_load(server, bodies, rate):
             scrapes.append(1e3 * (time.perf_counter() - start))
             when, duration = re.findall(rb"\nstreameval_last_evaluation_\w+ (\S+)", page)
             evaluations[when] = float(duration)
-    assert page.count(b"\nstreameval_segment_ks{") == 4 * MODELS * VALUES
+    assert page.count(b"\nstreameval_segment_ks{") == SEGMENT_SERIES
     waits, durations = load.result(), list(evaluations.values())[2:]
     seconds = time.monotonic() - began
     return (
@@ -79,4 +80,10 @@ def run():
         start = time.perf_counter()
         server.start()
         server.wait_until_ready()
-        yield f"ready {time.perf_counter() - start:.1f} s after SIGKILL"
+        server.load(busy[:1], 1)
+        ready = time.perf_counter() - start
+        assert server.get("/metrics").content.count(b"\nstreameval_segment_ks{") == SEGMENT_SERIES
+        yield (
+            f"after SIGKILL, a batch is taken in {ready:.1f} s, "
+            f"and the gauges are back in {time.perf_counter() - start:.1f} s"
+        )

@@ -43,13 +43,24 @@ def run():
         )
         assert result["positives"] + result["negatives"] == ROUNDS * size
         yield (
-            f"batches of 10,000: {10 * slow / fast:.1f}x the peer ({size / fast:,.0f} against "
-            f"{size / 10 / slow:,.0f} events/s); AUC off by "
+            f"batches of 10,000, four connections: {10 * slow / fast:.1f}x the peer "
+            f"({size / fast:,.0f} against {size / 10 / slow:,.0f} events/s); AUC off by "
             f"{abs(result['metrics']['roc_auc'] - exact):.1g} against {abs(rough - exact):.1g}"
         )
         yield f"over 100 segment values: {fast / split:.2f} of that speed ({size / split:,.0f}/s)"
 
         singles = b"".join(plain[:2]).splitlines()
+        small = [b"\n".join(singles[start : start + 500]) for start in range(0, len(singles), 500)]
+        (fast, _), (slow, _) = race(
+            lambda: counted(ours, small * 10, 1),
+            lambda: by_peer(peer, small * 10, 1),
+            rounds=ROUNDS,
+        )
+        yield (
+            f"batches of 500, one connection: {slow / fast:.1f}x the peer "
+            f"({10 * len(singles) / fast:,.0f} against {10 * len(singles) / slow:,.0f} events/s)"
+        )
+
         (fast, _), (slow, _) = race(
             lambda: counted(ours, singles, 64), lambda: by_peer(peer, singles, 64), rounds=ROUNDS
         )

@@ -32,18 +32,25 @@ def one_by_one(metric, pairs):
     return metric
 
 
-def run():
-    labels, scores = scored(size := 64 * BATCH)
+def against_scikit_learn(labels, scores):
+    size = len(scores)
     (ours, auc), (theirs, exact), (floor, _) = race(
         lambda: in_batches(labels, scores),
         lambda: roc_auc_score(labels, scores),
         lambda: bincount(labels, scores),
     )
-    yield (
-        f"update_many: {theirs / ours:.1f}x roc_auc_score ({size / ours / 1e6:.0f} against "
-        f"{size / theirs / 1e6:.1f} M events/s; bincount {size / floor / 1e6:.0f}); "
-        f"AUC off by {abs(auc - exact):.1g}"
+    return (
+        f"update_many, {size:,} events: {theirs / ours:.1f}x roc_auc_score "
+        f"({size / ours / 1e6:.0f} against {size / theirs / 1e6:.1f} M events/s; "
+        f"bincount {size / floor / 1e6:.0f}); AUC off by {abs(auc - exact):.1g}"
     )
+
+
+def run():
+    yield against_scikit_learn(*scored(2 * BATCH))
+    labels, scores = scored(size := 64 * BATCH)
+    yield against_scikit_learn(labels, scores)
+    yield against_scikit_learn(*scored(4 * size))
 
     pairs = list(zip(labels[: 10**6].tolist(), scores[: 10**6].tolist(), strict=True))
     exact = roc_auc_score(labels[: 10**6], scores[: 10**6])

@@ -1,10 +1,13 @@
 """Do memory, state and latency level off, and do the counts add up, as everything turns over?"""
 
 import argparse
+import signal
 import statistics
 import time
-from collections import deque
+from collections import defaultdict, deque
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
+from threading import Thread
 
 import numpy as np
 
@@ -13,75 +16,142 @@ from benchmarks.serving import serving
 
 CONFIG = """
 evaluate_every: 1s
+notify: [{url: "json://127.0.0.1:PORT/hook", wait: 1s}]
 defaults:
   segments: [region]
+  segment_bins: BINS
+  features: [income, channel]
   label_timeout: 45s
+  keep_events: 2m
   windows: {recent: {last: 10000}, 30s: {span: 30s}, matured: {span: 30s, delay: 20s}, all: {}}
+models:
+  next: {challenges: "0"}
 """
 ROWS, TICK, MODELS = 1000, 0.2, 5
 LABELLED, STRAY, LATE = 800, 10, 50  # of each tick's rows; labels with no prediction; ticks
+REPORT, REBUILD, BREAK = 120, 240, 60  # seconds between one and the next
 
 
-def timed(waits, work):
-    start = time.perf_counter()
-    work()
-    waits.append(1e3 * (time.perf_counter() - start))
+class Hook(BaseHTTPRequestHandler):
+    messages = 0
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        Hook.messages += 1
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class Traffic:
+    """The model 0 has a shadow, and the last model is broken every other minute."""
+
+    def __init__(self):
+        self.ticks = self.positives = self.labelled = 0
+        self._due = deque()
+
+    def body(self, is_broken):
+        labels, scores = scored(ROWS, self.ticks)
+        numbers, chance = np.arange(ROWS), np.random.default_rng(self.ticks)
+        ids, models = numbers + self.ticks * ROWS, numbers % MODELS
+        scores = np.where(is_broken & (models == MODELS - 1), chance.random(ROWS), scores)
+        fields = {"region": numbers % 21, "income": chance.lognormal(10, 1, ROWS).round()}
+        fields["channel"] = chance.choice(["web", "branch", "broker"], ROWS)
+        body = ndjson(model=models, id=ids, score=scores, **fields)
+        shadow = (scores + chance.normal(0, 0.02, ROWS))[::MODELS]
+        body += ndjson(model=["next"] * len(shadow), id=ids[::MODELS], score=shadow)
+        body += ndjson(model=models[:STRAY], id=-1 - ids[:STRAY], label=labels[:STRAY])
+        self._due.append((models[:LABELLED], ids[:LABELLED], labels[:LABELLED]))
+        if len(self._due) > LATE:
+            models, ids, labels = self._due.popleft()
+            body += ndjson(model=models, id=ids, label=labels)
+            self.positives += int(labels.sum())
+            self.labelled += LABELLED
+        self.ticks += 1
+        return body
+
+    def sums(self):
+        """What the series of the five models must add up to."""
+        own, waiting = r'model="\d"', self.ticks * ROWS - self.labelled
+        shadowed = self.labelled // MODELS
+        return {
+            f"events_total.{own}": self.ticks * (ROWS + STRAY) + self.labelled,
+            f'window_events.label="positive",{own},window="all"': self.positives,
+            f'segment_window_events.label="positive",{own}.*window="all"': self.positives,
+            f'window_events.label="unlabelled",{own},window="all"': waiting,
+            'window_events.label="(?:positive|negative)",model="next",window="all"': shadowed,
+            f'join_total.{own},outcome="joined"': self.labelled,
+            f'join_total.{own},outcome="expired"': waiting,
+            f'join_total.{own},outcome="unmatched"': self.ticks * STRAY,
+        }
+
+
+def fixed_loop():
+    """Always the same work, so that its time shows how the machine itself drifts."""
+    np.sort(np.random.default_rng(0).random(200_000))
+    sum(number * number for number in range(100_000))
+
+
+def line(minute, server, waits):
+    post, *others = (waits[name] for name in ("post", "scrape", "page", "loop"))
+    return (
+        f"{minute:3.0f} {server.megabytes():6.0f} {server.state_megabytes():6.0f} "
+        f"{statistics.median(post):6.0f} ({np.percentile(post, 99):3.0f}) "
+        + " ".join(f"{statistics.median(each):6.1f}" for each in others)
+    )
 
 
 def soak(minutes):
-    with serving(CONFIG) as server:
+    hook = HTTPServer(("127.0.0.1", 0), Hook)
+    Thread(target=hook.serve_forever, daemon=True).start()
+    config = CONFIG.replace("PORT", str(hook.server_port))
+    with serving(config.replace("BINS", "512")) as server:
+        traffic, waits, reports, rebuilds = Traffic(), defaultdict(list), 0, 0
 
-        def post(body):
-            server.http.post(f"{server.url}/api/v1/events", content=body).raise_for_status()
+        def timed(name, work, *arguments, **keywords):
+            start = time.perf_counter()
+            answer = work(*arguments, **keywords)
+            waits[name].append(1e3 * (time.perf_counter() - start))
+            return answer
 
-        due, positives, labelled = deque(), 0, 0
-        posts, scrapes, pages = [], [], []
-        print("minute, resident MB, state MB, and median ms of a post (p99), a scrape and a page")
-        began, numbers, reported = time.monotonic(), np.arange(ROWS), 0
+        print("minute, MB resident and on disk; median ms of a post (p99), scrape, page, loop")
+        began, url = time.monotonic(), f"{server.url}/api/v1/events"
         for tick in count():
-            if (elapsed := time.monotonic() - began) >= 120 * (reported + 1):
-                reported += 1
-                print(
-                    f"{2 * reported:3} {server.megabytes():6.0f} {server.state_megabytes():6.0f} "
-                    f"{statistics.median(posts):6.0f} ({np.percentile(posts, 99):.0f}) "
-                    f"{statistics.median(scrapes):6.0f} {statistics.median(pages):6.0f}",
-                    flush=True,
-                )
-                posts, scrapes, pages = [], [], []
+            if (elapsed := time.monotonic() - began) // REPORT > reports:
+                print(line(elapsed / 60, server, waits), flush=True)
+                reports += 1
+                waits.clear()
             if elapsed >= 60 * minutes:
                 break
-            labels, scores = scored(ROWS, tick)
-            ids, models = numbers + tick * ROWS, numbers % MODELS
-            body = ndjson(model=models, id=ids, score=scores, region=numbers % 21)
-            due.append((models[:LABELLED], ids[:LABELLED], labels[:LABELLED]))
-            body += ndjson(model=models[:STRAY], id=-1 - ids[:STRAY], label=labels[:STRAY])
-            if len(due) > LATE:
-                models, ids, labels = due.popleft()
-                body += ndjson(model=models, id=ids, label=labels)
-                positives, labelled = positives + int(labels.sum()), labelled + LABELLED
-            timed(posts, lambda body=body: post(body))
+            if elapsed // REBUILD > rebuilds:
+                rebuilds += 1
+                bins = str(512 + rebuilds % 2)
+                (server.folder / "config.yaml").write_text(config.replace("BINS", bins))
+                server.process.send_signal(signal.SIGHUP)
+            body = traffic.body(is_broken=elapsed // BREAK % 2 == 1)
+            timed("post", server.http.post, url, content=body).raise_for_status()
             if tick % 10 == 0:
-                timed(scrapes, lambda: server.get("/metrics"))
-                timed(pages, lambda t=tick: server.get(f"/?model={t // 10 % MODELS}"))
+                timed("scrape", server.get, "/metrics")
+                timed("page", server.get, f"/?model={tick // 10 % MODELS}")
+                timed("loop", fixed_loop)
                 server.get("/")
             time.sleep(max(began + (tick + 1) * TICK - time.monotonic(), 0))
 
-        server.wait(lambda: time.sleep(1) or not server.gauge("join_waiting"))
-        sums = {
-            "events_total": tick * (ROWS + STRAY) + labelled,
-            'window_events{label="positive".*window="all"': positives,
-            'segment_window_events{label="positive".*window="all"': positives,
-            'window_events{label="unlabelled".*window="all"': tick * ROWS - labelled,
-            'join_total.*"joined"': labelled,
-            'join_total.*"expired"': tick * ROWS - labelled,
-            'join_total.*"unmatched"': tick * STRAY,
-        }
-        found = {name: server.gauge(name) for name in sums}
-        assert found == sums, (found, sums)
-        print(f"The counts add up, over {sums['events_total']:,} events.")
+        server.wait(lambda: not (server.gauge("join_waiting") or server.gauge("rebuilding")), 1)
+        found = {name: server.gauge(name) for name in traffic.sums()}
+        assert found == traffic.sums(), (found, traffic.sums())
+        log = server.log.read_text()
+        assert "Traceback" not in log, log
+        assert log.count(": rebuilt") == rebuilds * (MODELS + 1), log
+        print(
+            f"The counts add up, over {next(iter(found.values())):,.0f} events, with {rebuilds} "
+            f"rebuilds of each model and {Hook.messages} messages."
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float, default=60)
     soak(parser.parse_args().minutes)

@@ -1,4 +1,4 @@
-"""Live ROC AUC, KS, precision and recall for binary classifiers."""
+"""Live ROC AUC, KS, precision and recall for classifiers."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from streameval.offline.frames import explain
     from streameval.report import Report, Result
     from streameval.stats.evaluator import Evaluator
+    from streameval.stats.multiclass.evaluator import MulticlassEvaluator
     from streameval.why.explanation import Explanation
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Evaluator",
     "Explanation",
     "Monitor",
+    "MulticlassEvaluator",
     "Report",
     "Result",
     "StreamevalError",
@@ -29,6 +31,7 @@ _HOMES = {
     "Evaluator": "stats.evaluator",
     "Explanation": "why.explanation",
     "Monitor": "embedded",
+    "MulticlassEvaluator": "stats.multiclass.evaluator",
     "Report": "report",
     "Result": "report",
     "StreamevalError": "errors",

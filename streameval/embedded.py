@@ -151,11 +151,13 @@ class Monitor:
         before_start: date | str | None = None,
         before_end: date | str | None = None,
         metric: str = "ks",
+        class_name: str | None = None,
     ) -> Explanation:
         """Why a window differs from the healthy stretch before it, or some days from others."""
         engine, periods = self._engine, ((start, end), (before_start, before_end))
         return why.explain(
-            engine, why.Request.of(engine.config.timezone, model, window, *periods, metric)
+            engine,
+            why.Request.of(engine.config.timezone, model, window, *periods, metric, class_name),
         )
 
     def batches(self) -> list[Upload]:
@@ -182,7 +184,7 @@ class Monitor:
         self,
         path: str | Path,
         *,
-        model: str = "default",
+        model: str | None = None,
         start: date | str | None = None,
         end: date | str | None = None,
     ) -> Exported:
@@ -190,7 +192,8 @@ class Monitor:
         from streameval.analysis.export import export  # brings in polars
 
         days = None if start is None and end is None else day_range(start, end)
-        return export(self._engine, model, days, Path(path), format_of(Path(path)))
+        name = self._engine.one_model(model, "an export")
+        return export(self._engine, name, days, Path(path), format_of(Path(path)))
 
     def reference(self, model: str | None = None, *, start: date | str, end: date | str) -> bytes:
         """The days from `start` up to, not including, `end`, as the content of a reference file."""
@@ -198,7 +201,7 @@ class Monitor:
 
     def collector(self) -> Collector:
         """For a prometheus_client registry. Each scrape evaluates what has changed."""
-        return _Collector(self)
+        return _Collector(self._scraped)
 
     def close(self) -> None:
         """In a forked child, a state on disk is the parent's, and stays open."""
@@ -247,6 +250,12 @@ class Monitor:
         self._challenges.record()
         return report
 
+    def _scraped(self) -> list[Metric]:
+        self._tidy()
+        report, status = self._engine.evaluation()
+        report = self._with_challenges(report, None, False)
+        return prometheus.families(prometheus.rows(report, status))
+
     def _tidy(self) -> None:
         with suppress(StoreUnavailable):  # nothing is lost, and the next commit reports the fault
             while self._engine.tend():
@@ -256,15 +265,11 @@ class Monitor:
 
 
 class _Collector(Collector):
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
+    def __init__(self, scraped: Callable[[], list[Metric]]) -> None:
+        self._scraped = scraped
 
     def describe(self) -> list[Metric]:
         return prometheus.families([])
 
     def collect(self) -> list[Metric]:
-        self._monitor._tidy()
-        report, status = self._monitor._engine.evaluation()
-        report = self._monitor._with_challenges(report, None, False)
-        families = prometheus.families(prometheus.rows(report, status))
-        return [family for family in families if family.samples]
+        return [family for family in self._scraped() if family.samples]

@@ -129,6 +129,7 @@ def records_in(data):
 def bodies(folder):
     engine, loop = Rig(**SETTINGS).engine, asyncio.new_event_loop()
     scheduler = Scheduler(engine, lambda: engine.config, [])
+    scheduler.started.set_result(scheduler.evaluate())
     transport = httpx.ASGITransport(application(engine, scheduler, None))
     client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
 

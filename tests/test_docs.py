@@ -15,7 +15,7 @@ from streameval.cli import app
 from streameval.config import AlertRule, Config, Fields, Limits, ModelConfig, Window, parse
 from streameval.events.values import REASONS
 from streameval.report import Result
-from streameval.stats.metrics import METRICS
+from streameval.stats.metrics import CLASS_METRICS, METRICS
 from streameval.views.prometheus import NAMES
 from tests.programs import ROOT, environment, program, run
 
@@ -58,10 +58,11 @@ def shell(script, server):
 @pytest.mark.parametrize("command", ["serve", pytest.param("demo", marks=pytest.mark.slow)])
 def test_the_readme_gives_the_gauges_that_it_shows(command, serve):
     server = serve("evaluate_every: 100ms", command=[command])
-    _, curl, _, files = blocks("README.md", "sh")
+    _, curl, explain, decide = blocks("README.md", "sh")
     (gauges,) = blocks("README.md", "text")
     assert shell(curl, server).endswith(gauges)
-    assert "challenger is better" in shell(files, server)
+    assert "KS fell" in shell(explain, server)
+    assert "challenger is better" in shell(decide, server)
 
 
 @pytest.mark.slow
@@ -96,6 +97,15 @@ def test_the_fraud_model_goes_as_its_page_says(serve):
     assert (result["metrics"]["amount_recall"], result["confusion"]["tn"]) == (1, 100)
 
 
+@pytest.mark.slow
+def test_the_model_with_classes_goes_as_its_page_says(serve):
+    server = serve(blocks("docs/classes.md", "yaml")[0])
+    posted, files = (shell(each, server) for each in blocks("docs/classes.md", "sh"))
+    assert re.search(r"abuse +ok +1 ", posted)
+    assert "KS of the class 'bug' fell" in files
+    assert "channel is 'chat'" in " ".join(files.split())
+
+
 def test_the_explanation_is_the_one_that_its_page_shows():
     (text,) = blocks("docs/explain.md", "text")
     done = run("explain", ROOT / "examples/loans.csv", "--split", "2026-05-01")
@@ -107,6 +117,7 @@ def test_the_commands_of_the_manual_run(serve):
     server = serve("defaults: {retention: 100y}")
     pages = (
         "api",
+        "configuration",
         "files",
         "metrics",
         "serving",
@@ -125,7 +136,8 @@ def test_the_commands_of_the_manual_run(serve):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/reference.md", "docs/explain.md"]
+    "page",
+    ["docs/python.md", "docs/reference.md", "docs/explain.md", "docs/classes.md"],
 )
 def test_the_python_of_the_manual_runs(page, serve, tmp_path, monkeypatch, any_river):
     monkeypatch.chdir(tmp_path)
@@ -162,7 +174,7 @@ def test_every_configuration_in_the_manual_is_valid(tmp_path):
 )
 def test_the_tables_of_settings_have_every_key_with_its_true_default(heading, kind, example):
     rows = table("configuration.md", heading)
-    derived = {"amount"} if kind is ModelConfig else set()
+    derived = {"amount", "thresholds"} if kind is ModelConfig else set()
     assert set(rows) == set(kind.__struct_encode_fields__) - derived
     if example:
         stated = {k: re.fullmatch("`([^`]+)`", cells[0]) for k, cells in rows.items()}
@@ -173,10 +185,13 @@ def test_the_tables_of_the_api_are_whole():
     assert tuple(table("api.md", "Rejections")) == tuple(REASONS)
     assert set(table("api.md", "The Report")) == set(Result.__struct_fields__)
     series = table("api.md", "Prometheus series")
-    names = {name for name in series if "<" not in name} | set(METRICS)
+    names = {name for name in series if "<" not in name} | {*METRICS, *CLASS_METRICS}
     names |= {f"{m}_{end}" for m in METRICS if METRICS[m].interval for end in ("lower", "upper")}
     by_segment = {*re.findall("`(.+?)`", series["segment_<name>"][-1]), *(names - set(series))}
     names |= {f"segment_{name}" for name in by_segment}
+    by_class = [name for name, each in METRICS.items() if not each.setting]
+    by_class += re.findall("`(.+?)`", series["class_<name>"][-1])
+    names |= {f"class_{name}" for name in by_class}
     assert {f"streameval_{name}" for name in names} == set(NAMES)
 
 

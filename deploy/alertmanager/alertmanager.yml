@@ -22,7 +22,7 @@ inhibit_rules:
   # A page stands for the warning of the same check.
   - source_matchers: ['severity="critical"', 'alertname=~"Streameval.+"', 'model!=""']
     target_matchers: ['severity="warning"', 'alertname=~"Streameval.+"']
-    equal: [job, instance, model, window, metric, side, segment, value, feature, check]
+    equal: [job, instance, model, window, metric, side, segment, value, feature, class, check]
   # A page for a whole model stands for the same warning in its segments.
   - source_matchers: ['alertname=~"StreamevalKSLowCritical|StreamevalMetricCritical"']
     target_matchers: ['alertname="StreamevalSegmentOutOfRange"']

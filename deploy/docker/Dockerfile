@@ -1,9 +1,9 @@
-# From the repository's root: docker build -f deploy/docker/Dockerfile -t streameval:0.1.0 .
+# From the repository's root: docker build -f deploy/docker/Dockerfile -t streameval:0.2.0 .
 FROM python:3.11-slim-bookworm
 
 COPY pyproject.toml README.md /opt/source/
 COPY streameval /opt/source/streameval
-RUN python -m pip install --no-cache-dir --only-binary :all: "/opt/source[kafka]"
+RUN python -m pip install --no-cache-dir --only-binary :all: "/opt/source[kafka,sql]"
 
 COPY config.yaml /etc/streameval/
 RUN useradd --uid 10001 streameval && install -d -o streameval -m 700 /var/lib/streameval

@@ -22,6 +22,11 @@ groups:
           last_over_time(streameval_feature_alert[5m])
           or (streameval:feature_alert:last5m and on (job, instance) up == 0)
 
+      - record: streameval:class_alert:last5m
+        expr: |
+          last_over_time(streameval_class_alert[5m])
+          or (streameval:class_alert:last5m and on (job, instance) up == 0)
+
       - record: streameval:alert_evaluable:last5m
         expr: last_over_time(streameval_alert_evaluable[5m])
 
@@ -60,6 +65,7 @@ groups:
             /?model={{ urlquery $labels.model }}
             {{- with $labels.window }}&window={{ urlquery . }}{{ end }}
             {{- with $labels.segment }}&segment={{ urlquery . }}&value={{ urlquery $labels.value }}{{ end }}
+            {{- with $labels.class }}&class={{ urlquery . }}{{ end }}
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
@@ -220,6 +226,40 @@ groups:
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
             /runbook#streamevalfeaturecritical
+
+      - alert: StreamevalClassOutOfRange
+        expr: streameval:class_alert:last5m > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: &class >-
+            Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
+            for the class {{ printf "%q" $labels.class }}
+          description: &class_figures >-
+            In window {{ printf "%q" $labels.window }}, {{ $labels.metric }} is
+            {{ with printf "streameval_class_%s{job=%q,instance=%q,model=%q,window=%q,class=%q}"
+            $labels.metric $labels.job $labels.instance $labels.model $labels.window $labels.class | query -}}
+            {{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}.
+          model_url: *model_url
+          runbook: >-
+            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+            /runbook#streamevalclassoutofrange
+
+      - alert: StreamevalClassCritical
+        expr: |
+          streameval:class_alert:last5m > 0
+          and max_over_time(streameval:class_alert:last5m[90s]) == 2
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: *class
+          description: *class_figures
+          model_url: *model_url
+          runbook: >-
+            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+            /runbook#streamevalclasscritical
 
       # A verdict that needs labels shows that the window has enough of them. An alert's series
       # lends its tags.

@@ -133,6 +133,35 @@ tests:
               model_url: http://a/?model=m&window=w
               runbook: http://a/runbook#streamevalfeaturecritical
 
+  - name: a class is named, and pages if it is critical
+    interval: 1m
+    input_series:
+      - {series: 'streameval_class_alert{instance="a", model="m", window="w", class="spam & co", metric="ks", side="low"}', values: 1x19 2x5}
+      - {series: 'streameval_class_alert{instance="a", model="m", window="w", class="ok", metric="ks", side="low"}', values: 0x25}
+      - {series: 'streameval_class_ks{instance="a", model="m", window="w", class="spam & co"}', values: 0.11x25}
+      - {series: 'streameval_class_ks{instance="a", model="m", window="w", class="ok"}', values: 0.8x25}
+    alert_rule_test:
+      - {alertname: StreamevalClassOutOfRange, eval_time: 14m}
+      - alertname: StreamevalClassOutOfRange
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: m, window: w, class: spam & co, metric: ks, side: low}
+            exp_annotations:
+              summary: Model "m" has low ks for the class "spam & co"
+              description: In window "w", ks is 0.11.
+              model_url: http://a/?model=m&window=w&class=spam+%26+co
+              runbook: http://a/runbook#streamevalclassoutofrange
+      - {alertname: StreamevalClassCritical, eval_time: 19m}
+      - alertname: StreamevalClassCritical
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, model: m, window: w, class: spam & co, metric: ks, side: low}
+            exp_annotations:
+              summary: Model "m" has low ks for the class "spam & co"
+              description: In window "w", ks is 0.11.
+              model_url: http://a/?model=m&window=w&class=spam+%26+co
+              runbook: http://a/runbook#streamevalclasscritical
+
   - name: each other metric has a rule that warns at either level
     interval: 1m
     input_series:

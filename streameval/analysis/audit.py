@@ -7,23 +7,22 @@ from msgspec.structs import replace
 
 from streameval.analysis.joined import Joined
 from streameval.analysis.request import Request
-from streameval.config import ModelConfig
 from streameval.errors import NotKept, shown, suggestion
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts.judge import Replay
+from streameval.monitor.alerts.judge import AlertReplay
 from streameval.monitor.axes import FIRST, LAST, CountAxis, Now, overlap, window_axis
 from streameval.monitor.changes import NO_CHANGES, Changes
 from streameval.monitor.days import day_number, midnight
 from streameval.monitor.engine import Engine, Kept
 from streameval.monitor.grouped import Grouping
-from streameval.monitor.panes import WHOLE, feature_tallies, grid
+from streameval.monitor.panes import feature_tallies, summary_of
 from streameval.monitor.periods import require_few_periods
+from streameval.monitor.summaries import WHOLE, grid
 from streameval.monitor.windows import coverage
 from streameval.monitor.windows.cache import Question, numbered
 from streameval.report import Result
 from streameval.stats.arrays import Ints
 from streameval.stats.groups import groups
-from streameval.stats.summary import Summary
 
 
 class Audit:
@@ -51,7 +50,7 @@ class Audit:
         if self._request.days:
             rows = np.arange(len(self._predictions.scores))
             results = self._of_days(window, rows, self._times, question)
-            return [*map(Replay(self._settings).judged, results)]
+            return [*map(AlertReplay(self._settings).judged, results)]
         axis = window_axis(self._settings.windows[window])
         now = Now(self._engine.now(), self._joined.writer.counters.ranked)
         rows, unkept = _among(axis.panes(self._predictions), axis.shown(now)), self._joined.unkept
@@ -92,7 +91,7 @@ class Audit:
         self, name: str, rows: Ints, period: tuple[int, int], question: Question
     ) -> list[Result]:
         results, unkept = self._measured(name, rows, period, question, False), self._joined.unkept
-        is_partial = bool(unkept and unkept.first < period[1] and unkept.last >= period[0])
+        is_partial = bool(unkept and unkept.overlaps(*period))
         return [r for r in self._checked(results, rows, is_partial) if r.events or not r.segment]
 
     def _measured(
@@ -110,7 +109,8 @@ class Audit:
         members, results = {WHOLE: rows, **predictions.by_segment(rows)}, []
         for number, segment in numbered(writer.segments.known, settings):
             own = members.get(number, rows[:0])
-            summary = _summary(predictions, own, settings, number)
+            weights = None if (predictions.weights[own] == 1).all() else predictions.weights[own]
+            summary = summary_of(predictions, own, grid(settings, number), weights)
             result = question.answer(settings, summary, segment, only_labelled=only_labelled)
             if self._grouping:
                 result = self._grouping.measured(result, predictions, own)
@@ -126,19 +126,9 @@ class Audit:
         if is_partial:
             start = as_datetime(held[0]) if (held := self._held(rows)) else results[0].end
             results = coverage.partial(results, coverage.NOT_KEPT, start)
-        return coverage.with_segments_checked(results, self._joined.writer.counters.since)
+        since, fewest = self._joined.writer.counters.since, self._settings.min_per_class
+        return coverage.with_segments_checked(results, since, fewest)
 
 
 def _among(indices: Ints, wanted: range) -> Ints:
     return ((indices >= wanted.start) & (indices < wanted.stop)).nonzero()[0]
-
-
-def _summary(predictions: Changes, rows: Ints, settings: ModelConfig, segment: int) -> Summary:
-    weights = predictions.weights[rows]
-    own = (
-        predictions.scores[rows],
-        predictions.labels[rows],
-        None if (weights == 1).all() else weights,
-    )
-    amounts = None if predictions.amounts is None else predictions.amounts[rows]
-    return Summary.of(grid(settings, segment), *own, amounts=amounts)

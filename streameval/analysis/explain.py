@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from streameval.analysis.joined import Joined
 from streameval.analysis.stretches import Stretches, leading_window, watched_metric, within
-from streameval.config import Window
+from streameval.config import ModelConfig, Window
 from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.times import as_datetime, as_microseconds
 from streameval.monitor.axes import Now
 from streameval.monitor.changes import NO_CHANGES, Changes
 from streameval.monitor.days import prediction_range
 from streameval.monitor.engine import Engine
-from streameval.report import Result
+from streameval.report import Report, Result
 from streameval.stats.arrays import POSITIVE, UNLABELLED, Ints
-from streameval.why.explain import Setting, explanation
+from streameval.why.explain import Context, explanation
 from streameval.why.explanation import Explained, Explanation, Side, explained
 from streameval.why.gathering import Gathering
 
@@ -34,14 +34,15 @@ _AS_POOR = (
 
 @dataclass(frozen=True)
 class Request:
-    """With neither a window nor spans, it is of the window that alerts. With no metric, it is of
-    the one that alerts."""
+    """With neither a window nor spans, it is of the window that alerts. With no metric or no
+    class, it is of the one that alerts."""
 
     model: str | None
     window: str | None = None
     later: Span | None = None
     earlier: Span | None = None
     metric: Explained | None = None
+    class_name: str | None = None
 
     @classmethod
     def of(
@@ -52,6 +53,7 @@ class Request:
         later: tuple[object, object],
         earlier: tuple[object, object],
         metric: object,
+        class_name: object = None,
     ) -> "Request":
         """From what a user gave."""
         new, old = (prediction_range(*each, zone) for each in (later, earlier))
@@ -61,18 +63,27 @@ class Request:
             first, stop = (as_datetime(each).astimezone(zone) for each in new)
             length = min(stop - first, first - first.replace(year=2, day=1))  # there is no year 0
             old = as_microseconds(first - length, zone), new[0]
-        return cls(model, window, new, old, explained(metric))
+        return cls(
+            model,
+            window,
+            new,
+            old,
+            explained(metric),
+            None if class_name is None else str(class_name),
+        )
 
 
 def explain(engine: Engine, request: Request) -> Explanation:
-    if request.model is None and len(engine.models) != 1:
-        raise StreamevalError("an explanation is of one model with events: say which model")
-    name, config = request.model or engine.models[0], engine.config
+    name, config = engine.one_model(request.model, "an explanation"), engine.config
     settings, report = config.model(name), engine.report(name, request.window)
+    place = _chosen_class(request, report, settings)
+    class_name = None if place is None else settings.classes[place]
+    if class_name:
+        report = replace(report, results=[each.of_class(class_name) for each in report.results])
     window = None if request.later else leading_window(report, settings)
     metric = request.metric or watched_metric(window)
     with engine.kept(name) as kept:
-        joined = Joined(kept, config, replace(settings, segments=(), features=()))
+        joined = Joined(kept, config, replace(settings, segments=(), features=()), place)
         predictions = _predictions(joined, request)
         now = Now(engine.now(), joined.writer.counters.ranked)
         before, after, is_cut = _rows(
@@ -84,8 +95,8 @@ def explain(engine: Engine, request: Request) -> Explanation:
     lacking = sorted({*gathering.sample.lacking, *({*settings.features} - {*joined.fields})})
     spans = [each for each in (request.earlier, request.later) if each]
     unkept = joined.unkept
-    is_partial = unkept and (is_cut or any(a <= unkept.last and b > unkept.first for a, b in spans))
-    setting = Setting(
+    is_partial = unkept and (is_cut or any(unkept.overlaps(*span) for span in spans))
+    context = Context(
         metric,
         (
             _side(
@@ -99,13 +110,25 @@ def explain(engine: Engine, request: Request) -> Explanation:
         left_out=dict.fromkeys(lacking, "not kept for all these events"),
         notes=[_PARTIAL] if is_partial else [],
         can_undo=True,
+        class_name=class_name,
     )
     observed = gathering.observed(joined.labels, settings.higher_is_positive, batches)
-    found = replace(explanation(*observed, setting), window=window.window if window else None)
+    found = replace(explanation(*observed, context), window=window.window if window else None)
     is_poor = window and any(a.metric == metric and a.side == "low" for a in window.alerts)
     if is_poor and found.verdict == "noise":
         return replace(found, notes=[*found.notes, _AS_POOR])
     return found
+
+
+def _chosen_class(request: Request, report: Report, settings: ModelConfig) -> int | None:
+    name = request.class_name or next(
+        filter(None, (r.alerting_class for r in report.results)), None
+    )
+    if settings.classes and not name:
+        raise StreamevalError(
+            "an explanation is of one class, and none has an alert: name one with --class"
+        )
+    return settings.place_of(name) if name else None
 
 
 def _rows(

@@ -14,12 +14,14 @@ from streameval.analysis.joined import NO_PREDICTION, Joined
 from streameval.config import Config
 from streameval.errors import StreamevalError, inert
 from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
+from streameval.events.spread import spread
 from streameval.monitor.axes import FIRST, LAST
 from streameval.monitor.days import day_number, midnight
 from streameval.monitor.engine import Engine
 from streameval.monitor.storage.parquet import as_series
 from streameval.report import Exported
-from streameval.stats.arrays import UNLABELLED, WITHDRAWN, Ints, Labels
+from streameval.stats.arrays import LABELLED, UNLABELLED, WITHDRAWN, Ints, Labels
+from streameval.stats.multiclass.rows import ClassRows
 
 # Text that means no more than its number: not 007, nor an id too long for a float.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
@@ -44,7 +46,7 @@ def export(
         except OSError as error:
             raise StreamevalError(f"cannot write {path}: {error.strerror or error}") from None
     unkept = joined.unkept
-    return Exported(rows, not (unkept and unkept.first < stop and unkept.last >= first))
+    return Exported(rows, not (unkept and unkept.overlaps(first, stop)))
 
 
 class _Rows:
@@ -71,11 +73,11 @@ class _Rows:
     def frames(self, first: int, stop: int) -> Iterator[pl.DataFrame]:
         """The first is empty, so that a file with no rows still has its columns."""
         nothing = np.zeros(0, np.int64)
-        labels = nothing.astype(np.int8)
+        labels, classes = nothing.astype(np.int8), ClassRows.none(len(self._settings.classes))
         yield self._frame(
-            Batch("", nothing, np.zeros(0), labels, labels, nothing, None, None, {}, {}),
+            Batch("", nothing, np.zeros(0), labels, labels, nothing, None, None, {}, {}, classes),
             nothing,
-            labels,
+            nothing,
         )
         place = 0
         for _, events in self._joined.journal.read(None):
@@ -84,17 +86,22 @@ class _Rows:
                 labels = self._joined.labels[place : (place := place + len(batch))]
                 times = np.where(batch.times == NO_TIME, arrived, batch.times)
                 rows = ((labels != NO_PREDICTION) & (times >= first) & (times < stop)).nonzero()[0]
-                yield self._frame(batch.take(rows), times[rows], labels[rows])
+                yield self._frame(batch.take(rows), times[rows], rows + place - len(batch))
 
-    def _frame(self, batch: Batch, times: Ints, labels: Labels) -> pl.DataFrame:
-        names, size = self._names, len(batch)
+    def _frame(self, batch: Batch, times: Ints, places: Ints) -> pl.DataFrame:
+        names, size, labels = self._names, len(batch), self._joined.labels[places]
         columns = {
             names.timestamp or "timestamp": pl.Series(times).cast(pl.Datetime("us", "UTC")),
             names.model or "model": pl.repeat(self._model, size, eager=True),
         }
         if self._has_ids:
             columns[names.id or "id"] = pl.Series(batch.ids or [None] * size, dtype=pl.String)
-        columns |= {names.score: pl.Series(batch.scores), names.label: self._spelt(labels)}
+        if self._settings.classes and batch.classes:
+            columns |= self._of_classes(
+                ClassRows(batch.classes.scores, self._joined.truth(places)), labels
+            )
+        else:
+            columns |= {names.score: pl.Series(batch.scores), names.label: self._spelt(labels)}
         if self._has_weights:
             weights = np.ones(size) if batch.weights is None else batch.weights
             columns[names.weight or "sample_weight"] = pl.Series(weights)
@@ -103,6 +110,20 @@ class _Rows:
             series = as_series(column if kind == pl.Float64 else Coded.of(column))
             columns.setdefault(name, series == "true" if kind == pl.Boolean else series.cast(kind))
         return pl.DataFrame(columns)
+
+    def _of_classes(self, rows: ClassRows, labels: Labels) -> dict[str, pl.Series]:
+        """A column of scores for each class, and likewise of labels if there can be several."""
+        classes, names = self._settings.classes, self._names
+        columns = dict(
+            zip(spread(names.score, classes), map(pl.Series, rows.scores.T), strict=True)
+        )
+        if self._settings.multilabel:
+            marks = map(pl.Series, rows.truth.T.astype(np.int8))
+            known = dict(zip(spread(names.label, classes), marks, strict=True))
+        else:
+            known = {names.label: pl.Series(classes).gather(rows.truth.argmax(axis=1))}
+        unknown = pl.Series(labels != LABELLED)
+        return columns | {name: each.set(unknown, None) for name, each in known.items()}
 
     def _spelt(self, labels: Labels) -> pl.Series:
         """Where an empty label would count as negative, an unlabelled one is a withdrawn one."""

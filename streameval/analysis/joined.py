@@ -17,15 +17,21 @@ from streameval.monitor.storage.events import Events
 from streameval.monitor.storage.shelf import Scratch
 from streameval.monitor.write.model_writer import Entered, Rules
 from streameval.monitor.write.replay import Replay
-from streameval.stats.arrays import UNLABELLED, Ints
+from streameval.stats.arrays import UNLABELLED, Ints, Mask
+from streameval.stats.multiclass.rows import as_truth, as_words, words_for
 
 NO_PREDICTION = -1
 
 
 class Joined:
-    """`labels` and `ranks` have a place for each kept row, and are final after `replay`."""
+    """`labels` and `ranks` have a place for each kept row, and are final after `replay`.
 
-    def __init__(self, kept: Kept, config: Config, settings: ModelConfig) -> None:
+    With the place `of` a class, all is as for a binary model of that class against the rest.
+    """
+
+    def __init__(
+        self, kept: Kept, config: Config, settings: ModelConfig, of: int | None = None
+    ) -> None:
         if not (journal := kept.model.journal):
             raise NotKept(
                 f"the events of {shown(kept.model.name)} are not kept, and this needs them: "
@@ -42,6 +48,8 @@ class Joined:
         )
         self.labels = np.full(journal.stop - journal.stored.start, NO_PREDICTION, np.int8)
         self.ranks = np.zeros(len(self.labels), np.int64)
+        self._of, self._classes = of, len(settings.classes) if of is None else 0
+        self._truth = np.zeros((len(self.labels), words_for(self._classes)), np.int64)
         self._labelled_by = np.zeros(len(self.labels), np.int64)
         self._batch_codes: dict[str | None, int] = {None: 0}
         self._positions = {0: journal.stored.start}  # in the journal, of the places that begin lots
@@ -66,6 +74,8 @@ class Joined:
             )
             for events, entered in replay.advance(self.journal, fields=fields):
                 scratch.sweep(self.writer.ids.files)
+                if self._of is not None and entered.changes.classes:
+                    entered = entered._replace(changes=entered.changes.of_class(self._of))
                 self._note(events, entered)
                 self._positions[self.writer.counters.rows - self._first] = replay.position
                 yield events, *entered.predictions
@@ -84,7 +94,12 @@ class Joined:
 
     def final(self, predictions: Changes) -> Changes:
         places = self.places(predictions)
+        if classes := predictions.classes:
+            predictions = predictions._replace(classes=classes._replace(truth=self.truth(places)))
         return predictions._replace(labels=self.labels[places], ranks=self.ranks[places])
+
+    def truth(self, places: Ints) -> Mask:
+        return as_truth(self._truth[places], self._classes)
 
     def places(self, changes: Changes) -> Ints:
         return changes.serials - self._first
@@ -96,6 +111,8 @@ class Joined:
         places, rows = places[places >= 0], len(changes.labels) - 1 - rows[places >= 0]
         self.labels[places] = labels = changes.labels[rows]
         self.ranks[places] = np.where(labels != UNLABELLED, changes.ranks[rows], UNRANKED)
+        if changes.classes:
+            self._truth[places] = as_words(changes.classes.truth[rows])
         if len(sources := entered.sources[rows]):
             codes = events.each([known.setdefault(o.batch, len(known)) for o in events.origins])
             self._labelled_by[places] = (codes * (events.batch.labels != UNLABELLED))[sources]

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 def reference(engine: Engine, model: str | None, start: date, end: date) -> Reference:
     """A feature is left out unless it is kept for every prediction of these days."""
-    made, config = engine.reference(model, start, end), engine.config
-    name = model or engine.models[0]
+    name, config = engine.one_model(model, "a reference"), engine.config
+    made = engine.reference(name, start, end)
     if made.doubt:
         log.warning("model %s: %s", shown(name), made.doubt)
     if not (features := config.model(name).features):
@@ -36,9 +36,8 @@ def reference(engine: Engine, model: str | None, start: date, end: date) -> Refe
                     columns, strata = lot.batch.take(rows[chosen]).features, np.zeros_like(chosen)
                     sample.add(new.serials[chosen], strata, new.weights[chosen], columns)
                     events += len(chosen)
-    found = (
-        sample.baselines() if events >= whole.positives + whole.negatives + whole.unlabelled else {}
-    )
+    every = (whole.positives + whole.negatives + whole.unlabelled) // (len(whole.classes) or 1)
+    found = sample.baselines() if events >= every else {}
     if lacking := [each for each in features if each not in found]:
         message = "model %s: the reference lacks the features %s, which are not kept for those days"
         log.warning(message, shown(name), ", ".join(map(shown, lacking)))

@@ -40,7 +40,11 @@ def _of_model(
     engine: Engine, name: str, windows: list[list[Result]], request: Request
 ) -> list[Result]:
     series = None
-    if request.needs_events or request.question.threshold is not None:
+    if (
+        request.needs_events
+        or request.question.threshold is not None
+        or request.question.thresholds
+    ):
         with engine.kept(name) as kept:
             # For a threshold alone, a whole result from the summaries beats a partial one.
             if request.needs_events or kept.model.journal:

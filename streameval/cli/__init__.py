@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
 import sys
+from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from streameval.cli import (
     evaluate,
     explain,
     export,
+    init,
     notify,
     report,
     reset,
@@ -23,33 +25,27 @@ from streameval.cli import (
     serve,
     undo,
 )
+from streameval.cli.help import Command, Group
 from streameval.errors import StreamevalError
 
+_JOBS: dict[str, list[Callable[..., None]]] = {
+    "Start": [demo.demo, init.init, check_config.check_config],
+    "Watch": [serve.serve, send.send, report.report, alerts.alerts, notify.notify],
+    "Explain and decide": [evaluate.evaluate, explain.explain, compare.compare],
+    "Look after the state": [batches.batches, undo.undo, export.export, backup.backup, reset.reset],
+}
+
 app = typer.Typer(
-    help="Live ROC AUC, KS, precision and recall for binary classifiers. Start with `demo`.",
+    cls=Group,
+    help="Live ROC AUC, KS, precision and recall for classifiers. Start with `streameval demo`.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    demo.demo,
-    evaluate.evaluate,
-    explain.explain,
-    compare.compare,
-    serve.serve,
-    send.send,
-    report.report,
-    alerts.alerts,
-    notify.notify,
-    export.export,
-    batches.batches,
-    undo.undo,
-    check_config.check_config,
-    reset.reset,
-    backup.backup,
-):
-    app.command()(command)
+for job, commands in _JOBS.items():
+    for command in commands:
+        app.command(cls=Command, rich_help_panel=job)(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,7 +8,7 @@ from streameval.errors import StreamevalError
 
 def alerts(
     url: Url = DEFAULT_URL,
-    model: Annotated[str | None, Option(help="Only this model.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None,
     start: Annotated[
         str | None, Option("--from", metavar="TIME", help="The first day or moment.")
     ] = None,

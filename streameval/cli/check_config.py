@@ -9,10 +9,11 @@ from streameval.cli.options import ConfigFile
 
 if TYPE_CHECKING:
     from streameval.config import AlertRule, Window
+    from streameval.config.settings import FileSource, KafkaSource, SqlSource
 
 
 def check_config(
-    file: Annotated[Path | None, Argument(help="The same as --config.")] = None,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="The same as --config.")] = None,
     option: ConfigFile = None,
 ) -> None:
     """Check a configuration, and say what it would watch."""
@@ -31,6 +32,11 @@ def check_config(
     lines = [f"{file} is valid."]
     for name, model in [*config.models.items(), ("any other model", config.defaults)]:
         lines.append(f"{name}:")
+        if model.challenges:
+            lines.append(f"  challenges {shown(model.challenges)}")
+        if model.classes:
+            kind = "any of which an event may have" if model.multilabel else "one to an event"
+            lines.append(f"  {len(model.classes)} classes, {kind}: {', '.join(model.classes)}")
         for title, window in model.windows.items():
             rules = "".join(f"; {_rule(each)}" for each in model.alerts if each.window == title)
             lines.append(f"  {title}: {_window(window)}{rules}")
@@ -44,6 +50,8 @@ def check_config(
         for feed in ("predictions", "labels"):
             if longest := getattr(model.expect, feed):
                 lines.append(f"  critical if no {feed} come for {_spelt(longest)}")
+    for index, source in enumerate(config.sources):
+        lines.append(f"sources[{index}]: {_source(source)}")
     for index, each in enumerate(config.notify):
         whose = ", ".join(map(shown, each.models)) or "any model"
         lines.append(f"notify[{index}]: {each.severity} or worse, of {whose}")
@@ -56,6 +64,20 @@ def _spelt(duration: timedelta) -> str:
     from streameval.config.durations import duration_text
 
     return re.sub("m$", " min", duration_text(duration))  # 2m is often meant as months
+
+
+def _source(source: "FileSource | KafkaSource | SqlSource") -> str:
+    """Without addresses, which may hold passwords."""
+    from streameval.config.settings import FileSource, KafkaSource
+    from streameval.errors import shown
+
+    if isinstance(source, FileSource):
+        what = f"the files {source.path}"
+    elif isinstance(source, KafkaSource):
+        what = f"the topics {', '.join(source.topics)}"
+    else:
+        what = f"a query every {_spelt(source.every)}, in the order of {shown(source.cursor)}"
+    return what + (f", for {shown(source.model)}" if source.model else "")
 
 
 def _window(window: "Window") -> str:
@@ -75,4 +97,5 @@ def _rule(rule: "AlertRule") -> str:
     )
     where = f" for {_spelt(rule.lasting)}" if rule.lasting else ""
     where += ", also in each segment" if rule.segments else ""
+    where += ", also for each class" if rule.classes else ""
     return f"alert if {rule.metric} is {' or '.join(each for each in limits if each)}{where}"

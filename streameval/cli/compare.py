@@ -17,7 +17,8 @@ from streameval.errors import StreamevalError, shown
 @with_groups
 def compare(
     file: Annotated[
-        str | None, Argument(help="A file with a column of scores for each model.")
+        str | None,
+        Argument(metavar="[FILE]", help="A file with a column of scores for each model."),
     ] = None,
     score: Annotated[
         list[str] | None,

@@ -6,7 +6,8 @@ from datetime import tzinfo
 
 import msgspec
 
-from streameval.cli.evaluating import Files, file_config, join_labels, now, read, without_fields
+from streameval.cli.evaluating import join_labels, now, read
+from streameval.cli.flags import file_config, with_ids_if_joining
 from streameval.cli.inputs import Inputs, warn_of_unused_settings
 from streameval.cli.options import FileOptions, LabelOptions
 from streameval.config import Config, ModelConfig
@@ -15,7 +16,7 @@ from streameval.events.paths import folded
 from streameval.offline.paired_scores import PairedScores
 from streameval.report import Report
 from streameval.stats.arguments import Limits
-from streameval.stats.scoring import NO_GRADES
+from streameval.stats.scoring import NO_GRADES, not_for_classes
 
 _TOLERANCE = Limits(0, 0.5, "a difference in AUC from 0 to 0.5")
 
@@ -36,10 +37,12 @@ def compare_file(
         raise StreamevalError("name two or more different columns, as in --score old --score new")
     for name in (each for each in lower if folded(each) not in map(folded, scores)):
         raise StreamevalError(f"--lower {shown(name)} is no --score; {suggestion(name, scores)}")
-    config = Files.settled(file_config(options, scores[0]), options, joining)
-    config = without_fields(config, "model").with_settings(features=())
+    config = with_ids_if_joining(file_config(options, scores[0]), options, joining)
+    config = config.with_fields(model=None).with_settings(features=())
     warn_of_unused_settings(config, [model or "default"])
     config = msgspec.structs.replace(config, defaults=config.model(model or "default"), models={})
+    if config.defaults.classes:
+        raise StreamevalError(not_for_classes("a comparison"))
     inputs, paired = (
         Inputs(config, options),
         PairedScores(config, _models(config, scores, lower), now()),
@@ -61,7 +64,7 @@ def compare_file(
         if joining.labels:
             inputs.reading = replace(inputs.reading, scores=())
             join_labels(paired.joining, inputs, joining.labels, joining.labels_id, strict=strict)
-        inputs.require_positive_seen()
+        inputs.warn_if_no_positive()
         allowed = own.tolerance if tolerance is None else _TOLERANCE.one(tolerance, "--tolerance")
         return paired.report(allowed, curves=curves), inputs.described, config.timezone
 

@@ -25,7 +25,9 @@ from streameval.errors import shown
 
 @with_groups
 def evaluate(
-    files: Annotated[list[str], Argument(help="Files of scores, or - for standard input.")],
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Files of scores, or - for standard input.")
+    ],
     every: Every = None,
     start: FirstDay = None,
     end: LastDay = None,
@@ -56,7 +58,8 @@ def evaluate(
     from contextlib import closing
 
     from streameval.cli import output as out
-    from streameval.cli.evaluating import Files, file_config, with_features
+    from streameval.cli.evaluating import Files
+    from streameval.cli.flags import file_config, with_features, with_ids_if_joining
     from streameval.cli.output import say
     from streameval.monitor.days import time_range
     from streameval.offline.evaluation import FeatureSamples
@@ -79,7 +82,7 @@ def evaluate(
         features=feature,
         further=further,
     )
-    config = Files.settled(config, options, joining)
+    config = with_ids_if_joining(config, options, joining)
     if (known := config.defaults.reference) and not config.feature_fields:
         config = config.with_settings(features=tuple(known.features))
     groups = [further.group] if further.group else []

@@ -1,9 +1,8 @@
-"""What the commands on files share: settings from flags, and files read to the last row."""
+"""What the commands on files share: files read to the last row, and labels joined to them."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 
@@ -11,13 +10,10 @@ from streameval.cli.inputs import (
     Inputs,
     summed,
     warn_of_unused_settings,
-    with_flags,
 )
-from streameval.cli.options import FileOptions, LabelOptions, MetricOptions
+from streameval.cli.options import FileOptions, LabelOptions
 from streameval.cli.output import say
-from streameval.config import Config, ModelConfig, load, parse
-from streameval.config.checks import check
-from streameval.config.references import read_reference
+from streameval.config import Config
 from streameval.errors import StreamevalError, shown
 from streameval.events.account import Account
 from streameval.events.table import Table
@@ -26,55 +22,10 @@ from streameval.monitor.axes import FIRST
 from streameval.monitor.periods import Periods
 from streameval.monitor.write.receipts import no_predictions
 from streameval.offline.evaluation import Evaluation, Listener
-from streameval.stats.arguments import BETA, MAX_FPR
-from streameval.stats.histogram import UNBINNED
-from streameval.stats.scale_settings import read_grades, read_points
 
 
 def now() -> int:
     return time.time_ns() // 1000
-
-
-def file_config(
-    options: FileOptions,
-    score: str | None,
-    *,
-    beta: float | None = None,
-    reference: Path | None = None,
-    exact: bool = False,
-    features: Sequence[str] | None = None,
-    further: MetricOptions | None = None,
-) -> Config:
-    """A ./config.yaml is not read unasked: beside a model's files it is often something else."""
-    config = load(options.config, checked=False) if options.config else parse({})
-    config = with_flags(config, options, score).with_settings(
-        features=features and tuple(dict.fromkeys(features)),
-        bins=UNBINNED if exact else None,
-        segment_bins=UNBINNED if exact else None,
-        beta=beta if beta is None else BETA.one(beta, "--beta"),
-        reference=reference and read_reference(reference),
-    )
-    if further:
-        config = config.with_settings(
-            points=_flag("--points", read_points, further.points),
-            grades=_flag("--grades", read_grades, further.grades),
-            max_fpr=further.max_fpr
-            if further.max_fpr is None
-            else MAX_FPR.one(further.max_fpr, "--max-fpr"),
-        )
-        if further.points and options.lower_is_positive and config.defaults.higher_is_positive:
-            raise StreamevalError(
-                "by --points higher scores are positive: drop --lower-is-positive"
-            )
-    check(config)
-    return config
-
-
-def _flag(name: str, reader: Callable[[object], object], text: str | None) -> object:
-    try:
-        return None if text is None else reader(text)
-    except StreamevalError as error:
-        raise StreamevalError(f"{name}: {error}") from None
 
 
 def read(
@@ -121,24 +72,9 @@ class Files:
         self.evaluation = Evaluation(
             config, now(), periods, listener, only_joining=only_joining, within=within, group=group
         )
-        self.inputs = Inputs(config, options)
+        self.inputs = Inputs(config, options, model)
         self.inputs.reading = replace(self.inputs.reading, group=group)
         self.columns: list[str] = []  # all those of the files of scores
-
-    @staticmethod
-    def settled(config: Config, options: FileOptions, joining: LabelOptions) -> Config:
-        """Ids are read only where labels are to be joined."""
-        if joining.labels and not config.fields.id:
-            raise StreamevalError("--labels joins by id, but fields.id is null: give --id")
-        if joining.labels_id and not joining.labels:
-            raise StreamevalError(
-                "--labels-id names the ids in the file of --labels: give that too"
-            )
-        if options.format:  # its labels are always records of their own
-            return config
-        if options.id and not joining.labels:
-            say("Ids are read only to join --labels, so --id has no effect.", "yellow")
-        return config if joining.labels else without_fields(config, "id")
 
     def read(self, path: str, features: Sequence[str], *, labelled: bool) -> None:
         """The `features` must be there, and so must the labels if it is to be `labelled`."""
@@ -171,7 +107,7 @@ class Files:
         if path := joining.labels:
             self._take_turn(path)
             join_labels(self.evaluation, self.inputs, path, joining.labels_id, strict=self._strict)
-        self.inputs.require_positive_seen()
+        self.inputs.warn_if_no_positive()
 
     def close(self) -> None:
         self.evaluation.close()
@@ -185,7 +121,7 @@ class Files:
 def join_labels(
     evaluation: Evaluation, inputs: Inputs, path: str, own_id: str | None, *, strict: bool
 ) -> None:
-    fields = without_fields(evaluation.config, "timestamp", "weight", "amount").fields
+    fields = evaluation.config.with_fields(timestamp=None, weight=None, amount=None).fields
     key, writers = fields.id or "", [each.writer for each in evaluation.models.values()]
     if any(each.counters.last_label for each in writers):
         say(
@@ -209,18 +145,3 @@ def join_labels(
     scored = [name for name, model in evaluation.models.items() if model.writer.counters.span]
     for name in sorted(evaluation.models.keys() - set(scored))[:5]:
         say(f"warning: {no_predictions(name, scored, evaluation.config)}", "yellow")
-
-
-def with_features(config: Config, names: Sequence[str]) -> Config:
-    def widened(model: ModelConfig) -> ModelConfig:
-        return msgspec.structs.replace(
-            model, features=tuple(dict.fromkeys([*model.features, *names]))
-        )
-
-    models = {name: widened(each) for name, each in config.models.items()}
-    return msgspec.structs.replace(config, defaults=widened(config.defaults), models=models)
-
-
-def without_fields(config: Config, *parts: str) -> Config:
-    fields = msgspec.structs.replace(config.fields, **dict.fromkeys(parts))
-    return msgspec.structs.replace(config, fields=fields)

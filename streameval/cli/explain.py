@@ -32,10 +32,16 @@ def explain(
         str | None,
         Option(metavar="DAY", help="Set the rows from this time on against the earlier."),
     ] = None,
-    metric: Annotated[str, Option(metavar="NAME", help="ks or roc_auc.")] = "ks",
+    metric: Annotated[
+        str, Option(metavar="NAME", help="ks or roc_auc.", autocompletion=lambda: ["ks", "roc_auc"])
+    ] = "ks",
     model: Annotated[str | None, Option(metavar="NAME", help="The model.")] = None,
+    class_name: Annotated[
+        str | None, Option("--class", metavar="NAME", help="This class, against the rest.")
+    ] = None,
     window: Annotated[
-        str | None, Option(help="This window, not the alerting one.", rich_help_panel=_MONITOR)
+        str | None,
+        Option(metavar="NAME", help="This window, not the alerting one.", rich_help_panel=_MONITOR),
     ] = None,
     start: Annotated[str | None, _day("--from", "The first day of the later period.")] = None,
     end: Annotated[str | None, _day("--to", "The day after its last.")] = None,
@@ -65,7 +71,16 @@ def explain(
         for flag in (name.replace("_", "-") for name, value in asked.items() if value):
             raise StreamevalError(f"--{flag} is for a monitor: give two files, or one with --split")
         found, covers, zone = explain_files(
-            files, split, explained(metric), model, feature, score, joining, options, strict=strict
+            files,
+            split,
+            explained(metric),
+            model,
+            feature,
+            score,
+            joining,
+            options,
+            strict=strict,
+            class_name=class_name,
         )
     else:
         from streameval.connection import Connection
@@ -75,7 +90,7 @@ def explain(
                 "those flags are for files: give BEFORE and AFTER, or leave them out"
             )
         connection = Connection(url, timeout=3600)
-        query = {"model": model, "metric": explained(metric), **asked}
+        query = {"model": model, "class": class_name, "metric": explained(metric), **asked}
         found = connection.call("GET", "/api/v1/explanation", Answer, **query).explanation
         covers, zone = [f"The kept events of the monitor at {connection.url}."], connection.zone()
     if html:

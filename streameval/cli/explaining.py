@@ -1,21 +1,20 @@
 """The side of `explain` that works on files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import tzinfo
-from pathlib import Path
 
-from streameval.cli.evaluating import Files, file_config
-from streameval.cli.inputs import Inputs
+from streameval.cli.evaluating import Files
+from streameval.cli.flags import file_config, with_ids_if_joining
+from streameval.cli.inputs import require_a_file
 from streameval.cli.options import FileOptions, LabelOptions
+from streameval.cli.peeking import first_rows, inner_names
 from streameval.config import Config
 from streameval.errors import StreamevalError, shown
-from streameval.events.table import Table
-from streameval.files import is_query, open_file
 from streameval.monitor.axes import FIRST, LAST
 from streameval.monitor.days import moment_of
 from streameval.offline.explaining import Explaining, candidates, chosen
-from streameval.why.explain import Setting
+from streameval.why.explain import Context
 from streameval.why.explanation import Explained, Explanation, Side
 
 
@@ -31,15 +30,18 @@ def explain_files(
     *,
     strict: bool,
     within: tuple[int, int] | None = None,
+    class_name: str | None = None,
 ) -> tuple[Explanation, list[str], tzinfo]:
     """With a line about each file, and the time zone."""
     if len(paths) != 2 and not split:
         raise StreamevalError("give two files, BEFORE and AFTER, or one with --split DAY")
-    config = Files.settled(file_config(options, score, features=features), options, joining)
+    config = with_ids_if_joining(file_config(options, score, features=features), options, joining)
     named, left_out = config.model(model or "default").features, dict[str, str]()
     if not named:
         config, left_out = _with_all_features(paths, config, options)
-    explaining = Explaining(config, model, moment_of(split, config.timezone) if split else None)
+    explaining = Explaining(
+        config, model, moment_of(split, config.timezone) if split else None, class_name
+    )
     within = within or ((FIRST, LAST) if split else None)  # so that a row with no time is rejected
     notes = list[str]()
     files = Files(
@@ -70,40 +72,27 @@ def explain_files(
     if rejected := files.evaluation.rejected.total():
         notes.append(f"{rejected:,} rows were rejected, and play no part.")
     sides = (f"the rows before {split}", f"the rows from {split}") if split else paths
-    setting = Setting(
+    context = Context(
         metric, (Side(sides[0]), Side(sides[1])), named, left_out=left_out, notes=notes
     )
-    return explaining.explanation(setting), files.inputs.described, config.timezone
+    return explaining.explanation(context), files.inputs.described, config.timezone
 
 
 def _with_all_features(
     paths: Sequence[str], config: Config, options: FileOptions
 ) -> tuple[Config, dict[str, str]]:
     """With the columns that are left out, and why."""
-    for each in (Path(each) for each in paths if not (options.sql and is_query(each))):
-        if str(each) == "-" or (each.exists() and not (each.is_file() or each.is_dir())):
-            raise StreamevalError("a pipe can be read only once: name its features with --feature")
-    path, columns = paths[0], [name for each in paths for name in _top(each, config, options)[0]]
+    for each in paths:
+        require_a_file(each, options, "name its features with --feature")
+    path, columns = (
+        paths[0],
+        [name for each in paths for name in first_rows(each, config, options)[0]],
+    )
     config = config.with_settings(features=candidates(config, columns))
-    _, table = _top(path, config, options)
-    names = [inner for name in config.feature_fields for inner in _keys(name, table)]
+    _, table = first_rows(path, config, options)
+    names = [inner for name in config.feature_fields for inner in inner_names(name, table)]
     if names != [*config.feature_fields]:
         config = config.with_settings(features=candidates(config, names))
-        _, table = _top(path, config, options)
+        _, table = first_rows(path, config, options)
     kept, left_out = chosen(config, table)
     return config.with_settings(features=kept), left_out
-
-
-def _top(path: str, config: Config, options: FileOptions) -> tuple[list[str], Table]:
-    with open_file(path, Inputs(config, options).reading) as file:
-        table = next((each for each in file if len(each.lines)), Table())
-        return [*file.columns], table
-
-
-def _keys(name: str, table: Table) -> list[str]:
-    """A JSON object stands for its keys."""
-    cells = table.columns.get(name)
-    objects = [
-        each for each in ((cells and cells.texts()) or ())[:1000] if isinstance(each, Mapping)
-    ]
-    return [*dict.fromkeys(f"{name}.{key}" for each in objects for key in each)] or [name]

@@ -7,8 +7,10 @@ from streameval.cli.options import DEFAULT_URL, FirstDay, LastDay, Url
 
 
 def export(
-    file: Annotated[Path, Argument(help="The file to write, ending in .parquet or .csv.")],
-    model: Annotated[str, Option(help="The model.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="The file to write, ending in .parquet or .csv.")
+    ],
+    model: Annotated[str, Option(metavar="NAME", help="The model.")],
     start: FirstDay = None,
     end: LastDay = None,
     url: Url = DEFAULT_URL,

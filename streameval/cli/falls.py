@@ -38,11 +38,11 @@ def of_files(
         is_query(each) or Path(each).is_file() or Path(each).is_dir() for each in given
     )
     first, stop = within or (FIRST, LAST)
-    for whole, change, end in _fallen(report, background):
+    for whole, change, end, class_name in _fallen(report, background):
         if not can_reread or len(report.by_model()) > 1 or not (change or first > 0):
             continue
-        assert whole.curves
-        own = replace(options, lower_is_positive=not whole.curves.higher_is_positive)
+        is_reversed = bool(whole.curves and not whole.curves.higher_is_positive)
+        own = replace(options, lower_is_positive=is_reversed)
         split = _spelt(change or as_datetime(first), background.zone)
         say("Reading again, to explain the fall.", "dim")
         try:
@@ -50,6 +50,7 @@ def of_files(
                 found, _, _ = explain_files(
                     *(paths, split, "ks", whole.model, features, score, joining, own),
                     strict=False,
+                    class_name=class_name,
                     within=(first if change else FIRST, microseconds(end - EPOCH) if end else stop),
                 )
         except StreamevalError as error:
@@ -70,11 +71,12 @@ def of_monitor(
     since = {"model": model, "from": days[0]}
     changes = connection.call("GET", "/api/v1/alerts", dict[str, list[Change]], **since)["alerts"]
     background = replace(background, config=config, changes=changes)
-    for whole, change, labelled_until in _fallen(report, background):
+    for whole, change, labelled_until, class_name in _fallen(report, background):
         start, end = change or whole.start, labelled_until or whole.end
         asked = {"window": whole.window}
         if (any(days) or background.periodic) and start and end:
             asked = {"from": start.isoformat(), "to": end.isoformat()}
+        asked |= {"class": class_name} if class_name else {}
         try:
             answer = connection.call(
                 "GET", "/api/v1/explanation", Answer, model=whole.model, **asked
@@ -93,6 +95,7 @@ class _Fall(NamedTuple):
     result: Result
     start: datetime | None
     end: datetime | None
+    class_name: str | None
 
 
 def _fallen(report: Report, background: Background) -> Iterator[_Fall]:
@@ -104,7 +107,10 @@ def _fallen(report: Report, background: Background) -> Iterator[_Fall]:
         ends = [each.end for each, _ in timed if each.positives or each.negatives]
         for whole, _ in windows[: 1 if series else None]:
             if findings.discrimination(whole, series, background.zone).colour in ("amber", "red"):
-                yield _Fall(whole, start, ends[-1] if ends else None)
+                latest = (each.alerting_class for each, _ in [*series[::-1], (whole, ())])
+                yield _Fall(
+                    whole, start, ends[-1] if ends else None, next(filter(None, latest), None)
+                )
                 break
 
 

@@ -1,23 +1,21 @@
 """The files named on a command line, as tables under the settings that its flags describe."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from math import isfinite
+from pathlib import Path
 
-import msgspec
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from streameval.cli.options import FileOptions
 from streameval.cli.output import remarks, say
 from streameval.config import Config
-from streameval.config.checks import label_problems
 from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.config.settings import Format
 from streameval.errors import StreamevalError, printable, shown
 from streameval.events.account import Account
 from streameval.events.table import Table
 from streameval.events.values import is_missing
-from streameval.files import Reading, open_file
+from streameval.files import Reading, is_query, open_file
 from streameval.stats.labels import label_text
 
 _LABELS_LISTED = 12
@@ -27,35 +25,12 @@ _TIME_ADVICE = (
 )
 
 
-def with_flags(config: Config, options: FileOptions, score: str | None) -> Config:
-    """Flags replace the same settings of every model."""
-    if options.negative and not options.positive:
-        raise StreamevalError("--negative goes with --positive: say which label is positive")
-    if options.threshold is not None and not isfinite(options.threshold):
-        raise StreamevalError("--threshold must be a finite number")
-    columns = {
-        "score": score,
-        "label": options.label,
-        "id": options.id,
-        "timestamp": options.timestamp,
-        "weight": options.weight,
-        "amount": options.amount,
-    }
-    flags = {
-        "segments": options.segment and tuple(dict.fromkeys(options.segment)),
-        "positive": options.positive and tuple(options.positive),
-        "negative": options.positive and tuple(options.negative or ["*"]),
-        "indeterminate": options.indeterminate and tuple(options.indeterminate),
-        "higher_is_positive": False if options.lower_is_positive else None,
-        "threshold": options.threshold,
-    }
-    fields = msgspec.structs.replace(config.fields, **{k: v for k, v in columns.items() if v})
-    if fields.score == fields.label:
-        raise StreamevalError(f"the score and the label are both {shown(fields.score)}: name two")
-    config = msgspec.structs.replace(config, fields=fields).with_settings(**flags)
-    for key, problem in label_problems(config.defaults):
-        raise StreamevalError(f"--{key}: {problem}")
-    return config
+def require_a_file(path: str, options: FileOptions, mend: str) -> None:
+    """For what is read twice."""
+    if options.sql and is_query(path):
+        return
+    if path == "-" or ((own := Path(path)).exists() and not (own.is_file() or own.is_dir())):
+        raise StreamevalError(f"a pipe can be read only once: {mend}")
 
 
 def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
@@ -68,7 +43,7 @@ def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
 class Inputs:
     """Reads files with a progress bar, says which columns it used, and notes the labels seen."""
 
-    def __init__(self, config: Config, options: FileOptions) -> None:
+    def __init__(self, config: Config, options: FileOptions, model: str | None = None) -> None:
         self._options = options
         self._label = config.fields.label
         models = config.defaults, *config.models.values()
@@ -79,6 +54,7 @@ class Inputs:
         self.described: list[str] = []
         self.reading = Reading.of(
             config,
+            model,
             encoding=options.encoding,
             time_format=options.time_format,
             format=_format(options.format),
@@ -108,10 +84,7 @@ class Inputs:
                 yield table
                 rows += table.rows
                 bar.update(task, completed=file.position, total=file.size, rows=rows)
-        roles = [(reading.roles[name], header) for name, header in file.used.items()]
-        named = [f"{role} {shown(header)}" for role, header in roles if role != "feature"]
-        features = len(roles) - len(named)
-        used = ", ".join(named + [f"{features} feature{'s' * (features > 1)}"] * bool(features))
+        used = _columns_read(reading, file.used)
         self.describe(f"Read {rows:,} rows of {file.name}" + (f": {used}" if used else ""))
 
     def describe(self, line: str) -> None:
@@ -127,12 +100,13 @@ class Inputs:
     def label_advice(self) -> str:
         seen = list(self._labels_seen.values())
         more = ", ..." if len(seen) > _LABELS_LISTED else ""
-        return (
-            f"the labels seen are {', '.join(map(shown, seen[:_LABELS_LISTED]))}{more}: "
-            "say which is which with --positive and --negative"
-        )
+        mend = "say which is which with --positive and --negative"
+        mend += ", or name them all with --classes" * (len(seen) > 2)
+        if self.reading.class_lists:
+            mend = "each must be one of the classes, or be named with --indeterminate"
+        return f"the labels seen are {', '.join(map(shown, seen[:_LABELS_LISTED]))}{more}: {mend}"
 
-    def require_positive_seen(self) -> None:
+    def warn_if_no_positive(self) -> None:
         declared = set(map(label_text, self._options.positive or ()))
         if declared and self._labels_seen and declared.isdisjoint(self._labels_seen):
             say(f"warning: no row has the positive label; {self.label_advice()}", "yellow")
@@ -164,6 +138,18 @@ class Inputs:
             say(f"note: {note}", "yellow")
         if self.described:
             self.described[-1] = "; ".join([self.described[-1], *map(str, account.notes)])
+
+
+def _columns_read(reading: Reading, used: Mapping[str, str]) -> str:
+    """The columns of the classes go by the first and the last of them."""
+    headers = {name: shown(each) for name, each in used.items() if name not in reading.of_classes}
+    for name in reading.score_and_label:
+        if len(own := reading.standing_for(name, used)) > 1:
+            headers = {name: f"{shown(used[own[0]])} to {shown(used[own[-1]])}"} | headers
+    roles = [(reading.roles[name], header) for name, header in headers.items()]
+    named = [f"{role} {header}" for role, header in roles if role != "feature"]
+    features = len(roles) - len(named)
+    return ", ".join(named + [f"{features} feature{'s' * (features > 1)}"] * bool(features))
 
 
 def _format(name: str | None) -> Format | None:

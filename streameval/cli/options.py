@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +20,12 @@ StateDir = Annotated[
     Path | None, Option(metavar="DIR", help="Where the state is kept.", show_default=".streameval")
 ]
 Url = Annotated[
-    str, Option(envvar="STREAMEVAL_URL", help="The monitor. Its token is STREAMEVAL_TOKEN.")
+    str,
+    Option(
+        envvar="STREAMEVAL_URL",
+        metavar="URL",
+        help="The monitor, or else STREAMEVAL_URL. Its token is STREAMEVAL_TOKEN.",
+    ),
 ]
 FirstDay = Annotated[
     str | None, Option("--from", metavar="DAY", help="The first day of predictions.")
@@ -31,23 +36,30 @@ Every = Annotated[
     Option(
         metavar="PERIOD",
         help="A result for each: 5000 (rows), 1h, day, week, month, quarter or year.",
+        autocompletion=lambda: ["day", "week", "month", "quarter", "year"],
     ),
 ]
 DEFAULT_URL = "http://127.0.0.1:8642"
 
 
-def _reading(text: str, metavar: str | None = None, *names: str) -> Any:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel="Reading the file")
+def _option(job: str, text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=job, **more)
 
 
-def _writing(text: str, metavar: str | None = None, *names: str) -> Any:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel="Output")
+_column = partial(_option, "Which column is which")
+_meaning = partial(_option, "What the labels and scores mean")
+_reading = partial(_option, "How the file is written")
+_measuring = partial(_option, "Further metrics")
+_goal = partial(_option, "Choosing a cut-off", metavar="N")
+_writing = partial(_option, "Output")
 
 
-Strict = Annotated[bool, _reading("Stop at the first bad row.", None, "--strict")]
+Strict = Annotated[bool, Option("--strict", help="Stop at the first bad row.")]
 SaveReference = Annotated[Path | None, _writing("Save these events as a reference.", "FILE")]
-ScoreColumn = Annotated[str | None, _reading("The column of scores.", "COLUMN")]
-Features = Annotated[list[str] | None, _reading("A feature's column; repeat for more.", "COLUMN")]
+ScoreColumn = Annotated[
+    str | None, _column("The column of scores, or the prefix of one for each class.", "COLUMN")
+]
+Features = Annotated[list[str] | None, _column("A feature's column; repeat for more.", "COLUMN")]
 Json = Annotated[bool, _writing("Print JSON instead of tables.", None, "--json")]
 Csv = Annotated[bool, _writing("Print the periods, or else the gains table.", None, "--csv")]
 Html = Annotated[Path | None, _writing("Also write a report with charts.", "FILE")]
@@ -55,33 +67,39 @@ Html = Annotated[Path | None, _writing("Also write a report with charts.", "FILE
 
 @dataclass
 class LabelOptions:
-    labels: Annotated[str | None, _reading("Join the labels of this file by id.", "FILE")] = None
+    labels: Annotated[str | None, _column("Join the labels of this file by id.", "FILE")] = None
     labels_id: Annotated[
-        str | None, _reading("Its column of ids, if that is not --id.", "COLUMN")
+        str | None, _column("Its column of ids, if that is not --id.", "COLUMN")
     ] = None
 
 
 @dataclass
 class FileOptions:
-    label: Annotated[str | None, _reading("The column of labels.", "COLUMN")] = None
-    id: Annotated[str | None, _reading("The column of ids.", "COLUMN")] = None
-    timestamp: Annotated[str | None, _reading("The column of prediction times.", "COLUMN")] = None
-    weight: Annotated[str | None, _reading("The column of sample weights.", "COLUMN")] = None
-    amount: Annotated[str | None, _reading("The column of money at stake.", "COLUMN")] = None
-    segment: Annotated[list[str] | None, _reading("A column to split by.", "COLUMN")] = None
-    positive: Annotated[list[str] | None, _reading("A label that is positive.", "LABEL")] = None
+    label: Annotated[str | None, _column("The column of labels.", "COLUMN")] = None
+    id: Annotated[str | None, _column("The column of ids.", "COLUMN")] = None
+    timestamp: Annotated[str | None, _column("The column of prediction times.", "COLUMN")] = None
+    weight: Annotated[str | None, _column("The column of sample weights.", "COLUMN")] = None
+    amount: Annotated[str | None, _column("The column of money at stake.", "COLUMN")] = None
+    segment: Annotated[list[str] | None, _column("A column to split by.", "COLUMN")] = None
+    positive: Annotated[list[str] | None, _meaning("A label that is positive.", "LABEL")] = None
     negative: Annotated[
-        list[str] | None, _reading("A label that is negative; '*' for every other.", "LABEL")
+        list[str] | None, _meaning("A label that is negative; '*' for every other.", "LABEL")
     ] = None
     indeterminate: Annotated[
-        list[str] | None, _reading("A label that makes its prediction unlabelled.", "LABEL")
+        list[str] | None, _meaning("A label that makes its prediction unlabelled.", "LABEL")
     ] = None
     lower_is_positive: Annotated[
-        bool, _reading("Low scores mean positive, as in scorecards.", None, "--lower-is-positive")
+        bool, _meaning("Low scores mean positive, as in scorecards.", None, "--lower-is-positive")
     ] = False
-    threshold: Annotated[float | None, _reading("The cut-off; 0.5 for probabilities.", "SCORE")] = (
-        None
-    )
+    classes: Annotated[
+        str | None, _meaning("More than two, in the scores' order: ok,spam,abuse.", "NAMES")
+    ] = None
+    multilabel: Annotated[
+        bool, _meaning("A row can have several of the classes, or none.", None, "--multilabel")
+    ] = False
+    threshold: Annotated[
+        str | None, _meaning("The cut-off; 0.5 for probabilities. By class: news=0.3.", "SCORE")
+    ] = None
     encoding: Annotated[str, _reading("The file's text encoding.", "NAME")] = "utf-8"
     delimiter: Annotated[
         str | None, _reading("What separates cells, such as ; or tab.", "MARK")
@@ -91,16 +109,19 @@ class FileOptions:
         str | None, _reading("How times are written, such as %d/%m/%Y, or excel.", "FORMAT")
     ] = None
     format: Annotated[
-        str | None, _reading("sagemaker, for its data capture and ground truth.", "NAME")
+        str | None,
+        _reading(
+            "sagemaker, for its data capture and ground truth.",
+            "NAME",
+            autocompletion=lambda: ["sagemaker"],
+        ),
     ] = None
     sql: Annotated[
         str | None, _reading("A database, so that queries can stand for files.", "URL")
     ] = None
-    config: Annotated[Path | None, _reading("Take settings from this file.", "FILE")] = None
-
-
-def _measuring(text: str, metavar: str) -> Any:
-    return Option(help=text, metavar=metavar, rich_help_panel="Further metrics")
+    config: Annotated[Path | None, Option(metavar="FILE", help="Take settings from this file.")] = (
+        None
+    )
 
 
 @dataclass
@@ -118,10 +139,6 @@ class MetricOptions:
     group: Annotated[
         str | None, _measuring("Give the AUC within each of these, such as users.", "FIELD")
     ] = None
-
-
-def _goal(text: str) -> Any:
-    return Option(help=text, metavar="N", rich_help_panel="Choosing a cut-off")
 
 
 Beta = Annotated[float | None, _goal("How many times recall outweighs precision.")]

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from streameval.cli.options import OutputOptions
 from streameval.errors import StreamevalError, printable
-from streameval.report import Report
+from streameval.report import Report, Result
 from streameval.views.background import Background
 
 remarks = Console(stderr=True, soft_wrap=True)
@@ -40,9 +40,13 @@ def publish(report: Report, output: OutputOptions, background: Background) -> No
 
         write(output.html, html.document(report, background))
     if output.json:
-        results = [r if output.curves else replace(r, curves=None) for r in report.results]
+        results = [r if output.curves else _without_curves(r) for r in report.results]
         challenges = [each if output.curves else each.brief() for each in report.challenges]
         print(replace(report, results=results, challenges=challenges).to_json())
+
+
+def _without_curves(result: Result) -> Result:
+    return replace(result, curves=None, classes=[replace(e, curves=None) for e in result.classes])
 
 
 def print_csv(report: Report, *, periodic: bool) -> None:

@@ -22,8 +22,8 @@ from streameval.errors import StreamevalError
 @with_groups
 def report(
     url: Url = DEFAULT_URL,
-    model: Annotated[str | None, Option(help="Only this model.")] = None,
-    window: Annotated[str | None, Option(help="Only this window, in full.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None,
+    window: Annotated[str | None, Option(metavar="NAME", help="Only this window, in full.")] = None,
     start: FirstDay = None,
     end: LastDay = None,
     every: Every = None,
@@ -31,7 +31,7 @@ def report(
         bool, Option("--exact", help="Unbinned values, worked out from the kept events.")
     ] = False,
     threshold: Annotated[
-        float | None, Option(metavar="SCORE", help="Another cut-off than the model's.")
+        str | None, Option(metavar="SCORE", help="Another cut-off. By class: news=0.3.")
     ] = None,
     segment: Annotated[
         list[str] | None, Option(metavar="FIELD", help="Split by this kept field; repeat for more.")

@@ -9,8 +9,8 @@ from streameval.errors import NotFound, StateInUse, StreamevalError, shown
 
 
 def reset(
-    model: Annotated[str, Option(help="The model to forget.")],
-    url: Annotated[str | None, Option(help="A running monitor to ask.")] = None,
+    model: Annotated[str, Option(metavar="NAME", help="The model to forget.")],
+    url: Annotated[str | None, Option(metavar="URL", help="A running monitor to ask.")] = None,
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:

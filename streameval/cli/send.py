@@ -7,9 +7,13 @@ from streameval.cli.options import DEFAULT_URL, FileOptions, ScoreColumn, Url, w
 
 @with_groups
 def send(
-    file: Annotated[str, Argument(help="A file of events, or - for standard input.")],
+    file: Annotated[
+        str, Argument(metavar="FILE", help="A file of events, or - for standard input.")
+    ],
     url: Url = DEFAULT_URL,
-    model: Annotated[str | None, Option(help="The model of rows that name none.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The model of rows that name none.")
+    ] = None,
     rate: Annotated[
         float | None, Option(min=0.001, metavar="N", help="At most this many events a second.")
     ] = None,
@@ -18,7 +22,11 @@ def send(
     ] = False,
     batch: Annotated[
         str | None,
-        Option(metavar="NAME", help="What `undo` knows it by.", show_default="file and time"),
+        Option(
+            metavar="NAME",
+            help="What `undo` knows it by.",
+            show_default="the file's name and the time",
+        ),
     ] = None,
     score: ScoreColumn = None,
     *,

@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
-from streameval.cli.inputs import Inputs, summed, warn_of_unused_settings, with_flags
+from msgspec.structs import replace
+
+from streameval.cli.flags import flag, with_flags
+from streameval.cli.inputs import Inputs, summed, warn_of_unused_settings
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
 from streameval.cli.translation import Event, Translator
-from streameval.cli.waiting import Halves
+from streameval.cli.waiting import LateJoins
 from streameval.client.pauses import pauses
 from streameval.config import Config, load, parse
 from streameval.connection import Connection
@@ -24,6 +27,7 @@ from streameval.events.lines import LONGEST, spelt
 from streameval.events.table import Table
 from streameval.events.validate import batch_name
 from streameval.report import Receipt
+from streameval.stats.class_settings import read_threshold
 
 T = TypeVar("T")
 
@@ -51,9 +55,10 @@ class Sender:
         self._own = own = with_flags(
             load(options.config) if options.config else server, options, score
         )
-        self._inputs = Inputs(own, options)
+        _require_same_classes(own, server, [self._model, *(own.models if options.config else ())])
+        self._inputs = Inputs(own, options, model)
         self._required = [score, options.label, *self._inputs.flagged_columns()]
-        self._account, self._halves = Account(), Halves(server.fields)
+        self._account, self._late_joins = Account(), LateJoins(server.fields)
         self._translator = Translator(own, server, self._model, self._account)
         self._unlisted = 0  # rejections that the monitor counted, but did not list
         self._scored: set[str | None] = set()  # the models that have had a score
@@ -82,7 +87,7 @@ class Sender:
             unknown = "label_unknown" in self._account.reasons
             cause = self._inputs.label_advice() if unknown else "check the file"
             raise StreamevalError(f"no event was accepted; {cause}")
-        self._inputs.require_positive_seen()
+        self._inputs.warn_if_no_positive()
         fields, used = self._own.fields, self._inputs.used
         if fields.model not in used:
             warn_of_unused_settings(self._server, [self._model])
@@ -98,11 +103,10 @@ class Sender:
     def _require_events(self, table: Table) -> None:
         fields = self._own.fields
         found = self._inputs.used | table.columns.keys()
-        if (
-            fields.score not in found
-            and not {fields.id, fields.label} <= found
-            and len(table.lines)
-        ):
+        scores, labels = (
+            self._inputs.reading.standing_for(n, found) for n in (fields.score, fields.label)
+        )
+        if len(table.lines) and not (scores or (labels and fields.id in found)):
             raise StreamevalError(
                 f"there is no column {shown(fields.score)}, nor ids with labels: "
                 "name the columns with --score, --label and --id"
@@ -135,12 +139,14 @@ class Sender:
         self._scored |= {str(each.get(fields.model or "") or self._model) for each in scored}
         if receipt.joined or receipt.waiting:
             rejected = {each.line for each in receipt.errors}
-            self._halves.add(each for line, each in enumerate(events, 1) if line not in rejected)
+            self._late_joins.add(
+                each for line, each in enumerate(events, 1) if line not in rejected
+            )
 
     def _sum_up(self, name: str) -> None:
         if not (account := self._account).rows:
             return
-        account.waiting -= min(self._halves.completed(), account.joined, account.waiting)
+        account.waiting -= min(self._late_joins.completed(), account.joined, account.waiting)
         account.drop_notes("no_predictions", self._scored if account.waiting else None)
         if account.joined or not account.waiting:
             account.drop_notes("unmatched_labels")
@@ -163,10 +169,10 @@ def _named_after(path: str) -> str:
 def _require_agreement(options: FileOptions, server: Config, model: str) -> None:
     """These flags describe how the monitor reads events, which a sender cannot change."""
     theirs = server.model(model)
+    threshold = flag("--threshold", read_threshold, options.threshold) or {}
     disagreements = {
         "higher_is_positive: false": options.lower_is_positive and theirs.higher_is_positive,
-        f"threshold: {options.threshold}": options.threshold
-        not in (None, theirs.grid(0).threshold),
+        f"threshold: {options.threshold}": replace(theirs, **threshold).grid(0) != theirs.grid(0),
         f"segments: {options.segment}": not set(options.segment or ())
         <= set(server.segment_fields),
         f"indeterminate: {options.indeterminate}": options.indeterminate
@@ -182,6 +188,18 @@ def _require_agreement(options: FileOptions, server: Config, model: str) -> None
             f"only the monitor's configuration can say that: give the model {shown(model)} the "
             f"setting {setting}"
         )
+
+
+def _require_same_classes(own: Config, server: Config, models: list[str]) -> None:
+    """A list of scores in another order would be misread."""
+    for name in models:
+        mine, theirs = own.model(name), server.model(name)
+        if mine.classes and (mine.classes, mine.multilabel) != (theirs.classes, theirs.multilabel):
+            known = ", ".join(map(shown, theirs.classes)) + " (multi-label)" * theirs.multilabel
+            raise StreamevalError(
+                f"on the monitor, the model {shown(name)} has "
+                f"{f'the classes {known}' if known else 'no classes'}: give the same, or none"
+            )
 
 
 def _retried(call: Callable[[], T], seconds: float) -> T:

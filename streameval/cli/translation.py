@@ -3,17 +3,21 @@
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import repeat
+from itertools import product, repeat
 from typing import Any
 from unicodedata import normalize
 
 import msgspec
+import numpy as np
 
 from streameval.config import Config
 from streameval.events import times, values
 from streameval.events.account import Account
-from streameval.events.table import Table
+from streameval.events.spread import gathered
+from streameval.events.table import Column, Table
 from streameval.events.values import Invalid, LabelRule
+from streameval.stats.arrays import WITHDRAWN
+from streameval.stats.labels import label_text
 
 Event = dict[str, Any]
 
@@ -31,12 +35,15 @@ class Translator:
     def parts(self, table: Table, size: int) -> Iterator[tuple[list[int], list[Event]]]:
         """The lines and events of each request."""
         self._account.open(table, None)
-        columns = {}
-        for name, column in table.columns.items():
-            if name in self._names:
-                distinct, codes = column.distinct()
-                distinct = [self._value(name, each) for each in distinct]
-                columns[self._names[name]] = [distinct[code] for code in codes.tolist()]
+        for name, classes in product(
+            (self._own.fields.score, self._own.fields.label), self._server.class_lists
+        ):
+            table = gathered(table, name, classes)
+        columns = {
+            self._names[name]: self._cells(name, column)
+            for name, column in table.columns.items()
+            if name in self._names
+        }
         lines, bad = table.lines.tolist(), self._faults(table, columns)
         bad = self._respell_labels(columns) | bad
         for row, (reason, message) in sorted(bad.items()):
@@ -46,6 +53,21 @@ class Translator:
             part = rows[start : start + size]
             events = [{name: cells[row] for name, cells in columns.items()} for row in part]
             yield [lines[row] for row in part], events
+
+    def _cells(self, name: str, column: Column) -> list[Any]:
+        """Where there is only one order of classes, plain scores for them go as a list."""
+        if name != self._own.fields.score or len(self._server.class_lists) != 1:
+            return self._values(name, column)
+        vectors = column.vectors(*self._server.class_lists)
+        cells, others = vectors.tolist(), np.flatnonzero(~np.isfinite(vectors).all(axis=1))
+        for row, value in zip(others, self._values(name, column.take(others)), strict=True):
+            cells[row] = value
+        return [*cells]
+
+    def _values(self, name: str, column: Column) -> list[Any]:
+        distinct, codes = column.distinct()
+        distinct = [self._value(name, each) for each in distinct]
+        return [distinct[code] for code in codes.tolist()]
 
     def _value(self, name: str, value: object) -> object:
         fields, zone = self._own.fields, self._own.timezone
@@ -90,4 +112,7 @@ class Translator:
         mine, theirs = self._own.model(model), self._server.model(model)
         if mine.spellings == theirs.spellings:
             return value
+        if theirs.classes:
+            is_withdrawn = label_text(value) in map(label_text, mine.indeterminate)
+            return theirs.spelling(WITHDRAWN) if is_withdrawn else value
         return theirs.spelling(LabelRule(*mine.spellings)(value))

@@ -9,7 +9,9 @@ from streameval.errors import StreamevalError
 
 def undo(
     batch: Annotated[str | None, Option(metavar="NAME", help="The batch to take back.")] = None,
-    model: Annotated[str | None, Option(help="Or this model's events, by their arrival.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="Or this model's events, by their arrival.")
+    ] = None,
     start: Annotated[
         str | None, Option("--from", metavar="TIME", help="The first time of arrival.")
     ] = None,

@@ -13,7 +13,7 @@ from streameval.stats.whole_numbers import key
 _SCORE, _LABEL, _BOTH = 1, 2, 3
 
 
-class Halves:
+class LateJoins:
     """Takes 9 bytes for each id of a request in which something joined or waits."""
 
     def __init__(self, fields: Fields) -> None:

@@ -37,6 +37,9 @@ def unwritable(error: Exception) -> str:
 def _plain(value: Any) -> object:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if hasattr(value, "iloc") and value.ndim == 1 and {*map(type, value.index)} == {str}:
+        cells = value.to_numpy()  # pandas' scores by class, in whatever order
+        return {name: cells[place] for place, name in enumerate(value.index)}
     for method in ("tolist", "to_list", "isoformat"):
         if hasattr(value, method):
             plain = getattr(value, method)()

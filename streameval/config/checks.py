@@ -20,8 +20,12 @@ from streameval.config.settings import (
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.labels import label_text
 from streameval.stats.metric_inputs import Need
-from streameval.stats.metrics import FEATURE_METRICS, MEASURES
+from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS
+from streameval.stats.multiclass.averages import of_the_model
+from streameval.stats.multiclass.result import AT_A_THRESHOLD
+from streameval.stats.multiclass.spellings import ClassReader
 from streameval.stats.reference import Reference
+from streameval.stats.scoring import not_for_classes
 
 Problems = Iterator[tuple[str, str]]  # a key and what is wrong with it
 
@@ -29,7 +33,7 @@ _MAX_DELAY_IN_SPANS = 1000  # every pane of the delay is held in memory
 MAX_FEATURES = 200
 _ADDRESS = r"https?://([\w.-]+|\[::1\]|\[[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\])(:\d+)?(/[^\s?#]*)?"
 _OWN_LABELS = {
-    *("model", "window", "metric", "side", "segment", "value", "check", "feature"),
+    *("model", "window", "metric", "side", "segment", "value", "check", "feature", "class"),
     *("job", "instance", "alertname", "alertstate", "severity"),
 }
 
@@ -81,7 +85,9 @@ def _problems(config: Config) -> Problems:
 def _challenge_problems(config: Config, name: str) -> Iterator[str]:
     champion = config.model(name).challenges or ""
     others = [each for each in config.models if each not in config.challengers()]
-    if champion == name:
+    if config.model(name).classes or config.model(champion).classes:
+        yield not_for_classes("challengers or a champion")
+    elif champion == name:
         yield "a model cannot challenge itself"
     elif config.model(champion).challenges:
         yield f"{shown(champion)} is a challenger itself: name its champion"
@@ -124,8 +130,9 @@ def label_problems(model: ModelConfig) -> Problems:
 
 def model_problems(model: ModelConfig) -> Problems:
     yield from label_problems(model)
-    if model.contradiction:
-        yield "points", model.contradiction
+    yield from model.contradictions()
+    if model.classes:
+        yield from _class_problems(model)
     if model.score_range:
         low, high = model.score_range
         if low >= high:
@@ -157,6 +164,16 @@ def model_problems(model: ModelConfig) -> Problems:
         yield from ((f"alerts[{index}]", problem) for problem in _alert_problems(rule, model))
 
 
+def _class_problems(model: ModelConfig) -> Problems:
+    if model.positive:
+        yield "positive", "a model with classes has none: its labels are the names of the classes"
+    if model.missing_label == "negative":
+        yield "missing_label", not_for_classes("missing_label: negative")
+    reader = ClassReader(model.classes, model.multilabel)
+    for label in (each for each in model.indeterminate if reader.place(each) is not None):
+        yield "indeterminate", f"{shown(label)} is also a class"
+
+
 def _window_problems(window: Window) -> Iterator[str]:
     if window.span is None:
         if window.delay:
@@ -177,7 +194,7 @@ def _alert_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
         inherited = " (the default alert watches it, so set alerts too)"
         yield (
             f"the model has no window {shown(rule.window)}"
-            f"{inherited if model.alerts == ModelConfig().alerts else ''}; "
+            f"{inherited if model.has_usual_alerts else ''}; "
             + suggestion(rule.window, model.windows)
         )
         return
@@ -216,6 +233,10 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
         yield f"it is too short to hold min_per_class ({model.min_per_class}) of each class"
     if metric.needs_labels and model.missing_label == "negative" and not window.delay:
         yield "with missing_label: negative, use a window with a delay, so positives can arrive"
+    if model.classes:
+        yield from _why_not_with_classes(rule, model)
+    elif rule.classes:
+        yield "it has classes: true, but the model names no classes"
     if metric.setting and not getattr(model, metric.setting):
         yield f"it needs the setting {'fields.' * (metric.setting == 'amount')}{metric.setting}"
     if not model.points and (off_unit or not model.higher_is_positive):
@@ -223,7 +244,9 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
             yield f"{Need.PROBABILITIES.value}; the setting points turns a scorecard's into those"
         if Need.PREDICTED_RATES in metric.needs and not all(g.probability for g in model.grades):
             yield Need.PREDICTED_RATES.value
-    if Need.THRESHOLD in metric.needs and model.threshold is None and off_unit:
+    has_threshold = model.threshold is not None or model.thresholds
+    decides = has_threshold or (model.classes and not model.multilabel)
+    if Need.THRESHOLD in metric.needs and not decides and off_unit:
         yield "it needs the setting threshold"
     if rule.segments and not model.segments:
         yield "it has segments: true, but the model names no segments"
@@ -237,12 +260,25 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
             yield "features are counted for the whole model, so leave segments out"
 
 
+def _why_not_with_classes(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
+    name, is_of_the_model = rule.metric, of_the_model(rule.metric, model.multilabel)
+    if name not in METRICS:
+        yield from ["no single class has it, so leave classes out"] * rule.classes
+    elif setting := METRICS[name].setting:
+        yield not_for_classes(setting)
+    elif name in AT_A_THRESHOLD and not model.multilabel:
+        yield "the highest score decides, and this needs a threshold"
+    elif not is_of_the_model and (rule.segments or not rule.classes):
+        yield "only each class has it, so give classes: true, and no segments"
+
+
 def _reference_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     reference, key = model.reference, "max_drop" if rule.max_drop else "max_rise"
     if reference is None:
         yield f"{key} needs the setting reference"
         return
-    parts = model.features if rule.metric in FEATURE_METRICS else [None]
+    classes = model.classes if rule.classes else ()
+    parts = model.features if rule.metric in FEATURE_METRICS else [None, *classes]
     usual = next((v for each in parts if (v := model.usual(rule.metric, each)) is not None), None)
     low, high = rule.limits(usual)
     if usual is None:

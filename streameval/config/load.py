@@ -21,6 +21,7 @@ from streameval.config.marks import DecimalMark, Delimiter, parse_decimal, parse
 from streameval.config.references import read_reference
 from streameval.config.settings import (
     Config,
+    DatabaseUrl,
     Glob,
     KeepFor,
     Lookback,
@@ -30,6 +31,7 @@ from streameval.config.settings import (
     directed,
 )
 from streameval.errors import StreamevalError, shown, suggestion
+from streameval.stats.class_settings import ClassNames, read_classes, read_threshold
 from streameval.stats.grades import Grades
 from streameval.stats.points import Points
 from streameval.stats.reference import Reference
@@ -37,6 +39,11 @@ from streameval.stats.scale_settings import read_grades, read_points
 
 DEFAULT_FILE = Path("config.yaml")
 _OF_THE_LABELS = ("label_timeout", "missing_label")  # a challenger takes these from its champion
+_OF_THE_KIND = (
+    *("threshold", "thresholds", "higher_is_positive", "positive", "negative", "missing_label"),
+    *("points", "grades", "max_fpr", "reference", "multilabel"),
+)
+_BINS = ("bins", "segment_bins")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -68,6 +75,7 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
     raw = {"state_dir": Config().state_dir, **settings}
     models = _mapping(raw.pop("models", None), "models")
     reader = _Reader(folder)
+    common = reader.fields(ModelConfig, raw.pop("defaults", None), "defaults")
     config: Config = reader.read(Config, raw, "")
     given = {
         name: reader.fields(ModelConfig, own, f"models.{name}") for name, own in models.items()
@@ -76,11 +84,26 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
     for name, own in given.items():
         champion = given.get(own.get("challenges") or "", {})
         inherited = {key: champion[key] for key in _OF_THE_LABELS if key in champion}
-        by_name[name] = msgspec.structs.replace(config.defaults, **inherited | own)
-    config = msgspec.structs.replace(config, models=by_name)
+        by_name[name] = _model(_inherited(common, own) | inherited | own)
+    defaults = _model(common)
+    config = msgspec.structs.replace(config, defaults=defaults, models=by_name)
     if checked:
         check(config)
     return config
+
+
+def _inherited(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """What the defaults say of binary models does not reach one with classes, nor the reverse."""
+    if bool(own.get("classes", common.get("classes"))) == bool(common.get("classes")):
+        return common
+    kept = ("threshold",) if own.get("multilabel") else ()
+    return {key: each for key, each in common.items() if key not in _OF_THE_KIND or key in kept}
+
+
+def _model(settings: dict[str, Any]) -> ModelConfig:
+    model = ModelConfig(**settings)
+    unset = {key: model.shared(getattr(model, key)) for key in _BINS if key not in settings}
+    return msgspec.structs.replace(model, **unset)
 
 
 class _Loader(yaml.SafeLoader):
@@ -102,6 +125,14 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+def _database_url(text: str, folder: Path) -> str:
+    """The path of a SQLite file starts at the folder, like every other."""
+    if not text:
+        raise StreamevalError("give a URL, such as sqlite:///loans.db")
+    relative = re.fullmatch(r"(sqlite[+\w]*:///)((?!\$|file:|:memory:)[^/].*)", text)
+    return f"{relative[1]}{folder / relative[2]}" if relative else text
+
+
 class _Reader:
     """Walks raw values beside their types. msgspec alone would not name the keys of a mapping."""
 
@@ -115,22 +146,26 @@ class _Reader:
             DecimalMark: parse_decimal,
             Path: lambda text: folder / _path(text),
             Glob: lambda text: glob.escape(str(folder)) / _path(text),
+            DatabaseUrl: lambda text: _database_url(text, folder),
             Reference: lambda text: read_reference(folder / _path(text)),
         }
 
     def fields(self, kind: Any, raw: object, path: str) -> dict[str, Any]:
         known = {field.encode_name: field for field in msgspec.structs.fields(kind)}
         if kind is ModelConfig:
-            del known["amount"]
+            del known["amount"], known["thresholds"]
         if kind is Notify and isinstance(raw, str):
             raw = {"url": raw}
-        values = {}
+        values: dict[str, Any] = {}
         for key, value in _mapping(raw, path).items():
             # A slip can make a key of an address, and of its secret.
             where = f"{path}.{re.sub('://.*', '://...', key)}".lstrip(".")
             if key not in known:
                 raise StreamevalError(f"{where}: unknown key; {suggestion(key, known)}")
-            values[known[key].name] = self.read(known[key].type, value, where)
+            if key == "threshold":
+                values |= self._threshold(value, where)
+            else:
+                values[known[key].name] = self.read(known[key].type, value, where)
         return directed(values)
 
     def read(self, kind: Any, raw: object, path: str) -> Any:
@@ -161,6 +196,12 @@ class _Reader:
             return self._leaf(kind, raw)
         except StreamevalError as error:
             raise StreamevalError(f"{path}: {error}") from None
+
+    def _threshold(self, raw: object, path: str) -> dict[str, Any]:
+        if isinstance(raw, Mapping):
+            return read_threshold(self.read(dict[str, float], raw, path))
+        kind = tuple[float, ...] if isinstance(raw, list | tuple) else float | None
+        return read_threshold(self.read(kind, raw, path))
 
     def _leaf(self, kind: Any, raw: object) -> object:
         if kind in _COMPOUND:
@@ -223,6 +264,7 @@ def _registry(raw: object) -> dict[str, str]:
 _COMPOUND: dict[object, Callable[[object], object]] = {
     Points: read_points,
     Grades: read_grades,
+    ClassNames: read_classes,
     Registry: _registry,
 }
 

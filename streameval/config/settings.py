@@ -14,24 +14,24 @@ from streameval.config.marks import DecimalMark, Delimiter
 from streameval.report import FeatureResult, Range, Segment, Severity
 from streameval.stats.arrays import NEGATIVE, UNLABELLED, Floats
 from streameval.stats.baseline import Baseline
-from streameval.stats.features import NO_BINS, Bins, feature_result
+from streameval.stats.features import NO_BINS, Bins, FeatureBaseline, feature_result
 from streameval.stats.histogram import MAX_BINS, MIN_BINS, UNBINNED
-from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.metrics import MEASURES
+from streameval.stats.metrics import FEATURE_METRICS, MEASURES
 from streameval.stats.reference import Reference
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary import Summary
 
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Rows = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
 Name = Annotated[str, Meta(min_length=1)]
 Glob = NewType("Glob", Path)
+DatabaseUrl = NewType("DatabaseUrl", str)
 KeepFor = NewType("KeepFor", timedelta)  # `false` is no time at all
 
 
 Format = Literal["sagemaker"]
 Registry = NewType("Registry", dict[str, str])  # the options of Confluent's client
 Lookback = NewType("Lookback", object)  # a Decimal, or a timedelta
+MANY_CLASSES = 25
 NO_LOOKBACK = Lookback(Decimal(0))
 
 
@@ -55,6 +55,7 @@ class AlertRule(Struct, frozen=True, kw_only=True):
     lasting: timedelta = field(default=timedelta(0), name="for")
     severity: Severity | None = None
     segments: bool = False
+    classes: bool = False
 
     def limits(self, usual: float | None) -> tuple[float | None, float | None]:
         """On each side, the stricter of the fixed limit and the one from the reference's value."""
@@ -68,6 +69,11 @@ class AlertRule(Struct, frozen=True, kw_only=True):
         """The width of the acceptable range between these limits."""
         least, most = MEASURES[self.metric].range
         return (most if high is None else high) - (least if low is None else low)
+
+
+USUAL_ALERTS = (AlertRule(metric="ks", window="recent", min=0.2, max=0.75),)
+# Good models of many classes pass any upper limit.
+USUAL_CLASS_ALERTS = (AlertRule(metric="ks", window="recent", min=0.2, classes=True),)
 
 
 class Expect(Struct, frozen=True):
@@ -103,7 +109,20 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
             "all": Window(),
         }
     )
-    alerts: tuple[AlertRule, ...] = (AlertRule(metric="ks", window="recent", min=0.2, max=0.75),)
+    alerts: tuple[AlertRule, ...] = USUAL_ALERTS
+
+    def __post_init__(self) -> None:
+        if self.has_usual_alerts:
+            force_setattr(self, "alerts", USUAL_CLASS_ALERTS if self.classes else USUAL_ALERTS)
+
+    @property
+    def has_usual_alerts(self) -> bool:
+        """Whether nobody has set any, not even the same."""
+        return self.alerts is USUAL_ALERTS or self.alerts is USUAL_CLASS_ALERTS
+
+    def shared(self, amount: int) -> int:
+        """What is left of a default for each class, so that very many cost no more than many."""
+        return max(amount * MANY_CLASSES // max(len(self.classes), MANY_CLASSES), min(amount, 2))
 
     @property
     def implied_label(self) -> int:
@@ -136,11 +155,16 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         return self.reference.baseline(segment) if self.reference else None
 
     def usual(self, metric: str, part: Segment | str | None) -> float | None:
-        """The reference's value for the model, a segment or a feature."""
-        if isinstance(part, str):
-            own = self.reference and self.reference.features.get(part)
-            return own.value(metric) if own else None
-        return baseline.value(metric) if (baseline := self.baseline(part)) else None
+        """The reference's value for the model, a segment, a feature or a class."""
+        own: Baseline | FeatureBaseline | None = None
+        if self.reference and isinstance(part, str):
+            is_feature = metric in FEATURE_METRICS
+            own = (self.reference.features if is_feature else self.reference.overall.classes).get(
+                part
+            )
+        elif not isinstance(part, str):
+            own = self.baseline(part)
+        return own.value(metric) if own else None
 
     @property
     def feature_bins(self) -> dict[str, Bins]:
@@ -152,12 +176,6 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
             feature_result(name, counts.get(bins.key(name)), bins, events)
             for name, bins in self.feature_bins.items()
         ]
-
-    def metric_inputs(
-        self, summary: Summary, segment: Segment | None, *, only_labelled: bool = False
-    ) -> MetricInputs:
-        baseline, unbinned = self.baseline(segment), self.bins == UNBINNED
-        return MetricInputs(summary, self, baseline, unbinned=unbinned, only_labelled=only_labelled)
 
 
 def directed(settings: dict[str, Any]) -> dict[str, Any]:
@@ -216,7 +234,7 @@ class KafkaSource(SourceSettings, frozen=True, kw_only=True, tag="kafka"):
 
 
 class SqlSource(SourceSettings, frozen=True, kw_only=True, tag="sql"):
-    url: Name
+    url: DatabaseUrl
     query: Name
     cursor: Name
     every: timedelta = timedelta(minutes=1)
@@ -258,13 +276,14 @@ class Config(Struct, frozen=True, kw_only=True):
     heartbeat: Name | None = None
 
     def __post_init__(self) -> None:
-        """Each model is told the field of amounts."""
-        if (amount := self.fields.amount) != self.defaults.amount or any(
-            each.amount != amount for each in self.models.values()
-        ):
-            force_setattr(self, "defaults", replace(self.defaults, amount=amount))
-            models = {name: replace(each, amount=amount) for name, each in self.models.items()}
-            force_setattr(self, "models", models)
+        """Each binary model is told the field of amounts."""
+
+        def told(model: ModelConfig) -> ModelConfig:
+            amount = None if model.classes else self.fields.amount
+            return model if model.amount == amount else replace(model, amount=amount)
+
+        force_setattr(self, "defaults", told(self.defaults))
+        force_setattr(self, "models", {name: told(each) for name, each in self.models.items()})
 
     def model(self, name: str) -> ModelConfig:
         return self.models.get(name, self.defaults)
@@ -285,6 +304,11 @@ class Config(Struct, frozen=True, kw_only=True):
         return tuple(dict.fromkeys(name for model in models for name in model.features))
 
     @property
+    def class_lists(self) -> tuple[tuple[str, ...], ...]:
+        models = (self.defaults, *self.models.values())
+        return tuple(dict.fromkeys(model.classes for model in models if model.classes))
+
+    @property
     def further_fields(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.segment_fields, *self.feature_fields]))
 
@@ -294,6 +318,10 @@ class Config(Struct, frozen=True, kw_only=True):
         models = {name: replace(model, **given) for name, model in self.models.items()}
         return replace(self, defaults=replace(self.defaults, **given), models=models)
 
+    def with_fields(self, **names: str | None) -> "Config":
+        """None means that events have no such field."""
+        return replace(self, fields=replace(self.fields, **names))
+
     def schema(self) -> dict[str, object]:
         """The part of the configuration that a sender needs, in the form of the file.
 
@@ -301,9 +329,8 @@ class Config(Struct, frozen=True, kw_only=True):
         are left out unless they are in use.
         """
         models = self.defaults, *self.models.values()
-        newer = [
-            key for key in ("features", "indeterminate") if any(getattr(m, key) for m in models)
-        ]
+        newer = ["features", "indeterminate", "classes", "multilabel"]
+        newer = [key for key in newer if any(getattr(each, key) for each in models)]
 
         def part(model: ModelConfig) -> dict[str, object]:
             keys = ("segments", "positive", "negative", "threshold", "higher_is_positive")

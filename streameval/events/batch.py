@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.stats.arrays import Floats, Ints, Labels
+from streameval.stats.multiclass.rows import ClassRows
+from streameval.stats.multiclass.spellings import ClassReader
 
 NO_TIME = np.iinfo(np.int64).min
-NO_VALUE = "(none)"
+NO_VALUE, OTHER_VALUE = "(none)", "(other)"
 # A bit for each of these labels, since -1 beside 0 may mean "unknown" and not "negative".
 SPELLINGS = {"0": 1, "-1": 2}
 
@@ -46,7 +48,10 @@ Feature = Coded | Floats  # NaN and NO_VALUE are missing
 
 @dataclass(slots=True, eq=False)
 class Batch:
-    """Valid events of one model, in their order of arrival."""
+    """Valid events of one model, in their order of arrival.
+
+    With `classes`, an event's score here is its highest, and its label only says that it has one.
+    """
 
     model: str
     lines: Ints
@@ -58,6 +63,8 @@ class Batch:
     ids: list[str | None] | None
     segments: dict[str, Coded]
     features: dict[str, Feature]
+    classes: ClassRows | None = None
+    reader: ClassReader | None = None  # of those classes, until they are committed
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -82,6 +89,8 @@ class Batch:
             ids,
             {name: Coded(each.values, each.codes[rows]) for name, each in self.segments.items()},
             {name: taken(each, rows) for name, each in self.features.items()},
+            self.classes and self.classes.take(rows),
+            self.reader,
         )
 
     @classmethod
@@ -111,6 +120,7 @@ class Batch:
                 for name in first.segments
             },
             {name: _joined([part.features[name] for part in parts]) for name in first.features},
+            ClassRows.joined([part.classes for part in parts]),
         )
 
 

@@ -32,6 +32,24 @@ class Cells:
     def typed_numbers(self) -> Floats | None:
         return self.numbers() if self._series.dtype.is_numeric() else None
 
+    def vectors(self, classes: Sequence[str]) -> Floats:
+        series, size = self._series, len(classes)
+        if series.dtype == pl.String:
+            texts = series.str.replace(r"^\[(.*)\]$", "${1}").str.replace_all(
+                ", ", ",", literal=True
+            )
+            series = texts.str.split(",")
+        elif series.dtype == pl.Array:
+            series = series.arr.to_list()
+        if series.dtype != pl.List:
+            return Values(series.to_list()).vectors(classes)
+        fits = (series.list.len() == size).fill_null(False)
+        vectors = np.full((len(series), size), np.nan)
+        if fits.any():
+            items = series.filter(fits).list.to_array(size).reshape((-1,))
+            vectors[fits.to_numpy()] = Cells(items).numbers().reshape(-1, size)
+        return vectors
+
     def texts(self) -> list[Any] | None:
         return self._series.to_list() if self._series.dtype == pl.String else None
 

@@ -54,6 +54,10 @@ def _plain(value: Any) -> object:
         return float("nan")
     if isinstance(value, date) or not hasattr(value, "tolist"):
         return list(value) if isinstance(value, tuple) else value
+    if hasattr(value, "iloc") and {*map(type, value.index)} == {str}:
+        return dict(zip(value.index, map(_plain, value.to_numpy()), strict=True))
+    if getattr(value, "ndim", 0):
+        return [*map(_plain, value.to_numpy() if hasattr(value, "iloc") else value)]
     plain = value.tolist()
     if isinstance(plain, float) and str(getattr(value, "dtype", "")).endswith(("32", "16")):
         narrow = np.float32 if str(value.dtype).endswith("32") else np.float16

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import count, repeat
-from operator import is_not
+from itertools import chain, count, repeat
+from operator import is_not, itemgetter
 from types import NoneType
 from typing import Any, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streameval.events.paths import ValuesOf, values_at
+from streameval.events.paths import ValuesOf, folded, values_at
 from streameval.events.values import Invalid
 from streameval.report import Note
 from streameval.stats.arrays import Floats, Ints, Mask
@@ -30,6 +30,9 @@ class Column(Protocol):
 
     def typed_numbers(self) -> Floats | None:
         """All the values, if each is a number and not text, or is missing."""
+
+    def vectors(self, classes: Sequence[str]) -> Floats:
+        """The values that are plainly a number for each class, with a column for each."""
 
     def texts(self) -> list[Any] | None:
         """All the values, if they may all be text."""
@@ -70,7 +73,8 @@ class Table:
         return len(self.lines) + len(self.malformed) + self.skipped
 
     def cell(self, name: str, row: int) -> object:
-        return self.columns[name].take(np.array([row])).distinct()[0][0]
+        values, codes = self.columns[name].take(np.array([row])).distinct()
+        return values[codes[0]]
 
     def renamed(self, old: str, new: str) -> "Table":
         columns = {new if name == old else name: each for name, each in self.columns.items()}
@@ -107,6 +111,19 @@ class Values:
                 return np.array(values, np.float64)
         return None
 
+    def vectors(self, classes: Sequence[str]) -> Floats:
+        size, names, in_order = len(classes), {*classes}, itemgetter(*classes)
+        unsettled = [np.nan] * size
+        rows = (
+            each
+            if type(each) is list and len(each) == size
+            else in_order(each)
+            if type(each) is dict and each.keys() == names
+            else unsettled
+            for each in self._values
+        )
+        return Values([*chain.from_iterable(rows)]).numbers().reshape(-1, size)
+
     def texts(self) -> list[Any]:
         return self._values
 
@@ -125,11 +142,16 @@ class Values:
             if {*map(type, found)} <= _TEXT or {*map(type, values)} <= _TEXT | {int}:
                 return found, codes
         # As keys, True and 1 are the same, and a list is none at all.
-        keys = [(type(v), v if isinstance(v, str | int | float) else id(v)) for v in values]
+        keys = [(type(v), v if isinstance(v, str | int | float) else _key(v)) for v in values]
         return list(dict(zip(keys, values, strict=True)).values()), _numbered(keys)[1]
 
     def take(self, rows: Ints) -> "Values":
         return Values([self._values[row] for row in rows.tolist()])
+
+
+def _key(value: object) -> object:
+    """Lists of the names of classes come again and again."""
+    return (*value,) if type(value) is list and {*map(type, value)} <= {str} else id(value)
 
 
 def _numbered(keys: list[Any]) -> tuple[list[Any], Ints]:
@@ -142,7 +164,9 @@ def columns_at(
     paths: Sequence[str], keys: Sequence[str], values_of: ValuesOf
 ) -> dict[str, list[Any]]:
     """The values at each path at which some object has one."""
-    found = ((path, values_at(path, keys, values_of, paths)) for path in paths)
+    present = {*map(folded, keys)}
+    likely = (each for each in paths if "." in each or folded(each) in present)
+    found = ((path, values_at(path, keys, values_of, paths)) for path in likely)
     return {
         path: values
         for path, values in found

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sized
+from collections.abc import Collection, Sized
 from contextlib import suppress
 from decimal import Decimal
 from math import isfinite, nan
@@ -15,6 +15,7 @@ from streameval.events import times
 from streameval.events.batch import NO_TIME
 from streameval.stats.amounts import MAX_AMOUNT
 from streameval.stats.arrays import (
+    LABELLED,
     MAX_WEIGHT,
     MIN_WEIGHT,
     NEGATIVE,
@@ -23,14 +24,18 @@ from streameval.stats.arrays import (
     WITHDRAWN,
 )
 from streameval.stats.labels import DEFAULT_LABELS, label_text
+from streameval.stats.multiclass.spellings import ClassReader, Unfit
 from streameval.stats.whole_numbers import lacks_digits
 
 REASONS = {  # each with its mend
     "malformed": "Send valid JSON, NDJSON or CSV, with one event in each row.",
     "score_missing": "Send a score, or an id with a label. The setting fields names all three.",
-    "score_not_finite": "Send each score as a number. NaN often comes from a missing input.",
+    "score_not_finite": (
+        "Send each score as a number or, with classes, as one for each. NaN often comes from a "
+        "missing input."
+    ),
     "score_out_of_range": "Mend the scores, or widen the setting score_range.",
-    "label_unknown": "Name the label in the setting positive, negative or indeterminate.",
+    "label_unknown": "Name the label in the setting positive, negative, indeterminate or classes.",
     "timestamp_invalid": "Write times like 2026-03-01T09:30:00Z.",
     "timestamp_in_future": "Check the sender's clock, and the setting timezone.",
     "weight_invalid": "Send a weight above 0, or none.",
@@ -58,7 +63,12 @@ class Invalid(Exception):
         self.reason, self.problem = reason, problem
 
     def message(self, field: str, value: object) -> str:
-        return f"{field} {shown(value)} {self.problem.replace('{field}', field)}"
+        whose = (
+            f"{field}, {shown(value)},"
+            if isinstance(value, list | dict)
+            else f"{field} {shown(value)}"
+        )
+        return f"{whose} {self.problem.replace('{field}', field)}"
 
 
 def is_missing(value: object) -> bool:
@@ -77,9 +87,43 @@ def score(value: object) -> float:
         problem = 'looks like a whole column: write an object for each row (orient="records")'
         raise Invalid("score_not_finite", problem)
     if path := _path_to_a_number(value):
-        problem = f"is not one number: name the score by its path, such as {{field}}{path}"
+        problem = (
+            f"is not one number: name the score by its path, such as {{field}}{path}, or name "
+            "the model's classes"
+        )
         raise Invalid("score_not_finite", problem)
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        raise Invalid(
+            "score_not_finite", "is not one number: give one, or name the model's classes"
+        )
     raise Invalid("score_not_finite", "is not a finite number: give one like 0.83 or 620")
+
+
+def class_scores(value: object, reader: ClassReader) -> list[float]:
+    """All are NaN for an absent value."""
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return [nan] * len(reader.names)
+    try:
+        return reader.scores(value)
+    except Unfit as problem:
+        raise Invalid("score_not_finite", str(problem)) from None
+
+
+def class_label(
+    value: object, reader: ClassReader, indeterminate: Collection[str]
+) -> tuple[int, tuple[int, ...]]:
+    """Its code, and the places of its classes."""
+    if isinstance(value, str | Real | Decimal | None) and not _huge(value):
+        if (place := reader.place(value)) is not None:
+            return LABELLED, (place,)
+        if value is not None and label_text(value) in indeterminate:
+            return WITHDRAWN, ()
+        if is_missing(value):
+            return UNLABELLED, ()
+    try:
+        return LABELLED, reader.label(value)
+    except Unfit as problem:
+        raise Invalid("label_unknown", str(problem)) from None
 
 
 def weight(value: object) -> float:

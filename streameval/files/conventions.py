@@ -44,6 +44,8 @@ class Conventions:
                     faults[name] = fault
             if roles[name] == "weight" and series.has_nulls() and not series.dtype.is_nested():
                 series = series.cast(pl.String).fill_null("")  # an empty cell is worth a note
+            if name == self._reading.fields.label and self._reading.multilabel:
+                notes += _of_empty_labels(series)
             if roles[name] == "feature" and series.dtype == pl.String:
                 series = self.features.read(name, series)
             if roles[name] == "id" and series.dtype == pl.Float32:
@@ -81,3 +83,11 @@ class Conventions:
             raise StreamevalError("line {}: {}".format(*min(problems.items())))
         rest = table.take(np.isin(table.lines, list(problems), invert=True).nonzero()[0])
         return replace(rest, malformed=sorted(problems.items()))
+
+
+def _of_empty_labels(labels: pl.Series) -> list[Note]:
+    """Joining no names gives an empty cell, and so does a label that has not come."""
+    if labels.dtype != pl.String or not 0 < (count := labels.null_count()) < len(labels):
+        return []
+    message = "an empty label is one not known yet: write [] for an event with none of the classes"
+    return [Note("empty_labels", count, message)]

@@ -34,7 +34,7 @@ def is_json(head: str) -> bool:
 def read_objects(
     head: str, texts: Iterator[str], reading: Reading, findings: Findings
 ) -> Iterator[Table]:
-    conventions, paths, line = Conventions(reading), tuple(reading.roles), 1
+    conventions, paths, line = Conventions(reading), reading.paths, 1
     for block in _items(texts) if _SPREAD.match(head) else whole_lines(texts):
         if isinstance(block, str):
             table = read_lines(block.encode(errors="surrogatepass"), paths, line)
@@ -51,14 +51,14 @@ def read_sagemaker(texts: Iterator[str], reading: Reading, findings: Findings) -
     further, line = [*reading.extra, *reading.features], 1
     for block in whole_lines(texts):
         content = block.encode(errors="surrogatepass")
-        table = read_captures(content, line, reading.fields, further)
+        table = read_captures(content, line, reading.fields, further, reading.classes)
         line += content.count(b"\n")
         findings.used |= {name: name for name in table.columns}
         yield table
 
 
 def note_columns(table: Table, reading: Reading, findings: Findings) -> None:
-    seen, paths = findings.names, reading.roles
+    seen, paths = findings.names, reading.paths
     seen |= dict.fromkeys(islice(table.keys, max(0, _MAX_KEYS - len(seen))))
     keys = {folded(key): key for key in table.keys if any(leads_to(key, p) for p in paths)}
     for path in paths:

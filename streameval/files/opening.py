@@ -25,7 +25,7 @@ from streameval.files.queries import read_query
 from streameval.files.reading import Findings, Reading
 from streameval.files.workbook import read_workbook
 
-_ZIP = b"PK\3\4"
+_ZIP, _SQLITE = b"PK\3\4", b"SQLi"
 _MAX_ZIPS = 2  # a workbook in an archive
 _BAD_ZIP = (BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, UnicodeError)
 
@@ -136,6 +136,12 @@ def _read(
         with _on_disk(pieces, path) as seekable:
             yield from reader(seekable, reading, findings)
         return
+    if magic == _SQLITE:
+        header, pieces = streams.peek(pieces, b"", lambda start: len(start) >= 16)
+        if header.startswith(b"SQLite format 3\0"):
+            raise StreamevalError(
+                "this is a SQLite database: give a query in its place, and --sql sqlite:///FILE"
+            )
     texts = streams.decoded(pieces, reading)
     head, texts = streams.peek(texts, "", lambda text: len(text.strip()) > 1)
     if reading.format:

@@ -12,7 +12,7 @@ from streameval.files.reading import Findings, Reading
 def read_query(url: str, query: str, reading: Reading, findings: Findings) -> Iterator[Table]:
     conventions, line = Conventions(reading), 1
     for page in Database(url, "--sql").pages(query):
-        table = page.table(tuple(reading.roles), line)
+        table = page.table(reading.paths, line)
         note_columns(table, reading, findings)
         # A path into a column of JSON may be missing from a whole page.
         reading.require(

@@ -1,7 +1,7 @@
 """What to read from a file, and which of its columns that is."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from streameval.config import Config, Fields
 from streameval.config.settings import Format
 from streameval.errors import StreamevalError, shown
 from streameval.events.paths import folded, list_index
+from streameval.events.spread import spellings, spread_over, undotted
 from streameval.report import Note
 
 MAX_COLUMNS = 20_000
@@ -28,6 +29,9 @@ class Reading:
     extra: tuple[str, ...] = ()  # further text columns
     features: tuple[str, ...] = ()  # further columns of numbers or of text
     scores: tuple[str, ...] = ()  # further score columns
+    class_lists: tuple[tuple[str, ...], ...] = ()  # of all the models
+    classes: tuple[str, ...] = ()  # of the model of rows that name none
+    multilabel: bool = False
     group: str | None = None
     required: tuple[str, ...] = ()
     way: Literal["file", "request", "log"] = "file"
@@ -40,8 +44,13 @@ class Reading:
     sql: str | None = field(default=None, repr=False)  # a database, whose queries are the files
 
     @classmethod
-    def of(cls, config: Config, **conventions: Any) -> "Reading":
-        return cls(config.fields, config.segment_fields, config.feature_fields, **conventions)
+    def of(cls, config: Config, model: str | None = None, **conventions: Any) -> "Reading":
+        own, further = (
+            config.model(model or "default"),
+            (config.segment_fields, config.feature_fields),
+        )
+        conventions |= {"classes": own.classes, "multilabel": own.multilabel}
+        return cls(config.fields, *further, class_lists=config.class_lists, **conventions)
 
     def setting(self, name: str) -> str:
         """How advice names a setting to someone whose rows came this way."""
@@ -54,7 +63,27 @@ class Reading:
     @cached_property
     def main(self) -> frozenset[str]:
         """The names by which a header is known."""
-        return frozenset(map(folded, self.score_and_label))
+        firsts = (own[0] for name in self.score_and_label for own in self._spellings(name))
+        return frozenset(map(folded, [*self.score_and_label, *firsts]))
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The wanted names, where an object stays whole and is not a column for each key."""
+        spread = {n for field in self.score_and_label for n in undotted(field, self.class_lists)}
+        return tuple(name for name in self.roles if name in spread or name not in self.of_classes)
+
+    @cached_property
+    def of_classes(self) -> frozenset[str]:
+        """The names that are wanted only as the column of one class."""
+        return frozenset(self.roles.keys() - replace(self, class_lists=()).roles.keys())
+
+    def standing_for(self, name: str, columns: Collection[str]) -> list[str]:
+        """Among some columns, the one with this name, or else one for each class."""
+        found = (spread_over(name, own, columns) for own in self.class_lists)
+        return [name] if name in columns else next(filter(None, found), [])
+
+    def _spellings(self, name: str) -> list[list[str]]:
+        return [own for classes in self.class_lists for own in spellings(name, classes)]
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -72,6 +101,8 @@ class Reading:
             ("group", [self.group]),
             ("feature", self.features),
             ("segment", self.required),
+            *(("score", own) for own in self._spellings(fields.score)),
+            *(("label", own) for own in self._spellings(fields.label)),
         ]
         for role, names in named:
             roles |= {name: role for name in names if name and name not in roles}
@@ -81,11 +112,16 @@ class Reading:
         """The positions among `headers` of each column to give. An exact name wins."""
         if len(headers) > MAX_COLUMNS:
             raise StreamevalError(f"there are over {MAX_COLUMNS} columns: export fewer")
-        found, keys = {}, list(map(folded, headers))
+        found, places = {}, dict[str, list[int]]()
+        for place, header in enumerate(headers):
+            places.setdefault(folded(header), []).append(place)
         for name in self.roles:
-            key = folded(name)
-            if alike := [place for place, each in enumerate(keys) if each == key]:
+            if alike := places.get(folded(name)):
                 found[name] = [place for place in alike if headers[place] == name] or alike
+        for name in self.score_and_label:
+            own = self.standing_for(name, found)
+            if len({found[each][0] for each in own}) < len(own):  # such as the classes a and A
+                del found[own[0]]
         return found
 
     def items_wanted(self, path: str) -> list[tuple[str, int]]:
@@ -95,20 +131,31 @@ class Reading:
         return [(step, index) for step in sorted(steps) if (index := list_index(step)) is not None]
 
     def require(self, found: Collection[str], headers: Iterable[str]) -> None:
-        if (name := next((each for each in self.required if each not in found), None)) is None:
+        lacking = (each for each in self.required if not self.standing_for(each, found))
+        if (name := next(lacking, None)) is None:
             return
         names = [header for header in headers if header]
         listed = ", ".join(map(shown, names[:40])) + (", ..." if len(names) > 40 else "")
-        spellings = {folded(each): each for each in names if len(each) < 200}
-        near = get_close_matches(folded(name), spellings, n=1)
+        written = {folded(each): each for each in names if len(each) < 200}
+        near = get_close_matches(folded(name), written, n=1)
         role = self.roles[name]
         flag = {"model": "the setting fields", "id": f"--{self.id_flag}"}.get(role, f"--{role}")
         if "captureData" in names or "groundTruthData" in names:
             raise StreamevalError("these are SageMaker's records: give --format sagemaker")
+        for own in self._spellings(name) if name in self.score_and_label else ():
+            if len(absent := [each for each in own if each not in found]) < len(own):
+                raise StreamevalError(
+                    f"there is no column {shown(absent[0])}: give one for each class, or mend "
+                    f"the classes; the columns are {listed}"
+                )
+        if role == "score" and self.class_lists:
+            flag += ", or the prefix of a column for each class, like --score p_"
+        elif role == "score" and sum(each.startswith(name) for each in names) > 2:
+            flag += ", or give --classes if it is the prefix of a column for each"
         unsplit = len(names) == 1 and folded(name) in folded(names[0])
         raise StreamevalError(
             f"there is no column {shown(name)}"
-            + (f" (did you mean {shown(spellings[near[0]])}?)" if near else "")
+            + (f" (did you mean {shown(written[near[0]])}?)" if near else "")
             + f": name the {role} column with {flag}"
             + (", or what separates the columns with --delimiter" if unsplit else "")
             + (f"; the columns are {listed}" if names else "")

@@ -26,7 +26,7 @@ class Sheet:
     ) -> None:
         self._reading, self._findings, self._delimiter = reading, findings, delimiter
         self.conventions = Conventions(reading, "," if delimiter == ";" else ".")
-        self._totals = Totals(reading.fields)
+        self._totals = Totals(reading)
         self._head(names)
 
     @property

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from streameval.config import Fields
 from streameval.events.table import Table
+from streameval.files.reading import Reading
 from streameval.report import Note
 from streameval.stats.arrays import Floats, Mask
 
@@ -17,8 +18,8 @@ _CAPTION = rf"(?:{_GRAND}|{_NAME})(?: *[:(].*| [a-z ]*:)?"
 
 
 class Totals:
-    def __init__(self, fields: Fields) -> None:
-        self._fields = fields
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
         self._earlier = Table()  # to compare with, when a block has few rows of its own
         self._is_a_name = False
 
@@ -51,7 +52,9 @@ class Totals:
         return replace(events, skipped=skipped, notes=notes)
 
     def _are_totals(self, rows: Table, lead: pl.Series, ordinary: Table) -> Mask:
-        fields = self._fields
+        fields = self._reading.fields
+        for first in self._reading.standing_for(fields.score, rows.columns)[:1]:
+            fields = msgspec.structs.replace(fields, score=first)
         scored, labelled, named = (
             _filled(rows, f, lead) for f in (fields.score, fields.label, fields.id)
         )

@@ -31,6 +31,9 @@ class Extent(NamedTuple):
     last: int
     ranked: int
 
+    def overlaps(self, first: int, stop: int) -> bool:
+        return self.first < stop and self.last >= first
+
 
 @dataclass(frozen=True)
 class Axis:

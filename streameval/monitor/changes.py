@@ -6,8 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.stats.amounts import NOT_KEPT
-from streameval.stats.arrays import Codes, Floats, Ints, Labels
+from streameval.stats.arrays import Codes, Floats, Ints, Labels, Mask
 from streameval.stats.groups import groups
+from streameval.stats.multiclass.rows import (
+    ClassRows,
+    PackedClasses,
+    against_the_rest,
+    as_truth,
+    as_words,
+    words_for,
+)
 
 NEW = -1  # the previous label of a prediction that was not counted before
 UNRANKED = -1
@@ -32,12 +40,14 @@ class Changes(NamedTuple):
     segments: Ints  # a column of segment numbers for each field, padded with 0
     features: Mapping[str, Codes] = {}  # each row's bin, by the key of a feature's bins
     amounts: Floats | None = None
+    classes: ClassRows | None = None
+    former: Mask | None = None  # the classes of the previous label
 
     @classmethod
     def joined(cls, parts: Sequence["Changes"]) -> "Changes":
         if len(parts) == 1:
             return parts[0]
-        *columns, segments, _, _ = zip(*parts, strict=True)
+        *columns, segments = [*zip(*parts, strict=True)][: len(_TYPES)]
         width = max(each.shape[1] for each in segments)
         padded = [
             each if each.shape[1] == width else np.pad(each, ((0, 0), (0, width - each.shape[1])))
@@ -49,16 +59,47 @@ class Changes(NamedTuple):
         }
         has_amounts = any(part.amounts is not None for part in parts)
         amounts = np.concatenate([part.every_amount for part in parts]) if has_amounts else None
-        return cls._make([*map(np.concatenate, [*columns, padded]), features, amounts])
+        formers = [part.former for part in parts if part.former is not None]
+        classes = ClassRows.joined([part.classes for part in parts])
+        further = features, amounts, classes, np.concatenate(formers) if formers else None
+        return cls._make([*map(np.concatenate, [*columns, padded]), *further])
+
+    @property
+    def bulk(self) -> int:
+        """How many rows of a binary model would take as much memory."""
+        return len(self.scores) + (self.classes.scores.size // 8 if self.classes else 0)
+
+    def undone(self) -> "Changes":
+        """With the labels that these rows had before."""
+        if self.classes and self.former is not None:
+            return self._replace(
+                labels=self.previous, classes=self.classes._replace(truth=self.former)
+            )
+        return self._replace(labels=self.previous)
 
     @property
     def every_amount(self) -> Floats:
         return np.full(len(self.scores), NOT_KEPT) if self.amounts is None else self.amounts
 
+    def of_class(self, place: int) -> "Changes":
+        """As those of a binary model of one class against the rest."""
+        assert self.classes
+        assert self.former is not None
+        return self._replace(
+            scores=self.classes.scores[:, place].copy(),
+            labels=against_the_rest(self.labels, self.classes.truth[:, place]),
+            previous=against_the_rest(self.previous, self.former[:, place]),
+            classes=None,
+            former=None,
+        )
+
     def take(self, rows: Ints) -> "Changes":
         features = {key: codes[rows] for key, codes in self.features.items()}
         amounts = None if self.amounts is None else self.amounts[rows]
-        return Changes._make([*(column[rows] for column in self[:-2]), features, amounts])
+        former = None if self.former is None else self.former[rows]
+        further = features, amounts, self.classes and self.classes.take(rows), former
+        columns: Sequence[Any] = self[: len(_TYPES)]
+        return Changes._make([*(column[rows] for column in columns), *further])
 
     def by_segment(self, rows: Ints) -> dict[int, Ints]:
         """Those of these rows that lie in each segment."""
@@ -79,17 +120,23 @@ class Changes(NamedTuple):
         features = (codes.tobytes() + key.encode() for key, codes in self.features.items())
         blobs = [*map(_pack, columns[: len(_TYPES)]), *features]
         amounts = None if self.amounts is None else _pack(self.amounts)
-        return Packed(size, self.segments.shape[1], blobs, amounts)
+        former = None if self.former is None else _pack(as_words(self.former))
+        classes = self.classes.packed() if self.classes else None
+        return Packed(size, self.segments.shape[1], blobs, amounts, classes, former)
 
     @classmethod
     def unpacked(cls, packed: "Packed") -> "Changes":
-        size, width, blobs, money = packed
+        size, width, blobs, money, classes, former = packed
         shapes = [size] * (len(_TYPES) - 1) + [(size, width)]
         features = {
             b[size:].decode(): np.frombuffer(b, np.uint8, size) for b in blobs[len(_TYPES) :]
         }
         amounts = None if money is None else _unpack(money, "<f8", size)
-        changes = cls._make([*map(_unpack, blobs, _TYPES, shapes), features, amounts])
+        changes = cls._make([*map(_unpack, blobs, _TYPES, shapes), features, amounts, None, None])
+        if classes and former is not None:
+            words = _unpack(former, "<i8", (size, words_for(classes.classes)))
+            truth = as_truth(words, classes.classes)
+            changes = changes._replace(classes=classes.unpacked(), former=truth)
         steps = np.arange(size)
         ranks = np.where(changes.ranks == _NO_RANK, UNRANKED, changes.ranks + steps)
         return changes._replace(ranks=ranks, serials=changes.serials + steps)
@@ -104,11 +151,13 @@ class Packed(NamedTuple):
     width: int
     blobs: list[bytes]
     amounts: bytes | None = None
+    classes: PackedClasses | None = None
+    former: bytes | None = None
 
 
 _TYPES = ("<f8", "<f8", "<i8", "<i8", "<i8", "<i8", "i1", "i1", "<i8")
 NO_CHANGES = Changes._make(
-    [*(np.zeros(0, kind) for kind in _TYPES[:-1]), np.zeros((0, 0), int), {}, None]
+    [*(np.zeros(0, kind) for kind in _TYPES[:-1]), np.zeros((0, 0), int), {}, None, None, None]
 )
 
 

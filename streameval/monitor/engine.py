@@ -55,6 +55,7 @@ from streameval.report import (
     Report,
     Result,
     Segment,
+    SourceHealth,
     Status,
     Undone,
     Upload,
@@ -176,8 +177,10 @@ class Engine:
     def notes(self, kind: Note, type: type[T]) -> dict[str, T]:
         return self._store.notes(kind, type)
 
-    def sources_caught_up(self) -> None:
-        self._clock.caught_up()
+    def sources_are(self, healths: Sequence[SourceHealth]) -> None:
+        self._watch.sources_down([each.name for each in healths if not each.up])
+        if all(each.up and each.lag == 0 for each in healths):
+            self._clock.caught_up()
 
     # Reading
 
@@ -201,19 +204,23 @@ class Engine:
             results = [r for each in models for r in each.history(start, end, now, question)]
             return Report(results, self._writer.rejections.counts)
 
-    def reference(self, model: str | None, start: date, end: date) -> Reference:
-        with self._windows.current(now := self.now()):
-            if len(chosen := self._windows.chosen(model)) != 1:
-                raise StreamevalError("a reference is of one model with events: say which model")
-            return chosen[0].reference(start, end, now)
-
-    def trend(
-        self, model: str, segment: Segment | None = None, window: str | None = None
-    ) -> list[Point]:
-        """A point for each day of the history, or for each pane of a window."""
+    def reference(self, model: str, start: date, end: date) -> Reference:
         with self._windows.current(now := self.now()):
             (each,) = self._windows.chosen(model)
-            return each.trend(segment, window, now)
+            return each.reference(start, end, now)
+
+    def trend(
+        self,
+        model: str,
+        segment: Segment | None = None,
+        window: str | None = None,
+        of: str | None = None,
+    ) -> list[Point]:
+        """A point for each day of the history, or for each pane of a window. Only the latter can
+        be `of` one class."""
+        with self._windows.current(now := self.now()):
+            (each,) = self._windows.chosen(model)
+            return each.trend(segment, window, now, of)
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
         return self._watch.judged(results)
@@ -221,7 +228,7 @@ class Engine:
     def evaluation(self) -> tuple[Report, Status]:
         """Every window, and the state of every feed. The alerts move on."""
         with self._turns.long_work(), self._windows.lock:
-            report, now = self.report(record=True), self.now()
+            report, now = self.report(question=Question(for_gauges=True), record=True), self.now()
             feeds = [feed(each, self._writer, now) for each in self._windows.chosen()]
         rejected = {name: each.counts for name, each in self._writer.rejections.by_model.items()}
         writable, url = self._watch.is_writable, self.config.external_url
@@ -255,6 +262,12 @@ class Engine:
     def models(self) -> list[str]:
         """Those that have had an event."""
         return sorted(self._models.all)
+
+    def one_model(self, model: str | None, what: str) -> str:
+        """A name can be left out while there is only one."""
+        if model is None and len(self.models) != 1:
+            raise StreamevalError(f"{what} is of one model with events: say which model")
+        return self.models[0] if model is None else model
 
     # Upkeep
 

@@ -3,17 +3,21 @@
 import numpy as np
 
 from streameval.config import ModelConfig
+from streameval.errors import StreamevalError
 from streameval.events.batch import NO_VALUE, Batch, Coded, taken
 from streameval.events.values import is_missing
 from streameval.monitor.changes import Changes
 from streameval.report import Result
 from streameval.stats.arrays import Ints
 from streameval.stats.group_auc import NO_GROUP, with_group_auc
+from streameval.stats.scoring import not_for_classes
 from streameval.stats.whole_numbers import key
 
 
 class Grouping:
     def __init__(self, field: str, settings: ModelConfig) -> None:
+        if settings.classes:
+            raise StreamevalError(not_for_classes("a group AUC"))
         self.field, self._sign = field, 1 if settings.higher_is_positive else -1
         self._numbers = {NO_VALUE: NO_GROUP}
         self._parts = [np.zeros(0, np.int64)]

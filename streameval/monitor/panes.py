@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.config import ModelConfig
 from streameval.monitor.axes import FIRST, LAST, Axis, Now
 from streameval.monitor.changes import NEW, UNCOUNTED, Changes
+from streameval.monitor.summaries import WHOLE, Summaries, grid
 from streameval.report import Segment
 from streameval.stats.arrays import Floats, Ints
+from streameval.stats.either import AnySummary
 from streameval.stats.features import counted
 from streameval.stats.grid import Grid
 from streameval.stats.groups import groups
+from streameval.stats.multiclass.rows import ClassRows
+from streameval.stats.multiclass.summary import ClassSummary
 from streameval.stats.summary import Summary
-
-WHOLE = 0  # the segment number of the model as a whole
-
-
-def grid(settings: ModelConfig, segment: int) -> Grid:
-    return settings.grid(settings.bins if segment == WHOLE else settings.segment_bins)
 
 
 @dataclass(slots=True)
@@ -33,16 +32,13 @@ class Pane:
     born: int
     first: int = LAST
     last: int = FIRST
-    summaries: dict[int, Summary] = field(default_factory=dict)
+    summaries: Summaries = field(default_factory=Summaries)
     features: Mapping[str, Floats] = field(default_factory=dict)  # counts, by the key of the bins
 
     def add(self, other: "Pane", settings: ModelConfig) -> None:
         self.features = feature_counts([self, other])
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
-        for segment, summary in other.summaries.items():
-            if held := self.summaries.get(segment):
-                summary = Summary.merged(grid(settings, segment), [held, summary])
-            self.summaries[segment] = summary
+        self.summaries.add([other.summaries], settings)
 
 
 def feature_counts(panes: Iterable[Pane]) -> dict[str, Floats]:
@@ -62,15 +58,18 @@ class Series:
     fetch: Callable[[int], Pane | None] = lambda _: None
     unsaved: dict[int, set[int]] = field(default_factory=dict)  # each changed pane's segments
     lacking: range = range(0)  # the panes that have been dropped, or have missed events
+    _total: "_Total | None" = None
 
     def lack(self, first: int, stop: int) -> None:
         known = self.lacking or range(first, stop)
         self.lacking = range(min(first, known.start), max(stop, known.stop))
 
     def copy(self) -> "Series":
-        panes = {i: replace(pane, summaries=dict(pane.summaries)) for i, pane in self.panes.items()}
+        panes = {
+            i: replace(pane, summaries=pane.summaries.copy()) for i, pane in self.panes.items()
+        }
         unsaved = {index: set(segments) for index, segments in self.unsaved.items()}
-        return replace(self, panes=panes, unsaved=unsaved)
+        return replace(self, panes=panes, unsaved=unsaved, _total=None)
 
     def find(self, index: int) -> Pane | None:
         if index not in self.panes and (pane := self.fetch(index)):
@@ -81,6 +80,15 @@ class Series:
         self.panes[index] = pane = self.find(index) or Pane(part.born)
         pane.add(part, settings)
         self.unsaved.setdefault(index, set()).update(part.summaries)
+        if self._total and index in self._total.shown:
+            self._total.summaries.add([part.summaries], settings)
+
+    def compact(self) -> None:
+        """Most of the panes that are about to be saved will not change again."""
+        for index, segments in self.unsaved.items():
+            summaries = self.panes[index].summaries
+            for segment in segments:
+                summaries[segment] = summaries[segment].compact()
 
     def expire(self, now: Now) -> None:
         oldest = self.axis.shown(now).start
@@ -92,6 +100,23 @@ class Series:
     def shown(self, now: Now) -> list[Pane]:
         shown = self.axis.shown(now)
         return [self.panes[index] for index in sorted(self.panes) if index in shown]
+
+    def total(self, now: Now, settings: ModelConfig) -> Summaries:
+        """Of the panes that are shown. It follows them, until others are shown."""
+        shown, panes = self.axis.shown(now), self.shown(now)
+        if len(panes) == 1:
+            self._total = None
+            return panes[0].summaries
+        if not (self._total and self._total.shown == shown and self._total.settings is settings):
+            self._total = _Total(shown, settings, Summaries())
+            self._total.summaries.add([pane.summaries for pane in panes], settings)
+        return self._total.summaries
+
+
+class _Total(NamedTuple):
+    shown: range
+    settings: ModelConfig
+    summaries: Summaries
 
 
 Panes = dict[tuple[str, int], Pane]  # by the key of an axis, and the index on it
@@ -169,8 +194,7 @@ class _Postings:
         self._all: Pane | None = None
         if len(moved := (changes.previous != NEW).nonzero()[0]):
             self._signs = np.repeat([1.0, -1.0], [len(changes.scores), len(moved)])
-            undone = changes.take(moved)
-            changes = Changes.joined([changes, undone._replace(labels=undone.previous)])
+            changes = Changes.joined([changes, changes.take(moved).undone()])
         self._weights = None if (changes.weights == 1).all() else changes.weights
         self.changes = changes
 
@@ -188,14 +212,24 @@ class _Postings:
         for segment, own in self.changes.by_segment(rows).items():
             summaries[segment] = self._summary(own, segment)
         features = feature_tallies(self.changes, whole, self._settings)
-        return Pane(born, int(times.min()), int(times.max()), summaries, features)
+        return Pane(born, int(times.min()), int(times.max()), Summaries(summaries), features)
 
-    def _summary(self, rows: Ints | slice, segment: int) -> Summary:
-        return Summary.of(
-            grid(self._settings, segment),
-            self.changes.scores[rows],
-            self.changes.labels[rows],
-            None if self._weights is None else self._weights[rows],
-            None if self._signs is None else self._signs[rows],
-            amounts=None if self.changes.amounts is None else self.changes.amounts[rows],
-        )
+    def _summary(self, rows: Ints | slice, segment: int) -> AnySummary:
+        weights, signs = (None if e is None else e[rows] for e in (self._weights, self._signs))
+        return summary_of(self.changes, rows, grid(self._settings, segment), weights, signs)
+
+
+def summary_of(
+    changes: Changes,
+    rows: Ints | slice,
+    own: Grid,
+    weights: Floats | None,
+    signs: Floats | None = None,
+) -> AnySummary:
+    """The weights and signs are those of these rows."""
+    labels = changes.labels[rows]
+    if own.classes:
+        classes = changes.classes.take(rows) if changes.classes else ClassRows.none(own.classes)
+        return ClassSummary.of(own, classes, labels, weights, signs)
+    amounts = None if changes.amounts is None else changes.amounts[rows]
+    return Summary.of(own, changes.scores[rows], labels, weights, signs, amounts=amounts)

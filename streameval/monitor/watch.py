@@ -25,6 +25,7 @@ _STALE = {
 }
 # A nearly full disk takes a small write now and then, which must not pass for a recovery.
 _AFTER_A_REFUSAL, _WITH_NO_COMMIT_SINCE = 20 * 10**6, 600 * 10**6
+_SOURCE_PATIENCE = 600 * 10**6
 
 
 class Watch:
@@ -32,6 +33,10 @@ class Watch:
         self._context, self.log = context, AlertLog(context.store)
         self._started = context.now()
         self._refused, self._refusal, self._still_refusing = FIRST, "", False
+        self._down_since: dict[str, int] = {}
+
+    def sources_down(self, names: Sequence[str]) -> None:
+        self._down_since = {n: self._down_since.get(n, self._context.now()) for n in names}
 
     def committed(self, error: StoreUnavailable | None) -> None:
         self._still_refusing = bool(error)
@@ -163,13 +168,17 @@ class Watch:
         fired = {subject[:4] for subject in opened}
         for result in report.results:
             for check in result.checks:
-                place = result.model, result.window, check.metric, result.segment or check.feature
+                place = result.model, result.window, check.metric, result.segment or check.about
                 if place in fired or result.alerts_of(check):
                     yield from readings.of_result(result, check, time)
         for each in report.health:
             if each.level or (each.model, None, each.check, None) in fired:
                 yield readings.of_health(each, time)
         yield readings.of_state(self._failure(_AFTER_A_REFUSAL), time)
+        # After a restart, an alert that was firing stays so until every source has been read.
+        patience = 0 if (None, None, "source_down", None) in fired else _SOURCE_PATIENCE
+        by = self._context.now() - patience
+        yield readings.of_sources([n for n, since in self._down_since.items() if since <= by], time)
 
     def _failure(self, remembered: int) -> str | None:
         lately = _WITH_NO_COMMIT_SINCE if self._still_refusing else remembered

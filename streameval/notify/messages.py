@@ -8,7 +8,7 @@ from streameval.config import Config
 from streameval.errors import printable
 from streameval.report import LEVELS, Change
 from streameval.stats.metrics import MEASURES
-from streameval.views import links, words
+from streameval.views import formats, links, words
 from streameval.why.explanation import Explanation
 
 Kind = Literal["info", "success", "warning", "failure"]
@@ -46,9 +46,9 @@ def of_changes(
     title = f"{state.upper()}: {name}" + (
         f": {causes}" if first.severity or first.verdict else f" (was: {causes})"
     )
-    lines = [f"{name}, {words.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
+    lines = [f"{name}, {formats.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
     for each in changes if is_backlog else last:
-        when = f" at {words.moment(each.time.astimezone(config.timezone))}" * is_backlog
+        when = f" at {formats.moment(each.time.astimezone(config.timezone))}" * is_backlog
         line = f"{_state(each).capitalize()}{when}: {each.message}"
         if len(lines) > _LINES or sum(map(len, lines)) + len(line) > _LENGTH:
             lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")
@@ -83,7 +83,7 @@ def _without_echoes(changes: Sequence[Change]) -> tuple[list[Change], list[Chang
     def kind(change: Change) -> tuple[object, ...]:
         return change.window, change.check, change.side, change.severity
 
-    whole = {kind(each) for each in changes if not each.segment}
+    whole = {kind(each) for each in changes if not each.about}
     return (
         [each for each in changes if not (each.segment and kind(each) in whole)],
         [each for each in changes if each.segment and kind(each) in whole],
@@ -108,7 +108,7 @@ def _cause(change: Change) -> str:
         return f"against {change.champion}"
     if not change.window:
         return words.CHECKS[change.check]
-    where = f" for {part}" if (part := change.segment or change.feature) else ""
+    where = f" for {part}" if (part := change.about) else ""
     return f"{MEASURES[change.check].title} too {change.side}{where}"
 
 

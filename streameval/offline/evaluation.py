@@ -26,7 +26,7 @@ from streameval.monitor.storage.entries import HIGH, KIND, UNSCORED, Cutoffs
 from streameval.monitor.storage.ids import RECENT, IdIndex
 from streameval.monitor.storage.runs import merged
 from streameval.monitor.storage.shelf import Scratch
-from streameval.monitor.windows.cache import numbered
+from streameval.monitor.windows.cache import Question, numbered
 from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.model_writer import Entered, ModelWriter, Rules
 from streameval.monitor.write.receipts import count_fates
@@ -80,9 +80,9 @@ class Evaluation:
         """Outcomes for the predictions so far. Where they name no model, they are for each."""
         fields, self._joining = self.config.fields, True
         kept = (fields.model, fields.id, fields.label)
-        table = replace(table, columns={k: c for k, c in table.columns.items() if k in kept})
         if fields.id in table.columns:
             table = with_a_label(table, self.config)
+        table = replace(table, columns={k: c for k, c in table.columns.items() if k in kept})
         first, *others = [None] if fields.model in table.columns else self.models
         self._shared_labels |= bool(others)
         counted = self.rejected.copy()
@@ -148,7 +148,7 @@ class Evaluation:
         for _, model in sorted(self.models.items()):
             self._fold(model)
             if model.whole.panes:
-                results += whole_results(model, curves=curves, goals=goals)
+                results += whole_results(model, Question(curves, goals))
             if self._periods and model.periods:
                 results += period_results(
                     model, self._periods, model.periods.panes, self._within or (FIRST, LAST)

@@ -11,13 +11,14 @@ from streameval.errors import StreamevalError, shown
 from streameval.events.batch import Batch, Coded
 from streameval.events.features import as_text, plain
 from streameval.events.paths import folded
+from streameval.events.rows import feature
 from streameval.events.table import Table
-from streameval.events.validate import feature, wanted
+from streameval.files import Reading
 from streameval.monitor.write.model_writer import Entered
 from streameval.offline.labels import LatestLabels
 from streameval.stats.arrays import POSITIVE
 from streameval.why import choice
-from streameval.why.explain import Setting, explanation
+from streameval.why.explain import Context, explanation
 from streameval.why.explanation import Explanation
 from streameval.why.gathering import Gathering
 
@@ -25,7 +26,14 @@ from streameval.why.gathering import Gathering
 class Explaining:
     """Predictions are of the later period while `later` is set, or if they are from `split` on."""
 
-    def __init__(self, config: Config, model: str | None, split: int | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        model: str | None,
+        split: int | None = None,
+        class_name: str | None = None,
+    ) -> None:
+        self._class_name = class_name
         self._config, self._model, self._is_chosen, self._split = config, model, bool(model), split
         self._gathering, self._counts = Gathering(), [0, 0]
         self._labels = LatestLabels()
@@ -40,6 +48,8 @@ class Explaining:
                 f"there are rows of both {shown(self._model)} and {shown(batch.model)}: an "
                 "explanation is of one model, so say which with --model"
             )
+        if entered.changes.classes or self._class_name:
+            entered = self._of_one_class(batch.model, entered)
         self._labels.add(entered.changes)
         new, rows = entered.predictions
         if len(rows):
@@ -58,8 +68,8 @@ class Explaining:
                 positive=new.labels == POSITIVE,
             )
 
-    def explanation(self, setting: Setting) -> Explanation:
-        for side, count in zip(setting.sides, self._counts, strict=True):
+    def explanation(self, context: Context) -> Explanation:
+        for side, count in zip(context.sides, self._counts, strict=True):
             if not count:
                 whose = f" of {shown(self._model)}" * self._is_chosen
                 raise StreamevalError(f"there are no predictions{whose} in {side.name}")
@@ -69,12 +79,22 @@ class Explaining:
             if name not in settings.segments:
                 for each in (before, after):
                     each.batches = Coded.joined([*map(as_text, each.columns.pop(name))])
-        return explanation(before, after, replace(setting, segments=settings.segments))
+        return explanation(
+            before, after, replace(context, segments=settings.segments, class_name=self._class_name)
+        )
+
+    def _of_one_class(self, model: str, entered: Entered) -> Entered:
+        if not self._class_name:
+            raise StreamevalError("an explanation is of one class: name it with --class")
+        settings, changes = self._config.model(model), entered.changes
+        place = settings.place_of(self._class_name)
+        self._class_name = settings.classes[place]
+        return entered._replace(changes=changes.of_class(place)) if changes.classes else entered
 
 
 def candidates(config: Config, columns: Iterable[str]) -> tuple[str, ...]:
     """The columns that are not read as something else."""
-    read = set(wanted(config.with_settings(features=()))) - {config.fields.amount}
+    read = {*Reading.of(config.with_settings(features=())).roles} - {config.fields.amount}
     others = {"", *map(folded, read)}
     firsts: dict[str, str] = {}
     for name in columns:

@@ -18,7 +18,7 @@ from streameval.events.table import Column, Table
 from streameval.files import Reading
 from streameval.offline.evaluation import Evaluation
 from streameval.offline.explaining import Explaining, candidates, chosen
-from streameval.why.explain import Setting
+from streameval.why.explain import Context
 from streameval.why.explanation import Explanation, Side, explained
 
 _ROWS = 1 << 17
@@ -49,6 +49,7 @@ def explain(
         if isinstance(features, str)
         else [*map(str, features if features is not None else ())]
     )
+    asked = explained(metric)
     fields = {"score": score, "label": label, "weight": weight or "sample_weight"}
     settings = {
         "segments": segments if isinstance(segments, str) else [*segments],
@@ -88,9 +89,7 @@ def explain(
                     raise StreamevalError(problem)
                 notes.append(f"{problem}.")
     sides = Side("the frame before"), Side("the frame after")
-    return explaining.explanation(
-        Setting(explained(metric), sides, named, left_out=left_out, notes=notes)
-    )
+    return explaining.explanation(Context(asked, sides, named, left_out=left_out, notes=notes))
 
 
 class _Frame:

@@ -8,7 +8,7 @@ import numpy as np
 from streameval.events.batch import Batch
 from streameval.monitor.changes import Changes
 from streameval.monitor.grouped import Grouping
-from streameval.monitor.panes import WHOLE
+from streameval.monitor.summaries import WHOLE
 from streameval.monitor.write.model_writer import Entered
 from streameval.offline.labels import LatestLabels
 from streameval.report import Result

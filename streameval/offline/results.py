@@ -7,17 +7,15 @@ import msgspec
 
 from streameval.config import ModelConfig
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts.judge import Replay
+from streameval.monitor.alerts.judge import AlertReplay
 from streameval.monitor.alerts.replayed import replayed
 from streameval.monitor.changes import Changes
 from streameval.monitor.panes import Pane, Series
 from streameval.monitor.periods import Periods
-from streameval.monitor.windows.cache import numbered
+from streameval.monitor.windows.cache import PLAIN, Question, numbered
 from streameval.monitor.write.model_writer import ModelWriter
 from streameval.offline.grouped import GroupedRows
 from streameval.report import Result
-from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.result import measure
 from streameval.stats.scales import with_scales_checked
 
 
@@ -34,9 +32,9 @@ class Model:
     folded: int = 0
 
 
-def whole_results(model: Model, *, curves: bool, goals: Goals | None) -> Iterator[Result]:
-    pane, replay = model.whole.panes[0], Replay(model.settings, all_time=True)
-    results = _measure(model, pane, None, held_times(pane, model), curves=curves, goals=goals)
+def whole_results(model: Model, question: Question) -> Iterator[Result]:
+    pane, replay = model.whole.panes[0], AlertReplay(model.settings, all_time=True)
+    results = _measure(model, pane, None, held_times(pane, model), question)
     return map(replay.judged, results)
 
 
@@ -60,16 +58,13 @@ def _measure(
     pane: Pane,
     period: int | None,
     times: tuple[int, int] | None,
-    *,
-    curves: bool = False,
-    goals: Goals | None = None,
+    question: Question = PLAIN,
 ) -> list[Result]:
     writer, results = model.writer, {}
     start, end = map(as_datetime, times) if times else (None, None)
     for number, segment in numbered(writer.segments.known, model.settings):
         if number in pane.summaries:
-            inputs = model.settings.metric_inputs(pane.summaries[number], segment)
-            result = measure(inputs, with_curves=curves)
+            result = question.answer(model.settings, pane.summaries[number], segment)
             result = msgspec.structs.replace(
                 result,
                 model=writer.name,
@@ -77,7 +72,6 @@ def _measure(
                 start=start,
                 end=end,
                 hints=result.hints if segment else result.hints + writer.hints,
-                cutoffs=choose_cutoffs(inputs, goals) if goals else None,
                 features=[]
                 if segment
                 else model.settings.feature_results(pane.features, result.events),
@@ -86,7 +80,7 @@ def _measure(
     whole, *segments = (
         model.grouped.measured(results, period) if model.grouped else results.values()
     )
-    return [with_scales_checked(whole, segments), *segments]
+    return [with_scales_checked(whole, segments, model.settings.min_per_class), *segments]
 
 
 def held_times(pane: Pane, model: Model) -> tuple[int, int] | None:

@@ -22,7 +22,15 @@ from streameval.report.receipts import (
     Upload,
 )
 from streameval.report.reports import Report
-from streameval.report.results import Alert, Check, Confusion, FeatureResult, Point, Result
+from streameval.report.results import (
+    Alert,
+    Check,
+    ClassResult,
+    Confusion,
+    FeatureResult,
+    Point,
+    Result,
+)
 from streameval.report.validation import Development, GradeResult, GradeShift, Shift
 from streameval.report.values import LEVELS, Hint, Range, Segment, Severity, Side, Value, Verdict
 
@@ -34,6 +42,7 @@ __all__ = [
     "Challenge",
     "Change",
     "Check",
+    "ClassResult",
     "Comparison",
     "Confusion",
     "Curves",

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec import field
+
 from streameval.report.values import LEVELS, Range, Segment, Severity, Side, Value, Verdict
 
 
@@ -46,6 +48,7 @@ class Change(Value, frozen=True, kw_only=True):
     check: str
     segment: Segment | None = None
     feature: str | None = None
+    class_name: str | None = field(default=None, name="class")
     side: Side | None = None
     previous: Severity | None = None
     severity: Severity | None
@@ -63,7 +66,12 @@ class Change(Value, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> Subject:
-        return self.model, self.window, self.check, self.segment or self.feature, self.side
+        return self.model, self.window, self.check, self.about, self.side
+
+    @property
+    def about(self) -> Segment | str | None:
+        """The segment, the feature or the class, if it is not the whole model."""
+        return self.segment or self.feature or self.class_name
 
 
 class Feed(Value, frozen=True):

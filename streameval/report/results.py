@@ -10,9 +10,10 @@ from streameval.report.values import Hint, Range, Segment, Severity, Side, Value
 
 
 class Confusion(Value, frozen=True):
-    """Summed weights at a threshold. Not `exact` if they were read from a straddling row."""
+    """Summed weights at a threshold or, with none, by the highest of the classes' scores. Not
+    `exact` if they were read from a straddling row."""
 
-    threshold: float
+    threshold: float | None
     tp: float
     fp: float
     fn: float
@@ -25,6 +26,12 @@ class Alert(Value, frozen=True, omit_defaults=True):
     side: Side
     severity: Severity
     feature: str | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+
+    @property
+    def about(self) -> str | None:
+        """The feature or the class, if it is not the whole model."""
+        return self.feature or self.class_name
 
 
 class Check(Value, frozen=True):
@@ -40,6 +47,11 @@ class Check(Value, frozen=True):
     since: datetime | None
     pending: bool = False
     feature: str | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+
+    @property
+    def about(self) -> str | None:
+        return self.feature or self.class_name
 
     @property
     def limits(self) -> list[tuple[Side, float]]:
@@ -57,8 +69,33 @@ class FeatureResult(Value, frozen=True):
     intervals: dict[str, Range]
 
 
+class ClassResult(Value, frozen=True, kw_only=True):
+    """One class against the rest. Its `positives` are the events that truly have it."""
+
+    name: str
+    positives: int
+    negatives: int
+    unlabelled: int
+    confusion: Confusion | None
+    metrics: dict[str, float | None]
+    bounds: dict[str, Range]
+    intervals: dict[str, Range]
+    hints: list[Hint] = []
+    undefined: dict[str, str] = {}
+    cutoffs: dict[str, Cutoff | None] | None = None
+    curves: Curves | None = None
+
+    @property
+    def events(self) -> int:
+        return self.positives + self.negatives + self.unlabelled
+
+
 class Result(Value, frozen=True, kw_only=True):
-    """The numbers of one model, window and segment. `undefined` says why a metric is None."""
+    """The numbers of one model, window and segment. `undefined` says why a metric is None.
+
+    With `classes`, the counts are sums over them. `matrix` has a row for each true class and a
+    column for each predicted one, unless an event can have several.
+    """
 
     model: str = "default"
     window: str = "all"
@@ -85,22 +122,51 @@ class Result(Value, frozen=True, kw_only=True):
     features: list[FeatureResult] = []
     grades: list[GradeResult] = []
     development: Development | None = None
+    classes: list[ClassResult] = []
+    matrix: list[list[float]] | None = None
 
     def __post_init__(self) -> None:
-        if self.events:
-            share = (self.positives + self.negatives) / self.events
+        if labelled_or_not := self.positives + self.negatives + self.unlabelled:
+            share = (self.positives + self.negatives) / labelled_or_not
             msgspec.structs.force_setattr(self, "labelled_share", share)
 
     @property
     def events(self) -> int:
-        return self.positives + self.negatives + self.unlabelled
+        return (self.positives + self.negatives + self.unlabelled) // (len(self.classes) or 1)
+
+    @property
+    def labelled(self) -> int:
+        return (self.positives + self.negatives) // (len(self.classes) or 1)
+
+    @property
+    def alerting_class(self) -> str | None:
+        """Of those with an alert, the one that is told apart worst."""
+        names = {each.class_name for each in self.alerts}
+        alerting = (each for each in self.classes if each.name in names)
+        worst = min(alerting, key=lambda each: each.metrics["ks"] or 0, default=None)
+        return worst.name if worst else None
 
     def alerts_of(self, check: Check) -> list[Alert]:
-        return [a for a in self.alerts if (a.metric, a.feature) == (check.metric, check.feature)]
+        return [a for a in self.alerts if (a.metric, a.about) == (check.metric, check.about)]
 
-    def part(self, feature: str | None) -> "Result | FeatureResult":
-        """What holds the metrics of a feature, or of the model if there is none."""
-        return next((each for each in self.features if each.field == feature), self)
+    def part(self, watched: Alert | Check) -> "Result | FeatureResult | ClassResult":
+        """What holds the metric: a feature, a class, or else this result itself."""
+        if watched.feature:
+            return next(each for each in self.features if each.field == watched.feature)
+        return next((each for each in self.classes if each.name == watched.class_name), self)
+
+    def of_class(self, name: str) -> "Result":
+        """That class as if it were a binary model, with its own alerts."""
+        own = msgspec.structs.asdict(next(each for each in self.classes if each.name == name))
+        del own["name"]
+        for key, watched in (("alerts", self.alerts), ("checks", self.checks)):
+            own[key] = [
+                msgspec.structs.replace(each, class_name=None)
+                for each in watched
+                if each.class_name == name
+            ]
+        place = ("model", "window", "segment", "start", "end", "complete", "ks_band")
+        return Result(**own, **{key: getattr(self, key) for key in place})
 
 
 class Point(Value, frozen=True):

@@ -86,8 +86,10 @@ class Ingest:
         def decode() -> Decoded:
             require_few_values(body)
             event = CloudEvent.of(dict(scope["headers"]), body)
-            table = event.table(self._engine.config, query.text("score"), query.text("id"))
-            return self._engine.decode([table], query.text("model") or event.service)
+            config = self._engine.config
+            model = model_name(query.text("model") or event.service, config)
+            table = event.table(config, model or "default", query.text("score"), query.text("id"))
+            return self._engine.decode([table], model)
 
         decoded = await asyncio.get_running_loop().run_in_executor(self._lane(body), decode)
         return Posted(decoded, None, False, None, file="kserve")

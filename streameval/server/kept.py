@@ -51,12 +51,18 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
         return json(undone)
 
     def explanation(request: Request) -> Response:
-        names = ("model", "window", "from", "to", "before_from", "before_to", "metric")
-        model, window, start, end, first, last, metric = map(
+        names = ("model", "window", "from", "to", "before_from", "before_to", "metric", "class")
+        model, window, start, end, first, last, metric, class_name = map(
             Query(request.scope, *names).text, names
         )
         asked = Why.of(
-            engine.config.timezone, model, window, (start, end), (first, last), metric or "ks"
+            engine.config.timezone,
+            model,
+            window,
+            (start, end),
+            (first, last),
+            metric or "ks",
+            class_name,
         )
         return json(Answer(scheduler.explainer.answer(asked)))
 

@@ -49,9 +49,7 @@ class Page:
             "challenges": self._scheduler.challenges.latest,
             "feeds": {each.model: each for each in status.feeds},
             "rejections": [each for each in groups if each.model == model or not model],
-            "own_alert": self._engine.alert_log.open.get(
-                (None, None, "state_not_writable", None, None)
-            ),
+            "own_alerts": [each for each in self._engine.alert_log.open.values() if not each.model],
         }
         if not model:
             values |= self._overview(request)
@@ -79,40 +77,49 @@ class Page:
     def _choices(self, situation: Situation, query: Mapping[str, str]) -> dict[str, object]:
         """What leads on from a model's page, even if it has nothing to show."""
         known = situation.windows or situation.model in self._engine.models
-        segment = {key: query.get(key, "") for key in ("segment", "value")}
+        part = {key: query.get(key, "") for key in ("segment", "value") if query.get("segment")}
         return {
             "situation": situation,
             "windows": [*self._engine.config.model(situation.model).windows] if known else [],
             "days": {key: query.get(key, "") for key in ("from", "to")},
-            "segment": segment if query.get("segment") else {},
+            "part": part | {key: query[key] for key in ["class"] if query.get(key)},
         }
 
     def _model(self, situation: Situation, query: Mapping[str, str]) -> dict[str, object]:
         model, place = situation.model, self._place(situation, query)
-        report = self._report(place, Question(curves=True))
+        settings = self._engine.config.model(model)
+        name = settings.classes[settings.place_of(query["class"])] if query.get("class") else None
+        curves = name or not settings.classes
+        report = self._report(place, Question(curves))
         ((whole, segments),) = report.by_window()
         if "window" in place:  # this window is fresher than the last evaluation
             windows = {each[0].window: each for each in (*situation.windows, (whole, segments))}
             health = situations(report)[model].health
             situation = Situation(model, [*windows.values()], health)
-        own_cut = whole.confusion and whole.confusion.threshold
+        cells = (whole.of_class(name) if name else whole).confusion
         if query.get("threshold"):
-            asked = self._report(
-                place, Question(curves=True, threshold=_number(query["threshold"]))
-            )
+            asked = self._report(place, Question(curves, threshold=_number(query["threshold"])))
             judged = {each.segment: each for each in report.results}
             whole, *segments = (_under(each, judged.get(each.segment)) for each in asked.results)
+        if name:
+            whole, *segments = (each.of_class(name) for each in (whole, *segments))
 
         changes = self._engine.alert_log.listed(model, last=_CHANGES)
         why = self._why(situation) if "window" in place else {}
         if query.get("segment"):
             own = _segment(segments, Segment(query["segment"], query.get("value", "")))
-            sheet = html.Section(own, trends=self._trends(situation, place, own, changes))
+            sheet = html.Section(
+                own, trends=self._trends(situation, place, own, changes, name), class_name=name
+            )
         else:
             found = worked.explanation if (worked := why.get("worked")) else None
-            falls = found.segments if found and found.window == place["window"] else ()
-            trends = self._trends(situation, place, whole, changes)
-            sheet = html.Section(whole, segments, trends, falls=falls)
+            falls = (
+                found.segments
+                if found and (found.window, found.class_name) == (place["window"], name)
+                else ()
+            )
+            trends = self._trends(situation, place, whole, changes, name)
+            sheet = html.Section(whole, segments, trends, falls=falls, class_name=name)
         past = [sheet.result, *sheet.segments] if "from" in place else []
         return {
             "situation": situation,
@@ -121,10 +128,19 @@ class Page:
             "changes": changes,
             **why,
             "place": place,
-            "own_cut": own_cut,
+            "own_cut": cells and cells.threshold,
             "links": {
-                str(s): links.query(**place, segment=s.field, value=s.value)
+                str(s): links.query(**place, segment=s.field, value=s.value, **{"class": name})
                 for s in filter(None, (each.segment for each in segments))
+            },
+            "class_links": {
+                each: links.query(
+                    **place,
+                    segment=query.get("segment"),
+                    value=query.get("value"),
+                    **{"class": each},
+                )
+                for each in settings.classes
             },
         }
 
@@ -157,12 +173,17 @@ class Page:
         return self._engine.history(place["model"], *days, question)
 
     def _trends(
-        self, situation: Situation, place: Mapping[str, str], whole: Result, changes: list[Change]
+        self,
+        situation: Situation,
+        place: Mapping[str, str],
+        whole: Result,
+        changes: list[Change],
+        class_name: str | None,
     ) -> list[Figure]:
         zone, trends = self._engine.config.timezone, []
-        days = self._engine.trend(whole.model, whole.segment)
-        if "window" in place and whole.segment:
-            points = self._engine.trend(whole.model, whole.segment, whole.window)
+        days = [] if class_name else self._engine.trend(whole.model, whole.segment)
+        if "window" in place and (whole.segment or class_name):
+            points = self._engine.trend(whole.model, whole.segment, whole.window, class_name)
             title = "KS and AUC in each tenth of this window"
             trends = html.over_time(title, points, html.ks_check(whole), zone)
         elif "window" in place:

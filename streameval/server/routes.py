@@ -1,5 +1,7 @@
 """The routes. Those written as plain functions run in a thread, off the event loop."""
 
+import asyncio
+
 from starlette.applications import Starlette
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
@@ -17,12 +19,13 @@ from streameval.monitor.engine import Engine
 from streameval.monitor.periods import Periods
 from streameval.monitor.windows.cache import Question
 from streameval.server import kept
-from streameval.server.access import Access
+from streameval.server.access import PROBES, Access
 from streameval.server.answers import json, refusal
 from streameval.server.ingest import EVENTS, KSERVE, Ingest
 from streameval.server.page import Page
 from streameval.server.query import Query
 from streameval.server.scheduler import Scheduler
+from streameval.stats.class_settings import NO_THRESHOLDS, read_threshold
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.stats.scale_settings import read_grades, read_points
@@ -40,6 +43,8 @@ class _AnyText(PathConvertor):
 
 register_url_convertor("any_text", _AnyText())
 
+_SCHEMA = "/api/v1/schema"  # senders ask for it before they post
+
 
 def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGIApp:
     def report(request: Request) -> Response:
@@ -47,14 +52,16 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         window, ends = query.text("window"), (query.text("from"), query.text("to"))
         goals = Goals(*map(query.number, _GOALS))
         wanted = goals if goals != Goals() or query.flag("cutoffs") else None
+        by_class = read_threshold(text) if "=" in (text := query.text("threshold") or "") else {}
         question = Question(
             query.flag("curves"),
             wanted,
-            query.number("threshold"),
+            None if by_class else query.number("threshold"),
             query.number("beta"),
             query.number("max_fpr"),
-            read_points(text) if (text := query.text("points")) else None,
+            read_points(scale) if (scale := query.text("points")) else None,
             read_grades(query.text("grades")) or None,
+            by_class.get("thresholds", NO_THRESHOLDS),
         )
         every = query.text("every")
         asked = Asked(
@@ -71,7 +78,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         return json(
             found
             if asked.days or every
-            else scheduler.challenges.added(found, asked.model, curves=question.curves)
+            else scheduler.challenges.added(found, asked.model, curves=bool(question.curves))
         )
 
     def reference(request: Request) -> Response:
@@ -114,11 +121,10 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         Route("/api/v1/reference", reference),
         Route("/api/v1/rejections", rejections),
         Route("/api/v1/alerts", alerts),
-        Route("/api/v1/schema", schema),
+        Route(_SCHEMA, schema),
         Route("/api/v1/models/{model:any_text}", reset, methods=["DELETE"]),
         Route("/metrics", metrics),
-        Route("/-/healthy", probe),
-        Route("/-/ready", probe),
+        *(Route(path, probe) for path in PROBES),
         *kept.routes(engine, scheduler),
         *Page(engine, scheduler).routes,
     ]
@@ -127,8 +133,14 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
     )
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        posts_events = scope["path"] == EVENTS and scope["method"] == "POST"
-        await (ingest if posts_events else router)(scope, receive, send)
+        if scope["path"] == EVENTS and scope["method"] == "POST":
+            return await ingest(scope, receive, send)
+        if scope["path"] not in (KSERVE, _SCHEMA, *PROBES):
+            try:
+                await asyncio.wrap_future(scheduler.started)
+            except StreamevalError as error:
+                return await refusal(error)(scope, receive, send)
+        return await router(scope, receive, send)
 
     return Access(dispatch, lambda: engine.config, token)
 

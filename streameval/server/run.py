@@ -1,6 +1,7 @@
 """Running the service, from taking its port to its last checkpoint."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
@@ -27,6 +28,8 @@ from streameval.sources import Source
 
 log = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8  # from malloc.h
+
 
 class Service:
     """Takes the port first, so that a start that cannot work never touches the state."""
@@ -49,6 +52,9 @@ class Service:
         # Requests and evaluations make many short-lived objects, and almost no cycles.
         gc.freeze()
         gc.set_threshold(50_000)
+        # With a heap for each thread, glibc holds on to half as much again as is in use.
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_ARENA_MAX, 1)
         scheduler, stop = Scheduler(engine, reread, sources), Event()
         feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
         for thread in (scheduler, *feeders):
@@ -67,8 +73,12 @@ class Service:
         """Serve beside a program that keeps its own signals. Returns the function that stops it."""
         scheduler = Scheduler(engine, lambda: engine.config, ())
         server = self._server(engine, scheduler)
-        serving = Thread(target=uvloop.run, args=[server.serve([self._socket])], daemon=True)
         scheduler.start()
+        if error := scheduler.started.exception():
+            scheduler.stop()
+            self._socket.close()
+            raise error
+        serving = Thread(target=uvloop.run, args=[server.serve([self._socket])], daemon=True)
         serving.start()
 
         def stop() -> None:
@@ -103,7 +113,15 @@ class Service:
             loop.add_signal_handler(number, server.handle_exit, number, None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGHUP, signal.SIGTERM))
         log.info("listening on %s", self.url)
-        await server.serve([self._socket])
+        # Events are taken during the first evaluation. If that fails, so does the start.
+        serving = asyncio.create_task(server.serve([self._socket]))
+        try:
+            await asyncio.wrap_future(scheduler.started)
+        except Exception:
+            server.should_exit = True
+            raise
+        finally:
+            await serving
 
 
 class _Server(uvicorn.Server):

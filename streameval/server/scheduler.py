@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from threading import Event, Lock, Thread
 
 import msgspec
@@ -13,6 +14,7 @@ from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor.engine import Engine
 from streameval.notify.notifier import Notifier
+from streameval.report import SourceHealth
 from streameval.server.traffic import Traffic
 from streameval.sources import Source
 from streameval.views import prometheus
@@ -40,7 +42,8 @@ class Scheduler(Thread):
         self._upkeep = Thread(target=self._tend, name="upkeep", daemon=True)
         self._reload_succeeded = True
         self._duration = 0.0
-        self.evaluate()
+        self.started = Future[None]()  # once it is done, there are results to read
+        self.started.set_running_or_notify_cancel()  # so that nobody who waits can cancel it
 
     def evaluate(self) -> None:
         """The page is written here, so that a scrape only copies bytes."""
@@ -56,10 +59,13 @@ class Scheduler(Thread):
 
     def _rows(self) -> Iterator[prometheus.Row]:
         yield from prometheus.rows(self.report, self.status)
-        yield from prometheus.source_rows(filter(None, (each.health() for each in self._sources)))
+        yield from prometheus.source_rows(self._healths())
         yield from self._notifier.rows()
         yield "last_evaluation_duration_seconds", {}, self._duration
         yield "config_reload_success", {}, self._reload_succeeded
+
+    def _healths(self) -> list[SourceHealth]:
+        return [*filter(None, (each.health() for each in self._sources))]
 
     def reload(self) -> None:
         self._reload_wanted = True
@@ -69,8 +75,10 @@ class Scheduler(Thread):
         self._stopping.set()
         self._wake.set()
         self.join()
-        self._upkeep.join()
-        self._judging.join(_LAST_VERDICT)
+        if self._upkeep.is_alive():
+            self._upkeep.join()
+        if self._judging.is_alive():
+            self._judging.join(_LAST_VERDICT)
         self.challenges.close()
         self._notifier.stop()
         self.explainer.stop()
@@ -78,15 +86,22 @@ class Scheduler(Thread):
 
     @property
     def is_working(self) -> bool:
-        threads = self, self._upkeep, self._judging
+        threads = [self, self._upkeep, self._judging] if self.started.done() else [self]
         return all(each.is_alive() for each in threads) and self._notifier.is_working
 
-    def start(self) -> None:
-        self._upkeep.start()
-        self._judging.start()
-        super().start()
-
     def run(self) -> None:
+        try:
+            self._engine.sources_are(self._healths())
+            self.evaluate()
+            self._upkeep.start()
+            self._judging.start()
+        except BaseException as error:
+            self.started.set_exception(error)
+            return
+        self.started.set_result(None)
+        self._keep_evaluating()
+
+    def _keep_evaluating(self) -> None:
         evaluated = time.monotonic()
         while not self._stopping.is_set():
             self._wake.clear()
@@ -101,9 +116,7 @@ class Scheduler(Thread):
                 self._attempt(self.evaluate)
             if self._engine.checkpoint_due:
                 self._attempt(self._engine.checkpoint)
-            healths = filter(None, (each.health() for each in self._sources))
-            if all(each.up and each.lag == 0 for each in healths):
-                self._engine.sources_caught_up()
+            self._engine.sources_are(self._healths())
             self._wake.wait(min(max(evaluated + period - time.monotonic(), _BREATH), _IDLE))
 
     def _tend(self) -> None:

@@ -12,7 +12,7 @@ from streameval.config.settings import FileSource, KafkaSource, SourceSettings, 
 from streameval.errors import StreamevalError
 from streameval.sources.files.follower import Follower
 from streameval.sources.kafka.subscriber import Subscriber
-from streameval.sources.shapes import Shapes
+from streameval.sources.shapes import SourceGroup
 from streameval.sources.source import Source
 from streameval.sources.sql.poller import Poller, identity
 
@@ -24,7 +24,7 @@ S = TypeVar("S", bound=SourceSettings)
 def build(config: Config) -> list[Source]:
     """Refuses now whatever could never work. Nothing is read until a source is run."""
     sources: list[Source] = []
-    patterns: dict[str | None, dict[str, Shapes[FileSource]]] = {}
+    patterns: dict[str | None, dict[str, SourceGroup[FileSource]]] = {}
     for index, each in enumerate(config.sources):
         earlier = config.sources[:index]
         try:
@@ -33,17 +33,18 @@ def build(config: Config) -> list[Source]:
             if isinstance(each, FileSource):
                 start = "" if each.path.is_absolute() else glob.escape(str(Path.cwd()))
                 own = patterns.setdefault(each.model, {})
-                if (other := own.get(str(start / each.path))) and (each.where or other.first.where):
+                other = own.get(str(start / each.path))
+                if other and (each.where or replace(other.first, path=each.path) != each):
                     raise StreamevalError(
                         "an earlier source has this path: give both the same settings"
                     )
-                own[str(start / each.path)] = Shapes(_alike(each, config.sources))
+                own[str(start / each.path)] = SourceGroup(_alike(each, config.sources))
             elif isinstance(each, KafkaSource):
                 _require_own_topics(each, earlier)
-                sources.append(Subscriber(Shapes(_alike(each, config.sources))))
+                sources.append(Subscriber(SourceGroup(_alike(each, config.sources))))
             else:
                 _require_own_query(each, earlier)
-                sources.append(Poller(Shapes(_alike(each, config.sources))))
+                sources.append(Poller(SourceGroup(_alike(each, config.sources))))
         except StreamevalError as error:
             raise StreamevalError(f"sources[{index}]: {error}") from None
     # One follower for each model, so that a file that two patterns match counts once.

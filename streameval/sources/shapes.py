@@ -20,7 +20,7 @@ from streameval.stats.labels import label_text
 S = TypeVar("S", bound=SourceSettings)
 
 
-class Shapes(Generic[S]):
+class SourceGroup(Generic[S]):
     """A row belongs to the first source that matches it, and is skipped if none does."""
 
     def __init__(self, sources: Sequence[S]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from msgspec.structs import replace
 from pyspark.sql import Column, DataFrame, functions, types
 from pyspark.sql.classic.dataframe import DataFrame as ClassicDataFrame
 
@@ -15,24 +14,25 @@ from streameval.events.cells import Cells
 from streameval.events.table import Table
 from streameval.events.values import is_missing
 from streameval.files.reading import Reading
+from streameval.stats.scoring import not_for_classes
 
 _BLOCK_ROWS = 1 << 18  # Spark's own batches are too small to be worth a merge for each segment
 
 
 def without_ids(config: Config) -> Config:
     """No executor sees all the rows of an id, so joining and deduplicating are left to Spark."""
-    return replace(config, fields=replace(config.fields, id=None))
+    return config.with_fields(id=None)
 
 
 def wanted_columns(
-    df: DataFrame, config: Config, required: Iterable[str | None]
+    df: DataFrame, config: Config, model: str | None, required: Iterable[str | None]
 ) -> tuple[DataFrame, list[str]]:
     """The columns that validation reads, and the field that each is."""
     if not isinstance(df, ClassicDataFrame):
         raise StreamevalError(
             "give a pyspark DataFrame of a classic session: Spark Connect has no driver to merge on"
         )
-    reading = Reading.of(config)
+    reading = Reading.of(config, model)
     leaves = [
         leaf
         for field in df.schema.fields
@@ -40,6 +40,8 @@ def wanted_columns(
     ]
     paths = [path for path, _, _ in leaves]
     places = reading.match(paths)
+    if reading.classes or (config.class_lists and config.fields.model in places):
+        raise StreamevalError(not_for_classes("the Spark adapter"))
     for name in filter(None, required):
         if name not in places:
             raise StreamevalError(f"there is no column {shown(name)}; {suggestion(name, paths)}")

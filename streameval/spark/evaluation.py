@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from msgspec.structs import replace
 from pyspark.sql import DataFrame
 
 from streameval.config import Config, ModelConfig, load, parse
@@ -87,7 +86,7 @@ def evaluate(
         required.append(fields.label)
     if periods and not periods.rows:
         required.append(fields.timestamp)
-    df, names = wanted_columns(df, settings, required)
+    df, names = wanted_columns(df, settings, model, required)
     if df.isStreaming:
         raise StreamevalError("this DataFrame is a stream: give it to streameval.spark.monitor")
     if positive is not None and negative is None and fields.label in names:
@@ -119,9 +118,8 @@ def _configured(
     else:
         config = load(source, checked=False)
     given = parse({"fields": columns, "defaults": flags}, checked=False)
-    fields = replace(config.fields, **{name: getattr(given.fields, name) for name in columns})
-    changes = {name: getattr(given.defaults, name) for name in flags}
-    config = replace(config, fields=fields).with_settings(**changes)
+    config = config.with_fields(**{name: getattr(given.fields, name) for name in columns})
+    config = config.with_settings(**{name: getattr(given.defaults, name) for name in flags})
     check(config)
     return without_ids(config)
 
@@ -130,7 +128,8 @@ def _require_one_other_label(
     df: DataFrame, names: list[str], config: Config, settings: ModelConfig
 ) -> None:
     seen = distinct(df, names, config.fields.label)
-    others = sorted(set(map(label_text, seen)) - set(map(label_text, settings.positive)))
+    named = *settings.positive, *settings.indeterminate
+    others = sorted(set(map(label_text, seen)) - set(map(label_text, named)))
     if len(others) > 1:
         raise StreamevalError(
             f"both {shown(others[0])} and {shown(others[1])} are not positive: name the negative "

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from streameval.events.batch import NO_VALUE, Batch
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.monitor.axes import LAST, Now
@@ -15,7 +15,7 @@ from streameval.monitor.storage.ids import IdIndex
 from streameval.monitor.storage.shelf import Shelf
 from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.model_writer import ModelWriter, Rules
-from streameval.monitor.write.segments import OTHER, Segments
+from streameval.monitor.write.segments import Segments
 from streameval.offline.evaluation import dated, undated
 from streameval.report import Segment
 from streameval.spark.job import Job, Part
@@ -87,7 +87,7 @@ class _Partition:
         if name not in job.known and name not in job.config.models:
             self._part.models[name] = (self._number, line)
         fields = job.config.model(name).segments
-        pools = (Segment(field, value) for field in fields for value in (NO_VALUE, OTHER))
+        pools = (Segment(field, value) for field in fields for value in (NO_VALUE, OTHER_VALUE))
         segments = Segments(dict.fromkeys([*job.known.get(name, ()), *pools]))
         self._series[name] = list(map(Series, job.axes.get(name, job.axes[None])))
         self._writers[name] = ModelWriter(name, IdIndex(Shelf()), segments=segments)

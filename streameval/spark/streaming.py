@@ -84,7 +84,7 @@ def monitor(
     if settings.sources:
         raise StreamevalError("sources: on Spark, read them into the stream and remove this key")
     required = [settings.fields.score, *settings.model(model or "default").segments]
-    stream_df, names = wanted_columns(stream_df, without_ids(settings), required)
+    stream_df, names = wanted_columns(stream_df, without_ids(settings), model, required)
     if not stream_df.isStreaming:
         raise StreamevalError("this DataFrame is no stream: give it to streameval.spark.evaluate")
 

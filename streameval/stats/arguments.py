@@ -1,6 +1,6 @@
 """What a caller hands to an Evaluator, checked: one value at a time, or as columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextlib import suppress
 from functools import lru_cache
 from math import nan, nextafter
@@ -15,6 +15,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.stats.amounts import MAX_AMOUNT
 from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, Floats, Labels
 from streameval.stats.grid import Grid
+from streameval.stats.histogram import MAX_BINS, MIN_BINS
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.stats.widening import NARROW, widened
 
@@ -72,6 +73,27 @@ MAX_FPR = Limits(float_info.min, nextafter(1, 0), "a share between 0 and 1, such
 AMOUNT = Limits(0, MAX_AMOUNT, f"a number from 0 to {MAX_AMOUNT:g}")
 
 
+def bin_count(bins: object) -> int:
+    if not (isinstance(bins, int | np.integer) and MIN_BINS <= bins <= MAX_BINS):
+        raise StreamevalError(f"bins is {shown(bins)}: give {MIN_BINS} to {MAX_BINS}")
+    return int(bins)
+
+
+def switch(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise StreamevalError(f"{name} is {shown(value)}: give True or False")
+    return bool(value)
+
+
+def require_aligned(scores: int, **columns: Sized | None) -> None:
+    for name, column in columns.items():
+        if column is not None and len(column) != scores:
+            raise StreamevalError(
+                f"{name} has {len(column)} values and scores has {scores}: "
+                "give one of each for every event"
+            )
+
+
 def label(value: object, name: str = "y_true") -> int:
     if (code := DEFAULT_LABELS.get(label_text(value))) is None:
         raise StreamevalError(
@@ -111,7 +133,7 @@ def _column(values: ArrayLike, name: str, as_array: Callable[[Any], Any]) -> Any
     if column.shape[1:] not in ((), (1,)) or not column.ndim:
         raise StreamevalError(
             f"{name} has the shape {column.shape}: give one value for each event "
-            "(of predict_proba, the column [:, 1])"
+            "(of predict_proba, the column [:, 1]; for more classes, use MulticlassEvaluator)"
         )
     return column if column.ndim == 1 else column[:, 0]
 

@@ -10,6 +10,7 @@ Mask = NDArray[np.bool_]
 Codes = NDArray[np.uint8]  # each row's bin
 
 NEGATIVE, POSITIVE, UNLABELLED = 0, 1, 2
+LABELLED = POSITIVE  # of an event with classes, beside which stand the classes that it has
 WITHDRAWN = 3  # a label that makes its prediction unlabelled; the join turns it into that
 
 # Products of four sums of such weights (MCC) neither overflow nor vanish.

@@ -19,7 +19,8 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     `shares` has one more entry than `edges`; a bin includes its upper edge. `knots` and `rates`
     are the isotonic calibration, and are empty where a class was too small. `start` and `end` are
-    the times of its predictions, and `name` is that of the file that it was read from.
+    the times of its predictions, and `name` is that of the file that it was read from. Each of its
+    `classes` has one of its own, with the `threshold` at which that class was predicted, if any.
     """
 
     positives: int
@@ -35,6 +36,8 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     start: datetime | None = None
     end: datetime | None = None
     name: str | None = None
+    classes: dict[str, "Baseline"] = {}
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         if len(self.shares) != len(self.edges) + 1 or len(self.knots) != len(self.rates):

@@ -1,9 +1,9 @@
 """A result beside its reference, with a test of each difference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import erfc, hypot, sqrt
 
-from streameval.report import Development, GradeResult, GradeShift, Shift
+from streameval.report import Development, DriftBin, GradeResult, GradeShift, Shift
 from streameval.stats.baseline import Baseline
 from streameval.stats.intervals import ks_error
 from streameval.stats.metric_inputs import MetricInputs
@@ -16,16 +16,19 @@ def errors(e: MetricInputs) -> dict[str, float]:
     return {"gini": 2 * e.roc_auc_error, "ks": ks_error(e.ranking, *e.sizes)}
 
 
-def development(e: MetricInputs, metrics: Mapping[str, float | None]) -> Development | None:
-    if not (then := e.developed):
-        return None
+def development(
+    then: Baseline,
+    metrics: Mapping[str, float | None],
+    errors: Mapping[str, float],
+    grades: Sequence[GradeResult] = (),
+    drift: Sequence[DriftBin] = (),
+) -> Development:
     shifts = []
-    for name, error in errors(e).items():
+    for name, error in errors.items():
         before, now = then.value(name), metrics[name]
         if before is not None and now is not None:
             spread = hypot(error, then.errors.get(name) or _likely_error(then, name))
             shifts.append(Shift(name, before, now, _p(now - before, spread)))
-    grades = e.graded.results if e.graded else []
     is_alike = [each.high for each in then.grades] == [each.high for each in grades]
     return Development(
         name=then.name,
@@ -35,7 +38,7 @@ def development(e: MetricInputs, metrics: Mapping[str, float | None]) -> Develop
         negatives=then.negatives,
         shifts=shifts,
         grades=[*map(_grade_shift, then.grades, grades)] if is_alike else [],
-        drift=e.drift,
+        drift=[*drift],
     )
 
 

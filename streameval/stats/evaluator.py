@@ -1,6 +1,5 @@
 """The statistics on their own, for one stream of labelled scores."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import isfinite, nan
@@ -14,24 +13,34 @@ from numpy.typing import ArrayLike
 from streameval.errors import StreamevalError, shown
 from streameval.report import Cutoff, Result
 from streameval.stats.amounts import missing_sums
-from streameval.stats.arguments import AMOUNT, BETA, MAX_FPR, SCORE, WEIGHT, label, labels
+from streameval.stats.arguments import (
+    AMOUNT,
+    BETA,
+    MAX_FPR,
+    SCORE,
+    WEIGHT,
+    bin_count,
+    label,
+    labels,
+    require_aligned,
+    switch,
+)
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Labels, Mask
 from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.histogram import MAX_BINS, MIN_BINS
 from streameval.stats.labels import DEFAULT_LABELS
 from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.reference import Reference, parse_reference, reference_json
+from streameval.stats.reference import Reference, fitting, reference_json
 from streameval.stats.result import measure
 from streameval.stats.scale_settings import read_grades, read_points
 from streameval.stats.scoring import Scoring
+from streameval.stats.serialised import Format
 from streameval.stats.stored import StoredSummary
 from streameval.stats.summary import Summary
 
 _BUFFER = 32768
 _BLOCK = 1 << 16  # a block of events that stays in the processor's cache
 _UNIT = 1.0  # the default weight, which needs no check
-_MAGIC, _VERSION = b"streameval", 2
-_BYTES = bytes, bytearray, memoryview
+_FORMAT = Format(b"streameval", "evaluator")
 
 
 class _Stored(msgspec.Struct, omit_defaults=True):
@@ -74,23 +83,17 @@ class Evaluator:
             higher_is_positive = not scale or scale.higher_is_positive
         if threshold is not None:
             threshold = SCORE.one(threshold, "threshold")
-        if not (isinstance(bins, int | np.integer) and MIN_BINS <= bins <= MAX_BINS):
-            raise StreamevalError(f"bins is {shown(bins)}: give {MIN_BINS} to {MAX_BINS}")
-        if not isinstance(higher_is_positive, bool | np.bool_):
-            raise StreamevalError(
-                f"higher_is_positive is {shown(higher_is_positive)}: give True or False"
-            )
         self._scoring = Scoring(
             threshold=threshold,
-            higher_is_positive=bool(higher_is_positive),
+            higher_is_positive=switch(higher_is_positive, "higher_is_positive"),
             beta=BETA.one(beta, "beta"),
             points=scale,
             grades=read_grades(grades),
             max_fpr=None if max_fpr is None else MAX_FPR.one(max_fpr, "max_fpr"),
         )
-        if problem := self._scoring.contradiction:
+        for _, problem in self._scoring.contradictions():
             raise StreamevalError(problem)
-        self._grid = self._scoring.grid(int(bins))
+        self._grid = self._scoring.grid(bin_count(bins))
         self._scores = SCORE._replace(grid=self._grid)
         self._summary = Summary.merged(self._grid, [])
         self._weighted: list[tuple[float, bool, float, float]] = []
@@ -132,12 +135,7 @@ class Evaluator:
         codes, values = labels(y_true), self._scores.many(scores, "scores")
         mass = None if weights is None else WEIGHT.many(weights, "weights")
         money = None if amounts is None else AMOUNT.many(amounts, "amounts")
-        for name, column in (("y_true", codes), ("weights", mass), ("amounts", money)):
-            if column is not None and len(column) != len(values):
-                raise StreamevalError(
-                    f"{name} has {len(column)} values and scores has {len(values)}: "
-                    "give one of each for every event"
-                )
+        require_aligned(len(values), y_true=codes, weights=mass, amounts=money)
         if money is not None:
             self._count_amounts()
         if mass is not None and not mass.min(initial=1):
@@ -170,7 +168,7 @@ class Evaluator:
 
         The content of a `reference` file adds `psi` and the estimates.
         """
-        baseline = None if reference is None else self._fitting(reference).overall
+        baseline = None if reference is None else fitting(reference, self._scoring)
         return measure(MetricInputs(self._flush(), self._scoring, baseline), with_curves=curves)
 
     def reference(self) -> bytes:
@@ -204,24 +202,12 @@ class Evaluator:
             scoring.max_fpr,
             bool(scoring.amount),
         )
-        return _MAGIC + bytes([_VERSION]) + zlib.compress(msgspec.msgpack.encode(stored), 1)
+        return _FORMAT.encode(stored)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        head = len(_MAGIC)
-        if not isinstance(data, _BYTES) or data[:head] != _MAGIC or len(data) == head:
-            raise StreamevalError("this is not a serialised evaluator: give what to_bytes returned")
-        if data[head] > _VERSION:
-            raise StreamevalError(
-                f"the evaluator has the newer format {data[head]}: upgrade streameval to read it"
-            )
-        try:
-            stored = msgspec.msgpack.decode(zlib.decompress(data[head + 1 :]), type=_Stored)
+        with _FORMAT.decoding(data, _Stored) as stored:
             summary = stored.summary.summary()
-        except (zlib.error, msgspec.DecodeError, ValueError) as error:
-            raise StreamevalError(
-                f"the serialised evaluator is damaged ({error}): use another copy"
-            ) from None
         evaluator = cls(
             stored.threshold,
             higher_is_positive=stored.higher_is_positive,
@@ -238,16 +224,6 @@ class Evaluator:
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
         return type(self).from_bytes, (self.to_bytes(),)
-
-    def _fitting(self, content: bytes) -> Reference:
-        if not isinstance(content, _BYTES):
-            raise StreamevalError(
-                f"reference is {shown(content)}: give the file's bytes, as from Path.read_bytes()"
-            )
-        reference = parse_reference(bytes(content), "what was given as reference")
-        if problem := reference.misfit(self._scoring):
-            raise StreamevalError(problem)
-        return reference
 
     def _count_amounts(self) -> None:
         if not self._scoring.amount:

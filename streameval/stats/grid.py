@@ -13,7 +13,8 @@ Further = Literal["points", "grades", "amount"]
 
 
 class Grid(NamedTuple):
-    """`edges` lie between the grades, and `amount` names the field of money."""
+    """`edges` lie between the grades, and `amount` names the field of money. A model with
+    `classes` that are multi-label has `thresholds`, one for each."""
 
     bins: int
     threshold: float
@@ -21,6 +22,12 @@ class Grid(NamedTuple):
     points: Points | None = None
     edges: tuple[float, ...] = ()
     amount: str | None = None
+    classes: int = 0
+    thresholds: tuple[float, ...] = ()
+
+    @property
+    def of_classes(self) -> tuple["Grid", ...]:
+        return _of_classes(self)
 
     def flags(self, scores: Floats) -> Mask:
         """Which scores are predicted positive."""
@@ -35,6 +42,12 @@ class Grid(NamedTuple):
         """The names of the further sums, so that those made under other settings are never read
         as these. Stored summaries depend on them."""
         return _keys(self)
+
+
+@lru_cache(256)
+def _of_classes(grid: Grid) -> tuple[Grid, ...]:
+    thresholds = grid.thresholds or [grid.threshold] * grid.classes
+    return tuple(Grid(grid.bins, each, True) for each in thresholds)
 
 
 @lru_cache(1024)

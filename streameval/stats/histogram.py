@@ -7,10 +7,11 @@ the set of events: any order, batching or merging gives the same ones.
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.stats.arrays import Floats, Ints, Labels, Mask
 from streameval.stats.keys import keys
@@ -24,11 +25,11 @@ _TABLE_PER_SCORE = 32  # a lookup table up to this much longer than the scores b
 @dataclass(frozen=True, slots=True, eq=False)
 class Histogram:
     """Ascending rows. `mass` has a line of counts for each label code, and three more lines of
-    weights once any event has had one."""
+    weights once any event has had one. In a `compact` one, the counts are small integers."""
 
     low: Floats
     high: Floats
-    mass: Floats
+    mass: NDArray[Any]
     shift: int
 
     @classmethod
@@ -63,22 +64,26 @@ class Histogram:
     def merged(cls, parts: Sequence["Histogram"], bins: int) -> "Histogram":
         parts = [part for part in parts if len(part.low)] or [EMPTY]
         if len(parts) == 1 and len(parts[0].low) <= bins:
-            return parts[0]
+            return replace(parts[0], mass=parts[0].mass.astype(np.float64, copy=False))
         low = np.concatenate([part.low for part in parts])
         # The stable sort joins sorted runs in linear time.
         shift, rows, size = _place(low, max(part.shift for part in parts), bins, "stable")
         low, high = _edges(rows, size, low, np.concatenate([part.high for part in parts]))
         lines = max(len(part.mass) for part in parts)
-        mass = np.concatenate([part._mass(lines) for part in parts], axis=1)
+        mass = np.concatenate([part._mass(lines) for part in parts], axis=1, dtype=np.float64)
         return cls(low, high, np.array([np.bincount(rows, line) for line in mass]), shift)
+
+    def is_merged(self, bins: int) -> bool:
+        """Whether a merge of it alone would change nothing."""
+        return 0 < len(self.low) <= bins and self.mass.dtype == np.float64
 
     @property
     def counts(self) -> Floats:
-        return self.mass[:3]
+        return self.mass[:3].astype(np.float64, copy=False)
 
     @property
     def weights(self) -> Floats:
-        return self.mass if len(self.mass) == 3 else settled(self.counts, self.mass[3:])
+        return self.counts if len(self.mass) == 3 else settled(self.counts, self.mass[3:])
 
     @property
     def middle(self) -> Floats:
@@ -89,7 +94,15 @@ class Histogram:
     def holds_probabilities(self) -> bool:
         return not len(self.low) or bool(self.low[0] >= 0 and self.high[-1] <= 1)
 
-    def _mass(self, lines: int) -> Floats:
+    def compact(self) -> "Histogram":
+        """The same in about half the room, for one that is seldom read."""
+        if self.mass.dtype != np.float64 or len(self.mass) != 3 or self.mass.min(initial=0) < 0:
+            return self
+        return replace(
+            self, mass=self.mass.astype(np.min_scalar_type(int(self.mass.max(initial=0))))
+        )
+
+    def _mass(self, lines: int) -> NDArray[Any]:
         return self.mass if len(self.mass) == lines else np.concatenate([self.mass, self.mass])
 
 

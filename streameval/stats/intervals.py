@@ -8,6 +8,8 @@ from streameval.stats.histogram import Histogram
 from streameval.stats.ranking import Ranking
 
 Z = 1.959963984540054
+_BELOW_KS, _ABOVE_KS = 3, 1.645  # standard errors
+KS_WIDTH = _BELOW_KS + _ABOVE_KS
 
 
 def delong_error(ranking: Ranking, positives: float, negatives: float) -> float | None:
@@ -55,7 +57,7 @@ def ks_error(ranking: Ranking, positives: float, negatives: float) -> float:
 def ks_interval(ranking: Ranking, positives: float, negatives: float) -> Range:
     """Lopsided, because a maximum over cut-offs is biased upward."""
     error = ks_error(ranking, positives, negatives)
-    return _within_unit(ranking.ks - 3 * error, ranking.ks + 1.645 * error)
+    return _within_unit(ranking.ks - _BELOW_KS * error, ranking.ks + _ABOVE_KS * error)
 
 
 def budget_interval(ranking: Ranking, max_fpr: float, positives: float, negatives: float) -> Range:

@@ -16,31 +16,31 @@ def _bits(value: float) -> int:
     return int(np.float64(value).view(np.int64))
 
 
-_HALF, _ONE, _TAIL = _bits(0.5), _bits(1.0), _bits(2.0**-40)
-_TAIL_SAVING = _TAIL - (_TAIL >> 5)
-_KEY_OF_HALF = _HALF - _TAIL_SAVING
+_ONE, _TAIL = _bits(1.0), 2.0**-40
+_TAIL_SAVING = _bits(_TAIL) - (_bits(_TAIL) >> 5)
+_KEY_OF_HALF = _bits(0.5) - _TAIL_SAVING
 
 
 def keys(scores: Floats) -> Ints:
     """Written without branches, which cost more on unsorted scores than the arithmetic does."""
-    magnitude = np.abs(scores)
-    bits = magnitude.view(np.int64)
-    to_nearer_end = np.minimum(magnitude, 1.0 - magnitude)
-    key: Ints = to_nearer_end.view(np.int64)
-    if beyond_one := magnitude.max() > 1:
-        np.maximum(key, 0, out=key)
-    np.maximum(key >> 5, key - _TAIL_SAVING, out=key)
-    key -= _KEY_OF_HALF
-    _negate(key, where_negative=_HALF - bits)
+    least, most = scores.min(), scores.max()
+    magnitude = scores if least > 0 else np.abs(scores)
+    from_one = 1.0 - magnitude
+    key = _from_end(magnitude, least)
+    key -= _from_end(from_one, 1.0 - max(most, -least), out=from_one)
     key += _KEY_OF_HALF
-    if beyond_one:
-        key += np.maximum(bits - _ONE, 0)
-    if scores.min() < 0:
-        _negate(key, where_negative=scores.view(np.int64))
+    if most > 1 or least < -1:
+        key += np.maximum(magnitude.view(np.int64) - _ONE, 0)
+    if least < 0:
+        ones = scores.view(np.int64) >> 63
+        key ^= ones
+        key -= ones
     return key
 
 
-def _negate(values: Ints, where_negative: Ints) -> None:
-    ones = where_negative >> 63
-    values ^= ones
-    values -= ones
+def _from_end(distance: Floats, least: float, out: Floats | None = None) -> Ints:
+    """The bits of a distance from 0 or from 1, which stop growing at a half."""
+    bits: Ints = distance.clip(0.0, 0.5, out=out).view(np.int64)
+    if least < _TAIL:
+        np.maximum(bits, (bits >> 5) + _TAIL_SAVING, out=bits)
+    return bits

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from streameval.report import Range, Result
+from streameval.report import ClassResult, Range, Result
 from streameval.stats.metric_inputs import MetricInputs, Need
 
 
@@ -35,9 +35,11 @@ class Metric(Measure):
     none_means: str = "its denominator is zero"
     cells: tuple[str, ...] = ()  # those of the confusion matrix that it rests on, if not all
 
-    def sample(self, result: Result) -> float:
+    def sample(self, result: Result | ClassResult) -> float:
         """How many events the value rests on; of two classes, those of the smaller."""
         if self.cells and (c := result.confusion):
+            if not any(getattr(c, cell) for cell in self.cells):  # a class is never predicted
+                return result.positives
             positive = ratio(result.positives, c.tp + c.fn) or 0
             negative = ratio(result.negatives, c.fp + c.tn) or 0
             per_weight = {"tp": positive, "fn": positive, "fp": negative, "tn": negative}

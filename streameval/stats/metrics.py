@@ -366,6 +366,8 @@ _TABLE = (
     ),
 )
 METRICS = {metric.name: metric for metric in _TABLE}
+# Those that every segment has gauges of.
+SEGMENT_GAUGES = ("roc_auc", "ks", "precision", "recall", "psi", "flag_rate", "mean_score")
 _OF_FEATURES = (
     Measure(
         "feature_psi",
@@ -382,7 +384,24 @@ _OF_FEATURES = (
     ),
 )
 FEATURE_METRICS = {each.name: each for each in _OF_FEATURES}
-MEASURES: dict[str, Measure] = {**METRICS, **FEATURE_METRICS}
+_OF_CLASSES = (
+    Measure(
+        "weighted_f1",
+        "Weighted F1",
+        "The mean F1 of the classes, each counted by its share of the labels.",
+        _CELLS,
+        setting="classes",
+    ),
+    Measure(
+        "micro_f1",
+        "Micro F1",
+        "F1 from the TP, FP and FN of all the classes added up.",
+        _CELLS,
+        setting="classes",
+    ),
+)
+CLASS_METRICS = {each.name: each for each in _OF_CLASSES}
+MEASURES: dict[str, Measure] = {**METRICS, **FEATURE_METRICS, **CLASS_METRICS}
 GROUP_AUC = Measure(
     "group_auc",
     "Group AUC",
@@ -390,7 +409,8 @@ GROUP_AUC = Measure(
     _BOTH,
     setting="group",
 )
-SHOWN: dict[str, Measure] = {**METRICS, GROUP_AUC.name: GROUP_AUC}  # all that a result can have
+# All that a result can have.
+SHOWN: dict[str, Measure] = {**METRICS, GROUP_AUC.name: GROUP_AUC, **CLASS_METRICS}
 
 # Each band with its upper edge. Only `none` leaves its edge to the next.
 KS_BANDS = {

@@ -102,7 +102,7 @@ class Ranking:
         hides: Mask = (self.low != self.high) & (self.positives > 0) & (self.negatives > 0)
         return hides.nonzero()[0]
 
-    @property
+    @cached_property
     def roc_auc_bounds(self) -> Range:
         slack = float((self.positives * self.negatives)[self._hidden].sum()) / (2 * self.p * self.n)
         return self._padded(self.roc_auc - slack, self.roc_auc + slack)

@@ -4,14 +4,18 @@ from collections.abc import Mapping
 
 import msgspec
 
-from streameval.errors import StreamevalError
-from streameval.report import Segment
+from streameval.errors import StreamevalError, shown
+from streameval.report import Result, Segment
 from streameval.stats.advice import MATURE
 from streameval.stats.baseline import Baseline, calibration, deciles
 from streameval.stats.development import errors
+from streameval.stats.either import AnySummary
 from streameval.stats.features import FeatureBaseline
 from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.metrics import METRICS
+from streameval.stats.metrics import MEASURES
+from streameval.stats.multiclass.averages import sample
+from streameval.stats.multiclass.result import class_inputs, measure_classes
+from streameval.stats.multiclass.result import errors as mean_errors
 from streameval.stats.points import Points
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
@@ -37,13 +41,13 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     max_fpr: float | None = None
 
     @classmethod
-    def of(cls, summaries: Mapping[Segment | None, Summary], scoring: Scoring) -> "Reference":
+    def of(cls, summaries: Mapping[Segment | None, AnySummary], scoring: Scoring) -> "Reference":
         """A segment with too few predictions is left out: its deciles would be single events."""
-        if None not in summaries or not len(summaries[None].histogram.low):
+        if None not in summaries or not summaries[None].events:
             raise StreamevalError("there are no events to make a reference from")
         segments: dict[str, dict[str, Baseline]] = {}
         for segment in sorted(each for each in summaries if each):
-            if summaries[segment].histogram.counts.sum() >= scoring.min_per_class:
+            if summaries[segment].events >= scoring.min_per_class:
                 baseline = _baseline(summaries[segment], scoring)
                 segments.setdefault(segment.field, {})[segment.value] = baseline
         reference = cls(
@@ -83,6 +87,14 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
 
     def misfit(self, scoring: Scoring) -> str | None:
         """Why this cannot be the reference of a model read in that way."""
+        if (theirs := self.overall.classes).keys() != {*scoring.classes}:
+            named = ", ".join(map(shown, [*theirs][:8])) + ", ..." * (len(theirs) > 8)
+            return (
+                f"the reference is of {f'the classes {named}' if theirs else 'a binary model'}, "
+                "unlike the model: save it again with the model's classes"
+            )
+        if any((each.threshold is None) == scoring.multilabel for each in theirs.values()):
+            return "only one of the reference and the model is multi-label: save it again"
         if self.higher_is_positive != scoring.higher_is_positive:
             return (
                 f"in the reference {'higher' if self.higher_is_positive else 'lower'} scores are "
@@ -99,6 +111,9 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
         return None
 
     def same_threshold(self, scoring: Scoring) -> bool:
+        if scoring.classes:
+            own = zip(scoring.classes, scoring.grid(0).thresholds, strict=False)
+            return all(self.overall.classes[name].threshold == each for name, each in own)
         return Scoring(threshold=self.threshold).grid(0).threshold == scoring.grid(0).threshold
 
 
@@ -125,22 +140,53 @@ def parse_reference(content: bytes, name: str) -> Reference:
     )
 
 
-def _baseline(summary: Summary, scoring: Scoring) -> Baseline:
-    result = measure(inputs := MetricInputs(summary, scoring))
-    enough = min(result.positives, result.negatives) >= scoring.min_per_class
-    edges, shares = deciles(summary.histogram)
-    knots, rates = (
-        calibration(summary.histogram, scoring.higher_is_positive) if enough else ([], [])
-    )
+def fitting(content: object, scoring: Scoring) -> Baseline:
+    """From the bytes that a program hands to an evaluator."""
+    if not isinstance(content, bytes | bytearray | memoryview):
+        raise StreamevalError(
+            f"reference is {shown(content)}: give the file's bytes, as from Path.read_bytes()"
+        )
+    reference = parse_reference(bytes(content), "what was given as reference")
+    if problem := reference.misfit(scoring):
+        raise StreamevalError(problem)
+    return reference.overall
+
+
+def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
+    if isinstance(summary, Summary):
+        return _of_two(measure(inputs := MetricInputs(summary, scoring)), inputs)
+    result, inputs_of = measure_classes(summary, scoring), class_inputs(summary, scoring)
+    classes = {
+        own.name: msgspec.structs.replace(
+            _of_two(result.of_class(own.name), inputs),
+            threshold=inputs.summary.threshold if scoring.multilabel else None,
+        )
+        for own, inputs in zip(result.classes, inputs_of, strict=True)
+    }
     return Baseline(
         positives=result.positives,
         negatives=result.negatives,
         unlabelled=result.unlabelled,
-        metrics={
-            name: value
-            for name, value in result.metrics.items()
-            if value is not None and (enough or not METRICS[name].needs_labels)
-        },
+        metrics=_trusted(result, sample("ks", result) >= scoring.min_per_class),
+        edges=[],
+        shares=[1.0],
+        knots=[],
+        rates=[],
+        errors=mean_errors(result),
+        classes=classes,
+    )
+
+
+def _of_two(result: Result, inputs: MetricInputs) -> Baseline:
+    scoring, rows = inputs.scoring, inputs.rows
+    enough = min(result.positives, result.negatives) >= scoring.min_per_class
+    edges, shares = deciles(rows)
+    knots, rates = calibration(rows, scoring.higher_is_positive) if enough else ([], [])
+    return Baseline(
+        positives=result.positives,
+        negatives=result.negatives,
+        unlabelled=result.unlabelled,
+        metrics=_trusted(result, enough),
         edges=edges,
         shares=shares,
         knots=knots,
@@ -148,3 +194,11 @@ def _baseline(summary: Summary, scoring: Scoring) -> Baseline:
         errors=errors(inputs),
         grades=result.grades,
     )
+
+
+def _trusted(result: Result, has_enough_labels: bool) -> dict[str, float]:
+    return {
+        name: value
+        for name, value in result.metrics.items()
+        if value is not None and (has_enough_labels or not MEASURES[name].needs_labels)
+    }

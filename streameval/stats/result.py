@@ -1,11 +1,14 @@
 """From a metric's inputs to a Result."""
 
+from collections.abc import Mapping
 from functools import cache
+
+from msgspec.structs import replace
 
 from streameval.report import Range, Result
 from streameval.stats.advice import advice
 from streameval.stats.curves import curves
-from streameval.stats.development import development
+from streameval.stats.development import development, errors
 from streameval.stats.measure import Metric
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
@@ -15,8 +18,31 @@ _SETTINGS = sorted({each.setting for each in METRICS.values() if each.setting})
 
 def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
     table = _table(*(each for each in _SETTINGS if getattr(inputs.scoring, each)))
+    result = measure_only(inputs, table)
+    values = result.metrics
+    bounds = {
+        name: metric.bounds(inputs)
+        for name, metric in table.items()
+        if metric.bounds and values[name] is not None
+    }
+    grades, then = inputs.graded.results if inputs.graded else [], inputs.developed
+    return replace(
+        result,
+        confusion=inputs.confusion,
+        bounds=bounds,
+        ks_band=None if values["ks"] is None else ks_band(values["ks"]),
+        hints=list(advice(inputs, values, bounds, result.intervals)),
+        curves=curves(inputs) if with_curves else None,
+        grades=grades,
+        development=development(then, values, errors(inputs), grades, inputs.drift)
+        if then
+        else None,
+    )
+
+
+def measure_only(inputs: MetricInputs, table: Mapping[str, Metric]) -> Result:
+    """The counts, and these metrics with their intervals."""
     values: dict[str, float | None] = dict.fromkeys(table)
-    bounds: dict[str, Range] = {}
     intervals: dict[str, Range] = {}
     undefined: dict[str, str] = {}
     ruled_out = _ruled_out(*inputs.unmet)
@@ -27,24 +53,19 @@ def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
             undefined[name] = metric.none_means
         else:
             values[name] = value
-            if metric.bounds:
-                bounds[name] = metric.bounds(inputs)
             if metric.interval and (interval := metric.interval(inputs, value)):
                 intervals[name] = interval
     return Result(
         positives=inputs.positives,
         negatives=inputs.negatives,
         unlabelled=inputs.unlabelled,
-        confusion=inputs.confusion,
+        confusion=None,
         metrics=values,
-        bounds=bounds,
+        bounds={},
         intervals=intervals,
-        ks_band=None if values["ks"] is None else ks_band(values["ks"]),
-        hints=list(advice(inputs, values, bounds, intervals)),
+        ks_band=None,
+        hints=[],
         undefined=undefined,
-        curves=curves(inputs) if with_curves else None,
-        grades=inputs.graded.results if inputs.graded else [],
-        development=development(inputs, values),
     )
 
 

@@ -10,12 +10,14 @@ from streameval.report import Hint, Result
 from streameval.stats.metric_inputs import Need
 
 _LOSS = 0.02  # of AUC by pooling, past which it is pointed out
+SCALE_METRICS = ("roc_auc", "ks_threshold", "brier")  # what the check reads of a segment
 
 
-def with_scales_checked(whole: Result, segments: Sequence[Result]) -> Result:
+def with_scales_checked(whole: Result, segments: Sequence[Result], min_per_class: int) -> Result:
     by_field = defaultdict[str, list[Result]](list)
     for each in segments:
-        if each.segment and "roc_auc" in each.intervals and not _is_small(each):
+        is_large = min(each.positives, each.negatives) >= min_per_class
+        if each.segment and is_large and not each.classes and "roc_auc" in each.intervals:
             by_field[each.segment.field].append(each)
     for field, own in by_field.items():
         if len(own) > 1 and (evidence := _units(own) or _loss(whole, own)):
@@ -26,10 +28,6 @@ def with_scales_checked(whole: Result, segments: Sequence[Result]) -> Result:
             )
             return replace(whole, hints=[*whole.hints, Hint("mixed_scales", message)])
     return whole
-
-
-def _is_small(result: Result) -> bool:
-    return any(hint.code == "too_few" for hint in result.hints)
 
 
 def _units(segments: Sequence[Result]) -> str | None:

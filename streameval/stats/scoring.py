@@ -1,14 +1,19 @@
 """How a model's scores are to be read."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from streameval.errors import NotFound, shown, suggestion
+from streameval.stats.class_settings import NO_CLASSES, NO_THRESHOLDS, ClassNames, Thresholds
 from streameval.stats.grades import Grades
 from streameval.stats.grid import Grid
+from streameval.stats.multiclass.spellings import class_reader
 from streameval.stats.points import Points
 
 NO_GRADES = Grades(())
+_USUAL_THRESHOLD = 0.5
 
 
 class Scoring(Struct, frozen=True, kw_only=True):
@@ -19,18 +24,80 @@ class Scoring(Struct, frozen=True, kw_only=True):
     points: Points | None = None
     grades: Grades = NO_GRADES
     max_fpr: Annotated[float, Meta(gt=0, lt=1)] | None = None
-    amount: str | None = None  # not a key of its own in a configuration, which has fields.amount
+    classes: ClassNames = NO_CLASSES
+    multilabel: bool = False
+    # These are no keys of their own in a configuration, which has fields.amount and threshold.
+    amount: str | None = None
+    thresholds: Thresholds = NO_THRESHOLDS
 
     def grid(self, bins: int) -> Grid:
-        threshold = 0.5 if self.threshold is None else float(self.threshold)
+        threshold = _USUAL_THRESHOLD if self.threshold is None else float(self.threshold)
+        if self.classes:
+            own = [each.grid(0).threshold for each in self.of_classes] if self.multilabel else ()
+            return Grid(bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=(*own,))
         edges = tuple(each.upper for each in self.grades if each.upper is not None)
         return Grid(bins, threshold, self.higher_is_positive, self.points, edges, self.amount)
 
     @property
-    def contradiction(self) -> str | None:
-        if not self.points or self.points.higher_is_positive == self.higher_is_positive:
-            return None
-        return (
-            f"by these points {'higher' if self.points.higher_is_positive else 'lower'} scores are "
-            "positive, unlike the model's direction: mend that, or the sign of double_every"
+    def of_classes(self) -> list["Scoring"]:
+        """Of each against the rest. Where the highest score decides, any scale will do."""
+        given, usual = (
+            dict(self.thresholds),
+            self.threshold if self.multilabel else _USUAL_THRESHOLD,
         )
+        return [
+            Scoring(
+                threshold=given.get(name, given.get(place, usual)),
+                beta=self.beta,
+                min_per_class=self.min_per_class,
+            )
+            for place, name in enumerate(self.classes)
+        ]
+
+    def place_of(self, name: str) -> int:
+        """Of a class that a user names."""
+        if not self.classes:
+            raise NotFound(f"there is no class {shown(name)}, as the model names no classes")
+        if (place := class_reader(self.classes, self.multilabel).place(name)) is None:
+            raise NotFound(f"there is no class {shown(name)}; {suggestion(name, self.classes)}")
+        return place
+
+    def contradictions(self) -> Iterator[tuple[str, str]]:
+        """Each setting that does not go with the others, and why."""
+        if self.classes:
+            yield from self._against_classes()
+        elif self.multilabel:
+            yield "multilabel", "name the classes too"
+        elif self.thresholds:
+            yield "threshold", "give one number: only a multi-label model has one for each class"
+        elif self.points and self.points.higher_is_positive != self.higher_is_positive:
+            problem = (
+                f"by these points {'higher' if self.points.higher_is_positive else 'lower'} scores "
+                "are positive, unlike the model's direction: mend that, or the sign of double_every"
+            )
+            yield "points", problem
+
+    def _against_classes(self) -> Iterator[tuple[str, str]]:
+        for name in ("points", "grades", "max_fpr"):
+            if getattr(self, name):
+                yield name, not_for_classes(name)
+        if not self.higher_is_positive:
+            yield "higher_is_positive", "with classes, a higher score always means a likelier class"
+        if not self.multilabel and (self.threshold is not None or self.thresholds):
+            problem = (
+                "the class with the highest score is the prediction, so there is no threshold: "
+                "leave it out, or set multilabel if an event can have several classes"
+            )
+            yield "threshold", problem
+        for key, _ in self.thresholds:
+            if isinstance(key, int) and len(self.thresholds) != len(self.classes):
+                yield "threshold", f"give one number, or one for each of the {len(self.classes)}"
+            if isinstance(key, str) and key not in self.classes:
+                yield (
+                    "threshold",
+                    f"there is no class {shown(key)}; {suggestion(key, self.classes)}",
+                )
+
+
+def not_for_classes(name: str) -> str:
+    return f"a model with classes cannot have {name}, which is built only for binary models"

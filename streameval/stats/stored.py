@@ -7,7 +7,7 @@ from streameval.stats.histogram import EXACT, Histogram
 from streameval.stats.summary import EARLIER_SUMS, SUMS, Summary
 
 _FLOAT = np.dtype("<f8")
-_LINES = 5, 8  # two of edges and three of counts, then perhaps three of weights
+_LINES = 2, 5, 8  # two of edges, perhaps three of counts, and perhaps three of weights
 
 
 class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
@@ -18,23 +18,34 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
     sums: bytes
     rows: bytes
     further: dict[str, bytes] = {}
+    counts: tuple[int, bytes] | None = None  # of a compact one, with their width
 
     @classmethod
     def of(cls, summary: Summary) -> "StoredSummary":
-        histogram = summary.histogram
-        rows = np.vstack([histogram.low, histogram.high, histogram.mass], dtype=_FLOAT)
+        histogram, counts = summary.histogram, None
+        lines = [histogram.low, histogram.high]
+        if (mass := histogram.mass).dtype.kind == "u":
+            counts = mass.itemsize, mass.astype(f"<u{mass.itemsize}", copy=False).tobytes()
+        else:
+            lines.append(mass)
+        rows = np.vstack(lines, dtype=_FLOAT)
         sums = summary.sums.astype(_FLOAT).tobytes()
         further = {key: each.astype(_FLOAT).tobytes() for key, each in summary.further.items()}
         layout = summary.threshold, summary.exact, histogram.shift, len(rows)
-        return cls(*layout, sums, rows.tobytes(), further)
+        return cls(*layout, sums, rows.tobytes(), further, counts)
 
     def summary(self) -> Summary:
         """Raises ValueError if the parts do not fit. An older one is whole once merged."""
-        if self.lines not in _LINES or not EXACT <= self.shift < 64:
+        width, counts = self.counts or (0, b"")
+        is_whole = self.lines in _LINES and (self.lines == 2) == (width in (1, 2, 4, 8))
+        if not (is_whole and EXACT <= self.shift < 64):
             raise ValueError("its histogram has an unknown layout")
         rows = np.frombuffer(self.rows, _FLOAT).reshape(self.lines, -1)
         if len(sums := np.frombuffer(self.sums, _FLOAT)) not in (*EARLIER_SUMS, SUMS):
             raise ValueError("its sums have an unknown layout")
-        histogram = Histogram(rows[0], rows[1], rows[2:], self.shift)
+        mass = rows[2:]
+        if self.lines == 2:
+            mass = np.frombuffer(counts, f"<u{width}").reshape(3, rows.shape[1])
+        histogram = Histogram(rows[0], rows[1], mass, self.shift)
         further = {key: np.frombuffer(each, _FLOAT) for key, each in self.further.items()}
         return Summary(histogram, sums, self.threshold, self.exact, further)

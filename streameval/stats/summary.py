@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streameval.stats.amounts import amount_sums
-from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels
+from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels, Mask
 from streameval.stats.grades import grade_sums
 from streameval.stats.grid import Grid
 from streameval.stats.histogram import EXACT, Histogram, settled
 
-_EPSILON = float(np.finfo(np.float64).eps)  # log loss clips here, as scikit-learn does
+EPSILON = float(np.finfo(np.float64).eps)  # log loss clips here, as scikit-learn does
+_FACTORS = 16
 
 # The layout of `Summary.sums`. The four cells are in the order tn, fp, fn, tp.
 CELL_COUNTS, CELL_WEIGHTS, SQUARED_WEIGHTS = slice(0, 4), slice(4, 8), slice(8, 11)
@@ -42,12 +43,16 @@ class Summary:
         signs: Floats | None = None,
         shift: int = EXACT,
         amounts: Floats | None = None,
+        flagged: Mask | None = None,
     ) -> "Summary":
-        """Summarise events. A label moves as the old event with sign -1 and the new with +1."""
+        """Summarise events. A label moves as the old event with sign -1 and the new with +1.
+
+        Those that are `flagged` are by default the ones that reach the threshold.
+        """
         histogram = Histogram.of(scores, labels, weights, signs, grid.bins, shift)
         mass = signs if weights is None else weights if signs is None else weights * signs
         sums = np.zeros(SUMS)
-        flagged = grid.flags(scores)
+        flagged = grid.flags(scores) if flagged is None else flagged
         if mass is None:
             sums[SQUARED_WEIGHTS] = totals = histogram.mass.sum(axis=1)
             fp, tp = (np.count_nonzero(flagged & (labels == each)) for each in (NEGATIVE, POSITIVE))
@@ -71,6 +76,8 @@ class Summary:
     @classmethod
     def merged(cls, grid: Grid, parts: Sequence["Summary"]) -> "Summary":
         parts = [part._completed(grid)._at_threshold(grid) for part in parts]
+        if len(parts) == 1 and parts[0].histogram.is_merged(grid.bins):
+            return parts[0]
         histogram = Histogram.merged([part.histogram for part in parts], grid.bins)
         sums = sum((part.sums for part in parts), np.zeros(SUMS))
         held = [part.further for part in parts if len(part.histogram.low)] or [{}]
@@ -80,6 +87,18 @@ class Summary:
             if all(key in each for each in held)
         }
         return cls(histogram, sums, grid.threshold, all(part.exact for part in parts), further)
+
+    @property
+    def events(self) -> int:
+        return int(self.histogram.counts.sum())
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        return self.histogram.mass.nbytes + 2 * self.histogram.low.nbytes
+
+    def compact(self) -> "Summary":
+        return replace(self, histogram=self.histogram.compact())
 
     @property
     def cells(self) -> Floats:
@@ -134,15 +153,17 @@ def _losses(chances: Floats, labels: Labels, mass: Floats | None) -> tuple[float
     if not labelled.all():
         chances, labels = chances[labelled], labels[labelled]
         mass = None if mass is None else mass[labelled]
-    errors = chances - labels
+    errors = labels.astype(np.float64)
+    given = errors - 1
+    given += chances  # in magnitude, the probability given to what happened
+    np.abs(given, out=given).clip(EPSILON, 1 - EPSILON, out=given)
+    errors -= chances
     errors *= errors
-    logs = chances + (labels - 1)  # in magnitude, the probability given to what happened
-    np.abs(logs, out=logs).clip(_EPSILON, 1 - _EPSILON, out=logs)
-    np.log(logs, out=logs)
     if mass is not None:
-        errors *= mass
-        logs *= mass
-    return float(errors.sum()), -float(logs.sum()), _total(chances, mass)
+        return _total(errors, mass), -_total(np.log(given), mass), _total(chances, mass)
+    # A product of so few cannot underflow, and takes one logarithm for all of them.
+    products = np.multiply.reduceat(given, np.arange(0, len(given), _FACTORS))
+    return float(errors.sum()), -float(np.log(products).sum()), float(chances.sum())
 
 
 def _further(

@@ -13,7 +13,7 @@ import numpy as np
 
 from streameval.report import Challenge, Check, Curves, Point, Result
 from streameval.stats.arrays import Floats, Ints
-from streameval.views.words import decimal, percent, score
+from streameval.views.formats import decimal, percent, score
 
 Json = dict[str, Any]
 

@@ -10,9 +10,9 @@ from streameval.stats.advice import MATURE, SLIGHT_MISS
 from streameval.stats.intervals import chance
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, psi_reading
-from streameval.views import periods, words
+from streameval.views import formats, periods, words
+from streameval.views.formats import percent
 from streameval.views.periods import Series
-from streameval.views.words import percent
 
 Reason = tuple[int | None, str]  # the place of its colour, or None if it is only a remark
 
@@ -30,7 +30,7 @@ _CHANCE_PSI = 21.7  # 99% of samples have less PSI times events: chi-squared wit
 
 
 @dataclass(frozen=True)
-class Finding:
+class Assessment:
     """`colour` is `not judged` if nothing could be."""
 
     aspect: str
@@ -50,11 +50,12 @@ def other_hints(result: Result, series: Series) -> list[str]:
     return [each.message for each in result.hints if each.code not in left_out]
 
 
-def of(result: Result, series: Series, zone: tzinfo) -> list[Finding]:
-    return [each(result, series, zone) for each in (discrimination, calibration, stability)]
+def of(result: Result, series: Series, zone: tzinfo) -> list[Assessment]:
+    aspects = [discrimination, *[calibration] * (not result.classes), stability]
+    return [each(result, series, zone) for each in aspects]
 
 
-def discrimination(result: Result, series: Series, zone: tzinfo) -> Finding:
+def discrimination(result: Result, series: Series, zone: tzinfo) -> Assessment:
     reasons = [*_gini(result), *_in_the_latest(_gini, series, zone)]
     reasons.append((2 if words.has_hint(result, "reversed") else None, words.headline(result)))
     if (start := periods.fall(series)) is not None:
@@ -62,7 +63,7 @@ def discrimination(result: Result, series: Series, zone: tzinfo) -> Finding:
     return _labelled("Discrimination", reasons, result, series, zone)
 
 
-def calibration(result: Result, series: Series, zone: tzinfo) -> Finding:
+def calibration(result: Result, series: Series, zone: tzinfo) -> Assessment:
     reasons = [*_overall(result), *_in_the_latest(_overall, series, zone), *_graded(result)]
     if not reasons:
         why = result.undefined["calibration_ratio"]
@@ -74,7 +75,7 @@ def calibration(result: Result, series: Series, zone: tzinfo) -> Finding:
     return _labelled("Calibration", reasons, result, series, zone)
 
 
-def stability(result: Result, series: Series, zone: tzinfo) -> Finding:
+def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
     if (psi := result.metrics["psi"]) is None:
         why = Need.ALL_PREDICTIONS if result.development and result.events else None
         reasons: list[Reason] = [(None, f"{(why or result.undefined['psi']).capitalize()}.")]
@@ -82,6 +83,10 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Finding:
         level = _drift(psi, result.events)
         few = ", on too few predictions to judge" * (level is None)
         reasons = [(level, f"The PSI of the scores is {psi:.3f}{few}.")]
+    if result.classes and psi is not None:
+        most = max(result.classes, key=lambda each: each.metrics["psi"] or 0)
+        own = most.metrics["psi"] or 0
+        reasons.append((_drift(own, most.events), f"For {shown(most.name)} it is {own:.3f}."))
     if drifted := drifting_period(series, zone):
         name, period = drifted
         psi = period.metrics["psi"] or 0
@@ -94,7 +99,7 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Finding:
             reasons.append((None, f"In {name} it was {psi:.3f}, and it has been stable since."))
     lately = [(each, f" in {name}") for name, each in _with_psi(series, zone)[-1:]]
     reasons += [each for own in (*lately, (result, "")) for each in _features(*own)][:1]
-    return _finding("Stability", [*reasons, *_alerts("Stability", result, series, zone)])
+    return _assessment("Stability", [*reasons, *_alerts("Stability", result, series, zone)])
 
 
 def drifting_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
@@ -164,7 +169,7 @@ def _overall(result: Result) -> Iterator[Reason]:
             _level(miss, MISSES, not low <= 1 <= high),
             "The scores predict "
             f"{percent(ratio * observed)} positives, against {percent(observed)} observed: a "
-            f"ratio of {ratio:.2f} ({words.span((low, high), 2)}).",
+            f"ratio of {ratio:.2f} ({formats.span((low, high), 2)}).",
         )
 
 
@@ -175,7 +180,8 @@ def _graded(result: Result) -> Iterator[Reason]:
         if each.p is not None
     ]
     if not (failing := sorted(each for each in tested if each[0] < LEVEL)):
-        yield from [(0, f"All {len(tested)} grades pass the Jeffreys test.")] * bool(tested)
+        if tested:
+            yield 0, f"None of the {len(tested)} grades understates risk, by the Jeffreys test."
         return
     clear = [p for p, _, seen, due in failing if p < LEVEL / len(tested) and seen > due * MISSES[0]]
     p, name, seen, due = failing[0]
@@ -217,21 +223,21 @@ def _alerts(aspect: str, result: Result, series: Series, zone: tzinfo) -> Iterat
 def _doubts(result: Result, series: Series) -> list[str]:
     """Periods that have no label at all do not make those of the others immature."""
     begun = sum(each.events for each, _ in series if each.positives or each.negatives)
-    is_mature = begun and result.positives + result.negatives >= MATURE * begun
+    is_mature = begun and result.labelled >= MATURE * begun
     codes = ["too_few"] if is_mature else _DOUBTS
     return [each for each in codes if words.has_hint(result, each)]
 
 
 def _labelled(
     aspect: str, reasons: list[Reason], result: Result, series: Series, zone: tzinfo
-) -> Finding:
+) -> Assessment:
     reasons = [*reasons, *_alerts(aspect, result, series, zone)]
     if doubts := _doubts(result, series):
         reasons = [(None, _DOUBTS[doubts[0]]), *((None, sentence) for _, sentence in reasons)]
-    return _finding(aspect, reasons)
+    return _assessment(aspect, reasons)
 
 
-def _finding(aspect: str, reasons: list[Reason]) -> Finding:
+def _assessment(aspect: str, reasons: list[Reason]) -> Assessment:
     levels = [level for level, _ in reasons if level is not None]
     reason = " ".join(sentence for _, sentence in reasons if sentence)
-    return Finding(aspect, COLOURS[max(levels)] if levels else "not judged", reason)
+    return Assessment(aspect, COLOURS[max(levels)] if levels else "not judged", reason)

@@ -17,7 +17,8 @@ from streameval.errors import printable
 from streameval.events.times import EPOCH
 from streameval.report import Change, Check, Point, Report, Result
 from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
-from streameval.views import figures, findings, links, periods, tables, words
+from streameval.stats.multiclass.averages import title_of
+from streameval.views import figures, findings, formats, links, periods, tables, words
 from streameval.views.background import Background
 from streameval.views.figures import Figure
 from streameval.why.explanation import Explanation, SegmentChange
@@ -38,6 +39,7 @@ class Section:
     trends: Sequence[Figure] = ()
     series: periods.Series = ()
     falls: Sequence[SegmentChange] = ()
+    class_name: str | None = None  # if the result is that of one class against the rest
 
 
 @cache
@@ -74,7 +76,7 @@ def runbook() -> str:
 
 
 def ks_check(result: Result) -> Check | None:
-    return next((check for check in result.checks if check.metric == "ks"), None)
+    return next((c for c in result.checks if c.metric == "ks" and not c.about), None)
 
 
 def over_time(
@@ -133,12 +135,14 @@ def _templates() -> jinja2.Environment:
     }
     templates.globals |= {
         "words": words,
+        "formats": formats,
         "tables": tables,
         "figures": figures,
         "findings": findings,
         "periods": periods,
         "METRICS": SHOWN,
         "KS_BANDS": KS_BANDS,
+        "title_of": title_of,
         "psi_reading": psi_reading,
         "ks_check": ks_check,
         "version": version("streameval"),

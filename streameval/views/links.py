@@ -12,6 +12,7 @@ _ENTRIES = {
     "join_failing": "StreamevalJoinFailing",
     "rejections": "StreamevalEventsRejected",
     "state_not_writable": "StreamevalStateNotWritable",
+    "source_down": "StreamevalSourceDown",
     "psi": "StreamevalScoreDrift",
     "feature_psi": "StreamevalFeatureOutOfRange",
     "feature_missing": "StreamevalFeatureOutOfRange",
@@ -34,7 +35,8 @@ def page(base: str, change: Change) -> str:
     if not change.model:
         return f"{base}/"
     field, value = (change.segment.field, change.segment.value) if change.segment else (None, None)
-    return f"{base}/{query(model=change.model, window=change.window, segment=field, value=value)}"
+    place = {"model": change.model, "window": change.window, "class": change.class_name}
+    return f"{base}/{query(**place, segment=field, value=value)}"
 
 
 def runbook(base: str, change: Change) -> str:
@@ -45,4 +47,5 @@ def runbook(base: str, change: Change) -> str:
     else:
         entry = _ENTRIES.get(change.check, "StreamevalMetricOutOfRange")
     entry = "StreamevalSegmentOutOfRange" if change.segment else entry
+    entry = "StreamevalClassOutOfRange" if change.class_name else entry
     return f"{base}/runbook#{entry.lower()}"

@@ -8,9 +8,10 @@ from itertools import takewhile
 from statistics import median
 from zoneinfo import ZoneInfo
 
+from streameval.monitor.alerts.readings import subject
 from streameval.monitor.periods import Periods
 from streameval.report import Alert, Check, Result, Severity
-from streameval.views import words
+from streameval.views import formats, words
 
 Series = Sequence[tuple[Result, Sequence[Result]]]  # each period with its segments
 
@@ -71,7 +72,7 @@ def fall(series: Series) -> int | None:
     start, aucs = marks[-1], [each.metrics["roc_auc"] for each in wholes]
     earlier = [each for each in aucs[:start] if each is not None]
     midway = (median(earlier) + (aucs[start] or 0)) / 2 if earlier else 0
-    while start > 1 and (aucs[start - 1] or 1) < midway:
+    while start > 1 and (auc := aucs[start - 1]) is not None and auc < midway:
         start -= 1
     return start
 
@@ -96,8 +97,8 @@ def episodes(series: Series, zone: tzinfo) -> list[Episode]:
     for (name, whole), (_, segments) in zip(wholes, series, strict=True):
         for each in (whole, *segments):
             for check in (check for check in each.checks if check.evaluable):
-                subject = each.segment, check.metric, check.feature
-                judged.setdefault(subject, []).append((name, each, check))
+                about = each.segment, check.metric, check.about
+                judged.setdefault(about, []).append((name, each, check))
     found = filter(None, (_latest(each, wholes[-1][0]) for each in judged.values()))
     return sorted(found, key=lambda each: not each.is_current)
 
@@ -111,12 +112,12 @@ def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode |
     name, result, check = steps[last]
     alert, is_current = result.alerts_of(check)[0], last == len(steps) - 1
     when = f"from {steps[last - run + 1][0]} to {name}" if run > 1 else f"in {name}"
-    value = words.decimal(result.part(alert.feature).metrics[alert.metric], 3)
+    value = formats.decimal(result.part(alert).metrics[alert.metric], 3)
     sentence = (
-        f"{words.subject(check)} {'is' if is_current else 'was'} too {alert.side} {when}"
+        f"{subject(result, check)} {'is' if is_current else 'was'} too {alert.side} {when}"
         + f" for {result.segment}" * bool(result.segment)
         + f": {'last ' * (run > 1)}{value}, against a limit of "
-        f"{words.score(dict(check.limits)[alert.side])}."
+        f"{formats.score(dict(check.limits)[alert.side])}."
     )
     if not is_current:
         sentence += f" It has been in range since {steps[last + 1][0]}."

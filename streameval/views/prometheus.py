@@ -11,15 +11,23 @@ from prometheus_client.samples import Sample
 from streameval.events.values import REASONS
 from streameval.monitor.alerts.symptoms import SYMPTOMS
 from streameval.report import LEVELS, Challenge, Feed, Report, Result, SourceHealth, Status, Verdict
-from streameval.stats.metrics import FEATURE_METRICS, KS_BANDS, METRICS
+from streameval.stats.metrics import (
+    CLASS_METRICS,
+    FEATURE_METRICS,
+    KS_BANDS,
+    METRICS,
+    SEGMENT_GAUGES,
+)
 
 Row = tuple[str, dict[str, str], float]  # a family without its prefix, the labels, the value
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-_PER_SEGMENT = ("roc_auc", "ks", "precision", "recall", "psi", "flag_rate", "mean_score")
+_PER_CLASS = ("roc_auc", "ks", "precision", "recall", "psi")
+_PER_MODEL = {**METRICS, **CLASS_METRICS}
+_OF_ALERTS = ("alert", "alert_limit", "alert_evaluable")
 
 _HELP = {
-    **{name: metric.help for name, metric in METRICS.items()},
+    **{name: metric.help for name, metric in _PER_MODEL.items()},
     **{
         f"{name}_{end}": f"The {end} end of the 95% sampling interval of streameval_{name}."
         for name, metric in METRICS.items()
@@ -78,8 +86,12 @@ _HELP = {
 _HELP |= {
     f"segment_{name}": f"Within one segment. {_HELP[name]}"
     for name in _HELP
-    if name.removesuffix("_lower").removesuffix("_upper") in METRICS
-    or name in ("window_events", "window_complete", "alert", "alert_limit", "alert_evaluable")
+    if name.removesuffix("_lower").removesuffix("_upper") in _PER_MODEL
+    or name in ("window_events", "window_complete", *_OF_ALERTS)
+}
+_HELP |= {
+    f"class_{name}": f"Of one class against the rest. {_HELP[name]}"
+    for name in (*(name for name, each in METRICS.items() if not each.setting), *_OF_ALERTS)
 }
 NAMES = tuple(f"streameval_{name}" for name in _HELP)
 
@@ -124,10 +136,10 @@ def rows(report: Report, status: Status) -> Iterator[Row]:
         labels = {"model": result.model, "window": result.window}
         if segment := result.segment:
             labels |= {"segment": segment.field, "value": segment.value}
-            watched = dict.fromkeys([*_PER_SEGMENT, *(each.metric for each in result.checks)])
+            watched = dict.fromkeys([*SEGMENT_GAUGES, *(each.metric for each in result.checks)])
             yield from _shared_rows(result, "segment_", watched, labels, tags[result.model])
         else:
-            yield from _shared_rows(result, "", METRICS, labels, tags[result.model])
+            yield from _shared_rows(result, "", _PER_MODEL, labels, tags[result.model])
             yield from _model_rows(result, labels)
     for check in report.health:
         labels = {"model": check.model, "check": check.check}
@@ -179,14 +191,16 @@ def _shared_rows(
     yield f"{prefix}window_events", {**labels, "label": "negative"}, result.negatives
     yield f"{prefix}window_events", {**labels, "label": "unlabelled"}, result.unlabelled
     yield f"{prefix}window_complete", labels, result.complete
-    firing = {(each.metric, each.feature, each.side): each.severity for each in result.alerts}
+    firing = {(each.metric, each.about, each.side): each.severity for each in result.alerts}
     for check in result.checks:
         family, about = f"{prefix}alert", {**labels, "metric": check.metric}
         if check.feature:
             family, about = "feature_alert", {**about, "feature": check.feature}
+        if check.class_name:
+            family, about = "class_alert", {**about, "class": check.class_name}
         yield f"{family}_evaluable", about, check.evaluable
         for side, limit in check.limits:
-            level = LEVELS.index(firing.get((check.metric, check.feature, side)))
+            level = LEVELS.index(firing.get((check.metric, check.about, side)))
             yield family, {**about, "side": side} | tags, level
             yield f"{family}_limit", {**about, "side": side}, limit
 
@@ -205,6 +219,11 @@ def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
         for name, share in feature.metrics.items():
             if share is not None:
                 yield name, {**labels, "feature": feature.field}, share
+    watched = dict.fromkeys([*_PER_CLASS, *(c.metric for c in result.checks if c.class_name)])
+    for own in result.classes:
+        for name in watched:
+            if (figure := own.metrics[name]) is not None:
+                yield f"class_{name}", {**labels, "class": own.name}, figure
     for hint in result.hints:
         if hint.code in SYMPTOMS:
             yield "symptom", {**labels, "symptom": SYMPTOMS[hint.code]}, 1

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from streameval.errors import printable
 from streameval.report import Challenge, Change, Health, Report, Result, Upload
-from streameval.views import findings, periods, tables, words
+from streameval.views import findings, formats, periods, tables, words
 from streameval.why.explanation import Explanation
 
 Shown = Iterator[RenderableType]
@@ -37,10 +37,11 @@ _STYLES = {
         ["ok", "recovered", "fair", "good", "excellent", "stable", "better", "no worse", "green"],
         "green",
     ),
-    **dict.fromkeys(["no verdict", "not judged", "past", words.NA], "dim"),
+    **dict.fromkeys(["no verdict", "not judged", "past", formats.NA], "dim"),
     **dict.fromkeys(["note", "input", "slice", "mix", "labels", "unexplained"], "cyan"),
 }
 _LISTED = 8
+_WIDEST = 12  # classes in a matrix
 
 
 def overview(
@@ -58,8 +59,11 @@ def overview(
         for whole, own in windows:
             for grid in tables.asked(whole, own if segments else [], graded=graded):
                 yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
-        if windows[0][1] and not segments:
-            yield Text("  Add --window to see the segments.", "dim")
+        hidden = ["classes"] * bool(wholes[0].classes) + ["segments"] * bool(
+            windows[0][1] and not segments
+        )
+        if hidden:
+            yield Text(f"  Add --window to see the {' and '.join(hidden)}.", "dim")
     for each in report.health:
         if each.severity and each.model not in report.by_model():
             yield _note(each.severity, f"{each.model}: {each.message}")
@@ -87,7 +91,7 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         yield from _verdicts(each for each in report.challenges if each.model == whole.model)
         yield from _alerts([whole, *segments], zone)
         yield from (_note("note", each) for each in hints)
-        for grid in tables.of_result(whole, segments).values():
+        for grid in tables.of_result(whole, segments, widest=_WIDEST).values():
             yield from _grid(grid)
         if series:
             yield from _grid(tables.periods(whole, [each for each, _ in series], zone))

@@ -1,17 +1,26 @@
-"""Numbers, names and alerts as people read them, alike in the terminal and on the page."""
+"""Results and alerts in words, alike in the terminal and on the page."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 
 from streameval.config import Config
 from streameval.errors import shown
-from streameval.monitor.alerts.readings import LIFT_THE_LIMIT
-from streameval.report import Alert, Challenge, Change, Check, Result, Undone
+from streameval.monitor.alerts.readings import LIFT_THE_LIMIT, basis_of, is_complete, subject
+from streameval.report import Alert, Challenge, Change, Result, Undone
 from streameval.stats.advice import COARSE
 from streameval.stats.metrics import MEASURES
+from streameval.views.formats import (
+    between,
+    cutoff,
+    decimal,
+    moment,
+    p_value,
+    percent,
+    score,
+    span,
+)
 from streameval.why.explanation import Explanation, Side, drift
 
-NA = "n/a"
 URGENCY = {"critical": 0, "warning": 1}
 CHECKS = {
     "feed_stale": "predictions stopped",
@@ -19,44 +28,8 @@ CHECKS = {
     "join_failing": "labels do not match predictions",
     "rejections": "events rejected",
     "state_not_writable": "state not writable",
+    "source_down": "a source cannot be read",
 }
-
-
-def decimal(value: float | None, places: int = 4) -> str:
-    """Small values keep two significant digits, so that they are not taken for zero."""
-    if value is None:
-        return NA
-    return f"{value:#.2g}" if 1e-12 < abs(value) < 10 ** (1 - places) else f"{value:z.{places}f}"
-
-
-def percent(share: float | None) -> str:
-    return NA if share is None else decimal(100 * share, 2 if 0 < share < 0.01 else 1) + "%"
-
-
-def amount(weight: float) -> str:
-    if weight == int(weight):
-        return f"{weight:,.0f}"
-    return f"{weight:.3g}" if weight < 1 else f"{weight:,.2f}"
-
-
-def rate(per_second: float | None) -> str:
-    if per_second is None:
-        return NA
-    return f"{per_second:,.0f}/s" if per_second >= 10 else f"{60 * per_second:.0f}/min"
-
-
-def score(value: float) -> str:
-    """Four significant digits, or all those before the point."""
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def p_value(p: float | None) -> str:
-    return NA if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def cutoff(score: float | None) -> str:
-    """In full: a rounded cut-off would not give the counts that stand beside it."""
-    return NA if score is None else repr(float(score)).removesuffix(".0")
 
 
 def metric_value(result: Result, name: str, places: int = 4) -> str:
@@ -68,32 +41,10 @@ def metric_value(result: Result, name: str, places: int = 4) -> str:
     return decimal(value, 1 if name == "hosmer_lemeshow" else places)
 
 
-def span(ends: tuple[float, float] | None, places: int = 3) -> str:
-    return f"{ends[0]:.{places}f} to {ends[1]:.{places}f}" if ends else ""
-
-
 def doubt(result: Result, name: str) -> str:
     """The bounds of a metric, if binning leaves them too wide for its value to stand alone."""
     bounds = result.bounds.get(name)
     return span(bounds, 2) if bounds and bounds[1] - bounds[0] > COARSE else ""
-
-
-def moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
-
-
-def age(time: datetime, now: datetime) -> str:
-    seconds = max((now - time).total_seconds(), 0)
-    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:,.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def between(start: datetime | None, end: datetime | None, zone: tzinfo) -> str:
-    return " to ".join(
-        dict.fromkeys(moment(each.astimezone(zone)) for each in (start, end) if each)
-    )
 
 
 def coverage(result: Result, zone: tzinfo = UTC) -> str:
@@ -110,10 +61,12 @@ def undone(undo: Undone, zone: tzinfo) -> str:
 
 def counts(result: Result) -> str:
     labelled = f"{result.positives:,} positives and {result.negatives:,} negatives"
+    if result.classes:
+        labelled = f"{result.labelled:,} labelled events of {len(result.classes)} classes"
     if not result.unlabelled:
         return labelled
     return (
-        f"{labelled}; {result.unlabelled:,} more have no label, so "
+        f"{labelled}; {result.events - result.labelled:,} more have no label, so "
         f"{percent(result.labelled_share)} are labelled"
     )
 
@@ -121,8 +74,25 @@ def counts(result: Result) -> str:
 def headline(result: Result) -> str:
     if (ks := result.metrics["ks"]) is None:
         return f"KS and AUC are undefined: {result.undefined['ks']}."
+    auc, f1, accuracy = (decimal(result.metrics[name], 3) for name in ("roc_auc", "f1", "accuracy"))
+    if result.classes:
+        alone = "Accuracy" if result.matrix else "All classes right:"
+        return (
+            f"{alone} {accuracy}. Averaged over the classes: F1 {f1}, KS {ks:.3f}, ROC AUC {auc}."
+        )
     band = "no separation" if result.ks_band == "none" else result.ks_band
-    return f"KS {ks:.3f} ({band}), ROC AUC {decimal(result.metrics['roc_auc'], 3)}."
+    return f"KS {ks:.3f}{f' ({band})' if band else ''}, ROC AUC {auc}."
+
+
+def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
+    """By alert, then by F1. Those that no event has come last."""
+
+    def order(named: tuple[str, Result]) -> tuple[object, ...]:
+        own = named[1]
+        level = URGENCY.get(verdict(own), len(URGENCY))
+        return level, not own.positives, own.metrics["f1"] or 0, own.metrics["ks"] or 0
+
+    return sorted(((each.name, result.of_class(each.name)) for each in result.classes), key=order)
 
 
 def is_rebuilding(result: Result) -> bool:
@@ -143,8 +113,9 @@ def standing(result: Result) -> str:
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
-    if unjudged := [subject(each) for each in result.checks if not each.evaluable]:
-        return f"There is too little data for a verdict on {', '.join(unjudged)}."
+    if unjudged := [subject(result, each) for each in result.checks if not each.evaluable]:
+        more = f", and {len(unjudged) - 10} more" * (len(unjudged) > 10)
+        return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
     ranges = (
         f"{MEASURES[check.metric].title} "
         + " and ".join(
@@ -199,6 +170,12 @@ def settings(result: Result, config: Config | None) -> list[str]:
             result.confusion and f", and {cutoff(result.confusion.threshold)} or {end} is flagged"
         )
         lines.append(f"{side} scores mean positive{flagged or ''}.")
+    if result.classes:
+        rule = "The class with the highest score is the prediction"
+        lines.append(
+            f"{rule if result.matrix else 'Each class that reaches its threshold is predicted'}. "
+            "A macro average is the plain mean over the classes, each against the rest."
+        )
     if config and (own := config.model(result.model)).positive:
         listed = [", ".join(map(shown, each)) for each in own.spellings]
         negative = "every other" if "*" in own.negative else listed[1]
@@ -213,23 +190,21 @@ def settings(result: Result, config: Config | None) -> list[str]:
         lines.append(f"The false positive rate may be at most {100 * curves.max_fpr:g}%.")
     if then := result.development:
         times = between(then.start, then.end, config.timezone if config else UTC)
+        events = f"{then.positives:,} positives and {then.negatives:,} negatives"
+        if result.classes:
+            events = f"{(then.positives + then.negatives) // len(result.classes):,} labelled events"
         lines.append(
             f"The reference{f' {shown(then.name)}' if then.name else ''} stands for development: "
-            f"{then.positives:,} positives and {then.negatives:,} negatives"
+            + events
             + f", predicted from {times}" * bool(times)
             + "."
         )
     return lines
 
 
-def subject(check: Check) -> str:
-    return MEASURES[check.metric].title + (f" of {shown(check.feature)}" if check.feature else "")
-
-
 def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     check = next(each for each in result.checks if alert in result.alerts_of(each))
-    part = result.part(alert.feature)
-    title, value = subject(check), part.metrics[alert.metric]
+    title, value = subject(result, check), result.part(alert).metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
     direction = "below" if alert.side == "low" else "above"
     since = f" since {moment(check.since.astimezone(zone))}" if check.since else ""
@@ -239,15 +214,10 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
         return (
             f"{title} has been too {alert.side}{since}; there is now too little data to judge it."
         )
-    partly = "" if result.complete and part.complete else " of a partial window"
+    partly = "" if is_complete(result, check) else " of a partial window"
     outside = value < limit if alert.side == "low" else value > limit
     state = f"{direction if outside else 'not yet clear of'} {score(limit)}"
-    basis = (
-        f"{result.positives:,} positives and {result.negatives:,} negatives"
-        if MEASURES[alert.metric].needs_labels
-        else f"{part.events:,} predictions"
-    )
-    return f"{title} is {decimal(value, 3)}, {state}{since}, on {basis}{partly}."
+    return f"{title} is {decimal(value, 3)}, {state}{since}, on {basis_of(result, check)}{partly}."
 
 
 def first_check(result: Result, alert: Alert) -> str:
@@ -258,6 +228,10 @@ def first_check(result: Result, alert: Alert) -> str:
         return "See which score bins moved, then which inputs or traffic changed."
     if MEASURES[alert.metric].judges_calibration:
         return "Check that the labels are mature, then whether the rate of positives has moved."
+    if result.classes and alert.side == "low":
+        if has_hint(result, "class_order", "reversed"):
+            return "Check that the scores come in the order of the setting classes."
+        return "See what is mistaken for what, then check the labels and recent releases."
     if has_hint(result, "reversed", "now_reversed"):
         return "Check the direction of the score and which label is positive."
     if alert.side == "high" and alert.metric in ("ks", "roc_auc", "gini"):
@@ -278,10 +252,11 @@ def trial(challenge: Challenge, zone: tzinfo) -> str:
 
 def gist(found: Explanation) -> str:
     """The one thing to say beside an alert, if there is any."""
+    said = drift(found.features)
     if found.verdict == "fell" and found.causes:
         top = found.causes[0]
-        return top.message if found.features or top.kind == "labels" else ""
-    return drift(found.features)
+        said = top.message if found.features or top.kind == "labels" else ""
+    return f"For the class {shown(found.class_name)}: {said}" if said and found.class_name else said
 
 
 def periods(found: Explanation, zone: tzinfo) -> list[str]:
@@ -310,7 +285,9 @@ def verdict(result: Result) -> str:
         return "pending"
     if has_hint(result, "stale"):
         return "stale"
-    return "ok" if all(check.evaluable for check in result.checks) else "no verdict"
+    # A rare class may never have events enough, which says nothing against the model.
+    checks = [each for each in result.checks if not each.class_name] or result.checks
+    return "ok" if all(check.evaluable for check in checks) else "no verdict"
 
 
 def change(each: Change) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.events.batch import NO_VALUE, Coded, Feature
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature
 from streameval.stats.arrays import POSITIVE, UNLABELLED, Floats, Ints
 from streameval.why.fields import Field
 from streameval.why.period import Period
@@ -56,7 +56,7 @@ def with_hidden_effect(field: Field, column: Feature, period: Period) -> Field:
     """For a broken field most of whose earlier values were too rare for bins of their own."""
     if not (field.fault and isinstance(column, Coded)):
         return field
-    others = period.shares(field.name, field.size)[field.names.index("(other)")]
+    others = period.shares(field.name, field.size)[field.names.index(OTHER_VALUE)]
     effect = 1 - _within(period.bands.astype(np.float64), column.codes[period.some])
     return replace(field, hidden_effect=effect) if others > 0.3 else field
 

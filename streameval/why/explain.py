@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from streameval.errors import shown
 from streameval.stats.metrics import METRICS
 from streameval.why import causes
 from streameval.why.explanation import Explained, Explanation, Side, Verdict, drift
@@ -16,7 +17,7 @@ from streameval.why.study import Study
 
 
 @dataclass(frozen=True)
-class Setting:
+class Context:
     """What an explanation needs besides events. `sides` say what the two periods are."""
 
     metric: Explained
@@ -26,17 +27,18 @@ class Setting:
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
     can_undo: bool = False
+    class_name: str | None = None  # if the events are those of one class against the rest
 
 
-def explanation(before: Observed, after: Observed, setting: Setting) -> Explanation:
+def explanation(before: Observed, after: Observed, context: Context) -> Explanation:
     """Each period has at least one prediction."""
-    metric, whole = setting.metric, Pair(before.whole, after.whole)
-    study = Study(before, after, setting.named, setting.segments)
+    metric, whole = context.metric, Pair(before.whole, after.whole)
+    study = Study(before, after, context.named, context.segments)
     old, new = (each.measured(metric) if each.can_be_judged else None for each in whole)
     verdict: Verdict | None = None
     if interval := whole.interval(metric):
         verdict = "fell" if interval[1] < 0 else "rose" if interval[0] > 0 else "noise"
-    say, found = Sentences(study.pair, metric, setting.can_undo), []
+    say, found = Sentences(study.pair, metric, context.can_undo), []
     if verdict == "fell" and study.pair.can_be_judged:
         found = causes.of_fall(study.search, study.batches, say)
     elif verdict == "rose" and study.pair.can_be_judged:
@@ -48,6 +50,7 @@ def explanation(before: Observed, after: Observed, setting: Setting) -> Explanat
         interval=interval,
         verdict=verdict,
         message="",
+        class_name=context.class_name,
         causes=found,
         features=study.features(),
         segments=study.segments(metric, has_changed=verdict in ("fell", "rose")),
@@ -55,16 +58,16 @@ def explanation(before: Observed, after: Observed, setting: Setting) -> Explanat
             replace(
                 side, negatives=own.counts[0], positives=own.counts[1], unlabelled=own.counts[2]
             )
-            for side, own in zip(setting.sides, whole, strict=True)
+            for side, own in zip(context.sides, whole, strict=True)
         ],
-        left_out={**setting.left_out, **study.left_out},
+        left_out={**context.left_out, **study.left_out},
     )
-    notes = [*setting.notes, *_notes(figures, study.pair, whole)]
+    notes = [*context.notes, *_notes(figures, study.pair, whole)]
     return replace(figures, message=_headline(figures), notes=notes)
 
 
 def _headline(e: Explanation) -> str:
-    title = METRICS[e.metric].title
+    title = METRICS[e.metric].title + f" of the class {shown(e.class_name)}" * bool(e.class_name)
     if not e.interval or e.before is None or e.after is None:
         calm = "No feature's drift moves the score much." * bool(e.features)
         return f"{title} cannot be compared yet: {_too_few(e)} {drift(e.features) or calm}".rstrip()

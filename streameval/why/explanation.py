@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+import msgspec
+
 from streameval.errors import StreamevalError, printable, shown
 from streameval.report import Range, Value
 
@@ -80,6 +82,7 @@ class Explanation(Value, frozen=True, kw_only=True):
     verdict: Verdict | None
     message: str
     window: str | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
     causes: list[Cause] = []
     features: list[FeatureDrift] = []
     segments: list[SegmentChange] = []

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streameval.errors import shown
-from streameval.events.batch import NO_VALUE, Coded, Feature
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature
 from streameval.events.features import as_numbers, binned, commonest, text_codes
 from streameval.stats.arrays import Codes, Floats, Mask
 from streameval.stats.features import MISSING, OTHER, Bins, quantiles
@@ -91,7 +91,7 @@ def _of_text(name: str, before: Coded, after: Coded, weights: tuple[Floats, Floa
     seen = {before.values[code] for code in np.unique(before.codes).tolist()}
     is_new = np.array([each not in seen for each in after.values])[after.codes]
     once = np.count_nonzero(np.bincount(before.codes) == 1) / len(before.codes)
-    names = [*values, "(other)", NO_VALUE]
+    names = [*values, OTHER_VALUE, NO_VALUE]
     is_other = is_new & (codes[1] == bins.size + OTHER)
     # As many new values as came only once before are to be expected (Good and Turing).
     if np.average(is_other, weights=weights[1]) > 2 * once + _NOTICEABLE:
@@ -117,7 +117,7 @@ def _of_numbers(
     bins = Bins(edges=tuple(highs[:-1].tolist()))
     codes = [binned(each, bins) for each in (before, after)]
     ranges = [_range(highs.tolist(), each, each) for each in range(len(highs))]
-    names = [*(map(number, highs.tolist()) if is_discrete else ranges), "(other)", NO_VALUE]
+    names = [*(map(number, highs.tolist()) if is_discrete else ranges), OTHER_VALUE, NO_VALUE]
     other, missing = bins.size + OTHER, bins.size + MISSING
     unseen = np.setdiff1d(new, distinct)[:3].tolist() if is_discrete else []
     faults = [Fault("missing", [missing]), Fault("unseen", [other], ", ".join(map(number, unseen)))]

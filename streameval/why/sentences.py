@@ -1,5 +1,6 @@
 """Findings as causes: each a few plain sentences, and something to draw."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.errors import printable, shown
-from streameval.events.batch import NO_VALUE
+from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.stats.arrays import POSITIVE, UNLABELLED, Floats, Mask
 from streameval.stats.metrics import METRICS
 from streameval.why.explanation import Bar, Cause, Evidence, Explained
@@ -23,6 +24,8 @@ _BARS = 8
 
 
 def percent(share: float) -> str:
+    if 0 < share < 0.00995:
+        return f"{100 * share:.{1 - math.floor(math.log10(100 * share))}f}%"
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
@@ -257,7 +260,7 @@ def _is(part: Part) -> str:
     field, bins = part.field, part.bins.nonzero()[0].tolist()
     if bins[-1] < len(field.highs):
         return printable(f"{field.name} is {part.value}")
-    words = {NO_VALUE: "missing", "(other)": "a rare value", "(new values)": "a new value"}
+    words = {NO_VALUE: "missing", OTHER_VALUE: "a rare value", "(new values)": "a new value"}
     names = (field.names[each] for each in bins)
     values = (words.get(each) or (each if field.highs else shown(each)) for each in names)
     return printable(f"{field.name} is {' or '.join(values)}")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.events.batch import NO_VALUE, Coded, Feature, taken
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature, taken
 from streameval.events.features import (
     as_numbers,
     as_text,
@@ -128,7 +128,7 @@ class Study:
             return None
         for codes, column in zip(self._codes, (old, new), strict=True):
             codes[_BATCH] = text_codes(column, Bins(values=names))
-        return Field(_BATCH, [*names, "(other)", NO_VALUE])
+        return Field(_BATCH, [*names, OTHER_VALUE, NO_VALUE])
 
 
 def _as_written(before: Sequence[Feature], after: Sequence[Feature]) -> tuple[Coded, Coded]:

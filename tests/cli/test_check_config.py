@@ -41,3 +41,18 @@ def test_the_file_can_be_named_as_it_is_for_serve(cli):
     both = cli("check-config", "a", "--config", "b")
     assert (both.status, both.out) == (2, "")
     assert "one at a time" in both.err
+
+
+def test_challengers_and_sources_are_listed_without_a_password(cli):
+    settings = """
+models: {old: {}, new: {challenges: old}}
+sources:
+  - {type: file, path: "logs/*.csv", model: old}
+  - {type: kafka, brokers: "127.0.0.1:1", topics: [a, b]}
+  - {type: sql, url: "postgresql+psycopg://u:hidden@127.0.0.1:1/d", query: select 1, cursor: at}
+"""
+    out = cli("check-config", "c", c=settings).out
+    assert "new:\n  challenges 'old'\n" in out
+    assert "sources[0]: the files logs/*.csv, for 'old'\nsources[1]: the topics a, b\n" in out
+    assert "sources[2]: a query every 1 min, in the order of 'at'" in out
+    assert "hidden" not in out

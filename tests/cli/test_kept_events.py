@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from streameval import Monitor
+from streameval import Monitor, StreamevalError
 from tests.programs import Server
 from tests.server.asking import counts, ndjson
 
@@ -161,6 +161,15 @@ def test_the_library_has_the_same_verbs_and_rebuilds_in_the_call(tmp_path):
         assert monitor.export(tmp_path / "all.parquet").rows == SIZE
     with Monitor({"state_dir": tmp_path}) as monitor:
         assert_exact(monitor.report(window="all").results[0].to_dict())
+
+
+def test_the_only_model_needs_no_name_to_be_exported(tmp_path):
+    monitor = Monitor()
+    monitor.observe(model="credit", score=0.2, label=0)
+    assert monitor.export(tmp_path / "out.csv").rows == 1
+    monitor.observe(model="fraud", score=0.2, label=0)
+    with pytest.raises(StreamevalError, match="say which model"):
+        monitor.export(tmp_path / "out.csv")
 
 
 def test_labels_that_look_like_formulas_come_back_from_a_csv_export(cli, tmp_path):

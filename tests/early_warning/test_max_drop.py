@@ -13,7 +13,7 @@ def reference(tmp_path_factory):
     rig = Rig(defaults={"segments": ["channel"]})
     rig.send(*with_ks(0.7, channel="web"), *with_ks(0.3, channel="app"))
     path = tmp_path_factory.mktemp("trusted") / "reference.json"
-    made = rig.engine.reference(None, *day_range("2026-03-01", "2026-03-02"))
+    made = rig.engine.reference("default", *day_range("2026-03-01", "2026-03-02"))
     path.write_bytes(reference_json(made))
     return path
 

@@ -40,7 +40,7 @@ def faults(decoded):
         ({"score": float("-inf")}, "score_not_finite", "score -inf"),
         ({"score": "high"}, "score_not_finite", "score 'high'"),
         ({"score": True}, "score_not_finite", "score True"),
-        ({"score": [0.2, 0.8]}, "score_not_finite", "score a list"),
+        ({"score": [0.2, 0.8]}, "score_not_finite", "score, a list,"),
         ({"score": 10**400}, "score_not_finite", "huge"),
         ({"score": None}, "score_missing", "no score"),
         ({"score": " ", "id": 1, "label": ""}, "score_missing", "an id with a label"),
@@ -60,7 +60,7 @@ def faults(decoded):
         ({"channel": "\ud800"}, "text_invalid", "channel '\\ud800'"),
         ({"channel": "é" * 129}, "text_invalid", "over 256 bytes"),
         ({"id": "a\0b"}, "text_invalid", "NUL"),
-        ({"model": ["a"]}, "text_invalid", "model a list"),
+        ({"model": ["a"]}, "text_invalid", "model, a list,"),
         ({"score": "x", "label": "y"}, "score_not_finite", "score 'x'"),
     ],
 )

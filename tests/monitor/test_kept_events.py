@@ -202,7 +202,7 @@ def test_days_past_retention_are_partial_until_it_is_raised():
     cut = rig.engine.history(None, *first_year).results[0]
     assert (cut.complete, cut.start.date()) == (False, date(2025, 1, 25))
     with pytest.raises(StreamevalError, match="cannot be a reference"):
-        rig.engine.reference(None, *first_year)
+        rig.engine.reference("default", *first_year)
     rig.reload(defaults={"retention": "3y"})
     rig.tend()
     whole = rig.engine.history(None, *first_year).results[0]

@@ -13,6 +13,7 @@ from streameval.monitor.storage.backup import backup
 from streameval.monitor.storage.shelf import Folder, Volume
 from streameval.monitor.storage.store import Store
 from streameval.monitor.write import upgrade
+from streameval.report import SourceHealth
 from tests.monitor.rig import DAY, START, Rig
 from tests.monitor.test_kept_events import pairs, pass_days
 from tests.monitor.test_store import SETTINGS, unpack
@@ -78,7 +79,7 @@ def test_ids_outlive_an_outage_until_the_sources_have_caught_up(tmp_path):
     rig.restart(crash=True)
     rig.tend()
     assert rig.send(*LABELS[:10]).joined == 10
-    rig.engine.sources_caught_up()
+    rig.engine.sources_are([])
     assert rig.send(*LABELS[10:]).joined == 0
     rig.reload(defaults={"threshold": 0.3})
     rig.tend()
@@ -267,3 +268,23 @@ def test_an_undo_takes_back_no_more_than_was_shown():
     with pytest.raises(NotKept, match="now 2 such events and not 1"):
         rig.engine.undo("live", events=1)
     assert rig.counts() == (2, 0, 0)
+
+
+def test_a_source_that_stays_down_raises_an_alert_that_outlives_a_restart(tmp_path):
+    rig = Rig(tmp_path)
+
+    def alerts_after(minutes, **up):
+        rig.time += minutes * DAY // 1440
+        rig.engine.sources_are([SourceHealth(name, is_up) for name, is_up in up.items()])
+        rig.engine.evaluation()
+        return [(each.check, each.message) for each in rig.engine.alert_log.open.values()]
+
+    assert alerts_after(0, loans=False, outcomes=False) == []
+    assert alerts_after(9, loans=False, outcomes=True) == []
+    [(check, message)] = alerts_after(1, loans=False, outcomes=False)
+    assert check == "source_down"
+    assert "loans" in message
+    assert "outcomes" not in message
+    rig.restart()
+    assert len(alerts_after(1, loans=False, outcomes=True)) == 1
+    assert alerts_after(1, loans=True, outcomes=True) == []

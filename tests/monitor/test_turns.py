@@ -15,14 +15,12 @@ class Time:
 
 
 @pytest.mark.parametrize(
-    ("busy", "cost", "idle", "pause"),
-    [(2, 0.1, 0, 0.2), (2, 0.1, 0.15, 0.05), (2, 5, 0, 0.4), (2, 0.01, 0, 0), (0.5, 0.1, 0, 0)],
+    ("cost", "idle", "pause"), [(0.1, 0, 0.4), (0.1, 0.15, 0.25), (5, 0, 0.5), (0.01, 0, 0)]
 )
-def test_only_heavy_commits_give_way_and_only_to_long_work(monkeypatch, busy, cost, idle, pause):
+def test_only_heavy_commits_give_way_and_only_to_long_work(monkeypatch, cost, idle, pause):
     monkeypatch.setattr(turns, "time", clock := Time())
     shared = turns.Turns()
     with shared.long_work():
-        clock.now += busy
         for _ in range(2):
             with shared.commit():
                 clock.now += cost

@@ -84,6 +84,7 @@ def test_sagemakers_folders_are_followed(tmp_path):
         ([{"where": {"kind": None}}], "give the value"),
         ([{}, {"where": {"kind": "a"}}], "takes all these rows"),
         ([{"where": {"k": 1}}, {"where": {"k": 2}, "delimiter": ","}], "the same settings"),
+        ([{"delimiter": ";"}, {"delimiter": ","}], "the same settings"),
     ],
 )
 def test_a_shape_that_cannot_work_is_refused(own, message):

@@ -8,10 +8,12 @@ import signal
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import Path
 from threading import Event
 
 import pytest
 
+from streameval.config.load import parse
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.files import database as databases
 from streameval.sources import build
@@ -271,3 +273,21 @@ def test_a_kill_of_either_side_loses_and_repeats_nothing(postgres, serve):
     time.sleep(1)
     assert served(server) == last
     assert PASSWORD not in server.log + server.metrics()
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("sqlite:///loans.db", "sqlite:////etc/monitor/loans.db"),
+        (
+            "sqlite+pysqlite:///db/a.db?timeout=3",
+            "sqlite+pysqlite:////etc/monitor/db/a.db?timeout=3",
+        ),
+        ("sqlite:////srv/loans.db", "sqlite:////srv/loans.db"),
+        ("sqlite:///${LOANS}", "sqlite:///${LOANS}"),
+        ("postgresql:///loans", "postgresql:///loans"),
+    ],
+)
+def test_a_relative_sqlite_file_starts_at_the_folder_of_the_configuration(written, meant):
+    source = {"type": "sql", "url": written, "query": "select 1", "cursor": "at"}
+    assert parse({"sources": [source]}, Path("/etc/monitor")).sources[0].url == meant

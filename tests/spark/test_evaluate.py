@@ -129,6 +129,7 @@ def test_a_date_that_could_go_either_way_is_rejected(spark, evaluate):
         ({"score": "word"}, "no row could be used: word 'high' is not a finite number"),
         ({"every": "1s"}, "over 10,000 periods"),
         ({"segment": "three", "config": {"limits": {"segments": 2}}}, "raise limits.segments"),
+        ({"config": {"defaults": {"classes": ["a", "b"]}}}, "cannot have the Spark adapter"),
     ],
 )
 def test_what_cannot_be_done_is_refused_in_a_line(spark, evaluate, arguments, message):
@@ -164,3 +165,10 @@ def test_the_manuals_example_runs(spark):
     names = {"df": spark.read.csv(path, header=True, inferSchema=True)}
     exec(blocks("docs/scale.md", "python")[0], names)
     assert len(names["report"].results) == (1 + 6) * (1 + 3)
+
+
+def test_indeterminate_labels_do_not_make_the_negative_one_ambiguous(spark, evaluate):
+    df = spark.range(0, 90, 1, 2).selectExpr("id AS score", "id % 3 AS label")
+    config = {"defaults": {"positive": [1], "negative": [0], "indeterminate": [2]}}
+    (result,) = evaluate(df, positive=1, config=config).results
+    assert (result.positives, result.negatives) == (30, 30)

@@ -18,6 +18,7 @@ from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
+from streameval.stats.stored import StoredSummary
 from streameval.stats.summary import Summary
 from tests.stats.samples import SHAPES, sample
 
@@ -247,3 +248,21 @@ def test_a_label_that_leaves_a_straddling_row_leaves_the_confusion_too(events, l
     c = measured(moved, grid).confusion
     totals = [flagged(events, y, -np.inf, True) for y in (POSITIVE, NEGATIVE)]
     assert [c.tp + c.fn, c.fp + c.tn] == pytest.approx(totals, abs=1e-12)
+
+
+@pytest.mark.parametrize("most", [255, 256, 65_536, 2**32])
+def test_a_compact_summary_is_smaller_and_stores_and_merges_to_the_same(most):
+    grid, scores = Grid(4096, 0.5, True), np.array([0.1, 0.2, 0.3])
+    labels, signs = np.int8([1, 1, 0]), np.array([most, 1.0, 2.0])
+    summary = Summary.of(grid, scores, labels, signs=signs)
+    stored = StoredSummary.of(summary.compact()).summary()
+    assert (stored.size < summary.size) == (most < 2**32)
+    assert stored.events == most + 3
+    assert Summary.merged(grid, [stored, stored]).histogram.counts[1].tolist() == [2 * most, 2, 0]
+
+
+def test_weights_and_moved_labels_are_not_rounded_by_compacting():
+    grid, scores, labels = Grid(4096, 0.5, True), np.array([0.1]), np.int8([1])
+    for options in ({"weights": np.array([0.5])}, {"signs": np.array([-1.0])}):
+        summary = Summary.of(grid, scores, labels, **options)
+        assert summary.compact().histogram.mass.tolist() == summary.histogram.mass.tolist()

@@ -2,13 +2,14 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streameval import Monitor
 from streameval.views import prometheus
-from tests.monitor.rig import START, with_ks
+from tests.monitor.rig import START, Rig, with_ks
 from tests.programs import program, wait_for
 
 GOLDEN = Path(__file__).with_name("metrics.golden.txt")
@@ -98,3 +99,21 @@ def test_an_alert_shows_its_level_on_its_side():
     page = scrape(monitor)
     assert 'streameval_alert{metric="ks",model="default",side="low",window="recent"} 2.0' in page
     assert 'streameval_alert{metric="ks",model="default",side="high",window="recent"} 0.0' in page
+
+
+@pytest.mark.parametrize("alerts", [[], [{"metric": "f1", "min": 0.9, "segments": True}]])
+def test_an_evaluation_gives_the_gauges_and_the_advice_of_a_full_report(alerts):
+    rules = [{**each, "window": "all"} for each in alerts]
+    rig, random = Rig(defaults={"segments": ["channel"], "alerts": rules}), np.random.default_rng(0)
+    for channel, unit, size in [("web", 1, 900), ("shop", 600, 900), ("post", 1, 3)]:
+        scores = random.random(size)
+        labels = (random.random(size) < scores).tolist()
+        pairs = zip((scores * unit).tolist(), labels, strict=True)
+        rig.send(*({"score": score, "label": label, "channel": channel} for score, label in pairs))
+    brief, status = rig.engine.evaluation()
+    full = rig.engine.report()
+    assert [*prometheus.rows(brief, status)] == [*prometheus.rows(full, status)]
+    assert "mixed_scales" in [hint.code for hint in brief.results[0].hints]
+    assert brief.results[0] == full.results[0]
+    assert all("gini" in each.metrics for each in full.results)
+    assert not all("gini" in each.metrics for each in brief.results)

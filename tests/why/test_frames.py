@@ -5,6 +5,7 @@ import pytest
 
 from streameval import StreamevalError, explain
 from streameval.events import sample
+from streameval.why.sentences import percent
 from tests.why.loans import BROKERS, loans, top
 
 BEFORE, AFTER = loans(4000, 0), loans(4000, 1, broken=True)
@@ -156,3 +157,8 @@ def test_odd_periods_give_an_answer_that_json_can_hold(change):
         assert type(found).__name__ == "Explanation"
         numbers = [n for f in found.features for n in (f.psi, f.score_shift)]
         assert np.isfinite([*numbers, *(each.share for each in found.causes)]).all()
+
+
+def test_a_rare_share_is_not_written_as_zero():
+    shares = [0, 0.0004, 0.0000123, 0.0042, 0.042, 0.42]
+    assert [*map(percent, shares)] == ["0%", "0.040%", "0.0012%", "0.42%", "4.2%", "42%"]

@@ -12,6 +12,7 @@ from streameval.events.served.outputs import (
     Events,
     Unusable,
     as_object,
+    as_vectors,
     at,
     parsed,
     rows_of,
@@ -48,7 +49,7 @@ class CloudEvent:
         name = self.attributes.get("inferenceservicename")
         return name if isinstance(name, str) else None
 
-    def table(self, config: Config, score: str | None, id_path: str | None) -> Table:
+    def table(self, config: Config, model: str, score: str | None, id_path: str | None) -> Table:
         kind = self.attributes["type"]
         if kind.endswith(".request") or self.attributes.get("component") == "explainer":
             return Table(skipped=1)
@@ -57,8 +58,8 @@ class CloudEvent:
             if not kind.endswith(".response"):
                 raise Unusable(f"its type is {shown(kind)}, and not that of an inference response")
             answer = parsed(self.data) if isinstance(self.data, bytes | str) else self.data
-            rows = rows_of(answer)
-            scores = [score_of(row, score, "the query parameter score") for row in rows]
+            rows = as_vectors(rows_of(answer), classes := config.model(model).classes)
+            scores = [score_of(row, score, "the query parameter score", classes) for row in rows]
             request = at(answer, id_path) if id_path else self.attributes.get("id")
             if id_path and request is None:
                 raise Unusable(f"it has no {shown(id_path)}, which the query parameter id names")

@@ -17,6 +17,7 @@ from streameval.events.table import Table, Values
 
 _PARTS = ("id", "timestamp", "score", "label")
 _SCORES = ("score", "probability", "probabilities", "predict_proba", "scores", "proba", "prob")
+_CLASS_NAMES = ("classes", "all_classes", "class_names", "labels", "display_names", "displaynames")
 _ROUNDING = 0.02  # of two class probabilities, which may have been written with few digits
 
 
@@ -90,16 +91,32 @@ def rows_of(answer: Any) -> list[Any]:
     return rows
 
 
-def score_of(row: Any, path: str | None, setting: str) -> object:
-    """At the `path`; or else the one number of a row, or the second of its two probabilities."""
+def as_vectors(rows: list[Any], classes: Sequence[str]) -> list[Any]:
+    """A flat list of a number for each class is the answer for one row."""
+    is_flat = len(rows) == len(classes) and {*map(type, rows)} in ({float}, {float, int})
+    return [rows] if is_flat else rows
+
+
+def score_of(row: Any, path: str | None, setting: str, classes: Sequence[str] = ()) -> object:
+    """At the `path`; or else the one number of a row, or the second of its two probabilities; or
+    the scores of the `classes`."""
+    if classes and not path and isinstance(row, dict):
+        own = {key: each for key, each in row.items() if key in classes or key.isdecimal()}
+        if len(own) == len(classes):
+            return own
     value = at(row, path) if path else _likeliest(row, setting)
     if path and value is None and isinstance(row, dict | list):
         raise Unusable(f"it has no {shown(path)}: {_choice(row, setting)}")
+    if classes:
+        return _by_name(value, as_object(row))
     while isinstance(value, list) and len(value) == 1:
         (value,) = value
     if isinstance(value, list | dict):
         if not are_two_classes(value):
-            raise Unusable(f"it is not one score, nor two probabilities: {_choice(row, setting)}")
+            raise Unusable(
+                f"it is not one score, nor two probabilities: {_choice(row, setting)}; or name "
+                "the model's classes"
+            )
         return value[1]
     return value
 
@@ -147,6 +164,14 @@ def _likeliest(row: Any, setting: str) -> Any:
         if len(candidates) == 1:
             return _likeliest(candidates[0], setting)
     raise Unusable(f"it has several outputs: {_choice(row, setting)}")
+
+
+def _by_name(scores: Any, row: Mapping[str, object]) -> object:
+    """Some servers say beside the scores which order they are in."""
+    for names in (each for key, each in row.items() if folded(key) in _CLASS_NAMES):
+        if isinstance(names, list) and isinstance(scores, list) and len(names) == len(scores):
+            return dict(zip(map(str, names), scores, strict=True))
+    return scores
 
 
 def _first(value: Any) -> object:

@@ -13,6 +13,7 @@ from streameval.events.served.outputs import (
     Unusable,
     are_two_classes,
     as_object,
+    as_vectors,
     parsed,
     rows_of,
     score_of,
@@ -22,7 +23,13 @@ from streameval.events.table import Table
 _NO_RECORD = "it is no record of SageMaker's, with eventMetadata and captureData or groundTruthData"
 
 
-def read_captures(block: bytes, first_line: int, fields: Fields, further: Sequence[str]) -> Table:
+def read_captures(
+    block: bytes,
+    first_line: int,
+    fields: Fields,
+    further: Sequence[str],
+    classes: Sequence[str] = (),
+) -> Table:
     """A `fields.score` other than the default is the path of the score in the model's answer."""
     events, path = Events(), None if fields.score == Fields().score else fields.score
     lines = block.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n").split(b"\n") if block else []
@@ -31,13 +38,20 @@ def read_captures(block: bytes, first_line: int, fields: Fields, further: Sequen
             events.skipped += 1
             continue
         try:
-            _add(events, line, parsed(text), path, bool(further or fields.amount))
+            _add(events, line, parsed(text), path, bool(further or fields.amount), classes)
         except Unusable as error:
             events.malformed.append((line, f"the record cannot be read: {error}"))
     return events.table(fields, further)
 
 
-def _add(events: Events, line: int, record: Any, path: str | None, with_inputs: bool) -> None:
+def _add(
+    events: Events,
+    line: int,
+    record: Any,
+    path: str | None,
+    with_inputs: bool,
+    classes: Sequence[str],
+) -> None:
     about, capture, truth = (
         _object(record, key) for key in ("eventMetadata", "captureData", "groundTruthData")
     )
@@ -56,11 +70,13 @@ def _add(events: Events, line: int, record: Any, path: str | None, with_inputs: 
         with suppress(Unusable):
             inputs = _rows(_object(capture, "endpointInput"))
     # Some servers write the scores of a batch on one line, and one row's probabilities as a list.
-    if len(rows) == 1 and isinstance(rows[0], list) and len(rows[0]) == len(inputs) > 1:
+    if classes:
+        rows = as_vectors(rows, classes)
+    elif len(rows) == 1 and isinstance(rows[0], list) and len(rows[0]) == len(inputs) > 1:
         rows = rows[0]
     elif are_two_classes(rows) and len(inputs) != 2 and isinstance(rows[0], float):
         rows = [rows]
-    scores = [score_of(row, path, "--score or the source's fields.score") for row in rows]
+    scores = [score_of(row, path, "--score or the source's fields.score", classes) for row in rows]
     inputs = inputs if len(inputs) == len(rows) else [None] * len(rows)
     pairs = zip(inputs, rows, strict=True)
     others = [

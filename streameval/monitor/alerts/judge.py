@@ -10,10 +10,12 @@ from streameval.config.durations import microseconds
 from streameval.events.times import EPOCH, as_datetime
 from streameval.report import Alert, Check, FeatureResult, Result, Segment, Severity, Side
 from streameval.stats.metrics import FEATURE_METRICS, METRICS
+from streameval.stats.multiclass.averages import extremes, of_the_model, sample
 
 _MARGIN = 0.01
 
-Subject = tuple[str, str, Segment | str | None]  # a window, a metric, and a segment or a feature
+Limits = tuple[float | None, float | None]
+Subject = tuple[str, str, Segment | str | None]  # a window, a metric, and `Change.about`
 
 
 class Firing(msgspec.Struct, frozen=True):
@@ -37,13 +39,12 @@ class Judge:
         """The result with its alerts and checks filled in. With no time, it gets no verdict of its
         own, and the alerts stand as they last were."""
         alerts, checks = [], []
-        for rule, feature in _watched(result, rules):
-            subject = (result.window, rule.metric, result.segment or feature)
+        for rule, part, feature, name in _watched(result, rules):
+            subject = (result.window, rule.metric, result.segment or feature or name)
             usual, firing = settings.usual(rule.metric, subject[2]), self.firing.pop(subject, None)
             limits, evaluable = rule.limits(usual), False
             if now is not None:
-                part = result.part(feature)
-                evaluable = limits != (None, None) and _evaluable(rule, part, settings)
+                evaluable = limits != (None, None) and _evaluable(rule, limits, part, settings)
                 firing = (
                     _judge(rule, usual, part, firing, now)
                     if evaluable
@@ -53,9 +54,9 @@ class Judge:
                 self.firing[subject] = firing
             since = as_datetime(firing.since) if firing and firing.severity else None
             if firing and firing.severity:
-                alerts.append(Alert(rule.metric, firing.side, firing.severity, feature))
+                alerts.append(Alert(rule.metric, firing.side, firing.severity, feature, name))
             pending = bool(firing and not since)
-            checks.append(Check(rule.metric, *limits, evaluable, since, pending, feature))
+            checks.append(Check(rule.metric, *limits, evaluable, since, pending, feature, name))
         return msgspec.structs.replace(result, alerts=alerts, checks=checks) if checks else result
 
     def unsaved(self) -> list[tuple[Subject, Firing]] | None:
@@ -65,17 +66,19 @@ class Judge:
 
     def keep_only(self, settings: ModelConfig) -> None:
         """Forget the alerts that are no longer configured."""
-        by_segment = {(rule.window, rule.metric): rule.segments for rule in settings.alerts}
+        rules = {(rule.window, rule.metric): rule for rule in settings.alerts}
 
         def is_watched(window: str, metric: str, part: Segment | str | None) -> bool:
+            if not (rule := rules.get((window, metric))):
+                return False
             if isinstance(part, Segment):
-                return by_segment.get((window, metric), False) and part.field in settings.segments
-            return (window, metric) in by_segment and part in (None, *settings.features)
+                return rule.segments and part.field in settings.segments
+            return part in (None, *(settings.classes if rule.classes else settings.features))
 
         self.firing = {subject: own for subject, own in self.firing.items() if is_watched(*subject)}
 
 
-class Replay:
+class AlertReplay:
     """A model's alerts on results that are not its windows: a file, its periods, or past days.
 
     Each metric has one rule. Of several, `all_time` prefers an all-time window's, and else another.
@@ -100,23 +103,40 @@ class Replay:
         return msgspec.structs.replace(result, checks=checks)
 
 
-def _watched(result: Result, rules: Sequence[AlertRule]) -> Iterator[tuple[AlertRule, str | None]]:
-    """Each rule that applies, and a rule on features once for each of them."""
+def _watched(
+    result: Result, rules: Sequence[AlertRule]
+) -> Iterator[tuple[AlertRule, Result | FeatureResult, str | None, str | None]]:
+    """Each rule with what it judges, and the name of that if it is a feature or a class."""
     for rule in rules:
         if rule.metric in FEATURE_METRICS:
-            yield from ((rule, each.field) for each in result.features)
-        elif rule.segments or not result.segment:
-            yield rule, None
+            yield from ((rule, each, each.field, None) for each in result.features)
+            continue
+        has_it = not result.classes or of_the_model(rule.metric, result.matrix is None)
+        if has_it and (rule.segments or not result.segment):
+            yield rule, result, None, None
+        if rule.classes and not result.segment:
+            yield from ((rule, result.of_class(e.name), None, e.name) for e in result.classes)
 
 
-def _evaluable(rule: AlertRule, part: Result | FeatureResult, settings: ModelConfig) -> bool:
+def _evaluable(
+    rule: AlertRule, limits: Limits, part: Result | FeatureResult, settings: ModelConfig
+) -> bool:
     if part.metrics[rule.metric] is None:
         return False
+    fewest = settings.min_per_class
+    if isinstance(part, Result) and part.classes:
+        return sample(rule.metric, part) >= fewest or _is_beyond_doubt(rule, limits, part, fewest)
     if isinstance(part, Result):
-        return METRICS[rule.metric].sample(part) >= settings.min_per_class
+        return METRICS[rule.metric].sample(part) >= fewest
     bins = settings.reference.features.get(part.field) if settings.reference else None
-    fewest = bins.fewest if bins and rule.metric == "feature_psi" else 0
-    return part.events >= max(fewest, settings.min_per_class)
+    return part.events >= max(fewest, bins.fewest if bins and rule.metric == "feature_psi" else 0)
+
+
+def _is_beyond_doubt(rule: AlertRule, limits: Limits, result: Result, fewest: int) -> bool:
+    """Whether the classes that are too small to judge could not move their mean across a limit."""
+    if not (ends := extremes(rule.metric, result, fewest)) or ends == METRICS[rule.metric].range:
+        return False
+    return not any(each is not None and ends[0] <= each <= ends[1] for each in limits)
 
 
 def _hold(rule: AlertRule, before: Firing | None, now: int) -> Firing | None:

@@ -1,12 +1,13 @@
 """Results and health checks as they would stand in the record, each with a sentence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from streameval.errors import shown
 from streameval.monitor.alerts.symptoms import SYMPTOMS
-from streameval.report import Challenge, Change, Check, Health, Result, Side
+from streameval.report import Challenge, Change, Check, ClassResult, Health, Result, Side
 from streameval.stats.metrics import MEASURES
+from streameval.stats.multiclass.averages import title_of
 
 _RANKING = ("ks", "roc_auc", "gini")
 _MEANINGS = {
@@ -24,6 +25,11 @@ _MEANINGS = {
     ("feature_psi", "high"): "A feature has drifted from its reference.",
     ("feature_missing", "high"): "A feature is missing more often than it should be.",
 }
+_OF_A_CLASS = {
+    **{(name, "low"): "The model tells one class from the others poorly." for name in _RANKING},
+    ("recall", "low"): "The model misses too many events of one class.",
+    ("precision", "low"): "The model predicts one class wrongly too often.",
+}
 _MENDED = {
     "feed_stale": "Predictions are no longer overdue.",
     "labels_stale": "Labels are no longer overdue.",
@@ -35,7 +41,8 @@ LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave ma
 
 def of_result(result: Result, check: Check, time: datetime) -> Iterator[Change]:
     """One for each side that has a limit."""
-    name, part = check.metric, result.part(check.feature)
+    name, part = check.metric, result.part(check)
+    counted = part if isinstance(part, ClassResult) else result
     firing = {each.side: each.severity for each in result.alerts_of(check)}
     for side, limit in check.limits:
         severity = firing.get(side)
@@ -46,15 +53,16 @@ def of_result(result: Result, check: Check, time: datetime) -> Iterator[Change]:
             check=name,
             segment=result.segment,
             feature=check.feature,
+            class_name=check.class_name,
             side=side,
             severity=severity,
             message=_sentence(result, check, side, limit, firing=bool(severity)),
             value=part.metrics[name],
             interval=part.intervals.get(name),
             limit=limit,
-            positives=result.positives,
-            negatives=result.negatives,
-            unlabelled=result.unlabelled,
+            positives=counted.positives,
+            negatives=counted.negatives,
+            unlabelled=counted.unlabelled,
             recovered=check.evaluable and not firing,
         )
 
@@ -100,10 +108,24 @@ def of_state(failure: str | None, time: datetime) -> Change:
     )
 
 
+def of_sources(down: Sequence[str], time: datetime) -> Change:
+    return Change(
+        time=time,
+        model=None,
+        check="source_down",
+        severity="warning" if down else None,
+        message=f"It cannot read {', '.join(shown(name, 200) for name in down)}, so its numbers "
+        "lack those events. Its log gives the cause."
+        if down
+        else "It has no source that it cannot read.",
+        recovered=not down,
+    )
+
+
 def ended(start: Change, cause: str, time: datetime) -> Change:
     """For a subject that is no longer judged at all."""
     title = MEASURES[start.check].title if start.window else start.check
-    title += f" of {shown(start.feature)}" if start.feature else ""
+    title += _of(start)
     return Change(
         time=time,
         model=start.model,
@@ -111,6 +133,7 @@ def ended(start: Change, cause: str, time: datetime) -> Change:
         check=start.check,
         segment=start.segment,
         feature=start.feature,
+        class_name=start.class_name,
         side=start.side,
         severity=None,
         message=f"The alert on {title} has ended, because {cause}.",
@@ -118,36 +141,56 @@ def ended(start: Change, cause: str, time: datetime) -> Change:
 
 
 def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing: bool) -> str:
-    metric, part = MEASURES[check.metric], result.part(check.feature)
-    value, where = (
-        part.metrics[check.metric],
-        f" of {shown(check.feature)}" if check.feature else "",
-    )
-    where += f" where {s.field} is {shown(s.value)}" if (s := result.segment) else ""
-    basis = (
-        f"{result.positives:,} positives and {result.negatives:,} negatives"
-        if metric.needs_labels
-        else f"{part.events:,} predictions"
-    )
-    is_whole = result.complete and part.complete
+    part, title = result.part(check), subject(result, check)
+    value = part.metrics[check.metric]
+    where = f" where {s.field} is {shown(s.value)}" if (s := result.segment) else ""
+    basis, is_whole = basis_of(result, check), is_complete(result, check)
     basis += f" in the {'window' if is_whole else 'partial window'} {shown(result.window)}"
     if value is None or not check.evaluable:
         state = "was last seen too" if firing else "is no longer reported as too"
-        return f"{metric.title}{where} {state} {side}. It cannot be judged now, on {basis}."
+        return f"{title}{where} {state} {side}. It cannot be judged now, on {basis}."
     ends = part.intervals.get(check.metric)
     interval = f" (95% interval {_number(ends[0])} to {_number(ends[1])})" if ends else ""
     outside = value < limit if side == "low" else value > limit
     standing = ("below" if side == "low" else "above") if outside else "not yet clear of"
     standing = standing if firing else "no longer " + ("below" if side == "low" else "above")
     figures = (
-        f"{metric.title}{where} is {_number(value)}{interval}, {standing} its limit of "
+        f"{title}{where} is {_number(value)}{interval}, {standing} its limit of "
         f"{limit:.4g}, on {basis}."
     )
     if not firing:
         return figures
     advice = [hint.message for hint in result.hints if hint.code in SYMPTOMS]
     advice += [LIFT_THE_LIMIT] * (side == "high" and check.metric in _RANKING)
-    return " ".join(filter(None, [_MEANINGS.get((check.metric, side)), figures, *advice]))
+    meanings = _OF_A_CLASS if check.class_name else {} if result.classes else _MEANINGS
+    return " ".join(filter(None, [meanings.get((check.metric, side)), figures, *advice]))
+
+
+def _of(watched: Check | Change) -> str:
+    if watched.class_name:
+        return f" of the class {shown(watched.class_name)}"
+    return f" of {shown(watched.feature)}" if watched.feature else ""
+
+
+def subject(result: Result, check: Check) -> str:
+    return (
+        MEASURES[check.metric].title + _of(check) if check.about else title_of(check.metric, result)
+    )
+
+
+def is_complete(result: Result, check: Check) -> bool:
+    part = result.part(check)
+    return result.complete and (isinstance(part, ClassResult) or part.complete)
+
+
+def basis_of(result: Result, check: Check) -> str:
+    if not MEASURES[check.metric].needs_labels:
+        return f"{result.part(check).events:,} predictions"
+    if isinstance(own := result.part(check), ClassResult):
+        return f"{own.positives:,} events of the class and {own.negatives:,} others"
+    if result.classes:
+        return f"{result.labelled:,} labelled events"
+    return f"{result.positives:,} positives and {result.negatives:,} negatives"
 
 
 def _number(value: float) -> str:

@@ -14,17 +14,30 @@ from xxhash import xxh3_128_digest
 from streameval.monitor.changes import UNRANKED
 from streameval.stats.amounts import NOT_KEPT
 from streameval.stats.arrays import UNLABELLED, Ints, Mask
+from streameval.stats.multiclass.rows import words_for
 
 Entries = Ints
 
 # The lines of the matrix. Scores, weights and amounts are the bits of floats. From SEGMENTS on,
-# there is a line for each segment field.
+# there is a line for each segment field. A model with classes has `ClassLines` ahead of those.
 HIGH, LOW, ARRIVED, LABEL, RANK, KIND, SCORE, WEIGHT, TIME, DAY, SERIAL, AMOUNT = range(12)
 SEGMENTS = 12
 _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
 # The values of KIND: no score yet, a prediction, one that brought its own timestamp, and no score
 # yet for an id that a champion or a challenger has shared, so that its label is no stray.
 UNSCORED, SCORED, STAMPED, SHARED = range(4)
+
+
+class ClassLines(NamedTuple):
+    """The true classes as bits, and then a score for each. A binary model has neither."""
+
+    truth: slice
+    scores: slice
+
+    @classmethod
+    def of(cls, classes: int) -> "ClassLines":
+        middle = SEGMENTS + words_for(classes)
+        return cls(slice(SEGMENTS, middle), slice(middle, middle + classes))
 
 
 class Cutoffs(NamedTuple):
@@ -44,6 +57,11 @@ class Cutoffs(NamedTuple):
 
     def latest(self, other: "Cutoffs") -> "Cutoffs":
         return Cutoffs(*map(max, self, other))
+
+
+def bulk(count: int, lines: int) -> int:
+    """How many entries of a binary model would take as much memory."""
+    return count * max(lines // 16, 1)
 
 
 def hashes(keys: Sequence[str]) -> Ints:

@@ -10,6 +10,7 @@ import numpy as np
 from streameval.events.batch import NO_TIME, Batch, Coded, Feature
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.stats.arrays import Ints, Mask
+from streameval.stats.multiclass.rows import PackedClasses
 
 
 class Origin(NamedTuple):
@@ -35,6 +36,7 @@ class Packed(msgspec.Struct, array_like=True, gc=False):
     weights: bytes | None
     ids: list[str | None] | None
     fields: dict[str, tuple[list[str] | None, bytes]]  # texts with their codes, or numbers
+    classes: PackedClasses | None = None
 
 
 class Events(NamedTuple):
@@ -92,6 +94,7 @@ class Events(NamedTuple):
             None if batch.weights is None else batch.weights.astype("<f8").tobytes(),
             batch.ids,
             {name: _packed(column) for name, column in batch.features.items()},
+            batch.classes.packed() if batch.classes else None,
         )
 
     @classmethod
@@ -113,6 +116,7 @@ class Events(NamedTuple):
                 for name, column in packed.fields.items()
                 if fields is None or name in fields
             },
+            packed.classes.unpacked() if packed.classes else None,
         )
         return cls(batch, packed.origins)
 

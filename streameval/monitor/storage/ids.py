@@ -16,6 +16,7 @@ from streameval.monitor.storage.entries import (
     Cutoffs,
     Entries,
     Packing,
+    bulk,
     latest,
     matches,
     only,
@@ -68,7 +69,7 @@ class IdIndex:
 
     @property
     def unwritten(self) -> int:
-        return sum(part.shape[1] for part in self.recent)
+        return sum(bulk(part.shape[1], len(part)) for part in self.recent)
 
     @property
     def files(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The settings that a model's stored data was made under, and what changing them does."""
 
+import json
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
@@ -32,6 +33,9 @@ class Layout(msgspec.Struct, frozen=True):
     indeterminate: tuple[str, ...] = ()
     features: dict[str, str] = {}  # the key of each one's bins
     further: dict[Further, str] = {}  # the keys of the further sums
+    classes: tuple[str, ...] = ()
+    multilabel: bool = False
+    thresholds: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, config: Config, model: str) -> "Layout":
@@ -54,6 +58,9 @@ class Layout(msgspec.Struct, frozen=True):
             settings.indeterminate,
             {name: bins.key(name) for name, bins in settings.feature_bins.items()},
             settings.grid(0).keys,
+            settings.classes,
+            settings.multilabel,
+            settings.grid(0).thresholds,
         )
 
     @property
@@ -75,6 +82,14 @@ class Layout(msgspec.Struct, frozen=True):
     def require_same_meaning(self, new: "Layout", model: str, *, all_kept: bool) -> None:
         """Kept events hold the class of a label, and not how it was written."""
         changed = [
+            f"{name} has changed for the model {shown(model)}, from {_written(getattr(self, name))}"
+            for name in ("classes", "multilabel")
+            if getattr(self, name) != getattr(new, name)
+        ]
+        if self.classes and not new.classes:
+            known = _written(self.classes)
+            changed = [f"the model {shown(model)} is no longer given its classes, {known}"]
+        changed += [
             f"{name} has changed for the model {shown(model)}, and not all its events are kept"
             for name in _MEANING
             if getattr(self, name) != getattr(new, name) and not all_kept
@@ -91,7 +106,7 @@ class Layout(msgspec.Struct, frozen=True):
             )
 
     def needs_rebuild(self, new: "Layout") -> bool:
-        others = (*_MEANING, "threshold", "bins", "timezone")
+        others = (*_MEANING, "threshold", "thresholds", "bins", "timezone")
         longer = (new.lifetimes[n] > self.lifetimes[n] for n in ("label_timeout", "retention"))
         return (
             any(getattr(self, name) != getattr(new, name) for name in others)
@@ -119,7 +134,7 @@ class Layout(msgspec.Struct, frozen=True):
             yield f"the counts of the feature {shown(name)} lack them"
         for name in self._summed_anew(new):
             yield f"the metrics of the setting {name} are undefined wherever those events count"
-        if self.threshold != new.threshold:
+        if (self.threshold, self.thresholds) != (new.threshold, new.thresholds):
             yield "their confusion counts at the new threshold come from the histograms"
         if self.bins != new.bins:
             yield "they keep the coarser of the old and the new bins"
@@ -136,6 +151,10 @@ class Layout(msgspec.Struct, frozen=True):
 
     def _class_of(self, text: str) -> int | None:
         return self.labels.get(text, self.labels.get("*"))
+
+
+def _written(setting: object) -> str:
+    return json.dumps(setting, ensure_ascii=False)
 
 
 @lru_cache(256)

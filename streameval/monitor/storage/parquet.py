@@ -11,6 +11,7 @@ from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded, Feature
 from streameval.events.cells import Cells
 from streameval.monitor.axes import LAST
 from streameval.monitor.storage.events import Events, Origin
+from streameval.stats.multiclass.rows import ClassRows
 
 _FIELD = "field."
 _USUAL = {
@@ -35,6 +36,9 @@ def encode(events: Events) -> bytes:
         columns["weight"] = pl.Series(batch.weights)
     if batch.ids:
         columns["id"] = pl.Series(batch.ids, dtype=pl.String)
+    if batch.classes:
+        columns |= {f"score.{n}": pl.Series(own) for n, own in enumerate(batch.classes.scores.T)}
+        columns |= {f"label.{n}": pl.Series(own) for n, own in enumerate(batch.classes.truth.T)}
     places = events.each(np.arange(len(events.origins), dtype=np.uint32))
     for name, values in zip(_USUAL, [*zip(*events.origins, strict=True)][1:], strict=True):
         if {*values} != {_USUAL[name]}:
@@ -61,6 +65,10 @@ def decode(content: bytes, model: str, fields: Collection[str] | None) -> Events
             return np.full(len(frame), usual)
         return columns[name].fill_null(usual).to_numpy()
 
+    scores, truth = (
+        np.array([each.to_numpy() for name, each in columns.items() if name.startswith(kind)]).T
+        for kind in ("score.", "label.")
+    )
     batch = Batch(
         model,
         np.arange(len(frame)),
@@ -72,6 +80,7 @@ def decode(content: bytes, model: str, fields: Collection[str] | None) -> Events
         columns["id"].to_list() if "id" in columns else None,
         {},
         {n[len(_FIELD) :]: _feature(c) for n, c in columns.items() if n.startswith(_FIELD)},
+        ClassRows(scores, truth) if scores.size else None,
     )
     return Events(batch, _origins(pl.DataFrame([columns[n] for n in _USUAL if n in columns])))
 

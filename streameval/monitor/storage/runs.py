@@ -17,6 +17,7 @@ from streameval.monitor.storage.entries import (
     Cutoffs,
     Entries,
     Packing,
+    bulk,
     joined,
     latest,
     matches,
@@ -114,7 +115,8 @@ class Run(Struct, frozen=True):
 
 def merged(shelf: Shelf, runs: Sequence[Run]) -> Iterator[Entries]:
     """The latest version of every entry in some runs, oldest first, in pieces for `Run.write`."""
-    pieces = -(-sum(run.count for run in runs) // PART)
+    packings = (part.packing for run in runs for part in run.parts)
+    pieces = -(-sum(bulk(each.count, len(each.lows)) for each in packings) // PART)
     edges = [-(2**63) + 2**64 * piece // pieces for piece in range(pieces + 1)] if pieces else []
     for low, stop in pairwise(edges):
         parts = [each for run in runs for each in run.between(shelf, low, stop - 1)]

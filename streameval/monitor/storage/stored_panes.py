@@ -8,9 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from streameval.monitor.axes import LAST
-from streameval.monitor.panes import WHOLE, Pane
+from streameval.monitor.panes import Pane
 from streameval.monitor.storage.blobs import decoded, encoded
 from streameval.monitor.storage.store import BuildNote, Store
+from streameval.monitor.summaries import WHOLE
+from streameval.stats.multiclass.summary import ClassSummary, StoredClasses
 from streameval.stats.stored import StoredSummary
 
 Row = tuple[str, str, int, int, bytes]  # a build, an axis, a pane, a segment and its content
@@ -22,15 +24,18 @@ class _Content(Struct, array_like=True):
     born: int
     first: int
     last: int
-    summary: StoredSummary
+    summary: StoredSummary | None
     features: dict[str, bytes] = {}  # only with the whole model
+    classes: StoredClasses | None = None  # in place of the summary
 
 
 def rows(key: str, axis: str, index: int, pane: Pane, segments: Iterable[int]) -> Iterator[Row]:
     for segment in segments:
-        content = _Content(
-            pane.born, pane.first, pane.last, StoredSummary.of(pane.summaries[segment])
-        )
+        content = _Content(pane.born, pane.first, pane.last, None)
+        if isinstance(summary := pane.summaries[segment], ClassSummary):
+            content.classes = StoredClasses.of(summary)
+        else:
+            content.summary = StoredSummary.of(summary)
         if segment == WHOLE:
             content.features = {
                 k: each.astype("<f8").tobytes() for k, each in pane.features.items()
@@ -49,7 +54,9 @@ def read(store: Store, key: str, axis: str, index: int, only: int | None = None)
             own = decoded(content, _Content)
             features = {key: np.frombuffer(each, "<f8") for key, each in own.features.items()}
             pane = pane or Pane(own.born, own.first, own.last, features=features)
-            pane.summaries[segment] = own.summary.summary()
+            stored = own.classes or own.summary
+            assert stored
+            pane.summaries[segment] = stored.summary()
     return pane
 
 

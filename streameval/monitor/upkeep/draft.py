@@ -35,15 +35,14 @@ class Draft:
     def is_large(self) -> bool:
         """Whether the days that it holds in memory are due to be saved."""
         panes = self._panes.history.series.panes.values()
-        held = sum(each.histogram.mass.nbytes for p in panes for each in p.summaries.values())
-        return 2 * held >= _UNSAVED_BYTES
+        return sum(pane.summaries.size for pane in panes) >= _UNSAVED_BYTES
 
     def step(self, journal: Journal, stop: int = LAST) -> None:
         """Take in the next lot of events."""
         for _, entered in self.replay.advance(journal, stop):
             self._unfolded.append(entered.changes)
             break
-        if sum(len(each.scores) for each in self._unfolded) >= FOLD_ROWS:
+        if sum(each.bulk for each in self._unfolded) >= FOLD_ROWS:
             self._fold(self._now())
 
     @contextmanager

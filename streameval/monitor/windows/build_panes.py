@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 from streameval.config import ModelConfig
 from streameval.monitor.axes import FIRST, LABELLED, LAST, Axis, CountAxis, Extent, Now, window_axis
 from streameval.monitor.changes import Changes
-from streameval.monitor.panes import WHOLE, Panes, Series, fold
+from streameval.monitor.panes import Panes, Series, fold
 from streameval.monitor.storage import stored_panes
 from streameval.monitor.storage.record import StoredWindows
 from streameval.monitor.storage.store import Store
+from streameval.monitor.summaries import WHOLE
 from streameval.monitor.windows.history import History
 from streameval.report import Point
 
@@ -86,6 +87,8 @@ class BuildPanes:
         """The first step of saving, and the slow one. It needs no transaction."""
         self.expire(now)
         self.history.refresh(now)
+        for series in self.series.values():
+            series.compact()
         return [
             row
             for key, series in self.series.items()
@@ -135,7 +138,7 @@ class BuildPanes:
         if _DAYS in saved.lacking:
             days.lacking = range(*saved.lacking[_DAYS])
         elif extent := self.extent:  # format 1 did not record which days it had dropped
-            everything = self.series[Axis().key].panes[0].summaries[WHOLE].histogram.counts.sum()
+            everything = self.series[Axis().key].panes[0].summaries[WHOLE].events
             if sum(p.positives + p.negatives + p.unlabelled for p in points.values()) < everything:
                 covering = days.axis.covering(extent)
                 days.lack(covering.start, min(points, default=covering.stop))

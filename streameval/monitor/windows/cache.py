@@ -1,22 +1,31 @@
-"""From panes to results, doing no merge or measurement twice."""
+"""From summaries to results, doing no measurement twice."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from streameval.config import ModelConfig, Window
+from streameval.config import ModelConfig
 from streameval.errors import StreamevalError
-from streameval.monitor.panes import WHOLE, Pane, grid
+from streameval.monitor.summaries import WHOLE, Summaries, grid
 from streameval.report import Result, Segment
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
-from streameval.stats.cutoffs import Goals, choose_cutoffs
+from streameval.stats.class_settings import NO_THRESHOLDS, Thresholds
+from streameval.stats.cutoffs import Goals
+from streameval.stats.either import AnySummary, measured, merged
 from streameval.stats.grades import Grades
+from streameval.stats.histogram import UNBINNED
+from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
 from streameval.stats.points import Points
-from streameval.stats.result import measure
+from streameval.stats.result import measure_only
+from streameval.stats.scales import SCALE_METRICS
 from streameval.stats.summary import Summary
 
 _THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
+_BRIEF = {name: METRICS[name] for name in (*SEGMENT_GAUGES, *SCALE_METRICS)}
+_CURVES_UP_TO = 64 << 20  # bytes of the summaries of all classes; curves take ten times as much
 
 
 def numbered(known: Sequence[Segment], settings: ModelConfig) -> list[tuple[int, Segment | None]]:
@@ -29,13 +38,16 @@ def numbered(known: Sequence[Segment], settings: ModelConfig) -> list[tuple[int,
 class Question:
     """What is asked of a result beyond the usual."""
 
-    curves: bool = False
+    curves: bool | str = False  # it may name the one class that is to have them
     goals: Goals | None = None
     threshold: float | None = None
     beta: float | None = None
     max_fpr: float | None = None
     points: Points | None = None
     grades: Grades | None = None
+    thresholds: Thresholds = NO_THRESHOLDS  # of some classes; the others keep theirs
+    # Only gauges will show the answer, so a segment that no alert watches needs nothing else.
+    for_gauges: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, limits in (("threshold", _THRESHOLD), ("beta", BETA), ("max_fpr", MAX_FPR)):
@@ -48,10 +60,17 @@ class Question:
 
     @property
     def keeps_settings(self) -> bool:
-        return not self._given
+        return not (self._given or self.thresholds)
 
     def settings(self, own: ModelConfig) -> ModelConfig:
-        if problem := (settings := replace(own, **self._given)).contradiction:
+        settings = replace(own, **self._given)
+        if self.threshold is not None:
+            settings = replace(settings, thresholds=NO_THRESHOLDS)
+        if self.thresholds:
+            is_by_name = isinstance(self.thresholds[0][0], str)
+            kept = zip(own.classes, own.grid(0).thresholds if is_by_name else (), strict=False)
+            settings = replace(settings, thresholds=(*kept, *self.thresholds))
+        for _, problem in settings.contradictions():
             raise StreamevalError(problem)
         return settings
 
@@ -63,52 +82,59 @@ class Question:
     def answer(
         self,
         settings: ModelConfig,
-        summary: Summary,
+        summary: AnySummary,
         segment: Segment | None,
         *,
         only_labelled: bool = False,
     ) -> Result:
         if not self.keeps_settings:
             settings = self.settings(settings)
-            summary = Summary.merged(grid(settings, bool(segment)), [summary])
-        inputs = settings.metric_inputs(summary, segment, only_labelled=only_labelled)
-        result = measure(inputs, with_curves=self.curves)
-        return replace(result, cutoffs=choose_cutoffs(inputs, self.goals)) if self.goals else result
+            summary = merged(grid(settings, bool(segment)), [summary])
+        is_for_every_class = settings.classes and self.curves is True
+        are_too_many = is_for_every_class and (segment or summary.size > _CURVES_UP_TO)
+        return measured(
+            summary,
+            settings,
+            settings.baseline(segment),
+            curves=not are_too_many and self.curves,
+            goals=self.goals,
+            unbinned=settings.bins == UNBINNED,
+            only_labelled=only_labelled,
+        )
 
 
 PLAIN = Question()
 
 
-@dataclass(slots=True)
-class _Memo:
-    """Summaries are immutable, so the same objects always merge to the same thing."""
-
-    parts: list[Summary]
+class _Latest(NamedTuple):
+    summary: AnySummary | None
     result: Result
-    closed: Summary | None = None  # the merge of all parts but the newest
+    is_brief: bool
 
 
 class WindowCache:
-    def __init__(self, settings: ModelConfig, window: Window) -> None:
-        self._settings, self._only_labelled = settings, bool(window.last)
-        self._memos: dict[int, _Memo] = {}
+    """Summaries are immutable, so the same object always has the same result."""
+
+    def __init__(self, settings: ModelConfig, window: str) -> None:
+        self._settings, self._only_labelled = settings, bool(settings.windows[window].last)
+        self._judges_segments = any(e.segments and e.window == window for e in settings.alerts)
+        self._latest: dict[int, _Latest] = {}
 
     def result(
-        self, panes: list[Pane], number: int, segment: Segment | None, question: Question
+        self, total: Summaries, number: int, segment: Segment | None, question: Question
     ) -> Result:
-        parts = [pane.summaries[number] for pane in panes if number in pane.summaries]
-        memo, plain = self._memos.get(number), question.is_plain
-        if memo and memo.parts == parts and plain:
-            return memo.result
-        own_grid = grid(self._settings, number)
-        closed = None
-        if len(parts) > 2:
-            closed = memo.closed if memo and memo.parts[:-1] == parts[:-1] else None
-            closed = closed or Summary.merged(own_grid, parts[:-1])
-        summary = Summary.merged(own_grid, [closed, parts[-1]] if closed else parts)
-        result = question.answer(
-            self._settings, summary, segment, only_labelled=self._only_labelled
-        )
-        if plain:
-            self._memos[number] = _Memo(parts, result, closed)
+        settings, held, latest = self._settings, total.get(number), self._latest.get(number)
+        is_plain = question.is_plain
+        is_brief = question.for_gauges and bool(segment) and not self._judges_segments
+        if is_plain and latest and latest.summary is held and (is_brief or not latest.is_brief):
+            return latest.result
+        summary = merged(grid(settings, number), [held] if held else [])
+        if is_brief and isinstance(summary, Summary):
+            baseline = settings.baseline(segment)
+            inputs = MetricInputs(summary, settings, baseline, only_labelled=self._only_labelled)
+            result = measure_only(inputs, _BRIEF)
+        else:
+            result = question.answer(settings, summary, segment, only_labelled=self._only_labelled)
+        if is_plain:
+            self._latest[number] = _Latest(held, result, is_brief)
         return result

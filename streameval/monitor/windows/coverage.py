@@ -39,13 +39,15 @@ def stale(results: Sequence[Result], halted: str | None) -> list[Result]:
     ]
 
 
-def with_segments_checked(results: Sequence[Result], since: Mapping[str, int]) -> list[Result]:
+def with_segments_checked(
+    results: Sequence[Result], since: Mapping[str, int], min_per_class: int
+) -> list[Result]:
     """Every prediction is in one segment of each field, unless the field is newer than it."""
     whole, *segments = results
     events = Counter[str]()
     for each in segments:
         events[each.segment.field if each.segment else ""] += each.events
-    checked = [with_scales_checked(whole, segments)]
+    checked = [with_scales_checked(whole, segments, min_per_class)]
     for each in segments:
         if each.segment and events[field := each.segment.field] < whole.events:
             cause = f"This segment is partial: {shown(field)} is not kept for all the events."

@@ -14,14 +14,14 @@ from streameval.errors import Damaged, shown
 from streameval.events.times import as_datetime
 from streameval.monitor.axes import FIRST, DayAxis, Now, overlap
 from streameval.monitor.days import as_date, day_of, midnight
-from streameval.monitor.panes import WHOLE, Pane, Series, grid
+from streameval.monitor.panes import Pane, Series
+from streameval.monitor.summaries import WHOLE, grid
 from streameval.monitor.windows import coverage
 from streameval.monitor.windows.cache import Question, numbered
 from streameval.report import Point, Result, Segment
 from streameval.stats.arrays import Floats
-from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.summary import Summary
-from streameval.stats.trend import point, with_change_points
+from streameval.stats.either import AnySummary, merged, point
+from streameval.stats.trend import with_change_points
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class History:
         self.points: dict[int, Point] = {}
         self.damaged: set[int] = set()  # days that were set aside, and lack what they had
         self.unread: set[int] = set()  # those of them whose rows are still in the store
-        self._measured: dict[int, Summary] = {}
+        self._measured: dict[int, AnySummary] = {}
         self._marked: tuple[list[Point], list[Point]] = ([], [])
 
     def configure(self, settings: ModelConfig, zone: ZoneInfo) -> None:
@@ -59,7 +59,7 @@ class History:
             summary = self.series.panes[day].summaries[WHOLE]
             if self._measured.get(day) is not summary and (before is None or day < before):
                 start = as_datetime(midnight(day, self._zone))
-                self.points[day] = point(MetricInputs(summary, self._settings), start)
+                self.points[day] = point(summary, self._settings, start)
                 self._measured[day] = summary
 
     def evict(self) -> None:
@@ -83,7 +83,7 @@ class History:
                 (d, self.series.panes.get(d) or self._fetch(d, segment)) for d in self._days(now)
             )
             return [
-                point(MetricInputs(pane.summaries[segment], self._settings), self.points[day].time)
+                point(pane.summaries[segment], self._settings, self.points[day].time)
                 for day, pane in panes
                 if pane and segment in pane.summaries
             ]
@@ -92,7 +92,7 @@ class History:
 
     def summaries(
         self, days: range, known: Sequence[Segment], now: Now
-    ) -> tuple[dict[Segment | None, Summary], Mapping[str, Floats]]:
+    ) -> tuple[dict[Segment | None, AnySummary], Mapping[str, Floats]]:
         """Those of the model and of each segment that has events on these days, and the counts of
         the features."""
         self.refresh(now)
@@ -101,7 +101,7 @@ class History:
             if pane := self.series.panes.get(day) or self._fetch(day):
                 total.add(pane, self._settings)
         return {
-            segment: Summary.merged(grid(self._settings, number), [total.summaries[number]])
+            segment: merged(grid(self._settings, number), [total.summaries[number]])
             for number, segment in numbered(known, self._settings)
             if number in total.summaries
         }, total.features
@@ -114,7 +114,7 @@ class History:
         first = min(max(days.start, self._first_shown(now)), days.stop)
         start, end = (as_datetime(midnight(day, self._zone)) for day in (first, days.stop))
         fell = any(each.change_point and start <= each.time < end for each in self.settled(now))
-        nothing = Summary.merged(grid(self._settings, WHOLE), [])
+        nothing = merged(grid(self._settings, WHOLE), [])
         results = [
             msgspec.structs.replace(
                 question.answer(self._settings, summary, segment),

@@ -8,23 +8,24 @@ from msgspec.structs import replace
 from streameval.config import Config, ModelConfig
 from streameval.errors import StreamevalError
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts.judge import Judge, Replay
+from streameval.monitor.alerts.judge import AlertReplay, Judge
 from streameval.monitor.alerts.symptoms import symptom
 from streameval.monitor.axes import Now, overlap, window_axis
 from streameval.monitor.changes import Changes, Packed
 from streameval.monitor.days import day_number
-from streameval.monitor.panes import WHOLE, Pane, feature_counts, grid
+from streameval.monitor.panes import Pane, feature_counts
 from streameval.monitor.storage import grace
 from streameval.monitor.storage.blobs import decoded
 from streameval.monitor.storage.record import Standing
 from streameval.monitor.storage.store import Store
+from streameval.monitor.summaries import WHOLE, grid
 from streameval.monitor.windows import coverage
 from streameval.monitor.windows.build_panes import BuildPanes
 from streameval.monitor.windows.cache import PLAIN, Question, WindowCache, numbered
 from streameval.report import Point, Result, Segment
-from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.either import point
 from streameval.stats.reference import Reference
-from streameval.stats.trend import point
+from streameval.stats.summary import Summary
 
 FOLD_ROWS = 1 << 19
 
@@ -45,9 +46,7 @@ class ModelWindows:
     def configure(self, config: Config) -> None:
         self.settings = settings = self._settings(config)
         self.panes.configure(settings, config.timezone)
-        self._caches = {
-            name: WindowCache(settings, each) for name, each in settings.windows.items()
-        }
+        self._caches = {name: WindowCache(settings, name) for name in settings.windows}
         self.judge.keep_only(settings)
 
     def follow(self, standing: Standing, time: int, safe_time: int) -> None:
@@ -59,7 +58,7 @@ class ModelWindows:
             with self._store.translated():
                 while rows < FOLD_ROWS and len(parts) < len(self.unfolded):
                     parts.append(Changes.unpacked(decoded(self.unfolded[len(parts)][1], Packed)))
-                    rows += len(parts[-1].scores)
+                    rows += parts[-1].bulk
             self.panes.fold(Changes.joined(parts), self.now(time))
             self.folded += (number for number, _ in self.unfolded[: len(parts)])
             del self.unfolded[: len(parts)]
@@ -72,11 +71,11 @@ class ModelWindows:
         settings, now, standing = self.settings, self.now(time), self.standing
         series = self.panes.series[window_axis(settings.windows[window]).key]
         series.expire(now)
-        panes = series.shown(now)
+        panes, total = series.shown(now), series.total(now, settings)
         start, end = period(series.axis.period(now), panes)
         results, segments = [], numbered(standing.segments, settings)
         for number, segment in segments:
-            result = self._caches[window].result(panes, number, segment, question)
+            result = self._caches[window].result(total, number, segment, question)
             place = {"model": self.name, "window": window, "start": start, "end": end}
             hints = result.hints if segment else result.hints + standing.hints
             results.append(replace(result, segment=segment, hints=hints, **place))
@@ -102,13 +101,17 @@ class ModelWindows:
     def history(self, start: date, end: date, time: int, question: Question) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.standing.segments
         return [
-            Replay(self.settings).judged(replace(each, model=self.name, window=f"{start}/{end}"))
+            AlertReplay(self.settings).judged(
+                replace(each, model=self.name, window=f"{start}/{end}")
+            )
             for each in self._checked(
                 self.panes.history.results(days, known, self.now(time), question)
             )
         ]
 
-    def trend(self, segment: Segment | None, window: str | None, time: int) -> list[Point]:
+    def trend(
+        self, segment: Segment | None, window: str | None, time: int, of: str | None
+    ) -> list[Point]:
         known, now = self.standing.segments, self.now(time)
         if segment and segment not in known:
             return []
@@ -117,7 +120,7 @@ class ModelWindows:
             return self.panes.history.trend(now, number)
         panes = self.panes.series[window_axis(self.settings.windows[window]).key].shown(now)
         return [
-            point(MetricInputs(pane.summaries[number], self.settings), as_datetime(pane.last))
+            point(pane.summaries[number], self.settings, as_datetime(pane.last), of)
             for pane in sorted(panes, key=lambda pane: pane.last)
             if number in pane.summaries
         ]
@@ -134,15 +137,14 @@ class ModelWindows:
         return made.noting(start=whole.start, end=whole.end)
 
     def _with_symptom(self, result: Result, panes: list[Pane], number: int) -> Result:
-        parts = [pane.summaries[number] for pane in panes if number in pane.summaries]
+        parts = [own for pane in panes if isinstance(own := pane.summaries.get(number), Summary)]
         hint = symptom(parts, grid(self.settings, number), self.settings)
         return replace(result, hints=[*result.hints, hint]) if hint else result
 
     def _checked(self, results: list[Result]) -> list[Result]:
-        results = coverage.with_segments_checked(results, self.standing.since)
-        return (
-            coverage.stale(results, self.standing.halted) if self.standing.record.stale else results
-        )
+        standing, fewest = self.standing, self.settings.min_per_class
+        results = coverage.with_segments_checked(results, standing.since, fewest)
+        return coverage.stale(results, standing.halted) if standing.record.stale else results
 
     def _settings(self, config: Config) -> ModelConfig:
         return self.standing.record.layout.applied(config.model(self.name))

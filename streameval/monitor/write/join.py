@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from streameval.events.batch import NO_TIME, Batch
 from streameval.monitor.changes import NEW, UNRANKED, Changes
 from streameval.monitor.storage import entries as lines
-from streameval.monitor.storage.entries import ARRIVED, KIND, LABEL, RANK, SEGMENTS
+from streameval.monitor.storage.entries import ARRIVED, KIND, LABEL, RANK, ClassLines
 from streameval.monitor.storage.ids import IdIndex, Update
 from streameval.monitor.write.lives import Arrival, Lives, lives
 from streameval.stats import whole_numbers
 from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints, Labels, Mask
+from streameval.stats.multiclass.rows import ClassRows, as_truth, as_words
 
 Fates = NDArray[np.int8]
 
@@ -64,6 +65,11 @@ class Join:
         self._starts = np.append(True, ranked[1:] != ranked[:-1])
 
         self._label, self._had = self._follow(batch.labels != UNLABELLED, batch.labels, LABEL)
+        self._relabels: Mask = self._label != self._had
+        self._class_lines = ClassLines.of(batch.classes.truth.shape[1] if batch.classes else 0)
+        if batch.classes:
+            self._truth, self._had_truth = self._follow_classes(batch.classes)
+            self._relabels |= (self._truth != self._had_truth).any(axis=0)
         kinds = self._follow(scored, np.full(len(batch), lines.SCORED), KIND)
         self._has_score, self._had_score = (
             (each == lines.SCORED) | (each == lines.STAMPED) for each in kinds
@@ -93,7 +99,7 @@ class Join:
     def fates(self) -> Fates:
         fates = np.where(self._named & self._waits().any(axis=0), Fate.WAITING, Fate.WHOLE)
         relabels = np.where(self._had == UNLABELLED, Fate.JOINED, Fate.CORRECTED)
-        later = np.where(self._label == self._had, Fate.DUPLICATE, relabels)
+        later = np.where(self._relabels, relabels, Fate.DUPLICATE)
         later[self.predicts] = Fate.JOINED
         is_known = self._had_score | (self._had != UNLABELLED)
         return np.where(is_known, later, fates).astype(np.int8)
@@ -108,6 +114,8 @@ class Join:
         labels = counted(self._label, implied)
         previous = np.where(self.predicts, np.int8(NEW), counted(self._had, implied))
         moves = self._has_score & (labels != previous)
+        if events.classes:
+            moves |= self._has_score & self._relabels & (labels != UNLABELLED)
         loses = moves & (labels == UNLABELLED)
         gains = moves & ~loses & ((previous == NEW) | (previous == UNLABELLED))
         gains &= np.logical_not(self._arrival.backfill)
@@ -130,10 +138,18 @@ class Join:
             np.where(loses, had_rank, rank)[rows],  # a withdrawn label leaves the place that it had
             labels[rows],
             previous[rows],
-            own[SEGMENTS:].T,
+            own[self._class_lines.scores.stop :].T,
             {key: codes[rows] for key, codes in events.features.items()},
             None if events.amounts is None else own[lines.AMOUNT].view(np.float64),
         )
+        if events.classes:
+            entries[self._class_lines.truth, self._life[last]] = self._truth[:, last]
+            scores = own[self._class_lines.scores].view(np.float64).T
+            truth, former = (
+                as_truth(each[:, rows].T, scores.shape[1])
+                for each in (self._truth, self._had_truth)
+            )
+            changes = changes._replace(classes=ClassRows(scores, truth), former=former)
         return changes, rows, int(np.count_nonzero(gains)), self._update(entries)
 
     def _lives(self, index: IdIndex) -> Lives:
@@ -170,6 +186,15 @@ class Join:
         before = np.where(self._starts, initial, np.roll(after, 1))
         return self._in_order(after), self._in_order(before)
 
+    def _follow_classes(self, classes: ClassRows) -> tuple[Ints, Ints]:
+        """The words of the true classes, after and before each row."""
+        self._entries = lines.joined([self._entries], self._class_lines.scores.stop)
+        given, words = self._batch.labels != UNLABELLED, as_words(classes.truth).T
+        first = self._class_lines.truth.start
+        followed = (self._follow(given, each, line) for line, each in enumerate(words, first))
+        after, before = map(np.array, zip(*followed, strict=True))
+        return after, before
+
     def _in_order(self, side_by_side: Any) -> Any:
         values = np.empty_like(side_by_side)
         values[self._order] = side_by_side
@@ -185,7 +210,8 @@ class Join:
         return np.array([self._has_score & (self._label == UNLABELLED), is_stray])
 
     def _with_predictions(self, events: Changes) -> Ints:
-        entries = lines.joined([self._entries], SEGMENTS + events.segments.shape[1])
+        scores = self._class_lines.scores
+        entries = lines.joined([self._entries], scores.stop + events.segments.shape[1])
         rows = self.predicts.nonzero()[0]
         life = self._life[rows]
         columns = {
@@ -196,14 +222,16 @@ class Join:
             lines.DAY: events.days,
             lines.SERIAL: events.serials,
             lines.AMOUNT: events.every_amount.view(np.int64),
-            **dict(enumerate(events.segments.T, SEGMENTS)),
+            **dict(enumerate(events.segments.T, scores.stop)),
         }
+        if events.classes:
+            entries[scores, life] = events.classes.scores[rows].view(np.int64).T
         for line, values in columns.items() if len(rows) else ():
             entries[line][life] = values[rows]
         return entries
 
     def _update(self, entries: Ints) -> Update | None:
-        changing = ~self._existed | self.predicts | (self._label != self._had)
+        changing = ~self._existed | self.predicts | self._relabels
         changing |= self._is_shared & ~self._was_shared & ~self._has_score
         changing &= self._named
         if not changing.any():

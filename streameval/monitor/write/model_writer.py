@@ -13,11 +13,12 @@ from streameval.events.batch import NO_TIME, SPELLINGS, Batch, Coded
 from streameval.events.features import as_numbers, binned
 from streameval.monitor.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.monitor.days import days_of
-from streameval.monitor.panes import WHOLE, Pane, Panes, PartialPanes
+from streameval.monitor.panes import Pane, Panes, PartialPanes
 from streameval.monitor.storage import lately
 from streameval.monitor.storage.counters import SIDES, Counters
 from streameval.monitor.storage.ids import IdIndex, StoredIds, Update
 from streameval.monitor.storage.store import Store
+from streameval.monitor.summaries import WHOLE, Summaries
 from streameval.monitor.write.join import Fate, Fates, Join, alone
 from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.segments import Segments
@@ -35,8 +36,8 @@ MIXED_NEGATIVES = (
     "name it in the setting indeterminate, or send null for it."
 )
 _NO_PREDICTIONS = (
-    "Labels have come for this model, but no row has had a score. Check the model's name, and "
-    "that the setting fields.score names the scores."
+    "Labels have come for this model, but no row has had a score. Unless its predictions are "
+    "still to be read, check the model's name, and that the setting fields.score names the scores."
 )
 _SIMILAR_SEGMENTS = "These segments differ only in how they are written, but count apart"
 
@@ -183,7 +184,7 @@ class ModelWriter:
         for place, pane in partial.panes.items():
             counters.cover(pane.first, pane.last, rules.settings.segments)
             for theirs, summary in pane.summaries.items():  # one by one, since several may pool
-                part = Pane(0, pane.first, pane.last, {numbers[theirs]: summary})
+                part = Pane(0, pane.first, pane.last, Summaries({numbers[theirs]: summary}))
                 panes[place].add(part, rules.settings)
             panes[place].features = pane.features
         counters.rows += partial.events
@@ -231,6 +232,8 @@ class ModelWriter:
             segments.T,
             _feature_codes(batch, rules.settings) if len(rows) else {},
             _amounts(batch, rules.settings.amount) if rules.settings.amount else None,
+            batch.classes,
+            np.zeros_like(batch.classes.truth) if batch.classes else None,
         )
 
     def _number(
@@ -238,7 +241,7 @@ class ModelWriter:
     ) -> tuple[Ints, int]:
         """The segment of each of these rows, and the room that is then left."""
         had = self.segments.named([name])
-        own_room = min(room, rules.config.limits.segment_values - had)
+        own_room = min(room, rules.settings.shared(rules.config.limits.segment_values) - had)
         numbers = self.segments.number(name, column, rows, own_room)
         return numbers, room - (self.segments.named([name]) - had)
 

@@ -1,6 +1,6 @@
 """What a sender is told of the join: the fates of its own rows, and what looks like a mistake."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from difflib import get_close_matches
 from itertools import compress
@@ -19,10 +19,15 @@ from streameval.monitor.write.models import Model
 from streameval.monitor.write.segments import likeness
 from streameval.report import Note
 from streameval.stats import whole_numbers
+from streameval.stats.arrays import UNLABELLED
 
 _TOO_HEAVY = (
     f"its weight is over {MAX_SPREAD:,.0f} times the model's usual one, so that changing its label "
     "would spoil the other counts: mend the weight, or send the event labelled and with no id"
+)
+_REPLACED = (
+    "an id has several rows with a label, and only the last counts: if each row is one of its "
+    "classes, give them together in one label, like news|sport"
 )
 
 
@@ -36,6 +41,10 @@ def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
     account.joined += counts[Fate.JOINED]
     account.corrected += counts[Fate.CORRECTED]
     account.waiting += counts[Fate.WAITING]
+    if counts[Fate.CORRECTED] and batch.reader and batch.reader.multilabel and batch.ids:
+        labelled = Counter(compress(batch.ids, batch.labels != UNLABELLED))
+        if rows := sum(labelled[key] > 1 for key in compress(batch.ids, fates == Fate.CORRECTED)):
+            account.note(Note("replaced_labels", rows, _REPLACED, batch.model))
     if counts[Fate.TOO_HEAVY]:
         examples = ((int(line), _TOO_HEAVY) for line in batch.lines[fates == Fate.TOO_HEAVY])
         account.reject("weight_invalid", batch.model, counts[Fate.TOO_HEAVY], examples)

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from streameval.events.account import Account
-from streameval.events.batch import NO_VALUE
+from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.lines import Lines
 from streameval.events.times import as_datetime
 from streameval.events.values import REASONS
 from streameval.monitor.storage import lately
 from streameval.monitor.storage.counters import BAD_SCORES, Rejected
 from streameval.monitor.storage.store import Store
-from streameval.monitor.write.segments import OTHER
 from streameval.report import RecentRejection, RejectionGroup
 
 _RECENT = 100
@@ -53,7 +52,7 @@ class Rejections:
     @property
     def names(self) -> list[str]:
         """Those that events have given as their model's."""
-        return sorted(self.by_model.keys() - {NO_VALUE, OTHER})
+        return sorted(self.by_model.keys() - {NO_VALUE, OTHER_VALUE})
 
     def groups(self) -> list[RejectionGroup]:
         """The latest first."""
@@ -74,7 +73,7 @@ class Rejections:
             for (model, reason), count in each.account.rejections.items():
                 name = model or NO_VALUE
                 if model and not (name in by_model or name in models or len(by_model) < most):
-                    name = OTHER
+                    name = OTHER_VALUE
                 own = by_model.get(name) or Rejected()
                 added = partial(lately.added, time=now // 10**6, rows=count, bad=count)
                 by_model[name] = Rejected(

@@ -6,12 +6,10 @@ from unicodedata import normalize
 
 import numpy as np
 
-from streameval.events.batch import NO_VALUE, Coded
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded
 from streameval.report import Segment
 from streameval.stats.arrays import Ints
 from streameval.stats.whole_numbers import key
-
-OTHER = "(other)"
 
 
 def likeness(name: str) -> str:
@@ -51,9 +49,9 @@ class Segments:
         numbers = np.zeros(len(column.values), np.int64)
         for code in first_row.argsort()[: np.count_nonzero(first_row < len(codes))].tolist():
             value = column.values[code]
-            if (field, key(value)) not in self._numbers and value not in (NO_VALUE, OTHER):
+            if (field, key(value)) not in self._numbers and value not in (NO_VALUE, OTHER_VALUE):
                 room -= 1
-                value = value if room >= 0 else OTHER
+                value = value if room >= 0 else OTHER_VALUE
             numbers[code] = self._numbers.get((field, key(value))) or self._add(field, value)
         return numbers[codes]
 
@@ -62,6 +60,6 @@ class Segments:
         first = self._first_alike.setdefault((field, likeness(key(value))), segment)
         if first != segment:
             self.alike.append((first, segment))
-        self._named[field] += value not in (NO_VALUE, OTHER)
+        self._named[field] += value not in (NO_VALUE, OTHER_VALUE)
         self._numbers.setdefault((field, key(value)), len(self.known))
         return len(self.known)

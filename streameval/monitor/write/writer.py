@@ -39,6 +39,7 @@ from streameval.report import Note, Receipt
 log = logging.getLogger(__name__)
 
 _RUN_ROWS = 1 << 16
+_OTHER_CLASSES = "the model's classes changed while this event was being read: send it again"
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +108,10 @@ class Commit:
         by_model: defaultdict[str, list[_Part]] = defaultdict(list)
         for submission, teller in opened:
             for batch in submission.decoded.batches:
+                if self._is_outdated(batch):
+                    examples = ((int(line), _OTHER_CLASSES) for line in batch.lines)
+                    teller.account.reject("malformed", batch.model, len(batch), examples)
+                    continue
                 by_model[batch.model].append(part := _Part(batch, submission, teller))
                 for rows in self._shared(batch):
                     by_model[rows.model].append(part.sharing(rows, batch.model))
@@ -137,6 +142,11 @@ class Commit:
     def forget(self, name: str) -> None:
         self._models.forget(self.draft, name)
         self.rejections.forget(name)
+
+    def _is_outdated(self, batch: Batch) -> bool:
+        settings, reader = self._config.model(batch.model), batch.reader
+        read_as = (reader.names, reader.multilabel) if reader else ((), False)
+        return read_as != (settings.classes, settings.multilabel)
 
     def _shared(self, batch: Batch) -> Iterable[Batch]:
         if not (batch.ids and self._config.challengers(batch.model)):

@@ -26,7 +26,7 @@ from streameval.sources.files.newcomers import WAIT, Newcomers
 from streameval.sources.files.position import Position
 from streameval.sources.files.roster import Roster
 from streameval.sources.puller import Puller
-from streameval.sources.shapes import Shapes
+from streameval.sources.shapes import SourceGroup
 
 _POLL = 0.2
 _IDLE_SHARE = 0.05  # of one core, however many files there are to look at
@@ -38,7 +38,7 @@ _REMEMBER = 24 * 60 * _MINUTE  # for a volume that comes back
 class Follower(Puller):
     unit = "line"
 
-    def __init__(self, patterns: Mapping[str, Shapes[FileSource]], model: str | None) -> None:
+    def __init__(self, patterns: Mapping[str, SourceGroup[FileSource]], model: str | None) -> None:
         super().__init__("file", ",".join(patterns), model)
         self.patterns = patterns
 

@@ -15,12 +15,12 @@ from streameval.events.paths import folded
 from streameval.events.served.sagemaker import read_captures
 from streameval.events.table import Table
 from streameval.events.validate import wanted
+from streameval.files.streams import MAX_LINE
 from streameval.sources.files.position import Position
 
 if TYPE_CHECKING:
     from streameval.sources.files.rows import Rows
 
-MAX_LINE = 4 << 20
 _BOM = b"\xef\xbb\xbf"
 _JSON_LINE = re.compile(rb'(?m)^[ \t]*\{[ \t]*"')
 _FILLED_LINE = re.compile(rb"\s*+[^\n]*+\n?")
@@ -63,10 +63,9 @@ class Parser:
         )
         line = at.line + block.count(b"\n", 0, start)
         if source.format:
-            tables, end = (
-                [read_captures(block, line, config.fields, config.further_fields)],
-                len(block),
-            )
+            classes = config.model(source.model or "default").classes
+            tables = [read_captures(block, line, config.fields, config.further_fields, classes)]
+            end = len(block)
         elif known.format == "ndjson":
             tables, end = [_objects(block, line, config)], len(block)
         else:

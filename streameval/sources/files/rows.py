@@ -22,7 +22,8 @@ def header(
     reading, text = _reading(config, source), _text(block)
     lines = first_lines(text.removeprefix(_BOM))
     found = find_header(lines, reading)
-    if not (found and reading.match(found.names).keys() & reading.score_and_label):
+    columns = reading.match(found.names) if found else {}
+    if not (found and any(reading.standing_for(each, columns) for each in reading.score_and_label)):
         return None
     end = _length(_BOM * text.startswith(_BOM) + "".join(lines[: found.end]))
     at = replace(at, format="csv", delimiter=found.delimiter, columns=tuple(found.names))
@@ -67,7 +68,9 @@ class Rows:
 
 
 def _reading(config: Config, source: FileSource) -> Reading:
-    return Reading.of(config, way="log", delimiter=source.delimiter, decimal=source.decimal)
+    return Reading.of(
+        config, source.model, way="log", delimiter=source.delimiter, decimal=source.decimal
+    )
 
 
 def _text(block: bytes) -> str:

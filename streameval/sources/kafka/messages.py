@@ -12,7 +12,7 @@ from streameval.events.table import Table
 from streameval.events.validate import Decoded, wanted
 from streameval.monitor.engine import Engine
 from streameval.sources.kafka.registry import FRAME, Registry, Undecodable
-from streameval.sources.shapes import Shapes
+from streameval.sources.shapes import SourceGroup
 
 Message = tuple[int, bytes | None]  # an offset and a value
 
@@ -30,7 +30,7 @@ def checksum(value: bytes | None) -> int:
 
 
 class Messages:
-    def __init__(self, shapes: Shapes[KafkaSource], registry: Registry | None) -> None:
+    def __init__(self, shapes: SourceGroup[KafkaSource], registry: Registry | None) -> None:
         self._shapes, self._registry = shapes, registry
 
     def decode(self, engine: Engine, messages: Sequence[Message]) -> Decoded:

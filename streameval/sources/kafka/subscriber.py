@@ -11,13 +11,13 @@ from streameval.sources.kafka.messages import Messages
 from streameval.sources.kafka.options import Options
 from streameval.sources.kafka.registry import Registry
 from streameval.sources.puller import Puller
-from streameval.sources.shapes import Shapes
+from streameval.sources.shapes import SourceGroup
 
 
 class Subscriber(Puller):
     unit = "offset"
 
-    def __init__(self, shapes: Shapes[KafkaSource]) -> None:
+    def __init__(self, shapes: SourceGroup[KafkaSource]) -> None:
         if not find_spec("confluent_kafka"):
             raise StreamevalError("a Kafka source needs its client: pip install confluent-kafka")
         from streameval.sources.kafka.session import check

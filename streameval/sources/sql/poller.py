@@ -12,6 +12,7 @@ from streameval.config.settings import SqlSource
 from streameval.errors import StreamevalError, shown
 from streameval.events.outcomes import with_a_label
 from streameval.events.paths import folded, leads_to
+from streameval.events.spread import undotted
 from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, wanted
@@ -19,7 +20,7 @@ from streameval.monitor.days import DAY
 from streameval.monitor.engine import Engine
 from streameval.monitor.write.writer import Submission
 from streameval.sources.puller import Puller
-from streameval.sources.shapes import Shapes
+from streameval.sources.shapes import SourceGroup
 from streameval.sources.sql.background import until
 from streameval.sources.sql.progress import Position, Progress
 
@@ -35,7 +36,7 @@ def identity(settings: SqlSource) -> str:
 class Poller(Puller):
     unit = "row"
 
-    def __init__(self, shapes: Shapes[SqlSource]) -> None:
+    def __init__(self, shapes: SourceGroup[SqlSource]) -> None:
         from streameval.files.database import Database  # brings in polars
 
         self._shapes, self._settings = shapes, (settings := shapes.first)
@@ -58,7 +59,7 @@ class Poller(Puller):
         with closing(until(stop, self._pages(progress.start, now))) as pages:
             for page in pages:
                 shapes = self._shapes.fields(engine.config)
-                place = _cursor_place(page, settings.cursor, shapes)
+                place = _cursor_place(page, settings.cursor, shapes, engine.config)
                 has_ids = all(_has(page, each.id) for each in shapes)
                 config = self._shapes.reading(engine.config)
                 read = wanted(config.with_settings(features=()))
@@ -90,17 +91,24 @@ class Poller(Puller):
                 self.say(logging.WARNING, f"{nulls:,} rows have no {cursor}, and are not read")
 
 
-def _cursor_place(page: "Page", cursor: str, shapes: Sequence[Fields]) -> int:
+def _cursor_place(page: "Page", cursor: str, shapes: Sequence[Fields], config: Config) -> int:
     """Raises if the query can give no event, so that the cursor does not pass its rows."""
     names = [*map(folded, page.names)]
+    found = f"It has {shown(', '.join(page.names), 200)}"
     for fields in shapes:
-        if not (_has(page, fields.score) or (_has(page, fields.id) and _has(page, fields.label))):
+        scores, labels = (
+            any(_has(page, each) for each in (name, *undotted(name, config.class_lists)))
+            for name in (fields.score, fields.label)
+        )
+        if not (scores or (labels and _has(page, fields.id))):
             raise StreamevalError(
                 f"the query has no column {shown(fields.score)}, nor {shown(fields.id)} with "
-                f"{shown(fields.label)}: name them with `as`, or under fields"
+                f"{shown(fields.label)}: name them with `as`, or under fields. {found}"
             )
     if folded(cursor) not in names:
-        raise StreamevalError(f"the query has no column {shown(cursor)}: select the cursor too")
+        raise StreamevalError(
+            f"the query has no column {shown(cursor)}: select the cursor too. {found}"
+        )
     return names.index(folded(cursor))
 
 

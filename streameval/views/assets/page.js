@@ -80,7 +80,7 @@ function draw() {
   for (const link of card ? all("main a[href^='?']") : []) link.hash = asQuery(chosen);
   for (const form of card ? all("main form") : []) form.action = `#${asQuery(chosen)}`;
   const axis = { gridcolor: "--line", zeroline: false, automargin: true, fixedrange: true };
-  for (const plot of all(".plot")) {
+  for (const plot of all(".plot:not(details:not([open]) *)")) {
     const [traces, own] = JSON.parse(plot.dataset.figure);
     const layout = {
       ...own,
@@ -172,5 +172,6 @@ async function keepFresh(seconds) {
 }
 
 draw();
+all("details").forEach((each) => each.addEventListener("toggle", draw));
 matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 if (document.body.dataset.refresh) keepFresh(Number(document.body.dataset.refresh));

@@ -9,10 +9,10 @@ from streameval.report import (
 )
 from streameval.stats.measure import ratio
 from streameval.stats.metrics import METRICS
-from streameval.views import words
+from streameval.views import formats, words
+from streameval.views.formats import amount, decimal, percent
 from streameval.views.tables.grid import Grid
 from streameval.views.tables.result import is_f1
-from streameval.views.words import amount, decimal, percent
 
 
 def side_by_side(results: Sequence[Result]) -> Grid:
@@ -22,7 +22,7 @@ def side_by_side(results: Sequence[Result]) -> Grid:
         if any(each.metrics.get(name) is not None for each in results)
         and not is_f1(results[0], name)
     ]
-    rows.insert(1, ("  95% interval", *(words.span(r.intervals.get("roc_auc")) for r in results)))
+    rows.insert(1, ("  95% interval", *(formats.span(r.intervals.get("roc_auc")) for r in results)))
     return Grid("Metrics", ("metric", *(each.model for each in results)), rows)
 
 
@@ -44,9 +44,9 @@ def pairs(comparison: Comparison) -> Grid:
         (
             f"{pair.first} - {pair.second}",
             f"{pair.auc_difference:+.4f}",
-            words.span(pair.interval),
+            formats.span(pair.interval),
             decimal(pair.z, 3),
-            words.p_value(pair.p_adjusted),
+            formats.p_value(pair.p_adjusted),
             pair.roc or "neither",
             pair.pr or "neither",
         )
@@ -80,7 +80,7 @@ def of_challenge(found: Challenge) -> list[Grid]:
         grids.append(Grid("The swap set", ("flagged by", "events", "positives", "rate"), swaps))
     if found.worse_segments:
         gaps = [
-            (str(g.segment), f"{g.difference:+.3f}", words.span(g.interval))
+            (str(g.segment), f"{g.difference:+.3f}", formats.span(g.interval))
             for g in found.worse_segments
         ]
         grids.append(

@@ -6,9 +6,9 @@ from streameval.report import (
     Segment,
 )
 from streameval.stats.metrics import METRICS
+from streameval.views.formats import decimal, percent
 from streameval.views.tables.grid import Grid, filled
 from streameval.views.tables.lines import falls_of
-from streameval.views.words import decimal, percent
 from streameval.why.explanation import Explanation, FeatureDrift
 
 

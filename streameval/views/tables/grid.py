@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from streameval.views.words import NA
+from streameval.views.formats import NA
 
 _WORDS = ("band", "alert", "covers", "change", "drift", "risk")
 

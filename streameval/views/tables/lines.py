@@ -1,8 +1,11 @@
 """Tables with a line for each window, period or segment."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
+from statistics import median
 
+from streameval.errors import printable
 from streameval.report import (
     Result,
     Segment,
@@ -10,9 +13,9 @@ from streameval.report import (
 from streameval.stats.metrics import psi_reading
 from streameval.views import words
 from streameval.views.findings import is_validation
+from streameval.views.formats import decimal, percent
 from streameval.views.periods import is_by_rows, names
 from streameval.views.tables.grid import Grid, filled
-from streameval.views.words import decimal, percent
 from streameval.why.explanation import SegmentChange
 
 
@@ -31,10 +34,12 @@ def summary(
         return [words.doubt(each, name) or decimal(each.metrics.get(name), 3) for each in results]
 
     waiting = any(each.unlabelled for each in results)
+    has_classes = any(each.classes for each in results)
     columns = {
         first: [name for name, _ in named],
-        "pos": [f"{each.positives:,}" for each in results],
-        "neg": [f"{each.negatives:,}" for each in results],
+        "pos": [f"{each.positives:,}" for each in results if not each.classes],
+        "neg": [f"{each.negatives:,}" for each in results if not each.classes],
+        "labels": [f"{each.labelled:,}" for each in results if each.classes],
         "labelled": [percent(each.labelled_share) for each in results if waiting],
         "AUC": metric("roc_auc"),
         "KS": metric("ks"),
@@ -42,6 +47,8 @@ def summary(
         "band": ["" if words.doubt(each, "ks") else each.ks_band or "" for each in results],
         "prec.": metric("precision"),
         "recall": metric("recall"),
+        "F1": metric("f1") if has_classes else [],
+        "accuracy": metric("accuracy") if has_classes else [],
         "at FPR": metric("recall_at_fpr"),
         "of money": metric("amount_recall"),
         "group AUC": metric("group_auc"),
@@ -69,8 +76,27 @@ def periods(whole: Result, results: Sequence[Result], zone: tzinfo) -> Grid:
         f"By period ({results[0].window}{' rows' * (first == 'rows')})",
         first,
         named,
+        {"fell most": [_fell_most(results, place) for place in range(len(results))]},
         validated=is_validation(whole),
     )
+
+
+def _fell_most(results: Sequence[Result], place: int) -> str:
+    """At a change point, the class whose AUC is furthest below its median in earlier periods."""
+    period = results[place]
+    if not (period.change_point and period.classes):
+        return ""
+    past = defaultdict[str, list[float]](list)
+    for each in (each for result in results[:place] for each in result.classes or ()):
+        if (auc := each.metrics["roc_auc"]) is not None:
+            past[each.name].append(auc)
+    changes = [
+        (auc - median(past[each.name]), each.name)
+        for each in period.classes
+        if (auc := each.metrics["roc_auc"]) is not None and past[each.name]
+    ]
+    change, name = min(changes, default=(0, ""))
+    return f"{printable(name)} {change:+.3f}" if change < 0 else ""
 
 
 def of_segments(segments: Sequence[Result], falls: Sequence[SegmentChange] = ()) -> Grid:
@@ -91,7 +117,7 @@ def falls_of(falls: Sequence[SegmentChange | None]) -> dict[str, list[str]]:
         return f"{each.after - each.before:+z.3f}"
 
     shares = [f"{each.share:.0%}" if each and each.share is not None else "" for each in falls]
-    return {"changed by": [*map(change, falls)], "accounts for": shares}
+    return {"changed by": [*map(change, falls)], "gone without it": shares}
 
 
 def _drift(result: Result) -> str:

@@ -7,7 +7,7 @@ from streameval.report import (
     Change,
     Upload,
 )
-from streameval.views import words
+from streameval.views import formats, words
 from streameval.views.tables.grid import Grid
 
 
@@ -17,7 +17,7 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
             each.name,
             ", ".join(each.models),
             f"{each.events:,}",
-            words.between(each.first, each.last, zone),
+            formats.between(each.first, each.last, zone),
             "undone" if each.undone else "kept" if each.kept else "not all kept",
         )
         for each in uploads
@@ -30,7 +30,7 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
 def changes(found: Sequence[Change], zone: tzinfo) -> Grid:
     rows = [
         (
-            words.moment(each.time.astimezone(zone)),
+            formats.moment(each.time.astimezone(zone)),
             each.model or "(the monitor)",
             words.change(each),
             each.message,

@@ -10,11 +10,13 @@ from streameval.report import (
 )
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, SHOWN, psi_reading
-from streameval.views import words
+from streameval.stats.multiclass.averages import PER_CLASS, meaning_of, title_of
+from streameval.views import formats, words
+from streameval.views.formats import NA, amount, decimal, percent
+from streameval.views.tables.classes import confused, heat_map, of_classes
 from streameval.views.tables.grid import Grid
 from streameval.views.tables.lines import of_segments
 from streameval.views.tables.validation import development, drift, grade_shifts, grades, of_features
-from streameval.views.words import NA, amount, decimal, percent
 from streameval.why.explanation import SegmentChange
 
 # Each of these makes many metrics undefined at once, and is plain from the counts or from a hint.
@@ -24,6 +26,7 @@ _SAID_ELSEWHERE = (
     Need.PROBABILITIES,
     Need.LABELS,
     Need.THRESHOLD,
+    PER_CLASS,
 )
 _GOALS = {
     "ks": "best KS",
@@ -41,9 +44,18 @@ def of_result(
     falls: Sequence[SegmentChange] = (),
     *,
     defined: bool = False,
+    widest: int = 24,
 ) -> dict[str, Grid]:
-    """Every table that this result has something to put in. Metrics can be `defined` in theirs."""
+    """Every table that this result has something to put in. Metrics can be `defined` in theirs,
+    and a matrix shows at most the `widest` number of classes."""
     grids, curves = {"metrics": _metrics(result, defined)}, result.curves
+    if result.classes:
+        grids["classes"] = of_classes(result)
+    if result.matrix and result.labelled:
+        grids["matrix"] = heat_map(result, widest)
+        grids |= {"confused": pairs} if (pairs := confused(result)).rows else {}
+    if (by_class := _class_cutoffs(result)).rows:
+        grids["cutoffs"] = by_class
     if result.development and result.development.shifts:
         grids["development"] = development(result.development)
     if result.grades:
@@ -69,6 +81,7 @@ def of_result(
 def asked(result: Result, segments: Sequence[Result], *, graded: bool) -> list[Grid]:
     """The tables of what a report was asked for, beyond a line for each window."""
     grids = [_cutoffs(result.cutoffs)] if result.cutoffs and any(result.cutoffs.values()) else []
+    grids += [by_class] if (by_class := _class_cutoffs(result)).rows else []
     grids += [grades(result)] if graded and result.grades else []
     return [*grids, of_segments(segments)] if segments else grids
 
@@ -89,13 +102,13 @@ def _metrics(result: Result, defined: bool) -> Grid:
             remarks[name] = ", ".join(filter(None, [remarks.get(name), slack]))
     rows = [
         (
-            metric.title,
+            title_of(name, result),
             words.metric_value(result, name),
-            words.span(result.intervals.get(name)),
+            formats.span(result.intervals.get(name)),
             result.undefined.get(name) or remarks.get(name, ""),
-            *[metric.help] * defined,
+            *[meaning_of(name, result)] * defined,
         )
-        for name, metric in SHOWN.items()
+        for name in SHOWN
         if name in result.metrics
         and result.undefined.get(name) not in _SAID_ELSEWHERE
         and not is_f1(result, name)
@@ -112,7 +125,12 @@ def _confusion(c: Confusion, curves: Curves) -> Grid:
     ]
     title = f"Confusion at score {'>=' if curves.higher_is_positive else '<='} "
     headers = ("", "predicted positive", "predicted negative")
-    return Grid(title + words.cutoff(c.threshold), headers, rows)
+    title = (
+        "Confusion, by the highest score"
+        if c.threshold is None
+        else title + formats.cutoff(c.threshold)
+    )
+    return Grid(title, headers, rows)
 
 
 def _cutoffs(cutoffs: Mapping[str, Cutoff | None]) -> Grid:
@@ -125,16 +143,29 @@ def _cutoffs(cutoffs: Mapping[str, Cutoff | None]) -> Grid:
         counts = map(amount, (each.tp, each.fp, each.fn, each.tn))
         shares = decimal(each.precision, 3), decimal(each.recall, 3)
         cost = [] if each.cost is None else [amount(each.cost)]
-        return words.cutoff(each.threshold), *counts, *shares, *cost
+        return formats.cutoff(each.threshold), *counts, *shares, *cost
 
     return Grid("Cut-offs", headers, [(_GOALS[goal], *cells(c)) for goal, c in cutoffs.items()])
+
+
+def _class_cutoffs(result: Result) -> Grid:
+    """Those that were asked for; and where thresholds decide, the best by F-beta."""
+    usual = ("ks", "break_even", *["f_beta"] * bool(result.matrix))
+    grids = {
+        each.name: _cutoffs({goal: c for goal, c in each.cutoffs.items() if goal not in usual})
+        for each in result.classes
+        if each.cutoffs and any(each.cutoffs.values())
+    }
+    rows = [(name, *row) for name, grid in grids.items() for row in grid.rows]
+    headers = next((grid.headers for grid in grids.values()), ())
+    return Grid("Cut-offs of each class against the rest", ("class", *headers), rows, (0, 1))
 
 
 def _gains(curves: Curves) -> Grid:
     rows = [
         (
-            words.score(band.low),
-            words.score(band.high),
+            formats.score(band.low),
+            formats.score(band.high),
             amount(band.positives),
             amount(band.negatives),
             percent(band.positive_rate),

@@ -10,10 +10,10 @@ from streameval.report import (
 )
 from streameval.stats.measure import ratio
 from streameval.stats.metrics import METRICS, psi_reading
-from streameval.views import words
+from streameval.views import formats, words
 from streameval.views.findings import LEVEL
+from streameval.views.formats import NA, decimal, percent
 from streameval.views.tables.grid import Grid, filled
-from streameval.views.words import NA, decimal, percent
 
 
 def development(then: Development) -> Grid:
@@ -24,7 +24,7 @@ def development(then: Development) -> Grid:
             decimal(each.now, 3),
             f"{each.now - each.before:+z.3f}",
             f"{each.now / each.before - 1:+z.0%}" if each.before > 0 else "",
-            words.p_value(each.p),
+            formats.p_value(each.p),
         )
         for each in then.shifts
     ]
@@ -53,7 +53,7 @@ def grades(result: Result) -> Grid:
         "predicted": [_rate(each.predicted) for each in own],
         "observed": [_rate(each.observed) for each in own],
         "miss": [NA if each is None else f"{each - 1:+z,.0%}" for each in misses],
-        "Jeffreys p": [words.p_value(each.p) for each in own],
+        "Jeffreys p": [formats.p_value(each.p) for each in own],
         "risk": ["understated" if each.p is not None and each.p < LEVEL else "" for each in own],
     }
     return filled("Grades, predicted against observed", columns, ["events"])
@@ -65,7 +65,7 @@ def grade_shifts(result: Result, then: Development) -> Grid:
             now.name,
             *(percent(before.share), percent(now.share)),
             *(_rate(before.observed), _rate(now.observed)),
-            words.p_value(before.p),
+            formats.p_value(before.p),
         )
         for before, now in zip(then.grades, result.grades, strict=True)
     ]
@@ -76,8 +76,8 @@ def grade_shifts(result: Result, then: Development) -> Grid:
 def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
     rows = [
         (
-            "" if each.low is None else words.score(each.low),
-            "" if each.high is None else words.score(each.high),
+            "" if each.low is None else formats.score(each.low),
+            "" if each.high is None else formats.score(each.high),
             percent(each.reference_share),
             percent(each.share),
             f"{100 * (each.share - each.reference_share):+z.1f}",

@@ -1,0 +1,111 @@
+"""The work of `init`: look at a file's columns, evaluate it as guessed, and write that down."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from streameval.cli.evaluating import Files
+from streameval.cli.flags import file_config
+from streameval.cli.inputs import Inputs, require_a_file
+from streameval.cli.options import FileOptions, LabelOptions
+from streameval.cli.output import remarks, say, write
+from streameval.cli.peeking import first_rows, inner_names
+from streameval.config import Config
+from streameval.config.checks import check
+from streameval.errors import StreamevalError, shown
+from streameval.events.batch import Feature
+from streameval.events.features import plain
+from streameval.events.paths import folded
+from streameval.events.rows import feature
+from streameval.files import open_file
+from streameval.offline.guessing import guessed
+from streameval.report import Result
+from streameval.views import words
+from streameval.views.starter import starter
+
+_POOR, _PERFECT = 0.15, 0.98
+_DOUBTS = ("too_few", "sentinel", "constant", "class_order")
+_COLUMNS = 600
+_CELLS = 2_000_000  # that the guesses rest on; the figures rest on every row
+
+
+def write_configuration(path: str, output: Path, score: str | None, options: FileOptions) -> None:
+    if output.exists():
+        raise StreamevalError(f"{output} exists already: give another name with --output")
+    if options.config or options.format:
+        raise StreamevalError("init starts from a plain file: leave out --config and --format")
+    require_a_file(path, options, "save a part of it as a file")
+    config = file_config(options, score)
+    columns = _columns(path, config, options)
+    found = guessed(config, columns)
+    check(config := found.config)
+    result = _evaluated(path, config, options, columns)
+    if words.has_hint(result, "reversed") and not (config.class_lists or options.lower_is_positive):
+        config = config.with_settings(higher_is_positive=False)
+        with remarks.capture():
+            result = _evaluated(path, config, options, columns)
+        found.reasons["higher_is_positive"] = "the positives of this file have the lower scores"
+    write(output, starter(Path(path).name, config, result, found.features, found.reasons).encode())
+    for key, reason in found.reasons.items():
+        say(f"Check {key}, which is a guess: {reason}.", "yellow")
+    for doubt in _doubts(result):
+        say(f"warning: {doubt}", "yellow")
+    flag = "" if output == Path("config.yaml") else f" --config {shlex.quote(str(output))}"
+    say("Read it through, and see that label_timeout is longer than your slowest label.")
+    say(f"Then start the monitor with `streameval serve{flag}`.")
+    say("To load past events, use `streameval send --backfill FILE`, with the same file flags.")
+
+
+def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Feature]:
+    names = tuple(filter(None, first_rows(path, config, options)[0]))[:_COLUMNS]
+    _, top = first_rows(path, config.with_settings(features=names), options)
+    by_class = config.fields.score if config.class_lists else None
+    inner = (each for n in names for each in ([n] if n == by_class else inner_names(n, top)))
+    parts: dict[str, list[Feature]] = {name: [] for name in islice(inner, _COLUMNS)}
+    reading = Inputs(config.with_settings(features=tuple(parts)), options).reading
+    with open_file(path, reading) as file:
+        cells = 0
+        for table in file:
+            for name in parts.keys() & table.columns.keys():
+                parts[name].append(feature(table.columns[name], config.limits.text_bytes))
+            if (cells := cells + len(table.lines) * len(parts)) >= _CELLS:
+                break
+    if not cells:
+        raise StreamevalError(f"{path} has no rows")
+    return {name: plain(own or [np.zeros(0)]) for name, own in parts.items()}
+
+
+def _evaluated(path: str, config: Config, options: FileOptions, names: Iterable[str]) -> Result:
+    """With the rows joined by their ids, as the monitor would join them."""
+    if not (options.id or folded(config.fields.id or "") in map(folded, names)):
+        config = config.with_fields(id=None)
+    with closing(Files(config, options, None, None, None, strict=False)) as files:
+        files.read(path, (), labelled=bool(options.label))
+        files.finish(LabelOptions())
+        if len(models := files.evaluation.models) > 1:
+            some = " and ".join(map(shown, [*models][:2]))
+            raise StreamevalError(
+                f"there are rows of several models, such as {some}: each needs its own limits, so "
+                "give a file of one"
+            )
+        join, results = files.evaluation.join(), files.evaluation.report().results
+    if not results:
+        raise StreamevalError("no row has a score: name its column with --score")
+    if repeats := join["duplicate"] + join["corrected"]:
+        say(f"warning: {repeats:,} rows repeat an id, and an id is one prediction.", "yellow")
+    return results[0]
+
+
+def _doubts(result: Result) -> Iterator[str]:
+    if not result.labelled:
+        yield "no label was found, so the alert has a general limit. --label names the column."
+    elif (ks := result.metrics["ks"]) is not None and not _POOR <= ks < _PERFECT:
+        mend = (
+            "the direction of the scores" if ks < _POOR else "that the label is not the prediction"
+        )
+        yield f"KS is {ks:.2f}: check the columns, and {mend}."
+    yield from (each.message for each in result.hints if each.code in _DOUBTS)

@@ -1,0 +1,175 @@
+"""The metrics of a model with classes, from those of each class against the rest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
+from statistics import fmean
+
+from streameval.report import ClassResult, Range, Result
+from streameval.stats.measure import ratio
+from streameval.stats.metric_inputs import MetricInputs, Need
+from streameval.stats.metrics import SHOWN, f_beta
+from streameval.stats.multiclass.summary import ClassSummary
+
+_RANKING = ("roc_auc", "gini", "ks", "average_precision")
+_DECISIONS = ("precision", "recall", "f1", "f_beta")
+_OF_MULTI_LABEL = ("balanced_accuracy", "mcc", "log_loss")  # otherwise they are no averages
+PER_CLASS = "only each class has it"
+_OTHER_THRESHOLDS = "the events were summed up at other thresholds"
+_MEANINGS = {
+    "accuracy": "The share of events for which exactly the right class or classes are predicted.",
+    "majority_accuracy": "The accuracy of always guessing the largest class.",
+    "balanced_accuracy": "The mean recall of the classes.",
+}
+
+
+class Undefined(Exception):
+    """Its message says why."""
+
+
+@dataclass(frozen=True)
+class Averages:
+    summary: ClassSummary
+    inputs: Sequence[MetricInputs]
+    classes: Sequence[ClassResult]
+
+    def value(self, name: str) -> float:
+        if not of_the_model(name, bool(self.summary.thresholds)):
+            raise Undefined(PER_CLASS)
+        if name != "psi" and not self.inputs[0].total:
+            raise Undefined(Need.LABELS.value)
+        if is_macro(name, bool(self.summary.thresholds)):
+            return fmean(each.metrics[name] or 0 for each in self._averaged(name))
+        return _OWN[name](self)
+
+    def ranges(self, name: str, kind: str) -> Range | None:
+        """The mean of the classes' `bounds` or `intervals`. Since the classes share their events,
+        the mean's own interval is at most that wide."""
+        if not is_macro(name, bool(self.summary.thresholds)):
+            return None
+        averaged = self._averaged(name)
+        if not any(name in getattr(each, kind) for each in averaged):
+            return None
+        anything = (-1 if name == "gini" else 0, 1)
+        lows, highs = zip(*(getattr(e, kind).get(name, anything) for e in averaged), strict=True)
+        return fmean(lows), fmean(highs)
+
+    def _averaged(self, name: str) -> Sequence[ClassResult]:
+        chosen = [each for each in self.classes if each.positives or name == "psi"]
+        reasons = [each.undefined.get(name) for each in chosen]
+        for need in (Need.REFERENCE, Need.PREDICTIONS, Need.THRESHOLD, Need.PROBABILITIES):
+            if need in reasons:
+                raise Undefined(need.value)
+        kept = [each for each, why in zip(chosen, reasons, strict=True) if why != Need.NEGATIVES]
+        if not kept:
+            raise Undefined("no class has both events of its own and others")
+        return kept
+
+    @cached_property
+    def _decided(self) -> Sequence[MetricInputs]:
+        if any(Need.THRESHOLD in each.unmet for each in self.inputs):
+            raise Undefined(Need.THRESHOLD.value)
+        return self.inputs
+
+    def _accuracy(self) -> float:
+        inputs = self._decided
+        if not self.summary.thresholds:
+            return min(sum(each.tp for each in inputs) / inputs[0].total, 1.0)
+        if (weights := self.summary.weights) is None:
+            raise Undefined(_OTHER_THRESHOLDS)
+        return float(weights[1] / weights.sum())
+
+    def _majority_accuracy(self) -> float:
+        return max((each.tp + each.fn) / each.total for each in self.inputs)
+
+    def _mcc(self) -> float:
+        """Gorodkin's, from the cells of each class so that no large sums cancel."""
+        e = self.inputs
+        predicted = sum((c.tp + c.fp) * (c.tn + c.fn) for c in e)
+        actual = sum((c.tp + c.fn) * (c.tn + c.fp) for c in e)
+        if not (predicted and actual):
+            raise Undefined(f"every event has the same {'label' if predicted else 'prediction'}")
+        mcc = sum(c.tp * c.tn - c.fp * c.fn for c in e) / sqrt(predicted * actual)
+        return max(-1.0, min(mcc, 1.0))
+
+    def _log_loss(self) -> float:
+        if not all(each.are_probabilities for each in self.inputs):
+            raise Undefined(Need.PROBABILITIES.value)
+        return max(self.summary.loss / self.inputs[0].total, 0.0)
+
+    def _weighted_f1(self) -> float:
+        parts = [(e.tp + e.fn, f_beta(e.tp, e.fp, e.fn, 1) or 0) for e in self._decided]
+        return _defined(ratio(sum(size * f1 for size, f1 in parts), sum(size for size, _ in parts)))
+
+    def _micro_f1(self) -> float:
+        tp, fp, fn = map(sum, zip(*((e.tp, e.fp, e.fn) for e in self._decided), strict=True))
+        return _defined(f_beta(tp, fp, fn, 1))
+
+
+_OWN: dict[str, Callable[[Averages], float]] = {
+    "accuracy": Averages._accuracy,
+    "majority_accuracy": Averages._majority_accuracy,
+    "balanced_accuracy": lambda averages: averages.value("recall"),
+    "mcc": Averages._mcc,
+    "log_loss": Averages._log_loss,
+    "weighted_f1": Averages._weighted_f1,
+    "micro_f1": Averages._micro_f1,
+}
+
+
+def of_the_model(name: str, multilabel: bool) -> bool:
+    """Whether the model as a whole has it, and not only each class."""
+    is_own = name in _OWN and not (multilabel and name == "majority_accuracy")
+    return is_own or is_macro(name, multilabel)
+
+
+def is_macro(name: str, multilabel: bool) -> bool:
+    return name in (*_RANKING, *_DECISIONS, "psi") or (multilabel and name in _OF_MULTI_LABEL)
+
+
+def title_of(name: str, result: Result) -> str:
+    """Of a metric of the whole model, be it binary or not."""
+    title = SHOWN[name].title
+    if not (result.classes and is_macro(name, result.matrix is None)):
+        return title
+    return f"Macro {title.lower() if title[1:].islower() and name != 'gini' else title}"
+
+
+def sample(name: str, result: Result) -> float:
+    """How many events a value rests on. A mean over classes is as unsure as its small ones."""
+    if name == "psi":
+        return result.events
+    if name != "balanced_accuracy" and not is_macro(name, result.matrix is None):
+        return result.labelled
+    sizes = [min(e.positives, e.negatives) or e.positives for e in result.classes if e.positives]
+    return round(len(sizes) ** 2 / sum(1 / each for each in sizes)) if sizes else 0
+
+
+def extremes(name: str, result: Result, fewest: int) -> Range | None:
+    """The least and the most that a mean would be, whatever its small classes are really like."""
+    if name == "balanced_accuracy" and result.matrix:
+        name = "recall"
+    if name == "psi" or not is_macro(name, result.matrix is None):
+        return None
+    ends = [
+        (value, value)
+        if min(each.positives, each.negatives) >= fewest
+        and (value := each.metrics[name]) is not None
+        else SHOWN[name].range
+        for each in result.classes
+        if each.positives
+    ]
+    return fmean(low for low, _ in ends), fmean(high for _, high in ends)
+
+
+def meaning_of(name: str, result: Result) -> str:
+    if result.classes and is_macro(name, result.matrix is None):
+        return f"The mean over the classes, each against the rest. {SHOWN[name].help}"
+    return _MEANINGS.get(name, SHOWN[name].help) if result.classes else SHOWN[name].help
+
+
+def _defined(value: float | None) -> float:
+    if value is None:
+        raise Undefined("no event has a class")
+    return value

@@ -1,0 +1,64 @@
+"""Numbers and times as people read them, alike in the terminal and on the page."""
+
+from datetime import datetime, tzinfo
+
+NA = "n/a"
+
+
+def decimal(value: float | None, places: int = 4) -> str:
+    """Small values keep two significant digits, so that they are not taken for zero."""
+    if value is None:
+        return NA
+    return f"{value:#.2g}" if 1e-12 < abs(value) < 10 ** (1 - places) else f"{value:z.{places}f}"
+
+
+def percent(share: float | None) -> str:
+    return NA if share is None else decimal(100 * share, 2 if 0 < share < 0.01 else 1) + "%"
+
+
+def amount(weight: float) -> str:
+    if weight == int(weight):
+        return f"{weight:,.0f}"
+    return f"{weight:.3g}" if weight < 1 else f"{weight:,.2f}"
+
+
+def rate(per_second: float | None) -> str:
+    if per_second is None:
+        return NA
+    return f"{per_second:,.0f}/s" if per_second >= 10 else f"{60 * per_second:.0f}/min"
+
+
+def score(value: float) -> str:
+    """Four significant digits, or all those before the point."""
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def p_value(p: float | None) -> str:
+    return NA if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def cutoff(score: float | None) -> str:
+    """In full: a rounded cut-off would not give the counts that stand beside it."""
+    return NA if score is None else repr(float(score)).removesuffix(".0")
+
+
+def span(ends: tuple[float, float] | None, places: int = 3) -> str:
+    return f"{ends[0]:.{places}f} to {ends[1]:.{places}f}" if ends else ""
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
+
+
+def age(time: datetime, now: datetime) -> str:
+    seconds = max((now - time).total_seconds(), 0)
+    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def between(start: datetime | None, end: datetime | None, zone: tzinfo) -> str:
+    return " to ".join(
+        dict.fromkeys(moment(each.astimezone(zone)) for each in (start, end) if each)
+    )
