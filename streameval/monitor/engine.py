@@ -102,8 +102,8 @@ class Engine:
             self.alert_log = self._watch.log
             settings.check_files(self._context)
             settings.apply(self._context, config)
-            with self._windows.current(self.now()):
-                self._keeper.begin()
+            self._windows.load()
+            self._keeper.begin()
         except BaseException:
             store.close()
             raise

@@ -31,6 +31,7 @@ class Histogram:
     high: Floats
     mass: NDArray[Any]
     shift: int
+    cells: Ints | None = None  # each row's `key >> shift`, where one merge has left it for the next
 
     @classmethod
     def of(
@@ -58,20 +59,21 @@ class Histogram:
         if weights is not None:
             amounts.append(weights if signs is None else weights * signs)
         mass = np.array([np.bincount(rows, each, 3 * size) for each in amounts], np.float64)
-        return cls(low, high, mass.reshape(-1, size), shift)
+        return cls(low, high, mass.reshape(-1, size), shift)._fitted(bins)
 
     @classmethod
     def merged(cls, parts: Sequence["Histogram"], bins: int) -> "Histogram":
-        parts = [part for part in parts if len(part.low)] or [EMPTY]
-        if len(parts) == 1 and len(parts[0].low) <= bins:
-            return replace(parts[0], mass=parts[0].mass.astype(np.float64, copy=False))
-        low = np.concatenate([part.low for part in parts])
+        first, *others = parts = [part for part in parts if len(part.low)] or [EMPTY]
+        if not others and len(first.low) <= bins:
+            return cls(*first._columns, first.shift)
+        if others and first._can_take(others) and (grown := first._taking(others, bins)):
+            return grown
+        low, high, mass = _side_by_side(parts, max(len(part.mass) for part in parts))
         # The stable sort joins sorted runs in linear time.
         shift, rows, size = _place(low, max(part.shift for part in parts), bins, "stable")
-        low, high = _edges(rows, size, low, np.concatenate([part.high for part in parts]))
-        lines = max(len(part.mass) for part in parts)
-        mass = np.concatenate([part._mass(lines) for part in parts], axis=1, dtype=np.float64)
-        return cls(low, high, np.array([np.bincount(rows, line) for line in mass]), shift)
+        low, high = _edges(rows, size, low, high)
+        mass = np.array([np.bincount(rows, line) for line in mass])
+        return cls(low, high, mass, shift)._fitted(bins)
 
     def is_merged(self, bins: int) -> bool:
         """Whether a merge of it alone would change nothing."""
@@ -97,13 +99,51 @@ class Histogram:
     def compact(self) -> "Histogram":
         """The same in about half the room, for one that is seldom read."""
         if self.mass.dtype != np.float64 or len(self.mass) != 3 or self.mass.min(initial=0) < 0:
-            return self
-        return replace(
-            self, mass=self.mass.astype(np.min_scalar_type(int(self.mass.max(initial=0))))
-        )
+            return replace(self, cells=None)
+        mass = self.mass.astype(np.min_scalar_type(int(self.mass.max(initial=0))))
+        return replace(self, mass=mass, cells=None)
 
-    def _mass(self, lines: int) -> NDArray[Any]:
-        return self.mass if len(self.mass) == lines else np.concatenate([self.mass, self.mass])
+    def _fitted(self, bins: int) -> "Histogram":
+        """Without the rows that no score has reached, and with no more than `bins`."""
+        held = (self.low <= self.high).nonzero()[0]
+        if len(held) == len(self.low) <= bins:
+            return self
+        low, high, mass = (each.take(held, axis=-1) for each in self._columns)
+        return self.merged([Histogram(low, high, mass, self.shift)], bins)
+
+    def _can_take(self, others: Sequence["Histogram"]) -> bool:
+        are_finer = all(e.shift <= self.shift and len(e.mass) <= len(self.mass) for e in others)
+        are_few = sum(len(each.low) for each in others) <= len(self.low)
+        return self.shift != EXACT and are_finer and are_few
+
+    def _taking(self, others: Sequence["Histogram"], bins: int) -> "Histogram | None":
+        """A merge that works only on the rows of the others. None if the shift has to rise."""
+        lows, highs, masses = _side_by_side(others, len(self.mass))
+        theirs = keys(lows) >> self.shift
+        cells = keys(self.low) >> self.shift if self.cells is None else self.cells
+        rows = cells.searchsorted(theirs)
+        new = theirs[cells.take(rows, mode="clip") != theirs]
+        if len(new):
+            new = np.unique(new)
+        if len(cells) + len(new) > bins:
+            return None
+        if len(new):
+            order = (cells := np.concatenate([cells, new])).argsort(kind="stable")
+            cells = cells[order]
+            low, high, mass = (each.take(order, axis=-1, mode="clip") for each in self._columns)
+            added, rows = cells.searchsorted(new), cells.searchsorted(theirs)
+            low[added], high[added], mass[:, added] = np.inf, -np.inf, 0
+        else:
+            low, high, mass = (each.copy() for each in self._columns)
+        np.minimum.at(low, rows, lows)
+        np.maximum.at(high, rows, highs)
+        for line, more in zip(mass, masses, strict=True):
+            np.add.at(line, rows, more)
+        return Histogram(low, high, mass, self.shift, cells)
+
+    @property
+    def _columns(self) -> tuple[Floats, Floats, Floats]:
+        return self.low, self.high, self.mass.astype(np.float64, copy=False)
 
 
 EMPTY = Histogram(np.empty(0), np.empty(0), np.empty((3, 0)), EXACT)
@@ -114,16 +154,32 @@ def settled(counts: Floats, weights: Floats) -> Floats:
     return np.where(counts > 0, np.maximum(weights, 1e-70), 0.0)
 
 
+def _side_by_side(parts: Sequence[Histogram], lines: int) -> tuple[Floats, Floats, Floats]:
+    """The rows of all. Where there are no weights, the counts stand for them."""
+    masses = [e.mass if len(e.mass) == lines else np.concatenate([e.mass, e.mass]) for e in parts]
+    return (
+        np.concatenate([each.low for each in parts]),
+        np.concatenate([each.high for each in parts]),
+        np.concatenate(masses, axis=1, dtype=np.float64),
+    )
+
+
 def _place(
     scores: Floats, shift: int, bins: int, sort: Literal["quicksort", "stable"]
 ) -> tuple[int, Ints, int]:
-    """The smallest shift from the given one up that fits, each score's row, and how many rows."""
+    """The smallest shift from the given one up that fits, each score's row, and how many rows.
+
+    Where the scores are many and their cells few, it is quicker to give every cell a row, and to
+    leave the rest to `_fitted`.
+    """
     if shift != EXACT:
         cells = keys(scores)
         cells >>= shift
         first, last = int(cells.min()), int(cells.max())
         if last - first <= _TABLE_PER_SCORE * len(scores):
             cells -= first
+            if last - first < len(scores) // 4:
+                return shift, cells, last - first + 1
             occupied = np.zeros(last - first + 1, np.bool_)
             occupied[cells] = True
             distinct = occupied.nonzero()[0]

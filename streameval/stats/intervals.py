@@ -20,8 +20,8 @@ def delong_error(ranking: Ranking, positives: float, negatives: float) -> float 
     of_positives = 1 - (r.fp - r.negatives / 2) / r.n - auc
     of_negatives = r.positives_above / r.p - auc
     return sqrt(
-        float((r.positives * of_positives**2).sum()) / r.p / (positives - 1)
-        + float((r.negatives * of_negatives**2).sum()) / r.n / (negatives - 1)
+        float(r.positives @ of_positives**2) / r.p / (positives - 1)
+        + float(r.negatives @ of_negatives**2) / r.n / (negatives - 1)
     )
 
 
@@ -35,13 +35,13 @@ def wilson(share: float, size: float) -> Range:
     return _within_unit(min(centre - half, share), max(centre + half, share))
 
 
-def mean_interval(rows: Histogram, mean: float, size: float) -> Range | None:
-    if size <= 1 + 1e-9 or max(-rows.low[0], rows.high[-1]) > 1e100:
+def mean_interval(rows: Histogram, mean: float, weight: float, size: float) -> Range | None:
+    least, most = float(rows.low[0]), float(rows.high[-1])
+    if size <= 1 + 1e-9 or max(-least, most) > 1e100:
         return None
-    weights = rows.weights.sum(axis=0)
-    variance = float((weights * (rows.middle - mean) ** 2).sum() / weights.sum())
-    half = Z * sqrt(variance / (size - 1))
-    return max(mean - half, float(rows.low[0])), min(mean + half, float(rows.high[-1]))
+    squares = ((rows.low + rows.high) / 2 - mean) ** 2
+    half = Z * sqrt(sum((rows.weights @ squares).tolist()) / weight / (size - 1))
+    return max(mean - half, least), min(mean + half, most)
 
 
 def ks_error(ranking: Ranking, positives: float, negatives: float) -> float:

@@ -151,8 +151,9 @@ class MetricInputs:
     @property
     def all_size(self) -> float:
         """The effective number of predictions."""
-        squares = float(self.summary.sums[SQUARED_WEIGHTS].sum())
-        return _effective_size(self.all_weight, squares, int(self.rows.counts.sum()))
+        squares = sum(self.summary.sums[SQUARED_WEIGHTS].tolist())
+        events = self.positives + self.negatives + self.unlabelled
+        return _effective_size(self.all_weight, squares, events)
 
     @cached_property
     def roc_auc_error(self) -> float | None:

@@ -320,7 +320,7 @@ _TABLE = (
         "The mean score of all predictions, labelled or not.",
         _UNLABELLED_TOO,
         _mean_score,
-        interval=lambda e, value: mean_interval(e.rows, value, e.all_size),
+        interval=lambda e, value: mean_interval(e.rows, value, e.all_weight, e.all_size),
         range=(-inf, inf),
         none_means="the scores are too large to add up",
     ),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import log
 
 import numpy as np
 
@@ -162,8 +163,9 @@ def _losses(chances: Floats, labels: Labels, mass: Floats | None) -> tuple[float
     if mass is not None:
         return _total(errors, mass), -_total(np.log(given), mass), _total(chances, mass)
     # A product of so few cannot underflow, and takes one logarithm for all of them.
-    products = np.multiply.reduceat(given, np.arange(0, len(given), _FACTORS))
-    return float(errors.sum()), -float(np.log(products).sum()), float(chances.sum())
+    rest = len(given) % _FACTORS
+    logs = np.log(given[rest:].reshape(_FACTORS, -1).prod(axis=0)).sum() + log(given[:rest].prod())
+    return float(errors.sum()), -float(logs), float(chances.sum())
 
 
 def _further(

@@ -110,11 +110,14 @@ def families(rows: Iterable[Row]) -> list[Metric]:
 def page(rows: Iterable[Row]) -> bytes:
     """The text format. At the limits, the client library takes a second of each evaluation."""
     lines: dict[str, list[str]] = {name: [] for name in _HELP}
+    previous, label_set = None, ""
     for name, labels, value in rows:
-        lines[name].append(f"streameval_{name}{_label_set(*labels.items())} {float(value)}\n")
+        if labels is not previous:
+            previous, label_set = labels, _label_set(*labels.items())
+        lines[name].append(f"{label_set} {float(value)}\n")
     return "".join(
         f"# HELP streameval_{name} {_HELP[name]}\n# TYPE streameval_{name} {_kind(name)}\n"
-        + "".join(own)
+        + f"streameval_{name}".join(["", *own])
         for name, own in lines.items()
         if own
     ).encode()

@@ -13,8 +13,12 @@ def encoded(value: object) -> bytes:
     return data + zlib.crc32(data).to_bytes(4)
 
 
-def decoded(blob: bytes, kind: Any) -> Any:
+def checked(blob: bytes) -> memoryview:
     data = memoryview(blob)[:-4]
     if zlib.crc32(data).to_bytes(4) != blob[-4:]:
         raise Damaged("a checksum does not match")
-    return msgspec.msgpack.decode(data, type=kind)
+    return data
+
+
+def decoded(blob: bytes, kind: Any) -> Any:
+    return msgspec.msgpack.decode(checked(blob), type=kind)

@@ -12,7 +12,7 @@ from streameval.config import ModelConfig
 from streameval.config.durations import microseconds
 from streameval.errors import Damaged, shown
 from streameval.events.times import as_datetime
-from streameval.monitor.axes import FIRST, DayAxis, Now, overlap
+from streameval.monitor.axes import FIRST, LAST, DayAxis, Now, overlap
 from streameval.monitor.days import as_date, day_of, midnight
 from streameval.monitor.panes import Pane, Series
 from streameval.monitor.summaries import WHOLE, grid
@@ -48,7 +48,7 @@ class History:
         new.series, new.points = replace(series, fetch=new._fetch), dict(self.points)
         return new
 
-    def refresh(self, now: Now, before: int | None = None) -> None:
+    def refresh(self, now: Now, before: int = LAST) -> None:
         """Bring the points of changed days up to date, or just of those `before` a day."""
         held = self.series.axis.shown(now)
         if self.points and min(self.points) not in held:
@@ -56,8 +56,10 @@ class History:
             self.series.lack(min(dropped), max(dropped) + 1)
             self.points = {day: each for day, each in self.points.items() if day in held}
         for day in self.series.unsaved:
+            if day >= before:
+                continue
             summary = self.series.panes[day].summaries[WHOLE]
-            if self._measured.get(day) is not summary and (before is None or day < before):
+            if self._measured.get(day) is not summary:
                 start = as_datetime(midnight(day, self._zone))
                 self.points[day] = point(summary, self._settings, start)
                 self._measured[day] = summary

@@ -38,6 +38,12 @@ class Windows:
         saved = store.notes("alerts", list[tuple[Subject, Firing]])
         self._judges = {name: Judge(firing) for name, firing in saved.items()}
 
+    def load(self) -> None:
+        """Read the stored panes, so that damage is found before any event is taken. The changes
+        since the last checkpoint are folded when the windows are first read."""
+        with self.lock:
+            self._meet(self._committed())
+
     @contextmanager
     def current(self, time: int) -> Iterator[None]:
         """Holds the lock, with every commit so far folded."""
@@ -107,11 +113,16 @@ class Windows:
                 each.panes.mark_saved()
                 each.folded.clear()
 
-    def _follow(self, committed: Committed, time: int) -> None:
+    def _meet(self, committed: Committed) -> dict[str, Standing]:
+        """See that every model has the windows of its live build."""
         unseen = {n: self._unseen(n) for n in self.config.models if n not in committed.models}
         standings = {**unseen, **committed.models}
         for name, standing in standings.items():
             self.models[name] = self._of(name, standing)
+        return standings
+
+    def _follow(self, committed: Committed, time: int) -> None:
+        standings = self._meet(committed)
         by_key = {each.panes.key: each for each in self.models.values()}
         for number, key, content in self._backlog.take(committed.number):
             if key in by_key:  # else a rebuild has replaced that build

@@ -12,7 +12,7 @@ from streameval.config import Config, ModelConfig
 from streameval.monitor.axes import LAST
 from streameval.monitor.storage import batches
 from streameval.monitor.storage.backlog import Backlog, Row
-from streameval.monitor.storage.blobs import decoded, encoded
+from streameval.monitor.storage.blobs import checked, decoded, encoded
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events
 from streameval.monitor.storage.ids import PackedUpdate, Update
@@ -68,7 +68,10 @@ class Model:
 class Models:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.backlog = Backlog(store.recent("changes"))
+        with store.translated():
+            for _, _, content in (unfolded := store.recent("changes")):
+                checked(content)
+        self.backlog = Backlog(unfolded)
         self.written = self.backlog.size  # since the start, to tell when upkeep is due
         self._published = store.number, _loaded(store)
         self._queued: list[Row] = []
