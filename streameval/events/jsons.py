@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -103,11 +102,15 @@ def _structs(keys: tuple[str, ...], paths: Paths) -> msgspec.json.Decoder[Any]:
 
 
 def _struct_table(records: list[Any], keys: Sequence[str], paths: Paths, first_line: int) -> Table:
-    found = columns_at(
-        paths, keys, lambda key, _: [*map(attrgetter(f"f{keys.index(key)}"), records)]
-    )
+    found = columns_at(paths, keys, lambda key, _: _column_reader(keys.index(key))(records))
     columns = {path: Values(values) for path, values in found.items()}
     return Table(np.arange(len(records)) + first_line, columns, keys=keys)
+
+
+@lru_cache(256)
+def _column_reader(index: int) -> Callable[[list[Any]], list[Any]]:
+    """An attribute that is spelt out in code is read over twice as fast as by `attrgetter`."""
+    return eval(f"lambda records: [each.f{index:d} for each in records]")  # type: ignore[no-any-return]
 
 
 def _is_one_document(body: bytes, start: bytes) -> bool:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor.storage import state_file
+from streameval.monitor.windows.build_panes import BuildPanes
 from tests.monitor.rig import DAY, Rig, with_ks
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -110,17 +111,29 @@ def test_a_failed_checkpoint_loses_nothing(tmp_path):
     assert rig.counts() == (2000, 2000, 0)
 
 
-@pytest.mark.parametrize(("table", "column"), [("panes", "content"), ("journal", "changes")])
-def test_a_flipped_bit_is_refused_and_not_read_as_data(table, column, tmp_path):
+@pytest.mark.parametrize("kind", ["panes", "changes", "ids", "events"])
+def test_a_flipped_bit_is_refused_and_not_read_as_data(kind, tmp_path):
+    table, column = ("panes", "content") if kind == "panes" else ("journal", "changes")
+    chosen = "" if kind == "panes" else f"WHERE kind = '{kind}'"
     rig = Rig(tmp_path, **SETTINGS)
     fill(rig)
     rig.store.close()
     with closing(sqlite3.connect(tmp_path / state_file.NAME)) as db, db:
-        blob = bytearray(db.execute(f"SELECT {column} FROM {table}").fetchone()[0])
+        blob = bytearray(db.execute(f"SELECT {column} FROM {table} {chosen}").fetchone()[0])
         blob[-20] ^= 1
-        db.execute(f"UPDATE {table} SET {column} = ?", [blob])
+        db.execute(f"UPDATE {table} SET {column} = ? {chosen}", [blob])
     with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):
         rig.start(SETTINGS)
+
+
+def test_a_start_takes_events_before_it_folds_those_since_the_checkpoint(tmp_path, monkeypatch):
+    rig = Rig(tmp_path)
+    rig.send((0.9, 1), (0.2, 0))
+    with monkeypatch.context() as patch:
+        patch.delattr(BuildPanes, "fold")
+        rig.restart(crash=True)
+        assert rig.send((0.8, 1)).accepted == 1
+    assert rig.counts() == (2, 1, 0)
 
 
 def test_a_reset_leaves_nothing_of_its_model_and_all_of_the_others(tmp_path):

@@ -134,6 +134,20 @@ def test_long_batches_give_the_defined_rows_too(shape):
     assert rows(summary(grid, events)) == rows(Summary.merged(grid, [rest, first])) == expected
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_trickle_gives_the_defined_rows_and_changes_no_earlier_summary(shape):
+    y, x = sample(shape, 400)
+    weights = [2.0 if n in (200, 333) else 1.0 for n in range(400)]
+    events, grid = list(zip(x.tolist(), y.tolist(), weights, strict=True)), Grid(16, 0.5, True)
+    after = {0: Summary.merged(grid, [])}
+    for n in range(0, 400, 5):
+        before = after[n].compact() if n % 35 == 0 else after[n]
+        parts = summary(grid, events[n : n + 2]), summary(grid, events[n + 2 : n + 5])
+        after[n + 5] = Summary.merged(grid, [before, *parts])
+    for n, each in [*after.items()][1:]:
+        assert rows(each) == defined_rows(events[:n], 16)
+
+
 def test_the_two_zeros_are_one_score():
     histogram = summary(Grid(2, 0.5, True), [(-0.0, 1, 1), (0.0, 0, 1)]).histogram
     assert histogram.low.tobytes() == histogram.high.tobytes() == bytes(8)

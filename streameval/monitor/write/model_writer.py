@@ -250,7 +250,7 @@ class ModelWriter:
         accepted = np.ones(len(batch), np.bool_) if fates is None else fates != Fate.DUPLICATE
         counters.weighed, counters.log_weights = self._weighed(batch)
         counters.rows += len(batch)
-        is_own = np.logical_not(np.broadcast_to(arrival.shared, len(batch)))
+        is_own = np.full(len(batch), np.logical_not(arrival.shared))
         counters.events += int(np.count_nonzero(accepted & is_own))
         counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
         counters.last_arrival = max(int(np.max(arrival.time)), counters.last_arrival or 0)
@@ -275,7 +275,7 @@ class ModelWriter:
     def _count_lately(self, batch: Batch, entered: Entered, arrival: Arrival) -> None:
         counters, seconds = self.counters, arrival.time // 10**6
         unscored = np.isnan(batch.scores)
-        is_own = np.logical_not(np.broadcast_to(arrival.shared, len(batch)))
+        is_own = np.full(len(batch), np.logical_not(arrival.shared))
         counters.first_arrival = counters.first_arrival or int(np.min(arrival.time))
         counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own)
         counters.scores_lately = _with_rows(counters.scores_lately, seconds, ~unscored)

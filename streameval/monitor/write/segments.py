@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from copy import copy
 from unicodedata import normalize
 
 import numpy as np
@@ -33,8 +34,9 @@ class Segments:
             self._add(segment.field, segment.value)
 
     def copy(self) -> "Segments":
-        new = Segments()
-        vars(new).update((name, each.copy()) for name, each in vars(self).items())
+        new = copy(self)
+        new.known, new.alike, new._named = self.known[:], self.alike[:], self._named.copy()
+        new._numbers, new._first_alike = dict(self._numbers), dict(self._first_alike)
         return new
 
     def named(self, fields: Collection[str]) -> int:
