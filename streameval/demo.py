@@ -11,7 +11,7 @@ from typing import Any
 
 from river import linear_model, optim
 
-from streameval.analysis.explain import Request, explain
+from streameval.analysis.explain import ExplainRequest, explain
 from streameval.errors import StreamevalError
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
@@ -83,7 +83,7 @@ class Demo:
         self._say(line, {"critical": "red", "warning": "yellow", None: "green"}[level])
         if level and not self._level:
             with suppress(StreamevalError):
-                for cause in explain(engine, Request(_MODEL, _WINDOW)).causes[:1]:
+                for cause in explain(engine, ExplainRequest(_MODEL, _WINDOW)).causes[:1]:
                     self._say(f"  Why: {cause.message}", "cyan")
         self._level = level
 

@@ -19,7 +19,7 @@ from streameval.analysis import format_of
 from streameval.analysis import report as analysis
 from streameval.analysis.challenges import Challenges
 from streameval.analysis.reference import reference
-from streameval.analysis.request import Request
+from streameval.analysis.request import ReportRequest
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import batch_name, wanted
@@ -135,7 +135,7 @@ class Monitor:
         question = Question(curves, goals if beta or goals != Goals() else None, threshold, beta)
         segments = (segment,) if isinstance(segment, str) else tuple(dict.fromkeys(segment))
         periods = None if every is None else Periods.parse(str(every), self._engine.config.timezone)
-        request = Request(
+        request = ReportRequest(
             model, window, days, question, exact, segments, periods, group, record=True
         )
         found = analysis.report(self._engine, request)
@@ -157,7 +157,7 @@ class Monitor:
         engine, periods = self._engine, ((start, end), (before_start, before_end))
         return why.explain(
             engine,
-            why.Request.of(engine.config.timezone, model, window, *periods, metric, class_name),
+            why.ExplainRequest.of(engine.config.timezone, model, window, *periods, metric, class_name),
         )
 
     def batches(self) -> list[Upload]:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.analysis.joined import Joined
-from streameval.analysis.request import Request
+from streameval.analysis.request import ReportRequest
 from streameval.errors import NotKept, shown, suggestion
 from streameval.events.times import as_datetime
 from streameval.monitor.alerts.judge import AlertReplay
@@ -26,7 +26,7 @@ from streameval.stats.groups import groups
 
 
 class Audit:
-    def __init__(self, engine: Engine, kept: Kept, request: Request) -> None:
+    def __init__(self, engine: Engine, kept: Kept, request: ReportRequest) -> None:
         self._engine, self._request, self._name = engine, request, kept.model.name
         self._zone = engine.config.timezone
         settings = request.question.settings(engine.config.model(self._name))

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.analysis.joined import Joined
-from streameval.analysis.stretches import Stretches, leading_window, watched_metric, within
+from streameval.analysis.stretches import Stretches, window_to_explain, watched_metric, within
 from streameval.config import ModelConfig, Window
 from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.times import as_datetime, as_microseconds
@@ -33,7 +33,7 @@ _AS_POOR = (
 
 
 @dataclass(frozen=True)
-class Request:
+class ExplainRequest:
     """With neither a window nor spans, it is of the window that alerts. With no metric or no
     class, it is of the one that alerts."""
 
@@ -54,7 +54,7 @@ class Request:
         earlier: tuple[object, object],
         metric: object,
         class_name: object = None,
-    ) -> "Request":
+    ) -> "ExplainRequest":
         """From what a user gave."""
         new, old = (prediction_range(*each, zone) for each in (later, earlier))
         if window is not None and new:
@@ -73,14 +73,14 @@ class Request:
         )
 
 
-def explain(engine: Engine, request: Request) -> Explanation:
+def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     name, config = engine.one_model(request.model, "an explanation"), engine.config
     settings, report = config.model(name), engine.report(name, request.window)
     place = _chosen_class(request, report, settings)
     class_name = None if place is None else settings.classes[place]
     if class_name:
         report = replace(report, results=[each.of_class(class_name) for each in report.results])
-    window = None if request.later else leading_window(report, settings)
+    window = None if request.later else window_to_explain(report, settings)
     metric = request.metric or watched_metric(window)
     with engine.kept(name) as kept:
         joined = Joined(kept, config, replace(settings, segments=(), features=()), place)
@@ -120,7 +120,7 @@ def explain(engine: Engine, request: Request) -> Explanation:
     return found
 
 
-def _chosen_class(request: Request, report: Report, settings: ModelConfig) -> int | None:
+def _chosen_class(request: ExplainRequest, report: Report, settings: ModelConfig) -> int | None:
     name = request.class_name or next(
         filter(None, (r.alerting_class for r in report.results)), None
     )
@@ -132,7 +132,7 @@ def _chosen_class(request: Request, report: Report, settings: ModelConfig) -> in
 
 
 def _rows(
-    stretches: Stretches, window: Result | None, request: Request, metric: Explained
+    stretches: Stretches, window: Result | None, request: ExplainRequest, metric: Explained
 ) -> tuple[Ints, Ints, bool]:
     """Those of each period, and whether the earlier would have begun sooner if it could."""
     times, is_cut = stretches.predictions.times, False
@@ -155,7 +155,7 @@ def _rows(
     return earlier, later, bool(is_cut)
 
 
-def _predictions(joined: Joined, request: Request) -> Changes:
+def _predictions(joined: Joined, request: ExplainRequest) -> Changes:
     """With only the columns that are needed, and only the rows if the request says which."""
     names = ("scores", "weights", "times", "serials")
     parts = {name: [getattr(NO_CHANGES, name)] for name in names}

@@ -6,7 +6,7 @@ from datetime import datetime
 from threading import Condition, Lock, Thread
 from typing import NamedTuple
 
-from streameval.analysis.explain import Request, explain
+from streameval.analysis.explain import ExplainRequest, explain
 from streameval.errors import StreamevalError, shown
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
@@ -30,11 +30,11 @@ class Worked(NamedTuple):
 class Explainer:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._working, self._changed = engine, Lock(), Condition()
-        self._done: dict[Request, Worked] = {}
-        self._wanted: dict[Request, None] = {}
+        self._done: dict[ExplainRequest, Worked] = {}
+        self._wanted: dict[ExplainRequest, None] = {}
         self._thread: Thread | None = None
 
-    def answer(self, request: Request) -> Explanation:
+    def answer(self, request: ExplainRequest) -> Explanation:
         with self._working:
             return explain(self._engine, request)
 
@@ -45,7 +45,7 @@ class Explainer:
 
         With `renew`, one that is no longer fresh is given, and a new one is begun.
         """
-        request = Request(model)
+        request = ExplainRequest(model)
 
         def found() -> Worked | None:
             done = self._done.get(request)
@@ -86,13 +86,13 @@ class Explainer:
                 self._wanted.pop(request, None)
                 self._changed.notify_all()
 
-    def _next(self) -> Request | None:
+    def _next(self) -> ExplainRequest | None:
         with self._changed:
             if not self._wanted:
                 self._thread = None
             return next(iter(self._wanted), None)
 
-    def _unasked(self, request: Request) -> Explanation:
+    def _unasked(self, request: ExplainRequest) -> Explanation:
         with self._engine.kept(request.model or "") as kept:
             journal = kept.model.journal
         if journal and journal.stop - journal.stored.start > UNASKED_ROWS:

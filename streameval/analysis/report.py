@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.analysis.audit import Audit
-from streameval.analysis.request import Request
+from streameval.analysis.request import ReportRequest
 from streameval.events.times import as_microseconds
 from streameval.monitor.alerts.replayed import replayed
 from streameval.monitor.days import as_date, day_number, day_of, midnight
@@ -18,7 +18,7 @@ from streameval.monitor.periods import Periods
 from streameval.report import Report, Result
 
 
-def report(engine: Engine, request: Request) -> Report:
+def report(engine: Engine, request: ReportRequest) -> Report:
     if request.periods and not request.days:
         request = dataclasses.replace(request, days=_all_days(engine, request.model))
     if request.days:
@@ -37,7 +37,7 @@ def report(engine: Engine, request: Request) -> Report:
 
 
 def _of_model(
-    engine: Engine, name: str, windows: list[list[Result]], request: Request
+    engine: Engine, name: str, windows: list[list[Result]], request: ReportRequest
 ) -> list[Result]:
     series = None
     if (
@@ -60,7 +60,7 @@ def _of_model(
 
 
 def _from_history(
-    engine: Engine, name: str, periods: Periods, request: Request
+    engine: Engine, name: str, periods: Periods, request: ReportRequest
 ) -> Iterator[list[Result]]:
     assert request.days
     zone = periods.zone

@@ -10,7 +10,7 @@ from streameval.monitor.windows.cache import PLAIN, Question
 
 
 @dataclass(frozen=True)
-class Request:
+class ReportRequest:
     """`days` run from the first up to, but not including, the second."""
 
     model: str | None = None

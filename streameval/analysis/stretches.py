@@ -21,7 +21,7 @@ _LENGTH, _SHORTEST = 3, 2000  # of the earlier stretch: in later ones, and in ev
 _PIECES, _PER_CLASS = 100, 100
 
 
-def leading_window(report: Report, settings: ModelConfig) -> Result:
+def window_to_explain(report: Report, settings: ModelConfig) -> Result:
     """One that alerts, on a metric with labels if any does; else one that can tell. It is given
     with the alerts of its segments as its own, the gravest first."""
 

@@ -10,7 +10,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from streameval.analysis import format_of
-from streameval.analysis.explain import Request as Why
+from streameval.analysis.explain import ExplainRequest
 from streameval.errors import StreamevalError, shown
 from streameval.events.validate import batch_name
 from streameval.monitor.days import arrival_range, day_range
@@ -55,7 +55,7 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
         model, window, start, end, first, last, metric, class_name = map(
             Query(request.scope, *names).text, names
         )
-        asked = Why.of(
+        asked = ExplainRequest.of(
             engine.config.timezone,
             model,
             window,

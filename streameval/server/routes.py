@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streameval.analysis import report as analysis
 from streameval.analysis.reference import reference as made_reference
-from streameval.analysis.request import Request as Asked
+from streameval.analysis.request import ReportRequest
 from streameval.errors import NotFound, StreamevalError, shown, suggestion
 from streameval.monitor.days import day_range, time_range
 from streameval.monitor.engine import Engine
@@ -64,7 +64,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
             by_class.get("thresholds", NO_THRESHOLDS),
         )
         every = query.text("every")
-        asked = Asked(
+        asked = ReportRequest(
             query.text("model"),
             window,
             day_range(*ends, window) if any(ends) else None,

@@ -12,7 +12,7 @@ from streameval.config.settings import FileSource, KafkaSource, SourceSettings, 
 from streameval.errors import StreamevalError
 from streameval.sources.files.follower import Follower
 from streameval.sources.kafka.subscriber import Subscriber
-from streameval.sources.shapes import SourceGroup
+from streameval.sources.groups import SourceGroup
 from streameval.sources.source import Source
 from streameval.sources.sql.poller import Poller, identity
 

@@ -12,7 +12,7 @@ from math import inf
 
 import pytest
 
-from streameval.analysis.report import Request, report
+from streameval.analysis.report import ReportRequest, report
 from streameval.errors import NotKept, StreamevalError
 from streameval.monitor.storage import journal, runs
 from tests.monitor.brute_force import (
@@ -151,7 +151,7 @@ class History:
         rig.tend()
         self.compare_results(engine.report(), engine.history(None, *MARCH), self.exact)
         if self.keep:
-            exactly = (report(engine, Request(days=days, exact=True)) for days in (None, MARCH))
+            exactly = (report(engine, ReportRequest(days=days, exact=True)) for days in (None, MARCH))
             self.compare_results(*exactly, True)
         for feed in rig.status().feeds:
             model = self.models[feed.model]

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from streameval import Monitor
-from streameval.analysis.report import Request, report
+from streameval.analysis.report import ReportRequest, report
 from streameval.errors import NotFound, NotKept, StoreUnavailable, StreamevalError
 from streameval.monitor.storage import entries
 from streameval.monitor.storage.shelf import Folder, Volume
@@ -64,7 +64,7 @@ def test_with_keep_events_false_no_id_is_on_disk_and_nothing_can_be_undone(tmp_p
     with pytest.raises(NotKept):
         rig.engine.undo("b")
     with pytest.raises(NotKept):
-        report(rig.engine, Request(exact=True))
+        report(rig.engine, ReportRequest(exact=True))
 
 
 def test_old_events_go_and_still_count_after_a_rebuild(tmp_path):

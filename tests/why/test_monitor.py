@@ -9,7 +9,7 @@ import pytest
 
 from streameval import Monitor, StreamevalError, explain
 from streameval.analysis import explainer
-from streameval.analysis.explain import Request
+from streameval.analysis.explain import ExplainRequest
 from streameval.analysis.explainer import Explainer
 from streameval.events.times import as_datetime
 from streameval.notify.courier import Courier
@@ -161,7 +161,7 @@ def test_it_says_when_the_stretch_is_cut_short_and_when_the_earlier_period_is_as
 
 def test_the_days_before_are_whole_days_though_the_clocks_change():
     zone = ZoneInfo("Europe/Berlin")
-    request = Request.of(zone, "m", None, ("2026-03-29", "2026-03-30"), (None, None), "ks")
+    request = ExplainRequest.of(zone, "m", None, ("2026-03-29", "2026-03-30"), (None, None), "ks")
     assert as_datetime(request.earlier[0]) == datetime(2026, 3, 28, tzinfo=zone)
 
 

@@ -26,7 +26,7 @@ from streameval.sources.files.newcomers import WAIT, Newcomers
 from streameval.sources.files.position import Position
 from streameval.sources.files.roster import Roster
 from streameval.sources.puller import Puller
-from streameval.sources.shapes import SourceGroup
+from streameval.sources.groups import SourceGroup
 
 _POLL = 0.2
 _IDLE_SHARE = 0.05  # of one core, however many files there are to look at
@@ -184,14 +184,14 @@ class Watch:
         if log.is_compressed():
             self._source.say(logging.INFO, f"{log.path} is compressed, so it is not read")
         else:
-            shapes = self._source.patterns[at.pattern]
+            group = self._source.patterns[at.pattern]
             for tables, after in log.steps(
-                shapes.reading(self._engine.config), shapes.first, final
+                group.reading(self._engine.config), group.first, final
             ):
                 read = after.offset - log.position.offset
                 self._logs.move(log, after)
                 self._logs.commit(
-                    partial(shapes.decode, self._engine, tables), printable(after.path)
+                    partial(group.decode, self._engine, tables), printable(after.path)
                 )
                 self._source.lag = max(0, (self._source.lag or 0) - read)
                 if self._stop.is_set():

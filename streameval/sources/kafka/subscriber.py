@@ -11,24 +11,24 @@ from streameval.sources.kafka.messages import Messages
 from streameval.sources.kafka.options import Options
 from streameval.sources.kafka.registry import Registry
 from streameval.sources.puller import Puller
-from streameval.sources.shapes import SourceGroup
+from streameval.sources.groups import SourceGroup
 
 
 class Subscriber(Puller):
     unit = "offset"
 
-    def __init__(self, shapes: SourceGroup[KafkaSource]) -> None:
+    def __init__(self, group: SourceGroup[KafkaSource]) -> None:
         if not find_spec("confluent_kafka"):
             raise StreamevalError("a Kafka source needs its client: pip install confluent-kafka")
         from streameval.sources.kafka.session import check
 
-        self.settings, self.options = settings, options = shapes.first, Options(shapes.first)
+        self.settings, self.options = settings, options = group.first, Options(group.first)
         title = f"{settings.brokers[0]}/{','.join(settings.topics)}"
         super().__init__("kafka", title, settings.model, options.secrets)
         check(options)
         registry = settings.schema_registry
         self._registry = Registry(registry, options.secrets) if registry else None
-        self._messages = Messages(shapes, self._registry)
+        self._messages = Messages(group, self._registry)
 
     def pull(self, engine: Engine, stop: Event) -> None:
         from streameval.sources.kafka.session import Session

@@ -20,7 +20,7 @@ from streameval.monitor.days import DAY
 from streameval.monitor.engine import Engine
 from streameval.monitor.write.writer import Submission
 from streameval.sources.puller import Puller
-from streameval.sources.shapes import SourceGroup
+from streameval.sources.groups import SourceGroup
 from streameval.sources.sql.background import until
 from streameval.sources.sql.progress import Position, Progress
 
@@ -36,10 +36,10 @@ def identity(settings: SqlSource) -> str:
 class Poller(Puller):
     unit = "row"
 
-    def __init__(self, shapes: SourceGroup[SqlSource]) -> None:
+    def __init__(self, group: SourceGroup[SqlSource]) -> None:
         from streameval.files.database import Database  # brings in polars
 
-        self._shapes, self._settings = shapes, (settings := shapes.first)
+        self._group, self._settings = group, (settings := group.first)
         self._database, self._identity = Database(settings.url, "url"), identity(settings)
         title = f"{self._database.name}/{self._identity}"
         super().__init__("sql", title, settings.model, self._database.secrets)
@@ -58,10 +58,10 @@ class Poller(Puller):
         batch, line, has_ids = f"sql-{self._identity}@{began}", 1, False
         with closing(until(stop, self._pages(progress.start, now))) as pages:
             for page in pages:
-                shapes = self._shapes.fields(engine.config)
-                place = _cursor_place(page, settings.cursor, shapes, engine.config)
-                has_ids = all(_has(page, each.id) for each in shapes)
-                config = self._shapes.reading(engine.config)
+                every_fields = self._group.fields(engine.config)
+                place = _cursor_place(page, settings.cursor, every_fields, engine.config)
+                has_ids = all(_has(page, each.id) for each in every_fields)
+                config = self._group.reading(engine.config)
                 read = wanted(config.with_settings(features=()))
                 telling = [
                     n for n in page.names if any(leads_to(n, p) for p in (*read, settings.cursor))
@@ -69,7 +69,7 @@ class Poller(Puller):
                 rows, moved = progress.take(page, place, telling, as_datetime(engine.now()))
                 if rows:
                     table = page._replace(rows=rows).table(wanted(config), line)
-                    decoded = self._shapes.decode(engine, [table], _without_unknown_outcomes)
+                    decoded = self._group.decode(engine, [table], _without_unknown_outcomes)
                     self.commit(engine, [Submission(decoded, batch, positions=moved, batch=batch)])
                     line += len(rows)
         # Without ids, a table that is emptied and loaded again would count twice.
@@ -91,11 +91,11 @@ class Poller(Puller):
                 self.say(logging.WARNING, f"{nulls:,} rows have no {cursor}, and are not read")
 
 
-def _cursor_place(page: "Page", cursor: str, shapes: Sequence[Fields], config: Config) -> int:
+def _cursor_place(page: "Page", cursor: str, every_fields: Sequence[Fields], config: Config) -> int:
     """Raises if the query can give no event, so that the cursor does not pass its rows."""
     names = [*map(folded, page.names)]
     found = f"It has {shown(', '.join(page.names), 200)}"
-    for fields in shapes:
+    for fields in every_fields:
         scores, labels = (
             any(_has(page, each) for each in (name, *undotted(name, config.class_lists)))
             for name in (fields.score, fields.label)
