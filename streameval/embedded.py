@@ -157,7 +157,9 @@ class Monitor:
         engine, periods = self._engine, ((start, end), (before_start, before_end))
         return why.explain(
             engine,
-            why.ExplainRequest.of(engine.config.timezone, model, window, *periods, metric, class_name),
+            why.ExplainRequest.of(
+                engine.config.timezone, model, window, *periods, metric, class_name
+            ),
         )
 
     def batches(self) -> list[Upload]:

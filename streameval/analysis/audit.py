@@ -19,7 +19,7 @@ from streameval.monitor.panes import feature_tallies, summary_of
 from streameval.monitor.periods import require_few_periods
 from streameval.monitor.summaries import WHOLE, grid
 from streameval.monitor.windows import coverage
-from streameval.monitor.windows.cache import Question, numbered
+from streameval.monitor.windows.cache import Place, Question, numbered
 from streameval.report import Result
 from streameval.stats.arrays import Ints
 from streameval.stats.groups import groups
@@ -103,9 +103,7 @@ class Audit:
         only_labelled: bool,
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._joined.writer
-        start, end = (
-            map(as_datetime, ends) if (ends := period or self._held(rows)) else (None, None)
-        )
+        place = Place(self._name, name, period or self._held(rows), writer.hints)
         members, results = {WHOLE: rows, **predictions.by_segment(rows)}, []
         for number, segment in numbered(writer.segments.known, settings):
             own = members.get(number, rows[:0])
@@ -114,9 +112,7 @@ class Audit:
             result = question.answer(settings, summary, segment, only_labelled=only_labelled)
             if self._grouping:
                 result = self._grouping.measured(result, predictions, own)
-            place = {"model": self._name, "window": name, "start": start, "end": end}
-            hints = result.hints if segment else result.hints + writer.hints
-            results.append(replace(result, segment=segment, hints=hints, **place))
+            results.append(place.put(result, segment))
         if not only_labelled:
             counts = feature_tallies(predictions, rows, settings)
             results[0] = replace(results[0], features=settings.feature_results(counts, len(rows)))

@@ -60,12 +60,11 @@ class Challenges:
         """A new verdict goes into the record of alerts."""
         log = self._engine.alert_log
         for each in self.latest:
-            with log.lock:
+            with log.together():
                 if each.time and _is_news(each, self._told.get(each.model, "undecided")):
                     self._told[each.model] = each.verdict
                     log.put("verdict", each.model, each.verdict)
                     log.announce(readings.of_challenge(each, as_datetime(self._engine.now())))
-                    log.save()
 
     def close(self) -> None:
         if self._lock.acquire(timeout=_PATIENCE):

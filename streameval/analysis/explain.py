@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.analysis.joined import Joined
-from streameval.analysis.stretches import Stretches, window_to_explain, watched_metric, within
+from streameval.analysis.stretches import Stretches, watched_metric, window_to_explain, within
 from streameval.config import ModelConfig, Window
 from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.times import as_datetime, as_microseconds

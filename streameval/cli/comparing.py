@@ -6,7 +6,7 @@ from datetime import tzinfo
 
 import msgspec
 
-from streameval.cli.evaluating import join_labels, now, read
+from streameval.cli.evaluating import further_columns, join_labels, now, read
 from streameval.cli.flags import file_config, with_ids_if_joining
 from streameval.cli.inputs import Inputs, warn_of_unused_settings
 from streameval.cli.options import FileOptions, LabelOptions
@@ -47,22 +47,14 @@ def compare_file(
         Inputs(config, options),
         PairedScores(config, _models(config, scores, lower), now()),
     )
-    inputs.reading = replace(inputs.reading, scores=tuple(scores))
-    fields, own = config.fields, config.defaults
-    required = [
-        *scores,
-        fields.id or fields.label,
-        options.timestamp,
-        options.weight,
-        fields.amount,
-        *own.segments,
-    ]
+    label, own = None if config.fields.id else config.fields.label, config.defaults
+    required = [*scores, label, *further_columns(config, options, None)]
+    reading = replace(inputs.reading, scores=tuple(scores)).requiring(required)
     with closing(paired.joining):
-        read(inputs, file, required, paired.add, strict=strict)
+        read(inputs, file, reading, paired.add, strict=strict)
         if paired.empty:
             raise StreamevalError("no row could be used")
         if joining.labels:
-            inputs.reading = replace(inputs.reading, scores=())
             join_labels(paired.joining, inputs, joining.labels, joining.labels_id, strict=strict)
         inputs.warn_if_no_positive()
         allowed = own.tolerance if tolerance is None else _TOLERANCE.one(tolerance, "--tolerance")

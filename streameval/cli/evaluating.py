@@ -1,7 +1,7 @@
 """What the commands on files share: files read to the last row, and labels joined to them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -17,7 +17,7 @@ from streameval.config import Config
 from streameval.errors import StreamevalError, shown
 from streameval.events.account import Account
 from streameval.events.table import Table
-from streameval.files import is_query
+from streameval.files import Reading, is_query
 from streameval.monitor.axes import FIRST
 from streameval.monitor.periods import Periods
 from streameval.monitor.write.receipts import no_predictions
@@ -31,15 +31,15 @@ def now() -> int:
 def read(
     inputs: Inputs,
     path: str,
-    required: Iterable[str | None],
+    reading: Reading,
     take: Callable[[Table], Account],
     *,
     strict: bool,
 ) -> None:
     """Hand over each table of a file, and say what became of its rows."""
     account, name = Account(), "standard input" if path == "-" else path
-    name = "the query" if inputs.reading.sql and is_query(path) else name
-    for table in inputs.tables(path, required):
+    name = "the query" if reading.sql and is_query(path) else name
+    for table in inputs.tables(path, reading):
         account.add(take(table))
         if strict and account.rejections:
             first = account.examples[0]
@@ -48,6 +48,12 @@ def read(
     inputs.tell(account, name)
     if "label_unknown" in account.reasons:
         say(inputs.label_advice().replace("the", "The", 1), "yellow")
+
+
+def further_columns(config: Config, options: FileOptions, model: str | None) -> list[str | None]:
+    """Those that a file of scores must have beside its scores and labels."""
+    fields, segments = config.fields, config.model(model or "default").segments
+    return [fields.id, options.timestamp, options.weight, fields.amount, *segments]
 
 
 class Files:
@@ -73,16 +79,15 @@ class Files:
             config, now(), periods, listener, only_joining=only_joining, within=within, group=group
         )
         self.inputs = Inputs(config, options, model)
-        self.inputs.reading = replace(self.inputs.reading, group=group)
+        self._reading = replace(self.inputs.reading, group=group)
         self.columns: list[str] = []  # all those of the files of scores
 
     def read(self, path: str, features: Sequence[str], *, labelled: bool) -> None:
         """The `features` must be there, and so must the labels if it is to be `labelled`."""
         fields, options, model = self._config.fields, self._options, self._model
         required = [
-            *(fields.score, fields.label if labelled else None, fields.id),
-            *(options.timestamp, options.weight, fields.amount),
-            *self._config.model(model or "default").segments,
+            *(fields.score, fields.label if labelled else None),
+            *further_columns(self._config, options, model),
             *features,
             fields.timestamp if self.evaluation.needs_times else None,
         ]
@@ -90,7 +95,7 @@ class Files:
         read(
             self.inputs,
             path,
-            required,
+            self._reading.requiring(required),
             lambda t: self.evaluation.add(t, model),
             strict=self._strict,
         )
@@ -130,12 +135,12 @@ def join_labels(
             "yellow",
         )
     own = msgspec.structs.replace(fields, id=own_id or key)
-    inputs.reading = replace(inputs.reading, fields=own, extra=(), features=(), id_flag="labels-id")
+    reading = replace(inputs.reading, fields=own, extra=(), features=(), id_flag="labels-id")
 
     def take(table: Table) -> Account:
         return evaluation.add_labels(table.renamed(own.id or key, key))
 
-    read(inputs, path, [own.id, own.label], take, strict=strict)
+    read(inputs, path, reading.requiring([own.id, own.label]), take, strict=strict)
     if all(each.writer.counters.last_label is None for each in evaluation.models.values()):
         raise StreamevalError(f"no row of {path} could be used")
     join, examples = evaluation.join(), filter(None, (each.id_examples(FIRST) for each in writers))

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from streameval.cli.options import FileOptions, ScoreColumn, with_groups
+from streameval.cli.options import FileOptions, LabelOptions, ScoreColumn, with_groups
 
 
 @with_groups
@@ -14,9 +14,10 @@ def init(
     ] = Path("config.yaml"),
     score: ScoreColumn = None,
     *,
+    joining: LabelOptions,
     options: FileOptions,
 ) -> None:
     """Write a commented starting configuration from a sample of your data."""
     from streameval.cli.starting import write_configuration
 
-    write_configuration(file, output, score, options)
+    write_configuration(file, output, score, joining, options)

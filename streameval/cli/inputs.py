@@ -1,7 +1,6 @@
 """The files named on a command line, as tables under the settings that its flags describe."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -63,9 +62,7 @@ class Inputs:
             decimal=options.decimal and parse_decimal(options.decimal),
         )
 
-    def tables(self, path: str, required: Iterable[str | None]) -> Iterator[Table]:
-        """A column named by a flag must exist, since a misspelt one would change the result."""
-        reading = replace(self.reading, required=tuple(dict.fromkeys(filter(None, required))))
+    def tables(self, path: str, reading: Reading) -> Iterator[Table]:
         bar = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -91,11 +88,6 @@ class Inputs:
         """Say it now, and again in the HTML report."""
         self.described.append(line)
         say(line, "dim")
-
-    def flagged_columns(self) -> list[str | None]:
-        options = self._options
-        own = options.id, options.timestamp, options.weight, options.amount
-        return [*own, *(options.segment or ())]
 
     def label_advice(self) -> str:
         seen = list(self._labels_seen.values())

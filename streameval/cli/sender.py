@@ -57,7 +57,8 @@ class Sender:
         )
         _require_same_classes(own, server, [self._model, *(own.models if options.config else ())])
         self._inputs = Inputs(own, options, model)
-        self._required = [score, options.label, *self._inputs.flagged_columns()]
+        flagged = options.label, options.id, options.timestamp, options.weight, options.amount
+        self._reading = self._inputs.reading.requiring([score, *flagged, *(options.segment or ())])
         self._account, self._late_joins = Account(), LateJoins(server.fields)
         self._translator = Translator(own, server, self._model, self._account)
         self._unlisted = 0  # rejections that the monitor counted, but did not list
@@ -70,7 +71,7 @@ class Sender:
         self._next_time = time.monotonic()
         size = min(_ROWS, int(self._rate / 10) + 1) if self._rate else _ROWS
         try:
-            for table in self._inputs.tables(path, self._required):
+            for table in self._inputs.tables(path, self._reading):
                 self._require_events(table)
                 for lines, events in self._translator.parts(table, size):
                     self._send(lines, events)
@@ -104,7 +105,7 @@ class Sender:
         fields = self._own.fields
         found = self._inputs.used | table.columns.keys()
         scores, labels = (
-            self._inputs.reading.standing_for(n, found) for n in (fields.score, fields.label)
+            self._reading.standing_for(n, found) for n in (fields.score, fields.label)
         )
         if len(table.lines) and not (scores or (labels and fields.id in found)):
             raise StreamevalError(
@@ -158,6 +159,12 @@ class Sender:
             print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
         if account.accepted or account.duplicates:
             print(f"batch {printable(self._batch)}")
+        if any(each.code == "no_predictions" for each in account.notes):
+            say(
+                "If these labels are for another model, send them again with its name in --model. "
+                "`streameval reset NAME` removes a model that was made by mistake.",
+                "yellow",
+            )
 
 
 def _named_after(path: str) -> str:

@@ -1,15 +1,16 @@
 """The work of `init`: look at a file's columns, evaluate it as guessed, and write that down."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from streameval.cli.evaluating import Files
-from streameval.cli.flags import file_config
+from streameval.cli.flags import file_config, with_ids_if_joining
 from streameval.cli.inputs import Inputs, require_a_file
 from streameval.cli.options import FileOptions, LabelOptions
 from streameval.cli.output import remarks, say, write
@@ -21,7 +22,7 @@ from streameval.events.batch import Feature
 from streameval.events.features import plain
 from streameval.events.paths import folded
 from streameval.events.rows import feature
-from streameval.files import open_file
+from streameval.files import is_query, open_file
 from streameval.offline.guessing import guessed
 from streameval.report import Result
 from streameval.views import words
@@ -33,27 +34,39 @@ _COLUMNS = 600
 _CELLS = 2_000_000  # that the guesses rest on; the figures rest on every row
 
 
-def write_configuration(path: str, output: Path, score: str | None, options: FileOptions) -> None:
+def write_configuration(
+    path: str, output: Path, score: str | None, joining: LabelOptions, options: FileOptions
+) -> None:
     if output.exists():
         raise StreamevalError(f"{output} exists already: give another name with --output")
     if options.config or options.format:
         raise StreamevalError("init starts from a plain file: leave out --config and --format")
-    require_a_file(path, options, "save a part of it as a file")
+    paths = [path, *filter(None, [joining.labels])]
+    for each in paths:
+        require_a_file(each, options, "save a part of it as a file")
     config = file_config(options, score)
     columns = _columns(path, config, options)
-    found = guessed(config, columns)
+    outcomes = _columns(joining.labels, config, options) if joining.labels else columns
+    found = guessed(config, columns, outcomes)
     check(config := found.config)
-    result = _evaluated(path, config, options, columns)
+    has_ids = bool(options.id) or folded(config.fields.id or "") in map(folded, columns)
+    evaluated = partial(_evaluated, path, joining, options, has_ids=has_ids)
+    result = evaluated(config)
     if words.has_hint(result, "reversed") and not (config.class_lists or options.lower_is_positive):
         config = config.with_settings(higher_is_positive=False)
         with remarks.capture():
-            result = _evaluated(path, config, options, columns)
+            result = evaluated(config)
         found.reasons["higher_is_positive"] = "the positives of this file have the lower scores"
-    write(output, starter(Path(path).name, config, result, found.features, found.reasons).encode())
+    queries = [each for each in paths if options.sql and is_query(each)]
+    name = "a query" if path in queries else shown(Path(path).name)
+    write(output, starter(name, config, result, found.features, found.reasons, queries).encode())
     for key, reason in found.reasons.items():
         say(f"Check {key}, which is a guess: {reason}.", "yellow")
     for doubt in _doubts(result):
         say(f"warning: {doubt}", "yellow")
+    if not has_ids:
+        such = f", such as {shown(found.ids[0])}" if found.ids else ""
+        say(f"If labels come after their scores, they need a column of ids{such}: give --id.")
     flag = "" if output == Path("config.yaml") else f" --config {shlex.quote(str(output))}"
     say("Read it through, and see that label_timeout is longer than your slowest label.")
     say(f"Then start the monitor with `streameval serve{flag}`.")
@@ -79,13 +92,17 @@ def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Featu
     return {name: plain(own or [np.zeros(0)]) for name, own in parts.items()}
 
 
-def _evaluated(path: str, config: Config, options: FileOptions, names: Iterable[str]) -> Result:
+def _evaluated(
+    path: str, joining: LabelOptions, options: FileOptions, config: Config, *, has_ids: bool
+) -> Result:
     """With the rows joined by their ids, as the monitor would join them."""
-    if not (options.id or folded(config.fields.id or "") in map(folded, names)):
+    if joining.labels or joining.labels_id:
+        config = with_ids_if_joining(config, options, joining)
+    elif not has_ids:
         config = config.with_fields(id=None)
     with closing(Files(config, options, None, None, None, strict=False)) as files:
-        files.read(path, (), labelled=bool(options.label))
-        files.finish(LabelOptions())
+        files.read(path, (), labelled=bool(options.label and not joining.labels))
+        files.finish(joining)
         if len(models := files.evaluation.models) > 1:
             some = " and ".join(map(shown, [*models][:2]))
             raise StreamevalError(
@@ -102,7 +119,7 @@ def _evaluated(path: str, config: Config, options: FileOptions, names: Iterable[
 
 def _doubts(result: Result) -> Iterator[str]:
     if not result.labelled:
-        yield "no label was found, so the alert has a general limit. --label names the column."
+        yield "no label was found, so the alert has a general limit. Give --label or --labels."
     elif (ks := result.metrics["ks"]) is not None and not _POOR <= ks < _PERFECT:
         mend = (
             "the direction of the scores" if ks < _POOR else "that the label is not the prediction"

@@ -71,6 +71,10 @@ class CsvParser:
         following = lines_of(self.held)[1:]
         return len(following) > 1 and all(map(self._is_row, following))
 
+    def restart_at(self, line: int) -> None:
+        """The next block begins with this line, and brings whatever was held again."""
+        self.line, self.held = line, ""
+
     def feed(self, block: str, *, last: bool = False) -> list[Table]:
         text, self.held = self.held + block, ""
         if len(text) > _SMALL and (frame := self._frame(text)) is not None:

@@ -52,6 +52,10 @@ class Reading:
         conventions |= {"classes": own.classes, "multilabel": own.multilabel}
         return cls(config.fields, *further, class_lists=config.class_lists, **conventions)
 
+    def requiring(self, names: Iterable[str | None]) -> "Reading":
+        """A column named by a flag must exist, since a misspelt one would change the result."""
+        return replace(self, required=tuple(dict.fromkeys(filter(None, names))))
+
     def setting(self, name: str) -> str:
         """How advice names a setting to someone whose rows came this way."""
         return _SETTINGS[self.way].format(name)

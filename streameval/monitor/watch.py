@@ -83,11 +83,10 @@ class Watch:
     def forget(self, model: str) -> None:
         """Its record starts again, with an end for whatever was firing."""
         time = as_datetime(self._context.now())
-        with self.log.lock:
+        with self.log.together():
             opened = [each for each in self.log.open.values() if each.model == model]
             self.log.forget(model)
             self.log.enter(readings.ended(each, "the model was reset", time) for each in opened)
-            self.log.save()
 
     def expire(self) -> None:
         context, safe_time = self._context, self._context.safe_time
@@ -154,12 +153,11 @@ class Watch:
             for subject, each in opened.items()
             if subject not in read and model in (None, each.model) and window in (None, each.window)
         )
-        with self.log.lock:
+        with self.log.together():
             self.log.enter([*gone, *read.values()])
             for each in models:
                 if (firing := each.judge.unsaved()) is not None:
                     self.log.put("alerts", each.name, firing)
-            self.log.save()
 
     def _readings(
         self, report: Report, opened: dict[Subject, Change], time: datetime

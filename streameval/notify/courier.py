@@ -117,7 +117,7 @@ class Courier:
             ]
             self._log.deliver(old, Delivery(name, "failed", now))
             return False
-        with self._log.lock:
+        with self._log.together():
             self._log.deliver(numbers, Delivery(name, "folded", now))
             self._log.deliver(news, Delivery(name, "sent", now))
             self._tell(model, told.time if told and not news else now, levels)
@@ -127,8 +127,7 @@ class Courier:
     def _repeat(self, told: _Told, now: datetime) -> None:
         every, levels = self.receiver.settings.repeat, dict(told.levels)
         if every and abs(now - told.time) >= every:
-            with self._log.lock:
-                standing = [self._log.present[s] for s in levels if s in self._log.present]
+            standing = self._log.present(levels)
             if standing and self._send(told.model, standing, levels, now, repeated=True):
                 self._tell(told.model, now, levels)
 

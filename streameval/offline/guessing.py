@@ -29,16 +29,20 @@ _SEGMENT_VALUES, _SEGMENTS = 12, 3
 
 @dataclass
 class Guesses:
-    """`features` are the further columns that could serve, and `reasons` are by setting."""
+    """`features` are the further columns that could serve as such, and so are `ids`.
+    The `reasons` are by setting."""
 
     config: Config
     features: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
 
 
-def guessed(config: Config, columns: Mapping[str, Feature]) -> Guesses:
-    """What `config` says already is left as it is."""
-    guesser = _Guesser(config, columns)
+def guessed(
+    config: Config, columns: Mapping[str, Feature], outcomes: Mapping[str, Feature]
+) -> Guesses:
+    """The labels are among the `outcomes`. What `config` says already is left as it is."""
+    guesser = _Guesser(config, columns, outcomes)
     guesser.column("label", lambda _, column: 2 <= len(_values(column)) <= MAX_CLASSES)
     guesser.labels()
     guesser.column("score", lambda _, column: not isinstance(column, Coded), required=True)
@@ -49,27 +53,30 @@ def guessed(config: Config, columns: Mapping[str, Feature]) -> Guesses:
 
 
 class _Guesser:
-    def __init__(self, config: Config, columns: Mapping[str, Feature]) -> None:
-        self.guesses, self._columns = Guesses(config), columns
+    def __init__(
+        self, config: Config, columns: Mapping[str, Feature], outcomes: Mapping[str, Feature]
+    ) -> None:
+        self.guesses, self._columns, self._outcomes = Guesses(config), columns, outcomes
 
     def column(
         self, role: str, fits: Callable[[str, Feature], bool], *, required: bool = False
     ) -> None:
         """Where the field has its usual name, and the file has no such column."""
         config, usual = self.guesses.config, getattr(Fields(), role)
-        reading = Reading.of(config)
+        reading, columns = Reading.of(config), self._outcomes if role == "label" else self._columns
         if getattr(config.fields, role) != usual or reading.standing_for(
-            usual, reading.match([*self._columns])
+            usual, reading.match([*columns])
         ):
             return
         pattern = re.compile(rf"(^|[_.])({_NAMES[role]})($|[_.])")
-        names = [n for n, own in self._unused.items() if pattern.search(_words(n)) and fits(n, own)]
+        unused = self._unused(columns)
+        names = [n for n, own in unused.items() if pattern.search(_words(n)) and fits(n, own)]
         if len(names) == 1:
             self._set_field(
                 role, names[0], f"{shown(names[0])} is the one column that is named like it"
             )
         elif required or (names and role == "label"):
-            listed = ", ".join(map(shown, (names or [*self._columns])[:20]))
+            listed = ", ".join(map(shown, (names or [*columns])[:20]))
             each = ". If there is one for each class, give --classes" * (len(names) > 2)
             raise StreamevalError(
                 f"name the {role} with --{role}: it could be any of {listed}{each}"
@@ -77,7 +84,9 @@ class _Guesser:
 
     def labels(self) -> None:
         config = self.guesses.config
-        own = self._named(config.fields.label)
+        own = {folded(n): each for n, each in self._outcomes.items()}.get(
+            folded(config.fields.label)
+        )
         if own is None or config.defaults.positive or config.defaults.classes:
             return
         withdrawn = {*map(label_text, config.defaults.indeterminate)}
@@ -92,12 +101,12 @@ class _Guesser:
             self.guesses.reasons["positive"] = f"{shown(values[1])} is the rarer label"
 
     def further_columns(self) -> None:
-        guesses = self.guesses
-        usable = {
-            name: column
-            for name, column in self._unused.items()
-            if not (choice.is_empty(column) or choice.by_values(name, column))
+        guesses, unused = self.guesses, self._unused(self._columns)
+        kinds = {
+            n: choice.by_values(n, own) for n, own in unused.items() if not choice.is_empty(own)
         }
+        guesses.ids = [name for name, kind in kinds.items() if kind == "an id"]
+        usable = {name: unused[name] for name, kind in kinds.items() if not kind}
         few = [
             name
             for name, column in usable.items()
@@ -109,7 +118,7 @@ class _Guesser:
 
     def _classes(self, labels: list[str]) -> bool:
         """If some prefix has a column of scores for each of three or more labels."""
-        names, score = [*self._unused], self.guesses.config.fields.score
+        names, score = [*self._unused(self._columns)], self.guesses.config.fields.score
         prefixes = [
             n.removesuffix(labels[0]) + "*" for n in names if labels[2:] and n.endswith(labels[0])
         ]
@@ -127,15 +136,9 @@ class _Guesser:
         )
         return True
 
-    @property
-    def _unused(self) -> dict[str, Feature]:
+    def _unused(self, columns: Mapping[str, Feature]) -> dict[str, Feature]:
         taken = {*map(folded, Reading.of(self.guesses.config).roles)}
-        return {name: each for name, each in self._columns.items() if folded(name) not in taken}
-
-    def _named(self, name: str) -> Feature | None:
-        return next(
-            (own for key, own in self._columns.items() if folded(key) == folded(name)), None
-        )
+        return {name: each for name, each in columns.items() if folded(name) not in taken}
 
     def _set_field(self, role: str, name: str, reason: str) -> None:
         config = self.guesses.config

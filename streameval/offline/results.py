@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import msgspec
 
 from streameval.config import ModelConfig
-from streameval.events.times import as_datetime
 from streameval.monitor.alerts.judge import AlertReplay
 from streameval.monitor.alerts.replayed import replayed
 from streameval.monitor.changes import Changes
 from streameval.monitor.panes import Pane, Series
 from streameval.monitor.periods import Periods
-from streameval.monitor.windows.cache import PLAIN, Question, numbered
+from streameval.monitor.summaries import WHOLE
+from streameval.monitor.windows.cache import PLAIN, Place, Question, numbered
 from streameval.monitor.write.model_writer import ModelWriter
 from streameval.offline.grouped import GroupedRows
 from streameval.report import Result
@@ -60,27 +60,19 @@ def _measure(
     times: tuple[int, int] | None,
     question: Question = PLAIN,
 ) -> list[Result]:
-    writer, results = model.writer, {}
-    start, end = map(as_datetime, times) if times else (None, None)
-    for number, segment in numbered(writer.segments.known, model.settings):
-        if number in pane.summaries:
-            result = question.answer(model.settings, pane.summaries[number], segment)
-            result = msgspec.structs.replace(
-                result,
-                model=writer.name,
-                segment=segment,
-                start=start,
-                end=end,
-                hints=result.hints if segment else result.hints + writer.hints,
-                features=[]
-                if segment
-                else model.settings.feature_results(pane.features, result.events),
-            )
-            results[number] = result
+    writer, settings = model.writer, model.settings
+    place = Place(writer.name, "all", times, writer.hints)
+    results = {
+        number: place.put(question.answer(settings, pane.summaries[number], segment), segment)
+        for number, segment in numbered(writer.segments.known, settings)
+        if number in pane.summaries
+    }
+    features = settings.feature_results(pane.features, results[WHOLE].events)
+    results[WHOLE] = msgspec.structs.replace(results[WHOLE], features=features)
     whole, *segments = (
         model.grouped.measured(results, period) if model.grouped else results.values()
     )
-    return [with_scales_checked(whole, segments, model.settings.min_per_class), *segments]
+    return [with_scales_checked(whole, segments, settings.min_per_class), *segments]
 
 
 def held_times(pane: Pane, model: Model) -> tuple[int, int] | None:

@@ -11,8 +11,8 @@ from streameval.config import Config
 from streameval.config.settings import FileSource, KafkaSource, SourceSettings, SqlSource
 from streameval.errors import StreamevalError
 from streameval.sources.files.follower import Follower
-from streameval.sources.kafka.subscriber import Subscriber
 from streameval.sources.groups import SourceGroup
+from streameval.sources.kafka.subscriber import Subscriber
 from streameval.sources.source import Source
 from streameval.sources.sql.poller import Poller, identity
 

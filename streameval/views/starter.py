@@ -8,9 +8,9 @@ import yaml
 from msgspec.structs import asdict
 
 from streameval.config import Config, Fields, ModelConfig
-from streameval.errors import shown
 from streameval.report import ClassResult, Result
 from streameval.stats.intervals import KS_WIDTH
+from streameval.stats.metric_inputs import Need
 from streameval.views import words
 
 _OF_THE_RAREST = 300  # events in a window; KS is then known to about 0.03
@@ -20,11 +20,16 @@ _LEAKAGE = 0.75
 
 
 def starter(
-    file: str, config: Config, result: Result, features: Sequence[str], guesses: Mapping[str, str]
+    sample: str,
+    config: Config,
+    result: Result,
+    features: Sequence[str],
+    guesses: Mapping[str, str],
+    queries: Sequence[str],
 ) -> str:
-    """`result` is that of the whole file, and `guesses` has the reason for each guessed setting."""
+    """`result` is of the whole sample, and `guesses` has the reason for each guessed setting."""
     lines = [
-        f"# A starting configuration, from the {result.events:,} predictions of {shown(file)}.",
+        f"# A starting configuration, from the {result.events:,} predictions of {sample}.",
         *[f"# There, {words.headline(result)}"] * bool(result.labelled),
         "# `streameval check-config` says what it would watch.",
         "",
@@ -33,6 +38,7 @@ def starter(
         "defaults:",
         *(f"  {line}".rstrip() for line in _model(config.defaults, result, features, guesses)),
         "",
+        *_sources(queries),
         "# Who hears of alerts: by mail, Slack, Teams, PagerDuty or a webhook.",
         "# notify:",
         '#   - {url: "${SLACK_URL}"}',
@@ -46,6 +52,17 @@ def _fields(fields: Fields, guesses: Mapping[str, str]) -> Iterator[str]:
         yield from ("# What each part of an event is called.", "fields:")
         for role, name in own.items():
             yield "  " + _setting(role, name, guesses.get(f"fields.{role}"))
+        yield ""
+
+
+def _sources(queries: Sequence[str]) -> Iterator[str]:
+    if queries:
+        yield "# The monitor can poll the database. A query must also select its cursor, which is a"
+        yield "# column that is higher in every new or changed row."
+        yield "# sources:"
+        for query in queries:
+            yield from ("#   - type: sql", "#     url: ${DATABASE_URL}")
+            yield from (f"#     {_setting('query', query)}", "#     cursor: updated_at")
         yield ""
 
 
@@ -64,6 +81,11 @@ def _model(
         if (value := getattr(model, key)) != getattr(usual, key):
             yield _setting(key, value, guesses.get(key))
     yield from _threshold(model, result)
+    if not model.classes and result.undefined.get("brier") == Need.PROBABILITIES:
+        yield "# If the scores are a scorecard's points, give their scale to judge calibration too."
+        yield "# points: {score: 600, odds: 50, double_every: 20}"
+    yield "# For warnings before the labels come, run `streameval evaluate --save-reference`."
+    yield "# reference: reference.json"
     for hint in (each for each in result.hints if each.code == "sentinel"):
         yield from (f"# {hint.message}", "# score_range: [LOWEST, HIGHEST]")
     if model.segments:

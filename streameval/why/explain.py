@@ -12,7 +12,7 @@ from streameval.why.explanation import Explained, Explanation, Side, Verdict, dr
 from streameval.why.gathering import Observed
 from streameval.why.labels import labelled_share
 from streameval.why.period import FEWEST, Pair
-from streameval.why.sentences import Sentences, rough_percent
+from streameval.why.sentences import Sentences, roughly
 from streameval.why.study import Study
 
 
@@ -98,7 +98,7 @@ def _notes(e: Explanation, sample: Pair, whole: Pair) -> Iterator[str]:
     was, now = map(labelled_share, whole)
     if e.verdict and now < 0.9 * was and all(each.kind != "labels" for each in e.causes):
         yield (
-            f"Only {rough_percent(now)} of the later predictions have a label, against {rough_percent(was)} "
+            f"Only {roughly(now)} of the later predictions have a label, against {roughly(was)} "
             "of the earlier, so this may change as more come."
         )
     earlier = whole.before.measured("roc_auc")

@@ -23,7 +23,8 @@ from streameval.why.tables import totals
 _BARS = 8
 
 
-def rough_percent(share: float) -> str:
+def roughly(share: float) -> str:
+    """As a percentage with two digits that count."""
     if 0 < share < 0.00995:
         return f"{100 * share:.{1 - math.floor(math.log10(100 * share))}f}%"
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
@@ -86,8 +87,8 @@ class Sentences:
             )
 
     def inverted(self, share: float | None = None) -> Cause:
-        was, now = (rough_percent(prevalence(each)) for each in self.pair)
-        which = f"About {rough_percent(share)} of the labels" if share and share < 0.9 else "The labels"
+        was, now = (roughly(prevalence(each)) for each in self.pair)
+        which = f"About {roughly(share)} of the labels" if share and share < 0.9 else "The labels"
         return self._labels(
             f"{which} look inverted, which accounts for the fall: the positive rate went from "
             f"{was} to {now}, and rose most where the model expects the fewest. Check which "
@@ -97,13 +98,13 @@ class Sentences:
     def immature(self, checks: LabelChecks, share: float) -> Cause:
         was, now = map(labelled_share, self.pair)
         rates = (
-            f"{rough_percent(prevalence(self.pair.after))} of them are positive, where the same scores "
-            f"had {rough_percent(checks.expected)} before"
+            f"{roughly(prevalence(self.pair.after))} of them are positive, where the same scores "
+            f"had {roughly(checks.expected)} before"
         )
         if checks.are_selective:
             return self._labels(
-                f"The labels look immature: {rough_percent(now)} of the predictions have one, against "
-                f"{rough_percent(was)} before, and they are no fair sample. {rates[0].upper()}"
+                f"The labels look immature: {roughly(now)} of the predictions have one, against "
+                f"{roughly(was)} before, and they are no fair sample. {rates[0].upper()}"
                 f"{rates[1:]}. That may account for the fall, so judge again when more have come.",
                 share,
             )
@@ -122,8 +123,8 @@ class Sentences:
         subject = f"The batch{'es' * (len(names) > 1)} {', '.join(map(shown, names))}"
         message = (
             f"{self._accounts(subject, share, plural=len(names) > 1)} That is "
-            f"{np.count_nonzero(inside):,} labels, {rough_percent(prevalence(after.where(inside)))} of "
-            f"them positive against {rough_percent(prevalence(self.pair.before))} before."
+            f"{np.count_nonzero(inside):,} labels, {roughly(prevalence(after.where(inside)))} of "
+            f"them positive against {roughly(prevalence(self.pair.before))} before."
         )
         if own:
             message += f" ROC AUC on them is {own.value:.2f}"
@@ -144,7 +145,7 @@ class Sentences:
         return Cause(kind="input", field=field.name, share=1.0, message=message, evidence=evidence)
 
     def unexplained(self, share: float, fields: int, *, alone: bool) -> Cause:
-        subject = "The fall" if alone else f"The other {rough_percent(share)} of the fall"
+        subject = "The fall" if alone else f"The other {roughly(share)} of the fall"
         message = (
             f"{subject} is spread evenly over the {fields} field{'s' * (fields > 1)}: either the "
             "world changed, or it lies in a field that is not among them."
@@ -156,17 +157,17 @@ class Sentences:
         place = " No field tells where." * bool(fields)
         if tied > self.pair.before.commonest_share + 0.1:
             message = (
-                f"{rough_percent(tied)} of the later scores are one and the same, as when a fallback "
+                f"{roughly(tied)} of the later scores are one and the same, as when a fallback "
                 f"answers in place of the model.{place}"
             )
         elif auc and auc.value + 2 * auc.error < 0.47:
             message = f"The later scores look reversed (ROC AUC {auc.value:.2f}).{place}"
         elif abs(now - was) > 0.2 * was:
-            message += f" The positive rate went from {rough_percent(was)} to {rough_percent(now)}."
+            message += f" The positive rate went from {roughly(was)} to {roughly(now)}."
         return Cause(kind="unexplained", share=share, message=message, evidence=self._rates())
 
     def _accounts(self, subject: str, share: float, *, plural: bool = False) -> str:
-        amount = "all" if share >= 0.995 else rough_percent(share)
+        amount = "all" if share >= 0.995 else roughly(share)
         return f"{subject} account{'' if plural else 's'} for {amount} of {self._change}."
 
     def _labels(self, message: str, share: float = 1.0) -> Cause:
@@ -177,7 +178,7 @@ class Sentences:
     ) -> tuple[str, Evidence]:
         inside = found.inside(pair)
         own, rest = self._measured(inside), self._measured(others or found.outside(pair))
-        size = rough_percent(float(inside.after.weights.sum() / pair.after.weights.sum()))
+        size = roughly(float(inside.after.weights.sum() / pair.after.weights.sum()))
         message = self._accounts(f"The slice where {_where(found)}", share)
         message += f" It has {size} of the events"
         if None not in own:
@@ -187,12 +188,12 @@ class Sentences:
         was, now = map(prevalence, inside)
         message += "."
         if abs(now - was) > max(0.5 * was, 0.02):
-            message += f" Its positive rate went from {rough_percent(was)} to {rough_percent(now)}."
+            message += f" Its positive rate went from {roughly(was)} to {roughly(now)}."
         was, now = (_mean_rank(each, pair.before) for each in inside)
         if abs(now - was) > 0.1:
             message += (
                 f" Its scores have moved toward {'positive' if now > was else 'negative'}: on "
-                f"average they outrank {rough_percent(now)} of the earlier ones, against {rough_percent(was)}."
+                f"average they outrank {roughly(now)} of the earlier ones, against {roughly(was)}."
             )
         bars = [Bar(_where(found), *own), Bar("all other events", *rest)]
         return message, Evidence(self._title, False, bars)
@@ -205,8 +206,8 @@ class Sentences:
         grown = candidates[(candidates @ (new - old)).argmax()]
         message = (
             f"{self._accounts(f'A change in the mix of {printable(field.name)}', share)} Events "
-            f"where {_is(Part(field, grown))} went from {rough_percent(old[grown].sum())} to "
-            f"{rough_percent(new[grown].sum())} of all."
+            f"where {_is(Part(field, grown))} went from {roughly(old[grown].sum())} to "
+            f"{roughly(new[grown].sum())} of all."
         )
         was, now = (each.measured(self.metric) for each in even or pair)
         if even and was and now:
@@ -223,7 +224,7 @@ class Sentences:
             bars = [*map(Bar, (_short(field, each) for each in _groups(field, pair)), *rates)]
             message = f"{name} is no longer tied to the outcome as it was.{_grown(field, pair)}"
             return message, Evidence(f"Positive rate by {field.name}", True, bars)
-        was, now = (rough_percent(p.shares(field.name, field.size)[fault.bins].sum()) for p in pair)
+        was, now = (roughly(p.shares(field.name, field.size)[fault.bins].sum()) for p in pair)
         extent = f"in {now} of the events, against {was} before."
         messages = {
             "missing": f"is missing {extent}",
@@ -273,8 +274,8 @@ def _grown(field: Field, pair: Pair) -> str:
     if (new - old).max() < 0.2 or (field.highs and not field.is_discrete):
         return ""
     return (
-        f" It may be stuck: {_is(Part(field, top))} in {rough_percent(new[top].sum())} of the events, "
-        f"against {rough_percent(old[top].sum())} before."
+        f" It may be stuck: {_is(Part(field, top))} in {roughly(new[top].sum())} of the events, "
+        f"against {roughly(old[top].sum())} before."
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 import typer
+import yaml
 
 from streameval import Monitor
 from streameval.cli import app
@@ -174,6 +175,34 @@ def test_the_shell_is_offered_commands_and_flags():
     assert offered("evaluate", "--every", "q") == ["quarter"]
     assert offered("evaluate", "--format", "s") == ["sagemaker"]
     assert offered("explain", "--metric", "r") == ["roc_auc"]
+
+
+def test_labels_in_a_table_are_joined_and_the_source_that_is_offered_is_valid(cli, tmp_path):
+    query = "select loan, outcome, updated_at\nfrom outcomes -- all: #1"
+    with closing(sqlite3.connect(tmp_path / "bank.db")) as database, database:
+        database.execute("create table outcomes (loan, outcome, updated_at)")
+        rows = [(key, ["paid", "bad"][y], "2026-07-01") for key, y in LOANS["id", "label"].rows()]
+        database.executemany("insert into outcomes values (?, ?, ?)", rows)
+    frame = LOANS.select("id", "points", status="channel")
+    flags = "--sql", "sqlite:///bank.db", "--labels", query, "--labels-id", "loan"
+    config, _ = started(cli, tmp_path, frame, *flags)
+    assert (config.fields.label, config.fields.timestamp) == ("outcome", "timestamp")
+    assert (config.defaults.positive, config.defaults.segments) == (("bad",), ("status",))
+    plain = cli(
+        "evaluate", ROOT / "examples/loans.csv", "--score=points", "--lower-is-positive", "--json"
+    )
+    text = (tmp_path / "config.yaml").read_text()
+    assert f"KS is {plain.result['metrics']['ks']:.2f} in the file" in text
+    assert "# points: {" in text
+    offered = re.search(r"(?m)^# sources:\n(#  .*\n)+", text)[0]
+    (source,) = yaml.safe_load(re.sub("(?m)^# ", "", offered))["sources"]
+    assert source["query"] == query
+
+
+def test_a_column_that_may_hold_ids_is_named_but_not_taken(cli, tmp_path):
+    config, said = started(cli, tmp_path, LOANS.select("score", "label", Ticket="id"))
+    assert config.fields.id == "id"
+    assert "a column of ids, such as 'Ticket': give --id" in said
 
 
 def test_a_database_given_as_a_file_is_known_for_one(cli, tmp_path):

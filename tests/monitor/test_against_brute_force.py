@@ -151,7 +151,9 @@ class History:
         rig.tend()
         self.compare_results(engine.report(), engine.history(None, *MARCH), self.exact)
         if self.keep:
-            exactly = (report(engine, ReportRequest(days=days, exact=True)) for days in (None, MARCH))
+            exactly = (
+                report(engine, ReportRequest(days=days, exact=True)) for days in (None, MARCH)
+            )
             self.compare_results(*exactly, True)
         for feed in rig.status().feeds:
             model = self.models[feed.model]

@@ -4,8 +4,8 @@ Memory comes first and the disk follows, so that a full disk holds up no message
 """
 
 import logging
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from threading import RLock
 
@@ -30,7 +30,7 @@ class AlertLog:
     def __init__(self, store: Store) -> None:
         self.lock, self._store = RLock(), store
         self.receivers: Callable[[Change], Iterable[str]] = lambda _: ()
-        self.present: dict[Subject, Change] = {}  # the latest reading of each open subject
+        self._present: dict[Subject, Change] = {}  # the latest reading of each open subject
         self._open: dict[Subject, int] = {}
         self._changes: dict[int, Change] = {}  # those that are open, waiting or unsaved
         self._unsaved: set[int] = set()
@@ -40,7 +40,7 @@ class AlertLog:
         for number, is_open, content in store.run(sql):
             self._changes[number] = change = self._decoded(content)
             if is_open:
-                self._open[change.subject], self.present[change.subject] = number, change
+                self._open[change.subject], self._present[change.subject] = number, change
 
     @property
     def open(self) -> dict[Subject, Change]:
@@ -48,13 +48,25 @@ class AlertLog:
         with self.lock:
             return {subject: self._changes[number] for subject, number in self._open.items()}
 
+    def present(self, subjects: Iterable[Subject]) -> list[Change]:
+        """The latest reading of each of these that is firing."""
+        with self.lock:
+            return [self._present[each] for each in subjects if each in self._present]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """What is done within is seen at once by others, and is saved in one transaction."""
+        with self.lock:
+            yield
+            self.save()
+
     def enter(self, readings: Iterable[Change]) -> None:
         """Those whose level differs from the last become changes."""
         with self.lock:
             for reading in readings:
-                before = self.present.pop(reading.subject, None)
+                before = self._present.pop(reading.subject, None)
                 if reading.severity:
-                    self.present[reading.subject] = reading
+                    self._present[reading.subject] = reading
                 if reading.severity != (previous := before.severity if before else None):
                     self._add(replace(reading, previous=previous))
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from streameval.config import ModelConfig
 from streameval.errors import StreamevalError
+from streameval.events.times import as_datetime
 from streameval.monitor.summaries import WHOLE, Summaries, grid
-from streameval.report import Result, Segment
+from streameval.report import Hint, Result, Segment
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
 from streameval.stats.class_settings import NO_THRESHOLDS, Thresholds
 from streameval.stats.cutoffs import Goals
@@ -32,6 +33,27 @@ def numbered(known: Sequence[Segment], settings: ModelConfig) -> list[tuple[int,
     """The whole model, then the segments of its configured fields in alphabetical order."""
     shown = sorted((s, number) for number, s in enumerate(known, 1) if s.field in settings.segments)
     return [(WHOLE, None), *((number, segment) for segment, number in shown)]
+
+
+class Place(NamedTuple):
+    """What a result is of. The `hints` are about the model's feed, and not about a segment."""
+
+    model: str
+    window: str
+    times: tuple[int, int] | None
+    hints: list[Hint]
+
+    def put(self, result: Result, segment: Segment | None) -> Result:
+        start, end = map(as_datetime, self.times) if self.times else (None, None)
+        return replace(
+            result,
+            model=self.model,
+            window=self.window,
+            segment=segment,
+            start=start,
+            end=end,
+            hints=result.hints if segment else result.hints + self.hints,
+        )
 
 
 @dataclass(frozen=True)

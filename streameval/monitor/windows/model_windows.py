@@ -1,7 +1,7 @@
 """One model's windows and alerts."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ from streameval.monitor.storage.store import Store
 from streameval.monitor.summaries import WHOLE, grid
 from streameval.monitor.windows import coverage
 from streameval.monitor.windows.build_panes import BuildPanes
-from streameval.monitor.windows.cache import PLAIN, Question, WindowCache, numbered
+from streameval.monitor.windows.cache import PLAIN, Place, Question, WindowCache, numbered
 from streameval.report import Point, Result, Segment
 from streameval.stats.either import point
 from streameval.stats.reference import Reference
@@ -72,18 +72,18 @@ class ModelWindows:
         series = self.panes.series[window_axis(settings.windows[window]).key]
         series.expire(now)
         panes, total = series.shown(now), series.total(now, settings)
-        start, end = period(series.axis.period(now), panes)
-        results, segments = [], numbered(standing.segments, settings)
-        for number, segment in segments:
-            result = self._caches[window].result(total, number, segment, question)
-            place = {"model": self.name, "window": window, "start": start, "end": end}
-            hints = result.hints if segment else result.hints + standing.hints
-            results.append(replace(result, segment=segment, hints=hints, **place))
+        place = Place(self.name, window, series.axis.period(now) or _held(panes), standing.hints)
+        cache, segments = self._caches[window], numbered(standing.segments, settings)
+        results = [
+            place.put(cache.result(total, number, segment, question), segment)
+            for number, segment in segments
+        ]
         if settings.features and not settings.windows[window].last:
             features = settings.feature_results(feature_counts(panes), results[0].events)
             results[0] = replace(results[0], features=features)
         if overlap(series.lacking, series.axis.shown(now)):
-            results = coverage.partial(results, coverage.NEW_WINDOW, period(None, panes)[0] or end)
+            start = as_datetime(held[0]) if (held := _held(panes)) else results[0].end
+            results = coverage.partial(results, coverage.NEW_WINDOW, start)
         results = self.judged(self._checked(results), time, record=record)
         return [
             self._with_symptom(each, panes, number) if each.alerts else each
@@ -150,10 +150,5 @@ class ModelWindows:
         return self.standing.record.layout.applied(config.model(self.name))
 
 
-def period(
-    fixed: tuple[int, int] | None, panes: list[Pane]
-) -> tuple[datetime, datetime] | tuple[None, None]:
-    if not (fixed or panes):
-        return None, None
-    start, end = fixed or (min(pane.first for pane in panes), max(pane.last for pane in panes))
-    return as_datetime(start), as_datetime(end)
+def _held(panes: list[Pane]) -> tuple[int, int] | None:
+    return (min(pane.first for pane in panes), max(pane.last for pane in panes)) if panes else None

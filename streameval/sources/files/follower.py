@@ -25,8 +25,8 @@ from streameval.sources.files.names import is_backup, may_continue
 from streameval.sources.files.newcomers import WAIT, Newcomers
 from streameval.sources.files.position import Position
 from streameval.sources.files.roster import Roster
-from streameval.sources.puller import Puller
 from streameval.sources.groups import SourceGroup
+from streameval.sources.puller import Puller
 
 _POLL = 0.2
 _IDLE_SHARE = 0.05  # of one core, however many files there are to look at
@@ -185,9 +185,7 @@ class Watch:
             self._source.say(logging.INFO, f"{log.path} is compressed, so it is not read")
         else:
             group = self._source.patterns[at.pattern]
-            for tables, after in log.steps(
-                group.reading(self._engine.config), group.first, final
-            ):
+            for tables, after in log.steps(group.reading(self._engine.config), group.first, final):
                 read = after.offset - log.position.offset
                 self._logs.move(log, after)
                 self._logs.commit(

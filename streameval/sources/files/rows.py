@@ -44,9 +44,8 @@ class Rows:
         self._config, self._source = config, source
         known = Header(source.delimiter or at.delimiter, list(at.columns))
         self._parser = CsvParser(known, _reading(config, source), Findings())
-        self._conventions = conventions = self._parser.sheet.conventions
-        conventions.decimals.mark = source.decimal or at.decimal
-        conventions.dates.day_first = at.day_first
+        self._conventions = self._parser.sheet.conventions
+        self._conventions.settle(source.decimal or at.decimal, at.day_first)
 
     def reads(self, at: Position, config: Config, source: FileSource) -> bool:
         same = self._config is config and self._source is source
@@ -57,13 +56,13 @@ class Rows:
     ) -> tuple[list[Table], int, Position]:
         """The whole rows, their length in bytes, and the position with what they have settled."""
         parser, text = self._parser, _text(block)
-        parser.line, parser.held = line, ""
+        parser.restart_at(line)
         tables = parser.feed(text, last=final)
         if parser.held == text and parser.holds_rows:  # a slow log would wait long for 100 lines
             tables = parser.feed("", last=True)
-        decimal = at.decimal if self._source.decimal else self._conventions.decimals.mark
-        day_first, columns = self._conventions.dates.day_first, tuple(parser.sheet.names)
-        at = replace(at, columns=columns, decimal=decimal, day_first=day_first)
+        mark, day_first = self._conventions.settled
+        decimal = at.decimal if self._source.decimal else mark
+        at = replace(at, columns=tuple(parser.sheet.names), decimal=decimal, day_first=day_first)
         return tables, len(block) - _length(parser.held), at
 
 

@@ -11,8 +11,8 @@ from streameval.events.jsons import documents, is_json, read_each
 from streameval.events.table import Table
 from streameval.events.validate import Decoded, wanted
 from streameval.monitor.engine import Engine
-from streameval.sources.kafka.registry import FRAME, Registry, Undecodable
 from streameval.sources.groups import SourceGroup
+from streameval.sources.kafka.registry import FRAME, Registry, Undecodable
 
 Message = tuple[int, bytes | None]  # an offset and a value
 
@@ -30,8 +30,8 @@ def checksum(value: bytes | None) -> int:
 
 
 class Messages:
-    def __init__(self, group: SourceGroup[KafkaSource], registry: Registry | None) -> None:
-        self._group, self._registry = group, registry
+    def __init__(self, sources: SourceGroup[KafkaSource], registry: Registry | None) -> None:
+        self._sources, self._registry = sources, registry
 
     def decode(self, engine: Engine, messages: Sequence[Message]) -> Decoded:
         """Each event has its message's offset for a line. A tombstone is skipped."""
@@ -42,11 +42,11 @@ class Messages:
             except Undecodable as error:
                 malformed.append((offset, str(error)))
         offsets = np.array([offset for offset, _ in events], np.int64)
-        paths = wanted(self._group.reading(engine.config))
+        paths = wanted(self._sources.reading(engine.config))
         read = read_each([each for _, each in events], paths, 0)
         malformed += ((int(offsets[place]), problem) for place, problem in read.malformed)
         table = Table(offsets[read.lines], read.columns, sorted(malformed), read.skipped)
-        return self._group.decode(engine, [table])
+        return self._sources.decode(engine, [table])
 
     def _json(self, value: bytes) -> bytes:
         """Without the frame of a schema registry: a zero, and the schema's id in four bytes."""

@@ -7,28 +7,28 @@ from threading import Event
 from streameval.config.settings import KafkaSource
 from streameval.errors import StreamevalError
 from streameval.monitor.engine import Engine
+from streameval.sources.groups import SourceGroup
 from streameval.sources.kafka.messages import Messages
 from streameval.sources.kafka.options import Options
 from streameval.sources.kafka.registry import Registry
 from streameval.sources.puller import Puller
-from streameval.sources.groups import SourceGroup
 
 
 class Subscriber(Puller):
     unit = "offset"
 
-    def __init__(self, group: SourceGroup[KafkaSource]) -> None:
+    def __init__(self, sources: SourceGroup[KafkaSource]) -> None:
         if not find_spec("confluent_kafka"):
             raise StreamevalError("a Kafka source needs its client: pip install confluent-kafka")
         from streameval.sources.kafka.session import check
 
-        self.settings, self.options = settings, options = group.first, Options(group.first)
+        self.settings, self.options = settings, options = sources.first, Options(sources.first)
         title = f"{settings.brokers[0]}/{','.join(settings.topics)}"
         super().__init__("kafka", title, settings.model, options.secrets)
         check(options)
         registry = settings.schema_registry
         self._registry = Registry(registry, options.secrets) if registry else None
-        self._messages = Messages(group, self._registry)
+        self._messages = Messages(sources, self._registry)
 
     def pull(self, engine: Engine, stop: Event) -> None:
         from streameval.sources.kafka.session import Session

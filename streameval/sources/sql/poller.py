@@ -19,8 +19,8 @@ from streameval.events.validate import Decoded, wanted
 from streameval.monitor.days import DAY
 from streameval.monitor.engine import Engine
 from streameval.monitor.write.writer import Submission
-from streameval.sources.puller import Puller
 from streameval.sources.groups import SourceGroup
+from streameval.sources.puller import Puller
 from streameval.sources.sql.background import until
 from streameval.sources.sql.progress import Position, Progress
 
