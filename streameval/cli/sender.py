@@ -92,6 +92,13 @@ class Sender:
         fields, used = self._own.fields, self._inputs.used
         if fields.model not in used:
             warn_of_unused_settings(self._server, [self._model])
+        notes = {(each.code, each.model) for each in self._account.notes}
+        if ("no_predictions", "default") in notes:
+            say(
+                "If these labels are for another model, send them again with its name in --model. "
+                "`streameval reset default` then removes the model that they have made.",
+                "yellow",
+            )
         if not self._scored:
             say(
                 f"No row had a score in {shown(fields.score)}, so all were taken for labels. "
@@ -159,12 +166,6 @@ class Sender:
             print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
         if account.accepted or account.duplicates:
             print(f"batch {printable(self._batch)}")
-        if any(each.code == "no_predictions" for each in account.notes):
-            say(
-                "If these labels are for another model, send them again with its name in --model. "
-                "`streameval reset NAME` removes a model that was made by mistake.",
-                "yellow",
-            )
 
 
 def _named_after(path: str) -> str:

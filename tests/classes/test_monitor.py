@@ -59,7 +59,10 @@ def by_hand(rows, names, country=None):
     return truth, [row["score"] for _, row in known], [row["sample_weight"] for _, row in known]
 
 
-@pytest.mark.parametrize(("size", "is_multilabel"), [(4, False), (4, True), (66, True)])
+@pytest.mark.parametrize(
+    ("size", "is_multilabel"),
+    [(4, False), (4, True), pytest.param(66, True, marks=pytest.mark.slow)],
+)
 def test_labels_in_any_order_through_files_crashes_and_a_rebuild(size, is_multilabel, tmp_path):
     names = [f"c{n}" for n in range(size)]
     own = {"classes": names, "multilabel": is_multilabel, "indeterminate": ["unsure"]}

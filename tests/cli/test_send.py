@@ -184,7 +184,6 @@ def test_times_go_out_in_the_zone_of_the_senders_configuration(server, send, tmp
     assert result["start"] == "2026-07-01T10:00:00Z"
 
 
-def test_labels_for_a_model_with_no_scores_come_with_the_way_back(server, tmp_path):
-    (tmp_path / "labels.csv").write_text("id,outcome\n1,1\n")
-    said = run("send", "labels.csv", "--model", "lonas", "--url", server.url, cwd=tmp_path).stderr
-    assert "its name in --model. `streameval reset NAME` removes" in said
+def test_labels_sent_with_no_model_come_with_the_way_back(serve, cli):
+    outcome = cli("send", "f", "--url", serve().url, f="id,label\n1,1\n")
+    assert "its name in --model. `streameval reset default`" in outcome.err

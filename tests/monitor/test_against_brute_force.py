@@ -185,7 +185,13 @@ class History:
             assert_right(result, own, exact, self.settings)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", "15"))))
+SEEDS = [
+    seed if seed in (0, 7, 10, 13) else pytest.param(seed, marks=pytest.mark.slow)
+    for seed in range(int(os.environ.get("HISTORIES", "15")))
+]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_history_gives_the_numbers_of_a_model_that_keeps_every_event(
     seed, tmp_path, monkeypatch
 ):

@@ -84,11 +84,12 @@ def checkpoint(rig):
     rig.engine.checkpoint()
 
 
+@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("second", [commit, report, checkpoint])
 @pytest.mark.parametrize("first", [commit, report, checkpoint])
-def test_each_event_counts_once_wherever_two_calls_meet(first, second, halted):
+def test_each_event_counts_once_wherever_two_calls_meet(first, second, stride, halted):
     expected = [(1, 1, 1), (3, 2, 0), (4, 3, 0)][[first, second].count(commit)]
-    for step in count():
+    for step in count(0, stride):
         rig = Rig(**SETTINGS)
         rig.send({"id": "late", "score": 0.6}, (0.8, 1), (0.2, 0))
         if not interleave(lambda rig=rig: first(rig), lambda rig=rig: second(rig), step, halted):

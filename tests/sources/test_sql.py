@@ -68,7 +68,7 @@ def small_pages(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", CURSORS)
-@pytest.mark.parametrize("late", [0, 5])
+@pytest.mark.parametrize("late", [pytest.param(0, marks=pytest.mark.slow), 5])
 def test_ties_and_late_rows_count_once_through_failed_commits(database, kind, late, tmp_path):
     value, lookback = CURSORS[kind]
     feed, chance = (

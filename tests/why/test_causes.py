@@ -231,6 +231,7 @@ def test_psi_and_missing_shares_are_those_of_the_earlier_deciles():
     assert [found.missing_before, found.missing_after] == pytest.approx(missing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(1500, 1500), (200, 12_000), (12_000, 200)])
 def test_with_no_fault_the_verdict_is_seldom_a_fall_whatever_the_sizes(sizes):
     chance = np.random.default_rng(0)
