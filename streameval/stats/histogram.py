@@ -124,17 +124,16 @@ class Histogram:
         rows = cells.searchsorted(theirs)
         new = theirs[cells.take(rows, mode="clip") != theirs]
         if len(new):
-            new = np.unique(new)
-        if len(cells) + len(new) > bins:
-            return None
-        if len(new):
-            order = (cells := np.concatenate([cells, new])).argsort(kind="stable")
-            cells = cells[order]
+            cells = np.concatenate([cells, new := np.unique(new)])
+            order = cells.argsort(kind="stable")
             low, high, mass = (each.take(order, axis=-1, mode="clip") for each in self._columns)
+            cells = cells[order]
             added, rows = cells.searchsorted(new), cells.searchsorted(theirs)
             low[added], high[added], mass[:, added] = np.inf, -np.inf, 0
         else:
             low, high, mass = (each.copy() for each in self._columns)
+        if len(cells) > bins:
+            return None
         np.minimum.at(low, rows, lows)
         np.maximum.at(high, rows, highs)
         for line, more in zip(mass, masses, strict=True):

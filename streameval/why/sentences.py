@@ -223,7 +223,7 @@ class Sentences:
             rates = [_ratio(t[:, POSITIVE], t.sum(axis=1)) for t in _grouped_totals(field, pair)]
             bars = [*map(Bar, (_short(field, each) for each in _groups(field, pair)), *rates)]
             message = f"{name} is no longer tied to the outcome as it was.{_grown(field, pair)}"
-            return message, Evidence(f"Positive rate by {field.name}", True, bars)
+            return message, Evidence(f"Positive rate by {_drawn(field, pair)}", True, bars)
         was, now = (roughly(p.shares(field.name, field.size)[fault.bins].sum()) for p in pair)
         extent = f"in {now} of the events, against {was} before."
         messages = {
@@ -289,6 +289,13 @@ def _groups(field: Field, pair: Pair) -> list[Mask]:
     return groups + [places == each for each in sorted(others[: _BARS - len(groups)])]
 
 
+def _drawn(field: Field, pair: Pair) -> str:
+    """The field's name, and a word on it if the bars leave out some of the events."""
+    held = np.any(_groups(field, pair), axis=0)
+    left_out = max(each.shares(field.name, field.size)[~held].sum() for each in pair)
+    return field.name + ", for the values that changed most" * bool(left_out > 0.01)
+
+
 def _short(field: Field, bins: Mask) -> str:
     value = field.value(bins)
     if field.highs and " and up to " in value:
@@ -307,7 +314,7 @@ def _shares(field: Field, pair: Pair) -> Evidence:
         Bar(_short(field, own), float(old[own].sum()), float(new[own].sum()))
         for own in _groups(field, pair)
     ]
-    return Evidence(f"Share of events by {field.name}", True, bars)
+    return Evidence(f"Share of events by {_drawn(field, pair)}", True, bars)
 
 
 def _ratio(parts: Floats, wholes: Floats) -> list[float | None]:

@@ -5,7 +5,7 @@ import pytest
 
 from streameval import StreamevalError, explain
 from streameval.events import sample
-from streameval.why.sentences import percent
+from streameval.why.sentences import roughly
 from tests.why.loans import BROKERS, loans, top
 
 BEFORE, AFTER = loans(4000, 0), loans(4000, 1, broken=True)
@@ -161,4 +161,19 @@ def test_odd_periods_give_an_answer_that_json_can_hold(change):
 
 def test_a_rare_share_is_not_written_as_zero():
     shares = [0, 0.0004, 0.0000123, 0.0042, 0.042, 0.42]
-    assert [*map(percent, shares)] == ["0%", "0.040%", "0.0012%", "0.42%", "4.2%", "42%"]
+    assert [*map(roughly, shares)] == ["0%", "0.040%", "0.0012%", "0.42%", "4.2%", "42%"]
+
+
+@pytest.mark.parametrize(("values", "rest"), [(4, ""), (20, ", for the values that changed most")])
+def test_a_chart_that_leaves_out_values_says_so(values, rest):
+    chance = np.random.default_rng(0)
+    shops = chance.integers(values, size=20_000)
+    risk = shops / values * 4 - 3
+    labels = chance.random(len(shops)) < 1 / (1 + np.exp(-risk))
+    before = pd.DataFrame({"score": risk, "label": labels, "shop": [f"s{n}" for n in shops]})
+    before["score"] += chance.normal(size=len(shops))
+    after = before.copy()
+    after.loc[::2, "shop"] = None
+    after.loc[::2, "score"] -= risk[::2]
+    cause = explain(before, after).causes[0]
+    assert cause.evidence.title == f"Share of events by shop{rest}"
