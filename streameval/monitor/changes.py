@@ -1,6 +1,7 @@
 """What the join makes of a batch: the rows of the journal."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,11 +128,11 @@ class Changes(NamedTuple):
     @classmethod
     def unpacked(cls, packed: "Packed") -> "Changes":
         size, width, blobs, money, classes, former = packed
-        shapes = [size] * (len(_TYPES) - 1) + [(size, width)]
+        shapes = [*[(size,)] * (len(_TYPES) - 1), (size, width)]
         features = {
             b[size:].decode(): np.frombuffer(b, np.uint8, size) for b in blobs[len(_TYPES) :]
         }
-        amounts = None if money is None else _unpack(money, "<f8", size)
+        amounts = None if money is None else _unpack(money, "<f8", (size,))
         changes = cls._make([*map(_unpack, blobs, _TYPES, shapes), features, amounts, None, None])
         if classes and former is not None:
             words = _unpack(former, "<i8", (size, words_for(classes.classes)))
@@ -167,6 +168,6 @@ def _pack(column: Any) -> bytes:
     return first if data == first * column.size else data
 
 
-def _unpack(blob: bytes, kind: str, shape: Any) -> Any:
-    values = np.frombuffer(blob, kind)
-    return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)
+def _unpack(blob: bytes, kind: str, shape: tuple[int, ...]) -> Any:
+    is_one_value = len(blob) == np.dtype(kind).itemsize
+    return np.frombuffer(blob * prod(shape) if is_one_value else blob, kind).reshape(shape)

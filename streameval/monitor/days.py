@@ -38,8 +38,8 @@ def winter_offset(zone: ZoneInfo) -> int:
 
 
 def days_of(times: Ints, zone: ZoneInfo) -> Ints:
-    first, last = day_of(int(times.min()), zone), day_of(int(times.max()), zone)
-    if first == last:
+    first = day_of(int(times.min()), zone)
+    if times.max() < midnight(first + 1, zone):
         return np.full(len(times), first)
     # A local day is within one of the day in UTC. Only those are looked up, however far apart.
     days = np.unique(np.unique(times // DAY)[:, None] + np.arange(-1, 2))

@@ -125,10 +125,11 @@ def _packed(column: Feature) -> tuple[list[str] | None, bytes]:
     if not isinstance(column, Coded):
         return None, column.astype("<f8", copy=False).tobytes()
     # The list of values is that of a whole request, with other models' and rejected rows' too.
-    used = np.zeros(len(column.values), np.bool_)
-    used[column.codes] = True
-    values = [column.values[code] for code in used.nonzero()[0].tolist()]
-    return values, (used.cumsum() - 1).astype(_code(values))[column.codes].tobytes()
+    used = np.bincount(column.codes).nonzero()[0]
+    values = [column.values[code] for code in used.tolist()]
+    codes = np.zeros(len(column.values), _code(values))
+    codes[used] = np.arange(len(used))
+    return values, codes[column.codes].tobytes()
 
 
 def _unpacked(values: list[str] | None, data: bytes) -> Feature:

@@ -167,8 +167,9 @@ class ModelWriter:
             changes, ranked = alone(events, implied, arrival.backfill, counters.ranked)
             entered = Entered(changes)
         counters.ranked += ranked
-        self._count(batch, entered.fates, arrival)
-        self._count_lately(batch, entered, arrival)
+        is_own = np.full(len(batch), np.logical_not(arrival.shared))
+        self._count(batch, entered.fates, arrival, is_own)
+        self._count_lately(batch, entered, arrival, is_own)
         return entered
 
     def absorb(self, partial: PartialPanes, rules: Rules, now: int) -> Panes:
@@ -245,24 +246,24 @@ class ModelWriter:
         numbers = self.segments.number(name, column, rows, own_room)
         return numbers, room - (self.segments.named([name]) - had)
 
-    def _count(self, batch: Batch, fates: Fates | None, arrival: Arrival) -> None:
+    def _count(self, batch: Batch, fates: Fates | None, arrival: Arrival, is_own: Mask) -> None:
         counters, scored = self.counters, batch.scores == batch.scores
         accepted = np.ones(len(batch), np.bool_) if fates is None else fates != Fate.DUPLICATE
         counters.weighed, counters.log_weights = self._weighed(batch)
         counters.rows += len(batch)
-        is_own = np.full(len(batch), np.logical_not(arrival.shared))
         counters.events += int(np.count_nonzero(accepted & is_own))
         counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
-        counters.last_arrival = max(int(np.max(arrival.time)), counters.last_arrival or 0)
+        has_one_time = isinstance(arrival.time, int)
+        newest = arrival.time if has_one_time else int(arrival.time.max())
+        counters.last_arrival = max(newest, counters.last_arrival or 0)
         latest = {
             "last_event": accepted & is_own,
             "last_prediction": accepted & scored,
             "last_label": accepted & (batch.labels != UNLABELLED),
         }
         for name, chosen in latest.items():
-            if chosen.any():
-                time = arrival.time[chosen][-1] if np.ndim(arrival.time) else arrival.time
-                setattr(counters, name, int(time))
+            if np.count_nonzero(chosen):
+                setattr(counters, name, newest if has_one_time else int(arrival.time[chosen][-1]))
         if fates is not None and batch.ids:
             told = is_own | (accepted & (batch.labels != UNLABELLED))
             counts = np.bincount(fates[told], minlength=len(Fate)).tolist()
@@ -272,10 +273,9 @@ class ModelWriter:
                 if len(rows := (own & (fates == Fate.WAITING)).nonzero()[0]):
                     counters.waited[side] = batch.ids[rows[-1]] or ""
 
-    def _count_lately(self, batch: Batch, entered: Entered, arrival: Arrival) -> None:
+    def _count_lately(self, batch: Batch, entered: Entered, arrival: Arrival, is_own: Mask) -> None:
         counters, seconds = self.counters, arrival.time // 10**6
         unscored = np.isnan(batch.scores)
-        is_own = np.full(len(batch), np.logical_not(arrival.shared))
         counters.first_arrival = counters.first_arrival or int(np.min(arrival.time))
         counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own)
         counters.scores_lately = _with_rows(counters.scores_lately, seconds, ~unscored)

@@ -1,6 +1,5 @@
 """The numbering of a model's segments, within the limits."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 from copy import copy
 from unicodedata import normalize
@@ -29,7 +28,7 @@ class Segments:
         self._numbers: dict[tuple[str, str], int] = {}
         self.alike: list[tuple[Segment, Segment]] = []
         self._first_alike: dict[tuple[str, str], Segment] = {}
-        self._named: Counter[str] = Counter()
+        self._named: dict[str, int] = {}
         for segment in known:
             self._add(segment.field, segment.value)
 
@@ -41,15 +40,15 @@ class Segments:
 
     def named(self, fields: Collection[str]) -> int:
         """How many values count against the limits; the two pools are always there."""
-        return sum(self._named[field] for field in fields)
+        return sum(self._named.get(field, 0) for field in fields)
 
     def number(self, field: str, column: Coded, rows: Ints, room: int) -> Ints:
         """The number of each of these rows. The first `room` new values get their own."""
         codes = column.codes[rows]
-        first_row = np.full(len(column.values), len(codes))
-        np.minimum.at(first_row, codes, np.arange(len(codes)))
-        numbers = np.zeros(len(column.values), np.int64)
-        for code in first_row.argsort()[: np.count_nonzero(first_row < len(codes))].tolist():
+        numbers, used = np.zeros(len(column.values), np.int64), np.bincount(codes).nonzero()[0]
+        known = [self._numbers.get((field, key(column.values[code])), 0) for code in used.tolist()]
+        numbers[used] = known
+        for code in () if all(known) else dict.fromkeys(codes[numbers[codes] == 0].tolist()):
             value = column.values[code]
             if (field, key(value)) not in self._numbers and value not in (NO_VALUE, OTHER_VALUE):
                 room -= 1
@@ -62,6 +61,6 @@ class Segments:
         first = self._first_alike.setdefault((field, likeness(key(value))), segment)
         if first != segment:
             self.alike.append((first, segment))
-        self._named[field] += value not in (NO_VALUE, OTHER_VALUE)
+        self._named[field] = self._named.get(field, 0) + (value not in (NO_VALUE, OTHER_VALUE))
         self._numbers.setdefault((field, key(value)), len(self.known))
         return len(self.known)
