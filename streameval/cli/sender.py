@@ -96,7 +96,8 @@ class Sender:
         if ("no_predictions", "default") in notes:
             say(
                 "If these labels are for another model, send them again with its name in --model. "
-                "`streameval reset default` then removes the model that they have made.",
+                f"`streameval reset --model default --url {self._connection.url}` then removes "
+                "the model that they have made.",
                 "yellow",
             )
         if not self._scored:

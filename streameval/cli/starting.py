@@ -41,14 +41,19 @@ def write_configuration(
         raise StreamevalError(f"{output} exists already: give another name with --output")
     if options.config or options.format:
         raise StreamevalError("init starts from a plain file: leave out --config and --format")
-    paths = [path, *filter(None, [joining.labels])]
-    for each in paths:
+    ids = {path: None, **({joining.labels: joining.labels_id} if joining.labels else {})}
+    for each in ids:
         require_a_file(each, options, "save a part of it as a file")
     config = file_config(options, score)
     columns = _columns(path, config, options)
     outcomes = _columns(joining.labels, config, options) if joining.labels else columns
     found = guessed(config, columns, outcomes)
     check(config := found.config)
+    if joining.labels and folded(config.fields.label) in map(folded, columns):
+        raise StreamevalError(
+            f"{shown(config.fields.label)} would be the label, but the scores have such a column "
+            "too, and the monitor would take both for labels: rename one, or give --label"
+        )
     has_ids = bool(options.id) or folded(config.fields.id or "") in map(folded, columns)
     evaluated = partial(_evaluated, path, joining, options, has_ids=has_ids)
     result = evaluated(config)
@@ -57,12 +62,12 @@ def write_configuration(
         with remarks.capture():
             result = evaluated(config)
         found.reasons["higher_is_positive"] = "the positives of this file have the lower scores"
-    queries = [each for each in paths if options.sql and is_query(each)]
+    queries = {each: key for each, key in ids.items() if options.sql and is_query(each)}
     name = "a query" if path in queries else shown(Path(path).name)
     write(output, starter(name, config, result, found.features, found.reasons, queries).encode())
     for key, reason in found.reasons.items():
         say(f"Check {key}, which is a guess: {reason}.", "yellow")
-    for doubt in _doubts(result):
+    for doubt in _doubts(result, joining):
         say(f"warning: {doubt}", "yellow")
     if not has_ids:
         such = f", such as {shown(found.ids[0])}" if found.ids else ""
@@ -71,6 +76,9 @@ def write_configuration(
     say("Read it through, and see that label_timeout is longer than your slowest label.")
     say(f"Then start the monitor with `streameval serve{flag}`.")
     say("To load past events, use `streameval send --backfill FILE`, with the same file flags.")
+    if joining.labels:
+        own = f", with --id {shlex.quote(joining.labels_id)}" if joining.labels_id else ""
+        say(f"Send the labels after the scores, in a command of their own{own}.")
 
 
 def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Feature]:
@@ -117,9 +125,12 @@ def _evaluated(
     return results[0]
 
 
-def _doubts(result: Result) -> Iterator[str]:
+def _doubts(result: Result, joining: LabelOptions) -> Iterator[str]:
     if not result.labelled:
-        yield "no label was found, so the alert has a general limit. Give --label or --labels."
+        mend = "Give --label or --labels"
+        if joining.labels:
+            mend = "The column of --id must hold the same ids as that of the labels"
+        yield f"no label was found, so the alert has a general limit. {mend}."
     elif (ks := result.metrics["ks"]) is not None and not _POOR <= ks < _PERFECT:
         mend = (
             "the direction of the scores" if ks < _POOR else "that the label is not the prediction"

@@ -25,9 +25,10 @@ def starter(
     result: Result,
     features: Sequence[str],
     guesses: Mapping[str, str],
-    queries: Sequence[str],
+    queries: Mapping[str, str | None],
 ) -> str:
-    """`result` is of the whole sample, and `guesses` has the reason for each guessed setting."""
+    """`result` is of the whole sample, and `guesses` has the reason for each guessed setting.
+    Each of the `queries` comes with its column of ids, if that is not the usual one."""
     lines = [
         f"# A starting configuration, from the {result.events:,} predictions of {sample}.",
         *[f"# There, {words.headline(result)}"] * bool(result.labelled),
@@ -55,14 +56,16 @@ def _fields(fields: Fields, guesses: Mapping[str, str]) -> Iterator[str]:
         yield ""
 
 
-def _sources(queries: Sequence[str]) -> Iterator[str]:
+def _sources(queries: Mapping[str, str | None]) -> Iterator[str]:
     if queries:
-        yield "# The monitor can poll the database. A query must also select its cursor, which is a"
-        yield "# column that is higher in every new or changed row."
+        yield "# The monitor can poll the database. In place of COLUMN, name one of the query's"
+        yield "# columns that is higher in every new or changed row."
         yield "# sources:"
-        for query in queries:
+        for query, key in queries.items():
             yield from ("#   - type: sql", "#     url: ${DATABASE_URL}")
-            yield from (f"#     {_setting('query', query)}", "#     cursor: updated_at")
+            yield from (f"#     {_setting('query', query)}", "#     cursor: COLUMN")
+            if key:
+                yield f"#     {_setting('fields', {'id': key})}"
         yield ""
 
 

@@ -196,7 +196,16 @@ def test_labels_in_a_table_are_joined_and_the_source_that_is_offered_is_valid(cl
     assert "# points: {" in text
     offered = re.search(r"(?m)^# sources:\n(#  .*\n)+", text)[0]
     (source,) = yaml.safe_load(re.sub("(?m)^# ", "", offered))["sources"]
-    assert source["query"] == query
+    assert (source["query"], source["fields"]) == (query, {"id": "loan"})
+
+
+def test_labels_that_cannot_be_joined_are_put_down_to_their_cause(cli):
+    files = {"s": "id,score,status\n1,0.2,approved\n2,0.7,declined\n"}
+    clash = cli("init", "s", "--labels", "l", l="id,status\n1,good\n2,bad\n", **files)
+    assert "'status' would be the label, but the scores have such a column too" in clash.err
+    strays = cli("init", "s", "--labels", "l", "--labels-id", "ref", l="ref,label\n8,0\n9,1\n")
+    assert "The column of --id must hold the same ids" in strays.err
+    assert "in a command of their own, with --id ref" in strays.err
 
 
 def test_a_column_that_may_hold_ids_is_named_but_not_taken(cli, tmp_path):

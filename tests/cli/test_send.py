@@ -185,5 +185,8 @@ def test_times_go_out_in_the_zone_of_the_senders_configuration(server, send, tmp
 
 
 def test_labels_sent_with_no_model_come_with_the_way_back(serve, cli):
-    outcome = cli("send", "f", "--url", serve().url, f="id,label\n1,1\n")
-    assert "its name in --model. `streameval reset default`" in outcome.err
+    server = serve()
+    said = cli("send", "f", "--url", server.url, f="id,label\n1,1\n").err
+    command = said.partition("its name in --model. `streameval ")[2].partition("`")[0]
+    assert cli(*command.split()).status == 0
+    assert server.http.get("/api/v1/report").json()["results"] == []
