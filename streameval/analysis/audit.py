@@ -103,7 +103,7 @@ class Audit:
         only_labelled: bool,
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._joined.writer
-        place = Place(self._name, name, period or self._held(rows), writer.hints)
+        place = Place.of(self._name, name, period or self._held(rows), writer.hints)
         members, results = {WHOLE: rows, **predictions.by_segment(rows)}, []
         for number, segment in numbered(writer.segments.known, settings):
             own = members.get(number, rows[:0])

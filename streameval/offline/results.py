@@ -61,7 +61,7 @@ def _measure(
     question: Question = PLAIN,
 ) -> list[Result]:
     writer, settings = model.writer, model.settings
-    place = Place(writer.name, "all", times, writer.hints)
+    place = Place.of(writer.name, "all", times, writer.hints)
     results = {
         number: place.put(question.answer(settings, pane.summaries[number], segment), segment)
         for number, segment in numbered(writer.segments.known, settings)

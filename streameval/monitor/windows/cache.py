@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from datetime import datetime
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -40,18 +41,23 @@ class Place(NamedTuple):
 
     model: str
     window: str
-    times: tuple[int, int] | None
+    start: datetime | None
+    end: datetime | None
     hints: list[Hint]
 
+    @classmethod
+    def of(cls, model: str, window: str, times: tuple[int, int] | None, hints: list[Hint]) -> Self:
+        start, end = map(as_datetime, times) if times else (None, None)
+        return cls(model, window, start, end, hints)
+
     def put(self, result: Result, segment: Segment | None) -> Result:
-        start, end = map(as_datetime, self.times) if self.times else (None, None)
         return replace(
             result,
             model=self.model,
             window=self.window,
             segment=segment,
-            start=start,
-            end=end,
+            start=self.start,
+            end=self.end,
             hints=result.hints if segment else result.hints + self.hints,
         )
 

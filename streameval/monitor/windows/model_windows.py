@@ -72,7 +72,7 @@ class ModelWindows:
         series = self.panes.series[window_axis(settings.windows[window]).key]
         series.expire(now)
         panes, total = series.shown(now), series.total(now, settings)
-        place = Place(self.name, window, series.axis.period(now) or _held(panes), standing.hints)
+        place = Place.of(self.name, window, series.axis.period(now) or _held(panes), standing.hints)
         cache, segments = self._caches[window], numbered(standing.segments, settings)
         results = [
             place.put(cache.result(total, number, segment, question), segment)
@@ -82,7 +82,7 @@ class ModelWindows:
             features = settings.feature_results(feature_counts(panes), results[0].events)
             results[0] = replace(results[0], features=features)
         if overlap(series.lacking, series.axis.shown(now)):
-            start = as_datetime(held[0]) if (held := _held(panes)) else results[0].end
+            start = as_datetime(held[0]) if (held := _held(panes)) else place.end
             results = coverage.partial(results, coverage.NEW_WINDOW, start)
         results = self.judged(self._checked(results), time, record=record)
         return [
