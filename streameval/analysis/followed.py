@@ -12,9 +12,9 @@ from streameval.monitor.changes import NEW, Changes
 from streameval.monitor.storage.entries import HIGH, Cutoffs, hashes
 from streameval.monitor.storage.ids import IdIndex
 from streameval.monitor.storage.journal import Journal
-from streameval.monitor.storage.shelf import Scratch
-from streameval.monitor.write.model_writer import ModelWriter, Rules
-from streameval.monitor.write.replay import Replay
+from streameval.monitor.storage.shelf import Shelf
+from streameval.monitor.write.model_writer import ModelWriter
+from streameval.monitor.write.replay import ReaderReplay
 from streameval.report import Segment
 from streameval.stats import whole_numbers
 from streameval.stats.arrays import Floats, Ints, Labels
@@ -29,10 +29,9 @@ class Followed:
 
     def __init__(self, config: Config, name: str, since: int) -> None:
         self.name, self.settings, self._since = name, config.model(name), since
-        self._scratch = Scratch()
-        rules = Rules(config, replace(self.settings, features=()), config.limits.segments)
-        self._writer = ModelWriter(name, IdIndex(self._scratch))
-        self._replay = Replay(self._writer, 0, rules, Cutoffs(FIRST, FIRST))
+        self._writer = ModelWriter(name, IdIndex(Shelf()))
+        settings = replace(self.settings, features=())
+        self._replay = ReaderReplay(self._writer, 0, config, settings, Cutoffs(FIRST, FIRST))
         self._columns: dict[str, Any] = {}
         self.size = 0
         self.is_timed = True  # whether each has had a timestamp of its own
@@ -46,7 +45,6 @@ class Followed:
         if not self.size:
             replay.position = max(replay.position, next(wanted, journal.stop))
         for events, entered in replay.advance(journal):
-            self._scratch.sweep(self._writer.ids.files)
             new, rows = entered.predictions
             own = (new.times >= self._since).nonzero()[0]
             self._add(new.take(own), events.batch.take(rows[own]))
@@ -81,7 +79,7 @@ class Followed:
         return found
 
     def close(self) -> None:
-        self._scratch.close()
+        self._replay.close()
 
     def _column(self, name: str, kind: Any) -> Any:
         return self._columns.get(name, np.zeros(0, kind))[: self.size]

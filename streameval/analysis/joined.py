@@ -14,9 +14,8 @@ from streameval.monitor.changes import UNRANKED, Changes
 from streameval.monitor.engine import Kept
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events
-from streameval.monitor.storage.shelf import Scratch
-from streameval.monitor.write.model_writer import Entered, Rules
-from streameval.monitor.write.replay import Replay
+from streameval.monitor.write.model_writer import Entered
+from streameval.monitor.write.replay import ReaderReplay
 from streameval.stats.arrays import UNLABELLED, Ints, Mask
 from streameval.stats.multiclass.rows import as_truth, as_words, words_for
 
@@ -37,15 +36,9 @@ class Joined:
                 f"the events of {shown(kept.model.name)} are not kept, and this needs them: "
                 "see the setting keep_events"
             )
-        self.journal, self.unkept, self.writer = (
-            journal,
-            kept.base.counters.extent,
-            kept.base.copy(),
-        )
-        self._rules, self._first = (
-            Rules(config, settings, config.limits.segments),
-            kept.base.counters.rows,
-        )
+        self.journal, self._config, self._settings = journal, config, settings
+        self.writer = kept.base.copy()
+        self.unkept, self._first = kept.base.counters.extent, kept.base.counters.rows
         self.labels = np.full(journal.stop - journal.stored.start, NO_PREDICTION, np.int8)
         self.ranks = np.zeros(len(self.labels), np.int64)
         self._of, self._classes = of, len(settings.classes) if of is None else 0
@@ -67,13 +60,10 @@ class Joined:
 
     def replay(self, fields: Collection[str] | None = ()) -> Iterator[tuple[Events, Changes, Ints]]:
         """Each lot of events, the predictions that it brings, and their rows in it."""
-        with closing(Scratch(self.journal.shelf)) as scratch:
-            self.writer.ids = replace(self.writer.ids, shelf=scratch)
-            replay = Replay(
-                self.writer, self.journal.stored.start, self._rules, Cutoffs(LAST, LAST)
-            )
+        start, horizon = self.journal.stored.start, Cutoffs(LAST, LAST)
+        replay = ReaderReplay(self.writer, start, self._config, self._settings, horizon)
+        with closing(replay):
             for events, entered in replay.advance(self.journal, fields=fields):
-                scratch.sweep(self.writer.ids.files)
                 if self._of is not None and entered.changes.classes:
                     entered = entered._replace(changes=entered.changes.of_class(self._of))
                 self._note(events, entered)

@@ -11,6 +11,7 @@ import numpy as np
 
 from streameval.events.paths import keys_of, values_in
 from streameval.events.table import Table, Values, columns_at
+from streameval.stats.multiclass.spellings import is_row_by_class
 
 _JSON_TYPES = {str, int, float, bool, NoneType, list, dict}
 _NOT_AN_EVENT = 'not an event: give an object like {"score": 0.8, "label": 1}'
@@ -54,7 +55,7 @@ def _plain(value: Any) -> object:
         return float("nan")
     if isinstance(value, date) or not hasattr(value, "tolist"):
         return list(value) if isinstance(value, tuple) else value
-    if hasattr(value, "iloc") and {*map(type, value.index)} == {str}:
+    if is_row_by_class(value):
         return dict(zip(value.index, map(_plain, value.to_numpy()), strict=True))
     if getattr(value, "ndim", 0):
         return [*map(_plain, value.to_numpy() if hasattr(value, "iloc") else value)]

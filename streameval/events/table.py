@@ -1,11 +1,10 @@
 """What every decoder produces: named columns of values that nobody has checked yet."""
 
 import struct
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, count, repeat
+from itertools import chain, repeat
 from operator import is_not, itemgetter
 from types import NoneType
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +16,7 @@ from streameval.events.paths import ValuesOf, folded, values_at
 from streameval.events.values import Invalid
 from streameval.report import Note
 from streameval.stats.arrays import Floats, Ints, Mask
+from streameval.stats.groups import distinct, distinct_small
 
 _TEXT = {str, NoneType}
 _FEW = 100
@@ -134,16 +134,14 @@ class Values:
         values = self._values
         if len(values) > _FEW and type(values[0]) is int and set(map(type, values)) == {int}:
             with suppress(ValueError):  # labels are mostly small integers
-                small = np.frombuffer(bytearray(values), np.uint8)
-                used = np.bincount(small) > 0
-                return used.nonzero()[0].tolist(), (used.cumsum() - 1).take(small)
+                return distinct_small(np.frombuffer(bytearray(values), np.uint8))
         with suppress(TypeError):
-            found, codes = _numbered(values)
+            found, codes = distinct(values)
             if {*map(type, found)} <= _TEXT or {*map(type, values)} <= _TEXT | {int}:
                 return found, codes
         # As keys, True and 1 are the same, and a list is none at all.
         keys = [(type(v), v if isinstance(v, str | int | float) else _key(v)) for v in values]
-        return list(dict(zip(keys, values, strict=True)).values()), _numbered(keys)[1]
+        return list(dict(zip(keys, values, strict=True)).values()), distinct(keys)[1]
 
     def take(self, rows: Ints) -> "Values":
         return Values([self._values[row] for row in rows.tolist()])
@@ -152,12 +150,6 @@ class Values:
 def _key(value: object) -> object:
     """Lists of the names of classes come again and again."""
     return (*value,) if type(value) is list and {*map(type, value)} <= {str} else id(value)
-
-
-def _numbered(keys: list[Any]) -> tuple[list[Any], Ints]:
-    position: defaultdict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(position.__getitem__, keys), np.int64, len(keys))
-    return list(position), codes
 
 
 def columns_at(

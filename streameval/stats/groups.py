@@ -1,11 +1,27 @@
-"""Rows grouped by an integer."""
+"""Rows grouped by an integer, and the integers for rows that have other values."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streameval.stats.arrays import Floats, Ints
+
+
+def distinct(values: Sequence[Any]) -> tuple[list[Any], Ints]:
+    """The different values in the order of their first rows, and each row's place among them."""
+    places: defaultdict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+    return list(places), codes
+
+
+def distinct_small(numbers: NDArray[np.integer]) -> tuple[list[int], Ints]:
+    """The same, but quicker and in ascending order, for small numbers that are not negative."""
+    used = np.bincount(numbers) > 0
+    return used.nonzero()[0].tolist(), (used.cumsum() - 1).take(numbers)
 
 
 def groups(codes: Ints) -> Iterator[tuple[int, Ints]]:

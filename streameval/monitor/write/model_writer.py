@@ -1,45 +1,36 @@
-"""One model's side of a commit: numbering its segments, joining its ids, counting both."""
+"""One model's side of a commit: from a batch to changes, with segments numbered and ids joined."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import exp
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.config import Config, ModelConfig
 from streameval.errors import shown
-from streameval.events.batch import NO_TIME, SPELLINGS, Batch, Coded
+from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.events.features import as_numbers, binned
 from streameval.monitor.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.monitor.days import days_of
 from streameval.monitor.panes import Pane, Panes, PartialPanes
-from streameval.monitor.storage import lately
 from streameval.monitor.storage.counters import SIDES, Counters
 from streameval.monitor.storage.ids import IdIndex, StoredIds, Update
 from streameval.monitor.storage.store import Store
 from streameval.monitor.summaries import WHOLE, Summaries
+from streameval.monitor.write.counting import count_batch, count_partial, weighed
+from streameval.monitor.write.hints import feed_hints
 from streameval.monitor.write.join import Fate, Fates, Join, alone
 from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.segments import Segments
 from streameval.report import Hint, Segment
 from streameval.stats.amounts import MAX_AMOUNT, NOT_KEPT
-from streameval.stats.arrays import UNLABELLED, Codes, Floats, Ints, Mask
+from streameval.stats.arrays import Codes, Floats, Ints, Mask
 
 Calendar = Callable[[Ints, Mask], Ints]  # from times, and which rows predict, to periods
 
 # Moving a label leaves a rounding error of 1e-16 of its weight in the sums that it has left.
 MAX_SPREAD = 1e8
-
-MIXED_NEGATIVES = (
-    "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
-    "name it in the setting indeterminate, or send null for it."
-)
-_NO_PREDICTIONS = (
-    "Labels have come for this model, but no row has had a score. Unless its predictions are "
-    "still to be read, check the model's name, and that the setting fields.score names the scores."
-)
-_SIMILAR_SEGMENTS = "These segments differ only in how they are written, but count apart"
 
 
 class Rules(NamedTuple):
@@ -101,21 +92,8 @@ class ModelWriter:
         return ModelWriter(self.name, self.ids, self.counters.copy(), self.segments.copy())
 
     @property
-    def mixes_negatives(self) -> bool:
-        return self.counters.spellings == sum(SPELLINGS.values())
-
-    @property
     def hints(self) -> list[Hint]:
-        hints = [Hint("mixed_negatives", MIXED_NEGATIVES)] if self.mixes_negatives else []
-        if self.counters.events and not self.counters.last_prediction:
-            hints.append(Hint("no_predictions", _NO_PREDICTIONS))
-        if alike := self.segments.alike:
-            pairs = "; ".join(
-                f"{a.field} {shown(a.value)} and {shown(b.value)}" for a, b in alike[:3]
-            )
-            more = ", and more" if alike[3:] else ""
-            hints.append(Hint("similar_segments", f"{_SIMILAR_SEGMENTS}: {pairs}{more}."))
-        return hints
+        return feed_hints(self.counters, self.segments)
 
     def waiting(self, timed_out: int) -> dict[str, int]:
         return dict(zip(SIDES, self.ids.waiting.split(timed_out)[1], strict=True))
@@ -138,8 +116,8 @@ class ModelWriter:
         """Enter the rows of one commit, but for those of an id that is too heavy."""
         if not self._may_be_heavy(batch):
             return self.enter(batch, arrival, rules)
-        weighed, log_weights = self._weighed(batch)
-        heaviest = MAX_SPREAD * exp(log_weights / max(weighed, 1))
+        scores, log_weights = weighed(self.counters, batch)
+        heaviest = MAX_SPREAD * exp(log_weights / max(scores, 1))
         join = Join(batch, self.ids, arrival)
         if not (heavy := join.weights > heaviest).any():
             return self.enter(batch, arrival, rules, join)
@@ -167,9 +145,7 @@ class ModelWriter:
             changes, ranked = alone(events, implied, arrival.backfill, counters.ranked)
             entered = Entered(changes)
         counters.ranked += ranked
-        is_own = np.full(len(batch), np.logical_not(arrival.shared))
-        self._count(batch, entered.fates, arrival, is_own)
-        self._count_lately(batch, entered, arrival, is_own)
+        count_batch(counters, batch, arrival, entered.fates, entered.update)
         return entered
 
     def absorb(self, partial: PartialPanes, rules: Rules, now: int) -> Panes:
@@ -188,29 +164,12 @@ class ModelWriter:
                 part = Pane(0, pane.first, pane.last, Summaries({numbers[theirs]: summary}))
                 panes[place].add(part, rules.settings)
             panes[place].features = pane.features
-        counters.rows += partial.events
-        counters.events += partial.events
-        counters.ranked += partial.ranked
-        counters.first_arrival = counters.first_arrival or now
-        counters.rows_lately = lately.added(counters.rows_lately, now // 10**6, partial.events)
-        counters.scores_lately = counters.rows_lately
-        counters.spellings |= partial.spellings
-        counters.last_arrival = counters.last_event = counters.last_prediction = now
-        if partial.has_labels:
-            counters.last_label = now
+        count_partial(counters, partial, now)
         return panes
 
     def _may_be_heavy(self, batch: Batch) -> bool:
         weighted = batch.weights is not None or self.counters.log_weights
         return bool(weighted and batch.ids and any(batch.ids))
-
-    def _weighed(self, batch: Batch) -> tuple[int, float]:
-        """With this batch: how many scores there have been, and the sum of their weights' logs."""
-        scored = batch.scores == batch.scores
-        logs = 0 if batch.weights is None else float(np.log(batch.weights[scored]).sum())
-        return self.counters.weighed + int(
-            np.count_nonzero(scored)
-        ), self.counters.log_weights + logs
 
     def _events(self, batch: Batch, predicts: Mask, arrival: Arrival, rules: Rules) -> Changes:
         size, rows, first = len(batch), predicts.nonzero()[0], self.counters.rows
@@ -246,49 +205,6 @@ class ModelWriter:
         numbers = self.segments.number(name, column, rows, own_room)
         return numbers, room - (self.segments.named([name]) - had)
 
-    def _count(self, batch: Batch, fates: Fates | None, arrival: Arrival, is_own: Mask) -> None:
-        counters, scored = self.counters, batch.scores == batch.scores
-        accepted = np.ones(len(batch), np.bool_) if fates is None else fates != Fate.DUPLICATE
-        counters.weighed, counters.log_weights = self._weighed(batch)
-        counters.rows += len(batch)
-        counters.events += int(np.count_nonzero(accepted & is_own))
-        counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
-        has_one_time = isinstance(arrival.time, int)
-        newest = arrival.time if has_one_time else int(arrival.time.max())
-        counters.last_arrival = max(newest, counters.last_arrival or 0)
-        latest = {
-            "last_event": accepted & is_own,
-            "last_prediction": accepted & scored,
-            "last_label": accepted & (batch.labels != UNLABELLED),
-        }
-        for name, chosen in latest.items():
-            if np.count_nonzero(chosen):
-                setattr(counters, name, newest if has_one_time else int(arrival.time[chosen][-1]))
-        if fates is not None and batch.ids:
-            told = is_own | (accepted & (batch.labels != UNLABELLED))
-            counts = np.bincount(fates[told], minlength=len(Fate)).tolist()
-            for fate in (Fate.JOINED, Fate.CORRECTED, Fate.DUPLICATE):
-                counters.join[fate.name.lower()] += counts[fate]
-            for side, own in zip(SIDES, (scored, ~scored), strict=True):
-                if len(rows := (own & (fates == Fate.WAITING)).nonzero()[0]):
-                    counters.waited[side] = batch.ids[rows[-1]] or ""
-
-    def _count_lately(self, batch: Batch, entered: Entered, arrival: Arrival, is_own: Mask) -> None:
-        counters, seconds = self.counters, arrival.time // 10**6
-        unscored = np.isnan(batch.scores)
-        counters.first_arrival = counters.first_arrival or int(np.min(arrival.time))
-        counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own)
-        counters.scores_lately = _with_rows(counters.scores_lately, seconds, ~unscored)
-        if not (entered.update and (fates := entered.fates) is not None):
-            return
-        apart = unscored & is_own & (fates < Fate.CORRECTED)
-        counters.labels_lately = _with_rows(counters.labels_lately, seconds, apart)
-        times, _, strays = entered.update.waits
-        for time, change in zip(
-            times[strays != 0].tolist(), strays[strays != 0].tolist(), strict=True
-        ):
-            counters.labels_lately = lately.amended(counters.labels_lately, time // 10**6, change)
-
 
 def _feature_codes(batch: Batch, settings: ModelConfig) -> dict[str, Codes]:
     columns = {**batch.features, **batch.segments}
@@ -305,15 +221,3 @@ def _amounts(batch: Batch, name: str) -> Floats:
         return np.full(len(batch), NOT_KEPT)
     amounts = as_numbers(column)
     return np.where((amounts >= 0) & (amounts <= MAX_AMOUNT), amounts, np.nan)
-
-
-def _with_rows(steps: lately.Lately, seconds: Any, chosen: Mask) -> lately.Lately:
-    """They came at one time or, in a replay, each at its own."""
-    if not (count := int(np.count_nonzero(chosen))):
-        return steps
-    if isinstance(seconds, int):
-        return lately.added(steps, seconds, count)
-    seconds = seconds[chosen]
-    for own in np.split(seconds, np.diff(seconds // lately.STEP).nonzero()[0] + 1):
-        steps = lately.added(lately.added(steps, int(own[0]), 0), int(own[-1]), len(own))
-    return steps

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streameval.config import Config, ModelConfig
 from streameval.config.durations import microseconds
 from streameval.events.batch import Coded
 from streameval.monitor.axes import LAST
@@ -13,6 +14,7 @@ from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events
 from streameval.monitor.storage.ids import RECENT
 from streameval.monitor.storage.journal import Journal
+from streameval.monitor.storage.shelf import Scratch
 from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.model_writer import Entered, ModelWriter, Rules
 from streameval.stats.arrays import Ints
@@ -69,3 +71,29 @@ class Replay:
         arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared)
         rules = self.rules._replace(room=self.rules.room - self.writer.segments.named(names))
         return self.writer.enter(replace(events.batch, segments=segments), arrival, rules)
+
+
+class ReaderReplay(Replay):
+    """It leaves the state as it is: the ids that it remembers go to temporary files."""
+
+    def __init__(
+        self,
+        writer: ModelWriter,
+        position: int,
+        config: Config,
+        settings: ModelConfig,
+        horizon: Cutoffs,
+    ) -> None:
+        super().__init__(writer, position, Rules(config, settings, config.limits.segments), horizon)
+        self._scratch = Scratch(writer.ids.shelf)
+        writer.ids = replace(writer.ids, shelf=self._scratch)
+
+    def advance(
+        self, journal: Journal, stop: int = LAST, fields: Collection[str] | None = ()
+    ) -> Iterator[tuple[Events, Entered]]:
+        for lot in super().advance(journal, stop, fields):
+            self._scratch.sweep(self.writer.ids.files)
+            yield lot
+
+    def close(self) -> None:
+        self._scratch.close()

@@ -26,9 +26,10 @@ from streameval.monitor.storage.grace import Clock
 from streameval.monitor.storage.journal import StoredJournal
 from streameval.monitor.storage.layout import Layout
 from streameval.monitor.storage.record import Record
+from streameval.monitor.write.hints import MIXED_NEGATIVES, mixes_negatives
 from streameval.monitor.write.join import Fate, Fates
 from streameval.monitor.write.lives import Arrival
-from streameval.monitor.write.model_writer import MIXED_NEGATIVES, ModelWriter, Rules
+from streameval.monitor.write.model_writer import ModelWriter, Rules
 from streameval.monitor.write.models import Model, Models
 from streameval.monitor.write.receipts import Teller, no_predictions
 from streameval.monitor.write.rejections import Rejections, Sent
@@ -171,7 +172,9 @@ class Commit:
         self._store.put("tally", key, writer.counters)
         if len(writer.segments.known) > (len(before.writer.segments.known) if before else 0):
             self._store.put("segments", key, writer.segments.known)
-        if writer.mixes_negatives and not (before and before.writer.mixes_negatives):
+        if mixes_negatives(writer.counters) and not (
+            before and mixes_negatives(before.writer.counters)
+        ):
             log.warning("model %s: %s", shown(model.name), MIXED_NEGATIVES)
         self.draft[model.name] = model
 

@@ -10,6 +10,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.stats.arguments import SCORE
 from streameval.stats.arrays import Floats, Mask
 from streameval.stats.grid import Grid
+from streameval.stats.groups import distinct, distinct_small
 from streameval.stats.multiclass.spellings import ClassReader, Unfit
 
 T = TypeVar("T")
@@ -58,9 +59,9 @@ def truth_of(rows: Any, first: int, reader: ClassReader) -> Mask:
         marks: Mask = rows == 1
         if (marks | (rows == 0)).all() and (reader.multilabel or (marks.sum(axis=1) == 1).all()):
             return marks
-    distinct, codes = _distinct(rows)
-    table = np.zeros((len(reader.names), len(distinct)), np.bool_)
-    for code, value in enumerate(distinct):
+    labels, codes = _distinct_labels(rows)
+    table = np.zeros((len(reader.names), len(labels)), np.bool_)
+    for code, value in enumerate(labels):
         try:
             table[[*reader.label(value)], code] = True
         except Unfit:
@@ -74,16 +75,14 @@ def _is_table(rows: Any, kinds: str, reader: ClassReader) -> bool:
     return is_array and rows.shape[1:] == (len(reader.names),)
 
 
-def _distinct(rows: Any) -> tuple[Sequence[object], Any]:
-    """The different values, and each row's place among them."""
+def _distinct_labels(rows: Any) -> tuple[Sequence[object], Any]:
+    """A list cannot be a key, so where there is one, each row counts as different."""
     if isinstance(rows, np.ndarray):
         if rows.ndim == 1 and rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < 1 << 16:
-            used = np.bincount(small := rows.astype(np.int64)) > 0
-            return used.nonzero()[0].tolist(), (used.cumsum() - 1).take(small)
+            return distinct_small(rows.astype(np.int64))
         rows = rows.tolist()
     with suppress(TypeError):
-        places = {value: code for code, value in enumerate(dict.fromkeys(rows))}
-        return [*places], np.fromiter(map(places.__getitem__, rows), np.int64, len(rows))
+        return distinct(rows)
     return rows, np.arange(len(rows))
 
 

@@ -122,9 +122,14 @@ class ClassReader:
 class_reader = lru_cache(256)(ClassReader)
 
 
+def is_row_by_class(value: Any) -> bool:
+    """Whether it is a pandas Series whose index holds names."""
+    return hasattr(value, "iloc") and {*map(type, value.index)} == {str}
+
+
 def _plain(value: Any) -> Any:
     """A float32 stays one, so that it is read by its shortest spelling."""
-    if hasattr(value, "iloc") and {*map(type, value.index)} == {str}:
+    if is_row_by_class(value):
         return dict(value.items())
     if hasattr(value, "__array__") and np.ndim(value):
         return [*map(_plain, np.asarray(value))]
