@@ -159,6 +159,11 @@ class MetricInputs:
     def roc_auc_error(self) -> float | None:
         return delong_error(self.ranking, *self.sizes)
 
+    @property
+    def cautious_roc_auc_error(self) -> float:
+        """DeLong's is zero for perfect or constant scores. The rule of three then stands in."""
+        return self.roc_auc_error or min(1.5 / min(self.sizes), 0.5)
+
     @cached_property
     def budget(self) -> Budget:
         return self.ranking.within(self.scoring.max_fpr or 0)

@@ -130,7 +130,7 @@ class Period:
         e = self._inputs
         size = 1 / (1 / e.sizes[0] + 1 / e.sizes[1])
         if metric == "roc_auc":
-            return Measured(e.ranking.roc_auc, e.roc_auc_error or 0.5, size)
+            return Measured(e.ranking.roc_auc, e.cautious_roc_auc_error, size)
         # A maximum is too high by a multiple of n^(-2/3). The factor is from simulation.
         error = ks_error(e.ranking, *e.sizes)
         return Measured(e.ranking.ks, error, size, 1.8 * error / size ** (1 / 6))

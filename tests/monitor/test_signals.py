@@ -75,7 +75,8 @@ def test_a_count_window_cannot_have_an_alert_on_all_predictions():
 @pytest.mark.parametrize(
     ("spoil", "code"),
     [
-        (lambda score, _: 1 - score, "now_reversed"),
+        (lambda event, _: 1 - event["score"], "now_reversed"),
+        (lambda event, _: 0.9 - 0.8 * event["label"], "now_reversed"),
         (lambda *_: 0.3, "now_constant"),
         (lambda _, n: n * 7 % 10 / 10, "now_random"),
     ],
@@ -84,10 +85,5 @@ def test_an_alert_says_what_the_newest_scores_look_like(spoil, code):
     rig = Rig(defaults={"windows": {"recent": {"last": 4000}}})
     while not (rig.engine.models and rig.result("recent").alerts):
         spoilt = rig.engine.models and rig.result("recent").events >= 4000
-        rig.send(
-            *(
-                e | {"score": spoil(e["score"], n)} if spoilt else e
-                for n, e in enumerate(with_ks(0.5))
-            )
-        )
+        rig.send(*(e | {"score": spoil(e, n)} if spoilt else e for n, e in enumerate(with_ks(0.5))))
     assert [hint.code for hint in rig.result("recent").hints if "now" in hint.code] == [code]

@@ -257,3 +257,29 @@ def test_the_first_cause_names_the_planted_field_in_nine_falls_of_ten():
             outcomes.append(found.causes[0].field in fields)
     assert len(outcomes) > 25
     assert np.mean(outcomes) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "verdict"),
+    [
+        ("fair", "constant", "fell"),
+        ("fair", "inverted", "fell"),
+        ("perfect", "fair", "fell"),
+        ("fair", "perfect", "rose"),
+        ("perfect", "perfect", "noise"),
+    ],
+)
+def test_scores_whose_auc_has_no_spread_still_get_a_verdict(earlier, later, verdict):
+    chance = np.random.default_rng(0)
+    labels = chance.random(2000) < 0.2
+    scores = {
+        "fair": (labels + 2 * chance.random(2000)) / 3,
+        "constant": 0.3,
+        "perfect": 0.2 + 0.6 * labels,
+        "inverted": 0.8 - 0.6 * labels,
+    }
+    frames = [pd.DataFrame({"label": labels, "score": scores[each]}) for each in (earlier, later)]
+    found = explain(*frames, metric="roc_auc")
+    before, after = (roc_auc_score(each["label"], each["score"]) for each in frames)
+    assert found.verdict == verdict
+    assert after - before - 0.05 < found.interval[0] < after - before < found.interval[1]
