@@ -5,6 +5,7 @@ import ipaddress
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.responses import HTMLResponse, JSONResponse, Response
@@ -92,17 +93,27 @@ def _is_own_host(host: str, config: Config) -> bool:
     """
     if host == config.listen:
         return True
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-    except ValueError:
+    name, is_address = _named(host)
+    if name is None:
         return False
+    if is_address or name == "localhost":
+        return True
     own = (
-        "localhost",
         urlsplit(config.external_url or "").hostname,
         config.address[0],
         *map(str.lower, config.allowed_hosts),
     )
-    return name in own or bool(_address(name)) or (config.allow_anonymous and "." not in name)
+    return name in own or (config.allow_anonymous and "." not in name)
+
+
+@lru_cache(16)
+def _named(host: str) -> tuple[str | None, bool]:
+    """The name in a Host header, unless that is malformed, and whether it is a bare address."""
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return None, False
+    return name, bool(_address(name))
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
