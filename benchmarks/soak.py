@@ -15,7 +15,6 @@ from benchmarks.samples import ndjson, scored
 from benchmarks.serving import serving
 
 CONFIG = """
-evaluate_every: 1s
 notify: [{url: "json://127.0.0.1:PORT/hook", wait: 1s}]
 defaults:
   segments: [region]
@@ -54,7 +53,7 @@ class Traffic:
 
     def body(self, is_broken):
         labels, scores = scored(ROWS, self.ticks)
-        numbers, chance = np.arange(ROWS), np.random.default_rng(self.ticks)
+        numbers, chance = np.arange(ROWS), np.random.default_rng([self.ticks, 1])
         ids, models = numbers + self.ticks * ROWS, numbers % MODELS
         scores = np.where(is_broken & (models == MODELS - 1), chance.random(ROWS), scores)
         fields = {"region": numbers % 21, "income": chance.lognormal(10, 1, ROWS).round()}
@@ -94,10 +93,11 @@ def fixed_loop():
     sum(number * number for number in range(100_000))
 
 
-def line(minute, server, waits):
+def line(minute, server, rows, waits):
     post, *others = (waits[name] for name in ("post", "scrape", "page", "loop"))
     return (
-        f"{minute:3.0f} {server.megabytes():6.0f} {server.state_megabytes():6.0f} "
+        f"{minute:3.0f} {rows / REPORT:6.0f} "
+        f"{server.megabytes():6.0f} {server.state_megabytes():6.0f} "
         f"{statistics.median(post):6.0f} ({np.percentile(post, 99):3.0f}) "
         + " ".join(f"{statistics.median(each):6.1f}" for each in others)
     )
@@ -108,7 +108,7 @@ def soak(minutes):
     Thread(target=hook.serve_forever, daemon=True).start()
     config = CONFIG.replace("PORT", str(hook.server_port))
     with serving(config.replace("BINS", "512")) as server:
-        traffic, waits, reports, rebuilds = Traffic(), defaultdict(list), 0, 0
+        traffic, waits, rows, reports, rebuilds = Traffic(), defaultdict(list), 0, 0, 0
 
         def timed(name, work, *arguments, **keywords):
             start = time.perf_counter()
@@ -116,12 +116,12 @@ def soak(minutes):
             waits[name].append(1e3 * (time.perf_counter() - start))
             return answer
 
-        print("minute, MB resident and on disk; median ms of a post (p99), scrape, page, loop")
+        print("minute, rows/s, MB resident and on disk; median ms: post (p99), scrape, page, loop")
         began, url = time.monotonic(), f"{server.url}/api/v1/events"
         for tick in count():
             if (elapsed := time.monotonic() - began) // REPORT > reports:
-                print(line(elapsed / 60, server, waits), flush=True)
-                reports += 1
+                print(line(elapsed / 60, server, rows, waits), flush=True)
+                reports, rows = reports + 1, 0
                 waits.clear()
             if elapsed >= 60 * minutes:
                 break
@@ -132,6 +132,7 @@ def soak(minutes):
                 server.process.send_signal(signal.SIGHUP)
             body = traffic.body(is_broken=elapsed // BREAK % 2 == 1)
             timed("post", server.http.post, url, content=body).raise_for_status()
+            rows += body.count(b"\n")
             if tick % 10 == 0:
                 timed("scrape", server.get, "/metrics")
                 timed("page", server.get, f"/?model={tick // 10 % MODELS}")
