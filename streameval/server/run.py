@@ -1,14 +1,11 @@
 """Running the service, from taking its port to its last checkpoint."""
 
 import asyncio
-import ctypes
-import gc
 import logging
 import os
 import signal
 import socket
 import ssl
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import Event, Thread
@@ -24,11 +21,10 @@ from streameval.server.access import require_protection
 from streameval.server.protocol import Protocol
 from streameval.server.routes import application
 from streameval.server.scheduler import Scheduler
+from streameval.server.tuning import tune
 from streameval.sources import Source
 
 log = logging.getLogger(__name__)
-
-_M_ARENA_MAX = -8  # from malloc.h
 
 
 class Service:
@@ -47,14 +43,7 @@ class Service:
         self, engine: Engine, reread: Callable[[], Config], sources: Sequence[Source] = ()
     ) -> None:
         """Until SIGTERM or SIGINT. Requests under way are answered first."""
-        # A commit takes the GIL several times, and must not wait 5 ms for it each time.
-        sys.setswitchinterval(0.0005)
-        # Requests and evaluations make many short-lived objects, and almost no cycles.
-        gc.freeze()
-        gc.set_threshold(50_000)
-        # With a heap for each thread, glibc holds on to half as much again as is in use.
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            mallopt(_M_ARENA_MAX, 1)
+        tune()
         scheduler, stop = Scheduler(engine, reread, sources), Event()
         feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
         for thread in (scheduler, *feeders):

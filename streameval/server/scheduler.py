@@ -16,6 +16,7 @@ from streameval.monitor.engine import Engine
 from streameval.notify.notifier import Notifier
 from streameval.report import SourceHealth
 from streameval.server.traffic import Traffic
+from streameval.server.tuning import return_free_memory
 from streameval.sources import Source
 from streameval.views import prometheus
 
@@ -116,6 +117,7 @@ class Scheduler(Thread):
                 self._attempt(self.evaluate)
             if self._engine.checkpoint_due:
                 self._attempt(self._engine.checkpoint)
+                return_free_memory()
             self._engine.sources_are(self._healths())
             self._wake.wait(min(max(evaluated + period - time.monotonic(), _BREATH), _IDLE))
 
