@@ -1,7 +1,6 @@
 """What the join makes of a batch: the rows of the journal."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,19 +127,20 @@ class Changes(NamedTuple):
     @classmethod
     def unpacked(cls, packed: "Packed") -> "Changes":
         size, width, blobs, money, classes, former = packed
-        shapes = [*[(size,)] * (len(_TYPES) - 1), (size, width)]
         features = {
             b[size:].decode(): np.frombuffer(b, np.uint8, size) for b in blobs[len(_TYPES) :]
         }
-        amounts = None if money is None else _unpack(money, "<f8", (size,))
-        changes = cls._make([*map(_unpack, blobs, _TYPES, shapes), features, amounts, None, None])
-        if classes and former is not None:
-            words = _unpack(former, "<i8", (size, words_for(classes.classes)))
-            truth = as_truth(words, classes.classes)
-            changes = changes._replace(classes=classes.unpacked(), former=truth)
+        counts = [*[size] * (len(_TYPES) - 1), size * width]
+        *first, serials, ranks, labels, previous, segments = map(_unpack, blobs, _TYPES, counts)
         steps = np.arange(size)
-        ranks = np.where(changes.ranks == _NO_RANK, UNRANKED, changes.ranks + steps)
-        return changes._replace(ranks=ranks, serials=changes.serials + steps)
+        ranks = np.where(ranks == _NO_RANK, UNRANKED, ranks + steps)
+        columns = *first, serials + steps, ranks, labels, previous, segments.reshape(size, width)
+        amounts = None if money is None else _unpack(money, _FLOAT, size)
+        if not classes or former is None:
+            return cls._make([*columns, features, amounts, None, None])
+        each = words_for(classes.classes)
+        truth = as_truth(_unpack(former, _INT, size * each).reshape(size, each), classes.classes)
+        return cls._make([*columns, features, amounts, classes.unpacked(), truth])
 
     def _codes(self, key: str) -> Codes:
         own = self.features.get(key)
@@ -156,7 +156,8 @@ class Packed(NamedTuple):
     former: bytes | None = None
 
 
-_TYPES = ("<f8", "<f8", "<i8", "<i8", "<i8", "<i8", "i1", "i1", "<i8")
+_FLOAT, _INT, _LABEL = map(np.dtype, ("<f8", "<i8", "i1"))
+_TYPES = (_FLOAT, _FLOAT, _INT, _INT, _INT, _INT, _LABEL, _LABEL, _INT)
 NO_CHANGES = Changes._make(
     [*(np.zeros(0, kind) for kind in _TYPES[:-1]), np.zeros((0, 0), int), {}, None, None, None]
 )
@@ -168,6 +169,5 @@ def _pack(column: Any) -> bytes:
     return first if data == first * column.size else data
 
 
-def _unpack(blob: bytes, kind: str, shape: tuple[int, ...]) -> Any:
-    is_one_value = len(blob) == np.dtype(kind).itemsize
-    return np.frombuffer(blob * prod(shape) if is_one_value else blob, kind).reshape(shape)
+def _unpack(blob: bytes, kind: np.dtype[Any], count: int) -> Any:
+    return np.frombuffer(blob * count if len(blob) == kind.itemsize else blob, kind)

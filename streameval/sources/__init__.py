@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from streameval.config import Config
 from streameval.config.settings import FileSource, KafkaSource, SourceSettings, SqlSource
 from streameval.errors import StreamevalError
-from streameval.sources.files.follower import Follower
 from streameval.sources.groups import SourceGroup
 from streameval.sources.kafka.subscriber import Subscriber
 from streameval.sources.source import Source
@@ -48,7 +47,10 @@ def build(config: Config) -> list[Source]:
         except StreamevalError as error:
             raise StreamevalError(f"sources[{index}]: {error}") from None
     # One follower for each model, so that a file that two patterns match counts once.
-    sources += (Follower(own, model) for model, own in patterns.items())
+    for model, own in patterns.items():
+        from streameval.sources.files.follower import Follower  # brings in polars
+
+        sources.append(Follower(own, model))
     return sources
 
 
