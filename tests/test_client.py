@@ -240,6 +240,7 @@ def test_a_silent_monitor_holds_nobody_up_and_every_loss_is_counted(server, mode
     assert [record.args[:2] for record in caplog.records] == [("dropped", 1000), ("dropped", 1)]
 
 
+@pytest.mark.slow
 def test_events_outlast_a_refused_token_and_an_outage(serve, caplog):
     server = serve(env={"STREAMEVAL_TOKEN": "the-older-token-0123"})
     kept, closed = (Client(server.url, token="the-newer-token-0123") for _ in range(2))

@@ -108,6 +108,7 @@ def serve_and_terminate(folder, command, env):
     return 10 + len(list(folder.glob("started-*")))  # one at the end of each lifespan
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "env"), HOSTS.values(), ids=HOSTS)
 def test_a_web_server_sends_its_last_events(tmp_path, server, command, env):
     env = env | {"STREAMEVAL_URL": server.url, "MODEL": uuid4().hex}
@@ -115,11 +116,13 @@ def test_a_web_server_sends_its_last_events(tmp_path, server, command, env):
     assert server.report(model=env["MODEL"], window="all")["results"][0]["positives"] == observed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "env"), HOSTS.values(), ids=HOSTS)
 def test_a_web_server_does_not_wait_for_a_monitor_that_is_down(tmp_path, down, command, env):
     assert serve_and_terminate(tmp_path, command, env | down) == dropped(tmp_path)
 
 
+@pytest.mark.slow
 def test_exit_timeout_outlasts_an_outage(tmp_path, serve):
     server = serve()
     server.stop()

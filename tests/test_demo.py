@@ -1,10 +1,13 @@
 from itertools import groupby, islice
 
+import pytest
+
 from streameval import Monitor
 from streameval.demo import SETTINGS, story
 from tests.programs import wait_for
 
 
+@pytest.mark.slow
 def test_the_story_alerts_within_30_seconds_names_the_feature_and_recovers_each_time():
     monitor, firing = Monitor(SETTINGS), []
     for tick, (_, events) in enumerate(islice(story(), 600)):
@@ -19,6 +22,7 @@ def test_the_story_alerts_within_30_seconds_names_the_feature_and_recovers_each_
     assert firing.index(["critical"]) <= 30
 
 
+@pytest.mark.slow
 def test_the_demo_serves_its_own_events_and_leaves_nothing_behind(serve):
     server = serve("this is: [not read", command=["demo"])
     wait_for(lambda: 'streameval_ks{model="loans"' in server.metrics())

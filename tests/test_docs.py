@@ -55,6 +55,7 @@ def shell(script, server):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["serve", pytest.param("demo", marks=pytest.mark.slow)])
 def test_the_readme_gives_the_gauges_that_it_shows(command, serve):
     server = serve("evaluate_every: 100ms", command=[command])
@@ -106,6 +107,7 @@ def test_the_model_with_classes_goes_as_its_page_says(serve):
     assert "channel is 'chat'" in " ".join(files.split())
 
 
+@pytest.mark.slow
 def test_the_explanation_is_the_one_that_its_page_shows():
     (text,) = blocks("docs/explain.md", "text")
     done = run("explain", ROOT / "examples/loans.csv", "--split", "2026-05-01")
@@ -135,6 +137,7 @@ def test_the_commands_of_the_manual_run(serve):
     assert (left["model"], left["unlabelled"]) == ("fraud", 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     ["docs/python.md", "docs/reference.md", "docs/explain.md", "docs/classes.md"],

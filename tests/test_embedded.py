@@ -30,6 +30,7 @@ def test_a_bad_event_is_reported_and_counted_and_never_raises_in_the_callers_req
     assert monitor.report().rejected == {"score_not_finite": 1}
 
 
+@pytest.mark.slow
 def test_threads_can_observe_and_report_at_once():
     monitor = Monitor()
 

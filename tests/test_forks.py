@@ -43,6 +43,7 @@ def stored(folder):
         return monitor.report(window="all").results[0].unlabelled
 
 
+@pytest.mark.slow
 def test_a_child_is_refused_even_if_a_thread_was_in_a_commit_at_the_fork(tmp_path):
     script = """
         inside, forked = threading.Event(), threading.Event()
@@ -81,6 +82,7 @@ def test_a_child_is_refused_even_if_a_thread_was_in_a_commit_at_the_fork(tmp_pat
     assert stored(tmp_path) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["monitor.close()", "del monitor; gc.collect()", "pass"])
 def test_a_child_that_ends_last_leaves_the_later_commits_alone(tmp_path, ending):
     script = f"""

@@ -4,6 +4,8 @@ import re
 from itertools import count, groupby
 from types import SimpleNamespace
 
+import pytest
+
 from streameval.analysis import challenges, followed
 from tests.challengers.pair import Pair, borrowers
 
@@ -28,6 +30,7 @@ def test_past_the_limit_the_oldest_predictions_go_and_the_verdict_says_so(monkey
     assert seen[3:] == [(1000, True, False), (1000, False, True)]
 
 
+@pytest.mark.slow
 def test_a_verdict_that_wavers_on_an_edge_is_told_once(caplog):
     caplog.set_level("INFO")
     pair, seen = Pair(), []

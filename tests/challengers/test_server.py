@@ -8,6 +8,7 @@ from tests.challengers.pair import borrowers, config, outcomes, part, scored
 from tests.programs import run, wait_for
 
 
+@pytest.mark.slow
 def test_a_verdict_is_sent_once_shown_and_gives_the_exit_status(serve, webhook):
     receiver = {"url": f"json://{webhook.address}", "wait": "0s"}
     settings = config(bad={"challenges": "old"}) | {"evaluate_every": "1s", "notify": [receiver]}

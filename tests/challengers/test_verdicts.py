@@ -65,6 +65,7 @@ def test_a_canary_that_follows_a_shadow_is_judged_on_its_own_traffic():
     assert found.difference == pytest.approx(np.subtract(*aucs(new, old)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "days",
     [

@@ -59,6 +59,7 @@ def by_hand(rows, names, country=None):
     return truth, [row["score"] for _, row in known], [row["sample_weight"] for _, row in known]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "is_multilabel"),
     [(4, False), (4, True), pytest.param(66, True, marks=pytest.mark.slow)],
@@ -179,6 +180,7 @@ def with_a_broken_class(size, seed, broken=None):
     return [{"label": f"c{t}", "score": s, "country": c} for t, s, c in columns]
 
 
+@pytest.mark.slow
 def test_one_broken_class_in_twelve_is_named_and_explained():
     own = {"classes": [f"c{n}" for n in range(12)], "segments": ["country"]}
     monitor, registry = Monitor({"defaults": own}), CollectorRegistry()
@@ -213,6 +215,7 @@ def test_the_alert_of_a_class_outlives_a_restart_and_is_in_the_record(tmp_path):
     assert re.search(r"KS of the class 'c3' is .* on \d+ events of the class", change.message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("is_multilabel", [False, True])
 def test_undo_exact_reports_and_export(suffix, is_multilabel, tmp_path):

@@ -84,6 +84,7 @@ def test_a_sagemaker_capture_of_one_row(output):
     assert batch.classes.scores.tolist() == ROWS[:1]
 
 
+@pytest.mark.slow
 def test_a_file_is_sent_or_posted_and_other_classes_are_refused(server, tmp_path):
     wide().to_csv(path := tmp_path / "a.csv")
     flags = "send", path, "--score", "p_", "--url", server.url, "--model", "sent"
@@ -119,6 +120,7 @@ def test_a_report_takes_other_thresholds_by_class(server):
     check(result, truth, scores, thresholds=[0.2, 0.7, 0.5, 0.5])
 
 
+@pytest.mark.slow
 def test_a_table_and_a_log_with_a_column_for_each_class_are_followed(serve, tmp_path):
     frame = wide("score_").rename_axis("id").reset_index()
     with closing(sqlite3.connect(tmp_path / "a.db")) as database:
@@ -141,6 +143,7 @@ def test_a_table_and_a_log_with_a_column_for_each_class_are_followed(serve, tmp_
         check(result_of(server, model), TRUTH, SCORES)
 
 
+@pytest.mark.slow
 def test_the_page_leads_from_the_matrix_to_the_curves_of_a_class(server, browser):
     truth, scores = multiclass(4000, 30, strength=4)
     scores[:, 1], names = scores[::-1, 1], CONFIG["models"]["odd"]["classes"]
@@ -168,6 +171,7 @@ def test_the_page_leads_from_the_matrix_to_the_curves_of_a_class(server, browser
     assert server.http.get("/", params={"model": "odd", "class": "x"}).status_code == 404
 
 
+@pytest.mark.slow
 def test_the_report_draws_the_curves_of_a_class_when_they_are_opened(browser, tmp_path):
     wide().to_csv(tmp_path / "a.csv")
     run("evaluate", tmp_path / "a.csv", *CLASSES, "--score", "p_", "--html", tmp_path / "a.html")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.programs import ROOT, run
 from tests.server.asking import refusal
 
@@ -20,6 +22,7 @@ def test_a_delayed_window_is_put_in_words_and_no_state_is_made(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["a.yaml"]
 
 
+@pytest.mark.slow
 def test_a_missing_or_bad_file_is_one_line_with_the_mend(tmp_path):
     assert "cannot read config.yaml" in refusal(run("check-config", cwd=tmp_path))
     (tmp_path / "config.yaml").write_text("defaults: {treshold: 0.4}")

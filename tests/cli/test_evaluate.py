@@ -49,6 +49,7 @@ def test_several_files_of_different_formats_are_one_evaluation(cli, tmp_path):
     assert (result["metrics"]["roc_auc"], result["positives"]) == (auc(loans), loans["label"].sum())
 
 
+@pytest.mark.slow
 def test_standard_input_works_and_results_alone_go_to_standard_output():
     done = run("evaluate", "-", "--json", stdin=loans.write_ndjson())
     assert json.loads(done.stdout)["results"][0]["metrics"]["roc_auc"] == auc(loans)
@@ -251,6 +252,7 @@ def test_an_alert_in_one_segment_of_some_periods_is_named(cli):
     assert "critical  KS is too low from 2026-05 to 2026-06 for channel = broker" in out
 
 
+@pytest.mark.slow
 def test_names_are_written_in_utf_8_whatever_the_locale():
     event = json.dumps({"model": "Zoë", "score": 1, "label": 1})
     assert "Zoë" in run("evaluate", "-", stdin=event, env={"PYTHONIOENCODING": "ascii"}).stdout

@@ -35,6 +35,7 @@ def grouped(frame):
     return frame.with_columns(pl.col("income").map_elements("{:,.2f}".format, pl.String))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "save",
     [
@@ -118,6 +119,7 @@ def test_what_cannot_be_explained_is_refused_with_the_cause(cli, arguments, caus
     assert cause in done.err
 
 
+@pytest.mark.slow
 def test_a_monitor_explains_its_alerting_window_and_names_are_only_text(serve, tmp_path):
     server = serve(
         "defaults: {segments: [channel], features: [income, debt], windows: {now: {last: 4000}},\n"

@@ -57,6 +57,7 @@ def test_classes_are_found_by_their_columns_and_such_events_are_then_taken(cli, 
         assert len(monitor.report(window="recent").results[0].checks) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("prevalence", "gap"), [(0.3, 0.6), (0.02, 1.0), (0.1, 2.2)])
 def test_its_alert_is_quiet_on_more_of_the_same_and_fires_when_the_model_fades(
     prevalence, gap, cli, tmp_path
@@ -122,6 +123,7 @@ def test_flags_that_do_not_fit_the_file_are_refused(flags, message, cli, tmp_pat
     assert not (tmp_path / "config.yaml").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("frame", "warning"),
     [
@@ -165,6 +167,7 @@ def test_each_page_of_help_names_every_flag_and_no_python_type(cli):
     assert re.search(r"(?s)Start:.*init.*Watch:.*serve.*Look after", cli("--help").out)
 
 
+@pytest.mark.slow
 def test_the_shell_is_offered_commands_and_flags():
     def offered(*words):
         typed = {"COMP_WORDS": " ".join(["streameval", *words]), "COMP_CWORD": str(len(words))}

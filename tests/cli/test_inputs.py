@@ -160,6 +160,7 @@ def test_an_error_cell_costs_at_most_its_row(cli, tmp_path):
     assert (auc(outcome), outcome.report["rejected"]) == (AUC, {"score_not_finite": 1})
 
 
+@pytest.mark.slow
 def test_a_far_cell_is_refused_or_passed_with_no_dimension_to_go_by(cli, tmp_path):
     def bare(xml):
         return re.sub(rb"<dimension [^>]*>", b"", xml)

@@ -22,6 +22,7 @@ def warehouse(database):
     return "--sql", database
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

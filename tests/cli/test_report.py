@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tests.monitor.rig import with_ks
 
 
+@pytest.mark.slow
 def test_a_running_monitor_is_shown_by_window_in_full_and_by_past_days(cli, serve):
     server = serve("defaults: {segments: [channel]}")
     report = ("report", "--url", server.url)

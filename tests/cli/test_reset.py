@@ -6,6 +6,7 @@ from tests.programs import run
 from tests.server.asking import PAIR, counts, refusal
 
 
+@pytest.mark.slow
 def test_a_running_monitor_is_found_by_its_state_or_its_address(serve):
     server = serve()
     for model in ("..", "x", "a/b?é", "kept"):

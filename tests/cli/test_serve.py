@@ -68,6 +68,7 @@ def test_signals_during_start_up_wait_for_it(tmp_path):
         process.kill()
 
 
+@pytest.mark.slow
 def test_a_reload_takes_a_good_file_and_keeps_the_old_one_otherwise(serve):
     server = serve("evaluate_every: 1h")
     server.post(PAIR)
@@ -103,6 +104,7 @@ def test_a_taken_port_is_one_line_and_makes_no_state(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_second_monitor_on_one_state_is_refused_and_the_first_goes_on(serve):
     server = serve()
     assert "another monitor" in refusal(run("serve", "--listen", "127.0.0.1:0", cwd=server.folder))

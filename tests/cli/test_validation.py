@@ -180,6 +180,7 @@ def test_3m_is_said_to_be_minutes(cli):
     assert "minutes" not in cli("evaluate", "f.csv", "--every", "3mo").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "ndjson"])
 @pytest.mark.parametrize(
     "user",
@@ -210,6 +211,7 @@ def test_a_misspelt_column_is_an_error(cli, flag):
     assert (outcome.status, flag in outcome.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_monitor_gives_the_periods_of_a_file_with_its_record_and_its_explanation(
     cli, serve, developed, tmp_path
 ):

@@ -79,6 +79,7 @@ def watched(serve, launch, tmp_path):
     return server, launch("prometheus", free_port(), "--config.file=prometheus.yml")
 
 
+@pytest.mark.slow
 def test_every_panel_shows_the_chosen_model_whatever_its_name(watched):
     server, prometheus = watched
 

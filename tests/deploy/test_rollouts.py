@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from tests.challengers.pair import borrowers, config, outcomes, part, scored
@@ -13,6 +14,7 @@ def spec(name):
     return yaml.safe_load((ROOT / "deploy" / "rollouts" / name).read_text())["spec"]
 
 
+@pytest.mark.slow
 def test_each_verdict_has_its_number_and_an_unknown_model_has_none(serve, launch, tmp_path):
     challengers = {name: {"challenges": "old"} for name in ("same", "bad", "young")}
     server, data = (

@@ -81,6 +81,7 @@ def test_windows_count_each_prediction_once_through_late_labels_duplicates_and_a
     assert rig.result("recent").features == []  # it holds only the labelled
 
 
+@pytest.mark.slow
 def test_files_days_and_an_audit_agree_and_so_do_their_references(reference, tmp_path):
     expected = {name: oracle(name, LATER) for name in NAMES}
     monitor = Monitor(

@@ -54,6 +54,7 @@ def output(*arguments, stdin=None):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_server_evaluate_and_the_library_agree(serve, tmp_path):
     trusted, live = days("trusted", 1, 1), days("live", 1, 1, 1, 1, 1, 0, 0)
     saved, served = tmp_path / "saved.json", tmp_path / "served.json"

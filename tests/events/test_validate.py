@@ -156,6 +156,7 @@ scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.c
 fields = st.sampled_from(["model", "id", "score", "label", "timestamp", "sample_weight", "c"])
 
 
+@pytest.mark.slow
 @given(st.lists(st.dictionaries(fields, scalars | st.lists(scalars, max_size=1)), max_size=6))
 def test_an_event_fares_the_same_alone_as_among_any_neighbours(events):
     def fates(some):

@@ -141,6 +141,7 @@ def test_a_later_header_applies(way, copies, second):
     assert (seen[:4], seen.auc) == ((6 * copies, 0, 0, 1), AUC)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("marker", ["NA", "#N/A", ".", "nan", "NULL"])
 def test_a_marker_is_no_id_and_no_weight(way, marker):
     rows = (f"{n if n < 2 else marker},{s},{label},{marker}\n" for n, (s, label) in enumerate(SIX))

@@ -56,7 +56,9 @@ def table(chance):
     return dict(chance.sample(list(columns.items()), len(columns)))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 8))]
+)
 @pytest.mark.parametrize("write", [with_csv, with_pandas, with_polars])
 def test_every_way_in_gives_the_tables_own_counts(ways, monkeypatch, write, seed):
     chance = random.Random(f"{write.__name__}{seed}")

@@ -186,7 +186,7 @@ class History:
 
 
 SEEDS = [
-    seed if seed in (0, 7, 10, 13) else pytest.param(seed, marks=pytest.mark.slow)
+    seed if seed == 13 else pytest.param(seed, marks=pytest.mark.slow)
     for seed in range(int(os.environ.get("HISTORIES", "15")))
 ]
 

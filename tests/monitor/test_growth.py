@@ -17,6 +17,7 @@ from tests.server.asking import ndjson
 MIB = 1 << 20
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_when_commits_outrun_evaluation_and_sealing(tmp_path, monkeypatch):
     monkeypatch.setattr(engine, "_BEHIND_BYTES", 2 * MIB)
     import polars  # noqa: F401 - its import is no growth

@@ -91,6 +91,7 @@ def test_a_stale_count_window_does_not_read_as_ok_but_can_still_alert():
     assert words.verdict(rig.result("recent")) == "critical"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [2, 20])
 def test_a_broken_join_is_critical_within_the_hour_with_an_id_from_each_side(size, tmp_path):
     rig = quiet(tmp_path)
@@ -111,6 +112,7 @@ def test_a_broken_join_is_critical_within_the_hour_with_an_id_from_each_side(siz
     assert play(range(115, 150), "")[-1] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lead", "strays"), [(0, 3), (5, 3), (28, 0)])
 def test_early_labels_and_a_few_strays_are_no_failing_join(lead, strays):
     def events(minute):

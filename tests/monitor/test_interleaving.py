@@ -84,6 +84,7 @@ def checkpoint(rig):
     rig.engine.checkpoint()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("second", [commit, report, checkpoint])
 @pytest.mark.parametrize("first", [commit, report, checkpoint])

@@ -247,6 +247,7 @@ def test_ids_leave_the_disk_after_their_timeout(tmp_path):
     assert ([*tmp_path.glob("journal/*")], rig.feed().join["expired"]) == ([], 1200)
 
 
+@pytest.mark.slow
 def test_counts_of_waiting_ids_stay_small_and_add_up():
     rig = Rig(defaults={"label_timeout": "1h", "keep_events": False})
     for n in range(2200):

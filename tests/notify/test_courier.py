@@ -52,6 +52,7 @@ def states(webhook):
     return [title.partition(":")[0] for title in webhook.titles]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarting", [False, True])
 @pytest.mark.parametrize(
     ("severity", "expected"),
@@ -176,6 +177,7 @@ def test_names_stay_text(pager, webhook):
     assert "model=%3C%21channel%3E+%40here" in see
 
 
+@pytest.mark.slow
 def test_pagerduty_has_one_incident_that_the_recovery_resolves(tmp_path, webhook, monkeypatch):
     from apprise.plugins import pagerduty
 

@@ -23,6 +23,7 @@ def config(*urls, wait="0s", more=""):
     return f"evaluate_every: 100ms\nnotify: [{listed}]\n{more}"
 
 
+@pytest.mark.slow
 def test_mail_and_a_webhook_hear_though_another_receiver_hangs(serve, webhook):
     with closing(Mailbox()) as mail, closing(Webhook()) as stuck:
         stuck.awake.clear()
@@ -39,6 +40,7 @@ def test_mail_and_a_webhook_hear_though_another_receiver_hangs(serve, webhook):
         assert webhook.calls.count("/beat") == 1
 
 
+@pytest.mark.slow
 def test_a_message_survives_a_kill_and_its_secret_is_nowhere(serve, webhook):
     webhook.status, url = 500, f"{webhook.address}/{SECRET}"
     env = {"HOOK": f"json://user:{SECRET}@{url}", "BEAT": f"http://{url}"}
@@ -82,6 +84,7 @@ def test_a_full_disk_is_told_from_memory_and_recorded_afterwards(serve, webhook)
     assert [each["severity"] for each in record] == ["critical", None]
 
 
+@pytest.mark.slow
 def test_a_reload_brings_in_a_receiver_or_is_refused_whole(serve, webhook):
     server = serve("evaluate_every: 100ms")
     server.post(BROKEN)
@@ -106,6 +109,7 @@ def test_the_trial_says_which_receiver_fails(tmp_path, webhook):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

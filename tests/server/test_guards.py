@@ -52,6 +52,7 @@ def case(name, body, status, words, *marks):
     return pytest.param(body, status, words, id=name, marks=marks)
 
 
+@pytest.mark.slow
 @linux
 @pytest.mark.parametrize(
     ("body", "status", "words"),
@@ -75,6 +76,7 @@ def test_a_monstrous_body_is_refused_while_others_go_on(strained, body, status, 
     assert words in response.text
 
 
+@pytest.mark.slow
 @linux
 def test_countless_segment_values_pool_and_the_total_stays_right(strained):
     body = ndjson({"score": 0.5, "label": 1, "shop": f"s{n}"} for n in range(100_000))
@@ -85,6 +87,7 @@ def test_countless_segment_values_pool_and_the_total_stays_right(strained):
     assert whole["positives"] == 100_000
 
 
+@pytest.mark.slow
 @linux
 def test_countless_model_names_are_rejected_past_the_limit(strained):
     body = ndjson({"score": 0.5, "model": f"m{n}"} for n in range(100_000))
@@ -172,6 +175,7 @@ def beside_unfinished_posts(count, size, bodies):
     return asyncio.run(both_times())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "size", "small", "large"),
     [
@@ -231,6 +235,7 @@ def test_clients_that_never_read_are_dropped_and_a_slow_reader_is_not(serve, tmp
     assert "Traceback" not in server.log
 
 
+@pytest.mark.slow
 @linux
 def test_a_full_disk_applies_nothing_serves_readers_and_is_recovered_from(serve):
     server = serve("{evaluate_every: 1s, defaults: {segments: [shop]}}")

@@ -17,6 +17,7 @@ def test_acknowledged_events_are_in_the_report_at_once_and_then_in_the_gauges(se
     assert wait_for(lambda: gauge(server, "ks", model=model, window="all")) == 0.5
 
 
+@pytest.mark.slow
 def test_past_days_leave_out_the_last_date_and_can_be_a_reference(server, model):
     days = [str(date.today() - timedelta(ago)) for ago in (5, 4, 3)]
     events = [{"score": y, "label": y, "timestamp": day} for day in days for y in (0, 1)]
@@ -48,6 +49,7 @@ def test_a_wrong_request_gets_its_status_and_a_reason(server, method, path, stat
     assert words in response.json()["error"]
 
 
+@pytest.mark.slow
 def test_a_reset_forgets_one_model_with_its_ids_and_gauges(server, model):
     name, event = f'{model}/é "?#', '{"id": 1, "score": 0.5}'
     server.post(PAIR, model=model)

@@ -53,6 +53,7 @@ def log(tmp_path):
     return tmp_path / "app.log"
 
 
+@pytest.mark.slow
 @each_way
 @up_or_down
 @pytest.mark.parametrize("edit", EDITS)
@@ -206,6 +207,7 @@ def test_the_end_of_a_rotated_log_in_its_successor_is_passed_with_a_gap(follow, 
     assert (logs.scan(), logs.health.gaps) == (1003, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [2, 10, 100, 5000])
 @pytest.mark.parametrize("seed", range(3))
 def test_lines_that_often_repeat_tell_an_edit_from_a_new_log(follow, log, values, seed):

@@ -84,6 +84,7 @@ def test_an_error_while_committing_is_not_blamed_on_the_file(follow, tmp_path, m
     assert logs.scan() == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["app.log", "app.log*"])
 @pytest.mark.parametrize("seed", range(8))
 def test_errors_amid_rotations_and_edits_count_each_line_once(

@@ -50,6 +50,7 @@ def test_one_log_can_hold_predictions_and_labels_in_different_shapes(tmp_path, t
     assert_joined(Rig(sources=[{"type": "file", "path": path} | s for s in SHAPES], **LABELS))
 
 
+@pytest.mark.slow
 def test_so_can_one_topic(cluster):
     cluster.send("t", *LINES)
     (source,) = cluster.settings("t")["sources"]

@@ -54,6 +54,7 @@ def test_every_shape_of_message_counts_and_poison_is_passed(cluster, caplog, mon
     assert "hunter2" not in caplog.text
 
 
+@pytest.mark.slow
 def test_stored_offsets_of_the_first_release_are_sought_and_gaps_are_counted(cluster, caplog):
     overflow(cluster, "t", partition=1)
     for partition in range(4):

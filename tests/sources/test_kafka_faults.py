@@ -58,6 +58,7 @@ def rig(brokers):
     return Rig(**brokers.settings("t"))
 
 
+@pytest.mark.slow
 def test_a_remade_topic_is_a_gap_and_read_whole_though_its_messages_match(brokers, rig):
     with running(rig) as source:
         reaches(rig, source, 100)
@@ -66,6 +67,7 @@ def test_a_remade_topic_is_a_gap_and_read_whole_though_its_messages_match(broker
     assert source.gaps == 1
 
 
+@pytest.mark.slow
 def test_a_topic_remade_while_the_monitor_was_down_is_a_gap(brokers, rig, caplog):
     with running(rig) as source:
         reaches(rig, source, 100)
@@ -76,6 +78,7 @@ def test_a_topic_remade_while_the_monitor_was_down_is_a_gap(brokers, rig, caplog
     assert "topic t has a new id, so it was made again" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lack", ["give_no_topic_ids", pytest.param("lose_controller", marks=pytest.mark.slow)]
 )
@@ -102,6 +105,7 @@ def test_positions_of_the_first_release_gain_an_id_with_no_gap_or_recount(broker
     assert source.gaps == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("offset", "unread"), [(500, 0), (91, 10)])
 def test_a_partition_that_was_cut_back_is_a_gap_and_no_recount(brokers, rig, offset, unread):
     at = {"offset": offset, "crc": 1, "topic_id": brokers.topic_id("t")}
@@ -113,6 +117,7 @@ def test_a_partition_that_was_cut_back_is_a_gap_and_no_recount(brokers, rig, off
     assert source.gaps == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("waiting", [50, pytest.param(0, marks=pytest.mark.slow)])
 def test_an_error_that_comes_once_stands_until_the_partition_delivers(brokers, rig, waiting):
     with running(rig) as source:
@@ -157,6 +162,7 @@ def test_an_error_that_librdkafka_keeps_to_itself_shows_as_a_stall(brokers, rig,
         reaches(rig, source, 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault",
     [
@@ -196,6 +202,7 @@ def test_a_refused_or_deleted_topic_stops_no_other(brokers, rig):
         wait_for(lambda: counted(rig) == 170, 30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [LATEST, pytest.param({}, marks=pytest.mark.slow)])
 def test_a_late_topic_is_read_from_its_start(brokers, caplog, options):
     brokers.create("t")

@@ -81,6 +81,7 @@ def test_avro_and_framed_json_count_and_poison_is_passed(cluster, registry):
     assert (unknown, cut[:24]) == ("the registry has no schema 99", "not Avro of the schema 7")
 
 
+@pytest.mark.slow
 def test_framed_json_needs_no_registry_and_avro_asks_for_one(cluster, registry):
     cluster.send("t", avro(registry, 0.9), FRAMED_JSON)
     with running(rig := reading(cluster)):
@@ -88,6 +89,7 @@ def test_framed_json_needs_no_registry_and_avro_asks_for_one(cluster, registry):
     assert "set schema_registry" in rig.engine.recent_rejections()[0].message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [401, 503])
 def test_a_registry_that_fails_pauses_the_source_and_loses_nothing(
     cluster, registry, caplog, status

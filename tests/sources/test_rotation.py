@@ -189,6 +189,7 @@ def test_many_files_hold_few_descriptors_and_are_forgotten_once_deleted(follow, 
     assert (logs.scan(DAY + 1), len(logs.positions), logs.health.gaps) == (300, 1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(15))
 def test_any_mix_of_writes_rotations_and_restarts_counts_each_line_once(follow, tmp_path, seed):
     chance, log = random.Random(seed), tmp_path / "app.log"

@@ -76,6 +76,7 @@ def test_a_kill_neither_loses_nor_repeats_a_message(serve, cluster):
     kill_while_feeding(server, lambda _, start, stop: cluster.spread("t", start, stop), kills=3)
 
 
+@pytest.mark.slow
 def test_the_log_example_runs(serve):
     server = serve((ROOT / "examples/logs/config.yaml").read_text())
     subprocess.run([sys.executable, ROOT / "examples/logs/write.py"], cwd=server.folder, check=True)

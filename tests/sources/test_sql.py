@@ -67,8 +67,9 @@ def small_pages(monkeypatch):
     monkeypatch.setattr(databases, "PAGE", 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CURSORS)
-@pytest.mark.parametrize("late", [pytest.param(0, marks=pytest.mark.slow), 5])
+@pytest.mark.parametrize("late", [0, 5])
 def test_ties_and_late_rows_count_once_through_failed_commits(database, kind, late, tmp_path):
     value, lookback = CURSORS[kind]
     feed, chance = (
@@ -132,6 +133,7 @@ def test_a_label_that_is_changed_back_under_one_cursor_is_read_again(database):
         assert (feed.poll(), feed.rig.result().positives) == (1, label)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "cursors"),
     [

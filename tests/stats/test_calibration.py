@@ -85,6 +85,7 @@ def test_grades_with_no_probability_are_counted_but_not_tested():
     assert "no probability" in result.undefined["hosmer_lemeshow"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [1, 0.1], ids=["all", "a tenth of the negatives"])
 def test_a_true_model_passes_as_often_as_the_levels_say(kept):
     runs = []
@@ -131,6 +132,7 @@ def test_positives_with_no_amount_are_left_out_and_counted():
     assert any(each.message.startswith("1 of the 4 positives") for each in result.hints)
 
 
+@pytest.mark.slow
 def test_the_test_of_a_difference_from_development_keeps_its_level():
     def run(seed):
         then, now = Evaluator(points=SCALE, grades=EDGES), Evaluator(points=SCALE, grades=EDGES)

@@ -31,6 +31,7 @@ def test_the_paired_test_is_delongs_by_its_definition(sign, weight):
     assert (pair.z, pair.p) == pytest.approx((z, 2 * norm.sf(abs(z))), rel=1e-9)
 
 
+@pytest.mark.slow
 def test_equally_good_models_are_rarely_told_apart():
     chance, labels = np.random.default_rng(2), np.arange(200) % 2
     found = [

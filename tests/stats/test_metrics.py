@@ -147,6 +147,7 @@ def test_counts_and_losses_stay_exact_however_coarse_the_rows(weighted):
     assert_equal_to_twins(result, data, TWINS.keys() - BINNED)
 
 
+@pytest.mark.slow
 @each_shape
 @pytest.mark.parametrize(("weighted", "sign"), [(False, 1), (True, -1)])
 def test_auc_and_ks_stay_close_once_scores_share_rows(shape, weighted, sign):
@@ -158,6 +159,7 @@ def test_auc_and_ks_stay_close_once_scores_share_rows(shape, weighted, sign):
         assert low <= exact <= high < low + 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["rare_positive", "saturated", "far_tailed", "logit"])
 @pytest.mark.parametrize("seed", range(2))
 def test_recall_at_a_budget_of_one_in_a_thousand_is_close_and_its_cut_off_keeps_it(shape, seed):

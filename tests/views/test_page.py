@@ -71,6 +71,7 @@ def shown(page):
     return found | {"threshold": page.get_by_label("Type a threshold").input_value()}
 
 
+@pytest.mark.slow
 def test_the_overview_is_worst_first_and_names_stay_text_on_every_page(server, visit):
     page = visit(server.url)
     assert page.locator(".model h2").first.inner_text() == MARKUP
@@ -83,6 +84,7 @@ def test_the_overview_is_worst_first_and_names_stay_text_on_every_page(server, v
     assert page.locator("main img").count() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "column", "sign"), [("loans", "score", 1), ("card", "points", -1)]
 )
@@ -108,6 +110,7 @@ def test_the_slider_gives_the_true_counts_moves_the_marks_and_is_in_the_link(
     assert shown(visit(page.url)) == shown(page)
 
 
+@pytest.mark.slow
 def test_a_threshold_is_applied_as_given_to_every_figure_and_kept(server, visit):
     def follows(threshold, events=loans):
         flagged = events.filter(pl.col("score") >= threshold)["label"]
@@ -260,6 +263,7 @@ def test_a_thinned_curve_keeps_its_ks_point():
     assert np.take(result.curves.gap, rows).max() == result.metrics["ks"]
 
 
+@pytest.mark.slow
 def test_why_stands_under_the_alert_and_segments_are_ranked_and_have_their_trends(serve, visit):
     server = serve(
         "evaluate_every: 200ms\n"

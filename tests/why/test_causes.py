@@ -60,6 +60,7 @@ def test_unseen_values_are_quoted():
     assert "unseen values ('council') in 33% of the events, against 0% before" in cause.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broken", [lambda debt: 1.0, lambda debt: 1 - debt])
 def test_a_feature_that_broke_in_one_channel_is_named_with_the_channel(broken):
     before, after = healthy()
@@ -72,6 +73,7 @@ def test_a_feature_that_broke_in_one_channel_is_named_with_the_channel(broken):
     assert "There, debt is" in place.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["ks", "roc_auc"])
 def test_the_figures_and_a_slices_share_are_those_of_an_independent_count(metric):
     before, after = (each.copy() for each in healthy())
@@ -89,6 +91,7 @@ def test_the_figures_and_a_slices_share_are_those_of_an_independent_count(metric
     assert [cause.evidence.bars[1].before, cause.evidence.bars[1].after] == pytest.approx(rest)
 
 
+@pytest.mark.slow
 def test_a_range_and_a_pair_are_found():
     before, after = (each.copy() for each in healthy())
     rows = after["income"] > 50_000
@@ -111,6 +114,7 @@ def test_a_change_of_mix_is_no_failing_slice_and_a_twin_field_is_its_rival():
     assert "from 20% to 6" in cause.message
 
 
+@pytest.mark.slow
 def test_two_faults_are_both_named_with_the_larger_first():
     before, after = (each.copy() for each in healthy())
     rows = (after["product"] == "loan") | (after["region"] == "region 3")
@@ -123,6 +127,7 @@ def test_two_faults_are_both_named_with_the_larger_first():
     assert first.share + second.share == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "strength", "words"),
     [

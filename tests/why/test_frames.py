@@ -135,6 +135,7 @@ def test_what_cannot_be_explained_is_refused_with_the_cause(before, after, optio
         explain(before, after, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -43,6 +43,7 @@ class Lender:
         return self
 
 
+@pytest.mark.slow
 def test_days_give_the_answer_of_the_same_rows_as_frames_even_from_sealed_files(tmp_path):
     lender = Lender(tmp_path).day().day().day(broken=True).day(broken=True).day()
     expected = explain(pl.concat(lender.days[:2]), pl.concat(lender.days[2:4]), segments="channel")
@@ -59,6 +60,7 @@ def test_days_give_the_answer_of_the_same_rows_as_frames_even_from_sealed_files(
     assert (mended.verdict, mended.periods[0].positives) == ("noise", lender.days[0]["label"].sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", ["now", "day"])
 def test_an_old_fault_is_set_against_the_healthy_stretch_and_not_against_itself(window):
     lender = Lender(alerts=[{"metric": "ks", "window": window, "min": 0.45}])
@@ -78,6 +80,7 @@ def test_an_alert_without_labels_is_set_against_the_time_before_it_began():
     assert (found.verdict, found.features[0].field) == (None, "income")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoil", [pl.col("label").shuffle(0), 1 - pl.col("label")])
 def test_a_bad_batch_is_named_with_its_undo_and_that_mends_it(spoil):
     lender = Lender(windows={"now": {"last": 9000}}).day().day().day().day()
@@ -102,6 +105,7 @@ def shuffled(name):
     return lambda frame: frame.with_columns(pl.col(name).shuffle(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "advice"),
     [
@@ -150,6 +154,7 @@ def test_an_alert_of_a_segment_alone_leads_to_the_healthy_stretch_and_goes_befor
     assert (found.window, top(found)) == ("now", BROKERS)
 
 
+@pytest.mark.slow
 def test_it_says_when_the_stretch_is_cut_short_and_when_the_earlier_period_is_as_poor():
     lender = Lender(keep_events="2d")
     for number in range(7):
