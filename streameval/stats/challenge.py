@@ -117,8 +117,7 @@ class Contest:
     def _interval(self, difference: Difference, level: float) -> Range:
         if not self.looks:
             return sequence(difference, level)
-        half = NormalDist().inv_cdf(1 - level / self.looks / 2) * difference.error
-        return difference.value - half, difference.value + half
+        return difference.within(NormalDist().inv_cdf(1 - level / self.looks / 2))
 
     def _worse_segments(self) -> Iterator[SegmentGap]:
         shared = sorted(self.model.segments.keys() & self.champion.segments.keys())

@@ -11,7 +11,7 @@ from streameval.report import Comparison, Pair
 from streameval.stats.arrays import Floats
 from streameval.stats.challenge import Arm
 from streameval.stats.histogram import UNBINNED
-from streameval.stats.intervals import Z, chance
+from streameval.stats.intervals import Z, chance, least_error
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.placements import Difference, paired
 from streameval.stats.ranking import Ranking
@@ -60,9 +60,12 @@ def compare(arms: Sequence[Arm]) -> Comparison:
 
 
 def _two_sided(difference: Difference) -> float:
-    if difference.error < _EQUAL:
-        return float(abs(difference.value) < _EQUAL)
-    return erfc(abs(difference.value) / difference.error / sqrt(2))
+    return erfc(abs(difference.value) / _error(difference) / sqrt(2))
+
+
+def _error(difference: Difference) -> float:
+    """DeLong's, wherever there is a spread to take it from."""
+    return difference.error if difference.error >= _EQUAL else least_error(difference.size)
 
 
 def _holm(ps: Sequence[float]) -> list[float]:
@@ -136,7 +139,7 @@ def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: fl
         split = f"Neither {a.name} nor {b.name} leads throughout ({leads or 'all level'})"
         verdict = split + ": the curves cross, so choose by the cut-off that you will use" * cross
         verdict += f". {noise}"
-    interval = difference - Z * error, difference + Z * error
+    interval = difference - Z * _error(gap), difference + Z * _error(gap)
     z = difference / error if error >= _EQUAL else None
     better = leader if real else None
     return Pair(a.name, b.name, difference, interval, z, p, adjusted, roc, pr, better, verdict)

@@ -13,7 +13,7 @@ def errors(e: MetricInputs) -> dict[str, float]:
     """The standard errors of Gini and KS, if there are events enough for them."""
     if not (e.positives and e.negatives) or e.roc_auc_error is None:
         return {}
-    return {"gini": 2 * e.roc_auc_error, "ks": ks_error(e.ranking, *e.sizes)}
+    return {"gini": 2 * e.cautious_roc_auc_error, "ks": ks_error(e.ranking, *e.sizes)}
 
 
 def development(

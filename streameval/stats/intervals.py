@@ -25,6 +25,15 @@ def delong_error(ranking: Ranking, positives: float, negatives: float) -> float 
     )
 
 
+def least_error(size: float) -> float:
+    """What a verdict allows for, where scores that are perfect, constant or alike show no spread.
+
+    By the rule of three, 3 in `size` events may yet be otherwise, and each would move the AUC by
+    half its share. That reach is two of these errors.
+    """
+    return 0.75 / size
+
+
 def normal(value: float, error: float) -> Range:
     return _within_unit(value - Z * error, value + Z * error)
 

@@ -10,7 +10,7 @@ from streameval.stats.amounts import Money
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats
 from streameval.stats.baseline import Baseline, drift, expected_classes
 from streameval.stats.grades import Graded
-from streameval.stats.intervals import delong_error
+from streameval.stats.intervals import delong_error, least_error
 from streameval.stats.ranking import Budget, Ranking
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import LOSSES, SQUARED_WEIGHTS, Summary
@@ -161,8 +161,7 @@ class MetricInputs:
 
     @property
     def cautious_roc_auc_error(self) -> float:
-        """DeLong's is zero for perfect or constant scores. The rule of three then stands in."""
-        return self.roc_auc_error or min(1.5 / min(self.sizes), 0.5)
+        return max(self.roc_auc_error or 0, least_error(min(self.sizes)))
 
     @cached_property
     def budget(self) -> Budget:

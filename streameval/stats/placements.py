@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streameval.report import Range
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Ints, Labels
 from streameval.stats.groups import totals
+from streameval.stats.intervals import Z, least_error
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,11 @@ class Ranked:
     def sizes(self) -> Floats:
         """The effective number of events of each class."""
         return self.sums**2 / totals(self.labels, self.weights**2, 2)
+
+    @property
+    def size(self) -> float:
+        """It grows in proportion to the events, and is mostly the rarer class's."""
+        return float(1 / (1 / self.sizes).sum())
 
     @cached_property
     def below(self) -> Floats:
@@ -64,25 +71,29 @@ class Ranked:
 
 
 class Difference(NamedTuple):
-    """Of two AUCs. `size` grows in proportion to the events, and is mostly the rarer class's."""
+    """Of two AUCs. `size` is as that of Ranked."""
 
     value: float
     error: float
     size: float
 
+    def within(self, errors: float) -> Range:
+        """So many standard errors to each side, and never nothing: two models that have agreed on
+        every pair so far may still differ on the next."""
+        half = max(errors * self.error, Z * least_error(self.size))
+        return max(self.value - half, -1.0), min(self.value + half, 1.0)
+
 
 def paired(first: Ranked, second: Ranked) -> Difference:
     """The first's AUC less the second's, on the same events (DeLong et al. 1988)."""
     gaps = first.placements - second.placements
-    return Difference(first.mean(gaps), sqrt(first.variance(gaps)), 1 / (1 / first.sizes).sum())
+    return Difference(first.mean(gaps), sqrt(first.variance(gaps)), first.size)
 
 
 def unpaired(first: Ranked, second: Ranked) -> Difference:
     """On other events. A few events that happen to be ranked well also seem to have a small error,
     so the smaller side's is at least what the larger's spread would give it."""
-    sides = [
-        (1 / (1 / e.sizes).sum(), e.mean(p := e.placements), e.variance(p)) for e in (first, second)
-    ]
+    sides = [(e.size, e.mean(p := e.placements), e.variance(p)) for e in (first, second)]
     (small, _, own), (large, _, other) = sorted(sides)
     variance = max(own, other * large / small) + other
     return Difference(sides[0][1] - sides[1][1], sqrt(variance), 1 / (1 / small + 1 / large))

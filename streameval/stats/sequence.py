@@ -3,7 +3,7 @@
 It is the asymptotic confidence sequence of Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024).
 """
 
-from math import hypot, log, sqrt
+from math import log, sqrt
 
 from streameval.report import Range, Verdict
 from streameval.stats.placements import Difference
@@ -20,9 +20,7 @@ def multiple(size: float, level: float = LEVEL) -> float:
 
 
 def sequence(difference: Difference, level: float = LEVEL) -> Range:
-    """Two models that have agreed on every pair so far may still differ on the next."""
-    half = multiple(difference.size, level) * hypot(difference.error, 0.1 / difference.size)
-    return max(difference.value - half, -1.0), min(difference.value + half, 1.0)
+    return difference.within(multiple(difference.size, level))
 
 
 def verdict(interval: Range, tolerance: float) -> Verdict:

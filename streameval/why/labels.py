@@ -16,6 +16,7 @@ from streameval.why.slices import Leaving
 from streameval.why.tables import TINY
 
 _BANDS = np.arange(1, 20) / 20
+EVEN = 0.08  # so near a half, the positive rate hardly moves when the labels are inverted
 _CLEAR = 3.0  # standard errors
 
 
@@ -54,10 +55,9 @@ class LabelChecks:
         if not (auc := after.measured("roc_auc")) or auc.value + 2 * auc.error >= 0.5:
             return False
         was, now = prevalence(before), prevalence(after)
-        if abs(was - 0.5) > 0.08:
+        if abs(was - 0.5) > EVEN:
             return abs(now - was) > abs(0.5 - was) * 0.8
-        kept = self.features_keep()
-        return kept is None or kept < 0
+        return (self.features_keep() or 0) < 0
 
     @cached_property
     def flipped(self) -> float | None:

@@ -15,7 +15,7 @@ from streameval.stats.metrics import METRICS
 from streameval.why.explanation import Bar, Cause, Evidence, Explained
 from streameval.why.fields import Field
 from streameval.why.finding import Finding, Part
-from streameval.why.labels import LabelChecks, by_band, labelled_share, prevalence
+from streameval.why.labels import EVEN, LabelChecks, by_band, labelled_share, prevalence
 from streameval.why.period import Pair, Period
 from streameval.why.search import Step
 from streameval.why.tables import totals
@@ -155,13 +155,15 @@ class Sentences:
         auc, tied = self.pair.after.measured("roc_auc"), self.pair.after.commonest_share
         was, now = map(prevalence, self.pair)
         place = " No field tells where." * bool(fields)
-        if tied > self.pair.before.commonest_share + 0.1:
+        if auc and auc.value + 2 * auc.error < 0.47:
+            message = f"The later scores look reversed (ROC AUC {auc.value:.2f}).{place}"
+            if abs(was - 0.5) <= EVEN:
+                message += " With classes this even, check too that the labels are not inverted."
+        elif tied > self.pair.before.commonest_share + 0.1:
             message = (
                 f"{roughly(tied)} of the later scores are one and the same, as when a fallback "
                 f"answers in place of the model.{place}"
             )
-        elif auc and auc.value + 2 * auc.error < 0.47:
-            message = f"The later scores look reversed (ROC AUC {auc.value:.2f}).{place}"
         elif abs(now - was) > 0.2 * was:
             message += f" The positive rate went from {roughly(was)} to {roughly(now)}."
         return Cause(kind="unexplained", share=share, message=message, evidence=self._rates())

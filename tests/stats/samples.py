@@ -34,3 +34,9 @@ def evaluated(y, scores, weights=None, amounts=None, **settings):
     evaluator = Evaluator(**settings)
     evaluator.update_many(y, scores, weights, amounts)
     return evaluator.result(curves=True)
+
+
+def perfect(size, seed):
+    """Labels, scores that separate them wholly, and weights."""
+    chance, labels = np.random.default_rng(seed), np.arange(size) % 5 == 0
+    return labels, 0.1 + 0.5 * labels + 0.3 * chance.random(size), chance.uniform(0.5, 2, size)

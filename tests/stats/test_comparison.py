@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from streameval.stats.challenge import Arm
+from streameval import Evaluator, MulticlassEvaluator
+from streameval.stats.challenge import Arm, Contest
 from streameval.stats.comparison import compare
 from streameval.stats.scoring import Scoring
+from tests.stats.samples import perfect
 
 
 def compared(labels, higher=True, weights=None, **scores):
@@ -65,6 +67,36 @@ def test_enclosure_decides_and_then_area_and_break_even(a, b, roc, pr, words):
     assert a == b or "could be noise" in pair.verdict
 
 
-def test_a_perfect_model_beats_a_constant_one_with_no_error_to_divide_by():
-    found = compared([1, 1, 0, 0], a=[1, 1, 0, 0], b=[5, 5, 5, 5])
-    assert (found.best, found.pairs[0].z, found.pairs[0].roc) == ("a", None, "a")
+@pytest.mark.parametrize(("repeats", "best"), [(2, None), (20, "a")])
+def test_a_perfect_model_beats_a_constant_one_once_that_cannot_be_luck(repeats, best):
+    found = compared([1, 0] * repeats, a=[1, 0] * repeats, b=[5, 5] * repeats)
+    assert (found.best, found.pairs[0].z, found.pairs[0].roc) == (best, None, "a")
+
+
+@pytest.mark.parametrize("looks", [None, 1])
+@pytest.mark.parametrize(("size", "verdict"), [(250, "undecided"), (2500, "no_worse")])
+def test_two_perfect_models_are_equal_only_on_enough_events(size, verdict, looks):
+    """With weights, their difference and its error are both rounding."""
+    for seed in range(10):
+        labels, scores, weights = perfect(size, seed)
+        arms = (
+            Arm(name, Scoring(), own, labels.astype(np.int8), weights)
+            for name, own in (("new", scores), ("old", perfect(size, seed + 99)[1]))
+        )
+        assert Contest(*arms, True, 0.01, looks).challenge().verdict == verdict
+
+
+def test_a_perfect_model_does_not_differ_from_its_perfect_reference():
+    def by_class(labels, scores, weights):
+        return labels + 0, np.c_[1 - scores, scores, 0 * scores], weights
+
+    for seed in range(5):
+        for make, form in (
+            (Evaluator, lambda *columns: columns),
+            (lambda: MulticlassEvaluator(["0", "1", "2"]), by_class),
+        ):
+            then, now = make(), make()
+            then.update_many(*form(*perfect(500, seed)))
+            now.update_many(*form(*perfect(500, seed + 99)))
+            gini, _ = now.result(reference=then.reference()).development.shifts
+            assert gini.p == pytest.approx(1)

@@ -1,5 +1,7 @@
 """Planted faults in trained models, and what is said of them."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks import incidents
 from streameval import explain
+from tests.stats.samples import perfect
 
 SIZES = 12_000, 12_000
 
@@ -288,3 +291,26 @@ def test_scores_whose_auc_has_no_spread_still_get_a_verdict(earlier, later, verd
     before, after = (roc_auc_score(each["label"], each["score"]) for each in frames)
     assert found.verdict == verdict
     assert after - before - 0.05 < found.interval[0] < after - before < found.interval[1]
+
+
+def test_the_rounding_of_weights_is_no_change_in_a_perfect_model():
+    columns = "label", "score", "weight"
+    frames = [pd.DataFrame(dict(zip(columns, perfect(500, n), strict=True))) for n in range(12)]
+    found = (explain(*pair, weight="weight", metric="roc_auc") for pair in pairwise(frames))
+    assert {each.verdict for each in found} == {"noise"}
+
+
+@pytest.mark.parametrize(
+    ("every", "later", "words"),
+    [
+        (2, lambda f: 1 - f["score"], "check too that the labels are not inverted"),
+        (5, lambda f: 0.8 - 0.6 * f["label"], "(ROC AUC 0.00)."),
+    ],
+)
+def test_reversed_scores_are_taken_neither_for_bad_labels_nor_for_a_fallback(every, later, words):
+    labels = (np.arange(2000) % every == 0) + 0
+    scores = (labels + 2 * np.random.default_rng(0).random(2000)) / 3
+    before = pd.DataFrame({"label": labels, "score": scores})
+    (cause,) = explain(before, before.assign(score=later(before))).causes
+    assert cause.message.startswith("The later scores look reversed")
+    assert words in cause.message

@@ -10,7 +10,7 @@ from streameval.report import ClassResult, Point, Result
 from streameval.stats.baseline import Baseline
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.development import development
-from streameval.stats.intervals import KS_WIDTH, Z
+from streameval.stats.intervals import KS_WIDTH, Z, least_error
 from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import CLASS_METRICS, METRICS
 from streameval.stats.multiclass.advice import advice, own_hints
@@ -89,7 +89,8 @@ def errors(result: Result) -> dict[str, float]:
     if not (gini and ks):
         return {}
     middle = result.metrics["gini"] or 0
-    return {"gini": max(abs(end - middle) for end in gini) / Z, "ks": (ks[1] - ks[0]) / KS_WIDTH}
+    error = max(abs(end - middle) for end in gini) / Z
+    return {"gini": max(error, 2 * least_error(result.positives)), "ks": (ks[1] - ks[0]) / KS_WIDTH}
 
 
 def class_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
