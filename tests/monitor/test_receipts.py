@@ -11,7 +11,7 @@ import pytest
 from streameval import Monitor
 from streameval.monitor.storage import state_file
 from streameval.monitor.write import writer
-from tests.monitor.rig import Rig
+from tests.monitor.rig import DAY, Rig
 
 
 def fates(receipt):
@@ -60,6 +60,21 @@ def test_labels_that_find_nothing_are_shown_an_id_from_each_side():
     receipt = rig.send(*({"id": n, "label": 1} for n in range(1000)))
     assert fates(receipt) == (1000, 0, 0, 0, 1000)
     assert "'000101', and a label has '999'" in warnings(receipt)["unmatched_labels"].message
+
+
+@pytest.mark.parametrize("newer", [[], [{"id": "newer", "score": 0.5}]])
+@pytest.mark.parametrize(("days", "is_named"), [(29, False), (31, True)])
+def test_labels_that_find_nothing_are_told_of_predictions_that_timed_out(newer, days, is_named):
+    rig = Rig()
+    rig.send({"id": "early", "score": 0.5})
+    rig.time += days * DAY
+    for event in newer:
+        rig.send(event)
+    receipt = rig.send({"id": "early" if is_named else "other", "label": 1})
+    assert ("label_timeout (30d)" in warnings(receipt)["unmatched_labels"].message) == is_named
+    rig.reload(defaults={"label_timeout": "60d"})
+    rig.tend()
+    assert rig.result().positives == is_named
 
 
 def test_a_label_for_a_model_with_no_predictions_earns_a_warning(caplog):

@@ -1,7 +1,8 @@
 """What a sender is told of the join: the fates of its own rows, and what looks like a mistake."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from difflib import get_close_matches
 from itertools import compress
 
@@ -90,13 +91,12 @@ class Teller:
     def _note_strays(
         self, writer: ModelWriter, rows: int, models: Mapping[str, Model], config: Config, now: int
     ) -> None:
-        timed_out = now - microseconds(config.model(writer.name).label_timeout)
         if writer.counters.last_prediction is None:
             others = [name for name, each in models.items() if each.writer.counters.last_prediction]
             message = no_predictions(writer.name, others, config)
             self.account.note(Note("no_predictions", rows, message, writer.name))
-        elif examples := writer.id_examples(timed_out):
-            message = f"no label found its prediction; {examples}"
+        elif clues := [*_clues(writer, config.model(writer.name).label_timeout, now)]:
+            message = "; ".join(["no label found its prediction", *clues])
             self.account.note(Note("unmatched_labels", rows, message, writer.name))
 
 
@@ -108,6 +108,18 @@ def no_predictions(model: str, others: list[str], config: Config) -> str:
         f"the model {shown(model)} has labels, but no row has had a score{guess}: check the "
         f"model's name, and that the scores are in {shown(config.fields.score)}"
     )
+
+
+def _clues(writer: ModelWriter, timeout: timedelta, now: int) -> Iterator[str]:
+    """To why labels find no prediction."""
+    timed_out = now - microseconds(timeout)
+    if examples := writer.id_examples(timed_out):
+        yield examples
+    if writer.totals(timed_out)["expired"]:
+        yield (
+            f"some predictions had no label within label_timeout ({duration_text(timeout)}) and "
+            "no longer take one: if these labels are theirs, raise that setting"
+        )
 
 
 def _ids(parts: list[tuple[Batch, Fates]], fate: Fate) -> list[str | None]:
