@@ -64,8 +64,7 @@ def _two_sided(difference: Difference) -> float:
 
 
 def _error(difference: Difference) -> float:
-    """DeLong's, wherever there is a spread to take it from."""
-    return difference.error if difference.error >= _EQUAL else least_error(difference.size)
+    return max(difference.error, least_error(difference.size))
 
 
 def _holm(ps: Sequence[float]) -> list[float]:
@@ -139,8 +138,8 @@ def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: fl
         split = f"Neither {a.name} nor {b.name} leads throughout ({leads or 'all level'})"
         verdict = split + ": the curves cross, so choose by the cut-off that you will use" * cross
         verdict += f". {noise}"
-    interval = difference - Z * _error(gap), difference + Z * _error(gap)
-    z = difference / error if error >= _EQUAL else None
+    interval = max(difference - Z * _error(gap), -1.0), min(difference + Z * _error(gap), 1.0)
+    z = difference / _error(gap) if error >= _EQUAL else None
     better = leader if real else None
     return Pair(a.name, b.name, difference, interval, z, p, adjusted, roc, pr, better, verdict)
 

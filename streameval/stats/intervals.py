@@ -28,8 +28,8 @@ def delong_error(ranking: Ranking, positives: float, negatives: float) -> float 
 def least_error(size: float) -> float:
     """What a verdict allows for, where scores that are perfect, constant or alike show no spread.
 
-    By the rule of three, 3 in `size` events may yet be otherwise, and each would move the AUC by
-    half its share. That reach is two of these errors.
+    By the rule of three, 3 in `size` events may yet be otherwise, and each that lands at random
+    would move the AUC by half its share. That reach is two of these errors.
     """
     return 0.75 / size
 

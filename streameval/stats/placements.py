@@ -10,7 +10,6 @@ import numpy as np
 from streameval.report import Range
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Ints, Labels
 from streameval.stats.groups import totals
-from streameval.stats.intervals import Z, least_error
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +77,9 @@ class Difference(NamedTuple):
     size: float
 
     def within(self, errors: float) -> Range:
-        """So many standard errors to each side, and never nothing: two models that have agreed on
-        every pair so far may still differ on the next."""
-        half = max(errors * self.error, Z * least_error(self.size))
+        """So many standard errors to each side, and never less than the rule of three: a model
+        that has not failed so far may still lose 3 in `size` events wholly, as by a timeout."""
+        half = max(errors * self.error, 3 / self.size)
         return max(self.value - half, -1.0), min(self.value + half, 1.0)
 
 

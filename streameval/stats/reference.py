@@ -172,7 +172,7 @@ def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
         shares=[1.0],
         knots=[],
         rates=[],
-        errors=mean_errors(result),
+        errors=mean_errors(inputs_of),
         classes=classes,
     )
 

@@ -57,7 +57,11 @@ class LabelChecks:
         was, now = prevalence(before), prevalence(after)
         if abs(was - 0.5) > EVEN:
             return abs(now - was) > abs(0.5 - was) * 0.8
-        return (self.features_keep() or 0) < 0
+        if (kept := self.features_keep()) is not None:
+            return kept < 0
+        sizes = [each[:UNLABELLED].sum() for each in self._bands]
+        noise = _CLEAR * sqrt(sum(0.25 / size for size in sizes))
+        return abs(now - was) > max(abs(0.5 - was) * 0.8, noise, 2 * abs(1 - was - now))
 
     @cached_property
     def flipped(self) -> float | None:

@@ -103,10 +103,14 @@ class Period:
         return np.sort(scores).searchsorted(scores) // 10
 
     @cached_property
+    def has_commonest(self) -> Mask:
+        """The events that have the score which is given most often."""
+        scores, counts = np.unique(self.scores[self.some], return_counts=True)
+        return np.equal(self.scores, scores[counts.argmax()])
+
+    @property
     def commonest_share(self) -> float:
-        """Of the events that have one and the same score."""
-        scores = self.scores[self.some]
-        return int(np.unique(scores, return_counts=True)[1].max()) / len(scores)
+        return float(self.has_commonest.mean())
 
     def table(self, name: str, size: int, rows: Ints | slice = _ALL) -> Floats:
         """The weight in each bin of a field, by label and level of score."""

@@ -152,14 +152,16 @@ class Sentences:
             if fields
             else f"{subject} cannot be traced, since there are no features or segments to look in."
         )
-        auc, tied = self.pair.after.measured("roc_auc"), self.pair.after.commonest_share
+        before, after = self.pair
+        auc, untied = after.measured("roc_auc"), after.measured("roc_auc", ~after.has_commonest)
         was, now = map(prevalence, self.pair)
         place = " No field tells where." * bool(fields)
-        if auc and auc.value + 2 * auc.error < 0.47:
+        # A fallback that takes mostly the positives can pull the AUC below a half by itself.
+        if auc and auc.value + 2 * auc.error < 0.47 and (untied or auc).value < 0.5:
             message = f"The later scores look reversed (ROC AUC {auc.value:.2f}).{place}"
             if abs(was - 0.5) <= EVEN:
                 message += " With classes this even, check too that the labels are not inverted."
-        elif tied > self.pair.before.commonest_share + 0.1:
+        elif (tied := after.commonest_share) > before.commonest_share + 0.1:
             message = (
                 f"{roughly(tied)} of the later scores are one and the same, as when a fallback "
                 f"answers in place of the model.{place}"

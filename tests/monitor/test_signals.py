@@ -87,3 +87,11 @@ def test_an_alert_says_what_the_newest_scores_look_like(spoil, code):
         spoilt = rig.engine.models and rig.result("recent").events >= 4000
         rig.send(*(e | {"score": spoil(e, n)} if spoilt else e for n, e in enumerate(with_ks(0.5))))
     assert [hint.code for hint in rig.result("recent").hints if "now" in hint.code] == [code]
+
+
+def test_reversed_scores_with_one_heavy_event_are_not_called_random():
+    rig = Rig()
+    events = [{"score": 0.8 - 0.6 * (n % 2), "label": n % 2} for n in range(200)]
+    rig.send(*events, {"score": 0.2, "label": 1, "sample_weight": 100})
+    assert rig.result("recent").alerts
+    assert "now_random" not in [hint.code for hint in rig.result("recent").hints]

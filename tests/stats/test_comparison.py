@@ -100,3 +100,52 @@ def test_a_perfect_model_does_not_differ_from_its_perfect_reference():
             now.update_many(*form(*perfect(500, seed + 99)))
             gini, _ = now.result(reference=then.reference()).development.shifts
             assert gini.p == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "a", "b", "weights"),
+    [
+        ([1, 1, 0, 0, 0], [9, 8, 2, 1, 1], [5, 5, 5, 5, 6], None),  # by permutation, p is 0.2
+        ([1, 1, 0, 0, 0], [9, 8, 2, 1, 1], [5, 5, 5, 5, 4], np.array([1, 1, 1, 1, 0.001])),
+        ([1, 1, 0, 0], [9, 8, 2, 1], [1, 2, 8, 9], None),
+    ],
+)
+def test_a_handful_of_rows_settles_nothing(labels, a, b, weights):
+    (pair,) = compared(labels, weights=weights, a=a, b=b).pairs
+    assert pair.p > 0.1
+    assert -1 <= pair.interval[0] < 0 < pair.interval[1] <= 1
+
+
+def test_noise_with_two_positives_is_seldom_significant():
+    chance, labels = np.random.default_rng(0), np.arange(202) < 2
+    found = [compared(labels, a=chance.random(202), b=chance.random(202)) for _ in range(100)]
+    assert sum(each.pairs[0].p < 0.05 for each in found) <= 5
+
+
+def test_a_challenger_that_now_and_then_drops_a_positive_seldom_passes():
+    """It loses 1.2% of the positives, and so a little more AUC than the tolerance."""
+    chance, verdicts = np.random.default_rng(0), []
+    labels, weights = (np.arange(3160) < 160).astype(np.int8), np.ones(3160)
+    for _ in range(100):
+        scores = chance.normal(2.5 * labels)
+        dropped = np.where(labels * (chance.random(3160) < 0.012), -9, scores)
+        arms = (Arm("m", Scoring(), own, labels, weights) for own in (dropped, scores))
+        verdicts.append(Contest(*arms, True, 0.01).challenge().verdict)
+    assert verdicts.count("no_worse") <= 5
+
+
+def test_a_few_events_of_one_class_do_not_part_a_model_from_its_reference():
+    """Both come from one process, which misses the third class one time in five."""
+    chance, ps = np.random.default_rng(0), []
+
+    def evaluator(rare):
+        labels = np.repeat([0, 1, 2], [500, 500, rare])
+        scores = 0.1 + 0.7 * np.eye(3)[labels]
+        scores[(labels == 2) & (chance.random(len(labels)) < 0.2)] = 0.45, 0.45, 0.1
+        (made := MulticlassEvaluator(["0", "1", "2"])).update_many(labels, scores)
+        return made
+
+    for _ in range(40):
+        gini, _ = evaluator(5).result(reference=evaluator(60).reference()).development.shifts
+        ps.append(gini.p)
+    assert sum(p < 0.05 for p in ps) <= 2

@@ -314,3 +314,26 @@ def test_reversed_scores_are_taken_neither_for_bad_labels_nor_for_a_fallback(eve
     (cause,) = explain(before, before.assign(score=later(before))).causes
     assert cause.message.startswith("The later scores look reversed")
     assert words in cause.message
+
+
+def scored_frame(chance, rate, size):
+    labels = (chance.random(size) < rate) + 0
+    return pd.DataFrame({"label": labels, "score": (labels + 2 * chance.random(size)) / 3})
+
+
+def test_a_fallback_that_takes_most_positives_is_not_called_reversed():
+    chance = np.random.default_rng(0)
+    before, after = (scored_frame(chance, 0.3, 5000) for _ in range(2))
+    after.loc[chance.random(5000) < 0.2 + 0.5 * after["label"], "score"] = 0
+    assert roc_auc_score(after["label"], after["score"]) < 0.4
+    (cause,) = explain(before, after).causes
+    assert "of the later scores are one and the same" in cause.message
+
+
+@pytest.mark.parametrize("rate", [0.43, 0.56])
+@pytest.mark.parametrize(("column", "kind"), [("label", "labels"), ("score", "unexplained")])
+def test_near_even_classes_a_mirrored_positive_rate_tells_inverted_labels(rate, column, kind):
+    chance = np.random.default_rng(0)
+    before, after = (scored_frame(chance, rate, 20_000) for _ in range(2))
+    (cause,) = explain(before, after.assign(**{column: 1 - after[column]})).causes
+    assert cause.kind == kind

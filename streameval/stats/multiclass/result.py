@@ -10,7 +10,7 @@ from streameval.report import ClassResult, Point, Result
 from streameval.stats.baseline import Baseline
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.development import development
-from streameval.stats.intervals import KS_WIDTH, Z, least_error
+from streameval.stats.intervals import ks_error
 from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import CLASS_METRICS, METRICS
 from streameval.stats.multiclass.advice import advice, own_hints
@@ -80,17 +80,18 @@ def measure_classes(
     )
     if not baseline:
         return result
-    return replace(result, development=development(baseline, values, errors(result)))
+    return replace(result, development=development(baseline, values, errors(inputs)))
 
 
-def errors(result: Result) -> dict[str, float]:
-    """The standard errors of the mean Gini and KS are at most these."""
-    gini, ks = result.intervals.get("gini"), result.intervals.get("ks")
-    if not (gini and ks):
+def errors(inputs: Sequence[MetricInputs]) -> dict[str, float]:
+    """The standard errors of the mean Gini and KS are at most the means of the classes' own."""
+    ranked = [each for each in inputs if each.positives and each.negatives]
+    if all(each.roc_auc_error is None for each in ranked):
         return {}
-    middle = result.metrics["gini"] or 0
-    error = max(abs(end - middle) for end in gini) / Z
-    return {"gini": max(error, 2 * least_error(result.positives)), "ks": (ks[1] - ks[0]) / KS_WIDTH}
+    return {
+        "gini": fmean(2 * each.cautious_roc_auc_error for each in ranked),
+        "ks": fmean(ks_error(each.ranking, *each.sizes) for each in ranked),
+    }
 
 
 def class_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
