@@ -35,7 +35,12 @@ def compare(
         bool, Option("--check", help="Exit 1 if a challenger is worse, or 3 if that is undecided.")
     ] = False,
     tolerance: Annotated[
-        float | None, Option(metavar="AUC", help="How much worse will do.", show_default="0.01")
+        float | None,
+        Option(
+            metavar="AUC",
+            help="How much lower a challenger's AUC may be and still pass.",
+            show_default="0.01",
+        ),
     ] = None,
     url: Url = DEFAULT_URL,
     strict: Strict = False,

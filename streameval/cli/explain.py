@@ -44,9 +44,13 @@ def explain(
         Option(metavar="NAME", help="This window, not the alerting one.", rich_help_panel=_MONITOR),
     ] = None,
     start: Annotated[str | None, _day("--from", "The first day of the later period.")] = None,
-    end: Annotated[str | None, _day("--to", "The day after its last.")] = None,
-    before_start: Annotated[str | None, _day("--before-from", "The first of the earlier.")] = None,
-    before_end: Annotated[str | None, _day("--before-to", "The day after its last.")] = None,
+    end: Annotated[str | None, _day("--to", "The day after the later period.")] = None,
+    before_start: Annotated[
+        str | None, _day("--before-from", "The first day of the earlier period.")
+    ] = None,
+    before_end: Annotated[
+        str | None, _day("--before-to", "The day after the earlier period.")
+    ] = None,
     url: Url = DEFAULT_URL,
     feature: Features = None,
     score: ScoreColumn = None,

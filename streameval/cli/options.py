@@ -146,8 +146,8 @@ Beta = Annotated[float | None, _goal("How many times recall outweighs precision.
 
 @dataclass
 class GoalOptions:
-    min_recall: Annotated[float | None, _goal("Screening: the recall to keep.")] = None
-    min_precision: Annotated[float | None, _goal("Accusing: the precision to keep.")] = None
+    min_recall: Annotated[float | None, _goal("The least recall that a cut-off must give.")] = None
+    min_precision: Annotated[float | None, _goal("The least precision that it must give.")] = None
     cost_fp: Annotated[float | None, _goal("The cost of a false positive.")] = None
     cost_fn: Annotated[float | None, _goal("The cost of a false negative.")] = None
 

@@ -17,7 +17,13 @@ from streameval.errors import StreamevalError, printable
 from streameval.report import Report, Result
 from streameval.views.background import Background
 
-remarks = Console(stderr=True, soft_wrap=True)
+
+class _Remarks(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which means an alert
+
+
+remarks = _Remarks(stderr=True, soft_wrap=True)
 
 
 def say(message: str, style: str = "") -> None:

@@ -76,6 +76,7 @@ def write_configuration(
     say("Read it through, and see that label_timeout is longer than your slowest label.")
     say(f"Then start the monitor with `streameval serve{flag}`.")
     say("To load past events, use `streameval send --backfill FILE`, with the same file flags.")
+    say("Those stay out of the window `recent`, so its alert waits for new labels.")
     if joining.labels:
         own = f", with --id {shlex.quote(joining.labels_id)}" if joining.labels_id else ""
         say(f"Send the labels after the scores, in a command of their own{own}.")
@@ -127,7 +128,7 @@ def _evaluated(
 
 def _doubts(result: Result, joining: LabelOptions) -> Iterator[str]:
     if not result.labelled:
-        mend = "Give --label or --labels"
+        mend = "If there are labels, delete the configuration and give --label or --labels"
         if joining.labels:
             mend = "The column of --id must hold the same ids as that of the labels"
         yield f"no label was found, so the alert has a general limit. {mend}."

@@ -85,7 +85,7 @@ class Rows:
                 ~predicts & ~(named & (labels != UNLABELLED)),
                 "score_missing",
                 lambda _: (
-                    f"there is no {fields.score}: give one, or an {fields.id or 'id'} with a "
+                    f"there is no {fields.score}: give one, or both {fields.id or 'id'} and "
                     f"{fields.label}; the setting fields renames them"
                 ),
             )

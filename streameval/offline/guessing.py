@@ -19,7 +19,8 @@ from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.why import choice
 
 _NAMES = {
-    "label": r"label|target|outcome|actual|truth|true|status|class|default(ed)?|fraud|bad|y$",
+    "label": r"label|target|outcome|actual|truth|true|status|class|default(ed)?|fraud|bad"
+    r"|(y|churn|churned|click|clicked)$",
     "score": r"score|prob\w*|pred\w*|pd|p|yhat|points|logit",
     "timestamp": r"time(stamp)?|date(time)?|ts|at|on",
     "id": r"id|uuid|key",

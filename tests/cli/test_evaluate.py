@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from streameval import Monitor
-from tests.programs import ROOT, run
+from tests.programs import ROOT, STREAMEVAL, run
 
 LOANS = ROOT / "examples" / "loans.csv"
 loans = pl.read_csv(LOANS, try_parse_dates=True)
@@ -256,3 +257,15 @@ def test_an_alert_in_one_segment_of_some_periods_is_named(cli):
 def test_names_are_written_in_utf_8_whatever_the_locale():
     event = json.dumps({"model": "Zoë", "score": 1, "label": 1})
     assert "Zoë" in run("evaluate", "-", stdin=event, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+@pytest.mark.parametrize(("stream", "flags"), [("stdout", []), ("stderr", ["--html", "a.html"])])
+def test_a_closed_pipe_does_not_pass_for_an_alert(stream, flags, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*STREAMEVAL, "evaluate", LOANS, "--check", *flags]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, stream: writer}
+    done = subprocess.run(command, cwd=tmp_path, timeout=60, **streams)
+    os.close(writer)
+    assert done.returncode == 141
+    assert b"BrokenPipeError" not in (done.stderr or b"")

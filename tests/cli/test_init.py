@@ -91,6 +91,12 @@ def test_names_stay_text(cli, tmp_path):
     assert (own.segments, own.positive, own.negative) == ((odd,), (bad,), (good,))
 
 
+@pytest.mark.parametrize("name", ["churned", "is_click"])
+def test_a_label_of_churn_or_clicks_is_found_and_a_count_of_them_is_not(name, cli, tmp_path):
+    frame = LOANS.rename({"label": name}).with_columns(click_count=pl.col("id") % 3)
+    assert started(cli, tmp_path, frame)[0].fields.label == name
+
+
 def test_scores_with_no_labels_get_the_usual_limit(cli, tmp_path):
     config, _ = started(cli, tmp_path, LOANS.drop("label"))
     assert [each.min for each in config.defaults.alerts] == [0.2]

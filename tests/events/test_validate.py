@@ -43,7 +43,7 @@ def faults(decoded):
         ({"score": [0.2, 0.8]}, "score_not_finite", "score, a list,"),
         ({"score": 10**400}, "score_not_finite", "huge"),
         ({"score": None}, "score_missing", "no score"),
-        ({"score": " ", "id": 1, "label": ""}, "score_missing", "an id with a label"),
+        ({"score": " ", "id": 1, "label": ""}, "score_missing", "both id and label"),
         ({"score": -999}, "score_out_of_range", "-999.0 is outside score_range [0, 1]"),
         ({"label": 2}, "label_unknown", "label 2"),
         ({"label": "maybe"}, "label_unknown", "positive and negative"),
