@@ -106,7 +106,8 @@ class Period:
     def has_commonest(self) -> Mask:
         """The events that have the score which is given most often."""
         scores, counts = np.unique(self.scores[self.some], return_counts=True)
-        return np.equal(self.scores, scores[counts.argmax()])
+        chosen: Mask = self.scores == scores[counts.argmax()]
+        return chosen
 
     @property
     def commonest_share(self) -> float:
