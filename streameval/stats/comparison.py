@@ -109,7 +109,7 @@ def _ahead(a: _Model, b: _Model, gaps: Floats) -> str | None:
 
 
 def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: float) -> Pair:
-    (a, b), (difference, error, _) = couple, gap
+    (a, b), difference, error = couple, gap.value, _error(gap)
     roc_gaps = _roc_gaps(a.ranking, b.ranking)
     roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.ranking, b.ranking))
     gaps = {
@@ -138,8 +138,8 @@ def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: fl
         split = f"Neither {a.name} nor {b.name} leads throughout ({leads or 'all level'})"
         verdict = split + ": the curves cross, so choose by the cut-off that you will use" * cross
         verdict += f". {noise}"
-    interval = max(difference - Z * _error(gap), -1.0), min(difference + Z * _error(gap), 1.0)
-    z = difference / _error(gap) if error >= _EQUAL else None
+    interval = max(difference - Z * error, -1.0), min(difference + Z * error, 1.0)
+    z = difference / error if gap.error >= _EQUAL else None
     better = leader if real else None
     return Pair(a.name, b.name, difference, interval, z, p, adjusted, roc, pr, better, verdict)
 

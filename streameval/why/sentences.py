@@ -153,11 +153,10 @@ class Sentences:
             else f"{subject} cannot be traced, since there are no features or segments to look in."
         )
         before, after = self.pair
-        auc, untied = after.measured("roc_auc"), after.measured("roc_auc", ~after.has_commonest)
+        auc = after.measured("roc_auc")
         was, now = map(prevalence, self.pair)
         place = " No field tells where." * bool(fields)
-        # A fallback that takes mostly the positives can pull the AUC below a half by itself.
-        if auc and auc.value + 2 * auc.error < 0.47 and (untied or auc).value < 0.5:
+        if auc and auc.value + 2 * auc.error < 0.47 and not _is_sound_but_for_ties(after):
             message = f"The later scores look reversed (ROC AUC {auc.value:.2f}).{place}"
             if abs(was - 0.5) <= EVEN:
                 message += " With classes this even, check too that the labels are not inverted."
@@ -323,3 +322,9 @@ def _shares(field: Field, pair: Pair) -> Evidence:
 
 def _ratio(parts: Floats, wholes: Floats) -> list[float | None]:
     return [p / w if w else None for p, w in zip(parts.tolist(), wholes.tolist(), strict=True)]
+
+
+def _is_sound_but_for_ties(period: Period) -> bool:
+    """A fallback that takes mostly the positives can pull the AUC below a half by itself."""
+    untied = period.measured("roc_auc", ~period.has_commonest)
+    return bool(untied and untied.value >= 0.5)
