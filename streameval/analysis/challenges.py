@@ -142,7 +142,7 @@ class _Trial:
             )
             if basis != self._basis:
                 self.close()
-                since = first - microseconds(self._config.model(self._names[1]).label_timeout)
+                since = first - microseconds(self._config.model(self._names[1]).id_lifetime)
                 self._followed = [Followed(self._config, name, since) for name in self._names]
                 self._basis, self._rested, self._is_behind = basis, 0, True
                 for followed, each in zip(self._followed, kept, strict=True):

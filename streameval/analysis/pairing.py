@@ -75,7 +75,7 @@ def _pairs(model: Followed, champion: Followed) -> tuple[Ints, Ints]:
     is_nearest[:-1] &= ~(touches & (gaps[1:] < gaps[:-1]))
     is_nearest[1:] &= ~(touches & (gaps[:-1] <= gaps[1:]))
     if model.is_timed == champion.is_timed:  # else one's times are those of arrival
-        is_nearest &= gaps <= microseconds(champion.settings.label_timeout)
+        is_nearest &= gaps <= microseconds(champion.settings.id_lifetime)
     one, other = order[starts[is_nearest]], order[starts[is_nearest] + 1]
     partners = np.full(champion.size, -1)
     partners[np.maximum(one, other) - model.size] = np.minimum(one, other)

@@ -40,9 +40,10 @@ def check_config(
         for title, window in model.windows.items():
             rules = "".join(f"; {_rule(each)}" for each in model.alerts if each.window == title)
             lines.append(f"  {title}: {_window(window)}{rules}")
-            if window.delay > model.label_timeout:
+            if window.delay > model.id_lifetime:
                 lines.append(
-                    "    warning: its delay is over label_timeout, so slow labels are lost"
+                    "    warning: its delay is over label_timeout "
+                    f"({_spelt(model.id_lifetime)}), so slow labels are lost"
                 )
         if any(each.metric == "feature_psi" for each in model.alerts) and model.reference:
             for feature in (f for f in model.features if f not in model.reference.features):

@@ -73,8 +73,7 @@ def write_configuration(
         such = f", such as {shown(found.ids[0])}" if found.ids else ""
         say(f"If labels come after their scores, they need a column of ids{such}: give --id.")
     flag = "" if output == Path("config.yaml") else f" --config {shlex.quote(str(output))}"
-    say("Read it through, and see that label_timeout is longer than your slowest label.")
-    say(f"Then start the monitor with `streameval serve{flag}`.")
+    say(f"Read it through, then start the monitor with `streameval serve{flag}`.")
     say("To load past events, use `streameval send --backfill FILE`, with the same file flags.")
     say("Those stay out of the window `recent`, so its alert waits for new labels.")
     if joining.labels:

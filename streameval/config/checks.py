@@ -150,7 +150,7 @@ def model_problems(model: ModelConfig) -> Problems:
             yield "tags", f"{shown(name)} is a label that the alerts have already: choose another"
     if timedelta(0) in astuple(model.expect):
         yield "expect", "give durations above zero"
-    if not model.label_timeout:
+    if model.label_timeout == timedelta(0):
         yield "label_timeout", "give a duration above zero"
     if model.retention < timedelta(days=1):
         yield "retention", "give at least 1d"

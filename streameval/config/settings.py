@@ -33,6 +33,11 @@ Registry = NewType("Registry", dict[str, str])  # the options of Confluent's cli
 Lookback = NewType("Lookback", object)  # a Decimal, or a timedelta
 MANY_CLASSES = 25
 NO_LOOKBACK = Lookback(Decimal(0))
+SHORTEST_ID_LIFETIME = timedelta(days=30)  # unless label_timeout asks for less
+_FOR_SENDERS = (
+    *("segments", "features", "positive", "negative", "indeterminate", "threshold"),
+    *("higher_is_positive", "classes", "multilabel"),
+)
 
 
 class Window(Struct, frozen=True):
@@ -92,7 +97,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     negative: tuple[Name, ...] = ()
     indeterminate: tuple[Name, ...] = ()
     score_range: Range | None = None
-    label_timeout: timedelta = timedelta(days=30)
+    label_timeout: timedelta | None = None
     missing_label: Literal["ignore", "negative"] = "ignore"
     retention: timedelta = timedelta(days=400)
     keep_events: KeepFor | None = None
@@ -132,6 +137,11 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     @property
     def kept_for(self) -> timedelta:
         return self.retention if self.keep_events is None else self.keep_events
+
+    @property
+    def id_lifetime(self) -> timedelta:
+        """How long an id is remembered: by default, for as long as its event is kept."""
+        return self.label_timeout or max(self.kept_for, SHORTEST_ID_LIFETIME)
 
     @property
     def kept_fields(self) -> tuple[str, ...]:
@@ -323,23 +333,15 @@ class Config(Struct, frozen=True, kw_only=True):
         return replace(self, fields=replace(self.fields, **names))
 
     def schema(self) -> dict[str, object]:
-        """The part of the configuration that a sender needs, in the form of the file.
-
-        A sender of the first release refuses keys that it does not know, so those that are newer
-        are left out unless they are in use.
-        """
-        models = self.defaults, *self.models.values()
-        newer = ["features", "indeterminate", "classes", "multilabel"]
-        newer = [key for key in newer if any(getattr(each, key) for each in models)]
+        """The part of the configuration that a sender needs, in the form of the file."""
 
         def part(model: ModelConfig) -> dict[str, object]:
-            keys = ("segments", "positive", "negative", "threshold", "higher_is_positive")
-            return {key: getattr(model, key) for key in (*keys, *newer)}
+            return {key: getattr(model, key) for key in _FOR_SENDERS}
 
         return {
-            "fields": {k: v for k, v in asdict(self.fields).items() if v or k != "amount"},
+            "fields": asdict(self.fields),
             "timezone": self.timezone.key,
-            "limits": {k: v for k, v in asdict(self.limits).items() if k != "journal_bytes"},
+            "limits": asdict(self.limits),
             "defaults": part(self.defaults),
             "models": {name: part(model) for name, model in self.models.items()},
         }

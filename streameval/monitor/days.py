@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.config.durations import microseconds
 from streameval.errors import StreamevalError, shown
-from streameval.events.times import EPOCH, as_datetime, as_microseconds, parse
+from streameval.events.times import EPOCH, as_microseconds, parse
 from streameval.stats.arrays import Ints
 
 DAY = 86_400 * 10**6
@@ -23,11 +23,16 @@ def as_date(day: int) -> date:
 
 
 def day_of(moment: int, zone: ZoneInfo) -> int:
-    return day_number(as_datetime(moment).astimezone(zone).date())
+    """The last day that has begun by this moment, even if the clocks have since gone back."""
+    day = moment // DAY + 1  # a local day is within one of the day in UTC
+    while moment < midnight(day, zone):
+        day -= 1
+    return day
 
 
 @lru_cache(4096)
 def midnight(day: int, zone: ZoneInfo) -> int:
+    """When a day begins: where the clocks show 00:00 twice, at the first."""
     return microseconds(datetime.combine(as_date(day), time(), zone) - EPOCH)
 
 
@@ -41,7 +46,7 @@ def days_of(times: Ints, zone: ZoneInfo) -> Ints:
     first = day_of(int(times.min()), zone)
     if times.max() < midnight(first + 1, zone):
         return np.full(len(times), first)
-    # A local day is within one of the day in UTC. Only those are looked up, however far apart.
+    # Only the days next to those in UTC are looked up, however far apart the times lie.
     days = np.unique(np.unique(times // DAY)[:, None] + np.arange(-1, 2))
     midnights = [midnight(day, zone) for day in days.tolist()]
     return days[np.searchsorted(midnights, times, side="right") - 1]

@@ -6,9 +6,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
+from streameval.config.settings import SHORTEST_ID_LIFETIME
 from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
 from streameval.events.times import as_datetime
 from streameval.monitor.alerts import health, readings
+from streameval.monitor.alerts.judge import Judge
 from streameval.monitor.alerts.log import AlertLog
 from streameval.monitor.axes import FIRST
 from streameval.monitor.days import DAY
@@ -34,6 +36,10 @@ class Watch:
         self._started = context.now()
         self._refused, self._refusal, self._still_refusing = FIRST, "", False
         self._down_since: dict[str, int] = {}
+        with self.log.together():
+            for name, judge in context.windows.judges.items():
+                judge.resume(context.writer.clock.down, self._started)
+                self._save_firing(name, judge)
 
     def sources_down(self, names: Sequence[str]) -> None:
         self._down_since = {n: self._down_since.get(n, self._context.now()) for n in names}
@@ -109,8 +115,10 @@ class Watch:
     def _signs(self, name: str, now: int, opened: dict[Subject, Change]) -> health.Signs:
         context, may_join = self._context, False
         if model := context.models.all.get(name):
-            timed_out = context.writer.cutoffs(model, now).timed_out
-            expired, waiting = (each[0] for each in model.writer.ids.waiting.split(timed_out))
+            overdue = context.writer.cutoffs(model, now).timed_out
+            if context.config.model(name).label_timeout is None:
+                overdue = max(overdue, now - microseconds(SHORTEST_ID_LIFETIME))
+            expired, waiting = (each[0] for each in model.writer.ids.waiting.split(overdue))
             may_join = bool(waiting) and not (expired or model.writer.counters.join["expired"])
         before = (opened.get((name, None, check, None, None)) for check in health.CHECKS)
         return health.Signs(
@@ -156,8 +164,11 @@ class Watch:
         with self.log.together():
             self.log.enter([*gone, *read.values()])
             for each in models:
-                if (firing := each.judge.unsaved()) is not None:
-                    self.log.put("alerts", each.name, firing)
+                self._save_firing(each.name, each.judge)
+
+    def _save_firing(self, model: str, judge: Judge) -> None:
+        if (firing := judge.unsaved()) is not None:
+            self.log.put("alerts", model, firing)
 
     def _readings(
         self, report: Report, opened: dict[Subject, Change], time: datetime

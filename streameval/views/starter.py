@@ -96,8 +96,8 @@ def _model(
     if features:
         yield "# To learn which input accounts for a fall, name the inputs. They are kept on disk."
         yield f"# {_setting('features', features[:200])}"
-    yield "# A prediction waits this long for its label. Set it longer than your slowest label."
-    yield "label_timeout: 30d"
+    yield "# Events are kept, and wait for their labels, for 400 days. If yours take longer:"
+    yield "# retention: 3y"
     yield "# To be told when a feed stops, give its longest normal silence."
     yield "# expect: {predictions: 1d, labels: 8d}"
     yield from _windows(result)

@@ -165,8 +165,8 @@ def test_a_positive_sent_to_the_challenger_alone_stands_against_an_assumed_negat
 @pytest.mark.parametrize("rebuilt", [False, True])
 def test_a_label_does_not_wait_for_the_next_use_of_its_id(rebuilt):
     """Customers are scored every 35 days, and the challenger joins in the second round."""
-    models = {"a": {}, "b": {"challenges": "a"}}
-    rig = Rig(models={"a": {}})
+    models = {"a": {"label_timeout": "30d"}, "b": {"challenges": "a"}}
+    rig = Rig(models={"a": models["a"]})
     rig.send({"model": "a", "id": "c", "score": 0.9})
     rig.reload(models=models)
     for day, events in (

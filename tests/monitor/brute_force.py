@@ -27,6 +27,19 @@ class Id:
     arrived: float
     prediction: Prediction | None = None
     label: int | str | None = None
+    stamp: float | None = None
+    reused: bool = False
+
+    def is_retried_by(self, score, stamp, label, now):
+        """The table of docs/late-labels.md."""
+        both = None not in (stamp, self.stamp)
+        apart = abs(stamp - self.stamp) if both else now - self.arrived
+        if both and apart == 0:
+            return True
+        if score != self.prediction.score:
+            return apart <= HOUR / 2 and (None in (label, self.label) or label == self.label)
+        first_label = label is not None and self.label is None and not self.reused
+        return not both or apart <= 12 * HOUR or first_label
 
 
 class BruteForce:
@@ -49,7 +62,7 @@ class BruteForce:
         }
 
     def take(self, event, now, backfill, kept_from):
-        """Whether it was a duplicate. `kept_from` is the arrival of the oldest kept event."""
+        """What becomes of an event. `kept_from` is the arrival of the oldest kept event."""
         self.expire(now)
         stamp = None
         if {"id", "score", "timestamp"} <= event.keys():
@@ -59,13 +72,20 @@ class BruteForce:
         if not (seen := bool(known)):
             known = self.ids.setdefault(event["id"], Id(now)) if "id" in event else Id(now)
         label = event.get("label")
+        time = stamp[1] if stamp else None
+        if "score" in event and known.prediction:
+            if not known.is_retried_by(event["score"], time, label, now):
+                known.reused = True
+                return "rejected"
+        elif known.reused and label != known.label:
+            return "rejected"
         if "score" in event and known.prediction is None:
-            known.prediction = self.predict(event, now)
+            known.prediction, known.stamp = self.predict(event, now), time
             self.by_stamp |= {stamp: known} if stamp else {}
             self.join["joined"] += seen
         elif seen and label in (None, known.label):
             self.join["duplicate"] += 1
-            return True
+            return "duplicate"
         elif seen:
             self.join["joined" if known.label is None else "corrected"] += 1
         known.label = known.label if label is None else label
@@ -78,7 +98,7 @@ class BruteForce:
             elif prediction.label is None and not backfill:
                 self.in_label_order.append(prediction)
             prediction.label = counted
-        return False
+        return "accepted"
 
     def predict(self, event, now):
         channel = event.get("channel", "(none)").strip()
@@ -156,7 +176,8 @@ def random_event(chance, now, weighted, with_ids):
     if kind in ("label", "both") or (kind == "anonymous" and chance.random() < 0.7):
         event["label"] = chance.choice([0, 1] * 4 + [WITHDRAWN])
     if kind != "label":
-        event["score"] = chance.randrange(101) / 100
+        is_usual = "id" in event and chance.random() < 0.7
+        event["score"] = (event["id"] if is_usual else chance.randrange(101)) / 100
     if chance.random() < 0.5:
         event["timestamp"] = now - chance.choice([-600, 0, 1800, 4 * HOUR, 9 * HOUR, 3 * DAY])
     if chance.random() < 0.8:

@@ -82,12 +82,12 @@ class History:
             events += (each[1] for each in chance.sample(self.log, min(len(self.log), 2)))
             submissions.append(rig.submission(events, backfill=backfill, batch=batch))
             new = [(batch, e, rig.time, backfill, kept_from[e["model"]]) for e in events]
-            repeats = sum(self.models[entry[1]["model"]].take(*entry[1:]) for entry in new)
-            expected.append((len(events) - repeats, repeats))
+            fates = Counter(self.models[entry[1]["model"]].take(*entry[1:]) for entry in new)
+            expected.append((fates["accepted"], fates["duplicate"], fates["rejected"]))
             self.log += new
         settled = not rig.engine.rebuilding
         assert [
-            (r.accepted, r.duplicates) for r in rig.engine.commit(submissions)
+            (r.accepted, r.duplicates, r.rejected) for r in rig.engine.commit(submissions)
         ] == expected or not settled
 
     def wait(self):

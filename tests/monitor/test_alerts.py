@@ -126,3 +126,25 @@ def test_segments_are_judged_only_on_request(segments):
     rig.send(*with_ks(0.7, channel="web"), *with_ks(0.0, channel="broker"))
     firing = [result.segment.value for result in rig.results("now") if result.alerts]
     assert firing == ["broker"] * segments
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_time_in_which_the_monitor_was_down_does_not_count_towards_for(tmp_path, crash):
+    rig = Rig(
+        tmp_path,
+        defaults={"alerts": [{"metric": "ks", "window": "recent", "min": 0.2, "for": "10m"}]},
+    )
+    for _ in range(2):
+        rig.send(*with_ks(0.05))
+        assert words.verdict(rig.result("recent")) == "pending"
+        rig.time += 240
+    rig.send((0.1, 0))
+    (rig.store if crash else rig.engine).close()
+    rig.time += 3600
+    rig.start(rig.settings)
+    rig.restart(crash=True)  # before any evaluation
+    seen = []
+    for _ in range(3):
+        seen.append(words.verdict(rig.result("recent")))
+        rig.time += 61
+    assert seen == ["pending", "pending", "critical"]

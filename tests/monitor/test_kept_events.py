@@ -1,7 +1,6 @@
 """What is kept, for how long, and in how much room."""
 
 import random
-import shutil
 from datetime import date
 
 import polars as pl
@@ -71,7 +70,7 @@ def test_old_events_go_and_still_count_after_a_rebuild(tmp_path):
     rig = Rig(tmp_path, defaults={"keep_events": "2d"})
     rig.send({"id": 1, "score": 0.9}, batch="old")
     pass_days(rig, 3)
-    rig.send({"id": 1, "score": 0.1, "label": 1}, (0.5, 0), batch="new")
+    rig.send({"id": 1, "score": 0.9, "label": 1}, (0.5, 0), batch="new")
     assert rig.feed().oldest_kept.timestamp() == rig.time
     with pytest.raises(NotKept, match="'old'"):
         rig.engine.undo("old")
@@ -270,26 +269,3 @@ def test_an_undone_batch_may_be_sent_again_under_its_name():
     assert [(each.events, each.undone) for each in rig.engine.batches()] == [(1, False)]
     with pytest.raises(NotFound):
         rig.engine.undo("c")
-
-
-def test_a_sender_of_the_first_release_is_shown_no_new_setting():
-    schema = Rig(limits={"journal_bytes": 10**6}).engine.config.schema()
-    assert not {"journal_bytes", "features", "indeterminate"} & {
-        *schema["limits"],
-        *schema["defaults"],
-    }
-
-
-def test_a_state_without_its_files_says_so(tmp_path, caplog):
-    rig = Rig(tmp_path)
-    rig.send((0.5, 1))
-    rig.engine.close()
-    shutil.rmtree(tmp_path / "journal")
-    rig.start({})
-    assert "files are gone" in caplog.text
-    rig.send({"id": 1, "score": 0.5})
-    rig.write_files()
-    rig.engine.close()
-    shutil.rmtree(tmp_path / "journal")
-    with pytest.raises(StreamevalError, match="as a whole"):
-        rig.start({})

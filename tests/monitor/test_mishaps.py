@@ -70,7 +70,9 @@ def test_a_run_with_the_clock_two_years_ahead_deletes_nothing(tmp_path, keep, ca
 
 
 def test_ids_outlive_an_outage_until_the_sources_have_caught_up(tmp_path):
-    rig = Rig(tmp_path, sources=[{"type": "file", "path": "log"}])
+    rig = Rig(
+        tmp_path, sources=[{"type": "file", "path": "log"}], defaults={"label_timeout": "30d"}
+    )
     rig.send(*PREDICTIONS)
     rig.write_files()
     rig.engine.close()
@@ -81,7 +83,7 @@ def test_ids_outlive_an_outage_until_the_sources_have_caught_up(tmp_path):
     assert rig.send(*LABELS[:10]).joined == 10
     rig.engine.sources_are([])
     assert rig.send(*LABELS[10:]).joined == 0
-    rig.reload(defaults={"threshold": 0.3})
+    rig.reload(defaults={"threshold": 0.3, "label_timeout": "30d"})
     rig.tend()
     assert rig.counts() == (5, 5, 10)
 

@@ -65,7 +65,7 @@ def test_labels_that_find_nothing_are_shown_an_id_from_each_side():
 @pytest.mark.parametrize("newer", [[], [{"id": "newer", "score": 0.5}]])
 @pytest.mark.parametrize(("days", "is_named"), [(29, False), (31, True)])
 def test_labels_that_find_nothing_are_told_of_predictions_that_timed_out(newer, days, is_named):
-    rig = Rig()
+    rig = Rig(defaults={"label_timeout": "30d"})
     rig.send({"id": "early", "score": 0.5})
     rig.time += days * DAY
     for event in newer:
@@ -155,5 +155,5 @@ def test_ids_that_format_1_stored_in_other_spellings_join(tmp_path):
         {"id": "1.0", "label": 0}, {"id": "2.0", "label": 0}, {"id": 5, "score": 0.5}
     )
     assert (receipt.joined, rig.counts()) == (3, (3, 2, 1))
-    rig.time += 31 * 86400
+    rig.time += 401 * DAY
     assert rig.feed().waiting == {"prediction": 0, "label": 0}

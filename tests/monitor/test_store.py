@@ -87,7 +87,7 @@ def test_a_full_store_applies_nothing_and_recovers(tmp_path):
     rig = Rig(tmp_path, **SETTINGS)
     fill(rig)
     before = rig.engine.report(), rig.status().feeds
-    events = [{"id": n, "score": n / 9e3, "label": 1, "channel": "new"} for n in range(9000)]
+    events = [{"id": n, "score": n / 100, "label": 1, "channel": "new"} for n in range(9000)]
     events += [{"model": "new", "score": 1}, {"score": "bad"}]
     rig.store.run("PRAGMA max_page_count = 1")
     with pytest.raises(StoreUnavailable, match="full"):

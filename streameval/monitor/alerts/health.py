@@ -92,10 +92,11 @@ def _join_failing(s: Signs) -> Health:
     """By the latest labels that have had time to find their predictions, unless newer ones do."""
     steps, before = s.counters.labels_lately, s.levels.get("join_failing", 0)
     due = lately.latest([each for each in steps if each.last <= s.now // 10**6 - _EARLY])
+    due, newest = (_without_repeats(step, s.counters) for step in (due, lately.latest(steps)))
     if due.rows < _FEWEST:
         return Health(s.model, "join_failing")
-    newest, share = lately.latest(steps), due.bad / due.rows
-    level, limit = _level(min(share, newest.bad / newest.rows), before, warning=0.25)
+    share = due.bad / due.rows
+    level, limit = _level(min(share, newest.bad / max(newest.rows, 1)), before, warning=0.25)
     if not level:
         return Health(s.model, "join_failing", share=share, limit=limit)
     prediction, label = (s.counters.waited.get(side) for side in SIDES)
@@ -111,6 +112,14 @@ def _join_failing(s: Signs) -> Health:
             " Check that both feeds write the ids alike, and that they are within label_timeout."
         )
     return Health(s.model, "join_failing", level, message, share=share, limit=limit)
+
+
+def _without_repeats(labels: Step, counters: Counters) -> Step:
+    """A cumulative file repeats labels whose ids have timed out, and those are no failures."""
+    steps = counters.sampled_strays
+    sample = lately.total([s for s in steps if s.last >= labels.first and s.first <= labels.last])
+    repeats = round(labels.bad * (1 - sample.bad / sample.rows)) if sample.rows else 0
+    return labels._replace(rows=labels.rows - repeats, bad=labels.bad - repeats)
 
 
 def _shape(id: str) -> tuple[object, ...]:

@@ -27,11 +27,29 @@ class Firing(msgspec.Struct, frozen=True):
     held_since: int | None = None  # when there was first too little data to judge it
     certain_since: int | None = None  # since when the whole interval has been outside
 
+    def resumed(self, downtime: int, now: int) -> "Firing":
+        """After a stop of the monitor, which counts towards neither `for` nor `hold`."""
+
+        def later(time: int) -> int:
+            return min(time + downtime, now)
+
+        return msgspec.structs.replace(
+            self,
+            since=self.since if self.severity else later(self.since),
+            held_since=self.held_since and later(self.held_since),
+            certain_since=self.certain_since and later(self.certain_since),
+        )
+
 
 class Judge:
     def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
         self.firing = dict(firing)
         self._saved = dict(self.firing)
+
+    def resume(self, downtime: int, now: int) -> None:
+        self.firing = {
+            subject: firing.resumed(downtime, now) for subject, firing in self.firing.items()
+        }
 
     def review(
         self, result: Result, rules: Sequence[AlertRule], settings: ModelConfig, now: int | None

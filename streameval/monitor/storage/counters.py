@@ -43,6 +43,8 @@ class Counters(msgspec.Struct):
     rows_lately: Lately = ()
     scores_lately: Lately = ()
     labels_lately: Lately = ()  # those that came apart from a score; the bad have found none
+    label_sample: bytes = b""  # the lowest hashes of all the ids that have had a label
+    sampled_strays: Lately = ()  # labels in it that found no prediction; the bad never came before
 
     @property
     def extent(self) -> Extent | None:

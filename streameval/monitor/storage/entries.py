@@ -25,7 +25,8 @@ SEGMENTS = 12
 _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
 # The values of KIND: no score yet, a prediction, one that brought its own timestamp, and no score
 # yet for an id that a champion or a challenger has shared, so that its label is no stray.
-UNSCORED, SCORED, STAMPED, SHARED = range(4)
+# The last two are predictions whose id has also come with another one.
+UNSCORED, SCORED, STAMPED, SHARED, SCORED_REUSED, STAMPED_REUSED = range(6)
 
 
 class ClassLines(NamedTuple):
@@ -48,7 +49,7 @@ class Cutoffs(NamedTuple):
     unkept: int
 
     def spare(self, entries: Entries) -> Mask:
-        lasting = (entries[KIND] == STAMPED) & (entries[ARRIVED] > self.unkept)
+        lasting = is_stamped(entries[KIND]) & (entries[ARRIVED] > self.unkept)
         spared: Mask = lasting | (entries[ARRIVED] > self.timed_out)
         return spared
 
@@ -57,6 +58,18 @@ class Cutoffs(NamedTuple):
 
     def latest(self, other: "Cutoffs") -> "Cutoffs":
         return Cutoffs(*map(max, self, other))
+
+
+def is_stamped(kinds: Any) -> Any:
+    return (kinds == STAMPED) | (kinds == STAMPED_REUSED)
+
+
+def is_scored(kinds: Any) -> Any:
+    return (kinds != UNSCORED) & (kinds != SHARED)
+
+
+def is_reused(kinds: Any) -> Any:
+    return (kinds == SCORED_REUSED) | (kinds == STAMPED_REUSED)
 
 
 def bulk(count: int, lines: int) -> int:

@@ -46,7 +46,10 @@ class Clock:
     def __init__(self, store: Store, now: int, last_event: int | None, *, sources: bool) -> None:
         self._store = store
         seen = store.notes("clock", _Seen).get("") or _Seen(last_event or now)
-        self.down = max(now - seen.time, 0)  # how long the monitor had not run
+        self.last_ran = (
+            max(seen.time, last_event) if last_event and last_event <= now else seen.time
+        )
+        self.down = max(now - self.last_ran, 0)
         down = self.down + (seen.outage[0] if seen.outage else 0)
         self._seen = replace(seen, outage=(down, now) if sources else None)
         self.save(now)

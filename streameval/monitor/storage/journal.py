@@ -12,7 +12,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streameval.monitor.axes import LAST
+from streameval.config import ModelConfig
+from streameval.monitor.axes import FIRST, LAST
 from streameval.monitor.storage.blobs import decoded, encoded
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events, Packed
@@ -111,6 +112,7 @@ class StoredJournal(Struct, frozen=True):
     """`base` is the key of the build that sums up all earlier events, if there were any.
 
     Each of the `timeouts` is a time, and a label_timeout that a rebuild has given all ids by then.
+    The events that arrived by `crowded_out` have gone early, for the limit on size.
     """
 
     base: str | None = None
@@ -118,6 +120,12 @@ class StoredJournal(Struct, frozen=True):
     files: tuple[Sealed, ...] = ()
     undos: tuple[Undo, ...] = ()
     timeouts: tuple[tuple[int, int], ...] = ()
+    crowded_out: int = FIRST
+
+    def ids_end(self, settings: ModelConfig) -> int:
+        """The ids that arrived by this time have gone early. By default they go with their events,
+        and a label_timeout that is set holds whatever the size."""
+        return self.crowded_out if settings.label_timeout is None else FIRST
 
     def rebuilt(self, time: int, timeout: int) -> "StoredJournal":
         longer = (each for each in self.timeouts if each[1] > timeout)

@@ -1,7 +1,7 @@
 """The settings that a model's stored data was made under, and what changing them does."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Literal
 
@@ -15,13 +15,15 @@ from streameval.stats.arrays import NEGATIVE, POSITIVE
 from streameval.stats.grid import Further
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 
+Spellings = dict[str, int]  # the class of each label; "*" stands for every other
+
 _MEANING = ("higher_is_positive", "missing_label")
 
 
 class Layout(msgspec.Struct, frozen=True):
     higher_is_positive: bool
     missing_label: Literal["ignore", "negative"]
-    labels: dict[str, int]
+    labels: Spellings
     axes: dict[str, str]  # the key of each, and the name of a window on it
     segments: tuple[str, ...]
     threshold: float | None
@@ -53,7 +55,7 @@ class Layout(msgspec.Struct, frozen=True):
             (settings.bins, settings.segment_bins),
             duration_text(settings.retention),
             config.timezone.key,
-            duration_text(settings.label_timeout),
+            duration_text(settings.id_lifetime),
             duration_text(settings.kept_for),
             settings.indeterminate,
             {name: bins.key(name) for name, bins in settings.feature_bins.items()},
@@ -79,8 +81,14 @@ class Layout(msgspec.Struct, frozen=True):
         same = all(getattr(settings, name) == value for name, value in own.items())
         return settings if same else msgspec.structs.replace(settings, **own, reference=None)
 
-    def require_same_meaning(self, new: "Layout", model: str, *, all_kept: bool) -> None:
-        """Kept events hold the class of a label, and not how it was written."""
+    def require_same_meaning(
+        self, new: "Layout", model: str, former_labels: Sequence[Spellings], *, all_kept: bool
+    ) -> None:
+        """Refuse settings under which the stored data would mean something else.
+
+        Kept events hold the class of a label, and not how it was written. So no spelling may
+        change its class, be it from the present settings or from any that the model has had.
+        """
         changed = [
             f"{name} has changed for the model {shown(model)}, from {_written(getattr(self, name))}"
             for name in ("classes", "multilabel")
@@ -96,8 +104,9 @@ class Layout(msgspec.Struct, frozen=True):
         ]
         changed += [
             f"the class of the label {shown(text)} has changed for the model {shown(model)}"
-            for text in self.labels | new.labels
-            if {self._class_of(text), new._class_of(text)} == {NEGATIVE, POSITIVE}
+            for labels in (self.labels, *former_labels)
+            for text in labels | new.labels
+            if {_class_of(text, labels), _class_of(text, new.labels)} == {NEGATIVE, POSITIVE}
         ]
         if changed:
             raise StreamevalError(
@@ -105,13 +114,15 @@ class Layout(msgspec.Struct, frozen=True):
                 f"`streameval reset --model {shown(model)}`"
             )
 
-    def needs_rebuild(self, new: "Layout") -> bool:
+    def needs_rebuild(self, new: "Layout", age: int) -> bool:
+        """`age` is the time since the model's first event arrived."""
         others = (*_MEANING, "threshold", "thresholds", "bins", "timezone")
-        longer = (new.lifetimes[n] > self.lifetimes[n] for n in ("label_timeout", "retention"))
+        before, after = self.lifetimes, new.lifetimes
         return (
             any(getattr(self, name) != getattr(new, name) for name in others)
             or not (new.axes.keys() <= self.axes.keys() and {*new.segments} <= {*self.segments})
-            or any(longer)
+            or after["retention"] > before["retention"]
+            or min(after["label_timeout"], age + 1) > before["label_timeout"]
             or bool(self._binned_anew(new) or self._summed_anew(new))
         )
 
@@ -149,8 +160,9 @@ class Layout(msgspec.Struct, frozen=True):
     def _summed_anew(self, new: "Layout") -> list[str]:
         return [name for name, key in new.further.items() if self.further.get(name) != key]
 
-    def _class_of(self, text: str) -> int | None:
-        return self.labels.get(text, self.labels.get("*"))
+
+def _class_of(text: str, labels: Spellings) -> int | None:
+    return labels.get(text, labels.get("*"))
 
 
 def _written(setting: object) -> str:

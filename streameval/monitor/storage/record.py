@@ -12,7 +12,7 @@ from msgspec import Struct
 from streameval.monitor.axes import Extent
 from streameval.monitor.storage.grace import Former
 from streameval.monitor.storage.journal import StoredJournal
-from streameval.monitor.storage.layout import Layout
+from streameval.monitor.storage.layout import Layout, Spellings
 from streameval.report import Hint, Segment
 
 
@@ -24,6 +24,7 @@ class Record(Struct, frozen=True):
     former: Former | None = None
     carried: dict[str, int] = {}  # added to a new build's counters, so that none of them falls
     champions: tuple[str, ...] = ()  # each `shared_by` that its rows have had
+    former_labels: tuple[Spellings, ...] = ()  # those of its earlier layouts
 
     @property
     def builds(self) -> list[str]:

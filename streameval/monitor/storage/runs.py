@@ -12,12 +12,12 @@ from streameval.monitor.storage.entries import (
     ARRIVED,
     HIGH,
     KIND,
-    STAMPED,
     TIME,
     Cutoffs,
     Entries,
     Packing,
     bulk,
+    is_stamped,
     joined,
     latest,
     matches,
@@ -61,7 +61,7 @@ class Run(Struct, frozen=True):
 
         def content(offset: int = 0) -> Iterator[bytes]:
             for entries in filter(np.size, pieces):
-                highs, stamped = entries[HIGH], entries[TIME][entries[KIND] == STAMPED]
+                highs, stamped = entries[HIGH], entries[TIME][is_stamped(entries[KIND])]
                 packing, records = Packing.pack(entries[HIGH + 1 :])
                 parts.append(Part(offset, int(highs[0]), int(highs[-1]), packing))
                 arrivals.extend([int(entries[ARRIVED].min()), int(entries[ARRIVED].max())])

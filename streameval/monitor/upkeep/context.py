@@ -41,4 +41,5 @@ class Context:
     def horizon(self, model: Model) -> Cutoffs:
         """The ids that these cut off can be deleted."""
         timeout = self.lifetime(model, "label_timeout") + self.writer.clock.outage(self.now())
-        return model.cutoffs(self.safe_time, timeout, self.lifetime(model, "keep_events"))
+        settings, kept_for = self.config.model(model.name), self.lifetime(model, "keep_events")
+        return model.cutoffs(settings, self.safe_time, timeout, kept_for)

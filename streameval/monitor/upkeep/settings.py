@@ -46,11 +46,14 @@ def apply(context: Context, config: Config) -> bool:
 
 def _changed(model: Model, layout: Layout, now: int, safe_time: int) -> Model:
     record, old = model.record, model.record.layout
-    old.require_same_meaning(layout, model.name, all_kept=record.all_kept)
+    old.require_same_meaning(layout, model.name, record.former_labels, all_kept=record.all_kept)
+    if old.labels not in (layout.labels, *record.former_labels):
+        model = model.noting(former_labels=(*record.former_labels, old.labels))
     former = record.former
     if _shortened(old, layout):
         former = grace.Former(now, grace.lifetimes(old.lifetimes, former, safe_time))
-    stale = bool(model.journal) and (record.stale or old.needs_rebuild(layout))
+    age = now - (model.writer.counters.first_arrival or 0)
+    stale = bool(model.journal) and (record.stale or old.needs_rebuild(layout, age))
     return model.noting(layout=layout.meaning_of(old), stale=stale, former=former)
 
 

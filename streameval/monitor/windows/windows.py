@@ -36,7 +36,7 @@ class Windows:
         self.models: dict[str, ModelWindows] = {}
         self._store, self._clock, self._backlog, self._committed = store, clock, backlog, committed
         saved = store.notes("alerts", list[tuple[Subject, Firing]])
-        self._judges = {name: Judge(firing) for name, firing in saved.items()}
+        self.judges = {name: Judge(firing) for name, firing in saved.items()}
 
     def load(self) -> None:
         """Read the stored panes, so that damage is found before any event is taken. The changes
@@ -87,7 +87,7 @@ class Windows:
             self.models[each.name] = each
 
     def forget(self, model: str) -> None:
-        for each in (self.models, self._judges):
+        for each in (self.models, self.judges):
             each.pop(model, None)
 
     def checkpoint(self, time: int) -> None:
@@ -135,7 +135,7 @@ class Windows:
         """Its windows so far; or, for another build, those that are stored."""
         if (known := self.models.get(name)) and known.panes.key == standing.record.live:
             return known
-        judge = self._judges.setdefault(name, Judge())
+        judge = self.judges.setdefault(name, Judge())
         return ModelWindows(name, standing, self.config, self._store, judge)
 
     def _unseen(self, name: str) -> Standing:

@@ -9,6 +9,7 @@ from streameval.monitor.panes import PartialPanes
 from streameval.monitor.storage import lately
 from streameval.monitor.storage.counters import SIDES, Counters
 from streameval.monitor.storage.ids import Update
+from streameval.monitor.write import repeats
 from streameval.monitor.write.join import Fate, Fates
 from streameval.monitor.write.lives import Arrival
 from streameval.stats.arrays import UNLABELLED, Mask
@@ -20,14 +21,15 @@ def count_batch(
     """Only a batch with ids has `fates`, and perhaps an `update` of what is remembered."""
     is_own = np.full(len(batch), np.logical_not(arrival.shared))
     scored, seconds = batch.scores == batch.scores, arrival.time // 10**6
-    accepted = np.ones(len(batch), np.bool_) if fates is None else fates != Fate.DUPLICATE
+    accepted = np.ones(len(batch), np.bool_) if fates is None else fates < Fate.DUPLICATE
     labels = accepted & (batch.labels != UNLABELLED)
     counters.weighed, counters.log_weights = weighed(counters, batch)
     counters.rows += len(batch)
     counters.events += int(np.count_nonzero(accepted & is_own))
     counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
-    counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own)
-    counters.scores_lately = _with_rows(counters.scores_lately, seconds, scored)
+    valid = True if fates is None else fates != Fate.AMBIGUOUS
+    counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own & valid)
+    counters.scores_lately = _with_rows(counters.scores_lately, seconds, scored & valid)
     _note_times(
         counters,
         arrival.time,
@@ -47,6 +49,7 @@ def count_batch(
         apart = ~scored & is_own & (fates < Fate.CORRECTED)
         steps = _with_rows(counters.labels_lately, seconds, apart)
         counters.labels_lately = _with_strays(steps, update)
+        repeats.count(counters, update)
 
 
 def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:

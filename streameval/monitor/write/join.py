@@ -12,6 +12,7 @@ from streameval.monitor.storage import entries as lines
 from streameval.monitor.storage.entries import ARRIVED, KIND, LABEL, RANK, ClassLines
 from streameval.monitor.storage.ids import IdIndex, Update
 from streameval.monitor.write.lives import Arrival, Lives, lives
+from streameval.monitor.write.reuse import ambiguous_rows
 from streameval.stats import whole_numbers
 from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints, Labels, Mask
 from streameval.stats.multiclass.rows import ClassRows, as_truth, as_words
@@ -28,6 +29,7 @@ class Fate(IntEnum):
     CORRECTED = 3
     DUPLICATE = 4
     TOO_HEAVY = 5
+    AMBIGUOUS = 6  # its id has come with two predictions
 
 
 def counted(labels: Labels, implied: int) -> Labels:
@@ -64,16 +66,20 @@ class Join:
         ranked = self._life[self._order]
         self._starts = np.append(True, ranked[1:] != ranked[:-1])
 
-        self._label, self._had = self._follow(batch.labels != UNLABELLED, batch.labels, LABEL)
-        self._relabels: Mask = self._label != self._had
+        kinds = self._follow(scored, np.full(len(batch), lines.SCORED), KIND)
+        self._has_score, self._had_score = map(lines.is_scored, kinds)
         self._class_lines = ClassLines.of(batch.classes.truth.shape[1] if batch.classes else 0)
+        if batch.classes:
+            self._entries = lines.joined([self._entries], self._class_lines.scores.stop)
+        self.ambiguous = ambiguous_rows(
+            batch, self._entries, self._life, self._had_score, arrival.time
+        )
+        self._brings_label: Mask = (batch.labels != UNLABELLED) & ~self.ambiguous
+        self._label, self._had = self._follow(self._brings_label, batch.labels, LABEL)
+        self._relabels: Mask = self._label != self._had
         if batch.classes:
             self._truth, self._had_truth = self._follow_classes(batch.classes)
             self._relabels |= (self._truth != self._had_truth).any(axis=0)
-        kinds = self._follow(scored, np.full(len(batch), lines.SCORED), KIND)
-        self._has_score, self._had_score = (
-            (each == lines.SCORED) | (each == lines.STAMPED) for each in kinds
-        )
         if shared.any():
             kinds = self._follow(shared, np.full(len(batch), lines.SHARED), KIND)
         self._is_shared, self._was_shared = (each == lines.SHARED for each in kinds)
@@ -89,9 +95,13 @@ class Join:
         return np.where(self._named, heaviest[self._life], 0)
 
     @property
+    def second_scores(self) -> Mask:
+        return self._scored & self._had_score
+
+    @property
     def matched(self) -> Mask:
         """The rows that bring a label from the champion, or a score, and find the other there."""
-        is_shared_label = self._arrival.shared & (self._batch.labels != UNLABELLED)
+        is_shared_label = self._arrival.shared & self._brings_label
         is_late_score = self.predicts & (self._had != UNLABELLED)
         matched: Mask = (is_shared_label & self._had_score) | is_late_score
         return matched
@@ -101,6 +111,7 @@ class Join:
         relabels = np.where(self._had == UNLABELLED, Fate.JOINED, Fate.CORRECTED)
         later = np.where(self._relabels, relabels, Fate.DUPLICATE)
         later[self.predicts] = Fate.JOINED
+        later[self.ambiguous] = Fate.AMBIGUOUS
         is_known = self._had_score | (self._had != UNLABELLED)
         return np.where(is_known, later, fates).astype(np.int8)
 
@@ -127,6 +138,9 @@ class Join:
         entries[LABEL, self._life[last]] = self._label[last]
         entries[RANK, self._life[last]] = rank[last]
         entries[KIND, self._life[last[(self._is_shared & ~self._has_score)[last]]]] = lines.SHARED
+        if len(reused := self._life[self.ambiguous]):
+            is_stamped = lines.is_stamped(entries[KIND, reused])
+            entries[KIND, reused] = np.where(is_stamped, lines.STAMPED_REUSED, lines.SCORED_REUSED)
         rows = moves.nonzero()[0]
         own = entries.take(self._life[rows], axis=1)
         changes = Changes(
@@ -161,7 +175,7 @@ class Join:
         )
         rows = self._named.nonzero()[0]
         stamps, arrival = self._stamps[rows], self._arrival.of(rows)
-        # See `labels_for_challengers`, for a label that says when its id's life began.
+        # See sharing.py, for a label that says when its id's life began.
         if arrival.shared.any():
             begun = -np.maximum(stamps, -arrival.time)
             is_dated = (
@@ -188,8 +202,7 @@ class Join:
 
     def _follow_classes(self, classes: ClassRows) -> tuple[Ints, Ints]:
         """The words of the true classes, after and before each row."""
-        self._entries = lines.joined([self._entries], self._class_lines.scores.stop)
-        given, words = self._batch.labels != UNLABELLED, as_words(classes.truth).T
+        given, words = self._brings_label, as_words(classes.truth).T
         first = self._class_lines.truth.start
         followed = (self._follow(given, each, line) for line, each in enumerate(words, first))
         after, before = map(np.array, zip(*followed, strict=True))
@@ -231,7 +244,7 @@ class Join:
         return entries
 
     def _update(self, entries: Ints) -> Update | None:
-        changing = ~self._existed | self.predicts | self._relabels
+        changing = ~self._existed | self.predicts | self._relabels | self.ambiguous
         changing |= self._is_shared & ~self._was_shared & ~self._has_score
         changing &= self._named
         if not changing.any():

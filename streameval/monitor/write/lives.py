@@ -11,12 +11,12 @@ from streameval.monitor.storage.entries import (
     HIGH,
     KIND,
     LOW,
-    SCORED,
-    STAMPED,
     TIME,
     Cutoffs,
     Entries,
     blank,
+    is_scored,
+    is_stamped,
     joined,
 )
 from streameval.monitor.storage.ids import IdIndex
@@ -129,9 +129,9 @@ class _Tracker:
         columns = chosen, owners[chosen], *known[[ARRIVED, KIND, TIME]].take(chosen, axis=1)
         for life, owner, born, kind, time in zip(*(c.tolist() for c in columns), strict=True):
             self._present[owner] = life, born
-            if kind in (SCORED, STAMPED):
+            if is_scored(kind):
                 self._scored.add(life)
-            if kind == STAMPED:
+            if is_stamped(kind):
                 self._by_stamp[owner, time] = life, born
 
     def life(

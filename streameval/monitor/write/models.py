@@ -47,10 +47,11 @@ class Model:
     def settings(self, config: Config) -> ModelConfig:
         return self.record.layout.applied(config.model(self.name))
 
-    def cutoffs(self, now: int, timeout: int, kept_for: int) -> Cutoffs:
+    def cutoffs(self, settings: ModelConfig, now: int, timeout: int, kept_for: int) -> Cutoffs:
         if not self.journal:
             return Cutoffs(now - timeout, LAST)
-        return Cutoffs(now - timeout, max((self.journal.oldest or now) - 1, now - kept_for))
+        timed_out = max(now - timeout, self.journal.stored.ids_end(settings))
+        return Cutoffs(timed_out, max((self.journal.oldest or now) - 1, now - kept_for))
 
     def totals(self, timed_out: int) -> dict[str, int]:
         own = self.writer.totals(timed_out)

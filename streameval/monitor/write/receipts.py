@@ -37,7 +37,7 @@ def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
         account.accepted += len(batch)
         return
     counts = np.bincount(fates, minlength=len(Fate)).tolist()
-    account.accepted += len(batch) - counts[Fate.DUPLICATE] - counts[Fate.TOO_HEAVY]
+    account.accepted += sum(counts[: Fate.DUPLICATE])
     account.duplicates += counts[Fate.DUPLICATE]
     account.joined += counts[Fate.JOINED]
     account.corrected += counts[Fate.CORRECTED]
@@ -49,6 +49,20 @@ def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
     if counts[Fate.TOO_HEAVY]:
         examples = ((int(line), _TOO_HEAVY) for line in batch.lines[fates == Fate.TOO_HEAVY])
         account.reject("weight_invalid", batch.model, counts[Fate.TOO_HEAVY], examples)
+    if counts[Fate.AMBIGUOUS]:
+        rows = np.flatnonzero(fates == Fate.AMBIGUOUS)
+        examples = ((int(batch.lines[row]), _ambiguity(batch, row)) for row in rows)
+        account.reject("id_reused", batch.model, len(rows), examples)
+
+
+def _ambiguity(batch: Batch, row: int) -> str:
+    assert batch.ids
+    if np.isnan(batch.scores[row]):
+        fault = "has come with two predictions, and this label could be for either"
+    else:
+        fault = "belongs to another prediction"
+    mend = "give each prediction an id of its own, such as its account and date together"
+    return f"the id {shown(batch.ids[row])} {fault}: {mend}"
 
 
 class Teller:
@@ -95,7 +109,7 @@ class Teller:
             others = [name for name, each in models.items() if each.writer.counters.last_prediction]
             message = no_predictions(writer.name, others, config)
             self.account.note(Note("no_predictions", rows, message, writer.name))
-        elif clues := [*_clues(writer, config.model(writer.name).label_timeout, now)]:
+        elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, now)]:
             message = "; ".join(["no label found its prediction", *clues])
             self.account.note(Note("unmatched_labels", rows, message, writer.name))
 

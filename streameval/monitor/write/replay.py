@@ -15,6 +15,7 @@ from streameval.monitor.storage.events import Events
 from streameval.monitor.storage.ids import RECENT
 from streameval.monitor.storage.journal import Journal
 from streameval.monitor.storage.shelf import Scratch
+from streameval.monitor.write.join import Join
 from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.model_writer import Entered, ModelWriter, Rules
 from streameval.stats.arrays import Ints
@@ -47,30 +48,37 @@ class Replay:
         """What neither the rest of the journal nor any later commit can need."""
         rest = [each.stretch for each in journal.pieces if each.stretch.stop > self.position]
         first = min((each.first for each in rest), default=LAST)
-        soonest = first - int(self._timeouts(np.array([first]), journal)[0])
+        soonest = int(self._timed_out(np.array([first]), journal)[0])
         return self.horizon.earliest(Cutoffs(soonest, LAST), *(each.cutoffs for each in rest))
 
     @property
     def timeout(self) -> int:
-        return microseconds(self.rules.settings.label_timeout)
+        return microseconds(self.rules.settings.id_lifetime)
 
-    def _timeouts(self, arrived: Ints, journal: Journal) -> Ints:
-        """Today's, or a longer one that an earlier rebuild has applied."""
-        timeouts = np.full(len(arrived), self.timeout)
+    def _timed_out(self, arrived: Ints, journal: Journal) -> Ints:
+        """The cutoff of ids for each arrival: by today's timeout, or by a longer one that an
+        earlier rebuild has applied."""
+        timed_out = np.maximum(arrived - self.timeout, journal.stored.ids_end(self.rules.settings))
         for until, timeout in journal.stored.timeouts:
-            timeouts[(arrived <= until) & (timeouts < timeout)] = timeout
-        return timeouts
+            np.minimum(timed_out, arrived - timeout, out=timed_out, where=arrived <= until)
+        return timed_out
 
     def _enter(self, events: Events, journal: Journal) -> Entered:
         """An id lives as long as it did then, or for a later label_timeout if that is longer."""
         kept, names = events.batch.features, self.rules.settings.segments
         segments = {name: Coded.of(kept[name]) for name in names if name in kept}
+        batch = replace(events.batch, segments=segments)
         _, *columns, _, _ = zip(*events.origins, strict=True)
-        arrived, timed_out, unkept, backfill = map(events.each, columns)
-        timed_out = np.minimum(timed_out, arrived - self._timeouts(arrived, journal))
+        arrived, timed_out_then, unkept, backfill = map(events.each, columns)
+        timed_out = np.minimum(timed_out_then, self._timed_out(arrived, journal))
         arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared)
+        join = Join(batch, self.writer.ids, arrival) if batch.ids and any(batch.ids) else None
+        if join and (again := join.second_scores & (timed_out < timed_out_then)).any():
+            # A prediction that counted, as its id was free again, is not lost to a longer timeout.
+            arrival = arrival._replace(timed_out=np.where(again, timed_out_then, timed_out))
+            join = None
         rules = self.rules._replace(room=self.rules.room - self.writer.segments.named(names))
-        return self.writer.enter(replace(events.batch, segments=segments), arrival, rules)
+        return self.writer.enter(batch, arrival, rules, join)
 
 
 class ReaderReplay(Replay):

@@ -4,7 +4,8 @@ A challenger gets every label that is sent to its champion. When one meets the c
 the champion gets the bare id back, so that the label is no stray. Neither row counts as an event.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,13 +13,31 @@ from streameval.config import Config
 from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
 from streameval.monitor.storage.entries import hashes
 from streameval.monitor.storage.ids import IdIndex
-from streameval.monitor.write.lives import births
+from streameval.monitor.write.join import Join
+from streameval.monitor.write.lives import Arrival, births
 from streameval.stats import whole_numbers
 from streameval.stats.arrays import UNLABELLED, Ints, Labels, Mask
 
 
 def labels_for_challengers(
-    batch: Batch, config: Config, index: IdIndex | None, timed_out: int
+    batches: Sequence[Batch], config: Config, index: IdIndex, arrival: Arrival
+) -> dict[Batch, list[Batch]]:
+    """For each of a champion's batches in one commit, a batch for each challenger. A label that
+    the champion is about to reject as ambiguous is not passed on."""
+    together = Batch.joined([replace(batch, segments={}, features={}) for batch in batches])
+    if not (labelled := together.labels != UNLABELLED).any():
+        return {}
+    if any(together.ids or ()):
+        labelled &= ~Join(together, index, arrival).ambiguous
+    masks = np.split(labelled, np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64))
+    return {
+        batch: [*_labels(batch, chosen, config, index, arrival.timed_out)]
+        for batch, chosen in zip(batches, masks, strict=True)
+    }
+
+
+def _labels(
+    batch: Batch, labelled: Mask, config: Config, index: IdIndex, timed_out: int
 ) -> Iterator[Batch]:
     """A prediction's timestamp goes with its label, to find its like past `label_timeout`.
 
@@ -26,9 +45,9 @@ def labels_for_challengers(
     id. It waits in a challenger only while that id lives, and so never meets the id's next use.
     """
     assert batch.ids
-    labelled, alone = batch.labels != UNLABELLED, np.isnan(batch.scores)
+    alone = np.isnan(batch.scores)
     times = np.where(alone, NO_TIME, batch.times)
-    if index and len(rows := (alone & labelled).nonzero()[0]):
+    if len(rows := (alone & labelled).nonzero()[0]):
         keys = whole_numbers.keys([batch.ids[row] for row in rows.tolist()])
         born = births(index, hashes([*filter(None, keys)]), timed_out)
         times[rows[born != NO_TIME]] = -born[born != NO_TIME]

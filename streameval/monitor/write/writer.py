@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,7 @@ from streameval.monitor.storage import answers, batches
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events, Origin
 from streameval.monitor.storage.grace import Clock
+from streameval.monitor.storage.ids import IdIndex
 from streameval.monitor.storage.journal import StoredJournal
 from streameval.monitor.storage.layout import Layout
 from streameval.monitor.storage.record import Record
@@ -91,8 +92,8 @@ class Writer:
 
     def cutoffs(self, model: Model, now: int) -> Cutoffs:
         settings = self.config.model(model.name)
-        timeout = microseconds(settings.label_timeout) + self.clock.outage(now)
-        return model.cutoffs(now, timeout, microseconds(settings.kept_for))
+        timeout = microseconds(settings.id_lifetime) + self.clock.outage(now)
+        return model.cutoffs(settings, now, timeout, microseconds(settings.kept_for))
 
 
 class Commit:
@@ -106,21 +107,18 @@ class Commit:
 
     def take(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         opened = self._opened(submissions)
+        parts = [*self._parts(opened)]
+        passed_on = self._labels_to_pass_on(parts)
         by_model: defaultdict[str, list[_Part]] = defaultdict(list)
-        for submission, teller in opened:
-            for batch in submission.decoded.batches:
-                if self._is_outdated(batch):
-                    examples = ((int(line), _OTHER_CLASSES) for line in batch.lines)
-                    teller.account.reject("malformed", batch.model, len(batch), examples)
-                    continue
-                by_model[batch.model].append(part := _Part(batch, submission, teller))
-                for rows in self._shared(batch):
-                    by_model[rows.model].append(part.sharing(rows, batch.model))
+        for part in parts:
+            by_model[part.batch.model].append(part)
+            for rows in passed_on.get(part.batch, ()):
+                by_model[rows.model].append(part.sharing(rows, part.batch.model))
         for name in self._config.challengers():
             if name in by_model and (ids := self._enter(name, by_model.pop(name))):
                 by_model[ids[0].batch.model][:0] = ids
-        for name, parts in by_model.items():
-            self._enter(name, parts)
+        for name, model_parts in by_model.items():
+            self._enter(name, model_parts)
         receipts = self._close(opened)
         return [receipts.get(id(each)) or self._repeated(each) for each in submissions]
 
@@ -149,13 +147,28 @@ class Commit:
         read_as = (reader.names, reader.multilabel) if reader else ((), False)
         return read_as != (settings.classes, settings.multilabel)
 
-    def _shared(self, batch: Batch) -> Iterable[Batch]:
-        if not (batch.ids and self._config.challengers(batch.model)):
-            return ()
-        model = self.draft.get(batch.model)
-        timed_out = self._writer.cutoffs(model, self._now).timed_out if model else LAST
-        index = model.writer.ids if model else None
-        return labels_for_challengers(batch, self._config, index, timed_out)
+    def _parts(self, opened: list[_Open]) -> Iterator[_Part]:
+        for submission, teller in opened:
+            for batch in submission.decoded.batches:
+                if self._is_outdated(batch):
+                    examples = ((int(line), _OTHER_CLASSES) for line in batch.lines)
+                    teller.account.reject("malformed", batch.model, len(batch), examples)
+                else:
+                    yield _Part(batch, submission, teller)
+
+    def _labels_to_pass_on(self, parts: list[_Part]) -> dict[Batch, list[Batch]]:
+        """For each batch of a champion, the rows that its challengers get."""
+        passed_on: dict[Batch, list[Batch]] = {}
+        champions = {self._config.model(name).challenges for name in self._config.challengers()}
+        for name in filter(None, champions):
+            index, arrival = IdIndex(self._store.shelf), Arrival(self._now)
+            if model := self.draft.get(name):
+                index = model.writer.ids
+                arrival = Arrival(self._now, *self._writer.cutoffs(model, self._now))
+            sent = [part.batch for part in parts if part.batch.model == name and part.batch.ids]
+            if sent:
+                passed_on |= labels_for_challengers(sent, self._config, index, arrival)
+        return passed_on
 
     def _editable(self, name: str) -> Model | None:
         """A copy of a model to work on, or a new one if the limit leaves room."""
