@@ -182,6 +182,10 @@ class Monitor:
             raise StreamevalError("give a batch, or else a model with a start and an end")
         return engine.undo(None, model, arrival_range(start, end, engine.config.timezone))
 
+    def close_gap(self) -> list[str]:
+        """Say that what a restored state lacked has been sent again. Gives the models it was of."""
+        return self._engine.close_gap()
+
     def export(
         self,
         path: str | Path,

@@ -122,6 +122,7 @@ class Audit:
         if is_partial:
             start = as_datetime(held[0]) if (held := self._held(rows)) else results[0].end
             results = coverage.partial(results, coverage.NOT_KEPT, start)
+        results = coverage.with_gaps(results, self._joined.gaps, self._settings)
         since, fewest = self._joined.writer.counters.since, self._settings.min_per_class
         return coverage.with_segments_checked(results, since, fewest)
 

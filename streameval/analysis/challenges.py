@@ -138,7 +138,8 @@ class _Trial:
             basis = (
                 first,
                 [each.model.record.live for each in kept],
-                [j.stored.undos for j in journals],
+                [(j.stored.undos, j.stored.lost) for j in journals],
+                [each.model.record.gap for each in kept],
             )
             if basis != self._basis:
                 self.close()
@@ -147,7 +148,8 @@ class _Trial:
                 self._basis, self._rested, self._is_behind = basis, 0, True
                 for followed, each in zip(self._followed, kept, strict=True):
                     unkept = each.base.counters.extent
-                    followed.is_complete = not (unkept and unkept.last >= first)
+                    gaps = unkept, each.base.counters.gap, each.model.record.gap
+                    followed.is_complete = not any(gap and gap.last >= first for gap in gaps)
             for followed, journal in zip(self._followed, journals, strict=True):
                 self._is_behind |= followed.catch_up(journal)
 
@@ -159,7 +161,7 @@ class _Trial:
         found = replace(found, start=start, end=end)
         if model.is_complete and champion.is_complete:
             return found
-        message = f"{found.message} This is partial: the oldest events are not kept."
+        message = f"{found.message} This is partial: some of the events are not kept."
         return replace(found, complete=False, message=message)
 
 

@@ -96,6 +96,9 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     spans = [each for each in (request.earlier, request.later) if each]
     unkept = joined.unkept
     is_partial = unkept and (is_cut or any(unkept.overlaps(*span) for span in spans))
+    notes = [_PARTIAL] if is_partial else []
+    first = predictions.times[np.append(before, after)].min(initial=now.time)
+    notes += (f"This is partial: {gap}." for gap in joined.gaps if first <= gap.last)
     context = Context(
         metric,
         (
@@ -108,7 +111,7 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
         ),
         segments=settings.segments,
         left_out=dict.fromkeys(lacking, "not kept for all these events"),
-        notes=[_PARTIAL] if is_partial else [],
+        notes=notes,
         can_undo=True,
         class_name=class_name,
     )

@@ -46,7 +46,8 @@ def export(
         except OSError as error:
             raise StreamevalError(f"cannot write {path}: {error.strerror or error}") from None
     unkept = joined.unkept
-    return Exported(rows, not (unkept and unkept.overlaps(first, stop)))
+    has_gap = any(first <= gap.last for gap in joined.gaps)
+    return Exported(rows, not (has_gap or (unkept and unkept.overlaps(first, stop))))
 
 
 class _Rows:

@@ -50,6 +50,7 @@ class Followed:
             self._add(new.take(own), events.batch.take(rows[own]))
             self._relabel(entered.changes)
             changed |= bool(len(entered.changes.scores))
+        self.is_complete &= not self._writer.counters.gap
         return changed
 
     @property

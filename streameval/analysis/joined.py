@@ -12,6 +12,7 @@ from streameval.events.batch import NO_VALUE, Coded, Feature
 from streameval.monitor.axes import LAST
 from streameval.monitor.changes import UNRANKED, Changes
 from streameval.monitor.engine import Kept
+from streameval.monitor.storage.counters import Gap
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events
 from streameval.monitor.write.model_writer import Entered
@@ -36,7 +37,8 @@ class Joined:
                 f"the events of {shown(kept.model.name)} are not kept, and this needs them: "
                 "see the setting keep_events"
             )
-        self.journal, self._config, self._settings = journal, config, settings
+        self.journal, self._config, self._settings = journal.verified(), config, settings
+        self._restored = kept.model.record.gap
         self.writer = kept.base.copy()
         self.unkept, self._first = kept.base.counters.extent, kept.base.counters.rows
         self.labels = np.full(journal.stop - journal.stored.start, NO_PREDICTION, np.int8)
@@ -51,6 +53,11 @@ class Joined:
     def fields(self) -> list[str]:
         """Those that are kept of any of the events."""
         return [*{name: None for each in self.journal.pieces for name in each.stretch.fields}]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """After `replay`, the times of arrival from which events may be missing."""
+        return [*filter(None, (self._restored, self.writer.counters.gap))]
 
     @property
     def batches(self) -> Coded:

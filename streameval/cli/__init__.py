@@ -14,6 +14,7 @@ from streameval.cli import (
     backup,
     batches,
     check_config,
+    close_gap,
     compare,
     demo,
     evaluate,
@@ -34,7 +35,14 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, init.init, check_config.check_config],
     "Watch": [serve.serve, send.send, report.report, alerts.alerts, notify.notify],
     "Explain and decide": [evaluate.evaluate, explain.explain, compare.compare],
-    "Look after the state": [batches.batches, undo.undo, export.export, backup.backup, reset.reset],
+    "Look after the state": [
+        batches.batches,
+        undo.undo,
+        export.export,
+        backup.backup,
+        close_gap.close_gap,
+        reset.reset,
+    ],
 }
 
 

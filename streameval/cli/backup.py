@@ -16,4 +16,7 @@ def backup(
     from streameval.config import load
     from streameval.monitor.storage import backup as backups
 
-    say(f"Wrote {backups.backup(state_dir or load(config).state_dir, folder)}")
+    copy, damage = backups.backup(state_dir or load(config).state_dir, folder)
+    for line in damage:
+        say(f"warning: {line}", "yellow")
+    say(f"Wrote {copy}")

@@ -47,7 +47,7 @@ def _reset_stopped(folder: Path, model: str) -> None:
     from contextlib import closing
 
     from streameval.monitor.storage.store import Store
-    from streameval.monitor.upkeep.erasing import reset_stopped
+    from streameval.monitor.upkeep.opening import reset_stopped
 
     with closing(Store(folder)) as store:
         reset_stopped(store, model, time.time_ns() // 1000)

@@ -16,7 +16,6 @@ import msgspec
 from streameval.config import Config, Fields
 from streameval.config.durations import microseconds
 from streameval.errors import (
-    Damaged,
     KeyConflict,
     NotFound,
     NotKept,
@@ -37,6 +36,7 @@ from streameval.monitor.turns import Turns
 from streameval.monitor.upkeep import settings
 from streameval.monitor.upkeep.context import Context
 from streameval.monitor.upkeep.keeper import Keeper
+from streameval.monitor.upkeep.opening import open_models
 from streameval.monitor.upkeep.sealing import UNSEALED_BYTES
 from streameval.monitor.upkeep.undo import Undoing
 from streameval.monitor.watch import Watch
@@ -44,8 +44,7 @@ from streameval.monitor.windows.cache import PLAIN, Question
 from streameval.monitor.windows.trends import Trends
 from streameval.monitor.windows.windows import Windows
 from streameval.monitor.write.model_writer import ModelWriter
-from streameval.monitor.write.models import Model, Models
-from streameval.monitor.write.upgrade import upgrade
+from streameval.monitor.write.models import Model
 from streameval.monitor.write.writer import Submission, Writer
 from streameval.report import (
     Point,
@@ -86,21 +85,17 @@ class Engine:
         self._checkpointed = self._tended = self.now(), 0  # with the bytes written by then
         self._turns = Turns()
         try:
-            upgrade(store, self.now())
-            self._models = models = Models(store)
-            last = max(
-                (m.writer.counters.last_arrival or 0 for m in models.all.values()), default=0
-            )
-            self._clock = Clock(store, self.now(), last, sources=bool(config.sources))
+            self._models = models = open_models(store, self.now())
+            sources = bool(config.sources)
+            self._clock = Clock(store, self.now(), models.last_arrival, sources=sources)
             self._writer = Writer(models, config, self._clock)
             self._windows = Windows(store, config, self._clock, models.backlog, models.committed)
             self._context = Context(self._writer, self._windows, self.now)
             self._keeper = Keeper(
                 self._context, as_parquet=as_parquet and bool(store.shelf.volume())
             )
-            self._watch = Watch(self._context)
+            self._watch = Watch(self._context, self._keeper)
             self.alert_log = self._watch.log
-            settings.check_files(self._context)
             settings.apply(self._context, config)
             self._windows.load()
             self._keeper.begin()
@@ -125,23 +120,15 @@ class Engine:
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         self._wait_for_upkeep()
-        with self._turns.commit():
-            return self._commit(submissions)
-
-    def _commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
-        while True:
-            try:
-                self._keeper.admit_losses()
-                with self._store.lock:  # so that times of arrival follow the order of commits
-                    outcomes = self._writer.commit(submissions, self.now())
-                self._watch.committed(None)
-                return outcomes
-            except StoreUnavailable as error:
-                with suppress(StoreUnavailable):
-                    if not isinstance(error, Damaged) and self._keeper.make_room():
-                        continue
-                self._watch.committed(error)
-                raise
+        try:
+            # Under the lock, so that times of arrival follow the order of commits.
+            with self._turns.commit(), self._store.lock:
+                outcomes = self._writer.commit(submissions, self.now())
+        except StoreUnavailable as error:
+            self._watch.committed(error)
+            raise
+        self._watch.committed(None)
+        return outcomes
 
     def submit(self, submission: Submission) -> Receipt:
         (outcome,) = self.commit([submission])
@@ -244,7 +231,7 @@ class Engine:
         return Trends(self._store)
 
     def batches(self) -> list[Upload]:
-        return batches.listed(self._store)
+        return self._models.batches()
 
     @contextmanager
     def kept(self, name: str) -> Iterator[Kept]:
@@ -353,6 +340,14 @@ class Engine:
             self._keeper.interrupt(model)
             self._keeper.erase()
         log.info("model %s: reset", shown(model))
+
+    def close_gap(self) -> list[str]:
+        """On a person's word that a restored state lacks nothing. Gives the models that had one."""
+        with self._models.transaction() as models:
+            for name in (names := sorted(n for n, model in models.items() if model.record.gap)):
+                models[name] = models[name].noting(gap=None)
+                log.info("model %s: its gap is closed", shown(name))
+        return names
 
     def close(self) -> None:
         with self._keeper.lock, self._windows.lock, self.alert_log.lock, self._store.lock:

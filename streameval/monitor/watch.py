@@ -1,6 +1,6 @@
 """An evaluation: the windows under their alerts, the health of the feeds, and what has changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -9,13 +9,14 @@ from streameval.config.durations import microseconds
 from streameval.config.settings import SHORTEST_ID_LIFETIME
 from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts import health, readings
+from streameval.monitor.alerts import health, readings, storage
 from streameval.monitor.alerts.judge import Judge
 from streameval.monitor.alerts.log import AlertLog
 from streameval.monitor.axes import FIRST
 from streameval.monitor.days import DAY
 from streameval.monitor.storage.counters import Counters, Rejected
 from streameval.monitor.upkeep.context import Context
+from streameval.monitor.upkeep.keeper import Keeper
 from streameval.monitor.windows.cache import Question
 from streameval.monitor.windows.model_windows import ModelWindows
 from streameval.report import LEVELS, Change, Health, Hint, Report, Result, Subject
@@ -31,8 +32,8 @@ _SOURCE_PATIENCE = 600 * 10**6
 
 
 class Watch:
-    def __init__(self, context: Context) -> None:
-        self._context, self.log = context, AlertLog(context.store)
+    def __init__(self, context: Context, keeper: Keeper) -> None:
+        self._context, self._keeper, self.log = context, keeper, AlertLog(context.store)
         self._started = context.now()
         self._refused, self._refusal, self._still_refusing = FIRST, "", False
         self._down_since: dict[str, int] = {}
@@ -102,7 +103,7 @@ class Watch:
             self.log.expire(lambda model: safe_time - lifetimes.get(model or "", usual))
 
     def _health(self, models: Sequence[ModelWindows], now: int, *, every: bool) -> list[Health]:
-        """With `every`, also of the names under which nothing but rejections has come."""
+        """With `every`, also of the monitor, and of names under which only rejections have come."""
         opened, found = self.log.open, list[Health]()
         for each in models:
             found += health.checked(self._signs(each.name, now, opened))
@@ -110,7 +111,21 @@ class Watch:
             if name not in self._context.windows.models:
                 signs = self._signs(name, now, opened)
                 found += [h] if (h := health.rejections(signs)).level or signs.levels else []
+        firing = {(subject[0], subject[2]) for subject in opened}
+        seldom = [storage.events_lost(each.name, each.standing.record, now) for each in models]
+        if every:
+            seldom += self._room(firing, now)
+        found += (check for check in seldom if check.level or (check.model, check.check) in firing)
         return [_with_since(each, opened, now) if each.level else each for each in found]
+
+    def _room(self, firing: Container[tuple[str | None, str]], now: int) -> Iterator[Health]:
+        keeper, config = self._keeper, self._context.config
+        if keeper.volume:
+            yield storage.disk_space(keeper.volume, was_firing=(None, "disk_space") in firing)
+        journals = [model.journal for model in self._context.models.all.values() if model.journal]
+        size, was_firing = keeper.event_bytes + keeper.id_bytes, (None, "journal_limit") in firing
+        growth = storage.growth(journals, config, now)
+        yield storage.journal_limit(size, growth, keeper.limit, was_firing=was_firing)
 
     def _signs(self, name: str, now: int, opened: dict[Subject, Change]) -> health.Signs:
         context, may_join = self._context, False

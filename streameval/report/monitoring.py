@@ -9,10 +9,13 @@ from streameval.report.values import LEVELS, Range, Segment, Severity, Side, Val
 
 
 class Health(Value, frozen=True):
-    """A check of how events reach a model. `level` is 0 if all is well, 1 for a warning and 2 if
-    critical. `limit` is in seconds for a stale feed, and otherwise bounds `share`."""
+    """A check of how events reach a model or, with no `model`, of the monitor's room.
 
-    model: str
+    `level` is 0 if all is well, 1 for a warning and 2 if critical. `limit` is in seconds for a
+    stale feed, and otherwise bounds `share`.
+    """
+
+    model: str | None
     check: str
     level: int = 0
     message: str = ""

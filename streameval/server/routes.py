@@ -104,6 +104,12 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         scheduler.evaluate()
         return json({"reset": request.path_params["model"]})
 
+    def close_gap(request: Request) -> Response:
+        Query(request.scope)
+        models = engine.close_gap()
+        scheduler.evaluate()
+        return json({"models": models})
+
     async def schema(_: Request) -> Response:
         return json(engine.config.schema())
 
@@ -123,6 +129,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         Route("/api/v1/alerts", alerts),
         Route(_SCHEMA, schema),
         Route("/api/v1/models/{model:any_text}", reset, methods=["DELETE"]),
+        Route("/api/v1/gap", close_gap, methods=["DELETE"]),
         Route("/metrics", metrics),
         *(Route(path, probe) for path in PROBES),
         *kept.routes(engine, scheduler),

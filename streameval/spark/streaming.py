@@ -14,11 +14,12 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.durations import microseconds
-from streameval.errors import StreamevalError
+from streameval.errors import StreamevalError, shown
 from streameval.events.validate import Decoded
 from streameval.monitor.axes import LABELLED, Axis, DayAxis, window_axis
 from streameval.monitor.engine import Engine
 from streameval.monitor.storage import state_file
+from streameval.monitor.storage.record import Record
 from streameval.monitor.storage.store import Store
 from streameval.monitor.windows.cache import Question
 from streameval.monitor.write.writer import Submission
@@ -71,6 +72,7 @@ def monitor(
     from streameval.server.run import Service  # executors import this module, and never serve
 
     settings = parse(config) if isinstance(config, Mapping) else load(config)
+    as_given = settings
     settings = settings.with_settings(keep_events=timedelta(0))  # the driver sees only panes
     place = (
         None if isinstance(config, Mapping) and "state_dir" not in config else settings.state_dir
@@ -90,9 +92,9 @@ def monitor(
 
     service, writer = Service(settings), stream_df.writeStream
     with ExitStack() as opened:
-        engine = opened.enter_context(
-            closing(Engine(settings, Store(place or "memory"), time.time))
-        )
+        store = opened.enter_context(closing(Store(place or "memory")))
+        _require_no_kept_events(store, as_given)
+        engine = opened.enter_context(closing(Engine(settings, store, time.time)))
         while engine.tend():  # a rebuild that is due needs the events that the first batch ends
             pass
         engine.decode([], model)  # refuses a bad name now, and not in the first micro-batch
@@ -105,6 +107,16 @@ def monitor(
         query = writer.foreachBatch(partial(_merge, engine, names, model)).start()
         opened.callback(query.stop)
         return StreamMonitor(query, service.url, engine, opened.pop_all())
+
+
+def _require_no_kept_events(store: Store, config: Config) -> None:
+    """A stream would end the keeping of a model's events, which only its own setting may do."""
+    for name, record in store.notes("model", Record).items():
+        if record.journal and config.model(name).kept_for:
+            raise StreamevalError(
+                f"the model {shown(name)} has kept events, which a Spark stream would delete: "
+                "choose another state_dir, or set keep_events: false"
+            )
 
 
 def _merge(engine: Engine, names: list[str], model: str | None, df: DataFrame, batch: int) -> None:

@@ -145,8 +145,9 @@ def rows(report: Report, status: Status) -> Iterator[Row]:
             yield from _shared_rows(result, "", _PER_MODEL, labels, tags[result.model])
             yield from _model_rows(result, labels)
     for check in report.health:
-        labels = {"model": check.model, "check": check.check}
-        yield "health", labels | tags[check.model], check.level
+        labels = {"model": check.model} if check.model else {}
+        labels["check"] = check.check
+        yield "health", labels | tags[check.model or ""], check.level
         for name, value in (("health_limit", check.limit), ("health_share", check.share)):
             if value is not None:
                 yield name, labels, value

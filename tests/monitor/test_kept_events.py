@@ -8,9 +8,8 @@ import pytest
 
 from streameval import Monitor
 from streameval.analysis.report import ReportRequest, report
-from streameval.errors import NotFound, NotKept, StoreUnavailable, StreamevalError
+from streameval.errors import NotFound, NotKept, StreamevalError
 from streameval.monitor.storage import entries
-from streameval.monitor.storage.shelf import Folder, Volume
 from streameval.monitor.upkeep import trimming
 from tests.monitor.rig import DAY, HOUR, START, Rig, with_ks
 
@@ -110,40 +109,6 @@ def test_a_monitor_in_memory_has_a_limit_of_its_own(monkeypatch):
     exact = monitor.report(window="all", exact=True).results[0]
     assert (exact.complete, monitor.report(window="all").results[0].events) == (False, 15_000)
     assert 3000 < exact.events < 6000
-
-
-def test_the_oldest_go_before_the_disk_fills(tmp_path, monkeypatch, caplog):
-    rig = Rig(tmp_path)
-    for seed in range(10):
-        rig.send(*pairs(500, seed))
-        rig.time += DAY / 2
-        rig.write_files()
-    before = rig.feed().kept_bytes
-    volumes = iter([Volume(10**6, 200_000 - 5000)])
-    monkeypatch.setattr(Folder, "volume", lambda _: next(volumes, Volume(10**6, 300_000)))
-    assert before / 2 < rig.feed().kept_bytes < before - 5000
-    assert "nearly full" in caplog.text
-
-
-def test_on_a_full_disk_the_kept_events_make_room_for_a_commit(tmp_path, monkeypatch):
-    rig = Rig(tmp_path)
-    rig.send(*pairs(100))
-    rig.write_files()
-    (file,) = tmp_path.glob("journal/*")
-    append = rig.store.append
-
-    def until_there_is_room(*row):
-        if file.exists():
-            raise StoreUnavailable("the disk is full")
-        return append(*row)
-
-    monkeypatch.setattr(rig.store, "append", until_there_is_room)
-    with pytest.raises(StoreUnavailable):  # a fault on a disk with room costs no event
-        rig.send((0.5, 1))
-    monkeypatch.setattr(Folder, "volume", lambda _: Volume(10**9, 0))
-    assert rig.send((0.5, 1)).accepted == 1
-    rig.restart(crash=True)
-    assert rig.counts() == (51, 50, 0)
 
 
 def test_no_alert_starts_or_clears_during_a_rebuild():

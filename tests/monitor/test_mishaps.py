@@ -10,7 +10,7 @@ import pytest
 from streameval.errors import NotKept, StateInUse, StoreUnavailable, StreamevalError
 from streameval.monitor.storage import state_file
 from streameval.monitor.storage.backup import backup
-from streameval.monitor.storage.shelf import Folder, Volume
+from streameval.monitor.storage.shelf import Folder
 from streameval.monitor.storage.store import Store
 from streameval.monitor.write import upgrade
 from streameval.report import SourceHealth
@@ -96,8 +96,7 @@ def test_a_damaged_day_is_set_aside_or_rebuilt_and_the_rest_go_on(tmp_path, keep
         blob = bytearray(db.execute("SELECT content FROM panes WHERE axis = 'days'").fetchone()[0])
         blob[-20] ^= 1
         db.execute("UPDATE panes SET content = ? WHERE axis = 'days'", [blob])
-    with pytest.raises(StreamevalError, match="the day 2026-03-01 of the model 'default'"):
-        backup(state, tmp_path / "copy")
+    assert "the day 2026-03-01 of the model 'default'" in backup(state, tmp_path / "early")[1][0]
     rig.start(rig.settings)
     rig.send(*LABELS, {"model": "other", "score": 0.5, "label": 1})
     assert [each.positives for each in rig.results()] == [10, 1]
@@ -106,27 +105,7 @@ def test_a_damaged_day_is_set_aside_or_rebuilt_and_the_rest_go_on(tmp_path, keep
     rig.restart()
     march = rig.engine.history("default", *MARCH).results[0]
     assert (march.positives, march.complete) == (10 * keep, keep)
-    assert backup(state, tmp_path / "copy").exists()
-
-
-def test_damaged_events_stop_an_undo_and_a_rebuild_by_name_and_nothing_else(tmp_path):
-    rig = Rig(state := tmp_path / "state")
-    rig.send(*pairs(200), batch="b")
-    rig.write_files()
-    flip(file := next(state.glob("journal/*.parquet")))
-    with pytest.raises(NotKept, match=file.name):
-        rig.engine.undo("b")
-    with pytest.raises(StreamevalError, match=file.name):
-        backup(state, tmp_path / "copy")
-    rig.reload(defaults={"bins": 100})
-    rig.tend()
-    result = rig.result("recent")
-    assert (result.events, result.complete, result.checks[0].evaluable) == (200, False, True)
-    assert file.name in result.hints[0].message
-    flip(file)
-    rig.time += 61
-    rig.tend()
-    assert rig.result().complete
+    assert backup(state, tmp_path / "copy")[1] == []
 
 
 def test_damaged_ids_are_found_by_a_merge_and_rebuilt(tmp_path):
@@ -147,9 +126,9 @@ def test_commits_lost_from_a_damaged_log_are_reported(tmp_path, caplog):
         state = shutil.copytree(tmp_path / "live", tmp_path / name)
         log = state / "state.sqlite-wal"
         flip(log, log.stat().st_size // 2) if damaged else None
-        assert (Rig(state).result().events < 1000, "events are lost" in caplog.text) == (
-            damaged,
-        ) * 2
+        result = Rig(state).result()
+        assert (result.events < 1000, "may be missing" in caplog.text) == (damaged, damaged)
+        assert result.complete != damaged
 
 
 def test_a_backup_that_was_cut_short_is_no_state(tmp_path, monkeypatch):
@@ -175,8 +154,9 @@ def test_files_stay_while_a_backup_copies_them(tmp_path, monkeypatch):
         rig.engine.reset("default")
         verify(shelf, file)
 
-    monkeypatch.setattr(Folder, "verify", after_a_reset)
-    backup(tmp_path / "state", tmp_path / "copy")
+    with monkeypatch.context() as patched:
+        patched.setattr(Folder, "verify", after_a_reset)
+        backup(tmp_path / "state", tmp_path / "copy")
     assert Rig(tmp_path / "copy").feed().kept_bytes
     rig.tend()
     assert not [*tmp_path.glob("state/journal/*")]
@@ -217,37 +197,6 @@ def test_a_migration_that_is_cut_short_leaves_format_1(tmp_path, monkeypatch):
         rig.engine.undo(None, "default", (0, round(START * 1e6) + 1))
     rig.tend()
     assert len([*tmp_path.glob("journal/*")]) == 1
-
-
-@pytest.mark.parametrize("restarting", [False, True])
-def test_files_that_went_to_make_room_are_off_the_record_once_there_is_some(
-    tmp_path, monkeypatch, restarting, caplog
-):
-    rig = Rig(tmp_path, defaults={"keep_events": "1d"})
-    for name in ("trimmed", "kept"):
-        rig.send(*({"id": f"{name}{n}", "score": 0.5} for n in range(20)), batch=name)
-        rig.write_files()
-        pass_days(rig, 2 * (name == "trimmed"))
-
-    def refuse():
-        raise StoreUnavailable("the disk is full")
-
-    with monkeypatch.context() as full:
-        full.setattr(Folder, "volume", lambda _: Volume(10**9, 0))
-        full.setattr(rig.store, "transaction", refuse)
-        with pytest.raises(StoreUnavailable, match="full"):
-            rig.send((0.5, 1))
-    if restarting:
-        rig.restart(crash=True)
-    rig.send({"id": "trimmed3", "label": 1})
-    rig.tend()
-    assert "its kept events are dropped" in caplog.text
-    assert [each.kept for each in rig.engine.batches()] == [False, False]
-    rig.send((0.5, 0), batch="bad")
-    rig.engine.undo("bad")
-    rig.restart()
-    assert rig.counts() == (1, 0, 39)
-    backup(tmp_path, tmp_path / "copy")
 
 
 def test_labels_that_a_longer_timeout_joined_stay_joined_when_it_is_shortened_again():

@@ -59,7 +59,7 @@ DAMAGE = {
     "empty": (lambda path: cut(path, 0), "cut short"),
     "cut_with_log": (lambda path: cut(path, -10 * 4096), "cut short"),
     "cut_without_log": (cut_without_log, "cut short"),
-    "only_log": (lambda path: path.unlink(), "left from another state"),
+    "only_log": (lambda path: path.unlink(), "is missing"),
     "text": (lambda path: path.write_text("score,label\n" * 100), "not streameval's"),
     "foreign": (foreign, "not streameval's"),
     "newer": (lambda path: execute(path, "PRAGMA user_version = 99"), "newer format 99"),

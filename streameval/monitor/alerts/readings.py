@@ -35,6 +35,9 @@ _MENDED = {
     "labels_stale": "Labels are no longer overdue.",
     "join_failing": "Labels are no longer failing to find their predictions.",
     "rejections": "Events are no longer being rejected in numbers.",
+    "events_lost": "No loss of events has been found for a week, or it has been made good.",
+    "disk_space": "The disk has room again.",
+    "journal_limit": "The kept events are no longer about to pass their limit.",
 }
 LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave max out."
 

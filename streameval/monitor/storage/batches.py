@@ -1,9 +1,11 @@
 """The named batches, with a row for each model that one reached, if only by shared rows."""
 
+from collections.abc import Mapping
 from itertools import compress, groupby
 from operator import itemgetter
 
 from streameval.events.times import as_datetime
+from streameval.monitor.storage.journal import Stretch
 from streameval.monitor.storage.store import Store
 from streameval.report import Upload
 
@@ -41,21 +43,28 @@ def reached(store: Store, name: str) -> list[str]:
     return [model for (model,) in store.run("SELECT model FROM batches WHERE name = ?", name)]
 
 
-def listed(store: Store, name: str | None = None) -> list[Upload]:
-    """The latest, newest first; or the one of that name."""
+def listed(
+    store: Store, lost: Mapping[str, list[Stretch]], name: str | None = None
+) -> list[Upload]:
+    """The latest, newest first; or the one of that name. `lost` has each model's lost files."""
     latest = "SELECT name FROM batches GROUP BY name ORDER BY max(last) DESC LIMIT ?"
     sql = f"SELECT * FROM batches WHERE name IN ({'?' if name else latest}) ORDER BY name, model"
     uploads = []
     for own, rows in groupby(store.run(sql, name or LISTED), itemgetter(0)):
         _, models, events, firsts, lasts, positions, undone = zip(*rows, strict=True)
         times = as_datetime(min(firsts)), as_datetime(max(lasts))
+        kept = None not in positions and not any(
+            position < stretch.stop and last >= stretch.first
+            for model, position, last in zip(models, positions, lasts, strict=True)
+            for stretch in lost.get(model, ())
+        )
         uploads.append(
             Upload(
                 own,
                 [*compress(models, events)],
                 sum(events),
                 *times,
-                None not in positions,
+                kept,
                 any(undone),
             )
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from streameval.events.times import as_datetime
 from streameval.monitor.axes import Extent
 from streameval.monitor.storage.lately import Lately
 from streameval.report import RecentRejection
@@ -20,6 +21,26 @@ class Rejected(msgspec.Struct, frozen=True):
     examples: dict[str, RecentRejection] = {}
     lately: Lately = ()
     scores_lately: Lately = ()  # those for a bad score
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """Events that arrived within this time may be missing. `cause` also gives the mend."""
+
+    first: int
+    last: int
+    cause: str
+
+    def after(self, earlier: "Gap | None") -> "Gap":
+        """The two as one."""
+        if not earlier:
+            return self
+        return Gap(min(self.first, earlier.first), max(self.last, earlier.last), self.cause)
+
+    def __str__(self) -> str:
+        first, last = (
+            f"{as_datetime(time):%Y-%m-%dT%H:%M:%SZ}" for time in (self.first, self.last)
+        )
+        return f"events that arrived from {first} to {last} may be missing, as {self.cause}"
 
 
 class Counters(msgspec.Struct):
@@ -45,6 +66,7 @@ class Counters(msgspec.Struct):
     labels_lately: Lately = ()  # those that came apart from a score; the bad have found none
     label_sample: bytes = b""  # the lowest hashes of all the ids that have had a label
     sampled_strays: Lately = ()  # labels in it that found no prediction; the bad never came before
+    gap: Gap | None = None  # of the lost files that this build was made without
 
     @property
     def extent(self) -> Extent | None:

@@ -40,16 +40,21 @@ class _Seen(Struct, frozen=True):
     turned_back: bool = False
 
 
+def last_ran(store: Store, now: int, last_event: int | None) -> int:
+    """When the monitor was last known to run. It notes the time only once a minute."""
+    times = [seen.time for seen in store.notes("clock", _Seen).values()]
+    if last_event and last_event <= now:
+        times.append(last_event)
+    return max(times, default=now)
+
+
 class Clock:
     """Remembers when the monitor last ran. A long stop looks like a leap, which does no harm."""
 
     def __init__(self, store: Store, now: int, last_event: int | None, *, sources: bool) -> None:
         self._store = store
         seen = store.notes("clock", _Seen).get("") or _Seen(last_event or now)
-        self.last_ran = (
-            max(seen.time, last_event) if last_event and last_event <= now else seen.time
-        )
-        self.down = max(now - self.last_ran, 0)
+        self.down = max(now - last_ran(store, now, last_event), 0)
         down = self.down + (seen.outage[0] if seen.outage else 0)
         self._seen = replace(seen, outage=(down, now) if sources else None)
         self.save(now)

@@ -27,6 +27,7 @@ from streameval.monitor.storage.waiting import StoredWaiting, Waiting
 from streameval.stats.arrays import Ints
 
 RECENT = 1 << 18  # entries, past which they are due to be written as a run
+HALF = 0.5
 _SMALL = 256  # a part in memory that is cheaper to sort again than to search apart
 _LARGEST_RUN = 1 << 24
 
@@ -105,10 +106,11 @@ class IdIndex:
         stored = StoredIds((*self.stored.runs, *filter(None, [run])), waiting.stored())
         return IdIndex(self.shelf, stored, waiting)
 
-    def tidier_runs(self, cutoffs: Cutoffs) -> tuple[Run, ...] | None:
-        """After one step of dropping what is cut off, or of merging. None if none is due."""
+    def tidier_runs(self, cutoffs: Cutoffs, spent: float = HALF) -> tuple[Run, ...] | None:
+        """After one step of merging, or of dropping what is cut off from a run of which that is
+        the `spent` share. None if no step is due."""
         runs = self.stored.runs
-        for start, stop in _due(runs, cutoffs):
+        for start, stop in _due(runs, cutoffs, spent):
             chosen = [run for run in runs[start:stop] if not run.is_spent(cutoffs)]
             for run in chosen:
                 self.shelf.verify(run.file)
@@ -132,11 +134,11 @@ class IdIndex:
         return index
 
 
-def _due(runs: tuple[Run, ...], cutoffs: Cutoffs) -> Iterator[tuple[int, int]]:
-    """Runs to write again as one: any that is half spent, and the newest once they have grown as
+def _due(runs: tuple[Run, ...], cutoffs: Cutoffs, spent: float) -> Iterator[tuple[int, int]]:
+    """Runs to write again as one: any that is so far spent, and the newest once they have grown as
     large as the one before them, four at least."""
     for place, run in enumerate(runs):
-        if run.is_spent(cutoffs, 0.5):
+        if run.is_spent(cutoffs, spent):
             yield place, place + 1
     counts = [run.count for run in runs]
     for start in range(len(runs) - 3):

@@ -3,7 +3,7 @@
 Each event has a position, which counts up from the first that the journal ever held.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -13,11 +13,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streameval.config import ModelConfig
+from streameval.errors import Damaged
 from streameval.monitor.axes import FIRST, LAST
 from streameval.monitor.storage.blobs import decoded, encoded
+from streameval.monitor.storage.counters import Gap
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events, Packed
-from streameval.monitor.storage.shelf import File, Shelf
+from streameval.monitor.storage.shelf import FOLDER, File, Shelf
 from streameval.stats.arrays import Mask
 
 PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
@@ -42,8 +44,11 @@ class Stretch(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Sealed(Struct, frozen=True, array_like=True):
+    """A file that was found damaged or missing stays on record, in case it is put back."""
+
     stretch: Stretch
     file: File
+    lost_at: int | None = None
 
     @classmethod
     def write(cls, shelf: Shelf, events: Events, start: int, *, as_parquet: bool) -> "Sealed":
@@ -57,7 +62,12 @@ class Sealed(Struct, frozen=True, array_like=True):
 
     @property
     def size(self) -> int:
-        return self.file.size
+        return self.file.size if self.lost_at is None else 0
+
+    @property
+    def gap(self) -> Gap:
+        cause = f"their file {FOLDER}/{self.file.name} is lost: copy it back from a backup"
+        return Gap(self.stretch.first, self.stretch.last, cause)
 
     def events(self, shelf: Shelf, model: str, fields: Collection[str] | None) -> Events:
         if not self.file.name.endswith(_PARQUET):
@@ -122,6 +132,15 @@ class StoredJournal(Struct, frozen=True):
     timeouts: tuple[tuple[int, int], ...] = ()
     crowded_out: int = FIRST
 
+    @property
+    def lost(self) -> list[Sealed]:
+        return [sealed for sealed in self.files if sealed.lost_at is not None]
+
+    def with_losses(self, lost_at: Mapping[str, int | None]) -> "StoredJournal":
+        """With the files of these names marked as lost or, with None, as found."""
+        files = (replace(s, lost_at=lost_at.get(s.file.name, s.lost_at)) for s in self.files)
+        return replace(self, files=(*files,))
+
     def ids_end(self, settings: ModelConfig) -> int:
         """The ids that arrived by this time have gone early. By default they go with their events,
         and a label_timeout that is set holds whatever the size."""
@@ -142,7 +161,23 @@ class Journal:
 
     @property
     def pieces(self) -> Iterator[Piece]:
-        return chain(self.stored.files, self.commits)
+        """Those that can be read."""
+        return chain((s for s in self.stored.files if s.lost_at is None), self.commits)
+
+    @property
+    def is_mostly_lost(self) -> bool:
+        lost = sum(sealed.stretch.stop - sealed.stretch.start for sealed in self.stored.lost)
+        return 2 * lost > self.stop - self.stored.start
+
+    def verified(self) -> "Journal":
+        """For a reader: with any damage marked that upkeep has yet to find."""
+        damaged = {}
+        for sealed in (s for s in self.stored.files if s.lost_at is None):
+            try:
+                self.shelf.verify(sealed.file)
+            except Damaged:
+                damaged[sealed.file.name] = sealed.stretch.last
+        return self.with_stored(self.stored.with_losses(damaged))
 
     @property
     def stop(self) -> int:
@@ -171,7 +206,7 @@ class Journal:
     def read(
         self, fields: Collection[str] | None, start: int = 0, stop: int = LAST
     ) -> Iterator[tuple[int, Events]]:
-        """The events from a position on, without those undone, and where each lot of them ends.
+        """The events from a position on, unless undone or lost, and where each lot of them ends.
 
         `stop` must be the end of a piece.
         """
@@ -198,6 +233,7 @@ def lots(
         if lot:
             first = lot[0].stretch
             alike = own.fields == first.fields and own.first // period == first.first // period
+            alike &= own.start == lot[-1].stretch.stop  # or a lost file lies between
             if not alike or size > most_bytes or own.stop - first.start > PIECE_ROWS:
                 yield lot
                 lot, size = [], piece.size

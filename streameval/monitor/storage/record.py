@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from streameval.monitor.axes import Extent
+from streameval.monitor.storage.counters import Gap
 from streameval.monitor.storage.grace import Former
 from streameval.monitor.storage.journal import StoredJournal
 from streameval.monitor.storage.layout import Layout, Spellings
@@ -25,6 +26,7 @@ class Record(Struct, frozen=True):
     carried: dict[str, int] = {}  # added to a new build's counters, so that none of them falls
     champions: tuple[str, ...] = ()  # each `shared_by` that its rows have had
     former_labels: tuple[Spellings, ...] = ()  # those of its earlier layouts
+    gap: Gap | None = None  # since the state was restored, or lost its last commits
 
     @property
     def builds(self) -> list[str]:
@@ -32,7 +34,7 @@ class Record(Struct, frozen=True):
 
     @property
     def all_kept(self) -> bool:
-        return bool(self.journal and not self.journal.base)
+        return bool(self.journal and not self.journal.base and not self.journal.lost)
 
 
 class StoredWindows(Struct, frozen=True):
@@ -52,6 +54,7 @@ class Standing(NamedTuple):
     since: Mapping[str, int]
     hints: list[Hint]
     halted: str | None = None
+    gaps: Sequence[Gap] = ()
 
 
 class Committed(NamedTuple):

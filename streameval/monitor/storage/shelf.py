@@ -4,9 +4,11 @@ A file counts only once a transaction has recorded it. Any other is swept away l
 between the two steps leaves nothing behind.
 """
 
+import errno
 import fcntl
 import mmap
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Collection, Iterable, Iterator
@@ -22,6 +24,8 @@ from msgspec import Struct
 from streameval.errors import Damaged, StoreUnavailable
 
 FOLDER = "journal"
+DAMAGED = ".damaged"  # ends the name of a file that was set aside
+_OURS = re.compile(r"[0-9a-f]{32}\.")
 _PIECE = 1 << 20
 
 
@@ -37,9 +41,10 @@ class Volume(NamedTuple):
 
 
 class Shelf:
-    """In memory."""
+    """In memory. `damaged` names the files that have failed a reader, for upkeep to see to."""
 
     def __init__(self) -> None:
+        self.damaged: set[str] = set()
         self._contents: dict[str, bytes] = {}
         self._readers: set[object] = set()
 
@@ -59,14 +64,14 @@ class Shelf:
         return memoryview(self._contents[file.name])
 
     def read(self, file: File) -> bytes:
-        content = bytes(self.view(file))
+        content = b"".join(self._pieces(file))
         self._require(file, zlib.crc32(content))
         return content
 
     def verify(self, file: File) -> None:
         crc = 0
-        for start in range(0, file.size, _PIECE):
-            crc = zlib.crc32(self.view(file)[start : start + _PIECE], crc)
+        for piece in self._pieces(file):
+            crc = zlib.crc32(piece, crc)
         self._require(file, crc)
 
     @contextmanager
@@ -96,9 +101,16 @@ class Shelf:
         yield (file := BytesIO())
         self._contents[name] = file.getvalue()
 
+    def _pieces(self, file: File) -> Iterator[bytes | memoryview]:
+        yield self.view(file)
+
     def _require(self, file: File, crc: int) -> None:
         if crc != file.crc:
-            raise Damaged(f"{self.place(file.name)} is damaged (its checksum does not match)")
+            raise self._damage(file, "is damaged (its checksum does not match)")
+
+    def _damage(self, file: File, fault: str) -> Damaged:
+        self.damaged.add(file.name)
+        return Damaged(f"{self.place(file.name)} {fault}")
 
 
 class Scratch(Shelf):
@@ -140,18 +152,25 @@ class Folder(Shelf):
         self.path = state_dir.absolute() / FOLDER
 
     def view(self, file: File) -> memoryview:
-        try:
-            with (self.path / file.name).open("rb", buffering=0) as opened:
-                if os.fstat(opened.fileno()).st_size == file.size:
-                    return _mapped(opened)
-        except FileNotFoundError:
-            raise Damaged(f"{self.place(file.name)} is missing") from None
-        except OSError as error:
-            raise StoreUnavailable(f"cannot read {self.place(file.name)}: {error}") from None
-        raise Damaged(f"{self.place(file.name)} is damaged (its size has changed)")
+        with self._opened(file) as opened:
+            return _mapped(opened)
 
     def holds(self, file: File) -> bool:
-        return (self.path / file.name).exists()
+        """Whether it is there, at its full size."""
+        try:
+            return (self.path / file.name).stat().st_size == file.size
+        except OSError:
+            return False
+
+    def names(self) -> set[str]:
+        """Of all the files that a monitor has written."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return {path.name for path in self.path.iterdir() if _OURS.match(path.name)}
+        return set()
+
+    def set_aside(self, file: File) -> None:
+        with suppress(OSError):
+            (self.path / file.name).rename(self.path / (file.name + DAMAGED))
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
@@ -163,9 +182,8 @@ class Folder(Shelf):
     def sweep(self, wanted: Collection[str]) -> bool:
         with suppress(OSError), descriptor(self.path) as folder:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for name in {*os.listdir(folder)}.difference(wanted):  # noqa: PTH208
-                if len(name.partition(".")[0]) == len(uuid4().hex):  # it is one of ours
-                    os.unlink(name, dir_fd=folder)
+            for name in self.names().difference(wanted):
+                os.unlink(name, dir_fd=folder)
             return True
         return False
 
@@ -179,6 +197,26 @@ class Folder(Shelf):
     def place(self, name: str) -> str:
         return str(self.path / name)
 
+    def _pieces(self, file: File) -> Iterator[bytes]:
+        """Read and not mapped, since a bad sector in a mapping would kill the process."""
+        with self._opened(file) as opened:
+            while piece := opened.read(_PIECE):
+                yield piece
+
+    @contextmanager
+    def _opened(self, file: File) -> Iterator[IO[bytes]]:
+        try:
+            with (self.path / file.name).open("rb", buffering=0) as opened:
+                if os.fstat(opened.fileno()).st_size != file.size:
+                    raise self._damage(file, "is damaged (its size has changed)")
+                yield opened
+        except FileNotFoundError:
+            raise self._damage(file, "is missing") from None
+        except OSError as error:
+            if error.errno == errno.EIO:
+                raise self._damage(file, "is damaged (the disk cannot read it)") from None
+            raise StoreUnavailable(f"cannot read {self.place(file.name)}: {error}") from None
+
     @contextmanager
     def _created(self, name: str) -> Iterator[IO[bytes]]:
         self.path.mkdir(exist_ok=True)
@@ -186,7 +224,7 @@ class Folder(Shelf):
             with (self.path / name).open("xb") as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                _to_the_medium(file.fileno())
             sync(self.path)
         except BaseException:
             (self.path / name).unlink(missing_ok=True)
@@ -205,7 +243,16 @@ def descriptor(path: Path) -> Iterator[int]:
 
 def sync(path: Path) -> None:
     with descriptor(path) as fd:
-        os.fsync(fd)
+        _to_the_medium(fd)
+
+
+def _to_the_medium(fd: int) -> None:
+    """On macOS, fsync stops at the drive's cache. Not all its file systems offer more."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(fd)
 
 
 def _mapped(file: IO[bytes]) -> memoryview:

@@ -1,7 +1,6 @@
 """The state file as a whole: making, vetting and locking it."""
 
 import fcntl
-import logging
 import os
 import sqlite3
 import struct
@@ -10,9 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from streameval.errors import StateInUse, StoreUnavailable, StreamevalError
-from streameval.monitor.storage.shelf import FOLDER, sync
-
-log = logging.getLogger(__name__)
+from streameval.monitor.storage.shelf import FOLDER, Folder, sync
 
 NAME = "state.sqlite"
 MARK = "unfinished-backup"
@@ -68,6 +65,7 @@ class Claim:
         if (folder / MARK).exists():
             raise StreamevalError(f"{folder} is a backup that was cut short: take it again")
         try:
+            _require_no_orphans(folder)
             (folder / FOLDER).mkdir(parents=True, exist_ok=True)
             # The folder is locked, since a file can be deleted. The first release locks the file.
             self._fds = [os.open(folder, os.O_RDONLY)]
@@ -98,19 +96,15 @@ class Claim:
         while self._fds:
             os.close(self._fds.pop())
 
-    def take_up(self, number: int) -> None:
-        """Once the state is open. SQLite ends its log at any damage, and says nothing."""
+    def watch(self) -> None:
+        """Note the files that SQLite has opened, for `require_present`."""
         path = self._folder / NAME
         self._opened = {each: each.stat().st_ino for each in (path, _log(path)) if each.exists()}
-        written = os.pread(self._fds[2], 32, 0)
-        if written.strip().isdigit() and int(written) > number:
-            log.error(
-                "%s lacks the last commits that were acknowledged, so events are lost: its "
-                "log (%s) was damaged or removed, or the file was replaced by an older one",
-                path,
-                _log(path).name,
-            )
-        self.acknowledge(number)
+
+    @property
+    def acknowledged(self) -> int:
+        """The number of the last commit. SQLite ends its log at any damage, and says nothing."""
+        return _acknowledged(self._folder)
 
     def acknowledge(self, number: int) -> None:
         """Not synced, so after a power cut it may be behind the state, but never ahead."""
@@ -124,6 +118,21 @@ class Claim:
                 if path.stat().st_ino == inode:
                     continue
             raise StoreUnavailable(f"{path} has been removed or replaced: restart the monitor")
+
+
+def _acknowledged(folder: Path) -> int:
+    with suppress(FileNotFoundError, ValueError):
+        return int((folder / "acknowledged").read_bytes())
+    return 0
+
+
+def _require_no_orphans(folder: Path) -> None:
+    """A new state would know nothing of the folder's files, and would delete them."""
+    if not (folder / NAME).exists() and (Folder(folder).names() or _acknowledged(folder)):
+        raise StreamevalError(
+            f"{folder / NAME} is missing, but the rest of its state is there: put it back or "
+            "restore a backup; to start afresh, move the whole folder away"
+        )
 
 
 def announce(folder: Path, url: str) -> None:
@@ -158,17 +167,12 @@ def vet(path: Path) -> None:
         raise StreamevalError(f"{path} is not streameval's state: choose another state_dir")
     # A crash in SQLite's own checkpoint leaves the file short, with the rest still in the log.
     # The log is read first, because beside a running monitor pages move from it to the file.
-    logged = _logged_pages(path)
+    logged, logged_version = _logged(path)
+    version = logged_version or version
     unwritten = 1 + (1 << 30) // _PAGE  # SQLite keeps this page for its locks
     absent = range(path.stat().st_size // _PAGE + 1, pages + 1)
     if version <= VERSION and any(page not in logged and page != unwritten for page in absent):
         raise damaged(path, "it is cut short")
-    if logged:
-        try:
-            with closing(read_only(path)) as db:
-                version = db.execute("PRAGMA user_version").fetchone()[0]
-        except sqlite3.DatabaseError as error:
-            raise damaged(path, str(error)) from None
     if version > VERSION:
         raise StreamevalError(
             f"{path} has the newer format {version}, and this release reads up to {VERSION}: "
@@ -186,14 +190,20 @@ def _log(path: Path) -> Path:
     return path.with_name(path.name + "-wal")
 
 
-def _logged_pages(path: Path) -> set[int]:
-    """The pages in the write-ahead log. A frame with another salt is left from an earlier log."""
-    pages = set()
+def _logged(path: Path) -> tuple[set[int], int | None]:
+    """The pages in the write-ahead log, and the format that its last commit to the first page
+    gives. A frame with another salt is left from an earlier log."""
+    pages, written, committed = set(), None, None
     with suppress(OSError), _log(path).open("rb", buffering=0) as file:
         salt = file.read(32)[16:24]
         while len(frame := file.read(24 + _PAGE)) == 24 + _PAGE and frame[8:16] == salt:
-            pages.add(int.from_bytes(frame[:4]))
-    return pages
+            page, ends_commit, version = struct.unpack_from(">II16x60xI", frame)
+            pages.add(page)
+            if page == 1:
+                written = version
+            if ends_commit:
+                committed = written
+    return pages, committed
 
 
 def read_only(path: Path) -> sqlite3.Connection:
@@ -210,6 +220,7 @@ def write_whole(db: sqlite3.Connection, path: Path) -> None:
         partial.unlink(missing_ok=True)
         with closing(sqlite3.connect(partial)) as copy:
             db.backup(copy)
+        sync(partial)
         partial.rename(path)
         sync(path.parent)
     except (OSError, sqlite3.Error) as error:

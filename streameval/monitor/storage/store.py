@@ -20,13 +20,13 @@ T = TypeVar("T")
 # Small values, kept as JSON: a build's under its key, and a model's under its name.
 BuildNote = Literal["tally", "segments", "ids", "days", "windows"]
 ModelNote = Literal["model", "alerts", "rejected", "verdict"]
-Note = (
-    BuildNote | ModelNote | Literal["rejections", "position", "clock", "number", "layout", "told"]
-)
+MonitorNote = Literal["rejections", "position", "clock", "number", "layout", "told", "backup"]
+Note = BuildNote | ModelNote | MonitorNote
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.
 Kind = Literal["changes", "ids", "events"]
 
 _VALUES = 30_000  # in one statement; SQLite 3.32 takes 32,766
+_ROOM = 1 << 17  # bytes, for the file that SQLite shares
 
 
 class Store:
@@ -42,18 +42,27 @@ class Store:
                 self._claim = opened.enter_context(state_file.Claim(place))
                 self.path = path = place / state_file.NAME
                 (state_file.vet if path.exists() else state_file.create)(path)
-                target, script = str(path), "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-            else:
-                target, script = ":memory:", state_file.SCHEMA
-            with self.translated():
-                self._db = sqlite3.connect(target, isolation_level=None, check_same_thread=False)
-                opened.callback(self._db.close)
-                self._db.executescript(script + _TUNING)
-            self.number = self._saved_number = self.notes("number", int).get("", 0)
-            if self._claim:
-                self._claim.take_up(self.number)
             self.shelf = Folder(place) if isinstance(place, Path) else Shelf()
+            self._connect()
+            opened.callback(lambda: self._db.close())
+            self.number = self._saved_number = self.notes("number", int).get("", 0)
+            self.lacks_commits = bool(self._claim and self._claim.acknowledged > self.number)
             self.close = opened.pop_all().close
+
+    def _connect(self) -> None:
+        """A full disk has no room for the file through which SQLite shares its log with a backup.
+        The state is then opened for this process alone, until there is room again."""
+        self._is_exclusive = False
+        with self.translated():
+            if not self._claim:
+                self._db = _connection(":memory:", state_file.SCHEMA)
+                return
+            try:
+                self._db = _connection(self.path, _DURABLE)
+            except sqlite3.OperationalError:
+                self._db = _connection(self.path, "PRAGMA locking_mode = EXCLUSIVE;" + _DURABLE)
+                self._is_exclusive = True
+            self._claim.watch()
 
     def disown(self) -> None:
         """In a forked child: leave the folder to the parent. The store must not be used again."""
@@ -67,6 +76,10 @@ class Store:
         """All of it is on disk afterwards, or none of it."""
         with self.lock:
             try:
+                if self._is_exclusive and (volume := self.shelf.volume()) and volume.free > _ROOM:
+                    self.require_present()
+                    self._db.close()
+                    self._connect()
                 self.run("BEGIN")
                 written = self._db.total_changes
                 yield
@@ -175,6 +188,18 @@ class Store:
             self._db.execute(sql, [*chain.from_iterable(some)])
 
 
+def _connection(target: Path | str, script: str) -> sqlite3.Connection:
+    db = sqlite3.connect(target, isolation_level=None, check_same_thread=False)
+    try:
+        db.executescript(script + _TUNING + "SELECT count(*) FROM sqlite_master;")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+# Without fullfsync, a sync on macOS stops at the drive's cache.
+_DURABLE = "PRAGMA fullfsync = ON; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
 _TUNING = """
 PRAGMA cache_size = -16384;
 PRAGMA wal_autocheckpoint = 4096;

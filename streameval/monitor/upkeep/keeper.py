@@ -1,16 +1,17 @@
 """Decides what upkeep is due, and does it a short step at a time."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from threading import RLock
 
-from streameval.errors import Damaged, NotKept, StoreUnavailable, shown
+from streameval.errors import NotKept, StoreUnavailable, shown
 from streameval.monitor.storage import answers
 from streameval.monitor.storage.ids import RECENT
 from streameval.monitor.upkeep import erasing, trimming
 from streameval.monitor.upkeep.context import Context
+from streameval.monitor.upkeep.inspection import Inspector
 from streameval.monitor.upkeep.rebuild import Rebuild
 from streameval.monitor.upkeep.sealing import UNSEALED_BYTES, Sealer
 from streameval.monitor.write.models import Model
@@ -18,7 +19,6 @@ from streameval.monitor.write.models import Model
 log = logging.getLogger(__name__)
 
 _RETRY_AFTER = 60 * 10**6
-_NEARLY_FULL = 128 << 20  # a commit that fails with less than this free has failed for room
 
 
 class Keeper:
@@ -31,25 +31,27 @@ class Keeper:
         self._rebuild: Rebuild | None = None
         self._failed: dict[tuple[str, str], int] = {}  # when each job last failed for a model
         self._mended: set[object] = set()  # the damage for which a rebuild has been tried
-        self._emptied: set[str] = set()  # models whose files are gone, but still on record
+        self._inspector = Inspector(context)
         self._untidy = True
         self._measure()
+        self._measure_ids()
 
     def tend(self) -> bool:
         """One step of all that is due. Says whether anything was done, so that more may be."""
         with self.lock:
             self._context.store.require_present()
-            self.admit_losses()
             self._measure()
-            done = self._seal(False) | self._merge() | self._mend() | self.begin()
-            done |= self._step() | self._trim()
+            done = self._inspect() | self._seal(False) | self._merge() | self._mend()
+            done |= self.begin() | self._step()
+            if done or self._untidy:
+                self._measure_ids()
+            done |= self._trim()
             done |= self._attempt("", "expire keys", self._expire_answers)
             self._untidy |= done
             return self._attempt("", "delete what is unused", self._sweep) or done
 
     def seal(self) -> None:
         with self.lock:
-            self.admit_losses()
             self._untidy |= self._seal(True)
 
     def erase(self) -> None:
@@ -60,8 +62,7 @@ class Keeper:
 
     def close(self) -> None:
         """Leave every kept event in a file."""
-        self.admit_losses()
-        if self._volume:
+        if self.volume:
             while self._seal(True):
                 self._untidy = True
             self._sweep()
@@ -74,55 +75,34 @@ class Keeper:
             self._failed.clear()
             self._untidy = True
 
-    def make_room(self) -> bool:
-        """After a commit has failed: if the disk is full, give up the most events of any model."""
-        with self.lock:
-            self._context.store.require_present()
-            volume, models = self._context.store.shelf.volume(), self._context.models.all
-            sizes = {
-                n: m.journal.size
-                for n, m in models.items()
-                if m.journal and not (m.record.stale or n in self._emptied)
-            }
-            if not (volume and volume.free < _NEARLY_FULL and sizes):
-                return False
-            name = max(sizes, key=sizes.__getitem__)
-            # The files go first, since the transaction needs room.
-            store, journal = self._context.store, models[name].journal
-            self._sweep_files(
-                but={each.file.name for each in journal.stored.files} if journal else ()
-            )
-            store.scrub()
-            self._emptied.add(name)
-            self.admit_losses()
-            return True
-
-    def admit_losses(self) -> None:
-        """Record that files have gone to make room. No other upkeep is done until that works."""
-        if self._emptied:
-            with self.lock:
-                for name in self._emptied & self._context.models.all.keys():
-                    trimming.give_up(self._context, name, "the disk is full")
-                    self._emptied.remove(name)
-                self._emptied.clear()
-                self._untidy = True
+    @property
+    def event_bytes(self) -> int:
+        return sum(m.journal.size for m in self._context.models.all.values() if m.journal)
 
     def _measure(self) -> None:
-        self._volume = self._context.store.shelf.volume()
-        self.limit = trimming.limit(self._context.config, self._volume)
+        self.volume = self._context.store.shelf.volume()
+        self.limit = trimming.limit(self._context.config, self.volume)
 
-    def _excess(self) -> tuple[int, str]:
-        """How many bytes of events must go, and why. Some more go, so that it is seldom."""
-        size = sum(m.journal.size for m in self._context.models.all.values() if m.journal)
-        if short := min(trimming.shortfall(self._volume), size):
-            return short + size // 10, "the disk is nearly full"
-        over = size - self.limit * 9 // 10 if size > self.limit else 0
-        return over, f"they pass limits.journal_bytes ({self.limit:,})"
+    def _measure_ids(self) -> None:
+        files = erasing.id_files(self._context.store, self._context.models.all)
+        self.id_bytes = sum(file.size for file in files)
+
+    def _excess(self) -> int:
+        return trimming.excess(self.event_bytes, self.id_bytes, self.limit)
+
+    def _inspect(self) -> bool:
+        self._attempt("", "check its files", self._inspector.verify_some)
+        done = False
+        for name, model in self._context.models.all.items():
+            if self._attempt(name, "note a lost file", partial(self._inspector.settle, model)):
+                self.interrupt(name)
+                done = True
+        return done
 
     def _seal(self, everything: bool) -> bool:
         models, done = self._context.models.all, False
         unsealed = sum(m.journal.unsealed_bytes for m in models.values() if m.journal)
-        urgent = everything or unsealed >= 8 * UNSEALED_BYTES or bool(self._excess()[0])
+        urgent = everything or unsealed >= 8 * UNSEALED_BYTES or bool(self._excess())
         crowded = sum(m.writer.ids.unwritten for m in models.values()) >= 2 * RECENT
         for name, model in models.items():
             seal = partial(self._sealer.seal, model, self.limit, urgent=urgent)
@@ -138,23 +118,19 @@ class Keeper:
         for name, model in self._context.models.all.items():
             events = partial(self._sealer.merge_events, model, self.limit)
             done |= self._attempt(name, "merge events", events)
-            done |= self._attempt(name, "merge ids", partial(self._merge_ids, model))
+            done |= self._attempt(name, "merge ids", partial(self._sealer.merge_ids, model))
         return done
 
-    def _merge_ids(self, model: Model) -> bool:
-        try:
-            return self._sealer.merge_ids(model)
-        except Damaged as error:
-            self._rebuild_once(model.name, str(error))
-            raise
-
     def _mend(self) -> bool:
-        """Rebuild where a stored day was damaged, or where a wrong clock has emptied windows."""
+        """Rebuild where a day or an index is damaged, or a wrong clock has emptied windows."""
         emptied = self._context.models.all if self._context.writer.clock.has_turned_back() else ()
         damage: list[tuple[str, object]] = [(name, None) for name in emptied]
         done = False
         for name, each in self._context.windows.models.copy().items():
             damage += ((name, (name, day)) for day in each.panes.history.damaged.copy())
+        if files := self._context.store.shelf.damaged.copy():
+            for name, model in self._context.models.all.items():
+                damage += ((name, file) for file in files.intersection(model.writer.ids.files))
         for name, cause in damage:
             done |= self._attempt(name, "rebuild", partial(self._rebuild_once, name, cause))
         return done
@@ -172,7 +148,7 @@ class Keeper:
         """To keep the events of the models that should, and do not."""
         config, models = self._context.config, self._context.models.all
         names = [n for n, each in models.items() if not each.journal and config.model(n).kept_for]
-        if not names or trimming.shortfall(self._volume, 2):
+        if not names:
             return False
         return self._attempt(
             "", "keep events", partial(trimming.begin_keeping, self._context, names)
@@ -188,7 +164,12 @@ class Keeper:
             }
             if not stale:
                 return False
-            self._rebuild = Rebuild(self._context, min(stale, key=stale.__getitem__))
+            name = min(stale, key=stale.__getitem__)
+            if self._is_better_left(self._context.models.all[name]):
+                update = self._context.models.update
+                leave = partial(update, name, lambda m: replace(m.noting(stale=False), halted=None))
+                return self._attempt(name, "rebuild", leave)
+            self._rebuild = Rebuild(self._context, name)
         rebuild, self._rebuild = self._rebuild, None
         try:
             self._rebuild = rebuild if rebuild.step() else None
@@ -200,15 +181,23 @@ class Keeper:
             self._context.models.update(rebuild.name, partial(replace, halted=halted))
         return True
 
+    def _is_better_left(self, model: Model) -> bool:
+        """With most of its events lost, a model takes new settings as if none were kept."""
+        assert model.journal
+        if model.journal.stored.undos or not self._has_its_meaning(model):
+            return False
+        return model.journal.is_mostly_lost
+
     def _trim(self) -> bool:
-        context, (excess, cause), done = self._context, self._excess(), False
+        context, excess, done = self._context, self._excess(), False
         models = {name: each for name, each in context.models.all.items() if self._may_trim(each)}
         crowding = trimming.oldest(models.values(), excess) if excess else {}
         for name, model in models.items():
-            old, over = trimming.expired(context, model), crowding.get(name, 0)
-            if old or over:
-                trim = partial(trimming.trim, context, model, max(old, over), cause * (over > old))
+            if count := trimming.expired(context, model):
+                trim = partial(trimming.trim, context, model, count, early=False)
                 done |= self._attempt(name, "trim events", trim)
+            elif count := crowding.get(name, 0):
+                done |= self._attempt(name, "trim events", partial(self._crowd_out, model, count))
             elif model.journal and not (
                 model.record.stale or context.lifetime(model, "keep_events")
             ):
@@ -216,13 +205,23 @@ class Keeper:
                 done |= self._attempt(name, "trim events", stop)
         return done
 
+    def _crowd_out(self, model: Model, count: int) -> None:
+        """Their ids go at once, or more events would go for room that is about to be free."""
+        trimming.trim(self._context, model, count, early=True)
+        for _ in model.writer.ids.files:
+            self._sealer.merge_ids(self._context.models.all[model.name], spent=0)
+        self._measure_ids()
+
     def _may_trim(self, model: Model) -> bool:
         """A rebuild starts from the base, and a base must not take on a meaning before it does."""
         if not model.record.stale:
             return True
-        settings = self._context.config.model(model.name)
         idle = not (self._rebuild and self._rebuild.name == model.name)
-        return bool(model.halted) and idle and model.record.layout.applied(settings) is settings
+        return bool(model.halted) and idle and self._has_its_meaning(model)
+
+    def _has_its_meaning(self, model: Model) -> bool:
+        settings = self._context.config.model(model.name)
+        return model.record.layout.applied(settings) is settings
 
     def _expire_answers(self) -> bool:
         return answers.expire(self._context.store, self._context.now())
@@ -241,10 +240,10 @@ class Keeper:
         self._untidy = not self._sweep_files() or more
         return more
 
-    def _sweep_files(self, but: Collection[str] = ()) -> bool:
+    def _sweep_files(self) -> bool:
         store, rebuilding = self._context.store, self._rebuild.files if self._rebuild else []
         used = erasing.files_in_use(store, self._context.models.all).union(rebuilding)
-        return store.shelf.sweep(used.difference(but))
+        return store.shelf.sweep(used)
 
     def _attempt(self, name: str, job: str, work: Callable[[], bool | None]) -> bool:
         """A job that fails rests for a while, and holds up no other."""

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
-from streameval.errors import NotKept, shown
+from streameval.errors import Damaged, NotKept, shown
 from streameval.monitor.storage import stored_panes
 from streameval.monitor.storage.journal import Journal
 from streameval.monitor.storage.layout import Layout
+from streameval.monitor.storage.shelf import FOLDER
 from streameval.monitor.upkeep.context import Context
 from streameval.monitor.upkeep.draft import Draft
 from streameval.monitor.write.model_writer import Entered
@@ -42,6 +43,11 @@ class Rebuild:
 
     def _work(self) -> Iterator[bool]:
         context, store = self._context, self._context.store
+        if self._journal.is_mostly_lost:  # the results would lose more than they keep
+            raise Damaged(
+                "most of its kept events are lost, so an undo or a new meaning of the scores "
+                f"cannot be applied: copy their files back into {FOLDER}/, or reset the model"
+            )
         log.info("model %s: rebuilding from its kept events", shown(self.name))
         if base := self._journal.stored.base:
             with store.transaction():

@@ -9,7 +9,7 @@ from itertools import islice
 import msgspec
 
 from streameval.monitor.days import DAY
-from streameval.monitor.storage.ids import RECENT, IdIndex
+from streameval.monitor.storage.ids import HALF, RECENT, IdIndex
 from streameval.monitor.storage.journal import Journal, Piece, Sealed, lots
 from streameval.monitor.upkeep.context import Context
 from streameval.monitor.write.models import Model
@@ -47,6 +47,8 @@ class Sealer:
         if not ((journal := model.journal) and len(files := journal.stored.files) >= _MERGED):
             return False
         for start in range(max(len(files) - 8 * _MERGED, 0), len(files) - _MERGED + 1):
+            if any(sealed.lost_at is not None for sealed in files[start:]):
+                continue
             if sum(each.size for each in files[start:]) >= 2 * files[start].size:
                 lot = next(lots(iter(files[start:]), *self._bounds(model, limit)))
                 if len(lot) == len(files) - start:
@@ -70,12 +72,11 @@ class Sealer:
             )
         return True
 
-    def merge_ids(self, model: Model) -> bool:
+    def merge_ids(self, model: Model, spent: float = HALF) -> bool:
         index = model.writer.ids
-        if (
-            not index.stored.runs
-            or (runs := index.tidier_runs(self._context.horizon(model))) is None
-        ):
+        if not index.stored.runs:
+            return False
+        if (runs := index.tidier_runs(self._context.horizon(model), spent)) is None:
             return False
         self._context.models.update(
             model.name, lambda m: self._with(m, m.writer.ids.with_runs(runs))

@@ -3,32 +3,13 @@
 import logging
 
 from streameval.config import Config
-from streameval.errors import Damaged, shown
+from streameval.errors import shown
 from streameval.monitor.storage import grace
 from streameval.monitor.storage.layout import Layout
-from streameval.monitor.storage.shelf import Folder
-from streameval.monitor.upkeep import trimming
 from streameval.monitor.upkeep.context import Context
 from streameval.monitor.write.models import Model
 
 log = logging.getLogger(__name__)
-
-
-def check_files(context: Context) -> None:
-    """At the start. Events that are all gone were being given up when the monitor stopped."""
-    if not isinstance(shelf := context.store.shelf, Folder):
-        return
-    for model in context.models.all.values():
-        for run in model.writer.ids.stored.runs:
-            if not shelf.holds(run.file):
-                raise Damaged(
-                    f"{shelf.place(run.file.name)} is missing: move or restore the state folder "
-                    "as a whole"
-                )
-    for name, model in context.models.all.items():
-        files = model.journal.stored.files if model.journal else ()
-        if files and not any(shelf.holds(each.file) for each in files):
-            trimming.give_up(context, name, f"their files are gone from {shelf.path}")
 
 
 def apply(context: Context, config: Config) -> bool:

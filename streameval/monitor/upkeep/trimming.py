@@ -9,7 +9,7 @@ from heapq import merge
 import msgspec
 
 from streameval.config import Config
-from streameval.errors import Damaged, shown
+from streameval.errors import shown
 from streameval.events.times import as_datetime
 from streameval.monitor.storage import batches, stored_panes
 from streameval.monitor.storage.journal import Sealed, StoredJournal
@@ -25,15 +25,18 @@ _ROWS_A_STEP = 1 << 21
 
 
 def limit(config: Config, volume: Volume | None) -> int:
-    """Of the bytes of all kept events."""
+    """Of the bytes of all kept events and their ids."""
     if volume is None:
         return min(config.limits.journal_bytes or _IN_MEMORY, _IN_MEMORY)
     return config.limits.journal_bytes or min(_ON_DISK, volume.total // 2)
 
 
-def shortfall(volume: Volume | None, times: int = 1) -> int:
-    """How many more bytes should be free, so that keeping events never fills the disk."""
-    return max(times * min(1 << 30, volume.total // 5) - volume.free, 0) if volume else 0
+def excess(events: int, ids: int, limit: int) -> int:
+    """How many bytes of events must go, for them and the ids to fit. Some more go, so that it is
+    seldom. Ids that a label_timeout holds may fill the limit alone, so some events always stay."""
+    if events + ids <= limit:
+        return 0
+    return max(min(events + ids - limit + events // 10, events - limit // 8), 0)
 
 
 def expired(context: Context, model: Model) -> int:
@@ -61,23 +64,37 @@ def oldest(models: Iterable[Model], size: int) -> dict[str, int]:
     return counts
 
 
-def trim(context: Context, model: Model, count: int, cause: str | None) -> None:
-    """The first `count` files, or as many as make one step. With a `cause`, the log tells of it."""
-    try:
-        gone = _fold_into_base(context, model, count)
-    except Damaged as error:
-        give_up(context, model.name, str(error))
-        return
-    if cause:
-        until = f"{as_datetime(gone[-1].stretch.last):%Y-%m-%dT%H:%M:%SZ}"
-        message = "model %s: the oldest events, which came by %s, are no longer kept, as %s"
-        log.warning(message, shown(model.name), until, cause)
-
-
-def give_up(context: Context, name: str, cause: str) -> None:
-    context.models.update(name, context.models.without_journal)
-    message = "model %s: its kept events are dropped, and its results stay as they are: %s"
-    log.error(message, shown(name), cause)
+def trim(context: Context, model: Model, count: int, *, early: bool) -> None:
+    """The first `count` files, or as many as make one step. They go `early` if it is for size."""
+    journal = model.journal
+    assert journal
+    draft = Draft(context, model, journal.stored.base or context.store.new_key())
+    gone: list[Sealed] = []
+    for file in journal.stored.files[:count]:
+        gone.append(file)
+        draft.step(journal, file.stretch.stop)
+        if draft.is_large or file.stretch.stop - journal.stored.start >= _ROWS_A_STEP:
+            break
+    start, until = gone[-1].stretch.stop, gone[-1].stretch.last
+    with draft.saving(context.models.all[model.name].journal or journal) as models:
+        if present := models[model.name].journal:
+            batches.lose(context.store, model.name, start)
+            files = present.stored.files[len(gone) :]
+            undos = tuple(each for each in present.stored.undos if each.stop > start)
+            stored = msgspec.structs.replace(
+                present.stored, base=draft.key, start=start, files=files, undos=undos
+            )
+            if early:
+                # Events that arrived together can lie in two files, and all keep their ids.
+                oldest = present.with_stored(stored).oldest or context.now()
+                stored = msgspec.structs.replace(stored, crowded_out=min(until, oldest - 1))
+            models[model.name] = models[model.name].with_journal(stored)
+    if early:
+        log.warning(
+            "model %s: the events that came by %s are no longer kept, for limits.journal_bytes",
+            shown(model.name),
+            f"{as_datetime(until):%Y-%m-%dT%H:%M:%SZ}",
+        )
 
 
 def begin_keeping(context: Context, names: Sequence[str]) -> None:
@@ -98,26 +115,3 @@ def begin_keeping(context: Context, names: Sequence[str]) -> None:
                     stored_panes.copy(store, live, base, axis, index)
                 model = replace(model, writer=writer, id_rows=())
                 models[name] = model.with_journal(StoredJournal(base))
-
-
-def _fold_into_base(context: Context, model: Model, count: int) -> Sequence[Sealed]:
-    journal = model.journal
-    assert journal
-    draft = Draft(context, model, journal.stored.base or context.store.new_key())
-    gone: list[Sealed] = []
-    for file in journal.stored.files[:count]:
-        gone.append(file)
-        draft.step(journal, file.stretch.stop)
-        if draft.is_large or file.stretch.stop - journal.stored.start >= _ROWS_A_STEP:
-            break
-    start = gone[-1].stretch.stop
-    with draft.saving(context.models.all[model.name].journal or journal) as models:
-        if present := models[model.name].journal:
-            batches.lose(context.store, model.name, start)
-            files = present.stored.files[len(gone) :]
-            undos = tuple(each for each in present.stored.undos if each.stop > start)
-            stored = msgspec.structs.replace(
-                present.stored, base=draft.key, start=start, files=files, undos=undos
-            )
-            models[model.name] = models[model.name].with_journal(stored)
-    return gone

@@ -73,16 +73,17 @@ class Undoing:
         """Those that hold the events, and the time within which they arrived."""
         store = self._context.store
         if self._batch:
-            for upload in batches.listed(store, self._batch):
+            for upload in self._context.models.batches(self._batch):
                 if not (upload.kept or upload.undone):
                     raise NotKept(
                         f"not all events of the batch {shown(upload.name)} are kept, so it cannot "
-                        "be undone: see keep_events and limits.journal_bytes, or reset the model"
+                        "be undone: see keep_events, limits.journal_bytes and the log, or reset "
+                        "the model"
                     )
                 times = (round(each.timestamp() * 1e6) for each in (upload.first, upload.last))
                 names = [] if upload.undone else batches.reached(store, upload.name)
                 return {n: _kept(models[n]) for n in names}, (next(times) - 1, next(times) + 2)
-            near = suggestion(self._batch, (each.name for each in batches.listed(store)))
+            near = suggestion(self._batch, (each.name for each in self._context.models.batches()))
             raise NotFound(f"there is no batch {shown(self._batch)}; {near}")
         assert self._model and self._arrived  # noqa: PT018
         if self._model not in models:
@@ -108,8 +109,11 @@ class Undoing:
 
     def _count(self, journal: Journal, arrived: tuple[int, int]) -> list[tuple[int, ...]]:
         """For each lot: its events, predictions and labels, and its first and last arrival."""
-        for each in journal.stored.files:  # the rebuild will need every one
-            journal.shelf.verify(each.file)
+        journal = journal.verified()
+        for sealed in journal.stored.lost:
+            overlaps = sealed.stretch.last >= arrived[0] and sealed.stretch.first < arrived[1]
+            if journal.is_mostly_lost or (overlaps and not self._batch):
+                raise Damaged(str(sealed.gap))
         stretches = (each.stretch for each in journal.pieces)
         touched = [
             each for each in stretches if each.last >= arrived[0] and each.first < arrived[1]

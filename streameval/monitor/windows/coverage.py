@@ -6,8 +6,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from streameval.config import ModelConfig
 from streameval.errors import shown
 from streameval.events.times import as_datetime
+from streameval.monitor.storage.counters import Gap
 from streameval.report import Hint, Result
 from streameval.stats.scales import with_scales_checked
 
@@ -30,6 +32,21 @@ _REBUILDING = Hint(
 def partial(results: Sequence[Result], cause: str, start: datetime | None) -> list[Result]:
     """A window and its segments. `start` is where their events truly begin, if that is later."""
     return [_partial(each, Hint("partial", cause), start) for each in results]
+
+
+def with_gaps(
+    results: Sequence[Result], gaps: Sequence[Gap], settings: ModelConfig
+) -> list[Result]:
+    """A missing event may be the label of any earlier prediction, so a window is partial until all
+    of it is newer than the gap."""
+    whole, marked = results[0], [*results]
+    start, window = whole.start, settings.windows.get(whole.window)
+    if window and not window.span and (window.last is None or whole.labelled < window.last):
+        start = None  # it reaches back to the model's first event
+    for gap in gaps:
+        if start is None or start <= as_datetime(gap.last):
+            marked = partial(marked, f"This result is partial: {gap}.", None)
+    return marked
 
 
 def stale(results: Sequence[Result], halted: str | None) -> list[Result]:

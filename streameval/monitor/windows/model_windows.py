@@ -144,6 +144,7 @@ class ModelWindows:
     def _checked(self, results: list[Result]) -> list[Result]:
         standing, fewest = self.standing, self.settings.min_per_class
         results = coverage.with_segments_checked(results, standing.since, fewest)
+        results = coverage.with_gaps(results, standing.gaps, self.settings)
         return coverage.stale(results, standing.halted) if standing.record.stale else results
 
     def _settings(self, config: Config) -> ModelConfig:

@@ -96,7 +96,8 @@ class Join:
 
     @property
     def second_scores(self) -> Mask:
-        return self._scored & self._had_score
+        second: Mask = self._scored & self._had_score
+        return second
 
     @property
     def matched(self) -> Mask:

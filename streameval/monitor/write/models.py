@@ -20,6 +20,7 @@ from streameval.monitor.storage.journal import Commit, Journal, StoredJournal, S
 from streameval.monitor.storage.record import Committed, Record, Standing
 from streameval.monitor.storage.store import ModelNote, Store
 from streameval.monitor.write.model_writer import Entered, ModelWriter
+from streameval.report import Upload
 
 _ROW_COST = 2048  # replaying a row of the store takes as long as this many more bytes would
 
@@ -40,8 +41,9 @@ class Model:
     def standing(self) -> Standing:
         writer, counters = self.writer, self.writer.counters
         known = writer.segments.known
+        gaps = [*filter(None, (self.record.gap, counters.gap))]
         return Standing(
-            self.record, counters.ranked, known, counters.since, writer.hints, self.halted
+            self.record, counters.ranked, known, counters.since, writer.hints, self.halted, gaps
         )
 
     def settings(self, config: Config) -> ModelConfig:
@@ -81,6 +83,15 @@ class Models:
     def all(self) -> Mapping[str, Model]:
         """Safe to keep, and to read from any thread."""
         return self._published[1]
+
+    @property
+    def last_arrival(self) -> int:
+        return max((m.writer.counters.last_arrival or 0 for m in self.all.values()), default=0)
+
+    def batches(self, name: str | None = None) -> list[Upload]:
+        journals = (model.journal for model in self.all.values() if model.journal)
+        lost = {j.model: [sealed.stretch for sealed in j.stored.lost] for j in journals}
+        return batches.listed(self.store, lost, name)
 
     def committed(self) -> Committed:
         number, models = self._published

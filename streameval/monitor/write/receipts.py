@@ -50,9 +50,9 @@ def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
         examples = ((int(line), _TOO_HEAVY) for line in batch.lines[fates == Fate.TOO_HEAVY])
         account.reject("weight_invalid", batch.model, counts[Fate.TOO_HEAVY], examples)
     if counts[Fate.AMBIGUOUS]:
-        rows = np.flatnonzero(fates == Fate.AMBIGUOUS)
-        examples = ((int(batch.lines[row]), _ambiguity(batch, row)) for row in rows)
-        account.reject("id_reused", batch.model, len(rows), examples)
+        refused = np.flatnonzero(fates == Fate.AMBIGUOUS)
+        examples = ((int(batch.lines[row]), _ambiguity(batch, row)) for row in refused)
+        account.reject("id_reused", batch.model, len(refused), examples)
 
 
 def _ambiguity(batch: Batch, row: int) -> str:

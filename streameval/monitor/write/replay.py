@@ -39,10 +39,11 @@ class Replay:
         wanted = None if fields is None else {*fields, *settings.segments, *settings.kept_fields}
         for end, events in journal.read(wanted, self.position, stop):
             entered = self._enter(events, journal) if events.origins else Entered(NO_CHANGES)
-            self.position = end
+            self._move_to(end, journal)
             if self.writer.ids.unwritten >= RECENT:
                 self.writer.ids = self.writer.ids.tidied(self.cutoffs(journal))
             yield events, entered
+        self._move_to(min(stop, journal.stop), journal)
 
     def cutoffs(self, journal: Journal) -> Cutoffs:
         """What neither the rest of the journal nor any later commit can need."""
@@ -54,6 +55,13 @@ class Replay:
     @property
     def timeout(self) -> int:
         return microseconds(self.rules.settings.id_lifetime)
+
+    def _move_to(self, position: int, journal: Journal) -> None:
+        counters = self.writer.counters
+        for sealed in journal.stored.lost:
+            if self.position < sealed.stretch.stop <= position:
+                counters.gap = sealed.gap.after(counters.gap)
+        self.position = max(self.position, position)
 
     def _timed_out(self, arrived: Ints, journal: Journal) -> Ints:
         """The cutoff of ids for each arrival: by today's timeout, or by a longer one that an

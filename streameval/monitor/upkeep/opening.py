@@ -1,0 +1,77 @@
+"""Opening the models of a stored state, which may be older than the rest of its folder."""
+
+import logging
+
+from streameval.errors import Damaged, NotFound, StoreUnavailable, shown, suggestion
+from streameval.monitor.storage import grace
+from streameval.monitor.storage.counters import Gap
+from streameval.monitor.storage.shelf import Folder
+from streameval.monitor.storage.store import Store
+from streameval.monitor.upkeep import erasing
+from streameval.monitor.write.models import Models
+from streameval.monitor.write.rejections import Rejections
+from streameval.monitor.write.upgrade import upgrade
+
+log = logging.getLogger(__name__)
+
+_MEND = "send them again, and then run `streameval close-gap`"
+
+
+def open_models(store: Store, now: int) -> Models:
+    upgrade(store, now)
+    models = Models(store)
+    if isinstance(shelf := store.shelf, Folder):
+        _require_ids(models, shelf)
+        if store.names("backup"):
+            _note_gap(models, shelf, "the state was restored from a backup", now)
+        elif store.lacks_commits:
+            cause = "the state's log was damaged or removed, or an older file took its place"
+            _note_gap(models, shelf, cause, now)
+    return models
+
+
+def reset_stopped(store: Store, name: str, now: int) -> None:
+    """Forget a model with no monitor running, and so with no configuration."""
+    models = open_models(store, now)
+    if name not in models.all:
+        raise NotFound(f"there is no model {shown(name)}; {suggestion(name, models.all)}")
+    with models.transaction() as draft:
+        models.forget(draft, name)
+        Rejections(store).forget(name)
+    while erasing.drop_some(store, erasing.unused_builds(models)):
+        pass
+    store.shelf.sweep(erasing.files_in_use(store, models.all))
+
+
+def _require_ids(models: Models, shelf: Folder) -> None:
+    needed = {name for model in models.all.values() for name in model.writer.ids.files}
+    if missing := needed - shelf.names():
+        raise Damaged(
+            f"{shelf.place(min(missing))} is missing: move or restore the state folder as a whole"
+        )
+
+
+def _note_gap(models: Models, shelf: Folder, cause: str, now: int) -> None:
+    store = models.store
+    _rescue(shelf, shelf.names() - erasing.files_in_use(store, models.all))
+    gap = Gap(grace.last_ran(store, now, models.last_arrival), now, f"{cause}: {_MEND}")
+    with models.transaction() as draft:
+        for name, model in draft.items():
+            draft[name] = model.noting(gap=gap.after(model.record.gap))
+        store.drop("backup", "")
+        store.next_number()  # so that the folder acknowledges this state's commit
+    log.error("%s", gap)
+
+
+def _rescue(shelf: Folder, names: set[str]) -> None:
+    """Files that the state does not know would be swept away, and may hold the missing events."""
+    if not names:
+        return
+    folder = shelf.path.with_name("unknown")
+    try:
+        folder.mkdir(exist_ok=True)
+        for name in names:
+            (shelf.path / name).rename(folder / name)
+    except OSError as error:
+        raise StoreUnavailable(f"cannot move files to {folder}: {error.strerror}") from None
+    log.error("the files that the state does not know were moved to %s, and stay there", folder)
