@@ -27,7 +27,7 @@ defaults:
 #     negative: [repaid]
 #     segments: [channel]
 #     expect: {predictions: 3d, labels: 8d}   # a longer silence is critical
-#     label_timeout: 180d         # how long a prediction waits for its label
+#     retention: 3y               # how long events are kept, and wait for their labels
 #     windows:
 #       matured: {span: 30d, delay: 90d}   # predictions made 120 to 90 days ago
 #     alerts:

@@ -75,7 +75,7 @@ class BruteForce:
         time = stamp[1] if stamp else None
         if "score" in event and known.prediction:
             if not known.is_retried_by(event["score"], time, label, now):
-                known.reused = True
+                known.reused |= event["score"] != known.prediction.score
                 return "rejected"
         elif known.reused and label != known.label:
             return "rejected"

@@ -120,6 +120,9 @@ def test_an_outcome_may_repeat_its_score_rounded_and_with_a_time_of_its_own(cloc
     monitor = Monitor(clock=clock)
     monitor.observe(id=1, score=0.123456, timestamp="2026-01-01")
     assert monitor.observe(id=1, score=0.1235, timestamp="2026-02-20", label=1).joined == 1
+    (error,) = monitor.observe(id=1, score=0.1235, timestamp="2026-02-27", label=0).errors
+    assert "without its score" in error.message
+    assert monitor.observe(id=1, label=0).corrected == 1
 
 
 def test_a_label_for_either_of_two_predictions_is_rejected_until_one_is_undone(clock, tmp_path):

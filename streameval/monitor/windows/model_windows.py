@@ -100,14 +100,9 @@ class ModelWindows:
 
     def history(self, start: date, end: date, time: int, question: Question) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.standing.segments
-        return [
-            AlertReplay(self.settings).judged(
-                replace(each, model=self.name, window=f"{start}/{end}")
-            )
-            for each in self._checked(
-                self.panes.history.results(days, known, self.now(time), question)
-            )
-        ]
+        results = self.panes.history.results(days, known, self.now(time), question)
+        named = [replace(each, model=self.name, window=f"{start}/{end}") for each in results]
+        return [AlertReplay(self.settings).judged(each) for each in self._checked(named)]
 
     def trend(
         self, segment: Segment | None, window: str | None, time: int, of: str | None

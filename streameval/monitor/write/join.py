@@ -71,7 +71,7 @@ class Join:
         self._class_lines = ClassLines.of(batch.classes.truth.shape[1] if batch.classes else 0)
         if batch.classes:
             self._entries = lines.joined([self._entries], self._class_lines.scores.stop)
-        self.ambiguous = ambiguous_rows(
+        self.ambiguous, self._reused = ambiguous_rows(
             batch, self._entries, self._life, self._had_score, arrival.time
         )
         self._brings_label: Mask = (batch.labels != UNLABELLED) & ~self.ambiguous
@@ -139,7 +139,7 @@ class Join:
         entries[LABEL, self._life[last]] = self._label[last]
         entries[RANK, self._life[last]] = rank[last]
         entries[KIND, self._life[last[(self._is_shared & ~self._has_score)[last]]]] = lines.SHARED
-        if len(reused := self._life[self.ambiguous]):
+        if len(reused := self._reused):
             is_stamped = lines.is_stamped(entries[KIND, reused])
             entries[KIND, reused] = np.where(is_stamped, lines.STAMPED_REUSED, lines.SCORED_REUSED)
         rows = moves.nonzero()[0]

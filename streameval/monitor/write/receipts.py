@@ -57,11 +57,13 @@ def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
 
 def _ambiguity(batch: Batch, row: int) -> str:
     assert batch.ids
+    mend = "give each prediction an id of its own, such as its account and date together"
     if np.isnan(batch.scores[row]):
         fault = "has come with two predictions, and this label could be for either"
     else:
-        fault = "belongs to another prediction"
-    mend = "give each prediction an id of its own, such as its account and date together"
+        fault = "belongs to an earlier prediction"
+        if batch.labels[row] != UNLABELLED:
+            mend += "; send a corrected label without its score"
     return f"the id {shown(batch.ids[row])} {fault}: {mend}"
 
 

@@ -1,7 +1,7 @@
 """Telling a retry from another prediction under the same id, such as an account's next score.
 
-The other prediction is rejected whole. From then on the id names two, so a label that comes with
-nothing but that id is rejected too, since it might be paired with the wrong score.
+The other prediction is rejected whole. If it had another score, a label that comes with nothing but
+that id is rejected too from then on, since it might be paired with the wrong one.
 """
 
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class _Id:
         elif isnan(self.score):
             self.score, self.stamp = row.score, row.stamp
         elif not self._is_repeated_by(row):
-            self.is_reused = True
+            self.is_reused |= not self._has_score_of(row)
             return False
         self.label = row.label or self.label
         return True
@@ -55,22 +55,29 @@ class _Id:
         if are_stamped and row.stamp == self.stamp:
             return True
         apart = abs(row.stamp - self.stamp if are_stamped else row.arrived - self.arrived)
-        if isclose(row.score, self.score, rel_tol=1e-3, abs_tol=5e-4):  # it may have been rounded
+        if self._has_score_of(row):
             # A table of outcomes may repeat the score beside the time of the label.
             is_its_outcome = bool(row.label and not self.label and not self.is_reused)
             return not are_stamped or apart <= _RESENT_WITHIN or is_its_outcome
         contradicts = bool(row.label and self.label and row.label != self.label)
         return apart <= _RESCORED_WITHIN and not contradicts
 
+    def _has_score_of(self, row: _Row) -> bool:
+        """Either may have been rounded."""
+        return isclose(row.score, self.score, rel_tol=1e-3, abs_tol=5e-4)
+
 
 def ambiguous_rows(
     batch: Batch, entries: Entries, entry_of_row: Ints, had_score: Mask, arrived: Any
-) -> Mask:
-    """The rows to reject. `entries` are as they were before the batch, and `had_score` says
-    whether each row's entry had a score by the time of that row."""
+) -> tuple[Mask, Ints]:
+    """The rows to reject, and the entries whose ids have now had two scores.
+
+    `entries` are as they were before the batch, and `had_score` says whether each row's entry had a
+    score by the time of that row.
+    """
     ambiguous = np.zeros(len(batch), np.bool_)
     if not len(doubtful := _doubtful_rows(batch, entries, entry_of_row, had_score)):
-        return ambiguous
+        return ambiguous, doubtful
     places, id_of_row = np.unique(entry_of_row[doubtful], return_inverse=True)
     ids = _recalled(entries.take(places, axis=1), batch)
     labels = batch.labels[doubtful, None]
@@ -81,7 +88,7 @@ def ambiguous_rows(
     ambiguous[doubtful] = [
         not ids[place].take(row) for place, row in zip(id_of_row.tolist(), rows, strict=True)
     ]
-    return ambiguous
+    return ambiguous, places[[id.is_reused for id in ids]]
 
 
 def _doubtful_rows(batch: Batch, entries: Entries, entry_of_row: Ints, had_score: Mask) -> Ints:
