@@ -10,23 +10,25 @@ spec:
         - record: streameval:alert:last5m
           expr: |
             last_over_time(streameval_alert[5m])
-            or (streameval:alert:last5m and on (job, instance) up == 0)
+            or (streameval:alert:last5m and on (job, instance) streameval:monitor:away)
         - record: streameval:segment_alert:last5m
           expr: |
             last_over_time(streameval_segment_alert[5m])
-            or (streameval:segment_alert:last5m and on (job, instance) up == 0)
+            or (streameval:segment_alert:last5m and on (job, instance) streameval:monitor:away)
         - record: streameval:feature_alert:last5m
           expr: |
             last_over_time(streameval_feature_alert[5m])
-            or (streameval:feature_alert:last5m and on (job, instance) up == 0)
+            or (streameval:feature_alert:last5m and on (job, instance) streameval:monitor:away)
         - record: streameval:class_alert:last5m
           expr: |
             last_over_time(streameval_class_alert[5m])
-            or (streameval:class_alert:last5m and on (job, instance) up == 0)
+            or (streameval:class_alert:last5m and on (job, instance) streameval:monitor:away)
         - record: streameval:alert_evaluable:last5m
           expr: last_over_time(streameval_alert_evaluable[5m])
         - alert: StreamevalKSLow
-          expr: streameval:alert:last5m{metric="ks", side="low"} > 0
+          expr: |
+            streameval:alert:last5m{metric="ks", side="low"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalKSLow"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -67,6 +69,7 @@ spec:
           expr: |
             streameval:alert:last5m{metric="ks", side="low"} > 0
             and max_over_time(streameval:alert:last5m[90s]) == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalKSLowCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -78,7 +81,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalkslowcritical
         - alert: StreamevalKSHigh
-          expr: streameval:alert:last5m{metric="ks", side="high"} > 0
+          expr: |
+            streameval:alert:last5m{metric="ks", side="high"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalKSHigh"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -90,7 +95,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalkshigh
         - alert: StreamevalScoreDrift
-          expr: streameval:alert:last5m{metric="psi"} > 0
+          expr: |
+            streameval:alert:last5m{metric="psi"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalScoreDrift"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -102,7 +109,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalscoredrift
         - alert: StreamevalEstimateOutOfRange
-          expr: streameval:alert:last5m{metric=~"estimated_.+"} > 0
+          expr: |
+            streameval:alert:last5m{metric=~"estimated_.+"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalEstimateOutOfRange"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -114,7 +123,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalestimateoutofrange
         - alert: StreamevalMetricOutOfRange
-          expr: streameval:alert:last5m{metric!~"ks|psi|estimated_.+"} > 0
+          expr: |
+            streameval:alert:last5m{metric!~"ks|psi|estimated_.+"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalMetricOutOfRange"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -129,6 +140,7 @@ spec:
           expr: |
             streameval:alert:last5m{metric!="ks"} > 0
             and max_over_time(streameval:alert:last5m[90s]) == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalMetricCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -140,7 +152,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalmetriccritical
         - alert: StreamevalSegmentOutOfRange
-          expr: streameval:segment_alert:last5m > 0
+          expr: |
+            streameval:segment_alert:last5m > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalSegmentOutOfRange"}
           for: 30m
           labels: {severity: warning}
           annotations:
@@ -164,6 +178,7 @@ spec:
               unless ignoring (alertname, alertstate, severity)
               ALERTS{alertname="StreamevalSegmentCritical", alertstate="firing"}
             )
+            or ignoring (alertname) streameval:held{alertname="StreamevalSegmentCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -175,7 +190,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalsegmentcritical
         - alert: StreamevalFeatureOutOfRange
-          expr: streameval:feature_alert:last5m > 0
+          expr: |
+            streameval:feature_alert:last5m > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalFeatureOutOfRange"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -196,6 +213,7 @@ spec:
           expr: |
             streameval:feature_alert:last5m > 0
             and max_over_time(streameval:feature_alert:last5m[90s]) == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalFeatureCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -207,7 +225,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalfeaturecritical
         - alert: StreamevalClassOutOfRange
-          expr: streameval:class_alert:last5m > 0
+          expr: |
+            streameval:class_alert:last5m > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalClassOutOfRange"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -228,6 +248,7 @@ spec:
           expr: |
             streameval:class_alert:last5m > 0
             and max_over_time(streameval:class_alert:last5m[90s]) == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalClassCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -248,13 +269,14 @@ spec:
             )
             + on (job, instance, model, window) group_right
               0 * max without (metric, side) (streameval:alert:last5m)
+            or ignoring (alertname) streameval:held{alertname="StreamevalScoresReversed"}
           for: 10m
           labels: {severity: warning}
           annotations:
             summary: The scores of model {{ printf "%q" $labels.model }} look reversed
             description: >-
-              In window {{ printf "%q" $labels.window }}, roc_auc is at most
-              {{ printf "%.4g" $value }}, where guessing gives 0.5.
+              In window {{ printf "%q" $labels.window }}, roc_auc is
+              {{ with $value }}at most {{ printf "%.4g" . }}{{ else }}low{{ end }}, where guessing gives 0.5.
             model_url: *model_url
             runbook: >-
               {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
@@ -264,11 +286,12 @@ spec:
           expr: |
             (max without (window, metric) (last_over_time(streameval_binning_error[5m])) > 0.01)
             * on (job, instance, model) group_right last_over_time(streameval_model_info[5m])
+            or ignoring (alertname) streameval:held{alertname="StreamevalBinsTooCoarse"}
           for: 1h
           labels: {severity: warning}
           annotations:
             summary: Model {{ printf "%q" $labels.model }} needs more bins
-            description: Binning may have moved AUC or KS by {{ printf "%.4g" $value }}, over 0.01.
+            description: Binning may have moved AUC or KS by {{ with $value }}{{ printf "%.4g" . }}, {{ end }}over 0.01.
             model_url: *model_url
             runbook: >-
               {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
@@ -286,6 +309,7 @@ spec:
               or max_over_time(streameval_alert_evaluable[1h]) == 1
               or last_over_time(ALERTS{alertname="StreamevalNoVerdict"}[1h])
             )
+            or ignoring (alertname) streameval:held{alertname="StreamevalNoVerdict"}
           for: 12h
           labels: {severity: warning}
           annotations:
@@ -310,11 +334,12 @@ spec:
               )
             )
             * on (job, instance, model) group_right last_over_time(streameval_model_info[1h])
+            or ignoring (alertname) streameval:held{alertname="StreamevalAUCFell"}
           for: 10m
           labels: {severity: warning}
           annotations:
             summary: The daily AUC of model {{ printf "%q" $labels.model }} has fallen
-            description: It fell for predictions of the day that began at {{ humanizeTimestamp $value }}.
+            description: It fell{{ with $value }} for predictions of the day that began at {{ humanizeTimestamp . }}{{ end }}.
             model_url: *model_url
             runbook: >-
               {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
@@ -325,11 +350,15 @@ spec:
         - record: streameval:health:last5m
           expr: |
             last_over_time(streameval_health[5m])
-            or (streameval:health:last5m and on (job, instance) up == 0)
+            or (streameval:health:last5m and on (job, instance) streameval:monitor:away)
         - alert: StreamevalFeedDead
           expr: |
             streameval:health:last5m{check="feed_stale"} > 0
-            or (0 * streameval_store_writable unless on (job, instance) streameval_events_total)
+            or (
+              0 * last_over_time(streameval_store_writable[5m])
+              unless on (job, instance) last_over_time(streameval_events_total[5m])
+            )
+            or ignoring (alertname) streameval:held{alertname="StreamevalFeedDead"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -349,7 +378,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalfeeddead
         - alert: StreamevalFeedDeadCritical
-          expr: streameval:health:last5m{check="feed_stale"} == 2
+          expr: |
+            streameval:health:last5m{check="feed_stale"} == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalFeedDeadCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -361,7 +392,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalfeeddeadcritical
         - alert: StreamevalLabelsDead
-          expr: streameval:health:last5m{check="labels_stale"} > 0
+          expr: |
+            streameval:health:last5m{check="labels_stale"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalLabelsDead"}
           for: 1h
           labels: {severity: warning}
           annotations:
@@ -373,7 +406,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevallabelsdead
         - alert: StreamevalLabelsDeadCritical
-          expr: streameval:health:last5m{check="labels_stale"} == 2
+          expr: |
+            streameval:health:last5m{check="labels_stale"} == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalLabelsDeadCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -385,7 +420,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevallabelsdeadcritical
         - alert: StreamevalJoinFailing
-          expr: streameval:health:last5m{check="join_failing"} > 0
+          expr: |
+            streameval:health:last5m{check="join_failing"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalJoinFailing"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -409,7 +446,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevaljoinfailing
         - alert: StreamevalJoinFailingCritical
-          expr: streameval:health:last5m{check="join_failing"} == 2
+          expr: |
+            streameval:health:last5m{check="join_failing"} == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalJoinFailingCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -421,7 +460,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevaljoinfailingcritical
         - alert: StreamevalEventsRejected
-          expr: streameval:health:last5m{check="rejections"} > 0
+          expr: |
+            streameval:health:last5m{check="rejections"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalEventsRejected"}
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -433,7 +474,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevaleventsrejected
         - alert: StreamevalEventsRejectedCritical
-          expr: streameval:health:last5m{check="rejections"} == 2
+          expr: |
+            streameval:health:last5m{check="rejections"} == 2
+            or ignoring (alertname) streameval:held{alertname="StreamevalEventsRejectedCritical"}
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -453,19 +496,43 @@ spec:
                 + sum without (model) (increase(streameval_events_total[1h]))
               or streameval:events_rejected:increase1h
             ) > 0.01
+            or ignoring (alertname) streameval:held{alertname="StreamevalManyRejections"}
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: The monitor is rejecting events
-            description: It rejected {{ humanizePercentage $value }} of the last hour's, over 1%.
+            description: It rejected {{ with $value }}{{ humanizePercentage . }}{{ else }}many{{ end }} of the last hour's, over 1%.
             runbook: >-
               {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalmanyrejections
+        - alert: StreamevalStorage
+          expr: |
+            streameval:health:last5m{check=~"disk_space|journal_limit|events_lost"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalStorage"}
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ if eq $labels.check "disk_space" }}The monitor's disk is filling
+              {{- else if eq $labels.check "journal_limit" }}The kept events are near their limit of size
+              {{- else }}Model {{ printf "%q" $labels.model }} has lost events{{ end }}
+            description: >-
+              {{ if eq $labels.check "disk_space" }}Events will be refused once it is full.
+              {{- else if eq $labels.check "journal_limit" }}At limits.journal_bytes, the oldest go early.
+              {{- else }}A damaged file was set aside, or a restore left a gap.{{ end }}
+              The monitor's page has the details.
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalstorage
     - name: streameval-sources
       rules:
         - alert: StreamevalSourceDown
-          expr: last_over_time(streameval_source_up[5m]) == 0
+          expr: |
+            last_over_time(streameval_source_up[5m]) == 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalSourceDown"}
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -482,6 +549,7 @@ spec:
               last_over_time(streameval_source_gaps_total[5m]) > 0
               unless last_over_time(streameval_source_gaps_total[5m] offset 1h)
             )
+            or ignoring (alertname) streameval:held{alertname="StreamevalSourceGap"}
           for: 1m
           labels: {severity: warning}
           annotations:
@@ -492,7 +560,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalsourcegap
         - alert: StreamevalSourceShared
-          expr: last_over_time(streameval_source_shared[5m]) == 1
+          expr: |
+            last_over_time(streameval_source_shared[5m]) == 1
+            or ignoring (alertname) streameval:held{alertname="StreamevalSourceShared"}
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -504,8 +574,34 @@ spec:
               /runbook#streamevalsourceshared
     - name: streameval-monitor
       rules:
+        - record: streameval:monitors:up
+          expr: sum by (job) (up{job="streameval"})
+        - record: streameval:monitors:steady
+          expr: min_over_time(streameval:monitors:up[5m])
+        - record: streameval:monitor:away
+          expr: |
+            group without () (
+              up{job="streameval"} == 0
+              or (
+                (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+                unless on (job) (streameval:monitors:up > 0) >= max_over_time(streameval:monitors:steady[1d])
+                or last_over_time(up{job="streameval"}[1d])
+                and on (job, instance) streameval:health:last5m{model!=""}
+                unless on (job, instance) (streameval:health:last5m{model!=""} and on (job, model) streameval_health)
+              ) unless on (job, instance) up
+            )
+        - record: streameval:held
+          expr: |
+            0 * group without (alertstate, severity) (
+              ALERTS{job="streameval", alertstate="firing", alertname!="StreamevalDown"}
+              and on (job, instance) last_over_time(streameval:monitor:away[5m])
+              or ALERTS{job="streameval", alertstate="firing", alertname!="StreamevalDown"}
+              and on (job, alertname, model, window, metric, side, segment, value, feature, class, check, source, receiver)
+                (ALERTS{job="streameval"} and on (job, instance) (up{job="streameval"} or streameval:monitor:away))
+            )
+            unless on (job, instance) up{job="streameval"} == 1
         - alert: StreamevalDown
-          expr: up{job="streameval"} == 0 or absent(up{job="streameval"})
+          expr: streameval:monitor:away or on (job) absent(up{job="streameval"})
           for: 3m
           labels: {severity: critical}
           annotations:
@@ -513,19 +609,25 @@ spec:
             description: >-
               Prometheus {{ with $labels.instance }}cannot scrape {{ . }}{{ else }}has no target in the
               job streameval{{ end }}. Read the error on its targets page, and the monitor's log.
+              {{- if $labels.instance }}{{ if printf "up{job=%q,instance=%q}" $labels.job $labels.instance | query | not }}
+              The target has vanished from that page.{{ end }}{{ end }}
         - alert: StreamevalEvaluationStalled
-          expr: time() - streameval_last_evaluation_timestamp_seconds > 300
+          expr: |
+            time() - streameval_last_evaluation_timestamp_seconds > 300
+            or ignoring (alertname) streameval:held{alertname="StreamevalEvaluationStalled"}
           for: 5m
           labels: {severity: critical}
           annotations:
             summary: The monitor answers, but its numbers are stale
-            description: It last evaluated its windows {{ humanizeDuration $value }} ago.
+            description: It last evaluated its windows {{ with $value }}{{ humanizeDuration . }}{{ else }}long{{ end }} ago.
             runbook: >-
               {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalevaluationstalled
         - alert: StreamevalStateNotWritable
-          expr: min_over_time(streameval_store_writable[3m]) == 0
+          expr: |
+            min_over_time(streameval_store_writable[3m]) == 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalStateNotWritable"}
           for: 5m
           labels: {severity: critical}
           annotations:
@@ -536,7 +638,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalstatenotwritable
         - alert: StreamevalReloadRefused
-          expr: last_over_time(streameval_config_reload_success[5m]) == 0
+          expr: |
+            last_over_time(streameval_config_reload_success[5m]) == 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalReloadRefused"}
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -547,7 +651,9 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevalreloadrefused
         - alert: StreamevalMessagesFailing
-          expr: last_over_time(streameval_notify_failing[5m]) == 1
+          expr: |
+            last_over_time(streameval_notify_failing[5m]) == 1
+            or ignoring (alertname) streameval:held{alertname="StreamevalMessagesFailing"}
           for: 10m
           labels: {severity: warning}
           annotations:

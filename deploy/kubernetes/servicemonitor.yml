@@ -11,5 +11,8 @@ spec:
       authorization:
         credentials: {name: streameval, key: token}
       # By default instance is the pod's address, and a new one would start every alert again.
+      # The namespace tells apart monitors whose pods have the same name.
       relabelings:
-        - {sourceLabels: [__meta_kubernetes_pod_name], targetLabel: instance}
+        - sourceLabels: [__meta_kubernetes_pod_name, __meta_kubernetes_namespace]
+          separator: "."
+          targetLabel: instance

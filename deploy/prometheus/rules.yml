@@ -1,8 +1,9 @@
 # A model's limits are set in streameval's configuration, not here.
 #
 # One failed scrape ends a series, so the rules read the last value of five minutes: a restart of
-# the monitor then neither resolves an alert nor starts its `for` again. A level stands for as long
-# as the monitor is down, so that an outage never reads as a recovery.
+# the monitor then neither resolves an alert nor starts its `for` again. So that an outage never
+# reads as a recovery, a level stands while its monitor is away, and each alert ends with a line that
+# keeps it firing. The group streameval-monitor records what these need.
 # Names are users' text, so templates write them with %q.
 groups:
   - name: streameval-models
@@ -10,29 +11,31 @@ groups:
       - record: streameval:alert:last5m
         expr: |
           last_over_time(streameval_alert[5m])
-          or (streameval:alert:last5m and on (job, instance) up == 0)
+          or (streameval:alert:last5m and on (job, instance) streameval:monitor:away)
 
       - record: streameval:segment_alert:last5m
         expr: |
           last_over_time(streameval_segment_alert[5m])
-          or (streameval:segment_alert:last5m and on (job, instance) up == 0)
+          or (streameval:segment_alert:last5m and on (job, instance) streameval:monitor:away)
 
       - record: streameval:feature_alert:last5m
         expr: |
           last_over_time(streameval_feature_alert[5m])
-          or (streameval:feature_alert:last5m and on (job, instance) up == 0)
+          or (streameval:feature_alert:last5m and on (job, instance) streameval:monitor:away)
 
       - record: streameval:class_alert:last5m
         expr: |
           last_over_time(streameval_class_alert[5m])
-          or (streameval:class_alert:last5m and on (job, instance) up == 0)
+          or (streameval:class_alert:last5m and on (job, instance) streameval:monitor:away)
 
       - record: streameval:alert_evaluable:last5m
         expr: last_over_time(streameval_alert_evaluable[5m])
 
       # Both levels count, so this goes on firing beneath the page, which inhibits it.
       - alert: StreamevalKSLow
-        expr: streameval:alert:last5m{metric="ks", side="low"} > 0
+        expr: |
+          streameval:alert:last5m{metric="ks", side="low"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalKSLow"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -76,6 +79,7 @@ groups:
         expr: |
           streameval:alert:last5m{metric="ks", side="low"} > 0
           and max_over_time(streameval:alert:last5m[90s]) == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalKSLowCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -88,7 +92,9 @@ groups:
             /runbook#streamevalkslowcritical
 
       - alert: StreamevalKSHigh
-        expr: streameval:alert:last5m{metric="ks", side="high"} > 0
+        expr: |
+          streameval:alert:last5m{metric="ks", side="high"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalKSHigh"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -101,7 +107,9 @@ groups:
             /runbook#streamevalkshigh
 
       - alert: StreamevalScoreDrift
-        expr: streameval:alert:last5m{metric="psi"} > 0
+        expr: |
+          streameval:alert:last5m{metric="psi"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalScoreDrift"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -114,7 +122,9 @@ groups:
             /runbook#streamevalscoredrift
 
       - alert: StreamevalEstimateOutOfRange
-        expr: streameval:alert:last5m{metric=~"estimated_.+"} > 0
+        expr: |
+          streameval:alert:last5m{metric=~"estimated_.+"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalEstimateOutOfRange"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -127,7 +137,9 @@ groups:
             /runbook#streamevalestimateoutofrange
 
       - alert: StreamevalMetricOutOfRange
-        expr: streameval:alert:last5m{metric!~"ks|psi|estimated_.+"} > 0
+        expr: |
+          streameval:alert:last5m{metric!~"ks|psi|estimated_.+"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalMetricOutOfRange"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -143,6 +155,7 @@ groups:
         expr: |
           streameval:alert:last5m{metric!="ks"} > 0
           and max_over_time(streameval:alert:last5m[90s]) == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalMetricCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -155,7 +168,9 @@ groups:
             /runbook#streamevalmetriccritical
 
       - alert: StreamevalSegmentOutOfRange
-        expr: streameval:segment_alert:last5m > 0
+        expr: |
+          streameval:segment_alert:last5m > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalSegmentOutOfRange"}
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -182,6 +197,7 @@ groups:
             unless ignoring (alertname, alertstate, severity)
             ALERTS{alertname="StreamevalSegmentCritical", alertstate="firing"}
           )
+          or ignoring (alertname) streameval:held{alertname="StreamevalSegmentCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -194,7 +210,9 @@ groups:
             /runbook#streamevalsegmentcritical
 
       - alert: StreamevalFeatureOutOfRange
-        expr: streameval:feature_alert:last5m > 0
+        expr: |
+          streameval:feature_alert:last5m > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalFeatureOutOfRange"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -216,6 +234,7 @@ groups:
         expr: |
           streameval:feature_alert:last5m > 0
           and max_over_time(streameval:feature_alert:last5m[90s]) == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalFeatureCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -228,7 +247,9 @@ groups:
             /runbook#streamevalfeaturecritical
 
       - alert: StreamevalClassOutOfRange
-        expr: streameval:class_alert:last5m > 0
+        expr: |
+          streameval:class_alert:last5m > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalClassOutOfRange"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -250,6 +271,7 @@ groups:
         expr: |
           streameval:class_alert:last5m > 0
           and max_over_time(streameval:class_alert:last5m[90s]) == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalClassCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -273,13 +295,14 @@ groups:
           )
           + on (job, instance, model, window) group_right
             0 * max without (metric, side) (streameval:alert:last5m)
+          or ignoring (alertname) streameval:held{alertname="StreamevalScoresReversed"}
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The scores of model {{ printf "%q" $labels.model }} look reversed
           description: >-
-            In window {{ printf "%q" $labels.window }}, roc_auc is at most
-            {{ printf "%.4g" $value }}, where guessing gives 0.5.
+            In window {{ printf "%q" $labels.window }}, roc_auc is
+            {{ with $value }}at most {{ printf "%.4g" . }}{{ else }}low{{ end }}, where guessing gives 0.5.
           model_url: *model_url
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
@@ -290,11 +313,12 @@ groups:
         expr: |
           (max without (window, metric) (last_over_time(streameval_binning_error[5m])) > 0.01)
           * on (job, instance, model) group_right last_over_time(streameval_model_info[5m])
+          or ignoring (alertname) streameval:held{alertname="StreamevalBinsTooCoarse"}
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: Model {{ printf "%q" $labels.model }} needs more bins
-          description: Binning may have moved AUC or KS by {{ printf "%.4g" $value }}, over 0.01.
+          description: Binning may have moved AUC or KS by {{ with $value }}{{ printf "%.4g" . }}, {{ end }}over 0.01.
           model_url: *model_url
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
@@ -315,6 +339,7 @@ groups:
             or max_over_time(streameval_alert_evaluable[1h]) == 1
             or last_over_time(ALERTS{alertname="StreamevalNoVerdict"}[1h])
           )
+          or ignoring (alertname) streameval:held{alertname="StreamevalNoVerdict"}
         for: 12h
         labels: {severity: warning}
         annotations:
@@ -342,11 +367,12 @@ groups:
             )
           )
           * on (job, instance, model) group_right last_over_time(streameval_model_info[1h])
+          or ignoring (alertname) streameval:held{alertname="StreamevalAUCFell"}
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The daily AUC of model {{ printf "%q" $labels.model }} has fallen
-          description: It fell for predictions of the day that began at {{ humanizeTimestamp $value }}.
+          description: It fell{{ with $value }} for predictions of the day that began at {{ humanizeTimestamp . }}{{ end }}.
           model_url: *model_url
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
@@ -359,13 +385,17 @@ groups:
       - record: streameval:health:last5m
         expr: |
           last_over_time(streameval_health[5m])
-          or (streameval:health:last5m and on (job, instance) up == 0)
+          or (streameval:health:last5m and on (job, instance) streameval:monitor:away)
 
-      # The last line is a monitor with no model.
+      # The second case is a monitor with no model.
       - alert: StreamevalFeedDead
         expr: |
           streameval:health:last5m{check="feed_stale"} > 0
-          or (0 * streameval_store_writable unless on (job, instance) streameval_events_total)
+          or (
+            0 * last_over_time(streameval_store_writable[5m])
+            unless on (job, instance) last_over_time(streameval_events_total[5m])
+          )
+          or ignoring (alertname) streameval:held{alertname="StreamevalFeedDead"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -386,7 +416,9 @@ groups:
             /runbook#streamevalfeeddead
 
       - alert: StreamevalFeedDeadCritical
-        expr: streameval:health:last5m{check="feed_stale"} == 2
+        expr: |
+          streameval:health:last5m{check="feed_stale"} == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalFeedDeadCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -399,7 +431,9 @@ groups:
             /runbook#streamevalfeeddeadcritical
 
       - alert: StreamevalLabelsDead
-        expr: streameval:health:last5m{check="labels_stale"} > 0
+        expr: |
+          streameval:health:last5m{check="labels_stale"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalLabelsDead"}
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -412,7 +446,9 @@ groups:
             /runbook#streamevallabelsdead
 
       - alert: StreamevalLabelsDeadCritical
-        expr: streameval:health:last5m{check="labels_stale"} == 2
+        expr: |
+          streameval:health:last5m{check="labels_stale"} == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalLabelsDeadCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -425,7 +461,9 @@ groups:
             /runbook#streamevallabelsdeadcritical
 
       - alert: StreamevalJoinFailing
-        expr: streameval:health:last5m{check="join_failing"} > 0
+        expr: |
+          streameval:health:last5m{check="join_failing"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalJoinFailing"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -450,7 +488,9 @@ groups:
             /runbook#streamevaljoinfailing
 
       - alert: StreamevalJoinFailingCritical
-        expr: streameval:health:last5m{check="join_failing"} == 2
+        expr: |
+          streameval:health:last5m{check="join_failing"} == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalJoinFailingCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -463,7 +503,9 @@ groups:
             /runbook#streamevaljoinfailingcritical
 
       - alert: StreamevalEventsRejected
-        expr: streameval:health:last5m{check="rejections"} > 0
+        expr: |
+          streameval:health:last5m{check="rejections"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalEventsRejected"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -476,7 +518,9 @@ groups:
             /runbook#streamevaleventsrejected
 
       - alert: StreamevalEventsRejectedCritical
-        expr: streameval:health:last5m{check="rejections"} == 2
+        expr: |
+          streameval:health:last5m{check="rejections"} == 2
+          or ignoring (alertname) streameval:held{alertname="StreamevalEventsRejectedCritical"}
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -500,20 +544,45 @@ groups:
               + sum without (model) (increase(streameval_events_total[1h]))
             or streameval:events_rejected:increase1h
           ) > 0.01
+          or ignoring (alertname) streameval:held{alertname="StreamevalManyRejections"}
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The monitor is rejecting events
-          description: It rejected {{ humanizePercentage $value }} of the last hour's, over 1%.
+          description: It rejected {{ with $value }}{{ humanizePercentage . }}{{ else }}many{{ end }} of the last hour's, over 1%.
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
             /runbook#streamevalmanyrejections
 
+      - alert: StreamevalStorage
+        expr: |
+          streameval:health:last5m{check=~"disk_space|journal_limit|events_lost"} > 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalStorage"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ if eq $labels.check "disk_space" }}The monitor's disk is filling
+            {{- else if eq $labels.check "journal_limit" }}The kept events are near their limit of size
+            {{- else }}Model {{ printf "%q" $labels.model }} has lost events{{ end }}
+          description: >-
+            {{ if eq $labels.check "disk_space" }}Events will be refused once it is full.
+            {{- else if eq $labels.check "journal_limit" }}At limits.journal_bytes, the oldest go early.
+            {{- else }}A damaged file was set aside, or a restore left a gap.{{ end }}
+            The monitor's page has the details.
+          model_url: *model_url
+          runbook: >-
+            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+            /runbook#streamevalstorage
+
   - name: streameval-sources
     rules:
       - alert: StreamevalSourceDown
-        expr: last_over_time(streameval_source_up[5m]) == 0
+        expr: |
+          last_over_time(streameval_source_up[5m]) == 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalSourceDown"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -532,6 +601,7 @@ groups:
             last_over_time(streameval_source_gaps_total[5m]) > 0
             unless last_over_time(streameval_source_gaps_total[5m] offset 1h)
           )
+          or ignoring (alertname) streameval:held{alertname="StreamevalSourceGap"}
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -543,7 +613,9 @@ groups:
             /runbook#streamevalsourcegap
 
       - alert: StreamevalSourceShared
-        expr: last_over_time(streameval_source_shared[5m]) == 1
+        expr: |
+          last_over_time(streameval_source_shared[5m]) == 1
+          or ignoring (alertname) streameval:held{alertname="StreamevalSourceShared"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -556,8 +628,44 @@ groups:
 
   - name: streameval-monitor
     rules:
+      - record: streameval:monitors:up
+        expr: sum by (job) (up{job="streameval"})
+
+      # A rollout may run an old and a new pod side by side for a moment.
+      - record: streameval:monitors:steady
+        expr: min_over_time(streameval:monitors:up[5m])
+
+      # The scrape fails, or the target has vanished and nothing has taken its place. Its place is
+      # open while fewer monitors answer than did in the last day, and for a day in which no other
+      # monitor has any of its models.
+      - record: streameval:monitor:away
+        expr: |
+          group without () (
+            up{job="streameval"} == 0
+            or (
+              (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+              unless on (job) (streameval:monitors:up > 0) >= max_over_time(streameval:monitors:steady[1d])
+              or last_over_time(up{job="streameval"}[1d])
+              and on (job, instance) streameval:health:last5m{model!=""}
+              unless on (job, instance) (streameval:health:last5m{model!=""} and on (job, model) streameval_health)
+            ) unless on (job, instance) up
+          )
+
+      # The alerts of a monitor that does not answer. They stand while it is away. If it comes back
+      # under another address, they stand until the same alert has ended there. Their $value is 0.
+      - record: streameval:held
+        expr: |
+          0 * group without (alertstate, severity) (
+            ALERTS{job="streameval", alertstate="firing", alertname!="StreamevalDown"}
+            and on (job, instance) last_over_time(streameval:monitor:away[5m])
+            or ALERTS{job="streameval", alertstate="firing", alertname!="StreamevalDown"}
+            and on (job, alertname, model, window, metric, side, segment, value, feature, class, check, source, receiver)
+              (ALERTS{job="streameval"} and on (job, instance) (up{job="streameval"} or streameval:monitor:away))
+          )
+          unless on (job, instance) up{job="streameval"} == 1
+
       - alert: StreamevalDown
-        expr: up{job="streameval"} == 0 or absent(up{job="streameval"})
+        expr: streameval:monitor:away or on (job) absent(up{job="streameval"})
         for: 3m
         labels: {severity: critical}
         annotations:
@@ -565,15 +673,19 @@ groups:
           description: >-
             Prometheus {{ with $labels.instance }}cannot scrape {{ . }}{{ else }}has no target in the
             job streameval{{ end }}. Read the error on its targets page, and the monitor's log.
+            {{- if $labels.instance }}{{ if printf "up{job=%q,instance=%q}" $labels.job $labels.instance | query | not }}
+            The target has vanished from that page.{{ end }}{{ end }}
 
       # Keep the five minutes above evaluate_every.
       - alert: StreamevalEvaluationStalled
-        expr: time() - streameval_last_evaluation_timestamp_seconds > 300
+        expr: |
+          time() - streameval_last_evaluation_timestamp_seconds > 300
+          or ignoring (alertname) streameval:held{alertname="StreamevalEvaluationStalled"}
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The monitor answers, but its numbers are stale
-          description: It last evaluated its windows {{ humanizeDuration $value }} ago.
+          description: It last evaluated its windows {{ with $value }}{{ humanizeDuration . }}{{ else }}long{{ end }} ago.
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
@@ -581,7 +693,9 @@ groups:
 
       # On a nearly full disk a small write succeeds now and then, which the range bridges.
       - alert: StreamevalStateNotWritable
-        expr: min_over_time(streameval_store_writable[3m]) == 0
+        expr: |
+          min_over_time(streameval_store_writable[3m]) == 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalStateNotWritable"}
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -593,7 +707,9 @@ groups:
             /runbook#streamevalstatenotwritable
 
       - alert: StreamevalReloadRefused
-        expr: last_over_time(streameval_config_reload_success[5m]) == 0
+        expr: |
+          last_over_time(streameval_config_reload_success[5m]) == 0
+          or ignoring (alertname) streameval:held{alertname="StreamevalReloadRefused"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -605,7 +721,9 @@ groups:
             /runbook#streamevalreloadrefused
 
       - alert: StreamevalMessagesFailing
-        expr: last_over_time(streameval_notify_failing[5m]) == 1
+        expr: |
+          last_over_time(streameval_notify_failing[5m]) == 1
+          or ignoring (alertname) streameval:held{alertname="StreamevalMessagesFailing"}
         for: 10m
         labels: {severity: warning}
         annotations:

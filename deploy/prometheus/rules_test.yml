@@ -650,3 +650,189 @@ tests:
       - {alertname: StreamevalEvaluationStalled, eval_time: 13m}
       - {alertname: StreamevalStateNotWritable, eval_time: 13m}
       - {alertname: StreamevalReloadRefused, eval_time: 13m}
+
+  - name: a target that vanishes pages once, and every kind of alert stands until it is back
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x59 1x9}
+      - {series: 'streameval_alert{job="streameval", instance="a", model="m", metric="ks", side="low"}', values: 2x19 stale _x59 0x9}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x59 0x9}
+      - {series: 'streameval_store_writable{job="streameval", instance="a"}', values: 0x19 stale _x59 1x9}
+      - {series: 'streameval_events_total{job="streameval", instance="a", model="m"}', values: 1x19 stale _x59 1x9}
+      - {series: 'streameval_source_up{job="streameval", instance="a", source="s"}', values: 0x19 stale _x59 1x9}
+      - {series: 'streameval_source_up{job="streameval", instance="a", source="brief"}', values: 1x18 0 stale _x59 1x9}
+      - {series: 'streameval_last_evaluation_timestamp_seconds{job="streameval", instance="a"}', values: 0x19 stale _x59 4800+60x9}
+    promql_expr_test:
+      - expr: &firing count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 79m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalKSLow", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalKSLowCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalStateNotWritable", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalSourceDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalEvaluationStalled", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 82m
+        exp_samples: []
+
+  - name: one of two monitors with the same models vanishes
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x4 stale _x60}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x65}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x4 stale _x60}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 0x65}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+    alert_rule_test:
+      - alertname: StreamevalDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streameval, instance: a}
+            exp_annotations:
+              summary: The monitor is down, so no model is being watched
+              description: >-
+                Prometheus cannot scrape a. Read the error on its targets page, and the monitor's log.
+                The target has vanished from that page.
+
+  - name: a monitor comes back under another address, and its alerts end with the recovery there
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 0 stale _x70}
+      - {series: 'up{job="streameval", instance="new"}', values: _x38 0 0 1x50}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x90}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x70}
+      - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x40 2x29 0x20}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 0x90}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 39m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 50m
+        exp_samples:
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="new"}', value: 1}
+      - expr: *firing
+        eval_time: 69m
+        exp_samples:
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="new"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="new"}', value: 1}
+      - expr: *firing
+        eval_time: 73m
+        exp_samples: []
+
+  - name: a monitor that comes back well under another address leaves nothing firing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x30}
+      - {series: 'up{job="streameval", instance="new"}', values: _x30 1x20}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x30}
+      - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x30 0x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 29m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 37m
+        exp_samples: []
+
+  - name: a rollout in which two pods overlap pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x20}
+      - {series: 'up{job="streameval", instance="new"}', values: _x18 1x22}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 0x19 stale _x20}
+      - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x18 0x22}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 24m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 40m
+        exp_samples: []
+
+  - name: a new monitor of other models does not take the place of one that is gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x40}
+      - {series: 'up{job="streameval", instance="other"}', values: _x30 1x30}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x40}
+      - {series: 'streameval_health{job="streameval", instance="other", model="n", check="feed_stale"}', values: _x30 0x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+
+  - name: a monitor that was taken away for good pages for a day
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x1500}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x1520}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 0x19 stale _x1500}
+      - {series: 'streameval_health{job="streameval", instance="b", model="n", check="feed_stale"}', values: 0x1520}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 24h
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 25h
+        exp_samples: []
+
+  - name: the checks of the storage share one rule, with a model or without
+    interval: 1m
+    input_series:
+      - {series: 'streameval_health{instance="a", check="disk_space"}', values: 1x5 0}
+      - {series: 'streameval_health{instance="a", check="journal_limit"}', values: 1x5 0}
+      - {series: 'streameval_health{instance="a", model="m", check="events_lost"}', values: 1x5 0}
+      - {series: 'streameval_health{instance="a", model="well", check="events_lost"}', values: 0x6}
+      - {series: 'streameval_health{instance="a", model="m", check="rejections"}', values: 1x6}
+    alert_rule_test:
+      - alertname: StreamevalStorage
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, check: disk_space}
+            exp_annotations:
+              summary: The monitor's disk is filling
+              description: Events will be refused once it is full. The monitor's page has the details.
+              model_url: http://a/?model=
+              runbook: http://a/runbook#streamevalstorage
+          - exp_labels: {severity: warning, instance: a, check: journal_limit}
+            exp_annotations:
+              summary: The kept events are near their limit of size
+              description: At limits.journal_bytes, the oldest go early. The monitor's page has the details.
+              model_url: http://a/?model=
+              runbook: http://a/runbook#streamevalstorage
+          - exp_labels: {severity: warning, instance: a, check: events_lost, model: m}
+            exp_annotations:
+              summary: Model "m" has lost events
+              description: A damaged file was set aside, or a restore left a gap. The monitor's page has the details.
+              model_url: http://a/?model=m
+              runbook: http://a/runbook#streamevalstorage
+      - {alertname: StreamevalStorage, eval_time: 6m}

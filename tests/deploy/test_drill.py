@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from tests import programs
+from tests.monitor.rig import with_ks
 from tests.programs import ROOT, free_port, wait_for
 
 SPEED, SIZE = 120, 100
@@ -55,6 +56,30 @@ def hurried(text):
     return re.sub(r"\b(\d+)([smhd])\b", shorter, text)
 
 
+def discover(folder, servers):
+    """Makes these the targets that Prometheus scrapes."""
+    targets = [{"targets": [f"127.0.0.1:{server.port}" for server in servers]}]
+    (folder / "targets.new").write_text(json.dumps(targets))
+    (folder / "targets.new").rename(folder / "targets.json")
+
+
+def start_paging(launch, folder, webhook, servers):
+    """Starts Alertmanager and Prometheus on the shipped files, and gives Prometheus."""
+    ports = {"9093": free_port(), "5001": webhook.port}
+    static = 'static_configs:\n      - targets: ["127.0.0.1:8642"]'
+    for name in ("prometheus/prometheus", "prometheus/rules", "alertmanager/alertmanager"):
+        shipped = ROOT / f"deploy/{name}.yml"
+        text = shipped.read_text().replace(static, "file_sd_configs: [{files: [targets.json]}]")
+        text = re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda m: str(ports[m[0]]), text)
+        (folder / shipped.name).write_text(hurried(text))
+    discover(folder, servers)
+    storage = "--storage.path=notifications", "--cluster.listen-address="
+    launch("prometheus-alertmanager", ports["9093"], "--config.file=alertmanager.yml", *storage)
+    prometheus = launch("prometheus", free_port(), "--config.file=prometheus.yml")
+    wait_for(lambda: prometheus("/api/v1/alertmanagers")["data"]["activeAlertmanagers"])
+    return prometheus
+
+
 def events(model, fault, minute, chance):
     labels, is_broker = np.arange(SIZE) % 2, np.arange(SIZE) % 8 < 2
     noise = chance.normal(size=SIZE)
@@ -82,15 +107,7 @@ def test_each_incident_reaches_a_person_and_then_its_recovery(
     script = [sys.executable, ROOT / "tests/deploy/hurried_server.py", str(SPEED)]
     monkeypatch.setattr(programs, "STREAMEVAL", script)
     server = serve(CONFIG.replace("ADDRESS", webhook.address))
-    ports = {"8642": server.port, "9093": free_port(), "5001": webhook.port}
-    for name in ("prometheus/prometheus", "prometheus/rules", "alertmanager/alertmanager"):
-        shipped = ROOT / f"deploy/{name}.yml"
-        text = re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda m: str(ports[m[0]]), shipped.read_text())
-        (tmp_path / shipped.name).write_text(hurried(text))
-    storage = "--storage.path=notifications", "--cluster.listen-address="
-    launch("prometheus-alertmanager", ports["9093"], "--config.file=alertmanager.yml", *storage)
-    prometheus = launch("prometheus", free_port(), "--config.file=prometheus.yml")
-    wait_for(lambda: prometheus("/api/v1/alertmanagers")["data"]["activeAlertmanagers"])
+    prometheus = start_paging(launch, tmp_path, webhook, [server])
     wait_for(lambda: prometheus("/api/v1/query", query="up == 1")["data"]["result"])
     chance, minutes = np.random.default_rng(0), count()
 
@@ -161,3 +178,47 @@ def test_each_incident_reaches_a_person_and_then_its_recovery(
     assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
     server.stop(signal.SIGKILL)
     wait_for(lambda: pages("firing", alertname="StreamevalDown"))
+
+
+@pytest.mark.slow
+def test_an_evicted_monitor_pages_and_its_alert_ends_only_with_the_recovery(
+    serve, launch, webhook, tmp_path
+):
+    evicted, neighbour = (serve("evaluate_every: 250ms") for _ in range(2))
+    evicted.post(json.dumps(with_ks(0.05)))
+    neighbour.post(json.dumps(with_ks(0.5)))
+    prometheus = start_paging(launch, tmp_path, webhook, [evicted, neighbour])
+    old = f"127.0.0.1:{evicted.port}"
+
+    def heard(status, name, instance):
+        pages = (each for each in webhook.got if each["path"] == "/page")
+        return any(
+            (alert["status"], alert["labels"]["alertname"], alert["labels"].get("instance"))
+            == (status, name, instance)
+            for page in pages
+            for alert in page["alerts"]
+        )
+
+    def outlast_the_ranges(selector):
+        query = hurried(f"absent_over_time({selector}[15m])")
+        wait_for(lambda: prometheus("/api/v1/query", query=query)["data"]["result"])
+
+    wait_for(lambda: heard("firing", "StreamevalKSLowCritical", old))
+    discover(tmp_path, [neighbour])
+    outlast_the_ranges(f'up{{instance="{old}"}}')
+    wait_for(lambda: heard("firing", "StreamevalDown", old))
+    assert not heard("resolved", "StreamevalDown", old)
+
+    evicted.stop()
+    evicted.port = free_port()
+    new = f"127.0.0.1:{evicted.start().port}"
+    discover(tmp_path, [evicted, neighbour])
+    wait_for(lambda: heard("resolved", "StreamevalDown", old))
+    wait_for(lambda: heard("firing", "StreamevalKSLowCritical", new))
+    outlast_the_ranges(f'streameval:monitor:away{{instance="{old}"}}')
+    assert not heard("resolved", "StreamevalKSLowCritical", old)
+
+    evicted.post(json.dumps(with_ks(0.5) * 50))
+    wait_for(lambda: all(heard("resolved", "StreamevalKSLowCritical", at) for at in (old, new)))
+    groups = prometheus("/api/v1/rules")["data"]["groups"]
+    assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}

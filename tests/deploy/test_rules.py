@@ -68,3 +68,8 @@ def test_what_is_critical_pages_and_so_does_a_monitor_that_cannot_watch(output):
     paging = ("Critical", "StreamevalDown", "Stalled", "NotWritable")
     expected = {name: "page" if name.endswith(paging) else "ticket" for name in ALERTS}
     assert {name: receiver(name) for name in ALERTS} == expected
+
+
+@pytest.mark.parametrize("name", sorted(ALERTS.keys() - {"StreamevalDown"}))
+def test_an_alert_stands_while_its_monitor_is_away(name):
+    assert ALERTS[name]["expr"].endswith(f'streameval:held{{alertname="{name}"}}\n')
