@@ -1,4 +1,4 @@
-"""Prints the headers and bodies of kserve's or mlserver's answers for two rows."""
+"""Prints the headers and bodies of kserve's or mlserver's answers for two rows. Bytes are hex."""
 
 import json
 import sys
@@ -13,8 +13,11 @@ def kserve():
     from kserve.utils.utils import get_predict_response
 
     yield {}, get_predict_response({"instances": [[1], [2]]}, CHANCES, "fraud")
-    request = InferRequest("fraud", [InferInput("x", [2], "FP32", [1.0, 2.0])], request_id="q")
+    inputs = [InferInput("x", [2], "FP32", [1.0, 2.0])]
+    request = InferRequest("fraud", inputs, request_id="q")
     yield {}, get_predict_response(request, CHANCES, "fraud").to_rest()[0]
+    request = InferRequest("fraud", inputs, request_id="q", parameters={"binary_data_output": True})
+    yield {}, get_predict_response(request, CHANCES, "fraud").to_rest()[0].hex()
 
 
 def mlserver():

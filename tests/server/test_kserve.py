@@ -1,5 +1,6 @@
 import base64
 import json
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +11,21 @@ import pytest
 from tests.events.served import RESPONSE, cloud_headers
 
 PAIR = [[0.3, 0.7], [0.9, 0.1]]
+PACKED = struct.pack("<4f", *PAIR[0], *PAIR[1])
 
 
 def tensor(name, data, shape, kind="FP64"):
     return {"name": name, "shape": shape, "datatype": kind, "data": data}
+
+
+def binary(*outputs):
+    """An answer in the protocol's extension for binary tensors."""
+    header = [
+        {"name": n, "datatype": kind, "shape": shape, "parameters": {"binary_data_size": len(raw)}}
+        for n, kind, shape, raw in outputs
+    ]
+    answer = json.dumps({"model_name": "信用", "outputs": header}, ensure_ascii=False)
+    return answer.encode() + b"".join(raw for *_, raw in outputs)
 
 
 def log(server, model, body, headers=None, **query):
@@ -32,6 +44,8 @@ def kept(server, model):
     [
         {"predictions": [0.7, 0.1]},
         {"predictions": PAIR},
+        {"message": "", "batchId": "b", "predictions": PAIR},
+        binary(("label", "BYTES", [2], b"\1\0\0\0}\1\0\0\0\xff"), ("p", "FP32", [2, 2], PACKED)),
         {"predictions": [{"scores": each, "label": 1} for each in PAIR]},
         {"outputs": [tensor("output-0", [0.699999988079071, 0.1], [2], "FP32")]},
         {"outputs": [tensor("p", PAIR, [2, 2])]},
@@ -50,9 +64,49 @@ def test_each_row_is_an_event_of_the_service_and_counts_once(server, model, body
     assert (result["unlabelled"], result["start"][:19]) == (2, "2026-03-01T09:30:00")
 
 
-def test_a_single_row_has_the_request_id_which_a_label_joins(server, model):
-    log(server, model, {"predictions": PAIR[:1]})
-    assert server.post('{"id": "r1", "label": 1}', model=model).json()["joined"] == 1
+@pytest.mark.parametrize("request_id", ["r1", "a%2Fb", "a%20b", "100%25", "a b+c"])
+def test_a_single_row_has_the_request_id_which_a_label_joins(server, model, request_id):
+    log(
+        server,
+        model,
+        {"predictions": PAIR[:1]},
+        cloud_headers(request_id, inferenceservicename=model),
+    )
+    label = json.dumps({"id": request_id, "label": 1})
+    assert server.post(label, model=model).json()["joined"] == 1
+
+
+@pytest.mark.parametrize(
+    "body", [{"predictions": [0.7, 0.3]}, {"outputs": [tensor("p", [0.7, 0.3], [2])]}]
+)
+def test_the_protocol_makes_two_rows_of_scores_that_add_up_to_one(server, model, body):
+    log(server, model, body)
+    assert kept(server, model) == {"r1:0": 0.7, "r1:1": 0.3}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"# HELP request_predict_seconds latency\n",
+        {"status": "alive"},
+        {"live": True},
+        {"ready": True},
+        {"name": "fraud", "ready": True},
+        {"models": ["fraud", "1"]},
+        {"name": "kserve", "version": "0.15", "extensions": ["model_repository_extension"]},
+        {"name": "fraud", "versions": None, "platform": "", "inputs": [], "outputs": []},
+        {"name": "m", "platform": "onnx", "inputs": [], "outputs": [{"name": "p", "shape": [-1]}]},
+        {"name": "fraud", "load": True},
+        [{"name": "fraud", "state": "READY", "reason": ""}],
+        {"model_version_status": [{"version": "1", "state": "AVAILABLE"}]},
+        {"message": "the model failed", "batchId": "", "predictions": None},
+    ],
+    ids=str,
+)
+def test_an_answer_that_predicts_nothing_is_skipped(server, model, body):
+    receipt = log(server, model, body).raise_for_status().json()
+    assert (receipt["skipped"], receipt["accepted"], receipt["rejected"]) == (1, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +145,10 @@ def test_a_structured_event_is_read_like_a_binary_one(server, model, key):
     [
         (b"\x00\x01", "not JSON"),
         ({"predictions": []}, "no prediction"),
+        ({"risk": [0.7, 0.3]}, "may be the scores of two rows"),
+        ([0.7, 0.3], "may be the scores of two rows"),
+        (binary(("p", "FP32", [2, 2], PACKED))[:-1], "binary tensors"),
+        (binary(("p", "FP32", [3, 2], PACKED)), "fits its shape"),
         ({"predictions": [[0.2, 0.3, 0.5]]}, "not one score"),
         ({"predictions": ["fraud"]}, "not a finite number"),
         ({"outputs": [tensor("p", [1], [10**9, 10**9])]}, "fits its shape"),
@@ -119,5 +177,7 @@ def test_the_answers_that_the_real_server_writes(server, model, package, tmp_pat
     for number, line in enumerate(done.stdout.splitlines()):
         headers, body = json.loads(line)
         own = cloud_headers() | headers | {"Ce-Id": f"q{number}", "Ce-Inferenceservicename": model}
+        body = bytes.fromhex(body) if isinstance(body, str) else body
         assert log(server, model, body, own).json()["accepted"] == 2
-    assert [*kept(server, model).values()] == pytest.approx([0.7, 0.1] * 2)
+    assert [*kept(server, model).values()] == pytest.approx([0.7, 0.1] * (number + 1))
+    assert number == {"kserve": 2, "mlserver": 1}[package]

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,18 @@ from streameval.config import Fields
 from streameval.errors import shown
 from streameval.events.mappings import from_mappings
 from streameval.events.paths import folded, values_at, values_in
+from streameval.events.served.shapes import (
+    CLASS_NAMES,
+    SCORE_NAMES,
+    Unusable,
+    are_two_classes,
+    first_leaf,
+    rows_of,
+    stated_size,
+)
 from streameval.events.table import Table, Values
 
 _PARTS = ("id", "timestamp", "score", "label")
-_SCORES = ("score", "probability", "probabilities", "predict_proba", "scores", "proba", "prob")
-_CLASS_NAMES = ("classes", "all_classes", "class_names", "labels", "display_names", "displaynames")
-_ROUNDING = 0.02  # of two class probabilities, which may have been written with few digits
-
-
-class Unusable(Exception):
-    """The answer gives no event. The message says why."""
 
 
 @dataclass
@@ -72,43 +73,45 @@ def parsed(text: str | bytes) -> Any:
         raise Unusable("it is not JSON: have the model server answer in plain JSON") from None
 
 
-def rows_of(answer: Any) -> list[Any]:
-    """Of the Open Inference Protocol's `outputs`, of V1's `predictions`, of a list, or of one."""
-    if not isinstance(answer, dict):
-        rows = answer if isinstance(answer, list) else [answer]
-    elif isinstance(outputs := answer.get("outputs"), list) and _are_tensors(outputs):
-        columns = {str(each.get("name")): _tensor(each) for each in outputs}
-        rows = _side_by_side(columns, max(map(len, columns.values())))
-    elif isinstance(listed := answer.get("predictions"), list):
-        rows = _side_by_side(answer, len(listed)) if len(answer) > 1 else listed
-    else:
-        nested = (
-            v for v in answer.values() if isinstance(v, list) and v and isinstance(v[0], list)
+def scored_rows(
+    answer: Any, size: int | None, path: str | None, setting: str, classes: Sequence[str]
+) -> tuple[list[Any], list[object]]:
+    """The rows of an answer, and the score of each.
+
+    `size` is how many rows the request had, if that is known. `path` leads to the score in a row,
+    and `setting` is where a user would give it.
+    """
+    rows = rows_of(answer, size, classes)
+    if classes:
+        return rows, [_class_scores(row, path, setting, classes) for row in rows]
+    values = [_chosen(row, path, setting) for row in rows]
+    if size is None and are_two_classes(values[0]) and stated_size(answer) is None:
+        raise Unusable(
+            "its two numbers may be the scores of two rows, or the probabilities of one row's "
+            "classes: have the model answer with a list for each row, like [[0.3], [0.7]], or, if "
+            f"it is always one row, give {setting} the path of the second number, which ends in .1"
         )
-        rows = _side_by_side(answer, len(next(nested, [answer])))
-    if not rows:
-        raise Unusable("it holds no prediction")
-    return rows
+    return rows, [_score(value, row, setting) for value, row in zip(values, rows, strict=True)]
 
 
-def as_vectors(rows: list[Any], classes: Sequence[str]) -> list[Any]:
-    """A flat list of a number for each class is the answer for one row."""
-    is_flat = len(rows) == len(classes) and {*map(type, rows)} in ({float}, {float, int})
-    return [rows] if is_flat else rows
-
-
-def score_of(row: Any, path: str | None, setting: str, classes: Sequence[str] = ()) -> object:
-    """At the `path`; or else the one number of a row, or the second of its two probabilities; or
-    the scores of the `classes`."""
-    if classes and not path and isinstance(row, dict):
-        own = {key: each for key, each in row.items() if key in classes or key.isdecimal()}
-        if len(own) == len(classes):
-            return own
+def _chosen(row: Any, path: str | None, setting: str) -> Any:
+    """The part of a row that holds its score or scores."""
     value = at(row, path) if path else _likeliest(row, setting)
     if path and value is None and isinstance(row, dict | list):
         raise Unusable(f"it has no {shown(path)}: {_choice(row, setting)}")
-    if classes:
-        return _by_name(value, as_object(row))
+    return value
+
+
+def _class_scores(row: Any, path: str | None, setting: str, classes: Sequence[str]) -> object:
+    if not path and isinstance(row, dict):
+        named = {key: score for key, score in row.items() if key in classes or key.isdecimal()}
+        if len(named) == len(classes):
+            return named
+    return _by_name(_chosen(row, path, setting), as_object(row))
+
+
+def _score(value: Any, row: Any, setting: str) -> object:
+    """The one number, or the second of two probabilities."""
     while isinstance(value, list) and len(value) == 1:
         (value,) = value
     if isinstance(value, list | dict):
@@ -124,16 +127,6 @@ def score_of(row: Any, path: str | None, setting: str, classes: Sequence[str] = 
 def at(row: Any, path: str) -> Any:
     found = values_at(f"row.{path.removeprefix('.')}", ["row"], values_in([{"row": row}]))
     return found[0] if found else None
-
-
-def are_two_classes(values: object) -> bool:
-    try:
-        first, second = map(float, values if isinstance(values, list) else ())
-    except (TypeError, ValueError, OverflowError):
-        return False
-    slack = 1e-6 if first in (0, 1) else _ROUNDING  # it may be a guess, beside its probability
-    # A NaN is passed on, to be rejected as one.
-    return not (abs(first + second - 1) > slack or min(first, second) < 0)
 
 
 def as_object(row: Any) -> Mapping[str, object]:
@@ -153,9 +146,9 @@ def _likeliest(row: Any, setting: str) -> Any:
             "its score may be that of the class that it names: if it is always that of the "
             f"positive class, give {setting} the path .score"
         )
-    if name := next((each for each in _SCORES if each in known), None):
+    if name := next((each for each in SCORE_NAMES if each in known), None):
         return known[name]
-    fractions = [each for each in row.values() if isinstance(_first(each), float)]
+    fractions = [each for each in row.values() if isinstance(first_leaf(each), float)]
     for candidates in (
         [row["predictions"]] if "predictions" in row else [],
         fractions,
@@ -168,47 +161,12 @@ def _likeliest(row: Any, setting: str) -> Any:
 
 def _by_name(scores: Any, row: Mapping[str, object]) -> object:
     """Some servers say beside the scores which order they are in."""
-    for names in (each for key, each in row.items() if folded(key) in _CLASS_NAMES):
+    for names in (each for key, each in row.items() if folded(key) in CLASS_NAMES):
         if isinstance(names, list) and isinstance(scores, list) and len(names) == len(scores):
             return dict(zip(map(str, names), scores, strict=True))
     return scores
 
 
-def _first(value: Any) -> object:
-    while isinstance(value, list) and value:
-        value = value[0]
-    return value
-
-
 def _choice(row: Any, setting: str) -> str:
     names = ", ".join(map(shown, islice(as_object(row), 8)))
     return f"give {setting} the path of the score, which starts with one of {names}"
-
-
-def _side_by_side(columns: Mapping[str, Any], size: int) -> list[dict[str, Any]]:
-    """What is not a list of this size belongs to every row. The keys of an object come forward."""
-    rows = [dict[str, Any]() for _ in range(size)]
-    for name, column in columns.items():
-        is_column = isinstance(column, list) and len(column) == size
-        for row, value in zip(rows, column if is_column else [column] * size, strict=True):
-            row |= value if name == "predictions" and isinstance(value, dict) else {name: value}
-    return rows
-
-
-def _are_tensors(outputs: list[Any]) -> bool:
-    return bool(outputs) and all(isinstance(each, dict) and "shape" in each for each in outputs)
-
-
-def _tensor(output: Mapping[str, Any]) -> list[Any]:
-    """Its rows. The protocol allows its data to be flat, in row-major order, or nested."""
-    try:
-        data, shape = np.array(output["data"], object).ravel(), output["shape"] or [1]
-        rows = data.reshape(shape[0], prod(shape[1:])) if len(data) else np.zeros((0, 0))
-        if output.get("datatype") == "FP32":  # 0.7, and not 0.699999988
-            with np.errstate(over="ignore"):
-                rows = rows.astype(np.float32).astype(str).astype(np.float64)
-    except (KeyError, TypeError, ValueError, OverflowError):
-        name = shown(output.get("name"))
-        raise Unusable(f"the output {name} has no data in JSON that fits its shape") from None
-    found: list[Any] = (rows[:, 0] if rows.shape[1] == 1 else rows).tolist()
-    return found
