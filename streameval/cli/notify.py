@@ -22,6 +22,7 @@ def notify(
         outcome = f"{each.settings.severity} or worse; try it with --test"
         if test:
             failure = each.send(messages.trial(settings))
-            outcome, failed = f"failed: {failure}" if failure else "sent", failed or bool(failure)
+            outcome = f"failed: {failure.cause}" if failure else "sent"
+            failed = failed or bool(failure)
         print(printable(f"{each.name}: {outcome}"), flush=True)
     raise Exit(failed)

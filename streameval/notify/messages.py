@@ -20,23 +20,33 @@ _WIDE = str.maketrans({mark: chr(ord(mark) + 0xFEE0) for mark in "@<>*`~[]|\\"})
 
 
 class Message(NamedTuple):
-    """Messages of one `topic` are about the same model of the same monitor."""
+    """What a receiver is told. `links` are pairs of a label and an address, the best first.
+
+    A pager keeps one incident for the messages of a `topic`, until one is a `success`. A notice has
+    no end to wait for, so its incident is resolved at once.
+    """
 
     title: str
-    body: str
+    lines: list[str]
+    links: list[tuple[str, str]]
     kind: Kind
     topic: str
+    is_notice: bool = False
 
 
 def of_changes(
     changes: Sequence[Change],
     level: int,
     config: Config,
+    topic: str,
     why: Explanation | None = None,
     *,
     repeated: bool = False,
 ) -> Message:
-    """They are of one model, oldest first. `level` is the worst that stands afterwards."""
+    """The message on some changes of one model, oldest first.
+
+    `level` is the worst that stands afterwards.
+    """
     changes, alike = _without_echoes(changes)
     last = sorted({c.subject: c for c in changes}.values(), key=lambda c: -LEVELS.index(c.severity))
     first, is_backlog = last[0], len(last) < len(changes)
@@ -62,19 +72,25 @@ def of_changes(
     if level and not (first.severity or first.verdict):
         lines.append("Other alerts of this model still stand.")
     base = links.base(config)
-    body = [*map(_inert, lines), f"See: {links.page(base, first)}"]
-    body += [f"What to do: {links.runbook(base, first)}"] * bool(
-        first.severity and not _eased(first)
-    )
-    kind, topic = _KINDS[level], f"{_monitor(config)} {first.model}"
-    if all(each.verdict for each in last):  # it neither opens nor ends the model's incident
-        kind, topic = "warning" if first.verdict == "worse" else "info", f"{topic} verdict"
-    return Message(_inert(title), "\n".join(body), kind, topic)
+    lines, addresses = [*map(_inert, lines)], [("See", links.page(base, first))]
+    if first.severity and not _eased(first):
+        addresses.append(("What to do", links.runbook(base, first)))
+    if all(change.verdict for change in last):  # it neither opens nor ends the model's incident
+        kind: Kind = "warning" if first.verdict == "worse" else "info"
+        topic = topic_by_address(config, f"{first.model} verdict")
+        return Message(_inert(title), lines, addresses, kind, topic, is_notice=True)
+    return Message(_inert(title), lines, addresses, _KINDS[level], topic)
 
 
 def trial(config: Config) -> Message:
-    body = f"This is a test. Alerts of the monitor at {_monitor(config)} will come here."
-    return Message("TEST: streameval", body, "info", f"{_monitor(config)} test")
+    line = f"This is a test. Alerts of the monitor at {_monitor(config)} will come here."
+    topic = topic_by_address(config, "test")
+    return Message("TEST: streameval", [line], [], "info", topic, is_notice=True)
+
+
+def topic_by_address(config: Config, name: str | None) -> str:
+    """A topic that lasts only as long as the monitor's address. Release 0.2.0 had no other."""
+    return f"{_monitor(config)} {name}"
 
 
 def _without_echoes(changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:

@@ -1,6 +1,6 @@
 """The receivers of a configuration, as Apprise reaches them.
 
-An address holds a secret, so nothing here repeats one, nor any text that Apprise gives back.
+An address holds a secret, so nothing here repeats one.
 """
 
 import hashlib
@@ -15,10 +15,14 @@ from streameval.config import Config
 from streameval.config.environment import expanded
 from streameval.config.settings import Notify
 from streameval.errors import StreamevalError
+from streameval.notify.fitting import fitted
 from streameval.notify.messages import Message
+from streameval.notify.sending import Failure, send
 from streameval.report import LEVELS, Change, Severity
 
-_SECONDS = 60  # for one message, whatever the service's own timeouts
+# What Apprise's pagers call the key of an incident: PagerDuty and most others, SIGNL4, PagerTree,
+# Splunk On-Call, and Opsgenie and Jira.
+_INCIDENT_KEYS = ("dedup", "external_id", "thirdparty", "entity_id", "alias")
 
 
 @dataclass(frozen=True)
@@ -43,28 +47,21 @@ class Receiver:
         levels = self.level(change.previous), self.level(change.severity)
         return self.follows(change.model) and any(levels)
 
-    def send(self, message: Message) -> str | None:
-        """Gives the cause if it fails."""
-        from apprise import Apprise
-
-        if hasattr(self.service, "dedup"):  # PagerDuty then holds one incident, and resolves it
-            self.service.dedup = hashlib.sha256(message.topic.encode()).hexdigest()
-            self.service.action = "map"
-        (sender := Apprise()).add(self.service)
-        with sender.notify(
-            message.body,
-            message.title,
-            message.kind,
-            body_format="text",
-            timeout=_SECONDS,
-            log_level=logging.WARNING,
-        ) as result:
-            if result:
-                return None
-            status = re.search(r"error=(\d{3})\b", " ".join(e.message for e in result.logs()))
-        return (
-            f"it answered {status[1]}" if status else "it is out of reach, or refused the message"
-        )
+    def send(self, message: Message) -> Failure | None:
+        """Sends as much of a message as the service takes."""
+        service = self.service
+        key_name = next((name for name in _INCIDENT_KEYS if hasattr(service, name)), None)
+        if key_name:
+            setattr(service, key_name, hashlib.sha256(message.topic.encode()).hexdigest())
+            service.action = "map"  # a success resolves the incident
+        text = fitted(message, service)
+        failure = send(service, text, message.kind)
+        if failure and failure.may_be_too_long and message.links:
+            text = fitted(message._replace(lines=[]), service)
+            failure = send(service, text, message.kind)
+        if key_name and message.is_notice and not failure:
+            return send(service, text, "success")
+        return failure
 
 
 def receivers(config: Config) -> list[Receiver]:
@@ -73,7 +70,9 @@ def receivers(config: Config) -> list[Receiver]:
         return []
     from apprise import Apprise, AppriseAsset
 
-    logging.getLogger("apprise").propagate = False
+    apprise_log = logging.getLogger("apprise")  # only `send` reads it, since it quotes addresses
+    apprise_log.propagate = False
+    apprise_log.setLevel(logging.DEBUG)
     asset = AppriseAsset(app_id="streameval", app_desc="streameval", image_url_mask="")
     found, taken = [], {each.name for each in config.notify}
     for index, settings in enumerate(config.notify):

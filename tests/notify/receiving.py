@@ -11,10 +11,14 @@ from tests.programs import free_port
 
 
 class Webhook:
-    """It answers with `status`, and only while `awake` is set."""
+    """It answers with `status` and `answer`, and only while `awake` is set.
+
+    It answers 400 to a body that it `refuses`.
+    """
 
     def __init__(self):
         self.got, self.calls, self.status, self.awake = [], [], 200, Event()
+        self.answer, self.refuses = b"ok", lambda body: False
         self.awake.set()
         hook = self
 
@@ -23,12 +27,13 @@ class Webhook:
                 body = self.rfile.read(int(self.headers["Content-Length"] or 0))
                 hook.calls.append(self.path)
                 hook.awake.wait()
-                if (status := hook.status) == 200 and body:
+                status = 400 if body and hook.refuses(json.loads(body)) else hook.status
+                if status == 200 and body:
                     hook.got.append({"path": self.path, **json.loads(body)})
                 self.send_response(status)
-                self.send_header("Content-Length", "2")
+                self.send_header("Content-Length", str(len(hook.answer)))
                 self.end_headers()
-                self.wfile.write(b"ok")
+                self.wfile.write(hook.answer)
 
             do_GET = do_POST
 
@@ -51,7 +56,8 @@ class Webhook:
 
 
 class Mailbox:
-    def __init__(self):
+    def __init__(self, refused=None):
+        self.refused = refused
         self.got, port = [], free_port()
         self.url = f"mailto://127.0.0.1:{port}?from=monitor@example.com&to=risk@example.com"
         self._controller = Controller(self, hostname="127.0.0.1", port=port, ready_timeout=60)
@@ -59,5 +65,7 @@ class Mailbox:
         self.close = self._controller.stop
 
     async def handle_DATA(self, server, session, envelope):
+        if self.refused and self.refused in envelope.content:
+            return "554 This looks like spam"
         self.got.append(message_from_bytes(envelope.content, policy=policy.default))
         return "250 OK"

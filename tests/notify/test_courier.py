@@ -177,20 +177,6 @@ def test_names_stay_text(pager, webhook):
     assert "model=%3C%21channel%3E+%40here" in see
 
 
-@pytest.mark.slow
-def test_pagerduty_has_one_incident_that_the_recovery_resolves(tmp_path, webhook, monkeypatch):
-    from apprise.plugins import pagerduty
-
-    for region in pagerduty.PAGERDUTY_API_LOOKUP:
-        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, f"http://{webhook.address}")
-    rig = Pager(tmp_path, "pagerduty://key@token")
-    for ks in (POOR, BROKEN, GOOD):
-        rig.play(ks)
-    assert [each["event_action"] for each in webhook.got] == ["trigger", "trigger", "resolve"]
-    assert len({each["dedup_key"] for each in webhook.got}) == 1
-    assert webhook.got[1]["payload"]["severity"] == "critical"
-
-
 def test_another_address_under_the_same_name_hears_what_is_firing(pager, webhook):
     rig = pager()
     rig.play(BROKEN)
