@@ -120,9 +120,10 @@ def _inputs(
     """The rows of a request, and how many they are, unless that is in doubt."""
     request = _content(payload)
     if isinstance(request, _Lines):
-        return (rows := _without_header(request.rows)), len(rows) or None
-    if isinstance(request, dict) and isinstance(rows := request.get("instances"), list):
+        rows = _without_header(request.rows)
         return rows, len(rows) or None
+    if isinstance(request, dict) and isinstance(instances := request.get("instances"), list):
+        return instances, len(instances) or None
     if request is None:
         return [], None
     if size := _listed_size(request) or stated_size(answer):
