@@ -51,7 +51,9 @@ def read_sagemaker(texts: Iterator[str], reading: Reading, findings: Findings) -
     further, line = [*reading.extra, *reading.features], 1
     for block in whole_lines(texts):
         content = block.encode(errors="surrogatepass")
-        table = read_captures(content, line, reading.fields, further, reading.classes)
+        table = read_captures(
+            content, line, reading.fields, further, reading.classes, reading.multilabel
+        )
         line += content.count(b"\n")
         findings.used |= {name: name for name in table.columns}
         yield table

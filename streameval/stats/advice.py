@@ -41,6 +41,13 @@ def advice(
             f"Every score is {e.rows.low[0]:g}: check the model, or that a workbook's formulas "
             "were calculated before it was saved.",
         )
+    if len(e.rows.low) == 2 and [*e.rows.low] == [*e.rows.high] == [0, 1]:
+        yield Hint(
+            "hard_scores",
+            "Every score is 0 or 1, so these look like predicted classes, which hide most of the "
+            "ranking: send the probability of the positive class (for KServe's scikit-learn "
+            "server, set PREDICT_PROBA to true).",
+        )
     if ks is not None and ks_band(ks) == "suspicious":
         yield Hint("leakage", f"KS {ks:.3f} is suspiciously high: look for label leakage.")
     if prevalence and prevalence < _RARE:

@@ -35,7 +35,7 @@ def test_scores_look_reversed_only_beyond_sampling_noise():
 def test_scores_beyond_the_unit_range_ask_for_a_threshold():
     assert hints(70, 30, 30, 70, levels=(2.0, -2.0)) == {"no_threshold"}
     assert hints(70, 30, 30, 70, levels=(2.0, -2.0), threshold=0) == set()
-    assert hints(70, 30, 30, 70, levels=(1.0, 0.0)) == set()
+    assert hints(70, 30, 30, 70, levels=(1.0, 0.0)) == {"hard_scores"}
 
 
 def test_a_tight_cluster_is_pointed_out_until_bins_are_raised():
@@ -63,3 +63,8 @@ def test_a_run_of_nines_far_from_the_other_scores_is_pointed_out(scores, expecte
     evaluator = Evaluator()
     evaluator.update_many([0, 1, 0], scores)
     assert ("sentinel" in {hint.code for hint in evaluator.result().hints}) == expected
+
+
+def test_scores_that_are_only_0_and_1_look_like_predicted_classes():
+    assert hints(60, 40, 30, 70, levels=(1, 0)) == {"hard_scores"}
+    assert hints(60, 40, 30, 70, levels=(1, 0.1)) == set()

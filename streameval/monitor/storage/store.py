@@ -21,7 +21,9 @@ T = TypeVar("T")
 BuildNote = Literal["tally", "segments", "ids", "days", "windows"]
 ModelNote = Literal["model", "alerts", "rejected", "verdict"]
 Note = (
-    BuildNote | ModelNote | Literal["rejections", "position", "clock", "number", "layout", "told"]
+    BuildNote
+    | ModelNote
+    | Literal["rejections", "position", "clock", "number", "layout", "told", "monitor"]
 )
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.
 Kind = Literal["changes", "ids", "events"]

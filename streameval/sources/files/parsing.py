@@ -63,8 +63,9 @@ class Parser:
         )
         line = at.line + block.count(b"\n", 0, start)
         if source.format:
-            classes = config.model(source.model or "default").classes
-            tables = [read_captures(block, line, config.fields, config.further_fields, classes)]
+            model, fields = config.model(source.model or "default"), config.fields
+            further = config.further_fields
+            tables = [read_captures(block, line, fields, further, model.classes, model.multilabel)]
             end = len(block)
         elif known.format == "ndjson":
             tables, end = [_objects(block, line, config)], len(block)
