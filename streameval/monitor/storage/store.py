@@ -20,7 +20,9 @@ T = TypeVar("T")
 # Small values, kept as JSON: a build's under its key, and a model's under its name.
 BuildNote = Literal["tally", "segments", "ids", "days", "windows"]
 ModelNote = Literal["model", "alerts", "rejected", "verdict"]
-MonitorNote = Literal["rejections", "position", "clock", "number", "layout", "told", "backup"]
+MonitorNote = Literal[
+    "rejections", "position", "clock", "number", "layout", "told", "backup", "monitor"
+]
 Note = BuildNote | ModelNote | MonitorNote
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.
 Kind = Literal["changes", "ids", "events"]
