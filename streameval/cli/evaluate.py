@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from streameval.cli.options import (
     Beta,
@@ -34,7 +34,9 @@ def evaluate(
     model: Annotated[
         str | None, Option(metavar="NAME", help="The model of rows that name none.")
     ] = None,
-    check: Annotated[bool, Option("--check", help="Exit with 1 if an alert fires.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if an alert fires, or 3 if one cannot be judged.")
+    ] = False,
     reference: Annotated[
         Path | None, Option(metavar="FILE", help="Measure drift from this reference.")
     ] = None,
@@ -65,7 +67,7 @@ def evaluate(
     from streameval.offline.evaluation import FeatureSamples
     from streameval.stats.cutoffs import Goals
     from streameval.stats.reference import reference_json
-    from streameval.views import terminal
+    from streameval.views import gate, terminal
     from streameval.views.background import Background
 
     out.check_choices(output, csv, every)
@@ -107,22 +109,18 @@ def evaluate(
         if save_reference:
             made = read.evaluation.reference(model, samples)
             out.save_reference(save_reference, reference_json(made))
-    background = Background(read.inputs.described, config.timezone, config, periodic=True)
+    named = read.evaluation.rejected_models
+    verdict = gate.of_report(report, periodic=bool(every), expected=named) if check else None
+    background = Background(
+        read.inputs.described, config.timezone, config, periodic=bool(every), check=verdict
+    )
     if output.html:
         from streameval.cli import falls  # brings in httpx
 
         background = falls.of_files(
             background, report, files, within, feature, score, joining, options
         )
-    out.publish(report, output, background)
-    if csv:
-        out.print_csv(report, periodic=bool(every))
-    elif not output.json:
-        out.show(terminal.in_full(report, config.timezone))
-    if check:
-        wholes = [each for each in report.results if each.window == "all" and not each.segment]
-        if any(result.alerts for result in report.results):
-            say("The check failed: an alert fires.", "red")
-            raise Exit(1)
-        if not all(each.checks and all(c.evaluable for c in each.checks) for each in wholes):
-            say("warning: the check found no alert, but had too little to judge.", "yellow")
+    out.publish(report, output, background, csv=csv)
+    if not (csv or output.json):
+        out.show([*terminal.check(verdict), *terminal.in_full(report, config.timezone)])
+    out.conclude(verdict)

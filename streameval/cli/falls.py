@@ -17,6 +17,7 @@ from streameval.events.times import EPOCH, as_datetime
 from streameval.files import is_query
 from streameval.monitor.axes import FIRST, LAST
 from streameval.report import Change, Report, Result
+from streameval.stats.maturity import is_immature
 from streameval.views import findings, periods
 from streameval.views.background import Background
 from streameval.why.explanation import Answer
@@ -104,7 +105,7 @@ def _fallen(report: Report, background: Background) -> Iterator[_Fall]:
         series = windows[1:] if background.periodic else []
         timed = [] if not series or periods.is_by_rows(series[0][0]) else series
         start = None if (place := periods.fall(series)) is None else series[place][0].start
-        ends = [each.end for each, _ in timed if each.positives or each.negatives]
+        ends = [each.end for each, _ in timed if each.labelled and not is_immature(each)]
         for whole, _ in windows[: 1 if series else None]:
             if findings.discrimination(whole, series, background.zone).colour in ("amber", "red"):
                 latest = (each.alerting_class for each, _ in [*series[::-1], (whole, ())])

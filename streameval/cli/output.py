@@ -4,18 +4,21 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 from rich.console import Console, RenderableType
 from rich.text import Text
+from typer import Exit
 
 from streameval.cli.options import OutputOptions
 from streameval.errors import StreamevalError, printable
 from streameval.report import Report, Result
+from streameval.views import findings, words
 from streameval.views.background import Background
+from streameval.views.gate import Verdict
 
 
 class _Remarks(Console):
@@ -39,8 +42,14 @@ def show(parts: Iterable[RenderableType]) -> None:
     print("\n".join(line.rstrip() for line in captured.get().rstrip().lstrip("\n").splitlines()))
 
 
-def publish(report: Report, output: OutputOptions, background: Background) -> None:
-    """Write the HTML and print the JSON, whichever were asked for."""
+def publish(
+    report: Report, output: OutputOptions, background: Background, *, csv: bool = False
+) -> None:
+    """Write the HTML and print the JSON or the CSV, whichever were asked for. Hints go to standard
+    error, unless the tables that hold them are about to be shown on a terminal."""
+    if csv or output.json or not sys.stdout.isatty():
+        for line in _hints(report, background):
+            say(f"note: {line}", "yellow")
     if output.html:
         from streameval.views import html
 
@@ -49,13 +58,40 @@ def publish(report: Report, output: OutputOptions, background: Background) -> No
         results = [r if output.curves else _without_curves(r) for r in report.results]
         challenges = [each if output.curves else each.brief() for each in report.challenges]
         print(replace(report, results=results, challenges=challenges).to_json())
+    elif csv:
+        _print_csv(report, periodic=background.periodic)
+
+
+def conclude(verdict: Verdict | None) -> None:
+    """End the command as `--check` asks."""
+    if verdict and verdict.status:
+        say(verdict.reason, "red" if verdict.status == 1 else "yellow")
+        raise Exit(verdict.status)
+
+
+def _hints(report: Report, background: Background) -> Iterator[str]:
+    """Each piece of advice once for a model, of the first window that it applies to."""
+    if report.comparison:
+        yield from words.shared_hints([whole for whole, _ in report.by_window()])
+        return
+    models = report.by_model()
+    for model, windows in models.items():
+        series = windows[1:] if background.periodic else []
+        wholes = [whole for whole, _ in (windows[:1] if background.periodic else windows)]
+        given: list[str] = []
+        for whole in wholes:
+            names = [model] if len(models) > 1 else []
+            names += [whole.window] if len(wholes) > 1 else []
+            for message in findings.hints(whole, series, background.zone, without=given):
+                yield f"{', '.join(names)}: {message}" if names else message
+            given += [hint.code for hint in whole.hints]
 
 
 def _without_curves(result: Result) -> Result:
     return replace(result, curves=None, classes=[replace(e, curves=None) for e in result.classes])
 
 
-def print_csv(report: Report, *, periodic: bool) -> None:
+def _print_csv(report: Report, *, periodic: bool) -> None:
     from streameval.views import spreadsheet
 
     if periodic:

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from streameval.cli.options import (
     DEFAULT_URL,
@@ -38,7 +38,8 @@ def report(
     ] = None,
     beta: Beta = None,
     check: Annotated[
-        bool, Option("--check", help="Exit 1 if an alert or a health check fires.")
+        bool,
+        Option("--check", help="Exit 1 if an alert or a health check fires, or 3 if unjudged."),
     ] = False,
     save_reference: SaveReference = None,
     *,
@@ -54,7 +55,7 @@ def report(
     from streameval.cli import output as out
     from streameval.connection import Connection
     from streameval.report import Report
-    from streameval.views import terminal
+    from streameval.views import gate, terminal
     from streameval.views.background import Background
 
     out.check_choices(output, csv, every)
@@ -84,21 +85,20 @@ def report(
     )
     zone = connection.zone()
     covers = [f"The monitor at {connection.url}. Rejections are those of its whole life."]
-    background = Background(covers, zone, periodic=bool(every))
+    verdict = gate.of_report(found, periodic=bool(every)) if check else None
+    background = Background(covers, zone, periodic=bool(every), check=verdict)
     if output.html:
         from streameval.cli import falls  # brings in polars
 
         background = falls.of_monitor(background, found, connection, model, (start, end))
-    out.publish(found, output, background)
-    if csv:
-        out.print_csv(found, periodic=bool(every))
-    elif not output.json and (found.results or found.rejected):
-        out.show(
+    out.publish(found, output, background, csv=csv)
+    if not (csv or output.json) and (found.results or found.rejected):
+        tables = (
             terminal.in_full(replace(found, rejected={}), zone)
             if in_full
             else terminal.overview(found, zone, segments=bool(segment), graded=bool(further.grades))
         )
+        out.show([*terminal.check(verdict), *tables])
     if not found.results:
         out.say("No events have been accepted yet. Send some with `streameval send FILE`.")
-    if check and (any(r.alerts for r in found.results) or any(h.level for h in found.health)):
-        raise Exit(1)
+    out.conclude(verdict)

@@ -31,7 +31,7 @@ from streameval.monitor.write.lives import Arrival
 from streameval.monitor.write.model_writer import Entered, ModelWriter, Rules
 from streameval.monitor.write.receipts import count_fates
 from streameval.offline.grouped import GroupedRows
-from streameval.offline.results import Model, held_times, period_results, whole_results
+from streameval.offline.results import Model, held_times, model_results
 from streameval.report import Report, Result
 from streameval.stats.arrays import Ints, Mask
 from streameval.stats.cutoffs import Goals
@@ -67,6 +67,7 @@ class Evaluation:
         self.left_out = 0
         self.models: dict[str, Model] = {}
         self.rejected: Counter[str] = Counter()
+        self.rejected_models: set[str] = set()  # those that a rejected prediction names
 
     def add(self, table: Table, model: str | None = None) -> Account:
         decoded = validate([table], self.config, self._now, model, self.models)
@@ -74,6 +75,9 @@ class Evaluation:
             own = dated(batch, self.config, decoded.account) if self.needs_times else batch
             self.enter(own, decoded.account)
         self.rejected.update(decoded.account.reasons)
+        if not self._joining:
+            names = (name for name, _ in decoded.account.rejections)
+            self.rejected_models.update(name for name in names if name and name != "default")
         return decoded.account
 
     def add_labels(self, table: Table) -> Account:
@@ -147,12 +151,8 @@ class Evaluation:
         results: list[Result] = []
         for _, model in sorted(self.models.items()):
             self._fold(model)
-            if model.whole.panes:
-                results += whole_results(model, Question(curves, goals))
-            if self._periods and model.periods:
-                results += period_results(
-                    model, self._periods, model.periods.panes, self._within or (FIRST, LAST)
-                )
+            within = self._within or (FIRST, LAST)
+            results += model_results(model, Question(curves, goals), self._periods, within)
         return Report(results, dict(self.rejected), self.join() if self._joining else None)
 
     def join(self) -> dict[str, int]:

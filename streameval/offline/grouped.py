@@ -1,6 +1,6 @@
 """The rows of an evaluation, held in memory for the AUC within groups."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -26,10 +26,15 @@ class GroupedRows:
         self._grouping.add(batch, rows)
         self._parts.append(new._replace(features={}))
 
-    def measured(self, results: Mapping[int, Result], period: int | None) -> Iterator[Result]:
-        """Once all rows are heard: the results of all time or of a period, by segment number."""
+    def measured(
+        self, results: Mapping[int, Result], periods: Collection[int] | None
+    ) -> Iterator[Result]:
+        """Once all rows are heard: the results of all time or some periods, by segment number."""
         predictions = self._predictions
-        rows = np.arange(len(predictions.scores)) if period is None else self._by_period[period]
+        if periods is None:
+            rows = np.arange(len(predictions.scores))
+        else:
+            rows = np.concatenate([self._by_period[period] for period in periods])
         members = {WHOLE: rows, **predictions.by_segment(rows)}
         return (self._grouping.measured(r, predictions, members[n]) for n, r in results.items())
 

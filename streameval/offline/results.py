@@ -1,6 +1,6 @@
 """A model's panes as results, with its alerts replayed over the periods."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -16,6 +16,7 @@ from streameval.monitor.windows.cache import PLAIN, Place, Question, numbered
 from streameval.monitor.write.model_writer import ModelWriter
 from streameval.offline.grouped import GroupedRows
 from streameval.report import Result
+from streameval.stats.maturity import as_total, is_immature
 from streameval.stats.scales import with_scales_checked
 
 
@@ -32,23 +33,47 @@ class Model:
     folded: int = 0
 
 
-def whole_results(model: Model, question: Question) -> Iterator[Result]:
-    pane, replay = model.whole.panes[0], AlertReplay(model.settings, all_time=True)
-    results = _measure(model, pane, None, held_times(pane, model), question)
-    return map(replay.judged, results)
+def model_results(
+    model: Model, question: Question, periods: Periods | None, within: tuple[int, int]
+) -> list[Result]:
+    """The totals, and then those of each period. Periods with immature labels are no part of the
+    totals."""
+    if not model.whole.panes:
+        return []
+    if not (periods and model.periods):
+        return _totals(model, model.whole.panes[0], None, question)
+    panes = dict(sorted(model.periods.panes.items()))
+    series = [*_period_results(model, periods, panes, within)]
+    wholes = [result for result in series if not result.segment]
+    mature = [index for index, whole in zip(panes, wholes, strict=True) if not is_immature(whole)]
+    pane = model.whole.panes[0]
+    if len(mature) < len(panes):
+        pane = Pane(0)
+        for index in mature:
+            pane.add(panes[index], model.settings)
+    total, *segments = _totals(model, pane, mature, question)
+    reference = model.settings.reference
+    return [as_total(total, wholes, reference.overall if reference else None), *segments, *series]
 
 
-def period_results(
+def _totals(
+    model: Model, pane: Pane, periods: Collection[int] | None, question: Question
+) -> list[Result]:
+    replay = AlertReplay(model.settings, all_time=True)
+    return [*map(replay.judged, _measure(model, pane, periods, held_times(pane, model), question))]
+
+
+def _period_results(
     model: Model, periods: Periods, panes: dict[int, Pane], within: tuple[int, int]
 ) -> Iterator[Result]:
     series = [
         _measure(
             model,
             pane,
-            index,
+            [index],
             held_times(pane, model) if periods.rows else periods.edges(index, within),
         )
-        for index, pane in sorted(panes.items())
+        for index, pane in panes.items()
     ]
     return replayed(series, periods, model.settings)
 
@@ -56,7 +81,7 @@ def period_results(
 def _measure(
     model: Model,
     pane: Pane,
-    period: int | None,
+    periods: Collection[int] | None,
     times: tuple[int, int] | None,
     question: Question = PLAIN,
 ) -> list[Result]:
@@ -70,7 +95,7 @@ def _measure(
     features = settings.feature_results(pane.features, results[WHOLE].events)
     results[WHOLE] = msgspec.structs.replace(results[WHOLE], features=features)
     whole, *segments = (
-        model.grouped.measured(results, period) if model.grouped else results.values()
+        model.grouped.measured(results, periods) if model.grouped else results.values()
     )
     return [with_scales_checked(whole, segments, settings.min_per_class), *segments]
 

@@ -1,14 +1,18 @@
 """A result's grades, and the reference beside it."""
 
 from datetime import datetime
+from typing import Literal
 
 from streameval.report.curves import DriftBin
 from streameval.report.values import Value
 
+Risk = Literal["understated", "overstated"]
+
 
 class GradeResult(Value, frozen=True, kw_only=True):
     """`events` are the labelled ones, and `share` is of all predictions. A small `p` means that
-    the `predicted` rate of positives is too low."""
+    the `predicted` rate of positives is too low and a large one that it is too high, which `risk`
+    puts in a word."""
 
     name: str
     low: float | None
@@ -19,6 +23,7 @@ class GradeResult(Value, frozen=True, kw_only=True):
     predicted: float | None
     observed: float | None
     p: float | None
+    risk: Risk | None = None
 
 
 class Shift(Value, frozen=True):

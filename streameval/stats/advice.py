@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from streameval.report import Hint, Range
 from streameval.stats.histogram import Histogram
-from streameval.stats.intervals import wilson
+from streameval.stats.maturity import SLIGHT_MISS
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
 
 COARSE = 0.01  # bounds wider than this are pointed out
-MATURE = 0.9  # with a smaller share labelled, the labels may not be typical
-SLIGHT_MISS = 1.1  # a predicted rate within this factor of the observed is good enough
 _RARE = 0.05
 _SENTINELS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 10)}
 
@@ -68,7 +66,12 @@ def advice(
             "threshold (threshold, --threshold).",
         )
     yield from _of_calibration(e, metrics["calibration_ratio"], intervals.get("calibration_ratio"))
-    yield from _of_labels(e, prevalence)
+    if e.money and e.money.missing and e.money.total:
+        yield Hint(
+            "missing_amounts",
+            f"{e.money.missing:,} of the {e.positives:,} positives have no amount, and play no "
+            "part in amount recall.",
+        )
     for metric, (low, high) in bounds.items():
         if high - low > COARSE and metric != "gini":
             yield Hint(
@@ -92,25 +95,6 @@ def _of_calibration(e: MetricInputs, ratio: float | None, ends: Range | None) ->
     if e.graded and len(e.rows.low) > 50 and sum(each.share > 0 for each in e.graded.results) == 1:
         yield Hint(
             "one_grade", "Every score lies in one grade: give the edges in the score's units."
-        )
-
-
-def _of_labels(e: MetricInputs, prevalence: float | None) -> Iterator[Hint]:
-    labelled, usual = e.positives + e.negatives, e.baseline and e.baseline.value("prevalence")
-    if prevalence is not None and usual and labelled >= e.scoring.min_per_class:
-        share, (low, high) = labelled / (labelled + e.unlabelled), wilson(prevalence, labelled)
-        if share < MATURE and not low / 1.25 <= usual <= high * 1.25:
-            yield Hint(
-                "immature_labels",
-                f"The labels look immature: only {share:.0%} of the predictions have one, and "
-                f"{prevalence:.1%} of those are positive, against {usual:.1%} in the reference. "
-                "Until the rest have come, the metrics that need labels may mislead.",
-            )
-    if e.money and e.money.missing and e.money.total:
-        yield Hint(
-            "missing_amounts",
-            f"{e.money.missing:,} of the {e.positives:,} positives have no amount, and play no "
-            "part in amount recall.",
         )
 
 

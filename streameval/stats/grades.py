@@ -9,9 +9,11 @@ import numpy as np
 from msgspec import Struct
 
 from streameval.report import GradeResult
+from streameval.report.validation import Risk
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Ints, Labels
 from streameval.stats.histogram import settled
 
+LEVEL = 0.05  # of the test on each side
 _SURE = 1e-12  # how near to 0 or 1 a predicted rate is taken to be, at most
 
 
@@ -106,6 +108,7 @@ class Graded:
             predicted=predicted,
             observed=observed,
             p=p,
+            risk=_risk(p),
         )
 
     def _size(self, index: int) -> tuple[float, float]:
@@ -131,3 +134,30 @@ class Graded:
         if high is None:
             return f"{'from' if self.higher_is_positive else 'above'} {low:.10g}"
         return f"{low:.10g} to {high:.10g}"
+
+
+def failing_together(ps: Sequence[float], level: float) -> list[int]:
+    """The places of the grades that fail at this level, given how many tests there are: alone, or
+    in the run of neighbours whose one-sided `ps` are the least likely, by Stouffer's method.
+
+    Safe grades have few positives each, so that a miss which they share shows only in their sum.
+    """
+    from scipy.special import ndtr, ndtri
+
+    failing = {place for place, p in enumerate(ps) if p < level / len(ps)}
+    others = [p for place, p in enumerate(ps) if place not in failing]
+    if len(others) > 1:
+        # A grade that fails alone would carry its sound neighbours along, so it counts as neutral.
+        zs = [0.0 if place in failing else ndtri(min(p, 1 - _SURE)) for place, p in enumerate(ps)]
+        sums = np.cumsum([0.0, *zs])
+        firsts, stops = np.triu_indices(len(sums), 2)
+        chances = ndtr((sums[stops] - sums[firsts]) / np.sqrt(stops - firsts))
+        if chances[run := chances.argmin()] < level / len(chances):
+            failing.update(range(firsts[run], stops[run]))
+    return sorted(failing)
+
+
+def _risk(p: float | None) -> Risk | None:
+    if p is None or LEVEL <= p <= 1 - LEVEL:
+        return None
+    return "understated" if p < LEVEL else "overstated"

@@ -9,6 +9,7 @@ from streameval.report import Range, Result
 from streameval.stats.advice import advice
 from streameval.stats.curves import curves
 from streameval.stats.development import development, errors
+from streameval.stats.maturity import immaturity, implied_prevalence
 from streameval.stats.measure import Metric
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
@@ -19,6 +20,7 @@ _SETTINGS = sorted({each.setting for each in METRICS.values() if each.setting})
 def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
     table = _table(*(each for each in _SETTINGS if getattr(inputs.scoring, each)))
     result = measure_only(inputs, table)
+    result = replace(result, implied_prevalence=implied_prevalence(inputs))
     values = result.metrics
     bounds = {
         name: metric.bounds(inputs)
@@ -26,12 +28,15 @@ def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
         if metric.bounds and values[name] is not None
     }
     grades, then = inputs.graded.results if inputs.graded else [], inputs.developed
+    hints = list(advice(inputs, values, bounds, result.intervals))
+    if immature := immaturity(result, inputs.baseline, inputs.scoring.min_per_class):
+        hints.append(immature)
     return replace(
         result,
         confusion=inputs.confusion,
         bounds=bounds,
         ks_band=None if values["ks"] is None else ks_band(values["ks"]),
-        hints=list(advice(inputs, values, bounds, result.intervals)),
+        hints=hints,
         curves=curves(inputs) if with_curves else None,
         grades=grades,
         development=development(then, values, errors(inputs), grades, inputs.drift)

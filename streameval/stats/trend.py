@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from math import sqrt
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from streameval.report import Point, Result
 from streameval.stats.intervals import Z, ks_interval
@@ -36,14 +38,43 @@ def point_of(result: Result) -> Point:
 
 
 def with_change_points(points: Sequence[Point], min_per_class: int) -> list[Point]:
-    """Periods pool until they can be judged, and the last of them carries any mark. No mark
-    depends on a later period."""
-    judged = dict(_pooled(points, min_per_class))
-    fallen = set(_falls(judged)) if len(judged) >= _FEWEST else set()
+    """The points, with a mark on each at which a fall began."""
+    marked = {fall.began for fall in falls(points, min_per_class)}
     return [
-        msgspec.structs.replace(each, change_point=True) if index in fallen else each
-        for index, each in enumerate(points)
+        msgspec.structs.replace(point, change_point=True) if index in marked else point
+        for index, point in enumerate(points)
     ]
+
+
+class Fall(NamedTuple):
+    """The places of two periods: in which it began, and by which there was evidence enough."""
+
+    began: int
+    found: int
+
+
+def falls(points: Sequence[Point], min_per_class: int) -> list[Fall]:
+    """Periods pool until they can be judged. No period after a fall is found moves its date."""
+    judged = dict(_pooled(points, min_per_class))
+    if len(judged) < _FEWEST:
+        return []
+    return [Fall(_beginning(points, level, found), found) for level, found in _falls(judged)]
+
+
+def _beginning(points: Sequence[Point], level: int, found: int) -> int:
+    """Of the periods after `level` and up to `found`, the first of the lower ones, where a split
+    into a higher and a lower mean AUC fits best by least squares."""
+    places = [place for place in range(level, found + 1) if points[place].roc_auc is not None]
+    sizes = np.array([_size(points[place]) for place in places])
+    aucs = np.array([points[place].roc_auc for place in places])
+    surplus = (sizes * (aucs - np.average(aucs, weights=sizes))).cumsum()[:-1]
+    before = sizes.cumsum()[:-1]
+    return places[1 + int(np.argmax(surplus / np.sqrt(before * (sizes.sum() - before))))]
+
+
+def _size(point: Point) -> float:
+    """What its AUC weighs in a mean."""
+    return 1 / (1 / point.positives + 1 / point.negatives)
 
 
 def _pooled(
@@ -55,7 +86,7 @@ def _pooled(
     for index, each in enumerate(points):
         if each.roc_auc is None:
             continue
-        size = 1 / (1 / each.positives + 1 / each.negatives)
+        size = _size(each)
         # With one event of a class there is no estimate, so the error is that of guessing.
         error = sqrt(1 / 12 / size) if each.roc_auc_error is None else each.roc_auc_error
         positives, negatives = positives + each.positives, negatives + each.negatives
@@ -67,8 +98,9 @@ def _pooled(
             sizes = aucs = variances = 0.0
 
 
-def _falls(periods: dict[int, tuple[float, float, float]]) -> Iterator[int]:
-    """Where Page-Hinkley finds a fall, given each period's AUC, its standard error and its size.
+def _falls(periods: dict[int, tuple[float, float, float]]) -> Iterator[tuple[int, int]]:
+    """Where each level that fell was set, and where Page-Hinkley finds that it has, given each
+    period's AUC, its standard error and its size.
 
     It is fed each AUC's distance from the level, which is the mean by size since the last change.
     That distance is in standard errors of the two together, so the periods may be of any sizes.
@@ -77,6 +109,7 @@ def _falls(periods: dict[int, tuple[float, float, float]]) -> Iterator[int]:
 
     # A rise is found too, only to move the level.
     detector = PageHinkley(min_instances=_FEWEST, delta=1, threshold=4, alpha=1, mode="both")
+    level = 0
     sizes = aucs = variances = 0.0
     for index, (auc, error, size) in periods.items():
         if sizes:
@@ -86,9 +119,10 @@ def _falls(periods: dict[int, tuple[float, float, float]]) -> Iterator[int]:
             detector.update(distance)
             if detector.drift_detected:
                 if distance < 0:
-                    yield index
+                    yield level, index
                 sizes = aucs = variances = 0.0
         if not sizes:
+            level = index
             detector.update(0.0)  # the period that sets a level lies on it
         sizes += size
         aucs += size * auc

@@ -6,13 +6,15 @@ from datetime import tzinfo
 
 from streameval.config import Config
 from streameval.report import Change
+from streameval.views.gate import Verdict
 from streameval.why.explanation import Explanation
 
 
 @dataclass(frozen=True)
 class Background:
     """`covers` says where the data came from, and `config` how it was read. If `periodic`, all
-    windows of a model but its first are periods. Only a monitor has a record of `changes`."""
+    windows of a model but its first are periods. Only a monitor has a record of `changes`.
+    `check` is the verdict of `--check`."""
 
     covers: Sequence[str]
     zone: tzinfo
@@ -20,3 +22,4 @@ class Background:
     periodic: bool = False
     explanations: Mapping[str, Explanation] = field(default_factory=dict)  # by model
     changes: Sequence[Change] | None = None
+    check: Verdict | None = None

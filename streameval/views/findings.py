@@ -1,13 +1,16 @@
 """The verdict of a validation: discrimination, calibration and stability, each with its reason."""
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
 from streameval.errors import shown
-from streameval.report import LEVELS, Alert, Result
-from streameval.stats.advice import MATURE, SLIGHT_MISS
+from streameval.report import LEVELS, Alert, GradeResult, Result
+from streameval.report.validation import Risk
+from streameval.stats.grades import LEVEL, failing_together
 from streameval.stats.intervals import chance
+from streameval.stats.maturity import IMMATURE, SLIGHT_MISS
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, psi_reading
 from streameval.views import formats, periods, words
@@ -17,13 +20,18 @@ from streameval.views.periods import Series
 Reason = tuple[int | None, str]  # the place of its colour, or None if it is only a remark
 
 COLOURS = ("green", "amber", "red")
-LEVEL = 0.05
 DROPS = (0.1, 0.2)  # of Gini, as shares of its value in development
 MISSES = (SLIGHT_MISS, 1.25)  # the larger over the smaller of predicted and observed
+# The factor and the level past which a grade's miss counts. To overstate risk is the lesser fault.
+_GRADE_LIMITS: dict[Risk, tuple[float, float]] = {
+    "understated": (MISSES[0], LEVEL),
+    "overstated": (MISSES[1], 0.01),
+}
+_LISTED = 6
 _READINGS = ("stable", "drifting", "shifted")
 _DOUBTS = {
     "too_few": "There are too few labelled events.",
-    "immature_labels": "The labels look immature.",
+    IMMATURE: "The labels look immature.",
 }
 _FEWEST = 100  # predictions, for a PSI to be judged
 _CHANCE_PSI = 21.7  # 99% of samples have less PSI times events: chi-squared with nine degrees
@@ -43,11 +51,19 @@ def is_validation(result: Result) -> bool:
     return bool(result.development or result.grades or (result.curves and result.curves.points))
 
 
-def other_hints(result: Result, series: Series) -> list[str]:
+def other_hints(result: Result, series: Series, zone: tzinfo) -> list[str]:
     """Those that the findings do not repeat. Accuracy is no better than guessing for nearly every
     model of a rare class, and is no part of a validation."""
-    left_out = {"majority", "miscalibrated", *_DOUBTS} - {*_doubts(result, series)}
-    return [each.message for each in result.hints if each.code not in left_out]
+    return hints(result, series, zone, without=("majority", "miscalibrated"))
+
+
+def hints(result: Result, series: Series, zone: tzinfo, without: Sequence[str] = ()) -> list[str]:
+    """The messages of a result's hints, where the periods that it leaves out have their names."""
+    return [
+        periods.left_out(series, zone) if hint.code == "periods_left_out" else hint.message
+        for hint in result.hints
+        if hint.code not in without
+    ]
 
 
 def of(result: Result, series: Series, zone: tzinfo) -> list[Assessment]:
@@ -64,7 +80,7 @@ def discrimination(result: Result, series: Series, zone: tzinfo) -> Assessment:
 
 
 def calibration(result: Result, series: Series, zone: tzinfo) -> Assessment:
-    reasons = [*_overall(result), *_in_the_latest(_overall, series, zone), *_graded(result)]
+    reasons = [*_overall(result), *_graded(result), *_in_the_latest(_calibrated, series, zone)]
     if not reasons:
         why = result.undefined["calibration_ratio"]
         mend = " For a scorecard, give its points (--points)." * ("probabilities" in why)
@@ -113,6 +129,12 @@ def drifting_features(series: Series, zone: tzinfo) -> tuple[str, Result] | None
     return next(((n, r) for n, r in _with_psi(series, zone)[-1:] if any(_features(r, ""))), None)
 
 
+def misgraded_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
+    """The latest period that can be judged, if grades clearly miss in it."""
+    latest = _last_judged(series, zone)
+    return latest if latest and any(_graded_period(latest[1])) else None
+
+
 def _with_psi(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
     return [
         (name, each)
@@ -129,14 +151,20 @@ def _in_the_latest(
     judge: Callable[[Result], Iterator[Reason]], series: Series, zone: tzinfo
 ) -> Iterator[Reason]:
     """What is amiss in the last period with mature labels, since a mean over all can hide that."""
-    mature = [
-        (name, each)
-        for name, each in periods.named(series, zone)
-        if (each.labelled_share or 0) >= MATURE and not words.has_hint(each, *_DOUBTS)
-    ]
-    for name, period in mature[-1:] if series[1:] else ():
-        for level, sentence in (each for each in judge(period) if each[0]):
-            yield level, f"{_latest(name, period, series)} {sentence.replace('The ', 'the ', 1)}"
+    if latest := _last_judged(series, zone):
+        name, period = latest
+        if amiss := [(level, sentence) for level, sentence in judge(period) if level]:
+            text = " ".join(sentence for _, sentence in amiss)
+            text = re.sub("^(The|Risk) ", lambda word: word[0].lower(), text)
+            yield max(level for level, _ in amiss), f"{_latest(name, period, series)} {text}"
+
+
+def _last_judged(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
+    """Of two or more periods, the last whose labels are enough and mature."""
+    for name, period in reversed(periods.named(series, zone) if series[1:] else []):
+        if period.labelled and not words.has_hint(period, *_DOUBTS):
+            return name, period
+    return None
 
 
 def _gini(result: Result) -> Iterator[Reason]:
@@ -174,23 +202,71 @@ def _overall(result: Result) -> Iterator[Reason]:
 
 
 def _graded(result: Result) -> Iterator[Reason]:
-    tested = [
-        (each.p, each.name, each.observed or 0, each.predicted or 0)
-        for each in result.grades
-        if each.p is not None
-    ]
-    if not (failing := sorted(each for each in tested if each[0] < LEVEL)):
-        if tested:
-            yield 0, f"None of the {len(tested)} grades understates risk, by the Jeffreys test."
+    if not (tested := [grade for grade in result.grades if grade.p is not None]):
         return
-    clear = [p for p, _, seen, due in failing if p < LEVEL / len(tested) and seen > due * MISSES[0]]
-    p, name, seen, due = failing[0]
-    excuse = " Those misses are small, or within chance for so many grades." * (not clear)
-    yield (
-        bool(clear) + (len(clear) > max(len(tested) / 3, 1)),
-        f"{len(failing)} of {len(tested)} grades fail{'s' * (len(failing) == 1)} the Jeffreys "
-        f"test: {shown(name)} has {percent(seen)} positives, against {percent(due)} predicted "
-        f"({chance(p)}).{excuse}",
+    reasons = [reason for risk in _GRADE_LIMITS for reason in _misstating(tested, risk)]
+    clear = [(level, sentence) for level, sentence in reasons if level]
+    yield from (
+        clear or reasons or [(0, f"None of the {len(tested)} grades fails the Jeffreys test.")]
+    )
+
+
+def _misstating(tested: Sequence[GradeResult], risk: Risk) -> Iterator[Reason]:
+    clear = _clear_misses(tested, risk)
+    if failing := [grade for grade in tested if grade.risk == risk or grade in clear]:
+        worst = min(clear or failing, key=lambda grade: _p(grade, risk))
+        verb = risk.removesuffix("d") + ("s" if len(failing) == 1 else "")
+        sentence = (
+            f"By the Jeffreys test, {len(failing)} of {len(tested)} grades {verb} risk: "
+            f"{_rates(worst)} ({chance(_p(worst, risk))})."
+        )
+        beyond_chance = [grade for grade in clear if _p(grade, risk) < LEVEL / len(tested)]
+        if len(beyond_chance) > max(len(tested) / 3, 1):
+            yield 2, sentence
+        elif clear:
+            yield 1, sentence
+        else:
+            yield 0, f"{sentence} That is slight, or within chance for so many grades."
+
+
+def _calibrated(period: Result) -> Iterator[Reason]:
+    yield from _overall(period)
+    yield from _graded_period(period)
+
+
+def _graded_period(period: Result) -> Iterator[Reason]:
+    """The grades of a single period are amber at worst: only their mean can make it red."""
+    tested = [grade for grade in period.grades if grade.p is not None]
+    for risk in _GRADE_LIMITS:
+        if clear := _clear_misses(tested, risk, looks=2):
+            failing = [grade for grade in tested if grade.risk == risk or grade in clear]
+            listed = "; ".join(_rates(grade) for grade in failing[:_LISTED])
+            more = f"; and {len(failing) - _LISTED} more" if failing[_LISTED:] else ""
+            yield 1, f"Risk is {risk} in {len(failing)} of {len(tested)} grades: {listed}{more}."
+
+
+def _clear_misses(tested: Sequence[GradeResult], risk: Risk, looks: int = 1) -> list[GradeResult]:
+    """The grades whose miss is neither slight nor within chance, alone or with their neighbours.
+    The level of the test is shared among so many `looks` at the same grades."""
+    factor, level = _GRADE_LIMITS[risk]
+    clear = []
+    for place in failing_together([_p(grade, risk) for grade in tested], level / looks):
+        observed, predicted = tested[place].observed or 0, tested[place].predicted or 0
+        larger, smaller = (observed, predicted) if risk == "understated" else (predicted, observed)
+        if larger > factor * smaller:
+            clear.append(tested[place])
+    return clear
+
+
+def _p(grade: GradeResult, risk: Risk) -> float:
+    assert grade.p is not None
+    return grade.p if risk == "understated" else 1 - grade.p
+
+
+def _rates(grade: GradeResult) -> str:
+    return (
+        f"{shown(grade.name)} has {percent(grade.observed)} positives, against "
+        f"{percent(grade.predicted)} predicted"
     )
 
 
@@ -220,19 +296,11 @@ def _alerts(aspect: str, result: Result, series: Series, zone: tzinfo) -> Iterat
         yield 0, ""
 
 
-def _doubts(result: Result, series: Series) -> list[str]:
-    """Periods that have no label at all do not make those of the others immature."""
-    begun = sum(each.events for each, _ in series if each.positives or each.negatives)
-    is_mature = begun and result.labelled >= MATURE * begun
-    codes = ["too_few"] if is_mature else _DOUBTS
-    return [each for each in codes if words.has_hint(result, each)]
-
-
 def _labelled(
     aspect: str, reasons: list[Reason], result: Result, series: Series, zone: tzinfo
 ) -> Assessment:
     reasons = [*reasons, *_alerts(aspect, result, series, zone)]
-    if doubts := _doubts(result, series):
+    if doubts := [code for code in _DOUBTS if words.has_hint(result, code)]:
         reasons = [(None, _DOUBTS[doubts[0]]), *((None, sentence) for _, sentence in reasons)]
     return _assessment(aspect, reasons)
 

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import takewhile
-from statistics import median
 from zoneinfo import ZoneInfo
 
 from streameval.monitor.alerts.readings import subject
 from streameval.monitor.periods import Periods
 from streameval.report import Alert, Check, Result, Severity
+from streameval.stats.maturity import is_immature
 from streameval.views import formats, words
 
 Series = Sequence[tuple[Result, Sequence[Result]]]  # each period with its segments
+_LISTED = 4
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,29 @@ def named(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
 
 
 def fall(series: Series) -> int | None:
-    """The place of the period in which the last fall began. Its change point may come later, once
-    there is evidence enough."""
-    wholes = [whole for whole, _ in series]
-    if not (marks := [place for place, each in enumerate(wholes) if each.change_point]):
-        return None
-    start, aucs = marks[-1], [each.metrics["roc_auc"] for each in wholes]
-    earlier = [each for each in aucs[:start] if each is not None]
-    midway = (median(earlier) + (aucs[start] or 0)) / 2 if earlier else 0
-    while start > 1 and (auc := aucs[start - 1]) is not None and auc < midway:
-        start -= 1
-    return start
+    """The place of the period in which the last fall began."""
+    marked = (place for place, (whole, _) in enumerate(series) if whole.change_point)
+    return max(marked, default=None)
+
+
+def left_out(series: Series, zone: tzinfo) -> str:
+    """A sentence on the periods whose labels look immature, if there are any."""
+    immature = [(name, period) for name, period in named(series, zone) if is_immature(period)]
+    if not immature:
+        return ""
+    (first, _), (last, _) = immature[0], immature[-1]
+    labelled = sum(period.labelled for _, period in immature)
+    events = sum(period.events for _, period in immature)
+    if len(immature) == 1:
+        which = f"{first} is"
+    elif len(immature) <= _LISTED:
+        which = f"{', '.join(name for name, _ in immature[:-1])} and {last} are"
+    else:
+        which = f"{len(immature):,} periods from {first} to {last} are"
+    return (
+        f"{which[0].upper()}{which[1:]} left out of the totals, since the labels look immature: "
+        f"only {labelled:,} of {events:,} predictions have one."
+    )
 
 
 def is_by_rows(period: Result) -> bool:

@@ -13,6 +13,7 @@ from rich.text import Text
 from streameval.errors import printable
 from streameval.report import Challenge, Change, Health, Report, Result, Upload
 from streameval.views import findings, formats, periods, tables, words
+from streameval.views.gate import Verdict, of_model
 from streameval.why.explanation import Explanation
 
 Shown = Iterator[RenderableType]
@@ -30,6 +31,8 @@ _STYLES = {
             "drifting",
             "amber",
             "understated",
+            "overstated",
+            "left out",
         ],
         "yellow",
     ),
@@ -42,6 +45,12 @@ _STYLES = {
 }
 _LISTED = 8
 _WIDEST = 12  # classes in a matrix
+
+
+def check(verdict: Verdict | None) -> Shown:
+    """What a report opens with under `--check`."""
+    if verdict:
+        yield _note(verdict.level, verdict.reason)
 
 
 def overview(
@@ -80,19 +89,26 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
                 (printable(heading), "bold"), ("  " * bool(heading) + covered, "dim")
             )
         yield Text(f"  {words.counts(whole)}")
-        hints = [hint.message for hint in whole.hints]
+        health = [state for state in report.health if state.model == whole.model]
+        verdict = of_model([(whole, segments)], series, health)
         if findings.is_validation(whole):
-            hints = findings.other_hints(whole, series)
+            hints = findings.other_hints(whole, series, zone)
             found = findings.of(whole, series, zone)
             yield _notes([(each.colour, f"{each.aspect}: {each.reason}") for each in found])
         else:
-            yield _note(words.verdict(whole), words.headline(whole))
-        yield from _health(each for each in report.health if each.model == whole.model)
+            hints = findings.hints(whole, series, zone)
+            # The headline is of all events, so a verdict that rests on something else says on what.
+            reason = "" if verdict.level == words.verdict(whole) else f"{verdict.reason} Over all: "
+            yield _note(verdict.level, reason + words.headline(whole))
+        yield from _health(health)
         yield from _verdicts(each for each in report.challenges if each.model == whole.model)
         yield from _alerts([whole, *segments], zone)
         yield from (_note("note", each) for each in hints)
         for grid in tables.of_result(whole, segments, widest=_WIDEST).values():
             yield from _grid(grid)
+        if missed := findings.misgraded_period(series, zone):
+            name, period = missed
+            yield from _grid(tables.grades(period, name))
         if series:
             yield from _grid(tables.periods(whole, [each for each, _ in series], zone))
             yield Text(f"  {periods.replay(series)}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Mask
 from streameval.stats.features import psi, quantiles
+from streameval.stats.maturity import SLIGHT_MISS
 from streameval.why.fields import Field
 from streameval.why.finding import Finding, Part
 from streameval.why.period import Pair, Period
@@ -100,7 +101,10 @@ class LabelChecks:
         sizes, labelled = new.sum(axis=0), new[:UNLABELLED].sum(axis=0)
         centred = self._rates - np.average(self._rates, weights=sizes)
         spread = sqrt(now * (1 - now) * float(sizes @ centred**2) + 1e-12)
-        return abs(self.surplus) > _CLEAR or abs(float(labelled @ centred)) > _CLEAR * spread
+        # If the positives so far are too many for all that are due, their rate has truly risen.
+        has_risen = now / was * prevalence(self.search.pair.after) > SLIGHT_MISS * self.expected
+        is_off = abs(self.surplus) > _CLEAR and not has_risen
+        return is_off or abs(float(labelled @ centred)) > _CLEAR * spread
 
     @property
     def _lack_positives(self) -> bool:

@@ -33,7 +33,6 @@ HIGH, LOW = [period(0.85)] * 6, [period(0.7)] * 6
         pytest.param(HIGH + LOW + [period(0.55)], [6, 12], id="a further fall is marked"),
         pytest.param(LOW + HIGH * 5, [], id="a rise is not"),
         pytest.param(HIGH + LOW[:1] + HIGH + LOW, [6, 13], id="nor is a recovery"),
-        pytest.param([*HIGH, period(0.1, 49), period(None, 0, 0), *LOW], [8], id="no verdict"),
         pytest.param(HIGH + [period(0.7, 10**5), period(0.7, 50)] * 9, [6], id="unequal sizes"),
         pytest.param([period(0.82, 50)] * 6 + [period(0.8, 10**5)] * 9, [], id="a lucky start"),
         pytest.param([period(1, error=0)] * 6 + [period(0.5, error=0)], [6], id="no error"),
@@ -42,6 +41,19 @@ HIGH, LOW = [period(0.85)] * 6, [period(0.7)] * 6
 def test_a_change_point_is_where_auc_falls_and_later_periods_do_not_move_it(points, expected):
     for length in range(len(points) + 1):
         assert marked(points[:length]) == [n for n in expected if n < length]
+
+
+@pytest.mark.parametrize(
+    ("later", "found"),
+    [
+        pytest.param([period(0.1, 49), period(None, 0, 0), *LOW], 8, id="too few for a verdict"),
+        pytest.param([period(0.79)] * 6, 8, id="a slight fall"),
+    ],
+)
+def test_a_fall_that_is_found_late_is_marked_where_it_began(later, found):
+    points = HIGH + later
+    for length in range(len(points) + 1):
+        assert marked(points[:length]) == ([6] if length > found else [])
 
 
 def gauge(rig):
@@ -64,10 +76,13 @@ def test_a_fall_reaches_the_gauge_when_its_day_is_over_and_survives_a_restart(tm
     assert gauge(rig) == []
     rig.time += DAY
     for crash in (True, False, False):
-        assert gauge(rig) == ["2026-03-08T00:00:00+00:00"]
-        assert [each.change_point for each in rig.engine.trend("default")] == [False] * 6 + [True]
+        assert gauge(rig) == ["2026-03-07T00:00:00+00:00"]
+        assert [each.change_point for each in rig.engine.trend("default")] == [False] * 5 + [
+            True,
+            False,
+        ]
         rig.restart(crash=crash)
-    days = [rig.engine.history(None, date(2026, 3, n), date(2026, 3, n + 1)) for n in (7, 8, 9)]
+    days = [rig.engine.history(None, date(2026, 3, n), date(2026, 3, n + 1)) for n in (6, 7, 8)]
     assert [each.results[0].change_point for each in days] == [False, True, False]
 
 
@@ -101,4 +116,4 @@ def test_thin_days_pool_until_a_fall_can_be_found():
         evaluator.update_many(labels, chance.normal(labels * (1.5 if day < 40 else 0.5)))
         days.append(point(MetricInputs(evaluator._flush(), Scoring()), EPOCH))
     (marked,) = (n for n, each in enumerate(with_change_points(days, 50)) if each.change_point)
-    assert 40 <= marked < 48
+    assert 39 <= marked <= 41

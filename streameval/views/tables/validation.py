@@ -11,7 +11,6 @@ from streameval.report import (
 from streameval.stats.measure import ratio
 from streameval.stats.metrics import METRICS, psi_reading
 from streameval.views import formats, words
-from streameval.views.findings import LEVEL
 from streameval.views.formats import NA, decimal, percent
 from streameval.views.tables.grid import Grid, filled
 
@@ -40,12 +39,12 @@ def calibration(result: Result) -> Grid:
     return Grid("Over all events", ("metric", "value"), rows)
 
 
-def grades(result: Result) -> Grid:
+def grades(result: Result, when: str = "") -> Grid:
     own = result.grades
     misses = [
         ratio(each.observed or 0, each.predicted or 0) if each.events else None for each in own
     ]
-    columns = {
+    columns: dict[str, list[str]] = {
         "grade": [each.name for each in own],
         "share": [percent(each.share) for each in own],
         "events": [f"{each.events:,}" for each in own],
@@ -54,9 +53,10 @@ def grades(result: Result) -> Grid:
         "observed": [_rate(each.observed) for each in own],
         "miss": [NA if each is None else f"{each - 1:+z,.0%}" for each in misses],
         "Jeffreys p": [formats.p_value(each.p) for each in own],
-        "risk": ["understated" if each.p is not None and each.p < LEVEL else "" for each in own],
+        "risk": [grade.risk or "" for grade in own],
     }
-    return filled("Grades, predicted against observed", columns, ["events"])
+    title = f"Grades in {when}" if when else "Grades"
+    return filled(f"{title}, predicted against observed", columns, ["events"])
 
 
 def grade_shifts(result: Result, then: Development) -> Grid:
