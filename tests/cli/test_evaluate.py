@@ -208,7 +208,7 @@ def test_with_no_config_check_applies_the_default_range_to_the_whole_file(cli):
     backwards = cli("evaluate", LOANS, "--score", "points", "--check")
     assert (backwards.status, "look reversed" in backwards.out) == (1, True)
     few = cli("evaluate", "f", "--check", f="score,label\n0.1,1\n0.9,0\n")
-    assert (few.status, "too little to judge" in few.err) == (0, True)
+    assert (few.status, "too little data for a verdict" in few.err) == (3, True)
 
 
 def test_the_example_file_is_what_its_script_writes(tmp_path):

@@ -176,7 +176,7 @@ def test_grades_that_overstate_risk_are_marked_in_every_view(cli, below, colour)
     grades = cli("evaluate", "now.csv", *FLAGS, "--json").result["grades"]
     assert [grade["risk"] for grade in grades].count("overstated") == marked
     assert cli("evaluate", "now.csv", *FLAGS).out.count("overstated") == marked
-    assert (text.count("overstated"), colours[1]) == (marked, colour)
+    assert (text.partition("Definitions")[0].count("overstated"), colours[1]) == (marked, colour)
 
 
 def test_grades_that_overstate_risk_are_a_finding_though_the_mean_is_right(cli):
