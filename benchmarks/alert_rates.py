@@ -16,7 +16,7 @@ from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference
 from streameval.stats.result import measure
 from streameval.stats.summary import Summary
-from streameval.stats.trend import point, with_change_points
+from streameval.stats.trend import falls, point
 
 SETTINGS = ModelConfig()
 WINDOW = SETTINGS.windows["recent"].last
@@ -54,7 +54,7 @@ def low_alerts(ks, positives, negatives, runs, *, two_level=False):
 
 
 def change_points(before, after, sizes, runs):
-    """For each series, the periods that are marked. Its true AUC goes from `before` to `after`."""
+    """For each series, where falls are found. Its true AUC goes from `before` to `after`."""
     rng = np.random.default_rng(2)
     gaps = [2**0.5 * quantile(before if n < CHANGE else after) for n in range(PERIODS)]
     marked = []
@@ -62,8 +62,7 @@ def change_points(before, after, sizes, runs):
         fifths = [int(size) // 5 for size in SIZES[sizes](rng)]
         summaries = (sample(rng, gap, n, 4 * n) for gap, n in zip(gaps, fifths, strict=True))
         points = [point(MetricInputs(summary, SETTINGS), TIME) for summary in summaries]
-        points = with_change_points(points, SETTINGS.min_per_class)
-        marked.append([n for n, each in enumerate(points) if each.change_point])
+        marked.append([fall.found for fall in falls(points, SETTINGS.min_per_class)])
     return marked
 
 

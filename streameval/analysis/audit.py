@@ -1,6 +1,6 @@
 """Results that are worked out from the kept events, in place of the summaries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -59,6 +59,15 @@ class Audit:
         )
         is_partial = bool(unkept and overlap(axis.covering(unkept), axis.shown(now)))
         return self._engine.judged(self._checked(results, rows, is_partial))
+
+    def totals(self, window: str, chosen: Sequence[bool]) -> list[Result]:
+        """Of those of the `periods()` that are `chosen`."""
+        periods, times = self._request.periods, self._predictions.times
+        assert periods
+        _, places = np.unique(periods.of(times, np.arange(len(times))), return_inverse=True)
+        rows = np.array(chosen)[places].nonzero()[0]
+        results = self._of_days(window, rows, self._times, self._request.question)
+        return [*map(AlertReplay(self._settings).judged, results)]
 
     def periods(self) -> Iterator[list[Result]]:
         periods, times = self._request.periods, self._predictions.times

@@ -1,7 +1,7 @@
 """A report on request. Whatever the summaries cannot give is worked out from the kept events."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import chain
 
@@ -16,6 +16,7 @@ from streameval.monitor.days import as_date, day_number, day_of, midnight
 from streameval.monitor.engine import Engine
 from streameval.monitor.periods import Periods
 from streameval.report import Report, Result
+from streameval.stats.maturity import as_total, is_immature
 
 
 def report(engine: Engine, request: ReportRequest) -> Report:
@@ -39,7 +40,7 @@ def report(engine: Engine, request: ReportRequest) -> Report:
 def _of_model(
     engine: Engine, name: str, windows: list[list[Result]], request: ReportRequest
 ) -> list[Result]:
-    series = None
+    audited = None
     if (
         request.needs_events
         or request.question.threshold is not None
@@ -51,12 +52,35 @@ def _of_model(
                 audit = Audit(engine, kept, request)
                 for place, (whole, *_) in enumerate(windows):
                     if (own := audit.results(whole.window))[0].complete or request.needs_events:
-                        windows[place], series = own, audit.periods()
-    results = [*chain(*windows)]
-    if periods := request.periods:
-        series = series or _from_history(engine, name, periods, request)
-        results += replayed([*series], periods, engine.config.model(name))
-    return results
+                        windows[place], audited = own, audit
+    if not (periods := request.periods):
+        return [*chain(*windows)]
+    settings, (totals,) = engine.config.model(name), windows
+    measured = audited.periods() if audited else _from_history(engine, name, periods, request)
+    series = [*replayed([*measured], periods, settings)]
+    wholes = [result for result in series if not result.segment]
+    if any(map(is_immature, wholes)):
+        totals = (
+            audited.totals(totals[0].window, [not is_immature(whole) for whole in wholes])
+            if audited
+            else _without(engine, name, filter(is_immature, wholes), request)
+        )
+    baseline = settings.reference.overall if settings.reference else None
+    return [as_total(totals[0], wholes, baseline), *totals[1:], *series]
+
+
+def _without(
+    engine: Engine, name: str, periods: Iterable[Result], request: ReportRequest
+) -> list[Result]:
+    """The results of the days asked for, less those of some periods."""
+    assert request.days
+    zone, days = engine.config.timezone, set[int]()
+    for period in periods:
+        assert period.start
+        assert period.end
+        edges = (day_of(as_microseconds(edge, zone), zone) for edge in (period.start, period.end))
+        days.update(range(*edges))
+    return engine.history(name, *request.days, request.question, days).results
 
 
 def _from_history(

@@ -6,7 +6,7 @@ keeper's, the windows', the alert log's, the store's.
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from typing import NamedTuple, TypeVar
@@ -196,12 +196,19 @@ class Engine:
         return self._watch.report(model, window, question, record=record)
 
     def history(
-        self, model: str | None, start: date, end: date, question: Question = PLAIN
+        self,
+        model: str | None,
+        start: date,
+        end: date,
+        question: Question = PLAIN,
+        without: Container[int] = (),
     ) -> Report:
         """The predictions made on the days from `start` up to, but not including, `end`."""
         with self._windows.current(now := self.now()):
             models = self._windows.chosen(model)
-            results = [r for each in models for r in each.history(start, end, now, question)]
+            results = [
+                r for each in models for r in each.history(start, end, now, question, without)
+            ]
             return Report(results, self._writer.rejections.counts)
 
     def reference(self, model: str, start: date, end: date) -> Reference:

@@ -6,11 +6,11 @@ import msgspec
 
 from streameval.errors import StreamevalError, shown
 from streameval.report import Result, Segment
-from streameval.stats.advice import MATURE
 from streameval.stats.baseline import Baseline, calibration, deciles
 from streameval.stats.development import errors
 from streameval.stats.either import AnySummary
 from streameval.stats.features import FeatureBaseline
+from streameval.stats.maturity import MATURE
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import MEASURES
 from streameval.stats.multiclass.averages import sample

@@ -70,7 +70,7 @@ def test_a_message_survives_a_kill_and_its_secret_is_nowhere(serve, webhook):
 @pytest.mark.slow
 def test_a_full_disk_is_told_from_memory_and_recorded_afterwards(serve, webhook):
     server = serve(config(f"json://{webhook.address}", more="external_url: https://m.example/se"))
-    assert run("report", "--url", server.url, "--check").returncode == 0
+    assert run("report", "--url", server.url, "--check").returncode == 3  # no event yet
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, -1))
     assert server.post(BROKEN).status_code == 503
     (title,) = wait_for(lambda: webhook.titles)

@@ -8,16 +8,32 @@ from streameval.config import ModelConfig
 from streameval.monitor.alerts.judge import AlertReplay
 from streameval.monitor.periods import Periods
 from streameval.report import Result
+from streameval.stats.maturity import is_immature, with_maturity
+from streameval.stats.metrics import METRICS
 from streameval.stats.trend import point_of, with_change_points
+
+# Those that look at one class at a time, and so hold when one class is labelled sooner.
+_WITHIN_CLASSES = (
+    *("roc_auc", "gini", "ks", "group_auc", "recall", "recall_at_fpr", "amount_recall"),
+    *("specificity", "fpr", "balanced_accuracy"),
+)
+_NEED_MATURE_LABELS = [
+    name for name, metric in METRICS.items() if metric.needs_labels and name not in _WITHIN_CLASSES
+]
 
 
 def replayed(
     series: Sequence[Sequence[Result]], periods: Periods, settings: ModelConfig
 ) -> Iterator[Result]:
     """Each period has a result for the whole model, and then one for each segment."""
-    replay, points = AlertReplay(settings), [point_of(whole) for whole, *_ in series]
-    for own, mark in zip(series, with_change_points(points, settings.min_per_class), strict=True):
-        for each in own:
-            fell = mark.change_point and not each.segment
-            named = replace(each, window=periods.text, change_point=fell)
-            yield replay.judged(named, None if periods.rows else mark.time)
+    replay = AlertReplay(settings)
+    wholes = with_maturity([whole for whole, *_ in series], settings.min_per_class)
+    marks = with_change_points([*map(point_of, wholes)], settings.min_per_class)
+    for whole, (_, *segments), mark in zip(wholes, series, marks, strict=True):
+        withheld = dict.fromkeys(_NEED_MATURE_LABELS) if is_immature(whole) else {}
+        for result in (replace(whole, change_point=mark.change_point), *segments):
+            judged = replay.judged(
+                replace(result, window=periods.text, metrics=result.metrics | withheld),
+                None if periods.rows else mark.time,
+            )
+            yield replace(judged, metrics=result.metrics)

@@ -1,7 +1,7 @@
 """A model's days. They live on disk, and in memory only from a change to the next checkpoint."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from zoneinfo import ZoneInfo
@@ -93,7 +93,7 @@ class History:
         return settled + [self.points[day] for day in self._days(now)[len(settled) :]]
 
     def summaries(
-        self, days: range, known: Sequence[Segment], now: Now
+        self, days: Container[int], known: Sequence[Segment], now: Now
     ) -> tuple[dict[Segment | None, AnySummary], Mapping[str, Floats]]:
         """Those of the model and of each segment that has events on these days, and the counts of
         the features."""
@@ -109,10 +109,17 @@ class History:
         }, total.features
 
     def results(
-        self, days: range, known: Sequence[Segment], now: Now, question: Question
+        self,
+        days: range,
+        known: Sequence[Segment],
+        now: Now,
+        question: Question,
+        without: Container[int] = (),
     ) -> list[Result]:
-        """`start` says so if retention has cut the days short."""
-        summaries, counts = self.summaries(days, known, now)
+        """`start` says so if retention has cut the days short. The days `without` are left out."""
+        self.refresh(now)
+        wanted = {day for day in self.points if day in days and day not in without}
+        summaries, counts = self.summaries(wanted, known, now)
         first = min(max(days.start, self._first_shown(now)), days.stop)
         start, end = (as_datetime(midnight(day, self._zone)) for day in (first, days.stop))
         fell = any(each.change_point and start <= each.time < end for each in self.settled(now))

@@ -1,6 +1,6 @@
 """One model's windows and alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import date
 
 from msgspec.structs import replace
@@ -98,14 +98,17 @@ class ModelWindows:
         judge = self.judge if record else Judge(self.judge.firing.items())
         return [judge.review(each, rules, settings, now) for each in results]
 
-    def history(self, start: date, end: date, time: int, question: Question) -> list[Result]:
+    def history(
+        self, start: date, end: date, time: int, question: Question, without: Container[int] = ()
+    ) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.standing.segments
+        place = Place.of(self.name, f"{start}/{end}", None, self.standing.hints)
         return [
             AlertReplay(self.settings).judged(
-                replace(each, model=self.name, window=f"{start}/{end}")
+                replace(place.put(each, each.segment), start=each.start, end=each.end)
             )
             for each in self._checked(
-                self.panes.history.results(days, known, self.now(time), question)
+                self.panes.history.results(days, known, self.now(time), question, without)
             )
         ]
 

@@ -11,7 +11,7 @@ from streameval.views.tables.grid import Grid
 from streameval.views.tables.lines import periods, summary
 from streameval.views.tables.records import batches, changes
 from streameval.views.tables.result import asked, of_result
-from streameval.views.tables.validation import calibration, drift, of_features
+from streameval.views.tables.validation import calibration, drift, grades, of_features
 
 __all__ = [
     "Grid",
@@ -21,6 +21,7 @@ __all__ = [
     "changes",
     "drift",
     "drifted",
+    "grades",
     "of_challenge",
     "of_explanation",
     "of_features",

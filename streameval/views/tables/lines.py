@@ -10,6 +10,7 @@ from streameval.report import (
     Result,
     Segment,
 )
+from streameval.stats.maturity import is_immature
 from streameval.stats.metrics import psi_reading
 from streameval.views import words
 from streameval.views.findings import is_validation
@@ -76,7 +77,10 @@ def periods(whole: Result, results: Sequence[Result], zone: tzinfo) -> Grid:
         f"By period ({results[0].window}{' rows' * (first == 'rows')})",
         first,
         named,
-        {"fell most": [_fell_most(results, place) for place in range(len(results))]},
+        {
+            "fell most": [_fell_most(results, place) for place in range(len(results))],
+            "in totals": ["left out" if is_immature(period) else "" for period in results],
+        },
         validated=is_validation(whole),
     )
 
