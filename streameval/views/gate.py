@@ -32,7 +32,8 @@ def of_report(report: Report, *, periodic: bool, expected: Iterable[str] = ()) -
     """That of the worst model. An `expected` model that has no result could not be judged."""
     models = report.by_model()
     verdicts = {}
-    for name in sorted({*models, *expected, *(check.model for check in report.health)}):
+    checked = (check.model for check in report.health if check.model)
+    for name in sorted({*models, *expected, *checked}):
         windows = models.get(name, [])
         health = [check for check in report.health if check.model == name]
         if periodic:

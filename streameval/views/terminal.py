@@ -75,7 +75,7 @@ def overview(
             yield Text(f"  Add --window to see the {' and '.join(hidden)}.", "dim")
     for each in report.health:
         if each.severity and each.model not in report.by_model():
-            yield _note(each.severity, f"{each.model}: {each.message}")
+            yield _note(each.severity, f"{each.model or 'the monitor'}: {each.message}")
     yield from _rejected(report)
 
 

@@ -128,3 +128,7 @@ def test_what_would_lose_events_is_refused_before_anything_starts(spark, topic, 
         evaluate(topic.stream())
     assert not spark.streams.active
     assert not (tmp_path / "state").exists()
+    with Monitor(topic.config) as earlier:
+        earlier.observe(score=0.5)
+    with pytest.raises(StreamevalError, match="has kept events"):
+        monitor(topic.stream(), topic.config)
