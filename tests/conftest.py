@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.databases import Postgres, execute
+from tests.databases import MariaDB, Postgres, execute
 from tests.notify.receiving import Webhook
 from tests.programs import Server
 
@@ -42,12 +42,22 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def mariadb():
+    with closing(MariaDB()) as server:
+        yield server
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request, tmp_path):
-    """The URL of one that has no tables."""
+    """The URL of one that has no tables. A test may also ask for "mariadb", indirectly."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'warehouse.db'}"
-    url = request.getfixturevalue("postgres").url
+    url = request.getfixturevalue(request.param).url
+    if request.param == "mariadb":
+        execute(url, "set global time_zone = system")
+        execute(url, "create or replace database loans")
+        return url
     execute(url, "drop schema public cascade; create schema public")
     return url
 

@@ -1,4 +1,4 @@
-"""A real PostgreSQL, in a folder of its own."""
+"""A real PostgreSQL and a real MariaDB, each in a folder of its own."""
 
 import os
 import shutil
@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 from contextlib import suppress
+from getpass import getuser
 from pathlib import Path
 
 import psutil
@@ -73,6 +74,40 @@ class Postgres:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         command = [self._programs / name, *arguments]
         return subprocess.Popen(command, cwd=self._folder, user=self._user, **quiet)
+
+
+class MariaDB:
+    """Its clock is New York's, with summer time, under a name that tells a client nothing."""
+
+    def __init__(self):
+        server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not server:
+            pytest.skip("MariaDB is not installed")
+        self._folder, port = Path(tempfile.mkdtemp()), free_port()
+        self._server = subprocess.Popen(
+            [
+                *(server, "--no-defaults", f"--datadir={self._folder}", f"--user={getuser()}"),
+                *("--bind-address=127.0.0.1", f"--port={port}", f"--socket={self._folder}/socket"),
+                *("--skip-grant-tables", "--innodb-log-file-size=8M", "--sql-mode="),
+            ],
+            env=os.environ | {"TZ": "EST5EDT,M3.2.0,M11.1.0"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        address = f"mysql+pymysql://monitor@127.0.0.1:{port}"
+        self.url = f"{address}/loans?ssl_disabled=1"
+
+        def answers():
+            assert self._server.poll() is None
+            with suppress(sa.exc.OperationalError):
+                return execute(address, "create database loans") is None
+
+        wait_for(answers)
+
+    def close(self):
+        self._server.kill()
+        self._server.wait()
+        shutil.rmtree(self._folder)
 
 
 def _lives(process):

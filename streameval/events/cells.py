@@ -69,9 +69,7 @@ class Cells:
 
     def distinct(self) -> tuple[Sequence[object], Ints]:
         values, codes = self._distinct()
-        if self._series.dtype == pl.Binary:
-            values = [each and each.decode("utf-8", "backslashreplace") for each in values]
-        elif self._series.dtype in (pl.Datetime, pl.Date):
+        if self._series.dtype in (pl.Datetime, pl.Date):
             values = [each and each.isoformat() for each in values]
         return values, codes
 
@@ -128,9 +126,22 @@ def _plain(series: pl.Series) -> pl.Series:
         return ticks.cast(zoned)
     if kind == pl.Date:
         return series.to_physical().clip(_FIRST_DAY, _LAST_DAY).cast(pl.Date)
-    if isinstance(kind, pl.Categorical | pl.Enum | pl.Decimal | pl.Null):
+    if isinstance(kind, pl.Decimal):
+        return series.cast(pl.String).str.replace(r"\.0+$", "")  # as an id, 7.000 is not 7
+    if isinstance(kind, pl.Categorical | pl.Enum | pl.Null):
         return series.cast(pl.String)
-    return series
+    return series.cast(_timeless(kind)) if kind.is_nested() else series
+
+
+def _timeless(kind: Any) -> Any:
+    """With numbers for the times in a list, since one that is out of range makes polars panic."""
+    if isinstance(kind, pl.List):
+        return pl.List(_timeless(kind.inner))
+    if isinstance(kind, pl.Array):
+        return pl.Array(_timeless(kind.inner), kind.size)
+    if isinstance(kind, pl.Struct):
+        return pl.Struct({field.name: _timeless(field.dtype) for field in kind.fields})
+    return pl.Int64 if kind.is_temporal() else kind
 
 
 def _microseconds(moments: pl.Series, zone: ZoneInfo) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from streameval.events import binary
 from streameval.events.paths import keys_of, values_in
 from streameval.events.table import Table, Values, columns_at
 from streameval.stats.multiclass.spellings import is_row_by_class
@@ -47,6 +48,8 @@ def _plain(value: Any) -> object:
     """The values of numpy, pandas and their like, as Python's own."""
     if isinstance(value, Enum):
         return _plain(value.value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return binary.as_text(bytes(value))
     if not hasattr(value, "tolist") and _is_null(value):
         return None
     if isinstance(value, np.datetime64):

@@ -81,6 +81,11 @@ class Table:
         faults = {new if name == old else name: each for name, each in self.faults.items()}
         return replace(self, columns=columns, faults=faults)
 
+    def only(self, kept: Mask) -> "Table":
+        """With the other rows counted as skipped."""
+        rows = kept.nonzero()[0]
+        return replace(self.take(rows), skipped=self.skipped + len(kept) - len(rows))
+
     def take(self, rows: Ints) -> "Table":
         return replace(
             self,

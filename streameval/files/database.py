@@ -1,6 +1,6 @@
 """The rows of a query, a page at a time. This module loads without SQLAlchemy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from importlib.util import find_spec
@@ -14,6 +14,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.events.mappings import plain_values
 from streameval.events.paths import leads_to
 from streameval.events.table import Table, columns_at
+from streameval.files import dialects
 
 PAGE = 10_000
 
@@ -24,6 +25,7 @@ _LIBPQ = {"connect_timeout": "10", "keepalives_idle": "30", "keepalives_interval
 class Page(NamedTuple):
     names: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    readers: Mapping[str, dialects.Reader]
 
     def table(self, paths: Sequence[str], first_line: int) -> Table:
         for name in (each for each in self.names if self.names.count(each) > 1):
@@ -32,11 +34,15 @@ class Page(NamedTuple):
 
         def column(name: str, _: object) -> list[Any]:
             place = self.names.index(name)
-            return [_plain(row[place]) for row in self.rows]
+            read = self.readers.get(name, list)
+            return [*map(_plain, read([row[place] for row in self.rows]))]
 
         found = columns_at(paths, [*dict.fromkeys(self.names)], column)
         columns = {path: plain_values(values) for path, values in found.items()}
         return Table(np.arange(len(self.rows)) + first_line, columns, keys=self.names)
+
+
+Pages = Generator[Page, None, None]
 
 
 class Database:
@@ -71,7 +77,7 @@ class Database:
     def name(self) -> str:
         return "/".join(filter(None, [self._url.host, self._url.database])) or self._url.drivername
 
-    def pages(self, query: str, cursor: str | None = None, start: object = None) -> Iterator[Page]:
+    def pages(self, query: str, cursor: str | None = None, start: object = None) -> Pages:
         """With a `cursor`, in its order and from `start` on. Even with no row there is one page."""
         import sqlalchemy as sa
 
@@ -81,19 +87,23 @@ class Database:
             bound = sa.bindparam("start", start, type_=sa.types.NullType())
             chosen = column.is_not(None) if start is None else column >= bound
             statement = sa.select(sa.text("*")).select_from(source).where(chosen).order_by(column)
-        with self._connected() as connection:
-            result = connection.execution_options(yield_per=PAGE).execute(statement)
-            yield Page(names := [*result.keys()], result.fetchmany(PAGE))
-            while rows := result.fetchmany(PAGE):
-                yield Page(names, rows)
+        return self._fetch(statement)
 
-    def nulls(self, query: str, cursor: str) -> int:
+    def pages_with_no(self, query: str, cursor: str) -> Pages:
+        """The rows whose cursor is null."""
         import sqlalchemy as sa
 
         source, column = _subquery(query, cursor)
+        return self._fetch(sa.select(sa.text("*")).select_from(source).where(column.is_(None)))
+
+    def _fetch(self, statement: Any) -> Pages:
         with self._connected() as connection:
-            count = sa.select(sa.func.count()).select_from(source).where(column.is_(None))
-            return int(connection.scalar(count))
+            result = connection.execution_options(yield_per=PAGE).execute(statement)
+            names, description = [*result.keys()], result.cursor.description
+            readers = dialects.readers(connection.dialect.name, description, self._connected)
+            yield Page(names, result.fetchmany(PAGE), readers)
+            while rows := result.fetchmany(PAGE):
+                yield Page(names, rows, readers)
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
@@ -104,10 +114,7 @@ class Database:
             raise StreamevalError(f"there is no database {shown(file, 200)}")  # it would make one
         try:
             with self._engine.connect() as connection:
-                if kind == "sqlite":
-                    connection.exec_driver_sql("PRAGMA query_only = ON")
-                if kind == "postgresql":
-                    connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+                dialects.prepare(connection)
                 yield connection
         except (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
             cause = self.secrets.redacted(str(getattr(error, "orig", None) or error))

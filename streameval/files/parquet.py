@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from streameval.errors import StreamevalError, shown
+from streameval.events import binary
 from streameval.events.table import Table
 from streameval.files.conventions import Conventions
 from streameval.files.reading import Findings, Reading
@@ -47,13 +48,26 @@ def read_parquet(path: Path, reading: Reading, findings: Findings) -> Iterator[T
                 frame = chosen.slice(first, step).collect()
                 lines = np.arange(min(step, size - first)) + findings.position + 1
                 findings.position += len(lines)
-                raw = {name: [frame[str(p)] for p in each] for name, each in places.items()}
+                raw = {
+                    name: [_without_bytes(frame[str(p)]) for p in each]
+                    for name, each in places.items()
+                }
                 yield conventions.table(raw, lines)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         raise StreamevalError(
             "the Parquet data is damaged or cut short, or a decimal has over 38 digits: "
             "copy or export it again"
         ) from None
+
+
+def _without_bytes(column: pl.Series) -> pl.Series:
+    """With text in their place, also in lists."""
+    if column.dtype == pl.Binary:
+        texts = {raw: binary.as_text(raw) for raw in column.drop_nulls().unique()}
+        return pl.Series([*map(texts.get, column.to_list())], dtype=pl.String)
+    if column.dtype == pl.List(pl.Binary):
+        return column.map_elements(_without_bytes, pl.List(pl.String))
+    return column
 
 
 def _parts(folder: Path) -> list[Path]:

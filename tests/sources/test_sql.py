@@ -1,4 +1,4 @@
-"""The SQL source, on SQLite and on a real PostgreSQL. Rows with no id would show any repeat."""
+"""The SQL source, on real databases. Rows with no id would show any repeat."""
 
 import json
 import logging
@@ -7,22 +7,28 @@ import re
 import signal
 import time
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from threading import Event
 
 import pytest
+import sqlalchemy as sa
 
 from streameval.config.load import parse
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.files import database as databases
 from streameval.sources import build
+from streameval.sources.sql.progress import Position
 from tests.databases import PASSWORD, execute
-from tests.monitor.rig import Rig
+from tests.monitor.rig import HOUR, START, Rig
 from tests.programs import wait_for
 from tests.sources.feeds import counted, running, served
 
 NOON = datetime(2026, 2, 1, 12)
+MANY = 40  # more rows than the small pages of these tests read again
+every_database = pytest.mark.parametrize(
+    "database", ["sqlite", "postgres", "mariadb"], indirect=True
+)
 CURSORS = {
     "bigint": (lambda n: 2**60 + n, "5"),
     "numeric": (lambda n: n / 4, "1.25"),
@@ -91,11 +97,11 @@ def test_ties_and_late_rows_count_once_through_failed_commits(database, kind, la
 
 def test_a_longer_lookback_does_not_read_again_what_is_forgotten(database):
     feed = Feed(database)
-    feed.add(*range(20))
+    feed.add(*range(-40, 20))
     feed.poll()
     feed.rig.reload(sources=[feed.rig.settings["sources"][0] | {"lookback": 100}])
     feed.add(20)
-    assert feed.poll() == feed.poll() == 21
+    assert feed.poll() == feed.poll() == 61
 
 
 def test_text_is_a_cursor_in_the_order_of_the_database(database):
@@ -112,6 +118,155 @@ def test_a_row_from_the_future_hides_no_later_one(database):
     feed.poll()
     feed.add("2026-02-02 00:00:00")
     assert feed.poll() == feed.poll() == 3
+
+
+@pytest.mark.slow
+@every_database
+@pytest.mark.parametrize("zone", [-11, 0, 8])
+@pytest.mark.parametrize(
+    ("kind", "spelling"),
+    [("timestamp", "%Y-%m-%d %H:%M:%S"), ("date", "%Y-%m-%d"), ("text", "%Y-%m-%dT%H:%M:%S")],
+)
+def test_rows_some_hours_ahead_hide_no_later_one(database, kind, spelling, zone):
+    feed = Feed(database, kind, lookback="5m")
+    feed.rig.time += (8 - zone) * HOUR  # 20:00 by the clock of the rows
+
+    def clock(hours_ahead):
+        moment = datetime.fromtimestamp(feed.rig.time + (zone + hours_ahead) * HOUR, UTC)
+        return moment.strftime(spelling)
+
+    feed.add(*[clock(-100)] * MANY, clock(0), *[clock(8)] * MANY)
+    for count in range(1, 4):
+        feed.rig.time += 3 * HOUR
+        feed.add(clock(0))
+        assert feed.poll() == feed.poll() == 2 * MANY + 1 + count
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_transaction_that_many_rows_overtake_is_read(database):
+    feed = Feed(database, "timestamptz")
+    feed.add(*(datetime.fromtimestamp(START - second, UTC) for second in range(MANY)))
+    feed.poll()
+    feed.add(datetime.fromtimestamp(START - HOUR / 2, UTC))
+    assert feed.poll() == feed.poll() == MANY + 1
+
+
+@pytest.mark.slow
+@every_database
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("bigint", lambda n: n),
+        ("text", lambda n: f"{'aBcDeFgHiJkLm'[n // 10]}{n:03}"),  # MariaDB ignores the case
+        ("timestamp", lambda n: str(NOON + timedelta(minutes=n))),
+        ("bytes", lambda n: n.to_bytes(8)),
+    ],
+)
+def test_by_default_a_row_that_commits_late_is_read_once(database, kind, value):
+    if kind == "bytes":
+        kind = "bytea" if "postgres" in database else "binary(8)"
+    elif kind == "text" and "mysql" not in database:
+        value = "row-{:03}".format
+    feed = Feed(database, kind)
+    feed.add(value(129))  # far above the others
+    for first in range(0, 120, 15):
+        feed.add(*map(value, range(first + 1, first + 15)))
+        feed.poll()
+        feed.add(value(first))
+        assert feed.poll() == feed.poll() == first + 16
+    stored = feed.rig.engine.positions(Position, "sql:").values()
+    assert sum(len(position.hashes) for position in stored) < 8 * MANY
+
+
+@pytest.mark.parametrize(
+    ("database", "kind", "odd"),
+    [
+        ("postgres", "timestamptz", ["infinity", "-infinity", "12026-01-01", "0044-03-15 BC"]),
+        ("postgres", "timestamp", ["infinity", "9999-12-31 23:59:59", "0001-01-01"]),
+        ("postgres", "date", ["infinity", "-infinity", "12026-01-01"]),
+        ("postgres", "float", ["infinity", "-infinity", "nan"]),
+        ("postgres", "numeric", ["infinity", "nan"]),
+        ("mariadb", "datetime", ["0000-00-00", "2026-02-00", "9999-12-31 23:59:59"]),
+        ("sqlite", "text", ["0000-00-00", "infinity", None]),
+    ],
+    indirect=["database"],
+)
+def test_a_cursor_that_is_no_time_or_number_counts_once_and_hides_nothing(database, kind, odd):
+    feed = Feed(database, kind)
+    is_number = kind in ("float", "numeric")
+    feed.add(*odd * MANY)
+    for day in range(1, 4):
+        feed.add(*[day if is_number else f"2026-02-0{day}"] * MANY)
+        assert feed.poll() == feed.poll() == (len(odd) + day) * MANY
+
+
+def test_a_column_for_each_class_counts_before_its_label(database):
+    feed = Feed(database, query="select score as p_a, 1 - score as p_b, null as label, at from t")
+    feed.rig.reload(**feed.rig.settings, fields={"score": "p_"}, defaults={"classes": ["a", "b"]})
+    feed.add(1)
+    feed.poll()
+    assert feed.rig.counts() == (0, 0, 2)
+
+
+@every_database
+def test_rows_with_no_cursor_count_once(database):
+    feed = Feed(database)
+    feed.add(None, None, 1)
+    execute(database, "insert into t values (0.9, null, null), (null, null, null)")
+    assert feed.poll() == feed.poll() == 3
+    execute(database, "update t set label = 0, at = 2 where score > 0.8")
+    feed.add(None)
+    feed.poll()
+    assert (feed.rig.counts(), feed.rig.engine.recent_rejections()) == ((4, 1, 0), [])
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+@pytest.mark.parametrize("zone", ["+08:00", "-03:30", "system"])
+def test_a_mysql_timestamp_is_its_moment_in_any_zone(database, zone):
+    execute(database, f"set global time_zone = '{zone}'")
+    feed = Feed(database, "timestamp(3)", query="select *, at as timestamp from t")
+    summer, winter = START - 200 * 24 * HOUR, START - 60.25
+    for count, moment in enumerate([summer, winter], 1):
+        execute(database, f"insert into t values (0.5, 1, from_unixtime({moment}))")
+        assert feed.poll() == count
+    result = feed.rig.result()
+    assert (result.start.timestamp(), result.end.timestamp()) == (summer, winter)
+
+
+@pytest.mark.parametrize(
+    ("database", "lock"),
+    [("postgres", "lock table t"), ("mariadb", "lock tables t write")],
+    indirect=["database"],
+)
+def test_a_query_behind_a_lock_is_down_until_it_is_answered(database, lock, caplog):
+    feed = Feed(database, every="100ms")
+    feed.add(1)
+
+    def is_down_a_minute_later():
+        feed.rig.time += 60
+        return not source.health().up
+
+    with running(feed.rig) as source:
+        wait_for(lambda: source.health().lag == 0)
+        with sa.create_engine(database, poolclass=sa.NullPool).begin() as locker:
+            locker.exec_driver_sql(lock)
+            locker.exec_driver_sql("insert into t values (0.5, 1, 2)")
+            wait_for(is_down_a_minute_later, 10)
+            assert (source.health().lag, "look for a lock" in caplog.text) == (None, True)
+        wait_for(lambda: source.health().up and counted(feed.rig) == 2)
+
+
+@pytest.mark.parametrize("columns", ["*", "at as id, t.*"])
+def test_a_table_that_is_polled_in_the_middle_of_a_reload_repeats_no_row(database, columns):
+    feed = Feed(database, query=f"select {columns} from t")
+    feed.add(*range(10))
+    feed.poll()
+    execute(database, "delete from t")
+    for part in (range(5), range(5, 11)):
+        feed.add(*part)
+        feed.poll()
+    assert [batch.events for batch in feed.rig.engine.batches()] == [1, 10]
+    assert feed.rig.feed().join["duplicate"] == 0
 
 
 def test_a_change_in_a_column_that_is_not_read_repeats_no_row(database):
@@ -171,7 +326,7 @@ def test_a_poll_is_a_batch_whose_rows_stay_undone(database):
     assert (newest.events, feed.poll()) == (9, 10)
 
 
-def test_outcomes_join_are_corrected_and_may_not_be_known_yet(database, caplog):
+def test_outcomes_join_are_corrected_and_may_not_be_known_yet(database):
     query = "select score as loan, label, at, ':x 100%' as note from t -- outcomes;"
     feed = Feed(database, query=query, fields={"id": "loan"})
     feed.rig.send({"id": 1, "score": 0.9}, {"id": 2, "score": 0.1})
@@ -183,7 +338,8 @@ def test_outcomes_join_are_corrected_and_may_not_be_known_yet(database, caplog):
         (0, 2, 0),
         [],
     )
-    assert "1 rows have no at, and are not read" in caplog.text
+    feed.rig.send({"id": 3, "score": 0.5})
+    assert feed.rig.counts() == (1, 2, 0)  # its label has no cursor
 
 
 def test_a_query_that_gives_no_event_passes_no_row(database):
@@ -218,7 +374,7 @@ def test_a_missing_sqlite_file_is_not_made(tmp_path):
         "postgresql+psycopg://u:hunter2@x@h/d",
         "nosuch://u:hunter2@h/d",
         "u:hunter2",
-        "mysql+pymysql://u:hunter2@h/d",
+        "mssql+pymssql://u:hunter2@h/d",
     ],
 )
 def test_an_address_that_cannot_work_is_refused_without_its_password(url):

@@ -1,6 +1,6 @@
 """Waiting for a database in a way that can be given up."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from queue import Empty, Full, Queue
 from threading import Event, Thread
@@ -11,8 +11,11 @@ T = TypeVar("T")
 _BREATH = 0.1
 
 
-def until(stop: Event, items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """From a thread of their own, since a driver that waits for its server cannot be stopped."""
+def until(
+    stop: Event, items: Generator[T, None, None], on_wait: Callable[[], None]
+) -> Generator[T, None, None]:
+    """The items, from a thread of their own, since a driver that waits for its server cannot be
+    stopped. `on_wait` is called several times a second while none comes."""
     queue, over = Queue[tuple[T] | Exception | None](1), Event()
 
     def hand_over(item: tuple[T] | Exception | None) -> bool:
@@ -34,11 +37,15 @@ def until(stop: Event, items: Generator[T, None, None]) -> Generator[T, None, No
     Thread(target=fetch, name="sql", daemon=True).start()
     try:
         while not stop.is_set():
-            with suppress(Empty):
-                if (item := queue.get(timeout=_BREATH)) is None:
-                    return
-                if isinstance(item, Exception):
-                    raise item
-                yield item[0]
+            try:
+                item = queue.get(timeout=_BREATH)
+            except Empty:
+                on_wait()
+                continue
+            if item is None:
+                return
+            if isinstance(item, Exception):
+                raise item
+            yield item[0]
     finally:
         over.set()

@@ -1,9 +1,10 @@
-"""The values of a cursor: numbers, times, times as ISO text, and other text."""
+"""The values of a cursor: numbers, times, times as ISO text, other text and bytes."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from math import ceil
+from math import ceil, isfinite
 from typing import Any
 from uuid import UUID
 
@@ -19,23 +20,56 @@ _READERS: dict[str, Any] = {
     "date": date.fromisoformat,
     "UUID": UUID,
     "str": str,
+    "bytes": bytes.fromhex,
+    "NoneType": lambda _: None,
 }
-_FURTHEST_ZONE = timedelta(hours=14)  # that a time with no zone may be ahead of UTC
+_SLOWEST_COMMIT = timedelta(hours=1)
+_FURTHEST_WEST, _FURTHEST_EAST = timedelta(hours=12), timedelta(hours=14)  # of zones, from UTC
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d.*)?")
+# As PostgreSQL and MySQL write the times that Python does not have.
+_NO_TIME = re.compile(r"-?infinity|\d{5,}-\d\d-\d\d([ T].*)?|\d{4}-\d\d-\d\d.* BC")
 
 
 def checked(value: Any) -> Any:
-    """In UTC if it has a zone, since Python compares two times of one zone by their clocks."""
-    if isinstance(value, datetime):
-        return value.astimezone(UTC) if value.tzinfo else value
-    if type(value).__name__ not in _READERS or value != value:
+    """The value as it is compared and stored. Raises if its type cannot be a cursor."""
+    value = plain(value)
+    if not isinstance(value, datetime) and type(value).__name__ not in _READERS:
         raise StreamevalError(
             f"the cursor {shown(value)} is no number, time or text: choose another"
         )
     return value
 
 
+def plain(value: Any) -> Any:
+    """In UTC if it has a zone, since Python compares two times of one zone by their clocks."""
+    if isinstance(value, datetime) and value.tzinfo:
+        with suppress(OverflowError):
+            return value.astimezone(UTC)
+    return bytes(value) if isinstance(value, memoryview | bytearray) else value
+
+
+def is_ordinary(value: Any) -> bool:
+    """Whether reading can go on from it, unlike from null, NaN, infinity or MySQL's zero date."""
+    if isinstance(value, float | Decimal):
+        return isfinite(value)
+    if not isinstance(value, str):
+        return value is not None
+    if _ISO.fullmatch(value):
+        try:
+            date.fromisoformat(value[:10])
+        except ValueError:
+            return False
+    return not _NO_TIME.fullmatch(value)
+
+
+def is_collated(value: Any) -> bool:
+    """Whether it is text whose order only the database knows."""
+    return isinstance(value, str) and not _ISO.fullmatch(value)
+
+
 def stored(value: Any) -> Stored:
+    if isinstance(value, bytes):
+        return "bytes", value.hex()
     return "datetime" if isinstance(value, datetime) else type(value).__name__, str(value)
 
 
@@ -44,9 +78,6 @@ def loaded(value: Stored) -> Any:
 
 
 def is_before(value: Any, limit: Any) -> bool:
-    """Of one that came no later than `limit`. Only the database knows how it orders other text."""
-    if isinstance(value, str) and not _ISO.fullmatch(value):
-        return bool(value != limit)
     try:
         return bool(value < limit)
     except TypeError:
@@ -56,11 +87,27 @@ def is_before(value: Any, limit: Any) -> bool:
         ) from None
 
 
-def is_in_the_future(value: Any, now: datetime) -> bool:
+def settled(value: Any, now: datetime) -> Any:
+    """The value or, if it is a time that rows may still get, the last that they no longer can.
+
+    A time with no zone may be by any clock on earth, and text is compared without its zone.
+    """
+    latest = now - _SLOWEST_COMMIT
     if isinstance(value, datetime) and value.tzinfo:
-        return value > now
-    is_time = isinstance(value, date) or (isinstance(value, str) and _ISO.fullmatch(value))
-    return bool(is_time) and str(value).replace("T", " ") > str(now + _FURTHEST_ZONE)
+        return min(value, latest)
+    latest = latest.replace(tzinfo=None) - _FURTHEST_WEST
+    if isinstance(value, datetime):
+        return min(value, latest)
+    if isinstance(value, date):
+        return min(value, latest.date())
+    if isinstance(value, str) and (iso := _ISO.fullmatch(value)):
+        return min(value, latest.isoformat(iso[1], "seconds") if iso[1] else str(latest.date()))
+    return value
+
+
+def is_far_ahead(value: Any, now: datetime) -> bool:
+    """Whether it is a time that no clock on earth has reached."""
+    return bool(settled(value, now + _SLOWEST_COMMIT + _FURTHEST_WEST + _FURTHEST_EAST) != value)
 
 
 def earlier(value: Any, lookback: Any) -> Any:
@@ -87,11 +134,10 @@ def _less(value: Any, lookback: Any) -> Any:
             return str(_less(date.fromisoformat(value), lookback))
         # With no fraction and no zone, it sorts before every text of that second.
         clock = datetime.fromisoformat(value).replace(tzinfo=None)
-        summer_time = timedelta(hours=bool(re.search(r"[+-](?!00:?00)\d\d:?\d\d$", value[16:])))
-        return _less(clock - summer_time, lookback).isoformat(iso[1], "seconds")
+        return _less(clock, lookback).isoformat(iso[1], "seconds")
     if not lookback:
         return value
-    if not (is_span or isinstance(value, str | UUID)):
+    if not (is_span or isinstance(value, str | bytes | UUID)):
         return value - (ceil(lookback) if isinstance(value, int) else type(value)(lookback))
     raise StreamevalError(
         f"lookback cannot be taken from the cursor {shown(str(value))}: give a number for a "

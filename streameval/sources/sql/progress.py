@@ -1,10 +1,12 @@
 """Which rows of a query have been read. Every later release must load these positions.
 
-Each poll reads from `start` on, which is the highest cursor so far, less the lookback. So it meets
-some rows again, and knows them by their hashes. Equal rows count as often as they are there.
+Each poll reads from `start` on. That stays some pages below the highest cursor, and behind the
+clock, since a slow transaction or a wrong time puts rows out of order. So a poll meets some rows
+again, and knows them by their hashes. Equal rows count as often as they are there.
 The hashed columns are chosen once, so that a later setting or a new column repeats no row.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -18,6 +20,8 @@ from streameval.sources.sql import cursors
 if TYPE_CHECKING:
     from streameval.files.database import Page
 
+PAGES_READ_AGAIN = 5
+
 _START = "start"
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -28,6 +32,7 @@ class Position(msgspec.Struct, frozen=True, array_like=True):
     cursor: cursors.Stored
     hashes: bytes = b""
     columns: tuple[str, ...] = ()
+    ids: bytes = b""  # the hashes of those rows' ids, if they have any
 
 
 Positions = dict[str, Position | None]
@@ -36,11 +41,16 @@ Positions = dict[str, Position | None]
 class Progress:
     """Through one poll."""
 
-    def __init__(self, prefix: str, stored: dict[str, Position], lookback: object) -> None:
-        self._prefix, self._lookback = prefix, lookback
+    def __init__(
+        self, prefix: str, stored: dict[str, Position], lookback: object, began: datetime
+    ) -> None:
+        self._prefix, self._lookback, self._began = prefix, lookback, began
         start = stored.pop(prefix + _START, None)
-        self.start = cursors.loaded(start.cursor) if start else None
+        self.start: Any = cursors.loaded(start.cursor) if start else None
         self._kept = stored
+        self._highest = {key: cursors.loaded(kept.cursor) for key, kept in stored.items()}
+        self._page_ends = deque[Any](maxlen=PAGES_READ_AGAIN + 2)  # the last may be nearly empty
+        self._ranks: dict[str, int] = {}  # of some cursors of text, in the order of the database
         self._columns = next((each.columns for each in (start, *stored.values()) if each), ())
         self._next = 1 + max((int(key.removeprefix(prefix)) for key in stored), default=0)
         hashes = np.frombuffer(b"".join(each.hashes for each in stored.values()), "<u8")
@@ -48,35 +58,50 @@ class Progress:
         self._unmet = self._counts.copy()
 
     def take(
-        self, page: "Page", place: int, telling: Sequence[str], now: datetime
+        self, page: "Page", place: int, telling: Sequence[str], ids: Sequence[str]
     ) -> tuple[list[Sequence[Any]], Positions]:
         """The new rows of the next page, and the positions to commit with them. Their cursor is at
-        `place`, and the `telling` columns are those that make a row the event that it is."""
+        `place`, the `telling` columns make a row the event that it is, and `ids` hold its id."""
         rows, self._columns = page.rows, self._columns or tuple(telling)
-        places = [page.names.index(name) for name in self._columns if name in page.names]
-        texts = (_encode([_in_utc(row[each]) for each in places]) for row in rows)
-        hashes = np.fromiter(map(xxh3_64_intdigest, texts), "<u8", len(rows))
-        if not len(new := self._new(hashes)):
+        if not rows:
             return [], {}
-        key, highest = f"{self._prefix}{self._next}", cursors.checked(rows[new[-1]][place])
-        self._next += 1
-        self._kept[key] = Position(cursors.stored(highest), hashes[new].tobytes(), self._columns)
-        moved: Positions = {key: self._kept[key]}
-        # One row with a wrong date must not put all the later ones behind the cursor.
-        values = (cursors.checked(row[place]) for row in reversed(rows))
-        top = next((each for each in values if not cursors.is_in_the_future(each, now)), None)
-        if top is not None:
-            moved |= self._advanced(cursors.earlier(top, self._lookback))
-        return [rows[each] for each in new.tolist()], moved
+        hashes, moved = _hashed(rows, page.names, self._columns), Positions()
+        new = self._new(hashes)
+        new_rows = [rows[row] for row in new.tolist()]
+        if new_rows:
+            key, highest = f"{self._prefix}{self._next}", cursors.checked(new_rows[-1][place])
+            self._next += 1
+            id_hashes = _hashed(new_rows, page.names, ids).tobytes() if ids else b""
+            self._highest[key] = highest
+            moved[key] = self._kept[key] = Position(
+                cursors.stored(highest), hashes[new].tobytes(), self._columns, id_hashes
+            )
+        moved |= self._follow([row[place] for row in rows])
+        return new_rows, moved
 
-    def without_the_gone(self) -> Positions:
-        """After the last page. A row that has changed is then new again if it changes back."""
-        gone, moved = self._known[self._unmet == self._counts], Positions()
-        for key, each in self._kept.items() if len(gone) else ():
-            hashes = np.frombuffer(each.hashes, "<u8")
-            if (lost := gone[gone.searchsorted(hashes).clip(max=len(gone) - 1)] == hashes).any():
-                left = hashes[~lost].tobytes()
-                moved[key] = msgspec.structs.replace(each, hashes=left) if left else None
+    def without_the_replaced(self) -> Positions:
+        """After the last page, forget what changed rows were, so that they can change back.
+
+        A row that is merely absent stays known, since its table may be in the middle of a reload.
+        That is, unless the start will never pass it, or its id is not stored.
+        """
+        if not (self._kept and len(absent := self._known[self._unmet == self._counts])):
+            return {}
+        keys, kept = [*self._kept], self._kept.values()
+        sizes = [len(position.hashes) // 8 for position in kept]
+        hashes = np.frombuffer(b"".join(position.hashes for position in kept), "<u8")
+        ids = np.frombuffer(b"".join(p.ids or bytes(len(p.hashes)) for p in kept), "<u8")
+        lasting = np.repeat([not cursors.is_ordinary(self._highest[key]) for key in keys], sizes)
+        is_absent = np.isin(hashes, absent)
+        forgotten = is_absent & (lasting | (ids == 0) | np.isin(ids, ids[~is_absent]))
+        owners, moved = np.repeat(np.arange(len(keys)), sizes), Positions()
+        for owner in np.unique(owners[forgotten]).tolist():
+            first, end = owners.searchsorted([owner, owner + 1])
+            left = first + np.flatnonzero(~forgotten[first:end])
+            rest = msgspec.structs.replace(
+                self._kept[keys[owner]], hashes=hashes[left].tobytes(), ids=ids[left].tobytes()
+            )
+            moved[keys[owner]] = rest if len(left) else None
         return moved
 
     def _new(self, hashes: Any) -> Any:
@@ -88,18 +113,47 @@ class Progress:
                 self._unmet[places[row]] -= 1
         return is_new.nonzero()[0]
 
+    def _follow(self, page_cursors: Sequence[Any]) -> Positions:
+        """Move the start up to the end of an earlier page."""
+        end = cursors.checked(page_cursors[-1])
+        if not cursors.is_ordinary(end) or cursors.is_far_ahead(end, self._began):
+            return {}
+        if cursors.is_collated(end):
+            wanted = {end, *self._highest.values()}
+            for value in filter(wanted.__contains__, page_cursors):
+                self._ranks.setdefault(value, len(self._ranks))
+        self._page_ends.append(end)
+        if len(self._page_ends) != self._page_ends.maxlen:
+            return {}
+        behind = cursors.settled(self._page_ends[0], self._began)
+        return self._advanced(cursors.earlier(behind, self._lookback))
+
     def _advanced(self, start: Any) -> Positions:
         """It never goes back, since the hashes of earlier rows are gone."""
-        if self.start is not None and not cursors.is_before(self.start, start):
-            return {}
+        if self.start is not None:
+            is_later = self.start != start and (
+                cursors.is_collated(start) or cursors.is_before(self.start, start)
+            )
+            if not is_later:
+                return {}
         self.start = start
-        highest = ((key, cursors.loaded(each.cursor)) for key, each in self._kept.items())
-        past = [key for key, value in highest if cursors.is_before(value, start)]
+        past = [key for key, highest in self._highest.items() if self._is_past(highest)]
         for key in past:
-            del self._kept[key]
+            del self._kept[key], self._highest[key]
         position = Position(cursors.stored(start), columns=self._columns)
         return {self._prefix + _START: position, **dict.fromkeys(past)}
 
+    def _is_past(self, value: Any) -> bool:
+        """Whether it is surely below the start, so that no poll will meet it again."""
+        if not cursors.is_ordinary(value):
+            return False
+        if cursors.is_collated(value) or cursors.is_collated(self.start):
+            return value in self._ranks and self._ranks[value] < self._ranks.get(self.start, 0)
+        return cursors.is_before(value, self.start)
 
-def _in_utc(value: object) -> object:
-    return cursors.checked(value) if isinstance(value, datetime) else value
+
+def _hashed(rows: Sequence[Sequence[Any]], names: Sequence[str], columns: Sequence[str]) -> Any:
+    """A hash of each row's values in these columns."""
+    places = [names.index(name) for name in columns if name in names]
+    texts = (_encode([cursors.plain(row[place]) for place in places]) for row in rows)
+    return np.fromiter(map(xxh3_64_intdigest, texts), "<u8", len(rows))
