@@ -33,12 +33,13 @@ class Messages:
     def __init__(self, sources: SourceGroup[KafkaSource], registry: Registry | None) -> None:
         self._sources, self._registry = sources, registry
 
-    def decode(self, engine: Engine, messages: Sequence[Message]) -> Decoded:
+    def decode(self, engine: Engine, topic: str, messages: Sequence[Message]) -> Decoded:
         """Each event has its message's offset for a line. A tombstone is skipped."""
         events, malformed = list[tuple[int, bytes | Raw]](), []
         for offset, value in messages:
             try:
-                events += ((offset, each) for each in documents(self._json(value or b"")) or [b""])
+                found = documents(self._json(topic, value or b"")) or [b""]
+                events += ((offset, document) for document in found)
             except Undecodable as error:
                 malformed.append((offset, str(error)))
         offsets = np.array([offset for offset, _ in events], np.int64)
@@ -48,7 +49,7 @@ class Messages:
         table = Table(offsets[read.lines], read.columns, sorted(malformed), read.skipped)
         return self._sources.decode(engine, [table])
 
-    def _json(self, value: bytes) -> bytes:
+    def _json(self, topic: str, value: bytes) -> bytes:
         """Without the frame of a schema registry: a zero, and the schema's id in four bytes."""
         if not value.startswith(b"\0") or len(value) <= FRAME:
             return value
@@ -56,4 +57,4 @@ class Messages:
             return value[FRAME:]
         if not self._registry:
             raise Undecodable("not a JSON object, but perhaps Avro: set schema_registry")
-        return self._registry.as_json(value)
+        return self._registry.as_json(topic, value)

@@ -47,7 +47,7 @@ class Reader:
         consumer: Consumer,
         surveyor: Surveyor,
         offsets: Offsets,
-        decode: Callable[[Sequence[Message]], Decoded],
+        decode: Callable[[str, Sequence[Message]], Decoded],
     ) -> None:
         self._consumer, self._surveyor = consumer, surveyor
         self._offsets, self._decode = offsets, decode
@@ -112,7 +112,7 @@ class Reader:
                 self._set_aside(each)
             else:
                 if new := [message for message in delivery.messages if message[0] >= at.offset]:
-                    decoded[each] = self._decode(new)
+                    decoded[each] = self._decode(each.topic, new)
                     at = replace(at, crc=checksum(new[-1][1]))
                 if delivery.reach >= at.offset:
                     at = Offset(delivery.reach, at.crc, topic_id or at.topic_id)

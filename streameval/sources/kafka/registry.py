@@ -1,6 +1,5 @@
 """Avro messages, whose schemas are in a Confluent Schema Registry."""
 
-import json
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,10 +9,13 @@ from streameval.errors import StreamevalError
 
 FRAME = 5
 
-_NO_SUCH_SCHEMA = 40403
+_NO_SUCH_SUBJECT, _NO_SUCH_SCHEMA = 40401, 40403
+_HIGHEST_ID = 2**31 - 1  # past it, a registry answers as if its own address were wrong
 _ASK_AGAIN_SECONDS = 10  # for a schema that it did not have
 # The source has its own pauses between tries, and must be able to stop.
 _DEFAULTS = {"timeout": "10", "max.retries": "0"}
+
+Key = tuple[str, int]  # a topic, and the id of a schema
 
 
 class Undecodable(Exception):
@@ -26,64 +28,80 @@ class Registry:
         typed = {k: int(v) if v.isdecimal() else v for k, v in (_DEFAULTS | given).items()}
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient
-            from confluent_kafka.schema_registry.avro import AvroDeserializer
 
-            self._client = SchemaRegistryClient(typed)
-            self._avro = AvroDeserializer(self._client)
+            from streameval.sources.kafka.avro import AvroReader
+
+            self._client, self._new_reader = SchemaRegistryClient(typed), AvroReader
         except ImportError:
             raise StreamevalError(
                 "schema_registry needs more of the client: pip install 'confluent-kafka[avro]'"
             ) from None
         except (TypeError, ValueError, OSError) as error:
             raise StreamevalError(f"schema_registry: {secrets.redacted(str(error))}") from None
-        self._kinds: dict[int, str] = {}
-        self._unknown_until: dict[int, float] = {}
-        self._awaited: int | None = None
+        self._schemas: dict[Key, tuple[Any, dict[str, str]]] = {}  # each with its references
+        self._readers: dict[Key, AvroReader] = {}
+        self._unknown_until: dict[Key, float] = {}
+        self._awaited: Key | None = None
 
-    def as_json(self, value: bytes) -> bytes:
+    def as_json(self, topic: str, value: bytes) -> bytes:
         """Raises StreamevalError if the registry fails, so that the message is read again."""
         number = int.from_bytes(value[1:FRAME])
-        if (kind := self._kind(number)) is None:
+        key = topic, number
+        if number > _HIGHEST_ID or not self._has(key):
             raise Undecodable(f"the registry has no schema {number}")
+        schema, references = self._schemas[key]
+        kind = schema.schema_type or "AVRO"
         if kind == "JSON":
             return value[FRAME:]
         if kind != "AVRO":
             raise Undecodable(f"its schema, {number}, is {kind}: send Avro or JSON")
         try:
-            return json.dumps(self._avro(value), default=_text).encode()
+            if key not in self._readers:
+                self._readers[key] = self._new_reader(schema.schema_str, references)
+            return self._readers[key].as_json(value[FRAME:])
         except Exception as error:  # fastavro fails in many ways
             raise Undecodable(f"not Avro of the schema {number} ({type(error).__name__})") from None
 
     def require_back(self) -> None:
         """After a failure, so that the source stays down and its group is left in peace."""
         if self._awaited is not None:
-            self._kind(self._awaited)
+            self._has(self._awaited)
 
-    def _kind(self, number: int) -> str | None:
-        """Fetches all that the deserialiser will ask for, so that it finds it in the cache."""
-        if number in self._kinds or time.monotonic() < self._unknown_until.get(number, 0):
-            return self._kinds.get(number)
-        self._awaited = number
+    def _has(self, key: Key) -> bool:
+        """Whether the registry has this schema, which is then fetched."""
+        if key in self._schemas or time.monotonic() < self._unknown_until.get(key, 0):
+            return key in self._schemas
+        self._awaited = key
         try:
-            self._fetch_references(schema := self._client.get_schema(number))
-            self._kinds[number] = schema.schema_type or "AVRO"
+            if schema := self._fetch(*key):
+                self._schemas[key] = schema, self._references(schema)
+            else:
+                self._unknown_until[key] = time.monotonic() + _ASK_AGAIN_SECONDS
         except Exception as error:  # of whichever HTTP library the client has chosen
-            if getattr(error, "error_code", None) != _NO_SUCH_SCHEMA:
-                raise StreamevalError(
-                    f"the schema registry does not give the schema {number} "
-                    f"({str(error)[:200] or type(error).__name__}); waiting for it"
-                ) from None
-            self._unknown_until[number] = time.monotonic() + _ASK_AGAIN_SECONDS
+            raise StreamevalError(
+                f"the schema registry does not give the schema {key[1]} "
+                f"({str(error)[:200] or type(error).__name__}); waiting for it"
+            ) from None
         self._awaited = None
-        return self._kinds.get(number)
+        return key in self._schemas
 
-    def _fetch_references(self, schema: Any) -> None:
-        for each in schema.references or ():
-            self._fetch_references(
-                self._client.get_version(each.subject, each.version, True).schema
-            )
+    def _fetch(self, topic: str, number: int) -> Any:
+        """The schema, or None. Each context numbers its own schemas, and the topic's subject
+        tells the context. A producer may also name its subjects otherwise, as after records."""
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
 
+        for subject in (f"{topic}-value", None):
+            try:
+                return self._client.get_schema(number, subject)
+            except SchemaRegistryError as error:
+                if error.error_code not in (_NO_SUCH_SUBJECT, _NO_SUCH_SCHEMA):
+                    raise
+        return None
 
-def _text(value: object) -> str:
-    """Of Avro's times, decimals, UUIDs and bytes."""
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    def _references(self, schema: Any) -> dict[str, str]:
+        """The texts of the schemas that it names, each after those that it names itself."""
+        texts: dict[str, Any] = {}
+        for reference in schema.references or ():
+            named = self._client.get_version(reference.subject, reference.version, True).schema
+            texts |= self._references(named) | {reference.name: named.schema_str}
+        return texts
