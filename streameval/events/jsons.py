@@ -1,4 +1,7 @@
-"""JSON in its three shapes: one object, an array of objects, or an object on each line."""
+"""JSON in its three shapes: one object, an array of objects, or an object on each line.
+
+Only a line feed ends a line. To JSON, a carriage return is a space.
+"""
 
 import json
 import re
@@ -47,7 +50,7 @@ def documents(message: bytes) -> Sequence[bytes | msgspec.Raw]:
     if message.startswith(b"[") and (items := _array_items(message)) is not None:
         return items
     if message.startswith(b"{") and b"\n" in message and not is_json(message):
-        return message.splitlines()
+        return message.split(b"\n")
     return [message]
 
 
@@ -67,7 +70,7 @@ def read_lines(block: bytes, paths: Paths, first_line: int) -> Table:
                 records = _structs(keys, paths).decode_lines(block)
                 if len(records) == count:
                     return _struct_table(records, keys, paths, first_line)
-    return read_each(block.splitlines(), paths, first_line)
+    return read_each(block.removesuffix(b"\n").split(b"\n"), paths, first_line)
 
 
 def read_each(documents: Sequence[bytes | msgspec.Raw], paths: Paths, first_line: int) -> Table:
@@ -116,7 +119,7 @@ def _column_reader(index: int) -> Callable[[list[Any]], list[Any]]:
 def _is_one_document(body: bytes, start: bytes) -> bool:
     """Even a broken one, whose syntax error then stands for all of its lines."""
     if b"\n" not in body:
-        return b"\r" not in body
+        return bool(body)
     first_line = body[: body.find(b"\n")]
     if first_line.strip() in (b"{", b"[") or start == b"[":
         return not _NDJSON.search(body, 0, _BLOCK_BYTES)
@@ -134,6 +137,8 @@ def _lenient(text: bytes) -> dict[str, Any] | str:
     try:
         event = json.loads(text.decode("utf-8-sig", "surrogateescape"))
     except json.JSONDecodeError as error:
+        if error.doc[: error.pos].endswith("}\r"):
+            return "not one JSON object: end each line with a line feed, and not a carriage return"
         line = f"line {error.lineno}, " if error.lineno > 1 else ""
         return f"not valid JSON: {error.msg.lower()} at {line}column {error.colno}"
     except _FAILURES:

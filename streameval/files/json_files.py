@@ -20,7 +20,7 @@ from streameval.files.reading import Findings, Reading
 from streameval.files.streams import MAX_LINE, whole_lines
 
 _FAILURES = (ValueError, RecursionError)
-_SPREAD = re.compile(r"\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
+_SPREAD = re.compile(r"\s*(\[\s*[{\]]|\{[ \t\r]*\n)")
 # A log may start in the middle of a line.
 _LINES = re.compile(r'\s*+(\{|[^\r\n]*+\s*+\{\s*"[^\r\n]*(\}[ \t]*[\r\n]|\Z))')
 _BETWEEN = re.compile(r"[\s,]*")
@@ -35,7 +35,7 @@ def read_objects(
     head: str, texts: Iterator[str], reading: Reading, findings: Findings
 ) -> Iterator[Table]:
     conventions, paths, line = Conventions(reading), reading.paths, 1
-    for block in _items(texts) if _SPREAD.match(head) else whole_lines(texts):
+    for block in _items(texts) if _SPREAD.match(head) else whole_lines(texts, is_json=True):
         if isinstance(block, str):
             table = read_lines(block.encode(errors="surrogatepass"), paths, line)
         else:
@@ -44,12 +44,13 @@ def read_objects(
         note_columns(table, reading, findings)
         yield with_dates(table, reading.fields.timestamp, conventions)
     # Only now is a key known to be missing: labels may come long after their predictions.
-    reading.require(findings.used, findings.names)
+    if findings.names:  # else the rejections say more
+        reading.require(findings.used, findings.names)
 
 
 def read_sagemaker(texts: Iterator[str], reading: Reading, findings: Findings) -> Iterator[Table]:
     further, line = [*reading.extra, *reading.features], 1
-    for block in whole_lines(texts):
+    for block in whole_lines(texts, is_json=True):
         content = block.encode(errors="surrogatepass")
         table = read_captures(content, line, reading.fields, further, reading.classes)
         line += content.count(b"\n")

@@ -16,7 +16,6 @@ from streameval.files.reading import Findings, Reading
 BLOCK = 4 << 20
 MAX_LINE = 4 << 20
 _PATIENCE = 0.1  # seconds that what has come down a pipe waits for more
-_LINE_END = re.compile("[\r\n]")
 
 
 def chunks(file: io.FileIO, findings: Findings) -> Iterator[bytes]:
@@ -90,12 +89,18 @@ def decoded(pieces: Iterable[bytes], reading: Reading) -> Iterator[str]:
             yield text
 
 
-def whole_lines(texts: Iterable[str]) -> Iterator[str]:
-    """A block waits for a pause or the next, so that a last line with no end stays with it."""
+def whole_lines(texts: Iterable[str], *, is_json: bool = False) -> Iterator[str]:
+    """Blocks that end where a line does. A carriage return alone ends one, except in JSON.
+
+    A block waits for a pause or the next, so that a last line with no end stays with it.
+    """
     block = rest = ""
+    line_end = re.compile("\n" if is_json else "[\r\n]")
     for text in texts:
-        end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1  # a last CR may be half a CRLF
-        first_end = _LINE_END.search(text)
+        end = text.rfind("\n") + 1
+        if not is_json:
+            end = max(end, text.rfind("\r", 0, -1) + 1)  # a last CR may be half a CRLF
+        first_end = line_end.search(text)
         if len(rest) + (first_end.start() if first_end else len(text)) > MAX_LINE:
             raise StreamevalError(
                 f"a line is over {MAX_LINE >> 20} MiB long: give one row on each line"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streameval.config import Config
 from streameval.config.settings import FileSource
 from streameval.errors import StreamevalError
-from streameval.events.jsons import read_each, read_lines
+from streameval.events.jsons import read_lines
 from streameval.events.paths import folded
 from streameval.events.served.sagemaker import read_captures
 from streameval.events.table import Table
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _BOM = b"\xef\xbb\xbf"
 _JSON_LINE = re.compile(rb'(?m)^[ \t]*\{[ \t]*"')
 _FILLED_LINE = re.compile(rb"\s*+[^\n]*+\n?")
-_NOT_LINES = re.compile(rb"\s*\[\s*\{|[^\r]*\r.")  # a JSON array, or lines that end in CR
+_NOT_LINES = re.compile(rb"\s*\[\s*\{|[^{\r]*\r.|.*\}\r\{")  # a JSON array, or lines that end in CR
 _TOO_LONG = f"the line is over {MAX_LINE >> 20} MiB long: give one event on each line"
 
 Step = tuple[list[Table], Position]
@@ -108,11 +108,7 @@ def _recognised(
 
 
 def _objects(block: bytes, line: int, config: Config) -> Table:
-    if not block:
-        return Table()
-    if block.count(b"\r") > block.count(b"\r\n"):  # only a line feed counts as a line
-        return read_each(block.removesuffix(b"\n").split(b"\n"), wanted(config), line)
-    return read_lines(block, wanted(config), line)
+    return read_lines(block, wanted(config), line) if block else Table()
 
 
 def _is_object(line: bytes) -> bool:
