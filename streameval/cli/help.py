@@ -1,14 +1,44 @@
-"""The pages of --help, on which commands and flags stand under the job that they do."""
+"""Commands that drop no flag, and whose --help puts each under the job that it does."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+from streameval.errors import StreamevalError
 
 _UNGROUPED = "Options"
+# These come with a group of flags, and the command says why it cannot take them.
+_UNLISTED = {"compare": ("classes", "multilabel"), "init": ("config", "format")}
+_INSTEAD_OF_TWICE = {
+    "score": "list a column for each class in one, like --score p_bad,p_fair,p_good, or judge "
+    "several models with `streameval compare`",
+    "classes": "list them in one, like --classes bad,fair,good",
+    "threshold": "give it once, or by class like --threshold news=0.3,sport=0.6",
+}
 
 
 class Command(TyperCommand):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.name in _UNLISTED.get(
+                self.name or "", ()
+            ):
+                option.hidden = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second value for a flag that takes one, where Typer would keep the last."""
+        given: list[Any] = self.make_parser(ctx).parse_args([*args])[2]
+        for option in given:
+            takes_one = option.param_type_name == "option" and not (
+                option.multiple or option.is_flag
+            )
+            if takes_one and given.count(option) > 1 and not ctx.resilient_parsing:
+                mend = _INSTEAD_OF_TWICE.get(option.name, "give it once")
+                raise StreamevalError(f"{option.opts[0]} is given more than once: {mend}")
+        return super().parse_args(ctx, args)
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _write(self, ctx, formatter, [])
 
@@ -21,7 +51,7 @@ class Group(TyperGroup):
 
 def _write(command: Any, ctx: Any, formatter: Any, commands: list[tuple[str, str, str]]) -> None:
     arguments = [each for each in command.params if each.param_type_name == "argument"]
-    options = (each for each in command.get_params(ctx) if each not in arguments)
+    options = (p for p in command.get_params(ctx) if p not in arguments and not p.hidden)
     usage = [*(each.metavar for each in arguments), *["COMMAND"] * bool(commands), "[OPTIONS]"]
     formatter.write_usage(ctx.command_path, " ".join(usage))
     formatter.write_paragraph()

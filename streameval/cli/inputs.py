@@ -96,6 +96,8 @@ class Inputs:
         mend += ", or name them all with --classes" * (len(seen) > 2)
         if self.reading.class_lists:
             mend = "each must be one of the classes, or be named with --indeterminate"
+            if all(str(label).isdecimal() for label in seen):
+                mend += ". Classes may be numbers: --classes 0,1,2 --score p_bad,p_fair,p_good"
         return f"the labels seen are {', '.join(map(shown, seen[:_LABELS_LISTED]))}{more}: {mend}"
 
     def warn_if_no_positive(self) -> None:

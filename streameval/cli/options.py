@@ -57,7 +57,8 @@ _writing = partial(_option, "Output")
 Strict = Annotated[bool, Option("--strict", help="Stop at the first bad row.")]
 SaveReference = Annotated[Path | None, _writing("Save these events as a reference.", "FILE")]
 ScoreColumn = Annotated[
-    str | None, _column("The column of scores, or the prefix of one for each class.", "COLUMN")
+    str | None,
+    _column("The column of scores. With classes, also p_ or '*_proba' or a,b,c.", "COLUMN"),
 ]
 Features = Annotated[list[str] | None, _column("A feature's column; repeat for more.", "COLUMN")]
 Json = Annotated[bool, _writing("Print JSON instead of tables.", None, "--json")]
@@ -92,7 +93,7 @@ class FileOptions:
         bool, _meaning("Low scores mean positive, as in scorecards.", None, "--lower-is-positive")
     ] = False
     classes: Annotated[
-        str | None, _meaning("More than two, in the scores' order: ok,spam,abuse.", "NAMES")
+        str | None, _meaning("The labels, in the scores' order: ok,spam,abuse or 0,1,2.", "NAMES")
     ] = None
     multilabel: Annotated[
         bool, _meaning("A row can have several of the classes, or none.", None, "--multilabel")

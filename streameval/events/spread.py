@@ -12,10 +12,16 @@ from streameval.events.values import is_missing
 from streameval.stats.arrays import Floats, Ints
 
 
-def spellings(prefix: str, classes: Sequence[str]) -> list[list[str]]:
-    """Each way to name the columns. A prefix may end in a star, or be nothing else."""
-    marks = ("",) if prefix.endswith(("*", "_", ".")) else ("_", "", ".")
-    return [[prefix.removesuffix("*") + mark + name for name in classes] for mark in marks]
+def spellings(field: str, classes: Sequence[str]) -> list[list[str]]:
+    """Each way to name the columns. The field is a list of them, with commas between; a pattern,
+    with a star for the class; or a prefix."""
+    if len(listed := field.split(",")) == len(classes):
+        return [[name.strip() for name in listed]]
+    if "*" in field:
+        before, _, after = field.rpartition("*")
+        return [[before + name + after for name in classes]]
+    marks = ("",) if field.endswith(("_", ".")) else ("_", "", ".")
+    return [[field + mark + name for name in classes] for mark in marks]
 
 
 def spread(prefix: str, classes: Sequence[str]) -> list[str]:

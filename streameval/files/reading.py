@@ -146,6 +146,11 @@ class Reading:
         flag = {"model": "the setting fields", "id": f"--{self.id_flag}"}.get(role, f"--{role}")
         if "captureData" in names or "groundTruthData" in names:
             raise StreamevalError("these are SageMaker's records: give --format sagemaker")
+        if self.classes and name.count(",") not in (0, len(self.classes) - 1):
+            raise StreamevalError(
+                f"{flag} lists {name.count(',') + 1} columns, and there are {len(self.classes)} "
+                "classes: give one for each, in their order"
+            )
         for own in self._spellings(name) if name in self.score_and_label else ():
             if len(absent := [each for each in own if each not in found]) < len(own):
                 raise StreamevalError(
@@ -153,9 +158,13 @@ class Reading:
                     f"the classes; the columns are {listed}"
                 )
         if role == "score" and self.class_lists:
-            flag += ", or the prefix of a column for each class, like --score p_"
-        elif role == "score" and sum(each.startswith(name) for each in names) > 2:
-            flag += ", or give --classes if it is the prefix of a column for each"
+            flag += (
+                ", or a column for each class, like --score p_, '*_proba' or p_bad,p_fair,p_good"
+            )
+        elif role == "score" and (
+            {*name} & {*",*"} or sum(each.startswith(name) for each in names) > 2
+        ):
+            flag += ", or give --classes if it stands for a column for each"
         unsplit = len(names) == 1 and folded(name) in folded(names[0])
         raise StreamevalError(
             f"there is no column {shown(name)}"

@@ -118,12 +118,17 @@ class _Guesser:
         guesses.features = [name for name in usable if name not in guesses.config.defaults.segments]
 
     def _classes(self, labels: list[str]) -> bool:
-        """If some prefix has a column of scores for each of three or more labels."""
+        """If some pattern has a column of scores for each of three or more labels."""
         names, score = [*self._unused(self._columns)], self.guesses.config.fields.score
-        prefixes = [
-            n.removesuffix(labels[0]) + "*" for n in names if labels[2:] and n.endswith(labels[0])
+        if len(labels) < 3:
+            return False
+        patterns = [
+            name[:start] + "*" + name[start:].removeprefix(labels[0])
+            for name in names
+            for start in range(len(name))
+            if name.startswith(labels[0], start)
         ]
-        fitting = [p for p in prefixes if {*spread(p, labels)} <= {*names}]
+        fitting = [pattern for pattern in patterns if {*spread(pattern, labels)} <= {*names}]
         if score != Fields().score:
             fitting = [p for p in fitting if p.startswith(score.removesuffix("*"))]
         if len(fitting) != 1:

@@ -15,6 +15,7 @@ from tests.classes.oracle import NAMES, check, multiclass, multilabel
 CLASSES = ("--classes", ",".join(NAMES))
 TRUTH, SCORES = multiclass(600)
 LABELS = np.take(NAMES, TRUTH).tolist()
+SUFFIXED = {name: f"{name}_proba" for name in NAMES}
 MAPS = [dict(zip(NAMES[::-1], row[::-1], strict=True)) for row in SCORES.tolist()]
 
 
@@ -43,6 +44,12 @@ def typed(values, kind=None):
             ["--score", "p_"],
         ),
         (lambda p: wide("").to_csv(p), ["--score", "*"]),
+        (lambda p: wide("").rename(columns=SUFFIXED).to_csv(p), ["--score", "*_proba"]),
+        (lambda p: wide("").rename(columns=SUFFIXED).to_parquet(p), ["--score", "*_Proba"]),
+        (
+            lambda p: wide().to_json(p, orient="records"),
+            ["--score", "p_ok, p_spam, p_abuse, p_fraud"],
+        ),
         (lambda p: wide("score.").to_csv(p), []),
         (lambda p: wide().to_parquet(p), ["--score", "p_"]),
         (lambda p: wide().to_json(p, orient="records", lines=True), ["--score", "p_"]),
@@ -84,6 +91,40 @@ def test_every_way_to_save_several_labels(spelt, cli, tmp_path):
         scores,
         thresholds=[0.5, 0.3, 0.5, 0.6],
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("numbered", [False, True], ids=["a suffix", "numbered labels"])
+def test_every_command_takes_columns_by_a_pattern_or_a_list(numbered, cli, serve, tmp_path):
+    if numbered:
+        frame, spam = wide().assign(label=TRUTH), "1"
+        flags = "--classes", "0,1,2,3", "--score", ",".join(f"p_{name}" for name in NAMES)
+    else:
+        frame, spam = wide("").rename(columns=SUFFIXED), "spam"
+        flags = *CLASSES, "--score", "*_proba"
+    frame.to_csv(tmp_path / "a", index=False)
+    auc = pytest.approx(np.mean([roc_auc_score(n == TRUTH, SCORES[:, n]) for n in range(4)]))
+    assert cli("evaluate", "a", *flags, "--json").result["metrics"]["roc_auc"] == auc
+    explained = cli("explain", "a", "a", *flags, "--class", spam, "--json").report
+    assert explained["explanation"]["class"] == spam
+    assert cli("init", "a", *flags).status == 0
+    written = serve((tmp_path / "config.yaml").read_text() + "\nevaluate_every: 100ms")
+    plain = serve(f"defaults: {{classes: [{flags[1]}]}}\nevaluate_every: 100ms")
+    for server, given in ((written, ()), (plain, flags)):
+        assert cli("send", "a", "--url", server.url, *given).status == 0
+        assert server.report(window="all")["results"][0]["metrics"]["roc_auc"] == auc
+
+
+def test_init_finds_columns_that_start_with_their_class(cli, tmp_path):
+    wide("").rename(columns=SUFFIXED).to_csv(tmp_path / "a", index=False)
+    assert cli("init", "a").status == 0
+    result = cli("evaluate", "a", "--config", "config.yaml", "--json").result
+    assert result["metrics"]["accuracy"] == pytest.approx(np.mean(SCORES.argmax(axis=1) == TRUTH))
+
+
+def test_numbered_labels_beside_named_classes_get_the_mend(cli, tmp_path):
+    wide().assign(label=TRUTH).to_csv(tmp_path / "a")
+    assert "--classes 0,1,2 --score p_bad," in cli("evaluate", "a", *CLASSES, "--score", "p_").err
 
 
 def test_an_empty_cell_among_several_labels_is_pointed_out(cli):
@@ -144,6 +185,8 @@ def test_one_class_is_explained_as_its_binary_model_is(cli, tmp_path):
         (["evaluate", "--classes", "ok,spam,other", "--score", "p_"], "no column 'p_other'"),
         (["evaluate", *CLASSES], "like --score p_"),
         (["evaluate", "--score", "p_ok"], "name them all with --classes"),
+        (["evaluate", *CLASSES, "--score", "p_ok,p_spam"], "lists 2 columns, and there are 4"),
+        (["evaluate", "--score", "p_ok,p_spam"], "give --classes"),
         (["evaluate", "--multilabel"], "name the classes too"),
         (["evaluate", *CLASSES, "--threshold", "0.4"], "there is no threshold"),
         (["evaluate", *CLASSES, "--grades", "0.4"], "cannot have grades"),

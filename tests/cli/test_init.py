@@ -169,7 +169,7 @@ def test_each_page_of_help_names_every_flag_and_no_python_type(cli):
         assert not re.search(r"<\w+|None|\[default", page)
         for option in (each for each in command.params if each.param_type_name == "option"):
             value = "" if option.is_flag else " [A-Z]"
-            assert re.search(rf"(?m)^  {option.opts[0]}{value}", page)
+            assert bool(re.search(rf"(?m)^  {option.opts[0]}{value}", page)) != option.hidden
     assert re.search(r"(?s)Start:.*init.*Watch:.*serve.*Look after", cli("--help").out)
 
 
