@@ -141,11 +141,12 @@ def test_an_odd_value_costs_its_message_only_in_a_field_that_is_used(cluster, re
     }
     inner = record("Inner", **{name: kind for name, (kind, _) in odd.items()})
     fields = FIELDS | {"note": "bytes", "first": inner, "second": "Inner"}
-    registry.answers["/subjects/inner/versions/1?deleted=True"] = {"schema": json.dumps(inner)}
+    registry.answers["/subjects/inner/versions/1?deleted=true"] = {"schema": json.dumps(inner)}
     registry.answers["/schemas/ids/1"] = {
         "schema": json.dumps(record(**fields | {"note": "string", "first": "Inner"})),
         "references": [{"name": "Inner", "subject": "inner", "version": 1}],
     }
+    inner["fields"][-1]["type"] = "string"  # fastavro would not write what is no UUID
     values = {name: value for name, (_, value) in odd.items()}
     event = {"score": 0.5, "label": 1, "note": b"\xff", "first": values, "second": values}
     cluster.send(

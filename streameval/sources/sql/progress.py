@@ -114,7 +114,7 @@ class Progress:
         return is_new.nonzero()[0]
 
     def _follow(self, page_cursors: Sequence[Any]) -> Positions:
-        """Move the start up to the end of an earlier page."""
+        """Move the start up to the end of an earlier page, as far as the lookback lets it."""
         end = cursors.checked(page_cursors[-1])
         if not cursors.is_ordinary(end) or cursors.is_far_ahead(end, self._began):
             return {}
@@ -125,8 +125,11 @@ class Progress:
         self._page_ends.append(end)
         if len(self._page_ends) != self._page_ends.maxlen:
             return {}
-        behind = cursors.settled(self._page_ends[0], self._began)
-        return self._advanced(cursors.earlier(behind, self._lookback))
+        start = cursors.earlier(cursors.settled(self._page_ends[0], self._began), 0)
+        if self._lookback:
+            further = cursors.earlier(cursors.settled(end, self._began), self._lookback)
+            start = further if cursors.is_before(further, start) else start
+        return self._advanced(start)
 
     def _advanced(self, start: Any) -> Positions:
         """It never goes back, since the hashes of earlier rows are gone."""
