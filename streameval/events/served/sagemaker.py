@@ -172,7 +172,7 @@ def _content(payload: Mapping[str, Any]) -> Any:
             data = base64.b64decode(data or "", validate=True).decode()
         if not isinstance(data, str):
             return data
-        if not (lines := [line for line in data.splitlines() if line.strip()]):
+        if not (lines := [line for line in data.split("\n") if line.strip()]):
             raise Unusable("its data is empty")
         if encoding == "JSON" or data.lstrip().startswith(("{", "[")):
             with suppress(Unusable):
