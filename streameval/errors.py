@@ -61,6 +61,11 @@ def shown(value: object, limit: int = 60) -> str:
     return text if len(text) <= limit else text[:limit] + "..."
 
 
+def quoted(name: str) -> str:
+    """A name or a category in a sentence. It is never cut, since two may differ in any place."""
+    return f"'{printable(name)}'"
+
+
 def printable(text: str) -> str:
     """Control characters are spelt out, so that a user's text cannot drive a terminal."""
     return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)

@@ -1,6 +1,6 @@
 """A field's bins for the search, and what its values alone show to be broken."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import sqrt
@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streameval.errors import shown
+from streameval.errors import quoted
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature
 from streameval.events.features import as_numbers, binned, commonest, text_codes
 from streameval.stats.arrays import Codes, Floats, Mask
+from streameval.stats.digits import told_apart
 from streameval.stats.features import MISSING, OTHER, Bins, quantiles
 from streameval.stats.groups import shares
 from streameval.why.period import some_rows
@@ -60,7 +61,7 @@ class Field:
             return ", ".join(self.names[each] for each in bins)
         if self.is_discrete:
             return f"{self.names[bins[0]]} to {self.names[bins[-1]]}"
-        return _range(self.highs, bins[0], bins[-1])
+        return _range(self.highs, told_apart(self.highs), bins[0], bins[-1])
 
 
 class Binning(NamedTuple):
@@ -74,12 +75,6 @@ def binning(name: str, before: Feature, after: Feature, weights: tuple[Floats, F
     if isinstance(before, Coded):
         return _of_text(name, before, Coded.of(after), weights)
     return _of_numbers(name, before, as_numbers(after), weights)
-
-
-def number(value: float) -> str:
-    """To four digits, but a whole number in full."""
-    rounded = value if value.is_integer() else float(f"{value:.4g}")
-    return f"{rounded:.0f}" if rounded.is_integer() and abs(rounded) < 1e15 else f"{rounded:.4g}"
 
 
 def _of_text(name: str, before: Coded, after: Coded, weights: tuple[Floats, Floats]) -> Binning:
@@ -99,11 +94,11 @@ def _of_text(name: str, before: Coded, after: Coded, weights: tuple[Floats, Floa
         names.append("(new values)")
     counts = _Counts(codes, weights, len(names))
     unseen = [n for n in range(len(names)) if counts.is_new(n) and n != bins.size + MISSING]
-    detail = ", ".join(shown(names[each]) for each in unseen[:3] if each < len(values))
+    detail = ", ".join(quoted(names[each]) for each in unseen[:3] if each < len(values))
     top = int(counts.after[: max(len(values), 1)].argmax())
     faults = [Fault("missing", [bins.size + MISSING]), Fault("unseen", unseen, detail)]
     if counts.after[top] >= _WHOLLY:
-        faults.append(Fault("stuck", [top], shown(names[top])))
+        faults.append(Fault("stuck", [top], quoted(names[top])))
     return Binning(Field(name, names, fault=counts.worst(faults)), *codes)
 
 
@@ -116,19 +111,25 @@ def _of_numbers(
     highs = distinct if is_discrete else np.append(quantiles(old, old_weights, _SHARES), np.inf)
     bins = Bins(edges=tuple(highs[:-1].tolist()))
     codes = [binned(each, bins) for each in (before, after)]
-    ranges = [_range(highs.tolist(), each, each) for each in range(len(highs))]
-    names = [*(map(number, highs.tolist()) if is_discrete else ranges), OTHER_VALUE, NO_VALUE]
-    other, missing = bins.size + OTHER, bins.size + MISSING
     unseen = np.setdiff1d(new, distinct)[:3].tolist() if is_discrete else []
-    faults = [Fault("missing", [missing]), Fault("unseen", [other], ", ".join(map(number, unseen)))]
+    stuck = _stuck_value(old, new, is_discrete)
+    texts = told_apart([*highs.tolist(), *unseen, *([] if stuck is None else [stuck])])
+    if is_discrete:
+        names = [texts[high] for high in highs.tolist()]
+    else:
+        names = [_range(highs.tolist(), texts, place, place) for place in range(len(highs))]
+    names += [OTHER_VALUE, NO_VALUE]
+    other, missing = bins.size + OTHER, bins.size + MISSING
+    listed = ", ".join(texts[value] for value in unseen)
+    faults = [Fault("missing", [missing]), Fault("unseen", [other], listed)]
     if is_discrete:
         for own, column in zip(codes, (before, after), strict=True):
             own[np.isfinite(column) & (highs.take(own, mode="clip") != column)] = other
-    if (value := _stuck_value(old, new, is_discrete)) is not None:
+    if stuck is not None:
         for own, column in zip(codes, (before, after), strict=True):
-            own[column == value] = len(names)
-        faults.append(Fault("stuck", [len(names)], number(value)))
-        names.append(number(value))
+            own[column == stuck] = len(names)
+        faults.append(Fault("stuck", [len(names)], texts[stuck]))
+        names.append(texts[stuck])
     counts = _Counts(codes, weights, len(names))
     if len(highs) > 10 and not is_discrete:
         ends = (0, 1), (len(highs) - 1, len(highs) - 2)
@@ -137,7 +138,7 @@ def _of_numbers(
         faults.append(Fault("range", apart))
     fault = counts.worst(faults)
     if (factor := _factor(old, new)) and not (fault and fault.kind in ("missing", "stuck")):
-        fault = Fault("units", [], number(float(f"{factor:.2g}")))
+        fault = Fault("units", [], f"{float(f'{factor:.2g}'):.15g}")
     if fault and fault.kind in ("units", "range", "unseen"):
         far = np.isin(codes[1], [other] if is_discrete else [0, len(highs) - 1]) & np.isfinite(
             after
@@ -153,8 +154,9 @@ def _subdivided(column: Floats, chosen: Mask, codes: Codes, first: int) -> list[
         return []
     edges = quantiles(some := values[some_rows(len(values))], np.ones(len(some)), _EIGHTHS)
     codes[chosen] = first + edges.searchsorted(values)
-    ends = [number(float(each)) for each in (values.min(), *edges, values.max())]
-    return [f"{low} to {high}" for low, high in pairwise(ends)]
+    ends = [float(end) for end in (values.min(), *edges, values.max())]
+    texts = told_apart(ends)
+    return [f"{texts[low]} to {texts[high]}" for low, high in pairwise(ends)]
 
 
 def _some_numbers(column: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -190,9 +192,9 @@ def _factor(old: Floats, new: Floats) -> float | None:
     return float(ratios[1]) if alike and not 1 / 1.8 < ratios[1] < 1.8 else None
 
 
-def _range(highs: Sequence[float], first: int, last: int) -> str:
-    low = f"above {number(highs[first - 1])}" if first else ""
-    high = f"up to {number(highs[last])}" if last < len(highs) - 1 else ""
+def _range(highs: Sequence[float], texts: Mapping[float, str], first: int, last: int) -> str:
+    low = f"above {texts[highs[first - 1]]}" if first else ""
+    high = f"up to {texts[highs[last]]}" if last < len(highs) - 1 else ""
     return " and ".join(filter(None, [low, high])) or "any number"
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.errors import printable, shown
+from streameval.errors import printable, quoted
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.stats.arrays import POSITIVE, UNLABELLED, Floats, Mask
 from streameval.stats.metrics import METRICS
@@ -120,7 +120,7 @@ class Sentences:
         inside = part.holds(after) & (after.labels != UNLABELLED)
         own, rest = (after.measured("roc_auc", each) for each in (inside, ~inside))
         is_sure = checks.blames_labels(part.holds(after))
-        subject = f"The batch{'es' * (len(names) > 1)} {', '.join(map(shown, names))}"
+        subject = f"The batch{'es' * (len(names) > 1)} {', '.join(map(quoted, names))}"
         message = (
             f"{self._accounts(subject, share, plural=len(names) > 1)} That is "
             f"{np.count_nonzero(inside):,} labels, {roughly(prevalence(after.where(inside)))} of "
@@ -266,7 +266,7 @@ def _is(part: Part) -> str:
         return printable(f"{field.name} is {part.value}")
     words = {NO_VALUE: "missing", OTHER_VALUE: "a rare value", "(new values)": "a new value"}
     names = (field.names[each] for each in bins)
-    values = (words.get(each) or (each if field.highs else shown(each)) for each in names)
+    values = (words.get(each) or (each if field.highs else quoted(each)) for each in names)
     return printable(f"{field.name} is {' or '.join(values)}")
 
 
