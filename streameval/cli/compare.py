@@ -77,8 +77,9 @@ def compare(
         covers, zone = [f"The kept events of the monitor at {connection.url}."], connection.zone()
     publish(report, output, Background(covers, zone))
     if not output.json:
+        gate = check or tolerance is not None
         show(
-            terminal.side_by_side(report, gate=check) if file else terminal.challenges(report, zone)
+            terminal.side_by_side(report, gate=gate) if file else terminal.challenges(report, zone)
         )
     verdicts = {each.verdict for each in report.challenges}
     if check and verdicts & {"worse", "undecided"}:

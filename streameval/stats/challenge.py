@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.errors import printable, shown
+from streameval.errors import printable, quoted
 from streameval.report import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
 from streameval.stats.arrays import POSITIVE, Floats, Ints, Labels
 from streameval.stats.groups import totals
@@ -20,7 +20,8 @@ from streameval.stats.sequence import LEVEL, growth, sequence, verdict
 from streameval.stats.summary import Summary
 
 _BESIDE = ("roc_auc", "ks", "precision", "recall")
-_BINS, _LOOKS = 4096, 40
+BINS = 4096  # of the curves and the KS that stand beside a verdict
+_LOOKS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Arm:
     def result(self) -> Result:
         """It is binned, but for its AUC."""
         weights = None if (self.weights == 1).all() else self.weights
-        summary = Summary.of(self.scoring.grid(_BINS), self.scores, self.labels, weights)
+        summary = Summary.of(self.scoring.grid(BINS), self.scores, self.labels, weights)
         result = measure(MetricInputs(summary, self.scoring), with_curves=True)
         if self.ranked.fewest:
             result.metrics["roc_auc"] = self.ranked.mean(self.ranked.placements)
@@ -154,6 +155,17 @@ class Contest:
             then = Difference(last.value + drift, last.error / share**0.5, last.size * share)
             yield Look(round(share * events), then.value, sequence(then))
 
+    def _why_wider(self, found: Challenge) -> str:
+        """What a single look's interval allows for, and the paired test beside it does not."""
+        if not (self.looks and found.interval):
+            return ""
+        difference = Difference(
+            found.difference or 0, found.standard_error or 0, self.model.ranked.size
+        )
+        if found.interval == difference.within(0):  # it has its least width
+            return "rare failures, which so few events may not have shown yet"
+        return f"a verdict on {self.looks} challengers at once" if self.looks > 1 else ""
+
     def _sentences(self, found: Challenge, is_doubtful: bool) -> Iterator[str]:
         model, champion, tolerance = (
             printable(found.model),
@@ -172,6 +184,8 @@ class Contest:
             f"{high:+z.4f}), on {found.events:,} labelled events "
             + ("that both scored." if found.paired else "that were split between them.")
         )
+        if reason := self._why_wider(found):
+            yield f"That interval is wider than the paired test's, to allow for {reason}."
         for arm in (each for each in (self.champion, self.model) if each.looks_reversed):
             yield f"The scores of {printable(arm.name)} look reversed: check their direction."
         if found.needed:
@@ -179,7 +193,7 @@ class Contest:
         elif found.verdict == "undecided" and not (is_doubtful or self.looks):
             yield "That is so near the tolerance that more events may never decide it."
         for gap in found.worse_segments[:3]:
-            where = f"{printable(gap.segment.field)} is {shown(gap.segment.value)}"
+            where = f"{printable(gap.segment.field)} is {quoted(gap.segment.value)}"
             yield f"It is clearly worse where {where} ({gap.difference:+.3f})."
 
 
