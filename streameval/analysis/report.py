@@ -21,12 +21,7 @@ from streameval.report import Report, Result
 def report(engine: Engine, request: ReportRequest) -> Report:
     if request.periods and not request.days:
         request = dataclasses.replace(request, days=_all_days(engine, request.model))
-    if request.days:
-        usual = engine.history(request.model, *request.days, request.question)
-    else:
-        usual = engine.report(
-            request.model, request.window, request.question, record=request.record
-        )
+    usual = from_summaries(engine, request)
     results: list[Result] = []
     for name, windows in usual.by_model().items():
         summed = [[whole, *segments] for whole, segments in windows]
@@ -34,6 +29,13 @@ def report(engine: Engine, request: ReportRequest) -> Report:
             _of_model(engine, name, summed, request) if name in engine.models else chain(*summed)
         )
     return replace(usual, results=results)
+
+
+def from_summaries(engine: Engine, request: ReportRequest) -> Report:
+    """The report of the days or the windows, without a look at the kept events."""
+    if request.days:
+        return engine.history(request.model, *request.days, request.question)
+    return engine.report(request.model, request.window, request.question, record=request.record)
 
 
 def _of_model(

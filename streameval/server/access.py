@@ -15,6 +15,7 @@ from streameval.config import Config
 from streameval.errors import StreamevalError, shown
 
 PROBES = ("/-/healthy", "/-/ready")
+_PAGES = ("/", "/alerts", "/rejections", "/runbook")
 _SIGN_IN = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in</title>
 <meta name="viewport" content="width=device-width"><body style="font: 16px system-ui; margin: 2em">
 <h1>Sign in to streameval</h1><p>Give any user name, and the monitor's token as the password.
@@ -70,7 +71,7 @@ def _sign_in(headers: dict[bytes, bytes]) -> Response:
 def _is_cross_site(scope: Scope, headers: dict[bytes, bytes], host: str) -> bool:
     """Following a link to the page is allowed: the linking site sees nothing of it."""
     if site := headers.get(b"sec-fetch-site"):
-        is_page = scope["method"] == "GET" and scope["path"] in ("/", "/runbook")
+        is_page = scope["method"] == "GET" and scope["path"] in _PAGES
         is_link = is_page and headers.get(b"sec-fetch-dest") == b"document"
         return site not in (b"same-origin", b"none") and not is_link
     origin = headers.get(b"origin")

@@ -10,18 +10,23 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from streameval.analysis import report as analysis
 from streameval.analysis.explainer import Worked
+from streameval.analysis.request import ReportRequest
 from streameval.errors import NotFound, StreamevalError, shown
+from streameval.events.batch import NO_VALUE
 from streameval.monitor.days import day_range
 from streameval.monitor.engine import Engine
 from streameval.monitor.windows.cache import Question
-from streameval.report import Change, Report, Result, Segment
+from streameval.report import Change, RejectionGroup, Report, Result, Segment
 from streameval.server.scheduler import Scheduler
 from streameval.views import html, links, words
 from streameval.views.figures import Figure
 from streameval.views.situation import Situation, situations
 
 _CHANGES = 200  # the latest of a model's, for its timeline and its trends
+_RECORD = 1000  # the latest changes, on the page of alerts
+_RECOUNTED = 1_000_000  # kept events, up to which a refresh can afford to go through them all
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
@@ -34,6 +39,8 @@ class Page:
         self._engine, self._scheduler = engine, scheduler
         self.routes = [
             Route("/", self._show),
+            Route("/alerts", self._alerts),
+            Route("/rejections", self._rejections),
             Route("/runbook", _runbook),
             Route("/assets/{name}", _asset),
         ]
@@ -41,14 +48,13 @@ class Page:
     def _show(self, request: Request) -> Response:
         config, query = self._engine.config, dict(request.query_params)
         model, status = query.get("model"), self._scheduler.status
-        groups = self._engine.rejection_groups()
         values: dict[str, object] = {
-            "refresh": min(max(config.evaluate_every.total_seconds(), 1), 10),
+            "refresh": self._refresh,
             "zone": config.timezone,
             "now": status.time,
             "challenges": self._scheduler.challenges.latest,
             "feeds": {each.model: each for each in status.feeds},
-            "rejections": [each for each in groups if each.model == model or not model],
+            "rejections": self._rejected(model),
             "own_alerts": [each for each in self._engine.alert_log.open.values() if not each.model],
         }
         if not model:
@@ -66,6 +72,38 @@ class Page:
             )
         return HTMLResponse(text, headers=_HEADERS)
 
+    def _alerts(self, request: Request) -> Response:
+        model = request.query_params.get("model") or None
+        text = html.render(
+            "alerts.html",
+            model=model,
+            changes=self._engine.alert_log.listed(model, last=_RECORD + 1),
+            most=_RECORD,
+            zone=self._engine.config.timezone,
+        )
+        return HTMLResponse(text, headers=_HEADERS)
+
+    def _rejections(self, request: Request) -> Response:
+        model, latest = request.query_params.get("model"), self._engine.recent_rejections()
+        text = html.render(
+            "rejections.html",
+            model=model,
+            rejections=self._rejected(model),
+            latest=[row for row in latest if not model or (row.model or NO_VALUE) == model],
+            zone=self._engine.config.timezone,
+            refresh=self._refresh,
+        )
+        return HTMLResponse(text, headers=_HEADERS)
+
+    def _rejected(self, model: str | None) -> list[RejectionGroup]:
+        groups = self._engine.rejection_groups()
+        return [group for group in groups if not model or group.model == model]
+
+    @property
+    def _refresh(self) -> float:
+        """The seconds between two looks of an open page."""
+        return min(max(self._engine.config.evaluate_every.total_seconds(), 1), 10)
+
     def _overview(self, request: Request) -> dict[str, object]:
         return {
             "situations": [*situations(self._scheduler.report).values()],
@@ -80,6 +118,7 @@ class Page:
         part = {key: query.get(key, "") for key in ("segment", "value") if query.get("segment")}
         return {
             "situation": situation,
+            "tabs": {} if part or query.get("class") else situation.verdicts,
             "windows": [*self._engine.config.model(situation.model).windows] if known else [],
             "days": {key: query.get(key, "") for key in ("from", "to")},
             "part": part | {key: query[key] for key in ["class"] if query.get(key)},
@@ -90,7 +129,7 @@ class Page:
         settings = self._engine.config.model(model)
         name = settings.classes[settings.place_of(query["class"])] if query.get("class") else None
         curves = name or not settings.classes
-        report = self._report(place, Question(curves))
+        report = analysis.from_summaries(self._engine, _request(place, Question(curves)))
         ((whole, segments),) = report.by_window()
         if "window" in place:  # this window is fresher than the last evaluation
             windows = {each[0].window: each for each in (*situation.windows, (whole, segments))}
@@ -98,7 +137,8 @@ class Page:
             situation = Situation(model, [*windows.values()], health)
         cells = (whole.of_class(name) if name else whole).confusion
         if query.get("threshold"):
-            asked = self._report(place, Question(curves, threshold=_number(query["threshold"])))
+            question = Question(curves, threshold=_number(query["threshold"]))
+            asked = self._at_threshold(_request(place, question))
             judged = {each.segment: each for each in report.results}
             whole, *segments = (_under(each, judged.get(each.segment)) for each in asked.results)
         if name:
@@ -120,11 +160,13 @@ class Page:
             )
             trends = self._trends(situation, place, whole, changes, name)
             sheet = html.Section(whole, segments, trends, falls=falls, class_name=name)
-        past = [sheet.result, *sheet.segments] if "from" in place else []
+        segment = sheet.result.segment
+        in_view = Situation(model, report.by_window(), []).of_part(segment, name)
         return {
             "situation": situation,
+            "in_view": in_view if segment or name or "from" in place else None,
+            "tabs": situation.of_part(segment, name).verdicts,
             "sheet": sheet,
-            "alerting": [*situation.alerting, *past],
             "changes": changes,
             **why,
             "place": place,
@@ -166,11 +208,16 @@ class Page:
         usual = leading.window if leading else next(iter(self._engine.config.model(model).windows))
         return {"model": model, "window": query.get("window") or usual}
 
-    def _report(self, place: Mapping[str, str], question: Question) -> Report:
-        if "window" in place:
-            return self._engine.report(place["model"], place["window"], question)
-        days = day_range(place["from"] or None, place["to"] or None)
-        return self._engine.history(place["model"], *days, question)
+    def _at_threshold(self, request: ReportRequest) -> Report:
+        """From the kept events if binning blurs the counts, unless those are too many."""
+        summed = analysis.from_summaries(self._engine, request)
+        if all(map(words.is_counted, summed.results)):
+            return summed
+        with self._engine.kept(request.model or "") as kept:
+            journal = kept.model.journal
+        if journal and journal.stop - journal.stored.start <= _RECOUNTED:
+            return analysis.report(self._engine, request)
+        return summed
 
     def _trends(
         self,
@@ -198,6 +245,13 @@ class Page:
         watched = [whole] if whole.segment else [each for each, _ in situation.windows]
         check = next(filter(None, map(html.ks_check, watched)), None)
         return trends + html.over_time("KS and AUC by day", days, check, zone)
+
+
+def _request(place: Mapping[str, str], question: Question) -> ReportRequest:
+    if "window" in place:
+        return ReportRequest(place["model"], place["window"], question=question)
+    days = day_range(place["from"] or None, place["to"] or None)
+    return ReportRequest(place["model"], days=days, question=question)
 
 
 def _number(text: str) -> float:

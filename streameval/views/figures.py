@@ -7,6 +7,7 @@ which the template writes. A colour is the name of a CSS variable, which page.js
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from math import ceil, floor, log10
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from streameval.report import Challenge, Check, Curves, Point, Result
 from streameval.stats.arrays import Floats, Ints
 from streameval.views.formats import decimal, percent, score
+from streameval.views.words import metric_value
 
 Json = dict[str, Any]
 
@@ -35,7 +37,8 @@ _DASHES = {
     "longdash": "12 4",
     "longdashdot": "12 3 2 3",
 }
-_TICKS = 8
+_TICKS = 6  # on a logarithmic axis
+_LETTERS = 72  # that fit side by side under a trend in the report
 
 
 @dataclass(frozen=True)
@@ -134,9 +137,7 @@ def trend(
     traces.append(_line(x, ks, "--one", "%{x}<br>KS %{y:.3f}") | mode)
     traces.append(_line(x, auc, "--three", "%{x}<br>AUC %{y:.3f}", dash="dash") | mode)
     legend = [("KS, with its 95% interval", "--one"), ("AUC", "--three")]
-    step = 1 + (len(names) - 1) // _TICKS or 1
-    ticks = {"tickvals": x[::step], "ticktext": names[::step]} if names else {}
-    layout = _axes("", "", nticks=0, **ticks)
+    layout = _axes("", "", nticks=0, **(_named_ticks(x, points, names) if names else {}))
     if falls := [index for index, each in enumerate(points) if each.change_point]:
         when, level = [x[index] for index in falls], [auc[index] for index in falls]
         traces.append(_dots(when, level, "--two", "AUC fell here", "triangle-down", size=14))
@@ -149,8 +150,33 @@ def trend(
         low, high = check.min or 0, 1 if check.max is None else check.max
         band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": low, "y1": high}
         layout["shapes"] = [band | {"fillcolor": "--range", "layer": "below", "line": {"width": 0}}]
-        legend.append((f"acceptable KS, {low:.3g} to {high:.3g}", "--range-strong"))
+        legend.append((f"acceptable KS, {score(low)} to {score(high)}", "--range-strong"))
     return Figure("trend", title, "", traces, layout, legend)
+
+
+def _named_ticks(x: Sequence[str], points: Sequence[Point], names: Sequence[str]) -> Json:
+    """Ticks for as many periods as leave room between their names, however unevenly they lie."""
+    room = (points[-1].time - points[0].time) * (max(map(len, names)) + 2) / _LETTERS
+    chosen = [0]
+    for place, point in enumerate(points):
+        if point.time - points[chosen[-1]].time > room:
+            chosen.append(place)
+    return {"tickvals": [x[n] for n in chosen], "ticktext": [names[n] for n in chosen]}
+
+
+def _log_axis(low: float, high: float) -> Json:
+    """A logarithmic axis for over a factor of ten. Plotly's own ticks between the powers of ten
+    are bare digits, so there they are written in full."""
+    decades = range(floor(log10(low)), ceil(log10(high)) + 1)
+    axis = {"type": "log", "exponentformat": "power"}
+    if high / low > 1000:
+        return axis | {"dtick": ceil(len(decades) / (_TICKS + 1))}
+    ticks: list[float] = []
+    for steps in ((1, 2, 5), (1, 3), (1,)):
+        rounds = (float(f"{step}e{decade}") for decade in decades for step in steps)
+        if len(ticks := [tick for tick in rounds if low <= tick <= high]) < _TICKS:
+            break
+    return axis | {"tickvals": ticks, "ticktext": [f"{tick:,.12g}" for tick in ticks]}
 
 
 def _narrowing(found: Challenge) -> Figure:
@@ -163,7 +189,8 @@ def _narrowing(found: Challenge) -> Figure:
         _line([x[0], x[-1]], [-found.tolerance] * 2, "--two", None, width=1, dash="dash"),
         _line(x, middle, "--one", "%{x} events: %{y:+.4f}"),
     ]
-    layout = _axes("Labelled events", "Difference in AUC", type="log", nticks=5)
+    axis = _log_axis(x[0], x[-1]) if x[-1] > 10 * x[0] else {"nticks": 5}
+    layout = _axes("Labelled events", "Difference in AUC", **axis)
     reach = max(4 * (high[-1] - low[-1]), 1e-4)
     ends = (
         min(max(min(low), middle[-1] - reach), -found.tolerance),
@@ -179,7 +206,7 @@ def _narrowing(found: Challenge) -> Figure:
 def _ks(result: Result, curves: Curves, rows: Ints, axis: Json) -> Figure:
     x, row = np.take(curves.threshold, rows), _ks_row(curves)
     traces = [
-        _line(x, np.take(rate, rows), colour, f"score %{{x:.5~g}}, {name} %{{y:.3f}}", dash=dash)
+        _line(x, np.take(rate, rows), colour, f"score %{{x:.8~g}}, {name} %{{y:.3f}}", dash=dash)
         for name, rate, colour, dash in (
             ("TPR", curves.tpr, "--two", "solid"),
             ("FPR", curves.fpr, "--one", "dash"),
@@ -189,7 +216,7 @@ def _ks(result: Result, curves: Curves, rows: Ints, axis: Json) -> Figure:
     if (best := result.metrics["ks_threshold"]) is not None:
         gap = _line([best] * 2, [curves.fpr[row], curves.tpr[row]], "--text", None, width=3)
         traces.append(gap)
-        note = f"The widest gap is {decimal(result.metrics['ks'], 3)}, near {score(best)}."
+        note = f"The widest gap is {metric_value(result, 'ks', 3)}, near {score(best)}."
     legend = [("positives (TPR)", "--two"), ("negatives (FPR)", "--one")]
     layout = _axes("Threshold", "Share flagged", **axis)
     return Figure("ks", "KS chart", note, traces, layout, legend)
@@ -204,10 +231,10 @@ def _distribution(curves: Curves, axis: Json) -> Figure:
     for rate, colour, dash in ((curves.fpr, "--one", "dash"), (curves.tpr, "--two", "solid")):
         shares = np.histogram(scores.clip(low, high), edges, weights=np.diff(rate, prepend=0))[0]
         x, y = 10**edges if is_log else edges, np.append(shares, shares[-1])
-        steps = _line(x, y, colour, "from %{x:.5~g}: %{y:.1%}", shape="hv", dash=dash, width=1.5)
+        steps = _line(x, y, colour, "from %{x:.8~g}: %{y:.1%}", shape="hv", dash=dash, width=1.5)
         traces.append(steps | {"fill": "tozeroy", "fillcolor": f"{colour}-faint"})
     layout = _axes("Score", "Share of the class", **axis)
-    layout["yaxis"] |= {"range": None, "tickformat": ".0%", "rangemode": "tozero"}
+    layout["yaxis"] |= {"range": None, "tickformat": ".1~%", "rangemode": "tozero"}
     note = "Less overlap is better separation."
     legend = [("positives", "--two"), ("negatives", "--one")]
     return Figure("scores", "Scores by class", note, traces, layout, legend)
@@ -235,11 +262,13 @@ def _score_axis(curves: Curves) -> Json:
     weights = np.add(curves.tp, curves.fp)
     median = curves.threshold[int(weights.searchsorted(weights[-1] / 2))]
     is_log = min(curves.threshold) > 0 and median < high / 20
+    if is_log:
+        axis = _log_axis(low, high)
+    else:
+        axis = {"exponentformat": "none" if 1e-3 < abs(high) < 1e9 else "e"}
     low, high = np.clip(np.log10([low, high]) if is_log else [low, high], -1e300, 1e300).tolist()
     pad = max((high - low) / 50, abs(high) * 1e-12) if high > low else max(abs(high) / 10, 0.1)
-    log = {"type": "log", "dtick": 1 if high - low < 8 else None, "exponentformat": "power"}
-    plain = {"exponentformat": "none"} if 1 < abs(high) < 1e9 else {}
-    return {"range": [low - pad, high + pad]} | (log if is_log else plain)
+    return axis | {"range": [low - pad, high + pad]}
 
 
 def _ks_row(curves: Curves) -> int:
@@ -281,7 +310,7 @@ def _dots(
 
 
 def _each(results: Sequence[Result], metric: str) -> str:
-    return ", ".join(decimal(each.metrics[metric], 3) for each in results)
+    return ", ".join(metric_value(result, metric, 3) for result in results)
 
 
 def _names(results: Sequence[Result]) -> list[tuple[str, str]]:

@@ -2,7 +2,11 @@
 
 from datetime import datetime, tzinfo
 
+from streameval.stats.digits import told_apart
+
 NA = "n/a"
+ABOUT = "≈"  # before a figure whose digits may differ from the exact ones
+_MOST_PLACES = 8
 
 
 def decimal(value: float | None, places: int = 4) -> str:
@@ -13,7 +17,17 @@ def decimal(value: float | None, places: int = 4) -> str:
 
 
 def percent(share: float | None) -> str:
-    return NA if share is None else decimal(100 * share, 2 if 0 < share < 0.01 else 1) + "%"
+    """Only all is 100%, as only none is 0%."""
+    if share is None:
+        return NA
+    places = 2 if 0 < share < 0.01 else places_apart(100 * share, 100, 1)
+    return decimal(100 * share, places) + "%"
+
+
+def places_apart(first: float, second: float, least: int) -> int:
+    """The fewest decimal places, from `least` on, at which two numbers read differently."""
+    choices = range(least, _MOST_PLACES + 1)
+    return next((n for n in choices if round(first, n) != round(second, n)), least)
 
 
 def amount(weight: float) -> str:
@@ -29,8 +43,8 @@ def rate(per_second: float | None) -> str:
 
 
 def score(value: float) -> str:
-    """Four significant digits, or all those before the point."""
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    """A score or a limit on its own. For a list of them, see `told_apart`."""
+    return told_apart([value])[value]
 
 
 def p_value(p: float | None) -> str:
@@ -43,7 +57,10 @@ def cutoff(score: float | None) -> str:
 
 
 def span(ends: tuple[float, float] | None, places: int = 3) -> str:
-    return f"{ends[0]:.{places}f} to {ends[1]:.{places}f}" if ends else ""
+    if not ends:
+        return ""
+    places = places_apart(*ends, places)
+    return f"{ends[0]:z.{places}f} to {ends[1]:z.{places}f}"
 
 
 def moment(time: datetime) -> str:

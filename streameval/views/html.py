@@ -58,6 +58,10 @@ def document(report: Report, background: Background) -> bytes:
     if background.periodic:
         sheets = [_with_periods(*whole, rest, zone) for whole, *rest in report.by_model().values()]
     values = {"report": report, "sheets": sheets, "made": datetime.now(zone), **vars(background)}
+    if len(models := report.by_model()) > 1 and not report.comparison:
+        judged = [(sheet.result, sheet.segments, sheet.series) for sheet in sheets]
+        values["summary"] = tables.of_models(judged, report.health, zone)
+        values["chapters"] = {model: f"#model-{n}" for n, model in enumerate(models, 1)}
     return render("report.html", **values).encode()
 
 

@@ -34,6 +34,8 @@ def base(config: Config) -> str:
 def page(base: str, change: Change) -> str:
     if not change.model:
         return f"{base}/"
+    if change.check == "rejections":
+        return f"{base}/rejections{query(model=change.model)}"
     field, value = (change.segment.field, change.segment.value) if change.segment else (None, None)
     place = {"model": change.model, "window": change.window, "class": change.class_name}
     return f"{base}/{query(**place, segment=field, value=value)}"

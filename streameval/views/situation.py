@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streameval.report import Health, Report, Result
+from streameval.report import Health, Report, Result, Segment
 from streameval.views import words
 
 _ORDER = ("critical", "warning", "pending", "stale", "no verdict", "ok", "")
@@ -43,6 +43,19 @@ class Situation:
     def verdict(self) -> str:
         own = [*self.verdicts.values(), *(each.severity or "" for each in self.health)]
         return min(own, key=_ORDER.index, default="")
+
+    def of_part(self, segment: Segment | None, class_name: str | None) -> "Situation":
+        """How a segment or a class stands by itself, in each window that has it."""
+        windows: list[tuple[Result, Sequence[Result]]] = []
+        for whole, segments in self.windows:
+            parts = [whole, *segments]
+            if segment:
+                parts = [result for result in segments if result.segment == segment]
+            if class_name:
+                parts = [result.of_class(class_name) for result in parts]
+            if parts:
+                windows.append((parts[0], parts[1:]))
+        return Situation(self.model, windows, [])
 
     @property
     def labelled(self) -> float | None:

@@ -4,23 +4,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
 
 from streameval.config import Config
-from streameval.errors import shown
+from streameval.errors import quoted, shown
 from streameval.monitor.alerts.readings import LIFT_THE_LIMIT, basis_of, is_complete, subject
 from streameval.report import Alert, Challenge, Change, Result, Undone
 from streameval.stats.advice import COARSE
-from streameval.stats.metrics import MEASURES
+from streameval.stats.metric_inputs import Need
+from streameval.stats.metrics import MEASURES, METRICS
 from streameval.views.formats import (
+    ABOUT,
     between,
     cutoff,
     decimal,
     moment,
     p_value,
     percent,
+    places_apart,
     score,
     span,
 )
 from streameval.why.explanation import Explanation, Side, drift
 
+_OF_THE_RANKING = ("average_precision", "break_even")  # binning moves them, by no known bound
 URGENCY = {"critical": 0, "warning": 1}
 CHECKS = {
     "feed_stale": "predictions stopped",
@@ -33,12 +37,31 @@ CHECKS = {
 
 
 def metric_value(result: Result, name: str, places: int = 4) -> str:
+    """A metric as text, with a mark if it is approximate."""
     value = result.metrics.get(name)
     if name in ("ks_threshold", "threshold_at_fpr"):
         return cutoff(value)
     if name == "hosmer_lemeshow_p":
         return p_value(value)
-    return decimal(value, 1 if name == "hosmer_lemeshow" else places)
+    text = decimal(value, 1 if name == "hosmer_lemeshow" else places)
+    return ABOUT + text if value is not None and is_approximate(result, name, places) else text
+
+
+def is_approximate(result: Result, name: str, places: int) -> bool:
+    """Whether the exact value of a metric may differ within so many decimal places, because the
+    scores were binned."""
+    if bounds := result.bounds.get(name):
+        return round(bounds[0], places) != round(bounds[1], places)
+    if name in _OF_THE_RANKING:
+        low, high = result.bounds.get("roc_auc", (0, 0))
+        return low < high
+    return name in METRICS and Need.THRESHOLD in METRICS[name].needs and not is_counted(result)
+
+
+def is_counted(result: Result) -> bool:
+    """Whether its confusion counts are the true ones, and those of all its classes."""
+    matrices = [result.confusion, *(part.confusion for part in result.classes)]
+    return all(matrix.exact for matrix in matrices if matrix)
 
 
 def doubt(result: Result, name: str) -> str:
@@ -72,16 +95,15 @@ def counts(result: Result) -> str:
 
 
 def headline(result: Result) -> str:
-    if (ks := result.metrics["ks"]) is None:
+    if result.metrics["ks"] is None:
         return f"KS and AUC are undefined: {result.undefined['ks']}."
-    auc, f1, accuracy = (decimal(result.metrics[name], 3) for name in ("roc_auc", "f1", "accuracy"))
+    names = "ks", "roc_auc", "f1", "accuracy"
+    ks, auc, f1, accuracy = (metric_value(result, name, 3) for name in names)
     if result.classes:
         alone = "Accuracy" if result.matrix else "All classes right:"
-        return (
-            f"{alone} {accuracy}. Averaged over the classes: F1 {f1}, KS {ks:.3f}, ROC AUC {auc}."
-        )
+        return f"{alone} {accuracy}. Averaged over the classes: F1 {f1}, KS {ks}, ROC AUC {auc}."
     band = "no separation" if result.ks_band == "none" else result.ks_band
-    return f"KS {ks:.3f}{f' ({band})' if band else ''}, ROC AUC {auc}."
+    return f"KS {ks}{f' ({band})' if band else ''}, ROC AUC {auc}."
 
 
 def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
@@ -119,7 +141,8 @@ def standing(result: Result) -> str:
     ranges = (
         f"{MEASURES[check.metric].title} "
         + " and ".join(
-            f"at {'least' if side == 'low' else 'most'} {limit:.3g}" for side, limit in check.limits
+            f"at {'least' if side == 'low' else 'most'} {score(limit)}"
+            for side, limit in check.limits
         )
         for check in result.checks
     )
@@ -194,7 +217,7 @@ def settings(result: Result, config: Config | None) -> list[str]:
         if result.classes:
             events = f"{(then.positives + then.negatives) // len(result.classes):,} labelled events"
         lines.append(
-            f"The reference{f' {shown(then.name)}' if then.name else ''} stands for development: "
+            f"The reference{f' {quoted(then.name)}' if then.name else ''} stands for development: "
             + events
             + f", predicted from {times}" * bool(times)
             + "."
@@ -217,7 +240,10 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     partly = "" if is_complete(result, check) else " of a partial window"
     outside = value < limit if alert.side == "low" else value > limit
     state = f"{direction if outside else 'not yet clear of'} {score(limit)}"
-    return f"{title} is {decimal(value, 3)}, {state}{since}, on {basis_of(result, check)}{partly}."
+    part = result.of_class(alert.class_name) if alert.class_name else result
+    places = places_apart(value, limit, 3)
+    figure = decimal(value, places) if alert.feature else metric_value(part, alert.metric, places)
+    return f"{title} is {figure}, {state}{since}, on {basis_of(result, check)}{partly}."
 
 
 def first_check(result: Result, alert: Alert) -> str:
@@ -256,7 +282,9 @@ def gist(found: Explanation) -> str:
     if found.verdict == "fell" and found.causes:
         top = found.causes[0]
         said = top.message if found.features or top.kind == "labels" else ""
-    return f"For the class {shown(found.class_name)}: {said}" if said and found.class_name else said
+    return (
+        f"For the class {quoted(found.class_name)}: {said}" if said and found.class_name else said
+    )
 
 
 def periods(found: Explanation, zone: tzinfo) -> list[str]:

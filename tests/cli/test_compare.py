@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -124,3 +126,37 @@ def test_segments_on_different_scales_get_a_hint(scale, expected, cli):
     flags = "--score", "new", "--segment", "channel", "--json"
     hints = cli("evaluate", "f", *flags, f=pl.DataFrame(data).write_csv()).result["hints"]
     assert ("mixed_scales" in [each["code"] for each in hints]) == expected
+
+
+@pytest.mark.parametrize(("noise", "verdict"), [(1.05, "no worse"), (3, "worse")])
+def test_the_report_gives_the_terminals_verdict_within_a_tolerance(noise, verdict, cli, tmp_path):
+    flags = "--lower", "old", "--tolerance", "0.05", "--html", "out.html"
+    said = " ".join(cli("compare", *PAIR, *flags, f=pair_file(3000, new=noise)).out.split())
+    sentence = re.search(rf"new is {verdict} than old, .*? both scored\.", said)[0]
+    report = (tmp_path / "out.html").read_text()
+    assert sentence in report
+    assert "Against the champion, old" in report
+
+
+@pytest.mark.parametrize(
+    ("size", "blur", "others", "reason"),
+    [
+        (3000, 1, [], None),
+        (3000, 1, ["--score", "old", "--lower", "old"], "2 challengers"),
+        (400, 0.01, [], "rare failures"),
+    ],
+)
+def test_a_verdicts_interval_is_the_paired_tests_or_says_why_it_is_wider(
+    size, blur, others, reason, cli
+):
+    events = pl.DataFrame(borrowers(size))
+    events = events.with_columns(blurred=pl.col("new") + blur * pl.col("new").shuffle(seed=1))
+    flags = "--score", "new", "--score", "blurred", *others, "--json"
+    report = cli("compare", "f", *flags, f=events.write_csv()).report
+    (low, high), found = report["comparison"]["pairs"][0]["interval"], report["challenges"][0]
+    if reason:
+        assert found["interval"][0] < -high < -low < found["interval"][1]
+        assert reason in found["message"]
+    else:
+        assert found["interval"] == pytest.approx([-high, -low], abs=1e-6)
+        assert "wider" not in found["message"]

@@ -4,6 +4,8 @@ import json
 import re
 import signal
 from datetime import date, timedelta
+from html import unescape
+from urllib.parse import urljoin
 
 import numpy as np
 import polars as pl
@@ -76,7 +78,13 @@ def test_the_overview_is_worst_first_and_names_stay_text_on_every_page(server, v
     page = visit(server.url)
     assert page.locator(".model h2").first.inner_text() == MARKUP
     expect(page.locator(".alert")).to_contain_text("KS is 0.050, below 0.2 since")
+    page.get_by_role("link", name="See why").click()
     expect(page.locator(".rejections")).to_contain_text("<img src=x")
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.locator("h1")).to_have_text(f"Rejections / {MARKUP}")
+    page.get_by_role("link", name="Alerts").click()
+    expect(page.locator(".entries")).to_contain_text(MARKUP)
+    page.get_by_role("link", name="streameval").click()
     page.get_by_role("link", name=MARKUP).click()
     page.get_by_role("link", name=f"channel = {MARKUP}").click()
     expect(page.locator("h1")).to_have_text(f"Models / {MARKUP} / channel = {MARKUP}")
@@ -304,3 +312,112 @@ def test_a_model_with_no_fields_has_no_panel_under_its_alert(serve):
     text = server.http.get("/", params={"model": "m"}).text
     assert "alert critical" in text
     assert "<h2>Why" not in text
+
+
+def true_positives(threshold):
+    return str(loans.filter(pl.col("score") >= float(threshold))["label"].sum())
+
+
+@pytest.mark.slow
+def test_the_box_follows_the_slider_and_reset_after_its_own_number_is_retyped(server, visit):
+    page = visit(f"{server.url}/?model=loans&window=all")
+    box = page.get_by_label("Type a threshold")
+    for leave in (
+        lambda: page.get_by_label("Threshold", exact=True).press("PageUp"),
+        page.get_by_role("button", name="Reset").click,
+    ):
+        held = box.input_value()
+        box.press("ControlOrMeta+a")
+        box.press_sequentially(held)
+        leave()
+        expect(box).not_to_have_value(held)
+        cut = shown(page)
+        assert cut["tp"] == true_positives(cut["threshold"])
+
+
+@pytest.mark.slow
+def test_a_threshold_in_the_query_is_shown_outlasts_an_empty_window_and_can_be_reset(server, visit):
+    def shows(threshold):
+        expect(page.get_by_label("Type a threshold")).to_have_value(threshold)
+        expect(page.locator("[data-show=tp]")).to_have_text(true_positives(threshold))
+        recall = int(true_positives(threshold)) / loans["label"].sum()
+        expect(page.locator(".tile", has_text="Recall").locator("b")).to_have_text(f"{recall:.3f}")
+
+    page = visit(f"{server.url}/?model=loans&window=all&threshold=0.3")
+    shows("0.3")
+    page.get_by_role("link", name="1h").click()
+    expect(page.locator(".lead .tile")).to_contain_text("no labelled events")
+    page.wait_for_load_state()
+    page.get_by_role("link", name="all", exact=True).click()
+    shows("0.3")
+    page.goto(f"{server.url}/?model=loans&window=all&threshold=0.2")
+    page.get_by_role("button", name="Reset").click()
+    shows("0.5")
+
+
+def states(server, **query):
+    """The states in a page's heading, of the model as a whole, and on its windows' tabs."""
+    text = server.http.get("/", params={"model": "m", **query}).text
+    heading = re.search(r'</h1>\s*<span class="state[^>]*>(.*?)<', text)[1]
+    whole = re.search(r'as a whole</a> is now\s*<span class="state[^>]*>(.*?)<', text)
+    return heading, whole and whole[1], re.findall(r'<a class="(\w+)" href="\?', text)
+
+
+def test_a_segment_or_past_days_have_their_own_state_beside_the_models(serve):
+    rule = "{metric: ks, window: 24h, min: 0.4, segments: true}"
+    server = serve(f"evaluate_every: 50ms\ndefaults: {{segments: [channel], alerts: [{rule}]}}")
+    day = date.today() - timedelta(days=40)
+    events = with_ks(0.7, channel="web", timestamp=str(day)) + with_ks(0.7, channel="web")
+    server.post(json.dumps(events + with_ks(0, 1000, channel="shop")), model="m")
+    wait_for(lambda: "critical" in server.http.get("/").text)
+    web, shop = ({"segment": "channel", "value": value} for value in ("web", "shop"))
+    assert states(server, window="24h") == ("critical", None, ["critical"])
+    assert states(server, window="24h", **web) == ("ok", "critical", [])
+    assert states(server, window="all", **web) == ("no alert set", "critical", [])
+    assert states(server, window="24h", **shop) == ("critical", "critical", ["critical"])
+    past = {"from": day - timedelta(days=1), "to": day + timedelta(days=2)}
+    assert states(server, **past)[:2] == ("ok", "critical")
+
+
+def test_a_class_has_its_own_state_beside_the_models(serve):
+    rule = "{metric: recall, window: all, min: 0.8, classes: true}"
+    server = serve(f"evaluate_every: 50ms\ndefaults: {{classes: [a, b, c], alerts: [{rule}]}}")
+    answers = {"a": [0.8, 0.1, 0.1], "b": [0.1, 0.8, 0.1], "c": [0.1, 0.8, 0.1]}
+    events = [{"score": scores, "label": label} for label, scores in answers.items()]
+    server.post(json.dumps(events * 200), model="m")
+    assert states(server, window="all", **{"class": "a"}) == ("ok", "critical", [])
+    assert states(server, window="all", **{"class": "c"})[:2] == ("critical", "critical")
+
+
+@pytest.mark.slow
+def test_rejections_have_a_page_that_their_alert_and_its_message_lead_to(serve, webhook):
+    server = serve(
+        f"evaluate_every: 100ms\nnotify: [{{url: 'json://{webhook.address}', wait: 0s}}]"
+    )
+    server.post('{"score": "x"}\n' * 20, model="a & b")
+    wait_for(lambda: webhook.got)
+    address = "rejections?model=a+%26+b"
+    assert f"{server.url}/{address}" in str(webhook.got)
+    for number in range(40):
+        server.post('{"score": "x"}', model=f"model{number}")
+    assert f'href="{address}"' in server.http.get("/").text
+    followed = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+    text = server.http.get(f"/{address}", headers=followed).text
+    assert ("a &amp; b: 20 score_not_finite" in text, "model7" in text) == (True, False)
+    assert server.http.get("/rejections").text.count(" score_not_finite.</strong>") == 41
+
+
+@pytest.mark.slow
+def test_every_link_but_that_to_the_gauges_leads_to_a_page(serve):
+    server = serve("evaluate_every: 100ms\ndefaults: {segments: [channel]}")
+    server.post(json.dumps([*with_ks(0.05, channel="web"), *[{"score": "x"}] * 20]), model="m")
+    wait_for(lambda: "The whole record" in server.http.get("/?model=m").text)
+    seen, waiting = {f"{server.url}/metrics"}, {f"{server.url}/"}
+    while waiting:
+        seen.add(address := waiting.pop())
+        answer = server.http.get(address)
+        assert answer.headers["content-type"].startswith("text/html"), address
+        found = map(unescape, re.findall(r'<a [^>]*href="([^"#]+)', answer.text))
+        waiting |= {urljoin(address, link) for link in found if "://" not in link} - seen
+    assert "KS is 0.05" in server.http.get("/alerts?model=m").text
+    assert f"{server.url}/alerts?model=m" in seen

@@ -1,10 +1,13 @@
 """The HTML report on A4, read back from the PDF."""
 
+import re
+
 import polars as pl
 import pytest
 from pypdf import PdfReader
 
 from tests.cli.scorecards import FLAGS, book
+from tests.monitor.rig import with_ks
 from tests.programs import run
 
 pytestmark = pytest.mark.slow
@@ -59,3 +62,27 @@ def test_ticks_name_periods_and_keys_differ_without_colour(widest, browser):
     assert ticks.all_text_contents()[:2] == ["2025-01", "2025-03"]
     keys = page.locator("figure:has([data-kind=ks]) .legend line").all()
     assert len({each.get_attribute("stroke-dasharray") for each in keys}) == 2
+
+
+@pytest.mark.parametrize("source", ["file", "monitor"])
+def test_several_models_get_a_summary_and_then_each_starts_a_page(source, browser, serve, tmp_path):
+    quality = {"cards": 0.6, "loans": 0.0, "mortgages": 0.5}
+    events = pl.DataFrame([row for name, ks in quality.items() for row in with_ks(ks, model=name)])
+    if source == "file":
+        events.write_csv(tmp_path / "three.csv")
+        run("evaluate", "three.csv", "--html", "out.html", cwd=tmp_path)
+    else:
+        server = serve()
+        server.post(events.write_ndjson())
+        run("report", "--url", server.url, "--html", "out.html", cwd=tmp_path)
+    page = browser.new_page()
+    page.goto((tmp_path / "out.html").as_uri())
+    page.pdf(path=tmp_path / "out.pdf", format="A4")
+    first, *rest = (
+        " ".join(p.extract_text().split()) for p in PdfReader(tmp_path / "out.pdf").pages
+    )
+    assert "Summary" in first
+    for name, ks in quality.items():
+        colour = "green" if ks else "red"
+        assert re.search(rf"{name} \w+ {0.5 + ks / 2:.3f} {ks:.3f} \W*{colour}", first)
+    assert [text.split()[0] for text in rest if text.split()[1] == "Verdict"] == [*quality]

@@ -6,9 +6,10 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const inColour = (_, value) => (/^--[a-z-]+$/.test(value) ? colour(value) : value);
 
 // The threshold that the reader chose. It stands in the address, so that a link carries it.
-const inAddress = () => parseFloat(new URLSearchParams(location.hash.slice(1)).get("threshold"));
+const inAddress = () => parseFloat(new URLSearchParams(`${location.hash.slice(1)}&${location.search.slice(1)}`).get("threshold"));
 const asQuery = (threshold) => (isNaN(threshold) ? "" : `${new URLSearchParams({ threshold })}`);
 let chosen = inAddress();
+let isTyping = false; // while so, a refresh leaves the threshold's box alone
 
 // The counts at the chosen threshold; until one is chosen, at the model's own, or else at KS.
 // The monitor's counts are used if they are for that threshold, and until then the curve's.
@@ -17,11 +18,10 @@ function currentCut(cuts) {
   const threshold = isNaN(chosen) ? (cuts.own ?? cuts.best ?? cuts.threshold[0]) : chosen;
   const row = cuts.threshold.findLastIndex((each) => (higher ? each >= threshold : each <= threshold));
   const whose = !isNaN(chosen) ? "your choice" : cuts.own === null ? "no threshold is set" : "its threshold";
-  if (set?.threshold === threshold) {
-    return { ...set, row, origin: `(${whose}${set.exact ? "" : "; approximate"})` };
-  }
+  if (set?.threshold === threshold) return { ...set, row, whose };
   const [tp, fp] = [cuts.tp[row] ?? 0, cuts.fp[row] ?? 0];
-  return { threshold, tp, fp, fn: cuts.tp.at(-1) - tp, tn: cuts.fp.at(-1) - fp, row, origin: `(${whose})` };
+  const exact = cuts.threshold[row] === threshold;
+  return { threshold, tp, fp, fn: cuts.tp.at(-1) - tp, tn: cuts.fp.at(-1) - fp, exact, row, whose };
 }
 
 const amount = (weight) =>
@@ -32,31 +32,43 @@ function showCut(card) {
   const cut = currentCut(cuts);
   const { tp, fp, fn, tn } = cut;
   Object.assign(cut, { precision: tp / (tp + fp), recall: tp / (tp + fn), fpr: fp / (fp + tn) });
+  const mark = cut.exact ? "" : "≈";
   for (const place of card.querySelectorAll("[data-show]")) {
     const [name, value] = [place.dataset.show, cut[place.dataset.show]];
-    if (name === "origin") place.textContent = value;
-    else if (name.length === 2) place.textContent = amount(value);
-    else place.textContent = isNaN(value) ? "n/a" : value.toFixed(3);
+    if (name === "origin") place.textContent = `(${cut.whose}${cut.exact ? "" : "; approximate"})`;
+    else if (name.length === 2) place.textContent = mark + amount(value);
+    else place.textContent = isNaN(value) ? "n/a" : mark + value.toFixed(3);
   }
   // Rows run from the strictest cut-off, and the slider from the lowest score.
   const flip = (index) => (cuts.higher ? cuts.threshold.length - 1 - index : index);
   const [field, slider] = card.querySelectorAll("input");
-  if (!field.typing) field.value = cut.threshold;
-  field.oninput = () => (field.typing = true);
-  field.onchange = () => ((field.typing = false), settle(field.valueAsNumber));
+  if (!isTyping) field.value = cut.threshold;
+  field.oninput = () => (isTyping = true);
+  field.onchange = () => settle(field.valueAsNumber);
+  // Retyping the same number is no change to the browser, so these two end the typing as well.
+  field.onkeydown = (event) => void (event.key === "Enter" && field.onchange());
+  field.onblur = () => choose(chosen);
   slider.value = flip(Math.max(cut.row, 0));
   slider.setAttribute("aria-valuetext", cut.threshold);
-  slider.oninput = () => ((chosen = cuts.threshold[flip(slider.valueAsNumber)]), draw());
+  slider.oninput = () => choose(cuts.threshold[flip(slider.valueAsNumber)]);
   slider.onchange = () => settle(chosen);
   card.querySelector("button").onclick = () => settle(NaN);
   return cut;
 }
 
+function choose(threshold) {
+  chosen = Number.isFinite(threshold) ? threshold : NaN;
+  isTyping = false;
+  draw();
+}
+
 // The choice goes into the address, and the monitor works out every figure for it.
 function settle(threshold) {
-  chosen = Number.isFinite(threshold) ? threshold : NaN;
-  history.replaceState(null, "", location.pathname + location.search + asQuery(chosen).replace(/^./, "#$&"));
-  draw();
+  choose(threshold);
+  const address = new URL(location);
+  address.searchParams.delete("threshold");
+  address.hash = asQuery(chosen);
+  history.replaceState(null, "", address.pathname + address.search + address.hash);
   refresh();
 }
 
@@ -77,9 +89,10 @@ function markOn(kind, cut) {
 function draw() {
   const card = document.querySelector("[data-cuts]");
   const cut = card && showCut(card);
-  for (const link of card ? all("main a[href^='?']") : []) link.hash = asQuery(chosen);
-  for (const form of card ? all("main form") : []) form.action = `#${asQuery(chosen)}`;
-  const axis = { gridcolor: "--line", zeroline: false, automargin: true, fixedrange: true };
+  // The choice follows to this model's other windows, days and parts, even from an empty one.
+  for (const link of all(":is(h1, .choose, table) a[href^='?']")) link.hash = asQuery(chosen);
+  for (const form of all(".choose form")) form.action = `#${asQuery(chosen)}`;
+  const axis = { exponentformat: "none", gridcolor: "--line", zeroline: false, automargin: true, fixedrange: true };
   for (const plot of all(".plot:not(details:not([open]) *)")) {
     const [traces, own] = JSON.parse(plot.dataset.figure);
     const layout = {

@@ -9,6 +9,7 @@ from streameval.views.tables.comparison import (
 from streameval.views.tables.explanation import drifted, of_explanation
 from streameval.views.tables.grid import Grid
 from streameval.views.tables.lines import periods, summary
+from streameval.views.tables.models import of_models
 from streameval.views.tables.records import batches, changes
 from streameval.views.tables.result import asked, of_result
 from streameval.views.tables.validation import calibration, drift, of_features
@@ -24,6 +25,7 @@ __all__ = [
     "of_challenge",
     "of_explanation",
     "of_features",
+    "of_models",
     "of_result",
     "pairs",
     "periods",

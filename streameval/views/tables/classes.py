@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.report import Result
 from streameval.views import formats, words
-from streameval.views.formats import amount, decimal, percent
+from streameval.views.formats import amount, percent
 from streameval.views.tables.grid import Grid, filled
 
 _PAIRS = 10
@@ -26,7 +26,7 @@ def of_classes(result: Result) -> Grid:
     cells = [each.confusion for each in results]
 
     def metric(name: str) -> list[str]:
-        return [words.doubt(each, name) or decimal(each.metrics[name], 3) for each in results]
+        return [words.doubt(row, name) or words.metric_value(row, name, 3) for row in results]
 
     columns = {
         "class": names,

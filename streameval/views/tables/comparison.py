@@ -7,11 +7,12 @@ from streameval.report import (
     Comparison,
     Result,
 )
+from streameval.stats.challenge import BINS
 from streameval.stats.measure import ratio
 from streameval.stats.metrics import METRICS
 from streameval.views import formats, words
-from streameval.views.formats import amount, decimal, percent
-from streameval.views.tables.grid import Grid
+from streameval.views.formats import ABOUT, amount, decimal, percent
+from streameval.views.tables.grid import Grid, with_key
 from streameval.views.tables.result import is_f1
 
 
@@ -44,7 +45,7 @@ def pairs(comparison: Comparison) -> Grid:
         (
             f"{pair.first} - {pair.second}",
             f"{pair.auc_difference:+.4f}",
-            formats.span(pair.interval),
+            formats.span(pair.interval, 4),
             decimal(pair.z, 3),
             formats.p_value(pair.p_adjusted),
             pair.roc or "neither",
@@ -60,12 +61,17 @@ def pairs(comparison: Comparison) -> Grid:
 def of_challenge(found: Challenge) -> list[Grid]:
     grids = []
     if found.events:
+
+        def cell(name: str, value: float | None) -> str:
+            is_binned = name == "ks" and value is not None and found.events > BINS
+            return ABOUT + decimal(value) if is_binned else decimal(value)
+
         rows = [
-            (METRICS[name].title, decimal(found.champion_metrics[name], 4), decimal(value, 4))
+            (METRICS[name].title, cell(name, found.champion_metrics[name]), cell(name, value))
             for name, value in found.metrics.items()
         ]
         title = "Side by side, each at its own threshold"
-        grids.append(Grid(title, ("metric", found.champion, found.model), rows))
+        grids.append(with_key(Grid(title, ("metric", found.champion, found.model), rows)))
     if found.swaps:
         names = {"challenger": f"only {found.model}", "champion": f"only {found.champion}"}
         swaps = [

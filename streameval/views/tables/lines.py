@@ -13,7 +13,7 @@ from streameval.report import (
 from streameval.stats.metrics import psi_reading
 from streameval.views import words
 from streameval.views.findings import is_validation
-from streameval.views.formats import decimal, percent
+from streameval.views.formats import percent
 from streameval.views.periods import is_by_rows, names
 from streameval.views.tables.grid import Grid, filled
 from streameval.why.explanation import SegmentChange
@@ -31,7 +31,7 @@ def summary(
     results = [result for _, result in named]
 
     def metric(name: str) -> list[str]:
-        return [words.doubt(each, name) or decimal(each.metrics.get(name), 3) for each in results]
+        return [words.doubt(row, name) or words.metric_value(row, name, 3) for row in results]
 
     waiting = any(each.unlabelled for each in results)
     has_classes = any(each.classes for each in results)

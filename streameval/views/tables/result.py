@@ -8,13 +8,14 @@ from streameval.report import (
     Cutoff,
     Result,
 )
+from streameval.stats.digits import told_apart
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, SHOWN, psi_reading
 from streameval.stats.multiclass.averages import PER_CLASS, meaning_of, title_of
 from streameval.views import formats, words
 from streameval.views.formats import NA, amount, decimal, percent
 from streameval.views.tables.classes import confused, heat_map, of_classes
-from streameval.views.tables.grid import Grid
+from streameval.views.tables.grid import Grid, with_key
 from streameval.views.tables.lines import of_segments
 from streameval.views.tables.validation import development, drift, grade_shifts, grades, of_features
 from streameval.why.explanation import SegmentChange
@@ -114,7 +115,7 @@ def _metrics(result: Result, defined: bool) -> Grid:
         and not is_f1(result, name)
     ]
     headers = ("metric", "value", "95% interval", "", *["meaning"] * defined)
-    return Grid("Metrics", headers, rows, (0, 3, 4))
+    return with_key(Grid("Metrics", headers, rows, (0, 3, 4)))
 
 
 def _confusion(c: Confusion, curves: Curves) -> Grid:
@@ -162,10 +163,11 @@ def _class_cutoffs(result: Result) -> Grid:
 
 
 def _gains(curves: Curves) -> Grid:
+    edges = told_apart(edge for band in curves.gains for edge in (band.low, band.high))
     rows = [
         (
-            formats.score(band.low),
-            formats.score(band.high),
+            edges[band.low],
+            edges[band.high],
             amount(band.positives),
             amount(band.negatives),
             percent(band.positive_rate),

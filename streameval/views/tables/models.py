@@ -1,0 +1,37 @@
+"""The table that opens a report on several models."""
+
+from collections.abc import Iterable, Sequence
+from datetime import tzinfo
+
+from streameval.report import Health, Result
+from streameval.views import findings, periods, words
+from streameval.views.situation import Situation
+from streameval.views.tables.grid import Grid, with_key
+
+_ASPECTS = ("Discrimination", "Calibration", "Stability")
+
+
+def of_models(
+    windows: Iterable[tuple[Result, Sequence[Result], periods.Series]],
+    health: Sequence[Health],
+    zone: tzinfo,
+) -> Grid:
+    """A line for each window of each model, which comes with its segments and its periods."""
+    rows = []
+    for whole, segments, series in windows:
+        colours = {found.aspect: found.colour for found in findings.of(whole, series, zone)}
+        firing = [run.result for run in periods.episodes(series, zone) if run.is_current]
+        failing = [check for check in health if check.level and check.model == whole.model]
+        rows.append(
+            (
+                whole.model,
+                whole.window if whole.complete else f"{whole.window} (partial)",
+                words.metric_value(whole, "roc_auc", 3),
+                words.metric_value(whole, "ks", 3),
+                *(colours.get(aspect, "") for aspect in _ASPECTS),
+                Situation(whole.model, [(whole, [*segments, *firing])], failing).verdict,
+            )
+        )
+    states = (*map(str.lower, _ASPECTS), "alert")
+    headers = ("model", "window", "AUC", "KS", *states)
+    return with_key(Grid("The verdict on each model", headers, rows, (0, 1, 4, 5, 6, 7), states))
