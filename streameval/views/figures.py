@@ -14,6 +14,7 @@ import numpy as np
 
 from streameval.report import Challenge, Check, Curves, Point, Result
 from streameval.stats.arrays import Floats, Ints
+from streameval.stats.digits import told_apart
 from streameval.views.formats import decimal, percent, score
 from streameval.views.words import metric_value
 
@@ -216,7 +217,8 @@ def _ks(result: Result, curves: Curves, rows: Ints, axis: Json) -> Figure:
     if (best := result.metrics["ks_threshold"]) is not None:
         gap = _line([best] * 2, [curves.fpr[row], curves.tpr[row]], "--text", None, width=3)
         traces.append(gap)
-        note = f"The widest gap is {metric_value(result, 'ks', 3)}, near {score(best)}."
+        near = told_apart([best, curves.threshold[0], curves.threshold[-1]])[best]
+        note = f"The widest gap is {metric_value(result, 'ks', 3)}, near {near}."
     legend = [("positives (TPR)", "--two"), ("negatives (FPR)", "--one")]
     layout = _axes("Threshold", "Share flagged", **axis)
     return Figure("ks", "KS chart", note, traces, layout, legend)
@@ -266,6 +268,8 @@ def _score_axis(curves: Curves) -> Json:
         axis = _log_axis(low, high)
     else:
         axis = {"exponentformat": "none" if 1e-3 < abs(high) < 1e9 else "e"}
+        if high - low < abs(high) / 100 or not 0.01 < abs(high) < 1e5:
+            axis["nticks"] = 4  # their labels are long
     low, high = np.clip(np.log10([low, high]) if is_log else [low, high], -1e300, 1e300).tolist()
     pad = max((high - low) / 50, abs(high) * 1e-12) if high > low else max(abs(high) / 10, 0.1)
     return axis | {"range": [low - pad, high + pad]}

@@ -78,18 +78,23 @@ def labels_of(page, kind, axis="x"):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("days", [range(24), [*range(7), 90]])
-def test_the_dates_and_shares_on_a_reports_axes_stand_apart(days, browser, tmp_path):
+def test_the_dates_scores_and_shares_on_a_reports_axes_stand_apart(days, browser, tmp_path):
     size = 200 * len(days)
     dates = np.datetime64("2026-03-01") + np.resize(days, size)
     labels = np.arange(size) // len(days) % 2
-    events = {"score": np.linspace(0, 1, size), "label": labels, "timestamp": dates.astype(str)}
+    events = {
+        "score": np.linspace(0.9999, 1, size),
+        "label": labels,
+        "timestamp": dates.astype(str),
+    }
     pl.DataFrame(events).write_csv(tmp_path / "days.csv")
     run("evaluate", "days.csv", "--every", "day", "--html", "out.html", cwd=tmp_path)
     page = browser.new_page()
     page.goto((tmp_path / "out.html").as_uri())
-    boxes = labels_of(page, "trend").evaluate_all(BOXES)
-    assert len(boxes) > 1
-    assert all(after["left"] - before["right"] > 10 for before, after in pairwise(boxes))
+    for kind in ("trend", "ks", "scores"):
+        boxes = labels_of(page, kind).evaluate_all(BOXES)
+        assert len(boxes) > 1
+        assert all(after["left"] - before["right"] > 10 for before, after in pairwise(boxes))
     shares = labels_of(page, "scores", "y").all_text_contents()
     assert len(set(shares)) == len(shares) > 2
 
