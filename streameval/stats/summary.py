@@ -137,7 +137,7 @@ class Summary:
             sums[part] = np.concatenate([np.bincount(flagged, line, 2) for line in mass[:2]])
         sums[FLAGGED] = rows.weights[:, flagged].sum()
         straddles = grid.flags(rows.low) != grid.flags(rows.high)
-        exact = not rows.counts[:2, straddles].any()
+        exact = not rows.counts[:, straddles].any()
         return replace(self, sums=sums, threshold=grid.threshold, exact=exact)
 
 

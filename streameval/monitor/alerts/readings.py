@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from streameval.errors import shown
+from streameval.errors import quoted, shown
 from streameval.monitor.alerts.symptoms import SYMPTOMS
 from streameval.report import Challenge, Change, Check, ClassResult, Health, Result, Side
 from streameval.stats.metrics import MEASURES
@@ -143,7 +143,7 @@ def ended(start: Change, cause: str, time: datetime) -> Change:
 def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing: bool) -> str:
     part, title = result.part(check), subject(result, check)
     value = part.metrics[check.metric]
-    where = f" where {s.field} is {shown(s.value)}" if (s := result.segment) else ""
+    where = f" where {s.field} is {quoted(s.value)}" if (s := result.segment) else ""
     basis, is_whole = basis_of(result, check), is_complete(result, check)
     basis += f" in the {'window' if is_whole else 'partial window'} {shown(result.window)}"
     if value is None or not check.evaluable:
@@ -168,8 +168,8 @@ def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing:
 
 def _of(watched: Check | Change) -> str:
     if watched.class_name:
-        return f" of the class {shown(watched.class_name)}"
-    return f" of {shown(watched.feature)}" if watched.feature else ""
+        return f" of the class {quoted(watched.class_name)}"
+    return f" of {quoted(watched.feature)}" if watched.feature else ""
 
 
 def subject(result: Result, check: Check) -> str:

@@ -58,7 +58,7 @@ def of_result(
     if (by_class := _class_cutoffs(result)).rows:
         grids["cutoffs"] = by_class
     if result.development and result.development.shifts:
-        grids["development"] = development(result.development)
+        grids["development"] = development(result, result.development)
     if result.grades:
         grids["grades"] = grades(result)
     if result.development and result.development.grades:

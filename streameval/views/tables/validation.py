@@ -8,27 +8,29 @@ from streameval.report import (
     FeatureResult,
     Result,
 )
+from streameval.stats.digits import told_apart
 from streameval.stats.measure import ratio
 from streameval.stats.metrics import METRICS, psi_reading
 from streameval.views import formats, words
 from streameval.views.findings import LEVEL
 from streameval.views.formats import NA, decimal, percent
-from streameval.views.tables.grid import Grid, filled
+from streameval.views.tables.grid import Grid, filled, with_key
 
 
-def development(then: Development) -> Grid:
+def development(result: Result, then: Development) -> Grid:
     rows = [
         (
             METRICS[each.metric].title,
             decimal(each.before, 3),
-            decimal(each.now, 3),
+            words.metric_value(result, each.metric, 3),
             f"{each.now - each.before:+z.3f}",
             f"{each.now / each.before - 1:+z.0%}" if each.before > 0 else "",
             formats.p_value(each.p),
         )
         for each in then.shifts
     ]
-    return Grid("Development beside now", ("metric", "development", "now", "change", "", "p"), rows)
+    headers = ("metric", "development", "now", "change", "", "p")
+    return with_key(Grid("Development beside now", headers, rows))
 
 
 def calibration(result: Result) -> Grid:
@@ -74,10 +76,11 @@ def grade_shifts(result: Result, then: Development) -> Grid:
 
 
 def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
+    edges = told_apart(part.high for part in bins if part.high is not None)
     rows = [
         (
-            "" if each.low is None else formats.score(each.low),
-            "" if each.high is None else formats.score(each.high),
+            "" if each.low is None else edges[each.low],
+            "" if each.high is None else edges[each.high],
             percent(each.reference_share),
             percent(each.share),
             f"{100 * (each.share - each.reference_share):+z.1f}",
