@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from streameval.errors import shown
+from streameval.errors import quoted
 from streameval.report import LEVELS, Alert, GradeResult, Result
 from streameval.report.validation import Risk
 from streameval.stats.grades import LEVEL, failing_together
@@ -102,7 +102,7 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
     if result.classes and psi is not None:
         most = max(result.classes, key=lambda each: each.metrics["psi"] or 0)
         own = most.metrics["psi"] or 0
-        reasons.append((_drift(own, most.events), f"For {shown(most.name)} it is {own:.3f}."))
+        reasons.append((_drift(own, most.events), f"For {quoted(most.name)} it is {own:.3f}."))
     if drifted := drifting_period(series, zone):
         name, period = drifted
         psi = period.metrics["psi"] or 0
@@ -265,7 +265,7 @@ def _p(grade: GradeResult, risk: Risk) -> float:
 
 def _rates(grade: GradeResult) -> str:
     return (
-        f"{shown(grade.name)} has {percent(grade.observed)} positives, against "
+        f"{quoted(grade.name)} has {percent(grade.observed)} positives, against "
         f"{percent(grade.predicted)} predicted"
     )
 
@@ -273,7 +273,7 @@ def _rates(grade: GradeResult) -> str:
 def _features(result: Result, when: str) -> Iterator[Reason]:
     """A drifting feature is amber at worst: only the scores show that it matters."""
     psis = [(each.metrics["feature_psi"] or 0, each.field, each.events) for each in result.features]
-    moved = [f"{shown(name)} ({psi:.2f})" for psi, name, n in sorted(psis)[::-1] if _drift(psi, n)]
+    moved = [f"{quoted(name)} ({psi:.2f})" for psi, name, n in sorted(psis)[::-1] if _drift(psi, n)]
     if moved:
         more = f", and {len(moved) - 3} more" * (len(moved) > 3)
         yield 1, f"By their PSI, these features have drifted{when}: {', '.join(moved[:3])}{more}."

@@ -13,6 +13,7 @@ _ENTRIES = {
     "rejections": "StreamevalEventsRejected",
     "state_not_writable": "StreamevalStateNotWritable",
     "source_down": "StreamevalSourceDown",
+    **dict.fromkeys(("events_lost", "disk_space", "journal_limit"), "StreamevalStorage"),
     "psi": "StreamevalScoreDrift",
     "feature_psi": "StreamevalFeatureOutOfRange",
     "feature_missing": "StreamevalFeatureOutOfRange",

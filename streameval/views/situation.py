@@ -67,7 +67,8 @@ def situations(report: Report) -> dict[str, Situation]:
     """Worst first."""
     models, failing = report.by_model(), dict[str, list[Health]]()
     for check in sorted((each for each in report.health if each.level), key=lambda h: -h.level):
-        failing.setdefault(check.model, []).append(check)
+        if check.model:
+            failing.setdefault(check.model, []).append(check)
     found = {n: Situation(n, models.get(n, []), failing.get(n, [])) for n in models | failing}
     by_ks = words.worst_first(filter(None, (each.leading for each in found.values())))
     names = [*dict.fromkeys([*(each.model for each in by_ks), *found])]

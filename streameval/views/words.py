@@ -33,6 +33,9 @@ CHECKS = {
     "rejections": "events rejected",
     "state_not_writable": "state not writable",
     "source_down": "a source cannot be read",
+    "events_lost": "events lost",
+    "disk_space": "disk filling",
+    "journal_limit": "kept events near their limit",
 }
 
 

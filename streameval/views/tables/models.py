@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
 from streameval.report import Health, Result
-from streameval.views import findings, periods, words
-from streameval.views.situation import Situation
+from streameval.views import findings, gate, periods, words
 from streameval.views.tables.grid import Grid, with_key
 
 _ASPECTS = ("Discrimination", "Calibration", "Stability")
@@ -20,7 +19,6 @@ def of_models(
     rows = []
     for whole, segments, series in windows:
         colours = {found.aspect: found.colour for found in findings.of(whole, series, zone)}
-        firing = [run.result for run in periods.episodes(series, zone) if run.is_current]
         failing = [check for check in health if check.level and check.model == whole.model]
         rows.append(
             (
@@ -29,7 +27,7 @@ def of_models(
                 words.metric_value(whole, "roc_auc", 3),
                 words.metric_value(whole, "ks", 3),
                 *(colours.get(aspect, "") for aspect in _ASPECTS),
-                Situation(whole.model, [(whole, [*segments, *firing])], failing).verdict,
+                gate.of_model([(whole, segments)], series, failing).level,
             )
         )
     states = (*map(str.lower, _ASPECTS), "alert")
