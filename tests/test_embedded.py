@@ -50,7 +50,7 @@ def test_observing_alone_keeps_the_state_from_growing():
     now = [START]
     monitor = Monitor(clock=lambda: now[0])
     monitor.observe(id=1, score=0.5)
-    now[0] += 31 * DAY
+    now[0] += 401 * DAY
     monitor.observe(score=0.5)
     assert not monitor._store.recent("changes")
     assert monitor._engine.evaluation()[1].feeds[0].join["expired"] == 1

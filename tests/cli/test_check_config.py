@@ -31,7 +31,7 @@ def test_a_missing_or_bad_file_is_one_line_with_the_mend(tmp_path):
 
 
 def test_a_delay_past_the_label_timeout_and_minutes_for_months_stand_out(cli):
-    windows = "{late: {span: 30d, delay: 90d}, short: {span: 2m, delay: 1m}}"
+    windows = "{late: {span: 30d, delay: 2y}, short: {span: 2m, delay: 1m}}"
     out = cli("check-config", "c", c=f"defaults: {{windows: {windows}, alerts: []}}").out
     assert out.count("over label_timeout") == 1
     assert "3 min to 1 min ago" in out
