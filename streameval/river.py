@@ -3,6 +3,7 @@
 import sys
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from math import isfinite, nan
 from struct import Struct
@@ -52,6 +53,7 @@ class _Tally:
             codes, signs = labels.astype(np.int8), np.array(self._signs)
             # The limit comes last, so that scores which have left take up none of it.
             change = Histogram.of(scores, codes, amounts, signs, 2 * MAX_BINS, self._rows.shift)
+            change = replace(change, mass=change.mass[:6])  # only intervals need squared weights
             rows = Histogram.merged([self._rows, change], 2 * MAX_BINS)
             if not (held := rows.counts.any(axis=0)).all():
                 mass = rows.mass.compress(held, axis=1)

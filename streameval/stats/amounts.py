@@ -6,6 +6,7 @@ import numpy as np
 
 from streameval.stats.arrays import Floats, Mask
 from streameval.stats.histogram import settled
+from streameval.stats.tallies import Cell, Table, Tally
 
 NOT_KEPT = -1.0  # in place of the amount of an event from before the setting; NaN is a missing one
 MAX_AMOUNT = 1e15
@@ -25,9 +26,10 @@ def missing_sums(positives: float) -> Floats:
 
 @dataclass(frozen=True)
 class Money:
-    flagged: float
-    total: float
-    size: float  # the effective number of positives
+    """The tallies are of the positives that have an amount, each weighted by it."""
+
+    flagged: Tally
+    passed: Tally
     missing: int  # positives that came with no amount
 
     @classmethod
@@ -36,8 +38,19 @@ class Money:
         counts, money, squares = sums.reshape(3, -1)
         if counts[_UNKEPT]:
             return None
-        known = slice(_PASSED, _FLAGGED + 1)
-        money, squares = (settled(counts[known], each[known]) for each in (money, squares))
-        total = float(money.sum())
-        size = min(max(total**2 / squares.sum(), 1), counts[known].sum()) if total else 0
-        return cls(float(money[_FLAGGED]), total, float(size), int(counts[_MISSING]))
+        kinds = np.transpose([counts, settled(counts, money), settled(counts, squares)]).tolist()
+        return cls(Tally(*kinds[_FLAGGED]), Tally(*kinds[_PASSED]), int(counts[_MISSING]))
+
+    @property
+    def total(self) -> float:
+        return self.flagged.weight + self.passed.weight
+
+    def cells(self, table: Table, positives: Tally) -> tuple[Cell, Cell]:
+        """The flagged and the passed money. Either may lack, by luck, a positive that is as heavy
+        as its cell of the `table` allows, with an amount like those of all."""
+        amount = self.flagged.plus(self.passed).unit / positives.unit
+        flagged, passed = (
+            Cell(money.weight, max(money.cell().unit, events.unit * amount))
+            for money, events in ((self.flagged, table.tp), (self.passed, table.fn))
+        )
+        return flagged, passed

@@ -11,7 +11,7 @@ from streameval.report import Comparison, Pair
 from streameval.stats.arrays import Floats
 from streameval.stats.challenge import Arm
 from streameval.stats.histogram import UNBINNED
-from streameval.stats.intervals import Z, chance, least_error
+from streameval.stats.intervals import Spread, Z, chance
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.placements import Difference, paired
 from streameval.stats.ranking import Ranking
@@ -64,7 +64,8 @@ def _two_sided(difference: Difference) -> float:
 
 
 def _error(difference: Difference) -> float:
-    return max(difference.error, least_error(difference.size))
+    """Models that have agreed so far may yet differ on an event, by half its share."""
+    return Spread(difference.error**2).margin(0.5 / difference.size) / Z
 
 
 def _holm(ps: Sequence[float]) -> list[float]:

@@ -5,7 +5,6 @@ from math import erfc, hypot, sqrt
 
 from streameval.report import Development, DriftBin, GradeResult, GradeShift, Shift
 from streameval.stats.baseline import Baseline
-from streameval.stats.intervals import ks_error
 from streameval.stats.metric_inputs import MetricInputs
 
 
@@ -13,7 +12,7 @@ def errors(e: MetricInputs) -> dict[str, float]:
     """The standard errors of Gini and KS, if there are events enough for them."""
     if not (e.positives and e.negatives) or e.roc_auc_error is None:
         return {}
-    return {"gini": 2 * e.cautious_roc_auc_error, "ks": ks_error(e.ranking, *e.sizes)}
+    return {"gini": 2 * e.roc_auc_error, "ks": e.ks_error}
 
 
 def development(

@@ -24,8 +24,9 @@ _TABLE_PER_SCORE = 32  # a lookup table up to this much longer than the scores b
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Histogram:
-    """Ascending rows. `mass` has a line of counts for each label code, and three more lines of
-    weights once any event has had one. In a `compact` one, the counts are small integers."""
+    """Ascending rows. `mass` has a line of counts for each label code, and once any event has
+    had a weight, three more of weights and three of squared weights. In a `compact` one, the counts
+    are small integers."""
 
     low: Floats
     high: Floats
@@ -57,7 +58,8 @@ class Histogram:
         rows += np.multiply(labels, size, dtype=np.int64)
         amounts = [signs]
         if weights is not None:
-            amounts.append(weights if signs is None else weights * signs)
+            signed = weights if signs is None else weights * signs
+            amounts += [signed, signed * weights]
         mass = np.array([np.bincount(rows, each, 3 * size) for each in amounts], np.float64)
         return cls(low, high, mass.reshape(-1, size), shift)._fitted(bins)
 
@@ -85,7 +87,19 @@ class Histogram:
 
     @property
     def weights(self) -> Floats:
-        return self.counts if len(self.mass) == 3 else settled(self.counts, self.mass[3:])
+        return settled(self.counts, self.mass[3:6]) if self.is_weighted else self.counts
+
+    @property
+    def squares(self) -> Floats:
+        """The squared weights, held to what the weights allow: moved labels leave a residue."""
+        if not self.is_weighted:
+            return self.counts
+        most = self.weights**2
+        return self.mass[6:].clip(most / np.maximum(self.counts, 1), most)
+
+    @property
+    def is_weighted(self) -> bool:
+        return len(self.mass) > 3
 
     @property
     def middle(self) -> Floats:
@@ -155,7 +169,10 @@ def settled(counts: Floats, weights: Floats) -> Floats:
 
 def _side_by_side(parts: Sequence[Histogram], lines: int) -> tuple[Floats, Floats, Floats]:
     """The rows of all. Where there are no weights, the counts stand for them."""
-    masses = [e.mass if len(e.mass) == lines else np.concatenate([e.mass, e.mass]) for e in parts]
+    masses = [
+        part.mass if len(part.mass) == lines else np.tile(part.mass, (lines // 3, 1))
+        for part in parts
+    ]
     return (
         np.concatenate([each.low for each in parts]),
         np.concatenate([each.high for each in parts]),

@@ -1,100 +1,181 @@
-"""95% sampling intervals. Sizes are effective ones: (sum of weights)^2 / sum of their squares."""
+"""95% sampling intervals. Each weight counts where its event lies, so weights may depend on the
+label, the score or the flag."""
 
 from math import exp, hypot, sqrt
+from typing import NamedTuple
 
 from streameval.report import Range
 from streameval.stats.arrays import Floats
 from streameval.stats.histogram import Histogram
 from streameval.stats.ranking import Ranking
+from streameval.stats.tallies import Cell, Labelled, Line
 
 Z = 1.959963984540054
 _BELOW_KS, _ABOVE_KS = 3, 1.645  # standard errors
 KS_WIDTH = _BELOW_KS + _ABOVE_KS
 
 
-def delong_error(ranking: Ranking, positives: float, negatives: float) -> float | None:
-    """The standard error of the AUC (DeLong et al. 1988); it needs two events of each class."""
-    if min(positives, negatives) <= 1 + 1e-9:
+class Spread(NamedTuple):
+    """How a mean varies between samples. `skew` over `variance` is how much the variance would
+    grow for each unit that the mean rose."""
+
+    variance: float
+    skew: float = 0.0
+
+    @classmethod
+    def of(cls, deviations: Floats, line: Line) -> "Spread":
+        """Of a weighted mean, from each row's deviation from it. The size must be over 1."""
+        whole = line.whole
+        pulls = deviations / whole.weight
+        variances = line.squares * pulls * pulls
+        variance = float(variances.sum())
+        if line.is_weighted:
+            # A heavy event adds to the mean's denominator too, which takes some of the skew back.
+            skew = float(variances @ (pulls * line.heavy))
+            skew -= 4 * variance * float(line.squares @ pulls) / whole.weight
+        else:
+            skew = float(variances @ pulls)
+        correction = whole.size / (whole.size - 1)
+        return cls(variance * correction, skew * correction)
+
+    def plus(self, other: "Spread") -> "Spread":
+        return Spread(self.variance + other.variance, self.skew + other.skew)
+
+    def margin(self, unseen: float) -> float:
+        """How far an interval reaches upward, where one more event could add `unseen`.
+
+        That is the usual 1.96 standard errors, unless few events carry the variance, so that it
+        tends to be too low just when the mean is off. Then the margin is the score bound d, where
+        d^2 is three times the variance that the mean would have if it lay d further on. With the
+        unseen event counted in, that is the rule of three for a sample that shows no spread.
+        """
+        variance, skew = self.variance + unseen**2, self.skew + unseen**3
+        if not variance:
+            return 0.0
+        growth = skew / variance
+        bound = 1.5 * growth + sqrt(3 * variance + (1.5 * growth) ** 2)
+        return max(Z * sqrt(self.variance), bound)
+
+    def margins(self, down: float, up: float) -> Range:
+        """Below and above, where one more event could move the mean so far each way."""
+        return Spread(self.variance, -self.skew).margin(down), self.margin(up)
+
+
+def roc_auc_margins(ranking: Ranking, labelled: Labelled) -> Range | None:
+    """Below and above the AUC, from DeLong's (1988) placements. It needs two events of each class.
+
+    The unseen event goes half of the way to being ranked wholly wrong, or wholly right.
+    """
+    positives, negatives = labelled.positives, labelled.negatives
+    size = min(positives.whole.size, negatives.whole.size)
+    if size <= 1 + 1e-9:
         return None
     r, auc = ranking, ranking.roc_auc
-    of_positives = 1 - (r.fp - r.negatives / 2) / r.n - auc
+    of_positives = 1 - auc - (r.fp - r.negatives / 2) / r.n
     of_negatives = r.positives_above / r.p - auc
-    return sqrt(
-        float(r.positives @ of_positives**2) / r.p / (positives - 1)
-        + float(r.negatives @ of_negatives**2) / r.n / (negatives - 1)
-    )
+    spread = Spread.of(of_positives, positives).plus(Spread.of(of_negatives, negatives))
+    stray = max(labelled.strays[0] / r.p, labelled.strays[1] / r.n)
+    return spread.margins(auc / 2 * stray, (1 - auc) / 2 / size)
 
 
-def least_error(size: float) -> float:
-    """What a verdict allows for, where scores that are perfect, constant or alike show no spread.
-
-    By the rule of three, 3 in `size` events may yet be otherwise, and each that lands at random
-    would move the AUC by half its share. That reach is two of these errors.
-    """
-    return 0.75 / size
+def mean_interval(rows: Histogram, mean: float, line: Line) -> Range | None:
+    """The unseen event lies half of the way to the lowest score, or to the highest."""
+    least, most, size = float(rows.low[0]), float(rows.high[-1]), line.whole.size
+    if size <= 1 + 1e-9 or max(-least, most) > 1e100:
+        return None
+    if not (width := most - least):
+        return mean, mean
+    deviations = ((rows.low + rows.high) / 2 - mean) / width  # so that no cube overflows
+    down, up = (mean - least) / width / 2 / size, (most - mean) / width / 2 / size
+    below, above = Spread.of(deviations, line).margins(down, up)
+    return max(mean - below * width, least), min(mean + above * width, most)
 
 
 def normal(value: float, error: float) -> Range:
-    return _within_unit(value - Z * error, value + Z * error)
+    return within_unit(value - Z * error, value + Z * error)
 
 
 def wilson(share: float, size: float) -> Range:
     centre = (share + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * sqrt(share * (1 - share) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
-    return _within_unit(min(centre - half, share), max(centre + half, share))
+    return within_unit(min(centre - half, share), max(centre + half, share))
 
 
-def mean_interval(rows: Histogram, mean: float, weight: float, size: float) -> Range | None:
-    least, most = float(rows.low[0]), float(rows.high[-1])
-    if size <= 1 + 1e-9 or max(-least, most) > 1e100:
-        return None
-    squares = ((rows.low + rows.high) / 2 - mean) ** 2
-    half = Z * sqrt(sum((rows.weights @ squares).tolist()) / weight / (size - 1))
-    return max(mean - half, least), min(mean + half, most)
+def share_interval(share: float, hits: Cell, misses: Cell) -> Range:
+    """Wilson's interval for the effective numbers of hits and misses, turned back into weight."""
+    found, missed = hits.weight / hits.unit, misses.weight / misses.unit
+    low, high = (
+        end * hits.unit / (end * hits.unit + (1 - end) * misses.unit)
+        for end in wilson(found / (found + missed), found + missed)
+    )
+    return min(low, share), max(high, share)
 
 
-def ks_error(ranking: Ranking, positives: float, negatives: float) -> float:
+def ks_error(ranking: Ranking, labelled: Labelled) -> float:
     """A KS of 0 has no cut-off; its error is then the largest possible, that of the median."""
     row = ranking.ks_row
-    tpr = 0.5 if row is None else ranking.tp[row] / ranking.p
-    fpr = 0.5 if row is None else ranking.fp[row] / ranking.n
-    a = (tpr * positives + 1) / (positives + 2)
-    b = (fpr * negatives + 1) / (negatives + 2)
-    return sqrt(a * (1 - a) / positives + b * (1 - b) / negatives)
+    tpr = 0.5 if row is None else float(ranking.tp[row]) / ranking.p
+    fpr = 0.5 if row is None else float(ranking.fp[row]) / ranking.n
+    tp, fn, fp, tn = labelled.cut(tpr, fpr)
+    return sqrt(_share_variance(tp, fn) + _share_variance(fp, tn))
 
 
-def ks_interval(ranking: Ranking, positives: float, negatives: float) -> Range:
+def _share_variance(hits: Cell, misses: Cell) -> float:
+    """With one more event in each cell, so that an empty one is not taken for certain."""
+    weight = hits.weight + misses.weight
+    share = (hits.weight + hits.unit) / (weight + hits.unit + misses.unit)
+    return share * (1 - share) * ((1 - share) * hits.unit + share * misses.unit) / weight
+
+
+def ks_interval(ks: float, error: float) -> Range:
     """Lopsided, because a maximum over cut-offs is biased upward."""
-    error = ks_error(ranking, positives, negatives)
-    return _within_unit(ranking.ks - _BELOW_KS * error, ranking.ks + _ABOVE_KS * error)
+    return within_unit(ks - _BELOW_KS * error, ks + _ABOVE_KS * error)
 
 
-def budget_interval(ranking: Ranking, max_fpr: float, positives: float, negatives: float) -> Range:
+def budget_interval(ranking: Ranking, max_fpr: float, labelled: Labelled) -> Range:
     """The positives are a sample, and so are the negatives that set the cut-off."""
-    recall = ranking.within(max_fpr).recall
-    moved = (ranking.within(each).recall for each in wilson(max_fpr, negatives))
-    ends = zip(wilson(recall, positives), moved, strict=True)
-    below, above = (hypot(own - recall, other - recall) for own, other in ends)
-    return _within_unit(recall - below, recall + above)
+    r, recall = ranking, ranking.within(max_fpr).recall
+    tp, fn, fp, tn = labelled.cut(recall, max_fpr)
+    sampled, (_, most_fpr) = share_interval(recall, tp, fn), share_interval(max_fpr, fp, tn)
+    # The sample may show the true cut-off with so few false positives, or with so many.
+    least_fpr, _ = normal(max_fpr, sqrt(_share_variance(fp, tn)))
+    moved = r.within(least_fpr).recall, r.within(most_fpr).recall
+    below, above = (hypot(a - recall, b - recall) for a, b in zip(sampled, moved, strict=True))
+    high = recall + above
+    # A band of tied scores that overruns the budget by luck may belong within it as a whole.
+    band = int(r.fp.searchsorted(max_fpr * r.n, "right"))
+    if band < len(r.fp) and r.positives[band] and r.fp[band] <= most_fpr * r.n:
+        with_band = float(r.tp[band]) / r.p
+        tp, fn, _, _ = labelled.cut(with_band, float(r.fp[band]) / r.n)
+        high = max(high, share_interval(with_band, tp, fn)[1])
+    return within_unit(recall - below, high)
 
 
 def ratio_interval(
-    ranking: Ranking, chances: Floats, ratio: float, positives: float, negatives: float
+    ranking: Ranking, chances: Floats, ratio: float, labelled: Labelled
 ) -> Range | None:
     """Of predicted over observed positives, by the delta method on its logarithm."""
     r = ranking
     if not (due := float((r.positives + r.negatives) @ chances)):
         return None
-    variance = r.p / positives * float(r.positives @ (chances / due - 1 / r.p) ** 2)
-    if negatives:
-        variance += r.n / negatives * float(r.negatives @ (chances / due) ** 2)
-    factor = exp(min(Z * sqrt(variance), 100))
-    return ratio / factor, ratio * factor
+    shares = chances / due
+    variance = skew = in_due = 0.0
+    for line, pulls in ((labelled.negatives, shares), (labelled.positives, shares - 1 / r.p)):
+        variances = line.squares * pulls * pulls
+        variance += float(variances.sum())
+        skew += float(variances @ (pulls * line.heavy if line.is_weighted else pulls))
+        in_due += float((line.squares * pulls) @ shares)
+    # An event adds to the two sums that the pulls are shares of, and that changes the skew.
+    skew += 2 * (in_due - variance) ** 2 - 2 * in_due**2
+    positive, negative = labelled.strays
+    down, up = positive / r.p / 2, negative * float(shares.max()) / 2
+    below, above = Spread(variance, skew).margins(down, up)
+    return ratio / exp(min(below, 100)), ratio * exp(min(above, 100))
 
 
 def chance(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
-def _within_unit(low: float, high: float) -> Range:
+def within_unit(low: float, high: float) -> Range:
     return max(low, 0.0), min(high, 1.0)

@@ -1,19 +1,20 @@
 """A Summary read under a model's settings: what the metrics are computed from."""
 
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
-from streameval.report import Confusion, DriftBin
+from streameval.report import Confusion, DriftBin, Range
 from streameval.stats.amounts import Money
-from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats
+from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints
 from streameval.stats.baseline import Baseline, drift, expected_classes
 from streameval.stats.grades import Graded
-from streameval.stats.intervals import delong_error, least_error
+from streameval.stats.intervals import Z, ks_error, roc_auc_margins
 from streameval.stats.ranking import Budget, Ranking
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary import LOSSES, SQUARED_WEIGHTS, Summary
+from streameval.stats.summary import CELL_COUNTS, FLAGGED, LOSSES, Summary
+from streameval.stats.tallies import Cell, Labelled, Line, Table, Tally
 
 
 class Need(StrEnum):
@@ -122,50 +123,73 @@ class MetricInputs:
         return drift(self.rows, self.baseline) if self.baseline and len(self.rows.low) else []
 
     @cached_property
-    def sizes(self) -> tuple[float, float]:
-        """The effective numbers of positives and of negatives."""
-        squares = self.summary.sums[SQUARED_WEIGHTS].tolist()
-        return (
-            _effective_size(self.ranking.p, squares[POSITIVE], self.positives),
-            _effective_size(self.ranking.n, squares[NEGATIVE], self.negatives),
-        )
-
-    @property
-    def flagged_size(self) -> float:
-        """The effective number of flagged events, each class at its own weight per event."""
-        positives, negatives = self.sizes
-        squares = sum(
-            cell * total / size
-            for cell, total, size in (
-                (self.tp, self.ranking.p, positives),
-                (self.fp, self.ranking.n, negatives),
-            )
-            if size
-        )
-        return max((self.tp + self.fp) ** 2 / squares, 1.0)
+    def tallies(self) -> list[Tally]:
+        """Of the negatives, the positives and the unlabelled."""
+        events = self.negatives, self.positives, self.unlabelled
+        weights, squares = (sums.sum(axis=1).tolist() for sums in self._weighted)
+        return [*map(Tally, events, weights, squares)]
 
     @cached_property
-    def all_weight(self) -> float:
-        return float(self.rows.weights.sum())
-
-    @property
-    def all_size(self) -> float:
-        """The effective number of predictions."""
-        squares = sum(self.summary.sums[SQUARED_WEIGHTS].tolist())
-        events = self.positives + self.negatives + self.unlabelled
-        return _effective_size(self.all_weight, squares, events)
+    def predictions(self) -> Line:
+        """Of every label, in the rows of the histogram."""
+        counts, whole = self.rows.counts.sum(axis=0), reduce(Tally.plus, self.tallies)
+        if not self.rows.is_weighted:
+            return Line(counts, counts, counts, whole)
+        weights, squares = self._weighted
+        return Line(counts, weights.sum(axis=0), squares.sum(axis=0), whole)
 
     @cached_property
+    def labelled(self) -> Labelled:
+        r = self.ranking
+        return Labelled(
+            self._line(POSITIVE, r.kept, r.positives), self._line(NEGATIVE, r.kept, r.negatives)
+        )
+
+    @cached_property
+    def table(self) -> Table:
+        """At the threshold."""
+        _, fp, _, tp = self.summary.sums[CELL_COUNTS].clip(0).tolist()
+        positives, negatives = self.labelled.positives, self.labelled.negatives
+        return self.labelled.table(positives.flagged(tp, self.tp), negatives.flagged(fp, self.fp))
+
+    @property
+    def flagged_and_passed(self) -> tuple[Cell, Cell]:
+        """Of all predictions, labelled or not."""
+        weight = float(self.summary.sums[FLAGGED])
+        if not self.rows.is_weighted:
+            return Cell(weight, 1), Cell(self.predictions.whole.weight - weight, 1)
+        rows = slice(None, None, -1 if self.scoring.higher_is_positive else 1)
+        line = self._line(UNLABELLED, rows, self._weighted[0][UNLABELLED, rows])
+        flagged, passed = line.whole.split(line.first(max(weight - self.tp - self.fp, 0)))
+        tp, fn, fp, tn = self.table
+        return Cell.joined([tp, fp, flagged]), Cell.joined([fn, tn, passed])
+
+    @cached_property
+    def roc_auc_margins(self) -> Range | None:
+        return roc_auc_margins(self.ranking, self.labelled)
+
+    @property
     def roc_auc_error(self) -> float | None:
-        return delong_error(self.ranking, *self.sizes)
+        """The standard error that the longer side of the interval stands for."""
+        return None if self.roc_auc_margins is None else max(self.roc_auc_margins) / Z
 
-    @property
-    def cautious_roc_auc_error(self) -> float:
-        return max(self.roc_auc_error or 0, least_error(min(self.sizes)))
+    @cached_property
+    def ks_error(self) -> float:
+        return ks_error(self.ranking, self.labelled)
 
     @cached_property
     def budget(self) -> Budget:
         return self.ranking.within(self.scoring.max_fpr or 0)
+
+    @cached_property
+    def _weighted(self) -> tuple[Floats, Floats]:
+        return self.rows.weights, self.rows.squares
+
+    def _line(self, label: int, rows: Ints | slice, weights: Floats) -> Line:
+        if not self.rows.is_weighted:
+            return Line(weights, weights, weights, self.tallies[label])
+        counts, squares = self.rows.counts[label, rows], self._weighted[1][label, rows]
+        return Line(counts, weights, squares, self.tallies[label])
 
     def _graded(self, sums: Floats | None) -> Graded | None:
         grades, direction = self.scoring.grades, self.scoring.higher_is_positive
@@ -177,7 +201,3 @@ class MetricInputs:
 def whole_if_so(weight: float) -> float:
     """227 and not 227.0, since most sums of weights are counts."""
     return int(weight) if weight.is_integer() and weight < 2**53 else weight
-
-
-def _effective_size(weight: float, squares: float, count: int) -> float:
-    return min(max(weight**2 / squares, 1.0), count) if squares > 0 else count

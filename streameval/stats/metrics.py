@@ -3,18 +3,20 @@
 from math import inf, isfinite, log, sqrt
 
 from streameval.report import Range
+from streameval.stats.arrays import POSITIVE
 from streameval.stats.grades import Graded
 from streameval.stats.intervals import (
     budget_interval,
     ks_interval,
     mean_interval,
-    normal,
     ratio_interval,
-    wilson,
+    share_interval,
+    within_unit,
 )
 from streameval.stats.measure import Measure, Metric, ratio
 from streameval.stats.metric_inputs import MetricInputs, Need
-from streameval.stats.summary import FLAGGED, SCORES
+from streameval.stats.summary import FLAGGED, SCORES, SQUARED_WEIGHTS
+from streameval.stats.tallies import Tally
 
 
 def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
@@ -27,7 +29,10 @@ def _mcc(e: MetricInputs) -> float | None:
 
 
 def _roc_auc_interval(e: MetricInputs, value: float) -> Range | None:
-    return None if e.roc_auc_error is None else normal(value, e.roc_auc_error)
+    if e.roc_auc_margins is None:
+        return None
+    below, above = e.roc_auc_margins
+    return within_unit(value - below, value + above)
 
 
 def _as_gini(ends: Range) -> Range:
@@ -50,7 +55,13 @@ def _calibration_ratio(e: MetricInputs) -> float | None:
 
 def _calibration_interval(e: MetricInputs, value: float) -> Range | None:
     chances = e.probabilities(e.ranking.low / 2 + e.ranking.high / 2)
-    return ratio_interval(e.ranking, chances, value, *e.sizes)
+    return ratio_interval(e.ranking, chances, value, e.labelled)
+
+
+def _amount_interval(e: MetricInputs, value: float) -> Range:
+    assert e.money
+    squares = float(e.summary.sums[SQUARED_WEIGHTS][POSITIVE])
+    return share_interval(value, *e.money.cells(e.table, Tally(e.positives, e.ranking.p, squares)))
 
 
 def _graded(e: MetricInputs) -> Graded:
@@ -59,7 +70,7 @@ def _graded(e: MetricInputs) -> Graded:
 
 
 def _mean_score(e: MetricInputs) -> float | None:
-    mean = float(e.summary.sums[SCORES]) / e.all_weight
+    mean = float(e.summary.sums[SCORES]) / e.predictions.whole.weight
     return min(max(mean, float(e.rows.low[0])), float(e.rows.high[-1])) if isfinite(mean) else None
 
 
@@ -98,7 +109,7 @@ _TABLE = (
         "The largest TPR - FPR over all cut-offs; signed, so a reversed model reads near 0.",
         _BOTH,
         lambda e: e.ranking.ks,
-        interval=lambda e, _: ks_interval(e.ranking, *e.sizes),
+        interval=lambda e, value: ks_interval(value, e.ks_error),
         bounds=lambda e: e.ranking.ks_bounds,
     ),
     Metric(
@@ -130,7 +141,7 @@ _TABLE = (
         "TP / (TP + FP): the share of flagged events that are positive.",
         _CELLS,
         lambda e: ratio(e.tp, e.tp + e.fp),
-        interval=lambda e, value: wilson(value, e.flagged_size),
+        interval=lambda e, value: share_interval(value, e.table.tp, e.table.fp),
         none_means="no event is predicted positive",
         cells=("tp", "fp"),
     ),
@@ -140,7 +151,7 @@ _TABLE = (
         "TP / (TP + FN): the share of positives that are flagged.",
         (*_CELLS, Need.POSITIVES),
         lambda e: ratio(e.tp, e.tp + e.fn),
-        interval=lambda e, value: wilson(value, e.sizes[0]),
+        interval=lambda e, value: share_interval(value, e.table.tp, e.table.fn),
     ),
     Metric(
         "f1",
@@ -282,7 +293,7 @@ _TABLE = (
         "The best recall of any cut-off whose FPR is at most max_fpr.",
         _BOTH,
         lambda e: e.budget.recall,
-        interval=lambda e, _: budget_interval(e.ranking, e.scoring.max_fpr or 0, *e.sizes),
+        interval=lambda e, _: budget_interval(e.ranking, e.scoring.max_fpr or 0, e.labelled),
         bounds=lambda e: e.budget.bounds,
         setting="max_fpr",
     ),
@@ -301,8 +312,8 @@ _TABLE = (
         "Amount recall",
         "The share of the positives' money that is flagged.",
         (*_CELLS, Need.POSITIVES, Need.AMOUNTS),
-        lambda e: ratio(e.money.flagged, e.money.total) if e.money else None,
-        interval=lambda e, value: wilson(value, e.money.size) if e.money else None,
+        lambda e: ratio(e.money.flagged.weight, e.money.total) if e.money else None,
+        interval=_amount_interval,
         none_means="no positive has an amount above 0",
         setting="amount",
     ),
@@ -311,8 +322,8 @@ _TABLE = (
         "Flag rate",
         "The share of all predictions, labelled or not, that are flagged.",
         (*_UNLABELLED_TOO, Need.THRESHOLD),
-        lambda e: min(max(float(e.summary.sums[FLAGGED]) / e.all_weight, 0.0), 1.0),
-        interval=lambda e, value: wilson(value, e.all_size),
+        lambda e: min(max(float(e.summary.sums[FLAGGED]) / e.predictions.whole.weight, 0.0), 1.0),
+        interval=lambda e, value: share_interval(value, *e.flagged_and_passed),
     ),
     Metric(
         "mean_score",
@@ -320,7 +331,7 @@ _TABLE = (
         "The mean score of all predictions, labelled or not.",
         _UNLABELLED_TOO,
         _mean_score,
-        interval=lambda e, value: mean_interval(e.rows, value, e.all_weight, e.all_size),
+        interval=lambda e, value: mean_interval(e.rows, value, e.predictions),
         range=(-inf, inf),
         none_means="the scores are too large to add up",
     ),

@@ -65,8 +65,9 @@ class Ranked:
 
     def variance(self, values: Floats) -> float:
         """Of that mean, if the values are placements or differences of them."""
-        squares = totals(self.labels, self.weights * (values - self.mean(values)) ** 2, 2)
-        return float((squares / self.sums / np.maximum(self.sizes - 1, 1e-10)).sum())
+        squares = totals(self.labels, (self.weights * (values - self.mean(values))) ** 2, 2)
+        corrections = self.sizes / np.maximum(self.sizes - 1, 1e-10)
+        return float((squares / self.sums**2) @ corrections)
 
 
 class Difference(NamedTuple):

@@ -32,6 +32,7 @@ class Ranking:
         kept = (positives + negatives).nonzero()[0]
         if higher_is_positive:
             kept = kept[::-1]
+        self.kept: Ints = kept  # their places in the histogram
         self.low: Floats = rows.low[kept]
         self.high: Floats = rows.high[kept]
         self.threshold = self.low if higher_is_positive else self.high

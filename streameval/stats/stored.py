@@ -4,7 +4,8 @@ import msgspec
 import numpy as np
 
 from streameval.stats.histogram import EXACT, Histogram
-from streameval.stats.summary import EARLIER_SUMS, SUMS, Summary
+from streameval.stats.summary import EARLIER_SUMS, SQUARED_WEIGHTS, SUMS, Summary
+from streameval.stats.tallies import likely_squares
 
 _FLOAT = np.dtype("<f8")
 _LINES = 2, 5, 8  # two of edges, perhaps three of counts, and perhaps three of weights
@@ -19,6 +20,7 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
     rows: bytes
     further: dict[str, bytes] = {}
     counts: tuple[int, bytes] | None = None  # of a compact one, with their width
+    squares: bytes = b""  # of the weights in each row; 0.2.0 kept only their totals
 
     @classmethod
     def of(cls, summary: Summary) -> "StoredSummary":
@@ -27,12 +29,13 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
         if (mass := histogram.mass).dtype.kind == "u":
             counts = mass.itemsize, mass.astype(f"<u{mass.itemsize}", copy=False).tobytes()
         else:
-            lines.append(mass)
+            lines.append(mass[:6])
         rows = np.vstack(lines, dtype=_FLOAT)
         sums = summary.sums.astype(_FLOAT).tobytes()
         further = {key: each.astype(_FLOAT).tobytes() for key, each in summary.further.items()}
         layout = summary.threshold, summary.exact, histogram.shift, len(rows)
-        return cls(*layout, sums, rows.tobytes(), further, counts)
+        squares = mass[6:].astype(_FLOAT).tobytes()
+        return cls(*layout, sums, rows.tobytes(), further, counts, squares)
 
     def summary(self) -> Summary:
         """Raises ValueError if the parts do not fit. An older one is whole once merged."""
@@ -46,6 +49,11 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
         mass = rows[2:]
         if self.lines == 2:
             mass = np.frombuffer(counts, f"<u{width}").reshape(3, rows.shape[1])
+        elif self.squares:
+            mass = np.vstack([mass, np.frombuffer(self.squares, _FLOAT).reshape(3, -1)])
+        elif self.lines == 8:
+            squares = map(likely_squares, mass[:3], mass[3:], sums[SQUARED_WEIGHTS])
+            mass = np.vstack([mass, *squares])
         histogram = Histogram(rows[0], rows[1], mass, self.shift)
         further = {key: np.frombuffer(each, _FLOAT) for key, each in self.further.items()}
         return Summary(histogram, sums, self.threshold, self.exact, further)

@@ -23,7 +23,7 @@ from streameval.stats.arrays import (
 from streameval.stats.features import quantiles
 from streameval.stats.groups import shares, totals
 from streameval.stats.histogram import UNBINNED
-from streameval.stats.intervals import Z, ks_error
+from streameval.stats.intervals import Z
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import Summary
@@ -133,12 +133,11 @@ class Period:
         if min(self.counts[:UNLABELLED]) < 2:
             return None
         e = self._inputs
-        size = 1 / (1 / e.sizes[0] + 1 / e.sizes[1])
+        size = 1 / sum(1 / tally.size for tally in e.tallies[:UNLABELLED])
         if metric == "roc_auc":
-            return Measured(e.ranking.roc_auc, e.cautious_roc_auc_error, size)
+            return Measured(e.ranking.roc_auc, e.roc_auc_error or 1, size)
         # A maximum is too high by a multiple of n^(-2/3). The factor is from simulation.
-        error = ks_error(e.ranking, *e.sizes)
-        return Measured(e.ranking.ks, error, size, 1.8 * error / size ** (1 / 6))
+        return Measured(e.ranking.ks, e.ks_error, size, 1.8 * e.ks_error / size ** (1 / 6))
 
     @cached_property
     def _inputs(self) -> MetricInputs:

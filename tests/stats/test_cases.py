@@ -63,7 +63,7 @@ def test_labels_in_any_usual_convention_agree(y, container):
 
 
 def test_a_reversed_model_does_not_look_healthy():
-    result = evaluated([0, 0, 1, 0, 1, 1], [0.9, 0.8, 0.7, 0.3, 0.2, 0.1])
+    result = evaluated([0, 0, 1, 0, 1, 1] * 3, [0.9, 0.8, 0.7, 0.3, 0.2, 0.1] * 3)
     assert auc_and_ks(result) == (1 / 9, 0)
     assert "reversed" in {hint.code for hint in result.hints}
 

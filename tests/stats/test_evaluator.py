@@ -242,9 +242,19 @@ def test_a_copy_carries_on_like_its_original(make, clone):
     assert twin.result(curves=True) == original.result(curves=True)
 
 
+def assert_alike_but_for_the_weights_within_rows(old, new):
+    """Earlier releases kept the squared weights of a class only as a total."""
+    old_intervals, new_intervals = old.pop("intervals"), new.pop("intervals")
+    assert old == new
+    assert old_intervals == {
+        name: pytest.approx(ends, abs=0.01) for name, ends in new_intervals.items()
+    }
+
+
 def test_format_2_still_loads():
     stored = (Path(__file__).parents[1] / "fixtures" / "evaluator-v2.bin").read_bytes()
-    assert Evaluator.from_bytes(stored).result(curves=True) == filled().result(curves=True)
+    old, new = Evaluator.from_bytes(stored).result(curves=True), filled().result(curves=True)
+    assert_alike_but_for_the_weights_within_rows(old.to_dict(), new.to_dict())
 
 
 @pytest.mark.parametrize("merged", [False, True])
@@ -255,7 +265,7 @@ def test_format_1_still_loads_and_merges_and_reads_its_mean_from_its_rows(merged
     )
     for part in ("metrics", "intervals"):
         assert old[part].pop("mean_score") == pytest.approx(new[part].pop("mean_score"), abs=0.005)
-    assert old == new
+    assert_alike_but_for_the_weights_within_rows(old, new)
 
 
 def test_a_newer_format_asks_for_an_upgrade():

@@ -10,7 +10,6 @@ from streameval.report import ClassResult, Point, Result
 from streameval.stats.baseline import Baseline
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.development import development
-from streameval.stats.intervals import ks_error
 from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import CLASS_METRICS, METRICS
 from streameval.stats.multiclass.advice import advice, own_hints
@@ -23,6 +22,7 @@ from streameval.stats.trend import point
 _NAMES = [*(name for name, each in METRICS.items() if not each.setting), *CLASS_METRICS]
 AT_A_THRESHOLD = ("estimated_precision", "estimated_recall")
 _NO_THRESHOLD = "the highest score decides, and no threshold"
+_GUESSING = 12**-0.5  # the error of an AUC that rests on one event, which gives no estimate
 _NO_EVENTS = "no event has this class"
 _NEED_LABELS = [name for name, each in METRICS.items() if each.needs_labels and not each.setting]
 
@@ -89,8 +89,8 @@ def errors(inputs: Sequence[MetricInputs]) -> dict[str, float]:
     if all(each.roc_auc_error is None for each in ranked):
         return {}
     return {
-        "gini": fmean(2 * each.cautious_roc_auc_error for each in ranked),
-        "ks": fmean(ks_error(each.ranking, *each.sizes) for each in ranked),
+        "gini": fmean(2 * (each.roc_auc_error or _GUESSING) for each in ranked),
+        "ks": fmean(each.ks_error for each in ranked),
     }
 
 
@@ -104,10 +104,7 @@ def class_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
     return replace(
         blank,
         roc_auc=fmean(each.roc_auc or 0 for each in ranked),
-        # With one event there is no estimate, so the error is that of guessing.
-        roc_auc_error=fmean(
-            12**-0.5 if p.roc_auc_error is None else p.roc_auc_error for p in ranked
-        ),
+        roc_auc_error=fmean(each.roc_auc_error or _GUESSING for each in ranked),
         ks=fmean(each.ks or 0 for each in ranked),
         ks_interval=(fmean(lows), fmean(highs)),
     )
