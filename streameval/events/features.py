@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from math import inf, isfinite, nan
-from zlib import crc32
 
 import numpy as np
 from msgspec.structs import asdict
@@ -11,21 +10,30 @@ from msgspec.structs import asdict
 from streameval.events.batch import NO_VALUE, Coded, Feature
 from streameval.events.values import is_missing
 from streameval.stats.arrays import Codes, Floats
-from streameval.stats.features import MISSING, OTHER, Bins, FeatureBaseline, quantiles
-from streameval.stats.groups import shares
+from streameval.stats.features import (
+    FEWEST_PICKED,
+    MISSING,
+    OTHER,
+    Bins,
+    FeatureBaseline,
+    quantiles,
+)
+from streameval.stats.groups import shares, totals
+from streameval.stats.sameness import FLAGS, cuts, snapped, with_common_values
 from streameval.stats.whole_numbers import key
 
 TEXT = inf  # among numbers, a value that is neither a number nor missing
 # Text that means no more than its number: not 007, nor an id too long for a float.
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _MOSTLY = 0.8
+_MOST_SNAPPED = 200
 _BUCKETS, _BLOCK = 10, 1 << 15
 _DECILES = np.arange(1, 10) / 10
 _VALUES, _RAREST = 30, 0.005  # the values of text that get a bin of their own in a reference
 
 
 def as_numbers(column: Feature) -> Floats:
-    """With NaN for what is missing, and TEXT for what is no number."""
+    """With NaN for what is missing, 1 for true, and TEXT for what is no number."""
     if not isinstance(column, Coded):
         return column
     return np.array([*map(_number, column.values)], np.float64)[column.codes]
@@ -38,11 +46,24 @@ def as_text(column: Feature) -> Coded:
 
 
 def plain(parts: Sequence[Feature]) -> Feature:
-    """One column: of numbers if most of its values are, and otherwise of text."""
+    """One column: of numbers if most of its values are, and otherwise of text. True is text."""
     numbers = np.concatenate([*map(as_numbers, parts)])
     present = np.count_nonzero(numbers == numbers)
-    is_numeric = np.count_nonzero(np.isfinite(numbers)) >= _MOSTLY * present
-    return numbers if is_numeric else Coded.joined([*map(as_text, parts)])
+    numeric = np.count_nonzero(np.isfinite(numbers)) - sum(map(_flags, parts))
+    return numbers if numeric >= _MOSTLY * present else Coded.joined([*map(as_text, parts)])
+
+
+def alike(before: Feature, after: Feature) -> tuple[Feature, Feature]:
+    """Two plain columns of one kind, with one spelling for each value that repeats in the first."""
+    if isinstance(before, Coded):
+        known = _different(commonest(before, np.ones(len(before.codes)), _MOST_SNAPPED, 1e-9))
+        return _respelt(before, known), _respelt(Coded.of(after), known)
+    some = before[:: len(before) // _BLOCK + 1]
+    values, counts = np.unique(some[np.isfinite(some)], return_counts=True)
+    repeated = values[counts > max(len(some) / _MOST_SNAPPED, 1)]
+    if len(values) <= _MOST_SNAPPED:
+        repeated = values
+    return snapped(before, repeated), snapped(as_numbers(after), repeated)
 
 
 def text_codes(text: Coded, bins: Bins) -> Codes:
@@ -50,40 +71,47 @@ def text_codes(text: Coded, bins: Bins) -> Codes:
     places = {value: n for n, value in enumerate(bins.values or ())} | {
         NO_VALUE: bins.size + MISSING
     }
-    other = bins.size + OTHER
-
-    def rest(value: str) -> int:
-        return other - 1 - crc32(value.encode()) % bins.buckets if bins.buckets else other
-
-    own = [places[value] if value in places else rest(value) for value in text.values]
-    return np.array(own, np.uint8)[text.codes]
+    found = [
+        places[value] if value in places else bins.place_of_rare(value) for value in text.values
+    ]
+    return np.array(found, np.uint8)[text.codes]
 
 
 def binned(column: Feature, bins: Bins) -> Codes:
     if bins.values is not None:
-        return text_codes(as_text(column), bins)
+        return text_codes(_respelt(as_text(column), bins.values), bins)
     numbers = as_numbers(column)
     codes = np.zeros(len(numbers), np.uint8)
     # With so few edges this is several times as fast as a search, while a block stays in the cache.
     for start in range(0, len(numbers), _BLOCK):
         block, own = numbers[start : start + _BLOCK], codes[start : start + _BLOCK]
-        for edge in bins.edges:
-            own += (block > edge).view(np.uint8)
+        for cut in cuts(bins.edges).tolist():
+            own += (block > cut).view(np.uint8)
     if len(odd := np.flatnonzero(~np.isfinite(numbers))):
         codes[odd] = bins.size + np.where(np.isnan(numbers[odd]), MISSING, OTHER)
     return codes
 
 
 def usual_bins(column: Feature, weights: Floats) -> Bins:
-    """Of a plain column: the deciles of numbers; or the commonest values of text, or of a flag."""
+    """Of a plain column: the deciles and common values of numbers; or the commonest values of text,
+    or of a flag."""
     if not isinstance(column, Coded):
         known = np.isfinite(column)
-        if not 0 < len(np.unique(column[known])) < len(_DECILES):
-            return Bins(edges=tuple(quantiles(column[known], weights[known], _DECILES).tolist()))
+        values, places, counts = np.unique(column[known], return_inverse=True, return_counts=True)
+        if not 0 < len(values) < len(_DECILES):
+            held = totals(places, weights[known], 0)
+            deciles = quantiles(values, held, _DECILES).tolist()
+            return Bins(edges=with_common_values(deciles, values, values, counts * 1.0, held))
         column = as_text(column)
-    bins = Bins(values=commonest(column, weights, _VALUES, _RAREST))
+    column = _respelt(column, _different(commonest(column, weights, _VALUES, _RAREST)))
+    picked = commonest(column, weights, _VALUES, _RAREST)
+    held, squares = (totals(column.codes, weights**power, len(column.values)) for power in (1, 2))
+    if np.count_nonzero(held) > _VALUES:
+        is_sure = held**2 >= FEWEST_PICKED * squares
+        picked = tuple(value for value in picked if is_sure[column.values.index(value)])
+    bins = Bins(values=picked)
     others = weights[text_codes(column, bins) == bins.size + OTHER].sum() / weights.sum()
-    return Bins(values=bins.values, buckets=_BUCKETS * int(others > 0.1))
+    return Bins(values=picked, buckets=_BUCKETS if others > 0.1 else 0)
 
 
 def commonest(column: Coded, weights: Floats, most: int, rarest: float) -> tuple[str, ...]:
@@ -98,9 +126,41 @@ def feature_baseline(parts: Sequence[Feature], weights: Floats) -> FeatureBaseli
     return FeatureBaseline(**asdict(bins), shares=tuple(held.tolist()), events=len(weights))
 
 
+def _respelt(column: Coded, known: Sequence[str]) -> Coded:
+    """With each other spelling of a known number replaced by the known one."""
+    spellings = {number: text for text in known if isfinite(number := _number(text))}
+    others = [*{*column.values} - {*known}]
+    if not (spellings and others):
+        return column
+    numbers = snapped(np.array([*map(_number, others)], np.float64), np.sort([*spellings]))
+    same = {text: spellings.get(n, text) for text, n in zip(others, numbers.tolist(), strict=True)}
+    return Coded.joined([Coded([same.get(text, text) for text in column.values], column.codes)])
+
+
+def _different(texts: Sequence[str]) -> list[str]:
+    """Without the later spellings of any number."""
+    numbers = np.array([*map(_number, texts)], np.float64)
+    numbers = snapped(numbers, np.unique(numbers[np.isfinite(numbers)]))
+    firsts: dict[float | str, str] = {}
+    for text, number in zip(texts, numbers.tolist(), strict=True):
+        firsts.setdefault(number if isfinite(number) else text, text)
+    return [*firsts.values()]
+
+
+def _flags(column: Feature) -> int:
+    """How many of its values are true or false."""
+    if not isinstance(column, Coded):
+        return 0
+    return np.count_nonzero(
+        np.array([text.lower() in FLAGS for text in column.values])[column.codes]
+    )
+
+
 def _number(text: str) -> float:
     if _NUMBER.fullmatch(text):
         return number if isfinite(number := float(text)) else nan
+    if (flag := FLAGS.get(text.lower())) is not None:
+        return float(flag)
     lacking = (
         text == NO_VALUE or is_missing(text) or text.lower().lstrip("+-") in ("inf", "infinity")
     )
@@ -108,6 +168,8 @@ def _number(text: str) -> float:
 
 
 def _spelling(text: str) -> str:
+    if text.lower() in FLAGS:
+        return text.lower()
     if (number := _number(text := key(text))) == TEXT:
-        return text.lower() if text.lower() in ("true", "false") else text
+        return text
     return NO_VALUE if number != number else repr(number).removesuffix(".0")

@@ -20,7 +20,7 @@ from streameval.stats.arrays import UNLABELLED, WITHDRAWN, Ints
 from streameval.stats.challenge import Arm, Contest
 from streameval.stats.comparison import compare
 from streameval.stats.groups import groups
-from streameval.stats.whole_numbers import key
+from streameval.stats.sameness import segment_key
 
 
 class PairedScores:
@@ -129,7 +129,9 @@ def _segments(batch: Batch, rows: Ints) -> dict[Segment, Ints]:
     found: dict[Segment, Ints] = {}
     for field, (values, codes) in batch.segments.items():
         firsts: dict[str, int] = {}
-        same = np.array([firsts.setdefault(key(value), code) for code, value in enumerate(values)])
+        same = np.array(
+            [firsts.setdefault(segment_key(value), code) for code, value in enumerate(values)]
+        )
         found |= {Segment(field, values[code]): own for code, own in groups(same[codes[rows]])}
     return found
 

@@ -1,15 +1,19 @@
 """What a trusted sample says about later scores: their drift, and what to expect of them."""
 
 from datetime import datetime
-from itertools import compress
+from itertools import compress, pairwise
+from math import inf, nextafter
 
 import msgspec
 import numpy as np
 
 from streameval.report import DriftBin, GradeResult
 from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Mask
+from streameval.stats.features import psi_parts
+from streameval.stats.groups import totals
 from streameval.stats.histogram import Histogram
 from streameval.stats.ranking import decile_ends
+from streameval.stats.sameness import cuts, with_common_values
 
 _SPIKE = 0.01  # a row with less of the weight cannot move PSI much, however it is shared
 
@@ -17,10 +21,11 @@ _SPIKE = 0.01  # a row with less of the weight cannot move PSI much, however it 
 class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The reference of one model or segment.
 
-    `shares` has one more entry than `edges`; a bin includes its upper edge. `knots` and `rates`
-    are the isotonic calibration, and are empty where a class was too small. `start` and `end` are
-    the times of its predictions, and `name` is that of the file that it was read from. Each of its
-    `classes` has one of its own, with the `threshold` at which that class was predicted, if any.
+    `shares` has one more entry than `edges`, which cut as `sameness.cuts` says. `knots` and
+    `rates` are the isotonic calibration, and are empty where a class was too small. `start` and
+    `end` are the times of its predictions, and `name` is that of the file that it was read from.
+    Each of its `classes` has one of its own, with the `threshold` at which that class was
+    predicted, if any.
     """
 
     positives: int
@@ -44,7 +49,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise ValueError("its lists differ in length")
         if self.edges != sorted(self.edges) or self.knots != sorted(self.knots):
             raise ValueError("its scores are out of order")
-        if min(self.shares) <= 0 or abs(sum(self.shares) - 1) > 1e-6:
+        if min(self.shares) < 0 or abs(sum(self.shares) - 1) > 1e-6:
             raise ValueError("its shares do not add up to 1")
 
     def value(self, metric: str) -> float | None:
@@ -53,11 +58,12 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def deciles(rows: Histogram) -> tuple[list[float], list[float]]:
-    """The edges between the deciles of all predictions, and the share in each."""
-    weights = rows.weights.sum(axis=0)
-    ends = decile_ends(weights)
-    shares = np.add.reduceat(weights, [0, *ends[:-1] + 1]) / weights.sum()
-    return rows.high[ends[:-1]].tolist(), shares.tolist()
+    """The edges between the deciles and common scores of all predictions, and each bin's share."""
+    counts, weights = rows.counts.sum(axis=0), rows.weights.sum(axis=0)
+    between = rows.high[decile_ends(weights)[:-1]].tolist()
+    edges = with_common_values(between, rows.low, rows.high, counts, weights)
+    shares = totals(cuts(edges).searchsorted(rows.high), weights, len(edges) + 1) / weights.sum()
+    return [*edges], shares.tolist()
 
 
 def calibration(rows: Histogram, higher_is_positive: bool) -> tuple[list[float], list[float]]:
@@ -77,15 +83,23 @@ def calibration(rows: Histogram, higher_is_positive: bool) -> tuple[list[float],
 
 
 def drift(rows: Histogram, baseline: Baseline) -> list[DriftBin]:
-    """The population stability index, bin by bin. An empty bin counts as half an event."""
+    """The population stability index, in each bin that either side has events in."""
     weights = rows.weights.sum(axis=0)
-    below, known = _share_up_to(rows, weights / weights.sum(), np.array(baseline.edges))
-    shares = np.diff(below[known], prepend=0, append=1).clip(0)
+    below, known = _share_up_to(rows, weights / weights.sum(), baseline.edges)
+    shares = np.diff(below[known], prepend=0, append=1)
+    shares[shares < 1e-12] = 0
     expected = np.add.reduceat(baseline.shares, [0, *known.nonzero()[0] + 1])
-    smoothed = np.where(shares > 1e-12, shares, np.minimum(0.5 / rows.counts.sum(), expected))
-    parts = (smoothed - expected) * np.log(smoothed / expected)
-    edges = [None, *compress(baseline.edges, known), None]
-    return list(map(DriftBin, edges, edges[1:], expected.tolist(), shares.tolist(), parts.tolist()))
+    used = (shares > 0) | (expected > 0)
+    shares, expected = shares[used], expected[used]
+    trusted = baseline.positives + baseline.negatives + baseline.unlabelled
+    parts = psi_parts(expected, shares, (max(trusted, 1), float(rows.counts.sum())))
+    uppers = [
+        nextafter(edge, -inf) if edge == following else edge
+        for edge, following in pairwise([*baseline.edges, inf])
+    ]
+    edges = [None, *compress(uppers, known), None]
+    lows, highs = compress(edges, used), compress(edges[1:], used)
+    return list(map(DriftBin, lows, highs, expected.tolist(), shares.tolist(), parts.tolist()))
 
 
 def expected_classes(rows: Histogram, baseline: Baseline) -> tuple[Floats, Floats]:
@@ -95,18 +109,23 @@ def expected_classes(rows: Histogram, baseline: Baseline) -> tuple[Floats, Float
     return weights * (1 - rates), weights * rates
 
 
-def _share_up_to(rows: Histogram, shares: Floats, edges: Floats) -> tuple[Floats, Mask]:
+def _share_up_to(rows: Histogram, shares: Floats, edges: list[float]) -> tuple[Floats, Mask]:
     """The share up to each edge, and whether it is known.
 
     A row that straddles an edge is shared in proportion to its width. But one that towers over its
-    neighbours holds a common score, which may lie on either side: that edge has to be left out.
+    neighbours holds a common score, which may lie on either side: that edge has to be left out. So
+    has an edge where the reference had a common score.
     """
-    whole = rows.high.searchsorted(edges, side="right")
+    highest = cuts(tuple(edges))
+    whole = rows.high.searchsorted(highest, side="right")
     total = np.concatenate([[0.0], shares.cumsum()])[whole]
     known = np.ones(len(edges), np.bool_)
-    for index, (row, edge) in enumerate(zip(whole.tolist(), edges.tolist(), strict=True)):
-        if row < len(shares) and rows.low[row] <= edge:
-            total[index] += shares[row] * (edge - rows.low[row]) / (rows.high[row] - rows.low[row])
-            neighbours = shares[max(row - 1, 0) : row + 2].sum() - shares[row]
-            known[index] = shares[row] <= max(_SPIKE, 2 * neighbours)
+    for index, (row, cut) in enumerate(zip(whole.tolist(), highest.tolist(), strict=True)):
+        if row < len(shares) and rows.low[row] <= cut:
+            total[index] += shares[row] * (cut - rows.low[row]) / (rows.high[row] - rows.low[row])
+            if edges.count(edges[index]) > 1:
+                known[index] = shares[row] <= _SPIKE
+            else:
+                neighbours = shares[max(row - 1, 0) : row + 2].sum() - shares[row]
+                known[index] = shares[row] <= max(_SPIKE, 2 * neighbours)
     return total, known

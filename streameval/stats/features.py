@@ -9,16 +9,19 @@ import numpy as np
 from streameval.report import FeatureResult
 from streameval.stats.arrays import Codes, Floats
 from streameval.stats.groups import totals
-from streameval.stats.intervals import wilson
+from streameval.stats.intervals import share_interval
+from streameval.stats.tallies import Tally
 
 OTHER, MISSING = -2, -1  # the last two bins of every feature
 MOST_BINS = 250
+# A value that is picked from many with fewer events than this may owe its place to luck.
+FEWEST_PICKED = 30
 
 
 class Bins(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Numbers are cut at `edges`, and a bin includes its upper edge. Text has a bin for each of
-    its `values`, and very varied text has `buckets` that share the rest by their hash. Two more
-    bins follow: for any other text, and for a missing value."""
+    """Numbers are cut at `edges`, as `sameness.cuts` says. Text has a bin for each of its
+    `values`, and very varied text has `buckets` that share the rest by their hash. Two more bins
+    follow: for any other text, and for a missing value."""
 
     edges: tuple[float, ...] = ()
     values: tuple[str, ...] | None = None
@@ -27,6 +30,11 @@ class Bins(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def size(self) -> int:
         return 2 + (len(self.edges) + 1 if self.values is None else len(self.values) + self.buckets)
+
+    def place_of_rare(self, text: str) -> int:
+        """The bin of text that has none of its own."""
+        other = self.size + OTHER
+        return other - 1 - crc32(text.encode()) % self.buckets if self.buckets else other
 
     def key(self, feature: str) -> str:
         """Names stored counts, so that those made under other bins are never read as these."""
@@ -52,6 +60,16 @@ class FeatureBaseline(Bins, frozen=True, kw_only=True, omit_defaults=True):
         """What `max_drop` and `max_rise` start from."""
         return self.shares[MISSING] if metric == "feature_missing" else None
 
+    def psi(self, weights: Floats, events: float) -> float:
+        """Of later events. The rare values that 0.2.0 gave bins are pooled in their buckets."""
+        places = np.arange(self.size)
+        if self.buckets:
+            for place, value in enumerate(self.values or ()):
+                if round(self.shares[place] * self.events) < FEWEST_PICKED:
+                    places[place] = self.place_of_rare(value)
+        before, after = (totals(places, side, 0) for side in (np.array(self.shares), weights))
+        return psi(before, after, (self.events, events))
+
     @property
     def fewest(self) -> int:
         """The events at which sampling alone gives a PSI of about 0.05."""
@@ -72,23 +90,28 @@ def feature_result(name: str, counts: Floats | None, bins: Bins, events: int) ->
     values: dict[str, float | None] = {"feature_psi": None, "feature_missing": None}
     if counts is None:
         return FeatureResult(name, 0, not events, values, {})
-    weights, (own, squares) = counts[:-2], counts[-2:].tolist()
-    values["feature_missing"] = missing = float(weights[MISSING] / weights.sum())
+    weights, (known, squares) = counts[:-2], counts[-2:].tolist()
+    lacking, present = float(weights[MISSING]), float(weights[:MISSING].sum())
+    values["feature_missing"] = missing = lacking / (lacking + present)
     if isinstance(bins, FeatureBaseline):
-        values["feature_psi"] = psi(np.array(bins.shares), weights, (bins.events, own))
-    interval = wilson(missing, float(weights.sum()) ** 2 / squares)
-    return FeatureResult(name, int(own), own >= events, values, {"feature_missing": interval})
+        values["feature_psi"] = bins.psi(weights, known)
+    whole = Tally(known, lacking + present, squares)
+    interval = share_interval(missing, whole.at_worst(lacking), whole.at_worst(present))
+    return FeatureResult(name, int(known), known >= events, values, {"feature_missing": interval})
 
 
 def psi(before: Floats, after: Floats, events: tuple[float, float]) -> float:
-    """From the weight in each bin. A bin that is empty on one side counts as half an event."""
+    """From the weight in each bin."""
     used = (before > 0) | (after > 0)
-    old, new = before[used] / before.sum(), after[used] / after.sum()
-    old, new = (
-        np.where(own > 0, own, np.minimum(0.5 / count, other))
-        for own, other, count in ((old, new, events[0]), (new, old, events[1]))
-    )
-    return float(((new - old) * np.log(new / old)).sum())
+    return float(psi_parts(before[used] / before.sum(), after[used] / after.sum(), events).sum())
+
+
+def psi_parts(before: Floats, after: Floats, events: tuple[float, float]) -> Floats:
+    """From the share in each bin. A bin that is empty on one side counts as half an event."""
+    old = np.where(before > 0, before, np.minimum(0.5 / events[0], after))
+    new = np.where(after > 0, after, np.minimum(0.5 / events[1], before))
+    parts: Floats = (new - old) * np.log(new / old)
+    return parts
 
 
 def quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:

@@ -18,9 +18,9 @@ from streameval.stats.multiclass.result import class_inputs, measure_classes
 from streameval.stats.multiclass.result import errors as mean_errors
 from streameval.stats.points import Points
 from streameval.stats.result import measure
+from streameval.stats.sameness import segment_key
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary import Summary
-from streameval.stats.whole_numbers import key
 
 _FORMAT, _VERSION = "streameval-reference", 2
 
@@ -82,7 +82,8 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
         if segment is None:
             return self.overall
         values = self.segments.get(segment.field, {})
-        same = (each for value, each in values.items() if key(value) == key(segment.value))
+        wanted = segment_key(segment.value)
+        same = (baseline for value, baseline in values.items() if segment_key(value) == wanted)
         return values.get(segment.value) or next(same, None)
 
     def misfit(self, scoring: Scoring) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature, taken
 from streameval.events.features import (
+    alike,
     as_numbers,
     as_text,
     binned,
@@ -18,7 +19,7 @@ from streameval.events.features import (
 from streameval.stats.arrays import Codes, Floats
 from streameval.stats.features import MISSING, OTHER, Bins, psi
 from streameval.stats.groups import shares
-from streameval.stats.whole_numbers import key
+from streameval.stats.sameness import segment_key
 from streameval.why import choice, tables
 from streameval.why.explanation import Explained, FeatureDrift, SegmentChange
 from streameval.why.fields import Field, binning
@@ -105,9 +106,9 @@ class Study:
         if name in self._segments:
             old, new = _as_written(before, after)
         elif isinstance(old := plain(before), Coded):
-            new = Coded.joined([*map(as_text, after)])
+            old, new = alike(old, Coded.joined([*map(as_text, after)]))
         else:
-            new = np.concatenate([*map(as_numbers, after)])
+            old, new = alike(old, np.concatenate([*map(as_numbers, after)]))
         if choice.is_empty(old):
             return "no values in the earlier period"
         if not is_named and (reason := choice.by_values(name, old)):
@@ -132,11 +133,13 @@ class Study:
 
 
 def _as_written(before: Sequence[Feature], after: Sequence[Feature]) -> tuple[Coded, Coded]:
-    """The spellings of a whole number are one value, under the first of them."""
+    """The spellings of a number are one value, under the first of them."""
     first: dict[str, str] = {}
 
     def respelt(part: Coded) -> Coded:
-        return Coded([first.setdefault(key(each), each) for each in part.values], part.codes)
+        return Coded(
+            [first.setdefault(segment_key(each), each) for each in part.values], part.codes
+        )
 
     old, new = (Coded.joined([respelt(Coded.of(p)) for p in own]) for own in (before, after))
     return old, new

@@ -17,6 +17,7 @@ def direct(before, after, edges, weights=(None, None)):
         for scores, weight in zip((before, after), weights, strict=True)
     )
     expected, shares = expected / expected.sum(), shares / shares.sum()
+    expected[expected == 0] = 0.5 / len(before)
     return ((shares - expected) * np.log(shares / expected)).sum(), shares
 
 
