@@ -15,12 +15,13 @@ test-all: .venv/.spark
 	$(MAKE) test ARGS="-m '' --ignore tests/spark"
 	$(MAKE) test ARGS="-m '' -n 0 tests/spark"
 
-# The quick suite, with each dependency at the lowest version that is allowed.
+# The tests that tests/lowest.py chooses, with each dependency at the lowest version that is allowed.
 test-lowest:
 	$(PYTHON) -m venv .venv/lowest
 	$(PYTHON) .ci/lowest.py > .venv/lowest/constraints.txt
-	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/constraints.txt --editable '.[test]'
-	.venv/lowest/bin/pytest -n auto $(ARGS)
+	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/constraints.txt --editable '.[test,spark]'
+	.venv/lowest/bin/pytest -p tests.lowest -m '' -n auto --ignore tests/spark $(ARGS)
+	.venv/lowest/bin/pytest -p tests.lowest -m '' tests/spark
 
 lint: .venv/.lint .venv/.test .venv/.spark
 	$(BIN)/ruff check .
