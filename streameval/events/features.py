@@ -101,7 +101,7 @@ def usual_bins(column: Feature, weights: Floats) -> Bins:
         if not 0 < len(values) < len(_DECILES):
             held = totals(places, weights[known], 0)
             deciles = quantiles(values, held, _DECILES).tolist()
-            return Bins(edges=with_common_values(deciles, values, values, counts * 1.0, held))
+            return Bins(edges=with_common_values(deciles, values, values, counts, held))
         column = as_text(column)
     column = _respelt(column, _different(commonest(column, weights, _VALUES, _RAREST)))
     picked = commonest(column, weights, _VALUES, _RAREST)
@@ -151,9 +151,8 @@ def _flags(column: Feature) -> int:
     """How many of its values are true or false."""
     if not isinstance(column, Coded):
         return 0
-    return np.count_nonzero(
-        np.array([text.lower() in FLAGS for text in column.values])[column.codes]
-    )
+    is_flag = np.array([text.lower() in FLAGS for text in column.values], np.bool_)
+    return int(is_flag[column.codes].sum())
 
 
 def _number(text: str) -> float:

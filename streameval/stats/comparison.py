@@ -64,8 +64,8 @@ def _two_sided(difference: Difference) -> float:
 
 
 def _error(difference: Difference) -> float:
-    """Models that have agreed so far may yet differ on an event, by half its share."""
-    return Spread(difference.error**2).margin(0.5 / difference.size) / Z
+    """Models that have agreed so far may yet differ on an event, by nearly half its share."""
+    return Spread(difference.error**2).margin(0.4 / difference.size) / Z
 
 
 def _holm(ps: Sequence[float]) -> list[float]:

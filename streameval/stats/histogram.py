@@ -89,13 +89,13 @@ class Histogram:
     def weights(self) -> Floats:
         return settled(self.counts, self.mass[3:6]) if self.is_weighted else self.counts
 
-    @property
-    def squares(self) -> Floats:
-        """The squared weights, held to what the weights allow: moved labels leave a residue."""
+    def squares(self, weights: Floats) -> Floats:
+        """The squared weights, held to what its `weights` allow: moved labels leave a residue."""
         if not self.is_weighted:
             return self.counts
-        most = self.weights**2
-        return self.mass[6:].clip(most / np.maximum(self.counts, 1), most)
+        most = weights * weights
+        squares: Floats = np.minimum(self.mass[6:], most)
+        return np.maximum(squares, most / np.maximum(self.counts, 1), out=squares)
 
     @property
     def is_weighted(self) -> bool:

@@ -139,7 +139,8 @@ def budget_interval(ranking: Ranking, max_fpr: float, labelled: Labelled) -> Ran
     sampled, (_, most_fpr) = share_interval(recall, tp, fn), share_interval(max_fpr, fp, tn)
     # The sample may show the true cut-off with so few false positives, or with so many.
     least_fpr, _ = normal(max_fpr, sqrt(_share_variance(fp, tn)))
-    moved = r.within(least_fpr).recall, r.within(most_fpr).recall
+    # If it may show none, that cut-off may lie anywhere above the first negative.
+    moved = r.within(least_fpr).recall if least_fpr else 0.0, r.within(most_fpr).recall
     below, above = (hypot(a - recall, b - recall) for a, b in zip(sampled, moved, strict=True))
     high = recall + above
     # A band of tied scores that overruns the budget by luck may belong within it as a whole.

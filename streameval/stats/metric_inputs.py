@@ -99,7 +99,7 @@ class MetricInputs:
 
     @cached_property
     def ranking(self) -> Ranking:
-        weights = self.rows.weights
+        weights = self._weights
         return Ranking(
             self.rows, weights[NEGATIVE], weights[POSITIVE], self.scoring.higher_is_positive
         )
@@ -126,7 +126,9 @@ class MetricInputs:
     def tallies(self) -> list[Tally]:
         """Of the negatives, the positives and the unlabelled."""
         events = self.negatives, self.positives, self.unlabelled
-        weights, squares = (sums.sum(axis=1).tolist() for sums in self._weighted)
+        if not self.rows.is_weighted:
+            return [*map(Tally, events, events, events)]
+        weights, squares = (sums.sum(axis=1).tolist() for sums in (self._weights, self._squares))
         return [*map(Tally, events, weights, squares)]
 
     @cached_property
@@ -135,8 +137,7 @@ class MetricInputs:
         counts, whole = self.rows.counts.sum(axis=0), reduce(Tally.plus, self.tallies)
         if not self.rows.is_weighted:
             return Line(counts, counts, counts, whole)
-        weights, squares = self._weighted
-        return Line(counts, weights.sum(axis=0), squares.sum(axis=0), whole)
+        return Line(counts, self._weights.sum(axis=0), self._squares.sum(axis=0), whole)
 
     @cached_property
     def labelled(self) -> Labelled:
@@ -159,7 +160,7 @@ class MetricInputs:
         if not self.rows.is_weighted:
             return Cell(weight, 1), Cell(self.predictions.whole.weight - weight, 1)
         rows = slice(None, None, -1 if self.scoring.higher_is_positive else 1)
-        line = self._line(UNLABELLED, rows, self._weighted[0][UNLABELLED, rows])
+        line = self._line(UNLABELLED, rows, self._weights[UNLABELLED, rows])
         flagged, passed = line.whole.split(line.first(max(weight - self.tp - self.fp, 0)))
         tp, fn, fp, tn = self.table
         return Cell.joined([tp, fp, flagged]), Cell.joined([fn, tn, passed])
@@ -182,13 +183,17 @@ class MetricInputs:
         return self.ranking.within(self.scoring.max_fpr or 0)
 
     @cached_property
-    def _weighted(self) -> tuple[Floats, Floats]:
-        return self.rows.weights, self.rows.squares
+    def _weights(self) -> Floats:
+        return self.rows.weights
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return self.rows.squares(self._weights)
 
     def _line(self, label: int, rows: Ints | slice, weights: Floats) -> Line:
         if not self.rows.is_weighted:
             return Line(weights, weights, weights, self.tallies[label])
-        counts, squares = self.rows.counts[label, rows], self._weighted[1][label, rows]
+        counts, squares = self.rows.counts[label][rows], self._squares[label][rows]
         return Line(counts, weights, squares, self.tallies[label])
 
     def _graded(self, sums: Floats | None) -> Graded | None:

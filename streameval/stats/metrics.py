@@ -2,7 +2,7 @@
 
 from math import inf, isfinite, log, sqrt
 
-from streameval.report import Range
+from streameval.report import Range, Result
 from streameval.stats.arrays import POSITIVE
 from streameval.stats.grades import Graded
 from streameval.stats.intervals import (
@@ -443,3 +443,10 @@ def ks_band(ks: float) -> str:
 
 def psi_reading(psi: float) -> str:
     return "stable" if psi < 0.1 else "shifted" if psi > 0.25 else "drifting"
+
+
+def psi_is_telling(result: Result) -> bool:
+    """Whether it rests on 20 predictions for each bin, or is too high to be the luck of fewer."""
+    drift = result.development.drift if result.development else []
+    bins = len(drift) or 10  # a model with classes does not list them
+    return result.events * max(result.metrics["psi"] or 0, 0.25) >= 5 * bins

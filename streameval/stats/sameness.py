@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streameval.stats.arrays import Floats
+from streameval.stats.arrays import Floats, Ints
 from streameval.stats.whole_numbers import key
 
 FLAGS = {"false": 0, "true": 1}
@@ -51,7 +51,7 @@ def cuts(edges: tuple[float, ...]) -> Floats:
 
 
 def with_common_values(
-    edges: Sequence[float], low: Floats, high: Floats, counts: Floats, weights: Floats
+    edges: Sequence[float], low: Floats, high: Floats, counts: Floats | Ints, weights: Floats
 ) -> tuple[float, ...]:
     """The edges, with two more around each common value of these ascending rows, so that it is
     missed wherever it goes. A row that hides one among other values is enclosed as a whole."""

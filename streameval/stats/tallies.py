@@ -11,6 +11,7 @@ import numpy as np
 from streameval.stats.arrays import Floats
 
 _CLEARLY = 3  # standard errors
+_PAIRS = 200  # enough for a median
 
 
 class Cell(NamedTuple):
@@ -109,7 +110,8 @@ class Tally(NamedTuple):
         return self.unit > 0 and self.events * mean - self.weight > _CLEARLY * error
 
 
-class Line(NamedTuple):
+@dataclass(eq=False)
+class Line:
     """Events row by row, and their `whole` tally. If none has a weight, the arrays are one."""
 
     counts: Floats
@@ -121,7 +123,7 @@ class Line(NamedTuple):
     def is_weighted(self) -> bool:
         return self.weights is not self.counts
 
-    @property
+    @cached_property
     def heavy(self) -> Floats:
         """As that of a Tally, for each row."""
         units = self.squares / np.maximum(self.weights, 1e-100)
@@ -132,12 +134,12 @@ class Line(NamedTuple):
         """The events of the first rows that make up this weight."""
         if not (self.is_weighted and weight):
             return Tally(weight, weight, weight)
-        reached = np.append(0, self.weights.cumsum())
-        events, squares = (
-            float(np.interp(weight, reached, np.append(0, line.cumsum())))
-            for line in (self.counts, self.squares)
-        )
-        return Tally(events, weight, squares)
+        row = min(int(self._reached.searchsorted(weight)), len(self.weights) - 1)
+        if not (held := float(self.weights[row])):  # rounding has led past the last event
+            return self.whole
+        part = min(max(1 - (float(self._reached[row]) - weight) / held, 0.0), 1.0)
+        events = float(self.counts[:row].sum() + part * self.counts[row])
+        return Tally(events, weight, float(self.squares[:row].sum() + part * self.squares[row]))
 
     def top(self, share: float) -> Tally:
         return self.first(share * self.whole.weight)
@@ -145,13 +147,19 @@ class Line(NamedTuple):
     def flagged(self, events: float, weight: float) -> Tally:
         """So many events of this weight. Where the highest of several scores decides, the first
         rows hold only most of them, so their squares are kept within what the counts allow."""
+        if not self.is_weighted:
+            return self.first(weight)
         rest = self.whole.without(Tally(events, weight, 0))
         most = self.whole.squares - rest.weight**2 / max(rest.events, 1)
         least = weight**2 / max(events, 1)
         return Tally(events, weight, max(min(self.first(weight).squares, most), least))
 
+    @cached_property
+    def _reached(self) -> Floats:
+        return self.weights.cumsum()
 
-@dataclass(frozen=True)
+
+@dataclass(eq=False)
 class Labelled:
     """The positives and the negatives in the same rows, from the strictest cut-off."""
 
@@ -165,6 +173,7 @@ class Labelled:
         if not (p.is_weighted and p.whole.events and n.whole.events):
             return 1.0
         rows, others = (p.counts > 0).nonzero()[0], (n.counts > 0).nonzero()[0]
+        rows = rows[:: len(rows) // _PAIRS + 1]
         nearest = others.take(others.searchsorted(rows), mode="clip")
         ratios = n.weights[nearest] / n.counts[nearest] * p.counts[rows] / p.weights[rows]
         order = ratios.argsort()
@@ -176,6 +185,8 @@ class Labelled:
         """What a positive would weigh that strayed among the last negatives, and a negative among
         the first positives. There may be none in the sample."""
         p, n = self.positives, self.negatives
+        if not p.is_weighted:
+            return 1, 1
         last = n.whole.without(n.top(0.9))
         return (
             max(p.whole.unit, last.heavy / self.ratio),
@@ -187,6 +198,8 @@ class Labelled:
         few of the flagged events are ever labelled, no false positive may be among them."""
         positives, negatives = self.positives.whole, self.negatives.whole
         fn, tn = positives.without(tp), negatives.without(fp)
+        if not self.positives.is_weighted:
+            return Table(*(Cell(part.weight, 1) for part in (tp, fn, fp, tn)))
         return Table(
             tp.cell(positives, fp.scaled(1 / self.ratio)),
             fn.cell(positives, tn.scaled(1 / self.ratio)),

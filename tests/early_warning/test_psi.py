@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+from streameval import Evaluator
 from streameval.stats.arrays import UNLABELLED
 from streameval.stats.metrics import psi_reading
 from streameval.stats.scoring import Scoring
 from tests.early_warning.population import baseline, population, result
+from tests.monitor.rig import HOUR, Rig
 
 TENTHS = np.arange(1, 10) / 10
 BEFORE, AFTER = population(1, 30_000)[0], population(2, 20_000, mean=0.6, spread=1.2)[0]
@@ -110,3 +112,17 @@ def test_an_empty_bin_gives_a_finite_shift_and_equal_counts_give_none():
 def test_the_readings_of_psi_turn_at_a_tenth_and_a_quarter():
     readings = [psi_reading(psi) for psi in (0.099, 0.1, 0.25, 0.251)]
     assert readings == ["stable", "drifting", "drifting", "shifted"]
+
+
+def test_quiet_hours_with_no_drift_raise_no_alert(tmp_path):
+    trusted = Evaluator()
+    trusted.update_many(np.arange(len(BEFORE)) % 2, BEFORE)
+    (path := tmp_path / "reference.json").write_bytes(trusted.reference())
+    alerts = [{"metric": "psi", "window": "1h", "max": 0.25}]
+    rig, results = Rig(defaults={"reference": path, "alerts": alerts}), []
+    for scores in population(9, 20 * 50)[0].reshape(20, 50).tolist():
+        rig.time += 2 * HOUR
+        rig.send(*({"score": score} for score in scores))
+        results.append(rig.result("1h"))
+    assert max(found.metrics["psi"] for found in results) > 0.25
+    assert not any(found.alerts for found in results)

@@ -117,6 +117,7 @@ def test_true_is_one(feature_psi):
         assert explained(before * 500, after * 500)[0] < 1e-9
 
 
+@pytest.mark.slow
 def test_a_file_of_float32_fits_a_reference_of_its_widened_numbers(tmp_path):
     frame = pl.DataFrame(rows(NUMBERS["thirds"]), infer_schema_length=None)
     frame.cast({"x": pl.Float32}).write_parquet(tmp_path / "later.parquet")
