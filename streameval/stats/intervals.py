@@ -49,6 +49,7 @@ class Spread(NamedTuple):
         d^2 is three times the variance that the mean would have if it lay d further on. With the
         unseen event counted in, that is the rule of three for a sample that shows no spread.
         """
+        unseen = min(unseen, 1.0)  # however heavy it may be
         variance, skew = self.variance + unseen**2, self.skew + unseen**3
         if not variance:
             return 0.0

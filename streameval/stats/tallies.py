@@ -26,7 +26,7 @@ class Cell(NamedTuple):
         heaviest = max(cell.unit for cell in cells)
         weight = sum(cell.weight for cell in cells)
         squares = sum(cell.weight * cell.unit for cell in cells)
-        return cls(weight, (squares + heaviest**2) / (weight + heaviest))
+        return cls(weight, (squares + heaviest * heaviest) / (weight + heaviest))
 
 
 class Table(NamedTuple):
@@ -50,7 +50,7 @@ class Tally(NamedTuple):
         """The effective number of events: so many of equal weight would be as sure."""
         if self.squares <= 0:
             return self.events
-        return min(max(self.weight**2 / self.squares, 1.0), self.events)
+        return min(max(self.weight / self.squares * self.weight, 1.0), self.events)
 
     @property
     def unit(self) -> float:
@@ -178,7 +178,8 @@ class Labelled:
         ratios = n.weights[nearest] / n.counts[nearest] * p.counts[rows] / p.weights[rows]
         order = ratios.argsort()
         events = p.counts[rows][order].cumsum()
-        return float(ratios[order[events.searchsorted(events[-1] / 2)]])
+        median = float(ratios[order[events.searchsorted(events[-1] / 2)]])
+        return min(max(median, 1e-12), 1e12)  # so that no square overflows
 
     @cached_property
     def strays(self) -> tuple[float, float]:

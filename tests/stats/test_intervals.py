@@ -240,3 +240,12 @@ def test_the_error_of_a_difference_follows_the_events_that_are_heavy():
         differences.append(paired(Ranked(z[seen], y[seen], w), Ranked(other[seen], y[seen], w)))
     values, errors, _ = np.transpose(differences)
     assert errors.mean() == pytest.approx(values.std(), rel=0.12)
+
+
+def test_the_most_unequal_weights_still_give_intervals_around_their_values():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        y, scores, w = rng.integers(2, size=8), rng.random(8), 10.0 ** rng.choice([-50, 0, 50], 8)
+        result = evaluated(y, scores, w, rng.choice([1, 1e15], 8), max_fpr=0.05)
+        for name, (low, high) in result.intervals.items():
+            assert low - 1e-9 <= result.metrics[name] <= high + 1e-9 < np.inf
