@@ -131,6 +131,11 @@ class MetricInputs:
         weights, squares = (sums.sum(axis=1).tolist() for sums in (self._weights, self._squares))
         return [*map(Tally, events, weights, squares)]
 
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """The effective numbers of positives and of negatives."""
+        return self.tallies[POSITIVE].size, self.tallies[NEGATIVE].size
+
     @cached_property
     def predictions(self) -> Line:
         """Of every label, in the rows of the histogram."""

@@ -133,7 +133,7 @@ class Period:
         if min(self.counts[:UNLABELLED]) < 2:
             return None
         e = self._inputs
-        size = 1 / sum(1 / tally.size for tally in e.tallies[:UNLABELLED])
+        size = 1 / (1 / e.sizes[0] + 1 / e.sizes[1])
         if metric == "roc_auc":
             return Measured(e.ranking.roc_auc, e.roc_auc_error or 1, size)
         # A maximum is too high by a multiple of n^(-2/3). The factor is from simulation.
