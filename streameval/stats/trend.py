@@ -25,7 +25,7 @@ def point(e: MetricInputs, time: datetime) -> Point:
         e.ranking.roc_auc if both else None,
         e.roc_auc_error if both else None,
         e.ranking.ks if both else None,
-        ks_interval(e.ranking, *e.sizes) if both else None,
+        ks_interval(e.ranking.ks, e.ks_error) if both else None,
     )
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from streameval import Evaluator, Monitor, explain
+from streameval.views import tables
 from tests.monitor.rig import START
 from tests.programs import run
 
@@ -203,3 +204,13 @@ def test_the_lucky_codes_of_an_older_reference_are_no_drift(feature_psi):
     shares = [*(counts[lucky] / 1000), *(np.array(rest["shares"]) * rest["events"] / 1000)]
     reference = with_feature(values=values[lucky].tolist(), buckets=10, shares=shares, events=1000)
     assert feature_psi(reference, codes(1)) < 0.06
+
+
+def test_the_table_of_drift_names_the_bin_of_a_common_score():
+    trusted, later = Evaluator(), Evaluator()
+    trusted.update_many([0, 1] * 300, [0] * 300 + FROM_ONE)
+    later.update_many([0, 1] * 300, [-999] * 300 + FROM_ONE)
+    for evaluator, first in ((later, [("", "under 0")]), (trusted, [])):
+        drift = evaluator.result(curves=True, reference=trusted.reference()).curves.drift
+        expected = [*first, ("under 0", "0"), ("0", "60")]
+        assert [row[:2] for row in tables.drift(drift).rows[: len(expected)]] == expected

@@ -9,7 +9,7 @@ from streameval.config import AlertRule, ModelConfig, Window
 from streameval.config.durations import microseconds
 from streameval.events.times import EPOCH, as_datetime
 from streameval.report import Alert, Check, FeatureResult, Result, Segment, Severity, Side
-from streameval.stats.metrics import FEATURE_METRICS, METRICS
+from streameval.stats.metrics import FEATURE_METRICS, METRICS, psi_is_telling
 from streameval.stats.multiclass.averages import extremes, of_the_model, sample
 
 _MARGIN = 0.01
@@ -142,6 +142,8 @@ def _evaluable(
     if part.metrics[rule.metric] is None:
         return False
     fewest = settings.min_per_class
+    if isinstance(part, Result) and rule.metric == "psi":
+        return part.events >= fewest and psi_is_telling(part)
     if isinstance(part, Result) and part.classes:
         return sample(rule.metric, part) >= fewest or _is_beyond_doubt(rule, limits, part, fewest)
     if isinstance(part, Result):

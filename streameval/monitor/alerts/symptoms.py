@@ -25,7 +25,7 @@ def _of(e: MetricInputs) -> Hint | None:
     if e.rows.low[0] == e.rows.high[-1]:
         return Hint("now_constant", f"The newest scores are constant: all are {e.rows.low[0]:g}.")
     auc, (least, most) = e.ranking.roc_auc, e.ranking.roc_auc_bounds
-    low, high = normal(auc, 1.5 * e.cautious_roc_auc_error)  # wide, since it is looked at often
+    low, high = normal(auc, 1.5 * (e.roc_auc_error or 1))  # wide, since it is looked at often
     if high + most - auc < 0.5:
         return Hint("now_reversed", f"The newest scores look reversed (AUC {auc:.2f}).")
     if low <= 0.5 and least > 0.4 and most < 0.6:

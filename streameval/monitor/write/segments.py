@@ -9,7 +9,7 @@ import numpy as np
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded
 from streameval.report import Segment
 from streameval.stats.arrays import Ints
-from streameval.stats.whole_numbers import key
+from streameval.stats.sameness import segment_key
 
 
 def likeness(name: str) -> str:
@@ -20,7 +20,7 @@ def likeness(name: str) -> str:
 class Segments:
     """Numbers start at 1 and never change, because ids, panes and the journal store them.
 
-    The spellings of a whole number are one value, which is shown as it was first written.
+    The spellings of a number are one value, which is shown as it was first written.
     """
 
     def __init__(self, known: Iterable[Segment] = ()) -> None:
@@ -46,21 +46,26 @@ class Segments:
         """The number of each of these rows. The first `room` new values get their own."""
         codes = column.codes[rows]
         numbers, used = np.zeros(len(column.values), np.int64), np.bincount(codes).nonzero()[0]
-        known = [self._numbers.get((field, key(column.values[code])), 0) for code in used.tolist()]
+        known = [
+            self._numbers.get((field, segment_key(column.values[code])), 0)
+            for code in used.tolist()
+        ]
         numbers[used] = known
         for code in () if all(known) else dict.fromkeys(codes[numbers[codes] == 0].tolist()):
             value = column.values[code]
-            if (field, key(value)) not in self._numbers and value not in (NO_VALUE, OTHER_VALUE):
+            is_new = (field, segment_key(value)) not in self._numbers
+            if is_new and value not in (NO_VALUE, OTHER_VALUE):
                 room -= 1
                 value = value if room >= 0 else OTHER_VALUE
-            numbers[code] = self._numbers.get((field, key(value))) or self._add(field, value)
+            number = self._numbers.get((field, segment_key(value)))
+            numbers[code] = number or self._add(field, value)
         return numbers[codes]
 
     def _add(self, field: str, value: str) -> int:
         self.known.append(segment := Segment(field, value))
-        first = self._first_alike.setdefault((field, likeness(key(value))), segment)
+        first = self._first_alike.setdefault((field, likeness(segment_key(value))), segment)
         if first != segment:
             self.alike.append((first, segment))
         self._named[field] = self._named.get(field, 0) + (value not in (NO_VALUE, OTHER_VALUE))
-        self._numbers.setdefault((field, key(value)), len(self.known))
+        self._numbers.setdefault((field, segment_key(value)), len(self.known))
         return len(self.known)

@@ -1,6 +1,7 @@
 """A result's grades, and the result beside its reference."""
 
 from collections.abc import Sequence
+from math import inf, nextafter
 
 from streameval.report import (
     Development,
@@ -76,7 +77,11 @@ def grade_shifts(result: Result, then: Development) -> Grid:
 
 
 def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
-    edges = told_apart(part.high for part in bins if part.high is not None)
+    ends = {edge for part in bins for edge in (part.low, part.high) if edge is not None}
+    # The bin of a common score begins at the last number under it.
+    common = {low: high + 0.0 for low in ends if (high := nextafter(low, inf)) in ends or not high}
+    edges = told_apart((ends - {*common}) | {*common.values()})
+    edges |= {low: f"under {edges[high]}" for low, high in common.items()}
     rows = [
         (
             "" if each.low is None else edges[each.low],
