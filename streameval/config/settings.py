@@ -33,7 +33,7 @@ Registry = NewType("Registry", dict[str, str])  # the options of Confluent's cli
 Lookback = NewType("Lookback", object)  # a Decimal, or a timedelta
 MANY_CLASSES = 25
 NO_LOOKBACK = Lookback(Decimal(0))
-SHORTEST_ID_LIFETIME = timedelta(days=30)  # unless label_timeout asks for less
+_SHORTEST_ID_LIFETIME = timedelta(days=30)  # unless label_timeout asks for less
 _FOR_SENDERS = (
     *("segments", "features", "positive", "negative", "indeterminate", "threshold"),
     *("higher_is_positive", "classes", "multilabel"),
@@ -141,7 +141,13 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     @property
     def id_lifetime(self) -> timedelta:
         """How long an id is remembered: by default, for as long as its event is kept."""
-        return self.label_timeout or max(self.kept_for, SHORTEST_ID_LIFETIME)
+        return self.label_timeout or max(self.kept_for, _SHORTEST_ID_LIFETIME)
+
+    @property
+    def patience(self) -> timedelta:
+        """How long a half of an event may be missing before that is taken as final: a label's
+        prediction, or a model's very first label."""
+        return self.label_timeout or _SHORTEST_ID_LIFETIME
 
     @property
     def kept_fields(self) -> tuple[str, ...]:

@@ -351,6 +351,7 @@ class Engine:
     def close_gap(self) -> list[str]:
         """On a person's word that a restored state lacks nothing. Gives the models that had one."""
         with self._models.transaction() as models:
+            self._store.drop("gap", "")
             for name in (names := sorted(n for n, model in models.items() if model.record.gap)):
                 models[name] = models[name].noting(gap=None)
                 log.info("model %s: its gap is closed", shown(name))

@@ -6,7 +6,6 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
-from streameval.config.settings import SHORTEST_ID_LIFETIME
 from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
 from streameval.events.times import as_datetime
 from streameval.monitor.alerts import health, readings, storage
@@ -124,15 +123,15 @@ class Watch:
             yield storage.disk_space(keeper.volume, was_firing=(None, "disk_space") in firing)
         journals = [model.journal for model in self._context.models.all.values() if model.journal]
         size, was_firing = keeper.event_bytes + keeper.id_bytes, (None, "journal_limit") in firing
-        growth = storage.growth(journals, config, now)
-        yield storage.journal_limit(size, growth, keeper.limit, was_firing=was_firing)
+        yield storage.journal_limit(
+            size, keeper.limit, journals, config, now, was_firing=was_firing
+        )
 
     def _signs(self, name: str, now: int, opened: dict[Subject, Change]) -> health.Signs:
         context, may_join = self._context, False
         if model := context.models.all.get(name):
-            overdue = context.writer.cutoffs(model, now).timed_out
-            if context.config.model(name).label_timeout is None:
-                overdue = max(overdue, now - microseconds(SHORTEST_ID_LIFETIME))
+            patience = microseconds(context.config.model(name).patience)
+            overdue = max(context.writer.cutoffs(model, now).timed_out, now - patience)
             expired, waiting = (each[0] for each in model.writer.ids.waiting.split(overdue))
             may_join = bool(waiting) and not (expired or model.writer.counters.join["expired"])
         before = (opened.get((name, None, check, None, None)) for check in health.CHECKS)

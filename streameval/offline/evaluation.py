@@ -22,7 +22,7 @@ from streameval.monitor.changes import NEW, Changes
 from streameval.monitor.grouped import Grouping
 from streameval.monitor.panes import Pane, PartialPanes, Series, fold
 from streameval.monitor.periods import Periods, require_few_periods
-from streameval.monitor.storage.entries import HIGH, KIND, UNSCORED, Cutoffs
+from streameval.monitor.storage.entries import HIGH, KIND, UNSCORED, Cutoffs, unmarked
 from streameval.monitor.storage.ids import RECENT, IdIndex
 from streameval.monitor.storage.runs import merged
 from streameval.monitor.storage.shelf import Scratch
@@ -219,7 +219,9 @@ class Evaluation:
         strays = None
         for model in self.models.values():
             runs = model.writer.ids.written(Cutoffs(FIRST, FIRST)).stored.runs
-            own = [each[HIGH][each[KIND] == UNSCORED] for each in merged(self._shelf, runs)]
+            own = [
+                each[HIGH][unmarked(each[KIND]) == UNSCORED] for each in merged(self._shelf, runs)
+            ]
             hashes = np.concatenate([np.zeros(0, np.int64), *own])
             strays = hashes if strays is None else np.intersect1d(strays, hashes)
         return 0 if strays is None else len(strays)

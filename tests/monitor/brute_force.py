@@ -1,7 +1,7 @@
 """A model that simply keeps every event, and random events to play to it and to the engine."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
@@ -28,18 +28,37 @@ class Id:
     prediction: Prediction | None = None
     label: int | str | None = None
     stamp: float | None = None
-    reused: bool = False
+    had: set = field(default_factory=set)
 
-    def is_retried_by(self, score, stamp, label, now):
-        """The table of docs/late-labels.md."""
+    def refuses_label(self, label):
+        if label == self.label:
+            return False
+        if "two predictions" in self.had or ("two scores" in self.had and self.label is not None):
+            return True
+        self.had |= set() if self.label is None else {"two labels"}
+        return False
+
+    def refuses_score(self, score, stamp, label, now):
+        """The table of docs/late-labels.md. It may withdraw the label."""
         both = None not in (stamp, self.stamp)
         apart = abs(stamp - self.stamp) if both else now - self.arrived
         if both and apart == 0:
-            return True
-        if score != self.prediction.score:
-            return apart <= HOUR / 2 and (None in (label, self.label) or label == self.label)
-        first_label = label is not None and self.label is None and not self.reused
-        return not both or apart <= 12 * HOUR or first_label
+            return False
+        if score == self.prediction.score:
+            if not both or apart <= 12 * HOUR:
+                return False
+            may_be_outcome = self.label is None or "an outcome" in self.had
+            if label is None or "two predictions" in self.had or not may_be_outcome:
+                return True
+            self.had.add("an outcome")
+            return False
+        retry = apart <= HOUR / 2 and (None in (label, self.label) or label == self.label)
+        if not (retry and both):
+            if "two labels" in self.had:
+                self.had.remove("two labels")
+                self.label, retry = WITHDRAWN, False
+            self.had.add("two scores" if retry else "two predictions")
+        return not retry
 
 
 class BruteForce:
@@ -74,10 +93,10 @@ class BruteForce:
         label = event.get("label")
         time = stamp[1] if stamp else None
         if "score" in event and known.prediction:
-            if not known.is_retried_by(event["score"], time, label, now):
-                known.reused |= event["score"] != known.prediction.score
+            if known.refuses_score(event["score"], time, label, now):
+                self.count(known, backfill)
                 return "rejected"
-        elif known.reused and label != known.label:
+        elif "score" not in event and known.refuses_label(label):
             return "rejected"
         if "score" in event and known.prediction is None:
             known.prediction, known.stamp = self.predict(event, now), time
@@ -89,6 +108,10 @@ class BruteForce:
         elif seen:
             self.join["joined" if known.label is None else "corrected"] += 1
         known.label = known.label if label is None else label
+        self.count(known, backfill)
+        return "accepted"
+
+    def count(self, known, backfill):
         counted = {None: self.implied, WITHDRAWN: None}.get(known.label, known.label)
         if prediction := known.prediction:
             if counted is None:  # its place in the order stays empty
@@ -98,7 +121,6 @@ class BruteForce:
             elif prediction.label is None and not backfill:
                 self.in_label_order.append(prediction)
             prediction.label = counted
-        return "accepted"
 
     def predict(self, event, now):
         channel = event.get("channel", "(none)").strip()

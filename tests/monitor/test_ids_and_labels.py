@@ -119,10 +119,56 @@ def test_a_retry_is_a_duplicate_and_leaves_the_id_in_use(clock, retry):
 def test_an_outcome_may_repeat_its_score_rounded_and_with_a_time_of_its_own(clock):
     monitor = Monitor(clock=clock)
     monitor.observe(id=1, score=0.123456, timestamp="2026-01-01")
-    assert monitor.observe(id=1, score=0.1235, timestamp="2026-02-20", label=1).joined == 1
-    (error,) = monitor.observe(id=1, score=0.1235, timestamp="2026-02-27", label=0).errors
-    assert "without its score" in error.message
-    assert monitor.observe(id=1, label=0).corrected == 1
+    outcome = {"id": 1, "score": 0.1235, "timestamp": "2026-02-20", "label": 1}
+    assert monitor.observe(**outcome).joined == 1
+    assert monitor.observe(**outcome).duplicates == 1
+    assert monitor.observe(**outcome | {"timestamp": "2026-02-27", "label": 0}).corrected == 1
+
+
+def test_small_scores_are_not_taken_for_one_that_was_rounded(clock):
+    monitor = Monitor(clock=clock)
+    monitor.observe(id=1, score=0.00001, label=0)
+    assert "without its score" in monitor.observe(id=1, score=0.0005, label=1).errors[0].message
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("stamped", [False, True])
+@pytest.mark.parametrize("order", ["S0 S1 L0 L1", "L0 L1 S0 S1", "S0 L0 L1 S1", "S0 L0 S1 L1"])
+def test_januarys_score_never_keeps_februarys_label(clock, order, stamped, together):
+    months = [month if stamped else without(month, "timestamp") for month in (JANUARY, FEBRUARY)]
+    events = [
+        without(months[int(month)], "label" if kind == "S" else "score")
+        for kind, month in order.split()
+    ]
+    monitor = Monitor(clock=clock)
+    receipts = map(monitor.observe_many, [events] if together else [[event] for event in events])
+    assert sum(receipt.rejected for receipt in receipts) > 0
+    assert counts(monitor) in ((0, 1, 0), (0, 0, 1))
+
+
+@pytest.mark.parametrize(
+    ("settings", "made", "joins"),
+    [
+        ({}, None, False),
+        ({}, "2026-04-30", False),
+        ({}, "2026-02-01", True),
+        ({"label_timeout": "90d"}, None, True),
+    ],
+)
+def test_a_label_does_not_join_a_prediction_made_months_after_it(
+    clock, tmp_path, settings, made, joins
+):
+    with Monitor({"state_dir": str(tmp_path), "defaults": settings}, clock=clock) as monitor:
+        monitor.observe(id=1, label=1)
+        clock.time += 60 * DAY
+        assert monitor.observe(id=1, score=0.5, timestamp=made).joined == joins
+        live = counts(monitor)
+    with Monitor(
+        {"state_dir": str(tmp_path), "defaults": settings | {"bins": 99}}, clock=clock
+    ) as monitor:
+        assert counts(monitor) == live == ((1, 0, 0) if joins else (0, 0, 1))
+        monitor.observe(id=1, label=0)
+        assert counts(monitor) == (0, 1, 0)
 
 
 def test_a_label_for_either_of_two_predictions_is_rejected_until_one_is_undone(clock, tmp_path):

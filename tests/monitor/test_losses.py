@@ -80,15 +80,26 @@ def test_a_backup_never_goes_over_the_files_of_another_state(site, tmp_path):
     assert "already exists" in run("backup", other, "--state-dir", site.folder).stderr
 
 
-def test_files_that_an_older_state_file_does_not_know_are_not_deleted(site):
+@pytest.mark.parametrize("replaced", [["state.sqlite"], ["state.sqlite", "acknowledged"]])
+def test_files_that_an_older_state_file_does_not_know_are_not_deleted(site, replaced):
     site.fill("a")
-    older = (site.folder / "state.sqlite").read_bytes()
+    older = {name: (site.folder / name).read_bytes() for name in replaced}
     site.fill("b")
-    (site.folder / "state.sqlite").write_bytes(older)
+    for name, content in older.items():
+        (site.folder / name).write_bytes(content)
     for _ in range(2):
         with site.open() as monitor:
             assert "an older file" in everything(monitor).hints[0].message
     assert (site.folder / "unknown" / site.files["b"].name).exists()
+
+
+def test_nor_are_those_that_another_monitors_does_not_know(site, tmp_path):
+    site.fill("a")
+    (other := Site(tmp_path / "other")).fill("b", "c")
+    shutil.copy(other.folder / "state.sqlite", site.folder)
+    with site.open() as monitor:
+        assert "events_lost" in failing(monitor)
+    assert (site.folder / "unknown" / site.files["a"].name).exists()
 
 
 @pytest.mark.parametrize("damage", [flip, Path.unlink, lambda path: path.write_bytes(b"PAR1")])
@@ -200,8 +211,12 @@ def test_a_restored_state_says_from_when_events_may_be_missing(site, tmp_path, c
         assert monitor.report(window="1h").results[0].complete
         assert "events_lost" in failing(monitor)
         monitor.observe_many(labels)
-        assert (monitor.close_gap(), monitor.close_gap()) == (["default"], [])
-        assert (counts(monitor), everything(monitor).complete) == ((125, 125, 0), True)
+        monitor.observe(model="newer", score=0.5)
+        assert not everything(monitor, model="newer").complete
+        assert (monitor.close_gap(), monitor.close_gap()) == (["default", "newer"], [])
+        monitor.observe(model="newest", score=0.5)
+        assert counts(monitor) == (125, 125, 0)
+        assert all(result.complete for result in monitor.report().results)
         assert "events_lost" not in failing(monitor)
 
 
@@ -239,10 +254,11 @@ def test_the_limit_covers_the_ids_too_and_a_check_warns_first(site, monkeypatch,
             site.clock.time += 120
             checks = failing(monitor)
             assert warned or everything(monitor, exact=True).complete
+            assert "journal_limit" in checks or not warned
             warned |= "journal_limit" in checks
             sizes.append(sum(path.stat().st_size for path in site.folder.glob("journal/*")))
         kept = everything(monitor, exact=True).events
-        assert 600 <= kept < len(ids) == everything(monitor).events
+        assert (600 if timeout else 4000) <= kept < len(ids) == everything(monitor).events
         assert timeout or max(sizes) <= limit
         joining = ids if timeout else ids[-kept:]
         assert monitor.observe_many({"id": id, "label": 1} for id in joining).joined == len(joining)
@@ -299,7 +315,11 @@ def test_a_full_disk_refuses_posts_and_keeps_every_event(small_disk, serve, tmp_
     assert server.post(ndjson(scored(100_000)), model="a").status_code == 503
     server.stop(getattr(signal, how))
     fill_up()
+    assert run("backup", tmp_path / "early", "--config", config).returncode == 0
+    fill_up()
     server.start()
+    beside = run("backup", tmp_path / "beside", "--config", config)
+    assert beside.returncode == 0 or "stop the monitor first" in beside.stderr
     results = server.report(window="all", exact=True)["results"]
     assert [(r["positives"], r["complete"]) for r in results] == [*[(500, True)] * 3, (1, True)]
     assert {*files} <= {path.name for path in disk.glob("state/journal/*")}

@@ -20,15 +20,17 @@ def disk_space(volume: Volume, *, was_firing: bool) -> Health:
     wanted = min(_ENOUGH_FREE, volume.total * _FREE_SHARE)
     if volume.free >= (wanted * _TO_CLEAR if was_firing else wanted):
         return Health(None, "disk_space")
-    state = "is full" if volume.free < 1 << 16 else f"has only {_size(volume.free)} free"
-    message = (
-        f"The disk of the state {state}, of {_size(volume.total)}. A full disk refuses events. "
-        "Free or add space, or lower limits.journal_bytes."
-    )
+    if volume.free < 1 << 16:
+        message = "The disk of the state is full, so events are refused. Free or add space."
+    else:
+        message = (
+            f"The disk of the state has only {_size(volume.free)} free, of {_size(volume.total)}, "
+            "and a full one refuses events. Free or add space, or lower limits.journal_bytes."
+        )
     return Health(None, "disk_space", 1, message)
 
 
-def growth(journals: Sequence[Journal], config: Config, now: int) -> float:
+def _growth(journals: Sequence[Journal], config: Config, now: int) -> float:
     """By what factor the kept events would grow at their pace so far, if none went early."""
     sizes = [journal.size for journal in journals]
     final = sum(
@@ -39,9 +41,25 @@ def growth(journals: Sequence[Journal], config: Config, now: int) -> float:
     return max(final / max(sum(sizes), 1), 1)
 
 
-def journal_limit(size: int, growth: float, limit: int, *, was_firing: bool) -> Health:
+def journal_limit(
+    size: int,
+    limit: int,
+    journals: Sequence[Journal],
+    config: Config,
+    now: int,
+    *,
+    was_firing: bool,
+) -> Health:
+    """It fires before events go early, and for as long as they do."""
     margin = _TO_CLEAR if was_firing else 1
-    if size * margin < _JOURNAL_SHARE * limit or size * margin * growth <= limit:
+    is_near = size * margin >= _JOURNAL_SHARE * limit
+    will_pass = size * margin * _growth(journals, config, now) > limit
+    # Each trim leaves room for a while. A limit that has been doubled leaves more.
+    is_trimming = 2 * size > limit and any(
+        journal.stored.crowded_out > now - microseconds(config.model(journal.model).kept_for)
+        for journal in journals
+    )
+    if not (will_pass and (is_near or is_trimming)):
         return Health(None, "journal_limit")
     message = (
         f"Kept events and their ids take {_size(size)}, and limits.journal_bytes is "
@@ -59,7 +77,7 @@ def events_lost(model: str, record: Record, now: int) -> Health:
         sentences.append(f"In its results, {record.gap}.")
     lost = record.journal.lost if record.journal else []
     if any(now - (sealed.lost_at or 0) < _NEWS_FOR for sealed in lost):
-        sentences.append(f"In a rebuild or an audit, {lost[0].gap}.")
+        sentences.append(f"In a rebuild or an audit, {lost[0].gap}. Copy it back from a backup.")
         if len(lost) > 1:
             sentences.append(f"In all, {len(lost):,} files are lost, and the log names them.")
     return Health(model, "events_lost", 1 if sentences else 0, " ".join(sentences))

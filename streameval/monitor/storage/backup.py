@@ -55,7 +55,7 @@ def _copy(shelf: Folder, source: Path, new_shelf: Folder, copy: Path) -> list[st
     new_shelf.path.mkdir(exist_ok=True)
     new_shelf.sweep(())  # of a backup that was cut short
     with shelf.pinned():
-        with closing(state_file.read_only(source)) as db:
+        with closing(state_file.for_a_backup(source)) as db:
             state_file.write_whole(db, copy)
         with closing(sqlite3.connect(copy)) as db, db:
             damage = [*_damaged_days(db, source), *_copy_files(db, shelf, new_shelf)]

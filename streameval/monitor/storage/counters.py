@@ -24,7 +24,7 @@ class Rejected(msgspec.Struct, frozen=True):
 
 
 class Gap(msgspec.Struct, frozen=True):
-    """Events that arrived within this time may be missing. `cause` also gives the mend."""
+    """Events that arrived within this time may be missing."""
 
     first: int
     last: int

@@ -25,8 +25,12 @@ SEGMENTS = 12
 _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
 # The values of KIND: no score yet, a prediction, one that brought its own timestamp, and no score
 # yet for an id that a champion or a challenger has shared, so that its label is no stray.
-# The last two are predictions whose id has also come with another one.
-UNSCORED, SCORED, STAMPED, SHARED, SCORED_REUSED, STAMPED_REUSED = range(6)
+UNSCORED, SCORED, STAMPED, SHARED = range(4)
+# The higher bits of KIND are marks, by which reuse.py knows what an id has had before: another
+# prediction, another score that passed for a retry, a label on its own that replaced another, and a
+# label that came late beside the score.
+REUSED, RESCORED, CORRECTED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
+_KINDS = 3
 
 
 class ClassLines(NamedTuple):
@@ -60,16 +64,16 @@ class Cutoffs(NamedTuple):
         return Cutoffs(*map(max, self, other))
 
 
+def unmarked(kinds: Any) -> Any:
+    return kinds & _KINDS
+
+
 def is_stamped(kinds: Any) -> Any:
-    return (kinds == STAMPED) | (kinds == STAMPED_REUSED)
+    return unmarked(kinds) == STAMPED
 
 
 def is_scored(kinds: Any) -> Any:
-    return (kinds != UNSCORED) & (kinds != SHARED)
-
-
-def is_reused(kinds: Any) -> Any:
-    return (kinds == SCORED_REUSED) | (kinds == STAMPED_REUSED)
+    return (unmarked(kinds) == SCORED) | is_stamped(kinds)
 
 
 def bulk(count: int, lines: int) -> int:

@@ -61,6 +61,10 @@ class Events(NamedTuple):
         origins = self.origins
         return Cutoffs(min(o.timed_out for o in origins), min(o.unkept for o in origins))
 
+    def needing(self, cutoffs: Cutoffs) -> "Events":
+        """The same events, as if they had been joined under these."""
+        return self._replace(origins=[o._replace(**cutoffs._asdict()) for o in self.origins])
+
     def each(self, values: Any) -> Any:
         """From a value for each origin to one for each row."""
         return np.repeat(values, [origin.rows for origin in self.origins])

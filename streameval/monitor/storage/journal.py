@@ -66,7 +66,7 @@ class Sealed(Struct, frozen=True, array_like=True):
 
     @property
     def gap(self) -> Gap:
-        cause = f"their file {FOLDER}/{self.file.name} is lost: copy it back from a backup"
+        cause = f"their file {FOLDER}/{self.file.name} is lost"
         return Gap(self.stretch.first, self.stretch.last, cause)
 
     def events(self, shelf: Shelf, model: str, fields: Collection[str] | None) -> Events:

@@ -25,7 +25,7 @@ from streameval.errors import Damaged, StoreUnavailable
 
 FOLDER = "journal"
 DAMAGED = ".damaged"  # ends the name of a file that was set aside
-_OURS = re.compile(r"[0-9a-f]{32}\.")
+_OURS = re.compile(r"(?:([0-9]+)-)?[0-9a-f]{32}\.")  # those of 0.2.0 have no number
 _PIECE = 1 << 20
 
 
@@ -45,11 +45,12 @@ class Shelf:
 
     def __init__(self) -> None:
         self.damaged: set[str] = set()
+        self.commit = 0  # the number of the state's last one, with which a new file's name begins
         self._contents: dict[str, bytes] = {}
         self._readers: set[object] = set()
 
     def write(self, suffix: str, pieces: Iterable[bytes]) -> File:
-        name, size, crc = uuid4().hex + suffix, 0, 0
+        name, size, crc = f"{self.commit}-{uuid4().hex}{suffix}", 0, 0
         try:
             with self._created(name) as file:
                 for piece in pieces:
@@ -167,6 +168,10 @@ class Folder(Shelf):
         with suppress(FileNotFoundError, NotADirectoryError):
             return {path.name for path in self.path.iterdir() if _OURS.match(path.name)}
         return set()
+
+    def last_commit(self) -> int:
+        """The number of the latest commit after which a file was written."""
+        return max((int(own[1] or 0) for own in map(_OURS.match, self.names()) if own), default=0)
 
     def set_aside(self, file: File) -> None:
         with suppress(OSError):

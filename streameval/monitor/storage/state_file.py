@@ -206,8 +206,21 @@ def _logged(path: Path) -> tuple[set[int], int | None]:
     return pages, committed
 
 
-def read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
+def for_a_backup(path: Path) -> sqlite3.Connection:
+    """A connection that leaves a running monitor alone. On a full disk there is no room to share
+    the state, so it must then have it to itself."""
+    for mode, locking in (("ro", "NORMAL"), ("rw", "EXCLUSIVE")):
+        db = sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True, timeout=2)
+        try:
+            db.executescript(f"PRAGMA locking_mode = {locking}; SELECT count(*) FROM notes")
+        except sqlite3.OperationalError as error:
+            db.close()
+            cause = error
+        else:
+            return db
+    raise StreamevalError(
+        f"cannot read {path} ({cause}): if its disk is full, stop the monitor first"
+    )
 
 
 def write_whole(db: sqlite3.Connection, path: Path) -> None:

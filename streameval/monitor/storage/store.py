@@ -21,7 +21,7 @@ T = TypeVar("T")
 BuildNote = Literal["tally", "segments", "ids", "days", "windows"]
 ModelNote = Literal["model", "alerts", "rejected", "verdict"]
 MonitorNote = Literal[
-    "rejections", "position", "clock", "number", "layout", "told", "backup", "monitor"
+    "rejections", "position", "clock", "number", "layout", "told", "backup", "gap", "monitor"
 ]
 Note = BuildNote | ModelNote | MonitorNote
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.
@@ -48,6 +48,7 @@ class Store:
             self._connect()
             opened.callback(lambda: self._db.close())
             self.number = self._saved_number = self.notes("number", int).get("", 0)
+            self.shelf.commit = self.number
             self.lacks_commits = bool(self._claim and self._claim.acknowledged > self.number)
             self.close = opened.pop_all().close
 
@@ -98,7 +99,7 @@ class Store:
             self.failure = None if self._db.total_changes > written else self.failure
             if self._claim and self.number != self._saved_number:
                 self._claim.acknowledge(self.number)
-            self._saved_number = self.number
+            self._saved_number = self.shelf.commit = self.number
 
     def require_present(self) -> None:
         if self._claim:

@@ -194,7 +194,7 @@ class Keeper:
         crowding = trimming.oldest(models.values(), excess) if excess else {}
         for name, model in models.items():
             if count := trimming.expired(context, model):
-                trim = partial(trimming.trim, context, model, count, early=False)
+                trim = partial(trimming.trim, context, model, count)
                 done |= self._attempt(name, "trim events", trim)
             elif count := crowding.get(name, 0):
                 done |= self._attempt(name, "trim events", partial(self._crowd_out, model, count))
@@ -207,9 +207,12 @@ class Keeper:
 
     def _crowd_out(self, model: Model, count: int) -> None:
         """Their ids go at once, or more events would go for room that is about to be free."""
-        trimming.trim(self._context, model, count, early=True)
+        context, name = self._context, model.name
+        trimming.crowd_out(context, name, count)
+        if context.models.all[name].journal:
+            trimming.trim(context, context.models.all[name], count)
         for _ in model.writer.ids.files:
-            self._sealer.merge_ids(self._context.models.all[model.name], spent=0)
+            self._sealer.merge_ids(context.models.all[name], spent=0)
         self._measure_ids()
 
     def _may_trim(self, model: Model) -> bool:

@@ -22,11 +22,11 @@ def open_models(store: Store, now: int) -> Models:
     models = Models(store)
     if isinstance(shelf := store.shelf, Folder):
         _require_ids(models, shelf)
-        if store.names("backup"):
-            _note_gap(models, shelf, "the state was restored from a backup", now)
-        elif store.lacks_commits:
-            cause = "the state's log was damaged or removed, or an older file took its place"
-            _note_gap(models, shelf, cause, now)
+        cause = _cause_of_gap(store, shelf)
+        if cause or _lacks_files(models, shelf):
+            _rescue(shelf, shelf.names() - erasing.files_in_use(store, models.all))
+        if cause:
+            _note_gap(models, cause, now)
     return models
 
 
@@ -51,13 +51,28 @@ def _require_ids(models: Models, shelf: Folder) -> None:
         )
 
 
-def _note_gap(models: Models, shelf: Folder, cause: str, now: int) -> None:
+def _cause_of_gap(store: Store, shelf: Folder) -> str | None:
+    if store.names("backup"):
+        return "the state was restored from a backup"
+    if store.lacks_commits or shelf.last_commit() > store.number:
+        return "the state's log was damaged or removed, or an older file took its place"
+    return None
+
+
+def _lacks_files(models: Models, shelf: Folder) -> bool:
+    """The state file may then be another monitor's."""
+    journals = (model.journal for model in models.all.values() if model.journal)
+    files = (sealed for journal in journals for sealed in journal.stored.files)
+    return any(sealed.lost_at is None and not shelf.holds(sealed.file) for sealed in files)
+
+
+def _note_gap(models: Models, cause: str, now: int) -> None:
     store = models.store
-    _rescue(shelf, shelf.names() - erasing.files_in_use(store, models.all))
     gap = Gap(grace.last_ran(store, now, models.last_arrival), now, f"{cause}: {_MEND}")
     with models.transaction() as draft:
         for name, model in draft.items():
             draft[name] = model.noting(gap=gap.after(model.record.gap))
+        store.put("gap", "", gap.after(store.notes("gap", Gap).get("")))
         store.drop("backup", "")
         store.next_number()  # so that the folder acknowledges this state's commit
     log.error("%s", gap)

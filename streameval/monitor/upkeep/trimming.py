@@ -36,7 +36,8 @@ def excess(events: int, ids: int, limit: int) -> int:
     seldom. Ids that a label_timeout holds may fill the limit alone, so some events always stay."""
     if events + ids <= limit:
         return 0
-    return max(min(events + ids - limit + events // 10, events - limit // 8), 0)
+    share = 1 - 0.95 * limit / (events + ids)  # their ids go with them
+    return max(min(round(share * events), events - limit // 8), 0)
 
 
 def expired(context: Context, model: Model) -> int:
@@ -64,8 +65,26 @@ def oldest(models: Iterable[Model], size: int) -> dict[str, int]:
     return counts
 
 
-def trim(context: Context, model: Model, count: int, *, early: bool) -> None:
-    """The first `count` files, or as many as make one step. They go `early` if it is for size."""
+def crowd_out(context: Context, name: str, count: int) -> None:
+    """Give up the ids of a model's first `count` files, which are then to be trimmed for size."""
+    with context.models.transaction() as models:
+        if not (journal := models[name].journal):
+            return
+        gone = journal.stored.files[count - 1].stretch
+        # Events that arrived together can lie in two files, and all keep their ids.
+        rest = (piece.stretch.first for piece in journal.pieces if piece.stretch.start >= gone.stop)
+        until = max(min(gone.last, next(rest, context.now()) - 1), journal.stored.crowded_out)
+        stored = msgspec.structs.replace(journal.stored, crowded_out=until)
+        models[name] = models[name].with_journal(stored)
+    log.warning(
+        "model %s: the events that came by %s are no longer kept, for limits.journal_bytes",
+        shown(name),
+        f"{as_datetime(gone.last):%Y-%m-%dT%H:%M:%SZ}",
+    )
+
+
+def trim(context: Context, model: Model, count: int) -> None:
+    """The first `count` files, or as many as make one step."""
     journal = model.journal
     assert journal
     draft = Draft(context, model, journal.stored.base or context.store.new_key())
@@ -75,7 +94,7 @@ def trim(context: Context, model: Model, count: int, *, early: bool) -> None:
         draft.step(journal, file.stretch.stop)
         if draft.is_large or file.stretch.stop - journal.stored.start >= _ROWS_A_STEP:
             break
-    start, until = gone[-1].stretch.stop, gone[-1].stretch.last
+    start = gone[-1].stretch.stop
     with draft.saving(context.models.all[model.name].journal or journal) as models:
         if present := models[model.name].journal:
             batches.lose(context.store, model.name, start)
@@ -84,17 +103,7 @@ def trim(context: Context, model: Model, count: int, *, early: bool) -> None:
             stored = msgspec.structs.replace(
                 present.stored, base=draft.key, start=start, files=files, undos=undos
             )
-            if early:
-                # Events that arrived together can lie in two files, and all keep their ids.
-                oldest = present.with_stored(stored).oldest or context.now()
-                stored = msgspec.structs.replace(stored, crowded_out=min(until, oldest - 1))
             models[model.name] = models[model.name].with_journal(stored)
-    if early:
-        log.warning(
-            "model %s: the events that came by %s are no longer kept, for limits.journal_bytes",
-            shown(model.name),
-            f"{as_datetime(until):%Y-%m-%dT%H:%M:%SZ}",
-        )
 
 
 def begin_keeping(context: Context, names: Sequence[str]) -> None:

@@ -7,14 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.events.batch import NO_TIME, Batch
+from streameval.monitor.axes import LAST
 from streameval.monitor.changes import NEW, UNRANKED, Changes
 from streameval.monitor.storage import entries as lines
 from streameval.monitor.storage.entries import ARRIVED, KIND, LABEL, RANK, ClassLines
 from streameval.monitor.storage.ids import IdIndex, Update
 from streameval.monitor.write.lives import Arrival, Lives, lives
-from streameval.monitor.write.reuse import ambiguous_rows
+from streameval.monitor.write.reuse import screen
 from streameval.stats import whole_numbers
-from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints, Labels, Mask
+from streameval.stats.arrays import (
+    NEGATIVE,
+    POSITIVE,
+    UNLABELLED,
+    WITHDRAWN,
+    Floats,
+    Ints,
+    Labels,
+    Mask,
+)
 from streameval.stats.multiclass.rows import ClassRows, as_truth, as_words
 
 Fates = NDArray[np.int8]
@@ -61,6 +71,9 @@ class Join:
         self._stamps = np.where(scored | shared, batch.times, NO_TIME)
         self._arrival, self._batch = arrival, batch
         self._entries, known, self._life = self._lives(index)
+        self.oldest_known = int(self._entries[ARRIVED, :known].min(initial=LAST))
+        self._marks = self._entries[KIND] - lines.unmarked(self._entries[KIND])
+        self._entries[KIND] -= self._marks
         self._single = bool(np.bincount(self._life).max() == 1)  # no entry has two of these rows
         self._order = np.arange(len(batch)) if self._single else self._life.argsort(kind="stable")
         ranked = self._life[self._order]
@@ -71,11 +84,14 @@ class Join:
         self._class_lines = ClassLines.of(batch.classes.truth.shape[1] if batch.classes else 0)
         if batch.classes:
             self._entries = lines.joined([self._entries], self._class_lines.scores.stop)
-        self.ambiguous, self._reused = ambiguous_rows(
-            batch, self._entries, self._life, self._had_score, arrival.time
+        self._screened = screened = screen(
+            batch, self._entries, self._marks, self._life, self._had_score, arrival.time
         )
+        self.ambiguous = screened.rejected
         self._brings_label: Mask = (batch.labels != UNLABELLED) & ~self.ambiguous
-        self._label, self._had = self._follow(self._brings_label, batch.labels, LABEL)
+        self._brings_label |= screened.withdrawing
+        labels = np.where(screened.withdrawing, np.int8(WITHDRAWN), batch.labels)
+        self._label, self._had = self._follow(self._brings_label, labels, LABEL)
         self._relabels: Mask = self._label != self._had
         if batch.classes:
             self._truth, self._had_truth = self._follow_classes(batch.classes)
@@ -139,9 +155,7 @@ class Join:
         entries[LABEL, self._life[last]] = self._label[last]
         entries[RANK, self._life[last]] = rank[last]
         entries[KIND, self._life[last[(self._is_shared & ~self._has_score)[last]]]] = lines.SHARED
-        if len(reused := self._reused):
-            is_stamped = lines.is_stamped(entries[KIND, reused])
-            entries[KIND, reused] = np.where(is_stamped, lines.STAMPED_REUSED, lines.SCORED_REUSED)
+        entries[KIND] += self._marks_afterwards()
         rows = moves.nonzero()[0]
         own = entries.take(self._life[rows], axis=1)
         changes = Changes(
@@ -203,7 +217,8 @@ class Join:
 
     def _follow_classes(self, classes: ClassRows) -> tuple[Ints, Ints]:
         """The words of the true classes, after and before each row."""
-        given, words = self._brings_label, as_words(classes.truth).T
+        given = self._brings_label
+        words = as_words(classes.truth & ~self._screened.withdrawing[:, None]).T
         first = self._class_lines.truth.start
         followed = (self._follow(given, each, line) for line, each in enumerate(words, first))
         after, before = map(np.array, zip(*followed, strict=True))
@@ -222,6 +237,13 @@ class Join:
             return np.array([had_score & (self._had == UNLABELLED), is_stray])
         is_stray = ~self._has_score & ~self._is_shared
         return np.array([self._has_score & (self._label == UNLABELLED), is_stray])
+
+    def _marks_afterwards(self) -> Ints:
+        marks = self._marks.copy()
+        corrects = self._relabels & ~self._scored & (self._had != UNLABELLED)
+        marks[self._life[corrects]] |= lines.CORRECTED
+        marks[self._screened.entries] = self._screened.marks
+        return marks
 
     def _with_predictions(self, events: Changes) -> Ints:
         scores = self._class_lines.scores
@@ -245,7 +267,10 @@ class Join:
         return entries
 
     def _update(self, entries: Ints) -> Update | None:
-        changing = ~self._existed | self.predicts | self._relabels | self.ambiguous
+        changing = ~self._existed | self.predicts | self._relabels
+        screened = self._screened
+        if len(marked := screened.entries[screened.marks != self._marks[screened.entries]]):
+            changing |= np.isin(self._life, marked)
         changing |= self._is_shared & ~self._was_shared & ~self._has_score
         changing &= self._named
         if not changing.any():

@@ -24,13 +24,17 @@ from streameval.stats.arrays import Ints, Mask
 
 
 class Arrival(NamedTuple):
-    """When some rows came and under which `Cutoffs`: each is one value, or one for each row."""
+    """When some rows came and under which `Cutoffs`: each is one value, or one for each row.
+
+    A label does not join a prediction that was made over `patience` after the label came.
+    """
 
     time: Any
     timed_out: Any = FIRST
     unkept: Any = LAST
     backfill: Any = False
     shared: Any = False
+    patience: Any = LAST
 
     def of(self, rows: Ints) -> "Arrival":
         return Arrival._make(
@@ -55,13 +59,19 @@ def lives(index: IdIndex, hashes: Ints, scored: Mask, stamps: Ints, arrival: Arr
     life[owners], born[owners] = np.arange(count), known[ARRIVED]
     tangled = np.bincount(owners, minlength=len(firsts)) > 1
     tangled[id_of_row[arrival.timed_out >= born[id_of_row]]] = True
+    made = np.where(stamps == NO_TIME, arrival.time, stamps)
+    if (is_late := scored & (made - born[id_of_row] > arrival.patience)).any():
+        has_score = np.zeros(len(firsts), np.bool_)
+        has_score[owners] = is_scored(known[KIND])
+        tangled[id_of_row[is_late & ~has_score[id_of_row]]] = True
     fresh = ((life < 0) & ~tangled).nonzero()[0]
     life[fresh] = count + np.arange(len(fresh))
     of_row, beginners = life[id_of_row], firsts[fresh]
     if tangled.any():
         rows, tracker = tangled[id_of_row].nonzero()[0], _Tracker(count + len(fresh))
         tracker.recall(known, owners, tangled[owners].nonzero()[0])
-        columns = rows, id_of_row[rows], scored[rows], stamps[rows], *arrival.of(rows)[:3]
+        stale = (made - arrival.patience)[rows]
+        columns = rows, id_of_row[rows], scored[rows], stamps[rows], stale, *arrival.of(rows)[:3]
         of_row[rows] = [*map(tracker.life, *(each.tolist() for each in columns))]
         beginners = np.append(beginners, tracker.beginners).astype(np.int64)
 
@@ -135,13 +145,22 @@ class _Tracker:
                 self._by_stamp[owner, time] = life, born
 
     def life(
-        self, row: int, owner: int, scored: bool, stamp: int, now: int, timed_out: int, unkept: int
+        self,
+        row: int,
+        owner: int,
+        scored: bool,
+        stamp: int,
+        stale: int,
+        now: int,
+        timed_out: int,
+        unkept: int,
     ) -> int:
+        """A label that came before `stale` is of an earlier prediction than this row's."""
         life, born = self._by_stamp.get((owner, stamp), (-1, FIRST))
         if born > unkept:
             return life
         life, born = self._present.get(owner, (-1, FIRST))
-        if born <= timed_out:
+        if born <= timed_out or (scored and life not in self._scored and born < stale):
             self._present[owner] = life, born = self._next + len(self.beginners), now
             self.beginners.append(row)
         if scored and life not in self._scored:

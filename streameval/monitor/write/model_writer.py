@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.config import Config, ModelConfig
+from streameval.config.durations import microseconds
 from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.events.features import as_numbers, binned
+from streameval.monitor.axes import LAST
 from streameval.monitor.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.monitor.days import days_of
 from streameval.monitor.panes import Pane, Panes, PartialPanes
@@ -42,16 +44,21 @@ class Rules(NamedTuple):
     room: int
     calendar: Calendar | None = None
 
+    @property
+    def patience(self) -> int:
+        return microseconds(self.settings.patience)
+
 
 class Entered(NamedTuple):
     """What a batch changes and, if it has ids, the fate of each row, what is remembered, the row
-    that made each change, and `Join.matched`."""
+    that made each change, `Join.matched`, and when the oldest id that it met had arrived."""
 
     changes: Changes
     fates: Fates | None = None
     update: Update | None = None
     rows: Ints | None = None
     matched: Mask | None = None
+    oldest_known: int = LAST
 
     @property
     def sources(self) -> Ints:
@@ -138,7 +145,7 @@ class ModelWriter:
             join = join or Join(batch, self.ids, arrival)
             events = self._events(batch, join.predicts, arrival, rules)
             changes, rows, ranked, update = join.finish(events, implied, counters.ranked)
-            entered = Entered(changes, join.fates(), update, rows, join.matched)
+            entered = Entered(changes, join.fates(), update, rows, join.matched, join.oldest_known)
             self.ids = self.ids.updated(update) if update else self.ids
         else:
             events = self._events(batch, np.ones(len(batch), np.bool_), arrival, rules)

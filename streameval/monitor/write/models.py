@@ -52,8 +52,9 @@ class Model:
     def cutoffs(self, settings: ModelConfig, now: int, timeout: int, kept_for: int) -> Cutoffs:
         if not self.journal:
             return Cutoffs(now - timeout, LAST)
-        timed_out = max(now - timeout, self.journal.stored.ids_end(settings))
-        return Cutoffs(timed_out, max((self.journal.oldest or now) - 1, now - kept_for))
+        early = self.journal.stored.ids_end(settings)
+        unkept = max((self.journal.oldest or now) - 1, now - kept_for, early)
+        return Cutoffs(max(now - timeout, early), unkept)
 
     def totals(self, timed_out: int) -> dict[str, int]:
         own = self.writer.totals(timed_out)

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.monitor.storage import lately
 from streameval.monitor.storage.counters import Counters
-from streameval.monitor.storage.entries import ARRIVED, HIGH, KIND, LABEL, UNSCORED
+from streameval.monitor.storage.entries import ARRIVED, HIGH, KIND, LABEL, UNSCORED, unmarked
 from streameval.monitor.storage.ids import Update
 from streameval.stats.arrays import UNLABELLED
 
@@ -25,7 +25,7 @@ def count(counters: Counters, update: Update) -> None:
     if not is_sampled.any():
         return
     hashes, entries = hashes[is_sampled], update.entries[:, is_sampled]
-    is_stray = (entries[KIND] == UNSCORED) & np.isin(entries[ARRIVED], update.new)
+    is_stray = (unmarked(entries[KIND]) == UNSCORED) & np.isin(entries[ARRIVED], update.new)
     if is_stray.any():
         # In a replay, one update can hold an id's first label and a repeat of it.
         order = entries[ARRIVED].argsort(kind="stable")

@@ -79,7 +79,7 @@ class Replay:
         _, *columns, _, _ = zip(*events.origins, strict=True)
         arrived, timed_out_then, unkept, backfill = map(events.each, columns)
         timed_out = np.minimum(timed_out_then, self._timed_out(arrived, journal))
-        arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared)
+        arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared, self.rules.patience)
         join = Join(batch, self.writer.ids, arrival) if batch.ids and any(batch.ids) else None
         if join and (again := join.second_scores & (timed_out < timed_out_then)).any():
             # A prediction that counted, as its id was free again, is not lost to a longer timeout.

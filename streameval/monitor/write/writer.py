@@ -20,6 +20,7 @@ from streameval.events.validate import Decoded, too_many_models
 from streameval.monitor.axes import LAST
 from streameval.monitor.panes import Panes, PartialPanes
 from streameval.monitor.storage import answers, batches
+from streameval.monitor.storage.counters import Gap
 from streameval.monitor.storage.entries import Cutoffs
 from streameval.monitor.storage.events import Events, Origin
 from streameval.monitor.storage.grace import Clock
@@ -176,7 +177,8 @@ class Commit:
             return replace(model, writer=model.writer.copy())
         if len({name, *self.draft, *self._config.models}) > self._config.limits.models:
             return None
-        record = Record(self._store.new_key(), Layout.of(self._config, name))
+        gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
+        record = Record(self._store.new_key(), Layout.of(self._config, name), gap=gap)
         model = Model(record, ModelWriter.load(self._store, name, None))
         return model.with_journal(StoredJournal()) if self._config.model(name).kept_for else model
 
@@ -244,8 +246,12 @@ class Commit:
         ]
         events = Events.of(batch, origins)
         with self._rules(model, bool(batch.segments)) as rules:
-            arrival = Arrival(self._now, *cutoffs, backfill, events.shared)
+            arrival = Arrival(self._now, *cutoffs, backfill, events.shared, rules.patience)
             entered = model.writer.admit(batch, arrival, rules)
+        if batch.ids and rules.settings.label_timeout is None:
+            # These rows need no older id than they met, so a trim for size can let those go.
+            needless = min(entered.oldest_known, self._now) - 1
+            events = events.needing(cutoffs.latest(Cutoffs(needless, needless)))
         start, fates, matched, ids = 0, entered.fates, entered.matched, list[_Part]()
         for part in run:
             own = slice(start, start := start + len(part.batch))
