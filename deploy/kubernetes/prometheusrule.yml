@@ -575,20 +575,33 @@ spec:
     - name: streameval-monitor
       rules:
         - record: streameval:monitors:up
-          expr: sum by (job) (up{job="streameval"})
-        - record: streameval:monitors:steady
-          expr: min_over_time(streameval:monitors:up[5m])
+          expr: |
+            count by (job) (up{job="streameval"} == 1)
+            or count by (job, model) (group by (job, instance, model) (streameval_health{job="streameval", model!=""}))
+        - record: streameval:monitors:last5m
+          expr: max_over_time(streameval:monitors:up[5m])
+        - record: streameval:monitor:peers
+          expr: |
+            (
+              group by (job, instance, model) (streameval_health{job="streameval", model!=""})
+              or on (job, instance) group by (job, instance) (up{job="streameval"} == 1)
+            ) * on (job, model) group_left min_over_time(streameval:monitors:last5m[30m])
+            or on (job, instance) (
+              streameval:monitor:peers
+              and on (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+            )
         - record: streameval:monitor:away
           expr: |
             group without () (
               up{job="streameval"} == 0
-              or (
-                (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
-                unless on (job) (streameval:monitors:up > 0) >= max_over_time(streameval:monitors:steady[1d])
-                or last_over_time(up{job="streameval"}[1d])
-                and on (job, instance) streameval:health:last5m{model!=""}
-                unless on (job, instance) (streameval:health:last5m{model!=""} and on (job, model) streameval_health)
-              ) unless on (job, instance) up
+              or (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+                and on (job, instance) (streameval:monitor:peers unless on (job, instance) up)
+                unless on (job, instance)
+                  streameval:monitor:peers <= on (job, model) group_left streameval:monitors:up
+                unless on (job, instance) (
+                  streameval:monitor:away and on (job) streameval:monitors:up
+                  unless last_over_time(up{job="streameval"}[1d])
+                )
             )
         - record: streameval:held
           expr: |

@@ -628,27 +628,43 @@ groups:
 
   - name: streameval-monitor
     rules:
+      # How many monitors answer: in all, and for each model.
       - record: streameval:monitors:up
-        expr: sum by (job) (up{job="streameval"})
+        expr: |
+          count by (job) (up{job="streameval"} == 1)
+          or count by (job, model) (group by (job, instance, model) (streameval_health{job="streameval", model!=""}))
 
-      # A rollout may run an old and a new pod side by side for a moment.
-      - record: streameval:monitors:steady
-        expr: min_over_time(streameval:monitors:up[5m])
+      - record: streameval:monitors:last5m
+        expr: max_over_time(streameval:monitors:up[5m])
+
+      # For each model of a monitor, how many monitors had it before this one stopped answering.
+      # One with no model counts them all. The least of half an hour leaves out a rollout's overlap.
+      - record: streameval:monitor:peers
+        expr: |
+          (
+            group by (job, instance, model) (streameval_health{job="streameval", model!=""})
+            or on (job, instance) group by (job, instance) (up{job="streameval"} == 1)
+          ) * on (job, model) group_left min_over_time(streameval:monitors:last5m[30m])
+          or on (job, instance) (
+            streameval:monitor:peers
+            and on (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+          )
 
       # The scrape fails, or the target has vanished and nothing has taken its place. Its place is
-      # open while fewer monitors answer than did in the last day, and for a day in which no other
-      # monitor has any of its models.
+      # taken once one of its models has as many monitors as before. While any other monitor
+      # answers, it is given up after a day.
       - record: streameval:monitor:away
         expr: |
           group without () (
             up{job="streameval"} == 0
-            or (
-              (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
-              unless on (job) (streameval:monitors:up > 0) >= max_over_time(streameval:monitors:steady[1d])
-              or last_over_time(up{job="streameval"}[1d])
-              and on (job, instance) streameval:health:last5m{model!=""}
-              unless on (job, instance) (streameval:health:last5m{model!=""} and on (job, model) streameval_health)
-            ) unless on (job, instance) up
+            or (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+              and on (job, instance) (streameval:monitor:peers unless on (job, instance) up)
+              unless on (job, instance)
+                streameval:monitor:peers <= on (job, model) group_left streameval:monitors:up
+              unless on (job, instance) (
+                streameval:monitor:away and on (job) streameval:monitors:up
+                unless last_over_time(up{job="streameval"}[1d])
+              )
           )
 
       # The alerts of a monitor that does not answer. They stand while it is away. If it comes back

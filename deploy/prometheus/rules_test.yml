@@ -789,6 +789,53 @@ tests:
           - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
           - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
 
+  - name: a rollout with a long overlap pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x39 stale _x60}
+      - {series: 'up{job="streameval", instance="new"}', values: _x25 1x75}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 0x39 stale _x60}
+      - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x25 0x75}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 45m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 100m
+        exp_samples: []
+
+  - name: a monitor is replaced while another is gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x9 stale _x90}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x39 stale _x60}
+      - {series: 'up{job="streameval", instance="new"}', values: _x42 1x58}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 0x9 stale _x90}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 2x39 stale _x60}
+      - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x42 0x58}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 100m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+
+  - name: a monitor of other models is added beside two that share theirs
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x40}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x60}
+      - {series: 'up{job="streameval", instance="other"}', values: _x30 1x30}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x40}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 0x60}
+      - {series: 'streameval_health{job="streameval", instance="other", model="n", check="feed_stale"}', values: _x30 0x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+
   - name: a monitor that was taken away for good pages for a day
     interval: 1m
     input_series:

@@ -19,6 +19,7 @@ from streameval.report import Segment
 from streameval.stats import whole_numbers
 from streameval.stats.arrays import Floats, Ints, Labels
 from streameval.stats.groups import groups
+from streameval.stats.sameness import segment_key
 
 MOST = 20_000_000  # predictions, past which the oldest go
 NO_ID = 0
@@ -76,7 +77,7 @@ class Followed:
         for field in self.settings.segments:
             for number, own in groups(self._column(f"segment {field}", np.int32)[rows]):
                 if number:
-                    found[Segment(field, whole_numbers.key(known[number - 1].value))] = own
+                    found[Segment(field, segment_key(known[number - 1].value))] = own
         return found
 
     def close(self) -> None:

@@ -7,13 +7,10 @@ from uuid import UUID
 def as_text(raw: bytes) -> str:
     """UTF-8 is read without its padding. Any other byte is a number, as MySQL's BIT(1) is, any
     other 16 bytes are a UUID, and the rest are hexadecimal, as a digest is written."""
-    uuid = UUID(bytes=raw) if len(raw) == 16 else None
-    if uuid and uuid.version == 4:  # a few in a million random ones happen to be UTF-8
-        return str(uuid)
     if len(raw) == 1 and not b" " <= raw <= b"~":
         return str(raw[0])
     with suppress(UnicodeDecodeError):
         text = raw.rstrip(b"\0").decode()
         if text and "".join(text.split()).isprintable():
             return text
-    return str(uuid) if uuid else raw.hex()
+    return str(UUID(bytes=raw)) if len(raw) == 16 else raw.hex()

@@ -1,5 +1,6 @@
 """Scores or labels that are spread over a column for each class, such as p_ok and p_spam."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -11,17 +12,32 @@ from streameval.events.table import Column, Fault, Table
 from streameval.events.values import is_missing
 from streameval.stats.arrays import Floats, Ints
 
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+
 
 def spellings(field: str, classes: Sequence[str]) -> list[list[str]]:
     """Each way to name the columns. The field is a list of them, with commas between; a pattern,
     with a star for the class; or a prefix."""
     if len(listed := field.split(",")) == len(classes):
-        return [[name.strip() for name in listed]]
+        return [_in_order_of(classes, [name.strip() for name in listed])]
     if "*" in field:
         before, _, after = field.rpartition("*")
         return [[before + name + after for name in classes]]
     marks = ("",) if field.endswith(("_", ".")) else ("_", "", ".")
     return [[field + mark + name for name in classes] for mark in marks]
+
+
+def _in_order_of(classes: Sequence[str], columns: list[str]) -> list[str]:
+    """If each column names another class, as p_good does, that decides. Else their order does."""
+
+    def words(name: str) -> str:
+        return f" {' '.join(_WORD.findall(name.casefold()))} "
+
+    def class_named_by(column: str) -> str:
+        return max((name for name in classes if words(name) in words(column)), key=len, default="")
+
+    by_class = {class_named_by(column): column for column in columns}
+    return [by_class[name] for name in classes] if by_class.keys() == {*classes} else columns
 
 
 def spread(prefix: str, classes: Sequence[str]) -> list[str]:

@@ -25,6 +25,10 @@ class Decoded:
     batches: list[Batch] = field(default_factory=list)
     account: Account = field(default_factory=Account)
 
+    def add(self, other: "Decoded") -> None:
+        self.batches += other.batches
+        self.account.add(other.account)
+
     def apart(self, size: int) -> list["Decoded"]:
         """For one-line messages that were decoded together: what each would have given alone."""
         parts = [Decoded() for _ in range(size)]

@@ -90,11 +90,23 @@ class Database:
         return self._fetch(statement)
 
     def pages_with_no(self, query: str, cursor: str) -> Pages:
-        """The rows whose cursor is null."""
+        """The rows whose cursor is null. To MySQL a zero date can be both null and not."""
         import sqlalchemy as sa
 
         source, column = _subquery(query, cursor)
-        return self._fetch(sa.select(sa.text("*")).select_from(source).where(column.is_(None)))
+        is_null = sa.and_(column.is_(None), sa.cast(column, sa.String).is_(None))
+        return self._fetch(sa.select(sa.text("*")).select_from(source).where(is_null))
+
+    def pages_among(self, query: str, cursor: str, name: str, values: Sequence[object]) -> Pages:
+        """In the cursor's order, the rows that have one, and one of these values under `name`."""
+        import sqlalchemy as sa
+
+        source, column = _subquery(query, cursor)
+        listed = sa.bindparam("listed", values, type_=sa.types.NullType(), expanding=True)
+        chosen = column.is_not(None), sa.column(name).in_(listed)
+        return self._fetch(
+            sa.select(sa.text("*")).select_from(source).where(*chosen).order_by(column)
+        )
 
     def _fetch(self, statement: Any) -> Pages:
         with self._connected() as connection:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from math import ceil
 from typing import Any
 
 from streameval.events.times import EPOCH
@@ -15,7 +16,7 @@ Connect = Callable[[], AbstractContextManager[Any]]
 
 _MYSQL = ("mysql", "mariadb")
 _MYSQL_TIMESTAMP, _MYSQL_BIT = 7, 16
-_POSTGRES_MONEY = 790
+_POSTGRES_MONEY, _POSTGRES_BITS = 790, (1560, 1562)
 _POSTGRES_TIMES = (1082, 1083, 1114, 1184, 1186, 1266)  # date, times, timestamps and interval
 _TIMES_PER_QUERY = 1000
 
@@ -36,12 +37,17 @@ def prepare(connection: Any) -> None:
 
 def readers(dialect: str, description: Sequence[Any], connect: Connect) -> dict[str, Reader]:
     """By name, for the columns of a result whose values cannot be understood without their type."""
-    by_type: dict[int, Reader] = {}
-    if dialect in _MYSQL:
-        by_type = {_MYSQL_BIT: _bits, _MYSQL_TIMESTAMP: partial(_instants, connect)}
-    elif dialect == "postgresql":
-        by_type = {_POSTGRES_MONEY: partial(_money, connect)}
-    return {column[0]: by_type[column[1]] for column in description if column[1] in by_type}
+    found: dict[str, Reader] = {}
+    for name, type_code, _, size, *_ in description:
+        if dialect in _MYSQL and type_code == _MYSQL_BIT:
+            found[name] = partial(_mysql_bits, size)
+        elif dialect in _MYSQL and type_code == _MYSQL_TIMESTAMP:
+            found[name] = partial(_instants, connect)
+        elif dialect == "postgresql" and type_code in _POSTGRES_BITS:
+            found[name] = _postgres_bits
+        elif dialect == "postgresql" and type_code == _POSTGRES_MONEY:
+            found[name] = partial(_money, connect)
+    return found
 
 
 def _spare_psycopg(driver: Any) -> None:
@@ -79,8 +85,19 @@ def _spare_psycopg2(driver: Any) -> None:
         extensions.register_type(extensions.new_type((oid,), "TIME_OR_TEXT", cast), driver)
 
 
-def _bits(values: list[Any]) -> list[Any]:
-    return [int.from_bytes(value) if isinstance(value, bytes) else value for value in values]
+def _mysql_bits(width: int, values: list[Any]) -> list[Any]:
+    """A column sends its bits, but an expression such as `if()` sends decimal digits."""
+    raw = {value for value in values if isinstance(value, bytes)}
+    are_bits = all(
+        len(value) == ceil(width / 8) and int.from_bytes(value) < 2**width for value in raw
+    )
+    are_digits = not are_bits and all(value.isdigit() for value in raw)
+    numbers = {value: int(value) if are_digits else int.from_bytes(value) for value in raw}
+    return [numbers.get(value, value) for value in values]
+
+
+def _postgres_bits(values: list[Any]) -> list[Any]:
+    return [int(value, 2) if value else None for value in values]
 
 
 def _money(connect: Connect, values: list[Any]) -> list[Any]:

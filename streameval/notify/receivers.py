@@ -15,9 +15,9 @@ from streameval.config import Config
 from streameval.config.environment import expanded
 from streameval.config.settings import Notify
 from streameval.errors import StreamevalError
-from streameval.notify.fitting import fitted
-from streameval.notify.messages import Message
-from streameval.notify.sending import Failure, send
+from streameval.notify.fitting import Text, fitted
+from streameval.notify.messages import Kind, Message
+from streameval.notify.sending import Failure, close_by_alias, send
 from streameval.report import LEVELS, Change, Severity
 
 # What Apprise's pagers call the key of an incident: PagerDuty and most others, SIGNL4, PagerTree,
@@ -53,14 +53,21 @@ class Receiver:
         key_name = next((name for name in _INCIDENT_KEYS if hasattr(service, name)), None)
         if key_name:
             setattr(service, key_name, hashlib.sha256(message.topic.encode()).hexdigest())
-            service.action = "map"  # a success resolves the incident
+            # With "map", a success resolves the incident.
+            service.action = "new" if key_name == "alias" else "map"
+
+        def deliver(text: Text, kind: Kind) -> Failure | None:
+            if key_name == "alias" and kind == "success":
+                return close_by_alias(service, text.body)
+            return send(service, text, kind)
+
         text = fitted(message, service)
-        failure = send(service, text, message.kind)
+        failure = deliver(text, message.kind)
         if failure and failure.may_be_too_long and message.links:
             text = fitted(message._replace(lines=[]), service)
-            failure = send(service, text, message.kind)
+            failure = deliver(text, message.kind)
         if key_name and message.is_notice and not failure:
-            return send(service, text, "success")
+            return deliver(text, "success")
         return failure
 
 

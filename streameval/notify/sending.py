@@ -57,6 +57,26 @@ def send(service: Any, text: Text, kind: Kind) -> Failure | None:
     return Failure("it is out of reach, or refused the message", is_refusal=False)
 
 
+def close_by_alias(service: Any, note: str) -> Failure | None:
+    """Close an alert of Opsgenie or Jira. Apprise closes only those that this process opened."""
+    import requests
+    from apprise.plugins import jira, opsgenie
+
+    is_jira = isinstance(service, jira.NotifyJira)
+    addresses = jira.JIRA_API_LOOKUP if is_jira else opsgenie.OPSGENIE_API_LOOKUP
+    try:
+        response = requests.post(
+            f"{addresses[service.region_name]}/{service.alias}/close?identifierType=alias",
+            json={"source": "streameval", "note": note},
+            headers={"Authorization": f"GenieKey {service.apikey}"},
+            verify=service.verify_certificate,
+            timeout=_SECONDS,
+        )
+    except requests.RequestException:
+        return Failure("it is out of reach", is_refusal=False)
+    return _failure(response, is_sent=response.status_code < 300)
+
+
 def _failure(response: Any, *, is_sent: bool) -> Failure | None:
     """What a service's last HTTP response says. Some answer 200 and put the error in the body."""
     status = response.status_code

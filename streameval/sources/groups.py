@@ -51,9 +51,7 @@ class SourceGroup(Generic[S]):
         for source, table in (part for each in tables for part in self._parts(each)):
             fields = _fields(source, engine.config)
             rows = sift(table, replace(engine.config, fields=fields)) if sift else table
-            own = engine.decode([rows], source.model, fields)
-            decoded.batches += own.batches
-            decoded.account.add(own.account)
+            decoded.add(engine.decode([rows], source.model, fields))
         return decoded
 
     def _parts(self, table: Table) -> Iterator[tuple[S, Table]]:

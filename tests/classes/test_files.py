@@ -50,6 +50,7 @@ def typed(values, kind=None):
             lambda p: wide().to_json(p, orient="records"),
             ["--score", "p_ok, p_spam, p_abuse, p_fraud"],
         ),
+        (lambda p: wide().to_csv(p), ["--score", "p_fraud,p_ok,p_abuse,p_spam"]),
         (lambda p: wide("score.").to_csv(p), []),
         (lambda p: wide().to_parquet(p), ["--score", "p_"]),
         (lambda p: wide().to_json(p, orient="records", lines=True), ["--score", "p_"]),

@@ -14,7 +14,7 @@ from tests.databases import execute
 from tests.monitor.rig import Rig
 
 LOAN = UUID("0190163d-8694-739b-aea5-966c26f8ad91")
-LEGIBLE = UUID(bytes=b"abcdefG\xc3\xa9jklmnop")  # of version 4, and UTF-8 by chance
+CUSTOMER = "Kunde-Müller-01"  # its 16 bytes would also pass for a UUID of version 4
 MOMENT = "2026-02-01T12:00:00Z"
 USUAL = {"id": "1", "score": 0.25, "label": 1, "timestamp": MOMENT, "shop": "web", "amount": 3}
 SETTINGS = {"fields": {"amount": "amount"}, "defaults": {"segments": ["shop"]}}
@@ -42,7 +42,7 @@ def require_read_as(cli, field, meant, *source):
         ("mariadb", "label", "enum('no', 'yes')", "'yes'", 1),
         ("mariadb", "label", "decimal(3, 2)", "1", 1),
         ("mariadb", "id", "binary(16)", f"x'{LOAN.hex}'", str(LOAN)),
-        ("mariadb", "id", "binary(16)", f"x'{LEGIBLE.hex}'", str(LEGIBLE)),
+        ("mariadb", "id", "binary(16)", f"'{CUSTOMER}'", CUSTOMER),
         ("mariadb", "id", "binary(16)", "'L-8'", "L-8"),
         ("mariadb", "id", "uuid", f"'{LOAN}'", str(LOAN)),
         ("mariadb", "id", "decimal(30)", "12345678901234567890123", "12345678901234567890123"),
@@ -53,6 +53,8 @@ def require_read_as(cli, field, meant, *source):
         ("mariadb", "timestamp", "timestamp", "'2026-02-01 07:00:00'", MOMENT),
         ("mariadb", "timestamp", "datetime", "'2026-02-01 12:00:00'", MOMENT),
         ("postgres", "label", "bit", "B'1'", 1),
+        ("postgres", "score", "bit(8)", "B'00000011'", 3),
+        ("postgres", "shop", "varbit", "B'100'", 4),
         ("postgres", "label", "bytea", r"'\x00'", 0),
         ("postgres", "id", "uuid", f"'{LOAN}'", str(LOAN)),
         ("postgres", "id", "bytea", rf"'\x{'fe' * 20}'", "fe" * 20),
@@ -81,6 +83,16 @@ def test_a_type_of_a_database(cli, database, field, kind, written, meant):
     (posted := Rig(**SETTINGS)).send(event := USUAL | {field: meant})
     assert polled.results() == posted.results()
     assert polled.send(event).duplicates == 1
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+@pytest.mark.parametrize("width", [1, 16])
+def test_bits_that_an_expression_gives(cli, database, width):
+    execute(database, f"create table t (score float, bad bit({width}))")
+    execute(database, "insert into t values (0.9, 1), (0.2, 0), (0.3, 0), (0.05, 1)")
+    query = "select score, if(score > 0.1, bad, null) as label from t"
+    result = cli("evaluate", query, "--sql", database, "--json").result
+    assert (result["positives"], result["negatives"], result["unlabelled"]) == (1, 2, 1)
 
 
 @pytest.mark.parametrize(

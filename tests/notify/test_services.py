@@ -153,6 +153,24 @@ def test_an_incident_is_resolved_from_another_host(tmp_path, webhook, monkeypatc
     assert webhook.got[1]["payload"]["severity"] == "critical"
 
 
+@pytest.mark.parametrize(
+    ("url", "path"),
+    [("opsgenie://key", "/v2/alerts"), ("jira://key", "/jsm/ops/integration/v2/alerts")],
+)
+def test_an_alert_is_closed_by_its_alias_after_a_restart_and_after_a_test(
+    tmp_path, webhook, url, path
+):
+    webhook.answer = b'{"requestId": "1"}'
+    rig = Pager(tmp_path, url)
+    rig.play(BROKEN)
+    rig.restart(crash=True)
+    rig.play(GOOD)
+    assert try_out(url, tmp_path).exit_code == 0
+    aliases = [opened["alias"] for opened in webhook.got[::2]]
+    closings = [f"{path}/{alias}/close?identifierType=alias" for alias in aliases]
+    assert webhook.calls == [path, closings[0], path, closings[1]]
+
+
 def test_an_incident_of_release_0_2_is_resolved(tmp_path, webhook, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "old")
     rig = Pager(tmp_path, PAGERDUTY)

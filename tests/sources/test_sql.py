@@ -16,8 +16,11 @@ import sqlalchemy as sa
 
 from streameval.config.load import parse
 from streameval.errors import StoreUnavailable, StreamevalError
+from streameval.events.validate import Decoded
 from streameval.files import database as databases
+from streameval.monitor.write.writer import Submission
 from streameval.sources import build
+from streameval.sources.sql.cursors import stored
 from streameval.sources.sql.progress import Position
 from tests.databases import PASSWORD, execute
 from tests.monitor.rig import HOUR, START, Rig
@@ -174,8 +177,8 @@ def test_by_default_a_row_that_commits_late_is_read_once(database, kind, value):
         feed.poll()
         feed.add(value(first))
         assert feed.poll() == feed.poll() == first + 16
-    stored = feed.rig.engine.positions(Position, "sql:").values()
-    assert sum(len(position.hashes) for position in stored) < 8 * MANY
+    kept = feed.rig.engine.positions(Position, "sql:").values()
+    assert sum(len(position.hashes) for position in kept) < 8 * MANY
 
 
 @pytest.mark.parametrize(
@@ -187,6 +190,7 @@ def test_by_default_a_row_that_commits_late_is_read_once(database, kind, value):
         ("postgres", "float", ["infinity", "-infinity", "nan"]),
         ("postgres", "numeric", ["infinity", "nan"]),
         ("mariadb", "datetime", ["0000-00-00", "2026-02-00", "9999-12-31 23:59:59"]),
+        ("mariadb", "datetime not null", ["0000-00-00"]),
         ("sqlite", "text", ["0000-00-00", "infinity", None]),
     ],
     indirect=["database"],
@@ -218,6 +222,65 @@ def test_rows_with_no_cursor_count_once(database):
     feed.add(None)
     feed.poll()
     assert (feed.rig.counts(), feed.rig.engine.recent_rejections()) == ((4, 1, 0), [])
+
+
+@every_database
+def test_a_row_with_no_id_does_not_count_again_when_it_gets_its_cursor(database):
+    feed = Feed(database)
+    feed.add(*[None] * 6)
+    feed.add(*[None] * 3, score=0.7)
+    assert feed.poll() == 9
+    execute(database, "update t set at = 1 where score < 0.6")
+    assert feed.poll() == feed.poll() == 9
+    feed.add(2, score=0.7)  # another row, which equals three that have no cursor
+    feed.poll()
+    assert feed.poll() == feed.poll() == 10
+
+
+def test_a_prediction_whose_time_is_the_cursor_waits_for_it(database, caplog):
+    query = "select score as id, score, label, at as timestamp from t"
+    feed = Feed(database, "timestamp", query=query, cursor="timestamp")
+    feed.add(None)
+    assert feed.poll() == 0
+    assert "they have no timestamp, and count once they do" in caplog.text
+    execute(database, "update t set at = '2026-02-01 00:00:00'")
+    feed.poll()
+    (posted := Rig()).send({"score": 0.5, "label": 1, "timestamp": "2026-02-01T00:00:00Z"})
+    posted.time = feed.rig.time
+    assert feed.rig.results() == posted.results()
+
+
+@every_database
+def test_a_label_with_no_cursor_does_not_replace_one_that_has_one(database):
+    feed = Feed(database, query="select cast(score as char(9)) as id, label, at from t")
+    feed.rig.send({"id": "0.5", "score": 0.9}, {"id": "0.25", "score": 0.1})
+    feed.add(1)
+    feed.poll()
+    execute(database, "insert into t values (0.5, 0, null), (0.25, 0, null)")
+    feed.poll()
+    assert feed.rig.counts() == (1, 1, 0)
+
+
+@pytest.mark.parametrize(("columns", "missed"), [("*, score as id", 0), ("*", 1)])
+def test_a_position_that_release_0_2_left_ahead_of_the_clock_comes_back(database, columns, missed):
+    """With no id, a row that it has passed cannot be told from one that it has read."""
+    feed = Feed(database, "timestamptz", query=f"select {columns} from t")
+
+    def add(hours_ahead, score):
+        feed.add(datetime.fromtimestamp(START + hours_ahead * HOUR, UTC).isoformat(), score=score)
+
+    add(-0.5, 0.1)
+    feed.poll()
+    ((key, read),) = feed.rig.engine.positions(Position, "sql:").items()
+    ahead = datetime.fromtimestamp(START + 8 * HOUR, UTC)
+    ahead = ahead if "postgres" in database else ahead.isoformat()
+    start = Position(stored(ahead), columns=read.columns)
+    positions = {key: None, f"{key.rpartition(':')[0]}:start": start}
+    feed.rig.engine.commit([Submission(Decoded(), "", positions=positions)])
+    add(-0.1, 0.2)
+    assert feed.poll() == 2 - missed
+    add(0, 0.3)
+    assert feed.poll() == feed.poll() == 3 - missed
 
 
 @pytest.mark.parametrize("database", ["mariadb"], indirect=True)

@@ -239,7 +239,7 @@ class Join:
         return np.array([self._has_score & (self._label == UNLABELLED), is_stray])
 
     def _marks_afterwards(self) -> Ints:
-        marks = self._marks.copy()
+        marks: Ints = self._marks.copy()
         corrects = self._relabels & ~self._scored & (self._had != UNLABELLED)
         marks[self._life[corrects]] |= lines.CORRECTED
         marks[self._screened.entries] = self._screened.marks

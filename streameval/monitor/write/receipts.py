@@ -50,7 +50,7 @@ def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
         examples = ((int(line), _TOO_HEAVY) for line in batch.lines[fates == Fate.TOO_HEAVY])
         account.reject("weight_invalid", batch.model, counts[Fate.TOO_HEAVY], examples)
     if counts[Fate.AMBIGUOUS]:
-        refused = np.flatnonzero(fates == Fate.AMBIGUOUS)
+        refused = np.flatnonzero(fates == Fate.AMBIGUOUS).tolist()
         examples = ((int(batch.lines[row]), _ambiguity(batch, row)) for row in refused)
         account.reject("id_reused", batch.model, len(refused), examples)
 

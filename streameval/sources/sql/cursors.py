@@ -92,10 +92,16 @@ def settled(value: Any, now: datetime) -> Any:
 
     A time with no zone may be by any clock on earth, and text is compared without its zone.
     """
+    has_zone = isinstance(value, datetime) and value.tzinfo
     latest = now - _SLOWEST_COMMIT
+    return at_most(value, latest if has_zone else latest - _FURTHEST_WEST)
+
+
+def at_most(value: Any, latest: datetime) -> Any:
+    """The value or, if it is a later time, `latest` in its form. No zone is taken for UTC."""
     if isinstance(value, datetime) and value.tzinfo:
         return min(value, latest)
-    latest = latest.replace(tzinfo=None) - _FURTHEST_WEST
+    latest = latest.replace(tzinfo=None)
     if isinstance(value, datetime):
         return min(value, latest)
     if isinstance(value, date):

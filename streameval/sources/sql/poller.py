@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING
 from zlib import crc32
 
+import numpy as np
+from msgspec.structs import replace
+
 from streameval.config import Config, Fields
 from streameval.config.settings import SqlSource
 from streameval.errors import StreamevalError, shown
-from streameval.events.outcomes import filled, with_a_label
 from streameval.events.paths import folded, leads_to
-from streameval.events.spread import undotted
-from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, wanted
 from streameval.monitor.engine import Engine
@@ -20,12 +21,22 @@ from streameval.monitor.write.writer import Submission
 from streameval.sources.groups import SourceGroup
 from streameval.sources.puller import Puller
 from streameval.sources.sql.background import until
-from streameval.sources.sql.progress import PAGES_READ_AGAIN, Position, Progress
+from streameval.sources.sql.progress import PAGES_READ_AGAIN, Position, Positions, Progress
+from streameval.sources.sql.rows import (
+    complete_without_cursor,
+    has_field,
+    without_incomplete,
+    without_unknown_outcomes,
+)
 
 if TYPE_CHECKING:
     from streameval.files.database import Page, Pages
 
 _PATIENCE_SECONDS = 30
+
+# From the new rows of a page, the place of their cursor and the number of their first line, to
+# their events and any further positions.
+_Decode = Callable[["Page", int, int], tuple[Decoded, Positions]]
 
 
 def identity(settings: SqlSource) -> str:
@@ -62,16 +73,22 @@ class Poller(Puller):
             stored = engine.positions(Position, prefix)
             return Progress(prefix, stored, self._settings.lookback, began)
 
-        # Rows with no cursor can only be read whole, so the more they are, the less often.
-        if not self._polls_until_nulls:
+        def read_undated() -> None:
             pages = self._database.pages_with_no(query, cursor)
-            progress = progress_under(f"{self._identity}-null")
-            count = self._read(engine, stop, pages, progress, batch, _without_unfinished_rows)
+            decode = partial(self._decode_undated, engine, stop, progress_under(self._identity))
+            count = self._read(engine, stop, pages, progress_under(of_nulls), batch, decode)
             self._polls_until_nulls = 1 + count // PAGES_READ_AGAIN
+
+        # Rows with no cursor can only be read whole, so the more they are, the less often.
+        of_nulls = f"{self._identity}-null"
+        if nulls_are_due := not self._polls_until_nulls:
+            read_undated()
+        dated, undated = progress_under(self._identity), progress_under(of_nulls)
+        pages = self._database.pages(query, cursor, dated.start)
+        self._read(engine, stop, pages, dated, batch, partial(self._decode_dated, engine, undated))
+        if nulls_are_due and undated.has_given_up:
+            read_undated()
         self._polls_until_nulls -= 1
-        progress = progress_under(self._identity)
-        pages = self._database.pages(query, cursor, progress.start)
-        self._read(engine, stop, pages, progress, batch, _without_unknown_outcomes)
         self.lag = 0
         self.report(None)
 
@@ -86,7 +103,7 @@ class Poller(Puller):
         pages: "Pages",
         progress: Progress,
         batch: str,
-        sift: Callable[[Table, Config], Table],
+        decode: _Decode,
     ) -> int:
         """Commit the new rows of one query, and return the number of its pages."""
         cursor, line, count, has_ids = self._settings.cursor, 1, 0, False
@@ -94,22 +111,62 @@ class Poller(Puller):
             for page in arriving:
                 every_fields = self._group.fields(engine.config)
                 place = _cursor_place(page, cursor, every_fields, engine.config)
-                has_ids = all(_has(page.names, each.id, engine.config) for each in every_fields)
+                has_ids = self._has_ids(page, engine.config)
                 config = self._group.reading(engine.config)
-                read = (*wanted(config.with_settings(features=())), cursor)
-                telling = [n for n in page.names if any(leads_to(n, path) for path in read)]
-                ids = [n for n in page.names if any(_has([n], f.id, config) for f in every_fields)]
+                telling = _columns(page, [*wanted(config.with_settings(features=())), cursor])
+                ids = _columns(page, [fields.id for fields in every_fields if fields.id])
                 rows, moved = progress.take(page, place, telling, ids)
                 decoded = Decoded()
                 if rows:
-                    table = page._replace(rows=rows).table(wanted(config), line)
-                    decoded = self._group.decode(engine, [table], sift)
+                    decoded, also_moved = decode(page._replace(rows=rows), place, line)
+                    moved |= also_moved
+                if stop.is_set():
+                    break
                 if moved:
                     self.commit(engine, [Submission(decoded, batch, positions=moved, batch=batch)])
                 line, count = line + len(rows), count + 1
-        if has_ids and not stop.is_set() and (moved := progress.without_the_replaced()):
+        moved = progress.start_afterwards() | (progress.without_the_replaced() if has_ids else {})
+        if moved and not stop.is_set():
             self.commit(engine, [Submission(Decoded(), batch, positions=moved)])
         return count
+
+    def _decode_undated(
+        self, engine: Engine, stop: Event, dated: Progress, page: "Page", _: int, line: int
+    ) -> tuple[Decoded, Positions]:
+        """A row with no cursor is older than any with one, so those of its id follow it again."""
+        query, cursor = self._settings.query, self._settings.cursor
+        paths = wanted(self._group.reading(engine.config))
+        sift = partial(without_incomplete, cursor)
+        decoded = self._group.decode(engine, [page.table(paths, line)], sift)
+        id_fields = {folded(fields.id) for fields in self._group.fields(engine.config) if fields.id}
+        for place, name in enumerate(page.names):
+            if folded(name) in id_fields and not dated.is_fresh:
+                ids = [row[place] for row in page.rows]
+                pages = self._database.pages_among(query, cursor, name, ids)
+                tables = [later.table(paths, 1) for later in self._awaited(engine, stop, pages)]
+                decoded.add(self._group.decode(engine, tables, without_unknown_outcomes))
+        return decoded, {}
+
+    def _decode_dated(
+        self, engine: Engine, undated: Progress, page: "Page", place: int, line: int
+    ) -> tuple[Decoded, Positions]:
+        """A row with no id that counted before it had its cursor is skipped."""
+        config, moved = engine.config, Positions()
+        table = page.table(wanted(self._group.reading(config)), line)
+        if not (undated.is_fresh or self._has_ids(page, config)):
+            shapes = (replace(config, fields=fields) for fields in self._group.fields(config))
+            cursor = self._settings.cursor
+            complete = np.any([complete_without_cursor(cursor, table, s) for s in shapes], axis=0)
+            rows = [page.rows[row] for row in np.flatnonzero(complete).tolist()]
+            has_counted = np.zeros(len(page.rows), np.bool_)
+            has_counted[complete], moved = undated.give_up(page._replace(rows=rows), place)
+            table = table.only(~has_counted)
+        return self._group.decode(engine, [table], without_unknown_outcomes), moved
+
+    def _has_ids(self, page: "Page", config: Config) -> bool:
+        return all(
+            has_field(page.names, fields.id, config) for fields in self._group.fields(config)
+        )
 
     def _awaited(self, engine: Engine, stop: Event, pages: "Pages") -> "Pages":
         """The pages as they come. The source is down while one is overdue, and goes on waiting."""
@@ -131,13 +188,19 @@ class Poller(Puller):
                 asked = engine.now()
 
 
+def _columns(page: "Page", paths: Sequence[str]) -> list[str]:
+    """The names of the columns that hold these fields."""
+    return [name for name in page.names if any(leads_to(name, path) for path in paths)]
+
+
 def _cursor_place(page: "Page", cursor: str, every_fields: Sequence[Fields], config: Config) -> int:
     """Raises if the query can give no event, so that the cursor does not pass its rows."""
     names = [*map(folded, page.names)]
     found = f"It has {shown(', '.join(page.names), 200)}"
     for fields in every_fields:
         scores, labels, ids = (
-            _has(page.names, field, config) for field in (fields.score, fields.label, fields.id)
+            has_field(page.names, field, config)
+            for field in (fields.score, fields.label, fields.id)
         )
         if not (scores or (labels and ids)):
             raise StreamevalError(
@@ -149,25 +212,3 @@ def _cursor_place(page: "Page", cursor: str, every_fields: Sequence[Fields], con
             f"the query has no column {shown(cursor)}: select the cursor too. {found}"
         )
     return names.index(folded(cursor))
-
-
-def _has(columns: Sequence[str], field: str | None, config: Config) -> bool:
-    """Whether the field is among the columns, whole or as one for each class."""
-    paths = (field, *undotted(field, config.class_lists)) if field else ()
-    return any(leads_to(name, path) for name in columns for path in paths)
-
-
-def _without_unknown_outcomes(table: Table, config: Config) -> Table:
-    return table if _has(table.keys, config.fields.score, config) else with_a_label(table, config)
-
-
-def _without_unfinished_rows(table: Table, config: Config) -> Table:
-    """Of rows with no cursor, which may be waiting for their score or their label.
-
-    With no id, a score that was read before its label would count again with it.
-    """
-    fields = config.fields
-    finished = filled(table, fields.label, config)
-    if _has(table.keys, fields.id, config) or not _has(table.keys, fields.label, config):
-        finished |= filled(table, fields.score, config)
-    return table.only(finished)

@@ -6,7 +6,7 @@ again, and knows them by their hashes. Equal rows count as often as they are the
 The hashed columns are chosen once, so that a later setting or a new column repeats no row.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -47,7 +47,11 @@ class Progress:
         self._prefix, self._lookback, self._began = prefix, lookback, began
         start = stored.pop(prefix + _START, None)
         self.start: Any = cursors.loaded(start.cursor) if start else None
-        self._kept = stored
+        # Release 0.2.0 let its start run ahead of the clock, and forgot the rows below it.
+        self._forgotten_below: Any = None
+        if cursors.at_most(self.start, began) != self.start:
+            self._forgotten_below, self.start = self.start, cursors.settled(self.start, began)
+        self._kept, self.has_given_up = stored, False
         self._highest = {key: cursors.loaded(kept.cursor) for key, kept in stored.items()}
         self._page_ends = deque[Any](maxlen=PAGES_READ_AGAIN + 2)  # the last may be nearly empty
         self._ranks: dict[str, int] = {}  # of some cursors of text, in the order of the database
@@ -56,6 +60,10 @@ class Progress:
         hashes = np.frombuffer(b"".join(each.hashes for each in stored.values()), "<u8")
         self._known, self._counts = np.unique(hashes, return_counts=True)
         self._unmet = self._counts.copy()
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.start is None and not self._kept
 
     def take(
         self, page: "Page", place: int, telling: Sequence[str], ids: Sequence[str]
@@ -77,7 +85,38 @@ class Progress:
                 cursors.stored(highest), hashes[new].tobytes(), self._columns, id_hashes
             )
         moved |= self._follow([row[place] for row in rows])
+        if self._forgotten_below and not ids:  # only an id could tell whether they have counted
+            new_rows = [r for r in new_rows if not self._may_have_counted(cursors.plain(r[place]))]
         return new_rows, moved
+
+    def give_up(self, page: "Page", place: int) -> tuple[list[bool], Positions]:
+        """Which of these rows were read here before they got their cursor, and the positions
+        without them. Should such a row still be here, it is another, and is then new again."""
+        without_cursor = [[*row[:place], None, *row[place + 1 :]] for row in page.rows]
+        wanted = _hashed(without_cursor, page.names, self._columns).tolist()
+        unclaimed, moved = Counter(wanted), Positions()
+        for key, position in self._kept.items():
+            left = []
+            for row_hash in np.frombuffer(position.hashes, "<u8").tolist():
+                if unclaimed.get(row_hash):
+                    unclaimed[row_hash] -= 1
+                else:
+                    left.append(row_hash)
+            if (hashes := np.array(left, "<u8").tobytes()) != position.hashes:
+                self._kept[key] = msgspec.structs.replace(position, hashes=hashes)
+                moved[key] = self._kept[key] if hashes else None
+        self.has_given_up |= bool(moved)
+        were_read = []
+        for row_hash in wanted:
+            were_read.append(unclaimed[row_hash] <= 0)
+            unclaimed[row_hash] -= 1
+        return were_read, moved
+
+    def start_afterwards(self) -> Positions:
+        """After the last page, store a start that was brought back behind the clock."""
+        if not self._forgotten_below:
+            return {}
+        return {self._prefix + _START: Position(cursors.stored(self.start), columns=self._columns)}
 
     def without_the_replaced(self) -> Positions:
         """After the last page, forget what changed rows were, so that they can change back.
@@ -103,6 +142,9 @@ class Progress:
             )
             moved[keys[owner]] = rest if len(left) else None
         return moved
+
+    def _may_have_counted(self, cursor: Any) -> bool:
+        return cursors.is_ordinary(cursor) and cursors.is_before(cursor, self._forgotten_below)
 
     def _new(self, hashes: Any) -> Any:
         is_new = np.ones(len(hashes), np.bool_)
