@@ -10,12 +10,12 @@ from statistics import NormalDist, median
 import numpy as np
 
 from streameval.config import ModelConfig
-from streameval.monitor.alerts.judge import Judge
+from streameval.rules.alert_state import Judge
+from streameval.sketch.summary import Summary
 from streameval.stats.baseline import drift
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference
 from streameval.stats.result import measure
-from streameval.stats.summary import Summary
 from streameval.stats.trend import falls, point
 
 SETTINGS = ModelConfig()

@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from streameval.client import Client
     from streameval.embedded import Monitor
     from streameval.errors import StreamevalError
-    from streameval.offline.frames import explain
-    from streameval.report import Report, Result
+    from streameval.explanations.explanation import Explanation
+    from streameval.query.frames import explain
+    from streameval.results import Report, Result
     from streameval.stats.evaluator import Evaluator
     from streameval.stats.multiclass.evaluator import MulticlassEvaluator
-    from streameval.why.explanation import Explanation
 
 __all__ = [
     "Client",
@@ -29,13 +29,13 @@ __all__ = [
 _HOMES = {
     "Client": "client",
     "Evaluator": "stats.evaluator",
-    "Explanation": "why.explanation",
+    "Explanation": "explanations.explanation",
     "Monitor": "embedded",
     "MulticlassEvaluator": "stats.multiclass.evaluator",
-    "Report": "report",
-    "Result": "report",
+    "Report": "results",
+    "Result": "results",
     "StreamevalError": "errors",
-    "explain": "offline.frames",
+    "explain": "query.frames",
 }
 
 

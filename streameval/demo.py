@@ -11,12 +11,12 @@ from typing import Any
 
 from river import linear_model, optim
 
-from streameval.analysis.explain import ExplainRequest, explain
 from streameval.errors import StreamevalError
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.write.writer import Submission
+from streameval.query.explain import ExplainRequest, explain
 
 _MODEL, _WINDOW = "loans", "recent"
 # Of each feature: its mean, its spread, and what one spread adds to the log odds of default.

@@ -14,26 +14,26 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from streameval import config as configuration
-from streameval.analysis import explain as why
-from streameval.analysis import format_of
-from streameval.analysis import report as analysis
-from streameval.analysis.challenges import Challenges
-from streameval.analysis.reference import reference
-from streameval.analysis.request import ReportRequest
 from streameval.errors import StoreUnavailable, StreamevalError
+from streameval.events.days import arrival_range, day_range
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import batch_name, wanted
-from streameval.monitor.days import arrival_range, day_range
+from streameval.explanations.explanation import Explanation
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.periods import Periods
-from streameval.monitor.storage.store import Store
-from streameval.monitor.windows.cache import Question
-from streameval.monitor.write.writer import Submission
-from streameval.report import Exported, Receipt, Report, Undone, Upload
+from streameval.panes.periods import Periods
+from streameval.query import explain as why
+from streameval.query import format_of
+from streameval.query import report as analysis
+from streameval.query.challenges import Challenges
+from streameval.query.reference import reference
+from streameval.query.request import ReportRequest
+from streameval.render import prometheus
+from streameval.results import Exported, Receipt, Report, Undone, Upload
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
-from streameval.views import prometheus
-from streameval.why.explanation import Explanation
+from streameval.storage.store import Store
+from streameval.windows.cache import Question
 
 _folders: WeakKeyDictionary[Store, Path] = WeakKeyDictionary()  # those that this process has open
 _parents_folders: set[Path] = set()
@@ -195,7 +195,7 @@ class Monitor:
         end: date | str | None = None,
     ) -> Exported:
         """Write a row for each kept prediction, with its present label, as Parquet or CSV."""
-        from streameval.analysis.export import export  # brings in polars
+        from streameval.query.export import export  # brings in polars
 
         days = None if start is None and end is None else day_range(start, end)
         name = self._engine.one_model(model, "an export")

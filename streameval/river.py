@@ -15,9 +15,9 @@ from river import base
 from river.metrics.base import BinaryMetric
 
 from streameval.errors import StreamevalError, shown
+from streameval.sketch.arrays import NEGATIVE, POSITIVE
+from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, Histogram
 from streameval.stats.arguments import SCORE, WEIGHT
-from streameval.stats.arrays import NEGATIVE, POSITIVE
-from streameval.stats.histogram import EMPTY, MAX_BINS, MIN_BINS, Histogram
 from streameval.stats.ranking import Ranking
 from streameval.stats.widening import NARROW
 

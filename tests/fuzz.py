@@ -31,7 +31,7 @@ from streameval.config import load, parse
 from streameval.events import times, values
 from streameval.events.cells import Cells
 from streameval.events.validate import validate
-from streameval.files import Reading, delimited, open_file, streams
+from streameval.readers import Reading, delimited, open_file, streams
 from streameval.server.routes import application
 from streameval.server.scheduler import Scheduler
 from tests.monitor.rig import Rig

@@ -10,7 +10,7 @@ QUICK_ONLY = (
     "tests/early_warning/",
     "tests/monitor/",
     "tests/stats/",
-    "tests/why/",
+    "tests/explanations/",
     "tests/test_install.py",
 )
 

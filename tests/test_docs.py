@@ -14,9 +14,9 @@ import streameval
 from streameval.cli import app
 from streameval.config import AlertRule, Config, Fields, Limits, ModelConfig, Window, parse
 from streameval.events.values import REASONS
-from streameval.report import Result
+from streameval.render.prometheus import NAMES
+from streameval.results import Result
 from streameval.stats.metrics import CLASS_METRICS, METRICS
-from streameval.views.prometheus import NAMES
 from tests.programs import ROOT, environment, program, run
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "deploy" / "README.md"])

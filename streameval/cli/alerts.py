@@ -23,8 +23,8 @@ def alerts(
 
     from streameval.cli.output import say, show
     from streameval.connection import Connection
-    from streameval.report import Change
-    from streameval.views import spreadsheet, terminal
+    from streameval.render import spreadsheet, terminal
+    from streameval.results import Change
 
     if json and csv:
         raise StreamevalError("give --json or --csv, not both")

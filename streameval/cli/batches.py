@@ -14,8 +14,8 @@ def batches(
 
     from streameval.cli.output import say, show
     from streameval.connection import Connection
-    from streameval.report import Upload
-    from streameval.views import terminal
+    from streameval.render import terminal
+    from streameval.results import Upload
 
     connection = Connection(url)
     found = connection.call("GET", "/api/v1/batches", dict[str, list[Upload]])

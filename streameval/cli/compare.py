@@ -51,8 +51,8 @@ def compare(
 ) -> None:
     """Say which model is better: on the same events in a file, or as a monitor's challenger."""
     from streameval.cli.output import publish, require_apart, show
-    from streameval.views import terminal
-    from streameval.views.background import Background
+    from streameval.render import terminal
+    from streameval.render.background import Background
 
     require_apart([file, joining.labels, options.config], [output.html])
     curves = output.curves or bool(output.html)
@@ -64,7 +64,7 @@ def compare(
         )
     else:
         from streameval.connection import Connection
-        from streameval.report import Report
+        from streameval.results import Report
 
         flags = score, lower, tolerance, joining, options
         if not model or flags != (None, None, None, LabelOptions(), FileOptions()):

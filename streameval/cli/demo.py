@@ -10,8 +10,8 @@ def demo(listen: Listen = None) -> None:
     from streameval.config import parse
     from streameval.demo import SETTINGS, Demo
     from streameval.monitor.engine import Engine
-    from streameval.monitor.storage.store import Store
     from streameval.server.run import Service
+    from streameval.storage.store import Store
 
     settings = parse(SETTINGS | ({"listen": listen} if listen else {}))
     service = Service(settings)

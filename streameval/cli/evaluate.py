@@ -63,12 +63,12 @@ def evaluate(
     from streameval.cli.evaluating import Files
     from streameval.cli.flags import file_config, with_features, with_ids_if_joining
     from streameval.cli.output import say
-    from streameval.monitor.days import time_range
-    from streameval.offline.evaluation import FeatureSamples
+    from streameval.events.days import time_range
+    from streameval.query.evaluation import FeatureSamples
+    from streameval.render import gate, terminal
+    from streameval.render.background import Background
     from streameval.stats.cutoffs import Goals
     from streameval.stats.reference import reference_json
-    from streameval.views import gate, terminal
-    from streameval.views.background import Background
 
     out.check_choices(output, csv, every)
     out.require_apart(

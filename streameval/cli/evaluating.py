@@ -15,13 +15,13 @@ from streameval.cli.options import FileOptions, LabelOptions
 from streameval.cli.output import say
 from streameval.config import Config
 from streameval.errors import StreamevalError, shown
-from streameval.events.account import Account
+from streameval.events.row_counts import Account
 from streameval.events.table import Table
-from streameval.files import Reading, is_query
-from streameval.monitor.axes import FIRST
-from streameval.monitor.periods import Periods
-from streameval.monitor.write.receipts import no_predictions
-from streameval.offline.evaluation import Evaluation, Listener
+from streameval.ingest.receipts import no_predictions
+from streameval.panes.axes import FIRST
+from streameval.panes.periods import Periods
+from streameval.query.evaluation import Evaluation, Listener
+from streameval.readers import Reading, is_query
 
 
 def now() -> int:

@@ -63,8 +63,8 @@ def explain(
 ) -> None:
     """Say which input, slice or change of mix accounts for a fall: in files, or on a monitor."""
     from streameval.cli.output import require_apart, show, write
-    from streameval.views import terminal
-    from streameval.why.explanation import Answer, explained
+    from streameval.explanations.explanation import Answer, explained
+    from streameval.render import terminal
 
     require_apart([*(files or ()), joining.labels, options.config], [html])
     asked = {"window": window, "from": start, "to": end}
@@ -98,7 +98,7 @@ def explain(
         found = connection.call("GET", "/api/v1/explanation", Answer, **query).explanation
         covers, zone = [f"The kept events of the monitor at {connection.url}."], connection.zone()
     if html:
-        from streameval.views.html import explanation_document
+        from streameval.render.html import explanation_document
 
         write(html, explanation_document(found, covers, zone))
     if json:

@@ -11,11 +11,11 @@ from streameval.cli.options import FileOptions, LabelOptions
 from streameval.cli.peeking import first_rows, inner_names
 from streameval.config import Config
 from streameval.errors import StreamevalError, shown
-from streameval.monitor.axes import FIRST, LAST
-from streameval.monitor.days import moment_of
-from streameval.offline.explaining import Explaining, candidates, chosen
-from streameval.why.explain import Context
-from streameval.why.explanation import Explained, Explanation, Side
+from streameval.events.days import moment_of
+from streameval.explanations.explain import Context
+from streameval.explanations.explanation import Explained, Explanation, Side
+from streameval.panes.axes import FIRST, LAST
+from streameval.query.explaining import Explaining, candidates, chosen
 
 
 def explain_files(

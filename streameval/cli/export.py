@@ -16,9 +16,9 @@ def export(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Write a running monitor's kept predictions, each with its present label."""
-    from streameval.analysis import format_of
     from streameval.cli.output import say
     from streameval.connection import Connection
+    from streameval.query import format_of
 
     query = {"model": model, "from": start, "to": end, "format": format_of(file)}
     headers = Connection(url, timeout=3600).download("/api/v1/export", file, **query)

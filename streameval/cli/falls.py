@@ -14,13 +14,13 @@ from streameval.config.durations import microseconds
 from streameval.connection import Connection
 from streameval.errors import StreamevalError
 from streameval.events.times import EPOCH, as_datetime
-from streameval.files import is_query
-from streameval.monitor.axes import FIRST, LAST
-from streameval.report import Change, Report, Result
+from streameval.explanations.explanation import Answer
+from streameval.panes.axes import FIRST, LAST
+from streameval.readers import is_query
+from streameval.render import findings, periods
+from streameval.render.background import Background
+from streameval.results import Change, Report, Result
 from streameval.stats.maturity import is_immature
-from streameval.views import findings, periods
-from streameval.views.background import Background
-from streameval.why.explanation import Answer
 
 
 def of_files(

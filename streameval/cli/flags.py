@@ -12,9 +12,9 @@ from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.checks import check, label_problems
 from streameval.config.references import read_reference
 from streameval.errors import StreamevalError, shown
+from streameval.sketch.histogram import UNBINNED
 from streameval.stats.arguments import BETA, MAX_FPR
 from streameval.stats.class_settings import read_classes, read_threshold
-from streameval.stats.histogram import UNBINNED
 from streameval.stats.scale_settings import read_grades, read_points
 from streameval.stats.scoring import not_for_classes
 

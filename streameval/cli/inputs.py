@@ -11,10 +11,10 @@ from streameval.config import Config
 from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.config.settings import Format
 from streameval.errors import StreamevalError, printable, shown
-from streameval.events.account import Account
+from streameval.events.row_counts import Account
 from streameval.events.table import Table
 from streameval.events.values import is_missing
-from streameval.files import Reading, is_query, open_file
+from streameval.readers import Reading, is_query, open_file
 from streameval.stats.labels import label_text
 
 _LABELS_LISTED = 12

@@ -15,10 +15,10 @@ from typer import Exit
 
 from streameval.cli.options import OutputOptions
 from streameval.errors import StreamevalError, printable
-from streameval.report import Report, Result
-from streameval.views import findings, words
-from streameval.views.background import Background
-from streameval.views.gate import Verdict
+from streameval.render import findings, words
+from streameval.render.background import Background
+from streameval.render.gate import Verdict
+from streameval.results import Report, Result
 
 
 class _Remarks(Console):
@@ -51,7 +51,7 @@ def publish(
         for line in _hints(report, background):
             say(f"note: {line}", "yellow")
     if output.html:
-        from streameval.views import html
+        from streameval.render import html
 
         write(output.html, html.document(report, background))
     if output.json:
@@ -92,7 +92,7 @@ def _without_curves(result: Result) -> Result:
 
 
 def _print_csv(report: Report, *, periodic: bool) -> None:
-    from streameval.views import spreadsheet
+    from streameval.render import spreadsheet
 
     if periodic:
         periods = (each for _, *rest in report.by_model().values() for each in rest)

@@ -6,7 +6,7 @@ from streameval.cli.inputs import Inputs
 from streameval.cli.options import FileOptions
 from streameval.config import Config
 from streameval.events.table import Table
-from streameval.files import open_file
+from streameval.readers import open_file
 
 
 def first_rows(path: str, config: Config, options: FileOptions) -> tuple[list[str], Table]:

@@ -54,9 +54,9 @@ def report(
 
     from streameval.cli import output as out
     from streameval.connection import Connection
-    from streameval.report import Report
-    from streameval.views import gate, terminal
-    from streameval.views.background import Background
+    from streameval.render import gate, terminal
+    from streameval.render.background import Background
+    from streameval.results import Report
 
     out.check_choices(output, csv, every)
     out.require_apart([], [output.html, save_reference])

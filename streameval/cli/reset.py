@@ -18,7 +18,7 @@ def reset(
     from streameval.cli.output import say
     from streameval.config import load
     from streameval.connection import Connection, step
-    from streameval.monitor.storage import state_file
+    from streameval.storage import state_file
 
     if url and (config or state_dir):
         raise StreamevalError("give --url, or --config or --state-dir, not both")
@@ -46,8 +46,8 @@ def _reset_stopped(folder: Path, model: str) -> None:
     import time
     from contextlib import closing
 
-    from streameval.monitor.storage.store import Store
-    from streameval.monitor.upkeep.opening import reset_stopped
+    from streameval.monitor.maintenance.opening import reset_stopped
+    from streameval.storage.store import Store
 
     with closing(Store(folder)) as store:
         reset_stopped(store, model, time.time_ns() // 1000)

@@ -22,11 +22,11 @@ from streameval.client.pauses import pauses
 from streameval.config import Config, load, parse
 from streameval.connection import Connection
 from streameval.errors import StreamevalError, Unreachable, printable, shown
-from streameval.events.account import Account
 from streameval.events.lines import LONGEST, spelt
+from streameval.events.row_counts import Account
 from streameval.events.table import Table
 from streameval.events.validate import batch_name
-from streameval.report import Receipt
+from streameval.results import Receipt
 from streameval.stats.class_settings import read_threshold
 
 T = TypeVar("T")

@@ -17,9 +17,9 @@ def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir 
     from streameval.config import load
     from streameval.config.load import DEFAULT_FILE
     from streameval.monitor.engine import Engine
-    from streameval.monitor.storage import state_file
-    from streameval.monitor.storage.store import Store
     from streameval.server.run import Service
+    from streameval.storage import state_file
+    from streameval.storage.store import Store
 
     # Settled now, so that a reload never takes a file that has gone for the defaults.
     config = config or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)

@@ -22,11 +22,11 @@ from streameval.events.batch import Feature
 from streameval.events.features import plain
 from streameval.events.paths import folded
 from streameval.events.rows import feature
-from streameval.files import is_query, open_file
-from streameval.offline.guessing import guessed
-from streameval.report import Result
-from streameval.views import words
-from streameval.views.starter import starter
+from streameval.query.guessing import guessed
+from streameval.readers import is_query, open_file
+from streameval.render import words
+from streameval.render.starter import starter
+from streameval.results import Result
 
 _POOR, _PERFECT = 0.15, 0.98
 _DOUBTS = ("too_few", "sentinel", "constant", "class_order")

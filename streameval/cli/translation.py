@@ -12,11 +12,11 @@ import numpy as np
 
 from streameval.config import Config
 from streameval.events import times, values
-from streameval.events.account import Account
+from streameval.events.row_counts import Account
 from streameval.events.spread import gathered
 from streameval.events.table import Column, Table
 from streameval.events.values import Invalid, LabelRule
-from streameval.stats.arrays import WITHDRAWN
+from streameval.sketch.arrays import WITHDRAWN
 from streameval.stats.labels import label_text
 
 Event = dict[str, Any]

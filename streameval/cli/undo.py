@@ -27,8 +27,8 @@ def undo(
     from streameval.cli.output import say
     from streameval.connection import Connection, step
     from streameval.errors import printable
-    from streameval.report import Undone
-    from streameval.views import words
+    from streameval.render import words
+    from streameval.results import Undone
 
     if bool(batch) == bool(model or start or end) or not (batch or (model and start and end)):
         raise StreamevalError("give --batch, or else --model with --from and --to")

@@ -7,7 +7,7 @@ import numpy as np
 from streameval.cli.translation import Event
 from streameval.config import Fields
 from streameval.events.values import is_missing
-from streameval.stats.arrays import Ints, Labels
+from streameval.sketch.arrays import Ints, Labels
 from streameval.stats.whole_numbers import key
 
 _SCORE, _LABEL, _BOTH = 1, 2, 3

@@ -31,9 +31,9 @@ from streameval.config.settings import (
     directed,
 )
 from streameval.errors import StreamevalError, shown, suggestion
+from streameval.sketch.grades import Grades
+from streameval.sketch.points import Points
 from streameval.stats.class_settings import ClassNames, read_classes, read_threshold
-from streameval.stats.grades import Grades
-from streameval.stats.points import Points
 from streameval.stats.reference import Reference
 from streameval.stats.scale_settings import read_grades, read_points
 

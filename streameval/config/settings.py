@@ -11,11 +11,11 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
 from streameval.config.marks import DecimalMark, Delimiter
-from streameval.report import FeatureResult, Range, Segment, Severity
-from streameval.stats.arrays import NEGATIVE, UNLABELLED, Floats
+from streameval.results import FeatureResult, Range, Segment, Severity
+from streameval.sketch.arrays import NEGATIVE, UNLABELLED, Floats
+from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED
 from streameval.stats.baseline import Baseline
 from streameval.stats.features import NO_BINS, Bins, FeatureBaseline, feature_result
-from streameval.stats.histogram import MAX_BINS, MIN_BINS, UNBINNED
 from streameval.stats.metrics import FEATURE_METRICS, MEASURES
 from streameval.stats.reference import Reference
 from streameval.stats.scoring import Scoring

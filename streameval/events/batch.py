@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.stats.arrays import Floats, Ints, Labels
-from streameval.stats.multiclass.rows import ClassRows
+from streameval.sketch.arrays import Floats, Ints, Labels
+from streameval.sketch.class_rows import ClassRows
 from streameval.stats.multiclass.spellings import ClassReader
 
 NO_TIME = np.iinfo(np.int64).min

@@ -10,7 +10,7 @@ import polars as pl
 
 from streameval.events.table import Values
 from streameval.events.times import YEAR_1980, YEAR_2200
-from streameval.stats.arrays import Floats, Ints
+from streameval.sketch.arrays import Floats, Ints
 
 _FEW_ROWS = 256  # below this, Python is done before polars has started
 _CLOCK = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,9})?"

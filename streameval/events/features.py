@@ -9,7 +9,8 @@ from msgspec.structs import asdict
 
 from streameval.events.batch import NO_VALUE, Coded, Feature
 from streameval.events.values import is_missing
-from streameval.stats.arrays import Codes, Floats
+from streameval.sketch.arrays import Codes, Floats
+from streameval.sketch.groups import shares, totals
 from streameval.stats.features import (
     FEWEST_PICKED,
     MISSING,
@@ -18,7 +19,6 @@ from streameval.stats.features import (
     FeatureBaseline,
     quantiles,
 )
-from streameval.stats.groups import shares, totals
 from streameval.stats.sameness import FLAGS, cuts, snapped, with_common_values
 from streameval.stats.whole_numbers import key
 

@@ -6,7 +6,7 @@ from streameval.config import Config
 from streameval.events.spread import gathered
 from streameval.events.table import Table
 from streameval.events.values import is_missing
-from streameval.stats.arrays import Mask
+from streameval.sketch.arrays import Mask
 from streameval.stats.labels import label_text
 
 

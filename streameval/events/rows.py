@@ -9,18 +9,18 @@ import numpy as np
 from streameval.config import Config, Fields, ModelConfig
 from streameval.errors import shown
 from streameval.events import values
-from streameval.events.account import Account
 from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded, Feature
+from streameval.events.row_counts import Account
 from streameval.events.spread import gathered
 from streameval.events.table import Column, Table
 from streameval.events.times import as_datetime, epoch_microseconds
 from streameval.events.values import Invalid, LabelRule
-from streameval.report import Note
-from streameval.stats.amounts import MAX_AMOUNT
-from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, UNLABELLED, Floats, Ints, Labels, Mask
-from streameval.stats.groups import groups
+from streameval.results import Note
+from streameval.sketch.amounts import MAX_AMOUNT
+from streameval.sketch.arrays import MAX_WEIGHT, MIN_WEIGHT, UNLABELLED, Floats, Ints, Labels, Mask
+from streameval.sketch.class_rows import ClassRows
+from streameval.sketch.groups import groups
 from streameval.stats.labels import label_text
-from streameval.stats.multiclass.rows import ClassRows
 from streameval.stats.multiclass.spellings import ClassReader, class_reader
 
 T = TypeVar("T")

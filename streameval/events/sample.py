@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.events.batch import Feature, taken
 from streameval.events.features import feature_baseline
-from streameval.stats.arrays import Floats, Ints
+from streameval.sketch.arrays import Floats, Ints
 from streameval.stats.features import FeatureBaseline
 
 MOST_ROWS, MOST_CELLS = 1_000_000, 50_000_000

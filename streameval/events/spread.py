@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.events.table import Column, Fault, Table
 from streameval.events.values import is_missing
-from streameval.stats.arrays import Floats, Ints
+from streameval.sketch.arrays import Floats, Ints
 
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from streameval.events.paths import ValuesOf, folded, values_at
 from streameval.events.values import Invalid
-from streameval.report import Note
-from streameval.stats.arrays import Floats, Ints, Mask
-from streameval.stats.groups import distinct, distinct_small
+from streameval.results import Note
+from streameval.sketch.arrays import Floats, Ints, Mask
+from streameval.sketch.groups import distinct, distinct_small
 
 _TEXT = {str, NoneType}
 _FEW = 100

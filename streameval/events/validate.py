@@ -9,13 +9,13 @@ import numpy as np
 from streameval.config import Config, Fields
 from streameval.errors import StreamevalError, shown
 from streameval.events import values
-from streameval.events.account import Account
 from streameval.events.batch import Batch, Coded
+from streameval.events.row_counts import Account
 from streameval.events.rows import Rows, merged_names
 from streameval.events.spread import undotted
 from streameval.events.table import Table
 from streameval.events.values import Invalid
-from streameval.stats.groups import groups
+from streameval.sketch.groups import groups
 
 
 @dataclass(slots=True)

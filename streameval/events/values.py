@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 from streameval.errors import shown
 from streameval.events import times
 from streameval.events.batch import NO_TIME
-from streameval.stats.amounts import MAX_AMOUNT
-from streameval.stats.arrays import (
+from streameval.sketch.amounts import MAX_AMOUNT
+from streameval.sketch.arrays import (
     LABELLED,
     MAX_WEIGHT,
     MIN_WEIGHT,

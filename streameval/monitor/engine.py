@@ -27,26 +27,20 @@ from streameval.errors import (
 from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, validate
+from streameval.ingest.model_writer import ModelWriter
+from streameval.ingest.models import Model
+from streameval.ingest.writer import Submission, Writer
 from streameval.monitor.feeds import feed
-from streameval.monitor.panes import PartialPanes
-from streameval.monitor.storage import batches
-from streameval.monitor.storage.grace import Clock
-from streameval.monitor.storage.store import Note, Store
+from streameval.monitor.maintenance import settings
+from streameval.monitor.maintenance.context import Context
+from streameval.monitor.maintenance.opening import open_models
+from streameval.monitor.maintenance.schedule import Keeper
+from streameval.monitor.maintenance.sealing import UNSEALED_BYTES
+from streameval.monitor.maintenance.undo import Undoing
+from streameval.monitor.rule_manager import Watch
 from streameval.monitor.turns import Turns
-from streameval.monitor.upkeep import settings
-from streameval.monitor.upkeep.context import Context
-from streameval.monitor.upkeep.keeper import Keeper
-from streameval.monitor.upkeep.opening import open_models
-from streameval.monitor.upkeep.sealing import UNSEALED_BYTES
-from streameval.monitor.upkeep.undo import Undoing
-from streameval.monitor.watch import Watch
-from streameval.monitor.windows.cache import PLAIN, Question
-from streameval.monitor.windows.trends import Trends
-from streameval.monitor.windows.windows import Windows
-from streameval.monitor.write.model_writer import ModelWriter
-from streameval.monitor.write.models import Model
-from streameval.monitor.write.writer import Submission, Writer
-from streameval.report import (
+from streameval.panes.series import PartialPanes
+from streameval.results import (
     Point,
     Receipt,
     RecentRejection,
@@ -60,6 +54,12 @@ from streameval.report import (
     Upload,
 )
 from streameval.stats.reference import Reference
+from streameval.storage import batches
+from streameval.storage.grace import Clock
+from streameval.storage.store import Note, Store
+from streameval.windows.cache import PLAIN, Question
+from streameval.windows.trends import Trends
+from streameval.windows.windows import Windows
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from streameval.events.times import as_datetime
-from streameval.monitor.storage.counters import OUTCOMES, SIDES
-from streameval.monitor.windows.model_windows import ModelWindows
-from streameval.monitor.write.writer import Writer
-from streameval.report import Feed
+from streameval.ingest.writer import Writer
+from streameval.results import Feed
+from streameval.storage.counters import OUTCOMES, SIDES
+from streameval.windows.model_windows import ModelWindows
 
 
 def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from streameval.config import Config
 from streameval.errors import printable
-from streameval.report import LEVELS, Change
+from streameval.explanations.explanation import Explanation
+from streameval.render import formats, links, words
+from streameval.results import LEVELS, Change
 from streameval.stats.metrics import MEASURES
-from streameval.views import formats, links, words
-from streameval.why.explanation import Explanation
 
 Kind = Literal["info", "success", "warning", "failure"]
 

@@ -4,16 +4,16 @@ import logging
 from collections.abc import Callable, Iterator
 from threading import Event, Thread
 
-from streameval.analysis.explainer import Explainer
 from streameval.config import Config
 from streameval.errors import StoreUnavailable
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
 from streameval.notify import heartbeat
-from streameval.notify.courier import Courier
+from streameval.notify.receiver_queue import Courier
 from streameval.notify.receivers import Receiver, receivers
-from streameval.report import Delivery
-from streameval.views.prometheus import Row
+from streameval.query.explainer import Explainer
+from streameval.render.prometheus import Row
+from streameval.results import Delivery
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from streameval.errors import StreamevalError
 from streameval.notify.fitting import Text, fitted
 from streameval.notify.messages import Kind, Message
 from streameval.notify.sending import Failure, close_by_alias, send
-from streameval.report import LEVELS, Change, Severity
+from streameval.results import LEVELS, Change, Severity
 
 # What Apprise's pagers call the key of an incident: PagerDuty and most others, SIGNL4, PagerTree,
 # Splunk On-Call, and Opsgenie and Jira.

@@ -70,7 +70,7 @@ def _json(body: bytes, config: Config) -> Iterator[Table]:
 
 
 def _csv(body: bytes, config: Config, marks: Marks) -> Iterator[Table]:
-    from streameval.files import Reading, read_csv_body  # brings in polars
+    from streameval.readers import Reading, read_csv_body  # brings in polars
 
     delimiter, decimal = marks
     reading = Reading.of(config, way="request", delimiter=delimiter, decimal=decimal)

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from streameval.errors import KeyConflict
-from streameval.events.account import EXAMPLES_PER_REASON
 from streameval.events.jsons import read_each
 from streameval.events.lines import Lines
+from streameval.events.row_counts import EXAMPLES_PER_REASON
 from streameval.events.validate import Decoded, wanted
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.write.writer import Submission
-from streameval.report import Receipt
+from streameval.results import Receipt
 
 
 @dataclass(slots=True)

@@ -9,16 +9,16 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from streameval.analysis import format_of
-from streameval.analysis.explain import ExplainRequest
 from streameval.errors import StreamevalError, shown
+from streameval.events.days import arrival_range, day_range
 from streameval.events.validate import batch_name
-from streameval.monitor.days import arrival_range, day_range
+from streameval.explanations.explanation import Answer
 from streameval.monitor.engine import Engine
+from streameval.query import format_of
+from streameval.query.explain import ExplainRequest
 from streameval.server.answers import json
 from streameval.server.query import Query
 from streameval.server.scheduler import Scheduler
-from streameval.why.explanation import Answer
 
 _PATIENCE = 4  # seconds that the answer to an undo waits for its rebuild
 _TYPES = {"parquet": "application/vnd.apache.parquet", "csv": "text/csv"}
@@ -67,7 +67,7 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
         return json(Answer(scheduler.explainer.answer(asked)))
 
     def export(request: Request) -> Response:
-        from streameval.analysis.export import export  # brings in polars
+        from streameval.query.export import export  # brings in polars
 
         query = Query(request.scope, "model", "from", "to", "format")
         ends, kind = (query.text("from"), query.text("to")), query.text("format") or "parquet"

@@ -10,19 +10,19 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from streameval.analysis import report as analysis
-from streameval.analysis.explainer import Worked
-from streameval.analysis.request import ReportRequest
 from streameval.errors import NotFound, StreamevalError, shown
 from streameval.events.batch import NO_VALUE
-from streameval.monitor.days import day_range
+from streameval.events.days import day_range
 from streameval.monitor.engine import Engine
-from streameval.monitor.windows.cache import Question
-from streameval.report import Change, RejectionGroup, Report, Result, Segment
+from streameval.query import report as analysis
+from streameval.query.explainer import Worked
+from streameval.query.request import ReportRequest
+from streameval.render import html, links, words
+from streameval.render.figures import Figure
+from streameval.render.situation import Situation, situations
+from streameval.results import Change, RejectionGroup, Report, Result, Segment
 from streameval.server.scheduler import Scheduler
-from streameval.views import html, links, words
-from streameval.views.figures import Figure
-from streameval.views.situation import Situation, situations
+from streameval.windows.cache import Question
 
 _CHANGES = 200  # the latest of a model's, for its timeline and its trends
 _RECORD = 1000  # the latest changes, on the page of alerts

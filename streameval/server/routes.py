@@ -10,14 +10,13 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streameval.analysis import report as analysis
-from streameval.analysis.reference import reference as made_reference
-from streameval.analysis.request import ReportRequest
 from streameval.errors import NotFound, StreamevalError, shown, suggestion
-from streameval.monitor.days import day_range, time_range
+from streameval.events.days import day_range, time_range
 from streameval.monitor.engine import Engine
-from streameval.monitor.periods import Periods
-from streameval.monitor.windows.cache import Question
+from streameval.panes.periods import Periods
+from streameval.query import report as analysis
+from streameval.query.reference import reference as made_reference
+from streameval.query.request import ReportRequest
 from streameval.server import kept
 from streameval.server.access import PROBES, Access
 from streameval.server.answers import json, refusal
@@ -29,6 +28,7 @@ from streameval.stats.class_settings import NO_THRESHOLDS, read_threshold
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.stats.scale_settings import read_grades, read_points
+from streameval.windows.cache import Question
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _PLACE = ("model", "window", "from", "to", "every", "segment", "group")

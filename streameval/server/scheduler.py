@@ -8,17 +8,17 @@ from threading import Event, Lock, Thread
 
 import msgspec
 
-from streameval.analysis.challenges import Challenges
-from streameval.analysis.explainer import Explainer
 from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor.engine import Engine
 from streameval.notify.notifier import Notifier
-from streameval.report import SourceHealth
+from streameval.query.challenges import Challenges
+from streameval.query.explainer import Explainer
+from streameval.render import prometheus
+from streameval.results import SourceHealth
 from streameval.server.traffic import Traffic
 from streameval.server.tuning import return_free_memory
 from streameval.sources import Source
-from streameval.views import prometheus
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections import deque
 from datetime import datetime
 
-from streameval.report import Status
+from streameval.results import Status
 
 _EVALUATIONS = 12
 

@@ -13,8 +13,8 @@ from streameval.errors import shown
 from streameval.events.table import Table
 from streameval.events.validate import Decoded
 from streameval.monitor.engine import Engine
-from streameval.report import Note
-from streameval.stats.arrays import Mask
+from streameval.results import Note
+from streameval.sketch.arrays import Mask
 from streameval.stats.labels import label_text
 
 S = TypeVar("S", bound=SourceSettings)

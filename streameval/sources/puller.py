@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from streameval.config.environment import Secrets
 from streameval.errors import StreamevalError, printable
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.write.writer import Submission
-from streameval.report import Receipt, SourceHealth
+from streameval.results import Receipt, SourceHealth
 
 log = logging.getLogger(__name__)
 

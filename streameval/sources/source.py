@@ -4,7 +4,7 @@ from threading import Event
 from typing import Protocol
 
 from streameval.monitor.engine import Engine
-from streameval.report import SourceHealth
+from streameval.results import SourceHealth
 
 
 class Source(Protocol):

@@ -11,10 +11,10 @@ from pyspark.sql import DataFrame
 from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.checks import check
 from streameval.errors import StreamevalError, shown
-from streameval.monitor.axes import Axis
-from streameval.monitor.periods import Periods
-from streameval.offline.evaluation import Evaluation
-from streameval.report import Report
+from streameval.panes.axes import Axis
+from streameval.panes.periods import Periods
+from streameval.query.evaluation import Evaluation
+from streameval.results import Report
 from streameval.spark.columns import distinct, wanted_columns, without_ids
 from streameval.spark.job import Job, Part
 from streameval.spark.tree import run

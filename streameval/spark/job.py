@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streameval.config import Config
-from streameval.events.account import Account
-from streameval.monitor.axes import Axis
-from streameval.monitor.panes import PartialPanes
-from streameval.monitor.periods import Periods, require_few_periods
-from streameval.monitor.write.segments import Segments
-from streameval.report import Segment
+from streameval.events.row_counts import Account
+from streameval.ingest.segments import Segments
+from streameval.panes.axes import Axis
+from streameval.panes.periods import Periods, require_few_periods
+from streameval.panes.series import PartialPanes
+from streameval.results import Segment
 
 Place = tuple[int, int]  # a partition, and an order within it
 

@@ -8,18 +8,18 @@ import numpy as np
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
-from streameval.monitor.axes import LAST, Now
-from streameval.monitor.panes import PartialPanes, Series, fold
-from streameval.monitor.periods import require_few_periods
-from streameval.monitor.storage.ids import IdIndex
-from streameval.monitor.storage.shelf import Shelf
-from streameval.monitor.write.lives import Arrival
-from streameval.monitor.write.model_writer import ModelWriter, Rules
-from streameval.monitor.write.segments import Segments
-from streameval.offline.evaluation import dated, undated
-from streameval.report import Segment
+from streameval.ingest.id_generations import Arrival
+from streameval.ingest.model_writer import ModelWriter, Rules
+from streameval.ingest.segments import Segments
+from streameval.panes.axes import LAST, Now
+from streameval.panes.periods import require_few_periods
+from streameval.panes.series import PartialPanes, Series, fold
+from streameval.query.evaluation import dated, undated
+from streameval.results import Segment
+from streameval.sketch.arrays import Ints, Mask
 from streameval.spark.job import Job, Part
-from streameval.stats.arrays import Ints, Mask
+from streameval.storage.block_store import Shelf
+from streameval.storage.id_index import IdIndex
 
 
 def summarise(tables: Iterable[Table], job: Job, partition: int) -> Part:

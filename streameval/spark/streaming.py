@@ -16,17 +16,17 @@ from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.durations import microseconds
 from streameval.errors import StreamevalError, shown
 from streameval.events.validate import Decoded
-from streameval.monitor.axes import LABELLED, Axis, DayAxis, window_axis
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.storage import state_file
-from streameval.monitor.storage.record import Record
-from streameval.monitor.storage.store import Store
-from streameval.monitor.windows.cache import Question
-from streameval.monitor.write.writer import Submission
-from streameval.report import Report
+from streameval.panes.axes import LABELLED, Axis, DayAxis, window_axis
+from streameval.results import Report
 from streameval.spark.columns import wanted_columns, without_ids
 from streameval.spark.job import Job
 from streameval.spark.tree import run
+from streameval.storage import state_file
+from streameval.storage.record import Record
+from streameval.storage.store import Store
+from streameval.windows.cache import Question
 
 log = logging.getLogger(__name__)
 

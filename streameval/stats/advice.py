@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from streameval.report import Hint, Range
-from streameval.stats.histogram import Histogram
+from streameval.results import Hint, Range
+from streameval.sketch.histogram import Histogram
 from streameval.stats.maturity import SLIGHT_MISS
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band

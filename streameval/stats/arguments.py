@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
-from streameval.stats.amounts import MAX_AMOUNT
-from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, Floats, Labels
-from streameval.stats.grid import Grid
-from streameval.stats.histogram import MAX_BINS, MIN_BINS
+from streameval.sketch.amounts import MAX_AMOUNT
+from streameval.sketch.arrays import MAX_WEIGHT, MIN_WEIGHT, Floats, Labels
+from streameval.sketch.histogram import MAX_BINS, MIN_BINS
+from streameval.sketch.spec import Grid
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.stats.widening import NARROW, widened
 

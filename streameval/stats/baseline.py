@@ -7,11 +7,11 @@ from math import inf, nextafter
 import msgspec
 import numpy as np
 
-from streameval.report import DriftBin, GradeResult
-from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Mask
+from streameval.results import DriftBin, GradeResult
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Mask
+from streameval.sketch.groups import totals
+from streameval.sketch.histogram import Histogram
 from streameval.stats.features import psi_parts
-from streameval.stats.groups import totals
-from streameval.stats.histogram import Histogram
 from streameval.stats.ranking import decile_ends
 from streameval.stats.sameness import cuts, with_common_values
 

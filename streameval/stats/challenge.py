@@ -9,15 +9,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.errors import printable, quoted
-from streameval.report import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
-from streameval.stats.arrays import POSITIVE, Floats, Ints, Labels
-from streameval.stats.groups import totals
+from streameval.results import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
+from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
+from streameval.sketch.groups import totals
+from streameval.sketch.summary import Summary
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
 from streameval.stats.placements import Difference, Ranked, paired, unpaired
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.sequence import LEVEL, growth, sequence, verdict
-from streameval.stats.summary import Summary
 
 _BESIDE = ("roc_auc", "ks", "precision", "recall")
 BINS = 4096  # of the curves and the KS that stand beside a verdict

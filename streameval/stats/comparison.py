@@ -7,16 +7,16 @@ from math import erfc, sqrt
 import numpy as np
 
 from streameval.errors import StreamevalError
-from streameval.report import Comparison, Pair
-from streameval.stats.arrays import Floats
+from streameval.results import Comparison, Pair
+from streameval.sketch.arrays import Floats
+from streameval.sketch.histogram import UNBINNED
+from streameval.sketch.summary import Summary
 from streameval.stats.challenge import Arm
-from streameval.stats.histogram import UNBINNED
 from streameval.stats.intervals import Spread, Z, chance
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.placements import Difference, paired
 from streameval.stats.ranking import Ranking
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary import Summary
 
 _LEVEL = 0.05
 _EQUAL = 1e-10

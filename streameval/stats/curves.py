@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec.structs import astuple
 
-from streameval.report import Band, CalibrationPoint, Curves
-from streameval.stats.arrays import Ints
+from streameval.results import Band, CalibrationPoint, Curves
+from streameval.sketch.arrays import Ints
 from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
 from streameval.stats.ranking import Ranking, decile_ends

@@ -6,7 +6,7 @@ from math import inf, nextafter
 import numpy as np
 
 from streameval.errors import StreamevalError
-from streameval.report import Cutoff
+from streameval.results import Cutoff
 from streameval.stats.arguments import Limits
 from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so

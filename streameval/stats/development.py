@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import erfc, hypot, sqrt
 
-from streameval.report import Development, DriftBin, GradeResult, GradeShift, Shift
+from streameval.results import Development, DriftBin, GradeResult, GradeShift, Shift
 from streameval.stats.baseline import Baseline
 from streameval.stats.metric_inputs import MetricInputs
 

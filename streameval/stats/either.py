@@ -6,17 +6,17 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from streameval.report import Point, Result
+from streameval.results import Point, Result
+from streameval.sketch.class_summary import ClassSummary
+from streameval.sketch.spec import Grid
+from streameval.sketch.summary import Summary
 from streameval.stats import trend
 from streameval.stats.baseline import Baseline
 from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.grid import Grid
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.multiclass.result import class_inputs, class_point, measure_classes
-from streameval.stats.multiclass.summary import ClassSummary
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary import Summary
 
 AnySummary = Summary | ClassSummary
 

@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
-from streameval.report import Cutoff, Result
-from streameval.stats.amounts import missing_sums
+from streameval.results import Cutoff, Result
+from streameval.sketch.amounts import missing_sums
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Labels, Mask
+from streameval.sketch.stored import StoredSummary
+from streameval.sketch.summary import Summary
 from streameval.stats.arguments import (
     AMOUNT,
     BETA,
@@ -25,7 +28,6 @@ from streameval.stats.arguments import (
     require_aligned,
     switch,
 )
-from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Labels, Mask
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.labels import DEFAULT_LABELS
 from streameval.stats.metric_inputs import MetricInputs
@@ -34,8 +36,6 @@ from streameval.stats.result import measure
 from streameval.stats.scale_settings import read_grades, read_points
 from streameval.stats.scoring import Scoring
 from streameval.stats.serialised import Format
-from streameval.stats.stored import StoredSummary
-from streameval.stats.summary import Summary
 
 _BUFFER = 32768
 _BLOCK = 1 << 16  # a block of events that stays in the processor's cache

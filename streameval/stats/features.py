@@ -6,11 +6,11 @@ from zlib import crc32
 import msgspec
 import numpy as np
 
-from streameval.report import FeatureResult
-from streameval.stats.arrays import Codes, Floats
-from streameval.stats.groups import totals
+from streameval.results import FeatureResult
+from streameval.sketch.arrays import Codes, Floats
+from streameval.sketch.groups import totals
+from streameval.sketch.tallies import Tally
 from streameval.stats.intervals import share_interval
-from streameval.stats.tallies import Tally
 
 OTHER, MISSING = -2, -1  # the last two bins of every feature
 MOST_BINS = 250

@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.report import Hint, Result
-from streameval.stats.arrays import UNLABELLED, Floats, Ints, Labels
-from streameval.stats.groups import totals
+from streameval.results import Hint, Result
+from streameval.sketch.arrays import UNLABELLED, Floats, Ints, Labels
+from streameval.sketch.groups import totals
 
 NO_GROUP = -1
 

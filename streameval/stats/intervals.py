@@ -4,11 +4,11 @@ label, the score or the flag."""
 from math import exp, hypot, sqrt
 from typing import NamedTuple
 
-from streameval.report import Range
-from streameval.stats.arrays import Floats
-from streameval.stats.histogram import Histogram
+from streameval.results import Range
+from streameval.sketch.arrays import Floats
+from streameval.sketch.histogram import Histogram
+from streameval.sketch.tallies import Cell, Labelled, Line
 from streameval.stats.ranking import Ranking
-from streameval.stats.tallies import Cell, Labelled, Line
 
 Z = 1.959963984540054
 _BELOW_KS, _ABOVE_KS = 3, 1.645  # standard errors

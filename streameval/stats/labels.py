@@ -5,7 +5,7 @@ import unicodedata
 
 import numpy as np
 
-from streameval.stats.arrays import NEGATIVE, POSITIVE
+from streameval.sketch.arrays import NEGATIVE, POSITIVE
 
 _DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(\d+)$")
 DEFAULT_LABELS = {

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from streameval.report import Hint, Range, Result
+from streameval.results import Hint, Range, Result
 from streameval.stats.baseline import Baseline
 from streameval.stats.intervals import wilson
 from streameval.stats.metric_inputs import MetricInputs

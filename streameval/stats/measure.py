@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from streameval.report import ClassResult, Range, Result
+from streameval.results import ClassResult, Range, Result
 from streameval.stats.metric_inputs import MetricInputs, Need
 
 

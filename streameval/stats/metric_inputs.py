@@ -5,16 +5,16 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from streameval.report import Confusion, DriftBin, Range
-from streameval.stats.amounts import Money
-from streameval.stats.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints
+from streameval.results import Confusion, DriftBin, Range
+from streameval.sketch.amounts import Money
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints
+from streameval.sketch.grades import Graded
+from streameval.sketch.summary import CELL_COUNTS, FLAGGED, LOSSES, Summary
+from streameval.sketch.tallies import Cell, Labelled, Line, Table, Tally
 from streameval.stats.baseline import Baseline, drift, expected_classes
-from streameval.stats.grades import Graded
 from streameval.stats.intervals import Z, ks_error, roc_auc_margins
 from streameval.stats.ranking import Budget, Ranking
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary import CELL_COUNTS, FLAGGED, LOSSES, Summary
-from streameval.stats.tallies import Cell, Labelled, Line, Table, Tally
 
 
 class Need(StrEnum):

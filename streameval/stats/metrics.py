@@ -2,9 +2,11 @@
 
 from math import inf, isfinite, log, sqrt
 
-from streameval.report import Range, Result
-from streameval.stats.arrays import POSITIVE
-from streameval.stats.grades import Graded
+from streameval.results import Range, Result
+from streameval.sketch.arrays import POSITIVE
+from streameval.sketch.grades import Graded
+from streameval.sketch.summary import FLAGGED, SCORES, SQUARED_WEIGHTS
+from streameval.sketch.tallies import Tally
 from streameval.stats.intervals import (
     budget_interval,
     ks_interval,
@@ -15,8 +17,6 @@ from streameval.stats.intervals import (
 )
 from streameval.stats.measure import Measure, Metric, ratio
 from streameval.stats.metric_inputs import MetricInputs, Need
-from streameval.stats.summary import FLAGGED, SCORES, SQUARED_WEIGHTS
-from streameval.stats.tallies import Tally
 
 
 def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:

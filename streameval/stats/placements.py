@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.report import Range
-from streameval.stats.arrays import NEGATIVE, POSITIVE, Floats, Ints, Labels
-from streameval.stats.groups import totals
+from streameval.results import Range
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Ints, Labels
+from streameval.sketch.groups import totals
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.report import Range
-from streameval.stats.arrays import Floats, Ints, Mask
-from streameval.stats.histogram import Histogram
+from streameval.results import Range
+from streameval.sketch.arrays import Floats, Ints, Mask
+from streameval.sketch.histogram import Histogram
 
 ROUNDING = 1e-13  # differences below this come from summing weights, and decide nothing
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import msgspec
 
 from streameval.errors import StreamevalError, shown
-from streameval.report import Result, Segment
+from streameval.results import Result, Segment
+from streameval.sketch.points import Points
+from streameval.sketch.summary import Summary
 from streameval.stats.baseline import Baseline, calibration, deciles
 from streameval.stats.development import errors
 from streameval.stats.either import AnySummary
@@ -16,11 +18,9 @@ from streameval.stats.metrics import MEASURES
 from streameval.stats.multiclass.averages import sample
 from streameval.stats.multiclass.result import class_inputs, measure_classes
 from streameval.stats.multiclass.result import errors as mean_errors
-from streameval.stats.points import Points
 from streameval.stats.result import measure
 from streameval.stats.sameness import segment_key
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary import Summary
 
 _FORMAT, _VERSION = "streameval-reference", 2
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from streameval.report import Range, Result
+from streameval.results import Range, Result
 from streameval.stats.advice import advice
 from streameval.stats.curves import curves
 from streameval.stats.development import development, errors

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streameval.stats.arrays import Floats, Ints
+from streameval.sketch.arrays import Floats, Ints
 from streameval.stats.whole_numbers import key
 
 FLAGS = {"false": 0, "true": 1}

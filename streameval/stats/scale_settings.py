@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 from streameval.errors import StreamevalError, shown, suggestion
+from streameval.sketch.grades import Grade, Grades
+from streameval.sketch.points import Points
 from streameval.stats.arguments import SCORE, Limits
-from streameval.stats.grades import Grade, Grades
-from streameval.stats.points import Points
 
 MAX_GRADES = 100
 _ODDS = Limits(1e-50, 1e50, "the number of negatives to each positive, such as 50")

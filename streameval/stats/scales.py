@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from streameval.errors import shown
-from streameval.report import Hint, Result
+from streameval.results import Hint, Result
 from streameval.stats.metric_inputs import Need
 
 _LOSS = 0.02  # of AUC by pooling, past which it is pointed out

@@ -6,11 +6,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from streameval.errors import NotFound, shown, suggestion
+from streameval.sketch.grades import Grades
+from streameval.sketch.points import Points
+from streameval.sketch.spec import Grid
 from streameval.stats.class_settings import NO_CLASSES, NO_THRESHOLDS, ClassNames, Thresholds
-from streameval.stats.grades import Grades
-from streameval.stats.grid import Grid
 from streameval.stats.multiclass.spellings import class_reader
-from streameval.stats.points import Points
 
 NO_GRADES = Grades(())
 _USUAL_THRESHOLD = 0.5

@@ -5,7 +5,7 @@ It is the asymptotic confidence sequence of Waudby-Smith, Arbour, Sinha, Kennedy
 
 from math import log, sqrt
 
-from streameval.report import Range, Verdict
+from streameval.results import Range, Verdict
 from streameval.stats.placements import Difference
 
 LEVEL = 0.05

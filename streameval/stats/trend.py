@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streameval.report import Point, Result
+from streameval.results import Point, Result
 from streameval.stats.intervals import Z, ks_interval
 from streameval.stats.metric_inputs import MetricInputs
 

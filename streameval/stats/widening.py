@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.stats.arrays import Floats
+from streameval.sketch.arrays import Floats
 
 NARROW = np.float32, np.float16
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from streameval.analysis import challenges, followed
+from streameval.query import challenges, followed
 from tests.challengers.pair import Pair, borrowers
 
 

@@ -1,4 +1,4 @@
 from tests.cli.conftest import cli
-from tests.views.conftest import browser
+from tests.render.conftest import browser
 
 __all__ = ["browser", "cli"]

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from streameval import explain
+from tests.explanations.loans import BROKERS, loans, top
 from tests.programs import run
-from tests.why.loans import BROKERS, loans, top
 
 BEFORE, AFTER = loans(4000, 0), loans(4000, 1, broken=True, first=4000)
 FILES = {"b": BEFORE.write_csv(), "a": AFTER.write_csv()}

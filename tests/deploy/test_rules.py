@@ -5,8 +5,8 @@ import re
 import pytest
 import yaml
 
-from streameval.views import html
-from streameval.views.prometheus import NAMES
+from streameval.render import html
+from streameval.render.prometheus import NAMES
 from tests.programs import ROOT
 
 PROMETHEUS = ROOT / "deploy/prometheus"

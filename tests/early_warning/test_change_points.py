@@ -5,11 +5,11 @@ import pytest
 
 from streameval import Evaluator
 from streameval.events.times import EPOCH
-from streameval.report import Point
+from streameval.render import prometheus
+from streameval.results import Point
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.scoring import Scoring
 from streameval.stats.trend import point, with_change_points
-from streameval.views import prometheus
 from tests.early_warning.population import events, population
 from tests.monitor.rig import DAY, Rig
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import precision_score, recall_score, roc_auc_score, roc_curve
 
-from streameval.stats.arrays import UNLABELLED
+from streameval.sketch.arrays import UNLABELLED
 from streameval.stats.scoring import Scoring
 from tests.early_warning.population import baseline, population, result
 

@@ -9,11 +9,11 @@ import pytest
 
 from streameval import Monitor, StreamevalError
 from streameval.config import parse
-from streameval.report import Alert
-from streameval.views import prometheus
+from streameval.render import prometheus
+from streameval.results import Alert
+from tests.explanations.loans import loans
 from tests.monitor.rig import HOUR, START, Rig
 from tests.programs import ROOT, run
-from tests.why.loans import loans
 
 NAMES = ["income", "channel", "seconds"]
 TRUSTED = loans(5000, 0)

@@ -1,8 +1,8 @@
 import pytest
 
 from streameval import StreamevalError
-from streameval.monitor.days import day_range
-from streameval.report import Alert
+from streameval.events.days import day_range
+from streameval.results import Alert
 from streameval.stats.reference import reference_json
 from tests.monitor.rig import DAY, HOUR, Rig, with_ks
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streameval import Evaluator
-from streameval.stats.arrays import UNLABELLED
+from streameval.sketch.arrays import UNLABELLED
 from streameval.stats.metrics import psi_reading
 from streameval.stats.scoring import Scoring
 from tests.early_warning.population import baseline, population, result

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from streameval import Evaluator, Monitor, explain
-from streameval.views import tables
+from streameval.render import tables
 from tests.monitor.rig import START
 from tests.programs import run
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from streameval.config import parse
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.storage.store import Store
-from streameval.monitor.write.writer import Submission
+from streameval.storage.store import Store
 
 START = datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp()
 HOUR, DAY = 3600, 86400

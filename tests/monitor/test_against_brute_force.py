@@ -12,9 +12,9 @@ from math import inf
 
 import pytest
 
-from streameval.analysis.report import ReportRequest, report
 from streameval.errors import NotKept, StreamevalError
-from streameval.monitor.storage import journal, runs
+from streameval.query.report import ReportRequest, report
+from streameval.storage import event_log, id_runs
 from tests.monitor.brute_force import (
     LAST,
     SPANS,
@@ -195,8 +195,8 @@ SEEDS = [
 def test_any_history_gives_the_numbers_of_a_model_that_keeps_every_event(
     seed, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(runs, "PART", 16)
-    monkeypatch.setattr(journal, "PIECE_ROWS", 40 if seed & 8 else 1000)
+    monkeypatch.setattr(id_runs, "PART", 16)
+    monkeypatch.setattr(event_log, "PIECE_ROWS", 40 if seed & 8 else 1000)
     history = History(seed, tmp_path if seed % 3 else None)
     steps = {
         history.commit: 10,

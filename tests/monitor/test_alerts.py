@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
-from streameval.report import Alert
-from streameval.views import words
+from streameval.render import words
+from streameval.results import Alert
 from tests.monitor.rig import HOUR, Rig, with_ks
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from streameval import Monitor
-from streameval.monitor.days import DAY, day_number, day_of, days_of
+from streameval.events.days import DAY, day_number, day_of, days_of
 
 CHANGES = [
     ("America/St_Johns", date(2010, 11, 7)),  # back from 00:01 to 23:01

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streameval.views import words
+from streameval.render import words
 from tests.monitor.rig import DAY, HOUR, Rig, with_ks
 
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from streameval.monitor.days import day_number, days_of
+from streameval.events.days import day_number, days_of
 from tests.monitor.rig import DAY, Rig
 
 MARCH = date(2026, 3, 1), date(2026, 4, 1)

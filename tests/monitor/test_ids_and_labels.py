@@ -6,7 +6,7 @@ import pytest
 
 from streameval import Monitor
 from streameval.errors import StreamevalError
-from streameval.monitor.write import repeats
+from streameval.ingest import repeats
 from tests.monitor.rig import DAY, HOUR, START
 from tests.programs import run
 

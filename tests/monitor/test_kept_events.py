@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from streameval import Monitor
-from streameval.analysis.report import ReportRequest, report
 from streameval.errors import NotFound, NotKept, StreamevalError
-from streameval.monitor.storage import entries
-from streameval.monitor.upkeep import trimming
+from streameval.monitor.maintenance import trimming
+from streameval.query.report import ReportRequest, report
+from streameval.storage import id_entries
 from tests.monitor.rig import DAY, HOUR, START, Rig, with_ks
 
 WINDOWS = {"recent": {"last": 10_000}, "all": {}, "year": {"span": "365d"}}
@@ -188,8 +188,8 @@ def test_a_cumulative_extract_counts_once_and_ids_can_be_used_again(tmp_path):
 
 
 def test_ids_that_share_half_a_hash_stay_apart(monkeypatch):
-    whole = entries.xxh3_128_digest
-    monkeypatch.setattr(entries, "xxh3_128_digest", lambda key: key[-1:] * 8 + whole(key)[8:])
+    whole = id_entries.xxh3_128_digest
+    monkeypatch.setattr(id_entries, "xxh3_128_digest", lambda key: key[-1:] * 8 + whole(key)[8:])
     rig = Rig()
     for start in (0, 50):
         rig.send(*({"id": n, "score": n / 100} for n in range(start, start + 50)))
@@ -199,7 +199,7 @@ def test_ids_that_share_half_a_hash_stay_apart(monkeypatch):
 
 
 def test_the_hash_of_an_id_never_changes():
-    assert entries.hashes(["é"]).T.tobytes().hex() == "90326970ab18793af7940a006cf10cb3"
+    assert id_entries.hashes(["é"]).T.tobytes().hex() == "90326970ab18793af7940a006cf10cb3"
 
 
 def test_ids_leave_the_disk_after_their_timeout(tmp_path):

@@ -14,9 +14,9 @@ import pytest
 
 from streameval import Monitor
 from streameval.errors import NotKept, StreamevalError
-from streameval.monitor.storage.shelf import Folder, Volume
-from streameval.monitor.storage.store import Store
-from streameval.monitor.upkeep import sealing
+from streameval.monitor.maintenance import sealing
+from streameval.storage.block_store import Folder, Volume
+from streameval.storage.store import Store
 from tests import programs
 from tests.monitor.rig import DAY, HOUR
 from tests.monitor.test_ids_and_labels import Clock, counts, failing

@@ -8,12 +8,12 @@ from datetime import date
 import pytest
 
 from streameval.errors import NotKept, StateInUse, StoreUnavailable, StreamevalError
-from streameval.monitor.storage import state_file
-from streameval.monitor.storage.backup import backup
-from streameval.monitor.storage.shelf import Folder
-from streameval.monitor.storage.store import Store
-from streameval.monitor.write import upgrade
-from streameval.report import SourceHealth
+from streameval.monitor import migrations
+from streameval.results import SourceHealth
+from streameval.storage import state_file
+from streameval.storage.backup import backup
+from streameval.storage.block_store import Folder
+from streameval.storage.store import Store
 from tests.monitor.rig import DAY, START, Rig
 from tests.monitor.test_kept_events import pairs, pass_days
 from tests.monitor.test_store import SETTINGS, unpack
@@ -182,14 +182,14 @@ def test_a_second_monitor_is_refused_without_the_lock_file(tmp_path):
 
 def test_a_migration_that_is_cut_short_leaves_format_1(tmp_path, monkeypatch):
     unpack(1, tmp_path)
-    whole = upgrade._upgrade_model
+    whole = migrations._upgrade_model
 
     def cut_short(*arguments):
         whole(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patched.setattr(upgrade, "_upgrade_model", cut_short)
+        patched.setattr(migrations, "_upgrade_model", cut_short)
         Rig(tmp_path, **SETTINGS)
     rig = Rig(tmp_path, **SETTINGS)
     assert (rig.send({"id": 70, "label": 1}).joined, rig.counts()) == (1, (226, 225, 49))

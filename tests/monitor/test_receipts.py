@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from streameval import Monitor
-from streameval.monitor.storage import state_file
-from streameval.monitor.write import writer
+from streameval.ingest import writer
+from streameval.storage import state_file
 from tests.monitor.rig import DAY, Rig
 
 

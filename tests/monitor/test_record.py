@@ -4,7 +4,7 @@ import pytest
 
 from streameval.errors import TooLarge
 from streameval.events.times import as_datetime
-from streameval.monitor.alerts import log
+from streameval.rules import alert_log
 from tests.monitor.rig import DAY, HOUR, Rig, with_ks
 from tests.monitor.test_alerts import step, watching
 
@@ -50,7 +50,7 @@ def test_too_long_a_list_is_refused(monkeypatch):
     rig = watching()
     for ks in (0.05, 0.5, 0.05):
         step(rig, ks)
-    monkeypatch.setattr(log, "LISTED", 2)
+    monkeypatch.setattr(alert_log, "LISTED", 2)
     with pytest.raises(TooLarge, match="choose a model or a shorter time"):
         record(rig)
 

@@ -10,8 +10,8 @@ import pytest
 from msgspec.structs import replace
 
 from streameval.errors import StoreUnavailable, StreamevalError
-from streameval.monitor.storage import state_file
-from streameval.monitor.windows.build_panes import BuildPanes
+from streameval.storage import state_file
+from streameval.windows.generation_panes import BuildPanes
 from tests.monitor.rig import DAY, Rig, with_ks
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

@@ -3,9 +3,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from streameval.config import ModelConfig
-from streameval.monitor.summaries import WHOLE, Summaries, grid
+from streameval.panes.summaries import WHOLE, Summaries, grid
+from streameval.sketch.summary import Summary
 from streameval.stats.either import measured
-from streameval.stats.summary import Summary
 from tests.monitor.rig import Rig
 
 SETTINGS = ModelConfig()

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from streameval.analysis.explainer import Explainer
-from streameval.notify.courier import Courier
+from streameval.notify.receiver_queue import Courier
 from streameval.notify.receivers import receivers
+from streameval.query.explainer import Explainer
 from tests.monitor.rig import HOUR, Rig
 
 

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 from streameval.cli import app
 from streameval.notify.fitting import fitted
 from streameval.notify.messages import Message
-from streameval.report import Change
+from streameval.results import Change
 from tests.notify.receiving import Mailbox
-from tests.notify.test_courier import BROKEN, DEFAULTS, GOOD, POOR, Pager
+from tests.notify.test_receiver_queue import BROKEN, DEFAULTS, GOOD, POOR, Pager
 
 PAGERDUTY = "pagerduty://key@token"
 TEAMS_PATH = "/powerautomate/automations/direct/workflows/abc123/triggers/manual/paths/invoke"

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from streameval.errors import StreamevalError
-from streameval.monitor.storage.store import Store
+from streameval.storage.store import Store
 from tests.programs import Server, run
 from tests.server.asking import PAIR, counts, files, ndjson, refusal
 

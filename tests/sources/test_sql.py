@@ -17,8 +17,8 @@ import sqlalchemy as sa
 from streameval.config.load import parse
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.events.validate import Decoded
-from streameval.files import database as databases
-from streameval.monitor.write.writer import Submission
+from streameval.ingest.writer import Submission
+from streameval.readers import database as databases
 from streameval.sources import build
 from streameval.sources.sql.cursors import stored
 from streameval.sources.sql.progress import Position

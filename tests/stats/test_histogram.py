@@ -10,16 +10,16 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from streameval.stats.arrays import MAX_WEIGHT, MIN_WEIGHT, NEGATIVE, POSITIVE, UNLABELLED
-from streameval.stats.grid import Grid
-from streameval.stats.histogram import EXACT
-from streameval.stats.keys import keys
+from streameval.sketch.arrays import MAX_WEIGHT, MIN_WEIGHT, NEGATIVE, POSITIVE, UNLABELLED
+from streameval.sketch.histogram import EXACT
+from streameval.sketch.keys import keys
+from streameval.sketch.spec import Grid
+from streameval.sketch.stored import StoredSummary
+from streameval.sketch.summary import Summary
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
-from streameval.stats.stored import StoredSummary
-from streameval.stats.summary import Summary
 from tests.stats.samples import SHAPES, sample
 
 SEAMS = [0.0, 5e-324, float_info.min, 2.0**-40, 0.5, 1 - 2.0**-40, 1.0, 1e308]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streameval.config import Config
 from streameval.config.settings import FileSource
 from streameval.errors import StreamevalError
-from streameval.files.streams import MAX_LINE
+from streameval.readers.streams import MAX_LINE
 from streameval.sources.files import padding
 from streameval.sources.files.landmarks import Lines
 from streameval.sources.files.parsing import Parser, Step

@@ -15,7 +15,7 @@ from streameval.events.paths import folded
 from streameval.events.served.sagemaker import read_captures
 from streameval.events.table import Table
 from streameval.events.validate import wanted
-from streameval.files.streams import MAX_LINE
+from streameval.readers.streams import MAX_LINE
 from streameval.sources.files.position import Position
 
 if TYPE_CHECKING:

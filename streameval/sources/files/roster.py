@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from streameval.errors import StreamevalError
 from streameval.events.validate import Decoded
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.write.writer import Submission
 from streameval.sources.files.log import Log
 from streameval.sources.files.position import Position
 from streameval.sources.puller import Puller

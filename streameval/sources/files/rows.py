@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from streameval.config import Config
 from streameval.config.settings import FileSource
 from streameval.events.table import Table
-from streameval.files.delimited import CsvParser, first_lines
-from streameval.files.header import Header, are_names, find_header
-from streameval.files.reading import Findings, Reading
-from streameval.files.records import records
-from streameval.files.sheet import above_header
+from streameval.readers.delimited import CsvParser, first_lines
+from streameval.readers.header import Header, are_names, find_header
+from streameval.readers.reading import Findings, Reading
+from streameval.readers.records import records
+from streameval.readers.sheet import above_header
 from streameval.sources.files.position import Position
 
 _BOM = "\ufeff"

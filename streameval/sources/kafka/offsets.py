@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Mapping
 
 from streameval.events.validate import Decoded
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.write.writer import Submission
 from streameval.sources.kafka.messages import Offset
 from streameval.sources.kafka.survey import Partition, Survey
 from streameval.sources.puller import Puller

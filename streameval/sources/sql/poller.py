@@ -16,8 +16,8 @@ from streameval.errors import StreamevalError, shown
 from streameval.events.paths import folded, leads_to
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, wanted
+from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
-from streameval.monitor.write.writer import Submission
 from streameval.sources.groups import SourceGroup
 from streameval.sources.puller import Puller
 from streameval.sources.sql.background import until
@@ -30,7 +30,7 @@ from streameval.sources.sql.rows import (
 )
 
 if TYPE_CHECKING:
-    from streameval.files.database import Page, Pages
+    from streameval.readers.database import Page, Pages
 
 _PATIENCE_SECONDS = 30
 
@@ -48,7 +48,7 @@ class Poller(Puller):
     unit = "row"
 
     def __init__(self, group: SourceGroup[SqlSource]) -> None:
-        from streameval.files.database import Database  # brings in polars
+        from streameval.readers.database import Database  # brings in polars
 
         self._group, self._settings = group, (settings := group.first)
         self._database, self._identity = Database(settings.url, "url"), identity(settings)

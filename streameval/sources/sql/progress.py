@@ -18,7 +18,7 @@ from xxhash import xxh3_64_intdigest
 from streameval.sources.sql import cursors
 
 if TYPE_CHECKING:
-    from streameval.files.database import Page
+    from streameval.readers.database import Page
 
 PAGES_READ_AGAIN = 5
 

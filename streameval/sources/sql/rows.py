@@ -8,8 +8,8 @@ from streameval.events.outcomes import filled, with_a_label
 from streameval.events.paths import folded, leads_to
 from streameval.events.spread import undotted
 from streameval.events.table import Table
-from streameval.report import Note
-from streameval.stats.arrays import Mask
+from streameval.results import Note
+from streameval.sketch.arrays import Mask
 
 
 def has_field(columns: Sequence[str], field: str | None, config: Config) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from streameval.errors import shown
-from streameval.report import ClassResult, Hint
+from streameval.results import ClassResult, Hint
 
 # Of a class's own hints, those that say as much of one class among many as of a binary model.
 _OF_A_CLASS = {

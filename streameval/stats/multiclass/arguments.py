@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streameval.errors import StreamevalError, shown
+from streameval.sketch.arrays import Floats, Mask
+from streameval.sketch.groups import distinct, distinct_small
+from streameval.sketch.spec import Grid
 from streameval.stats.arguments import SCORE
-from streameval.stats.arrays import Floats, Mask
-from streameval.stats.grid import Grid
-from streameval.stats.groups import distinct, distinct_small
 from streameval.stats.multiclass.spellings import ClassReader, Unfit
 
 T = TypeVar("T")

@@ -6,11 +6,11 @@ from functools import cached_property
 from math import sqrt
 from statistics import fmean
 
-from streameval.report import ClassResult, Range, Result
+from streameval.results import ClassResult, Range, Result
+from streameval.sketch.class_summary import ClassSummary
 from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import SHOWN, f_beta
-from streameval.stats.multiclass.summary import ClassSummary
 
 _RANKING = ("roc_auc", "gini", "ks", "average_precision")
 _DECISIONS = ("precision", "recall", "f1", "f_beta")

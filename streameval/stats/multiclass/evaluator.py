@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
-from streameval.report import Cutoff, Result
+from streameval.results import Cutoff, Result
+from streameval.sketch.arrays import LABELLED, Floats
+from streameval.sketch.class_rows import ClassRows
+from streameval.sketch.class_summary import ClassSummary, StoredClasses
 from streameval.stats.arguments import BETA, WEIGHT, bin_count, require_aligned, switch
-from streameval.stats.arrays import LABELLED, Floats
 from streameval.stats.class_settings import read_classes, read_threshold
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.either import measured
 from streameval.stats.multiclass.arguments import read, rows_of, scores_of, truth_of
 from streameval.stats.multiclass.result import class_inputs
-from streameval.stats.multiclass.rows import ClassRows
 from streameval.stats.multiclass.spellings import ClassReader
-from streameval.stats.multiclass.summary import ClassSummary, StoredClasses
 from streameval.stats.reference import Reference, fitting, reference_json
 from streameval.stats.scoring import Scoring
 from streameval.stats.serialised import Format

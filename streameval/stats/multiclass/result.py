@@ -6,7 +6,8 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from streameval.report import ClassResult, Point, Result
+from streameval.results import ClassResult, Point, Result
+from streameval.sketch.class_summary import ClassSummary
 from streameval.stats.baseline import Baseline
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.development import development
@@ -14,7 +15,6 @@ from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import CLASS_METRICS, METRICS
 from streameval.stats.multiclass.advice import advice, own_hints
 from streameval.stats.multiclass.averages import Averages, Undefined
-from streameval.stats.multiclass.summary import ClassSummary
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.trend import point

@@ -1,0 +1,162 @@
+"""The search: take the strongest finding, undo it, and look at what is left of the fall."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from streameval.explanations.effects import Effects
+from streameval.explanations.fields import Field
+from streameval.explanations.finding import Finding, with_same_shares
+from streameval.explanations.groups import Groups
+from streameval.explanations.inputs import broken_input
+from streameval.explanations.period import Pair, in_parallel
+from streameval.explanations.places import is_sound, where_broken
+from streameval.explanations.slices import narrowed
+from streameval.stats.features import psi
+
+_STEPS, _NARROWED, _RIVALS = 3, 2, 3
+_CLOSE = 0.7  # of the best finding's strength
+
+
+@dataclass(frozen=True)
+class Step:
+    """A finding in the events that earlier ones have left. A slice may have a broken `input`."""
+
+    finding: Finding
+    pair: Pair
+    rest: Pair | None
+    input: Finding | None = None
+    rivals: Sequence[str] = ()
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.finding.undone_by == "effect"
+
+    @property
+    def is_broken_input(self) -> bool:
+        found = self.finding
+        is_clear = found.share >= 0.7 or bool(found.field.fault)
+        return bool(self.input) or (found.kind == "input" and is_clear)
+
+
+class Search:
+    def __init__(self, pair: Pair, fields: Sequence[Field]) -> None:
+        self.pair, self.fields = pair, fields
+
+    @cached_property
+    def effects(self) -> list[Effects]:
+        return in_parallel(lambda period: Effects(period, self.fields), self.pair)
+
+    def steps(self) -> Iterator[Step]:
+        search, is_rough = self, False
+        for _ in range(_STEPS):
+            if not (step := search.step()):
+                return
+            # Scores with an effect taken out are only a likeness, which shows faint false groups.
+            found = step.finding
+            if is_rough and found.kind != "input" and (found.strength < 25 or found.field.highs):
+                return
+            yield step
+            if not (step.rest and (ends := step.rest.interval("roc_auc")) and ends[1] < 0):
+                return
+            is_rough |= step.is_estimate
+            named = {found.field.name, step.input and step.input.field.name}
+            search = Search(step.rest, [f for f in search.fields if f.name not in named])
+
+    def step(self, *, inputs: bool = True) -> Step | None:
+        broken = self._inputs() if inputs else []
+        standing = sorted(
+            (each for each in [*broken, *self._groups(broken)] if each.stands),
+            key=lambda each: -each.strength,
+        )
+        if not standing:
+            return None
+        close = [each for each in standing if each.strength >= _CLOSE * standing[0].strength]
+        best, inner = self._likeliest(standing, close), None
+        if inputs and best.kind != "mix":
+            best, inner = self._with_its_place(best, standing)
+        rest = self._undone(best)
+        named = {best.field.name, *(p.field.name for p in best.parts), inner and inner.field.name}
+        # A rival goes with the finding. One that stays is another fault.
+        rivals = (
+            f for f in close if f.field.name not in named and rest and not self._stays(f, rest)
+        )
+        names = [*dict.fromkeys(each.field.name for each in rivals)][:_RIVALS]
+        return Step(best, self.pair, rest, inner, names)
+
+    @cached_property
+    def _by_field(self) -> list[Groups]:
+        return in_parallel(partial(Groups, self.pair), self.fields)
+
+    def _inputs(self) -> list[Finding]:
+        count = len(self.fields)
+        found = (broken_input(self.pair, each, self.effects, count) for each in self._by_field)
+        return [each for each in found if each and each.stands]
+
+    def _groups(self, broken: Sequence[Finding]) -> list[Finding]:
+        """A broken field's shares have changed too, which makes no change of mix."""
+        names, count = {each.field.name for each in broken}, len(self.fields)
+        mixes = [each.mix() for each in self._by_field if each.field.name not in names]
+        slices = [each.slice() for each in self._by_field]
+        slices = sorted(
+            (replace(each, tried=each.tried * count) for each in slices if each.parts),
+            key=lambda each: -each.strength,
+        )
+        for place, each in enumerate(slices[:_NARROWED]):
+            if each.share >= 0.5 and each.z > 2.5:
+                slices[place] = narrowed(self.pair, each, self.fields)
+        return [*(replace(each, tried=count) for each in mixes), *slices]
+
+    def _likeliest(self, standing: Sequence[Finding], close: Sequence[Finding]) -> Finding:
+        best = standing[0]
+        if best.kind == "slice":  # a broken input fails some slices more than others
+            inputs = (each for each in standing if each.kind == "input")
+            return next((f for f in inputs if f.share >= 0.6 or f.field.fault), best)
+        if best.kind == "mix":  # a field that only follows another has moved less than it
+            moved = {
+                g.field.name: psi(g.shares[0], g.shares[1], (1e4, 1e4)) for g in self._by_field
+            }
+            alike = (f for f in close if f.kind == "mix" and f.share >= 0.8 * min(best.share, 1))
+            return max(alike, key=lambda each: moved[each.field.name])
+        return best
+
+    def _with_its_place(
+        self, best: Finding, standing: Sequence[Finding]
+    ) -> tuple[Finding, Finding | None]:
+        """The finding; or a slice with the input that broke inside it, if that is what it is."""
+        own = [part.field.name for part in best.parts]
+        for each in [best] if best.kind == "input" else (f for f in standing if f.kind == "input"):
+            part = where_broken(self.pair, each.field, self.fields)
+            if part and (each is best or part.field.name in own):
+                place = Finding("slice", part.field, best.z, best.share, "leaving_out", (part,))
+                return place, each
+        slices = (f for f in standing if f.kind == "slice" and (f is best or f.share >= 0.7))
+        found = next(slices, None)
+        if not found or not (inside := found.inside(self.pair)).can_be_judged:
+            return best, None
+        others = [f for f in self.fields if f.name not in (p.field.name for p in found.parts)]
+        inner = max(Search(inside, others)._inputs(), key=lambda f: f.strength, default=None)
+        if inner and inner.share >= 0.5 and (found is best or inner.field.name == best.field.name):
+            means = self.effects[0].marginal[inner.field.name]
+            if is_sound(found.outside(self.pair), inner.field, means):
+                return found, inner
+        return best, None
+
+    def _stays(self, found: Finding, rest: Pair) -> bool:
+        """Whether its field still accounts for something in what another finding has left."""
+        if not (ends := rest.interval("roc_auc")) or ends[1] >= 0:
+            return False
+        groups = Groups(rest, found.field)
+        if found.kind != "input":
+            return groups.mix().stands or groups.slice().stands
+        again = broken_input(rest, groups, Search(rest, self.fields).effects, 1)
+        return bool(again and again.stands)
+
+    def _undone(self, found: Finding) -> Pair | None:
+        if found.undone_by == "leaving_out":
+            return found.outside(self.pair)
+        if found.undone_by == "same_shares":
+            return with_same_shares(self.pair, found.field)
+        if found.undone_by == "effect":
+            return Pair(*(each.without(found.field.name) for each in self.effects))
+        return None

@@ -1,0 +1,124 @@
+"""Leaving bins out of both periods, to find those that the fall goes with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.explanations.fields import Field
+from streameval.explanations.finding import Finding, Part
+from streameval.explanations.period import FEWEST, Pair
+from streameval.explanations.tables import TINY, auc, totals, variances
+from streameval.sketch.arrays import UNLABELLED, Floats, Mask
+from streameval.sketch.groups import common_shares
+
+_MOST_VALUES = 8
+
+
+@dataclass(frozen=True)
+class Leaving:
+    """Each list has an entry for each period. A slice has at most `largest` of the events."""
+
+    wholes: Sequence[Floats]
+    unevenness: Sequence[Floats]
+    largest: float = 0.7
+
+    @classmethod
+    def of(cls, pair: Pair, largest: float = 0.7) -> "Leaving":
+        wholes = [each.whole_table for each in pair]
+        return cls(wholes, [each.unevenness[:UNLABELLED] for each in pair], largest)
+
+    def best(self, field: Field, tables: Sequence[Floats]) -> Finding:
+        """Of each bin, each run of ranges, and the worst few values together."""
+        runs = field.runs()
+        alone, _ = self.gains(runs[: field.size], tables)
+        bad = np.count_nonzero(alone > 1.5) if field.is_discrete or not field.highs else 0
+        worst = (-alone).argsort().argsort() < np.arange(2, min(bad, _MOST_VALUES) + 1)[:, None]
+        z, share = self.gains(candidates := np.vstack([runs, worst]), tables)
+        share = np.minimum(share, self._sound_without(candidates, tables))
+        best = int((z.clip(0) ** 2 * share.clip(0, 1)).argmax())
+        used = sum(each.sum(axis=(1, 2)) for each in tables) > 0
+        part = Part(field, _trimmed(candidates[best], np.asarray(used)))
+        tried = field.size * (1 + bool(field.highs)) * (1 + int(part.bins.sum() > 1))
+        return Finding("slice", field, z[best], share[best], "leaving_out", (part,), tried)
+
+    def gains(self, candidates: Mask, tables: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """For each choice of bins, the z and the share of the fall that goes with them.
+
+        The rest is set against what it would have lost if the fall had been spread evenly.
+        """
+        variance, usable = np.full(len(candidates), 1e-12), np.ones(len(candidates), np.bool_)
+        ginis = []
+        for table, whole, uneven in zip(tables, self.wholes, self.unevenness, strict=True):
+            inside = np.tensordot(candidates.astype(np.float64), table[:, :UNLABELLED], 1)
+            rest = (whole[:UNLABELLED] - inside).clip(0)
+            size = totals(inside) / totals(whole).clip(TINY)
+            # A few events say little of their own spread, which is taken as at least the usual.
+            own = np.maximum(
+                variances(inside, whole, uneven), size * variances(whole, whole, uneven)
+            )
+            odds = size / np.maximum(1 - size, 0.01)
+            variance += (own + variances(rest, whole, uneven) * odds**2).sum(axis=1)
+            usable &= (totals(rest) >= FEWEST * uneven).all(axis=1)
+            usable &= totals(inside).sum(axis=1) <= self.largest * totals(whole).sum()
+            ginis.append((auc(whole) - 0.5, auc(rest) - 0.5))
+        (was, rest_was), (now, rest_now) = ginis
+        kept = now / max(float(was), 1e-3)
+        spared = rest_now - rest_was * kept
+        share = spared / np.maximum(rest_was * (1 - kept), max(float(was - now) * 0.8, 1e-9))
+        return np.where(usable, spared / np.sqrt(variance), 0), np.where(usable, share, 0)
+
+    def _sound_without(self, candidates: Mask, tables: Sequence[Floats]) -> Floats:
+        """The most that each choice's share can be, given what the other bins have lost within
+        themselves. Leaving out the middle of a strong feature hides any fall, since that feature
+        then parts the classes alone."""
+        sizes = [totals(t) / uneven for t, uneven in zip(tables, self.unevenness, strict=True)]
+        weights = 1 / (1 / np.hstack(sizes).clip(1e-9)).sum(axis=1)
+        old, new = (auc(each) - 0.5 for each in tables)
+        others = ~candidates * weights
+        error = np.sqrt(others.sum(axis=1) / 12)
+        lost = (others @ (old - new) - error) / np.maximum(others @ old, error).clip(1e-9)
+        was, now = (float(auc(each)) - 0.5 for each in self.wholes)
+        most: Floats = 1 - lost.clip(0) / max(1 - now / max(was, 1e-3), 1e-9)
+        return most
+
+
+def slice_of(pair: Pair, field: Field, tables: Sequence[Floats]) -> tuple[Finding, float]:
+    """The best slice, and the fall that it is a share of. A further bin may follow the field's.
+
+    Shares are made the same first, so that a group does not count for merely having grown.
+    """
+    factors = common_shares(*(each.sum(axis=(1, 2)) / each.sum() for each in tables))
+    matched = [table * own[:, None, None] for table, own in zip(tables, factors, strict=True)]
+    wholes, unevenness = [each.sum(axis=0) for each in matched], []
+    for period, table, own in zip(pair, matched, factors, strict=True):
+        squares = own @ totals(table) * period.unevenness[:UNLABELLED]
+        unevenness.append((squares / totals(table).sum(axis=0).clip(TINY)).clip(TINY))
+    found = Leaving(wholes, unevenness).best(field, [each[: field.size] for each in matched])
+    return found, float(auc(wholes[0]) - auc(wholes[1]))
+
+
+def narrowed(pair: Pair, found: Finding, fields: Sequence[Field]) -> Finding:
+    """The slice, or its part in some bins of a second field if that clearly holds all of it."""
+    (outer,), wholes, best = found.parts, Leaving.of(pair).wholes, found
+    rows = [outer.holds(each).nonzero()[0] for each in pair]
+    least = max(1.25 * found.strength, found.strength + 4)
+    for field in (each for each in fields if each.name != outer.field.name):
+        inside = [p.table(field.name, field.size, own) for p, own in zip(pair, rows, strict=True)]
+        tables = [
+            np.concatenate([own, [(whole - own.sum(axis=0)).clip(0)]])
+            for own, whole in zip(inside, wholes, strict=True)
+        ]
+        inner, _ = slice_of(pair, field, tables)
+        tried = found.tried * inner.tried * len(fields)
+        both = replace(inner, field=outer.field, parts=(outer, *inner.parts), tried=tried)
+        if both.share >= 0.8 * min(found.share, 1) and both.strength > least:
+            best, least = both, both.strength
+    return best
+
+
+def _trimmed(bins: Mask, used: Mask) -> Mask:
+    """A range does not begin or end with bins that hold nothing."""
+    held = (bins & used).nonzero()[0]
+    places = np.arange(len(bins))
+    return bins & (places >= held[0]) & (places <= held[-1]) if len(held) else bins

@@ -1,0 +1,150 @@
+"""Two periods' columns as binned fields, with what each one's own values say."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature, taken
+from streameval.events.features import (
+    alike,
+    as_numbers,
+    as_text,
+    binned,
+    commonest,
+    plain,
+    text_codes,
+    usual_bins,
+)
+from streameval.explanations import choice, tables
+from streameval.explanations.explanation import Explained, FeatureDrift, SegmentChange
+from streameval.explanations.fields import Field, binning
+from streameval.explanations.gathering import Observed
+from streameval.explanations.period import FEWEST, Pair, in_parallel
+from streameval.explanations.search import Search
+from streameval.sketch.arrays import Codes, Floats
+from streameval.sketch.groups import shares
+from streameval.stats.features import MISSING, OTHER, Bins, psi
+from streameval.stats.sameness import segment_key
+
+_BATCHES, _SEGMENT_VALUES = 200, 500
+_BATCH = ""  # no field has this name
+
+
+class Study:
+    """It takes the columns out of both periods, so that each is freed once it is binned.
+
+    `named` fields are used whatever they look like. Segments keep their values as they are written.
+    """
+
+    def __init__(
+        self, before: Observed, after: Observed, named: Collection[str], segments: Collection[str]
+    ) -> None:
+        self._codes: tuple[dict[str, Codes], dict[str, Codes]] = {}, {}
+        self._weights = before.sample.weights, after.sample.weights
+        self._drift: dict[str, tuple[float, float, float]] = {}
+        self._segments = {*segments}
+        self.pair = Pair(
+            replace(before.sample, codes=self._codes[0]),
+            replace(after.sample, codes=self._codes[1]),
+        )
+        names = [*before.columns]
+
+        def prepared(name: str) -> Field | str:
+            parts = before.columns.pop(name), after.columns.pop(name)
+            return self._field(name, *parts, is_named=name in named or name in segments)
+
+        found = dict(zip(names, in_parallel(prepared, names), strict=True))
+        self.fields = [each for each in found.values() if isinstance(each, Field)]
+        self.left_out = {name: each for name, each in found.items() if isinstance(each, str)}
+        self.batches = (
+            before.batches and after.batches and self._batches(before.batches, after.batches)
+        )
+        self.search = Search(self.pair, self.fields)
+
+    def features(self) -> list[FeatureDrift]:
+        """Those whose drift moves the score most come first."""
+        old, new = self.search.effects
+        drifts = (
+            FeatureDrift(f.name, *self._drift[f.name], old.shift(f.name, new)) for f in self.fields
+        )
+        return sorted(drifts, key=lambda each: -each.score_shift)
+
+    def segments(self, metric: Explained, *, has_changed: bool) -> list[SegmentChange]:
+        """Those with the largest part in the change come first."""
+        fields = (each for each in self.fields if each.name in self._segments)
+        found = [each for field in fields for each in self._of_field(field, metric, has_changed)]
+        return sorted(found, key=lambda each: -(each.share or 0))
+
+    def _of_field(
+        self, field: Field, metric: Explained, has_changed: bool
+    ) -> Iterator[SegmentChange]:
+        measure = tables.ks if metric == "ks" else tables.auc
+        old, new = (each.table(field.name, field.size) for each in self.pair)
+        change = float(measure(new.sum(axis=0)) - measure(old.sum(axis=0)))
+        rests = [(each.sum(axis=0) - each).clip(0) for each in (old, new)]
+        parts = (1 - (measure(rests[1]) - measure(rests[0])) / (change or 1)).clip(0, 1)
+        has_rest = np.hstack([*map(tables.totals, rests)]).min(axis=1) > 0
+        for place, value in enumerate(field.names):
+            if (old[place].any() or new[place].any()) and place != field.size + OTHER:
+                own = (p.where(p.codes[field.name] == place) for p in self.pair)
+                was, now = (
+                    m.value if min(p.counts[:2]) >= FEWEST and (m := p.measured(metric)) else None
+                    for p in own
+                )
+                share = float(parts[place]) if has_changed and has_rest[place] else None
+                yield SegmentChange(field.name, value, was, now, share)
+
+    def _field(
+        self, name: str, before: Sequence[Feature], after: Sequence[Feature], *, is_named: bool
+    ) -> Field | str:
+        """Or why it cannot serve."""
+        old: Feature
+        new: Feature
+        if name in self._segments and len(Coded.of(before[0]).values) > _SEGMENT_VALUES:
+            self._segments.remove(name)  # such as an amount, which is searched by its ranges
+        if name in self._segments:
+            old, new = _as_written(before, after)
+        elif isinstance(old := plain(before), Coded):
+            old, new = alike(old, Coded.joined([*map(as_text, after)]))
+        else:
+            old, new = alike(old, np.concatenate([*map(as_numbers, after)]))
+        if choice.is_empty(old):
+            return "no values in the earlier period"
+        if not is_named and (reason := choice.by_values(name, old)):
+            return reason
+        field, self._codes[0][name], self._codes[1][name] = binning(name, old, new, self._weights)
+        if not is_named and (reason := choice.by_outcomes(field, self.pair)):
+            del self._codes[0][name], self._codes[1][name]
+            return reason
+        rows = self.pair.before.some
+        bins = usual_bins(taken(old, rows), self._weights[0][rows])
+        was, now = map(_shares, (old, new), self._weights, (bins, bins))
+        events = len(self._weights[0]), len(self._weights[1])
+        self._drift[name] = psi(was, now, events), float(was[MISSING]), float(now[MISSING])
+        return choice.with_hidden_effect(field, old, self.pair.before)
+
+    def _batches(self, old: Coded, new: Coded) -> Field | None:
+        if not (names := commonest(new, self._weights[1], _BATCHES, 1e-4)):
+            return None
+        for codes, column in zip(self._codes, (old, new), strict=True):
+            codes[_BATCH] = text_codes(column, Bins(values=names))
+        return Field(_BATCH, [*names, OTHER_VALUE, NO_VALUE])
+
+
+def _as_written(before: Sequence[Feature], after: Sequence[Feature]) -> tuple[Coded, Coded]:
+    """The spellings of a number are one value, under the first of them."""
+    first: dict[str, str] = {}
+
+    def respelt(part: Coded) -> Coded:
+        return Coded(
+            [first.setdefault(segment_key(each), each) for each in part.values], part.codes
+        )
+
+    old, new = (Coded.joined([respelt(Coded.of(p)) for p in own]) for own in (before, after))
+    return old, new
+
+
+def _shares(column: Feature, weights: Floats, bins: Bins) -> Floats:
+    codes = text_codes(column, bins) if isinstance(column, Coded) else binned(column, bins)
+    return shares(codes, weights, bins.size)

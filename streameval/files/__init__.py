@@ -1,6 +1,0 @@
-"""Tables as people save them. All that is guessed about a file is guessed in this package."""
-
-from streameval.files.opening import TableFile, is_query, open_file, read_csv_body
-from streameval.files.reading import Reading
-
-__all__ = ["Reading", "TableFile", "is_query", "open_file", "read_csv_body"]

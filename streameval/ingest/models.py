@@ -1,0 +1,182 @@
+"""The models as committed. A transaction works on copies, and publishes them if it succeeds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import msgspec
+
+from streameval.config import Config, ModelConfig
+from streameval.ingest.model_writer import Entered, ModelWriter
+from streameval.panes.axes import LAST
+from streameval.results import Upload
+from streameval.storage import batches
+from streameval.storage.backlog import Backlog, Row
+from streameval.storage.blobs import checked, decoded, encoded
+from streameval.storage.event_log import Commit, Journal, StoredJournal, Stretch
+from streameval.storage.events import Events
+from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_index import PackedUpdate, Update
+from streameval.storage.record import Committed, Record, Standing
+from streameval.storage.store import ModelNote, Store
+
+_ROW_COST = 2048  # replaying a row of the store takes as long as this many more bytes would
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    record: Record
+    writer: ModelWriter  # of the live build
+    journal: Journal | None = None
+    id_rows: tuple[int, ...] = ()  # the rows of the store that hold its recent ids
+    halted: str | None = None  # why it cannot be rebuilt just now
+
+    @property
+    def name(self) -> str:
+        return self.writer.name
+
+    @property
+    def standing(self) -> Standing:
+        writer, counters = self.writer, self.writer.counters
+        known = writer.segments.known
+        gaps = [*filter(None, (self.record.gap, counters.gap))]
+        return Standing(
+            self.record, counters.ranked, known, counters.since, writer.hints, self.halted, gaps
+        )
+
+    def settings(self, config: Config) -> ModelConfig:
+        return self.record.layout.applied(config.model(self.name))
+
+    def cutoffs(self, settings: ModelConfig, now: int, timeout: int, kept_for: int) -> Cutoffs:
+        if not self.journal:
+            return Cutoffs(now - timeout, LAST)
+        early = self.journal.stored.ids_end(settings)
+        unkept = max((self.journal.oldest or now) - 1, now - kept_for, early)
+        return Cutoffs(max(now - timeout, early), unkept)
+
+    def totals(self, timed_out: int) -> dict[str, int]:
+        own = self.writer.totals(timed_out)
+        return {name: count + self.record.carried.get(name, 0) for name, count in own.items()}
+
+    def noting(self, **changes: object) -> "Model":
+        return replace(self, record=msgspec.structs.replace(self.record, **changes))
+
+    def with_journal(self, stored: StoredJournal | None) -> "Model":
+        journal = self.journal or Journal(self.name, self.writer.ids.shelf, StoredJournal())
+        new = journal.with_stored(stored) if stored else None
+        return replace(self.noting(journal=stored), journal=new)
+
+
+class Models:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        with store.translated():
+            for _, _, content in (unfolded := store.recent("changes")):
+                checked(content)
+        self.backlog = Backlog(unfolded)
+        self.written = self.backlog.size  # since the start, to tell when upkeep is due
+        self._published = store.number, _loaded(store)
+        self._queued: list[Row] = []
+
+    @property
+    def all(self) -> Mapping[str, Model]:
+        """Safe to keep, and to read from any thread."""
+        return self._published[1]
+
+    @property
+    def last_arrival(self) -> int:
+        return max((m.writer.counters.last_arrival or 0 for m in self.all.values()), default=0)
+
+    def batches(self, name: str | None = None) -> list[Upload]:
+        journals = (model.journal for model in self.all.values() if model.journal)
+        lost = {j.model: [sealed.stretch for sealed in j.stored.lost] for j in journals}
+        return batches.listed(self.store, lost, name)
+
+    def committed(self) -> Committed:
+        number, models = self._published
+        return Committed(number, {name: each.standing for name, each in models.items()})
+
+    def segment_room(self, config: Config, models: Mapping[str, Model], but: str = "") -> int:
+        return config.limits.segments - sum(
+            each.writer.segments.named(config.model(name).segments)
+            for name, each in models.items()
+            if name != but
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[dict[str, Model]]:
+        """What is put in the dict is saved, if its record has changed, and is then published."""
+        with self.store.lock:
+            before, self._queued = self.all, []
+            with self.store.transaction():
+                yield (draft := dict(before))
+                for name, model in draft.items():
+                    if name not in before or model.record is not before[name].record:
+                        self.store.put("model", name, model.record)
+            self.backlog.add(self._queued)
+            self._published = self.store.number, draft
+
+    def update(self, name: str, change: Callable[[Model], Model]) -> None:
+        with self.transaction() as draft:
+            draft[name] = change(draft[name])
+
+    # These belong inside a transaction.
+
+    def record(self, model: Model, entered: Entered) -> Model:
+        """Store what some rows did to the live build."""
+        key = model.record.live
+        if len(entered.changes.scores):
+            content = encoded(entered.changes.packed())
+            self._queued.append((self.store.append("changes", key, content), key, content))
+            self.written += len(content) + _ROW_COST
+        if not entered.update:
+            return model
+        self.written += len(content := encoded(entered.update.packed()))
+        return replace(model, id_rows=(*model.id_rows, self.store.append("ids", key, content)))
+
+    def keep(self, model: Model, events: Events) -> Model:
+        assert model.journal
+        stretch, content = Stretch.of(events, model.journal.stop), encoded(events.packed())
+        number = self.store.append("events", model.name, encoded((stretch, content)))
+        self.written += len(content)
+        return replace(model, journal=model.journal.with_commit(Commit(stretch, number, content)))
+
+    def without_journal(self, model: Model) -> Model:
+        """All its kept events are given up, and the live build alone stands for them."""
+        if not model.journal:
+            return model
+        self.store.settle(each.number for each in model.journal.commits)
+        batches.lose(self.store, model.name, LAST)
+        return replace(model.with_journal(None).noting(stale=False), halted=None)
+
+    def forget(self, draft: dict[str, Model], name: str) -> None:
+        """Its builds and files are then in nobody's use, and are swept away."""
+        if name in draft:
+            self.without_journal(draft.pop(name))
+        for kind in get_args(ModelNote):
+            self.store.drop(kind, name)
+        batches.forget(self.store, name)
+        self.store.run("DELETE FROM alerts WHERE model = ?", name)
+
+
+def _loaded(store: Store) -> dict[str, Model]:
+    updates, commits = defaultdict(list), defaultdict(list)
+    with store.translated():
+        for number, key, content in store.recent("ids"):
+            updates[key].append((number, Update.unpacked(decoded(content, PackedUpdate))))
+        for number, name, content in store.recent("events"):
+            stretch, events = decoded(content, tuple[Stretch, bytes])
+            commits[name].append(Commit(stretch, number, events))
+    models = {}
+    for name, record in store.notes("model", Record).items():
+        writer, own = ModelWriter.load(store, name, record.live), commits[name]
+        for _, update in updates[record.live]:
+            writer.ids = writer.ids.updated(update)
+        size = sum(each.size for each in own)
+        journal = (
+            Journal(name, store.shelf, record.journal, (*own,), size) if record.journal else None
+        )
+        models[name] = Model(record, writer, journal, (*(n for n, _ in updates[record.live]),))
+    return models

@@ -1,0 +1,147 @@
+"""What a sender is told of the join: the fates of its own rows, and what looks like a mistake."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from difflib import get_close_matches
+from itertools import compress
+
+import numpy as np
+
+from streameval.config import Config
+from streameval.config.durations import duration_text, microseconds
+from streameval.errors import shown
+from streameval.events.batch import NO_TIME, Batch
+from streameval.events.days import day_of, midnight
+from streameval.events.row_counts import Account
+from streameval.ingest.join import Fate, Fates
+from streameval.ingest.model_writer import MAX_SPREAD, ModelWriter, Rules
+from streameval.ingest.models import Model
+from streameval.ingest.segments import likeness
+from streameval.results import Note
+from streameval.sketch.arrays import UNLABELLED
+from streameval.stats import whole_numbers
+
+_TOO_HEAVY = (
+    f"its weight is over {MAX_SPREAD:,.0f} times the model's usual one, so that changing its label "
+    "would spoil the other counts: mend the weight, or send the event labelled and with no id"
+)
+_REPLACED = (
+    "an id has several rows with a label, and only the last counts: if each row is one of its "
+    "classes, give them together in one label, like news|sport"
+)
+
+
+def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
+    if fates is None:
+        account.accepted += len(batch)
+        return
+    counts = np.bincount(fates, minlength=len(Fate)).tolist()
+    account.accepted += sum(counts[: Fate.DUPLICATE])
+    account.duplicates += counts[Fate.DUPLICATE]
+    account.joined += counts[Fate.JOINED]
+    account.corrected += counts[Fate.CORRECTED]
+    account.waiting += counts[Fate.WAITING]
+    if counts[Fate.CORRECTED] and batch.reader and batch.reader.multilabel and batch.ids:
+        labelled = Counter(compress(batch.ids, batch.labels != UNLABELLED))
+        if rows := sum(labelled[key] > 1 for key in compress(batch.ids, fates == Fate.CORRECTED)):
+            account.note(Note("replaced_labels", rows, _REPLACED, batch.model))
+    if counts[Fate.TOO_HEAVY]:
+        examples = ((int(line), _TOO_HEAVY) for line in batch.lines[fates == Fate.TOO_HEAVY])
+        account.reject("weight_invalid", batch.model, counts[Fate.TOO_HEAVY], examples)
+    if counts[Fate.AMBIGUOUS]:
+        refused = np.flatnonzero(fates == Fate.AMBIGUOUS).tolist()
+        examples = ((int(batch.lines[row]), _ambiguity(batch, row)) for row in refused)
+        account.reject("id_reused", batch.model, len(refused), examples)
+
+
+def _ambiguity(batch: Batch, row: int) -> str:
+    assert batch.ids
+    mend = "give each prediction an id of its own, such as its account and date together"
+    if np.isnan(batch.scores[row]):
+        fault = "has come with two predictions, and this label could be for either"
+    else:
+        fault = "belongs to an earlier prediction"
+        if batch.labels[row] != UNLABELLED:
+            mend += "; send a corrected label without its score"
+    return f"the id {shown(batch.ids[row])} {fault}: {mend}"
+
+
+class Teller:
+    """Keeps the account of one submission through a commit."""
+
+    def __init__(self, decoded: Account) -> None:
+        self.account = Account()
+        self.account.add(decoded)
+        self._parts: defaultdict[str, list[tuple[Batch, Fates]]] = defaultdict(list)
+
+    def add(self, batch: Batch, fates: Fates | None, rules: Rules, now: int) -> None:
+        count_fates(self.account, batch, fates)
+        if fates is not None:
+            self._parts[batch.model].append((batch, fates))
+        if batch.times.max() != NO_TIME:
+            self._note_old(batch, fates, rules, now)
+
+    def close(self, models: Mapping[str, Model], config: Config, now: int) -> None:
+        """A row no longer waits if a later row of the same submission has joined it."""
+        for model, parts in self._parts.items() if self.account.waiting else ():
+            if any((fates == Fate.JOINED).any() for _, fates in parts):
+                joined = set(_ids(parts, Fate.JOINED))
+                self.account.waiting -= len(joined.intersection(_ids(parts, Fate.WAITING)))
+            elif strays := sum(
+                np.count_nonzero(np.isnan(b.scores[f == Fate.WAITING])) for b, f in parts
+            ):
+                self._note_strays(models[model].writer, int(strays), models, config, now)
+
+    def _note_old(self, batch: Batch, fates: Fates | None, rules: Rules, now: int) -> None:
+        retention, zone = rules.settings.retention, rules.config.timezone
+        first = midnight(day_of(now - microseconds(retention), zone), zone)
+        old = (batch.times != NO_TIME) & (batch.times < first) & (batch.scores == batch.scores)
+        if count := int(np.count_nonzero(old if fates is None else old & (fates < Fate.DUPLICATE))):
+            message = (
+                f"too old to keep in the daily history, whose retention is "
+                f"{duration_text(retention)}: raise that setting to report on their days"
+            )
+            self.account.note(Note("too_old", count, message, batch.model))
+
+    def _note_strays(
+        self, writer: ModelWriter, rows: int, models: Mapping[str, Model], config: Config, now: int
+    ) -> None:
+        if writer.counters.last_prediction is None:
+            others = [name for name, each in models.items() if each.writer.counters.last_prediction]
+            message = no_predictions(writer.name, others, config)
+            self.account.note(Note("no_predictions", rows, message, writer.name))
+        elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, now)]:
+            message = "; ".join(["no label found its prediction", *clues])
+            self.account.note(Note("unmatched_labels", rows, message, writer.name))
+
+
+def no_predictions(model: str, others: list[str], config: Config) -> str:
+    by_likeness = {likeness(name): name for name in others}
+    near = get_close_matches(likeness(model), by_likeness, n=1)
+    guess = f" (did you mean {shown(by_likeness[near[0]])}?)" if near else ""
+    return (
+        f"the model {shown(model)} has labels, but no row has had a score{guess}: check the "
+        f"model's name, and that the scores are in {shown(config.fields.score)}"
+    )
+
+
+def _clues(writer: ModelWriter, timeout: timedelta, now: int) -> Iterator[str]:
+    """To why labels find no prediction."""
+    timed_out = now - microseconds(timeout)
+    if examples := writer.id_examples(timed_out):
+        yield examples
+    if writer.totals(timed_out)["expired"]:
+        yield (
+            f"some predictions had no label within label_timeout ({duration_text(timeout)}) and "
+            "no longer take one: if these labels are theirs, raise that setting"
+        )
+
+
+def _ids(parts: list[tuple[Batch, Fates]], fate: Fate) -> list[str | None]:
+    ids = [
+        each
+        for batch, fates in parts
+        for each in compress(batch.ids or (), (fates == fate).tolist())
+    ]
+    return whole_numbers.keys(ids)

@@ -1,0 +1,115 @@
+"""Kept events put through the join again, as they first went through it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.config import Config, ModelConfig
+from streameval.config.durations import microseconds
+from streameval.events.batch import Coded
+from streameval.ingest.id_generations import Arrival
+from streameval.ingest.join import Join
+from streameval.ingest.model_writer import Entered, ModelWriter, Rules
+from streameval.panes.axes import LAST
+from streameval.panes.changes import NO_CHANGES
+from streameval.sketch.arrays import Ints
+from streameval.storage.block_store import Scratch
+from streameval.storage.event_log import Journal
+from streameval.storage.events import Events
+from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_index import RECENT
+
+
+@dataclass(slots=True)
+class Replay:
+    """`rules.room` is for all of the model's segments. `horizon` cuts off the ids that no commit
+    to come can need."""
+
+    writer: ModelWriter
+    position: int
+    rules: Rules
+    horizon: Cutoffs
+
+    def advance(
+        self, journal: Journal, stop: int = LAST, fields: Collection[str] | None = ()
+    ) -> Iterator[tuple[Events, Entered]]:
+        """A lot at a time. The events hold the model's own fields and `fields`; all if None."""
+        settings = self.rules.settings
+        wanted = None if fields is None else {*fields, *settings.segments, *settings.kept_fields}
+        for end, events in journal.read(wanted, self.position, stop):
+            entered = self._enter(events, journal) if events.origins else Entered(NO_CHANGES)
+            self._move_to(end, journal)
+            if self.writer.ids.unwritten >= RECENT:
+                self.writer.ids = self.writer.ids.tidied(self.cutoffs(journal))
+            yield events, entered
+        self._move_to(min(stop, journal.stop), journal)
+
+    def cutoffs(self, journal: Journal) -> Cutoffs:
+        """What neither the rest of the journal nor any later commit can need."""
+        rest = [each.stretch for each in journal.pieces if each.stretch.stop > self.position]
+        first = min((each.first for each in rest), default=LAST)
+        soonest = int(self._timed_out(np.array([first]), journal)[0])
+        return self.horizon.earliest(Cutoffs(soonest, LAST), *(each.cutoffs for each in rest))
+
+    @property
+    def timeout(self) -> int:
+        return microseconds(self.rules.settings.id_lifetime)
+
+    def _move_to(self, position: int, journal: Journal) -> None:
+        counters = self.writer.counters
+        for sealed in journal.stored.lost:
+            if self.position < sealed.stretch.stop <= position:
+                counters.gap = sealed.gap.after(counters.gap)
+        self.position = max(self.position, position)
+
+    def _timed_out(self, arrived: Ints, journal: Journal) -> Ints:
+        """The cutoff of ids for each arrival: by today's timeout, or by a longer one that an
+        earlier rebuild has applied."""
+        timed_out = np.maximum(arrived - self.timeout, journal.stored.ids_end(self.rules.settings))
+        for until, timeout in journal.stored.timeouts:
+            np.minimum(timed_out, arrived - timeout, out=timed_out, where=arrived <= until)
+        return timed_out
+
+    def _enter(self, events: Events, journal: Journal) -> Entered:
+        """An id lives as long as it did then, or for a later label_timeout if that is longer."""
+        kept, names = events.batch.features, self.rules.settings.segments
+        segments = {name: Coded.of(kept[name]) for name in names if name in kept}
+        batch = replace(events.batch, segments=segments)
+        _, *columns, _, _ = zip(*events.origins, strict=True)
+        arrived, timed_out_then, unkept, backfill = map(events.each, columns)
+        timed_out = np.minimum(timed_out_then, self._timed_out(arrived, journal))
+        arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared, self.rules.patience)
+        join = Join(batch, self.writer.ids, arrival) if batch.ids and any(batch.ids) else None
+        if join and (again := join.second_scores & (timed_out < timed_out_then)).any():
+            # A prediction that counted, as its id was free again, is not lost to a longer timeout.
+            arrival = arrival._replace(timed_out=np.where(again, timed_out_then, timed_out))
+            join = None
+        rules = self.rules._replace(room=self.rules.room - self.writer.segments.named(names))
+        return self.writer.enter(batch, arrival, rules, join)
+
+
+class ReaderReplay(Replay):
+    """It leaves the state as it is: the ids that it remembers go to temporary files."""
+
+    def __init__(
+        self,
+        writer: ModelWriter,
+        position: int,
+        config: Config,
+        settings: ModelConfig,
+        horizon: Cutoffs,
+    ) -> None:
+        super().__init__(writer, position, Rules(config, settings, config.limits.segments), horizon)
+        self._scratch = Scratch(writer.ids.shelf)
+        writer.ids = replace(writer.ids, shelf=self._scratch)
+
+    def advance(
+        self, journal: Journal, stop: int = LAST, fields: Collection[str] | None = ()
+    ) -> Iterator[tuple[Events, Entered]]:
+        for lot in super().advance(journal, stop, fields):
+            self._scratch.sweep(self.writer.ids.files)
+            yield lot
+
+    def close(self) -> None:
+        self._scratch.close()

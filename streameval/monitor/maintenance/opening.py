@@ -1,0 +1,92 @@
+"""Opening the models of a stored state, which may be older than the rest of its folder."""
+
+import logging
+
+from streameval.errors import Damaged, NotFound, StoreUnavailable, shown, suggestion
+from streameval.ingest.models import Models
+from streameval.ingest.rejections import Rejections
+from streameval.monitor.maintenance import erasing
+from streameval.monitor.migrations import upgrade
+from streameval.storage import grace
+from streameval.storage.block_store import Folder
+from streameval.storage.counters import Gap
+from streameval.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+_MEND = "send them again, and then run `streameval close-gap`"
+
+
+def open_models(store: Store, now: int) -> Models:
+    upgrade(store, now)
+    models = Models(store)
+    if isinstance(shelf := store.shelf, Folder):
+        _require_ids(models, shelf)
+        cause = _cause_of_gap(store, shelf)
+        if cause or _lacks_files(models, shelf):
+            _rescue(shelf, shelf.names() - erasing.files_in_use(store, models.all))
+        if cause:
+            _note_gap(models, cause, now)
+    return models
+
+
+def reset_stopped(store: Store, name: str, now: int) -> None:
+    """Forget a model with no monitor running, and so with no configuration."""
+    models = open_models(store, now)
+    if name not in models.all:
+        raise NotFound(f"there is no model {shown(name)}; {suggestion(name, models.all)}")
+    with models.transaction() as draft:
+        models.forget(draft, name)
+        Rejections(store).forget(name)
+    while erasing.drop_some(store, erasing.unused_builds(models)):
+        pass
+    store.shelf.sweep(erasing.files_in_use(store, models.all))
+
+
+def _require_ids(models: Models, shelf: Folder) -> None:
+    needed = {name for model in models.all.values() for name in model.writer.ids.files}
+    if missing := needed - shelf.names():
+        raise Damaged(
+            f"{shelf.place(min(missing))} is missing: move or restore the state folder as a whole"
+        )
+
+
+def _cause_of_gap(store: Store, shelf: Folder) -> str | None:
+    if store.names("backup"):
+        return "the state was restored from a backup"
+    if store.lacks_commits or shelf.last_commit() > store.number:
+        return "the state's log was damaged or removed, or an older file took its place"
+    return None
+
+
+def _lacks_files(models: Models, shelf: Folder) -> bool:
+    """The state file may then be another monitor's."""
+    journals = (model.journal for model in models.all.values() if model.journal)
+    files = (sealed for journal in journals for sealed in journal.stored.files)
+    return any(sealed.lost_at is None and not shelf.holds(sealed.file) for sealed in files)
+
+
+def _note_gap(models: Models, cause: str, now: int) -> None:
+    store = models.store
+    gap = Gap(grace.last_ran(store, now, models.last_arrival), now, f"{cause}: {_MEND}")
+    with models.transaction() as draft:
+        for name, model in draft.items():
+            draft[name] = model.noting(gap=gap.after(model.record.gap))
+        store.put("gap", "", gap.after(store.notes("gap", Gap).get("")))
+        store.drop("backup", "")
+        store.next_number()  # so that the folder acknowledges this state's commit
+    log.error("%s", gap)
+
+
+def _rescue(shelf: Folder, names: set[str]) -> None:
+    """Files that the state does not know would be swept away, and may hold the missing events."""
+    if not names:
+        return
+    folder = shelf.path.with_name("unknown")
+    try:
+        folder.mkdir(exist_ok=True)
+        for name in names:
+            (shelf.path / name).rename(folder / name)
+    except OSError as error:
+        raise StoreUnavailable(f"cannot move files to {folder}: {error.strerror}") from None
+    log.error("the files that the state does not know were moved to %s, and stay there", folder)

@@ -1,0 +1,93 @@
+"""Making a model again from its base and its kept events, while the live build goes on."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+from streameval.errors import Damaged, NotKept, shown
+from streameval.ingest.model_writer import Entered
+from streameval.monitor.maintenance.context import Context
+from streameval.monitor.maintenance.draft import Draft
+from streameval.storage import stored_panes
+from streameval.storage.block_store import FOLDER
+from streameval.storage.event_log import Journal
+from streameval.storage.stored_settings import Layout
+
+log = logging.getLogger(__name__)
+
+_LAST_ROWS = 50_000  # commits wait while so many are replayed
+_ROUNDS = 8  # of catching up, after which they wait for however many are left
+
+
+class Rebuild:
+    """Nothing counts until the last step, so one that is given up or killed just starts again."""
+
+    def __init__(self, context: Context, name: str) -> None:
+        self._context, self.name, self.key = context, name, context.store.new_key()
+        self._draft: Draft | None = None
+        self._steps = self._work()
+
+    @property
+    def files(self) -> list[str]:
+        return self._draft.writer.ids.files if self._draft else []
+
+    def step(self) -> bool:
+        """Says whether there are more."""
+        return next(self._steps, False)
+
+    @property
+    def _journal(self) -> Journal:
+        if not (journal := self._context.models.all[self.name].journal):
+            raise NotKept
+        return journal
+
+    def _work(self) -> Iterator[bool]:
+        context, store = self._context, self._context.store
+        if self._journal.is_mostly_lost:  # the results would lose more than they keep
+            raise Damaged(
+                "most of its kept events are lost, so an undo or a new meaning of the scores "
+                f"cannot be applied: copy their files back into {FOLDER}/, or reset the model"
+            )
+        log.info("model %s: rebuilding from its kept events", shown(self.name))
+        if base := self._journal.stored.base:
+            with store.transaction():
+                stored_panes.copy_notes(store, base, self.key)
+            for axis, index in stored_panes.places(store, base):
+                with store.transaction():
+                    stored_panes.copy(store, base, self.key, axis, index)
+                yield True
+        self._draft = draft = Draft(context, context.models.all[self.name], self.key)
+        for _ in range(_ROUNDS):
+            stop = self._journal.stop
+            while draft.replay.position < stop:
+                draft.step(self._journal)
+                if draft.is_large:
+                    self._save(draft)
+                yield True
+            self._save(draft)
+            if self._journal.stop - draft.replay.position <= _LAST_ROWS:
+                break
+        self._take_over(draft)
+        log.info("model %s: rebuilt", shown(self.name))
+
+    def _save(self, draft: Draft) -> None:
+        with draft.saving(self._journal):
+            pass
+
+    def _take_over(self, draft: Draft) -> None:
+        """The windows see the new key, load its panes, and fold these last changes into them."""
+        context, writer = self._context, draft.writer
+        with context.models.transaction() as models:
+            old, journal = models[self.name], self._journal
+            new = replace(old, writer=writer, id_rows=(), halted=None).noting(
+                live=self.key, layout=Layout.of(context.config, self.name), stale=False
+            )
+            for _, entered in draft.replay.advance(journal):
+                context.models.record(new, Entered(entered.changes))
+            writer.ids = writer.ids.written(draft.replay.cutoffs(journal))
+            writer.save(context.store, self.key)
+            timed_out = context.writer.cutoffs(old, context.now()).timed_out
+            before, after = old.totals(timed_out), writer.totals(timed_out)
+            carried = {name: max(before[name] - after[name], 0) for name in after}
+            stored = journal.stored.rebuilt(context.now(), draft.replay.timeout)
+            models[self.name] = new.with_journal(stored).noting(carried=carried)

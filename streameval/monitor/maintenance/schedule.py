@@ -1,0 +1,267 @@
+"""Decides what upkeep is due, and does it a short step at a time."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from threading import RLock
+
+from streameval.errors import NotKept, StoreUnavailable, shown
+from streameval.ingest.models import Model
+from streameval.monitor.maintenance import erasing, trimming
+from streameval.monitor.maintenance.context import Context
+from streameval.monitor.maintenance.inspection import Inspector
+from streameval.monitor.maintenance.rebuild import Rebuild
+from streameval.monitor.maintenance.sealing import UNSEALED_BYTES, Sealer
+from streameval.storage import idempotency
+from streameval.storage.id_index import RECENT
+
+log = logging.getLogger(__name__)
+
+_RETRY_AFTER = 60 * 10**6
+
+
+class Keeper:
+    """`lock` is held for each step, and by whoever changes what a step works on. It is taken
+    before the windows' and the store's."""
+
+    def __init__(self, context: Context, *, as_parquet: bool) -> None:
+        self.lock, self._context = RLock(), context
+        self._sealer = Sealer(context, as_parquet=as_parquet)
+        self._rebuild: Rebuild | None = None
+        self._failed: dict[tuple[str, str], int] = {}  # when each job last failed for a model
+        self._mended: set[object] = set()  # the damage for which a rebuild has been tried
+        self._inspector = Inspector(context)
+        self._untidy = True
+        self._measure()
+        self._measure_ids()
+
+    def tend(self) -> bool:
+        """One step of all that is due. Says whether anything was done, so that more may be."""
+        with self.lock:
+            self._context.store.require_present()
+            self._measure()
+            done = self._inspect() | self._seal(False) | self._merge() | self._mend()
+            done |= self.begin() | self._step()
+            if done or self._untidy:
+                self._measure_ids()
+            done |= self._trim()
+            done |= self._attempt("", "expire keys", self._expire_answers)
+            self._untidy |= done
+            return self._attempt("", "delete what is unused", self._sweep) or done
+
+    def seal(self) -> None:
+        with self.lock:
+            self._untidy |= self._seal(True)
+
+    def erase(self) -> None:
+        """Delete all that is unused now, with its traces in SQLite's log."""
+        while self._sweep():
+            pass
+        self._context.store.scrub()
+
+    def close(self) -> None:
+        """Leave every kept event in a file."""
+        if self.volume:
+            while self._seal(True):
+                self._untidy = True
+            self._sweep()
+
+    def interrupt(self, name: str | None = None) -> None:
+        """What a rebuild aims at has changed, for this model or for all. It starts again."""
+        with self.lock:
+            if self._rebuild and name in (None, self._rebuild.name):
+                self._rebuild = None
+            self._failed.clear()
+            self._untidy = True
+
+    @property
+    def event_bytes(self) -> int:
+        return sum(m.journal.size for m in self._context.models.all.values() if m.journal)
+
+    def _measure(self) -> None:
+        self.volume = self._context.store.shelf.volume()
+        self.limit = trimming.limit(self._context.config, self.volume)
+
+    def _measure_ids(self) -> None:
+        files = erasing.id_files(self._context.store, self._context.models.all)
+        self.id_bytes = sum(file.size for file in files)
+
+    def _excess(self) -> int:
+        return trimming.excess(self.event_bytes, self.id_bytes, self.limit)
+
+    def _inspect(self) -> bool:
+        self._attempt("", "check its files", self._inspector.verify_some)
+        done = False
+        for name, model in self._context.models.all.items():
+            if self._attempt(name, "note a lost file", partial(self._inspector.settle, model)):
+                self.interrupt(name)
+                done = True
+        return done
+
+    def _seal(self, everything: bool) -> bool:
+        models, done = self._context.models.all, False
+        unsealed = sum(m.journal.unsealed_bytes for m in models.values() if m.journal)
+        urgent = everything or unsealed >= 8 * UNSEALED_BYTES or bool(self._excess())
+        crowded = sum(m.writer.ids.unwritten for m in models.values()) >= 2 * RECENT
+        for name, model in models.items():
+            seal = partial(self._sealer.seal, model, self.limit, urgent=urgent)
+            large = crowded and model.writer.ids.unwritten * len(models) >= RECENT
+            write = partial(self._sealer.write_ids, model, urgent=large)
+            done |= self._attempt(name, "seal events", seal) | self._attempt(
+                name, "write ids", write
+            )
+        return done
+
+    def _merge(self) -> bool:
+        done = False
+        for name, model in self._context.models.all.items():
+            events = partial(self._sealer.merge_events, model, self.limit)
+            done |= self._attempt(name, "merge events", events)
+            done |= self._attempt(name, "merge ids", partial(self._sealer.merge_ids, model))
+        return done
+
+    def _mend(self) -> bool:
+        """Rebuild where a day or an index is damaged, or a wrong clock has emptied windows."""
+        emptied = self._context.models.all if self._context.writer.clock.has_turned_back() else ()
+        damage: list[tuple[str, object]] = [(name, None) for name in emptied]
+        done = False
+        for name, each in self._context.windows.models.copy().items():
+            damage += ((name, (name, day)) for day in each.panes.history.damaged.copy())
+        if files := self._context.store.shelf.damaged.copy():
+            for name, model in self._context.models.all.items():
+                damage += ((name, file) for file in files.intersection(model.writer.ids.files))
+        for name, cause in damage:
+            done |= self._attempt(name, "rebuild", partial(self._rebuild_once, name, cause))
+        return done
+
+    def _rebuild_once(self, name: str, cause: object) -> bool:
+        model = self._context.models.all.get(name)
+        if cause in self._mended or not (model and model.journal):
+            return False
+        self._context.models.update(name, lambda model: model.noting(stale=True))
+        self._mended |= {cause} if cause else set()
+        self.interrupt(name)
+        return True
+
+    def begin(self) -> bool:
+        """To keep the events of the models that should, and do not."""
+        config, models = self._context.config, self._context.models.all
+        names = [n for n, each in models.items() if not each.journal and config.model(n).kept_for]
+        if not names:
+            return False
+        return self._attempt(
+            "", "keep events", partial(trimming.begin_keeping, self._context, names)
+        )
+
+    def _step(self) -> bool:
+        """Of a rebuild. Models take turns, with the smallest first."""
+        if not self._rebuild:
+            stale = {
+                name: model.journal.size
+                for name, model in self._context.models.all.items()
+                if model.record.stale and model.journal and not self._resting(name, "rebuild")
+            }
+            if not stale:
+                return False
+            name = min(stale, key=stale.__getitem__)
+            if self._is_better_left(self._context.models.all[name]):
+                update = self._context.models.update
+                leave = partial(update, name, lambda m: replace(m.noting(stale=False), halted=None))
+                return self._attempt(name, "rebuild", leave)
+            self._rebuild = Rebuild(self._context, name)
+        rebuild, self._rebuild = self._rebuild, None
+        try:
+            self._rebuild = rebuild if rebuild.step() else None
+        except NotKept:
+            pass
+        except StoreUnavailable as error:
+            self._fail(rebuild.name, "rebuild", error)
+            halted = f"that has failed, and is tried again each minute: {error}"
+            self._context.models.update(rebuild.name, partial(replace, halted=halted))
+        return True
+
+    def _is_better_left(self, model: Model) -> bool:
+        """With most of its events lost, a model takes new settings as if none were kept."""
+        assert model.journal
+        if model.journal.stored.undos or not self._has_its_meaning(model):
+            return False
+        return model.journal.is_mostly_lost
+
+    def _trim(self) -> bool:
+        context, excess, done = self._context, self._excess(), False
+        models = {name: each for name, each in context.models.all.items() if self._may_trim(each)}
+        crowding = trimming.oldest(models.values(), excess) if excess else {}
+        for name, model in models.items():
+            if count := trimming.expired(context, model):
+                trim = partial(trimming.trim, context, model, count)
+                done |= self._attempt(name, "trim events", trim)
+            elif count := crowding.get(name, 0):
+                done |= self._attempt(name, "trim events", partial(self._crowd_out, model, count))
+            elif model.journal and not (
+                model.record.stale or context.lifetime(model, "keep_events")
+            ):
+                stop = partial(context.models.update, name, context.models.without_journal)
+                done |= self._attempt(name, "trim events", stop)
+        return done
+
+    def _crowd_out(self, model: Model, count: int) -> None:
+        """Their ids go at once, or more events would go for room that is about to be free."""
+        context, name = self._context, model.name
+        trimming.crowd_out(context, name, count)
+        if context.models.all[name].journal:
+            trimming.trim(context, context.models.all[name], count)
+        for _ in model.writer.ids.files:
+            self._sealer.merge_ids(context.models.all[name], spent=0)
+        self._measure_ids()
+
+    def _may_trim(self, model: Model) -> bool:
+        """A rebuild starts from the base, and a base must not take on a meaning before it does."""
+        if not model.record.stale:
+            return True
+        idle = not (self._rebuild and self._rebuild.name == model.name)
+        return bool(model.halted) and idle and self._has_its_meaning(model)
+
+    def _has_its_meaning(self, model: Model) -> bool:
+        settings = self._context.config.model(model.name)
+        return model.record.layout.applied(settings) is settings
+
+    def _expire_answers(self) -> bool:
+        return idempotency.expire(self._context.store, self._context.now())
+
+    def _sweep(self) -> bool:
+        if not self._untidy:
+            return False
+        context = self._context
+        unused = erasing.unused_builds(context.models) - {
+            self._rebuild.key if self._rebuild else ""
+        }
+        if unused:
+            with context.windows.current(context.now()):  # so that no report still reads them
+                pass
+        more = erasing.drop_some(context.store, unused)
+        self._untidy = not self._sweep_files() or more
+        return more
+
+    def _sweep_files(self) -> bool:
+        store, rebuilding = self._context.store, self._rebuild.files if self._rebuild else []
+        used = erasing.files_in_use(store, self._context.models.all).union(rebuilding)
+        return store.shelf.sweep(used)
+
+    def _attempt(self, name: str, job: str, work: Callable[[], bool | None]) -> bool:
+        """A job that fails rests for a while, and holds up no other."""
+        if self._resting(name, job):
+            return False
+        try:
+            return work() is not False
+        except StoreUnavailable as error:
+            self._fail(name, job, error)
+            return False
+
+    def _resting(self, name: str, job: str) -> bool:
+        failed = self._failed.get((name, job))
+        return failed is not None and abs(self._context.now() - failed) < _RETRY_AFTER
+
+    def _fail(self, name: str, job: str, error: Exception) -> None:
+        self._failed[name, job], self._untidy = self._context.now(), True
+        log.error("%scannot %s: %s", f"model {shown(name)}: " * bool(name), job, error)

@@ -1,0 +1,104 @@
+"""Moving recent events and ids out of SQLite into files, and merging the small files.
+
+Each step writes and syncs a file, and only then records it in a transaction.
+"""
+
+from dataclasses import replace
+from itertools import islice
+
+import msgspec
+
+from streameval.events.days import DAY
+from streameval.ingest.models import Model
+from streameval.monitor.maintenance.context import Context
+from streameval.storage.event_log import Journal, Piece, Sealed, lots
+from streameval.storage.id_index import HALF, RECENT, IdIndex
+
+UNSEALED_BYTES = 4 << 20
+_UNSEALED_FOR = 60 * 10**6
+_FOR_EACH_MODEL = 3 * 10**6  # many models wait longer, since even a small file is costly
+_ROWS_OF_STORE = 2048  # of one kind and model, which bounds the time to start
+_FILE_BYTES = 16 << 20
+_MERGED = 4  # files at least
+_FILES_A_STEP = 16
+
+
+class Sealer:
+    def __init__(self, context: Context, *, as_parquet: bool) -> None:
+        self._context, self._as_parquet = context, as_parquet
+
+    def seal(self, model: Model, limit: int, *, urgent: bool) -> bool:
+        """Each method says whether it did anything. `limit` is that of all kept events."""
+        if not ((journal := model.journal) and journal.commits):
+            return False
+        patience = max(_UNSEALED_FOR, _FOR_EACH_MODEL * len(self._context.models.all))
+        old = abs(self._context.now() - journal.commits[0].stretch.first) >= patience
+        many = journal.unsealed_bytes >= UNSEALED_BYTES or len(journal.commits) >= _ROWS_OF_STORE
+        if not (urgent or old or many):
+            return False
+        chosen = [*islice(lots(iter(journal.commits), *self._bounds(model, limit)), _FILES_A_STEP)]
+        new = [self._written(journal, lot) for lot in chosen]
+        numbers = [each.number for each in journal.commits[: sum(map(len, chosen))]]
+        self._record(model, (*journal.stored.files, *new), numbers)
+        return True
+
+    def merge_events(self, model: Model, limit: int) -> bool:
+        """The newest files, once together they are twice the size of the first of them."""
+        if not ((journal := model.journal) and len(files := journal.stored.files) >= _MERGED):
+            return False
+        for start in range(max(len(files) - 8 * _MERGED, 0), len(files) - _MERGED + 1):
+            if any(sealed.lost_at is not None for sealed in files[start:]):
+                continue
+            if sum(each.size for each in files[start:]) >= 2 * files[start].size:
+                lot = next(lots(iter(files[start:]), *self._bounds(model, limit)))
+                if len(lot) == len(files) - start:
+                    self._record(model, (*files[:start], self._written(journal, lot)), [])
+                    return True
+        return False
+
+    def write_ids(self, model: Model, *, urgent: bool) -> bool:
+        index = model.writer.ids
+        if not index.recent:
+            return False
+        horizon = self._context.horizon(model)
+        many = index.unwritten >= RECENT or len(model.id_rows) >= _ROWS_OF_STORE
+        if not (urgent or many or index.holds_spent(horizon)):
+            return False
+        with self._context.models.transaction() as models:  # commits wait, which keeps it simple
+            model = models[model.name]
+            self._context.store.settle(model.id_rows)
+            models[model.name] = replace(
+                self._with(model, model.writer.ids.written(horizon)), id_rows=()
+            )
+        return True
+
+    def merge_ids(self, model: Model, spent: float = HALF) -> bool:
+        index = model.writer.ids
+        if not index.stored.runs:
+            return False
+        if (runs := index.tidier_runs(self._context.horizon(model), spent)) is None:
+            return False
+        self._context.models.update(
+            model.name, lambda m: self._with(m, m.writer.ids.with_runs(runs))
+        )
+        return True
+
+    def _with(self, model: Model, index: IdIndex) -> Model:
+        self._context.store.put("ids", model.record.live, index.stored)
+        return replace(model, writer=replace(model.writer, ids=index))
+
+    def _bounds(self, model: Model, limit: int) -> tuple[int, int]:
+        """A file is trimmed whole, so it is a small part of the limit and of the time kept."""
+        period = min(max(self._context.lifetime(model, "keep_events") // 10, 10**6), DAY)
+        return min(_FILE_BYTES, limit // 16), period
+
+    def _written(self, journal: Journal, lot: list[Piece]) -> Sealed:
+        events, start = journal.whole(lot, None), lot[0].stretch.start
+        return Sealed.write(journal.shelf, events, start, as_parquet=self._as_parquet)
+
+    def _record(self, model: Model, files: tuple[Sealed, ...], numbers: list[int]) -> None:
+        with self._context.models.transaction() as models:
+            if journal := models[model.name].journal:  # a commit may have given it up meanwhile
+                self._context.store.settle(numbers)
+                stored = msgspec.structs.replace(journal.stored, files=files)
+                models[model.name] = models[model.name].with_journal(stored)

@@ -1,0 +1,57 @@
+"""Bringing the stored models under another configuration."""
+
+import logging
+
+from streameval.config import Config
+from streameval.errors import shown
+from streameval.ingest.models import Model
+from streameval.monitor.maintenance.context import Context
+from streameval.storage import grace
+from streameval.storage.stored_settings import Layout
+
+log = logging.getLogger(__name__)
+
+
+def apply(context: Context, config: Config) -> bool:
+    """Record it, or raise and change nothing. Says whether any model's layout has changed."""
+    now, safe_time, before = context.now(), context.safe_time, context.models.all
+    with context.models.transaction() as models:
+        for name, model in before.items():
+            if model.record.layout != (layout := Layout.of(config, name)):
+                models[name] = _changed(model, layout, now, safe_time)
+    changed = [name for name, model in before.items() if models[name] is not model]
+    for name in changed:
+        _tell(before[name], Layout.of(config, name))
+    return bool(changed)
+
+
+def _changed(model: Model, layout: Layout, now: int, safe_time: int) -> Model:
+    record, old = model.record, model.record.layout
+    old.require_same_meaning(layout, model.name, record.former_labels, all_kept=record.all_kept)
+    if old.labels not in (layout.labels, *record.former_labels):
+        model = model.noting(former_labels=(*record.former_labels, old.labels))
+    former = record.former
+    if _shortened(old, layout):
+        former = grace.Former(now, grace.lifetimes(old.lifetimes, former, safe_time))
+    age = now - (model.writer.counters.first_arrival or 0)
+    stale = bool(model.journal) and (record.stale or old.needs_rebuild(layout, age))
+    return model.noting(layout=layout.meaning_of(old), stale=stale, former=former)
+
+
+def _shortened(old: Layout, new: Layout) -> list[str]:
+    return [name for name, each in new.lifetimes.items() if each < old.lifetimes[name]]
+
+
+def _tell(model: Model, new: Layout) -> None:
+    old = model.record.layout
+    lines = [*old.consequences(new)]
+    if not model.record.all_kept:
+        lines += (f"not all events are kept, so {each}" for each in old.limits(new))
+    lines += (
+        f"{name} is shortened from {getattr(old, name)} to {getattr(new, name)}: what that cuts "
+        "off is deleted only in a day, and comes back if the setting is restored before then"
+        for name in _shortened(old, new)
+        if getattr(old, name)
+    )
+    for line in lines:
+        log.warning("model %s: %s", shown(model.name), line)

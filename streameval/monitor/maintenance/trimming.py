@@ -1,0 +1,126 @@
+"""Letting the oldest events go. They are first folded into the model's base, so that a rebuild
+still counts them."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from heapq import merge
+
+import msgspec
+
+from streameval.config import Config
+from streameval.errors import shown
+from streameval.events.times import as_datetime
+from streameval.ingest.models import Model
+from streameval.monitor.maintenance.context import Context
+from streameval.monitor.maintenance.draft import Draft
+from streameval.storage import batches, stored_panes
+from streameval.storage.block_store import Volume
+from streameval.storage.event_log import Sealed, StoredJournal
+
+log = logging.getLogger(__name__)
+
+_ON_DISK, _IN_MEMORY = 10 << 30, 256 << 20
+_ROWS_A_STEP = 1 << 21
+
+
+def limit(config: Config, volume: Volume | None) -> int:
+    """Of the bytes of all kept events and their ids."""
+    if volume is None:
+        return min(config.limits.journal_bytes or _IN_MEMORY, _IN_MEMORY)
+    return config.limits.journal_bytes or min(_ON_DISK, volume.total // 2)
+
+
+def excess(events: int, ids: int, limit: int) -> int:
+    """How many bytes of events must go, for them and the ids to fit. Some more go, so that it is
+    seldom. Ids that a label_timeout holds may fill the limit alone, so some events always stay."""
+    if events + ids <= limit:
+        return 0
+    share = 1 - 0.95 * limit / (events + ids)  # their ids go with them
+    return max(min(round(share * events), events - limit // 8), 0)
+
+
+def expired(context: Context, model: Model) -> int:
+    """How many of its files are past keep_events. One from a wrong clock holds up none."""
+    if not (model.journal and (files := model.journal.stored.files)):
+        return 0
+    until = context.safe_time - context.lifetime(model, "keep_events")
+    if until < files[0].stretch.last <= context.now():
+        return 0
+    return max((n for n, each in enumerate(files, 1) if each.stretch.last <= until), default=0)
+
+
+def oldest(models: Iterable[Model], size: int) -> dict[str, int]:
+    """How many files of each model make up the oldest `size` bytes."""
+    own = (
+        [(each.stretch.last, model.name, each.size) for each in model.journal.stored.files]
+        for model in models
+        if model.journal
+    )
+    counts: dict[str, int] = {}
+    for _, name, taken in merge(*own):
+        if size <= 0:
+            break
+        counts[name], size = counts.get(name, 0) + 1, size - taken
+    return counts
+
+
+def crowd_out(context: Context, name: str, count: int) -> None:
+    """Give up the ids of a model's first `count` files, which are then to be trimmed for size."""
+    with context.models.transaction() as models:
+        if not (journal := models[name].journal):
+            return
+        gone = journal.stored.files[count - 1].stretch
+        # Events that arrived together can lie in two files, and all keep their ids.
+        rest = (piece.stretch.first for piece in journal.pieces if piece.stretch.start >= gone.stop)
+        until = max(min(gone.last, next(rest, context.now()) - 1), journal.stored.crowded_out)
+        stored = msgspec.structs.replace(journal.stored, crowded_out=until)
+        models[name] = models[name].with_journal(stored)
+    log.warning(
+        "model %s: the events that came by %s are no longer kept, for limits.journal_bytes",
+        shown(name),
+        f"{as_datetime(gone.last):%Y-%m-%dT%H:%M:%SZ}",
+    )
+
+
+def trim(context: Context, model: Model, count: int) -> None:
+    """The first `count` files, or as many as make one step."""
+    journal = model.journal
+    assert journal
+    draft = Draft(context, model, journal.stored.base or context.store.new_key())
+    gone: list[Sealed] = []
+    for file in journal.stored.files[:count]:
+        gone.append(file)
+        draft.step(journal, file.stretch.stop)
+        if draft.is_large or file.stretch.stop - journal.stored.start >= _ROWS_A_STEP:
+            break
+    start = gone[-1].stretch.stop
+    with draft.saving(context.models.all[model.name].journal or journal) as models:
+        if present := models[model.name].journal:
+            batches.lose(context.store, model.name, start)
+            files = present.stored.files[len(gone) :]
+            undos = tuple(each for each in present.stored.undos if each.stop > start)
+            stored = msgspec.structs.replace(
+                present.stored, base=draft.key, start=start, files=files, undos=undos
+            )
+            models[model.name] = models[model.name].with_journal(stored)
+
+
+def begin_keeping(context: Context, names: Sequence[str]) -> None:
+    """For models whose events so far are not kept: a copy of the live build becomes the base."""
+    store, windows = context.store, context.windows
+    horizons = {name: context.horizon(context.models.all[name]) for name in names}
+    windows.checkpoint(context.now())  # the bulk of the work, while commits go on
+    with windows.lock, store.lock:
+        windows.checkpoint(context.now())
+        for name in names:
+            with context.models.transaction() as models:
+                model, base = models[name], store.new_key()
+                writer = replace(model.writer, ids=model.writer.ids.written(horizons[name]))
+                store.settle(model.id_rows)
+                writer.save(store, live := model.record.live)
+                stored_panes.copy_notes(store, live, base)
+                for axis, index in stored_panes.places(store, live):
+                    stored_panes.copy(store, live, base, axis, index)
+                model = replace(model, writer=writer, id_rows=())
+                models[name] = model.with_journal(StoredJournal(base))

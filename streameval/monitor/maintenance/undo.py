@@ -1,0 +1,140 @@
+"""Taking events back: a mark in the journal, which every later reading of it obeys."""
+
+import logging
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from streameval.errors import Damaged, NotFound, NotKept, shown, suggestion
+from streameval.events.times import as_datetime
+from streameval.ingest.models import Model
+from streameval.monitor.maintenance.context import Context
+from streameval.results import Undone
+from streameval.sketch.arrays import UNLABELLED
+from streameval.storage import batches
+from streameval.storage.counters import Counters
+from streameval.storage.event_log import Journal, Undo
+
+log = logging.getLogger(__name__)
+
+
+class Undoing:
+    """Of a batch; or of one model's events that arrived from one time up to another."""
+
+    def __init__(
+        self,
+        context: Context,
+        batch: str | None,
+        model: str | None,
+        arrived: tuple[int, int] | None,
+    ) -> None:
+        self._context, self._batch, self._model, self._arrived = context, batch, model, arrived
+        self.has_rows = False  # whether the preview found any, even if only shared ones
+
+    def preview(self) -> Undone:
+        """Raises unless it can be done in full."""
+        store = self._context.store
+        with store.shelf.pinned():
+            with store.lock:
+                journals, arrived = self._journals(self._context.models.all)
+            try:
+                counts = {name: self._count(each, arrived) for name, each in journals.items()}
+            except Damaged as error:
+                raise NotKept(
+                    f"nothing was undone, as the kept events cannot be read: {error}"
+                ) from None
+        found = [each for own in counts.values() for each in own]
+        if not found:
+            return Undone([], 0, 0, 0, None, None)
+        events, predictions, labels, firsts, lasts = zip(*found, strict=True)
+        times = as_datetime(min(firsts)), as_datetime(max(lasts))
+        models = sorted(name for name, own in counts.items() if own)
+        return Undone(models, sum(events), sum(predictions), sum(labels), *times)
+
+    def mark(self, undone: Undone) -> list[str]:
+        """With the keeper's lock held, so that nothing is trimmed after the check. Gives the models
+        that are to be rebuilt."""
+        with self._context.models.transaction() as models:
+            for name, journal in (journals := self._journals(models)[0]).items():
+                undos = *journal.stored.undos, self._undo(journal)
+                stored = msgspec.structs.replace(journal.stored, undos=undos)
+                models[name] = models[name].with_journal(stored).noting(stale=True)
+            if self._batch:
+                batches.mark_undone(self._context.store, self._batch)
+        what = f"the batch {shown(self._batch)}" if self._batch else f"of {shown(self._model)}"
+        log.info("undone: %s events, %s", f"{undone.events:,}", what)
+        return [*journals]
+
+    def _undo(self, journal: Journal) -> Undo:
+        return Undo(journal.stop, self._batch, self._arrived, self._model)
+
+    def _journals(self, models: Mapping[str, Model]) -> tuple[dict[str, Journal], tuple[int, int]]:
+        """Those that hold the events, and the time within which they arrived."""
+        store = self._context.store
+        if self._batch:
+            for upload in self._context.models.batches(self._batch):
+                if not (upload.kept or upload.undone):
+                    raise NotKept(
+                        f"not all events of the batch {shown(upload.name)} are kept, so it cannot "
+                        "be undone: see keep_events, limits.journal_bytes and the log, or reset "
+                        "the model"
+                    )
+                times = (round(each.timestamp() * 1e6) for each in (upload.first, upload.last))
+                names = [] if upload.undone else batches.reached(store, upload.name)
+                return {n: _kept(models[n]) for n in names}, (next(times) - 1, next(times) + 2)
+            near = suggestion(self._batch, (each.name for each in self._context.models.batches()))
+            raise NotFound(f"there is no batch {shown(self._batch)}; {near}")
+        assert self._model and self._arrived  # noqa: PT018
+        if self._model not in models:
+            raise NotFound(
+                f"there is no model {shown(self._model)}; {suggestion(self._model, models)}"
+            )
+        journal = _kept(models[self._model])
+        for base in (
+            store.notes("tally", Counters, key).values() if (key := journal.stored.base) else ()
+        ):
+            if base.last_arrival is not None and base.last_arrival >= self._arrived[0]:
+                raise NotKept(
+                    f"the events of {shown(self._model)} that arrived by "
+                    f"{as_datetime(base.last_arrival):%Y-%m-%dT%H:%M:%S.%fZ} are not kept, so they "
+                    "cannot be undone: start after that, or reset the model"
+                )
+        sharing = {
+            name: _kept(each)
+            for name, each in models.items()
+            if self._model in each.record.champions
+        }
+        return {self._model: journal, **sharing}, self._arrived
+
+    def _count(self, journal: Journal, arrived: tuple[int, int]) -> list[tuple[int, ...]]:
+        """For each lot: its events, predictions and labels, and its first and last arrival."""
+        journal = journal.verified()
+        for sealed in journal.stored.lost:
+            overlaps = sealed.stretch.last >= arrived[0] and sealed.stretch.first < arrived[1]
+            if journal.is_mostly_lost or (overlaps and not self._batch):
+                raise Damaged(str(sealed.gap))
+        stretches = (each.stretch for each in journal.pieces)
+        touched = [
+            each for each in stretches if each.last >= arrived[0] and each.first < arrived[1]
+        ]
+        undo, found = self._undo(journal), []
+        for _, lot in journal.read((), touched[0].start, touched[-1].stop) if touched else ():
+            if not (lot.origins and (covered := lot.where(undo.covers(lot, 0))).origins):
+                continue
+            self.has_rows = True
+            if (events := covered.own).origins:
+                batch, times = events.batch, [each.arrived for each in events.origins]
+                kinds = batch.scores == batch.scores, batch.labels != UNLABELLED
+                counts = (int(np.count_nonzero(each)) for each in kinds)
+                found.append((len(batch), *counts, min(times), max(times)))
+        return found
+
+
+def _kept(model: Model) -> Journal:
+    if not model.journal:
+        raise NotKept(
+            f"the events of {shown(model.name)} are not kept, so they cannot be undone: "
+            "see keep_events, or reset the model"
+        )
+    return model.journal

@@ -1,0 +1,253 @@
+"""What one receiver is due to hear, and when. Each model's changes go in order."""
+
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import chain
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streameval.events.times import as_datetime
+from streameval.monitor.engine import Engine
+from streameval.notify import messages
+from streameval.notify.receivers import Receiver
+from streameval.notify.sending import Failure
+from streameval.query.explainer import Explainer, Worked
+from streameval.results import LEVELS, Change, Delivery, Segment, Subject
+from streameval.rules import readings
+
+log = logging.getLogger(__name__)
+
+_GIVEN_UP_AFTER = timedelta(days=7)
+_LONGEST_PAUSE = 60.0
+_MOMENT = timedelta(seconds=3)
+_BACKLOG = 3  # messages of one model; any more that are due at once are made one
+
+_Lot = dict[int, Change]
+_Levels = dict[Subject, int]
+
+
+class _Told(Struct, frozen=True):
+    """What the receiver believes of a model, and when it last heard."""
+
+    model: str | None
+    time: datetime
+    levels: list[tuple[Subject, int]]
+    mark: int
+    topic: str | None = None  # of its open incident. Release 0.2.0 did not store it
+
+
+class Courier:
+    def __init__(self, engine: Engine, receiver: Receiver, explainer: Explainer) -> None:
+        self._engine, self._log, self.receiver = engine, engine.alert_log, receiver
+        self._explainer = explainer
+        stored = engine.notes("told", list[_Told]).get(receiver.name, [])
+        self._told = {
+            told.model: replace(
+                told, topic=told.topic or messages.topic_by_address(engine.config, told.model)
+            )
+            for told in stored
+        }
+        self._monitor_id = _monitor_id(engine)
+        self._failures: dict[str | None, tuple[int, datetime]] = {}  # how many, and the last
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self._failures)
+
+    def catch_up(self) -> None:
+        """A new address, or a receiver that wants more than it did, hears of what is firing."""
+        name, opened = self.receiver.name, self._log.open
+        due = {each.subject for each in self._log.waiting(name).values()}
+        wanted = {s for s, each in opened.items() if self.receiver.wants(each)} | due
+        for told in [*self._told.values()]:
+            levels = dict(told.levels)
+            if told.mark != self.receiver.mark:
+                levels = {s: level for s, level in levels.items() if s in due - opened.keys()}
+            self._tell(told.model, told.time, levels)
+        known = {subject for told in self._told.values() for subject, _ in told.levels}
+        unheard = (s for s in wanted - known - due if self.receiver.level(opened[s].severity))
+        self._log.resend(unheard, name)
+
+    def step(self) -> None:
+        """Send all that is due. One model's failure holds up no other."""
+        waiting: defaultdict[str | None, _Lot] = defaultdict(dict)
+        for number, change in self._log.waiting(self.receiver.name).items():
+            waiting[change.model][number] = change
+        models = dict.fromkeys([*waiting, *self._told])
+        self._failures = {m: each for m, each in self._failures.items() if m in models}
+        for model in models:
+            now = as_datetime(self._engine.now())
+            count, failed = self._failures.get(model, (0, now))
+            if count and abs(now - failed).total_seconds() < min(2.0**count / 2, _LONGEST_PAUSE):
+                continue
+            if model in waiting:
+                if self._awaits_cause(waiting[model].values(), now):
+                    continue
+                self._deliver_due(model, waiting[model], now)
+            elif ends := self._unheard_ends(self._told[model], now):
+                self._end(self._told[model], ends, now)
+            else:
+                self._repeat(self._told[model], now)
+
+    def _awaits_cause(self, changes: Iterable[Change], now: datetime) -> bool:
+        """Begins the explanation. The oldest change waits for it only for a moment."""
+        alert, oldest = _explicable(changes := [*changes]), changes[0].time
+        return bool(alert and not self._worked(alert) and timedelta(0) <= now - oldest < _MOMENT)
+
+    def _worked(self, alert: Change) -> Worked | None:
+        return self._explainer.of_alerts(alert.model or "", alert.time, renew=False)
+
+    def _due(self, changes: _Lot, now: datetime) -> Iterator[list[_Lot]]:
+        """For each message, its lots. A lot is the changes within `wait` of its first."""
+        wait, lots = self.receiver.settings.wait, dict[int, tuple[datetime, _Lot]]()
+        first = 0
+        for number, change in changes.items():
+            if not lots or change.time > lots[first][0] + wait:
+                lots[first := number] = change.time, {}
+            lots[first][1][number] = change
+        ripe = [lot for start, lot in lots.values() if not timedelta(0) <= now - start < wait]
+        merged = len(ripe) - 1 if len(ripe) > _BACKLOG else 0
+        yield from filter(None, [ripe[:merged], *([lot] for lot in ripe[merged:])])
+
+    def _deliver_due(self, model: str | None, changes: _Lot, now: datetime) -> None:
+        """Sends a model's messages in order. One that the service refuses holds up no other: it is
+        tried again only until a later one has got through."""
+        name, told = self.receiver.name, self._told.get(model)
+        levels = dict(told.levels if told else ())
+        unsent: _Lot = {}
+        refused: list[int] = []
+        for lots in self._due(changes, now):
+            unsent.update(chain.from_iterable(lot.items() for lot in lots))
+            news = self._news(model, lots, levels)
+            if not news and refused:
+                continue
+            failure = self._send(model, [*news.values()], levels, now) if news else None
+            if failure and failure.is_refusal:
+                refused += news
+                continue
+            if failure:
+                break
+            told = self._told.get(model)
+            with self._log.together():
+                self._log.deliver(unsent, Delivery(name, "folded", now))
+                self._log.deliver(refused, Delivery(name, "failed", now))
+                self._log.deliver(news, Delivery(name, "sent", now))
+                self._tell(model, told.time if told and not news else now, levels)
+            self._failures.pop(model, None)
+            unsent, refused = {}, []
+        old = [number for number, change in unsent.items() if now - change.time > _GIVEN_UP_AFTER]
+        self._log.deliver(old, Delivery(name, "failed", now))
+
+    def _news(self, model: str | None, lots: list[_Lot], levels: _Levels) -> _Lot:
+        """The changes that are worth a message, oldest first. It brings `levels` up to date."""
+        news: _Lot = {}
+        for lot in lots:
+            for number in {change.subject: number for number, change in lot.items()}.values():
+                change = lot[number]
+                heard = self.receiver.level(change.severity) if self.receiver.follows(model) else 0
+                before, levels[change.subject] = levels.get(change.subject, 0), heard
+                if heard > before or (before and not heard) or change.verdict:
+                    news[number] = change
+        return dict(sorted(news.items()))
+
+    def _unheard_ends(self, told: _Told, now: datetime) -> list[Change]:
+        """An end for each alert that the receiver believes in and will hear no more of.
+
+        A reset deletes the changes that wait, and a receiver may stop following an alert.
+        """
+        with self._log.lock:
+            opened, waiting = self._log.open, self._log.waiting(self.receiver.name)
+        if any(change.model == told.model for change in waiting.values()):
+            return []
+        ends = []
+        for subject, level in told.levels:
+            if not (alert := opened.get(subject)):
+                ends.append(readings.ended(_start(subject, level, now), "its record is gone", now))
+            elif not (self.receiver.follows(told.model) and self.receiver.level(alert.severity)):
+                ends.append(readings.ended(alert, "this receiver no longer follows it", now))
+        return ends
+
+    def _end(self, told: _Told, ends: list[Change], now: datetime) -> None:
+        levels = dict(told.levels) | {end.subject: 0 for end in ends}
+        if not self._send(told.model, ends, levels, now):
+            self._tell(told.model, now, levels)
+
+    def _repeat(self, told: _Told, now: datetime) -> None:
+        every, levels = self.receiver.settings.repeat, dict(told.levels)
+        if every and abs(now - told.time) >= every:
+            standing = self._log.present(levels)
+            if standing and not self._send(told.model, standing, levels, now, repeated=True):
+                self._tell(told.model, now, levels)
+
+    def _send(
+        self,
+        model: str | None,
+        changes: list[Change],
+        levels: _Levels,
+        now: datetime,
+        *,
+        repeated: bool = False,
+    ) -> Failure | None:
+        worst, config = max(levels.values()), self._engine.config
+        worked = self._worked(alert) if not repeated and (alert := _explicable(changes)) else None
+        why = worked.explanation if worked else None
+        failure = self.receiver.send(
+            messages.of_changes(changes, worst, config, self._topic(model), why, repeated=repeated)
+        )
+        was_failing, (count, _) = self.is_failing, self._failures.pop(model, (0, now))
+        if failure:
+            self._failures[model] = min(count + 1, 20), as_datetime(self._engine.now())
+        if failure and not was_failing:
+            log.error(
+                "cannot notify %s, and will go on trying: %s", self.receiver.name, failure.cause
+            )
+        elif was_failing and not self.is_failing:
+            log.info("%s gets its messages again", self.receiver.name)
+        return failure
+
+    def _topic(self, model: str | None) -> str:
+        """An incident that is open keeps its topic until it is resolved."""
+        told = self._told.get(model)
+        return told.topic if told and told.topic else f"{self._monitor_id} {model or ''}"
+
+    def _tell(self, model: str | None, time: datetime, levels: _Levels) -> None:
+        firing = [(subject, level) for subject, level in levels.items() if level]
+        self._told[model] = _Told(model, time, firing, self.receiver.mark, self._topic(model))
+        self._told = {name: each for name, each in self._told.items() if each.levels}
+        self._log.put("told", self.receiver.name, [*self._told.values()])
+        self._log.save()
+
+
+def _monitor_id(engine: Engine) -> str:
+    """A random name, kept in the state, that tells this monitor's incidents from any other's."""
+    with engine.alert_log.together():
+        if not (name := engine.notes("monitor", str).get("")):
+            engine.alert_log.put("monitor", "", name := secrets.token_hex(16))
+    return name
+
+
+def _start(subject: Subject, level: int, time: datetime) -> Change:
+    """Stands in for the start of an alert that is no longer in the record."""
+    model, window, check, about, side = subject
+    return Change(
+        time=time,
+        model=model,
+        window=window,
+        check=check,
+        segment=about if isinstance(about, Segment) else None,
+        feature=about if isinstance(about, str) else None,
+        side=side,
+        severity=LEVELS[level],
+        message="",
+    )
+
+
+def _explicable(changes: Iterable[Change]) -> Change | None:
+    """The latest alert on a window that still stands."""
+    standing = (each for each in {c.subject: c for c in changes}.values() if each.severity)
+    alerts = [each for each in standing if each.window]
+    return max(alerts, key=lambda each: each.time, default=None)

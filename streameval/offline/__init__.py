@@ -1,1 +1,0 @@
-"""The monitor's numbers for events that are all there already."""

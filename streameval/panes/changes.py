@@ -1,0 +1,173 @@
+"""What the join makes of a batch: the rows of the journal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.sketch.amounts import NOT_KEPT
+from streameval.sketch.arrays import Codes, Floats, Ints, Labels, Mask
+from streameval.sketch.class_rows import (
+    ClassRows,
+    PackedClasses,
+    against_the_rest,
+    as_truth,
+    as_words,
+    words_for,
+)
+from streameval.sketch.groups import groups
+
+NEW = -1  # the previous label of a prediction that was not counted before
+UNRANKED = -1
+UNCOUNTED = 255  # in place of a bin, where the feature was not kept
+_NO_RANK = -(2**63)
+
+
+class Changes(NamedTuple):
+    """Each row counts a prediction, or moves one from its `previous` label to another.
+
+    A row carries all that folding needs, so replaying the journal looks nothing up.
+    """
+
+    scores: Floats
+    weights: Floats
+    times: Ints
+    days: Ints
+    serials: Ints  # the prediction's place among all the rows of its model
+    ranks: Ints  # the place in the order of getting a label, for count windows
+    labels: Labels
+    previous: Labels
+    segments: Ints  # a column of segment numbers for each field, padded with 0
+    features: Mapping[str, Codes] = {}  # each row's bin, by the key of a feature's bins
+    amounts: Floats | None = None
+    classes: ClassRows | None = None
+    former: Mask | None = None  # the classes of the previous label
+
+    @classmethod
+    def joined(cls, parts: Sequence["Changes"]) -> "Changes":
+        if len(parts) == 1:
+            return parts[0]
+        *columns, segments = [*zip(*parts, strict=True)][: len(_TYPES)]
+        width = max(each.shape[1] for each in segments)
+        padded = [
+            each if each.shape[1] == width else np.pad(each, ((0, 0), (0, width - each.shape[1])))
+            for each in segments
+        ]
+        features = {
+            key: np.concatenate([part._codes(key) for part in parts])
+            for key in {key: None for part in parts for key in part.features}
+        }
+        has_amounts = any(part.amounts is not None for part in parts)
+        amounts = np.concatenate([part.every_amount for part in parts]) if has_amounts else None
+        formers = [part.former for part in parts if part.former is not None]
+        classes = ClassRows.joined([part.classes for part in parts])
+        further = features, amounts, classes, np.concatenate(formers) if formers else None
+        return cls._make([*map(np.concatenate, [*columns, padded]), *further])
+
+    @property
+    def bulk(self) -> int:
+        """How many rows of a binary model would take as much memory."""
+        return len(self.scores) + (self.classes.scores.size // 8 if self.classes else 0)
+
+    def undone(self) -> "Changes":
+        """With the labels that these rows had before."""
+        if self.classes and self.former is not None:
+            return self._replace(
+                labels=self.previous, classes=self.classes._replace(truth=self.former)
+            )
+        return self._replace(labels=self.previous)
+
+    @property
+    def every_amount(self) -> Floats:
+        return np.full(len(self.scores), NOT_KEPT) if self.amounts is None else self.amounts
+
+    def of_class(self, place: int) -> "Changes":
+        """As those of a binary model of one class against the rest."""
+        assert self.classes
+        assert self.former is not None
+        return self._replace(
+            scores=self.classes.scores[:, place].copy(),
+            labels=against_the_rest(self.labels, self.classes.truth[:, place]),
+            previous=against_the_rest(self.previous, self.former[:, place]),
+            classes=None,
+            former=None,
+        )
+
+    def take(self, rows: Ints) -> "Changes":
+        features = {key: codes[rows] for key, codes in self.features.items()}
+        amounts = None if self.amounts is None else self.amounts[rows]
+        former = None if self.former is None else self.former[rows]
+        further = features, amounts, self.classes and self.classes.take(rows), former
+        columns: Sequence[Any] = self[: len(_TYPES)]
+        return Changes._make([*(column[rows] for column in columns), *further])
+
+    def by_segment(self, rows: Ints) -> dict[int, Ints]:
+        """Those of these rows that lie in each segment."""
+        parts: dict[int, list[Ints]] = {}
+        for column in self.segments.T:
+            for segment, chosen in groups(column[rows]):
+                # After a change of `segments`, one segment can stand in two columns.
+                parts.setdefault(segment, []).append(rows[chosen])
+        return {segment: np.concatenate(own) for segment, own in parts.items() if segment}
+
+    def packed(self) -> "Packed":
+        """Most columns hold one value throughout, or count up; both shrink to one value."""
+        size = len(self.scores)
+        steps = np.arange(size)
+        # Unranked rows are told apart first, so that a column of those shrinks as well.
+        ranks = np.where(self.ranks == UNRANKED, _NO_RANK, self.ranks - steps)
+        columns = self._replace(ranks=ranks, serials=self.serials - steps)
+        features = (codes.tobytes() + key.encode() for key, codes in self.features.items())
+        blobs = [*map(_pack, columns[: len(_TYPES)]), *features]
+        amounts = None if self.amounts is None else _pack(self.amounts)
+        former = None if self.former is None else _pack(as_words(self.former))
+        classes = self.classes.packed() if self.classes else None
+        return Packed(size, self.segments.shape[1], blobs, amounts, classes, former)
+
+    @classmethod
+    def unpacked(cls, packed: "Packed") -> "Changes":
+        size, width, blobs, money, classes, former = packed
+        features = {
+            b[size:].decode(): np.frombuffer(b, np.uint8, size) for b in blobs[len(_TYPES) :]
+        }
+        counts = [*[size] * (len(_TYPES) - 1), size * width]
+        *first, serials, ranks, labels, previous, segments = map(_unpack, blobs, _TYPES, counts)
+        steps = np.arange(size)
+        ranks = np.where(ranks == _NO_RANK, UNRANKED, ranks + steps)
+        columns = *first, serials + steps, ranks, labels, previous, segments.reshape(size, width)
+        amounts = None if money is None else _unpack(money, _FLOAT, size)
+        if not classes or former is None:
+            return cls._make([*columns, features, amounts, None, None])
+        each = words_for(classes.classes)
+        truth = as_truth(_unpack(former, _INT, size * each).reshape(size, each), classes.classes)
+        return cls._make([*columns, features, amounts, classes.unpacked(), truth])
+
+    def _codes(self, key: str) -> Codes:
+        own = self.features.get(key)
+        return np.full(len(self.scores), UNCOUNTED, np.uint8) if own is None else own
+
+
+class Packed(NamedTuple):
+    size: int
+    width: int
+    blobs: list[bytes]
+    amounts: bytes | None = None
+    classes: PackedClasses | None = None
+    former: bytes | None = None
+
+
+_FLOAT, _INT, _LABEL = map(np.dtype, ("<f8", "<i8", "i1"))
+_TYPES = (_FLOAT, _FLOAT, _INT, _INT, _INT, _INT, _LABEL, _LABEL, _INT)
+NO_CHANGES = Changes._make(
+    [*(np.zeros(0, kind) for kind in _TYPES[:-1]), np.zeros((0, 0), int), {}, None, None, None]
+)
+
+
+def _pack(column: Any) -> bytes:
+    data: bytes = column.tobytes()
+    first = data[: column.itemsize]
+    return first if data == first * column.size else data
+
+
+def _unpack(blob: bytes, kind: np.dtype[Any], count: int) -> Any:
+    return np.frombuffer(blob * count if len(blob) == kind.itemsize else blob, kind)

@@ -1,0 +1,140 @@
+"""Results that are worked out from the kept events, in place of the summaries."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from streameval.errors import NotKept, shown, suggestion
+from streameval.events.days import day_number, midnight
+from streameval.events.times import as_datetime
+from streameval.monitor.engine import Engine, Kept
+from streameval.panes.axes import FIRST, LAST, CountAxis, Now, overlap, window_axis
+from streameval.panes.changes import NO_CHANGES, Changes
+from streameval.panes.periods import require_few_periods
+from streameval.panes.series import feature_tallies, summary_of
+from streameval.panes.summaries import WHOLE, grid
+from streameval.query.grouping import Grouping
+from streameval.query.joined import Joined
+from streameval.query.request import ReportRequest
+from streameval.results import Result
+from streameval.rules.alert_state import AlertReplay
+from streameval.sketch.arrays import Ints
+from streameval.sketch.groups import groups
+from streameval.windows import coverage
+from streameval.windows.cache import Place, Question, numbered
+
+
+class Audit:
+    def __init__(self, engine: Engine, kept: Kept, request: ReportRequest) -> None:
+        self._engine, self._request, self._name = engine, request, kept.model.name
+        self._zone = engine.config.timezone
+        settings = request.question.settings(engine.config.model(self._name))
+        settings = replace(settings, segments=request.segments or settings.segments)
+        self._settings = settings.unbinned() if request.exact else settings
+        self._joined = joined = Joined(kept, engine.config, self._settings)
+        for field in (
+            f for f in (*request.segments, request.group) if f and f not in joined.fields
+        ):
+            raise NotKept(
+                f"the field {shown(field)} is not kept for the model {shown(self._name)}: name it "
+                f"in the setting features; {suggestion(field, joined.fields)}"
+            )
+        self._days = range(*map(day_number, request.days)) if request.days else range(FIRST, LAST)
+        self._grouping = Grouping(request.group, settings) if request.group else None
+        self._predictions = joined.final(Changes.joined([*self._read()] or [NO_CHANGES]))
+
+    def results(self, window: str) -> list[Result]:
+        """Of the whole model and then of each segment: in a window, or on the days asked for."""
+        question = self._request.question
+        if self._request.days:
+            rows = np.arange(len(self._predictions.scores))
+            results = self._of_days(window, rows, self._times, question)
+            return [*map(AlertReplay(self._settings).judged, results)]
+        axis = window_axis(self._settings.windows[window])
+        now = Now(self._engine.now(), self._joined.writer.counters.ranked)
+        rows, unkept = _among(axis.panes(self._predictions), axis.shown(now)), self._joined.unkept
+        results = self._measured(
+            window, rows, axis.period(now), question, isinstance(axis, CountAxis)
+        )
+        is_partial = bool(unkept and overlap(axis.covering(unkept), axis.shown(now)))
+        return self._engine.judged(self._checked(results, rows, is_partial))
+
+    def totals(self, window: str, chosen: Sequence[bool]) -> list[Result]:
+        """Of those of the `periods()` that are `chosen`."""
+        periods, times = self._request.periods, self._predictions.times
+        assert periods
+        _, places = np.unique(periods.of(times, np.arange(len(times))), return_inverse=True)
+        rows = np.array(chosen)[places].nonzero()[0]
+        results = self._of_days(window, rows, self._times, self._request.question)
+        return [*map(AlertReplay(self._settings).judged, results)]
+
+    def periods(self) -> Iterator[list[Result]]:
+        periods, times = self._request.periods, self._predictions.times
+        if periods and len(times):
+            indices = periods.of(times, np.arange(len(times)))
+            require_few_periods(len(np.unique(indices)))
+            for index, rows in groups(indices):
+                edges = self._held(rows) if periods.rows else periods.edges(index, self._times)
+                yield self._of_days(
+                    periods.text, rows, edges or self._times, self._request.of_periods
+                )
+
+    def _read(self) -> Iterator[Changes]:
+        fields = [self._grouping.field] if self._grouping else []
+        for events, predictions, rows in self._joined.replay(fields):
+            chosen = _among(predictions.days, self._days)
+            if self._grouping:
+                self._grouping.add(events.batch, rows[chosen])
+            yield predictions.take(chosen)
+
+    @property
+    def _times(self) -> tuple[int, int]:
+        return midnight(self._days.start, self._zone), midnight(self._days.stop, self._zone)
+
+    def _held(self, rows: Ints) -> tuple[int, int] | None:
+        times = self._predictions.times[rows]
+        return (int(times.min()), int(times.max())) if len(rows) else None
+
+    def _of_days(
+        self, name: str, rows: Ints, period: tuple[int, int], question: Question
+    ) -> list[Result]:
+        results, unkept = self._measured(name, rows, period, question, False), self._joined.unkept
+        is_partial = bool(unkept and unkept.overlaps(*period))
+        return [r for r in self._checked(results, rows, is_partial) if r.events or not r.segment]
+
+    def _measured(
+        self,
+        name: str,
+        rows: Ints,
+        period: tuple[int, int] | None,
+        question: Question,
+        only_labelled: bool,
+    ) -> list[Result]:
+        predictions, settings, writer = self._predictions, self._settings, self._joined.writer
+        place = Place.of(self._name, name, period or self._held(rows), writer.hints)
+        members, results = {WHOLE: rows, **predictions.by_segment(rows)}, []
+        for number, segment in numbered(writer.segments.known, settings):
+            own = members.get(number, rows[:0])
+            weights = None if (predictions.weights[own] == 1).all() else predictions.weights[own]
+            summary = summary_of(predictions, own, grid(settings, number), weights)
+            result = question.answer(settings, summary, segment, only_labelled=only_labelled)
+            if self._grouping:
+                result = self._grouping.measured(result, predictions, own)
+            results.append(place.put(result, segment))
+        if not only_labelled:
+            counts = feature_tallies(predictions, rows, settings)
+            results[0] = replace(results[0], features=settings.feature_results(counts, len(rows)))
+        return results
+
+    def _checked(self, results: list[Result], rows: Ints, is_partial: bool) -> list[Result]:
+        if is_partial:
+            start = as_datetime(held[0]) if (held := self._held(rows)) else results[0].end
+            results = coverage.partial(results, coverage.NOT_KEPT, start)
+        results = coverage.with_gaps(results, self._joined.gaps, self._settings)
+        since, fewest = self._joined.writer.counters.since, self._settings.min_per_class
+        return coverage.with_segments_checked(results, since, fewest)
+
+
+def _among(indices: Ints, wanted: range) -> Ints:
+    return ((indices >= wanted.start) & (indices < wanted.stop)).nonzero()[0]

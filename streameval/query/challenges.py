@@ -1,0 +1,193 @@
+"""The verdict on each challenger, kept fresh from the kept events at a bounded cost."""
+
+import time
+from contextlib import ExitStack
+from threading import Lock
+
+import numpy as np
+from msgspec.structs import replace
+
+from streameval.config import Config
+from streameval.config.durations import duration_text, microseconds
+from streameval.errors import NotKept, StreamevalError, shown
+from streameval.events.times import as_datetime
+from streameval.monitor.engine import Engine, Kept
+from streameval.panes.axes import LAST
+from streameval.query.followed import Followed
+from streameval.query.pairing import arms
+from streameval.results import Challenge, Report
+from streameval.rules import readings
+from streameval.stats.challenge import Contest
+from streameval.stats.sequence import verdict
+
+_REST = 15  # times as long as a verdict took to work out, before the next
+_QUICK = 0.5  # seconds; one that took less is worked out again whenever it is asked for
+_PATIENCE = 10  # seconds that a request waits for one that is under way
+
+
+class Challenges:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._lock = engine, Lock()
+        self._trials: dict[str, _Trial] = {}
+        self._told = engine.notes("verdict", str)
+
+    @property
+    def latest(self) -> list[Challenge]:
+        """As they were last worked out."""
+        config, trials = self._engine.config, self._trials
+        return [
+            trial.found
+            if (trial := trials.get(name)) and trial.is_of(config)
+            else _pending(config, name)
+            for name in config.challengers()
+        ]
+
+    def refresh(self, *, asked: bool = False) -> None:
+        config = self._engine.config
+        if (config.challengers() or self._trials) and self._lock.acquire(timeout=_PATIENCE):
+            try:
+                self._refresh(config, asked)
+            finally:
+                self._lock.release()
+
+    def added(self, report: Report, model: str | None, *, curves: bool) -> Report:
+        """With those in which a model has a part, or with all."""
+        self.refresh(asked=True)
+        own = [each for each in self.latest if model in (None, each.model, each.champion)]
+        return replace(report, challenges=own if curves else [each.brief() for each in own])
+
+    def record(self) -> None:
+        """A new verdict goes into the record of alerts."""
+        log = self._engine.alert_log
+        for each in self.latest:
+            with log.together():
+                if each.time and _is_news(each, self._told.get(each.model, "undecided")):
+                    self._told[each.model] = each.verdict
+                    log.put("verdict", each.model, each.verdict)
+                    log.announce(readings.of_challenge(each, as_datetime(self._engine.now())))
+
+    def close(self) -> None:
+        if self._lock.acquire(timeout=_PATIENCE):
+            for trial in self._trials.values():
+                trial.close()
+            self._lock.release()
+
+    def _refresh(self, config: Config, asked: bool) -> None:
+        before = self._trials
+        self._trials = {
+            name: trial
+            if (trial := before.get(name)) and trial.is_of(config)
+            else _Trial(config, name)
+            for name in config.challengers()
+        }
+        for gone in set(before.values()) - set(self._trials.values()):
+            gone.close()
+        for trial in self._trials.values():
+            trial.refresh(self._engine, asked)
+
+
+class _Trial:
+    def __init__(self, config: Config, name: str) -> None:
+        self._config, self._names = config, (name, config.model(name).challenges or "")
+        self._followed: list[Followed] = []
+        self._basis: object = None  # what they were read under; if that changes, they begin again
+        self._cost = self._rested = 0.0
+        self._until, self._is_behind = 0, True
+        self.found = _pending(config, name)
+
+    def is_of(self, config: Config) -> bool:
+        return all(config.model(name) == self._config.model(name) for name in self._names)
+
+    def refresh(self, engine: Engine, asked: bool) -> None:
+        now = engine.now()
+        try:
+            self._read(engine)
+        except StreamevalError as error:
+            self.close()
+            message = f"There is no verdict, because {error}."
+            self.found = replace(
+                _pending(self._config, self._names[0]), message=message, time=as_datetime(now)
+            )
+            return
+        delay = max(each.delay for each in self._followed[1].settings.windows.values())
+        until = now - microseconds(delay) if delay else LAST
+        self._is_behind |= bool(delay) and any(
+            np.any((each.times > self._until) & (each.times <= until)) for each in self._followed
+        )
+        is_due = time.monotonic() >= self._rested or (asked and self._cost < _QUICK)
+        if self._is_behind and is_due:
+            began = time.monotonic()
+            found, self._until, self._is_behind = self._worked_out(until), until, False
+            if delay:
+                left_out = f" Predictions younger than {duration_text(delay)} are left out."
+                found = replace(found, message=found.message + left_out)
+            self.found, self._cost = replace(found, time=as_datetime(now)), time.monotonic() - began
+            self._rested = time.monotonic() + _REST * self._cost
+
+    def close(self) -> None:
+        for each in self._followed:
+            each.close()
+        self._followed, self._basis = [], None
+
+    def _read(self, engine: Engine) -> None:
+        with ExitStack() as held:
+            kept = [_kept(held, engine, name) for name in self._names]
+            journals = [each.model.journal for each in kept if each.model.journal]
+            first, _ = kept[0].model.writer.counters.span or (0, 0)
+            # A rebuild or a reset gives a model another key, and an undo leads to a rebuild.
+            basis = (
+                first,
+                [each.model.record.live for each in kept],
+                [(j.stored.undos, j.stored.lost) for j in journals],
+                [each.model.record.gap for each in kept],
+            )
+            if basis != self._basis:
+                self.close()
+                since = first - microseconds(self._config.model(self._names[1]).id_lifetime)
+                self._followed = [Followed(self._config, name, since) for name in self._names]
+                self._basis, self._rested, self._is_behind = basis, 0, True
+                for followed, each in zip(self._followed, kept, strict=True):
+                    unkept = each.base.counters.extent
+                    gaps = unkept, each.base.counters.gap, each.model.record.gap
+                    followed.is_complete = not any(gap and gap.last >= first for gap in gaps)
+            for followed, journal in zip(self._followed, journals, strict=True):
+                self._is_behind |= followed.catch_up(journal)
+
+    def _worked_out(self, until: int) -> Challenge:
+        model, champion = self._followed
+        chosen = arms(model, champion, until)
+        found = Contest(*chosen[:3], model.settings.tolerance).challenge()
+        start, end = map(as_datetime, chosen.span) if chosen.span else (None, None)
+        found = replace(found, start=start, end=end)
+        if model.is_complete and champion.is_complete:
+            return found
+        message = f"{found.message} This is partial: some of the events are not kept."
+        return replace(found, complete=False, message=message)
+
+
+def _kept(held: ExitStack, engine: Engine, name: str) -> Kept:
+    kept = held.enter_context(engine.kept(name)) if name in engine.models else None
+    if not (kept and kept.model.writer.counters.span):
+        raise NotKept(f"{shown(name)} has made no prediction yet")
+    if not kept.model.journal:
+        raise NotKept(f"the events of {shown(name)} are not kept")
+    return kept
+
+
+def _pending(config: Config, name: str) -> Challenge:
+    own = config.model(name)
+    message = "The verdict is being worked out from the kept events."
+    return Challenge(
+        model=name, champion=own.challenges or "", tolerance=own.tolerance, message=message
+    )
+
+
+def _is_news(found: Challenge, told: str) -> bool:
+    """A verdict that has only just slipped back is none, or one on the edge would flap."""
+    if found.verdict == told or not found.interval or found.difference is None:
+        return found.verdict != told
+    low, high = (found.difference + 0.7 * (end - found.difference) for end in found.interval)
+    narrower = verdict((low, high), found.tolerance)
+    has_slipped = found.verdict == "undecided" or (told, found.verdict) == ("better", "no_worse")
+    would_stand = narrower == told or (told, narrower) == ("no_worse", "better")
+    return not (has_slipped and would_stand)

@@ -1,0 +1,264 @@
+"""A one-off evaluation: the monitor's join, panes and alerts, without its clock or its state."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from streameval.config import Config
+from streameval.errors import NotFound, StreamevalError, shown, suggestion
+from streameval.events.batch import NO_TIME, Batch
+from streameval.events.outcomes import with_a_label
+from streameval.events.row_counts import Account
+from streameval.events.sample import Sample
+from streameval.events.table import Table
+from streameval.events.times import as_datetime
+from streameval.events.validate import validate
+from streameval.ingest.id_generations import Arrival
+from streameval.ingest.model_writer import Entered, ModelWriter, Rules
+from streameval.ingest.receipts import count_fates
+from streameval.panes.axes import FIRST, LAST, Axis, Now
+from streameval.panes.changes import NEW, Changes
+from streameval.panes.periods import Periods, require_few_periods
+from streameval.panes.series import Pane, PartialPanes, Series, fold
+from streameval.query.grouped import GroupedRows
+from streameval.query.grouping import Grouping
+from streameval.query.results import Model, held_times, model_results
+from streameval.results import Report, Result
+from streameval.sketch.arrays import Ints, Mask
+from streameval.sketch.histogram import UNBINNED
+from streameval.stats.cutoffs import Goals
+from streameval.stats.reference import Reference
+from streameval.storage.block_store import Scratch
+from streameval.storage.id_entries import HIGH, KIND, UNSCORED, Cutoffs, unmarked
+from streameval.storage.id_index import RECENT, IdIndex
+from streameval.storage.id_runs import merged
+from streameval.windows.cache import Question, numbered
+
+Listener = Callable[[Batch, Entered], None]
+
+
+class Evaluation:
+    """A `listener` hears of each batch, and of what it changed. If `only_joining`, that is all.
+
+    Predictions outside the times `within` are joined, so that their labels are no strays, and are
+    then left out.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        now: int,
+        periods: Periods | None = None,
+        listener: Listener | None = None,
+        *,
+        only_joining: bool = False,
+        within: tuple[int, int] | None = None,
+        group: str | None = None,
+    ) -> None:
+        self.config, self._now, self._periods, self._listener = config, now, periods, listener
+        self._shelf, self._only_joining = Scratch(), only_joining
+        self._joining = self._shared_labels = False
+        self._within, self._group = within, group
+        self.needs_times = bool(within or (periods and not periods.rows))
+        self.left_out = 0
+        self.models: dict[str, Model] = {}
+        self.rejected: Counter[str] = Counter()
+        self.rejected_models: set[str] = set()  # those that a rejected prediction names
+
+    def add(self, table: Table, model: str | None = None) -> Account:
+        decoded = validate([table], self.config, self._now, model, self.models)
+        for batch in decoded.batches:
+            own = dated(batch, self.config, decoded.account) if self.needs_times else batch
+            self.enter(own, decoded.account)
+        self.rejected.update(decoded.account.reasons)
+        if not self._joining:
+            names = (name for name, _ in decoded.account.rejections)
+            self.rejected_models.update(name for name in names if name and name != "default")
+        return decoded.account
+
+    def add_labels(self, table: Table) -> Account:
+        """Outcomes for the predictions so far. Where they name no model, they are for each."""
+        fields, self._joining = self.config.fields, True
+        kept = (fields.model, fields.id, fields.label)
+        if fields.id in table.columns:
+            table = with_a_label(table, self.config)
+        table = replace(table, columns={k: c for k, c in table.columns.items() if k in kept})
+        first, *others = [None] if fields.model in table.columns else self.models
+        self._shared_labels |= bool(others)
+        counted = self.rejected.copy()
+        for name in others:
+            self.add(table, name)
+        self.rejected = counted  # a bad row is one rejection, however many models it was meant for
+        return self.add(table, first)
+
+    def enter(self, batch: Batch, account: Account) -> None:
+        if not len(batch):
+            return
+        model = self.model(batch.model)
+        model.timed &= not undated(batch).any()
+        calendar = partial(self._period_of, model)
+        rules = Rules(self.config, model.settings, self.room(), calendar)
+        entered = model.writer.admit(batch, Arrival(self._now, backfill=True), rules)
+        count_fates(account, batch, entered.fates)
+        if self._within:
+            entered = self._in_time(entered)
+        if model.grouped:
+            model.grouped.hear(batch, entered)
+        if self._listener:
+            self._listener(batch, entered)
+        if model.writer.ids.unwritten >= RECENT:
+            model.writer.ids = model.writer.ids.tidied(Cutoffs(FIRST, FIRST))
+            self._shelf.sweep({name for m in self.models.values() for name in m.writer.ids.files})
+        if len(entered.changes.scores) and not self._only_joining:
+            model.unfolded.append(entered.changes)
+        # Unbinned summaries grow with the rows, so each fold waits for as many as came before.
+        wait = model.folded if model.settings.bins == UNBINNED else 0
+        if sum(len(each.scores) for each in model.unfolded) > wait:
+            self._fold(model)
+
+    def absorb(self, name: str, folded: PartialPanes, *, timed: bool) -> None:
+        model = self.model(name)
+        model.timed &= timed
+        into = {series.axis.key: series for series in (model.whole, model.periods) if series}
+        panes = model.writer.absorb(
+            folded, Rules(self.config, model.settings, self.room()), self._now
+        )
+        for (key, index), pane in panes.items():
+            into[key].add(index, pane, model.settings)
+
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            writer = ModelWriter(name, IdIndex(self._shelf))
+            periods = Series(self._periods) if self._periods else None
+            settings = self.config.model(name)
+            if self._only_joining:
+                settings = msgspec.structs.replace(settings, features=())
+            grouped = GroupedRows(Grouping(self._group, settings)) if self._group else None
+            self.models[name] = Model(writer, settings, Series(Axis()), periods, grouped)
+        return self.models[name]
+
+    def room(self) -> int:
+        """How many more segment values the limits allow."""
+        used = (m.writer.segments.named(self.config.segment_fields) for m in self.models.values())
+        return self.config.limits.segments - sum(used)
+
+    def report(self, *, curves: bool = False, goals: Goals | None = None) -> Report:
+        """With curves and cut-offs for the whole of each model and segment, but not by period."""
+        results: list[Result] = []
+        for _, model in sorted(self.models.items()):
+            self._fold(model)
+            within = self._within or (FIRST, LAST)
+            results += model_results(model, Question(curves, goals), self._periods, within)
+        return Report(results, dict(self.rejected), self.join() if self._joining else None)
+
+    def join(self) -> dict[str, int]:
+        """How ids fared. Those still waiting at the end will never be matched."""
+        total: Counter[str] = Counter()
+        for model in self.models.values():
+            counters, waiting = model.writer.counters, model.writer.waiting(FIRST)
+            total.update({key: counters.join[key] for key in ("joined", "corrected", "duplicate")})
+            total.update(unlabelled=waiting["prediction"], unmatched=waiting["label"])
+        if self._shared_labels:
+            total["unmatched"] = self._unpredicted_ids()
+        return dict(total)
+
+    def reference(self, name: str | None, samples: "FeatureSamples") -> Reference:
+        if len(self.models) == 1:
+            (name,) = self.models
+        if name is None:
+            raise StreamevalError("a reference is of one model: say which, with --model")
+        if name not in self.models:
+            raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
+        self._fold(model := self.models[name])
+        held = (pane := model.whole.panes.get(0, Pane(0))).summaries
+        segments = numbered(model.writer.segments.known, model.settings)
+        made = Reference.of({each: held[n] for n, each in segments if n in held}, model.settings)
+        if times := held_times(pane, model):
+            made = made.noting(start=as_datetime(times[0]), end=as_datetime(times[1]))
+        found = samples.of_model[name].baselines()
+        return msgspec.structs.replace(
+            made, features={n: found[n] for n in model.settings.features}
+        )
+
+    def leave_out(self, features: Collection[str]) -> None:
+        """A column that the input lacks altogether is not a feature that has gone missing."""
+        for model in self.models.values() if features else ():
+            self._fold(model)
+            kept = tuple(name for name in model.settings.features if name not in features)
+            model.settings = msgspec.structs.replace(model.settings, features=kept)
+
+    def close(self) -> None:
+        self._shelf.close()
+
+    def _fold(self, model: Model) -> None:
+        if not model.unfolded:
+            return
+        changes, into = Changes.joined(model.unfolded), [model.whole]
+        model.unfolded, model.folded = [], model.folded + len(changes.scores)
+        if model.periods:
+            require_few_periods(len({*model.periods.panes, *np.unique(changes.days).tolist()}))
+            into.append(model.periods)
+        fold(changes, into, model.settings, Now(self._now, 0))
+
+    def _is_within(self, times: Ints) -> Mask:
+        first, stop = self._within or (FIRST, LAST)
+        return (times >= first) & (times < stop)
+
+    def _in_time(self, entered: Entered) -> Entered:
+        inside = self._is_within(entered.changes.times)
+        self.left_out += int(np.count_nonzero(~inside & (entered.changes.previous == NEW)))
+        rows = inside.nonzero()[0]
+        return entered._replace(changes=entered.changes.take(rows), rows=entered.sources[rows])
+
+    def _unpredicted_ids(self) -> int:
+        """How many ids have a label, and a prediction in no model. Labels went to each model."""
+        strays = None
+        for model in self.models.values():
+            runs = model.writer.ids.written(Cutoffs(FIRST, FIRST)).stored.runs
+            own = [
+                each[HIGH][unmarked(each[KIND]) == UNSCORED] for each in merged(self._shelf, runs)
+            ]
+            hashes = np.concatenate([np.zeros(0, np.int64), *own])
+            strays = hashes if strays is None else np.intersect1d(strays, hashes)
+        return 0 if strays is None else len(strays)
+
+    def _period_of(self, model: Model, times: Ints, predictions: Mask) -> Ints:
+        if not (self._periods or self._within):
+            return np.zeros(len(times), np.int64)
+        ordinals = model.predictions + (predictions & self._is_within(times)).cumsum() - 1
+        model.predictions = int(ordinals[-1]) + 1
+        return self._periods.of(times, ordinals) if self._periods else np.zeros_like(ordinals)
+
+
+class FeatureSamples:
+    """Listens for what a reference needs of the features."""
+
+    def __init__(self) -> None:
+        self.of_model: defaultdict[str, Sample] = defaultdict(Sample)
+
+    def hear(self, batch: Batch, entered: Entered) -> None:
+        new, rows = entered.predictions
+        if len(rows):
+            own = batch.take(rows)
+            columns = {**own.segments, **own.features}
+            self.of_model[batch.model].add(new.serials, np.zeros_like(rows), new.weights, columns)
+
+
+def dated(batch: Batch, config: Config, account: Account) -> Batch:
+    """Periods of time reject a prediction that has none."""
+    if not (missing := undated(batch)).any():
+        return batch
+    message = f"there is no {config.fields.timestamp}, which periods of time need"
+    lines = batch.lines[missing]
+    account.reject(
+        "timestamp_invalid", batch.model, len(lines), ((int(line), message) for line in lines)
+    )
+    return batch.take((~missing).nonzero()[0])
+
+
+def undated(batch: Batch) -> Mask:
+    return np.equal(batch.times, NO_TIME) & ~np.isnan(batch.scores)

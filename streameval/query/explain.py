@@ -1,0 +1,203 @@
+"""An explanation from a monitor's kept events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from msgspec.structs import replace
+
+from streameval.config import ModelConfig, Window
+from streameval.errors import NotKept, StreamevalError, shown
+from streameval.events.days import prediction_range
+from streameval.events.times import as_datetime, as_microseconds
+from streameval.explanations.explain import Context, explanation
+from streameval.explanations.explanation import Explained, Explanation, Side, explained
+from streameval.explanations.gathering import Gathering
+from streameval.monitor.engine import Engine
+from streameval.panes.axes import Now
+from streameval.panes.changes import NO_CHANGES, Changes
+from streameval.query.joined import Joined
+from streameval.query.stretches import Stretches, watched_metric, window_to_explain, within
+from streameval.results import Report, Result
+from streameval.sketch.arrays import POSITIVE, UNLABELLED, Ints
+
+Span = tuple[int, int]
+
+_PARTIAL = "This is partial: earlier predictions, which it would have used, are no longer kept."
+_AS_POOR = (
+    "An alert fires all the same, so the earlier period may be as poor. The fault may be older, or "
+    "a correction may have changed the labels of both periods: see `streameval batches`."
+)
+
+
+@dataclass(frozen=True)
+class ExplainRequest:
+    """With neither a window nor spans, it is of the window that alerts. With no metric or no
+    class, it is of the one that alerts."""
+
+    model: str | None
+    window: str | None = None
+    later: Span | None = None
+    earlier: Span | None = None
+    metric: Explained | None = None
+    class_name: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        zone: ZoneInfo,
+        model: str | None,
+        window: str | None,
+        later: tuple[object, object],
+        earlier: tuple[object, object],
+        metric: object,
+        class_name: object = None,
+    ) -> "ExplainRequest":
+        """From what a user gave."""
+        new, old = (prediction_range(*each, zone) for each in (later, earlier))
+        if window is not None and new:
+            raise StreamevalError("give a window or a range of days, not both")
+        if new and not old:  # as long by the clocks, whatever summer time does
+            first, stop = (as_datetime(each).astimezone(zone) for each in new)
+            length = min(stop - first, first - first.replace(year=2, day=1))  # there is no year 0
+            old = as_microseconds(first - length, zone), new[0]
+        return cls(
+            model,
+            window,
+            new,
+            old,
+            explained(metric),
+            None if class_name is None else str(class_name),
+        )
+
+
+def explain(engine: Engine, request: ExplainRequest) -> Explanation:
+    name, config = engine.one_model(request.model, "an explanation"), engine.config
+    settings, report = config.model(name), engine.report(name, request.window)
+    place = _chosen_class(request, report, settings)
+    class_name = None if place is None else settings.classes[place]
+    if class_name:
+        report = replace(report, results=[each.of_class(class_name) for each in report.results])
+    window = None if request.later else window_to_explain(report, settings)
+    metric = request.metric or watched_metric(window)
+    with engine.kept(name) as kept:
+        joined = Joined(kept, config, replace(settings, segments=(), features=()), place)
+        predictions = _predictions(joined, request)
+        now = Now(engine.now(), joined.writer.counters.ranked)
+        before, after, is_cut = _rows(
+            Stretches(predictions, settings, now), window, request, metric
+        )
+        gathering = _gathered(joined, predictions, before, after)
+    # Where only positives are reported, any batch of them looks wrong, and an undo hides a fault.
+    batches = joined.batches if settings.implied_label == UNLABELLED else None
+    lacking = sorted({*gathering.sample.lacking, *({*settings.features} - {*joined.fields})})
+    spans = [each for each in (request.earlier, request.later) if each]
+    unkept = joined.unkept
+    is_partial = unkept and (is_cut or any(unkept.overlaps(*span) for span in spans))
+    notes = [_PARTIAL] if is_partial else []
+    first = predictions.times[np.append(before, after)].min(initial=now.time)
+    notes += (f"This is partial: {gap}." for gap in joined.gaps if first <= gap.last)
+    context = Context(
+        metric,
+        (
+            _side(
+                "the earlier period" if request.earlier else "an earlier stretch",
+                predictions,
+                before,
+            ),
+            _side(_name(window, settings.windows), predictions, after),
+        ),
+        segments=settings.segments,
+        left_out=dict.fromkeys(lacking, "not kept for all these events"),
+        notes=notes,
+        can_undo=True,
+        class_name=class_name,
+    )
+    observed = gathering.observed(joined.labels, settings.higher_is_positive, batches)
+    found = replace(explanation(*observed, context), window=window.window if window else None)
+    is_poor = window and any(a.metric == metric and a.side == "low" for a in window.alerts)
+    if is_poor and found.verdict == "noise":
+        return replace(found, notes=[*found.notes, _AS_POOR])
+    return found
+
+
+def _chosen_class(request: ExplainRequest, report: Report, settings: ModelConfig) -> int | None:
+    name = request.class_name or next(
+        filter(None, (r.alerting_class for r in report.results)), None
+    )
+    if settings.classes and not name:
+        raise StreamevalError(
+            "an explanation is of one class, and none has an alert: name one with --class"
+        )
+    return settings.place_of(name) if name else None
+
+
+def _rows(
+    stretches: Stretches, window: Result | None, request: ExplainRequest, metric: Explained
+) -> tuple[Ints, Ints, bool]:
+    """Those of each period, and whether the earlier would have begun sooner if it could."""
+    times, is_cut = stretches.predictions.times, False
+    earlier, later = (
+        stretches.of_window(window) if window else (times[:0], within(times, request.later))
+    )
+    if not len(later):
+        where = f"the window {shown(window.window)}" if window else "the later period"
+        raise NotKept(f"no kept prediction lies in {where}")
+    if request.earlier:
+        if np.isin(earlier := within(times, request.earlier), later).any():
+            raise StreamevalError("the two periods overlap: let the earlier one end sooner")
+    elif window and len(earlier):
+        oldest, earlier = earlier[0], stretches.before(window, earlier, later, metric)
+        is_cut = earlier[0] == oldest
+    if not len(earlier):
+        raise NotKept(
+            "no kept prediction lies in the earlier period, so there is nothing to compare with"
+        )
+    return earlier, later, bool(is_cut)
+
+
+def _predictions(joined: Joined, request: ExplainRequest) -> Changes:
+    """With only the columns that are needed, and only the rows if the request says which."""
+    names = ("scores", "weights", "times", "serials")
+    parts = {name: [getattr(NO_CHANGES, name)] for name in names}
+    for _, new, _ in joined.replay():
+        rows: Ints | slice = slice(None)
+        if request.later:
+            rows = np.union1d(within(new.times, request.later), within(new.times, request.earlier))
+        for name in names:
+            parts[name].append(getattr(new, name)[rows])
+    columns: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in names}
+    return joined.final(NO_CHANGES._replace(**columns))
+
+
+def _gathered(joined: Joined, predictions: Changes, before: Ints, after: Ints) -> Gathering:
+    rows, gathering = np.union1d(before, after), Gathering()
+    is_later = np.isin(rows, after)
+    places, done = joined.places(predictions)[rows], 0
+    for count, columns in joined.columns(places):
+        own = slice(done, done := done + count)
+        gathering.add(
+            places[own],
+            predictions.scores[rows[own]],
+            predictions.weights[rows[own]],
+            columns,
+            later=is_later[own],
+            positive=predictions.labels[rows[own]] == POSITIVE,
+        )
+    return gathering
+
+
+def _name(window: Result | None, windows: Mapping[str, Window]) -> str:
+    if not window:
+        return "the later period"
+    return (
+        "the later half of " * (windows[window.window] == Window())
+        + f"the window {shown(window.window)}"
+    )
+
+
+def _side(name: str, predictions: Changes, rows: Ints) -> Side:
+    times = predictions.times[rows]
+    return Side(name, as_datetime(int(times.min())), as_datetime(int(times.max())))

@@ -1,0 +1,103 @@
+"""Explanations of alerts, worked out beside everything else, and one at a time."""
+
+import logging
+import time
+from datetime import datetime
+from threading import Condition, Lock, Thread
+from typing import NamedTuple
+
+from streameval.errors import StreamevalError, shown
+from streameval.events.times import as_datetime
+from streameval.explanations.explanation import Explanation
+from streameval.monitor.engine import Engine
+from streameval.query.explain import ExplainRequest, explain
+
+log = logging.getLogger(__name__)
+
+UNASKED_ROWS = 10_000_000  # all of a model's kept events are joined again, in about 60 bytes each
+_FRESH, _REST = 3.0, 20  # it is fresh for so many seconds, or so many times as long as it took
+
+
+class Worked(NamedTuple):
+    """As of `time`: an explanation, or why there is none."""
+
+    time: datetime
+    explanation: Explanation | None
+    problem: str = ""
+    fresh_until: float = 0
+
+
+class Explainer:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._working, self._changed = engine, Lock(), Condition()
+        self._done: dict[ExplainRequest, Worked] = {}
+        self._wanted: dict[ExplainRequest, None] = {}
+        self._thread: Thread | None = None
+
+    def answer(self, request: ExplainRequest) -> Explanation:
+        with self._working:
+            return explain(self._engine, request)
+
+    def of_alerts(
+        self, model: str, since: datetime, *, renew: bool, wait: float = 0
+    ) -> Worked | None:
+        """None while one from `since` or later is being worked on, after up to `wait` seconds.
+
+        With `renew`, one that is no longer fresh is given, and a new one is begun.
+        """
+        request = ExplainRequest(model)
+
+        def found() -> Worked | None:
+            done = self._done.get(request)
+            return done if done and done.time >= since else None
+
+        with self._changed:
+            done = found()
+            if not done or (renew and time.monotonic() > done.fresh_until):
+                self._wanted[request] = None
+                if not self._thread:
+                    self._thread = Thread(target=self._work, name="explainer", daemon=True)
+                    self._thread.start()
+            return self._changed.wait_for(found, wait)
+
+    def stop(self) -> None:
+        with self._changed:
+            self._wanted, thread = {}, self._thread
+        if thread:
+            thread.join(5)
+
+    def _work(self) -> None:
+        while request := self._next():
+            began, now = time.monotonic(), as_datetime(self._engine.now())
+            try:
+                done = Worked(now, self._unasked(request))
+            except StreamevalError as error:
+                done = Worked(now, None, str(error))
+            except Exception:  # a fault here must not keep messages waiting
+                log.exception("model %s: the explanation failed", shown(request.model))
+                done = Worked(now, None, "the explanation failed: see the monitor's log")
+            ended = time.monotonic()
+            with self._changed:
+                models = self._engine.models
+                self._done = {r: each for r, each in self._done.items() if r.model in models}
+                self._done[request] = done._replace(
+                    fresh_until=ended + max(_FRESH, _REST * (ended - began))
+                )
+                self._wanted.pop(request, None)
+                self._changed.notify_all()
+
+    def _next(self) -> ExplainRequest | None:
+        with self._changed:
+            if not self._wanted:
+                self._thread = None
+            return next(iter(self._wanted), None)
+
+    def _unasked(self, request: ExplainRequest) -> Explanation:
+        with self._engine.kept(request.model or "") as kept:
+            journal = kept.model.journal
+        if journal and journal.stop - journal.stored.start > UNASKED_ROWS:
+            raise StreamevalError(
+                f"over {UNASKED_ROWS:,} events are kept, so this is worked out only on request: "
+                "run `streameval explain --model`, with the model's name"
+            )
+        return self.answer(request)

@@ -1,0 +1,179 @@
+"""A file with a row for each kept prediction, in the monitor's own field names and spellings."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from streameval.config import Config
+from streameval.errors import StreamevalError, inert
+from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
+from streameval.events.days import day_number, midnight
+from streameval.events.spread import spread
+from streameval.monitor.engine import Engine
+from streameval.panes.axes import FIRST, LAST
+from streameval.query import Format
+from streameval.query.joined import NO_PREDICTION, Joined
+from streameval.results import Exported
+from streameval.sketch.arrays import LABELLED, UNLABELLED, WITHDRAWN, Ints, Labels
+from streameval.sketch.class_rows import ClassRows
+from streameval.storage.parquet import as_series
+
+# Text that means no more than its number: not 007, nor an id too long for a float.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
+
+
+def export(
+    engine: Engine, model: str, days: tuple[date, date] | None, path: Path, format: Format
+) -> Exported:
+    """Of the predictions made on `days`, from the first up to, but not including, the second."""
+    config = engine.config
+    first, stop = (
+        (midnight(day_number(day), config.timezone) for day in days) if days else (FIRST, LAST)
+    )
+    with engine.kept(model) as kept:
+        joined = Joined(kept, config, config.model(model))
+        frames = _Rows(joined, model, config).frames(first, stop)
+        try:
+            label = config.fields.label
+            rows = (
+                _write_csv(frames, path, label) if format == "csv" else _write_parquet(frames, path)
+            )
+        except OSError as error:
+            raise StreamevalError(f"cannot write {path}: {error.strerror or error}") from None
+    unkept = joined.unkept
+    has_gap = any(first <= gap.last for gap in joined.gaps)
+    return Exported(rows, not (has_gap or (unkept and unkept.overlaps(first, stop))))
+
+
+class _Rows:
+    """The events are read twice: for the labels and the fields' types, and then for the rows."""
+
+    def __init__(self, joined: Joined, model: str, config: Config) -> None:
+        self._joined, self._model, self._names = joined, model, config.fields
+        self._settings = settings = config.model(model)
+        self._has_ids = self._has_weights = False
+        kinds: dict[str, set[type[pl.DataType]]] = {name: set() for name in joined.fields}
+        for events, *_ in joined.replay(None):
+            self._has_ids |= bool(events.batch.ids)
+            self._has_weights |= events.batch.weights is not None
+            for name, column in events.batch.features.items():
+                if isinstance(column, Coded):
+                    kinds[name].update(_kind(each) for each in column.values if each != NO_VALUE)
+                elif not np.isnan(column).all():
+                    kinds[name].add(pl.Float64)
+        kinds |= {name: {pl.String} for name in settings.segments}
+        self._kinds = {
+            name: own.pop() if len(own) == 1 else pl.String for name, own in kinds.items()
+        }
+
+    def frames(self, first: int, stop: int) -> Iterator[pl.DataFrame]:
+        """The first is empty, so that a file with no rows still has its columns."""
+        nothing = np.zeros(0, np.int64)
+        labels, classes = nothing.astype(np.int8), ClassRows.none(len(self._settings.classes))
+        yield self._frame(
+            Batch("", nothing, np.zeros(0), labels, labels, nothing, None, None, {}, {}, classes),
+            nothing,
+            nothing,
+        )
+        place = 0
+        for _, events in self._joined.journal.read(None):
+            if events.origins:
+                batch, arrived = events.batch, events.each([o.arrived for o in events.origins])
+                labels = self._joined.labels[place : (place := place + len(batch))]
+                times = np.where(batch.times == NO_TIME, arrived, batch.times)
+                rows = ((labels != NO_PREDICTION) & (times >= first) & (times < stop)).nonzero()[0]
+                yield self._frame(batch.take(rows), times[rows], rows + place - len(batch))
+
+    def _frame(self, batch: Batch, times: Ints, places: Ints) -> pl.DataFrame:
+        names, size, labels = self._names, len(batch), self._joined.labels[places]
+        columns = {
+            names.timestamp or "timestamp": pl.Series(times).cast(pl.Datetime("us", "UTC")),
+            names.model or "model": pl.repeat(self._model, size, eager=True),
+        }
+        if self._has_ids:
+            columns[names.id or "id"] = pl.Series(batch.ids or [None] * size, dtype=pl.String)
+        if self._settings.classes and batch.classes:
+            columns |= self._of_classes(
+                ClassRows(batch.classes.scores, self._joined.truth(places)), labels
+            )
+        else:
+            columns |= {names.score: pl.Series(batch.scores), names.label: self._spelt(labels)}
+        if self._has_weights:
+            weights = np.ones(size) if batch.weights is None else batch.weights
+            columns[names.weight or "sample_weight"] = pl.Series(weights)
+        for name, kind in self._kinds.items():
+            column = batch.features.get(name, np.full(size, np.nan))
+            series = as_series(column if kind == pl.Float64 else Coded.of(column))
+            columns.setdefault(name, series == "true" if kind == pl.Boolean else series.cast(kind))
+        return pl.DataFrame(columns)
+
+    def _of_classes(self, rows: ClassRows, labels: Labels) -> dict[str, pl.Series]:
+        """A column of scores for each class, and likewise of labels if there can be several."""
+        classes, names = self._settings.classes, self._names
+        columns = dict(
+            zip(spread(names.score, classes), map(pl.Series, rows.scores.T), strict=True)
+        )
+        if self._settings.multilabel:
+            marks = map(pl.Series, rows.truth.T.astype(np.int8))
+            known = dict(zip(spread(names.label, classes), marks, strict=True))
+        else:
+            known = {names.label: pl.Series(classes).gather(rows.truth.argmax(axis=1))}
+        unknown = pl.Series(labels != LABELLED)
+        return columns | {name: each.set(unknown, None) for name, each in known.items()}
+
+    def _spelt(self, labels: Labels) -> pl.Series:
+        """Where an empty label would count as negative, an unlabelled one is a withdrawn one."""
+        settings = self._settings
+        none = UNLABELLED if settings.implied_label == UNLABELLED else WITHDRAWN
+        spellings = [settings.spelling(label) for label in (0, 1, none)]
+        if any(isinstance(each, str) for each in spellings):
+            spellings = [None if each is None else str(each) for each in spellings]
+        return pl.Series(spellings).gather(labels)
+
+
+def _kind(text: str) -> type[pl.DataType]:
+    if text in ("true", "false"):
+        return pl.Boolean
+    return pl.Float64 if _NUMBER.fullmatch(text) else pl.String
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> int:
+    rows, parts = 0, list[Path]()
+    with TemporaryDirectory(prefix="streameval-") as folder, path.open("wb") as file:
+        for frame in frames:
+            parts.append(Path(folder, f"{len(parts)}.parquet"))
+            frame.write_parquet(parts[-1], compression="lz4")
+            rows += len(frame)
+        pl.scan_parquet(parts, glob=False).sink_parquet(file)
+    return rows
+
+
+def _write_csv(frames: Iterator[pl.DataFrame], path: Path, label: str) -> int:
+    """Labels are spelt by the configuration, and must read back as they are."""
+    rows = 0
+    with path.open("wb") as file:
+        for number, frame in enumerate(frames):
+            safe = pl.DataFrame(
+                {
+                    inert(column.name): column if column.name == label else _inert(column)
+                    for column in frame
+                }
+            )
+            safe.write_csv(
+                file, include_header=not number, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ"
+            )
+            rows += len(frame)
+    return rows
+
+
+def _inert(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column
+    risky = column.filter(column.str.contains(r"^[=+\-@]|[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]")).unique()
+    safe = {text: inert(text) for text in risky if not _NUMBER.fullmatch(text)}
+    return column.replace(safe) if safe else column

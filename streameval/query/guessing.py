@@ -1,0 +1,175 @@
+"""Which column of a file is which, and what its labels mean. Each guess comes with its reason."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streameval.config import Config, Fields
+from streameval.errors import StreamevalError, shown
+from streameval.events import times
+from streameval.events.batch import NO_VALUE, Coded, Feature
+from streameval.events.features import as_text, commonest
+from streameval.events.paths import folded
+from streameval.events.spread import spread
+from streameval.explanations import choice
+from streameval.readers import Reading
+from streameval.stats.class_settings import MAX_CLASSES, read_classes
+from streameval.stats.labels import DEFAULT_LABELS, label_text
+
+_NAMES = {
+    "label": r"label|target|outcome|actual|truth|true|status|class|default(ed)?|fraud|bad"
+    r"|(y|churn|churned|click|clicked)$",
+    "score": r"score|prob\w*|pred\w*|pd|p|yhat|points|logit",
+    "timestamp": r"time(stamp)?|date(time)?|ts|at|on",
+    "id": r"id|uuid|key",
+}
+_SEGMENT_VALUES, _SEGMENTS = 12, 3
+
+
+@dataclass
+class Guesses:
+    """`features` are the further columns that could serve as such, and so are `ids`.
+    The `reasons` are by setting."""
+
+    config: Config
+    features: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+
+def guessed(
+    config: Config, columns: Mapping[str, Feature], outcomes: Mapping[str, Feature]
+) -> Guesses:
+    """The labels are among the `outcomes`. What `config` says already is left as it is."""
+    guesser = _Guesser(config, columns, outcomes)
+    guesser.column("label", lambda _, column: 2 <= len(_values(column)) <= MAX_CLASSES)
+    guesser.labels()
+    guesser.column("score", lambda _, column: not isinstance(column, Coded), required=True)
+    guesser.column("timestamp", _holds_times)
+    guesser.column("id", lambda name, column: choice.by_values(name, column) == "an id")
+    guesser.further_columns()
+    return guesser.guesses
+
+
+class _Guesser:
+    def __init__(
+        self, config: Config, columns: Mapping[str, Feature], outcomes: Mapping[str, Feature]
+    ) -> None:
+        self.guesses, self._columns, self._outcomes = Guesses(config), columns, outcomes
+
+    def column(
+        self, role: str, fits: Callable[[str, Feature], bool], *, required: bool = False
+    ) -> None:
+        """Where the field has its usual name, and the file has no such column."""
+        config, usual = self.guesses.config, getattr(Fields(), role)
+        reading, columns = Reading.of(config), self._outcomes if role == "label" else self._columns
+        if getattr(config.fields, role) != usual or reading.standing_for(
+            usual, reading.match([*columns])
+        ):
+            return
+        pattern = re.compile(rf"(^|[_.])({_NAMES[role]})($|[_.])")
+        unused = self._unused(columns)
+        names = [n for n, own in unused.items() if pattern.search(_words(n)) and fits(n, own)]
+        if len(names) == 1:
+            self._set_field(
+                role, names[0], f"{shown(names[0])} is the one column that is named like it"
+            )
+        elif required or (names and role == "label"):
+            listed = ", ".join(map(shown, (names or [*columns])[:20]))
+            each = ". If there is one for each class, give --classes" * (len(names) > 2)
+            raise StreamevalError(
+                f"name the {role} with --{role}: it could be any of {listed}{each}"
+            )
+
+    def labels(self) -> None:
+        config = self.guesses.config
+        own = {folded(n): each for n, each in self._outcomes.items()}.get(
+            folded(config.fields.label)
+        )
+        if own is None or config.defaults.positive or config.defaults.classes:
+            return
+        withdrawn = {*map(label_text, config.defaults.indeterminate)}
+        values = [each for each in _values(own) if label_text(each) not in withdrawn]
+        if not self._classes(values) and not {*map(label_text, values)} <= DEFAULT_LABELS.keys():
+            if len(values) != 2:
+                raise StreamevalError(
+                    f"the labels are {', '.join(map(shown, values[:12]))}: say which is which with "
+                    "--positive and --negative, or give --classes in the order of the scores"
+                )
+            self.guesses.config = config.with_settings(negative=(values[0],), positive=(values[1],))
+            self.guesses.reasons["positive"] = f"{shown(values[1])} is the rarer label"
+
+    def further_columns(self) -> None:
+        guesses, unused = self.guesses, self._unused(self._columns)
+        kinds = {
+            n: choice.by_values(n, own) for n, own in unused.items() if not choice.is_empty(own)
+        }
+        guesses.ids = [name for name, kind in kinds.items() if kind == "an id"]
+        usable = {name: unused[name] for name, kind in kinds.items() if not kind}
+        few = [
+            name
+            for name, column in usable.items()
+            if isinstance(column, Coded) and 2 <= len(_values(column)) <= _SEGMENT_VALUES
+        ]
+        if not guesses.config.defaults.segments:
+            guesses.config = guesses.config.with_settings(segments=tuple(few[:_SEGMENTS]))
+        guesses.features = [name for name in usable if name not in guesses.config.defaults.segments]
+
+    def _classes(self, labels: list[str]) -> bool:
+        """If some pattern has a column of scores for each of three or more labels."""
+        names, score = [*self._unused(self._columns)], self.guesses.config.fields.score
+        if len(labels) < 3:
+            return False
+        patterns = [
+            name[:start] + "*" + name[start:].removeprefix(labels[0])
+            for name in names
+            for start in range(len(name))
+            if name.startswith(labels[0], start)
+        ]
+        fitting = [pattern for pattern in patterns if {*spread(pattern, labels)} <= {*names}]
+        if score != Fields().score:
+            fitting = [p for p in fitting if p.startswith(score.removesuffix("*"))]
+        if len(fitting) != 1:
+            return False
+        places = dict(zip(labels, map(names.index, spread(fitting[0], labels)), strict=True))
+        classes = read_classes(sorted(labels, key=places.__getitem__))
+        self.guesses.config = self.guesses.config.with_settings(classes=classes)
+        self._set_field("score", fitting[0], "there is such a column for each label")
+        self.guesses.reasons["classes"] = (
+            "a list of scores must be in this order, that of the columns"
+        )
+        return True
+
+    def _unused(self, columns: Mapping[str, Feature]) -> dict[str, Feature]:
+        taken = {*map(folded, Reading.of(self.guesses.config).roles)}
+        return {name: each for name, each in columns.items() if folded(name) not in taken}
+
+    def _set_field(self, role: str, name: str, reason: str) -> None:
+        config = self.guesses.config
+        self.guesses.config = config.with_fields(**{role: name})
+        self.guesses.reasons[f"fields.{role}"] = reason
+
+
+def _words(name: str) -> str:
+    return folded(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))
+
+
+def _values(column: Feature) -> list[str]:
+    """The commonest first. Numbers with fractions are no names of anything."""
+    if not isinstance(column, Coded) and (np.nan_to_num(column, posinf=0) % 1).any():
+        return []
+    text = as_text(column)
+    return (
+        [*commonest(text, np.ones(len(text.codes)), MAX_CLASSES + 1, 1e-9)]
+        if len(text.codes)
+        else []
+    )
+
+
+def _holds_times(name: str, column: Feature) -> bool:
+    first = [each for each in Coded.of(column).values[:20] if each != NO_VALUE]
+    return choice.by_values(name, column) == "a time" or bool(
+        first and all(map(times.parse, first))
+    )

@@ -1,0 +1,140 @@
+"""Several columns of scores for the same events, gathered for a comparison."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from streameval.config import Config, ModelConfig
+from streameval.events.batch import Batch
+from streameval.events.row_counts import Account
+from streameval.events.table import Table
+from streameval.events.validate import validate
+from streameval.ingest.model_writer import Entered
+from streameval.query.evaluation import Evaluation
+from streameval.query.labels import LatestLabels
+from streameval.results import Report, Result, Segment
+from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints
+from streameval.sketch.groups import groups
+from streameval.stats.challenge import Arm, Contest
+from streameval.stats.comparison import compare
+from streameval.stats.sameness import segment_key
+
+
+class PairedScores:
+    """A row counts only if it is good for every model. The paired test keeps all rows in memory.
+
+    The first column goes through `joining`, so labels can follow there, and its ids speak for all.
+    """
+
+    def __init__(self, config: Config, models: Mapping[str, ModelConfig], now: int) -> None:
+        self._config, self._models, self._now = config, models, now
+        self._batches: dict[str, list[Batch]] = {name: [] for name in models}
+        self._labels, self._serials = LatestLabels(), list[Ints]()
+        self._rows = np.zeros(0, np.int64)  # those of the latest batch that were new predictions
+        self.joining = Evaluation(config, now, listener=self._hear, only_joining=True)
+
+    def add(self, table: Table) -> Account:
+        account, batches = Account(), dict[str, Batch]()
+        for name, settings in self._models.items():
+            fields = msgspec.structs.replace(self._config.fields, score=name)
+            config = msgspec.structs.replace(self._config, fields=fields, defaults=settings)
+            decoded = validate([table], config, self._now)
+            account.add(decoded.account, notes=not batches)
+            if not decoded.batches:
+                break
+            (batch,) = decoded.batches
+            batches[name] = batch = _scored(batch, name, account)
+            table = table.take(_rows_at(table.lines, batch.lines))
+            table = replace(table, malformed=(), skipped=0)
+        else:
+            batches = {n: b.take(_rows_at(b.lines, table.lines)) for n, b in batches.items()}
+            self._rows = self._rows[:0]
+            self.joining.enter(next(iter(batches.values())), account)
+            for name, batch in batches.items():
+                self._batches[name].append(replace(batch, ids=None).take(self._rows, name))
+        self.joining.rejected.update(account.reasons)
+        return account
+
+    @property
+    def empty(self) -> bool:
+        return not self._serials
+
+    def report(self, tolerance: float, *, curves: bool) -> Report:
+        """The first column is the champion of the others."""
+        labels = self._labels.by_serial()[np.concatenate(self._serials)]
+        batches = [Batch.joined(parts) for parts in self._batches.values()]
+        known, first = (labels != UNLABELLED).nonzero()[0], batches[0]
+        weights = np.ones(len(known)) if first.weights is None else first.weights[known]
+        segments = _segments(first, known)
+        settings = (
+            [*map(_with_its_threshold, self._models.values(), batches)]
+            if self._is_mixed
+            else [*self._models.values()]
+        )
+        champion, *others = arms = [
+            Arm(batch.model, own, batch.scores[known], labels[known], weights, segments)
+            for batch, own in zip(batches, settings, strict=True)
+        ]
+        comparison = compare(arms)
+        challenges = [
+            Contest(a, champion, True, tolerance, len(others)).challenge().brief() for a in others
+        ]
+        settled = np.where(labels == UNLABELLED, np.int8(WITHDRAWN), labels)
+        results = [
+            result
+            for batch, own in zip(batches, settings, strict=True)
+            for result in self._results(replace(batch, labels=settled), own, curves)
+        ]
+        join = self.joining.report().join
+        return Report(results, dict(self.joining.rejected), join, comparison, challenges=challenges)
+
+    @property
+    def _is_mixed(self) -> bool:
+        return len({each.higher_is_positive for each in self._models.values()}) > 1
+
+    def _hear(self, batch: Batch, entered: Entered) -> None:
+        self._labels.add(entered.changes)
+        new, self._rows = entered.predictions
+        self._serials += [new.serials] if len(new.serials) else []
+
+    def _results(self, batch: Batch, settings: ModelConfig, curves: bool) -> list[Result]:
+        bins = max(len(batch), 2)  # the rows are at hand, so the results can be exact
+        own = msgspec.structs.replace(settings, bins=bins, alerts=(), reference=None)
+        config = msgspec.structs.replace(self._config, defaults=own, models={})
+        with closing(Evaluation(config, self._now)) as evaluation:
+            evaluation.enter(batch, Account())
+            return evaluation.report(curves=curves).results
+
+
+def _scored(batch: Batch, column: str, account: Account) -> Batch:
+    """With an id, a row that lacks this score would pass for a label on its own."""
+    if len(lines := batch.lines[np.isnan(batch.scores)]):
+        examples = ((int(line), f"there is no {column}") for line in lines)
+        account.reject("score_missing", batch.model, len(lines), examples)
+    return batch.take((batch.scores == batch.scores).nonzero()[0])
+
+
+def _with_its_threshold(settings: ModelConfig, batch: Batch) -> ModelConfig:
+    """Of columns that run in opposite directions, a threshold is for those whose range it is in."""
+    fits = (
+        settings.threshold is None or batch.scores.min() <= settings.threshold <= batch.scores.max()
+    )
+    return settings if fits else msgspec.structs.replace(settings, threshold=None)
+
+
+def _segments(batch: Batch, rows: Ints) -> dict[Segment, Ints]:
+    found: dict[Segment, Ints] = {}
+    for field, (values, codes) in batch.segments.items():
+        firsts: dict[str, int] = {}
+        same = np.array(
+            [firsts.setdefault(segment_key(value), code) for code, value in enumerate(values)]
+        )
+        found |= {Segment(field, values[code]): own for code, own in groups(same[codes[rows]])}
+    return found
+
+
+def _rows_at(lines: Ints, wanted: Ints) -> Ints:
+    return np.isin(lines, wanted).nonzero()[0]

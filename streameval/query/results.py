@@ -1,0 +1,104 @@
+"""A model's panes as results, with its alerts replayed over the periods."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from streameval.config import ModelConfig
+from streameval.ingest.model_writer import ModelWriter
+from streameval.panes.changes import Changes
+from streameval.panes.periods import Periods
+from streameval.panes.series import Pane, Series
+from streameval.panes.summaries import WHOLE
+from streameval.query.grouped import GroupedRows
+from streameval.results import Result
+from streameval.rules.alert_state import AlertReplay
+from streameval.rules.replayed import replayed
+from streameval.stats.maturity import as_total, is_immature
+from streameval.stats.scales import with_scales_checked
+from streameval.windows.cache import PLAIN, Place, Question, numbered
+
+
+@dataclass(slots=True)
+class Model:
+    writer: ModelWriter
+    settings: ModelConfig
+    whole: Series
+    periods: Series | None
+    grouped: GroupedRows | None = None
+    predictions: int = 0
+    timed: bool = True  # whether every prediction so far has had a timestamp
+    unfolded: list[Changes] = field(default_factory=list)
+    folded: int = 0
+
+
+def model_results(
+    model: Model, question: Question, periods: Periods | None, within: tuple[int, int]
+) -> list[Result]:
+    """The totals, and then those of each period. Periods with immature labels are no part of the
+    totals."""
+    if not model.whole.panes:
+        return []
+    if not (periods and model.periods):
+        return _totals(model, model.whole.panes[0], None, question)
+    panes = dict(sorted(model.periods.panes.items()))
+    series = [*_period_results(model, periods, panes, within)]
+    wholes = [result for result in series if not result.segment]
+    mature = [index for index, whole in zip(panes, wholes, strict=True) if not is_immature(whole)]
+    pane = model.whole.panes[0]
+    if len(mature) < len(panes):
+        pane = Pane(0)
+        for index in mature:
+            pane.add(panes[index], model.settings)
+    total, *segments = _totals(model, pane, mature, question)
+    reference = model.settings.reference
+    return [as_total(total, wholes, reference.overall if reference else None), *segments, *series]
+
+
+def _totals(
+    model: Model, pane: Pane, periods: Collection[int] | None, question: Question
+) -> list[Result]:
+    replay = AlertReplay(model.settings, all_time=True)
+    return [*map(replay.judged, _measure(model, pane, periods, held_times(pane, model), question))]
+
+
+def _period_results(
+    model: Model, periods: Periods, panes: dict[int, Pane], within: tuple[int, int]
+) -> Iterator[Result]:
+    series = [
+        _measure(
+            model,
+            pane,
+            [index],
+            held_times(pane, model) if periods.rows else periods.edges(index, within),
+        )
+        for index, pane in panes.items()
+    ]
+    return replayed(series, periods, model.settings)
+
+
+def _measure(
+    model: Model,
+    pane: Pane,
+    periods: Collection[int] | None,
+    times: tuple[int, int] | None,
+    question: Question = PLAIN,
+) -> list[Result]:
+    writer, settings = model.writer, model.settings
+    place = Place.of(writer.name, "all", times, writer.hints)
+    results = {
+        number: place.put(question.answer(settings, pane.summaries[number], segment), segment)
+        for number, segment in numbered(writer.segments.known, settings)
+        if number in pane.summaries
+    }
+    features = settings.feature_results(pane.features, results[WHOLE].events)
+    results[WHOLE] = msgspec.structs.replace(results[WHOLE], features=features)
+    whole, *segments = (
+        model.grouped.measured(results, periods) if model.grouped else results.values()
+    )
+    return [with_scales_checked(whole, segments, settings.min_per_class), *segments]
+
+
+def held_times(pane: Pane, model: Model) -> tuple[int, int] | None:
+    return (pane.first, pane.last) if model.timed else None

@@ -1,0 +1,189 @@
+"""Opens a file and tells its format from its content."""
+
+import io
+import os
+import re
+import stat
+import sys
+import zlib
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import chain, islice
+from lzma import LZMAError
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from zipfile import BadZipFile, ZipFile
+
+from streameval.errors import StreamevalError, shown
+from streameval.events.table import Table
+from streameval.readers import parquet, streams
+from streameval.readers.delimited import read_delimited
+from streameval.readers.json_files import is_json, read_objects, read_sagemaker
+from streameval.readers.queries import read_query
+from streameval.readers.reading import Findings, Reading
+from streameval.readers.workbook import read_workbook
+
+_ZIP, _SQLITE = b"PK\3\4", b"SQLi"
+_MAX_ZIPS = 2  # a workbook in an archive
+_BAD_ZIP = (BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, UnicodeError)
+
+
+class TableFile:
+    """A file's Tables, to be read once. `used` and `columns` are complete when they run out."""
+
+    def __init__(self, name: str, findings: Findings, tables: Iterator[Table]) -> None:
+        self.name, self.used, self.columns = name, findings.used, findings.names
+        self._findings = findings
+        # The first block is read now, so that a wrong header is refused on opening.
+        self._tables = chain(list(islice(tables, 1)), tables)
+
+    @property
+    def size(self) -> int | None:
+        """In the unit of `position`; None for a pipe."""
+        return self._findings.size
+
+    @property
+    def position(self) -> int:
+        return self._findings.position
+
+    def __iter__(self) -> Iterator[Table]:
+        return filter(_tells, self._tables)
+
+
+@contextmanager
+def open_file(path: Path | str, reading: Reading) -> Iterator[TableFile]:
+    """The path "-" is standard input. Every error starts with the file's name."""
+    if reading.sql and is_query(str(path)):
+        if re.match(r"[\w+]+://", str(path)):
+            raise StreamevalError("give the database's address to --sql, and the query as the file")
+        name, findings = shown(" ".join(str(path).split()), 50), Findings()
+        with closing(_named(name, read_query(reading.sql, str(path), reading, findings))) as tables:
+            yield TableFile(name, findings, tables)
+        return
+    source = None if str(path) == "-" else Path(path)
+    name = "standard input" if source is None else str(path)
+    name, findings = name if name.isprintable() else repr(name), Findings()
+    with closing(_named(name, _read_path(source, reading, findings))) as tables:
+        yield TableFile(name, findings, tables)
+
+
+def read_csv_body(body: bytes, reading: Reading) -> Iterator[Table]:
+    pieces = (body[start : start + streams.BLOCK] for start in range(0, len(body), streams.BLOCK))
+    blocks = streams.whole_lines(streams.decoded(pieces, reading))
+    return filter(_tells, read_delimited(blocks, reading, Findings()))
+
+
+def _tells(table: Table) -> bool:
+    return bool(table.rows or table.notes)
+
+
+def is_query(text: str) -> bool:
+    """Beside --sql, a file that exists is still a file."""
+    return text != "-" and not os.path.exists(text)  # noqa: PTH110 - it allows any length
+
+
+def _named(name: str, tables: Iterator[Table]) -> Generator[Table, None, None]:
+    try:
+        yield from tables
+    except OSError as error:
+        problem = (error.strerror or "it cannot be read").lower()
+        raise StreamevalError(f"{name}: {problem}: give a file that can be read") from None
+    except StreamevalError as error:
+        raise StreamevalError(f"{name}: {error}") from None
+
+
+def _read_path(path: Path | None, reading: Reading, findings: Findings) -> Iterator[Table]:
+    if not (path and path.is_dir()):
+        yield from _read_file(path, reading, findings)
+    elif not reading.format:
+        yield from _ahead(parquet.read_parquet(path.absolute(), reading, findings))
+    elif parts := sorted(each for each in path.rglob("*.json*") if each.is_file()):
+        for part in parts:
+            yield from _read_file(part, reading, Findings(findings.used, findings.names))
+    else:
+        raise StreamevalError("the folder holds no .jsonl file")
+
+
+def _read_file(path: Path | None, reading: Reading, findings: Findings) -> Iterator[Table]:
+    with io.FileIO(path or sys.stdin.fileno(), closefd=path is not None) as file:
+        status = os.fstat(file.fileno())
+        findings.size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        on_disk = path.absolute() if path and findings.size else None
+        tables = _read(streams.chunks(file, findings), on_disk, reading, findings)
+        # A thread that waits on a pipe could not be stopped.
+        yield from _ahead(tables) if findings.size else tables
+
+
+def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
+    """Reads the next block while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, tables, None)
+        while table := coming.result():
+            coming = pool.submit(next, tables, None)
+            yield table
+
+
+def _read(
+    pieces: Iterator[bytes], path: Path | None, reading: Reading, findings: Findings, zips: int = 0
+) -> Iterator[Table]:
+    magic, pieces = _magic(pieces)
+    if magic.startswith(b"\x1f\x8b"):
+        (magic, pieces), path = _magic(streams.gunzipped(pieces)), None
+    if magic in (parquet.MAGIC, _ZIP):
+        reader = partial(_read_zip, zips=zips + 1) if magic == _ZIP else parquet.read_parquet
+        with _on_disk(pieces, path) as seekable:
+            yield from reader(seekable, reading, findings)
+        return
+    if magic == _SQLITE:
+        header, pieces = streams.peek(pieces, b"", lambda start: len(start) >= 16)
+        if header.startswith(b"SQLite format 3\0"):
+            raise StreamevalError(
+                "this is a SQLite database: give a query in its place, and --sql sqlite:///FILE"
+            )
+    texts = streams.decoded(pieces, reading)
+    head, texts = streams.peek(texts, "", lambda text: len(text.strip()) > 1)
+    if reading.format:
+        yield from read_sagemaker(texts, reading, findings)
+    elif not head.strip():
+        raise StreamevalError("it is empty: give a header and a row for each event")
+    elif is_json(head):
+        yield from read_objects(head, texts, reading, findings)
+    else:
+        yield from read_delimited(streams.whole_lines(texts), reading, findings)
+
+
+@contextmanager
+def _on_disk(pieces: Iterator[bytes], path: Path | None) -> Iterator[Path]:
+    if path:
+        yield path
+        return
+    with NamedTemporaryFile(prefix="streameval-") as copy:
+        copy.writelines(pieces)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _read_zip(path: Path, reading: Reading, findings: Findings, zips: int) -> Iterator[Table]:
+    """An archive of one file is that file, and any other is a workbook."""
+    try:
+        with ZipFile(path) as archive:
+            files = [each for each in archive.infolist() if not each.is_dir()]
+            files = [each for each in files if not Path(each.filename).name.startswith(".")]
+            if len(files) != 1 or zips >= _MAX_ZIPS:
+                yield from read_workbook(archive, reading, findings)
+                return
+            findings.size = None
+            with archive.open(files[0]) as file:
+                pieces = iter(partial(file.read, streams.BLOCK), b"")
+                yield from _read(pieces, None, reading, findings, zips)
+    except _BAD_ZIP:
+        raise StreamevalError(
+            "this is a locked or damaged workbook or zip archive: unpack it, or save it again"
+        ) from None
+
+
+def _magic(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    head, pieces = streams.peek(pieces, b"", lambda start: len(start) >= 4)
+    return head[:4], pieces

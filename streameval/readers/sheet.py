@@ -1,0 +1,159 @@
+"""The rows under a header: events, blank rows, totals and further headers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from streameval.errors import StreamevalError
+from streameval.events.paths import folded
+from streameval.events.table import Table
+from streameval.readers.conventions import Conventions
+from streameval.readers.header import NUMBER, ROW_NAMES, are_names
+from streameval.readers.reading import Findings, Reading
+from streameval.readers.totals import Totals
+from streameval.results import Note
+from streameval.sketch.arrays import Ints
+
+Row = tuple[int, Sequence[str] | str]  # a line, and its cells or why it has none
+
+
+class Sheet:
+    def __init__(
+        self, names: Sequence[str], reading: Reading, findings: Findings, delimiter: str = ","
+    ) -> None:
+        self._reading, self._findings, self._delimiter = reading, findings, delimiter
+        self.conventions = Conventions(reading, "," if delimiter == ";" else ".")
+        self._totals = Totals(reading)
+        self._head(names)
+
+    @property
+    def plain_numbers(self) -> set[int]:
+        """The columns that are only numbers, if those are known to need no respelling."""
+        roles, scores, others = self._reading.roles, set[int](), set[int]()
+        for name, places in self.places.items():
+            is_number = roles[name] == "score" or name in self.conventions.features.plain
+            (scores if is_number else others).update(places)
+        return scores - others if self.conventions.decimals.mark == "." else set()
+
+    def tables(self, rows: Iterable[Row]) -> list[Table]:
+        """A Table for the rows under each header."""
+        tables, malformed, blank = [], [], 0
+        kept, lines = list[Sequence[str]](), list[int]()
+        for line, cells in rows:
+            width = len(self.names)
+            if isinstance(cells, str):
+                malformed.append((line, cells))
+            elif not (text := "".join(cells).strip()):
+                blank += 1
+            elif self._is_header(cells, text):
+                tables += [self._gathered(kept, lines), self._next_header(cells, line)]
+                kept, lines = [], []
+            elif len(cells) > width and "".join(cells[width:]).strip():
+                malformed.append((line, self._too_wide(cells)))
+            else:
+                kept.append(cells)
+                lines.append(line)
+        last = self._gathered(kept, lines)
+        malformed = sorted([*malformed, *last.malformed])
+        return [*tables, replace(last, malformed=malformed, skipped=last.skipped + blank)]
+
+    def table(self, frame: pl.DataFrame, lines: Ints) -> Table:
+        """`frame` names columns by position, and its first filled cell in a row is the file's."""
+        raw = {name: [frame[str(p)] for p in places] for name, places in self.places.items()}
+        table = self.conventions.table(raw, lines)
+        if len(table.lines) < len(lines):
+            frame = frame.filter(np.isin(lines, table.lines))
+        return self._totals.without(table, frame)
+
+    def _head(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        self._shapes = Counter[tuple[int, bool]]()  # of rows: the width, and whether it ends empty
+        self._stranger: int | None = None  # the line of what may be a header of unknown names
+        self.places = self._findings.use(self._reading, self.names)
+        self._reading.require(self.places, self.names)
+        self._known = {*map(folded, self._reading.roles), *map(folded, self.names)} - {""}
+        self._words = [folded(name).split("_")[0] for name in self._reading.score_and_label]
+
+    def _gathered(self, rows: list[Sequence[str]], lines: list[int]) -> Table:
+        shifted = self._shifted(rows, lines)
+        kept = {line: row for line, row in zip(lines, rows, strict=True) if line not in shifted}
+        table = self._columns([*kept.values()], [*kept]) if kept else Table()
+        malformed = sorted([*table.malformed, *shifted.items()])
+        return replace(table, malformed=malformed, notes=[*table.notes, *self._doubts(table, kept)])
+
+    def _shifted(self, rows: list[Sequence[str]], lines: list[int]) -> dict[int, str]:
+        """An empty cell too many is harmless, unless the last column is one that can be empty."""
+        width, shapes = len(self.names), self._shapes
+        shapes.update((len(row), not row[-1]) for row in rows)
+        wide = sum(count for (cells, _), count in shapes.items() if cells > width)
+        if not (shapes[width, True] and 0 < wide < shapes[width, True] + shapes[width, False]):
+            return {}
+        pairs = zip(lines, rows, strict=True)
+        return {line: self._too_wide(row) for line, row in pairs if len(row) > width}
+
+    def _too_wide(self, cells: Sequence[str]) -> str:
+        return (
+            f"the row has {len(cells)} cells, but the header has {len(self.names)}: "
+            f"put quotes round any cell that holds {self._delimiter!r}"
+        )
+
+    def _doubts(self, table: Table, rows: dict[int, Sequence[str]]) -> Iterator[Note]:
+        """Of rows that count, but may have their cells under the wrong names."""
+        lines, width = table.lines.tolist(), len(self.names)
+        if short := [line for line in lines if len(rows[line]) < width]:
+            message = f"fewer cells than the header, so the last count as empty, at line {short[0]}"
+            yield Note("short_rows", len(short), message)
+        if lines and (scores := table.columns.get(self._reading.fields.score)):
+            unscored = table.lines[np.isnan(scores.numbers())].tolist()
+            strangers = (line for line in unscored if are_names(rows[line]))
+            self._stranger = self._stranger or next(strangers, None)
+            if self._stranger and self._stranger < lines[-1]:
+                message = (
+                    f"line {self._stranger} may be a header, but names neither the score nor the "
+                    "label, so the rows after it are read under the earlier one"
+                )
+                self._stranger = None
+                yield Note("unknown_header", 0, message)
+
+    def _columns(self, rows: list[Sequence[str]], lines: list[int]) -> Table:
+        columns = {"lead": [next(filter(str.strip, row)) for row in rows]} | {
+            str(p): [row[p] or None if p < len(row) else None for row in rows]
+            for places in self.places.values()
+            for p in places
+        }
+        frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in columns.items()])
+        return self.table(frame, np.array(lines, np.int64))
+
+    def _is_header(self, cells: Sequence[str], text: str) -> bool:
+        """One name is not enough, since a column may tell a "score" from a "label"."""
+        text = text.casefold()
+        if self._words[0] not in text and self._words[1] not in text:
+            return False
+        names = set(map(folded, cells))
+        used = [cells[p].strip() for each in self.places.values() for p in each if p < len(cells)]
+        enough = len(names & self._known) >= min(2, len(cells))
+        return enough and bool(names & self._reading.main) and not any(map(NUMBER.fullmatch, used))
+
+    def _next_header(self, cells: Sequence[str], line: int) -> Table:
+        old = list(map(folded, self.names))
+        names = [cell.strip() for cell in cells]
+        try:
+            self._head([ROW_NAMES, *names] if self.names[0] == ROW_NAMES else names)
+        except StreamevalError as error:
+            raise StreamevalError(f"under the header at line {line}, {error}") from None
+        if old == list(map(folded, self.names)):
+            note = Note("repeated_header", 1, f"skipped as a repeated header, at line {line}")
+        else:
+            note = Note("new_header", 1, f"read as the header of the rows after it, at line {line}")
+        return Table(skipped=1, notes=[note])
+
+
+def above_header(rows: int, titles: int, names: Sequence[str]) -> Table:
+    notes = [Note("above_header", titles, "skipped, above the header")] if titles else []
+    if names[0] == ROW_NAMES:
+        message = "rows have one cell more than the header, so the first is taken for R's row name"
+        notes.append(Note("row_names", 0, message))
+    return Table(skipped=rows, notes=notes)

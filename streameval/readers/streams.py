@@ -1,0 +1,115 @@
+"""From an open file to blocks of whole lines, a piece at a time."""
+
+import codecs
+import io
+import re
+import select
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import AnyStr
+
+from streameval.errors import StreamevalError, shown
+from streameval.readers.reading import Findings, Reading
+
+BLOCK = 4 << 20
+MAX_LINE = 4 << 20
+_PATIENCE = 0.1  # seconds that what has come down a pipe waits for more
+
+
+def chunks(file: io.FileIO, findings: Findings) -> Iterator[bytes]:
+    """Full blocks from a disk. From a pipe, what has arrived, then an empty piece for a pause."""
+    while piece := file.read(BLOCK):
+        pieces, size, deadline = [piece], len(piece), time.monotonic() + _PATIENCE
+        while piece and size < BLOCK and (left := deadline - time.monotonic()) > 0:
+            if select.select([file], [], [], left)[0]:
+                pieces.append(piece := file.read(BLOCK - size))
+                size += len(piece)
+        findings.position += size
+        yield b"".join(pieces)
+        if not piece:  # a terminal says only once that it has ended
+            return
+        if size < BLOCK:
+            yield b""
+
+
+def peek(
+    pieces: Iterator[AnyStr], head: AnyStr, enough: Callable[[AnyStr], object]
+) -> tuple[AnyStr, Iterator[AnyStr]]:
+    """The start of a stream, and the whole stream again."""
+    for piece in pieces:
+        head += piece
+        if enough(head) or len(head) > MAX_LINE:
+            break
+    return head, chain([head], pieces)
+
+
+def gunzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    member = zlib.decompressobj(31)
+    try:
+        for piece in pieces:
+            if not piece:
+                yield piece
+            while piece := piece.lstrip(b"\0") if member.eof else piece:
+                if member.eof:
+                    member = zlib.decompressobj(31)
+                yield from filter(None, [member.decompress(piece, BLOCK)])
+                piece = member.unused_data if member.eof else member.unconsumed_tail
+        yield from filter(None, [member.flush()])
+    except zlib.error:
+        raise StreamevalError("the gzip data is damaged: copy or compress it again") from None
+    if not member.eof:
+        raise StreamevalError("the gzip data is cut short: copy or compress it again")
+
+
+def decoded(pieces: Iterable[bytes], reading: Reading) -> Iterator[str]:
+    """Text with no BOM. A feed keeps its bad bytes, so that their rows can be rejected alone."""
+    encoding, is_file = reading.encoding, reading.way == "file"
+    try:
+        "a".encode(encoding)  # also refuses codecs that are not for text, such as hex
+    except (LookupError, ValueError):
+        raise StreamevalError(
+            f"--encoding {shown(encoding)} is not known: give one like cp1252 or utf-16"
+        ) from None
+    decoder = codecs.getincrementaldecoder(encoding)("strict" if is_file else "surrogateescape")
+    mend = "name its encoding with --encoding, such as cp1252 or utf-16"
+    mend = mend if is_file else "send it in UTF-8"
+    started = False
+    for piece in chain(pieces, [None]):
+        try:
+            text = decoder.decode(piece or b"", final=piece is None)
+        except UnicodeError:
+            raise StreamevalError(f"this is not {encoding} text: if it is text, {mend}") from None
+        if text and not started:
+            text, started = text.removeprefix("\ufeff"), True
+            if "\0" in text[:1024].partition("\n")[0]:
+                raise StreamevalError(f"this is binary data, not a table: if it is text, {mend}")
+        if text or piece == b"":
+            yield text
+
+
+def whole_lines(texts: Iterable[str], *, is_json: bool = False) -> Iterator[str]:
+    """Blocks that end where a line does. A carriage return alone ends one, except in JSON.
+
+    A block waits for a pause or the next, so that a last line with no end stays with it.
+    """
+    block = rest = ""
+    line_end = re.compile("\n" if is_json else "[\r\n]")
+    for text in texts:
+        end = text.rfind("\n") + 1
+        if not is_json:
+            end = max(end, text.rfind("\r", 0, -1) + 1)  # a last CR may be half a CRLF
+        first_end = line_end.search(text)
+        if len(rest) + (first_end.start() if first_end else len(text)) > MAX_LINE:
+            raise StreamevalError(
+                f"a line is over {MAX_LINE >> 20} MiB long: give one row on each line"
+            )
+        if block and (end or not text):
+            yield block
+            block = ""
+        if end:
+            block, rest = rest + text[:end], ""
+        rest += text[end:]
+    if block or rest:
+        yield block + rest + "\n" * bool(rest)

@@ -1,0 +1,311 @@
+"""The verdict of a validation: discrimination, calibration and stability, each with its reason."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from streameval.errors import quoted
+from streameval.render import formats, periods, words
+from streameval.render.formats import percent
+from streameval.render.periods import Series
+from streameval.results import LEVELS, Alert, GradeResult, Result
+from streameval.results.validation import Risk
+from streameval.sketch.grades import LEVEL, failing_together
+from streameval.stats.intervals import chance
+from streameval.stats.maturity import IMMATURE, SLIGHT_MISS
+from streameval.stats.metric_inputs import Need
+from streameval.stats.metrics import MEASURES, psi_reading
+
+Reason = tuple[int | None, str]  # the place of its colour, or None if it is only a remark
+
+COLOURS = ("green", "amber", "red")
+DROPS = (0.1, 0.2)  # of Gini, as shares of its value in development
+MISSES = (SLIGHT_MISS, 1.25)  # the larger over the smaller of predicted and observed
+# The factor and the level past which a grade's miss counts. To overstate risk is the lesser fault.
+_GRADE_LIMITS: dict[Risk, tuple[float, float]] = {
+    "understated": (MISSES[0], LEVEL),
+    "overstated": (MISSES[1], 0.01),
+}
+_LISTED = 6
+_READINGS = ("stable", "drifting", "shifted")
+_DOUBTS = {
+    "too_few": "There are too few labelled events.",
+    IMMATURE: "The labels look immature.",
+}
+_FEWEST = 100  # predictions, for a PSI to be judged
+_CHANCE_PSI = 21.7  # 99% of samples have less PSI times events: chi-squared with nine degrees
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`colour` is `not judged` if nothing could be."""
+
+    aspect: str
+    colour: str
+    reason: str
+
+
+def is_validation(result: Result) -> bool:
+    """Whether its settings show that more than its ranking is of interest."""
+    return bool(result.development or result.grades or (result.curves and result.curves.points))
+
+
+def other_hints(result: Result, series: Series, zone: tzinfo) -> list[str]:
+    """Those that the findings do not repeat. Accuracy is no better than guessing for nearly every
+    model of a rare class, and is no part of a validation."""
+    return hints(result, series, zone, without=("majority", "miscalibrated"))
+
+
+def hints(result: Result, series: Series, zone: tzinfo, without: Sequence[str] = ()) -> list[str]:
+    """The messages of a result's hints, where the periods that it leaves out have their names."""
+    return [
+        periods.left_out(series, zone) if hint.code == "periods_left_out" else hint.message
+        for hint in result.hints
+        if hint.code not in without
+    ]
+
+
+def of(result: Result, series: Series, zone: tzinfo) -> list[Assessment]:
+    aspects = [discrimination, *[calibration] * (not result.classes), stability]
+    return [each(result, series, zone) for each in aspects]
+
+
+def discrimination(result: Result, series: Series, zone: tzinfo) -> Assessment:
+    reasons = [*_gini(result), *_in_the_latest(_gini, series, zone)]
+    reasons.append((2 if words.has_hint(result, "reversed") else None, words.headline(result)))
+    if (start := periods.fall(series)) is not None:
+        reasons.append((1, f"AUC fell in {periods.named(series, zone)[start][0]}."))
+    return _labelled("Discrimination", reasons, result, series, zone)
+
+
+def calibration(result: Result, series: Series, zone: tzinfo) -> Assessment:
+    reasons = [*_overall(result), *_graded(result), *_in_the_latest(_calibrated, series, zone)]
+    if not reasons:
+        why = result.undefined["calibration_ratio"]
+        mend = " For a scorecard, give its points (--points)." * ("probabilities" in why)
+        reasons = [(None, f"{why.capitalize()}.{mend}")]
+    elif not result.grades:
+        read = "" if result.curves and result.curves.points else "reads them as probabilities, and "
+        reasons.append((None, f"That {read}tests only their mean: grades would test each level."))
+    return _labelled("Calibration", reasons, result, series, zone)
+
+
+def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
+    if (psi := result.metrics["psi"]) is None:
+        why = Need.ALL_PREDICTIONS if result.development and result.events else None
+        reasons: list[Reason] = [(None, f"{(why or result.undefined['psi']).capitalize()}.")]
+    else:
+        level = _drift(psi, result.events)
+        few = ", on too few predictions to judge" * (level is None)
+        reasons = [(level, f"The PSI of the scores is {psi:.3f}{few}.")]
+    if result.classes and psi is not None:
+        most = max(result.classes, key=lambda each: each.metrics["psi"] or 0)
+        own = most.metrics["psi"] or 0
+        reasons.append((_drift(own, most.events), f"For {quoted(most.name)} it is {own:.3f}."))
+    if drifted := drifting_period(series, zone):
+        name, period = drifted
+        psi = period.metrics["psi"] or 0
+        if period is _with_psi(series, zone)[-1][1]:
+            sentence = (
+                f"{_latest(name, period, series)} they are {psi_reading(psi)}: PSI {psi:.3f}."
+            )
+            reasons.append((_drift(psi, period.events), sentence))
+        else:
+            reasons.append((None, f"In {name} it was {psi:.3f}, and it has been stable since."))
+    lately = [(each, f" in {name}") for name, each in _with_psi(series, zone)[-1:]]
+    reasons += [each for own in (*lately, (result, "")) for each in _features(*own)][:1]
+    return _assessment("Stability", [*reasons, *_alerts("Stability", result, series, zone)])
+
+
+def drifting_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
+    """The last one whose scores have drifted."""
+    named = reversed(_with_psi(series, zone))
+    return next(((n, r) for n, r in named if _drift(r.metrics["psi"] or 0, r.events)), None)
+
+
+def drifting_features(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
+    """The latest period, if a feature has drifted in it."""
+    return next(((n, r) for n, r in _with_psi(series, zone)[-1:] if any(_features(r, ""))), None)
+
+
+def misgraded_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
+    """The latest period that can be judged, if grades clearly miss in it."""
+    latest = _last_judged(series, zone)
+    return latest if latest and any(_graded_period(latest[1])) else None
+
+
+def _with_psi(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
+    return [
+        (name, each)
+        for name, each in periods.named(series, zone)
+        if (psi := each.metrics["psi"]) is not None and _drift(psi, each.events) is not None
+    ]
+
+
+def _latest(name: str, period: Result, series: Series) -> str:
+    return f"In {name}, the latest period{' that can be judged' * (period is not series[-1][0])},"
+
+
+def _in_the_latest(
+    judge: Callable[[Result], Iterator[Reason]], series: Series, zone: tzinfo
+) -> Iterator[Reason]:
+    """What is amiss in the last period with mature labels, since a mean over all can hide that."""
+    if latest := _last_judged(series, zone):
+        name, period = latest
+        if amiss := [(level, sentence) for level, sentence in judge(period) if level]:
+            text = " ".join(sentence for _, sentence in amiss)
+            text = re.sub("^(The|Risk) ", lambda word: word[0].lower(), text)
+            yield max(level for level, _ in amiss), f"{_latest(name, period, series)} {text}"
+
+
+def _last_judged(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
+    """Of two or more periods, the last whose labels are enough and mature."""
+    for name, period in reversed(periods.named(series, zone) if series[1:] else []):
+        if period.labelled and not words.has_hint(period, *_DOUBTS):
+            return name, period
+    return None
+
+
+def _gini(result: Result) -> Iterator[Reason]:
+    shifts = result.development.shifts if result.development else []
+    for each in (each for each in shifts if each.metric == "gini" and each.before > 0):
+        drop = 1 - each.now / each.before
+        yield (
+            _level(drop, DROPS, each.p < LEVEL),
+            f"Gini is {each.now:.3f}, against {each.before:.3f} in development: "
+            f"{abs(drop):.0%} {'lower' if drop > 0 else 'higher'} ({chance(each.p)}).",
+        )
+
+
+def _level(size: float, limits: Iterable[float], is_sure: bool) -> int:
+    """How many limits it passes; one fewer if chance could explain it."""
+    return max(sum(size > each for each in limits) - (not is_sure), 0)
+
+
+def _drift(psi: float, events: int) -> int | None:
+    level = _READINGS.index(psi_reading(psi))
+    return level if (psi * events > _CHANCE_PSI or not level) and events >= _FEWEST else None
+
+
+def _overall(result: Result) -> Iterator[Reason]:
+    ratio, observed = result.metrics["calibration_ratio"], result.metrics["prevalence"]
+    if ratio is not None and observed:
+        low, high = result.intervals.get("calibration_ratio", (0, 0))
+        miss = max(ratio, 1 / ratio) if ratio else float("inf")
+        yield (
+            _level(miss, MISSES, not low <= 1 <= high),
+            "The scores predict "
+            f"{percent(ratio * observed)} positives, against {percent(observed)} observed: a "
+            f"ratio of {ratio:.2f} ({formats.span((low, high), 2)}).",
+        )
+
+
+def _graded(result: Result) -> Iterator[Reason]:
+    if not (tested := [grade for grade in result.grades if grade.p is not None]):
+        return
+    reasons = [reason for risk in _GRADE_LIMITS for reason in _misstating(tested, risk)]
+    clear = [(level, sentence) for level, sentence in reasons if level]
+    yield from (
+        clear or reasons or [(0, f"None of the {len(tested)} grades fails the Jeffreys test.")]
+    )
+
+
+def _misstating(tested: Sequence[GradeResult], risk: Risk) -> Iterator[Reason]:
+    clear = _clear_misses(tested, risk)
+    if failing := [grade for grade in tested if grade.risk == risk or grade in clear]:
+        worst = min(clear or failing, key=lambda grade: _p(grade, risk))
+        verb = risk.removesuffix("d") + ("s" if len(failing) == 1 else "")
+        sentence = (
+            f"By the Jeffreys test, {len(failing)} of {len(tested)} grades {verb} risk: "
+            f"{_rates(worst)} ({chance(_p(worst, risk))})."
+        )
+        beyond_chance = [grade for grade in clear if _p(grade, risk) < LEVEL / len(tested)]
+        if len(beyond_chance) > max(len(tested) / 3, 1):
+            yield 2, sentence
+        elif clear:
+            yield 1, sentence
+        else:
+            yield 0, f"{sentence} That is slight, or within chance for so many grades."
+
+
+def _calibrated(period: Result) -> Iterator[Reason]:
+    yield from _overall(period)
+    yield from _graded_period(period)
+
+
+def _graded_period(period: Result) -> Iterator[Reason]:
+    """The grades of a single period are amber at worst: only their mean can make it red."""
+    tested = [grade for grade in period.grades if grade.p is not None]
+    for risk in _GRADE_LIMITS:
+        if clear := _clear_misses(tested, risk, looks=2):
+            failing = [grade for grade in tested if grade.risk == risk or grade in clear]
+            listed = "; ".join(_rates(grade) for grade in failing[:_LISTED])
+            more = f"; and {len(failing) - _LISTED} more" if failing[_LISTED:] else ""
+            yield 1, f"Risk is {risk} in {len(failing)} of {len(tested)} grades: {listed}{more}."
+
+
+def _clear_misses(tested: Sequence[GradeResult], risk: Risk, looks: int = 1) -> list[GradeResult]:
+    """The grades whose miss is neither slight nor within chance, alone or with their neighbours.
+    The level of the test is shared among so many `looks` at the same grades."""
+    factor, level = _GRADE_LIMITS[risk]
+    clear = []
+    for place in failing_together([_p(grade, risk) for grade in tested], level / looks):
+        observed, predicted = tested[place].observed or 0, tested[place].predicted or 0
+        larger, smaller = (observed, predicted) if risk == "understated" else (predicted, observed)
+        if larger > factor * smaller:
+            clear.append(tested[place])
+    return clear
+
+
+def _p(grade: GradeResult, risk: Risk) -> float:
+    assert grade.p is not None
+    return grade.p if risk == "understated" else 1 - grade.p
+
+
+def _rates(grade: GradeResult) -> str:
+    return (
+        f"{quoted(grade.name)} has {percent(grade.observed)} positives, against "
+        f"{percent(grade.predicted)} predicted"
+    )
+
+
+def _features(result: Result, when: str) -> Iterator[Reason]:
+    """A drifting feature is amber at worst: only the scores show that it matters."""
+    psis = [(each.metrics["feature_psi"] or 0, each.field, each.events) for each in result.features]
+    moved = [f"{quoted(name)} ({psi:.2f})" for psi, name, n in sorted(psis)[::-1] if _drift(psi, n)]
+    if moved:
+        more = f", and {len(moved) - 3} more" * (len(moved) > 3)
+        yield 1, f"By their PSI, these features have drifted{when}: {', '.join(moved[:3])}{more}."
+
+
+def _aspect(metric: str) -> str:
+    if not MEASURES[metric].needs_labels:
+        return "Stability"
+    return "Calibration" if MEASURES[metric].judges_calibration else "Discrimination"
+
+
+def _alerts(aspect: str, result: Result, series: Series, zone: tzinfo) -> Iterator[Reason]:
+    """Those of the whole model. Each has a sentence of its own elsewhere."""
+    current = (each for each in periods.episodes(series, zone) if each.is_current)
+    alerts: list[Alert] = [*result.alerts, *(e.alert for e in current if not e.result.segment)]
+    if own := [each for each in alerts if _aspect(each.metric) == aspect]:
+        titles = ", ".join(dict.fromkeys(MEASURES[each.metric].title for each in own))
+        yield max(LEVELS.index(each.severity) for each in own), f"An alert fires on {titles}."
+    elif any(each.evaluable and _aspect(each.metric) == aspect for each in result.checks):
+        yield 0, ""
+
+
+def _labelled(
+    aspect: str, reasons: list[Reason], result: Result, series: Series, zone: tzinfo
+) -> Assessment:
+    reasons = [*reasons, *_alerts(aspect, result, series, zone)]
+    if doubts := [code for code in _DOUBTS if words.has_hint(result, code)]:
+        reasons = [(None, _DOUBTS[doubts[0]]), *((None, sentence) for _, sentence in reasons)]
+    return _assessment(aspect, reasons)
+
+
+def _assessment(aspect: str, reasons: list[Reason]) -> Assessment:
+    levels = [level for level, _ in reasons if level is not None]
+    reason = " ".join(sentence for _, sentence in reasons if sentence)
+    return Assessment(aspect, COLOURS[max(levels)] if levels else "not judged", reason)

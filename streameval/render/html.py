@@ -1,0 +1,156 @@
+"""The live page and the self-contained report, from the same templates and figures."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from itertools import chain
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from streameval.errors import printable
+from streameval.events.times import EPOCH
+from streameval.explanations.explanation import Explanation, SegmentChange
+from streameval.render import figures, findings, formats, links, periods, tables, words
+from streameval.render.background import Background
+from streameval.render.figures import Figure
+from streameval.results import Change, Check, Point, Report, Result
+from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
+from streameval.stats.multiclass.averages import title_of
+
+ASSETS = {
+    "page.css": ("streameval.render", "assets/page.css", "text/css"),
+    "page.js": ("streameval.render", "assets/page.js", "text/javascript"),
+    "plotly.js": ("plotly", "package_data/plotly.min.js", "text/javascript"),
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """One result with all that is shown beside it."""
+
+    result: Result
+    segments: Sequence[Result] = ()
+    trends: Sequence[Figure] = ()
+    series: periods.Series = ()
+    falls: Sequence[SegmentChange] = ()
+    class_name: str | None = None  # if the result is that of one class against the rest
+
+
+@cache
+def asset(name: str) -> str:
+    package, path, _ = ASSETS[name]
+    return files(package).joinpath(path).read_text("utf-8")
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def document(report: Report, background: Background) -> bytes:
+    zone = background.zone
+    sheets = [Section(whole, segments) for whole, segments in report.by_window()]
+    if background.periodic:
+        sheets = [_with_periods(*whole, rest, zone) for whole, *rest in report.by_model().values()]
+    values = {"report": report, "sheets": sheets, "made": datetime.now(zone), **vars(background)}
+    if len(models := report.by_model()) > 1 and not report.comparison:
+        judged = [(sheet.result, sheet.segments, sheet.series) for sheet in sheets]
+        values["summary"] = tables.of_models(judged, report.health, zone)
+        values["chapters"] = {model: f"#model-{n}" for n, model in enumerate(models, 1)}
+    return render("report.html", **values).encode()
+
+
+def explanation_document(found: Explanation, covers: Sequence[str], zone: tzinfo) -> bytes:
+    made = datetime.now(zone)
+    return render("explanation.html", found=found, covers=covers, zone=zone, made=made).encode()
+
+
+@cache
+def runbook() -> str:
+    from markdown_it import MarkdownIt
+
+    text = MarkdownIt().render(files("streameval.render").joinpath("runbook.md").read_text("utf-8"))
+    text = re.sub(r"<h2>(\w+)", lambda title: f'<h2 id="{title[1].lower()}">{title[1]}', text)
+    return render("runbook.html", text=Markup(text))
+
+
+def ks_check(result: Result) -> Check | None:
+    return next((c for c in result.checks if c.metric == "ks" and not c.about), None)
+
+
+def over_time(
+    title: str,
+    points: Sequence[Point],
+    check: Check | None,
+    zone: tzinfo,
+    changes: Sequence[Change] = (),
+    names: Sequence[str] = (),
+) -> list[Figure]:
+    """One figure, or none while there is no line to draw."""
+    if len(points) < 2 or all(each.ks is None for each in points):
+        return []
+
+    def local(time: datetime) -> str:
+        return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+
+    times = [local(each.time) for each in points]
+    marks = [(local(c.time), words.change(c)) for c in changes if c.time >= points[0].time]
+    return [figures.trend(f"{title} ({zone})", times, points, check, marks, names)]
+
+
+def _with_periods(
+    whole: Result, segments: Sequence[Result], series: periods.Series, zone: tzinfo
+) -> Section:
+    trends = []
+    if wholes := [each for each, _ in series]:
+        points, check = (
+            [Point.of(each, each.start or EPOCH) for each in wholes],
+            ks_check(wholes[0]),
+        )
+        if periods.is_by_rows(wholes[0]):
+            rows = [str(index * int(wholes[0].window) + 1) for index in range(len(points))]
+            trends = [
+                figures.trend("KS and AUC, at the first row of each period", rows, points, check)
+            ]
+        else:
+            names = periods.names(wholes, zone)
+            trends = over_time("KS and AUC by period", points, check, zone, names=names)
+    return Section(whole, segments, trends, series)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("streameval.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "json": lambda value: msgspec.json.encode(value).decode(),
+        "name": printable,
+        "chain": chain,
+    }
+    templates.globals |= {
+        "words": words,
+        "formats": formats,
+        "tables": tables,
+        "figures": figures,
+        "findings": findings,
+        "periods": periods,
+        "METRICS": SHOWN,
+        "KS_BANDS": KS_BANDS,
+        "title_of": title_of,
+        "psi_reading": psi_reading,
+        "ks_check": ks_check,
+        "version": version("streameval"),
+        "inline": lambda name: Markup(asset(name)),
+        "link": links.query,
+    }
+    return templates

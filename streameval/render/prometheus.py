@@ -1,0 +1,269 @@
+"""A Report and a Status as Prometheus families. An undefined value has no series."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import get_args
+
+from prometheus_client import Metric
+from prometheus_client.samples import Sample
+
+from streameval.events.values import REASONS
+from streameval.results import (
+    LEVELS,
+    Challenge,
+    Feed,
+    Report,
+    Result,
+    SourceHealth,
+    Status,
+    Verdict,
+)
+from streameval.rules.symptoms import SYMPTOMS
+from streameval.stats.metrics import (
+    CLASS_METRICS,
+    FEATURE_METRICS,
+    KS_BANDS,
+    METRICS,
+    SEGMENT_GAUGES,
+)
+
+Row = tuple[str, dict[str, str], float]  # a family without its prefix, the labels, the value
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_PER_CLASS = ("roc_auc", "ks", "precision", "recall", "psi")
+_PER_MODEL = {**METRICS, **CLASS_METRICS}
+_OF_ALERTS = ("alert", "alert_limit", "alert_evaluable")
+
+_HELP = {
+    **{name: metric.help for name, metric in _PER_MODEL.items()},
+    **{
+        f"{name}_{end}": f"The {end} end of the 95% sampling interval of streameval_{name}."
+        for name, metric in METRICS.items()
+        if metric.interval
+        for end in ("lower", "upper")
+    },
+    "binning_error": "The most that binning can have moved the metric.",
+    "confusion": "The summed weight in each cell of the confusion matrix.",
+    "window_events": "The events in the window, by label.",
+    "window_complete": "0 if the window lacks events that were accepted for its span.",
+    "rebuilding": "1 while the model is made again from its kept events.",
+    "journal_bytes": "The size of the model's kept events.",
+    "journal_oldest_timestamp_seconds": "When the oldest kept event arrived.",
+    "ks_band": "1 for the band that KS is in, and 0 for the others.",
+    "alert": "0 quiet, 1 warning, 2 critical.",
+    "alert_evaluable": "0 while there is too little data for a verdict.",
+    "alert_limit": "The acceptable range of the metric.",
+    **{name: each.help for name, each in FEATURE_METRICS.items()},
+    "feature_alert": "Of one feature: 0 quiet, 1 warning, 2 critical.",
+    "feature_alert_evaluable": "0 while there is too little data for a verdict on a feature.",
+    "feature_alert_limit": "The acceptable range of a feature's metric.",
+    "challenger_difference": "The challenger's ROC AUC less its champion's.",
+    **{
+        f"challenger_difference_{end}": f"The {end} end of a 95% interval that holds at any look."
+        for end in ("lower", "upper")
+    },
+    "challenger_verdict": "1 for the verdict on the challenger, and 0 for the others.",
+    "symptom": "1 if, under an alert, the newest scores look constant, reversed or random.",
+    "health": "A check of the model's feeds: 0 well, 1 warning, 2 critical.",
+    "health_limit": "The check's limit: seconds for a stale feed, and otherwise a share.",
+    "health_share": "The share of recent labels that found no prediction, or of events rejected.",
+    "model_info": "1, with the model's tags as labels.",
+    "info": "1, with the monitor's external_url as a label.",
+    "notify_failing": "1 while a receiver does not take its messages.",
+    "notify_waiting": "The changes of level that a receiver has yet to hear of.",
+    "heartbeat_failing": "1 if the latest call of the heartbeat failed.",
+    "events_total": "Events accepted, not counting duplicates.",
+    "events_rejected_total": "Events rejected, by reason.",
+    "model_events_rejected_total": "Events rejected, by model and reason.",
+    "join_waiting": "Ids that have a prediction and no label, or a label and no prediction.",
+    "join_total": "What became of the events with ids.",
+    "last_event_timestamp_seconds": "When the latest event was accepted.",
+    "last_prediction_timestamp_seconds": "When the latest prediction was accepted.",
+    "last_label_timestamp_seconds": "When the latest label was accepted.",
+    "last_change_point_timestamp_seconds": "The start of the latest day on which AUC fell.",
+    "last_evaluation_timestamp_seconds": "When these values were computed.",
+    "last_evaluation_duration_seconds": "How long the evaluation before this one took.",
+    "store_writable": "0 if the latest write to the state failed.",
+    "source_up": "0 while a source cannot be read.",
+    "source_lag": "What a source has yet to read: messages for Kafka, bytes for files.",
+    "source_rows_total": "What became of the rows that a source has read since the start.",
+    "source_gaps_total": "Times that a source may have missed events, or counted them twice.",
+    "source_shared": "1 if another monitor reads part of this source, so each sees only a part.",
+    "config_reload_success": "0 if the latest reload was refused, so the file is not in force.",
+}
+_HELP |= {
+    f"segment_{name}": f"Within one segment. {_HELP[name]}"
+    for name in _HELP
+    if name.removesuffix("_lower").removesuffix("_upper") in _PER_MODEL
+    or name in ("window_events", "window_complete", *_OF_ALERTS)
+}
+_HELP |= {
+    f"class_{name}": f"Of one class against the rest. {_HELP[name]}"
+    for name in (*(name for name, each in METRICS.items() if not each.setting), *_OF_ALERTS)
+}
+NAMES = tuple(f"streameval_{name}" for name in _HELP)
+
+
+def families(rows: Iterable[Row]) -> list[Metric]:
+    """For a registry: one family for every name, empty or not."""
+    found = {
+        name: Metric(f"streameval_{name}".removesuffix("_total"), text, _kind(name))
+        for name, text in _HELP.items()
+    }
+    for name, labels, value in rows:
+        found[name].samples.append(Sample(f"streameval_{name}", labels, value))
+    return list(found.values())
+
+
+def page(rows: Iterable[Row]) -> bytes:
+    """The text format. At the limits, the client library takes a second of each evaluation."""
+    lines: dict[str, list[str]] = {name: [] for name in _HELP}
+    previous, label_set = None, ""
+    for name, labels, value in rows:
+        if labels is not previous:
+            previous, label_set = labels, _label_set(*labels.items())
+        lines[name].append(f"{label_set} {float(value)}\n")
+    return "".join(
+        f"# HELP streameval_{name} {_HELP[name]}\n# TYPE streameval_{name} {_kind(name)}\n"
+        + f"streameval_{name}".join(["", *own])
+        for name, own in lines.items()
+        if own
+    ).encode()
+
+
+def _kind(name: str) -> str:
+    return "counter" if name.endswith("_total") else "gauge"
+
+
+@lru_cache(1 << 16)
+def _label_set(*labels: tuple[str, str]) -> str:
+    pairs = (f'{name}="{value.translate(_ESCAPES)}"' for name, value in sorted(labels))
+    return f"{{{','.join(pairs)}}}" if labels else ""
+
+
+def rows(report: Report, status: Status) -> Iterator[Row]:
+    tags = defaultdict[str, dict[str, str]](dict, {each.model: each.tags for each in status.feeds})
+    for result in report.results:
+        labels = {"model": result.model, "window": result.window}
+        if segment := result.segment:
+            labels |= {"segment": segment.field, "value": segment.value}
+            watched = dict.fromkeys([*SEGMENT_GAUGES, *(each.metric for each in result.checks)])
+            yield from _shared_rows(result, "segment_", watched, labels, tags[result.model])
+        else:
+            yield from _shared_rows(result, "", _PER_MODEL, labels, tags[result.model])
+            yield from _model_rows(result, labels)
+    for check in report.health:
+        labels = {"model": check.model} if check.model else {}
+        labels["check"] = check.check
+        yield "health", labels | tags[check.model or ""], check.level
+        for name, value in (("health_limit", check.limit), ("health_share", check.share)):
+            if value is not None:
+                yield name, labels, value
+    for challenge in report.challenges:
+        yield from _challenge_rows(challenge)
+    if status.url:
+        yield "info", {"external_url": status.url.rstrip("/")}, 1
+    for feed in status.feeds:
+        yield from _feed_rows(feed)
+    for reason in REASONS:
+        yield "events_rejected_total", {"reason": reason}, report.rejected.get(reason, 0)
+    for model, counts in status.rejected.items():
+        for reason, count in counts.items():
+            yield "model_events_rejected_total", {"model": model, "reason": reason}, count
+    yield "last_evaluation_timestamp_seconds", {}, status.time.timestamp()
+    yield "store_writable", {}, status.writable
+
+
+def source_rows(sources: Iterable[SourceHealth]) -> Iterator[Row]:
+    for source in sources:
+        labels = {"source": source.name}
+        yield "source_up", labels, source.up
+        yield "source_gaps_total", labels, source.gaps
+        yield "source_shared", labels, source.shared
+        for outcome, count in source.rows.items():
+            yield "source_rows_total", {**labels, "outcome": outcome}, count
+        if source.lag is not None:
+            yield "source_lag", labels, source.lag
+
+
+def _shared_rows(
+    result: Result,
+    prefix: str,
+    metrics: Iterable[str],
+    labels: dict[str, str],
+    tags: dict[str, str],
+) -> Iterator[Row]:
+    for name in metrics:
+        if (value := result.metrics.get(name)) is not None:
+            yield prefix + name, labels, value
+        if interval := result.intervals.get(name):
+            yield f"{prefix}{name}_lower", labels, interval[0]
+            yield f"{prefix}{name}_upper", labels, interval[1]
+    yield f"{prefix}window_events", {**labels, "label": "positive"}, result.positives
+    yield f"{prefix}window_events", {**labels, "label": "negative"}, result.negatives
+    yield f"{prefix}window_events", {**labels, "label": "unlabelled"}, result.unlabelled
+    yield f"{prefix}window_complete", labels, result.complete
+    firing = {(each.metric, each.about, each.side): each.severity for each in result.alerts}
+    for check in result.checks:
+        family, about = f"{prefix}alert", {**labels, "metric": check.metric}
+        if check.feature:
+            family, about = "feature_alert", {**about, "feature": check.feature}
+        if check.class_name:
+            family, about = "class_alert", {**about, "class": check.class_name}
+        yield f"{family}_evaluable", about, check.evaluable
+        for side, limit in check.limits:
+            level = LEVELS.index(firing.get((check.metric, check.about, side)))
+            yield family, {**about, "side": side} | tags, level
+            yield f"{family}_limit", {**about, "side": side}, limit
+
+
+def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
+    for name, (low, high) in result.bounds.items():
+        value = result.metrics[name] or 0
+        yield "binning_error", {**labels, "metric": name}, max(value - low, high - value)
+    if result.confusion:
+        for cell in ("tp", "fp", "fn", "tn"):
+            yield "confusion", {**labels, "cell": cell}, getattr(result.confusion, cell)
+    if result.ks_band:
+        for band in KS_BANDS:
+            yield "ks_band", {**labels, "band": band}, band == result.ks_band
+    for feature in result.features:
+        for name, share in feature.metrics.items():
+            if share is not None:
+                yield name, {**labels, "feature": feature.field}, share
+    watched = dict.fromkeys([*_PER_CLASS, *(c.metric for c in result.checks if c.class_name)])
+    for own in result.classes:
+        for name in watched:
+            if (figure := own.metrics[name]) is not None:
+                yield f"class_{name}", {**labels, "class": own.name}, figure
+    for hint in result.hints:
+        if hint.code in SYMPTOMS:
+            yield "symptom", {**labels, "symptom": SYMPTOMS[hint.code]}, 1
+
+
+def _challenge_rows(challenge: Challenge) -> Iterator[Row]:
+    labels = {"model": challenge.model, "champion": challenge.champion}
+    if challenge.difference is not None and challenge.interval:
+        yield "challenger_difference", labels, challenge.difference
+        yield "challenger_difference_lower", labels, challenge.interval[0]
+        yield "challenger_difference_upper", labels, challenge.interval[1]
+    for verdict in get_args(Verdict):
+        yield "challenger_verdict", {**labels, "verdict": verdict}, verdict == challenge.verdict
+
+
+def _feed_rows(feed: Feed) -> Iterator[Row]:
+    labels = {"model": feed.model}
+    yield "model_info", labels | feed.tags, 1
+    yield "events_total", labels, feed.events
+    yield "rebuilding", labels, feed.rebuilding
+    yield "journal_bytes", labels, feed.kept_bytes
+    if feed.oldest_kept:
+        yield "journal_oldest_timestamp_seconds", labels, feed.oldest_kept.timestamp()
+    for side, count in feed.waiting.items():
+        yield "join_waiting", {**labels, "side": side}, count
+    for outcome, count in feed.join.items():
+        yield "join_total", {**labels, "outcome": outcome}, count
+    for name in ("last_event", "last_prediction", "last_label", "last_change_point"):
+        if time := getattr(feed, name):
+            yield f"{name}_timestamp_seconds", labels, time.timestamp()

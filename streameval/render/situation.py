@@ -1,0 +1,80 @@
+"""How a model stands as a whole. Every page takes its badge from here, so that all agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streameval.render import words
+from streameval.results import Health, Report, Result, Segment
+
+_ORDER = ("critical", "warning", "pending", "stale", "no verdict", "ok", "")
+
+
+@dataclass(frozen=True)
+class Situation:
+    model: str
+    windows: Sequence[tuple[Result, Sequence[Result]]]  # none if all its events were rejected
+    health: Sequence[Health]  # the checks that fail
+
+    @property
+    def alerting(self) -> list[Result]:
+        every = (each for whole, segments in self.windows for each in (whole, *segments))
+        return words.worst_first(each for each in every if each.alerts)
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """Of each window, with the alerts of its segments."""
+        return {
+            whole.window: _worst([whole, *(each for each in segments if each.alerts)])
+            for whole, segments in self.windows
+        }
+
+    @property
+    def leading(self) -> Result | None:
+        """The window with the worst alert; else one that is watched and has a KS."""
+        verdicts = self.verdicts
+
+        def order(each: Result) -> tuple[object, ...]:
+            urgency = words.URGENCY.get(verdicts[each.window], len(words.URGENCY))
+            return urgency, each.metrics["ks"] is None, not each.checks
+
+        return min((whole for whole, _ in self.windows), key=order, default=None)
+
+    @property
+    def verdict(self) -> str:
+        own = [*self.verdicts.values(), *(each.severity or "" for each in self.health)]
+        return min(own, key=_ORDER.index, default="")
+
+    def of_part(self, segment: Segment | None, class_name: str | None) -> "Situation":
+        """How a segment or a class stands by itself, in each window that has it."""
+        windows: list[tuple[Result, Sequence[Result]]] = []
+        for whole, segments in self.windows:
+            parts = [whole, *segments]
+            if segment:
+                parts = [result for result in segments if result.segment == segment]
+            if class_name:
+                parts = [result.of_class(class_name) for result in parts]
+            if parts:
+                windows.append((parts[0], parts[1:]))
+        return Situation(self.model, windows, [])
+
+    @property
+    def labelled(self) -> float | None:
+        """A count window holds no unlabelled events, so the share is that of the largest."""
+        return max((whole for whole, _ in self.windows), key=lambda r: r.events).labelled_share
+
+
+def situations(report: Report) -> dict[str, Situation]:
+    """Worst first."""
+    models, failing = report.by_model(), dict[str, list[Health]]()
+    for check in sorted((each for each in report.health if each.level), key=lambda h: -h.level):
+        if check.model:
+            failing.setdefault(check.model, []).append(check)
+    found = {n: Situation(n, models.get(n, []), failing.get(n, [])) for n in models | failing}
+    by_ks = words.worst_first(filter(None, (each.leading for each in found.values())))
+    names = [*dict.fromkeys([*(each.model for each in by_ks), *found])]
+    names.sort(key=lambda name: words.URGENCY.get(found[name].verdict, len(words.URGENCY)))
+    return {name: found[name] for name in names}
+
+
+def _worst(results: Sequence[Result]) -> str:
+    return min(map(words.verdict, results), key=_ORDER.index)

@@ -1,0 +1,219 @@
+"""A Report in the terminal: a line for each window, each in full, or models side by side."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import tzinfo
+
+from rich import box
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from streameval.errors import printable
+from streameval.explanations.explanation import Explanation
+from streameval.render import findings, formats, periods, tables, words
+from streameval.render.gate import Verdict, of_model
+from streameval.results import Challenge, Change, Health, Report, Result, Upload
+
+Shown = Iterator[RenderableType]
+
+_STYLES = {
+    **dict.fromkeys(["critical", "none", "shifted", "AUC fell", "worse", "red"], "bold red"),
+    **dict.fromkeys(
+        [
+            "warning",
+            "pending",
+            "stale",
+            "partial",
+            "marginal",
+            "suspicious",
+            "drifting",
+            "amber",
+            "understated",
+            "overstated",
+            "left out",
+        ],
+        "yellow",
+    ),
+    **dict.fromkeys(
+        ["ok", "recovered", "fair", "good", "excellent", "stable", "better", "no worse", "green"],
+        "green",
+    ),
+    **dict.fromkeys(["no verdict", "not judged", "past", formats.NA], "dim"),
+    **dict.fromkeys(["note", "input", "slice", "mix", "labels", "unexplained"], "cyan"),
+}
+_LISTED = 8
+_WIDEST = 12  # classes in a matrix
+
+
+def check(verdict: Verdict | None) -> Shown:
+    """What a report opens with under `--check`."""
+    if verdict:
+        yield _note(verdict.level, verdict.reason)
+
+
+def overview(
+    report: Report, zone: tzinfo, *, segments: bool = False, graded: bool = False
+) -> Shown:
+    for model, windows in report.by_model().items():
+        wholes = [whole for whole, _ in windows]
+        yield from _grid(tables.summary(model, "window", [(r.window, r) for r in wholes]))
+        yield from _health(each for each in report.health if each.model == model)
+        yield from _verdicts(each for each in report.challenges if each.model == model)
+        yield from _alerts((r for whole, own in windows for r in (whole, *own)), zone)
+        # Each piece of advice once, for the first window that it applies to.
+        hints = {hint.code: (each.window, hint) for each in wholes[::-1] for hint in each.hints}
+        yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
+        for whole, own in windows:
+            for grid in tables.asked(whole, own if segments else [], graded=graded):
+                yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
+        hidden = ["classes"] * bool(wholes[0].classes) + ["segments"] * bool(
+            windows[0][1] and not segments
+        )
+        if hidden:
+            yield Text(f"  Add --window to see the {' and '.join(hidden)}.", "dim")
+    for each in report.health:
+        if each.severity and each.model not in report.by_model():
+            yield _note(each.severity, f"{each.model or 'the monitor'}: {each.message}")
+    yield from _rejected(report)
+
+
+def in_full(report: Report, zone: tzinfo) -> Shown:
+    """Each model's first window in full. Any others are its periods."""
+    for (whole, segments), *series in report.by_model().values():
+        heading, covered = words.title(whole), words.coverage(whole, zone)
+        yield Text()
+        if heading or covered:
+            yield Text.assemble(
+                (printable(heading), "bold"), ("  " * bool(heading) + covered, "dim")
+            )
+        yield Text(f"  {words.counts(whole)}")
+        health = [state for state in report.health if state.model == whole.model]
+        verdict = of_model([(whole, segments)], series, health)
+        if findings.is_validation(whole):
+            hints = findings.other_hints(whole, series, zone)
+            found = findings.of(whole, series, zone)
+            yield _notes([(each.colour, f"{each.aspect}: {each.reason}") for each in found])
+        else:
+            hints = findings.hints(whole, series, zone)
+            # The headline is of all events, so a verdict that rests on something else says on what.
+            reason = "" if verdict.level == words.verdict(whole) else f"{verdict.reason} Over all: "
+            yield _note(verdict.level, reason + words.headline(whole))
+        yield from _health(health)
+        yield from _verdicts(each for each in report.challenges if each.model == whole.model)
+        yield from _alerts([whole, *segments], zone)
+        yield from (_note("note", each) for each in hints)
+        for grid in tables.of_result(whole, segments, widest=_WIDEST).values():
+            yield from _grid(grid)
+        if missed := findings.misgraded_period(series, zone):
+            name, period = missed
+            yield from _grid(tables.grades(period, name))
+        if series:
+            yield from _grid(tables.periods(whole, [each for each, _ in series], zone))
+            yield Text(f"  {periods.replay(series)}")
+            yield from (_note(each.level, each.sentence) for each in periods.episodes(series, zone))
+    if report.join:
+        yield from (Text(), Text(words.join(report.join)))
+    yield from _rejected(report)
+
+
+def side_by_side(report: Report, *, gate: bool) -> Shown:
+    """With `gate`, each challenger's verdict is given. One that is worse in a segment always is."""
+    assert report.comparison
+    models = report.by_window()
+    wholes = [whole for whole, _ in models]
+    yield Text(printable(report.comparison.verdict), "bold")
+    yield Text(f"  {words.counts(wholes[0])}")
+    if len(report.comparison.pairs) > 1:
+        yield from (_note("", pair.verdict) for pair in report.comparison.pairs)
+    yield from _verdicts(each for each in report.challenges if gate or each.worse_segments)
+    yield from (_note("note", line) for line in words.shared_hints(wholes))
+    yield from _grid(tables.side_by_side(wholes))
+    yield from _grid(tables.pairs(report.comparison))
+    if models[0][1]:
+        yield from _grid(tables.segments_side_by_side(models))
+    if report.join:
+        yield from (Text(), Text(words.join(report.join)))
+    yield from _rejected(report)
+
+
+def challenges(report: Report, zone: tzinfo) -> Shown:
+    for each in report.challenges:
+        yield from (Text(), Text(printable(f"{each.model} against {each.champion}"), "bold"))
+        yield from _verdicts([each])
+        yield Padding.indent(Text(words.trial(each, zone), "dim"), 2)
+        for grid in tables.of_challenge(each):
+            yield from _grid(grid)
+
+
+def explanation(found: Explanation, zone: tzinfo) -> Shown:
+    yield Text(printable(found.message), "bold")
+    for cause in found.causes:
+        yield from (Text(), _note(cause.kind, cause.message))
+    yield Text()
+    yield from (_note("note", each) for each in found.notes)
+    lines = words.periods(found, zone) + [words.left_out(found)] * bool(found.left_out)
+    yield from (Padding.indent(Text(printable(each), "dim"), 2) for each in lines)
+    for grid in tables.of_explanation(found, _LISTED):
+        yield from _grid(grid)
+    if max(len(found.features), len(found.segments)) > _LISTED:
+        yield Text("  --json and --html have all the rows.", "dim")
+
+
+def batches(uploads: Sequence[Upload], zone: tzinfo) -> Shown:
+    yield from _grid(tables.batches(uploads, zone))
+
+
+def changes(found: Sequence[Change], zone: tzinfo) -> Shown:
+    yield from _grid(tables.changes(found, zone))
+
+
+def _verdicts(found: Iterable[Challenge]) -> Shown:
+    yield from (_note(each.verdict.replace("_", " "), each.message) for each in found)
+
+
+def _health(checks: Iterable[Health]) -> Shown:
+    yield from (_note(each.severity, each.message) for each in checks if each.severity)
+
+
+def _alerts(results: Iterable[Result], zone: tzinfo) -> Shown:
+    for result in results:
+        for alert in result.alerts:
+            sentence = words.alert_sentence(result, alert, zone)
+            yield _note(alert.severity, f"{words.place(result)}: {sentence}")
+
+
+def _rejected(report: Report) -> Shown:
+    if report.rejected:
+        yield from (Text(), Text(printable(words.rejected(report.rejected)), "yellow"))
+
+
+def _note(label: str, message: str) -> RenderableType:
+    return _notes([(label, message)])
+
+
+def _notes(notes: Iterable[tuple[str, str]]) -> RenderableType:
+    lines = Table.grid(padding=(0, 2))
+    for label, message in notes:
+        cells: Sequence[Text] = Text(label, _STYLES.get(label, "")), Text(printable(message))
+        lines.add_row(*cells[not label :])
+    return Padding.indent(lines, 2)
+
+
+def _grid(grid: tables.Grid) -> Shown:
+    """Cells are text and never markup. In a narrow terminal they fold, and are never cut."""
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        padding=(0, 0, 0, 1),
+        pad_edge=False,
+        header_style="dim",
+    )
+    for index, header in enumerate(grid.headers):
+        is_text = index in grid.text
+        title = Text(printable(header))
+        table.add_column(title, justify="left" if is_text else "right", overflow="fold")
+    for row in grid.rows:
+        table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+    yield from (Text(), Text(printable(grid.title), "bold"), Padding.indent(table, 2))

@@ -1,0 +1,342 @@
+"""Results and alerts in words, alike in the terminal and on the page."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, tzinfo
+
+from streameval.config import Config
+from streameval.errors import quoted, shown
+from streameval.explanations.explanation import Explanation, Side, drift
+from streameval.render.formats import (
+    ABOUT,
+    between,
+    cutoff,
+    decimal,
+    moment,
+    p_value,
+    percent,
+    places_apart,
+    score,
+    span,
+)
+from streameval.results import Alert, Challenge, Change, Result, Undone
+from streameval.rules.readings import LIFT_THE_LIMIT, basis_of, is_complete, subject
+from streameval.stats.advice import COARSE
+from streameval.stats.metric_inputs import Need
+from streameval.stats.metrics import MEASURES, METRICS
+
+_OF_THE_RANKING = ("average_precision", "break_even")  # binning moves them, by no known bound
+URGENCY = {"critical": 0, "warning": 1}
+CHECKS = {
+    "feed_stale": "predictions stopped",
+    "labels_stale": "labels stopped",
+    "join_failing": "labels do not match predictions",
+    "rejections": "events rejected",
+    "state_not_writable": "state not writable",
+    "source_down": "a source cannot be read",
+    "events_lost": "events lost",
+    "disk_space": "disk filling",
+    "journal_limit": "kept events near their limit",
+}
+
+
+def metric_value(result: Result, name: str, places: int = 4) -> str:
+    """A metric as text, with a mark if it is approximate."""
+    value = result.metrics.get(name)
+    if name in ("ks_threshold", "threshold_at_fpr"):
+        return cutoff(value)
+    if name == "hosmer_lemeshow_p":
+        return p_value(value)
+    text = decimal(value, 1 if name == "hosmer_lemeshow" else places)
+    return ABOUT + text if value is not None and is_approximate(result, name, places) else text
+
+
+def is_approximate(result: Result, name: str, places: int) -> bool:
+    """Whether the exact value of a metric may differ within so many decimal places, because the
+    scores were binned."""
+    if bounds := result.bounds.get(name):
+        return round(bounds[0], places) != round(bounds[1], places)
+    if name in _OF_THE_RANKING:
+        low, high = result.bounds.get("roc_auc", (0, 0))
+        return low < high
+    return name in METRICS and Need.THRESHOLD in METRICS[name].needs and not is_counted(result)
+
+
+def is_counted(result: Result) -> bool:
+    """Whether its confusion counts are the true ones, and those of all its classes."""
+    matrices = [result.confusion, *(part.confusion for part in result.classes)]
+    return all(matrix.exact for matrix in matrices if matrix)
+
+
+def doubt(result: Result, name: str) -> str:
+    """The bounds of a metric, if binning leaves them too wide for its value to stand alone."""
+    bounds = result.bounds.get(name)
+    return span(bounds, 2) if bounds and bounds[1] - bounds[0] > COARSE else ""
+
+
+def coverage(result: Result, zone: tzinfo = UTC) -> str:
+    return between(result.start, result.end, zone) + " (partial)" * (not result.complete)
+
+
+def undone(undo: Undone, zone: tzinfo) -> str:
+    return (
+        f"{undo.events:,} event{'s' * (undo.events != 1)} of {', '.join(undo.models)} "
+        f"({undo.predictions:,} with a score, "
+        f"{undo.labels:,} with a label), which arrived {between(undo.first, undo.last, zone)}"
+    )
+
+
+def counts(result: Result) -> str:
+    labelled = f"{result.positives:,} positives and {result.negatives:,} negatives"
+    if result.classes:
+        labelled = f"{result.labelled:,} labelled events of {len(result.classes)} classes"
+    if not result.unlabelled:
+        return labelled
+    return (
+        f"{labelled}; {result.events - result.labelled:,} more have no label, so "
+        f"{percent(result.labelled_share)} are labelled"
+    )
+
+
+def headline(result: Result) -> str:
+    if result.metrics["ks"] is None:
+        return f"KS and AUC are undefined: {result.undefined['ks']}."
+    names = "ks", "roc_auc", "f1", "accuracy"
+    ks, auc, f1, accuracy = (metric_value(result, name, 3) for name in names)
+    if result.classes:
+        alone = "Accuracy" if result.matrix else "All classes right:"
+        return f"{alone} {accuracy}. Averaged over the classes: F1 {f1}, KS {ks}, ROC AUC {auc}."
+    band = "no separation" if result.ks_band == "none" else result.ks_band
+    return f"KS {ks}{f' ({band})' if band else ''}, ROC AUC {auc}."
+
+
+def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
+    """By alert, then by F1. Those that no event has come last."""
+
+    def order(named: tuple[str, Result]) -> tuple[object, ...]:
+        own = named[1]
+        level = URGENCY.get(verdict(own), len(URGENCY))
+        return level, not own.positives, own.metrics["f1"] or 0, own.metrics["ks"] or 0
+
+    return sorted(((each.name, result.of_class(each.name)) for each in result.classes), key=order)
+
+
+def is_rebuilding(result: Result) -> bool:
+    return has_hint(result, "rebuilding")
+
+
+def has_hint(result: Result, *codes: str) -> bool:
+    return any(hint.code in codes for hint in result.hints)
+
+
+def standing(result: Result) -> str:
+    """What is to be said where no alert fires."""
+    if result.alerts or not result.checks:
+        return ""
+    if is_rebuilding(result):
+        return "There is no verdict until the model has been rebuilt."
+    if stale := next((hint for hint in result.hints if hint.code == "stale"), None):
+        return stale.message
+    if any(check.pending for check in result.checks):
+        return "A value is outside its range, but not yet for as long as its alert asks."
+    if unjudged := [subject(result, each) for each in result.checks if not each.evaluable]:
+        more = f", and {len(unjudged) - 10} more" * (len(unjudged) > 10)
+        return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
+    ranges = (
+        f"{MEASURES[check.metric].title} "
+        + " and ".join(
+            f"at {'least' if side == 'low' else 'most'} {score(limit)}"
+            for side, limit in check.limits
+        )
+        for check in result.checks
+    )
+    return f"That is acceptable: {'; '.join(dict.fromkeys(ranges))}."
+
+
+def join(outcomes: Mapping[str, int]) -> str:
+    return (
+        "Labels: {joined:,} joined, {corrected:,} corrected, {unmatched:,} matched no prediction. "
+        "{unlabelled:,} predictions got no label, and {duplicate:,} rows were duplicates."
+    ).format_map(outcomes)
+
+
+def rejected(reasons: Mapping[str, int]) -> str:
+    return "Rejected in all: " + ", ".join(
+        f"{count:,} {reason}" for reason, count in reasons.items()
+    )
+
+
+def shared_hints(models: Sequence[Result]) -> list[str]:
+    """Advice that holds for all of these models is given once."""
+    holders: dict[str, list[str]] = {}
+    for model in models:
+        for hint in model.hints:
+            holders.setdefault(hint.message, []).append(model.model)
+    return [
+        message if len(names) == len(models) else f"{', '.join(names)}: {message}"
+        for message, names in holders.items()
+    ]
+
+
+def place(result: Result) -> str:
+    return f"{result.window}, {result.segment}" if result.segment else result.window
+
+
+def title(result: Result) -> str:
+    """Without the names that nobody chose."""
+    names = result.model != "default" and result.model, result.window != "all" and result.window
+    return ", ".join(name for name in names if name)
+
+
+def settings(result: Result, config: Config | None) -> list[str]:
+    """Those that a reader needs, to know what the figures mean."""
+    lines, curves = [], result.curves
+    if curves:
+        side, end = ("Higher", "more") if curves.higher_is_positive else ("Lower", "less")
+        flagged = (
+            result.confusion and f", and {cutoff(result.confusion.threshold)} or {end} is flagged"
+        )
+        lines.append(f"{side} scores mean positive{flagged or ''}.")
+    if result.classes:
+        rule = "The class with the highest score is the prediction"
+        lines.append(
+            f"{rule if result.matrix else 'Each class that reaches its threshold is predicted'}. "
+            "A macro average is the plain mean over the classes, each against the rest."
+        )
+    if config and (own := config.model(result.model)).positive:
+        listed = [", ".join(map(shown, each)) for each in own.spellings]
+        negative = "every other" if "*" in own.negative else listed[1]
+        unknown = f" {listed[2]} counts as no label." * bool(own.indeterminate)
+        lines.append(f"The positive label is {listed[0]}, and the negative is {negative}.{unknown}")
+    if curves and curves.points:
+        lines.append(
+            "At {:g} points the odds of a negative are {:g} to 1, and they double every "
+            "{:g} points.".format(*curves.points)
+        )
+    if curves and curves.max_fpr:
+        lines.append(f"The false positive rate may be at most {100 * curves.max_fpr:g}%.")
+    if then := result.development:
+        times = between(then.start, then.end, config.timezone if config else UTC)
+        events = f"{then.positives:,} positives and {then.negatives:,} negatives"
+        if result.classes:
+            events = f"{(then.positives + then.negatives) // len(result.classes):,} labelled events"
+        lines.append(
+            f"The reference{f' {quoted(then.name)}' if then.name else ''} stands for development: "
+            + events
+            + f", predicted from {times}" * bool(times)
+            + "."
+        )
+    return lines
+
+
+def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
+    check = next(each for each in result.checks if alert in result.alerts_of(each))
+    title, value = subject(result, check), result.part(alert).metrics[alert.metric]
+    limit = dict(check.limits).get(alert.side, 0.0)
+    direction = "below" if alert.side == "low" else "above"
+    since = f" since {moment(check.since.astimezone(zone))}" if check.since else ""
+    if is_rebuilding(result):
+        return f"{title} has been too {alert.side}{since}; it is judged again after the rebuild."
+    if not check.evaluable or value is None:
+        return (
+            f"{title} has been too {alert.side}{since}; there is now too little data to judge it."
+        )
+    partly = "" if is_complete(result, check) else " of a partial window"
+    outside = value < limit if alert.side == "low" else value > limit
+    state = f"{direction if outside else 'not yet clear of'} {score(limit)}"
+    part = result.of_class(alert.class_name) if alert.class_name else result
+    places = places_apart(value, limit, 3)
+    figure = decimal(value, places) if alert.feature else metric_value(part, alert.metric, places)
+    return f"{title} is {figure}, {state}{since}, on {basis_of(result, check)}{partly}."
+
+
+def first_check(result: Result, alert: Alert) -> str:
+    """What to look at first."""
+    if alert.feature:
+        return "Check where this feature comes from, and what was released there."
+    if not MEASURES[alert.metric].needs_labels:
+        return "See which score bins moved, then which inputs or traffic changed."
+    if MEASURES[alert.metric].judges_calibration:
+        return "Check that the labels are mature, then whether the rate of positives has moved."
+    if result.classes and alert.side == "low":
+        if has_hint(result, "class_order", "reversed"):
+            return "Check that the scores come in the order of the setting classes."
+        return "See what is mistaken for what, then check the labels and recent releases."
+    if has_hint(result, "reversed", "now_reversed"):
+        return "Check the direction of the score and which label is positive."
+    if alert.side == "high" and alert.metric in ("ks", "roc_auc", "gini"):
+        return f"Look for a feature that leaks the label. {LIFT_THE_LIMIT}"
+    return "Check the label feed and recent releases, then see whether one segment carries it."
+
+
+def trial(challenge: Challenge, zone: tzinfo) -> str:
+    """What a verdict rests on."""
+    if not challenge.start:
+        return "No labelled predictions can be compared yet."
+    kind = "A shadow" if challenge.paired else "A canary"
+    return (
+        f"{kind}, on predictions from {between(challenge.start, challenge.end, zone)}. "
+        "The interval holds however often it is looked at."
+    )
+
+
+def gist(found: Explanation) -> str:
+    """The one thing to say beside an alert, if there is any."""
+    said = drift(found.features)
+    if found.verdict == "fell" and found.causes:
+        top = found.causes[0]
+        said = top.message if found.features or top.kind == "labels" else ""
+    return (
+        f"For the class {quoted(found.class_name)}: {said}" if said and found.class_name else said
+    )
+
+
+def periods(found: Explanation, zone: tzinfo) -> list[str]:
+    def line(when: str, side: Side) -> str:
+        times = f" ({between(side.start, side.end, zone)})" if side.start else ""
+        waiting = f", and {side.unlabelled:,} with no label" * bool(side.unlabelled)
+        return (
+            f"{when} is {side.name}{times}, with {side.positives:,} positives and "
+            f"{side.negatives:,} negatives{waiting}."
+        )
+
+    return [*map(line, ("Before", "After"), found.periods)]
+
+
+def left_out(found: Explanation) -> str:
+    return "Left out: " + ", ".join(f"{name} ({why})" for name, why in found.left_out.items()) + "."
+
+
+def verdict(result: Result) -> str:
+    """`critical`, `warning`, `pending`, `stale`, `no verdict`, `ok`, or nothing with no alert."""
+    if result.alerts:
+        return min(alert.severity for alert in result.alerts)
+    if not result.checks:
+        return ""
+    if any(check.pending for check in result.checks):
+        return "pending"
+    if has_hint(result, "stale"):
+        return "stale"
+    # A rare class may never have events enough, which says nothing against the model.
+    checks = [each for each in result.checks if not each.class_name] or result.checks
+    return "ok" if all(check.evaluable for check in checks) else "no verdict"
+
+
+def change(each: Change) -> str:
+    if each.verdict:
+        return each.verdict.replace("_", " ")
+    return each.severity or ("recovered" if each.recovered else "ended")
+
+
+def deliveries(each: Change) -> str:
+    return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in each.deliveries)
+
+
+def worst_first(results: Iterable[Result]) -> list[Result]:
+    """By alert, then by KS. Those with too few events to judge come last."""
+
+    def order(result: Result) -> tuple[object, ...]:
+        ks = result.metrics["ks"]
+        level = URGENCY.get(verdict(result), len(URGENCY))
+        return level, ks is None, has_hint(result, "too_few"), ks or 0
+
+    return sorted(results, key=order)

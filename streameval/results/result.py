@@ -1,0 +1,190 @@
+"""The numbers of one model, window and segment."""
+
+from datetime import datetime
+
+import msgspec
+
+from streameval.results.curves import Curves, Cutoff
+from streameval.results.validation import Development, GradeResult
+from streameval.results.values import Hint, Range, Segment, Severity, Side, Value
+
+
+class Confusion(Value, frozen=True):
+    """Summed weights at a threshold or, with none, by the highest of the classes' scores. Not
+    `exact` if they were read from a straddling row."""
+
+    threshold: float | None
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+    exact: bool = True
+
+
+class Alert(Value, frozen=True, omit_defaults=True):
+    metric: str
+    side: Side
+    severity: Severity
+    feature: str | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+
+    @property
+    def about(self) -> str | None:
+        """The feature or the class, if it is not the whole model."""
+        return self.feature or self.class_name
+
+
+class Check(Value, frozen=True):
+    """A configured alert, firing or not: its range, and since when it fires.
+
+    It is `pending` while the value is outside, but not yet for as long as the alert asks.
+    """
+
+    metric: str
+    min: float | None
+    max: float | None
+    evaluable: bool
+    since: datetime | None
+    pending: bool = False
+    feature: str | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+
+    @property
+    def about(self) -> str | None:
+        return self.feature or self.class_name
+
+    @property
+    def limits(self) -> list[tuple[Side, float]]:
+        sides: tuple[tuple[Side, float | None], ...] = (("low", self.min), ("high", self.max))
+        return [(side, limit) for side, limit in sides if limit is not None]
+
+
+class FeatureResult(Value, frozen=True):
+    """A feature in a window. It is not `complete` if it was counted for only some `events`."""
+
+    field: str
+    events: int
+    complete: bool
+    metrics: dict[str, float | None]
+    intervals: dict[str, Range]
+
+
+class ClassResult(Value, frozen=True, kw_only=True):
+    """One class against the rest. Its `positives` are the events that truly have it."""
+
+    name: str
+    positives: int
+    negatives: int
+    unlabelled: int
+    confusion: Confusion | None
+    metrics: dict[str, float | None]
+    bounds: dict[str, Range]
+    intervals: dict[str, Range]
+    hints: list[Hint] = []
+    undefined: dict[str, str] = {}
+    cutoffs: dict[str, Cutoff | None] | None = None
+    curves: Curves | None = None
+
+    @property
+    def events(self) -> int:
+        return self.positives + self.negatives + self.unlabelled
+
+
+class Result(Value, frozen=True, kw_only=True):
+    """The numbers of one model, window and segment. `undefined` says why a metric is None.
+
+    With `classes`, the counts are sums over them. `matrix` has a row for each true class and a
+    column for each predicted one, unless an event can have several.
+    """
+
+    model: str = "default"
+    window: str = "all"
+    segment: Segment | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    complete: bool = True  # false if it lacks events that the monitor accepted for its span
+    positives: int
+    negatives: int
+    unlabelled: int
+    labelled_share: float | None = None  # follows from the counts
+    implied_prevalence: Range | None = None  # among the unlabelled, going by their scores
+    confusion: Confusion | None
+    metrics: dict[str, float | None]
+    bounds: dict[str, Range]
+    intervals: dict[str, Range]
+    ks_band: str | None
+    alerts: list[Alert] = []
+    checks: list[Check] = []
+    change_point: bool = False
+    hints: list[Hint] = []
+    undefined: dict[str, str] = {}
+    cutoffs: dict[str, Cutoff | None] | None = None
+    curves: Curves | None = None
+    features: list[FeatureResult] = []
+    grades: list[GradeResult] = []
+    development: Development | None = None
+    classes: list[ClassResult] = []
+    matrix: list[list[float]] | None = None
+
+    def __post_init__(self) -> None:
+        if labelled_or_not := self.positives + self.negatives + self.unlabelled:
+            share = (self.positives + self.negatives) / labelled_or_not
+            msgspec.structs.force_setattr(self, "labelled_share", share)
+
+    @property
+    def events(self) -> int:
+        return (self.positives + self.negatives + self.unlabelled) // (len(self.classes) or 1)
+
+    @property
+    def labelled(self) -> int:
+        return (self.positives + self.negatives) // (len(self.classes) or 1)
+
+    @property
+    def alerting_class(self) -> str | None:
+        """Of those with an alert, the one that is told apart worst."""
+        names = {each.class_name for each in self.alerts}
+        alerting = (each for each in self.classes if each.name in names)
+        worst = min(alerting, key=lambda each: each.metrics["ks"] or 0, default=None)
+        return worst.name if worst else None
+
+    def alerts_of(self, check: Check) -> list[Alert]:
+        return [a for a in self.alerts if (a.metric, a.about) == (check.metric, check.about)]
+
+    def part(self, watched: Alert | Check) -> "Result | FeatureResult | ClassResult":
+        """What holds the metric: a feature, a class, or else this result itself."""
+        if watched.feature:
+            return next(each for each in self.features if each.field == watched.feature)
+        return next((each for each in self.classes if each.name == watched.class_name), self)
+
+    def of_class(self, name: str) -> "Result":
+        """That class as if it were a binary model, with its own alerts."""
+        own = msgspec.structs.asdict(next(each for each in self.classes if each.name == name))
+        del own["name"]
+        for key, watched in (("alerts", self.alerts), ("checks", self.checks)):
+            own[key] = [
+                msgspec.structs.replace(each, class_name=None)
+                for each in watched
+                if each.class_name == name
+            ]
+        place = ("model", "window", "segment", "start", "end", "complete", "ks_band")
+        return Result(**own, **{key: getattr(self, key) for key in place})
+
+
+class Point(Value, frozen=True):
+    """One step of a trend."""
+
+    time: datetime
+    positives: int
+    negatives: int
+    unlabelled: int
+    roc_auc: float | None
+    roc_auc_error: float | None
+    ks: float | None
+    ks_interval: Range | None
+    change_point: bool = False
+
+    @classmethod
+    def of(cls, result: Result, time: datetime) -> "Point":
+        counts = result.positives, result.negatives, result.unlabelled
+        auc, ks = result.metrics["roc_auc"], result.metrics["ks"]
+        return cls(time, *counts, auc, None, ks, result.intervals.get("ks"), result.change_point)

@@ -1,0 +1,188 @@
+"""The record of every change of level. It is also the outbox, since each lists its deliveries.
+
+Memory comes first and the disk follows, so that a full disk holds up no message.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from threading import RLock
+
+import msgspec
+from msgspec.structs import replace
+
+from streameval.config.durations import microseconds
+from streameval.errors import StoreUnavailable, TooLarge, printable, shown
+from streameval.events.times import EPOCH
+from streameval.panes.axes import FIRST, LAST
+from streameval.results import Change, Delivery, Subject
+from streameval.storage.store import Note, Store
+
+log = logging.getLogger(__name__)
+
+LISTED = 100_000
+
+
+class AlertLog:
+    """`lock` is taken after the windows' and before the store's."""
+
+    def __init__(self, store: Store) -> None:
+        self.lock, self._store = RLock(), store
+        self.receivers: Callable[[Change], Iterable[str]] = lambda _: ()
+        self._present: dict[Subject, Change] = {}  # the latest reading of each open subject
+        self._open: dict[Subject, int] = {}
+        self._changes: dict[int, Change] = {}  # those that are open, waiting or unsaved
+        self._unsaved: set[int] = set()
+        self._unsaved_notes: dict[tuple[Note, str], object] = {}
+        self._number = store.run("SELECT coalesce(max(number), 0) FROM alerts")[0][0]
+        sql = "SELECT number, open, content FROM alerts WHERE open OR waiting ORDER BY 1"
+        for number, is_open, content in store.run(sql):
+            self._changes[number] = change = self._decoded(content)
+            if is_open:
+                self._open[change.subject], self._present[change.subject] = number, change
+
+    @property
+    def open(self) -> dict[Subject, Change]:
+        """The latest change of each subject that is firing."""
+        with self.lock:
+            return {subject: self._changes[number] for subject, number in self._open.items()}
+
+    def present(self, subjects: Iterable[Subject]) -> list[Change]:
+        """The latest reading of each of these that is firing."""
+        with self.lock:
+            return [self._present[each] for each in subjects if each in self._present]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """What is done within is seen at once by others, and is saved in one transaction."""
+        with self.lock:
+            yield
+            self.save()
+
+    def enter(self, readings: Iterable[Change]) -> None:
+        """Those whose level differs from the last become changes."""
+        with self.lock:
+            for reading in readings:
+                before = self._present.pop(reading.subject, None)
+                if reading.severity:
+                    self._present[reading.subject] = reading
+                if reading.severity != (previous := before.severity if before else None):
+                    self._add(replace(reading, previous=previous))
+
+    def announce(self, change: Change) -> None:
+        """One that has no level, and so does not stay open."""
+        with self.lock:
+            self._add(change)
+
+    def waiting(self, receiver: str) -> dict[int, Change]:
+        """By their numbers, oldest first."""
+        wanted = Delivery(receiver)
+        with self.lock:
+            return {n: each for n, each in self._changes.items() if wanted in each.deliveries}
+
+    def deliver(self, numbers: Iterable[int], delivery: Delivery) -> None:
+        """It takes the place of any earlier one to its receiver."""
+        with self.lock:
+            for number in self._changes.keys() & numbers:
+                change = self._changes[number]
+                own = {each.receiver: each for each in (*change.deliveries, delivery)}
+                self._changes[number] = replace(change, deliveries=[*own.values()])
+                self._unsaved.add(number)
+
+    def resend(self, subjects: Iterable[Subject], receiver: str) -> None:
+        with self.lock:
+            self.deliver([self._open[each] for each in subjects], Delivery(receiver))
+
+    def awaited(self) -> set[str]:
+        """The receivers that any change waits for."""
+        with self.lock:
+            every = (each for change in self._changes.values() for each in change.deliveries)
+            return {each.receiver for each in every if each.status == "waiting"}
+
+    def put(self, kind: Note, name: str, value: object) -> None:
+        """A note that is saved together with the changes."""
+        with self.lock:
+            self._unsaved_notes[kind, name] = value
+
+    def save(self) -> None:
+        """What cannot be saved now is tried next time."""
+        with self.lock, suppress(StoreUnavailable):
+            if not (self._unsaved or self._unsaved_notes):
+                return
+            opened = {*self._open.values()}
+            with self._store.transaction():
+                for (kind, name), value in self._unsaved_notes.items():
+                    self._store.put(kind, name, value)
+                for number in self._unsaved:
+                    self._store.replace("alerts", _row(number, self._changes[number], opened))
+            self._unsaved, self._unsaved_notes = set(), {}
+            self._changes = {n: c for n, c in self._changes.items() if n in opened or _waits(c)}
+
+    def listed(
+        self, model: str | None, times: tuple[int, int] = (FIRST, LAST), last: int | None = None
+    ) -> list[Change]:
+        """Oldest first: all of them, or the `last` few."""
+        sql = f"""SELECT number, content FROM alerts WHERE time >= ? AND time < ?
+            AND {"model =" if model else "1 ="} ? ORDER BY time DESC LIMIT ?"""
+        with self.lock:
+            rows = self._store.run(sql, *times, model or 1, last or LISTED + 1)
+            unsaved = {number: self._changes[number] for number in self._unsaved}
+        if len(rows) > LISTED:
+            raise TooLarge(f"there are over {LISTED:,} changes: choose a model or a shorter time")
+        found = {number: self._decoded(content) for number, content in rows} | {
+            number: each
+            for number, each in unsaved.items()
+            if model in (None, each.model) and times[0] <= _time(each.time) < times[1]
+        }
+        return [found[number] for number in sorted(found)][-(last or 0) :]
+
+    def forget(self, model: str) -> None:
+        """Once the transaction that deleted its rows has succeeded. Its subjects must be ended."""
+        with self.lock:
+            self._changes = {n: each for n, each in self._changes.items() if each.model != model}
+            self._open = {s: number for s, number in self._open.items() if number in self._changes}
+            self._unsaved &= self._changes.keys()
+            self._unsaved_notes.pop(("alerts", model), None)
+
+    def expire(self, until: Callable[[str | None], int]) -> None:
+        """Inside a transaction. What is firing or waiting stays, however old."""
+        done = "NOT (open OR waiting)"
+        for model, oldest in self._store.run("SELECT model, min(time) FROM alerts GROUP BY 1"):
+            if oldest < (time := until(model)):
+                sql = f"DELETE FROM alerts WHERE model IS ? AND time < ? AND {done}"
+                self._store.run(sql, model, time)
+
+    def _add(self, change: Change) -> None:
+        self._number += 1
+        if earlier := self._open.pop(change.subject, None):
+            self._unsaved.add(earlier)
+        if change.severity:
+            self._open[change.subject] = self._number
+        deliveries = [*map(Delivery, self.receivers(change))]
+        self._changes[self._number] = replace(change, deliveries=deliveries)
+        self._unsaved.add(self._number)
+        log.log(
+            logging.INFO if change.recovered or change.verdict else logging.WARNING,
+            "alert %s: %s: %s",
+            change.severity or change.verdict or ("cleared" if change.recovered else "let go"),
+            f"model {shown(change.model)}" if change.model else "the monitor",
+            printable(change.message),
+        )
+
+    def _decoded(self, content: str) -> Change:
+        with self._store.translated():
+            return msgspec.json.decode(content, type=Change)
+
+
+def _row(number: int, change: Change, opened: set[int]) -> tuple[object, ...]:
+    state = number in opened, _waits(change)
+    return number, _time(change.time), change.model, *state, change.to_json()
+
+
+def _waits(change: Change) -> bool:
+    return any(each.status == "waiting" for each in change.deliveries)
+
+
+def _time(time: datetime) -> int:
+    return microseconds(time - EPOCH)

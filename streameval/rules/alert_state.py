@@ -1,0 +1,227 @@
+"""Judging a result against its alerts, with a memory of what is already firing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+
+import msgspec
+
+from streameval.config import AlertRule, ModelConfig, Window
+from streameval.config.durations import microseconds
+from streameval.events.times import EPOCH, as_datetime
+from streameval.results import Alert, Check, FeatureResult, Result, Segment, Severity, Side
+from streameval.stats.metrics import FEATURE_METRICS, METRICS, psi_is_telling
+from streameval.stats.multiclass.averages import extremes, of_the_model, sample
+
+_MARGIN = 0.01
+
+Limits = tuple[float | None, float | None]
+Subject = tuple[str, str, Segment | str | None]  # a window, a metric, and `Change.about`
+
+
+class Firing(msgspec.Struct, frozen=True):
+    """It has no severity until the value has been outside for as long as the rule asks."""
+
+    side: Side
+    severity: Severity | None
+    since: int
+    held_since: int | None = None  # when there was first too little data to judge it
+    certain_since: int | None = None  # since when the whole interval has been outside
+
+    def resumed(self, downtime: int, now: int) -> "Firing":
+        """After a stop of the monitor, which counts towards neither `for` nor `hold`."""
+
+        def later(time: int) -> int:
+            return min(time + downtime, now)
+
+        return msgspec.structs.replace(
+            self,
+            since=self.since if self.severity else later(self.since),
+            held_since=self.held_since and later(self.held_since),
+            certain_since=self.certain_since and later(self.certain_since),
+        )
+
+
+class Judge:
+    def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
+        self.firing = dict(firing)
+        self._saved = dict(self.firing)
+
+    def resume(self, downtime: int, now: int) -> None:
+        self.firing = {
+            subject: firing.resumed(downtime, now) for subject, firing in self.firing.items()
+        }
+
+    def review(
+        self, result: Result, rules: Sequence[AlertRule], settings: ModelConfig, now: int | None
+    ) -> Result:
+        """The result with its alerts and checks filled in. With no time, it gets no verdict of its
+        own, and the alerts stand as they last were."""
+        alerts, checks = [], []
+        for rule, part, feature, name in _watched(result, rules):
+            subject = (result.window, rule.metric, result.segment or feature or name)
+            usual, firing = settings.usual(rule.metric, subject[2]), self.firing.pop(subject, None)
+            limits, evaluable = rule.limits(usual), False
+            if now is not None:
+                evaluable = limits != (None, None) and _evaluable(rule, limits, part, settings)
+                firing = (
+                    _judge(rule, usual, part, firing, now)
+                    if evaluable
+                    else _hold(rule, firing, now)
+                )
+            if firing:
+                self.firing[subject] = firing
+            since = as_datetime(firing.since) if firing and firing.severity else None
+            if firing and firing.severity:
+                alerts.append(Alert(rule.metric, firing.side, firing.severity, feature, name))
+            pending = bool(firing and not since)
+            checks.append(Check(rule.metric, *limits, evaluable, since, pending, feature, name))
+        return msgspec.structs.replace(result, alerts=alerts, checks=checks) if checks else result
+
+    def unsaved(self) -> list[tuple[Subject, Firing]] | None:
+        """What is firing, if that has changed since this was last asked."""
+        saved, self._saved = self._saved, dict(self.firing)
+        return None if saved == self.firing else [*self.firing.items()]
+
+    def keep_only(self, settings: ModelConfig) -> None:
+        """Forget the alerts that are no longer configured."""
+        rules = {(rule.window, rule.metric): rule for rule in settings.alerts}
+
+        def is_watched(window: str, metric: str, part: Segment | str | None) -> bool:
+            if not (rule := rules.get((window, metric))):
+                return False
+            if isinstance(part, Segment):
+                return rule.segments and part.field in settings.segments
+            return part in (None, *(settings.classes if rule.classes else settings.features))
+
+        self.firing = {subject: own for subject, own in self.firing.items() if is_watched(*subject)}
+
+
+class AlertReplay:
+    """A model's alerts on results that are not its windows: a file, its periods, or past days.
+
+    Each metric has one rule. Of several, `all_time` prefers an all-time window's, and else another.
+    """
+
+    def __init__(self, settings: ModelConfig, *, all_time: bool = False) -> None:
+        self._settings, self._judge = settings, Judge()
+        self._rules: dict[str, AlertRule] = {}
+        for rule in sorted(
+            settings.alerts,
+            key=lambda each: (settings.windows[each.window] == Window()) != all_time,
+        ):
+            self._rules.setdefault(rule.metric, msgspec.structs.replace(rule, lasting=timedelta(0)))
+
+    def judged(self, result: Result, time: datetime | None = None) -> Result:
+        """With no time, an alert is held for as long as it cannot be judged, and has no `since`."""
+        now = microseconds(time - EPOCH) if time else 0
+        result = self._judge.review(result, list(self._rules.values()), self._settings, now)
+        if time:
+            return result
+        checks = [msgspec.structs.replace(check, since=None) for check in result.checks]
+        return msgspec.structs.replace(result, checks=checks)
+
+
+def _watched(
+    result: Result, rules: Sequence[AlertRule]
+) -> Iterator[tuple[AlertRule, Result | FeatureResult, str | None, str | None]]:
+    """Each rule with what it judges, and the name of that if it is a feature or a class."""
+    for rule in rules:
+        if rule.metric in FEATURE_METRICS:
+            yield from ((rule, each, each.field, None) for each in result.features)
+            continue
+        has_it = not result.classes or of_the_model(rule.metric, result.matrix is None)
+        if has_it and (rule.segments or not result.segment):
+            yield rule, result, None, None
+        if rule.classes and not result.segment:
+            yield from ((rule, result.of_class(e.name), None, e.name) for e in result.classes)
+
+
+def _evaluable(
+    rule: AlertRule, limits: Limits, part: Result | FeatureResult, settings: ModelConfig
+) -> bool:
+    if part.metrics[rule.metric] is None:
+        return False
+    fewest = settings.min_per_class
+    if isinstance(part, Result) and rule.metric == "psi":
+        return part.events >= fewest and psi_is_telling(part)
+    if isinstance(part, Result) and part.classes:
+        return sample(rule.metric, part) >= fewest or _is_beyond_doubt(rule, limits, part, fewest)
+    if isinstance(part, Result):
+        return METRICS[rule.metric].sample(part) >= fewest
+    bins = settings.reference.features.get(part.field) if settings.reference else None
+    return part.events >= max(fewest, bins.fewest if bins and rule.metric == "feature_psi" else 0)
+
+
+def _is_beyond_doubt(rule: AlertRule, limits: Limits, result: Result, fewest: int) -> bool:
+    """Whether the classes that are too small to judge could not move their mean across a limit."""
+    if not (ends := extremes(rule.metric, result, fewest)) or ends == METRICS[rule.metric].range:
+        return False
+    return not any(each is not None and ends[0] <= each <= ends[1] for each in limits)
+
+
+def _hold(rule: AlertRule, before: Firing | None, now: int) -> Firing | None:
+    if before is None or before.severity is None:
+        return None
+    since = now if before.held_since is None else before.held_since
+    held = now - since < microseconds(rule.hold)
+    return msgspec.structs.replace(before, held_since=since) if held else None
+
+
+def _judge(
+    rule: AlertRule,
+    usual: float | None,
+    result: Result | FeatureResult,
+    before: Firing | None,
+    now: int,
+) -> Firing | None:
+    value, (low, high) = result.metrics[rule.metric], rule.limits(usual)
+    assert value is not None
+    sides: tuple[tuple[Side, float | None, int], ...] = (("low", low, 1), ("high", high, -1))
+    found, room = None, rule.room(low, high)
+    for side, limit, inward in sides:
+        if limit is None:
+            continue
+        was = before if before and before.side == side else None
+        inside, margin = round((value - limit) * inward, 12), _margin(rule, limit, room, usual)
+        if inside < 0 or (was and was.severity and inside < margin and not found):
+            # The same margin keeps a page from flapping between the two levels.
+            slack = margin if was and was.severity == "critical" else 0
+            reach = _benefit_of_doubt(result, rule.metric, value, side)
+            certain = inside < 0 and reach is not None and round(inside + reach, 12) < slack
+            # A model may simply be that good.
+            found = _lasted(rule, side, was, certain and (rule.metric, side) != ("ks", "high"), now)
+            if inside < 0:
+                break
+    return found
+
+
+def _lasted(rule: AlertRule, side: Side, was: Firing | None, certain: bool, now: int) -> Firing:
+    """Each level must have lasted for the rule's `for`. One that stands does not wait again."""
+    since, due = was.since if was else now, now - microseconds(rule.lasting)
+    before = was.severity if was else None
+    certain_since = ((was and was.certain_since) or now) if certain else None
+    critical = certain_since is not None and (certain_since <= due or before == "critical")
+    severity = rule.severity or ("critical" if critical else "warning")
+    lasted = before or since <= due or not rule.lasting
+    return Firing(side, severity if lasted else None, since, None, certain_since)
+
+
+def _margin(rule: AlertRule, limit: float, room: float, usual: float | None) -> float:
+    """The default shrinks so that a healthy value can always clear the alert."""
+    if rule.margin is not None:
+        return rule.margin
+    caps = [_MARGIN, room / 4, abs(limit) / 10 or _MARGIN]
+    if limit not in (rule.min, rule.max) and usual is not None:
+        caps.append(abs(usual - limit) / 2)
+    return max(min(caps), 0)
+
+
+def _benefit_of_doubt(
+    result: Result | FeatureResult, metric: str, value: float, side: Side
+) -> float | None:
+    """How much nearer its range the true value may be, through sampling and through binning."""
+    if metric not in result.intervals:
+        return None
+    end = 1 if side == "low" else 0
+    bounds = (result.bounds if isinstance(result, Result) else {}).get(metric, (value, value))
+    return abs(result.intervals[metric][end] - value) + abs(bounds[end] - value)

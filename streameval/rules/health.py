@@ -1,0 +1,177 @@
+"""The checks of how events and labels reach a model."""
+
+import re
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta, tzinfo
+
+from streameval.config import ModelConfig
+from streameval.config.durations import duration_text, microseconds
+from streameval.errors import shown
+from streameval.events.times import as_datetime
+from streameval.results import Health
+from streameval.stats.metrics import MEASURES
+from streameval.storage import rolling_counts
+from streameval.storage.counters import BAD_SCORES, SIDES, Counters, Rejected
+from streameval.storage.rolling_counts import Lately, Step
+
+CHECKS = ("feed_stale", "labels_stale", "join_failing", "rejections")
+
+_PREDICTIONS, _LABELS = timedelta(hours=1), timedelta(days=2)
+_FIRST_PREDICTION, _FIRST_LABEL = timedelta(minutes=15), timedelta(hours=1)
+_EARLY = 30 * 60  # seconds by which a label may come before its prediction
+_FEWEST = 20
+_HOUR, _OVER_A_DAY = 3600, 25 * 3600
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What is known of a model's feeds. `levels` are those of the checks so far.
+
+    No silence is counted from before `refused`, when the monitor itself last turned events away,
+    nor the time for which it was `down` before it started.
+    """
+
+    model: str
+    settings: ModelConfig
+    zone: tzinfo
+    now: int
+    started: int
+    down: int
+    refused: int
+    counters: Counters
+    rejected: Rejected
+    may_join: bool  # whether predictions wait for labels, and none has yet waited in vain
+    levels: Mapping[str, int]
+
+    def moment(self, time: int) -> str:
+        return f"{as_datetime(time).astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
+
+
+def checked(signs: Signs) -> Iterator[Health]:
+    yield from (check(signs) for check in (_feed_stale, _labels_stale, _join_failing, rejections))
+
+
+def _feed_stale(s: Signs) -> Health:
+    expected, last = s.settings.expect.predictions, s.counters.last_prediction
+    limit = expected or (_PREDICTIONS if last else _FIRST_PREDICTION)
+    return _silence(s, "feed_stale", "prediction", last, last or s.started, limit, bool(expected))
+
+
+def _labels_stale(s: Signs) -> Health:
+    """A first label is not overdue while its prediction may still be maturing."""
+    expected, last = s.settings.expect.labels, s.counters.last_label
+    needed = any(MEASURES[rule.metric].needs_labels for rule in s.settings.alerts)
+    if not (expected or (needed and (last or not s.may_join))) or not s.counters.events:
+        return Health(s.model, "labels_stale")
+    delay = max(window.delay for window in s.settings.windows.values())
+    start = last or (s.counters.first_arrival or s.started) + microseconds(delay)
+    limit = expected or (_LABELS if last else _FIRST_LABEL)
+    return _silence(s, "labels_stale", "label", last, start, limit, bool(expected))
+
+
+def _silence(
+    s: Signs, check: str, kind: str, last: int | None, start: int, limit: timedelta, pages: bool
+) -> Health:
+    if s.levels.get(check):  # neither a restart nor a full disk ends it
+        stale = not last or s.now - start > microseconds(limit)
+    else:
+        down = min(s.down, max(s.started - start, 0))
+        stale = s.now - max(start + down, s.refused) > microseconds(limit)
+    message = (
+        f"No {kind} has come since {s.moment(last)}, and one is expected at least every "
+        f"{duration_text(limit)}."
+        if last
+        else f"No {kind} has ever come."
+    )
+    message += f" Check the job that sends {kind}s, and the model's name in it."
+    return Health(s.model, check, stale * (1 + pages), message * stale, limit=limit.total_seconds())
+
+
+def _join_failing(s: Signs) -> Health:
+    """By the latest labels that have had time to find their predictions, unless newer ones do."""
+    steps, before = s.counters.labels_lately, s.levels.get("join_failing", 0)
+    due = rolling_counts.latest([each for each in steps if each.last <= s.now // 10**6 - _EARLY])
+    due, newest = (
+        _without_repeats(step, s.counters) for step in (due, rolling_counts.latest(steps))
+    )
+    if due.rows < _FEWEST:
+        return Health(s.model, "join_failing")
+    share = due.bad / due.rows
+    level, limit = _level(min(share, newest.bad / max(newest.rows, 1)), before, warning=0.25)
+    if not level:
+        return Health(s.model, "join_failing", share=share, limit=limit)
+    prediction, label = (s.counters.waited.get(side) for side in SIDES)
+    message = f"{due.bad:,} of {due.rows:,} recent labels found no prediction with their id."
+    if prediction and label:
+        message += f" A prediction has the id {shown(prediction)}, and a label has {shown(label)}."
+    unmatched = s.counters.join["joined"] < max(_FEWEST, sum(each.bad for each in steps) / 4)
+    if unmatched and before < 2 and prediction and label and _shape(prediction) == _shape(label):
+        level = 1
+        message += " They may be of predictions from before the monitor began: if so, send those."
+    else:
+        message += (
+            " Check that both feeds write the ids alike, and that they are within label_timeout."
+        )
+    return Health(s.model, "join_failing", level, message, share=share, limit=limit)
+
+
+def _without_repeats(labels: Step, counters: Counters) -> Step:
+    """A cumulative file repeats labels whose ids have timed out, and those are no failures."""
+    steps = counters.sampled_strays
+    sample = rolling_counts.total(
+        [s for s in steps if s.last >= labels.first and s.first <= labels.last]
+    )
+    repeats = round(labels.bad * (1 - sample.bad / sample.rows)) if sample.rows else 0
+    return labels._replace(rows=labels.rows - repeats, bad=labels.bad - repeats)
+
+
+def _shape(id: str) -> tuple[object, ...]:
+    if len(id) < 16:
+        return (re.sub(r"\d+", "#", id),)
+    return re.sub(r"[^\W_]", "#", id), id.islower(), id.isupper()
+
+
+def rejections(s: Signs) -> Health:
+    """Bad scores are also held against the scores alone: labels that go on would hide half."""
+    if not s.rejected.lately:
+        return Health(s.model, "rejections")
+    every = _rejected(s, s.counters.rows_lately, s.rejected.lately, "events", s.rejected.examples)
+    scores = _rejected(s, s.counters.scores_lately, s.rejected.scores_lately, "scores", BAD_SCORES)
+    return scores if scores.level >= max(every.level, 1) else every
+
+
+def _rejected(s: Signs, good: Lately, bad: Lately, kind: str, reasons: Container[str]) -> Health:
+    """Critical by the latest rows, so that a bad nightly file stands until the next."""
+    now, before, steps = s.now // 10**6, s.levels.get("rejections", 0), [*good, *bad]
+
+    def hour(until: int) -> Step:
+        return rolling_counts.total([each for each in steps if each.last > until - _HOUR])
+
+    # Each sample, the level that it can give, and the fewest rejections for that.
+    samples = [(hour(now), 1, 10)]
+    if bad and bad[-1].last > now - _OVER_A_DAY:
+        samples[:0] = [
+            (rolling_counts.latest(steps), 2, 10),
+            (hour(rolling_counts.total(steps).last), 2, 50),
+        ]
+    for seen, least, fewest in samples:
+        share = seen.bad / max(seen.rows, 1)
+        level, limit = _level(share, before, warning=0.01)
+        if level >= least and seen.bad >= (fewest / 2 if before >= least else fewest):
+            examples = (each for why, each in s.rejected.examples.items() if why in reasons)
+            example = max(
+                examples, key=lambda e: (e.time, s.rejected.counts[e.reason]), default=None
+            )
+            cause = f", the latest for {example.reason}: {example.message}" if example else ""
+            message = f"{seen.bad:,} of {seen.rows:,} recent {kind} were rejected{cause}."
+            return Health(s.model, "rejections", least, message, share=share, limit=limit)
+    return Health(s.model, "rejections", share=share, limit=limit)
+
+
+def _level(share: float, before: int, *, warning: float) -> tuple[int, float]:
+    """With the limit that it has passed. A level ends only a fifth below it, so as not to flap."""
+    for level, limit in ((2, 0.5), (1, warning)):
+        if share > limit * (0.8 if before >= level else 1):
+            return level, limit
+    return 0, warning

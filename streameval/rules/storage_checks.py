@@ -1,0 +1,90 @@
+"""The checks of what the monitor keeps: that there is room for it, and that none is lost."""
+
+from collections.abc import Sequence
+
+from streameval.config import Config
+from streameval.config.durations import microseconds
+from streameval.events.days import DAY
+from streameval.results import Health
+from streameval.storage.block_store import Volume
+from streameval.storage.event_log import Journal
+from streameval.storage.record import Record
+
+_ENOUGH_FREE, _FREE_SHARE = 5 << 30, 0.2  # a disk with either has room
+_JOURNAL_SHARE = 0.75
+_TO_CLEAR = 1.1  # a check that fires asks for this much more, so as not to flap
+_NEWS_FOR = 7 * DAY
+
+
+def disk_space(volume: Volume, *, was_firing: bool) -> Health:
+    wanted = min(_ENOUGH_FREE, volume.total * _FREE_SHARE)
+    if volume.free >= (wanted * _TO_CLEAR if was_firing else wanted):
+        return Health(None, "disk_space")
+    if volume.free < 1 << 16:
+        message = "The disk of the state is full, so events are refused. Free or add space."
+    else:
+        message = (
+            f"The disk of the state has only {_size(volume.free)} free, of {_size(volume.total)}, "
+            "and a full one refuses events. Free or add space, or lower limits.journal_bytes."
+        )
+    return Health(None, "disk_space", 1, message)
+
+
+def _growth(journals: Sequence[Journal], config: Config, now: int) -> float:
+    """By what factor the kept events would grow at their pace so far, if none went early."""
+    sizes = [journal.size for journal in journals]
+    final = sum(
+        size * microseconds(config.model(journal.model).kept_for) / max(now - journal.oldest, 1)
+        for journal, size in zip(journals, sizes, strict=True)
+        if journal.oldest is not None
+    )
+    return max(final / max(sum(sizes), 1), 1)
+
+
+def journal_limit(
+    size: int,
+    limit: int,
+    journals: Sequence[Journal],
+    config: Config,
+    now: int,
+    *,
+    was_firing: bool,
+) -> Health:
+    """It fires before events go early, and for as long as they do."""
+    margin = _TO_CLEAR if was_firing else 1
+    is_near = size * margin >= _JOURNAL_SHARE * limit
+    will_pass = size * margin * _growth(journals, config, now) > limit
+    # Each trim leaves room for a while. A limit that has been doubled leaves more.
+    is_trimming = 2 * size > limit and any(
+        journal.stored.crowded_out > now - microseconds(config.model(journal.model).kept_for)
+        for journal in journals
+    )
+    if not (will_pass and (is_near or is_trimming)):
+        return Health(None, "journal_limit")
+    message = (
+        f"Kept events and their ids take {_size(size)}, and limits.journal_bytes is "
+        f"{_size(limit)}. Past that, the oldest go early: they cannot be undone or audited, and "
+        "take no more labels unless label_timeout is set. Raise the limit, or shorten keep_events "
+        "or label_timeout."
+    )
+    return Health(None, "journal_limit", 1, message)
+
+
+def events_lost(model: str, record: Record, now: int) -> Health:
+    """It fires for a week, as some losses cannot be made good. Results stay marked for longer."""
+    sentences = []
+    if record.gap and now - record.gap.last < _NEWS_FOR:
+        sentences.append(f"In its results, {record.gap}.")
+    lost = record.journal.lost if record.journal else []
+    if any(now - (sealed.lost_at or 0) < _NEWS_FOR for sealed in lost):
+        sentences.append(f"In a rebuild or an audit, {lost[0].gap}. Copy it back from a backup.")
+        if len(lost) > 1:
+            sentences.append(f"In all, {len(lost):,} files are lost, and the log names them.")
+    return Health(model, "events_lost", 1 if sentences else 0, " ".join(sentences))
+
+
+def _size(size: float) -> str:
+    for unit, name in ((1e9, "GB"), (1e6, "MB")):
+        if size >= unit:
+            return f"{size / unit:,.1f} {name}"
+    return f"{size / 1e3:.0f} kB"

@@ -1,0 +1,34 @@
+"""What is plainly wrong with a window's newest scores, before they have filled it."""
+
+from collections.abc import Sequence
+
+from streameval.results import Hint
+from streameval.sketch.spec import Grid
+from streameval.sketch.summary import Summary
+from streameval.stats.intervals import normal
+from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.scoring import Scoring
+
+SYMPTOMS = {"now_constant": "constant", "now_reversed": "reversed", "now_random": "random"}
+
+
+def symptom(parts: Sequence[Summary], grid: Grid, scoring: Scoring) -> Hint | None:
+    """From as few of the last parts as can be judged."""
+    for count in range(1, len(parts) + 1):
+        newest = MetricInputs(Summary.merged(grid, parts[-count:]), scoring)
+        if min(newest.positives, newest.negatives) >= scoring.min_per_class:
+            return _of(newest)
+    return None
+
+
+def _of(e: MetricInputs) -> Hint | None:
+    if e.rows.low[0] == e.rows.high[-1]:
+        return Hint("now_constant", f"The newest scores are constant: all are {e.rows.low[0]:g}.")
+    auc, (least, most) = e.ranking.roc_auc, e.ranking.roc_auc_bounds
+    low, high = normal(auc, 1.5 * (e.roc_auc_error or 1))  # wide, since it is looked at often
+    if high + most - auc < 0.5:
+        return Hint("now_reversed", f"The newest scores look reversed (AUC {auc:.2f}).")
+    if low <= 0.5 and least > 0.4 and most < 0.6:
+        figures = f"AUC {auc:.2f} on the last {e.positives + e.negatives:,} events"
+        return Hint("now_random", f"The newest scores look no better than random ({figures}).")
+    return None

@@ -1,0 +1,1 @@
+"""What is kept of a set of events: a histogram that scales itself, and exact sums."""

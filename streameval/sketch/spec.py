@@ -1,0 +1,63 @@
+"""The settings that decide what a Summary records."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from streameval.sketch.arrays import Floats, Ints, Mask
+from streameval.sketch.points import Points
+
+Further = Literal["points", "grades", "amount"]
+
+
+class Grid(NamedTuple):
+    """`edges` lie between the grades, and `amount` names the field of money. A model with
+    `classes` that are multi-label has `thresholds`, one for each."""
+
+    bins: int
+    threshold: float
+    higher_is_positive: bool
+    points: Points | None = None
+    edges: tuple[float, ...] = ()
+    amount: str | None = None
+    classes: int = 0
+    thresholds: tuple[float, ...] = ()
+
+    @property
+    def of_classes(self) -> tuple["Grid", ...]:
+        return _of_classes(self)
+
+    def flags(self, scores: Floats) -> Mask:
+        """Which scores are predicted positive."""
+        return scores >= self.threshold if self.higher_is_positive else scores <= self.threshold
+
+    def grades(self, scores: Floats) -> Ints:
+        """A score on an edge is in the riskier grade, just as one on the threshold is flagged."""
+        return np.searchsorted(self.edges, scores, "right" if self.higher_is_positive else "left")
+
+    @property
+    def keys(self) -> dict[Further, str]:
+        """The names of the further sums, so that those made under other settings are never read
+        as these. Stored summaries depend on them."""
+        return _keys(self)
+
+
+@lru_cache(256)
+def _of_classes(grid: Grid) -> tuple[Grid, ...]:
+    thresholds = grid.thresholds or [grid.threshold] * grid.classes
+    return tuple(Grid(grid.bins, each, True) for each in thresholds)
+
+
+@lru_cache(1024)
+def _keys(grid: Grid) -> dict[Further, str]:
+    points = grid.points and (grid.points.score, grid.points.odds, grid.points.double_every)
+    settings: dict[Further, object] = {
+        "points": points,
+        "grades": grid.edges and (grid.edges, grid.higher_is_positive, points),
+        "amount": grid.amount and (grid.amount, grid.threshold, grid.higher_is_positive),
+    }
+    return {
+        name: f"{name} {crc32(repr(each).encode()):08x}" for name, each in settings.items() if each
+    }

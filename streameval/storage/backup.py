@@ -1,0 +1,122 @@
+"""A consistent and verified copy of a state, taken beside a running monitor."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from streameval.errors import Damaged, StreamevalError, shown
+from streameval.events.days import as_date
+from streameval.storage import state_file
+from streameval.storage.blobs import decoded
+from streameval.storage.block_store import File, Folder, sync
+from streameval.storage.id_index import StoredIds
+from streameval.storage.record import Record
+
+T = TypeVar("T")
+
+
+def backup(folder: Path, target: Path) -> tuple[Path, list[str]]:
+    """Copy a state, and say what damage the copy has from it.
+
+    `target` can then be a state_dir. Until it is whole, a mark in it keeps it from being one.
+    """
+    source, copy, mark = (
+        folder / state_file.NAME,
+        target / state_file.NAME,
+        target / state_file.MARK,
+    )
+    if not source.exists():
+        raise StreamevalError(f"there is no state in {folder}: give --state-dir or --config")
+    if (copy.exists() or Folder(target).names()) and not mark.exists():
+        raise StreamevalError(f"a state already exists in {target}: back up into a new folder")
+    state_file.vet(source)
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+        sync(target)
+        damage = _copy(Folder(folder), source, Folder(target), copy)
+        mark.unlink()
+        sync(target)
+    except OSError as error:
+        raise StreamevalError(f"cannot write {target}: {error.strerror}") from None
+    except sqlite3.OperationalError as error:
+        raise StreamevalError(f"cannot copy {source}: {error}") from None
+    except sqlite3.DatabaseError as error:
+        raise state_file.damaged(source, str(error)) from None
+    return copy, damage
+
+
+def _copy(shelf: Folder, source: Path, new_shelf: Folder, copy: Path) -> list[str]:
+    new_shelf.path.mkdir(exist_ok=True)
+    new_shelf.sweep(())  # of a backup that was cut short
+    with shelf.pinned():
+        with closing(state_file.for_a_backup(source)) as db:
+            state_file.write_whole(db, copy)
+        with closing(sqlite3.connect(copy)) as db, db:
+            damage = [*_damaged_days(db, source), *_copy_files(db, shelf, new_shelf)]
+            # A monitor that starts from the copy then knows that it may lack later events.
+            db.execute("REPLACE INTO notes VALUES ('backup', '', 'true')")
+    sync(copy)
+    sync(new_shelf.path)
+    return damage
+
+
+def _copy_files(db: sqlite3.Connection, shelf: Folder, new_shelf: Folder) -> Iterator[str]:
+    """Gives a line for each file that is damaged."""
+
+    def copy(file: File) -> None:
+        shutil.copyfile(shelf.path / file.name, new_shelf.path / file.name)
+        sync(new_shelf.path / file.name)
+
+    for model, record in _notes(db, "model", Record).items():
+        for sealed in record.journal.files if record.journal else ():
+            try:
+                shelf.verify(sealed.file)
+            except Damaged:
+                yield f"in the backup of the model {shown(model)}, {sealed.gap}"
+            else:
+                copy(sealed.file)
+    indexes, owners = _notes(db, "ids", StoredIds), _owners(db)
+    runs = {run.file: owners[key] for key in indexes.keys() & owners for run in indexes[key].runs}
+    for file, model in runs.items():
+        try:
+            shelf.verify(file)
+        except Damaged as error:
+            if not shelf.holds(file):  # no monitor would start without it
+                raise
+            yield f"{error}, so the model {shown(model)} is rebuilt if the backup is restored"
+        copy(file)
+
+
+def _damaged_days(db: sqlite3.Connection, source: Path) -> Iterator[str]:
+    """A monitor can do without a day. Any other damage to the state file is refused."""
+    if (problem := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise state_file.damaged(source, problem.splitlines()[-1])
+    owners = _owners(db)
+    blobs = "SELECT model, axis, pane, content FROM panes UNION ALL SELECT model, '', 0, changes"
+    for key, axis, index, content in db.execute(f"{blobs} FROM journal"):
+        with suppress(Damaged):
+            decoded(content, msgspec.Raw)
+            continue
+        model = f"the model {shown(owners.get(key, key))}"
+        if axis != "days":
+            raise state_file.damaged(source, f"{'a window' if axis else 'a commit'} of {model}")
+        yield f"the day {as_date(index)} of {model} is damaged; kept events can rebuild it"
+
+
+def _owners(db: sqlite3.Connection) -> dict[str, str]:
+    """The model of each build that is in use."""
+    return {key: name for name, each in _notes(db, "model", Record).items() for key in each.builds}
+
+
+def _notes(db: sqlite3.Connection, kind: str, type: type[T]) -> dict[str, T]:
+    rows = db.execute("SELECT name, value FROM notes WHERE kind = ?", [kind])
+    try:
+        return {name: msgspec.json.decode(value, type=type) for name, value in rows}
+    except msgspec.DecodeError as error:
+        raise sqlite3.DatabaseError(error) from None

@@ -1,0 +1,85 @@
+"""What is counted of a model, apart from its panes and ids."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from streameval.events.times import as_datetime
+from streameval.panes.axes import Extent
+from streameval.results import RecentRejection
+from streameval.storage.rolling_counts import Lately
+
+OUTCOMES = ("joined", "corrected", "duplicate", "expired", "unmatched")
+SIDES = ("prediction", "label")
+BAD_SCORES = ("score_not_finite", "score_out_of_range")
+
+
+class Rejected(msgspec.Struct, frozen=True):
+    """A model's rejections, by reason."""
+
+    counts: dict[str, int] = {}
+    examples: dict[str, RecentRejection] = {}
+    lately: Lately = ()
+    scores_lately: Lately = ()  # those for a bad score
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """Events that arrived within this time may be missing."""
+
+    first: int
+    last: int
+    cause: str
+
+    def after(self, earlier: "Gap | None") -> "Gap":
+        """The two as one."""
+        if not earlier:
+            return self
+        return Gap(min(self.first, earlier.first), max(self.last, earlier.last), self.cause)
+
+    def __str__(self) -> str:
+        first, last = (
+            f"{as_datetime(time):%Y-%m-%dT%H:%M:%SZ}" for time in (self.first, self.last)
+        )
+        return f"events that arrived from {first} to {last} may be missing, as {self.cause}"
+
+
+class Counters(msgspec.Struct):
+    """They are written in the same transaction as what they count."""
+
+    rows: int = 0  # with the duplicates, so that each row has a serial of its own
+    events: int = 0
+    ranked: int = 0
+    spellings: int = 0
+    last_arrival: int | None = None  # of any row
+    last_event: int | None = None
+    last_prediction: int | None = None
+    last_label: int | None = None
+    span: tuple[int, int] | None = None  # of the predictions' times
+    since: dict[str, int] = {}  # for each segment field, the time of its first prediction
+    join: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
+    waited: dict[str, str] = {}  # of each side, the latest id that had to wait, as it was written
+    weighed: int = 0  # predictions, over which `log_weights` is summed
+    log_weights: float = 0.0
+    first_arrival: int | None = None
+    rows_lately: Lately = ()
+    scores_lately: Lately = ()
+    labels_lately: Lately = ()  # those that came apart from a score; the bad have found none
+    label_sample: bytes = b""  # the lowest hashes of all the ids that have had a label
+    sampled_strays: Lately = ()  # labels in it that found no prediction; the bad never came before
+    gap: Gap | None = None  # of the lost files that this build was made without
+
+    @property
+    def extent(self) -> Extent | None:
+        return Extent(*self.span, self.ranked) if self.span else None
+
+    def cover(self, first: int, last: int, fields: Iterable[str]) -> None:
+        """Note predictions between these times, with these segment fields."""
+        known = self.span or (first, last)
+        self.span = min(first, known[0]), max(last, known[1])
+        for name in fields:
+            self.since[name] = min(first, self.since.get(name, first))
+
+    def copy(self) -> "Counters":
+        return msgspec.structs.replace(
+            self, since=dict(self.since), join=dict(self.join), waited=dict(self.waited)
+        )

@@ -1,0 +1,242 @@
+"""A model's kept events, oldest first: sealed files, and then the commits since.
+
+Each event has a position, which counts up from the first that the journal ever held.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streameval.config import ModelConfig
+from streameval.errors import Damaged
+from streameval.panes.axes import FIRST, LAST
+from streameval.sketch.arrays import Mask
+from streameval.storage.blobs import decoded, encoded
+from streameval.storage.block_store import FOLDER, File, Shelf
+from streameval.storage.counters import Gap
+from streameval.storage.events import Events, Packed
+from streameval.storage.id_entries import Cutoffs
+
+PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
+PIECE_BYTES = 16 << 20
+_PARQUET = ".parquet"
+
+
+class Stretch(Struct, frozen=True, array_like=True, gc=False):
+    """Events that lie together: their positions, times of arrival, earliest cutoffs and fields."""
+
+    start: int
+    stop: int
+    first: int
+    last: int
+    cutoffs: Cutoffs
+    fields: tuple[str, ...]
+
+    @classmethod
+    def of(cls, events: Events, start: int) -> "Stretch":
+        times, fields = [each.arrived for each in events.origins], (*events.batch.features,)
+        return cls(start, start + len(events.batch), min(times), max(times), events.cutoffs, fields)
+
+
+class Sealed(Struct, frozen=True, array_like=True):
+    """A file that was found damaged or missing stays on record, in case it is put back."""
+
+    stretch: Stretch
+    file: File
+    lost_at: int | None = None
+
+    @classmethod
+    def write(cls, shelf: Shelf, events: Events, start: int, *, as_parquet: bool) -> "Sealed":
+        if as_parquet:
+            from streameval.storage import parquet  # brings in polars
+
+            file = shelf.write(_PARQUET, [parquet.encode(events)])
+        else:
+            file = shelf.write(".events", [encoded(events.packed())])
+        return cls(Stretch.of(events, start), file)
+
+    @property
+    def size(self) -> int:
+        return self.file.size if self.lost_at is None else 0
+
+    @property
+    def gap(self) -> Gap:
+        cause = f"their file {FOLDER}/{self.file.name} is lost"
+        return Gap(self.stretch.first, self.stretch.last, cause)
+
+    def events(self, shelf: Shelf, model: str, fields: Collection[str] | None) -> Events:
+        if not self.file.name.endswith(_PARQUET):
+            return Events.unpacked(decoded(shelf.read(self.file), Packed), model, fields)
+        from streameval.storage import parquet
+
+        return parquet.decode(shelf.read(self.file), model, fields)
+
+
+class Commit(NamedTuple):
+    """Events that are not sealed yet. The store has the same `content` under this `number`."""
+
+    stretch: Stretch
+    number: int
+    content: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.content)
+
+    def events(self, shelf: Shelf, model: str, fields: Collection[str] | None) -> Events:
+        return Events.unpacked(decoded(self.content, Packed), model, fields)
+
+
+Piece = Sealed | Commit
+
+
+class Undo(Struct, frozen=True, omit_defaults=True):
+    """Of the events before a position, those of a batch, or those that arrived within a time
+    and were sent to `model`, which is this one or its champion."""
+
+    stop: int
+    batch: str | None = None
+    arrived: tuple[int, int] | None = None
+    model: str | None = None
+
+    def covers(self, events: Events, start: int) -> Mask:
+        first, end = self.arrived or (0, 0)
+        chosen = [
+            each.batch == self.batch
+            if self.batch
+            else first <= each.arrived < end
+            and (each.shared_by or events.batch.model) == (self.model or events.batch.model)
+            for each in events.origins
+        ]
+        covered: Mask = events.each(chosen)
+        covered[max(self.stop - start, 0) :] = False
+        return covered
+
+
+class StoredJournal(Struct, frozen=True):
+    """`base` is the key of the build that sums up all earlier events, if there were any.
+
+    Each of the `timeouts` is a time, and a label_timeout that a rebuild has given all ids by then.
+    The events that arrived by `crowded_out` have gone early, for the limit on size.
+    """
+
+    base: str | None = None
+    start: int = 0
+    files: tuple[Sealed, ...] = ()
+    undos: tuple[Undo, ...] = ()
+    timeouts: tuple[tuple[int, int], ...] = ()
+    crowded_out: int = FIRST
+
+    @property
+    def lost(self) -> list[Sealed]:
+        return [sealed for sealed in self.files if sealed.lost_at is not None]
+
+    def with_losses(self, lost_at: Mapping[str, int | None]) -> "StoredJournal":
+        """With the files of these names marked as lost or, with None, as found."""
+        files = (replace(s, lost_at=lost_at.get(s.file.name, s.lost_at)) for s in self.files)
+        return replace(self, files=(*files,))
+
+    def ids_end(self, settings: ModelConfig) -> int:
+        """The ids that arrived by this time have gone early. By default they go with their events,
+        and a label_timeout that is set holds whatever the size."""
+        return self.crowded_out if settings.label_timeout is None else FIRST
+
+    def rebuilt(self, time: int, timeout: int) -> "StoredJournal":
+        longer = (each for each in self.timeouts if each[1] > timeout)
+        return replace(self, timeouts=(*longer, (time, timeout)))
+
+
+@dataclass(frozen=True, slots=True)
+class Journal:
+    model: str
+    shelf: Shelf
+    stored: StoredJournal
+    commits: tuple[Commit, ...] = ()
+    unsealed_bytes: int = 0
+
+    @property
+    def pieces(self) -> Iterator[Piece]:
+        """Those that can be read."""
+        return chain((s for s in self.stored.files if s.lost_at is None), self.commits)
+
+    @property
+    def is_mostly_lost(self) -> bool:
+        lost = sum(sealed.stretch.stop - sealed.stretch.start for sealed in self.stored.lost)
+        return 2 * lost > self.stop - self.stored.start
+
+    def verified(self) -> "Journal":
+        """For a reader: with any damage marked that upkeep has yet to find."""
+        damaged = {}
+        for sealed in (s for s in self.stored.files if s.lost_at is None):
+            try:
+                self.shelf.verify(sealed.file)
+            except Damaged:
+                damaged[sealed.file.name] = sealed.stretch.last
+        return self.with_stored(self.stored.with_losses(damaged))
+
+    @property
+    def stop(self) -> int:
+        newest = self.commits or self.stored.files
+        return newest[-1].stretch.stop if newest else self.stored.start
+
+    @property
+    def size(self) -> int:
+        return self.unsealed_bytes + sum(each.size for each in self.stored.files)
+
+    @property
+    def oldest(self) -> int | None:
+        """The time of arrival of the first event."""
+        return next((each.stretch.first for each in self.pieces), None)
+
+    def with_commit(self, commit: Commit) -> "Journal":
+        commits, size = (*self.commits, commit), self.unsealed_bytes + commit.size
+        return Journal(self.model, self.shelf, self.stored, commits, size)
+
+    def with_stored(self, stored: StoredJournal) -> "Journal":
+        """The commits that its files hold, or that lie before its start, are left out."""
+        stop = stored.files[-1].stretch.stop if stored.files else stored.start
+        commits = tuple(each for each in self.commits if each.stretch.stop > stop)
+        return Journal(self.model, self.shelf, stored, commits, sum(c.size for c in commits))
+
+    def read(
+        self, fields: Collection[str] | None, start: int = 0, stop: int = LAST
+    ) -> Iterator[tuple[int, Events]]:
+        """The events from a position on, unless undone or lost, and where each lot of them ends.
+
+        `stop` must be the end of a piece.
+        """
+        pieces = (p for p in self.pieces if p.stretch.stop > start and p.stretch.start < stop)
+        for lot in lots(pieces):
+            events, first = self.whole(lot, fields), lot[0].stretch.start
+            wanted = np.arange(first, lot[-1].stretch.stop) >= start
+            for undo in self.stored.undos:
+                if undo.stop > first:
+                    wanted &= ~undo.covers(events, first)
+            yield lot[-1].stretch.stop, events.where(wanted)
+
+    def whole(self, lot: Sequence[Piece], fields: Collection[str] | None) -> Events:
+        return Events.joined([each.events(self.shelf, self.model, fields) for each in lot])
+
+
+def lots(
+    pieces: Iterator[Piece], most_bytes: int = PIECE_BYTES, period: int = LAST
+) -> Iterator[list[Piece]]:
+    """Neighbours that can be taken together: of the same fields and period, and not too many."""
+    lot, size = list[Piece](), 0
+    for piece in pieces:
+        own, size = piece.stretch, size + piece.size
+        if lot:
+            first = lot[0].stretch
+            alike = own.fields == first.fields and own.first // period == first.first // period
+            alike &= own.start == lot[-1].stretch.stop  # or a lost file lies between
+            if not alike or size > most_bytes or own.stop - first.start > PIECE_ROWS:
+                yield lot
+                lot, size = [], piece.size
+        lot.append(piece)
+    if lot:
+        yield lot

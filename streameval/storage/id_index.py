@@ -1,0 +1,146 @@
+"""The index of a model's ids: recent entries in memory, and all others in runs.
+
+It is immutable, so a commit that fails leaves the one before it as it was.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streameval.sketch.arrays import Ints
+from streameval.storage.block_store import Shelf
+from streameval.storage.id_entries import (
+    ARRIVED,
+    HIGH,
+    Cutoffs,
+    Entries,
+    Packing,
+    bulk,
+    latest,
+    matches,
+    only,
+)
+from streameval.storage.id_runs import Run, merged
+from streameval.storage.id_waiting import StoredWaiting, Waiting
+
+RECENT = 1 << 18  # entries, past which they are due to be written as a run
+HALF = 0.5
+_SMALL = 256  # a part in memory that is cheaper to sort again than to search apart
+_LARGEST_RUN = 1 << 24
+
+PackedUpdate = tuple[tuple[Packing, bytes], tuple[Packing, bytes], list[int]]
+
+
+class Update(NamedTuple):
+    """What a commit did to the ids. `waits` and `new` are as `Waiting.changed` takes them."""
+
+    entries: Entries
+    waits: Ints
+    new: Ints
+
+    def packed(self) -> PackedUpdate:
+        return Packing.pack(self.entries), Packing.pack(self.waits), self.new.tolist()
+
+    @classmethod
+    def unpacked(cls, packed: PackedUpdate) -> "Update":
+        entries, waits = (packing.unpack(data) for packing, data in packed[:2])
+        return cls(packed[0][0].whole(entries), waits, np.array(packed[2], np.int64))
+
+
+class StoredIds(msgspec.Struct, frozen=True):
+    """The index as it was when its recent entries were last written as a run."""
+
+    runs: tuple[Run, ...] = ()
+    waiting: StoredWaiting = Waiting().stored()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class IdIndex:
+    shelf: Shelf
+    stored: StoredIds = field(default_factory=StoredIds)
+    waiting: Waiting = field(default_factory=Waiting)
+    recent: tuple[Entries, ...] = ()  # each sorted, and the oldest first
+
+    @classmethod
+    def of(cls, shelf: Shelf, stored: StoredIds) -> "IdIndex":
+        return cls(shelf, stored, Waiting.of(stored.waiting))
+
+    @property
+    def unwritten(self) -> int:
+        return sum(bulk(part.shape[1], len(part)) for part in self.recent)
+
+    @property
+    def files(self) -> list[str]:
+        return [run.file.name for run in self.stored.runs]
+
+    def find(self, highs: Ints, cutoffs: Cutoffs, stamps: tuple[int, int]) -> Entries:
+        """All with these HIGH that are not cut off; of those that have timed out, at least the
+        ones whose own time lies within `stamps`."""
+        runs = (run for run in self.stored.runs if run.may_hold(cutoffs, stamps))
+        parts = [each for run in runs for each in run.find(self.shelf, highs)]
+        parts += (part.take(matches(part[HIGH], highs), axis=1) for part in self.recent)
+        entries = latest(parts)
+        return only(entries, cutoffs.spare(entries))
+
+    def updated(self, update: Update) -> "IdIndex":
+        """Parts merge so that each is over twice as large as the next."""
+        recent, merging = [*self.recent], [update.entries]
+        size = max(update.entries.shape[1], _SMALL)
+        while recent and recent[-1].shape[1] <= 2 * size:
+            merging.insert(0, recent.pop())
+            size = max(sum(part.shape[1] for part in merging), _SMALL)
+        waiting = self.waiting.changed(update.waits, update.new)
+        return IdIndex(self.shelf, self.stored, waiting, (*recent, latest(merging)))
+
+    def holds_spent(self, cutoffs: Cutoffs) -> bool:
+        """Whether the recent entries are so few that the first has timed out meanwhile."""
+        return bool(self.recent) and int(self.recent[0][ARRIVED].max()) <= cutoffs.timed_out
+
+    def written(self, cutoffs: Cutoffs) -> "IdIndex":
+        """With the recent entries in a run. No later commit may need what `cutoffs` cut off."""
+        run = Run.write(self.shelf, [latest(self.recent)]) if self.recent else None
+        waiting = self.waiting.settled(cutoffs.timed_out)
+        stored = StoredIds((*self.stored.runs, *filter(None, [run])), waiting.stored())
+        return IdIndex(self.shelf, stored, waiting)
+
+    def tidier_runs(self, cutoffs: Cutoffs, spent: float = HALF) -> tuple[Run, ...] | None:
+        """After one step of merging, or of dropping what is cut off from a run of which that is
+        the `spent` share. None if no step is due."""
+        runs = self.stored.runs
+        for start, stop in _due(runs, cutoffs, spent):
+            chosen = [run for run in runs[start:stop] if not run.is_spent(cutoffs)]
+            for run in chosen:
+                self.shelf.verify(run.file)
+            pieces = (only(each, cutoffs.spare(each)) for each in merged(self.shelf, chosen))
+            new = Run.write(self.shelf, pieces) if chosen else None
+            older = [
+                msgspec.structs.replace(run, forgotten=run.forgotten.latest(cutoffs))
+                for run in runs[:start]
+            ]
+            return (*older, *filter(None, [new]), *runs[stop:])
+        return None
+
+    def with_runs(self, runs: tuple[Run, ...]) -> "IdIndex":
+        return replace(self, stored=StoredIds(runs, self.stored.waiting))
+
+    def tidied(self, cutoffs: Cutoffs) -> "IdIndex":
+        """Written, and with every step that is due."""
+        index = self.written(cutoffs)
+        while (runs := index.tidier_runs(cutoffs)) is not None:
+            index = index.with_runs(runs)
+        return index
+
+
+def _due(runs: tuple[Run, ...], cutoffs: Cutoffs, spent: float) -> Iterator[tuple[int, int]]:
+    """Runs to write again as one: any that is so far spent, and the newest once they have grown as
+    large as the one before them, four at least."""
+    for place, run in enumerate(runs):
+        if run.is_spent(cutoffs, spent):
+            yield place, place + 1
+    counts = [run.count for run in runs]
+    for start in range(len(runs) - 3):
+        if 2 * counts[start] <= sum(counts[start:]) <= _LARGEST_RUN:
+            yield start, len(runs)

@@ -1,0 +1,94 @@
+"""The table of panes, with a row for each segment of each."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import get_args
+
+import numpy as np
+from msgspec import Struct
+
+from streameval.panes.axes import LAST
+from streameval.panes.series import Pane
+from streameval.panes.summaries import WHOLE
+from streameval.sketch.class_summary import ClassSummary, StoredClasses
+from streameval.sketch.stored import StoredSummary
+from streameval.storage.blobs import decoded, encoded
+from streameval.storage.store import BuildNote, Store
+
+Row = tuple[str, str, int, int, bytes]  # a build, an axis, a pane, a segment and its content
+
+_ONE = "(model, axis, pane) = (?, ?, ?)"
+
+
+class _Content(Struct, array_like=True):
+    born: int
+    first: int
+    last: int
+    summary: StoredSummary | None
+    features: dict[str, bytes] = {}  # only with the whole model
+    classes: StoredClasses | None = None  # in place of the summary
+
+
+def rows(key: str, axis: str, index: int, pane: Pane, segments: Iterable[int]) -> Iterator[Row]:
+    for segment in segments:
+        content = _Content(pane.born, pane.first, pane.last, None)
+        if isinstance(summary := pane.summaries[segment], ClassSummary):
+            content.classes = StoredClasses.of(summary)
+        else:
+            content.summary = StoredSummary.of(summary)
+        if segment == WHOLE:
+            content.features = {
+                k: each.astype("<f8").tobytes() for k, each in pane.features.items()
+            }
+        yield key, axis, index, segment, encoded(content)
+
+
+def read(store: Store, key: str, axis: str, index: int, only: int | None = None) -> Pane | None:
+    """With all its segments or `only` one. Its times are those stored with the first, and every
+    change touches segment 0."""
+    sql = f"SELECT segment, content FROM panes WHERE {_ONE} AND segment BETWEEN ? AND ? ORDER BY 1"
+    found = store.run(sql, key, axis, index, only or WHOLE, LAST if only is None else only)
+    pane = None
+    with store.translated():
+        for segment, content in found:
+            own = decoded(content, _Content)
+            features = {key: np.frombuffer(each, "<f8") for key, each in own.features.items()}
+            pane = pane or Pane(own.born, own.first, own.last, features=features)
+            stored = own.classes or own.summary
+            assert stored
+            pane.summaries[segment] = stored.summary()
+    return pane
+
+
+def places(store: Store, key: str) -> list[tuple[str, int]]:
+    """The axis and index of each pane of a build."""
+    return store.run("SELECT DISTINCT axis, pane FROM panes WHERE model = ?", key)
+
+
+def drop(store: Store, key: str, ranges: Iterable[tuple[str, range]]) -> None:
+    """The panes with these indices on these axes."""
+    sql = """DELETE FROM panes WHERE rowid IN (SELECT panes.rowid FROM json_each(?) CROSS JOIN panes
+        ON model = ? AND axis = json_extract(value, '$[0]')
+        AND pane >= json_extract(value, '$[1]') AND pane < json_extract(value, '$[2]'))"""
+    store.run(sql, json.dumps([(axis, each.start, each.stop) for axis, each in ranges]), key)
+
+
+def copy(store: Store, key: str, new_key: str, axis: str, index: int) -> None:
+    sql = f"INSERT INTO panes SELECT ?, axis, pane, segment, content FROM panes WHERE {_ONE}"
+    store.run(sql, new_key, key, axis, index)
+
+
+def copy_notes(store: Store, key: str, new_key: str) -> None:
+    for kind in get_args(BuildNote):
+        sql = "REPLACE INTO notes SELECT kind, ?, value FROM notes WHERE (kind, name) = (?, ?)"
+        store.run(sql, new_key, kind, key)
+
+
+def drop_some(store: Store, key: str) -> None:
+    """One short step of deleting a build. Its notes go last, since they are how it is found."""
+    if some := store.run("SELECT rowid FROM panes WHERE model = ? LIMIT 200", key):
+        store.run(f"DELETE FROM panes WHERE rowid IN ({','.join(str(row) for (row,) in some)})")
+        return
+    store.run("DELETE FROM journal WHERE model = ? AND kind != 'events'", key)
+    for kind in get_args(BuildNote):
+        store.drop(kind, key)

@@ -1,0 +1,174 @@
+"""The settings that a model's stored data was made under, and what changing them does."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Literal
+
+import msgspec
+
+from streameval.config import Config, ModelConfig
+from streameval.config.durations import duration_text, microseconds, parse_duration
+from streameval.errors import StreamevalError, shown
+from streameval.panes.axes import Axis, window_axis
+from streameval.sketch.arrays import NEGATIVE, POSITIVE
+from streameval.sketch.spec import Further
+from streameval.stats.labels import DEFAULT_LABELS, label_text
+
+Spellings = dict[str, int]  # the class of each label; "*" stands for every other
+
+_MEANING = ("higher_is_positive", "missing_label")
+
+
+class Layout(msgspec.Struct, frozen=True):
+    higher_is_positive: bool
+    missing_label: Literal["ignore", "negative"]
+    labels: Spellings
+    axes: dict[str, str]  # the key of each, and the name of a window on it
+    segments: tuple[str, ...]
+    threshold: float | None
+    bins: tuple[int, int]
+    retention: str
+    timezone: str
+    label_timeout: str | None = None  # format 1 did not record it
+    keep_events: str = "0d"
+    indeterminate: tuple[str, ...] = ()
+    features: dict[str, str] = {}  # the key of each one's bins
+    further: dict[Further, str] = {}  # the keys of the further sums
+    classes: tuple[str, ...] = ()
+    multilabel: bool = False
+    thresholds: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, config: Config, model: str) -> "Layout":
+        settings = config.model(model)
+        classes = enumerate((settings.negative, settings.positive))
+        labels = {label_text(text): label for label, texts in classes for text in texts}
+        axes = {window_axis(window).key: name for name, window in settings.windows.items()}
+        return cls(
+            settings.higher_is_positive,
+            settings.missing_label,
+            labels or DEFAULT_LABELS,
+            axes | {Axis().key: "all"},
+            settings.segments,
+            settings.threshold,
+            (settings.bins, settings.segment_bins),
+            duration_text(settings.retention),
+            config.timezone.key,
+            duration_text(settings.id_lifetime),
+            duration_text(settings.kept_for),
+            settings.indeterminate,
+            {name: bins.key(name) for name, bins in settings.feature_bins.items()},
+            settings.grid(0).keys,
+            settings.classes,
+            settings.multilabel,
+            settings.grid(0).thresholds,
+        )
+
+    @property
+    def lifetimes(self) -> dict[str, int]:
+        """The settings by which things are deleted."""
+        names = ("label_timeout", "retention", "keep_events")
+        return {name: _microseconds(getattr(self, name) or "100y") for name in names}
+
+    def meaning_of(self, other: "Layout") -> "Layout":
+        """This layout, but reading scores and missing labels as another does."""
+        return msgspec.structs.replace(self, **{name: getattr(other, name) for name in _MEANING})
+
+    def applied(self, settings: ModelConfig) -> ModelConfig:
+        """Until a rebuild is done, what is stored keeps its meaning."""
+        own = {name: getattr(self, name) for name in _MEANING}
+        same = all(getattr(settings, name) == value for name, value in own.items())
+        return settings if same else msgspec.structs.replace(settings, **own, reference=None)
+
+    def require_same_meaning(
+        self, new: "Layout", model: str, former_labels: Sequence[Spellings], *, all_kept: bool
+    ) -> None:
+        """Refuse settings under which the stored data would mean something else.
+
+        Kept events hold the class of a label, and not how it was written. So no spelling may
+        change its class, be it from the present settings or from any that the model has had.
+        """
+        changed = [
+            f"{name} has changed for the model {shown(model)}, from {_written(getattr(self, name))}"
+            for name in ("classes", "multilabel")
+            if getattr(self, name) != getattr(new, name)
+        ]
+        if self.classes and not new.classes:
+            known = _written(self.classes)
+            changed = [f"the model {shown(model)} is no longer given its classes, {known}"]
+        changed += [
+            f"{name} has changed for the model {shown(model)}, and not all its events are kept"
+            for name in _MEANING
+            if getattr(self, name) != getattr(new, name) and not all_kept
+        ]
+        changed += [
+            f"the class of the label {shown(text)} has changed for the model {shown(model)}"
+            for labels in (self.labels, *former_labels)
+            for text in labels | new.labels
+            if {_class_of(text, labels), _class_of(text, new.labels)} == {NEGATIVE, POSITIVE}
+        ]
+        if changed:
+            raise StreamevalError(
+                f"{changed[0]}, so its stored data would be misread: change it back, or run "
+                f"`streameval reset --model {shown(model)}`"
+            )
+
+    def needs_rebuild(self, new: "Layout", age: int) -> bool:
+        """`age` is the time since the model's first event arrived."""
+        others = (*_MEANING, "threshold", "thresholds", "bins", "timezone")
+        before, after = self.lifetimes, new.lifetimes
+        return (
+            any(getattr(self, name) != getattr(new, name) for name in others)
+            or not (new.axes.keys() <= self.axes.keys() and {*new.segments} <= {*self.segments})
+            or after["retention"] > before["retention"]
+            or min(after["label_timeout"], age + 1) > before["label_timeout"]
+            or bool(self._binned_anew(new) or self._summed_anew(new))
+        )
+
+    def consequences(self, new: "Layout") -> Iterator[str]:
+        """For all events."""
+        for key in sorted(self.axes.keys() - new.axes.keys()):
+            yield f"the former window {shown(self.axes[key])} is dropped; the daily history stays"
+        for name in sorted({*self.segments} - {*new.segments}):
+            yield f"the segments of {shown(name)} are no longer counted"
+        if self.indeterminate != new.indeterminate:
+            yield "indeterminate has changed: earlier labels stay as they were read"
+
+    def limits(self, new: "Layout") -> Iterator[str]:
+        """For the events that are not kept."""
+        for key in sorted(new.axes.keys() - self.axes.keys()):
+            yield f"the window {shown(new.axes[key])} is new or changed, and lacks them"
+        for name in sorted({*new.segments} - {*self.segments}):
+            yield f"the segments of {shown(name)} lack them"
+        for name in self._binned_anew(new):
+            yield f"the counts of the feature {shown(name)} lack them"
+        for name in self._summed_anew(new):
+            yield f"the metrics of the setting {name} are undefined wherever those events count"
+        if (self.threshold, self.thresholds) != (new.threshold, new.thresholds):
+            yield "their confusion counts at the new threshold come from the histograms"
+        if self.bins != new.bins:
+            yield "they keep the coarser of the old and the new bins"
+        if self.timezone != new.timezone:
+            yield f"they keep their days in {self.timezone}"
+
+    def _binned_anew(self, new: "Layout") -> list[str]:
+        """The features that have been kept, and are now to be counted in other bins."""
+        kept = {*self.features, *self.segments}
+        return [n for n, key in new.features.items() if n in kept and self.features.get(n) != key]
+
+    def _summed_anew(self, new: "Layout") -> list[str]:
+        return [name for name, key in new.further.items() if self.further.get(name) != key]
+
+
+def _class_of(text: str, labels: Spellings) -> int | None:
+    return labels.get(text, labels.get("*"))
+
+
+def _written(setting: object) -> str:
+    return json.dumps(setting, ensure_ascii=False)
+
+
+@lru_cache(256)
+def _microseconds(duration: str) -> int:
+    return microseconds(parse_duration(duration))
