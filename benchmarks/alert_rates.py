@@ -10,7 +10,7 @@ from statistics import NormalDist, median
 import numpy as np
 
 from streameval.config import ModelConfig
-from streameval.rules.alert_state import Judge
+from streameval.rules.alert_state import AlertState
 from streameval.sketch.summary import Summary
 from streameval.stats.baseline import drift
 from streameval.stats.metric_inputs import MetricInputs
@@ -38,7 +38,7 @@ def sample(rng, gap, positives, negatives, *, two_level=False):
     scores = rng.standard_normal(len(labels)) + gap * (labels - 0.5)
     if two_level:
         scores = np.sign(scores)
-    return Summary.of(SETTINGS.grid(SETTINGS.bins), scores, labels)
+    return Summary.of(SETTINGS.spec(SETTINGS.bins), scores, labels)
 
 
 def low_alerts(ks, positives, negatives, runs, *, two_level=False):
@@ -48,7 +48,7 @@ def low_alerts(ks, positives, negatives, runs, *, two_level=False):
     for _ in range(runs):
         summary = sample(rng, gap, positives, negatives, two_level=two_level)
         result = measure(MetricInputs(summary, SETTINGS))
-        judged = Judge().review(result, SETTINGS.alerts, SETTINGS, 0)
+        judged = AlertState().review(result, SETTINGS.alerts, SETTINGS, 0)
         started.update(alert.severity for alert in judged.alerts if alert.side == "low")
     return started
 

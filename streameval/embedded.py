@@ -33,7 +33,7 @@ from streameval.results import Exported, Receipt, Report, Undone, Upload
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.storage.store import Store
-from streameval.windows.cache import Question
+from streameval.windows.cache import QueryOptions
 
 _folders: WeakKeyDictionary[Store, Path] = WeakKeyDictionary()  # those that this process has open
 _parents_folders: set[Path] = set()
@@ -104,7 +104,7 @@ class Monitor:
         batch = batch_name(batch, engine.config)
         decoded = engine.decode([from_mappings(list(events), wanted(engine.config))], model)
         receipt = engine.submit(Submission(decoded, "library", backfill, batch=batch))
-        if engine.upkeep_due:
+        if engine.maintenance_due:
             self._tidy()
         return receipt
 
@@ -128,15 +128,15 @@ class Monitor:
         group: str | None = None,
     ) -> Report:
         """The windows as they are now; or the days from `start` up to, not including, `end`."""
-        if self._engine.upkeep_due:
+        if self._engine.maintenance_due:
             self._tidy()
         days = None if start is None and end is None else day_range(start, end, window)
         goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
-        question = Question(curves, goals if beta or goals != Goals() else None, threshold, beta)
+        options = QueryOptions(curves, goals if beta or goals != Goals() else None, threshold, beta)
         segments = (segment,) if isinstance(segment, str) else tuple(dict.fromkeys(segment))
         periods = None if every is None else Periods.parse(str(every), self._engine.config.timezone)
         request = ReportRequest(
-            model, window, days, question, exact, segments, periods, group, record=True
+            model, window, days, options, exact, segments, periods, group, record=True
         )
         found = analysis.report(self._engine, request)
         return found if days or periods else self._with_challenges(found, model, curves)

@@ -63,7 +63,7 @@ class Postgres:
             with suppress(psutil.NoSuchProcess):
                 each.send_signal(signal.SIGKILL)
         self._server.wait()
-        wait_for(lambda: not any(map(_lives, processes)))
+        wait_for(lambda: not any(map(_generations, processes)))
 
     def close(self):
         self._server.send_signal(signal.SIGQUIT)
@@ -110,7 +110,7 @@ class MariaDB:
         shutil.rmtree(self._folder)
 
 
-def _lives(process):
+def _generations(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
 

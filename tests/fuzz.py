@@ -31,7 +31,7 @@ from streameval.config import load, parse
 from streameval.events import times, values
 from streameval.events.cells import Cells
 from streameval.events.validate import validate
-from streameval.readers import Reading, delimited, open_file, streams
+from streameval.readers import ReadOptions, delimited, open_file, streams
 from streameval.server.routes import application
 from streameval.server.scheduler import Scheduler
 from tests.monitor.rig import Rig
@@ -152,7 +152,7 @@ def bodies(folder):
 
 def tables(folder):
     config, path = parse(SETTINGS), folder / "table"
-    reading = Reading(config.fields, config.further_fields, required=("score",))
+    reading = ReadOptions(config.fields, config.further_fields, required=("score",))
 
     def attempt(chance):
         make = chance.choice([as_csv] * 6 + [as_json, as_parquet, as_workbook])
@@ -160,7 +160,9 @@ def tables(folder):
         expected = records_in(data)
         with suppress(StreamevalError), open_file(path, reading) as file:
             decoded = validate(file, config, time.time_ns() // 1000)
-            assert expected in (None, decoded.account.rows + sum(map(len, decoded.batches))), data
+            assert expected in (None, decoded.row_counts.rows + sum(map(len, decoded.batches))), (
+                data
+            )
         if make in (as_csv, as_json) and chance.random() < 0.3:
             (folder / "log").unlink(missing_ok=True)
             logs, cut = Logs(folder, "log"), chance.randrange(len(data) + 1)

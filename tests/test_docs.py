@@ -20,7 +20,7 @@ from streameval.stats.metrics import CLASS_METRICS, METRICS
 from tests.programs import ROOT, environment, program, run
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "deploy" / "README.md"])
-PAGES.append(ROOT / "streameval" / "views" / "runbook.md")
+PAGES.append(ROOT / "streameval" / "render" / "runbook.md")
 ADDRESS = "127.0.0.1:8642"
 
 

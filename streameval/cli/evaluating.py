@@ -15,13 +15,13 @@ from streameval.cli.options import FileOptions, LabelOptions
 from streameval.cli.output import say
 from streameval.config import Config
 from streameval.errors import StreamevalError, shown
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.ingest.receipts import no_predictions
 from streameval.panes.axes import FIRST
 from streameval.panes.periods import Periods
 from streameval.query.evaluation import Evaluation, Listener
-from streameval.readers import Reading, is_query
+from streameval.readers import ReadOptions, is_query
 
 
 def now() -> int:
@@ -31,22 +31,22 @@ def now() -> int:
 def read(
     inputs: Inputs,
     path: str,
-    reading: Reading,
-    take: Callable[[Table], Account],
+    reading: ReadOptions,
+    take: Callable[[Table], RowCounts],
     *,
     strict: bool,
 ) -> None:
     """Hand over each table of a file, and say what became of its rows."""
-    account, name = Account(), "standard input" if path == "-" else path
+    row_counts, name = RowCounts(), "standard input" if path == "-" else path
     name = "the query" if reading.sql and is_query(path) else name
     for table in inputs.tables(path, reading):
-        account.add(take(table))
-        if strict and account.rejections:
-            first = account.examples[0]
+        row_counts.add(take(table))
+        if strict and row_counts.rejections:
+            first = row_counts.examples[0]
             raise StreamevalError(f"{name}, line {first.line}: {first.message} ({first.reason})")
-    say(summed(account), "dim")
-    inputs.tell(account, name)
-    if "label_unknown" in account.reasons:
+    say(summed(row_counts), "dim")
+    inputs.tell(row_counts, name)
+    if "label_unknown" in row_counts.reasons:
         say(inputs.label_advice().replace("the", "The", 1), "yellow")
 
 
@@ -137,7 +137,7 @@ def join_labels(
     own = msgspec.structs.replace(fields, id=own_id or key)
     reading = replace(inputs.reading, fields=own, extra=(), features=(), id_flag="labels-id")
 
-    def take(table: Table) -> Account:
+    def take(table: Table) -> RowCounts:
         return evaluation.add_labels(table.renamed(own.id or key, key))
 
     read(inputs, path, reading.requiring([own.id, own.label]), take, strict=strict)

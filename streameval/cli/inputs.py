@@ -11,10 +11,10 @@ from streameval.config import Config
 from streameval.config.marks import parse_decimal, parse_delimiter
 from streameval.config.settings import Format
 from streameval.errors import StreamevalError, printable, shown
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.events.values import is_missing
-from streameval.readers import Reading, is_query, open_file
+from streameval.readers import ReadOptions, is_query, open_file
 from streameval.stats.labels import label_text
 
 _LABELS_LISTED = 12
@@ -51,7 +51,7 @@ class Inputs:
         self.used: set[str] = set()
         self.columns: dict[str, None] = {}
         self.described: list[str] = []
-        self.reading = Reading.of(
+        self.reading = ReadOptions.of(
             config,
             model,
             encoding=options.encoding,
@@ -62,7 +62,7 @@ class Inputs:
             decimal=options.decimal and parse_decimal(options.decimal),
         )
 
-    def tables(self, path: str, reading: Reading) -> Iterator[Table]:
+    def tables(self, path: str, reading: ReadOptions) -> Iterator[Table]:
         bar = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -117,24 +117,24 @@ class Inputs:
             if len(others) > 1:
                 raise StreamevalError(f"{self.label_advice()} ('*' means every other label)")
 
-    def tell(self, account: Account, name: str, *, partial: bool = False) -> None:
+    def tell(self, row_counts: RowCounts, name: str, *, partial: bool = False) -> None:
         """Say what was rejected and noted. A `partial` account lists only some rejections."""
-        for reason, count in account.reasons.items():
-            first = [each for each in account.examples if each.reason == reason][:5]
+        for reason, count in row_counts.reasons.items():
+            first = [each for each in row_counts.examples if each.reason == reason][:5]
             where = ", ".join(str(each.line) for each in first) + ", ..." * (count > len(first))
             plural, example = "s" * (count > 1), f": {first[0].message}" if first else ""
             rows = "at least " * partial + f"{count:,} row{plural} of {name}"
             say(f"{rows} rejected as {reason} (line{plural} {where}){example}", "yellow")
-        if "timestamp_invalid" in account.reasons:
+        if "timestamp_invalid" in row_counts.reasons:
             given = self._options.time_format
             say(f"Check those times against {shown(given)}." if given else _TIME_ADVICE, "yellow")
-        for note in account.notes:
+        for note in row_counts.notes:
             say(f"note: {note}", "yellow")
         if self.described:
-            self.described[-1] = "; ".join([self.described[-1], *map(str, account.notes)])
+            self.described[-1] = "; ".join([self.described[-1], *map(str, row_counts.notes)])
 
 
-def _columns_read(reading: Reading, used: Mapping[str, str]) -> str:
+def _columns_read(reading: ReadOptions, used: Mapping[str, str]) -> str:
     """The columns of the classes go by the first and the last of them."""
     headers = {name: shown(each) for name, each in used.items() if name not in reading.of_classes}
     for name in reading.score_and_label:
@@ -152,8 +152,8 @@ def _format(name: str | None) -> Format | None:
     return "sagemaker" if name else None
 
 
-def summed(account: Account) -> str:
+def summed(row_counts: RowCounts) -> str:
     return (
-        f"{account.accepted:,} accepted, {account.duplicates:,} duplicates, "
-        f"{account.rejected:,} rejected, {account.skipped:,} skipped"
+        f"{row_counts.accepted:,} accepted, {row_counts.duplicates:,} duplicates, "
+        f"{row_counts.rejected:,} rejected, {row_counts.skipped:,} skipped"
     )

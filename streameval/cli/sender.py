@@ -23,7 +23,7 @@ from streameval.config import Config, load, parse
 from streameval.connection import Connection
 from streameval.errors import StreamevalError, Unreachable, printable, shown
 from streameval.events.lines import LONGEST, spelt
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.events.validate import batch_name
 from streameval.results import Receipt
@@ -59,8 +59,8 @@ class Sender:
         self._inputs = Inputs(own, options, model)
         flagged = options.label, options.id, options.timestamp, options.weight, options.amount
         self._reading = self._inputs.reading.requiring([score, *flagged, *(options.segment or ())])
-        self._account, self._late_joins = Account(), LateJoins(server.fields)
-        self._translator = Translator(own, server, self._model, self._account)
+        self._row_counts, self._late_joins = RowCounts(), LateJoins(server.fields)
+        self._translator = Translator(own, server, self._model, self._row_counts)
         self._unlisted = 0  # rejections that the monitor counted, but did not list
         self._scored: set[str | None] = set()  # the models that have had a score
         self._sent_to = 0
@@ -84,15 +84,15 @@ class Sender:
             ) from None
         finally:
             self._sum_up("standard input" if path == "-" else path)
-        if not (self._account.accepted or self._account.duplicates):
-            unknown = "label_unknown" in self._account.reasons
+        if not (self._row_counts.accepted or self._row_counts.duplicates):
+            unknown = "label_unknown" in self._row_counts.reasons
             cause = self._inputs.label_advice() if unknown else "check the file"
             raise StreamevalError(f"no event was accepted; {cause}")
         self._inputs.warn_if_no_positive()
         fields, used = self._own.fields, self._inputs.used
         if fields.model not in used:
             warn_of_unused_settings(self._server, [self._model])
-        notes = {(each.code, each.model) for each in self._account.notes}
+        notes = {(each.code, each.model) for each in self._row_counts.notes}
         if ("no_predictions", "default") in notes:
             say(
                 "If these labels are for another model, send them again with its name in --model. "
@@ -104,7 +104,7 @@ class Sender:
             say(
                 f"No row had a score in {shown(fields.score)}, so all were taken for labels. "
                 "If there are scores, name them with --score.",
-                "yellow" if self._account.waiting else "dim",
+                "yellow" if self._row_counts.waiting else "dim",
             )
         elif fields.timestamp not in used:
             say("With no --timestamp column, these predictions count as made now.", "dim")
@@ -137,13 +137,13 @@ class Sender:
             receipt = _retried(partial(self._post, body, uuid4().hex, **origin), _RETRY_SECONDS)
         except StreamevalError as error:
             raise StreamevalError(f"stopped at line {lines[0]}: {error}") from None
-        account, fields, self._sent_to = self._account, self._server.fields, lines[-1]
-        account.add_counts(receipt)
+        row_counts, fields, self._sent_to = self._row_counts, self._server.fields, lines[-1]
+        row_counts.add_counts(receipt)
         for each in receipt.errors:
-            account.reject(each.reason, each.model, 1, [(lines[each.line - 1], each.message)])
+            row_counts.reject(each.reason, each.model, 1, [(lines[each.line - 1], each.message)])
         self._unlisted += receipt.rejected - len(receipt.errors)
         for note in receipt.warnings:
-            account.note(note)
+            row_counts.note(note)
         scored = (each for each in events if each.get(fields.score) is not None)
         self._scored |= {str(each.get(fields.model or "") or self._model) for each in scored}
         if receipt.joined or receipt.waiting:
@@ -153,19 +153,21 @@ class Sender:
             )
 
     def _sum_up(self, name: str) -> None:
-        if not (account := self._account).rows:
+        if not (row_counts := self._row_counts).rows:
             return
-        account.waiting -= min(self._late_joins.completed(), account.joined, account.waiting)
-        account.drop_notes("no_predictions", self._scored if account.waiting else None)
-        if account.joined or not account.waiting:
-            account.drop_notes("unmatched_labels")
-        self._inputs.tell(account, name, partial=bool(self._unlisted))
-        account.reject("unlisted", None, self._unlisted, ())
-        print(summed(account))
+        row_counts.waiting -= min(
+            self._late_joins.completed(), row_counts.joined, row_counts.waiting
+        )
+        row_counts.drop_notes("no_predictions", self._scored if row_counts.waiting else None)
+        if row_counts.joined or not row_counts.waiting:
+            row_counts.drop_notes("unmatched_labels")
+        self._inputs.tell(row_counts, name, partial=bool(self._unlisted))
+        row_counts.reject("unlisted", None, self._unlisted, ())
+        print(summed(row_counts))
         if self._own.fields.id in self._inputs.used:
-            joins = account.joined, account.corrected, account.waiting
+            joins = row_counts.joined, row_counts.corrected, row_counts.waiting
             print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
-        if account.accepted or account.duplicates:
+        if row_counts.accepted or row_counts.duplicates:
             print(f"batch {printable(self._batch)}")
 
 
@@ -181,7 +183,7 @@ def _require_agreement(options: FileOptions, server: Config, model: str) -> None
     threshold = flag("--threshold", read_threshold, options.threshold) or {}
     disagreements = {
         "higher_is_positive: false": options.lower_is_positive and theirs.higher_is_positive,
-        f"threshold: {options.threshold}": replace(theirs, **threshold).grid(0) != theirs.grid(0),
+        f"threshold: {options.threshold}": replace(theirs, **threshold).spec(0) != theirs.spec(0),
         f"segments: {options.segment}": not set(options.segment or ())
         <= set(server.segment_fields),
         f"indeterminate: {options.indeterminate}": options.indeterminate

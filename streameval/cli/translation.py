@@ -12,7 +12,7 @@ import numpy as np
 
 from streameval.config import Config
 from streameval.events import times, values
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.spread import gathered
 from streameval.events.table import Column, Table
 from streameval.events.values import Invalid, LabelRule
@@ -23,10 +23,10 @@ Event = dict[str, Any]
 
 
 class Translator:
-    """What the monitor might read its own way is not sent, but rejected here, into `account`."""
+    """What the monitor might read its own way is not sent, but rejected here, into `row_counts`."""
 
-    def __init__(self, own: Config, server: Config, model: str, account: Account) -> None:
-        self._own, self._server, self._model, self._account = own, server, model, account
+    def __init__(self, own: Config, server: Config, model: str, row_counts: RowCounts) -> None:
+        self._own, self._server, self._model, self._row_counts = own, server, model, row_counts
         # Only the columns that the monitor reads are sent.
         pairs = zip(*map(msgspec.structs.astuple, (own.fields, server.fields)), strict=True)
         self._names = {name: name for name in server.further_fields}
@@ -34,7 +34,7 @@ class Translator:
 
     def parts(self, table: Table, size: int) -> Iterator[tuple[list[int], list[Event]]]:
         """The lines and events of each request."""
-        self._account.open(table, None)
+        self._row_counts.open(table, None)
         for name, classes in product(
             (self._own.fields.score, self._own.fields.label), self._server.class_lists
         ):
@@ -47,7 +47,7 @@ class Translator:
         lines, bad = table.lines.tolist(), self._faults(table, columns)
         bad = self._respell_labels(columns) | bad
         for row, (reason, message) in sorted(bad.items()):
-            self._account.reject(reason, None, 1, [(lines[row], message)])
+            self._row_counts.reject(reason, None, 1, [(lines[row], message)])
         rows = [row for row in range(len(lines)) if row not in bad]
         for start in range(0, len(rows), size):
             part = rows[start : start + size]

@@ -14,7 +14,7 @@ _MAX_NOTES = 100
 
 
 @dataclass(slots=True)
-class Account:
+class RowCounts:
     """Of the accepted rows, some have `joined` or `corrected` an earlier one, or are `waiting`."""
 
     accepted: int = 0
@@ -79,7 +79,7 @@ class Account:
         for note in table.notes:
             self.note(note)
 
-    def add(self, other: "Account", *, notes: bool = True) -> None:
+    def add(self, other: "RowCounts", *, notes: bool = True) -> None:
         self.add_counts(other)
         for kind, count in other.rejections.items():
             self.rejections[kind] = self.rejections.get(kind, 0) + count
@@ -88,7 +88,7 @@ class Account:
         for note in other._notes.values() if notes else ():
             self.note(note)
 
-    def add_counts(self, other: "Account | Receipt") -> None:
+    def add_counts(self, other: "RowCounts | Receipt") -> None:
         """All but the rejections."""
         self.accepted += other.accepted
         self.duplicates += other.duplicates

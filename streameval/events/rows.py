@@ -10,7 +10,7 @@ from streameval.config import Config, Fields, ModelConfig
 from streameval.errors import shown
 from streameval.events import values
 from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded, Feature
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.spread import gathered
 from streameval.events.table import Column, Table
 from streameval.events.times import as_datetime, epoch_microseconds
@@ -33,15 +33,15 @@ _label_rule = lru_cache(256)(LabelRule)
 class Rows:
     """A table under validation, and which of its rows are still good."""
 
-    def __init__(self, table: Table, config: Config, fields: Fields, account: Account) -> None:
-        self.table, self.config, self.fields, self.account = table, config, fields, account
+    def __init__(self, table: Table, config: Config, fields: Fields, row_counts: RowCounts) -> None:
+        self.table, self.config, self.fields, self.row_counts = table, config, fields, row_counts
         self.size = len(table.lines)
         self.alive = np.ones(self.size, np.bool_)
         self.models: Coded | None = None  # until they have been read
         self._missing: list[tuple[str, str, Mask]] = []
 
     def take(self, rows: Ints) -> "Rows":
-        part = Rows(self.table.take(rows), self.config, self.fields, self.account)
+        part = Rows(self.table.take(rows), self.config, self.fields, self.row_counts)
         part.alive = self.alive[rows]
         part.models = self.models and Coded(self.models.values, self.models.codes[rows])
         return part
@@ -53,13 +53,13 @@ class Rows:
         names, codes = self.models or Coded([""], np.zeros(self.size, np.int64))
         for code, own in groups(codes[rows]):
             examples = ((int(self.table.lines[row]), message(int(row))) for row in rows[own])
-            self.account.reject(reason, names[code] or None, len(own), examples)
+            self.row_counts.reject(reason, names[code] or None, len(own), examples)
 
     def note_missing(self) -> None:
         """Tell of the markers for a missing value in the rows that count."""
         for code, message, rows in self._missing:
             if count := int(np.count_nonzero(rows & self.alive)):
-                self.account.note(Note(code, count, message))
+                self.row_counts.note(Note(code, count, message))
 
     def batch(self, model: str, settings: ModelConfig, now: int) -> Batch:
         fields = self.fields

@@ -10,7 +10,7 @@ from streameval.config import Config, Fields
 from streameval.errors import StreamevalError, shown
 from streameval.events import values
 from streameval.events.batch import Batch, Coded
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.rows import Rows, merged_names
 from streameval.events.spread import undotted
 from streameval.events.table import Table
@@ -23,11 +23,11 @@ class Decoded:
     """Valid events, and the account of all the other rows."""
 
     batches: list[Batch] = field(default_factory=list)
-    account: Account = field(default_factory=Account)
+    row_counts: RowCounts = field(default_factory=RowCounts)
 
     def add(self, other: "Decoded") -> None:
         self.batches += other.batches
-        self.account.add(other.account)
+        self.row_counts.add(other.row_counts)
 
     def apart(self, size: int) -> list["Decoded"]:
         """For one-line messages that were decoded together: what each would have given alone."""
@@ -37,8 +37,8 @@ class Decoded:
             for row, line in enumerate(batch.lines.tolist()):
                 parts[line - 1].batches.append(one := batch.take(slice(row, row + 1)))
                 one.lines = first_line
-        for each in self.account.examples:
-            parts[each.line - 1].account.reject(each.reason, each.model, 1, [(1, each.message)])
+        for each in self.row_counts.examples:
+            parts[each.line - 1].row_counts.reject(each.reason, each.model, 1, [(1, each.message)])
         return parts
 
 
@@ -64,9 +64,9 @@ def validate(
     model = model_name(model, config) or (None if fields.model else "default")
     admitted = {*known, *config.models}
     for table in tables:
-        decoded.account.open(table, model)
+        decoded.row_counts.open(table, model)
         if len(table.lines):
-            rows = Rows(table, config, fields, decoded.account)
+            rows = Rows(table, config, fields, decoded.row_counts)
             decoded.batches += _batches(rows, now, model or "default", admitted)
     return decoded
 

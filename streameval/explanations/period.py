@@ -142,7 +142,7 @@ class Period:
     @cached_property
     def _inputs(self) -> MetricInputs:
         weights = None if (self.weights == 1).all() else self.weights
-        summary = Summary.of(Scoring().grid(UNBINNED), self.scores, self.labels, weights)
+        summary = Summary.of(Scoring().spec(UNBINNED), self.scores, self.labels, weights)
         return MetricInputs(summary, Scoring())
 
     def _some_of(self, label: int) -> Ints:

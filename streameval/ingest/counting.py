@@ -7,7 +7,7 @@ import numpy as np
 from streameval.events.batch import Batch
 from streameval.ingest import repeats
 from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import Fate, Fates
+from streameval.ingest.join import JoinOutcome, JoinOutcomes
 from streameval.panes.series import PartialPanes
 from streameval.sketch.arrays import UNLABELLED, Mask
 from streameval.storage import rolling_counts
@@ -16,18 +16,24 @@ from streameval.storage.id_index import Update
 
 
 def count_batch(
-    counters: Counters, batch: Batch, arrival: Arrival, fates: Fates | None, update: Update | None
+    counters: Counters,
+    batch: Batch,
+    arrival: Arrival,
+    outcomes: JoinOutcomes | None,
+    update: Update | None,
 ) -> None:
-    """Only a batch with ids has `fates`, and perhaps an `update` of what is remembered."""
+    """Only a batch with ids has `outcomes`, and perhaps an `update` of what is remembered."""
     is_own = np.full(len(batch), np.logical_not(arrival.shared))
     scored, seconds = batch.scores == batch.scores, arrival.time // 10**6
-    accepted = np.ones(len(batch), np.bool_) if fates is None else fates < Fate.DUPLICATE
+    accepted = (
+        np.ones(len(batch), np.bool_) if outcomes is None else outcomes < JoinOutcome.DUPLICATE
+    )
     labels = accepted & (batch.labels != UNLABELLED)
     counters.weighed, counters.log_weights = weighed(counters, batch)
     counters.rows += len(batch)
     counters.events += int(np.count_nonzero(accepted & is_own))
     counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
-    valid = True if fates is None else fates != Fate.AMBIGUOUS
+    valid = True if outcomes is None else outcomes != JoinOutcome.AMBIGUOUS
     counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own & valid)
     counters.scores_lately = _with_rows(counters.scores_lately, seconds, scored & valid)
     _note_times(
@@ -37,16 +43,16 @@ def count_batch(
         last_prediction=accepted & scored,
         last_label=labels,
     )
-    if fates is None or not batch.ids:
+    if outcomes is None or not batch.ids:
         return
-    counts = np.bincount(fates[is_own | labels], minlength=len(Fate)).tolist()
-    for fate in (Fate.JOINED, Fate.CORRECTED, Fate.DUPLICATE):
-        counters.join[fate.name.lower()] += counts[fate]
+    counts = np.bincount(outcomes[is_own | labels], minlength=len(JoinOutcome)).tolist()
+    for outcome in (JoinOutcome.JOINED, JoinOutcome.CORRECTED, JoinOutcome.DUPLICATE):
+        counters.join[outcome.name.lower()] += counts[outcome]
     for side, own in zip(SIDES, (scored, ~scored), strict=True):
-        if len(rows := (own & (fates == Fate.WAITING)).nonzero()[0]):
+        if len(rows := (own & (outcomes == JoinOutcome.WAITING)).nonzero()[0]):
             counters.waited[side] = batch.ids[rows[-1]] or ""
     if update:
-        apart = ~scored & is_own & (fates < Fate.CORRECTED)
+        apart = ~scored & is_own & (outcomes < JoinOutcome.CORRECTED)
         steps = _with_rows(counters.labels_lately, seconds, apart)
         counters.labels_lately = _with_strays(steps, update)
         repeats.count(counters, update)
@@ -83,7 +89,9 @@ def _note_times(counters: Counters, time: Any, **rows_of: Mask) -> None:
             setattr(counters, name, newest if has_one_time else int(time[chosen][-1]))
 
 
-def _with_rows(steps: rolling_counts.Lately, seconds: Any, chosen: Mask) -> rolling_counts.Lately:
+def _with_rows(
+    steps: rolling_counts.RollingCounts, seconds: Any, chosen: Mask
+) -> rolling_counts.RollingCounts:
     if not (count := int(np.count_nonzero(chosen))):
         return steps
     if isinstance(seconds, int):
@@ -96,7 +104,9 @@ def _with_rows(steps: rolling_counts.Lately, seconds: Any, chosen: Mask) -> roll
     return steps
 
 
-def _with_strays(steps: rolling_counts.Lately, update: Update) -> rolling_counts.Lately:
+def _with_strays(
+    steps: rolling_counts.RollingCounts, update: Update
+) -> rolling_counts.RollingCounts:
     """A label is bad for as long as it waits for its prediction."""
     times, _, strays = update.waits
     for time, change in zip(times[strays != 0].tolist(), strays[strays != 0].tolist(), strict=True):

@@ -13,8 +13,8 @@ from streameval.storage.id_entries import (
     KIND,
     LOW,
     TIME,
-    Cutoffs,
     Entries,
+    IdExpiry,
     blank,
     is_scored,
     is_stamped,
@@ -24,7 +24,7 @@ from streameval.storage.id_index import IdIndex
 
 
 class Arrival(NamedTuple):
-    """When some rows came and under which `Cutoffs`: each is one value, or one for each row.
+    """When some rows came and under which `IdExpiry`: each is one value, or one for each row.
 
     A label does not join a prediction that was made over `patience` after the label came.
     """
@@ -42,21 +42,23 @@ class Arrival(NamedTuple):
         )
 
 
-class Lives(NamedTuple):
+class IdGenerations(NamedTuple):
     entries: Entries  # as they were before these rows; the first `known` come from the index
     known: int
     of_row: Ints
 
 
-def lives(index: IdIndex, hashes: Ints, scored: Mask, stamps: Ints, arrival: Arrival) -> Lives:
+def id_generations(
+    index: IdIndex, hashes: Ints, scored: Mask, stamps: Ints, arrival: Arrival
+) -> IdGenerations:
     """`stamps` are the times that predictions brought themselves, and NO_TIME elsewhere."""
     ids, firsts, id_of_row = _distinct(hashes)
     known, owners = _known(index, ids, stamps, arrival)
     count = known.shape[1]
 
     # Nearly always, an id has one entry, which outlives all these rows.
-    life, born = np.full(len(firsts), -1), arrival.time[firsts]
-    life[owners], born[owners] = np.arange(count), known[ARRIVED]
+    generation, born = np.full(len(firsts), -1), arrival.time[firsts]
+    generation[owners], born[owners] = np.arange(count), known[ARRIVED]
     tangled = np.bincount(owners, minlength=len(firsts)) > 1
     tangled[id_of_row[arrival.timed_out >= born[id_of_row]]] = True
     made = np.where(stamps == NO_TIME, arrival.time, stamps)
@@ -64,28 +66,28 @@ def lives(index: IdIndex, hashes: Ints, scored: Mask, stamps: Ints, arrival: Arr
         has_score = np.zeros(len(firsts), np.bool_)
         has_score[owners] = is_scored(known[KIND])
         tangled[id_of_row[is_late & ~has_score[id_of_row]]] = True
-    fresh = ((life < 0) & ~tangled).nonzero()[0]
-    life[fresh] = count + np.arange(len(fresh))
-    of_row, beginners = life[id_of_row], firsts[fresh]
+    fresh = ((generation < 0) & ~tangled).nonzero()[0]
+    generation[fresh] = count + np.arange(len(fresh))
+    of_row, beginners = generation[id_of_row], firsts[fresh]
     if tangled.any():
         rows, tracker = tangled[id_of_row].nonzero()[0], _Tracker(count + len(fresh))
         tracker.recall(known, owners, tangled[owners].nonzero()[0])
         stale = (made - arrival.patience)[rows]
         columns = rows, id_of_row[rows], scored[rows], stamps[rows], stale, *arrival.of(rows)[:3]
-        of_row[rows] = [*map(tracker.life, *(each.tolist() for each in columns))]
+        of_row[rows] = [*map(tracker.generation, *(each.tolist() for each in columns))]
         beginners = np.append(beginners, tracker.beginners).astype(np.int64)
 
     new = blank(len(beginners))
     new[HIGH], new[LOW] = hashes.take(beginners, axis=1)
     new[ARRIVED] = arrival.time[beginners]
-    return Lives(joined([known, new]) if count else new, count, of_row)
+    return IdGenerations(joined([known, new]) if count else new, count, of_row)
 
 
 def births(index: IdIndex, hashes: Ints, timed_out: int) -> Ints:
     """When the present life of each of these ids began, or NO_TIME if it has none."""
     ids, _, id_of_row = _distinct(hashes)
-    cutoffs = Arrival(0, timed_out).of(np.zeros(1, np.int64))
-    known, owners = _known(index, ids, np.zeros(0, np.int64), cutoffs)
+    expiry = Arrival(0, timed_out).of(np.zeros(1, np.int64))
+    known, owners = _known(index, ids, np.zeros(0, np.int64), expiry)
     born = np.full(ids.shape[1], NO_TIME)
     born[owners] = known[ARRIVED]
     return born[id_of_row]
@@ -108,14 +110,14 @@ def _distinct(hashes: Ints) -> tuple[Ints, Ints, Ints]:
 def _known(index: IdIndex, ids: Ints, stamps: Ints, arrival: Arrival) -> tuple[Entries, Ints]:
     """The entries that these rows may belong to, and the place of each one's id."""
     stamps, highs = stamps[stamps != NO_TIME], ids[HIGH]
-    cutoffs = Cutoffs(int(arrival.timed_out.min()), int(arrival.unkept.min()))
+    expiry = IdExpiry(int(arrival.timed_out.min()), int(arrival.unkept.min()))
     span = int(stamps.min(initial=LAST)), int(stamps.max(initial=FIRST))
-    known = index.find(highs[np.append(True, highs[1:] != highs[:-1])], cutoffs, span)
+    known = index.find(highs[np.append(True, highs[1:] != highs[:-1])], expiry, span)
     owners = highs.searchsorted(known[HIGH])
     while (behind := _is_behind(ids, owners, known)).any():
         owners += behind
     wanted = (ids.take(owners, axis=1) == known[: LOW + 1]).all(axis=0)
-    if (old := wanted & (known[ARRIVED] <= cutoffs.timed_out)).any():
+    if (old := wanted & (known[ARRIVED] <= expiry.timed_out)).any():
         wanted[old] = np.isin(known[TIME][old], stamps)
     return (known, owners) if wanted.all() else (known.compress(wanted, axis=1), owners[wanted])
 
@@ -129,22 +131,22 @@ def _is_behind(ids: Ints, owners: Ints, known: Entries) -> Mask:
 class _Tracker:
     """Follows ids through their lives, a row at a time."""
 
-    def __init__(self, next_life: int) -> None:
-        self._next, self.beginners = next_life, list[int]()
+    def __init__(self, next_generation: int) -> None:
+        self._next, self.beginners = next_generation, list[int]()
         self._present: dict[int, tuple[int, int]] = {}  # of each id, its life and when that began
         self._by_stamp: dict[tuple[int, int], tuple[int, int]] = {}
         self._scored: set[int] = set()
 
     def recall(self, known: Entries, owners: Ints, chosen: Ints) -> None:
         columns = chosen, owners[chosen], *known[[ARRIVED, KIND, TIME]].take(chosen, axis=1)
-        for life, owner, born, kind, time in zip(*(c.tolist() for c in columns), strict=True):
-            self._present[owner] = life, born
+        for generation, owner, born, kind, time in zip(*(c.tolist() for c in columns), strict=True):
+            self._present[owner] = generation, born
             if is_scored(kind):
-                self._scored.add(life)
+                self._scored.add(generation)
             if is_stamped(kind):
-                self._by_stamp[owner, time] = life, born
+                self._by_stamp[owner, time] = generation, born
 
-    def life(
+    def generation(
         self,
         row: int,
         owner: int,
@@ -156,15 +158,15 @@ class _Tracker:
         unkept: int,
     ) -> int:
         """A label that came before `stale` is of an earlier prediction than this row's."""
-        life, born = self._by_stamp.get((owner, stamp), (-1, FIRST))
+        generation, born = self._by_stamp.get((owner, stamp), (-1, FIRST))
         if born > unkept:
-            return life
-        life, born = self._present.get(owner, (-1, FIRST))
-        if born <= timed_out or (scored and life not in self._scored and born < stale):
-            self._present[owner] = life, born = self._next + len(self.beginners), now
+            return generation
+        generation, born = self._present.get(owner, (-1, FIRST))
+        if born <= timed_out or (scored and generation not in self._scored and born < stale):
+            self._present[owner] = generation, born = self._next + len(self.beginners), now
             self.beginners.append(row)
-        if scored and life not in self._scored:
-            self._scored.add(life)
+        if scored and generation not in self._scored:
+            self._scored.add(generation)
             if stamp != NO_TIME:
-                self._by_stamp[owner, stamp] = life, born
-        return life
+                self._by_stamp[owner, stamp] = generation, born
+        return generation

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.events.batch import NO_TIME, Batch
-from streameval.ingest.id_generations import Arrival, Lives, lives
+from streameval.ingest.id_generations import Arrival, IdGenerations, id_generations
 from streameval.ingest.id_reuse import screen
 from streameval.panes.axes import LAST
 from streameval.panes.changes import NEW, UNRANKED, Changes
@@ -27,10 +27,10 @@ from streameval.storage import id_entries as lines
 from streameval.storage.id_entries import ARRIVED, KIND, LABEL, RANK, ClassLines
 from streameval.storage.id_index import IdIndex, Update
 
-Fates = NDArray[np.int8]
+JoinOutcomes = NDArray[np.int8]
 
 
-class Fate(IntEnum):
+class JoinOutcome(IntEnum):
     """What became of a row."""
 
     WHOLE = 0  # it needs no other
@@ -70,13 +70,13 @@ class Join:
         shared = np.broadcast_to(arrival.shared, len(batch))
         self._stamps = np.where(scored | shared, batch.times, NO_TIME)
         self._arrival, self._batch = arrival, batch
-        self._entries, known, self._life = self._lives(index)
+        self._entries, known, self._entry = self._generations(index)
         self.oldest_known = int(self._entries[ARRIVED, :known].min(initial=LAST))
         self._marks = self._entries[KIND] - lines.unmarked(self._entries[KIND])
         self._entries[KIND] -= self._marks
-        self._single = bool(np.bincount(self._life).max() == 1)  # no entry has two of these rows
-        self._order = np.arange(len(batch)) if self._single else self._life.argsort(kind="stable")
-        ranked = self._life[self._order]
+        self._single = bool(np.bincount(self._entry).max() == 1)  # no entry has two of these rows
+        self._order = np.arange(len(batch)) if self._single else self._entry.argsort(kind="stable")
+        ranked = self._entry[self._order]
         self._starts = np.append(True, ranked[1:] != ranked[:-1])
 
         kinds = self._follow(scored, np.full(len(batch), lines.SCORED), KIND)
@@ -85,7 +85,7 @@ class Join:
         if batch.classes:
             self._entries = lines.joined([self._entries], self._class_lines.scores.stop)
         self._screened = screened = screen(
-            batch, self._entries, self._marks, self._life, self._had_score, arrival.time
+            batch, self._entries, self._marks, self._entry, self._had_score, arrival.time
         )
         self.ambiguous = screened.rejected
         self._brings_label: Mask = (batch.labels != UNLABELLED) & ~self.ambiguous
@@ -100,15 +100,15 @@ class Join:
             kinds = self._follow(shared, np.full(len(batch), lines.SHARED), KIND)
         self._is_shared, self._was_shared = (each == lines.SHARED for each in kinds)
         self.predicts: Mask = self._has_score & ~self._had_score  # the first score of each entry
-        self._existed = ~self._in_order(self._starts) | (self._life < known)
+        self._existed = ~self._in_order(self._starts) | (self._entry < known)
 
     @property
     def weights(self) -> Floats:
         """The heaviest that each row's entry has been given, by any of these rows or before."""
         heaviest = self._entries[lines.WEIGHT].view(np.float64).copy()
         if self._batch.weights is not None:
-            np.maximum.at(heaviest, self._life, self._batch.weights)
-        return np.where(self._named, heaviest[self._life], 0)
+            np.maximum.at(heaviest, self._entry, self._batch.weights)
+        return np.where(self._named, heaviest[self._entry], 0)
 
     @property
     def second_scores(self) -> Mask:
@@ -123,14 +123,16 @@ class Join:
         matched: Mask = (is_shared_label & self._had_score) | is_late_score
         return matched
 
-    def fates(self) -> Fates:
-        fates = np.where(self._named & self._waits().any(axis=0), Fate.WAITING, Fate.WHOLE)
-        relabels = np.where(self._had == UNLABELLED, Fate.JOINED, Fate.CORRECTED)
-        later = np.where(self._relabels, relabels, Fate.DUPLICATE)
-        later[self.predicts] = Fate.JOINED
-        later[self.ambiguous] = Fate.AMBIGUOUS
+    def outcomes(self) -> JoinOutcomes:
+        outcomes = np.where(
+            self._named & self._waits().any(axis=0), JoinOutcome.WAITING, JoinOutcome.WHOLE
+        )
+        relabels = np.where(self._had == UNLABELLED, JoinOutcome.JOINED, JoinOutcome.CORRECTED)
+        later = np.where(self._relabels, relabels, JoinOutcome.DUPLICATE)
+        later[self.predicts] = JoinOutcome.JOINED
+        later[self.ambiguous] = JoinOutcome.AMBIGUOUS
         is_known = self._had_score | (self._had != UNLABELLED)
-        return np.where(is_known, later, fates).astype(np.int8)
+        return np.where(is_known, later, outcomes).astype(np.int8)
 
     def finish(
         self, events: Changes, implied: int, ranked: int
@@ -152,12 +154,12 @@ class Join:
 
         entries = self._with_predictions(events)
         last = self._order[np.append(self._starts[1:], True)]
-        entries[LABEL, self._life[last]] = self._label[last]
-        entries[RANK, self._life[last]] = rank[last]
-        entries[KIND, self._life[last[(self._is_shared & ~self._has_score)[last]]]] = lines.SHARED
+        entries[LABEL, self._entry[last]] = self._label[last]
+        entries[RANK, self._entry[last]] = rank[last]
+        entries[KIND, self._entry[last[(self._is_shared & ~self._has_score)[last]]]] = lines.SHARED
         entries[KIND] += self._marks_afterwards()
         rows = moves.nonzero()[0]
-        own = entries.take(self._life[rows], axis=1)
+        own = entries.take(self._entry[rows], axis=1)
         changes = Changes(
             own[lines.SCORE].view(np.float64),
             own[lines.WEIGHT].view(np.float64),
@@ -172,7 +174,7 @@ class Join:
             None if events.amounts is None else own[lines.AMOUNT].view(np.float64),
         )
         if events.classes:
-            entries[self._class_lines.truth, self._life[last]] = self._truth[:, last]
+            entries[self._class_lines.truth, self._entry[last]] = self._truth[:, last]
             scores = own[self._class_lines.scores].view(np.float64).T
             truth, former = (
                 as_truth(each[:, rows].T, scores.shape[1])
@@ -181,7 +183,7 @@ class Join:
             changes = changes._replace(classes=ClassRows(scores, truth), former=former)
         return changes, rows, int(np.count_nonzero(gains)), self._update(entries)
 
-    def _lives(self, index: IdIndex) -> Lives:
+    def _generations(self, index: IdIndex) -> IdGenerations:
         """A row with no id has an entry of its own, which is not remembered."""
         ids = self._batch.ids or []
         keys = [*filter(None, whole_numbers.keys(ids))]
@@ -197,16 +199,21 @@ class Join:
                 arrival.shared & (stamps != NO_TIME) & (begun > np.maximum(arrival.timed_out, 0))
             )
             arrival = arrival._replace(time=np.where(is_dated, begun, arrival.time))
-        named = lives(index, lines.hashes(keys), self._scored[rows], stamps, arrival)
+        named = id_generations(index, lines.hashes(keys), self._scored[rows], stamps, arrival)
         if not (others := len(ids) - len(rows)):
             return named
-        life = np.empty(len(ids), np.int64)
-        life[rows], life[~self._named] = named.of_row, named.entries.shape[1] + np.arange(others)
-        return Lives(lines.joined([named.entries, lines.blank(others)]), named.known, life)
+        generation = np.empty(len(ids), np.int64)
+        generation[rows], generation[~self._named] = (
+            named.of_row,
+            named.entries.shape[1] + np.arange(others),
+        )
+        return IdGenerations(
+            lines.joined([named.entries, lines.blank(others)]), named.known, generation
+        )
 
     def _follow(self, given: Mask, values: Any, line: int) -> tuple[Any, Any]:
         """A line of the entries after and before each row, where some rows give it a new value."""
-        initial = self._entries[line][self._life].astype(values.dtype)
+        initial = self._entries[line][self._entry].astype(values.dtype)
         if self._single:
             return np.where(given, values, initial), initial
         given, values, initial = (each[self._order] for each in (given, values, initial))
@@ -241,7 +248,7 @@ class Join:
     def _marks_afterwards(self) -> Ints:
         marks: Ints = self._marks.copy()
         corrects = self._relabels & ~self._scored & (self._had != UNLABELLED)
-        marks[self._life[corrects]] |= lines.CORRECTED
+        marks[self._entry[corrects]] |= lines.CORRECTED
         marks[self._screened.entries] = self._screened.marks
         return marks
 
@@ -249,7 +256,7 @@ class Join:
         scores = self._class_lines.scores
         entries = lines.joined([self._entries], scores.stop + events.segments.shape[1])
         rows = self.predicts.nonzero()[0]
-        life = self._life[rows]
+        generation = self._entry[rows]
         columns = {
             KIND: np.where(self._stamps == NO_TIME, lines.SCORED, lines.STAMPED),
             lines.SCORE: events.scores.view(np.int64),
@@ -261,23 +268,23 @@ class Join:
             **dict(enumerate(events.segments.T, scores.stop)),
         }
         if events.classes:
-            entries[scores, life] = events.classes.scores[rows].view(np.int64).T
+            entries[scores, generation] = events.classes.scores[rows].view(np.int64).T
         for line, values in columns.items() if len(rows) else ():
-            entries[line][life] = values[rows]
+            entries[line][generation] = values[rows]
         return entries
 
     def _update(self, entries: Ints) -> Update | None:
         changing = ~self._existed | self.predicts | self._relabels
         screened = self._screened
         if len(marked := screened.entries[screened.marks != self._marks[screened.entries]]):
-            changing |= np.isin(self._life, marked)
+            changing |= np.isin(self._entry, marked)
         changing |= self._is_shared & ~self._was_shared & ~self._has_score
         changing &= self._named
         if not changing.any():
             return None
         changed = np.zeros(entries.shape[1], np.bool_)
-        changed[self._life[changing]] = True
-        born = entries[ARRIVED][self._life]
+        changed[self._entry[changing]] = True
+        born = entries[ARRIVED][self._entry]
         times, places = np.unique(born[changing], return_inverse=True)
         steps = self._waits().astype(np.int8) - self._waits(before=True)
         steps *= born > self._arrival.timed_out  # one that has timed out is counted as such

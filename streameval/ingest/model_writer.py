@@ -16,7 +16,7 @@ from streameval.events.features import as_numbers, binned
 from streameval.ingest.counting import count_batch, count_partial, weighed
 from streameval.ingest.hints import feed_hints
 from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import Fate, Fates, Join, alone
+from streameval.ingest.join import Join, JoinOutcome, JoinOutcomes, alone
 from streameval.ingest.segments import Segments
 from streameval.panes.axes import LAST
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
@@ -50,11 +50,11 @@ class Rules(NamedTuple):
 
 
 class Entered(NamedTuple):
-    """What a batch changes and, if it has ids, the fate of each row, what is remembered, the row
+    """What a batch changes and, if it has ids, the outcome of each row, what is remembered, the row
     that made each change, `Join.matched`, and when the oldest id that it met had arrived."""
 
     changes: Changes
-    fates: Fates | None = None
+    outcomes: JoinOutcomes | None = None
     update: Update | None = None
     rows: Ints | None = None
     matched: Mask | None = None
@@ -80,14 +80,14 @@ class ModelWriter:
 
     @classmethod
     def load(cls, store: Store, name: str, key: str | None) -> "ModelWriter":
-        """Of a build, without its recent ids; or, with no key, of a model that has no events."""
+        """Read a stored generation, without its recent ids. With no key, it is an empty one."""
         if key is None:
-            return cls(name, IdIndex(store.shelf))
+            return cls(name, IdIndex(store.blocks))
         with store.lock:
             ids = store.notes("ids", StoredIds, key).get(key, StoredIds())
             counters = store.notes("tally", Counters, key).get(key, Counters())
             segments = Segments(store.notes("segments", list[Segment], key).get(key, ()))
-        return cls(name, IdIndex.of(store.shelf, ids), counters, segments)
+        return cls(name, IdIndex.of(store.blocks, ids), counters, segments)
 
     def save(self, store: Store, key: str) -> None:
         """Inside a transaction. Recent ids are not part of this."""
@@ -128,13 +128,13 @@ class ModelWriter:
         join = Join(batch, self.ids, arrival)
         if not (heavy := join.weights > heaviest).any():
             return self.enter(batch, arrival, rules, join)
-        fates, entered = np.full(len(batch), Fate.TOO_HEAVY, np.int8), Entered(NO_CHANGES)
+        outcomes, entered = np.full(len(batch), JoinOutcome.TOO_HEAVY, np.int8), Entered(NO_CHANGES)
         if len(rows := (~heavy).nonzero()[0]):
             shared = np.broadcast_to(arrival.shared, len(batch))[rows]
             entered = self.enter(batch.take(rows), arrival._replace(shared=shared), rules)
-            fates[rows] = Fate.WHOLE if entered.fates is None else entered.fates
+            outcomes[rows] = JoinOutcome.WHOLE if entered.outcomes is None else entered.outcomes
         return entered._replace(
-            fates=fates, rows=rows[entered.sources], matched=join.matched & ~heavy
+            outcomes=outcomes, rows=rows[entered.sources], matched=join.matched & ~heavy
         )
 
     def enter(
@@ -145,14 +145,16 @@ class ModelWriter:
             join = join or Join(batch, self.ids, arrival)
             events = self._events(batch, join.predicts, arrival, rules)
             changes, rows, ranked, update = join.finish(events, implied, counters.ranked)
-            entered = Entered(changes, join.fates(), update, rows, join.matched, join.oldest_known)
+            entered = Entered(
+                changes, join.outcomes(), update, rows, join.matched, join.oldest_known
+            )
             self.ids = self.ids.updated(update) if update else self.ids
         else:
             events = self._events(batch, np.ones(len(batch), np.bool_), arrival, rules)
             changes, ranked = alone(events, implied, arrival.backfill, counters.ranked)
             entered = Entered(changes)
         counters.ranked += ranked
-        count_batch(counters, batch, arrival, entered.fates, entered.update)
+        count_batch(counters, batch, arrival, entered.outcomes, entered.update)
         return entered
 
     def absorb(self, partial: PartialPanes, rules: Rules, now: int) -> Panes:

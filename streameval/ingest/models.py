@@ -15,11 +15,11 @@ from streameval.results import Upload
 from streameval.storage import batches
 from streameval.storage.backlog import Backlog, Row
 from streameval.storage.blobs import checked, decoded, encoded
-from streameval.storage.event_log import Commit, Journal, StoredJournal, Stretch
+from streameval.storage.event_log import BlockMeta, Commit, EventLog, StoredEventLog
 from streameval.storage.events import Events
-from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_entries import IdExpiry
 from streameval.storage.id_index import PackedUpdate, Update
-from streameval.storage.record import Committed, Record, Standing
+from streameval.storage.record import Committed, ModelSnapshot, Record
 from streameval.storage.store import ModelNote, Store
 
 _ROW_COST = 2048  # replaying a row of the store takes as long as this many more bytes would
@@ -28,8 +28,8 @@ _ROW_COST = 2048  # replaying a row of the store takes as long as this many more
 @dataclass(frozen=True, slots=True)
 class Model:
     record: Record
-    writer: ModelWriter  # of the live build
-    journal: Journal | None = None
+    writer: ModelWriter  # of the live generation
+    event_log: EventLog | None = None
     id_rows: tuple[int, ...] = ()  # the rows of the store that hold its recent ids
     halted: str | None = None  # why it cannot be rebuilt just now
 
@@ -38,23 +38,23 @@ class Model:
         return self.writer.name
 
     @property
-    def standing(self) -> Standing:
+    def snapshot(self) -> ModelSnapshot:
         writer, counters = self.writer, self.writer.counters
         known = writer.segments.known
         gaps = [*filter(None, (self.record.gap, counters.gap))]
-        return Standing(
+        return ModelSnapshot(
             self.record, counters.ranked, known, counters.since, writer.hints, self.halted, gaps
         )
 
     def settings(self, config: Config) -> ModelConfig:
-        return self.record.layout.applied(config.model(self.name))
+        return self.record.stored_settings.applied(config.model(self.name))
 
-    def cutoffs(self, settings: ModelConfig, now: int, timeout: int, kept_for: int) -> Cutoffs:
-        if not self.journal:
-            return Cutoffs(now - timeout, LAST)
-        early = self.journal.stored.ids_end(settings)
-        unkept = max((self.journal.oldest or now) - 1, now - kept_for, early)
-        return Cutoffs(max(now - timeout, early), unkept)
+    def expiry(self, settings: ModelConfig, now: int, timeout: int, kept_for: int) -> IdExpiry:
+        if not self.event_log:
+            return IdExpiry(now - timeout, LAST)
+        early = self.event_log.stored.ids_end(settings)
+        unkept = max((self.event_log.oldest or now) - 1, now - kept_for, early)
+        return IdExpiry(max(now - timeout, early), unkept)
 
     def totals(self, timed_out: int) -> dict[str, int]:
         own = self.writer.totals(timed_out)
@@ -63,10 +63,10 @@ class Model:
     def noting(self, **changes: object) -> "Model":
         return replace(self, record=msgspec.structs.replace(self.record, **changes))
 
-    def with_journal(self, stored: StoredJournal | None) -> "Model":
-        journal = self.journal or Journal(self.name, self.writer.ids.shelf, StoredJournal())
-        new = journal.with_stored(stored) if stored else None
-        return replace(self.noting(journal=stored), journal=new)
+    def with_event_log(self, stored: StoredEventLog | None) -> "Model":
+        event_log = self.event_log or EventLog(self.name, self.writer.ids.blocks, StoredEventLog())
+        new = event_log.with_stored(stored) if stored else None
+        return replace(self.noting(event_log=stored), event_log=new)
 
 
 class Models:
@@ -76,7 +76,7 @@ class Models:
             for _, _, content in (unfolded := store.recent("changes")):
                 checked(content)
         self.backlog = Backlog(unfolded)
-        self.written = self.backlog.size  # since the start, to tell when upkeep is due
+        self.written = self.backlog.size  # since the start, to tell when maintenance is due
         self._published = store.number, _loaded(store)
         self._queued: list[Row] = []
 
@@ -90,13 +90,13 @@ class Models:
         return max((m.writer.counters.last_arrival or 0 for m in self.all.values()), default=0)
 
     def batches(self, name: str | None = None) -> list[Upload]:
-        journals = (model.journal for model in self.all.values() if model.journal)
-        lost = {j.model: [sealed.stretch for sealed in j.stored.lost] for j in journals}
+        event_logs = (model.event_log for model in self.all.values() if model.event_log)
+        lost = {j.model: [sealed.meta for sealed in j.stored.lost] for j in event_logs}
         return batches.listed(self.store, lost, name)
 
     def committed(self) -> Committed:
         number, models = self._published
-        return Committed(number, {name: each.standing for name, each in models.items()})
+        return Committed(number, {name: each.snapshot for name, each in models.items()})
 
     def segment_room(self, config: Config, models: Mapping[str, Model], but: str = "") -> int:
         return config.limits.segments - sum(
@@ -125,7 +125,7 @@ class Models:
     # These belong inside a transaction.
 
     def record(self, model: Model, entered: Entered) -> Model:
-        """Store what some rows did to the live build."""
+        """Store what some rows did to the live generation."""
         key = model.record.live
         if len(entered.changes.scores):
             content = encoded(entered.changes.packed())
@@ -137,24 +137,24 @@ class Models:
         return replace(model, id_rows=(*model.id_rows, self.store.append("ids", key, content)))
 
     def keep(self, model: Model, events: Events) -> Model:
-        assert model.journal
-        stretch, content = Stretch.of(events, model.journal.stop), encoded(events.packed())
-        number = self.store.append("events", model.name, encoded((stretch, content)))
+        assert model.event_log
+        meta, content = BlockMeta.of(events, model.event_log.stop), encoded(events.packed())
+        number = self.store.append("events", model.name, encoded((meta, content)))
         self.written += len(content)
-        return replace(model, journal=model.journal.with_commit(Commit(stretch, number, content)))
+        return replace(model, event_log=model.event_log.with_commit(Commit(meta, number, content)))
 
-    def without_journal(self, model: Model) -> Model:
-        """All its kept events are given up, and the live build alone stands for them."""
-        if not model.journal:
+    def without_event_log(self, model: Model) -> Model:
+        """All its kept events are given up, and the live generation alone stands for them."""
+        if not model.event_log:
             return model
-        self.store.settle(each.number for each in model.journal.commits)
+        self.store.settle(each.number for each in model.event_log.commits)
         batches.lose(self.store, model.name, LAST)
-        return replace(model.with_journal(None).noting(stale=False), halted=None)
+        return replace(model.with_event_log(None).noting(stale=False), halted=None)
 
     def forget(self, draft: dict[str, Model], name: str) -> None:
-        """Its builds and files are then in nobody's use, and are swept away."""
+        """Its generations and files are then in nobody's use, and are swept away."""
         if name in draft:
-            self.without_journal(draft.pop(name))
+            self.without_event_log(draft.pop(name))
         for kind in get_args(ModelNote):
             self.store.drop(kind, name)
         batches.forget(self.store, name)
@@ -167,16 +167,18 @@ def _loaded(store: Store) -> dict[str, Model]:
         for number, key, content in store.recent("ids"):
             updates[key].append((number, Update.unpacked(decoded(content, PackedUpdate))))
         for number, name, content in store.recent("events"):
-            stretch, events = decoded(content, tuple[Stretch, bytes])
-            commits[name].append(Commit(stretch, number, events))
+            meta, events = decoded(content, tuple[BlockMeta, bytes])
+            commits[name].append(Commit(meta, number, events))
     models = {}
     for name, record in store.notes("model", Record).items():
         writer, own = ModelWriter.load(store, name, record.live), commits[name]
         for _, update in updates[record.live]:
             writer.ids = writer.ids.updated(update)
         size = sum(each.size for each in own)
-        journal = (
-            Journal(name, store.shelf, record.journal, (*own,), size) if record.journal else None
+        event_log = (
+            EventLog(name, store.blocks, record.event_log, (*own,), size)
+            if record.event_log
+            else None
         )
-        models[name] = Model(record, writer, journal, (*(n for n, _ in updates[record.live]),))
+        models[name] = Model(record, writer, event_log, (*(n for n, _ in updates[record.live]),))
     return models

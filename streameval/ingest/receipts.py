@@ -1,4 +1,4 @@
-"""What a sender is told of the join: the fates of its own rows, and what looks like a mistake."""
+"""What a sender is told of the join: its rows' outcomes, and what looks like a mistake."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,8 +13,8 @@ from streameval.config.durations import duration_text, microseconds
 from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.days import day_of, midnight
-from streameval.events.row_counts import Account
-from streameval.ingest.join import Fate, Fates
+from streameval.events.row_counts import RowCounts
+from streameval.ingest.join import JoinOutcome, JoinOutcomes
 from streameval.ingest.model_writer import MAX_SPREAD, ModelWriter, Rules
 from streameval.ingest.models import Model
 from streameval.ingest.segments import likeness
@@ -32,27 +32,31 @@ _REPLACED = (
 )
 
 
-def count_fates(account: Account, batch: Batch, fates: Fates | None) -> None:
-    if fates is None:
-        account.accepted += len(batch)
+def count_outcomes(row_counts: RowCounts, batch: Batch, outcomes: JoinOutcomes | None) -> None:
+    if outcomes is None:
+        row_counts.accepted += len(batch)
         return
-    counts = np.bincount(fates, minlength=len(Fate)).tolist()
-    account.accepted += sum(counts[: Fate.DUPLICATE])
-    account.duplicates += counts[Fate.DUPLICATE]
-    account.joined += counts[Fate.JOINED]
-    account.corrected += counts[Fate.CORRECTED]
-    account.waiting += counts[Fate.WAITING]
-    if counts[Fate.CORRECTED] and batch.reader and batch.reader.multilabel and batch.ids:
+    counts = np.bincount(outcomes, minlength=len(JoinOutcome)).tolist()
+    row_counts.accepted += sum(counts[: JoinOutcome.DUPLICATE])
+    row_counts.duplicates += counts[JoinOutcome.DUPLICATE]
+    row_counts.joined += counts[JoinOutcome.JOINED]
+    row_counts.corrected += counts[JoinOutcome.CORRECTED]
+    row_counts.waiting += counts[JoinOutcome.WAITING]
+    if counts[JoinOutcome.CORRECTED] and batch.reader and batch.reader.multilabel and batch.ids:
         labelled = Counter(compress(batch.ids, batch.labels != UNLABELLED))
-        if rows := sum(labelled[key] > 1 for key in compress(batch.ids, fates == Fate.CORRECTED)):
-            account.note(Note("replaced_labels", rows, _REPLACED, batch.model))
-    if counts[Fate.TOO_HEAVY]:
-        examples = ((int(line), _TOO_HEAVY) for line in batch.lines[fates == Fate.TOO_HEAVY])
-        account.reject("weight_invalid", batch.model, counts[Fate.TOO_HEAVY], examples)
-    if counts[Fate.AMBIGUOUS]:
-        refused = np.flatnonzero(fates == Fate.AMBIGUOUS).tolist()
+        if rows := sum(
+            labelled[key] > 1 for key in compress(batch.ids, outcomes == JoinOutcome.CORRECTED)
+        ):
+            row_counts.note(Note("replaced_labels", rows, _REPLACED, batch.model))
+    if counts[JoinOutcome.TOO_HEAVY]:
+        examples = (
+            (int(line), _TOO_HEAVY) for line in batch.lines[outcomes == JoinOutcome.TOO_HEAVY]
+        )
+        row_counts.reject("weight_invalid", batch.model, counts[JoinOutcome.TOO_HEAVY], examples)
+    if counts[JoinOutcome.AMBIGUOUS]:
+        refused = np.flatnonzero(outcomes == JoinOutcome.AMBIGUOUS).tolist()
         examples = ((int(batch.lines[row]), _ambiguity(batch, row)) for row in refused)
-        account.reject("id_reused", batch.model, len(refused), examples)
+        row_counts.reject("id_reused", batch.model, len(refused), examples)
 
 
 def _ambiguity(batch: Batch, row: int) -> str:
@@ -67,42 +71,48 @@ def _ambiguity(batch: Batch, row: int) -> str:
     return f"the id {shown(batch.ids[row])} {fault}: {mend}"
 
 
-class Teller:
+class ReceiptBuilder:
     """Keeps the account of one submission through a commit."""
 
-    def __init__(self, decoded: Account) -> None:
-        self.account = Account()
-        self.account.add(decoded)
-        self._parts: defaultdict[str, list[tuple[Batch, Fates]]] = defaultdict(list)
+    def __init__(self, decoded: RowCounts) -> None:
+        self.row_counts = RowCounts()
+        self.row_counts.add(decoded)
+        self._parts: defaultdict[str, list[tuple[Batch, JoinOutcomes]]] = defaultdict(list)
 
-    def add(self, batch: Batch, fates: Fates | None, rules: Rules, now: int) -> None:
-        count_fates(self.account, batch, fates)
-        if fates is not None:
-            self._parts[batch.model].append((batch, fates))
+    def add(self, batch: Batch, outcomes: JoinOutcomes | None, rules: Rules, now: int) -> None:
+        count_outcomes(self.row_counts, batch, outcomes)
+        if outcomes is not None:
+            self._parts[batch.model].append((batch, outcomes))
         if batch.times.max() != NO_TIME:
-            self._note_old(batch, fates, rules, now)
+            self._note_old(batch, outcomes, rules, now)
 
     def close(self, models: Mapping[str, Model], config: Config, now: int) -> None:
         """A row no longer waits if a later row of the same submission has joined it."""
-        for model, parts in self._parts.items() if self.account.waiting else ():
-            if any((fates == Fate.JOINED).any() for _, fates in parts):
-                joined = set(_ids(parts, Fate.JOINED))
-                self.account.waiting -= len(joined.intersection(_ids(parts, Fate.WAITING)))
+        for model, parts in self._parts.items() if self.row_counts.waiting else ():
+            if any((outcomes == JoinOutcome.JOINED).any() for _, outcomes in parts):
+                joined = set(_ids(parts, JoinOutcome.JOINED))
+                self.row_counts.waiting -= len(
+                    joined.intersection(_ids(parts, JoinOutcome.WAITING))
+                )
             elif strays := sum(
-                np.count_nonzero(np.isnan(b.scores[f == Fate.WAITING])) for b, f in parts
+                np.count_nonzero(np.isnan(b.scores[f == JoinOutcome.WAITING])) for b, f in parts
             ):
                 self._note_strays(models[model].writer, int(strays), models, config, now)
 
-    def _note_old(self, batch: Batch, fates: Fates | None, rules: Rules, now: int) -> None:
+    def _note_old(
+        self, batch: Batch, outcomes: JoinOutcomes | None, rules: Rules, now: int
+    ) -> None:
         retention, zone = rules.settings.retention, rules.config.timezone
         first = midnight(day_of(now - microseconds(retention), zone), zone)
         old = (batch.times != NO_TIME) & (batch.times < first) & (batch.scores == batch.scores)
-        if count := int(np.count_nonzero(old if fates is None else old & (fates < Fate.DUPLICATE))):
+        if count := int(
+            np.count_nonzero(old if outcomes is None else old & (outcomes < JoinOutcome.DUPLICATE))
+        ):
             message = (
                 f"too old to keep in the daily history, whose retention is "
                 f"{duration_text(retention)}: raise that setting to report on their days"
             )
-            self.account.note(Note("too_old", count, message, batch.model))
+            self.row_counts.note(Note("too_old", count, message, batch.model))
 
     def _note_strays(
         self, writer: ModelWriter, rows: int, models: Mapping[str, Model], config: Config, now: int
@@ -110,10 +120,10 @@ class Teller:
         if writer.counters.last_prediction is None:
             others = [name for name, each in models.items() if each.writer.counters.last_prediction]
             message = no_predictions(writer.name, others, config)
-            self.account.note(Note("no_predictions", rows, message, writer.name))
+            self.row_counts.note(Note("no_predictions", rows, message, writer.name))
         elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, now)]:
             message = "; ".join(["no label found its prediction", *clues])
-            self.account.note(Note("unmatched_labels", rows, message, writer.name))
+            self.row_counts.note(Note("unmatched_labels", rows, message, writer.name))
 
 
 def no_predictions(model: str, others: list[str], config: Config) -> str:
@@ -138,10 +148,10 @@ def _clues(writer: ModelWriter, timeout: timedelta, now: int) -> Iterator[str]:
         )
 
 
-def _ids(parts: list[tuple[Batch, Fates]], fate: Fate) -> list[str | None]:
+def _ids(parts: list[tuple[Batch, JoinOutcomes]], outcome: JoinOutcome) -> list[str | None]:
     ids = [
         each
-        for batch, fates in parts
-        for each in compress(batch.ids or (), (fates == fate).tolist())
+        for batch, outcomes in parts
+        for each in compress(batch.ids or (), (outcomes == outcome).tolist())
     ]
     return whole_numbers.keys(ids)

@@ -9,7 +9,7 @@ import msgspec
 
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.lines import Lines
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.times import as_datetime
 from streameval.events.values import REASONS
 from streameval.results import RecentRejection, RejectionGroup
@@ -30,10 +30,10 @@ class Sent(NamedTuple):
 
     source: str
     lines: Lines | None
-    account: Account
+    row_counts: RowCounts
 
     def examples(self, now: int) -> Iterator[RecentRejection]:
-        for each in self.account.examples:
+        for each in self.row_counts.examples:
             line = self.lines.of(each.line) if self.lines else each.line
             yield RecentRejection(
                 as_datetime(now), self.source, line, each.reason, each.message, each.model
@@ -70,7 +70,7 @@ class Rejections:
         for each in sent:
             recent += (examples := [*each.examples(now)])
             firsts = {(e.model, e.reason): {e.reason: e} for e in examples[::-1]}
-            for (model, reason), count in each.account.rejections.items():
+            for (model, reason), count in each.row_counts.rejections.items():
                 name = model or NO_VALUE
                 if model and not (name in by_model or name in models or len(by_model) < most):
                     name = OTHER_VALUE

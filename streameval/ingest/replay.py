@@ -14,10 +14,10 @@ from streameval.ingest.model_writer import Entered, ModelWriter, Rules
 from streameval.panes.axes import LAST
 from streameval.panes.changes import NO_CHANGES
 from streameval.sketch.arrays import Ints
-from streameval.storage.block_store import Scratch
-from streameval.storage.event_log import Journal
+from streameval.storage.block_store import ScratchBlocks
+from streameval.storage.event_log import EventLog
 from streameval.storage.events import Events
-from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_entries import IdExpiry
 from streameval.storage.id_index import RECENT
 
 
@@ -29,56 +29,58 @@ class Replay:
     writer: ModelWriter
     position: int
     rules: Rules
-    horizon: Cutoffs
+    horizon: IdExpiry
 
     def advance(
-        self, journal: Journal, stop: int = LAST, fields: Collection[str] | None = ()
+        self, event_log: EventLog, stop: int = LAST, fields: Collection[str] | None = ()
     ) -> Iterator[tuple[Events, Entered]]:
         """A lot at a time. The events hold the model's own fields and `fields`; all if None."""
         settings = self.rules.settings
         wanted = None if fields is None else {*fields, *settings.segments, *settings.kept_fields}
-        for end, events in journal.read(wanted, self.position, stop):
-            entered = self._enter(events, journal) if events.origins else Entered(NO_CHANGES)
-            self._move_to(end, journal)
+        for end, events in event_log.read(wanted, self.position, stop):
+            entered = self._enter(events, event_log) if events.origins else Entered(NO_CHANGES)
+            self._move_to(end, event_log)
             if self.writer.ids.unwritten >= RECENT:
-                self.writer.ids = self.writer.ids.tidied(self.cutoffs(journal))
+                self.writer.ids = self.writer.ids.tidied(self.expiry(event_log))
             yield events, entered
-        self._move_to(min(stop, journal.stop), journal)
+        self._move_to(min(stop, event_log.stop), event_log)
 
-    def cutoffs(self, journal: Journal) -> Cutoffs:
-        """What neither the rest of the journal nor any later commit can need."""
-        rest = [each.stretch for each in journal.pieces if each.stretch.stop > self.position]
+    def expiry(self, event_log: EventLog) -> IdExpiry:
+        """What neither the rest of the event log nor any later commit can need."""
+        rest = [each.meta for each in event_log.pieces if each.meta.stop > self.position]
         first = min((each.first for each in rest), default=LAST)
-        soonest = int(self._timed_out(np.array([first]), journal)[0])
-        return self.horizon.earliest(Cutoffs(soonest, LAST), *(each.cutoffs for each in rest))
+        soonest = int(self._timed_out(np.array([first]), event_log)[0])
+        return self.horizon.earliest(IdExpiry(soonest, LAST), *(each.expiry for each in rest))
 
     @property
     def timeout(self) -> int:
         return microseconds(self.rules.settings.id_lifetime)
 
-    def _move_to(self, position: int, journal: Journal) -> None:
+    def _move_to(self, position: int, event_log: EventLog) -> None:
         counters = self.writer.counters
-        for sealed in journal.stored.lost:
-            if self.position < sealed.stretch.stop <= position:
+        for sealed in event_log.stored.lost:
+            if self.position < sealed.meta.stop <= position:
                 counters.gap = sealed.gap.after(counters.gap)
         self.position = max(self.position, position)
 
-    def _timed_out(self, arrived: Ints, journal: Journal) -> Ints:
+    def _timed_out(self, arrived: Ints, event_log: EventLog) -> Ints:
         """The cutoff of ids for each arrival: by today's timeout, or by a longer one that an
         earlier rebuild has applied."""
-        timed_out = np.maximum(arrived - self.timeout, journal.stored.ids_end(self.rules.settings))
-        for until, timeout in journal.stored.timeouts:
+        timed_out = np.maximum(
+            arrived - self.timeout, event_log.stored.ids_end(self.rules.settings)
+        )
+        for until, timeout in event_log.stored.timeouts:
             np.minimum(timed_out, arrived - timeout, out=timed_out, where=arrived <= until)
         return timed_out
 
-    def _enter(self, events: Events, journal: Journal) -> Entered:
+    def _enter(self, events: Events, event_log: EventLog) -> Entered:
         """An id lives as long as it did then, or for a later label_timeout if that is longer."""
         kept, names = events.batch.features, self.rules.settings.segments
         segments = {name: Coded.of(kept[name]) for name in names if name in kept}
         batch = replace(events.batch, segments=segments)
         _, *columns, _, _ = zip(*events.origins, strict=True)
         arrived, timed_out_then, unkept, backfill = map(events.each, columns)
-        timed_out = np.minimum(timed_out_then, self._timed_out(arrived, journal))
+        timed_out = np.minimum(timed_out_then, self._timed_out(arrived, event_log))
         arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared, self.rules.patience)
         join = Join(batch, self.writer.ids, arrival) if batch.ids and any(batch.ids) else None
         if join and (again := join.second_scores & (timed_out < timed_out_then)).any():
@@ -98,16 +100,16 @@ class ReaderReplay(Replay):
         position: int,
         config: Config,
         settings: ModelConfig,
-        horizon: Cutoffs,
+        horizon: IdExpiry,
     ) -> None:
         super().__init__(writer, position, Rules(config, settings, config.limits.segments), horizon)
-        self._scratch = Scratch(writer.ids.shelf)
-        writer.ids = replace(writer.ids, shelf=self._scratch)
+        self._scratch = ScratchBlocks(writer.ids.blocks)
+        writer.ids = replace(writer.ids, blocks=self._scratch)
 
     def advance(
-        self, journal: Journal, stop: int = LAST, fields: Collection[str] | None = ()
+        self, event_log: EventLog, stop: int = LAST, fields: Collection[str] | None = ()
     ) -> Iterator[tuple[Events, Entered]]:
-        for lot in super().advance(journal, stop, fields):
+        for lot in super().advance(event_log, stop, fields):
             self._scratch.sweep(self.writer.ids.files)
             yield lot
 

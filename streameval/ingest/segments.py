@@ -18,7 +18,7 @@ def likeness(name: str) -> str:
 
 
 class Segments:
-    """Numbers start at 1 and never change, because ids, panes and the journal store them.
+    """Numbers start at 1 and never change, because ids, panes and changes store them.
 
     The spellings of a number are one value, which is shown as it was first written.
     """

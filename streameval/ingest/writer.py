@@ -15,14 +15,14 @@ from streameval.config.durations import microseconds
 from streameval.errors import KeyConflict, shown
 from streameval.events.batch import Batch
 from streameval.events.lines import Lines
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.validate import Decoded, too_many_models
 from streameval.ingest.hints import MIXED_NEGATIVES, mixes_negatives
 from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import Fate, Fates
+from streameval.ingest.join import JoinOutcome, JoinOutcomes
 from streameval.ingest.model_writer import ModelWriter, Rules
 from streameval.ingest.models import Model, Models
-from streameval.ingest.receipts import Teller, no_predictions
+from streameval.ingest.receipts import ReceiptBuilder, no_predictions
 from streameval.ingest.rejections import Rejections, Sent
 from streameval.ingest.segments import likeness
 from streameval.ingest.sharing import ids_for_champion, labels_for_challengers
@@ -31,13 +31,13 @@ from streameval.panes.series import Panes, PartialPanes
 from streameval.results import Note, Receipt
 from streameval.storage import batches, idempotency
 from streameval.storage.counters import Gap
-from streameval.storage.event_log import StoredJournal
+from streameval.storage.event_log import StoredEventLog
 from streameval.storage.events import Events, Origin
 from streameval.storage.grace import Clock
-from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_entries import IdExpiry
 from streameval.storage.id_index import IdIndex
 from streameval.storage.record import Record
-from streameval.storage.stored_settings import Layout
+from streameval.storage.stored_settings import StoredSettings
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Submission:
     lines: Lines | None = None
 
 
-_Open = tuple[Submission, Teller]  # a submission on its way to a receipt
+_Open = tuple[Submission, ReceiptBuilder]  # a submission on its way to a receipt
 
 
 class _Part(NamedTuple):
@@ -67,11 +67,11 @@ class _Part(NamedTuple):
 
     batch: Batch
     submission: Submission
-    teller: Teller
+    builder: ReceiptBuilder
     shared_by: str | None = None
 
     def sharing(self, rows: Batch, champion: str) -> "_Part":
-        return _Part(rows, self.submission, Teller(Account()), champion)
+        return _Part(rows, self.submission, ReceiptBuilder(RowCounts()), champion)
 
 
 class Writer:
@@ -91,10 +91,10 @@ class Writer:
                 yield (commit := Commit(self, draft, now))
             self.rejections = commit.rejections
 
-    def cutoffs(self, model: Model, now: int) -> Cutoffs:
+    def expiry(self, model: Model, now: int) -> IdExpiry:
         settings = self.config.model(model.name)
         timeout = microseconds(settings.id_lifetime) + self.clock.outage(now)
-        return model.cutoffs(settings, now, timeout, microseconds(settings.kept_for))
+        return model.expiry(settings, now, timeout, microseconds(settings.kept_for))
 
 
 class Commit:
@@ -132,10 +132,10 @@ class Commit:
             if model := self._editable(name):
                 with self._rules(model, True) as rules:
                     panes[name] = model.writer.absorb(partial, rules, self._now)
-                self._save(self._models.without_journal(model))
+                self._save(self._models.without_event_log(model))
             else:
                 example = (0, too_many_models(name, self._config))
-                opened[0][1].account.reject("too_many_models", name, partial.events, [example])
+                opened[0][1].row_counts.reject("too_many_models", name, partial.events, [example])
         self._close(opened)
         return panes
 
@@ -149,23 +149,23 @@ class Commit:
         return read_as != (settings.classes, settings.multilabel)
 
     def _parts(self, opened: list[_Open]) -> Iterator[_Part]:
-        for submission, teller in opened:
+        for submission, builder in opened:
             for batch in submission.decoded.batches:
                 if self._is_outdated(batch):
                     examples = ((int(line), _OTHER_CLASSES) for line in batch.lines)
-                    teller.account.reject("malformed", batch.model, len(batch), examples)
+                    builder.row_counts.reject("malformed", batch.model, len(batch), examples)
                 else:
-                    yield _Part(batch, submission, teller)
+                    yield _Part(batch, submission, builder)
 
     def _labels_to_pass_on(self, parts: list[_Part]) -> dict[Batch, list[Batch]]:
         """For each batch of a champion, the rows that its challengers get."""
         passed_on: dict[Batch, list[Batch]] = {}
         champions = {self._config.model(name).challenges for name in self._config.challengers()}
         for name in filter(None, champions):
-            index, arrival = IdIndex(self._store.shelf), Arrival(self._now)
+            index, arrival = IdIndex(self._store.blocks), Arrival(self._now)
             if model := self.draft.get(name):
                 index = model.writer.ids
-                arrival = Arrival(self._now, *self._writer.cutoffs(model, self._now))
+                arrival = Arrival(self._now, *self._writer.expiry(model, self._now))
             sent = [part.batch for part in parts if part.batch.model == name and part.batch.ids]
             if sent:
                 passed_on |= labels_for_challengers(sent, self._config, index, arrival)
@@ -178,9 +178,11 @@ class Commit:
         if len({name, *self.draft, *self._config.models}) > self._config.limits.models:
             return None
         gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
-        record = Record(self._store.new_key(), Layout.of(self._config, name), gap=gap)
+        record = Record(self._store.new_key(), StoredSettings.of(self._config, name), gap=gap)
         model = Model(record, ModelWriter.load(self._store, name, None))
-        return model.with_journal(StoredJournal()) if self._config.model(name).kept_for else model
+        return (
+            model.with_event_log(StoredEventLog()) if self._config.model(name).kept_for else model
+        )
 
     def _save(self, model: Model) -> None:
         writer, key, before = model.writer, model.record.live, self.draft.get(model.name)
@@ -214,20 +216,20 @@ class Commit:
                 if key in keys or idempotency.find(self._store, key, self._now):
                     continue
                 keys.add(key)
-            opened.append((submission, Teller(submission.decoded.account)))
+            opened.append((submission, ReceiptBuilder(submission.decoded.row_counts)))
         return opened
 
     def _enter(self, name: str, parts: list[_Part]) -> list[_Part]:
         """Gives what a challenger passes back to its champion."""
         if (model := self._editable(name)) is None:
             message = too_many_models(name, self._config)
-            for batch, _, teller, _ in parts:
+            for batch, _, builder, _ in parts:
                 examples = ((int(line), message) for line in batch.lines)
-                teller.account.reject("too_many_models", name, len(batch), examples)
+                builder.row_counts.reject("too_many_models", name, len(batch), examples)
             return []
         # With one event left out, the earlier ones could not be replayed up to the present.
         if not (self._config.model(name).kept_for or model.record.stale):
-            model = self._models.without_journal(model)
+            model = self._models.without_event_log(model)
         passed_back: list[_Part] = []
         for run in _runs(parts):
             model, ids = self._enter_run(model, run)
@@ -239,39 +241,41 @@ class Commit:
 
     def _enter_run(self, model: Model, run: list[_Part]) -> tuple[Model, list[_Part]]:
         batch, backfill = Batch.joined([part.batch for part in run]), run[0].submission.backfill
-        cutoffs = self._writer.cutoffs(model, self._now) if batch.ids else Cutoffs(LAST, LAST)
+        expiry = self._writer.expiry(model, self._now) if batch.ids else IdExpiry(LAST, LAST)
         origins = [
-            Origin(sum(len(part.batch) for part in same), self._now, *cutoffs, backfill, *names)
+            Origin(sum(len(part.batch) for part in same), self._now, *expiry, backfill, *names)
             for names, same in groupby(run, lambda part: (part.submission.batch, part.shared_by))
         ]
         events = Events.of(batch, origins)
         with self._rules(model, bool(batch.segments)) as rules:
-            arrival = Arrival(self._now, *cutoffs, backfill, events.shared, rules.patience)
+            arrival = Arrival(self._now, *expiry, backfill, events.shared, rules.patience)
             entered = model.writer.admit(batch, arrival, rules)
         if batch.ids and rules.settings.label_timeout is None:
             # These rows need no older id than they met, so a trim for size can let those go.
             needless = min(entered.oldest_known, self._now) - 1
-            events = events.needing(cutoffs.latest(Cutoffs(needless, needless)))
-        start, fates, matched, ids = 0, entered.fates, entered.matched, list[_Part]()
+            events = events.needing(expiry.latest(IdExpiry(needless, needless)))
+        start, outcomes, matched, ids = 0, entered.outcomes, entered.matched, list[_Part]()
         for part in run:
             own = slice(start, start := start + len(part.batch))
-            part.teller.add(part.batch, None if fates is None else fates[own], rules, self._now)
+            part.builder.add(
+                part.batch, None if outcomes is None else outcomes[own], rules, self._now
+            )
             if matched is not None:
                 for rows in ids_for_champion(part.batch, matched[own], self._config):
                     ids.append(part.sharing(rows, rows.model))
         if sharers := {part.shared_by or "" for part in run} - {"", *model.record.champions}:
             model = model.noting(champions=(*model.record.champions, *sorted(sharers)))
-        return self._keep(self._models.record(model, entered), events, fates), ids
+        return self._keep(self._models.record(model, entered), events, outcomes), ids
 
-    def _keep(self, model: Model, events: Events, fates: Fates | None) -> Model:
-        if fates is not None:
-            events = events.where(fates != Fate.TOO_HEAVY)
-        position = model.journal.stop if model.journal else None
+    def _keep(self, model: Model, events: Events, outcomes: JoinOutcomes | None) -> Model:
+        if outcomes is not None:
+            events = events.where(outcomes != JoinOutcome.TOO_HEAVY)
+        position = model.event_log.stop if model.event_log else None
         for origin in events.origins:
             if origin.batch:
                 rows = 0 if origin.shared_by else origin.rows
                 batches.add(self._store, origin.batch, model.name, rows, self._now, position)
-        return self._models.keep(model, events) if model.journal and events.origins else model
+        return self._models.keep(model, events) if model.event_log and events.origins else model
 
     def _doubt_name(self, new: ModelWriter, parts: list[_Part]) -> None:
         """A slip in a name makes a model, and its events are missed by the one that was meant."""
@@ -281,15 +285,15 @@ class Commit:
         elif alike := [name for name in others if likeness(name) == likeness(new.name)]:
             message = f"the model {shown(new.name)} is new, and counts apart from {shown(alike[0])}"
             log.warning("%s", message)
-            for batch, _, teller, _ in parts:
-                teller.account.note(Note("similar_model", len(batch), message, new.name))
+            for batch, _, builder, _ in parts:
+                builder.row_counts.note(Note("similar_model", len(batch), message, new.name))
 
     def _close(self, opened: list[_Open]) -> dict[int, Receipt]:
         """The receipt of each submission, by its id."""
         receipts = {}
-        for submission, teller in opened:
-            teller.close(self.draft, self._config, self._now)
-            receipts[id(submission)] = receipt = teller.account.receipt()
+        for submission, builder in opened:
+            builder.close(self.draft, self._config, self._now)
+            receipts[id(submission)] = receipt = builder.row_counts.receipt()
             if submission.key:
                 idempotency.put(self._store, *submission.key, receipt, self._now)
             for name, position in submission.positions.items():
@@ -297,8 +301,8 @@ class Commit:
                     self._store.drop("position", name)
                 else:
                     self._store.put("position", name, position)
-        sent = (Sent(each.source, each.lines, teller.account) for each, teller in opened)
-        if rejecting := [each for each in sent if each.account.rejections]:
+        sent = (Sent(each.source, each.lines, builder.row_counts) for each, builder in opened)
+        if rejecting := [each for each in sent if each.row_counts.rejections]:
             models, most = {*self.draft, *self._config.models}, self._config.limits.models
             self.rejections.add(rejecting, models, most, self._now)
         return receipts

@@ -1,7 +1,7 @@
-"""The monitor itself: a writer that commits events, their windows, and the upkeep of both.
+"""The monitor itself: a writer that commits events, their windows, and the maintenance of both.
 
 The writer and the windows share only what is committed. Locks are taken in one order: the
-keeper's, the windows', the alert log's, the store's.
+maintenance's, the windows', the alert log's, the store's.
 """
 
 import logging
@@ -34,10 +34,10 @@ from streameval.monitor.feeds import feed
 from streameval.monitor.maintenance import settings
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.opening import open_models
-from streameval.monitor.maintenance.schedule import Keeper
+from streameval.monitor.maintenance.schedule import Maintenance
 from streameval.monitor.maintenance.sealing import UNSEALED_BYTES
 from streameval.monitor.maintenance.undo import Undoing
-from streameval.monitor.rule_manager import Watch
+from streameval.monitor.rule_manager import RuleManager
 from streameval.monitor.turns import Turns
 from streameval.panes.series import PartialPanes
 from streameval.results import (
@@ -57,7 +57,7 @@ from streameval.stats.reference import Reference
 from streameval.storage import batches
 from streameval.storage.grace import Clock
 from streameval.storage.store import Note, Store
-from streameval.windows.cache import PLAIN, Question
+from streameval.windows.cache import PLAIN, QueryOptions
 from streameval.windows.trends import Trends
 from streameval.windows.windows import Windows
 
@@ -91,14 +91,14 @@ class Engine:
             self._writer = Writer(models, config, self._clock)
             self._windows = Windows(store, config, self._clock, models.backlog, models.committed)
             self._context = Context(self._writer, self._windows, self.now)
-            self._keeper = Keeper(
-                self._context, as_parquet=as_parquet and bool(store.shelf.volume())
+            self._maintenance = Maintenance(
+                self._context, as_parquet=as_parquet and bool(store.blocks.volume())
             )
-            self._watch = Watch(self._context, self._keeper)
-            self.alert_log = self._watch.log
+            self._rules = RuleManager(self._context, self._maintenance)
+            self.alert_log = self._rules.log
             settings.apply(self._context, config)
             self._windows.load()
-            self._keeper.begin()
+            self._maintenance.begin()
         except BaseException:
             store.close()
             raise
@@ -119,15 +119,15 @@ class Engine:
         return validate(tables, self.config, self.now(), model, self._models.all, fields)
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
-        self._wait_for_upkeep()
+        self._wait_for_maintenance()
         try:
             # Under the lock, so that times of arrival follow the order of commits.
             with self._turns.commit(), self._store.lock:
                 outcomes = self._writer.commit(submissions, self.now())
         except StoreUnavailable as error:
-            self._watch.committed(error)
+            self._rules.committed(error)
             raise
-        self._watch.committed(None)
+        self._rules.committed(None)
         return outcomes
 
     def submit(self, submission: Submission) -> Receipt:
@@ -144,7 +144,7 @@ class Engine:
         with self._windows.lock, self._store.lock, self._windows.current(now := self.now()):
             with self._writer.transaction(now) as commit:
                 added = [
-                    self._windows.with_panes(name, commit.draft[name].standing, panes, now)
+                    self._windows.with_panes(name, commit.draft[name].snapshot, panes, now)
                     for name, panes in commit.absorb(partials, submission).items()
                 ]
             self._windows.adopt(added)
@@ -165,7 +165,7 @@ class Engine:
         return self._store.notes(kind, type)
 
     def sources_are(self, healths: Sequence[SourceHealth]) -> None:
-        self._watch.sources_down([each.name for each in healths if not each.up])
+        self._rules.sources_down([each.name for each in healths if not each.up])
         if all(each.up and each.lag == 0 for each in healths):
             self._clock.caught_up()
 
@@ -175,26 +175,26 @@ class Engine:
         self,
         model: str | None = None,
         window: str | None = None,
-        question: Question = PLAIN,
+        options: QueryOptions = PLAIN,
         *,
         record: bool = False,
     ) -> Report:
         """The windows, with every committed event. The alerts move on only if it is to `record`."""
-        return self._watch.report(model, window, question, record=record)
+        return self._rules.report(model, window, options, record=record)
 
     def history(
         self,
         model: str | None,
         start: date,
         end: date,
-        question: Question = PLAIN,
+        options: QueryOptions = PLAIN,
         without: Container[int] = (),
     ) -> Report:
         """The predictions made on the days from `start` up to, but not including, `end`."""
         with self._windows.current(now := self.now()):
             models = self._windows.chosen(model)
             results = [
-                r for each in models for r in each.history(start, end, now, question, without)
+                r for each in models for r in each.history(start, end, now, options, without)
             ]
             return Report(results, self._writer.rejections.counts)
 
@@ -217,15 +217,18 @@ class Engine:
             return each.trend(segment, window, now, of)
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
-        return self._watch.judged(results)
+        return self._rules.judged(results)
 
     def evaluation(self) -> tuple[Report, Status]:
         """Every window, and the state of every feed. The alerts move on."""
         with self._turns.long_work(), self._windows.lock:
-            report, now = self.report(question=Question(for_gauges=True), record=True), self.now()
+            report, now = (
+                self.report(options=QueryOptions(for_gauges=True), record=True),
+                self.now(),
+            )
             feeds = [feed(each, self._writer, now) for each in self._windows.chosen()]
         rejected = {name: each.counts for name, each in self._writer.rejections.by_model.items()}
-        writable, url = self._watch.is_writable, self.config.external_url
+        writable, url = self._rules.is_writable, self.config.external_url
         return report, Status(as_datetime(now), feeds, writable, rejected, url)
 
     def recent_rejections(self) -> list[RecentRejection]:
@@ -243,12 +246,12 @@ class Engine:
     @contextmanager
     def kept(self, name: str) -> Iterator[Kept]:
         """Its files stay for as long as this is open."""
-        with self._store.shelf.pinned():
+        with self._store.blocks.pinned():
             with self._store.lock:
                 if not (model := self._models.all.get(name)):
                     near = suggestion(name, self._models.all)
                     raise NotFound(f"there is no model {shown(name)} with events; {near}")
-                base = model.journal.stored.base if model.journal else None
+                base = model.event_log.stored.base if model.event_log else None
                 kept = Kept(model, ModelWriter.load(self._store, name, base))
             yield kept
 
@@ -263,17 +266,17 @@ class Engine:
             raise StreamevalError(f"{what} is of one model with events: say which model")
         return self.models[0] if model is None else model
 
-    # Upkeep
+    # Maintenance
 
     @property
-    def upkeep_due(self) -> bool:
+    def maintenance_due(self) -> bool:
         """For a monitor with no thread of its own."""
-        return self._is_due(self._tended, min(UNSEALED_BYTES, self._keeper.limit // 16))
+        return self._is_due(self._tended, min(UNSEALED_BYTES, self._maintenance.limit // 16))
 
     def tend(self) -> bool:
         """One short step of sealing, trimming and rebuilding. Says whether more may be left."""
         self._tended = self.now(), self._models.written
-        return self._keeper.tend()
+        return self._maintenance.tend()
 
     @property
     def rebuilding(self) -> bool:
@@ -289,21 +292,21 @@ class Engine:
         with self._turns.long_work():
             self._windows.checkpoint(now)
         self._clock.save(now)
-        self._watch.expire()
+        self._rules.expire()
         models = self.config.defaults, *self.config.models.values()
         with self._store.transaction():
             batches.expire(self._store, now - max(microseconds(each.retention) for each in models))
 
     def configure(self, config: Config) -> None:
         """Change to another configuration, or raise and keep the present one."""
-        with self._keeper.lock, self._windows.current(self.now()):
+        with self._maintenance.lock, self._windows.current(self.now()):
             with self._store.lock:
                 changed = settings.apply(self._context, config)
                 self._writer.config = config
             self._windows.configure(config)
             if changed:
-                self._keeper.interrupt()
-            self._keeper.begin()
+                self._maintenance.interrupt()
+            self._maintenance.begin()
 
     def undo(
         self,
@@ -325,9 +328,9 @@ class Engine:
                 f"nothing was undone, as there are now {undone.events:,} such events and not "
                 f"{events:,.0f}: look again"
             )
-        with self._keeper.lock:
+        with self._maintenance.lock:
             for name in (marked := undoing.mark(undone)):
-                self._keeper.interrupt(name)
+                self._maintenance.interrupt(name)
         deadline = time.monotonic() + patience
         with suppress(StoreUnavailable):
             while self._stale(marked) and time.monotonic() < deadline and self.tend():
@@ -335,7 +338,7 @@ class Engine:
         return msgspec.structs.replace(undone, rebuilding=self._stale(marked))
 
     def reset(self, model: str) -> None:
-        with self._keeper.lock:
+        with self._maintenance.lock:
             with self._windows.current(self.now()):
                 if model not in self._writer.rejections.names:
                     self._windows.chosen(model)
@@ -343,9 +346,9 @@ class Engine:
                     with self._writer.transaction(self.now()) as commit:
                         commit.forget(model)
                     self._windows.forget(model)
-                    self._watch.forget(model)
-            self._keeper.interrupt(model)
-            self._keeper.erase()
+                    self._rules.forget(model)
+            self._maintenance.interrupt(model)
+            self._maintenance.erase()
         log.info("model %s: reset", shown(model))
 
     def close_gap(self) -> list[str]:
@@ -358,11 +361,11 @@ class Engine:
         return names
 
     def close(self) -> None:
-        with self._keeper.lock, self._windows.lock, self.alert_log.lock, self._store.lock:
+        with self._maintenance.lock, self._windows.lock, self.alert_log.lock, self._store.lock:
             self.alert_log.save()
             with suppress(StoreUnavailable):  # the recent rows still hold whatever this cannot save
                 self.checkpoint()
-                self._keeper.close()
+                self._maintenance.close()
             self._store.close()
 
     def _stale(self, names: Iterable[str]) -> bool:
@@ -372,11 +375,11 @@ class Engine:
     def _is_due(self, since: tuple[int, int], size: int) -> bool:
         return abs(self.now() - since[0]) >= _MINUTE or self._models.written - since[1] >= size
 
-    def _wait_for_upkeep(self) -> None:
+    def _wait_for_maintenance(self) -> None:
         """The last resort that bounds memory, when commits outrun the other threads."""
         if self._models.backlog.size >= _BEHIND_BYTES:
             with self._windows.current(self.now()):
                 pass
         if self._models.written - self._tended[1] >= _BEHIND_BYTES:
             self._tended = self.now(), self._models.written
-            self._keeper.seal()
+            self._maintenance.seal()

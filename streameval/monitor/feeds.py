@@ -14,8 +14,8 @@ def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
     if not (model := writer.models.all.get(windows.name)):
         nothing = dict.fromkeys(SIDES, 0), dict.fromkeys(OUTCOMES, 0)
         return Feed(windows.name, 0, *nothing, None, None, None, None, tags=tags)
-    timed_out, counters = writer.cutoffs(model, now).timed_out, model.writer.counters
-    join, journal = model.totals(timed_out), model.journal
+    timed_out, counters = writer.expiry(model, now).timed_out, model.writer.counters
+    join, event_log = model.totals(timed_out), model.event_log
     falls = [
         each.time for each in windows.panes.history.settled(windows.now(now)) if each.change_point
     ]
@@ -29,9 +29,9 @@ def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
         _time(prediction),
         _time(label),
         last_change_point=falls[-1] if falls else None,
-        rebuilding=windows.standing.record.stale,
-        kept_bytes=journal.size if journal else 0,
-        oldest_kept=_time(journal.oldest if journal else None),
+        rebuilding=windows.snapshot.record.stale,
+        kept_bytes=event_log.size if event_log else 0,
+        oldest_kept=_time(event_log.oldest if event_log else None),
         newest_prediction=_time(counters.span[1] if counters.span else None),
         tags=tags,
     )

@@ -26,11 +26,11 @@ from streameval.storage.blobs import decoded, encoded
 from streameval.storage.id_index import RECENT, Update
 from streameval.storage.record import Record, StoredWindows
 from streameval.storage.store import Store
-from streameval.storage.stored_settings import Layout
+from streameval.storage.stored_settings import StoredSettings
 
 log = logging.getLogger(__name__)
 
-_NOTHING = lines.Cutoffs(FIRST, FIRST)
+_NOTHING = lines.IdExpiry(FIRST, FIRST)
 
 
 class _Tally(msgspec.Struct):
@@ -61,9 +61,9 @@ def upgrade(store: Store, now: int) -> None:
         store.run("ALTER TABLE journal ADD COLUMN kind TEXT DEFAULT 'changes'")
         for statement in state_file.SINCE_FORMAT_1:
             store.run(statement)
-        layouts = store.notes("layout", Layout)
+        stored = store.notes("layout", StoredSettings)
         for name, tally in store.notes("tally", _Tally).items():
-            _upgrade_model(store, name, tally.number, layouts[name], now)
+            _upgrade_model(store, name, tally.number, stored[name], now)
         for table in ("VIEW entries", "TABLE ids", "TABLE labels"):
             store.run(f"DROP {table}")
         store.run(f"PRAGMA user_version = {state_file.VERSION}")
@@ -74,13 +74,17 @@ def upgrade(store: Store, now: int) -> None:
     log.info("%s is in format %d", store.path, state_file.VERSION)
 
 
-def _upgrade_model(store: Store, name: str, number: int, layout: Layout, now: int) -> None:
+def _upgrade_model(
+    store: Store, name: str, number: int, stored_settings: StoredSettings, now: int
+) -> None:
     writer = ModelWriter.load(store, name, name)
     counters = writer.counters
     counters.rows, counters.last_arrival = counters.events, counters.last_event
     if whole := stored_panes.read(store, name, Axis().key, 0):
         counters.cover(whole.first, whole.last, ())
-    store.put("windows", name, StoredWindows(dict.fromkeys(layout.axes, (0, 0)), counters.extent))
+    store.put(
+        "windows", name, StoredWindows(dict.fromkeys(stored_settings.axes, (0, 0)), counters.extent)
+    )
     _upgrade_changes(store, writer)
     renamed, labels = _respellings(store, number)
     for rows in _rows(store, number):
@@ -88,14 +92,14 @@ def _upgrade_model(store: Store, name: str, number: int, layout: Layout, now: in
             writer.ids = writer.ids.updated(_update(named)).tidied(_NOTHING)
     if labels:  # they were counted when they came
         seen = counters.events, counters.last_event, counters.last_label
-        rules = Rules(Config(), layout.applied(ModelConfig()), 0)
+        rules = Rules(Config(), stored_settings.applied(ModelConfig()), 0)
         changes = writer.enter(_batch(name, labels), Arrival(now), rules).changes
         counters.events, counters.last_event, counters.last_label = seen
         writer.ids = writer.ids.tidied(_NOTHING)
         if len(changes.scores):
             store.append("changes", name, encoded(changes.packed()))
     writer.save(store, name)
-    store.put("model", name, Record(name, layout))
+    store.put("model", name, Record(name, stored_settings))
     store.drop("layout", name)
 
 

@@ -10,14 +10,14 @@ from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
 from streameval.events.days import DAY
 from streameval.events.times import as_datetime
 from streameval.monitor.maintenance.context import Context
-from streameval.monitor.maintenance.schedule import Keeper
+from streameval.monitor.maintenance.schedule import Maintenance
 from streameval.panes.axes import FIRST
 from streameval.results import LEVELS, Change, Health, Hint, Report, Result, Subject
 from streameval.rules import health, readings, storage_checks
 from streameval.rules.alert_log import AlertLog
-from streameval.rules.alert_state import Judge
+from streameval.rules.alert_state import AlertState
 from streameval.storage.counters import Counters, Rejected
-from streameval.windows.cache import Question
+from streameval.windows.cache import QueryOptions
 from streameval.windows.model_windows import ModelWindows
 
 _STALE = {
@@ -30,16 +30,16 @@ _AFTER_A_REFUSAL, _WITH_NO_COMMIT_SINCE = 20 * 10**6, 600 * 10**6
 _SOURCE_PATIENCE = 600 * 10**6
 
 
-class Watch:
-    def __init__(self, context: Context, keeper: Keeper) -> None:
-        self._context, self._keeper, self.log = context, keeper, AlertLog(context.store)
+class RuleManager:
+    def __init__(self, context: Context, maintenance: Maintenance) -> None:
+        self._context, self._maintenance, self.log = context, maintenance, AlertLog(context.store)
         self._started = context.now()
         self._refused, self._refusal, self._still_refusing = FIRST, "", False
         self._down_since: dict[str, int] = {}
         with self.log.together():
-            for name, judge in context.windows.judges.items():
-                judge.resume(context.writer.clock.down, self._started)
-                self._save_firing(name, judge)
+            for name, alert_state in context.windows.alert_states.items():
+                alert_state.resume(context.writer.clock.down, self._started)
+                self._save_firing(name, alert_state)
 
     def sources_down(self, names: Sequence[str]) -> None:
         self._down_since = {n: self._down_since.get(n, self._context.now()) for n in names}
@@ -54,11 +54,11 @@ class Watch:
         return not self._failure(0)
 
     def report(
-        self, model: str | None, window: str | None, question: Question, *, record: bool
+        self, model: str | None, window: str | None, options: QueryOptions, *, record: bool
     ) -> Report:
         """Unless it is to `record`, it shows what the alerts would be, and changes none."""
         context, windows = self._context, self._context.windows
-        record &= question.keeps_settings
+        record &= options.keeps_settings
         with windows.current(now := context.now()):
             models = windows.chosen(model)
             names = dict.fromkeys(name for each in models for name in each.settings.windows)
@@ -69,7 +69,7 @@ class Watch:
                 for each in windows.in_turn(models)
                 for name in each.settings.windows
                 if window in (None, name)
-                for result in each.results(name, now, question, record=record)
+                for result in each.results(name, now, options, record=record)
             ]
             # Whether a feed is silent is judged as of the end of that work, which may be long.
             checks = self._health(models, context.now(), every=model is None)
@@ -105,14 +105,14 @@ class Watch:
         """With `every`, also of the monitor, and of names under which only rejections have come."""
         opened, found = self.log.open, list[Health]()
         for each in models:
-            found += health.checked(self._signs(each.name, now, opened))
+            found += health.checked(self._feed_stats(each.name, now, opened))
         for name in self._context.writer.rejections.names if every else ():
             if name not in self._context.windows.models:
-                signs = self._signs(name, now, opened)
-                found += [h] if (h := health.rejections(signs)).level or signs.levels else []
+                stats = self._feed_stats(name, now, opened)
+                found += [h] if (h := health.rejections(stats)).level or stats.levels else []
         firing = {(subject[0], subject[2]) for subject in opened}
         seldom = [
-            storage_checks.events_lost(each.name, each.standing.record, now) for each in models
+            storage_checks.events_lost(each.name, each.snapshot.record, now) for each in models
         ]
         if every:
             seldom += self._room(firing, now)
@@ -120,26 +120,31 @@ class Watch:
         return [_with_since(each, opened, now) if each.level else each for each in found]
 
     def _room(self, firing: Container[tuple[str | None, str]], now: int) -> Iterator[Health]:
-        keeper, config = self._keeper, self._context.config
-        if keeper.volume:
+        maintenance, config = self._maintenance, self._context.config
+        if maintenance.volume:
             yield storage_checks.disk_space(
-                keeper.volume, was_firing=(None, "disk_space") in firing
+                maintenance.volume, was_firing=(None, "disk_space") in firing
             )
-        journals = [model.journal for model in self._context.models.all.values() if model.journal]
-        size, was_firing = keeper.event_bytes + keeper.id_bytes, (None, "journal_limit") in firing
+        event_logs = [
+            model.event_log for model in self._context.models.all.values() if model.event_log
+        ]
+        size, was_firing = (
+            maintenance.event_bytes + maintenance.id_bytes,
+            (None, "journal_limit") in firing,
+        )
         yield storage_checks.journal_limit(
-            size, keeper.limit, journals, config, now, was_firing=was_firing
+            size, maintenance.limit, event_logs, config, now, was_firing=was_firing
         )
 
-    def _signs(self, name: str, now: int, opened: dict[Subject, Change]) -> health.Signs:
+    def _feed_stats(self, name: str, now: int, opened: dict[Subject, Change]) -> health.FeedStats:
         context, may_join = self._context, False
         if model := context.models.all.get(name):
             patience = microseconds(context.config.model(name).patience)
-            overdue = max(context.writer.cutoffs(model, now).timed_out, now - patience)
+            overdue = max(context.writer.expiry(model, now).timed_out, now - patience)
             expired, waiting = (each[0] for each in model.writer.ids.waiting.split(overdue))
             may_join = bool(waiting) and not (expired or model.writer.counters.join["expired"])
         before = (opened.get((name, None, check, None, None)) for check in health.CHECKS)
-        return health.Signs(
+        return health.FeedStats(
             name,
             context.config.model(name),
             context.config.timezone,
@@ -182,10 +187,10 @@ class Watch:
         with self.log.together():
             self.log.enter([*gone, *read.values()])
             for each in models:
-                self._save_firing(each.name, each.judge)
+                self._save_firing(each.name, each.alert_state)
 
-    def _save_firing(self, model: str, judge: Judge) -> None:
-        if (firing := judge.unsaved()) is not None:
+    def _save_firing(self, model: str, alert_state: AlertState) -> None:
+        if (firing := alert_state.unsaved()) is not None:
             self.log.put("alerts", model, firing)
 
     def _readings(

@@ -9,7 +9,7 @@ from streameval.errors import StoreUnavailable
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
 from streameval.notify import heartbeat
-from streameval.notify.receiver_queue import Courier
+from streameval.notify.receiver_queue import ReceiverQueue
 from streameval.notify.receivers import Receiver, receivers
 from streameval.query.explainer import Explainer
 from streameval.render.prometheus import Row
@@ -44,7 +44,7 @@ class Notifier:
             before, self._workers = self._workers, {}
             for each in wanted:
                 worker = before.pop(each.name, None) or _Worker(
-                    Courier(self._engine, each, self._explainer)
+                    ReceiverQueue(self._engine, each, self._explainer)
                 )
                 self._workers[each.name] = worker
                 worker.use(each)
@@ -58,7 +58,7 @@ class Notifier:
 
     def rows(self) -> Iterator[Row]:
         for name, worker in self._workers.items():
-            yield "notify_failing", {"receiver": name}, worker.courier.is_failing
+            yield "notify_failing", {"receiver": name}, worker.queue.is_failing
             yield "notify_waiting", {"receiver": name}, len(self._log.waiting(name))
         if self.heartbeat.url:
             yield "heartbeat_failing", {}, self.heartbeat.is_failing
@@ -75,11 +75,11 @@ class Notifier:
 
 
 class _Worker(Thread):
-    """Only this thread touches its courier."""
+    """Only this thread touches its queue."""
 
-    def __init__(self, courier: Courier) -> None:
+    def __init__(self, queue: ReceiverQueue) -> None:
         super().__init__(name="notify", daemon=True)
-        self.courier, self.stopping = courier, Event()
+        self.queue, self.stopping = queue, Event()
         self._newer: list[Receiver] = []
 
     def use(self, receiver: Receiver) -> None:
@@ -91,8 +91,8 @@ class _Worker(Thread):
         while not self.stopping.wait(_TICK):
             try:
                 while self._newer:
-                    self.courier.receiver = self._newer.pop(0)
-                    self.courier.catch_up()
-                self.courier.step()
+                    self.queue.receiver = self._newer.pop(0)
+                    self.queue.catch_up()
+                self.queue.step()
             except StoreUnavailable as error:
                 log.error("%s", error)

@@ -40,7 +40,7 @@ class _Told(Struct, frozen=True):
     topic: str | None = None  # of its open incident. Release 0.2.0 did not store it
 
 
-class Courier:
+class ReceiverQueue:
     def __init__(self, engine: Engine, receiver: Receiver, explainer: Explainer) -> None:
         self._engine, self._log, self.receiver = engine, engine.alert_log, receiver
         self._explainer = explainer

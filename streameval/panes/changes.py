@@ -1,4 +1,4 @@
-"""What the join makes of a batch: the rows of the journal."""
+"""What the join makes of a batch: the rows that the windows fold."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ _NO_RANK = -(2**63)
 class Changes(NamedTuple):
     """Each row counts a prediction, or moves one from its `previous` label to another.
 
-    A row carries all that folding needs, so replaying the journal looks nothing up.
+    A row carries all that folding needs, so replaying it looks nothing up.
     """
 
     scores: Floats

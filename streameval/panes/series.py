@@ -9,13 +9,13 @@ import numpy as np
 from streameval.config import ModelConfig
 from streameval.panes.axes import FIRST, LAST, Axis, Now
 from streameval.panes.changes import NEW, UNCOUNTED, Changes
-from streameval.panes.summaries import WHOLE, Summaries, grid
+from streameval.panes.summaries import WHOLE, Summaries, spec
 from streameval.results import Segment
 from streameval.sketch.arrays import Floats, Ints
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.class_summary import ClassSummary
 from streameval.sketch.groups import groups
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import Summary
 from streameval.stats.either import AnySummary
 from streameval.stats.features import counted
@@ -216,13 +216,13 @@ class _Postings:
 
     def _summary(self, rows: Ints | slice, segment: int) -> AnySummary:
         weights, signs = (None if e is None else e[rows] for e in (self._weights, self._signs))
-        return summary_of(self.changes, rows, grid(self._settings, segment), weights, signs)
+        return summary_of(self.changes, rows, spec(self._settings, segment), weights, signs)
 
 
 def summary_of(
     changes: Changes,
     rows: Ints | slice,
-    own: Grid,
+    own: SketchSpec,
     weights: Floats | None,
     signs: Floats | None = None,
 ) -> AnySummary:

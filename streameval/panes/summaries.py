@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 
 from streameval.config import ModelConfig
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.stats.either import AnySummary, merged
 
 WHOLE = 0  # the segment number of the model as a whole
 _MOST_PARTS = 16
 
 
-def grid(settings: ModelConfig, segment: int) -> Grid:
-    return settings.grid(settings.bins if segment == WHOLE else settings.segment_bins)
+def spec(settings: ModelConfig, segment: int) -> SketchSpec:
+    return settings.spec(settings.bins if segment == WHOLE else settings.segment_bins)
 
 
 class Summaries(Mapping[int, AnySummary]):
@@ -21,7 +21,7 @@ class Summaries(Mapping[int, AnySummary]):
 
     def __init__(self, summaries: Mapping[int, AnySummary] = {}) -> None:
         self._parts: dict[int, tuple[AnySummary, ...]] = {n: (s,) for n, s in summaries.items()}
-        self._grids: tuple[Grid, ...] = ()
+        self._specs: tuple[SketchSpec, ...] = ()
 
     def __getitem__(self, segment: int) -> AnySummary:
         if len(self._parts[segment]) > 1:
@@ -46,9 +46,9 @@ class Summaries(Mapping[int, AnySummary]):
         return sum(part.size for parts in self._parts.values() for part in parts)
 
     def add(self, others: Sequence["Summaries"], settings: ModelConfig) -> None:
-        grids = grid(settings, WHOLE), grid(settings, WHOLE + 1)
-        if grids != self._grids:  # a correction means nothing apart from what it corrects
-            self._parts, self._grids = {segment: (self[segment],) for segment in self}, grids
+        specs = spec(settings, WHOLE), spec(settings, WHOLE + 1)
+        if specs != self._specs:  # a correction means nothing apart from what it corrects
+            self._parts, self._specs = {segment: (self[segment],) for segment in self}, specs
         for segment in dict.fromkeys(segment for each in others for segment in each):
             new = [each[segment] for each in others if segment in each]
             self._parts[segment] = (*self._parts.get(segment, ()), *new)
@@ -62,4 +62,4 @@ class Summaries(Mapping[int, AnySummary]):
         return new
 
     def _merge(self, segment: int) -> None:
-        self[segment] = merged(self._grids[segment != WHOLE], self._parts[segment])
+        self[segment] = merged(self._specs[segment != WHOLE], self._parts[segment])

@@ -13,7 +13,7 @@ from streameval.panes.axes import FIRST, LAST, CountAxis, Now, overlap, window_a
 from streameval.panes.changes import NO_CHANGES, Changes
 from streameval.panes.periods import require_few_periods
 from streameval.panes.series import feature_tallies, summary_of
-from streameval.panes.summaries import WHOLE, grid
+from streameval.panes.summaries import WHOLE, spec
 from streameval.query.grouping import Grouping
 from streameval.query.joined import Joined
 from streameval.query.request import ReportRequest
@@ -22,14 +22,14 @@ from streameval.rules.alert_state import AlertReplay
 from streameval.sketch.arrays import Ints
 from streameval.sketch.groups import groups
 from streameval.windows import coverage
-from streameval.windows.cache import Place, Question, numbered
+from streameval.windows.cache import Place, QueryOptions, numbered
 
 
 class Audit:
     def __init__(self, engine: Engine, kept: Kept, request: ReportRequest) -> None:
         self._engine, self._request, self._name = engine, request, kept.model.name
         self._zone = engine.config.timezone
-        settings = request.question.settings(engine.config.model(self._name))
+        settings = request.options.settings(engine.config.model(self._name))
         settings = replace(settings, segments=request.segments or settings.segments)
         self._settings = settings.unbinned() if request.exact else settings
         self._joined = joined = Joined(kept, engine.config, self._settings)
@@ -46,16 +46,16 @@ class Audit:
 
     def results(self, window: str) -> list[Result]:
         """Of the whole model and then of each segment: in a window, or on the days asked for."""
-        question = self._request.question
+        options = self._request.options
         if self._request.days:
             rows = np.arange(len(self._predictions.scores))
-            results = self._of_days(window, rows, self._times, question)
+            results = self._of_days(window, rows, self._times, options)
             return [*map(AlertReplay(self._settings).judged, results)]
         axis = window_axis(self._settings.windows[window])
         now = Now(self._engine.now(), self._joined.writer.counters.ranked)
         rows, unkept = _among(axis.panes(self._predictions), axis.shown(now)), self._joined.unkept
         results = self._measured(
-            window, rows, axis.period(now), question, isinstance(axis, CountAxis)
+            window, rows, axis.period(now), options, isinstance(axis, CountAxis)
         )
         is_partial = bool(unkept and overlap(axis.covering(unkept), axis.shown(now)))
         return self._engine.judged(self._checked(results, rows, is_partial))
@@ -66,7 +66,7 @@ class Audit:
         assert periods
         _, places = np.unique(periods.of(times, np.arange(len(times))), return_inverse=True)
         rows = np.array(chosen)[places].nonzero()[0]
-        results = self._of_days(window, rows, self._times, self._request.question)
+        results = self._of_days(window, rows, self._times, self._request.options)
         return [*map(AlertReplay(self._settings).judged, results)]
 
     def periods(self) -> Iterator[list[Result]]:
@@ -97,9 +97,9 @@ class Audit:
         return (int(times.min()), int(times.max())) if len(rows) else None
 
     def _of_days(
-        self, name: str, rows: Ints, period: tuple[int, int], question: Question
+        self, name: str, rows: Ints, period: tuple[int, int], options: QueryOptions
     ) -> list[Result]:
-        results, unkept = self._measured(name, rows, period, question, False), self._joined.unkept
+        results, unkept = self._measured(name, rows, period, options, False), self._joined.unkept
         is_partial = bool(unkept and unkept.overlaps(*period))
         return [r for r in self._checked(results, rows, is_partial) if r.events or not r.segment]
 
@@ -108,7 +108,7 @@ class Audit:
         name: str,
         rows: Ints,
         period: tuple[int, int] | None,
-        question: Question,
+        options: QueryOptions,
         only_labelled: bool,
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._joined.writer
@@ -117,8 +117,8 @@ class Audit:
         for number, segment in numbered(writer.segments.known, settings):
             own = members.get(number, rows[:0])
             weights = None if (predictions.weights[own] == 1).all() else predictions.weights[own]
-            summary = summary_of(predictions, own, grid(settings, number), weights)
-            result = question.answer(settings, summary, segment, only_labelled=only_labelled)
+            summary = summary_of(predictions, own, spec(settings, number), weights)
+            result = options.answer(settings, summary, segment, only_labelled=only_labelled)
             if self._grouping:
                 result = self._grouping.measured(result, predictions, own)
             results.append(place.put(result, segment))

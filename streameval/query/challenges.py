@@ -132,13 +132,13 @@ class _Trial:
     def _read(self, engine: Engine) -> None:
         with ExitStack() as held:
             kept = [_kept(held, engine, name) for name in self._names]
-            journals = [each.model.journal for each in kept if each.model.journal]
+            event_logs = [each.model.event_log for each in kept if each.model.event_log]
             first, _ = kept[0].model.writer.counters.span or (0, 0)
             # A rebuild or a reset gives a model another key, and an undo leads to a rebuild.
             basis = (
                 first,
                 [each.model.record.live for each in kept],
-                [(j.stored.undos, j.stored.lost) for j in journals],
+                [(j.stored.undos, j.stored.lost) for j in event_logs],
                 [each.model.record.gap for each in kept],
             )
             if basis != self._basis:
@@ -150,8 +150,8 @@ class _Trial:
                     unkept = each.base.counters.extent
                     gaps = unkept, each.base.counters.gap, each.model.record.gap
                     followed.is_complete = not any(gap and gap.last >= first for gap in gaps)
-            for followed, journal in zip(self._followed, journals, strict=True):
-                self._is_behind |= followed.catch_up(journal)
+            for followed, event_log in zip(self._followed, event_logs, strict=True):
+                self._is_behind |= followed.catch_up(event_log)
 
     def _worked_out(self, until: int) -> Challenge:
         model, champion = self._followed
@@ -169,7 +169,7 @@ def _kept(held: ExitStack, engine: Engine, name: str) -> Kept:
     kept = held.enter_context(engine.kept(name)) if name in engine.models else None
     if not (kept and kept.model.writer.counters.span):
         raise NotKept(f"{shown(name)} has made no prediction yet")
-    if not kept.model.journal:
+    if not kept.model.event_log:
         raise NotKept(f"the events of {shown(name)} are not kept")
     return kept
 

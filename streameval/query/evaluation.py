@@ -12,14 +12,14 @@ from streameval.config import Config
 from streameval.errors import NotFound, StreamevalError, shown, suggestion
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.outcomes import with_a_label
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.sample import Sample
 from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import validate
 from streameval.ingest.id_generations import Arrival
 from streameval.ingest.model_writer import Entered, ModelWriter, Rules
-from streameval.ingest.receipts import count_fates
+from streameval.ingest.receipts import count_outcomes
 from streameval.panes.axes import FIRST, LAST, Axis, Now
 from streameval.panes.changes import NEW, Changes
 from streameval.panes.periods import Periods, require_few_periods
@@ -32,11 +32,11 @@ from streameval.sketch.arrays import Ints, Mask
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import Reference
-from streameval.storage.block_store import Scratch
-from streameval.storage.id_entries import HIGH, KIND, UNSCORED, Cutoffs, unmarked
+from streameval.storage.block_store import ScratchBlocks
+from streameval.storage.id_entries import HIGH, KIND, UNSCORED, IdExpiry, unmarked
 from streameval.storage.id_index import RECENT, IdIndex
 from streameval.storage.id_runs import merged
-from streameval.windows.cache import Question, numbered
+from streameval.windows.cache import QueryOptions, numbered
 
 Listener = Callable[[Batch, Entered], None]
 
@@ -60,7 +60,7 @@ class Evaluation:
         group: str | None = None,
     ) -> None:
         self.config, self._now, self._periods, self._listener = config, now, periods, listener
-        self._shelf, self._only_joining = Scratch(), only_joining
+        self._blocks, self._only_joining = ScratchBlocks(), only_joining
         self._joining = self._shared_labels = False
         self._within, self._group = within, group
         self.needs_times = bool(within or (periods and not periods.rows))
@@ -69,18 +69,18 @@ class Evaluation:
         self.rejected: Counter[str] = Counter()
         self.rejected_models: set[str] = set()  # those that a rejected prediction names
 
-    def add(self, table: Table, model: str | None = None) -> Account:
+    def add(self, table: Table, model: str | None = None) -> RowCounts:
         decoded = validate([table], self.config, self._now, model, self.models)
         for batch in decoded.batches:
-            own = dated(batch, self.config, decoded.account) if self.needs_times else batch
-            self.enter(own, decoded.account)
-        self.rejected.update(decoded.account.reasons)
+            own = dated(batch, self.config, decoded.row_counts) if self.needs_times else batch
+            self.enter(own, decoded.row_counts)
+        self.rejected.update(decoded.row_counts.reasons)
         if not self._joining:
-            names = (name for name, _ in decoded.account.rejections)
+            names = (name for name, _ in decoded.row_counts.rejections)
             self.rejected_models.update(name for name in names if name and name != "default")
-        return decoded.account
+        return decoded.row_counts
 
-    def add_labels(self, table: Table) -> Account:
+    def add_labels(self, table: Table) -> RowCounts:
         """Outcomes for the predictions so far. Where they name no model, they are for each."""
         fields, self._joining = self.config.fields, True
         kept = (fields.model, fields.id, fields.label)
@@ -95,7 +95,7 @@ class Evaluation:
         self.rejected = counted  # a bad row is one rejection, however many models it was meant for
         return self.add(table, first)
 
-    def enter(self, batch: Batch, account: Account) -> None:
+    def enter(self, batch: Batch, row_counts: RowCounts) -> None:
         if not len(batch):
             return
         model = self.model(batch.model)
@@ -103,7 +103,7 @@ class Evaluation:
         calendar = partial(self._period_of, model)
         rules = Rules(self.config, model.settings, self.room(), calendar)
         entered = model.writer.admit(batch, Arrival(self._now, backfill=True), rules)
-        count_fates(account, batch, entered.fates)
+        count_outcomes(row_counts, batch, entered.outcomes)
         if self._within:
             entered = self._in_time(entered)
         if model.grouped:
@@ -111,8 +111,8 @@ class Evaluation:
         if self._listener:
             self._listener(batch, entered)
         if model.writer.ids.unwritten >= RECENT:
-            model.writer.ids = model.writer.ids.tidied(Cutoffs(FIRST, FIRST))
-            self._shelf.sweep({name for m in self.models.values() for name in m.writer.ids.files})
+            model.writer.ids = model.writer.ids.tidied(IdExpiry(FIRST, FIRST))
+            self._blocks.sweep({name for m in self.models.values() for name in m.writer.ids.files})
         if len(entered.changes.scores) and not self._only_joining:
             model.unfolded.append(entered.changes)
         # Unbinned summaries grow with the rows, so each fold waits for as many as came before.
@@ -132,7 +132,7 @@ class Evaluation:
 
     def model(self, name: str) -> Model:
         if name not in self.models:
-            writer = ModelWriter(name, IdIndex(self._shelf))
+            writer = ModelWriter(name, IdIndex(self._blocks))
             periods = Series(self._periods) if self._periods else None
             settings = self.config.model(name)
             if self._only_joining:
@@ -152,7 +152,7 @@ class Evaluation:
         for _, model in sorted(self.models.items()):
             self._fold(model)
             within = self._within or (FIRST, LAST)
-            results += model_results(model, Question(curves, goals), self._periods, within)
+            results += model_results(model, QueryOptions(curves, goals), self._periods, within)
         return Report(results, dict(self.rejected), self.join() if self._joining else None)
 
     def join(self) -> dict[str, int]:
@@ -192,7 +192,7 @@ class Evaluation:
             model.settings = msgspec.structs.replace(model.settings, features=kept)
 
     def close(self) -> None:
-        self._shelf.close()
+        self._blocks.close()
 
     def _fold(self, model: Model) -> None:
         if not model.unfolded:
@@ -218,9 +218,9 @@ class Evaluation:
         """How many ids have a label, and a prediction in no model. Labels went to each model."""
         strays = None
         for model in self.models.values():
-            runs = model.writer.ids.written(Cutoffs(FIRST, FIRST)).stored.runs
+            runs = model.writer.ids.written(IdExpiry(FIRST, FIRST)).stored.runs
             own = [
-                each[HIGH][unmarked(each[KIND]) == UNSCORED] for each in merged(self._shelf, runs)
+                each[HIGH][unmarked(each[KIND]) == UNSCORED] for each in merged(self._blocks, runs)
             ]
             hashes = np.concatenate([np.zeros(0, np.int64), *own])
             strays = hashes if strays is None else np.intersect1d(strays, hashes)
@@ -248,13 +248,13 @@ class FeatureSamples:
             self.of_model[batch.model].add(new.serials, np.zeros_like(rows), new.weights, columns)
 
 
-def dated(batch: Batch, config: Config, account: Account) -> Batch:
+def dated(batch: Batch, config: Config, row_counts: RowCounts) -> Batch:
     """Periods of time reject a prediction that has none."""
     if not (missing := undated(batch)).any():
         return batch
     message = f"there is no {config.fields.timestamp}, which periods of time need"
     lines = batch.lines[missing]
-    account.reject(
+    row_counts.reject(
         "timestamp_invalid", batch.model, len(lines), ((int(line), message) for line in lines)
     )
     return batch.take((~missing).nonzero()[0])

@@ -94,8 +94,8 @@ class Explainer:
 
     def _unasked(self, request: ExplainRequest) -> Explanation:
         with self._engine.kept(request.model or "") as kept:
-            journal = kept.model.journal
-        if journal and journal.stop - journal.stored.start > UNASKED_ROWS:
+            event_log = kept.model.event_log
+        if event_log and event_log.stop - event_log.stored.start > UNASKED_ROWS:
             raise StreamevalError(
                 f"over {UNASKED_ROWS:,} events are kept, so this is worked out only on request: "
                 "run `streameval explain --model`, with the model's name"

@@ -19,7 +19,7 @@ from streameval.explanations.explanation import Explanation
 from streameval.explanations.gathering import Gathering
 from streameval.ingest.model_writer import Entered
 from streameval.query.labels import LatestLabels
-from streameval.readers import Reading
+from streameval.readers import ReadOptions
 from streameval.sketch.arrays import POSITIVE
 
 
@@ -94,7 +94,7 @@ class Explaining:
 
 def candidates(config: Config, columns: Iterable[str]) -> tuple[str, ...]:
     """The columns that are not read as something else."""
-    read = {*Reading.of(config.with_settings(features=())).roles} - {config.fields.amount}
+    read = {*ReadOptions.of(config.with_settings(features=())).roles} - {config.fields.amount}
     others = {"", *map(folded, read)}
     firsts: dict[str, str] = {}
     for name in columns:

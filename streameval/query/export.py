@@ -81,7 +81,7 @@ class _Rows:
             nothing,
         )
         place = 0
-        for _, events in self._joined.journal.read(None):
+        for _, events in self._joined.event_log.read(None):
             if events.origins:
                 batch, arrived = events.batch, events.each([o.arrived for o in events.origins])
                 labels = self._joined.labels[place : (place := place + len(batch))]

@@ -1,4 +1,4 @@
-"""A model's predictions with their present labels, kept up with its journal."""
+"""A model's predictions with their present labels, kept up with its event log."""
 
 from typing import Any
 
@@ -16,9 +16,9 @@ from streameval.sketch.arrays import Floats, Ints, Labels
 from streameval.sketch.groups import groups
 from streameval.stats import whole_numbers
 from streameval.stats.sameness import segment_key
-from streameval.storage.block_store import Shelf
-from streameval.storage.event_log import Journal
-from streameval.storage.id_entries import HIGH, Cutoffs, hashes
+from streameval.storage.block_store import BlockStore
+from streameval.storage.event_log import EventLog
+from streameval.storage.id_entries import HIGH, IdExpiry, hashes
 from streameval.storage.id_index import IdIndex
 
 MOST = 20_000_000  # predictions, past which the oldest go
@@ -30,22 +30,22 @@ class Followed:
 
     def __init__(self, config: Config, name: str, since: int) -> None:
         self.name, self.settings, self._since = name, config.model(name), since
-        self._writer = ModelWriter(name, IdIndex(Shelf()))
+        self._writer = ModelWriter(name, IdIndex(BlockStore()))
         settings = replace(self.settings, features=())
-        self._replay = ReaderReplay(self._writer, 0, config, settings, Cutoffs(FIRST, FIRST))
+        self._replay = ReaderReplay(self._writer, 0, config, settings, IdExpiry(FIRST, FIRST))
         self._columns: dict[str, Any] = {}
         self.size = 0
         self.is_timed = True  # whether each has had a timestamp of its own
         self.is_complete = True
 
-    def catch_up(self, journal: Journal) -> bool:
+    def catch_up(self, event_log: EventLog) -> bool:
         """Says whether anything has changed."""
         replay, changed = self._replay, False
-        wanted = (each.stretch.start for each in journal.pieces if each.stretch.last >= self._since)
-        self.is_complete &= not replay.position or replay.position >= journal.stored.start
+        wanted = (each.meta.start for each in event_log.pieces if each.meta.last >= self._since)
+        self.is_complete &= not replay.position or replay.position >= event_log.stored.start
         if not self.size:
-            replay.position = max(replay.position, next(wanted, journal.stop))
-        for events, entered in replay.advance(journal):
+            replay.position = max(replay.position, next(wanted, event_log.stop))
+        for events, entered in replay.advance(event_log):
             new, rows = entered.predictions
             own = (new.times >= self._since).nonzero()[0]
             self._add(new.take(own), events.batch.take(rows[own]))

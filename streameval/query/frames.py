@@ -13,13 +13,13 @@ from streameval.config import Config, parse
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.events.cells import Cells
 from streameval.events.mappings import plain_values
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.table import Column, Table
 from streameval.explanations.explain import Context
 from streameval.explanations.explanation import Explanation, Side, explained
 from streameval.query.evaluation import Evaluation
 from streameval.query.explaining import Explaining, candidates, chosen
-from streameval.readers import Reading
+from streameval.readers import ReadOptions
 
 _ROWS = 1 << 17
 Names = str | Sequence[str]
@@ -76,16 +76,16 @@ def explain(
         Evaluation(config, time.time_ns() // 1000, listener=explaining.hear, only_joining=True)
     ) as evaluation:
         for name, frame in frames.items():
-            explaining.later, account = name == "after", Account()
+            explaining.later, row_counts = name == "after", RowCounts()
             for table in frame.tables(config, _ROWS):
-                account.add(evaluation.add(table))
-            if account.rejections:
-                first = account.examples[0]
+                row_counts.add(evaluation.add(table))
+            if row_counts.rejections:
+                first = row_counts.examples[0]
                 problem = (
-                    f"{account.rejected:,} rows of {name} were rejected, such as row "
+                    f"{row_counts.rejected:,} rows of {name} were rejected, such as row "
                     f"{first.line}: {first.message}"
                 )
-                if account.rejected > account.accepted:
+                if row_counts.rejected > row_counts.accepted:
                     raise StreamevalError(problem)
                 notes.append(f"{problem}.")
     sides = Side("the frame before"), Side("the frame after")
@@ -103,7 +103,7 @@ class _Frame:
             raise StreamevalError(f"{name} has two columns named {shown(twice)}: rename one")
 
     def has(self, config: Config, name: str) -> bool:
-        return name in Reading.of(config).match(self.names)
+        return name in ReadOptions.of(config).match(self.names)
 
     def require(self, config: Config, names: Sequence[str | None]) -> None:
         for name in (each for each in names if each and not self.has(config, each)):
@@ -112,7 +112,7 @@ class _Frame:
 
     def tables(self, config: Config, size: int) -> Iterator[Table]:
         """Lines are the rows' positions, from 0."""
-        places = Reading.of(config).match(self.names)
+        places = ReadOptions.of(config).match(self.names)
         for first in range(0, max(len(self._frame), 1), size):
             lines = np.arange(first, min(first + size, len(self._frame)))
             yield Table(lines, {n: self._column(own[0], first, size) for n, own in places.items()})

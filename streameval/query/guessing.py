@@ -14,7 +14,7 @@ from streameval.events.features import as_text, commonest
 from streameval.events.paths import folded
 from streameval.events.spread import spread
 from streameval.explanations import choice
-from streameval.readers import Reading
+from streameval.readers import ReadOptions
 from streameval.stats.class_settings import MAX_CLASSES, read_classes
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 
@@ -64,7 +64,10 @@ class _Guesser:
     ) -> None:
         """Where the field has its usual name, and the file has no such column."""
         config, usual = self.guesses.config, getattr(Fields(), role)
-        reading, columns = Reading.of(config), self._outcomes if role == "label" else self._columns
+        reading, columns = (
+            ReadOptions.of(config),
+            self._outcomes if role == "label" else self._columns,
+        )
         if getattr(config.fields, role) != usual or reading.standing_for(
             usual, reading.match([*columns])
         ):
@@ -143,7 +146,7 @@ class _Guesser:
         return True
 
     def _unused(self, columns: Mapping[str, Feature]) -> dict[str, Feature]:
-        taken = {*map(folded, Reading.of(self.guesses.config).roles)}
+        taken = {*map(folded, ReadOptions.of(self.guesses.config).roles)}
         return {name: each for name, each in columns.items() if folded(name) not in taken}
 
     def _set_field(self, role: str, name: str, reason: str) -> None:

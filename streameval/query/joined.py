@@ -18,7 +18,7 @@ from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.class_rows import as_truth, as_words, words_for
 from streameval.storage.counters import Gap
 from streameval.storage.events import Events
-from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_entries import IdExpiry
 
 NO_PREDICTION = -1
 
@@ -32,27 +32,29 @@ class Joined:
     def __init__(
         self, kept: Kept, config: Config, settings: ModelConfig, of: int | None = None
     ) -> None:
-        if not (journal := kept.model.journal):
+        if not (event_log := kept.model.event_log):
             raise NotKept(
                 f"the events of {shown(kept.model.name)} are not kept, and this needs them: "
                 "see the setting keep_events"
             )
-        self.journal, self._config, self._settings = journal.verified(), config, settings
+        self.event_log, self._config, self._settings = event_log.verified(), config, settings
         self._restored = kept.model.record.gap
         self.writer = kept.base.copy()
         self.unkept, self._first = kept.base.counters.extent, kept.base.counters.rows
-        self.labels = np.full(journal.stop - journal.stored.start, NO_PREDICTION, np.int8)
+        self.labels = np.full(event_log.stop - event_log.stored.start, NO_PREDICTION, np.int8)
         self.ranks = np.zeros(len(self.labels), np.int64)
         self._of, self._classes = of, len(settings.classes) if of is None else 0
         self._truth = np.zeros((len(self.labels), words_for(self._classes)), np.int64)
         self._labelled_by = np.zeros(len(self.labels), np.int64)
         self._batch_codes: dict[str | None, int] = {None: 0}
-        self._positions = {0: journal.stored.start}  # in the journal, of the places that begin lots
+        self._positions = {
+            0: event_log.stored.start
+        }  # in the event log, of the places that begin lots
 
     @property
     def fields(self) -> list[str]:
         """Those that are kept of any of the events."""
-        return [*{name: None for each in self.journal.pieces for name in each.stretch.fields}]
+        return [*{name: None for each in self.event_log.pieces for name in each.meta.fields}]
 
     @property
     def gaps(self) -> list[Gap]:
@@ -67,10 +69,10 @@ class Joined:
 
     def replay(self, fields: Collection[str] | None = ()) -> Iterator[tuple[Events, Changes, Ints]]:
         """Each lot of events, the predictions that it brings, and their rows in it."""
-        start, horizon = self.journal.stored.start, Cutoffs(LAST, LAST)
+        start, horizon = self.event_log.stored.start, IdExpiry(LAST, LAST)
         replay = ReaderReplay(self.writer, start, self._config, self._settings, horizon)
         with closing(replay):
-            for events, entered in replay.advance(self.journal, fields=fields):
+            for events, entered in replay.advance(self.event_log, fields=fields):
                 if self._of is not None and entered.changes.classes:
                     entered = entered._replace(changes=entered.changes.of_class(self._of))
                 self._note(events, entered)
@@ -80,7 +82,7 @@ class Joined:
     def columns(self, places: Ints) -> Iterator[tuple[int, dict[str, Feature]]]:
         """After `replay`, the kept fields at these ascending places: how many, and their values."""
         place = max(each for each in self._positions if each <= places[0])
-        for _, events in self.journal.read(None, self._positions[place]):
+        for _, events in self.event_log.read(None, self._positions[place]):
             first, stop = places.searchsorted([place, place + len(events.batch)])
             if first < stop:
                 batch = replace(events.batch, ids=None).take(places[first:stop] - place)

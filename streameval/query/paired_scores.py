@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.config import Config, ModelConfig
 from streameval.events.batch import Batch
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.ingest.model_writer import Entered
@@ -36,27 +36,27 @@ class PairedScores:
         self._rows = np.zeros(0, np.int64)  # those of the latest batch that were new predictions
         self.joining = Evaluation(config, now, listener=self._hear, only_joining=True)
 
-    def add(self, table: Table) -> Account:
-        account, batches = Account(), dict[str, Batch]()
+    def add(self, table: Table) -> RowCounts:
+        row_counts, batches = RowCounts(), dict[str, Batch]()
         for name, settings in self._models.items():
             fields = msgspec.structs.replace(self._config.fields, score=name)
             config = msgspec.structs.replace(self._config, fields=fields, defaults=settings)
             decoded = validate([table], config, self._now)
-            account.add(decoded.account, notes=not batches)
+            row_counts.add(decoded.row_counts, notes=not batches)
             if not decoded.batches:
                 break
             (batch,) = decoded.batches
-            batches[name] = batch = _scored(batch, name, account)
+            batches[name] = batch = _scored(batch, name, row_counts)
             table = table.take(_rows_at(table.lines, batch.lines))
             table = replace(table, malformed=(), skipped=0)
         else:
             batches = {n: b.take(_rows_at(b.lines, table.lines)) for n, b in batches.items()}
             self._rows = self._rows[:0]
-            self.joining.enter(next(iter(batches.values())), account)
+            self.joining.enter(next(iter(batches.values())), row_counts)
             for name, batch in batches.items():
                 self._batches[name].append(replace(batch, ids=None).take(self._rows, name))
-        self.joining.rejected.update(account.reasons)
-        return account
+        self.joining.rejected.update(row_counts.reasons)
+        return row_counts
 
     @property
     def empty(self) -> bool:
@@ -105,15 +105,15 @@ class PairedScores:
         own = msgspec.structs.replace(settings, bins=bins, alerts=(), reference=None)
         config = msgspec.structs.replace(self._config, defaults=own, models={})
         with closing(Evaluation(config, self._now)) as evaluation:
-            evaluation.enter(batch, Account())
+            evaluation.enter(batch, RowCounts())
             return evaluation.report(curves=curves).results
 
 
-def _scored(batch: Batch, column: str, account: Account) -> Batch:
+def _scored(batch: Batch, column: str, row_counts: RowCounts) -> Batch:
     """With an id, a row that lacks this score would pass for a label on its own."""
     if len(lines := batch.lines[np.isnan(batch.scores)]):
         examples = ((int(line), f"there is no {column}") for line in lines)
-        account.reject("score_missing", batch.model, len(lines), examples)
+        row_counts.reject("score_missing", batch.model, len(lines), examples)
     return batch.take((batch.scores == batch.scores).nonzero()[0])
 
 

@@ -26,7 +26,7 @@ def reference(engine: Engine, model: str | None, start: date, end: date) -> Refe
         return made
     sample, whole, events = Sample(), made.overall, 0
     with engine.kept(name) as kept:
-        if kept.model.journal:
+        if kept.model.event_log:
             joined = Joined(kept, config, replace(config.model(name), segments=(), features=()))
             for lot, new, rows in joined.replay(features):
                 chosen = np.flatnonzero(

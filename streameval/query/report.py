@@ -35,22 +35,18 @@ def report(engine: Engine, request: ReportRequest) -> Report:
 def from_summaries(engine: Engine, request: ReportRequest) -> Report:
     """The report of the days or the windows, without a look at the kept events."""
     if request.days:
-        return engine.history(request.model, *request.days, request.question)
-    return engine.report(request.model, request.window, request.question, record=request.record)
+        return engine.history(request.model, *request.days, request.options)
+    return engine.report(request.model, request.window, request.options, record=request.record)
 
 
 def _of_model(
     engine: Engine, name: str, windows: list[list[Result]], request: ReportRequest
 ) -> list[Result]:
     audited = None
-    if (
-        request.needs_events
-        or request.question.threshold is not None
-        or request.question.thresholds
-    ):
+    if request.needs_events or request.options.threshold is not None or request.options.thresholds:
         with engine.kept(name) as kept:
             # For a threshold alone, a whole result from the summaries beats a partial one.
-            if request.needs_events or kept.model.journal:
+            if request.needs_events or kept.model.event_log:
                 audit = Audit(engine, kept, request)
                 for place, (whole, *_) in enumerate(windows):
                     if (own := audit.results(whole.window))[0].complete or request.needs_events:
@@ -82,7 +78,7 @@ def _without(
         assert period.end
         edges = (day_of(as_microseconds(edge, zone), zone) for edge in (period.start, period.end))
         days.update(range(*edges))
-    return engine.history(name, *request.days, request.question, days).results
+    return engine.history(name, *request.days, request.options, days).results
 
 
 def _from_history(

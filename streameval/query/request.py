@@ -6,7 +6,7 @@ from datetime import date
 
 from streameval.errors import StreamevalError
 from streameval.panes.periods import Periods
-from streameval.windows.cache import PLAIN, Question
+from streameval.windows.cache import PLAIN, QueryOptions
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class ReportRequest:
     model: str | None = None
     window: str | None = None
     days: tuple[date, date] | None = None
-    question: Question = PLAIN
+    options: QueryOptions = PLAIN
     exact: bool = False
     segments: tuple[str, ...] = ()
     periods: Periods | None = None
@@ -30,10 +30,10 @@ class ReportRequest:
     @property
     def needs_events(self) -> bool:
         is_finer = self.periods and not self.periods.is_whole_days
-        sums_anew = self.question.points or self.question.grades
+        sums_anew = self.options.points or self.options.grades
         return bool(self.exact or self.segments or self.group or is_finer or sums_anew)
 
     @property
-    def of_periods(self) -> Question:
+    def of_periods(self) -> QueryOptions:
         """They have no curves and no cut-offs."""
-        return dataclasses.replace(self.question, curves=False, goals=None)
+        return dataclasses.replace(self.options, curves=False, goals=None)

@@ -17,7 +17,7 @@ from streameval.rules.alert_state import AlertReplay
 from streameval.rules.replayed import replayed
 from streameval.stats.maturity import as_total, is_immature
 from streameval.stats.scales import with_scales_checked
-from streameval.windows.cache import PLAIN, Place, Question, numbered
+from streameval.windows.cache import PLAIN, Place, QueryOptions, numbered
 
 
 @dataclass(slots=True)
@@ -34,14 +34,14 @@ class Model:
 
 
 def model_results(
-    model: Model, question: Question, periods: Periods | None, within: tuple[int, int]
+    model: Model, options: QueryOptions, periods: Periods | None, within: tuple[int, int]
 ) -> list[Result]:
     """The totals, and then those of each period. Periods with immature labels are no part of the
     totals."""
     if not model.whole.panes:
         return []
     if not (periods and model.periods):
-        return _totals(model, model.whole.panes[0], None, question)
+        return _totals(model, model.whole.panes[0], None, options)
     panes = dict(sorted(model.periods.panes.items()))
     series = [*_period_results(model, periods, panes, within)]
     wholes = [result for result in series if not result.segment]
@@ -51,16 +51,16 @@ def model_results(
         pane = Pane(0)
         for index in mature:
             pane.add(panes[index], model.settings)
-    total, *segments = _totals(model, pane, mature, question)
+    total, *segments = _totals(model, pane, mature, options)
     reference = model.settings.reference
     return [as_total(total, wholes, reference.overall if reference else None), *segments, *series]
 
 
 def _totals(
-    model: Model, pane: Pane, periods: Collection[int] | None, question: Question
+    model: Model, pane: Pane, periods: Collection[int] | None, options: QueryOptions
 ) -> list[Result]:
     replay = AlertReplay(model.settings, all_time=True)
-    return [*map(replay.judged, _measure(model, pane, periods, held_times(pane, model), question))]
+    return [*map(replay.judged, _measure(model, pane, periods, held_times(pane, model), options))]
 
 
 def _period_results(
@@ -83,12 +83,12 @@ def _measure(
     pane: Pane,
     periods: Collection[int] | None,
     times: tuple[int, int] | None,
-    question: Question = PLAIN,
+    options: QueryOptions = PLAIN,
 ) -> list[Result]:
     writer, settings = model.writer, model.settings
     place = Place.of(writer.name, "all", times, writer.hints)
     results = {
-        number: place.put(question.answer(settings, pane.summaries[number], segment), segment)
+        number: place.put(options.answer(settings, pane.summaries[number], segment), segment)
         for number, segment in numbered(writer.segments.known, settings)
         if number in pane.summaries
     }

@@ -13,7 +13,7 @@ from streameval.events.values import ROUNDED_ID, Invalid
 from streameval.readers.dates import Dates
 from streameval.readers.decimals import Decimals
 from streameval.readers.features import Features
-from streameval.readers.reading import NUMBERS, Reading, Respelled
+from streameval.readers.reading import NUMBERS, ReadOptions, Respelled
 from streameval.results import Note
 from streameval.sketch.arrays import Ints
 
@@ -26,7 +26,7 @@ _REASONS = {
 
 
 class Conventions:
-    def __init__(self, reading: Reading, usual_mark: str = ".") -> None:
+    def __init__(self, reading: ReadOptions, usual_mark: str = ".") -> None:
         self.decimals, self.dates = Decimals(reading, usual_mark), Dates(reading)
         self._reading, self.features = reading, Features(self.decimals)
 

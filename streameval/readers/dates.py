@@ -9,7 +9,7 @@ import polars as pl
 
 from streameval.errors import StreamevalError, shown
 from streameval.events import times
-from streameval.readers.reading import Reading, Respelled
+from streameval.readers.reading import ReadOptions, Respelled
 from streameval.results import Note
 
 EXCEL = "excel"  # the format of serial dates
@@ -24,7 +24,7 @@ _ORDERS = {True: "day", False: "month"}
 class Dates:
     """The order of day and month in one file, settled once by the first dates that show it."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadOptions) -> None:
         self.day_first: bool | None = None
         self._format, self._is_file = reading.time_format, reading.way == "file"
         if self._format and self._format != EXCEL:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from streameval.readers.reading import Reading, Respelled
+from streameval.readers.reading import ReadOptions, Respelled
 from streameval.results import Note
 
 _OTHER = {".": ",", ",": "."}
@@ -28,7 +28,7 @@ class Decimals:
     Until then each cell is read alone, and one like 1.234 only if its mark is the `usual` one.
     """
 
-    def __init__(self, reading: Reading, usual: str) -> None:
+    def __init__(self, reading: ReadOptions, usual: str) -> None:
         self.mark: str | None = reading.decimal
         self._reading, self._usual = reading, usual
         self._clear, self._either = Counter[str](), Counter[str]()

@@ -12,7 +12,7 @@ import polars as pl
 from streameval.errors import StreamevalError
 from streameval.events.table import Table
 from streameval.readers.header import HEADER_ROWS, NUMBER, Header, find_header
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 from streameval.readers.records import CELL_LINES, lines_of, records
 from streameval.readers.sheet import Row, Sheet, above_header
 from streameval.results import Note
@@ -27,7 +27,9 @@ _STRAY_QUOTE = (
 )
 
 
-def read_delimited(blocks: Iterator[str], reading: Reading, findings: Findings) -> Iterator[Table]:
+def read_delimited(
+    blocks: Iterator[str], reading: ReadOptions, findings: Findings
+) -> Iterator[Table]:
     text, header, top = "", None, list[str]()
     for block in blocks:
         text += block
@@ -55,7 +57,7 @@ class CsvParser:
     `line` is the number of the next line to parse. `held` was fed, but starts with an open quote.
     """
 
-    def __init__(self, header: Header, reading: Reading, findings: Findings) -> None:
+    def __init__(self, header: Header, reading: ReadOptions, findings: Findings) -> None:
         self.line, self.held = header.end + 1, ""
         self.sheet = Sheet(header.names, reading, findings, header.delimiter)
         self._delimiter, self._numbers_are_plain = header.delimiter, True

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streameval.events.paths import folded
 from streameval.events.values import is_missing
-from streameval.readers.reading import Reading
+from streameval.readers.reading import ReadOptions
 from streameval.readers.records import records
 
 HEADER_ROWS = 200  # how far down the header may be
@@ -45,7 +45,7 @@ class Header(NamedTuple):
     certain: bool = True  # whether it is safe to go on without seeing more lines
 
 
-def find_header(lines: Sequence[str], reading: Reading) -> Header | None:
+def find_header(lines: Sequence[str], reading: ReadOptions) -> Header | None:
     """The likeliest header and delimiter in the first lines of a file."""
     declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
     if given := reading.delimiter or (declared and declared[1]):
@@ -82,7 +82,7 @@ def _name(cell: str) -> str:
     return cell.strip().encode(errors="replace").decode()
 
 
-def best_header(rows: Rows, reading: Reading) -> tuple[Likeness, int]:
+def best_header(rows: Rows, reading: ReadOptions) -> tuple[Likeness, int]:
     """How like a header the likeliest of these rows is, and which it is. None may be empty."""
     required, wanted = set(map(folded, reading.required)), set(map(folded, reading.roles))
     width = median_low(map(len, rows[len(rows) // 2 :]))
@@ -105,7 +105,7 @@ def best_header(rows: Rows, reading: Reading) -> tuple[Likeness, int]:
     return max(found, key=lambda each: each[0])
 
 
-def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: Reading) -> bool:
+def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: ReadOptions) -> bool:
     """A bare 0,83 also makes a cell too many, and so does a delimiter at the end of each row."""
     wide = [row for row in rows if len(row) == len(names) + 1]
     if 2 * len(wide) <= len(rows):
@@ -119,7 +119,7 @@ def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: Readi
     return with_them > without or (with_them == without and quoted and counted)
 
 
-def _sense(names: list[str], rows: Rows, reading: Reading) -> tuple[int, ...]:
+def _sense(names: list[str], rows: Rows, reading: ReadOptions) -> tuple[int, ...]:
     """How well the score and the label hold what they should, under these names."""
     columns = dict(zip(map(folded, names), zip(*rows, strict=True), strict=False))
     scores, labels = (columns.get(folded(name), ()) for name in reading.score_and_label)

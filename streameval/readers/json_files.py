@@ -16,7 +16,7 @@ from streameval.events.paths import folded, leads_to
 from streameval.events.served.sagemaker import read_captures
 from streameval.events.table import Table, Values
 from streameval.readers.conventions import Conventions
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 from streameval.readers.streams import MAX_LINE, whole_lines
 
 _FAILURES = (ValueError, RecursionError)
@@ -32,7 +32,7 @@ def is_json(head: str) -> bool:
 
 
 def read_objects(
-    head: str, texts: Iterator[str], reading: Reading, findings: Findings
+    head: str, texts: Iterator[str], reading: ReadOptions, findings: Findings
 ) -> Iterator[Table]:
     conventions, paths, line = Conventions(reading), reading.paths, 1
     for block in _items(texts) if _SPREAD.match(head) else whole_lines(texts, is_json=True):
@@ -48,7 +48,9 @@ def read_objects(
         reading.require(findings.used, findings.names)
 
 
-def read_sagemaker(texts: Iterator[str], reading: Reading, findings: Findings) -> Iterator[Table]:
+def read_sagemaker(
+    texts: Iterator[str], reading: ReadOptions, findings: Findings
+) -> Iterator[Table]:
     further, line = [*reading.extra, *reading.features], 1
     for block in whole_lines(texts, is_json=True):
         content = block.encode(errors="surrogatepass")
@@ -60,7 +62,7 @@ def read_sagemaker(texts: Iterator[str], reading: Reading, findings: Findings) -
         yield table
 
 
-def note_columns(table: Table, reading: Reading, findings: Findings) -> None:
+def note_columns(table: Table, reading: ReadOptions, findings: Findings) -> None:
     seen, paths = findings.names, reading.paths
     seen |= dict.fromkeys(islice(table.keys, max(0, _MAX_KEYS - len(seen))))
     keys = {folded(key): key for key in table.keys if any(leads_to(key, p) for p in paths)}

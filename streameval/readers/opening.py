@@ -22,7 +22,7 @@ from streameval.readers import parquet, streams
 from streameval.readers.delimited import read_delimited
 from streameval.readers.json_files import is_json, read_objects, read_sagemaker
 from streameval.readers.queries import read_query
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 from streameval.readers.workbook import read_workbook
 
 _ZIP, _SQLITE = b"PK\3\4", b"SQLi"
@@ -53,7 +53,7 @@ class TableFile:
 
 
 @contextmanager
-def open_file(path: Path | str, reading: Reading) -> Iterator[TableFile]:
+def open_file(path: Path | str, reading: ReadOptions) -> Iterator[TableFile]:
     """The path "-" is standard input. Every error starts with the file's name."""
     if reading.sql and is_query(str(path)):
         if re.match(r"[\w+]+://", str(path)):
@@ -69,7 +69,7 @@ def open_file(path: Path | str, reading: Reading) -> Iterator[TableFile]:
         yield TableFile(name, findings, tables)
 
 
-def read_csv_body(body: bytes, reading: Reading) -> Iterator[Table]:
+def read_csv_body(body: bytes, reading: ReadOptions) -> Iterator[Table]:
     pieces = (body[start : start + streams.BLOCK] for start in range(0, len(body), streams.BLOCK))
     blocks = streams.whole_lines(streams.decoded(pieces, reading))
     return filter(_tells, read_delimited(blocks, reading, Findings()))
@@ -94,7 +94,7 @@ def _named(name: str, tables: Iterator[Table]) -> Generator[Table, None, None]:
         raise StreamevalError(f"{name}: {error}") from None
 
 
-def _read_path(path: Path | None, reading: Reading, findings: Findings) -> Iterator[Table]:
+def _read_path(path: Path | None, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
     if not (path and path.is_dir()):
         yield from _read_file(path, reading, findings)
     elif not reading.format:
@@ -106,7 +106,7 @@ def _read_path(path: Path | None, reading: Reading, findings: Findings) -> Itera
         raise StreamevalError("the folder holds no .jsonl file")
 
 
-def _read_file(path: Path | None, reading: Reading, findings: Findings) -> Iterator[Table]:
+def _read_file(path: Path | None, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
     with io.FileIO(path or sys.stdin.fileno(), closefd=path is not None) as file:
         status = os.fstat(file.fileno())
         findings.size = status.st_size if stat.S_ISREG(status.st_mode) else None
@@ -126,7 +126,11 @@ def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
 
 
 def _read(
-    pieces: Iterator[bytes], path: Path | None, reading: Reading, findings: Findings, zips: int = 0
+    pieces: Iterator[bytes],
+    path: Path | None,
+    reading: ReadOptions,
+    findings: Findings,
+    zips: int = 0,
 ) -> Iterator[Table]:
     magic, pieces = _magic(pieces)
     if magic.startswith(b"\x1f\x8b"):
@@ -165,7 +169,7 @@ def _on_disk(pieces: Iterator[bytes], path: Path | None) -> Iterator[Path]:
         yield Path(copy.name)
 
 
-def _read_zip(path: Path, reading: Reading, findings: Findings, zips: int) -> Iterator[Table]:
+def _read_zip(path: Path, reading: ReadOptions, findings: Findings, zips: int) -> Iterator[Table]:
     """An archive of one file is that file, and any other is a workbook."""
     try:
         with ZipFile(path) as archive:

@@ -13,7 +13,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.events import binary
 from streameval.events.table import Table
 from streameval.readers.conventions import Conventions
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 
 MAGIC = b"PAR1"
 
@@ -25,7 +25,7 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
-def read_parquet(path: Path, reading: Reading, findings: Findings) -> Iterator[Table]:
+def read_parquet(path: Path, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
     conventions, parts = Conventions(reading), _parts(path) if path.is_dir() else [path]
     if not parts:
         raise StreamevalError("the folder is empty: give a file, or a folder of Parquet files")
@@ -101,7 +101,7 @@ def _partitions(folders: Sequence[str]) -> dict[str, pl.Expr]:
 
 
 def _leaves(
-    path: str, column: pl.Expr, kind: Any, reading: Reading
+    path: str, column: pl.Expr, kind: Any, reading: ReadOptions
 ) -> Iterator[tuple[str, pl.Expr]]:
     """Each dotted path in a column. Positions select fields, as polars reads ^a$ as a pattern."""
     if isinstance(kind, pl.Struct) and [each.name for each in kind.fields] == _SPARK_VECTOR:

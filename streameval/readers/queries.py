@@ -6,10 +6,10 @@ from streameval.events.table import Table
 from streameval.readers.conventions import Conventions
 from streameval.readers.database import Database
 from streameval.readers.json_files import note_columns, with_dates
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 
 
-def read_query(url: str, query: str, reading: Reading, findings: Findings) -> Iterator[Table]:
+def read_query(url: str, query: str, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
     conventions, line = Conventions(reading), 1
     for page in Database(url, "--sql").pages(query):
         table = page.table(reading.paths, line)

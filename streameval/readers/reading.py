@@ -22,7 +22,7 @@ _SETTINGS = {"file": "--{}", "request": "the query parameter {}", "log": "the so
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """What is not given of a file's conventions is settled from the file itself."""
 
     fields: Fields
@@ -44,7 +44,7 @@ class Reading:
     sql: str | None = field(default=None, repr=False)  # a database, whose queries are the files
 
     @classmethod
-    def of(cls, config: Config, model: str | None = None, **conventions: Any) -> "Reading":
+    def of(cls, config: Config, model: str | None = None, **conventions: Any) -> "ReadOptions":
         own, further = (
             config.model(model or "default"),
             (config.segment_fields, config.feature_fields),
@@ -52,7 +52,7 @@ class Reading:
         conventions |= {"classes": own.classes, "multilabel": own.multilabel}
         return cls(config.fields, *further, class_lists=config.class_lists, **conventions)
 
-    def requiring(self, names: Iterable[str | None]) -> "Reading":
+    def requiring(self, names: Iterable[str | None]) -> "ReadOptions":
         """A column named by a flag must exist, since a misspelt one would change the result."""
         return replace(self, required=tuple(dict.fromkeys(filter(None, names))))
 
@@ -184,7 +184,7 @@ class Findings:
     size: int | None = None
     position: int = 0
 
-    def use(self, reading: Reading, headers: Sequence[str]) -> dict[str, list[int]]:
+    def use(self, reading: ReadOptions, headers: Sequence[str]) -> dict[str, list[int]]:
         places = reading.match(headers)
         self.names |= dict.fromkeys(headers)
         self.used |= {name: headers[places[name][0]] for name in places}

@@ -12,7 +12,7 @@ from streameval.events.paths import folded
 from streameval.events.table import Table
 from streameval.readers.conventions import Conventions
 from streameval.readers.header import NUMBER, ROW_NAMES, are_names
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 from streameval.readers.totals import Totals
 from streameval.results import Note
 from streameval.sketch.arrays import Ints
@@ -22,7 +22,7 @@ Row = tuple[int, Sequence[str] | str]  # a line, and its cells or why it has non
 
 class Sheet:
     def __init__(
-        self, names: Sequence[str], reading: Reading, findings: Findings, delimiter: str = ","
+        self, names: Sequence[str], reading: ReadOptions, findings: Findings, delimiter: str = ","
     ) -> None:
         self._reading, self._findings, self._delimiter = reading, findings, delimiter
         self.conventions = Conventions(reading, "," if delimiter == ";" else ".")

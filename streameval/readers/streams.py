@@ -11,7 +11,7 @@ from itertools import chain
 from typing import AnyStr
 
 from streameval.errors import StreamevalError, shown
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 
 BLOCK = 4 << 20
 MAX_LINE = 4 << 20
@@ -63,7 +63,7 @@ def gunzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
         raise StreamevalError("the gzip data is cut short: copy or compress it again")
 
 
-def decoded(pieces: Iterable[bytes], reading: Reading) -> Iterator[str]:
+def decoded(pieces: Iterable[bytes], reading: ReadOptions) -> Iterator[str]:
     """Text with no BOM. A feed keeps its bad bytes, so that their rows can be rejected alone."""
     encoding, is_file = reading.encoding, reading.way == "file"
     try:

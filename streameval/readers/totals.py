@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from streameval.events.table import Table
-from streameval.readers.reading import Reading
+from streameval.readers.reading import ReadOptions
 from streameval.results import Note
 from streameval.sketch.arrays import Floats, Mask
 
@@ -18,7 +18,7 @@ _CAPTION = rf"(?:{_GRAND}|{_NAME})(?: *[:(].*| [a-z ]*:)?"
 
 
 class Totals:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadOptions) -> None:
         self._reading = reading
         self._earlier = Table()  # to compare with, when a block has few rows of its own
         self._is_a_name = False

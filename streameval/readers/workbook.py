@@ -12,7 +12,7 @@ import polars as pl
 from streameval.errors import StreamevalError, shown
 from streameval.events.table import Table
 from streameval.readers.header import HEADER_ROWS, Likeness, best_header
-from streameval.readers.reading import NUMBERS, Findings, Reading
+from streameval.readers.reading import NUMBERS, Findings, ReadOptions
 from streameval.readers.sheet import Sheet, above_header
 from streameval.results import Note
 
@@ -38,7 +38,7 @@ class _Tab(NamedTuple):
         return *self.likeness[:2], self.visible, len(self.cells) > self.line
 
 
-def read_workbook(archive: ZipFile, reading: Reading, findings: Findings) -> Iterator[Table]:
+def read_workbook(archive: ZipFile, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
     """Reads the first of the sheets that name the most wanted columns."""
     content, too_large = _made_safe(archive)
     try:
@@ -103,7 +103,7 @@ def _distinct(pattern: re.Pattern[bytes], sheet: bytes) -> set[bytes]:
     return {each.upper() for piece in pieces for each in set(piece)}
 
 
-def _tabs(book: fastexcel.ExcelReader, reading: Reading) -> Iterator[_Tab]:
+def _tabs(book: fastexcel.ExcelReader, reading: ReadOptions) -> Iterator[_Tab]:
     several = len(book.sheet_names) > 1
     for name in book.sheet_names:
         cells = _load(book, name, "string")

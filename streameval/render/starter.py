@@ -106,7 +106,7 @@ def _model(
 
 def _threshold(model: ModelConfig, result: Result) -> Iterator[str]:
     if model.thresholds:
-        yield _setting("threshold", dict(zip(model.classes, model.grid(0).thresholds, strict=True)))
+        yield _setting("threshold", dict(zip(model.classes, model.spec(0).thresholds, strict=True)))
     elif model.threshold is not None:
         yield _setting("threshold", model.threshold)
     elif model.multilabel or not model.classes:

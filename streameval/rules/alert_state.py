@@ -41,7 +41,7 @@ class Firing(msgspec.Struct, frozen=True):
         )
 
 
-class Judge:
+class AlertState:
     def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
         self.firing = dict(firing)
         self._saved = dict(self.firing)
@@ -103,7 +103,7 @@ class AlertReplay:
     """
 
     def __init__(self, settings: ModelConfig, *, all_time: bool = False) -> None:
-        self._settings, self._judge = settings, Judge()
+        self._settings, self._judge = settings, AlertState()
         self._rules: dict[str, AlertRule] = {}
         for rule in sorted(
             settings.alerts,

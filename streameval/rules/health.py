@@ -13,7 +13,7 @@ from streameval.results import Health
 from streameval.stats.metrics import MEASURES
 from streameval.storage import rolling_counts
 from streameval.storage.counters import BAD_SCORES, SIDES, Counters, Rejected
-from streameval.storage.rolling_counts import Lately, Step
+from streameval.storage.rolling_counts import RollingCounts, Step
 
 CHECKS = ("feed_stale", "labels_stale", "join_failing", "rejections")
 
@@ -25,7 +25,7 @@ _HOUR, _OVER_A_DAY = 3600, 25 * 3600
 
 
 @dataclass(frozen=True)
-class Signs:
+class FeedStats:
     """What is known of a model's feeds. `levels` are those of the checks so far.
 
     No silence is counted from before `refused`, when the monitor itself last turned events away,
@@ -48,17 +48,17 @@ class Signs:
         return f"{as_datetime(time).astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
 
 
-def checked(signs: Signs) -> Iterator[Health]:
-    yield from (check(signs) for check in (_feed_stale, _labels_stale, _join_failing, rejections))
+def checked(stats: FeedStats) -> Iterator[Health]:
+    yield from (check(stats) for check in (_feed_stale, _labels_stale, _join_failing, rejections))
 
 
-def _feed_stale(s: Signs) -> Health:
+def _feed_stale(s: FeedStats) -> Health:
     expected, last = s.settings.expect.predictions, s.counters.last_prediction
     limit = expected or (_PREDICTIONS if last else _FIRST_PREDICTION)
     return _silence(s, "feed_stale", "prediction", last, last or s.started, limit, bool(expected))
 
 
-def _labels_stale(s: Signs) -> Health:
+def _labels_stale(s: FeedStats) -> Health:
     """A first label is not overdue while its prediction may still be maturing."""
     expected, last = s.settings.expect.labels, s.counters.last_label
     needed = any(MEASURES[rule.metric].needs_labels for rule in s.settings.alerts)
@@ -71,7 +71,7 @@ def _labels_stale(s: Signs) -> Health:
 
 
 def _silence(
-    s: Signs, check: str, kind: str, last: int | None, start: int, limit: timedelta, pages: bool
+    s: FeedStats, check: str, kind: str, last: int | None, start: int, limit: timedelta, pages: bool
 ) -> Health:
     if s.levels.get(check):  # neither a restart nor a full disk ends it
         stale = not last or s.now - start > microseconds(limit)
@@ -88,7 +88,7 @@ def _silence(
     return Health(s.model, check, stale * (1 + pages), message * stale, limit=limit.total_seconds())
 
 
-def _join_failing(s: Signs) -> Health:
+def _join_failing(s: FeedStats) -> Health:
     """By the latest labels that have had time to find their predictions, unless newer ones do."""
     steps, before = s.counters.labels_lately, s.levels.get("join_failing", 0)
     due = rolling_counts.latest([each for each in steps if each.last <= s.now // 10**6 - _EARLY])
@@ -132,7 +132,7 @@ def _shape(id: str) -> tuple[object, ...]:
     return re.sub(r"[^\W_]", "#", id), id.islower(), id.isupper()
 
 
-def rejections(s: Signs) -> Health:
+def rejections(s: FeedStats) -> Health:
     """Bad scores are also held against the scores alone: labels that go on would hide half."""
     if not s.rejected.lately:
         return Health(s.model, "rejections")
@@ -141,7 +141,9 @@ def rejections(s: Signs) -> Health:
     return scores if scores.level >= max(every.level, 1) else every
 
 
-def _rejected(s: Signs, good: Lately, bad: Lately, kind: str, reasons: Container[str]) -> Health:
+def _rejected(
+    s: FeedStats, good: RollingCounts, bad: RollingCounts, kind: str, reasons: Container[str]
+) -> Health:
     """Critical by the latest rows, so that a bad nightly file stands until the next."""
     now, before, steps = s.now // 10**6, s.levels.get("rejections", 0), [*good, *bad]
 

@@ -155,10 +155,10 @@ def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing:
     ends = part.intervals.get(check.metric)
     interval = f" (95% interval {_number(ends[0])} to {_number(ends[1])})" if ends else ""
     outside = value < limit if side == "low" else value > limit
-    standing = ("below" if side == "low" else "above") if outside else "not yet clear of"
-    standing = standing if firing else "no longer " + ("below" if side == "low" else "above")
+    snapshot = ("below" if side == "low" else "above") if outside else "not yet clear of"
+    snapshot = snapshot if firing else "no longer " + ("below" if side == "low" else "above")
     figures = (
-        f"{title}{where} is {_number(value)}{interval}, {standing} its limit of "
+        f"{title}{where} is {_number(value)}{interval}, {snapshot} its limit of "
         f"{limit:.4g}, on {basis}."
     )
     if not firing:

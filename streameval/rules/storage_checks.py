@@ -7,7 +7,7 @@ from streameval.config.durations import microseconds
 from streameval.events.days import DAY
 from streameval.results import Health
 from streameval.storage.block_store import Volume
-from streameval.storage.event_log import Journal
+from streameval.storage.event_log import EventLog
 from streameval.storage.record import Record
 
 _ENOUGH_FREE, _FREE_SHARE = 5 << 30, 0.2  # a disk with either has room
@@ -30,13 +30,13 @@ def disk_space(volume: Volume, *, was_firing: bool) -> Health:
     return Health(None, "disk_space", 1, message)
 
 
-def _growth(journals: Sequence[Journal], config: Config, now: int) -> float:
+def _growth(event_logs: Sequence[EventLog], config: Config, now: int) -> float:
     """By what factor the kept events would grow at their pace so far, if none went early."""
-    sizes = [journal.size for journal in journals]
+    sizes = [event_log.size for event_log in event_logs]
     final = sum(
-        size * microseconds(config.model(journal.model).kept_for) / max(now - journal.oldest, 1)
-        for journal, size in zip(journals, sizes, strict=True)
-        if journal.oldest is not None
+        size * microseconds(config.model(event_log.model).kept_for) / max(now - event_log.oldest, 1)
+        for event_log, size in zip(event_logs, sizes, strict=True)
+        if event_log.oldest is not None
     )
     return max(final / max(sum(sizes), 1), 1)
 
@@ -44,7 +44,7 @@ def _growth(journals: Sequence[Journal], config: Config, now: int) -> float:
 def journal_limit(
     size: int,
     limit: int,
-    journals: Sequence[Journal],
+    event_logs: Sequence[EventLog],
     config: Config,
     now: int,
     *,
@@ -53,11 +53,11 @@ def journal_limit(
     """It fires before events go early, and for as long as they do."""
     margin = _TO_CLEAR if was_firing else 1
     is_near = size * margin >= _JOURNAL_SHARE * limit
-    will_pass = size * margin * _growth(journals, config, now) > limit
+    will_pass = size * margin * _growth(event_logs, config, now) > limit
     # Each trim leaves room for a while. A limit that has been doubled leaves more.
     is_trimming = 2 * size > limit and any(
-        journal.stored.crowded_out > now - microseconds(config.model(journal.model).kept_for)
-        for journal in journals
+        event_log.stored.crowded_out > now - microseconds(config.model(event_log.model).kept_for)
+        for event_log in event_logs
     )
     if not (will_pass and (is_near or is_trimming)):
         return Health(None, "journal_limit")
@@ -75,7 +75,7 @@ def events_lost(model: str, record: Record, now: int) -> Health:
     sentences = []
     if record.gap and now - record.gap.last < _NEWS_FOR:
         sentences.append(f"In its results, {record.gap}.")
-    lost = record.journal.lost if record.journal else []
+    lost = record.event_log.lost if record.event_log else []
     if any(now - (sealed.lost_at or 0) < _NEWS_FOR for sealed in lost):
         sentences.append(f"In a rebuild or an audit, {lost[0].gap}. Copy it back from a backup.")
         if len(lost) > 1:

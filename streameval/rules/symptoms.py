@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from streameval.results import Hint
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import Summary
 from streameval.stats.intervals import normal
 from streameval.stats.metric_inputs import MetricInputs
@@ -12,10 +12,10 @@ from streameval.stats.scoring import Scoring
 SYMPTOMS = {"now_constant": "constant", "now_reversed": "reversed", "now_random": "random"}
 
 
-def symptom(parts: Sequence[Summary], grid: Grid, scoring: Scoring) -> Hint | None:
+def symptom(parts: Sequence[Summary], spec: SketchSpec, scoring: Scoring) -> Hint | None:
     """From as few of the last parts as can be judged."""
     for count in range(1, len(parts) + 1):
-        newest = MetricInputs(Summary.merged(grid, parts[-count:]), scoring)
+        newest = MetricInputs(Summary.merged(spec, parts[-count:]), scoring)
         if min(newest.positives, newest.negatives) >= scoring.min_per_class:
             return _of(newest)
     return None

@@ -70,10 +70,10 @@ def _json(body: bytes, config: Config) -> Iterator[Table]:
 
 
 def _csv(body: bytes, config: Config, marks: Marks) -> Iterator[Table]:
-    from streameval.readers import Reading, read_csv_body  # brings in polars
+    from streameval.readers import ReadOptions, read_csv_body  # brings in polars
 
     delimiter, decimal = marks
-    reading = Reading.of(config, way="request", delimiter=delimiter, decimal=decimal)
+    reading = ReadOptions.of(config, way="request", delimiter=delimiter, decimal=decimal)
     empty = True
     for table in read_csv_body(body, reading):
         empty &= table.rows == table.skipped

@@ -84,7 +84,7 @@ class Committer:
         decoded = []
         for start in range(0, len(bodies), EXAMPLES_PER_REASON):
             together = self._together(part := bodies[start : start + EXAMPLES_PER_REASON], model)
-            if together.account.notes:  # a note does not say whose row it is about
+            if together.row_counts.notes:  # a note does not say whose row it is about
                 decoded += [self._together([body], model) for body in part]
             else:
                 decoded += together.apart(len(part))

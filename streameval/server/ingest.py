@@ -140,5 +140,5 @@ class Ingest:
             raise
         except StreamevalError as error:  # unreadable as a whole, which is still a rejection
             decoded = Decoded()
-            decoded.account.reject("malformed", model, 1, [(1, str(error))])
+            decoded.row_counts.reject("malformed", model, 1, [(1, str(error))])
             return decoded

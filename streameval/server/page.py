@@ -22,7 +22,7 @@ from streameval.render.figures import Figure
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
 from streameval.server.scheduler import Scheduler
-from streameval.windows.cache import Question
+from streameval.windows.cache import QueryOptions
 
 _CHANGES = 200  # the latest of a model's, for its timeline and its trends
 _RECORD = 1000  # the latest changes, on the page of alerts
@@ -129,7 +129,7 @@ class Page:
         settings = self._engine.config.model(model)
         name = settings.classes[settings.place_of(query["class"])] if query.get("class") else None
         curves = name or not settings.classes
-        report = analysis.from_summaries(self._engine, _request(place, Question(curves)))
+        report = analysis.from_summaries(self._engine, _request(place, QueryOptions(curves)))
         ((whole, segments),) = report.by_window()
         if "window" in place:  # this window is fresher than the last evaluation
             windows = {each[0].window: each for each in (*situation.windows, (whole, segments))}
@@ -137,8 +137,8 @@ class Page:
             situation = Situation(model, [*windows.values()], health)
         cells = (whole.of_class(name) if name else whole).confusion
         if query.get("threshold"):
-            question = Question(curves, threshold=_number(query["threshold"]))
-            asked = self._at_threshold(_request(place, question))
+            options = QueryOptions(curves, threshold=_number(query["threshold"]))
+            asked = self._at_threshold(_request(place, options))
             judged = {each.segment: each for each in report.results}
             whole, *segments = (_under(each, judged.get(each.segment)) for each in asked.results)
         if name:
@@ -214,8 +214,8 @@ class Page:
         if all(map(words.is_counted, summed.results)):
             return summed
         with self._engine.kept(request.model or "") as kept:
-            journal = kept.model.journal
-        if journal and journal.stop - journal.stored.start <= _RECOUNTED:
+            event_log = kept.model.event_log
+        if event_log and event_log.stop - event_log.stored.start <= _RECOUNTED:
             return analysis.report(self._engine, request)
         return summed
 
@@ -247,11 +247,11 @@ class Page:
         return trends + html.over_time("KS and AUC by day", days, check, zone)
 
 
-def _request(place: Mapping[str, str], question: Question) -> ReportRequest:
+def _request(place: Mapping[str, str], options: QueryOptions) -> ReportRequest:
     if "window" in place:
-        return ReportRequest(place["model"], place["window"], question=question)
+        return ReportRequest(place["model"], place["window"], options=options)
     days = day_range(place["from"] or None, place["to"] or None)
-    return ReportRequest(place["model"], days=days, question=question)
+    return ReportRequest(place["model"], days=days, options=options)
 
 
 def _number(text: str) -> float:

@@ -28,7 +28,7 @@ from streameval.stats.class_settings import NO_THRESHOLDS, read_threshold
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.stats.scale_settings import read_grades, read_points
-from streameval.windows.cache import Question
+from streameval.windows.cache import QueryOptions
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _PLACE = ("model", "window", "from", "to", "every", "segment", "group")
@@ -53,7 +53,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         goals = Goals(*map(query.number, _GOALS))
         wanted = goals if goals != Goals() or query.flag("cutoffs") else None
         by_class = read_threshold(text) if "=" in (text := query.text("threshold") or "") else {}
-        question = Question(
+        options = QueryOptions(
             query.flag("curves"),
             wanted,
             None if by_class else query.number("threshold"),
@@ -68,7 +68,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
             query.text("model"),
             window,
             day_range(*ends, window) if any(ends) else None,
-            question,
+            options,
             query.flag("exact"),
             query.texts("segment"),
             Periods.parse(every, engine.config.timezone) if every else None,
@@ -78,7 +78,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         return json(
             found
             if asked.days or every
-            else scheduler.challenges.added(found, asked.model, curves=bool(question.curves))
+            else scheduler.challenges.added(found, asked.model, curves=bool(options.curves))
         )
 
     def reference(request: Request) -> Response:

@@ -1,4 +1,4 @@
-"""The threads beside the commits. They evaluate, do the upkeep, and judge the challengers."""
+"""The threads beside the commits. They evaluate, do the maintenance, and judge the challengers."""
 
 import logging
 import time
@@ -40,7 +40,7 @@ class Scheduler(Thread):
         self._notifier = Notifier(engine, self.explainer)
         self._wake, self._evaluating = Event(), Lock()
         self._stopping, self._reload_wanted = Event(), False
-        self._upkeep = Thread(target=self._tend, name="upkeep", daemon=True)
+        self._maintain = Thread(target=self._tend, name="maintenance", daemon=True)
         self._reload_succeeded = True
         self._duration = 0.0
         self.started = Future[None]()  # once it is done, there are results to read
@@ -76,8 +76,8 @@ class Scheduler(Thread):
         self._stopping.set()
         self._wake.set()
         self.join()
-        if self._upkeep.is_alive():
-            self._upkeep.join()
+        if self._maintain.is_alive():
+            self._maintain.join()
         if self._judging.is_alive():
             self._judging.join(_LAST_VERDICT)
         self.challenges.close()
@@ -87,14 +87,14 @@ class Scheduler(Thread):
 
     @property
     def is_working(self) -> bool:
-        threads = [self, self._upkeep, self._judging] if self.started.done() else [self]
+        threads = [self, self._maintain, self._judging] if self.started.done() else [self]
         return all(each.is_alive() for each in threads) and self._notifier.is_working
 
     def run(self) -> None:
         try:
             self._engine.sources_are(self._healths())
             self.evaluate()
-            self._upkeep.start()
+            self._maintain.start()
             self._judging.start()
         except BaseException as error:
             self.started.set_exception(error)

@@ -10,7 +10,7 @@ import numpy as np
 from streameval.sketch.arrays import LABELLED, Floats, Ints, Labels, Mask
 from streameval.sketch.class_rows import ClassRows, against_the_rest
 from streameval.sketch.histogram import EXACT, settled
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredSummary
 from streameval.sketch.summary import EPSILON, Summary
 
@@ -32,7 +32,7 @@ class ClassSummary:
     @classmethod
     def of(
         cls,
-        grid: Grid,
+        spec: SketchSpec,
         rows: ClassRows,
         labels: Labels,
         weights: Floats | None = None,
@@ -43,13 +43,13 @@ class ClassSummary:
         scores, truth = np.ascontiguousarray(rows.scores.T), np.ascontiguousarray(rows.truth.T)
         mass = signs if weights is None else weights if signs is None else weights * signs
         known = slice(None) if (labels == LABELLED).all() else (labels == LABELLED).nonzero()[0]
-        if grid.thresholds:
-            flagged = scores >= np.array(grid.thresholds)[:, None]
+        if spec.thresholds:
+            flagged = scores >= np.array(spec.thresholds)[:, None]
             cells, size, loss = (flagged == truth).all(axis=0).astype(np.int64), 2, 0.0
         else:
             guess, actual = _first(scores == scores.max(axis=0)), _first(truth)
-            flagged = guess == np.arange(grid.classes)[:, None]
-            cells, size = actual * grid.classes + guess, grid.classes**2
+            flagged = guess == np.arange(spec.classes)[:, None]
+            cells, size = actual * spec.classes + guess, spec.classes**2
             logs = np.log(scores[actual, np.arange(len(actual))].clip(EPSILON, 1 - EPSILON))
             loss = -float((logs if mass is None else logs * mass)[known].sum())
         lines = [signs] if weights is None else [signs, mass]
@@ -58,26 +58,26 @@ class ClassSummary:
         classes = tuple(
             Summary.of(own, line, against_the_rest(labels, has), weights, signs, shift, None, flags)
             for own, line, has, flags, shift in zip(
-                grid.of_classes, scores, truth, flagged, shifts, strict=True
+                spec.of_classes, scores, truth, flagged, shifts, strict=True
             )
         )
-        return cls(classes, np.array(outcomes, np.float64), loss, grid.thresholds)
+        return cls(classes, np.array(outcomes, np.float64), loss, spec.thresholds)
 
     @classmethod
-    def merged(cls, grid: Grid, parts: Sequence["ClassSummary"]) -> "ClassSummary":
+    def merged(cls, spec: SketchSpec, parts: Sequence["ClassSummary"]) -> "ClassSummary":
         """Whether an event had all its classes right is not known at other thresholds."""
         classes = tuple(
             Summary.merged(own, [part.classes[place] for part in parts])
-            for place, own in enumerate(grid.of_classes)
+            for place, own in enumerate(spec.of_classes)
         )
         held = (
-            part.outcomes * (1 if part.thresholds == grid.thresholds else np.nan)
+            part.outcomes * (1 if part.thresholds == spec.thresholds else np.nan)
             for part in parts
             if part.outcomes.any()
         )
-        nothing = np.zeros((1, 2 if grid.thresholds else grid.classes**2))
+        nothing = np.zeros((1, 2 if spec.thresholds else spec.classes**2))
         loss = sum(part.loss for part in parts)
-        return cls(classes, reduce(np.add, held, nothing), loss, grid.thresholds)
+        return cls(classes, reduce(np.add, held, nothing), loss, spec.thresholds)
 
     @property
     def events(self) -> int:

@@ -12,7 +12,7 @@ from streameval.sketch.points import Points
 Further = Literal["points", "grades", "amount"]
 
 
-class Grid(NamedTuple):
+class SketchSpec(NamedTuple):
     """`edges` lie between the grades, and `amount` names the field of money. A model with
     `classes` that are multi-label has `thresholds`, one for each."""
 
@@ -26,7 +26,7 @@ class Grid(NamedTuple):
     thresholds: tuple[float, ...] = ()
 
     @property
-    def of_classes(self) -> tuple["Grid", ...]:
+    def of_classes(self) -> tuple["SketchSpec", ...]:
         return _of_classes(self)
 
     def flags(self, scores: Floats) -> Mask:
@@ -45,18 +45,18 @@ class Grid(NamedTuple):
 
 
 @lru_cache(256)
-def _of_classes(grid: Grid) -> tuple[Grid, ...]:
-    thresholds = grid.thresholds or [grid.threshold] * grid.classes
-    return tuple(Grid(grid.bins, each, True) for each in thresholds)
+def _of_classes(spec: SketchSpec) -> tuple[SketchSpec, ...]:
+    thresholds = spec.thresholds or [spec.threshold] * spec.classes
+    return tuple(SketchSpec(spec.bins, each, True) for each in thresholds)
 
 
 @lru_cache(1024)
-def _keys(grid: Grid) -> dict[Further, str]:
-    points = grid.points and (grid.points.score, grid.points.odds, grid.points.double_every)
+def _keys(spec: SketchSpec) -> dict[Further, str]:
+    points = spec.points and (spec.points.score, spec.points.odds, spec.points.double_every)
     settings: dict[Further, object] = {
         "points": points,
-        "grades": grid.edges and (grid.edges, grid.higher_is_positive, points),
-        "amount": grid.amount and (grid.amount, grid.threshold, grid.higher_is_positive),
+        "grades": spec.edges and (spec.edges, spec.higher_is_positive, points),
+        "amount": spec.amount and (spec.amount, spec.threshold, spec.higher_is_positive),
     }
     return {
         name: f"{name} {crc32(repr(each).encode()):08x}" for name, each in settings.items() if each

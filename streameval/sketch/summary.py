@@ -10,7 +10,7 @@ from streameval.sketch.amounts import amount_sums
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels, Mask
 from streameval.sketch.grades import grade_sums
 from streameval.sketch.histogram import EXACT, Histogram, settled
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 
 EPSILON = float(np.finfo(np.float64).eps)  # log loss clips here, as scikit-learn does
 _FACTORS = 16
@@ -25,8 +25,8 @@ EARLIER_SUMS = 13, 15
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Summary:
-    """`further` has the sums that only some settings ask for, by the `keys` of a Grid. It lacks
-    those that any of its events were summed up without."""
+    """`further` has the sums that only some settings ask for, by the `keys` of a SketchSpec. It
+    lacks those that any of its events were summed up without."""
 
     histogram: Histogram
     sums: Floats
@@ -37,7 +37,7 @@ class Summary:
     @classmethod
     def of(
         cls,
-        grid: Grid,
+        spec: SketchSpec,
         scores: Floats,
         labels: Labels,
         weights: Floats | None = None,
@@ -50,10 +50,10 @@ class Summary:
 
         Those that are `flagged` are by default the ones that reach the threshold.
         """
-        histogram = Histogram.of(scores, labels, weights, signs, grid.bins, shift)
+        histogram = Histogram.of(scores, labels, weights, signs, spec.bins, shift)
         mass = signs if weights is None else weights if signs is None else weights * signs
         sums = np.zeros(SUMS)
-        flagged = grid.flags(scores) if flagged is None else flagged
+        flagged = spec.flags(scores) if flagged is None else flagged
         if mass is None:
             sums[SQUARED_WEIGHTS] = totals = histogram.mass.sum(axis=1)
             fp, tp = (np.count_nonzero(flagged & (labels == each)) for each in (NEGATIVE, POSITIVE))
@@ -71,15 +71,15 @@ class Summary:
         # One score outside [0, 1] makes both losses undefined for every set that holds it.
         if histogram.holds_probabilities:
             sums[LOSSES] = _losses(scores, labels, mass)
-        further = _further(grid, scores, labels, weights, signs, amounts) if grid.keys else {}
-        return cls(histogram, sums, grid.threshold, further=further)
+        further = _further(spec, scores, labels, weights, signs, amounts) if spec.keys else {}
+        return cls(histogram, sums, spec.threshold, further=further)
 
     @classmethod
-    def merged(cls, grid: Grid, parts: Sequence["Summary"]) -> "Summary":
-        parts = [part._completed(grid)._at_threshold(grid) for part in parts]
-        if len(parts) == 1 and parts[0].histogram.is_merged(grid.bins):
+    def merged(cls, spec: SketchSpec, parts: Sequence["Summary"]) -> "Summary":
+        parts = [part._completed(spec)._at_threshold(spec) for part in parts]
+        if len(parts) == 1 and parts[0].histogram.is_merged(spec.bins):
             return parts[0]
-        histogram = Histogram.merged([part.histogram for part in parts], grid.bins)
+        histogram = Histogram.merged([part.histogram for part in parts], spec.bins)
         sums = sum((part.sums for part in parts), np.zeros(SUMS))
         held = [part.further for part in parts if len(part.histogram.low)] or [{}]
         further = {
@@ -87,7 +87,7 @@ class Summary:
             for key in held[0]
             if all(key in each for each in held)
         }
-        return cls(histogram, sums, grid.threshold, all(part.exact for part in parts), further)
+        return cls(histogram, sums, spec.threshold, all(part.exact for part in parts), further)
 
     @property
     def events(self) -> int:
@@ -114,31 +114,31 @@ class Summary:
             counts = np.minimum(counts, counts + counts[other])
         return settled(counts, weights)
 
-    def _completed(self, grid: Grid) -> "Summary":
+    def _completed(self, spec: SketchSpec) -> "Summary":
         """An older summary lacks the last sums, which are then read from its cells and rows."""
         if len(self.sums) == SUMS:
             return self
         rows, (_, fp, _, tp) = self.histogram, self.cells
-        unlabelled = rows.weights[UNLABELLED, grid.flags(rows.middle)].sum()
+        unlabelled = rows.weights[UNLABELLED, spec.flags(rows.middle)].sum()
         labelled = rows.weights[:UNLABELLED].sum(axis=0)
         least, most = (each.clip(0, 1) @ labelled for each in (rows.low, rows.high))
         due = (least + most) / 2 if most <= 1.01 * least else np.nan
         last = [fp + tp + unlabelled, _total(rows.middle, rows.weights.sum(axis=0)), due]
         return replace(self, sums=np.append(self.sums, last[len(self.sums) - SUMS :]))
 
-    def _at_threshold(self, grid: Grid) -> "Summary":
+    def _at_threshold(self, spec: SketchSpec) -> "Summary":
         """The same events with their cells read from the histogram, if the threshold differs."""
-        if grid.threshold == self.threshold:
+        if spec.threshold == self.threshold:
             return self
         rows = self.histogram
-        flagged = grid.flags(rows.middle)
+        flagged = spec.flags(rows.middle)
         sums = self.sums.copy()
         for part, mass in ((CELL_COUNTS, rows.counts), (CELL_WEIGHTS, rows.weights)):
             sums[part] = np.concatenate([np.bincount(flagged, line, 2) for line in mass[:2]])
         sums[FLAGGED] = rows.weights[:, flagged].sum()
-        straddles = grid.flags(rows.low) != grid.flags(rows.high)
+        straddles = spec.flags(rows.low) != spec.flags(rows.high)
         exact = not rows.counts[:, straddles].any()
-        return replace(self, sums=sums, threshold=grid.threshold, exact=exact)
+        return replace(self, sums=sums, threshold=spec.threshold, exact=exact)
 
 
 def _total(scores: Floats, mass: Floats | None) -> float:
@@ -169,22 +169,22 @@ def _losses(chances: Floats, labels: Labels, mass: Floats | None) -> tuple[float
 
 
 def _further(
-    grid: Grid,
+    spec: SketchSpec,
     scores: Floats,
     labels: Labels,
     weights: Floats | None,
     signs: Floats | None,
     amounts: Floats | None,
 ) -> dict[str, Floats]:
-    further, keys = {}, grid.keys
+    further, keys = {}, spec.keys
     weights, signs = (np.ones(len(scores)) if each is None else each for each in (weights, signs))
-    chances = grid.points.probabilities(scores) if grid.points else scores.clip(0, 1)
-    if grid.points:
+    chances = spec.points.probabilities(scores) if spec.points else scores.clip(0, 1)
+    if spec.points:
         further[keys["points"]] = np.array(_losses(chances, labels, weights * signs))
-    if grid.edges:
-        grades, size = grid.grades(scores), len(grid.edges) + 1
+    if spec.edges:
+        grades, size = spec.grades(scores), len(spec.edges) + 1
         further[keys["grades"]] = grade_sums(grades, size, labels, chances, weights, signs)
-    if grid.amount and amounts is not None:
-        columns = amounts, grid.flags(scores), weights, signs
+    if spec.amount and amounts is not None:
+        columns = amounts, spec.flags(scores), weights, signs
         further[keys["amount"]] = amount_sums(*(each[labels == POSITIVE] for each in columns))
     return further

@@ -13,7 +13,7 @@ from streameval.errors import StreamevalError, shown, suggestion
 from streameval.events.cells import Cells
 from streameval.events.table import Table
 from streameval.events.values import is_missing
-from streameval.readers.reading import Reading
+from streameval.readers.reading import ReadOptions
 from streameval.stats.scoring import not_for_classes
 
 _BLOCK_ROWS = 1 << 18  # Spark's own batches are too small to be worth a merge for each segment
@@ -32,7 +32,7 @@ def wanted_columns(
         raise StreamevalError(
             "give a pyspark DataFrame of a classic session: Spark Connect has no driver to merge on"
         )
-    reading = Reading.of(config, model)
+    reading = ReadOptions.of(config, model)
     leaves = [
         leaf
         for field in df.schema.fields
@@ -75,7 +75,7 @@ def _top(field: types.StructField) -> Column:
 
 
 def _leaves(
-    path: str, column: Column, kind: types.DataType, reading: Reading
+    path: str, column: Column, kind: types.DataType, reading: ReadOptions
 ) -> Iterator[tuple[str, Column, types.DataType]]:
     if isinstance(kind, types.StructType):
         for field in kind.fields:

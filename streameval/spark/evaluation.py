@@ -96,7 +96,7 @@ def evaluate(
     job = Job(settings, names, now, model, {None: axes}, {}, settings.limits.segments, periods)
     part = _summarised(df, job)
     with closing(Evaluation(settings, now, periods)) as evaluation:
-        evaluation.rejected.update(part.account.reasons)
+        evaluation.rejected.update(part.row_counts.reasons)
         for name, partial in part.partials.items():
             evaluation.absorb(name, partial, timed=name not in part.untimed)
         evaluation.leave_out([name for name in settings.feature_fields if name not in names])
@@ -150,11 +150,11 @@ def _summarised(df: DataFrame, job: Job) -> Part:
             job, sizes = job.settled(part), part.sizes
     if job.counts_rows and part.sizes != sizes:
         raise StreamevalError("the rows moved between two passes: save the DataFrame, and read it")
-    messages = {each.reason: each.message for each in reversed(part.account.examples)}
+    messages = {each.reason: each.message for each in reversed(part.row_counts.examples)}
     if not part.partials:
         raise StreamevalError(": ".join(["no row could be used", *messages.values()][:2]))
-    for reason, count in part.account.reasons.items():
+    for reason, count in part.row_counts.reasons.items():
         log.warning("%s rejected as %s, such as: %s", f"{count:,}", reason, messages[reason])
-    for note in part.account.notes:
+    for note in part.row_counts.notes:
         log.warning("%s", note)
     return part

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streameval.config import Config
-from streameval.events.row_counts import Account
+from streameval.events.row_counts import RowCounts
 from streameval.ingest.segments import Segments
 from streameval.panes.axes import Axis
 from streameval.panes.periods import Periods, require_few_periods
@@ -20,7 +20,7 @@ class Part:
     """What some partitions hold. `models` and `values` say where each new name first came."""
 
     partials: dict[str, PartialPanes] = field(default_factory=dict)
-    account: Account = field(default_factory=Account)
+    row_counts: RowCounts = field(default_factory=RowCounts)
     untimed: set[str] = field(default_factory=set)
     sizes: dict[tuple[int, str], int] = field(default_factory=dict)  # by partition and model
     models: dict[str, Place] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Job:
 
     def merged(self, part: Part, other: Part) -> Part:
         """Keeps no more candidates than could be admitted. Changes `part`."""
-        part.account.add(other.account)
+        part.row_counts.add(other.row_counts)
         part.untimed |= other.untimed
         part.sizes |= other.sizes
         part.models = _earliest(part.models, other.models, self.model_room)

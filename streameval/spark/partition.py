@@ -18,7 +18,7 @@ from streameval.query.evaluation import dated, undated
 from streameval.results import Segment
 from streameval.sketch.arrays import Ints, Mask
 from streameval.spark.job import Job, Part
-from streameval.storage.block_store import Shelf
+from streameval.storage.block_store import BlockStore
 from streameval.storage.id_index import IdIndex
 
 
@@ -41,10 +41,10 @@ class _Partition:
         decoded = validate([table], job.config, job.now, job.model, {*job.known, *self._writers})
         for batch in decoded.batches:
             if job.periods and not job.periods.rows:
-                batch = dated(batch, job.config, decoded.account)
+                batch = dated(batch, job.config, decoded.row_counts)
             if len(batch):
                 self._enter(batch)
-        self._part.account.add(decoded.account)
+        self._part.row_counts.add(decoded.row_counts)
 
     def finished(self) -> Part:
         part = self._part
@@ -90,7 +90,7 @@ class _Partition:
         pools = (Segment(field, value) for field in fields for value in (NO_VALUE, OTHER_VALUE))
         segments = Segments(dict.fromkeys([*job.known.get(name, ()), *pools]))
         self._series[name] = list(map(Series, job.axes.get(name, job.axes[None])))
-        self._writers[name] = ModelWriter(name, IdIndex(Shelf()), segments=segments)
+        self._writers[name] = ModelWriter(name, IdIndex(BlockStore()), segments=segments)
         return self._writers[name]
 
     def _period_of(self, model_writer: ModelWriter, times: Ints, _: Mask) -> Ints:

@@ -26,7 +26,7 @@ from streameval.spark.tree import run
 from streameval.storage import state_file
 from streameval.storage.record import Record
 from streameval.storage.store import Store
-from streameval.windows.cache import Question
+from streameval.windows.cache import QueryOptions
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class StreamMonitor:
         self, model: str | None = None, window: str | None = None, *, curves: bool = False
     ) -> Report:
         """The windows as they are now, with every micro-batch that has been committed."""
-        return self._engine.report(model, window, Question(curves))
+        return self._engine.report(model, window, QueryOptions(curves))
 
     def stop(self) -> None:
         """Stop the query and the server, and close the state."""
@@ -112,7 +112,7 @@ def monitor(
 def _require_no_kept_events(store: Store, config: Config) -> None:
     """A stream would end the keeping of a model's events, which only its own setting may do."""
     for name, record in store.notes("model", Record).items():
-        if record.journal and config.model(name).kept_for:
+        if record.event_log and config.model(name).kept_for:
             raise StreamevalError(
                 f"the model {shown(name)} has kept events, which a Spark stream would delete: "
                 "choose another state_dir, or set keep_events: false"
@@ -142,7 +142,7 @@ def commit(
     job = Job(config, names, engine.now(), model, axes, known, max(room, 0))
     while job.unsettled(part := run(df, job)):
         job = job.settled(part)
-    rest = Submission(Decoded([], part.account), "spark", positions=position)
+    rest = Submission(Decoded([], part.row_counts), "spark", positions=position)
     engine.absorb(part.partials, rest)
 
 

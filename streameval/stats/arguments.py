@@ -15,7 +15,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.sketch.amounts import MAX_AMOUNT
 from streameval.sketch.arrays import MAX_WEIGHT, MIN_WEIGHT, Floats, Labels
 from streameval.sketch.histogram import MAX_BINS, MIN_BINS
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.stats.widening import NARROW, widened
 
@@ -27,7 +27,7 @@ class Limits(NamedTuple):
     high: float
     wanted: str
     or_zero: bool = False
-    grid: Grid | None = None  # of scores: the threshold that narrow floats must not miss
+    spec: SketchSpec | None = None  # of scores: the threshold that narrow floats must not miss
 
     def one(self, value: Any, name: str) -> float:
         try:
@@ -35,8 +35,8 @@ class Limits(NamedTuple):
                 number = value
             elif type(scalar := value[()] if type(value) is np.ndarray else value) in NARROW:
                 number = float(str(scalar))
-                if self.grid and number == _near_miss(scalar.dtype, self.grid):
-                    number = self.grid.threshold
+                if self.spec and number == _near_miss(scalar.dtype, self.spec):
+                    number = self.spec.threshold
             else:
                 number = float(value)
         except (TypeError, ValueError, OverflowError):
@@ -49,8 +49,8 @@ class Limits(NamedTuple):
         column = _column(values, name, _uncast)
         if column.dtype.kind in "biuf" and len(column):
             numbers = widened(column)
-            if self.grid and column.dtype.type in NARROW:
-                numbers[numbers == _near_miss(column.dtype, self.grid)] = self.grid.threshold
+            if self.spec and column.dtype.type in NARROW:
+                numbers[numbers == _near_miss(column.dtype, self.spec)] = self.spec.threshold
             high_enough = numbers.min() >= self.low or (
                 self.or_zero and not ((numbers < self.low) & (numbers != 0)).any()
             )
@@ -115,14 +115,14 @@ def labels(y_true: ArrayLike) -> Labels:
 
 
 @lru_cache(256)
-def _near_miss(kind: np.dtype[Any], grid: Grid) -> float:
+def _near_miss(kind: np.dtype[Any], spec: SketchSpec) -> float:
     """The narrow score that numpy calls equal to the threshold, if its spelling falls short of it.
 
     NaN if there is none. Such a score is taken as the threshold, which passes no other of its type.
     """
     with np.errstate(over="ignore", under="ignore"):
-        score = widened(np.array([grid.threshold]).astype(kind))
-    return float(score[0]) if np.isfinite(score) and not grid.flags(score) else nan
+        score = widened(np.array([spec.threshold]).astype(kind))
+    return float(score[0]) if np.isfinite(score) and not spec.flags(score) else nan
 
 
 def _column(values: ArrayLike, name: str, as_array: Callable[[Any], Any]) -> Any:

@@ -44,7 +44,7 @@ class Arm:
     def result(self) -> Result:
         """It is binned, but for its AUC."""
         weights = None if (self.weights == 1).all() else self.weights
-        summary = Summary.of(self.scoring.grid(BINS), self.scores, self.labels, weights)
+        summary = Summary.of(self.scoring.spec(BINS), self.scores, self.labels, weights)
         result = measure(MetricInputs(summary, self.scoring), with_curves=True)
         if self.ranked.fewest:
             result.metrics["roc_auc"] = self.ranked.mean(self.ranked.placements)
@@ -137,7 +137,7 @@ class Contest:
         arms = self.model, self.champion
         if not (self.is_paired and all(each.result.confusion for each in arms)):
             return []
-        by_model, by_champion = (each.scoring.grid(0).flags(each.scores) for each in arms)
+        by_model, by_champion = (each.scoring.spec(0).flags(each.scores) for each in arms)
         cells = 4 * by_model + 2 * by_champion + self.model.labels
         sums = map(whole_if_so, totals(cells, self.model.weights, 8).tolist())
         names = ("neither", "champion", "challenger", "both")

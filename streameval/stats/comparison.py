@@ -29,7 +29,7 @@ class _Model:
 
     def __init__(self, arm: Arm) -> None:
         self.name, self.ranked, self.looks_reversed = arm.name, arm.ranked, arm.looks_reversed
-        summary = Summary.of(Scoring().grid(UNBINNED), arm.ranked.scores, arm.labels, arm.weights)
+        summary = Summary.of(Scoring().spec(UNBINNED), arm.ranked.scores, arm.labels, arm.weights)
         self.ranking = MetricInputs(summary, Scoring()).ranking
 
 

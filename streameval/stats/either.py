@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streameval.results import Point, Result
 from streameval.sketch.class_summary import ClassSummary
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import Summary
 from streameval.stats import trend
 from streameval.stats.baseline import Baseline
@@ -21,10 +21,10 @@ from streameval.stats.scoring import Scoring
 AnySummary = Summary | ClassSummary
 
 
-def merged(grid: Grid, parts: Sequence[AnySummary]) -> AnySummary:
-    if grid.classes:
-        return ClassSummary.merged(grid, cast(Sequence[ClassSummary], parts))
-    return Summary.merged(grid, cast(Sequence[Summary], parts))
+def merged(spec: SketchSpec, parts: Sequence[AnySummary]) -> AnySummary:
+    if spec.classes:
+        return ClassSummary.merged(spec, cast(Sequence[ClassSummary], parts))
+    return Summary.merged(spec, cast(Sequence[Summary], parts))
 
 
 def measured(

@@ -93,9 +93,9 @@ class Evaluator:
         )
         for _, problem in self._scoring.contradictions():
             raise StreamevalError(problem)
-        self._grid = self._scoring.grid(bin_count(bins))
-        self._scores = SCORE._replace(grid=self._grid)
-        self._summary = Summary.merged(self._grid, [])
+        self._spec = self._scoring.spec(bin_count(bins))
+        self._scores = SCORE._replace(spec=self._spec)
+        self._summary = Summary.merged(self._spec, [])
         self._weighted: list[tuple[float, bool, float, float]] = []
         # One look-up both checks a label in its usual spellings and finds its class's scores.
         self._buffers: dict[object, list[Any]] = {NEGATIVE: [], POSITIVE: []}
@@ -148,11 +148,11 @@ class Evaluator:
         if not isinstance(other, Evaluator):
             raise StreamevalError(f"cannot merge {shown(other)}: give an Evaluator")
         for name, mine, theirs in (
-            ("bins", self._grid.bins, other._grid.bins),
-            ("threshold", self._grid.threshold, other._grid.threshold),
-            ("higher_is_positive", self._grid.higher_is_positive, other._grid.higher_is_positive),
-            ("points", self._grid.points, other._grid.points),
-            ("grades", self._grid.edges, other._grid.edges),
+            ("bins", self._spec.bins, other._spec.bins),
+            ("threshold", self._spec.threshold, other._spec.threshold),
+            ("higher_is_positive", self._spec.higher_is_positive, other._spec.higher_is_positive),
+            ("points", self._spec.points, other._spec.points),
+            ("grades", self._spec.edges, other._spec.edges),
         ):
             if mine != theirs:
                 raise StreamevalError(
@@ -160,7 +160,7 @@ class Evaluator:
                 )
         if other._scoring.amount:
             self._count_amounts()
-        self._summary = Summary.merged(self._grid, [self._flush(), self._priced(other._flush())])
+        self._summary = Summary.merged(self._spec, [self._flush(), self._priced(other._flush())])
         return self
 
     def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
@@ -195,7 +195,7 @@ class Evaluator:
             scoring.threshold,
             scoring.higher_is_positive,
             scoring.beta,
-            self._grid.bins,
+            self._spec.bins,
             summary,
             msgspec.to_builtins(scoring.points),
             [*map(msgspec.to_builtins, scoring.grades)],
@@ -219,7 +219,7 @@ class Evaluator:
         )
         if stored.has_amounts:
             evaluator._count_amounts()
-        evaluator._summary = Summary.merged(evaluator._grid, [summary])
+        evaluator._summary = Summary.merged(evaluator._spec, [summary])
         return evaluator
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
@@ -228,12 +228,12 @@ class Evaluator:
     def _count_amounts(self) -> None:
         if not self._scoring.amount:
             self._scoring = msgspec.structs.replace(self._scoring, amount="amount")
-            self._grid = self._scoring.grid(self._grid.bins)
+            self._spec = self._scoring.spec(self._spec.bins)
             self._summary = self._priced(self._summary)
 
     def _priced(self, summary: Summary) -> Summary:
         """Once any event has had an amount, those of all the others are missing."""
-        if not (key := self._grid.keys.get("amount")):
+        if not (key := self._spec.keys.get("amount")):
             return summary
         missing = missing_sums(float(summary.histogram.counts[POSITIVE].sum()))
         return replace(summary, further={key: missing, **summary.further})
@@ -241,13 +241,13 @@ class Evaluator:
     def _add(
         self, scores: Floats, codes: Labels, weights: Floats | None, amounts: Floats | None = None
     ) -> None:
-        if amounts is None and self._grid.amount:
+        if amounts is None and self._spec.amount:
             amounts = np.full(len(scores), nan)
         for start in range(0, len(scores), _BLOCK):
             rows, shift = slice(start, start + _BLOCK), self._summary.histogram.shift
             columns = scores[rows], codes[rows], _at(weights, rows)
-            block = Summary.of(self._grid, *columns, shift=shift, amounts=_at(amounts, rows))
-            self._summary = Summary.merged(self._grid, [self._summary, block])
+            block = Summary.of(self._spec, *columns, shift=shift, amounts=_at(amounts, rows))
+            self._summary = Summary.merged(self._spec, [self._summary, block])
 
     def _flush(self) -> Summary:
         classes = self._buffers[NEGATIVE], self._buffers[POSITIVE]

@@ -60,7 +60,7 @@ class MetricInputs:
         self.are_probabilities = bool(
             scoring.points or (scoring.higher_is_positive and in_unit_range)
         )
-        further = {name: summary.further.get(key) for name, key in scoring.grid(0).keys.items()}
+        further = {name: summary.further.get(key) for name, key in scoring.spec(0).keys.items()}
         self._losses = further.get("points", summary.sums[LOSSES])
         self.graded = self._graded(further["grades"]) if "grades" in further else None
         self.money = None if (sums := further.get("amount")) is None else Money.of(sums)
@@ -115,7 +115,7 @@ class MetricInputs:
     def expected_flagged(self) -> tuple[float, float]:
         """The true and false positives to expect at the threshold."""
         rows = self.expected
-        flagged = self.scoring.grid(0).flags(rows.low / 2 + rows.high / 2)
+        flagged = self.scoring.spec(0).flags(rows.low / 2 + rows.high / 2)
         return float(rows.positives[flagged].sum()), float(rows.negatives[flagged].sum())
 
     @cached_property

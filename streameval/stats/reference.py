@@ -113,9 +113,9 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
 
     def same_threshold(self, scoring: Scoring) -> bool:
         if scoring.classes:
-            own = zip(scoring.classes, scoring.grid(0).thresholds, strict=False)
+            own = zip(scoring.classes, scoring.spec(0).thresholds, strict=False)
             return all(self.overall.classes[name].threshold == each for name, each in own)
-        return Scoring(threshold=self.threshold).grid(0).threshold == scoring.grid(0).threshold
+        return Scoring(threshold=self.threshold).spec(0).threshold == scoring.spec(0).threshold
 
 
 def reference_json(reference: Reference) -> bytes:

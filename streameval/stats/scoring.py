@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from streameval.errors import NotFound, shown, suggestion
 from streameval.sketch.grades import Grades
 from streameval.sketch.points import Points
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.stats.class_settings import NO_CLASSES, NO_THRESHOLDS, ClassNames, Thresholds
 from streameval.stats.multiclass.spellings import class_reader
 
@@ -30,13 +30,15 @@ class Scoring(Struct, frozen=True, kw_only=True):
     amount: str | None = None
     thresholds: Thresholds = NO_THRESHOLDS
 
-    def grid(self, bins: int) -> Grid:
+    def spec(self, bins: int) -> SketchSpec:
         threshold = _USUAL_THRESHOLD if self.threshold is None else float(self.threshold)
         if self.classes:
-            own = [each.grid(0).threshold for each in self.of_classes] if self.multilabel else ()
-            return Grid(bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=(*own,))
+            own = [each.spec(0).threshold for each in self.of_classes] if self.multilabel else ()
+            return SketchSpec(
+                bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=(*own,)
+            )
         edges = tuple(each.upper for each in self.grades if each.upper is not None)
-        return Grid(bins, threshold, self.higher_is_positive, self.points, edges, self.amount)
+        return SketchSpec(bins, threshold, self.higher_is_positive, self.points, edges, self.amount)
 
     @property
     def of_classes(self) -> list["Scoring"]:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-Row = tuple[int, str, bytes]  # its number, its build and its content
+Row = tuple[int, str, bytes]  # its number, its generation and its content
 
 
 class Backlog:

@@ -13,7 +13,7 @@ from streameval.errors import Damaged, StreamevalError, shown
 from streameval.events.days import as_date
 from streameval.storage import state_file
 from streameval.storage.blobs import decoded
-from streameval.storage.block_store import File, Folder, sync
+from streameval.storage.block_store import BlockFolder, File, sync
 from streameval.storage.id_index import StoredIds
 from streameval.storage.record import Record
 
@@ -32,14 +32,14 @@ def backup(folder: Path, target: Path) -> tuple[Path, list[str]]:
     )
     if not source.exists():
         raise StreamevalError(f"there is no state in {folder}: give --state-dir or --config")
-    if (copy.exists() or Folder(target).names()) and not mark.exists():
+    if (copy.exists() or BlockFolder(target).names()) and not mark.exists():
         raise StreamevalError(f"a state already exists in {target}: back up into a new folder")
     state_file.vet(source)
     try:
         target.mkdir(parents=True, exist_ok=True)
         mark.touch()
         sync(target)
-        damage = _copy(Folder(folder), source, Folder(target), copy)
+        damage = _copy(BlockFolder(folder), source, BlockFolder(target), copy)
         mark.unlink()
         sync(target)
     except OSError as error:
@@ -51,32 +51,34 @@ def backup(folder: Path, target: Path) -> tuple[Path, list[str]]:
     return copy, damage
 
 
-def _copy(shelf: Folder, source: Path, new_shelf: Folder, copy: Path) -> list[str]:
-    new_shelf.path.mkdir(exist_ok=True)
-    new_shelf.sweep(())  # of a backup that was cut short
-    with shelf.pinned():
+def _copy(blocks: BlockFolder, source: Path, new_blocks: BlockFolder, copy: Path) -> list[str]:
+    new_blocks.path.mkdir(exist_ok=True)
+    new_blocks.sweep(())  # of a backup that was cut short
+    with blocks.pinned():
         with closing(state_file.for_a_backup(source)) as db:
             state_file.write_whole(db, copy)
         with closing(sqlite3.connect(copy)) as db, db:
-            damage = [*_damaged_days(db, source), *_copy_files(db, shelf, new_shelf)]
+            damage = [*_damaged_days(db, source), *_copy_files(db, blocks, new_blocks)]
             # A monitor that starts from the copy then knows that it may lack later events.
             db.execute("REPLACE INTO notes VALUES ('backup', '', 'true')")
     sync(copy)
-    sync(new_shelf.path)
+    sync(new_blocks.path)
     return damage
 
 
-def _copy_files(db: sqlite3.Connection, shelf: Folder, new_shelf: Folder) -> Iterator[str]:
+def _copy_files(
+    db: sqlite3.Connection, blocks: BlockFolder, new_blocks: BlockFolder
+) -> Iterator[str]:
     """Gives a line for each file that is damaged."""
 
     def copy(file: File) -> None:
-        shutil.copyfile(shelf.path / file.name, new_shelf.path / file.name)
-        sync(new_shelf.path / file.name)
+        shutil.copyfile(blocks.path / file.name, new_blocks.path / file.name)
+        sync(new_blocks.path / file.name)
 
     for model, record in _notes(db, "model", Record).items():
-        for sealed in record.journal.files if record.journal else ():
+        for sealed in record.event_log.files if record.event_log else ():
             try:
-                shelf.verify(sealed.file)
+                blocks.verify(sealed.file)
             except Damaged:
                 yield f"in the backup of the model {shown(model)}, {sealed.gap}"
             else:
@@ -85,9 +87,9 @@ def _copy_files(db: sqlite3.Connection, shelf: Folder, new_shelf: Folder) -> Ite
     runs = {run.file: owners[key] for key in indexes.keys() & owners for run in indexes[key].runs}
     for file, model in runs.items():
         try:
-            shelf.verify(file)
+            blocks.verify(file)
         except Damaged as error:
-            if not shelf.holds(file):  # no monitor would start without it
+            if not blocks.holds(file):  # no monitor would start without it
                 raise
             yield f"{error}, so the model {shown(model)} is rebuilt if the backup is restored"
         copy(file)
@@ -110,8 +112,10 @@ def _damaged_days(db: sqlite3.Connection, source: Path) -> Iterator[str]:
 
 
 def _owners(db: sqlite3.Connection) -> dict[str, str]:
-    """The model of each build that is in use."""
-    return {key: name for name, each in _notes(db, "model", Record).items() for key in each.builds}
+    """The model of each generation that is in use."""
+    return {
+        key: name for name, each in _notes(db, "model", Record).items() for key in each.generations
+    }
 
 
 def _notes(db: sqlite3.Connection, kind: str, type: type[T]) -> dict[str, T]:

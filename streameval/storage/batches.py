@@ -6,14 +6,14 @@ from operator import itemgetter
 
 from streameval.events.times import as_datetime
 from streameval.results import Upload
-from streameval.storage.event_log import Stretch
+from streameval.storage.event_log import BlockMeta
 from streameval.storage.store import Store
 
 LISTED = 1000
 
 
 def add(store: Store, name: str, model: str, rows: int, now: int, position: int | None) -> None:
-    """`position` is that of the first in the journal, or None if they are not kept."""
+    """`position` is that of the first in the event log, or None if they are not kept."""
     store.run("DELETE FROM batches WHERE name = ? AND undone", name)
     sql = """INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, 0) ON CONFLICT (name, model) DO UPDATE
         SET events = events + excluded.events, last = excluded.last"""
@@ -44,7 +44,7 @@ def reached(store: Store, name: str) -> list[str]:
 
 
 def listed(
-    store: Store, lost: Mapping[str, list[Stretch]], name: str | None = None
+    store: Store, lost: Mapping[str, list[BlockMeta]], name: str | None = None
 ) -> list[Upload]:
     """The latest, newest first; or the one of that name. `lost` has each model's lost files."""
     latest = "SELECT name FROM batches GROUP BY name ORDER BY max(last) DESC LIMIT ?"
@@ -54,9 +54,9 @@ def listed(
         _, models, events, firsts, lasts, positions, undone = zip(*rows, strict=True)
         times = as_datetime(min(firsts)), as_datetime(max(lasts))
         kept = None not in positions and not any(
-            position < stretch.stop and last >= stretch.first
+            position < meta.stop and last >= meta.first
             for model, position, last in zip(models, positions, lasts, strict=True)
-            for stretch in lost.get(model, ())
+            for meta in lost.get(model, ())
         )
         uploads.append(
             Upload(

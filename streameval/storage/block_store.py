@@ -40,8 +40,8 @@ class Volume(NamedTuple):
     free: int
 
 
-class Shelf:
-    """In memory. `damaged` names the files that have failed a reader, for upkeep to see to."""
+class BlockStore:
+    """In memory. `damaged` names the files that have failed a reader, for maintenance to see to."""
 
     def __init__(self) -> None:
         self.damaged: set[str] = set()
@@ -114,12 +114,12 @@ class Shelf:
         return Damaged(f"{self.place(file.name)} {fault}")
 
 
-class Scratch(Shelf):
-    """Temporary files with no name. It also shows those of another shelf."""
+class ScratchBlocks(BlockStore):
+    """Temporary files with no name. It also shows those of another store."""
 
-    def __init__(self, behind: Shelf | None = None) -> None:
+    def __init__(self, behind: BlockStore | None = None) -> None:
         super().__init__()
-        self._behind = behind or Shelf()
+        self._behind = behind or BlockStore()
         self._files: dict[str, IO[bytes]] = {}
 
     def view(self, file: File) -> memoryview:
@@ -145,7 +145,7 @@ class Scratch(Shelf):
         file.flush()
 
 
-class Folder(Shelf):
+class BlockFolder(BlockStore):
     """Synced files beside the state. A backup pins them from its own process, by a lock."""
 
     def __init__(self, state_dir: Path) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from streameval.events.times import as_datetime
 from streameval.panes.axes import Extent
 from streameval.results import RecentRejection
-from streameval.storage.rolling_counts import Lately
+from streameval.storage.rolling_counts import RollingCounts
 
 OUTCOMES = ("joined", "corrected", "duplicate", "expired", "unmatched")
 SIDES = ("prediction", "label")
@@ -19,8 +19,8 @@ class Rejected(msgspec.Struct, frozen=True):
 
     counts: dict[str, int] = {}
     examples: dict[str, RecentRejection] = {}
-    lately: Lately = ()
-    scores_lately: Lately = ()  # those for a bad score
+    lately: RollingCounts = ()
+    scores_lately: RollingCounts = ()  # those for a bad score
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -61,12 +61,12 @@ class Counters(msgspec.Struct):
     weighed: int = 0  # predictions, over which `log_weights` is summed
     log_weights: float = 0.0
     first_arrival: int | None = None
-    rows_lately: Lately = ()
-    scores_lately: Lately = ()
-    labels_lately: Lately = ()  # those that came apart from a score; the bad have found none
+    rows_lately: RollingCounts = ()
+    scores_lately: RollingCounts = ()
+    labels_lately: RollingCounts = ()  # those that came apart from a score; the bad have found none
     label_sample: bytes = b""  # the lowest hashes of all the ids that have had a label
-    sampled_strays: Lately = ()  # labels in it that found no prediction; the bad never came before
-    gap: Gap | None = None  # of the lost files that this build was made without
+    sampled_strays: RollingCounts = ()  # its labels with no prediction; the bad are new
+    gap: Gap | None = None  # of the lost files that this generation was made without
 
     @property
     def extent(self) -> Extent | None:

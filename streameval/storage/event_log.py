@@ -1,6 +1,6 @@
 """A model's kept events, oldest first: sealed files, and then the commits since.
 
-Each event has a position, which counts up from the first that the journal ever held.
+Each event has a position, which counts up from the first that the event log ever held.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -17,48 +17,48 @@ from streameval.errors import Damaged
 from streameval.panes.axes import FIRST, LAST
 from streameval.sketch.arrays import Mask
 from streameval.storage.blobs import decoded, encoded
-from streameval.storage.block_store import FOLDER, File, Shelf
+from streameval.storage.block_store import FOLDER, BlockStore, File
 from streameval.storage.counters import Gap
 from streameval.storage.events import Events, Packed
-from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_entries import IdExpiry
 
 PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
 PIECE_BYTES = 16 << 20
 _PARQUET = ".parquet"
 
 
-class Stretch(Struct, frozen=True, array_like=True, gc=False):
+class BlockMeta(Struct, frozen=True, array_like=True, gc=False):
     """Events that lie together: their positions, times of arrival, earliest cutoffs and fields."""
 
     start: int
     stop: int
     first: int
     last: int
-    cutoffs: Cutoffs
+    expiry: IdExpiry
     fields: tuple[str, ...]
 
     @classmethod
-    def of(cls, events: Events, start: int) -> "Stretch":
+    def of(cls, events: Events, start: int) -> "BlockMeta":
         times, fields = [each.arrived for each in events.origins], (*events.batch.features,)
-        return cls(start, start + len(events.batch), min(times), max(times), events.cutoffs, fields)
+        return cls(start, start + len(events.batch), min(times), max(times), events.expiry, fields)
 
 
 class Sealed(Struct, frozen=True, array_like=True):
     """A file that was found damaged or missing stays on record, in case it is put back."""
 
-    stretch: Stretch
+    meta: BlockMeta
     file: File
     lost_at: int | None = None
 
     @classmethod
-    def write(cls, shelf: Shelf, events: Events, start: int, *, as_parquet: bool) -> "Sealed":
+    def write(cls, blocks: BlockStore, events: Events, start: int, *, as_parquet: bool) -> "Sealed":
         if as_parquet:
             from streameval.storage import parquet  # brings in polars
 
-            file = shelf.write(_PARQUET, [parquet.encode(events)])
+            file = blocks.write(_PARQUET, [parquet.encode(events)])
         else:
-            file = shelf.write(".events", [encoded(events.packed())])
-        return cls(Stretch.of(events, start), file)
+            file = blocks.write(".events", [encoded(events.packed())])
+        return cls(BlockMeta.of(events, start), file)
 
     @property
     def size(self) -> int:
@@ -67,20 +67,20 @@ class Sealed(Struct, frozen=True, array_like=True):
     @property
     def gap(self) -> Gap:
         cause = f"their file {FOLDER}/{self.file.name} is lost"
-        return Gap(self.stretch.first, self.stretch.last, cause)
+        return Gap(self.meta.first, self.meta.last, cause)
 
-    def events(self, shelf: Shelf, model: str, fields: Collection[str] | None) -> Events:
+    def events(self, blocks: BlockStore, model: str, fields: Collection[str] | None) -> Events:
         if not self.file.name.endswith(_PARQUET):
-            return Events.unpacked(decoded(shelf.read(self.file), Packed), model, fields)
+            return Events.unpacked(decoded(blocks.read(self.file), Packed), model, fields)
         from streameval.storage import parquet
 
-        return parquet.decode(shelf.read(self.file), model, fields)
+        return parquet.decode(blocks.read(self.file), model, fields)
 
 
 class Commit(NamedTuple):
     """Events that are not sealed yet. The store has the same `content` under this `number`."""
 
-    stretch: Stretch
+    meta: BlockMeta
     number: int
     content: bytes
 
@@ -88,7 +88,7 @@ class Commit(NamedTuple):
     def size(self) -> int:
         return len(self.content)
 
-    def events(self, shelf: Shelf, model: str, fields: Collection[str] | None) -> Events:
+    def events(self, blocks: BlockStore, model: str, fields: Collection[str] | None) -> Events:
         return Events.unpacked(decoded(self.content, Packed), model, fields)
 
 
@@ -118,8 +118,8 @@ class Undo(Struct, frozen=True, omit_defaults=True):
         return covered
 
 
-class StoredJournal(Struct, frozen=True):
-    """`base` is the key of the build that sums up all earlier events, if there were any.
+class StoredEventLog(Struct, frozen=True):
+    """`base` is the key of the generation that sums up all earlier events, if there were any.
 
     Each of the `timeouts` is a time, and a label_timeout that a rebuild has given all ids by then.
     The events that arrived by `crowded_out` have gone early, for the limit on size.
@@ -136,7 +136,7 @@ class StoredJournal(Struct, frozen=True):
     def lost(self) -> list[Sealed]:
         return [sealed for sealed in self.files if sealed.lost_at is not None]
 
-    def with_losses(self, lost_at: Mapping[str, int | None]) -> "StoredJournal":
+    def with_losses(self, lost_at: Mapping[str, int | None]) -> "StoredEventLog":
         """With the files of these names marked as lost or, with None, as found."""
         files = (replace(s, lost_at=lost_at.get(s.file.name, s.lost_at)) for s in self.files)
         return replace(self, files=(*files,))
@@ -146,16 +146,16 @@ class StoredJournal(Struct, frozen=True):
         and a label_timeout that is set holds whatever the size."""
         return self.crowded_out if settings.label_timeout is None else FIRST
 
-    def rebuilt(self, time: int, timeout: int) -> "StoredJournal":
+    def rebuilt(self, time: int, timeout: int) -> "StoredEventLog":
         longer = (each for each in self.timeouts if each[1] > timeout)
         return replace(self, timeouts=(*longer, (time, timeout)))
 
 
 @dataclass(frozen=True, slots=True)
-class Journal:
+class EventLog:
     model: str
-    shelf: Shelf
-    stored: StoredJournal
+    blocks: BlockStore
+    stored: StoredEventLog
     commits: tuple[Commit, ...] = ()
     unsealed_bytes: int = 0
 
@@ -166,23 +166,23 @@ class Journal:
 
     @property
     def is_mostly_lost(self) -> bool:
-        lost = sum(sealed.stretch.stop - sealed.stretch.start for sealed in self.stored.lost)
+        lost = sum(sealed.meta.stop - sealed.meta.start for sealed in self.stored.lost)
         return 2 * lost > self.stop - self.stored.start
 
-    def verified(self) -> "Journal":
-        """For a reader: with any damage marked that upkeep has yet to find."""
+    def verified(self) -> "EventLog":
+        """For a reader: with any damage marked that maintenance has yet to find."""
         damaged = {}
         for sealed in (s for s in self.stored.files if s.lost_at is None):
             try:
-                self.shelf.verify(sealed.file)
+                self.blocks.verify(sealed.file)
             except Damaged:
-                damaged[sealed.file.name] = sealed.stretch.last
+                damaged[sealed.file.name] = sealed.meta.last
         return self.with_stored(self.stored.with_losses(damaged))
 
     @property
     def stop(self) -> int:
         newest = self.commits or self.stored.files
-        return newest[-1].stretch.stop if newest else self.stored.start
+        return newest[-1].meta.stop if newest else self.stored.start
 
     @property
     def size(self) -> int:
@@ -191,17 +191,17 @@ class Journal:
     @property
     def oldest(self) -> int | None:
         """The time of arrival of the first event."""
-        return next((each.stretch.first for each in self.pieces), None)
+        return next((each.meta.first for each in self.pieces), None)
 
-    def with_commit(self, commit: Commit) -> "Journal":
+    def with_commit(self, commit: Commit) -> "EventLog":
         commits, size = (*self.commits, commit), self.unsealed_bytes + commit.size
-        return Journal(self.model, self.shelf, self.stored, commits, size)
+        return EventLog(self.model, self.blocks, self.stored, commits, size)
 
-    def with_stored(self, stored: StoredJournal) -> "Journal":
+    def with_stored(self, stored: StoredEventLog) -> "EventLog":
         """The commits that its files hold, or that lie before its start, are left out."""
-        stop = stored.files[-1].stretch.stop if stored.files else stored.start
-        commits = tuple(each for each in self.commits if each.stretch.stop > stop)
-        return Journal(self.model, self.shelf, stored, commits, sum(c.size for c in commits))
+        stop = stored.files[-1].meta.stop if stored.files else stored.start
+        commits = tuple(each for each in self.commits if each.meta.stop > stop)
+        return EventLog(self.model, self.blocks, stored, commits, sum(c.size for c in commits))
 
     def read(
         self, fields: Collection[str] | None, start: int = 0, stop: int = LAST
@@ -210,17 +210,17 @@ class Journal:
 
         `stop` must be the end of a piece.
         """
-        pieces = (p for p in self.pieces if p.stretch.stop > start and p.stretch.start < stop)
+        pieces = (p for p in self.pieces if p.meta.stop > start and p.meta.start < stop)
         for lot in lots(pieces):
-            events, first = self.whole(lot, fields), lot[0].stretch.start
-            wanted = np.arange(first, lot[-1].stretch.stop) >= start
+            events, first = self.whole(lot, fields), lot[0].meta.start
+            wanted = np.arange(first, lot[-1].meta.stop) >= start
             for undo in self.stored.undos:
                 if undo.stop > first:
                     wanted &= ~undo.covers(events, first)
-            yield lot[-1].stretch.stop, events.where(wanted)
+            yield lot[-1].meta.stop, events.where(wanted)
 
     def whole(self, lot: Sequence[Piece], fields: Collection[str] | None) -> Events:
-        return Events.joined([each.events(self.shelf, self.model, fields) for each in lot])
+        return Events.joined([each.events(self.blocks, self.model, fields) for each in lot])
 
 
 def lots(
@@ -229,11 +229,11 @@ def lots(
     """Neighbours that can be taken together: of the same fields and period, and not too many."""
     lot, size = list[Piece](), 0
     for piece in pieces:
-        own, size = piece.stretch, size + piece.size
+        own, size = piece.meta, size + piece.size
         if lot:
-            first = lot[0].stretch
+            first = lot[0].meta
             alike = own.fields == first.fields and own.first // period == first.first // period
-            alike &= own.start == lot[-1].stretch.stop  # or a lost file lies between
+            alike &= own.start == lot[-1].meta.stop  # or a lost file lies between
             if not alike or size > most_bytes or own.stop - first.start > PIECE_ROWS:
                 yield lot
                 lot, size = [], piece.size

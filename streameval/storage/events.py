@@ -10,7 +10,7 @@ import numpy as np
 from streameval.events.batch import NO_TIME, Batch, Coded, Feature
 from streameval.sketch.arrays import Ints, Mask
 from streameval.sketch.class_rows import PackedClasses
-from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_entries import IdExpiry
 
 
 class Origin(NamedTuple):
@@ -56,14 +56,14 @@ class Events(NamedTuple):
         return cls(Batch.joined([part.batch for part in parts]), origins)
 
     @property
-    def cutoffs(self) -> Cutoffs:
+    def expiry(self) -> IdExpiry:
         """The earliest that any of these rows was joined under."""
         origins = self.origins
-        return Cutoffs(min(o.timed_out for o in origins), min(o.unkept for o in origins))
+        return IdExpiry(min(o.timed_out for o in origins), min(o.unkept for o in origins))
 
-    def needing(self, cutoffs: Cutoffs) -> "Events":
+    def needing(self, expiry: IdExpiry) -> "Events":
         """The same events, as if they had been joined under these."""
-        return self._replace(origins=[o._replace(**cutoffs._asdict()) for o in self.origins])
+        return self._replace(origins=[o._replace(**expiry._asdict()) for o in self.origins])
 
     def each(self, values: Any) -> Any:
         """From a value for each origin to one for each row."""

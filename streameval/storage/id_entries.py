@@ -45,7 +45,7 @@ class ClassLines(NamedTuple):
         return cls(slice(SEGMENTS, middle), slice(middle, middle + classes))
 
 
-class Cutoffs(NamedTuple):
+class IdExpiry(NamedTuple):
     """An id is forgotten if it arrived by `timed_out`. A prediction with its own timestamp is
     still known by the two together, unless it arrived by `unkept`."""
 
@@ -57,11 +57,11 @@ class Cutoffs(NamedTuple):
         spared: Mask = lasting | (entries[ARRIVED] > self.timed_out)
         return spared
 
-    def earliest(self, *others: "Cutoffs") -> "Cutoffs":
-        return Cutoffs(*map(min, zip(self, *others, strict=True)))
+    def earliest(self, *others: "IdExpiry") -> "IdExpiry":
+        return IdExpiry(*map(min, zip(self, *others, strict=True)))
 
-    def latest(self, other: "Cutoffs") -> "Cutoffs":
-        return Cutoffs(*map(max, self, other))
+    def latest(self, other: "IdExpiry") -> "IdExpiry":
+        return IdExpiry(*map(max, self, other))
 
 
 def unmarked(kinds: Any) -> Any:

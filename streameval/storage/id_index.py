@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 
 from streameval.sketch.arrays import Ints
-from streameval.storage.block_store import Shelf
+from streameval.storage.block_store import BlockStore
 from streameval.storage.id_entries import (
     ARRIVED,
     HIGH,
-    Cutoffs,
     Entries,
+    IdExpiry,
     Packing,
     bulk,
     latest,
@@ -59,14 +59,14 @@ class StoredIds(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class IdIndex:
-    shelf: Shelf
+    blocks: BlockStore
     stored: StoredIds = field(default_factory=StoredIds)
     waiting: Waiting = field(default_factory=Waiting)
     recent: tuple[Entries, ...] = ()  # each sorted, and the oldest first
 
     @classmethod
-    def of(cls, shelf: Shelf, stored: StoredIds) -> "IdIndex":
-        return cls(shelf, stored, Waiting.of(stored.waiting))
+    def of(cls, blocks: BlockStore, stored: StoredIds) -> "IdIndex":
+        return cls(blocks, stored, Waiting.of(stored.waiting))
 
     @property
     def unwritten(self) -> int:
@@ -76,14 +76,14 @@ class IdIndex:
     def files(self) -> list[str]:
         return [run.file.name for run in self.stored.runs]
 
-    def find(self, highs: Ints, cutoffs: Cutoffs, stamps: tuple[int, int]) -> Entries:
+    def find(self, highs: Ints, expiry: IdExpiry, stamps: tuple[int, int]) -> Entries:
         """All with these HIGH that are not cut off; of those that have timed out, at least the
         ones whose own time lies within `stamps`."""
-        runs = (run for run in self.stored.runs if run.may_hold(cutoffs, stamps))
-        parts = [each for run in runs for each in run.find(self.shelf, highs)]
+        runs = (run for run in self.stored.runs if run.may_hold(expiry, stamps))
+        parts = [each for run in runs for each in run.find(self.blocks, highs)]
         parts += (part.take(matches(part[HIGH], highs), axis=1) for part in self.recent)
         entries = latest(parts)
-        return only(entries, cutoffs.spare(entries))
+        return only(entries, expiry.spare(entries))
 
     def updated(self, update: Update) -> "IdIndex":
         """Parts merge so that each is over twice as large as the next."""
@@ -93,31 +93,31 @@ class IdIndex:
             merging.insert(0, recent.pop())
             size = max(sum(part.shape[1] for part in merging), _SMALL)
         waiting = self.waiting.changed(update.waits, update.new)
-        return IdIndex(self.shelf, self.stored, waiting, (*recent, latest(merging)))
+        return IdIndex(self.blocks, self.stored, waiting, (*recent, latest(merging)))
 
-    def holds_spent(self, cutoffs: Cutoffs) -> bool:
+    def holds_spent(self, expiry: IdExpiry) -> bool:
         """Whether the recent entries are so few that the first has timed out meanwhile."""
-        return bool(self.recent) and int(self.recent[0][ARRIVED].max()) <= cutoffs.timed_out
+        return bool(self.recent) and int(self.recent[0][ARRIVED].max()) <= expiry.timed_out
 
-    def written(self, cutoffs: Cutoffs) -> "IdIndex":
-        """With the recent entries in a run. No later commit may need what `cutoffs` cut off."""
-        run = Run.write(self.shelf, [latest(self.recent)]) if self.recent else None
-        waiting = self.waiting.settled(cutoffs.timed_out)
+    def written(self, expiry: IdExpiry) -> "IdIndex":
+        """With the recent entries in a run. No later commit may need what `expiry` cut off."""
+        run = Run.write(self.blocks, [latest(self.recent)]) if self.recent else None
+        waiting = self.waiting.settled(expiry.timed_out)
         stored = StoredIds((*self.stored.runs, *filter(None, [run])), waiting.stored())
-        return IdIndex(self.shelf, stored, waiting)
+        return IdIndex(self.blocks, stored, waiting)
 
-    def tidier_runs(self, cutoffs: Cutoffs, spent: float = HALF) -> tuple[Run, ...] | None:
+    def tidier_runs(self, expiry: IdExpiry, spent: float = HALF) -> tuple[Run, ...] | None:
         """After one step of merging, or of dropping what is cut off from a run of which that is
         the `spent` share. None if no step is due."""
         runs = self.stored.runs
-        for start, stop in _due(runs, cutoffs, spent):
-            chosen = [run for run in runs[start:stop] if not run.is_spent(cutoffs)]
+        for start, stop in _due(runs, expiry, spent):
+            chosen = [run for run in runs[start:stop] if not run.is_spent(expiry)]
             for run in chosen:
-                self.shelf.verify(run.file)
-            pieces = (only(each, cutoffs.spare(each)) for each in merged(self.shelf, chosen))
-            new = Run.write(self.shelf, pieces) if chosen else None
+                self.blocks.verify(run.file)
+            pieces = (only(each, expiry.spare(each)) for each in merged(self.blocks, chosen))
+            new = Run.write(self.blocks, pieces) if chosen else None
             older = [
-                msgspec.structs.replace(run, forgotten=run.forgotten.latest(cutoffs))
+                msgspec.structs.replace(run, forgotten=run.forgotten.latest(expiry))
                 for run in runs[:start]
             ]
             return (*older, *filter(None, [new]), *runs[stop:])
@@ -126,19 +126,19 @@ class IdIndex:
     def with_runs(self, runs: tuple[Run, ...]) -> "IdIndex":
         return replace(self, stored=StoredIds(runs, self.stored.waiting))
 
-    def tidied(self, cutoffs: Cutoffs) -> "IdIndex":
+    def tidied(self, expiry: IdExpiry) -> "IdIndex":
         """Written, and with every step that is due."""
-        index = self.written(cutoffs)
-        while (runs := index.tidier_runs(cutoffs)) is not None:
+        index = self.written(expiry)
+        while (runs := index.tidier_runs(expiry)) is not None:
             index = index.with_runs(runs)
         return index
 
 
-def _due(runs: tuple[Run, ...], cutoffs: Cutoffs, spent: float) -> Iterator[tuple[int, int]]:
+def _due(runs: tuple[Run, ...], expiry: IdExpiry, spent: float) -> Iterator[tuple[int, int]]:
     """Runs to write again as one: any that is so far spent, and the newest once they have grown as
     large as the one before them, four at least."""
     for place, run in enumerate(runs):
-        if run.is_spent(cutoffs, spent):
+        if run.is_spent(expiry, spent):
             yield place, place + 1
     counts = [run.count for run in runs]
     for start in range(len(runs) - 3):

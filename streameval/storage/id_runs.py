@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from streameval.panes.axes import FIRST, LAST
 from streameval.sketch.arrays import Ints
-from streameval.storage.block_store import File, Shelf
+from streameval.storage.block_store import BlockStore, File
 from streameval.storage.id_entries import (
     ARRIVED,
     HIGH,
     KIND,
     TIME,
-    Cutoffs,
     Entries,
+    IdExpiry,
     Packing,
     bulk,
     is_stamped,
@@ -51,10 +51,10 @@ class Run(Struct, frozen=True):
     arrivals: tuple[int, int]
     stamps: tuple[int, int] | None  # the range of the times that predictions brought themselves
     # A later version of what these cut off may be gone, so it must not be used either.
-    forgotten: Cutoffs = Cutoffs(FIRST, FIRST)
+    forgotten: IdExpiry = IdExpiry(FIRST, FIRST)
 
     @classmethod
-    def write(cls, shelf: Shelf, pieces: Iterable[Entries]) -> "Run | None":
+    def write(cls, blocks: BlockStore, pieces: Iterable[Entries]) -> "Run | None":
         """The pieces are sorted, and no hash is in two. None if they are all empty."""
         parts: list[Part] = []
         arrivals, stamps = list[int](), list[int]()
@@ -70,7 +70,7 @@ class Run(Struct, frozen=True):
                 yield from (highs.astype("<i8").tobytes(), records, padding)
                 offset += highs.nbytes + len(records) + len(padding)
 
-        file = shelf.write(".ids", content())
+        file = blocks.write(".ids", content())
         if not parts:
             return None
         times = (min(stamps), max(stamps)) if stamps else None
@@ -80,32 +80,32 @@ class Run(Struct, frozen=True):
     def count(self) -> int:
         return sum(part.packing.count for part in self.parts)
 
-    def is_spent(self, cutoffs: Cutoffs, share: float = 1) -> bool:
+    def is_spent(self, expiry: IdExpiry, share: float = 1) -> bool:
         """Whether all that arrived in that share of its time is cut off."""
         first, last = self.arrivals
-        cutoff = min(cutoffs) if self.stamps else cutoffs.timed_out
+        cutoff = min(expiry) if self.stamps else expiry.timed_out
         return first + int((last - first) * share) <= cutoff
 
-    def may_hold(self, cutoffs: Cutoffs, stamps: tuple[int, int]) -> bool:
+    def may_hold(self, expiry: IdExpiry, stamps: tuple[int, int]) -> bool:
         own = self.stamps or (LAST, FIRST)
         repeats = max(own[0], stamps[0]) <= min(own[1], stamps[1])
-        return self.arrivals[1] > (min(cutoffs) if repeats else cutoffs.timed_out)
+        return self.arrivals[1] > (min(expiry) if repeats else expiry.timed_out)
 
-    def find(self, shelf: Shelf, wanted: Ints) -> Iterator[Entries]:
+    def find(self, blocks: BlockStore, wanted: Ints) -> Iterator[Entries]:
         """Those whose HIGH is among some that are distinct and sorted."""
         starts = wanted.searchsorted([part.first for part in self.parts]).tolist()
         stops = wanted.searchsorted([part.last for part in self.parts], "right").tolist()
         for part, start, stop in zip(self.parts, starts, stops, strict=True):
             if start < stop:
-                content = shelf.view(self.file)
+                content = blocks.view(self.file)
                 if len(places := matches(part.highs(content), wanted[start:stop])):
                     yield self._remembered(part.entries(content, places))
 
-    def between(self, shelf: Shelf, low: int, high: int) -> Iterator[Entries]:
+    def between(self, blocks: BlockStore, low: int, high: int) -> Iterator[Entries]:
         """Those whose HIGH is from `low` to `high`, inclusive."""
         for part in self.parts[: bisect_right(self.parts, high, key=lambda each: each.first)]:
             if part.last >= low:
-                highs = part.highs(content := shelf.view(self.file))
+                highs = part.highs(content := blocks.view(self.file))
                 places = slice(highs.searchsorted(low), highs.searchsorted(high, "right"))
                 yield self._remembered(part.entries(content, places))
 
@@ -113,11 +113,11 @@ class Run(Struct, frozen=True):
         return only(entries, self.forgotten.spare(entries))
 
 
-def merged(shelf: Shelf, runs: Sequence[Run]) -> Iterator[Entries]:
+def merged(blocks: BlockStore, runs: Sequence[Run]) -> Iterator[Entries]:
     """The latest version of every entry in some runs, oldest first, in pieces for `Run.write`."""
     packings = (part.packing for run in runs for part in run.parts)
     pieces = -(-sum(bulk(each.count, len(each.lows)) for each in packings) // PART)
     edges = [-(2**63) + 2**64 * piece // pieces for piece in range(pieces + 1)] if pieces else []
     for low, stop in pairwise(edges):
-        parts = [each for run in runs for each in run.between(shelf, low, stop - 1)]
+        parts = [each for run in runs for each in run.between(blocks, low, stop - 1)]
         yield latest(parts) if len(runs) > 1 else joined(parts)

@@ -1,51 +1,55 @@
 """Where a model's data is stored, and what the windows need to know of it.
 
-A build is all that comes of folding a model's events: counters, segments, ids and panes. They are
-stored under its key. A model has a live build, and may have a base and a rebuild under way.
+A generation is all that comes of folding a model's events: counters, segments, ids and panes. They
+are stored under its key. A model has a live one, and may have a base and a rebuild under way.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streameval.panes.axes import Extent
 from streameval.results import Hint, Segment
 from streameval.storage.counters import Gap
-from streameval.storage.event_log import StoredJournal
+from streameval.storage.event_log import StoredEventLog
 from streameval.storage.grace import Former
-from streameval.storage.stored_settings import Layout, Spellings
+from streameval.storage.stored_settings import Spellings, StoredSettings
 
 
 class Record(Struct, frozen=True):
     live: str
-    layout: Layout
-    journal: StoredJournal | None = None  # None while its events are not kept
-    stale: bool = False  # whether the live build is due to be made again
+    stored_settings: StoredSettings = field(name="layout")
+    event_log: StoredEventLog | None = field(default=None, name="journal")  # None if none are kept
+    stale: bool = False  # whether the live generation is due to be made again
     former: Former | None = None
-    carried: dict[str, int] = {}  # added to a new build's counters, so that none of them falls
+    carried: dict[str, int] = {}  # added to a new generation's counters, so that none of them falls
     champions: tuple[str, ...] = ()  # each `shared_by` that its rows have had
-    former_labels: tuple[Spellings, ...] = ()  # those of its earlier layouts
+    former_labels: tuple[Spellings, ...] = ()  # those of its earlier settings
     gap: Gap | None = None  # since the state was restored, or lost its last commits
 
     @property
-    def builds(self) -> list[str]:
-        return [self.live, self.journal.base] if self.journal and self.journal.base else [self.live]
+    def generations(self) -> list[str]:
+        return (
+            [self.live, self.event_log.base]
+            if self.event_log and self.event_log.base
+            else [self.live]
+        )
 
     @property
     def all_kept(self) -> bool:
-        return bool(self.journal and not self.journal.base and not self.journal.lost)
+        return bool(self.event_log and not self.event_log.base and not self.event_log.lost)
 
 
 class StoredWindows(Struct, frozen=True):
-    """What a build's stored panes cover."""
+    """What a generation's stored panes cover."""
 
     lacking: dict[str, tuple[int, int]] = {}  # for each axis, the range of panes that lack events
     extent: Extent | None = None
     damaged: list[int] = []  # days that were set aside
 
 
-class Standing(NamedTuple):
+class ModelSnapshot(NamedTuple):
     """A model as of some commit. `halted` says why a stale one cannot be rebuilt."""
 
     record: Record
@@ -61,4 +65,4 @@ class Committed(NamedTuple):
     """Every model, as of the row of the store with this number."""
 
     number: int
-    models: Mapping[str, Standing]
+    models: Mapping[str, ModelSnapshot]

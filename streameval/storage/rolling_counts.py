@@ -18,10 +18,10 @@ class Step(NamedTuple):
     bad: int
 
 
-Lately = tuple[Step, ...]
+RollingCounts = tuple[Step, ...]
 
 
-def added(steps: Lately, time: int, rows: int, bad: int = 0) -> Lately:
+def added(steps: RollingCounts, time: int, rows: int, bad: int = 0) -> RollingCounts:
     """A slow feed's older steps are merged and not dropped, so that there is enough to judge by."""
     new = Step(time, time, rows, bad)
     if not steps or time < steps[-1].first - STEP:  # a clock that went back starts afresh
@@ -34,7 +34,7 @@ def added(steps: Lately, time: int, rows: int, bad: int = 0) -> Lately:
     return (*steps[:at], total(steps[at : at + 2]), *steps[at + 2 :], new)
 
 
-def amended(steps: Lately, time: int, bad: int) -> Lately:
+def amended(steps: RollingCounts, time: int, bad: int) -> RollingCounts:
     """Some rows that came at this time have turned out bad or, if negative, good."""
     at = bisect_right(steps, time, key=lambda each: each.first) - 1
     if at < 0 or time > steps[at].last:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from streameval.errors import StateInUse, StoreUnavailable, StreamevalError
-from streameval.storage.block_store import FOLDER, Folder, sync
+from streameval.storage.block_store import FOLDER, BlockFolder, sync
 
 NAME = "state.sqlite"
 MARK = "unfinished-backup"
@@ -128,7 +128,7 @@ def _acknowledged(folder: Path) -> int:
 
 def _require_no_orphans(folder: Path) -> None:
     """A new state would know nothing of the folder's files, and would delete them."""
-    if not (folder / NAME).exists() and (Folder(folder).names() or _acknowledged(folder)):
+    if not (folder / NAME).exists() and (BlockFolder(folder).names() or _acknowledged(folder)):
         raise StreamevalError(
             f"{folder / NAME} is missing, but the rest of its state is there: put it back or "
             "restore a backup; to start afresh, move the whole folder away"

@@ -13,17 +13,17 @@ import msgspec
 
 from streameval.errors import Damaged, StoreUnavailable
 from streameval.storage import state_file
-from streameval.storage.block_store import Folder, Shelf
+from streameval.storage.block_store import BlockFolder, BlockStore
 
 T = TypeVar("T")
 
-# Small values, kept as JSON: a build's under its key, and a model's under its name.
-BuildNote = Literal["tally", "segments", "ids", "days", "windows"]
+# Small values, kept as JSON: a generation's under its key, and a model's under its name.
+GenerationNote = Literal["tally", "segments", "ids", "days", "windows"]
 ModelNote = Literal["model", "alerts", "rejected", "verdict"]
 MonitorNote = Literal[
     "rejections", "position", "clock", "number", "layout", "told", "backup", "gap", "monitor"
 ]
-Note = BuildNote | ModelNote | MonitorNote
+Note = GenerationNote | ModelNote | MonitorNote
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.
 Kind = Literal["changes", "ids", "events"]
 
@@ -44,11 +44,11 @@ class Store:
                 self._claim = opened.enter_context(state_file.Claim(place))
                 self.path = path = place / state_file.NAME
                 (state_file.vet if path.exists() else state_file.create)(path)
-            self.shelf = Folder(place) if isinstance(place, Path) else Shelf()
+            self.blocks = BlockFolder(place) if isinstance(place, Path) else BlockStore()
             self._connect()
             opened.callback(lambda: self._db.close())
             self.number = self._saved_number = self.notes("number", int).get("", 0)
-            self.shelf.commit = self.number
+            self.blocks.commit = self.number
             self.lacks_commits = bool(self._claim and self._claim.acknowledged > self.number)
             self.close = opened.pop_all().close
 
@@ -79,7 +79,7 @@ class Store:
         """All of it is on disk afterwards, or none of it."""
         with self.lock:
             try:
-                if self._is_exclusive and (volume := self.shelf.volume()) and volume.free > _ROOM:
+                if self._is_exclusive and (volume := self.blocks.volume()) and volume.free > _ROOM:
                     self.require_present()
                     self._db.close()
                     self._connect()
@@ -99,7 +99,7 @@ class Store:
             self.failure = None if self._db.total_changes > written else self.failure
             if self._claim and self.number != self._saved_number:
                 self._claim.acknowledge(self.number)
-            self._saved_number = self.shelf.commit = self.number
+            self._saved_number = self.blocks.commit = self.number
 
     def require_present(self) -> None:
         if self._claim:
@@ -111,7 +111,7 @@ class Store:
             return self.number
 
     def new_key(self) -> str:
-        """For a build. Format 1 used the model's name, which never starts with a space."""
+        """For a generation. Format 1 used the model's name, which never starts with a space."""
         return f" {self.next_number()}"
 
     @property
@@ -135,7 +135,7 @@ class Store:
         self.run("DELETE FROM notes WHERE kind = ? AND name = ?", kind, name)
 
     def append(self, kind: Kind, owner: str, content: bytes) -> int:
-        """Gives the row's number. Events belong to a model, and the other kinds to a build."""
+        """Gives the row's number. Events belong to a model, and the other kinds to a generation."""
         self.replace("journal", (number := self.next_number(), owner, content, kind))
         return number
 

@@ -13,9 +13,9 @@ from streameval.panes.summaries import WHOLE
 from streameval.sketch.class_summary import ClassSummary, StoredClasses
 from streameval.sketch.stored import StoredSummary
 from streameval.storage.blobs import decoded, encoded
-from streameval.storage.store import BuildNote, Store
+from streameval.storage.store import GenerationNote, Store
 
-Row = tuple[str, str, int, int, bytes]  # a build, an axis, a pane, a segment and its content
+Row = tuple[str, str, int, int, bytes]  # a generation, an axis, a pane, a segment and its content
 
 _ONE = "(model, axis, pane) = (?, ?, ?)"
 
@@ -61,7 +61,7 @@ def read(store: Store, key: str, axis: str, index: int, only: int | None = None)
 
 
 def places(store: Store, key: str) -> list[tuple[str, int]]:
-    """The axis and index of each pane of a build."""
+    """The axis and index of each pane of a generation."""
     return store.run("SELECT DISTINCT axis, pane FROM panes WHERE model = ?", key)
 
 
@@ -79,16 +79,16 @@ def copy(store: Store, key: str, new_key: str, axis: str, index: int) -> None:
 
 
 def copy_notes(store: Store, key: str, new_key: str) -> None:
-    for kind in get_args(BuildNote):
+    for kind in get_args(GenerationNote):
         sql = "REPLACE INTO notes SELECT kind, ?, value FROM notes WHERE (kind, name) = (?, ?)"
         store.run(sql, new_key, kind, key)
 
 
 def drop_some(store: Store, key: str) -> None:
-    """One short step of deleting a build. Its notes go last, since they are how it is found."""
+    """One short step of deleting a generation. Its notes, by which it is found, go last."""
     if some := store.run("SELECT rowid FROM panes WHERE model = ? LIMIT 200", key):
         store.run(f"DELETE FROM panes WHERE rowid IN ({','.join(str(row) for (row,) in some)})")
         return
     store.run("DELETE FROM journal WHERE model = ? AND kind != 'events'", key)
-    for kind in get_args(BuildNote):
+    for kind in get_args(GenerationNote):
         store.drop(kind, key)

@@ -20,7 +20,7 @@ Spellings = dict[str, int]  # the class of each label; "*" stands for every othe
 _MEANING = ("higher_is_positive", "missing_label")
 
 
-class Layout(msgspec.Struct, frozen=True):
+class StoredSettings(msgspec.Struct, frozen=True):
     higher_is_positive: bool
     missing_label: Literal["ignore", "negative"]
     labels: Spellings
@@ -40,7 +40,7 @@ class Layout(msgspec.Struct, frozen=True):
     thresholds: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, config: Config, model: str) -> "Layout":
+    def of(cls, config: Config, model: str) -> "StoredSettings":
         settings = config.model(model)
         classes = enumerate((settings.negative, settings.positive))
         labels = {label_text(text): label for label, texts in classes for text in texts}
@@ -59,10 +59,10 @@ class Layout(msgspec.Struct, frozen=True):
             duration_text(settings.kept_for),
             settings.indeterminate,
             {name: bins.key(name) for name, bins in settings.feature_bins.items()},
-            settings.grid(0).keys,
+            settings.spec(0).keys,
             settings.classes,
             settings.multilabel,
-            settings.grid(0).thresholds,
+            settings.spec(0).thresholds,
         )
 
     @property
@@ -71,8 +71,8 @@ class Layout(msgspec.Struct, frozen=True):
         names = ("label_timeout", "retention", "keep_events")
         return {name: _microseconds(getattr(self, name) or "100y") for name in names}
 
-    def meaning_of(self, other: "Layout") -> "Layout":
-        """This layout, but reading scores and missing labels as another does."""
+    def meaning_of(self, other: "StoredSettings") -> "StoredSettings":
+        """These settings, but reading scores and missing labels as another does."""
         return msgspec.structs.replace(self, **{name: getattr(other, name) for name in _MEANING})
 
     def applied(self, settings: ModelConfig) -> ModelConfig:
@@ -82,7 +82,12 @@ class Layout(msgspec.Struct, frozen=True):
         return settings if same else msgspec.structs.replace(settings, **own, reference=None)
 
     def require_same_meaning(
-        self, new: "Layout", model: str, former_labels: Sequence[Spellings], *, all_kept: bool
+        self,
+        new: "StoredSettings",
+        model: str,
+        former_labels: Sequence[Spellings],
+        *,
+        all_kept: bool,
     ) -> None:
         """Refuse settings under which the stored data would mean something else.
 
@@ -114,7 +119,7 @@ class Layout(msgspec.Struct, frozen=True):
                 f"`streameval reset --model {shown(model)}`"
             )
 
-    def needs_rebuild(self, new: "Layout", age: int) -> bool:
+    def needs_rebuild(self, new: "StoredSettings", age: int) -> bool:
         """`age` is the time since the model's first event arrived."""
         others = (*_MEANING, "threshold", "thresholds", "bins", "timezone")
         before, after = self.lifetimes, new.lifetimes
@@ -126,7 +131,7 @@ class Layout(msgspec.Struct, frozen=True):
             or bool(self._binned_anew(new) or self._summed_anew(new))
         )
 
-    def consequences(self, new: "Layout") -> Iterator[str]:
+    def consequences(self, new: "StoredSettings") -> Iterator[str]:
         """For all events."""
         for key in sorted(self.axes.keys() - new.axes.keys()):
             yield f"the former window {shown(self.axes[key])} is dropped; the daily history stays"
@@ -135,7 +140,7 @@ class Layout(msgspec.Struct, frozen=True):
         if self.indeterminate != new.indeterminate:
             yield "indeterminate has changed: earlier labels stay as they were read"
 
-    def limits(self, new: "Layout") -> Iterator[str]:
+    def limits(self, new: "StoredSettings") -> Iterator[str]:
         """For the events that are not kept."""
         for key in sorted(new.axes.keys() - self.axes.keys()):
             yield f"the window {shown(new.axes[key])} is new or changed, and lacks them"
@@ -152,12 +157,12 @@ class Layout(msgspec.Struct, frozen=True):
         if self.timezone != new.timezone:
             yield f"they keep their days in {self.timezone}"
 
-    def _binned_anew(self, new: "Layout") -> list[str]:
+    def _binned_anew(self, new: "StoredSettings") -> list[str]:
         """The features that have been kept, and are now to be counted in other bins."""
         kept = {*self.features, *self.segments}
         return [n for n, key in new.features.items() if n in kept and self.features.get(n) != key]
 
-    def _summed_anew(self, new: "Layout") -> list[str]:
+    def _summed_anew(self, new: "StoredSettings") -> list[str]:
         return [name for name, key in new.further.items() if self.further.get(name) != key]
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streameval.config import ModelConfig
 from streameval.errors import StreamevalError
 from streameval.events.times import as_datetime
-from streameval.panes.summaries import WHOLE, Summaries, grid
+from streameval.panes.summaries import WHOLE, Summaries, spec
 from streameval.results import Hint, Result, Segment
 from streameval.sketch.grades import Grades
 from streameval.sketch.histogram import UNBINNED
@@ -63,7 +63,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Question:
+class QueryOptions:
     """What is asked of a result beyond the usual."""
 
     curves: bool | str = False  # it may name the one class that is to have them
@@ -96,7 +96,7 @@ class Question:
             settings = replace(settings, thresholds=NO_THRESHOLDS)
         if self.thresholds:
             is_by_name = isinstance(self.thresholds[0][0], str)
-            kept = zip(own.classes, own.grid(0).thresholds if is_by_name else (), strict=False)
+            kept = zip(own.classes, own.spec(0).thresholds if is_by_name else (), strict=False)
             settings = replace(settings, thresholds=(*kept, *self.thresholds))
         for _, problem in settings.contradictions():
             raise StreamevalError(problem)
@@ -117,7 +117,7 @@ class Question:
     ) -> Result:
         if not self.keeps_settings:
             settings = self.settings(settings)
-            summary = merged(grid(settings, bool(segment)), [summary])
+            summary = merged(spec(settings, bool(segment)), [summary])
         is_for_every_class = settings.classes and self.curves is True
         are_too_many = is_for_every_class and (segment or summary.size > _CURVES_UP_TO)
         return measured(
@@ -131,7 +131,7 @@ class Question:
         )
 
 
-PLAIN = Question()
+PLAIN = QueryOptions()
 
 
 class _Latest(NamedTuple):
@@ -149,20 +149,20 @@ class WindowCache:
         self._latest: dict[int, _Latest] = {}
 
     def result(
-        self, total: Summaries, number: int, segment: Segment | None, question: Question
+        self, total: Summaries, number: int, segment: Segment | None, options: QueryOptions
     ) -> Result:
         settings, held, latest = self._settings, total.get(number), self._latest.get(number)
-        is_plain = question.is_plain
-        is_brief = question.for_gauges and bool(segment) and not self._judges_segments
+        is_plain = options.is_plain
+        is_brief = options.for_gauges and bool(segment) and not self._judges_segments
         if is_plain and latest and latest.summary is held and (is_brief or not latest.is_brief):
             return latest.result
-        summary = merged(grid(settings, number), [held] if held else [])
+        summary = merged(spec(settings, number), [held] if held else [])
         if is_brief and isinstance(summary, Summary):
             baseline = settings.baseline(segment)
             inputs = MetricInputs(summary, settings, baseline, only_labelled=self._only_labelled)
             result = measure_only(inputs, _BRIEF)
         else:
-            result = question.answer(settings, summary, segment, only_labelled=self._only_labelled)
+            result = options.answer(settings, summary, segment, only_labelled=self._only_labelled)
         if is_plain:
             self._latest[number] = _Latest(held, result, is_brief)
         return result

@@ -1,4 +1,4 @@
-"""The panes of one build: loading them, folding changes into them, and saving them."""
+"""The panes of one generation: loading them, folding changes into them, and saving them."""
 
 from collections import defaultdict
 from copy import copy
@@ -20,7 +20,7 @@ from streameval.windows.history import History
 _DAYS = "days"
 
 
-class BuildPanes:
+class GenerationPanes:
     """All-time is kept even when no window shows it."""
 
     def __init__(
@@ -64,7 +64,7 @@ class BuildPanes:
         for series in self.series.values():
             series.expire(now)
 
-    def with_panes(self, panes: Panes, ranked: int) -> "BuildPanes":
+    def with_panes(self, panes: Panes, ranked: int) -> "GenerationPanes":
         """A copy that also holds these panes, whose labelled events take the next `ranked` ranks.
 
         Those go whole into the pane of their last rank, so a count window never falls short.

@@ -15,13 +15,13 @@ from streameval.events.days import as_date, day_of, midnight
 from streameval.events.times import as_datetime
 from streameval.panes.axes import FIRST, LAST, DayAxis, Now, overlap
 from streameval.panes.series import Pane, Series
-from streameval.panes.summaries import WHOLE, grid
+from streameval.panes.summaries import WHOLE, spec
 from streameval.results import Point, Result, Segment
 from streameval.sketch.arrays import Floats
 from streameval.stats.either import AnySummary, merged, point
 from streameval.stats.trend import with_change_points
 from streameval.windows import coverage
-from streameval.windows.cache import Question, numbered
+from streameval.windows.cache import QueryOptions, numbered
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ class History:
             if pane := self.series.panes.get(day) or self._fetch(day):
                 total.add(pane, self._settings)
         return {
-            segment: merged(grid(self._settings, number), [total.summaries[number]])
+            segment: merged(spec(self._settings, number), [total.summaries[number]])
             for number, segment in numbered(known, self._settings)
             if number in total.summaries
         }, total.features
@@ -113,7 +113,7 @@ class History:
         days: range,
         known: Sequence[Segment],
         now: Now,
-        question: Question,
+        options: QueryOptions,
         without: Container[int] = (),
     ) -> list[Result]:
         """`start` says so if retention has cut the days short. The days `without` are left out."""
@@ -123,10 +123,10 @@ class History:
         first = min(max(days.start, self._first_shown(now)), days.stop)
         start, end = (as_datetime(midnight(day, self._zone)) for day in (first, days.stop))
         fell = any(each.change_point and start <= each.time < end for each in self.settled(now))
-        nothing = merged(grid(self._settings, WHOLE), [])
+        nothing = merged(spec(self._settings, WHOLE), [])
         results = [
             msgspec.structs.replace(
-                question.answer(self._settings, summary, segment),
+                options.answer(self._settings, summary, segment),
                 segment=segment,
                 start=start,
                 end=end,

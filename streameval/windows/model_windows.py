@@ -12,34 +12,39 @@ from streameval.events.times import as_datetime
 from streameval.panes.axes import Now, overlap, window_axis
 from streameval.panes.changes import Changes, Packed
 from streameval.panes.series import Pane, feature_counts
-from streameval.panes.summaries import WHOLE, grid
+from streameval.panes.summaries import WHOLE, spec
 from streameval.results import Point, Result, Segment
-from streameval.rules.alert_state import AlertReplay, Judge
+from streameval.rules.alert_state import AlertReplay, AlertState
 from streameval.rules.symptoms import symptom
 from streameval.sketch.summary import Summary
 from streameval.stats.either import point
 from streameval.stats.reference import Reference
 from streameval.storage import grace
 from streameval.storage.blobs import decoded
-from streameval.storage.record import Standing
+from streameval.storage.record import ModelSnapshot
 from streameval.storage.store import Store
 from streameval.windows import coverage
-from streameval.windows.cache import PLAIN, Place, Question, WindowCache, numbered
-from streameval.windows.generation_panes import BuildPanes
+from streameval.windows.cache import PLAIN, Place, QueryOptions, WindowCache, numbered
+from streameval.windows.generation_panes import GenerationPanes
 
 FOLD_ROWS = 1 << 19
 
 
 class ModelWindows:
     def __init__(
-        self, name: str, standing: Standing, config: Config, store: Store, judge: Judge
+        self,
+        name: str,
+        snapshot: ModelSnapshot,
+        config: Config,
+        store: Store,
+        alert_state: AlertState,
     ) -> None:
-        self.name, self.standing, self.judge, self._store = name, standing, judge, store
+        self.name, self.snapshot, self.alert_state, self._store = name, snapshot, alert_state, store
         self.unfolded: list[tuple[int, bytes]] = []  # rows of the store, with their numbers
         self.folded: list[int] = []  # the numbers of those that the stored panes still lack
         self.grace = 0
-        self.panes = BuildPanes(
-            store, name, standing.record.live, self._settings(config), config.timezone
+        self.panes = GenerationPanes(
+            store, name, snapshot.record.live, self._settings(config), config.timezone
         )
         self.configure(config)
 
@@ -47,12 +52,14 @@ class ModelWindows:
         self.settings = settings = self._settings(config)
         self.panes.configure(settings, config.timezone)
         self._caches = {name: WindowCache(settings, name) for name in settings.windows}
-        self.judge.keep_only(settings)
+        self.alert_state.keep_only(settings)
 
-    def follow(self, standing: Standing, time: int, safe_time: int) -> None:
+    def follow(self, snapshot: ModelSnapshot, time: int, safe_time: int) -> None:
         """Fold the rows that have come, up to the commit at which the model stood so."""
-        self.standing, record = standing, standing.record
-        self.grace = grace.for_days(record.layout.lifetimes, record.former, time, safe_time)
+        self.snapshot, record = snapshot, snapshot.record
+        self.grace = grace.for_days(
+            record.stored_settings.lifetimes, record.former, time, safe_time
+        )
         while self.unfolded:
             parts, rows = list[Changes](), 0
             with self._store.translated():
@@ -64,18 +71,20 @@ class ModelWindows:
             del self.unfolded[: len(parts)]
 
     def now(self, time: int) -> Now:
-        return Now(time, self.standing.ranked, self.grace)
+        return Now(time, self.snapshot.ranked, self.grace)
 
-    def results(self, window: str, time: int, question: Question, *, record: bool) -> list[Result]:
+    def results(
+        self, window: str, time: int, options: QueryOptions, *, record: bool
+    ) -> list[Result]:
         """Of the whole model, and then of each segment."""
-        settings, now, standing = self.settings, self.now(time), self.standing
+        settings, now, snapshot = self.settings, self.now(time), self.snapshot
         series = self.panes.series[window_axis(settings.windows[window]).key]
         series.expire(now)
         panes, total = series.shown(now), series.total(now, settings)
-        place = Place.of(self.name, window, series.axis.period(now) or _held(panes), standing.hints)
-        cache, segments = self._caches[window], numbered(standing.segments, settings)
+        place = Place.of(self.name, window, series.axis.period(now) or _held(panes), snapshot.hints)
+        cache, segments = self._caches[window], numbered(snapshot.segments, settings)
         results = [
-            place.put(cache.result(total, number, segment, question), segment)
+            place.put(cache.result(total, number, segment, options), segment)
             for number, segment in segments
         ]
         if settings.features and not settings.windows[window].last:
@@ -92,27 +101,32 @@ class ModelWindows:
 
     def judged(self, results: Sequence[Result], time: int, *, record: bool) -> list[Result]:
         """Unless they are to `record`, the alerts go on as they were."""
-        settings, standing = self.settings, self.standing
+        settings, snapshot = self.settings, self.snapshot
         rules = [rule for rule in settings.alerts if rule.window == results[0].window]
-        now = None if standing.record.stale and not standing.halted else time
-        judge = self.judge if record else Judge(self.judge.firing.items())
-        return [judge.review(each, rules, settings, now) for each in results]
+        now = None if snapshot.record.stale and not snapshot.halted else time
+        alert_state = self.alert_state if record else AlertState(self.alert_state.firing.items())
+        return [alert_state.review(each, rules, settings, now) for each in results]
 
     def history(
-        self, start: date, end: date, time: int, question: Question, without: Container[int] = ()
+        self,
+        start: date,
+        end: date,
+        time: int,
+        options: QueryOptions,
+        without: Container[int] = (),
     ) -> list[Result]:
-        days, known = range(day_number(start), day_number(end)), self.standing.segments
-        place = Place.of(self.name, f"{start}/{end}", None, self.standing.hints)
+        days, known = range(day_number(start), day_number(end)), self.snapshot.segments
+        place = Place.of(self.name, f"{start}/{end}", None, self.snapshot.hints)
         named = [
             replace(place.put(each, each.segment), start=each.start, end=each.end)
-            for each in self.panes.history.results(days, known, self.now(time), question, without)
+            for each in self.panes.history.results(days, known, self.now(time), options, without)
         ]
         return [AlertReplay(self.settings).judged(each) for each in self._checked(named)]
 
     def trend(
         self, segment: Segment | None, window: str | None, time: int, of: str | None
     ) -> list[Point]:
-        known, now = self.standing.segments, self.now(time)
+        known, now = self.snapshot.segments, self.now(time)
         if segment and segment not in known:
             return []
         number = known.index(segment) + 1 if segment else WHOLE
@@ -130,7 +144,7 @@ class ModelWindows:
         whole, *segments = self.history(start, end, time, PLAIN)
         if not whole.complete:
             raise StreamevalError(f"these days cannot be a reference. {whole.hints[0].message}")
-        days, known = range(day_number(start), day_number(end)), self.standing.segments
+        days, known = range(day_number(start), day_number(end)), self.snapshot.segments
         summaries, _ = self.panes.history.summaries(days, known, self.now(time))
         partial = {each.segment for each in segments if not each.complete}
         made = Reference.of({s: summaries[s] for s in summaries if s not in partial}, self.settings)
@@ -138,17 +152,17 @@ class ModelWindows:
 
     def _with_symptom(self, result: Result, panes: list[Pane], number: int) -> Result:
         parts = [own for pane in panes if isinstance(own := pane.summaries.get(number), Summary)]
-        hint = symptom(parts, grid(self.settings, number), self.settings)
+        hint = symptom(parts, spec(self.settings, number), self.settings)
         return replace(result, hints=[*result.hints, hint]) if hint else result
 
     def _checked(self, results: list[Result]) -> list[Result]:
-        standing, fewest = self.standing, self.settings.min_per_class
-        results = coverage.with_segments_checked(results, standing.since, fewest)
-        results = coverage.with_gaps(results, standing.gaps, self.settings)
-        return coverage.stale(results, standing.halted) if standing.record.stale else results
+        snapshot, fewest = self.snapshot, self.settings.min_per_class
+        results = coverage.with_segments_checked(results, snapshot.since, fewest)
+        results = coverage.with_gaps(results, snapshot.gaps, self.settings)
+        return coverage.stale(results, snapshot.halted) if snapshot.record.stale else results
 
     def _settings(self, config: Config) -> ModelConfig:
-        return self.standing.record.layout.applied(config.model(self.name))
+        return self.snapshot.record.stored_settings.applied(config.model(self.name))
 
 
 def _held(panes: list[Pane]) -> tuple[int, int] | None:

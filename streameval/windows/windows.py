@@ -8,17 +8,17 @@ from threading import RLock
 from streameval.config import Config
 from streameval.errors import NotFound, shown, suggestion
 from streameval.panes.series import Panes
-from streameval.rules.alert_state import Firing, Judge, Subject
+from streameval.rules.alert_state import AlertState, Firing, Subject
 from streameval.storage import stored_panes
 from streameval.storage.backlog import Backlog
 from streameval.storage.grace import Clock
-from streameval.storage.record import Committed, Record, Standing
+from streameval.storage.record import Committed, ModelSnapshot, Record
 from streameval.storage.store import Store
-from streameval.storage.stored_settings import Layout
+from streameval.storage.stored_settings import StoredSettings
 from streameval.windows.model_windows import ModelWindows
 
 _SAVED_AT_ONCE = 8 << 20  # commits wait for that many bytes of panes, or for those of one model
-_NO_BUILD = " "
+_NO_GENERATION = " "
 
 
 class Windows:
@@ -36,7 +36,7 @@ class Windows:
         self.models: dict[str, ModelWindows] = {}
         self._store, self._clock, self._backlog, self._committed = store, clock, backlog, committed
         saved = store.notes("alerts", list[tuple[Subject, Firing]])
-        self.judges = {name: Judge(firing) for name, firing in saved.items()}
+        self.alert_states = {name: AlertState(firing) for name, firing in saved.items()}
 
     def load(self) -> None:
         """Read the stored panes, so that damage is found before any event is taken. The changes
@@ -67,15 +67,19 @@ class Windows:
 
     def configure(self, config: Config) -> None:
         self.config = config
-        self.models = {n: each for n, each in self.models.items() if each.panes.key != _NO_BUILD}
+        self.models = {
+            n: each for n, each in self.models.items() if each.panes.key != _NO_GENERATION
+        }
         for each in self.models.values():
             each.configure(config)
 
-    def with_panes(self, name: str, standing: Standing, panes: Panes, time: int) -> ModelWindows:
+    def with_panes(
+        self, name: str, snapshot: ModelSnapshot, panes: Panes, time: int
+    ) -> ModelWindows:
         """A copy of a model's windows with more panes, saved in the open transaction."""
-        new = copy(self._of(name, standing))
-        new.panes = new.panes.with_panes(panes, standing.ranked - new.panes.ranked)
-        new.standing, new.folded = standing, []
+        new = copy(self._of(name, snapshot))
+        new.panes = new.panes.with_panes(panes, snapshot.ranked - new.panes.ranked)
+        new.snapshot, new.folded = snapshot, []
         new.panes.write(new.panes.unsaved(new.now(time)), new.now(time))
         self._store.settle(self.models[name].folded if name in self.models else ())
         return new
@@ -87,7 +91,7 @@ class Windows:
             self.models[each.name] = each
 
     def forget(self, model: str) -> None:
-        for each in (self.models, self.judges):
+        for each in (self.models, self.alert_states):
             each.pop(model, None)
 
     def checkpoint(self, time: int) -> None:
@@ -96,7 +100,9 @@ class Windows:
             group, size = {}, 0
             for each in self.in_turn(self.models.values()):
                 rows = each.panes.unsaved(each.now(time))
-                if each.panes.key != _NO_BUILD and (rows or each.folded or each.panes.has_changed):
+                if each.panes.key != _NO_GENERATION and (
+                    rows or each.folded or each.panes.has_changed
+                ):
                     group[each], size = rows, size + sum(len(row[-1]) for row in rows)
                 if size >= _SAVED_AT_ONCE:
                     self._save(group, time)
@@ -113,33 +119,35 @@ class Windows:
                 each.panes.mark_saved()
                 each.folded.clear()
 
-    def _meet(self, committed: Committed) -> dict[str, Standing]:
-        """See that every model has the windows of its live build."""
+    def _meet(self, committed: Committed) -> dict[str, ModelSnapshot]:
+        """See that every model has the windows of its live generation."""
         unseen = {n: self._unseen(n) for n in self.config.models if n not in committed.models}
-        standings = {**unseen, **committed.models}
-        for name, standing in standings.items():
-            self.models[name] = self._of(name, standing)
-        return standings
+        snapshots = {**unseen, **committed.models}
+        for name, snapshot in snapshots.items():
+            self.models[name] = self._of(name, snapshot)
+        return snapshots
 
     def _follow(self, committed: Committed, time: int) -> None:
-        standings = self._meet(committed)
+        snapshots = self._meet(committed)
         by_key = {each.panes.key: each for each in self.models.values()}
         for number, key, content in self._backlog.take(committed.number):
-            if key in by_key:  # else a rebuild has replaced that build
+            if key in by_key:  # else a rebuild has replaced that generation
                 by_key[key].unfolded.append((number, content))
         safe_time = self._clock.safe_time(time)
-        for each in self.in_turn(self.models[name] for name in standings):
-            each.follow(standings[each.name], time, safe_time)
+        for each in self.in_turn(self.models[name] for name in snapshots):
+            each.follow(snapshots[each.name], time, safe_time)
 
-    def _of(self, name: str, standing: Standing) -> ModelWindows:
-        """Its windows so far; or, for another build, those that are stored."""
-        if (known := self.models.get(name)) and known.panes.key == standing.record.live:
+    def _of(self, name: str, snapshot: ModelSnapshot) -> ModelWindows:
+        """Its windows so far; or, for another generation, those that are stored."""
+        if (known := self.models.get(name)) and known.panes.key == snapshot.record.live:
             return known
-        judge = self.judges.setdefault(name, Judge())
-        return ModelWindows(name, standing, self.config, self._store, judge)
+        alert_state = self.alert_states.setdefault(name, AlertState())
+        return ModelWindows(name, snapshot, self.config, self._store, alert_state)
 
-    def _unseen(self, name: str) -> Standing:
+    def _unseen(self, name: str) -> ModelSnapshot:
         """A model that is configured, but has had no event."""
-        if (known := self.models.get(name)) and known.panes.key == _NO_BUILD:
-            return known.standing
-        return Standing(Record(_NO_BUILD, Layout.of(self.config, name)), 0, (), {}, [])
+        if (known := self.models.get(name)) and known.panes.key == _NO_GENERATION:
+            return known.snapshot
+        return ModelSnapshot(
+            Record(_NO_GENERATION, StoredSettings.of(self.config, name)), 0, (), {}, []
+        )

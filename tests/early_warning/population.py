@@ -27,7 +27,7 @@ def events(scores, labels, **fields):
 
 def summary(scores, labels, weights=None, *, scoring=DEFAULT, bins=4096):
     labels = np.resize(np.asarray(labels, np.int8), len(scores))
-    return Summary.of(scoring.grid(bins), np.asarray(scores, float), labels, weights)
+    return Summary.of(scoring.spec(bins), np.asarray(scores, float), labels, weights)
 
 
 def baseline(scores, labels=(0, 1), weights=None, *, scoring=DEFAULT, bins=4096):

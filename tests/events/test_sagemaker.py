@@ -51,14 +51,14 @@ def test_an_inference_id_is_taken_before_the_event_id():
 
 def test_a_guess_beside_its_probability_is_refused_until_the_score_is_named():
     record = capture("e", "1,0.83")
-    (rejection,) = read(record).account.examples
+    (rejection,) = read(record).row_counts.examples
     assert "nor two probabilities: give --score" in rejection.message
     assert scores(record, fields={"score": "1"}) == {"e": 0.83}
 
 
 def test_the_confidence_of_a_guess_is_not_taken_for_a_score():
     named = capture("e", [{"label": "NEGATIVE", "score": 0.99}], "JSON")
-    assert read(named + capture("f", "0,0.995")).account.rejected == 2
+    assert read(named + capture("f", "0,0.995")).row_counts.rejected == 2
     assert scores(named, fields={"score": ".score"}) == {"e": 0.99}
 
 
@@ -70,7 +70,7 @@ def test_a_label_in_the_answer_is_no_outcome_but_segments_come_from_the_request(
 
 def test_bad_records_are_rejected_by_their_lines_and_their_neighbours_count():
     lines = [truth("e", 1), "\n", "{", "\n", '{"score": 1}\n', capture("f", ""), capture("g", "x")]
-    account = read("".join(lines)).account
+    account = read("".join(lines)).row_counts
     assert [each.line for each in account.examples] == [3, 4, 5, 6]
     assert account.skipped == 1
 
@@ -125,7 +125,7 @@ def test_the_request_says_whether_two_numbers_are_rows_or_classes(request_, rows
     if rows:
         assert scores(text) == {1: {"e": 0.3}, 2: {"e:0": 0.7, "e:1": 0.3}}[rows]
     else:
-        (rejection,) = read(text).account.examples
+        (rejection,) = read(text).row_counts.examples
         assert "may be the scores of two rows" in rejection.message
 
 
@@ -160,7 +160,7 @@ def test_a_request_with_a_list_in_its_one_row_gives_its_segments():
 
 def test_two_logits_of_one_row_are_not_two_events():
     text = record("1,2,3", [2.0, -1.5])
-    assert read(text).account.rejected == 1
+    assert read(text).row_counts.rejected == 1
     assert scores(text, fields={"score": ".1"}) == {"e": -1.5}
 
 
@@ -184,7 +184,7 @@ def test_as_many_rows_as_classes_keep_the_order_of_the_classes(answer, expected)
     ("request_", "answer"), [("1\n2\n3", [0.5, 0.3, 0.2]), (None, [2.0, 0.0, 1.0])]
 )
 def test_a_number_for_each_row_is_not_one_rows_scores_of_the_classes(request_, answer):
-    assert read(record(request_, answer), defaults=CLASSES).account.rejected == 3
+    assert read(record(request_, answer), defaults=CLASSES).row_counts.rejected == 3
 
 
 @pytest.mark.parametrize(
@@ -205,5 +205,7 @@ def test_a_list_of_classes_is_one_label_if_an_event_can_have_several(label, mult
 
 
 def test_a_ground_truth_that_may_be_marks_or_rows_is_rejected():
-    (rejection,) = read(truth("e", "[0, 1, 0]"), defaults={"classes": [0, 1, 2]}).account.examples
+    (rejection,) = read(
+        truth("e", "[0, 1, 0]"), defaults={"classes": [0, 1, 2]}
+    ).row_counts.examples
     assert "write a line for each row" in rejection.message

@@ -30,7 +30,7 @@ def ndjson(events):
 
 
 def faults(decoded):
-    return [(each.line, each.reason) for each in decoded.account.examples]
+    return [(each.line, each.reason) for each in decoded.row_counts.examples]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_bad_event_is_rejected_alone_with_its_field_and_value(fields, reason, 
     defaults = {"segments": ["channel"], "score_range": [0, 1]}
     decoded = decode(form([GOOD, GOOD | fields, GOOD]), defaults=defaults)
     assert faults(decoded) == [(2, reason)]
-    assert words in decoded.account.examples[0].message
+    assert words in decoded.row_counts.examples[0].message
     assert [batch.lines.tolist() for batch in decoded.batches] == [[1, 3]]
 
 
@@ -84,7 +84,7 @@ def test_the_common_conventions_of_labels_need_no_setting(labels):
 
 def test_the_positive_class_is_never_guessed():
     events = [{"score": 1, "label": label} for label in ("repaid", "Default", "late", 1, None)]
-    assert decode(events[:2]).account.reasons == {"label_unknown": 2}
+    assert decode(events[:2]).row_counts.reasons == {"label_unknown": 2}
     named = decode(events, defaults={"positive": ["default"], "negative": ["repaid"]})
     assert faults(named) == [(3, "label_unknown"), (4, "label_unknown")]
     rest = decode(events, defaults={"positive": ["default"], "negative": "*"})
@@ -148,7 +148,7 @@ def test_line_numbers_count_blank_and_broken_lines(bad, end):
 
 def test_line_numbers_hold_across_blocks_and_examples_are_bounded():
     decoded = decode(ndjson([GOOD] * 50_000 + [{}] * 500))
-    assert decoded.account.reasons == {"score_missing": 500}
+    assert decoded.row_counts.reasons == {"score_missing": 500}
     assert faults(decoded) == [(line, "score_missing") for line in range(50_001, 50_101)]
 
 
@@ -161,7 +161,7 @@ fields = st.sampled_from(["model", "id", "score", "label", "timestamp", "sample_
 def test_an_event_fares_the_same_alone_as_among_any_neighbours(events):
     def fates(some):
         decoded = decode(ndjson(some), defaults={"segments": ["c"]})
-        rows = [(e.line, e.reason, e.message.encode()) for e in decoded.account.examples]
+        rows = [(e.line, e.reason, e.message.encode()) for e in decoded.row_counts.examples]
         for b in decoded.batches:
             rows += zip(b.lines, [b.model] * len(b), map(str, b.scores), b.labels, strict=True)
         return [row[1:] for row in sorted(rows)]
@@ -190,7 +190,7 @@ def test_the_nulls_of_numpy_and_pandas_are_missing_values_and_not_text(null):
 
 @pytest.mark.parametrize("field", ["id", "label", "timestamp", "score"])
 def test_an_integer_too_long_to_write_is_rejected(field):
-    assert decode([GOOD | {field: 10**5000}]).account.rejected == 1
+    assert decode([GOOD | {field: 10**5000}]).row_counts.rejected == 1
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_an_integer_too_long_to_write_is_rejected(field):
     ],
 )
 def test_a_broken_document_gets_its_one_syntax_error(body, words):
-    (error,) = decode(body).account.examples
+    (error,) = decode(body).row_counts.examples
     assert (error.reason, words in error.message) == ("malformed", True)
 
 

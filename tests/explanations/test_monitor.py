@@ -9,7 +9,7 @@ import pytest
 
 from streameval import Monitor, StreamevalError, explain
 from streameval.events.times import as_datetime
-from streameval.notify.receiver_queue import Courier
+from streameval.notify.receiver_queue import ReceiverQueue
 from streameval.notify.receivers import receivers
 from streameval.query import explainer
 from streameval.query.explain import ExplainRequest
@@ -210,7 +210,7 @@ def alerted(webhook):
     rig.send(*loans(6000, 0).to_dicts(), *loans(3000, 1, broken=True, first=6000).to_dicts())
     rig.engine.evaluation()
     rig.explainer = Explainer(rig.engine)
-    rig.courier = Courier(rig.engine, receiver, rig.explainer)
+    rig.courier = ReceiverQueue(rig.engine, receiver, rig.explainer)
     yield rig
     rig.explainer.stop()
 

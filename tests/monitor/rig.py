@@ -51,9 +51,9 @@ class Rig:
 
     def write_files(self):
         """Seal every recent event and id, however few."""
-        self.engine._keeper.seal()
+        self.engine._maintenance.seal()
         for model in self.engine._models.all.values():
-            self.engine._keeper._sealer.write_ids(model, urgent=True)
+            self.engine._maintenance._sealer.write_ids(model, urgent=True)
 
     def reload(self, **settings):
         self.engine.configure(parse(settings))

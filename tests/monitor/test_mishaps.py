@@ -12,7 +12,7 @@ from streameval.monitor import migrations
 from streameval.results import SourceHealth
 from streameval.storage import state_file
 from streameval.storage.backup import backup
-from streameval.storage.block_store import Folder
+from streameval.storage.block_store import BlockFolder
 from streameval.storage.store import Store
 from tests.monitor.rig import DAY, START, Rig
 from tests.monitor.test_kept_events import pairs, pass_days
@@ -136,7 +136,7 @@ def test_a_backup_that_was_cut_short_is_no_state(tmp_path, monkeypatch):
     rig.send(*PREDICTIONS, batch="b")
     rig.write_files()
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patched.setattr(Folder, "verify", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patched.setattr(BlockFolder, "verify", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         backup(tmp_path / "state", tmp_path / "copy")
     with pytest.raises(StreamevalError, match="cut short"):
         Store(tmp_path / "copy")
@@ -146,16 +146,16 @@ def test_a_backup_that_was_cut_short_is_no_state(tmp_path, monkeypatch):
 
 
 def test_files_stay_while_a_backup_copies_them(tmp_path, monkeypatch):
-    rig, verify = Rig(tmp_path / "state"), Folder.verify
+    rig, verify = Rig(tmp_path / "state"), BlockFolder.verify
     rig.send(*pairs(10))
     rig.write_files()
 
-    def after_a_reset(shelf, file):
+    def after_a_reset(blocks, file):
         rig.engine.reset("default")
-        verify(shelf, file)
+        verify(blocks, file)
 
     with monkeypatch.context() as patched:
-        patched.setattr(Folder, "verify", after_a_reset)
+        patched.setattr(BlockFolder, "verify", after_a_reset)
         backup(tmp_path / "state", tmp_path / "copy")
     assert Rig(tmp_path / "copy").feed().kept_bytes
     rig.tend()

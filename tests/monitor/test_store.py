@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.storage import state_file
-from streameval.windows.generation_panes import BuildPanes
+from streameval.windows.generation_panes import GenerationPanes
 from tests.monitor.rig import DAY, Rig, with_ks
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -130,7 +130,7 @@ def test_a_start_takes_events_before_it_folds_those_since_the_checkpoint(tmp_pat
     rig = Rig(tmp_path)
     rig.send((0.9, 1), (0.2, 0))
     with monkeypatch.context() as patch:
-        patch.delattr(BuildPanes, "fold")
+        patch.delattr(GenerationPanes, "fold")
         rig.restart(crash=True)
         assert rig.send((0.8, 1)).accepted == 1
     assert rig.counts() == (2, 1, 0)

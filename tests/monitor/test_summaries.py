@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from streameval.config import ModelConfig
-from streameval.panes.summaries import WHOLE, Summaries, grid
+from streameval.panes.summaries import WHOLE, Summaries, spec
 from streameval.sketch.summary import Summary
 from streameval.stats.either import measured
 from tests.monitor.rig import Rig
@@ -12,7 +12,7 @@ SETTINGS = ModelConfig()
 
 
 def part(scores, labels):
-    return Summaries({WHOLE: Summary.of(grid(SETTINGS, WHOLE), scores, labels)})
+    return Summaries({WHOLE: Summary.of(spec(SETTINGS, WHOLE), scores, labels)})
 
 
 @pytest.mark.parametrize(("rows", "most"), [(1, 1.1), (1000, 3)], ids=["many", "large"])

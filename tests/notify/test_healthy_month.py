@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from streameval.notify.receiver_queue import Courier
+from streameval.notify.receiver_queue import ReceiverQueue
 from streameval.notify.receivers import receivers
 from streameval.query.explainer import Explainer
 from tests.monitor.rig import HOUR, Rig
@@ -18,7 +18,7 @@ def test_a_healthy_month_sends_no_critical_message(webhook):
     rig = Rig(defaults=defaults, notify=[f"json://{webhook.address}"])
     (receiver,) = receivers(rig.engine.config)
     rig.engine.alert_log.receivers = lambda _: [receiver.name]
-    courier = Courier(rig.engine, receiver, Explainer(rig.engine))
+    queue = ReceiverQueue(rig.engine, receiver, Explainer(rig.engine))
     chance, outcomes = np.random.default_rng(0), []
     for hour in range(0, 30 * 24, 2):
         now = datetime.fromtimestamp(rig.time, UTC)
@@ -39,7 +39,7 @@ def test_a_healthy_month_sends_no_critical_message(webhook):
             outcomes.clear()
         rig.engine.evaluation()
         rig.time += 2 * HOUR
-        courier.step()
+        queue.step()
     assert all(each.checks[0].evaluable for each in rig.results("recent"))
     assert [title for title in webhook.titles if "KS too high" not in title] == []
     assert {each["type"] for each in webhook.got} <= {"warning", "success"}

@@ -3,7 +3,7 @@
 import pytest
 
 from streameval.config import parse
-from streameval.notify.receiver_queue import Courier
+from streameval.notify.receiver_queue import ReceiverQueue
 from streameval.notify.receivers import receivers
 from streameval.query.explainer import Explainer
 from tests.monitor.rig import DAY, HOUR, Rig, with_ks
@@ -25,8 +25,8 @@ class Pager(Rig):
         super().start(settings)
         (receiver,) = receivers(self.engine.config)
         self.engine.alert_log.receivers = lambda change: [receiver.name] * receiver.wants(change)
-        self.courier = Courier(self.engine, receiver, Explainer(self.engine))
-        self.courier.catch_up()
+        self.queue = ReceiverQueue(self.engine, receiver, Explainer(self.engine))
+        self.queue.catch_up()
 
     def play(self, ks, seconds=61, **fields):
         """The window takes this KS, and so much time passes."""
@@ -36,7 +36,7 @@ class Pager(Rig):
 
     def wait(self, seconds):
         self.time += seconds
-        self.courier.step()
+        self.queue.step()
 
     @property
     def statuses(self):
@@ -113,12 +113,12 @@ def test_messages_outlive_a_kill_and_an_hour_with_no_receiver(pager, webhook, ca
     rig.play(GOOD)
     for _ in range(360):
         rig.wait(10)
-    assert (rig.courier.is_failing, rig.statuses) == (True, ["waiting"] * 4)
+    assert (rig.queue.is_failing, rig.statuses) == (True, ["waiting"] * 4)
     assert 55 < len(webhook.calls) < 70
     assert caplog.text.count("cannot notify json, and will go on trying: it answered 503") == 1
     webhook.status = 200
     rig.wait(60)
-    assert (states(webhook), rig.courier.is_failing) == (["CRITICAL", "RECOVERED"], False)
+    assert (states(webhook), rig.queue.is_failing) == (["CRITICAL", "RECOVERED"], False)
     assert rig.statuses == ["sent"] * 4
 
 

@@ -116,10 +116,10 @@ def test_a_refused_message_does_not_hold_up_the_recovery(tmp_path, webhook):
     rig = Pager(tmp_path, PAGERDUTY)
     rig.play(POOR)
     rig.play(BROKEN)
-    assert rig.courier.is_failing
+    assert rig.queue.is_failing
     rig.play(GOOD)
     assert (actions(webhook), open_incidents(webhook)) == (["trigger", "resolve"], [])
-    assert (rig.statuses, rig.courier.is_failing) == (
+    assert (rig.statuses, rig.queue.is_failing) == (
         ["sent"] * 2 + ["failed"] * 2 + ["sent"] * 2,
         False,
     )

@@ -19,7 +19,7 @@ from streameval.events.cells import Cells
 from streameval.events.jsons import read_json
 from streameval.events.times import epoch_microseconds
 from streameval.events.validate import validate, wanted
-from streameval.readers import Reading, open_file, read_csv_body, streams
+from streameval.readers import ReadOptions, open_file, read_csv_body, streams
 from streameval.sketch.arrays import UNLABELLED
 
 NOW = 2 * 10**15
@@ -35,7 +35,7 @@ def read(tmp_path):
     def read(content, fields=None, required=BOTH, **options):
         path = tmp_path / "scores[1]"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_file(path, Reading(fields or Fields(), required=required, **options)) as file:
+        with open_file(path, ReadOptions(fields or Fields(), required=required, **options)) as file:
             tables = list(file)
         malformed = [line for table in tables for line, _ in table.malformed]
         notes = [str(note) for table in tables for note in table.notes]
@@ -61,7 +61,7 @@ def events(tables):
     decoded = validate(tables, Config(), NOW)
     batch = Batch.joined(decoded.batches)
     pairs = zip(batch.scores.tolist(), batch.labels.tolist(), strict=True)
-    return [{"score": score, "label": label} for score, label in pairs], decoded.account.reasons
+    return [{"score": score, "label": label} for score, label in pairs], decoded.row_counts.reasons
 
 
 def parquet(frame):
@@ -112,7 +112,7 @@ def test_each_way_of_saving_gives_the_clean_result(read, form, pack):
 
 
 def test_a_request_body_is_read_like_a_file():
-    assert events(read_csv_body(SAVED["title"].encode(), Reading(Fields(), way="request"))) == (
+    assert events(read_csv_body(SAVED["title"].encode(), ReadOptions(Fields(), way="request"))) == (
         EVENTS,
         {},
     )
@@ -170,8 +170,8 @@ def test_missing_values_depend_on_the_column(read):
     (batch,) = decoded.batches
     assert (batch.ids, batch.labels.tolist(), batch.weights) == (["007"], [UNLABELLED], None)
     assert (batch.times.tolist(), batch.segments["land"].values[0]) == ([NO_TIME], "NA")
-    assert decoded.account.reasons == {"score_not_finite": 1}
-    assert {note.code: note.rows for note in decoded.account.notes} == {
+    assert decoded.row_counts.reasons == {"score_not_finite": 1}
+    assert {note.code: note.rows for note in decoded.row_counts.notes} == {
         "timestamp_missing": 1,
         "weight_missing": 1,
     }
@@ -291,8 +291,8 @@ def test_rows_sent_as_json_give_what_the_file_gives(read):
         body = "\n".join(json.dumps(row) for row in rows.values()).encode()
         here = validate(tables, Config(), NOW)
         there = validate(read_json(body, wanted(Config())), Config(), NOW)
-        assert here.account.reasons == {"score_not_finite": 200, "score_missing": 40}
-        assert there.account.reasons == here.account.reasons
+        assert here.row_counts.reasons == {"score_not_finite": 200, "score_missing": 40}
+        assert there.row_counts.reasons == here.row_counts.reasons
         for part in ("ids", "scores", "labels", "times"):
             np.testing.assert_equal(*(getattr(d.batches[0], part) for d in (here, there)))
 
@@ -323,7 +323,7 @@ def test_lines_come_out_of_a_pipe_that_is_still_open(monkeypatch, first, then):
     with os.fdopen(out) as stdin, os.fdopen(into, "wb", buffering=0) as pipe:
         monkeypatch.setattr("sys.stdin", stdin)
         pipe.write(first)
-        with open_file("-", Reading(Fields())) as file:
+        with open_file("-", ReadOptions(Fields())) as file:
             tables = iter(file)
             (line,) = next(tables).lines
             pipe.write(then)

@@ -60,4 +60,4 @@ def test_a_thread_that_cannot_start_ends_the_start(monkeypatch):
     scheduler.start()
     assert isinstance(scheduler.started.exception(30), RuntimeError)
     scheduler.stop()
-    assert not scheduler._upkeep.is_alive()
+    assert not scheduler._maintain.is_alive()

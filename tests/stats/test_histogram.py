@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from streameval.sketch.arrays import MAX_WEIGHT, MIN_WEIGHT, NEGATIVE, POSITIVE, UNLABELLED
 from streameval.sketch.histogram import EXACT
 from streameval.sketch.keys import keys
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredSummary
 from streameval.sketch.summary import Summary
 from streameval.stats.metric_inputs import MetricInputs
@@ -109,7 +109,7 @@ def test_the_key_is_monotone_odd_and_as_defined(values):
 
 @given(events(), bins, st.data())
 def test_any_order_batching_merging_or_hint_gives_the_defined_rows(events, bins, data):
-    grid = Grid(bins, 0.5, True)
+    grid = SketchSpec(bins, 0.5, True)
     shuffled = data.draw(st.permutations(events))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(events)), max_size=5)))
     batches = [shuffled[a:b] for a, b in pairwise([0, *cuts, len(events)])]
@@ -127,7 +127,10 @@ def test_any_order_batching_merging_or_hint_gives_the_defined_rows(events, bins,
 @pytest.mark.parametrize("shape", SHAPES)
 def test_long_batches_give_the_defined_rows_too(shape):
     y, x = sample(shape, 1500)
-    events, grid = list(zip(x.tolist(), y.tolist(), [1.0] * 1500, strict=True)), Grid(64, 0.5, True)
+    events, grid = (
+        list(zip(x.tolist(), y.tolist(), [1.0] * 1500, strict=True)),
+        SketchSpec(64, 0.5, True),
+    )
     first = summary(grid, events[:100])
     rest = summary(grid, events[100:], shift=first.histogram.shift)
     expected = defined_rows(events, 64)
@@ -138,7 +141,10 @@ def test_long_batches_give_the_defined_rows_too(shape):
 def test_a_trickle_gives_the_defined_rows_and_changes_no_earlier_summary(shape):
     y, x = sample(shape, 400)
     weights = [2.0 if n in (200, 333) else 1.0 for n in range(400)]
-    events, grid = list(zip(x.tolist(), y.tolist(), weights, strict=True)), Grid(16, 0.5, True)
+    events, grid = (
+        list(zip(x.tolist(), y.tolist(), weights, strict=True)),
+        SketchSpec(16, 0.5, True),
+    )
     after = {0: Summary.merged(grid, [])}
     for n in range(0, 400, 5):
         before = after[n].compact() if n % 35 == 0 else after[n]
@@ -149,7 +155,7 @@ def test_a_trickle_gives_the_defined_rows_and_changes_no_earlier_summary(shape):
 
 
 def test_the_two_zeros_are_one_score():
-    histogram = summary(Grid(2, 0.5, True), [(-0.0, 1, 1), (0.0, 0, 1)]).histogram
+    histogram = summary(SketchSpec(2, 0.5, True), [(-0.0, 1, 1), (0.0, 0, 1)]).histogram
     assert histogram.low.tobytes() == histogram.high.tobytes() == bytes(8)
 
 
@@ -168,7 +174,7 @@ def test_the_bounds_hold_the_exact_auc_and_ks(events, one, other, bins, higher):
         ),
     }
     exact["gini"] = 2 * exact["roc_auc"] - 1
-    grid = Grid(bins, 0.5, higher)
+    grid = SketchSpec(bins, 0.5, higher)
     result = measured(summary(grid, events), grid)
     for name, (low, high) in result.bounds.items():
         # Where no row hides an order the bounds are the value itself, and sums of weights round.
@@ -180,7 +186,7 @@ def test_the_bounds_hold_the_exact_auc_and_ks(events, one, other, bins, higher):
 
 @given(events(any_weights), bins, scores, st.booleans())
 def test_extreme_scores_and_weights_keep_every_value_in_its_range(events, bins, cut, higher):
-    grid = Grid(bins, cut, higher)
+    grid = SketchSpec(bins, cut, higher)
     result = measured(summary(grid, events), grid)
     assert result.to_dict()["metrics"] == result.metrics
     for name in result.metrics.keys() - result.undefined.keys():
@@ -192,7 +198,7 @@ def test_extreme_scores_and_weights_keep_every_value_in_its_range(events, bins, 
 
 @given(events(), bins, scores, st.booleans())
 def test_a_reported_cut_off_reproduces_its_counts(events, bins, threshold, higher):
-    grid = Grid(bins, threshold, higher)
+    grid = SketchSpec(bins, threshold, higher)
     result = measured(summary(grid, events), grid)
     c, confusion = result.curves, result.confusion
     reported = [*zip(c.threshold, c.tp, c.fp, strict=True), (threshold, confusion.tp, confusion.fp)]
@@ -212,7 +218,7 @@ def relabelled(grid, before, events, labels):
 
 @given(events(st.just(1.0)) | events(st.floats(0.1, 10)), st.lists(labels), bins, st.booleans())
 def test_moving_labels_equals_building_afresh(events, labels, bins, squeezed):
-    grid = Grid(bins, 0.5, True)
+    grid = SketchSpec(bins, 0.5, True)
     events = [(abs(x) % 1 if squeezed else x, y, w) for x, y, w in events]
     moved, events = relabelled(grid, summary(grid, events), events, labels)
     fresh = summary(grid, events)
@@ -227,7 +233,7 @@ def test_moving_labels_equals_building_afresh(events, labels, bins, squeezed):
 
 
 def test_rounding_residue_does_not_pass_for_an_event():
-    grid = Grid(8, 0.5, True)
+    grid = SketchSpec(8, 0.5, True)
     events = [(0.8, POSITIVE, w) for w in (0.1, 0.2, 0.3)]
     state = summary(grid, events)
     for event in events:
@@ -240,7 +246,7 @@ def test_rounding_residue_does_not_pass_for_an_event():
 
 @given(events(), bins, scores, st.booleans())
 def test_a_new_threshold_is_exact_unless_a_labelled_row_straddles_it(events, bins, cut, higher):
-    old, new = Grid(bins, -0.123, higher), Grid(bins, cut, higher)
+    old, new = SketchSpec(bins, -0.123, higher), SketchSpec(bins, cut, higher)
     changed, fresh = Summary.merged(new, [summary(old, events)]), summary(new, events)
     straddled = any(
         (low < cut <= high if higher else low <= cut < high) and negatives + positives
@@ -256,8 +262,8 @@ def test_a_new_threshold_is_exact_unless_a_labelled_row_straddles_it(events, bin
 @example([(0.26, POSITIVE, 1), (0.4, 2, 1), (0.45, 2, 1), (-1, 2, 1)], [UNLABELLED], 2, 0.3)
 @example([(0, 0, 1), (0, 0, 1), (0, 1, 3), (0, 0, 1), (2, 0, 1), (1e35, 0, 1)], [0, 1, 0, 1], 2, 1)
 def test_a_label_that_leaves_a_straddling_row_leaves_the_confusion_too(events, labels, bins, cut):
-    grid = Grid(bins, cut, True)
-    changed = Summary.merged(grid, [summary(Grid(bins, -0.123, True), events)])
+    grid = SketchSpec(bins, cut, True)
+    changed = Summary.merged(grid, [summary(SketchSpec(bins, -0.123, True), events)])
     moved, events = relabelled(grid, changed, events, labels)
     c = measured(moved, grid).confusion
     totals = [flagged(events, y, -np.inf, True) for y in (POSITIVE, NEGATIVE)]
@@ -266,7 +272,7 @@ def test_a_label_that_leaves_a_straddling_row_leaves_the_confusion_too(events, l
 
 @pytest.mark.parametrize("most", [255, 256, 65_536, 2**32])
 def test_a_compact_summary_is_smaller_and_stores_and_merges_to_the_same(most):
-    grid, scores = Grid(4096, 0.5, True), np.array([0.1, 0.2, 0.3])
+    grid, scores = SketchSpec(4096, 0.5, True), np.array([0.1, 0.2, 0.3])
     labels, signs = np.int8([1, 1, 0]), np.array([most, 1.0, 2.0])
     summary = Summary.of(grid, scores, labels, signs=signs)
     stored = StoredSummary.of(summary.compact()).summary()
@@ -276,7 +282,7 @@ def test_a_compact_summary_is_smaller_and_stores_and_merges_to_the_same(most):
 
 
 def test_weights_and_moved_labels_are_not_rounded_by_compacting():
-    grid, scores, labels = Grid(4096, 0.5, True), np.array([0.1]), np.int8([1])
+    grid, scores, labels = SketchSpec(4096, 0.5, True), np.array([0.1]), np.int8([1])
     for options in ({"weights": np.array([0.5])}, {"signs": np.array([-1.0])}):
         summary = Summary.of(grid, scores, labels, **options)
         assert summary.compact().histogram.mass.tolist() == summary.histogram.mass.tolist()

@@ -1,4 +1,4 @@
-"""The parts of a monitor that upkeep works on, and how long each thing is to be held."""
+"""The parts of a monitor that maintenance works on, and how long each thing is to be held."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from streameval.config import Config
 from streameval.ingest.models import Model, Models
 from streameval.ingest.writer import Writer
 from streameval.storage import grace
-from streameval.storage.id_entries import Cutoffs
+from streameval.storage.id_entries import IdExpiry
 from streameval.storage.store import Store
 from streameval.windows.windows import Windows
 
@@ -36,10 +36,12 @@ class Context:
 
     def lifetime(self, model: Model, setting: str) -> int:
         record = model.record
-        return grace.lifetimes(record.layout.lifetimes, record.former, self.safe_time)[setting]
+        return grace.lifetimes(record.stored_settings.lifetimes, record.former, self.safe_time)[
+            setting
+        ]
 
-    def horizon(self, model: Model) -> Cutoffs:
+    def horizon(self, model: Model) -> IdExpiry:
         """The ids that these cut off can be deleted."""
         timeout = self.lifetime(model, "label_timeout") + self.writer.clock.outage(self.now())
         settings, kept_for = self.config.model(model.name), self.lifetime(model, "keep_events")
-        return model.cutoffs(settings, self.safe_time, timeout, kept_for)
+        return model.expiry(settings, self.safe_time, timeout, kept_for)

@@ -1,4 +1,4 @@
-"""A build that takes in kept events, apart from the live one: a base, or a rebuild."""
+"""A generation that takes in kept events, apart from the live one: a base, or a rebuild."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,25 +10,27 @@ from streameval.monitor.maintenance.context import Context
 from streameval.panes.axes import LAST, Now
 from streameval.panes.changes import Changes
 from streameval.storage import grace
-from streameval.storage.event_log import Journal
-from streameval.windows.generation_panes import BuildPanes
+from streameval.storage.event_log import EventLog
+from streameval.windows.generation_panes import GenerationPanes
 from streameval.windows.model_windows import FOLD_ROWS
 
 _UNSAVED_BYTES = 128 << 20
 
 
 class Draft:
-    """It goes on from whatever is stored under its key, at the start of the model's journal."""
+    """It goes on from whatever is stored under its key, at the start of the model's event log."""
 
     def __init__(self, context: Context, model: Model, key: str) -> None:
-        assert model.journal
+        assert model.event_log
         config, name = context.config, model.name
         self._context, self._model, self.key = context, model, key
         self.writer = ModelWriter.load(context.store, name, key)
         room = context.models.segment_room(config, context.models.all, but=name)
         rules = Rules(config, config.model(name), room)
-        self.replay = Replay(self.writer, model.journal.stored.start, rules, context.horizon(model))
-        self._panes = BuildPanes(context.store, name, key, rules.settings, config.timezone)
+        self.replay = Replay(
+            self.writer, model.event_log.stored.start, rules, context.horizon(model)
+        )
+        self._panes = GenerationPanes(context.store, name, key, rules.settings, config.timezone)
         self._unfolded: list[Changes] = []
 
     @property
@@ -37,20 +39,20 @@ class Draft:
         panes = self._panes.history.series.panes.values()
         return sum(pane.summaries.size for pane in panes) >= _UNSAVED_BYTES
 
-    def step(self, journal: Journal, stop: int = LAST) -> None:
+    def step(self, event_log: EventLog, stop: int = LAST) -> None:
         """Take in the next lot of events."""
-        for _, entered in self.replay.advance(journal, stop):
+        for _, entered in self.replay.advance(event_log, stop):
             self._unfolded.append(entered.changes)
             break
         if sum(each.bulk for each in self._unfolded) >= FOLD_ROWS:
             self._fold(self._now())
 
     @contextmanager
-    def saving(self, journal: Journal) -> Iterator[dict[str, Model]]:
+    def saving(self, event_log: EventLog) -> Iterator[dict[str, Model]]:
         """A transaction that saves the draft, together with whatever is done inside."""
         self._fold(now := self._now())
         rows = self._panes.unsaved(now)
-        self.writer.ids = self.writer.ids.tidied(self.replay.cutoffs(journal))
+        self.writer.ids = self.writer.ids.tidied(self.replay.expiry(event_log))
         models = self._context.models
         with models.transaction() as draft:
             self.writer.save(models.store, self.key)
@@ -66,5 +68,7 @@ class Draft:
     def _now(self) -> Now:
         context, record = self._context, self._model.record
         time = context.now()
-        longer = grace.for_days(record.layout.lifetimes, record.former, time, context.safe_time)
+        longer = grace.for_days(
+            record.stored_settings.lifetimes, record.former, time, context.safe_time
+        )
         return Now(time, self.writer.counters.ranked, longer)

@@ -1,4 +1,4 @@
-"""Finding, and deleting, the builds and files that nothing uses any more."""
+"""Finding, and deleting, the generations and files that nothing uses any more."""
 
 from collections.abc import Mapping
 
@@ -9,14 +9,14 @@ from streameval.storage.id_index import StoredIds
 from streameval.storage.store import Store
 
 
-def unused_builds(models: Models) -> set[str]:
+def unused_generations(models: Models) -> set[str]:
     with models.store.lock:
-        used = {key for each in models.all.values() for key in each.record.builds}
+        used = {key for each in models.all.values() for key in each.record.generations}
         return models.store.names("tally") - used
 
 
 def drop_some(store: Store, keys: set[str]) -> bool:
-    """One short step for each of these builds. Says whether there were any."""
+    """One short step for each of these generations. Says whether there were any."""
     for key in keys:
         with store.transaction():
             stored_panes.drop_some(store, key)
@@ -24,10 +24,10 @@ def drop_some(store: Store, keys: set[str]) -> bool:
 
 
 def id_files(store: Store, models: Mapping[str, Model]) -> set[File]:
-    """Of the live builds and the bases."""
+    """Of the live generations and the bases."""
     indexes = [model.writer.ids.stored for model in models.values()]
     for model in models.values():
-        if model.journal and (base := model.journal.stored.base):
+        if model.event_log and (base := model.event_log.stored.base):
             indexes += store.notes("ids", StoredIds, base).values()
     return {run.file for index in indexes for run in index.runs}
 
@@ -35,6 +35,6 @@ def id_files(store: Store, models: Mapping[str, Model]) -> set[File]:
 def files_in_use(store: Store, models: Mapping[str, Model]) -> set[str]:
     names = {file.name for file in id_files(store, models)}
     for model in models.values():
-        for sealed in model.journal.stored.files if model.journal else ():
+        for sealed in model.event_log.stored.files if model.event_log else ():
             names |= {sealed.file.name, sealed.file.name + DAMAGED}
     return names

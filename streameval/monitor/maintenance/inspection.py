@@ -6,8 +6,8 @@ from contextlib import suppress
 from streameval.errors import Damaged, shown
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
-from streameval.storage.block_store import File, Folder
-from streameval.storage.event_log import Sealed, StoredJournal
+from streameval.storage.block_store import BlockFolder, File
+from streameval.storage.event_log import Sealed, StoredEventLog
 
 log = logging.getLogger(__name__)
 
@@ -18,18 +18,18 @@ _CREDIT = 600 * 10**6  # the rest that can be saved up, which is also what a sta
 
 class Inspector:
     def __init__(self, context: Context) -> None:
-        self._context, self._shelf = context, context.store.shelf
+        self._context, self._blocks = context, context.store.blocks
         self._unchecked: set[File] = set()  # in this round
         self._rested_at = 0
         for model in context.models.all.values():
             self._look_for_files(model)
 
     def verify_some(self) -> None:
-        """Read the files that are next in turn. The shelf notes those that fail."""
+        """Read the files that are next in turn. The block store notes those that fail."""
         now = self._context.now()
         if self._rested_at > now + _CREDIT:  # the clock has gone back
             self._rested_at = now
-        if self._rested_at > now or not isinstance(self._shelf, Folder):
+        if self._rested_at > now or not isinstance(self._blocks, BlockFolder):
             return
         in_use = {file for model in self._context.models.all.values() for file in _files(model)}
         self._unchecked = (self._unchecked & in_use) or in_use
@@ -38,11 +38,11 @@ class Inspector:
             file = self._unchecked.pop()
             self._rested_at += max(file.size, _LEAST_BYTES) * _PER_BYTE
             with suppress(Damaged):
-                self._shelf.verify(file)
+                self._blocks.verify(file)
 
     def settle(self, model: Model) -> bool:
         """Record the files of events that have failed or been put back. Says if there were any."""
-        if not (model.journal and self._shelf.damaged):
+        if not (model.event_log and self._blocks.damaged):
             return False
         if any(sealed.lost_at is None for sealed in self._suspects(model)):
             self._look_for_files(model)  # they seldom go missing alone
@@ -50,54 +50,54 @@ class Inspector:
         for sealed in self._suspects(model):
             if self._is_sound(sealed.file):
                 if sealed.lost_at is None:
-                    self._shelf.damaged.discard(sealed.file.name)
+                    self._blocks.damaged.discard(sealed.file.name)
                 else:
                     found.append(sealed)
             elif sealed.lost_at is None:
                 lost.append(sealed)
         if lost or found:
-            self._record(model.name, model.journal.stored, lost, found)
+            self._record(model.name, model.event_log.stored, lost, found)
         return bool(lost or found)
 
     def _record(
-        self, name: str, journal: StoredJournal, lost: list[Sealed], found: list[Sealed]
+        self, name: str, event_log: StoredEventLog, lost: list[Sealed], found: list[Sealed]
     ) -> None:
         marks: dict[str, int | None] = {sealed.file.name: None for sealed in found}
         marks |= {sealed.file.name: self._context.now() for sealed in lost}
         with self._context.models.transaction() as models:
-            if models[name].journal:  # a commit may have ended the keeping meanwhile
-                model = models[name].with_journal(journal.with_losses(marks))
+            if models[name].event_log:  # a commit may have ended the keeping meanwhile
+                model = models[name].with_event_log(event_log.with_losses(marks))
                 models[name] = model.noting(stale=True) if found else model
         for sealed in lost:
             log.error("model %s: a file is set aside. In a rebuild, %s", shown(name), sealed.gap)
         for sealed in found:
-            log.info("model %s: %s is back", shown(name), self._shelf.place(sealed.file.name))
+            log.info("model %s: %s is back", shown(name), self._blocks.place(sealed.file.name))
 
     def _suspects(self, model: Model) -> list[Sealed]:
-        files = model.journal.stored.files if model.journal else ()
-        return [sealed for sealed in files if sealed.file.name in self._shelf.damaged]
+        files = model.event_log.stored.files if model.event_log else ()
+        return [sealed for sealed in files if sealed.file.name in self._blocks.damaged]
 
     def _look_for_files(self, model: Model) -> None:
         """Those that are not there become suspects, and those on record as lost stay so."""
-        if isinstance(self._shelf, Folder) and model.journal:
-            for sealed in model.journal.stored.files:
-                if sealed.lost_at is not None or not self._shelf.holds(sealed.file):
-                    self._shelf.damaged.add(sealed.file.name)
+        if isinstance(self._blocks, BlockFolder) and model.event_log:
+            for sealed in model.event_log.stored.files:
+                if sealed.lost_at is not None or not self._blocks.holds(sealed.file):
+                    self._blocks.damaged.add(sealed.file.name)
 
     def _is_sound(self, file: File) -> bool:
         """One that is there and is not sound is set aside. One of another size may be a copy that
         is still being put back, and is left alone."""
-        if not (isinstance(self._shelf, Folder) and self._shelf.holds(file)):
+        if not (isinstance(self._blocks, BlockFolder) and self._blocks.holds(file)):
             return False
         try:
-            self._shelf.verify(file)
+            self._blocks.verify(file)
         except Damaged:
-            self._shelf.set_aside(file)
+            self._blocks.set_aside(file)
             return False
         return True
 
 
 def _files(model: Model) -> list[File]:
-    sealed = model.journal.stored.files if model.journal else ()
+    sealed = model.event_log.stored.files if model.event_log else ()
     runs = model.writer.ids.stored.runs
     return [*(s.file for s in sealed if s.lost_at is None), *(run.file for run in runs)]

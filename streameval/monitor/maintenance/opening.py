@@ -8,7 +8,7 @@ from streameval.ingest.rejections import Rejections
 from streameval.monitor.maintenance import erasing
 from streameval.monitor.migrations import upgrade
 from streameval.storage import grace
-from streameval.storage.block_store import Folder
+from streameval.storage.block_store import BlockFolder
 from streameval.storage.counters import Gap
 from streameval.storage.store import Store
 
@@ -20,11 +20,11 @@ _MEND = "send them again, and then run `streameval close-gap`"
 def open_models(store: Store, now: int) -> Models:
     upgrade(store, now)
     models = Models(store)
-    if isinstance(shelf := store.shelf, Folder):
-        _require_ids(models, shelf)
-        cause = _cause_of_gap(store, shelf)
-        if cause or _lacks_files(models, shelf):
-            _rescue(shelf, shelf.names() - erasing.files_in_use(store, models.all))
+    if isinstance(blocks := store.blocks, BlockFolder):
+        _require_ids(models, blocks)
+        cause = _cause_of_gap(store, blocks)
+        if cause or _lacks_files(models, blocks):
+            _rescue(blocks, blocks.names() - erasing.files_in_use(store, models.all))
         if cause:
             _note_gap(models, cause, now)
     return models
@@ -38,32 +38,32 @@ def reset_stopped(store: Store, name: str, now: int) -> None:
     with models.transaction() as draft:
         models.forget(draft, name)
         Rejections(store).forget(name)
-    while erasing.drop_some(store, erasing.unused_builds(models)):
+    while erasing.drop_some(store, erasing.unused_generations(models)):
         pass
-    store.shelf.sweep(erasing.files_in_use(store, models.all))
+    store.blocks.sweep(erasing.files_in_use(store, models.all))
 
 
-def _require_ids(models: Models, shelf: Folder) -> None:
+def _require_ids(models: Models, blocks: BlockFolder) -> None:
     needed = {name for model in models.all.values() for name in model.writer.ids.files}
-    if missing := needed - shelf.names():
+    if missing := needed - blocks.names():
         raise Damaged(
-            f"{shelf.place(min(missing))} is missing: move or restore the state folder as a whole"
+            f"{blocks.place(min(missing))} is missing: move or restore the state folder as a whole"
         )
 
 
-def _cause_of_gap(store: Store, shelf: Folder) -> str | None:
+def _cause_of_gap(store: Store, blocks: BlockFolder) -> str | None:
     if store.names("backup"):
         return "the state was restored from a backup"
-    if store.lacks_commits or shelf.last_commit() > store.number:
+    if store.lacks_commits or blocks.last_commit() > store.number:
         return "the state's log was damaged or removed, or an older file took its place"
     return None
 
 
-def _lacks_files(models: Models, shelf: Folder) -> bool:
+def _lacks_files(models: Models, blocks: BlockFolder) -> bool:
     """The state file may then be another monitor's."""
-    journals = (model.journal for model in models.all.values() if model.journal)
-    files = (sealed for journal in journals for sealed in journal.stored.files)
-    return any(sealed.lost_at is None and not shelf.holds(sealed.file) for sealed in files)
+    event_logs = (model.event_log for model in models.all.values() if model.event_log)
+    files = (sealed for event_log in event_logs for sealed in event_log.stored.files)
+    return any(sealed.lost_at is None and not blocks.holds(sealed.file) for sealed in files)
 
 
 def _note_gap(models: Models, cause: str, now: int) -> None:
@@ -78,15 +78,15 @@ def _note_gap(models: Models, cause: str, now: int) -> None:
     log.error("%s", gap)
 
 
-def _rescue(shelf: Folder, names: set[str]) -> None:
+def _rescue(blocks: BlockFolder, names: set[str]) -> None:
     """Files that the state does not know would be swept away, and may hold the missing events."""
     if not names:
         return
-    folder = shelf.path.with_name("unknown")
+    folder = blocks.path.with_name("unknown")
     try:
         folder.mkdir(exist_ok=True)
         for name in names:
-            (shelf.path / name).rename(folder / name)
+            (blocks.path / name).rename(folder / name)
     except OSError as error:
         raise StoreUnavailable(f"cannot move files to {folder}: {error.strerror}") from None
     log.error("the files that the state does not know were moved to %s, and stay there", folder)

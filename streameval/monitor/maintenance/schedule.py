@@ -1,4 +1,4 @@
-"""Decides what upkeep is due, and does it a short step at a time."""
+"""Decides what maintenance is due, and does it a short step at a time."""
 
 import logging
 from collections.abc import Callable
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _RETRY_AFTER = 60 * 10**6
 
 
-class Keeper:
+class Maintenance:
     """`lock` is held for each step, and by whoever changes what a step works on. It is taken
     before the windows' and the store's."""
 
@@ -77,10 +77,10 @@ class Keeper:
 
     @property
     def event_bytes(self) -> int:
-        return sum(m.journal.size for m in self._context.models.all.values() if m.journal)
+        return sum(m.event_log.size for m in self._context.models.all.values() if m.event_log)
 
     def _measure(self) -> None:
-        self.volume = self._context.store.shelf.volume()
+        self.volume = self._context.store.blocks.volume()
         self.limit = trimming.limit(self._context.config, self.volume)
 
     def _measure_ids(self) -> None:
@@ -101,7 +101,7 @@ class Keeper:
 
     def _seal(self, everything: bool) -> bool:
         models, done = self._context.models.all, False
-        unsealed = sum(m.journal.unsealed_bytes for m in models.values() if m.journal)
+        unsealed = sum(m.event_log.unsealed_bytes for m in models.values() if m.event_log)
         urgent = everything or unsealed >= 8 * UNSEALED_BYTES or bool(self._excess())
         crowded = sum(m.writer.ids.unwritten for m in models.values()) >= 2 * RECENT
         for name, model in models.items():
@@ -128,7 +128,7 @@ class Keeper:
         done = False
         for name, each in self._context.windows.models.copy().items():
             damage += ((name, (name, day)) for day in each.panes.history.damaged.copy())
-        if files := self._context.store.shelf.damaged.copy():
+        if files := self._context.store.blocks.damaged.copy():
             for name, model in self._context.models.all.items():
                 damage += ((name, file) for file in files.intersection(model.writer.ids.files))
         for name, cause in damage:
@@ -137,7 +137,7 @@ class Keeper:
 
     def _rebuild_once(self, name: str, cause: object) -> bool:
         model = self._context.models.all.get(name)
-        if cause in self._mended or not (model and model.journal):
+        if cause in self._mended or not (model and model.event_log):
             return False
         self._context.models.update(name, lambda model: model.noting(stale=True))
         self._mended |= {cause} if cause else set()
@@ -147,7 +147,7 @@ class Keeper:
     def begin(self) -> bool:
         """To keep the events of the models that should, and do not."""
         config, models = self._context.config, self._context.models.all
-        names = [n for n, each in models.items() if not each.journal and config.model(n).kept_for]
+        names = [n for n, each in models.items() if not each.event_log and config.model(n).kept_for]
         if not names:
             return False
         return self._attempt(
@@ -158,9 +158,9 @@ class Keeper:
         """Of a rebuild. Models take turns, with the smallest first."""
         if not self._rebuild:
             stale = {
-                name: model.journal.size
+                name: model.event_log.size
                 for name, model in self._context.models.all.items()
-                if model.record.stale and model.journal and not self._resting(name, "rebuild")
+                if model.record.stale and model.event_log and not self._resting(name, "rebuild")
             }
             if not stale:
                 return False
@@ -183,10 +183,10 @@ class Keeper:
 
     def _is_better_left(self, model: Model) -> bool:
         """With most of its events lost, a model takes new settings as if none were kept."""
-        assert model.journal
-        if model.journal.stored.undos or not self._has_its_meaning(model):
+        assert model.event_log
+        if model.event_log.stored.undos or not self._has_its_meaning(model):
             return False
-        return model.journal.is_mostly_lost
+        return model.event_log.is_mostly_lost
 
     def _trim(self) -> bool:
         context, excess, done = self._context, self._excess(), False
@@ -198,10 +198,10 @@ class Keeper:
                 done |= self._attempt(name, "trim events", trim)
             elif count := crowding.get(name, 0):
                 done |= self._attempt(name, "trim events", partial(self._crowd_out, model, count))
-            elif model.journal and not (
+            elif model.event_log and not (
                 model.record.stale or context.lifetime(model, "keep_events")
             ):
-                stop = partial(context.models.update, name, context.models.without_journal)
+                stop = partial(context.models.update, name, context.models.without_event_log)
                 done |= self._attempt(name, "trim events", stop)
         return done
 
@@ -209,7 +209,7 @@ class Keeper:
         """Their ids go at once, or more events would go for room that is about to be free."""
         context, name = self._context, model.name
         trimming.crowd_out(context, name, count)
-        if context.models.all[name].journal:
+        if context.models.all[name].event_log:
             trimming.trim(context, context.models.all[name], count)
         for _ in model.writer.ids.files:
             self._sealer.merge_ids(context.models.all[name], spent=0)
@@ -224,7 +224,7 @@ class Keeper:
 
     def _has_its_meaning(self, model: Model) -> bool:
         settings = self._context.config.model(model.name)
-        return model.record.layout.applied(settings) is settings
+        return model.record.stored_settings.applied(settings) is settings
 
     def _expire_answers(self) -> bool:
         return idempotency.expire(self._context.store, self._context.now())
@@ -233,7 +233,7 @@ class Keeper:
         if not self._untidy:
             return False
         context = self._context
-        unused = erasing.unused_builds(context.models) - {
+        unused = erasing.unused_generations(context.models) - {
             self._rebuild.key if self._rebuild else ""
         }
         if unused:
@@ -246,7 +246,7 @@ class Keeper:
     def _sweep_files(self) -> bool:
         store, rebuilding = self._context.store, self._rebuild.files if self._rebuild else []
         used = erasing.files_in_use(store, self._context.models.all).union(rebuilding)
-        return store.shelf.sweep(used)
+        return store.blocks.sweep(used)
 
     def _attempt(self, name: str, job: str, work: Callable[[], bool | None]) -> bool:
         """A job that fails rests for a while, and holds up no other."""

@@ -11,7 +11,7 @@ import msgspec
 from streameval.events.days import DAY
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
-from streameval.storage.event_log import Journal, Piece, Sealed, lots
+from streameval.storage.event_log import EventLog, Piece, Sealed, lots
 from streameval.storage.id_index import HALF, RECENT, IdIndex
 
 UNSEALED_BYTES = 4 << 20
@@ -29,22 +29,26 @@ class Sealer:
 
     def seal(self, model: Model, limit: int, *, urgent: bool) -> bool:
         """Each method says whether it did anything. `limit` is that of all kept events."""
-        if not ((journal := model.journal) and journal.commits):
+        if not ((event_log := model.event_log) and event_log.commits):
             return False
         patience = max(_UNSEALED_FOR, _FOR_EACH_MODEL * len(self._context.models.all))
-        old = abs(self._context.now() - journal.commits[0].stretch.first) >= patience
-        many = journal.unsealed_bytes >= UNSEALED_BYTES or len(journal.commits) >= _ROWS_OF_STORE
+        old = abs(self._context.now() - event_log.commits[0].meta.first) >= patience
+        many = (
+            event_log.unsealed_bytes >= UNSEALED_BYTES or len(event_log.commits) >= _ROWS_OF_STORE
+        )
         if not (urgent or old or many):
             return False
-        chosen = [*islice(lots(iter(journal.commits), *self._bounds(model, limit)), _FILES_A_STEP)]
-        new = [self._written(journal, lot) for lot in chosen]
-        numbers = [each.number for each in journal.commits[: sum(map(len, chosen))]]
-        self._record(model, (*journal.stored.files, *new), numbers)
+        chosen = [
+            *islice(lots(iter(event_log.commits), *self._bounds(model, limit)), _FILES_A_STEP)
+        ]
+        new = [self._written(event_log, lot) for lot in chosen]
+        numbers = [each.number for each in event_log.commits[: sum(map(len, chosen))]]
+        self._record(model, (*event_log.stored.files, *new), numbers)
         return True
 
     def merge_events(self, model: Model, limit: int) -> bool:
         """The newest files, once together they are twice the size of the first of them."""
-        if not ((journal := model.journal) and len(files := journal.stored.files) >= _MERGED):
+        if not ((event_log := model.event_log) and len(files := event_log.stored.files) >= _MERGED):
             return False
         for start in range(max(len(files) - 8 * _MERGED, 0), len(files) - _MERGED + 1):
             if any(sealed.lost_at is not None for sealed in files[start:]):
@@ -52,7 +56,7 @@ class Sealer:
             if sum(each.size for each in files[start:]) >= 2 * files[start].size:
                 lot = next(lots(iter(files[start:]), *self._bounds(model, limit)))
                 if len(lot) == len(files) - start:
-                    self._record(model, (*files[:start], self._written(journal, lot)), [])
+                    self._record(model, (*files[:start], self._written(event_log, lot)), [])
                     return True
         return False
 
@@ -92,13 +96,13 @@ class Sealer:
         period = min(max(self._context.lifetime(model, "keep_events") // 10, 10**6), DAY)
         return min(_FILE_BYTES, limit // 16), period
 
-    def _written(self, journal: Journal, lot: list[Piece]) -> Sealed:
-        events, start = journal.whole(lot, None), lot[0].stretch.start
-        return Sealed.write(journal.shelf, events, start, as_parquet=self._as_parquet)
+    def _written(self, event_log: EventLog, lot: list[Piece]) -> Sealed:
+        events, start = event_log.whole(lot, None), lot[0].meta.start
+        return Sealed.write(event_log.blocks, events, start, as_parquet=self._as_parquet)
 
     def _record(self, model: Model, files: tuple[Sealed, ...], numbers: list[int]) -> None:
         with self._context.models.transaction() as models:
-            if journal := models[model.name].journal:  # a commit may have given it up meanwhile
+            if event_log := models[model.name].event_log:  # a commit may have given it up meanwhile
                 self._context.store.settle(numbers)
-                stored = msgspec.structs.replace(journal.stored, files=files)
-                models[model.name] = models[model.name].with_journal(stored)
+                stored = msgspec.structs.replace(event_log.stored, files=files)
+                models[model.name] = models[model.name].with_event_log(stored)

@@ -7,43 +7,45 @@ from streameval.errors import shown
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
 from streameval.storage import grace
-from streameval.storage.stored_settings import Layout
+from streameval.storage.stored_settings import StoredSettings
 
 log = logging.getLogger(__name__)
 
 
 def apply(context: Context, config: Config) -> bool:
-    """Record it, or raise and change nothing. Says whether any model's layout has changed."""
+    """Record it, or raise and change nothing. Says whether any stored settings have changed."""
     now, safe_time, before = context.now(), context.safe_time, context.models.all
     with context.models.transaction() as models:
         for name, model in before.items():
-            if model.record.layout != (layout := Layout.of(config, name)):
-                models[name] = _changed(model, layout, now, safe_time)
+            if model.record.stored_settings != (stored_settings := StoredSettings.of(config, name)):
+                models[name] = _changed(model, stored_settings, now, safe_time)
     changed = [name for name, model in before.items() if models[name] is not model]
     for name in changed:
-        _tell(before[name], Layout.of(config, name))
+        _tell(before[name], StoredSettings.of(config, name))
     return bool(changed)
 
 
-def _changed(model: Model, layout: Layout, now: int, safe_time: int) -> Model:
-    record, old = model.record, model.record.layout
-    old.require_same_meaning(layout, model.name, record.former_labels, all_kept=record.all_kept)
-    if old.labels not in (layout.labels, *record.former_labels):
+def _changed(model: Model, stored_settings: StoredSettings, now: int, safe_time: int) -> Model:
+    record, old = model.record, model.record.stored_settings
+    old.require_same_meaning(
+        stored_settings, model.name, record.former_labels, all_kept=record.all_kept
+    )
+    if old.labels not in (stored_settings.labels, *record.former_labels):
         model = model.noting(former_labels=(*record.former_labels, old.labels))
     former = record.former
-    if _shortened(old, layout):
+    if _shortened(old, stored_settings):
         former = grace.Former(now, grace.lifetimes(old.lifetimes, former, safe_time))
     age = now - (model.writer.counters.first_arrival or 0)
-    stale = bool(model.journal) and (record.stale or old.needs_rebuild(layout, age))
-    return model.noting(layout=layout.meaning_of(old), stale=stale, former=former)
+    stale = bool(model.event_log) and (record.stale or old.needs_rebuild(stored_settings, age))
+    return model.noting(stored_settings=stored_settings.meaning_of(old), stale=stale, former=former)
 
 
-def _shortened(old: Layout, new: Layout) -> list[str]:
+def _shortened(old: StoredSettings, new: StoredSettings) -> list[str]:
     return [name for name, each in new.lifetimes.items() if each < old.lifetimes[name]]
 
 
-def _tell(model: Model, new: Layout) -> None:
-    old = model.record.layout
+def _tell(model: Model, new: StoredSettings) -> None:
+    old = model.record.stored_settings
     lines = [*old.consequences(new)]
     if not model.record.all_kept:
         lines += (f"not all events are kept, so {each}" for each in old.limits(new))

@@ -16,7 +16,7 @@ from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.draft import Draft
 from streameval.storage import batches, stored_panes
 from streameval.storage.block_store import Volume
-from streameval.storage.event_log import Sealed, StoredJournal
+from streameval.storage.event_log import Sealed, StoredEventLog
 
 log = logging.getLogger(__name__)
 
@@ -42,20 +42,20 @@ def excess(events: int, ids: int, limit: int) -> int:
 
 def expired(context: Context, model: Model) -> int:
     """How many of its files are past keep_events. One from a wrong clock holds up none."""
-    if not (model.journal and (files := model.journal.stored.files)):
+    if not (model.event_log and (files := model.event_log.stored.files)):
         return 0
     until = context.safe_time - context.lifetime(model, "keep_events")
-    if until < files[0].stretch.last <= context.now():
+    if until < files[0].meta.last <= context.now():
         return 0
-    return max((n for n, each in enumerate(files, 1) if each.stretch.last <= until), default=0)
+    return max((n for n, each in enumerate(files, 1) if each.meta.last <= until), default=0)
 
 
 def oldest(models: Iterable[Model], size: int) -> dict[str, int]:
     """How many files of each model make up the oldest `size` bytes."""
     own = (
-        [(each.stretch.last, model.name, each.size) for each in model.journal.stored.files]
+        [(each.meta.last, model.name, each.size) for each in model.event_log.stored.files]
         for model in models
-        if model.journal
+        if model.event_log
     )
     counts: dict[str, int] = {}
     for _, name, taken in merge(*own):
@@ -68,14 +68,14 @@ def oldest(models: Iterable[Model], size: int) -> dict[str, int]:
 def crowd_out(context: Context, name: str, count: int) -> None:
     """Give up the ids of a model's first `count` files, which are then to be trimmed for size."""
     with context.models.transaction() as models:
-        if not (journal := models[name].journal):
+        if not (event_log := models[name].event_log):
             return
-        gone = journal.stored.files[count - 1].stretch
+        gone = event_log.stored.files[count - 1].meta
         # Events that arrived together can lie in two files, and all keep their ids.
-        rest = (piece.stretch.first for piece in journal.pieces if piece.stretch.start >= gone.stop)
-        until = max(min(gone.last, next(rest, context.now()) - 1), journal.stored.crowded_out)
-        stored = msgspec.structs.replace(journal.stored, crowded_out=until)
-        models[name] = models[name].with_journal(stored)
+        rest = (piece.meta.first for piece in event_log.pieces if piece.meta.start >= gone.stop)
+        until = max(min(gone.last, next(rest, context.now()) - 1), event_log.stored.crowded_out)
+        stored = msgspec.structs.replace(event_log.stored, crowded_out=until)
+        models[name] = models[name].with_event_log(stored)
     log.warning(
         "model %s: the events that came by %s are no longer kept, for limits.journal_bytes",
         shown(name),
@@ -85,29 +85,29 @@ def crowd_out(context: Context, name: str, count: int) -> None:
 
 def trim(context: Context, model: Model, count: int) -> None:
     """The first `count` files, or as many as make one step."""
-    journal = model.journal
-    assert journal
-    draft = Draft(context, model, journal.stored.base or context.store.new_key())
+    event_log = model.event_log
+    assert event_log
+    draft = Draft(context, model, event_log.stored.base or context.store.new_key())
     gone: list[Sealed] = []
-    for file in journal.stored.files[:count]:
+    for file in event_log.stored.files[:count]:
         gone.append(file)
-        draft.step(journal, file.stretch.stop)
-        if draft.is_large or file.stretch.stop - journal.stored.start >= _ROWS_A_STEP:
+        draft.step(event_log, file.meta.stop)
+        if draft.is_large or file.meta.stop - event_log.stored.start >= _ROWS_A_STEP:
             break
-    start = gone[-1].stretch.stop
-    with draft.saving(context.models.all[model.name].journal or journal) as models:
-        if present := models[model.name].journal:
+    start = gone[-1].meta.stop
+    with draft.saving(context.models.all[model.name].event_log or event_log) as models:
+        if present := models[model.name].event_log:
             batches.lose(context.store, model.name, start)
             files = present.stored.files[len(gone) :]
             undos = tuple(each for each in present.stored.undos if each.stop > start)
             stored = msgspec.structs.replace(
                 present.stored, base=draft.key, start=start, files=files, undos=undos
             )
-            models[model.name] = models[model.name].with_journal(stored)
+            models[model.name] = models[model.name].with_event_log(stored)
 
 
 def begin_keeping(context: Context, names: Sequence[str]) -> None:
-    """For models whose events so far are not kept: a copy of the live build becomes the base."""
+    """Start to keep these models' events. A copy of the live generation becomes the base."""
     store, windows = context.store, context.windows
     horizons = {name: context.horizon(context.models.all[name]) for name in names}
     windows.checkpoint(context.now())  # the bulk of the work, while commits go on
@@ -123,4 +123,4 @@ def begin_keeping(context: Context, names: Sequence[str]) -> None:
                 for axis, index in stored_panes.places(store, live):
                     stored_panes.copy(store, live, base, axis, index)
                 model = replace(model, writer=writer, id_rows=())
-                models[name] = model.with_journal(StoredJournal(base))
+                models[name] = model.with_event_log(StoredEventLog(base))

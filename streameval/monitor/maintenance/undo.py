@@ -1,4 +1,4 @@
-"""Taking events back: a mark in the journal, which every later reading of it obeys."""
+"""Taking events back: a mark in the event log, which every later reading of it obeys."""
 
 import logging
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from streameval.results import Undone
 from streameval.sketch.arrays import UNLABELLED
 from streameval.storage import batches
 from streameval.storage.counters import Counters
-from streameval.storage.event_log import Journal, Undo
+from streameval.storage.event_log import EventLog, Undo
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +35,11 @@ class Undoing:
     def preview(self) -> Undone:
         """Raises unless it can be done in full."""
         store = self._context.store
-        with store.shelf.pinned():
+        with store.blocks.pinned():
             with store.lock:
-                journals, arrived = self._journals(self._context.models.all)
+                event_logs, arrived = self._event_logs(self._context.models.all)
             try:
-                counts = {name: self._count(each, arrived) for name, each in journals.items()}
+                counts = {name: self._count(each, arrived) for name, each in event_logs.items()}
             except Damaged as error:
                 raise NotKept(
                     f"nothing was undone, as the kept events cannot be read: {error}"
@@ -53,23 +53,25 @@ class Undoing:
         return Undone(models, sum(events), sum(predictions), sum(labels), *times)
 
     def mark(self, undone: Undone) -> list[str]:
-        """With the keeper's lock held, so that nothing is trimmed after the check. Gives the models
-        that are to be rebuilt."""
+        """Mark the events as undone, and give the models that are to be rebuilt. The caller holds
+        the lock of maintenance, so that nothing is trimmed after the check."""
         with self._context.models.transaction() as models:
-            for name, journal in (journals := self._journals(models)[0]).items():
-                undos = *journal.stored.undos, self._undo(journal)
-                stored = msgspec.structs.replace(journal.stored, undos=undos)
-                models[name] = models[name].with_journal(stored).noting(stale=True)
+            for name, event_log in (event_logs := self._event_logs(models)[0]).items():
+                undos = *event_log.stored.undos, self._undo(event_log)
+                stored = msgspec.structs.replace(event_log.stored, undos=undos)
+                models[name] = models[name].with_event_log(stored).noting(stale=True)
             if self._batch:
                 batches.mark_undone(self._context.store, self._batch)
         what = f"the batch {shown(self._batch)}" if self._batch else f"of {shown(self._model)}"
         log.info("undone: %s events, %s", f"{undone.events:,}", what)
-        return [*journals]
+        return [*event_logs]
 
-    def _undo(self, journal: Journal) -> Undo:
-        return Undo(journal.stop, self._batch, self._arrived, self._model)
+    def _undo(self, event_log: EventLog) -> Undo:
+        return Undo(event_log.stop, self._batch, self._arrived, self._model)
 
-    def _journals(self, models: Mapping[str, Model]) -> tuple[dict[str, Journal], tuple[int, int]]:
+    def _event_logs(
+        self, models: Mapping[str, Model]
+    ) -> tuple[dict[str, EventLog], tuple[int, int]]:
         """Those that hold the events, and the time within which they arrived."""
         store = self._context.store
         if self._batch:
@@ -90,9 +92,9 @@ class Undoing:
             raise NotFound(
                 f"there is no model {shown(self._model)}; {suggestion(self._model, models)}"
             )
-        journal = _kept(models[self._model])
+        event_log = _kept(models[self._model])
         for base in (
-            store.notes("tally", Counters, key).values() if (key := journal.stored.base) else ()
+            store.notes("tally", Counters, key).values() if (key := event_log.stored.base) else ()
         ):
             if base.last_arrival is not None and base.last_arrival >= self._arrived[0]:
                 raise NotKept(
@@ -105,21 +107,19 @@ class Undoing:
             for name, each in models.items()
             if self._model in each.record.champions
         }
-        return {self._model: journal, **sharing}, self._arrived
+        return {self._model: event_log, **sharing}, self._arrived
 
-    def _count(self, journal: Journal, arrived: tuple[int, int]) -> list[tuple[int, ...]]:
+    def _count(self, event_log: EventLog, arrived: tuple[int, int]) -> list[tuple[int, ...]]:
         """For each lot: its events, predictions and labels, and its first and last arrival."""
-        journal = journal.verified()
-        for sealed in journal.stored.lost:
-            overlaps = sealed.stretch.last >= arrived[0] and sealed.stretch.first < arrived[1]
-            if journal.is_mostly_lost or (overlaps and not self._batch):
+        event_log = event_log.verified()
+        for sealed in event_log.stored.lost:
+            overlaps = sealed.meta.last >= arrived[0] and sealed.meta.first < arrived[1]
+            if event_log.is_mostly_lost or (overlaps and not self._batch):
                 raise Damaged(str(sealed.gap))
-        stretches = (each.stretch for each in journal.pieces)
-        touched = [
-            each for each in stretches if each.last >= arrived[0] and each.first < arrived[1]
-        ]
-        undo, found = self._undo(journal), []
-        for _, lot in journal.read((), touched[0].start, touched[-1].stop) if touched else ():
+        metas = (each.meta for each in event_log.pieces)
+        touched = [each for each in metas if each.last >= arrived[0] and each.first < arrived[1]]
+        undo, found = self._undo(event_log), []
+        for _, lot in event_log.read((), touched[0].start, touched[-1].stop) if touched else ():
             if not (lot.origins and (covered := lot.where(undo.covers(lot, 0))).origins):
                 continue
             self.has_rows = True
@@ -131,10 +131,10 @@ class Undoing:
         return found
 
 
-def _kept(model: Model) -> Journal:
-    if not model.journal:
+def _kept(model: Model) -> EventLog:
+    if not model.event_log:
         raise NotKept(
             f"the events of {shown(model.name)} are not kept, so they cannot be undone: "
             "see keep_events, or reset the model"
         )
-    return model.journal
+    return model.event_log

@@ -7,7 +7,7 @@ from streameval.config.settings import FileSource
 from streameval.events.table import Table
 from streameval.readers.delimited import CsvParser, first_lines
 from streameval.readers.header import Header, are_names, find_header
-from streameval.readers.reading import Findings, Reading
+from streameval.readers.reading import Findings, ReadOptions
 from streameval.readers.records import records
 from streameval.readers.sheet import above_header
 from streameval.sources.files.position import Position
@@ -66,8 +66,8 @@ class Rows:
         return tables, len(block) - _length(parser.held), at
 
 
-def _reading(config: Config, source: FileSource) -> Reading:
-    return Reading.of(
+def _reading(config: Config, source: FileSource) -> ReadOptions:
+    return ReadOptions.of(
         config, source.model, way="log", delimiter=source.delimiter, decimal=source.decimal
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.arrays import Floats, Mask
 from streameval.sketch.groups import distinct, distinct_small
-from streameval.sketch.spec import Grid
+from streameval.sketch.spec import SketchSpec
 from streameval.stats.arguments import SCORE
 from streameval.stats.multiclass.spellings import ClassReader, Unfit
 
@@ -37,7 +37,7 @@ def rows_of(values: Any, name: str, reader: ClassReader) -> Any:
     return np.asarray(values)
 
 
-def scores_of(rows: Any, first: int, reader: ClassReader, grid: Grid) -> Floats:
+def scores_of(rows: Any, first: int, reader: ClassReader, spec: SketchSpec) -> Floats:
     """`first` is the place of the first of these rows among all."""
     table = rows
     if not isinstance(rows, np.ndarray) and {*map(type, rows)} <= {list, tuple, np.ndarray}:
@@ -45,13 +45,13 @@ def scores_of(rows: Any, first: int, reader: ClassReader, grid: Grid) -> Floats:
             table = np.array(rows)
     if _is_table(table, "iuf", reader):
         with suppress(StreamevalError):
-            limits = (SCORE._replace(grid=each) for each in grid.of_classes)
+            limits = (SCORE._replace(spec=each) for each in spec.of_classes)
             lines = np.ascontiguousarray(table.T)
             if table.dtype == np.float64 and np.isfinite(lines).all():
                 return lines.T
             return np.array([own.many(line, "") for own, line in zip(limits, lines, strict=True)]).T
     each = [read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
-    return np.array(each, np.float64).reshape(-1, grid.classes)
+    return np.array(each, np.float64).reshape(-1, spec.classes)
 
 
 def truth_of(rows: Any, first: int, reader: ClassReader) -> Mask:

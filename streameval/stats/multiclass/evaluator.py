@@ -70,9 +70,9 @@ class MulticlassEvaluator:
         )
         for name, problem in self._scoring.contradictions():
             raise StreamevalError(f"{name}: {problem}")
-        self._grid = self._scoring.grid(bin_count(bins))
+        self._spec = self._scoring.spec(bin_count(bins))
         self._reader = ClassReader(names, self._scoring.multilabel)
-        self._summary = ClassSummary.merged(self._grid, [])
+        self._summary = ClassSummary.merged(self._spec, [])
         self._buffer: list[tuple[list[float], tuple[int, ...], float]] = []
 
     def update(self, y_true: object, score: Any, weight: float = 1.0) -> None:
@@ -94,7 +94,7 @@ class MulticlassEvaluator:
         )
         mass = None if weights is None else WEIGHT.many(weights, "weights")
         require_aligned(len(values), y_true=labels, weights=mass)
-        summary, step = self._summary, max(_BLOCK // self._grid.classes, _FEWEST_ROWS)
+        summary, step = self._summary, max(_BLOCK // self._spec.classes, _FEWEST_ROWS)
         for first in range(0, len(values), step):
             own = slice(first, first + step)
             rows = ClassRows(
@@ -110,12 +110,12 @@ class MulticlassEvaluator:
         for name, mine, theirs in (
             ("classes", self._scoring.classes, other._scoring.classes),
             ("multilabel", self._scoring.multilabel, other._scoring.multilabel),
-            ("threshold", self._grid.thresholds, other._grid.thresholds),
-            ("bins", self._grid.bins, other._grid.bins),
+            ("threshold", self._spec.thresholds, other._spec.thresholds),
+            ("bins", self._spec.bins, other._spec.bins),
         ):
             if mine != theirs:
                 raise StreamevalError(f"cannot merge evaluators whose {name} differ: give the same")
-        self._summary = ClassSummary.merged(self._grid, [self._flush(), other._flush()])
+        self._summary = ClassSummary.merged(self._spec, [self._flush(), other._flush()])
         return self
 
     def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
@@ -148,7 +148,7 @@ class MulticlassEvaluator:
         scoring, summary = self._scoring, StoredClasses.of(self._flush())
         names = [*scoring.classes]
         each = {k if isinstance(k, str) else names[k]: value for k, value in scoring.thresholds}
-        settings = scoring.multilabel, each or scoring.threshold, scoring.beta, self._grid.bins
+        settings = scoring.multilabel, each or scoring.threshold, scoring.beta, self._spec.bins
         return _FORMAT.encode(_Stored(names, *settings, summary))
 
     @classmethod
@@ -158,14 +158,14 @@ class MulticlassEvaluator:
             evaluator = cls(stored.classes, stored.multilabel, **options)
             if len((summary := stored.summary.summary()).classes) != len(stored.classes):
                 raise ValueError("its lists differ in length")
-            evaluator._summary = ClassSummary.merged(evaluator._grid, [summary])
+            evaluator._summary = ClassSummary.merged(evaluator._spec, [summary])
         return evaluator
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
         return type(self).from_bytes, (self.to_bytes(),)
 
     def _scores(self, rows: Any, first: int) -> Floats:
-        return scores_of(rows, first, self._reader, self._grid)
+        return scores_of(rows, first, self._reader, self._spec)
 
     def _added(
         self, summary: ClassSummary, rows: ClassRows, weights: Floats | None
@@ -173,13 +173,13 @@ class MulticlassEvaluator:
         if weights is not None and not weights.all():
             rows, weights = rows.take(weights.nonzero()[0]), weights[weights > 0]
         labels = np.full(len(rows.scores), LABELLED, np.int8)
-        block = ClassSummary.of(self._grid, rows, labels, weights, like=summary)
-        return ClassSummary.merged(self._grid, [summary, block])
+        block = ClassSummary.of(self._spec, rows, labels, weights, like=summary)
+        return ClassSummary.merged(self._spec, [summary, block])
 
     def _flush(self) -> ClassSummary:
         if self._buffer:
             scores, labels, weights = zip(*self._buffer, strict=True)
-            truth = np.zeros((len(labels), self._grid.classes), np.bool_)
+            truth = np.zeros((len(labels), self._spec.classes), np.bool_)
             events = [row for row, places in enumerate(labels) for _ in places]
             truth[events, [place for places in labels for place in places]] = True
             mass = None if {*weights} == {1} else np.array(weights)
