@@ -23,10 +23,10 @@ from streameval.ingest.receipts import count_outcomes
 from streameval.panes.axes import FIRST, LAST, Axis, Now
 from streameval.panes.changes import NEW, Changes
 from streameval.panes.periods import Periods, require_few_periods
-from streameval.panes.series import Pane, PartialPanes, Series, fold
+from streameval.panes.series import PartialPanes, Series, fold
 from streameval.query.grouped import GroupedRows
 from streameval.query.grouping import Grouping
-from streameval.query.results import Model, held_times, model_results
+from streameval.query.results import Model, held_times, model_results, pane_of_totals
 from streameval.results import Report, Result
 from streameval.sketch.arrays import Ints, Mask
 from streameval.sketch.histogram import UNBINNED
@@ -174,7 +174,8 @@ class Evaluation:
         if name not in self.models:
             raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
         self._fold(model := self.models[name])
-        held = (pane := model.whole.panes.get(0, Pane(0))).summaries
+        pane = pane_of_totals(model, self._periods, self._within or (FIRST, LAST))
+        held = pane.summaries
         segments = numbered(model.writer.segments.known, model.settings)
         made = Reference.of({each: held[n] for n, each in segments if n in held}, model.settings)
         if times := held_times(pane, model):

@@ -1,6 +1,6 @@
 """A model's panes as results, with its alerts replayed over the periods."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -42,18 +42,32 @@ def model_results(
         return []
     if not (periods and model.periods):
         return _totals(model, model.whole.panes[0], None, options)
-    panes = dict(sorted(model.periods.panes.items()))
-    series = [*_period_results(model, periods, panes, within)]
+    series = [*_period_results(model, periods, within)]
     wholes = [result for result in series if not result.segment]
-    mature = [index for index, whole in zip(panes, wholes, strict=True) if not is_immature(whole)]
-    pane = model.whole.panes[0]
-    if len(mature) < len(panes):
-        pane = Pane(0)
-        for index in mature:
-            pane.add(panes[index], model.settings)
-    total, *segments = _totals(model, pane, mature, options)
+    total, *segments = _totals(model, *_mature(model, wholes), options)
     reference = model.settings.reference
     return [as_total(total, wholes, reference.overall if reference else None), *segments, *series]
+
+
+def pane_of_totals(model: Model, periods: Periods | None, within: tuple[int, int]) -> Pane:
+    """The events that the totals of `model_results` are of."""
+    if not (periods and model.whole.panes):
+        return model.whole.panes.get(0, Pane(0))
+    series = _period_results(model, periods, within)
+    return _mature(model, [result for result in series if not result.segment])[0]
+
+
+def _mature(model: Model, wholes: Sequence[Result]) -> tuple[Pane, list[int]]:
+    """The periods whose labels do not look immature: as one pane, and by their indices."""
+    assert model.periods
+    panes = model.periods.panes
+    mature = [i for i, whole in zip(sorted(panes), wholes, strict=True) if not is_immature(whole)]
+    if len(mature) == len(panes):
+        return model.whole.panes[0], mature
+    pane = Pane(0)
+    for index in mature:
+        pane.add(panes[index], model.settings)
+    return pane, mature
 
 
 def _totals(
@@ -63,9 +77,8 @@ def _totals(
     return [*map(replay.judged, _measure(model, pane, periods, held_times(pane, model), options))]
 
 
-def _period_results(
-    model: Model, periods: Periods, panes: dict[int, Pane], within: tuple[int, int]
-) -> Iterator[Result]:
+def _period_results(model: Model, periods: Periods, within: tuple[int, int]) -> Iterator[Result]:
+    assert model.periods
     series = [
         _measure(
             model,
@@ -73,7 +86,7 @@ def _period_results(
             [index],
             held_times(pane, model) if periods.rows else periods.edges(index, within),
         )
-        for index, pane in panes.items()
+        for index, pane in sorted(model.periods.panes.items())
     ]
     return replayed(series, periods, model.settings)
 

@@ -107,7 +107,7 @@ class Result(Value, frozen=True, kw_only=True):
     negatives: int
     unlabelled: int
     labelled_share: float | None = None  # follows from the counts
-    implied_prevalence: Range | None = None  # among the unlabelled, going by their scores
+    unlabelled_auc: float | None = None  # of the unlabelled predictions against the labelled
     confusion: Confusion | None
     metrics: dict[str, float | None]
     bounds: dict[str, Range]

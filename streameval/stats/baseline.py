@@ -43,6 +43,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str | None = None
     classes: dict[str, "Baseline"] = {}
     threshold: float | None = None
+    unlabelled_auc: float | None = None
 
     def __post_init__(self) -> None:
         if len(self.shares) != len(self.edges) + 1 or len(self.knots) != len(self.rates):

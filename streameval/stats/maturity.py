@@ -2,64 +2,72 @@
 
 A rate of positives that is off says nothing of that by itself. More labels must be missing than
 usually are, the missing ones must be enough to account for the rate, and the scores of the
-unlabelled predictions must not speak against it.
+unlabelled predictions must fit that better than they fit a fair sample with another rate.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import hypot, sqrt
+from math import hypot, inf, log, sqrt
 from statistics import fmean
 
 from msgspec.structs import replace
 
 from streameval.results import Hint, Range, Result
+from streameval.sketch.arrays import UNLABELLED
 from streameval.stats.baseline import Baseline
 from streameval.stats.intervals import wilson
 from streameval.stats.metric_inputs import MetricInputs
 
-MATURE = 0.9  # with less than this part of the usual labels, they may be no fair sample
+MATURE = 0.9  # with less than this part of their labels, predictions may be no fair sample
 SLIGHT_MISS = 1.1  # a predicted rate within this factor of the observed is good enough
 IMMATURE = "immature_labels"
-_RANK_SPREAD = sqrt(1 / 12)  # the standard deviation of ranks from 0 to 1
-_DOUBT = 2  # standard errors
+_USUAL_SHIFT = 0.7  # the standard deviation of the log odds by which a true rate may move
+_EVIDENCE = 1.5  # the log of the odds by which immaturity must be the likelier
 
 
 @dataclass(frozen=True)
 class _Sample:
-    """The share of some predictions that is labelled, and the rate of positives among those:
-    as `observed`, and as `predicted` if the scores are probabilities."""
+    """Some predictions, and the rate of positives among those that are labelled: as `observed`,
+    and as `predicted` if the scores are probabilities.
 
-    share: float
+    `separation` is their AUC less a half, and `tilt` is their `unlabelled_auc` less a half.
+    """
+
     labelled: int
+    unlabelled: int
     observed: float
     predicted: float | None
-    implied: Range | None = None  # the rate among the unlabelled, going by their scores
+    separation: float | None = None
+    tilt: float = 0
+
+    @property
+    def share(self) -> float:
+        return self.labelled / (self.labelled + self.unlabelled)
+
+    @property
+    def share_interval(self) -> Range:
+        return wilson(self.share, self.labelled + self.unlabelled)
+
+    @property
+    def tilt_error(self) -> float:
+        """The standard error of Mann and Whitney's statistic."""
+        return sqrt((1 / self.labelled + 1 / self.unlabelled) / 12)
 
 
-def implied_prevalence(e: MetricInputs) -> Range | None:
-    """The rate of positives that would give the unlabelled predictions their mean rank, which lies
-    so far along the way from that of the negatives to that of the positives."""
-    labelled = e.positives + e.negatives
-    if not (e.positives and e.negatives) or labelled >= MATURE * (labelled + e.unlabelled):
+def unlabelled_auc(inputs: MetricInputs) -> float | None:
+    """The chance that an unlabelled prediction looks more positive than a labelled one."""
+    if not (inputs.unlabelled and inputs.positives + inputs.negatives):
         return None
-    weights = e.rows.weights
-    totals, of_rows = weights.sum(axis=1), weights.sum(axis=0)
-    if not totals.all():
-        return None
-    ranks = (of_rows.cumsum() - of_rows / 2) / of_rows.sum()
-    negative, positive, unlabelled = (weights @ ranks / totals).tolist()
-    if abs(gap := positive - negative) < 1e-9:
-        return None
-    rate = (unlabelled - negative) / gap
-    part, (positives, negatives) = min(max(rate, 0), 1), e.sizes
-    variance = 1 / e.unlabelled + part**2 / positives + (1 - part) ** 2 / negatives
-    reach = _DOUBT * _RANK_SPREAD * sqrt(variance) / abs(gap)
-    return rate - reach, rate + reach
+    weights = inputs.rows.weights
+    labelled, unlabelled = weights[:UNLABELLED].sum(axis=0), weights[UNLABELLED]
+    labelled_below = labelled.cumsum() - labelled / 2
+    is_higher = float((unlabelled / unlabelled.sum()) @ (labelled_below / labelled.sum()))
+    return is_higher if inputs.scoring.higher_is_positive else 1 - is_higher
 
 
 def immaturity(result: Result, baseline: Baseline | None, min_per_class: int) -> Hint | None:
     """The hint, if a result's labels look immature beside its reference, or else by themselves."""
-    if result.labelled < min_per_class or result.labelled >= MATURE * result.events:
+    if result.labelled < min_per_class or result.unlabelled_auc is None:
         return None
     sample = _pooled([result])
     if baseline and (usual := _of_reference(baseline)):
@@ -74,14 +82,14 @@ def with_maturity(periods: Sequence[Result], min_per_class: int) -> list[Result]
     begun = [period for period in periods if period.labelled]
     if not begun or begun[0].classes:
         return judged
-    best = max(_share_interval(period)[0] for period in begun)
-    short = [
-        place
+    shares = {
+        place: _pooled([period]).share_interval
         for place, period in enumerate(periods)
-        if period.labelled and _share_interval(period)[1] < MATURE * best
-    ]
-    is_short = set(short)
-    usual = _pooled([p for place, p in enumerate(periods) if p.labelled and place not in is_short])
+        if period.labelled
+    }
+    best = max(low for low, _ in shares.values())
+    short = [place for place, (_, high) in shares.items() if high < best]
+    usual = _pooled([periods[place] for place in shares.keys() - {*short}])
     for places in _pools(periods, short, min_per_class):
         sample = _pooled([periods[place] for place in places])
         if _is_immature(sample, usual):
@@ -119,92 +127,126 @@ def _is_immature(sample: _Sample, usual: _Sample) -> bool:
     expected = usual.observed
     if sample.predicted and usual.predicted:
         expected *= sample.predicted / usual.predicted
-    come = sample.share / usual.share
-    if not _could_account_for(sample, come, expected):
+    if not _could_account_for(sample, usual, expected):
         return False
-    # Predictions that never get a label, such as refused loans, have scores of their own kind.
-    if not sample.implied or usual.share < MATURE:
-        return True
-    low, high = sample.implied
-    needed = (expected - come * sample.observed) / (1 - come)  # of the labels still to come
-    middle = (low + high) / 2
-    return low <= needed <= high or abs(middle - needed) < abs(middle - sample.observed)
+    # With no clue from the scores, a rate that is far off is likelier to be immature than true.
+    shift = _log_odds(sample.observed, sample.labelled) - _log_odds(expected, usual.labelled)
+    return (
+        _evidence_of_scores(sample, usual, expected) + (shift / _USUAL_SHIFT) ** 2 / 2 > _EVIDENCE
+    )
+
+
+def _could_account_for(sample: _Sample, usual: _Sample, expected: float) -> bool:
+    """Whether labels are clearly missing, and the rate is clearly not the `expected` one but could
+    become it once they have come."""
+    low, high = wilson(sample.observed, sample.labelled)
+    is_near = expected / SLIGHT_MISS <= sample.observed <= expected * SLIGHT_MISS
+    usual_low, usual_high = wilson(usual.observed, usual.labelled)
+    doubt = hypot(high - low, usual_high - usual_low) / 2
+    is_clearly_off = not is_near and abs(sample.observed - expected) > doubt
+    if not is_clearly_off or sample.share_interval[1] >= usual.share_interval[0]:
+        return False
+    come = sample.share / usual.share
+    return come * low <= expected <= come * high + 1 - come
+
+
+def _evidence_of_scores(sample: _Sample, usual: _Sample, expected: float) -> float:
+    """The log of how much likelier the sample's tilt is if its labels are immature than if not.
+
+    Some predictions may never get a label, such as refused loans, and those have the usual tilt.
+    The others are late. They tilt by as much as their rate of positives differs from the observed.
+    """
+    come = sample.share / usual.share
+    late = (usual.share - sample.share) / (1 - sample.share)  # as a share of the unlabelled
+    separation = (usual.separation if sample.separation is None else sample.separation) or 0
+
+    def tilt_at(rate_of_late: float) -> float:
+        final_rate = come * sample.observed + (1 - come) * rate_of_late
+        rate = late * rate_of_late + (1 - late) * final_rate
+        return (1 - late) * usual.tilt + (rate - sample.observed) * separation
+
+    least, most = sorted([tilt_at(0), tilt_at(1)])
+    doubt = 3 * sample.tilt_error + (most - least) / 4
+    if not least - doubt <= sample.tilt <= most + doubt:
+        return -inf  # no class looks like that, so the scores decide who gets a label
+    needed = min(max((expected - come * sample.observed) / (1 - come), 0), 1)
+    misses = (sample.tilt - tilt_at(sample.observed)) ** 2 - (sample.tilt - tilt_at(needed)) ** 2
+    return misses / (2 * sample.tilt_error**2)
 
 
 def _positives_came_first(sample: _Sample) -> bool:
     """With nothing to say how many labels are due, the scores must show it: the unlabelled look
     like negatives. If they look safer even than those, they were chosen by their scores."""
-    if not (sample.predicted and sample.implied):
+    if not (sample.predicted and sample.separation) or sample.share >= MATURE:
         return False
-    low, high = sample.implied
+    doubt, of_negatives = 2 * sample.tilt_error, -sample.observed * sample.separation
+    all_labelled = _Sample(sample.labelled + sample.unlabelled, 0, sample.predicted, None)
     return (
         sample.predicted < sample.observed
-        and -(high - low) / 4 <= high < sample.observed
-        and _is_immature(sample, _Sample(1, sample.labelled, sample.predicted, sample.predicted))
+        and of_negatives - 1.5 * doubt <= sample.tilt < -doubt
+        and _is_immature(sample, all_labelled)
     )
 
 
-def _could_account_for(sample: _Sample, come: float, expected: float) -> bool:
-    """Whether the rate is clearly not the `expected` one, but could become it once all labels are
-    there, of which the share `come` is."""
-    low, high = wilson(sample.observed, sample.labelled)
-    is_near = expected / SLIGHT_MISS <= sample.observed <= expected * SLIGHT_MISS
-    if come >= MATURE or is_near or low <= expected <= high:
-        return False
-    return come * low <= expected <= come * high + 1 - come
+def _log_odds(rate: float, events: int) -> float:
+    """With half an event more of each class, so that it is finite."""
+    positives = min(rate, 1) * events
+    return log((positives + 0.5) / (events - positives + 0.5))
 
 
 def _pools(periods: Sequence[Result], places: Sequence[int], fewest: int) -> Iterator[list[int]]:
     """Those `places`, with neighbours together until they hold the `fewest` of each class."""
     pool: list[int] = []
     positives = negatives = 0
-    for place in places:
+    for place, following in zip(places, [*places[1:], None], strict=False):
         pool.append(place)
         positives += periods[place].positives
         negatives += periods[place].negatives
-        if min(positives, negatives) >= fewest or place == places[-1]:
+        is_last = following is None or any(p.labelled for p in periods[place + 1 : following])
+        if min(positives, negatives) >= fewest or is_last:
             yield pool
             pool, positives, negatives = [], 0, 0
 
 
 def _pooled(results: Sequence[Result]) -> _Sample:
-    """Of results that each have some labels."""
-    sizes = [result.labelled for result in results]
-    rates = [result.metrics["prevalence"] or 0 for result in results]
-    predicted = [
-        (ratio * rate, size)
-        for result, rate, size in zip(results, rates, sizes, strict=True)
-        if (ratio := result.metrics["calibration_ratio"])
-    ]
+    """Several results as one sample. They must each have some labels."""
+    rates, predicted, separations, tilts = [], [], [], []
+    for result in results:
+        rate, size = result.metrics["prevalence"] or 0, result.labelled
+        rates.append((rate, size))
+        if ratio := result.metrics["calibration_ratio"]:
+            predicted.append((ratio * rate, size))
+        if (auc := result.metrics["roc_auc"]) is not None:
+            separations.append((auc - 0.5, result.positives * result.negatives / size))
+        if result.unlabelled_auc is not None:
+            tilts.append((result.unlabelled_auc - 0.5, size * result.unlabelled / result.events))
     return _Sample(
-        share=sum(sizes) / sum(result.events for result in results),
-        labelled=sum(sizes),
-        observed=fmean(rates, sizes),
-        predicted=fmean(*zip(*predicted, strict=True)) if predicted else None,
-        implied=_pooled_implied(results),
+        labelled=sum(result.labelled for result in results),
+        unlabelled=sum(result.unlabelled for result in results),
+        observed=_mean(rates) or 0,
+        predicted=_mean(predicted),
+        separation=_mean(separations),
+        tilt=_mean(tilts) or 0,
     )
 
 
-def _pooled_implied(results: Sequence[Result]) -> Range | None:
-    known = [(r.unlabelled, *r.implied_prevalence) for r in results if r.implied_prevalence]
-    if not (total := sum(size for size, _, _ in known)):
-        return None
-    middle = sum(size * (low + high) / 2 for size, low, high in known) / total
-    reach = hypot(*(size * (high - low) / 2 for size, low, high in known)) / total
-    return middle - reach, middle + reach
+def _mean(weighted: Sequence[tuple[float, float]]) -> float | None:
+    return fmean(*zip(*weighted, strict=True)) if weighted else None
 
 
 def _of_reference(baseline: Baseline) -> _Sample | None:
     labelled = baseline.positives + baseline.negatives
     if not (labelled and (observed := baseline.value("prevalence"))):
         return None
-    ratio = baseline.value("calibration_ratio")
-    predicted = ratio * observed if ratio else None
-    return _Sample(labelled / (labelled + baseline.unlabelled), labelled, observed, predicted)
-
-
-def _share_interval(result: Result) -> Range:
-    return wilson(result.labelled / result.events, result.events)
+    ratio, auc = baseline.value("calibration_ratio"), baseline.value("roc_auc")
+    return _Sample(
+        labelled=labelled,
+        unlabelled=baseline.unlabelled,
+        observed=observed,
+        predicted=ratio * observed if ratio else None,
+        separation=None if auc is None else auc - 0.5,
+        tilt=0 if baseline.unlabelled_auc is None else baseline.unlabelled_auc - 0.5,
+    )
 
 
 def _hint(sample: _Sample, against: str) -> Hint:

@@ -9,7 +9,7 @@ from streameval.results import Range, Result
 from streameval.stats.advice import advice
 from streameval.stats.curves import curves
 from streameval.stats.development import development, errors
-from streameval.stats.maturity import immaturity, implied_prevalence
+from streameval.stats.maturity import immaturity, unlabelled_auc
 from streameval.stats.measure import Metric
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
@@ -20,7 +20,7 @@ _SETTINGS = sorted({each.setting for each in METRICS.values() if each.setting})
 def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
     table = _table(*(each for each in _SETTINGS if getattr(inputs.scoring, each)))
     result = measure_only(inputs, table)
-    result = replace(result, implied_prevalence=implied_prevalence(inputs))
+    result = replace(result, unlabelled_auc=unlabelled_auc(inputs))
     values = result.metrics
     bounds = {
         name: metric.bounds(inputs)

@@ -78,12 +78,53 @@ def test_positives_that_came_first_are_noticed_with_no_reference(cli):
     assert (colours[1], "The labels look immature" in text) == ("not-judged", True)
 
 
-def test_the_scores_of_the_unlabelled_give_their_rate_of_positives(cli):
-    whole = book(24_000)
-    frame = hiding(whole, 0.8, NEGATIVE | (pl.col("id") % 3 == 0))
+def test_the_unlabelled_are_ranked_against_the_labelled(cli):
+    frame = hiding(book(6000), 0.8, NEGATIVE)
     frame.write_csv("f.csv")
-    low, high = cli("evaluate", "f.csv", *FLAGS, "--json").result["implied_prevalence"]
-    assert low < whole.filter(frame["label"].is_null())["label"].mean() < high < low + 0.08
+    found = cli("evaluate", "f.csv", *FLAGS, "--json").result["unlabelled_auc"]
+    assert found == pytest.approx(roc_auc_score(frame["label"].is_null(), -frame["score"]))
+
+
+def left_out(cli, frame):
+    """The months whose labels look immature."""
+    frame.write_csv("f.csv")
+    _, *months = cli("evaluate", "f.csv", *FLAGS, *MONTHLY, "--json").report["results"]
+    codes = ([hint["code"] for hint in month["hints"]] for month in months)
+    return [number for number, found in enumerate(codes, 1) if "immature_labels" in found]
+
+
+@pytest.mark.parametrize("factor", [2.2, 0.4])
+def test_a_month_in_which_more_applicants_are_refused_is_judged(cli, factor):
+    frame = book(48_000).with_columns(score=pl.col("score") - 35 * (MONTH == 12))
+    frame = redrawn(frame, pl.when(MONTH == 12).then(factor * PREDICTED).otherwise(PREDICTED))
+    assert left_out(cli, hiding(frame, 1, pl.col("score") < 555)) == []
+
+
+@pytest.mark.parametrize(("missing_before", "missing"), [(0, 0.5), (0.24, 0.7)])
+def test_a_bad_month_whose_labels_are_a_small_but_fair_sample_is_judged(
+    cli, missing_before, missing
+):
+    earlier, last = hiding(book(24_000), missing_before), book(24_000, worse=TRIPLED)
+    assert left_out(cli, by_month(earlier, [12], hiding(last, missing))) == []
+
+
+def test_a_month_that_lacks_most_of_its_few_positives_is_left_out(cli):
+    assert left_out(cli, hiding(book(48_000), 0.6, ~NEGATIVE & (MONTH == 12))) == [12]
+
+
+def test_a_small_month_is_not_left_out_with_a_distant_immature_one(cli):
+    frame = book(24_000).filter((MONTH != 3) | (pl.col("id") % 8 == 0))
+    frame = hiding(hiding(frame, 0.5, MONTH == 3), 0.9, NEGATIVE & (MONTH == 12))
+    assert left_out(cli, frame) == [12]
+
+
+def test_a_saved_reference_lacks_the_month_that_the_totals_lack(cli):
+    frame = hiding(book(24_000), 0.9, NEGATIVE & (MONTH == 12))
+    frame.write_csv("f.csv")
+    cli("evaluate", "f.csv", *FLAGS, *MONTHLY, "--save-reference", "ref.json")
+    overall = json.loads(Path("ref.json").read_text())["overall"]
+    mature = frame.filter(MONTH != 12)
+    assert (overall["positives"], overall["unlabelled"]) == (mature["label"].sum(), 0)
 
 
 def test_an_explanation_does_not_take_tripled_odds_for_immaturity(cli):
