@@ -161,7 +161,9 @@ class _RankMetric(BinaryMetric):
             self.bins, whole, fresh, self._older, self._newer = msgspec.json.decode(
                 zlib.decompress(data[1:]), type=tuple[int, _Rows, _Rows, _Turn, _Turn]
             )
-            self._all, self._fresh = (_Tally.restored(self.bins, each) for each in (whole, fresh))
+            self._all, self._fresh = (
+                _Tally.restored(self.bins, stored) for stored in (whole, fresh)
+            )
         except (zlib.error, msgspec.DecodeError, ValueError) as error:
             raise StreamevalError(
                 f"the pickled metric is damaged ({error}): use another copy"
@@ -177,7 +179,9 @@ class _RankMetric(BinaryMetric):
         if not isinstance(y_pred, float) and isinstance(y_pred, dict | Mapping):
             y_pred = y_pred.get(self.pos_val, 0.0)  # a model leaves out a class it has not met
         if self._version == 1:  # or the events that it holds could not be reverted
-            y_pred, w = (x.item() if isinstance(x, NARROW) else x for x in (y_pred, w))
+            y_pred, w = (
+                number.item() if isinstance(number, NARROW) else number for number in (y_pred, w)
+            )
         if not (isinstance(y_pred, float) and isfinite(y_pred)):
             y_pred = SCORE.one(y_pred, "y_pred")
         if w == 0:

@@ -59,7 +59,7 @@ def _narrow_type(value: Any) -> Any:
 def _respelt(plain: object, kind: Any) -> object:
     """By its shortest spelling, float32 0.7 stays 0.7 and meets a threshold of 0.7."""
     if isinstance(plain, list):
-        return [_respelt(each, kind) for each in plain]
+        return [_respelt(number, kind) for number in plain]
     return float(str(kind(plain))) if isinstance(plain, float) else plain
 
 

@@ -48,24 +48,29 @@ def of_changes(
     `level` is the worst that stands afterwards.
     """
     changes, alike = _without_echoes(changes)
-    last = sorted({c.subject: c for c in changes}.values(), key=lambda c: -LEVELS.index(c.severity))
+    last = sorted(
+        {change.subject: change for change in changes}.values(),
+        key=lambda change: -LEVELS.index(change.severity),
+    )
     first, is_backlog = last[0], len(last) < len(changes)
     name = first.model or f"The monitor at {_monitor(config)}"
     state = f"still {first.severity}" if repeated else _state(first)
-    causes = ", ".join([*dict.fromkeys(_cause(c) for c in last if _state(c) == _state(first))][:3])
+    causes = ", ".join(
+        [*dict.fromkeys(_cause(change) for change in last if _state(change) == _state(first))][:3]
+    )
     title = f"{state.upper()}: {name}" + (
         f": {causes}" if first.severity or first.verdict else f" (was: {causes})"
     )
     lines = [f"{name}, {formats.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
-    for each in changes if is_backlog else last:
-        when = f" at {formats.moment(each.time.astimezone(config.timezone))}" * is_backlog
-        line = f"{_state(each).capitalize()}{when}: {each.message}"
+    for change in changes if is_backlog else last:
+        when = f" at {formats.moment(change.time.astimezone(config.timezone))}" * is_backlog
+        line = f"{_state(change).capitalize()}{when}: {change.message}"
         if len(lines) > _LINES or sum(map(len, lines)) + len(line) > _LENGTH:
             lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")
             break
         lines.append(line)
     if alike:
-        named = ", ".join(dict.fromkeys(str(each.segment) for each in alike[:_LINES]))
+        named = ", ".join(dict.fromkeys(str(change.segment) for change in alike[:_LINES]))
         lines.append(f"The same holds for {named}{', and more' * bool(alike[_LINES:])}.")
     if why and (gist := words.gist(why)):
         lines.append(f"Why: {gist[: _LENGTH // 2]}")
@@ -99,16 +104,16 @@ def _without_echoes(changes: Sequence[Change]) -> tuple[list[Change], list[Chang
     def kind(change: Change) -> tuple[object, ...]:
         return change.window, change.check, change.side, change.severity
 
-    whole = {kind(each) for each in changes if not each.about}
+    whole = {kind(change) for change in changes if not change.about}
     return (
-        [each for each in changes if not (each.segment and kind(each) in whole)],
-        [each for each in changes if each.segment and kind(each) in whole],
+        [change for change in changes if not (change.segment and kind(change) in whole)],
+        [change for change in changes if change.segment and kind(change) in whole],
     )
 
 
 def _monitor(config: Config) -> str:
-    own = f"{socket.gethostname()}:{config.address[1]}"
-    return config.external_url.partition("://")[2].rstrip("/") if config.external_url else own
+    address = f"{socket.gethostname()}:{config.address[1]}"
+    return config.external_url.partition("://")[2].rstrip("/") if config.external_url else address
 
 
 def _eased(change: Change) -> bool:

@@ -40,14 +40,16 @@ class Notifier:
 
         def apply() -> None:
             self.heartbeat.url = url
-            self._log.receivers = lambda change: [r.name for r in wanted if r.wants(change)]
+            self._log.receivers = lambda change: [
+                receiver.name for receiver in wanted if receiver.wants(change)
+            ]
             before, self._workers = self._workers, {}
-            for each in wanted:
-                worker = before.pop(each.name, None) or _Worker(
-                    ReceiverQueue(self._engine, each, self._explainer)
+            for receiver in wanted:
+                worker = before.pop(receiver.name, None) or _Worker(
+                    ReceiverQueue(self._engine, receiver, self._explainer)
                 )
-                self._workers[each.name] = worker
-                worker.use(each)
+                self._workers[receiver.name] = worker
+                worker.use(receiver)
             for worker in before.values():
                 worker.stopping.set()
             for name in self._log.awaited() - self._workers.keys():
@@ -65,7 +67,7 @@ class Notifier:
 
     @property
     def is_working(self) -> bool:
-        return all(each.is_alive() for each in self._workers.values())
+        return all(worker.is_alive() for worker in self._workers.values())
 
     def stop(self) -> None:
         for worker in self._workers.values():

@@ -61,15 +61,23 @@ class ReceiverQueue:
     def catch_up(self) -> None:
         """A new address, or a receiver that wants more than it did, hears of what is firing."""
         name, opened = self.receiver.name, self._log.open
-        due = {each.subject for each in self._log.waiting(name).values()}
-        wanted = {s for s, each in opened.items() if self.receiver.wants(each)} | due
+        due = {change.subject for change in self._log.waiting(name).values()}
+        wanted = {subject for subject, alert in opened.items() if self.receiver.wants(alert)} | due
         for told in [*self._told.values()]:
             levels = dict(told.levels)
             if told.mark != self.receiver.mark:
-                levels = {s: level for s, level in levels.items() if s in due - opened.keys()}
+                levels = {
+                    subject: level
+                    for subject, level in levels.items()
+                    if subject in due - opened.keys()
+                }
             self._tell(told.model, told.time, levels)
         known = {subject for told in self._told.values() for subject, _ in told.levels}
-        unheard = (s for s in wanted - known - due if self.receiver.level(opened[s].severity))
+        unheard = (
+            subject
+            for subject in wanted - known - due
+            if self.receiver.level(opened[subject].severity)
+        )
         self._log.resend(unheard, name)
 
     def step(self) -> None:
@@ -78,7 +86,9 @@ class ReceiverQueue:
         for number, change in self._log.waiting(self.receiver.name).items():
             waiting[change.model][number] = change
         models = dict.fromkeys([*waiting, *self._told])
-        self._failures = {m: each for m, each in self._failures.items() if m in models}
+        self._failures = {
+            model: failures for model, failures in self._failures.items() if model in models
+        }
         for model in models:
             now = as_datetime(self._engine.now())
             count, failed = self._failures.get(model, (0, now))
@@ -217,7 +227,7 @@ class ReceiverQueue:
     def _tell(self, model: str | None, time: datetime, levels: _Levels) -> None:
         firing = [(subject, level) for subject, level in levels.items() if level]
         self._told[model] = _Told(model, time, firing, self.receiver.mark, self._topic(model))
-        self._told = {name: each for name, each in self._told.items() if each.levels}
+        self._told = {name: told for name, told in self._told.items() if told.levels}
         self._log.put("told", self.receiver.name, [*self._told.values()])
         self._log.save()
 
@@ -248,6 +258,10 @@ def _start(subject: Subject, level: int, time: datetime) -> Change:
 
 def _explicable(changes: Iterable[Change]) -> Change | None:
     """The latest alert on a window that still stands."""
-    standing = (each for each in {c.subject: c for c in changes}.values() if each.severity)
-    alerts = [each for each in standing if each.window]
-    return max(alerts, key=lambda each: each.time, default=None)
+    standing = (
+        change
+        for change in {change.subject: change for change in changes}.values()
+        if change.severity
+    )
+    alerts = [change for change in standing if change.window]
+    return max(alerts, key=lambda alert: alert.time, default=None)

@@ -81,7 +81,7 @@ def receivers(config: Config) -> list[Receiver]:
     apprise_log.propagate = False
     apprise_log.setLevel(logging.DEBUG)
     asset = AppriseAsset(app_id="streameval", app_desc="streameval", image_url_mask="")
-    found, taken = [], {each.name for each in config.notify}
+    found, taken = [], {settings.name for settings in config.notify}
     for index, settings in enumerate(config.notify):
         key = f"notify[{index}].url"
         url = expanded(settings.url, key)
@@ -96,6 +96,9 @@ def receivers(config: Config) -> list[Receiver]:
             )
         kind = re.sub(r"\W", "", str(service.service_name).lower())
         names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
-        taken.add(name := settings.name or next(each for each in names if each not in taken))
+        taken.add(
+            name := settings.name
+            or next(candidate for candidate in names if candidate not in taken)
+        )
         found.append(Receiver(name, settings, service, zlib.crc32(url.encode()) & 0xFFF))
     return found

@@ -55,9 +55,9 @@ class Figure:
 
     def dashes(self, colour: str) -> str:
         """Those of its line in this colour, for a key that can be told apart in black and white."""
-        lines = (each["line"] for each in self.traces if "lines" in each["mode"])
-        drawn = (each for each in lines if each["color"] == colour and each["width"])
-        return _DASHES[next((each.get("dash") for each in drawn), None) or "solid"]
+        lines = (trace["line"] for trace in self.traces if "lines" in trace["mode"])
+        drawn = (line for line in lines if line["color"] == colour and line["width"])
+        return _DASHES[next((line.get("dash") for line in drawn), None) or "solid"]
 
 
 def of_result(result: Result) -> list[Figure]:
@@ -89,9 +89,11 @@ def thinned(curves: Curves) -> Ints:
 
 def roc(results: Sequence[Result]) -> Figure:
     traces = [_guide([0, 1], [0, 1])]
-    for index, curves in enumerate(each.curves for each in results if each.curves):
-        x, y = (np.append(0, np.take(rate, thinned(curves))) for rate in (curves.fpr, curves.tpr))
-        traces.append(_series(x, y, index, "FPR %{x:.3f}, TPR %{y:.3f}"))
+    for index, curves in enumerate(result.curves for result in results if result.curves):
+        fpr, tpr = (
+            np.append(0, np.take(rate, thinned(curves))) for rate in (curves.fpr, curves.tpr)
+        )
+        traces.append(_series(fpr, tpr, index, "FPR %{x:.3f}, TPR %{y:.3f}"))
     layout = _axes("False positive rate", "True positive rate", range=_UNIT)
     note = f"AUC {_each(results, 'roc_auc')}. The diagonal is chance."
     kind = "roc" if len(results) == 1 else "rocs"  # the slider's mark is of one model
@@ -103,9 +105,19 @@ def precision_recall(results: Sequence[Result]) -> Figure:
     traces = [_guide([0, 1], [prevalence] * 2)]
     for index, result in enumerate(results):
         if curves := result.curves:
-            x, y = (np.take(each, thinned(curves)) for each in (curves.tpr, curves.precision))
+            recall, precision = (
+                np.take(rate, thinned(curves)) for rate in (curves.tpr, curves.precision)
+            )
             hover = "recall %{x:.3f}, precision %{y:.3f}"
-            traces.append(_series(np.append(0, x), np.append(y[0], y), index, hover, shape="vh"))
+            traces.append(
+                _series(
+                    np.append(0, recall),
+                    np.append(precision[0], precision),
+                    index,
+                    hover,
+                    shape="vh",
+                )
+            )
             even = [result.metrics["break_even"]]
             traces.append(_dots(even, even, SERIES[index % 6], "break-even %{x:.3f}", "diamond"))
     note = (
@@ -127,11 +139,13 @@ def trend(
 ) -> Figure:
     """`x` are times or row numbers, which the product itself has written, as are their `names`.
     Each of the `marks` is a time, and the level that an alert then took."""
-    ks, auc = [each.ks for each in points], [each.roc_auc for each in points]
+    ks, auc = [point.ks for point in points], [point.roc_auc for point in points]
     traces = []
     for defined, run in groupby(zip(x, points, strict=True), lambda at: at[1].ks is not None):
         if defined:
-            xs, low, high = zip(*((at, *(each.ks_interval or ())) for at, each in run), strict=True)
+            xs, low, high = zip(
+                *((at, *(point.ks_interval or ())) for at, point in run), strict=True
+            )
             outline = _line(xs + xs[::-1], high + low[::-1], "--one", None, width=0)
             traces.append(outline | {"fill": "toself", "fillcolor": "--one-faint"})
     mode = {"mode": "lines+markers" if len(points) < 60 or None in ks else "lines"}
@@ -139,12 +153,12 @@ def trend(
     traces.append(_line(x, auc, "--three", "%{x}<br>AUC %{y:.3f}", dash="dash") | mode)
     legend = [("KS, with its 95% interval", "--one"), ("AUC", "--three")]
     layout = _axes("", "", nticks=0, **(_named_ticks(x, points, names) if names else {}))
-    if falls := [index for index, each in enumerate(points) if each.change_point]:
+    if falls := [index for index, point in enumerate(points) if point.change_point]:
         when, level = [x[index] for index in falls], [auc[index] for index in falls]
         traces.append(_dots(when, level, "--two", "AUC fell here", "triangle-down", size=14))
         legend.append(("▼ change point", "--two"))
     for state, (colour, symbol, sign) in _MARKS.items():
-        if when := [time for time, own in marks if own == state]:
+        if when := [time for time, level in marks if level == state]:
             traces.append(_dots(when, [0.03] * len(when), colour, f"%{{x}}<br>{state}", symbol))
             legend.append((f"{sign} {state}", colour))
     if check:
@@ -162,7 +176,10 @@ def _named_ticks(x: Sequence[str], points: Sequence[Point], names: Sequence[str]
     for place, point in enumerate(points):
         if point.time - points[chosen[-1]].time > room:
             chosen.append(place)
-    return {"tickvals": [x[n] for n in chosen], "ticktext": [names[n] for n in chosen]}
+    return {
+        "tickvals": [x[place] for place in chosen],
+        "ticktext": [names[place] for place in chosen],
+    }
 
 
 def _log_axis(low: float, high: float) -> Json:
@@ -181,16 +198,19 @@ def _log_axis(low: float, high: float) -> Json:
 
 
 def _narrowing(found: Challenge) -> Figure:
-    x, middle = [each.events for each in found.trend], [each.difference for each in found.trend]
-    low, high = zip(*(each.interval for each in found.trend), strict=True)
-    band = _line(x + x[::-1], high + low[::-1], "--one", None, width=0)
+    events, middle = (
+        [look.events for look in found.trend],
+        [look.difference for look in found.trend],
+    )
+    low, high = zip(*(look.interval for look in found.trend), strict=True)
+    band = _line(events + events[::-1], high + low[::-1], "--one", None, width=0)
     traces = [
         band | {"fill": "toself", "fillcolor": "--one-faint"},
-        _guide([x[0], x[-1]], [0, 0]),
-        _line([x[0], x[-1]], [-found.tolerance] * 2, "--two", None, width=1, dash="dash"),
-        _line(x, middle, "--one", "%{x} events: %{y:+.4f}"),
+        _guide([events[0], events[-1]], [0, 0]),
+        _line([events[0], events[-1]], [-found.tolerance] * 2, "--two", None, width=1, dash="dash"),
+        _line(events, middle, "--one", "%{x} events: %{y:+.4f}"),
     ]
-    axis = _log_axis(x[0], x[-1]) if x[-1] > 10 * x[0] else {"nticks": 5}
+    axis = _log_axis(events[0], events[-1]) if events[-1] > 10 * events[0] else {"nticks": 5}
     layout = _axes("Labelled events", "Difference in AUC", **axis)
     reach = max(4 * (high[-1] - low[-1]), 1e-4)
     ends = (
@@ -245,8 +265,8 @@ def _distribution(curves: Curves, axis: Json) -> Figure:
 def _calibration(result: Result, curves: Curves) -> Figure:
     if not curves.calibration:
         return Figure("calibration", "Calibration", f"n/a: {result.undefined['brier']}.")
-    x = [each.mean_score for each in curves.calibration]
-    y = [each.positive_rate for each in curves.calibration]
+    x = [decile.mean_score for decile in curves.calibration]
+    y = [decile.positive_rate for decile in curves.calibration]
     top = min(1.1 * max(*x, *y), 1.02)
     line = _line(x, y, "--one", "predicted %{x:.3g}, observed %{y:.3g}") | {"mode": "lines+markers"}
     layout = _axes("Predicted rate of a decile", "Observed rate", range=[-top / 50, top])
@@ -279,10 +299,10 @@ def _ks_row(curves: Curves) -> int:
     return int(np.argmax(np.round(curves.gap, 13)))
 
 
-def _axes(x: str, y: str, **xaxis: object) -> Json:
+def _axes(x_title: str, y_title: str, **xaxis: object) -> Json:
     return {
-        "xaxis": {"title": {"text": x}, "nticks": 7, **xaxis},
-        "yaxis": {"title": {"text": y}, "range": _UNIT, "nticks": 7},
+        "xaxis": {"title": {"text": x_title}, "nticks": 7, **xaxis},
+        "yaxis": {"title": {"text": y_title}, "range": _UNIT, "nticks": 7},
     }
 
 
@@ -293,7 +313,10 @@ def _line(
     hover: str | None,
     **line: Any,
 ) -> Json:
-    x, y = (each.tolist() if isinstance(each, np.ndarray) else each for each in (x, y))
+    x, y = (
+        coordinates.tolist() if isinstance(coordinates, np.ndarray) else coordinates
+        for coordinates in (x, y)
+    )
     tip = {"hovertemplate": f"{hover}<extra></extra>"} if hover else {"hoverinfo": "skip"}
     return {"x": x, "y": y, "mode": "lines", "line": {"color": colour, "width": 2, **line}, **tip}
 
@@ -318,4 +341,8 @@ def _each(results: Sequence[Result], metric: str) -> str:
 
 
 def _names(results: Sequence[Result]) -> list[tuple[str, str]]:
-    return [(each.model, SERIES[n % 6]) for n, each in enumerate(results) if len(results) > 1]
+    return [
+        (result.model, SERIES[index % 6])
+        for index, result in enumerate(results)
+        if len(results) > 1
+    ]

@@ -27,7 +27,9 @@ def percent(share: float | None) -> str:
 def places_apart(first: float, second: float, least: int) -> int:
     """The fewest decimal places, from `least` on, at which two numbers read differently."""
     choices = range(least, _MOST_PLACES + 1)
-    return next((n for n in choices if round(first, n) != round(second, n)), least)
+    return next(
+        (places for places in choices if round(first, places) != round(second, places)), least
+    )
 
 
 def amount(weight: float) -> str:
@@ -77,5 +79,5 @@ def age(time: datetime, now: datetime) -> str:
 
 def between(start: datetime | None, end: datetime | None, zone: tzinfo) -> str:
     return " to ".join(
-        dict.fromkeys(moment(each.astimezone(zone)) for each in (start, end) if each)
+        dict.fromkeys(moment(time.astimezone(zone)) for time in (start, end) if time)
     )

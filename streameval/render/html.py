@@ -61,7 +61,7 @@ def document(report: Report, background: Background) -> bytes:
     if len(models := report.by_model()) > 1 and not report.comparison:
         judged = [(sheet.result, sheet.segments, sheet.series) for sheet in sheets]
         values["summary"] = tables.of_models(judged, report.health, zone)
-        values["chapters"] = {model: f"#model-{n}" for n, model in enumerate(models, 1)}
+        values["chapters"] = {model: f"#model-{number}" for number, model in enumerate(models, 1)}
     return render("report.html", **values).encode()
 
 
@@ -80,7 +80,9 @@ def runbook() -> str:
 
 
 def ks_check(result: Result) -> Check | None:
-    return next((c for c in result.checks if c.metric == "ks" and not c.about), None)
+    return next(
+        (check for check in result.checks if check.metric == "ks" and not check.about), None
+    )
 
 
 def over_time(
@@ -92,14 +94,18 @@ def over_time(
     names: Sequence[str] = (),
 ) -> list[Figure]:
     """One figure, or none while there is no line to draw."""
-    if len(points) < 2 or all(each.ks is None for each in points):
+    if len(points) < 2 or all(point.ks is None for point in points):
         return []
 
     def local(time: datetime) -> str:
         return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}"
 
-    times = [local(each.time) for each in points]
-    marks = [(local(c.time), words.change(c)) for c in changes if c.time >= points[0].time]
+    times = [local(point.time) for point in points]
+    marks = [
+        (local(change.time), words.change(change))
+        for change in changes
+        if change.time >= points[0].time
+    ]
     return [figures.trend(f"{title} ({zone})", times, points, check, marks, names)]
 
 
@@ -107,9 +113,9 @@ def _with_periods(
     whole: Result, segments: Sequence[Result], series: periods.Series, zone: tzinfo
 ) -> Section:
     trends = []
-    if wholes := [each for each, _ in series]:
+    if wholes := [period for period, _ in series]:
         points, check = (
-            [Point.of(each, each.start or EPOCH) for each in wholes],
+            [Point.of(period, period.start or EPOCH) for period in wholes],
             ks_check(wholes[0]),
         )
         if periods.is_by_rows(wholes[0]):

@@ -35,12 +35,17 @@ class Episode:
 def names(results: Sequence[Result], zone: tzinfo) -> list[str]:
     every = Periods.parse(results[0].window, ZoneInfo("UTC"))
     if size := every.rows:
-        return [f"{n * size + 1:,}-{n * size + each.events:,}" for n, each in enumerate(results)]
+        return [
+            f"{index * size + 1:,}-{index * size + period.events:,}"
+            for index, period in enumerate(results)
+        ]
     spans = [
-        (r.start.astimezone(zone), r.end.astimezone(zone)) for r in results if r.start and r.end
+        (period.start.astimezone(zone), period.end.astimezone(zone))
+        for period in results
+        if period.start and period.end
     ]
     if every.months:
-        return [_of_months(*each, every.months) for each in spans]
+        return [_of_months(*span, every.months) for span in spans]
     starts = [start for start, _ in spans]
     found = [f"{start:%Y-%m-%d %H:%M:%S}" for start in starts]
     for suffix in (":00", " 00:00"):
@@ -61,7 +66,7 @@ def named(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
     wholes = [whole for whole, _ in series]
     unit = "rows " * (bool(wholes) and is_by_rows(wholes[0]))
     found = names(wholes, zone) if wholes else []
-    return [(unit + name, each) for name, each in zip(found, wholes, strict=True)]
+    return [(unit + name, period) for name, period in zip(found, wholes, strict=True)]
 
 
 def fall(series: Series) -> int | None:
@@ -97,7 +102,7 @@ def is_by_rows(period: Result) -> bool:
 def replay(series: Series) -> str:
     """What the alerts would have done over these periods."""
     verdicts = Counter(words.verdict(whole) for whole, _ in series)
-    in_segments = sum(any(each.alerts for each in segments) for _, segments in series)
+    in_segments = sum(any(segment.alerts for segment in segments) for _, segments in series)
     parts = [f"{count:,} {name or 'with no alert set'}" for name, count in verdicts.most_common()]
     parts += [f"{in_segments:,} with an alert in a segment"] * bool(in_segments)
     return f"Of {len(series):,} period{'s' * (len(series) > 1)}: {', '.join(parts)}."
@@ -108,16 +113,18 @@ def episodes(series: Series, zone: tzinfo) -> list[Episode]:
     judged: dict[object, list[tuple[str, Result, Check]]] = {}
     wholes = named(series, zone)
     for (name, whole), (_, segments) in zip(wholes, series, strict=True):
-        for each in (whole, *segments):
-            for check in (check for check in each.checks if check.evaluable):
-                about = each.segment, check.metric, check.about
-                judged.setdefault(about, []).append((name, each, check))
-    found = filter(None, (_latest(each, wholes[-1][0]) for each in judged.values()))
-    return sorted(found, key=lambda each: not each.is_current)
+        for result in (whole, *segments):
+            for check in (check for check in result.checks if check.evaluable):
+                about = result.segment, check.metric, check.about
+                judged.setdefault(about, []).append((name, result, check))
+    found = filter(None, (_latest(steps, wholes[-1][0]) for steps in judged.values()))
+    return sorted(found, key=lambda episode: not episode.is_current)
 
 
 def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode | None:
-    sides = [next((a.side for a in result.alerts_of(check)), None) for _, result, check in steps]
+    sides = [
+        next((alert.side for alert in result.alerts_of(check)), None) for _, result, check in steps
+    ]
     if not (firing := [place for place, side in enumerate(sides) if side]):
         return None
     last = firing[-1]

@@ -54,7 +54,7 @@ _HELP = {
     "alert": "0 quiet, 1 warning, 2 critical.",
     "alert_evaluable": "0 while there is too little data for a verdict.",
     "alert_limit": "The acceptable range of the metric.",
-    **{name: each.help for name, each in FEATURE_METRICS.items()},
+    **{name: metric.help for name, metric in FEATURE_METRICS.items()},
     "feature_alert": "Of one feature: 0 quiet, 1 warning, 2 critical.",
     "feature_alert_evaluable": "0 while there is too little data for a verdict on a feature.",
     "feature_alert_limit": "The acceptable range of a feature's metric.",
@@ -100,7 +100,7 @@ _HELP |= {
 }
 _HELP |= {
     f"class_{name}": f"Of one class against the rest. {_HELP[name]}"
-    for name in (*(name for name, each in METRICS.items() if not each.setting), *_OF_ALERTS)
+    for name in (*(name for name, metric in METRICS.items() if not metric.setting), *_OF_ALERTS)
 }
 NAMES = tuple(f"streameval_{name}" for name in _HELP)
 
@@ -126,9 +126,9 @@ def page(rows: Iterable[Row]) -> bytes:
         lines[name].append(f"{label_set} {float(value)}\n")
     return "".join(
         f"# HELP streameval_{name} {_HELP[name]}\n# TYPE streameval_{name} {_kind(name)}\n"
-        + f"streameval_{name}".join(["", *own])
-        for name, own in lines.items()
-        if own
+        + f"streameval_{name}".join(["", *samples])
+        for name, samples in lines.items()
+        if samples
     ).encode()
 
 
@@ -143,12 +143,12 @@ def _label_set(*labels: tuple[str, str]) -> str:
 
 
 def rows(report: Report, status: Status) -> Iterator[Row]:
-    tags = defaultdict[str, dict[str, str]](dict, {each.model: each.tags for each in status.feeds})
+    tags = defaultdict[str, dict[str, str]](dict, {feed.model: feed.tags for feed in status.feeds})
     for result in report.results:
         labels = {"model": result.model, "window": result.window}
         if segment := result.segment:
             labels |= {"segment": segment.field, "value": segment.value}
-            watched = dict.fromkeys([*SEGMENT_GAUGES, *(each.metric for each in result.checks)])
+            watched = dict.fromkeys([*SEGMENT_GAUGES, *(check.metric for check in result.checks)])
             yield from _shared_rows(result, "segment_", watched, labels, tags[result.model])
         else:
             yield from _shared_rows(result, "", _PER_MODEL, labels, tags[result.model])
@@ -204,7 +204,7 @@ def _shared_rows(
     yield f"{prefix}window_events", {**labels, "label": "negative"}, result.negatives
     yield f"{prefix}window_events", {**labels, "label": "unlabelled"}, result.unlabelled
     yield f"{prefix}window_complete", labels, result.complete
-    firing = {(each.metric, each.about, each.side): each.severity for each in result.alerts}
+    firing = {(alert.metric, alert.about, alert.side): alert.severity for alert in result.alerts}
     for check in result.checks:
         family, about = f"{prefix}alert", {**labels, "metric": check.metric}
         if check.feature:
@@ -232,11 +232,13 @@ def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
         for name, share in feature.metrics.items():
             if share is not None:
                 yield name, {**labels, "feature": feature.field}, share
-    watched = dict.fromkeys([*_PER_CLASS, *(c.metric for c in result.checks if c.class_name)])
-    for own in result.classes:
+    watched = dict.fromkeys(
+        [*_PER_CLASS, *(check.metric for check in result.checks if check.class_name)]
+    )
+    for class_result in result.classes:
         for name in watched:
-            if (figure := own.metrics[name]) is not None:
-                yield f"class_{name}", {**labels, "class": own.name}, figure
+            if (figure := class_result.metrics[name]) is not None:
+                yield f"class_{name}", {**labels, "class": class_result.name}, figure
     for hint in result.hints:
         if hint.code in SYMPTOMS:
             yield "symptom", {**labels, "symptom": SYMPTOMS[hint.code]}, 1

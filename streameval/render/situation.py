@@ -17,14 +17,14 @@ class Situation:
 
     @property
     def alerting(self) -> list[Result]:
-        every = (each for whole, segments in self.windows for each in (whole, *segments))
-        return words.worst_first(each for each in every if each.alerts)
+        every = (result for whole, segments in self.windows for result in (whole, *segments))
+        return words.worst_first(result for result in every if result.alerts)
 
     @property
     def verdicts(self) -> dict[str, str]:
         """Of each window, with the alerts of its segments."""
         return {
-            whole.window: _worst([whole, *(each for each in segments if each.alerts)])
+            whole.window: _worst([whole, *(segment for segment in segments if segment.alerts)])
             for whole, segments in self.windows
         }
 
@@ -33,16 +33,16 @@ class Situation:
         """The window with the worst alert; else one that is watched and has a KS."""
         verdicts = self.verdicts
 
-        def order(each: Result) -> tuple[object, ...]:
-            urgency = words.URGENCY.get(verdicts[each.window], len(words.URGENCY))
-            return urgency, each.metrics["ks"] is None, not each.checks
+        def order(result: Result) -> tuple[object, ...]:
+            urgency = words.URGENCY.get(verdicts[result.window], len(words.URGENCY))
+            return urgency, result.metrics["ks"] is None, not result.checks
 
         return min((whole for whole, _ in self.windows), key=order, default=None)
 
     @property
     def verdict(self) -> str:
-        own = [*self.verdicts.values(), *(each.severity or "" for each in self.health)]
-        return min(own, key=_ORDER.index, default="")
+        verdicts = [*self.verdicts.values(), *(check.severity or "" for check in self.health)]
+        return min(verdicts, key=_ORDER.index, default="")
 
     def of_part(self, segment: Segment | None, class_name: str | None) -> "Situation":
         """How a segment or a class stands by itself, in each window that has it."""
@@ -60,18 +60,25 @@ class Situation:
     @property
     def labelled(self) -> float | None:
         """A count window holds no unlabelled events, so the share is that of the largest."""
-        return max((whole for whole, _ in self.windows), key=lambda r: r.events).labelled_share
+        return max(
+            (whole for whole, _ in self.windows), key=lambda whole: whole.events
+        ).labelled_share
 
 
 def situations(report: Report) -> dict[str, Situation]:
     """Worst first."""
     models, failing = report.by_model(), dict[str, list[Health]]()
-    for check in sorted((each for each in report.health if each.level), key=lambda h: -h.level):
+    for check in sorted(
+        (check for check in report.health if check.level), key=lambda check: -check.level
+    ):
         if check.model:
             failing.setdefault(check.model, []).append(check)
-    found = {n: Situation(n, models.get(n, []), failing.get(n, [])) for n in models | failing}
-    by_ks = words.worst_first(filter(None, (each.leading for each in found.values())))
-    names = [*dict.fromkeys([*(each.model for each in by_ks), *found])]
+    found = {
+        model: Situation(model, models.get(model, []), failing.get(model, []))
+        for model in models | failing
+    }
+    by_ks = words.worst_first(filter(None, (situation.leading for situation in found.values())))
+    names = [*dict.fromkeys([*(result.model for result in by_ks), *found])]
     names.sort(key=lambda name: words.URGENCY.get(found[name].verdict, len(words.URGENCY)))
     return {name: found[name] for name in names}
 

@@ -14,13 +14,16 @@ from streameval.stats.metrics import CLASS_METRICS, SHOWN
 _PLACE = ("model", "window", "segment", "value")
 # So that no released column moves, these come last. The further ones are there if they are set.
 _APPENDED = ("flag_rate", "mean_score", "normalized_entropy", "calibration_ratio")
-_FURTHER = [name for name, each in SHOWN.items() if each.setting or name in CLASS_METRICS]
+_FURTHER = [name for name, metric in SHOWN.items() if metric.setting or name in CLASS_METRICS]
 
 
 def periods_csv(results: Sequence[Result]) -> str:
     counts, rows = ("positives", "negatives", "unlabelled"), _with_classes(results)
     first = [name for name in SHOWN if name not in (*_APPENDED, *_FURTHER)]
-    last = [*_APPENDED, *(name for name in _FURTHER if any(name in r.metrics for r in results))]
+    last = [
+        *_APPENDED,
+        *(name for name in _FURTHER if any(name in result.metrics for result in results)),
+    ]
     return _csv(
         (
             *_PLACE,
@@ -36,17 +39,17 @@ def periods_csv(results: Sequence[Result]) -> str:
         ),
         (
             (
-                *_place(each),
-                *(time and time.isoformat() for time in (each.start, each.end)),
-                *(getattr(each, count) for count in counts),
-                *(each.metrics[name] for name in first),
-                each.ks_band,
-                "; ".join(_alert(alert) for alert in each.alerts),
-                str(each.change_point).lower(),
-                *map(each.metrics.get, last),
-                *of,
+                *_place(result),
+                *(time and time.isoformat() for time in (result.start, result.end)),
+                *(getattr(result, count) for count in counts),
+                *(result.metrics[name] for name in first),
+                result.ks_band,
+                "; ".join(_alert(alert) for alert in result.alerts),
+                str(result.change_point).lower(),
+                *map(result.metrics.get, last),
+                *class_cell,
             )
-            for each, of in rows
+            for result, class_cell in rows
         ),
     )
 
@@ -55,9 +58,9 @@ def gains_csv(results: Sequence[Result]) -> str:
     return _csv(
         (*_PLACE, "decile", *Band.__struct_fields__, *_class_header(results)),
         (
-            (*_place(each), number, *msgspec.structs.astuple(band), *of)
-            for each, of in _with_classes(results)
-            for number, band in enumerate(each.curves.gains if each.curves else (), 1)
+            (*_place(result), number, *msgspec.structs.astuple(band), *class_cell)
+            for result, class_cell in _with_classes(results)
+            for number, band in enumerate(result.curves.gains if result.curves else (), 1)
         ),
     )
 
@@ -69,25 +72,26 @@ def changes_csv(changes: Iterable[Change]) -> str:
         (*place, "previous", "level", *figures, "message", "deliveries", "feature", "class"),
         (
             (
-                *(each.time.isoformat(), each.model, each.window),
-                *((each.segment.field, each.segment.value) if each.segment else ("", "")),
-                *(each.check, each.side, each.previous, words.change(each)),
-                *(each.value, *(each.interval or ("", "")), each.limit),
-                *(each.positives, each.negatives, each.unlabelled, each.message),
+                *(change.time.isoformat(), change.model, change.window),
+                *((change.segment.field, change.segment.value) if change.segment else ("", "")),
+                *(change.check, change.side, change.previous, words.change(change)),
+                *(change.value, *(change.interval or ("", "")), change.limit),
+                *(change.positives, change.negatives, change.unlabelled, change.message),
                 "; ".join(
-                    f"{d.receiver} {d.status}" + (f" {d.time.isoformat()}" if d.time else "")
-                    for d in each.deliveries
+                    f"{delivery.receiver} {delivery.status}"
+                    + (f" {delivery.time.isoformat()}" if delivery.time else "")
+                    for delivery in change.deliveries
                 ),
-                each.feature,
-                each.class_name,
+                change.feature,
+                change.class_name,
             )
-            for each in changes
+            for change in changes
         ),
     )
 
 
 def _class_header(results: Sequence[Result]) -> list[str]:
-    return ["class"] * any(each.classes for each in results)
+    return ["class"] * any(result.classes for result in results)
 
 
 def _with_classes(results: Sequence[Result]) -> Iterator[tuple[Result, list[str]]]:
@@ -95,7 +99,10 @@ def _with_classes(results: Sequence[Result]) -> Iterator[tuple[Result, list[str]
     blank = [""] * len(_class_header(results))
     for result in results:
         yield result, blank
-        yield from ((result.of_class(each.name), [each.name]) for each in result.classes)
+        yield from (
+            (result.of_class(class_result.name), [class_result.name])
+            for class_result in result.classes
+        )
 
 
 def _alert(alert: Alert) -> str:

@@ -49,9 +49,9 @@ def starter(
 
 def _fields(fields: Fields, guesses: Mapping[str, str]) -> Iterator[str]:
     usual = asdict(Fields())
-    if own := {role: name for role, name in asdict(fields).items() if name != usual[role]}:
+    if renamed := {role: name for role, name in asdict(fields).items() if name != usual[role]}:
         yield from ("# What each part of an event is called.", "fields:")
-        for role, name in own.items():
+        for role, name in renamed.items():
             yield "  " + _setting(role, name, guesses.get(f"fields.{role}"))
         yield ""
 
@@ -89,7 +89,7 @@ def _model(
         yield "# points: {score: 600, odds: 50, double_every: 20}"
     yield "# For warnings before the labels come, run `streameval evaluate --save-reference`."
     yield "# reference: reference.json"
-    for hint in (each for each in result.hints if each.code == "sentinel"):
+    for hint in (hint for hint in result.hints if hint.code == "sentinel"):
         yield from (f"# {hint.message}", "# score_range: [LOWEST, HIGHEST]")
     if model.segments:
         yield from ("# Results are also split by these.", _setting("segments", model.segments))
@@ -134,22 +134,24 @@ def _windows(result: Result) -> Iterator[str]:
 
 def _alerts(result: Result) -> Iterator[str]:
     """The limit is a quarter below the file's KS, and further if chance could reach it."""
-    parts = [e for e in _parts(result) if e.metrics["ks"] is not None and not _is_small(e)]
+    parts = [
+        part for part in _parts(result) if part.metrics["ks"] is not None and not _is_small(part)
+    ]
     yield "alerts:"
-    each = ", classes: true" * bool(result.classes)
+    per_class = ", classes: true" * bool(result.classes)
     if not parts:
         yield "  # The file has too few labels for a limit of its own. Below 0.2, a model is poor."
-        yield f"  - {{metric: ks, window: recent, min: 0.2{each}}}"
+        yield f"  - {{metric: ks, window: recent, min: 0.2{per_class}}}"
         return
-    ks = min(own.metrics["ks"] or 0 for own in parts)
-    error = max(high - low for low, high in (own.intervals["ks"] for own in parts)) / KS_WIDTH
+    ks = min(part.metrics["ks"] or 0 for part in parts)
+    error = max(high - low for low, high in (part.intervals["ks"] for part in parts)) / KS_WIDTH
     error *= sqrt(1 + result.labelled / _recent_size(result))  # that of the file, and of a window
     low = max(floor(100 * min(0.75 * ks, ks - 3 * error)) / 100, 0.05)
     high = f", max: {_LEAKAGE}" * (not result.classes and ks + 4 * error < _LEAKAGE)
     whose = "The lowest KS of a class" if result.classes else "KS"
     leak = f" Above {_LEAKAGE}, suspect that the label leaks." * bool(high)
     yield f"  # {whose} is {ks:.2f} in the file.{leak}"
-    yield f"  - {{metric: ks, window: recent, min: {low}{high}{each}}}"
+    yield f"  - {{metric: ks, window: recent, min: {low}{high}{per_class}}}"
 
 
 def _parts(result: Result) -> Sequence[Result | ClassResult]:
@@ -162,7 +164,9 @@ def _is_small(part: Result | ClassResult) -> bool:
 
 def _recent_size(result: Result) -> int:
     """A round number that holds enough of the rarest class."""
-    counts = [n for e in _parts(result) for n in (e.positives, e.negatives) if n]
+    counts = [
+        count for part in _parts(result) for count in (part.positives, part.negatives) if count
+    ]
     if len(counts) < 2:
         return 10_000
     needed = min(max(_OF_THE_RAREST * result.labelled / min(counts), _FEWEST), _MOST)

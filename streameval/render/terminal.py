@@ -58,24 +58,28 @@ def overview(
 ) -> Shown:
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
-        yield from _grid(tables.summary(model, "window", [(r.window, r) for r in wholes]))
-        yield from _health(each for each in report.health if each.model == model)
-        yield from _verdicts(each for each in report.challenges if each.model == model)
-        yield from _alerts((r for whole, own in windows for r in (whole, *own)), zone)
+        yield from _grid(
+            tables.summary(model, "window", [(whole.window, whole) for whole in wholes])
+        )
+        yield from _health(state for state in report.health if state.model == model)
+        yield from _verdicts(
+            challenge for challenge in report.challenges if challenge.model == model
+        )
+        yield from _alerts((result for whole, parts in windows for result in (whole, *parts)), zone)
         # Each piece of advice once, for the first window that it applies to.
-        hints = {hint.code: (each.window, hint) for each in wholes[::-1] for hint in each.hints}
+        hints = {hint.code: (whole.window, hint) for whole in wholes[::-1] for hint in whole.hints}
         yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
-        for whole, own in windows:
-            for grid in tables.asked(whole, own if segments else [], graded=graded):
+        for whole, parts in windows:
+            for grid in tables.asked(whole, parts if segments else [], graded=graded):
                 yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
         hidden = ["classes"] * bool(wholes[0].classes) + ["segments"] * bool(
             windows[0][1] and not segments
         )
         if hidden:
             yield Text(f"  Add --window to see the {' and '.join(hidden)}.", "dim")
-    for each in report.health:
-        if each.severity and each.model not in report.by_model():
-            yield _note(each.severity, f"{each.model or 'the monitor'}: {each.message}")
+    for state in report.health:
+        if state.severity and state.model not in report.by_model():
+            yield _note(state.severity, f"{state.model or 'the monitor'}: {state.message}")
     yield from _rejected(report)
 
 
@@ -94,25 +98,31 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         if findings.is_validation(whole):
             hints = findings.other_hints(whole, series, zone)
             found = findings.of(whole, series, zone)
-            yield _notes([(each.colour, f"{each.aspect}: {each.reason}") for each in found])
+            yield _notes(
+                [(finding.colour, f"{finding.aspect}: {finding.reason}") for finding in found]
+            )
         else:
             hints = findings.hints(whole, series, zone)
             # The headline is of all events, so a verdict that rests on something else says on what.
             reason = "" if verdict.level == words.verdict(whole) else f"{verdict.reason} Over all: "
             yield _note(verdict.level, reason + words.headline(whole))
         yield from _health(health)
-        yield from _verdicts(each for each in report.challenges if each.model == whole.model)
+        yield from _verdicts(
+            challenge for challenge in report.challenges if challenge.model == whole.model
+        )
         yield from _alerts([whole, *segments], zone)
-        yield from (_note("note", each) for each in hints)
+        yield from (_note("note", hint) for hint in hints)
         for grid in tables.of_result(whole, segments, widest=_WIDEST).values():
             yield from _grid(grid)
         if missed := findings.misgraded_period(series, zone):
             name, period = missed
             yield from _grid(tables.grades(period, name))
         if series:
-            yield from _grid(tables.periods(whole, [each for each, _ in series], zone))
+            yield from _grid(tables.periods(whole, [period for period, _ in series], zone))
             yield Text(f"  {periods.replay(series)}")
-            yield from (_note(each.level, each.sentence) for each in periods.episodes(series, zone))
+            yield from (
+                _note(episode.level, episode.sentence) for episode in periods.episodes(series, zone)
+            )
     if report.join:
         yield from (Text(), Text(words.join(report.join)))
     yield from _rejected(report)
@@ -127,7 +137,9 @@ def side_by_side(report: Report, *, gate: bool) -> Shown:
     yield Text(f"  {words.counts(wholes[0])}")
     if len(report.comparison.pairs) > 1:
         yield from (_note("", pair.verdict) for pair in report.comparison.pairs)
-    yield from _verdicts(each for each in report.challenges if gate or each.worse_segments)
+    yield from _verdicts(
+        challenge for challenge in report.challenges if gate or challenge.worse_segments
+    )
     yield from (_note("note", line) for line in words.shared_hints(wholes))
     yield from _grid(tables.side_by_side(wholes))
     yield from _grid(tables.pairs(report.comparison))
@@ -139,11 +151,14 @@ def side_by_side(report: Report, *, gate: bool) -> Shown:
 
 
 def challenges(report: Report, zone: tzinfo) -> Shown:
-    for each in report.challenges:
-        yield from (Text(), Text(printable(f"{each.model} against {each.champion}"), "bold"))
-        yield from _verdicts([each])
-        yield Padding.indent(Text(words.trial(each, zone), "dim"), 2)
-        for grid in tables.of_challenge(each):
+    for challenge in report.challenges:
+        yield from (
+            Text(),
+            Text(printable(f"{challenge.model} against {challenge.champion}"), "bold"),
+        )
+        yield from _verdicts([challenge])
+        yield Padding.indent(Text(words.trial(challenge, zone), "dim"), 2)
+        for grid in tables.of_challenge(challenge):
             yield from _grid(grid)
 
 
@@ -152,9 +167,9 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
     for cause in found.causes:
         yield from (Text(), _note(cause.kind, cause.message))
     yield Text()
-    yield from (_note("note", each) for each in found.notes)
+    yield from (_note("note", note) for note in found.notes)
     lines = words.periods(found, zone) + [words.left_out(found)] * bool(found.left_out)
-    yield from (Padding.indent(Text(printable(each), "dim"), 2) for each in lines)
+    yield from (Padding.indent(Text(printable(line), "dim"), 2) for line in lines)
     for grid in tables.of_explanation(found, _LISTED):
         yield from _grid(grid)
     if max(len(found.features), len(found.segments)) > _LISTED:
@@ -170,11 +185,13 @@ def changes(found: Sequence[Change], zone: tzinfo) -> Shown:
 
 
 def _verdicts(found: Iterable[Challenge]) -> Shown:
-    yield from (_note(each.verdict.replace("_", " "), each.message) for each in found)
+    yield from (
+        _note(challenge.verdict.replace("_", " "), challenge.message) for challenge in found
+    )
 
 
 def _health(checks: Iterable[Health]) -> Shown:
-    yield from (_note(each.severity, each.message) for each in checks if each.severity)
+    yield from (_note(state.severity, state.message) for state in checks if state.severity)
 
 
 def _alerts(results: Iterable[Result], zone: tzinfo) -> Shown:

@@ -113,11 +113,16 @@ def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
     """By alert, then by F1. Those that no event has come last."""
 
     def order(named: tuple[str, Result]) -> tuple[object, ...]:
-        own = named[1]
-        level = URGENCY.get(verdict(own), len(URGENCY))
-        return level, not own.positives, own.metrics["f1"] or 0, own.metrics["ks"] or 0
+        class_result = named[1]
+        level = URGENCY.get(verdict(class_result), len(URGENCY))
+        return (
+            level,
+            not class_result.positives,
+            class_result.metrics["f1"] or 0,
+            class_result.metrics["ks"] or 0,
+        )
 
-    return sorted(((each.name, result.of_class(each.name)) for each in result.classes), key=order)
+    return sorted(((part.name, result.of_class(part.name)) for part in result.classes), key=order)
 
 
 def is_rebuilding(result: Result) -> bool:
@@ -138,7 +143,7 @@ def standing(result: Result) -> str:
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
-    if unjudged := [subject(result, each) for each in result.checks if not each.evaluable]:
+    if unjudged := [subject(result, check) for check in result.checks if not check.evaluable]:
         more = f", and {len(unjudged) - 10} more" * (len(unjudged) > 10)
         return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
     ranges = (
@@ -202,10 +207,10 @@ def settings(result: Result, config: Config | None) -> list[str]:
             f"{rule if result.matrix else 'Each class that reaches its threshold is predicted'}. "
             "A macro average is the plain mean over the classes, each against the rest."
         )
-    if config and (own := config.model(result.model)).positive:
-        listed = [", ".join(map(shown, each)) for each in own.spellings]
-        negative = "every other" if "*" in own.negative else listed[1]
-        unknown = f" {listed[2]} counts as no label." * bool(own.indeterminate)
+    if config and (model := config.model(result.model)).positive:
+        listed = [", ".join(map(shown, labels)) for labels in model.spellings]
+        negative = "every other" if "*" in model.negative else listed[1]
+        unknown = f" {listed[2]} counts as no label." * bool(model.indeterminate)
         lines.append(f"The positive label is {listed[0]}, and the negative is {negative}.{unknown}")
     if curves and curves.points:
         lines.append(
@@ -229,7 +234,7 @@ def settings(result: Result, config: Config | None) -> list[str]:
 
 
 def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
-    check = next(each for each in result.checks if alert in result.alerts_of(each))
+    check = next(check for check in result.checks if alert in result.alerts_of(check))
     title, value = subject(result, check), result.part(alert).metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
     direction = "below" if alert.side == "low" else "above"
@@ -317,18 +322,18 @@ def verdict(result: Result) -> str:
     if has_hint(result, "stale"):
         return "stale"
     # A rare class may never have events enough, which says nothing against the model.
-    checks = [each for each in result.checks if not each.class_name] or result.checks
+    checks = [check for check in result.checks if not check.class_name] or result.checks
     return "ok" if all(check.evaluable for check in checks) else "no verdict"
 
 
-def change(each: Change) -> str:
-    if each.verdict:
-        return each.verdict.replace("_", " ")
-    return each.severity or ("recovered" if each.recovered else "ended")
+def change(change: Change) -> str:
+    if change.verdict:
+        return change.verdict.replace("_", " ")
+    return change.severity or ("recovered" if change.recovered else "ended")
 
 
-def deliveries(each: Change) -> str:
-    return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in each.deliveries)
+def deliveries(change: Change) -> str:
+    return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in change.deliveries)
 
 
 def worst_first(results: Iterable[Result]) -> list[Result]:

@@ -99,12 +99,12 @@ def _is_own_host(host: str, config: Config) -> bool:
         return False
     if is_address or name == "localhost":
         return True
-    own = (
+    known_hosts = (
         urlsplit(config.external_url or "").hostname,
         config.address[0],
         *map(str.lower, config.allowed_hosts),
     )
-    return name in own or (config.allow_anonymous and "." not in name)
+    return name in known_hosts or (config.allow_anonymous and "." not in name)
 
 
 @lru_cache(16)

@@ -61,21 +61,23 @@ class Committer:
 
     def _commit(self, group: tuple[Posted, ...]) -> list[Receipt | KeyConflict]:
         lone: defaultdict[str | None, list[bytes]] = defaultdict(list)
-        for each in group:
-            if isinstance(each.events, bytes):
-                lone[each.model].append(each.events)
+        for posted in group:
+            if isinstance(posted.events, bytes):
+                lone[posted.model].append(posted.events)
         decoded = {model: iter(self._decode(bodies, model)) for model, bodies in lone.items()}
         return self._engine.commit(
             [
                 Submission(
-                    next(decoded[each.model]) if isinstance(each.events, bytes) else each.events,
-                    each.file or "http",
-                    each.backfill,
-                    each.key,
-                    batch=each.batch,
-                    lines=each.lines,
+                    next(decoded[posted.model])
+                    if isinstance(posted.events, bytes)
+                    else posted.events,
+                    posted.file or "http",
+                    posted.backfill,
+                    posted.key,
+                    batch=posted.batch,
+                    lines=posted.lines,
                 )
-                for each in group
+                for posted in group
             ]
         )
 

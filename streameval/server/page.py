@@ -53,9 +53,11 @@ class Page:
             "zone": config.timezone,
             "now": status.time,
             "challenges": self._scheduler.challenges.latest,
-            "feeds": {each.model: each for each in status.feeds},
+            "feeds": {feed.model: feed for feed in status.feeds},
             "rejections": self._rejected(model),
-            "own_alerts": [each for each in self._engine.alert_log.open.values() if not each.model],
+            "own_alerts": [
+                alert for alert in self._engine.alert_log.open.values() if not alert.model
+            ],
         }
         if not model:
             values |= self._overview(request)
@@ -132,24 +134,30 @@ class Page:
         report = analysis.from_summaries(self._engine, _request(place, QueryOptions(curves)))
         ((whole, segments),) = report.by_window()
         if "window" in place:  # this window is fresher than the last evaluation
-            windows = {each[0].window: each for each in (*situation.windows, (whole, segments))}
+            windows = {
+                window[0].window: window for window in (*situation.windows, (whole, segments))
+            }
             health = situations(report)[model].health
             situation = Situation(model, [*windows.values()], health)
         cells = (whole.of_class(name) if name else whole).confusion
         if query.get("threshold"):
             options = QueryOptions(curves, threshold=_number(query["threshold"]))
             asked = self._at_threshold(_request(place, options))
-            judged = {each.segment: each for each in report.results}
-            whole, *segments = (_under(each, judged.get(each.segment)) for each in asked.results)
+            judged = {result.segment: result for result in report.results}
+            whole, *segments = (
+                _under(result, judged.get(result.segment)) for result in asked.results
+            )
         if name:
-            whole, *segments = (each.of_class(name) for each in (whole, *segments))
+            whole, *segments = (result.of_class(name) for result in (whole, *segments))
 
         changes = self._engine.alert_log.listed(model, last=_CHANGES)
         why = self._why(situation) if "window" in place else {}
         if query.get("segment"):
-            own = _segment(segments, Segment(query["segment"], query.get("value", "")))
+            chosen = _segment(segments, Segment(query["segment"], query.get("value", "")))
             sheet = html.Section(
-                own, trends=self._trends(situation, place, own, changes, name), class_name=name
+                chosen,
+                trends=self._trends(situation, place, chosen, changes, name),
+                class_name=name,
             )
         else:
             found = worked.explanation if (worked := why.get("worked")) else None
@@ -172,17 +180,19 @@ class Page:
             "place": place,
             "own_cut": cells and cells.threshold,
             "links": {
-                str(s): links.query(**place, segment=s.field, value=s.value, **{"class": name})
-                for s in filter(None, (each.segment for each in segments))
+                str(segment): links.query(
+                    **place, segment=segment.field, value=segment.value, **{"class": name}
+                )
+                for segment in filter(None, (result.segment for result in segments))
             },
             "class_links": {
-                each: links.query(
+                class_name: links.query(
                     **place,
                     segment=query.get("segment"),
                     value=query.get("value"),
-                    **{"class": each},
+                    **{"class": class_name},
                 )
-                for each in settings.classes
+                for class_name in settings.classes
             },
         }
 
@@ -191,7 +201,7 @@ class Page:
         model, evaluated = situation.model, self._scheduler.status.time
         settings = self._engine.config.model(model)
         starts = [
-            check.since for each in situation.alerting for check in each.checks if check.since
+            check.since for result in situation.alerting for check in result.checks if check.since
         ]
         if not (starts and settings.kept_for):
             return {}
@@ -235,14 +245,16 @@ class Page:
             trends = html.over_time(title, points, html.ks_check(whole), zone)
         elif "window" in place:
             points = self._scheduler.trends.points(whole.model, whole.window)
-            own = [each for each in changes if each.window in (None, whole.window)]
+            window_changes = [change for change in changes if change.window in (None, whole.window)]
             title = "KS and AUC of this window over time"
-            trends = html.over_time(title, points, html.ks_check(whole), zone, own)
+            trends = html.over_time(title, points, html.ks_check(whole), zone, window_changes)
         else:
             days = [
-                d for d in days if whole.start and whole.end and whole.start <= d.time < whole.end
+                day
+                for day in days
+                if whole.start and whole.end and whole.start <= day.time < whole.end
             ]
-        watched = [whole] if whole.segment else [each for each, _ in situation.windows]
+        watched = [whole] if whole.segment else [result for result, _ in situation.windows]
         check = next(filter(None, map(html.ks_check, watched)), None)
         return trends + html.over_time("KS and AUC by day", days, check, zone)
 

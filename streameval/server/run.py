@@ -45,7 +45,9 @@ class Service:
         """Until SIGTERM or SIGINT. Requests under way are answered first."""
         tune()
         scheduler, stop = Scheduler(engine, reread, sources), Event()
-        feeders = [Thread(target=each.run, args=(engine, stop), daemon=True) for each in sources]
+        feeders = [
+            Thread(target=source.run, args=(engine, stop), daemon=True) for source in sources
+        ]
         for thread in (scheduler, *feeders):
             thread.start()
         try:

@@ -66,7 +66,7 @@ class Scheduler(Thread):
         yield "config_reload_success", {}, self._reload_succeeded
 
     def _healths(self) -> list[SourceHealth]:
-        return [*filter(None, (each.health() for each in self._sources))]
+        return [*filter(None, (source.health() for source in self._sources))]
 
     def reload(self) -> None:
         self._reload_wanted = True
@@ -88,7 +88,7 @@ class Scheduler(Thread):
     @property
     def is_working(self) -> bool:
         threads = [self, self._maintain, self._judging] if self.started.done() else [self]
-        return all(each.is_alive() for each in threads) and self._notifier.is_working
+        return all(thread.is_alive() for thread in threads) and self._notifier.is_working
 
     def run(self) -> None:
         try:
@@ -108,7 +108,7 @@ class Scheduler(Thread):
             self._wake.clear()
             period = self._engine.config.evaluate_every.total_seconds()
             rebuilt = (
-                any(each.rebuilding for each in self.status.feeds) and not self._engine.rebuilding
+                any(feed.rebuilding for feed in self.status.feeds) and not self._engine.rebuilding
             )
             if self._reload_wanted or rebuilt or time.monotonic() >= evaluated + period:
                 evaluated = time.monotonic()

@@ -24,46 +24,46 @@ def build(config: Config) -> list[Source]:
     """Refuses now whatever could never work. Nothing is read until a source is run."""
     sources: list[Source] = []
     patterns: dict[str | None, dict[str, SourceGroup[FileSource]]] = {}
-    for index, each in enumerate(config.sources):
+    for index, source in enumerate(config.sources):
         earlier = config.sources[:index]
         try:
-            if _is_shared(each, earlier):
+            if _is_shared(source, earlier):
                 continue
-            if isinstance(each, FileSource):
-                start = "" if each.path.is_absolute() else glob.escape(str(Path.cwd()))
-                own = patterns.setdefault(each.model, {})
-                other = own.get(str(start / each.path))
-                if other and (each.where or replace(other.first, path=each.path) != each):
+            if isinstance(source, FileSource):
+                start = "" if source.path.is_absolute() else glob.escape(str(Path.cwd()))
+                groups = patterns.setdefault(source.model, {})
+                other = groups.get(str(start / source.path))
+                if other and (source.where or replace(other.first, path=source.path) != source):
                     raise StreamevalError(
                         "an earlier source has this path: give both the same settings"
                     )
-                own[str(start / each.path)] = SourceGroup(_alike(each, config.sources))
-            elif isinstance(each, KafkaSource):
-                _require_own_topics(each, earlier)
-                sources.append(Subscriber(SourceGroup(_alike(each, config.sources))))
+                groups[str(start / source.path)] = SourceGroup(_alike(source, config.sources))
+            elif isinstance(source, KafkaSource):
+                _require_own_topics(source, earlier)
+                sources.append(Subscriber(SourceGroup(_alike(source, config.sources))))
             else:
-                _require_own_query(each, earlier)
-                sources.append(Poller(SourceGroup(_alike(each, config.sources))))
+                _require_own_query(source, earlier)
+                sources.append(Poller(SourceGroup(_alike(source, config.sources))))
         except StreamevalError as error:
             raise StreamevalError(f"sources[{index}]: {error}") from None
     # One follower for each model, so that a file that two patterns match counts once.
-    for model, own in patterns.items():
+    for model, groups in patterns.items():
         from streameval.sources.files.follower import Follower  # brings in polars
 
-        sources.append(Follower(own, model))
+        sources.append(Follower(groups, model))
     return sources
 
 
 def _alike(source: S, others: Sequence[SourceSettings]) -> list[S]:
     """Those that differ only in `fields` and `where` are read together."""
     bare = replace(source, fields={}, where={})
-    same_kind = (each for each in others if isinstance(each, type(source)))
-    return [each for each in same_kind if replace(each, fields={}, where={}) == bare]
+    same_kind = (other for other in others if isinstance(other, type(source)))
+    return [other for other in same_kind if replace(other, fields={}, where={}) == bare]
 
 
 def _is_shared(source: SourceSettings, earlier: Sequence[SourceSettings]) -> bool:
     alike = _alike(source, earlier)
-    if not all(each.where for each in alike):
+    if not all(other.where for other in alike):
         raise StreamevalError("an earlier source takes all these rows: give that one a `where`")
     return bool(alike)
 
@@ -81,7 +81,7 @@ def _require_own_topics(source: KafkaSource, others: Sequence[SourceSettings]) -
 
 
 def _require_own_query(source: SqlSource, others: Sequence[SourceSettings]) -> None:
-    for other in (each for each in others if isinstance(each, SqlSource)):
+    for other in (other for other in others if isinstance(other, SqlSource)):
         if (other.model, identity(other)) == (source.model, identity(source)):
             raise StreamevalError(
                 "its position is kept under its query, which an earlier source has too: tell them "

@@ -31,14 +31,14 @@ class SourceGroup(Generic[S]):
         """What a reader goes by: the first source's fields, and the others' as further text."""
         if not (self._reading and self._reading[0] is config):
             fields, *others = self.fields(config)
-            names = [name for each in self._sources for name in each.where]
-            names += filter(None, (name for each in others for name in astuple(each)))
+            names = [name for source in self._sources for name in source.where]
+            names += filter(None, (name for other in others for name in astuple(other)))
             segments = tuple(dict.fromkeys([*config.segment_fields, *names]))
             self._reading = config, replace(config, fields=fields).with_settings(segments=segments)
         return self._reading[1]
 
     def fields(self, config: Config) -> list[Fields]:
-        return [_fields(each, config) for each in self._sources]
+        return [_fields(source, config) for source in self._sources]
 
     def decode(
         self,
@@ -48,7 +48,7 @@ class SourceGroup(Generic[S]):
     ) -> Decoded:
         """`sift` may skip further rows of each source."""
         decoded = Decoded()
-        for source, table in (part for each in tables for part in self._parts(each)):
+        for source, table in (part for whole in tables for part in self._parts(whole)):
             fields = _fields(source, engine.config)
             rows = sift(table, replace(engine.config, fields=fields)) if sift else table
             decoded.add(engine.decode([rows], source.model, fields))
@@ -63,11 +63,13 @@ class SourceGroup(Generic[S]):
             changed(table, malformed=(), skipped=0, notes=()),
         )
         for source in self._sources:
-            own = left & _matching(table, source)
-            left &= ~own
-            yield source, rows.take(own.nonzero()[0])
+            taken = left & _matching(table, source)
+            left &= ~taken
+            yield source, rows.take(taken.nonzero()[0])
         notes = [*table.notes]
-        if left.any() and (absent := [n for n in self.first.where if n not in table.columns]):
+        if left.any() and (
+            absent := [name for name in self.first.where if name not in table.columns]
+        ):
             message = f"they have no {shown(absent[0])}, which `where` asks for, and are skipped"
             notes.append(Note("where_missing", int(left.sum()), message))
         skipped = table.skipped + int(left.sum())
@@ -84,7 +86,7 @@ def _matching(table: Table, source: SourceSettings) -> Mask:
         if name not in table.columns:
             return np.zeros_like(rows)
         wanted, (found, codes) = {*map(_spelt, values)}, table.columns[name].distinct()
-        is_wanted = [each is not None and _spelt(each) in wanted for each in found]
+        is_wanted = [value is not None and _spelt(value) in wanted for value in found]
         rows &= np.array(is_wanted, np.bool_)[codes]
     return rows
 

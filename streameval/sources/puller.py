@@ -71,7 +71,7 @@ class Puller(ABC):
         log.log(level, "source %s: %s", self.name, printable(self._secrets.redacted(message)))
 
     def commit(self, engine: Engine, submissions: Sequence[Submission]) -> None:
-        for each, receipt in zip(submissions, engine.commit(submissions), strict=True):
+        for submission, receipt in zip(submissions, engine.commit(submissions), strict=True):
             assert isinstance(receipt, Receipt)
             counts = receipt.accepted, receipt.duplicates, receipt.rejected, receipt.skipped
             for outcome, count in zip(list(self._rows), counts, strict=True):
@@ -79,10 +79,10 @@ class Puller(ABC):
             for note in receipt.warnings:
                 if (note.code, note.model) not in self._noted:  # the first of a kind is logged
                     self._noted.add((note.code, note.model))
-                    self.say(logging.WARNING, f"{each.source}: {note}")
+                    self.say(logging.WARNING, f"{submission.source}: {note}")
             if receipt.errors and engine.now() >= self._quiet_until:
                 self._quiet_until = engine.now() + _REJECTIONS_LOGGED_EVERY
                 first = receipt.errors[0]
-                where = f"{each.source}, {self.unit} {first.line}"
+                where = f"{submission.source}, {self.unit} {first.line}"
                 self.say(logging.WARNING, f"rejected {where}: {first.message}")
         self.up = self._problem is None  # a first catching up may be long

@@ -45,9 +45,11 @@ def wanted_columns(
     for name in filter(None, required):
         if name not in places:
             raise StreamevalError(f"there is no column {shown(name)}; {suggestion(name, paths)}")
-    for name in (name for name, each in places.items() if len(each) > 1):
+    for name in (name for name, matches in places.items() if len(matches) > 1):
         raise StreamevalError(f"two columns could be {shown(name)}: rename or drop one")
-    chosen = (_plain(*leaves[place]).alias(f"_{i}") for i, (place,) in enumerate(places.values()))
+    chosen = (
+        _plain(*leaves[place]).alias(f"_{index}") for index, (place,) in enumerate(places.values())
+    )
     return df.select(*chosen), list(places)
 
 

@@ -79,10 +79,12 @@ def evaluate(
     }
     settings = _configured(config, _given(columns), _given(flags))
     periods = None if every is None else Periods.parse(str(every), settings.timezone)
-    fields, own = settings.fields, settings.model(model or "default")
-    required = [fields.score, timestamp, weight, fields.amount, *own.segments]
+    fields, model_settings = settings.fields, settings.model(model or "default")
+    required = [fields.score, timestamp, weight, fields.amount, *model_settings.segments]
     # With a reference, scores alone give drift and estimates.
-    if label or not any(each.reference for each in (settings.defaults, *settings.models.values())):
+    if label or not any(
+        model_config.reference for model_config in (settings.defaults, *settings.models.values())
+    ):
         required.append(fields.label)
     if periods and not periods.rows:
         required.append(fields.timestamp)
@@ -90,7 +92,7 @@ def evaluate(
     if df.isStreaming:
         raise StreamevalError("this DataFrame is a stream: give it to streameval.spark.monitor")
     if positive is not None and negative is None and fields.label in names:
-        _require_one_other_label(df, names, settings, own)
+        _require_one_other_label(df, names, settings, model_settings)
 
     now, axes = time.time_ns() // 1000, [Axis(), periods] if periods else [Axis()]
     job = Job(settings, names, now, model, {None: axes}, {}, settings.limits.segments, periods)
@@ -150,7 +152,7 @@ def _summarised(df: DataFrame, job: Job) -> Part:
             job, sizes = job.settled(part), part.sizes
     if job.counts_rows and part.sizes != sizes:
         raise StreamevalError("the rows moved between two passes: save the DataFrame, and read it")
-    messages = {each.reason: each.message for each in reversed(part.row_counts.examples)}
+    messages = {example.reason: example.message for example in reversed(part.row_counts.examples)}
     if not part.partials:
         raise StreamevalError(": ".join(["no row could be used", *messages.values()][:2]))
     for reason, count in part.row_counts.reasons.items():

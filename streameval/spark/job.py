@@ -73,10 +73,10 @@ class Job:
             part.partials.clear()
             return part
         for name, partial in other.partials.items():
-            if (own := part.partials.setdefault(name, partial)) is not partial:
-                own.add(partial, self.config.model(name))
+            if (held_panes := part.partials.setdefault(name, partial)) is not partial:
+                held_panes.add(partial, self.config.model(name))
             if self.periods:
-                require_few_periods(len(own.panes) - 1)
+                require_few_periods(len(held_panes.panes) - 1)
         return part
 
     def settled(self, part: Part) -> "Job":
@@ -102,6 +102,8 @@ class Job:
         return 0 < self.model_room <= len(part.models)
 
 
-def _earliest(one: dict[str, Place], other: dict[str, Place], most: int) -> dict[str, Place]:
-    places = one | {name: min(place, one.get(name, place)) for name, place in other.items()}
-    return dict(sorted(places.items(), key=lambda item: item[1])[: max(most, 0)])
+def _earliest(first: dict[str, Place], other: dict[str, Place], most: int) -> dict[str, Place]:
+    places = first | {name: min(place, first.get(name, place)) for name, place in other.items()}
+    return dict(
+        sorted(places.items(), key=lambda name_and_place: name_and_place[1])[: max(most, 0)]
+    )

@@ -53,7 +53,11 @@ class _Partition:
             part.sizes[self._number, name] = counters.events
             if not self._job.unsettled(part):
                 series = self._series[name]
-                panes = {(s.axis.key, i): pane for s in series for i, pane in s.panes.items()}
+                panes = {
+                    (axis_series.axis.key, number): pane
+                    for axis_series in series
+                    for number, pane in axis_series.panes.items()
+                }
                 counts = (
                     counters.events,
                     counters.ranked,

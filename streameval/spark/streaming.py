@@ -147,6 +147,8 @@ def commit(
 
 
 def _axes(settings: ModelConfig, config: Config) -> list[Axis]:
-    windows = (LABELLED if each.last else window_axis(each) for each in settings.windows.values())
+    windows = (
+        LABELLED if window.last else window_axis(window) for window in settings.windows.values()
+    )
     days = DayAxis(microseconds(settings.retention), config.timezone)
     return list(dict.fromkeys([Axis(), days, *windows]))

@@ -38,10 +38,10 @@ def _summarised(job: Job, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Reco
     yield pa.record_batch({"part": [pickle.dumps(outcome)]})
 
 
-def _merged(job: Job, one: Outcome, other: Outcome) -> Outcome:
-    if isinstance(one, StreamevalError):
-        return one
+def _merged(job: Job, first: Outcome, other: Outcome) -> Outcome:
+    if isinstance(first, StreamevalError):
+        return first
     try:
-        return other if isinstance(other, StreamevalError) else job.merged(one, other)
+        return other if isinstance(other, StreamevalError) else job.merged(first, other)
     except StreamevalError as error:
         return error

@@ -23,35 +23,40 @@ class HeatMap(Grid):
 
 def of_classes(result: Result) -> Grid:
     names, results = zip(*words.classes_worst_first(result), strict=True)
-    cells = [each.confusion for each in results]
+    cells = [row.confusion for row in results]
 
     def metric(name: str) -> list[str]:
         return [words.doubt(row, name) or words.metric_value(row, name, 3) for row in results]
 
     columns = {
         "class": names,
-        "events": [f"{each.positives:,}" for each in results],
-        "threshold": [formats.cutoff(each and each.threshold) for each in cells],
-        "flagged": [percent(each.metrics["flag_rate"]) for each in results],
+        "events": [f"{row.positives:,}" for row in results],
+        "threshold": [formats.cutoff(confusion and confusion.threshold) for confusion in cells],
+        "flagged": [percent(row.metrics["flag_rate"]) for row in results],
         "prec.": metric("precision"),
         "recall": metric("recall"),
         "F1": metric("f1"),
         "AUC": metric("roc_auc"),
         "KS": metric("ks"),
         "PSI": metric("psi"),
-        "alert": [words.verdict(each) for each in results],
+        "alert": [words.verdict(row) for row in results],
     }
     return filled("Classes, worst first", columns, ["events"])
 
 
 def confused(result: Result) -> Grid:
-    names, matrix = [each.name for each in result.classes], np.array(result.matrix, np.float64)
+    names, matrix = [part.name for part in result.classes], np.array(result.matrix, np.float64)
     wrong = matrix - np.diag(matrix.diagonal())
-    pairs = (divmod(each, len(names)) for each in (-wrong).argsort(None, "stable")[:_PAIRS])
+    pairs = (divmod(cell, len(names)) for cell in (-wrong).argsort(None, "stable")[:_PAIRS])
     rows = [
-        (names[a], names[b], amount(wrong[a, b]), percent(wrong[a, b] / matrix[a].sum()))
-        for a, b in pairs
-        if wrong[a, b]
+        (
+            names[actual],
+            names[predicted],
+            amount(wrong[actual, predicted]),
+            percent(wrong[actual, predicted] / matrix[actual].sum()),
+        )
+        for actual, predicted in pairs
+        if wrong[actual, predicted]
     ]
     return Grid(
         "Most confused", ("true class", "predicted as", "events", "of its class"), rows, (0, 1)
@@ -60,7 +65,7 @@ def confused(result: Result) -> Grid:
 
 def heat_map(result: Result, most: int) -> HeatMap:
     """Past `most` classes, those that take part in the fewest mistakes are pooled."""
-    names, matrix = [each.name for each in result.classes], np.array(result.matrix, np.float64)
+    names, matrix = [part.name for part in result.classes], np.array(result.matrix, np.float64)
     title = "Confusion matrix: a row for each true class, and a column for each predicted one"
     if len(names) > most:
         mistakes = matrix.sum(axis=0) + matrix.sum(axis=1) - 2 * matrix.diagonal()
@@ -68,7 +73,7 @@ def heat_map(result: Result, most: int) -> HeatMap:
         pooling = np.eye(len(names))[kept]
         pooling = np.vstack([pooling, 1 - pooling.sum(axis=0)])
         title += f" (the {len(kept)} most confused of {len(names)})"
-        names, matrix = [*(names[each] for each in kept), _OTHERS], pooling @ matrix @ pooling.T
+        names, matrix = [*(names[index] for index in kept), _OTHERS], pooling @ matrix @ pooling.T
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-300)
     rows = [(name, *map(amount, row)) for name, row in zip(names, matrix.tolist(), strict=True)]
     return HeatMap(title, ("", *names), rows, shares=shares.tolist())

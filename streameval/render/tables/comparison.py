@@ -14,13 +14,16 @@ from streameval.stats.metrics import METRICS
 
 def side_by_side(results: Sequence[Result]) -> Grid:
     rows = [
-        (metric.title, *(words.metric_value(each, name) for each in results))
+        (metric.title, *(words.metric_value(result, name) for result in results))
         for name, metric in METRICS.items()
-        if any(each.metrics.get(name) is not None for each in results)
+        if any(result.metrics.get(name) is not None for result in results)
         and not is_f1(results[0], name)
     ]
-    rows.insert(1, ("  95% interval", *(formats.span(r.intervals.get("roc_auc")) for r in results)))
-    return Grid("Metrics", ("metric", *(each.model for each in results)), rows)
+    rows.insert(
+        1,
+        ("  95% interval", *(formats.span(result.intervals.get("roc_auc")) for result in results)),
+    )
+    return Grid("Metrics", ("metric", *(result.model for result in results)), rows)
 
 
 def segments_side_by_side(models: Sequence[tuple[Result, Sequence[Result]]]) -> Grid:
@@ -29,11 +32,13 @@ def segments_side_by_side(models: Sequence[tuple[Result, Sequence[Result]]]) -> 
             str(same[0].segment),
             f"{same[0].positives:,}",
             f"{same[0].negatives:,}",
-            *(decimal(each.metrics["roc_auc"]) for each in same),
+            *(decimal(result.metrics["roc_auc"]) for result in same),
         )
         for same in zip(*(segments for _, segments in models), strict=True)
     ]
-    return Grid("AUC by segment", ("segment", "pos", "neg", *(m.model for m, _ in models)), rows)
+    return Grid(
+        "AUC by segment", ("segment", "pos", "neg", *(whole.model for whole, _ in models)), rows
+    )
 
 
 def pairs(comparison: Comparison) -> Grid:
@@ -49,8 +54,8 @@ def pairs(comparison: Comparison) -> Grid:
         )
         for pair in comparison.pairs
     ]
-    p = "p (Holm)" if len(rows) > 1 else "p"
-    headers = ("pair", "AUC", "95% interval", "z", p, "ROC encloses", "PR encloses")
+    p_header = "p (Holm)" if len(rows) > 1 else "p"
+    headers = ("pair", "AUC", "95% interval", "z", p_header, "ROC encloses", "PR encloses")
     return Grid("Paired DeLong test", headers, rows, (0, 5, 6))
 
 
@@ -72,18 +77,18 @@ def of_challenge(found: Challenge) -> list[Grid]:
         names = {"challenger": f"only {found.model}", "champion": f"only {found.champion}"}
         swaps = [
             (
-                names.get(each.flagged_by, each.flagged_by),
-                amount(events := each.positives + each.negatives),
-                amount(each.positives),
-                percent(ratio(each.positives, events)),
+                names.get(swap.flagged_by, swap.flagged_by),
+                amount(events := swap.positives + swap.negatives),
+                amount(swap.positives),
+                percent(ratio(swap.positives, events)),
             )
-            for each in found.swaps
+            for swap in found.swaps
         ]
         grids.append(Grid("The swap set", ("flagged by", "events", "positives", "rate"), swaps))
     if found.worse_segments:
         gaps = [
-            (str(g.segment), f"{g.difference:+.3f}", formats.span(g.interval))
-            for g in found.worse_segments
+            (str(gap.segment), f"{gap.difference:+.3f}", formats.span(gap.interval))
+            for gap in found.worse_segments
         ]
         grids.append(
             Grid("Segments in which it is clearly worse", ("segment", "AUC", "interval"), gaps)

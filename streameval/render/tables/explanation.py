@@ -13,9 +13,9 @@ from streameval.stats.metrics import METRICS
 def of_explanation(found: Explanation, most: int | None = None) -> list[Grid]:
     grids = [drifted(found.features[:most])] if found.features else []
     if segments := found.segments[:most]:
-        columns = {"segment": [str(Segment(each.field, each.value)) for each in segments]}
-        columns["before"] = [decimal(each.before, 3) for each in segments]
-        columns["after"] = [decimal(each.after, 3) for each in segments]
+        columns = {"segment": [str(Segment(fall.field, fall.value)) for fall in segments]}
+        columns["before"] = [decimal(fall.before, 3) for fall in segments]
+        columns["after"] = [decimal(fall.after, 3) for fall in segments]
         title = f"{METRICS[found.metric].title} by segment"
         grids.append(filled(title, columns | falls_of(segments), ["before", "after"]))
     return grids
@@ -24,12 +24,12 @@ def of_explanation(found: Explanation, most: int | None = None) -> list[Grid]:
 def drifted(features: Sequence[FeatureDrift]) -> Grid:
     rows = [
         (
-            f.field,
-            f"{f.score_shift:.2f}",
-            f"{f.psi:.3f}",
-            *map(percent, (f.missing_before, f.missing_after)),
+            feature.field,
+            f"{feature.score_shift:.2f}",
+            f"{feature.psi:.3f}",
+            *map(percent, (feature.missing_before, feature.missing_after)),
         )
-        for f in features
+        for feature in features
     ]
     headers = ("field", "moves the score", "PSI", "missing before", "missing after")
     return Grid("Drift, by how far it moves the score (in standard deviations)", headers, rows)

@@ -31,18 +31,18 @@ def summary(
     def metric(name: str) -> list[str]:
         return [words.doubt(row, name) or words.metric_value(row, name, 3) for row in results]
 
-    waiting = any(each.unlabelled for each in results)
-    has_classes = any(each.classes for each in results)
+    waiting = any(result.unlabelled for result in results)
+    has_classes = any(result.classes for result in results)
     columns = {
         first: [name for name, _ in named],
-        "pos": [f"{each.positives:,}" for each in results if not each.classes],
-        "neg": [f"{each.negatives:,}" for each in results if not each.classes],
-        "labels": [f"{each.labelled:,}" for each in results if each.classes],
-        "labelled": [percent(each.labelled_share) for each in results if waiting],
+        "pos": [f"{result.positives:,}" for result in results if not result.classes],
+        "neg": [f"{result.negatives:,}" for result in results if not result.classes],
+        "labels": [f"{result.labelled:,}" for result in results if result.classes],
+        "labelled": [percent(result.labelled_share) for result in results if waiting],
         "AUC": metric("roc_auc"),
         "KS": metric("ks"),
         **(more or {}),
-        "band": ["" if words.doubt(each, "ks") else each.ks_band or "" for each in results],
+        "band": ["" if words.doubt(result, "ks") else result.ks_band or "" for result in results],
         "prec.": metric("precision"),
         "recall": metric("recall"),
         "F1": metric("f1") if has_classes else [],
@@ -54,13 +54,13 @@ def summary(
         if validated or any(map(_watches_calibration, results))
         else [],
         "PSI": metric("psi"),
-        "drift": [_drift(each) for each in results],
+        "drift": [_drift(result) for result in results],
         "est. AUC": metric("estimated_roc_auc"),
-        "alert": [words.verdict(each) for each in results],
-        "covers": ["" if each.complete else "partial" for each in results],
-        "change": ["AUC fell" if each.change_point else "" for each in results],
+        "alert": [words.verdict(result) for result in results],
+        "covers": ["" if result.complete else "partial" for result in results],
+        "change": ["AUC fell" if result.change_point else "" for result in results],
     }
-    if any(words.doubt(each, name) for each in results for name in ("roc_auc", "ks")):
+    if any(words.doubt(result, name) for result in results for name in ("roc_auc", "ks")):
         title += (
             " (a range: many scores share a row, so raise bins or segment_bins, or use --exact)"
         )
@@ -88,13 +88,15 @@ def _fell_most(results: Sequence[Result], place: int) -> str:
     if not (period.change_point and period.classes):
         return ""
     past = defaultdict[str, list[float]](list)
-    for each in (each for result in results[:place] for each in result.classes or ()):
-        if (auc := each.metrics["roc_auc"]) is not None:
-            past[each.name].append(auc)
+    for class_result in (
+        class_result for result in results[:place] for class_result in result.classes or ()
+    ):
+        if (auc := class_result.metrics["roc_auc"]) is not None:
+            past[class_result.name].append(auc)
     changes = [
-        (auc - median(past[each.name]), each.name)
-        for each in period.classes
-        if (auc := each.metrics["roc_auc"]) is not None and past[each.name]
+        (auc - median(past[class_result.name]), class_result.name)
+        for class_result in period.classes
+        if (auc := class_result.metrics["roc_auc"]) is not None and past[class_result.name]
     ]
     change, name = min(changes, default=(0, ""))
     return f"{printable(name)} {change:+.3f}" if change < 0 else ""
@@ -102,22 +104,22 @@ def _fell_most(results: Sequence[Result], place: int) -> str:
 
 def of_segments(segments: Sequence[Result], falls: Sequence[SegmentChange] = ()) -> Grid:
     known: dict[Segment | None, SegmentChange] = {
-        Segment(each.field, each.value): each for each in falls
+        Segment(fall.field, fall.value): fall for fall in falls
     }
-    rows = [(each, known.get(each.segment)) for each in words.worst_first(segments)]
+    rows = [(result, known.get(result.segment)) for result in words.worst_first(segments)]
     rows.sort(key=lambda row: -((row[1] and row[1].share) or 0))
-    order = "by their part in the change" if any(each.share for each in falls) else "worst first"
-    named = [(str(each.segment), each) for each, _ in rows]
-    return summary(f"Segments, {order}", "segment", named, falls_of([own for _, own in rows]))
+    order = "by their part in the change" if any(fall.share for fall in falls) else "worst first"
+    named = [(str(result.segment), result) for result, _ in rows]
+    return summary(f"Segments, {order}", "segment", named, falls_of([fall for _, fall in rows]))
 
 
 def falls_of(falls: Sequence[SegmentChange | None]) -> dict[str, list[str]]:
-    def change(each: SegmentChange | None) -> str:
-        if not each or each.before is None or each.after is None:
+    def change(fall: SegmentChange | None) -> str:
+        if not fall or fall.before is None or fall.after is None:
             return ""
-        return f"{each.after - each.before:+z.3f}"
+        return f"{fall.after - fall.before:+z.3f}"
 
-    shares = [f"{each.share:.0%}" if each and each.share is not None else "" for each in falls]
+    shares = [f"{fall.share:.0%}" if fall and fall.share is not None else "" for fall in falls]
     return {"changed by": [*map(change, falls)], "gone without it": shares}
 
 
@@ -127,4 +129,6 @@ def _drift(result: Result) -> str:
 
 
 def _watches_calibration(result: Result) -> bool:
-    return bool(result.grades) or any(each.metric == "calibration_ratio" for each in result.checks)
+    return bool(result.grades) or any(
+        check.metric == "calibration_ratio" for check in result.checks
+    )

@@ -11,13 +11,13 @@ from streameval.results import Change, Upload
 def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
     rows = [
         (
-            each.name,
-            ", ".join(each.models),
-            f"{each.events:,}",
-            formats.between(each.first, each.last, zone),
-            "undone" if each.undone else "kept" if each.kept else "not all kept",
+            upload.name,
+            ", ".join(upload.models),
+            f"{upload.events:,}",
+            formats.between(upload.first, upload.last, zone),
+            "undone" if upload.undone else "kept" if upload.kept else "not all kept",
         )
-        for each in uploads
+        for upload in uploads
     ]
     return Grid(
         "Batches, newest first", ("batch", "models", "events", "arrived", ""), rows, (0, 1, 3, 4)
@@ -27,14 +27,14 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
 def changes(found: Sequence[Change], zone: tzinfo) -> Grid:
     rows = [
         (
-            formats.moment(each.time.astimezone(zone)),
-            each.model or "(the monitor)",
-            words.change(each),
-            each.message,
-            words.deliveries(each),
+            formats.moment(change.time.astimezone(zone)),
+            change.model or "(the monitor)",
+            words.change(change),
+            change.message,
+            words.deliveries(change),
         )
-        for each in found
+        for change in found
     ]
-    width = 5 if any(each.deliveries for each in found) else 4
+    width = 5 if any(change.deliveries for change in found) else 4
     headers = ("time", "model", "alert", "", "messages")[:width]
     return Grid("Alerts", headers, [row[:width] for row in rows], range(width))

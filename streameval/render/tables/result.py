@@ -119,18 +119,26 @@ def _metrics(result: Result, defined: bool) -> Grid:
     return with_key(Grid("Metrics", headers, rows, (0, 3, 4)))
 
 
-def _confusion(c: Confusion, curves: Curves) -> Grid:
-    about = "" if c.exact else "about "
+def _confusion(confusion: Confusion, curves: Curves) -> Grid:
+    about = "" if confusion.exact else "about "
     rows = [
-        ("actually positive", f"{about}{amount(c.tp)} TP", f"{about}{amount(c.fn)} FN"),
-        ("actually negative", f"{about}{amount(c.fp)} FP", f"{about}{amount(c.tn)} TN"),
+        (
+            "actually positive",
+            f"{about}{amount(confusion.tp)} TP",
+            f"{about}{amount(confusion.fn)} FN",
+        ),
+        (
+            "actually negative",
+            f"{about}{amount(confusion.fp)} FP",
+            f"{about}{amount(confusion.tn)} TN",
+        ),
     ]
     title = f"Confusion at score {'>=' if curves.higher_is_positive else '<='} "
     headers = ("", "predicted positive", "predicted negative")
     title = (
         "Confusion, by the highest score"
-        if c.threshold is None
-        else title + formats.cutoff(c.threshold)
+        if confusion.threshold is None
+        else title + formats.cutoff(confusion.threshold)
     )
     return Grid(title, headers, rows)
 
@@ -139,24 +147,28 @@ def _cutoffs(cutoffs: Mapping[str, Cutoff | None]) -> Grid:
     headers = ["goal", "cut-off", "TP", "FP", "FN", "TN", "prec.", "recall"]
     headers += ["cost"] * ("least_cost" in cutoffs)
 
-    def cells(each: Cutoff | None) -> Iterable[str]:
-        if each is None:
+    def cells(cutoff: Cutoff | None) -> Iterable[str]:
+        if cutoff is None:
             return ["out of reach"] + [""] * (len(headers) - 2)
-        counts = map(amount, (each.tp, each.fp, each.fn, each.tn))
-        shares = decimal(each.precision, 3), decimal(each.recall, 3)
-        cost = [] if each.cost is None else [amount(each.cost)]
-        return formats.cutoff(each.threshold), *counts, *shares, *cost
+        counts = map(amount, (cutoff.tp, cutoff.fp, cutoff.fn, cutoff.tn))
+        shares = decimal(cutoff.precision, 3), decimal(cutoff.recall, 3)
+        cost = [] if cutoff.cost is None else [amount(cutoff.cost)]
+        return formats.cutoff(cutoff.threshold), *counts, *shares, *cost
 
-    return Grid("Cut-offs", headers, [(_GOALS[goal], *cells(c)) for goal, c in cutoffs.items()])
+    return Grid(
+        "Cut-offs", headers, [(_GOALS[goal], *cells(cutoff)) for goal, cutoff in cutoffs.items()]
+    )
 
 
 def _class_cutoffs(result: Result) -> Grid:
     """Those that were asked for; and where thresholds decide, the best by F-beta."""
     usual = ("ks", "break_even", *["f_beta"] * bool(result.matrix))
     grids = {
-        each.name: _cutoffs({goal: c for goal, c in each.cutoffs.items() if goal not in usual})
-        for each in result.classes
-        if each.cutoffs and any(each.cutoffs.values())
+        class_result.name: _cutoffs(
+            {goal: cutoff for goal, cutoff in class_result.cutoffs.items() if goal not in usual}
+        )
+        for class_result in result.classes
+        if class_result.cutoffs and any(class_result.cutoffs.values())
     }
     rows = [(name, *row) for name, grid in grids.items() for row in grid.rows]
     headers = next((grid.headers for grid in grids.values()), ())

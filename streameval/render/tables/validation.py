@@ -15,14 +15,14 @@ from streameval.stats.metrics import METRICS, psi_reading
 def development(result: Result, then: Development) -> Grid:
     rows = [
         (
-            METRICS[each.metric].title,
-            decimal(each.before, 3),
-            words.metric_value(result, each.metric, 3),
-            f"{each.now - each.before:+z.3f}",
-            f"{each.now / each.before - 1:+z.0%}" if each.before > 0 else "",
-            formats.p_value(each.p),
+            METRICS[shift.metric].title,
+            decimal(shift.before, 3),
+            words.metric_value(result, shift.metric, 3),
+            f"{shift.now - shift.before:+z.3f}",
+            f"{shift.now / shift.before - 1:+z.0%}" if shift.before > 0 else "",
+            formats.p_value(shift.p),
         )
-        for each in then.shifts
+        for shift in then.shifts
     ]
     headers = ("metric", "development", "now", "change", "", "p")
     return with_key(Grid("Development beside now", headers, rows))
@@ -38,20 +38,21 @@ def calibration(result: Result) -> Grid:
 
 
 def grades(result: Result, when: str = "") -> Grid:
-    own = result.grades
+    result_grades = result.grades
     misses = [
-        ratio(each.observed or 0, each.predicted or 0) if each.events else None for each in own
+        ratio(grade.observed or 0, grade.predicted or 0) if grade.events else None
+        for grade in result_grades
     ]
     columns: dict[str, list[str]] = {
-        "grade": [each.name for each in own],
-        "share": [percent(each.share) for each in own],
-        "events": [f"{each.events:,}" for each in own],
-        "positives": [f"{each.positives:,}" for each in own],
-        "predicted": [_rate(each.predicted) for each in own],
-        "observed": [_rate(each.observed) for each in own],
-        "miss": [NA if each is None else f"{each - 1:+z,.0%}" for each in misses],
-        "Jeffreys p": [formats.p_value(each.p) for each in own],
-        "risk": [grade.risk or "" for grade in own],
+        "grade": [grade.name for grade in result_grades],
+        "share": [percent(grade.share) for grade in result_grades],
+        "events": [f"{grade.events:,}" for grade in result_grades],
+        "positives": [f"{grade.positives:,}" for grade in result_grades],
+        "predicted": [_rate(grade.predicted) for grade in result_grades],
+        "observed": [_rate(grade.observed) for grade in result_grades],
+        "miss": [NA if miss is None else f"{miss - 1:+z,.0%}" for miss in misses],
+        "Jeffreys p": [formats.p_value(grade.p) for grade in result_grades],
+        "risk": [grade.risk or "" for grade in result_grades],
     }
     title = f"Grades in {when}" if when else "Grades"
     return filled(f"{title}, predicted against observed", columns, ["events"])
@@ -79,36 +80,38 @@ def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
     edges |= {low: f"under {edges[high]}" for low, high in common.items()}
     rows = [
         (
-            "" if each.low is None else edges[each.low],
-            "" if each.high is None else edges[each.high],
-            percent(each.reference_share),
-            percent(each.share),
-            f"{100 * (each.share - each.reference_share):+z.1f}",
-            f"{each.psi:.4f}",
+            "" if score_bin.low is None else edges[score_bin.low],
+            "" if score_bin.high is None else edges[score_bin.high],
+            percent(score_bin.reference_share),
+            percent(score_bin.share),
+            f"{100 * (score_bin.share - score_bin.reference_share):+z.1f}",
+            f"{score_bin.psi:.4f}",
         )
-        for each in bins
+        for score_bin in bins
     ]
     headers = ("above", "up to", "reference", when or "now", "change", "part of PSI")
     return Grid(f"Score drift from the reference{when and f', in {when}'}", headers, rows, ())
 
 
 def of_features(result: Result, when: str = "") -> Grid:
-    def order(each: FeatureResult) -> list[float]:
-        return [-(value or 0) for value in each.metrics.values()]
+    def order(feature: FeatureResult) -> list[float]:
+        return [-(value or 0) for value in feature.metrics.values()]
 
     features = sorted(result.features, key=order)
-    psis = [each.metrics["feature_psi"] for each in features]
+    psis = [feature.metrics["feature_psi"] for feature in features]
     levels = {
-        each.feature: each.severity
-        for each in sorted(result.alerts, key=lambda a: a.severity, reverse=True)
+        alert.feature: alert.severity
+        for alert in sorted(result.alerts, key=lambda alert: alert.severity, reverse=True)
     }
     columns = {
-        "feature": [each.field for each in features],
-        "missing": [percent(each.metrics["feature_missing"]) for each in features],
-        "PSI": [decimal(each, 3) for each in psis],
-        "drift": ["" if each is None else psi_reading(each) for each in psis],
-        "alert": [levels.get(each.field, "") for each in features],
-        "covers": ["" if each.complete else f"only {each.events:,} events" for each in features],
+        "feature": [feature.field for feature in features],
+        "missing": [percent(feature.metrics["feature_missing"]) for feature in features],
+        "PSI": [decimal(psi, 3) for psi in psis],
+        "drift": ["" if psi is None else psi_reading(psi) for psi in psis],
+        "alert": [levels.get(feature.field, "") for feature in features],
+        "covers": [
+            "" if feature.complete else f"only {feature.events:,} events" for feature in features
+        ],
     }
     return filled(f"Features in {when}" if when else "Features", columns, ["feature", "missing"])
 

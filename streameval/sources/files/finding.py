@@ -49,7 +49,7 @@ class Survey:
 
     def inside(self, folder: Path, pattern: str) -> Sightings:
         if (folder, pattern) not in self._folders:
-            paths = [each.path for each in self._entries(str(folder))]
+            paths = [entry.path for entry in self._entries(str(folder))]
             self._folders[folder, pattern] = self._files(pattern, paths, self._unseen)
         return self._folders[folder, pattern]
 
@@ -68,7 +68,7 @@ class Survey:
         namesakes, longest = Namesakes(lost), dict[Log, Sighting]()
         for folder, pattern in {log.path.parent: log.position.pattern for log in lost}.items():
             beside = self.inside(folder, pattern).items()
-            for key, seen in sorted(beside, key=lambda each: each[1].size):
+            for key, seen in sorted(beside, key=lambda key_and_seen: key_and_seen[1].size):
                 path = Path(seen.path)
                 for log in namesakes.of(path.name):
                     if key != log.position.identity and log.path.parent == folder:

@@ -100,8 +100,8 @@ class Lines:
     def _bits(self, crcs: NDArray[np.uint32], counts: Numbers) -> NDArray[np.float64]:
         """What a match of each landmark is worth: little, where lines often repeat."""
         groups = [self._counts[self._values != 0], np.unique(crcs, return_counts=True)[1]]
-        pairs = sum(float(each.sum()) * (each.sum() - 1) for each in groups)
-        equal = sum(float(each @ (each - 1)) for each in groups)
+        pairs = sum(float(group.sum()) * (group.sum() - 1) for group in groups)
+        equal = sum(float(group @ (group - 1)) for group in groups)
         least, most = _UNIQUE_BITS
         unique = min(log2((pairs + 1) / (equal + 1)), most)
         repeated = np.log2(len(self._crcs) / counts.clip(min=1)).clip(0.01, most)

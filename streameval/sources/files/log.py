@@ -106,16 +106,21 @@ class Log:
         if not self.is_new:
             return self.position.begins_like(fd, size)
         start = max(0, size - MARK_BYTES)
-        with self.path.open("rb") as own:
-            return os.pread(own.fileno(), size - start, start) == os.pread(fd, size - start, start)
+        with self.path.open("rb") as file:
+            return os.pread(file.fileno(), size - start, start) == os.pread(fd, size - start, start)
 
     def lines(self, limit: int | None = None) -> Lines:
         return Lines(self._blocks(min(self.size, limit or self.size)))
 
     def after(self, lines: int, like: Position) -> Position:
         """The position past so many lines, as if they had been read in the format of `like`."""
-        own = self.position
-        at = Position(pattern=own.pattern, path=own.path, identity=own.identity, former=own.former)
+        position = self.position
+        at = Position(
+            pattern=position.pattern,
+            path=position.path,
+            identity=position.identity,
+            former=position.former,
+        )
         at = replace(at, format=like.format, delimiter=like.delimiter, columns=like.columns)
         at = replace(at, decimal=like.decimal, day_first=like.day_first)
         # The first mark must reach past a header.

@@ -33,13 +33,17 @@ class Newcomers:
 
     def claim(self, log: Log) -> None:
         """A copy of a lost log takes its position."""
-        fd, own = self._logs.opened(log), log.position
+        fd, position = self._logs.opened(log), log.position
         for other in self._originals(log):
             at = other.position
             if at.lost is not None and is_copy(log.path.name, fd, log.size, other):
-                former = at.path if at.path != own.path else at.former
+                former = at.path if at.path != position.path else at.former
                 at = replace(at.cut(log.size), lost=None, sought=False, size=log.size)
-                place = {"pattern": own.pattern, "path": own.path, "identity": own.identity}
+                place = {
+                    "pattern": position.pattern,
+                    "path": position.path,
+                    "identity": position.identity,
+                }
                 self._logs.move(log, replace(at, former=former, **place))
                 self._logs.move(other, None)
                 return
@@ -94,11 +98,11 @@ class Newcomers:
 
     def _predecessors(self, log: Log) -> list[Log]:
         """Of the logs that had this path, the last to be lost and the last to be moved."""
-        had = [each for each in self._by_path.get(log.position.path, ()) if each in self._logs]
-        lost = [each for each in had if each.position.lost is not None]
-        moved = [each for each in had if each.position.lost is None and each is not log]
-        lost.sort(key=lambda each: (each.position.lost, each.modified))
-        moved.sort(key=lambda each: each.modified)
+        had = [other for other in self._by_path.get(log.position.path, ()) if other in self._logs]
+        lost = [other for other in had if other.position.lost is not None]
+        moved = [other for other in had if other.position.lost is None and other is not log]
+        lost.sort(key=lambda other: (other.position.lost, other.modified))
+        moved.sort(key=lambda other: other.modified)
         return lost[-1:] + moved[-1:]
 
     def _succeed(self, log: Log, predecessors: list[Log]) -> bool:
@@ -175,10 +179,10 @@ class Newcomers:
 
     def _inherit_header(self, log: Log) -> None:
         """Few writers repeat the header of a CSV log after a rotation."""
-        own, kin = log.position, self._by_family.get(family(log.path), ())
-        if not own.columns and (headed := [each for each in kin if each.position.columns]):
-            at = max(headed, key=lambda each: (each.path == log.path, each.modified)).position
-            self._logs.move(log, replace(own, delimiter=at.delimiter, columns=at.columns))
+        position, kin = log.position, self._by_family.get(family(log.path), ())
+        if not position.columns and (headed := [other for other in kin if other.position.columns]):
+            at = max(headed, key=lambda other: (other.path == log.path, other.modified)).position
+            self._logs.move(log, replace(position, delimiter=at.delimiter, columns=at.columns))
 
     @cached_property
     def _by_path(self) -> dict[str, list[Log]]:

@@ -48,7 +48,7 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
             return self
         begin, end = self.offset, self.offset + len(data)
         powers = range(begin.bit_length(), (end - 1).bit_length()) if self.marks else ()
-        marks = self.marks[:1] + tuple(m for m in self.marks[1:] if m.end.bit_count() == 1)
+        marks = self.marks[:1] + tuple(mark for mark in self.marks[1:] if mark.end.bit_count() == 1)
         for stop in [*(1 << power for power in powers), end]:
             start = max(begin, stop - MARK_BYTES)
             marks += (Mark(start, stop, crc32(data[start - begin : stop - begin])),)

@@ -23,7 +23,9 @@ def header(
     lines = first_lines(text.removeprefix(_BOM))
     found = find_header(lines, reading)
     columns = reading.match(found.names) if found else {}
-    if not (found and any(reading.standing_for(each, columns) for each in reading.score_and_label)):
+    if not (
+        found and any(reading.standing_for(field, columns) for field in reading.score_and_label)
+    ):
         return None
     end = _length(_BOM * text.startswith(_BOM) + "".join(lines[: found.end]))
     at = replace(at, format="csv", delimiter=found.delimiter, columns=tuple(found.names))
@@ -33,7 +35,7 @@ def header(
 def first_names(block: bytes, delimiters: str = ",;\t|") -> tuple[str, ...]:
     """The cells of the first line, if that could be a header."""
     line = first_lines(_text(block).removeprefix(_BOM).lstrip())[:1]
-    rows = (each.cells or () for delimiter in delimiters for each in records(line, delimiter))
+    rows = (record.cells or () for delimiter in delimiters for record in records(line, delimiter))
     return tuple(map(str.strip, next(filter(are_names, rows), ())))
 
 

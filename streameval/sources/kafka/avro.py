@@ -40,15 +40,15 @@ def _read_our_way(schema: Any) -> Any:
         return {"type": "float", "logicalType": _OURS + "shortest"}
     if not isinstance(schema, dict):
         return schema
-    ours = {key: _read_our_way(schema[key]) for key in schema.keys() & ("items", "values")}
+    overrides = {key: _read_our_way(schema[key]) for key in schema.keys() & ("items", "values")}
     if "fields" in schema:
-        ours["fields"] = [
+        overrides["fields"] = [
             {"name": field["name"], "type": _read_our_way(field["type"])}
             for field in schema["fields"]
         ]
     if f"{schema.get('type')}-{_OURS}{schema.get('logicalType')}" in LOGICAL_READERS:
-        ours["logicalType"] = _OURS + schema["logicalType"]
-    return schema | ours
+        overrides["logicalType"] = _OURS + schema["logicalType"]
+    return schema | overrides
 
 
 def _or_text(read: Callable[..., object], value: object, *schemas: object) -> object:

@@ -44,7 +44,7 @@ class Messages:
                 malformed.append((offset, str(error)))
         offsets = np.array([offset for offset, _ in events], np.int64)
         paths = wanted(self._sources.reading(engine.config))
-        read = read_each([each for _, each in events], paths, 0)
+        read = read_each([document for _, document in events], paths, 0)
         malformed += ((int(offsets[place]), problem) for place, problem in read.malformed)
         table = Table(offsets[read.lines], read.columns, sorted(malformed), read.skipped)
         return self._sources.decode(engine, [table])

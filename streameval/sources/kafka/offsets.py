@@ -33,26 +33,26 @@ class Offsets:
 
     def skip_history(self, survey: Survey) -> None:
         """For `latest`. Once a topic has any position, the rest of it is read from the start."""
-        known = {each.topic for each in self._stored}
+        known = {partition.topic for partition in self._stored}
         moved = {Partition(topic, 0): Offset(0) for topic in survey.missing - known}
-        new = {each for each in survey.partitions if each.topic not in known}
-        for each in new:
-            end = survey.spans[each].end if each in survey.spans else _AT_THE_END
-            moved[each] = Offset(end, topic_id=survey.topic_ids.get(each.topic))
+        new = {partition for partition in survey.partitions if partition.topic not in known}
+        for partition in new:
+            end = survey.spans[partition].end if partition in survey.spans else _AT_THE_END
+            moved[partition] = Offset(end, topic_id=survey.topic_ids.get(partition.topic))
         self.commit(moved)
-        for topic in sorted({each.topic for each in new}):
+        for topic in sorted({partition.topic for partition in new}):
             self._source.say(logging.INFO, f"topic {topic}: starting at its end, as latest asks")
 
     def rewind_remade(self, survey: Survey) -> bool:
         """Go back to the start of each topic that has a new id, and say whether there was one."""
         moved = {
-            each: Offset(0, topic_id=topic_id)
-            for each, at in self._stored.items()
-            if (topic_id := survey.topic_ids.get(each.topic))
+            partition: Offset(0, topic_id=topic_id)
+            for partition, at in self._stored.items()
+            if (topic_id := survey.topic_ids.get(partition.topic))
             and at.topic_id not in (None, topic_id)
         }
         self.commit(moved)
-        for topic in sorted({each.topic for each in moved}):
+        for topic in sorted({partition.topic for partition in moved}):
             self._source.gap(
                 f"topic {topic} has a new id, so it was made again; reading it from its start"
             )
@@ -61,26 +61,26 @@ class Offsets:
     def settle(self, partitions: Iterable[Partition], survey: Survey) -> None:
         """Bring each position within what the broker holds."""
         moved, gaps = {}, []
-        for each in partitions:
-            (first, end), topic_id = survey.spans[each], survey.topic_ids.get(each.topic)
-            if (at := self._stored.get(each)) is None:
-                moved[each] = Offset(first, topic_id=topic_id)
+        for partition in partitions:
+            (first, end), topic_id = survey.spans[partition], survey.topic_ids.get(partition.topic)
+            if (at := self._stored.get(partition)) is None:
+                moved[partition] = Offset(first, topic_id=topic_id)
             elif at.offset == _AT_THE_END:
-                moved[each] = Offset(end, topic_id=topic_id)
+                moved[partition] = Offset(end, topic_id=topic_id)
                 if end > first:
                     gaps.append(
-                        f"{each}: its end was unknown at the first start, so latest skips to "
+                        f"{partition}: its end was unknown at the first start, so latest skips to "
                         f"offset {end}, and may pass events that came since"
                     )
             elif at.offset < first:
-                moved[each] = Offset(first, topic_id=topic_id)
+                moved[partition] = Offset(first, topic_id=topic_id)
                 gaps.append(
-                    f"{each}: offsets {at.offset} to {first - 1} were deleted before they were "
-                    "read: lengthen the topic's retention"
+                    f"{partition}: offsets {at.offset} to {first - 1} were deleted before they "
+                    "were read: lengthen the topic's retention"
                 )
             elif at.offset > end:
                 sign = f"it ends at {end}, before the stored offset {at.offset}"
-                self.diverged(each, sign, topic_id, first=first, unread=end)
+                self.diverged(partition, sign, topic_id, first=first, unread=end)
         self.commit(moved)
         for message in gaps:
             self._source.gap(message)
@@ -101,11 +101,11 @@ class Offsets:
     ) -> None:
         submissions = [
             Submission(
-                decoded.get(each) or Decoded(),
-                str(each),
-                positions={f"{self._prefix}{each.topic}:{each.number}": position},
+                decoded.get(partition) or Decoded(),
+                str(partition),
+                positions={f"{self._prefix}{partition.topic}:{partition.number}": position},
             )
-            for each, position in sorted(moved.items())
+            for partition, position in sorted(moved.items())
         ]
         if submissions:
             self._source.commit(self._engine, submissions)

@@ -40,22 +40,24 @@ class Options:
             if not _TOPIC.fullmatch(topic):
                 raise StreamevalError(f"topics: {shown(topic)} is no topic: list each by its name")
         self.secrets = Secrets()
-        self._from_environment = [key for key, each in source.options.items() if has_variable(each)]
+        self._from_environment = [
+            key for key, value in source.options.items() if has_variable(value)
+        ]
         given = {}
         for written, value in source.options.items():
             key = written.removeprefix("topic.")  # librdkafka takes a topic's options either way
             if key in _REFUSED and _FIXED.get(key) != value:
                 raise StreamevalError(f"options.{written}: {_REFUSED[key]}")
-            own = self.secrets.expanded(value, f"options.{written}", strip=False)
-            given[key if key == "auto.offset.reset" else written] = own
+            expanded = self.secrets.expanded(value, f"options.{written}", strip=False)
+            given[key if key == "auto.offset.reset" else written] = expanded
         start = given.pop("auto.offset.reset", "earliest")
         if start not in ("earliest", "latest"):
             raise StreamevalError("options.auto.offset.reset: give earliest or latest")
         self.from_latest = start == "latest"
         # An offset that the broker lacks must come back as an error, or a gap would go unseen.
-        ours = {"group.id": source.group, "auto.offset.reset": "error"}
-        ours["topic.metadata.refresh.interval.ms"] = str(REFRESH_EVERY * 1000)
-        self.values = _DEFAULTS | given | _FIXED | ours
+        imposed = {"group.id": source.group, "auto.offset.reset": "error"}
+        imposed["topic.metadata.refresh.interval.ms"] = str(REFRESH_EVERY * 1000)
+        self.values = _DEFAULTS | given | _FIXED | imposed
 
     def refusal(self, complaint: str) -> StreamevalError:
         """librdkafka may quote only a part of a value, which redaction would miss."""

@@ -37,7 +37,7 @@ class _Delivery:
         if self.first_end is None or self.reach <= self.first_end:
             return False
         self.end = self.first_end
-        self.messages = [each for each in self.messages if each[0] < self.end]
+        self.messages = [message for message in self.messages if message[0] < self.end]
         return True
 
 
@@ -63,28 +63,32 @@ class Reader:
         self.reading, self._aside = set(), dict.fromkeys(partitions, time.monotonic())
 
     def problems(self) -> list[str]:
-        stalled = (each for each, count in self._silences.items() if count >= _STALLED_AFTER)
+        stalled = (
+            partition for partition, count in self._silences.items() if count >= _STALLED_AFTER
+        )
         found = dict.fromkeys(stalled, "it has unread messages, but the brokers deliver none")
         found |= self._errors
-        own = self.reading | self._aside.keys()
-        return [f"{each}: {found[each]}" for each in sorted(found.keys() & own)]
+        assigned = self.reading | self._aside.keys()
+        return [f"{partition}: {found[partition]}" for partition in sorted(found.keys() & assigned)]
 
     def review(self, survey: Survey) -> None:
         """Set aside the partitions that are gone, and take up those that can be read."""
-        self._firsts |= {each: span.first for each, span in survey.spans.items()}
+        self._firsts |= {partition: span.first for partition, span in survey.spans.items()}
         self._ids_given = bool(survey.topic_ids)
-        for each in self.reading - survey.partitions:
-            self._set_aside(each)
+        for partition in self.reading - survey.partitions:
+            self._set_aside(partition)
         # An earlier survey's ends may lie before what has been read since.
-        ready = {each for each, since in self._aside.items() if since < survey.began}
+        ready = {partition for partition, since in self._aside.items() if since < survey.began}
         ready &= survey.spans.keys()
         self._offsets.settle(sorted(ready), survey)
-        self._aside = {each: since for each, since in self._aside.items() if each not in ready}
+        self._aside = {
+            partition: since for partition, since in self._aside.items() if partition not in ready
+        }
         self.reading |= ready
         self._fetch(ready)
-        for each in self.reading & survey.spans.keys():
-            if self._offsets[each].offset != survey.spans[each].end:
-                self._silences[each] += 1
+        for partition in self.reading & survey.spans.keys():
+            if self._offsets[partition].offset != survey.spans[partition].end:
+                self._silences[partition] += 1
 
     def read(self) -> str | None:
         """Commit one batch. Returns the last error in it that names no topic, as the group's do."""
@@ -92,33 +96,33 @@ class Reader:
         if not deliveries:
             return complaint
         # librdkafka carries an offset over to a remade topic, so the id is asked after each fetch.
-        topics = {each.topic for each in deliveries}
+        topics = {partition.topic for partition in deliveries}
         ids = self._surveyor.topic_ids(topics) if self._ids_given else {}
         self._ids_given = bool(ids)  # a controller that hangs must not hold up every batch
         moved, decoded, again = {}, {}, set()
-        for each, delivery in deliveries.items():
-            at, topic_id = self._offsets[each], ids.get(each.topic)
+        for partition, delivery in deliveries.items():
+            at, topic_id = self._offsets[partition], ids.get(partition.topic)
             # With no id to go by, the topic may have been made again while nothing came.
             doubtful = not (topic_id and topic_id == at.topic_id)
             if doubtful and delivery.cut_at_first_end():
-                again.add(each)
+                again.add(partition)
             if topic_id and at.topic_id not in (None, topic_id):
-                self._set_aside(each)
-            elif doubtful and self._has_resumed(each, delivery):
-                again.add(each)
+                self._set_aside(partition)
+            elif doubtful and self._has_resumed(partition, delivery):
+                again.add(partition)
             elif _last_changed(at, delivery):
-                sign, first = "the last message read has changed", self._firsts[each]
-                self._offsets.diverged(each, sign, topic_id, first=first, unread=at.offset - 1)
-                self._set_aside(each)
+                sign, first = "the last message read has changed", self._firsts[partition]
+                self._offsets.diverged(partition, sign, topic_id, first=first, unread=at.offset - 1)
+                self._set_aside(partition)
             else:
                 if new := [message for message in delivery.messages if message[0] >= at.offset]:
-                    decoded[each] = self._decode(each.topic, new)
+                    decoded[partition] = self._decode(partition.topic, new)
                     at = replace(at, crc=checksum(new[-1][1]))
                 if delivery.reach >= at.offset:
                     at = Offset(delivery.reach, at.crc, topic_id or at.topic_id)
-                if at != self._offsets[each]:
-                    moved[each] = at
-                self._note(each, delivery)
+                if at != self._offsets[partition]:
+                    moved[partition] = at
+                self._note(partition, delivery)
         self._offsets.commit(moved, decoded)
         self._fetch(again & self.reading)
         return complaint
@@ -146,8 +150,10 @@ class Reader:
                     delivery.first_end = delivery.end
             else:
                 delivery.error = error
-        own = {Partition(*key): each for key, each in deliveries.items() if key in self.reading}
-        return own, complaint
+        by_partition = {
+            Partition(*key): delivery for key, delivery in deliveries.items() if key in self.reading
+        }
+        return by_partition, complaint
 
     def _has_resumed(self, partition: Partition, delivery: _Delivery) -> bool:
         at = self._offsets[partition]
@@ -171,12 +177,12 @@ class Reader:
     def _fetch(self, partitions: set[Partition]) -> None:
         """From the stored offsets. Each then delivers a message, or at least its end."""
         try:
-            for each in partitions:
-                self._consumer.seek(self._start(each))
+            for partition in partitions:
+                self._consumer.seek(self._start(partition))
         except KafkaException:
             # Only what is being fetched can seek. Assigning drops what the others have fetched.
             partitions = self.reading
-            self._consumer.assign([self._start(each) for each in partitions])
+            self._consumer.assign([self._start(partition) for partition in partitions])
         self._at_end -= partitions
 
     def _start(self, partition: Partition) -> TopicPartition:

@@ -24,8 +24,13 @@ class Undecodable(Exception):
 
 class Registry:
     def __init__(self, options: Mapping[str, str], secrets: Secrets) -> None:
-        given = {k: secrets.expanded(v, f"schema_registry.{k}") for k, v in options.items()}
-        typed = {k: int(v) if v.isdecimal() else v for k, v in (_DEFAULTS | given).items()}
+        given = {
+            key: secrets.expanded(value, f"schema_registry.{key}") for key, value in options.items()
+        }
+        typed = {
+            key: int(value) if value.isdecimal() else value
+            for key, value in (_DEFAULTS | given).items()
+        }
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient
 

@@ -123,7 +123,7 @@ class Session:
             return None
 
     def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._assigned = {Partition(each.topic, each.partition) for each in partitions}
+        self._assigned = {Partition(given.topic, given.partition) for given in partitions}
         self._told, self._lacking, self._complaint, self._survey_due = {}, {}, None, 0.0
         self._reader.assign(self._assigned)
         # Raised through a callback, the client's error comes out as no Exception at all.
@@ -141,37 +141,41 @@ class Session:
             problems.append(self._complaint)
         if self._assigned is not None:
             self._complaint = None  # one that keeps us out of the group stands until we are in
-            theirs = self._theirs(survey.partitions, self._assigned)
+            held_elsewhere = self._theirs(survey.partitions, self._assigned)
             self._source.lag = sum(
-                max(0, end - self._offsets.offset(each, first))
-                for each, (first, end) in survey.spans.items()
-                if each not in theirs
+                max(0, end - self._offsets.offset(partition, first))
+                for partition, (first, end) in survey.spans.items()
+                if partition not in held_elsewhere
             )
         elif time.monotonic() - self._unassigned_since > _PATIENCE:
             problems.append("the group has given out no partitions")
         self._source.report(problems[0] if problems else None)
 
-    def _theirs(self, partitions: set[Partition], ours: set[Partition]) -> set[Partition]:
+    def _theirs(self, partitions: set[Partition], assigned: set[Partition]) -> set[Partition]:
         """The partitions that another consumer must have. The first sight of one is logged."""
         source, now = self._source, time.monotonic()
-        self._lacking = {each: self._lacking.get(each, now) for each in partitions - ours}
-        theirs = {each for each, since in self._lacking.items() if now - since > _SHARED_AFTER}
-        if theirs and not source.shared:
+        self._lacking = {
+            partition: self._lacking.get(partition, now) for partition in partitions - assigned
+        }
+        held_elsewhere = {
+            partition for partition, since in self._lacking.items() if now - since > _SHARED_AFTER
+        }
+        if held_elsewhere and not source.shared:
             source.say(
                 logging.ERROR,
                 f"another consumer in the group {self._settings.group} has some partitions, so "
-                f"this monitor sees {len(ours)} of {len(partitions)}: "
+                f"this monitor sees {len(assigned)} of {len(partitions)}: "
                 "give each monitor a group of its own",
             )
-        if theirs or not self._lacking:
-            source.shared = bool(theirs)
-        return theirs
+        if held_elsewhere or not self._lacking:
+            source.shared = bool(held_elsewhere)
+        return held_elsewhere
 
     def _tell_group(self) -> None:
         """For lag tools alone, so a failure costs nothing."""
-        offsets = {each: self._offsets[each].offset for each in self._reader.reading}
+        offsets = {partition: self._offsets[partition].offset for partition in self._reader.reading}
         if offsets and offsets != self._told:
-            told = [TopicPartition(*each, offset) for each, offset in offsets.items()]
+            told = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
             with suppress(KafkaException):
                 self._consumer.commit(offsets=told, asynchronous=True)
                 self._told = offsets

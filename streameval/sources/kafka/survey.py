@@ -62,13 +62,16 @@ class Surveyor:
         for topic in self._topics:
             cluster = self._admin.list_topics(topic, _TIMEOUT)
             found = cluster.topics[topic]
-            leaders |= {Partition(topic, n): each.leader for n, each in found.partitions.items()}
+            leaders |= {
+                Partition(topic, number): metadata.leader
+                for number, metadata in found.partitions.items()
+            }
             if found.error:
                 problems.append(f"topic {topic}: {found.error.str()}")
                 if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                     missing.add(topic)
         spans, failures = self._spans(leaders)
-        problems += (f"{each}: {failure}" for each, failure in sorted(failures.items()))
+        problems += (f"{partition}: {failure}" for partition, failure in sorted(failures.items()))
         # The ids come last, so that a new topic's offsets never stand beside the old one's id.
         ids = self.topic_ids(self._topics) if cluster.controller_id in cluster.brokers else {}
         return Survey(began, cluster.cluster_id or "", set(leaders), spans, ids, missing, problems)
@@ -78,7 +81,9 @@ class Surveyor:
         asked = TopicCollection(list(topics))
         answers = self._admin.describe_topics(asked, request_timeout=_TIMEOUT)
         ids = {
-            topic: each.result().topic_id for topic, each in answers.items() if not each.exception()
+            topic: answer.result().topic_id
+            for topic, answer in answers.items()
+            if not answer.exception()
         }
         return {
             topic: str(uuid)
@@ -90,13 +95,13 @@ class Surveyor:
         self, leaders: Mapping[Partition, int]
     ) -> tuple[dict[Partition, Span], dict[Partition, str]]:
         led: defaultdict[int, list[Partition]] = defaultdict(list)
-        for each, leader in leaders.items():
-            led[leader].append(each)
+        for partition, leader in leaders.items():
+            led[leader].append(partition)
         failures = dict.fromkeys(led.pop(-1, []), "it has no leader; waiting for one")
         # Each leader is asked apart, as one that hangs fails the whole of a request.
         requests = [
             self._admin.list_offsets(
-                {TopicPartition(*each): which for each in partitions},
+                {TopicPartition(*partition): which for partition in partitions},
                 isolation_level=IsolationLevel.READ_COMMITTED,
                 request_timeout=_TIMEOUT,
             )
@@ -106,13 +111,17 @@ class Surveyor:
         offsets: defaultdict[Partition, list[int]] = defaultdict(list)
         for request in requests:
             for asked, answer in request.items():
-                each = Partition(asked.topic, asked.partition)
+                partition = Partition(asked.topic, asked.partition)
                 error = answer.exception()
                 # A request that timed out gives no error, but an offset below zero.
                 if error or answer.result().offset < 0:
                     cause = error.args[0].str() if error else "timed out"
-                    failures[each] = f"its leader gives no offsets ({cause}); trying again"
+                    failures[partition] = f"its leader gives no offsets ({cause}); trying again"
                 else:
-                    offsets[each].append(answer.result().offset)
-        spans = {each: Span(*both) for each, both in offsets.items() if each not in failures}
+                    offsets[partition].append(answer.result().offset)
+        spans = {
+            partition: Span(*both)
+            for partition, both in offsets.items()
+            if partition not in failures
+        }
         return spans, failures

@@ -18,16 +18,16 @@ def until(
     stopped. `on_wait` is called several times a second while none comes."""
     queue, over = Queue[tuple[T] | Exception | None](1), Event()
 
-    def hand_over(item: tuple[T] | Exception | None) -> bool:
+    def hand_over(message: tuple[T] | Exception | None) -> bool:
         while not over.is_set():
             with suppress(Full):
-                queue.put(item, timeout=_BREATH)
+                queue.put(message, timeout=_BREATH)
                 return True
         return False
 
     def fetch() -> None:
         try:
-            if all(hand_over((each,)) for each in items):
+            if all(hand_over((fetched,)) for fetched in items):
                 hand_over(None)
         except Exception as error:
             hand_over(error)
@@ -38,14 +38,14 @@ def until(
     try:
         while not stop.is_set():
             try:
-                item = queue.get(timeout=_BREATH)
+                message = queue.get(timeout=_BREATH)
             except Empty:
                 on_wait()
                 continue
-            if item is None:
+            if message is None:
                 return
-            if isinstance(item, Exception):
-                raise item
-            yield item[0]
+            if isinstance(message, Exception):
+                raise message
+            yield message[0]
     finally:
         over.set()

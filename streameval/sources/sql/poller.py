@@ -156,7 +156,9 @@ class Poller(Puller):
         if not (undated.is_fresh or self._has_ids(page, config)):
             shapes = (replace(config, fields=fields) for fields in self._group.fields(config))
             cursor = self._settings.cursor
-            complete = np.any([complete_without_cursor(cursor, table, s) for s in shapes], axis=0)
+            complete = np.any(
+                [complete_without_cursor(cursor, table, shape) for shape in shapes], axis=0
+            )
             rows = [page.rows[row] for row in np.flatnonzero(complete).tolist()]
             has_counted = np.zeros(len(page.rows), np.bool_)
             has_counted[complete], moved = undated.give_up(page._replace(rows=rows), place)

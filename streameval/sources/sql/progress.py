@@ -55,9 +55,11 @@ class Progress:
         self._highest = {key: cursors.loaded(kept.cursor) for key, kept in stored.items()}
         self._page_ends = deque[Any](maxlen=PAGES_READ_AGAIN + 2)  # the last may be nearly empty
         self._ranks: dict[str, int] = {}  # of some cursors of text, in the order of the database
-        self._columns = next((each.columns for each in (start, *stored.values()) if each), ())
+        self._columns = next(
+            (position.columns for position in (start, *stored.values()) if position), ()
+        )
         self._next = 1 + max((int(key.removeprefix(prefix)) for key in stored), default=0)
-        hashes = np.frombuffer(b"".join(each.hashes for each in stored.values()), "<u8")
+        hashes = np.frombuffer(b"".join(position.hashes for position in stored.values()), "<u8")
         self._known, self._counts = np.unique(hashes, return_counts=True)
         self._unmet = self._counts.copy()
 
@@ -86,7 +88,9 @@ class Progress:
             )
         moved |= self._follow([row[place] for row in rows])
         if self._forgotten_below and not ids:  # only an id could tell whether they have counted
-            new_rows = [r for r in new_rows if not self._may_have_counted(cursors.plain(r[place]))]
+            new_rows = [
+                row for row in new_rows if not self._may_have_counted(cursors.plain(row[place]))
+            ]
         return new_rows, moved
 
     def give_up(self, page: "Page", place: int) -> tuple[list[bool], Positions]:
@@ -129,7 +133,9 @@ class Progress:
         keys, kept = [*self._kept], self._kept.values()
         sizes = [len(position.hashes) // 8 for position in kept]
         hashes = np.frombuffer(b"".join(position.hashes for position in kept), "<u8")
-        ids = np.frombuffer(b"".join(p.ids or bytes(len(p.hashes)) for p in kept), "<u8")
+        ids = np.frombuffer(
+            b"".join(position.ids or bytes(len(position.hashes)) for position in kept), "<u8"
+        )
         lasting = np.repeat([not cursors.is_ordinary(self._highest[key]) for key in keys], sizes)
         is_absent = np.isin(hashes, absent)
         forgotten = is_absent & (lasting | (ids == 0) | np.isin(ids, ids[~is_absent]))
