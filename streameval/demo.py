@@ -106,7 +106,7 @@ def story() -> Iterator[tuple[str | None, list[dict[str, object]]]]:
                         features["income"] = 0
                     score = model.predict_proba_one(_scaled(features))[True]
                     # The update also slows the form. That drifts hard, and does no harm.
-                    seconds = round(chance.lognormvariate(5 + is_broken, 0.5))
+                    seconds = round(chance.lognormvariate(6 if is_broken else 5, 0.5))
                     known = {"id": next(numbers), "channel": channel, "seconds_on_form": seconds}
                     events.append({**known, **features, "score": score})
                     undecided.append({"id": known["id"], "label": defaults})

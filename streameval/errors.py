@@ -73,7 +73,7 @@ def printable(text: str) -> str:
 
 def inert(text: str) -> str:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    return "'" * text.startswith(tuple("=+-@")) + printable(text)
+    return ("'" if text.startswith(tuple("=+-@")) else "") + printable(text)
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

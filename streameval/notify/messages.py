@@ -63,7 +63,9 @@ def of_changes(
     )
     lines = [f"{name}, {formats.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
     for change in changes if is_backlog else last:
-        when = f" at {formats.moment(change.time.astimezone(config.timezone))}" * is_backlog
+        when = (
+            f" at {formats.moment(change.time.astimezone(config.timezone))}" if is_backlog else ""
+        )
         line = f"{_state(change).capitalize()}{when}: {change.message}"
         if len(lines) > _LINES or sum(map(len, lines)) + len(line) > _LENGTH:
             lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")
@@ -71,7 +73,7 @@ def of_changes(
         lines.append(line)
     if alike:
         named = ", ".join(dict.fromkeys(str(change.segment) for change in alike[:_LINES]))
-        lines.append(f"The same holds for {named}{', and more' * bool(alike[_LINES:])}.")
+        lines.append(f"The same holds for {named}{', and more' if len(alike) > _LINES else ''}.")
     if why and (gist := words.gist(why)):
         lines.append(f"Why: {gist[: _LENGTH // 2]}")
     if level and not (first.severity or first.verdict):

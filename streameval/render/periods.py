@@ -58,13 +58,13 @@ def _of_months(start: datetime, end: datetime, months: int) -> str:
     names = {3: f"{start:%Y} Q{(start.month + 2) // 3}", 12: f"{start:%Y}"}
     length = 12 * (end.year - start.year) + end.month - start.month
     is_whole = start.day == end.day == 1 and length == months
-    return names.get(months, f"{start:%Y-%m}") + " (part)" * (not is_whole)
+    return names.get(months, f"{start:%Y-%m}") + ("" if is_whole else " (part)")
 
 
 def named(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
     """The whole model's periods, by names that can stand in a sentence."""
     wholes = [whole for whole, _ in series]
-    unit = "rows " * (bool(wholes) and is_by_rows(wholes[0]))
+    unit = "rows " if wholes and is_by_rows(wholes[0]) else ""
     found = names(wholes, zone) if wholes else []
     return [(unit + name, period) for name, period in zip(found, wholes, strict=True)]
 
@@ -104,8 +104,9 @@ def replay(series: Series) -> str:
     verdicts = Counter(words.verdict(whole) for whole, _ in series)
     in_segments = sum(any(segment.alerts for segment in segments) for _, segments in series)
     parts = [f"{count:,} {name or 'with no alert set'}" for name, count in verdicts.most_common()]
-    parts += [f"{in_segments:,} with an alert in a segment"] * bool(in_segments)
-    return f"Of {len(series):,} period{'s' * (len(series) > 1)}: {', '.join(parts)}."
+    if in_segments:
+        parts.append(f"{in_segments:,} with an alert in a segment")
+    return f"Of {len(series):,} period{'s' if len(series) > 1 else ''}: {', '.join(parts)}."
 
 
 def episodes(series: Series, zone: tzinfo) -> list[Episode]:
@@ -135,8 +136,8 @@ def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode |
     value = formats.decimal(result.part(alert).metrics[alert.metric], 3)
     sentence = (
         f"{subject(result, check)} {'is' if is_current else 'was'} too {alert.side} {when}"
-        + f" for {result.segment}" * bool(result.segment)
-        + f": {'last ' * (run > 1)}{value}, against a limit of "
+        + (f" for {result.segment}" if result.segment else "")
+        + f": {'last ' if run > 1 else ''}{value}, against a limit of "
         f"{formats.score(dict(check.limits)[alert.side])}."
     )
     if not is_current:
@@ -144,5 +145,6 @@ def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode |
     elif name != final:
         sentence += " Later periods have too little data to clear it."
     if earlier := len(firing) - run:
-        sentence += f" It was also out of range in {earlier:,} earlier period{'s' * (earlier > 1)}."
+        noun = "periods" if earlier > 1 else "period"
+        sentence += f" It was also out of range in {earlier:,} earlier {noun}."
     return Episode(result, alert, is_current, sentence)

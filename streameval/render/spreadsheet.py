@@ -91,7 +91,7 @@ def changes_csv(changes: Iterable[Change]) -> str:
 
 
 def _class_header(results: Sequence[Result]) -> list[str]:
-    return ["class"] * any(result.classes for result in results)
+    return ["class"] if any(result.classes for result in results) else []
 
 
 def _with_classes(results: Sequence[Result]) -> Iterator[tuple[Result, list[str]]]:

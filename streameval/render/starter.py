@@ -31,7 +31,7 @@ def starter(
     Each of the `queries` comes with its column of ids, if that is not the usual one."""
     lines = [
         f"# A starting configuration, from the {result.events:,} predictions of {sample}.",
-        *[f"# There, {words.headline(result)}"] * bool(result.labelled),
+        *([f"# There, {words.headline(result)}"] if result.labelled else []),
         "# `streameval check-config` says what it would watch.",
         "",
         *_fields(config.fields, guesses),
@@ -138,7 +138,7 @@ def _alerts(result: Result) -> Iterator[str]:
         part for part in _parts(result) if part.metrics["ks"] is not None and not _is_small(part)
     ]
     yield "alerts:"
-    per_class = ", classes: true" * bool(result.classes)
+    per_class = ", classes: true" if result.classes else ""
     if not parts:
         yield "  # The file has too few labels for a limit of its own. Below 0.2, a model is poor."
         yield f"  - {{metric: ks, window: recent, min: 0.2{per_class}}}"
@@ -147,9 +147,9 @@ def _alerts(result: Result) -> Iterator[str]:
     error = max(high - low for low, high in (part.intervals["ks"] for part in parts)) / KS_WIDTH
     error *= sqrt(1 + result.labelled / _recent_size(result))  # that of the file, and of a window
     low = max(floor(100 * min(0.75 * ks, ks - 3 * error)) / 100, 0.05)
-    high = f", max: {_LEAKAGE}" * (not result.classes and ks + 4 * error < _LEAKAGE)
+    high = f", max: {_LEAKAGE}" if not result.classes and ks + 4 * error < _LEAKAGE else ""
     whose = "The lowest KS of a class" if result.classes else "KS"
-    leak = f" Above {_LEAKAGE}, suspect that the label leaks." * bool(high)
+    leak = f" Above {_LEAKAGE}, suspect that the label leaks." if high else ""
     yield f"  # {whose} is {ks:.2f} in the file.{leak}"
     yield f"  - {{metric: ks, window: recent, min: {low}{high}{per_class}}}"
 
@@ -181,4 +181,4 @@ def _setting(key: str, value: object, guess: str | None = None) -> str:
     text = yaml.safe_dump(
         [plain], default_style=style, default_flow_style=True, allow_unicode=is_plain, width=inf
     )
-    return f"{key}: {text.strip()[1:-1]}" + f"   # a guess: {guess}" * bool(guess)
+    return f"{key}: {text.strip()[1:-1]}" + (f"   # a guess: {guess}" if guess else "")

@@ -72,9 +72,9 @@ def overview(
         for whole, parts in windows:
             for grid in tables.asked(whole, parts if segments else [], graded=graded):
                 yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
-        hidden = ["classes"] * bool(wholes[0].classes) + ["segments"] * bool(
-            windows[0][1] and not segments
-        )
+        hidden = ["classes"] if wholes[0].classes else []
+        if windows[0][1] and not segments:
+            hidden.append("segments")
         if hidden:
             yield Text(f"  Add --window to see the {' and '.join(hidden)}.", "dim")
     for state in report.health:
@@ -90,7 +90,7 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         yield Text()
         if heading or covered:
             yield Text.assemble(
-                (printable(heading), "bold"), ("  " * bool(heading) + covered, "dim")
+                (printable(heading), "bold"), (f"  {covered}" if heading else covered, "dim")
             )
         yield Text(f"  {words.counts(whole)}")
         health = [state for state in report.health if state.model == whole.model]
@@ -168,7 +168,9 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
         yield from (Text(), _note(cause.kind, cause.message))
     yield Text()
     yield from (_note("note", note) for note in found.notes)
-    lines = words.periods(found, zone) + [words.left_out(found)] * bool(found.left_out)
+    lines = words.periods(found, zone)
+    if found.left_out:
+        lines.append(words.left_out(found))
     yield from (Padding.indent(Text(printable(line), "dim"), 2) for line in lines)
     for grid in tables.of_explanation(found, _LISTED):
         yield from _grid(grid)
@@ -214,7 +216,7 @@ def _notes(notes: Iterable[tuple[str, str]]) -> RenderableType:
     lines = Table.grid(padding=(0, 2))
     for label, message in notes:
         cells: Sequence[Text] = Text(label, _STYLES.get(label, "")), Text(printable(message))
-        lines.add_row(*cells[not label :])
+        lines.add_row(*(cells if label else cells[1:]))
     return Padding.indent(lines, 2)
 
 

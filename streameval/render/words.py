@@ -74,12 +74,12 @@ def doubt(result: Result, name: str) -> str:
 
 
 def coverage(result: Result, zone: tzinfo = UTC) -> str:
-    return between(result.start, result.end, zone) + " (partial)" * (not result.complete)
+    return between(result.start, result.end, zone) + ("" if result.complete else " (partial)")
 
 
 def undone(undo: Undone, zone: tzinfo) -> str:
     return (
-        f"{undo.events:,} event{'s' * (undo.events != 1)} of {', '.join(undo.models)} "
+        f"{undo.events:,} event{'' if undo.events == 1 else 's'} of {', '.join(undo.models)} "
         f"({undo.predictions:,} with a score, "
         f"{undo.labels:,} with a label), which arrived {between(undo.first, undo.last, zone)}"
     )
@@ -144,7 +144,7 @@ def standing(result: Result) -> str:
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
     if unjudged := [subject(result, check) for check in result.checks if not check.evaluable]:
-        more = f", and {len(unjudged) - 10} more" * (len(unjudged) > 10)
+        more = f", and {len(unjudged) - 10} more" if len(unjudged) > 10 else ""
         return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
     ranges = (
         f"{MEASURES[check.metric].title} "
@@ -210,7 +210,7 @@ def settings(result: Result, config: Config | None) -> list[str]:
     if config and (model := config.model(result.model)).positive:
         listed = [", ".join(map(shown, labels)) for labels in model.spellings]
         negative = "every other" if "*" in model.negative else listed[1]
-        unknown = f" {listed[2]} counts as no label." * bool(model.indeterminate)
+        unknown = f" {listed[2]} counts as no label." if model.indeterminate else ""
         lines.append(f"The positive label is {listed[0]}, and the negative is {negative}.{unknown}")
     if curves and curves.points:
         lines.append(
@@ -227,7 +227,7 @@ def settings(result: Result, config: Config | None) -> list[str]:
         lines.append(
             f"The reference{f' {quoted(then.name)}' if then.name else ''} stands for development: "
             + events
-            + f", predicted from {times}" * bool(times)
+            + (f", predicted from {times}" if times else "")
             + "."
         )
     return lines
@@ -298,7 +298,7 @@ def gist(found: Explanation) -> str:
 def periods(found: Explanation, zone: tzinfo) -> list[str]:
     def line(when: str, side: Side) -> str:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
-        waiting = f", and {side.unlabelled:,} with no label" * bool(side.unlabelled)
+        waiting = f", and {side.unlabelled:,} with no label" if side.unlabelled else ""
         return (
             f"{when} is {side.name}{times}, with {side.positives:,} positives and "
             f"{side.negatives:,} negatives{waiting}."

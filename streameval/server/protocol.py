@@ -58,7 +58,8 @@ class Protocol(asyncio.Protocol):
             self._inner.data_received(data)
         # A route that reads a body keeps the time itself, and answers first.
         is_done = place.is_idle and not place.buffered
-        return self._close_after(None if is_done else STALL_SECONDS * (1 + place.is_in_body))
+        seconds = 2 * STALL_SECONDS if place.is_in_body else STALL_SECONDS
+        return self._close_after(None if is_done else seconds)
 
     def _with_whole_headers(self, data: bytes) -> bytes:
         """Java's client offers HTTP/2 unasked, and the parser would drop that request's body."""

@@ -71,7 +71,7 @@ def periods(whole: Result, results: Sequence[Result], zone: tzinfo) -> Grid:
     first = "rows" if is_by_rows(results[0]) else "from"
     named = list(zip(names(results, zone), results, strict=True))
     return summary(
-        f"By period ({results[0].window}{' rows' * (first == 'rows')})",
+        f"By period ({results[0].window}{' rows' if first == 'rows' else ''})",
         first,
         named,
         {

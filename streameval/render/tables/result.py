@@ -108,14 +108,14 @@ def _metrics(result: Result, defined: bool) -> Grid:
             words.metric_value(result, name),
             formats.span(result.intervals.get(name)),
             result.undefined.get(name) or remarks.get(name, ""),
-            *[meaning_of(name, result)] * defined,
+            *([meaning_of(name, result)] if defined else []),
         )
         for name in SHOWN
         if name in result.metrics
         and result.undefined.get(name) not in _SAID_ELSEWHERE
         and not is_f1(result, name)
     ]
-    headers = ("metric", "value", "95% interval", "", *["meaning"] * defined)
+    headers = ("metric", "value", "95% interval", "", *(["meaning"] if defined else []))
     return with_key(Grid("Metrics", headers, rows, (0, 3, 4)))
 
 
@@ -145,7 +145,8 @@ def _confusion(confusion: Confusion, curves: Curves) -> Grid:
 
 def _cutoffs(cutoffs: Mapping[str, Cutoff | None]) -> Grid:
     headers = ["goal", "cut-off", "TP", "FP", "FN", "TN", "prec.", "recall"]
-    headers += ["cost"] * ("least_cost" in cutoffs)
+    if "least_cost" in cutoffs:
+        headers.append("cost")
 
     def cells(cutoff: Cutoff | None) -> Iterable[str]:
         if cutoff is None:
@@ -162,7 +163,7 @@ def _cutoffs(cutoffs: Mapping[str, Cutoff | None]) -> Grid:
 
 def _class_cutoffs(result: Result) -> Grid:
     """Those that were asked for; and where thresholds decide, the best by F-beta."""
-    usual = ("ks", "break_even", *["f_beta"] * bool(result.matrix))
+    usual = ("ks", "break_even", "f_beta") if result.matrix else ("ks", "break_even")
     grids = {
         class_result.name: _cutoffs(
             {goal: cutoff for goal, cutoff in class_result.cutoffs.items() if goal not in usual}

@@ -85,7 +85,7 @@ class Lines:
         matched, missing = int(numbers[mark[-1]] + shift[-1]), int(numbers[-1] - numbers[mark[-1]])
         strong = evidence >= _PROOF_BITS + log2(self.whole + 1)
         # A few lines prove nothing, but may be all that an edit left.
-        expected = min(matched - header, _LAST)
+        expected = min(matched - 1 if header else matched, _LAST)
         if not (strong or (missing <= 1 and len(chain) >= max(expected - 1, expected // 2 + 1))):
             return None
         # What stands in place of the missing lines is those, changed, unless too much differs.

@@ -27,7 +27,8 @@ def header(
         found and any(reading.standing_for(field, columns) for field in reading.score_and_label)
     ):
         return None
-    end = _length(_BOM * text.startswith(_BOM) + "".join(lines[: found.end]))
+    bom = _BOM if text.startswith(_BOM) else ""
+    end = _length(bom + "".join(lines[: found.end]))
     at = replace(at, format="csv", delimiter=found.delimiter, columns=tuple(found.names))
     return at, end, above_header(found.above, found.titles, found.names)
 

@@ -189,7 +189,7 @@ class Reader:
         at = self._offsets[partition]
         # The last message is fetched again, to see that it is still the same one.
         again = at.crc is not None and at.offset > self._firsts[partition]
-        return TopicPartition(*partition, at.offset - again)
+        return TopicPartition(*partition, at.offset - 1 if again else at.offset)
 
 
 def _last_changed(at: Offset, delivery: _Delivery) -> bool:
