@@ -74,12 +74,12 @@ def doubt(result: Result, name: str) -> str:
 
 
 def coverage(result: Result, zone: tzinfo = UTC) -> str:
-    return between(result.start, result.end, zone) + " (partial)" * (not result.complete)
+    return between(result.start, result.end, zone) + ("" if result.complete else " (partial)")
 
 
 def undone(undo: Undone, zone: tzinfo) -> str:
     return (
-        f"{undo.events:,} event{'s' * (undo.events != 1)} of {', '.join(undo.models)} "
+        f"{undo.events:,} event{'' if undo.events == 1 else 's'} of {', '.join(undo.models)} "
         f"({undo.predictions:,} with a score, "
         f"{undo.labels:,} with a label), which arrived {between(undo.first, undo.last, zone)}"
     )
@@ -113,11 +113,16 @@ def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
     """By alert, then by F1. Those that no event has come last."""
 
     def order(named: tuple[str, Result]) -> tuple[object, ...]:
-        own = named[1]
-        level = URGENCY.get(verdict(own), len(URGENCY))
-        return level, not own.positives, own.metrics["f1"] or 0, own.metrics["ks"] or 0
+        class_result = named[1]
+        level = URGENCY.get(verdict(class_result), len(URGENCY))
+        return (
+            level,
+            not class_result.positives,
+            class_result.metrics["f1"] or 0,
+            class_result.metrics["ks"] or 0,
+        )
 
-    return sorted(((each.name, result.of_class(each.name)) for each in result.classes), key=order)
+    return sorted(((part.name, result.of_class(part.name)) for part in result.classes), key=order)
 
 
 def is_rebuilding(result: Result) -> bool:
@@ -138,8 +143,8 @@ def standing(result: Result) -> str:
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
-    if unjudged := [subject(result, each) for each in result.checks if not each.evaluable]:
-        more = f", and {len(unjudged) - 10} more" * (len(unjudged) > 10)
+    if unjudged := [subject(result, check) for check in result.checks if not check.evaluable]:
+        more = f", and {len(unjudged) - 10} more" if len(unjudged) > 10 else ""
         return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
     ranges = (
         f"{MEASURES[check.metric].title} "
@@ -202,10 +207,10 @@ def settings(result: Result, config: Config | None) -> list[str]:
             f"{rule if result.matrix else 'Each class that reaches its threshold is predicted'}. "
             "A macro average is the plain mean over the classes, each against the rest."
         )
-    if config and (own := config.model(result.model)).positive:
-        listed = [", ".join(map(shown, each)) for each in own.spellings]
-        negative = "every other" if "*" in own.negative else listed[1]
-        unknown = f" {listed[2]} counts as no label." * bool(own.indeterminate)
+    if config and (model := config.model(result.model)).positive:
+        listed = [", ".join(map(shown, labels)) for labels in model.spellings]
+        negative = "every other" if "*" in model.negative else listed[1]
+        unknown = f" {listed[2]} counts as no label." if model.indeterminate else ""
         lines.append(f"The positive label is {listed[0]}, and the negative is {negative}.{unknown}")
     if curves and curves.points:
         lines.append(
@@ -222,14 +227,14 @@ def settings(result: Result, config: Config | None) -> list[str]:
         lines.append(
             f"The reference{f' {quoted(then.name)}' if then.name else ''} stands for development: "
             + events
-            + f", predicted from {times}" * bool(times)
+            + (f", predicted from {times}" if times else "")
             + "."
         )
     return lines
 
 
 def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
-    check = next(each for each in result.checks if alert in result.alerts_of(each))
+    check = next(check for check in result.checks if alert in result.alerts_of(check))
     title, value = subject(result, check), result.part(alert).metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
     direction = "below" if alert.side == "low" else "above"
@@ -293,7 +298,7 @@ def gist(found: Explanation) -> str:
 def periods(found: Explanation, zone: tzinfo) -> list[str]:
     def line(when: str, side: Side) -> str:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
-        waiting = f", and {side.unlabelled:,} with no label" * bool(side.unlabelled)
+        waiting = f", and {side.unlabelled:,} with no label" if side.unlabelled else ""
         return (
             f"{when} is {side.name}{times}, with {side.positives:,} positives and "
             f"{side.negatives:,} negatives{waiting}."
@@ -317,18 +322,18 @@ def verdict(result: Result) -> str:
     if has_hint(result, "stale"):
         return "stale"
     # A rare class may never have events enough, which says nothing against the model.
-    checks = [each for each in result.checks if not each.class_name] or result.checks
+    checks = [check for check in result.checks if not check.class_name] or result.checks
     return "ok" if all(check.evaluable for check in checks) else "no verdict"
 
 
-def change(each: Change) -> str:
-    if each.verdict:
-        return each.verdict.replace("_", " ")
-    return each.severity or ("recovered" if each.recovered else "ended")
+def change(change: Change) -> str:
+    if change.verdict:
+        return change.verdict.replace("_", " ")
+    return change.severity or ("recovered" if change.recovered else "ended")
 
 
-def deliveries(each: Change) -> str:
-    return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in each.deliveries)
+def deliveries(change: Change) -> str:
+    return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in change.deliveries)
 
 
 def worst_first(results: Iterable[Result]) -> list[Result]:

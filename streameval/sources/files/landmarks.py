@@ -85,7 +85,7 @@ class Lines:
         matched, missing = int(numbers[mark[-1]] + shift[-1]), int(numbers[-1] - numbers[mark[-1]])
         strong = evidence >= _PROOF_BITS + log2(self.whole + 1)
         # A few lines prove nothing, but may be all that an edit left.
-        expected = min(matched - header, _LAST)
+        expected = min(matched - 1 if header else matched, _LAST)
         if not (strong or (missing <= 1 and len(chain) >= max(expected - 1, expected // 2 + 1))):
             return None
         # What stands in place of the missing lines is those, changed, unless too much differs.
@@ -100,8 +100,8 @@ class Lines:
     def _bits(self, crcs: NDArray[np.uint32], counts: Numbers) -> NDArray[np.float64]:
         """What a match of each landmark is worth: little, where lines often repeat."""
         groups = [self._counts[self._values != 0], np.unique(crcs, return_counts=True)[1]]
-        pairs = sum(float(each.sum()) * (each.sum() - 1) for each in groups)
-        equal = sum(float(each @ (each - 1)) for each in groups)
+        pairs = sum(float(group.sum()) * (group.sum() - 1) for group in groups)
+        equal = sum(float(group @ (group - 1)) for group in groups)
         least, most = _UNIQUE_BITS
         unique = min(log2((pairs + 1) / (equal + 1)), most)
         repeated = np.log2(len(self._crcs) / counts.clip(min=1)).clip(0.01, most)
