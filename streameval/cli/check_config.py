@@ -38,25 +38,27 @@ def check_config(
             kind = "any of which an event may have" if model.multilabel else "one to an event"
             lines.append(f"  {len(model.classes)} classes, {kind}: {', '.join(model.classes)}")
         for title, window in model.windows.items():
-            rules = "".join(f"; {_rule(each)}" for each in model.alerts if each.window == title)
+            rules = "".join(f"; {_rule(rule)}" for rule in model.alerts if rule.window == title)
             lines.append(f"  {title}: {_window(window)}{rules}")
             if window.delay > model.id_lifetime:
                 lines.append(
                     "    warning: its delay is over label_timeout "
                     f"({_spelt(model.id_lifetime)}), so slow labels are lost"
                 )
-        if any(each.metric == "feature_psi" for each in model.alerts) and model.reference:
-            for feature in (f for f in model.features if f not in model.reference.features):
+        if any(rule.metric == "feature_psi" for rule in model.alerts) and model.reference:
+            for feature in (
+                name for name in model.features if name not in model.reference.features
+            ):
                 lines.append(f"  warning: the reference lacks {shown(feature)}, so it has no PSI")
         for feed in ("predictions", "labels"):
             if longest := getattr(model.expect, feed):
                 lines.append(f"  critical if no {feed} come for {_spelt(longest)}")
     for index, source in enumerate(config.sources):
         lines.append(f"sources[{index}]: {_source(source)}")
-    for index, each in enumerate(config.notify):
-        whose = ", ".join(map(shown, each.models)) or "any model"
-        lines.append(f"notify[{index}]: {each.severity} or worse, of {whose}")
-        for name in (name for name in each.models if name not in config.models):
+    for index, receiver in enumerate(config.notify):
+        whose = ", ".join(map(shown, receiver.models)) or "any model"
+        lines.append(f"notify[{index}]: {receiver.severity} or worse, of {whose}")
+        for name in (name for name in receiver.models if name not in config.models):
             lines.append(f"  warning: {shown(name)} is not under models, so check its spelling")
     print("\n".join(map(printable, lines)))
 
@@ -99,4 +101,4 @@ def _rule(rule: "AlertRule") -> str:
     where = f" for {_spelt(rule.lasting)}" if rule.lasting else ""
     where += ", also in each segment" if rule.segments else ""
     where += ", also for each class" if rule.classes else ""
-    return f"alert if {rule.metric} is {' or '.join(each for each in limits if each)}{where}"
+    return f"alert if {rule.metric} is {' or '.join(limit for limit in limits if limit)}{where}"

@@ -81,6 +81,6 @@ def compare(
         show(
             terminal.side_by_side(report, gate=gate) if file else terminal.challenges(report, zone)
         )
-    verdicts = {each.verdict for each in report.challenges}
+    verdicts = {challenge.verdict for challenge in report.challenges}
     if check and verdicts & {"worse", "undecided"}:
         raise Exit(1 if "worse" in verdicts else 3)

@@ -35,7 +35,7 @@ def compare_file(
     """With a line about each file, and the time zone."""
     if len(set(scores)) < max(len(scores), 2):
         raise StreamevalError("name two or more different columns, as in --score old --score new")
-    for name in (each for each in lower if folded(each) not in map(folded, scores)):
+    for name in (column for column in lower if folded(column) not in map(folded, scores)):
         raise StreamevalError(f"--lower {shown(name)} is no --score; {suggestion(name, scores)}")
     config = with_ids_if_joining(file_config(options, scores[0]), options, joining)
     config = config.with_fields(model=None).with_settings(features=())
@@ -47,7 +47,7 @@ def compare_file(
         Inputs(config, options),
         PairedScores(config, _models(config, scores, lower), now()),
     )
-    label, own = None if config.fields.id else config.fields.label, config.defaults
+    label, settings = None if config.fields.id else config.fields.label, config.defaults
     required = [*scores, label, *further_columns(config, options, None)]
     reading = replace(inputs.reading, scores=tuple(scores)).requiring(required)
     with closing(paired.joining):
@@ -57,7 +57,9 @@ def compare_file(
         if joining.labels:
             join_labels(paired.joining, inputs, joining.labels, joining.labels_id, strict=strict)
         inputs.warn_if_no_positive()
-        allowed = own.tolerance if tolerance is None else _TOLERANCE.one(tolerance, "--tolerance")
+        allowed = (
+            settings.tolerance if tolerance is None else _TOLERANCE.one(tolerance, "--tolerance")
+        )
         return paired.report(allowed, curves=curves), inputs.described, config.timezone
 
 
@@ -67,4 +69,7 @@ def _models(config: Config, scores: list[str], lower: list[str]) -> dict[str, Mo
         turned = msgspec.structs.replace(
             turned, higher_is_positive=False, points=None, grades=NO_GRADES
         )
-    return {n: turned if folded(n) in map(folded, lower) else config.defaults for n in scores}
+    return {
+        column: turned if folded(column) in map(folded, lower) else config.defaults
+        for column in scores
+    }

@@ -96,7 +96,7 @@ class Files:
             self.inputs,
             path,
             self._reading.requiring(required),
-            lambda t: self.evaluation.add(t, model),
+            lambda table: self.evaluation.add(table, model),
             strict=self._strict,
         )
         self.columns = [*self.inputs.columns]
@@ -105,7 +105,7 @@ class Files:
         if not self.evaluation.models:
             raise StreamevalError("no row could be used")
         if left_out := self.evaluation.left_out:
-            if not any(each.predictions for each in self.evaluation.models.values()):
+            if not any(evaluated.predictions for evaluated in self.evaluation.models.values()):
                 raise StreamevalError(f"all {left_out:,} predictions lie outside --from and --to")
             self.inputs.describe(f"{left_out:,} predictions outside --from and --to are left out")
         warn_of_unused_settings(self._config, self.evaluation.models)
@@ -124,26 +124,33 @@ class Files:
 
 
 def join_labels(
-    evaluation: Evaluation, inputs: Inputs, path: str, own_id: str | None, *, strict: bool
+    evaluation: Evaluation, inputs: Inputs, path: str, labels_id: str | None, *, strict: bool
 ) -> None:
     fields = evaluation.config.with_fields(timestamp=None, weight=None, amount=None).fields
-    key, writers = fields.id or "", [each.writer for each in evaluation.models.values()]
-    if any(each.counters.last_label for each in writers):
+    key, writers = fields.id or "", [model.writer for model in evaluation.models.values()]
+    if any(writer.counters.last_label for writer in writers):
         say(
             f"warning: both files have labels in {shown(fields.label)}, and a row that {path} "
             "leaves out keeps its own: if those are the model's verdicts, rename that column",
             "yellow",
         )
-    own = msgspec.structs.replace(fields, id=own_id or key)
-    reading = replace(inputs.reading, fields=own, extra=(), features=(), id_flag="labels-id")
+    label_fields = msgspec.structs.replace(fields, id=labels_id or key)
+    reading = replace(
+        inputs.reading, fields=label_fields, extra=(), features=(), id_flag="labels-id"
+    )
 
     def take(table: Table) -> RowCounts:
-        return evaluation.add_labels(table.renamed(own.id or key, key))
+        return evaluation.add_labels(table.renamed(label_fields.id or key, key))
 
-    read(inputs, path, reading.requiring([own.id, own.label]), take, strict=strict)
-    if all(each.writer.counters.last_label is None for each in evaluation.models.values()):
+    read(
+        inputs, path, reading.requiring([label_fields.id, label_fields.label]), take, strict=strict
+    )
+    if all(model.writer.counters.last_label is None for model in evaluation.models.values()):
         raise StreamevalError(f"no row of {path} could be used")
-    join, examples = evaluation.join(), filter(None, (each.id_examples(FIRST) for each in writers))
+    join, examples = (
+        evaluation.join(),
+        filter(None, (writer.id_examples(FIRST) for writer in writers)),
+    )
     if join["unmatched"] and (ids := next(examples, None)):
         some = "some labels found no" if join["joined"] else "no label found its"
         say(f"warning: {some} prediction; {ids}", "yellow")

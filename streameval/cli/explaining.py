@@ -60,14 +60,18 @@ def explain_files(
             labelled = not (joining.labels or is_after) and bool(options.label)
             files.inputs.used.clear()
             files.read(path, [*(() if is_after else features or ())], labelled=labelled)
-            absent = (n for n in config.feature_fields if n not in files.inputs.used)
+            absent = (name for name in config.feature_fields if name not in files.inputs.used)
             if is_after and (names := ", ".join(map(shown, absent))):
                 notes.append(f"These count as missing, since {path} has no such column: {names}.")
         files.finish(joining)
     if not named:
         late = candidates(config, files.columns)
         known = {*config.feature_fields, *left_out}
-        unread = (n for n in late if not any(k == n or k.startswith(f"{n}.") for k in known))
+        unread = (
+            name
+            for name in late
+            if not any(field == name or field.startswith(f"{name}.") for field in known)
+        )
         left_out |= dict.fromkeys(unread, "not in the first rows")
     if rejected := files.evaluation.rejected.total():
         notes.append(f"{rejected:,} rows were rejected, and play no part.")
@@ -82,11 +86,11 @@ def _with_all_features(
     paths: Sequence[str], config: Config, options: FileOptions
 ) -> tuple[Config, dict[str, str]]:
     """With the columns that are left out, and why."""
-    for each in paths:
-        require_a_file(each, options, "name its features with --feature")
+    for file in paths:
+        require_a_file(file, options, "name its features with --feature")
     path, columns = (
         paths[0],
-        [name for each in paths for name in first_rows(each, config, options)[0]],
+        [name for file in paths for name in first_rows(file, config, options)[0]],
     )
     config = config.with_settings(features=candidates(config, columns))
     _, table = first_rows(path, config, options)

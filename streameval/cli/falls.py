@@ -36,20 +36,20 @@ def of_files(
     """The files are read again, and split where the last fall began, or else at `--from`."""
     given = filter(None, [*paths, joining.labels])
     can_reread = all(
-        is_query(each) or Path(each).is_file() or Path(each).is_dir() for each in given
+        is_query(path) or Path(path).is_file() or Path(path).is_dir() for path in given
     )
     first, stop = within or (FIRST, LAST)
     for whole, change, end, class_name in _fallen(report, background):
         if not can_reread or len(report.by_model()) > 1 or not (change or first > 0):
             continue
         is_reversed = bool(whole.curves and not whole.curves.higher_is_positive)
-        own = replace(options, lower_is_positive=is_reversed)
+        model_options = replace(options, lower_is_positive=is_reversed)
         split = _spelt(change or as_datetime(first), background.zone)
         say("Reading again, to explain the fall.", "dim")
         try:
             with remarks.capture():
                 found, _, _ = explain_files(
-                    *(paths, split, "ks", whole.model, features, score, joining, own),
+                    *(paths, split, "ks", whole.model, features, score, joining, model_options),
                     strict=False,
                     class_name=class_name,
                     within=(first if change else FIRST, microseconds(end - EPOCH) if end else stop),
@@ -105,10 +105,10 @@ def _fallen(report: Report, background: Background) -> Iterator[_Fall]:
         series = windows[1:] if background.periodic else []
         timed = [] if not series or periods.is_by_rows(series[0][0]) else series
         start = None if (place := periods.fall(series)) is None else series[place][0].start
-        ends = [each.end for each, _ in timed if each.labelled and not is_immature(each)]
+        ends = [period.end for period, _ in timed if period.labelled and not is_immature(period)]
         for whole, _ in windows[: 1 if series else None]:
             if findings.discrimination(whole, series, background.zone).colour in ("amber", "red"):
-                latest = (each.alerting_class for each, _ in [*series[::-1], (whole, ())])
+                latest = (result.alerting_class for result, _ in [*series[::-1], (whole, ())])
                 yield _Fall(
                     whole, start, ends[-1] if ends else None, next(filter(None, latest), None)
                 )

@@ -75,7 +75,7 @@ def with_features(config: Config, names: Sequence[str]) -> Config:
             model, features=tuple(dict.fromkeys([*model.features, *names]))
         )
 
-    models = {name: widened(each) for name, each in config.models.items()}
+    models = {name: widened(model) for name, model in config.models.items()}
     return msgspec.structs.replace(config, defaults=widened(config.defaults), models=models)
 
 
@@ -108,9 +108,9 @@ def with_flags(config: Config, options: FileOptions, score: str | None) -> Confi
     for key, problem in label_problems(config.defaults):
         raise StreamevalError(f"--{key}: {problem}")
     if options.classes and not options.config:
-        own = config.defaults
+        defaults = config.defaults
         config = config.with_settings(
-            bins=own.shared(own.bins), segment_bins=own.shared(own.segment_bins)
+            bins=defaults.shared(defaults.bins), segment_bins=defaults.shared(defaults.segment_bins)
         )
     if options.amount and config.defaults.classes:
         raise StreamevalError(not_for_classes("--amount"))

@@ -45,14 +45,26 @@ class Command(TyperCommand):
 
 class Group(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        commands = [(_job(each), name, _gist(each.help)) for name, each in self.commands.items()]
+        commands = [
+            (_job(command), name, _gist(command.help)) for name, command in self.commands.items()
+        ]
         _write(self, ctx, formatter, commands)
 
 
 def _write(command: Any, ctx: Any, formatter: Any, commands: list[tuple[str, str, str]]) -> None:
-    arguments = [each for each in command.params if each.param_type_name == "argument"]
-    options = (p for p in command.get_params(ctx) if p not in arguments and not p.hidden)
-    usage = [*(each.metavar for each in arguments), *["COMMAND"] * bool(commands), "[OPTIONS]"]
+    arguments = [
+        parameter for parameter in command.params if parameter.param_type_name == "argument"
+    ]
+    options = (
+        parameter
+        for parameter in command.get_params(ctx)
+        if parameter not in arguments and not parameter.hidden
+    )
+    usage = [
+        *(argument.metavar for argument in arguments),
+        *["COMMAND"] * bool(commands),
+        "[OPTIONS]",
+    ]
     formatter.write_usage(ctx.command_path, " ".join(usage))
     formatter.write_paragraph()
     formatter.write_text(command.help)
@@ -60,8 +72,8 @@ def _write(command: Any, ctx: Any, formatter: Any, commands: list[tuple[str, str
         formatter,
         [
             *commands,
-            *(("Arguments", each.metavar, each.help or "") for each in arguments),
-            *((_job(each), _spelling(each), _meaning(each)) for each in options),
+            *(("Arguments", argument.metavar, argument.help or "") for argument in arguments),
+            *((_job(option), _spelling(option), _meaning(option)) for option in options),
         ],
     )
 

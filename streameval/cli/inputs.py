@@ -28,14 +28,20 @@ def require_a_file(path: str, options: FileOptions, mend: str) -> None:
     """For what is read twice."""
     if options.sql and is_query(path):
         return
-    if path == "-" or ((own := Path(path)).exists() and not (own.is_file() or own.is_dir())):
+    if path == "-" or ((file := Path(path)).exists() and not (file.is_file() or file.is_dir())):
         raise StreamevalError(f"a pipe can be read only once: {mend}")
 
 
 def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
     if config.models and config.models.keys().isdisjoint(models):
-        named, own = (", ".join(map(shown, each)) for each in (config.models, list(models)[:5]))
-        mend = "choose those with --model" if "default" in models else f"nothing is set for {own}"
+        named, found_names = (
+            ", ".join(map(shown, names)) for names in (config.models, list(models)[:5])
+        )
+        mend = (
+            "choose those with --model"
+            if "default" in models
+            else f"nothing is set for {found_names}"
+        )
         say(f"The defaults apply, not the settings of {named}: {mend}.", "yellow")
 
 
@@ -46,7 +52,7 @@ class Inputs:
         self._options = options
         self._label = config.fields.label
         models = config.defaults, *config.models.values()
-        self._indeterminate = [text for each in models for text in each.indeterminate]
+        self._indeterminate = [text for settings in models for text in settings.indeterminate]
         self._labels_seen: dict[str, object] = {}
         self.used: set[str] = set()
         self.columns: dict[str, None] = {}
@@ -120,8 +126,10 @@ class Inputs:
     def tell(self, row_counts: RowCounts, name: str, *, partial: bool = False) -> None:
         """Say what was rejected and noted. A `partial` account lists only some rejections."""
         for reason, count in row_counts.reasons.items():
-            first = [each for each in row_counts.examples if each.reason == reason][:5]
-            where = ", ".join(str(each.line) for each in first) + ", ..." * (count > len(first))
+            first = [example for example in row_counts.examples if example.reason == reason][:5]
+            where = ", ".join(str(example.line) for example in first) + ", ..." * (
+                count > len(first)
+            )
             plural, example = "s" * (count > 1), f": {first[0].message}" if first else ""
             rows = "at least " * partial + f"{count:,} row{plural} of {name}"
             say(f"{rows} rejected as {reason} (line{plural} {where}){example}", "yellow")
@@ -136,10 +144,12 @@ class Inputs:
 
 def _columns_read(reading: ReadOptions, used: Mapping[str, str]) -> str:
     """The columns of the classes go by the first and the last of them."""
-    headers = {name: shown(each) for name, each in used.items() if name not in reading.of_classes}
+    headers = {
+        name: shown(header) for name, header in used.items() if name not in reading.of_classes
+    }
     for name in reading.score_and_label:
-        if len(own := reading.standing_for(name, used)) > 1:
-            headers = {name: f"{shown(used[own[0]])} to {shown(used[own[-1]])}"} | headers
+        if len(columns := reading.standing_for(name, used)) > 1:
+            headers = {name: f"{shown(used[columns[0]])} to {shown(used[columns[-1]])}"} | headers
     roles = [(reading.roles[name], header) for name, header in headers.items()]
     named = [f"{role} {header}" for role, header in roles if role != "feature"]
     features = len(roles) - len(named)

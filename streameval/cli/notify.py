@@ -18,11 +18,11 @@ def notify(
     settings, failed = load(config), False
     if not (found := receivers(settings)):
         raise StreamevalError("there are no receivers: add some under notify in the configuration")
-    for each in found:
-        outcome = f"{each.settings.severity} or worse; try it with --test"
+    for receiver in found:
+        outcome = f"{receiver.settings.severity} or worse; try it with --test"
         if test:
-            failure = each.send(messages.trial(settings))
+            failure = receiver.send(messages.trial(settings))
             outcome = f"failed: {failure.cause}" if failure else "sent"
             failed = failed or bool(failure)
-        print(printable(f"{each.name}: {outcome}"), flush=True)
+        print(printable(f"{receiver.name}: {outcome}"), flush=True)
     raise Exit(failed)

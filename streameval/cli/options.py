@@ -184,7 +184,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             values[name] = group(**{member: values.pop(member) for member in members})
         command(**values)
 
-    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
     spread.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    spread.__annotations__ = {each.name: each.annotation for each in parameters}
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return spread

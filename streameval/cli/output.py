@@ -55,8 +55,12 @@ def publish(
 
         write(output.html, html.document(report, background))
     if output.json:
-        results = [r if output.curves else _without_curves(r) for r in report.results]
-        challenges = [each if output.curves else each.brief() for each in report.challenges]
+        results = [
+            result if output.curves else _without_curves(result) for result in report.results
+        ]
+        challenges = [
+            challenge if output.curves else challenge.brief() for challenge in report.challenges
+        ]
         print(replace(report, results=results, challenges=challenges).to_json())
     elif csv:
         _print_csv(report, periodic=background.periodic)
@@ -88,15 +92,21 @@ def _hints(report: Report, background: Background) -> Iterator[str]:
 
 
 def _without_curves(result: Result) -> Result:
-    return replace(result, curves=None, classes=[replace(e, curves=None) for e in result.classes])
+    return replace(
+        result,
+        curves=None,
+        classes=[replace(class_result, curves=None) for class_result in result.classes],
+    )
 
 
 def _print_csv(report: Report, *, periodic: bool) -> None:
     from streameval.render import spreadsheet
 
     if periodic:
-        periods = (each for _, *rest in report.by_model().values() for each in rest)
-        text = spreadsheet.periods_csv([r for whole, own in periods for r in (whole, *own)])
+        periods = (period for _, *rest in report.by_model().values() for period in rest)
+        text = spreadsheet.periods_csv(
+            [result for whole, segments in periods for result in (whole, *segments)]
+        )
     else:
         text = spreadsheet.gains_csv(report.results)
     print(text, end="")

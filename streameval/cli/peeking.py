@@ -11,7 +11,7 @@ from streameval.readers import open_file
 
 def first_rows(path: str, config: Config, options: FileOptions) -> tuple[list[str], Table]:
     with open_file(path, Inputs(config, options).reading) as file:
-        table = next((each for each in file if len(each.lines)), Table())
+        table = next((table for table in file if len(table.lines)), Table())
         return [*file.columns], table
 
 
@@ -19,6 +19,6 @@ def inner_names(name: str, table: Table) -> list[str]:
     """A JSON object stands for its keys."""
     cells = table.columns.get(name)
     objects = [
-        each for each in ((cells and cells.texts()) or ())[:1000] if isinstance(each, Mapping)
+        cell for cell in ((cells and cells.texts()) or ())[:1000] if isinstance(cell, Mapping)
     ]
-    return [*dict.fromkeys(f"{name}.{key}" for each in objects for key in each)] or [name]
+    return [*dict.fromkeys(f"{name}.{key}" for mapping in objects for key in mapping)] or [name]

@@ -52,15 +52,17 @@ class Sender:
         self._server = server = parse(_retried(schema, _FIRST_CONTACT_SECONDS))
         self._model = model or "default"
         _require_agreement(options, server, self._model)
-        self._own = own = with_flags(
+        self._own = local = with_flags(
             load(options.config) if options.config else server, options, score
         )
-        _require_same_classes(own, server, [self._model, *(own.models if options.config else ())])
-        self._inputs = Inputs(own, options, model)
+        _require_same_classes(
+            local, server, [self._model, *(local.models if options.config else ())]
+        )
+        self._inputs = Inputs(local, options, model)
         flagged = options.label, options.id, options.timestamp, options.weight, options.amount
         self._reading = self._inputs.reading.requiring([score, *flagged, *(options.segment or ())])
         self._row_counts, self._late_joins = RowCounts(), LateJoins(server.fields)
-        self._translator = Translator(own, server, self._model, self._row_counts)
+        self._translator = Translator(local, server, self._model, self._row_counts)
         self._unlisted = 0  # rejections that the monitor counted, but did not list
         self._scored: set[str | None] = set()  # the models that have had a score
         self._sent_to = 0
@@ -92,7 +94,7 @@ class Sender:
         fields, used = self._own.fields, self._inputs.used
         if fields.model not in used:
             warn_of_unused_settings(self._server, [self._model])
-        notes = {(each.code, each.model) for each in self._row_counts.notes}
+        notes = {(note.code, note.model) for note in self._row_counts.notes}
         if ("no_predictions", "default") in notes:
             say(
                 "If these labels are for another model, send them again with its name in --model. "
@@ -113,7 +115,7 @@ class Sender:
         fields = self._own.fields
         found = self._inputs.used | table.columns.keys()
         scores, labels = (
-            self._reading.standing_for(n, found) for n in (fields.score, fields.label)
+            self._reading.standing_for(field, found) for field in (fields.score, fields.label)
         )
         if len(table.lines) and not (scores or (labels and fields.id in found)):
             raise StreamevalError(
@@ -139,17 +141,22 @@ class Sender:
             raise StreamevalError(f"stopped at line {lines[0]}: {error}") from None
         row_counts, fields, self._sent_to = self._row_counts, self._server.fields, lines[-1]
         row_counts.add_counts(receipt)
-        for each in receipt.errors:
-            row_counts.reject(each.reason, each.model, 1, [(lines[each.line - 1], each.message)])
+        for rejection in receipt.errors:
+            row_counts.reject(
+                rejection.reason,
+                rejection.model,
+                1,
+                [(lines[rejection.line - 1], rejection.message)],
+            )
         self._unlisted += receipt.rejected - len(receipt.errors)
         for note in receipt.warnings:
             row_counts.note(note)
-        scored = (each for each in events if each.get(fields.score) is not None)
-        self._scored |= {str(each.get(fields.model or "") or self._model) for each in scored}
+        scored = (event for event in events if event.get(fields.score) is not None)
+        self._scored |= {str(event.get(fields.model or "") or self._model) for event in scored}
         if receipt.joined or receipt.waiting:
-            rejected = {each.line for each in receipt.errors}
+            rejected = {rejection.line for rejection in receipt.errors}
             self._late_joins.add(
-                each for line, each in enumerate(events, 1) if line not in rejected
+                event for line, event in enumerate(events, 1) if line not in rejected
             )
 
     def _sum_up(self, name: str) -> None:
@@ -179,15 +186,16 @@ def _named_after(path: str) -> str:
 
 def _require_agreement(options: FileOptions, server: Config, model: str) -> None:
     """These flags describe how the monitor reads events, which a sender cannot change."""
-    theirs = server.model(model)
+    server_model = server.model(model)
     threshold = flag("--threshold", read_threshold, options.threshold) or {}
     disagreements = {
-        "higher_is_positive: false": options.lower_is_positive and theirs.higher_is_positive,
-        f"threshold: {options.threshold}": replace(theirs, **threshold).spec(0) != theirs.spec(0),
+        "higher_is_positive: false": options.lower_is_positive and server_model.higher_is_positive,
+        f"threshold: {options.threshold}": replace(server_model, **threshold).spec(0)
+        != server_model.spec(0),
         f"segments: {options.segment}": not set(options.segment or ())
         <= set(server.segment_fields),
         f"indeterminate: {options.indeterminate}": options.indeterminate
-        and not theirs.indeterminate,
+        and not server_model.indeterminate,
     }
     for part in ("id", "timestamp", "weight", "amount"):
         if getattr(options, part) and not getattr(server.fields, part):
@@ -201,12 +209,18 @@ def _require_agreement(options: FileOptions, server: Config, model: str) -> None
         )
 
 
-def _require_same_classes(own: Config, server: Config, models: list[str]) -> None:
+def _require_same_classes(local: Config, server: Config, models: list[str]) -> None:
     """A list of scores in another order would be misread."""
     for name in models:
-        mine, theirs = own.model(name), server.model(name)
-        if mine.classes and (mine.classes, mine.multilabel) != (theirs.classes, theirs.multilabel):
-            known = ", ".join(map(shown, theirs.classes)) + " (multi-label)" * theirs.multilabel
+        local_model, server_model = local.model(name), server.model(name)
+        if local_model.classes and (local_model.classes, local_model.multilabel) != (
+            server_model.classes,
+            server_model.multilabel,
+        ):
+            known = (
+                ", ".join(map(shown, server_model.classes))
+                + " (multi-label)" * server_model.multilabel
+            )
             raise StreamevalError(
                 f"on the monitor, the model {shown(name)} has "
                 f"{f'the classes {known}' if known else 'no classes'}: give the same, or none"

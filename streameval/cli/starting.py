@@ -42,8 +42,8 @@ def write_configuration(
     if options.config or options.format:
         raise StreamevalError("init starts from a plain file: leave out --config and --format")
     ids = {path: None, **({joining.labels: joining.labels_id} if joining.labels else {})}
-    for each in ids:
-        require_a_file(each, options, "save a part of it as a file")
+    for file in ids:
+        require_a_file(file, options, "save a part of it as a file")
     config = file_config(options, score)
     columns = _columns(path, config, options)
     outcomes = _columns(joining.labels, config, options) if joining.labels else columns
@@ -62,7 +62,7 @@ def write_configuration(
         with remarks.capture():
             result = evaluated(config)
         found.reasons["higher_is_positive"] = "the positives of this file have the lower scores"
-    queries = {each: key for each, key in ids.items() if options.sql and is_query(each)}
+    queries = {file: key for file, key in ids.items() if options.sql and is_query(file)}
     name = "a query" if path in queries else shown(Path(path).name)
     write(output, starter(name, config, result, found.features, found.reasons, queries).encode())
     for key, reason in found.reasons.items():
@@ -77,15 +77,19 @@ def write_configuration(
     say("To load past events, use `streameval send --backfill FILE`, with the same file flags.")
     say("Those stay out of the window `recent`, so its alert waits for new labels.")
     if joining.labels:
-        own = f", with --id {shlex.quote(joining.labels_id)}" if joining.labels_id else ""
-        say(f"Send the labels after the scores, in a command of their own{own}.")
+        id_flag = f", with --id {shlex.quote(joining.labels_id)}" if joining.labels_id else ""
+        say(f"Send the labels after the scores, in a command of their own{id_flag}.")
 
 
 def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Feature]:
     names = tuple(filter(None, first_rows(path, config, options)[0]))[:_COLUMNS]
     _, top = first_rows(path, config.with_settings(features=names), options)
     by_class = config.fields.score if config.class_lists else None
-    inner = (each for n in names for each in ([n] if n == by_class else inner_names(n, top)))
+    inner = (
+        inner_name
+        for name in names
+        for inner_name in ([name] if name == by_class else inner_names(name, top))
+    )
     parts: dict[str, list[Feature]] = {name: [] for name in islice(inner, _COLUMNS)}
     reading = Inputs(config.with_settings(features=tuple(parts)), options).reading
     with open_file(path, reading) as file:
@@ -97,7 +101,7 @@ def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Featu
                 break
     if not cells:
         raise StreamevalError(f"{path} has no rows")
-    return {name: plain(own or [np.zeros(0)]) for name, own in parts.items()}
+    return {name: plain(pieces or [np.zeros(0)]) for name, pieces in parts.items()}
 
 
 def _evaluated(
@@ -136,4 +140,4 @@ def _doubts(result: Result, joining: LabelOptions) -> Iterator[str]:
             "the direction of the scores" if ks < _POOR else "that the label is not the prediction"
         )
         yield f"KS is {ks:.2f}: check the columns, and {mend}."
-    yield from (each.message for each in result.hints if each.code in _DOUBTS)
+    yield from (hint.message for hint in result.hints if hint.code in _DOUBTS)

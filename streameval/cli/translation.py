@@ -25,12 +25,16 @@ Event = dict[str, Any]
 class Translator:
     """What the monitor might read its own way is not sent, but rejected here, into `row_counts`."""
 
-    def __init__(self, own: Config, server: Config, model: str, row_counts: RowCounts) -> None:
-        self._own, self._server, self._model, self._row_counts = own, server, model, row_counts
+    def __init__(self, local: Config, server: Config, model: str, row_counts: RowCounts) -> None:
+        self._own, self._server, self._model, self._row_counts = local, server, model, row_counts
         # Only the columns that the monitor reads are sent.
-        pairs = zip(*map(msgspec.structs.astuple, (own.fields, server.fields)), strict=True)
+        pairs = zip(*map(msgspec.structs.astuple, (local.fields, server.fields)), strict=True)
         self._names = {name: name for name in server.further_fields}
-        self._names |= {mine: theirs for mine, theirs in pairs if mine and theirs}
+        self._names |= {
+            local_name: server_name
+            for local_name, server_name in pairs
+            if local_name and server_name
+        }
 
     def parts(self, table: Table, size: int) -> Iterator[tuple[list[int], list[Event]]]:
         """The lines and events of each request."""
@@ -66,7 +70,7 @@ class Translator:
 
     def _values(self, name: str, column: Column) -> list[Any]:
         distinct, codes = column.distinct()
-        distinct = [self._value(name, each) for each in distinct]
+        distinct = [self._value(name, value) for value in distinct]
         return [distinct[code] for code in codes.tolist()]
 
     def _value(self, name: str, value: object) -> object:
@@ -109,10 +113,10 @@ class Translator:
 
     def _respelt(self, model: str, value: object) -> object:
         model = normalize("NFC", model.strip() or self._model)
-        mine, theirs = self._own.model(model), self._server.model(model)
-        if mine.spellings == theirs.spellings:
+        local_model, server_model = self._own.model(model), self._server.model(model)
+        if local_model.spellings == server_model.spellings:
             return value
-        if theirs.classes:
-            is_withdrawn = label_text(value) in map(label_text, mine.indeterminate)
-            return theirs.spelling(WITHDRAWN) if is_withdrawn else value
-        return theirs.spelling(LabelRule(*mine.spellings)(value))
+        if server_model.classes:
+            is_withdrawn = label_text(value) in map(label_text, local_model.indeterminate)
+            return server_model.spelling(WITHDRAWN) if is_withdrawn else value
+        return server_model.spelling(LabelRule(*local_model.spellings)(value))

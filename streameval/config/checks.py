@@ -64,13 +64,13 @@ def _problems(config: Config) -> Problems:
     for index, receiver in enumerate(config.notify):
         if receiver.repeat is not None and receiver.repeat < timedelta(seconds=1):
             yield f"notify[{index}].repeat", "give at least 1s, or leave it out"
-        if receiver.name and receiver.name in (each.name for each in config.notify[:index]):
+        if receiver.name and receiver.name in (earlier.name for earlier in config.notify[:index]):
             yield f"notify[{index}].name", "this name is given twice"
     if config.defaults.challenges:
         yield "defaults.challenges", "set this for the challenger itself, under models"
     for name in config.challengers():
         yield from (
-            (f"models.{name}.challenges", each) for each in _challenge_problems(config, name)
+            (f"models.{name}.challenges", problem) for problem in _challenge_problems(config, name)
         )
     models = {f"models.{name}": model for name, model in config.models.items()}
     for path, model in {"defaults": config.defaults, **models}.items():
@@ -84,7 +84,7 @@ def _problems(config: Config) -> Problems:
 
 def _challenge_problems(config: Config, name: str) -> Iterator[str]:
     champion = config.model(name).challenges or ""
-    others = [each for each in config.models if each not in config.challengers()]
+    others = [other for other in config.models if other not in config.challengers()]
     if config.model(name).classes or config.model(champion).classes:
         yield not_for_classes("challengers or a champion")
     elif champion == name:
@@ -111,8 +111,8 @@ def _source_problems(source: SourceSettings, fields: Fields) -> Problems:
             yield f".fields.{key}", "give a name; rows that lack it have none"
         elif name and key == "amount" and not fields.amount:
             yield ".fields.amount", "set fields.amount at the top level too"
-    if (own := asdict(fields) | source.fields)["score"] == own["label"] and source.fields:
-        yield ".fields", f"score and label are both {shown(own['score'])}"
+    if (merged := asdict(fields) | source.fields)["score"] == merged["label"] and source.fields:
+        yield ".fields", f"score and label are both {shown(merged['score'])}"
 
 
 def label_problems(model: ModelConfig) -> Problems:
@@ -170,7 +170,7 @@ def _class_problems(model: ModelConfig) -> Problems:
     if model.missing_label == "negative":
         yield "missing_label", not_for_classes("missing_label: negative")
     reader = ClassReader(model.classes, model.multilabel)
-    for label in (each for each in model.indeterminate if reader.place(each) is not None):
+    for label in (text for text in model.indeterminate if reader.place(text) is not None):
         yield "indeterminate", f"{shown(label)} is also a class"
 
 
@@ -198,7 +198,10 @@ def _alert_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
             + suggestion(rule.window, model.windows)
         )
         return
-    if sum((each.metric, each.window) == (rule.metric, rule.window) for each in model.alerts) > 1:
+    if (
+        sum((other.metric, other.window) == (rule.metric, rule.window) for other in model.alerts)
+        > 1
+    ):
         yield f"{rule.metric} on {shown(rule.window)} has two alerts: give min and max in one"
     yield from _range_problems(rule)
     for reason in _why_never_judged(rule, model):
@@ -242,7 +245,9 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     if not model.points and (off_unit or not model.higher_is_positive):
         if Need.PROBABILITIES in metric.needs:
             yield f"{Need.PROBABILITIES.value}; the setting points turns a scorecard's into those"
-        if Need.PREDICTED_RATES in metric.needs and not all(g.probability for g in model.grades):
+        if Need.PREDICTED_RATES in metric.needs and not all(
+            grade.probability for grade in model.grades
+        ):
             yield Need.PREDICTED_RATES.value
     has_threshold = model.threshold is not None or model.thresholds
     decides = has_threshold or (model.classes and not model.multilabel)
@@ -279,7 +284,9 @@ def _reference_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
         return
     classes = model.classes if rule.classes else ()
     parts = model.features if rule.metric in FEATURE_METRICS else [None, *classes]
-    usual = next((v for each in parts if (v := model.usual(rule.metric, each)) is not None), None)
+    usual = next(
+        (value for part in parts if (value := model.usual(rule.metric, part)) is not None), None
+    )
     low, high = rule.limits(usual)
     if usual is None:
         yield f"the reference has no {rule.metric} for {key}: save it again, or give min or max"
@@ -295,11 +302,12 @@ def _reference_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
 
 def _other_setting(metric: str, reference: Reference, model: ModelConfig) -> str | None:
     """One that the metric depends on, and that the reference was not saved with."""
-    measure, edges = MEASURES[metric], [each.high for each in reference.overall.grades]
+    measure, edges = MEASURES[metric], [grade.high for grade in reference.overall.grades]
     differences = {
         "beta": metric == "f_beta" and reference.beta != model.beta,
         "max_fpr": measure.setting == "max_fpr" and reference.max_fpr != model.max_fpr,
         "scale of points": measure.judges_calibration and reference.points != model.points,
-        "set of grades": measure.setting == "grades" and edges != [g.upper for g in model.grades],
+        "set of grades": measure.setting == "grades"
+        and edges != [grade.upper for grade in model.grades],
     }
     return next((name for name, differs in differences.items() if differs), None)

@@ -23,7 +23,9 @@ def parse_duration(value: object) -> timedelta:
 def duration_text(duration: timedelta) -> str:
     """In the largest unit, up to days, that divides it."""
     millis = microseconds(duration) // 1000
-    unit = next(u for u in ("d", "h", "m", "s", "ms") if millis % round(_SECONDS[u] * 1000) == 0)
+    unit = next(
+        unit for unit in ("d", "h", "m", "s", "ms") if millis % round(_SECONDS[unit] * 1000) == 0
+    )
     return f"{millis // round(_SECONDS[unit] * 1000)}{unit}"
 
 

@@ -34,7 +34,7 @@ class Secrets:
     def expanded(self, text: str, key: str, *, strip: bool = True) -> str:
         value = expanded(text, key, strip=strip)
         self._known |= {os.environ[name].strip() for name in _VARIABLE.findall(text)} - {""}
-        for password in ("".join(each) for each in _IN_AN_ADDRESS.findall(value)):
+        for password in ("".join(captured) for captured in _IN_AN_ADDRESS.findall(value)):
             self._known |= {password, unquote(password)}
         if value and re.search(_SENSITIVE, key):
             self._known.add(value)

@@ -78,13 +78,14 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
     common = reader.fields(ModelConfig, raw.pop("defaults", None), "defaults")
     config: Config = reader.read(Config, raw, "")
     given = {
-        name: reader.fields(ModelConfig, own, f"models.{name}") for name, own in models.items()
+        name: reader.fields(ModelConfig, raw_model, f"models.{name}")
+        for name, raw_model in models.items()
     }
     by_name = {}
-    for name, own in given.items():
-        champion = given.get(own.get("challenges") or "", {})
+    for name, model_settings in given.items():
+        champion = given.get(model_settings.get("challenges") or "", {})
         inherited = {key: champion[key] for key in _OF_THE_LABELS if key in champion}
-        by_name[name] = _model(_inherited(common, own) | inherited | own)
+        by_name[name] = _model(_inherited(common, model_settings) | inherited | model_settings)
     defaults = _model(common)
     config = msgspec.structs.replace(config, defaults=defaults, models=by_name)
     if checked:
@@ -92,12 +93,12 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
     return config
 
 
-def _inherited(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def _inherited(common: dict[str, Any], model_settings: dict[str, Any]) -> dict[str, Any]:
     """What the defaults say of binary models does not reach one with classes, nor the reverse."""
-    if bool(own.get("classes", common.get("classes"))) == bool(common.get("classes")):
+    if bool(model_settings.get("classes", common.get("classes"))) == bool(common.get("classes")):
         return common
-    kept = ("threshold",) if own.get("multilabel") else ()
-    return {key: each for key, each in common.items() if key not in _OF_THE_KIND or key in kept}
+    kept = ("threshold",) if model_settings.get("multilabel") else ()
+    return {key: value for key, value in common.items() if key not in _OF_THE_KIND or key in kept}
 
 
 def _model(settings: dict[str, Any]) -> ModelConfig:
@@ -184,7 +185,10 @@ class _Reader:
             values = raw if isinstance(raw, list | tuple) else [] if raw is None else [raw]
             if members[-1] is not ... and len(values) != len(members):
                 raise StreamevalError(f"{path}: give a list of {len(members)} values")
-            return tuple(self.read(members[0], v, f"{path}[{i}]") for i, v in enumerate(values))
+            return tuple(
+                self.read(members[0], value, f"{path}[{index}]")
+                for index, value in enumerate(values)
+            )
         is_leaf = kind in self._leaves or kind in _COMPOUND
         if not is_leaf and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
             given = self.fields(kind, raw, path)
@@ -233,7 +237,9 @@ class _Reader:
 def _mapping(raw: object, path: str) -> dict[str, Any]:
     if not isinstance(raw, Mapping | NoneType):
         raise StreamevalError(f"{path}: give keys with values, not {shown(raw)}")
-    return {unicodedata.normalize("NFC", str(k).strip()): v for k, v in (raw or {}).items()}
+    return {
+        unicodedata.normalize("NFC", str(key).strip()): value for key, value in (raw or {}).items()
+    }
 
 
 def _path(text: str) -> Path:
@@ -255,7 +261,7 @@ def _lookback(text: str) -> Decimal | timedelta:
 
 def _registry(raw: object) -> dict[str, str]:
     options = dict(raw) if isinstance(raw, Mapping) else {"url": raw}
-    if not options.get("url") or any(isinstance(each, dict | list) for each in options.values()):
+    if not options.get("url") or any(isinstance(value, dict | list) for value in options.values()):
         raise StreamevalError("give its address, or the options of its client with a url")
     return {str(key): str(value) for key, value in options.items()}
 

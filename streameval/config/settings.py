@@ -64,7 +64,7 @@ class AlertRule(Struct, frozen=True, kw_only=True):
 
     def limits(self, usual: float | None) -> tuple[float | None, float | None]:
         """On each side, the stricter of the fixed limit and the one from the reference's value."""
-        lows, highs = ([] if each is None else [each] for each in (self.min, self.max))
+        lows, highs = ([] if limit is None else [limit] for limit in (self.min, self.max))
         if usual is not None:
             lows += [usual - abs(usual) * self.max_drop] if self.max_drop else []
             highs += [usual + abs(usual) * self.max_rise] if self.max_rise else []
@@ -172,15 +172,15 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     def usual(self, metric: str, part: Segment | str | None) -> float | None:
         """The reference's value for the model, a segment, a feature or a class."""
-        own: Baseline | FeatureBaseline | None = None
+        baseline: Baseline | FeatureBaseline | None = None
         if self.reference and isinstance(part, str):
             is_feature = metric in FEATURE_METRICS
-            own = (self.reference.features if is_feature else self.reference.overall.classes).get(
-                part
-            )
+            baseline = (
+                self.reference.features if is_feature else self.reference.overall.classes
+            ).get(part)
         elif not isinstance(part, str):
-            own = self.baseline(part)
-        return own.value(metric) if own else None
+            baseline = self.baseline(part)
+        return baseline.value(metric) if baseline else None
 
     @property
     def feature_bins(self) -> dict[str, Bins]:
@@ -299,15 +299,17 @@ class Config(Struct, frozen=True, kw_only=True):
             return model if model.amount == amount else replace(model, amount=amount)
 
         force_setattr(self, "defaults", told(self.defaults))
-        force_setattr(self, "models", {name: told(each) for name, each in self.models.items()})
+        force_setattr(self, "models", {name: told(model) for name, model in self.models.items()})
 
     def model(self, name: str) -> ModelConfig:
         return self.models.get(name, self.defaults)
 
     def challengers(self, champion: str | None = None) -> list[str]:
         """Of one model, or of any."""
-        own = ((name, each.challenges) for name, each in self.models.items() if each.challenges)
-        return [name for name, of in own if champion in (None, of)]
+        pairs = (
+            (name, model.challenges) for name, model in self.models.items() if model.challenges
+        )
+        return [name for name, of in pairs if champion in (None, of)]
 
     @property
     def segment_fields(self) -> tuple[str, ...]:

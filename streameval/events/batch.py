@@ -29,18 +29,21 @@ class Coded(NamedTuple):
         if isinstance(column, Coded):
             return column
         numbers, codes = np.unique(column, return_inverse=True)
-        texts = (str(int(each) if each.is_integer() else each) for each in numbers.tolist())
-        return cls([NO_VALUE if each == "nan" else each for each in texts], codes)
+        texts = (str(int(number) if number.is_integer() else number) for number in numbers.tolist())
+        return cls([NO_VALUE if text == "nan" else text for text in texts], codes)
 
     @classmethod
     def joined(cls, columns: Sequence["Coded"]) -> "Coded":
         position: dict[str, int] = {}
         recoded: dict[int, Ints] = {}  # parts of one table share its list of values
-        for each in columns:
-            if id(each.values) not in recoded:
-                codes = [position.setdefault(value, len(position)) for value in each.values]
-                recoded[id(each.values)] = np.array(codes, np.int64)
-        return cls([*position], np.concatenate([recoded[id(c.values)][c.codes] for c in columns]))
+        for column in columns:
+            if id(column.values) not in recoded:
+                codes = [position.setdefault(value, len(position)) for value in column.values]
+                recoded[id(column.values)] = np.array(codes, np.int64)
+        return cls(
+            [*position],
+            np.concatenate([recoded[id(column.values)][column.codes] for column in columns]),
+        )
 
 
 Feature = Coded | Floats  # NaN and NO_VALUE are missing
@@ -87,8 +90,11 @@ class Batch:
             self.times[rows],
             None if self.weights is None else self.weights[rows],
             ids,
-            {name: Coded(each.values, each.codes[rows]) for name, each in self.segments.items()},
-            {name: taken(each, rows) for name, each in self.features.items()},
+            {
+                name: Coded(column.values, column.codes[rows])
+                for name, column in self.segments.items()
+            },
+            {name: taken(column, rows) for name, column in self.features.items()},
             self.classes and self.classes.take(rows),
             self.reader,
         )
@@ -129,7 +135,7 @@ def taken(column: Feature, rows: Ints | slice) -> Feature:
 
 
 def _joined(columns: Sequence[Feature]) -> Feature:
-    if any(isinstance(each, Coded) for each in columns):
+    if any(isinstance(column, Coded) for column in columns):
         return Coded.joined([*map(Coded.of, columns)])
     numbers: Floats = np.concatenate(columns)  # type: ignore[arg-type]
     return numbers

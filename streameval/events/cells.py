@@ -70,7 +70,7 @@ class Cells:
     def distinct(self) -> tuple[Sequence[object], Ints]:
         values, codes = self._distinct()
         if self._series.dtype in (pl.Datetime, pl.Date):
-            values = [each and each.isoformat() for each in values]
+            values = [moment and moment.isoformat() for moment in values]
         return values, codes
 
     def take(self, rows: Ints) -> "Cells":
@@ -101,7 +101,7 @@ def _among_the_first(texts: pl.Series) -> tuple[list[str | None], Ints] | None:
     first = [*dict.fromkeys(texts.head(_FEW_ROWS).to_list())]
     if len(first) > _FEW_ROWS // 4:
         return None
-    names = [each for each in first if each is not None]
+    names = [text for text in first if text is not None]
     codes = texts.cast(pl.Enum(names), strict=False).to_physical()
     if codes.null_count() > texts.null_count():
         return None

@@ -152,7 +152,7 @@ def _array_items(body: bytes) -> Sequence[bytes | msgspec.Raw] | None:
     except _FAILURES:
         try:
             items = json.loads(body.decode("utf-8", "surrogateescape"))
-            return [json.dumps(item).encode() for item in items]
+            return [json.dumps(event).encode() for event in items]
         except _FAILURES:
             return None
 

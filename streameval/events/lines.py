@@ -15,10 +15,10 @@ class Lines(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        ends = [re.fullmatch(r"([0-9]{1,15})-([0-9]{1,15})", each) for each in text.split(",")]
+        ends = [re.fullmatch(r"([0-9]{1,15})-([0-9]{1,15})", run) for run in text.split(",")]
         if len(text) > LONGEST or not all(ends):
             raise StreamevalError(f"lines is {shown(text)}: write it like 2-40,42-90")
-        return cls([range(int(each[1]), int(each[2]) + 1) for each in ends if each])
+        return cls([range(int(match[1]), int(match[2]) + 1) for match in ends if match])
 
     def of(self, line: int) -> int:
         """From a line of the request to that of the file."""
@@ -31,5 +31,7 @@ class Lines(NamedTuple):
 
 
 def spelt(lines: Sequence[int]) -> str:
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(lines), lambda at: at[1] - at[0]))
+    runs = (
+        [line for _, line in run] for _, run in groupby(enumerate(lines), lambda at: at[1] - at[0])
+    )
     return ",".join(f"{run[0]}-{run[-1]}" for run in runs)

@@ -18,12 +18,15 @@ def with_a_label(table: Table, config: Config) -> Table:
 def filled(table: Table, field: str, config: Config) -> Mask:
     """Which rows have a value in the field of the label or of the score."""
     models = (config.defaults, *config.models.values())
-    named = (text for each in models for text in each.positive + each.negative + each.classes)
+    named = (text for model in models for text in model.positive + model.negative + model.classes)
     classes = {*map(label_text, named)}
     for names in config.class_lists:
         table = gathered(table, field, names)
     if field not in table.columns:
         return np.zeros(len(table.lines), np.bool_)
     values, codes = table.columns[field].distinct()
-    known = [not is_missing(v) or (v is not None and label_text(v) in classes) for v in values]
+    known = [
+        not is_missing(value) or (value is not None and label_text(value) in classes)
+        for value in values
+    ]
     return np.array(known, np.bool_)[codes]

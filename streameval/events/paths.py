@@ -46,7 +46,7 @@ def values_at(
     head, _, rest = path.partition(".")
     if rest and (outer := _values(head, keys, values_of, paths)):
         step = rest.partition(".")[0]
-        inner = [each if type(each) is dict else _as_object(each, step) for each in outer]
+        inner = [value if type(value) is dict else _as_object(value, step) for value in outer]
         nested = values_at(rest, keys_of(inner), values_in(inner))
         if found and nested:
             return [new if old is None else old for old, new in zip(found, nested, strict=True)]
@@ -55,7 +55,7 @@ def values_at(
 
 
 def values_in(objects: Sequence[Mapping[Any, Any]]) -> ValuesOf:
-    return lambda key, absent: [each.get(key, absent) for each in objects]
+    return lambda key, absent: [mapping.get(key, absent) for mapping in objects]
 
 
 def _values(
@@ -68,7 +68,7 @@ def _values(
     if len(spellings) < 2:
         return values_of(spellings[0], None) if spellings else None
     rows = zip(*(values_of(key, _NOTHING) for key in spellings), strict=True)
-    return [next((each for each in row if each is not _NOTHING), None) for row in rows]
+    return [next((value for value in row if value is not _NOTHING), None) for row in rows]
 
 
 def _as_object(value: Any, step: str) -> Mapping[Any, Any]:

@@ -45,7 +45,9 @@ class RowCounts:
     @property
     def examples(self) -> list[Rejection]:
         """The first rejections of each reason."""
-        return sorted(chain.from_iterable(self._examples.values()), key=lambda each: each.line)
+        return sorted(
+            chain.from_iterable(self._examples.values()), key=lambda rejection: rejection.line
+        )
 
     @property
     def notes(self) -> list[Note]:

@@ -51,9 +51,9 @@ class Rows:
             return
         self.alive[rows] = False
         names, codes = self.models or Coded([""], np.zeros(self.size, np.int64))
-        for code, own in groups(codes[rows]):
-            examples = ((int(self.table.lines[row]), message(int(row))) for row in rows[own])
-            self.row_counts.reject(reason, names[code] or None, len(own), examples)
+        for code, places in groups(codes[rows]):
+            examples = ((int(self.table.lines[row]), message(int(row))) for row in rows[places])
+            self.row_counts.reject(reason, names[code] or None, len(places), examples)
 
     def note_missing(self) -> None:
         """Tell of the markers for a missing value in the rows that count."""
@@ -80,7 +80,7 @@ class Rows:
         # A label on its own takes its time, weight and segments from its prediction.
         predicts = scores == scores
         if not predicts.all():
-            named = np.array([each is not None for each in ids]) if ids else False
+            named = np.array([event_id is not None for event_id in ids]) if ids else False
             self.reject(
                 ~predicts & ~(named & (labels != UNLABELLED)),
                 "score_missing",
@@ -112,7 +112,7 @@ class Rows:
             return Coded([missing], np.zeros(self.size, np.int64))
         rule = partial(values.text, limit=self.config.limits.text_bytes)
         distinct, codes = self._read(field, rule, None, where)
-        return merged_names([each or missing for each in distinct], codes)
+        return merged_names([text or missing for text in distinct], codes)
 
     def _column(self, field: str | None, where: Mask | None = None) -> Column | None:
         """Rejects the rows that its reader has found at fault."""
@@ -194,7 +194,7 @@ class Rows:
         rule = partial(values.identifier, limit=limit)
         distinct, codes = self._read(field, rule, None)
         if None in distinct:
-            unnamed = np.array([each is None for each in distinct])[codes]
+            unnamed = np.array([event_id is None for event_id in distinct])[codes]
             self._watch(field, "id_missing", "no label can join them", unnamed)
         return [distinct[code] for code in codes.tolist()]
 
@@ -287,7 +287,7 @@ def feature(column: Column, limit: int) -> Feature:
         if np.isinf(numbers[huge]).all():
             return np.where(huge, np.nan, numbers)
     raw, codes = column.distinct()
-    return Coded([values.feature(each, limit) or NO_VALUE for each in raw], codes)
+    return Coded([values.feature(value, limit) or NO_VALUE for value in raw], codes)
 
 
 def merged_names(names: list[str], codes: Ints) -> Coded:

@@ -56,16 +56,16 @@ class Sample:
         """The rows of these strata, which are then no longer held here."""
         if self._seen @ self._rates > self._room + 1:
             self._trim()
-        own = []
+        parts = []
         for place, part in enumerate(self._parts):
             chosen = np.isin(part.strata, [*strata])
-            own.append(_rows(part, chosen.nonzero()[0]))
+            parts.append(_rows(part, chosen.nonzero()[0]))
             self._parts[place] = _rows(part, (~chosen).nonzero()[0])
         names = [name for name in self._names if name not in self.lacking]
         return Drawn(
-            np.concatenate([np.zeros(0, np.int64), *(each.serials for each in own)]),
-            np.concatenate([[], *(each.weights / self._rates[each.strata] for each in own)]),
-            {name: [p.columns[name] for p in own if len(p.serials)] for name in names},
+            np.concatenate([np.zeros(0, np.int64), *(part.serials for part in parts)]),
+            np.concatenate([[], *(part.weights / self._rates[part.strata] for part in parts)]),
+            {name: [part.columns[name] for part in parts if len(part.serials)] for name in names},
         )
 
     def baselines(self) -> dict[str, FeatureBaseline]:
@@ -94,7 +94,7 @@ class Sample:
 def _rows(part: _Part, rows: Ints) -> _Part:
     if len(rows) == len(part.serials):
         return part
-    columns = {name: taken(each, rows) for name, each in part.columns.items()}
+    columns = {name: taken(column, rows) for name, column in part.columns.items()}
     return _Part(part.serials[rows], part.strata[rows], part.weights[rows], columns)
 
 

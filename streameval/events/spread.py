@@ -48,13 +48,17 @@ def spread(prefix: str, classes: Sequence[str]) -> list[str]:
 @lru_cache(64)
 def undotted(prefix: str, class_lists: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
     """The names to look for among the keys of objects, where a dot would lead into the field."""
-    every = (name for classes in class_lists for own in spellings(prefix, classes) for name in own)
+    every = (
+        name for classes in class_lists for names in spellings(prefix, classes) for name in names
+    )
     return tuple(name for name in every if not name.startswith(f"{prefix}."))
 
 
 def spread_over(prefix: str, classes: Sequence[str], columns: Collection[str]) -> list[str]:
     """The columns that stand for a field, if every class has one."""
-    found = (own for own in spellings(prefix, classes) if all(name in columns for name in own))
+    found = (
+        names for names in spellings(prefix, classes) if all(name in columns for name in names)
+    )
     return next(found, []) if classes else []
 
 
@@ -63,15 +67,19 @@ def gathered(table: Table, field: str, classes: Sequence[str], *, partly: bool =
 
     `partly` takes even some of the classes, so that the others are then found to be missing.
     """
-    names = max(spellings(field, classes), key=lambda own: len(table.columns.keys() & own))
+    names = max(
+        spellings(field, classes), key=lambda spelling: len(table.columns.keys() & spelling)
+    )
     pairs = zip(classes, names, strict=True)
     columns = {key: table.columns[name] for key, name in pairs if name in table.columns}
     if len(columns) < (1 if partly else len(classes)):
         return table
     column = _Spread(columns, table.columns.get(field))
     faults = dict(table.faults)
-    if own := [faults[name] for name in names if name in faults]:
-        faults[field] = Fault(np.any([each.rows for each in own], axis=0), own[0].invalid)
+    if class_faults := [faults[name] for name in names if name in faults]:
+        faults[field] = Fault(
+            np.any([fault.rows for fault in class_faults], axis=0), class_faults[0].invalid
+        )
     return replace(table, columns={**table.columns, field: column}, faults=faults)
 
 
@@ -84,30 +92,33 @@ class _Spread:
     def vectors(self, classes: Sequence[str]) -> Floats:
         if self._whole:
             return self._whole.vectors(classes)
-        own = (self._columns.get(name) for name in classes)
-        return np.array([each.numbers() if each else self.numbers() for each in own]).T
+        columns = (self._columns.get(name) for name in classes)
+        return np.array([column.numbers() if column else self.numbers() for column in columns]).T
 
     def distinct(self) -> tuple[Sequence[object], Ints]:
         maps, places = self._maps()
         if not self._whole:
             return maps, places
         values, codes = self._whole.distinct()
-        is_absent = np.array([each is None for each in values])[codes]
+        is_absent = np.array([value is None for value in values])[codes]
         return [*values, *maps], np.where(is_absent, len(values) + places, codes)
 
     def _maps(self) -> tuple[Sequence[object], Ints]:
-        values, codes = zip(*(each.distinct() for each in self._columns.values()), strict=True)
+        values, codes = zip(*(column.distinct() for column in self._columns.values()), strict=True)
         rows = np.ascontiguousarray(np.array(codes).T)
         whole = rows.view(f"V{rows.itemsize * len(codes)}").ravel()
         _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
-        cells = ([own[n] for own, n in zip(values, row, strict=True)] for row in rows[firsts])
+        cells = (
+            [column_values[code] for column_values, code in zip(values, row, strict=True)]
+            for row in rows[firsts]
+        )
         return [
             None if all(map(_is_empty, row)) else dict(zip(self._columns, row, strict=True))
             for row in cells
         ], places
 
     def take(self, rows: Ints) -> "_Spread":
-        columns = {name: each.take(rows) for name, each in self._columns.items()}
+        columns = {name: column.take(rows) for name, column in self._columns.items()}
         return _Spread(columns, self._whole and self._whole.take(rows))
 
     def numbers(self) -> Floats:

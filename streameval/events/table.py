@@ -77,8 +77,8 @@ class Table:
         return values[codes[0]]
 
     def renamed(self, old: str, new: str) -> "Table":
-        columns = {new if name == old else name: each for name, each in self.columns.items()}
-        faults = {new if name == old else name: each for name, each in self.faults.items()}
+        columns = {new if name == old else name: column for name, column in self.columns.items()}
+        faults = {new if name == old else name: fault for name, fault in self.faults.items()}
         return replace(self, columns=columns, faults=faults)
 
     def only(self, kept: Mask) -> "Table":
@@ -92,7 +92,7 @@ class Table:
             lines=self.lines[rows],
             columns={name: column.take(rows) for name, column in self.columns.items()},
             faults={
-                name: Fault(each.rows[rows], each.invalid) for name, each in self.faults.items()
+                name: Fault(fault.rows[rows], fault.invalid) for name, fault in self.faults.items()
             },
         )
 
@@ -120,12 +120,12 @@ class Values:
         size, names, in_order = len(classes), {*classes}, itemgetter(*classes)
         unsettled = [np.nan] * size
         rows = (
-            each
-            if type(each) is list and len(each) == size
-            else in_order(each)
-            if type(each) is dict and each.keys() == names
+            value
+            if type(value) is list and len(value) == size
+            else in_order(value)
+            if type(value) is dict and value.keys() == names
             else unsettled
-            for each in self._values
+            for value in self._values
         )
         return Values([*chain.from_iterable(rows)]).numbers().reshape(-1, size)
 
@@ -145,7 +145,10 @@ class Values:
             if {*map(type, found)} <= _TEXT or {*map(type, values)} <= _TEXT | {int}:
                 return found, codes
         # As keys, True and 1 are the same, and a list is none at all.
-        keys = [(type(v), v if isinstance(v, str | int | float) else _key(v)) for v in values]
+        keys = [
+            (type(value), value if isinstance(value, str | int | float) else _key(value))
+            for value in values
+        ]
         return list(dict(zip(keys, values, strict=True)).values()), distinct(keys)[1]
 
     def take(self, rows: Ints) -> "Values":
@@ -162,7 +165,7 @@ def columns_at(
 ) -> dict[str, list[Any]]:
     """The values at each path at which some object has one."""
     present = {*map(folded, keys)}
-    likely = (each for each in paths if "." in each or folded(each) in present)
+    likely = (path for path in paths if "." in path or folded(path) in present)
     found = ((path, values_at(path, keys, values_of, paths)) for path in likely)
     return {
         path: values

@@ -35,10 +35,12 @@ class Decoded:
         for batch in self.batches:
             first_line = np.ones(1, np.int64)
             for row, line in enumerate(batch.lines.tolist()):
-                parts[line - 1].batches.append(one := batch.take(slice(row, row + 1)))
-                one.lines = first_line
-        for each in self.row_counts.examples:
-            parts[each.line - 1].row_counts.reject(each.reason, each.model, 1, [(1, each.message)])
+                parts[line - 1].batches.append(single := batch.take(slice(row, row + 1)))
+                single.lines = first_line
+        for rejection in self.row_counts.examples:
+            parts[rejection.line - 1].row_counts.reject(
+                rejection.reason, rejection.model, 1, [(1, rejection.message)]
+            )
         return parts
 
 
@@ -100,13 +102,13 @@ def _batches(rows: Rows, now: int, default_model: str, admitted: set[str]) -> It
     # Models that share the default settings are validated together, however many they are.
     kinds = merged_names([name if name in config.models else "" for name in names], codes)
     for kind, same in groups(kinds.codes):
-        own = rows.take(same) if len(same) < rows.size else rows
-        batch = own.batch(names[0], config.model(kinds.values[kind]), now)
+        kind_rows = rows.take(same) if len(same) < rows.size else rows
+        batch = kind_rows.batch(names[0], config.model(kinds.values[kind]), now)
         models = Coded(names, codes[same])
         if not admitted.issuperset(names):
-            _admit(own, models, admitted)
-        own.note_missing()
-        alive = own.alive.nonzero()[0]
+            _admit(kind_rows, models, admitted)
+        kind_rows.note_missing()
+        alive = kind_rows.alive.nonzero()[0]
         for code, chosen in groups(models.codes[alive]):
             yield batch.take(alive[chosen], names[code])
 
@@ -114,7 +116,7 @@ def _batches(rows: Rows, now: int, default_model: str, admitted: set[str]) -> It
 def _admit(rows: Rows, models: Coded, admitted: set[str]) -> None:
     """New models get the room that is left, in the order of their first valid events."""
     names, codes = models
-    for _, code in sorted((own[0], code) for code, own in groups(codes[rows.alive])):
+    for _, code in sorted((places[0], code) for code, places in groups(codes[rows.alive])):
         if len(admitted) < rows.config.limits.models:
             admitted.add(names[code])
     rows.reject(

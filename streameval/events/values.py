@@ -84,7 +84,7 @@ def score(value: object) -> float:
         return nan
     if isfinite(number := _number(value)):
         return number
-    if isinstance(value, dict) and len(value) > 2 and all(str(k).isdecimal() for k in value):
+    if isinstance(value, dict) and len(value) > 2 and all(str(key).isdecimal() for key in value):
         problem = 'looks like a whole column: write an object for each row (orient="records")'
         raise Invalid("score_not_finite", problem)
     if path := _path_to_a_number(value):

@@ -21,11 +21,11 @@ def of_fall(search: Search, batches: Field | None, say: Sentences) -> list[Cause
     if not is_broken and (cause := _in_labels(checks, batches, first, say)):
         return [cause]
     shares = _shares(steps, say)
-    ranked = sorted(zip(shares, steps, strict=True), key=lambda each: -each[0])
+    ranked = sorted(zip(shares, steps, strict=True), key=lambda pair: -pair[0])
     causes = [cause for share, step in ranked if share for cause in say.of_step(step, share)]
     for cause in _of_the_rest(checks, steps if causes else [], 1 - sum(shares), say):
         causes.insert(
-            len(causes) if is_broken else sum(c.share >= cause.share for c in causes), cause
+            len(causes) if is_broken else sum(other.share >= cause.share for other in causes), cause
         )
     return causes
 
@@ -66,7 +66,7 @@ def _holds_anyway(step: Step) -> bool:
     found, pair = step.finding, step.pair
     if found.share < _MOST or found.kind != "slice":
         return found.share >= _MOST
-    old, new = (each.measured("roc_auc", found.holds(each)) for each in pair)
+    old, new = (period.measured("roc_auc", found.holds(period)) for period in pair)
     usual = pair.before.measured("roc_auc")
     return bool(old and new and usual and old.value - new.value > (usual.value - 0.5) / 2)
 
@@ -77,13 +77,15 @@ def _of_the_rest(
     """What is left once an effect is taken out may be no more than the roughness of the fit."""
     if steps:
         ends = steps[-1].rest.interval(say.metric) if steps[-1].rest else None
-        if left < 0.25 or not ends or ends[1] >= 0 or any(each.is_estimate for each in steps):
+        if left < 0.25 or not ends or ends[1] >= 0 or any(step.is_estimate for step in steps):
             return
-    suspects = [each for each in checks.search.fields if each.fault and each.hidden_effect > 0.03]
+    suspects = [
+        field for field in checks.search.fields if field.fault and field.hidden_effect > 0.03
+    ]
     if checks.are_immature:
         yield say.immature(checks, left)
     elif suspects and not steps:
-        yield say.suspect(max(suspects, key=lambda each: each.hidden_effect))
+        yield say.suspect(max(suspects, key=lambda field: field.hidden_effect))
     else:
         yield say.unexplained(left, len(checks.search.fields), alone=not steps)
 

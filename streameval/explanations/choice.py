@@ -30,7 +30,7 @@ def by_values(name: str, column: Feature) -> str | None:
         texts = [column.values[code] for code in distinct[:_ENOUGH].tolist()]
         if texts and all(map(_DATE.fullmatch, texts)):
             return "a time"
-        is_prose = sum(" " in each for each in texts) > len(texts) / 2
+        is_prose = sum(" " in text for text in texts) > len(texts) / 2
         return ("free text" if is_prose else "an id") if mostly_once else None
     if not mostly_once or (present != np.floor(present)).any():
         return None
@@ -42,12 +42,15 @@ def by_values(name: str, column: Feature) -> str | None:
 
 def by_outcomes(field: Field, periods: Sequence[Period]) -> str | None:
     """A copy in one period alone is a change, and may be the very thing to find."""
-    if len({int(end(p.codes[field.name])) for p in periods for end in (np.min, np.max)}) < 2:
+    if (
+        len({int(end(period.codes[field.name])) for period in periods for end in (np.min, np.max)})
+        < 2
+    ):
         return "only one value"
-    judged = [each for each in periods if each.can_be_judged]
-    if judged and all(_copies_label(field, each) for each in judged):
+    judged = [period for period in periods if period.can_be_judged]
+    if judged and all(_copies_label(field, period) for period in judged):
         return "a near copy of the label"
-    if all(_copies_score(field, each) for each in periods):
+    if all(_copies_score(field, period) for period in periods):
         return "a near copy of the score"
     return None
 
@@ -64,7 +67,7 @@ def with_hidden_effect(field: Field, column: Feature, period: Period) -> Field:
 def _present(column: Feature) -> np.ndarray:
     """The numbers, or the codes of the texts, that are not missing."""
     if isinstance(column, Coded):
-        known = np.array([each != NO_VALUE for each in column.values])
+        known = np.array([value != NO_VALUE for value in column.values])
         return np.compress(known[column.codes], column.codes)
     return np.compress(np.isfinite(column), column)
 

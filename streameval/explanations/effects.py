@@ -38,15 +38,17 @@ class Effects:
         self._edges, self._places = _normal_places(period.scores[rows], weights)
         rest = self._places[self._edges.searchsorted(period.scores[rows])]
         rest -= np.average(rest, weights=weights)
-        codes = {each.name: period.codes[each.name][rows].astype(np.intp) for each in fields}
-        self.sizes = {f.name: np.bincount(codes[f.name], weights, f.size) for f in fields}
+        codes = {field.name: period.codes[field.name][rows].astype(np.intp) for field in fields}
+        self.sizes = {
+            field.name: np.bincount(codes[field.name], weights, field.size) for field in fields
+        }
 
         def means(name: str) -> Floats:
             sizes = self.sizes[name]
             return np.bincount(codes[name], weights * rest, len(sizes)) / (sizes + _DOUBT)
 
         self.marginal = {name: means(name) for name in codes}
-        self.own = {name: np.zeros(len(each)) for name, each in self.marginal.items()}
+        self.own = {name: np.zeros(len(by_bin)) for name, by_bin in self.marginal.items()}
         order = sorted(codes, key=lambda name: -float(self.sizes[name] @ self.marginal[name] ** 2))
         for name in order * _SWEEPS:
             rest += self.own[name][codes[name]]
@@ -73,7 +75,7 @@ class Effects:
 
         A bin that was all but empty takes its effect from the later fit.
         """
-        old, new = (each.sizes[name] / each.sizes[name].sum() for each in (self, later))
+        old, new = (fit.sizes[name] / fit.sizes[name].sum() for fit in (self, later))
         effects, known = self.own[name].copy(), self.sizes[name] >= 5 * _DOUBT
         if new[known].sum() >= 0.05:
             offset = np.average((effects - later.own[name])[known], weights=new[known])

@@ -34,7 +34,7 @@ def explanation(before: Observed, after: Observed, context: Context) -> Explanat
     """Each period has at least one prediction."""
     metric, whole = context.metric, Pair(before.whole, after.whole)
     study = Study(before, after, context.named, context.segments)
-    old, new = (each.measured(metric) if each.can_be_judged else None for each in whole)
+    old, new = (period.measured(metric) if period.can_be_judged else None for period in whole)
     verdict: Verdict | None = None
     if interval := whole.interval(metric):
         verdict = "fell" if interval[1] < 0 else "rose" if interval[0] > 0 else "noise"
@@ -56,9 +56,12 @@ def explanation(before: Observed, after: Observed, context: Context) -> Explanat
         segments=study.segments(metric, has_changed=verdict in ("fell", "rose")),
         periods=[
             replace(
-                side, negatives=own.counts[0], positives=own.counts[1], unlabelled=own.counts[2]
+                side,
+                negatives=period.counts[0],
+                positives=period.counts[1],
+                unlabelled=period.counts[2],
             )
-            for side, own in zip(context.sides, whole, strict=True)
+            for side, period in zip(context.sides, whole, strict=True)
         ],
         left_out={**context.left_out, **study.left_out},
     )
@@ -66,37 +69,45 @@ def explanation(before: Observed, after: Observed, context: Context) -> Explanat
     return replace(figures, message=_headline(figures), notes=notes)
 
 
-def _headline(e: Explanation) -> str:
-    title = METRICS[e.metric].title + f" of the class {shown(e.class_name)}" * bool(e.class_name)
-    if not e.interval or e.before is None or e.after is None:
-        calm = "No feature's drift moves the score much." * bool(e.features)
-        return f"{title} cannot be compared yet: {_too_few(e)} {drift(e.features) or calm}".rstrip()
-    places = 2 if abs(e.after - e.before) >= 0.03 else 3
-    change = f"from {e.before:.{places}f} to {e.after:.{places}f}"
-    ends = " to ".join(f"{each:+.{places + (abs(each) < 0.005)}f}" for each in e.interval)
-    if e.verdict == "noise":
+def _headline(figures: Explanation) -> str:
+    title = METRICS[figures.metric].title + f" of the class {shown(figures.class_name)}" * bool(
+        figures.class_name
+    )
+    if not figures.interval or figures.before is None or figures.after is None:
+        calm = "No feature's drift moves the score much." * bool(figures.features)
+        return (
+            f"{title} cannot be compared yet: {_too_few(figures)} {drift(figures.features) or calm}"
+        ).rstrip()
+    places = 2 if abs(figures.after - figures.before) >= 0.03 else 3
+    change = f"from {figures.before:.{places}f} to {figures.after:.{places}f}"
+    ends = " to ".join(f"{end:+.{places + (abs(end) < 0.005)}f}" for end in figures.interval)
+    if figures.verdict == "noise":
         return f"{title} went {change}, which is within noise (95% interval of the change: {ends})."
-    return f"{title} {e.verdict} {change} (95% interval of the change: {ends})."
+    return f"{title} {figures.verdict} {change} (95% interval of the change: {ends})."
 
 
-def _too_few(e: Explanation) -> str:
-    is_later = min(e.periods[1].positives, e.periods[1].negatives) < FEWEST
-    short = e.periods[is_later]
+def _too_few(figures: Explanation) -> str:
+    is_later = min(figures.periods[1].positives, figures.periods[1].negatives) < FEWEST
+    short = figures.periods[is_later]
     return (
         f"a verdict needs {FEWEST} positives and {FEWEST} negatives in each period, and the "
         f"{'later' if is_later else 'earlier'} has {short.positives:,} and {short.negatives:,}."
     )
 
 
-def _notes(e: Explanation, sample: Pair, whole: Pair) -> Iterator[str]:
-    used, events = (sum(len(each.scores) for each in pair) for pair in (sample, whole))
+def _notes(figures: Explanation, sample: Pair, whole: Pair) -> Iterator[str]:
+    used, events = (sum(len(period.scores) for period in pair) for pair in (sample, whole))
     if used < events:
         yield (
             f"The fields were sampled: they are those of {used:,} of the {events:,} events, drawn "
             "at random. The verdict rests on all the events."
         )
     was, now = map(labelled_share, whole)
-    if e.verdict and now < 0.9 * was and all(each.kind != "labels" for each in e.causes):
+    if (
+        figures.verdict
+        and now < 0.9 * was
+        and all(cause.kind != "labels" for cause in figures.causes)
+    ):
         yield (
             f"Only {roughly(now)} of the later predictions have a label, against {roughly(was)} "
             "of the earlier, so this may change as more come."

@@ -91,7 +91,7 @@ class Explanation(Value, frozen=True, kw_only=True):
     notes: list[str] = []
 
     def __str__(self) -> str:
-        return "\n".join([self.message, *(each.message for each in self.causes), *self.notes])
+        return "\n".join([self.message, *(cause.message for cause in self.causes), *self.notes])
 
 
 class Answer(Value, frozen=True):
@@ -102,8 +102,10 @@ class Answer(Value, frozen=True):
 
 def drift(features: list[FeatureDrift]) -> str:
     """A sentence on those that move the score to speak of, if any does."""
-    moving = [each for each in features if each.score_shift >= 0.05][:3]
-    ranked = ", ".join(f"{printable(each.field)} ({each.score_shift:.2f})" for each in moving)
+    moving = [feature for feature in features if feature.score_shift >= 0.05][:3]
+    ranked = ", ".join(
+        f"{printable(feature.field)} ({feature.score_shift:.2f})" for feature in moving
+    )
     return (
         ranked
         and f"The drift that moves the score most, in its standard deviations, is in {ranked}."

@@ -58,7 +58,7 @@ class Field:
         """Some bins in words: a value, a few of them, or a range."""
         bins = chosen.nonzero()[0].tolist()
         if len(bins) == 1 or bins[-1] >= len(self.highs) or bins[-1] - bins[0] >= len(bins):
-            return ", ".join(self.names[each] for each in bins)
+            return ", ".join(self.names[place] for place in bins)
         if self.is_discrete:
             return f"{self.names[bins[0]]} to {self.names[bins[-1]]}"
         return _range(self.highs, told_apart(self.highs), bins[0], bins[-1])
@@ -79,12 +79,12 @@ def binning(name: str, before: Feature, after: Feature, weights: tuple[Floats, F
 
 def _of_text(name: str, before: Coded, after: Coded, weights: tuple[Floats, Floats]) -> Binning:
     old = commonest(before, weights[0], _VALUES, 0.001)
-    new = [each for each in commonest(after, weights[1], _VALUES, 0.005) if each not in old]
+    new = [value for value in commonest(after, weights[1], _VALUES, 0.005) if value not in old]
     values = (*old, *new[:_NEW_VALUES])
     bins = Bins(values=values)
-    codes = [text_codes(each, bins) for each in (before, after)]
+    codes = [text_codes(column, bins) for column in (before, after)]
     seen = {before.values[code] for code in np.unique(before.codes).tolist()}
-    is_new = np.array([each not in seen for each in after.values])[after.codes]
+    is_new = np.array([value not in seen for value in after.values])[after.codes]
     once = np.count_nonzero(np.bincount(before.codes) == 1) / len(before.codes)
     names = [*values, OTHER_VALUE, NO_VALUE]
     is_other = is_new & (codes[1] == bins.size + OTHER)
@@ -93,8 +93,12 @@ def _of_text(name: str, before: Coded, after: Coded, weights: tuple[Floats, Floa
         codes[1][is_other] = len(names)
         names.append("(new values)")
     counts = _Counts(codes, weights, len(names))
-    unseen = [n for n in range(len(names)) if counts.is_new(n) and n != bins.size + MISSING]
-    detail = ", ".join(quoted(names[each]) for each in unseen[:3] if each < len(values))
+    unseen = [
+        place
+        for place in range(len(names))
+        if counts.is_new(place) and place != bins.size + MISSING
+    ]
+    detail = ", ".join(quoted(names[place]) for place in unseen[:3] if place < len(values))
     top = int(counts.after[: max(len(values), 1)].argmax())
     faults = [Fault("missing", [bins.size + MISSING]), Fault("unseen", unseen, detail)]
     if counts.after[top] >= _WHOLLY:
@@ -110,7 +114,7 @@ def _of_numbers(
     is_discrete = 0 < len(distinct) <= min(_VALUES, len(old) // 20)
     highs = distinct if is_discrete else np.append(quantiles(old, old_weights, _SHARES), np.inf)
     bins = Bins(edges=tuple(highs[:-1].tolist()))
-    codes = [binned(each, bins) for each in (before, after)]
+    codes = [binned(column, bins) for column in (before, after)]
     unseen = np.setdiff1d(new, distinct)[:3].tolist() if is_discrete else []
     stuck = _stuck_value(old, new, is_discrete)
     texts = told_apart([*highs.tolist(), *unseen, *([] if stuck is None else [stuck])])
@@ -123,11 +127,13 @@ def _of_numbers(
     listed = ", ".join(texts[value] for value in unseen)
     faults = [Fault("missing", [missing]), Fault("unseen", [other], listed)]
     if is_discrete:
-        for own, column in zip(codes, (before, after), strict=True):
-            own[np.isfinite(column) & (highs.take(own, mode="clip") != column)] = other
+        for column_codes, column in zip(codes, (before, after), strict=True):
+            column_codes[
+                np.isfinite(column) & (highs.take(column_codes, mode="clip") != column)
+            ] = other
     if stuck is not None:
-        for own, column in zip(codes, (before, after), strict=True):
-            own[column == stuck] = len(names)
+        for column_codes, column in zip(codes, (before, after), strict=True):
+            column_codes[column == stuck] = len(names)
         faults.append(Fault("stuck", [len(names)], texts[stuck]))
         names.append(texts[stuck])
     counts = _Counts(codes, weights, len(names))
@@ -171,7 +177,7 @@ def _stuck_value(old: Floats, new: Floats, is_discrete: bool) -> float | None:
         return None
     values, counts = np.unique(new, return_counts=True)
     order = counts.argsort()[:-6:-1]
-    were = np.array([np.mean(old == each) for each in values[order]])
+    were = np.array([np.mean(old == value) for value in values[order]])
     best = int((counts[order] / len(new) - were).argmax())
     share, was = counts[order[best]] / len(new), were[best]
     stands_out = share > 1.5 * was
@@ -183,7 +189,7 @@ def _stuck_value(old: Floats, new: Floats, is_discrete: bool) -> float | None:
 
 def _factor(old: Floats, new: Floats) -> float | None:
     """By which all values are multiplied, if that is by far more than any population moves."""
-    old, new = (np.abs(each[each != 0]) for each in (old, new))
+    old, new = (np.abs(numbers[numbers != 0]) for numbers in (old, new))
     if min(len(old), len(new)) < 20:
         return None
     with np.errstate(over="ignore", under="ignore"):
@@ -206,7 +212,7 @@ def _grew(was: float, share: float, before: int, after: int) -> bool:
 
 class _Counts:
     def __init__(self, codes: Sequence[Codes], weights: Sequence[Floats], size: int) -> None:
-        self._events = [len(each) for each in codes]
+        self._events = [len(period_codes) for period_codes in codes]
         self.before, self.after = map(shares, codes, weights, (size, size))
 
     def gain(self, bins: int | list[int]) -> float:
@@ -217,6 +223,10 @@ class _Counts:
 
     def worst(self, faults: Sequence[Fault]) -> Fault | None:
         """Of those that have clearly grown."""
-        held = [(self.before[f.bins].sum(), self.after[f.bins].sum()) for f in faults]
-        grown = [f for f, own in zip(faults, held, strict=True) if _grew(*own, *self._events)]
+        held = [(self.before[fault.bins].sum(), self.after[fault.bins].sum()) for fault in faults]
+        grown = [
+            fault
+            for fault, fault_shares in zip(faults, held, strict=True)
+            if _grew(*fault_shares, *self._events)
+        ]
         return max(grown, key=lambda fault: self.gain(fault.bins), default=None)

@@ -62,17 +62,17 @@ class Finding:
         return inside
 
     def inside(self, pair: Pair) -> Pair:
-        return Pair(*(each.where(self.holds(each)) for each in pair))
+        return Pair(*(period.where(self.holds(period)) for period in pair))
 
     def outside(self, pair: Pair) -> Pair:
-        return Pair(*(each.where(~self.holds(each)) for each in pair))
+        return Pair(*(period.where(~self.holds(period)) for period in pair))
 
 
 def with_same_shares(pair: Pair, field: Field) -> Pair:
-    factors = common_shares(*(each.shares(field.name, field.size) for each in pair))
+    factors = common_shares(*(period.shares(field.name, field.size) for period in pair))
     return Pair(
         *(
-            each.weighted(own[each.codes[field.name]])
-            for each, own in zip(pair, factors, strict=True)
+            period.weighted(period_factors[period.codes[field.name]])
+            for period, period_factors in zip(pair, factors, strict=True)
         )
     )

@@ -48,12 +48,16 @@ class Gathering:
         serials, scores, weights, later = map(np.concatenate, zip(*self._predictions, strict=True))
         scores = scores if higher_is_positive else -scores
 
-        def side(own: Mask, *strata: int) -> Observed:
+        def side(in_period: Mask, *strata: int) -> Observed:
             drawn = self.sample.drawn(strata)
             rows = serials.searchsorted(drawn.serials)
             sample = Period(scores[rows], labels[drawn.serials], drawn.weights)
-            is_all = len(rows) == np.count_nonzero(own)
-            whole = sample if is_all else Period(scores[own], labels[serials[own]], weights[own])
+            is_all = len(rows) == np.count_nonzero(in_period)
+            whole = (
+                sample
+                if is_all
+                else Period(scores[in_period], labels[serials[in_period]], weights[in_period])
+            )
             came_in = batches and Coded(batches.values, batches.codes[drawn.serials])
             return Observed(whole, sample, drawn.columns, came_in)
 

@@ -18,8 +18,8 @@ from streameval.sketch.groups import common_shares
 class Groups:
     def __init__(self, pair: Pair, field: Field) -> None:
         self.field, self._pair = field, pair
-        self.tables = [each.table(field.name, field.size) for each in pair]
-        self.shares = [each.sum(axis=(1, 2)) / each.sum() for each in self.tables]
+        self.tables = [period.table(field.name, field.size) for period in pair]
+        self.shares = [table.sum(axis=(1, 2)) / table.sum() for table in self.tables]
         self.factors = common_shares(*self.shares)
 
     def mix(self, apart: Mask | None = None) -> Finding:
@@ -29,7 +29,9 @@ class Groups:
             return Finding("mix", self.field, 0, 0, "same_shares")
         weighting = self.factors
         if apart is not None:
-            old, new = (np.where(apart, s[apart].sum(), s[~apart].sum()) for s in self.shares)
+            old, new = (
+                np.where(apart, shares[apart].sum(), shares[~apart].sum()) for shares in self.shares
+            )
             weighting = common_shares(old, new)
         variance, falls = 0.0, np.zeros(2)
         for sign, period, table, factors in zip(
@@ -67,6 +69,9 @@ class Groups:
 
 def fall(pair: Pair) -> float:
     """Of AUC; but at least its own noise, so that it can be divided by."""
-    old, new = (float(auc(each.whole_table)) for each in pair)
-    variance = sum(variances(p.whole_table, p.whole_table, p.unevenness).sum() for p in pair)
+    old, new = (float(auc(period.whole_table)) for period in pair)
+    variance = sum(
+        variances(period.whole_table, period.whole_table, period.unevenness).sum()
+        for period in pair
+    )
     return max(old - new, 1.5 * sqrt(variance), 1e-9)

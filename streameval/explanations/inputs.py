@@ -34,13 +34,13 @@ def broken_input(pair: Pair, groups: Groups, effects: list[Effects], tried: int)
         return Finding("input", field, 1e3 * (1 + effects[0].importance(field.name)), 1, "nothing")
     untied = lost_tie(pair, groups, effects[0].marginal[field.name])
     if is_used and (fault or untied >= _UNTIED):
-        z, share = _without_effect(pair, [each.without(field.name) for each in effects])
+        z, share = _without_effect(pair, [fit.without(field.name) for fit in effects])
         if not fault:
             z = max(z, sqrt(max(z, 0) * untied))
         found.append(
             Finding("input", field, z, share, "effect", tried=1 if fault else tried // 4 + 1)
         )
-    return max(found, key=lambda each: (each.stands, each.strength), default=None)
+    return max(found, key=lambda finding: (finding.stands, finding.strength), default=None)
 
 
 def true_fault(groups: Groups) -> Fault | None:
@@ -48,8 +48,8 @@ def true_fault(groups: Groups) -> Fault | None:
     fault = groups.field.fault
     if not fault or fault.kind not in ("units", "range", "stuck"):
         return fault
-    old, new = (totals(each) for each in groups.tables)
-    was, now = (each[:, POSITIVE].sum() / each.sum() for each in (old, new))
+    old, new = (totals(table) for table in groups.tables)
+    was, now = (counts[:, POSITIVE].sum() / counts.sum() for counts in (old, new))
     events = old.sum(axis=1) / old.sum() * 1e4
     rates = (old[:, POSITIVE] / old.sum() * 1e4 + was) / (events + 1)
     expected = float(rates @ new.sum(axis=1) / new.sum())
@@ -59,7 +59,7 @@ def true_fault(groups: Groups) -> Fault | None:
 
 def _swamps(pair: Pair, field: Field, effects: list[Effects]) -> bool:
     """Whether the score is driven to one end, or follows these values in other units alone."""
-    was, now = (each.importance(field.name) for each in effects)
+    was, now = (fit.importance(field.name) for fit in effects)
     is_blown_up = field.highs and field.fault and field.fault.kind in ("units", "range", "unseen")
     follows = is_blown_up and (now > max(2 * was, 0.4) or now > was + 0.3)
     return bool(follows or pair.after.commonest_share > max(2 * pair.before.commonest_share, 0.6))

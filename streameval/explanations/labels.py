@@ -38,10 +38,12 @@ def by_band(pair: Pair, shares: Floats = _BANDS) -> list[Floats]:
     size = len(edges) + 1
     return [
         np.bincount(
-            p.labels.astype(np.intp) * size + edges.searchsorted(p.scores), p.weights, 3 * size
+            period.labels.astype(np.intp) * size + edges.searchsorted(period.scores),
+            period.weights,
+            3 * size,
         ).reshape(3, size)
-        * (p.weights.sum() / (p.weights @ p.weights))
-        for p in pair
+        * (period.weights.sum() / (period.weights @ period.weights))
+        for period in pair
     ]
 
 
@@ -60,7 +62,7 @@ class LabelChecks:
             return abs(now - was) > abs(0.5 - was) * 0.8
         if (kept := self.features_keep()) is not None:
             return kept < 0
-        sizes = [each[:UNLABELLED].sum() for each in self._bands]
+        sizes = [counts[:UNLABELLED].sum() for counts in self._bands]
         noise = _CLEAR * sqrt(sum(0.25 / size for size in sizes))
         return abs(now - was) > max(abs(0.5 - was) * 0.8, noise, 2 * abs(1 - was - now))
 
@@ -77,9 +79,13 @@ class LabelChecks:
             expected = expected.clip(1e-9, 1 - 1e-9)
             return -float(new[POSITIVE] @ np.log(expected) + new[NEGATIVE] @ np.log1p(-expected))
 
-        flips = minimize_scalar(lambda e: misfit(e + (1 - 2 * e) * rates), bounds=(0, 1))
+        flips = minimize_scalar(
+            lambda share: misfit(share + (1 - 2 * share) * rates), bounds=(0, 1)
+        )
         weaker = minimize(
-            lambda x: misfit(expit(x[0] + x[1] * logit(rates))), [0, 1], method="Nelder-Mead"
+            lambda line: misfit(expit(line[0] + line[1] * logit(rates))),
+            [0, 1],
+            method="Nelder-Mead",
         )
         was, now = map(prevalence, self.search.pair)
         has_risen = abs(self.surplus) > _CLEAR and abs(now - was) > 0.05 * was
@@ -124,10 +130,10 @@ class LabelChecks:
         """Batches that the fall goes with, and whose labels fit the features no better than they
         fit the scores."""
         pair = self.search.pair
-        tables = [each.table(batches.name, batches.size) for each in pair]
+        tables = [period.table(batches.name, batches.size) for period in pair]
         found = Leaving.of(pair, largest=0.97).best(batches, tables)
         shares = tables[1][:, :UNLABELLED].sum(axis=(1, 2))
-        (old, new) = (each.measured("roc_auc") for each in pair)
+        (old, new) = (period.measured("roc_auc") for period in pair)
         if shares.max() > 0.9 * shares.sum() and old and new:
             # With nothing to set it against, only labels that say next to nothing are suspect.
             says_little = new.value - 0.5 < 0.25 * (old.value - 0.5)
@@ -141,12 +147,14 @@ class LabelChecks:
         """Whether the labels of these later events are at fault, and not their scores. A batch is
         often just a day, on which the model may have broken. None if nothing tells."""
         before, after = self.search.pair
-        own, old = after.measured("roc_auc", chosen), before.measured("roc_auc")
-        by_score = (own.value - 0.5) / max(old.value - 0.5, 1e-3) if own and old else 0
+        chosen_auc, old = after.measured("roc_auc", chosen), before.measured("roc_auc")
+        by_score = (
+            (chosen_auc.value - 0.5) / max(old.value - 0.5, 1e-3) if chosen_auc and old else 0
+        )
         if (kept := self.features_keep(chosen)) is not None:
             return kept < (1 + by_score) / 2
         inside = Pair(before, after.where(chosen))
-        was, now = (each.sum(axis=0) for each in by_band(inside))
+        was, now = (counts.sum(axis=0) for counts in by_band(inside))
         if psi(was, now, (was.sum(), now.sum())) > 0.05 + 40 / now.sum():
             return False
         checks, rate = LabelChecks(Search(inside, ())), prevalence(before)
@@ -159,8 +167,8 @@ class LabelChecks:
         effects, ginis = self.search.effects[0], []
         for period, rows in zip(self.search.pair, (None, chosen), strict=True):
             scores = np.zeros(len(period.scores))
-            for name, own in effects.own.items():
-                scores += own[period.codes[name]]
+            for name, by_bin in effects.own.items():
+                scores += by_bin[period.codes[name]]
             ginis.append(replace(period, scores=scores).measured("roc_auc", rows))
         old, new = ginis
         if not (old and new) or old.value - 0.5 < max(0.08, 4 * old.error):
@@ -187,7 +195,7 @@ class LabelChecks:
 
     def _surplus_in(self, bands: Mask) -> float:
         """Of positives over those expected, in standard errors."""
-        old, new = (each[:UNLABELLED].sum(axis=0) for each in self._bands)
+        old, new = (counts[:UNLABELLED].sum(axis=0) for counts in self._bands)
         variance = self._rates * (1 - self._rates) * new * (1 + new / (old + 1))
         surplus = self._bands[1][POSITIVE] - new * self._rates
         return float(surplus[bands].sum() / sqrt(variance[bands].sum() + 1e-12))

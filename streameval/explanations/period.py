@@ -76,7 +76,7 @@ class Period:
     @cached_property
     def unevenness(self) -> Floats:
         """For each class, what turns a sum of weights into the sum of their squares."""
-        squares, sums = (np.bincount(self.labels, self.weights**n, 3) for n in (2, 1))
+        squares, sums = (np.bincount(self.labels, self.weights**power, 3) for power in (2, 1))
         return squares / np.maximum(sums, 1e-300)
 
     @cached_property
@@ -132,12 +132,14 @@ class Period:
             return self.where(chosen).measured(metric)
         if min(self.counts[:UNLABELLED]) < 2:
             return None
-        e = self._inputs
-        size = 1 / (1 / e.sizes[0] + 1 / e.sizes[1])
+        inputs = self._inputs
+        size = 1 / (1 / inputs.sizes[0] + 1 / inputs.sizes[1])
         if metric == "roc_auc":
-            return Measured(e.ranking.roc_auc, e.roc_auc_error or 1, size)
+            return Measured(inputs.ranking.roc_auc, inputs.roc_auc_error or 1, size)
         # A maximum is too high by a multiple of n^(-2/3). The factor is from simulation.
-        return Measured(e.ranking.ks, e.ks_error, size, 1.8 * e.ks_error / size ** (1 / 6))
+        return Measured(
+            inputs.ranking.ks, inputs.ks_error, size, 1.8 * inputs.ks_error / size ** (1 / 6)
+        )
 
     @cached_property
     def _inputs(self) -> MetricInputs:
@@ -177,17 +179,17 @@ class Pair(NamedTuple):
         return self.before.can_be_judged and self.after.can_be_judged
 
     def change(self, metric: Explained) -> float | None:
-        old, new = (each.measured(metric) for each in self)
+        old, new = (period.measured(metric) for period in self)
         return new.value - old.value if old and new else None
 
     def interval(self, metric: Explained) -> Range | None:
         """Of the change. A few events that happen to be ranked well also seem to have a small
         error, so the smaller period's is at least what the larger's spread would give it."""
-        old, new = (each.measured(metric) for each in self)
+        old, new = (period.measured(metric) for period in self)
         if not (old and new and self.can_be_judged):
             return None
         centre = (new.value - new.bias) - (old.value - old.bias)
-        small, large = sorted((old, new), key=lambda each: each.size)
+        small, large = sorted((old, new), key=lambda measured: measured.size)
         lent = large.error * sqrt(large.size / small.size)
         half = Z * hypot(max(small.error, lent), large.error)
         return max(centre - half, -1.0), min(centre + half, 1.0)

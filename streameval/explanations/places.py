@@ -20,14 +20,14 @@ def where_broken(pair: Pair, broken: Field, fields: Sequence[Field]) -> Part | N
     after, parts = pair.after, []
     weights = after.weights * np.isin(after.codes[broken.name], broken.fault.bins)
     usual = pair.before.shares(broken.name, broken.size)[broken.fault.bins].sum()
-    for field in (each for each in fields if each.name != broken.name and not each.fault):
+    for field in (other for other in fields if other.name != broken.name and not other.fault):
         sizes = totals(after.codes[field.name], after.weights, field.size)
         excess = totals(after.codes[field.name], weights, field.size) - usual * sizes
         bins = excess > 0.8 * excess.sum() / sizes.sum() * sizes
         share = sizes[bins].sum() / sizes.sum()
         if share <= 0.7 and excess[bins].sum() >= 0.93 * excess.sum() > 0:
             parts.append((share, Part(field, bins)))
-    return min(parts, key=lambda each: each[0])[1] if parts else None
+    return min(parts, key=lambda candidate: candidate[0])[1] if parts else None
 
 
 def is_sound(pair: Pair, broken: Field, means: Floats) -> bool:

@@ -61,27 +61,37 @@ class Search:
                 return
             is_rough |= step.is_estimate
             named = {found.field.name, step.input and step.input.field.name}
-            search = Search(step.rest, [f for f in search.fields if f.name not in named])
+            search = Search(
+                step.rest, [field for field in search.fields if field.name not in named]
+            )
 
     def step(self, *, inputs: bool = True) -> Step | None:
         broken = self._inputs() if inputs else []
         standing = sorted(
-            (each for each in [*broken, *self._groups(broken)] if each.stands),
-            key=lambda each: -each.strength,
+            (finding for finding in [*broken, *self._groups(broken)] if finding.stands),
+            key=lambda finding: -finding.strength,
         )
         if not standing:
             return None
-        close = [each for each in standing if each.strength >= _CLOSE * standing[0].strength]
+        close = [
+            finding for finding in standing if finding.strength >= _CLOSE * standing[0].strength
+        ]
         best, inner = self._likeliest(standing, close), None
         if inputs and best.kind != "mix":
             best, inner = self._with_its_place(best, standing)
         rest = self._undone(best)
-        named = {best.field.name, *(p.field.name for p in best.parts), inner and inner.field.name}
+        named = {
+            best.field.name,
+            *(part.field.name for part in best.parts),
+            inner and inner.field.name,
+        }
         # A rival goes with the finding. One that stays is another fault.
         rivals = (
-            f for f in close if f.field.name not in named and rest and not self._stays(f, rest)
+            finding
+            for finding in close
+            if finding.field.name not in named and rest and not self._stays(finding, rest)
         )
-        names = [*dict.fromkeys(each.field.name for each in rivals)][:_RIVALS]
+        names = [*dict.fromkeys(rival.field.name for rival in rivals)][:_RIVALS]
         return Step(best, self.pair, rest, inner, names)
 
     @cached_property
@@ -90,52 +100,73 @@ class Search:
 
     def _inputs(self) -> list[Finding]:
         count = len(self.fields)
-        found = (broken_input(self.pair, each, self.effects, count) for each in self._by_field)
-        return [each for each in found if each and each.stands]
+        found = (broken_input(self.pair, groups, self.effects, count) for groups in self._by_field)
+        return [finding for finding in found if finding and finding.stands]
 
     def _groups(self, broken: Sequence[Finding]) -> list[Finding]:
         """A broken field's shares have changed too, which makes no change of mix."""
-        names, count = {each.field.name for each in broken}, len(self.fields)
-        mixes = [each.mix() for each in self._by_field if each.field.name not in names]
-        slices = [each.slice() for each in self._by_field]
+        names, count = {finding.field.name for finding in broken}, len(self.fields)
+        mixes = [groups.mix() for groups in self._by_field if groups.field.name not in names]
+        slices = [groups.slice() for groups in self._by_field]
         slices = sorted(
-            (replace(each, tried=each.tried * count) for each in slices if each.parts),
-            key=lambda each: -each.strength,
+            (replace(finding, tried=finding.tried * count) for finding in slices if finding.parts),
+            key=lambda finding: -finding.strength,
         )
-        for place, each in enumerate(slices[:_NARROWED]):
-            if each.share >= 0.5 and each.z > 2.5:
-                slices[place] = narrowed(self.pair, each, self.fields)
-        return [*(replace(each, tried=count) for each in mixes), *slices]
+        for place, finding in enumerate(slices[:_NARROWED]):
+            if finding.share >= 0.5 and finding.z > 2.5:
+                slices[place] = narrowed(self.pair, finding, self.fields)
+        return [*(replace(finding, tried=count) for finding in mixes), *slices]
 
     def _likeliest(self, standing: Sequence[Finding], close: Sequence[Finding]) -> Finding:
         best = standing[0]
         if best.kind == "slice":  # a broken input fails some slices more than others
-            inputs = (each for each in standing if each.kind == "input")
-            return next((f for f in inputs if f.share >= 0.6 or f.field.fault), best)
+            inputs = (finding for finding in standing if finding.kind == "input")
+            return next(
+                (finding for finding in inputs if finding.share >= 0.6 or finding.field.fault), best
+            )
         if best.kind == "mix":  # a field that only follows another has moved less than it
             moved = {
-                g.field.name: psi(g.shares[0], g.shares[1], (1e4, 1e4)) for g in self._by_field
+                groups.field.name: psi(groups.shares[0], groups.shares[1], (1e4, 1e4))
+                for groups in self._by_field
             }
-            alike = (f for f in close if f.kind == "mix" and f.share >= 0.8 * min(best.share, 1))
-            return max(alike, key=lambda each: moved[each.field.name])
+            alike = (
+                finding
+                for finding in close
+                if finding.kind == "mix" and finding.share >= 0.8 * min(best.share, 1)
+            )
+            return max(alike, key=lambda finding: moved[finding.field.name])
         return best
 
     def _with_its_place(
         self, best: Finding, standing: Sequence[Finding]
     ) -> tuple[Finding, Finding | None]:
         """The finding; or a slice with the input that broke inside it, if that is what it is."""
-        own = [part.field.name for part in best.parts]
-        for each in [best] if best.kind == "input" else (f for f in standing if f.kind == "input"):
-            part = where_broken(self.pair, each.field, self.fields)
-            if part and (each is best or part.field.name in own):
+        part_fields = [part.field.name for part in best.parts]
+        for broken in (
+            [best]
+            if best.kind == "input"
+            else (finding for finding in standing if finding.kind == "input")
+        ):
+            part = where_broken(self.pair, broken.field, self.fields)
+            if part and (broken is best or part.field.name in part_fields):
                 place = Finding("slice", part.field, best.z, best.share, "leaving_out", (part,))
-                return place, each
-        slices = (f for f in standing if f.kind == "slice" and (f is best or f.share >= 0.7))
+                return place, broken
+        slices = (
+            finding
+            for finding in standing
+            if finding.kind == "slice" and (finding is best or finding.share >= 0.7)
+        )
         found = next(slices, None)
         if not found or not (inside := found.inside(self.pair)).can_be_judged:
             return best, None
-        others = [f for f in self.fields if f.name not in (p.field.name for p in found.parts)]
-        inner = max(Search(inside, others)._inputs(), key=lambda f: f.strength, default=None)
+        others = [
+            field
+            for field in self.fields
+            if field.name not in (part.field.name for part in found.parts)
+        ]
+        inner = max(
+            Search(inside, others)._inputs(), key=lambda finding: finding.strength, default=None
+        )
         if inner and inner.share >= 0.5 and (found is best or inner.field.name == best.field.name):
             means = self.effects[0].marginal[inner.field.name]
             if is_sound(found.outside(self.pair), inner.field, means):
@@ -158,5 +189,5 @@ class Search:
         if found.undone_by == "same_shares":
             return with_same_shares(self.pair, found.field)
         if found.undone_by == "effect":
-            return Pair(*(each.without(found.field.name) for each in self.effects))
+            return Pair(*(fit.without(found.field.name) for fit in self.effects))
         return None

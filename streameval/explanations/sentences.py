@@ -87,7 +87,7 @@ class Sentences:
             )
 
     def inverted(self, share: float | None = None) -> Cause:
-        was, now = (roughly(prevalence(each)) for each in self.pair)
+        was, now = (roughly(prevalence(period)) for period in self.pair)
         which = f"About {roughly(share)} of the labels" if share and share < 0.9 else "The labels"
         return self._labels(
             f"{which} look inverted, which accounts for the fall: the positive rate went from "
@@ -116,9 +116,9 @@ class Sentences:
 
     def batch(self, found: Finding, checks: LabelChecks, share: float) -> Cause:
         (part,), after = found.parts, self.pair.after
-        names = [part.field.names[each] for each in part.bins.nonzero()[0].tolist()]
+        names = [part.field.names[place] for place in part.bins.nonzero()[0].tolist()]
         inside = part.holds(after) & (after.labels != UNLABELLED)
-        own, rest = (after.measured("roc_auc", each) for each in (inside, ~inside))
+        batch_auc, rest = (after.measured("roc_auc", chosen) for chosen in (inside, ~inside))
         is_sure = checks.blames_labels(part.holds(after))
         subject = f"The batch{'es' * (len(names) > 1)} {', '.join(map(quoted, names))}"
         message = (
@@ -126,15 +126,15 @@ class Sentences:
             f"{np.count_nonzero(inside):,} labels, {roughly(prevalence(after.where(inside)))} of "
             f"them positive against {roughly(prevalence(self.pair.before))} before."
         )
-        if own:
-            message += f" ROC AUC on them is {own.value:.2f}"
+        if batch_auc:
+            message += f" ROC AUC on them is {batch_auc.value:.2f}"
             message += f", and on the others {rest.value:.2f}" if rest else ""
-            is_inverted = is_sure and own.value + 2 * own.error < 0.47
+            is_inverted = is_sure and batch_auc.value + 2 * batch_auc.error < 0.47
             message += ", so they look inverted." if is_inverted else "."
         if not is_sure:
             message += " No feature can tell whether those labels are at fault, or their scores."
         if self.can_undo:
-            undo = "; ".join(f"streameval undo --batch {shlex.quote(each)}" for each in names)
+            undo = "; ".join(f"streameval undo --batch {shlex.quote(name)}" for name in names)
             message += " Check the labels, and if they are wrong, take the whole batch back: "
             message += printable(undo)
         return replace(self._labels(message, share), field="batch", value=part.value)
@@ -180,31 +180,31 @@ class Sentences:
         self, found: Finding, pair: Pair, others: Pair | None, share: float
     ) -> tuple[str, Evidence]:
         inside = found.inside(pair)
-        own, rest = self._measured(inside), self._measured(others or found.outside(pair))
+        within, rest = self._measured(inside), self._measured(others or found.outside(pair))
         size = roughly(float(inside.after.weights.sum() / pair.after.weights.sum()))
         message = self._accounts(f"The slice where {_where(found)}", share)
         message += f" It has {size} of the events"
-        if None not in own:
-            message += f", and its {self._title} went from {own[0]:.2f} to {own[1]:.2f}"
+        if None not in within:
+            message += f", and its {self._title} went from {within[0]:.2f} to {within[1]:.2f}"
         if None not in rest:
             message += f", while that of the others went from {rest[0]:.2f} to {rest[1]:.2f}"
         was, now = map(prevalence, inside)
         message += "."
         if abs(now - was) > max(0.5 * was, 0.02):
             message += f" Its positive rate went from {roughly(was)} to {roughly(now)}."
-        was, now = (_mean_rank(each, pair.before) for each in inside)
+        was, now = (_mean_rank(period, pair.before) for period in inside)
         if abs(now - was) > 0.1:
             message += (
                 f" Its scores have moved toward {'positive' if now > was else 'negative'}: on "
                 f"average they outrank {roughly(now)} of the earlier ones, against {roughly(was)}."
             )
-        bars = [Bar(_where(found), *own), Bar("all other events", *rest)]
+        bars = [Bar(_where(found), *within), Bar("all other events", *rest)]
         return message, Evidence(self._title, False, bars)
 
     def _mix(
         self, field: Field, pair: Pair, even: Pair | None, share: float
     ) -> tuple[str, Evidence]:
-        old, new = (each.shares(field.name, field.size) for each in pair)
+        old, new = (period.shares(field.name, field.size) for period in pair)
         candidates = field.runs()
         grown = candidates[(candidates @ (new - old)).argmax()]
         message = (
@@ -212,7 +212,7 @@ class Sentences:
             f"where {_is(Part(field, grown))} went from {roughly(old[grown].sum())} to "
             f"{roughly(new[grown].sum())} of all."
         )
-        was, now = (each.measured(self.metric) for each in even or pair)
+        was, now = (period.measured(self.metric) for period in even or pair)
         if even and was and now:
             message += (
                 f" With the same mix in both periods, {self._title} is {was.value:.2f} before and "
@@ -223,11 +223,16 @@ class Sentences:
     def _input(self, field: Field, pair: Pair) -> tuple[str, Evidence]:
         name, fault = printable(field.name), field.fault
         if not fault:
-            rates = [_ratio(t[:, POSITIVE], t.sum(axis=1)) for t in _grouped_totals(field, pair)]
-            bars = [*map(Bar, (_short(field, each) for each in _groups(field, pair)), *rates)]
+            rates = [
+                _ratio(counts[:, POSITIVE], counts.sum(axis=1))
+                for counts in _grouped_totals(field, pair)
+            ]
+            bars = [*map(Bar, (_short(field, group) for group in _groups(field, pair)), *rates)]
             message = f"{name} is no longer tied to the outcome as it was.{_grown(field, pair)}"
             return message, Evidence(f"Positive rate by {_drawn(field, pair)}", True, bars)
-        was, now = (roughly(p.shares(field.name, field.size)[fault.bins].sum()) for p in pair)
+        was, now = (
+            roughly(period.shares(field.name, field.size)[fault.bins].sum()) for period in pair
+        )
         extent = f"in {now} of the events, against {was} before."
         messages = {
             "missing": f"is missing {extent}",
@@ -239,12 +244,12 @@ class Sentences:
         return f"{name} {messages[fault.kind]}", _shares(field, pair)
 
     def _measured(self, pair: Pair) -> list[float | None]:
-        found = (each.measured(self.metric) for each in pair)
-        return [each.value if each else None for each in found]
+        found = (period.measured(self.metric) for period in pair)
+        return [measured.value if measured else None for measured in found]
 
     def _rates(self) -> Evidence:
         bands = by_band(self.pair, np.arange(1, 5) / 5)
-        rates = [_ratio(each[POSITIVE], each[:UNLABELLED].sum(axis=0)) for each in bands]
+        rates = [_ratio(counts[POSITIVE], counts[:UNLABELLED].sum(axis=0)) for counts in bands]
         names = [f"band {number}" for number in range(1, len(rates[0]) + 1)]
         title = "Positive rate by band of score, from the least likely"
         return Evidence(title, True, [*map(Bar, names, *rates)])
@@ -265,14 +270,14 @@ def _is(part: Part) -> str:
     if bins[-1] < len(field.highs):
         return printable(f"{field.name} is {part.value}")
     words = {NO_VALUE: "missing", OTHER_VALUE: "a rare value", "(new values)": "a new value"}
-    names = (field.names[each] for each in bins)
-    values = (words.get(each) or (each if field.highs else quoted(each)) for each in names)
+    names = (field.names[place] for place in bins)
+    values = (words.get(name) or (name if field.highs else quoted(name)) for name in names)
     return printable(f"{field.name} is {' or '.join(values)}")
 
 
 def _grown(field: Field, pair: Pair) -> str:
     """Of a field with few values, one that has taken over may be stuck."""
-    old, new = (each.shares(field.name, field.size) for each in pair)
+    old, new = (period.shares(field.name, field.size) for period in pair)
     top = np.arange(field.size) == (new - old).argmax()
     if (new - old).max() < 0.2 or (field.highs and not field.is_discrete):
         return ""
@@ -284,18 +289,22 @@ def _grown(field: Field, pair: Pair) -> str:
 
 def _groups(field: Field, pair: Pair) -> list[Mask]:
     """Few enough to draw: about five ranges, and the other bins that have changed most."""
-    old, new = (each.shares(field.name, field.size) for each in pair)
+    old, new = (period.shares(field.name, field.size) for period in pair)
     places, ranges = np.arange(field.size), len(field.highs) * (len(field.highs) > _BARS)
     fifths = (5 * (old.cumsum() - old / 2) / max(old[:ranges].sum(), 1e-9)).astype(int).clip(max=4)
-    groups = [(fifths == each) & (places < ranges) for each in np.unique(fifths[:ranges])]
-    others = [n for n in (-np.abs(new - old)).argsort() if n >= ranges and old[n] + new[n] > 0.002]
-    return groups + [places == each for each in sorted(others[: _BARS - len(groups)])]
+    groups = [(fifths == fifth) & (places < ranges) for fifth in np.unique(fifths[:ranges])]
+    others = [
+        place
+        for place in (-np.abs(new - old)).argsort()
+        if place >= ranges and old[place] + new[place] > 0.002
+    ]
+    return groups + [places == place for place in sorted(others[: _BARS - len(groups)])]
 
 
 def _drawn(field: Field, pair: Pair) -> str:
     """The field's name, and a word on it if the bars leave out some of the events."""
     held = np.any(_groups(field, pair), axis=0)
-    left_out = max(each.shares(field.name, field.size)[~held].sum() for each in pair)
+    left_out = max(period.shares(field.name, field.size)[~held].sum() for period in pair)
     return field.name + ", for the values that changed most" * bool(left_out > 0.01)
 
 
@@ -308,20 +317,23 @@ def _short(field: Field, bins: Mask) -> str:
 
 def _grouped_totals(field: Field, pair: Pair) -> list[Floats]:
     groups = np.array(_groups(field, pair), np.float64)
-    return [groups @ totals(each.table(field.name, field.size)) for each in pair]
+    return [groups @ totals(period.table(field.name, field.size)) for period in pair]
 
 
 def _shares(field: Field, pair: Pair) -> Evidence:
-    old, new = (each.shares(field.name, field.size) for each in pair)
+    old, new = (period.shares(field.name, field.size) for period in pair)
     bars = [
-        Bar(_short(field, own), float(old[own].sum()), float(new[own].sum()))
-        for own in _groups(field, pair)
+        Bar(_short(field, group), float(old[group].sum()), float(new[group].sum()))
+        for group in _groups(field, pair)
     ]
     return Evidence(f"Share of events by {_drawn(field, pair)}", True, bars)
 
 
 def _ratio(parts: Floats, wholes: Floats) -> list[float | None]:
-    return [p / w if w else None for p, w in zip(parts.tolist(), wholes.tolist(), strict=True)]
+    return [
+        part / whole if whole else None
+        for part, whole in zip(parts.tolist(), wholes.tolist(), strict=True)
+    ]
 
 
 def _is_sound_but_for_ties(period: Period) -> bool:

@@ -25,8 +25,8 @@ class Leaving:
 
     @classmethod
     def of(cls, pair: Pair, largest: float = 0.7) -> "Leaving":
-        wholes = [each.whole_table for each in pair]
-        return cls(wholes, [each.unevenness[:UNLABELLED] for each in pair], largest)
+        wholes = [period.whole_table for period in pair]
+        return cls(wholes, [period.unevenness[:UNLABELLED] for period in pair], largest)
 
     def best(self, field: Field, tables: Sequence[Floats]) -> Finding:
         """Of each bin, each run of ranges, and the worst few values together."""
@@ -37,7 +37,7 @@ class Leaving:
         z, share = self.gains(candidates := np.vstack([runs, worst]), tables)
         share = np.minimum(share, self._sound_without(candidates, tables))
         best = int((z.clip(0) ** 2 * share.clip(0, 1)).argmax())
-        used = sum(each.sum(axis=(1, 2)) for each in tables) > 0
+        used = sum(table.sum(axis=(1, 2)) for table in tables) > 0
         part = Part(field, _trimmed(candidates[best], np.asarray(used)))
         tried = field.size * (1 + bool(field.highs)) * (1 + int(part.bins.sum() > 1))
         return Finding("slice", field, z[best], share[best], "leaving_out", (part,), tried)
@@ -54,11 +54,11 @@ class Leaving:
             rest = (whole[:UNLABELLED] - inside).clip(0)
             size = totals(inside) / totals(whole).clip(TINY)
             # A few events say little of their own spread, which is taken as at least the usual.
-            own = np.maximum(
+            inside_variance = np.maximum(
                 variances(inside, whole, uneven), size * variances(whole, whole, uneven)
             )
             odds = size / np.maximum(1 - size, 0.01)
-            variance += (own + variances(rest, whole, uneven) * odds**2).sum(axis=1)
+            variance += (inside_variance + variances(rest, whole, uneven) * odds**2).sum(axis=1)
             usable &= (totals(rest) >= FEWEST * uneven).all(axis=1)
             usable &= totals(inside).sum(axis=1) <= self.largest * totals(whole).sum()
             ginis.append((auc(whole) - 0.5, auc(rest) - 0.5))
@@ -72,13 +72,15 @@ class Leaving:
         """The most that each choice's share can be, given what the other bins have lost within
         themselves. Leaving out the middle of a strong feature hides any fall, since that feature
         then parts the classes alone."""
-        sizes = [totals(t) / uneven for t, uneven in zip(tables, self.unevenness, strict=True)]
+        sizes = [
+            totals(table) / uneven for table, uneven in zip(tables, self.unevenness, strict=True)
+        ]
         weights = 1 / (1 / np.hstack(sizes).clip(1e-9)).sum(axis=1)
-        old, new = (auc(each) - 0.5 for each in tables)
+        old, new = (auc(table) - 0.5 for table in tables)
         others = ~candidates * weights
         error = np.sqrt(others.sum(axis=1) / 12)
         lost = (others @ (old - new) - error) / np.maximum(others @ old, error).clip(1e-9)
-        was, now = (float(auc(each)) - 0.5 for each in self.wholes)
+        was, now = (float(auc(whole)) - 0.5 for whole in self.wholes)
         most: Floats = 1 - lost.clip(0) / max(1 - now / max(was, 1e-3), 1e-9)
         return most
 
@@ -88,26 +90,32 @@ def slice_of(pair: Pair, field: Field, tables: Sequence[Floats]) -> tuple[Findin
 
     Shares are made the same first, so that a group does not count for merely having grown.
     """
-    factors = common_shares(*(each.sum(axis=(1, 2)) / each.sum() for each in tables))
-    matched = [table * own[:, None, None] for table, own in zip(tables, factors, strict=True)]
-    wholes, unevenness = [each.sum(axis=0) for each in matched], []
-    for period, table, own in zip(pair, matched, factors, strict=True):
-        squares = own @ totals(table) * period.unevenness[:UNLABELLED]
+    factors = common_shares(*(table.sum(axis=(1, 2)) / table.sum() for table in tables))
+    matched = [
+        table * period_factors[:, None, None]
+        for table, period_factors in zip(tables, factors, strict=True)
+    ]
+    wholes, unevenness = [table.sum(axis=0) for table in matched], []
+    for period, table, period_factors in zip(pair, matched, factors, strict=True):
+        squares = period_factors @ totals(table) * period.unevenness[:UNLABELLED]
         unevenness.append((squares / totals(table).sum(axis=0).clip(TINY)).clip(TINY))
-    found = Leaving(wholes, unevenness).best(field, [each[: field.size] for each in matched])
+    found = Leaving(wholes, unevenness).best(field, [table[: field.size] for table in matched])
     return found, float(auc(wholes[0]) - auc(wholes[1]))
 
 
 def narrowed(pair: Pair, found: Finding, fields: Sequence[Field]) -> Finding:
     """The slice, or its part in some bins of a second field if that clearly holds all of it."""
     (outer,), wholes, best = found.parts, Leaving.of(pair).wholes, found
-    rows = [outer.holds(each).nonzero()[0] for each in pair]
+    rows = [outer.holds(period).nonzero()[0] for period in pair]
     least = max(1.25 * found.strength, found.strength + 4)
-    for field in (each for each in fields if each.name != outer.field.name):
-        inside = [p.table(field.name, field.size, own) for p, own in zip(pair, rows, strict=True)]
+    for field in (other for other in fields if other.name != outer.field.name):
+        inside = [
+            period.table(field.name, field.size, period_rows)
+            for period, period_rows in zip(pair, rows, strict=True)
+        ]
         tables = [
-            np.concatenate([own, [(whole - own.sum(axis=0)).clip(0)]])
-            for own, whole in zip(inside, wholes, strict=True)
+            np.concatenate([table, [(whole - table.sum(axis=0)).clip(0)]])
+            for table, whole in zip(inside, wholes, strict=True)
         ]
         inner, _ = slice_of(pair, field, tables)
         tried = found.tried * inner.tried * len(fields)

@@ -55,8 +55,8 @@ class Study:
             return self._field(name, *parts, is_named=name in named or name in segments)
 
         found = dict(zip(names, in_parallel(prepared, names), strict=True))
-        self.fields = [each for each in found.values() if isinstance(each, Field)]
-        self.left_out = {name: each for name, each in found.items() if isinstance(each, str)}
+        self.fields = [field for field in found.values() if isinstance(field, Field)]
+        self.left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
         self.batches = (
             before.batches and after.batches and self._batches(before.batches, after.batches)
         )
@@ -66,31 +66,36 @@ class Study:
         """Those whose drift moves the score most come first."""
         old, new = self.search.effects
         drifts = (
-            FeatureDrift(f.name, *self._drift[f.name], old.shift(f.name, new)) for f in self.fields
+            FeatureDrift(field.name, *self._drift[field.name], old.shift(field.name, new))
+            for field in self.fields
         )
-        return sorted(drifts, key=lambda each: -each.score_shift)
+        return sorted(drifts, key=lambda drift: -drift.score_shift)
 
     def segments(self, metric: Explained, *, has_changed: bool) -> list[SegmentChange]:
         """Those with the largest part in the change come first."""
-        fields = (each for each in self.fields if each.name in self._segments)
-        found = [each for field in fields for each in self._of_field(field, metric, has_changed)]
-        return sorted(found, key=lambda each: -(each.share or 0))
+        fields = (field for field in self.fields if field.name in self._segments)
+        found = [
+            change for field in fields for change in self._of_field(field, metric, has_changed)
+        ]
+        return sorted(found, key=lambda change: -(change.share or 0))
 
     def _of_field(
         self, field: Field, metric: Explained, has_changed: bool
     ) -> Iterator[SegmentChange]:
         measure = tables.ks if metric == "ks" else tables.auc
-        old, new = (each.table(field.name, field.size) for each in self.pair)
+        old, new = (period.table(field.name, field.size) for period in self.pair)
         change = float(measure(new.sum(axis=0)) - measure(old.sum(axis=0)))
-        rests = [(each.sum(axis=0) - each).clip(0) for each in (old, new)]
+        rests = [(table.sum(axis=0) - table).clip(0) for table in (old, new)]
         parts = (1 - (measure(rests[1]) - measure(rests[0])) / (change or 1)).clip(0, 1)
         has_rest = np.hstack([*map(tables.totals, rests)]).min(axis=1) > 0
         for place, value in enumerate(field.names):
             if (old[place].any() or new[place].any()) and place != field.size + OTHER:
-                own = (p.where(p.codes[field.name] == place) for p in self.pair)
+                periods = (period.where(period.codes[field.name] == place) for period in self.pair)
                 was, now = (
-                    m.value if min(p.counts[:2]) >= FEWEST and (m := p.measured(metric)) else None
-                    for p in own
+                    measured.value
+                    if min(period.counts[:2]) >= FEWEST and (measured := period.measured(metric))
+                    else None
+                    for period in periods
                 )
                 share = float(parts[place]) if has_changed and has_rest[place] else None
                 yield SegmentChange(field.name, value, was, now, share)
@@ -138,10 +143,12 @@ def _as_written(before: Sequence[Feature], after: Sequence[Feature]) -> tuple[Co
 
     def respelt(part: Coded) -> Coded:
         return Coded(
-            [first.setdefault(segment_key(each), each) for each in part.values], part.codes
+            [first.setdefault(segment_key(text), text) for text in part.values], part.codes
         )
 
-    old, new = (Coded.joined([respelt(Coded.of(p)) for p in own]) for own in (before, after))
+    old, new = (
+        Coded.joined([respelt(Coded.of(part)) for part in parts]) for parts in (before, after)
+    )
     return old, new
 
 

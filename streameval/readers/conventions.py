@@ -41,15 +41,23 @@ class Conventions:
 
     def table(self, found: Mapping[str, Sequence[pl.Series]], lines: Ints) -> Table:
         """A name may have several columns, which must then agree."""
-        roles, raw = self._reading.roles, {name: each[0] for name, each in found.items()}
-        numeric = {n: s for n, s in raw.items() if roles[n] in NUMBERS and s.dtype == pl.String}
+        roles, raw = self._reading.roles, {name: copies[0] for name, copies in found.items()}
+        numeric = {
+            name: series
+            for name, series in raw.items()
+            if roles[name] in NUMBERS and series.dtype == pl.String
+        }
         respelled = self.decimals.respelled(numeric)
-        respelled |= {n: self.dates.respelled(s) for n, s in raw.items() if roles[n] == "timestamp"}
+        respelled |= {
+            name: self.dates.respelled(series)
+            for name, series in raw.items()
+            if roles[name] == "timestamp"
+        }
         columns, faults, notes = {}, {}, list[Note]()
         for name, series in raw.items():
-            if each := respelled.get(name):
-                series, notes = each.series, notes + each.notes
-                if fault := self.fault(name, each, lines):
+            if respelling := respelled.get(name):
+                series, notes = respelling.series, notes + respelling.notes
+                if fault := self.fault(name, respelling, lines):
                     faults[name] = fault
             if roles[name] == "weight" and series.has_nulls() and not series.dtype.is_nested():
                 series = series.cast(pl.String).fill_null("")  # an empty cell is worth a note

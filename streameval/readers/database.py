@@ -28,7 +28,7 @@ class Page(NamedTuple):
     readers: Mapping[str, dialects.Reader]
 
     def table(self, paths: Sequence[str], first_line: int) -> Table:
-        for name in (each for each in self.names if self.names.count(each) > 1):
+        for name in (name for name in self.names if self.names.count(name) > 1):
             if any(leads_to(name, path) for path in paths):
                 raise StreamevalError(f"two columns are named {shown(name)}: rename one with `as`")
 

@@ -77,10 +77,12 @@ class Dates:
 
     def _settle(self, column: pl.Series, shows: dict[bool, pl.Series], others: int) -> list[Note]:
         """By the most dates, or else the first. A few that decide for many earn a note."""
-        rows = {order: each.arg_true() for order, each in shows.items() if each.any()}
+        rows = {order: showing.arg_true() for order, showing in shows.items() if showing.any()}
         if not rows:
             return []
-        self.day_first = order = max(rows, key=lambda each: (len(rows[each]), -rows[each][0]))
+        self.day_first = order = max(
+            rows, key=lambda day_first: (len(rows[day_first]), -rows[day_first][0])
+        )
         message = f"read with the {_ORDERS[order]} first, like {shown(column[rows[order][0]])}"
         return [Note("date_order", others, message)] if others > 10 * len(rows[order]) else []
 
@@ -109,7 +111,7 @@ class Dates:
             tail += f" %I:%M{seconds} %p" if clock[2] else f" %H:%M{seconds}"
             tail += " " * rest.endswith(" " + clock[3]) + "%z" if clock[3] else ""
         orders = [f"%d-%m-{year}", f"%m-%d-{year}", *["%y-%m-%d"] * (year == "%y")]
-        formats = " or ".join(f"'{each.replace('-', mark)}{tail}'" for each in orders)
+        formats = " or ".join(f"'{order.replace('-', mark)}{tail}'" for order in orders)
         return f"give --time-format, such as {formats}"
 
 

@@ -36,24 +36,34 @@ class Decimals:
     def respelled(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
         """All of a block's columns at once, since one may settle another."""
         mark = self.mark or self._usual
-        plain = {name: _plain(each, mark) for name, each in columns.items()}
-        if all(each is not None for each in plain.values()):
+        plain = {name: _plain(column, mark) for name, column in columns.items()}
+        if all(numbers is not None for numbers in plain.values()):
             if columns and not self.mark:
                 if doubts := self._thousands(columns):
                     return doubts
-                counts = (each.str.contains(mark, literal=True).sum() for each in columns.values())
+                counts = (
+                    column.str.contains(mark, literal=True).sum() for column in columns.values()
+                )
                 self._either[mark] += max(map(int, counts))
                 self._settle()
-            return {name: Respelled(each, []) for name, each in plain.items() if each is not None}
+            return {
+                name: Respelled(numbers, [])
+                for name, numbers in plain.items()
+                if numbers is not None
+            }
         texts = {
-            name: each.str.strip_chars().str.replace("\u2212", "-", literal=True)
-            for name, each in columns.items()
+            name: column.str.strip_chars().str.replace("\u2212", "-", literal=True)
+            for name, column in columns.items()
         }
-        spellings = {name: _spellings(each) for name, each in texts.items()}
+        spellings = {name: _spellings(column) for name, column in texts.items()}
         if not self.mark:
-            for each in _OTHER:
-                self._clear[each] += max(int(own[each].clear.sum()) for own in spellings.values())
-                self._either[each] += max(int(own[each].either.sum()) for own in spellings.values())
+            for candidate in _OTHER:
+                self._clear[candidate] += max(
+                    int(by_mark[candidate].clear.sum()) for by_mark in spellings.values()
+                )
+                self._either[candidate] += max(
+                    int(by_mark[candidate].either.sum()) for by_mark in spellings.values()
+                )
             self._settle()
         return {name: self._respell(texts[name], spellings[name]) for name in texts}
 
@@ -69,14 +79,14 @@ class Decimals:
 
     def _thousands(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
         """A column like 950, 980 and 1.050 must not settle the mark by being the usual one."""
-        marked = {name: _among_hundreds(each, self._usual) for name, each in columns.items()}
-        if all(each is None for each in marked.values()):
+        marked = {name: _among_hundreds(column, self._usual) for name, column in columns.items()}
+        if all(doubtful is None for doubtful in marked.values()):
             return {}
         return {
-            name: Respelled(each, [], marked[name], self._ambiguity, ambiguous=True)
+            name: Respelled(column, [], marked[name], self._ambiguity, ambiguous=True)
             if marked[name] is not None
-            else Respelled(_bare(each, self._usual), [])
-            for name, each in columns.items()
+            else Respelled(_bare(column, self._usual), [])
+            for name, column in columns.items()
         }
 
     @property
@@ -96,11 +106,11 @@ class Decimals:
 
     def _respell(self, texts: pl.Series, spellings: dict[str, _Spelling]) -> Respelled:
         mark = self.mark or self._usual
-        own, other = spellings[mark], spellings[_OTHER[mark]]
+        spelling, other = spellings[mark], spellings[_OTHER[mark]]
         setting, notes = self._reading.setting("decimal"), []
         if not self.mark:
             numbers = _bare(texts, _OTHER[mark]).zip_with(other.clear, texts)
-            numbers = _bare(texts, mark).zip_with(own.fits & ~other.either, numbers)
+            numbers = _bare(texts, mark).zip_with(spelling.fits & ~other.either, numbers)
             return Respelled(numbers, [], other.either, self._ambiguity, ambiguous=True)
         if not self._reading.decimal and (count := int(other.either.sum())):
             example = texts.filter(other.either)[0]
@@ -113,7 +123,9 @@ class Decimals:
             f"has a decimal {_NAMES[_OTHER[mark]]}, where the mark is the {_NAMES[mark]}: "
             f"write all numbers alike, or change it with {setting}"
         )
-        return Respelled(_bare(texts, mark).zip_with(own.fits, texts), notes, other.clear, problem)
+        return Respelled(
+            _bare(texts, mark).zip_with(spelling.fits, texts), notes, other.clear, problem
+        )
 
 
 def _plain(texts: pl.Series, mark: str) -> pl.Series | None:

@@ -102,14 +102,17 @@ class CsvParser:
             return None
         floats = self.sheet.plain_numbers if self._numbers_are_plain else set()
         for numeric in [floats, set()] if floats else [floats]:
-            schema = {str(p): pl.Float64 if p in numeric else pl.String for p in range(width + 1)}
+            schema = {
+                str(place): pl.Float64 if place in numeric else pl.String
+                for place in range(width + 1)
+            }
             with suppress(pl.exceptions.PolarsError):
                 frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)[1:]
                 if not len(frame) == count == frame[str(width)].null_count():
                     return None
                 if frame[str(width - 1)].has_nulls() and not self._is_even(text, count):
                     return None
-                scored = numeric and not any(frame[str(p)].has_nulls() for p in numeric)
+                scored = numeric and not any(frame[str(place)].has_nulls() for place in numeric)
                 return frame if scored or not _matches(text, self._header_word) else None
             self._numbers_are_plain &= not numeric
         return None

@@ -15,9 +15,9 @@ class Features:
 
     def read(self, name: str, cells: pl.Series) -> pl.Series:
         """007 stays text, and so does 1.10 among few values, since it may become a segment."""
-        head = [each for each in cells.head(_HEAD).to_list() if each]
+        head = [text for text in cells.head(_HEAD).to_list() if text]
         if head and not any(
-            each[-1].isdigit() or each[-1] in " %" or is_missing(each) for each in {*head}
+            text[-1].isdigit() or text[-1] in " %" or is_missing(text) for text in {*head}
         ):
             return cells
         numbers = cells.cast(pl.Float64, strict=False)
@@ -26,11 +26,11 @@ class Features:
             numbers = (cells := self._decimals.feature(cells)).cast(pl.Float64, strict=False)
             others = cells.filter(numbers.is_null())
             if not all(
-                all(map(is_missing, each.unique())) for each in (others.head(_HEAD), others)
+                all(map(is_missing, sample.unique())) for sample in (others.head(_HEAD), others)
             ):
                 return cells
-        first = [each for each in numbers.head(_HEAD).to_list() if each is not None]
-        if all(each.is_integer() for each in first):
+        first = [number for number in numbers.head(_HEAD).to_list() if number is not None]
+        if all(number.is_integer() for number in first):
             if cells.str.contains("^[+-]?0[0-9]|[0-9]{16}").any():
                 return cells
         elif not len({*first}) > len(first) / 4 > 20:

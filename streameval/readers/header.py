@@ -51,13 +51,13 @@ def find_header(lines: Sequence[str], reading: ReadOptions) -> Header | None:
     if given := reading.delimiter or (declared and declared[1]):
         delimiters = [given]
     else:
-        delimiters = [each for each in ",;\t|" if any(each in line for line in lines)] or [","]
+        delimiters = [mark for mark in ",;\t|" if any(mark in line for line in lines)] or [","]
         delimiters += [" "] if any(map(_R_HEADER.fullmatch, lines)) else []
     found = []
     for delimiter in delimiters:
         top = list(islice(records(lines, delimiter), HEADER_ROWS))
-        filled = [each for each in top[bool(declared) :] if "".join(each.cells or ()).strip()]
-        if rows := [[*map(_name, each.cells or ())] for each in filled]:
+        filled = [record for record in top[bool(declared) :] if "".join(record.cells or ()).strip()]
+        if rows := [[*map(_name, record.cells or ())] for record in filled]:
             likeness, place = best_header(rows, reading)
             names, below, record = rows[place], rows[place + 1 :], filled[place]
             if below and _has_row_names(names, below, lines[filled[place + 1].start], reading):
@@ -67,7 +67,7 @@ def find_header(lines: Sequence[str], reading: ReadOptions) -> Header | None:
             header = Header(delimiter, names, record.end, top.index(record), place, certain)
             earliness = -record.end if likeness.main == 2 and likeness.heads_numbers else -inf
             found.append(((earliness, likeness, len(names)), header))
-    return max(found, key=lambda each: each[0])[1] if found else None
+    return max(found, key=lambda candidate: candidate[0])[1] if found else None
 
 
 def are_names(cells: Sequence[str]) -> bool:
@@ -102,7 +102,7 @@ def best_header(rows: Rows, reading: ReadOptions) -> tuple[Likeness, int]:
         enough = names >= required or (fits and numeric[place + 1 : place + 3] == [True, True])
         if enough and likeness.main and likeness.wanted > 1 and not numeric[place]:
             break  # any later header is that of later rows
-    return max(found, key=lambda each: each[0])
+    return max(found, key=lambda candidate: candidate[0])
 
 
 def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: ReadOptions) -> bool:
@@ -115,7 +115,7 @@ def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: ReadO
     if 2 * sum(bool(row[-1]) for row in wide) > len(wide):
         distinct = len({row[0] for row in wide}) == len(wide) > 1
         return counted + quoted + distinct > 1
-    without, with_them = (_sense(each, wide, reading) for each in (names, [ROW_NAMES, *names]))
+    without, with_them = (_sense(header, wide, reading) for header in (names, [ROW_NAMES, *names]))
     return with_them > without or (with_them == without and quoted and counted)
 
 

@@ -65,7 +65,7 @@ def read_sagemaker(
 def note_columns(table: Table, reading: ReadOptions, findings: Findings) -> None:
     seen, paths = findings.names, reading.paths
     seen |= dict.fromkeys(islice(table.keys, max(0, _MAX_KEYS - len(seen))))
-    keys = {folded(key): key for key in table.keys if any(leads_to(key, p) for p in paths)}
+    keys = {folded(key): key for key in table.keys if any(leads_to(key, path) for path in paths)}
     for path in paths:
         if path in table.columns or folded(path) in keys:
             findings.used[path] = path if path in table.keys else keys.get(folded(path), path)
@@ -77,7 +77,8 @@ def with_dates(table: Table, name: str | None, conventions: Conventions) -> Tabl
     values, codes = table.columns[name].distinct()
     kinds = (str, int, float) if conventions.dates.has_format else (str,)
     texts = [
-        str(each) if type(each) in kinds and str(each).isprintable() else None for each in values
+        str(value) if type(value) in kinds and str(value).isprintable() else None
+        for value in values
     ]
     if not any(texts):
         return table
@@ -100,12 +101,12 @@ def _items(texts: Iterable[str]) -> Iterator[list[Any]]:
                 inside, start = not inside, start + 1
                 continue
             try:
-                item, end = decode(text, start)
+                record, end = decode(text, start)
             except _FAILURES:
                 break
-            if end == len(text) and more is not None and not isinstance(item, dict):
+            if end == len(text) and more is not None and not isinstance(record, dict):
                 break  # a number may go on in the next piece
-            items.append(item)
+            items.append(record)
             start = end
         text, count = text[start:], count + len(items)
         yield items

@@ -99,7 +99,7 @@ def _read_path(path: Path | None, reading: ReadOptions, findings: Findings) -> I
         yield from _read_file(path, reading, findings)
     elif not reading.format:
         yield from _ahead(parquet.read_parquet(path.absolute(), reading, findings))
-    elif parts := sorted(each for each in path.rglob("*.json*") if each.is_file()):
+    elif parts := sorted(file for file in path.rglob("*.json*") if file.is_file()):
         for part in parts:
             yield from _read_file(part, reading, Findings(findings.used, findings.names))
     else:
@@ -173,8 +173,8 @@ def _read_zip(path: Path, reading: ReadOptions, findings: Findings, zips: int) -
     """An archive of one file is that file, and any other is a workbook."""
     try:
         with ZipFile(path) as archive:
-            files = [each for each in archive.infolist() if not each.is_dir()]
-            files = [each for each in files if not Path(each.filename).name.startswith(".")]
+            files = [member for member in archive.infolist() if not member.is_dir()]
+            files = [member for member in files if not Path(member.filename).name.startswith(".")]
             if len(files) != 1 or zips >= _MAX_ZIPS:
                 yield from read_workbook(archive, reading, findings)
                 return

@@ -39,9 +39,11 @@ def read_parquet(path: Path, reading: ReadOptions, findings: Findings) -> Iterat
                 leaves |= dict(_leaves(name, pl.nth(place), kind, reading))
             places = findings.use(reading, list(leaves))
             reading.require(places, leaves)
-            wanted = {p for each in places.values() for p in each}
+            wanted = {place for positions in places.values() for place in positions}
             chosen = scan.select(
-                e.alias(str(p)) for p, e in enumerate(leaves.values()) if p in wanted
+                column.alias(str(place))
+                for place, column in enumerate(leaves.values())
+                if place in wanted
             )
             step = _BLOCK_CELLS // max(len(wanted), 4)
             for first in range(0, size, step):
@@ -49,8 +51,8 @@ def read_parquet(path: Path, reading: ReadOptions, findings: Findings) -> Iterat
                 lines = np.arange(min(step, size - first)) + findings.position + 1
                 findings.position += len(lines)
                 raw = {
-                    name: [_without_bytes(frame[str(p)]) for p in each]
-                    for name, each in places.items()
+                    name: [_without_bytes(frame[str(place)]) for place in positions]
+                    for name, positions in places.items()
                 }
                 yield conventions.table(raw, lines)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
@@ -104,7 +106,7 @@ def _leaves(
     path: str, column: pl.Expr, kind: Any, reading: ReadOptions
 ) -> Iterator[tuple[str, pl.Expr]]:
     """Each dotted path in a column. Positions select fields, as polars reads ^a$ as a pattern."""
-    if isinstance(kind, pl.Struct) and [each.name for each in kind.fields] == _SPARK_VECTOR:
+    if isinstance(kind, pl.Struct) and [field.name for field in kind.fields] == _SPARK_VECTOR:
         dense = pl.when(column.struct[0] == 1).then(column.struct[3])
         yield from _leaves(f"{path}.values", column.struct[3], kind.fields[3].dtype, reading)
         yield from _leaves(path, dense, kind.fields[3].dtype, reading)
@@ -117,5 +119,5 @@ def _leaves(
     if isinstance(kind, pl.List | pl.Array):
         items = column if isinstance(kind, pl.List) else column.arr.to_list()
         for step, index in reading.items_wanted(path):
-            item = items.list.get(index, null_on_oob=True)
-            yield from _leaves(f"{path}.{step}", item, kind.inner, reading)
+            element = items.list.get(index, null_on_oob=True)
+            yield from _leaves(f"{path}.{step}", element, kind.inner, reading)

@@ -16,7 +16,7 @@ def read_query(url: str, query: str, reading: ReadOptions, findings: Findings) -
         note_columns(table, reading, findings)
         # A path into a column of JSON may be missing from a whole page.
         reading.require(
-            [*findings.used, *(each for each in reading.required if "." in each)], page.names
+            [*findings.used, *(name for name in reading.required if "." in name)], page.names
         )
         line += table.rows
         yield with_dates(table, reading.fields.timestamp, conventions)

@@ -45,11 +45,11 @@ class ReadOptions:
 
     @classmethod
     def of(cls, config: Config, model: str | None = None, **conventions: Any) -> "ReadOptions":
-        own, further = (
+        settings, further = (
             config.model(model or "default"),
             (config.segment_fields, config.feature_fields),
         )
-        conventions |= {"classes": own.classes, "multilabel": own.multilabel}
+        conventions |= {"classes": settings.classes, "multilabel": settings.multilabel}
         return cls(config.fields, *further, class_lists=config.class_lists, **conventions)
 
     def requiring(self, names: Iterable[str | None]) -> "ReadOptions":
@@ -67,13 +67,15 @@ class ReadOptions:
     @cached_property
     def main(self) -> frozenset[str]:
         """The names by which a header is known."""
-        firsts = (own[0] for name in self.score_and_label for own in self._spellings(name))
+        firsts = (columns[0] for name in self.score_and_label for columns in self._spellings(name))
         return frozenset(map(folded, [*self.score_and_label, *firsts]))
 
     @property
     def paths(self) -> tuple[str, ...]:
         """The wanted names, where an object stays whole and is not a column for each key."""
-        spread = {n for field in self.score_and_label for n in undotted(field, self.class_lists)}
+        spread = {
+            name for field in self.score_and_label for name in undotted(field, self.class_lists)
+        }
         return tuple(name for name in self.roles if name in spread or name not in self.of_classes)
 
     @cached_property
@@ -83,11 +85,11 @@ class ReadOptions:
 
     def standing_for(self, name: str, columns: Collection[str]) -> list[str]:
         """Among some columns, the one with this name, or else one for each class."""
-        found = (spread_over(name, own, columns) for own in self.class_lists)
+        found = (spread_over(name, classes, columns) for classes in self.class_lists)
         return [name] if name in columns else next(filter(None, found), [])
 
     def _spellings(self, name: str) -> list[list[str]]:
-        return [own for classes in self.class_lists for own in spellings(name, classes)]
+        return [columns for classes in self.class_lists for columns in spellings(name, classes)]
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -105,8 +107,8 @@ class ReadOptions:
             ("group", [self.group]),
             ("feature", self.features),
             ("segment", self.required),
-            *(("score", own) for own in self._spellings(fields.score)),
-            *(("label", own) for own in self._spellings(fields.label)),
+            *(("score", columns) for columns in self._spellings(fields.score)),
+            *(("label", columns) for columns in self._spellings(fields.label)),
         ]
         for role, names in named:
             roles |= {name: role for name in names if name and name not in roles}
@@ -123,9 +125,10 @@ class ReadOptions:
             if alike := places.get(folded(name)):
                 found[name] = [place for place in alike if headers[place] == name] or alike
         for name in self.score_and_label:
-            own = self.standing_for(name, found)
-            if len({found[each][0] for each in own}) < len(own):  # such as the classes a and A
-                del found[own[0]]
+            columns = self.standing_for(name, found)
+            # such as the classes a and A
+            if len({found[column][0] for column in columns}) < len(columns):
+                del found[columns[0]]
         return found
 
     def items_wanted(self, path: str) -> list[tuple[str, int]]:
@@ -135,12 +138,12 @@ class ReadOptions:
         return [(step, index) for step in sorted(steps) if (index := list_index(step)) is not None]
 
     def require(self, found: Collection[str], headers: Iterable[str]) -> None:
-        lacking = (each for each in self.required if not self.standing_for(each, found))
+        lacking = (name for name in self.required if not self.standing_for(name, found))
         if (name := next(lacking, None)) is None:
             return
         names = [header for header in headers if header]
         listed = ", ".join(map(shown, names[:40])) + (", ..." if len(names) > 40 else "")
-        written = {folded(each): each for each in names if len(each) < 200}
+        written = {folded(header): header for header in names if len(header) < 200}
         near = get_close_matches(folded(name), written, n=1)
         role = self.roles[name]
         flag = {"model": "the setting fields", "id": f"--{self.id_flag}"}.get(role, f"--{role}")
@@ -151,8 +154,8 @@ class ReadOptions:
                 f"{flag} lists {name.count(',') + 1} columns, and there are {len(self.classes)} "
                 "classes: give one for each, in their order"
             )
-        for own in self._spellings(name) if name in self.score_and_label else ():
-            if len(absent := [each for each in own if each not in found]) < len(own):
+        for columns in self._spellings(name) if name in self.score_and_label else ():
+            if len(absent := [column for column in columns if column not in found]) < len(columns):
                 raise StreamevalError(
                     f"there is no column {shown(absent[0])}: give one for each class, or mend "
                     f"the classes; the columns are {listed}"
@@ -162,7 +165,7 @@ class ReadOptions:
                 ", or a column for each class, like --score p_, '*_proba' or p_bad,p_fair,p_good"
             )
         elif role == "score" and (
-            {*name} & {*",*"} or sum(each.startswith(name) for each in names) > 2
+            {*name} & {*",*"} or sum(header.startswith(name) for header in names) > 2
         ):
             flag += ", or give --classes if it stands for a column for each"
         unsplit = len(names) == 1 and folded(name) in folded(names[0])

@@ -62,7 +62,9 @@ class Sheet:
 
     def table(self, frame: pl.DataFrame, lines: Ints) -> Table:
         """`frame` names columns by position, and its first filled cell in a row is the file's."""
-        raw = {name: [frame[str(p)] for p in places] for name, places in self.places.items()}
+        raw = {
+            name: [frame[str(place)] for place in places] for name, places in self.places.items()
+        }
         table = self.conventions.table(raw, lines)
         if len(table.lines) < len(lines):
             frame = frame.filter(np.isin(lines, table.lines))
@@ -120,9 +122,9 @@ class Sheet:
 
     def _columns(self, rows: list[Sequence[str]], lines: list[int]) -> Table:
         columns = {"lead": [next(filter(str.strip, row)) for row in rows]} | {
-            str(p): [row[p] or None if p < len(row) else None for row in rows]
+            str(place): [row[place] or None if place < len(row) else None for row in rows]
             for places in self.places.values()
-            for p in places
+            for place in places
         }
         frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in columns.items()])
         return self.table(frame, np.array(lines, np.int64))
@@ -133,7 +135,12 @@ class Sheet:
         if self._words[0] not in text and self._words[1] not in text:
             return False
         names = set(map(folded, cells))
-        used = [cells[p].strip() for each in self.places.values() for p in each if p < len(cells)]
+        used = [
+            cells[place].strip()
+            for places in self.places.values()
+            for place in places
+            if place < len(cells)
+        ]
         enough = len(names & self._known) >= min(2, len(cells))
         return enough and bool(names & self._reading.main) and not any(map(NUMBER.fullmatch, used))
 

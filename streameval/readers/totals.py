@@ -56,7 +56,7 @@ class Totals:
         for first in self._reading.standing_for(fields.score, rows.columns)[:1]:
             fields = msgspec.structs.replace(fields, score=first)
         scored, labelled, named = (
-            _filled(rows, f, lead) for f in (fields.score, fields.label, fields.id)
+            _filled(rows, field, lead) for field in (fields.score, fields.label, fields.id)
         )
         has_ids = fields.id in rows.columns
         totals = ~scored & ~(named & labelled)
@@ -87,7 +87,7 @@ def _filled(rows: Table, field: str | None, lead: pl.Series) -> Mask:
     filled = np.isfinite(rows.columns[field].numbers())
     others = (~filled).nonzero()[0]
     values, codes = rows.columns[field].take(others).distinct()
-    texts = pl.Series([str(each or "").strip() for each in values], dtype=pl.String).gather(codes)
+    texts = pl.Series([str(value or "").strip() for value in values], dtype=pl.String).gather(codes)
     filled[others] = ((texts != "") & (texts != lead.gather(others))).to_numpy()
     return filled
 

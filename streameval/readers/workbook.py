@@ -43,13 +43,17 @@ def read_workbook(archive: ZipFile, reading: ReadOptions, findings: Findings) ->
     content, too_large = _made_safe(archive)
     try:
         book = fastexcel.read_excel(content)
-        tab = max(_tabs(book, reading), key=lambda each: each.rank, default=None)
+        tab = max(_tabs(book, reading), key=lambda tab: tab.rank, default=None)
         if too_large and not (tab and tab.likeness.main):
             raise StreamevalError(too_large)
         if tab is None:
             raise StreamevalError("the workbook is empty: give a header and a row for each event")
         sheet = Sheet(tab.header, reading, findings)
-        roles = {str(p): reading.roles[name] for name, each in sheet.places.items() for p in each}
+        roles = {
+            str(place): reading.roles[name]
+            for name, places in sheet.places.items()
+            for place in places
+        }
         cells = _exact(book, tab, roles)[tab.line :].fill_null("")
     except fastexcel.FastExcelError:
         raise StreamevalError(
@@ -67,7 +71,7 @@ def read_workbook(archive: ZipFile, reading: ReadOptions, findings: Findings) ->
 def _made_safe(archive: ZipFile) -> tuple[bytes, str | None]:
     """A copy with error cells as text, since fastexcel refuses those that it does not know, and
     with any sheet emptied whose stray cells would take memory for all the cells between."""
-    if sum(each.file_size for each in archive.infolist()) > _MAX_BYTES:
+    if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
         raise StreamevalError(
             f"the workbook unpacks to over {_MAX_BYTES >> 30} GiB: save it as CSV"
         )
@@ -100,7 +104,7 @@ def _far_corner(sheet: bytes) -> str | None:
 
 def _distinct(pattern: re.Pattern[bytes], sheet: bytes) -> set[bytes]:
     pieces = (pattern.findall(sheet, at, at + _PIECE + 32) for at in range(0, len(sheet), _PIECE))
-    return {each.upper() for piece in pieces for each in set(piece)}
+    return {match.upper() for piece in pieces for match in set(piece)}
 
 
 def _tabs(book: fastexcel.ExcelReader, reading: ReadOptions) -> Iterator[_Tab]:

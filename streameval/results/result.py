@@ -142,32 +142,47 @@ class Result(Value, frozen=True, kw_only=True):
     @property
     def alerting_class(self) -> str | None:
         """Of those with an alert, the one that is told apart worst."""
-        names = {each.class_name for each in self.alerts}
-        alerting = (each for each in self.classes if each.name in names)
-        worst = min(alerting, key=lambda each: each.metrics["ks"] or 0, default=None)
+        names = {alert.class_name for alert in self.alerts}
+        alerting = (class_result for class_result in self.classes if class_result.name in names)
+        worst = min(
+            alerting, key=lambda class_result: class_result.metrics["ks"] or 0, default=None
+        )
         return worst.name if worst else None
 
     def alerts_of(self, check: Check) -> list[Alert]:
-        return [a for a in self.alerts if (a.metric, a.about) == (check.metric, check.about)]
+        return [
+            alert
+            for alert in self.alerts
+            if (alert.metric, alert.about) == (check.metric, check.about)
+        ]
 
     def part(self, watched: Alert | Check) -> "Result | FeatureResult | ClassResult":
         """What holds the metric: a feature, a class, or else this result itself."""
         if watched.feature:
-            return next(each for each in self.features if each.field == watched.feature)
-        return next((each for each in self.classes if each.name == watched.class_name), self)
+            return next(feature for feature in self.features if feature.field == watched.feature)
+        return next(
+            (
+                class_result
+                for class_result in self.classes
+                if class_result.name == watched.class_name
+            ),
+            self,
+        )
 
     def of_class(self, name: str) -> "Result":
         """That class as if it were a binary model, with its own alerts."""
-        own = msgspec.structs.asdict(next(each for each in self.classes if each.name == name))
-        del own["name"]
+        fields = msgspec.structs.asdict(
+            next(class_result for class_result in self.classes if class_result.name == name)
+        )
+        del fields["name"]
         for key, watched in (("alerts", self.alerts), ("checks", self.checks)):
-            own[key] = [
-                msgspec.structs.replace(each, class_name=None)
-                for each in watched
-                if each.class_name == name
+            fields[key] = [
+                msgspec.structs.replace(alert_or_check, class_name=None)
+                for alert_or_check in watched
+                if alert_or_check.class_name == name
             ]
         place = ("model", "window", "segment", "start", "end", "complete", "ks_band")
-        return Result(**own, **{key: getattr(self, key) for key in place})
+        return Result(**fields, **{key: getattr(self, key) for key in place})
 
 
 class Point(Value, frozen=True):

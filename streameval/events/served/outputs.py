@@ -32,7 +32,7 @@ class Events:
     `label` in a model's answer is its guess, and not the outcome."""
 
     lines: list[int] = field(default_factory=list)
-    parts: dict[str, list[object]] = field(default_factory=lambda: {k: [] for k in _PARTS})
+    parts: dict[str, list[object]] = field(default_factory=lambda: {part: [] for part in _PARTS})
     others: list[Mapping[str, object]] = field(default_factory=list)
     malformed: list[tuple[int, str]] = field(default_factory=list)
     skipped: int = 0
@@ -50,18 +50,18 @@ class Events:
         self.lines += [line] * len(values)
         self.others += others
         for place, value in enumerate(values):
-            own = request if len(values) == 1 or request is None else f"{request}:{place}"
-            for name, each in (
-                {"score": None, "label": None} | {"id": own, "timestamp": time, part: value}
+            event_id = request if len(values) == 1 or request is None else f"{request}:{place}"
+            for name, cell in (
+                {"score": None, "label": None} | {"id": event_id, "timestamp": time, part: value}
             ).items():
-                self.parts[name].append(each)
+                self.parts[name].append(cell)
 
     def table(self, fields: Fields, further: Sequence[str]) -> Table:
-        roles = {fields.model, fields.weight, *(getattr(fields, each) for each in _PARTS)}
-        paths = [each for each in (*further, fields.amount) if each and each not in roles]
+        roles = {fields.model, fields.weight, *(getattr(fields, part) for part in _PARTS)}
+        paths = [path for path in (*further, fields.amount) if path and path not in roles]
         columns = dict(from_mappings(self.others, paths).columns)
         for part, values in self.parts.items():
-            if (name := getattr(fields, part)) and any(each is not None for each in values):
+            if (name := getattr(fields, part)) and any(value is not None for value in values):
                 columns[name] = Values(values)
         return Table(np.array(self.lines, np.int64), columns, self.malformed, self.skipped)
 
@@ -132,7 +132,7 @@ def at(row: Any, path: str) -> Any:
 def as_object(row: Any) -> Mapping[str, object]:
     """The items of a list go by their places."""
     if isinstance(row, list):
-        return {str(place): each for place, each in enumerate(row)}
+        return {str(place): value for place, value in enumerate(row)}
     return row if isinstance(row, dict) else {}
 
 
@@ -146,9 +146,9 @@ def _likeliest(row: Any, setting: str) -> Any:
             "its score may be that of the class that it names: if it is always that of the "
             f"positive class, give {setting} the path .score"
         )
-    if name := next((each for each in SCORE_NAMES if each in known), None):
+    if name := next((name for name in SCORE_NAMES if name in known), None):
         return known[name]
-    fractions = [each for each in row.values() if isinstance(first_leaf(each), float)]
+    fractions = [output for output in row.values() if isinstance(first_leaf(output), float)]
     for candidates in (
         [row["predictions"]] if "predictions" in row else [],
         fractions,
@@ -161,7 +161,7 @@ def _likeliest(row: Any, setting: str) -> Any:
 
 def _by_name(scores: Any, row: Mapping[str, object]) -> object:
     """Some servers say beside the scores which order they are in."""
-    for names in (each for key, each in row.items() if folded(key) in CLASS_NAMES):
+    for names in (value for key, value in row.items() if folded(key) in CLASS_NAMES):
         if isinstance(names, list) and isinstance(scores, list) and len(names) == len(scores):
             return dict(zip(map(str, names), scores, strict=True))
     return scores

@@ -85,7 +85,8 @@ def _add(
     inputs = inputs if len(inputs) == len(rows) else [None] * len(rows)
     pairs = zip(inputs, rows, strict=True)
     others = [
-        {**record, **as_object(one), **(row if isinstance(row, dict) else {})} for one, row in pairs
+        {**record, **as_object(input_row), **(row if isinstance(row, dict) else {})}
+        for input_row, row in pairs
     ]
     events.add(line, request, "score", scores, others, about.get("inferenceTime"))
 

@@ -88,7 +88,9 @@ def first_leaf(value: Any) -> object:
 
 def are_tensors(value: Any) -> bool:
     """Whether it is the `inputs` or `outputs` of the Open Inference Protocol."""
-    return is_nested(value) and all(isinstance(item, dict) and "shape" in item for item in value)
+    return is_nested(value) and all(
+        isinstance(tensor, dict) and "shape" in tensor for tensor in value
+    )
 
 
 def _is_one_row(values: list[Any], size: int | None, classes: Sequence[str]) -> bool:
