@@ -37,4 +37,5 @@ def alerts(
     elif found["alerts"]:
         show(terminal.changes(found["alerts"], connection.zone()))
     else:
-        say("No alert has started, changed or ended" + " in that time" * bool(start or end) + ".")
+        when = " in that time" if start or end else ""
+        say(f"No alert has started, changed or ended{when}.")

@@ -62,7 +62,7 @@ def _write(command: Any, ctx: Any, formatter: Any, commands: list[tuple[str, str
     )
     usage = [
         *(argument.metavar for argument in arguments),
-        *["COMMAND"] * bool(commands),
+        *(["COMMAND"] if commands else []),
         "[OPTIONS]",
     ]
     formatter.write_usage(ctx.command_path, " ".join(usage))
@@ -97,11 +97,14 @@ def _gist(text: str | None) -> str:
 
 
 def _spelling(option: Any) -> str:
-    return ", ".join(sorted(option.opts, key=len)) + f" {option.metavar}" * bool(option.metavar)
+    flags = ", ".join(sorted(option.opts, key=len))
+    return f"{flags} {option.metavar}" if option.metavar else flags
 
 
 def _meaning(option: Any) -> str:
     default = option.show_default if isinstance(option.show_default, str) else option.default
     if option.required:
         return f"{option.help} Required."
-    return str(option.help) + f" Default: {default}" * isinstance(default, str)
+    if isinstance(default, str):
+        return f"{option.help} Default: {default}"
+    return str(option.help)

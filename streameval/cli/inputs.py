@@ -99,7 +99,8 @@ class Inputs:
         seen = list(self._labels_seen.values())
         more = ", ..." if len(seen) > _LABELS_LISTED else ""
         mend = "say which is which with --positive and --negative"
-        mend += ", or name them all with --classes" * (len(seen) > 2)
+        if len(seen) > 2:
+            mend += ", or name them all with --classes"
         if self.reading.class_lists:
             mend = "each must be one of the classes, or be named with --indeterminate"
             if all(str(label).isdecimal() for label in seen):
@@ -127,11 +128,14 @@ class Inputs:
         """Say what was rejected and noted. A `partial` account lists only some rejections."""
         for reason, count in row_counts.reasons.items():
             first = [example for example in row_counts.examples if example.reason == reason][:5]
-            where = ", ".join(str(example.line) for example in first) + ", ..." * (
-                count > len(first)
-            )
-            plural, example = "s" * (count > 1), f": {first[0].message}" if first else ""
-            rows = "at least " * partial + f"{count:,} row{plural} of {name}"
+            where = ", ".join(str(example.line) for example in first)
+            if count > len(first):
+                where += ", ..."
+            plural = "s" if count > 1 else ""
+            example = f": {first[0].message}" if first else ""
+            rows = f"{count:,} row{plural} of {name}"
+            if partial:
+                rows = f"at least {rows}"
             say(f"{rows} rejected as {reason} (line{plural} {where}){example}", "yellow")
         if "timestamp_invalid" in row_counts.reasons:
             given = self._options.time_format
@@ -153,7 +157,9 @@ def _columns_read(reading: ReadOptions, used: Mapping[str, str]) -> str:
     roles = [(reading.roles[name], header) for name, header in headers.items()]
     named = [f"{role} {header}" for role, header in roles if role != "feature"]
     features = len(roles) - len(named)
-    return ", ".join(named + [f"{features} feature{'s' * (features > 1)}"] * bool(features))
+    if features:
+        named.append(f"{features} feature{'s' if features > 1 else ''}")
+    return ", ".join(named)
 
 
 def _format(name: str | None) -> Format | None:

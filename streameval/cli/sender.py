@@ -217,10 +217,9 @@ def _require_same_classes(local: Config, server: Config, models: list[str]) -> N
             server_model.classes,
             server_model.multilabel,
         ):
-            known = (
-                ", ".join(map(shown, server_model.classes))
-                + " (multi-label)" * server_model.multilabel
-            )
+            known = ", ".join(map(shown, server_model.classes))
+            if server_model.multilabel:
+                known += " (multi-label)"
             raise StreamevalError(
                 f"on the monitor, the model {shown(name)} has "
                 f"{f'the classes {known}' if known else 'no classes'}: give the same, or none"

@@ -31,7 +31,9 @@ class LateJoins:
                     event.get(fields.score) is not None,
                     not is_missing(event.get(fields.label)),
                 )
-                parts[code] = parts.get(code, 0) | _SCORE * scored | _LABEL * labelled
+                parts[code] = (
+                    parts.get(code, 0) | (_SCORE if scored else 0) | (_LABEL if labelled else 0)
+                )
         self._hashes.append(np.fromiter(parts, np.int64, len(parts)))
         self._parts.append(np.fromiter(parts.values(), np.int8, len(parts)))
 

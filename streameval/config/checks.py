@@ -241,7 +241,8 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     elif rule.classes:
         yield "it has classes: true, but the model names no classes"
     if metric.setting and not getattr(model, metric.setting):
-        yield f"it needs the setting {'fields.' * (metric.setting == 'amount')}{metric.setting}"
+        setting = "fields.amount" if metric.setting == "amount" else metric.setting
+        yield f"it needs the setting {setting}"
     if not model.points and (off_unit or not model.higher_is_positive):
         if Need.PROBABILITIES in metric.needs:
             yield f"{Need.PROBABILITIES.value}; the setting points turns a scorecard's into those"
@@ -268,7 +269,8 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
 def _why_not_with_classes(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     name, is_of_the_model = rule.metric, of_the_model(rule.metric, model.multilabel)
     if name not in METRICS:
-        yield from ["no single class has it, so leave classes out"] * rule.classes
+        if rule.classes:
+            yield "no single class has it, so leave classes out"
     elif setting := METRICS[name].setting:
         yield not_for_classes(setting)
     elif name in AT_A_THRESHOLD and not model.multilabel:

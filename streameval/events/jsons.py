@@ -59,7 +59,7 @@ def read_lines(block: bytes, paths: Paths, first_line: int) -> Table:
     into structs, which is several times as fast as dicts."""
     content = np.frombuffer(block, np.uint8)
     breaks = (content == ord("\n")).nonzero()[0]
-    count = len(breaks) + (not block.endswith(b"\n"))
+    count = len(breaks) if block.endswith(b"\n") else len(breaks) + 1
     ends = breaks - 1 - (content[breaks - 1] == ord("\r"))
     # `decode_lines` ignores line ends, so it stands only if each line is exactly one object.
     if (content.take(ends, mode="clip") == ord("}")).all():

@@ -103,5 +103,5 @@ def _clock(text: str) -> str:
         raise ValueError(text)
     hour, rest, half, utc, offset = clock.groups("")
     if half and int(hour) <= 12:
-        hour = str(int(hour) % 12 + 12 * (half == "p"))
-    return f"{hour:0>2}{rest}{offset or 'Z' * bool(utc)}"
+        hour = str(int(hour) % 12 + (12 if half == "p" else 0))
+    return f"{hour:0>2}{rest}{offset or ('Z' if utc else '')}"

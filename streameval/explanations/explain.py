@@ -70,17 +70,19 @@ def explanation(before: Observed, after: Observed, context: Context) -> Explanat
 
 
 def _headline(figures: Explanation) -> str:
-    title = METRICS[figures.metric].title + f" of the class {shown(figures.class_name)}" * bool(
-        figures.class_name
-    )
+    title = METRICS[figures.metric].title
+    if figures.class_name:
+        title += f" of the class {shown(figures.class_name)}"
     if not figures.interval or figures.before is None or figures.after is None:
-        calm = "No feature's drift moves the score much." * bool(figures.features)
+        calm = "No feature's drift moves the score much." if figures.features else ""
         return (
             f"{title} cannot be compared yet: {_too_few(figures)} {drift(figures.features) or calm}"
         ).rstrip()
     places = 2 if abs(figures.after - figures.before) >= 0.03 else 3
     change = f"from {figures.before:.{places}f} to {figures.after:.{places}f}"
-    ends = " to ".join(f"{end:+.{places + (abs(end) < 0.005)}f}" for end in figures.interval)
+    ends = " to ".join(
+        f"{end:+.{places + 1 if abs(end) < 0.005 else places}f}" for end in figures.interval
+    )
     if figures.verdict == "noise":
         return f"{title} went {change}, which is within noise (95% interval of the change: {ends})."
     return f"{title} {figures.verdict} {change} (95% interval of the change: {ends})."
@@ -88,7 +90,7 @@ def _headline(figures: Explanation) -> str:
 
 def _too_few(figures: Explanation) -> str:
     is_later = min(figures.periods[1].positives, figures.periods[1].negatives) < FEWEST
-    short = figures.periods[is_later]
+    short = figures.periods[1] if is_later else figures.periods[0]
     return (
         f"a verdict needs {FEWEST} positives and {FEWEST} negatives in each period, and the "
         f"{'later' if is_later else 'earlier'} has {short.positives:,} and {short.negatives:,}."

@@ -138,7 +138,7 @@ class LabelChecks:
             # With nothing to set it against, only labels that say next to nothing are suspect.
             says_little = new.value - 0.5 < 0.25 * (old.value - 0.5)
             part = Part(batches, shares == shares.max())
-            found = Finding("slice", batches, _CLEAR * says_little, 1, "nothing", (part,))
+            found = Finding("slice", batches, _CLEAR if says_little else 0.0, 1, "nothing", (part,))
         if not found.stands or found.parts[0].bins[len(batches.names) - 2 :].any():
             return None
         return found if self.blames_labels(found.holds(pair.after)) is not False else None

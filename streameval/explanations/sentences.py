@@ -57,7 +57,8 @@ class Sentences:
             broke, evidence = self._input(found.field, pair)
             swamped = "That has swamped the scores, which accounts for the fall."
             message = f"{broke} " + (self._accounts("That", share) if step.rest else swamped)
-            message += " This share is a rough estimate." * (step.is_estimate and share < 0.8)
+            if step.is_estimate and share < 0.8:
+                message += " This share is a rough estimate."
         others = [part.field.name for part in found.parts[1:]]
         if inner := step.input:
             broke, drawn = self._input(inner.field, found.inside(pair))
@@ -120,7 +121,7 @@ class Sentences:
         inside = part.holds(after) & (after.labels != UNLABELLED)
         batch_auc, rest = (after.measured("roc_auc", chosen) for chosen in (inside, ~inside))
         is_sure = checks.blames_labels(part.holds(after))
-        subject = f"The batch{'es' * (len(names) > 1)} {', '.join(map(quoted, names))}"
+        subject = f"The batch{'es' if len(names) > 1 else ''} {', '.join(map(quoted, names))}"
         message = (
             f"{self._accounts(subject, share, plural=len(names) > 1)} That is "
             f"{np.count_nonzero(inside):,} labels, {roughly(prevalence(after.where(inside)))} of "
@@ -146,8 +147,9 @@ class Sentences:
 
     def unexplained(self, share: float, fields: int, *, alone: bool) -> Cause:
         subject = "The fall" if alone else f"The other {roughly(share)} of the fall"
+        plural = "s" if fields > 1 else ""
         message = (
-            f"{subject} is spread evenly over the {fields} field{'s' * (fields > 1)}: either the "
+            f"{subject} is spread evenly over the {fields} field{plural}: either the "
             "world changed, or it lies in a field that is not among them."
             if fields
             else f"{subject} cannot be traced, since there are no features or segments to look in."
@@ -155,7 +157,7 @@ class Sentences:
         before, after = self.pair
         auc = after.measured("roc_auc")
         was, now = map(prevalence, self.pair)
-        place = " No field tells where." * bool(fields)
+        place = " No field tells where." if fields else ""
         if auc and auc.value + 2 * auc.error < 0.47 and not _is_sound_but_for_ties(after):
             message = f"The later scores look reversed (ROC AUC {auc.value:.2f}).{place}"
             if abs(was - 0.5) <= EVEN:
@@ -234,10 +236,11 @@ class Sentences:
             roughly(period.shares(field.name, field.size)[fault.bins].sum()) for period in pair
         )
         extent = f"in {now} of the events, against {was} before."
+        detail = f" ({fault.detail})" if fault.detail else ""
         messages = {
             "missing": f"is missing {extent}",
             "stuck": f"is stuck at {fault.detail} {extent}",
-            "unseen": f"has unseen values{f' ({fault.detail})' * bool(fault.detail)} {extent}",
+            "unseen": f"has unseen values{detail} {extent}",
             "range": f"lies outside its usual range {extent} Check its units.",
             "units": f"is about {fault.detail} times what it was, as if in other units.",
         }
@@ -290,7 +293,8 @@ def _grown(field: Field, pair: Pair) -> str:
 def _groups(field: Field, pair: Pair) -> list[Mask]:
     """Few enough to draw: about five ranges, and the other bins that have changed most."""
     old, new = (period.shares(field.name, field.size) for period in pair)
-    places, ranges = np.arange(field.size), len(field.highs) * (len(field.highs) > _BARS)
+    places = np.arange(field.size)
+    ranges = len(field.highs) if len(field.highs) > _BARS else 0
     fifths = (5 * (old.cumsum() - old / 2) / max(old[:ranges].sum(), 1e-9)).astype(int).clip(max=4)
     groups = [(fifths == fifth) & (places < ranges) for fifth in np.unique(fifths[:ranges])]
     others = [
@@ -305,7 +309,7 @@ def _drawn(field: Field, pair: Pair) -> str:
     """The field's name, and a word on it if the bars leave out some of the events."""
     held = np.any(_groups(field, pair), axis=0)
     left_out = max(period.shares(field.name, field.size)[~held].sum() for period in pair)
-    return field.name + ", for the values that changed most" * bool(left_out > 0.01)
+    return f"{field.name}, for the values that changed most" if left_out > 0.01 else field.name
 
 
 def _short(field: Field, bins: Mask) -> str:

@@ -39,7 +39,7 @@ class Leaving:
         best = int((z.clip(0) ** 2 * share.clip(0, 1)).argmax())
         used = sum(table.sum(axis=(1, 2)) for table in tables) > 0
         part = Part(field, _trimmed(candidates[best], np.asarray(used)))
-        tried = field.size * (1 + bool(field.highs)) * (1 + int(part.bins.sum() > 1))
+        tried = field.size * (2 if field.highs else 1) * (2 if part.bins.sum() > 1 else 1)
         return Finding("slice", field, z[best], share[best], "leaving_out", (part,), tried)
 
     def gains(self, candidates: Mask, tables: Sequence[Floats]) -> tuple[Floats, Floats]:

@@ -107,10 +107,15 @@ class Dates:
         mark, year, rest = date.group(2, 4, 5)
         year, tail = "%y" if len(year) == 2 else "%Y", ""
         if clock := _CLOCK.fullmatch(rest):
-            seconds = ":%S" * (clock[1].count(":") - 1) + ".%f" * ("." in clock[1])
+            seconds = ":%S" * (clock[1].count(":") - 1)
+            if "." in clock[1]:
+                seconds += ".%f"
             tail += f" %I:%M{seconds} %p" if clock[2] else f" %H:%M{seconds}"
-            tail += " " * rest.endswith(" " + clock[3]) + "%z" if clock[3] else ""
-        orders = [f"%d-%m-{year}", f"%m-%d-{year}", *["%y-%m-%d"] * (year == "%y")]
+            if clock[3]:
+                tail += " %z" if rest.endswith(" " + clock[3]) else "%z"
+        orders = [f"%d-%m-{year}", f"%m-%d-{year}"]
+        if year == "%y":
+            orders.append("%y-%m-%d")
         formats = " or ".join(f"'{order.replace('-', mark)}{tail}'" for order in orders)
         return f"give --time-format, such as {formats}"
 

@@ -56,7 +56,8 @@ def find_header(lines: Sequence[str], reading: ReadOptions) -> Header | None:
     found = []
     for delimiter in delimiters:
         top = list(islice(records(lines, delimiter), HEADER_ROWS))
-        filled = [record for record in top[bool(declared) :] if "".join(record.cells or ()).strip()]
+        after_sep_line = top[1:] if declared else top
+        filled = [record for record in after_sep_line if "".join(record.cells or ()).strip()]
         if rows := [[*map(_name, record.cells or ())] for record in filled]:
             likeness, place = best_header(rows, reading)
             names, below, record = rows[place], rows[place + 1 :], filled[place]
@@ -96,7 +97,7 @@ def best_header(rows: Rows, reading: ReadOptions) -> tuple[Likeness, int]:
         heads = any(numeric[place + 1 : place + 2])
         counts = len(names & required), len(names & reading.main), len(names & wanted)
         likeness = Likeness(
-            *counts[:2], fits and heads, fits, counts[2], fits * min(len(names), width)
+            *counts[:2], fits and heads, fits, counts[2], min(len(names), width) if fits else 0
         )
         found.append((likeness, place))
         enough = names >= required or (fits and numeric[place + 1 : place + 3] == [True, True])

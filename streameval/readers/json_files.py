@@ -97,7 +97,7 @@ def _items(texts: Iterable[str]) -> Iterator[list[Any]]:
     for more in chain(texts, [None]):
         text, start, items = text + (more or ""), 0, []
         while (start := _BETWEEN.match(text, start).end()) < len(text):  # type: ignore[union-attr]
-            if text[start] == "[]"[inside]:
+            if text[start] == ("]" if inside else "["):
                 inside, start = not inside, start + 1
                 continue
             try:

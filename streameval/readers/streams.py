@@ -112,4 +112,4 @@ def whole_lines(texts: Iterable[str], *, is_json: bool = False) -> Iterator[str]
             block, rest = rest + text[:end], ""
         rest += text[end:]
     if block or rest:
-        yield block + rest + "\n" * bool(rest)
+        yield block + rest + ("\n" if rest else "")

@@ -23,8 +23,10 @@ class Note(Value, frozen=True):
     model: str | None = None
 
     def __str__(self) -> str:
-        rows = f"{self.rows:,} row{'s' * (self.rows != 1)}: "
-        return rows * bool(self.rows) + self.message
+        if not self.rows:
+            return self.message
+        plural = "" if self.rows == 1 else "s"
+        return f"{self.rows:,} row{plural}: {self.message}"
 
 
 class Receipt(Value, frozen=True):
