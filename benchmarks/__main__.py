@@ -18,9 +18,9 @@ PARTS = (
 )
 
 parser = argparse.ArgumentParser(description="Run on an idle machine.")
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"quick, or of {', '.join(PARTS)}")
 chosen = parser.parse_args().parts or PARTS
-if unknown := set(chosen) - set(PARTS):
+if unknown := set(chosen) - {"quick", *PARTS}:
     parser.error(f"there is no part {unknown.pop()}")
 
 print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")

@@ -19,7 +19,9 @@ SERVE = ("streameval", "serve", "--listen", "127.0.0.1:0")
 
 
 class Server:
-    def __init__(self, folder, command=SERVE):
+    def __init__(self, folder, command=SERVE, root=ROOT):
+        """`root` is the folder that holds the package."""
+        self._root = root
         self.folder, self._command, self.log = folder, command, folder / "log"
         self.http = httpx.Client(timeout=300, trust_env=False)
         self.url = self.process = None
@@ -29,7 +31,7 @@ class Server:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", *self._command],
                 cwd=self.folder,
-                env=os.environ | {"STREAMEVAL_TOKEN": "", "PYTHONPATH": str(ROOT)},
+                env=os.environ | {"STREAMEVAL_TOKEN": "", "PYTHONPATH": str(self._root)},
                 stderr=log,
             )
 
@@ -77,8 +79,8 @@ class Server:
 
 
 @contextmanager
-def serving(config="", command=SERVE):
-    with TemporaryDirectory() as folder, closing(Server(Path(folder), command)) as server:
+def serving(config="", command=SERVE, root=ROOT):
+    with TemporaryDirectory() as folder, closing(Server(Path(folder), command, root)) as server:
         (server.folder / "config.yaml").write_text(config)
         server.start()
         server.wait_until_ready()

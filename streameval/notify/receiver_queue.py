@@ -18,6 +18,7 @@ from streameval.notify.sending import Failure
 from streameval.query.explainer import Explainer, Worked
 from streameval.results import LEVELS, Change, Delivery, Segment, Subject
 from streameval.rules import readings
+from streameval.stats.metrics import FEATURE_METRICS
 
 log = logging.getLogger(__name__)
 
@@ -243,13 +244,15 @@ def _monitor_id(engine: Engine) -> str:
 def _start(subject: Subject, level: int, time: datetime) -> Change:
     """Stands in for the start of an alert that is no longer in the record."""
     model, window, check, about, side = subject
+    name = about if isinstance(about, str) else None
     return Change(
         time=time,
         model=model,
         window=window,
         check=check,
         segment=about if isinstance(about, Segment) else None,
-        feature=about if isinstance(about, str) else None,
+        feature=name if check in FEATURE_METRICS else None,
+        class_name=None if check in FEATURE_METRICS else name,
         side=side,
         severity=LEVELS[level],
         message="",

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from streameval import monitor
+from streameval import ingest, monitor, panes, rules, storage, windows
 from streameval.config import parse
 from streameval.monitor.engine import Engine
 from tests.monitor.rig import Rig
 
 SETTINGS = {"defaults": {"windows": {"all": {}}, "alerts": [], "bins": 16}}
-MONITOR = str(Path(monitor.__file__).parent)
+PACKAGES = monitor, ingest, windows, rules, storage, panes
+MONITOR = tuple(str(Path(package.__file__).parent) for package in PACKAGES)
 
 
 @pytest.fixture
@@ -37,7 +38,8 @@ def halted(monkeypatch):
         def __exit__(self, *_):
             self.release()
 
-    modules = [each for name, each in sys.modules.items() if name.startswith(monitor.__name__)]
+    names = tuple(package.__name__ for package in PACKAGES)
+    modules = [module for name, module in sys.modules.items() if name.startswith(names)]
     for module, kind in product(modules, (threading.Lock, threading.RLock)):
         for name in [name for name, value in vars(module).items() if value is kind]:
             monkeypatch.setattr(module, name, lambda kind=kind: Announcing(kind()))

@@ -295,6 +295,12 @@ def test_a_summary_whose_parts_do_not_fit_is_refused(field, value):
         Evaluator.from_bytes(FORMAT_1[:HEADER] + zlib.compress(msgspec.msgpack.encode(stored)))
 
 
+def test_pickles_of_release_0_2_open():
+    stored = (Path(__file__).parents[1] / "fixtures" / "evaluators-v2.pickle").read_bytes()
+    binary, with_classes = pickle.loads(stored)
+    assert binary.result().metrics["roc_auc"] == with_classes.result().metrics["accuracy"] == 0.75
+
+
 def test_the_example_in_the_docstring_runs():
     outcome = doctest.testmod(module)
     assert outcome.attempted
