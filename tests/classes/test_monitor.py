@@ -28,8 +28,8 @@ def events_of(truth, scores, **more):
 def traffic(names, is_multilabel, seed):
     """Predictions, repeats and labels that are early, late, corrected or withdrawn, shuffled."""
     random, rows = np.random.default_rng(seed), []
-    _, scores = (multilabel if is_multilabel else multiclass)(500, len(names), seed)
-    for number, row in enumerate(scores.tolist()):
+    _, scores = (multilabel if is_multilabel else multiclass)(400, len(names), seed)
+    for number, row in enumerate([*scores.tolist(), *scores[:100].tolist()]):
         about = {"id": number % 400, "country": "ab"[number % 2], "sample_weight": 1 + number % 3}
         rows.append({"score": row, **about})
         for _ in range(random.integers(3)):
