@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from math import inf, isfinite, nan
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from streameval.events.batch import NO_VALUE, Coded, Feature
 from streameval.events.values import is_missing
-from streameval.sketch.arrays import Codes, Floats
+from streameval.sketch.arrays import Codes, Floats, Mask
 from streameval.sketch.groups import shares, totals
 from streameval.stats.features import (
     FEWEST_PICKED,
@@ -18,6 +18,7 @@ from streameval.stats.features import (
     Bins,
     FeatureBaseline,
     quantiles,
+    slot,
 )
 from streameval.stats.sameness import FLAGS, cuts, snapped, with_common_values
 from streameval.stats.whole_numbers import key
@@ -28,6 +29,7 @@ _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?
 _MOSTLY = 0.8
 _MOST_SNAPPED = 200
 _BUCKETS, _BLOCK = 10, 1 << 15
+_SLOTS_PER_VALUE, _MOST_SLOTS = 32, 1 << 16  # a new value passes for seen once in 32 times
 _DECILES = np.arange(1, 10) / 10
 _VALUES, _RAREST = 30, 0.005  # the values of text that get a bin of their own in a reference
 
@@ -84,9 +86,9 @@ def binned(column: Feature, bins: Bins) -> Codes:
     codes = np.zeros(len(numbers), np.uint8)
     # With so few edges this is several times as fast as a search, while a block stays in the cache.
     for start in range(0, len(numbers), _BLOCK):
-        block, own = numbers[start : start + _BLOCK], codes[start : start + _BLOCK]
+        block, block_codes = numbers[start : start + _BLOCK], codes[start : start + _BLOCK]
         for cut in cuts(bins.edges).tolist():
-            own += (block > cut).view(np.uint8)
+            block_codes += (block > cut).view(np.uint8)
     if len(odd := np.flatnonzero(~np.isfinite(numbers))):
         codes[odd] = bins.size + np.where(np.isnan(numbers[odd]), MISSING, OTHER)
     return codes
@@ -121,9 +123,29 @@ def commonest(column: Coded, weights: Floats, most: int, rarest: float) -> tuple
 
 
 def feature_baseline(parts: Sequence[Feature], weights: Floats) -> FeatureBaseline:
+    """What a reference holds of a feature, from the trusted events."""
     bins = usual_bins(column := plain(parts), weights)
-    held = shares(binned(column, bins), weights, bins.size)
-    return FeatureBaseline(**asdict(bins), shares=tuple(held.tolist()), events=len(weights))
+    held = shares(codes := binned(column, bins), weights, bins.size)
+    baseline = FeatureBaseline(**asdict(bins), shares=tuple(held.tolist()), events=len(weights))
+    if not bins.buckets:
+        return baseline
+    is_rare = (codes >= len(bins.values or ())) & (codes != bins.size + MISSING)
+    text = as_text(column)
+    seen, is_single = _seen(Coded(text.values, text.codes[is_rare]))
+    if is_single.mean() > 0.5:  # as with ids, where new values are the rule
+        return baseline
+    # As many new values are to be expected as came only once (Good and Turing).
+    unseen_share = float(weights[is_rare][is_single].sum() / weights.sum())
+    return replace(baseline, seen=seen, unseen_share=unseen_share)
+
+
+def _seen(text: Coded) -> tuple[bytes, Mask]:
+    """The bits of `Bins.seen` for this text, and whether each event is alone in its slot."""
+    used, places = np.unique(text.codes, return_inverse=True)
+    size = min(_SLOTS_PER_VALUE * len(used), _MOST_SLOTS)
+    slots = np.array([slot(text.values[code], size) for code in used.tolist()])[places]
+    counts = np.bincount(slots, minlength=size)
+    return np.packbits(counts > 0, bitorder="little").tobytes(), counts[slots] == 1
 
 
 def _respelt(column: Coded, known: Sequence[str]) -> Coded:

@@ -24,7 +24,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     `shares` has one more entry than `edges`, which cut as `sameness.cuts` says. `knots` and
     `rates` are the isotonic calibration, and are empty where a class was too small. `start` and
     `end` are the times of its predictions, and `name` is that of the file that it was read from.
-    Each of its `classes` has one of its own, with the `threshold` at which that class was
+    Each of its `classes` has a baseline too, with the `threshold` at which that class was
     predicted, if any.
     """
 
@@ -114,7 +114,7 @@ def _share_up_to(rows: Histogram, shares: Floats, edges: list[float]) -> tuple[F
 
     A row that straddles an edge is shared in proportion to its width. But one that towers over its
     neighbours holds a common score, which may lie on either side: that edge has to be left out. So
-    has an edge where the reference had a common score.
+    has an edge of a bin that is narrower than the row, as that of a common score is.
     """
     highest = cuts(tuple(edges))
     whole = rows.high.searchsorted(highest, side="right")
@@ -123,7 +123,7 @@ def _share_up_to(rows: Histogram, shares: Floats, edges: list[float]) -> tuple[F
     for index, (row, cut) in enumerate(zip(whole.tolist(), highest.tolist(), strict=True)):
         if row < len(shares) and rows.low[row] <= cut:
             total[index] += shares[row] * (cut - rows.low[row]) / (rows.high[row] - rows.low[row])
-            if edges.count(edges[index]) > 1:
+            if np.count_nonzero(np.abs(highest - cut) < rows.high[row] - rows.low[row]) > 1:
                 known[index] = shares[row] <= _SPIKE
             else:
                 neighbours = shares[max(row - 1, 0) : row + 2].sum() - shares[row]

@@ -1,5 +1,6 @@
 """The bins of a feature, and how far later counts in them have moved."""
 
+from hashlib import blake2b
 from typing import Annotated
 from zlib import crc32
 
@@ -11,6 +12,7 @@ from streameval.sketch.arrays import Codes, Floats
 from streameval.sketch.groups import totals
 from streameval.sketch.tallies import Tally
 from streameval.stats.intervals import share_interval
+from streameval.stats.sameness import segment_key
 
 OTHER, MISSING = -2, -1  # the last two bins of every feature
 MOST_BINS = 250
@@ -21,35 +23,59 @@ FEWEST_PICKED = 30
 class Bins(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Numbers are cut at `edges`, as `sameness.cuts` says. Text has a bin for each of its
     `values`, and very varied text has `buckets` that share the rest by their hash. Two more bins
-    follow: for any other text, and for a missing value."""
+    follow: for any other text, and for a missing value.
+
+    `seen` has a bit set at the `slot` of each text that the reference had in its buckets. With it,
+    a second set of buckets follows the first, for text that the reference never saw.
+    """
 
     edges: tuple[float, ...] = ()
     values: tuple[str, ...] | None = None
     buckets: Annotated[int, msgspec.Meta(ge=0)] = 0
+    seen: bytes = b""
 
     @property
     def size(self) -> int:
-        return 2 + (len(self.edges) + 1 if self.values is None else len(self.values) + self.buckets)
+        if self.values is None:
+            return len(self.edges) + 3
+        return len(self.values) + self.buckets + self.unseen_buckets + 2
+
+    @property
+    def unseen_buckets(self) -> int:
+        return self.buckets if self.seen else 0
 
     def place_of_rare(self, text: str) -> int:
         """The bin of text that has none of its own."""
         other = self.size + OTHER
-        return other - 1 - crc32(text.encode()) % self.buckets if self.buckets else other
+        if not self.buckets:
+            return other
+        place = other - 1 - crc32(text.encode()) % self.buckets
+        if self.seen:
+            byte, bit = divmod(slot(text, 8 * len(self.seen)), 8)
+            if self.seen[byte] >> bit & 1:
+                return place - self.buckets
+        return place
 
     def key(self, feature: str) -> str:
         """Names stored counts, so that those made under other bins are never read as these."""
         content = msgspec.msgpack.encode([self.edges, self.values, self.buckets])
-        return f"{crc32(content):08x} {feature}"
+        return f"{crc32(content + self.seen):08x} {feature}"
 
 
 class FeatureBaseline(Bins, frozen=True, kw_only=True, omit_defaults=True):
-    """The bins, with the share of trusted `events` in each."""
+    """The bins, with the share of trusted `events` in each but the buckets of unseen text.
+
+    `unseen_share` is the share of later events that sampling alone would put in those.
+    """
 
     shares: tuple[float, ...]
     events: int
+    unseen_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
 
     def __post_init__(self) -> None:
-        if len(self.shares) != self.size or self.size > MOST_BINS:
+        if self.seen and self.values is None:
+            raise ValueError("a feature is both numeric and text")
+        if len(self.shares) != self.size - self.unseen_buckets or self.size > MOST_BINS:
             raise ValueError("a feature's lists differ in length")
         if self.edges != tuple(sorted(self.edges)):
             raise ValueError("a feature's edges are out of order")
@@ -61,14 +87,25 @@ class FeatureBaseline(Bins, frozen=True, kw_only=True, omit_defaults=True):
         return self.shares[MISSING] if metric == "feature_missing" else None
 
     def psi(self, weights: Floats, events: float) -> float:
-        """Of later events. The rare values that 0.2.0 gave bins are pooled in their buckets."""
+        """The PSI of later events, from the weight in each bin.
+
+        New codes fill the buckets as evenly as the old ones did. So where more text is unseen than
+        sampling explains, this is at least the PSI over two bins: unseen text, and all the rest.
+        """
+        unseen = np.arange(self.size + OTHER - self.unseen_buckets, self.size + OTHER)
         places = np.arange(self.size)
-        if self.buckets:
+        places[unseen] -= self.buckets
+        if self.buckets:  # an older reference may have bins for values that were only lucky
             for place, value in enumerate(self.values or ()):
                 if round(self.shares[place] * self.events) < FEWEST_PICKED:
-                    places[place] = self.place_of_rare(value)
-        before, after = (totals(places, side, 0) for side in (np.array(self.shares), weights))
-        return psi(before, after, (self.events, events))
+                    places[place] = places[self.place_of_rare(value)]
+        shares = np.insert(self.shares, OTHER, np.zeros(len(unseen)))
+        before, after = (totals(places, side, 0) for side in (shares, weights))
+        found = psi(before, after, (self.events, events))
+        if (share := min(weights[unseen].sum() / weights.sum(), 1)) <= self.unseen_share:
+            return found
+        before, after = (np.array([part, 1 - part]) for part in (self.unseen_share, share))
+        return max(found, psi(before, after, (self.events, events)))
 
     @property
     def fewest(self) -> int:
@@ -77,6 +114,12 @@ class FeatureBaseline(Bins, frozen=True, kw_only=True, omit_defaults=True):
 
 
 NO_BINS = Bins()  # enough to count what is missing
+
+
+def slot(text: str, slots: int) -> int:
+    """Where text falls among so many slots. A CRC would spread serial codes too regularly."""
+    digest = blake2b(segment_key(text).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") % slots
 
 
 def counted(codes: Codes, weights: Floats | None, bins: Bins) -> Floats:

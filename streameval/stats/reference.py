@@ -46,7 +46,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
         if None not in summaries or not summaries[None].events:
             raise StreamevalError("there are no events to make a reference from")
         segments: dict[str, dict[str, Baseline]] = {}
-        for segment in sorted(each for each in summaries if each):
+        for segment in sorted(filter(None, summaries)):
             if summaries[segment].events >= scoring.min_per_class:
                 baseline = _baseline(summaries[segment], scoring)
                 segments.setdefault(segment.field, {})[segment.value] = baseline
@@ -94,7 +94,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
                 f"the reference is of {f'the classes {named}' if theirs else 'a binary model'}, "
                 "unlike the model: save it again with the model's classes"
             )
-        if any((each.threshold is None) == scoring.multilabel for each in theirs.values()):
+        if any((saved.threshold is None) == scoring.multilabel for saved in theirs.values()):
             return "only one of the reference and the model is multi-label: save it again"
         if self.higher_is_positive != scoring.higher_is_positive:
             return (
@@ -113,8 +113,8 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
 
     def same_threshold(self, scoring: Scoring) -> bool:
         if scoring.classes:
-            own = zip(scoring.classes, scoring.spec(0).thresholds, strict=False)
-            return all(self.overall.classes[name].threshold == each for name, each in own)
+            pairs = zip(scoring.classes, scoring.spec(0).thresholds, strict=False)
+            return all(self.overall.classes[name].threshold == cutoff for name, cutoff in pairs)
         return Scoring(threshold=self.threshold).spec(0).threshold == scoring.spec(0).threshold
 
 
@@ -158,11 +158,11 @@ def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
         return _of_two(measure(inputs := MetricInputs(summary, scoring)), inputs)
     result, inputs_of = measure_classes(summary, scoring), class_inputs(summary, scoring)
     classes = {
-        own.name: msgspec.structs.replace(
-            _of_two(result.of_class(own.name), inputs),
+        part.name: msgspec.structs.replace(
+            _of_two(result.of_class(part.name), inputs),
             threshold=inputs.summary.threshold if scoring.multilabel else None,
         )
-        for own, inputs in zip(result.classes, inputs_of, strict=True)
+        for part, inputs in zip(result.classes, inputs_of, strict=True)
     }
     return Baseline(
         positives=result.positives,

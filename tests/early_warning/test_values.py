@@ -27,6 +27,8 @@ NUMBERS = {
     "common": [n / 10 for n in range(12)] * 25,
     "on the deciles": [n / 100 for n in range(25)] * 12,
     "a code for none": [0, 1, 99_999_999] * 100,
+    "close rates": [1.0831, 1.0832, 1.0833, 1.0834] * 75,
+    "close latitudes": [round(51.5 + n * 0.0013, 4) for n in range(12)] * 25,
 }
 FROM_ONE = [*range(1, 301)]
 
@@ -79,8 +81,14 @@ def explained(before, after):
     return found.features[0].psi, [cause.field for cause in found.causes]
 
 
-def codes(seed, size=1000):
-    return [f"c{code}" for code in np.random.default_rng(seed).integers(400, size=size)]
+def codes(seed, size=1000, different=400, prefix="c"):
+    drawn = np.random.default_rng(seed).integers(different, size=size)
+    return [f"{prefix}{code}" for code in drawn]
+
+
+def with_spike(value, mean, spread):
+    """Normal numbers, and a fifth that all have this value."""
+    return np.append(np.full(400, value), np.random.default_rng(0).normal(mean, spread, 1600))
 
 
 @pytest.mark.parametrize("first", ["float64", "widened"])
@@ -142,6 +150,50 @@ def test_long_numbers_that_a_float32_would_confuse_stay_apart(feature_psi, befor
     assert feature_psi(reference_of(before * 300), later) > 1
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0, *range(20260101, 20260106)],
+        [*range(1_700_000_000, 1_700_000_012)],
+        [2460000 + n / 10 for n in range(6)],
+        [1.0831, 1.0832, 1.0833, 1.0834],
+    ],
+)
+def test_a_move_from_one_close_number_to_the_next_is_drift(feature_psi, values):
+    before, after = values * 100, [*values[:-1], values[-2]] * 100
+    assert feature_psi(reference_of(before), after) > 0.25
+    assert score_psi(before, after) > 0.25
+
+
+@pytest.mark.parametrize(
+    ("numbers", "decimals"),
+    [
+        (with_spike(0.03712345678, 0.1, 0.05), 4),
+        (with_spike(0.03712345678, 0.1, 0.05), 8),
+        (with_spike(41.3712345, 41, 12), 1),
+        (with_spike(41.3712345, 41, 12), 4),
+        (with_spike(52345.678, 50_000, 9000), 0),
+        (np.array(NUMBERS["thirds"] * 3), 6),
+        (np.append(NUMBERS["thirds"], np.float32(NUMBERS["thirds"])), 4),
+    ],
+)
+def test_rounding_a_common_value_is_no_drift(feature_psi, numbers, decimals):
+    rounded = numbers.round(decimals)
+    assert feature_psi(reference_of(numbers.tolist()), rounded.tolist()) < 0.01
+    assert score_psi(numbers, rounded) < 0.01
+    assert explained(numbers, rounded)[0] < 0.01
+
+
+@pytest.mark.parametrize(("common", "moved"), [(0.0371, 0.036), (0.001, 0.002), (0.004, 0)])
+def test_a_small_move_that_is_no_rounding_is_drift(feature_psi, common, moved):
+    for before, after in (
+        ([common] * 300, [moved] * 300),
+        [with_spike(value, 0.1, 0.05).tolist() for value in (common, moved)],
+    ):
+        assert feature_psi(reference_of(before), after) > 0.25
+        assert score_psi(before, after) > 0.25
+
+
 def test_a_segment_is_one_whatever_carries_its_value_and_finds_its_reference(tmp_path):
     (path := tmp_path / "r.json").write_text(
         json.dumps(reference_of([float(np.float32(0.1))] * 200 + [1] * 200, role="segments"))
@@ -191,7 +243,23 @@ def test_many_equally_likely_codes_drift_only_as_sampling_makes_them(feature_psi
     assert feature_psi(reference_of(before), after[:700] + ["unknown"] * 300) > 0.25
 
 
-def test_nor_does_a_code_get_a_bin_for_one_heavy_event():
+@pytest.mark.parametrize(("different", "size"), [(100, 1000), (150, 3000), (400, 1000)])
+def test_codes_that_the_reference_never_saw_are_drift(feature_psi, different, size):
+    before, same = codes(0, size, different), codes(1, size, different)
+    reference, renamed = reference_of(before), codes(1, size, different, prefix="C-")
+    assert feature_psi(reference, renamed) > 1
+    assert feature_psi(reference, same[::2] + renamed[::2]) > 0.25
+    assert feature_psi(reference, same) < 0.06
+    assert feature_psi(reference, before) < 1e-9
+    assert reference_of(before[::-1])["features"] == reference["features"]
+
+
+@pytest.mark.parametrize("different", [2000, 5000, 10**9])
+def test_as_many_new_values_as_sampling_gives_are_no_drift(feature_psi, different):
+    assert feature_psi(reference_of(codes(0, 3000, different)), codes(1, 3000, different)) < 0.03
+
+
+def test_a_code_gets_no_bin_for_one_heavy_event():
     heavy = np.where(np.arange(20_000) % 1000, 1, 500)
     assert reference_of(codes(0, 20_000), heavy)["features"]["x"]["values"] == []
 
