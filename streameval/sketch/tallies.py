@@ -15,18 +15,32 @@ _PAIRS = 200  # enough for a median
 
 
 class Cell(NamedTuple):
-    """A weight that is as uncertain as if it were made of events that each weigh `unit`."""
+    """A weight that is as uncertain as if it were made of events that each weigh `unit`.
+
+    The sample may also have missed an event as heavy as `unseen`. That can only have made the
+    weight too low, so it counts only towards the upper bound.
+    """
 
     weight: float
     unit: float
+    unseen: float = 0.0
 
     @classmethod
     def joined(cls, cells: Sequence["Cell"]) -> "Cell":
-        """One more event of the heaviest kind is counted in, since its cell may be empty."""
-        heaviest = max(cell.unit for cell in cells)
+        """The cell that holds the events of all these."""
+        unseen = max(cell.unseen for cell in cells)
         weight = sum(cell.weight for cell in cells)
         squares = sum(cell.weight * cell.unit for cell in cells)
-        return cls(weight, (squares + heaviest * heaviest) / (weight + heaviest))
+        return cls(weight, squares / weight if weight else unseen, unseen)
+
+    @property
+    def raised(self) -> "Cell":
+        """The cell to take an upper bound from. Two unseen events count towards its unit, so
+        that a bound of two standard errors has room for about three: the rule of three."""
+        if self.unseen <= self.unit:
+            return self
+        squares = self.weight * self.unit + 2 * self.unseen**2
+        return Cell(self.weight, squares / (self.weight + 2 * self.unseen))
 
 
 class Table(NamedTuple):
@@ -75,20 +89,17 @@ class Tally(NamedTuple):
             max(self.squares - part.squares, 0.0),
         )
 
-    def scaled(self, factor: float) -> "Tally":
-        return Tally(self.events, self.weight * factor, self.squares * factor**2)
-
-    def cell(self, *kin: "Tally") -> Cell:
-        """These events may lack a heavy one by mere luck, so they are taken to be as heavy as
-        their kin unless they are clearly lighter. And where their own weights are uneven, their
-        unit is itself a guess, which is raised the more the fewer they are."""
-        unit = self.unit
-        if unit:
-            unit *= 1 + 2 * (1 - self.size / self.events) / sqrt(self.size)
-        for other in kin:
-            if other.unit > unit and not self._is_clearly_lighter(other):
-                unit = other.unit
-        return Cell(self.weight, unit)
+    def cell(self, whole: "Tally | None" = None, beside: float = 0.0) -> Cell:
+        """These events as a Cell. The one that they may lack is as heavy as their heavy ones, as
+        the weight seen `beside` them, or as their `whole` class unless they are clearly lighter."""
+        unseen = max(self.heavy, beside)
+        if whole and whole.unit > unseen and not self._is_clearly_lighter(whole):
+            unseen = whole.unit
+        if not self.unit:
+            return Cell(self.weight, unseen, unseen)
+        # Where weights are uneven the unit is itself a guess, and more so the fewer they are.
+        doubt = 2 * (1 - self.size / self.events) / sqrt(self.size)
+        return Cell(self.weight, self.unit * (1 + doubt), unseen)
 
     def split(self, part: "Tally") -> tuple[Cell, Cell]:
         """Some of these events, and the rest."""
@@ -154,6 +165,13 @@ class Line:
         least = weight**2 / max(events, 1)
         return Tally(events, weight, max(min(self.first(weight).squares, most), least))
 
+    def heaviest(self, flagged: Tally) -> tuple[float, float]:
+        """The unit of the heaviest row among the `flagged` events, and among the rest."""
+        row = int(self._reached.searchsorted(flagged.weight))  # it may straddle the cut-off
+        units, rest = self.squares / np.maximum(self.weights, 1e-100), self.whole.without(flagged)
+        above = float(units[:row].max(initial=flagged.unit))
+        return above, float(units[row + 1 :].max(initial=rest.unit))
+
     @cached_property
     def _reached(self) -> Floats:
         return self.weights.cumsum()
@@ -188,28 +206,35 @@ class Labelled:
         p, n = self.positives, self.negatives
         if not p.is_weighted:
             return 1, 1
-        last = n.whole.without(n.top(0.9))
-        return (
-            max(p.whole.unit, last.heavy / self.ratio),
-            max(n.whole.unit, p.top(0.1).heavy * self.ratio),
-        )
+        last, first = n.whole.without(n.top(0.9)), p.top(0.1)
+        positive = _stray(p.whole, n.whole, last, 1 / self.ratio)
+        return positive, _stray(n.whole, p.whole, first, self.ratio)
 
     def table(self, tp: Tally, fp: Tally) -> Table:
-        """A cell's kin are its class, and the other class on its side of the cut-off. Where only a
-        few of the flagged events are ever labelled, no false positive may be among them."""
+        """The confusion matrix with these events flagged. A cell may lack an event as heavy as
+        the other class's heaviest on its side of the cut-off, however light its events look."""
         positives, negatives = self.positives.whole, self.negatives.whole
         fn, tn = positives.without(tp), negatives.without(fp)
         if not self.positives.is_weighted:
             return Table(*(Cell(part.weight, 1) for part in (tp, fn, fp, tn)))
+        heavy_tp, heavy_fn = self.positives.heaviest(tp)
+        heavy_fp, heavy_tn = self.negatives.heaviest(fp)
         return Table(
-            tp.cell(positives, fp.scaled(1 / self.ratio)),
-            fn.cell(positives, tn.scaled(1 / self.ratio)),
-            fp.cell(negatives, tp.scaled(self.ratio)),
-            tn.cell(negatives, fn.scaled(self.ratio)),
+            tp.cell(positives, heavy_fp / self.ratio),
+            fn.cell(positives, heavy_tn / self.ratio),
+            fp.cell(negatives, heavy_tp * self.ratio),
+            tn.cell(negatives, heavy_fn * self.ratio),
         )
 
     def cut(self, tpr: float, fpr: float) -> Table:
         return self.table(self.positives.top(tpr), self.negatives.top(fpr))
+
+
+def _stray(strayed: Tally, others: Tally, far_tenth: Tally, factor: float) -> float:
+    """What an event of the `strayed` class would weigh among the `others`, whose weights `factor`
+    converts. Their far tenth may be heavier, but chance puts only a tenth of a class there."""
+    at_far_end = min(far_tenth.heavy * factor, strayed.weight / 10)
+    return max(strayed.unit, others.unit * factor, at_far_end)
 
 
 def likely_squares(counts: Floats, weights: Floats, total: float) -> Floats:

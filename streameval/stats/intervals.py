@@ -65,7 +65,8 @@ class Spread(NamedTuple):
 def roc_auc_margins(ranking: Ranking, labelled: Labelled) -> Range | None:
     """Below and above the AUC, from DeLong's (1988) placements. It needs two events of each class.
 
-    The unseen event goes half of the way to being ranked wholly wrong, or wholly right.
+    The unseen event goes half of the way to being ranked wholly wrong, or wholly right. If a
+    well-ranked event may be heavier than most, its extra weight goes the whole way.
     """
     positives, negatives = labelled.positives, labelled.negatives
     size = min(positives.whole.size, negatives.whole.size)
@@ -75,8 +76,12 @@ def roc_auc_margins(ranking: Ranking, labelled: Labelled) -> Range | None:
     of_positives = 1 - auc - (r.fp - r.negatives / 2) / r.n
     of_negatives = r.positives_above / r.p - auc
     spread = Spread.of(of_positives, positives).plus(Spread.of(of_negatives, negatives))
-    stray = max(labelled.strays[0] / r.p, labelled.strays[1] / r.n)
-    return spread.margins(auc / 2 * stray, (1 - auc) / 2 / size)
+    # A margin has room for about three strays, whose extra weight would add to their class too.
+    classes = zip(labelled.strays, (r.p, r.n), (positives.whole, negatives.whole), strict=True)
+    stray = max(weight / (total + 3 * (weight - tally.unit)) for weight, total, tally in classes)
+    tp, _, _, tn = labelled.cut(0.5, 0.5)
+    extra = max(tp.unseen / r.p - 1 / size, tn.unseen / r.n - 1 / size, 0)
+    return spread.margins(auc / 2 * stray, (1 - auc) / 2 / size + (1 - auc) * extra)
 
 
 def mean_interval(rows: Histogram, mean: float, line: Line) -> Range | None:
@@ -103,13 +108,20 @@ def wilson(share: float, size: float) -> Range:
 
 
 def share_interval(share: float, hits: Cell, misses: Cell) -> Range:
+    """The interval of the share of hits. An unseen miss lowers it, and an unseen hit raises it."""
+    low, _ = _weighted_wilson(hits, misses.raised)
+    _, high = _weighted_wilson(hits.raised, misses)
+    return min(low, share), max(high, share)
+
+
+def _weighted_wilson(hits: Cell, misses: Cell) -> Range:
     """Wilson's interval for the effective numbers of hits and misses, turned back into weight."""
     found, missed = hits.weight / hits.unit, misses.weight / misses.unit
     low, high = (
         end * hits.unit / (end * hits.unit + (1 - end) * misses.unit)
         for end in wilson(found / (found + missed), found + missed)
     )
-    return min(low, share), max(high, share)
+    return low, high
 
 
 def ks_error(ranking: Ranking, labelled: Labelled) -> float:
@@ -122,8 +134,11 @@ def ks_error(ranking: Ranking, labelled: Labelled) -> float:
 
 
 def _share_variance(hits: Cell, misses: Cell) -> float:
-    """With one more event in each cell, so that an empty one is not taken for certain."""
-    weight = hits.weight + misses.weight
+    """The variance of the share of hits, with one more event in each cell, so that an empty one
+    is not taken for certain."""
+    added = sum(cell.raised.unit - cell.unit for cell in (hits, misses))
+    hits, misses = hits.raised, misses.raised
+    weight = hits.weight + misses.weight + added
     share = (hits.weight + hits.unit) / (weight + hits.unit + misses.unit)
     return share * (1 - share) * ((1 - share) * hits.unit + share * misses.unit) / weight
 
@@ -170,7 +185,9 @@ def ratio_interval(
     # An event adds to the two sums that the pulls are shares of, and that changes the skew.
     skew += 2 * (in_due - variance) ** 2 - 2 * in_due**2
     positive, negative = labelled.strays
-    down, up = positive / r.p / 2, negative * float(shares.max()) / 2
+    # Half of a usual positive is allowed for, and all that a stray one weighs beyond that.
+    down = (positive - labelled.positives.whole.unit / 2) / r.p
+    up = negative * float(shares.max()) / 2
     below, above = Spread(variance, skew).margins(down, up)
     return ratio / exp(min(below, 100)), ratio * exp(min(above, 100))
 

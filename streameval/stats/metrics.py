@@ -6,7 +6,7 @@ from streameval.results import Range, Result
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.grades import Graded
 from streameval.sketch.summary import FLAGGED, SCORES, SQUARED_WEIGHTS
-from streameval.sketch.tallies import Tally
+from streameval.sketch.tallies import Cell, Table, Tally
 from streameval.stats.intervals import (
     budget_interval,
     ks_interval,
@@ -61,7 +61,13 @@ def _calibration_interval(e: MetricInputs, value: float) -> Range | None:
 def _amount_interval(e: MetricInputs, value: float) -> Range:
     assert e.money
     squares = float(e.summary.sums[SQUARED_WEIGHTS][POSITIVE])
-    return share_interval(value, *e.money.cells(e.table, Tally(e.positives, e.ranking.p, squares)))
+    positives = Tally(e.positives, e.ranking.p, squares)
+    # The weights of the unseen events are turned into money just as the units are.
+    unseen = e.money.cells(Table(*(Cell(0, cell.unseen) for cell in e.table)), positives)
+    flagged, passed = e.money.cells(e.table, positives)
+    return share_interval(
+        value, flagged._replace(unseen=unseen[0].unit), passed._replace(unseen=unseen[1].unit)
+    )
 
 
 def _graded(e: MetricInputs) -> Graded:

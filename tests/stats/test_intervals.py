@@ -200,6 +200,51 @@ def test_so_does_that_of_a_class_whose_flag_is_not_set_by_its_own_score(sampling
     assert shortfalls(measure, 8000, trials=800) == {}
 
 
+def rare_positives(rng, size):
+    """Labels and margins. One event in 40 is positive, and the AUC is 0.92."""
+    y = rng.random(size) < 1 / 40
+    return y, rng.normal(size=size) + 2 * y
+
+
+def thinned_results(chance, threshold, trials):
+    """The result of a huge sample, and those of 20,000 events that are each seen by `chance`."""
+    rng, settings = np.random.default_rng(0), {"threshold": threshold, "max_fpr": 0.01}
+    truth = evaluated(*rare_positives(rng, 1_000_000), **settings)
+    results = []
+    for _ in range(trials):
+        y, z = rare_positives(rng, 20_000)
+        seen, w = some_of(rng, chance(z))
+        results.append(evaluated(y[seen], z[seen], w, bins=512, **settings))
+    return truth, results
+
+
+@pytest.mark.parametrize(
+    ("chance", "threshold"),
+    [(lambda z: np.where(z < 1, 0.01, 1), 2.4), (lambda z: np.where(z > 2.7, 0.02, 1), 1.4)],
+    ids=["low scores", "high scores"],
+)
+def test_intervals_allow_for_heavy_positives_that_are_seldom_drawn(chance, threshold):
+    truth, results = thinned_results(chance, threshold, trials=400)
+    for name in ("recall", "recall_at_fpr", "precision", "roc_auc", "ks"):
+        low, high = np.transpose([result.intervals[name] for result in results])
+        assert np.mean((low <= truth.metrics[name]) & (truth.metrics[name] <= high)) >= 0.93, name
+
+
+def test_the_auc_interval_stays_useful_when_events_are_sampled_by_their_score():
+    truth, results = thinned_results(lambda z: np.exp(2 * (z - 2)).clip(0.005, 1), 1.4, trials=100)
+    low, high = np.transpose([result.intervals["roc_auc"] for result in results])
+    assert np.mean((low <= truth.metrics["roc_auc"]) & (truth.metrics["roc_auc"] <= high)) >= 0.93
+    assert np.median(low) > 0.6
+
+
+def test_a_heavy_miss_that_may_be_unseen_lowers_only_the_lower_end_of_recall():
+    counts = [300, 100, 500, 2000, 100]
+    y, scores = np.repeat([1, 1, 0, 0, 0], counts), np.repeat([0.9, 0.3, 0.9, 0.3, 0.01], counts)
+    low, high = evaluated(y, scores, np.where(scores < 0.1, 100, 1)).intervals["recall"]
+    assert low < 300 / (400 + 2 * 100)
+    assert high == pytest.approx(binomtest(300, 400).proportion_ci(method="wilson").high)
+
+
 @pytest.mark.parametrize("stored", [False, True])
 def test_sixteen_caught_positives_of_weight_50_are_as_sure_as_sixteen(stored):
     evaluator = Evaluator()
