@@ -79,8 +79,10 @@ def roc_auc_margins(ranking: Ranking, labelled: Labelled) -> Range | None:
     # A margin has room for about three strays, whose extra weight would add to their class too.
     classes = zip(labelled.strays, (r.p, r.n), (positives.whole, negatives.whole), strict=True)
     stray = max(weight / (total + 3 * (weight - tally.unit)) for weight, total, tally in classes)
-    tp, _, _, tn = labelled.cut(0.5, 0.5)
-    extra = max(tp.unseen / r.p - 1 / size, tn.unseen / r.n - 1 / size, 0)
+    extra = 0.0
+    if positives.is_weighted:
+        tp, _, _, tn = labelled.cut(0.5, 0.5)
+        extra = max(tp.unseen / r.p - 1 / size, tn.unseen / r.n - 1 / size, 0)
     return spread.margins(auc / 2 * stray, (1 - auc) / 2 / size + (1 - auc) * extra)
 
 
@@ -109,8 +111,9 @@ def wilson(share: float, size: float) -> Range:
 
 def share_interval(share: float, hits: Cell, misses: Cell) -> Range:
     """The interval of the share of hits. An unseen miss lowers it, and an unseen hit raises it."""
-    low, _ = _weighted_wilson(hits, misses.raised)
-    _, high = _weighted_wilson(hits.raised, misses)
+    low, high = _weighted_wilson(hits, misses.raised)
+    if hits.unseen or misses.unseen:
+        _, high = _weighted_wilson(hits.raised, misses)
     return min(low, share), max(high, share)
 
 
