@@ -25,7 +25,7 @@ from streameval.panes.summaries import WHOLE, Summaries
 from streameval.results import Hint, Segment
 from streameval.sketch.amounts import MAX_AMOUNT, NOT_KEPT
 from streameval.sketch.arrays import Codes, Floats, Ints, Mask
-from streameval.storage.counters import SIDES, Counters
+from streameval.storage.counters import SIDES, Counters, Gap
 from streameval.storage.id_index import IdIndex, StoredIds, Update
 from streameval.storage.store import Store
 
@@ -94,6 +94,23 @@ class ModelWriter:
         store.put("ids", key, self.ids.stored)
         store.put("tally", key, self.counters)
         store.put("segments", key, self.segments.known)
+
+    def without_damaged_ids(self) -> "ModelWriter":
+        """A copy without its damaged runs of ids, and with a gap if there are any. The runs before
+        such a one go too, since it may have held a later version of any of their entries."""
+        runs, blocks = self.ids.stored.runs, self.ids.blocks
+        damaged = [
+            place
+            for place, run in enumerate(runs)
+            if run.file.name in blocks.damaged or not blocks.is_sound(run.file)
+        ]
+        writer = self.copy()
+        if damaged:
+            lost, writer.ids = runs[: damaged[-1] + 1], self.ids.with_runs(runs[damaged[-1] + 1 :])
+            arrivals = [time for run in lost for time in run.arrivals]
+            cause = f"the file of their ids, {lost[-1].file.name}, was damaged"
+            writer.counters.gap = Gap(min(arrivals), max(arrivals), cause).after(self.counters.gap)
+        return writer
 
     def copy(self) -> "ModelWriter":
         return ModelWriter(self.name, self.ids, self.counters.copy(), self.segments.copy())

@@ -14,7 +14,7 @@ from streameval.panes.axes import LAST
 from streameval.results import Upload
 from streameval.storage import batches
 from streameval.storage.backlog import Backlog, Row
-from streameval.storage.blobs import checked, decoded, encoded
+from streameval.storage.blobs import decoded, encoded
 from streameval.storage.event_log import BlockMeta, Commit, EventLog, StoredEventLog
 from streameval.storage.events import Events
 from streameval.storage.id_entries import IdExpiry
@@ -72,10 +72,7 @@ class Model:
 class Models:
     def __init__(self, store: Store) -> None:
         self.store = store
-        with store.translated():
-            for _, _, content in (unfolded := store.recent("changes")):
-                checked(content)
-        self.backlog = Backlog(unfolded)
+        self.backlog = Backlog(store.recent("changes"))
         self.written = self.backlog.size  # since the start, to tell when maintenance is due
         self._published = store.number, _loaded(store)
         self._queued: list[Row] = []
@@ -163,14 +160,17 @@ class Models:
 
 def _loaded(store: Store) -> dict[str, Model]:
     updates, commits = defaultdict(list), defaultdict(list)
+    records = store.notes("model", Record)
+    live = {record.live for record in records.values()}
     with store.translated():
         for number, key, content in store.recent("ids"):
-            updates[key].append((number, Update.unpacked(decoded(content, PackedUpdate))))
+            if key in live:
+                updates[key].append((number, Update.unpacked(decoded(content, PackedUpdate))))
         for number, name, content in store.recent("events"):
             meta, events = decoded(content, tuple[BlockMeta, bytes])
             commits[name].append(Commit(meta, number, events))
     models = {}
-    for name, record in store.notes("model", Record).items():
+    for name, record in records.items():
         writer, own = ModelWriter.load(store, name, record.live), commits[name]
         for _, update in updates[record.live]:
             writer.ids = writer.ids.updated(update)

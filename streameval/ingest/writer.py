@@ -250,8 +250,9 @@ class Commit:
         with self._rules(model, bool(batch.segments)) as rules:
             arrival = Arrival(self._now, *expiry, backfill, events.shared, rules.patience)
             entered = model.writer.admit(batch, arrival, rules)
-        if batch.ids and rules.settings.label_timeout is None:
+        if batch.ids and rules.settings.label_timeout is None and not model.record.stale:
             # These rows need no older id than they met, so a trim for size can let those go.
+            # The index of a stale model may lack some that its rebuild will meet.
             needless = min(entered.oldest_known, self._now) - 1
             events = events.needing(expiry.latest(IdExpiry(needless, needless)))
         start, outcomes, matched, ids = 0, entered.outcomes, entered.matched, list[_Part]()

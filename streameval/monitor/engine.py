@@ -31,7 +31,7 @@ from streameval.ingest.model_writer import ModelWriter
 from streameval.ingest.models import Model
 from streameval.ingest.writer import Submission, Writer
 from streameval.monitor.feeds import feed
-from streameval.monitor.maintenance import settings
+from streameval.monitor.maintenance import healing, settings
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.opening import open_models
 from streameval.monitor.maintenance.schedule import Maintenance
@@ -120,7 +120,9 @@ class Engine:
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         self._wait_for_maintenance()
+        sent = (batch for submission in submissions for batch in submission.decoded.batches)
         try:
+            healing.set_aside_ids(self._models, {batch.model for batch in sent if batch.ids})
             # Under the lock, so that times of arrival follow the order of commits.
             with self._turns.commit(), self._store.lock:
                 outcomes = self._writer.commit(submissions, self.now())
@@ -252,8 +254,8 @@ class Engine:
                     near = suggestion(name, self._models.all)
                     raise NotFound(f"there is no model {shown(name)} with events; {near}")
                 base = model.event_log.stored.base if model.event_log else None
-                kept = Kept(model, ModelWriter.load(self._store, name, base))
-            yield kept
+                writer = ModelWriter.load(self._store, name, base)
+            yield Kept(model, writer.without_damaged_ids())
 
     @property
     def models(self) -> list[str]:

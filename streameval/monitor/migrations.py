@@ -1,4 +1,6 @@
-"""Bringing a state of format 1 to format 2. Its ids move from tables into runs.
+"""Bringing a state to the present format, one format and one transaction at a time.
+
+In format 2, the ids move from tables into runs. In format 3, the notes get checksums.
 
 Files are written first and count for nothing, and then one transaction changes the format.
 """
@@ -55,6 +57,21 @@ def upgrade(store: Store, now: int) -> None:
     if store.version == state_file.VERSION:
         return
     log.info("bringing %s to format %d", store.path, state_file.VERSION)
+    if store.version == 1:
+        _to_format_2(store, now)
+    _to_format_3(store)
+    log.info("%s is in format %d", store.path, state_file.VERSION)
+
+
+def _to_format_3(store: Store) -> None:
+    with store.transaction():
+        sql = "SELECT kind, name, value FROM notes WHERE typeof(value) = 'text'"
+        for kind, name, text in store.run(sql):
+            store.put(kind, name, msgspec.Raw(text))
+        store.run("PRAGMA user_version = 3")
+
+
+def _to_format_2(store: Store, now: int) -> None:
     store.number = store.run("SELECT coalesce(max(number), 0) FROM journal")[0][0]
     store.run("PRAGMA secure_delete = OFF")  # the vacuum does that, with less room
     with store.transaction():
@@ -66,12 +83,11 @@ def upgrade(store: Store, now: int) -> None:
             _upgrade_model(store, name, tally.number, stored[name], now)
         for table in ("VIEW entries", "TABLE ids", "TABLE labels"):
             store.run(f"DROP {table}")
-        store.run(f"PRAGMA user_version = {state_file.VERSION}")
+        store.run("PRAGMA user_version = 2")
     with suppress(StoreUnavailable):
         store.run("VACUUM")
     store.run("PRAGMA secure_delete = ON")
     store.scrub()
-    log.info("%s is in format %d", store.path, state_file.VERSION)
 
 
 def _upgrade_model(

@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ import msgspec
 from streameval.errors import Damaged, StreamevalError, shown
 from streameval.events.days import as_date
 from streameval.storage import state_file
-from streameval.storage.blobs import decoded
+from streameval.storage.blobs import decoded_note, is_intact
 from streameval.storage.block_store import BlockFolder, File, sync
 from streameval.storage.id_index import StoredIds
 from streameval.storage.record import Record
@@ -58,7 +58,7 @@ def _copy(blocks: BlockFolder, source: Path, new_blocks: BlockFolder, copy: Path
         with closing(state_file.for_a_backup(source)) as db:
             state_file.write_whole(db, copy)
         with closing(sqlite3.connect(copy)) as db, db:
-            damage = [*_damaged_days(db, source), *_copy_files(db, blocks, new_blocks)]
+            damage = [*_damaged_rows(db, source), *_copy_files(db, blocks, new_blocks)]
             # A monitor that starts from the copy then knows that it may lack later events.
             db.execute("REPLACE INTO notes VALUES ('backup', '', 'true')")
     sync(copy)
@@ -89,26 +89,30 @@ def _copy_files(
         try:
             blocks.verify(file)
         except Damaged as error:
-            if not blocks.holds(file):  # no monitor would start without it
-                raise
-            yield f"{error}, so the model {shown(model)} is rebuilt if the backup is restored"
-        copy(file)
+            yield f"{error}; kept events can rebuild the ids of the model {shown(model)}"
+        else:
+            copy(file)
 
 
-def _damaged_days(db: sqlite3.Connection, source: Path) -> Iterator[str]:
-    """A monitor can do without a day. Any other damage to the state file is refused."""
+def _damaged_rows(db: sqlite3.Connection, source: Path) -> Iterator[str]:
+    """Gives a line for each that a monitor can do without. Any other damage is refused."""
     if (problem := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
         raise state_file.damaged(source, problem.splitlines()[-1])
+    for (kind,) in db.execute("SELECT DISTINCT kind FROM notes").fetchall():
+        _notes(db, kind, msgspec.Raw)
     owners = _owners(db)
-    blobs = "SELECT model, axis, pane, content FROM panes UNION ALL SELECT model, '', 0, changes"
-    for key, axis, index, content in db.execute(f"{blobs} FROM journal"):
-        with suppress(Damaged):
-            decoded(content, msgspec.Raw)
+    has_kinds = db.execute("PRAGMA user_version").fetchone()[0] > 1
+    commits = f"SELECT model, {'kind' if has_kinds else repr('changes')}, 0, changes FROM journal"
+    for key, kind, index, content in db.execute(
+        f"SELECT model, axis, pane, content FROM panes UNION ALL {commits}"
+    ):
+        if is_intact(content):
             continue
         model = f"the model {shown(owners.get(key, key))}"
-        if axis != "days":
-            raise state_file.damaged(source, f"{'a window' if axis else 'a commit'} of {model}")
-        yield f"the day {as_date(index)} of {model} is damaged; kept events can rebuild it"
+        if kind == "events":
+            raise state_file.damaged(source, f"recent events of {model}")
+        part = f"the day {as_date(index)}" if kind == "days" else "a window or a commit"
+        yield f"{part} of {model} is damaged; kept events can rebuild it"
 
 
 def _owners(db: sqlite3.Connection) -> dict[str, str]:
@@ -121,6 +125,6 @@ def _owners(db: sqlite3.Connection) -> dict[str, str]:
 def _notes(db: sqlite3.Connection, kind: str, type: type[T]) -> dict[str, T]:
     rows = db.execute("SELECT name, value FROM notes WHERE kind = ?", [kind])
     try:
-        return {name: msgspec.json.decode(value, type=type) for name, value in rows}
-    except msgspec.DecodeError as error:
+        return {name: decoded_note(value, type) for name, value in rows}
+    except (Damaged, msgspec.DecodeError) as error:
         raise sqlite3.DatabaseError(error) from None

@@ -1,24 +1,37 @@
-"""Values as MessagePack with a checksum. SQLite checks its structure, but not what a blob holds."""
+"""Values with a checksum. SQLite checks its structure, but not what a blob holds."""
 
 import zlib
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from streameval.errors import Damaged
 
+T = TypeVar("T")
+
 
 def encoded(value: object) -> bytes:
-    data = msgspec.msgpack.encode(value)
-    return data + zlib.crc32(data).to_bytes(4)
-
-
-def checked(blob: bytes) -> memoryview:
-    data = memoryview(blob)[:-4]
-    if zlib.crc32(data).to_bytes(4) != blob[-4:]:
-        raise Damaged("a checksum does not match")
-    return data
+    return with_checksum(msgspec.msgpack.encode(value))
 
 
 def decoded(blob: bytes, kind: Any) -> Any:
-    return msgspec.msgpack.decode(checked(blob), type=kind)
+    return msgspec.msgpack.decode(_checked(blob), type=kind)
+
+
+def decoded_note(note: bytes | str, kind: type[T]) -> T:
+    """A note is JSON. Before format 3 it was text, with no checksum."""
+    return msgspec.json.decode(note if isinstance(note, str) else bytes(_checked(note)), type=kind)
+
+
+def with_checksum(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(4)
+
+
+def is_intact(blob: bytes) -> bool:
+    return zlib.crc32(memoryview(blob)[:-4]).to_bytes(4) == blob[-4:]
+
+
+def _checked(blob: bytes) -> memoryview:
+    if not is_intact(blob):
+        raise Damaged("a checksum does not match")
+    return memoryview(blob)[:-4]

@@ -10,6 +10,7 @@ import mmap
 import os
 import re
 import shutil
+import time
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,6 +28,7 @@ FOLDER = "journal"
 DAMAGED = ".damaged"  # ends the name of a file that was set aside
 _OURS = re.compile(r"(?:([0-9]+)-)?[0-9a-f]{32}\.")  # those of 0.2.0 have no number
 _PIECE = 1 << 20
+_CLOCK_TICK = 20_000_000  # nanoseconds, within which two writes may get one time
 
 
 class File(Struct, frozen=True, array_like=True):
@@ -74,6 +76,10 @@ class BlockStore:
         for piece in self._pieces(file):
             crc = zlib.crc32(piece, crc)
         self._require(file, crc)
+
+    def is_sound(self, file: File) -> bool:
+        """Whether it can be viewed. If not, it is among the `damaged` from now on."""
+        return True
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
@@ -151,10 +157,32 @@ class BlockFolder(BlockStore):
     def __init__(self, state_dir: Path) -> None:
         super().__init__()
         self.path = state_dir.absolute() / FOLDER
+        self._verified: dict[str, int] = {}  # when each file had last changed, as it was verified
 
     def view(self, file: File) -> memoryview:
+        self._verify_if_changed(file)
         with self._opened(file) as opened:
             return _mapped(opened)
+
+    def is_sound(self, file: File) -> bool:
+        try:
+            self._verify_if_changed(file)
+        except Damaged:
+            return False
+        return True
+
+    def _verify_if_changed(self, file: File) -> None:
+        """A view reads only a few of its bytes, so the whole file is verified before the first, and
+        again if anything has written to it."""
+        try:
+            changed_at = (self.path / file.name).stat().st_ctime_ns
+        except OSError:
+            changed_at = None
+        if changed_at is None or self._verified.get(file.name) != changed_at:
+            is_settled = changed_at and abs(time.time_ns() - changed_at) > _CLOCK_TICK
+            self.verify(file)
+            if changed_at and is_settled:
+                self._verified[file.name] = changed_at
 
     def holds(self, file: File) -> bool:
         """Whether it is there, at its full size."""
@@ -189,6 +217,7 @@ class BlockFolder(BlockStore):
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for name in self.names().difference(wanted):
                 os.unlink(name, dir_fd=folder)
+                self._verified.pop(name, None)
             return True
         return False
 

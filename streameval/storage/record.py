@@ -47,6 +47,7 @@ class StoredWindows(Struct, frozen=True):
     lacking: dict[str, tuple[int, int]] = {}  # for each axis, the range of panes that lack events
     extent: Extent | None = None
     damaged: list[int] = []  # days that were set aside
+    damaged_axes: list[str] = []  # those of windows, of which a pane was
 
 
 class ModelSnapshot(NamedTuple):

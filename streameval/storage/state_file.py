@@ -13,7 +13,7 @@ from streameval.storage.block_store import FOLDER, BlockFolder, sync
 
 NAME = "state.sqlite"
 MARK = "unfinished-backup"
-VERSION = 2
+VERSION = 3
 _OWN = ("lock", "acknowledged")
 _APPLICATION = int.from_bytes(b"sevl")
 _PAGE = 4096
@@ -33,7 +33,7 @@ SCHEMA = f"""
 PRAGMA page_size = {_PAGE};
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {VERSION};
-CREATE TABLE notes (kind TEXT, name TEXT, value TEXT, PRIMARY KEY (kind, name));
+CREATE TABLE notes (kind TEXT, name TEXT, value BLOB, PRIMARY KEY (kind, name));
 CREATE TABLE journal (number INTEGER PRIMARY KEY, model TEXT, changes BLOB, kind TEXT);
 CREATE TABLE panes (
     model TEXT, axis TEXT, pane INTEGER, segment INTEGER, content BLOB,

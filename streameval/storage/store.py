@@ -13,6 +13,7 @@ import msgspec
 
 from streameval.errors import Damaged, StoreUnavailable
 from streameval.storage import state_file
+from streameval.storage.blobs import decoded_note, with_checksum
 from streameval.storage.block_store import BlockFolder, BlockStore
 
 T = TypeVar("T")
@@ -119,14 +120,14 @@ class Store:
         return int(self.run("PRAGMA user_version")[0][0])
 
     def put(self, kind: Note, name: str, value: object) -> None:
-        self.replace("notes", (kind, name, msgspec.json.encode(value).decode()))
+        self.replace("notes", (kind, name, with_checksum(msgspec.json.encode(value))))
 
     def notes(self, kind: Note, type: type[T], name: str | None = None) -> dict[str, T]:
         """All of a kind, or just the one of that name."""
-        sql, values = "SELECT name, value FROM notes WHERE kind = ?", [kind, *filter(None, [name])]
-        rows = self.run(sql + " AND name = ?" * bool(name), *values)
+        sql = "SELECT name, value FROM notes WHERE kind = ?"
+        rows = self.run(f"{sql} AND name = ?", kind, name) if name else self.run(sql, kind)
         with self.translated():
-            return {name: msgspec.json.decode(value, type=type) for name, value in rows}
+            return {name: decoded_note(value, type) for name, value in rows}
 
     def names(self, kind: Note) -> set[str]:
         return {name for (name,) in self.run("SELECT name FROM notes WHERE kind = ?", kind)}
@@ -143,6 +144,11 @@ class Store:
         return self.run(
             "SELECT number, model, changes FROM journal WHERE kind = ? ORDER BY 1", kind
         )
+
+    def drop_recent(self, kind: Kind, owner: str, first: int) -> None:
+        """Delete an owner's rows, from the one with this number on."""
+        sql = "DELETE FROM journal WHERE kind = ? AND model = ? AND number >= ?"
+        self.run(sql, kind, owner, first)
 
     def settle(self, numbers: Iterable[int]) -> None:
         self.delete("journal", numbers)

@@ -17,6 +17,7 @@ NEW_WINDOW = (
     "This window is partial: it lacks events that came before it was set up, or before the clock "
     "went back, and that are not kept."
 )
+DAMAGED_PANE = "This window is partial: a part of it was damaged on disk, and was set aside."
 NOT_KEPT = "This result is partial: it is made from kept events, and earlier ones are not kept."
 PAST_RETENTION = (
     "This result is partial: days older than retention are dropped. Raise that setting, and those "

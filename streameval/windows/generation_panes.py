@@ -1,5 +1,6 @@
 """The panes of one generation: loading them, folding changes into them, and saving them."""
 
+import logging
 from collections import defaultdict
 from copy import copy
 from dataclasses import replace
@@ -7,6 +8,7 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from streameval.config import ModelConfig
+from streameval.errors import Damaged, shown
 from streameval.panes.axes import FIRST, LABELLED, LAST, Axis, CountAxis, Extent, Now, window_axis
 from streameval.panes.changes import Changes
 from streameval.panes.series import Panes, Series, fold
@@ -16,6 +18,8 @@ from streameval.storage import stored_panes
 from streameval.storage.record import StoredWindows
 from streameval.storage.store import Store
 from streameval.windows.history import History
+
+log = logging.getLogger(__name__)
 
 _DAYS = "days"
 
@@ -36,7 +40,9 @@ class GenerationPanes:
         self.ranked = saved.extent.ranked if saved.extent else 0
         self.series = {_DAYS: self.history.series}
         self._dropped = saved.lacking.keys() - {_DAYS, *_axes(settings)}
-        self._load(saved, settings)
+        self.damaged_axes = {*saved.damaged_axes}
+        self._unread: list[tuple[str, range]] = []  # damaged panes that are still in the store
+        self._load(model, saved, settings)
         self.configure(settings, zone)
 
     @property
@@ -103,7 +109,7 @@ class GenerationPanes:
     def write(self, rows: list[stored_panes.Row], now: Now) -> None:
         """The second step, inside a transaction."""
         store, history = self._store, self.history
-        stale = [(key, range(FIRST, LAST)) for key in self._dropped]
+        stale = [(key, range(FIRST, LAST)) for key in self._dropped] + self._unread
         stale += ((_DAYS, range(day, day + 1)) for day in history.unread)
         stale += ((k, range(FIRST, s.axis.shown(now).start)) for k, s in self.series.items())
         stored_panes.drop(store, self.key, stale)
@@ -116,6 +122,7 @@ class GenerationPanes:
     def mark_saved(self) -> None:
         """The last step, once that transaction has succeeded."""
         self._saved, self._saved_days, self._dropped = self._stored(), {*self.history.points}, set()
+        self._unread = []
         self.history.unread.clear()
         self.history.evict()
         for series in self.series.values():
@@ -123,17 +130,19 @@ class GenerationPanes:
 
     def _stored(self) -> StoredWindows:
         lacking = {key: (s.lacking.start, s.lacking.stop) for key, s in self.series.items()}
-        return StoredWindows(lacking, self.extent, sorted(self.history.damaged))
+        return StoredWindows(
+            lacking, self.extent, sorted(self.history.damaged), sorted(self.damaged_axes)
+        )
 
-    def _load(self, saved: StoredWindows, settings: ModelConfig) -> None:
+    def _load(self, model: str, saved: StoredWindows, settings: ModelConfig) -> None:
         indices = defaultdict(list)
         for key, index in stored_panes.places(self._store, self.key):
             indices[key].append(index)
         for key, axis in _axes(settings).items():
             if key in saved.lacking:
-                read = partial(stored_panes.read, self._store, self.key, key)
-                panes = {index: pane for index in indices[key] if (pane := read(index))}
-                self.series[key] = Series(axis, panes, lacking=range(*saved.lacking[key]))
+                self.series[key] = Series(axis, lacking=range(*saved.lacking[key]))
+                for index in indices[key]:
+                    self._load_pane(model, self.series[key], index)
         days, points = self.history.series, self.history.points
         if _DAYS in saved.lacking:
             days.lacking = range(*saved.lacking[_DAYS])
@@ -142,6 +151,18 @@ class GenerationPanes:
             if sum(p.positives + p.negatives + p.unlabelled for p in points.values()) < everything:
                 covering = days.axis.covering(extent)
                 days.lack(covering.start, min(points, default=covering.stop))
+
+    def _load_pane(self, model: str, series: Series, index: int) -> None:
+        key = series.axis.key
+        try:
+            if pane := stored_panes.read(self._store, self.key, key, index):
+                series.panes[index] = pane
+        except Damaged as error:
+            message = "model %s: a pane is set aside, and is rebuilt if its events are kept: %s"
+            log.error(message, shown(model), error)
+            series.lack(index, index + 1)
+            self.damaged_axes.add(key)
+            self._unread.append((key, range(index, index + 1)))
 
 
 def _axes(settings: ModelConfig) -> dict[str, Axis]:

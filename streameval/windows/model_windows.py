@@ -92,7 +92,9 @@ class ModelWindows:
             results[0] = replace(results[0], features=features)
         if overlap(series.lacking, series.axis.shown(now)):
             start = as_datetime(held[0]) if (held := _held(panes)) else place.end
-            results = coverage.partial(results, coverage.NEW_WINDOW, start)
+            is_damaged = series.axis.key in self.panes.damaged_axes
+            cause = coverage.DAMAGED_PANE if is_damaged else coverage.NEW_WINDOW
+            results = coverage.partial(results, cause, start)
         results = self.judged(self._checked(results), time, record=record)
         return [
             self._with_symptom(each, panes, number) if each.alerts else each

@@ -39,7 +39,7 @@ class Windows:
         self.alert_states = {name: AlertState(firing) for name, firing in saved.items()}
 
     def load(self) -> None:
-        """Read the stored panes, so that damage is found before any event is taken. The changes
+        """Read the stored panes, so that damage is found at the start. The changes
         since the last checkpoint are folded when the windows are first read."""
         with self.lock:
             self._meet(self._committed())

@@ -176,9 +176,9 @@ def test_an_incident_of_release_0_2_is_resolved(tmp_path, webhook, monkeypatch):
     rig = Pager(tmp_path, PAGERDUTY)
     rig.play(BROKEN)
     with rig.store.transaction():
-        rig.store.run(
-            "UPDATE notes SET value = json_remove(value, '$[0].topic') WHERE kind = 'told'"
-        )
+        for name, (told,) in rig.store.notes("told", list[dict]).items():
+            del told["topic"]
+            rig.store.put("told", name, [told])
     rig.restart()
     monkeypatch.setattr(socket, "gethostname", lambda: "new")
     rig.restart()

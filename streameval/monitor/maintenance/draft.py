@@ -24,7 +24,7 @@ class Draft:
         assert model.event_log
         config, name = context.config, model.name
         self._context, self._model, self.key = context, model, key
-        self.writer = ModelWriter.load(context.store, name, key)
+        self.writer = ModelWriter.load(context.store, name, key).without_damaged_ids()
         room = context.models.segment_room(config, context.models.all, but=name)
         rules = Rules(config, config.model(name), room)
         self.replay = Replay(

@@ -5,7 +5,7 @@ import logging
 from streameval.errors import Damaged, NotFound, StoreUnavailable, shown, suggestion
 from streameval.ingest.models import Models
 from streameval.ingest.rejections import Rejections
-from streameval.monitor.maintenance import erasing
+from streameval.monitor.maintenance import erasing, healing
 from streameval.monitor.migrations import upgrade
 from streameval.storage import grace
 from streameval.storage.block_store import BlockFolder
@@ -19,9 +19,10 @@ _MEND = "send them again, and then run `streameval close-gap`"
 
 def open_models(store: Store, now: int) -> Models:
     upgrade(store, now)
+    healing.set_aside_records(store, now)
     models = Models(store)
     if isinstance(blocks := store.blocks, BlockFolder):
-        _require_ids(models, blocks)
+        _look_for_ids(models, blocks)
         cause = _cause_of_gap(store, blocks)
         if cause or _lacks_files(models, blocks):
             _rescue(blocks, blocks.names() - erasing.files_in_use(store, models.all))
@@ -43,12 +44,15 @@ def reset_stopped(store: Store, name: str, now: int) -> None:
     store.blocks.sweep(erasing.files_in_use(store, models.all))
 
 
-def _require_ids(models: Models, blocks: BlockFolder) -> None:
-    needed = {name for model in models.all.values() for name in model.writer.ids.files}
-    if missing := needed - blocks.names():
+def _look_for_ids(models: Models, blocks: BlockFolder) -> None:
+    """Missing files of ids can be made again, but not if the kept events are all missing too."""
+    present = blocks.names()
+    missing = {name for model in models.all.values() for name in model.writer.ids.files} - present
+    if missing and not present and _lacks_files(models, blocks):
         raise Damaged(
             f"{blocks.place(min(missing))} is missing: move or restore the state folder as a whole"
         )
+    blocks.damaged |= missing
 
 
 def _cause_of_gap(store: Store, blocks: BlockFolder) -> str | None:

@@ -8,7 +8,7 @@ from threading import RLock
 
 from streameval.errors import NotKept, StoreUnavailable, shown
 from streameval.ingest.models import Model
-from streameval.monitor.maintenance import erasing, trimming
+from streameval.monitor.maintenance import erasing, healing, trimming
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.inspection import Inspector
 from streameval.monitor.maintenance.rebuild import Rebuild
@@ -122,15 +122,15 @@ class Maintenance:
         return done
 
     def _mend(self) -> bool:
-        """Rebuild where a day or an index is damaged, or a wrong clock has emptied windows."""
+        """Rebuild where panes or ids are damaged, or a wrong clock has emptied windows."""
         emptied = self._context.models.all if self._context.writer.clock.has_turned_back() else ()
         damage: list[tuple[str, object]] = [(name, None) for name in emptied]
-        done = False
-        for name, each in self._context.windows.models.copy().items():
-            damage += ((name, (name, day)) for day in each.panes.history.damaged.copy())
-        if files := self._context.store.blocks.damaged.copy():
-            for name, model in self._context.models.all.items():
-                damage += ((name, file) for file in files.intersection(model.writer.ids.files))
+        for name, windows in self._context.windows.models.copy().items():
+            places = *windows.panes.history.damaged.copy(), *windows.panes.damaged_axes
+            damage += ((name, (name, place)) for place in places)
+        done = self._attempt(
+            "", "set ids aside", partial(healing.set_aside_ids, self._context.models)
+        )
         for name, cause in damage:
             done |= self._attempt(name, "rebuild", partial(self._rebuild_once, name, cause))
         return done

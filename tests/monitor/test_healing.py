@@ -1,0 +1,210 @@
+"""Every kind of derived thing is damaged in turn. The oracle is a twin that was left alone."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from streameval.errors import StreamevalError
+from streameval.storage.backup import backup
+from tests.monitor.rig import DAY, Rig
+from tests.monitor.test_mishaps import flip
+from tests.programs import wait_for
+
+IDS = 900
+
+
+def predictions(ids, model="default"):
+    return [{"model": model, "id": n, "score": n / IDS, "channel": "ab"[n % 2]} for n in ids]
+
+
+def labels(ids, model="default", shift=0):
+    return [{"model": model, "id": n, "label": int((n + shift) % 3 == 0)} for n in ids]
+
+
+def crashed(folder, **settings):
+    """A state with two files of ids, saved panes, and recent rows of every kind."""
+    rig = Rig(folder, defaults={"segments": ["channel"], **settings})
+    for ids in (range(300), range(300, 600)):
+        rig.send(*predictions(ids), *labels(range(ids.start // 3, ids.stop // 3)))
+        rig.write_files()
+    rig.send(*predictions(range(50), "other"))
+    rig.engine.checkpoint()
+    rig.send(*predictions(range(600, IDS)))
+    rig.send(*labels(range(550, 650)))
+    model = rig.engine._models.all["default"]
+    rig.live = model.record.live
+    rig.id_file = folder / "journal" / model.writer.ids.files[-1]
+    rig.store.close()
+    return rig
+
+
+def in_sqlite(table, column, chosen):
+    def damage(rig):
+        with closing(sqlite3.connect(rig.folder / "state.sqlite")) as db, db:
+            sql = f"SELECT rowid, {column} FROM {table} WHERE {chosen}"
+            row, content = db.execute(sql, {"live": rig.live}).fetchone()
+            content = bytearray(content)
+            content[len(content) // 2] ^= 1
+            db.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", [content, row])
+
+    return damage
+
+
+def zero_some(rig):
+    with rig.id_file.open("r+b") as file:
+        file.write(bytes(1024))
+
+
+OF_FILES = {
+    "ids cut short": lambda rig: rig.id_file.write_bytes(rig.id_file.read_bytes()[:-1]),
+    "ids zeroed": zero_some,
+    "ids flipped": lambda rig: flip(rig.id_file),
+    "ids missing": lambda rig: rig.id_file.unlink(),
+}
+OF_ROWS = {
+    **{
+        f"window {axis}": in_sqlite("panes", "content", f"model = :live AND axis LIKE '{axis}%'")
+        for axis in ("all", "span", "last")
+    },
+    **{
+        f"recent {kind}": in_sqlite("journal", "changes", f"model = :live AND kind = '{kind}'")
+        for kind in ("changes", "ids")
+    },
+}
+OF_NOTES = {
+    f"note {kind}": in_sqlite("notes", "value", f"name = :live AND kind = '{kind}'")
+    for kind in ("tally", "segments", "ids", "days", "windows")
+}
+DAMAGE = OF_FILES | OF_ROWS | OF_NOTES
+
+
+def go_on(rig):
+    """Labels, corrections and retries for every id, in one commit with the healthy model's."""
+    rig.time += 60
+    rig.send(*labels(range(IDS), shift=1), *predictions(range(IDS)), *labels(range(50), "other"))
+
+
+def figures(rig, model=None):
+    return [
+        (
+            result.model,
+            result.window,
+            result.segment,
+            result.complete,
+            result.confusion,
+            result.events,
+        )
+        for result in rig.engine.report(model).results
+    ]
+
+
+def require_right_or_partial(rig, twin):
+    assert figures(rig, "other") == figures(twin, "other")
+    right = figures(twin, "default")
+    assert all(found in right for found in figures(rig, "default") if found[3])
+
+
+@pytest.fixture
+def twin(tmp_path):
+    rig = crashed(tmp_path / "twin")
+    rig.start(rig.settings)
+    go_on(rig)
+    return rig
+
+
+@pytest.mark.parametrize("name", DAMAGE)
+def test_damage_changes_no_figure_and_is_rebuilt(tmp_path, twin, name):
+    DAMAGE[name](rig := crashed(tmp_path / "state"))
+    rig.start(rig.settings)
+    go_on(rig)
+    require_right_or_partial(rig, twin)
+    assert figures(rig) != figures(twin)
+    rig.restart()
+    rig.tend()
+    assert figures(rig) == figures(twin)
+    assert backup(rig.folder, tmp_path / "copy")[1] == []
+
+
+@pytest.mark.parametrize("name", OF_FILES | OF_ROWS)
+def test_with_no_kept_events_the_results_are_partial_and_say_why(tmp_path, twin, name):
+    DAMAGE[name](rig := crashed(tmp_path / "state", keep_events=False))
+    rig.start(rig.settings)
+    go_on(rig)
+    for _ in range(2):
+        rig.tend()
+        require_right_or_partial(rig, twin)
+        hints = [hint for result in rig.engine.report().results for hint in result.hints]
+        assert any(hint.code == "partial" and "damaged" in hint.message for hint in hints)
+        rig.restart()
+    rig.time += 2 * DAY
+    rig.send({"score": 0.5})
+    assert rig.result("24h").complete
+
+
+@pytest.mark.parametrize("name", OF_FILES)
+def test_ids_that_are_damaged_after_they_were_last_used_are_found_too(tmp_path, twin, name):
+    rig = crashed(tmp_path / "state")
+    rig.start(rig.settings)
+    verified = rig.store.blocks._verified
+    wait_for(lambda: rig.send(*predictions(range(600))) and rig.id_file.name in verified)
+    DAMAGE[name](rig)
+    go_on(rig)
+    require_right_or_partial(rig, twin)
+    rig.tend()
+    assert figures(rig) == figures(twin)
+
+
+@pytest.mark.parametrize("name", OF_FILES | OF_ROWS)
+def test_a_backup_names_the_damage_and_heals_when_it_is_restored(tmp_path, twin, name):
+    DAMAGE[name](rig := crashed(tmp_path / "state"))
+    (line,) = backup(rig.folder, tmp_path / "copy")[1]
+    assert "kept events can rebuild" in line
+    restored = Rig(tmp_path / "copy", **rig.settings)
+    restored.engine.close_gap()
+    go_on(restored)
+    restored.tend()
+    assert figures(restored) == figures(twin)
+
+
+def test_damaged_ids_of_events_that_are_no_longer_kept_leave_a_rebuild_partial(tmp_path):
+    settings = {"keep_events": "1d", "label_timeout": "30d"}
+    rig = Rig(tmp_path, defaults=settings)
+    rig.send(*predictions(range(IDS)))
+    rig.write_files()
+    for _ in range(3):
+        rig.time += DAY / 2
+        rig.tend()
+    rig.send(*labels(range(IDS)))
+    for path in tmp_path.glob("journal/*.ids"):
+        flip(path)
+    rig.send(*labels(range(10), shift=1))
+    rig.tend()
+    result = rig.result()
+    assert (result.complete, "was damaged" in result.hints[0].message) == (False, True)
+    assert not rig.feed().rebuilding
+
+
+@pytest.mark.parametrize(
+    ("damage", "settings"),
+    [
+        (in_sqlite("notes", "value", "kind = 'model'"), {}),
+        (in_sqlite("journal", "changes", "kind = 'events'"), {}),
+        (OF_NOTES["note segments"], {"keep_events": False}),
+    ],
+    ids=["the record of a model", "recent events", "segments with no kept events"],
+)
+def test_damage_that_nothing_can_make_good_is_refused(tmp_path, damage, settings):
+    damage(rig := crashed(tmp_path / "state", **settings))
+    with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):
+        rig.start(rig.settings)
+    with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):
+        backup(rig.folder, tmp_path / "copy")
+
+
+def test_a_state_file_that_was_moved_without_its_folder_is_refused(tmp_path):
+    rig = crashed(tmp_path)
+    shutil.rmtree(tmp_path / "journal")
+    with pytest.raises(StreamevalError, match="restore the state folder as a whole"):
+        rig.start(rig.settings)
