@@ -92,7 +92,9 @@ def evaluate(
     config = with_features(config, groups)
     within = time_range(start, end, config.timezone) if start or end else None
     # With a reference, scores alone give drift and estimates.
-    has_reference = any(each.reference for each in (config.defaults, *config.models.values()))
+    has_reference = any(
+        settings.reference for settings in (config.defaults, *config.models.values())
+    )
     labelled = not joining.labels and bool(options.label or not has_reference)
     listener = samples.hear if save_reference else None
     read = Files(

@@ -70,7 +70,7 @@ def alike(before: Feature, after: Feature) -> tuple[Feature, Feature]:
 
 def text_codes(text: Coded, bins: Bins) -> Codes:
     """The bins of values that are spelt as they are to be counted."""
-    places = {value: n for n, value in enumerate(bins.values or ())} | {
+    places = {value: place for place, value in enumerate(bins.values or ())} | {
         NO_VALUE: bins.size + MISSING
     }
     found = [
@@ -118,7 +118,9 @@ def usual_bins(column: Feature, weights: Floats) -> Bins:
 
 def commonest(column: Coded, weights: Floats, most: int, rarest: float) -> tuple[str, ...]:
     held = shares(column.codes, weights, len(column.values))
-    common = [(-held[n], column.values[n]) for n in np.flatnonzero(held >= rarest).tolist()]
+    common = [
+        (-held[code], column.values[code]) for code in np.flatnonzero(held >= rarest).tolist()
+    ]
     return tuple(value for _, value in sorted(common) if value != NO_VALUE)[:most]
 
 
@@ -155,7 +157,10 @@ def _respelt(column: Coded, known: Sequence[str]) -> Coded:
     if not (spellings and others):
         return column
     numbers = snapped(np.array([*map(_number, others)], np.float64), np.sort([*spellings]))
-    same = {text: spellings.get(n, text) for text, n in zip(others, numbers.tolist(), strict=True)}
+    same = {
+        text: spellings.get(number, text)
+        for text, number in zip(others, numbers.tolist(), strict=True)
+    }
     return Coded.joined([Coded([same.get(text, text) for text in column.values], column.codes)])
 
 

@@ -48,10 +48,12 @@ class Changes(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         *columns, segments = [*zip(*parts, strict=True)][: len(_TYPES)]
-        width = max(each.shape[1] for each in segments)
+        width = max(block.shape[1] for block in segments)
         padded = [
-            each if each.shape[1] == width else np.pad(each, ((0, 0), (0, width - each.shape[1])))
-            for each in segments
+            block
+            if block.shape[1] == width
+            else np.pad(block, ((0, 0), (0, width - block.shape[1])))
+            for block in segments
         ]
         features = {
             key: np.concatenate([part._codes(key) for part in parts])
@@ -108,7 +110,7 @@ class Changes(NamedTuple):
             for segment, chosen in groups(column[rows]):
                 # After a change of `segments`, one segment can stand in two columns.
                 parts.setdefault(segment, []).append(rows[chosen])
-        return {segment: np.concatenate(own) for segment, own in parts.items() if segment}
+        return {segment: np.concatenate(pieces) for segment, pieces in parts.items() if segment}
 
     def packed(self) -> "Packed":
         """Most columns hold one value throughout, or count up; both shrink to one value."""
@@ -128,7 +130,8 @@ class Changes(NamedTuple):
     def unpacked(cls, packed: "Packed") -> "Changes":
         size, width, blobs, money, classes, former = packed
         features = {
-            b[size:].decode(): np.frombuffer(b, np.uint8, size) for b in blobs[len(_TYPES) :]
+            blob[size:].decode(): np.frombuffer(blob, np.uint8, size)
+            for blob in blobs[len(_TYPES) :]
         }
         counts = [*[size] * (len(_TYPES) - 1), size * width]
         *first, serials, ranks, labels, previous, segments = map(_unpack, blobs, _TYPES, counts)
@@ -138,13 +141,13 @@ class Changes(NamedTuple):
         amounts = None if money is None else _unpack(money, _FLOAT, size)
         if not classes or former is None:
             return cls._make([*columns, features, amounts, None, None])
-        each = words_for(classes.classes)
-        truth = as_truth(_unpack(former, _INT, size * each).reshape(size, each), classes.classes)
+        words = words_for(classes.classes)
+        truth = as_truth(_unpack(former, _INT, size * words).reshape(size, words), classes.classes)
         return cls._make([*columns, features, amounts, classes.unpacked(), truth])
 
     def _codes(self, key: str) -> Codes:
-        own = self.features.get(key)
-        return np.full(len(self.scores), UNCOUNTED, np.uint8) if own is None else own
+        codes = self.features.get(key)
+        return np.full(len(self.scores), UNCOUNTED, np.uint8) if codes is None else codes
 
 
 class Packed(NamedTuple):

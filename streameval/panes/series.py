@@ -66,7 +66,8 @@ class Series:
 
     def copy(self) -> "Series":
         panes = {
-            i: replace(pane, summaries=pane.summaries.copy()) for i, pane in self.panes.items()
+            index: replace(pane, summaries=pane.summaries.copy())
+            for index, pane in self.panes.items()
         }
         unsaved = {index: set(segments) for index, segments in self.unsaved.items()}
         return replace(self, panes=panes, unsaved=unsaved, _total=None)
@@ -177,10 +178,10 @@ def feature_tallies(
     is_weighted = bool((weights != 1).any())
     for name, bins in settings.feature_bins.items():
         if (codes := changes.features.get(key := bins.key(name))) is not None:
-            own = is_new & (codes[rows] != UNCOUNTED)
-            if own.any():
+            is_counted = is_new & (codes[rows] != UNCOUNTED)
+            if is_counted.any():
                 tallies[key] = counted(
-                    codes[rows][own], weights[own] if is_weighted else None, bins
+                    codes[rows][is_counted], weights[is_counted] if is_weighted else None, bins
                 )
     return tallies
 
@@ -209,27 +210,31 @@ class _Postings:
         whole = rows if len(rows) < len(self.changes.scores) else slice(None)
         times = self.changes.times[whole]
         summaries = {WHOLE: self._summary(whole, WHOLE)}
-        for segment, own in self.changes.by_segment(rows).items():
-            summaries[segment] = self._summary(own, segment)
+        for segment, segment_rows in self.changes.by_segment(rows).items():
+            summaries[segment] = self._summary(segment_rows, segment)
         features = feature_tallies(self.changes, whole, self._settings)
         return Pane(born, int(times.min()), int(times.max()), Summaries(summaries), features)
 
     def _summary(self, rows: Ints | slice, segment: int) -> AnySummary:
-        weights, signs = (None if e is None else e[rows] for e in (self._weights, self._signs))
+        weights, signs = (
+            None if column is None else column[rows] for column in (self._weights, self._signs)
+        )
         return summary_of(self.changes, rows, spec(self._settings, segment), weights, signs)
 
 
 def summary_of(
     changes: Changes,
     rows: Ints | slice,
-    own: SketchSpec,
+    sketch_spec: SketchSpec,
     weights: Floats | None,
     signs: Floats | None = None,
 ) -> AnySummary:
     """The weights and signs are those of these rows."""
     labels = changes.labels[rows]
-    if own.classes:
-        classes = changes.classes.take(rows) if changes.classes else ClassRows.none(own.classes)
-        return ClassSummary.of(own, classes, labels, weights, signs)
+    if sketch_spec.classes:
+        classes = (
+            changes.classes.take(rows) if changes.classes else ClassRows.none(sketch_spec.classes)
+        )
+        return ClassSummary.of(sketch_spec, classes, labels, weights, signs)
     amounts = None if changes.amounts is None else changes.amounts[rows]
-    return Summary.of(own, changes.scores[rows], labels, weights, signs, amounts=amounts)
+    return Summary.of(sketch_spec, changes.scores[rows], labels, weights, signs, amounts=amounts)

@@ -20,7 +20,9 @@ class Summaries(Mapping[int, AnySummary]):
     so parts wait until they are read, or take twice the room of what they will join."""
 
     def __init__(self, summaries: Mapping[int, AnySummary] = {}) -> None:
-        self._parts: dict[int, tuple[AnySummary, ...]] = {n: (s,) for n, s in summaries.items()}
+        self._parts: dict[int, tuple[AnySummary, ...]] = {
+            segment: (summary,) for segment, summary in summaries.items()
+        }
         self._specs: tuple[SketchSpec, ...] = ()
 
     def __getitem__(self, segment: int) -> AnySummary:
@@ -49,11 +51,11 @@ class Summaries(Mapping[int, AnySummary]):
         specs = spec(settings, WHOLE), spec(settings, WHOLE + 1)
         if specs != self._specs:  # a correction means nothing apart from what it corrects
             self._parts, self._specs = {segment: (self[segment],) for segment in self}, specs
-        for segment in dict.fromkeys(segment for each in others for segment in each):
-            new = [each[segment] for each in others if segment in each]
+        for segment in dict.fromkeys(segment for other in others for segment in other):
+            new = [other[segment] for other in others if segment in other]
             self._parts[segment] = (*self._parts.get(segment, ()), *new)
             first, *waiting = self._parts[segment]
-            if len(waiting) > _MOST_PARTS or sum(each.size for each in waiting) > 2 * first.size:
+            if len(waiting) > _MOST_PARTS or sum(part.size for part in waiting) > 2 * first.size:
                 self._merge(segment)
 
     def copy(self) -> "Summaries":

@@ -34,7 +34,9 @@ class Audit:
         self._settings = settings.unbinned() if request.exact else settings
         self._joined = joined = Joined(kept, engine.config, self._settings)
         for field in (
-            f for f in (*request.segments, request.group) if f and f not in joined.fields
+            name
+            for name in (*request.segments, request.group)
+            if name and name not in joined.fields
         ):
             raise NotKept(
                 f"the field {shown(field)} is not kept for the model {shown(self._name)}: name it "
@@ -101,7 +103,11 @@ class Audit:
     ) -> list[Result]:
         results, unkept = self._measured(name, rows, period, options, False), self._joined.unkept
         is_partial = bool(unkept and unkept.overlaps(*period))
-        return [r for r in self._checked(results, rows, is_partial) if r.events or not r.segment]
+        return [
+            result
+            for result in self._checked(results, rows, is_partial)
+            if result.events or not result.segment
+        ]
 
     def _measured(
         self,
@@ -115,12 +121,16 @@ class Audit:
         place = Place.of(self._name, name, period or self._held(rows), writer.hints)
         members, results = {WHOLE: rows, **predictions.by_segment(rows)}, []
         for number, segment in numbered(writer.segments.known, settings):
-            own = members.get(number, rows[:0])
-            weights = None if (predictions.weights[own] == 1).all() else predictions.weights[own]
-            summary = summary_of(predictions, own, spec(settings, number), weights)
+            segment_rows = members.get(number, rows[:0])
+            weights = (
+                None
+                if (predictions.weights[segment_rows] == 1).all()
+                else predictions.weights[segment_rows]
+            )
+            summary = summary_of(predictions, segment_rows, spec(settings, number), weights)
             result = options.answer(settings, summary, segment, only_labelled=only_labelled)
             if self._grouping:
-                result = self._grouping.measured(result, predictions, own)
+                result = self._grouping.measured(result, predictions, segment_rows)
             results.append(place.put(result, segment))
         if not only_labelled:
             counts = feature_tallies(predictions, rows, settings)

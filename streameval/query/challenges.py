@@ -53,18 +53,27 @@ class Challenges:
     def added(self, report: Report, model: str | None, *, curves: bool) -> Report:
         """With those in which a model has a part, or with all."""
         self.refresh(asked=True)
-        own = [each for each in self.latest if model in (None, each.model, each.champion)]
-        return replace(report, challenges=own if curves else [each.brief() for each in own])
+        challenges = [
+            challenge
+            for challenge in self.latest
+            if model in (None, challenge.model, challenge.champion)
+        ]
+        return replace(
+            report,
+            challenges=challenges if curves else [challenge.brief() for challenge in challenges],
+        )
 
     def record(self) -> None:
         """A new verdict goes into the record of alerts."""
         log = self._engine.alert_log
-        for each in self.latest:
+        for challenge in self.latest:
             with log.together():
-                if each.time and _is_news(each, self._told.get(each.model, "undecided")):
-                    self._told[each.model] = each.verdict
-                    log.put("verdict", each.model, each.verdict)
-                    log.announce(readings.of_challenge(each, as_datetime(self._engine.now())))
+                if challenge.time and _is_news(
+                    challenge, self._told.get(challenge.model, "undecided")
+                ):
+                    self._told[challenge.model] = challenge.verdict
+                    log.put("verdict", challenge.model, challenge.verdict)
+                    log.announce(readings.of_challenge(challenge, as_datetime(self._engine.now())))
 
     def close(self) -> None:
         if self._lock.acquire(timeout=_PATIENCE):
@@ -109,10 +118,11 @@ class _Trial:
                 _pending(self._config, self._names[0]), message=message, time=as_datetime(now)
             )
             return
-        delay = max(each.delay for each in self._followed[1].settings.windows.values())
+        delay = max(window.delay for window in self._followed[1].settings.windows.values())
         until = now - microseconds(delay) if delay else LAST
         self._is_behind |= bool(delay) and any(
-            np.any((each.times > self._until) & (each.times <= until)) for each in self._followed
+            np.any((followed.times > self._until) & (followed.times <= until))
+            for followed in self._followed
         )
         is_due = time.monotonic() >= self._rested or (asked and self._cost < _QUICK)
         if self._is_behind and is_due:
@@ -125,30 +135,32 @@ class _Trial:
             self._rested = time.monotonic() + _REST * self._cost
 
     def close(self) -> None:
-        for each in self._followed:
-            each.close()
+        for followed in self._followed:
+            followed.close()
         self._followed, self._basis = [], None
 
     def _read(self, engine: Engine) -> None:
         with ExitStack() as held:
             kept = [_kept(held, engine, name) for name in self._names]
-            event_logs = [each.model.event_log for each in kept if each.model.event_log]
+            event_logs = [
+                kept_model.model.event_log for kept_model in kept if kept_model.model.event_log
+            ]
             first, _ = kept[0].model.writer.counters.span or (0, 0)
             # A rebuild or a reset gives a model another key, and an undo leads to a rebuild.
             basis = (
                 first,
-                [each.model.record.live for each in kept],
-                [(j.stored.undos, j.stored.lost) for j in event_logs],
-                [each.model.record.gap for each in kept],
+                [kept_model.model.record.live for kept_model in kept],
+                [(event_log.stored.undos, event_log.stored.lost) for event_log in event_logs],
+                [kept_model.model.record.gap for kept_model in kept],
             )
             if basis != self._basis:
                 self.close()
                 since = first - microseconds(self._config.model(self._names[1]).id_lifetime)
                 self._followed = [Followed(self._config, name, since) for name in self._names]
                 self._basis, self._rested, self._is_behind = basis, 0, True
-                for followed, each in zip(self._followed, kept, strict=True):
-                    unkept = each.base.counters.extent
-                    gaps = unkept, each.base.counters.gap, each.model.record.gap
+                for followed, kept_model in zip(self._followed, kept, strict=True):
+                    unkept = kept_model.base.counters.extent
+                    gaps = unkept, kept_model.base.counters.gap, kept_model.model.record.gap
                     followed.is_complete = not any(gap and gap.last >= first for gap in gaps)
             for followed, event_log in zip(self._followed, event_logs, strict=True):
                 self._is_behind |= followed.catch_up(event_log)
@@ -175,10 +187,13 @@ def _kept(held: ExitStack, engine: Engine, name: str) -> Kept:
 
 
 def _pending(config: Config, name: str) -> Challenge:
-    own = config.model(name)
+    settings = config.model(name)
     message = "The verdict is being worked out from the kept events."
     return Challenge(
-        model=name, champion=own.challenges or "", tolerance=own.tolerance, message=message
+        model=name,
+        champion=settings.challenges or "",
+        tolerance=settings.tolerance,
+        message=message,
     )
 
 

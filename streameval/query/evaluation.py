@@ -72,8 +72,10 @@ class Evaluation:
     def add(self, table: Table, model: str | None = None) -> RowCounts:
         decoded = validate([table], self.config, self._now, model, self.models)
         for batch in decoded.batches:
-            own = dated(batch, self.config, decoded.row_counts) if self.needs_times else batch
-            self.enter(own, decoded.row_counts)
+            dated_batch = (
+                dated(batch, self.config, decoded.row_counts) if self.needs_times else batch
+            )
+            self.enter(dated_batch, decoded.row_counts)
         self.rejected.update(decoded.row_counts.reasons)
         if not self._joining:
             names = (name for name, _ in decoded.row_counts.rejections)
@@ -86,7 +88,10 @@ class Evaluation:
         kept = (fields.model, fields.id, fields.label)
         if fields.id in table.columns:
             table = with_a_label(table, self.config)
-        table = replace(table, columns={k: c for k, c in table.columns.items() if k in kept})
+        table = replace(
+            table,
+            columns={field: column for field, column in table.columns.items() if field in kept},
+        )
         first, *others = [None] if fields.model in table.columns else self.models
         self._shared_labels |= bool(others)
         counted = self.rejected.copy()
@@ -112,12 +117,14 @@ class Evaluation:
             self._listener(batch, entered)
         if model.writer.ids.unwritten >= RECENT:
             model.writer.ids = model.writer.ids.tidied(IdExpiry(FIRST, FIRST))
-            self._blocks.sweep({name for m in self.models.values() for name in m.writer.ids.files})
+            self._blocks.sweep(
+                {name for other in self.models.values() for name in other.writer.ids.files}
+            )
         if len(entered.changes.scores) and not self._only_joining:
             model.unfolded.append(entered.changes)
         # Unbinned summaries grow with the rows, so each fold waits for as many as came before.
         wait = model.folded if model.settings.bins == UNBINNED else 0
-        if sum(len(each.scores) for each in model.unfolded) > wait:
+        if sum(len(changes.scores) for changes in model.unfolded) > wait:
             self._fold(model)
 
     def absorb(self, name: str, folded: PartialPanes, *, timed: bool) -> None:
@@ -143,7 +150,10 @@ class Evaluation:
 
     def room(self) -> int:
         """How many more segment values the limits allow."""
-        used = (m.writer.segments.named(self.config.segment_fields) for m in self.models.values())
+        used = (
+            model.writer.segments.named(self.config.segment_fields)
+            for model in self.models.values()
+        )
         return self.config.limits.segments - sum(used)
 
     def report(self, *, curves: bool = False, goals: Goals | None = None) -> Report:
@@ -177,12 +187,15 @@ class Evaluation:
         pane = pane_of_totals(model, self._periods, self._within or (FIRST, LAST))
         held = pane.summaries
         segments = numbered(model.writer.segments.known, model.settings)
-        made = Reference.of({each: held[n] for n, each in segments if n in held}, model.settings)
+        made = Reference.of(
+            {segment: held[number] for number, segment in segments if number in held},
+            model.settings,
+        )
         if times := held_times(pane, model):
             made = made.noting(start=as_datetime(times[0]), end=as_datetime(times[1]))
         found = samples.of_model[name].baselines()
         return msgspec.structs.replace(
-            made, features={n: found[n] for n in model.settings.features}
+            made, features={feature: found[feature] for feature in model.settings.features}
         )
 
     def leave_out(self, features: Collection[str]) -> None:
@@ -220,10 +233,11 @@ class Evaluation:
         strays = None
         for model in self.models.values():
             runs = model.writer.ids.written(IdExpiry(FIRST, FIRST)).stored.runs
-            own = [
-                each[HIGH][unmarked(each[KIND]) == UNSCORED] for each in merged(self._blocks, runs)
+            unscored = [
+                entries[HIGH][unmarked(entries[KIND]) == UNSCORED]
+                for entries in merged(self._blocks, runs)
             ]
-            hashes = np.concatenate([np.zeros(0, np.int64), *own])
+            hashes = np.concatenate([np.zeros(0, np.int64), *unscored])
             strays = hashes if strays is None else np.intersect1d(strays, hashes)
         return 0 if strays is None else len(strays)
 
@@ -244,8 +258,8 @@ class FeatureSamples:
     def hear(self, batch: Batch, entered: Entered) -> None:
         new, rows = entered.predictions
         if len(rows):
-            own = batch.take(rows)
-            columns = {**own.segments, **own.features}
+            predictions = batch.take(rows)
+            columns = {**predictions.segments, **predictions.features}
             self.of_model[batch.model].add(new.serials, np.zeros_like(rows), new.weights, columns)
 
 

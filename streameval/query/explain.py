@@ -56,11 +56,11 @@ class ExplainRequest:
         class_name: object = None,
     ) -> "ExplainRequest":
         """From what a user gave."""
-        new, old = (prediction_range(*each, zone) for each in (later, earlier))
+        new, old = (prediction_range(*days, zone) for days in (later, earlier))
         if window is not None and new:
             raise StreamevalError("give a window or a range of days, not both")
         if new and not old:  # as long by the clocks, whatever summer time does
-            first, stop = (as_datetime(each).astimezone(zone) for each in new)
+            first, stop = (as_datetime(edge).astimezone(zone) for edge in new)
             length = min(stop - first, first - first.replace(year=2, day=1))  # there is no year 0
             old = as_microseconds(first - length, zone), new[0]
         return cls(
@@ -79,7 +79,7 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     place = _chosen_class(request, report, settings)
     class_name = None if place is None else settings.classes[place]
     if class_name:
-        report = replace(report, results=[each.of_class(class_name) for each in report.results])
+        report = replace(report, results=[result.of_class(class_name) for result in report.results])
     window = None if request.later else window_to_explain(report, settings)
     metric = request.metric or watched_metric(window)
     with engine.kept(name) as kept:
@@ -93,7 +93,7 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     # Where only positives are reported, any batch of them looks wrong, and an undo hides a fault.
     batches = joined.batches if settings.implied_label == UNLABELLED else None
     lacking = sorted({*gathering.sample.lacking, *({*settings.features} - {*joined.fields})})
-    spans = [each for each in (request.earlier, request.later) if each]
+    spans = [span for span in (request.earlier, request.later) if span]
     unkept = joined.unkept
     is_partial = unkept and (is_cut or any(unkept.overlaps(*span) for span in spans))
     notes = [_PARTIAL] if is_partial else []
@@ -117,7 +117,9 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     )
     observed = gathering.observed(joined.labels, settings.higher_is_positive, batches)
     found = replace(explanation(*observed, context), window=window.window if window else None)
-    is_poor = window and any(a.metric == metric and a.side == "low" for a in window.alerts)
+    is_poor = window and any(
+        alert.metric == metric and alert.side == "low" for alert in window.alerts
+    )
     if is_poor and found.verdict == "noise":
         return replace(found, notes=[*found.notes, _AS_POOR])
     return found
@@ -125,7 +127,7 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
 
 def _chosen_class(request: ExplainRequest, report: Report, settings: ModelConfig) -> int | None:
     name = request.class_name or next(
-        filter(None, (r.alerting_class for r in report.results)), None
+        filter(None, (result.alerting_class for result in report.results)), None
     )
     if settings.classes and not name:
         raise StreamevalError(
@@ -177,14 +179,14 @@ def _gathered(joined: Joined, predictions: Changes, before: Ints, after: Ints) -
     is_later = np.isin(rows, after)
     places, done = joined.places(predictions)[rows], 0
     for count, columns in joined.columns(places):
-        own = slice(done, done := done + count)
+        part = slice(done, done := done + count)
         gathering.add(
-            places[own],
-            predictions.scores[rows[own]],
-            predictions.weights[rows[own]],
+            places[part],
+            predictions.scores[rows[part]],
+            predictions.weights[rows[part]],
             columns,
-            later=is_later[own],
-            positive=predictions.labels[rows[own]] == POSITIVE,
+            later=is_later[part],
+            positive=predictions.labels[rows[part]] == POSITIVE,
         )
     return gathering
 

@@ -79,7 +79,9 @@ class Explainer:
             ended = time.monotonic()
             with self._changed:
                 models = self._engine.models
-                self._done = {r: each for r, each in self._done.items() if r.model in models}
+                self._done = {
+                    asked: worked for asked, worked in self._done.items() if asked.model in models
+                }
                 self._done[request] = done._replace(
                     fresh_until=ended + max(_FRESH, _REST * (ended - began))
                 )

@@ -53,12 +53,14 @@ class Explaining:
         self._labels.add(entered.changes)
         new, rows = entered.predictions
         if len(rows):
-            own = batch.take(rows)
+            predictions = batch.take(rows)
             later = (
                 np.full(len(rows), self.later) if self._split is None else new.times >= self._split
             )
-            self._counts = [n + int((later == side).sum()) for side, n in enumerate(self._counts)]
-            columns = {**own.segments, **own.features}
+            self._counts = [
+                count + int((later == side).sum()) for side, count in enumerate(self._counts)
+            ]
+            columns = {**predictions.segments, **predictions.features}
             self._gathering.add(
                 new.serials,
                 new.scores,
@@ -75,10 +77,10 @@ class Explaining:
                 raise StreamevalError(f"there are no predictions{whose} in {side.name}")
         labels, settings = self._labels.by_serial(), self._config.model(self._model or "")
         before, after = self._gathering.observed(labels, settings.higher_is_positive)
-        for name in [each for each in before.columns if folded(each) == "batch"][:1]:
+        for name in [column for column in before.columns if folded(column) == "batch"][:1]:
             if name not in settings.segments:
-                for each in (before, after):
-                    each.batches = Coded.joined([*map(as_text, each.columns.pop(name))])
+                for period in (before, after):
+                    period.batches = Coded.joined([*map(as_text, period.columns.pop(name))])
         return explanation(
             before, after, replace(context, segments=settings.segments, class_name=self._class_name)
         )

@@ -63,12 +63,12 @@ class _Rows:
             self._has_weights |= events.batch.weights is not None
             for name, column in events.batch.features.items():
                 if isinstance(column, Coded):
-                    kinds[name].update(_kind(each) for each in column.values if each != NO_VALUE)
+                    kinds[name].update(_kind(value) for value in column.values if value != NO_VALUE)
                 elif not np.isnan(column).all():
                     kinds[name].add(pl.Float64)
         kinds |= {name: {pl.String} for name in settings.segments}
         self._kinds = {
-            name: own.pop() if len(own) == 1 else pl.String for name, own in kinds.items()
+            name: found.pop() if len(found) == 1 else pl.String for name, found in kinds.items()
         }
 
     def frames(self, first: int, stop: int) -> Iterator[pl.DataFrame]:
@@ -83,7 +83,10 @@ class _Rows:
         place = 0
         for _, events in self._joined.event_log.read(None):
             if events.origins:
-                batch, arrived = events.batch, events.each([o.arrived for o in events.origins])
+                batch, arrived = (
+                    events.batch,
+                    events.each([origin.arrived for origin in events.origins]),
+                )
                 labels = self._joined.labels[place : (place := place + len(batch))]
                 times = np.where(batch.times == NO_TIME, arrived, batch.times)
                 rows = ((labels != NO_PREDICTION) & (times >= first) & (times < stop)).nonzero()[0]
@@ -124,15 +127,15 @@ class _Rows:
         else:
             known = {names.label: pl.Series(classes).gather(rows.truth.argmax(axis=1))}
         unknown = pl.Series(labels != LABELLED)
-        return columns | {name: each.set(unknown, None) for name, each in known.items()}
+        return columns | {name: column.set(unknown, None) for name, column in known.items()}
 
     def _spelt(self, labels: Labels) -> pl.Series:
         """Where an empty label would count as negative, an unlabelled one is a withdrawn one."""
         settings = self._settings
         none = UNLABELLED if settings.implied_label == UNLABELLED else WITHDRAWN
         spellings = [settings.spelling(label) for label in (0, 1, none)]
-        if any(isinstance(each, str) for each in spellings):
-            spellings = [None if each is None else str(each) for each in spellings]
+        if any(isinstance(spelling, str) for spelling in spellings):
+            spellings = [None if spelling is None else str(spelling) for spelling in spellings]
         return pl.Series(spellings).gather(labels)
 
 

@@ -41,14 +41,14 @@ class Followed:
     def catch_up(self, event_log: EventLog) -> bool:
         """Says whether anything has changed."""
         replay, changed = self._replay, False
-        wanted = (each.meta.start for each in event_log.pieces if each.meta.last >= self._since)
+        wanted = (piece.meta.start for piece in event_log.pieces if piece.meta.last >= self._since)
         self.is_complete &= not replay.position or replay.position >= event_log.stored.start
         if not self.size:
             replay.position = max(replay.position, next(wanted, event_log.stop))
         for events, entered in replay.advance(event_log):
             new, rows = entered.predictions
-            own = (new.times >= self._since).nonzero()[0]
-            self._add(new.take(own), events.batch.take(rows[own]))
+            recent = (new.times >= self._since).nonzero()[0]
+            self._add(new.take(recent), events.batch.take(rows[recent]))
             self._relabel(entered.changes)
             changed |= bool(len(entered.changes.scores))
         self.is_complete &= not self._writer.counters.gap
@@ -75,9 +75,9 @@ class Followed:
         """The places among these rows of each segment's. Values are spelt by their keys."""
         known, found = self._writer.segments.known, {}
         for field in self.settings.segments:
-            for number, own in groups(self._column(f"segment {field}", np.int32)[rows]):
+            for number, places in groups(self._column(f"segment {field}", np.int32)[rows]):
                 if number:
-                    found[Segment(field, segment_key(known[number - 1].value))] = own
+                    found[Segment(field, segment_key(known[number - 1].value))] = places
         return found
 
     def close(self) -> None:

@@ -62,12 +62,14 @@ def explain(
     config = parse({"fields": fields | unused, "defaults": settings})
     frames["before"].require(config, [score, weight, *config.further_fields])
     frames["after"].require(config, [score, weight, *config.segment_fields])
-    if not any(each.has(config, label) for each in frames.values()) and label != "label":
+    if not any(frame.has(config, label) for frame in frames.values()) and label != "label":
         frames["before"].require(config, [label])
     left_out: dict[str, str] = {}
     if features is None:
         config = config.with_settings(
-            features=candidates(config, (n for f in frames.values() for n in f.names))
+            features=candidates(
+                config, (column for frame in frames.values() for column in frame.names)
+            )
         )
         kept, left_out = chosen(config, next(frames["before"].tables(config, 5000)))
         config = config.with_settings(features=kept)
@@ -99,14 +101,14 @@ class _Frame:
                 f"{name} is of the type {type(frame).__name__}: give a pandas or polars DataFrame"
             )
         self._frame, self._name, self.names = frame, name, [*map(str, frame.columns)]
-        for twice in (each for each, count in Counter(self.names).items() if count > 1):
+        for twice in (column for column, count in Counter(self.names).items() if count > 1):
             raise StreamevalError(f"{name} has two columns named {shown(twice)}: rename one")
 
     def has(self, config: Config, name: str) -> bool:
         return name in ReadOptions.of(config).match(self.names)
 
     def require(self, config: Config, names: Sequence[str | None]) -> None:
-        for name in (each for each in names if each and not self.has(config, each)):
+        for name in (column for column in names if column and not self.has(config, column)):
             near = suggestion(name, self.names)
             raise StreamevalError(f"{self._name} has no column {shown(name)}; {near}")
 
@@ -115,7 +117,10 @@ class _Frame:
         places = ReadOptions.of(config).match(self.names)
         for first in range(0, max(len(self._frame), 1), size):
             lines = np.arange(first, min(first + size, len(self._frame)))
-            yield Table(lines, {n: self._column(own[0], first, size) for n, own in places.items()})
+            yield Table(
+                lines,
+                {name: self._column(columns[0], first, size) for name, columns in places.items()},
+            )
 
     def _column(self, place: int, first: int, size: int) -> Column:
         if isinstance(self._frame, pl.DataFrame):

@@ -36,7 +36,10 @@ class GroupedRows:
         else:
             rows = np.concatenate([self._by_period[period] for period in periods])
         members = {WHOLE: rows, **predictions.by_segment(rows)}
-        return (self._grouping.measured(r, predictions, members[n]) for n, r in results.items())
+        return (
+            self._grouping.measured(result, predictions, members[number])
+            for number, result in results.items()
+        )
 
     @cached_property
     def _predictions(self) -> Changes:

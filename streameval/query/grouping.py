@@ -28,7 +28,8 @@ class Grouping:
         values, codes = Coded.of(taken(column, rows))
         known = self._numbers
         numbers = [
-            NO_GROUP if is_missing(v) else known.setdefault(key(v), len(known)) for v in values
+            NO_GROUP if is_missing(value) else known.setdefault(key(value), len(known))
+            for value in values
         ]
         self._parts.append(np.array(numbers, np.int64)[codes])
 

@@ -74,27 +74,31 @@ class _Guesser:
             return
         pattern = re.compile(rf"(^|[_.])({_NAMES[role]})($|[_.])")
         unused = self._unused(columns)
-        names = [n for n, own in unused.items() if pattern.search(_words(n)) and fits(n, own)]
+        names = [
+            name
+            for name, column in unused.items()
+            if pattern.search(_words(name)) and fits(name, column)
+        ]
         if len(names) == 1:
             self._set_field(
                 role, names[0], f"{shown(names[0])} is the one column that is named like it"
             )
         elif required or (names and role == "label"):
             listed = ", ".join(map(shown, (names or [*columns])[:20]))
-            each = ". If there is one for each class, give --classes" * (len(names) > 2)
+            advice = ". If there is one for each class, give --classes" * (len(names) > 2)
             raise StreamevalError(
-                f"name the {role} with --{role}: it could be any of {listed}{each}"
+                f"name the {role} with --{role}: it could be any of {listed}{advice}"
             )
 
     def labels(self) -> None:
         config = self.guesses.config
-        own = {folded(n): each for n, each in self._outcomes.items()}.get(
+        column = {folded(name): outcome for name, outcome in self._outcomes.items()}.get(
             folded(config.fields.label)
         )
-        if own is None or config.defaults.positive or config.defaults.classes:
+        if column is None or config.defaults.positive or config.defaults.classes:
             return
         withdrawn = {*map(label_text, config.defaults.indeterminate)}
-        values = [each for each in _values(own) if label_text(each) not in withdrawn]
+        values = [value for value in _values(column) if label_text(value) not in withdrawn]
         if not self._classes(values) and not {*map(label_text, values)} <= DEFAULT_LABELS.keys():
             if len(values) != 2:
                 raise StreamevalError(
@@ -107,7 +111,9 @@ class _Guesser:
     def further_columns(self) -> None:
         guesses, unused = self.guesses, self._unused(self._columns)
         kinds = {
-            n: choice.by_values(n, own) for n, own in unused.items() if not choice.is_empty(own)
+            name: choice.by_values(name, column)
+            for name, column in unused.items()
+            if not choice.is_empty(column)
         }
         guesses.ids = [name for name, kind in kinds.items() if kind == "an id"]
         usable = {name: unused[name] for name, kind in kinds.items() if not kind}
@@ -133,7 +139,9 @@ class _Guesser:
         ]
         fitting = [pattern for pattern in patterns if {*spread(pattern, labels)} <= {*names}]
         if score != Fields().score:
-            fitting = [p for p in fitting if p.startswith(score.removesuffix("*"))]
+            fitting = [
+                pattern for pattern in fitting if pattern.startswith(score.removesuffix("*"))
+            ]
         if len(fitting) != 1:
             return False
         places = dict(zip(labels, map(names.index, spread(fitting[0], labels)), strict=True))
@@ -147,7 +155,7 @@ class _Guesser:
 
     def _unused(self, columns: Mapping[str, Feature]) -> dict[str, Feature]:
         taken = {*map(folded, ReadOptions.of(self.guesses.config).roles)}
-        return {name: each for name, each in columns.items() if folded(name) not in taken}
+        return {name: column for name, column in columns.items() if folded(name) not in taken}
 
     def _set_field(self, role: str, name: str, reason: str) -> None:
         config = self.guesses.config
@@ -172,7 +180,7 @@ def _values(column: Feature) -> list[str]:
 
 
 def _holds_times(name: str, column: Feature) -> bool:
-    first = [each for each in Coded.of(column).values[:20] if each != NO_VALUE]
+    first = [value for value in Coded.of(column).values[:20] if value != NO_VALUE]
     return choice.by_values(name, column) == "a time" or bool(
         first and all(map(times.parse, first))
     )

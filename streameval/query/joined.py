@@ -54,7 +54,7 @@ class Joined:
     @property
     def fields(self) -> list[str]:
         """Those that are kept of any of the events."""
-        return [*{name: None for each in self.event_log.pieces for name in each.meta.fields}]
+        return [*{name: None for piece in self.event_log.pieces for name in piece.meta.fields}]
 
     @property
     def gaps(self) -> list[Gap]:
@@ -81,7 +81,7 @@ class Joined:
 
     def columns(self, places: Ints) -> Iterator[tuple[int, dict[str, Feature]]]:
         """After `replay`, the kept fields at these ascending places: how many, and their values."""
-        place = max(each for each in self._positions if each <= places[0])
+        place = max(start for start in self._positions if start <= places[0])
         for _, events in self.event_log.read(None, self._positions[place]):
             first, stop = places.searchsorted([place, place + len(events.batch)])
             if first < stop:
@@ -113,5 +113,7 @@ class Joined:
         if changes.classes:
             self._truth[places] = as_words(changes.classes.truth[rows])
         if len(sources := entered.sources[rows]):
-            codes = events.each([known.setdefault(o.batch, len(known)) for o in events.origins])
+            codes = events.each(
+                [known.setdefault(origin.batch, len(known)) for origin in events.origins]
+            )
             self._labelled_by[places] = (codes * (events.batch.labels != UNLABELLED))[sources]

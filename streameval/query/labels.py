@@ -16,6 +16,6 @@ class LatestLabels:
     def by_serial(self) -> Labels:
         size = max(int(serials.max(initial=0)) for serials, _ in self._changes) + 1
         labels = np.full(size, UNLABELLED, np.int8)
-        for serials, own in self._changes:
-            labels[serials] = own
+        for serials, new_labels in self._changes:
+            labels[serials] = new_labels
         return labels

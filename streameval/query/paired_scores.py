@@ -50,7 +50,10 @@ class PairedScores:
             table = table.take(_rows_at(table.lines, batch.lines))
             table = replace(table, malformed=(), skipped=0)
         else:
-            batches = {n: b.take(_rows_at(b.lines, table.lines)) for n, b in batches.items()}
+            batches = {
+                model: scored.take(_rows_at(scored.lines, table.lines))
+                for model, scored in batches.items()
+            }
             self._rows = self._rows[:0]
             self.joining.enter(next(iter(batches.values())), row_counts)
             for name, batch in batches.items():
@@ -75,25 +78,26 @@ class PairedScores:
             else [*self._models.values()]
         )
         champion, *others = arms = [
-            Arm(batch.model, own, batch.scores[known], labels[known], weights, segments)
-            for batch, own in zip(batches, settings, strict=True)
+            Arm(batch.model, model_settings, batch.scores[known], labels[known], weights, segments)
+            for batch, model_settings in zip(batches, settings, strict=True)
         ]
         comparison = compare(arms)
         challenges = [
-            Contest(a, champion, True, tolerance, len(others)).challenge().brief() for a in others
+            Contest(challenger, champion, True, tolerance, len(others)).challenge().brief()
+            for challenger in others
         ]
         settled = np.where(labels == UNLABELLED, np.int8(WITHDRAWN), labels)
         results = [
             result
-            for batch, own in zip(batches, settings, strict=True)
-            for result in self._results(replace(batch, labels=settled), own, curves)
+            for batch, model_settings in zip(batches, settings, strict=True)
+            for result in self._results(replace(batch, labels=settled), model_settings, curves)
         ]
         join = self.joining.report().join
         return Report(results, dict(self.joining.rejected), join, comparison, challenges=challenges)
 
     @property
     def _is_mixed(self) -> bool:
-        return len({each.higher_is_positive for each in self._models.values()}) > 1
+        return len({settings.higher_is_positive for settings in self._models.values()}) > 1
 
     def _hear(self, batch: Batch, entered: Entered) -> None:
         self._labels.add(entered.changes)
@@ -102,8 +106,8 @@ class PairedScores:
 
     def _results(self, batch: Batch, settings: ModelConfig, curves: bool) -> list[Result]:
         bins = max(len(batch), 2)  # the rows are at hand, so the results can be exact
-        own = msgspec.structs.replace(settings, bins=bins, alerts=(), reference=None)
-        config = msgspec.structs.replace(self._config, defaults=own, models={})
+        exact_settings = msgspec.structs.replace(settings, bins=bins, alerts=(), reference=None)
+        config = msgspec.structs.replace(self._config, defaults=exact_settings, models={})
         with closing(Evaluation(config, self._now)) as evaluation:
             evaluation.enter(batch, RowCounts())
             return evaluation.report(curves=curves).results
@@ -132,7 +136,9 @@ def _segments(batch: Batch, rows: Ints) -> dict[Segment, Ints]:
         same = np.array(
             [firsts.setdefault(segment_key(value), code) for code, value in enumerate(values)]
         )
-        found |= {Segment(field, values[code]): own for code, own in groups(same[codes[rows]])}
+        found |= {
+            Segment(field, values[code]): places for code, places in groups(same[codes[rows]])
+        }
     return found
 
 

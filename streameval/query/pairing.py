@@ -26,33 +26,45 @@ class Arms(NamedTuple):
 
 def arms(model: Followed, champion: Followed, until: int) -> Arms:
     """Of the predictions made by `until`."""
-    own, theirs = _pairs(model, champion)
-    alone = np.delete(np.arange(model.size), own), np.delete(np.arange(champion.size), theirs)
-    if _is_shadow(model, champion, own, alone):
-        labels, sent_apart = champion.labels[theirs], model.labels[own]
+    model_rows, champion_rows = _pairs(model, champion)
+    alone = (
+        np.delete(np.arange(model.size), model_rows),
+        np.delete(np.arange(champion.size), champion_rows),
+    )
+    if _is_shadow(model, champion, model_rows, alone):
+        labels, sent_apart = champion.labels[champion_rows], model.labels[model_rows]
         is_missing = (labels == champion.settings.implied_label) & (sent_apart != UNLABELLED)
         labels = np.where(is_missing, sent_apart, labels)
-        chosen = (labels != UNLABELLED) & (champion.times[theirs] <= until)
-        own, theirs, labels = own[chosen], theirs[chosen], labels[chosen]
-        (mine, _), (others, weights) = model.scored(own), champion.scored(theirs)
-        segments = model.segments(own) | champion.segments(theirs)
-        return Arms(
-            Arm(model.name, model.settings, mine, labels, weights, segments),
-            Arm(champion.name, champion.settings, others, labels, weights, segments),
-            True,
-            _span(champion.times[theirs]),
+        chosen = (labels != UNLABELLED) & (champion.times[champion_rows] <= until)
+        model_rows, champion_rows, labels = (
+            model_rows[chosen],
+            champion_rows[chosen],
+            labels[chosen],
         )
-    own, theirs = (
-        rows[(each.times[rows] <= until) & (each.labels[rows] != UNLABELLED)]
-        for each, rows in zip((model, champion), alone, strict=True)
+        (model_scores, _), (champion_scores, weights) = (
+            model.scored(model_rows),
+            champion.scored(champion_rows),
+        )
+        segments = model.segments(model_rows) | champion.segments(champion_rows)
+        return Arms(
+            Arm(model.name, model.settings, model_scores, labels, weights, segments),
+            Arm(champion.name, champion.settings, champion_scores, labels, weights, segments),
+            True,
+            _span(champion.times[champion_rows]),
+        )
+    model_rows, champion_rows = (
+        rows[(followed.times[rows] <= until) & (followed.labels[rows] != UNLABELLED)]
+        for followed, rows in zip((model, champion), alone, strict=True)
     )
-    mine, others = _balance(model.times[own], champion.times[theirs])
-    own, theirs = own[mine > 0], theirs[others > 0]
+    model_balance, champion_balance = _balance(
+        model.times[model_rows], champion.times[champion_rows]
+    )
+    model_rows, champion_rows = model_rows[model_balance > 0], champion_rows[champion_balance > 0]
     return Arms(
-        _arm(model, own, mine[mine > 0]),
-        _arm(champion, theirs, others[others > 0]),
+        _arm(model, model_rows, model_balance[model_balance > 0]),
+        _arm(champion, champion_rows, champion_balance[champion_balance > 0]),
         False,
-        _span(np.append(model.times[own], champion.times[theirs])),
+        _span(np.append(model.times[model_rows], champion.times[champion_rows])),
     )
 
 
@@ -60,7 +72,7 @@ def _pairs(model: Followed, champion: Followed) -> tuple[Ints, Ints]:
     """The rows of each that have the same id, in the champion's order. Of an id that has been used
     again, those that are nearest in time."""
     ids, times = (
-        np.concatenate([getattr(each, name) for each in (model, champion)])
+        np.concatenate([getattr(followed, name) for followed in (model, champion)])
         for name in ("ids", "times")
     )
     order = ids.argsort()
@@ -79,17 +91,17 @@ def _pairs(model: Followed, champion: Followed) -> tuple[Ints, Ints]:
     one, other = order[starts[is_nearest]], order[starts[is_nearest] + 1]
     partners = np.full(champion.size, -1)
     partners[np.maximum(one, other) - model.size] = np.minimum(one, other)
-    theirs = np.flatnonzero(partners >= 0)
-    return partners[theirs], theirs
+    champion_rows = np.flatnonzero(partners >= 0)
+    return partners[champion_rows], champion_rows
 
 
 def _is_shadow(model: Followed, champion: Followed, paired: Ints, alone: tuple[Ints, Ints]) -> bool:
     """Whether the champion also scored most of the challenger's latest. Those that it may yet
     score, or that came while it had no traffic of its own, do not count against that."""
-    own, theirs = alone
-    is_due = model.times[own] <= champion.times.max(initial=FIRST)
-    own = own[is_due | (model.labels[own] != UNLABELLED)]
-    split = own[_balance(model.times[own], champion.times[theirs])[0] > 0]
+    model_rows, champion_rows = alone
+    is_due = model.times[model_rows] <= champion.times.max(initial=FIRST)
+    model_rows = model_rows[is_due | (model.labels[model_rows] != UNLABELLED)]
+    split = model_rows[_balance(model.times[model_rows], champion.times[champion_rows])[0] > 0]
     latest = np.sort(np.append(paired, split))[-_LATEST:]
     return bool(2 * np.isin(latest, paired).sum() > len(latest))
 
@@ -104,7 +116,7 @@ def _balance(first: Ints, second: Ints) -> tuple[Floats, Floats]:
         return np.zeros(len(first)), np.zeros(len(second))
     *shorter, daily = (_weights(first // length, second // length) for length in _SLICES)
     enough = 0.9 * np.count_nonzero(daily[0])
-    return next((each for each in shorter if np.count_nonzero(each[0]) >= enough), daily)
+    return next((weights for weights in shorter if np.count_nonzero(weights[0]) >= enough), daily)
 
 
 def _weights(first: Ints, second: Ints) -> tuple[Floats, Floats]:
@@ -112,8 +124,10 @@ def _weights(first: Ints, second: Ints) -> tuple[Floats, Floats]:
     start = min(first.min(), second.min())
     first, second = first - start, second - start
     size = int(max(first.max(), second.max())) + 1
-    own, theirs = common_shares(totals(first, None, size), totals(second, None, size))
-    return own[first], theirs[second]
+    first_shares, second_shares = common_shares(
+        totals(first, None, size), totals(second, None, size)
+    )
+    return first_shares[first], second_shares[second]
 
 
 def _arm(followed: Followed, rows: Ints, balance: Floats) -> Arm:

@@ -38,7 +38,7 @@ def reference(engine: Engine, model: str | None, start: date, end: date) -> Refe
                     events += len(chosen)
     every = (whole.positives + whole.negatives + whole.unlabelled) // (len(whole.classes) or 1)
     found = sample.baselines() if events >= every else {}
-    if lacking := [each for each in features if each not in found]:
+    if lacking := [feature for feature in features if feature not in found]:
         message = "model %s: the reference lacks the features %s, which are not kept for those days"
         log.warning(message, shown(name), ", ".join(map(shown, lacking)))
     return replace(made, features=found)

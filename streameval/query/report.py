@@ -49,8 +49,8 @@ def _of_model(
             if request.needs_events or kept.model.event_log:
                 audit = Audit(engine, kept, request)
                 for place, (whole, *_) in enumerate(windows):
-                    if (own := audit.results(whole.window))[0].complete or request.needs_events:
-                        windows[place], audited = own, audit
+                    if (results := audit.results(whole.window))[0].complete or request.needs_events:
+                        windows[place], audited = results, audit
     if not (periods := request.periods):
         return [*chain(*windows)]
     settings, (totals,) = engine.config.model(name), windows
@@ -86,17 +86,17 @@ def _from_history(
 ) -> Iterator[list[Result]]:
     assert request.days
     zone = periods.zone
-    first, stop = (midnight(day_number(each), zone) for each in request.days)
-    days = (as_microseconds(each.time, zone) for each in engine.trend(name))
-    times = np.array([each for each in days if first <= each < stop], np.int64)
+    first, stop = (midnight(day_number(day), zone) for day in request.days)
+    days = (as_microseconds(point.time, zone) for point in engine.trend(name))
+    times = np.array([time for time in days if first <= time < stop], np.int64)
     for index in np.unique(periods.of(times, times)).tolist() if len(times) else ():
-        start, end = (as_date(day_of(each, zone)) for each in periods.edges(index, (first, stop)))
+        start, end = (as_date(day_of(edge, zone)) for edge in periods.edges(index, (first, stop)))
         yield engine.history(name, start, end, request.of_periods).results
 
 
 def _all_days(engine: Engine, model: str | None) -> tuple[date, date]:
     """Of the daily history; or today, if that is empty."""
-    names, zone = [each for each in engine.models if model in (None, each)], engine.config.timezone
-    times = [as_microseconds(each.time, zone) for name in names for each in engine.trend(name)]
-    days = [day_of(each, zone) for each in times or [engine.now()]]
+    names, zone = [name for name in engine.models if model in (None, name)], engine.config.timezone
+    times = [as_microseconds(point.time, zone) for name in names for point in engine.trend(name)]
+    days = [day_of(time, zone) for time in times or [engine.now()]]
     return as_date(min(days)), as_date(max(days) + 1)

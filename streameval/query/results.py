@@ -61,7 +61,9 @@ def _mature(model: Model, wholes: Sequence[Result]) -> tuple[Pane, list[int]]:
     """The periods whose labels do not look immature: as one pane, and by their indices."""
     assert model.periods
     panes = model.periods.panes
-    mature = [i for i, whole in zip(sorted(panes), wholes, strict=True) if not is_immature(whole)]
+    mature = [
+        index for index, whole in zip(sorted(panes), wholes, strict=True) if not is_immature(whole)
+    ]
     if len(mature) == len(panes):
         return model.whole.panes[0], mature
     pane = Pane(0)

@@ -34,8 +34,10 @@ def window_to_explain(report: Report, settings: ModelConfig) -> Result:
     windows = [
         replace(
             whole,
-            alerts=sorted((a for each in (whole, *segments) for a in each.alerts), key=_gravity),
-            checks=[check for each in (whole, *segments) for check in each.checks],
+            alerts=sorted(
+                (alert for result in (whole, *segments) for alert in result.alerts), key=_gravity
+            ),
+            checks=[check for result in (whole, *segments) for check in result.checks],
         )
         for whole, segments in report.by_window()
     ]
@@ -62,27 +64,31 @@ class Stretches:
 
     def of_window(self, result: Result) -> tuple[Ints, Ints]:
         """The rows before a window in their order, and its own. All time is cut in half."""
-        axis, own = window_axis(self.settings.windows[result.window]), self.predictions
+        axis, predictions = window_axis(self.settings.windows[result.window]), self.predictions
         if not isinstance(axis, CountAxis | TimeAxis):
-            order = own.times.argsort(kind="stable")
+            order = predictions.times.argsort(kind="stable")
             return order[: len(order) // 2], order[len(order) // 2 :]
-        panes, shown = axis.panes(own), axis.shown(self.now)
+        panes, shown = axis.panes(predictions), axis.shown(self.now)
         later, is_earlier = within(panes, (shown.start, shown.stop)), panes < shown.start
         if isinstance(axis, TimeAxis):
             earlier = is_earlier.nonzero()[0]
-            return earlier[own.times[earlier].argsort(kind="stable")], later
+            return earlier[predictions.times[earlier].argsort(kind="stable")], later
         # History that was sent as such has no rank, and counts only if it is older than the window.
-        is_newer = (own.ranks == UNRANKED) & (own.times > own.times[later].min(initial=LAST))
-        earlier = np.flatnonzero(is_earlier & (own.labels != UNLABELLED) & ~is_newer)
-        return earlier[np.lexsort([own.times[earlier], own.ranks[earlier]])], later
+        is_newer = (predictions.ranks == UNRANKED) & (
+            predictions.times > predictions.times[later].min(initial=LAST)
+        )
+        earlier = np.flatnonzero(is_earlier & (predictions.labels != UNLABELLED) & ~is_newer)
+        return earlier[np.lexsort([predictions.times[earlier], predictions.ranks[earlier]])], later
 
     def before(self, result: Result, earlier: Ints, later: Ints, metric: Explained) -> Ints:
         """The healthy stretch among the earlier rows."""
         window, since = (
             self.settings.windows[result.window],
-            [c.since for c in result.checks if c.since],
+            [check.since for check in result.checks if check.since],
         )
-        if any(MEASURES[each.metric].needs_labels and each.side == "low" for each in result.alerts):
+        if any(
+            MEASURES[alert.metric].needs_labels and alert.side == "low" for alert in result.alerts
+        ):
             earlier = self._last_good(earlier, later, metric)
         elif since and window.span:  # what the window held when the alert began is suspect too
             end = microseconds(min(since) - window.delay - window.span - EPOCH)
@@ -97,7 +103,7 @@ class Stretches:
         if (count := min(2 * len(earlier) // len(later), rarer // _PER_CLASS, _PIECES)) < 2:
             return earlier
         pieces = np.array_split(earlier, count)
-        values, errors = np.array([self._measured(each, metric) for each in pieces]).T
+        values, errors = np.array([self._measured(piece, metric) for piece in pieces]).T
         now, _ = self._measured(later, metric)
         if not (best := np.nan_to_num(values - errors).max()) > now:
             return earlier
@@ -109,8 +115,10 @@ class Stretches:
         return np.concatenate(pieces[first : last + 1])
 
     def _measured(self, rows: Ints, metric: Explained) -> tuple[float, float]:
-        own, sign = self.predictions, 1 if self.settings.higher_is_positive else -1
-        period = Period(sign * own.scores[rows], own.labels[rows], own.weights[rows])
+        predictions, sign = self.predictions, 1 if self.settings.higher_is_positive else -1
+        period = Period(
+            sign * predictions.scores[rows], predictions.labels[rows], predictions.weights[rows]
+        )
         found = period.measured(metric) if period.can_be_judged else None
         return (found.value, found.error) if found else (np.nan, np.nan)
 

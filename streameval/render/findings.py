@@ -68,7 +68,7 @@ def hints(result: Result, series: Series, zone: tzinfo, without: Sequence[str] =
 
 def of(result: Result, series: Series, zone: tzinfo) -> list[Assessment]:
     aspects = [discrimination, *[calibration] * (not result.classes), stability]
-    return [each(result, series, zone) for each in aspects]
+    return [assess(result, series, zone) for assess in aspects]
 
 
 def discrimination(result: Result, series: Series, zone: tzinfo) -> Assessment:
@@ -100,9 +100,11 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
         few = ", on too few predictions to judge" * (level is None)
         reasons = [(level, f"The PSI of the scores is {psi:.3f}{few}.")]
     if result.classes and psi is not None:
-        most = max(result.classes, key=lambda each: each.metrics["psi"] or 0)
-        own = most.metrics["psi"] or 0
-        reasons.append((_drift(own, most.events), f"For {quoted(most.name)} it is {own:.3f}."))
+        most = max(result.classes, key=lambda class_result: class_result.metrics["psi"] or 0)
+        class_psi = most.metrics["psi"] or 0
+        reasons.append(
+            (_drift(class_psi, most.events), f"For {quoted(most.name)} it is {class_psi:.3f}.")
+        )
     if drifted := drifting_period(series, zone):
         name, period = drifted
         psi = period.metrics["psi"] or 0
@@ -113,20 +115,34 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
             reasons.append((_drift(psi, period.events), sentence))
         else:
             reasons.append((None, f"In {name} it was {psi:.3f}, and it has been stable since."))
-    lately = [(each, f" in {name}") for name, each in _with_psi(series, zone)[-1:]]
-    reasons += [each for own in (*lately, (result, "")) for each in _features(*own)][:1]
+    lately = [(latest, f" in {name}") for name, latest in _with_psi(series, zone)[-1:]]
+    reasons += [reason for dated in (*lately, (result, "")) for reason in _features(*dated)][:1]
     return _assessment("Stability", [*reasons, *_alerts("Stability", result, series, zone)])
 
 
 def drifting_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
     """The last one whose scores have drifted."""
     named = reversed(_with_psi(series, zone))
-    return next(((n, r) for n, r in named if _drift(r.metrics["psi"] or 0, r.events)), None)
+    return next(
+        (
+            (name, period)
+            for name, period in named
+            if _drift(period.metrics["psi"] or 0, period.events)
+        ),
+        None,
+    )
 
 
 def drifting_features(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
     """The latest period, if a feature has drifted in it."""
-    return next(((n, r) for n, r in _with_psi(series, zone)[-1:] if any(_features(r, ""))), None)
+    return next(
+        (
+            (name, period)
+            for name, period in _with_psi(series, zone)[-1:]
+            if any(_features(period, ""))
+        ),
+        None,
+    )
 
 
 def misgraded_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
@@ -137,9 +153,9 @@ def misgraded_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
 
 def _with_psi(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
     return [
-        (name, each)
-        for name, each in periods.named(series, zone)
-        if (psi := each.metrics["psi"]) is not None and _drift(psi, each.events) is not None
+        (name, period)
+        for name, period in periods.named(series, zone)
+        if (psi := period.metrics["psi"]) is not None and _drift(psi, period.events) is not None
     ]
 
 
@@ -169,18 +185,18 @@ def _last_judged(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
 
 def _gini(result: Result) -> Iterator[Reason]:
     shifts = result.development.shifts if result.development else []
-    for each in (each for each in shifts if each.metric == "gini" and each.before > 0):
-        drop = 1 - each.now / each.before
+    for shift in (shift for shift in shifts if shift.metric == "gini" and shift.before > 0):
+        drop = 1 - shift.now / shift.before
         yield (
-            _level(drop, DROPS, each.p < LEVEL),
-            f"Gini is {each.now:.3f}, against {each.before:.3f} in development: "
-            f"{abs(drop):.0%} {'lower' if drop > 0 else 'higher'} ({chance(each.p)}).",
+            _level(drop, DROPS, shift.p < LEVEL),
+            f"Gini is {shift.now:.3f}, against {shift.before:.3f} in development: "
+            f"{abs(drop):.0%} {'lower' if drop > 0 else 'higher'} ({chance(shift.p)}).",
         )
 
 
 def _level(size: float, limits: Iterable[float], is_sure: bool) -> int:
     """How many limits it passes; one fewer if chance could explain it."""
-    return max(sum(size > each for each in limits) - (not is_sure), 0)
+    return max(sum(size > limit for limit in limits) - (not is_sure), 0)
 
 
 def _drift(psi: float, events: int) -> int | None:
@@ -272,8 +288,15 @@ def _rates(grade: GradeResult) -> str:
 
 def _features(result: Result, when: str) -> Iterator[Reason]:
     """A drifting feature is amber at worst: only the scores show that it matters."""
-    psis = [(each.metrics["feature_psi"] or 0, each.field, each.events) for each in result.features]
-    moved = [f"{quoted(name)} ({psi:.2f})" for psi, name, n in sorted(psis)[::-1] if _drift(psi, n)]
+    psis = [
+        (feature.metrics["feature_psi"] or 0, feature.field, feature.events)
+        for feature in result.features
+    ]
+    moved = [
+        f"{quoted(name)} ({psi:.2f})"
+        for psi, name, events in sorted(psis)[::-1]
+        if _drift(psi, events)
+    ]
     if moved:
         more = f", and {len(moved) - 3} more" * (len(moved) > 3)
         yield 1, f"By their PSI, these features have drifted{when}: {', '.join(moved[:3])}{more}."
@@ -287,12 +310,15 @@ def _aspect(metric: str) -> str:
 
 def _alerts(aspect: str, result: Result, series: Series, zone: tzinfo) -> Iterator[Reason]:
     """Those of the whole model. Each has a sentence of its own elsewhere."""
-    current = (each for each in periods.episodes(series, zone) if each.is_current)
-    alerts: list[Alert] = [*result.alerts, *(e.alert for e in current if not e.result.segment)]
-    if own := [each for each in alerts if _aspect(each.metric) == aspect]:
-        titles = ", ".join(dict.fromkeys(MEASURES[each.metric].title for each in own))
-        yield max(LEVELS.index(each.severity) for each in own), f"An alert fires on {titles}."
-    elif any(each.evaluable and _aspect(each.metric) == aspect for each in result.checks):
+    current = (episode for episode in periods.episodes(series, zone) if episode.is_current)
+    alerts: list[Alert] = [
+        *result.alerts,
+        *(episode.alert for episode in current if not episode.result.segment),
+    ]
+    if firing := [alert for alert in alerts if _aspect(alert.metric) == aspect]:
+        titles = ", ".join(dict.fromkeys(MEASURES[alert.metric].title for alert in firing))
+        yield max(LEVELS.index(alert.severity) for alert in firing), f"An alert fires on {titles}."
+    elif any(check.evaluable and _aspect(check.metric) == aspect for check in result.checks):
         yield 0, ""
 
 

@@ -51,7 +51,7 @@ class AlertLog:
     def present(self, subjects: Iterable[Subject]) -> list[Change]:
         """The latest reading of each of these that is firing."""
         with self.lock:
-            return [self._present[each] for each in subjects if each in self._present]
+            return [self._present[subject] for subject in subjects if subject in self._present]
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -79,26 +79,32 @@ class AlertLog:
         """By their numbers, oldest first."""
         wanted = Delivery(receiver)
         with self.lock:
-            return {n: each for n, each in self._changes.items() if wanted in each.deliveries}
+            return {
+                number: change
+                for number, change in self._changes.items()
+                if wanted in change.deliveries
+            }
 
     def deliver(self, numbers: Iterable[int], delivery: Delivery) -> None:
         """It takes the place of any earlier one to its receiver."""
         with self.lock:
             for number in self._changes.keys() & numbers:
                 change = self._changes[number]
-                own = {each.receiver: each for each in (*change.deliveries, delivery)}
-                self._changes[number] = replace(change, deliveries=[*own.values()])
+                by_receiver = {sent.receiver: sent for sent in (*change.deliveries, delivery)}
+                self._changes[number] = replace(change, deliveries=[*by_receiver.values()])
                 self._unsaved.add(number)
 
     def resend(self, subjects: Iterable[Subject], receiver: str) -> None:
         with self.lock:
-            self.deliver([self._open[each] for each in subjects], Delivery(receiver))
+            self.deliver([self._open[subject] for subject in subjects], Delivery(receiver))
 
     def awaited(self) -> set[str]:
         """The receivers that any change waits for."""
         with self.lock:
-            every = (each for change in self._changes.values() for each in change.deliveries)
-            return {each.receiver for each in every if each.status == "waiting"}
+            every = (
+                delivery for change in self._changes.values() for delivery in change.deliveries
+            )
+            return {delivery.receiver for delivery in every if delivery.status == "waiting"}
 
     def put(self, kind: Note, name: str, value: object) -> None:
         """A note that is saved together with the changes."""
@@ -117,7 +123,11 @@ class AlertLog:
                 for number in self._unsaved:
                     self._store.replace("alerts", _row(number, self._changes[number], opened))
             self._unsaved, self._unsaved_notes = set(), {}
-            self._changes = {n: c for n, c in self._changes.items() if n in opened or _waits(c)}
+            self._changes = {
+                number: change
+                for number, change in self._changes.items()
+                if number in opened or _waits(change)
+            }
 
     def listed(
         self, model: str | None, times: tuple[int, int] = (FIRST, LAST), last: int | None = None
@@ -131,17 +141,21 @@ class AlertLog:
         if len(rows) > LISTED:
             raise TooLarge(f"there are over {LISTED:,} changes: choose a model or a shorter time")
         found = {number: self._decoded(content) for number, content in rows} | {
-            number: each
-            for number, each in unsaved.items()
-            if model in (None, each.model) and times[0] <= _time(each.time) < times[1]
+            number: change
+            for number, change in unsaved.items()
+            if model in (None, change.model) and times[0] <= _time(change.time) < times[1]
         }
         return [found[number] for number in sorted(found)][-(last or 0) :]
 
     def forget(self, model: str) -> None:
         """Once the transaction that deleted its rows has succeeded. Its subjects must be ended."""
         with self.lock:
-            self._changes = {n: each for n, each in self._changes.items() if each.model != model}
-            self._open = {s: number for s, number in self._open.items() if number in self._changes}
+            self._changes = {
+                number: change for number, change in self._changes.items() if change.model != model
+            }
+            self._open = {
+                subject: number for subject, number in self._open.items() if number in self._changes
+            }
             self._unsaved &= self._changes.keys()
             self._unsaved_notes.pop(("alerts", model), None)
 
@@ -181,7 +195,7 @@ def _row(number: int, change: Change, opened: set[int]) -> tuple[object, ...]:
 
 
 def _waits(change: Change) -> bool:
-    return any(each.status == "waiting" for each in change.deliveries)
+    return any(delivery.status == "waiting" for delivery in change.deliveries)
 
 
 def _time(time: datetime) -> int:

@@ -93,7 +93,9 @@ class AlertState:
                 return rule.segments and part.field in settings.segments
             return part in (None, *(settings.classes if rule.classes else settings.features))
 
-        self.firing = {subject: own for subject, own in self.firing.items() if is_watched(*subject)}
+        self.firing = {
+            subject: firing for subject, firing in self.firing.items() if is_watched(*subject)
+        }
 
 
 class AlertReplay:
@@ -107,7 +109,7 @@ class AlertReplay:
         self._rules: dict[str, AlertRule] = {}
         for rule in sorted(
             settings.alerts,
-            key=lambda each: (settings.windows[each.window] == Window()) != all_time,
+            key=lambda alert: (settings.windows[alert.window] == Window()) != all_time,
         ):
             self._rules.setdefault(rule.metric, msgspec.structs.replace(rule, lasting=timedelta(0)))
 
@@ -127,13 +129,16 @@ def _watched(
     """Each rule with what it judges, and the name of that if it is a feature or a class."""
     for rule in rules:
         if rule.metric in FEATURE_METRICS:
-            yield from ((rule, each, each.field, None) for each in result.features)
+            yield from ((rule, feature, feature.field, None) for feature in result.features)
             continue
         has_it = not result.classes or of_the_model(rule.metric, result.matrix is None)
         if has_it and (rule.segments or not result.segment):
             yield rule, result, None, None
         if rule.classes and not result.segment:
-            yield from ((rule, result.of_class(e.name), None, e.name) for e in result.classes)
+            yield from (
+                (rule, result.of_class(class_result.name), None, class_result.name)
+                for class_result in result.classes
+            )
 
 
 def _evaluable(
@@ -156,7 +161,7 @@ def _is_beyond_doubt(rule: AlertRule, limits: Limits, result: Result, fewest: in
     """Whether the classes that are too small to judge could not move their mean across a limit."""
     if not (ends := extremes(rule.metric, result, fewest)) or ends == METRICS[rule.metric].range:
         return False
-    return not any(each is not None and ends[0] <= each <= ends[1] for each in limits)
+    return not any(limit is not None and ends[0] <= limit <= ends[1] for limit in limits)
 
 
 def _hold(rule: AlertRule, before: Firing | None, now: int) -> Firing | None:

@@ -52,60 +52,72 @@ def checked(stats: FeedStats) -> Iterator[Health]:
     yield from (check(stats) for check in (_feed_stale, _labels_stale, _join_failing, rejections))
 
 
-def _feed_stale(s: FeedStats) -> Health:
-    expected, last = s.settings.expect.predictions, s.counters.last_prediction
+def _feed_stale(stats: FeedStats) -> Health:
+    expected, last = stats.settings.expect.predictions, stats.counters.last_prediction
     limit = expected or (_PREDICTIONS if last else _FIRST_PREDICTION)
-    return _silence(s, "feed_stale", "prediction", last, last or s.started, limit, bool(expected))
+    return _silence(
+        stats, "feed_stale", "prediction", last, last or stats.started, limit, bool(expected)
+    )
 
 
-def _labels_stale(s: FeedStats) -> Health:
+def _labels_stale(stats: FeedStats) -> Health:
     """A first label is not overdue while its prediction may still be maturing."""
-    expected, last = s.settings.expect.labels, s.counters.last_label
-    needed = any(MEASURES[rule.metric].needs_labels for rule in s.settings.alerts)
-    if not (expected or (needed and (last or not s.may_join))) or not s.counters.events:
-        return Health(s.model, "labels_stale")
-    delay = max(window.delay for window in s.settings.windows.values())
-    start = last or (s.counters.first_arrival or s.started) + microseconds(delay)
+    expected, last = stats.settings.expect.labels, stats.counters.last_label
+    needed = any(MEASURES[rule.metric].needs_labels for rule in stats.settings.alerts)
+    if not (expected or (needed and (last or not stats.may_join))) or not stats.counters.events:
+        return Health(stats.model, "labels_stale")
+    delay = max(window.delay for window in stats.settings.windows.values())
+    start = last or (stats.counters.first_arrival or stats.started) + microseconds(delay)
     limit = expected or (_LABELS if last else _FIRST_LABEL)
-    return _silence(s, "labels_stale", "label", last, start, limit, bool(expected))
+    return _silence(stats, "labels_stale", "label", last, start, limit, bool(expected))
 
 
 def _silence(
-    s: FeedStats, check: str, kind: str, last: int | None, start: int, limit: timedelta, pages: bool
+    stats: FeedStats,
+    check: str,
+    kind: str,
+    last: int | None,
+    start: int,
+    limit: timedelta,
+    pages: bool,
 ) -> Health:
-    if s.levels.get(check):  # neither a restart nor a full disk ends it
-        stale = not last or s.now - start > microseconds(limit)
+    if stats.levels.get(check):  # neither a restart nor a full disk ends it
+        stale = not last or stats.now - start > microseconds(limit)
     else:
-        down = min(s.down, max(s.started - start, 0))
-        stale = s.now - max(start + down, s.refused) > microseconds(limit)
+        down = min(stats.down, max(stats.started - start, 0))
+        stale = stats.now - max(start + down, stats.refused) > microseconds(limit)
     message = (
-        f"No {kind} has come since {s.moment(last)}, and one is expected at least every "
+        f"No {kind} has come since {stats.moment(last)}, and one is expected at least every "
         f"{duration_text(limit)}."
         if last
         else f"No {kind} has ever come."
     )
     message += f" Check the job that sends {kind}s, and the model's name in it."
-    return Health(s.model, check, stale * (1 + pages), message * stale, limit=limit.total_seconds())
+    return Health(
+        stats.model, check, stale * (1 + pages), message * stale, limit=limit.total_seconds()
+    )
 
 
-def _join_failing(s: FeedStats) -> Health:
+def _join_failing(stats: FeedStats) -> Health:
     """By the latest labels that have had time to find their predictions, unless newer ones do."""
-    steps, before = s.counters.labels_lately, s.levels.get("join_failing", 0)
-    due = rolling_counts.latest([each for each in steps if each.last <= s.now // 10**6 - _EARLY])
+    steps, before = stats.counters.labels_lately, stats.levels.get("join_failing", 0)
+    due = rolling_counts.latest(
+        [step for step in steps if step.last <= stats.now // 10**6 - _EARLY]
+    )
     due, newest = (
-        _without_repeats(step, s.counters) for step in (due, rolling_counts.latest(steps))
+        _without_repeats(step, stats.counters) for step in (due, rolling_counts.latest(steps))
     )
     if due.rows < _FEWEST:
-        return Health(s.model, "join_failing")
+        return Health(stats.model, "join_failing")
     share = due.bad / due.rows
     level, limit = _level(min(share, newest.bad / max(newest.rows, 1)), before, warning=0.25)
     if not level:
-        return Health(s.model, "join_failing", share=share, limit=limit)
-    prediction, label = (s.counters.waited.get(side) for side in SIDES)
+        return Health(stats.model, "join_failing", share=share, limit=limit)
+    prediction, label = (stats.counters.waited.get(side) for side in SIDES)
     message = f"{due.bad:,} of {due.rows:,} recent labels found no prediction with their id."
     if prediction and label:
         message += f" A prediction has the id {shown(prediction)}, and a label has {shown(label)}."
-    unmatched = s.counters.join["joined"] < max(_FEWEST, sum(each.bad for each in steps) / 4)
+    unmatched = stats.counters.join["joined"] < max(_FEWEST, sum(step.bad for step in steps) / 4)
     if unmatched and before < 2 and prediction and label and _shape(prediction) == _shape(label):
         level = 1
         message += " They may be of predictions from before the monitor began: if so, send those."
@@ -113,14 +125,14 @@ def _join_failing(s: FeedStats) -> Health:
         message += (
             " Check that both feeds write the ids alike, and that they are within label_timeout."
         )
-    return Health(s.model, "join_failing", level, message, share=share, limit=limit)
+    return Health(stats.model, "join_failing", level, message, share=share, limit=limit)
 
 
 def _without_repeats(labels: Step, counters: Counters) -> Step:
     """A cumulative file repeats labels whose ids have timed out, and those are no failures."""
     steps = counters.sampled_strays
     sample = rolling_counts.total(
-        [s for s in steps if s.last >= labels.first and s.first <= labels.last]
+        [step for step in steps if step.last >= labels.first and step.first <= labels.last]
     )
     repeats = round(labels.bad * (1 - sample.bad / sample.rows)) if sample.rows else 0
     return labels._replace(rows=labels.rows - repeats, bad=labels.bad - repeats)
@@ -132,23 +144,27 @@ def _shape(id: str) -> tuple[object, ...]:
     return re.sub(r"[^\W_]", "#", id), id.islower(), id.isupper()
 
 
-def rejections(s: FeedStats) -> Health:
+def rejections(stats: FeedStats) -> Health:
     """Bad scores are also held against the scores alone: labels that go on would hide half."""
-    if not s.rejected.lately:
-        return Health(s.model, "rejections")
-    every = _rejected(s, s.counters.rows_lately, s.rejected.lately, "events", s.rejected.examples)
-    scores = _rejected(s, s.counters.scores_lately, s.rejected.scores_lately, "scores", BAD_SCORES)
+    if not stats.rejected.lately:
+        return Health(stats.model, "rejections")
+    every = _rejected(
+        stats, stats.counters.rows_lately, stats.rejected.lately, "events", stats.rejected.examples
+    )
+    scores = _rejected(
+        stats, stats.counters.scores_lately, stats.rejected.scores_lately, "scores", BAD_SCORES
+    )
     return scores if scores.level >= max(every.level, 1) else every
 
 
 def _rejected(
-    s: FeedStats, good: RollingCounts, bad: RollingCounts, kind: str, reasons: Container[str]
+    stats: FeedStats, good: RollingCounts, bad: RollingCounts, kind: str, reasons: Container[str]
 ) -> Health:
     """Critical by the latest rows, so that a bad nightly file stands until the next."""
-    now, before, steps = s.now // 10**6, s.levels.get("rejections", 0), [*good, *bad]
+    now, before, steps = stats.now // 10**6, stats.levels.get("rejections", 0), [*good, *bad]
 
     def hour(until: int) -> Step:
-        return rolling_counts.total([each for each in steps if each.last > until - _HOUR])
+        return rolling_counts.total([step for step in steps if step.last > until - _HOUR])
 
     # Each sample, the level that it can give, and the fewest rejections for that.
     samples = [(hour(now), 1, 10)]
@@ -161,14 +177,18 @@ def _rejected(
         share = seen.bad / max(seen.rows, 1)
         level, limit = _level(share, before, warning=0.01)
         if level >= least and seen.bad >= (fewest / 2 if before >= least else fewest):
-            examples = (each for why, each in s.rejected.examples.items() if why in reasons)
+            examples = (
+                rejection for why, rejection in stats.rejected.examples.items() if why in reasons
+            )
             example = max(
-                examples, key=lambda e: (e.time, s.rejected.counts[e.reason]), default=None
+                examples,
+                key=lambda rejection: (rejection.time, stats.rejected.counts[rejection.reason]),
+                default=None,
             )
             cause = f", the latest for {example.reason}: {example.message}" if example else ""
             message = f"{seen.bad:,} of {seen.rows:,} recent {kind} were rejected{cause}."
-            return Health(s.model, "rejections", least, message, share=share, limit=limit)
-    return Health(s.model, "rejections", share=share, limit=limit)
+            return Health(stats.model, "rejections", least, message, share=share, limit=limit)
+    return Health(stats.model, "rejections", share=share, limit=limit)
 
 
 def _level(share: float, before: int, *, warning: float) -> tuple[int, float]:

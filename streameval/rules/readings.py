@@ -46,7 +46,7 @@ def of_result(result: Result, check: Check, time: datetime) -> Iterator[Change]:
     """One for each side that has a limit."""
     name, part = check.metric, result.part(check)
     counted = part if isinstance(part, ClassResult) else result
-    firing = {each.side: each.severity for each in result.alerts_of(check)}
+    firing = {alert.side: alert.severity for alert in result.alerts_of(check)}
     for side, limit in check.limits:
         severity = firing.get(side)
         yield Change(
@@ -146,7 +146,9 @@ def ended(start: Change, cause: str, time: datetime) -> Change:
 def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing: bool) -> str:
     part, title = result.part(check), subject(result, check)
     value = part.metrics[check.metric]
-    where = f" where {s.field} is {quoted(s.value)}" if (s := result.segment) else ""
+    where = (
+        f" where {segment.field} is {quoted(segment.value)}" if (segment := result.segment) else ""
+    )
     basis, is_whole = basis_of(result, check), is_complete(result, check)
     basis += f" in the {'window' if is_whole else 'partial window'} {shown(result.window)}"
     if value is None or not check.evaluable:
@@ -189,8 +191,8 @@ def is_complete(result: Result, check: Check) -> bool:
 def basis_of(result: Result, check: Check) -> str:
     if not MEASURES[check.metric].needs_labels:
         return f"{result.part(check).events:,} predictions"
-    if isinstance(own := result.part(check), ClassResult):
-        return f"{own.positives:,} events of the class and {own.negatives:,} others"
+    if isinstance(part := result.part(check), ClassResult):
+        return f"{part.positives:,} events of the class and {part.negatives:,} others"
     if result.classes:
         return f"{result.labelled:,} labelled events"
     return f"{result.positives:,} positives and {result.negatives:,} negatives"

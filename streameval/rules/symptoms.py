@@ -21,14 +21,16 @@ def symptom(parts: Sequence[Summary], spec: SketchSpec, scoring: Scoring) -> Hin
     return None
 
 
-def _of(e: MetricInputs) -> Hint | None:
-    if e.rows.low[0] == e.rows.high[-1]:
-        return Hint("now_constant", f"The newest scores are constant: all are {e.rows.low[0]:g}.")
-    auc, (least, most) = e.ranking.roc_auc, e.ranking.roc_auc_bounds
-    low, high = normal(auc, 1.5 * (e.roc_auc_error or 1))  # wide, since it is looked at often
+def _of(inputs: MetricInputs) -> Hint | None:
+    if inputs.rows.low[0] == inputs.rows.high[-1]:
+        return Hint(
+            "now_constant", f"The newest scores are constant: all are {inputs.rows.low[0]:g}."
+        )
+    auc, (least, most) = inputs.ranking.roc_auc, inputs.ranking.roc_auc_bounds
+    low, high = normal(auc, 1.5 * (inputs.roc_auc_error or 1))  # wide, since it is looked at often
     if high + most - auc < 0.5:
         return Hint("now_reversed", f"The newest scores look reversed (AUC {auc:.2f}).")
     if low <= 0.5 and least > 0.4 and most < 0.6:
-        figures = f"AUC {auc:.2f} on the last {e.positives + e.negatives:,} events"
+        figures = f"AUC {auc:.2f} on the last {inputs.positives + inputs.negatives:,} events"
         return Hint("now_random", f"The newest scores look no better than random ({figures}).")
     return None

@@ -20,8 +20,8 @@ class ClassRows(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["ClassRows | None"]) -> "ClassRows | None":
-        own = [each for each in parts if each]
-        return cls(*map(np.concatenate, zip(*own, strict=True))) if own else None
+        present = [part for part in parts if part]
+        return cls(*map(np.concatenate, zip(*present, strict=True))) if present else None
 
     def take(self, rows: Ints | slice) -> "ClassRows":
         return ClassRows(self.scores[rows], self.truth[rows])

@@ -53,11 +53,17 @@ class ClassSummary:
             logs = np.log(scores[actual, np.arange(len(actual))].clip(EPSILON, 1 - EPSILON))
             loss = -float((logs if mass is None else logs * mass)[known].sum())
         lines = [signs] if weights is None else [signs, mass]
-        outcomes = [np.bincount(cells[known], e if e is None else e[known], size) for e in lines]
-        shifts = [each.histogram.shift for each in like.classes] if like else [EXACT] * len(scores)
+        outcomes = [
+            np.bincount(cells[known], line if line is None else line[known], size) for line in lines
+        ]
+        shifts = (
+            [summary.histogram.shift for summary in like.classes] if like else [EXACT] * len(scores)
+        )
         classes = tuple(
-            Summary.of(own, line, against_the_rest(labels, has), weights, signs, shift, None, flags)
-            for own, line, has, flags, shift in zip(
+            Summary.of(
+                class_spec, line, against_the_rest(labels, has), weights, signs, shift, None, flags
+            )
+            for class_spec, line, has, flags, shift in zip(
                 spec.of_classes, scores, truth, flagged, shifts, strict=True
             )
         )
@@ -67,8 +73,8 @@ class ClassSummary:
     def merged(cls, spec: SketchSpec, parts: Sequence["ClassSummary"]) -> "ClassSummary":
         """Whether an event had all its classes right is not known at other thresholds."""
         classes = tuple(
-            Summary.merged(own, [part.classes[place] for part in parts])
-            for place, own in enumerate(spec.of_classes)
+            Summary.merged(class_spec, [part.classes[place] for part in parts])
+            for place, class_spec in enumerate(spec.of_classes)
         )
         held = (
             part.outcomes * (1 if part.thresholds == spec.thresholds else np.nan)
@@ -85,10 +91,10 @@ class ClassSummary:
 
     @property
     def size(self) -> int:
-        return self.outcomes.nbytes + sum(each.size for each in self.classes)
+        return self.outcomes.nbytes + sum(summary.size for summary in self.classes)
 
     def compact(self) -> "ClassSummary":
-        return replace(self, classes=tuple(each.compact() for each in self.classes))
+        return replace(self, classes=tuple(summary.compact() for summary in self.classes))
 
     @property
     def weights(self) -> Floats | None:
@@ -120,7 +126,7 @@ class StoredClasses(msgspec.Struct, frozen=True, array_like=True):
             raise ValueError("its matrix has an unknown layout")
         outcomes = np.zeros((self.lines, 2 if self.thresholds else size))
         outcomes[:, cells] = np.frombuffer(self.outcomes, "<f8").reshape(self.lines, len(cells))
-        classes = tuple(each.summary() for each in self.classes)
+        classes = tuple(stored.summary() for stored in self.classes)
         return ClassSummary(classes, outcomes, self.loss, self.thresholds)
 
 

@@ -34,7 +34,7 @@ def grade_sums(
     """For each label and grade: the events, their weight, its squares, and the positives due."""
     cells, mass = np.multiply(labels, size, dtype=np.int64) + grades, signs * weights
     lines = signs, mass, mass * weights, mass * chances
-    return np.concatenate([np.bincount(cells, each, 3 * size) for each in lines])
+    return np.concatenate([np.bincount(cells, line, 3 * size) for line in lines])
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class Graded:
         """Of each grade with labels: its weight, its effective size, and its predicted and its
         observed rate. Empty unless all of them have a prediction."""
         found = []
-        for index, each in enumerate(self.results):
-            if each.observed is not None:
-                if each.predicted is None:
+        for index, grade in enumerate(self.results):
+            if grade.observed is not None:
+                if grade.predicted is None:
                     return []
-                found.append((*self._size(index), each.predicted, each.observed))
+                found.append((*self._size(index), grade.predicted, grade.observed))
         return found
 
     @property
@@ -83,7 +83,7 @@ class Graded:
     @cached_property
     def _lines(self) -> Floats:
         lines = self.sums.reshape(4, 3, -1)
-        return np.array([lines[0], *(settled(lines[0], each) for each in lines[1:])])
+        return np.array([lines[0], *(settled(lines[0], line) for line in lines[1:])])
 
     def _result(self, index: int) -> GradeResult:
         from scipy.special import betainc

@@ -47,7 +47,7 @@ class SketchSpec(NamedTuple):
 @lru_cache(256)
 def _of_classes(spec: SketchSpec) -> tuple[SketchSpec, ...]:
     thresholds = spec.thresholds or [spec.threshold] * spec.classes
-    return tuple(SketchSpec(spec.bins, each, True) for each in thresholds)
+    return tuple(SketchSpec(spec.bins, threshold, True) for threshold in thresholds)
 
 
 @lru_cache(1024)
@@ -59,5 +59,7 @@ def _keys(spec: SketchSpec) -> dict[Further, str]:
         "amount": spec.amount and (spec.amount, spec.threshold, spec.higher_is_positive),
     }
     return {
-        name: f"{name} {crc32(repr(each).encode()):08x}" for name, each in settings.items() if each
+        name: f"{name} {crc32(repr(setting).encode()):08x}"
+        for name, setting in settings.items()
+        if setting
     }

@@ -32,7 +32,7 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
             lines.append(mass[:6])
         rows = np.vstack(lines, dtype=_FLOAT)
         sums = summary.sums.astype(_FLOAT).tobytes()
-        further = {key: each.astype(_FLOAT).tobytes() for key, each in summary.further.items()}
+        further = {key: tally.astype(_FLOAT).tobytes() for key, tally in summary.further.items()}
         layout = summary.threshold, summary.exact, histogram.shift, len(rows)
         squares = mass[6:].astype(_FLOAT).tobytes()
         return cls(*layout, sums, rows.tobytes(), further, counts, squares)
@@ -55,5 +55,5 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
             squares = map(likely_squares, mass[:3], mass[3:], sums[SQUARED_WEIGHTS])
             mass = np.vstack([mass, *squares])
         histogram = Histogram(rows[0], rows[1], mass, self.shift)
-        further = {key: np.frombuffer(each, _FLOAT) for key, each in self.further.items()}
+        further = {key: np.frombuffer(blob, _FLOAT) for key, blob in self.further.items()}
         return Summary(histogram, sums, self.threshold, self.exact, further)

@@ -14,18 +14,19 @@ _SENTINELS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(2,
 
 
 def advice(
-    e: MetricInputs,
+    inputs: MetricInputs,
     metrics: dict[str, float | None],
     bounds: dict[str, Range],
     intervals: dict[str, Range],
 ) -> Iterator[Hint]:
     auc, ks, prevalence = metrics["roc_auc"], metrics["ks"], metrics["prevalence"]
     accuracy, majority = metrics["accuracy"], metrics["majority_accuracy"]
-    fewest, name = min((e.positives, "positives"), (e.negatives, "negatives"))
-    if prevalence is not None and fewest < e.scoring.min_per_class:
+    fewest, name = min((inputs.positives, "positives"), (inputs.negatives, "negatives"))
+    if prevalence is not None and fewest < inputs.scoring.min_per_class:
         yield Hint(
             "too_few",
-            f"Too few {name} to judge: {fewest}, where a verdict needs {e.scoring.min_per_class}.",
+            f"Too few {name} to judge: {fewest}, where a verdict needs "
+            f"{inputs.scoring.min_per_class}.",
         )
     if auc is not None and intervals.get("roc_auc", (auc, auc))[1] < 0.5:
         yield Hint(
@@ -33,13 +34,13 @@ def advice(
             f"The scores look reversed (AUC {auc:.3f}): check their direction "
             "(higher_is_positive, --lower-is-positive) and which label is positive.",
         )
-    if auc is not None and len(e.rows.low) == 1 and e.rows.low[0] == e.rows.high[0]:
+    if auc is not None and len(inputs.rows.low) == 1 and inputs.rows.low[0] == inputs.rows.high[0]:
         yield Hint(
             "constant",
-            f"Every score is {e.rows.low[0]:g}: check the model, or that a workbook's formulas "
-            "were calculated before it was saved.",
+            f"Every score is {inputs.rows.low[0]:g}: check the model, or that a workbook's "
+            "formulas were calculated before it was saved.",
         )
-    if len(e.rows.low) == 2 and [*e.rows.low] == [*e.rows.high] == [0, 1]:
+    if len(inputs.rows.low) == 2 and [*inputs.rows.low] == [*inputs.rows.high] == [0, 1]:
         yield Hint(
             "hard_scores",
             "Every score is 0 or 1, so these look like predicted classes, which hide most of the "
@@ -60,24 +61,26 @@ def advice(
             f"Accuracy ({accuracy:.1%}) is no better than always guessing the larger class "
             f"({majority:.1%}).",
         )
-    if sentinel := _sentinel(e.rows):
+    if sentinel := _sentinel(inputs.rows):
         yield Hint(
             "sentinel",
             f"The score {sentinel:g} looks like a code for a missing value, and is ranked like any "
             "other: the setting score_range would reject it.",
         )
-    if Need.THRESHOLD in e.unmet:
+    if Need.THRESHOLD in inputs.unmet:
         yield Hint(
             "no_threshold",
             "Scores leave [0, 1], so precision, recall and the confusion matrix need a "
             "threshold (threshold, --threshold).",
         )
-    yield from _of_calibration(e, metrics["calibration_ratio"], intervals.get("calibration_ratio"))
-    if e.money and e.money.missing and e.money.total:
+    yield from _of_calibration(
+        inputs, metrics["calibration_ratio"], intervals.get("calibration_ratio")
+    )
+    if inputs.money and inputs.money.missing and inputs.money.total:
         yield Hint(
             "missing_amounts",
-            f"{e.money.missing:,} of the {e.positives:,} positives have no amount, and play no "
-            "part in amount recall.",
+            f"{inputs.money.missing:,} of the {inputs.positives:,} positives have no amount, and "
+            "play no part in amount recall.",
         )
     for metric, (low, high) in bounds.items():
         if high - low > COARSE and metric != "gini":
@@ -88,18 +91,24 @@ def advice(
             )
 
 
-def _of_calibration(e: MetricInputs, ratio: float | None, ends: Range | None) -> Iterator[Hint]:
+def _of_calibration(
+    inputs: MetricInputs, ratio: float | None, ends: Range | None
+) -> Iterator[Hint]:
     """Only where a setting shows that the scores are used as probabilities."""
-    if (e.scoring.points or e.scoring.grades) and ratio and ends:
-        is_sure = not ends[0] <= 1 <= ends[1] and e.positives >= e.scoring.min_per_class
+    if (inputs.scoring.points or inputs.scoring.grades) and ratio and ends:
+        is_sure = not ends[0] <= 1 <= ends[1] and inputs.positives >= inputs.scoring.min_per_class
         if is_sure and max(ratio, 1 / ratio) > SLIGHT_MISS:
             yield Hint(
                 "miscalibrated",
                 f"The scores {'understate' if ratio < 1 else 'overstate'} risk: they predict "
-                f"{100 * e.losses[2]:.3g}% positives, against {100 * e.losses[2] / ratio:.3g}% "
-                "observed.",
+                f"{100 * inputs.losses[2]:.3g}% positives, against "
+                f"{100 * inputs.losses[2] / ratio:.3g}% observed.",
             )
-    if e.graded and len(e.rows.low) > 50 and sum(each.share > 0 for each in e.graded.results) == 1:
+    if (
+        inputs.graded
+        and len(inputs.rows.low) > 50
+        and sum(grade.share > 0 for grade in inputs.graded.results) == 1
+    ):
         yield Hint(
             "one_grade", "Every score lies in one grade: give the edges in the score's units."
         )

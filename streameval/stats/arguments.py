@@ -57,8 +57,8 @@ class Limits(NamedTuple):
             if high_enough and numbers.max() <= self.high:
                 return numbers
             column = numbers if column.dtype.type in NARROW else column
-        each = (self.one(value, f"{name}[{at}]") for at, value in enumerate(column.tolist()))
-        return np.fromiter(each, np.float64, len(column))
+        checked = (self.one(value, f"{name}[{at}]") for at, value in enumerate(column.tolist()))
+        return np.fromiter(checked, np.float64, len(column))
 
 
 SCORE = Limits(-float_info.max, float_info.max, "a finite number")
@@ -110,8 +110,8 @@ def labels(y_true: ArrayLike) -> Labels:
         if (positive | (column == 0) | (column == -1)).all():
             codes: Labels = positive.view(np.int8)
             return codes
-    each = (label(value, f"y_true[{at}]") for at, value in enumerate(column.tolist()))
-    return np.fromiter(each, np.int8, len(column))
+    checked = (label(value, f"y_true[{at}]") for at, value in enumerate(column.tolist()))
+    return np.fromiter(checked, np.int8, len(column))
 
 
 @lru_cache(256)

@@ -69,7 +69,7 @@ class Contest:
         model, champion = self.model, self.champion
         events = len(model.scores) + (not self.is_paired) * len(champion.scores)
         metrics = [
-            {name: each.result.metrics[name] for name in _BESIDE} for each in (model, champion)
+            {name: arm.result.metrics[name] for name in _BESIDE} for arm in (model, champion)
         ]
         found = Challenge(
             model=model.name,
@@ -124,7 +124,7 @@ class Contest:
         shared = sorted(self.model.segments.keys() & self.champion.segments.keys())
         for segment in shared:
             model, champion = (
-                a.ranked.take(a.segments[segment]) for a in (self.model, self.champion)
+                arm.ranked.take(arm.segments[segment]) for arm in (self.model, self.champion)
             )
             if min(model.fewest, champion.fewest) >= self._least:
                 difference = self._difference(model, champion)
@@ -135,9 +135,9 @@ class Contest:
     def _swaps(self) -> list[Swap]:
         """The events by which of the two flags them."""
         arms = self.model, self.champion
-        if not (self.is_paired and all(each.result.confusion for each in arms)):
+        if not (self.is_paired and all(arm.result.confusion for arm in arms)):
             return []
-        by_model, by_champion = (each.scoring.spec(0).flags(each.scores) for each in arms)
+        by_model, by_champion = (arm.scoring.spec(0).flags(arm.scores) for arm in arms)
         cells = 4 * by_model + 2 * by_champion + self.model.labels
         sums = map(whole_if_so, totals(cells, self.model.weights, 8).tolist())
         names = ("neither", "champion", "challenger", "both")
@@ -186,7 +186,7 @@ class Contest:
         )
         if reason := self._why_wider(found):
             yield f"That interval is wider than the paired test's, to allow for {reason}."
-        for arm in (each for each in (self.champion, self.model) if each.looks_reversed):
+        for arm in (side for side in (self.champion, self.model) if side.looks_reversed):
             yield f"The scores of {printable(arm.name)} look reversed: check their direction."
         if found.needed:
             yield f"If that holds, about {found.needed:,} more are needed."
@@ -200,12 +200,14 @@ class Contest:
 def _running_drift(ranked: Ranked, values: Floats, shares: Floats) -> Floats:
     """How far the mean of the values was from its last, on each first share of each class."""
     drift, centred = np.zeros(len(shares)), ranked.weights * (values - ranked.mean(values))
-    for own in (ranked.labels == POSITIVE, ranked.labels != POSITIVE):
+    for in_class in (ranked.labels == POSITIVE, ranked.labels != POSITIVE):
         ends = (
-            np.ceil(shares * np.count_nonzero(own)).astype(np.int64).clip(1, np.count_nonzero(own))
+            np.ceil(shares * np.count_nonzero(in_class))
+            .astype(np.int64)
+            .clip(1, np.count_nonzero(in_class))
             - 1
         )
-        drift += centred[own].cumsum()[ends] / ranked.weights[own].cumsum()[ends]
+        drift += centred[in_class].cumsum()[ends] / ranked.weights[in_class].cumsum()[ends]
     return drift
 
 

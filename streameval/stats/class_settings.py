@@ -33,7 +33,7 @@ def read_classes(given: object) -> ClassNames:
 def read_threshold(given: object) -> dict[str, Any]:
     """The fields of a Scoring, from a number, "0.4,0.6", "news=0.4,sport=0.6", a list or a map."""
     if isinstance(given, str) and "=" in given:
-        given = dict(each.rpartition("=")[::2] for each in given.split(","))
+        given = dict(pair.rpartition("=")[::2] for pair in given.split(","))
     elif isinstance(given, str) and "," in given:
         given = given.split(",")
     pairs: Iterable[tuple[str | int, object]]
@@ -42,10 +42,10 @@ def read_threshold(given: object) -> dict[str, Any]:
     elif isinstance(given, list | tuple) or getattr(given, "ndim", None):
         pairs = enumerate(given)  # type: ignore[arg-type]
     else:
-        one = None if given is None else SCORE.one(given, "threshold")
-        return {"threshold": one, "thresholds": NO_THRESHOLDS}
-    each = tuple((key, SCORE.one(value, "a threshold")) for key, value in pairs)
-    return {"threshold": None, "thresholds": Thresholds(each)}
+        threshold = None if given is None else SCORE.one(given, "threshold")
+        return {"threshold": threshold, "thresholds": NO_THRESHOLDS}
+    by_class = tuple((key, SCORE.one(value, "a threshold")) for key, value in pairs)
+    return {"threshold": None, "thresholds": Thresholds(by_class)}
 
 
 def _name(given: Any) -> str:

@@ -41,13 +41,13 @@ def compare(arms: Sequence[Arm]) -> Comparison:
     differences = [paired(a.ranked, b.ranked) for a, b in couples]
     ps = list(map(_two_sided, differences))
     pairs = list(map(_pair, couples, differences, ps, _holm(ps)))
-    wins = {each.name: sum(pair.better == each.name for pair in pairs) for each in models}
+    wins = {model.name: sum(pair.better == model.name for pair in pairs) for model in models}
     best = next((name for name, count in wins.items() if count == len(models) - 1), None)
     if len(pairs) == 1:
         return Comparison(pairs, best, pairs[0].verdict)
-    if any(each.looks_reversed for each in models):
+    if any(model.looks_reversed for model in models):
         return Comparison(pairs, None, f"No model is named the best. {_reversed(models)}")
-    leader = max(models, key=lambda each: each.ranking.roc_auc).name
+    leader = max(models, key=lambda model: model.ranking.roc_auc).name
     rivals = [
         pair.second if pair.first == leader else pair.first
         for pair in pairs
@@ -71,13 +71,19 @@ def _error(difference: Difference) -> float:
 def _holm(ps: Sequence[float]) -> list[float]:
     order = np.argsort(ps)
     adjusted = np.maximum.accumulate(np.sort(ps) * np.arange(len(ps), 0, -1)).clip(max=1)
-    return [float(each) for each in adjusted[order.argsort()]]
+    return [float(p) for p in adjusted[order.argsort()]]
 
 
 def _roc_gaps(a: Ranking, b: Ranking, places: Floats | None = None) -> Floats:
     """Seen along the diagonal (FPR + TPR), a ROC curve is a function, with no vertical steps.
     These are its gaps at some places on that, or else at every corner."""
-    curves = [(np.append(0, r.fp / r.n + r.tp / r.p), np.append(0, r.tp / r.p)) for r in (a, b)]
+    curves = [
+        (
+            np.append(0, ranking.fp / ranking.n + ranking.tp / ranking.p),
+            np.append(0, ranking.tp / ranking.p),
+        )
+        for ranking in (a, b)
+    ]
     places = np.union1d(curves[0][0], curves[1][0]) if places is None else places
     return np.asarray(np.interp(places, *curves[0]) - np.interp(places, *curves[1]))
 
@@ -86,11 +92,13 @@ def _cross_clearly(a: _Model, b: _Model) -> bool:
     """Whether each ROC curve is somewhere above the other by more than noise. That noise comes
     from the events that only one of the two flags."""
     events, variance = a.ranked, np.zeros(len(_CUTS))
-    places = np.sort([_CUTS.searchsorted(1 - each.ranked.below.mean(axis=1)) for each in (a, b)], 0)
+    places = np.sort(
+        [_CUTS.searchsorted(1 - model.ranked.below.mean(axis=1)) for model in (a, b)], 0
+    )
     for label, (total, size) in enumerate(zip(events.sums, events.sizes, strict=True)):
         weights = events.weights * (events.labels == label) / total
-        one, both = (np.bincount(each, weights, len(_CUTS) + 1).cumsum()[:-1] for each in places)
-        variance += (np.abs(one - both) + 1 / size) / size / 4
+        either, both = (np.bincount(cuts, weights, len(_CUTS) + 1).cumsum()[:-1] for cuts in places)
+        variance += (np.abs(either - both) + 1 / size) / size / 4
     leads = _roc_gaps(a.ranking, b.ranking, 2 * _CUTS) / np.sqrt(variance)
     return bool(leads.max() > _CLEAR and leads.min() < -_CLEAR)
 
@@ -99,7 +107,9 @@ def _pr_gaps(a: Ranking, b: Ranking) -> Floats:
     """Precision at the strictest cut-off that reaches each recall, as in average precision."""
     recalls = np.union1d(a.tp / a.p, b.tp / b.p)
     recalls = recalls[recalls > _EQUAL] - _EQUAL
-    first, second = (r.precision[(r.tp / r.p).searchsorted(recalls)] for r in (a, b))
+    first, second = (
+        ranking.precision[(ranking.tp / ranking.p).searchsorted(recalls)] for ranking in (a, b)
+    )
     return np.asarray(first - second)
 
 
@@ -135,7 +145,9 @@ def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: fl
         reason = _reason(bool(roc), pr == leader, cross, bool(agreed))
         verdict = f"{leader} {standing} {other}: {reason}. {noise}"
     else:
-        leads = ", ".join(f"{(a if g > 0 else b).name} on {name}" for name, g in gaps.items() if g)
+        leads = ", ".join(
+            f"{(a if lead > 0 else b).name} on {name}" for name, lead in gaps.items() if lead
+        )
         split = f"Neither {a.name} nor {b.name} leads throughout ({leads or 'all level'})"
         verdict = split + ": the curves cross, so choose by the cut-off that you will use" * cross
         verdict += f". {noise}"
@@ -156,7 +168,7 @@ def _reason(encloses_roc: bool, encloses_pr: bool, cross: bool, is_agreed: bool)
 
 
 def _reversed(models: Sequence[_Model]) -> str:
-    names = [each.name for each in models if each.looks_reversed]
+    names = [model.name for model in models if model.looks_reversed]
     return (
         f"The scores of {' and '.join(names)} look reversed: if low ones mean positive, name the "
         "column with --lower, and otherwise leave it out of that flag."

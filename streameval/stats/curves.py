@@ -13,20 +13,20 @@ _POINTS = 20_000
 
 
 def curves(inputs: MetricInputs) -> Curves:
-    r = inputs.ranking
-    ends = decile_ends(r.positives + r.negatives)
+    ranking = inputs.ranking
+    ends = decile_ends(ranking.positives + ranking.negatives)
     rows = _listed(inputs)
     return Curves(
         higher_is_positive=inputs.scoring.higher_is_positive,
-        threshold=r.threshold[rows].tolist(),
-        tp=r.tp[rows].tolist(),
-        fp=r.fp[rows].tolist(),
-        tpr=(r.tp[rows] / r.p).tolist() if r.p else [],
-        fpr=(r.fp[rows] / r.n).tolist() if r.n else [],
-        gap=r.gap[rows].tolist() if r.p and r.n else [],
-        precision=r.precision[rows].tolist(),
+        threshold=ranking.threshold[rows].tolist(),
+        tp=ranking.tp[rows].tolist(),
+        fp=ranking.fp[rows].tolist(),
+        tpr=(ranking.tp[rows] / ranking.p).tolist() if ranking.p else [],
+        fpr=(ranking.fp[rows] / ranking.n).tolist() if ranking.n else [],
+        gap=ranking.gap[rows].tolist() if ranking.p and ranking.n else [],
+        precision=ranking.precision[rows].tolist(),
         calibration=[] if Need.PROBABILITIES in inputs.unmet else _calibration(inputs, ends),
-        gains=_gains(r, ends),
+        gains=_gains(ranking, ends),
         drift=inputs.drift,
         points=astuple(inputs.scoring.points) if inputs.scoring.points else None,
         max_fpr=inputs.scoring.max_fpr,
@@ -35,30 +35,33 @@ def curves(inputs: MetricInputs) -> Curves:
 
 def _listed(inputs: MetricInputs) -> Ints:
     """Every row; or, of very many unbinned ones, even steps and the row of KS."""
-    r = inputs.ranking
-    if not inputs.unbinned or len(r.tp) <= _POINTS:
-        return np.arange(len(r.tp))
-    steps = np.linspace(0, len(r.tp) - 1, _POINTS).astype(np.int64)
-    return np.union1d(steps, [(r.p and r.n and r.ks_row) or 0]).astype(np.int64)
+    ranking = inputs.ranking
+    if not inputs.unbinned or len(ranking.tp) <= _POINTS:
+        return np.arange(len(ranking.tp))
+    steps = np.linspace(0, len(ranking.tp) - 1, _POINTS).astype(np.int64)
+    return np.union1d(steps, [(ranking.p and ranking.n and ranking.ks_row) or 0]).astype(np.int64)
 
 
-def _gains(r: Ranking, ends: Ints) -> list[Band]:
+def _gains(ranking: Ranking, ends: Ints) -> list[Band]:
     bands = []
     for rows, last in zip(_deciles(ends), ends.tolist(), strict=True):
-        positives, negatives = float(r.positives[rows].sum()), float(r.negatives[rows].sum())
-        tp, fp = float(r.tp[last]), float(r.fp[last])
+        positives, negatives = (
+            float(ranking.positives[rows].sum()),
+            float(ranking.negatives[rows].sum()),
+        )
+        tp, fp = float(ranking.tp[last]), float(ranking.fp[last])
         rate = positives / (positives + negatives)
         band = Band(
-            low=float(r.low[rows].min()),
-            high=float(r.high[rows].max()),
+            low=float(ranking.low[rows].min()),
+            high=float(ranking.high[rows].max()),
             positives=whole_if_so(positives),
             negatives=whole_if_so(negatives),
             positive_rate=rate,
-            population_share=(tp + fp) / (r.p + r.n),
-            positive_share=ratio(tp, r.p),
-            negative_share=ratio(fp, r.n),
-            ks=float(r.gap[last]) if r.p and r.n else None,
-            lift=ratio(rate * (r.p + r.n), r.p),
+            population_share=(tp + fp) / (ranking.p + ranking.n),
+            positive_share=ratio(tp, ranking.p),
+            negative_share=ratio(fp, ranking.n),
+            ks=float(ranking.gap[last]) if ranking.p and ranking.n else None,
+            lift=ratio(rate * (ranking.p + ranking.n), ranking.p),
         )
         bands.append(band)
     return bands
@@ -66,12 +69,15 @@ def _gains(r: Ranking, ends: Ints) -> list[Band]:
 
 def _calibration(inputs: MetricInputs, ends: Ints) -> list[CalibrationPoint]:
     """By decile and not by equal width, which would put a rare-event model in one point."""
-    r = inputs.ranking
-    weights, chances = r.positives + r.negatives, inputs.probabilities(r.low / 2 + r.high / 2)
+    ranking = inputs.ranking
+    weights, chances = (
+        ranking.positives + ranking.negatives,
+        inputs.probabilities(ranking.low / 2 + ranking.high / 2),
+    )
     return [
         CalibrationPoint(
             float(np.average(chances[rows], weights=weights[rows])),
-            float(r.positives[rows].sum() / weights[rows].sum()),
+            float(ranking.positives[rows].sum() / weights[rows].sum()),
         )
         for rows in reversed(_deciles(ends))
     ]

@@ -36,21 +36,25 @@ class Goals:
 def choose_cutoffs(inputs: MetricInputs, goals: Goals) -> dict[str, Cutoff | None]:
     """Of thresholds that are equally good, the strictest."""
     rows: dict[str, int | None] = dict.fromkeys(["ks", "f_beta", "break_even"])
-    r, both = inputs.ranking, inputs.positives and inputs.negatives
+    ranking, both = inputs.ranking, inputs.positives and inputs.negatives
     if both:
         beta2 = inputs.scoring.beta**2
-        rows["ks"] = r.ks_row
-        rows["f_beta"] = first_best((1 + beta2) * r.tp / (beta2 * r.p + r.tp + r.fp))
-        rows["break_even"] = first_best(-np.abs(r.tp + r.fp - r.p) / (r.p + r.n))
+        rows["ks"] = ranking.ks_row
+        rows["f_beta"] = first_best(
+            (1 + beta2) * ranking.tp / (beta2 * ranking.p + ranking.tp + ranking.fp)
+        )
+        rows["break_even"] = first_best(
+            -np.abs(ranking.tp + ranking.fp - ranking.p) / (ranking.p + ranking.n)
+        )
     if goals.min_recall:
-        enough = both and r.tp >= (goals.min_recall - ROUNDING) * r.p
+        enough = both and ranking.tp >= (goals.min_recall - ROUNDING) * ranking.p
         rows["min_recall"] = int(np.argmax(enough)) if both else None
     if goals.min_precision:
-        precise = np.flatnonzero(r.precision >= goals.min_precision - ROUNDING)
+        precise = np.flatnonzero(ranking.precision >= goals.min_precision - ROUNDING)
         rows["min_precision"] = int(precise[-1]) if both and len(precise) else None
     if goals.cost_fp and goals.cost_fn:
-        savings = np.append(0, goals.cost_fn * r.tp - goals.cost_fp * r.fp)
-        scale = goals.cost_fn * r.p + goals.cost_fp * r.n
+        savings = np.append(0, goals.cost_fn * ranking.tp - goals.cost_fp * ranking.fp)
+        scale = goals.cost_fn * ranking.p + goals.cost_fp * ranking.n
         rows["least_cost"] = _NOTHING + first_best(savings / scale) if both else None
     return {
         goal: None if row is None else _cutoff(inputs, row, goals) for goal, row in rows.items()
@@ -58,17 +62,17 @@ def choose_cutoffs(inputs: MetricInputs, goals: Goals) -> dict[str, Cutoff | Non
 
 
 def _cutoff(inputs: MetricInputs, row: int, goals: Goals) -> Cutoff:
-    r = inputs.ranking
+    ranking = inputs.ranking
     if row != _NOTHING:
-        threshold = float(r.threshold[row])
+        threshold = float(ranking.threshold[row])
     elif inputs.scoring.higher_is_positive:
-        threshold = nextafter(r.high[0], inf)
+        threshold = nextafter(ranking.high[0], inf)
     else:
-        threshold = nextafter(r.low[0], -inf)
+        threshold = nextafter(ranking.low[0], -inf)
     tp, fp, fn, tn = (
         whole_if_so(float(weights[rows].sum()))
         for rows in (slice(row + 1), slice(row + 1, None))
-        for weights in (r.positives, r.negatives)
+        for weights in (ranking.positives, ranking.negatives)
     )
     cost = goals.cost_fp * fp + goals.cost_fn * fn if goals.cost_fp and goals.cost_fn else None
     return Cutoff(threshold, tp, fp, fn, tn, ratio(tp, tp + fp), tp / (tp + fn), cost)

@@ -8,11 +8,11 @@ from streameval.stats.baseline import Baseline
 from streameval.stats.metric_inputs import MetricInputs
 
 
-def errors(e: MetricInputs) -> dict[str, float]:
+def errors(inputs: MetricInputs) -> dict[str, float]:
     """The standard errors of Gini and KS, if there are events enough for them."""
-    if not (e.positives and e.negatives) or e.roc_auc_error is None:
+    if not (inputs.positives and inputs.negatives) or inputs.roc_auc_error is None:
         return {}
-    return {"gini": 2 * e.roc_auc_error, "ks": e.ks_error}
+    return {"gini": 2 * inputs.roc_auc_error, "ks": inputs.ks_error}
 
 
 def development(
@@ -28,7 +28,7 @@ def development(
         if before is not None and now is not None:
             spread = hypot(error, then.errors.get(name) or _likely_error(then, name))
             shifts.append(Shift(name, before, now, _p(now - before, spread)))
-    is_alike = [each.high for each in then.grades] == [each.high for each in grades]
+    is_alike = [grade.high for grade in then.grades] == [grade.high for grade in grades]
     return Development(
         name=then.name,
         start=then.start,

@@ -147,16 +147,17 @@ class Evaluator:
         """Add the events of another evaluator, which is left as it is."""
         if not isinstance(other, Evaluator):
             raise StreamevalError(f"cannot merge {shown(other)}: give an Evaluator")
-        for name, mine, theirs in (
+        for name, setting, other_setting in (
             ("bins", self._spec.bins, other._spec.bins),
             ("threshold", self._spec.threshold, other._spec.threshold),
             ("higher_is_positive", self._spec.higher_is_positive, other._spec.higher_is_positive),
             ("points", self._spec.points, other._spec.points),
             ("grades", self._spec.edges, other._spec.edges),
         ):
-            if mine != theirs:
+            if setting != other_setting:
                 raise StreamevalError(
-                    f"cannot merge evaluators with {name} {mine} and {theirs}: give both the same"
+                    f"cannot merge evaluators with {name} {setting} and {other_setting}: "
+                    "give both the same"
                 )
         if other._scoring.amount:
             self._count_amounts()
@@ -253,7 +254,9 @@ class Evaluator:
         classes = self._buffers[NEGATIVE], self._buffers[POSITIVE]
         if any(classes):
             # Packing turns a list into an array at twice numpy's own speed.
-            scores = np.frombuffer(b"".join(Struct(f"{len(c)}d").pack(*c) for c in classes))
+            scores = np.frombuffer(
+                b"".join(Struct(f"{len(buffer)}d").pack(*buffer) for buffer in classes)
+            )
             self._add(scores, np.arange(2, dtype=np.int8).repeat(list(map(len, classes))), None)
             for buffer in classes:
                 buffer.clear()

@@ -37,13 +37,17 @@ class Metric(Measure):
 
     def sample(self, result: Result | ClassResult) -> float:
         """How many events the value rests on; of two classes, those of the smaller."""
-        if self.cells and (c := result.confusion):
-            if not any(getattr(c, cell) for cell in self.cells):  # a class is never predicted
+        if self.cells and (confusion := result.confusion):
+            if not any(
+                getattr(confusion, cell) for cell in self.cells
+            ):  # a class is never predicted
                 return result.positives
-            positive = ratio(result.positives, c.tp + c.fn) or 0
-            negative = ratio(result.negatives, c.fp + c.tn) or 0
+            positive = ratio(result.positives, confusion.tp + confusion.fn) or 0
+            negative = ratio(result.negatives, confusion.fp + confusion.tn) or 0
             per_weight = {"tp": positive, "fn": positive, "fp": negative, "tn": negative}
-            return round(sum(float(getattr(c, cell)) * per_weight[cell] for cell in self.cells))
+            return round(
+                sum(float(getattr(confusion, cell)) * per_weight[cell] for cell in self.cells)
+            )
         counts = {
             Need.PREDICTIONS: result.events,
             Need.LABELS: result.positives + result.negatives,

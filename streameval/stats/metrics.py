@@ -23,15 +23,24 @@ def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
     return ratio((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp)
 
 
-def _mcc(e: MetricInputs) -> float | None:
-    margins = (e.tp + e.fp) * (e.tp + e.fn) * (e.tn + e.fp) * (e.tn + e.fn)
-    return max(-1.0, min((e.tp * e.tn - e.fp * e.fn) / sqrt(margins), 1.0)) if margins else None
+def _mcc(inputs: MetricInputs) -> float | None:
+    margins = (
+        (inputs.tp + inputs.fp)
+        * (inputs.tp + inputs.fn)
+        * (inputs.tn + inputs.fp)
+        * (inputs.tn + inputs.fn)
+    )
+    return (
+        max(-1.0, min((inputs.tp * inputs.tn - inputs.fp * inputs.fn) / sqrt(margins), 1.0))
+        if margins
+        else None
+    )
 
 
-def _roc_auc_interval(e: MetricInputs, value: float) -> Range | None:
-    if e.roc_auc_margins is None:
+def _roc_auc_interval(inputs: MetricInputs, value: float) -> Range | None:
+    if inputs.roc_auc_margins is None:
         return None
-    below, above = e.roc_auc_margins
+    below, above = inputs.roc_auc_margins
     return within_unit(value - below, value + above)
 
 
@@ -39,45 +48,53 @@ def _as_gini(ends: Range) -> Range:
     return 2 * ends[0] - 1, 2 * ends[1] - 1
 
 
-def _gini_interval(e: MetricInputs, _: float) -> Range | None:
-    ends = _roc_auc_interval(e, e.ranking.roc_auc)
+def _gini_interval(inputs: MetricInputs, _: float) -> Range | None:
+    ends = _roc_auc_interval(inputs, inputs.ranking.roc_auc)
     return ends and _as_gini(ends)
 
 
-def _normalized_entropy(e: MetricInputs) -> float | None:
-    rates = (e.tp + e.fn) / e.total, (e.tn + e.fp) / e.total
-    return ratio(e.losses[1], -sum(each * log(each) for each in rates))
+def _normalized_entropy(inputs: MetricInputs) -> float | None:
+    rates = (inputs.tp + inputs.fn) / inputs.total, (inputs.tn + inputs.fp) / inputs.total
+    return ratio(inputs.losses[1], -sum(rate * log(rate) for rate in rates))
 
 
-def _calibration_ratio(e: MetricInputs) -> float | None:
-    return ratio(e.losses[2] * e.total, e.tp + e.fn) if isfinite(e.losses[2]) else None
+def _calibration_ratio(inputs: MetricInputs) -> float | None:
+    return (
+        ratio(inputs.losses[2] * inputs.total, inputs.tp + inputs.fn)
+        if isfinite(inputs.losses[2])
+        else None
+    )
 
 
-def _calibration_interval(e: MetricInputs, value: float) -> Range | None:
-    chances = e.probabilities(e.ranking.low / 2 + e.ranking.high / 2)
-    return ratio_interval(e.ranking, chances, value, e.labelled)
+def _calibration_interval(inputs: MetricInputs, value: float) -> Range | None:
+    chances = inputs.probabilities(inputs.ranking.low / 2 + inputs.ranking.high / 2)
+    return ratio_interval(inputs.ranking, chances, value, inputs.labelled)
 
 
-def _amount_interval(e: MetricInputs, value: float) -> Range:
-    assert e.money
-    squares = float(e.summary.sums[SQUARED_WEIGHTS][POSITIVE])
-    positives = Tally(e.positives, e.ranking.p, squares)
+def _amount_interval(inputs: MetricInputs, value: float) -> Range:
+    assert inputs.money
+    squares = float(inputs.summary.sums[SQUARED_WEIGHTS][POSITIVE])
+    positives = Tally(inputs.positives, inputs.ranking.p, squares)
     # The weights of the unseen events are turned into money just as the units are.
-    unseen = e.money.cells(Table(*(Cell(0, cell.unseen) for cell in e.table)), positives)
-    flagged, passed = e.money.cells(e.table, positives)
+    unseen = inputs.money.cells(Table(*(Cell(0, cell.unseen) for cell in inputs.table)), positives)
+    flagged, passed = inputs.money.cells(inputs.table, positives)
     return share_interval(
         value, flagged._replace(unseen=unseen[0].unit), passed._replace(unseen=unseen[1].unit)
     )
 
 
-def _graded(e: MetricInputs) -> Graded:
-    assert e.graded
-    return e.graded
+def _graded(inputs: MetricInputs) -> Graded:
+    assert inputs.graded
+    return inputs.graded
 
 
-def _mean_score(e: MetricInputs) -> float | None:
-    mean = float(e.summary.sums[SCORES]) / e.predictions.whole.weight
-    return min(max(mean, float(e.rows.low[0])), float(e.rows.high[-1])) if isfinite(mean) else None
+def _mean_score(inputs: MetricInputs) -> float | None:
+    mean = float(inputs.summary.sums[SCORES]) / inputs.predictions.whole.weight
+    return (
+        min(max(mean, float(inputs.rows.low[0])), float(inputs.rows.high[-1]))
+        if isfinite(mean)
+        else None
+    )
 
 
 _UNLABELLED_TOO = (Need.ALL_PREDICTIONS, Need.PREDICTIONS)
@@ -346,7 +363,7 @@ _TABLE = (
         "PSI",
         "The population stability index of the scores over the deciles of the reference.",
         (Need.REFERENCE, Need.PREDICTIONS),
-        lambda e: sum(each.psi for each in e.drift),
+        lambda e: sum(decile.psi for decile in e.drift),
         range=(0, inf),
     ),
     Metric(
@@ -400,7 +417,7 @@ _OF_FEATURES = (
         _UNLABELLED_TOO,
     ),
 )
-FEATURE_METRICS = {each.name: each for each in _OF_FEATURES}
+FEATURE_METRICS = {measure.name: measure for measure in _OF_FEATURES}
 _OF_CLASSES = (
     Measure(
         "weighted_f1",
@@ -417,7 +434,7 @@ _OF_CLASSES = (
         setting="classes",
     ),
 )
-CLASS_METRICS = {each.name: each for each in _OF_CLASSES}
+CLASS_METRICS = {measure.name: measure for measure in _OF_CLASSES}
 MEASURES: dict[str, Measure] = {**METRICS, **FEATURE_METRICS, **CLASS_METRICS}
 GROUP_AUC = Measure(
     "group_auc",

@@ -93,7 +93,10 @@ def paired(first: Ranked, second: Ranked) -> Difference:
 def unpaired(first: Ranked, second: Ranked) -> Difference:
     """On other events. A few events that happen to be ranked well also seem to have a small error,
     so the smaller side's is at least what the larger's spread would give it."""
-    sides = [(e.size, e.mean(p := e.placements), e.variance(p)) for e in (first, second)]
-    (small, _, own), (large, _, other) = sorted(sides)
-    variance = max(own, other * large / small) + other
+    sides = [
+        (ranked.size, ranked.mean(placements := ranked.placements), ranked.variance(placements))
+        for ranked in (first, second)
+    ]
+    (small, _, small_variance), (large, _, large_variance) = sorted(sides)
+    variance = max(small_variance, large_variance * large / small) + large_variance
     return Difference(sides[0][1] - sides[1][1], sqrt(variance), 1 / (1 / small + 1 / large))

@@ -88,13 +88,13 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
 
     def misfit(self, scoring: Scoring) -> str | None:
         """Why this cannot be the reference of a model read in that way."""
-        if (theirs := self.overall.classes).keys() != {*scoring.classes}:
-            named = ", ".join(map(shown, [*theirs][:8])) + ", ..." * (len(theirs) > 8)
+        if (classes := self.overall.classes).keys() != {*scoring.classes}:
+            named = ", ".join(map(shown, [*classes][:8])) + ", ..." * (len(classes) > 8)
             return (
-                f"the reference is of {f'the classes {named}' if theirs else 'a binary model'}, "
+                f"the reference is of {f'the classes {named}' if classes else 'a binary model'}, "
                 "unlike the model: save it again with the model's classes"
             )
-        if any((saved.threshold is None) == scoring.multilabel for saved in theirs.values()):
+        if any((saved.threshold is None) == scoring.multilabel for saved in classes.values()):
             return "only one of the reference and the model is multi-label: save it again"
         if self.higher_is_positive != scoring.higher_is_positive:
             return (

@@ -14,11 +14,11 @@ from streameval.stats.measure import Metric
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
 
-_SETTINGS = sorted({each.setting for each in METRICS.values() if each.setting})
+_SETTINGS = sorted({metric.setting for metric in METRICS.values() if metric.setting})
 
 
 def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
-    table = _table(*(each for each in _SETTINGS if getattr(inputs.scoring, each)))
+    table = _table(*(setting for setting in _SETTINGS if getattr(inputs.scoring, setting)))
     result = measure_only(inputs, table)
     result = replace(result, unlabelled_auc=unlabelled_auc(inputs))
     values = result.metrics
@@ -76,7 +76,7 @@ def measure_only(inputs: MetricInputs, table: Mapping[str, Metric]) -> Result:
 
 @cache
 def _table(*settings: str) -> dict[str, Metric]:
-    return {name: each for name, each in METRICS.items() if each.setting in (None, *settings)}
+    return {name: metric for name, metric in METRICS.items() if metric.setting in (None, *settings)}
 
 
 @cache

@@ -18,7 +18,7 @@ def read_points(given: object) -> Points:
     """From "600,50,20", three numbers, or a mapping."""
     keys = Points.__struct_fields__
     values = _keyed(given, keys) if isinstance(given, Mapping) else _listed(given)
-    if len(values) != len(keys) or any(each is None for each in values):
+    if len(values) != len(keys) or any(value is None for value in values):
         raise StreamevalError(
             f"{shown(given)} is not a scale: give score, odds and double_every, such as 600,50,20"
         )
@@ -33,17 +33,19 @@ def read_grades(given: object) -> Grades:
     if len(items := _listed(given)) > MAX_GRADES:
         raise StreamevalError(f"give at most {MAX_GRADES} grades")
     grades = [*map(_grade, items)]
-    closed = sorted((each for each in grades if each.upper is not None), key=lambda g: g.upper or 0)
-    last, *others = [each for each in grades if each.upper is None] or [Grade()]
+    closed = sorted(
+        (grade for grade in grades if grade.upper is not None), key=lambda grade: grade.upper or 0
+    )
+    last, *others = [grade for grade in grades if grade.upper is None] or [Grade()]
     if others or (grades and not closed):
         raise StreamevalError("give each grade its upper edge, but for that of the highest scores")
-    for one, other in pairwise(closed):
-        if one.upper == other.upper:
+    for grade, following in pairwise(closed):
+        if grade.upper == following.upper:
             raise StreamevalError(
-                f"the edge {one.upper:g} is given twice: part edges by commas, as in 0.01,0.02"
+                f"the edge {grade.upper:g} is given twice: part edges by commas, as in 0.01,0.02"
             )
-    names = [each.name for each in grades if each.name]
-    for twice in (each for each in names if names.count(each) > 1):
+    names = [grade.name for grade in grades if grade.name]
+    for twice in (name for name in names if names.count(name) > 1):
         raise StreamevalError(f"two grades are named {shown(twice)}")
     return Grades((*closed, last) if grades else ())
 
@@ -60,7 +62,7 @@ def _grade(given: object) -> Grade:
 
 
 def _keyed(given: Mapping[Any, Any], keys: Sequence[str]) -> list[Any]:
-    for key in (each for each in given if each not in keys):
+    for key in (name for name in given if name not in keys):
         raise StreamevalError(f"there is no key {shown(key)}; {suggestion(str(key), keys)}")
     return [*map(given.get, keys)]
 

@@ -15,12 +15,12 @@ SCALE_METRICS = ("roc_auc", "ks_threshold", "brier")  # what the check reads of 
 
 def with_scales_checked(whole: Result, segments: Sequence[Result], min_per_class: int) -> Result:
     by_field = defaultdict[str, list[Result]](list)
-    for each in segments:
-        is_large = min(each.positives, each.negatives) >= min_per_class
-        if each.segment and is_large and not each.classes and "roc_auc" in each.intervals:
-            by_field[each.segment.field].append(each)
-    for field, own in by_field.items():
-        if len(own) > 1 and (evidence := _units(own) or _loss(whole, own)):
+    for result in segments:
+        is_large = min(result.positives, result.negatives) >= min_per_class
+        if result.segment and is_large and not result.classes and "roc_auc" in result.intervals:
+            by_field[result.segment.field].append(result)
+    for field, results in by_field.items():
+        if len(results) > 1 and (evidence := _units(results) or _loss(whole, results)):
             message = (
                 f"The segments of {shown(field)} are on different score scales, so the pooled "
                 f"figures mislead: {evidence}. Read each alone, and see whether one has broken or "
@@ -32,10 +32,10 @@ def with_scales_checked(whole: Result, segments: Sequence[Result], min_per_class
 
 def _units(segments: Sequence[Result]) -> str | None:
     """One has probabilities, and another its best cut-off far outside them."""
-    cutoffs = [abs(each.metrics["ks_threshold"] or 0) for each in segments]
+    cutoffs = [abs(segment.metrics["ks_threshold"] or 0) for segment in segments]
     has_probabilities = any(
-        each.undefined.get("brier") != Need.PROBABILITIES and 0 < cutoff <= 1
-        for each, cutoff in zip(segments, cutoffs, strict=True)
+        segment.undefined.get("brier") != Need.PROBABILITIES and 0 < cutoff <= 1
+        for segment, cutoff in zip(segments, cutoffs, strict=True)
     )
     return "only some have probabilities" if has_probabilities and max(cutoffs) > 2 else None
 
@@ -46,10 +46,10 @@ def _loss(whole: Result, segments: Sequence[Result]) -> str | None:
     if (pooled := whole.metrics["roc_auc"]) is None or "roc_auc" not in whole.intervals:
         return None
     low, high = whole.intervals["roc_auc"]
-    sizes = [1 / (1 / each.positives + 1 / each.negatives) for each in segments]
-    aucs = [each.metrics["roc_auc"] or 0 for each in segments]
+    sizes = [1 / (1 / segment.positives + 1 / segment.negatives) for segment in segments]
+    aucs = [segment.metrics["roc_auc"] or 0 for segment in segments]
     within = sum(size * auc for size, auc in zip(sizes, aucs, strict=True)) / sum(sizes)
-    is_most = sum(each.positives for each in segments) >= 0.9 * whole.positives
+    is_most = sum(segment.positives for segment in segments) >= 0.9 * whole.positives
     if is_most and within - whole.bounds["roc_auc"][1] > max(_LOSS, high - low):
         return f"AUC is {pooled:.2f} pooled and {within:.2f} within them"
     return None

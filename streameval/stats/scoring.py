@@ -33,11 +33,15 @@ class Scoring(Struct, frozen=True, kw_only=True):
     def spec(self, bins: int) -> SketchSpec:
         threshold = _USUAL_THRESHOLD if self.threshold is None else float(self.threshold)
         if self.classes:
-            own = [each.spec(0).threshold for each in self.of_classes] if self.multilabel else ()
-            return SketchSpec(
-                bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=(*own,)
+            thresholds = (
+                [scoring.spec(0).threshold for scoring in self.of_classes]
+                if self.multilabel
+                else ()
             )
-        edges = tuple(each.upper for each in self.grades if each.upper is not None)
+            return SketchSpec(
+                bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=(*thresholds,)
+            )
+        edges = tuple(grade.upper for grade in self.grades if grade.upper is not None)
         return SketchSpec(bins, threshold, self.higher_is_positive, self.points, edges, self.amount)
 
     @property

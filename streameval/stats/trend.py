@@ -15,24 +15,24 @@ from streameval.stats.metric_inputs import MetricInputs
 _FEWEST = 3  # periods at one level before the detector may speak
 
 
-def point(e: MetricInputs, time: datetime) -> Point:
-    both = e.positives and e.negatives
+def point(inputs: MetricInputs, time: datetime) -> Point:
+    both = inputs.positives and inputs.negatives
     return Point(
         time,
-        e.positives,
-        e.negatives,
-        e.unlabelled,
-        e.ranking.roc_auc if both else None,
-        e.roc_auc_error if both else None,
-        e.ranking.ks if both else None,
-        ks_interval(e.ranking.ks, e.ks_error) if both else None,
+        inputs.positives,
+        inputs.negatives,
+        inputs.unlabelled,
+        inputs.ranking.roc_auc if both else None,
+        inputs.roc_auc_error if both else None,
+        inputs.ranking.ks if both else None,
+        ks_interval(inputs.ranking.ks, inputs.ks_error) if both else None,
     )
 
 
 def point_of(result: Result) -> Point:
     """The error of its AUC is read from the longer side of the interval, which is never cut off."""
     auc, ends = result.metrics["roc_auc"] or 0, result.intervals.get("roc_auc")
-    error = ends and max(abs(each - auc) for each in ends) / Z
+    error = ends and max(abs(end - auc) for end in ends) / Z
     time = result.start or datetime.fromtimestamp(0, UTC)
     return msgspec.structs.replace(Point.of(result, time), roc_auc_error=error)
 
@@ -83,14 +83,14 @@ def _pooled(
     """Each pool's last period, and its mean AUC by size, with the standard error and the size."""
     positives = negatives = 0
     sizes = aucs = variances = 0.0
-    for index, each in enumerate(points):
-        if each.roc_auc is None:
+    for index, period in enumerate(points):
+        if period.roc_auc is None:
             continue
-        size = _size(each)
+        size = _size(period)
         # With one event of a class there is no estimate, so the error is that of guessing.
-        error = sqrt(1 / 12 / size) if each.roc_auc_error is None else each.roc_auc_error
-        positives, negatives = positives + each.positives, negatives + each.negatives
-        sizes, aucs = sizes + size, aucs + size * each.roc_auc
+        error = sqrt(1 / 12 / size) if period.roc_auc_error is None else period.roc_auc_error
+        positives, negatives = positives + period.positives, negatives + period.negatives
+        sizes, aucs = sizes + size, aucs + size * period.roc_auc
         variances += (size * error) ** 2
         if min(positives, negatives) >= min_per_class:
             yield index, (aucs / sizes, sqrt(variances) / sizes, sizes)

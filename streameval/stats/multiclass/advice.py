@@ -18,8 +18,8 @@ _FEWEST = 10  # events of a class, to say what it is mostly taken for
 
 
 def own_hints(hints: Sequence[Hint]) -> list[Hint]:
-    doubtful = ("reversed", "constant") if any(each.code == "too_few" for each in hints) else ()
-    return [each for each in hints if each.code in _OF_A_CLASS and each.code not in doubtful]
+    doubtful = ("reversed", "constant") if any(hint.code == "too_few" for hint in hints) else ()
+    return [hint for hint in hints if hint.code in _OF_A_CLASS and hint.code not in doubtful]
 
 
 def advice(
@@ -27,7 +27,7 @@ def advice(
     matrix: Sequence[Sequence[float]] | None,
     metrics: Mapping[str, float | None],
 ) -> Iterator[Hint]:
-    present = [each for each in classes if each.positives]
+    present = [result for result in classes if result.positives]
     if matrix and (mixed := _taken_for_others(classes, matrix)):
         yield Hint(
             "class_order",
@@ -35,21 +35,27 @@ def advice(
             "scores, which in scikit-learn is that of classes_.",
         )
     if classes[0].positives + classes[0].negatives and len(present) < len(classes):
-        absent = [each for each in classes if not each.positives]
+        absent = [result for result in classes if not result.positives]
         message = (
             f"No event has {_named(absent)}, so the averages are over the {len(present)} left."
         )
         yield Hint("empty_classes", message)
-    if silent := [e for e in present if e.confusion and not e.confusion.tp + e.confusion.fp]:
+    if silent := [
+        result
+        for result in present
+        if result.confusion and not result.confusion.tp + result.confusion.fp
+    ]:
         message = f"The model never predicts {_named(silent)}, which counts as a precision of 0."
         yield Hint("never_predicted", message)
-    if everywhere := [each for each in present if not each.negatives]:
+    if everywhere := [result for result in present if not result.negatives]:
         message = f"Every event has {_named(everywhere)}, so AUC and KS are averaged without it."
         yield Hint("no_negatives", message)
     for code, message in _OF_A_CLASS.items():
-        if own := [each for each in present if any(hint.code == code for hint in each.hints)]:
-            is_all = len(own) == len(present) or code != "too_few"
-            yield Hint(code if is_all else "small_classes", message.format(_named(own)))
+        if hinted := [
+            result for result in present if any(hint.code == code for hint in result.hints)
+        ]:
+            is_all = len(hinted) == len(present) or code != "too_few"
+            yield Hint(code if is_all else "small_classes", message.format(_named(hinted)))
     accuracy, majority = metrics["accuracy"], metrics["majority_accuracy"]
     if accuracy is not None and majority and accuracy <= majority < 1:
         yield Hint(
@@ -69,11 +75,13 @@ def _taken_for_others(classes: Sequence[ClassResult], matrix: Sequence[Sequence[
     while ends := [true for true, guess in mostly.items() if guess not in mostly]:
         del mostly[ends[0]]
     ring = [(true, guess) for true, guess in mostly.items() if true in mostly.values()]
-    names = [shown(each.name) for each in classes]
-    return ", and ".join(f"{names[a]} is mostly predicted as {names[b]}" for a, b in ring[:2])
+    names = [shown(result.name) for result in classes]
+    return ", and ".join(
+        f"{names[true]} is mostly predicted as {names[guess]}" for true, guess in ring[:2]
+    )
 
 
 def _named(classes: Sequence[ClassResult]) -> str:
-    names = [shown(each.name) for each in classes[:5]]
+    names = [shown(result.name) for result in classes[:5]]
     more = f" and {len(classes) - 5} more" * (len(classes) > 5)
     return f"the class{'es' * (len(classes) > 1)} {', '.join(names)}{more}"

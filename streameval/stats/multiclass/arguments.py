@@ -45,13 +45,15 @@ def scores_of(rows: Any, first: int, reader: ClassReader, spec: SketchSpec) -> F
             table = np.array(rows)
     if _is_table(table, "iuf", reader):
         with suppress(StreamevalError):
-            limits = (SCORE._replace(spec=each) for each in spec.of_classes)
+            limits = (SCORE._replace(spec=class_spec) for class_spec in spec.of_classes)
             lines = np.ascontiguousarray(table.T)
             if table.dtype == np.float64 and np.isfinite(lines).all():
                 return lines.T
-            return np.array([own.many(line, "") for own, line in zip(limits, lines, strict=True)]).T
-    each = [read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
-    return np.array(each, np.float64).reshape(-1, spec.classes)
+            return np.array(
+                [limit.many(line, "") for limit, line in zip(limits, lines, strict=True)]
+            ).T
+    scores = [read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
+    return np.array(scores, np.float64).reshape(-1, spec.classes)
 
 
 def truth_of(rows: Any, first: int, reader: ClassReader) -> Mask:

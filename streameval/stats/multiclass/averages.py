@@ -40,7 +40,7 @@ class Averages:
         if name != "psi" and not self.inputs[0].total:
             raise Undefined(Need.LABELS.value)
         if is_macro(name, bool(self.summary.thresholds)):
-            return fmean(each.metrics[name] or 0 for each in self._averaged(name))
+            return fmean(result.metrics[name] or 0 for result in self._averaged(name))
         return _OWN[name](self)
 
     def ranges(self, name: str, kind: str) -> Range | None:
@@ -49,61 +49,72 @@ class Averages:
         if not is_macro(name, bool(self.summary.thresholds)):
             return None
         averaged = self._averaged(name)
-        if not any(name in getattr(each, kind) for each in averaged):
+        if not any(name in getattr(result, kind) for result in averaged):
             return None
         anything = (-1 if name == "gini" else 0, 1)
-        lows, highs = zip(*(getattr(e, kind).get(name, anything) for e in averaged), strict=True)
+        lows, highs = zip(
+            *(getattr(result, kind).get(name, anything) for result in averaged), strict=True
+        )
         return fmean(lows), fmean(highs)
 
     def _averaged(self, name: str) -> Sequence[ClassResult]:
-        chosen = [each for each in self.classes if each.positives or name == "psi"]
-        reasons = [each.undefined.get(name) for each in chosen]
+        chosen = [result for result in self.classes if result.positives or name == "psi"]
+        reasons = [result.undefined.get(name) for result in chosen]
         for need in (Need.REFERENCE, Need.PREDICTIONS, Need.THRESHOLD, Need.PROBABILITIES):
             if need in reasons:
                 raise Undefined(need.value)
-        kept = [each for each, why in zip(chosen, reasons, strict=True) if why != Need.NEGATIVES]
+        kept = [
+            result for result, why in zip(chosen, reasons, strict=True) if why != Need.NEGATIVES
+        ]
         if not kept:
             raise Undefined("no class has both events of its own and others")
         return kept
 
     @cached_property
     def _decided(self) -> Sequence[MetricInputs]:
-        if any(Need.THRESHOLD in each.unmet for each in self.inputs):
+        if any(Need.THRESHOLD in inputs.unmet for inputs in self.inputs):
             raise Undefined(Need.THRESHOLD.value)
         return self.inputs
 
     def _accuracy(self) -> float:
         inputs = self._decided
         if not self.summary.thresholds:
-            return min(sum(each.tp for each in inputs) / inputs[0].total, 1.0)
+            return min(sum(of_class.tp for of_class in inputs) / inputs[0].total, 1.0)
         if (weights := self.summary.weights) is None:
             raise Undefined(_OTHER_THRESHOLDS)
         return float(weights[1] / weights.sum())
 
     def _majority_accuracy(self) -> float:
-        return max((each.tp + each.fn) / each.total for each in self.inputs)
+        return max((inputs.tp + inputs.fn) / inputs.total for inputs in self.inputs)
 
     def _mcc(self) -> float:
         """Gorodkin's, from the cells of each class so that no large sums cancel."""
-        e = self.inputs
-        predicted = sum((c.tp + c.fp) * (c.tn + c.fn) for c in e)
-        actual = sum((c.tp + c.fn) * (c.tn + c.fp) for c in e)
+        inputs = self.inputs
+        predicted = sum((cells.tp + cells.fp) * (cells.tn + cells.fn) for cells in inputs)
+        actual = sum((cells.tp + cells.fn) * (cells.tn + cells.fp) for cells in inputs)
         if not (predicted and actual):
             raise Undefined(f"every event has the same {'label' if predicted else 'prediction'}")
-        mcc = sum(c.tp * c.tn - c.fp * c.fn for c in e) / sqrt(predicted * actual)
+        mcc = sum(cells.tp * cells.tn - cells.fp * cells.fn for cells in inputs) / sqrt(
+            predicted * actual
+        )
         return max(-1.0, min(mcc, 1.0))
 
     def _log_loss(self) -> float:
-        if not all(each.are_probabilities for each in self.inputs):
+        if not all(inputs.are_probabilities for inputs in self.inputs):
             raise Undefined(Need.PROBABILITIES.value)
         return max(self.summary.loss / self.inputs[0].total, 0.0)
 
     def _weighted_f1(self) -> float:
-        parts = [(e.tp + e.fn, f_beta(e.tp, e.fp, e.fn, 1) or 0) for e in self._decided]
+        parts = [
+            (inputs.tp + inputs.fn, f_beta(inputs.tp, inputs.fp, inputs.fn, 1) or 0)
+            for inputs in self._decided
+        ]
         return _defined(ratio(sum(size * f1 for size, f1 in parts), sum(size for size, _ in parts)))
 
     def _micro_f1(self) -> float:
-        tp, fp, fn = map(sum, zip(*((e.tp, e.fp, e.fn) for e in self._decided), strict=True))
+        tp, fp, fn = map(
+            sum, zip(*((inputs.tp, inputs.fp, inputs.fn) for inputs in self._decided), strict=True)
+        )
         return _defined(f_beta(tp, fp, fn, 1))
 
 
@@ -142,8 +153,12 @@ def sample(name: str, result: Result) -> float:
         return result.events
     if name != "balanced_accuracy" and not is_macro(name, result.matrix is None):
         return result.labelled
-    sizes = [min(e.positives, e.negatives) or e.positives for e in result.classes if e.positives]
-    return round(len(sizes) ** 2 / sum(1 / each for each in sizes)) if sizes else 0
+    sizes = [
+        min(of_class.positives, of_class.negatives) or of_class.positives
+        for of_class in result.classes
+        if of_class.positives
+    ]
+    return round(len(sizes) ** 2 / sum(1 / size for size in sizes)) if sizes else 0
 
 
 def extremes(name: str, result: Result, fewest: int) -> Range | None:
@@ -154,11 +169,11 @@ def extremes(name: str, result: Result, fewest: int) -> Range | None:
         return None
     ends = [
         (value, value)
-        if min(each.positives, each.negatives) >= fewest
-        and (value := each.metrics[name]) is not None
+        if min(of_class.positives, of_class.negatives) >= fewest
+        and (value := of_class.metrics[name]) is not None
         else SHOWN[name].range
-        for each in result.classes
-        if each.positives
+        for of_class in result.classes
+        if of_class.positives
     ]
     return fmean(low for low, _ in ends), fmean(high for _, high in ends)
 

@@ -96,24 +96,24 @@ class MulticlassEvaluator:
         require_aligned(len(values), y_true=labels, weights=mass)
         summary, step = self._summary, max(_BLOCK // self._spec.classes, _FEWEST_ROWS)
         for first in range(0, len(values), step):
-            own = slice(first, first + step)
+            block = slice(first, first + step)
             rows = ClassRows(
-                self._scores(values[own], first), truth_of(labels[own], first, self._reader)
+                self._scores(values[block], first), truth_of(labels[block], first, self._reader)
             )
-            summary = self._added(summary, rows, None if mass is None else mass[own])
+            summary = self._added(summary, rows, None if mass is None else mass[block])
         self._summary = summary
 
     def merge(self, other: "MulticlassEvaluator") -> Self:
         """Add the events of another evaluator, which is left as it is."""
         if not isinstance(other, MulticlassEvaluator):
             raise StreamevalError(f"cannot merge {shown(other)}: give a MulticlassEvaluator")
-        for name, mine, theirs in (
+        for name, setting, other_setting in (
             ("classes", self._scoring.classes, other._scoring.classes),
             ("multilabel", self._scoring.multilabel, other._scoring.multilabel),
             ("threshold", self._spec.thresholds, other._spec.thresholds),
             ("bins", self._spec.bins, other._spec.bins),
         ):
-            if mine != theirs:
+            if setting != other_setting:
                 raise StreamevalError(f"cannot merge evaluators whose {name} differ: give the same")
         self._summary = ClassSummary.merged(self._spec, [self._flush(), other._flush()])
         return self
@@ -140,15 +140,24 @@ class MulticlassEvaluator:
     ) -> dict[str, dict[str, Cutoff | None]]:
         """For each class against the rest, what `Evaluator.cutoffs` gives."""
         goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
-        each = zip(self._scoring.classes, class_inputs(self._flush(), self._scoring), strict=True)
-        return {name: choose_cutoffs(inputs, goals) for name, inputs in each}
+        by_class = zip(
+            self._scoring.classes, class_inputs(self._flush(), self._scoring), strict=True
+        )
+        return {name: choose_cutoffs(inputs, goals) for name, inputs in by_class}
 
     def to_bytes(self) -> bytes:
         """A versioned, checksummed form that every later release can read."""
         scoring, summary = self._scoring, StoredClasses.of(self._flush())
         names = [*scoring.classes]
-        each = {k if isinstance(k, str) else names[k]: value for k, value in scoring.thresholds}
-        settings = scoring.multilabel, each or scoring.threshold, scoring.beta, self._spec.bins
+        thresholds = {
+            key if isinstance(key, str) else names[key]: value for key, value in scoring.thresholds
+        }
+        settings = (
+            scoring.multilabel,
+            thresholds or scoring.threshold,
+            scoring.beta,
+            self._spec.bins,
+        )
         return _FORMAT.encode(_Stored(names, *settings, summary))
 
     @classmethod

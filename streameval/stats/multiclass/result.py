@@ -19,12 +19,14 @@ from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.trend import point
 
-_NAMES = [*(name for name, each in METRICS.items() if not each.setting), *CLASS_METRICS]
+_NAMES = [*(name for name, metric in METRICS.items() if not metric.setting), *CLASS_METRICS]
 AT_A_THRESHOLD = ("estimated_precision", "estimated_recall")
 _NO_THRESHOLD = "the highest score decides, and no threshold"
 _GUESSING = 12**-0.5  # the error of an AUC that rests on one event, which gives no estimate
 _NO_EVENTS = "no event has this class"
-_NEED_LABELS = [name for name, each in METRICS.items() if each.needs_labels and not each.setting]
+_NEED_LABELS = [
+    name for name, metric in METRICS.items() if metric.needs_labels and not metric.setting
+]
 
 
 def class_inputs(
@@ -32,7 +34,7 @@ def class_inputs(
 ) -> list[MetricInputs]:
     baselines = (baseline.classes.get(name) if baseline else None for name in scoring.classes)
     parts = zip(summary.classes, scoring.of_classes, baselines, strict=True)
-    return [MetricInputs(own, settings, then, **options) for own, settings, then in parts]
+    return [MetricInputs(of_class, settings, then, **options) for of_class, settings, then in parts]
 
 
 def measure_classes(
@@ -47,8 +49,8 @@ def measure_classes(
     """`curves` names the classes that are to have them."""
     inputs = class_inputs(summary, scoring, baseline, **options)
     classes = [
-        _class_result(name, each, scoring.multilabel, name in curves, goals)
-        for name, each in zip(scoring.classes, inputs, strict=True)
+        _class_result(name, of_class, scoring.multilabel, name in curves, goals)
+        for name, of_class in zip(scoring.classes, inputs, strict=True)
     ]
     averages, values, undefined = Averages(summary, inputs, classes), dict.fromkeys(_NAMES), {}
     for name in _NAMES:
@@ -57,7 +59,11 @@ def measure_classes(
         except Undefined as reason:
             undefined[name] = str(reason)
     bounds, intervals = (
-        {n: ends for n in _NAMES if n not in undefined and (ends := averages.ranges(n, kind))}
+        {
+            name: ends
+            for name in _NAMES
+            if name not in undefined and (ends := averages.ranges(name, kind))
+        }
         for kind in ("bounds", "intervals")
     )
     matrix = None
@@ -65,9 +71,9 @@ def measure_classes(
         rows = weights.reshape(len(classes), -1).tolist()
         matrix = [[*map(whole_if_so, row)] for row in rows]
     result = Result(
-        positives=sum(each.positives for each in classes),
-        negatives=sum(each.negatives for each in classes),
-        unlabelled=sum(each.unlabelled for each in classes),
+        positives=sum(of_class.positives for of_class in classes),
+        negatives=sum(of_class.negatives for of_class in classes),
+        unlabelled=sum(of_class.unlabelled for of_class in classes),
         confusion=None,
         metrics=values,
         bounds=bounds,
@@ -85,27 +91,30 @@ def measure_classes(
 
 def errors(inputs: Sequence[MetricInputs]) -> dict[str, float]:
     """The standard errors of the mean Gini and KS are at most the means of the classes' own."""
-    ranked = [each for each in inputs if each.positives and each.negatives]
-    if all(each.roc_auc_error is None for each in ranked):
+    ranked = [of_class for of_class in inputs if of_class.positives and of_class.negatives]
+    if all(of_class.roc_auc_error is None for of_class in ranked):
         return {}
     return {
-        "gini": fmean(2 * (each.roc_auc_error or _GUESSING) for each in ranked),
-        "ks": fmean(each.ks_error for each in ranked),
+        "gini": fmean(2 * (of_class.roc_auc_error or _GUESSING) for of_class in ranked),
+        "ks": fmean(of_class.ks_error for of_class in ranked),
     }
 
 
 def class_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
-    points = [point(each, time) for each in inputs]
-    counts = (sum(getattr(p, n) for p in points) for n in ("positives", "negatives", "unlabelled"))
+    points = [point(of_class, time) for of_class in inputs]
+    counts = (
+        sum(getattr(of_class, name) for of_class in points)
+        for name in ("positives", "negatives", "unlabelled")
+    )
     blank = Point(time, next(counts), next(counts), next(counts), None, None, None, None)
-    if not (ranked := [each for each in points if each.ks_interval]):
+    if not (ranked := [of_class for of_class in points if of_class.ks_interval]):
         return blank
-    lows, highs = zip(*(each.ks_interval or (0, 1) for each in ranked), strict=True)
+    lows, highs = zip(*(of_class.ks_interval or (0, 1) for of_class in ranked), strict=True)
     return replace(
         blank,
-        roc_auc=fmean(each.roc_auc or 0 for each in ranked),
-        roc_auc_error=fmean(each.roc_auc_error or _GUESSING for each in ranked),
-        ks=fmean(each.ks or 0 for each in ranked),
+        roc_auc=fmean(of_class.roc_auc or 0 for of_class in ranked),
+        roc_auc_error=fmean(of_class.roc_auc_error or _GUESSING for of_class in ranked),
+        ks=fmean(of_class.ks or 0 for of_class in ranked),
         ks_interval=(fmean(lows), fmean(highs)),
     )
 
@@ -113,26 +122,26 @@ def class_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
 def _class_result(
     name: str, inputs: MetricInputs, multilabel: bool, with_curves: bool, goals: Goals | None
 ) -> ClassResult:
-    own = measure(inputs, with_curves=with_curves)
+    result = measure(inputs, with_curves=with_curves)
     left_out = {} if multilabel else dict.fromkeys(AT_A_THRESHOLD, _NO_THRESHOLD)
-    if not own.positives and Need.LABELS not in inputs.unmet:
+    if not result.positives and Need.LABELS not in inputs.unmet:
         left_out |= dict.fromkeys(_NEED_LABELS, _NO_EVENTS)
-    confusion, metrics, undefined = own.confusion, own.metrics, own.undefined
-    if own.positives and confusion and not confusion.tp + confusion.fp:
+    confusion, metrics, undefined = result.confusion, result.metrics, result.undefined
+    if result.positives and confusion and not confusion.tp + confusion.fp:
         # As in scikit-learn. To call it undefined would flatter a broken model.
         metrics["precision"] = 0.0
         del undefined["precision"]
     return ClassResult(
         name=name,
-        positives=own.positives,
-        negatives=own.negatives,
-        unlabelled=own.unlabelled,
+        positives=result.positives,
+        negatives=result.negatives,
+        unlabelled=result.unlabelled,
         confusion=replace(confusion, threshold=None) if confusion and not multilabel else confusion,
         metrics=metrics | dict.fromkeys(left_out),
-        bounds=own.bounds,
-        intervals={key: ends for key, ends in own.intervals.items() if key not in left_out},
-        hints=own_hints(own.hints),
+        bounds=result.bounds,
+        intervals={key: ends for key, ends in result.intervals.items() if key not in left_out},
+        hints=own_hints(result.hints),
         undefined=undefined | left_out,
         cutoffs=choose_cutoffs(inputs, goals) if goals else None,
-        curves=own.curves,
+        curves=result.curves,
     )

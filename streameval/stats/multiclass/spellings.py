@@ -40,8 +40,8 @@ class ClassReader:
         value = _plain(_from_text(value) if isinstance(value, str) else value)
         while isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
             (value,) = value
-        if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
-            value = {str(each.get("label")): each.get("score") for each in value}
+        if isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):
+            value = {str(entry.get("label")): entry.get("score") for entry in value}
         if isinstance(value, Mapping):
             value = self._in_order(value)
         if not isinstance(value, list):
@@ -52,9 +52,9 @@ class ClassReader:
                 f"{len(self.names)} classes: give a score for each, {self._order}"
             )
         numbers = [*map(_number, value)]
-        for name, each, number in zip(self.names, value, numbers, strict=True):
+        for name, given, number in zip(self.names, value, numbers, strict=True):
             if not isfinite(number):
-                raise Unfit(f"has {shown(each)} for {shown(name)}: give each a finite number")
+                raise Unfit(f"has {shown(given)} for {shown(name)}: give each a finite number")
         return numbers
 
     def label(self, value: Any) -> tuple[int, ...]:
@@ -99,11 +99,11 @@ class ClassReader:
 
     def _in_order(self, scores: Mapping[Any, Any]) -> list[Any]:
         """Some servers number the classes that they know by other names."""
-        given = {key: each for key, each in scores.items() if each is not None}
+        given = {key: score for key, score in scores.items() if score is not None}
         numbers = [*map(str, range(len(self.names)))]
-        if [*map(str, given)] == numbers and all(self.place(each) is None for each in numbers):
+        if [*map(str, given)] == numbers and all(self.place(number) is None for number in numbers):
             return [*given.values()]
-        found = {self._known(key): each for key, each in given.items()}
+        found = {self._known(key): score for key, score in given.items()}
         if len(found) < len(given):
             raise Unfit("has two scores for one class: give each once")
         for lacking in (name for place, name in enumerate(self.names) if place not in found):
@@ -143,7 +143,7 @@ def _from_text(text: str) -> Any:
         return _literal(text)
     inner = bracketed[1] if (bracketed := _BRACKETED.fullmatch(text)) else text
     if re.search("[;|]", inner):
-        return [each.replace(",", ".") for each in re.split("[;|]", inner)]
+        return [number.replace(",", ".") for number in re.split("[;|]", inner)]
     items = re.split(r"\s*,\s*|\s+", inner.strip())
     return items if bracketed or len(items) > 1 else text
 
@@ -158,7 +158,7 @@ def _names_in(text: str) -> Any:
         return json.loads(text) if text[0] == "[" else json.loads(f"[{bracketed[1]}]")
     if re.fullmatch(r"[\d\s.]+", bracketed[1]):
         return bracketed[1].split()
-    return ["".join(each) for each in _QUOTED.findall(bracketed[1].strip())]
+    return ["".join(groups) for groups in _QUOTED.findall(bracketed[1].strip())]
 
 
 def _literal(text: str) -> Any:
