@@ -64,4 +64,4 @@ class Summaries(Mapping[int, AnySummary]):
         return new
 
     def _merge(self, segment: int) -> None:
-        self[segment] = merged(self._specs[segment != WHOLE], self._parts[segment])
+        self[segment] = merged(self._specs[0 if segment == WHOLE else 1], self._parts[segment])

@@ -194,10 +194,8 @@ def _gathered(joined: Joined, predictions: Changes, before: Ints, after: Ints) -
 def _name(window: Result | None, windows: Mapping[str, Window]) -> str:
     if not window:
         return "the later period"
-    return (
-        "the later half of " * (windows[window.window] == Window())
-        + f"the window {shown(window.window)}"
-    )
+    name = f"the window {shown(window.window)}"
+    return f"the later half of {name}" if windows[window.window] == Window() else name
 
 
 def _side(name: str, predictions: Changes, rows: Ints) -> Side:

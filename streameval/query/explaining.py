@@ -73,7 +73,7 @@ class Explaining:
     def explanation(self, context: Context) -> Explanation:
         for side, count in zip(context.sides, self._counts, strict=True):
             if not count:
-                whose = f" of {shown(self._model)}" * self._is_chosen
+                whose = f" of {shown(self._model)}" if self._is_chosen else ""
                 raise StreamevalError(f"there are no predictions{whose} in {side.name}")
         labels, settings = self._labels.by_serial(), self._config.model(self._model or "")
         before, after = self._gathering.observed(labels, settings.higher_is_positive)

@@ -83,10 +83,8 @@ class _Rows:
         place = 0
         for _, events in self._joined.event_log.read(None):
             if events.origins:
-                batch, arrived = (
-                    events.batch,
-                    events.each([origin.arrived for origin in events.origins]),
-                )
+                batch = events.batch
+                arrived = events.each([origin.arrived for origin in events.origins])
                 labels = self._joined.labels[place : (place := place + len(batch))]
                 times = np.where(batch.times == NO_TIME, arrived, batch.times)
                 rows = ((labels != NO_PREDICTION) & (times >= first) & (times < stop)).nonzero()[0]

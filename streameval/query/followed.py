@@ -104,10 +104,8 @@ class Followed:
         for name, values in columns.items():
             column = self._columns.get(name, values[:0])
             if dropped or start + count > len(column):
-                held, column = (
-                    column[dropped : self.size],
-                    np.empty(2 * (start + count), values.dtype),
-                )
+                held = column[dropped : self.size]
+                column = np.empty(2 * (start + count), values.dtype)
                 column[:start] = held
             column[start : start + count] = values
             self._columns[name] = column

@@ -64,10 +64,8 @@ class _Guesser:
     ) -> None:
         """Where the field has its usual name, and the file has no such column."""
         config, usual = self.guesses.config, getattr(Fields(), role)
-        reading, columns = (
-            ReadOptions.of(config),
-            self._outcomes if role == "label" else self._columns,
-        )
+        reading = ReadOptions.of(config)
+        columns = self._outcomes if role == "label" else self._columns
         if getattr(config.fields, role) != usual or reading.standing_for(
             usual, reading.match([*columns])
         ):
@@ -85,7 +83,7 @@ class _Guesser:
             )
         elif required or (names and role == "label"):
             listed = ", ".join(map(shown, (names or [*columns])[:20]))
-            advice = ". If there is one for each class, give --classes" * (len(names) > 2)
+            advice = ". If there is one for each class, give --classes" if len(names) > 2 else ""
             raise StreamevalError(
                 f"name the {role} with --{role}: it could be any of {listed}{advice}"
             )

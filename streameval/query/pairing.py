@@ -36,15 +36,11 @@ def arms(model: Followed, champion: Followed, until: int) -> Arms:
         is_missing = (labels == champion.settings.implied_label) & (sent_apart != UNLABELLED)
         labels = np.where(is_missing, sent_apart, labels)
         chosen = (labels != UNLABELLED) & (champion.times[champion_rows] <= until)
-        model_rows, champion_rows, labels = (
-            model_rows[chosen],
-            champion_rows[chosen],
-            labels[chosen],
-        )
-        (model_scores, _), (champion_scores, weights) = (
-            model.scored(model_rows),
-            champion.scored(champion_rows),
-        )
+        model_rows = model_rows[chosen]
+        champion_rows = champion_rows[chosen]
+        labels = labels[chosen]
+        model_scores, _ = model.scored(model_rows)
+        champion_scores, weights = champion.scored(champion_rows)
         segments = model.segments(model_rows) | champion.segments(champion_rows)
         return Arms(
             Arm(model.name, model.settings, model_scores, labels, weights, segments),

@@ -82,10 +82,8 @@ class Stretches:
 
     def before(self, result: Result, earlier: Ints, later: Ints, metric: Explained) -> Ints:
         """The healthy stretch among the earlier rows."""
-        window, since = (
-            self.settings.windows[result.window],
-            [check.since for check in result.checks if check.since],
-        )
+        window = self.settings.windows[result.window]
+        since = [check.since for check in result.checks if check.since]
         if any(
             MEASURES[alert.metric].needs_labels and alert.side == "low" for alert in result.alerts
         ):

@@ -67,7 +67,9 @@ def hints(result: Result, series: Series, zone: tzinfo, without: Sequence[str] =
 
 
 def of(result: Result, series: Series, zone: tzinfo) -> list[Assessment]:
-    aspects = [discrimination, *[calibration] * (not result.classes), stability]
+    aspects = [discrimination, calibration, stability]
+    if result.classes:
+        aspects.remove(calibration)
     return [assess(result, series, zone) for assess in aspects]
 
 
@@ -83,7 +85,7 @@ def calibration(result: Result, series: Series, zone: tzinfo) -> Assessment:
     reasons = [*_overall(result), *_graded(result), *_in_the_latest(_calibrated, series, zone)]
     if not reasons:
         why = result.undefined["calibration_ratio"]
-        mend = " For a scorecard, give its points (--points)." * ("probabilities" in why)
+        mend = " For a scorecard, give its points (--points)." if "probabilities" in why else ""
         reasons = [(None, f"{why.capitalize()}.{mend}")]
     elif not result.grades:
         read = "" if result.curves and result.curves.points else "reads them as probabilities, and "
@@ -97,7 +99,7 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
         reasons: list[Reason] = [(None, f"{(why or result.undefined['psi']).capitalize()}.")]
     else:
         level = _drift(psi, result.events)
-        few = ", on too few predictions to judge" * (level is None)
+        few = ", on too few predictions to judge" if level is None else ""
         reasons = [(level, f"The PSI of the scores is {psi:.3f}{few}.")]
     if result.classes and psi is not None:
         most = max(result.classes, key=lambda class_result: class_result.metrics["psi"] or 0)
@@ -160,7 +162,9 @@ def _with_psi(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
 
 
 def _latest(name: str, period: Result, series: Series) -> str:
-    return f"In {name}, the latest period{' that can be judged' * (period is not series[-1][0])},"
+    if period is series[-1][0]:
+        return f"In {name}, the latest period,"
+    return f"In {name}, the latest period that can be judged,"
 
 
 def _in_the_latest(
@@ -196,7 +200,8 @@ def _gini(result: Result) -> Iterator[Reason]:
 
 def _level(size: float, limits: Iterable[float], is_sure: bool) -> int:
     """How many limits it passes; one fewer if chance could explain it."""
-    return max(sum(size > limit for limit in limits) - (not is_sure), 0)
+    passed = sum(size > limit for limit in limits)
+    return passed if is_sure else max(passed - 1, 0)
 
 
 def _drift(psi: float, events: int) -> int | None:
@@ -298,7 +303,7 @@ def _features(result: Result, when: str) -> Iterator[Reason]:
         if _drift(psi, events)
     ]
     if moved:
-        more = f", and {len(moved) - 3} more" * (len(moved) > 3)
+        more = f", and {len(moved) - 3} more" if len(moved) > 3 else ""
         yield 1, f"By their PSI, these features have drifted{when}: {', '.join(moved[:3])}{more}."
 
 

@@ -93,9 +93,9 @@ def _silence(
         else f"No {kind} has ever come."
     )
     message += f" Check the job that sends {kind}s, and the model's name in it."
-    return Health(
-        stats.model, check, stale * (1 + pages), message * stale, limit=limit.total_seconds()
-    )
+    if not stale:
+        return Health(stats.model, check, limit=limit.total_seconds())
+    return Health(stats.model, check, 2 if pages else 1, message, limit=limit.total_seconds())
 
 
 def _join_failing(stats: FeedStats) -> Health:

@@ -166,7 +166,8 @@ def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing:
     if not firing:
         return figures
     advice = [hint.message for hint in result.hints if hint.code in SYMPTOMS]
-    advice += [LIFT_THE_LIMIT] * (side == "high" and check.metric in _RANKING)
+    if side == "high" and check.metric in _RANKING:
+        advice.append(LIFT_THE_LIMIT)
     meanings = _OF_A_CLASS if check.class_name else {} if result.classes else _MEANINGS
     return " ".join(filter(None, [meanings.get((check.metric, side)), figures, *advice]))
 

@@ -67,7 +67,7 @@ class Contest:
 
     def challenge(self) -> Challenge:
         model, champion = self.model, self.champion
-        events = len(model.scores) + (not self.is_paired) * len(champion.scores)
+        events = len(model.scores) if self.is_paired else len(model.scores) + len(champion.scores)
         metrics = [
             {name: arm.result.metrics[name] for name in _BESIDE} for arm in (model, champion)
         ]
@@ -167,11 +167,9 @@ class Contest:
         return f"a verdict on {self.looks} challengers at once" if self.looks > 1 else ""
 
     def _sentences(self, found: Challenge, is_doubtful: bool) -> Iterator[str]:
-        model, champion, tolerance = (
-            printable(found.model),
-            printable(found.champion),
-            found.tolerance,
-        )
+        model = printable(found.model)
+        champion = printable(found.champion)
+        tolerance = found.tolerance
         yield {
             "better": f"{model} is better than {champion}.",
             "no_worse": f"{model} is no worse than {champion}, to within {tolerance:g}.",

@@ -148,8 +148,9 @@ def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: fl
         leads = ", ".join(
             f"{(a if lead > 0 else b).name} on {name}" for name, lead in gaps.items() if lead
         )
-        split = f"Neither {a.name} nor {b.name} leads throughout ({leads or 'all level'})"
-        verdict = split + ": the curves cross, so choose by the cut-off that you will use" * cross
+        verdict = f"Neither {a.name} nor {b.name} leads throughout ({leads or 'all level'})"
+        if cross:
+            verdict += ": the curves cross, so choose by the cut-off that you will use"
         verdict += f". {noise}"
     interval = max(difference - Z * error, -1.0), min(difference + Z * error, 1.0)
     z = difference / error if gap.error >= _EQUAL else None
@@ -163,7 +164,8 @@ def _reason(encloses_roc: bool, encloses_pr: bool, cross: bool, is_agreed: bool)
     if encloses_roc or encloses_pr:
         return f"its {'ROC' if encloses_roc else 'PR'} curve encloses the other's"
     if is_agreed:
-        return "the curves cross, but " * cross + "area and break-even favour it"
+        reason = "area and break-even favour it"
+        return f"the curves cross, but {reason}" if cross else reason
     return "its ROC curve has the larger area, and is nowhere clearly the lower"
 
 

@@ -45,10 +45,8 @@ def _listed(inputs: MetricInputs) -> Ints:
 def _gains(ranking: Ranking, ends: Ints) -> list[Band]:
     bands = []
     for rows, last in zip(_deciles(ends), ends.tolist(), strict=True):
-        positives, negatives = (
-            float(ranking.positives[rows].sum()),
-            float(ranking.negatives[rows].sum()),
-        )
+        positives = float(ranking.positives[rows].sum())
+        negatives = float(ranking.negatives[rows].sum())
         tp, fp = float(ranking.tp[last]), float(ranking.fp[last])
         rate = positives / (positives + negatives)
         band = Band(
@@ -70,10 +68,8 @@ def _gains(ranking: Ranking, ends: Ints) -> list[Band]:
 def _calibration(inputs: MetricInputs, ends: Ints) -> list[CalibrationPoint]:
     """By decile and not by equal width, which would put a rare-event model in one point."""
     ranking = inputs.ranking
-    weights, chances = (
-        ranking.positives + ranking.negatives,
-        inputs.probabilities(ranking.low / 2 + ranking.high / 2),
-    )
+    weights = ranking.positives + ranking.negatives
+    chances = inputs.probabilities(ranking.low / 2 + ranking.high / 2)
     return [
         CalibrationPoint(
             float(np.average(chances[rows], weights=weights[rows])),

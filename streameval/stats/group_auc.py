@@ -16,7 +16,9 @@ def with_group_auc(
     """Of the result's own events, with higher scores positive."""
     aucs, sizes = _within_groups(scores, labels, weights, groups)
     lacking = np.count_nonzero((labels != UNLABELLED) & (groups == NO_GROUP))
-    unnamed = f"; {lacking:,} events have no group, or one over limits.text_bytes" * bool(lacking)
+    unnamed = ""
+    if lacking:
+        unnamed = f"; {lacking:,} events have no group, or one over limits.text_bytes"
     if not sizes.any():
         undefined = result.undefined | {"group_auc": "no group has both classes" + unnamed}
         return replace(result, metrics=result.metrics | {"group_auc": None}, undefined=undefined)

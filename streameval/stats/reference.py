@@ -89,7 +89,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     def misfit(self, scoring: Scoring) -> str | None:
         """Why this cannot be the reference of a model read in that way."""
         if (classes := self.overall.classes).keys() != {*scoring.classes}:
-            named = ", ".join(map(shown, [*classes][:8])) + ", ..." * (len(classes) > 8)
+            named = ", ".join(map(shown, [*classes][:8])) + (", ..." if len(classes) > 8 else "")
             return (
                 f"the reference is of {f'the classes {named}' if classes else 'a binary model'}, "
                 "unlike the model: save it again with the model's classes"

@@ -47,10 +47,8 @@ class Scoring(Struct, frozen=True, kw_only=True):
     @property
     def of_classes(self) -> list["Scoring"]:
         """Of each against the rest. Where the highest score decides, any scale will do."""
-        given, usual = (
-            dict(self.thresholds),
-            self.threshold if self.multilabel else _USUAL_THRESHOLD,
-        )
+        given = dict(self.thresholds)
+        usual = self.threshold if self.multilabel else _USUAL_THRESHOLD
         return [
             Scoring(
                 threshold=given.get(name, given.get(place, usual)),

@@ -83,5 +83,6 @@ def _taken_for_others(classes: Sequence[ClassResult], matrix: Sequence[Sequence[
 
 def _named(classes: Sequence[ClassResult]) -> str:
     names = [shown(result.name) for result in classes[:5]]
-    more = f" and {len(classes) - 5} more" * (len(classes) > 5)
-    return f"the class{'es' * (len(classes) > 1)} {', '.join(names)}{more}"
+    more = f" and {len(classes) - 5} more" if len(classes) > 5 else ""
+    noun = "classes" if len(classes) > 1 else "class"
+    return f"the {noun} {', '.join(names)}{more}"

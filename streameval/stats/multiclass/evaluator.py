@@ -88,10 +88,8 @@ class MulticlassEvaluator:
 
     def update_many(self, y_true: Any, scores: Any, weights: ArrayLike | None = None) -> None:
         """Add events: their labels, and their scores as `predict_proba` gives them."""
-        labels, values = (
-            rows_of(y_true, "y_true", self._reader),
-            rows_of(scores, "scores", self._reader),
-        )
+        labels = rows_of(y_true, "y_true", self._reader)
+        values = rows_of(scores, "scores", self._reader)
         mass = None if weights is None else WEIGHT.many(weights, "weights")
         require_aligned(len(values), y_true=labels, weights=mass)
         summary, step = self._summary, max(_BLOCK // self._spec.classes, _FEWEST_ROWS)

@@ -47,8 +47,9 @@ class ClassReader:
         if not isinstance(value, list):
             raise Unfit(f"is not a list: give a score for each class, {self._order}")
         if len(value) != len(self.names):
+            noun = "value" if len(value) == 1 else "values"
             raise Unfit(
-                f"has {len(value)} value{'s' * (len(value) != 1)}, and the model has "
+                f"has {len(value)} {noun}, and the model has "
                 f"{len(self.names)} classes: give a score for each, {self._order}"
             )
         numbers = [*map(_number, value)]
@@ -87,9 +88,8 @@ class ClassReader:
 
     @property
     def _order(self) -> str:
-        return (
-            f"in the order {', '.join(map(shown, self.names[:4]))}{', ...' * (len(self.names) > 4)}"
-        )
+        more = ", ..." if len(self.names) > 4 else ""
+        return f"in the order {', '.join(map(shown, self.names[:4]))}{more}"
 
     def _known(self, name: object) -> int:
         if (place := self.place(name)) is None:
