@@ -95,7 +95,11 @@ class _Id:
             if not are_stamped or apart <= _RESENT_WITHIN:
                 return _Ruling.TAKE
             # A table of outcomes may repeat the score beside the time of the label.
-            is_outcome = row.label and (not self.label or self.marks & OUTCOME_HAD_SCORE)
+            # A coarse score may also come twice by chance, so it cannot vouch for a correction.
+            corrects = row.label != self.label and round(row.score, 4) != row.score
+            is_outcome = row.label and (
+                not self.label or corrects or self.marks & OUTCOME_HAD_SCORE
+            )
             if not is_outcome or self.marks & REUSED:
                 return _Ruling.REJECT
             self.marks |= OUTCOME_HAD_SCORE
@@ -138,9 +142,11 @@ def screen(
 
 
 def _is_same(score: float, other: float) -> bool:
-    """Either may have been rounded."""
+    """Either may have been rounded: a probability to two decimals, and points to none."""
+    fewest = 0 if abs(score) >= 50 else 2
     return isclose(score, other, rel_tol=1e-3) or any(
-        round(score, places) == other or round(other, places) == score for places in range(2, 8)
+        round(score, places) == other or round(other, places) == score
+        for places in range(fewest, 8)
     )
 
 

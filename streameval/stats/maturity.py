@@ -22,6 +22,7 @@ MATURE = 0.9  # with less than this part of their labels, predictions may be no 
 SLIGHT_MISS = 1.1  # a predicted rate within this factor of the observed is good enough
 IMMATURE = "immature_labels"
 _USUAL_SHIFT = 0.7  # the standard deviation of the log odds by which a true rate may move
+_COINCIDENCE = 1.35  # the log of the odds against one class having its usual count by chance
 _EVIDENCE = 1.5  # the log of the odds by which immaturity must be the likelier
 
 
@@ -129,11 +130,21 @@ def _is_immature(sample: _Sample, usual: _Sample) -> bool:
         expected *= sample.predicted / usual.predicted
     if not _could_account_for(sample, usual, expected):
         return False
-    # With no clue from the scores, a rate that is far off is likelier to be immature than true.
+    evidence = _evidence_of_rate(sample, usual, expected)
+    return evidence + _evidence_of_scores(sample, usual, expected) > _EVIDENCE
+
+
+def _evidence_of_rate(sample: _Sample, usual: _Sample, expected: float) -> float:
+    """The log of how much likelier the observed rate is if the labels are immature than if not.
+
+    A true rate seldom moves far. And it would be a coincidence if it moved just so far that one
+    class had its usual count among the labels, as it does when only the other is late.
+    """
     shift = _log_odds(sample.observed, sample.labelled) - _log_odds(expected, usual.labelled)
-    return (
-        _evidence_of_scores(sample, usual, expected) + (shift / _USUAL_SHIFT) ** 2 / 2 > _EVIDENCE
-    )
+    come, (low, high) = sample.share / usual.share, wilson(sample.observed, sample.labelled)
+    all_have_come = come * low <= expected <= come * high
+    all_have_come |= come * (1 - high) <= 1 - expected <= come * (1 - low)
+    return (shift / _USUAL_SHIFT) ** 2 / 2 + (_COINCIDENCE if all_have_come else 0)
 
 
 def _could_account_for(sample: _Sample, usual: _Sample, expected: float) -> bool:

@@ -38,9 +38,8 @@ class Metric(Measure):
     def sample(self, result: Result | ClassResult) -> float:
         """How many events the value rests on; of two classes, those of the smaller."""
         if self.cells and (confusion := result.confusion):
-            if not any(
-                getattr(confusion, cell) for cell in self.cells
-            ):  # a class is never predicted
+            is_never_predicted = not any(getattr(confusion, cell) for cell in self.cells)
+            if is_never_predicted:
                 return result.positives
             positive = ratio(result.positives, confusion.tp + confusion.fn) or 0
             negative = ratio(result.negatives, confusion.fp + confusion.tn) or 0

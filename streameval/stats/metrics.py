@@ -24,17 +24,9 @@ def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
 
 
 def _mcc(inputs: MetricInputs) -> float | None:
-    margins = (
-        (inputs.tp + inputs.fp)
-        * (inputs.tp + inputs.fn)
-        * (inputs.tn + inputs.fp)
-        * (inputs.tn + inputs.fn)
-    )
-    return (
-        max(-1.0, min((inputs.tp * inputs.tn - inputs.fp * inputs.fn) / sqrt(margins), 1.0))
-        if margins
-        else None
-    )
+    tp, fp, fn, tn = inputs.tp, inputs.fp, inputs.fn, inputs.tn
+    margins = (tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)
+    return max(-1.0, min((tp * tn - fp * fn) / sqrt(margins), 1.0)) if margins else None
 
 
 def _roc_auc_interval(inputs: MetricInputs, value: float) -> Range | None:
@@ -59,11 +51,8 @@ def _normalized_entropy(inputs: MetricInputs) -> float | None:
 
 
 def _calibration_ratio(inputs: MetricInputs) -> float | None:
-    return (
-        ratio(inputs.losses[2] * inputs.total, inputs.tp + inputs.fn)
-        if isfinite(inputs.losses[2])
-        else None
-    )
+    predicted = inputs.losses[2] * inputs.total
+    return ratio(predicted, inputs.tp + inputs.fn) if isfinite(predicted) else None
 
 
 def _calibration_interval(inputs: MetricInputs, value: float) -> Range | None:
@@ -90,11 +79,8 @@ def _graded(inputs: MetricInputs) -> Graded:
 
 def _mean_score(inputs: MetricInputs) -> float | None:
     mean = float(inputs.summary.sums[SCORES]) / inputs.predictions.whole.weight
-    return (
-        min(max(mean, float(inputs.rows.low[0])), float(inputs.rows.high[-1]))
-        if isfinite(mean)
-        else None
-    )
+    lowest, highest = float(inputs.rows.low[0]), float(inputs.rows.high[-1])
+    return min(max(mean, lowest), highest) if isfinite(mean) else None
 
 
 _UNLABELLED_TOO = (Need.ALL_PREDICTIONS, Need.PREDICTIONS)

@@ -112,6 +112,11 @@ def test_a_month_that_lacks_most_of_its_few_positives_is_left_out(cli):
     assert left_out(cli, hiding(book(48_000), 0.6, ~NEGATIVE & (MONTH == 12))) == [12]
 
 
+def test_a_month_with_its_usual_count_of_a_rare_class_and_few_others_is_left_out(cli):
+    frame = redrawn(book(240_000), PREDICTED / 15)
+    assert left_out(cli, hiding(frame, 0.6, NEGATIVE & (MONTH == 12))) == [12]
+
+
 def test_a_small_month_is_not_left_out_with_a_distant_immature_one(cli):
     frame = book(24_000).filter((MONTH != 3) | (pl.col("id") % 8 == 0))
     frame = hiding(hiding(frame, 0.5, MONTH == 3), 0.9, NEGATIVE & (MONTH == 12))

@@ -47,7 +47,8 @@ class Id:
         if score == self.prediction.score:
             if not both or apart <= 12 * HOUR:
                 return False
-            may_be_outcome = self.label is None or "an outcome" in self.had
+            corrects = label != self.label and score != round(score, 4)
+            may_be_outcome = self.label is None or corrects or "an outcome" in self.had
             if label is None or "two predictions" in self.had or not may_be_outcome:
                 return True
             self.had.add("an outcome")

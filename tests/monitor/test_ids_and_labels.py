@@ -125,6 +125,20 @@ def test_an_outcome_may_repeat_its_score_rounded_and_with_a_time_of_its_own(cloc
     assert monitor.observe(**outcome | {"timestamp": "2026-02-27", "label": 0}).corrected == 1
 
 
+def test_a_chargeback_may_repeat_a_precise_score_with_the_time_of_its_update(clock):
+    monitor = Monitor(clock=clock)
+    payment = {"id": 1, "score": 0.8312345, "timestamp": "2026-01-01", "label": 0}
+    monitor.observe(**payment)
+    assert monitor.observe(**payment | {"timestamp": "2026-01-20", "label": 1}).corrected == 1
+    assert counts(monitor) == (1, 0, 0)
+
+
+def test_an_outcome_may_round_points_to_a_whole_number(clock):
+    monitor = Monitor(clock=clock)
+    monitor.observe(id=1, score=191.6, timestamp="2026-01-01")
+    assert monitor.observe(id=1, score=192, timestamp="2026-02-20", label=1).joined == 1
+
+
 def test_small_scores_are_not_taken_for_one_that_was_rounded(clock):
     monitor = Monitor(clock=clock)
     monitor.observe(id=1, score=0.00001, label=0)
