@@ -95,9 +95,12 @@ class ModelWriter:
         store.put("tally", key, self.counters)
         store.put("segments", key, self.segments.known)
 
-    def without_damaged_ids(self) -> "ModelWriter":
+    def without_damaged_ids(self, id_lifetime: int) -> "ModelWriter":
         """A copy without its damaged runs of ids, and with a gap if there are any. The runs before
-        such a one go too, since it may have held a later version of any of their entries."""
+        such a one go too, since it may have held a later version of any of their entries.
+
+        The gap lasts until those ids would have expired, as any later event may be for one.
+        """
         runs, blocks = self.ids.stored.runs, self.ids.blocks
         damaged = [
             place
@@ -109,7 +112,8 @@ class ModelWriter:
             lost, writer.ids = runs[: damaged[-1] + 1], self.ids.with_runs(runs[damaged[-1] + 1 :])
             arrivals = [time for run in lost for time in run.arrivals]
             cause = f"the file of their ids, {lost[-1].file.name}, was damaged"
-            writer.counters.gap = Gap(min(arrivals), max(arrivals), cause).after(self.counters.gap)
+            gap = Gap(min(arrivals), max(arrivals) + id_lifetime, cause)
+            writer.counters.gap = gap.after(self.counters.gap)
         return writer
 
     def copy(self) -> "ModelWriter":

@@ -98,6 +98,7 @@ class Engine:
             self.alert_log = self._rules.log
             settings.apply(self._context, config)
             self._windows.load()
+            self._maintenance.mend()
             self._maintenance.begin()
         except BaseException:
             store.close()
@@ -120,9 +121,8 @@ class Engine:
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         self._wait_for_maintenance()
-        sent = (batch for submission in submissions for batch in submission.decoded.batches)
         try:
-            healing.set_aside_ids(self._models, {batch.model for batch in sent if batch.ids})
+            healing.set_aside_ids(self._models, self._joining(submissions))
             # Under the lock, so that times of arrival follow the order of commits.
             with self._turns.commit(), self._store.lock:
                 outcomes = self._writer.commit(submissions, self.now())
@@ -255,7 +255,7 @@ class Engine:
                     raise NotFound(f"there is no model {shown(name)} with events; {near}")
                 base = model.event_log.stored.base if model.event_log else None
                 writer = ModelWriter.load(self._store, name, base)
-            yield Kept(model, writer.without_damaged_ids())
+            yield Kept(model, writer.without_damaged_ids(model.record.id_lifetime))
 
     @property
     def models(self) -> list[str]:
@@ -369,6 +369,14 @@ class Engine:
                 self.checkpoint()
                 self._maintenance.close()
             self._store.close()
+
+    def _joining(self, submissions: Sequence[Submission]) -> set[str]:
+        """The models that will look ids up: those that are sent some, and any that share them."""
+        sent = (batch for submission in submissions for batch in submission.decoded.batches)
+        names = {batch.model for batch in sent if batch.ids}
+        names |= {champion for name in names if (champion := self.config.model(name).challenges)}
+        challengers = self.config.challengers() if names else ()
+        return names | {name for name in challengers if self.config.model(name).challenges in names}
 
     def _stale(self, names: Iterable[str]) -> bool:
         models = self._models.all

@@ -100,6 +100,8 @@ def _silence(
 
 def _join_failing(stats: FeedStats) -> Health:
     """By the latest labels that have had time to find their predictions, unless newer ones do."""
+    if (gap := stats.counters.gap) and gap.last > stats.now:  # ids were lost, as the results say
+        return Health(stats.model, "join_failing")
     steps, before = stats.counters.labels_lately, stats.levels.get("join_failing", 0)
     due = rolling_counts.latest(
         [step for step in steps if step.last <= stats.now // 10**6 - _EARLY]

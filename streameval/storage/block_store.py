@@ -77,6 +77,9 @@ class BlockStore:
             crc = zlib.crc32(piece, crc)
         self._require(file, crc)
 
+    def holds(self, file: File) -> bool:
+        return file.name in self._contents
+
     def is_sound(self, file: File) -> bool:
         """Whether it can be viewed. If not, it is among the `damaged` from now on."""
         return True

@@ -37,6 +37,10 @@ class Record(Struct, frozen=True):
         )
 
     @property
+    def id_lifetime(self) -> int:
+        return self.stored_settings.lifetimes["label_timeout"]
+
+    @property
     def all_kept(self) -> bool:
         return bool(self.event_log and not self.event_log.base and not self.event_log.lost)
 

@@ -106,6 +106,14 @@ class Store:
         if self._claim:
             self._claim.require_present()
 
+    def require_sound_keys(self) -> None:
+        """No checksum covers a row's key. But SQLite holds it twice, and the two must agree."""
+        for table, key in (("notes", "kind, name"), ("panes", "model, axis, pane, segment")):
+            keys = f"SELECT rowid, {key} FROM {table}"
+            index = f"sqlite_autoindex_{table}_1"
+            if self.run(f"SELECT 1 FROM ({keys} NOT INDEXED EXCEPT {keys} INDEXED BY {index})"):
+                raise Damaged(state_file.damaged(self.path, f"a key of its {table} is wrong"))
+
     def next_number(self) -> int:
         with self.lock:
             self.number += 1

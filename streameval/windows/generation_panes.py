@@ -40,7 +40,7 @@ class GenerationPanes:
         self.ranked = saved.extent.ranked if saved.extent else 0
         self.series = {_DAYS: self.history.series}
         self._dropped = saved.lacking.keys() - {_DAYS, *_axes(settings)}
-        self.damaged_axes = {*saved.damaged_axes}
+        self.damaged_axes, self.newly_damaged_axes = {*saved.damaged_axes}, set[str]()
         self._unread: list[tuple[str, range]] = []  # damaged panes that are still in the store
         self._load(model, saved, settings)
         self.configure(settings, zone)
@@ -162,6 +162,7 @@ class GenerationPanes:
             log.error(message, shown(model), error)
             series.lack(index, index + 1)
             self.damaged_axes.add(key)
+            self.newly_damaged_axes.add(key)
             self._unread.append((key, range(index, index + 1)))
 
 

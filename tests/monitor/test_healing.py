@@ -8,7 +8,7 @@ import pytest
 
 from streameval.errors import StreamevalError
 from streameval.storage.backup import backup
-from tests.monitor.rig import DAY, Rig
+from tests.monitor.rig import DAY, HOUR, Rig
 from tests.monitor.test_mishaps import flip
 from tests.programs import wait_for
 
@@ -66,7 +66,7 @@ OF_FILES = {
 OF_ROWS = {
     **{
         f"window {axis}": in_sqlite("panes", "content", f"model = :live AND axis LIKE '{axis}%'")
-        for axis in ("all", "span", "last")
+        for axis in ("all", "span 864", "last")
     },
     **{
         f"recent {kind}": in_sqlite("journal", "changes", f"model = :live AND kind = '{kind}'")
@@ -82,7 +82,7 @@ DAMAGE = OF_FILES | OF_ROWS | OF_NOTES
 
 def go_on(rig):
     """Labels, corrections and retries for every id, in one commit with the healthy model's."""
-    rig.time += 60
+    rig.time += 2 * HOUR  # so that the last hour holds nothing from before the damage
     rig.send(*labels(range(IDS), shift=1), *predictions(range(IDS)), *labels(range(50), "other"))
 
 
@@ -132,13 +132,15 @@ def test_with_no_kept_events_the_results_are_partial_and_say_why(tmp_path, twin,
     DAMAGE[name](rig := crashed(tmp_path / "state", keep_events=False))
     rig.start(rig.settings)
     go_on(rig)
+    rig.time = twin.time = rig.time + 900  # labels that have waited so long are overdue
     for _ in range(2):
         rig.tend()
         require_right_or_partial(rig, twin)
         hints = [hint for result in rig.engine.report().results for hint in result.hints]
         assert any(hint.code == "partial" and "damaged" in hint.message for hint in hints)
+        assert "join_failing" not in {c.check for c in rig.engine.report().health if c.level}
         rig.restart()
-    rig.time += 2 * DAY
+    rig.time += 32 * DAY
     rig.send({"score": 0.5})
     assert rig.result("24h").complete
 
@@ -168,22 +170,68 @@ def test_a_backup_names_the_damage_and_heals_when_it_is_restored(tmp_path, twin,
     assert figures(restored) == figures(twin)
 
 
-def test_damaged_ids_of_events_that_are_no_longer_kept_leave_a_rebuild_partial(tmp_path):
-    settings = {"keep_events": "1d", "label_timeout": "30d"}
-    rig = Rig(tmp_path, defaults=settings)
+def with_a_base(folder):
+    rig = Rig(folder, defaults={"keep_events": "1d", "label_timeout": "30d"})
     rig.send(*predictions(range(IDS)))
     rig.write_files()
     for _ in range(3):
         rig.time += DAY / 2
         rig.tend()
-    rig.send(*labels(range(IDS)))
-    for path in tmp_path.glob("journal/*.ids"):
+    rig.send(*labels(range(IDS)), batch="labels")
+    rig.send({"score": 0.5}, batch="wrong")
+    rig.live = rig.engine._models.all["default"].record.event_log.base
+    rig.engine.close()
+    return rig
+
+
+def flip_every_file_of_ids(rig):
+    for path in rig.folder.glob("journal/*.ids"):
         flip(path)
-    rig.send(*labels(range(10), shift=1))
-    rig.tend()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [flip_every_file_of_ids, OF_ROWS["window all"], OF_NOTES["note ids"], OF_NOTES["note tally"]],
+)
+def test_damage_to_the_sum_of_trimmed_events_leaves_one_rebuild_partial(tmp_path, damage):
+    damage(rig := with_a_base(tmp_path))
+    rig.start(rig.settings)
+    assert not rig.engine.undo("wrong").rebuilding
     result = rig.result()
-    assert (result.complete, "was damaged" in result.hints[0].message) == (False, True)
-    assert not rig.feed().rebuilding
+    assert (result.complete, "damaged" in result.hints[0].message) == (False, True)
+    rig.restart()
+    assert not rig.engine.rebuilding
+
+
+def test_a_challengers_damaged_ids_fail_no_post_to_its_champion(tmp_path):
+    rig = Rig(tmp_path, models={"default": {}, "new": {"challenges": "default"}})
+    rig.send(*predictions(range(IDS)), *predictions(range(IDS), "new"))
+    rig.write_files()
+    flip(tmp_path / "journal" / rig.engine._models.all["new"].writer.ids.files[0])
+    assert rig.send(*labels(range(IDS))).joined == IDS
+    rig.tend()
+    assert rig.result(model="new").labelled == IDS
+
+
+def flip_a_key(rig):
+    """In the index of the notes, or in their table: the two hold it alike."""
+    with closing(sqlite3.connect(path := rig.folder / "state.sqlite")) as db:
+        db.execute("VACUUM")
+    flip(path, path.read_bytes().index(f"segments{rig.live}".encode()))
+
+
+def test_a_damaged_key_is_not_taken_for_an_absent_record(tmp_path):
+    flip_a_key(rig := crashed(tmp_path))
+    with pytest.raises(StreamevalError, match="a key of its notes is wrong"):
+        rig.start(rig.settings)
+
+
+def test_panes_are_not_given_up_for_events_that_are_lost_too(tmp_path):
+    OF_NOTES["note days"](rig := crashed(tmp_path))
+    for path in tmp_path.glob("journal/*.parquet"):
+        path.unlink()
+    with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):
+        rig.start(rig.settings)
 
 
 @pytest.mark.parametrize(

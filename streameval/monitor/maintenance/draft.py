@@ -24,7 +24,8 @@ class Draft:
         assert model.event_log
         config, name = context.config, model.name
         self._context, self._model, self.key = context, model, key
-        self.writer = ModelWriter.load(context.store, name, key).without_damaged_ids()
+        stored = ModelWriter.load(context.store, name, key)
+        self.writer = stored.without_damaged_ids(model.record.id_lifetime)
         room = context.models.segment_room(config, context.models.all, but=name)
         rules = Rules(config, config.model(name), room)
         self.replay = Replay(

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import get_args
 
 import msgspec
+from msgspec.structs import replace as changed
 
 from streameval.errors import Damaged, shown
 from streameval.ingest.models import Models
@@ -24,39 +25,54 @@ log = logging.getLogger(__name__)
 
 def set_aside_records(store: Store, now: int) -> None:
     """At a start, before the models are loaded. Raises for damage that nothing can make good."""
-    damaged_rows = {
+    store.require_sound_keys()
+    first_damaged = {
         (kind, key): number
         for kind in ("changes", "ids")
-        for number, key, content in reversed(store.recent(kind))  # so that the first one counts
+        for number, key, content in reversed(store.recent(kind))
         if not is_intact(content)
     }
     for name, record in store.notes("model", Record).items():
-        try:
-            for kind in get_args(GenerationNote):
-                store.notes(kind, msgspec.Raw, record.live)
-        except Damaged:
-            if not record.event_log:
-                raise
+        event_log, live = record.event_log, record.live
+        if event_log and event_log.base and _damage_to_notes(store, event_log.base):
             with store.transaction():
-                _note_gap(store, name, msgspec.structs.replace(record, live=store.new_key()), now)
-            continue
-        if {("changes", record.live), ("ids", record.live)} & damaged_rows.keys():
+                _note_gap(store, name, record, base := store.new_key(), now)
+                record = changed(record, event_log=changed(event_log, base=base))
+                store.put("model", name, record)
+        if damage := _damage_to_notes(store, live):
+            if not (event_log and all(store.blocks.holds(s.file) for s in event_log.files)):
+                raise damage  # its panes may be all that is left
+            with store.transaction():
+                _note_gap(store, name, record, empty := store.new_key(), now)
+                store.put("model", name, changed(record, live=empty, stale=True))
+        elif {("changes", live), ("ids", live)} & first_damaged.keys():
             with store.transaction():
                 # Later changes and ids could move a label from a prediction that is not there.
-                first = damaged_rows.get(("changes", record.live), store.number + 1)
-                store.drop_recent("changes", record.live, first)
-                store.drop_recent("ids", record.live, 0)
-                store.drop("ids", record.live)
-                _note_gap(store, name, record, now)
+                first = first_damaged.get(("changes", live), store.number + 1)
+                store.drop_recent("changes", live, first)
+                store.drop_recent("ids", live, 0)
+                store.drop("ids", live)
+                _note_gap(store, name, record, live, now)
+                store.put("model", name, changed(record, stale=bool(event_log)))
 
 
-def _note_gap(store: Store, name: str, record: Record, now: int) -> None:
-    counters = store.notes("tally", Counters, record.live).get(record.live, Counters())
-    gap = Gap(counters.first_arrival or 0, now, "a record in state.sqlite was damaged")
+def _damage_to_notes(store: Store, generation: str) -> Damaged | None:
+    try:
+        for kind in get_args(GenerationNote):
+            store.notes(kind, msgspec.Raw, generation)
+    except Damaged as damage:
+        return damage
+    return None
+
+
+def _note_gap(store: Store, name: str, record: Record, generation: str, now: int) -> None:
+    """The generation has lost its ids, so the gap lasts until they would have expired."""
+    counters = store.notes("tally", Counters, generation).get(generation, Counters())
+    cause = "a record in state.sqlite was damaged"
+    gap = Gap(counters.first_arrival or 0, now + record.id_lifetime, cause)
     counters.gap = gap.after(counters.gap)
-    store.put("tally", record.live, counters)
-    store.put("model", name, msgspec.structs.replace(record, stale=bool(record.event_log)))
-    _report(name, gap, record)
+    store.put("tally", generation, counters)
+    log.error("model %s: %s, and is set aside", shown(name), cause)
 
 
 def set_aside_ids(models: Models, names: Iterable[str] = ()) -> bool:
@@ -73,15 +89,8 @@ def set_aside_ids(models: Models, names: Iterable[str] = ()) -> bool:
     with models.transaction() as draft:
         for name, model in draft.items():
             if not blocks.damaged.isdisjoint(model.writer.ids.files):
-                writer = model.writer.without_damaged_ids()
+                writer = model.writer.without_damaged_ids(model.record.id_lifetime)
                 writer.save(models.store, model.record.live)
                 draft[name] = replace(model, writer=writer).noting(stale=bool(model.event_log))
-                _report(name, writer.counters.gap, model.record)
+                log.error("model %s: its damaged ids are set aside", shown(name))
     return True
-
-
-def _report(name: str, gap: Gap | None, record: Record) -> None:
-    outcome = (
-        "it is rebuilt from its kept events" if record.event_log else "its results are partial"
-    )
-    log.error("model %s: %s; %s", shown(name), gap, outcome)

@@ -41,10 +41,10 @@ class Maintenance:
         with self.lock:
             self._context.store.require_present()
             self._measure()
-            done = self._inspect() | self._seal(False) | self._merge() | self._mend()
+            done = self._inspect() | self._seal(False) | self._merge() | self.mend()
             done |= self.begin() | self._step()
             if done or self._untidy:
-                self._measure_ids()
+                self._attempt("", "measure the ids", self._measure_ids)
             done |= self._trim()
             done |= self._attempt("", "expire keys", self._expire_answers)
             self._untidy |= done
@@ -121,12 +121,12 @@ class Maintenance:
             done |= self._attempt(name, "merge ids", partial(self._sealer.merge_ids, model))
         return done
 
-    def _mend(self) -> bool:
+    def mend(self) -> bool:
         """Rebuild where panes or ids are damaged, or a wrong clock has emptied windows."""
         emptied = self._context.models.all if self._context.writer.clock.has_turned_back() else ()
         damage: list[tuple[str, object]] = [(name, None) for name in emptied]
         for name, windows in self._context.windows.models.copy().items():
-            places = *windows.panes.history.damaged.copy(), *windows.panes.damaged_axes
+            places = *windows.panes.history.damaged.copy(), *windows.panes.newly_damaged_axes
             damage += ((name, (name, place)) for place in places)
         done = self._attempt(
             "", "set ids aside", partial(healing.set_aside_ids, self._context.models)
