@@ -12,6 +12,7 @@ from streameval.events.features import (
     as_text,
     binned,
     commonest,
+    feature_baseline,
     plain,
     text_codes,
     usual_bins,
@@ -126,7 +127,11 @@ class Study:
         bins = usual_bins(taken(old, rows), self._weights[0][rows])
         was, now = map(_shares, (old, new), self._weights, (bins, bins))
         events = len(self._weights[0]), len(self._weights[1])
-        self._drift[name] = psi(was, now, events), float(was[MISSING]), float(now[MISSING])
+        drift = psi(was, now, events)
+        if bins.buckets:  # new codes fill those as evenly as the old, which only a baseline sees
+            baseline = feature_baseline([old], self._weights[0])
+            drift = baseline.psi(_shares(new, self._weights[1], baseline), events[1])
+        self._drift[name] = drift, float(was[MISSING]), float(now[MISSING])
         return choice.with_hidden_effect(field, old, self.pair.before)
 
     def _batches(self, old: Coded, new: Coded) -> Field | None:

@@ -248,6 +248,7 @@ def test_codes_that_the_reference_never_saw_are_drift(feature_psi, different, si
     before, same = codes(0, size, different), codes(1, size, different)
     reference, renamed = reference_of(before), codes(1, size, different, prefix="C-")
     assert feature_psi(reference, renamed) > 1
+    assert explained(before, renamed)[0] > 1
     assert feature_psi(reference, same[::2] + renamed[::2]) > 0.25
     assert feature_psi(reference, same) < 0.06
     assert feature_psi(reference, before) < 1e-9

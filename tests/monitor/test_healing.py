@@ -132,13 +132,11 @@ def test_with_no_kept_events_the_results_are_partial_and_say_why(tmp_path, twin,
     DAMAGE[name](rig := crashed(tmp_path / "state", keep_events=False))
     rig.start(rig.settings)
     go_on(rig)
-    rig.time = twin.time = rig.time + 900  # labels that have waited so long are overdue
     for _ in range(2):
         rig.tend()
         require_right_or_partial(rig, twin)
         hints = [hint for result in rig.engine.report().results for hint in result.hints]
         assert any(hint.code == "partial" and "damaged" in hint.message for hint in hints)
-        assert "join_failing" not in {c.check for c in rig.engine.report().health if c.level}
         rig.restart()
     rig.time += 32 * DAY
     rig.send({"score": 0.5})
@@ -168,6 +166,16 @@ def test_a_backup_names_the_damage_and_heals_when_it_is_restored(tmp_path, twin,
     go_on(restored)
     restored.tend()
     assert figures(restored) == figures(twin)
+
+
+def test_labels_whose_ids_were_lost_do_not_blame_the_feeds(tmp_path):
+    OF_FILES["ids flipped"](rig := crashed(tmp_path, keep_events=False))
+    rig.start(rig.settings)
+    rig.time += 2 * HOUR
+    assert rig.send(*labels(range(200, 550))).joined == 0
+    rig.time += HOUR / 2
+    failing = {check.check for check in rig.engine.report().health if check.level}
+    assert "join_failing" not in failing
 
 
 def with_a_base(folder):
