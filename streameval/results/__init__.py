@@ -30,6 +30,7 @@ from streameval.results.result import (
     FeatureResult,
     Point,
     Result,
+    UnlabelledScores,
 )
 from streameval.results.validation import Development, GradeResult, GradeShift, Shift
 from streameval.results.values import LEVELS, Hint, Range, Segment, Severity, Side, Value, Verdict
@@ -78,6 +79,7 @@ __all__ = [
     "Subject",
     "Swap",
     "Undone",
+    "UnlabelledScores",
     "Upload",
     "Value",
     "Verdict",

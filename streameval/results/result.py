@@ -21,6 +21,14 @@ class Confusion(Value, frozen=True):
     exact: bool = True
 
 
+class UnlabelledScores(Value, frozen=True):
+    """How many unlabelled predictions lie `beyond` the most positive labelled score, as refused
+    cases do; and the chance that one of the others looks more positive than a labelled one."""
+
+    beyond: int
+    auc: float
+
+
 class Alert(Value, frozen=True, omit_defaults=True):
     metric: str
     side: Side
@@ -107,7 +115,7 @@ class Result(Value, frozen=True, kw_only=True):
     negatives: int
     unlabelled: int
     labelled_share: float | None = None  # follows from the counts
-    unlabelled_auc: float | None = None  # of the unlabelled predictions against the labelled
+    unlabelled_scores: UnlabelledScores | None = None
     confusion: Confusion | None
     metrics: dict[str, float | None]
     bounds: dict[str, Range]

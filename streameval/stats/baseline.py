@@ -7,7 +7,7 @@ from math import inf, nextafter
 import msgspec
 import numpy as np
 
-from streameval.results import DriftBin, GradeResult
+from streameval.results import DriftBin, GradeResult, UnlabelledScores
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Mask
 from streameval.sketch.groups import totals
 from streameval.sketch.histogram import Histogram
@@ -43,7 +43,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str | None = None
     classes: dict[str, "Baseline"] = {}
     threshold: float | None = None
-    unlabelled_auc: float | None = None
+    unlabelled_scores: UnlabelledScores | None = None
 
     def __post_init__(self) -> None:
         if len(self.shares) != len(self.edges) + 1 or len(self.knots) != len(self.rates):

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from streameval.results import Hint, Range, Result
+from streameval.results import Hint, Range, Result, UnlabelledScores
 from streameval.sketch.arrays import UNLABELLED
 from streameval.stats.baseline import Baseline
 from streameval.stats.intervals import wilson
@@ -31,7 +31,8 @@ class _Sample:
     """Some predictions, and the rate of positives among those that are labelled: as `observed`,
     and as `predicted` if the scores are probabilities.
 
-    `separation` is their AUC less a half, and `tilt` is their `unlabelled_auc` less a half.
+    Those `refused` lie beyond every labelled score, and play no part. `separation` is the AUC less
+    a half, and `tilt` is the same for the other `unlabelled` against the labelled.
     """
 
     labelled: int
@@ -40,10 +41,15 @@ class _Sample:
     predicted: float | None
     separation: float | None = None
     tilt: float = 0
+    refused: int = 0
 
     @property
     def share(self) -> float:
         return self.labelled / (self.labelled + self.unlabelled)
+
+    @property
+    def share_of_all(self) -> float:
+        return self.labelled / (self.labelled + self.unlabelled + self.refused)
 
     @property
     def share_interval(self) -> Range:
@@ -55,24 +61,27 @@ class _Sample:
         return sqrt((1 / self.labelled + 1 / self.unlabelled) / 12)
 
 
-def unlabelled_auc(inputs: MetricInputs) -> float | None:
-    """The chance that an unlabelled prediction looks more positive than a labelled one."""
+def unlabelled_scores(inputs: MetricInputs) -> UnlabelledScores | None:
+    """How the unlabelled predictions rank among the labelled, if there are both."""
     if not (inputs.unlabelled and inputs.positives + inputs.negatives):
         return None
-    weights = inputs.rows.weights
-    labelled, unlabelled = weights[:UNLABELLED].sum(axis=0), weights[UNLABELLED]
-    labelled_below = labelled.cumsum() - labelled / 2
-    is_higher = float((unlabelled / unlabelled.sum()) @ (labelled_below / labelled.sum()))
-    return is_higher if inputs.scoring.higher_is_positive else 1 - is_higher
+    safest_first = slice(None, None, 1 if inputs.scoring.higher_is_positive else -1)
+    weights, counts = inputs.rows.weights[:, safest_first], inputs.rows.counts[:, safest_first]
+    labelled = weights[:UNLABELLED].sum(axis=0)
+    end = int(labelled.nonzero()[0][-1]) + 1
+    labelled, unlabelled = labelled[:end], weights[UNLABELLED, :end]
+    outranked = (labelled.cumsum() - labelled / 2) / labelled.sum()
+    auc = float((unlabelled / unlabelled.sum()) @ outranked) if unlabelled.any() else 0.5
+    return UnlabelledScores(int(counts[UNLABELLED, end:].sum()), auc)
 
 
 def immaturity(result: Result, baseline: Baseline | None, min_per_class: int) -> Hint | None:
     """The hint, if a result's labels look immature beside its reference, or else by themselves."""
-    if result.labelled < min_per_class or result.unlabelled_auc is None:
+    if result.labelled < min_per_class or not result.unlabelled_scores:
         return None
     sample = _pooled([result])
     if baseline and (usual := _of_reference(baseline)):
-        against = f", against {usual.share:.0%} in the reference"
+        against = f", against {usual.share_of_all:.0%} in the reference"
         return _hint(sample, against) if _is_immature(sample, usual) else None
     return _hint(sample, "") if _positives_came_first(sample) else None
 
@@ -95,7 +104,7 @@ def with_maturity(periods: Sequence[Result], min_per_class: int) -> list[Result]
         sample = _pooled([periods[place] for place in places])
         if _is_immature(sample, usual):
             for place in places:
-                against = f", against {usual.share:.0%} in other periods"
+                against = f", against {usual.share_of_all:.0%} in other periods"
                 hint = _hint(_pooled([periods[place]]), against)
                 judged[place] = replace(judged[place], hints=[*judged[place].hints, hint])
     return judged
@@ -164,7 +173,7 @@ def _could_account_for(sample: _Sample, usual: _Sample, expected: float) -> bool
 def _evidence_of_scores(sample: _Sample, usual: _Sample, expected: float) -> float:
     """The log of how much likelier the sample's tilt is if its labels are immature than if not.
 
-    Some predictions may never get a label, such as refused loans, and those have the usual tilt.
+    Some predictions may never get a label, as declined offers do, and those have the usual tilt.
     The others are late. They tilt by as much as their rate of positives differs from the observed.
     """
     come = sample.share / usual.share
@@ -221,7 +230,7 @@ def _pools(periods: Sequence[Result], places: Sequence[int], fewest: int) -> Ite
 
 def _pooled(results: Sequence[Result]) -> _Sample:
     """Several results as one sample. They must each have some labels."""
-    rates, predicted, separations, tilts = [], [], [], []
+    rates, predicted, separations, tilts, refused = [], [], [], [], 0
     for result in results:
         rate, size = result.metrics["prevalence"] or 0, result.labelled
         rates.append((rate, size))
@@ -229,15 +238,18 @@ def _pooled(results: Sequence[Result]) -> _Sample:
             predicted.append((ratio * rate, size))
         if (auc := result.metrics["roc_auc"]) is not None:
             separations.append((auc - 0.5, result.positives * result.negatives / size))
-        if result.unlabelled_auc is not None:
-            tilts.append((result.unlabelled_auc - 0.5, size * result.unlabelled / result.events))
+        if scores := result.unlabelled_scores:
+            refused += scores.beyond
+            if due := result.unlabelled - scores.beyond:
+                tilts.append((scores.auc - 0.5, size * due / (size + due)))
     return _Sample(
         labelled=sum(result.labelled for result in results),
-        unlabelled=sum(result.unlabelled for result in results),
+        unlabelled=sum(result.unlabelled for result in results) - refused,
         observed=_mean(rates) or 0,
         predicted=_mean(predicted),
         separation=_mean(separations),
         tilt=_mean(tilts) or 0,
+        refused=refused,
     )
 
 
@@ -250,22 +262,24 @@ def _of_reference(baseline: Baseline) -> _Sample | None:
     if not (labelled and (observed := baseline.value("prevalence"))):
         return None
     ratio, auc = baseline.value("calibration_ratio"), baseline.value("roc_auc")
+    scores = baseline.unlabelled_scores or UnlabelledScores(0, 0.5)
     return _Sample(
         labelled=labelled,
-        unlabelled=baseline.unlabelled,
+        unlabelled=baseline.unlabelled - scores.beyond,
         observed=observed,
         predicted=ratio * observed if ratio else None,
         separation=None if auc is None else auc - 0.5,
-        tilt=0 if baseline.unlabelled_auc is None else baseline.unlabelled_auc - 0.5,
+        tilt=scores.auc - 0.5,
+        refused=scores.beyond,
     )
 
 
 def _hint(sample: _Sample, against: str) -> Hint:
     return Hint(
         IMMATURE,
-        f"The labels look immature: only {sample.share:.0%} of the predictions have one{against}, "
-        f"and {sample.observed:.1%} of those are positive. Until the rest have come, the metrics "
-        "that need labels may mislead.",
+        f"The labels look immature: only {sample.share_of_all:.0%} of the predictions have "
+        f"one{against}, and {sample.observed:.1%} of those are positive. Until the rest have come, "
+        "the metrics that need labels may mislead.",
     )
 
 

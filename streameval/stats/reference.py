@@ -188,7 +188,7 @@ def _of_two(result: Result, inputs: MetricInputs) -> Baseline:
         negatives=result.negatives,
         unlabelled=result.unlabelled,
         metrics=_trusted(result, enough),
-        unlabelled_auc=result.unlabelled_auc,
+        unlabelled_scores=result.unlabelled_scores,
         edges=edges,
         shares=shares,
         knots=knots,

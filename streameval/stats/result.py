@@ -9,7 +9,7 @@ from streameval.results import Range, Result
 from streameval.stats.advice import advice
 from streameval.stats.curves import curves
 from streameval.stats.development import development, errors
-from streameval.stats.maturity import immaturity, unlabelled_auc
+from streameval.stats.maturity import immaturity, unlabelled_scores
 from streameval.stats.measure import Metric
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
@@ -20,7 +20,7 @@ _SETTINGS = sorted({metric.setting for metric in METRICS.values() if metric.sett
 def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
     table = _table(*(setting for setting in _SETTINGS if getattr(inputs.scoring, setting)))
     result = measure_only(inputs, table)
-    result = replace(result, unlabelled_auc=unlabelled_auc(inputs))
+    result = replace(result, unlabelled_scores=unlabelled_scores(inputs))
     values = result.metrics
     bounds = {
         name: metric.bounds(inputs)

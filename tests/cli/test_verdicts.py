@@ -79,10 +79,12 @@ def test_positives_that_came_first_are_noticed_with_no_reference(cli):
 
 
 def test_the_unlabelled_are_ranked_against_the_labelled(cli):
-    frame = hiding(book(6000), 0.8, NEGATIVE)
+    frame = hiding(hiding(book(6000), 0.8, NEGATIVE), 1, pl.col("score") < 530)
     frame.write_csv("f.csv")
-    found = cli("evaluate", "f.csv", *FLAGS, "--json").result["unlabelled_auc"]
-    assert found == pytest.approx(roc_auc_score(frame["label"].is_null(), -frame["score"]))
+    found = cli("evaluate", "f.csv", *FLAGS, "--json").result["unlabelled_scores"]
+    rest = frame.filter(pl.col("score") >= frame.drop_nulls("label")["score"].min())
+    auc = roc_auc_score(rest["label"].is_null(), -rest["score"])
+    assert found == {"beyond": len(frame) - len(rest), "auc": pytest.approx(auc)}
 
 
 def left_out(cli, frame):
@@ -110,6 +112,14 @@ def test_a_bad_month_whose_labels_are_a_small_but_fair_sample_is_judged(
 
 def test_a_month_that_lacks_most_of_its_few_positives_is_left_out(cli):
     assert left_out(cli, hiding(book(48_000), 0.6, ~NEGATIVE & (MONTH == 12))) == [12]
+
+
+@pytest.mark.parametrize("refused", [0.05, 0.2])
+def test_a_month_that_lacks_negatives_is_left_out_though_some_applicants_are_refused(cli, refused):
+    frame = book(96_000)
+    is_refused = pl.col("score") < frame["score"].quantile(refused)
+    frame = hiding(hiding(frame, 0.7, NEGATIVE & (MONTH == 12)), 1, is_refused & (MONTH == 12))
+    assert left_out(cli, frame) == [12]
 
 
 def test_a_month_with_its_usual_count_of_a_rare_class_and_few_others_is_left_out(cli):
