@@ -48,8 +48,8 @@ def count_batch(
     counts = np.bincount(outcomes[is_own | labels], minlength=len(JoinOutcome)).tolist()
     for outcome in (JoinOutcome.JOINED, JoinOutcome.CORRECTED, JoinOutcome.DUPLICATE):
         counters.join[outcome.name.lower()] += counts[outcome]
-    for side, own in zip(SIDES, (scored, ~scored), strict=True):
-        if len(rows := (own & (outcomes == JoinOutcome.WAITING)).nonzero()[0]):
+    for side, on_side in zip(SIDES, (scored, ~scored), strict=True):
+        if len(rows := (on_side & (outcomes == JoinOutcome.WAITING)).nonzero()[0]):
             counters.waited[side] = batch.ids[rows[-1]] or ""
     if update:
         apart = ~scored & is_own & (outcomes < JoinOutcome.CORRECTED)
@@ -97,9 +97,9 @@ def _with_rows(
     if isinstance(seconds, int):
         return rolling_counts.added(steps, seconds, count)
     seconds = seconds[chosen]
-    for own in np.split(seconds, np.diff(seconds // rolling_counts.STEP).nonzero()[0] + 1):
+    for times in np.split(seconds, np.diff(seconds // rolling_counts.STEP).nonzero()[0] + 1):
         steps = rolling_counts.added(
-            rolling_counts.added(steps, int(own[0]), 0), int(own[-1]), len(own)
+            rolling_counts.added(steps, int(times[0]), 0), int(times[-1]), len(times)
         )
     return steps
 

@@ -38,7 +38,7 @@ class Arrival(NamedTuple):
 
     def of(self, rows: Ints) -> "Arrival":
         return Arrival._make(
-            each[rows] if np.ndim(each) else np.full(len(rows), each) for each in self
+            column[rows] if np.ndim(column) else np.full(len(rows), column) for column in self
         )
 
 
@@ -74,7 +74,7 @@ def id_generations(
         tracker.recall(known, owners, tangled[owners].nonzero()[0])
         stale = (made - arrival.patience)[rows]
         columns = rows, id_of_row[rows], scored[rows], stamps[rows], stale, *arrival.of(rows)[:3]
-        of_row[rows] = [*map(tracker.generation, *(each.tolist() for each in columns))]
+        of_row[rows] = [*map(tracker.generation, *(column.tolist() for column in columns))]
         beginners = np.append(beginners, tracker.beginners).astype(np.int64)
 
     new = blank(len(beginners))
@@ -139,7 +139,9 @@ class _Tracker:
 
     def recall(self, known: Entries, owners: Ints, chosen: Ints) -> None:
         columns = chosen, owners[chosen], *known[[ARRIVED, KIND, TIME]].take(chosen, axis=1)
-        for generation, owner, born, kind, time in zip(*(c.tolist() for c in columns), strict=True):
+        for generation, owner, born, kind, time in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
             self._present[owner] = generation, born
             if is_scored(kind):
                 self._scored.add(generation)

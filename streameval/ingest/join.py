@@ -98,7 +98,7 @@ class Join:
             self._relabels |= (self._truth != self._had_truth).any(axis=0)
         if shared.any():
             kinds = self._follow(shared, np.full(len(batch), lines.SHARED), KIND)
-        self._is_shared, self._was_shared = (each == lines.SHARED for each in kinds)
+        self._is_shared, self._was_shared = (kind == lines.SHARED for kind in kinds)
         self.predicts: Mask = self._has_score & ~self._had_score  # the first score of each entry
         self._existed = ~self._in_order(self._starts) | (self._entry < known)
 
@@ -159,26 +159,26 @@ class Join:
         entries[KIND, self._entry[last[(self._is_shared & ~self._has_score)[last]]]] = lines.SHARED
         entries[KIND] += self._marks_afterwards()
         rows = moves.nonzero()[0]
-        own = entries.take(self._entry[rows], axis=1)
+        moved = entries.take(self._entry[rows], axis=1)
         changes = Changes(
-            own[lines.SCORE].view(np.float64),
-            own[lines.WEIGHT].view(np.float64),
-            own[lines.TIME],
-            own[lines.DAY],
-            own[lines.SERIAL],
+            moved[lines.SCORE].view(np.float64),
+            moved[lines.WEIGHT].view(np.float64),
+            moved[lines.TIME],
+            moved[lines.DAY],
+            moved[lines.SERIAL],
             np.where(loses, had_rank, rank)[rows],  # a withdrawn label leaves the place that it had
             labels[rows],
             previous[rows],
-            own[self._class_lines.scores.stop :].T,
+            moved[self._class_lines.scores.stop :].T,
             {key: codes[rows] for key, codes in events.features.items()},
-            None if events.amounts is None else own[lines.AMOUNT].view(np.float64),
+            None if events.amounts is None else moved[lines.AMOUNT].view(np.float64),
         )
         if events.classes:
             entries[self._class_lines.truth, self._entry[last]] = self._truth[:, last]
-            scores = own[self._class_lines.scores].view(np.float64).T
+            scores = moved[self._class_lines.scores].view(np.float64).T
             truth, former = (
-                as_truth(each[:, rows].T, scores.shape[1])
-                for each in (self._truth, self._had_truth)
+                as_truth(words[:, rows].T, scores.shape[1])
+                for words in (self._truth, self._had_truth)
             )
             changes = changes._replace(classes=ClassRows(scores, truth), former=former)
         return changes, rows, int(np.count_nonzero(gains)), self._update(entries)
@@ -216,7 +216,7 @@ class Join:
         initial = self._entries[line][self._entry].astype(values.dtype)
         if self._single:
             return np.where(given, values, initial), initial
-        given, values, initial = (each[self._order] for each in (given, values, initial))
+        given, values, initial = (column[self._order] for column in (given, values, initial))
         setters = np.where(given | self._starts, np.arange(len(given)), 0)
         after = np.where(given, values, initial)[np.maximum.accumulate(setters)]
         before = np.where(self._starts, initial, np.roll(after, 1))
@@ -227,7 +227,7 @@ class Join:
         given = self._brings_label
         words = as_words(classes.truth & ~self._screened.withdrawing[:, None]).T
         first = self._class_lines.truth.start
-        followed = (self._follow(given, each, line) for line, each in enumerate(words, first))
+        followed = (self._follow(given, word, line) for line, word in enumerate(words, first))
         after, before = map(np.array, zip(*followed, strict=True))
         return after, before
 

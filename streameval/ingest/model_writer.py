@@ -183,15 +183,15 @@ class ModelWriter:
         counters, room = self.counters, rules.room
         numbers, row = {WHOLE: WHOLE}, np.zeros(1, np.int64)
         used = {number for pane in partial.panes.values() for number in pane.summaries}
-        for theirs in sorted(used - {WHOLE}):
-            name, value = partial.segments[theirs - 1].field, partial.segments[theirs - 1].value
+        for former in sorted(used - {WHOLE}):
+            name, value = partial.segments[former - 1].field, partial.segments[former - 1].value
             column, room = self._number(name, Coded([value], row), row, rules, room)
-            numbers[theirs] = int(column[0])
+            numbers[former] = int(column[0])
         panes: Panes = {place: Pane(counters.rows) for place in partial.panes}
         for place, pane in partial.panes.items():
             counters.cover(pane.first, pane.last, rules.settings.segments)
-            for theirs, summary in pane.summaries.items():  # one by one, since several may pool
-                part = Pane(0, pane.first, pane.last, Summaries({numbers[theirs]: summary}))
+            for former, summary in pane.summaries.items():  # one by one, since several may pool
+                part = Pane(0, pane.first, pane.last, Summaries({numbers[former]: summary}))
                 panes[place].add(part, rules.settings)
             panes[place].features = pane.features
         count_partial(counters, partial, now)
@@ -207,8 +207,8 @@ class ModelWriter:
         segments, room = np.zeros((len(batch.segments), size), np.int64), rules.room
         for line, (name, column) in zip(segments, batch.segments.items(), strict=True):
             line[rows], room = self._number(name, column, rows, rules, room)
-        if len(own := times if len(rows) == size else times[rows]):
-            self.counters.cover(int(own.min()), int(own.max()), batch.segments)
+        if len(predicted_at := times if len(rows) == size else times[rows]):
+            self.counters.cover(int(predicted_at.min()), int(predicted_at.max()), batch.segments)
         calendar = rules.calendar
         return Changes(
             batch.scores,
@@ -231,8 +231,8 @@ class ModelWriter:
     ) -> tuple[Ints, int]:
         """The segment of each of these rows, and the room that is then left."""
         had = self.segments.named([name])
-        own_room = min(room, rules.settings.shared(rules.config.limits.segment_values) - had)
-        numbers = self.segments.number(name, column, rows, own_room)
+        field_room = min(room, rules.settings.shared(rules.config.limits.segment_values) - had)
+        numbers = self.segments.number(name, column, rows, field_room)
         return numbers, room - (self.segments.named([name]) - had)
 
 

@@ -57,8 +57,8 @@ class Model:
         return IdExpiry(max(now - timeout, early), unkept)
 
     def totals(self, timed_out: int) -> dict[str, int]:
-        own = self.writer.totals(timed_out)
-        return {name: count + self.record.carried.get(name, 0) for name, count in own.items()}
+        totals = self.writer.totals(timed_out)
+        return {name: count + self.record.carried.get(name, 0) for name, count in totals.items()}
 
     def noting(self, **changes: object) -> "Model":
         return replace(self, record=msgspec.structs.replace(self.record, **changes))
@@ -84,21 +84,26 @@ class Models:
 
     @property
     def last_arrival(self) -> int:
-        return max((m.writer.counters.last_arrival or 0 for m in self.all.values()), default=0)
+        return max(
+            (model.writer.counters.last_arrival or 0 for model in self.all.values()), default=0
+        )
 
     def batches(self, name: str | None = None) -> list[Upload]:
         event_logs = (model.event_log for model in self.all.values() if model.event_log)
-        lost = {j.model: [sealed.meta for sealed in j.stored.lost] for j in event_logs}
+        lost = {
+            event_log.model: [sealed.meta for sealed in event_log.stored.lost]
+            for event_log in event_logs
+        }
         return batches.listed(self.store, lost, name)
 
     def committed(self) -> Committed:
         number, models = self._published
-        return Committed(number, {name: each.snapshot for name, each in models.items()})
+        return Committed(number, {name: model.snapshot for name, model in models.items()})
 
     def segment_room(self, config: Config, models: Mapping[str, Model], but: str = "") -> int:
         return config.limits.segments - sum(
-            each.writer.segments.named(config.model(name).segments)
-            for name, each in models.items()
+            model.writer.segments.named(config.model(name).segments)
+            for name, model in models.items()
             if name != but
         )
 
@@ -144,7 +149,7 @@ class Models:
         """All its kept events are given up, and the live generation alone stands for them."""
         if not model.event_log:
             return model
-        self.store.settle(each.number for each in model.event_log.commits)
+        self.store.settle(commit.number for commit in model.event_log.commits)
         batches.lose(self.store, model.name, LAST)
         return replace(model.with_event_log(None).noting(stale=False), halted=None)
 
@@ -171,14 +176,16 @@ def _loaded(store: Store) -> dict[str, Model]:
             commits[name].append(Commit(meta, number, events))
     models = {}
     for name, record in records.items():
-        writer, own = ModelWriter.load(store, name, record.live), commits[name]
+        writer, unsealed = ModelWriter.load(store, name, record.live), commits[name]
         for _, update in updates[record.live]:
             writer.ids = writer.ids.updated(update)
-        size = sum(each.size for each in own)
+        size = sum(commit.size for commit in unsealed)
         event_log = (
-            EventLog(name, store.blocks, record.event_log, (*own,), size)
+            EventLog(name, store.blocks, record.event_log, (*unsealed,), size)
             if record.event_log
             else None
         )
-        models[name] = Model(record, writer, event_log, (*(n for n, _ in updates[record.live]),))
+        models[name] = Model(
+            record, writer, event_log, (*(number for number, _ in updates[record.live]),)
+        )
     return models

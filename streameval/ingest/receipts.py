@@ -95,7 +95,8 @@ class ReceiptBuilder:
                     joined.intersection(_ids(parts, JoinOutcome.WAITING))
                 )
             elif strays := sum(
-                np.count_nonzero(np.isnan(b.scores[f == JoinOutcome.WAITING])) for b, f in parts
+                np.count_nonzero(np.isnan(batch.scores[outcomes == JoinOutcome.WAITING]))
+                for batch, outcomes in parts
             ):
                 self._note_strays(models[model].writer, int(strays), models, config, now)
 
@@ -118,7 +119,9 @@ class ReceiptBuilder:
         self, writer: ModelWriter, rows: int, models: Mapping[str, Model], config: Config, now: int
     ) -> None:
         if writer.counters.last_prediction is None:
-            others = [name for name, each in models.items() if each.writer.counters.last_prediction]
+            others = [
+                name for name, model in models.items() if model.writer.counters.last_prediction
+            ]
             message = no_predictions(writer.name, others, config)
             self.row_counts.note(Note("no_predictions", rows, message, writer.name))
         elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, now)]:
@@ -150,8 +153,8 @@ def _clues(writer: ModelWriter, timeout: timedelta, now: int) -> Iterator[str]:
 
 def _ids(parts: list[tuple[Batch, JoinOutcomes]], outcome: JoinOutcome) -> list[str | None]:
     ids = [
-        each
+        event_id
         for batch, outcomes in parts
-        for each in compress(batch.ids or (), (outcomes == outcome).tolist())
+        for event_id in compress(batch.ids or (), (outcomes == outcome).tolist())
     ]
     return whole_numbers.keys(ids)

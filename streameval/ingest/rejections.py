@@ -33,10 +33,10 @@ class Sent(NamedTuple):
     row_counts: RowCounts
 
     def examples(self, now: int) -> Iterator[RecentRejection]:
-        for each in self.row_counts.examples:
-            line = self.lines.of(each.line) if self.lines else each.line
+        for example in self.row_counts.examples:
+            line = self.lines.of(example.line) if self.lines else example.line
             yield RecentRejection(
-                as_datetime(now), self.source, line, each.reason, each.message, each.model
+                as_datetime(now), self.source, line, example.reason, example.message, example.model
             )
 
 
@@ -57,39 +57,49 @@ class Rejections:
     def groups(self) -> list[RejectionGroup]:
         """The latest first."""
         found = [
-            (own.examples.get(reason), model, reason, count)
-            for model, own in self.by_model.items()
-            for reason, count in own.counts.items()
+            (rejected.examples.get(reason), model, reason, count)
+            for model, rejected in self.by_model.items()
+            for reason, count in rejected.counts.items()
         ]
-        found.sort(key=lambda each: -each[0].time.timestamp() if each[0] else 0)
-        return [RejectionGroup(m, why, n, example, REASONS[why]) for example, m, why, n in found]
+        found.sort(key=lambda group: -group[0].time.timestamp() if group[0] else 0)
+        return [
+            RejectionGroup(model, why, count, example, REASONS[why])
+            for example, model, why, count in found
+        ]
 
     def add(self, sent: Iterable[Sent], models: Collection[str], most: int, now: int) -> None:
         """Inside a transaction. Past `most` names, those that are not `models` share one count."""
         counts, recent, by_model = Counter(self.counts), list(self.recent), dict(self.by_model)
-        for each in sent:
-            recent += (examples := [*each.examples(now)])
-            firsts = {(e.model, e.reason): {e.reason: e} for e in examples[::-1]}
-            for (model, reason), count in each.row_counts.rejections.items():
+        for submission in sent:
+            recent += (examples := [*submission.examples(now)])
+            firsts = {
+                (example.model, example.reason): {example.reason: example}
+                for example in examples[::-1]
+            }
+            for (model, reason), count in submission.row_counts.rejections.items():
                 name = model or NO_VALUE
                 if model and not (name in by_model or name in models or len(by_model) < most):
                     name = OTHER_VALUE
-                own = by_model.get(name) or Rejected()
+                rejected = by_model.get(name) or Rejected()
                 added = partial(rolling_counts.added, time=now // 10**6, rows=count, bad=count)
                 by_model[name] = Rejected(
-                    own.counts | {reason: own.counts.get(reason, 0) + count},
-                    own.examples | firsts.get((model, reason), {}),
-                    added(own.lately),
-                    added(own.scores_lately) if reason in BAD_SCORES else own.scores_lately,
+                    rejected.counts | {reason: rejected.counts.get(reason, 0) + count},
+                    rejected.examples | firsts.get((model, reason), {}),
+                    added(rejected.lately),
+                    added(rejected.scores_lately)
+                    if reason in BAD_SCORES
+                    else rejected.scores_lately,
                 )
                 counts[reason] += count
-        for name, own in by_model.items():
-            if own is not self.by_model.get(name):
-                self._store.put("rejected", name, own)
+        for name, rejected in by_model.items():
+            if rejected is not self.by_model.get(name):
+                self._store.put("rejected", name, rejected)
         self.counts, self.recent, self.by_model = dict(counts), recent[-_RECENT:], by_model
         self._store.put("rejections", "", _Stored(self.counts, self.recent))
 
     def forget(self, model: str) -> None:
-        self.by_model = {name: own for name, own in self.by_model.items() if name != model}
-        self.recent = [each for each in self.recent if each.model != model]
+        self.by_model = {
+            name: rejected for name, rejected in self.by_model.items() if name != model
+        }
+        self.recent = [example for example in self.recent if example.model != model]
         self._store.put("rejections", "", _Stored(self.counts, self.recent))

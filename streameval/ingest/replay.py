@@ -47,10 +47,10 @@ class Replay:
 
     def expiry(self, event_log: EventLog) -> IdExpiry:
         """What neither the rest of the event log nor any later commit can need."""
-        rest = [each.meta for each in event_log.pieces if each.meta.stop > self.position]
-        first = min((each.first for each in rest), default=LAST)
+        rest = [piece.meta for piece in event_log.pieces if piece.meta.stop > self.position]
+        first = min((meta.first for meta in rest), default=LAST)
         soonest = int(self._timed_out(np.array([first]), event_log)[0])
-        return self.horizon.earliest(IdExpiry(soonest, LAST), *(each.expiry for each in rest))
+        return self.horizon.earliest(IdExpiry(soonest, LAST), *(meta.expiry for meta in rest))
 
     @property
     def timeout(self) -> int:

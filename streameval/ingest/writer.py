@@ -121,7 +121,9 @@ class Commit:
         for name, model_parts in by_model.items():
             self._enter(name, model_parts)
         receipts = self._close(opened)
-        return [receipts.get(id(each)) or self._repeated(each) for each in submissions]
+        return [
+            receipts.get(id(submission)) or self._repeated(submission) for submission in submissions
+        ]
 
     def absorb(
         self, partials: Mapping[str, PartialPanes], submission: Submission
@@ -257,12 +259,12 @@ class Commit:
             events = events.needing(expiry.latest(IdExpiry(needless, needless)))
         start, outcomes, matched, ids = 0, entered.outcomes, entered.matched, list[_Part]()
         for part in run:
-            own = slice(start, start := start + len(part.batch))
+            span = slice(start, start := start + len(part.batch))
             part.builder.add(
-                part.batch, None if outcomes is None else outcomes[own], rules, self._now
+                part.batch, None if outcomes is None else outcomes[span], rules, self._now
             )
             if matched is not None:
-                for rows in ids_for_champion(part.batch, matched[own], self._config):
+                for rows in ids_for_champion(part.batch, matched[span], self._config):
                     ids.append(part.sharing(rows, rows.model))
         if sharers := {part.shared_by or "" for part in run} - {"", *model.record.champions}:
             model = model.noting(champions=(*model.record.champions, *sorted(sharers)))
@@ -302,8 +304,11 @@ class Commit:
                     self._store.drop("position", name)
                 else:
                     self._store.put("position", name, position)
-        sent = (Sent(each.source, each.lines, builder.row_counts) for each, builder in opened)
-        if rejecting := [each for each in sent if each.row_counts.rejections]:
+        sent = (
+            Sent(submission.source, submission.lines, builder.row_counts)
+            for submission, builder in opened
+        )
+        if rejecting := [rows for rows in sent if rows.row_counts.rejections]:
             models, most = {*self.draft, *self._config.models}, self._config.limits.models
             self.rejections.add(rejecting, models, most, self._now)
         return receipts

@@ -154,21 +154,21 @@ class Engine:
     def segments(self) -> tuple[dict[str, list[Segment]], int]:
         """Those of each model so far, and how many more values the process may take on."""
         models = self._models.all
-        known = {name: each.writer.segments.known[:] for name, each in models.items()}
+        known = {name: model.writer.segments.known[:] for name, model in models.items()}
         return known, self._models.segment_room(self.config, models)
 
     def positions(self, kind: type[T], prefix: str) -> dict[str, T]:
         """The committed positions of a source, whose names all begin alike."""
         stored = self._store.notes("position", msgspec.Raw)
-        own = {name: raw for name, raw in stored.items() if name.startswith(prefix)}
-        return {name: msgspec.json.decode(raw, type=kind) for name, raw in own.items()}
+        positions = {name: raw for name, raw in stored.items() if name.startswith(prefix)}
+        return {name: msgspec.json.decode(raw, type=kind) for name, raw in positions.items()}
 
     def notes(self, kind: Note, type: type[T]) -> dict[str, T]:
         return self._store.notes(kind, type)
 
     def sources_are(self, healths: Sequence[SourceHealth]) -> None:
-        self._rules.sources_down([each.name for each in healths if not each.up])
-        if all(each.up and each.lag == 0 for each in healths):
+        self._rules.sources_down([health.name for health in healths if not health.up])
+        if all(health.up and health.lag == 0 for health in healths):
             self._clock.caught_up()
 
     # Reading
@@ -196,14 +196,16 @@ class Engine:
         with self._windows.current(now := self.now()):
             models = self._windows.chosen(model)
             results = [
-                r for each in models for r in each.history(start, end, now, options, without)
+                result
+                for windows in models
+                for result in windows.history(start, end, now, options, without)
             ]
             return Report(results, self._writer.rejections.counts)
 
     def reference(self, model: str, start: date, end: date) -> Reference:
         with self._windows.current(now := self.now()):
-            (each,) = self._windows.chosen(model)
-            return each.reference(start, end, now)
+            (windows,) = self._windows.chosen(model)
+            return windows.reference(start, end, now)
 
     def trend(
         self,
@@ -215,8 +217,8 @@ class Engine:
         """A point for each day of the history, or for each pane of a window. Only the latter can
         be `of` one class."""
         with self._windows.current(now := self.now()):
-            (each,) = self._windows.chosen(model)
-            return each.trend(segment, window, now, of)
+            (windows,) = self._windows.chosen(model)
+            return windows.trend(segment, window, now, of)
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
         return self._rules.judged(results)
@@ -228,8 +230,10 @@ class Engine:
                 self.report(options=QueryOptions(for_gauges=True), record=True),
                 self.now(),
             )
-            feeds = [feed(each, self._writer, now) for each in self._windows.chosen()]
-        rejected = {name: each.counts for name, each in self._writer.rejections.by_model.items()}
+            feeds = [feed(windows, self._writer, now) for windows in self._windows.chosen()]
+        rejected = {
+            name: rejections.counts for name, rejections in self._writer.rejections.by_model.items()
+        }
         writable, url = self._rules.is_writable, self.config.external_url
         return report, Status(as_datetime(now), feeds, writable, rejected, url)
 
@@ -297,7 +301,9 @@ class Engine:
         self._rules.expire()
         models = self.config.defaults, *self.config.models.values()
         with self._store.transaction():
-            batches.expire(self._store, now - max(microseconds(each.retention) for each in models))
+            batches.expire(
+                self._store, now - max(microseconds(model.retention) for model in models)
+            )
 
     def configure(self, config: Config) -> None:
         """Change to another configuration, or raise and keep the present one."""

@@ -17,7 +17,9 @@ def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
     timed_out, counters = writer.expiry(model, now).timed_out, model.writer.counters
     join, event_log = model.totals(timed_out), model.event_log
     falls = [
-        each.time for each in windows.panes.history.settled(windows.now(now)) if each.change_point
+        point.time
+        for point in windows.panes.history.settled(windows.now(now))
+        if point.change_point
     ]
     event, prediction, label = counters.last_event, counters.last_prediction, counters.last_label
     return Feed(

@@ -177,7 +177,7 @@ def _update(rows: list[_Row]) -> Update:
     labels, scores, weights, times, days, serials, ranks, segments = zip(
         *map(msgspec.structs.astuple, old), strict=True
     )
-    width, scored = max(map(len, segments)), np.array([each is not None for each in scores])
+    width, scored = max(map(len, segments)), np.array([score is not None for score in scores])
     entries = lines.blank(len(rows), lines.SEGMENTS + width)
     entries[: lines.LOW + 1] = lines.hashes(keys)
     entries[[lines.SCORE, lines.WEIGHT]] = np.array([scores, weights], np.float64).view(np.int64)
@@ -185,7 +185,7 @@ def _update(rows: list[_Row]) -> Update:
     entries[[lines.TIME, lines.DAY, lines.SERIAL]] = times, days, serials
     entries[lines.KIND] = np.where(scored, lines.SCORED, lines.UNSCORED)
     entries[lines.SEGMENTS :] = np.transpose(
-        [each + [0] * (width - len(each)) for each in segments]
+        [numbers + [0] * (width - len(numbers)) for numbers in segments]
     )
     waits = np.array([arrivals, scored & (entries[lines.LABEL] == UNLABELLED), ~scored], np.int64)
     return Update(entries, waits, np.unique(arrivals))

@@ -42,7 +42,7 @@ class RuleManager:
                 self._save_firing(name, alert_state)
 
     def sources_down(self, names: Sequence[str]) -> None:
-        self._down_since = {n: self._down_since.get(n, self._context.now()) for n in names}
+        self._down_since = {name: self._down_since.get(name, self._context.now()) for name in names}
 
     def committed(self, error: StoreUnavailable | None) -> None:
         self._still_refusing = bool(error)
@@ -61,15 +61,17 @@ class RuleManager:
         record &= options.keeps_settings
         with windows.current(now := context.now()):
             models = windows.chosen(model)
-            names = dict.fromkeys(name for each in models for name in each.settings.windows)
+            names = dict.fromkeys(
+                name for model_windows in models for name in model_windows.settings.windows
+            )
             if window is not None and window not in (names or context.config.defaults.windows):
                 raise NotFound(f"there is no window {shown(window)}; {suggestion(window, names)}")
             results = [
                 result
-                for each in windows.in_turn(models)
-                for name in each.settings.windows
+                for model_windows in windows.in_turn(models)
+                for name in model_windows.settings.windows
                 if window in (None, name)
-                for result in each.results(name, now, options, record=record)
+                for result in model_windows.results(name, now, options, record=record)
             ]
             # Whether a feed is silent is judged as of the end of that work, which may be long.
             checks = self._health(models, context.now(), every=model is None)
@@ -82,21 +84,23 @@ class RuleManager:
     def judged(self, results: Sequence[Result]) -> list[Result]:
         """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""
         with self._context.windows.lock:
-            (each,), now = self._context.windows.chosen(results[0].model), self._context.now()
-            checks = self._health([each], now, every=False)
-            return self._aged(each.judged(results, now, record=False), checks)
+            (windows,), now = self._context.windows.chosen(results[0].model), self._context.now()
+            checks = self._health([windows], now, every=False)
+            return self._aged(windows.judged(results, now, record=False), checks)
 
     def forget(self, model: str) -> None:
         """Its record starts again, with an end for whatever was firing."""
         time = as_datetime(self._context.now())
         with self.log.together():
-            opened = [each for each in self.log.open.values() if each.model == model]
+            opened = [change for change in self.log.open.values() if change.model == model]
             self.log.forget(model)
-            self.log.enter(readings.ended(each, "the model was reset", time) for each in opened)
+            self.log.enter(readings.ended(change, "the model was reset", time) for change in opened)
 
     def expire(self) -> None:
         context, safe_time = self._context, self._context.safe_time
-        lifetimes = {n: context.lifetime(m, "retention") for n, m in context.models.all.items()}
+        lifetimes = {
+            name: context.lifetime(model, "retention") for name, model in context.models.all.items()
+        }
         usual = microseconds(context.config.defaults.retention)
         with context.store.transaction():
             self.log.expire(lambda model: safe_time - lifetimes.get(model or "", usual))
@@ -104,20 +108,22 @@ class RuleManager:
     def _health(self, models: Sequence[ModelWindows], now: int, *, every: bool) -> list[Health]:
         """With `every`, also of the monitor, and of names under which only rejections have come."""
         opened, found = self.log.open, list[Health]()
-        for each in models:
-            found += health.checked(self._feed_stats(each.name, now, opened))
+        for model in models:
+            found += health.checked(self._feed_stats(model.name, now, opened))
         for name in self._context.writer.rejections.names if every else ():
             if name not in self._context.windows.models:
                 stats = self._feed_stats(name, now, opened)
-                found += [h] if (h := health.rejections(stats)).level or stats.levels else []
+                found += (
+                    [check] if (check := health.rejections(stats)).level or stats.levels else []
+                )
         firing = {(subject[0], subject[2]) for subject in opened}
         seldom = [
-            storage_checks.events_lost(each.name, each.snapshot.record, now) for each in models
+            storage_checks.events_lost(model.name, model.snapshot.record, now) for model in models
         ]
         if every:
             seldom += self._room(firing, now)
         found += (check for check in seldom if check.level or (check.model, check.check) in firing)
-        return [_with_since(each, opened, now) if each.level else each for each in found]
+        return [_with_since(check, opened, now) if check.level else check for check in found]
 
     def _room(self, firing: Container[tuple[str | None, str]], now: int) -> Iterator[Health]:
         maintenance, config = self._maintenance, self._context.config
@@ -141,7 +147,7 @@ class RuleManager:
         if model := context.models.all.get(name):
             patience = microseconds(context.config.model(name).patience)
             overdue = max(context.writer.expiry(model, now).timed_out, now - patience)
-            expired, waiting = (each[0] for each in model.writer.ids.waiting.split(overdue))
+            expired, waiting = (counts[0] for counts in model.writer.ids.waiting.split(overdue))
             may_join = bool(waiting) and not (expired or model.writer.counters.join["expired"])
         before = (opened.get((name, None, check, None, None)) for check in health.CHECKS)
         return health.FeedStats(
@@ -155,18 +161,22 @@ class RuleManager:
             model.writer.counters if model else Counters(),
             context.writer.rejections.by_model.get(name) or Rejected(),
             may_join,
-            {each.check: LEVELS.index(each.severity) for each in before if each},
+            {change.check: LEVELS.index(change.severity) for change in before if change},
         )
 
     def _aged(self, results: list[Result], checks: Sequence[Health]) -> list[Result]:
         """A count window keeps its last events for ever, so its silence says nothing of today."""
-        stale = {h.model: _STALE[h.check] for h in checks[::-1] if h.level and h.check in _STALE}
+        stale = {
+            check.model: _STALE[check.check]
+            for check in checks[::-1]
+            if check.level and check.check in _STALE
+        }
         return [
-            _as_stale(each, stale[each.model])
-            if each.model in stale
-            and self._context.config.model(each.model).windows[each.window].last
-            else each
-            for each in results
+            _as_stale(result, stale[result.model])
+            if result.model in stale
+            and self._context.config.model(result.model).windows[result.window].last
+            else result
+            for result in results
         ]
 
     def _record(
@@ -178,16 +188,18 @@ class RuleManager:
         now: int,
     ) -> None:
         time, opened = as_datetime(now), self.log.open
-        read = {each.subject: each for each in self._readings(report, opened, time)}
+        read = {reading.subject: reading for reading in self._readings(report, opened, time)}
         gone = (
-            readings.ended(each, "it is no longer configured", time)
-            for subject, each in opened.items()
-            if subject not in read and model in (None, each.model) and window in (None, each.window)
+            readings.ended(change, "it is no longer configured", time)
+            for subject, change in opened.items()
+            if subject not in read
+            and model in (None, change.model)
+            and window in (None, change.window)
         )
         with self.log.together():
             self.log.enter([*gone, *read.values()])
-            for each in models:
-                self._save_firing(each.name, each.alert_state)
+            for windows in models:
+                self._save_firing(windows.name, windows.alert_state)
 
     def _save_firing(self, model: str, alert_state: AlertState) -> None:
         if (firing := alert_state.unsaved()) is not None:
@@ -203,14 +215,16 @@ class RuleManager:
                 place = result.model, result.window, check.metric, result.segment or check.about
                 if place in fired or result.alerts_of(check):
                     yield from readings.of_result(result, check, time)
-        for each in report.health:
-            if each.level or (each.model, None, each.check, None) in fired:
-                yield readings.of_health(each, time)
+        for health_check in report.health:
+            if health_check.level or (health_check.model, None, health_check.check, None) in fired:
+                yield readings.of_health(health_check, time)
         yield readings.of_state(self._failure(_AFTER_A_REFUSAL), time)
         # After a restart, an alert that was firing stays so until every source has been read.
         patience = 0 if (None, None, "source_down", None) in fired else _SOURCE_PATIENCE
         by = self._context.now() - patience
-        yield readings.of_sources([n for n, since in self._down_since.items() if since <= by], time)
+        yield readings.of_sources(
+            [name for name, since in self._down_since.items() if since <= by], time
+        )
 
     def _failure(self, remembered: int) -> str | None:
         lately = _WITH_NO_COMMIT_SINCE if self._still_refusing else remembered
@@ -225,6 +239,9 @@ def _with_since(check: Health, opened: dict[Subject, Change], now: int) -> Healt
 
 
 def _as_stale(result: Result, cause: str) -> Result:
-    checks = [c if result.alerts_of(c) else replace(c, evaluable=False) for c in result.checks]
+    checks = [
+        check if result.alerts_of(check) else replace(check, evaluable=False)
+        for check in result.checks
+    ]
     hint = Hint("stale", f"This window holds the last labelled events, however old, and {cause}.")
     return replace(result, checks=checks, hints=[hint, *result.hints])

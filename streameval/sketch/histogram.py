@@ -60,7 +60,7 @@ class Histogram:
         if weights is not None:
             signed = weights if signs is None else weights * signs
             amounts += [signed, signed * weights]
-        mass = np.array([np.bincount(rows, each, 3 * size) for each in amounts], np.float64)
+        mass = np.array([np.bincount(rows, amount, 3 * size) for amount in amounts], np.float64)
         return cls(low, high, mass.reshape(-1, size), shift)._fitted(bins)
 
     @classmethod
@@ -122,30 +122,32 @@ class Histogram:
         held = (self.low <= self.high).nonzero()[0]
         if len(held) == len(self.low) <= bins:
             return self
-        low, high, mass = (each.take(held, axis=-1) for each in self._columns)
+        low, high, mass = (column.take(held, axis=-1) for column in self._columns)
         return self.merged([Histogram(low, high, mass, self.shift)], bins)
 
     def _can_take(self, others: Sequence["Histogram"]) -> bool:
-        are_finer = all(e.shift <= self.shift and len(e.mass) <= len(self.mass) for e in others)
-        are_few = sum(len(each.low) for each in others) <= len(self.low)
+        are_finer = all(
+            other.shift <= self.shift and len(other.mass) <= len(self.mass) for other in others
+        )
+        are_few = sum(len(other.low) for other in others) <= len(self.low)
         return self.shift != EXACT and are_finer and are_few
 
     def _taking(self, others: Sequence["Histogram"], bins: int) -> "Histogram | None":
         """A merge that works only on the rows of the others. None if the shift has to rise."""
         lows, highs, masses = _side_by_side(others, len(self.mass))
-        theirs = keys(lows) >> self.shift
+        incoming = keys(lows) >> self.shift
         cells = keys(self.low) >> self.shift if self.cells is None else self.cells
-        rows = cells.searchsorted(theirs)
-        new = theirs[cells.take(rows, mode="clip") != theirs]
+        rows = cells.searchsorted(incoming)
+        new = incoming[cells.take(rows, mode="clip") != incoming]
         if len(new):
             cells = np.concatenate([cells, new := np.unique(new)])
             order = cells.argsort(kind="stable")
-            low, high, mass = (each.take(order, axis=-1, mode="clip") for each in self._columns)
+            low, high, mass = (column.take(order, axis=-1, mode="clip") for column in self._columns)
             cells = cells[order]
-            added, rows = cells.searchsorted(new), cells.searchsorted(theirs)
+            added, rows = cells.searchsorted(new), cells.searchsorted(incoming)
             low[added], high[added], mass[:, added] = np.inf, -np.inf, 0
         else:
-            low, high, mass = (each.copy() for each in self._columns)
+            low, high, mass = (column.copy() for column in self._columns)
         if len(cells) > bins:
             return None
         np.minimum.at(low, rows, lows)
@@ -174,8 +176,8 @@ def _side_by_side(parts: Sequence[Histogram], lines: int) -> tuple[Floats, Float
         for part in parts
     ]
     return (
-        np.concatenate([each.low for each in parts]),
-        np.concatenate([each.high for each in parts]),
+        np.concatenate([part.low for part in parts]),
+        np.concatenate([part.high for part in parts]),
         np.concatenate(masses, axis=1, dtype=np.float64),
     )
 

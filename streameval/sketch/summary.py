@@ -56,7 +56,9 @@ class Summary:
         flagged = spec.flags(scores) if flagged is None else flagged
         if mass is None:
             sums[SQUARED_WEIGHTS] = totals = histogram.mass.sum(axis=1)
-            fp, tp = (np.count_nonzero(flagged & (labels == each)) for each in (NEGATIVE, POSITIVE))
+            fp, tp = (
+                np.count_nonzero(flagged & (labels == label)) for label in (NEGATIVE, POSITIVE)
+            )
             sums[CELL_COUNTS] = totals[NEGATIVE] - fp, fp, totals[POSITIVE] - tp, tp
             sums[CELL_WEIGHTS] = sums[CELL_COUNTS]
             sums[FLAGGED] = np.count_nonzero(flagged)
@@ -83,9 +85,9 @@ class Summary:
         sums = sum((part.sums for part in parts), np.zeros(SUMS))
         held = [part.further for part in parts if len(part.histogram.low)] or [{}]
         further = {
-            key: np.sum([each[key] for each in held], axis=0)
+            key: np.sum([by_key[key] for by_key in held], axis=0)
             for key in held[0]
-            if all(key in each for each in held)
+            if all(key in by_key for by_key in held)
         }
         return cls(histogram, sums, spec.threshold, all(part.exact for part in parts), further)
 
@@ -121,7 +123,7 @@ class Summary:
         rows, (_, fp, _, tp) = self.histogram, self.cells
         unlabelled = rows.weights[UNLABELLED, spec.flags(rows.middle)].sum()
         labelled = rows.weights[:UNLABELLED].sum(axis=0)
-        least, most = (each.clip(0, 1) @ labelled for each in (rows.low, rows.high))
+        least, most = (edge.clip(0, 1) @ labelled for edge in (rows.low, rows.high))
         due = (least + most) / 2 if most <= 1.01 * least else np.nan
         last = [fp + tp + unlabelled, _total(rows.middle, rows.weights.sum(axis=0)), due]
         return replace(self, sums=np.append(self.sums, last[len(self.sums) - SUMS :]))
@@ -177,7 +179,9 @@ def _further(
     amounts: Floats | None,
 ) -> dict[str, Floats]:
     further, keys = {}, spec.keys
-    weights, signs = (np.ones(len(scores)) if each is None else each for each in (weights, signs))
+    weights, signs = (
+        np.ones(len(scores)) if column is None else column for column in (weights, signs)
+    )
     chances = spec.points.probabilities(scores) if spec.points else scores.clip(0, 1)
     if spec.points:
         further[keys["points"]] = np.array(_losses(chances, labels, weights * signs))
@@ -186,5 +190,5 @@ def _further(
         further[keys["grades"]] = grade_sums(grades, size, labels, chances, weights, signs)
     if spec.amount and amounts is not None:
         columns = amounts, spec.flags(scores), weights, signs
-        further[keys["amount"]] = amount_sums(*(each[labels == POSITIVE] for each in columns))
+        further[keys["amount"]] = amount_sums(*(column[labels == POSITIVE] for column in columns))
     return further

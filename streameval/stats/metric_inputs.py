@@ -92,7 +92,7 @@ class MetricInputs:
     def losses(self) -> list[float]:
         """The squared error, the log loss and the predicted rate, as means."""
         assert self._losses is not None
-        return [max(each / self.total, 0.0) for each in self._losses.tolist()]
+        return [max(loss / self.total, 0.0) for loss in self._losses.tolist()]
 
     def probabilities(self, scores: Floats) -> Floats:
         return self.scoring.points.probabilities(scores) if self.scoring.points else scores
@@ -146,9 +146,10 @@ class MetricInputs:
 
     @cached_property
     def labelled(self) -> Labelled:
-        r = self.ranking
+        ranking = self.ranking
         return Labelled(
-            self._line(POSITIVE, r.kept, r.positives), self._line(NEGATIVE, r.kept, r.negatives)
+            self._line(POSITIVE, ranking.kept, ranking.positives),
+            self._line(NEGATIVE, ranking.kept, ranking.negatives),
         )
 
     @cached_property

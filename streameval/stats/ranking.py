@@ -89,7 +89,7 @@ class Ranking:
         """A row that overruns the budget counts in proportion, unless it is a true tie."""
         allowed = max_fpr * self.n
         over = int(self.fp.searchsorted(allowed * (1 + 10 * ROUNDING), "right"))
-        tp, fp = (float(each[over - 1]) if over else 0.0 for each in (self.tp, self.fp))
+        tp, fp = (float(counts[over - 1]) if over else 0.0 for counts in (self.tp, self.fp))
         hidden = part = 0.0
         if over < len(self.tp) and self.low[over] != self.high[over]:
             hidden, part = self.positives[over], max(allowed - fp, 0) / self.negatives[over]

@@ -118,7 +118,9 @@ def _damaged_rows(db: sqlite3.Connection, source: Path) -> Iterator[str]:
 def _owners(db: sqlite3.Connection) -> dict[str, str]:
     """The model of each generation that is in use."""
     return {
-        key: name for name, each in _notes(db, "model", Record).items() for key in each.generations
+        key: name
+        for name, record in _notes(db, "model", Record).items()
+        for key in record.generations
     }
 
 

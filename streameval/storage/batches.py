@@ -50,7 +50,7 @@ def listed(
     latest = "SELECT name FROM batches GROUP BY name ORDER BY max(last) DESC LIMIT ?"
     sql = f"SELECT * FROM batches WHERE name IN ({'?' if name else latest}) ORDER BY name, model"
     uploads = []
-    for own, rows in groupby(store.run(sql, name or LISTED), itemgetter(0)):
+    for batch, rows in groupby(store.run(sql, name or LISTED), itemgetter(0)):
         _, models, events, firsts, lasts, positions, undone = zip(*rows, strict=True)
         times = as_datetime(min(firsts)), as_datetime(max(lasts))
         kept = None not in positions and not any(
@@ -60,7 +60,7 @@ def listed(
         )
         uploads.append(
             Upload(
-                own,
+                batch,
                 [*compress(models, events)],
                 sum(events),
                 *times,
@@ -68,4 +68,4 @@ def listed(
                 any(undone),
             )
         )
-    return sorted(uploads, key=lambda each: each.last, reverse=True)
+    return sorted(uploads, key=lambda upload: upload.last, reverse=True)

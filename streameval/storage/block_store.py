@@ -97,7 +97,9 @@ class BlockStore:
         """Remove all other files. False if a reader has put that off."""
         if self._readers:
             return False
-        self._contents = {name: each for name, each in self._contents.items() if name in wanted}
+        self._contents = {
+            name: content for name, content in self._contents.items() if name in wanted
+        }
         return True
 
     def volume(self) -> Volume | None:
@@ -202,7 +204,9 @@ class BlockFolder(BlockStore):
 
     def last_commit(self) -> int:
         """The number of the latest commit after which a file was written."""
-        return max((int(own[1] or 0) for own in map(_OURS.match, self.names()) if own), default=0)
+        return max(
+            (int(match[1] or 0) for match in map(_OURS.match, self.names()) if match), default=0
+        )
 
     def set_aside(self, file: File) -> None:
         with suppress(OSError):

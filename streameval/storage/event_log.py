@@ -39,7 +39,7 @@ class BlockMeta(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, events: Events, start: int) -> "BlockMeta":
-        times, fields = [each.arrived for each in events.origins], (*events.batch.features,)
+        times, fields = [origin.arrived for origin in events.origins], (*events.batch.features,)
         return cls(start, start + len(events.batch), min(times), max(times), events.expiry, fields)
 
 
@@ -107,11 +107,11 @@ class Undo(Struct, frozen=True, omit_defaults=True):
     def covers(self, events: Events, start: int) -> Mask:
         first, end = self.arrived or (0, 0)
         chosen = [
-            each.batch == self.batch
+            origin.batch == self.batch
             if self.batch
-            else first <= each.arrived < end
-            and (each.shared_by or events.batch.model) == (self.model or events.batch.model)
-            for each in events.origins
+            else first <= origin.arrived < end
+            and (origin.shared_by or events.batch.model) == (self.model or events.batch.model)
+            for origin in events.origins
         ]
         covered: Mask = events.each(chosen)
         covered[max(self.stop - start, 0) :] = False
@@ -138,7 +138,10 @@ class StoredEventLog(Struct, frozen=True):
 
     def with_losses(self, lost_at: Mapping[str, int | None]) -> "StoredEventLog":
         """With the files of these names marked as lost or, with None, as found."""
-        files = (replace(s, lost_at=lost_at.get(s.file.name, s.lost_at)) for s in self.files)
+        files = (
+            replace(sealed, lost_at=lost_at.get(sealed.file.name, sealed.lost_at))
+            for sealed in self.files
+        )
         return replace(self, files=(*files,))
 
     def ids_end(self, settings: ModelConfig) -> int:
@@ -147,7 +150,7 @@ class StoredEventLog(Struct, frozen=True):
         return self.crowded_out if settings.label_timeout is None else FIRST
 
     def rebuilt(self, time: int, timeout: int) -> "StoredEventLog":
-        longer = (each for each in self.timeouts if each[1] > timeout)
+        longer = (earlier for earlier in self.timeouts if earlier[1] > timeout)
         return replace(self, timeouts=(*longer, (time, timeout)))
 
 
@@ -162,7 +165,9 @@ class EventLog:
     @property
     def pieces(self) -> Iterator[Piece]:
         """Those that can be read."""
-        return chain((s for s in self.stored.files if s.lost_at is None), self.commits)
+        return chain(
+            (sealed for sealed in self.stored.files if sealed.lost_at is None), self.commits
+        )
 
     @property
     def is_mostly_lost(self) -> bool:
@@ -172,7 +177,7 @@ class EventLog:
     def verified(self) -> "EventLog":
         """For a reader: with any damage marked that maintenance has yet to find."""
         damaged = {}
-        for sealed in (s for s in self.stored.files if s.lost_at is None):
+        for sealed in (file for file in self.stored.files if file.lost_at is None):
             try:
                 self.blocks.verify(sealed.file)
             except Damaged:
@@ -186,12 +191,12 @@ class EventLog:
 
     @property
     def size(self) -> int:
-        return self.unsealed_bytes + sum(each.size for each in self.stored.files)
+        return self.unsealed_bytes + sum(sealed.size for sealed in self.stored.files)
 
     @property
     def oldest(self) -> int | None:
         """The time of arrival of the first event."""
-        return next((each.meta.first for each in self.pieces), None)
+        return next((piece.meta.first for piece in self.pieces), None)
 
     def with_commit(self, commit: Commit) -> "EventLog":
         commits, size = (*self.commits, commit), self.unsealed_bytes + commit.size
@@ -200,8 +205,10 @@ class EventLog:
     def with_stored(self, stored: StoredEventLog) -> "EventLog":
         """The commits that its files hold, or that lie before its start, are left out."""
         stop = stored.files[-1].meta.stop if stored.files else stored.start
-        commits = tuple(each for each in self.commits if each.meta.stop > stop)
-        return EventLog(self.model, self.blocks, stored, commits, sum(c.size for c in commits))
+        commits = tuple(commit for commit in self.commits if commit.meta.stop > stop)
+        return EventLog(
+            self.model, self.blocks, stored, commits, sum(commit.size for commit in commits)
+        )
 
     def read(
         self, fields: Collection[str] | None, start: int = 0, stop: int = LAST
@@ -210,7 +217,9 @@ class EventLog:
 
         `stop` must be the end of a piece.
         """
-        pieces = (p for p in self.pieces if p.meta.stop > start and p.meta.start < stop)
+        pieces = (
+            piece for piece in self.pieces if piece.meta.stop > start and piece.meta.start < stop
+        )
         for lot in lots(pieces):
             events, first = self.whole(lot, fields), lot[0].meta.start
             wanted = np.arange(first, lot[-1].meta.stop) >= start
@@ -220,7 +229,7 @@ class EventLog:
             yield lot[-1].meta.stop, events.where(wanted)
 
     def whole(self, lot: Sequence[Piece], fields: Collection[str] | None) -> Events:
-        return Events.joined([each.events(self.blocks, self.model, fields) for each in lot])
+        return Events.joined([piece.events(self.blocks, self.model, fields) for piece in lot])
 
 
 def lots(
@@ -229,12 +238,12 @@ def lots(
     """Neighbours that can be taken together: of the same fields and period, and not too many."""
     lot, size = list[Piece](), 0
     for piece in pieces:
-        own, size = piece.meta, size + piece.size
+        meta, size = piece.meta, size + piece.size
         if lot:
             first = lot[0].meta
-            alike = own.fields == first.fields and own.first // period == first.first // period
-            alike &= own.start == lot[-1].meta.stop  # or a lost file lies between
-            if not alike or size > most_bytes or own.stop - first.start > PIECE_ROWS:
+            alike = meta.fields == first.fields and meta.first // period == first.first // period
+            alike &= meta.start == lot[-1].meta.stop  # or a lost file lies between
+            if not alike or size > most_bytes or meta.stop - first.start > PIECE_ROWS:
                 yield lot
                 lot, size = [], piece.size
         lot.append(piece)

@@ -59,11 +59,15 @@ class Events(NamedTuple):
     def expiry(self) -> IdExpiry:
         """The earliest that any of these rows was joined under."""
         origins = self.origins
-        return IdExpiry(min(o.timed_out for o in origins), min(o.unkept for o in origins))
+        return IdExpiry(
+            min(origin.timed_out for origin in origins), min(origin.unkept for origin in origins)
+        )
 
     def needing(self, expiry: IdExpiry) -> "Events":
         """The same events, as if they had been joined under these."""
-        return self._replace(origins=[o._replace(**expiry._asdict()) for o in self.origins])
+        return self._replace(
+            origins=[origin._replace(**expiry._asdict()) for origin in self.origins]
+        )
 
     def each(self, values: Any) -> Any:
         """From a value for each origin to one for each row."""
@@ -84,7 +88,11 @@ class Events(NamedTuple):
             return self
         places: Ints = self.each(range(len(self.origins)))[chosen]
         counts = np.bincount(places, minlength=len(self.origins)).tolist()
-        origins = [o._replace(rows=n) for o, n in zip(self.origins, counts, strict=True) if n]
+        origins = [
+            origin._replace(rows=count)
+            for origin, count in zip(self.origins, counts, strict=True)
+            if count
+        ]
         return Events(self.batch.take(chosen.nonzero()[0]), origins)
 
     def packed(self) -> Packed:

@@ -23,7 +23,7 @@ class Former(Struct, frozen=True):
 
 def lifetimes(present: dict[str, int], former: Former | None, safe_time: int) -> dict[str, int]:
     if former and safe_time < former.since + DAY:
-        return {name: max(each, former.lifetimes[name]) for name, each in present.items()}
+        return {name: max(lifetime, former.lifetimes[name]) for name, lifetime in present.items()}
     return present
 
 

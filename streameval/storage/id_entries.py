@@ -148,7 +148,7 @@ class Packing(Struct, frozen=True, array_like=True):
     def pack(cls, matrix: Ints) -> tuple["Packing", bytes]:
         lows, highs = matrix.min(axis=1).tolist(), matrix.max(axis=1).tolist()
         spreads = (high - low for low, high in zip(lows, highs, strict=True))
-        sizes = [next(n for n in (0, 1, 2, 4, 8) if each < 256**n) for each in spreads]
+        sizes = [next(size for size in (0, 1, 2, 4, 8) if spread < 256**size) for spread in spreads]
         packing = cls(matrix.shape[1], lows, sizes, True)
         if not any(sizes):
             return packing, b""

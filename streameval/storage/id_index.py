@@ -80,7 +80,7 @@ class IdIndex:
         """All with these HIGH that are not cut off; of those that have timed out, at least the
         ones whose own time lies within `stamps`."""
         runs = (run for run in self.stored.runs if run.may_hold(expiry, stamps))
-        parts = [each for run in runs for each in run.find(self.blocks, highs)]
+        parts = [part for run in runs for part in run.find(self.blocks, highs)]
         parts += (part.take(matches(part[HIGH], highs), axis=1) for part in self.recent)
         entries = latest(parts)
         return only(entries, expiry.spare(entries))
@@ -114,7 +114,7 @@ class IdIndex:
             chosen = [run for run in runs[start:stop] if not run.is_spent(expiry)]
             for run in chosen:
                 self.blocks.verify(run.file)
-            pieces = (only(each, expiry.spare(each)) for each in merged(self.blocks, chosen))
+            pieces = (only(piece, expiry.spare(piece)) for piece in merged(self.blocks, chosen))
             new = Run.write(self.blocks, pieces) if chosen else None
             older = [
                 msgspec.structs.replace(run, forgotten=run.forgotten.latest(expiry))

@@ -87,8 +87,8 @@ class Run(Struct, frozen=True):
         return first + int((last - first) * share) <= cutoff
 
     def may_hold(self, expiry: IdExpiry, stamps: tuple[int, int]) -> bool:
-        own = self.stamps or (LAST, FIRST)
-        repeats = max(own[0], stamps[0]) <= min(own[1], stamps[1])
+        held = self.stamps or (LAST, FIRST)
+        repeats = max(held[0], stamps[0]) <= min(held[1], stamps[1])
         return self.arrivals[1] > (min(expiry) if repeats else expiry.timed_out)
 
     def find(self, blocks: BlockStore, wanted: Ints) -> Iterator[Entries]:
@@ -103,7 +103,7 @@ class Run(Struct, frozen=True):
 
     def between(self, blocks: BlockStore, low: int, high: int) -> Iterator[Entries]:
         """Those whose HIGH is from `low` to `high`, inclusive."""
-        for part in self.parts[: bisect_right(self.parts, high, key=lambda each: each.first)]:
+        for part in self.parts[: bisect_right(self.parts, high, key=lambda part: part.first)]:
             if part.last >= low:
                 highs = part.highs(content := blocks.view(self.file))
                 places = slice(highs.searchsorted(low), highs.searchsorted(high, "right"))
@@ -116,8 +116,8 @@ class Run(Struct, frozen=True):
 def merged(blocks: BlockStore, runs: Sequence[Run]) -> Iterator[Entries]:
     """The latest version of every entry in some runs, oldest first, in pieces for `Run.write`."""
     packings = (part.packing for run in runs for part in run.parts)
-    pieces = -(-sum(bulk(each.count, len(each.lows)) for each in packings) // PART)
+    pieces = -(-sum(bulk(packing.count, len(packing.lows)) for packing in packings) // PART)
     edges = [-(2**63) + 2**64 * piece // pieces for piece in range(pieces + 1)] if pieces else []
     for low, stop in pairwise(edges):
-        parts = [each for run in runs for each in run.between(blocks, low, stop - 1)]
+        parts = [part for run in runs for part in run.between(blocks, low, stop - 1)]
         yield latest(parts) if len(runs) > 1 else joined(parts)

@@ -52,4 +52,4 @@ class Waiting(NamedTuple):
 
     @classmethod
     def of(cls, stored: StoredWaiting) -> "Waiting":
-        return cls._make(np.array(each, np.int64) for each in stored)
+        return cls._make(np.array(column, np.int64) for column in stored)

@@ -37,8 +37,14 @@ def encode(events: Events) -> bytes:
     if batch.ids:
         columns["id"] = pl.Series(batch.ids, dtype=pl.String)
     if batch.classes:
-        columns |= {f"score.{n}": pl.Series(own) for n, own in enumerate(batch.classes.scores.T)}
-        columns |= {f"label.{n}": pl.Series(own) for n, own in enumerate(batch.classes.truth.T)}
+        columns |= {
+            f"score.{index}": pl.Series(column)
+            for index, column in enumerate(batch.classes.scores.T)
+        }
+        columns |= {
+            f"label.{index}": pl.Series(column)
+            for index, column in enumerate(batch.classes.truth.T)
+        }
     places = events.each(np.arange(len(events.origins), dtype=np.uint32))
     for name, values in zip(_USUAL, [*zip(*events.origins, strict=True)][1:], strict=True):
         if {*values} != {_USUAL[name]}:
@@ -66,7 +72,7 @@ def decode(content: bytes, model: str, fields: Collection[str] | None) -> Events
         return columns[name].fill_null(usual).to_numpy()
 
     scores, truth = (
-        np.array([each.to_numpy() for name, each in columns.items() if name.startswith(kind)]).T
+        np.array([column.to_numpy() for name, column in columns.items() if name.startswith(kind)]).T
         for kind in ("score.", "label.")
     )
     batch = Batch(
@@ -79,17 +85,23 @@ def decode(content: bytes, model: str, fields: Collection[str] | None) -> Events
         columns["weight"].to_numpy() if "weight" in columns else None,
         columns["id"].to_list() if "id" in columns else None,
         {},
-        {n[len(_FIELD) :]: _feature(c) for n, c in columns.items() if n.startswith(_FIELD)},
+        {
+            name[len(_FIELD) :]: _feature(column)
+            for name, column in columns.items()
+            if name.startswith(_FIELD)
+        },
         ClassRows(scores, truth) if scores.size else None,
     )
-    return Events(batch, _origins(pl.DataFrame([columns[n] for n in _USUAL if n in columns])))
+    return Events(
+        batch, _origins(pl.DataFrame([columns[name] for name in _USUAL if name in columns]))
+    )
 
 
 def as_series(column: Feature) -> pl.Series:
     """With null for what is missing."""
     if not isinstance(column, Coded):
         return pl.Series(column, nan_to_null=True)
-    texts = [None if each == NO_VALUE else each for each in column.values]
+    texts = [None if text == NO_VALUE else text for text in column.values]
     return pl.Series(texts, dtype=pl.String).gather(column.codes)
 
 
@@ -97,7 +109,7 @@ def _feature(column: pl.Series) -> Feature:
     if column.dtype != pl.String:
         return column.to_numpy()
     values, codes = Cells(column).distinct()
-    return Coded([str(each or NO_VALUE) for each in values], codes)
+    return Coded([str(text or NO_VALUE) for text in values], codes)
 
 
 def _origins(frame: pl.DataFrame) -> list[Origin]:

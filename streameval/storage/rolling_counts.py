@@ -30,13 +30,13 @@ def added(steps: RollingCounts, time: int, rows: int, bad: int = 0) -> RollingCo
         return (*steps[:-1], total([steps[-1], new]))
     if len(steps) < _STEPS or total(steps[1:_OLD]).rows >= _enough(steps):
         return (*steps[1 - _STEPS :], new)
-    at = min(range(_OLD - 1), key=lambda n: steps[n].rows + steps[n + 1].rows)
+    at = min(range(_OLD - 1), key=lambda index: steps[index].rows + steps[index + 1].rows)
     return (*steps[:at], total(steps[at : at + 2]), *steps[at + 2 :], new)
 
 
 def amended(steps: RollingCounts, time: int, bad: int) -> RollingCounts:
     """Some rows that came at this time have turned out bad or, if negative, good."""
-    at = bisect_right(steps, time, key=lambda each: each.first) - 1
+    at = bisect_right(steps, time, key=lambda step: step.first) - 1
     if at < 0 or time > steps[at].last:
         return steps
     return (*steps[:at], steps[at]._replace(bad=steps[at].bad + bad), *steps[at + 1 :])
@@ -49,14 +49,14 @@ def total(steps: Sequence[Step]) -> Step:
 
 def _enough(steps: Sequence[Step]) -> int:
     """Rows to judge by: so many that a trickle does not outvote the batch beside it."""
-    return min(max([_FEWEST, *(each.rows // 10 for each in steps)]), _PLENTY)
+    return min(max([_FEWEST, *(step.rows // 10 for step in steps)]), _PLENTY)
 
 
 def latest(steps: Sequence[Step]) -> Step:
     """The last ten minutes in which any came, and as much more as makes enough."""
     rows = _enough(steps)
     chosen: list[Step] = []
-    for step in sorted(steps, key=lambda each: each.last, reverse=True):
+    for step in sorted(steps, key=lambda step: step.last, reverse=True):
         if chosen and total(chosen).rows >= rows and step.last < chosen[0].last - _STRETCH:
             break
         chosen.append(step)

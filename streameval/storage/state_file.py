@@ -99,7 +99,7 @@ class Claim:
     def watch(self) -> None:
         """Note the files that SQLite has opened, for `require_present`."""
         path = self._folder / NAME
-        self._opened = {each: each.stat().st_ino for each in (path, _log(path)) if each.exists()}
+        self._opened = {file: file.stat().st_ino for file in (path, _log(path)) if file.exists()}
 
     @property
     def acknowledged(self) -> int:

@@ -38,7 +38,7 @@ def rows(key: str, axis: str, index: int, pane: Pane, segments: Iterable[int]) -
             content.summary = StoredSummary.of(summary)
         if segment == WHOLE:
             content.features = {
-                k: each.astype("<f8").tobytes() for k, each in pane.features.items()
+                feature: counts.astype("<f8").tobytes() for feature, counts in pane.features.items()
             }
         yield key, axis, index, segment, encoded(content)
 
@@ -51,10 +51,10 @@ def read(store: Store, key: str, axis: str, index: int, only: int | None = None)
     pane = None
     with store.translated():
         for segment, content in found:
-            own = decoded(content, _Content)
-            features = {key: np.frombuffer(each, "<f8") for key, each in own.features.items()}
-            pane = pane or Pane(own.born, own.first, own.last, features=features)
-            stored = own.classes or own.summary
+            row = decoded(content, _Content)
+            features = {key: np.frombuffer(counts, "<f8") for key, counts in row.features.items()}
+            pane = pane or Pane(row.born, row.first, row.last, features=features)
+            stored = row.classes or row.summary
             assert stored
             pane.summaries[segment] = stored.summary()
     return pane
@@ -70,7 +70,7 @@ def drop(store: Store, key: str, ranges: Iterable[tuple[str, range]]) -> None:
     sql = """DELETE FROM panes WHERE rowid IN (SELECT panes.rowid FROM json_each(?) CROSS JOIN panes
         ON model = ? AND axis = json_extract(value, '$[0]')
         AND pane >= json_extract(value, '$[1]') AND pane < json_extract(value, '$[2]'))"""
-    store.run(sql, json.dumps([(axis, each.start, each.stop) for axis, each in ranges]), key)
+    store.run(sql, json.dumps([(axis, span.start, span.stop) for axis, span in ranges]), key)
 
 
 def copy(store: Store, key: str, new_key: str, axis: str, index: int) -> None:

@@ -77,9 +77,9 @@ class StoredSettings(msgspec.Struct, frozen=True):
 
     def applied(self, settings: ModelConfig) -> ModelConfig:
         """Until a rebuild is done, what is stored keeps its meaning."""
-        own = {name: getattr(self, name) for name in _MEANING}
-        same = all(getattr(settings, name) == value for name, value in own.items())
-        return settings if same else msgspec.structs.replace(settings, **own, reference=None)
+        stored = {name: getattr(self, name) for name in _MEANING}
+        same = all(getattr(settings, name) == value for name, value in stored.items())
+        return settings if same else msgspec.structs.replace(settings, **stored, reference=None)
 
     def require_same_meaning(
         self,
@@ -160,7 +160,11 @@ class StoredSettings(msgspec.Struct, frozen=True):
     def _binned_anew(self, new: "StoredSettings") -> list[str]:
         """The features that have been kept, and are now to be counted in other bins."""
         kept = {*self.features, *self.segments}
-        return [n for n, key in new.features.items() if n in kept and self.features.get(n) != key]
+        return [
+            name
+            for name, key in new.features.items()
+            if name in kept and self.features.get(name) != key
+        ]
 
     def _summed_anew(self, new: "StoredSettings") -> list[str]:
         return [name for name, key in new.further.items() if self.further.get(name) != key]

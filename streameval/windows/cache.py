@@ -32,7 +32,11 @@ _CURVES_UP_TO = 64 << 20  # bytes of the summaries of all classes; curves take t
 
 def numbered(known: Sequence[Segment], settings: ModelConfig) -> list[tuple[int, Segment | None]]:
     """The whole model, then the segments of its configured fields in alphabetical order."""
-    shown = sorted((s, number) for number, s in enumerate(known, 1) if s.field in settings.segments)
+    shown = sorted(
+        (segment, number)
+        for number, segment in enumerate(known, 1)
+        if segment.field in settings.segments
+    )
     return [(WHOLE, None), *((number, segment) for segment, number in shown)]
 
 
@@ -90,13 +94,13 @@ class QueryOptions:
     def keeps_settings(self) -> bool:
         return not (self._given or self.thresholds)
 
-    def settings(self, own: ModelConfig) -> ModelConfig:
-        settings = replace(own, **self._given)
+    def settings(self, model: ModelConfig) -> ModelConfig:
+        settings = replace(model, **self._given)
         if self.threshold is not None:
             settings = replace(settings, thresholds=NO_THRESHOLDS)
         if self.thresholds:
             is_by_name = isinstance(self.thresholds[0][0], str)
-            kept = zip(own.classes, own.spec(0).thresholds if is_by_name else (), strict=False)
+            kept = zip(model.classes, model.spec(0).thresholds if is_by_name else (), strict=False)
             settings = replace(settings, thresholds=(*kept, *self.thresholds))
         for _, problem in settings.contradictions():
             raise StreamevalError(problem)
@@ -105,7 +109,7 @@ class QueryOptions:
     @property
     def _given(self) -> dict[str, object]:
         names = "threshold", "beta", "max_fpr", "points", "grades"
-        return {name: each for name in names if (each := getattr(self, name)) is not None}
+        return {name: option for name in names if (option := getattr(self, name)) is not None}
 
     def answer(
         self,
@@ -145,7 +149,9 @@ class WindowCache:
 
     def __init__(self, settings: ModelConfig, window: str) -> None:
         self._settings, self._only_labelled = settings, bool(settings.windows[window].last)
-        self._judges_segments = any(e.segments and e.window == window for e in settings.alerts)
+        self._judges_segments = any(
+            rule.segments and rule.window == window for rule in settings.alerts
+        )
         self._latest: dict[int, _Latest] = {}
 
     def result(

@@ -32,7 +32,7 @@ _REBUILDING = Hint(
 
 def partial(results: Sequence[Result], cause: str, start: datetime | None) -> list[Result]:
     """A window and its segments. `start` is where their events truly begin, if that is later."""
-    return [_partial(each, Hint("partial", cause), start) for each in results]
+    return [_partial(result, Hint("partial", cause), start) for result in results]
 
 
 def with_gaps(
@@ -53,7 +53,8 @@ def with_gaps(
 def stale(results: Sequence[Result], halted: str | None) -> list[Result]:
     cause = f"This model is due to be rebuilt, so these results are partial, but {halted}."
     return [
-        _partial(each, Hint("partial", cause) if halted else _REBUILDING, None) for each in results
+        _partial(result, Hint("partial", cause) if halted else _REBUILDING, None)
+        for result in results
     ]
 
 
@@ -63,15 +64,15 @@ def with_segments_checked(
     """Every prediction is in one segment of each field, unless the field is newer than it."""
     whole, *segments = results
     events = Counter[str]()
-    for each in segments:
-        events[each.segment.field if each.segment else ""] += each.events
+    for result in segments:
+        events[result.segment.field if result.segment else ""] += result.events
     checked = [with_scales_checked(whole, segments, min_per_class)]
-    for each in segments:
-        if each.segment and events[field := each.segment.field] < whole.events:
+    for result in segments:
+        if result.segment and events[field := result.segment.field] < whole.events:
             cause = f"This segment is partial: {shown(field)} is not kept for all the events."
             start = as_datetime(since[field]) if field in since else None
-            each = _partial(each, Hint("partial", cause), start)
-        checked.append(each)
+            result = _partial(result, Hint("partial", cause), start)
+        checked.append(result)
     return checked
 
 

@@ -111,7 +111,9 @@ class GenerationPanes:
         store, history = self._store, self.history
         stale = [(key, range(FIRST, LAST)) for key in self._dropped] + self._unread
         stale += ((_DAYS, range(day, day + 1)) for day in history.unread)
-        stale += ((k, range(FIRST, s.axis.shown(now).start)) for k, s in self.series.items())
+        stale += (
+            (key, range(FIRST, series.axis.shown(now).start)) for key, series in self.series.items()
+        )
         stored_panes.drop(store, self.key, stale)
         for row in rows:
             store.replace("panes", row)
@@ -129,7 +131,9 @@ class GenerationPanes:
             series.unsaved.clear()
 
     def _stored(self) -> StoredWindows:
-        lacking = {key: (s.lacking.start, s.lacking.stop) for key, s in self.series.items()}
+        lacking = {
+            key: (series.lacking.start, series.lacking.stop) for key, series in self.series.items()
+        }
         return StoredWindows(
             lacking, self.extent, sorted(self.history.damaged), sorted(self.damaged_axes)
         )
@@ -148,7 +152,10 @@ class GenerationPanes:
             days.lacking = range(*saved.lacking[_DAYS])
         elif extent := self.extent:  # format 1 did not record which days it had dropped
             everything = self.series[Axis().key].panes[0].summaries[WHOLE].events
-            if sum(p.positives + p.negatives + p.unlabelled for p in points.values()) < everything:
+            if (
+                sum(day.positives + day.negatives + day.unlabelled for day in points.values())
+                < everything
+            ):
                 covering = days.axis.covering(extent)
                 days.lack(covering.start, min(points, default=covering.stop))
 

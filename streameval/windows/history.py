@@ -54,7 +54,7 @@ class History:
         if self.points and min(self.points) not in held:
             dropped = [day for day in self.points if day not in held]
             self.series.lack(min(dropped), max(dropped) + 1)
-            self.points = {day: each for day, each in self.points.items() if day in held}
+            self.points = {day: day_point for day, day_point in self.points.items() if day in held}
         for day in self.series.unsaved:
             if day >= before:
                 continue
@@ -82,7 +82,8 @@ class History:
         self.refresh(now)
         if segment != WHOLE:
             panes = (
-                (d, self.series.panes.get(d) or self._fetch(d, segment)) for d in self._days(now)
+                (day, self.series.panes.get(day) or self._fetch(day, segment))
+                for day in self._days(now)
             )
             return [
                 point(pane.summaries[segment], self._settings, self.points[day].time)
@@ -122,7 +123,10 @@ class History:
         summaries, counts = self.summaries(wanted, known, now)
         first = min(max(days.start, self._first_shown(now)), days.stop)
         start, end = (as_datetime(midnight(day, self._zone)) for day in (first, days.stop))
-        fell = any(each.change_point and start <= each.time < end for each in self.settled(now))
+        fell = any(
+            day_point.change_point and start <= day_point.time < end
+            for day_point in self.settled(now)
+        )
         nothing = merged(spec(self._settings, WHOLE), [])
         results = [
             msgspec.structs.replace(

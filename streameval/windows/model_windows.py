@@ -97,8 +97,8 @@ class ModelWindows:
             results = coverage.partial(results, cause, start)
         results = self.judged(self._checked(results), time, record=record)
         return [
-            self._with_symptom(each, panes, number) if each.alerts else each
-            for each, (number, _) in zip(results, segments, strict=True)
+            self._with_symptom(result, panes, number) if result.alerts else result
+            for result, (number, _) in zip(results, segments, strict=True)
         ]
 
     def judged(self, results: Sequence[Result], time: int, *, record: bool) -> list[Result]:
@@ -107,7 +107,7 @@ class ModelWindows:
         rules = [rule for rule in settings.alerts if rule.window == results[0].window]
         now = None if snapshot.record.stale and not snapshot.halted else time
         alert_state = self.alert_state if record else AlertState(self.alert_state.firing.items())
-        return [alert_state.review(each, rules, settings, now) for each in results]
+        return [alert_state.review(result, rules, settings, now) for result in results]
 
     def history(
         self,
@@ -120,10 +120,10 @@ class ModelWindows:
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
         place = Place.of(self.name, f"{start}/{end}", None, self.snapshot.hints)
         named = [
-            replace(place.put(each, each.segment), start=each.start, end=each.end)
-            for each in self.panes.history.results(days, known, self.now(time), options, without)
+            replace(place.put(result, result.segment), start=result.start, end=result.end)
+            for result in self.panes.history.results(days, known, self.now(time), options, without)
         ]
-        return [AlertReplay(self.settings).judged(each) for each in self._checked(named)]
+        return [AlertReplay(self.settings).judged(result) for result in self._checked(named)]
 
     def trend(
         self, segment: Segment | None, window: str | None, time: int, of: str | None
@@ -148,12 +148,17 @@ class ModelWindows:
             raise StreamevalError(f"these days cannot be a reference. {whole.hints[0].message}")
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
         summaries, _ = self.panes.history.summaries(days, known, self.now(time))
-        partial = {each.segment for each in segments if not each.complete}
-        made = Reference.of({s: summaries[s] for s in summaries if s not in partial}, self.settings)
+        partial = {result.segment for result in segments if not result.complete}
+        made = Reference.of(
+            {segment: summaries[segment] for segment in summaries if segment not in partial},
+            self.settings,
+        )
         return made.noting(start=whole.start, end=whole.end)
 
     def _with_symptom(self, result: Result, panes: list[Pane], number: int) -> Result:
-        parts = [own for pane in panes if isinstance(own := pane.summaries.get(number), Summary)]
+        parts = [
+            summary for pane in panes if isinstance(summary := pane.summaries.get(number), Summary)
+        ]
         hint = symptom(parts, spec(self.settings, number), self.settings)
         return replace(result, hints=[*result.hints, hint]) if hint else result
 

@@ -38,7 +38,7 @@ class Trends:
         """`report` has every window: the trends of any others are dropped."""
         with self._lock:
             before, self._points = self._points, {}
-            for result in (each for each in report.results if not each.segment):
+            for result in (result for result in report.results if not result.segment):
                 self._number, key = self._number + 1, (result.model, result.window)
                 self._points[key] = points = before.pop(key, {})
                 points[self._number] = Point.of(result, time)

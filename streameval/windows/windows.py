@@ -60,18 +60,18 @@ class Windows:
 
     def in_turn(self, models: Iterable[ModelWindows]) -> Iterator[ModelWindows]:
         """A commit under way ends first: two threads at once take longer than one after another."""
-        for each in models:
+        for model in models:
             with self._store.lock:
                 pass
-            yield each
+            yield model
 
     def configure(self, config: Config) -> None:
         self.config = config
         self.models = {
-            n: each for n, each in self.models.items() if each.panes.key != _NO_GENERATION
+            name: model for name, model in self.models.items() if model.panes.key != _NO_GENERATION
         }
-        for each in self.models.values():
-            each.configure(config)
+        for model in self.models.values():
+            model.configure(config)
 
     def with_panes(
         self, name: str, snapshot: ModelSnapshot, panes: Panes, time: int
@@ -86,24 +86,24 @@ class Windows:
 
     def adopt(self, models: Sequence[ModelWindows]) -> None:
         """Once that transaction has succeeded."""
-        for each in models:
-            each.panes.mark_saved()
-            self.models[each.name] = each
+        for model in models:
+            model.panes.mark_saved()
+            self.models[model.name] = model
 
     def forget(self, model: str) -> None:
-        for each in (self.models, self.alert_states):
-            each.pop(model, None)
+        for by_model in (self.models, self.alert_states):
+            by_model.pop(model, None)
 
     def checkpoint(self, time: int) -> None:
         """Save the changed panes, a few models at a time. Their rows of changes go with that."""
         with self.current(time):
             group, size = {}, 0
-            for each in self.in_turn(self.models.values()):
-                rows = each.panes.unsaved(each.now(time))
-                if each.panes.key != _NO_GENERATION and (
-                    rows or each.folded or each.panes.has_changed
+            for model in self.in_turn(self.models.values()):
+                rows = model.panes.unsaved(model.now(time))
+                if model.panes.key != _NO_GENERATION and (
+                    rows or model.folded or model.panes.has_changed
                 ):
-                    group[each], size = rows, size + sum(len(row[-1]) for row in rows)
+                    group[model], size = rows, size + sum(len(row[-1]) for row in rows)
                 if size >= _SAVED_AT_ONCE:
                     self._save(group, time)
                     group, size = {}, 0
@@ -112,16 +112,18 @@ class Windows:
     def _save(self, group: Mapping[ModelWindows, list[stored_panes.Row]], time: int) -> None:
         if group:
             with self._store.transaction():
-                for each, rows in group.items():
-                    each.panes.write(rows, each.now(time))
-                self._store.settle(number for each in group for number in each.folded)
-            for each in group:
-                each.panes.mark_saved()
-                each.folded.clear()
+                for model, rows in group.items():
+                    model.panes.write(rows, model.now(time))
+                self._store.settle(number for model in group for number in model.folded)
+            for model in group:
+                model.panes.mark_saved()
+                model.folded.clear()
 
     def _meet(self, committed: Committed) -> dict[str, ModelSnapshot]:
         """See that every model has the windows of its live generation."""
-        unseen = {n: self._unseen(n) for n in self.config.models if n not in committed.models}
+        unseen = {
+            name: self._unseen(name) for name in self.config.models if name not in committed.models
+        }
         snapshots = {**unseen, **committed.models}
         for name, snapshot in snapshots.items():
             self.models[name] = self._of(name, snapshot)
@@ -129,13 +131,13 @@ class Windows:
 
     def _follow(self, committed: Committed, time: int) -> None:
         snapshots = self._meet(committed)
-        by_key = {each.panes.key: each for each in self.models.values()}
+        by_key = {model.panes.key: model for model in self.models.values()}
         for number, key, content in self._backlog.take(committed.number):
             if key in by_key:  # else a rebuild has replaced that generation
                 by_key[key].unfolded.append((number, content))
         safe_time = self._clock.safe_time(time)
-        for each in self.in_turn(self.models[name] for name in snapshots):
-            each.follow(snapshots[each.name], time, safe_time)
+        for model in self.in_turn(self.models[name] for name in snapshots):
+            model.follow(snapshots[model.name], time, safe_time)
 
     def _of(self, name: str, snapshot: ModelSnapshot) -> ModelWindows:
         """Its windows so far; or, for another generation, those that are stored."""

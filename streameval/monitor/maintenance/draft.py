@@ -45,7 +45,7 @@ class Draft:
         for _, entered in self.replay.advance(event_log, stop):
             self._unfolded.append(entered.changes)
             break
-        if sum(each.bulk for each in self._unfolded) >= FOLD_ROWS:
+        if sum(changes.bulk for changes in self._unfolded) >= FOLD_ROWS:
             self._fold(self._now())
 
     @contextmanager
@@ -62,7 +62,7 @@ class Draft:
         self._panes.mark_saved()
 
     def _fold(self, now: Now) -> None:
-        if parts := [each for each in self._unfolded if len(each.scores)]:
+        if parts := [changes for changes in self._unfolded if len(changes.scores)]:
             self._panes.fold(Changes.joined(parts), now)
         self._unfolded.clear()
 

@@ -11,7 +11,7 @@ from streameval.storage.store import Store
 
 def unused_generations(models: Models) -> set[str]:
     with models.store.lock:
-        used = {key for each in models.all.values() for key in each.record.generations}
+        used = {key for model in models.all.values() for key in model.record.generations}
         return models.store.names("tally") - used
 
 

@@ -40,7 +40,9 @@ def set_aside_records(store: Store, now: int) -> None:
                 record = changed(record, event_log=changed(event_log, base=base))
                 store.put("model", name, record)
         if damage := _damage_to_notes(store, live):
-            if not (event_log and all(store.blocks.holds(s.file) for s in event_log.files)):
+            if not (
+                event_log and all(store.blocks.holds(sealed.file) for sealed in event_log.files)
+            ):
                 raise damage  # its panes may be all that is left
             with store.transaction():
                 _note_gap(store, name, record, empty := store.new_key(), now)
@@ -83,7 +85,7 @@ def set_aside_ids(models: Models, names: Iterable[str] = ()) -> bool:
         for run in model.writer.ids.stored.runs:
             blocks.is_sound(run.file)
     if not blocks.damaged or all(
-        blocks.damaged.isdisjoint(m.writer.ids.files) for m in models.all.values()
+        blocks.damaged.isdisjoint(model.writer.ids.files) for model in models.all.values()
     ):
         return False
     with models.transaction() as draft:

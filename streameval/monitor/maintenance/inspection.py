@@ -100,4 +100,4 @@ class Inspector:
 def _files(model: Model) -> list[File]:
     sealed = model.event_log.stored.files if model.event_log else ()
     runs = model.writer.ids.stored.runs
-    return [*(s.file for s in sealed if s.lost_at is None), *(run.file for run in runs)]
+    return [*(piece.file for piece in sealed if piece.lost_at is None), *(run.file for run in runs)]

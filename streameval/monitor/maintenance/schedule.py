@@ -77,7 +77,9 @@ class Maintenance:
 
     @property
     def event_bytes(self) -> int:
-        return sum(m.event_log.size for m in self._context.models.all.values() if m.event_log)
+        return sum(
+            model.event_log.size for model in self._context.models.all.values() if model.event_log
+        )
 
     def _measure(self) -> None:
         self.volume = self._context.store.blocks.volume()
@@ -101,9 +103,11 @@ class Maintenance:
 
     def _seal(self, everything: bool) -> bool:
         models, done = self._context.models.all, False
-        unsealed = sum(m.event_log.unsealed_bytes for m in models.values() if m.event_log)
+        unsealed = sum(
+            model.event_log.unsealed_bytes for model in models.values() if model.event_log
+        )
         urgent = everything or unsealed >= 8 * UNSEALED_BYTES or bool(self._excess())
-        crowded = sum(m.writer.ids.unwritten for m in models.values()) >= 2 * RECENT
+        crowded = sum(model.writer.ids.unwritten for model in models.values()) >= 2 * RECENT
         for name, model in models.items():
             seal = partial(self._sealer.seal, model, self.limit, urgent=urgent)
             large = crowded and model.writer.ids.unwritten * len(models) >= RECENT
@@ -147,7 +151,11 @@ class Maintenance:
     def begin(self) -> bool:
         """To keep the events of the models that should, and do not."""
         config, models = self._context.config, self._context.models.all
-        names = [n for n, each in models.items() if not each.event_log and config.model(n).kept_for]
+        names = [
+            name
+            for name, model in models.items()
+            if not model.event_log and config.model(name).kept_for
+        ]
         if not names:
             return False
         return self._attempt(
@@ -167,7 +175,9 @@ class Maintenance:
             name = min(stale, key=stale.__getitem__)
             if self._is_better_left(self._context.models.all[name]):
                 update = self._context.models.update
-                leave = partial(update, name, lambda m: replace(m.noting(stale=False), halted=None))
+                leave = partial(
+                    update, name, lambda model: replace(model.noting(stale=False), halted=None)
+                )
                 return self._attempt(name, "rebuild", leave)
             self._rebuild = Rebuild(self._context, name)
         rebuild, self._rebuild = self._rebuild, None
@@ -190,7 +200,9 @@ class Maintenance:
 
     def _trim(self) -> bool:
         context, excess, done = self._context, self._excess(), False
-        models = {name: each for name, each in context.models.all.items() if self._may_trim(each)}
+        models = {
+            name: model for name, model in context.models.all.items() if self._may_trim(model)
+        }
         crowding = trimming.oldest(models.values(), excess) if excess else {}
         for name, model in models.items():
             if count := trimming.expired(context, model):

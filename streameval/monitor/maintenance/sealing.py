@@ -42,7 +42,7 @@ class Sealer:
             *islice(lots(iter(event_log.commits), *self._bounds(model, limit)), _FILES_A_STEP)
         ]
         new = [self._written(event_log, lot) for lot in chosen]
-        numbers = [each.number for each in event_log.commits[: sum(map(len, chosen))]]
+        numbers = [commit.number for commit in event_log.commits[: sum(map(len, chosen))]]
         self._record(model, (*event_log.stored.files, *new), numbers)
         return True
 
@@ -53,7 +53,7 @@ class Sealer:
         for start in range(max(len(files) - 8 * _MERGED, 0), len(files) - _MERGED + 1):
             if any(sealed.lost_at is not None for sealed in files[start:]):
                 continue
-            if sum(each.size for each in files[start:]) >= 2 * files[start].size:
+            if sum(sealed.size for sealed in files[start:]) >= 2 * files[start].size:
                 lot = next(lots(iter(files[start:]), *self._bounds(model, limit)))
                 if len(lot) == len(files) - start:
                     self._record(model, (*files[:start], self._written(event_log, lot)), [])
@@ -83,7 +83,7 @@ class Sealer:
         if (runs := index.tidier_runs(self._context.horizon(model), spent)) is None:
             return False
         self._context.models.update(
-            model.name, lambda m: self._with(m, m.writer.ids.with_runs(runs))
+            model.name, lambda latest: self._with(latest, latest.writer.ids.with_runs(runs))
         )
         return True
 

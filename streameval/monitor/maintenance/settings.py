@@ -41,14 +41,14 @@ def _changed(model: Model, stored_settings: StoredSettings, now: int, safe_time:
 
 
 def _shortened(old: StoredSettings, new: StoredSettings) -> list[str]:
-    return [name for name, each in new.lifetimes.items() if each < old.lifetimes[name]]
+    return [name for name, lifetime in new.lifetimes.items() if lifetime < old.lifetimes[name]]
 
 
 def _tell(model: Model, new: StoredSettings) -> None:
     old = model.record.stored_settings
     lines = [*old.consequences(new)]
     if not model.record.all_kept:
-        lines += (f"not all events are kept, so {each}" for each in old.limits(new))
+        lines += (f"not all events are kept, so {limit}" for limit in old.limits(new))
     lines += (
         f"{name} is shortened from {getattr(old, name)} to {getattr(new, name)}: what that cuts "
         "off is deleted only in a day, and comes back if the setting is restored before then"

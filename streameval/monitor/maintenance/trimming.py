@@ -47,18 +47,18 @@ def expired(context: Context, model: Model) -> int:
     until = context.safe_time - context.lifetime(model, "keep_events")
     if until < files[0].meta.last <= context.now():
         return 0
-    return max((n for n, each in enumerate(files, 1) if each.meta.last <= until), default=0)
+    return max((count for count, file in enumerate(files, 1) if file.meta.last <= until), default=0)
 
 
 def oldest(models: Iterable[Model], size: int) -> dict[str, int]:
     """How many files of each model make up the oldest `size` bytes."""
-    own = (
-        [(each.meta.last, model.name, each.size) for each in model.event_log.stored.files]
+    files = (
+        [(file.meta.last, model.name, file.size) for file in model.event_log.stored.files]
         for model in models
         if model.event_log
     )
     counts: dict[str, int] = {}
-    for _, name, taken in merge(*own):
+    for _, name, taken in merge(*files):
         if size <= 0:
             break
         counts[name], size = counts.get(name, 0) + 1, size - taken
@@ -99,7 +99,7 @@ def trim(context: Context, model: Model, count: int) -> None:
         if present := models[model.name].event_log:
             batches.lose(context.store, model.name, start)
             files = present.stored.files[len(gone) :]
-            undos = tuple(each for each in present.stored.undos if each.stop > start)
+            undos = tuple(undo for undo in present.stored.undos if undo.stop > start)
             stored = msgspec.structs.replace(
                 present.stored, base=draft.key, start=start, files=files, undos=undos
             )

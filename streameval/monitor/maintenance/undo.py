@@ -39,17 +39,19 @@ class Undoing:
             with store.lock:
                 event_logs, arrived = self._event_logs(self._context.models.all)
             try:
-                counts = {name: self._count(each, arrived) for name, each in event_logs.items()}
+                counts = {
+                    name: self._count(event_log, arrived) for name, event_log in event_logs.items()
+                }
             except Damaged as error:
                 raise NotKept(
                     f"nothing was undone, as the kept events cannot be read: {error}"
                 ) from None
-        found = [each for own in counts.values() for each in own]
+        found = [lot for lots in counts.values() for lot in lots]
         if not found:
             return Undone([], 0, 0, 0, None, None)
         events, predictions, labels, firsts, lasts = zip(*found, strict=True)
         times = as_datetime(min(firsts)), as_datetime(max(lasts))
-        models = sorted(name for name, own in counts.items() if own)
+        models = sorted(name for name, lots in counts.items() if lots)
         return Undone(models, sum(events), sum(predictions), sum(labels), *times)
 
     def mark(self, undone: Undone) -> list[str]:
@@ -82,10 +84,10 @@ class Undoing:
                         "be undone: see keep_events, limits.journal_bytes and the log, or reset "
                         "the model"
                     )
-                times = (round(each.timestamp() * 1e6) for each in (upload.first, upload.last))
+                times = (round(time.timestamp() * 1e6) for time in (upload.first, upload.last))
                 names = [] if upload.undone else batches.reached(store, upload.name)
                 return {n: _kept(models[n]) for n in names}, (next(times) - 1, next(times) + 2)
-            near = suggestion(self._batch, (each.name for each in self._context.models.batches()))
+            near = suggestion(self._batch, (batch.name for batch in self._context.models.batches()))
             raise NotFound(f"there is no batch {shown(self._batch)}; {near}")
         assert self._model and self._arrived  # noqa: PT018
         if self._model not in models:
@@ -103,9 +105,9 @@ class Undoing:
                     "cannot be undone: start after that, or reset the model"
                 )
         sharing = {
-            name: _kept(each)
-            for name, each in models.items()
-            if self._model in each.record.champions
+            name: _kept(model)
+            for name, model in models.items()
+            if self._model in model.record.champions
         }
         return {self._model: event_log, **sharing}, self._arrived
 
@@ -116,17 +118,17 @@ class Undoing:
             overlaps = sealed.meta.last >= arrived[0] and sealed.meta.first < arrived[1]
             if event_log.is_mostly_lost or (overlaps and not self._batch):
                 raise Damaged(str(sealed.gap))
-        metas = (each.meta for each in event_log.pieces)
-        touched = [each for each in metas if each.last >= arrived[0] and each.first < arrived[1]]
+        metas = (piece.meta for piece in event_log.pieces)
+        touched = [meta for meta in metas if meta.last >= arrived[0] and meta.first < arrived[1]]
         undo, found = self._undo(event_log), []
         for _, lot in event_log.read((), touched[0].start, touched[-1].stop) if touched else ():
             if not (lot.origins and (covered := lot.where(undo.covers(lot, 0))).origins):
                 continue
             self.has_rows = True
             if (events := covered.own).origins:
-                batch, times = events.batch, [each.arrived for each in events.origins]
+                batch, times = events.batch, [origin.arrived for origin in events.origins]
                 kinds = batch.scores == batch.scores, batch.labels != UNLABELLED
-                counts = (int(np.count_nonzero(each)) for each in kinds)
+                counts = (int(np.count_nonzero(kind)) for kind in kinds)
                 found.append((len(batch), *counts, min(times), max(times)))
         return found
 
