@@ -203,10 +203,8 @@ class Join:
         if not (others := len(ids) - len(rows)):
             return named
         generation = np.empty(len(ids), np.int64)
-        generation[rows], generation[~self._named] = (
-            named.of_row,
-            named.entries.shape[1] + np.arange(others),
-        )
+        generation[rows] = named.of_row
+        generation[~self._named] = named.entries.shape[1] + np.arange(others)
         return IdGenerations(
             lines.joined([named.entries, lines.blank(others)]), named.known, generation
         )

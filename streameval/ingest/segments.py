@@ -66,6 +66,7 @@ class Segments:
         first = self._first_alike.setdefault((field, likeness(segment_key(value))), segment)
         if first != segment:
             self.alike.append((first, segment))
-        self._named[field] = self._named.get(field, 0) + (value not in (NO_VALUE, OTHER_VALUE))
+        if value not in (NO_VALUE, OTHER_VALUE):
+            self._named[field] = self._named.get(field, 0) + 1
         self._numbers.setdefault((field, segment_key(value)), len(self.known))
         return len(self.known)

@@ -226,10 +226,8 @@ class Engine:
     def evaluation(self) -> tuple[Report, Status]:
         """Every window, and the state of every feed. The alerts move on."""
         with self._turns.long_work(), self._windows.lock:
-            report, now = (
-                self.report(options=QueryOptions(for_gauges=True), record=True),
-                self.now(),
-            )
+            report = self.report(options=QueryOptions(for_gauges=True), record=True)
+            now = self.now()
             feeds = [feed(windows, self._writer, now) for windows in self._windows.chosen()]
         rejected = {
             name: rejections.counts for name, rejections in self._writer.rejections.by_model.items()

@@ -134,10 +134,8 @@ class RuleManager:
         event_logs = [
             model.event_log for model in self._context.models.all.values() if model.event_log
         ]
-        size, was_firing = (
-            maintenance.event_bytes + maintenance.id_bytes,
-            (None, "journal_limit") in firing,
-        )
+        size = maintenance.event_bytes + maintenance.id_bytes
+        was_firing = (None, "journal_limit") in firing
         yield storage_checks.journal_limit(
             size, maintenance.limit, event_logs, config, now, was_firing=was_firing
         )

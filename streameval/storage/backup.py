@@ -25,11 +25,9 @@ def backup(folder: Path, target: Path) -> tuple[Path, list[str]]:
 
     `target` can then be a state_dir. Until it is whole, a mark in it keeps it from being one.
     """
-    source, copy, mark = (
-        folder / state_file.NAME,
-        target / state_file.NAME,
-        target / state_file.MARK,
-    )
+    source = folder / state_file.NAME
+    copy = target / state_file.NAME
+    mark = target / state_file.MARK
     if not source.exists():
         raise StreamevalError(f"there is no state in {folder}: give --state-dir or --config")
     if (copy.exists() or BlockFolder(target).names()) and not mark.exists():

@@ -276,4 +276,4 @@ class Maintenance:
 
     def _fail(self, name: str, job: str, error: Exception) -> None:
         self._failed[name, job], self._untidy = self._context.now(), True
-        log.error("%scannot %s: %s", f"model {shown(name)}: " * bool(name), job, error)
+        log.error("%scannot %s: %s", f"model {shown(name)}: " if name else "", job, error)
