@@ -269,16 +269,20 @@ def test_the_limit_covers_the_ids_too_and_a_check_warns_first(site, monkeypatch,
         assert counts(monitor) == (len(joining), 0, len(ids) - len(joining))
 
 
-def test_events_that_expire_before_they_reach_the_limit_raise_no_check(site):
-    config = {"limits": {"journal_bytes": 50_000}, "defaults": {"keep_events": "10d"}}
-    chance, sizes = random.Random(0), []
-    with site.open(**config) as monitor:
-        for _ in range(30):
-            monitor.observe_many({"score": chance.random()} for _ in range(130))
-            site.clock.time += DAY / 2
-            assert "journal_limit" not in failing(monitor)
-            sizes.append(sum(path.stat().st_size for path in site.folder.glob("journal/*")))
-    assert max(sizes) > 0.75 * 50_000
+def test_events_that_expire_before_they_reach_the_limit_raise_no_check(tmp_path):
+    def largest_size(site, limit):
+        config = {"limits": {"journal_bytes": limit}, "defaults": {"keep_events": "10d"}}
+        chance, sizes = random.Random(0), []
+        with site.open(**config) as monitor:
+            for _ in range(30):
+                monitor.observe_many({"score": chance.random()} for _ in range(130))
+                site.clock.time += DAY / 2
+                assert "journal_limit" not in failing(monitor)
+                sizes.append(sum(path.stat().st_size for path in site.folder.glob("journal/*")))
+        return max(sizes)
+
+    limit = round(largest_size(Site(tmp_path / "roomy"), 10**6) / 0.8)
+    assert largest_size(Site(tmp_path / "tight"), limit) > 0.75 * limit
 
 
 @pytest.fixture
