@@ -127,10 +127,11 @@ class Study:
         bins = usual_bins(taken(old, rows), self._weights[0][rows])
         was, now = map(_shares, (old, new), self._weights, (bins, bins))
         events = len(self._weights[0]), len(self._weights[1])
-        drift = psi(was, now, events)
         if bins.buckets:  # new codes fill those as evenly as the old, which only a baseline sees
             baseline = feature_baseline([old], self._weights[0])
             drift = baseline.psi(_shares(new, self._weights[1], baseline), events[1])
+        else:
+            drift = psi(was, now, events)
         self._drift[name] = drift, float(was[MISSING]), float(now[MISSING])
         return choice.with_hidden_effect(field, old, self.pair.before)
 

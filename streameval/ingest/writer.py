@@ -164,13 +164,14 @@ class Commit:
         passed_on: dict[Batch, list[Batch]] = {}
         champions = {self._config.model(name).challenges for name in self._config.challengers()}
         for name in filter(None, champions):
+            sent = [part.batch for part in parts if part.batch.model == name and part.batch.ids]
+            if not sent:
+                continue
             index, arrival = IdIndex(self._store.blocks), Arrival(self._now)
             if model := self.draft.get(name):
                 index = model.writer.ids
                 arrival = Arrival(self._now, *self._writer.expiry(model, self._now))
-            sent = [part.batch for part in parts if part.batch.model == name and part.batch.ids]
-            if sent:
-                passed_on |= labels_for_challengers(sent, self._config, index, arrival)
+            passed_on |= labels_for_challengers(sent, self._config, index, arrival)
         return passed_on
 
     def _editable(self, name: str) -> Model | None:

@@ -137,8 +137,7 @@ class Line:
     @cached_property
     def heavy(self) -> Floats:
         """As that of a Tally, for each row."""
-        units = self.squares / np.maximum(self.weights, 1e-100)
-        heavy: Floats = 2 * units - self.weights / np.maximum(self.counts, 1)
+        heavy: Floats = 2 * self._units - self.weights / np.maximum(self.counts, 1)
         return heavy
 
     def first(self, weight: float) -> Tally:
@@ -168,9 +167,13 @@ class Line:
     def heaviest(self, flagged: Tally) -> tuple[float, float]:
         """The unit of the heaviest row among the `flagged` events, and among the rest."""
         row = int(self._reached.searchsorted(flagged.weight))  # it may straddle the cut-off
-        units, rest = self.squares / np.maximum(self.weights, 1e-100), self.whole.without(flagged)
+        units, rest = self._units, self.whole.without(flagged)
         above = float(units[:row].max(initial=flagged.unit))
         return above, float(units[row + 1 :].max(initial=rest.unit))
+
+    @cached_property
+    def _units(self) -> Floats:
+        return self.squares / np.maximum(self.weights, 1e-100)
 
     @cached_property
     def _reached(self) -> Floats:

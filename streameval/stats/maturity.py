@@ -56,6 +56,10 @@ class _Sample:
         return wilson(self.share, self.labelled + self.unlabelled)
 
     @property
+    def observed_interval(self) -> Range:
+        return wilson(self.observed, self.labelled)
+
+    @property
     def tilt_error(self) -> float:
         """The standard error of Mann and Whitney's statistic."""
         return sqrt((1 / self.labelled + 1 / self.unlabelled) / 12)
@@ -150,7 +154,7 @@ def _evidence_of_rate(sample: _Sample, usual: _Sample, expected: float) -> float
     class had its usual count among the labels, as it does when only the other is late.
     """
     shift = _log_odds(sample.observed, sample.labelled) - _log_odds(expected, usual.labelled)
-    come, (low, high) = sample.share / usual.share, wilson(sample.observed, sample.labelled)
+    come, (low, high) = sample.share / usual.share, sample.observed_interval
     all_have_come = come * low <= expected <= come * high
     all_have_come |= come * (1 - high) <= 1 - expected <= come * (1 - low)
     return (shift / _USUAL_SHIFT) ** 2 / 2 + (_COINCIDENCE if all_have_come else 0)
@@ -159,9 +163,9 @@ def _evidence_of_rate(sample: _Sample, usual: _Sample, expected: float) -> float
 def _could_account_for(sample: _Sample, usual: _Sample, expected: float) -> bool:
     """Whether labels are clearly missing, and the rate is clearly not the `expected` one but could
     become it once they have come."""
-    low, high = wilson(sample.observed, sample.labelled)
+    low, high = sample.observed_interval
     is_near = expected / SLIGHT_MISS <= sample.observed <= expected * SLIGHT_MISS
-    usual_low, usual_high = wilson(usual.observed, usual.labelled)
+    usual_low, usual_high = usual.observed_interval
     doubt = hypot(high - low, usual_high - usual_low) / 2
     is_clearly_off = not is_near and abs(sample.observed - expected) > doubt
     if not is_clearly_off or sample.share_interval[1] >= usual.share_interval[0]:

@@ -70,26 +70,23 @@ def _copy_files(
     """Gives a line for each file that is damaged."""
 
     def copy(file: File) -> None:
+        blocks.verify(file)
         shutil.copyfile(blocks.path / file.name, new_blocks.path / file.name)
         sync(new_blocks.path / file.name)
 
     for model, record in _notes(db, "model", Record).items():
         for sealed in record.event_log.files if record.event_log else ():
             try:
-                blocks.verify(sealed.file)
+                copy(sealed.file)
             except Damaged:
                 yield f"in the backup of the model {shown(model)}, {sealed.gap}"
-            else:
-                copy(sealed.file)
     indexes, owners = _notes(db, "ids", StoredIds), _owners(db)
     runs = {run.file: owners[key] for key in indexes.keys() & owners for run in indexes[key].runs}
     for file, model in runs.items():
         try:
-            blocks.verify(file)
+            copy(file)
         except Damaged as error:
             yield f"{error}; kept events can rebuild the ids of the model {shown(model)}"
-        else:
-            copy(file)
 
 
 def _damaged_rows(db: sqlite3.Connection, source: Path) -> Iterator[str]:

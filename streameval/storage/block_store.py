@@ -182,11 +182,11 @@ class BlockFolder(BlockStore):
         try:
             changed_at = (self.path / file.name).stat().st_ctime_ns
         except OSError:
-            changed_at = None
-        if changed_at is None or self._verified.get(file.name) != changed_at:
+            changed_at = 0  # unknown, so it is verified every time
+        if self._verified.get(file.name) != changed_at:
             is_settled = changed_at and abs(time.time_ns() - changed_at) > _CLOCK_TICK
             self.verify(file)
-            if changed_at and is_settled:
+            if is_settled:
                 self._verified[file.name] = changed_at
 
     def holds(self, file: File) -> bool:

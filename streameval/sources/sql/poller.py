@@ -73,17 +73,18 @@ class Poller(Puller):
             stored = engine.positions(Position, prefix)
             return Progress(prefix, stored, self._settings.lookback, began)
 
+        dated, of_nulls = progress_under(self._identity), f"{self._identity}-null"
+
         def read_undated() -> None:
             pages = self._database.pages_with_no(query, cursor)
-            decode = partial(self._decode_undated, engine, stop, progress_under(self._identity))
+            decode = partial(self._decode_undated, engine, stop, dated)
             count = self._read(engine, stop, pages, progress_under(of_nulls), batch, decode)
             self._polls_until_nulls = 1 + count // PAGES_READ_AGAIN
 
         # Rows with no cursor can only be read whole, so the more they are, the less often.
-        of_nulls = f"{self._identity}-null"
         if nulls_are_due := not self._polls_until_nulls:
             read_undated()
-        dated, undated = progress_under(self._identity), progress_under(of_nulls)
+        undated = progress_under(of_nulls)
         pages = self._database.pages(query, cursor, dated.start)
         self._read(engine, stop, pages, dated, batch, partial(self._decode_dated, engine, undated))
         if nulls_are_due and undated.has_given_up:
