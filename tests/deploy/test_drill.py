@@ -204,6 +204,9 @@ def test_an_evicted_monitor_pages_and_its_alert_ends_only_with_the_recovery(
         wait_for(lambda: prometheus("/api/v1/query", query=query)["data"]["result"])
 
     wait_for(lambda: heard("firing", "StreamevalKSLowCritical", old))
+    # Until both have answered for half an hour, the neighbour may pass for a rollout's successor.
+    both_established = f'streameval:monitor:peers{{instance="{old}"}} == 2'
+    wait_for(lambda: prometheus("/api/v1/query", query=both_established)["data"]["result"])
     discover(tmp_path, [neighbour])
     outlast_the_ranges(f'up{{instance="{old}"}}')
     wait_for(lambda: heard("firing", "StreamevalDown", old))
