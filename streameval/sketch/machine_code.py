@@ -1,0 +1,59 @@
+"""All that touches numba, which only `compiled.py` imports, and only once a loop is called."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+# Dividing by zero gives what it does in numpy, so that no division needs a check.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def load(function: Callable[..., Any], arguments: Sequence[Any], written: Sequence[bool]) -> Any:
+    """The function's machine code for arguments like these: from the cache, or else compiled."""
+    types = [numba.typeof(argument) for argument in arguments]
+    for place, is_written in enumerate(written):
+        if isinstance(types[place], numba.types.Array) and not is_written:
+            types[place] = types[place].copy(layout="A", readonly=True)
+    dispatcher = numba.njit(**_OPTIONS, nogil=True)(function)
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles
+        dispatcher._cache = _Cache(function)
+    dispatcher.compile(tuple(types))
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def callee_type(function: Callable[..., Any]) -> object:
+    return numba.typeof(_callee(function))
+
+
+@cache  # numba holds it only weakly
+def _callee(function: Callable[..., Any]) -> object:
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A full disk or a damaged file costs only a compilation."""
+
+    def load_overload(self, types: Any, context: Any) -> Any:
+        """numba's own would first import all of its compiler, which takes half a second."""
+        rtsys.initialize(context)
+        try:
+            return self._load_overload(types, context)
+        except Exception:  # unpickling can raise nearly anything
+            self._forget()
+            return None
+
+    def save_overload(self, types: Any, machine_code: Any) -> None:
+        try:
+            super().save_overload(types, machine_code)
+        except Exception:
+            self._forget()  # or the index might name the file of an earlier release
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            self.flush()
