@@ -33,7 +33,7 @@ from streameval.results import Exported, Receipt, Report, Undone, Upload
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.storage.store import Store
-from streameval.windows.cache import QueryOptions
+from streameval.windows.results import QueryOptions
 
 _folders: WeakKeyDictionary[Store, Path] = WeakKeyDictionary()  # those that this process has open
 _parents_folders: set[Path] = set()

@@ -3,7 +3,6 @@
 import sys
 import zlib
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib import import_module
 from math import isfinite, nan
 from struct import Struct
@@ -16,9 +15,10 @@ from river.metrics.base import BinaryMetric
 
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.arrays import NEGATIVE, POSITIVE
-from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, Histogram
+from streameval.sketch.binning import SQUARES
+from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, UNBINNED, Histogram, Histograms
 from streameval.stats.arguments import SCORE, WEIGHT
-from streameval.stats.ranking import Ranking
+from streameval.stats.statistics import Statistics
 from streameval.stats.widening import NARROW
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
@@ -26,6 +26,7 @@ __all__ = ["KS", "ROCAUC", "AveragePrecision"]
 _EVENT = Struct("<3d")  # score, label, weight
 _FLOAT = np.dtype("<f8")
 _BUFFER = 4096
+_ONLY = np.zeros(1, np.int64)  # the slot of a table with one histogram
 _VERSION = 2  # format 1 has the same layout, but its float32 events were widened by a cast
 _SELECTORS = "river.bandit.", "river.model_selection.", "river.metrics.base.is_better_than"
 _NEVER_ADDED = "an event was reverted that was not added: give revert what update was given"
@@ -52,26 +53,32 @@ class _Tally:
             amounts = None if (weights == 1).all() else weights
             codes, signs = labels.astype(np.int8), np.array(self._signs)
             # The limit comes last, so that scores which have left take up none of it.
-            change = Histogram.of(scores, codes, amounts, signs, 2 * MAX_BINS, self._rows.shift)
-            change = replace(change, mass=change.mass[:6])  # only intervals need squared weights
-            rows = Histogram.merged([self._rows, change], 2 * MAX_BINS)
-            if not (held := rows.counts.any(axis=0)).all():
-                mass = rows.mass.compress(held, axis=1)
-                rows = Histogram(rows.low[held], rows.high[held], mass, rows.shift)
-            self._rows = Histogram.merged([rows], self._bins)
+            table = _table(self._rows, UNBINNED)
+            table.fold(_ONLY, np.array([0, len(scores)]), scores, codes, amounts, signs)
+            rows, shift = table[0]
+            self._rows = _table(Histogram(rows[table[0].counts.any(axis=0)], shift), self._bins)[0]
             self._events, self._signs = bytearray(), []
         return self._rows
 
     def stored(self) -> _Rows:
         rows = self.rows()
-        lines = np.vstack([rows.low, rows.high, rows.mass], dtype=_FLOAT)
+        lines = rows.rows.T[:SQUARES].astype(_FLOAT)  # only intervals need squared weights
         return rows.shift, len(lines), lines.tobytes()
 
     @classmethod
     def restored(cls, bins: int, stored: _Rows) -> "_Tally":
         shift, count, data = stored
-        lines = np.frombuffer(data, _FLOAT).reshape(count, -1)
-        return cls(bins, Histogram(lines[0], lines[1], lines[2:], shift))
+        rows = np.frombuffer(data, _FLOAT).reshape(count, -1).T
+        if count == SQUARES:
+            rows = np.pad(rows, ((0, 0), (0, 3)))
+        return cls(bins, Histogram(rows, shift))
+
+
+def _table(histogram: Histogram, bins: int) -> Histograms:
+    table = Histograms()
+    table.extend([bins])
+    table.add(_ONLY, Histograms.of([histogram]))
+    return table
 
 
 class _Turn(msgspec.Struct, array_like=True):
@@ -131,8 +138,7 @@ class _RankMetric(BinaryMetric):
             caller = sys._getframe(1)
             name = f"{caller.f_globals.get('__name__')}.{caller.f_code.co_name}"
             return 0.0 if name.startswith(_SELECTORS) else nan
-        negatives, positives, _ = rows.weights
-        value: float = getattr(Ranking(rows, negatives, positives, True), self._name)
+        value: float = getattr(Statistics.of(rows, True), self._name)
         return value
 
     @property

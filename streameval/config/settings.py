@@ -14,6 +14,7 @@ from streameval.config.marks import DecimalMark, Delimiter
 from streameval.results import FeatureResult, Range, Segment, Severity
 from streameval.sketch.arrays import NEGATIVE, UNLABELLED, Floats
 from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED
+from streameval.sketch.spec import SketchSpec
 from streameval.stats.baseline import Baseline
 from streameval.stats.features import NO_BINS, Bins, FeatureBaseline, feature_result
 from streameval.stats.metrics import FEATURE_METRICS, MEASURES
@@ -163,6 +164,10 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         """One way to write a label."""
         negative, positive = self.negative or (0,), self.positive or (1,)
         return (negative, positive, (None,), self.indeterminate or (None,))[label][0]
+
+    @property
+    def sketch_spec(self) -> SketchSpec:
+        return self.spec(self.bins)._replace(segment_bins=self.segment_bins)
 
     def unbinned(self) -> "ModelConfig":
         return replace(self, bins=UNBINNED, segment_bins=UNBINNED)

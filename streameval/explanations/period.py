@@ -135,10 +135,10 @@ class Period:
         inputs = self._inputs
         size = 1 / (1 / inputs.sizes[0] + 1 / inputs.sizes[1])
         if metric == "roc_auc":
-            return Measured(inputs.ranking.roc_auc, inputs.roc_auc_error or 1, size)
+            return Measured(inputs.statistics.roc_auc, inputs.roc_auc_error or 1, size)
         # A maximum is too high by a multiple of n^(-2/3). The factor is from simulation.
         return Measured(
-            inputs.ranking.ks, inputs.ks_error, size, 1.8 * inputs.ks_error / size ** (1 / 6)
+            inputs.statistics.ks, inputs.ks_error, size, 1.8 * inputs.ks_error / size ** (1 / 6)
         )
 
     @cached_property

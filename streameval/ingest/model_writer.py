@@ -21,10 +21,11 @@ from streameval.ingest.segments import Segments
 from streameval.panes.axes import LAST
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.panes.series import Pane, Panes, PartialPanes
-from streameval.panes.summaries import WHOLE, Summaries
 from streameval.results import Hint, Segment
 from streameval.sketch.amounts import MAX_AMOUNT, NOT_KEPT
 from streameval.sketch.arrays import Codes, Floats, Ints, Mask
+from streameval.sketch.summary import WHOLE
+from streameval.stats.either import new_table
 from streameval.storage.counters import SIDES, Counters, Gap
 from streameval.storage.id_index import IdIndex, StoredIds, Update
 from streameval.storage.store import Store
@@ -187,13 +188,13 @@ class ModelWriter:
             name, value = partial.segments[former - 1].field, partial.segments[former - 1].value
             column, room = self._number(name, Coded([value], row), row, rules, room)
             numbers[former] = int(column[0])
-        panes: Panes = {place: Pane(counters.rows) for place in partial.panes}
+        panes: Panes = {}
         for place, pane in partial.panes.items():
             counters.cover(pane.first, pane.last, rules.settings.segments)
-            for former, summary in pane.summaries.items():  # one by one, since several may pool
-                part = Pane(0, pane.first, pane.last, Summaries({numbers[former]: summary}))
-                panes[place].add(part, rules.settings)
-            panes[place].features = pane.features
+            table = new_table(rules.settings.sketch_spec)
+            for former in pane.summaries:  # one by one, since several may pool
+                table.add_summaries({numbers[former]: pane.summaries[former]})
+            panes[place] = Pane(table, counters.rows, pane.first, pane.last, pane.features)
         count_partial(counters, partial, now)
         return panes
 

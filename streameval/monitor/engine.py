@@ -38,7 +38,6 @@ from streameval.monitor.maintenance.schedule import Maintenance
 from streameval.monitor.maintenance.sealing import UNSEALED_BYTES
 from streameval.monitor.maintenance.undo import Undoing
 from streameval.monitor.rule_manager import RuleManager
-from streameval.monitor.turns import Turns
 from streameval.panes.series import PartialPanes
 from streameval.results import (
     Point,
@@ -57,7 +56,7 @@ from streameval.stats.reference import Reference
 from streameval.storage import batches
 from streameval.storage.grace import Clock
 from streameval.storage.store import Note, Store
-from streameval.windows.cache import PLAIN, QueryOptions
+from streameval.windows.results import PLAIN, QueryOptions
 from streameval.windows.trends import Trends
 from streameval.windows.windows import Windows
 
@@ -83,7 +82,6 @@ class Engine:
         """Takes over the store, and closes it if the state cannot be used."""
         self._store, self._time = store, clock
         self._checkpointed = self._tended = self.now(), 0  # with the bytes written by then
-        self._turns = Turns()
         try:
             self._models = models = open_models(store, self.now())
             sources = bool(config.sources)
@@ -97,7 +95,7 @@ class Engine:
             self._rules = RuleManager(self._context, self._maintenance)
             self.alert_log = self._rules.log
             settings.apply(self._context, config)
-            self._windows.load()
+            self._windows.load(self.now())
             self._maintenance.mend()
             self._maintenance.begin()
         except BaseException:
@@ -124,7 +122,7 @@ class Engine:
         try:
             healing.set_aside_ids(self._models, self._joining(submissions))
             # Under the lock, so that times of arrival follow the order of commits.
-            with self._turns.commit(), self._store.lock:
+            with self._store.lock:
                 outcomes = self._writer.commit(submissions, self.now())
         except StoreUnavailable as error:
             self._rules.committed(error)
@@ -143,7 +141,8 @@ class Engine:
 
         Only a checkpoint can hold panes, so this commit is one too.
         """
-        with self._windows.lock, self._store.lock, self._windows.current(now := self.now()):
+        with self._windows.lock, self._store.lock:
+            self._windows.checkpoint(now := self.now())
             with self._writer.transaction(now) as commit:
                 added = [
                     self._windows.with_panes(name, commit.draft[name].snapshot, panes, now)
@@ -225,7 +224,7 @@ class Engine:
 
     def evaluation(self) -> tuple[Report, Status]:
         """Every window, and the state of every feed. The alerts move on."""
-        with self._turns.long_work(), self._windows.lock:
+        with self._windows.lock:
             report = self.report(options=QueryOptions(for_gauges=True), record=True)
             now = self.now()
             feeds = [feed(windows, self._writer, now) for windows in self._windows.chosen()]
@@ -293,8 +292,7 @@ class Engine:
     def checkpoint(self) -> None:
         """Write the changed panes, so that a start has fewer changes to fold."""
         self._checkpointed = now, _ = self.now(), self._models.written
-        with self._turns.long_work():
-            self._windows.checkpoint(now)
+        self._windows.checkpoint(now)
         self._clock.save(now)
         self._rules.expire()
         models = self.config.defaults, *self.config.models.values()

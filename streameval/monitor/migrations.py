@@ -96,7 +96,7 @@ def _upgrade_model(
     writer = ModelWriter.load(store, name, name)
     counters = writer.counters
     counters.rows, counters.last_arrival = counters.events, counters.last_event
-    if whole := stored_panes.read(store, name, Axis().key, 0):
+    if whole := stored_panes.read(store, name, Axis().key, 0, ModelConfig().sketch_spec):
         counters.cover(whole.first, whole.last, ())
     store.put(
         "windows", name, StoredWindows(dict.fromkeys(stored_settings.axes, (0, 0)), counters.extent)

@@ -17,8 +17,8 @@ from streameval.rules import health, readings, storage_checks
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.alert_state import AlertState
 from streameval.storage.counters import Counters, Rejected
-from streameval.windows.cache import QueryOptions
 from streameval.windows.model_windows import ModelWindows
+from streameval.windows.results import QueryOptions
 
 _STALE = {
     "feed_stale": "predictions have stopped",
@@ -68,7 +68,7 @@ class RuleManager:
                 raise NotFound(f"there is no window {shown(window)}; {suggestion(window, names)}")
             results = [
                 result
-                for model_windows in windows.in_turn(models)
+                for model_windows in models
                 for name in model_windows.settings.windows
                 if window in (None, name)
                 for result in model_windows.results(name, now, options, record=record)

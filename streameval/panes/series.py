@@ -1,23 +1,20 @@
 """Panes, and the folding of changes into them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streameval.config import ModelConfig
-from streameval.panes.axes import FIRST, LAST, Axis, Now
+from streameval.panes.axes import FIRST, LAST, Axis, CountAxis, Now
 from streameval.panes.changes import NEW, UNCOUNTED, Changes
-from streameval.panes.summaries import WHOLE, Summaries, spec
 from streameval.results import Segment
 from streameval.sketch.arrays import Floats, Ints
-from streameval.sketch.class_rows import ClassRows
-from streameval.sketch.class_summary import ClassSummary
 from streameval.sketch.groups import groups
 from streameval.sketch.spec import SketchSpec
-from streameval.sketch.summary import Summary
-from streameval.stats.either import AnySummary
+from streameval.sketch.summary import WHOLE, Postings
+from streameval.stats.either import AnyTable, new_table, under
 from streameval.stats.features import counted
 
 
@@ -29,95 +26,120 @@ class Pane:
     pane had expired), so its late label must not be moved in here either.
     """
 
-    born: int
+    summaries: AnyTable
+    born: int = 0
     first: int = LAST
     last: int = FIRST
-    summaries: Summaries = field(default_factory=Summaries)
     features: Mapping[str, Floats] = field(default_factory=dict)  # counts, by the key of the bins
 
-    def add(self, other: "Pane", settings: ModelConfig) -> None:
-        self.features = feature_counts([self, other])
+    @classmethod
+    def merged(cls, spec: SketchSpec, panes: Iterable["Pane"] = ()) -> "Pane":
+        total = cls(new_table(spec))
+        for pane in panes:
+            total.add(pane)
+        return total
+
+    @property
+    def times(self) -> tuple[int, int] | None:
+        return (self.first, self.last) if self.first <= self.last else None
+
+    def add(self, other: "Pane") -> None:
+        if other.features:
+            sums = {key: self.features.get(key, 0) + more for key, more in other.features.items()}
+            self.features = {**self.features, **sums}
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
-        self.summaries.add([other.summaries], settings)
+        self.summaries.add(other.summaries)
 
 
-def feature_counts(panes: Iterable[Pane]) -> dict[str, Floats]:
-    total: dict[str, Floats] = {}
-    for pane in panes:
-        for key, counts in pane.features.items():
-            total[key] = total[key] + counts if key in total else counts
-    return total
+class _Total(NamedTuple):
+    """Where a window has just one pane, that is its total, and is no copy."""
+
+    shown: range
+    pane: Pane
+    is_copy: bool
 
 
 @dataclass(slots=True)
 class Series:
-    """The panes of one axis. `fetch` finds a pane that is kept on disk alone."""
+    """The panes of one axis. Those that are `stored` are `read` when they are needed, with all
+    their segments or only one."""
 
     axis: Axis
-    panes: dict[int, Pane] = field(default_factory=dict)
-    fetch: Callable[[int], Pane | None] = lambda _: None
+    read: Callable[[int, int | None], Pane | None] = lambda *_: None
+    stored: set[int] = field(default_factory=set)
+    panes: dict[int, Pane] = field(default_factory=dict)  # those in memory
     unsaved: dict[int, set[int]] = field(default_factory=dict)  # each changed pane's segments
     lacking: range = range(0)  # the panes that have been dropped, or have missed events
-    _total: "_Total | None" = None
+    _total: _Total | None = None
 
     def lack(self, first: int, stop: int) -> None:
         known = self.lacking or range(first, stop)
         self.lacking = range(min(first, known.start), max(stop, known.stop))
 
-    def copy(self) -> "Series":
-        panes = {
-            index: replace(pane, summaries=pane.summaries.copy())
-            for index, pane in self.panes.items()
-        }
-        unsaved = {index: set(segments) for index, segments in self.unsaved.items()}
-        return replace(self, panes=panes, unsaved=unsaved, _total=None)
+    def get(self, index: int, only: int | None = None) -> Pane | None:
+        if index in self.panes or index not in self.stored:
+            return self.panes.get(index)
+        return self.read(index, only)
 
-    def find(self, index: int) -> Pane | None:
-        if index not in self.panes and (pane := self.fetch(index)):
+    def load(self, index: int) -> Pane | None:
+        """The pane, which then stays in memory so that it can be added to."""
+        if pane := self.get(index):
             self.panes[index] = pane
-        return self.panes.get(index)
+        return pane
 
-    def add(self, index: int, part: Pane, settings: ModelConfig) -> None:
-        self.panes[index] = pane = self.find(index) or Pane(part.born)
-        pane.add(part, settings)
+    def add(self, index: int, part: Pane) -> None:
+        """The part's spec is the one in force, to which the pane is brought first."""
+        spec = part.summaries.spec
+        self.panes[index] = pane = self.load(index) or Pane(new_table(spec), part.born)
+        pane.summaries = under(spec, pane.summaries)
+        pane.add(part)
         self.unsaved.setdefault(index, set()).update(part.summaries)
-        if self._total and index in self._total.shown:
-            self._total.summaries.add([part.summaries], settings)
+        if (total := self._total) and index in total.shown:
+            if total.is_copy and total.pane.summaries.spec == spec:
+                total.pane.add(part)
+            else:
+                self._total = None
 
-    def compact(self) -> None:
-        """Most of the panes that are about to be saved will not change again."""
-        for index, segments in self.unsaved.items():
-            summaries = self.panes[index].summaries
-            for segment in segments:
-                summaries[segment] = summaries[segment].compact()
+    def shown(self, now: Now, only: int | None = None) -> Iterator[Pane]:
+        """The panes of the window, newest first."""
+        indices = sorted(self._indices(self.axis.shown(now)), reverse=True)
+        return filter(None, (self.get(index, only) for index in indices))
+
+    def total(self, now: Now, spec: SketchSpec) -> Pane:
+        """The window as one pane. It follows the changes, until other panes are shown."""
+        shown = self.axis.shown(now)
+        total = self._total
+        if not (total and total.shown == shown and total.pane.summaries.spec == spec):
+            indices = self._indices(shown)
+            lone = self.load(*indices) if len(indices) == 1 else None
+            if lone and lone.summaries.spec == spec:
+                total = _Total(shown, lone, is_copy=False)
+            else:
+                total = _Total(shown, Pane.merged(spec, self.shown(now)), is_copy=True)
+            self._total = total
+        return total.pane
 
     def expire(self, now: Now) -> None:
-        oldest = self.axis.shown(now).start
-        for index in [index for index in self.panes if index < oldest]:
-            del self.panes[index]
+        for index in self._indices(range(FIRST, self.axis.shown(now).start)):
+            self.forget(index)
             self.lack(index, index + 1)
-            self.unsaved.pop(index, None)
 
-    def shown(self, now: Now) -> list[Pane]:
-        shown = self.axis.shown(now)
-        return [self.panes[index] for index in sorted(self.panes) if index in shown]
+    def forget(self, index: int) -> None:
+        self.stored.discard(index)
+        self.panes.pop(index, None)
+        self.unsaved.pop(index, None)
+        self._total = None
 
-    def total(self, now: Now, settings: ModelConfig) -> Summaries:
-        """Of the panes that are shown. It follows them, until others are shown."""
-        shown, panes = self.axis.shown(now), self.shown(now)
-        if len(panes) == 1:
-            self._total = None
-            return panes[0].summaries
-        if not (self._total and self._total.shown == shown and self._total.settings is settings):
-            self._total = _Total(shown, settings, Summaries())
-            self._total.summaries.add([pane.summaries for pane in panes], settings)
-        return self._total.summaries
+    def mark_saved(self) -> None:
+        """Only the newest pane is likely to change again, so the others leave memory. But a count
+        window moves on so often that it would keep reading them."""
+        self.stored |= self.unsaved.keys()
+        if not isinstance(self.axis, CountAxis):
+            self.panes = {index: self.panes[index] for index in sorted(self.unsaved)[-1:]}
+        self.unsaved.clear()
 
-
-class _Total(NamedTuple):
-    shown: range
-    settings: ModelConfig
-    summaries: Summaries
+    def _indices(self, among: range) -> list[int]:
+        return [index for index in self.stored.union(self.panes) if index in among]
 
 
 Panes = dict[tuple[str, int], Pane]  # by the key of an axis, and the index on it
@@ -134,43 +156,73 @@ class PartialPanes:
     spellings: int
     has_labels: bool
 
-    def add(self, other: "PartialPanes", settings: ModelConfig) -> None:
+    def add(self, other: "PartialPanes") -> None:
         """Both must number their segments alike."""
         self.events += other.events
         self.ranked += other.ranked
         self.spellings |= other.spellings
         self.has_labels |= other.has_labels
         for place, pane in other.panes.items():
-            self.panes.setdefault(place, Pane(0)).add(pane, settings)
+            self.panes.setdefault(place, Pane.merged(pane.summaries.spec)).add(pane)
 
 
 def fold(changes: Changes, into: Iterable[Series], settings: ModelConfig, now: Now) -> None:
     """Nothing is added until every pane has been found, so a failing disk can be retried."""
-    postings = _Postings(changes, settings)
-    additions = []
-    for series in into:
-        indices = series.axis.panes(postings.changes)
-        kept = (indices >= series.axis.shown(now).start).nonzero()[0]
-        arrives, order = series.axis.arrivals(postings.changes)
-        if len(kept) < len(indices):
-            late = indices[arrives & (indices >= FIRST) & (indices < series.axis.shown(now).start)]
-            if len(late):
-                series.lack(int(late.min()), int(late.max()) + 1)
-        for index, chosen in groups(indices[kept]):
-            rows = kept[chosen]
-            if pane := series.find(index):
-                born = pane.born
-            else:
-                born = int(order[rows][arrives[rows]].min(initial=LAST))
-            if len(rows := rows[order[rows] >= born]):
-                additions.append((series, index, postings.pane(rows, born)))
-    for series, index, part in additions:
-        series.add(index, part, settings)
+    signs = None
+    if len(moved := (changes.previous != NEW).nonzero()[0]):
+        # In double entry: a moved label is added under one class and taken from the other.
+        signs = np.repeat([1.0, -1.0], [len(changes.scores), len(moved)])
+        changes = Changes.joined([changes, changes.take(moved).undone()])
+    additions = [
+        (series, index, rows, born)
+        for series in into
+        for index, rows, born in _by_pane(changes, series, now)
+    ]
+    of_all = None
+    for series, index, rows, born in additions:
+        if len(rows) < len(changes.scores):
+            part = pane_of(changes, rows, settings, signs)
+        else:  # as usual, all lie in the current pane of this axis, and of the others too
+            part = of_all = of_all or pane_of(changes, rows, settings, signs)
+        series.add(index, replace(part, born=born))
 
 
-def feature_tallies(
-    changes: Changes, rows: Ints | slice, settings: ModelConfig
-) -> dict[str, Floats]:
+def _by_pane(changes: Changes, series: Series, now: Now) -> Iterator[tuple[int, Ints, int]]:
+    """The rows that each pane takes, and when that was born."""
+    oldest = series.axis.shown(now).start
+    arrives, order = series.axis.arrivals(changes)
+    for index, rows in groups(series.axis.panes(changes)):
+        if index < oldest:
+            if index >= FIRST and arrives[rows].any():
+                series.lack(index, index + 1)
+            continue
+        pane, came = series.load(index), order[rows]
+        born = pane.born if pane else int(came[arrives[rows]].min(initial=LAST))
+        if len(rows := rows[came >= born]):
+            yield index, rows, born
+
+
+def pane_of(
+    changes: Changes, rows: Ints, settings: ModelConfig, signs: Floats | None = None
+) -> Pane:
+    """These rows of the changes, summed up."""
+    pane = Pane(new_table(settings.sketch_spec), features=_feature_counts(changes, rows, settings))
+    if not len(rows):
+        return pane
+    weights = None if (changes.weights[rows] == 1).all() else changes.weights
+    events = Postings(
+        changes.scores, changes.labels, weights, signs, changes.amounts, changes.classes
+    )
+    members = {WHOLE: rows, **changes.by_segment(rows)}
+    if len(members) > 1 or len(rows) < len(changes.scores):
+        events = events.take(np.concatenate([*members.values()]))
+    pane.summaries.fold(events, {segment: len(places) for segment, places in members.items()})
+    times = changes.times[rows]
+    pane.first, pane.last = int(times.min()), int(times.max())
+    return pane
+
+
+def _feature_counts(changes: Changes, rows: Ints, settings: ModelConfig) -> dict[str, Floats]:
     """Of the new predictions among these rows."""
     if not changes.features:
         return {}
@@ -184,57 +236,3 @@ def feature_tallies(
                     codes[rows][is_counted], weights[is_counted] if is_weighted else None, bins
                 )
     return tallies
-
-
-class _Postings:
-    """Changes in double entry: a moved label is added under one class and taken from the other."""
-
-    def __init__(self, changes: Changes, settings: ModelConfig) -> None:
-        self._settings = settings
-        self._signs = None
-        self._all: Pane | None = None
-        if len(moved := (changes.previous != NEW).nonzero()[0]):
-            self._signs = np.repeat([1.0, -1.0], [len(changes.scores), len(moved)])
-            changes = Changes.joined([changes, changes.take(moved).undone()])
-        self._weights = None if (changes.weights == 1).all() else changes.weights
-        self.changes = changes
-
-    def pane(self, rows: Ints, born: int) -> Pane:
-        if len(rows) < len(self.changes.scores):
-            return self._pane(rows, born)
-        # Usually every row falls in the current pane of each axis; summarise them once.
-        self._all = every = self._all or self._pane(rows, born)
-        return replace(every, born=born)
-
-    def _pane(self, rows: Ints, born: int) -> Pane:
-        whole = rows if len(rows) < len(self.changes.scores) else slice(None)
-        times = self.changes.times[whole]
-        summaries = {WHOLE: self._summary(whole, WHOLE)}
-        for segment, segment_rows in self.changes.by_segment(rows).items():
-            summaries[segment] = self._summary(segment_rows, segment)
-        features = feature_tallies(self.changes, whole, self._settings)
-        return Pane(born, int(times.min()), int(times.max()), Summaries(summaries), features)
-
-    def _summary(self, rows: Ints | slice, segment: int) -> AnySummary:
-        weights, signs = (
-            None if column is None else column[rows] for column in (self._weights, self._signs)
-        )
-        return summary_of(self.changes, rows, spec(self._settings, segment), weights, signs)
-
-
-def summary_of(
-    changes: Changes,
-    rows: Ints | slice,
-    sketch_spec: SketchSpec,
-    weights: Floats | None,
-    signs: Floats | None = None,
-) -> AnySummary:
-    """The weights and signs are those of these rows."""
-    labels = changes.labels[rows]
-    if sketch_spec.classes:
-        classes = (
-            changes.classes.take(rows) if changes.classes else ClassRows.none(sketch_spec.classes)
-        )
-        return ClassSummary.of(sketch_spec, classes, labels, weights, signs)
-    amounts = None if changes.amounts is None else changes.amounts[rows]
-    return Summary.of(sketch_spec, changes.scores[rows], labels, weights, signs, amounts=amounts)

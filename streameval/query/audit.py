@@ -12,8 +12,7 @@ from streameval.monitor.engine import Engine, Kept
 from streameval.panes.axes import FIRST, LAST, CountAxis, Now, overlap, window_axis
 from streameval.panes.changes import NO_CHANGES, Changes
 from streameval.panes.periods import require_few_periods
-from streameval.panes.series import feature_tallies, summary_of
-from streameval.panes.summaries import WHOLE, spec
+from streameval.panes.series import pane_of
 from streameval.query.grouping import Grouping
 from streameval.query.joined import Joined
 from streameval.query.request import ReportRequest
@@ -21,8 +20,9 @@ from streameval.results import Result
 from streameval.rules.alert_state import AlertReplay
 from streameval.sketch.arrays import Ints
 from streameval.sketch.groups import groups
+from streameval.sketch.summary import WHOLE
 from streameval.windows import coverage
-from streameval.windows.cache import Place, QueryOptions, numbered
+from streameval.windows.results import Place, QueryOptions, numbered, results_of
 
 
 class Audit:
@@ -119,23 +119,18 @@ class Audit:
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._joined.writer
         place = Place.of(self._name, name, period or self._held(rows), writer.hints)
-        members, results = {WHOLE: rows, **predictions.by_segment(rows)}, []
-        for number, segment in numbered(writer.segments.known, settings):
-            segment_rows = members.get(number, rows[:0])
-            weights = (
-                None
-                if (predictions.weights[segment_rows] == 1).all()
-                else predictions.weights[segment_rows]
-            )
-            summary = summary_of(predictions, segment_rows, spec(settings, number), weights)
-            result = options.answer(settings, summary, segment, only_labelled=only_labelled)
-            if self._grouping:
-                result = self._grouping.measured(result, predictions, segment_rows)
-            results.append(place.put(result, segment))
-        if not only_labelled:
-            counts = feature_tallies(predictions, rows, settings)
-            results[0] = replace(results[0], features=settings.feature_results(counts, len(rows)))
-        return results
+        pane, segments = (
+            pane_of(predictions, rows, settings),
+            numbered(writer.segments.known, settings),
+        )
+        results = results_of(pane, segments, settings, place, options, only_labelled=only_labelled)
+        if not self._grouping:
+            return results
+        members = {WHOLE: rows, **predictions.by_segment(rows)}
+        return [
+            self._grouping.measured(result, predictions, members.get(number, rows[:0]))
+            for number, result in zip(segments, results, strict=True)
+        ]
 
     def _checked(self, results: list[Result], rows: Ints, is_partial: bool) -> list[Result]:
         if is_partial:

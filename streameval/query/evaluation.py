@@ -36,7 +36,7 @@ from streameval.storage.block_store import ScratchBlocks
 from streameval.storage.id_entries import HIGH, KIND, UNSCORED, IdExpiry, unmarked
 from streameval.storage.id_index import RECENT, IdIndex
 from streameval.storage.id_runs import merged
-from streameval.windows.cache import QueryOptions, numbered
+from streameval.windows.results import QueryOptions, numbered
 
 Listener = Callable[[Batch, Entered], None]
 
@@ -135,7 +135,7 @@ class Evaluation:
             folded, Rules(self.config, model.settings, self.room()), self._now
         )
         for (key, index), pane in panes.items():
-            into[key].add(index, pane, model.settings)
+            into[key].add(index, pane)
 
     def model(self, name: str) -> Model:
         if name not in self.models:
@@ -185,12 +185,9 @@ class Evaluation:
             raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
         self._fold(model := self.models[name])
         pane = pane_of_totals(model, self._periods, self._within or (FIRST, LAST))
-        held = pane.summaries
-        segments = numbered(model.writer.segments.known, model.settings)
-        made = Reference.of(
-            {segment: held[number] for number, segment in segments if number in held},
-            model.settings,
-        )
+        segments = numbered(model.writer.segments.known, model.settings, pane)
+        summaries = {segment: pane.summaries[number] for number, segment in segments.items()}
+        made = Reference.of(summaries, model.settings)
         if times := held_times(pane, model):
             made = made.noting(start=as_datetime(times[0]), end=as_datetime(times[1]))
         found = samples.of_model[name].baselines()

@@ -8,12 +8,12 @@ import numpy as np
 from streameval.events.batch import Batch
 from streameval.ingest.model_writer import Entered
 from streameval.panes.changes import Changes
-from streameval.panes.summaries import WHOLE
 from streameval.query.grouping import Grouping
 from streameval.query.labels import LatestLabels
 from streameval.results import Result
 from streameval.sketch.arrays import Ints
 from streameval.sketch.groups import groups
+from streameval.sketch.summary import WHOLE
 
 
 class GroupedRows:

@@ -6,7 +6,7 @@ from datetime import date
 
 from streameval.errors import StreamevalError
 from streameval.panes.periods import Periods
-from streameval.windows.cache import PLAIN, QueryOptions
+from streameval.windows.results import PLAIN, QueryOptions
 
 
 @dataclass(frozen=True)

@@ -3,21 +3,18 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-import msgspec
-
 from streameval.config import ModelConfig
 from streameval.ingest.model_writer import ModelWriter
 from streameval.panes.changes import Changes
 from streameval.panes.periods import Periods
 from streameval.panes.series import Pane, Series
-from streameval.panes.summaries import WHOLE
 from streameval.query.grouped import GroupedRows
 from streameval.results import Result
 from streameval.rules.alert_state import AlertReplay
 from streameval.rules.replayed import replayed
 from streameval.stats.maturity import as_total, is_immature
 from streameval.stats.scales import with_scales_checked
-from streameval.windows.cache import PLAIN, Place, QueryOptions, numbered
+from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
 
 
 @dataclass(slots=True)
@@ -52,7 +49,7 @@ def model_results(
 def pane_of_totals(model: Model, periods: Periods | None, within: tuple[int, int]) -> Pane:
     """The events that the totals of `model_results` are of."""
     if not (periods and model.whole.panes):
-        return model.whole.panes.get(0, Pane(0))
+        return model.whole.panes.get(0) or Pane.merged(model.settings.sketch_spec)
     series = _period_results(model, periods, within)
     return _mature(model, [result for result in series if not result.segment])[0]
 
@@ -66,10 +63,7 @@ def _mature(model: Model, wholes: Sequence[Result]) -> tuple[Pane, list[int]]:
     ]
     if len(mature) == len(panes):
         return model.whole.panes[0], mature
-    pane = Pane(0)
-    for index in mature:
-        pane.add(panes[index], model.settings)
-    return pane, mature
+    return Pane.merged(model.settings.sketch_spec, (panes[index] for index in mature)), mature
 
 
 def _totals(
@@ -102,13 +96,8 @@ def _measure(
 ) -> list[Result]:
     writer, settings = model.writer, model.settings
     place = Place.of(writer.name, "all", times, writer.hints)
-    results = {
-        number: place.put(options.answer(settings, pane.summaries[number], segment), segment)
-        for number, segment in numbered(writer.segments.known, settings)
-        if number in pane.summaries
-    }
-    features = settings.feature_results(pane.features, results[WHOLE].events)
-    results[WHOLE] = msgspec.structs.replace(results[WHOLE], features=features)
+    known = numbered(writer.segments.known, settings, pane)
+    results = dict(zip(known, results_of(pane, known, settings, place, options), strict=True))
     whole, *segments = (
         model.grouped.measured(results, periods) if model.grouped else results.values()
     )
@@ -116,4 +105,4 @@ def _measure(
 
 
 def held_times(pane: Pane, model: Model) -> tuple[int, int] | None:
-    return (pane.first, pane.last) if model.timed else None
+    return pane.times if model.timed else None

@@ -1,22 +1,23 @@
 """What is plainly wrong with a window's newest scores, before they have filled it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
+from streameval.config import ModelConfig
 from streameval.results import Hint
-from streameval.sketch.spec import SketchSpec
-from streameval.sketch.summary import Summary
+from streameval.sketch.summary import WHOLE, Summary, SummaryTable
 from streameval.stats.intervals import normal
 from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.scoring import Scoring
 
 SYMPTOMS = {"now_constant": "constant", "now_reversed": "reversed", "now_random": "random"}
 
 
-def symptom(parts: Sequence[Summary], spec: SketchSpec, scoring: Scoring) -> Hint | None:
-    """From as few of the last parts as can be judged."""
-    for count in range(1, len(parts) + 1):
-        newest = MetricInputs(Summary.merged(spec, parts[-count:]), scoring)
-        if min(newest.positives, newest.negatives) >= scoring.min_per_class:
+def symptom(newest_first: Iterable[Summary], settings: ModelConfig) -> Hint | None:
+    """From as few of these parts as can be judged."""
+    table = SummaryTable(settings.sketch_spec)
+    for part in newest_first:
+        table.add_summaries({WHOLE: part})
+        newest = MetricInputs(table[WHOLE], settings)
+        if min(newest.positives, newest.negatives) >= settings.min_per_class:
             return _of(newest)
     return None
 
@@ -26,7 +27,7 @@ def _of(inputs: MetricInputs) -> Hint | None:
         return Hint(
             "now_constant", f"The newest scores are constant: all are {inputs.rows.low[0]:g}."
         )
-    auc, (least, most) = inputs.ranking.roc_auc, inputs.ranking.roc_auc_bounds
+    auc, (least, most) = inputs.statistics.roc_auc, inputs.statistics.roc_auc_bounds
     low, high = normal(auc, 1.5 * (inputs.roc_auc_error or 1))  # wide, since it is looked at often
     if high + most - auc < 0.5:
         return Hint("now_reversed", f"The newest scores look reversed (AUC {auc:.2f}).")

@@ -22,7 +22,7 @@ from streameval.render.figures import Figure
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
 from streameval.server.scheduler import Scheduler
-from streameval.windows.cache import QueryOptions
+from streameval.windows.results import QueryOptions
 
 _CHANGES = 200  # the latest of a model's, for its timeline and its trends
 _RECORD = 1000  # the latest changes, on the page of alerts

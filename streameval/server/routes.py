@@ -28,7 +28,7 @@ from streameval.stats.class_settings import NO_THRESHOLDS, read_threshold
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.stats.scale_settings import read_grades, read_points
-from streameval.windows.cache import QueryOptions
+from streameval.windows.results import QueryOptions
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _PLACE = ("model", "window", "from", "to", "every", "segment", "group")

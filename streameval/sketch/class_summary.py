@@ -1,22 +1,21 @@
-"""Everything kept about the events of a model with classes."""
+"""Everything kept about the events of a model with classes, and a table of that by segment."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from streameval.sketch.arrays import LABELLED, Floats, Ints, Labels, Mask
-from streameval.sketch.class_rows import ClassRows, against_the_rest
-from streameval.sketch.histogram import EXACT, settled
+from streameval.sketch.arrays import LABELLED, Floats, Ints, Mask
+from streameval.sketch.class_rows import against_the_rest
+from streameval.sketch.groups import totals
+from streameval.sketch.histogram import settled
 from streameval.sketch.spec import SketchSpec
-from streameval.sketch.stored import StoredSummary
-from streameval.sketch.summary import EPSILON, Summary
+from streameval.sketch.summary import WHOLE, Postings, Summary, SummaryTable
+from streameval.sketch.sums import EPSILON
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class ClassSummary:
+class ClassSummary(NamedTuple):
     """A binary summary of each class, and what only the classes of an event together can tell.
 
     `outcomes` has a line of counts, and a second of weights once any event has had one. Its cells
@@ -29,62 +28,6 @@ class ClassSummary:
     loss: float
     thresholds: tuple[float, ...]
 
-    @classmethod
-    def of(
-        cls,
-        spec: SketchSpec,
-        rows: ClassRows,
-        labels: Labels,
-        weights: Floats | None = None,
-        signs: Floats | None = None,
-        like: "ClassSummary | None" = None,
-    ) -> "ClassSummary":
-        """As `Summary.of`. It is quicker if told of the summary that it will be merged with."""
-        scores, truth = np.ascontiguousarray(rows.scores.T), np.ascontiguousarray(rows.truth.T)
-        mass = signs if weights is None else weights if signs is None else weights * signs
-        known = slice(None) if (labels == LABELLED).all() else (labels == LABELLED).nonzero()[0]
-        if spec.thresholds:
-            flagged = scores >= np.array(spec.thresholds)[:, None]
-            cells, size, loss = (flagged == truth).all(axis=0).astype(np.int64), 2, 0.0
-        else:
-            guess, actual = _first(scores == scores.max(axis=0)), _first(truth)
-            flagged = guess == np.arange(spec.classes)[:, None]
-            cells, size = actual * spec.classes + guess, spec.classes**2
-            logs = np.log(scores[actual, np.arange(len(actual))].clip(EPSILON, 1 - EPSILON))
-            loss = -float((logs if mass is None else logs * mass)[known].sum())
-        lines = [signs] if weights is None else [signs, mass]
-        outcomes = [
-            np.bincount(cells[known], line if line is None else line[known], size) for line in lines
-        ]
-        shifts = (
-            [summary.histogram.shift for summary in like.classes] if like else [EXACT] * len(scores)
-        )
-        classes = tuple(
-            Summary.of(
-                class_spec, line, against_the_rest(labels, has), weights, signs, shift, None, flags
-            )
-            for class_spec, line, has, flags, shift in zip(
-                spec.of_classes, scores, truth, flagged, shifts, strict=True
-            )
-        )
-        return cls(classes, np.array(outcomes, np.float64), loss, spec.thresholds)
-
-    @classmethod
-    def merged(cls, spec: SketchSpec, parts: Sequence["ClassSummary"]) -> "ClassSummary":
-        """Whether an event had all its classes right is not known at other thresholds."""
-        classes = tuple(
-            Summary.merged(class_spec, [part.classes[place] for part in parts])
-            for place, class_spec in enumerate(spec.of_classes)
-        )
-        held = (
-            part.outcomes * (1 if part.thresholds == spec.thresholds else np.nan)
-            for part in parts
-            if part.outcomes.any()
-        )
-        nothing = np.zeros((1, 2 if spec.thresholds else spec.classes**2))
-        loss = sum(part.loss for part in parts)
-        return cls(classes, reduce(np.add, held, nothing), loss, spec.thresholds)
-
     @property
     def events(self) -> int:
         return self.classes[0].events
@@ -93,41 +36,83 @@ class ClassSummary:
     def size(self) -> int:
         return self.outcomes.nbytes + sum(summary.size for summary in self.classes)
 
-    def compact(self) -> "ClassSummary":
-        return replace(self, classes=tuple(summary.compact() for summary in self.classes))
-
     @property
     def weights(self) -> Floats | None:
         """Of the outcomes, if they are known."""
         return None if np.isnan(self.outcomes).any() else settled(*self.outcomes[[0, -1]])
 
 
-class StoredClasses(msgspec.Struct, frozen=True, array_like=True):
-    """Most cells of a large matrix are empty, and only the others are listed."""
+class ClassTable:
+    """As a SummaryTable, of which it has one for each class."""
 
-    classes: list[StoredSummary]
-    lines: int
-    cells: bytes
-    outcomes: bytes
-    loss: float
-    thresholds: tuple[float, ...]
+    def __init__(self, spec: SketchSpec) -> None:
+        self.spec, self.classes = spec, [*map(SummaryTable, spec.of_classes)]
+        self.versions = self.classes[0].versions
+        self._cells = 2 if spec.thresholds else spec.classes**2
+        self._outcomes: dict[int, tuple[Floats, float]] = {}  # each segment's, with its loss
 
-    @classmethod
-    def of(cls, summary: ClassSummary) -> "StoredClasses":
-        cells = np.flatnonzero(summary.outcomes.any(axis=0)).astype("<u4")
-        outcomes = summary.outcomes[:, cells].astype("<f8").tobytes()
-        classes, lines = [*map(StoredSummary.of, summary.classes)], len(summary.outcomes)
-        return cls(classes, lines, cells.tobytes(), outcomes, summary.loss, summary.thresholds)
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.classes[0])
 
-    def summary(self) -> ClassSummary:
-        """Raises ValueError if the parts do not fit."""
-        cells, size = np.frombuffer(self.cells, "<u4"), len(self.classes) ** 2
-        if self.lines not in (1, 2) or cells.max(initial=0) >= (2 if self.thresholds else size):
-            raise ValueError("its matrix has an unknown layout")
-        outcomes = np.zeros((self.lines, 2 if self.thresholds else size))
-        outcomes[:, cells] = np.frombuffer(self.outcomes, "<f8").reshape(self.lines, len(cells))
-        classes = tuple(stored.summary() for stored in self.classes)
-        return ClassSummary(classes, outcomes, self.loss, self.thresholds)
+    def __contains__(self, segment: int) -> bool:
+        return segment in self.classes[0]
+
+    def __getitem__(self, segment: int) -> ClassSummary:
+        classes = tuple(table[segment] for table in self.classes)
+        return ClassSummary(classes, *self._outcomes_of(segment), self.spec.thresholds)
+
+    @property
+    def size(self) -> int:
+        return sum(table.size for table in self.classes) + 8 * self._cells * len(self._outcomes)
+
+    def fold(self, events: Postings, sizes: Mapping[int, int] | None = None) -> None:
+        if not (events.classes and len(events.labels)):
+            return
+        spec, sizes = self.spec, sizes or {WHOLE: len(events.labels)}
+        scores, truth = events.classes.scores.T.copy(), events.classes.truth.T.copy()
+        if spec.thresholds:
+            flagged = scores >= np.array(spec.thresholds)[:, None]
+            cells, losses = (flagged == truth).all(axis=0).astype(np.int64), np.zeros(len(scores.T))
+        else:
+            guess, actual = _first(scores == scores.max(axis=0)), _first(truth)
+            flagged = guess == np.arange(spec.classes)[:, None]
+            cells = actual * spec.classes + guess
+            losses = -np.log(scores[actual, np.arange(len(actual))].clip(EPSILON, 1 - EPSILON))
+        counts = np.where(
+            events.labels == LABELLED, 1.0 if events.signs is None else events.signs, 0
+        )
+        lines = [counts] if events.weights is None else [counts, counts * events.weights]
+        for segment, ends in zip(sizes, pairwise([0, *accumulate(sizes.values())]), strict=True):
+            run = slice(*ends)
+            outcomes = np.array([totals(cells[run], line[run], self._cells) for line in lines])
+            self._add_outcomes(segment, outcomes, float((losses[run] * lines[-1][run]).sum()))
+        for table, line, has_class, flags in zip(self.classes, scores, truth, flagged, strict=True):
+            labels = against_the_rest(events.labels, has_class)
+            table.fold(Postings(line, labels, events.weights, events.signs), sizes, flags)
+
+    def add(self, other: "ClassTable") -> None:
+        for table, other_table in zip(self.classes, other.classes, strict=True):
+            table.add(other_table)
+        for segment, (outcomes, loss) in other._outcomes.items():
+            self._add_outcomes(segment, self._known(outcomes, other.spec.thresholds), loss)
+
+    def add_summaries(self, summaries: Mapping[int, ClassSummary]) -> None:
+        for place, table in enumerate(self.classes):
+            table.add_summaries({key: summary.classes[place] for key, summary in summaries.items()})
+        for segment, (_, outcomes, loss, thresholds) in summaries.items():
+            self._add_outcomes(segment, self._known(outcomes, thresholds), loss)
+
+    def _known(self, outcomes: Floats, thresholds: tuple[float, ...]) -> Floats:
+        """Whether an event had all its classes right is not known at other thresholds."""
+        is_known = thresholds == self.spec.thresholds or not outcomes.any()
+        return outcomes if is_known else np.full_like(outcomes, np.nan)
+
+    def _outcomes_of(self, segment: int) -> tuple[Floats, float]:
+        return self._outcomes.get(segment) or (np.zeros((1, self._cells)), 0.0)
+
+    def _add_outcomes(self, segment: int, outcomes: Floats, loss: float) -> None:
+        held, held_loss = self._outcomes_of(segment)
+        self._outcomes[segment] = held + outcomes, held_loss + loss
 
 
 def _first(marks: Mask) -> Ints:

@@ -19,12 +19,18 @@ def compiled(function: F) -> F:
     It is compiled once, for the types of its first arguments. Its arrays may be read-only and have
     any strides, unless they are `Written` or lie in a tuple.
     """
-    return cast(F, _Loop(function))
+    return cast(F, _Loop(function, is_inlined=False))
+
+
+def inlined(function: F) -> F:
+    """Make a step of a compiled loop cost nothing to call. It may not make or give an array."""
+    return cast(F, _Loop(function, is_inlined=True))
 
 
 class _Loop:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, is_inlined: bool) -> None:
         self.__wrapped__, self.__doc__ = function, function.__doc__
+        self._is_inlined = is_inlined
         self._machine_code: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -41,4 +47,4 @@ class _Loop:
         """What numba asks for when another loop calls this one."""
         from streameval.sketch import machine_code
 
-        return machine_code.callee_type(self.__wrapped__)
+        return machine_code.callee_type(self.__wrapped__, is_inlined=self._is_inlined)

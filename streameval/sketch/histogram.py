@@ -1,237 +1,189 @@
-"""A score histogram that scales itself.
+"""Score histograms that scale themselves, and a table of them that is updated in place.
 
 While the distinct scores fit in `bins` rows, each has its own. Past that, scores with equal
 `key >> shift` share a row, for the smallest shift that fits. The rows therefore depend only on
 the set of events: any order, batching or merging gives the same ones.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.sketch.arrays import Floats, Ints, Labels, Mask
-from streameval.sketch.keys import keys
+from streameval.sketch import binning
+from streameval.sketch.arrays import Floats, Ints, Labels
+from streameval.sketch.binning import (
+    COUNTS,
+    EXACT,
+    HIGH,
+    LOW,
+    SHIFT,
+    SIZE,
+    SQUARES,
+    START,
+    UNWEIGHTED_COLUMNS,
+    WEIGHTED_COLUMNS,
+    WEIGHTS,
+)
 
-EXACT = -1  # the shift of a histogram with a row for each distinct score
 MIN_BINS, MAX_BINS = 2, 1 << 22
 UNBINNED = 1 << 60  # so many bins that each distinct score has a row
-_TABLE_PER_SCORE = 32  # a lookup table up to this much longer than the scores beats sorting them
+LEAST_WEIGHT = 1e-70  # of a row that holds an event, whatever rounding has left
+NO_EDGES = np.zeros(0)
+ONES: Floats = np.broadcast_to(1.0, 1 << 40)  # a column of any length, which takes no memory
+_FIRST_ROUND = 2048  # events
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Histogram:
-    """Ascending rows. `mass` has a line of counts for each label code, and once any event has
-    had a weight, three more of weights and three of squared weights. In a `compact` one, the counts
-    are small integers."""
+class Histogram(NamedTuple):
+    """Ascending rows, each with its lowest and highest score and a count for each label. Once any
+    event has had a weight, a row also has the weight of each label and its sum of squares."""
 
-    low: Floats
-    high: Floats
-    mass: NDArray[Any]
+    rows: Floats
     shift: int
-    cells: Ints | None = None  # each row's `key >> shift`, where one merge has left it for the next
 
-    @classmethod
-    def of(
-        cls,
-        scores: Floats,
-        labels: Labels,
-        weights: Floats | None,
-        signs: Floats | None,
-        bins: int,
-        shift: int = EXACT,
-    ) -> "Histogram":
-        """Bin events. A sign of -1 takes an event out of the histogram this is merged with.
+    @property
+    def low(self) -> Floats:
+        return self.rows[:, LOW]
 
-        Giving that histogram's `shift` changes nothing in the merge, and saves a sort.
-        """
-        if not len(scores):
-            return EMPTY
-        if shift == EXACT and len(scores) > 4 * bins:
-            # A part never needs a larger shift than the whole, and a short sort spares a long one.
-            shift, _, _ = _place(scores[: 2 * bins], shift, bins, "quicksort")
-        shift, rows, size = _place(scores, shift, bins, "quicksort")
-        low, high = _edges(rows, size, scores, scores)
-        rows += np.multiply(labels, size, dtype=np.int64)
-        amounts = [signs]
-        if weights is not None:
-            signed = weights if signs is None else weights * signs
-            amounts += [signed, signed * weights]
-        mass = np.array([np.bincount(rows, amount, 3 * size) for amount in amounts], np.float64)
-        return cls(low, high, mass.reshape(-1, size), shift)._fitted(bins)
-
-    @classmethod
-    def merged(cls, parts: Sequence["Histogram"], bins: int) -> "Histogram":
-        first, *others = parts = [part for part in parts if len(part.low)] or [EMPTY]
-        if not others and len(first.low) <= bins:
-            return cls(*first._columns, first.shift)
-        if others and first._can_take(others) and (grown := first._taking(others, bins)):
-            return grown
-        low, high, mass = _side_by_side(parts, max(len(part.mass) for part in parts))
-        # The stable sort joins sorted runs in linear time.
-        shift, rows, size = _place(low, max(part.shift for part in parts), bins, "stable")
-        low, high = _edges(rows, size, low, high)
-        mass = np.array([np.bincount(rows, line) for line in mass])
-        return cls(low, high, mass, shift)._fitted(bins)
-
-    def is_merged(self, bins: int) -> bool:
-        """Whether a merge of it alone would change nothing."""
-        return 0 < len(self.low) <= bins and self.mass.dtype == np.float64
+    @property
+    def high(self) -> Floats:
+        return self.rows[:, HIGH]
 
     @property
     def counts(self) -> Floats:
-        return self.mass[:3].astype(np.float64, copy=False)
+        """With a line for each label, as are the weights and their squares."""
+        return self.rows[:, COUNTS:WEIGHTS].T
 
     @property
     def weights(self) -> Floats:
-        return settled(self.counts, self.mass[3:6]) if self.is_weighted else self.counts
+        if not self.is_weighted:
+            return self.counts
+        return settled(self.counts, self.rows[:, WEIGHTS:SQUARES].T)
 
     def squares(self, weights: Floats) -> Floats:
         """The squared weights, held to what its `weights` allow: moved labels leave a residue."""
-        if not self.is_weighted:
-            return self.counts
         most = weights * weights
-        squares: Floats = np.minimum(self.mass[6:], most)
+        squares: Floats = np.minimum(self.rows[:, SQUARES:].T, most)
         return np.maximum(squares, most / np.maximum(self.counts, 1), out=squares)
 
     @property
     def is_weighted(self) -> bool:
-        return len(self.mass) > 3
+        return bool(self.rows.shape[1] == WEIGHTED_COLUMNS)
 
     @property
     def middle(self) -> Floats:
         """A score that stands for each row: a tie's own score, else the midpoint."""
         return np.where(self.low == self.high, self.low, self.low / 2 + self.high / 2)
 
-    @property
-    def holds_probabilities(self) -> bool:
-        return not len(self.low) or bool(self.low[0] >= 0 and self.high[-1] <= 1)
 
-    def compact(self) -> "Histogram":
-        """The same in about half the room, for one that is seldom read."""
-        if self.mass.dtype != np.float64 or len(self.mass) != 3 or self.mass.min(initial=0) < 0:
-            return replace(self, cells=None)
-        mass = self.mass.astype(np.min_scalar_type(int(self.mass.max(initial=0))))
-        return replace(self, mass=mass, cells=None)
-
-    def _fitted(self, bins: int) -> "Histogram":
-        """Without the rows that no score has reached, and with no more than `bins`."""
-        held = (self.low <= self.high).nonzero()[0]
-        if len(held) == len(self.low) <= bins:
-            return self
-        low, high, mass = (column.take(held, axis=-1) for column in self._columns)
-        return self.merged([Histogram(low, high, mass, self.shift)], bins)
-
-    def _can_take(self, others: Sequence["Histogram"]) -> bool:
-        are_finer = all(
-            other.shift <= self.shift and len(other.mass) <= len(self.mass) for other in others
-        )
-        are_few = sum(len(other.low) for other in others) <= len(self.low)
-        return self.shift != EXACT and are_finer and are_few
-
-    def _taking(self, others: Sequence["Histogram"], bins: int) -> "Histogram | None":
-        """A merge that works only on the rows of the others. None if the shift has to rise."""
-        lows, highs, masses = _side_by_side(others, len(self.mass))
-        incoming = keys(lows) >> self.shift
-        cells = keys(self.low) >> self.shift if self.cells is None else self.cells
-        rows = cells.searchsorted(incoming)
-        new = incoming[cells.take(rows, mode="clip") != incoming]
-        if len(new):
-            cells = np.concatenate([cells, new := np.unique(new)])
-            order = cells.argsort(kind="stable")
-            low, high, mass = (column.take(order, axis=-1, mode="clip") for column in self._columns)
-            cells = cells[order]
-            added, rows = cells.searchsorted(new), cells.searchsorted(incoming)
-            low[added], high[added], mass[:, added] = np.inf, -np.inf, 0
-        else:
-            low, high, mass = (column.copy() for column in self._columns)
-        if len(cells) > bins:
-            return None
-        np.minimum.at(low, rows, lows)
-        np.maximum.at(high, rows, highs)
-        for line, more in zip(mass, masses, strict=True):
-            np.add.at(line, rows, more)
-        return Histogram(low, high, mass, self.shift, cells)
-
-    @property
-    def _columns(self) -> tuple[Floats, Floats, Floats]:
-        return self.low, self.high, self.mass.astype(np.float64, copy=False)
+EMPTY = Histogram(np.zeros((0, UNWEIGHTED_COLUMNS)), EXACT)
 
 
-EMPTY = Histogram(np.empty(0), np.empty(0), np.empty((3, 0)), EXACT)
+class Split(NamedTuple):
+    """The scores from `low` to `high`, cut into so many equal pieces that no row spans two."""
+
+    low: float
+    high: float
+    pieces: int
+
+
+@lru_cache(256)
+def edges_of(splits: tuple[Split, ...]) -> Floats:
+    """The highest score of each piece but the last, in ascending order."""
+    edges = [NO_EDGES]
+    for low, high, pieces in splits:
+        shares = np.arange(1, pieces) / pieces
+        edges.append(low * (1 - shares) + high * shares)
+    return np.unique(np.concatenate(edges))
+
+
+class Histograms:
+    """A table of histograms. All their rows lie in one array, in which each has a slot."""
+
+    __slots__ = ("edges", "rows", "slots")
+
+    def __init__(self, edges: Floats = NO_EDGES) -> None:
+        self.edges, self.rows, self.slots = edges, EMPTY.rows, np.zeros((0, 5), np.int64)
+
+    @classmethod
+    def of(cls, histograms: Sequence[Histogram]) -> "Histograms":
+        """A table that is only to be read, or added to another."""
+        parts = [histogram.rows for histogram in histograms]
+        if any(histogram.is_weighted for histogram in histograms):
+            parts = [*map(_with_weights, parts)]
+        rows = parts[0] if len(parts) == 1 else np.concatenate(parts or [EMPTY.rows])
+        return cls._of_rows(rows, [*map(len, parts)], [part.shift for part in histograms])
+
+    @classmethod
+    def _of_rows(
+        cls, rows: Floats, sizes: Ints | list[int], shifts: int | list[int]
+    ) -> "Histograms":
+        table = cls()
+        table.rows, table.slots = rows, np.zeros((len(sizes), 5), np.int64)
+        table.slots[:, SIZE], table.slots[:, SHIFT] = sizes, shifts
+        table.slots[1:, START] = table.slots[:-1, SIZE].cumsum()
+        return table
+
+    def __getitem__(self, slot: int) -> Histogram:
+        """A view, which holds only until the table is next changed."""
+        start, size, _, shift, _ = self.slots[slot].tolist()
+        return Histogram(self.rows[start : start + size], shift)
+
+    def extend(self, bins: Sequence[int]) -> None:
+        """Add an empty histogram for each of these limits."""
+        empty = np.array([(0, 0, 0, EXACT, limit) for limit in bins], np.int64)
+        self.slots = np.concatenate([self.slots, empty])
+
+    def fold(
+        self,
+        slots: Ints,
+        bounds: Ints,
+        scores: Floats,
+        labels: Labels,
+        weights: Floats | None,
+        signs: Floats,
+    ) -> None:
+        """Count the events from `bounds[i]` to `bounds[i + 1]` in `slots[i]`. A sign of -1 takes an
+        event out again.
+
+        They go in rounds that grow with the rows, so that most find a row that is already there.
+        Only the others are sorted, and merged in.
+        """
+        if weights is not None:
+            self.rows = _with_weights(self.rows)
+        events = scores, labels, ONES if weights is None else weights, signs
+        starts, ends = bounds[:-1], bounds[1:]
+        while (starts < ends).any():
+            stops = np.minimum(starts + _FIRST_ROUND + 32 * self.slots[slots, SIZE], ends)
+            missed = binning.fold(self.rows, self.slots, self.edges, slots, starts, stops, *events)
+            if len(missed):
+                places = missed.searchsorted(bounds)
+                sizes, by_score = places[1:] - places[:-1], scores[missed].argsort()
+                runs = np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))).repeat(sizes)
+                missed = missed[by_score[runs[by_score].argsort(kind="stable")]]
+                rows = np.zeros((len(missed), self.rows.shape[1]))
+                binning.as_rows(rows, missed, *events)
+                self.add(slots, self._of_rows(rows, sizes, EXACT))
+            starts = stops
+
+    def add(self, slots: Ints, other: "Histograms") -> None:
+        """Merge each histogram of another table into one of these slots, which are distinct."""
+        rows = other.rows
+        if rows.shape[1] != self.rows.shape[1]:
+            rows, self.rows = _with_weights(rows), _with_weights(self.rows)
+        if binning.reserve(self.slots, len(self.edges), slots, other.slots):
+            self.rows = binning.respaced(self.rows, self.slots)
+        binning.merge(self.rows, self.slots, self.edges, slots, rows, other.slots)
 
 
 def settled(counts: Floats, weights: Floats) -> Floats:
     """Weights without the rounding residue of moved labels: zero exactly where the count is."""
-    return np.where(counts > 0, np.maximum(weights, 1e-70), 0.0)
+    return np.where(counts > 0, np.maximum(weights, LEAST_WEIGHT), 0.0)
 
 
-def _side_by_side(parts: Sequence[Histogram], lines: int) -> tuple[Floats, Floats, Floats]:
-    """The rows of all. Where there are no weights, the counts stand for them."""
-    masses = [
-        part.mass if len(part.mass) == lines else np.tile(part.mass, (lines // 3, 1))
-        for part in parts
-    ]
-    return (
-        np.concatenate([part.low for part in parts]),
-        np.concatenate([part.high for part in parts]),
-        np.concatenate(masses, axis=1, dtype=np.float64),
-    )
-
-
-def _place(
-    scores: Floats, shift: int, bins: int, sort: Literal["quicksort", "stable"]
-) -> tuple[int, Ints, int]:
-    """The smallest shift from the given one up that fits, each score's row, and how many rows.
-
-    Where the scores are many and their cells few, it is quicker to give every cell a row, and to
-    leave the rest to `_fitted`.
-    """
-    if shift != EXACT:
-        cells = keys(scores)
-        cells >>= shift
-        first, last = int(cells.min()), int(cells.max())
-        if last - first <= _TABLE_PER_SCORE * len(scores):
-            cells -= first
-            if last - first < len(scores) // 4:
-                return shift, cells, last - first + 1
-            occupied = np.zeros(last - first + 1, np.bool_)
-            occupied[cells] = True
-            distinct = occupied.nonzero()[0]
-            shift, begins = _fit((distinct + first) << shift, shift, bins)
-            table = np.empty(len(occupied), np.int64)
-            table[distinct] = ranks = begins.cumsum()
-            return shift, table.take(cells), int(ranks[-1]) + 1
-
-    order = scores.argsort(kind=sort)
-    ranked = scores[order]
-    begins = np.concatenate([[False], ranked[1:] != ranked[:-1]])
-    if shift != EXACT or np.count_nonzero(begins) >= bins:
-        shift, begins = _fit(keys(ranked), max(shift, 0), bins)
-    rows = np.empty_like(order)
-    rows[order] = ranks = begins.cumsum()
-    return shift, rows, int(ranks[-1]) + 1
-
-
-def _fit(ascending_keys: Ints, shift: int, bins: int) -> tuple[int, Mask]:
-    """Raise the shift until the rows fit, and mark the keys that begin each row but the first."""
-    # Two neighbours lie in different rows for as long as their highest differing bit survives.
-    difference = np.zeros(len(ascending_keys), np.uint64)
-    np.bitwise_xor(ascending_keys[1:], ascending_keys[:-1], out=difference.view(np.int64)[1:])
-
-    def fits(candidate: int) -> bool:
-        return int(np.count_nonzero(difference >= 1 << candidate)) < bins
-
-    if not fits(shift):
-        shift = bisect_left(range(64), True, lo=shift + 1, key=fits)
-    return shift, difference >= 1 << shift
-
-
-def _edges(rows: Ints, size: int, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
-    low, high = np.full(size, np.inf), np.full(size, -np.inf)
-    np.minimum.at(low, rows, lows)
-    np.maximum.at(high, rows, highs)
-    return low + 0.0, high + 0.0  # adding zero turns -0.0 into 0.0
+def _with_weights(rows: Floats) -> Floats:
+    """Where there are no weights yet, the counts stand for them and for their squares."""
+    if rows.shape[1] == WEIGHTED_COLUMNS:
+        return rows
+    return np.hstack([rows, rows[:, COUNTS:], rows[:, COUNTS:]])

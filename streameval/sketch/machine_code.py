@@ -27,13 +27,15 @@ def load(function: Callable[..., Any], arguments: Sequence[Any], written: Sequen
     return dispatcher
 
 
-def callee_type(function: Callable[..., Any]) -> object:
-    return numba.typeof(_callee(function))
+def callee_type(function: Callable[..., Any], *, is_inlined: bool) -> object:
+    return numba.typeof(_callee(function, is_inlined))
 
 
 @cache  # numba holds it only weakly
-def _callee(function: Callable[..., Any]) -> object:
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+def _callee(function: Callable[..., Any], is_inlined: bool) -> object:
+    """Without its runtime, numba does not count the references to each array at each call."""
+    options = {"forceinline": True, "_nrt": False} if is_inlined else {}
+    return numba.njit(**_OPTIONS, **options, no_cpython_wrapper=True)(function)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -53,6 +55,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(types, machine_code)
         except Exception:
             self._forget()  # or the index might name the file of an earlier release
+
+    def _index_key(self, types: Any, processor: Any) -> object:
+        """The numbers that a loop imports are part of its machine code."""
+        names = self._py_func.__globals__.items()
+        numbers = [(name, repr(value)) for name, value in names if isinstance(value, int | float)]
+        return *super()._index_key(types, processor), *numbers
 
     def _forget(self) -> None:
         with suppress(OSError):

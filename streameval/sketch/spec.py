@@ -7,6 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from streameval.sketch.arrays import Floats, Ints, Mask
+from streameval.sketch.histogram import MIN_BINS, Split
 from streameval.sketch.points import Points
 
 Further = Literal["points", "grades", "amount"]
@@ -14,7 +15,8 @@ Further = Literal["points", "grades", "amount"]
 
 class SketchSpec(NamedTuple):
     """`edges` lie between the grades, and `amount` names the field of money. A model with
-    `classes` that are multi-label has `thresholds`, one for each."""
+    `classes` that are multi-label has `thresholds`, one for each. `splits` give finer rows where
+    scores crowd."""
 
     bins: int
     threshold: float
@@ -24,6 +26,8 @@ class SketchSpec(NamedTuple):
     amount: str | None = None
     classes: int = 0
     thresholds: tuple[float, ...] = ()
+    splits: tuple[Split, ...] = ()
+    segment_bins: int = MIN_BINS
 
     @property
     def of_classes(self) -> tuple["SketchSpec", ...]:
@@ -47,7 +51,9 @@ class SketchSpec(NamedTuple):
 @lru_cache(256)
 def _of_classes(spec: SketchSpec) -> tuple[SketchSpec, ...]:
     thresholds = spec.thresholds or [spec.threshold] * spec.classes
-    return tuple(SketchSpec(spec.bins, threshold, True) for threshold in thresholds)
+    return tuple(
+        spec._replace(threshold=threshold, classes=0, thresholds=()) for threshold in thresholds
+    )
 
 
 @lru_cache(1024)

@@ -3,15 +3,24 @@
 import msgspec
 import numpy as np
 
-from streameval.sketch.histogram import EXACT, Histogram
-from streameval.sketch.summary import EARLIER_SUMS, SQUARED_WEIGHTS, SUMS, Summary
+from streameval.sketch.arrays import UNLABELLED, Floats
+from streameval.sketch.binning import COUNTS, EXACT, SQUARES, UNWEIGHTED_COLUMNS
+from streameval.sketch.class_summary import ClassSummary
+from streameval.sketch.histogram import Histogram
+from streameval.sketch.spec import SketchSpec
+from streameval.sketch.summary import Summary
+from streameval.sketch.sums import LARGEST_TOTAL, SQUARED_WEIGHTS, SUMS
 from streameval.sketch.tallies import likely_squares
 
 _FLOAT = np.dtype("<f8")
-_LINES = 2, 5, 8  # two of edges, perhaps three of counts, and perhaps three of weights
+_EARLIER_SUMS = 13, 15
 
 
 class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
+    """`rows` holds so many `lines`: the lowest scores, the highest, perhaps three of counts, and
+    perhaps three of weights. Counts with no weights are usually small integers, kept in `counts`
+    with their width."""
+
     threshold: float
     exact: bool
     shift: int
@@ -19,41 +28,93 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
     sums: bytes
     rows: bytes
     further: dict[str, bytes] = {}
-    counts: tuple[int, bytes] | None = None  # of a compact one, with their width
+    counts: tuple[int, bytes] | None = None
     squares: bytes = b""  # of the weights in each row; 0.2.0 kept only their totals
 
     @classmethod
     def of(cls, summary: Summary) -> "StoredSummary":
         histogram, counts = summary.histogram, None
-        lines = [histogram.low, histogram.high]
-        if (mass := histogram.mass).dtype.kind == "u":
-            counts = mass.itemsize, mass.astype(f"<u{mass.itemsize}", copy=False).tobytes()
-        else:
-            lines.append(mass[:6])
-        rows = np.vstack(lines, dtype=_FLOAT)
-        sums = summary.sums.astype(_FLOAT).tobytes()
-        further = {key: tally.astype(_FLOAT).tobytes() for key, tally in summary.further.items()}
-        layout = summary.threshold, summary.exact, histogram.shift, len(rows)
-        squares = mass[6:].astype(_FLOAT).tobytes()
-        return cls(*layout, sums, rows.tobytes(), further, counts, squares)
+        lines = np.ascontiguousarray(histogram.rows.T, _FLOAT)
+        if not histogram.is_weighted and lines[COUNTS:].min(initial=0) >= 0:
+            width = np.min_scalar_type(int(lines[COUNTS:].max(initial=0))).itemsize
+            counts, lines = (width, lines[COUNTS:].astype(f"<u{width}").tobytes()), lines[:COUNTS]
+        return cls(
+            summary.threshold,
+            summary.exact,
+            histogram.shift,
+            len(lines[:SQUARES]),
+            summary.sums.astype(_FLOAT).tobytes(),
+            lines[:SQUARES].tobytes(),
+            {key: sums.astype(_FLOAT).tobytes() for key, sums in summary.further.items()},
+            counts,
+            lines[SQUARES:].tobytes(),
+        )
 
-    def summary(self) -> Summary:
-        """Raises ValueError if the parts do not fit. An older one is whole once merged."""
-        width, counts = self.counts or (0, b"")
-        is_whole = self.lines in _LINES and (self.lines == 2) == (width in (1, 2, 4, 8))
-        if not (is_whole and EXACT <= self.shift < 64):
-            raise ValueError("its histogram has an unknown layout")
-        rows = np.frombuffer(self.rows, _FLOAT).reshape(self.lines, -1)
-        if len(sums := np.frombuffer(self.sums, _FLOAT)) not in (*EARLIER_SUMS, SUMS):
+    def summary(self, spec: SketchSpec) -> Summary:
+        """Raises ValueError if the parts do not fit."""
+        sums = np.frombuffer(self.sums, _FLOAT)
+        if len(sums) not in (*_EARLIER_SUMS, SUMS):
             raise ValueError("its sums have an unknown layout")
-        mass = rows[2:]
-        if self.lines == 2:
-            mass = np.frombuffer(counts, f"<u{width}").reshape(3, rows.shape[1])
-        elif self.squares:
-            mass = np.vstack([mass, np.frombuffer(self.squares, _FLOAT).reshape(3, -1)])
-        elif self.lines == 8:
-            squares = map(likely_squares, mass[:3], mass[3:], sums[SQUARED_WEIGHTS])
-            mass = np.vstack([mass, *squares])
-        histogram = Histogram(rows[0], rows[1], mass, self.shift)
+        histogram = Histogram(self._rows(sums), self.shift)
         further = {key: np.frombuffer(blob, _FLOAT) for key, blob in self.further.items()}
-        return Summary(histogram, sums, self.threshold, self.exact, further)
+        summary = Summary(histogram, sums, self.threshold, self.exact, further)
+        return summary if len(sums) == SUMS else _completed(summary, spec)
+
+    def _rows(self, sums: Floats) -> Floats:
+        width, counts = self.counts or (0, b"")
+        is_whole = self.lines in (UNWEIGHTED_COLUMNS, SQUARES) and not width
+        is_compact = self.lines == COUNTS and width in (1, 2, 4, 8)
+        if not ((is_whole or is_compact) and EXACT <= self.shift < 64):
+            raise ValueError("its histogram has an unknown layout")
+        lines = [*np.frombuffer(self.rows, _FLOAT).reshape(self.lines, -1)]
+        if is_compact:
+            lines.extend(np.frombuffer(counts, f"<u{width}").reshape(3, -1))
+        elif self.squares:
+            lines.extend(np.frombuffer(self.squares, _FLOAT).reshape(3, -1))
+        elif self.lines == SQUARES:
+            totals = sums[SQUARED_WEIGHTS:][:3]
+            lines.extend([*map(likely_squares, lines[COUNTS:], lines[COUNTS + 3 :], totals)])
+        return np.stack(lines, axis=1, dtype=np.float64)
+
+
+def _completed(summary: Summary, spec: SketchSpec) -> Summary:
+    """An older summary lacks the last sums, which are then read from its cells and rows."""
+    rows, (_, fp, _, tp) = summary.histogram, summary.cells
+    unlabelled = rows.weights[UNLABELLED, spec.flags(rows.middle)].sum()
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = rows.middle @ rows.weights.sum(axis=0)
+    labelled = rows.weights[:UNLABELLED].sum(axis=0)
+    least, most = (edge.clip(0, 1) @ labelled for edge in (rows.low, rows.high))
+    due = (least + most) / 2 if most <= 1.01 * least else np.nan
+    last = [fp + tp + unlabelled, scores if abs(scores) < LARGEST_TOTAL else np.nan, due]
+    return summary._replace(sums=np.append(summary.sums, last[len(summary.sums) - SUMS :]))
+
+
+class StoredClasses(msgspec.Struct, frozen=True, array_like=True):
+    """Most cells of a large matrix are empty, and only the others are listed."""
+
+    classes: list[StoredSummary]
+    lines: int
+    cells: bytes
+    outcomes: bytes
+    loss: float
+    thresholds: tuple[float, ...]
+
+    @classmethod
+    def of(cls, summary: ClassSummary) -> "StoredClasses":
+        cells = np.flatnonzero(summary.outcomes.any(axis=0)).astype("<u4")
+        outcomes = summary.outcomes[:, cells].astype(_FLOAT).tobytes()
+        classes, lines = [*map(StoredSummary.of, summary.classes)], len(summary.outcomes)
+        return cls(classes, lines, cells.tobytes(), outcomes, summary.loss, summary.thresholds)
+
+    def summary(self, spec: SketchSpec) -> ClassSummary:
+        """Raises ValueError if the parts do not fit."""
+        if len(self.classes) != spec.classes:
+            raise ValueError("its lists differ in length")
+        cells, size = np.frombuffer(self.cells, "<u4"), len(self.classes) ** 2
+        if self.lines not in (1, 2) or cells.max(initial=0) >= (2 if self.thresholds else size):
+            raise ValueError("its matrix has an unknown layout")
+        outcomes = np.zeros((self.lines, 2 if self.thresholds else size))
+        outcomes[:, cells] = np.frombuffer(self.outcomes, _FLOAT).reshape(self.lines, len(cells))
+        classes = tuple(map(StoredSummary.summary, self.classes, spec.of_classes))
+        return ClassSummary(classes, outcomes, self.loss, self.thresholds)

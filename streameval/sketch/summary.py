@@ -1,95 +1,59 @@
-"""Everything kept about a set of events: a histogram, exact confusion counts and running sums."""
+"""Everything kept about a set of events, and a table of that for the segments of a model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from math import log
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.sketch.amounts import amount_sums
-from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels, Mask
+from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels, Mask
+from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.grades import grade_sums
-from streameval.sketch.histogram import EXACT, Histogram, settled
+from streameval.sketch.histogram import EMPTY, LEAST_WEIGHT, ONES, Histogram, Histograms, edges_of
 from streameval.sketch.spec import SketchSpec
+from streameval.sketch.sums import CELL_COUNTS, CELL_WEIGHTS, FLAGGED, LOSSES, SUMS, add_up
 
-EPSILON = float(np.finfo(np.float64).eps)  # log loss clips here, as scikit-learn does
-_FACTORS = 16
-
-# The layout of `Summary.sums`. The four cells are in the order tn, fp, fn, tp.
-CELL_COUNTS, CELL_WEIGHTS, SQUARED_WEIGHTS = slice(0, 4), slice(4, 8), slice(8, 11)
-LOSSES = [11, 12, 15]  # squared error, log loss, and the positives that the scores predict
-FLAGGED, SCORES = 13, 14  # of all predictions, labelled or not
-SUMS = 16
-EARLIER_SUMS = 13, 15
+WHOLE = 0  # the segment number of the model as a whole
+_VERSIONS = count(1)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Summary:
-    """`further` has the sums that only some settings ask for, by the `keys` of a SketchSpec. It
-    lacks those that any of its events were summed up without."""
+class Postings(NamedTuple):
+    """Events to count. A label moves as the old event with a sign of -1 and the new one with +1."""
+
+    scores: Floats
+    labels: Labels
+    weights: Floats | None = None
+    signs: Floats | None = None
+    amounts: Floats | None = None
+    classes: ClassRows | None = None
+
+    def take(self, rows: Ints | slice) -> "Postings":
+        *columns, classes = self
+        taken = (None if column is None else column[rows] for column in columns)  # type: ignore[index]
+        return Postings._make([*taken, classes and classes.take(rows)])
+
+
+class Summary(NamedTuple):
+    """A histogram, with the sums of `sums.py`.
+
+    `further` has the sums that only some settings ask for, by the `keys` of a SketchSpec. It
+    lacks those that any of its events were summed up without.
+    """
 
     histogram: Histogram
     sums: Floats
     threshold: float
     exact: bool = True  # whether the cells are the true ones for this threshold
-    further: Mapping[str, Floats] = field(default_factory=dict)
+    further: Mapping[str, Floats] = {}
 
     @classmethod
     def of(
-        cls,
-        spec: SketchSpec,
-        scores: Floats,
-        labels: Labels,
-        weights: Floats | None = None,
-        signs: Floats | None = None,
-        shift: int = EXACT,
-        amounts: Floats | None = None,
-        flagged: Mask | None = None,
+        cls, spec: SketchSpec, scores: Floats, labels: Labels, weights: Floats | None = None
     ) -> "Summary":
-        """Summarise events. A label moves as the old event with sign -1 and the new with +1.
-
-        Those that are `flagged` are by default the ones that reach the threshold.
-        """
-        histogram = Histogram.of(scores, labels, weights, signs, spec.bins, shift)
-        mass = signs if weights is None else weights if signs is None else weights * signs
-        sums = np.zeros(SUMS)
-        flagged = spec.flags(scores) if flagged is None else flagged
-        if mass is None:
-            sums[SQUARED_WEIGHTS] = totals = histogram.mass.sum(axis=1)
-            fp, tp = (
-                np.count_nonzero(flagged & (labels == label)) for label in (NEGATIVE, POSITIVE)
-            )
-            sums[CELL_COUNTS] = totals[NEGATIVE] - fp, fp, totals[POSITIVE] - tp, tp
-            sums[CELL_WEIGHTS] = sums[CELL_COUNTS]
-            sums[FLAGGED] = np.count_nonzero(flagged)
-        else:
-            cells = labels * 2 + flagged
-            sums[CELL_COUNTS] = np.bincount(cells, signs, 4)[:4]
-            sums[CELL_WEIGHTS] = np.bincount(cells, mass, 4)[:4]
-            squares = mass if weights is None else mass * weights
-            sums[SQUARED_WEIGHTS] = np.bincount(labels, squares, 3)
-            sums[FLAGGED] = mass[flagged].sum()
-        sums[SCORES] = _total(scores, mass)
-        # One score outside [0, 1] makes both losses undefined for every set that holds it.
-        if histogram.holds_probabilities:
-            sums[LOSSES] = _losses(scores, labels, mass)
-        further = _further(spec, scores, labels, weights, signs, amounts) if spec.keys else {}
-        return cls(histogram, sums, spec.threshold, further=further)
-
-    @classmethod
-    def merged(cls, spec: SketchSpec, parts: Sequence["Summary"]) -> "Summary":
-        parts = [part._completed(spec)._at_threshold(spec) for part in parts]
-        if len(parts) == 1 and parts[0].histogram.is_merged(spec.bins):
-            return parts[0]
-        histogram = Histogram.merged([part.histogram for part in parts], spec.bins)
-        sums = sum((part.sums for part in parts), np.zeros(SUMS))
-        held = [part.further for part in parts if len(part.histogram.low)] or [{}]
-        further = {
-            key: np.sum([by_key[key] for by_key in held], axis=0)
-            for key in held[0]
-            if all(key in by_key for by_key in held)
-        }
-        return cls(histogram, sums, spec.threshold, all(part.exact for part in parts), further)
+        table = SummaryTable(spec)
+        table.fold(Postings(scores, labels, weights))
+        return table[WHOLE]
 
     @property
     def events(self) -> int:
@@ -98,97 +62,170 @@ class Summary:
     @property
     def size(self) -> int:
         """About how many bytes it takes."""
-        return self.histogram.mass.nbytes + 2 * self.histogram.low.nbytes
-
-    def compact(self) -> "Summary":
-        return replace(self, histogram=self.histogram.compact())
+        return self.histogram.rows.nbytes
 
     @property
-    def cells(self) -> Floats:
-        """The weights of tn, fp, fn and tp."""
-        counts, weights = self.sums[CELL_COUNTS], self.sums[CELL_WEIGHTS]
+    def cells(self) -> list[float]:
+        """The weights of tn, fp, fn and tp, without the rounding residue of moved labels."""
+        sums = self.sums.tolist()
+        counts, weights = sums[CELL_COUNTS:CELL_WEIGHTS], sums[CELL_WEIGHTS : CELL_WEIGHTS + 4]
         if not self.exact:
             # A label that leaves a straddling row may be taken from the wrong cell of its class.
             # A cell that this empties or overdraws hands its balance to the other.
-            other = [1, 0, 3, 2]
-            total = weights + weights[other]
-            weights = np.where(counts[other] > 0, np.minimum(weights, total), total)
-            counts = np.minimum(counts, counts + counts[other])
-        return settled(counts, weights)
+            for cell, other in enumerate((1, 0, 3, 2)):
+                total = sums[CELL_WEIGHTS + cell] + sums[CELL_WEIGHTS + other]
+                other_count = sums[CELL_COUNTS + other]
+                weights[cell] = min(weights[cell], total) if other_count > 0 else total
+                counts[cell] += min(other_count, 0)
+        return [
+            max(weight, LEAST_WEIGHT) if events > 0 else 0.0
+            for events, weight in zip(counts, weights, strict=True)
+        ]
 
-    def _completed(self, spec: SketchSpec) -> "Summary":
-        """An older summary lacks the last sums, which are then read from its cells and rows."""
-        if len(self.sums) == SUMS:
-            return self
-        rows, (_, fp, _, tp) = self.histogram, self.cells
-        unlabelled = rows.weights[UNLABELLED, spec.flags(rows.middle)].sum()
-        labelled = rows.weights[:UNLABELLED].sum(axis=0)
-        least, most = (edge.clip(0, 1) @ labelled for edge in (rows.low, rows.high))
-        due = (least + most) / 2 if most <= 1.01 * least else np.nan
-        last = [fp + tp + unlabelled, _total(rows.middle, rows.weights.sum(axis=0)), due]
-        return replace(self, sums=np.append(self.sums, last[len(self.sums) - SUMS :]))
-
-    def _at_threshold(self, spec: SketchSpec) -> "Summary":
+    def at_threshold(self, spec: SketchSpec) -> "Summary":
         """The same events with their cells read from the histogram, if the threshold differs."""
         if spec.threshold == self.threshold:
             return self
         rows = self.histogram
         flagged = spec.flags(rows.middle)
         sums = self.sums.copy()
-        for part, mass in ((CELL_COUNTS, rows.counts), (CELL_WEIGHTS, rows.weights)):
-            sums[part] = np.concatenate([np.bincount(flagged, line, 2) for line in mass[:2]])
+        for first, mass in ((CELL_COUNTS, rows.counts), (CELL_WEIGHTS, rows.weights)):
+            sums[first : first + 4] = np.ravel([np.bincount(flagged, line, 2) for line in mass[:2]])
         sums[FLAGGED] = rows.weights[:, flagged].sum()
         straddles = spec.flags(rows.low) != spec.flags(rows.high)
         exact = not rows.counts[:, straddles].any()
-        return replace(self, sums=sums, threshold=spec.threshold, exact=exact)
+        return self._replace(sums=sums, threshold=spec.threshold, exact=exact)
 
 
-def _total(scores: Floats, mass: Floats | None) -> float:
-    """NaN if it is so large that merging might overflow."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = float((scores if mass is None else scores * mass).sum())
-    return total if abs(total) < 1e290 else np.nan
+class SummaryTable:
+    """The summaries of a model's segments, by their numbers. It is updated in place.
+
+    Each segment that has events has a slot in `histograms` and `sums`. Its number in `versions` is
+    new whenever it has changed, so that a reader can tell whether an earlier result still holds.
+    """
+
+    __slots__ = ("_further", "_inexact", "histograms", "slots", "spec", "sums", "versions")
+
+    def __init__(self, spec: SketchSpec) -> None:
+        self.spec, self.histograms = spec, Histograms(edges_of(spec.splits))
+        self.sums = np.zeros((0, SUMS))
+        self.slots: dict[int, int] = {}
+        self.versions: dict[int, int] = {}
+        self._inexact: set[int] = set()
+        self._further: dict[int, Mapping[str, Floats]] = {}
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.slots)
+
+    def __contains__(self, segment: int) -> bool:
+        return segment in self.slots
+
+    def __getitem__(self, segment: int) -> Summary:
+        """A view, which holds only until the table is next changed."""
+        if (slot := self.slots.get(segment)) is None:
+            return Summary(EMPTY, np.zeros(SUMS), self.spec.threshold)
+        return Summary(
+            self.histograms[slot],
+            self.sums[slot],
+            self.spec.threshold,
+            segment not in self._inexact,
+            self._further.get(segment, {}),
+        )
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        return self.histograms.rows.nbytes
+
+    def fold(
+        self, events: Postings, sizes: Mapping[int, int] | None = None, flagged: Mask | None = None
+    ) -> None:
+        """Count events, which lie by segment in runs of these `sizes`, or are all of the whole.
+
+        Those that are `flagged` are by default the ones that reach the threshold.
+        """
+        scores, labels, weights, signs, *_ = events
+        if not len(scores):
+            return
+        sizes, spec = sizes or {WHOLE: len(scores)}, self.spec
+        bounds = np.array([0, *sizes.values()]).cumsum()
+        if spec.keys or self._further:
+            for segment, (start, stop) in zip(sizes, pairwise(bounds.tolist()), strict=True):
+                self._add_further(segment, _further(spec, events.take(slice(start, stop))))
+        slots, signs = self._changing([*sizes]), ONES if signs is None else signs
+        self.histograms.fold(slots, bounds, scores, labels, weights, signs)
+        flagged = spec.flags(scores) if flagged is None else flagged
+        weights = ONES if weights is None else weights
+        add_up(self.sums, slots, bounds, scores, labels, flagged, weights, signs)
+
+    def add(self, other: "SummaryTable") -> None:
+        """Merge in another table. One that was made under another spec is first brought to this."""
+        if other.spec != self.spec:
+            return self.add_summaries({segment: other[segment] for segment in other})
+        return self._add([*other], other.histograms, other.sums, other._inexact, other._further)
+
+    def add_summaries(self, summaries: Mapping[int, Summary]) -> None:
+        held = {
+            segment: summary.at_threshold(self.spec)
+            for segment, summary in summaries.items()
+            if len(summary.histogram.rows)
+        }
+        self._add(
+            [*held],
+            Histograms.of([summary.histogram for summary in held.values()]),
+            np.array([summary.sums for summary in held.values()]).reshape(-1, SUMS),
+            {segment for segment, summary in held.items() if not summary.exact},
+            {segment: summary.further for segment, summary in held.items() if summary.further},
+        )
+
+    def _add(
+        self,
+        segments: Sequence[int],
+        histograms: Histograms,
+        sums: Floats,
+        inexact: set[int],
+        further: Mapping[int, Mapping[str, Floats]],
+    ) -> None:
+        if further or self._further:
+            for segment in segments:
+                self._add_further(segment, further.get(segment, {}))
+        slots = self._changing(segments)
+        self.histograms.add(slots, histograms)
+        self.sums[slots] += sums
+        self._inexact |= inexact
+
+    def _add_further(self, segment: int, further: Mapping[str, Floats]) -> None:
+        if segment in self.slots:
+            held = self._further.get(segment, {})
+            further = {key: held[key] + sums for key, sums in further.items() if key in held}
+        self._further[segment] = further
+
+    def _changing(self, segments: Sequence[int]) -> Ints:
+        """The slots of these segments, which get a new version."""
+        if new := [segment for segment in segments if segment not in self.slots]:
+            self.slots.update(zip(new, count(len(self.slots))))
+            spec = self.spec
+            self.histograms.extend([spec.segment_bins if segment else spec.bins for segment in new])
+            self.sums = np.concatenate([self.sums, np.zeros((len(new), SUMS))])
+        self.versions.update(dict.fromkeys(segments, next(_VERSIONS)))
+        return np.array([self.slots[segment] for segment in segments], np.int64)
 
 
-def _losses(chances: Floats, labels: Labels, mass: Floats | None) -> tuple[float, float, float]:
-    """The LOSSES of the labelled events."""
-    labelled = labels != UNLABELLED
-    if not labelled.all():
-        chances, labels = chances[labelled], labels[labelled]
-        mass = None if mass is None else mass[labelled]
-    errors = labels.astype(np.float64)
-    given = errors - 1
-    given += chances  # in magnitude, the probability given to what happened
-    np.abs(given, out=given).clip(EPSILON, 1 - EPSILON, out=given)
-    errors -= chances
-    errors *= errors
-    if mass is not None:
-        return _total(errors, mass), -_total(np.log(given), mass), _total(chances, mass)
-    # A product of so few cannot underflow, and takes one logarithm for all of them.
-    rest = len(given) % _FACTORS
-    logs = np.log(given[rest:].reshape(_FACTORS, -1).prod(axis=0)).sum() + log(given[:rest].prod())
-    return float(errors.sum()), -float(logs), float(chances.sum())
-
-
-def _further(
-    spec: SketchSpec,
-    scores: Floats,
-    labels: Labels,
-    weights: Floats | None,
-    signs: Floats | None,
-    amounts: Floats | None,
-) -> dict[str, Floats]:
+def _further(spec: SketchSpec, events: Postings) -> dict[str, Floats]:
+    scores, labels, size = events.scores, events.labels, len(events.scores)
     further, keys = {}, spec.keys
-    weights, signs = (
-        np.ones(len(scores)) if column is None else column for column in (weights, signs)
-    )
+    weights = ONES[:size] if events.weights is None else events.weights
+    signs = ONES[:size] if events.signs is None else events.signs
     chances = spec.points.probabilities(scores) if spec.points else scores.clip(0, 1)
+    flagged = spec.flags(scores)
     if spec.points:
-        further[keys["points"]] = np.array(_losses(chances, labels, weights * signs))
+        sums, bounds = np.zeros((1, SUMS)), np.array([0, size])
+        add_up(sums, bounds[:1], bounds, chances, labels, flagged, weights, signs)
+        further[keys["points"]] = sums[0, LOSSES]
     if spec.edges:
-        grades, size = spec.grades(scores), len(spec.edges) + 1
-        further[keys["grades"]] = grade_sums(grades, size, labels, chances, weights, signs)
-    if spec.amount and amounts is not None:
-        columns = amounts, spec.flags(scores), weights, signs
+        grades = spec.grades(scores), len(spec.edges) + 1
+        further[keys["grades"]] = grade_sums(*grades, labels, chances, weights, signs)
+    if spec.amount and events.amounts is not None:
+        columns = events.amounts, flagged, weights, signs
         further[keys["amount"]] = amount_sums(*(column[labels == POSITIVE] for column in columns))
     return further

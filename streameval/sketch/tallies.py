@@ -123,27 +123,17 @@ class Tally(NamedTuple):
 
 @dataclass(eq=False)
 class Line:
-    """Events row by row, and their `whole` tally. If none has a weight, the arrays are one."""
+    """Weighted events row by row, and their `whole` tally."""
 
     counts: Floats
     weights: Floats
     squares: Floats
     whole: Tally
 
-    @property
-    def is_weighted(self) -> bool:
-        return self.weights is not self.counts
-
-    @cached_property
-    def heavy(self) -> Floats:
-        """As that of a Tally, for each row."""
-        heavy: Floats = 2 * self._units - self.weights / np.maximum(self.counts, 1)
-        return heavy
-
     def first(self, weight: float) -> Tally:
         """The events of the first rows that make up this weight."""
-        if not (self.is_weighted and weight):
-            return Tally(weight, weight, weight)
+        if not weight:
+            return Tally(0, 0, 0)
         row = min(int(self._reached.searchsorted(weight)), len(self.weights) - 1)
         if not (held := float(self.weights[row])):  # rounding has led past the last event
             return self.whole
@@ -157,8 +147,6 @@ class Line:
     def flagged(self, events: float, weight: float) -> Tally:
         """So many events of this weight. Where the highest of several scores decides, the first
         rows hold only most of them, so their squares are kept within what the counts allow."""
-        if not self.is_weighted:
-            return self.first(weight)
         rest = self.whole.without(Tally(events, weight, 0))
         most = self.whole.squares - rest.weight**2 / max(rest.events, 1)
         least = weight**2 / max(events, 1)
@@ -181,7 +169,7 @@ class Line:
 
 
 @dataclass(eq=False)
-class Labelled:
+class Weighted:
     """The positives and the negatives in the same rows, from the strictest cut-off."""
 
     positives: Line
@@ -191,7 +179,7 @@ class Labelled:
     def ratio(self) -> float:
         """What a negative weighs beside a positive of about the same score."""
         p, n = self.positives, self.negatives
-        if not (p.is_weighted and p.whole.events and n.whole.events):
+        if not (p.whole.events and n.whole.events):
             return 1.0
         rows, others = (p.counts > 0).nonzero()[0], (n.counts > 0).nonzero()[0]
         rows = rows[:: len(rows) // _PAIRS + 1]
@@ -207,8 +195,6 @@ class Labelled:
         """What a positive would weigh that strayed among the last negatives, and a negative among
         the first positives. There may be none in the sample."""
         p, n = self.positives, self.negatives
-        if not p.is_weighted:
-            return 1, 1
         last, first = n.whole.without(n.top(0.9)), p.top(0.1)
         positive = _stray(p.whole, n.whole, last, 1 / self.ratio)
         return positive, _stray(n.whole, p.whole, first, self.ratio)
@@ -218,8 +204,6 @@ class Labelled:
         the other class's heaviest on its side of the cut-off, however light its events look."""
         positives, negatives = self.positives.whole, self.negatives.whole
         fn, tn = positives.without(tp), negatives.without(fp)
-        if not self.positives.is_weighted:
-            return Table(*(Cell(part.weight, 1) for part in (tp, fn, fp, tn)))
         heavy_tp, heavy_fn = self.positives.heaviest(tp)
         heavy_fp, heavy_tn = self.negatives.heaviest(fp)
         return Table(
@@ -231,6 +215,26 @@ class Labelled:
 
     def cut(self, tpr: float, fpr: float) -> Table:
         return self.table(self.positives.top(tpr), self.negatives.top(fpr))
+
+
+class Unweighted(NamedTuple):
+    """So many positives and negatives, each of which weighs 1."""
+
+    positives: float
+    negatives: float
+
+    @property
+    def strays(self) -> tuple[float, float]:
+        return 1, 1
+
+    def cut(self, tpr: float, fpr: float) -> Table:
+        tp, fp = tpr * self.positives, fpr * self.negatives
+        return Table(
+            Cell(tp, 1), Cell(self.positives - tp, 1), Cell(fp, 1), Cell(self.negatives - fp, 1)
+        )
+
+
+Labelled = Weighted | Unweighted
 
 
 def _stray(strayed: Tally, others: Tally, far_tenth: Tally, factor: float) -> float:

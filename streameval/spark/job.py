@@ -74,7 +74,7 @@ class Job:
             return part
         for name, partial in other.partials.items():
             if (held_panes := part.partials.setdefault(name, partial)) is not partial:
-                held_panes.add(partial, self.config.model(name))
+                held_panes.add(partial)
             if self.periods:
                 require_few_periods(len(held_panes.panes) - 1)
         return part

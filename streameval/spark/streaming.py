@@ -26,7 +26,7 @@ from streameval.spark.tree import run
 from streameval.storage import state_file
 from streameval.storage.record import Record
 from streameval.storage.store import Store
-from streameval.windows.cache import QueryOptions
+from streameval.windows.results import QueryOptions
 
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,8 @@ class _Model:
     def __init__(self, arm: Arm) -> None:
         self.name, self.ranked, self.looks_reversed = arm.name, arm.ranked, arm.looks_reversed
         summary = Summary.of(Scoring().spec(UNBINNED), arm.ranked.scores, arm.labels, arm.weights)
-        self.ranking = MetricInputs(summary, Scoring()).ranking
+        inputs = MetricInputs(summary, Scoring())
+        self.ranking, self.statistics = inputs.ranking, inputs.statistics
 
 
 def compare(arms: Sequence[Arm]) -> Comparison:
@@ -47,7 +48,7 @@ def compare(arms: Sequence[Arm]) -> Comparison:
         return Comparison(pairs, best, pairs[0].verdict)
     if any(model.looks_reversed for model in models):
         return Comparison(pairs, None, f"No model is named the best. {_reversed(models)}")
-    leader = max(models, key=lambda model: model.ranking.roc_auc).name
+    leader = max(models, key=lambda model: model.statistics.roc_auc).name
     rivals = [
         pair.second if pair.first == leader else pair.first
         for pair in pairs
@@ -125,8 +126,8 @@ def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: fl
     roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.ranking, b.ranking))
     gaps = {
         "AUC": difference,
-        "average precision": a.ranking.average_precision - b.ranking.average_precision,
-        "break-even": a.ranking.break_even - b.ranking.break_even,
+        "average precision": a.statistics.average_precision - b.statistics.average_precision,
+        "break-even": a.statistics.break_even - b.statistics.break_even,
     }
     real, cross = adjusted < _LEVEL, not roc and _cross_clearly(a, b)
     agreed = _ahead(a, b, np.array(list(gaps.values())))

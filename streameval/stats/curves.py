@@ -39,7 +39,7 @@ def _listed(inputs: MetricInputs) -> Ints:
     if not inputs.unbinned or len(ranking.tp) <= _POINTS:
         return np.arange(len(ranking.tp))
     steps = np.linspace(0, len(ranking.tp) - 1, _POINTS).astype(np.int64)
-    return np.union1d(steps, [(ranking.p and ranking.n and ranking.ks_row) or 0]).astype(np.int64)
+    return np.union1d(steps, [inputs.ks_row or 0]).astype(np.int64)
 
 
 def _gains(ranking: Ranking, ends: Ints) -> list[Band]:

@@ -10,7 +10,8 @@ from streameval.results import Cutoff
 from streameval.stats.arguments import Limits
 from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
-from streameval.stats.ranking import ROUNDING, first_best
+from streameval.stats.ranking import first_best
+from streameval.stats.statistics import ROUNDING
 
 _SHARE = Limits(5e-324, 1, "a share above 0 and up to 1, such as 0.9")
 _COST = Limits(1e-50, 1e50, "a number above 0")
@@ -39,7 +40,7 @@ def choose_cutoffs(inputs: MetricInputs, goals: Goals) -> dict[str, Cutoff | Non
     ranking, both = inputs.ranking, inputs.positives and inputs.negatives
     if both:
         beta2 = inputs.scoring.beta**2
-        rows["ks"] = ranking.ks_row
+        rows["ks"] = inputs.ks_row
         rows["f_beta"] = first_best(
             (1 + beta2) * ranking.tp / (beta2 * ranking.p + ranking.tp + ranking.fp)
         )

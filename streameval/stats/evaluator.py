@@ -1,7 +1,6 @@
 """The statistics on their own, for one stream of labelled scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import isfinite, nan
 from struct import Struct
 from typing import Any, Self
@@ -15,7 +14,7 @@ from streameval.results import Cutoff, Result
 from streameval.sketch.amounts import missing_sums
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Labels, Mask
 from streameval.sketch.stored import StoredSummary
-from streameval.sketch.summary import Summary
+from streameval.sketch.summary import WHOLE, Postings, Summary, SummaryTable
 from streameval.stats.arguments import (
     AMOUNT,
     BETA,
@@ -38,7 +37,7 @@ from streameval.stats.scoring import Scoring
 from streameval.stats.serialised import Format
 
 _BUFFER = 32768
-_BLOCK = 1 << 16  # a block of events that stays in the processor's cache
+_BLOCK = 1 << 18  # events that are folded at once, which bounds the memory beside them
 _UNIT = 1.0  # the default weight, which needs no check
 _FORMAT = Format(b"streameval", "evaluator")
 
@@ -95,7 +94,7 @@ class Evaluator:
             raise StreamevalError(problem)
         self._spec = self._scoring.spec(bin_count(bins))
         self._scores = SCORE._replace(spec=self._spec)
-        self._summary = Summary.merged(self._spec, [])
+        self._table = SummaryTable(self._spec)
         self._weighted: list[tuple[float, bool, float, float]] = []
         # One look-up both checks a label in its usual spellings and finds its class's scores.
         self._buffers: dict[object, list[Any]] = {NEGATIVE: [], POSITIVE: []}
@@ -161,7 +160,7 @@ class Evaluator:
                 )
         if other._scoring.amount:
             self._count_amounts()
-        self._summary = Summary.merged(self._spec, [self._flush(), self._priced(other._flush())])
+        self._table.add_summaries({WHOLE: self._priced(other._flush())})
         return self
 
     def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
@@ -208,19 +207,18 @@ class Evaluator:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         with _FORMAT.decoding(data, _Stored) as stored:
-            summary = stored.summary.summary()
-        evaluator = cls(
-            stored.threshold,
-            higher_is_positive=stored.higher_is_positive,
-            bins=stored.bins,
-            beta=stored.beta,
-            points=stored.points,
-            grades=stored.grades,
-            max_fpr=stored.max_fpr,
-        )
-        if stored.has_amounts:
-            evaluator._count_amounts()
-        evaluator._summary = Summary.merged(evaluator._spec, [summary])
+            evaluator = cls(
+                stored.threshold,
+                higher_is_positive=stored.higher_is_positive,
+                bins=stored.bins,
+                beta=stored.beta,
+                points=stored.points,
+                grades=stored.grades,
+                max_fpr=stored.max_fpr,
+            )
+            if stored.has_amounts:
+                evaluator._count_amounts()
+            evaluator._table.add_summaries({WHOLE: stored.summary.summary(evaluator._spec)})
         return evaluator
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
@@ -230,25 +228,24 @@ class Evaluator:
         if not self._scoring.amount:
             self._scoring = msgspec.structs.replace(self._scoring, amount="amount")
             self._spec = self._scoring.spec(self._spec.bins)
-            self._summary = self._priced(self._summary)
+            held, self._table = self._table[WHOLE], SummaryTable(self._spec)
+            self._table.add_summaries({WHOLE: self._priced(held)})
 
     def _priced(self, summary: Summary) -> Summary:
         """Once any event has had an amount, those of all the others are missing."""
         if not (key := self._spec.keys.get("amount")):
             return summary
         missing = missing_sums(float(summary.histogram.counts[POSITIVE].sum()))
-        return replace(summary, further={key: missing, **summary.further})
+        return summary._replace(further={key: missing, **summary.further})
 
     def _add(
         self, scores: Floats, codes: Labels, weights: Floats | None, amounts: Floats | None = None
     ) -> None:
         if amounts is None and self._spec.amount:
             amounts = np.full(len(scores), nan)
+        events = Postings(scores, codes, weights, amounts=amounts)
         for start in range(0, len(scores), _BLOCK):
-            rows, shift = slice(start, start + _BLOCK), self._summary.histogram.shift
-            columns = scores[rows], codes[rows], _at(weights, rows)
-            block = Summary.of(self._spec, *columns, shift=shift, amounts=_at(amounts, rows))
-            self._summary = Summary.merged(self._spec, [self._summary, block])
+            self._table.fold(events.take(slice(start, start + _BLOCK)))
 
     def _flush(self) -> Summary:
         classes = self._buffers[NEGATIVE], self._buffers[POSITIVE]
@@ -266,7 +263,7 @@ class Evaluator:
                 scores, codes.astype(np.int8), None if (weights == 1).all() else weights, amounts
             )
             self._weighted.clear()
-        return self._summary
+        return self._table[WHOLE]
 
 
 def _at(column: Floats | None, rows: Mask | slice) -> Floats | None:

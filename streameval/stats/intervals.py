@@ -1,14 +1,16 @@
 """95% sampling intervals. Each weight counts where its event lies, so weights may depend on the
 label, the score or the flag."""
 
-from math import exp, hypot, sqrt
+from math import exp, hypot, isfinite, sqrt
+from operator import add
 from typing import NamedTuple
 
 from streameval.results import Range
 from streameval.sketch.arrays import Floats
 from streameval.sketch.histogram import Histogram
-from streameval.sketch.tallies import Cell, Labelled, Line
+from streameval.sketch.tallies import Cell, Labelled, Tally, Weighted
 from streameval.stats.ranking import Ranking
+from streameval.stats.statistics import Statistics, calibration_spread
 
 Z = 1.959963984540054
 _BELOW_KS, _ABOVE_KS = 3, 1.645  # standard errors
@@ -23,23 +25,10 @@ class Spread(NamedTuple):
     skew: float = 0.0
 
     @classmethod
-    def of(cls, deviations: Floats, line: Line) -> "Spread":
-        """Of a weighted mean, from each row's deviation from it. The size must be over 1."""
-        whole = line.whole
-        pulls = deviations / whole.weight
-        variances = line.squares * pulls * pulls
-        variance = float(variances.sum())
-        if line.is_weighted:
-            # A heavy event adds to the mean's denominator too, which takes some of the skew back.
-            skew = float(variances @ (pulls * line.heavy))
-            skew -= 4 * variance * float(line.squares @ pulls) / whole.weight
-        else:
-            skew = float(variances @ pulls)
-        correction = whole.size / (whole.size - 1)
+    def of_sample(cls, variance: float, skew: float, size: float) -> "Spread":
+        """With Bessel's correction. The size must be over 1."""
+        correction = size / (size - 1)
         return cls(variance * correction, skew * correction)
-
-    def plus(self, other: "Spread") -> "Spread":
-        return Spread(self.variance + other.variance, self.skew + other.skew)
 
     def margin(self, unseen: float) -> float:
         """How far an interval reaches upward, where one more event could add `unseen`.
@@ -62,40 +51,43 @@ class Spread(NamedTuple):
         return Spread(self.variance, -self.skew).margin(down), self.margin(up)
 
 
-def roc_auc_margins(ranking: Ranking, labelled: Labelled) -> Range | None:
+def roc_auc_margins(
+    statistics: Statistics, positives: Tally, negatives: Tally, labelled: Labelled
+) -> Range | None:
     """Below and above the AUC, from DeLong's (1988) placements. It needs two events of each class.
 
     The unseen event goes half of the way to being ranked wholly wrong, or wholly right. If a
     well-ranked event may be heavier than most, its extra weight goes the whole way.
     """
-    positives, negatives = labelled.positives, labelled.negatives
-    size = min(positives.whole.size, negatives.whole.size)
-    if size <= 1 + 1e-9:
+    s, p_size, n_size = statistics, positives.size, negatives.size
+    if (size := min(p_size, n_size)) <= 1 + 1e-9:
         return None
-    r, auc = ranking, ranking.roc_auc
-    of_positives = 1 - auc - (r.fp - r.negatives / 2) / r.n
-    of_negatives = r.positives_above / r.p - auc
-    spread = Spread.of(of_positives, positives).plus(Spread.of(of_negatives, negatives))
-    # A margin has room for about three strays, whose extra weight would add to their class too.
-    classes = zip(labelled.strays, (r.p, r.n), (positives.whole, negatives.whole), strict=True)
-    stray = max(weight / (total + 3 * (weight - tally.unit)) for weight, total, tally in classes)
-    extra = 0.0
-    if positives.is_weighted:
+    of_positives = Spread.of_sample(s.positives_variance, s.positives_skew, p_size)
+    of_negatives = Spread.of_sample(s.negatives_variance, s.negatives_skew, n_size)
+    spread = Spread(*map(add, of_positives, of_negatives))
+    stray, extra = 1 / size, 0.0
+    if isinstance(labelled, Weighted):
+        # A margin has room for about three strays, whose extra weight would add to their class too.
+        classes = zip(labelled.strays, (positives, negatives), strict=True)
+        stray = max(
+            weight / (tally.weight + 3 * (weight - tally.unit)) for weight, tally in classes
+        )
         tp, _, _, tn = labelled.cut(0.5, 0.5)
-        extra = max(tp.unseen / r.p - 1 / size, tn.unseen / r.n - 1 / size, 0)
+        extra = max(tp.unseen / s.p - 1 / size, tn.unseen / s.n - 1 / size, 0)
+    auc = s.roc_auc
     return spread.margins(auc / 2 * stray, (1 - auc) / 2 / size + (1 - auc) * extra)
 
 
-def mean_interval(rows: Histogram, mean: float, line: Line) -> Range | None:
+def mean_interval(statistics: Statistics, size: float) -> Range | None:
     """The unseen event lies half of the way to the lowest score, or to the highest."""
-    least, most, size = float(rows.low[0]), float(rows.high[-1]), line.whole.size
+    least, mean, most = statistics.lowest, statistics.mean_score, statistics.highest
     if size <= 1 + 1e-9 or max(-least, most) > 1e100:
         return None
     if not (width := most - least):
         return mean, mean
-    deviations = ((rows.low + rows.high) / 2 - mean) / width  # so that no cube overflows
     down, up = (mean - least) / width / 2 / size, (most - mean) / width / 2 / size
-    below, above = Spread.of(deviations, line).margins(down, up)
+    spread = Spread.of_sample(statistics.score_variance, statistics.score_skew, size)
+    below, above = spread.margins(down, up)
     return max(mean - below * width, least), min(mean + above * width, most)
 
 
@@ -120,28 +112,23 @@ def share_interval(share: float, hits: Cell, misses: Cell) -> Range:
 def _weighted_wilson(hits: Cell, misses: Cell) -> Range:
     """Wilson's interval for the effective numbers of hits and misses, turned back into weight."""
     found, missed = hits.weight / hits.unit, misses.weight / misses.unit
-    low, high = (
-        end * hits.unit / (end * hits.unit + (1 - end) * misses.unit)
-        for end in wilson(found / (found + missed), found + missed)
-    )
-    return low, high
+    low, high = wilson(found / (found + missed), found + missed)
+    ratio = misses.unit / hits.unit
+    return low / (low + (1 - low) * ratio), high / (high + (1 - high) * ratio)
 
 
-def ks_error(ranking: Ranking, labelled: Labelled) -> float:
+def ks_error(statistics: Statistics, labelled: Labelled) -> float:
     """A KS of 0 has no cut-off; its error is then the largest possible, that of the median."""
-    row = ranking.ks_row
-    tpr = 0.5 if row is None else float(ranking.tp[row]) / ranking.p
-    fpr = 0.5 if row is None else float(ranking.fp[row]) / ranking.n
-    tp, fn, fp, tn = labelled.cut(tpr, fpr)
+    tp, fn, fp, tn = labelled.cut(statistics.ks_tpr, statistics.ks_fpr)
     return sqrt(_share_variance(tp, fn) + _share_variance(fp, tn))
 
 
 def _share_variance(hits: Cell, misses: Cell) -> float:
     """The variance of the share of hits, with one more event in each cell, so that an empty one
     is not taken for certain."""
-    added = sum(cell.raised.unit - cell.unit for cell in (hits, misses))
+    units = hits.unit + misses.unit
     hits, misses = hits.raised, misses.raised
-    weight = hits.weight + misses.weight + added
+    weight = hits.weight + misses.weight + (hits.unit + misses.unit - units)
     share = (hits.weight + hits.unit) / (weight + hits.unit + misses.unit)
     return share * (1 - share) * ((1 - share) * hits.unit + share * misses.unit) / weight
 
@@ -172,26 +159,16 @@ def budget_interval(ranking: Ranking, max_fpr: float, labelled: Labelled) -> Ran
 
 
 def ratio_interval(
-    ranking: Ranking, chances: Floats, ratio: float, labelled: Labelled
+    rows: Histogram, chances: Floats, ratio: float, positives: Tally, labelled: Labelled
 ) -> Range | None:
     """Of predicted over observed positives, by the delta method on its logarithm."""
-    r = ranking
-    if not (due := float((r.positives + r.negatives) @ chances)):
+    variance, skew, largest_share = calibration_spread(rows.rows, chances, positives.weight)
+    if not isfinite(largest_share):  # none are predicted
         return None
-    shares = chances / due
-    variance = skew = in_due = 0.0
-    for line, pulls in ((labelled.negatives, shares), (labelled.positives, shares - 1 / r.p)):
-        variances = line.squares * pulls * pulls
-        variance += float(variances.sum())
-        skew += float(variances @ (pulls * line.heavy if line.is_weighted else pulls))
-        in_due += float((line.squares * pulls) @ shares)
-    # An event adds to the two sums that the pulls are shares of, and that changes the skew.
-    skew += 2 * (in_due - variance) ** 2 - 2 * in_due**2
     positive, negative = labelled.strays
     # Half of a usual positive is allowed for, and all that a stray one weighs beyond that.
-    down = (positive - labelled.positives.whole.unit / 2) / r.p
-    up = negative * float(shares.max()) / 2
-    below, above = Spread(variance, skew).margins(down, up)
+    down = (positive - positives.unit / 2) / positives.weight
+    below, above = Spread(variance, skew).margins(down, negative * largest_share / 2)
     return ratio / exp(min(below, 100)), ratio * exp(min(above, 100))
 
 

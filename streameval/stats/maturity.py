@@ -13,7 +13,6 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from streameval.results import Hint, Range, Result, UnlabelledScores
-from streameval.sketch.arrays import UNLABELLED
 from streameval.stats.baseline import Baseline
 from streameval.stats.intervals import wilson
 from streameval.stats.metric_inputs import MetricInputs
@@ -69,14 +68,8 @@ def unlabelled_scores(inputs: MetricInputs) -> UnlabelledScores | None:
     """How the unlabelled predictions rank among the labelled, if there are both."""
     if not (inputs.unlabelled and inputs.positives + inputs.negatives):
         return None
-    safest_first = slice(None, None, 1 if inputs.scoring.higher_is_positive else -1)
-    weights, counts = inputs.rows.weights[:, safest_first], inputs.rows.counts[:, safest_first]
-    labelled = weights[:UNLABELLED].sum(axis=0)
-    end = int(labelled.nonzero()[0][-1]) + 1
-    labelled, unlabelled = labelled[:end], weights[UNLABELLED, :end]
-    outranked = (labelled.cumsum() - labelled / 2) / labelled.sum()
-    auc = float((unlabelled / unlabelled.sum()) @ outranked) if unlabelled.any() else 0.5
-    return UnlabelledScores(int(counts[UNLABELLED, end:].sum()), auc)
+    statistics = inputs.statistics
+    return UnlabelledScores(int(statistics.unlabelled_beyond), statistics.unlabelled_auc)
 
 
 def immaturity(result: Result, baseline: Baseline | None, min_per_class: int) -> Hint | None:

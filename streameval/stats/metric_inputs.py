@@ -1,7 +1,7 @@
 """A Summary read under a model's settings: what the metrics are computed from."""
 
 from enum import StrEnum
-from functools import cached_property, reduce
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -9,12 +9,15 @@ from streameval.results import Confusion, DriftBin, Range
 from streameval.sketch.amounts import Money
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints
 from streameval.sketch.grades import Graded
-from streameval.sketch.summary import CELL_COUNTS, FLAGGED, LOSSES, Summary
-from streameval.sketch.tallies import Cell, Labelled, Line, Table, Tally
+from streameval.sketch.histogram import Histogram
+from streameval.sketch.summary import Summary
+from streameval.sketch.sums import CELL_COUNTS, FLAGGED, LOSSES, SCORES
+from streameval.sketch.tallies import Cell, Labelled, Line, Table, Tally, Unweighted, Weighted
 from streameval.stats.baseline import Baseline, drift, expected_classes
 from streameval.stats.intervals import Z, ks_error, roc_auc_margins
 from streameval.stats.ranking import Budget, Ranking
 from streameval.stats.scoring import Scoring
+from streameval.stats.statistics import Statistics
 
 
 class Need(StrEnum):
@@ -35,51 +38,65 @@ class Need(StrEnum):
     PREDICTED_RATES = "a grade has no probability: assign it one, or set points"
 
 
+@cache
+def _unmet(*are_met: bool) -> tuple[Need, ...]:
+    return tuple(need for need, is_met in zip(Need, are_met, strict=True) if not is_met)
+
+
 class MetricInputs:
     def __init__(
         self,
         summary: Summary,
         scoring: Scoring,
         baseline: Baseline | None = None,
+        statistics: Statistics | None = None,
         *,
         unbinned: bool = False,
         only_labelled: bool = False,
     ) -> None:
+        """The `statistics` are worked out here, unless they came with those of a whole table."""
         self.unbinned = unbinned
         self.summary = summary
         self.scoring = scoring
         self.developed = baseline  # for the metrics that need labels, which any window can give
         self.baseline = baseline = None if only_labelled else baseline
-        self.rows = summary.histogram
-        counts: list[int] = self.rows.counts.sum(axis=1).astype(int).tolist()
-        self.negatives, self.positives, self.unlabelled = counts
-        cells: list[float] = summary.cells.tolist()
-        self.tn, self.fp, self.fn, self.tp = cells
+        self.rows = rows = summary.histogram
+        self.statistics = s = statistics or Statistics.of(
+            rows, scoring.higher_is_positive, summary.sums[SCORES]
+        )
+        self.negatives, self.positives = int(s.negatives), int(s.positives)
+        self.unlabelled = int(s.unlabelled)
+        self.tn, self.fp, self.fn, self.tp = cells = summary.cells
         self.total = sum(cells)
-        in_unit_range = self.rows.holds_probabilities
+        self.tallies = (  # by label
+            Tally(s.negatives, s.n, s.n_squares),
+            Tally(s.positives, s.p, s.p_squares),
+            Tally(s.unlabelled, s.u, s.u_squares),
+        )
+        self.labelled: Labelled = self._weighted() if rows.is_weighted else Unweighted(s.p, s.n)
+        in_unit_range = not (s.lowest < 0 or s.highest > 1)
         self.are_probabilities = bool(
             scoring.points or (scoring.higher_is_positive and in_unit_range)
         )
-        further = {name: summary.further.get(key) for name, key in scoring.spec(0).keys.items()}
-        self._losses = further.get("points", summary.sums[LOSSES])
+        further = {name: summary.further.get(key) for name, key in scoring.further_keys.items()}
+        self._points_losses = further.get("points")
         self.graded = self._graded(further["grades"]) if "grades" in further else None
         self.money = None if (sums := further.get("amount")) is None else Money.of(sums)
-        met = {
-            Need.REFERENCE: baseline is not None,
-            Need.ALL_PREDICTIONS: not only_labelled,
-            Need.CALIBRATION: baseline is not None and baseline.knots,
-            Need.PREDICTIONS: len(self.rows.low),
-            Need.LABELS: self.positives or self.negatives,
-            Need.POSITIVES: self.positives,
-            Need.NEGATIVES: self.negatives,
-            Need.THRESHOLD: scoring.threshold is not None or in_unit_range,
-            Need.PROBABILITIES: self.are_probabilities,
-            Need.POINTS: self._losses is not None,
-            Need.GRADES: self.graded,
-            Need.AMOUNTS: self.money,
-            Need.PREDICTED_RATES: self.graded and self.graded.tested,
-        }
-        self.unmet = [need for need, is_met in met.items() if not is_met]
+        self.unmet = _unmet(  # in the order of Need
+            baseline is not None,
+            not only_labelled,
+            bool(baseline and baseline.knots),
+            len(rows.rows) > 0,
+            bool(self.positives or self.negatives),
+            self.positives != 0,
+            self.negatives != 0,
+            scoring.threshold is not None or in_unit_range,
+            self.are_probabilities,
+            not scoring.points or self._points_losses is not None,
+            self.graded is not None,
+            self.money is not None,
+            bool(self.graded and self.graded.tested),
+        )
 
     @property
     def confusion(self) -> Confusion | None:
@@ -88,92 +105,77 @@ class MetricInputs:
         tn, fp, fn, tp = map(whole_if_so, (self.tn, self.fp, self.fn, self.tp))
         return Confusion(self.summary.threshold, tp, fp, fn, tn, self.summary.exact)
 
-    @property
+    @cached_property
     def losses(self) -> list[float]:
         """The squared error, the log loss and the predicted rate, as means."""
-        assert self._losses is not None
-        return [max(loss / self.total, 0.0) for loss in self._losses.tolist()]
+        sums = self.summary.sums[LOSSES] if self._points_losses is None else self._points_losses
+        return [max(loss / self.total, 0.0) for loss in sums.tolist()]
 
     def probabilities(self, scores: Floats) -> Floats:
         return self.scoring.points.probabilities(scores) if self.scoring.points else scores
 
     @cached_property
     def ranking(self) -> Ranking:
-        weights = self._weights
-        return Ranking(
-            self.rows, weights[NEGATIVE], weights[POSITIVE], self.scoring.higher_is_positive
-        )
+        return Ranking(self.rows, self.scoring.higher_is_positive)
+
+    @property
+    def ks_row(self) -> int | None:
+        """The place in the ranking at which KS is reached, unless that is 0."""
+        is_reached = self.ranking.threshold == self.statistics.ks_threshold
+        return int(is_reached.argmax()) if is_reached.any() else None
 
     @cached_property
-    def expected(self) -> Ranking:
-        """The ranking that the reference's calibration predicts; labels play no part."""
-        assert self.baseline
-        classes = expected_classes(self.rows, self.baseline)
-        return Ranking(self.rows, *classes, self.scoring.higher_is_positive)
+    def expected(self) -> Statistics:
+        """Of the classes that the reference's calibration predicts; labels play no part."""
+        return Statistics.of(self._expected_rows, self.scoring.higher_is_positive)
 
     @cached_property
     def expected_flagged(self) -> tuple[float, float]:
         """The true and false positives to expect at the threshold."""
-        rows = self.expected
-        flagged = self.scoring.spec(0).flags(rows.low / 2 + rows.high / 2)
-        return float(rows.positives[flagged].sum()), float(rows.negatives[flagged].sum())
+        rows = self._expected_rows
+        fp, tp, _ = rows.counts[:, self.scoring.spec(0).flags(rows.middle)].sum(axis=1).tolist()
+        return tp, fp
 
     @cached_property
     def drift(self) -> list[DriftBin]:
         return drift(self.rows, self.baseline) if self.baseline and len(self.rows.low) else []
-
-    @cached_property
-    def tallies(self) -> list[Tally]:
-        """Of the negatives, the positives and the unlabelled."""
-        events = self.negatives, self.positives, self.unlabelled
-        if not self.rows.is_weighted:
-            return [*map(Tally, events, events, events)]
-        weights, squares = (sums.sum(axis=1).tolist() for sums in (self._weights, self._squares))
-        return [*map(Tally, events, weights, squares)]
 
     @property
     def sizes(self) -> tuple[float, float]:
         """The effective numbers of positives and of negatives."""
         return self.tallies[POSITIVE].size, self.tallies[NEGATIVE].size
 
-    @cached_property
-    def predictions(self) -> Line:
-        """Of every label, in the rows of the histogram."""
-        counts, whole = self.rows.counts.sum(axis=0), reduce(Tally.plus, self.tallies)
-        if not self.rows.is_weighted:
-            return Line(counts, counts, counts, whole)
-        return Line(counts, self._weights.sum(axis=0), self._squares.sum(axis=0), whole)
-
-    @cached_property
-    def labelled(self) -> Labelled:
-        ranking = self.ranking
-        return Labelled(
-            self._line(POSITIVE, ranking.kept, ranking.positives),
-            self._line(NEGATIVE, ranking.kept, ranking.negatives),
-        )
+    @property
+    def predictions(self) -> Tally:
+        """Of every label."""
+        return self.tallies[NEGATIVE].plus(self.tallies[POSITIVE]).plus(self.tallies[UNLABELLED])
 
     @cached_property
     def table(self) -> Table:
         """At the threshold."""
-        _, fp, _, tp = self.summary.sums[CELL_COUNTS].clip(0).tolist()
-        positives, negatives = self.labelled.positives, self.labelled.negatives
-        return self.labelled.table(positives.flagged(tp, self.tp), negatives.flagged(fp, self.fp))
+        if not isinstance(labelled := self.labelled, Weighted):
+            return Table(Cell(self.tp, 1), Cell(self.fn, 1), Cell(self.fp, 1), Cell(self.tn, 1))
+        _, fp, _, tp = self.summary.sums[CELL_COUNTS:][:4].clip(0).tolist()
+        positives, negatives = labelled.positives, labelled.negatives
+        return labelled.table(positives.flagged(tp, self.tp), negatives.flagged(fp, self.fp))
 
     @property
     def flagged_and_passed(self) -> tuple[Cell, Cell]:
         """Of all predictions, labelled or not."""
-        weight = float(self.summary.sums[FLAGGED])
-        if not self.rows.is_weighted:
-            return Cell(weight, 1), Cell(self.predictions.whole.weight - weight, 1)
-        rows = slice(None, None, -1 if self.scoring.higher_is_positive else 1)
-        line = self._line(UNLABELLED, rows, self._weights[UNLABELLED, rows])
+        weight, s = float(self.summary.sums[FLAGGED]), self.statistics
+        if not isinstance(self.labelled, Weighted):
+            return Cell(weight, 1), Cell(s.n + s.p + s.u - weight, 1)
+        line = self._line(
+            UNLABELLED, slice(None, None, -1 if self.scoring.higher_is_positive else 1)
+        )
         flagged, passed = line.whole.split(line.first(max(weight - self.tp - self.fp, 0)))
         tp, fn, fp, tn = self.table
         return Cell.joined([tp, fp, flagged]), Cell.joined([fn, tn, passed])
 
     @cached_property
     def roc_auc_margins(self) -> Range | None:
-        return roc_auc_margins(self.ranking, self.labelled)
+        positives, negatives = self.tallies[POSITIVE], self.tallies[NEGATIVE]
+        return roc_auc_margins(self.statistics, positives, negatives, self.labelled)
 
     @property
     def roc_auc_error(self) -> float | None:
@@ -182,24 +184,30 @@ class MetricInputs:
 
     @cached_property
     def ks_error(self) -> float:
-        return ks_error(self.ranking, self.labelled)
+        return ks_error(self.statistics, self.labelled)
 
     @cached_property
     def budget(self) -> Budget:
         return self.ranking.within(self.scoring.max_fpr or 0)
 
     @cached_property
-    def _weights(self) -> Floats:
-        return self.rows.weights
+    def _expected_rows(self) -> Histogram:
+        assert self.baseline
+        rows, classes = self.rows, expected_classes(self.rows, self.baseline)
+        columns = rows.low, rows.high, *classes, np.zeros(len(rows.low))
+        return Histogram(np.stack(columns, axis=1), rows.shift)
 
     @cached_property
-    def _squares(self) -> Floats:
-        return self.rows.squares(self._weights)
+    def _masses(self) -> tuple[Floats, Floats, Floats]:
+        weights = self.rows.weights
+        return self.rows.counts, weights, self.rows.squares(weights)
 
-    def _line(self, label: int, rows: Ints | slice, weights: Floats) -> Line:
-        if not self.rows.is_weighted:
-            return Line(weights, weights, weights, self.tallies[label])
-        counts, squares = self.rows.counts[label][rows], self._squares[label][rows]
+    def _weighted(self) -> Weighted:
+        rows = self.ranking.kept
+        return Weighted(self._line(POSITIVE, rows), self._line(NEGATIVE, rows))
+
+    def _line(self, label: int, rows: Ints | slice) -> Line:
+        counts, weights, squares = (mass[label][rows] for mass in self._masses)
         return Line(counts, weights, squares, self.tallies[label])
 
     def _graded(self, sums: Floats | None) -> Graded | None:

@@ -5,8 +5,8 @@ from math import inf, isfinite, log, sqrt
 from streameval.results import Range, Result
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.grades import Graded
-from streameval.sketch.summary import FLAGGED, SCORES, SQUARED_WEIGHTS
-from streameval.sketch.tallies import Cell, Table, Tally
+from streameval.sketch.sums import FLAGGED
+from streameval.sketch.tallies import Cell, Table
 from streameval.stats.intervals import (
     budget_interval,
     ks_interval,
@@ -41,7 +41,7 @@ def _as_gini(ends: Range) -> Range:
 
 
 def _gini_interval(inputs: MetricInputs, _: float) -> Range | None:
-    ends = _roc_auc_interval(inputs, inputs.ranking.roc_auc)
+    ends = _roc_auc_interval(inputs, inputs.statistics.roc_auc)
     return ends and _as_gini(ends)
 
 
@@ -56,14 +56,14 @@ def _calibration_ratio(inputs: MetricInputs) -> float | None:
 
 
 def _calibration_interval(inputs: MetricInputs, value: float) -> Range | None:
-    chances = inputs.probabilities(inputs.ranking.low / 2 + inputs.ranking.high / 2)
-    return ratio_interval(inputs.ranking, chances, value, inputs.labelled)
+    rows = inputs.rows
+    chances = inputs.probabilities(rows.low / 2 + rows.high / 2)
+    return ratio_interval(rows, chances, value, inputs.tallies[POSITIVE], inputs.labelled)
 
 
 def _amount_interval(inputs: MetricInputs, value: float) -> Range:
     assert inputs.money
-    squares = float(inputs.summary.sums[SQUARED_WEIGHTS][POSITIVE])
-    positives = Tally(inputs.positives, inputs.ranking.p, squares)
+    positives = inputs.tallies[POSITIVE]
     # The weights of the unseen events are turned into money just as the units are.
     unseen = inputs.money.cells(Table(*(Cell(0, cell.unseen) for cell in inputs.table)), positives)
     flagged, passed = inputs.money.cells(inputs.table, positives)
@@ -77,10 +77,9 @@ def _graded(inputs: MetricInputs) -> Graded:
     return inputs.graded
 
 
-def _mean_score(inputs: MetricInputs) -> float | None:
-    mean = float(inputs.summary.sums[SCORES]) / inputs.predictions.whole.weight
-    lowest, highest = float(inputs.rows.low[0]), float(inputs.rows.high[-1])
-    return min(max(mean, lowest), highest) if isfinite(mean) else None
+def _flag_rate(inputs: MetricInputs) -> float:
+    s = inputs.statistics
+    return min(max(float(inputs.summary.sums[FLAGGED]) / (s.n + s.p + s.u), 0.0), 1.0)
 
 
 _UNLABELLED_TOO = (Need.ALL_PREDICTIONS, Need.PREDICTIONS)
@@ -98,18 +97,18 @@ _TABLE = (
         "ROC AUC",
         "The chance that a positive outranks a negative, with ties counted half.",
         _BOTH,
-        lambda e: e.ranking.roc_auc,
+        lambda e: e.statistics.roc_auc,
         interval=_roc_auc_interval,
-        bounds=lambda e: e.ranking.roc_auc_bounds,
+        bounds=lambda e: e.statistics.roc_auc_bounds,
     ),
     Metric(
         "gini",
         "Gini",
         "Twice the ROC AUC, less one.",
         _BOTH,
-        lambda e: 2 * e.ranking.roc_auc - 1,
+        lambda e: 2 * e.statistics.roc_auc - 1,
         interval=_gini_interval,
-        bounds=lambda e: _as_gini(e.ranking.roc_auc_bounds),
+        bounds=lambda e: _as_gini(e.statistics.roc_auc_bounds),
         range=(-1, 1),
     ),
     Metric(
@@ -117,16 +116,16 @@ _TABLE = (
         "KS",
         "The largest TPR - FPR over all cut-offs; signed, so a reversed model reads near 0.",
         _BOTH,
-        lambda e: e.ranking.ks,
+        lambda e: e.statistics.ks,
         interval=lambda e, value: ks_interval(value, e.ks_error),
-        bounds=lambda e: e.ranking.ks_bounds,
+        bounds=lambda e: e.statistics.ks_bounds,
     ),
     Metric(
         "ks_threshold",
         "KS cut-off",
         "The strictest cut-off at which KS is reached, in the units of the score.",
         _BOTH,
-        lambda e: e.ranking.ks_threshold,
+        lambda e: e.statistics.ks_threshold if e.statistics.ks else None,
         range=(-inf, inf),
         none_means="KS is 0",
     ),
@@ -135,14 +134,14 @@ _TABLE = (
         "Average precision",
         "The step-wise area under the precision-recall curve.",
         _POSITIVES,
-        lambda e: e.ranking.average_precision,
+        lambda e: e.statistics.average_precision,
     ),
     Metric(
         "break_even",
         "Break-even",
         "Precision where it equals recall: among as many top scores as there are positives.",
         _POSITIVES,
-        lambda e: e.ranking.break_even,
+        lambda e: e.statistics.break_even,
     ),
     Metric(
         "precision",
@@ -331,7 +330,7 @@ _TABLE = (
         "Flag rate",
         "The share of all predictions, labelled or not, that are flagged.",
         (*_UNLABELLED_TOO, Need.THRESHOLD),
-        lambda e: min(max(float(e.summary.sums[FLAGGED]) / e.predictions.whole.weight, 0.0), 1.0),
+        _flag_rate,
         interval=lambda e, value: share_interval(value, *e.flagged_and_passed),
     ),
     Metric(
@@ -339,8 +338,8 @@ _TABLE = (
         "Mean score",
         "The mean score of all predictions, labelled or not.",
         _UNLABELLED_TOO,
-        _mean_score,
-        interval=lambda e, value: mean_interval(e.rows, value, e.predictions),
+        lambda e: e.statistics.mean_score if isfinite(e.statistics.mean_score) else None,
+        interval=lambda e, _: mean_interval(e.statistics, e.predictions.size),
         range=(-inf, inf),
         none_means="the scores are too large to add up",
     ),

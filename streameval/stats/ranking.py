@@ -1,4 +1,4 @@
-"""The metrics that depend only on the order of the scores."""
+"""The counts at every cut-off, for the curves and for choosing a threshold."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.results import Range
-from streameval.sketch.arrays import Floats, Ints, Mask
+from streameval.sketch.arrays import Floats, Ints
 from streameval.sketch.histogram import Histogram
-
-ROUNDING = 1e-13  # differences below this come from summing weights, and decide nothing
+from streameval.stats.statistics import ROUNDING
 
 
 class Budget(NamedTuple):
@@ -26,9 +25,8 @@ class Ranking:
     Cutting at `threshold[i]` flags rows 0 to i: `tp[i]` positives and `fp[i]` negatives.
     """
 
-    def __init__(
-        self, rows: Histogram, negatives: Floats, positives: Floats, higher_is_positive: bool
-    ) -> None:
+    def __init__(self, rows: Histogram, higher_is_positive: bool) -> None:
+        negatives, positives, _ = rows.weights
         kept = (positives + negatives).nonzero()[0]
         if higher_is_positive:
             kept = kept[::-1]
@@ -52,39 +50,6 @@ class Ranking:
         """TPR - FPR, over one denominator so that equal gaps of whole counts are equal floats."""
         return (self.tp * self.n - self.fp * self.p) / (self.p * self.n)
 
-    @cached_property
-    def positives_above(self) -> Floats:
-        """For each row, the positives that outrank it, with its own counted half."""
-        return self.tp - self.positives / 2
-
-    @cached_property
-    def roc_auc(self) -> float:
-        return min(float((self.negatives * self.positives_above).sum()) / (self.p * self.n), 1.0)
-
-    @cached_property
-    def ks_row(self) -> int | None:
-        row = first_best(self.gap)
-        return row if self.gap[row] > ROUNDING else None
-
-    @property
-    def ks(self) -> float:
-        return 0.0 if self.ks_row is None else float(self.gap[self.ks_row])
-
-    @property
-    def ks_threshold(self) -> float | None:
-        return None if self.ks_row is None else float(self.threshold[self.ks_row])
-
-    @property
-    def average_precision(self) -> float:
-        return min(float((self.positives * self.precision).sum()) / self.p, 1.0)
-
-    @property
-    def break_even(self) -> float:
-        flagged = self.tp + self.fp
-        row = int(flagged.searchsorted(self.p))
-        rate = self.positives[row] / (self.positives[row] + self.negatives[row])
-        return max(float(self.tp[row] - (flagged[row] - self.p) * rate) / self.p, 0.0)
-
     def within(self, max_fpr: float) -> Budget:
         """A row that overruns the budget counts in proportion, unless it is a true tie."""
         allowed = max_fpr * self.n
@@ -96,26 +61,6 @@ class Ranking:
         threshold = float(self.threshold[self.tp.searchsorted(tp)]) if tp else None
         bounds = tp / self.p, min(float(tp + hidden) / self.p, 1.0)
         return Budget(min(float(tp + part * hidden) / self.p, 1.0), bounds, threshold)
-
-    @cached_property
-    def _hidden(self) -> Ints:
-        """The rows that hide the order of positives and negatives. A true tie hides none."""
-        hides: Mask = (self.low != self.high) & (self.positives > 0) & (self.negatives > 0)
-        return hides.nonzero()[0]
-
-    @cached_property
-    def roc_auc_bounds(self) -> Range:
-        slack = float((self.positives * self.negatives)[self._hidden].sum()) / (2 * self.p * self.n)
-        return self._padded(self.roc_auc - slack, self.roc_auc + slack)
-
-    @property
-    def ks_bounds(self) -> Range:
-        positives_first = (self.gap + self.negatives / self.n)[self._hidden]
-        return self._padded(self.ks, float(positives_first.max(initial=self.ks)))
-
-    def _padded(self, low: float, high: float) -> Range:
-        pad = 10 * ROUNDING if len(self._hidden) else 0.0
-        return max(low - pad, 0.0), min(high + pad, 1.0)
 
 
 def first_best(values: Floats) -> int:

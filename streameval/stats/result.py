@@ -50,7 +50,7 @@ def measure_only(inputs: MetricInputs, table: Mapping[str, Metric]) -> Result:
     values: dict[str, float | None] = dict.fromkeys(table)
     intervals: dict[str, Range] = {}
     undefined: dict[str, str] = {}
-    ruled_out = _ruled_out(*inputs.unmet)
+    ruled_out = _ruled_out(inputs.unmet)
     for name, metric in table.items():
         if name in ruled_out:
             undefined[name] = ruled_out[name]
@@ -80,7 +80,7 @@ def _table(*settings: str) -> dict[str, Metric]:
 
 
 @cache
-def _ruled_out(*unmet: Need) -> dict[str, str]:
+def _ruled_out(unmet: tuple[Need, ...]) -> dict[str, str]:
     """The metrics that lack something, each with the first of its unmet needs."""
     return {
         name: need.value

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from streameval.errors import NotFound, shown, suggestion
 from streameval.sketch.grades import Grades
 from streameval.sketch.points import Points
-from streameval.sketch.spec import SketchSpec
+from streameval.sketch.spec import Further, SketchSpec
 from streameval.stats.class_settings import NO_CLASSES, NO_THRESHOLDS, ClassNames, Thresholds
 from streameval.stats.multiclass.spellings import class_reader
 
@@ -43,6 +43,10 @@ class Scoring(Struct, frozen=True, kw_only=True):
             )
         edges = tuple(grade.upper for grade in self.grades if grade.upper is not None)
         return SketchSpec(bins, threshold, self.higher_is_positive, self.points, edges, self.amount)
+
+    @property
+    def further_keys(self) -> dict[Further, str]:
+        return self.spec(0).keys if self.points or self.grades or self.amount else {}
 
     @property
     def of_classes(self) -> list["Scoring"]:

@@ -22,10 +22,10 @@ def point(inputs: MetricInputs, time: datetime) -> Point:
         inputs.positives,
         inputs.negatives,
         inputs.unlabelled,
-        inputs.ranking.roc_auc if both else None,
+        inputs.statistics.roc_auc if both else None,
         inputs.roc_auc_error if both else None,
-        inputs.ranking.ks if both else None,
-        ks_interval(inputs.ranking.ks, inputs.ks_error) if both else None,
+        inputs.statistics.ks if both else None,
+        ks_interval(inputs.statistics.ks, inputs.ks_error) if both else None,
     )
 
 

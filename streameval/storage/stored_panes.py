@@ -9,9 +9,11 @@ from msgspec import Struct
 
 from streameval.panes.axes import LAST
 from streameval.panes.series import Pane
-from streameval.panes.summaries import WHOLE
-from streameval.sketch.class_summary import ClassSummary, StoredClasses
-from streameval.sketch.stored import StoredSummary
+from streameval.sketch.class_summary import ClassSummary
+from streameval.sketch.spec import SketchSpec
+from streameval.sketch.stored import StoredClasses, StoredSummary
+from streameval.sketch.summary import WHOLE
+from streameval.stats.either import new_table
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.store import GenerationNote, Store
 
@@ -43,20 +45,22 @@ def rows(key: str, axis: str, index: int, pane: Pane, segments: Iterable[int]) -
         yield key, axis, index, segment, encoded(content)
 
 
-def read(store: Store, key: str, axis: str, index: int, only: int | None = None) -> Pane | None:
-    """With all its segments or `only` one. Its times are those stored with the first, and every
-    change touches segment 0."""
+def read(
+    store: Store, key: str, axis: str, index: int, spec: SketchSpec, only: int | None = None
+) -> Pane | None:
+    """With all its segments or `only` one, brought to this spec. Its times are those stored with
+    the first, and every change touches the whole model's."""
     sql = f"SELECT segment, content FROM panes WHERE {_ONE} AND segment BETWEEN ? AND ? ORDER BY 1"
     found = store.run(sql, key, axis, index, only or WHOLE, LAST if only is None else only)
-    pane = None
+    pane, summaries = None, {}
     with store.translated():
         for segment, content in found:
             row = decoded(content, _Content)
             features = {key: np.frombuffer(counts, "<f8") for key, counts in row.features.items()}
-            pane = pane or Pane(row.born, row.first, row.last, features=features)
-            stored = row.classes or row.summary
-            assert stored
-            pane.summaries[segment] = stored.summary()
+            pane = pane or Pane(new_table(spec), row.born, row.first, row.last, features)
+            summaries[segment] = (row.classes or row.summary).summary(spec)
+    if pane:
+        pane.summaries.add_summaries(summaries)
     return pane
 
 

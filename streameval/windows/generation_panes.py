@@ -1,19 +1,18 @@
 """The panes of one generation: loading them, folding changes into them, and saving them."""
 
 import logging
-from collections import defaultdict
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from zoneinfo import ZoneInfo
 
 from streameval.config import ModelConfig
 from streameval.errors import Damaged, shown
+from streameval.events.days import as_date
 from streameval.panes.axes import FIRST, LABELLED, LAST, Axis, CountAxis, Extent, Now, window_axis
 from streameval.panes.changes import Changes
-from streameval.panes.series import Panes, Series, fold
-from streameval.panes.summaries import WHOLE
+from streameval.panes.series import Pane, Panes, Series, fold
 from streameval.results import Point
+from streameval.sketch.summary import WHOLE
 from streameval.storage import stored_panes
 from streameval.storage.record import StoredWindows
 from streameval.storage.store import Store
@@ -30,36 +29,42 @@ class GenerationPanes:
     def __init__(
         self, store: Store, model: str, key: str, settings: ModelConfig, zone: ZoneInfo
     ) -> None:
-        self.key, self._store = key, store
-        self.history = History(model, partial(stored_panes.read, store, key, _DAYS))
-        self.history.points = store.notes("days", dict[int, Point], key).get(key, {})
-        self.history.configure(settings, zone)
+        self.key, self._store, self._model, self.settings = key, store, model, settings
         self._saved = saved = store.notes("windows", StoredWindows, key).get(key, StoredWindows())
-        self._saved_days = {*self.history.points}
-        self.history.damaged = {*saved.damaged}
         self.ranked = saved.extent.ranked if saved.extent else 0
-        self.series = {_DAYS: self.history.series}
-        self._dropped = saved.lacking.keys() - {_DAYS, *_axes(settings)}
         self.damaged_axes, self.newly_damaged_axes = {*saved.damaged_axes}, set[str]()
-        self._unread: list[tuple[str, range]] = []  # damaged panes that are still in the store
-        self._load(model, saved, settings)
+        self._unwanted: list[tuple[str, range]] = []  # panes that are still in the store
+        self.series = {
+            axis: Series(Axis(), partial(self._read, axis), lacking=range(*lacking))
+            for axis, lacking in ({_DAYS: (0, 0)} | saved.lacking).items()
+        }
+        for axis, index in stored_panes.places(store, key):
+            if axis in self.series:
+                self.series[axis].stored.add(index)
+        points = store.notes("days", dict[int, Point], key).get(key, {})
+        self.history = History(self.series[_DAYS], points, {*saved.damaged})
+        self._saved_days = {*points}
         self.configure(settings, zone)
+        if saved.extent and _DAYS not in saved.lacking:
+            self._find_dropped_days(saved.extent)
 
     @property
     def extent(self) -> Extent | None:
-        whole = self.series[Axis().key].panes.get(0) if Axis().key in self.series else None
-        return Extent(whole.first, whole.last, self.ranked) if whole else None
+        series = self.series.get(Axis().key)
+        whole = series.panes.get(0) if series else None
+        return Extent(whole.first, whole.last, self.ranked) if whole else self._saved.extent
 
     def configure(self, settings: ModelConfig, zone: ZoneInfo) -> None:
         """Axes that stay keep their panes. A new one lacks all the predictions so far."""
         self.settings, axes, extent = settings, _axes(settings), self.extent
         self.history.configure(settings, zone)
-        self._dropped |= self.series.keys() - {_DAYS, *axes}
-        self.series = {
-            key: self.series.get(key)
-            or Series(axis, lacking=axis.covering(extent) if extent else range(0))
-            for key, axis in axes.items()
-        } | {_DAYS: self.history.series}
+        for key in self.series.keys() - {_DAYS, *axes}:
+            del self.series[key]
+            self._unwanted.append((key, range(FIRST, LAST)))
+        for key, axis in axes.items():
+            lacking = axis.covering(extent) if extent else range(0)
+            self.series.setdefault(key, Series(axis, partial(self._read, key), lacking=lacking))
+            self.series[key].axis = axis
 
     def fold(self, changes: Changes, now: Now) -> None:
         fold(changes, self.series.values(), self.settings, now)
@@ -70,31 +75,22 @@ class GenerationPanes:
         for series in self.series.values():
             series.expire(now)
 
-    def with_panes(self, panes: Panes, ranked: int) -> "GenerationPanes":
-        """A copy that also holds these panes, whose labelled events take the next `ranked` ranks.
-
-        Those go whole into the pane of their last rank, so a count window never falls short.
-        """
-        new = copy(self)
-        new.series = {key: series.copy() for key, series in self.series.items()}
-        new.history = self.history.copy(new.series[_DAYS])
-        new.series[_DAYS] = new.history.series
-        new.ranked += ranked
+    def add(self, panes: Panes, ranked: int) -> None:
+        """Take in panes that were folded elsewhere, whose labelled events have the ranks up to
+        `ranked`. Those go whole into the pane of the last, so a count window never falls short."""
         for (key, index), pane in panes.items():
             if key != LABELLED.key:
-                new.series[key].add(index, pane, self.settings)
-        for series in new.series.values():
-            if ranked and isinstance(series.axis, CountAxis):
+                self.series[key].add(index, pane)
+        for series in self.series.values():
+            if ranked > self.ranked and isinstance(series.axis, CountAxis):
                 pane = replace(panes[LABELLED.key, 0], born=self.ranked)
-                series.add((new.ranked - 1) // series.axis.width, pane, self.settings)
-        return new
+                series.add((ranked - 1) // series.axis.width, pane)
+        self.ranked = ranked
 
     def unsaved(self, now: Now) -> list[stored_panes.Row]:
         """The first step of saving, and the slow one. It needs no transaction."""
         self.expire(now)
         self.history.refresh(now)
-        for series in self.series.values():
-            series.compact()
         return [
             row
             for key, series in self.series.items()
@@ -109,12 +105,10 @@ class GenerationPanes:
     def write(self, rows: list[stored_panes.Row], now: Now) -> None:
         """The second step, inside a transaction."""
         store, history = self._store, self.history
-        stale = [(key, range(FIRST, LAST)) for key in self._dropped] + self._unread
-        stale += ((_DAYS, range(day, day + 1)) for day in history.unread)
-        stale += (
+        expired = (
             (key, range(FIRST, series.axis.shown(now).start)) for key, series in self.series.items()
         )
-        stored_panes.drop(store, self.key, stale)
+        stored_panes.drop(store, self.key, [*self._unwanted, *expired])
         for row in rows:
             store.replace("panes", row)
         if history.series.unsaved or self._saved_days != history.points.keys():
@@ -123,12 +117,9 @@ class GenerationPanes:
 
     def mark_saved(self) -> None:
         """The last step, once that transaction has succeeded."""
-        self._saved, self._saved_days, self._dropped = self._stored(), {*self.history.points}, set()
-        self._unread = []
-        self.history.unread.clear()
-        self.history.evict()
+        self._saved, self._saved_days, self._unwanted = self._stored(), {*self.history.points}, []
         for series in self.series.values():
-            series.unsaved.clear()
+            series.mark_saved()
 
     def _stored(self) -> StoredWindows:
         lacking = {
@@ -138,39 +129,34 @@ class GenerationPanes:
             lacking, self.extent, sorted(self.history.damaged), sorted(self.damaged_axes)
         )
 
-    def _load(self, model: str, saved: StoredWindows, settings: ModelConfig) -> None:
-        indices = defaultdict(list)
-        for key, index in stored_panes.places(self._store, self.key):
-            indices[key].append(index)
-        for key, axis in _axes(settings).items():
-            if key in saved.lacking:
-                self.series[key] = Series(axis, lacking=range(*saved.lacking[key]))
-                for index in indices[key]:
-                    self._load_pane(model, self.series[key], index)
-        days, points = self.history.series, self.history.points
-        if _DAYS in saved.lacking:
-            days.lacking = range(*saved.lacking[_DAYS])
-        elif extent := self.extent:  # format 1 did not record which days it had dropped
-            everything = self.series[Axis().key].panes[0].summaries[WHOLE].events
-            if (
-                sum(day.positives + day.negatives + day.unlabelled for day in points.values())
-                < everything
-            ):
-                covering = days.axis.covering(extent)
-                days.lack(covering.start, min(points, default=covering.stop))
-
-    def _load_pane(self, model: str, series: Series, index: int) -> None:
-        key = series.axis.key
+    def _read(self, axis: str, index: int, only: int | None) -> Pane | None:
+        """A stored pane. One that is damaged is set aside."""
+        spec = self.settings.sketch_spec
         try:
-            if pane := stored_panes.read(self._store, self.key, key, index):
-                series.panes[index] = pane
+            return stored_panes.read(self._store, self.key, axis, index, spec, only)
         except Damaged as error:
-            message = "model %s: a pane is set aside, and is rebuilt if its events are kept: %s"
-            log.error(message, shown(model), error)
-            series.lack(index, index + 1)
-            self.damaged_axes.add(key)
-            self.newly_damaged_axes.add(key)
-            self._unread.append((key, range(index, index + 1)))
+            what = f"the day {as_date(index)}" if axis == _DAYS else "a pane"
+            message = "model %s: %s is set aside, and is rebuilt if its events are kept: %s"
+            log.error(message, shown(self._model), what, error)
+        self.series[axis].forget(index)
+        self._unwanted.append((axis, range(index, index + 1)))
+        if axis == _DAYS:
+            self.history.damaged.add(index)
+            self.history.points.pop(index, None)
+        else:
+            self.series[axis].lack(index, index + 1)
+            self.damaged_axes.add(axis)
+            self.newly_damaged_axes.add(axis)
+        return None
+
+    def _find_dropped_days(self, extent: Extent) -> None:
+        """Format 1 did not record which days it had dropped."""
+        days, points = self.history.series, self.history.points
+        whole = self.series[Axis().key].get(0, WHOLE)
+        held = sum(day.positives + day.negatives + day.unlabelled for day in points.values())
+        if whole and held < whole.summaries[WHOLE].events:
+            covering = days.axis.covering(extent)
+            days.lack(covering.start, min(points, default=covering.stop))
 
 
 def _axes(settings: ModelConfig) -> dict[str, Axis]:

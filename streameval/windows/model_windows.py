@@ -1,5 +1,6 @@
 """One model's windows and alerts."""
 
+import dataclasses
 from collections.abc import Container, Sequence
 from datetime import date
 
@@ -11,12 +12,11 @@ from streameval.events.days import day_number
 from streameval.events.times import as_datetime
 from streameval.panes.axes import Now, overlap, window_axis
 from streameval.panes.changes import Changes, Packed
-from streameval.panes.series import Pane, feature_counts
-from streameval.panes.summaries import WHOLE, spec
+from streameval.panes.series import Series
 from streameval.results import Point, Result, Segment
 from streameval.rules.alert_state import AlertReplay, AlertState
 from streameval.rules.symptoms import symptom
-from streameval.sketch.summary import Summary
+from streameval.sketch.summary import WHOLE
 from streameval.stats.either import point
 from streameval.stats.reference import Reference
 from streameval.storage import grace
@@ -24,8 +24,8 @@ from streameval.storage.blobs import decoded
 from streameval.storage.record import ModelSnapshot
 from streameval.storage.store import Store
 from streameval.windows import coverage
-from streameval.windows.cache import PLAIN, Place, QueryOptions, WindowCache, numbered
 from streameval.windows.generation_panes import GenerationPanes
+from streameval.windows.results import PLAIN, Measured, Place, QueryOptions, numbered, results_of
 
 FOLD_ROWS = 1 << 19
 
@@ -51,7 +51,11 @@ class ModelWindows:
     def configure(self, config: Config) -> None:
         self.settings = settings = self._settings(config)
         self.panes.configure(settings, config.timezone)
-        self._caches = {name: WindowCache(settings, name) for name in settings.windows}
+        self.series = {
+            name: self.panes.series[window_axis(window).key]
+            for name, window in settings.windows.items()
+        }
+        self._latest: dict[str, dict[int, Measured]] = {name: {} for name in settings.windows}
         self.alert_state.keep_only(settings)
 
     def follow(self, snapshot: ModelSnapshot, time: int, safe_time: int) -> None:
@@ -78,27 +82,31 @@ class ModelWindows:
     ) -> list[Result]:
         """Of the whole model, and then of each segment."""
         settings, now, snapshot = self.settings, self.now(time), self.snapshot
-        series = self.panes.series[window_axis(settings.windows[window]).key]
+        series = self.series[window]
         series.expire(now)
-        panes, total = series.shown(now), series.total(now, settings)
-        place = Place.of(self.name, window, series.axis.period(now) or _held(panes), snapshot.hints)
-        cache, segments = self._caches[window], numbered(snapshot.segments, settings)
-        results = [
-            place.put(cache.result(total, number, segment, options), segment)
-            for number, segment in segments
-        ]
-        if settings.features and not settings.windows[window].last:
-            features = settings.feature_results(feature_counts(panes), results[0].events)
-            results[0] = replace(results[0], features=features)
+        total = series.total(now, settings.sketch_spec)
+        place = Place.of(self.name, window, series.axis.period(now) or total.times, snapshot.hints)
+        segments = numbered(snapshot.segments, settings)
+        if any(rule.segments and rule.window == window for rule in settings.alerts):
+            options = dataclasses.replace(options, for_gauges=False)
+        results = results_of(
+            total,
+            segments,
+            settings,
+            place,
+            options,
+            only_labelled=bool(settings.windows[window].last),
+            latest=self._latest[window],
+        )
         if overlap(series.lacking, series.axis.shown(now)):
-            start = as_datetime(held[0]) if (held := _held(panes)) else place.end
+            start = as_datetime(total.first) if total.times else place.end
             is_damaged = series.axis.key in self.panes.damaged_axes
             cause = coverage.DAMAGED_PANE if is_damaged else coverage.NEW_WINDOW
             results = coverage.partial(results, cause, start)
         results = self.judged(self._checked(results), time, record=record)
         return [
-            self._with_symptom(result, panes, number) if result.alerts else result
-            for result, (number, _) in zip(results, segments, strict=True)
+            self._with_symptom(result, series, number, now) if result.alerts else result
+            for result, number in zip(results, segments, strict=True)
         ]
 
     def judged(self, results: Sequence[Result], time: int, *, record: bool) -> list[Result]:
@@ -119,11 +127,8 @@ class ModelWindows:
     ) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
         place = Place.of(self.name, f"{start}/{end}", None, self.snapshot.hints)
-        named = [
-            replace(place.put(result, result.segment), start=result.start, end=result.end)
-            for result in self.panes.history.results(days, known, self.now(time), options, without)
-        ]
-        return [AlertReplay(self.settings).judged(result) for result in self._checked(named)]
+        results = self.panes.history.results(days, known, place, self.now(time), options, without)
+        return [AlertReplay(self.settings).judged(result) for result in self._checked(results)]
 
     def trend(
         self, segment: Segment | None, window: str | None, time: int, of: str | None
@@ -134,10 +139,11 @@ class ModelWindows:
         number = known.index(segment) + 1 if segment else WHOLE
         if not window:
             return self.panes.history.trend(now, number)
-        panes = self.panes.series[window_axis(self.settings.windows[window]).key].shown(now)
         return [
             point(pane.summaries[number], self.settings, as_datetime(pane.last), of)
-            for pane in sorted(panes, key=lambda pane: pane.last)
+            for pane in sorted(
+                self.series[window].shown(now), key=lambda pane: (pane.last, pane.born)
+            )
             if number in pane.summaries
         ]
 
@@ -147,19 +153,21 @@ class ModelWindows:
         if not whole.complete:
             raise StreamevalError(f"these days cannot be a reference. {whole.hints[0].message}")
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
-        summaries, _ = self.panes.history.summaries(days, known, self.now(time))
+        total = self.panes.history.total(days, self.now(time))
         partial = {result.segment for result in segments if not result.complete}
-        made = Reference.of(
-            {segment: summaries[segment] for segment in summaries if segment not in partial},
-            self.settings,
-        )
-        return made.noting(start=whole.start, end=whole.end)
+        summaries = {
+            segment: total.summaries[number]
+            for number, segment in numbered(known, self.settings).items()
+            if segment not in partial
+        }
+        return Reference.of(summaries, self.settings).noting(start=whole.start, end=whole.end)
 
-    def _with_symptom(self, result: Result, panes: list[Pane], number: int) -> Result:
-        parts = [
-            summary for pane in panes if isinstance(summary := pane.summaries.get(number), Summary)
-        ]
-        hint = symptom(parts, spec(self.settings, number), self.settings)
+    def _with_symptom(self, result: Result, series: Series, number: int, now: Now) -> Result:
+        if self.settings.classes:
+            return result
+        hint = symptom(
+            (pane.summaries[number] for pane in series.shown(now, number)), self.settings
+        )
         return replace(result, hints=[*result.hints, hint]) if hint else result
 
     def _checked(self, results: list[Result]) -> list[Result]:
@@ -170,7 +178,3 @@ class ModelWindows:
 
     def _settings(self, config: Config) -> ModelConfig:
         return self.snapshot.record.stored_settings.applied(config.model(self.name))
-
-
-def _held(panes: list[Pane]) -> tuple[int, int] | None:
-    return (min(pane.first for pane in panes), max(pane.last for pane in panes)) if panes else None

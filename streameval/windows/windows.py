@@ -1,8 +1,7 @@
 """The windows of all models. They know the writer only by what it has committed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from threading import RLock
 
 from streameval.config import Config
@@ -38,11 +37,14 @@ class Windows:
         saved = store.notes("alerts", list[tuple[Subject, Firing]])
         self.alert_states = {name: AlertState(firing) for name, firing in saved.items()}
 
-    def load(self) -> None:
-        """Read the stored panes, so that damage is found at the start. The changes
-        since the last checkpoint are folded when the windows are first read."""
+    def load(self, time: int) -> None:
+        """Read the panes of every window, so that damage is found at the start. The changes since
+        the last checkpoint are folded when the windows are first read."""
         with self.lock:
             self._meet(self._committed())
+            for model in self.models.values():
+                for series in model.series.values():
+                    series.total(model.now(time), model.settings.sketch_spec)
 
     @contextmanager
     def current(self, time: int) -> Iterator[None]:
@@ -58,13 +60,6 @@ class Windows:
             raise NotFound(f"there is no model {shown(model)}; {suggestion(model, self.models)}")
         return [self.models[model]]
 
-    def in_turn(self, models: Iterable[ModelWindows]) -> Iterator[ModelWindows]:
-        """A commit under way ends first: two threads at once take longer than one after another."""
-        for model in models:
-            with self._store.lock:
-                pass
-            yield model
-
     def configure(self, config: Config) -> None:
         self.config = config
         self.models = {
@@ -76,12 +71,13 @@ class Windows:
     def with_panes(
         self, name: str, snapshot: ModelSnapshot, panes: Panes, time: int
     ) -> ModelWindows:
-        """A copy of a model's windows with more panes, saved in the open transaction."""
-        new = copy(self._of(name, snapshot))
-        new.panes = new.panes.with_panes(panes, snapshot.ranked - new.panes.ranked)
-        new.snapshot, new.folded = snapshot, []
+        """A model's stored windows with more panes, saved in the open transaction. A checkpoint
+        must have come first."""
+        alert_state = self.alert_states.setdefault(name, AlertState())
+        new = ModelWindows(name, snapshot, self.config, self._store, alert_state)
+        new.grace = self.models[name].grace if name in self.models else 0
+        new.panes.add(panes, snapshot.ranked)
         new.panes.write(new.panes.unsaved(new.now(time)), new.now(time))
-        self._store.settle(self.models[name].folded if name in self.models else ())
         return new
 
     def adopt(self, models: Sequence[ModelWindows]) -> None:
@@ -98,7 +94,7 @@ class Windows:
         """Save the changed panes, a few models at a time. Their rows of changes go with that."""
         with self.current(time):
             group, size = {}, 0
-            for model in self.in_turn(self.models.values()):
+            for model in self.models.values():
                 rows = model.panes.unsaved(model.now(time))
                 if model.panes.key != _NO_GENERATION and (
                     rows or model.folded or model.panes.has_changed
@@ -136,8 +132,8 @@ class Windows:
             if key in by_key:  # else a rebuild has replaced that generation
                 by_key[key].unfolded.append((number, content))
         safe_time = self._clock.safe_time(time)
-        for model in self.in_turn(self.models[name] for name in snapshots):
-            model.follow(snapshots[model.name], time, safe_time)
+        for name, snapshot in snapshots.items():
+            self.models[name].follow(snapshot, time, safe_time)
 
     def _of(self, name: str, snapshot: ModelSnapshot) -> ModelWindows:
         """Its windows so far; or, for another generation, those that are stored."""

@@ -18,7 +18,7 @@ def compared(labels, higher=True, weights=None, **scores):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("weight", [1, 0.3])
+@pytest.mark.parametrize("weight", [1.0, 0.3])
 def test_the_paired_test_is_delongs_by_its_definition(sign, weight):
     chance = np.random.default_rng(1)
     labels = chance.random(300) < 0.3

@@ -307,13 +307,13 @@ def test_the_example_in_the_docstring_runs():
     assert not outcome.failed
 
 
-def test_an_evaluator_needs_only_numpy_and_msgspec():
+def test_an_evaluator_needs_only_numpy_numba_and_msgspec():
     program = """
-import sys, msgspec, numpy
+import sys, msgspec, numba, numpy
 before = set(sys.modules)
 import streameval
 streameval.Evaluator().result(curves=True)
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert set(loaded) - {"numpy", "msgspec"} == {"streameval"}
+    assert set(loaded) - {"numpy", "numba", "llvmlite", "msgspec"} == {"streameval"}

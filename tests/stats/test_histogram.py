@@ -10,12 +10,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from streameval.sketch import binning
 from streameval.sketch.arrays import MAX_WEIGHT, MIN_WEIGHT, NEGATIVE, POSITIVE, UNLABELLED
-from streameval.sketch.histogram import EXACT
-from streameval.sketch.keys import keys
+from streameval.sketch.binning import EXACT, WEIGHTS
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredSummary
-from streameval.sketch.summary import Summary
+from streameval.sketch.summary import WHOLE, Postings, SummaryTable
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS
 from streameval.stats.result import measure
@@ -45,10 +45,23 @@ def events(weights=whole_weights):
     return st.lists(st.tuples(scores, labels, weights), min_size=4, max_size=40)
 
 
-def summary(grid, events, signs=None, shift=EXACT):
+def postings(events, signs=None):
     x, y, w = np.array(events, float).reshape(-1, 3).T
     signs = None if signs is None else np.array(signs, float)
-    return Summary.of(grid, x, y.astype(np.int8), None if (w == 1).all() else w, signs, shift)
+    return Postings(x, y.astype(np.int8), None if (w == 1).all() else w, signs)
+
+
+def summary(grid, events, signs=None):
+    table = SummaryTable(grid)
+    table.fold(postings(events, signs))
+    return table[WHOLE]
+
+
+def merged(grid, summaries):
+    table = SummaryTable(grid)
+    for part in summaries:
+        table.add_summaries({WHOLE: part})
+    return table[WHOLE]
 
 
 def measured(summary, grid):
@@ -101,57 +114,56 @@ def flagged(events, label, cut, higher):
 @given(st.lists(scores, min_size=1))
 @example(EXTREMES)
 def test_the_key_is_monotone_odd_and_as_defined(values):
-    ascending = np.sort(values)
-    found = keys(ascending).tolist()
-    assert found == sorted(found) == list(map(key, ascending.tolist()))
-    assert keys(-ascending).tolist() == [-k for k in found]
+    ascending = sorted(values)
+    found = [*map(binning.key, ascending)]
+    assert found == sorted(found) == [*map(key, ascending)]
+    assert [binning.key(-score) for score in ascending] == [-k for k in found]
 
 
 @given(events(), bins, st.data())
-def test_any_order_batching_merging_or_hint_gives_the_defined_rows(events, bins, data):
+def test_any_order_batching_or_merging_gives_the_defined_rows(events, bins, data):
     grid = SketchSpec(bins, 0.5, True)
     shuffled = data.draw(st.permutations(events))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(events)), max_size=5)))
     batches = [shuffled[a:b] for a, b in pairwise([0, *cuts, len(events)])]
     parts = [summary(grid, batch) for batch in batches]
-    nested = Summary.merged(grid, [Summary.merged(grid, parts[i::2]) for i in (1, 0)])
-    running = Summary.merged(grid, [])
+    nested = merged(grid, [merged(grid, parts[i::2]) for i in (1, 0)])
+    table = SummaryTable(grid)
     for batch in batches:
-        hinted = summary(grid, batch, shift=running.histogram.shift)
-        running = Summary.merged(grid, [running, hinted])
-    for built in (summary(grid, events), Summary.merged(grid, parts), nested, running):
+        table.fold(postings(batch))
+    running = table[WHOLE]
+    for built in (summary(grid, events), merged(grid, parts), nested, running):
         assert rows(built) == defined_rows(events, bins)
-        assert built.cells.tolist() == running.cells.tolist()
+        assert built.cells == running.cells
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_long_batches_give_the_defined_rows_too(shape):
-    y, x = sample(shape, 1500)
-    events, grid = (
-        list(zip(x.tolist(), y.tolist(), [1.0] * 1500, strict=True)),
-        SketchSpec(64, 0.5, True),
-    )
-    first = summary(grid, events[:100])
-    rest = summary(grid, events[100:], shift=first.histogram.shift)
-    expected = defined_rows(events, 64)
-    assert rows(summary(grid, events)) == rows(Summary.merged(grid, [rest, first])) == expected
+    y, x = sample(shape, 9000)
+    events = list(zip(x.tolist(), y.tolist(), [1.0] * 9000, strict=True))
+    grid = SketchSpec(64, 0.5, True)
+    parts = summary(grid, events[100:]), summary(grid, events[:100])
+    assert rows(summary(grid, events)) == rows(merged(grid, parts)) == defined_rows(events, 64)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_trickle_gives_the_defined_rows_and_changes_no_earlier_summary(shape):
+def test_a_trickle_gives_each_segment_of_a_table_its_defined_rows(shape):
     y, x = sample(shape, 400)
     weights = [2.0 if n in (200, 333) else 1.0 for n in range(400)]
-    events, grid = (
-        list(zip(x.tolist(), y.tolist(), weights, strict=True)),
-        SketchSpec(16, 0.5, True),
-    )
-    after = {0: Summary.merged(grid, [])}
+    events = list(zip(x.tolist(), y.tolist(), weights, strict=True))
+    grid = SketchSpec(16, 0.5, True, segment_bins=5)
+    table, held = SummaryTable(grid), {WHOLE: [], 7: [], 3: [], 9: []}
     for n in range(0, 400, 5):
-        before = after[n].compact() if n % 35 == 0 else after[n]
-        parts = summary(grid, events[n : n + 2]), summary(grid, events[n + 2 : n + 5])
-        after[n + 5] = Summary.merged(grid, [before, *parts])
-    for n, each in [*after.items()][1::4]:
-        assert rows(each) == defined_rows(events[:n], 16)
+        runs = {(7, 3, 9)[n % 3]: events[n : n + 2], WHOLE: events[n + 2 : n + 5]}
+        part, before = table if n % 2 else SummaryTable(grid), dict(table.versions)
+        part.fold(postings(events[n : n + 5]), {segment: len(run) for segment, run in runs.items()})
+        if part is not table:
+            table.add(part)
+        assert {key for key in table if table.versions[key] != before.get(key)} == runs.keys()
+        for segment, run in runs.items():
+            held[segment] += run
+        for segment in table if n % 20 == 0 else ():
+            assert rows(table[segment]) == defined_rows(held[segment], 5 if segment else 16)
 
 
 def test_the_two_zeros_are_one_score():
@@ -212,8 +224,8 @@ def relabelled(grid, before, events, labels):
     """The summary after each event has moved to its new label, and the events as they now are."""
     moved = [(x, y, w) for (x, _, w), y in zip(events, labels, strict=False)]
     signs = [-1] * len(moved) + [1] * len(moved)
-    change = summary(grid, events[: len(moved)] + moved, signs, before.histogram.shift)
-    return Summary.merged(grid, [before, change]), moved + events[len(moved) :]
+    change = summary(grid, events[: len(moved)] + moved, signs)
+    return merged(grid, [before, change]), moved + events[len(moved) :]
 
 
 @given(events(st.just(1.0)) | events(st.floats(0.1, 10)), st.lists(labels), bins, st.booleans())
@@ -238,7 +250,7 @@ def test_rounding_residue_does_not_pass_for_an_event():
     state = summary(grid, events)
     for event in events:
         state, _ = relabelled(grid, state, [event], [NEGATIVE])
-    assert state.histogram.mass[3 + POSITIVE, 0] > 0
+    assert state.histogram.rows[0, WEIGHTS + POSITIVE] > 0
     result = measured(state, grid)
     assert (result.positives, result.confusion.tp, result.curves.tp) == (0, 0, [0])
     assert result.metrics["roc_auc"] is result.metrics["recall"] is None
@@ -247,15 +259,15 @@ def test_rounding_residue_does_not_pass_for_an_event():
 @given(events(), bins, scores, st.booleans())
 def test_a_new_threshold_is_exact_unless_a_labelled_row_straddles_it(events, bins, cut, higher):
     old, new = SketchSpec(bins, -0.123, higher), SketchSpec(bins, cut, higher)
-    changed, fresh = Summary.merged(new, [summary(old, events)]), summary(new, events)
+    changed, fresh = merged(new, [summary(old, events)]), summary(new, events)
     straddled = any(
         (low < cut <= high if higher else low <= cut < high) and negatives + positives
         for low, high, negatives, positives, *_ in defined_rows(events, bins)[1]
     )
     assert measured(changed, new).confusion.exact == (not straddled)
-    assert Summary.merged(new, [fresh, changed]).exact == (not straddled)
-    assert (changed.cells.reshape(2, 2).sum(axis=1) == fresh.cells.reshape(2, 2).sum(axis=1)).all()
-    assert straddled or (changed.cells == fresh.cells).all()
+    assert merged(new, [fresh, changed]).exact == (not straddled)
+    assert [sum(changed.cells[:2]), sum(changed.cells)] == [sum(fresh.cells[:2]), sum(fresh.cells)]
+    assert straddled or changed.cells == fresh.cells
 
 
 @given(events(), st.lists(labels), st.integers(2, 4), scores)
@@ -263,7 +275,7 @@ def test_a_new_threshold_is_exact_unless_a_labelled_row_straddles_it(events, bin
 @example([(0, 0, 1), (0, 0, 1), (0, 1, 3), (0, 0, 1), (2, 0, 1), (1e35, 0, 1)], [0, 1, 0, 1], 2, 1)
 def test_a_label_that_leaves_a_straddling_row_leaves_the_confusion_too(events, labels, bins, cut):
     grid = SketchSpec(bins, cut, True)
-    changed = Summary.merged(grid, [summary(SketchSpec(bins, -0.123, True), events)])
+    changed = merged(grid, [summary(SketchSpec(bins, -0.123, True), events)])
     moved, events = relabelled(grid, changed, events, labels)
     c = measured(moved, grid).confusion
     totals = [flagged(events, y, -np.inf, True) for y in (POSITIVE, NEGATIVE)]
@@ -271,18 +283,17 @@ def test_a_label_that_leaves_a_straddling_row_leaves_the_confusion_too(events, l
 
 
 @pytest.mark.parametrize("most", [255, 256, 65_536, 2**32])
-def test_a_compact_summary_is_smaller_and_stores_and_merges_to_the_same(most):
-    grid, scores = SketchSpec(4096, 0.5, True), np.array([0.1, 0.2, 0.3])
-    labels, signs = np.int8([1, 1, 0]), np.array([most, 1.0, 2.0])
-    summary = Summary.of(grid, scores, labels, signs=signs)
-    stored = StoredSummary.of(summary.compact()).summary()
-    assert (stored.size < summary.size) == (most < 2**32)
-    assert stored.events == most + 3
-    assert Summary.merged(grid, [stored, stored]).histogram.counts[1].tolist() == [2 * most, 2, 0]
+def test_counts_are_stored_as_small_as_they_allow(most):
+    grid = SketchSpec(4096, 0.5, True)
+    counted = summary(grid, [(0.1, 1, 1), (0.2, 1, 1), (0.3, 0, 1)], [most, 1, 2])
+    stored = StoredSummary.of(counted)
+    assert stored.counts[0] == {255: 1, 256: 2, 65_536: 4, 2**32: 8}[most]
+    assert merged(grid, [stored.summary(grid)] * 2).histogram.counts[1].tolist() == [2 * most, 2, 0]
 
 
-def test_weights_and_moved_labels_are_not_rounded_by_compacting():
-    grid, scores, labels = SketchSpec(4096, 0.5, True), np.array([0.1]), np.int8([1])
-    for options in ({"weights": np.array([0.5])}, {"signs": np.array([-1.0])}):
-        summary = Summary.of(grid, scores, labels, **options)
-        assert summary.compact().histogram.mass.tolist() == summary.histogram.mass.tolist()
+@pytest.mark.parametrize(("weight", "sign"), [(0.5, 1), (1, -1)])
+def test_weights_and_moved_labels_are_not_rounded_by_storing(weight, sign):
+    grid = SketchSpec(4096, 0.5, True)
+    counted = summary(grid, [(0.1, 1, weight)], [sign])
+    stored = StoredSummary.of(counted).summary(grid)
+    assert stored.histogram.rows.tolist() == counted.histogram.rows.tolist()

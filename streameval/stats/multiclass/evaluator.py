@@ -11,7 +11,9 @@ from streameval.errors import StreamevalError, shown
 from streameval.results import Cutoff, Result
 from streameval.sketch.arrays import LABELLED, Floats
 from streameval.sketch.class_rows import ClassRows
-from streameval.sketch.class_summary import ClassSummary, StoredClasses
+from streameval.sketch.class_summary import ClassSummary, ClassTable
+from streameval.sketch.stored import StoredClasses
+from streameval.sketch.summary import WHOLE, Postings
 from streameval.stats.arguments import BETA, WEIGHT, bin_count, require_aligned, switch
 from streameval.stats.class_settings import read_classes, read_threshold
 from streameval.stats.cutoffs import Goals, choose_cutoffs
@@ -72,7 +74,7 @@ class MulticlassEvaluator:
             raise StreamevalError(f"{name}: {problem}")
         self._spec = self._scoring.spec(bin_count(bins))
         self._reader = ClassReader(names, self._scoring.multilabel)
-        self._summary = ClassSummary.merged(self._spec, [])
+        self._table = ClassTable(self._spec)
         self._buffer: list[tuple[list[float], tuple[int, ...], float]] = []
 
     def update(self, y_true: object, score: Any, weight: float = 1.0) -> None:
@@ -92,14 +94,14 @@ class MulticlassEvaluator:
         values = rows_of(scores, "scores", self._reader)
         mass = None if weights is None else WEIGHT.many(weights, "weights")
         require_aligned(len(values), y_true=labels, weights=mass)
-        summary, step = self._summary, max(_BLOCK // self._spec.classes, _FEWEST_ROWS)
+        added, step = ClassTable(self._spec), max(_BLOCK // self._spec.classes, _FEWEST_ROWS)
         for first in range(0, len(values), step):
             block = slice(first, first + step)
             rows = ClassRows(
                 self._scores(values[block], first), truth_of(labels[block], first, self._reader)
             )
-            summary = self._added(summary, rows, None if mass is None else mass[block])
-        self._summary = summary
+            _fold(added, rows, None if mass is None else mass[block])
+        self._table.add(added)  # only now, since a later block may have been refused
 
     def merge(self, other: "MulticlassEvaluator") -> Self:
         """Add the events of another evaluator, which is left as it is."""
@@ -113,7 +115,7 @@ class MulticlassEvaluator:
         ):
             if setting != other_setting:
                 raise StreamevalError(f"cannot merge evaluators whose {name} differ: give the same")
-        self._summary = ClassSummary.merged(self._spec, [self._flush(), other._flush()])
+        self._table.add_summaries({WHOLE: other._flush()})
         return self
 
     def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
@@ -163,9 +165,7 @@ class MulticlassEvaluator:
         with _FORMAT.decoding(data, _Stored) as stored:
             options = {key: getattr(stored, key) for key in ("threshold", "beta", "bins")}
             evaluator = cls(stored.classes, stored.multilabel, **options)
-            if len((summary := stored.summary.summary()).classes) != len(stored.classes):
-                raise ValueError("its lists differ in length")
-            evaluator._summary = ClassSummary.merged(evaluator._spec, [summary])
+            evaluator._table.add_summaries({WHOLE: stored.summary.summary(evaluator._spec)})
         return evaluator
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
@@ -174,15 +174,6 @@ class MulticlassEvaluator:
     def _scores(self, rows: Any, first: int) -> Floats:
         return scores_of(rows, first, self._reader, self._spec)
 
-    def _added(
-        self, summary: ClassSummary, rows: ClassRows, weights: Floats | None
-    ) -> ClassSummary:
-        if weights is not None and not weights.all():
-            rows, weights = rows.take(weights.nonzero()[0]), weights[weights > 0]
-        labels = np.full(len(rows.scores), LABELLED, np.int8)
-        block = ClassSummary.of(self._spec, rows, labels, weights, like=summary)
-        return ClassSummary.merged(self._spec, [summary, block])
-
     def _flush(self) -> ClassSummary:
         if self._buffer:
             scores, labels, weights = zip(*self._buffer, strict=True)
@@ -190,6 +181,13 @@ class MulticlassEvaluator:
             events = [row for row, places in enumerate(labels) for _ in places]
             truth[events, [place for places in labels for place in places]] = True
             mass = None if {*weights} == {1} else np.array(weights)
-            self._summary = self._added(self._summary, ClassRows(np.array(scores), truth), mass)
+            _fold(self._table, ClassRows(np.array(scores), truth), mass)
             self._buffer.clear()
-        return self._summary
+        return self._table[WHOLE]
+
+
+def _fold(table: ClassTable, rows: ClassRows, weights: Floats | None) -> None:
+    if weights is not None and not weights.all():
+        rows, weights = rows.take(weights.nonzero()[0]), weights[weights > 0]
+    labels = np.full(len(rows.scores), LABELLED, np.int8)
+    table.fold(Postings(rows.scores[:, 0], labels, weights, classes=rows))

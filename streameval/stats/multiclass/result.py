@@ -34,7 +34,10 @@ def class_inputs(
 ) -> list[MetricInputs]:
     baselines = (baseline.classes.get(name) if baseline else None for name in scoring.classes)
     parts = zip(summary.classes, scoring.of_classes, baselines, strict=True)
-    return [MetricInputs(of_class, settings, then, **options) for of_class, settings, then in parts]
+    return [
+        MetricInputs(of_class, settings, then, None, **options)
+        for of_class, settings, then in parts
+    ]
 
 
 def measure_classes(

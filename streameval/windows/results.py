@@ -1,6 +1,6 @@
-"""From summaries to results, doing no measurement twice."""
+"""From a pane to the results of its model and segments, for windows, days, files and audits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Self
@@ -10,34 +10,37 @@ from msgspec.structs import replace
 from streameval.config import ModelConfig
 from streameval.errors import StreamevalError
 from streameval.events.times import as_datetime
-from streameval.panes.summaries import WHOLE, Summaries, spec
+from streameval.panes.series import Pane
 from streameval.results import Hint, Result, Segment
 from streameval.sketch.grades import Grades
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
-from streameval.sketch.summary import Summary
+from streameval.sketch.summary import WHOLE, SummaryTable
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
 from streameval.stats.class_settings import NO_THRESHOLDS, Thresholds
 from streameval.stats.cutoffs import Goals
-from streameval.stats.either import AnySummary, measured, merged
+from streameval.stats.either import AnyTable, measured, under
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
 from streameval.stats.result import measure_only
 from streameval.stats.scales import SCALE_METRICS
+from streameval.stats.statistics import Statistics, statistics_of
 
 _THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
 _BRIEF = {name: METRICS[name] for name in (*SEGMENT_GAUGES, *SCALE_METRICS)}
 _CURVES_UP_TO = 64 << 20  # bytes of the summaries of all classes; curves take ten times as much
+Numbered = Mapping[int, Segment | None]
 
 
-def numbered(known: Sequence[Segment], settings: ModelConfig) -> list[tuple[int, Segment | None]]:
-    """The whole model, then the segments of its configured fields in alphabetical order."""
+def numbered(known: Sequence[Segment], settings: ModelConfig, pane: Pane | None = None) -> Numbered:
+    """The whole model, then the segments of its configured fields in alphabetical order. With a
+    `pane`, only those that have events in it."""
     shown = sorted(
         (segment, number)
         for number, segment in enumerate(known, 1)
-        if segment.field in settings.segments
+        if segment.field in settings.segments and (pane is None or number in pane.summaries)
     )
-    return [(WHOLE, None), *((number, segment) for segment, number in shown)]
+    return {WHOLE: None} | {number: segment for segment, number in shown}
 
 
 class Place(NamedTuple):
@@ -78,17 +81,13 @@ class QueryOptions:
     points: Points | None = None
     grades: Grades | None = None
     thresholds: Thresholds = NO_THRESHOLDS  # of some classes; the others keep theirs
-    # Only gauges will show the answer, so a segment that no alert watches needs nothing else.
+    # Only gauges will show the answer, so a segment needs no other metrics than theirs.
     for_gauges: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, limits in (("threshold", _THRESHOLD), ("beta", BETA), ("max_fpr", MAX_FPR)):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, limits.one(value, name))
-
-    @property
-    def is_plain(self) -> bool:
-        return self == PLAIN
 
     @property
     def keeps_settings(self) -> bool:
@@ -111,64 +110,88 @@ class QueryOptions:
         names = "threshold", "beta", "max_fpr", "points", "grades"
         return {name: option for name in names if (option := getattr(self, name)) is not None}
 
-    def answer(
-        self,
-        settings: ModelConfig,
-        summary: AnySummary,
-        segment: Segment | None,
-        *,
-        only_labelled: bool = False,
-    ) -> Result:
-        if not self.keeps_settings:
-            settings = self.settings(settings)
-            summary = merged(spec(settings, bool(segment)), [summary])
-        is_for_every_class = settings.classes and self.curves is True
-        are_too_many = is_for_every_class and (segment or summary.size > _CURVES_UP_TO)
-        return measured(
-            summary,
-            settings,
-            settings.baseline(segment),
-            curves=not are_too_many and self.curves,
-            goals=self.goals,
-            unbinned=settings.bins == UNBINNED,
-            only_labelled=only_labelled,
-        )
-
 
 PLAIN = QueryOptions()
 
 
-class _Latest(NamedTuple):
-    summary: AnySummary | None
+class Measured(NamedTuple):
+    """A segment's result, as of this version of its summary."""
+
+    version: int | None
     result: Result
     is_brief: bool
 
 
-class WindowCache:
-    """Summaries are immutable, so the same object always has the same result."""
+def results_of(
+    pane: Pane,
+    segments: Numbered,
+    settings: ModelConfig,
+    place: Place,
+    options: QueryOptions = PLAIN,
+    *,
+    only_labelled: bool = False,
+    latest: dict[int, Measured] | None = None,
+) -> list[Result]:
+    """A result for each of these segments, of which the first is the whole model.
 
-    def __init__(self, settings: ModelConfig, window: str) -> None:
-        self._settings, self._only_labelled = settings, bool(settings.windows[window].last)
-        self._judges_segments = any(
-            rule.segments and rule.window == window for rule in settings.alerts
+    Those in `latest` that still hold are not measured again, and the others are entered there.
+    """
+    if latest is None or options != PLAIN:
+        latest = {}
+    settings = settings if options.keeps_settings else options.settings(settings)
+    table = under(settings.sketch_spec, pane.summaries)
+    due = [
+        number
+        for number in segments
+        if not (known := latest.get(number))
+        or known.version != table.versions.get(number)
+        or (known.is_brief and not options.for_gauges)
+    ]
+    statistics = statistics_of(table, due) if due and isinstance(table, SummaryTable) else {}
+    for number in due:
+        latest[number] = _measured(
+            table,
+            number,
+            segments[number],
+            settings,
+            options,
+            statistics.get(number),
+            only_labelled,
         )
-        self._latest: dict[int, _Latest] = {}
+    results = [place.put(latest[number].result, segment) for number, segment in segments.items()]
+    if settings.features and not only_labelled:
+        features = settings.feature_results(pane.features, results[0].events)
+        results[0] = replace(results[0], features=features)
+    return results
 
-    def result(
-        self, total: Summaries, number: int, segment: Segment | None, options: QueryOptions
-    ) -> Result:
-        settings, held, latest = self._settings, total.get(number), self._latest.get(number)
-        is_plain = options.is_plain
-        is_brief = options.for_gauges and bool(segment) and not self._judges_segments
-        if is_plain and latest and latest.summary is held and (is_brief or not latest.is_brief):
-            return latest.result
-        summary = merged(spec(settings, number), [held] if held else [])
-        if is_brief and isinstance(summary, Summary):
-            baseline = settings.baseline(segment)
-            inputs = MetricInputs(summary, settings, baseline, only_labelled=self._only_labelled)
-            result = measure_only(inputs, _BRIEF)
-        else:
-            result = options.answer(settings, summary, segment, only_labelled=self._only_labelled)
-        if is_plain:
-            self._latest[number] = _Latest(held, result, is_brief)
-        return result
+
+def _measured(
+    table: AnyTable,
+    number: int,
+    segment: Segment | None,
+    settings: ModelConfig,
+    options: QueryOptions,
+    statistics: Statistics | None,
+    only_labelled: bool,
+) -> Measured:
+    summary, version, baseline = (
+        table[number],
+        table.versions.get(number),
+        settings.baseline(segment),
+    )
+    if options.for_gauges and segment and not settings.classes:
+        inputs = MetricInputs(summary, settings, baseline, statistics, only_labelled=only_labelled)
+        return Measured(version, measure_only(inputs, _BRIEF), is_brief=True)
+    is_for_every_class = settings.classes and options.curves is True
+    are_too_many = is_for_every_class and (segment or summary.size > _CURVES_UP_TO)
+    result = measured(
+        summary,
+        settings,
+        baseline,
+        statistics,
+        curves=not are_too_many and options.curves,
+        goals=options.goals,
+        unbinned=settings.bins == UNBINNED,
+        only_labelled=only_labelled,
+    )
+    return Measured(version, result, is_brief=False)
