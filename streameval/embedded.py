@@ -260,7 +260,7 @@ class Monitor:
         self._tidy()
         report, status = self._engine.evaluation()
         report = self._with_challenges(report, None, False)
-        return prometheus.families(prometheus.rows(report, status))
+        return prometheus.gauges(report, status).families()
 
     def _tidy(self) -> None:
         with suppress(StoreUnavailable):  # nothing is lost, and the next commit reports the fault
@@ -275,7 +275,7 @@ class _Collector(Collector):
         self._scraped = scraped
 
     def describe(self) -> list[Metric]:
-        return prometheus.families([])
+        return prometheus.described().families()
 
     def collect(self) -> list[Metric]:
         return [family for family in self._scraped() if family.samples]

@@ -18,7 +18,7 @@ from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.binning import SQUARES
 from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, UNBINNED, Histogram, Histograms
 from streameval.stats.arguments import SCORE, WEIGHT
-from streameval.stats.statistics import Statistics
+from streameval.stats.statistics import measure_one
 from streameval.stats.widening import NARROW
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
@@ -138,7 +138,7 @@ class _RankMetric(BinaryMetric):
             caller = sys._getframe(1)
             name = f"{caller.f_globals.get('__name__')}.{caller.f_code.co_name}"
             return 0.0 if name.startswith(_SELECTORS) else nan
-        value: float = getattr(Statistics.of(rows, True), self._name)
+        value: float = getattr(measure_one(rows, True)[0], self._name)
         return value
 
     @property

@@ -12,7 +12,7 @@ from streameval.notify import heartbeat
 from streameval.notify.receiver_queue import ReceiverQueue
 from streameval.notify.receivers import Receiver, receivers
 from streameval.query.explainer import Explainer
-from streameval.render.prometheus import Row
+from streameval.render.exposition import Row
 from streameval.results import Delivery
 
 log = logging.getLogger(__name__)

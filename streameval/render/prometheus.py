@@ -1,14 +1,11 @@
-"""A Report and a Status as Prometheus families. An undefined value has no series."""
+"""Which gauges a Report and a Status have. An undefined value has no series."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
-from prometheus_client import Metric
-from prometheus_client.samples import Sample
-
 from streameval.events.values import REASONS
+from streameval.render.exposition import Gauges, Labels, Row, labels_of
 from streameval.results import (
     LEVELS,
     Challenge,
@@ -28,11 +25,10 @@ from streameval.stats.metrics import (
     SEGMENT_GAUGES,
 )
 
-Row = tuple[str, dict[str, str], float]  # a family without its prefix, the labels, the value
-
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _PER_CLASS = ("roc_auc", "ks", "precision", "recall", "psi")
 _PER_MODEL = {**METRICS, **CLASS_METRICS}
+_BOUNDED = tuple(name for name, metric in METRICS.items() if metric.bounds)
+_LABELS, _CELLS = ("positive", "negative", "unlabelled"), ("tp", "fp", "fn", "tn")
 _OF_ALERTS = ("alert", "alert_limit", "alert_evaluable")
 
 _HELP = {
@@ -105,54 +101,87 @@ _HELP |= {
 NAMES = tuple(f"streameval_{name}" for name in _HELP)
 
 
-def families(rows: Iterable[Row]) -> list[Metric]:
-    """For a registry: one family for every name, empty or not."""
-    found = {
-        name: Metric(f"streameval_{name}".removesuffix("_total"), text, _kind(name))
-        for name, text in _HELP.items()
-    }
-    for name, labels, value in rows:
-        found[name].samples.append(Sample(f"streameval_{name}", labels, value))
-    return list(found.values())
+def described() -> Gauges:
+    """Every family, with no series yet."""
+    return Gauges(_HELP)
 
 
-def page(rows: Iterable[Row]) -> bytes:
-    """The text format. At the limits, the client library takes a second of each evaluation."""
-    lines: dict[str, list[str]] = {name: [] for name in _HELP}
-    previous, label_set = None, ""
-    for name, labels, value in rows:
-        if labels is not previous:
-            previous, label_set = labels, _label_set(*labels.items())
-        lines[name].append(f"{label_set} {float(value)}\n")
-    return "".join(
-        f"# HELP streameval_{name} {_HELP[name]}\n# TYPE streameval_{name} {_kind(name)}\n"
-        + f"streameval_{name}".join(["", *samples])
-        for name, samples in lines.items()
-        if samples
-    ).encode()
+def gauges(report: Report, status: Status) -> Gauges:
+    found = described()
+    wholes = [result for result in report.results if not result.segment]
+    segments = [result for result in report.results if result.segment]
+    _add_columns(found, "", wholes, _PER_MODEL)
+    _add_columns(found, "segment_", segments, SEGMENT_GAUGES)
+    _add_model_columns(found, wholes)
+    found.add(_rows(report, status))
+    return found
 
 
-def _kind(name: str) -> str:
-    return "counter" if name.endswith("_total") else "gauge"
+def _labels(result: Result) -> Labels:
+    if segment := result.segment:
+        return labels_of(
+            model=result.model, window=result.window, segment=segment.field, value=segment.value
+        )
+    return labels_of(model=result.model, window=result.window)
 
 
-@lru_cache(1 << 16)
-def _label_set(*labels: tuple[str, str]) -> str:
-    pairs = (f'{name}="{value.translate(_ESCAPES)}"' for name, value in sorted(labels))
-    return f"{{{','.join(pairs)}}}" if labels else ""
+def _add_columns(
+    found: Gauges, prefix: str, results: Sequence[Result], metrics: Iterable[str]
+) -> None:
+    labels = [*map(_labels, results)]
+    _add_metrics(found, prefix, results, labels, metrics)
+    counts = [(result.positives, result.negatives, result.unlabelled) for result in results]
+    found.add_matrix(f"{prefix}window_events", labels, "label", _LABELS, counts)
+    found.add_column(f"{prefix}window_complete", labels, [result.complete for result in results])
+    for result, result_labels in zip(results, labels, strict=True):
+        if result.segment and result.checks:  # a segment also has those that its alerts watch
+            watched = {check.metric for check in result.checks}.difference(metrics)
+            _add_metrics(found, prefix, [result], [result_labels], watched)
 
 
-def rows(report: Report, status: Status) -> Iterator[Row]:
+def _add_metrics(
+    found: Gauges,
+    prefix: str,
+    results: Sequence[Result],
+    labels: Sequence[Labels],
+    metrics: Iterable[str],
+) -> None:
+    for name in metrics:
+        found.add_column(prefix + name, labels, [result.metrics.get(name) for result in results])
+        if f"{name}_lower" in _HELP:
+            intervals = [result.intervals.get(name, (None, None)) for result in results]
+            found.add_column(f"{prefix}{name}_lower", labels, [low for low, _ in intervals])
+            found.add_column(f"{prefix}{name}_upper", labels, [high for _, high in intervals])
+
+
+def _add_model_columns(found: Gauges, results: Sequence[Result]) -> None:
+    labels = [*map(_labels, results)]
+    errors = [[_binning_error(result, name) for name in _BOUNDED] for result in results]
+    found.add_matrix("binning_error", labels, "metric", _BOUNDED, errors)
+    cells = [[getattr(result.confusion, cell, None) for cell in _CELLS] for result in results]
+    found.add_matrix("confusion", labels, "cell", _CELLS, cells)
+    bands = [
+        [band == result.ks_band if result.ks_band else None for band in KS_BANDS]
+        for result in results
+    ]
+    found.add_matrix("ks_band", labels, "band", (*KS_BANDS,), bands)
+
+
+def _binning_error(result: Result, name: str) -> float | None:
+    if name not in result.bounds:
+        return None
+    (low, high), value = result.bounds[name], result.metrics[name]
+    return high - low if value is None else max(value - low, high - value)
+
+
+def _rows(report: Report, status: Status) -> Iterator[Row]:
+    """Of the gauges that only some results have, and of those that are not of a result."""
     tags = defaultdict[str, dict[str, str]](dict, {feed.model: feed.tags for feed in status.feeds})
     for result in report.results:
-        labels = {"model": result.model, "window": result.window}
-        if segment := result.segment:
-            labels |= {"segment": segment.field, "value": segment.value}
-            watched = dict.fromkeys([*SEGMENT_GAUGES, *(check.metric for check in result.checks)])
-            yield from _shared_rows(result, "segment_", watched, labels, tags[result.model])
-        else:
-            yield from _shared_rows(result, "", _PER_MODEL, labels, tags[result.model])
-            yield from _model_rows(result, labels)
+        if result.checks:
+            yield from _alert_rows(result, _labels(result).pairs, tags[result.model])
+        if not result.segment:
+            yield from _model_rows(result, _labels(result).pairs)
     for check in report.health:
         labels = {"model": check.model} if check.model else {}
         labels["check"] = check.check
@@ -187,23 +216,8 @@ def source_rows(sources: Iterable[SourceHealth]) -> Iterator[Row]:
             yield "source_lag", labels, source.lag
 
 
-def _shared_rows(
-    result: Result,
-    prefix: str,
-    metrics: Iterable[str],
-    labels: dict[str, str],
-    tags: dict[str, str],
-) -> Iterator[Row]:
-    for name in metrics:
-        if (value := result.metrics.get(name)) is not None:
-            yield prefix + name, labels, value
-        if interval := result.intervals.get(name):
-            yield f"{prefix}{name}_lower", labels, interval[0]
-            yield f"{prefix}{name}_upper", labels, interval[1]
-    yield f"{prefix}window_events", {**labels, "label": "positive"}, result.positives
-    yield f"{prefix}window_events", {**labels, "label": "negative"}, result.negatives
-    yield f"{prefix}window_events", {**labels, "label": "unlabelled"}, result.unlabelled
-    yield f"{prefix}window_complete", labels, result.complete
+def _alert_rows(result: Result, labels: dict[str, str], tags: dict[str, str]) -> Iterator[Row]:
+    prefix = "segment_" if result.segment else ""
     firing = {(alert.metric, alert.about, alert.side): alert.severity for alert in result.alerts}
     for check in result.checks:
         family, about = f"{prefix}alert", {**labels, "metric": check.metric}
@@ -219,15 +233,6 @@ def _shared_rows(
 
 
 def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
-    for name, (low, high) in result.bounds.items():
-        value = result.metrics[name] or 0
-        yield "binning_error", {**labels, "metric": name}, max(value - low, high - value)
-    if result.confusion:
-        for cell in ("tp", "fp", "fn", "tn"):
-            yield "confusion", {**labels, "cell": cell}, getattr(result.confusion, cell)
-    if result.ks_band:
-        for band in KS_BANDS:
-            yield "ks_band", {**labels, "band": band}, band == result.ks_band
     for feature in result.features:
         for name, share in feature.metrics.items():
             if share is not None:

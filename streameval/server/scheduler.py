@@ -15,6 +15,7 @@ from streameval.notify.notifier import Notifier
 from streameval.query.challenges import Challenges
 from streameval.query.explainer import Explainer
 from streameval.render import prometheus
+from streameval.render.exposition import Row
 from streameval.results import SourceHealth
 from streameval.server.traffic import Traffic
 from streameval.server.tuning import return_free_memory
@@ -54,12 +55,13 @@ class Scheduler(Thread):
             self.report = msgspec.structs.replace(report, challenges=self.challenges.latest)
             self.traffic.add(self.status)
             self.trends.add(self.report, self.status.time)
-            self.exposition = prometheus.page(self._rows())
+            gauges = prometheus.gauges(self.report, self.status)
+            gauges.add(self._rows())
+            self.exposition = gauges.page()
             self._duration = time.monotonic() - began
             self._notifier.heartbeat.beat()
 
-    def _rows(self) -> Iterator[prometheus.Row]:
-        yield from prometheus.rows(self.report, self.status)
+    def _rows(self) -> Iterator[Row]:
         yield from prometheus.source_rows(self._healths())
         yield from self._notifier.rows()
         yield "last_evaluation_duration_seconds", {}, self._duration

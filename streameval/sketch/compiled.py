@@ -1,12 +1,8 @@
-"""The hot loops are plain functions, which numba compiles when they are first called.
-
-A loop may call only loops of its own file, since numba looks at no other file to see whether the
-machine code that it has cached is still good.
-"""
+"""The hot loops are plain functions, which numba compiles when they are first called."""
 
 from collections.abc import Callable
 from inspect import signature
-from typing import Annotated, Any, TypeVar, cast, get_origin
+from typing import Annotated, Any, TypeVar, cast
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,7 +19,10 @@ def compiled(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """Make a step of a compiled loop cost nothing to call. It may not make or give an array."""
+    """Make a step of a compiled loop cost nothing to call. It may not make or give an array.
+
+    Called from Python, it is the plain function.
+    """
     return cast(F, _Loop(function, is_inlined=True))
 
 
@@ -31,16 +30,16 @@ class _Loop:
     def __init__(self, function: Callable[..., Any], *, is_inlined: bool) -> None:
         self.__wrapped__, self.__doc__ = function, function.__doc__
         self._is_inlined = is_inlined
-        self._machine_code: Callable[..., Any] | None = None
+        self._code: Callable[..., Any] | None = function if is_inlined else None
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._machine_code is None:
+        if self._code is None:
             from streameval.sketch import machine_code  # brings in numba
 
             parameters = signature(self.__wrapped__).parameters.values()
-            written = [get_origin(parameter.annotation) is Annotated for parameter in parameters]
-            self._machine_code = machine_code.load(self.__wrapped__, arguments, written)
-        return self._machine_code(*arguments)
+            annotations = [parameter.annotation for parameter in parameters]
+            self._code = machine_code.load(self.__wrapped__, arguments, annotations)
+        return self._code(*arguments)
 
     @property
     def _numba_type_(self) -> object:

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from inspect import getfile
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+from zlib import crc32
 
 import numba
 from numba.core.caching import FunctionCache
@@ -13,18 +16,22 @@ from numba.core.runtime import rtsys
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def load(function: Callable[..., Any], arguments: Sequence[Any], written: Sequence[bool]) -> Any:
+def load(function: Callable[..., Any], arguments: Sequence[Any], annotations: Sequence[Any]) -> Any:
     """The function's machine code for arguments like these: from the cache, or else compiled."""
-    types = [numba.typeof(argument) for argument in arguments]
-    for place, is_written in enumerate(written):
-        if isinstance(types[place], numba.types.Array) and not is_written:
-            types[place] = types[place].copy(layout="A", readonly=True)
+    types = [*map(_type, arguments, annotations)]
     dispatcher = numba.njit(**_OPTIONS, nogil=True)(function)
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles
         dispatcher._cache = _Cache(function)
     dispatcher.compile(tuple(types))
     dispatcher.disable_compile()
     return dispatcher
+
+
+def _type(argument: object, annotation: object) -> object:
+    kind = numba.typeof(0.0 if annotation is float else argument)
+    if isinstance(kind, numba.types.Array) and get_origin(annotation) is not Annotated:
+        return kind.copy(layout="A", readonly=True)
+    return kind
 
 
 def callee_type(function: Callable[..., Any], *, is_inlined: bool) -> object:
@@ -57,10 +64,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             self._forget()  # or the index might name the file of an earlier release
 
     def _index_key(self, types: Any, processor: Any) -> object:
-        """The numbers that a loop imports are part of its machine code."""
-        names = self._py_func.__globals__.items()
-        numbers = [(name, repr(value)) for name, value in names if isinstance(value, int | float)]
-        return *super()._index_key(types, processor), *numbers
+        """numba watches only a loop's own file, but the numbers and the loops that it imports are
+        part of its machine code too."""
+        names = self._py_func.__globals__
+        numbers = [repr(value) for value in names.values() if isinstance(value, int | float)]
+        loops = (value for value in names.values() if hasattr(type(value), "_numba_type_"))
+        files = sorted({getfile(loop.__wrapped__) for loop in loops})
+        checksums = [crc32(Path(file).read_bytes()) for file in files]
+        return *super()._index_key(types, processor), *numbers, *checksums
 
     def _forget(self) -> None:
         with suppress(OSError):

@@ -33,15 +33,6 @@ class Cell(NamedTuple):
         squares = sum(cell.weight * cell.unit for cell in cells)
         return cls(weight, squares / weight if weight else unseen, unseen)
 
-    @property
-    def raised(self) -> "Cell":
-        """The cell to take an upper bound from. Two unseen events count towards its unit, so
-        that a bound of two standard errors has room for about three: the rule of three."""
-        if self.unseen <= self.unit:
-            return self
-        squares = self.weight * self.unit + 2 * self.unseen**2
-        return Cell(self.weight, squares / (self.weight + 2 * self.unseen))
-
 
 class Table(NamedTuple):
     """The confusion matrix at some cut-off."""

@@ -12,7 +12,7 @@ from streameval.sketch.arrays import Floats
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
 from streameval.stats.challenge import Arm
-from streameval.stats.intervals import Spread, Z, chance
+from streameval.stats.intervals import Z, chance, margin
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.placements import Difference, paired
 from streameval.stats.ranking import Ranking
@@ -66,7 +66,7 @@ def _two_sided(difference: Difference) -> float:
 
 def _error(difference: Difference) -> float:
     """Models that have agreed so far may yet differ on an event, by nearly half its share."""
-    return Spread(difference.error**2).margin(0.4 / difference.size) / Z
+    return margin(difference.error**2, 0, 0.4 / difference.size) / Z
 
 
 def _holm(ps: Sequence[float]) -> list[float]:

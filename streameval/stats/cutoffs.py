@@ -10,8 +10,7 @@ from streameval.results import Cutoff
 from streameval.stats.arguments import Limits
 from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
-from streameval.stats.ranking import first_best
-from streameval.stats.statistics import ROUNDING
+from streameval.stats.ranking import ROUNDING, first_best
 
 _SHARE = Limits(5e-324, 1, "a share above 0 and up to 1, such as 0.9")
 _COST = Limits(1e-50, 1e50, "a number above 0")

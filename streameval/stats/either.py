@@ -16,7 +16,7 @@ from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.multiclass.result import class_inputs, class_point, measure_classes
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
-from streameval.stats.statistics import Statistics
+from streameval.stats.statistics import Measurement
 
 AnySummary = Summary | ClassSummary
 AnyTable = Any  # a SummaryTable or a ClassTable, which takes only its own kind of summary
@@ -39,7 +39,7 @@ def measured(
     summary: AnySummary,
     scoring: Scoring,
     baseline: Baseline | None = None,
-    statistics: Statistics | None = None,
+    measurement: Measurement | None = None,
     *,
     curves: bool | str = False,
     goals: Goals | None = None,
@@ -49,7 +49,7 @@ def measured(
     if isinstance(summary, ClassSummary):
         drawn = scoring.classes if curves is True else [curves or ""]
         return measure_classes(summary, scoring, baseline, curves=drawn, goals=goals, **options)
-    inputs = MetricInputs(summary, scoring, baseline, statistics, **options)
+    inputs = MetricInputs(summary, scoring, baseline, measurement, **options)
     result = measure(inputs, with_curves=bool(curves))
     return replace(result, cutoffs=choose_cutoffs(inputs, goals)) if goals else result
 

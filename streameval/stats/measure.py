@@ -30,7 +30,7 @@ class Measure:
 @dataclass(frozen=True)
 class Metric(Measure):
     value: Callable[[MetricInputs], float | None]
-    interval: Callable[[MetricInputs, float], Range | None] | None = None
+    interval: Callable[[MetricInputs, float], Range] | None = None  # NaN if it cannot be had
     bounds: Callable[[MetricInputs], Range] | None = None
     none_means: str = "its denominator is zero"
     cells: tuple[str, ...] = ()  # those of the confusion matrix that it rests on, if not all

@@ -2,22 +2,24 @@
 
 from enum import StrEnum
 from functools import cache, cached_property
+from math import isnan
 
 import numpy as np
 
-from streameval.results import Confusion, DriftBin, Range
+from streameval.results import Confusion, DriftBin
 from streameval.sketch.amounts import Money
-from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats
 from streameval.sketch.grades import Graded
 from streameval.sketch.histogram import Histogram
 from streameval.sketch.summary import Summary
-from streameval.sketch.sums import CELL_COUNTS, FLAGGED, LOSSES, SCORES
-from streameval.sketch.tallies import Cell, Labelled, Line, Table, Tally, Unweighted, Weighted
+from streameval.sketch.sums import LOSSES
+from streameval.sketch.tallies import Cell, Labelled, Table, Unweighted
 from streameval.stats.baseline import Baseline, drift, expected_classes
-from streameval.stats.intervals import Z, ks_error, roc_auc_margins
+from streameval.stats.intervals import Z
 from streameval.stats.ranking import Budget, Ranking
 from streameval.stats.scoring import Scoring
-from streameval.stats.statistics import Statistics
+from streameval.stats.statistics import Intervals, Measurement, Statistics, measure_one
+from streameval.stats.weighted import WeightedIntervals
 
 
 class Need(StrEnum):
@@ -49,31 +51,27 @@ class MetricInputs:
         summary: Summary,
         scoring: Scoring,
         baseline: Baseline | None = None,
-        statistics: Statistics | None = None,
+        measurement: Measurement | None = None,
         *,
         unbinned: bool = False,
         only_labelled: bool = False,
     ) -> None:
-        """The `statistics` are worked out here, unless they came with those of a whole table."""
+        """The `measurement` is made here, unless it came with those of a whole table."""
         self.unbinned = unbinned
         self.summary = summary
         self.scoring = scoring
         self.developed = baseline  # for the metrics that need labels, which any window can give
         self.baseline = baseline = None if only_labelled else baseline
         self.rows = rows = summary.histogram
-        self.statistics = s = statistics or Statistics.of(
-            rows, scoring.higher_is_positive, summary.sums[SCORES]
-        )
+        s, intervals = measurement or measure_one(rows, scoring.higher_is_positive, summary.sums)
+        self.statistics = s
+        self.intervals: Intervals | WeightedIntervals = intervals
+        if rows.is_weighted:
+            self.intervals = WeightedIntervals(summary, s, scoring.higher_is_positive)
         self.negatives, self.positives = int(s.negatives), int(s.positives)
         self.unlabelled = int(s.unlabelled)
         self.tn, self.fp, self.fn, self.tp = cells = summary.cells
         self.total = sum(cells)
-        self.tallies = (  # by label
-            Tally(s.negatives, s.n, s.n_squares),
-            Tally(s.positives, s.p, s.p_squares),
-            Tally(s.unlabelled, s.u, s.u_squares),
-        )
-        self.labelled: Labelled = self._weighted() if rows.is_weighted else Unweighted(s.p, s.n)
         in_unit_range = not (s.lowest < 0 or s.highest > 1)
         self.are_probabilities = bool(
             scoring.points or (scoring.higher_is_positive and in_unit_range)
@@ -105,11 +103,15 @@ class MetricInputs:
         tn, fp, fn, tp = map(whole_if_so, (self.tn, self.fp, self.fn, self.tp))
         return Confusion(self.summary.threshold, tp, fp, fn, tn, self.summary.exact)
 
-    @cached_property
+    @property
     def losses(self) -> list[float]:
         """The squared error, the log loss and the predicted rate, as means."""
-        sums = self.summary.sums[LOSSES] if self._points_losses is None else self._points_losses
-        return [max(loss / self.total, 0.0) for loss in sums.tolist()]
+        if self._points_losses is None:
+            every = self.summary.sums.tolist()
+            sums = [every[column] for column in LOSSES]
+        else:
+            sums = self._points_losses.tolist()
+        return [loss / self.total if loss > 0 or isnan(loss) else 0.0 for loss in sums]
 
     def probabilities(self, scores: Floats) -> Floats:
         return self.scoring.points.probabilities(scores) if self.scoring.points else scores
@@ -127,7 +129,7 @@ class MetricInputs:
     @cached_property
     def expected(self) -> Statistics:
         """Of the classes that the reference's calibration predicts; labels play no part."""
-        return Statistics.of(self._expected_rows, self.scoring.higher_is_positive)
+        return measure_one(self._expected_rows, self.scoring.higher_is_positive)[0]
 
     @cached_property
     def expected_flagged(self) -> tuple[float, float]:
@@ -143,48 +145,30 @@ class MetricInputs:
     @property
     def sizes(self) -> tuple[float, float]:
         """The effective numbers of positives and of negatives."""
-        return self.tallies[POSITIVE].size, self.tallies[NEGATIVE].size
+        return self.statistics.tally(POSITIVE).size, self.statistics.tally(NEGATIVE).size
 
     @property
-    def predictions(self) -> Tally:
-        """Of every label."""
-        return self.tallies[NEGATIVE].plus(self.tallies[POSITIVE]).plus(self.tallies[UNLABELLED])
+    def labelled(self) -> Labelled:
+        if isinstance(self.intervals, WeightedIntervals):
+            return self.intervals.labelled
+        return Unweighted(self.statistics.p, self.statistics.n)
 
-    @cached_property
+    @property
     def table(self) -> Table:
         """At the threshold."""
-        if not isinstance(labelled := self.labelled, Weighted):
-            return Table(Cell(self.tp, 1), Cell(self.fn, 1), Cell(self.fp, 1), Cell(self.tn, 1))
-        _, fp, _, tp = self.summary.sums[CELL_COUNTS:][:4].clip(0).tolist()
-        positives, negatives = labelled.positives, labelled.negatives
-        return labelled.table(positives.flagged(tp, self.tp), negatives.flagged(fp, self.fp))
-
-    @property
-    def flagged_and_passed(self) -> tuple[Cell, Cell]:
-        """Of all predictions, labelled or not."""
-        weight, s = float(self.summary.sums[FLAGGED]), self.statistics
-        if not isinstance(self.labelled, Weighted):
-            return Cell(weight, 1), Cell(s.n + s.p + s.u - weight, 1)
-        line = self._line(
-            UNLABELLED, slice(None, None, -1 if self.scoring.higher_is_positive else 1)
-        )
-        flagged, passed = line.whole.split(line.first(max(weight - self.tp - self.fp, 0)))
-        tp, fn, fp, tn = self.table
-        return Cell.joined([tp, fp, flagged]), Cell.joined([fn, tn, passed])
-
-    @cached_property
-    def roc_auc_margins(self) -> Range | None:
-        positives, negatives = self.tallies[POSITIVE], self.tallies[NEGATIVE]
-        return roc_auc_margins(self.statistics, positives, negatives, self.labelled)
+        if isinstance(self.intervals, WeightedIntervals):
+            return self.intervals.table
+        return Table(Cell(self.tp, 1), Cell(self.fn, 1), Cell(self.fp, 1), Cell(self.tn, 1))
 
     @property
     def roc_auc_error(self) -> float | None:
         """The standard error that the longer side of the interval stands for."""
-        return None if self.roc_auc_margins is None else max(self.roc_auc_margins) / Z
+        below, above = self.intervals.roc_auc_margins
+        return None if isnan(below) else max(below, above) / Z
 
-    @cached_property
+    @property
     def ks_error(self) -> float:
-        return ks_error(self.statistics, self.labelled)
+        return self.intervals.ks_error
 
     @cached_property
     def budget(self) -> Budget:
@@ -196,19 +180,6 @@ class MetricInputs:
         rows, classes = self.rows, expected_classes(self.rows, self.baseline)
         columns = rows.low, rows.high, *classes, np.zeros(len(rows.low))
         return Histogram(np.stack(columns, axis=1), rows.shift)
-
-    @cached_property
-    def _masses(self) -> tuple[Floats, Floats, Floats]:
-        weights = self.rows.weights
-        return self.rows.counts, weights, self.rows.squares(weights)
-
-    def _weighted(self) -> Weighted:
-        rows = self.ranking.kept
-        return Weighted(self._line(POSITIVE, rows), self._line(NEGATIVE, rows))
-
-    def _line(self, label: int, rows: Ints | slice) -> Line:
-        counts, weights, squares = (mass[label][rows] for mass in self._masses)
-        return Line(counts, weights, squares, self.tallies[label])
 
     def _graded(self, sums: Floats | None) -> Graded | None:
         grades, direction = self.scoring.grades, self.scoring.higher_is_positive

@@ -5,18 +5,18 @@ from math import inf, isfinite, log, sqrt
 from streameval.results import Range, Result
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.grades import Graded
-from streameval.sketch.sums import FLAGGED
 from streameval.sketch.tallies import Cell, Table
 from streameval.stats.intervals import (
+    Spread,
     budget_interval,
     ks_interval,
-    mean_interval,
     ratio_interval,
     share_interval,
     within_unit,
 )
 from streameval.stats.measure import Measure, Metric, ratio
 from streameval.stats.metric_inputs import MetricInputs, Need
+from streameval.stats.statistics import calibration_spread
 
 
 def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
@@ -29,20 +29,13 @@ def _mcc(inputs: MetricInputs) -> float | None:
     return max(-1.0, min((tp * tn - fp * fn) / sqrt(margins), 1.0)) if margins else None
 
 
-def _roc_auc_interval(inputs: MetricInputs, value: float) -> Range | None:
-    if inputs.roc_auc_margins is None:
-        return None
-    below, above = inputs.roc_auc_margins
+def _roc_auc_interval(inputs: MetricInputs, value: float) -> Range:
+    below, above = inputs.intervals.roc_auc_margins
     return within_unit(value - below, value + above)
 
 
 def _as_gini(ends: Range) -> Range:
     return 2 * ends[0] - 1, 2 * ends[1] - 1
-
-
-def _gini_interval(inputs: MetricInputs, _: float) -> Range | None:
-    ends = _roc_auc_interval(inputs, inputs.statistics.roc_auc)
-    return ends and _as_gini(ends)
 
 
 def _normalized_entropy(inputs: MetricInputs) -> float | None:
@@ -55,15 +48,16 @@ def _calibration_ratio(inputs: MetricInputs) -> float | None:
     return ratio(predicted, inputs.tp + inputs.fn) if isfinite(predicted) else None
 
 
-def _calibration_interval(inputs: MetricInputs, value: float) -> Range | None:
-    rows = inputs.rows
+def _calibration_interval(inputs: MetricInputs, value: float) -> Range:
+    rows, positives = inputs.rows, inputs.statistics.tally(POSITIVE)
     chances = inputs.probabilities(rows.low / 2 + rows.high / 2)
-    return ratio_interval(rows, chances, value, inputs.tallies[POSITIVE], inputs.labelled)
+    variance, skew, largest_share = calibration_spread(rows.rows, chances, positives.weight)
+    return ratio_interval(value, Spread(variance, skew), largest_share, positives, inputs.labelled)
 
 
 def _amount_interval(inputs: MetricInputs, value: float) -> Range:
     assert inputs.money
-    positives = inputs.tallies[POSITIVE]
+    positives = inputs.statistics.tally(POSITIVE)
     # The weights of the unseen events are turned into money just as the units are.
     unseen = inputs.money.cells(Table(*(Cell(0, cell.unseen) for cell in inputs.table)), positives)
     flagged, passed = inputs.money.cells(inputs.table, positives)
@@ -75,11 +69,6 @@ def _amount_interval(inputs: MetricInputs, value: float) -> Range:
 def _graded(inputs: MetricInputs) -> Graded:
     assert inputs.graded
     return inputs.graded
-
-
-def _flag_rate(inputs: MetricInputs) -> float:
-    s = inputs.statistics
-    return min(max(float(inputs.summary.sums[FLAGGED]) / (s.n + s.p + s.u), 0.0), 1.0)
 
 
 _UNLABELLED_TOO = (Need.ALL_PREDICTIONS, Need.PREDICTIONS)
@@ -107,7 +96,7 @@ _TABLE = (
         "Twice the ROC AUC, less one.",
         _BOTH,
         lambda e: 2 * e.statistics.roc_auc - 1,
-        interval=_gini_interval,
+        interval=lambda e, _: _as_gini(_roc_auc_interval(e, e.statistics.roc_auc)),
         bounds=lambda e: _as_gini(e.statistics.roc_auc_bounds),
         range=(-1, 1),
     ),
@@ -149,7 +138,7 @@ _TABLE = (
         "TP / (TP + FP): the share of flagged events that are positive.",
         _CELLS,
         lambda e: ratio(e.tp, e.tp + e.fp),
-        interval=lambda e, value: share_interval(value, e.table.tp, e.table.fp),
+        interval=lambda e, _: e.intervals.precision,
         none_means="no event is predicted positive",
         cells=("tp", "fp"),
     ),
@@ -159,7 +148,7 @@ _TABLE = (
         "TP / (TP + FN): the share of positives that are flagged.",
         (*_CELLS, Need.POSITIVES),
         lambda e: ratio(e.tp, e.tp + e.fn),
-        interval=lambda e, value: share_interval(value, e.table.tp, e.table.fn),
+        interval=lambda e, _: e.intervals.recall,
     ),
     Metric(
         "f1",
@@ -330,8 +319,8 @@ _TABLE = (
         "Flag rate",
         "The share of all predictions, labelled or not, that are flagged.",
         (*_UNLABELLED_TOO, Need.THRESHOLD),
-        _flag_rate,
-        interval=lambda e, value: share_interval(value, *e.flagged_and_passed),
+        lambda e: e.statistics.flag_rate,
+        interval=lambda e, _: e.intervals.flag_rate,
     ),
     Metric(
         "mean_score",
@@ -339,7 +328,7 @@ _TABLE = (
         "The mean score of all predictions, labelled or not.",
         _UNLABELLED_TOO,
         lambda e: e.statistics.mean_score if isfinite(e.statistics.mean_score) else None,
-        interval=lambda e, _: mean_interval(e.statistics, e.predictions.size),
+        interval=lambda e, _: e.intervals.mean_score,
         range=(-inf, inf),
         none_means="the scores are too large to add up",
     ),

@@ -8,7 +8,8 @@ import numpy as np
 from streameval.results import Range
 from streameval.sketch.arrays import Floats, Ints
 from streameval.sketch.histogram import Histogram
-from streameval.stats.statistics import ROUNDING
+
+ROUNDING = 1e-13  # differences below this come from summing weights, and decide nothing
 
 
 class Budget(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from math import isnan
 
 from msgspec.structs import replace
 
@@ -58,7 +59,7 @@ def measure_only(inputs: MetricInputs, table: Mapping[str, Metric]) -> Result:
             undefined[name] = metric.none_means
         else:
             values[name] = value
-            if metric.interval and (interval := metric.interval(inputs, value)):
+            if metric.interval and not isnan((interval := metric.interval(inputs, value))[0]):
                 intervals[name] = interval
     return Result(
         positives=inputs.positives,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streameval.results import Range
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints
 from streameval.sketch.binning import (
     COUNTS,
@@ -20,9 +21,12 @@ from streameval.sketch.binning import (
 from streameval.sketch.compiled import Written, compiled, inlined
 from streameval.sketch.histogram import LEAST_WEIGHT, Histogram, Histograms
 from streameval.sketch.summary import SummaryTable
-from streameval.sketch.sums import SCORES
+from streameval.sketch.sums import CELL_COUNTS, FLAGGED, SCORES, SUMS
+from streameval.sketch.tallies import Cell, Table, Tally
+from streameval.stats.intervals import Spread, ks_error, mean_interval, roc_auc_margins, wilson
+from streameval.stats.ranking import ROUNDING
 
-ROUNDING = 1e-13  # differences below this come from summing weights, and decide nothing
+_NO_SUMS = np.zeros(SUMS)
 
 
 class Statistics(NamedTuple):
@@ -52,47 +56,68 @@ class Statistics(NamedTuple):
     positives_skew: float
     negatives_variance: float
     negatives_skew: float
+    flag_rate: float
     mean_score: float
     score_variance: float  # of that mean, in units of the range of the scores
     score_skew: float
     unlabelled_beyond: float  # as in UnlabelledScores
     unlabelled_auc: float
 
-    @classmethod
-    def of(cls, histogram: Histogram, higher_is_positive: bool, total: float = nan) -> "Statistics":
-        """`total` is the sum of the scores."""
-        table = Histograms.of([histogram])
-        return _measured(table, np.zeros(1, np.int64), np.array([total]), higher_is_positive)[0]
+    def tally(self, label: int) -> Tally:
+        return Tally(*self[label:9:3])
 
     @property
-    def roc_auc_bounds(self) -> tuple[float, float]:
+    def roc_auc_bounds(self) -> Range:
         return self._padded(self.roc_auc - self.roc_auc_slack, self.roc_auc + self.roc_auc_slack)
 
     @property
-    def ks_bounds(self) -> tuple[float, float]:
+    def ks_bounds(self) -> Range:
         return self._padded(self.ks, self.ks_at_most if self.roc_auc_slack else self.ks)
 
-    def _padded(self, low: float, high: float) -> tuple[float, float]:
+    def _padded(self, low: float, high: float) -> Range:
         pad = 10 * ROUNDING if self.roc_auc_slack else 0.0
         return max(low - pad, 0.0), min(high + pad, 1.0)
 
 
-def statistics_of(table: SummaryTable, segments: Sequence[int]) -> dict[int, Statistics]:
-    """Of those of these segments that have events, in one pass over the table."""
-    held = [segment for segment in segments if segment in table]
+class Intervals(NamedTuple):
+    """Those of the usual metrics, if no event has a weight. One that cannot be had is NaN."""
+
+    roc_auc_margins: Range
+    precision: Range
+    recall: Range
+    flag_rate: Range
+    mean_score: Range
+    ks_error: float
+
+
+Measurement = tuple[Statistics, Intervals]
+_RANGE = np.dtype("f8,f8")  # which `tolist` makes a tuple
+
+
+def measure_table(table: SummaryTable, segments: Sequence[int]) -> dict[int, Measurement]:
+    """Those of these segments that have events, in one pass."""
+    held = [segment for segment in segments if segment in table.slots]
     slots = np.array([table.slots[segment] for segment in held], np.int64)
-    measured = _measured(
-        table.histograms, slots, table.sums[:, SCORES], table.spec.higher_is_positive
-    )
+    measured = _measured(table.histograms, table.sums, slots, table.spec.higher_is_positive)
     return dict(zip(held, measured, strict=True))
 
 
+def measure_one(rows: Histogram, higher_is_positive: bool, sums: Floats = _NO_SUMS) -> Measurement:
+    table = Histograms.of([rows])
+    return _measured(table, sums[None], np.zeros(1, np.int64), higher_is_positive)[0]
+
+
 def _measured(
-    table: Histograms, slots: Ints, totals: Floats, higher_is_positive: bool
-) -> list[Statistics]:
-    columns = np.empty((len(slots), len(Statistics._fields)))
-    measure(columns, table.rows, table.slots, slots, totals, higher_is_positive)
-    return [*map(Statistics._make, columns.tolist())]
+    table: Histograms, sums: Floats, slots: Ints, higher_is_positive: bool
+) -> list[Measurement]:
+    size = len(Statistics._fields)
+    columns = np.empty((len(slots), size + 11))
+    measure(columns, table.rows, table.slots, sums, slots, higher_is_positive)
+    ranges = columns[:, size:-1].copy().view(_RANGE).tolist()
+    return [
+        (Statistics._make(row[:size]), Intervals._make([*ends, row[-1]]))
+        for row, ends in zip(columns.tolist(), ranges, strict=True)
+    ]
 
 
 @compiled
@@ -100,19 +125,46 @@ def measure(
     columns: Written[Floats],
     rows: Floats,
     slots: Ints,
+    sums: Floats,
     chosen: Ints,
-    totals: Floats,
     higher_is_positive: bool,
 ) -> None:
-    """Fill in the Statistics of each chosen slot. `totals` has the sum of each slot's scores."""
-    for place, slot in enumerate(chosen):
+    """Fill a row of the columns for each chosen slot: its Statistics, and then its Intervals."""
+    for place in range(len(chosen)):
+        slot = chosen[place]
         held = rows[slots[slot, START] : slots[slot, START] + slots[slot, SIZE]]
-        for column, value in enumerate(_statistics(held, totals[slot], higher_is_positive)):
+        statistics = _statistics(held, sums[slot], higher_is_positive)
+        for column, value in enumerate(statistics):
+            columns[place, column] = value
+        for column, value in enumerate(_intervals(statistics, sums[slot]), len(statistics)):
             columns[place, column] = value
 
 
+@inlined
+def _intervals(s: Statistics, sums: Floats) -> tuple[float, ...]:
+    positives = Spread(s.positives_variance, s.positives_skew)
+    negatives = Spread(s.negatives_variance, s.negatives_skew)
+    margins = roc_auc_margins(s.roc_auc, positives, negatives, (s.p, s.n), 1 / min(s.p, s.n), 0.0)
+
+    tp, fn, fp = (_cell(sums, 3), _cell(sums, 2), _cell(sums, 1))
+    events, scores = s.n + s.p + s.u, Spread(s.score_variance, s.score_skew)
+    precision, recall = wilson(tp / (tp + fp), tp + fp), wilson(tp / (tp + fn), tp + fn)
+    mean_score = mean_interval(s.lowest, s.mean_score, s.highest, scores, events)
+
+    tp, fp = s.ks_tpr * s.p, s.ks_fpr * s.n
+    hits, misses = Cell(tp, 1.0, 0.0), Cell(s.p - tp, 1.0, 0.0)
+    error = ks_error(Table(hits, misses, Cell(fp, 1.0, 0.0), Cell(s.n - fp, 1.0, 0.0)))
+    return *margins, *precision, *recall, *wilson(s.flag_rate, events), *mean_score, error
+
+
+@inlined
+def _cell(sums: Floats, cell: int) -> float:
+    """As `Summary.cells`: one that is overdrawn hands its balance to the other of its class."""
+    return max(sums[CELL_COUNTS + cell] + min(sums[CELL_COUNTS + (cell ^ 1)], 0.0), 0.0)
+
+
 @compiled
-def _statistics(rows: Floats, total: float, higher_is_positive: bool) -> Statistics:
+def _statistics(rows: Floats, sums: Floats, higher_is_positive: bool) -> Statistics:
     lowest, highest = (rows[0, LOW], rows[-1, HIGH]) if len(rows) else (nan, nan)
     rows = rows[:: -1 if higher_is_positive else 1]  # from the strictest cut-off to the loosest
     negatives, n, n_squares = _tally(rows, NEGATIVE)
@@ -122,7 +174,7 @@ def _statistics(rows: Floats, total: float, higher_is_positive: bool) -> Statist
     ks, ks_at_most, ks_row, tp, fp = _ks(rows, p, n)
     ks_threshold = rows[ks_row, LOW if higher_is_positive else HIGH] if ks else nan
     of_positives, of_negatives = _placement_spreads(rows, p, n, roc_auc)
-    mean = total / (n + p + u)
+    mean = sums[SCORES] / (n + p + u)
     if abs(mean) < np.inf:
         mean = min(max(mean, lowest), highest)
     of_scores = _score_spread(rows, mean, highest - lowest, n + p + u)
@@ -152,6 +204,7 @@ def _statistics(rows: Floats, total: float, higher_is_positive: bool) -> Statist
         positives_skew=of_positives[1],
         negatives_variance=of_negatives[0],
         negatives_skew=of_negatives[1],
+        flag_rate=min(max(sums[FLAGGED] / (n + p + u), 0.0), 1.0),
         mean_score=mean,
         score_variance=of_scores[0],
         score_skew=of_scores[1],

@@ -24,7 +24,7 @@ from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
 from streameval.stats.result import measure_only
 from streameval.stats.scales import SCALE_METRICS
-from streameval.stats.statistics import Statistics, statistics_of
+from streameval.stats.statistics import Measurement, measure_table
 
 _THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
 _BRIEF = {name: METRICS[name] for name in (*SEGMENT_GAUGES, *SCALE_METRICS)}
@@ -147,7 +147,7 @@ def results_of(
         or known.version != table.versions.get(number)
         or (known.is_brief and not options.for_gauges)
     ]
-    statistics = statistics_of(table, due) if due and isinstance(table, SummaryTable) else {}
+    measurements = measure_table(table, due) if due and isinstance(table, SummaryTable) else {}
     for number in due:
         latest[number] = _measured(
             table,
@@ -155,7 +155,7 @@ def results_of(
             segments[number],
             settings,
             options,
-            statistics.get(number),
+            measurements.get(number),
             only_labelled,
         )
     results = [place.put(latest[number].result, segment) for number, segment in segments.items()]
@@ -171,7 +171,7 @@ def _measured(
     segment: Segment | None,
     settings: ModelConfig,
     options: QueryOptions,
-    statistics: Statistics | None,
+    measurement: Measurement | None,
     only_labelled: bool,
 ) -> Measured:
     summary, version, baseline = (
@@ -180,7 +180,7 @@ def _measured(
         settings.baseline(segment),
     )
     if options.for_gauges and segment and not settings.classes:
-        inputs = MetricInputs(summary, settings, baseline, statistics, only_labelled=only_labelled)
+        inputs = MetricInputs(summary, settings, baseline, measurement, only_labelled=only_labelled)
         return Measured(version, measure_only(inputs, _BRIEF), is_brief=True)
     is_for_every_class = settings.classes and options.curves is True
     are_too_many = is_for_every_class and (segment or summary.size > _CURVES_UP_TO)
@@ -188,7 +188,7 @@ def _measured(
         summary,
         settings,
         baseline,
-        statistics,
+        measurement,
         curves=not are_too_many and options.curves,
         goals=options.goals,
         unbinned=settings.bins == UNBINNED,

@@ -57,7 +57,7 @@ def test_a_fall_that_is_found_late_is_marked_where_it_began(later, found):
 
 
 def gauge(rig):
-    rows = prometheus.rows(rig.engine.report(), rig.engine.evaluation()[1])
+    rows = prometheus.gauges(rig.engine.report(), rig.engine.evaluation()[1]).rows()
     times = [value for name, _, value in rows if name == "last_change_point_timestamp_seconds"]
     return [datetime.fromtimestamp(time, UTC).isoformat() for time in times]
 

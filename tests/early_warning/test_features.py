@@ -125,7 +125,7 @@ def test_alerts_judge_each_feature_and_have_a_family_of_their_own(reference, tmp
     assert rig.result("1h").alerts == alerts
     rows = {
         (name, *labels.values()): value
-        for name, labels, value in prometheus.rows(*rig.engine.evaluation())
+        for name, labels, value in prometheus.gauges(*rig.engine.evaluation()).rows()
     }
     assert rows["feature_missing", "default", "1h", "seconds"] == 0.2
     assert rows["feature_alert", "default", "1h", "feature_missing", "seconds", "high", "risk"] == 2

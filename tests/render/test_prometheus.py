@@ -87,7 +87,7 @@ def test_any_text_is_escaped_or_rejected_and_the_page_still_parses():
     receipt = monitor.observe_many({"model": n, "score": 1, "channel": n} for n in names)
     assert [error.reason for error in receipt.errors] == ["text_invalid"]
     engine = monitor._engine
-    found = samples(prometheus.page(prometheus.rows(*engine.evaluation())).decode())
+    found = samples(prometheus.gauges(*engine.evaluation()).page().decode())
     assert found == samples(scrape(monitor))
     labels = [dict(key[1:]) for key in found]
     assert {(e["model"], e["value"]) for e in labels if "value" in e} == {(n, n) for n in names[:4]}
@@ -112,7 +112,7 @@ def test_an_evaluation_gives_the_gauges_and_the_advice_of_a_full_report(alerts):
         rig.send(*({"score": score, "label": label, "channel": channel} for score, label in pairs))
     brief, status = rig.engine.evaluation()
     full = rig.engine.report()
-    assert [*prometheus.rows(brief, status)] == [*prometheus.rows(full, status)]
+    assert prometheus.gauges(brief, status).page() == prometheus.gauges(full, status).page()
     assert "mixed_scales" in [hint.code for hint in brief.results[0].hints]
     assert brief.results[0] == full.results[0]
     assert all("gini" in each.metrics for each in full.results)
