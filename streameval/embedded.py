@@ -259,6 +259,8 @@ class Monitor:
     def _scraped(self) -> list[Metric]:
         self._tidy()
         report, status = self._engine.evaluation()
+        while self._engine.refine():
+            report, status = self._engine.evaluation()
         report = self._with_challenges(report, None, False)
         return prometheus.gauges(report, status).families()
 

@@ -18,7 +18,7 @@ from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.binning import SQUARES
 from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, UNBINNED, Histogram, Histograms
 from streameval.stats.arguments import SCORE, WEIGHT
-from streameval.stats.statistics import measure_one
+from streameval.stats.statistics import is_certain, measure_one
 from streameval.stats.widening import NARROW
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
@@ -132,13 +132,16 @@ class _RankMetric(BinaryMetric):
         rows = self._all.rows()
         if rows.counts.min(initial=0) < 0:
             raise StreamevalError(_NEVER_ADDED)
-        if not all(rows.counts[label].any() for label in self._needs):
+        statistics, _ = measure_one(rows, True)
+        bounds = statistics.ks_bounds if self._name == "ks" else statistics.roc_auc_bounds
+        is_coarse = statistics.positives and statistics.negatives and not is_certain(bounds)
+        if is_coarse or not all(statistics.tally(label).events for label in self._needs):
             # They rank by `get()` itself, with no hook, and expect the 0 of river's metrics.
             # A NaN crashes UCB, and makes the first arm the best model for as long as it lasts.
             caller = sys._getframe(1)
             name = f"{caller.f_globals.get('__name__')}.{caller.f_code.co_name}"
             return 0.0 if name.startswith(_SELECTORS) else nan
-        value: float = getattr(measure_one(rows, True)[0], self._name)
+        value: float = getattr(statistics, self._name)
         return value
 
     @property

@@ -154,7 +154,7 @@ class _Reader:
     def fields(self, kind: Any, raw: object, path: str) -> dict[str, Any]:
         known = {field.encode_name: field for field in msgspec.structs.fields(kind)}
         if kind is ModelConfig:
-            del known["amount"], known["thresholds"]
+            del known["amount"], known["thresholds"], known["splits"]
         if kind is Notify and isinstance(raw, str):
             raw = {"url": raw}
         values: dict[str, Any] = {}

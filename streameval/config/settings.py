@@ -13,7 +13,7 @@ from msgspec.structs import asdict, force_setattr, replace
 from streameval.config.marks import DecimalMark, Delimiter
 from streameval.results import FeatureResult, Range, Segment, Severity
 from streameval.sketch.arrays import NEGATIVE, UNLABELLED, Floats
-from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED
+from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED, Split
 from streameval.sketch.spec import SketchSpec
 from streameval.stats.baseline import Baseline
 from streameval.stats.features import NO_BINS, Bins, FeatureBaseline, feature_result
@@ -92,6 +92,7 @@ class Expect(Struct, frozen=True):
 class ModelConfig(Scoring, frozen=True, kw_only=True):
     bins: Rows = 4096
     segment_bins: Rows = 512
+    splits: tuple[Split, ...] = ()  # no key of a configuration: they follow from the scores
     segments: tuple[Name, ...] = ()
     features: tuple[Name, ...] = ()
     positive: tuple[Name, ...] = ()
@@ -167,7 +168,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     @property
     def sketch_spec(self) -> SketchSpec:
-        return self.spec(self.bins)._replace(segment_bins=self.segment_bins)
+        return self.spec(self.bins)._replace(segment_bins=self.segment_bins, splits=self.splits)
 
     def unbinned(self) -> "ModelConfig":
         return replace(self, bins=UNBINNED, segment_bins=UNBINNED)

@@ -64,6 +64,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MINUTE = 60 * 10**6
+_REFINING_SECONDS = 10  # that a report waits for a rebuild with finer rows
 _CHECKPOINT_BYTES = 64 << 20
 _BEHIND_BYTES = 128 << 20  # of unfolded changes, or of unsealed events, past which commits wait
 
@@ -202,9 +203,12 @@ class Engine:
             return Report(results, self._writer.rejections.counts)
 
     def reference(self, model: str, start: date, end: date) -> Reference:
-        with self._windows.current(now := self.now()):
-            (windows,) = self._windows.chosen(model)
-            return windows.reference(start, end, now)
+        while True:
+            with self._windows.current(now := self.now()):
+                (windows,) = self._windows.chosen(model)
+                made = windows.reference(start, end, now)
+            if not self.refine():
+                return made
 
     def trend(
         self,
@@ -335,11 +339,21 @@ class Engine:
         with self._maintenance.lock:
             for name in (marked := undoing.mark(undone)):
                 self._maintenance.interrupt(name)
-        deadline = time.monotonic() + patience
-        with suppress(StoreUnavailable):
-            while self._stale(marked) and time.monotonic() < deadline and self.tend():
-                pass
-        return msgspec.structs.replace(undone, rebuilding=self._stale(marked))
+        return msgspec.structs.replace(undone, rebuilding=not self._rebuilt(marked, patience))
+
+    def refine(self) -> bool:
+        """Rebuild the models whose results have shown that they need finer rows. Says whether there
+        were any, and that is done, so that results are worth asking for again."""
+        windows = [*self._windows.models.values()]
+        if not (
+            names := [model.name for model in windows if model.splits != model.settings.splits]
+        ):
+            return False
+        try:
+            self._maintenance.refine()
+        except StoreUnavailable:
+            return False
+        return self._rebuilt(names, _REFINING_SECONDS)
 
     def reset(self, model: str) -> None:
         with self._maintenance.lock:
@@ -379,6 +393,14 @@ class Engine:
         names |= {champion for name in names if (champion := self.config.model(name).challenges)}
         challengers = self.config.challengers() if names else ()
         return names | {name for name in challengers if self.config.model(name).challenges in names}
+
+    def _rebuilt(self, names: Sequence[str], patience: float) -> bool:
+        """Help their rebuilds along for up to so many seconds, and say whether they are done."""
+        deadline = time.monotonic() + patience
+        with suppress(StoreUnavailable):
+            while self._stale(names) and time.monotonic() < deadline and self.tend():
+                pass
+        return not self._stale(names)
 
     def _stale(self, names: Iterable[str]) -> bool:
         models = self._models.all

@@ -19,6 +19,7 @@ from streameval.query.request import ReportRequest
 from streameval.results import Result
 from streameval.rules.alert_state import AlertReplay
 from streameval.sketch.arrays import Ints
+from streameval.sketch.crowding import finer_splits
 from streameval.sketch.groups import groups
 from streameval.sketch.summary import WHOLE
 from streameval.windows import coverage
@@ -119,10 +120,11 @@ class Audit:
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._joined.writer
         place = Place.of(self._name, name, period or self._held(rows), writer.hints)
-        pane, segments = (
-            pane_of(predictions, rows, settings),
-            numbered(writer.segments.known, settings),
-        )
+        pane = pane_of(predictions, rows, settings)
+        while (splits := finer_splits(settings.splits, [pane.summaries])) != settings.splits:
+            settings = replace(settings, splits=splits)
+            pane = pane_of(predictions, rows, settings)
+        segments = numbered(writer.segments.known, settings)
         results = results_of(pane, segments, settings, place, options, only_labelled=only_labelled)
         if not self._grouping:
             return results

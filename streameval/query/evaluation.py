@@ -27,8 +27,10 @@ from streameval.panes.series import PartialPanes, Series, fold
 from streameval.query.grouped import GroupedRows
 from streameval.query.grouping import Grouping
 from streameval.query.results import Model, held_times, model_results, pane_of_totals
+from streameval.query.spool import Spool
 from streameval.results import Report, Result
 from streameval.sketch.arrays import Ints, Mask
+from streameval.sketch.crowding import finer_splits
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import Reference
@@ -61,6 +63,7 @@ class Evaluation:
     ) -> None:
         self.config, self._now, self._periods, self._listener = config, now, periods, listener
         self._blocks, self._only_joining = ScratchBlocks(), only_joining
+        self._spool = Spool()
         self._joining = self._shared_labels = False
         self._within, self._group = within, group
         self.needs_times = bool(within or (periods and not periods.rows))
@@ -160,7 +163,7 @@ class Evaluation:
         """With curves and cut-offs for the whole of each model and segment, but not by period."""
         results: list[Result] = []
         for _, model in sorted(self.models.items()):
-            self._fold(model)
+            self._finish(model)
             within = self._within or (FIRST, LAST)
             results += model_results(model, QueryOptions(curves, goals), self._periods, within)
         return Report(results, dict(self.rejected), self.join() if self._joining else None)
@@ -183,7 +186,7 @@ class Evaluation:
             raise StreamevalError("a reference is of one model: say which, with --model")
         if name not in self.models:
             raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
-        self._fold(model := self.models[name])
+        self._finish(model := self.models[name])
         pane = pane_of_totals(model, self._periods, self._within or (FIRST, LAST))
         segments = numbered(model.writer.segments.known, model.settings, pane)
         summaries = {segment: pane.summaries[number] for number, segment in segments.items()}
@@ -204,6 +207,7 @@ class Evaluation:
 
     def close(self) -> None:
         self._blocks.close()
+        self._spool.close()
 
     def _fold(self, model: Model) -> None:
         if not model.unfolded:
@@ -214,6 +218,22 @@ class Evaluation:
             require_few_periods(len({*model.periods.panes, *np.unique(changes.days).tolist()}))
             into.append(model.periods)
         fold(changes, into, model.settings, Now(self._now, 0))
+        if model.settings.bins != UNBINNED:
+            self._spool.add(model.writer.name, changes)
+
+    def _finish(self, model: Model) -> None:
+        """Fold what is left. Where the scores crowd, fold everything again into finer rows."""
+        self._fold(model)
+        while model.folded and self._spool.is_whole:
+            held = [series for series in (model.whole, model.periods) if series]
+            tables = (pane.summaries for series in held for _, pane in sorted(series.panes.items()))
+            if (splits := finer_splits(model.settings.splits, tables)) == model.settings.splits:
+                break
+            model.settings = msgspec.structs.replace(model.settings, splits=splits)
+            for series in held:
+                series.panes.clear()
+            for changes in self._spool.changes(model.writer.name):
+                fold(changes, held, model.settings, Now(self._now, 0))
 
     def _is_within(self, times: Ints) -> Mask:
         first, stop = self._within or (FIRST, LAST)

@@ -22,6 +22,13 @@ from streameval.stats.maturity import as_total, is_immature
 def report(engine: Engine, request: ReportRequest) -> Report:
     if request.periods and not request.days:
         request = dataclasses.replace(request, days=_all_days(engine, request.model))
+    found = _report(engine, request)
+    while engine.refine():
+        found = _report(engine, request)
+    return found
+
+
+def _report(engine: Engine, request: ReportRequest) -> Report:
     usual = from_summaries(engine, request)
     results: list[Result] = []
     for name, windows in usual.by_model().items():

@@ -96,8 +96,8 @@ def evaluate(
 
     now, axes = time.time_ns() // 1000, [Axis(), periods] if periods else [Axis()]
     job = Job(settings, names, now, model, {None: axes}, {}, settings.limits.segments, periods)
-    part = _summarised(df, job)
-    with closing(Evaluation(settings, now, periods)) as evaluation:
+    job, part = _summarised(df, job)
+    with closing(Evaluation(job.config, now, periods)) as evaluation:
         evaluation.rejected.update(part.row_counts.reasons)
         for name, partial in part.partials.items():
             evaluation.absorb(name, partial, timed=name not in part.untimed)
@@ -139,7 +139,7 @@ def _require_one_other_label(
         )
 
 
-def _summarised(df: DataFrame, job: Job) -> Part:
+def _summarised(df: DataFrame, job: Job) -> tuple[Job, Part]:
     with ExitStack() as held:
         if job.counts_rows:  # a sort cuts its partitions at other rows each time that it runs
             held.callback(df.persist().unpersist)
@@ -150,6 +150,8 @@ def _summarised(df: DataFrame, job: Job) -> Part:
                     "limits.segments, or lower limits.segment_values"
                 )
             job, sizes = job.settled(part), part.sizes
+        while (finer := job.refined(part)) is not job:
+            part = run(df, job := finer)
     if job.counts_rows and part.sizes != sizes:
         raise StreamevalError("the rows moved between two passes: save the DataFrame, and read it")
     messages = {example.reason: example.message for example in reversed(part.row_counts.examples)}
@@ -159,4 +161,4 @@ def _summarised(df: DataFrame, job: Job) -> Part:
         log.warning("%s rejected as %s, such as: %s", f"{count:,}", reason, messages[reason])
     for note in part.row_counts.notes:
         log.warning("%s", note)
-    return part
+    return job, part

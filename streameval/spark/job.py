@@ -11,6 +11,7 @@ from streameval.panes.axes import Axis
 from streameval.panes.periods import Periods, require_few_periods
 from streameval.panes.series import PartialPanes
 from streameval.results import Segment
+from streameval.sketch.crowding import finer_splits
 
 Place = tuple[int, int]  # a partition, and an order within it
 
@@ -97,6 +98,15 @@ class Job:
             starts[partition, name] = total[name]
             total[name] += size
         return replace(self, known=known, room=0, starts=starts, final=True)
+
+    def refined(self, part: Part) -> "Job":
+        """Another pass with finer rows where the scores crowd, or this job if they do not."""
+        partials = (part.partials[name] for name in sorted(part.partials))
+        tables = (pane.summaries for held in partials for _, pane in sorted(held.panes.items()))
+        splits = finer_splits(self.config.defaults.splits, tables)
+        if splits == self.config.defaults.splits:
+            return self
+        return replace(self, config=self.config.with_settings(splits=splits))
 
     def _crowded(self, part: Part) -> bool:
         return 0 < self.model_room <= len(part.models)

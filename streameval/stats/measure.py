@@ -32,6 +32,7 @@ class Metric(Measure):
     value: Callable[[MetricInputs], float | None]
     interval: Callable[[MetricInputs, float], Range] | None = None  # NaN if it cannot be had
     bounds: Callable[[MetricInputs], Range] | None = None
+    as_certain_as: str | None = None  # the metric whose bounds stand for its own
     none_means: str = "its denominator is zero"
     cells: tuple[str, ...] = ()  # those of the confusion matrix that it rests on, if not all
 

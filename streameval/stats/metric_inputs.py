@@ -21,6 +21,8 @@ from streameval.stats.scoring import Scoring
 from streameval.stats.statistics import Intervals, Measurement, Statistics, measure_one
 from streameval.stats.weighted import WeightedIntervals
 
+TOO_COARSE = "so many scores share a histogram row that their order is unknown: raise bins"
+
 
 class Need(StrEnum):
     """What a metric cannot do without. The value says why it is undefined otherwise."""

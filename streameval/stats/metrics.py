@@ -116,6 +116,7 @@ _TABLE = (
         _BOTH,
         lambda e: e.statistics.ks_threshold if e.statistics.ks else None,
         range=(-inf, inf),
+        as_certain_as="ks",
         none_means="KS is 0",
     ),
     Metric(
@@ -124,6 +125,7 @@ _TABLE = (
         "The step-wise area under the precision-recall curve.",
         _POSITIVES,
         lambda e: e.statistics.average_precision,
+        as_certain_as="roc_auc",
     ),
     Metric(
         "break_even",
@@ -131,6 +133,7 @@ _TABLE = (
         "Precision where it equals recall: among as many top scores as there are positives.",
         _POSITIVES,
         lambda e: e.statistics.break_even,
+        as_certain_as="roc_auc",
     ),
     Metric(
         "precision",

@@ -12,8 +12,9 @@ from streameval.stats.curves import curves
 from streameval.stats.development import development, errors
 from streameval.stats.maturity import immaturity, unlabelled_scores
 from streameval.stats.measure import Metric
-from streameval.stats.metric_inputs import MetricInputs, Need
+from streameval.stats.metric_inputs import TOO_COARSE, MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
+from streameval.stats.statistics import is_certain
 
 _SETTINGS = sorted({metric.setting for metric in METRICS.values() if metric.setting})
 
@@ -23,19 +24,13 @@ def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
     result = measure_only(inputs, table)
     result = replace(result, unlabelled_scores=unlabelled_scores(inputs))
     values = result.metrics
-    bounds = {
-        name: metric.bounds(inputs)
-        for name, metric in table.items()
-        if metric.bounds and values[name] is not None
-    }
     grades, then = inputs.graded.results if inputs.graded else [], inputs.developed
-    hints = list(advice(inputs, values, bounds, result.intervals))
+    hints = list(advice(inputs, values, result.bounds, result.intervals))
     if immature := immaturity(result, inputs.baseline, inputs.scoring.min_per_class):
         hints.append(immature)
     return replace(
         result,
         confusion=inputs.confusion,
-        bounds=bounds,
         ks_band=None if values["ks"] is None else ks_band(values["ks"]),
         hints=hints,
         curves=curves(inputs) if with_curves else None,
@@ -47,14 +42,20 @@ def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
 
 
 def measure_only(inputs: MetricInputs, table: Mapping[str, Metric]) -> Result:
-    """The counts, and these metrics with their intervals."""
+    """The counts, and these metrics with their bounds and intervals."""
     values: dict[str, float | None] = dict.fromkeys(table)
+    bounds: dict[str, Range] = {}
     intervals: dict[str, Range] = {}
     undefined: dict[str, str] = {}
     ruled_out = _ruled_out(inputs.unmet)
     for name, metric in table.items():
         if name in ruled_out:
             undefined[name] = ruled_out[name]
+            continue
+        if metric.bounds:
+            bounds[name] = metric.bounds(inputs)
+        if (ends := bounds.get(metric.as_certain_as or name)) and not is_certain(ends):
+            undefined[name] = TOO_COARSE
         elif (value := metric.value(inputs)) is None:
             undefined[name] = metric.none_means
         else:
@@ -67,7 +68,7 @@ def measure_only(inputs: MetricInputs, table: Mapping[str, Metric]) -> Result:
         unlabelled=inputs.unlabelled,
         confusion=None,
         metrics=values,
-        bounds={},
+        bounds=bounds,
         intervals=intervals,
         ks_band=None,
         hints=[],

@@ -27,6 +27,7 @@ from streameval.stats.intervals import Spread, ks_error, mean_interval, roc_auc_
 from streameval.stats.ranking import ROUNDING
 
 _NO_SUMS = np.zeros(SUMS)
+WIDEST_BOUNDS = 0.05  # of a value that is still given
 
 
 class Statistics(NamedTuple):
@@ -77,6 +78,10 @@ class Statistics(NamedTuple):
     def _padded(self, low: float, high: float) -> Range:
         pad = 10 * ROUNDING if self.roc_auc_slack else 0.0
         return max(low - pad, 0.0), min(high + pad, 1.0)
+
+
+def is_certain(bounds: Range) -> bool:
+    return bounds[1] - bounds[0] <= WIDEST_BOUNDS
 
 
 class Intervals(NamedTuple):

@@ -11,21 +11,23 @@ import numpy as np
 from streameval.results import Point, Result
 from streameval.stats.intervals import Z, ks_interval
 from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.statistics import is_certain
 
 _FEWEST = 3  # periods at one level before the detector may speak
 
 
 def point(inputs: MetricInputs, time: datetime) -> Point:
-    both = inputs.positives and inputs.negatives
+    ends = inputs.statistics.roc_auc_bounds, inputs.statistics.ks_bounds
+    is_known = inputs.positives and inputs.negatives and all(map(is_certain, ends))
     return Point(
         time,
         inputs.positives,
         inputs.negatives,
         inputs.unlabelled,
-        inputs.statistics.roc_auc if both else None,
-        inputs.roc_auc_error if both else None,
-        inputs.statistics.ks if both else None,
-        ks_interval(inputs.statistics.ks, inputs.ks_error) if both else None,
+        inputs.statistics.roc_auc if is_known else None,
+        inputs.roc_auc_error if is_known else None,
+        inputs.statistics.ks if is_known else None,
+        ks_interval(inputs.statistics.ks, inputs.ks_error) if is_known else None,
     )
 
 

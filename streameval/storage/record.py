@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from streameval.panes.axes import Extent
 from streameval.results import Hint, Segment
+from streameval.sketch.histogram import Split
 from streameval.storage.counters import Gap
 from streameval.storage.event_log import StoredEventLog
 from streameval.storage.grace import Former
@@ -27,6 +28,7 @@ class Record(Struct, frozen=True):
     champions: tuple[str, ...] = ()  # each `shared_by` that its rows have had
     former_labels: tuple[Spellings, ...] = ()  # those of its earlier settings
     gap: Gap | None = None  # since the state was restored, or lost its last commits
+    splits: tuple[Split, ...] = ()  # of the rows in which its scores have crowded
 
     @property
     def generations(self) -> list[str]:

@@ -70,24 +70,22 @@ class History:
         settled = self.settled(now)
         return settled + [self.points[day] for day in self._days(now)[len(settled) :]]
 
-    def total(self, days: Container[int], now: Now) -> Pane:
+    def total(self, days: range, now: Now, without: Container[int] = ()) -> Pane:
         self.refresh(now)
-        panes = (self.series.get(day) for day in self._days(now) if day in days)
+        wanted = (day for day in self._days(now) if day in days and day not in without)
+        panes = map(self.series.get, wanted)
         return Pane.merged(self._settings.sketch_spec, filter(None, panes))
 
     def results(
         self,
+        total: Pane,
         days: range,
         known: Sequence[Segment],
         place: Place,
         now: Now,
         options: QueryOptions,
-        without: Container[int] = (),
     ) -> list[Result]:
-        """`start` says so if retention has cut the days short. The days `without` are left out."""
-        self.refresh(now)
-        wanted = {day for day in self.points if day in days and day not in without}
-        total = self.total(wanted, now)
+        """Of the total of these days. `start` says so if retention has cut them short."""
         first = min(max(days.start, self._first_shown(now)), days.stop)
         start, end = (as_datetime(midnight(day, self._zone)) for day in (first, days.stop))
         fell = any(

@@ -12,10 +12,11 @@ from streameval.events.days import day_number
 from streameval.events.times import as_datetime
 from streameval.panes.axes import Now, overlap, window_axis
 from streameval.panes.changes import Changes, Packed
-from streameval.panes.series import Series
+from streameval.panes.series import Pane, Series
 from streameval.results import Point, Result, Segment
 from streameval.rules.alert_state import AlertReplay, AlertState
 from streameval.rules.symptoms import symptom
+from streameval.sketch.crowding import finer_splits
 from streameval.sketch.summary import WHOLE
 from streameval.stats.either import point
 from streameval.stats.reference import Reference
@@ -49,7 +50,8 @@ class ModelWindows:
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        self.settings = settings = self._settings(config)
+        self._config, self.settings = config, (settings := self._settings(config))
+        self.splits = settings.splits  # with those that its results have since called for
         self.panes.configure(settings, config.timezone)
         self.series = {
             name: self.panes.series[window_axis(window).key]
@@ -61,6 +63,8 @@ class ModelWindows:
     def follow(self, snapshot: ModelSnapshot, time: int, safe_time: int) -> None:
         """Fold the rows that have come, up to the commit at which the model stood so."""
         self.snapshot, record = snapshot, snapshot.record
+        if record.splits != self.settings.splits:
+            self.configure(self._config)
         self.grace = grace.for_days(
             record.stored_settings.lifetimes, record.former, time, safe_time
         )
@@ -85,6 +89,7 @@ class ModelWindows:
         series = self.series[window]
         series.expire(now)
         total = series.total(now, settings.sketch_spec)
+        self._note_crowding(total)
         place = Place.of(self.name, window, series.axis.period(now) or total.times, snapshot.hints)
         segments = numbered(snapshot.segments, settings)
         if any(rule.segments and rule.window == window for rule in settings.alerts):
@@ -127,7 +132,10 @@ class ModelWindows:
     ) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
         place = Place.of(self.name, f"{start}/{end}", None, self.snapshot.hints)
-        results = self.panes.history.results(days, known, place, self.now(time), options, without)
+        history, now = self.panes.history, self.now(time)
+        total = history.total(days, now, without)
+        self._note_crowding(total)
+        results = history.results(total, days, known, place, now, options)
         return [AlertReplay(self.settings).judged(result) for result in self._checked(results)]
 
     def trend(
@@ -162,6 +170,10 @@ class ModelWindows:
         }
         return Reference.of(summaries, self.settings).noting(start=whole.start, end=whole.end)
 
+    def _note_crowding(self, total: Pane) -> None:
+        if not self.snapshot.record.stale:  # or the rows are about to be made again
+            self.splits = finer_splits(self.splits, [total.summaries])
+
     def _with_symptom(self, result: Result, series: Series, number: int, now: Now) -> Result:
         if self.settings.classes:
             return result
@@ -177,4 +189,7 @@ class ModelWindows:
         return coverage.stale(results, snapshot.halted) if snapshot.record.stale else results
 
     def _settings(self, config: Config) -> ModelConfig:
-        return self.snapshot.record.stored_settings.applied(config.model(self.name))
+        record = self.snapshot.record
+        return replace(
+            record.stored_settings.applied(config.model(self.name)), splits=record.splits
+        )

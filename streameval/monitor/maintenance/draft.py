@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from streameval.ingest.model_writer import ModelWriter, Rules
 from streameval.ingest.models import Model
 from streameval.ingest.replay import Replay
@@ -31,7 +33,8 @@ class Draft:
         self.replay = Replay(
             self.writer, model.event_log.stored.start, rules, context.horizon(model)
         )
-        self._panes = GenerationPanes(context.store, name, key, rules.settings, config.timezone)
+        settings = replace(rules.settings, splits=model.record.splits)
+        self._panes = GenerationPanes(context.store, name, key, settings, config.timezone)
         self._unfolded: list[Changes] = []
 
     @property

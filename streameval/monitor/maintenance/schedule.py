@@ -13,6 +13,7 @@ from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.inspection import Inspector
 from streameval.monitor.maintenance.rebuild import Rebuild
 from streameval.monitor.maintenance.sealing import UNSEALED_BYTES, Sealer
+from streameval.sketch.histogram import Split
 from streameval.storage import idempotency
 from streameval.storage.id_index import RECENT
 
@@ -42,6 +43,7 @@ class Maintenance:
             self._context.store.require_present()
             self._measure()
             done = self._inspect() | self._seal(False) | self._merge() | self.mend()
+            done |= self._attempt("", "split rows", self.refine)
             done |= self.begin() | self._step()
             if done or self._untidy:
                 self._attempt("", "measure the ids", self._measure_ids)
@@ -137,6 +139,21 @@ class Maintenance:
         )
         for name, cause in damage:
             done |= self._attempt(name, "rebuild", partial(self._rebuild_once, name, cause))
+        return done
+
+    def refine(self) -> bool:
+        """Give finer rows to the models whose scores have crowded, and say if there were any. They
+        are rebuilt if their events are kept. Otherwise only later events get the finer rows."""
+        done = False
+        with self.lock:
+            for name, windows in self._context.windows.models.copy().items():
+                model, splits = self._context.models.all.get(name), windows.splits
+                is_current = model and model.record.live == windows.panes.key
+                if model and is_current and len(splits) > len(model.record.splits):
+                    log.info("model %s: its scores crowd, so it gets finer rows there", shown(name))
+                    self._context.models.update(name, partial(_with_splits, splits))
+                    self.interrupt(name)
+                    done = True
         return done
 
     def _rebuild_once(self, name: str, cause: object) -> bool:
@@ -277,3 +294,7 @@ class Maintenance:
     def _fail(self, name: str, job: str, error: Exception) -> None:
         self._failed[name, job], self._untidy = self._context.now(), True
         log.error("%scannot %s: %s", f"model {shown(name)}: " if name else "", job, error)
+
+
+def _with_splits(splits: tuple[Split, ...], model: Model) -> Model:
+    return model.noting(splits=splits, stale=bool(model.event_log))

@@ -97,7 +97,7 @@ def _metrics(result: Result, defined: bool) -> Grid:
     remarks = {"ks": result.ks_band or "", "psi": "" if psi is None else psi_reading(psi)}
     remarks |= {name: "blind to concept change" for name in METRICS if name.startswith("estimated")}
     for name, (low, high) in result.bounds.items():
-        if high - low > 1e-9:
+        if result.metrics[name] is not None and high - low > 1e-9:
             slack = (
                 f"{'+' if name == 'ks' else '±'}{high - (result.metrics[name] or 0):.1g} binning"
             )

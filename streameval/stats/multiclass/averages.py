@@ -9,7 +9,7 @@ from statistics import fmean
 from streameval.results import ClassResult, Range, Result
 from streameval.sketch.class_summary import ClassSummary
 from streameval.stats.measure import ratio
-from streameval.stats.metric_inputs import MetricInputs, Need
+from streameval.stats.metric_inputs import TOO_COARSE, MetricInputs, Need
 from streameval.stats.metrics import SHOWN, f_beta
 
 _RANKING = ("roc_auc", "gini", "ks", "average_precision")
@@ -40,7 +40,10 @@ class Averages:
         if name != "psi" and not self.inputs[0].total:
             raise Undefined(Need.LABELS.value)
         if is_macro(name, bool(self.summary.thresholds)):
-            return fmean(result.metrics[name] or 0 for result in self._averaged(name))
+            averaged = self._averaged(name)
+            if any(result.undefined.get(name) == TOO_COARSE for result in averaged):
+                raise Undefined(TOO_COARSE)
+            return fmean(result.metrics[name] or 0 for result in averaged)
         return _OWN[name](self)
 
     def ranges(self, name: str, kind: str) -> Range | None:

@@ -11,7 +11,7 @@ from streameval.sketch.class_summary import ClassSummary
 from streameval.stats.baseline import Baseline
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.development import development
-from streameval.stats.metric_inputs import MetricInputs, Need, whole_if_so
+from streameval.stats.metric_inputs import TOO_COARSE, MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import CLASS_METRICS, METRICS
 from streameval.stats.multiclass.advice import advice, own_hints
 from streameval.stats.multiclass.averages import Averages, Undefined
@@ -65,7 +65,7 @@ def measure_classes(
         {
             name: ends
             for name in _NAMES
-            if name not in undefined and (ends := averages.ranges(name, kind))
+            if undefined.get(name) in (None, TOO_COARSE) and (ends := averages.ranges(name, kind))
         }
         for kind in ("bounds", "intervals")
     )
@@ -80,7 +80,7 @@ def measure_classes(
         confusion=None,
         metrics=values,
         bounds=bounds,
-        intervals=intervals,
+        intervals={name: ends for name, ends in intervals.items() if name not in undefined},
         ks_band=None,
         hints=[*advice(classes, matrix, values)],
         undefined=undefined,
@@ -110,7 +110,8 @@ def class_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
         for name in ("positives", "negatives", "unlabelled")
     )
     blank = Point(time, next(counts), next(counts), next(counts), None, None, None, None)
-    if not (ranked := [of_class for of_class in points if of_class.ks_interval]):
+    ranked = [of_class for of_class in points if of_class.positives and of_class.negatives]
+    if not (ranked and all(of_class.ks_interval for of_class in ranked)):
         return blank
     lows, highs = zip(*(of_class.ks_interval or (0, 1) for of_class in ranked), strict=True)
     return replace(
