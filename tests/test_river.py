@@ -111,9 +111,9 @@ def test_a_time_window_takes_events_out_of_order():
 
 
 def test_a_binned_value_is_that_of_evaluator():
-    events, evaluator = stream(10_000), Evaluator(bins=64)
+    events, evaluator = stream(10_000), Evaluator(bins=256)
     expected = fed(evaluator, events).result().metrics["roc_auc"]
-    assert fed(ROCAUC(bins=64), events).get() == pytest.approx(expected, abs=1e-12)
+    assert fed(ROCAUC(bins=256), events).get() == pytest.approx(expected, abs=1e-12)
 
 
 class Recorder(metrics.ROCAUC):

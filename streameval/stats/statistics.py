@@ -19,6 +19,7 @@ from streameval.sketch.binning import (
     WEIGHTS,
 )
 from streameval.sketch.compiled import Written, compiled, inlined
+from streameval.sketch.crowding import WIDEST_BOUNDS
 from streameval.sketch.histogram import LEAST_WEIGHT, Histogram, Histograms
 from streameval.sketch.summary import SummaryTable
 from streameval.sketch.sums import CELL_COUNTS, FLAGGED, SCORES, SUMS
@@ -27,7 +28,6 @@ from streameval.stats.intervals import Spread, ks_error, mean_interval, roc_auc_
 from streameval.stats.ranking import ROUNDING
 
 _NO_SUMS = np.zeros(SUMS)
-WIDEST_BOUNDS = 0.05  # of a value that is still given
 
 
 class Statistics(NamedTuple):

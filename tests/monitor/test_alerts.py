@@ -116,8 +116,18 @@ def test_coarse_bins_alone_do_not_page():
     rig = Rig(defaults={"bins": 2})
     rig.send((-1, 0), *((1 + n / 1e6, int(n >= 500)) for n in range(1000)))
     result = rig.result("recent")
-    assert result.intervals["ks"][1] < 0.2 < result.bounds["ks"][1]
-    assert result.alerts == [Alert("ks", "low", "warning")]
+    assert (result.metrics["ks"], result.alerts) == (None, [])
+    assert 0.2 < result.bounds["ks"][1]
+
+
+@pytest.mark.parametrize(("limit", "severity"), [(0.03, "warning"), (0.05, "critical")])
+def test_an_alert_is_critical_only_beyond_its_bounds_and_its_interval(limit, severity):
+    rig = Rig(defaults={"bins": 2, "alerts": [{"metric": "ks", "window": "all", "min": limit}]})
+    sharing_a_row = ((1 + n / 1e6, int(n >= 500)) for n in range(1000))
+    rig.send(*[(-1, 0), (-1, 1)] * 15_000, *sharing_a_row)
+    result = rig.result()
+    assert result.intervals["ks"][1] < 0.03 < result.bounds["ks"][1]
+    assert result.alerts == [Alert("ks", "low", severity)]
 
 
 @pytest.mark.parametrize("segments", [False, True])

@@ -97,8 +97,8 @@ def test_a_file_is_right_in_any_order_and_batching(width):
 
 
 def test_a_crowd_in_one_small_segment_is_split_too():
-    labels, scores = crowded(size=3000)
-    others = events(*sample("balanced", 100_000), channel="web")
+    labels, scores = crowded(size=6000)
+    others = events(*sample("balanced", 200_000), channel="web")
     _, broker, _ = evaluated(
         events(labels, scores, channel="broker") + others, segments=["channel"]
     )

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from tests.programs import run
 
-CONFIG = "defaults: {segments: [channel], bins: 64, segment_bins: 64%s}"
+CONFIG = "defaults: {segments: [channel], bins: 256, segment_bins: 256%s}"
 THRESHOLD = 0.3123
 
 

@@ -40,7 +40,7 @@ def test_points_give_the_losses_of_their_probabilities_and_cut_offs_stay_in_poin
         "recall": sk.recall_score(y, points <= 560, sample_weight=w),
     }
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected, rel=1e-11)
-    assert result.metrics["ks_threshold"] in points
+    assert result.metrics["ks_threshold"] in (points if bins > 4 else [None])
     assert "miscalibrated" in [each.code for each in result.hints]
 
 

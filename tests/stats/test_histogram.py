@@ -205,7 +205,15 @@ def test_extreme_scores_and_weights_keep_every_value_in_its_range(events, bins, 
         assert METRICS[name].range[0] <= result.metrics[name] <= METRICS[name].range[1], name
     for name, (low, high) in (*result.bounds.items(), *result.intervals.items()):
         least, most = METRICS[name].range
-        assert least <= low <= result.metrics[name] <= high <= most, name
+        assert (
+            least
+            <= low
+            <= (low if name in result.undefined else result.metrics[name])
+            <= high
+            <= most
+        )
+    for name, (low, high) in result.bounds.items():
+        assert (name in result.undefined) == (high - low > 0.05)
 
 
 @given(events(), bins, scores, st.booleans())

@@ -214,7 +214,7 @@ def thinned_results(chance, threshold, trials):
     for _ in range(trials):
         y, z = rare_positives(rng, 20_000)
         seen, w = some_of(rng, chance(z))
-        results.append(evaluated(y[seen], z[seen], w, bins=512, **settings))
+        results.append(evaluated(y[seen], z[seen], w, **settings))
     return truth, results
 
 
