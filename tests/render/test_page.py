@@ -36,7 +36,7 @@ def server(tmp_path_factory):
     server.post(dated.write_ndjson(), model="loans")
     server.post(dated.with_columns(score="points").write_ndjson(), model="card")
     server.post(json.dumps([*with_ks(0.05, channel=MARKUP), {"score": MARKUP}]), model=MARKUP)
-    wait_for(lambda: "onerror" in server.metrics())
+    wait_for(lambda: re.search("streameval_events_total.*onerror", server.metrics()))
     yield server
     server.stop(signal.SIGKILL)
 
