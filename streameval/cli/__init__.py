@@ -9,40 +9,18 @@ from typing import Annotated, Any
 
 import typer
 
-from streameval.cli import (
-    alerts,
-    backup,
-    batches,
-    check_config,
-    close_gap,
-    compare,
-    demo,
-    evaluate,
-    explain,
-    export,
-    init,
-    notify,
-    report,
-    reset,
-    send,
-    serve,
-    undo,
-)
+from streameval.cli.file_commands import compare, evaluate, explain
 from streameval.cli.help import Command, Group
+from streameval.cli.monitor_commands import alerts, notify, report, send, serve
+from streameval.cli.start_commands import check_config, demo, init
+from streameval.cli.state_commands import backup, batches, close_gap, export, reset, undo
 from streameval.errors import StreamevalError
 
 _JOBS: dict[str, list[Callable[..., None]]] = {
-    "Start": [demo.demo, init.init, check_config.check_config],
-    "Watch": [serve.serve, send.send, report.report, alerts.alerts, notify.notify],
-    "Explain and decide": [evaluate.evaluate, explain.explain, compare.compare],
-    "Look after the state": [
-        batches.batches,
-        undo.undo,
-        export.export,
-        backup.backup,
-        close_gap.close_gap,
-        reset.reset,
-    ],
+    "Start": [demo, init, check_config],
+    "Watch": [serve, send, report, alerts, notify],
+    "Explain and decide": [evaluate, explain, compare],
+    "Look after the state": [batches, undo, export, backup, close_gap, reset],
 }
 
 

@@ -173,3 +173,18 @@ def summed(row_counts: RowCounts) -> str:
         f"{row_counts.accepted:,} accepted, {row_counts.duplicates:,} duplicates, "
         f"{row_counts.rejected:,} rejected, {row_counts.skipped:,} skipped"
     )
+
+
+def first_rows(path: str, config: Config, options: FileOptions) -> tuple[list[str], Table]:
+    with open_file(path, Inputs(config, options).reading) as file:
+        table = next((table for table in file if len(table.lines)), Table())
+        return [*file.columns], table
+
+
+def inner_names(name: str, table: Table) -> list[str]:
+    """A JSON object stands for its keys."""
+    cells = table.columns.get(name)
+    objects = [
+        cell for cell in ((cells and cells.texts()) or ())[:1000] if isinstance(cell, Mapping)
+    ]
+    return [*dict.fromkeys(f"{name}.{key}" for mapping in objects for key in mapping)] or [name]

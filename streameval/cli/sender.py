@@ -1,39 +1,52 @@
-"""A file's rows as requests in the terms of the monitor that receives them."""
+"""The work of `send`: a file's rows as requests, in the names and spellings of the monitor."""
 
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
+from itertools import product, repeat
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+from unicodedata import normalize
 from uuid import uuid4
 
+import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from streameval.cli.flags import flag, with_flags
 from streameval.cli.inputs import Inputs, summed, warn_of_unused_settings
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
-from streameval.cli.translation import Event, Translator
-from streameval.cli.waiting import LateJoins
 from streameval.client.pauses import pauses
-from streameval.config import Config, load, parse
+from streameval.config import Config, Fields, load, parse
 from streameval.connection import Connection
 from streameval.errors import StreamevalError, Unreachable, printable, shown
+from streameval.events import times, values
 from streameval.events.lines import LONGEST, spelt
 from streameval.events.row_counts import RowCounts
-from streameval.events.table import Table
+from streameval.events.spread import gathered
+from streameval.events.table import Column, Table
 from streameval.events.validate import batch_name
+from streameval.events.values import Invalid, LabelRule, is_missing
 from streameval.results import Receipt
+from streameval.sketch.arrays import WITHDRAWN, Ints, Labels
 from streameval.stats.class_settings import read_threshold
+from streameval.stats.labels import label_text
+from streameval.stats.whole_numbers import key
 
 T = TypeVar("T")
 
 _ROWS = 10_000
 _FIRST_CONTACT_SECONDS, _RETRY_SECONDS = 2, 120
 _encode = json.JSONEncoder(separators=(",", ":"), default=str).encode  # keeps NaN, to be rejected
+
+Event = dict[str, Any]
+
+_SCORE, _LABEL, _BOTH = 1, 2, 3
 
 
 class Sender:
@@ -52,7 +65,7 @@ class Sender:
         self._server = server = parse(_retried(schema, _FIRST_CONTACT_SECONDS))
         self._model = model or "default"
         _require_agreement(options, server, self._model)
-        self._own = local = with_flags(
+        self._local = local = with_flags(
             load(options.config) if options.config else server, options, score
         )
         _require_same_classes(
@@ -62,7 +75,7 @@ class Sender:
         flagged = options.label, options.id, options.timestamp, options.weight, options.amount
         self._reading = self._inputs.reading.requiring([score, *flagged, *(options.segment or ())])
         self._row_counts, self._late_joins = RowCounts(), LateJoins(server.fields)
-        self._translator = Translator(local, server, self._model, self._row_counts)
+        self._converter = EventConverter(local, server, self._model, self._row_counts)
         self._unlisted = 0  # rejections that the monitor counted, but did not list
         self._scored: set[str | None] = set()  # the models that have had a score
         self._sent_to = 0
@@ -75,7 +88,7 @@ class Sender:
         try:
             for table in self._inputs.tables(path, self._reading):
                 self._require_events(table)
-                for lines, events in self._translator.parts(table, size):
+                for lines, events in self._converter.parts(table, size):
                     self._send(lines, events)
         except StreamevalError as error:
             if not self._sent_to:
@@ -91,7 +104,7 @@ class Sender:
             cause = self._inputs.label_advice() if unknown else "check the file"
             raise StreamevalError(f"no event was accepted; {cause}")
         self._inputs.warn_if_no_positive()
-        fields, used = self._own.fields, self._inputs.used
+        fields, used = self._local.fields, self._inputs.used
         if fields.model not in used:
             warn_of_unused_settings(self._server, [self._model])
         notes = {(note.code, note.model) for note in self._row_counts.notes}
@@ -112,7 +125,7 @@ class Sender:
             say("With no --timestamp column, these predictions count as made now.", "dim")
 
     def _require_events(self, table: Table) -> None:
-        fields = self._own.fields
+        fields = self._local.fields
         found = self._inputs.used | table.columns.keys()
         scores, labels = (
             self._reading.standing_for(field, found) for field in (fields.score, fields.label)
@@ -171,7 +184,7 @@ class Sender:
         self._inputs.tell(row_counts, name, partial=bool(self._unlisted))
         row_counts.reject("unlisted", None, self._unlisted, ())
         print(summed(row_counts))
-        if self._own.fields.id in self._inputs.used:
+        if self._local.fields.id in self._inputs.used:
             joins = row_counts.joined, row_counts.corrected, row_counts.waiting
             print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
         if row_counts.accepted or row_counts.duplicates:
@@ -239,3 +252,142 @@ def _retried(call: Callable[[], T], seconds: float) -> T:
                 say(f"Retrying for up to {seconds} s: {error}", "yellow")
                 told = True
             time.sleep(pause)
+
+
+class EventConverter:
+    """Turns rows into events in the names and spellings of the monitor.
+
+    What the monitor might read its own way is not sent, but rejected here, into `row_counts`.
+    """
+
+    def __init__(self, local: Config, server: Config, model: str, row_counts: RowCounts) -> None:
+        self._local, self._server, self._model, self._row_counts = local, server, model, row_counts
+        # Only the columns that the monitor reads are sent.
+        pairs = zip(*map(msgspec.structs.astuple, (local.fields, server.fields)), strict=True)
+        self._names = {name: name for name in server.further_fields}
+        self._names |= {
+            local_name: server_name
+            for local_name, server_name in pairs
+            if local_name and server_name
+        }
+
+    def parts(self, table: Table, size: int) -> Iterator[tuple[list[int], list[Event]]]:
+        """The lines and events of each request."""
+        self._row_counts.open(table, None)
+        for name, classes in product(
+            (self._local.fields.score, self._local.fields.label), self._server.class_lists
+        ):
+            table = gathered(table, name, classes)
+        columns = {
+            self._names[name]: self._cells(name, column)
+            for name, column in table.columns.items()
+            if name in self._names
+        }
+        lines, bad = table.lines.tolist(), self._faults(table, columns)
+        bad = self._respell_labels(columns) | bad
+        for row, (reason, message) in sorted(bad.items()):
+            self._row_counts.reject(reason, None, 1, [(lines[row], message)])
+        rows = [row for row in range(len(lines)) if row not in bad]
+        for start in range(0, len(rows), size):
+            part = rows[start : start + size]
+            events = [{name: cells[row] for name, cells in columns.items()} for row in part]
+            yield [lines[row] for row in part], events
+
+    def _cells(self, name: str, column: Column) -> list[Any]:
+        """Where there is only one order of classes, plain scores for them go as a list."""
+        if name != self._local.fields.score or len(self._server.class_lists) != 1:
+            return self._values(name, column)
+        vectors = column.vectors(*self._server.class_lists)
+        cells, others = vectors.tolist(), np.flatnonzero(~np.isfinite(vectors).all(axis=1))
+        for row, value in zip(others, self._values(name, column.take(others)), strict=True):
+            cells[row] = value
+        return [*cells]
+
+    def _values(self, name: str, column: Column) -> list[Any]:
+        distinct, codes = column.distinct()
+        distinct = [self._value(name, value) for value in distinct]
+        return [distinct[code] for code in codes.tolist()]
+
+    def _value(self, name: str, value: object) -> object:
+        fields, zone = self._local.fields, self._local.timezone
+        if name == fields.score:
+            return None if isinstance(value, str) and not value.strip() else value
+        if name == fields.timestamp and zone.key not in ("UTC", self._server.timezone.key):
+            with suppress(Invalid):
+                if not values.is_missing(value):
+                    return times.as_datetime(values.timestamp(value, zone)).isoformat()
+        return value if value == value or name == fields.weight else None
+
+    def _faults(self, table: Table, columns: dict[str, list[Any]]) -> dict[int, tuple[str, str]]:
+        """A label on its own takes its time and weight from its prediction."""
+        fields, bad = self._local.fields, {}
+        scores = columns.get(self._server.fields.score)
+        for name in table.faults.keys() & self._names.keys():
+            rows, invalid = table.faults[name]
+            for row in rows.nonzero()[0].tolist():
+                if name == fields.id or (scores and scores[row] is not None):
+                    bad[row] = (
+                        invalid.reason,
+                        invalid.message(name, columns[self._names[name]][row]),
+                    )
+        return bad
+
+    def _respell_labels(self, columns: dict[str, list[Any]]) -> dict[int, tuple[str, str]]:
+        fields, bad = self._server.fields, dict[int, tuple[str, str]]()
+        if fields.label not in columns or self._local == self._server:
+            return bad
+        labels, models = columns[fields.label], columns.get(fields.model or "", repeat(None))
+        respelt = lru_cache(1024, typed=True)(self._respelt)
+        for row, (model, label) in enumerate(zip(models, labels, strict=False)):
+            try:
+                spell = respelt if isinstance(label, Hashable) else self._respelt
+                labels[row] = spell("" if model is None else str(model), label)
+            except Invalid as fault:
+                bad[row] = fault.reason, fault.message(self._local.fields.label, label)
+        return bad
+
+    def _respelt(self, model: str, value: object) -> object:
+        model = normalize("NFC", model.strip() or self._model)
+        local_model, server_model = self._local.model(model), self._server.model(model)
+        if local_model.spellings == server_model.spellings:
+            return value
+        if server_model.classes:
+            is_withdrawn = label_text(value) in map(label_text, local_model.indeterminate)
+            return server_model.spelling(WITHDRAWN) if is_withdrawn else value
+        return server_model.spelling(LabelRule(*local_model.spellings)(value))
+
+
+class LateJoins:
+    """Rows that waited in one request, and were joined by a later request of the same file.
+
+    Takes 9 bytes for each id of a request in which something joined or waits.
+    """
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+        self._hashes: list[Ints] = []
+        self._parts: list[Labels] = []
+
+    def add(self, events: Iterable[Event]) -> None:
+        """Those of one request."""
+        fields, parts = self._fields, dict[int, int]()
+        for event in events:
+            if not is_missing(name := event.get(fields.id or "")):
+                code = hash((str(event.get(fields.model or "") or ""), key(str(name).strip())))
+                scored, labelled = (
+                    event.get(fields.score) is not None,
+                    not is_missing(event.get(fields.label)),
+                )
+                parts[code] = (
+                    parts.get(code, 0) | (_SCORE if scored else 0) | (_LABEL if labelled else 0)
+                )
+        self._hashes.append(np.fromiter(parts, np.int64, len(parts)))
+        self._parts.append(np.fromiter(parts.values(), np.int8, len(parts)))
+
+    def completed(self) -> int:
+        if not sum(map(len, self._hashes)):
+            return 0
+        _, first, event = np.unique(np.concatenate(self._hashes), True, True)
+        parts, whole = np.concatenate(self._parts), np.zeros(len(first), np.int8)
+        np.bitwise_or.at(whole, event, parts)
+        return int(np.count_nonzero((parts[first] != _BOTH) & (whole == _BOTH)))

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from streameval.cli.evaluating import Files
+from streameval.cli.evaluation import FileEvaluation
 from streameval.cli.flags import file_config, with_ids_if_joining
-from streameval.cli.inputs import Inputs, require_a_file
+from streameval.cli.inputs import Inputs, first_rows, inner_names, require_a_file
 from streameval.cli.options import FileOptions, LabelOptions
 from streameval.cli.output import remarks, say, write
-from streameval.cli.peeking import first_rows, inner_names
 from streameval.config import Config
 from streameval.config.checks import check
 from streameval.errors import StreamevalError, shown
@@ -112,7 +111,7 @@ def _evaluated(
         config = with_ids_if_joining(config, options, joining)
     elif not has_ids:
         config = config.with_fields(id=None)
-    with closing(Files(config, options, None, None, None, strict=False)) as files:
+    with closing(FileEvaluation(config, options, None, None, None, strict=False)) as files:
         files.read(path, (), labelled=bool(options.label and not joining.labels))
         files.finish(joining)
         if len(models := files.evaluation.models) > 1:

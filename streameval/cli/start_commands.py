@@ -1,15 +1,65 @@
+"""The commands that come before a monitor: demo, init and check-config."""
+
 import re
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from streameval.cli.options import ConfigFile
+from streameval.cli.options import (
+    ConfigFile,
+    FileOptions,
+    LabelOptions,
+    Listen,
+    ScoreColumn,
+    with_groups,
+)
 
 if TYPE_CHECKING:
     from streameval.config import AlertRule, Window
     from streameval.config.settings import FileSource, KafkaSource, SqlSource
+
+
+def demo(listen: Listen = None) -> None:
+    """Watch a live model degrade, raise an alert and recover. Leaves nothing behind."""
+    import time
+    from contextlib import closing
+
+    from streameval.cli.output import say, start_logging
+    from streameval.config import parse
+    from streameval.demo import SETTINGS, Demo
+    from streameval.monitor.engine import Engine
+    from streameval.server.run import Service
+    from streameval.storage.store import Store
+
+    settings = parse(SETTINGS | ({"listen": listen} if listen else {}))
+    service = Service(settings)
+    start_logging()
+    say("A river model is scoring loan applications, and streameval is watching it.", "bold")
+    say(f"  The page:    {service.url}/")
+    say(f"  The gauges:  curl -s {service.url}/metrics | grep ^streameval_ks")
+    say(f"  The table:   streameval report --url {service.url}")
+    say("Ctrl-C stops it.")
+    with closing(Engine(settings, Store("memory"), time.time)) as engine:
+        service.run(engine, lambda: settings, [Demo(say)])
+
+
+@with_groups
+def init(
+    file: Annotated[str, Argument(metavar="FILE", help="Scores of your model, best with labels.")],
+    output: Annotated[
+        Path, Option(metavar="FILE", help="The file to write.", show_default="config.yaml")
+    ] = Path("config.yaml"),
+    score: ScoreColumn = None,
+    *,
+    joining: LabelOptions,
+    options: FileOptions,
+) -> None:
+    """Write a commented starting configuration from a sample of your data."""
+    from streameval.cli.first_config import write_configuration
+
+    write_configuration(file, output, score, joining, options)
 
 
 def check_config(

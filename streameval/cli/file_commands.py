@@ -1,0 +1,299 @@
+"""The commands that work on files, with no server: evaluate, explain and compare.
+
+The last two can also ask a monitor.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from streameval.cli.options import (
+    DEFAULT_URL,
+    Beta,
+    Csv,
+    Every,
+    Features,
+    FileOptions,
+    FirstDay,
+    GoalOptions,
+    Html,
+    Json,
+    LabelOptions,
+    LastDay,
+    MetricOptions,
+    OutputOptions,
+    SaveReference,
+    ScoreColumn,
+    Strict,
+    Url,
+    with_groups,
+)
+from streameval.errors import StreamevalError, shown
+
+_MONITOR = "On a monitor"
+
+
+@with_groups
+def evaluate(
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Files of scores, or - for standard input.")
+    ],
+    every: Every = None,
+    start: FirstDay = None,
+    end: LastDay = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The model of rows that name none.")
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if an alert fires, or 3 if one cannot be judged.")
+    ] = False,
+    reference: Annotated[
+        Path | None, Option(metavar="FILE", help="Measure drift from this reference.")
+    ] = None,
+    save_reference: SaveReference = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Do not bin the scores. All rows are then held in memory.")
+    ] = False,
+    beta: Beta = None,
+    score: ScoreColumn = None,
+    feature: Features = None,
+    strict: Strict = False,
+    *,
+    joining: LabelOptions,
+    further: MetricOptions,
+    wanted: GoalOptions,
+    options: FileOptions,
+    output: OutputOptions,
+    csv: Csv = False,
+) -> None:
+    """Judge files of scores, with no server. Takes CSV, TSV, JSON, Parquet and xlsx."""
+    from contextlib import closing
+
+    from streameval.cli import output as out
+    from streameval.cli.evaluation import FileEvaluation
+    from streameval.cli.flags import file_config, with_features, with_ids_if_joining
+    from streameval.cli.output import say
+    from streameval.events.days import time_range
+    from streameval.query.evaluation import FeatureSamples
+    from streameval.render import gate, terminal
+    from streameval.render.background import Background
+    from streameval.stats.cutoffs import Goals
+    from streameval.stats.reference import reference_json
+
+    out.check_choices(output, csv, every)
+    out.require_apart(
+        [*files, joining.labels, options.config, reference], [output.html, save_reference]
+    )
+    goals, samples = Goals(**vars(wanted)), FeatureSamples()
+    config = file_config(
+        options,
+        score,
+        beta=beta,
+        reference=reference,
+        exact=exact,
+        features=feature,
+        further=further,
+    )
+    config = with_ids_if_joining(config, options, joining)
+    if (known := config.defaults.reference) and not config.feature_fields:
+        config = config.with_settings(features=tuple(known.features))
+    groups = [further.group] if further.group else []
+    unwatched = [name for name in groups if name not in config.feature_fields]
+    config = with_features(config, groups)
+    within = time_range(start, end, config.timezone) if start or end else None
+    # With a reference, scores alone give drift and estimates.
+    has_reference = any(
+        settings.reference for settings in (config.defaults, *config.models.values())
+    )
+    labelled = not joining.labels and bool(options.label or not has_reference)
+    listener = samples.hear if save_reference else None
+    read = FileEvaluation(
+        config, options, model, every, listener, strict=strict, within=within, group=further.group
+    )
+    with closing(read):
+        for path in files:
+            read.read(path, [*(feature or ()), *groups], labelled=labelled)
+        if absent := [name for name in config.feature_fields if name not in read.inputs.used]:
+            say(f"These features are not in the file: {', '.join(map(shown, absent))}.", "yellow")
+        read.evaluation.leave_out([*absent, *unwatched])
+        read.finish(joining)
+        report = read.evaluation.report(curves=output.needs_curves, goals=goals)
+        if save_reference:
+            made = read.evaluation.reference(model, samples)
+            out.save_reference(save_reference, reference_json(made))
+    named = read.evaluation.rejected_models
+    verdict = gate.of_report(report, periodic=bool(every), expected=named) if check else None
+    background = Background(
+        read.inputs.described, config.timezone, config, periodic=bool(every), check=verdict
+    )
+    if output.html:
+        from streameval.cli.explanation import with_fall_in_files
+
+        background = with_fall_in_files(
+            background, report, files, within, feature, score, joining, options
+        )
+    out.publish(report, output, background, csv=csv)
+    if not (csv or output.json):
+        out.show([*terminal.check(verdict), *terminal.in_full(report, config.timezone)])
+    out.conclude(verdict)
+
+
+def _day(name: str, text: str) -> object:
+    return Option(name, metavar="DAY", help=text, rich_help_panel=_MONITOR)
+
+
+@with_groups
+def explain(
+    files: Annotated[
+        list[str] | None, Argument(metavar="[BEFORE AFTER]", help="Two files, or one with --split.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="DAY", help="Set the rows from this time on against the earlier."),
+    ] = None,
+    metric: Annotated[
+        str, Option(metavar="NAME", help="ks or roc_auc.", autocompletion=lambda: ["ks", "roc_auc"])
+    ] = "ks",
+    model: Annotated[str | None, Option(metavar="NAME", help="The model.")] = None,
+    class_name: Annotated[
+        str | None, Option("--class", metavar="NAME", help="This class, against the rest.")
+    ] = None,
+    window: Annotated[
+        str | None,
+        Option(metavar="NAME", help="This window, not the alerting one.", rich_help_panel=_MONITOR),
+    ] = None,
+    start: Annotated[str | None, _day("--from", "The first day of the later period.")] = None,
+    end: Annotated[str | None, _day("--to", "The day after the later period.")] = None,
+    before_start: Annotated[
+        str | None, _day("--before-from", "The first day of the earlier period.")
+    ] = None,
+    before_end: Annotated[
+        str | None, _day("--before-to", "The day after the earlier period.")
+    ] = None,
+    url: Url = DEFAULT_URL,
+    feature: Features = None,
+    score: ScoreColumn = None,
+    strict: Strict = False,
+    *,
+    joining: LabelOptions,
+    options: FileOptions,
+    json: Json = False,
+    html: Html = None,
+) -> None:
+    """Say which input, slice or change of mix accounts for a fall: in files, or on a monitor."""
+    from streameval.cli.output import require_apart, show, write
+    from streameval.explanations.explanation import Answer, explained
+    from streameval.render import terminal
+
+    require_apart([*(files or ()), joining.labels, options.config], [html])
+    asked = {"window": window, "from": start, "to": end}
+    asked |= {"before_from": before_start, "before_to": before_end}
+    if files:
+        from streameval.cli.explanation import explain_files
+
+        for flag in (name.replace("_", "-") for name, value in asked.items() if value):
+            raise StreamevalError(f"--{flag} is for a monitor: give two files, or one with --split")
+        found, covers, zone = explain_files(
+            files,
+            split,
+            explained(metric),
+            model,
+            feature,
+            score,
+            joining,
+            options,
+            strict=strict,
+            class_name=class_name,
+        )
+    else:
+        from streameval.connection import Connection
+
+        if split or feature or score or (joining, options) != (LabelOptions(), FileOptions()):
+            raise StreamevalError(
+                "those flags are for files: give BEFORE and AFTER, or leave them out"
+            )
+        connection = Connection(url, timeout=3600)
+        query = {"model": model, "class": class_name, "metric": explained(metric), **asked}
+        found = connection.call("GET", "/api/v1/explanation", Answer, **query).explanation
+        covers, zone = [f"The kept events of the monitor at {connection.url}."], connection.zone()
+    if html:
+        from streameval.render.html import explanation_document
+
+        write(html, explanation_document(found, covers, zone))
+    if json:
+        print(Answer(found).to_json())
+    else:
+        show(terminal.explanation(found, zone))
+
+
+@with_groups
+def compare(
+    file: Annotated[
+        str | None,
+        Argument(metavar="[FILE]", help="A file with a column of scores for each model."),
+    ] = None,
+    score: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A model's scores. Give two or more, the champion's first."),
+    ] = None,
+    lower: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="In this one, low scores mean positive.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A monitor's challenger; with a file, the model in --config."),
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if a challenger is worse, or 3 if that is undecided.")
+    ] = False,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="AUC",
+            help="How much lower a challenger's AUC may be and still pass.",
+            show_default="0.01",
+        ),
+    ] = None,
+    url: Url = DEFAULT_URL,
+    strict: Strict = False,
+    *,
+    joining: LabelOptions,
+    options: FileOptions,
+    output: OutputOptions,
+) -> None:
+    """Say which model is better: on the same events in a file, or as a monitor's challenger."""
+    from streameval.cli.output import publish, require_apart, show
+    from streameval.render import terminal
+    from streameval.render.background import Background
+
+    require_apart([file, joining.labels, options.config], [output.html])
+    curves = output.curves or bool(output.html)
+    if file:
+        from streameval.cli.evaluation import compare_file
+
+        report, covers, zone = compare_file(
+            file, score or [], lower or [], model, tolerance, joining, options, curves, strict
+        )
+    else:
+        from streameval.connection import Connection
+        from streameval.results import Report
+
+        flags = score, lower, tolerance, joining, options
+        if not model or flags != (None, None, None, LabelOptions(), FileOptions()):
+            raise StreamevalError("give a file with --score twice, or else only --model")
+        connection = Connection(url, timeout=3600)
+        found = connection.call("GET", "/api/v1/report", Report, model=model, curves=curves)
+        if not found.challenges:
+            raise StreamevalError(f"{shown(model)} challenges no model: see the setting challenges")
+        report = Report([], {}, challenges=found.challenges)
+        covers, zone = [f"The kept events of the monitor at {connection.url}."], connection.zone()
+    publish(report, output, Background(covers, zone))
+    if not output.json:
+        gate = check or tolerance is not None
+        show(
+            terminal.side_by_side(report, gate=gate) if file else terminal.challenges(report, zone)
+        )
+    verdicts = {challenge.verdict for challenge in report.challenges}
+    if check and verdicts & {"worse", "undecided"}:
+        raise Exit(1 if "worse" in verdicts else 3)

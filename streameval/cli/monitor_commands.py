@@ -1,0 +1,234 @@
+"""The commands that run, feed and watch a monitor: serve, send, report, alerts and notify."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from streameval.cli.options import (
+    DEFAULT_URL,
+    Beta,
+    ConfigFile,
+    Csv,
+    Every,
+    FileOptions,
+    FirstDay,
+    GoalOptions,
+    LastDay,
+    Listen,
+    MetricOptions,
+    OutputOptions,
+    SaveReference,
+    ScoreColumn,
+    StateDir,
+    Url,
+    with_groups,
+)
+from streameval.errors import StreamevalError, printable
+
+
+def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir = None) -> None:
+    """Run the monitor. SIGHUP reloads its configuration."""
+    import signal
+
+    # These wait until the service can act on them; by default either would kill a start-up.
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGHUP, signal.SIGTERM))
+
+    import time
+    from contextlib import closing
+    from functools import partial
+
+    from streameval import sources
+    from streameval.cli.output import start_logging
+    from streameval.config import load
+    from streameval.config.load import DEFAULT_FILE
+    from streameval.monitor.engine import Engine
+    from streameval.server.run import Service
+    from streameval.storage import state_file
+    from streameval.storage.store import Store
+
+    # Settled now, so that a reload never takes a file that has gone for the defaults.
+    config = config or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    read = partial(load, config, listen=listen, state_dir=state_dir and state_dir.absolute())
+    settings = read()
+    start_logging()
+    feeds = sources.build(settings)
+    service = Service(settings)
+    with closing(Engine(settings, Store(settings.state_dir), time.time)) as engine:
+        state_file.announce(settings.state_dir, service.url)
+        service.run(engine, read, feeds)
+
+
+@with_groups
+def send(
+    file: Annotated[
+        str, Argument(metavar="FILE", help="A file of events, or - for standard input.")
+    ],
+    url: Url = DEFAULT_URL,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The model of rows that name none.")
+    ] = None,
+    rate: Annotated[
+        float | None, Option(min=0.001, metavar="N", help="At most this many events a second.")
+    ] = None,
+    backfill: Annotated[
+        bool, Option("--backfill", help="This is history: keep it out of count windows.")
+    ] = False,
+    batch: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What `undo` knows it by.",
+            show_default="the file's name and the time",
+        ),
+    ] = None,
+    score: ScoreColumn = None,
+    *,
+    options: FileOptions,
+) -> None:
+    """Post a file of predictions, labels or both to a running monitor. Retries count once."""
+    from streameval.cli.sender import Sender
+    from streameval.connection import Connection
+
+    Sender(Connection(url), options, score, model, rate, backfill).send(file, batch)
+
+
+@with_groups
+def report(
+    url: Url = DEFAULT_URL,
+    model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None,
+    window: Annotated[str | None, Option(metavar="NAME", help="Only this window, in full.")] = None,
+    start: FirstDay = None,
+    end: LastDay = None,
+    every: Every = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Unbinned values, worked out from the kept events.")
+    ] = False,
+    threshold: Annotated[
+        str | None, Option(metavar="SCORE", help="Another cut-off. By class: news=0.3.")
+    ] = None,
+    segment: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Split by this kept field; repeat for more.")
+    ] = None,
+    beta: Beta = None,
+    check: Annotated[
+        bool,
+        Option("--check", help="Exit 1 if an alert or a health check fires, or 3 if unjudged."),
+    ] = False,
+    save_reference: SaveReference = None,
+    *,
+    further: MetricOptions,
+    wanted: GoalOptions,
+    output: OutputOptions,
+    csv: Csv = False,
+) -> None:
+    """Show a running monitor's windows, or its past days."""
+    from msgspec import Raw
+    from msgspec.structs import replace
+
+    from streameval.cli import output as out
+    from streameval.connection import Connection
+    from streameval.render import gate, terminal
+    from streameval.render.background import Background
+    from streameval.results import Report
+
+    out.check_choices(output, csv, every)
+    out.require_apart([], [output.html, save_reference])
+    settings = {"threshold": threshold, "beta": beta, **vars(wanted), **vars(further)}
+    given = {name: str(value) for name, value in settings.items() if value is not None}
+    asked = {"exact": exact, "segment": segment, "cutoffs": beta is not None, **given}
+    in_full = bool(window or start or end or every)
+    days = {"from": start, "to": end}
+    curves = output.needs_curves if in_full or csv else output.curves or bool(output.html)
+    connection = Connection(
+        url, timeout=3600 if every or output.html or any(asked.values()) else 60
+    )
+    if save_reference:
+        if not (start and end):
+            raise StreamevalError("a reference is made from past days: give --from and --to")
+        if further != MetricOptions():
+            raise StreamevalError(
+                "a monitor's reference has the model's own points, grades and max_fpr: set them "
+                "in its configuration"
+            )
+        document = connection.call("GET", "/api/v1/reference", Raw, model=model, **days)
+        out.save_reference(save_reference, bytes(document) + b"\n")
+    place = {"model": model, "window": window, "every": every, **days}
+    found: Report = connection.call(
+        "GET", "/api/v1/report", Report, curves=curves, **place, **asked
+    )
+    zone = connection.zone()
+    covers = [f"The monitor at {connection.url}. Rejections are those of its whole life."]
+    verdict = gate.of_report(found, periodic=bool(every)) if check else None
+    background = Background(covers, zone, periodic=bool(every), check=verdict)
+    if output.html:
+        from streameval.cli.explanation import with_fall_on_monitor  # brings in polars
+
+        background = with_fall_on_monitor(background, found, connection, model, (start, end))
+    out.publish(found, output, background, csv=csv)
+    if not (csv or output.json) and (found.results or found.rejected):
+        tables = (
+            terminal.in_full(replace(found, rejected={}), zone)
+            if in_full
+            else terminal.overview(found, zone, segments=bool(segment), graded=bool(further.grades))
+        )
+        out.show([*terminal.check(verdict), *tables])
+    if not found.results:
+        out.say("No events have been accepted yet. Send some with `streameval send FILE`.")
+    out.conclude(verdict)
+
+
+def alerts(
+    url: Url = DEFAULT_URL,
+    model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None,
+    start: Annotated[
+        str | None, Option("--from", metavar="TIME", help="The first day or moment.")
+    ] = None,
+    end: Annotated[
+        str | None, Option("--to", metavar="TIME", help="The day or moment to stop before.")
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    csv: Annotated[bool, Option("--csv", help="Print CSV instead of a table.")] = False,
+) -> None:
+    """List every start, change and end of a running monitor's alerts, oldest first."""
+    import msgspec
+
+    from streameval.cli.output import say, show
+    from streameval.connection import Connection
+    from streameval.render import spreadsheet, terminal
+    from streameval.results import Change
+
+    if json and csv:
+        raise StreamevalError("give --json or --csv, not both")
+    connection, times = Connection(url), {"from": start, "to": end}
+    found = connection.call("GET", "/api/v1/alerts", dict[str, list[Change]], model=model, **times)
+    if json:
+        print(msgspec.json.encode(found).decode())
+    elif csv:
+        print(spreadsheet.changes_csv(found["alerts"]), end="")
+    elif found["alerts"]:
+        show(terminal.changes(found["alerts"], connection.zone()))
+    else:
+        when = " in that time" if start or end else ""
+        say(f"No alert has started, changed or ended{when}.")
+
+
+def notify(
+    test: Annotated[bool, Option("--test", help="Send each receiver a message.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """List the configured receivers of messages, or try them. Exits 1 if one fails."""
+    from streameval.config import load
+    from streameval.notify import messages
+    from streameval.notify.receivers import receivers
+
+    settings, failed = load(config), False
+    if not (found := receivers(settings)):
+        raise StreamevalError("there are no receivers: add some under notify in the configuration")
+    for receiver in found:
+        outcome = f"{receiver.settings.severity} or worse; try it with --test"
+        if test:
+            failure = receiver.send(messages.trial(settings))
+            outcome = f"failed: {failure.cause}" if failure else "sent"
+            failed = failed or bool(failure)
+        print(printable(f"{receiver.name}: {outcome}"), flush=True)
+    raise Exit(failed)
