@@ -7,7 +7,7 @@ from threading import Event, Thread
 from confluent_kafka import Producer
 
 from streameval.sources import build
-from streameval.sources.files.follower import Watch
+from streameval.sources.files.follower import Scanner
 from tests.monitor.rig import Rig
 
 
@@ -63,7 +63,7 @@ class Logs:
             (self.source,) = build(Rig(sources=sources).engine.config)
         if self.watch:
             self.watch.close()
-        self.watch = Watch(self.source, self.rig.engine, Event())
+        self.watch = Scanner(self.source, self.rig.engine, Event())
 
     def scan(self, after=0):
         self.rig.time += after

@@ -19,14 +19,12 @@ from msgspec.structs import replace
 from streameval.config.settings import FileSource
 from streameval.errors import printable
 from streameval.monitor.engine import Engine
-from streameval.sources.files.finding import Survey
-from streameval.sources.files.log import Log, Unreadable
-from streameval.sources.files.names import is_backup, may_continue
-from streameval.sources.files.newcomers import WAIT, Newcomers
+from streameval.sources.files.copies import WAIT, CopyDetector
+from streameval.sources.files.listing import Listing, is_backup, may_continue
+from streameval.sources.files.log import Log, LogSet, Unreadable
 from streameval.sources.files.position import Position
-from streameval.sources.files.roster import Roster
 from streameval.sources.groups import SourceGroup
-from streameval.sources.puller import Puller
+from streameval.sources.source import ResumableSource
 
 _POLL = 0.2
 _IDLE_SHARE = 0.05  # of one core, however many files there are to look at
@@ -35,7 +33,7 @@ _LINGER = 5 * _MINUTE  # for a writer that has yet to notice a rename
 _REMEMBER = 24 * 60 * _MINUTE  # for a volume that comes back
 
 
-class Follower(Puller):
+class Follower(ResumableSource):
     unit = "line"
 
     def __init__(self, patterns: Mapping[str, SourceGroup[FileSource]], model: str | None) -> None:
@@ -43,20 +41,20 @@ class Follower(Puller):
         self.patterns = patterns
 
     def pull(self, engine: Engine, stop: Event) -> None:
-        with closing(Watch(self, engine, stop)) as watch:
+        with closing(Scanner(self, engine, stop)) as scanner:
             while not stop.is_set():
                 began = time.thread_time()
-                busy = watch.scan()
+                busy = scanner.scan()
                 stop.wait(_POLL if busy else max(_POLL, (time.thread_time() - began) / _IDLE_SHARE))
 
 
-class Watch:
+class Scanner:
     """The logs of a follower, from their committed positions until the first failure."""
 
     def __init__(self, source: Follower, engine: Engine, stop: Event) -> None:
         self._source, self._engine, self._stop = source, engine, stop
-        self._logs = Roster(source, engine)
-        self._now, self._survey = engine.now(), Survey(())
+        self._logs = LogSet(source, engine)
+        self._now, self._listing = engine.now(), Listing(())
         self._unsure: set[Log] = set()  # those that this scan failed to find or to read
         for log in self._logs.live():
             if log.position.pattern not in source.patterns:
@@ -68,7 +66,7 @@ class Watch:
 
     def scan(self) -> bool:
         """Read whatever is new. Says whether any file had changed."""
-        self._now, self._survey = self._engine.now(), Survey(self._source.patterns)
+        self._now, self._listing = self._engine.now(), Listing(self._source.patterns)
         self._unsure = set()
         for log in self._logs.live():
             with self._guarded(log):
@@ -76,39 +74,39 @@ class Watch:
         self._admit()
         due = [log for log in self._logs.live() if log.due and log not in self._unsure]
         due.sort(key=lambda log: log.modified)
-        newcomers = Newcomers(self._logs, self._source, self._now, self._unsure)
+        copies = CopyDetector(self._logs, self._source, self._now, self._unsure)
         for log in filter(lambda log: log.is_new, due):
             with self._guarded(log):
                 log.note(os.fstat(self._logs.opened(log)), self._now)
                 log.measure()
-                newcomers.claim(log)
+                copies.claim(log)
         self._source.lag = sum(log.unread for log in self._logs.live())
         for log in filter(lambda log: log not in self._unsure, due):
             with self._guarded(log):
                 self._logs.opened(log)
                 if log.position.unedited:
-                    newcomers.resume(log)
-                log.waiting = log.is_new and not newcomers.place(log, self._read)
+                    copies.resume(log)
+                log.waiting = log.is_new and not copies.place(log, self._read)
                 if not log.waiting:
                     self._read(log)
-        self._give_up(newcomers)
+        self._give_up(copies)
         self._logs.commit()
-        live, survey = self._logs.live(), self._survey
-        problems = [*survey.mistakes, *survey.errors.values(), *(log.problem for log in live)]
+        live, listing = self._logs.live(), self._listing
+        problems = [*listing.mistakes, *listing.errors.values(), *(log.problem for log in live)]
         self._source.lag = sum(log.unread for log in live)
         self._source.report(next(filter(None, problems), None))
         return bool(due)
 
     def _track(self, log: Log) -> None:
         """Find out where a log is now, or that it is lost."""
-        at, size, survey = log.position, log.size, self._survey
-        matched = survey.found.get(at.identity)
-        seen = matched or survey.inside(log.path.parent, at.pattern).get(at.identity)
+        at, size, listing = log.position, log.size, self._listing
+        matched = listing.found.get(at.identity)
+        seen = matched or listing.inside(log.path.parent, at.pattern).get(at.identity)
         if seen and (seen.pattern, seen.path) != (at.pattern, at.path):
             former = at.path if seen.path != at.path else at.former
             self._logs.move(log, replace(at, pattern=seen.pattern, path=seen.path, former=former))
         deleted = seen is None and log.fd is not None and not os.fstat(log.fd).st_nlink
-        if seen is None and not deleted and survey.may_hide(log):
+        if seen is None and not deleted and listing.may_hide(log):
             self._unsure.add(log)
             return
         if seen is None and log.fd is None:
@@ -123,7 +121,7 @@ class Watch:
                 return
             log.measure()
         quiet = self._now - log.changed > _LINGER
-        if not matched and (deleted or (quiet and not survey.may_hide(log))):
+        if not matched and (deleted or (quiet and not listing.may_hide(log))):
             if not log.waiting:
                 if log.is_new and log.due:
                     return  # it may be a draft, so it is placed first
@@ -134,8 +132,10 @@ class Watch:
     def _admit(self) -> None:
         """Start a log for each file that has none, unless it is a lost one that has come back."""
         lost, taken = self._logs.lost(), {log.position.identity for log in self._logs.live()}
-        copies = self._survey.copies([log for log in lost if log.position.sought])
-        new = {key: seen for key, seen in (copies | self._survey.found).items() if key not in taken}
+        copied = self._listing.copies([log for log in lost if log.position.sought])
+        new = {
+            key: seen for key, seen in (copied | self._listing.found).items() if key not in taken
+        }
         for log in lost:
             if seen := new.pop((at := log.position).identity, None):
                 with self._guarded(log):
@@ -151,21 +151,21 @@ class Watch:
             log = self._logs.add(Position(pattern=seen.pattern, path=seen.path, identity=key))
             log.note(seen.status, self._now)
 
-    def _give_up(self, newcomers: Newcomers) -> None:
+    def _give_up(self, copies: CopyDetector) -> None:
         """Tell of the lost logs that nothing has continued, and forget the oldest."""
-        lost, errors = self._logs.lost(), self._survey.errors
+        lost, errors = self._logs.lost(), self._listing.errors
         occupied = {log.position.path for log in self._logs.live()} if lost else ()
         for log in lost:
             at = log.position
             age = self._now - (at.lost or 0)
             if at.sought:
-                hidden = self._survey.may_hide(log)
+                hidden = self._listing.may_hide(log)
                 hidden |= any(may_continue(Path(path).name, log.path) for path in errors)
                 if hidden and age < WAIT:
                     continue
                 self._logs.move(log, replace(at, sought=False))
                 # Nothing shows what a log held at its end, unless it had been rotated already.
-                replaced = at.path in occupied and not newcomers.namesakes.is_rotated(log.path.name)
+                replaced = at.path in occupied and not copies.by_name.is_rotated(log.path.name)
                 if log.unread or replaced:
                     self._source.gap(
                         f"{log.path} was truncated, removed or compressed, and whatever followed "
@@ -205,7 +205,7 @@ class Watch:
         except OSError as error:
             self._unsure.add(log)
             if not isinstance(error, FileNotFoundError):  # renamed, and the next scan finds it
-                self._survey.errors[str(log.path)] = f"cannot read {log.path}: {error.strerror}"
+                self._listing.errors[str(log.path)] = f"cannot read {log.path}: {error.strerror}"
             if error.errno == errno.ESTALE:  # only a new descriptor can work
                 log.close()
         except Unreadable as error:

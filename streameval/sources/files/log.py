@@ -1,20 +1,23 @@
-"""One followed file."""
+"""The files that are being followed: reading each from its position, and committing that."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from uuid import uuid4
 
 from msgspec.structs import replace
 
 from streameval.config import Config
 from streameval.config.settings import FileSource
 from streameval.errors import StreamevalError
+from streameval.events.validate import Decoded
+from streameval.ingest.writer import Submission
+from streameval.monitor.engine import Engine
 from streameval.readers.streams import MAX_LINE
-from streameval.sources.files import padding
-from streameval.sources.files.landmarks import Lines
 from streameval.sources.files.parsing import Parser, Step
-from streameval.sources.files.position import MARK_BYTES, Position, identity
+from streameval.sources.files.position import MARK_BYTES, LineChecksums, Position, identity
+from streameval.sources.source import ResumableSource
 
 _BLOCK = 1 << 20
 _COMPRESSED = (
@@ -26,12 +29,19 @@ _COMPRESSED = (
     b"PK\3\4",
 )
 
+OPEN_FILES = 64  # the latest to change stay open, so they can be finished even if deleted
+
+_PADDING_BLOCK = 1 << 16
+_NULS = bytes(_PADDING_BLOCK)
+
 
 class Unreadable(StreamevalError):
     """A file is not a log of events."""
 
 
 class Log:
+    """One followed file."""
+
     def __init__(self, key: str, position: Position) -> None:
         self.key, self.position = key, position
         self.fd: int | None = None
@@ -75,9 +85,9 @@ class Log:
         if self.is_compressed():
             return
         fd, whole = self.open(), self._stamp[0]
-        size = padding.filled_from(fd, self.size, whole) if self._measured else self.size
+        size = _first_nul(fd, self.size, whole) if self._measured else self.size
         if size == self.size and self._measured != self._stamp:
-            size = padding.start(fd, self.position.offset, whole)
+            size = _padding_start(fd, self.position.offset, whole)
         self.due |= size > self.size
         self.size, self._measured = size, self._stamp if size < whole else None
 
@@ -109,8 +119,8 @@ class Log:
         with self.path.open("rb") as file:
             return os.pread(file.fileno(), size - start, start) == os.pread(fd, size - start, start)
 
-    def lines(self, limit: int | None = None) -> Lines:
-        return Lines(self._blocks(min(self.size, limit or self.size)))
+    def lines(self, limit: int | None = None) -> LineChecksums:
+        return LineChecksums(self._blocks(min(self.size, limit or self.size)))
 
     def after(self, lines: int, like: Position) -> Position:
         """The position past so many lines, as if they had been read in the format of `like`."""
@@ -141,7 +151,7 @@ class Log:
         """Those of its first line, if an edit has left no header with the ones that it had."""
         if not at.columns:
             return ()
-        from streameval.sources.files.rows import first_names  # brings in polars
+        from streameval.sources.files.parsing import first_names  # brings in polars
 
         names = first_names(self._read(0, _BLOCK), at.delimiter)
         if len(names) != len(at.columns) or names == at.columns:
@@ -187,3 +197,87 @@ class Log:
 
     def _read(self, offset: int, limit: int) -> bytes:
         return os.pread(self.open(), min(limit, self.size - offset), offset)
+
+
+class LogSet:
+    """The logs of one source: their positions, committed or not, and which of them are open."""
+
+    def __init__(self, source: ResumableSource, engine: Engine) -> None:
+        self._source, self._engine = source, engine
+        stored = engine.positions(Position, source.prefix)
+        self._logs = {key: Log(key, position) for key, position in stored.items()}
+        self._open: dict[Log, None] = {}
+        self._unsaved: dict[str, Position | None] = {}
+
+    def __iter__(self) -> Iterator[Log]:
+        return iter(list(self._logs.values()))
+
+    def __contains__(self, log: Log) -> bool:
+        return log.key in self._logs
+
+    def live(self) -> list[Log]:
+        return [log for log in self if log.position.lost is None]
+
+    def lost(self) -> list[Log]:
+        return [log for log in self if log.position.lost is not None]
+
+    def add(self, position: Position) -> Log:
+        log = Log(self._source.prefix + uuid4().hex, position)
+        self.move(log, position)
+        return log
+
+    def move(self, log: Log, position: Position | None) -> None:
+        if position is None:
+            del self._logs[log.key]
+            self._unsaved[log.key] = None
+        else:
+            self._logs[log.key], log.position = log, position
+            paths = {"path": _storable(position.path), "former": _storable(position.former)}
+            self._unsaved[log.key] = replace(position, **paths)
+
+    def opened(self, log: Log) -> int:
+        self._open.pop(log, None)
+        self._open[log] = None
+        if len(self._open) > OPEN_FILES:
+            oldest = next(iter(self._open))
+            oldest.close()
+            del self._open[oldest]
+        return log.open()
+
+    def commit(self, decode: Callable[[], Decoded] = Decoded, name: str = "") -> None:
+        if not self._unsaved:
+            return
+        try:
+            submission = Submission(decode(), name, positions=self._unsaved)
+            self._source.commit(self._engine, [submission])
+        except OSError as error:  # not one file's error: the positions are now ahead of the store
+            raise StreamevalError(f"cannot commit: {error}") from None
+        self._unsaved = {}
+
+
+def _storable(path: str) -> str:
+    """JSON cannot hold every file name, and the inode will find the file again."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _padding_start(fd: int, floor: int, size: int) -> int:
+    """Where the NULs that end a file begin, searching back as far as `floor`."""
+    if (last := os.pread(fd, 2, max(0, size - 2))) == b"\0\n":
+        size -= 1  # some writers set the size by writing its last byte
+    elif not last.endswith(b"\0"):
+        return size
+    while size > floor:
+        begin = max(floor, size - _PADDING_BLOCK)
+        if (data := os.pread(fd, size - begin, begin)) != _NULS and (text := data.rstrip(b"\0")):
+            return begin + len(text)
+        size = begin
+    return size
+
+
+def _first_nul(fd: int, offset: int, size: int) -> int:
+    """Where the first NUL from `offset` on is, which is quicker to find than `_padding_start`."""
+    while offset < size and (data := os.pread(fd, min(_PADDING_BLOCK, size - offset), offset)):
+        if (nul := data.find(b"\0")) >= 0:
+            return offset + nul
+        offset += len(data)
+    return offset

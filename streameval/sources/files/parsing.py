@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -15,11 +14,13 @@ from streameval.events.paths import folded
 from streameval.events.served.sagemaker import read_captures
 from streameval.events.table import Table
 from streameval.events.validate import wanted
+from streameval.readers.delimited import CsvParser, first_lines
+from streameval.readers.header import Header, are_names, find_header
+from streameval.readers.reading import Findings, ReadOptions
+from streameval.readers.records import records
+from streameval.readers.sheet import above_header
 from streameval.readers.streams import MAX_LINE
 from streameval.sources.files.position import Position
-
-if TYPE_CHECKING:
-    from streameval.sources.files.rows import Rows
 
 _BOM = b"\xef\xbb\xbf"
 _JSON_LINE = re.compile(rb'(?m)^[ \t]*\{[ \t]*"')
@@ -29,10 +30,12 @@ _TOO_LONG = f"the line is over {MAX_LINE >> 20} MiB long: give one event on each
 
 Step = tuple[list[Table], Position]
 
+_TEXT_BOM = "\ufeff"
+
 
 class Parser:
     def __init__(self) -> None:
-        self._rows: Rows | None = None
+        self._rows: CsvRows | None = None
 
     def parse(
         self, data: bytes, at: Position, config: Config, source: FileSource, final: bool
@@ -70,10 +73,8 @@ class Parser:
         elif known.format == "ndjson":
             tables, end = [_objects(block, line, config)], len(block)
         else:
-            from streameval.sources.files.rows import Rows  # brings in polars
-
             if not (at.format and self._rows and self._rows.reads(at, config, source)):
-                self._rows = Rows(known, config, source)
+                self._rows = CsvRows(known, config, source)
             tables, length, known = self._rows.parse(block[start:], line, known, final)
             tables, end = [above, *tables], start + length
         if not at.marks:
@@ -91,9 +92,7 @@ def _recognised(
 ) -> tuple[Position, int, Table]:
     """The position with the log's format, where its events start, and the rows above those."""
     if not (source.format or block.removeprefix(_BOM).lstrip().startswith(b"{")):
-        from streameval.sources.files.rows import first_names, header
-
-        if found := header(block, at, config, source):
+        if found := _csv_header(block, at, config, source):
             return found
         # Few writers repeat the header after a truncation. A row with a score is not all names.
         scored = folded(config.fields.score) in map(folded, at.columns)
@@ -117,3 +116,72 @@ def _is_object(line: bytes) -> bool:
     with suppress(ValueError, RecursionError):
         return line.endswith(b"}") and bool(msgspec.json.decode(line, type=msgspec.Raw))
     return False
+
+
+def _csv_header(
+    block: bytes, at: Position, config: Config, source: FileSource
+) -> tuple[Position, int, Table] | None:
+    """If a header names the score or label: the position with it, its end, and the rows above."""
+    reading, text = _reading(config, source), _text(block)
+    lines = first_lines(text.removeprefix(_TEXT_BOM))
+    found = find_header(lines, reading)
+    columns = reading.match(found.names) if found else {}
+    if not (
+        found and any(reading.standing_for(field, columns) for field in reading.score_and_label)
+    ):
+        return None
+    bom = _TEXT_BOM if text.startswith(_TEXT_BOM) else ""
+    end = _length(bom + "".join(lines[: found.end]))
+    at = replace(at, format="csv", delimiter=found.delimiter, columns=tuple(found.names))
+    return at, end, above_header(found.above, found.titles, found.names)
+
+
+def first_names(block: bytes, delimiters: str = ",;\t|") -> tuple[str, ...]:
+    """The cells of the first line, if that could be a header."""
+    line = first_lines(_text(block).removeprefix(_TEXT_BOM).lstrip())[:1]
+    rows = (record.cells or () for delimiter in delimiters for record in records(line, delimiter))
+    return tuple(map(str.strip, next(filter(are_names, rows), ())))
+
+
+class CsvRows:
+    """The rows of a CSV log. Outlives a block, since it may take the rows of several to settle a
+    convention."""
+
+    def __init__(self, at: Position, config: Config, source: FileSource) -> None:
+        self._config, self._source = config, source
+        known = Header(source.delimiter or at.delimiter, list(at.columns))
+        self._parser = CsvParser(known, _reading(config, source), Findings())
+        self._conventions = self._parser.sheet.conventions
+        self._conventions.settle(source.decimal or at.decimal, at.day_first)
+
+    def reads(self, at: Position, config: Config, source: FileSource) -> bool:
+        same = self._config is config and self._source is source
+        return same and tuple(self._parser.sheet.names) == at.columns
+
+    def parse(
+        self, block: bytes, line: int, at: Position, final: bool
+    ) -> tuple[list[Table], int, Position]:
+        """The whole rows, their length in bytes, and the position with what they have settled."""
+        parser, text = self._parser, _text(block)
+        parser.restart_at(line)
+        tables = parser.feed(text, last=final)
+        if parser.held == text and parser.holds_rows:  # a slow log would wait long for 100 lines
+            tables = parser.feed("", last=True)
+        mark, day_first = self._conventions.settled
+        decimal = at.decimal if self._source.decimal else mark
+        at = replace(at, columns=tuple(parser.sheet.names), decimal=decimal, day_first=day_first)
+        return tables, len(block) - _length(parser.held), at
+
+
+def _reading(config: Config, source: FileSource) -> ReadOptions:
+    return ReadOptions.of(
+        config, source.model, way="log", delimiter=source.delimiter, decimal=source.decimal
+    )
+
+
+def _text(block: bytes) -> str:
+    return block.decode("utf-8", "surrogateescape")
+
+
+def _length(text: str) -> int:
+    return len(text.encode("utf-8", "surrogateescape"))

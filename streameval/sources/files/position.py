@@ -1,17 +1,34 @@
-"""How far a log has been read, and how to know it again. Every later release must load these."""
+"""How far a log has been read, and how to know it again. Every later release must load these.
+
+Marks are checksums of bytes, which show that a file still holds what was read. Landmarks are
+checksums of a few lines, by which the place is found again after an edit: of the first lines, the
+last lines, and some between that thin out with age.
+"""
 
 import os
-from typing import Literal
+from collections.abc import Iterable
+from math import log2
+from typing import Literal, NamedTuple
 from zlib import crc32
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
-
-from streameval.sources.files.landmarks import extended
+from numpy.typing import NDArray
 
 Identity = tuple[int, int]  # device and inode
 
 MARK_BYTES = 4096
+
+Numbers = NDArray[np.int64]
+
+_FIRST, _LAST = 3, 24
+_STORED = np.dtype([("line", "<u4"), ("crc", "<u4")])
+_SHIFTS_TRIED = 64
+# Evidence is in bits: a line that would match by chance once in 256 times gives 8.
+_UNIQUE_BITS = (8, 16)
+_EDIT_BITS = 7
+_PROOF_BITS = 16
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -61,7 +78,7 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
         first_event = data[: max(0, self.marks[0].end - before.offset)].rstrip()
         start = first_event.rfind(b"\n") + 1
         line = before.line + data.count(b"\n", 0, start)
-        return replace(self, landmarks=extended(before.landmarks, data[start:], line))
+        return replace(self, landmarks=_extended_landmarks(before.landmarks, data[start:], line))
 
     def begins_like(self, fd: int, size: int) -> bool:
         """Whether a file holds what was read, as far as its size goes, and at least one event."""
@@ -82,3 +99,125 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def identity(status: os.stat_result) -> Identity:
     return status.st_dev, status.st_ino
+
+
+class Overlap(NamedTuple):
+    """How far a file repeats a log."""
+
+    matched: int  # the last line of the file that is known to be from the log
+    missing: int  # how many lines followed that one in the log
+    passed: int  # how many lines of the file are best taken for read
+    proven: bool  # whether chance is ruled out, and no other place fits as well
+    inserted: bool  # whether some of the lines up to `matched` were never in the log
+
+    @property
+    def is_exact(self) -> bool:
+        return self.proven and not self.inserted and self.passed == self.matched
+
+
+def _extended_landmarks(landmarks: bytes, data: bytes, line: int) -> bytes:
+    """The landmarks once `data`, which starts on this line, has been read too."""
+    ends = np.flatnonzero(np.frombuffer(data.rstrip() + b"\n", np.uint8) == ord("\n"))
+    last, old = line + len(ends) - 1, np.frombuffer(landmarks, _STORED)
+    numbers = np.concatenate([old["line"], np.arange(line, last + 1)])
+    age = last - numbers
+    spacing = 1 << np.maximum(np.frexp(age)[1].astype(np.int64) - 2, 0)  # two to each doubling
+    kept = (age < _LAST) | (numbers & (spacing - 1) == 0)
+    kept[:_FIRST] = True
+    new = [
+        ((line + index) % 2**32, crc)
+        for index in np.flatnonzero(kept[len(old) :]).tolist()
+        if (crc := _checksum(data[ends[index - 1] + 1 if index else 0 : ends[index]]))
+    ]
+    return np.concatenate([old[kept[: len(old)]], np.array(new, _STORED)]).tobytes()
+
+
+class LineChecksums:
+    """The checksum of each line of a file."""
+
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        parts, rest = [], b""
+        for block in blocks:
+            *whole, rest = (rest + block).split(b"\n")
+            parts.append(np.fromiter(map(_checksum, whole), np.uint32, len(whole)))
+            rest = rest.lstrip(b"\0")[: 8 << 20]  # no event is so long
+        self.whole = sum(map(len, parts))
+        self._crcs = np.concatenate([*parts, np.array([_checksum(rest)], np.uint32)])
+        self._values, self._counts = np.unique(self._crcs, return_counts=True)
+
+    def overlap(self, landmarks: bytes, *, header: bool) -> Overlap | None:
+        """None if the file has no more in common with the log than chance would give it."""
+        marks = np.frombuffer(landmarks, _STORED)
+        numbers, crcs = marks["line"].astype(np.int64), marks["crc"]
+        places = np.searchsorted(self._values, crcs).clip(max=len(self._values) - 1)
+        counts = np.where(self._values[places] == crcs, self._counts[places], 0)
+        if not counts.any():
+            return None
+        bits = self._bits(crcs, counts)
+        shifts = self._likely_shifts(numbers, crcs, bits)
+        lines = numbers[:, None] + shifts
+        fits = self._crcs[(lines - 1).clip(0, self.whole)] == crcs[:, None]
+        fits &= (lines >= 1) & (lines <= self.whole + 1)
+        mark, column = np.nonzero(fits)
+        chain, evidence = _best_chain(mark, lines[fits], shifts[column], bits[mark])
+        mark, shift = mark[chain], shifts[column[chain]]
+        matched, missing = int(numbers[mark[-1]] + shift[-1]), int(numbers[-1] - numbers[mark[-1]])
+        strong = evidence >= _PROOF_BITS + log2(self.whole + 1)
+        # A few lines prove nothing, but may be all that an edit left.
+        expected = min(matched - 1 if header else matched, _LAST)
+        if not (strong or (missing <= 1 and len(chain) >= max(expected - 1, expected // 2 + 1))):
+            return None
+        # What stands in place of the missing lines is those, changed, unless too much differs.
+        differing = np.count_nonzero(numbers[mark[-1] + 1 :] + shift[-1] <= self.whole)
+        if differing > len(chain):
+            return Overlap(matched, missing, matched, proven=False, inserted=False)
+        rivals = np.count_nonzero(fits[mark[shift == shift[-1]]].all(axis=0)) - 1
+        passed = max(matched, min(matched + missing, self.whole))
+        inserted = bool((np.diff(shift, prepend=0) > 0).any())
+        return Overlap(matched, missing, passed, strong and not rivals, inserted)
+
+    def _bits(self, crcs: NDArray[np.uint32], counts: Numbers) -> NDArray[np.float64]:
+        """What a match of each landmark is worth: little, where lines often repeat."""
+        groups = [self._counts[self._values != 0], np.unique(crcs, return_counts=True)[1]]
+        pairs = sum(float(group.sum()) * (group.sum() - 1) for group in groups)
+        equal = sum(float(group @ (group - 1)) for group in groups)
+        least, most = _UNIQUE_BITS
+        unique = min(log2((pairs + 1) / (equal + 1)), most)
+        repeated = np.log2(len(self._crcs) / counts.clip(min=1)).clip(0.01, most)
+        return np.where(counts > 1, repeated, max(unique, 0.01 if equal else least))
+
+    def _likely_shifts(
+        self, numbers: Numbers, crcs: NDArray[np.uint32], bits: NDArray[np.float64]
+    ) -> Numbers:
+        """By how many lines the landmarks may have moved: the best supported, then the least."""
+        votes = np.zeros(numbers.max() + len(self._crcs), np.float32)
+        for number, crc, worth in zip(numbers.max() - numbers, crcs, bits, strict=True):
+            votes[number + np.flatnonzero(self._crcs == crc)] += worth
+        voted = np.flatnonzero(votes)
+        shifts: Numbers = voted + 1 - numbers.max()
+        return shifts[np.lexsort((np.abs(shifts), -votes[voted]))[:_SHIFTS_TRIED]]
+
+
+def _best_chain(
+    marks: Numbers, lines: Numbers, shifts: Numbers, bits: NDArray[np.float64]
+) -> tuple[list[int], float]:
+    """The matches, in the order of both files, that give the most evidence for the fewest edits."""
+    scores, parents = bits.copy(), np.full(len(bits), -1)
+    for index in range(1, len(bits)):
+        step = shifts[index] - shifts[:index]
+        edited = (step != 0) | (marks[:index] != marks[index] - 1)
+        # A long jump has more places to land on by chance, and insertions are rare.
+        cost = _EDIT_BITS * edited + np.log2(np.abs(step).clip(min=1)) * (1 + (step > 0))
+        earlier = (marks[:index] < marks[index]) & (lines[:index] < lines[index])
+        gains = np.where(earlier, scores[:index] - cost, 0)
+        if gains[best := gains.argmax()] > 0:
+            scores[index], parents[index] = bits[index] + gains[best], best
+    chain = [int(scores.argmax())]
+    while parents[chain[-1]] >= 0:
+        chain.append(int(parents[chain[-1]]))
+    return chain[::-1], float(scores.max())
+
+
+def _checksum(line: bytes) -> int:
+    """Is 0 for a blank line, and blind to what editors change unasked: line ends and a BOM."""
+    return crc32(line.strip(b"\0\t\r \xef\xbb\xbf"))

@@ -1,10 +1,12 @@
-"""The SQL source."""
+"""The SQL source: polls a query, and commits those of its new rows that are events."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import dataclasses
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
 from functools import partial
-from threading import Event
-from typing import TYPE_CHECKING
+from queue import Empty, Full, Queue
+from threading import Event, Thread
+from typing import TYPE_CHECKING, TypeVar
 from zlib import crc32
 
 import numpy as np
@@ -13,21 +15,19 @@ from msgspec.structs import replace
 from streameval.config import Config, Fields
 from streameval.config.settings import SqlSource
 from streameval.errors import StreamevalError, shown
+from streameval.events.outcomes import filled, with_a_label
 from streameval.events.paths import folded, leads_to
+from streameval.events.spread import undotted
+from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, wanted
 from streameval.ingest.writer import Submission
 from streameval.monitor.engine import Engine
+from streameval.results import Note
+from streameval.sketch.arrays import Mask
 from streameval.sources.groups import SourceGroup
-from streameval.sources.puller import Puller
-from streameval.sources.sql.background import until
+from streameval.sources.source import ResumableSource
 from streameval.sources.sql.progress import PAGES_READ_AGAIN, Position, Positions, Progress
-from streameval.sources.sql.rows import (
-    complete_without_cursor,
-    has_field,
-    without_incomplete,
-    without_unknown_outcomes,
-)
 
 if TYPE_CHECKING:
     from streameval.readers.database import Page, Pages
@@ -38,13 +38,17 @@ _PATIENCE_SECONDS = 30
 # their events and any further positions.
 _Decode = Callable[["Page", int, int], tuple[Decoded, Positions]]
 
+T = TypeVar("T")
+
+_WAIT_SECONDS = 0.1
+
 
 def identity(settings: SqlSource) -> str:
     """What its position is kept under. Another address or password repeats nothing."""
     return f"{crc32(' '.join([settings.cursor, *settings.query.split()]).encode()):08x}"
 
 
-class Poller(Puller):
+class Poller(ResumableSource):
     unit = "row"
 
     def __init__(self, group: SourceGroup[SqlSource]) -> None:
@@ -183,7 +187,7 @@ class Poller(Puller):
             if engine.now() - asked > _PATIENCE_SECONDS * 10**6:
                 self.report(stalled)
 
-        with closing(until(stop, pages, report_if_overdue)) as arriving:
+        with closing(_from_a_thread(stop, pages, report_if_overdue)) as arriving:
             for page in arriving:
                 if self._problem == stalled:
                     self.report(None)
@@ -215,3 +219,78 @@ def _cursor_place(page: "Page", cursor: str, every_fields: Sequence[Fields], con
             f"the query has no column {shown(cursor)}: select the cursor too. {found}"
         )
     return names.index(folded(cursor))
+
+
+def has_field(columns: Sequence[str], field: str | None, config: Config) -> bool:
+    """Whether the field is among the columns, whole or as one for each class."""
+    paths = (field, *undotted(field, config.class_lists)) if field else ()
+    return any(leads_to(name, path) for name in columns for path in paths)
+
+
+def without_unknown_outcomes(table: Table, config: Config) -> Table:
+    has_scores = has_field(table.keys, config.fields.score, config)
+    return table if has_scores else with_a_label(table, config)
+
+
+def complete_without_cursor(cursor: str, table: Table, config: Config) -> Mask:
+    """Which rows can count while their cursor is null.
+
+    A prediction cannot if the cursor is its time. With no id it also needs its label, or it would
+    count again with it.
+    """
+    fields = config.fields
+    has_label, has_score = filled(table, fields.label, config), filled(table, fields.score, config)
+    if folded(fields.timestamp or "") == folded(cursor):
+        return has_label & ~has_score
+    if has_field(table.keys, fields.id, config) or not has_field(table.keys, fields.label, config):
+        return has_label | has_score
+    return has_label
+
+
+def without_incomplete(cursor: str, table: Table, config: Config) -> Table:
+    """Of rows whose cursor is null. A note tells of the predictions that have to wait."""
+    is_complete = complete_without_cursor(cursor, table, config)
+    if waiting := int((filled(table, config.fields.score, config) & ~is_complete).sum()):
+        note = Note("cursor_missing", waiting, f"they have no {cursor}, and count once they do")
+        table = dataclasses.replace(table, notes=[*table.notes, note])
+    return table.only(is_complete)
+
+
+def _from_a_thread(
+    stop: Event, items: Generator[T, None, None], on_wait: Callable[[], None]
+) -> Generator[T, None, None]:
+    """The items, from a thread of their own, since a driver that waits for its server cannot be
+    stopped. `on_wait` is called several times a second while none comes."""
+    queue, over = Queue[tuple[T] | Exception | None](1), Event()
+
+    def hand_over(message: tuple[T] | Exception | None) -> bool:
+        while not over.is_set():
+            with suppress(Full):
+                queue.put(message, timeout=_WAIT_SECONDS)
+                return True
+        return False
+
+    def fetch() -> None:
+        try:
+            if all(hand_over((fetched,)) for fetched in items):
+                hand_over(None)
+        except Exception as error:
+            hand_over(error)
+        finally:
+            items.close()
+
+    Thread(target=fetch, name="sql", daemon=True).start()
+    try:
+        while not stop.is_set():
+            try:
+                message = queue.get(timeout=_WAIT_SECONDS)
+            except Empty:
+                on_wait()
+                continue
+            if message is None:
+                return
+            if isinstance(message, Exception):
+                raise message
+            yield message[0]
+    finally:
+        over.set()

@@ -1,4 +1,5 @@
-"""Looking for logs. What could not be looked at is kept apart from what is not there."""
+"""Looks for logs and for their copies. What could not be looked at is kept apart from what is
+not there."""
 
 import errno
 import os
@@ -11,14 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streameval.sources.files.log import Log
-from streameval.sources.files.names import Namesakes, may_continue
 from streameval.sources.files.position import Identity, Position, identity
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _ESCAPED = re.compile(r"\[([*?\[])\]")
 
+_BACKUP = r"(~|[._-](bak|backup|orig|save|new|te?mp))$"
+_NOT_FAMILY = re.compile(rf"{_BACKUP}|\.old$|[\d\W_]")
 
-class Sighting(NamedTuple):
+
+class FoundFile(NamedTuple):
     pattern: str
     path: str
     status: os.stat_result
@@ -32,22 +35,22 @@ class Sighting(NamedTuple):
             return position.is_in(file.fileno())
 
 
-Sightings = dict[Identity, Sighting]
+FoundFiles = dict[Identity, FoundFile]
 
 
-class Survey:
+class Listing:
     """One look at the file system. Python's own glob would pass over errors in silence."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.errors: dict[str, str] = {}  # by path: what may hide a log, or a part of one
         self.mistakes: list[str] = []  # why a pattern can match nothing
-        self.found: Sightings = {}
-        self._folders: dict[tuple[Path, str], Sightings] = {}
+        self.found: FoundFiles = {}
+        self._folders: dict[tuple[Path, str], FoundFiles] = {}
         self._unseen: dict[str, str] = {}  # errors beside the logs, which matter only to kin
         for pattern in patterns:
             self.found = self._files(pattern, self._matches(pattern), self.errors) | self.found
 
-    def inside(self, folder: Path, pattern: str) -> Sightings:
+    def inside(self, folder: Path, pattern: str) -> FoundFiles:
         if (folder, pattern) not in self._folders:
             paths = [entry.path for entry in self._entries(str(folder))]
             self._folders[folder, pattern] = self._files(pattern, paths, self._unseen)
@@ -63,14 +66,14 @@ class Survey:
         self.errors |= kin
         return bool(kin) or any(log.path.is_relative_to(path) for path in self.errors)
 
-    def copies(self, lost: Sequence[Log]) -> Sightings:
+    def copies(self, lost: Sequence[Log]) -> FoundFiles:
         """The longest copy beside each of these logs, whether or not a pattern matches it."""
-        namesakes, longest = Namesakes(lost), dict[Log, Sighting]()
+        by_name, longest = LogsByName(lost), dict[Log, FoundFile]()
         for folder, pattern in {log.path.parent: log.position.pattern for log in lost}.items():
             beside = self.inside(folder, pattern).items()
             for key, seen in sorted(beside, key=lambda key_and_seen: key_and_seen[1].size):
                 path = Path(seen.path)
-                for log in namesakes.of(path.name):
+                for log in by_name.of(path.name):
                     if key != log.position.identity and log.path.parent == folder:
                         with _noting(self.errors, "read", seen.path), path.open("rb") as file:
                             if is_copy(path.name, file.fileno(), seen.size, log):
@@ -112,12 +115,12 @@ class Survey:
             return list(entries)
         return []
 
-    def _files(self, pattern: str, paths: Iterable[str], errors: dict[str, str]) -> Sightings:
-        found: Sightings = {}
+    def _files(self, pattern: str, paths: Iterable[str], errors: dict[str, str]) -> FoundFiles:
+        found: FoundFiles = {}
         for path in paths:
             with _noting(errors, "read", path):
                 if stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
-                    found.setdefault(identity(status), Sighting(pattern, path, status))
+                    found.setdefault(identity(status), FoundFile(pattern, path, status))
         return found
 
 
@@ -143,3 +146,35 @@ def _literal(part: str) -> str | None:
 
 def _join(folder: str, name: str) -> str:
     return f"{folder.rstrip('/')}/{name}"
+
+
+def may_continue(name: str, original: Path) -> bool:
+    """app.log may go on under that name, or as app.log.1 or app-20260301.log."""
+    return name.startswith(original.stem) and len(name) >= len(original.name)
+
+
+def is_backup(name: str) -> bool:
+    """Editors leave such names, and rotation does not."""
+    return bool(re.search(_BACKUP, name))
+
+
+def family(path: Path) -> tuple[Path, str]:
+    """The same for a log and for all that rotation makes of it."""
+    return path.parent, _NOT_FAMILY.sub("", path.name)
+
+
+class LogsByName:
+    """Finds the logs that a file may be a copy of, without a pass over all of them."""
+
+    def __init__(self, logs: Iterable[Log]) -> None:
+        self._by_stem: dict[str, list[Log]] = {}
+        for log in logs:
+            self._by_stem.setdefault(log.path.stem, []).append(log)
+
+    def of(self, name: str) -> Iterator[Log]:
+        for end in range(len(name), 0, -1):
+            logs = self._by_stem.get(name[:end], ())
+            yield from (log for log in logs if may_continue(name, log.path))
+
+    def is_rotated(self, name: str) -> bool:
+        return any(len(log.path.name) < len(name) for log in self.of(name))

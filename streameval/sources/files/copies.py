@@ -8,28 +8,27 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from streameval.sources.files.finding import is_copy
-from streameval.sources.files.landmarks import Lines, Overlap
-from streameval.sources.files.log import Log
-from streameval.sources.files.names import Namesakes, family, is_backup
-from streameval.sources.files.position import Position
-from streameval.sources.files.roster import OPEN_FILES, Roster
-from streameval.sources.puller import Puller
+from streameval.sources.files.listing import LogsByName, family, is_backup, is_copy
+from streameval.sources.files.log import OPEN_FILES, Log, LogSet
+from streameval.sources.files.position import LineChecksums, Overlap, Position
+from streameval.sources.source import ResumableSource
 
 WAIT = 60 * 10**6  # for the truncation that follows a copy, or the rename that follows a draft
 _DRAFT_BYTES = 32 << 20  # so that a large new log is not read twice
 
 
-class Newcomers:
+class CopyDetector:
     """Serves one scan, and compares with the logs as they were when it began."""
 
-    def __init__(self, logs: Roster, source: Puller, now: int, unsure: Container[Log]) -> None:
+    def __init__(
+        self, logs: LogSet, source: ResumableSource, now: int, unsure: Container[Log]
+    ) -> None:
         self._logs, self._source, self._now, self._unsure = logs, source, now, unsure
         self._known = {log: log.position for log in logs if not log.is_new}
 
     @cached_property
-    def namesakes(self) -> Namesakes:
-        return Namesakes(self._logs)
+    def by_name(self) -> LogsByName:
+        return LogsByName(self._logs)
 
     def claim(self, log: Log) -> None:
         """A copy of a lost log takes its position."""
@@ -76,7 +75,7 @@ class Newcomers:
     def _originals(self, log: Log) -> list[Log]:
         return [
             other
-            for other in self.namesakes.of(log.path.name)
+            for other in self.by_name.of(log.path.name)
             if other in self._logs and other.position.identity != log.position.identity
         ]
 
@@ -128,7 +127,7 @@ class Newcomers:
             )
         return False
 
-    def _may_be_rewritten(self, old: Log, new: Log, lines: Lines) -> bool:
+    def _may_be_rewritten(self, old: Log, new: Log, lines: LineChecksums) -> bool:
         """Nothing shows that each line was changed, but a new log is seldom born so long."""
         at = old.position
         if at.sought or at.identity == new.position.identity:
@@ -207,7 +206,7 @@ class Newcomers:
         return positions
 
 
-def _overlap(lines: Lines, at: Position) -> Overlap | None:
+def _overlap(lines: LineChecksums, at: Position) -> Overlap | None:
     return lines.overlap(at.landmarks, header=bool(at.columns))
 
 
