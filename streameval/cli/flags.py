@@ -10,7 +10,7 @@ from streameval.cli.options import FileOptions, LabelOptions, MetricOptions
 from streameval.cli.output import say
 from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.checks import check, label_problems
-from streameval.config.references import read_reference
+from streameval.config.load import read_reference
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.arguments import BETA, MAX_FPR

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from streameval.cli.options import FileOptions
 from streameval.cli.output import remarks, say
 from streameval.config import Config
-from streameval.config.marks import parse_decimal, parse_delimiter
+from streameval.config.load import parse_decimal, parse_delimiter
 from streameval.config.settings import Format
 from streameval.errors import StreamevalError, printable, shown
 from streameval.events.row_counts import RowCounts

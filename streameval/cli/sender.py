@@ -21,7 +21,7 @@ from streameval.cli.flags import flag, with_flags
 from streameval.cli.inputs import Inputs, summed, warn_of_unused_settings
 from streameval.cli.options import FileOptions
 from streameval.cli.output import say
-from streameval.client.pauses import pauses
+from streameval.client.outbox import pauses
 from streameval.config import Config, Fields, load, parse
 from streameval.connection import Connection
 from streameval.errors import StreamevalError, Unreachable, printable, shown

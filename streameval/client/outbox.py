@@ -1,24 +1,26 @@
-"""The queue behind a Client, and the thread that empties it."""
+"""The queue behind a Client, and the thread that empties it, up to the end of the process."""
 
 from __future__ import annotations
 
 import encodings.idna  # noqa: F401  (a fork while the thread loads it would leave half of it)
 import logging
+import random
+import signal
 import time
 from collections import Counter, deque
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial, wraps
+from itertools import count
 from multiprocessing.util import Finalize
 from threading import TIMEOUT_MAX, Condition, Event, RLock, Thread
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional, TypeVar
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from ..errors import TooLarge, Unreachable, printable
 from .encoding import as_line, copied, unwritable
-from .exits import at_exit
-from .pauses import pauses
 
 if TYPE_CHECKING:
     from ..connection import Connection
@@ -31,6 +33,9 @@ WAIT_SECONDS = 5.0
 _SILENT_SECONDS = 1.0  # without an answer, after which an exit takes the monitor to be down
 _QUIET_SECONDS = 10  # between log lines about losses
 log = logging.getLogger("streameval.client")
+
+_hooks: WeakValueDictionary[int, Finalize] = WeakValueDictionary()
+_numbers = count()
 
 
 class Counts(NamedTuple):
@@ -272,3 +277,44 @@ class _Receipt(msgspec.Struct):
     duplicates: int
     rejected: int
     errors: list[_Rejection]
+
+
+def pauses(longest: float = 5.0) -> Iterator[float]:
+    """Waits between tries: doubling, and scattered so that many senders do not return at once."""
+    pause = 0.05
+    while True:
+        yield pause * random.uniform(0.5, 1)
+        pause = min(2 * pause, longest)
+
+
+def at_exit(callback: Callable[[], object]) -> Finalize:
+    """Run something as the process ends, in the ways of ending that `atexit` misses too.
+
+    It runs once, and only in this process, even if that is a child of `multiprocessing`.
+    """
+    _precede_fatal_signals()
+    hook = _hooks[next(_numbers)] = Finalize(None, callback, exitpriority=0)
+    return hook
+
+
+@cache
+def _precede_fatal_signals() -> None:
+    """uvicorn ends by restoring the handler from before its own, and raising its signal again.
+
+    That drops any handler set while it ran, and a thread could not set one at all. So the hooks
+    go in front of `raise_signal`, and every handler stays the host's.
+    """
+    raise_signal = signal.raise_signal
+
+    @wraps(raise_signal)
+    def after_the_hooks(number: int, /) -> None:
+        ending = number in (signal.SIGTERM, signal.SIGINT)
+        try:
+            if ending and signal.getsignal(number) is signal.SIG_DFL:
+                for reference in _hooks.valuerefs():
+                    if hook := reference():
+                        hook()
+        finally:
+            raise_signal(number)
+
+    signal.raise_signal = after_the_hooks

@@ -17,11 +17,11 @@ import yaml
 
 from streameval.config.checks import check
 from streameval.config.durations import parse_duration
-from streameval.config.marks import DecimalMark, Delimiter, parse_decimal, parse_delimiter
-from streameval.config.references import read_reference
 from streameval.config.settings import (
     Config,
     DatabaseUrl,
+    DecimalMark,
+    Delimiter,
     Glob,
     KeepFor,
     Lookback,
@@ -34,7 +34,7 @@ from streameval.errors import StreamevalError, shown, suggestion
 from streameval.sketch.grades import Grades
 from streameval.sketch.points import Points
 from streameval.stats.class_settings import ClassNames, read_classes, read_threshold
-from streameval.stats.reference import Reference
+from streameval.stats.reference import Reference, parse_reference
 from streameval.stats.scale_settings import read_grades, read_points
 
 DEFAULT_FILE = Path("config.yaml")
@@ -45,6 +45,9 @@ _OF_THE_KIND = (
 )
 _BINS = ("bins", "segment_bins")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+_DELIMITERS = {"comma": ",", "semicolon": ";", "pipe": "|", "space": " ", "tab": "\t", "\\t": "\t"}
+_DECIMALS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 
 
 def load(path: Path | str | None = None, *, checked: bool = True, **overrides: object) -> Config:
@@ -283,3 +286,25 @@ def _zone(name: str) -> ZoneInfo:
         near = [zone for low, zone in zones.items() if low.endswith(name.lower())]
         example = min(near, key=len, default="Europe/Berlin")
         raise StreamevalError(f"{shown(name)} is no time zone: give one like {example}") from None
+
+
+def parse_delimiter(text: str) -> Delimiter:
+    mark = _DELIMITERS.get(text.lower(), text)
+    if len(mark) != 1 or mark.isalnum() or mark in '"\r\n\0' or "\ud800" <= mark <= "\udfff":
+        raise StreamevalError(
+            f"{shown(text)} is not a delimiter: give one character, such as ';', or tab or space"
+        )
+    return Delimiter(mark)
+
+
+def parse_decimal(text: str) -> DecimalMark:
+    if text.lower() not in _DECIMALS:
+        raise StreamevalError(f"{shown(text)} is not a decimal mark: give '.' or ','")
+    return DecimalMark(_DECIMALS[text.lower()])
+
+
+def read_reference(path: Path) -> Reference:
+    try:
+        return parse_reference(path.read_bytes(), str(path)).noting(name=path.name)
+    except OSError as error:
+        raise StreamevalError(f"cannot read the reference {path}: {error.strerror}") from None

@@ -10,7 +10,6 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
-from streameval.config.marks import DecimalMark, Delimiter
 from streameval.results import FeatureResult, Range, Segment, Severity
 from streameval.sketch.arrays import NEGATIVE, UNLABELLED, Floats
 from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED
@@ -23,6 +22,8 @@ from streameval.stats.scoring import Scoring
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Rows = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
 Name = Annotated[str, Meta(min_length=1)]
+Delimiter = NewType("Delimiter", str)
+DecimalMark = NewType("DecimalMark", str)
 Glob = NewType("Glob", Path)
 DatabaseUrl = NewType("DatabaseUrl", str)
 KeepFor = NewType("KeepFor", timedelta)  # `false` is no time at all

@@ -1,15 +1,16 @@
-"""Events that a program hands over as mappings, read as if they had come as JSON."""
+"""Python's values, from a program or a database, read as if they had come as JSON."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from enum import Enum
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
-from streameval.events import binary
 from streameval.events.paths import keys_of, values_in
 from streameval.events.table import Table, Values, columns_at
 from streameval.stats.multiclass.spellings import is_row_by_class
@@ -49,7 +50,7 @@ def _plain(value: Any) -> object:
     if isinstance(value, Enum):
         return _plain(value.value)
     if isinstance(value, bytes | bytearray | memoryview):
-        return binary.as_text(bytes(value))
+        return bytes_as_text(bytes(value))
     if not hasattr(value, "tolist") and _is_null(value):
         return None
     if isinstance(value, np.datetime64):
@@ -67,3 +68,18 @@ def _plain(value: Any) -> object:
         narrow = np.float32 if str(value.dtype).endswith("32") else np.float16
         return float(str(narrow(plain)))  # 0.7, and not 0.699999988
     return plain
+
+
+def bytes_as_text(raw: bytes) -> str:
+    """The text of a value that a database, Parquet or Avro holds as bytes.
+
+    UTF-8 is read without its padding. Any other byte is a number, as MySQL's BIT(1) is, any
+    other 16 bytes are a UUID, and the rest are hexadecimal, as a digest is written.
+    """
+    if len(raw) == 1 and not b" " <= raw <= b"~":
+        return str(raw[0])
+    with suppress(UnicodeDecodeError):
+        text = raw.rstrip(b"\0").decode()
+        if text and "".join(text.split()).isprintable():
+            return text
+    return str(UUID(bytes=raw)) if len(raw) == 16 else raw.hex()

@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
 from streameval.notify import messages
-from streameval.notify.receivers import Receiver
-from streameval.notify.sending import Failure
+from streameval.notify.receivers import Failure, Receiver
 from streameval.query.explainer import Explainer, Worked
 from streameval.results import LEVELS, Change, Delivery, Segment, Subject
 from streameval.rules import readings

@@ -11,9 +11,8 @@ from streameval.events.cells import Cells
 from streameval.events.table import Fault, Table
 from streameval.events.values import ROUNDED_ID, Invalid
 from streameval.readers.dates import Dates
-from streameval.readers.decimals import Decimals
-from streameval.readers.features import Features
-from streameval.readers.reading import NUMBERS, ReadOptions, Respelled
+from streameval.readers.decimals import Decimals, Features
+from streameval.readers.options import NUMBERS, ReadOptions, Respelled
 from streameval.results import Note
 from streameval.sketch.arrays import Ints
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from streameval.errors import StreamevalError, shown
 from streameval.events import times
-from streameval.readers.reading import ReadOptions, Respelled
+from streameval.readers.options import ReadOptions, Respelled
 from streameval.results import Note
 
 EXCEL = "excel"  # the format of serial dates

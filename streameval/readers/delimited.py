@@ -12,9 +12,9 @@ import polars as pl
 from streameval.errors import StreamevalError
 from streameval.events.table import Table
 from streameval.readers.header import HEADER_ROWS, NUMBER, Header, find_header
-from streameval.readers.reading import Findings, ReadOptions
-from streameval.readers.records import CELL_LINES, lines_of, records
+from streameval.readers.options import Findings, ReadOptions
 from streameval.readers.sheet import Row, Sheet, above_header
+from streameval.readers.streams import CELL_LINES, lines_of, records
 from streameval.results import Note
 
 PREVIEW = 256 << 10

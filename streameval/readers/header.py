@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from streameval.events.paths import folded
 from streameval.events.values import is_missing
-from streameval.readers.reading import ReadOptions
-from streameval.readers.records import records
+from streameval.readers.options import ReadOptions
+from streameval.readers.streams import records
 
 HEADER_ROWS = 200  # how far down the header may be
 NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)? ?%?")

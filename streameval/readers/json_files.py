@@ -16,7 +16,7 @@ from streameval.events.paths import folded, leads_to
 from streameval.events.served.sagemaker import read_captures
 from streameval.events.table import Table, Values
 from streameval.readers.conventions import Conventions
-from streameval.readers.reading import Findings, ReadOptions
+from streameval.readers.options import Findings, ReadOptions
 from streameval.readers.streams import MAX_LINE, whole_lines
 
 _FAILURES = (ValueError, RecursionError)

@@ -1,4 +1,4 @@
-"""Opens a file and tells its format from its content."""
+"""Opens a file and tells its format from its content. A query may stand in place of a file."""
 
 import io
 import os
@@ -19,10 +19,17 @@ from zipfile import BadZipFile, ZipFile
 from streameval.errors import StreamevalError, shown
 from streameval.events.table import Table
 from streameval.readers import parquet, streams
+from streameval.readers.conventions import Conventions
+from streameval.readers.database import Database
 from streameval.readers.delimited import read_delimited
-from streameval.readers.json_files import is_json, read_objects, read_sagemaker
-from streameval.readers.queries import read_query
-from streameval.readers.reading import Findings, ReadOptions
+from streameval.readers.json_files import (
+    is_json,
+    note_columns,
+    read_objects,
+    read_sagemaker,
+    with_dates,
+)
+from streameval.readers.options import Findings, ReadOptions
 from streameval.readers.workbook import read_workbook
 
 _ZIP, _SQLITE = b"PK\3\4", b"SQLi"
@@ -191,3 +198,16 @@ def _read_zip(path: Path, reading: ReadOptions, findings: Findings, zips: int) -
 def _magic(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     head, pieces = streams.peek(pieces, b"", lambda start: len(start) >= 4)
     return head[:4], pieces
+
+
+def read_query(url: str, query: str, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
+    conventions, line = Conventions(reading), 1
+    for page in Database(url, "--sql").pages(query):
+        table = page.table(reading.paths, line)
+        note_columns(table, reading, findings)
+        # A path into a column of JSON may be missing from a whole page.
+        reading.require(
+            [*findings.used, *(name for name in reading.required if "." in name)], page.names
+        )
+        line += table.rows
+        yield with_dates(table, reading.fields.timestamp, conventions)

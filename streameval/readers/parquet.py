@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from streameval.errors import StreamevalError, shown
-from streameval.events import binary
+from streameval.events.mappings import bytes_as_text
 from streameval.events.table import Table
 from streameval.readers.conventions import Conventions
-from streameval.readers.reading import Findings, ReadOptions
+from streameval.readers.options import Findings, ReadOptions
 
 MAGIC = b"PAR1"
 
@@ -65,7 +65,7 @@ def read_parquet(path: Path, reading: ReadOptions, findings: Findings) -> Iterat
 def _without_bytes(column: pl.Series) -> pl.Series:
     """With text in their place, also in lists."""
     if column.dtype == pl.Binary:
-        texts = {raw: binary.as_text(raw) for raw in column.drop_nulls().unique()}
+        texts = {raw: bytes_as_text(raw) for raw in column.drop_nulls().unique()}
         return pl.Series([*map(texts.get, column.to_list())], dtype=pl.String)
     if column.dtype == pl.List(pl.Binary):
         return column.map_elements(_without_bytes, pl.List(pl.String))

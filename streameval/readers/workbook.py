@@ -12,7 +12,7 @@ import polars as pl
 from streameval.errors import StreamevalError, shown
 from streameval.events.table import Table
 from streameval.readers.header import HEADER_ROWS, Likeness, best_header
-from streameval.readers.reading import NUMBERS, Findings, ReadOptions
+from streameval.readers.options import NUMBERS, Findings, ReadOptions
 from streameval.readers.sheet import Sheet, above_header
 from streameval.results import Note
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 import msgspec
 from starlette.types import Receive, Scope, Send
 
-from streameval.config.marks import parse_decimal, parse_delimiter
+from streameval.config.load import parse_decimal, parse_delimiter
 from streameval.errors import StoreUnavailable, StreamevalError, TooLarge
 from streameval.events.lines import Lines
 from streameval.events.served.kserve import CloudEvent

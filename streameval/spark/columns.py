@@ -13,7 +13,7 @@ from streameval.errors import StreamevalError, shown, suggestion
 from streameval.events.cells import Cells
 from streameval.events.table import Table
 from streameval.events.values import is_missing
-from streameval.readers.reading import ReadOptions
+from streameval.readers.options import ReadOptions
 from streameval.stats.scoring import not_for_classes
 
 _BLOCK_ROWS = 1 << 18  # Spark's own batches are too small to be worth a merge for each segment

@@ -12,8 +12,7 @@ from requests.adapters import HTTPAdapter
 from typer.testing import CliRunner
 
 from streameval.cli import app
-from streameval.notify.fitting import fitted
-from streameval.notify.messages import Message
+from streameval.notify.messages import Message, fitted
 from streameval.results import Change
 from tests.notify.receiving import Mailbox
 from tests.notify.test_receiver_queue import BROKEN, DEFAULTS, GOOD, POOR, Pager

@@ -10,8 +10,15 @@ import numpy as np
 
 from streameval.config import Config
 from streameval.errors import StreamevalError, shown
-from streameval.events.served.outputs import Events, as_object, at, parsed, scored_rows
-from streameval.events.served.shapes import Unusable, is_nested
+from streameval.events.served.answers import (
+    Events,
+    Unusable,
+    as_object,
+    at,
+    is_nested,
+    parsed,
+    scored_rows,
+)
 from streameval.events.table import Table
 
 # The logger takes every answer of the model server. These keys are of those that predict nothing:

@@ -10,14 +10,17 @@ from typing import Any
 
 from streameval.config import Fields
 from streameval.errors import shown
-from streameval.events.served.outputs import Events, as_object, parsed, scored_rows
-from streameval.events.served.shapes import (
+from streameval.events.served.answers import (
+    Events,
     Unusable,
     are_tensors,
     are_two_classes,
+    as_object,
     is_nested,
     list_lengths,
+    parsed,
     rows_of,
+    scored_rows,
     stated_size,
 )
 from streameval.events.table import Table

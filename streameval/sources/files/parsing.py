@@ -16,10 +16,9 @@ from streameval.events.table import Table
 from streameval.events.validate import wanted
 from streameval.readers.delimited import CsvParser, first_lines
 from streameval.readers.header import Header, are_names, find_header
-from streameval.readers.reading import Findings, ReadOptions
-from streameval.readers.records import records
+from streameval.readers.options import Findings, ReadOptions
 from streameval.readers.sheet import above_header
-from streameval.readers.streams import MAX_LINE
+from streameval.readers.streams import MAX_LINE, records
 from streameval.sources.files.position import Position
 
 _BOM = b"\xef\xbb\xbf"

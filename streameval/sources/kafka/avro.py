@@ -12,7 +12,7 @@ import numpy as np
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
-from streameval.events import binary
+from streameval.events.mappings import bytes_as_text
 
 _OURS = "streameval_"  # starts the names of the logical types that are read our way
 
@@ -70,7 +70,7 @@ def _local_nanoseconds(count: int, *_: object) -> datetime:
 def _text(value: object) -> str:
     """Of Avro's times, decimals, UUIDs and bytes."""
     if isinstance(value, bytes):
-        return binary.as_text(value)
+        return bytes_as_text(value)
     if isinstance(value, Decimal) and value == value.to_integral():
         return str(int(value))
     return str(value)
