@@ -77,7 +77,7 @@ def evaluate(
     from streameval.events.days import time_range
     from streameval.query.evaluation import FeatureSamples
     from streameval.render import gate, terminal
-    from streameval.render.background import Background
+    from streameval.render.html import Background
     from streameval.stats.cutoffs import Goals
     from streameval.stats.reference import reference_json
 
@@ -265,7 +265,7 @@ def compare(
     """Say which model is better: on the same events in a file, or as a monitor's challenger."""
     from streameval.cli.output import publish, require_apart, show
     from streameval.render import terminal
-    from streameval.render.background import Background
+    from streameval.render.html import Background
 
     require_apart([file, joining.labels, options.config], [output.html])
     curves = output.curves or bool(output.html)

@@ -95,7 +95,7 @@ def roc(results: Sequence[Result]) -> Figure:
         )
         traces.append(_series(fpr, tpr, index, "FPR %{x:.3f}, TPR %{y:.3f}"))
     layout = _axes("False positive rate", "True positive rate", range=_UNIT)
-    note = f"AUC {_each(results, 'roc_auc')}. The diagonal is chance."
+    note = f"AUC {_listed(results, 'roc_auc')}. The diagonal is chance."
     kind = "roc" if len(results) == 1 else "rocs"  # the slider's mark is of one model
     return Figure(kind, "ROC curve", note, traces, layout, _names(results))
 
@@ -121,8 +121,8 @@ def precision_recall(results: Sequence[Result]) -> Figure:
             even = [result.metrics["break_even"]]
             traces.append(_dots(even, even, SERIES[index % 6], "break-even %{x:.3f}", "diamond"))
     note = (
-        f"Average precision {_each(results, 'average_precision')}; break-even (◆) "
-        f"{_each(results, 'break_even')}. The level line is the prevalence, {percent(prevalence)}."
+        f"Average precision {_listed(results, 'average_precision')}; break-even (◆) "
+        f"{_listed(results, 'break_even')}. The level line is the prevalence, {percent(prevalence)}."
     )
     layout = _axes("Recall", "Precision", range=_UNIT)
     kind = "pr" if len(results) == 1 else "prs"
@@ -336,7 +336,7 @@ def _dots(
     return _line(x, y, colour, hover) | {"mode": "markers", "marker": marker}
 
 
-def _each(results: Sequence[Result], metric: str) -> str:
+def _listed(results: Sequence[Result], metric: str) -> str:
     return ", ".join(metric_value(result, metric, 3) for result in results)
 
 

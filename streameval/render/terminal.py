@@ -12,7 +12,7 @@ from rich.text import Text
 
 from streameval.errors import printable
 from streameval.explanations.explanation import Explanation
-from streameval.render import findings, formats, periods, tables, words
+from streameval.render import findings, formats, periods, result_tables, tables, words
 from streameval.render.gate import Verdict, of_model
 from streameval.results import Challenge, Change, Health, Report, Result, Upload
 
@@ -70,7 +70,7 @@ def overview(
         hints = {hint.code: (whole.window, hint) for whole in wholes[::-1] for hint in whole.hints}
         yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
         for whole, parts in windows:
-            for grid in tables.asked(whole, parts if segments else [], graded=graded):
+            for grid in result_tables.asked(whole, parts if segments else [], graded=graded):
                 yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
         hidden = ["classes"] if wholes[0].classes else []
         if windows[0][1] and not segments:
@@ -112,11 +112,11 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         )
         yield from _alerts([whole, *segments], zone)
         yield from (_note("note", hint) for hint in hints)
-        for grid in tables.of_result(whole, segments, widest=_WIDEST).values():
+        for grid in result_tables.of_result(whole, segments, widest=_WIDEST).values():
             yield from _grid(grid)
         if missed := findings.misgraded_period(series, zone):
             name, period = missed
-            yield from _grid(tables.grades(period, name))
+            yield from _grid(result_tables.grades(period, name))
         if series:
             yield from _grid(tables.periods(whole, [period for period, _ in series], zone))
             yield Text(f"  {periods.replay(series)}")

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from streameval import Evaluator, Monitor, explain
-from streameval.render import tables
+from streameval.render import result_tables
 from tests.monitor.rig import START
 from tests.programs import run
 
@@ -282,4 +282,4 @@ def test_the_table_of_drift_names_the_bin_of_a_common_score():
     for evaluator, first in ((later, [("", "under 0")]), (trusted, [])):
         drift = evaluator.result(curves=True, reference=trusted.reference()).curves.drift
         expected = [*first, ("under 0", "0"), ("0", "60")]
-        assert [row[:2] for row in tables.drift(drift).rows[: len(expected)]] == expected
+        assert [row[:2] for row in result_tables.drift(drift).rows[: len(expected)]] == expected

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval
-from streameval.render import formats, tables
+from streameval.render import formats, result_tables
 from streameval.stats.digits import told_apart
 from tests.challengers.pair import borrowers
 from tests.programs import run, wait_for
@@ -39,7 +39,7 @@ def test_the_edges_of_the_gains_table_part_the_scores_as_its_counts_do(least, wi
     scores = least + width * (np.arange(1000) + 0.5) / 1000
     evaluator = streameval.Evaluator()
     evaluator.update_many(np.arange(1000) % 3 == 0, scores)
-    rows = tables.of_result(evaluator.result(curves=True), [])["gains"].rows
+    rows = result_tables.of_result(evaluator.result(curves=True), [])["gains"].rows
     edges = [float(edge) for row in rows[::-1] for edge in row[:2]]
     assert all(low < high for low, high in pairwise(edges))
     assert edges[::2] == pytest.approx(scores[::100], abs=width / 20)
