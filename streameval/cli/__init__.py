@@ -1,11 +1,9 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
-import os
-import signal
 import sys
 from collections.abc import Callable
 from io import TextIOWrapper
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -24,20 +22,8 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
 }
 
 
-class _Commands(Group):
-    def invoke(self, ctx: Any) -> Any:
-        """Typer would exit with 1 when a pipe closes early, and that status means an alert."""
-        try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                print(end="", flush=True)
-        except BrokenPipeError:
-            os._exit(128 + signal.SIGPIPE)  # a normal exit would try to write the rest again
-
-
 app = typer.Typer(
-    cls=_Commands,
+    cls=Group,
     help="Live ROC AUC, KS, precision and recall for classifiers. Start with `streameval demo`.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -43,9 +43,9 @@ def explain_files(
     *,
     strict: bool,
     within: tuple[int, int] | None = None,
-    class_name: str | None = None,
-) -> tuple[Explanation, list[str], tzinfo]:
-    """With a line about each file, and the time zone."""
+    class_name: str | None,
+) -> tuple[Explanation, Background]:
+    """Explain the change from one file to another, or within the files at the time `split`."""
     if len(paths) != 2 and not split:
         raise StreamevalError("give two files, BEFORE and AFTER, or one with --split DAY")
     config = with_ids_if_joining(file_config(options, score, features=features), options, joining)
@@ -92,7 +92,7 @@ def explain_files(
     context = Context(
         metric, (Side(sides[0]), Side(sides[1])), named, left_out=left_out, notes=notes
     )
-    return explaining.explanation(context), files.inputs.described, config.timezone
+    return explaining.explanation(context), Background(files.inputs.described, config.timezone)
 
 
 def _with_all_features(
@@ -101,10 +101,8 @@ def _with_all_features(
     """With the columns that are left out, and why."""
     for file in paths:
         require_a_file(file, options, "name its features with --feature")
-    path, columns = (
-        paths[0],
-        [name for file in paths for name in first_rows(file, config, options)[0]],
-    )
+    path = paths[0]
+    columns = [name for file in paths for name in first_rows(file, config, options)[0]]
     config = config.with_settings(features=candidates(config, columns))
     _, table = first_rows(path, config, options)
     names = [inner for name in config.feature_fields for inner in inner_names(name, table)]
@@ -140,7 +138,7 @@ def with_fall_in_files(
         say("Reading again, to explain the fall.", "dim")
         try:
             with remarks.capture():
-                found, _, _ = explain_files(
+                found, _ = explain_files(
                     *(paths, split, "ks", whole.model, features, score, joining, model_options),
                     strict=False,
                     class_name=class_name,

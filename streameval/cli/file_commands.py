@@ -3,8 +3,9 @@
 The last two can also ask a monitor.
 """
 
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -12,6 +13,7 @@ from streameval.cli.options import (
     DEFAULT_URL,
     Beta,
     Csv,
+    DefaultModel,
     Every,
     Features,
     FileOptions,
@@ -31,6 +33,10 @@ from streameval.cli.options import (
 )
 from streameval.errors import StreamevalError, shown
 
+if TYPE_CHECKING:
+    from streameval.connection import Connection
+    from streameval.render.html import Background
+
 _MONITOR = "On a monitor"
 
 
@@ -42,9 +48,7 @@ def evaluate(
     every: Every = None,
     start: FirstDay = None,
     end: LastDay = None,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="The model of rows that name none.")
-    ] = None,
+    model: DefaultModel = None,
     check: Annotated[
         bool, Option("--check", help="Exit 1 if an alert fires, or 3 if one cannot be judged.")
     ] = False,
@@ -68,12 +72,9 @@ def evaluate(
     csv: Csv = False,
 ) -> None:
     """Judge files of scores, with no server. Takes CSV, TSV, JSON, Parquet and xlsx."""
-    from contextlib import closing
-
     from streameval.cli import output as out
     from streameval.cli.evaluation import FileEvaluation
     from streameval.cli.flags import file_config, with_features, with_ids_if_joining
-    from streameval.cli.output import say
     from streameval.events.days import time_range
     from streameval.query.evaluation import FeatureSamples
     from streameval.render import gate, terminal
@@ -103,9 +104,7 @@ def evaluate(
     config = with_features(config, groups)
     within = time_range(start, end, config.timezone) if start or end else None
     # With a reference, scores alone give drift and estimates.
-    has_reference = any(
-        settings.reference for settings in (config.defaults, *config.models.values())
-    )
+    has_reference = any(settings.reference for settings in config.all_models)
     labelled = not joining.labels and bool(options.label or not has_reference)
     listener = samples.hear if save_reference else None
     read = FileEvaluation(
@@ -115,7 +114,9 @@ def evaluate(
         for path in files:
             read.read(path, [*(feature or ()), *groups], labelled=labelled)
         if absent := [name for name in config.feature_fields if name not in read.inputs.used]:
-            say(f"These features are not in the file: {', '.join(map(shown, absent))}.", "yellow")
+            out.say(
+                f"These features are not in the file: {', '.join(map(shown, absent))}.", "yellow"
+            )
         read.evaluation.leave_out([*absent, *unwatched])
         read.finish(joining)
         report = read.evaluation.report(curves=output.needs_curves, goals=goals)
@@ -194,7 +195,7 @@ def explain(
 
         for flag in (name.replace("_", "-") for name, value in asked.items() if value):
             raise StreamevalError(f"--{flag} is for a monitor: give two files, or one with --split")
-        found, covers, zone = explain_files(
+        found, background = explain_files(
             files,
             split,
             explained(metric),
@@ -216,15 +217,15 @@ def explain(
         connection = Connection(url, timeout=3600)
         query = {"model": model, "class": class_name, "metric": explained(metric), **asked}
         found = connection.call("GET", "/api/v1/explanation", Answer, **query).explanation
-        covers, zone = [f"The kept events of the monitor at {connection.url}."], connection.zone()
+        background = _kept_events_of(connection)
     if html:
         from streameval.render.html import explanation_document
 
-        write(html, explanation_document(found, covers, zone))
+        write(html, explanation_document(found, background))
     if json:
         print(Answer(found).to_json())
     else:
-        show(terminal.explanation(found, zone))
+        show(terminal.explanation(found, background.zone))
 
 
 @with_groups
@@ -265,14 +266,13 @@ def compare(
     """Say which model is better: on the same events in a file, or as a monitor's challenger."""
     from streameval.cli.output import publish, require_apart, show
     from streameval.render import terminal
-    from streameval.render.html import Background
 
     require_apart([file, joining.labels, options.config], [output.html])
     curves = output.curves or bool(output.html)
     if file:
         from streameval.cli.evaluation import compare_file
 
-        report, covers, zone = compare_file(
+        report, background = compare_file(
             file, score or [], lower or [], model, tolerance, joining, options, curves, strict
         )
     else:
@@ -287,13 +287,18 @@ def compare(
         if not found.challenges:
             raise StreamevalError(f"{shown(model)} challenges no model: see the setting challenges")
         report = Report([], {}, challenges=found.challenges)
-        covers, zone = [f"The kept events of the monitor at {connection.url}."], connection.zone()
-    publish(report, output, Background(covers, zone))
-    if not output.json:
-        gate = check or tolerance is not None
-        show(
-            terminal.side_by_side(report, gate=gate) if file else terminal.challenges(report, zone)
-        )
+        background = _kept_events_of(connection)
+    publish(report, output, background)
+    if file and not output.json:
+        show(terminal.side_by_side(report, gate=check or tolerance is not None))
+    elif not output.json:
+        show(terminal.challenges(report, background.zone))
     verdicts = {challenge.verdict for challenge in report.challenges}
     if check and verdicts & {"worse", "undecided"}:
         raise Exit(1 if "worse" in verdicts else 3)
+
+
+def _kept_events_of(connection: "Connection") -> "Background":
+    from streameval.render.html import Background
+
+    return Background([f"The kept events of the monitor at {connection.url}."], connection.zone())

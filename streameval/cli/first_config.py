@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from streameval.cli.evaluation import FileEvaluation
 from streameval.cli.flags import file_config, with_ids_if_joining
 from streameval.cli.inputs import Inputs, first_rows, inner_names, require_a_file
 from streameval.cli.options import FileOptions, LabelOptions
-from streameval.cli.output import remarks, say, write
+from streameval.cli.output import remarks, say, warn, write
 from streameval.config import Config
 from streameval.config.checks import check
 from streameval.errors import StreamevalError, shown
@@ -67,7 +67,7 @@ def write_configuration(
     for key, reason in found.reasons.items():
         say(f"Check {key}, which is a guess: {reason}.", "yellow")
     for doubt in _doubts(result, joining):
-        say(f"warning: {doubt}", "yellow")
+        warn(doubt)
     if not has_ids:
         such = f", such as {shown(found.ids[0])}" if found.ids else ""
         say(f"If labels come after their scores, they need a column of ids{such}: give --id.")
@@ -84,12 +84,8 @@ def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Featu
     names = tuple(filter(None, first_rows(path, config, options)[0]))[:_COLUMNS]
     _, top = first_rows(path, config.with_settings(features=names), options)
     by_class = config.fields.score if config.class_lists else None
-    inner = (
-        inner_name
-        for name in names
-        for inner_name in ([name] if name == by_class else inner_names(name, top))
-    )
-    parts: dict[str, list[Feature]] = {name: [] for name in islice(inner, _COLUMNS)}
+    inner = ([name] if name == by_class else inner_names(name, top) for name in names)
+    parts: dict[str, list[Feature]] = {name: [] for name in islice(chain(*inner), _COLUMNS)}
     reading = Inputs(config.with_settings(features=tuple(parts)), options).reading
     with open_file(path, reading) as file:
         cells = 0
@@ -111,7 +107,7 @@ def _evaluated(
         config = with_ids_if_joining(config, options, joining)
     elif not has_ids:
         config = config.with_fields(id=None)
-    with closing(FileEvaluation(config, options, None, None, None, strict=False)) as files:
+    with closing(FileEvaluation(config, options)) as files:
         files.read(path, (), labelled=bool(options.label and not joining.labels))
         files.finish(joining)
         if len(models := files.evaluation.models) > 1:
@@ -124,7 +120,7 @@ def _evaluated(
     if not results:
         raise StreamevalError("no row has a score: name its column with --score")
     if repeats := join["duplicate"] + join["corrected"]:
-        say(f"warning: {repeats:,} rows repeat an id, and an id is one prediction.", "yellow")
+        warn(f"{repeats:,} rows repeat an id, and an id is one prediction.")
     return results[0]
 
 

@@ -41,12 +41,11 @@ def file_config(
         reference=reference and read_reference(reference),
     )
     if further:
+        max_fpr = further.max_fpr
         config = config.with_settings(
             points=flag("--points", read_points, further.points),
             grades=flag("--grades", read_grades, further.grades),
-            max_fpr=further.max_fpr
-            if further.max_fpr is None
-            else MAX_FPR.one(further.max_fpr, "--max-fpr"),
+            max_fpr=None if max_fpr is None else MAX_FPR.one(max_fpr, "--max-fpr"),
         )
         if further.points and options.lower_is_positive and config.defaults.higher_is_positive:
             raise StreamevalError(

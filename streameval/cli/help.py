@@ -1,6 +1,8 @@
 """Commands that drop no flag, and whose --help puts each under the job that it does."""
 
-from collections.abc import Iterable
+import os
+import signal
+from collections import defaultdict
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup, TyperOption
@@ -21,10 +23,9 @@ _INSTEAD_OF_TWICE = {
 class Command(TyperCommand):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
+        unlisted = _UNLISTED.get(self.name or "", ())
         for option in self.params:
-            if isinstance(option, TyperOption) and option.name in _UNLISTED.get(
-                self.name or "", ()
-            ):
+            if isinstance(option, TyperOption) and option.name in unlisted:
                 option.hidden = True
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -44,6 +45,16 @@ class Command(TyperCommand):
 
 
 class Group(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Typer would exit with 1 when a pipe closes early, and that status means an alert."""
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                print(end="", flush=True)
+        except BrokenPipeError:
+            os._exit(128 + signal.SIGPIPE)  # a normal exit would try to write the rest again
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         commands = [
             (_job(command), name, _gist(command.help)) for name, command in self.commands.items()
@@ -52,36 +63,20 @@ class Group(TyperGroup):
 
 
 def _write(command: Any, ctx: Any, formatter: Any, commands: list[tuple[str, str, str]]) -> None:
-    arguments = [
-        parameter for parameter in command.params if parameter.param_type_name == "argument"
-    ]
-    options = (
-        parameter
-        for parameter in command.get_params(ctx)
-        if parameter not in arguments and not parameter.hidden
-    )
-    usage = [
-        *(argument.metavar for argument in arguments),
-        *(["COMMAND"] if commands else []),
-        "[OPTIONS]",
-    ]
-    formatter.write_usage(ctx.command_path, " ".join(usage))
+    """The help page. Each of the `commands` is its section, its name and its meaning."""
+    arguments = [param for param in command.params if param.param_type_name == "argument"]
+    usage = ["COMMAND"] if commands else [argument.metavar for argument in arguments]
+    formatter.write_usage(ctx.command_path, " ".join([*usage, "[OPTIONS]"]))
     formatter.write_paragraph()
     formatter.write_text(command.help)
-    _write_sections(
-        formatter,
-        [
-            *commands,
-            *(("Arguments", argument.metavar, argument.help or "") for argument in arguments),
-            *((_job(option), _spelling(option), _meaning(option)) for option in options),
-        ],
-    )
-
-
-def _write_sections(formatter: Any, entries: Iterable[tuple[str, str, str]]) -> None:
-    sections: dict[str, list[tuple[str, str]]] = {}
-    for title, term, meaning in entries:
-        sections.setdefault(title, []).append((term, meaning))
+    sections = defaultdict(list)
+    for job, name, meaning in commands:
+        sections[job].append((name, meaning))
+    for argument in arguments:
+        sections["Arguments"].append((argument.metavar, argument.help))
+    for option in command.get_params(ctx):
+        if option not in arguments and not option.hidden:
+            sections[_job(option)].append((_spelling(option), _meaning(option)))
     for title, terms in sections.items():
         with formatter.section(title):
             formatter.write_dl(terms)

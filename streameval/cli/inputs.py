@@ -1,12 +1,12 @@
 """The files named on a command line, as tables under the settings that its flags describe."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from streameval.cli.options import FileOptions
-from streameval.cli.output import remarks, say
+from streameval.cli.output import remarks, say, warn
 from streameval.config import Config
 from streameval.config.load import parse_decimal, parse_delimiter
 from streameval.config.settings import Format
@@ -34,25 +34,29 @@ def require_a_file(path: str, options: FileOptions, mend: str) -> None:
 
 def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
     if config.models and config.models.keys().isdisjoint(models):
-        named, found_names = (
-            ", ".join(map(shown, names)) for names in (config.models, list(models)[:5])
-        )
-        mend = (
-            "choose those with --model"
-            if "default" in models
-            else f"nothing is set for {found_names}"
-        )
+        named = ", ".join(map(shown, config.models))
+        if "default" in models:
+            mend = "choose those with --model"
+        else:
+            mend = f"nothing is set for {', '.join(map(shown, list(models)[:5]))}"
         say(f"The defaults apply, not the settings of {named}: {mend}.", "yellow")
 
 
 class Inputs:
     """Reads files with a progress bar, says which columns it used, and notes the labels seen."""
 
-    def __init__(self, config: Config, options: FileOptions, model: str | None = None) -> None:
-        self._options = options
+    def __init__(
+        self,
+        config: Config,
+        options: FileOptions,
+        model: str | None = None,
+        *,
+        strict: bool = False,
+    ) -> None:
+        self._options, self._strict = options, strict
+        self._stdin_is_read = False
         self._label = config.fields.label
-        models = config.defaults, *config.models.values()
-        self._indeterminate = [text for settings in models for text in settings.indeterminate]
+        self._indeterminate = [text for model in config.all_models for text in model.indeterminate]
         self._labels_seen: dict[str, object] = {}
         self.used: set[str] = set()
         self.columns: dict[str, None] = {}
@@ -67,6 +71,25 @@ class Inputs:
             delimiter=options.delimiter and parse_delimiter(options.delimiter),
             decimal=options.decimal and parse_decimal(options.decimal),
         )
+
+    def read(self, path: str, reading: ReadOptions, take: Callable[[Table], RowCounts]) -> None:
+        """Hand over each table of a file, and say what became of its rows."""
+        row_counts, name = RowCounts(), path
+        if path == "-":
+            if self._stdin_is_read:
+                raise StreamevalError("standard input can be read only once")
+            name, self._stdin_is_read = "standard input", True
+        elif reading.sql and is_query(path):
+            name = "the query"
+        for table in self.tables(path, reading):
+            row_counts.add(take(table))
+            if self._strict and row_counts.rejections:
+                bad = row_counts.examples[0]
+                raise StreamevalError(f"{name}, line {bad.line}: {bad.message} ({bad.reason})")
+        say(summed(row_counts), "dim")
+        self.tell(row_counts, name)
+        if "label_unknown" in row_counts.reasons:
+            say(self.label_advice().replace("the", "The", 1), "yellow")
 
     def tables(self, path: str, reading: ReadOptions) -> Iterator[Table]:
         bar = Progress(
@@ -110,7 +133,7 @@ class Inputs:
     def warn_if_no_positive(self) -> None:
         declared = set(map(label_text, self._options.positive or ()))
         if declared and self._labels_seen and declared.isdisjoint(self._labels_seen):
-            say(f"warning: no row has the positive label; {self.label_advice()}", "yellow")
+            warn(f"no row has the positive label; {self.label_advice()}")
 
     def _note_labels(self, table: Table) -> None:
         options, seen = self._options, self._labels_seen

@@ -1,5 +1,9 @@
 """The commands that run, feed and watch a monitor: serve, send, report, alerts and notify."""
 
+import signal
+import time
+from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -9,13 +13,16 @@ from streameval.cli.options import (
     Beta,
     ConfigFile,
     Csv,
+    DefaultModel,
     Every,
     FileOptions,
     FirstDay,
     GoalOptions,
+    JsonNotTable,
     LastDay,
     Listen,
     MetricOptions,
+    OnlyModel,
     OutputOptions,
     SaveReference,
     ScoreColumn,
@@ -28,19 +35,12 @@ from streameval.errors import StreamevalError, printable
 
 def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir = None) -> None:
     """Run the monitor. SIGHUP reloads its configuration."""
-    import signal
-
     # These wait until the service can act on them; by default either would kill a start-up.
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGHUP, signal.SIGTERM))
 
-    import time
-    from contextlib import closing
-    from functools import partial
-
     from streameval import sources
     from streameval.cli.output import start_logging
-    from streameval.config import load
-    from streameval.config.load import DEFAULT_FILE
+    from streameval.config.load import DEFAULT_FILE, load
     from streameval.monitor.engine import Engine
     from streameval.server.run import Service
     from streameval.storage import state_file
@@ -64,9 +64,7 @@ def send(
         str, Argument(metavar="FILE", help="A file of events, or - for standard input.")
     ],
     url: Url = DEFAULT_URL,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="The model of rows that name none.")
-    ] = None,
+    model: DefaultModel = None,
     rate: Annotated[
         float | None, Option(min=0.001, metavar="N", help="At most this many events a second.")
     ] = None,
@@ -95,7 +93,7 @@ def send(
 @with_groups
 def report(
     url: Url = DEFAULT_URL,
-    model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None,
+    model: OnlyModel = None,
     window: Annotated[str | None, Option(metavar="NAME", help="Only this window, in full.")] = None,
     start: FirstDay = None,
     end: LastDay = None,
@@ -179,14 +177,14 @@ def report(
 
 def alerts(
     url: Url = DEFAULT_URL,
-    model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None,
+    model: OnlyModel = None,
     start: Annotated[
         str | None, Option("--from", metavar="TIME", help="The first day or moment.")
     ] = None,
     end: Annotated[
         str | None, Option("--to", metavar="TIME", help="The day or moment to stop before.")
     ] = None,
-    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    json: JsonNotTable = False,
     csv: Annotated[bool, Option("--csv", help="Print CSV instead of a table.")] = False,
 ) -> None:
     """List every start, change and end of a running monitor's alerts, oldest first."""
@@ -194,7 +192,7 @@ def alerts(
 
     from streameval.cli.output import say, show
     from streameval.connection import Connection
-    from streameval.render import spreadsheet, terminal
+    from streameval.render import spreadsheet, tables, terminal
     from streameval.results import Change
 
     if json and csv:
@@ -206,7 +204,7 @@ def alerts(
     elif csv:
         print(spreadsheet.changes_csv(found["alerts"]), end="")
     elif found["alerts"]:
-        show(terminal.changes(found["alerts"], connection.zone()))
+        show(terminal.table(tables.changes(found["alerts"], connection.zone())))
     else:
         when = " in that time" if start or end else ""
         say(f"No alert has started, changed or ended{when}.")
@@ -231,4 +229,5 @@ def notify(
             outcome = f"failed: {failure.cause}" if failure else "sent"
             failed = failed or bool(failure)
         print(printable(f"{receiver.name}: {outcome}"), flush=True)
-    raise Exit(failed)
+    if failed:
+        raise Exit(1)

@@ -31,6 +31,11 @@ FirstDay = Annotated[
     str | None, Option("--from", metavar="DAY", help="The first day of predictions.")
 ]
 LastDay = Annotated[str | None, Option("--to", metavar="DAY", help="The day after the last.")]
+OnlyModel = Annotated[str | None, Option(metavar="NAME", help="Only this model.")]
+DefaultModel = Annotated[
+    str | None, Option(metavar="NAME", help="The model of rows that name none.")
+]
+JsonNotTable = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Every = Annotated[
     str | None,
     Option(

@@ -15,10 +15,11 @@ from typer import Exit
 
 from streameval.cli.options import OutputOptions
 from streameval.errors import StreamevalError, printable
-from streameval.render import findings, words
+from streameval.render import findings, spreadsheet, words
 from streameval.render.gate import Verdict
 from streameval.render.html import Background
-from streameval.results import Report, Result
+from streameval.results import Report
+from streameval.stats.reference import parse_reference
 
 
 class _Remarks(Console):
@@ -31,6 +32,10 @@ remarks = _Remarks(stderr=True, soft_wrap=True)
 
 def say(message: str, style: str = "") -> None:
     remarks.print(Text(printable(message), style))
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}", "yellow")
 
 
 def show(parts: Iterable[RenderableType]) -> None:
@@ -55,13 +60,7 @@ def publish(
 
         write(output.html, html.document(report, background))
     if output.json:
-        results = [
-            result if output.curves else _without_curves(result) for result in report.results
-        ]
-        challenges = [
-            challenge if output.curves else challenge.brief() for challenge in report.challenges
-        ]
-        print(replace(report, results=results, challenges=challenges).to_json())
+        print((report if output.curves else _without_curves(report)).to_json())
     elif csv:
         _print_csv(report, periodic=background.periodic)
 
@@ -91,17 +90,18 @@ def _hints(report: Report, background: Background) -> Iterator[str]:
             given += [hint.code for hint in whole.hints]
 
 
-def _without_curves(result: Result) -> Result:
-    return replace(
-        result,
-        curves=None,
-        classes=[replace(class_result, curves=None) for class_result in result.classes],
-    )
+def _without_curves(report: Report) -> Report:
+    results = [
+        replace(
+            result, curves=None, classes=[replace(part, curves=None) for part in result.classes]
+        )
+        for result in report.results
+    ]
+    challenges = [challenge.brief() for challenge in report.challenges]
+    return replace(report, results=results, challenges=challenges)
 
 
 def _print_csv(report: Report, *, periodic: bool) -> None:
-    from streameval.render import spreadsheet
-
     if periodic:
         periods = (period for _, *rest in report.by_model().values() for period in rest)
         text = spreadsheet.periods_csv(
@@ -115,22 +115,16 @@ def _print_csv(report: Report, *, periodic: bool) -> None:
 def check_choices(output: OutputOptions, csv: bool, every: str | None) -> None:
     if csv and output.json:
         raise StreamevalError("give --csv or --json, not both")
-    if (minutes := re.fullmatch(r"\s*(\d{1,2})\s*m\s*", every or "", re.I)) and int(
-        minutes[1]
-    ) < 25:
-        say(
-            f"note: {minutes[1]}m is minutes; for months, give {minutes[1]}mo, or month, quarter "
-            "or year",
-            "yellow",
-        )
+    minutes = re.fullmatch(r"\s*(\d{1,2})\s*m\s*", every or "", re.I)
+    if minutes and int(minutes[1]) < 25:
+        mend = f"for months, give {minutes[1]}mo, or month, quarter or year"
+        say(f"note: {minutes[1]}m is minutes; {mend}", "yellow")
 
 
 def save_reference(path: Path, document: bytes) -> None:
-    from streameval.stats.reference import parse_reference
-
     write(path, document)
     if doubt := parse_reference(document, str(path)).doubt:
-        say(f"warning: {doubt}", "yellow")
+        warn(doubt)
 
 
 def require_apart(inputs: Iterable[str | Path | None], outputs: Iterable[Path | None]) -> None:

@@ -155,12 +155,8 @@ class Sender:
         row_counts, fields, self._sent_to = self._row_counts, self._server.fields, lines[-1]
         row_counts.add_counts(receipt)
         for rejection in receipt.errors:
-            row_counts.reject(
-                rejection.reason,
-                rejection.model,
-                1,
-                [(lines[rejection.line - 1], rejection.message)],
-            )
+            example = lines[rejection.line - 1], rejection.message
+            row_counts.reject(rejection.reason, rejection.model, 1, [example])
         self._unlisted += receipt.rejected - len(receipt.errors)
         for note in receipt.warnings:
             row_counts.note(note)
@@ -226,10 +222,8 @@ def _require_same_classes(local: Config, server: Config, models: list[str]) -> N
     """A list of scores in another order would be misread."""
     for name in models:
         local_model, server_model = local.model(name), server.model(name)
-        if local_model.classes and (local_model.classes, local_model.multilabel) != (
-            server_model.classes,
-            server_model.multilabel,
-        ):
+        same = local_model.classes == server_model.classes
+        if local_model.classes and not (same and local_model.multilabel == server_model.multilabel):
             known = ", ".join(map(shown, server_model.classes))
             if server_model.multilabel:
                 known += " (multi-label)"
@@ -265,11 +259,7 @@ class EventConverter:
         # Only the columns that the monitor reads are sent.
         pairs = zip(*map(msgspec.structs.astuple, (local.fields, server.fields)), strict=True)
         self._names = {name: name for name in server.further_fields}
-        self._names |= {
-            local_name: server_name
-            for local_name, server_name in pairs
-            if local_name and server_name
-        }
+        self._names |= {ours: theirs for ours, theirs in pairs if ours and theirs}
 
     def parts(self, table: Table, size: int) -> Iterator[tuple[list[int], list[Event]]]:
         """The lines and events of each request."""
@@ -326,10 +316,8 @@ class EventConverter:
             rows, invalid = table.faults[name]
             for row in rows.nonzero()[0].tolist():
                 if name == fields.id or (scores and scores[row] is not None):
-                    bad[row] = (
-                        invalid.reason,
-                        invalid.message(name, columns[self._names[name]][row]),
-                    )
+                    cell = columns[self._names[name]][row]
+                    bad[row] = invalid.reason, invalid.message(name, cell)
         return bad
 
     def _respell_labels(self, columns: dict[str, list[Any]]) -> dict[int, tuple[str, str]]:
@@ -374,13 +362,11 @@ class LateJoins:
         for event in events:
             if not is_missing(name := event.get(fields.id or "")):
                 code = hash((str(event.get(fields.model or "") or ""), key(str(name).strip())))
-                scored, labelled = (
-                    event.get(fields.score) is not None,
-                    not is_missing(event.get(fields.label)),
-                )
-                parts[code] = (
-                    parts.get(code, 0) | (_SCORE if scored else 0) | (_LABEL if labelled else 0)
-                )
+                parts.setdefault(code, 0)
+                if event.get(fields.score) is not None:
+                    parts[code] |= _SCORE
+                if not is_missing(event.get(fields.label)):
+                    parts[code] |= _LABEL
         self._hashes.append(np.fromiter(parts, np.int64, len(parts)))
         self._parts.append(np.fromiter(parts.values(), np.int8, len(parts)))
 

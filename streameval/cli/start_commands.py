@@ -1,6 +1,8 @@
 """The commands that come before a monitor: demo, init and check-config."""
 
 import re
+import time
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +17,7 @@ from streameval.cli.options import (
     ScoreColumn,
     with_groups,
 )
+from streameval.errors import StreamevalError, printable, shown
 
 if TYPE_CHECKING:
     from streameval.config import AlertRule, Window
@@ -23,9 +26,6 @@ if TYPE_CHECKING:
 
 def demo(listen: Listen = None) -> None:
     """Watch a live model degrade, raise an alert and recover. Leaves nothing behind."""
-    import time
-    from contextlib import closing
-
     from streameval.cli.output import say, start_logging
     from streameval.config import parse
     from streameval.demo import SETTINGS, Demo
@@ -68,9 +68,7 @@ def check_config(
 ) -> None:
     """Check a configuration, and say what it would watch."""
     from streameval import sources
-    from streameval.config import load
-    from streameval.config.load import DEFAULT_FILE
-    from streameval.errors import StreamevalError, printable, shown
+    from streameval.config.load import DEFAULT_FILE, load
     from streameval.notify import notifier
 
     if file and option and file != option:
@@ -96,10 +94,11 @@ def check_config(
                     f"({_spelt(model.id_lifetime)}), so slow labels are lost"
                 )
         if any(rule.metric == "feature_psi" for rule in model.alerts) and model.reference:
-            for feature in (
-                name for name in model.features if name not in model.reference.features
-            ):
-                lines.append(f"  warning: the reference lacks {shown(feature)}, so it has no PSI")
+            for feature in model.features:
+                if feature not in model.reference.features:
+                    lines.append(
+                        f"  warning: the reference lacks {shown(feature)}, so it has no PSI"
+                    )
         for feed in ("predictions", "labels"):
             if longest := getattr(model.expect, feed):
                 lines.append(f"  critical if no {feed} come for {_spelt(longest)}")
@@ -122,7 +121,6 @@ def _spelt(duration: timedelta) -> str:
 def _source(source: "FileSource | KafkaSource | SqlSource") -> str:
     """Without addresses, which may hold passwords."""
     from streameval.config.settings import FileSource, KafkaSource
-    from streameval.errors import shown
 
     if isinstance(source, FileSource):
         what = f"the files {source.path}"

@@ -2,25 +2,36 @@
 
 import os
 import sys
+import time
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from streameval.cli.options import DEFAULT_URL, ConfigFile, FirstDay, LastDay, StateDir, Url
-from streameval.errors import NotFound, StateInUse, StreamevalError, shown
+from streameval.cli.options import (
+    DEFAULT_URL,
+    ConfigFile,
+    FirstDay,
+    JsonNotTable,
+    LastDay,
+    StateDir,
+    Url,
+)
+from streameval.errors import NotFound, StateInUse, StreamevalError, printable, shown
 
 
 def batches(
     url: Url = DEFAULT_URL,
-    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    json: JsonNotTable = False,
 ) -> None:
     """List a running monitor's named uploads, newest first. `undo` takes one back."""
     import msgspec
 
     from streameval.cli.output import say, show
     from streameval.connection import Connection
-    from streameval.render import terminal
+    from streameval.render import tables, terminal
     from streameval.results import Upload
 
     connection = Connection(url)
@@ -28,7 +39,7 @@ def batches(
     if json:
         print(msgspec.json.encode(found).decode())
     elif found["batches"]:
-        show(terminal.batches(found["batches"], connection.zone()))
+        show(terminal.table(tables.batches(found["batches"], connection.zone())))
     else:
         say("There are no batches yet. `streameval send FILE` makes one.")
 
@@ -48,11 +59,8 @@ def undo(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Take events back from a running monitor, as if they had never come."""
-    from functools import partial
-
     from streameval.cli.output import say
     from streameval.connection import Connection, step
-    from streameval.errors import printable
     from streameval.render import words
     from streameval.results import Undone
 
@@ -86,7 +94,7 @@ def export(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Write a running monitor's kept predictions, each with its present label."""
-    from streameval.cli.output import say
+    from streameval.cli.output import say, warn
     from streameval.connection import Connection
     from streameval.query import format_of
 
@@ -94,9 +102,7 @@ def export(
     headers = Connection(url, timeout=3600).download("/api/v1/export", file, **query)
     say(f"Wrote {int(headers['streameval-rows']):,} predictions to {file}")
     if headers["streameval-complete"] != "true":
-        say(
-            "warning: the file is partial, since earlier events of this span are not kept", "yellow"
-        )
+        warn("the file is partial, since earlier events of this span are not kept")
 
 
 def backup(
@@ -105,13 +111,13 @@ def backup(
     state_dir: StateDir = None,
 ) -> None:
     """Copy the state, even of a running monitor. To restore it, serve with --state-dir DIR."""
-    from streameval.cli.output import say
+    from streameval.cli.output import say, warn
     from streameval.config import load
     from streameval.storage import backup as backups
 
     copy, damage = backups.backup(state_dir or load(config).state_dir, folder)
     for line in damage:
-        say(f"warning: {line}", "yellow")
+        warn(line)
     say(f"Wrote {copy}")
 
 
@@ -119,7 +125,6 @@ def close_gap(url: Url = DEFAULT_URL) -> None:
     """After a restore, say that the events since the backup have been sent again."""
     from streameval.cli.output import say
     from streameval.connection import Connection
-    from streameval.errors import shown
 
     if models := Connection(url).call("DELETE", "/api/v1/gap", dict[str, list[str]])["models"]:
         say(f"Closed the gap of {', '.join(map(shown, models))}.")
@@ -162,9 +167,6 @@ def reset(
 
 
 def _reset_stopped(folder: Path, model: str) -> None:
-    import time
-    from contextlib import closing
-
     from streameval.monitor.maintenance.opening import reset_stopped
     from streameval.storage.store import Store
 

@@ -313,19 +313,21 @@ class Config(Struct, frozen=True, kw_only=True):
         return [name for name, of in pairs if champion in (None, of)]
 
     @property
+    def all_models(self) -> tuple[ModelConfig, ...]:
+        """The defaults, and each model that has settings of its own."""
+        return self.defaults, *self.models.values()
+
+    @property
     def segment_fields(self) -> tuple[str, ...]:
-        models = (self.defaults, *self.models.values())
-        return tuple(dict.fromkeys(name for model in models for name in model.segments))
+        return tuple(dict.fromkeys(name for model in self.all_models for name in model.segments))
 
     @property
     def feature_fields(self) -> tuple[str, ...]:
-        models = (self.defaults, *self.models.values())
-        return tuple(dict.fromkeys(name for model in models for name in model.features))
+        return tuple(dict.fromkeys(name for model in self.all_models for name in model.features))
 
     @property
     def class_lists(self) -> tuple[tuple[str, ...], ...]:
-        models = (self.defaults, *self.models.values())
-        return tuple(dict.fromkeys(model.classes for model in models if model.classes))
+        return tuple(dict.fromkeys(model.classes for model in self.all_models if model.classes))
 
     @property
     def further_fields(self) -> tuple[str, ...]:

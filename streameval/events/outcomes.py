@@ -17,7 +17,7 @@ def with_a_label(table: Table, config: Config) -> Table:
 
 def filled(table: Table, field: str, config: Config) -> Mask:
     """Which rows have a value in the field of the label or of the score."""
-    models = (config.defaults, *config.models.values())
+    models = config.all_models
     named = (text for model in models for text in model.positive + model.negative + model.classes)
     classes = {*map(label_text, named)}
     for names in config.class_lists:

@@ -121,8 +121,9 @@ def precision_recall(results: Sequence[Result]) -> Figure:
             even = [result.metrics["break_even"]]
             traces.append(_dots(even, even, SERIES[index % 6], "break-even %{x:.3f}", "diamond"))
     note = (
-        f"Average precision {_listed(results, 'average_precision')}; break-even (◆) "
-        f"{_listed(results, 'break_even')}. The level line is the prevalence, {percent(prevalence)}."
+        f"Average precision {_listed(results, 'average_precision')}; "
+        f"break-even (◆) {_listed(results, 'break_even')}. "
+        f"The level line is the prevalence, {percent(prevalence)}."
     )
     layout = _axes("Recall", "Precision", range=_UNIT)
     kind = "pr" if len(results) == 1 else "prs"

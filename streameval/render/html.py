@@ -93,7 +93,8 @@ def document(report: Report, background: Background) -> bytes:
     return render("report.html", **values).encode()
 
 
-def explanation_document(found: Explanation, covers: Sequence[str], zone: tzinfo) -> bytes:
+def explanation_document(found: Explanation, background: Background) -> bytes:
+    covers, zone = background.covers, background.zone
     made = datetime.now(zone)
     return render("explanation.html", found=found, covers=covers, zone=zone, made=made).encode()
 

@@ -14,7 +14,7 @@ from streameval.errors import printable
 from streameval.explanations.explanation import Explanation
 from streameval.render import findings, formats, periods, result_tables, tables, words
 from streameval.render.gate import Verdict, of_model
-from streameval.results import Challenge, Change, Health, Report, Result, Upload
+from streameval.results import Challenge, Health, Report, Result
 
 Shown = Iterator[RenderableType]
 
@@ -58,7 +58,7 @@ def overview(
 ) -> Shown:
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
-        yield from _grid(
+        yield from table(
             tables.summary(model, "window", [(whole.window, whole) for whole in wholes])
         )
         yield from _health(state for state in report.health if state.model == model)
@@ -71,7 +71,7 @@ def overview(
         yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
         for whole, parts in windows:
             for grid in result_tables.asked(whole, parts if segments else [], graded=graded):
-                yield from _grid(replace(grid, title=f"{whole.window}: {grid.title}"))
+                yield from table(replace(grid, title=f"{whole.window}: {grid.title}"))
         hidden = ["classes"] if wholes[0].classes else []
         if windows[0][1] and not segments:
             hidden.append("segments")
@@ -113,12 +113,12 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         yield from _alerts([whole, *segments], zone)
         yield from (_note("note", hint) for hint in hints)
         for grid in result_tables.of_result(whole, segments, widest=_WIDEST).values():
-            yield from _grid(grid)
+            yield from table(grid)
         if missed := findings.misgraded_period(series, zone):
             name, period = missed
-            yield from _grid(result_tables.grades(period, name))
+            yield from table(result_tables.grades(period, name))
         if series:
-            yield from _grid(tables.periods(whole, [period for period, _ in series], zone))
+            yield from table(tables.periods(whole, [period for period, _ in series], zone))
             yield Text(f"  {periods.replay(series)}")
             yield from (
                 _note(episode.level, episode.sentence) for episode in periods.episodes(series, zone)
@@ -141,10 +141,10 @@ def side_by_side(report: Report, *, gate: bool) -> Shown:
         challenge for challenge in report.challenges if gate or challenge.worse_segments
     )
     yield from (_note("note", line) for line in words.shared_hints(wholes))
-    yield from _grid(tables.side_by_side(wholes))
-    yield from _grid(tables.pairs(report.comparison))
+    yield from table(tables.side_by_side(wholes))
+    yield from table(tables.pairs(report.comparison))
     if models[0][1]:
-        yield from _grid(tables.segments_side_by_side(models))
+        yield from table(tables.segments_side_by_side(models))
     if report.join:
         yield from (Text(), Text(words.join(report.join)))
     yield from _rejected(report)
@@ -159,7 +159,7 @@ def challenges(report: Report, zone: tzinfo) -> Shown:
         yield from _verdicts([challenge])
         yield Padding.indent(Text(words.trial(challenge, zone), "dim"), 2)
         for grid in tables.of_challenge(challenge):
-            yield from _grid(grid)
+            yield from table(grid)
 
 
 def explanation(found: Explanation, zone: tzinfo) -> Shown:
@@ -173,17 +173,9 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
         lines.append(words.left_out(found))
     yield from (Padding.indent(Text(printable(line), "dim"), 2) for line in lines)
     for grid in tables.of_explanation(found, _LISTED):
-        yield from _grid(grid)
+        yield from table(grid)
     if max(len(found.features), len(found.segments)) > _LISTED:
         yield Text("  --json and --html have all the rows.", "dim")
-
-
-def batches(uploads: Sequence[Upload], zone: tzinfo) -> Shown:
-    yield from _grid(tables.batches(uploads, zone))
-
-
-def changes(found: Sequence[Change], zone: tzinfo) -> Shown:
-    yield from _grid(tables.changes(found, zone))
 
 
 def _verdicts(found: Iterable[Challenge]) -> Shown:
@@ -220,9 +212,9 @@ def _notes(notes: Iterable[tuple[str, str]]) -> RenderableType:
     return Padding.indent(lines, 2)
 
 
-def _grid(grid: tables.Grid) -> Shown:
+def table(grid: tables.Grid) -> Shown:
     """Cells are text and never markup. In a narrow terminal they fold, and are never cut."""
-    table = Table(
+    drawn = Table(
         box=box.SIMPLE_HEAD,
         show_edge=False,
         padding=(0, 0, 0, 1),
@@ -232,7 +224,7 @@ def _grid(grid: tables.Grid) -> Shown:
     for index, header in enumerate(grid.headers):
         is_text = index in grid.text
         title = Text(printable(header))
-        table.add_column(title, justify="left" if is_text else "right", overflow="fold")
+        drawn.add_column(title, justify="left" if is_text else "right", overflow="fold")
     for row in grid.rows:
-        table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
-    yield from (Text(), Text(printable(grid.title), "bold"), Padding.indent(table, 2))
+        drawn.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+    yield from (Text(), Text(printable(grid.title), "bold"), Padding.indent(drawn, 2))
