@@ -21,7 +21,7 @@ from streameval.panes.axes import FIRST
 from streameval.panes.periods import Periods
 from streameval.query.evaluation import Evaluation, Listener
 from streameval.query.paired_scores import PairedScores
-from streameval.render.html import Background
+from streameval.render.background import Background
 from streameval.results import Report
 from streameval.stats.arguments import Limits
 from streameval.stats.scoring import NO_GRADES, not_for_classes

@@ -23,7 +23,7 @@ from streameval.panes.axes import FIRST, LAST
 from streameval.query.explaining import Explaining, candidates, chosen
 from streameval.readers import is_query
 from streameval.render import findings, periods
-from streameval.render.html import Background
+from streameval.render.background import Background
 from streameval.results import Change, Report, Result
 from streameval.stats.maturity import is_immature
 

@@ -35,7 +35,7 @@ from streameval.errors import StreamevalError, shown
 
 if TYPE_CHECKING:
     from streameval.connection import Connection
-    from streameval.render.html import Background
+    from streameval.render.background import Background
 
 _MONITOR = "On a monitor"
 
@@ -78,7 +78,7 @@ def evaluate(
     from streameval.events.days import time_range
     from streameval.query.evaluation import FeatureSamples
     from streameval.render import gate, terminal
-    from streameval.render.html import Background
+    from streameval.render.background import Background
     from streameval.stats.cutoffs import Goals
     from streameval.stats.reference import reference_json
 
@@ -299,6 +299,6 @@ def compare(
 
 
 def _kept_events_of(connection: "Connection") -> "Background":
-    from streameval.render.html import Background
+    from streameval.render.background import Background
 
     return Background([f"The kept events of the monitor at {connection.url}."], connection.zone())

@@ -126,7 +126,7 @@ def report(
     from streameval.cli import output as out
     from streameval.connection import Connection
     from streameval.render import gate, terminal
-    from streameval.render.html import Background
+    from streameval.render.background import Background
     from streameval.results import Report
 
     out.check_choices(output, csv, every)

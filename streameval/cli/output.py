@@ -16,8 +16,8 @@ from typer import Exit
 from streameval.cli.options import OutputOptions
 from streameval.errors import StreamevalError, printable
 from streameval.render import findings, spreadsheet, words
+from streameval.render.background import Background
 from streameval.render.gate import Verdict
-from streameval.render.html import Background
 from streameval.results import Report
 from streameval.stats.reference import parse_reference
 

@@ -1,8 +1,8 @@
 """The live page and the self-contained report, from the same templates and figures."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import cache
 from importlib.metadata import version
@@ -13,7 +13,6 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from streameval.config import Config
 from streameval.errors import printable
 from streameval.events.times import EPOCH
 from streameval.explanations.explanation import Explanation, SegmentChange
@@ -27,8 +26,8 @@ from streameval.render import (
     tables,
     words,
 )
+from streameval.render.background import Background
 from streameval.render.figures import Figure
-from streameval.render.gate import Verdict
 from streameval.results import Change, Check, Point, Report, Result
 from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
 from streameval.stats.multiclass.averages import title_of
@@ -38,24 +37,6 @@ ASSETS = {
     "page.js": ("streameval.render", "assets/page.js", "text/javascript"),
     "plotly.js": ("plotly", "package_data/plotly.min.js", "text/javascript"),
 }
-
-
-@dataclass(frozen=True)
-class Background:
-    """What an HTML report says beside its results.
-
-    `covers` says where the data came from, and `config` how it was read. If `periodic`, all
-    windows of a model but its first are periods. Only a monitor has a record of `changes`.
-    `check` is the verdict of `--check`.
-    """
-
-    covers: Sequence[str]
-    zone: tzinfo
-    config: Config | None = None
-    periodic: bool = False
-    explanations: Mapping[str, Explanation] = field(default_factory=dict)  # by model
-    changes: Sequence[Change] | None = None
-    check: Verdict | None = None
 
 
 @dataclass(frozen=True)

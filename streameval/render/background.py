@@ -1,0 +1,25 @@
+"""What an HTML report says beside its results."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+from streameval.config import Config
+from streameval.explanations.explanation import Explanation
+from streameval.render.gate import Verdict
+from streameval.results import Change
+
+
+@dataclass(frozen=True)
+class Background:
+    """`covers` says where the data came from, and `config` how it was read. If `periodic`, all
+    windows of a model but its first are periods. Only a monitor has a record of `changes`.
+    `check` is the verdict of `--check`."""
+
+    covers: Sequence[str]
+    zone: tzinfo
+    config: Config | None = None
+    periodic: bool = False
+    explanations: Mapping[str, Explanation] = field(default_factory=dict)  # by model
+    changes: Sequence[Change] | None = None
+    check: Verdict | None = None
