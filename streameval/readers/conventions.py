@@ -29,15 +29,6 @@ class Conventions:
         self.decimals, self.dates = Decimals(reading, usual_mark), Dates(reading)
         self._reading, self.features = reading, Features(self.decimals)
 
-    @property
-    def settled(self) -> tuple[str | None, bool | None]:
-        """The decimal mark, and whether the day comes first, as far as they are known."""
-        return self.decimals.mark, self.dates.day_first
-
-    def settle(self, decimal: str | None, day_first: bool | None) -> None:
-        """From rows that were read earlier."""
-        self.decimals.mark, self.dates.day_first = decimal, day_first
-
     def table(self, found: Mapping[str, Sequence[pl.Series]], lines: Ints) -> Table:
         """A name may have several columns, which must then agree."""
         roles, raw = self._reading.roles, {name: copies[0] for name, copies in found.items()}

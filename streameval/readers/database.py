@@ -1,4 +1,4 @@
-"""The rows of a query, a page at a time. This module loads without SQLAlchemy.
+"""The rows of a query, a page at a time. Import this only where a database is named.
 
 Each kind of database needs some care, so that it is only read and its values mean what they do.
 """
@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +21,11 @@ from streameval.events.mappings import plain_values
 from streameval.events.paths import leads_to
 from streameval.events.table import Table, columns_at
 from streameval.events.times import EPOCH
+
+try:
+    import sqlalchemy as sa
+except ImportError:
+    raise StreamevalError("reading a database needs SQLAlchemy: pip install sqlalchemy") from None
 
 PAGE = 10_000
 
@@ -65,10 +69,6 @@ class Database:
     """Connects anew for each query, and commits nothing. No error holds the password."""
 
     def __init__(self, url: str, key: str) -> None:
-        if not find_spec("sqlalchemy"):
-            raise StreamevalError("reading a database needs SQLAlchemy: pip install sqlalchemy")
-        import sqlalchemy as sa
-
         self.secrets = Secrets()
         written = self.secrets.expanded(url, key).replace("postgres://", "postgresql://", 1)
         try:
@@ -93,36 +93,28 @@ class Database:
     def name(self) -> str:
         return "/".join(filter(None, [self._url.host, self._url.database])) or self._url.drivername
 
-    def pages(self, query: str, cursor: str | None = None, start: object = None) -> Pages:
-        """With a `cursor`, in its order and from `start` on. Even with no row there is one page."""
-        import sqlalchemy as sa
+    def pages(self, query: str) -> Pages:
+        """Even with no row there is one page."""
+        return self._fetch(_text(query))
 
-        statement: Any = _text(query)
-        if cursor:
-            source, column = _subquery(query, cursor)
-            bound = sa.bindparam("start", start, type_=sa.types.NullType())
-            chosen = column.is_not(None) if start is None else column >= bound
-            statement = sa.select(sa.text("*")).select_from(source).where(chosen).order_by(column)
-        return self._fetch(statement)
+    def pages_from(self, query: str, cursor: str, start: object) -> Pages:
+        """In the cursor's order, the rows that have one, from `start` on if that is given."""
+        rows, column = _select(query, cursor)
+        bound = sa.bindparam("start", start, type_=sa.types.NullType())
+        chosen = column.is_not(None) if start is None else column >= bound
+        return self._fetch(rows.where(chosen).order_by(column))
 
     def pages_with_no(self, query: str, cursor: str) -> Pages:
         """The rows whose cursor is null. To MySQL a zero date can be both null and not."""
-        import sqlalchemy as sa
-
-        source, column = _subquery(query, cursor)
-        is_null = sa.and_(column.is_(None), sa.cast(column, sa.String).is_(None))
-        return self._fetch(sa.select(sa.text("*")).select_from(source).where(is_null))
+        rows, column = _select(query, cursor)
+        return self._fetch(rows.where(column.is_(None), sa.cast(column, sa.String).is_(None)))
 
     def pages_among(self, query: str, cursor: str, name: str, values: Sequence[object]) -> Pages:
         """In the cursor's order, the rows that have one, and one of these values under `name`."""
-        import sqlalchemy as sa
-
-        source, column = _subquery(query, cursor)
+        rows, column = _select(query, cursor)
         listed = sa.bindparam("listed", values, type_=sa.types.NullType(), expanding=True)
         chosen = column.is_not(None), sa.column(name).in_(listed)
-        return self._fetch(
-            sa.select(sa.text("*")).select_from(source).where(*chosen).order_by(column)
-        )
+        return self._fetch(rows.where(*chosen).order_by(column))
 
     def _fetch(self, statement: Any) -> Pages:
         with self._connected() as connection:
@@ -135,8 +127,6 @@ class Database:
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
-        import sqlalchemy as sa
-
         kind, file = self._engine.dialect.name, self._url.database or ""
         if kind == "sqlite" and not (Path(file).exists() or "uri" in self._url.query):
             raise StreamevalError(f"there is no database {shown(file, 200)}")  # it would make one
@@ -151,16 +141,13 @@ class Database:
 
 def _text(query: str) -> Any:
     """A colon would mark a parameter, and a comment at the end would swallow what follows."""
-    import sqlalchemy as sa
-
     return sa.text(query.strip().rstrip(";").replace(":", r"\:") + "\n")
 
 
-def _subquery(query: str, cursor: str) -> tuple[Any, Any]:
-    import sqlalchemy as sa
-
+def _select(query: str, cursor: str) -> tuple[Any, Any]:
+    """A statement that gives all the rows of a query, and the column of their cursor."""
     source = _text(query).columns(sa.column(cursor)).subquery("source")
-    return source, source.c[cursor]
+    return sa.select(sa.text("*")).select_from(source), source.c[cursor]
 
 
 def _plain(value: Any) -> Any:

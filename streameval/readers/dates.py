@@ -26,24 +26,20 @@ class Dates:
 
     def __init__(self, reading: ReadOptions) -> None:
         self.day_first: bool | None = None
-        self._format, self._is_file = reading.time_format, reading.way == "file"
-        if self._format and self._format != EXCEL:
+        self.format, self._is_file = reading.time_format, reading.way == "file"
+        if self.format and self.format != EXCEL:
             try:
-                example = datetime(2026, 3, 1, tzinfo=UTC).strftime(self._format)
-                datetime.strptime(example, self._format)
+                example = datetime(2026, 3, 1, tzinfo=UTC).strftime(self.format)
+                datetime.strptime(example, self.format)
             except (ValueError, re.error):
                 raise StreamevalError(
-                    f"--time-format {shown(self._format)} is not a strptime format: "
+                    f"--time-format {shown(self.format)} is not a strptime format: "
                     f"give one like '%d/%m/%Y %H:%M', or {EXCEL}"
                 ) from None
 
-    @property
-    def has_format(self) -> bool:
-        return bool(self._format)
-
     def respelled(self, column: pl.Series) -> Respelled:
         """What is no such date is left for validation to judge."""
-        if self._format and (column.dtype == pl.String or column.dtype.is_numeric()):
+        if self.format and (column.dtype == pl.String or column.dtype.is_numeric()):
             return Respelled(_as_iso(column.cast(pl.String), self._formatted), [])
         if column.dtype != pl.String or not column.str.contains(_DATE).any():
             return Respelled(column, [])
@@ -87,11 +83,11 @@ class Dates:
         return [Note("date_order", others, message)] if others > 10 * len(rows[order]) else []
 
     def _formatted(self, text: str) -> datetime:
-        if self._format == EXCEL:
+        if self.format == EXCEL:
             return _EXCEL_START + timedelta(
                 milliseconds=round(float(text.replace(",", ".")) * 864e5)
             )
-        return datetime.strptime(text, self._format or "")
+        return datetime.strptime(text, self.format or "")
 
     def _year_last(self, text: str) -> datetime | None:
         if not (date := _YEAR_LAST.fullmatch(text)):
@@ -107,7 +103,7 @@ class Dates:
         mark, year, rest = date.group(2, 4, 5)
         year, tail = "%y" if len(year) == 2 else "%Y", ""
         if clock := _CLOCK.fullmatch(rest):
-            seconds = ":%S" * (clock[1].count(":") - 1)
+            seconds = ":%S" if clock[1].count(":") == 2 else ""
             if "." in clock[1]:
                 seconds += ".%f"
             tail += f" %I:%M{seconds} %p" if clock[2] else f" %H:%M{seconds}"

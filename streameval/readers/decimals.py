@@ -39,21 +39,19 @@ class Decimals:
     def respelled(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
         """All of a block's columns at once, since one may settle another."""
         mark = self.mark or self._usual
-        plain = {name: _plain(column, mark) for name, column in columns.items()}
-        if all(numbers is not None for numbers in plain.values()):
+        plain = {
+            name: Respelled(numbers, [])
+            for name, column in columns.items()
+            if (numbers := _plain(column, mark)) is not None
+        }
+        if len(plain) == len(columns):
             if columns and not self.mark:
                 if doubts := self._thousands(columns):
                     return doubts
-                counts = (
-                    column.str.contains(mark, literal=True).sum() for column in columns.values()
-                )
-                self._either[mark] += max(map(int, counts))
+                marked = (column.str.contains(mark, literal=True) for column in columns.values())
+                self._either[mark] += max(int(cells.sum()) for cells in marked)
                 self._settle()
-            return {
-                name: Respelled(numbers, [])
-                for name, numbers in plain.items()
-                if numbers is not None
-            }
+            return plain
         texts = {
             name: column.str.strip_chars().str.replace("\u2212", "-", literal=True)
             for name, column in columns.items()
@@ -61,12 +59,9 @@ class Decimals:
         spellings = {name: _spellings(column) for name, column in texts.items()}
         if not self.mark:
             for candidate in _OTHER:
-                self._clear[candidate] += max(
-                    int(by_mark[candidate].clear.sum()) for by_mark in spellings.values()
-                )
-                self._either[candidate] += max(
-                    int(by_mark[candidate].either.sum()) for by_mark in spellings.values()
-                )
+                under_it = [by_mark[candidate] for by_mark in spellings.values()]
+                self._clear[candidate] += max(int(cells.clear.sum()) for cells in under_it)
+                self._either[candidate] += max(int(cells.either.sum()) for cells in under_it)
             self._settle()
         return {name: self._respell(texts[name], spellings[name]) for name in texts}
 
@@ -200,5 +195,6 @@ class Features:
                 return cells
         elif not len({*first}) > len(first) / 4 > 20:
             return cells
-        self.plain |= {name} if is_plain and len(first) == _HEAD else set()
+        if is_plain and len(first) == _HEAD:
+            self.plain.add(name)
         return numbers

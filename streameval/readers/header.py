@@ -115,7 +115,7 @@ def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: ReadO
     counted = 2 * sum(row[0] == str(number) for number, row in enumerate(rows, 1)) > len(rows)
     if 2 * sum(bool(row[-1]) for row in wide) > len(wide):
         distinct = len({row[0] for row in wide}) == len(wide) > 1
-        return counted + quoted + distinct > 1
+        return [counted, quoted, distinct].count(True) > 1
     without, with_them = (_sense(header, wide, reading) for header in (names, [ROW_NAMES, *names]))
     return with_them > without or (with_them == without and quoted and counted)
 

@@ -44,8 +44,8 @@ def read_objects(
         note_columns(table, reading, findings)
         yield with_dates(table, reading.fields.timestamp, conventions)
     # Only now is a key known to be missing: labels may come long after their predictions.
-    if findings.names:  # else the rejections say more
-        reading.require(findings.used, findings.names)
+    if findings.columns:  # else the rejections say more
+        reading.require(findings.used, findings.columns)
 
 
 def read_sagemaker(
@@ -63,7 +63,7 @@ def read_sagemaker(
 
 
 def note_columns(table: Table, reading: ReadOptions, findings: Findings) -> None:
-    seen, paths = findings.names, reading.paths
+    seen, paths = findings.columns, reading.paths
     seen |= dict.fromkeys(islice(table.keys, max(0, _MAX_KEYS - len(seen))))
     keys = {folded(key): key for key in table.keys if any(leads_to(key, path) for path in paths)}
     for path in paths:
@@ -75,7 +75,7 @@ def with_dates(table: Table, name: str | None, conventions: Conventions) -> Tabl
     if name is None or name not in table.columns:
         return table
     values, codes = table.columns[name].distinct()
-    kinds = (str, int, float) if conventions.dates.has_format else (str,)
+    kinds = (str, int, float) if conventions.dates.format else (str,)
     texts = [
         str(value) if type(value) in kinds and str(value).isprintable() else None
         for value in values

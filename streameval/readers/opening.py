@@ -20,7 +20,6 @@ from streameval.errors import StreamevalError, shown
 from streameval.events.table import Table
 from streameval.readers import parquet, streams
 from streameval.readers.conventions import Conventions
-from streameval.readers.database import Database
 from streameval.readers.delimited import read_delimited
 from streameval.readers.json_files import (
     is_json,
@@ -37,43 +36,34 @@ _MAX_ZIPS = 2  # a workbook in an archive
 _BAD_ZIP = (BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, UnicodeError)
 
 
-class TableFile:
+class TableFile(Findings):
     """A file's Tables, to be read once. `used` and `columns` are complete when they run out."""
 
-    def __init__(self, name: str, findings: Findings, tables: Iterator[Table]) -> None:
-        self.name, self.used, self.columns = name, findings.used, findings.names
-        self._findings = findings
-        # The first block is read now, so that a wrong header is refused on opening.
-        self._tables = chain(list(islice(tables, 1)), tables)
-
-    @property
-    def size(self) -> int | None:
-        """In the unit of `position`; None for a pipe."""
-        return self._findings.size
-
-    @property
-    def position(self) -> int:
-        return self._findings.position
+    name: str
+    tables: Iterator[Table]
 
     def __iter__(self) -> Iterator[Table]:
-        return filter(_tells, self._tables)
+        return filter(_tells, self.tables)
 
 
 @contextmanager
 def open_file(path: Path | str, reading: ReadOptions) -> Iterator[TableFile]:
-    """The path "-" is standard input. Every error starts with the file's name."""
-    if reading.sql and is_query(str(path)):
-        if re.match(r"[\w+]+://", str(path)):
-            raise StreamevalError("give the database's address to --sql, and the query as the file")
-        name, findings = shown(" ".join(str(path).split()), 50), Findings()
-        with closing(_named(name, read_query(reading.sql, str(path), reading, findings))) as tables:
-            yield TableFile(name, findings, tables)
-        return
-    source = None if str(path) == "-" else Path(path)
-    name = "standard input" if source is None else str(path)
-    name, findings = name if name.isprintable() else repr(name), Findings()
-    with closing(_named(name, _read_path(source, reading, findings))) as tables:
-        yield TableFile(name, findings, tables)
+    """Opens a file, a query, or "-" for standard input. Every error starts with its name."""
+    file, text = TableFile(), str(path)
+    if text == "-":
+        file.name, tables = "standard input", _read_file(None, reading, file)
+    elif not (reading.sql and is_query(text)):
+        file.name = text if text.isprintable() else repr(text)
+        tables = _read_path(Path(path), reading, file)
+    elif re.match(r"[\w+]+://", text):
+        raise StreamevalError("give the database's address to --sql, and the query as the file")
+    else:
+        file.name = shown(" ".join(text.split()), 50)
+        tables = _read_query(reading.sql, text, reading, file)
+    with closing(_named(file.name, tables)) as tables:
+        # The first block is read now, so that a wrong header is refused on opening.
+        file.tables = chain(list(islice(tables, 1)), tables)
+        yield file
 
 
 def read_csv_body(body: bytes, reading: ReadOptions) -> Iterator[Table]:
@@ -101,14 +91,14 @@ def _named(name: str, tables: Iterator[Table]) -> Generator[Table, None, None]:
         raise StreamevalError(f"{name}: {error}") from None
 
 
-def _read_path(path: Path | None, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
-    if not (path and path.is_dir()):
+def _read_path(path: Path, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
+    if not path.is_dir():
         yield from _read_file(path, reading, findings)
     elif not reading.format:
         yield from _ahead(parquet.read_parquet(path.absolute(), reading, findings))
     elif parts := sorted(file for file in path.rglob("*.json*") if file.is_file()):
         for part in parts:
-            yield from _read_file(part, reading, Findings(findings.used, findings.names))
+            yield from _read_file(part, reading, Findings(findings.used, findings.columns))
     else:
         raise StreamevalError("the folder holds no .jsonl file")
 
@@ -200,7 +190,9 @@ def _magic(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head[:4], pieces
 
 
-def read_query(url: str, query: str, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
+def _read_query(url: str, query: str, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
+    from streameval.readers.database import Database  # needs SQLAlchemy
+
     conventions, line = Conventions(reading), 1
     for page in Database(url, "--sql").pages(query):
         table = page.table(reading.paths, line)

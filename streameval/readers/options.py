@@ -45,11 +45,9 @@ class ReadOptions:
 
     @classmethod
     def of(cls, config: Config, model: str | None = None, **conventions: Any) -> "ReadOptions":
-        settings, further = (
-            config.model(model or "default"),
-            (config.segment_fields, config.feature_fields),
-        )
+        settings = config.model(model or "default")
         conventions |= {"classes": settings.classes, "multilabel": settings.multilabel}
+        further = config.segment_fields, config.feature_fields
         return cls(config.fields, *further, class_lists=config.class_lists, **conventions)
 
     def requiring(self, names: Iterable[str | None]) -> "ReadOptions":
@@ -183,13 +181,13 @@ class Findings:
     """What a reader has learnt of its file so far."""
 
     used: dict[str, str] = field(default_factory=dict)
-    names: dict[str, None] = field(default_factory=dict)  # of all its columns, wanted or not
-    size: int | None = None
+    columns: dict[str, None] = field(default_factory=dict)  # all their names, wanted or not
+    size: int | None = None  # in the unit of `position`; None for a pipe
     position: int = 0
 
     def use(self, reading: ReadOptions, headers: Sequence[str]) -> dict[str, list[int]]:
         places = reading.match(headers)
-        self.names |= dict.fromkeys(headers)
+        self.columns |= dict.fromkeys(headers)
         self.used |= {name: headers[places[name][0]] for name in places}
         return places
 

@@ -58,18 +58,15 @@ class SourceGroup(Generic[S]):
         if not self.first.where:
             yield self.first, table
             return
-        left, rows = (
-            np.ones(len(table.lines), np.bool_),
-            changed(table, malformed=(), skipped=0, notes=()),
-        )
+        left = np.ones(len(table.lines), np.bool_)
+        rows = changed(table, malformed=(), skipped=0, notes=())
         for source in self._sources:
             taken = left & _matching(table, source)
             left &= ~taken
             yield source, rows.take(taken.nonzero()[0])
         notes = [*table.notes]
-        if left.any() and (
-            absent := [name for name in self.first.where if name not in table.columns]
-        ):
+        absent = [name for name in self.first.where if name not in table.columns]
+        if absent and left.any():
             message = f"they have no {shown(absent[0])}, which `where` asks for, and are skipped"
             notes.append(Note("where_missing", int(left.sum()), message))
         skipped = table.skipped + int(left.sum())

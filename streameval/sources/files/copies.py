@@ -36,14 +36,9 @@ class CopyDetector:
         for other in self._originals(log):
             at = other.position
             if at.lost is not None and is_copy(log.path.name, fd, log.size, other):
-                former = at.path if at.path != position.path else at.former
-                at = replace(at.cut(log.size), lost=None, sought=False, size=log.size)
-                place = {
-                    "pattern": position.pattern,
-                    "path": position.path,
-                    "identity": position.identity,
-                }
-                self._logs.move(log, replace(at, former=former, **place))
+                at = at.cut(log.size).moved(position.pattern, position.path)
+                at = replace(at, identity=position.identity, lost=None, sought=False, size=log.size)
+                self._logs.move(log, at)
                 self._logs.move(other, None)
                 return
 

@@ -103,8 +103,7 @@ class Scanner:
         matched = listing.found.get(at.identity)
         seen = matched or listing.inside(log.path.parent, at.pattern).get(at.identity)
         if seen and (seen.pattern, seen.path) != (at.pattern, at.path):
-            former = at.path if seen.path != at.path else at.former
-            self._logs.move(log, replace(at, pattern=seen.pattern, path=seen.path, former=former))
+            self._logs.move(log, at.moved(seen.pattern, seen.path))
         deleted = seen is None and log.fd is not None and not os.fstat(log.fd).st_nlink
         if seen is None and not deleted and listing.may_hide(log):
             self._unsure.add(log)

@@ -124,13 +124,8 @@ class Log:
 
     def after(self, lines: int, like: Position) -> Position:
         """The position past so many lines, as if they had been read in the format of `like`."""
-        position = self.position
-        at = Position(
-            pattern=position.pattern,
-            path=position.path,
-            identity=position.identity,
-            former=position.former,
-        )
+        now = self.position
+        at = Position(pattern=now.pattern, path=now.path, identity=now.identity, former=now.former)
         at = replace(at, format=like.format, delimiter=like.delimiter, columns=like.columns)
         at = replace(at, decimal=like.decimal, day_first=like.day_first)
         # The first mark must reach past a header.

@@ -50,9 +50,8 @@ class Parser:
             raise StreamevalError("it has no line feed: give one event on each line")
         tables, after = self._whole(data[:end], at, config, source, final)
         if after.offset == at.offset and len(data) > MAX_LINE:
-            return [Table(malformed=[(at.line, _TOO_LONG)])], replace(
-                at.past(data[:1]), skipping=True
-            )
+            rejected = Table(malformed=[(at.line, _TOO_LONG)])
+            return [rejected], replace(at.past(data[:1]), skipping=True)
         return tables, after
 
     def _whole(
@@ -70,7 +69,7 @@ class Parser:
             tables = [read_captures(block, line, fields, further, model.classes, model.multilabel)]
             end = len(block)
         elif known.format == "ndjson":
-            tables, end = [_objects(block, line, config)], len(block)
+            tables, end = [read_lines(block, wanted(config), line)] if block else [], len(block)
         else:
             if not (at.format and self._rows and self._rows.reads(at, config, source)):
                 self._rows = CsvRows(known, config, source)
@@ -104,10 +103,6 @@ def _recognised(
                 "give the source a delimiter"
             )
     return replace(at, format="ndjson", columns=()), 0, Table()
-
-
-def _objects(block: bytes, line: int, config: Config) -> Table:
-    return read_lines(block, wanted(config), line) if block else Table()
 
 
 def _is_object(line: bytes) -> bool:
@@ -150,8 +145,9 @@ class CsvRows:
         self._config, self._source = config, source
         known = Header(source.delimiter or at.delimiter, list(at.columns))
         self._parser = CsvParser(known, _reading(config, source), Findings())
-        self._conventions = self._parser.sheet.conventions
-        self._conventions.settle(source.decimal or at.decimal, at.day_first)
+        conventions = self._parser.sheet.conventions
+        self._decimals, self._dates = conventions.decimals, conventions.dates
+        self._decimals.mark, self._dates.day_first = source.decimal or at.decimal, at.day_first
 
     def reads(self, at: Position, config: Config, source: FileSource) -> bool:
         same = self._config is config and self._source is source
@@ -166,8 +162,8 @@ class CsvRows:
         tables = parser.feed(text, last=final)
         if parser.held == text and parser.holds_rows:  # a slow log would wait long for 100 lines
             tables = parser.feed("", last=True)
-        mark, day_first = self._conventions.settled
-        decimal = at.decimal if self._source.decimal else mark
+        decimal = at.decimal if self._source.decimal else self._decimals.mark
+        day_first = self._dates.day_first
         at = replace(at, columns=tuple(parser.sheet.names), decimal=decimal, day_first=day_first)
         return tables, len(block) - _length(parser.held), at
 

@@ -91,6 +91,11 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=True):
         size = os.fstat(fd).st_size
         return size >= self.offset and (not self.marks or self.begins_like(fd, size))
 
+    def moved(self, pattern: str, path: str) -> "Position":
+        """For a log that is now found under another pattern, or at another path."""
+        former = self.former if path == self.path else self.path
+        return replace(self, pattern=pattern, path=path, former=former)
+
     def cut(self, size: int) -> "Position":
         """For a copy, which lacks whatever was written after it was made."""
         marks = tuple(mark for mark in self.marks if mark.end <= size)
@@ -207,7 +212,8 @@ def _best_chain(
         step = shifts[index] - shifts[:index]
         edited = (step != 0) | (marks[:index] != marks[index] - 1)
         # A long jump has more places to land on by chance, and insertions are rare.
-        cost = _EDIT_BITS * edited + np.log2(np.abs(step).clip(min=1)) * (1 + (step > 0))
+        jump = np.log2(np.abs(step).clip(min=1))
+        cost = np.where(edited, _EDIT_BITS, 0) + np.where(step > 0, 2 * jump, jump)
         earlier = (marks[:index] < marks[index]) & (lines[:index] < lines[index])
         gains = np.where(earlier, scores[:index] - cost, 0)
         if gains[best := gains.argmax()] > 0:

@@ -14,11 +14,10 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from msgspec.structs import replace
 
-from streameval.config.settings import KafkaSource
 from streameval.errors import StreamevalError
 from streameval.events.validate import Decoded
 from streameval.monitor.engine import Engine
-from streameval.sources.kafka.messages import Message, Messages
+from streameval.sources.kafka.messages import Message
 from streameval.sources.kafka.offsets import (
     Metadata,
     MetadataClient,
@@ -27,8 +26,7 @@ from streameval.sources.kafka.offsets import (
     Partition,
     checksum,
 )
-from streameval.sources.kafka.subscriber import REFRESH_EVERY, Options
-from streameval.sources.source import ResumableSource
+from streameval.sources.kafka.subscriber import REFRESH_EVERY, Options, Subscriber
 
 _BATCH, _BATCH_WAIT = 10_000, 0.1
 _STALLED_AFTER = 10  # refreshes of the metadata
@@ -103,9 +101,8 @@ class Reader:
         ready = {partition for partition, since in self._aside.items() if since < metadata.began}
         ready &= metadata.spans.keys()
         self._offsets.settle(sorted(ready), metadata)
-        self._aside = {
-            partition: since for partition, since in self._aside.items() if partition not in ready
-        }
+        for partition in ready:
+            del self._aside[partition]
         self.reading |= ready
         self._fetch(ready)
         for partition in self.reading & metadata.spans.keys():
@@ -232,16 +229,9 @@ def check(options: Options) -> None:
 
 
 class Session:
-    def __init__(
-        self,
-        source: ResumableSource,
-        settings: KafkaSource,
-        options: Options,
-        messages: Messages,
-        engine: Engine,
-    ) -> None:
-        self._source, self._settings, self._options = source, settings, options
-        self._messages, self._engine = messages, engine
+    def __init__(self, source: Subscriber, engine: Engine) -> None:
+        self._source, self._engine = source, engine
+        settings, options = source.settings, source.options
         self._topics = list(dict.fromkeys(settings.topics))
         self._assigned: set[Partition] | None = None  # None until the group has settled
         self._unassigned_since = time.monotonic()
@@ -282,11 +272,11 @@ class Session:
 
     def _join(self, metadata: Metadata) -> None:
         self._offsets = Offsets(self._source, self._engine, metadata.cluster)
-        decode = partial(self._messages.decode, self._engine)
+        decode = partial(self._source.messages.decode, self._engine)
         self._reader = Reader(self._consumer, self._metadata_client, self._offsets, decode)
         self._report(metadata)
         self._offsets.rewind_remade(metadata)
-        if self._options.from_latest:
+        if self._source.options.from_latest:
             self._offsets.skip_history(metadata)
         self._unassigned_since = time.monotonic()
         self._consumer.subscribe(self._topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
@@ -305,7 +295,7 @@ class Session:
                 # librdkafka keeps what it knew of an old topic, and may never fetch the new one.
                 if metadata.cluster != cluster or self._offsets.rewind_remade(metadata):
                     return
-                if self._options.from_latest:
+                if self._source.options.from_latest:
                     self._offsets.skip_history(metadata)
                 self._reader.review(metadata)
                 self._report(metadata)
@@ -338,7 +328,7 @@ class Session:
             problems.append(self._complaint)
         if self._assigned is not None:
             self._complaint = None  # one that keeps us out of the group stands until we are in
-            held_elsewhere = self._theirs(metadata.partitions, self._assigned)
+            held_elsewhere = self._held_elsewhere(metadata.partitions, self._assigned)
             self._source.lag = sum(
                 max(0, end - self._offsets.offset(partition, first))
                 for partition, (first, end) in metadata.spans.items()
@@ -348,7 +338,9 @@ class Session:
             problems.append("the group has given out no partitions")
         self._source.report(problems[0] if problems else None)
 
-    def _theirs(self, partitions: set[Partition], assigned: set[Partition]) -> set[Partition]:
+    def _held_elsewhere(
+        self, partitions: set[Partition], assigned: set[Partition]
+    ) -> set[Partition]:
         """The partitions that another consumer must have. The first sight of one is logged."""
         source, now = self._source, time.monotonic()
         self._lacking = {
@@ -360,7 +352,7 @@ class Session:
         if held_elsewhere and not source.shared:
             source.say(
                 logging.ERROR,
-                f"another consumer in the group {self._settings.group} has some partitions, so "
+                f"another consumer in the group {source.settings.group} has some partitions, so "
                 f"this monitor sees {len(assigned)} of {len(partitions)}: "
                 "give each monitor a group of its own",
             )

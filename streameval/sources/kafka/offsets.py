@@ -8,12 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from zlib import crc32
 
-from confluent_kafka import (
-    IsolationLevel,
-    KafkaError,
-    TopicCollection,
-    TopicPartition,
-)
+from confluent_kafka import IsolationLevel, KafkaError, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from msgspec import Struct
 
@@ -73,10 +68,8 @@ class MetadataClient:
         for topic in self._topics:
             cluster = self._admin.list_topics(topic, _TIMEOUT)
             found = cluster.topics[topic]
-            leaders |= {
-                Partition(topic, number): metadata.leader
-                for number, metadata in found.partitions.items()
-            }
+            for number, partition in found.partitions.items():
+                leaders[Partition(topic, number)] = partition.leader
             if found.error:
                 problems.append(f"topic {topic}: {found.error.str()}")
                 if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
@@ -93,16 +86,12 @@ class MetadataClient:
         """The controller is asked. Before Kafka 2.8 it answers with an id of zero."""
         asked = TopicCollection(list(topics))
         answers = self._admin.describe_topics(asked, request_timeout=_TIMEOUT)
-        ids = {
-            topic: answer.result().topic_id
-            for topic, answer in answers.items()
-            if not answer.exception()
-        }
-        return {
-            topic: str(uuid)
-            for topic, uuid in ids.items()
-            if uuid.get_most_significant_bits() or uuid.get_least_significant_bits()
-        }
+        ids = {}
+        for topic, answer in answers.items():
+            uuid = None if answer.exception() else answer.result().topic_id
+            if uuid and (uuid.get_most_significant_bits() or uuid.get_least_significant_bits()):
+                ids[topic] = str(uuid)
+        return ids
 
     def _spans(
         self, leaders: Mapping[Partition, int]
@@ -132,12 +121,8 @@ class MetadataClient:
                     failures[partition] = f"its leader gives no offsets ({cause}); trying again"
                 else:
                     offsets[partition].append(answer.result().offset)
-        spans = {
-            partition: Span(*both)
-            for partition, both in offsets.items()
-            if partition not in failures
-        }
-        return spans, failures
+        answered = (partition for partition in offsets if partition not in failures)
+        return {partition: Span(*offsets[partition]) for partition in answered}, failures
 
 
 class Offset(Struct, frozen=True, omit_defaults=True):
@@ -201,10 +186,8 @@ class Offsets:
         """Bring each position within what the broker holds."""
         moved, gaps = {}, []
         for partition in partitions:
-            (first, end), topic_id = (
-                metadata.spans[partition],
-                metadata.topic_ids.get(partition.topic),
-            )
+            first, end = metadata.spans[partition]
+            topic_id = metadata.topic_ids.get(partition.topic)
             if (at := self._stored.get(partition)) is None:
                 moved[partition] = Offset(first, topic_id=topic_id)
             elif at.offset == _AT_THE_END:

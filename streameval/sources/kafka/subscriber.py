@@ -90,12 +90,12 @@ class Subscriber(ResumableSource):
         check(options)
         registry = settings.schema_registry
         self._registry = Registry(registry, options.secrets) if registry else None
-        self._messages = Messages(sources, self._registry)
+        self.messages = Messages(sources, self._registry)
 
     def pull(self, engine: Engine, stop: Event) -> None:
         from streameval.sources.kafka.consumer import Session
 
         if self._registry:
             self._registry.require_back()
-        with closing(Session(self, self.settings, self.options, self._messages, engine)) as session:
+        with closing(Session(self, engine)) as session:
             session.run(stop)

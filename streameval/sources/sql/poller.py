@@ -1,12 +1,12 @@
 """The SQL source: polls a query, and commits those of its new rows that are events."""
 
 import dataclasses
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from queue import Empty, Full, Queue
 from threading import Event, Thread
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
@@ -32,15 +32,15 @@ from streameval.sources.sql.progress import PAGES_READ_AGAIN, Position, Position
 if TYPE_CHECKING:
     from streameval.readers.database import Page, Pages
 
-_PATIENCE_SECONDS = 30
+_WAIT_SECONDS, _PATIENCE_SECONDS = 0.1, 30
+_STALLED = (
+    f"the database has not answered for {_PATIENCE_SECONDS} seconds: look for a lock on the "
+    "query's tables, and give the cursor an index"
+)
 
 # From the new rows of a page, the place of their cursor and the number of their first line, to
 # their events and any further positions.
 _Decode = Callable[["Page", int, int], tuple[Decoded, Positions]]
-
-T = TypeVar("T")
-
-_WAIT_SECONDS = 0.1
 
 
 def identity(settings: SqlSource) -> str:
@@ -52,7 +52,7 @@ class Poller(ResumableSource):
     unit = "row"
 
     def __init__(self, group: SourceGroup[SqlSource]) -> None:
-        from streameval.readers.database import Database  # brings in polars
+        from streameval.readers.database import Database  # needs SQLAlchemy, and brings in polars
 
         self._group, self._settings = group, (settings := group.first)
         self._database, self._identity = Database(settings.url, "url"), identity(settings)
@@ -89,7 +89,7 @@ class Poller(ResumableSource):
         if nulls_are_due := not self._polls_until_nulls:
             read_undated()
         undated = progress_under(of_nulls)
-        pages = self._database.pages(query, cursor, dated.start)
+        pages = self._database.pages_from(query, cursor, dated.start)
         self._read(engine, stop, pages, dated, batch, partial(self._decode_dated, engine, undated))
         if nulls_are_due and undated.has_given_up:
             read_undated()
@@ -141,7 +141,7 @@ class Poller(ResumableSource):
         """A row with no cursor is older than any with one, so those of its id follow it again."""
         query, cursor = self._settings.query, self._settings.cursor
         paths = wanted(self._group.reading(engine.config))
-        sift = partial(without_incomplete, cursor)
+        sift = partial(_without_incomplete, cursor)
         decoded = self._group.decode(engine, [page.table(paths, line)], sift)
         id_fields = {folded(fields.id) for fields in self._group.fields(engine.config) if fields.id}
         for place, name in enumerate(page.names):
@@ -149,7 +149,7 @@ class Poller(ResumableSource):
                 ids = [row[place] for row in page.rows]
                 pages = self._database.pages_among(query, cursor, name, ids)
                 tables = [later.table(paths, 1) for later in self._awaited(engine, stop, pages)]
-                decoded.add(self._group.decode(engine, tables, without_unknown_outcomes))
+                decoded.add(self._group.decode(engine, tables, _without_unknown_outcomes))
         return decoded, {}
 
     def _decode_dated(
@@ -162,37 +162,45 @@ class Poller(ResumableSource):
             shapes = (replace(config, fields=fields) for fields in self._group.fields(config))
             cursor = self._settings.cursor
             complete = np.any(
-                [complete_without_cursor(cursor, table, shape) for shape in shapes], axis=0
+                [_complete_without_cursor(cursor, table, shape) for shape in shapes], axis=0
             )
             rows = [page.rows[row] for row in np.flatnonzero(complete).tolist()]
             has_counted = np.zeros(len(page.rows), np.bool_)
             has_counted[complete], moved = undated.give_up(page._replace(rows=rows), place)
             table = table.only(~has_counted)
-        return self._group.decode(engine, [table], without_unknown_outcomes), moved
+        return self._group.decode(engine, [table], _without_unknown_outcomes), moved
 
     def _has_ids(self, page: "Page", config: Config) -> bool:
         return all(
-            has_field(page.names, fields.id, config) for fields in self._group.fields(config)
+            _has_field(page.names, fields.id, config) for fields in self._group.fields(config)
         )
 
     def _awaited(self, engine: Engine, stop: Event, pages: "Pages") -> "Pages":
-        """The pages as they come. The source is down while one is overdue, and goes on waiting."""
-        stalled = (
-            f"the database has not answered for {_PATIENCE_SECONDS} seconds: look for a lock on "
-            "the query's tables, and give the cursor an index"
-        )
-        asked = engine.now()
+        """The pages as they come. The source is down while one is overdue, and goes on waiting.
 
-        def report_if_overdue() -> None:
-            if engine.now() - asked > _PATIENCE_SECONDS * 10**6:
-                self.report(stalled)
-
-        with closing(_from_a_thread(stop, pages, report_if_overdue)) as arriving:
-            for page in arriving:
-                if self._problem == stalled:
+        They are fetched in a thread, since a driver that waits for its server cannot be stopped.
+        """
+        queue: Queue[Page | Exception | None] = Queue(1)
+        over, asked = Event(), engine.now()
+        Thread(target=_fetch_into, args=(queue, pages, over), name="sql", daemon=True).start()
+        try:
+            while not stop.is_set():
+                try:
+                    page = queue.get(timeout=_WAIT_SECONDS)
+                except Empty:
+                    if engine.now() - asked > _PATIENCE_SECONDS * 10**6:
+                        self.report(_STALLED)
+                    continue
+                if page is None:
+                    return
+                if isinstance(page, Exception):
+                    raise page
+                if self._problem == _STALLED:
                     self.report(None)
                 yield page
                 asked = engine.now()
+        finally:
+            over.set()
 
 
 def _columns(page: "Page", paths: Sequence[str]) -> list[str]:
@@ -206,7 +214,7 @@ def _cursor_place(page: "Page", cursor: str, every_fields: Sequence[Fields], con
     found = f"It has {shown(', '.join(page.names), 200)}"
     for fields in every_fields:
         scores, labels, ids = (
-            has_field(page.names, field, config)
+            _has_field(page.names, field, config)
             for field in (fields.score, fields.label, fields.id)
         )
         if not (scores or (labels and ids)):
@@ -221,18 +229,18 @@ def _cursor_place(page: "Page", cursor: str, every_fields: Sequence[Fields], con
     return names.index(folded(cursor))
 
 
-def has_field(columns: Sequence[str], field: str | None, config: Config) -> bool:
+def _has_field(columns: Sequence[str], field: str | None, config: Config) -> bool:
     """Whether the field is among the columns, whole or as one for each class."""
     paths = (field, *undotted(field, config.class_lists)) if field else ()
     return any(leads_to(name, path) for name in columns for path in paths)
 
 
-def without_unknown_outcomes(table: Table, config: Config) -> Table:
-    has_scores = has_field(table.keys, config.fields.score, config)
+def _without_unknown_outcomes(table: Table, config: Config) -> Table:
+    has_scores = _has_field(table.keys, config.fields.score, config)
     return table if has_scores else with_a_label(table, config)
 
 
-def complete_without_cursor(cursor: str, table: Table, config: Config) -> Mask:
+def _complete_without_cursor(cursor: str, table: Table, config: Config) -> Mask:
     """Which rows can count while their cursor is null.
 
     A prediction cannot if the cursor is its time. With no id it also needs its label, or it would
@@ -242,55 +250,35 @@ def complete_without_cursor(cursor: str, table: Table, config: Config) -> Mask:
     has_label, has_score = filled(table, fields.label, config), filled(table, fields.score, config)
     if folded(fields.timestamp or "") == folded(cursor):
         return has_label & ~has_score
-    if has_field(table.keys, fields.id, config) or not has_field(table.keys, fields.label, config):
+    if _has_field(table.keys, fields.id, config) or not _has_field(
+        table.keys, fields.label, config
+    ):
         return has_label | has_score
     return has_label
 
 
-def without_incomplete(cursor: str, table: Table, config: Config) -> Table:
+def _without_incomplete(cursor: str, table: Table, config: Config) -> Table:
     """Of rows whose cursor is null. A note tells of the predictions that have to wait."""
-    is_complete = complete_without_cursor(cursor, table, config)
+    is_complete = _complete_without_cursor(cursor, table, config)
     if waiting := int((filled(table, config.fields.score, config) & ~is_complete).sum()):
         note = Note("cursor_missing", waiting, f"they have no {cursor}, and count once they do")
         table = dataclasses.replace(table, notes=[*table.notes, note])
     return table.only(is_complete)
 
 
-def _from_a_thread(
-    stop: Event, items: Generator[T, None, None], on_wait: Callable[[], None]
-) -> Generator[T, None, None]:
-    """The items, from a thread of their own, since a driver that waits for its server cannot be
-    stopped. `on_wait` is called several times a second while none comes."""
-    queue, over = Queue[tuple[T] | Exception | None](1), Event()
+def _fetch_into(queue: "Queue[Page | Exception | None]", pages: "Pages", over: Event) -> None:
+    """Put each page in the queue, and then None or an error, unless the wait is `over` first."""
 
-    def hand_over(message: tuple[T] | Exception | None) -> bool:
+    def hand_over(message: "Page | Exception | None") -> bool:
         while not over.is_set():
             with suppress(Full):
                 queue.put(message, timeout=_WAIT_SECONDS)
                 return True
         return False
 
-    def fetch() -> None:
+    with closing(pages):
         try:
-            if all(hand_over((fetched,)) for fetched in items):
+            if all(map(hand_over, pages)):
                 hand_over(None)
         except Exception as error:
             hand_over(error)
-        finally:
-            items.close()
-
-    Thread(target=fetch, name="sql", daemon=True).start()
-    try:
-        while not stop.is_set():
-            try:
-                message = queue.get(timeout=_WAIT_SECONDS)
-            except Empty:
-                on_wait()
-                continue
-            if message is None:
-                return
-            if isinstance(message, Exception):
-                raise message
-            yield message[0]
-    finally:
-        over.set()
