@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 _BATCH = 5000
 _LINGER_SECONDS = 0.2
+_LONGEST_PAUSE = 5.0
 WAIT_SECONDS = 5.0
 _SILENT_SECONDS = 1.0  # without an answer, after which an exit takes the monitor to be down
 _QUIET_SECONDS = 10  # between log lines about losses
@@ -279,12 +280,12 @@ class _Receipt(msgspec.Struct):
     errors: list[_Rejection]
 
 
-def pauses(longest: float = 5.0) -> Iterator[float]:
+def pauses() -> Iterator[float]:
     """Waits between tries: doubling, and scattered so that many senders do not return at once."""
     pause = 0.05
     while True:
         yield pause * random.uniform(0.5, 1)
-        pause = min(2 * pause, longest)
+        pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 def at_exit(callback: Callable[[], object]) -> Finalize:

@@ -69,9 +69,8 @@ def _problems(config: Config) -> Problems:
     if config.defaults.challenges:
         yield "defaults.challenges", "set this for the challenger itself, under models"
     for name in config.challengers():
-        yield from (
-            (f"models.{name}.challenges", problem) for problem in _challenge_problems(config, name)
-        )
+        for problem in _challenge_problems(config, name):
+            yield f"models.{name}.challenges", problem
     models = {f"models.{name}": model for name, model in config.models.items()}
     for path, model in {"defaults": config.defaults, **models}.items():
         for key, problem in model_problems(model):
@@ -198,10 +197,8 @@ def _alert_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
             + suggestion(rule.window, model.windows)
         )
         return
-    if (
-        sum((other.metric, other.window) == (rule.metric, rule.window) for other in model.alerts)
-        > 1
-    ):
+    watched = [(other.metric, other.window) for other in model.alerts]
+    if watched.count((rule.metric, rule.window)) > 1:
         yield f"{rule.metric} on {shown(rule.window)} has two alerts: give min and max in one"
     yield from _range_problems(rule)
     for reason in _why_never_judged(rule, model):

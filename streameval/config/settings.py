@@ -173,14 +173,15 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     def usual(self, metric: str, part: Segment | str | None) -> float | None:
         """The reference's value for the model, a segment, a feature or a class."""
-        baseline: Baseline | FeatureBaseline | None = None
-        if self.reference and isinstance(part, str):
-            is_feature = metric in FEATURE_METRICS
-            baseline = (
-                self.reference.features if is_feature else self.reference.overall.classes
-            ).get(part)
-        elif not isinstance(part, str):
-            baseline = self.baseline(part)
+        baseline: Baseline | FeatureBaseline | None
+        if not self.reference:
+            return None
+        if not isinstance(part, str):
+            baseline = self.reference.baseline(part)
+        elif metric in FEATURE_METRICS:
+            baseline = self.reference.features.get(part)
+        else:
+            baseline = self.reference.overall.classes.get(part)
         return baseline.value(metric) if baseline else None
 
     @property
@@ -307,10 +308,8 @@ class Config(Struct, frozen=True, kw_only=True):
 
     def challengers(self, champion: str | None = None) -> list[str]:
         """Of one model, or of any."""
-        pairs = (
-            (name, model.challenges) for name, model in self.models.items() if model.challenges
-        )
-        return [name for name, of in pairs if champion in (None, of)]
+        champions = {name: model.challenges for name, model in self.models.items()}
+        return [name for name, of in champions.items() if of and champion in (None, of)]
 
     @property
     def all_models(self) -> tuple[ModelConfig, ...]:

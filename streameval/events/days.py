@@ -85,9 +85,8 @@ def time_range(start: object, end: object, zone: ZoneInfo) -> tuple[int, int]:
     """The same, but either end may be left open."""
     if start is not None and end is not None:
         return arrival_range(start, end, zone)
-    return (0 if start is None else moment_of(start, zone)), (
-        2**62 if end is None else moment_of(end, zone)
-    )
+    first = 0 if start is None else moment_of(start, zone)
+    return first, 2**62 if end is None else moment_of(end, zone)
 
 
 def moment_of(value: object, zone: ZoneInfo) -> int:

@@ -70,12 +70,9 @@ def alike(before: Feature, after: Feature) -> tuple[Feature, Feature]:
 
 def text_codes(text: Coded, bins: Bins) -> Codes:
     """The bins of values that are spelt as they are to be counted."""
-    places = {value: place for place, value in enumerate(bins.values or ())} | {
-        NO_VALUE: bins.size + MISSING
-    }
-    found = [
-        places[value] if value in places else bins.place_of_rare(value) for value in text.values
-    ]
+    places = {value: place for place, value in enumerate(bins.values or ())}
+    places[NO_VALUE] = bins.size + MISSING
+    found = [places[name] if name in places else bins.place_of_rare(name) for name in text.values]
     return np.array(found, np.uint8)[text.codes]
 
 
@@ -187,10 +184,8 @@ def _number(text: str) -> float:
         return number if isfinite(number := float(text)) else nan
     if (flag := FLAGS.get(text.lower())) is not None:
         return float(flag)
-    lacking = (
-        text == NO_VALUE or is_missing(text) or text.lower().lstrip("+-") in ("inf", "infinity")
-    )
-    return nan if lacking else TEXT
+    is_infinite = text.lower().lstrip("+-") in ("inf", "infinity")
+    return nan if text == NO_VALUE or is_missing(text) or is_infinite else TEXT
 
 
 def _spelling(text: str) -> str:

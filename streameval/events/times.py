@@ -39,14 +39,10 @@ _DIGITS = re.compile(r"((?:19|20)\d{6})(?:(\d{4}|\d{6})|(\d{6})(\d{3}))?(?:\.0+)
 
 def parse(value: object) -> datetime | None:
     """With a zone if the value has one, as an epoch number does. None if it is no time."""
-    if isinstance(value, datetime):
-        moment: datetime | None = value
-    elif isinstance(value, str | date | Real | Decimal):
-        moment = None
+    moment = value if isinstance(value, datetime) else None
+    if moment is None and isinstance(value, str | date | Real | Decimal):
         with suppress(ValueError, OverflowError):
             moment = _parse(" ".join(str(value).split()))
-    else:
-        return None
     return moment if moment and 1900 <= moment.year < 9999 else None
 
 

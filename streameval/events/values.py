@@ -64,12 +64,8 @@ class Invalid(Exception):
         self.reason, self.problem = reason, problem
 
     def message(self, field: str, value: object) -> str:
-        whose = (
-            f"{field}, {shown(value)},"
-            if isinstance(value, list | dict)
-            else f"{field} {shown(value)}"
-        )
-        return f"{whose} {self.problem.replace('{field}', field)}"
+        whose = f", {shown(value)}," if isinstance(value, list | dict) else f" {shown(value)}"
+        return f"{field}{whose} {self.problem.replace('{field}', field)}"
 
 
 def is_missing(value: object) -> bool:
@@ -86,18 +82,16 @@ def score(value: object) -> float:
         return number
     if isinstance(value, dict) and len(value) > 2 and all(str(key).isdecimal() for key in value):
         problem = 'looks like a whole column: write an object for each row (orient="records")'
-        raise Invalid("score_not_finite", problem)
-    if path := _path_to_a_number(value):
+    elif path := _path_to_a_number(value):
         problem = (
             f"is not one number: name the score by its path, such as {{field}}{path}, or name "
             "the model's classes"
         )
-        raise Invalid("score_not_finite", problem)
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        raise Invalid(
-            "score_not_finite", "is not one number: give one, or name the model's classes"
-        )
-    raise Invalid("score_not_finite", "is not a finite number: give one like 0.83 or 620")
+    elif isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        problem = "is not one number: give one, or name the model's classes"
+    else:
+        problem = "is not a finite number: give one like 0.83 or 620"
+    raise Invalid("score_not_finite", problem)
 
 
 def class_scores(value: object, reader: ClassReader) -> list[float]:

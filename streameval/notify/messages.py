@@ -62,9 +62,8 @@ def of_changes(
     causes = ", ".join(
         [*dict.fromkeys(_cause(change) for change in last if _state(change) == _state(first))][:3]
     )
-    title = f"{state.upper()}: {name}" + (
-        f": {causes}" if first.severity or first.verdict else f" (was: {causes})"
-    )
+    causes = f": {causes}" if first.severity or first.verdict else f" (was: {causes})"
+    title = f"{state.upper()}: {name}{causes}"
     lines = [f"{name}, {formats.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
     for change in changes if is_backlog else last:
         when = (

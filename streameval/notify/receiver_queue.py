@@ -26,7 +26,7 @@ _LONGEST_PAUSE = 60.0
 _MOMENT = timedelta(seconds=3)
 _BACKLOG = 3  # messages of one model; any more that are due at once are made one
 
-_Lot = dict[int, Change]
+_Changes = dict[int, Change]
 _Levels = dict[Subject, int]
 
 
@@ -62,17 +62,14 @@ class ReceiverQueue:
         """A new address, or a receiver that wants more than it did, hears of what is firing."""
         name, opened = self.receiver.name, self._log.open
         due = {change.subject for change in self._log.waiting(name).values()}
-        wanted = {subject for subject, alert in opened.items() if self.receiver.wants(alert)} | due
         for told in [*self._told.values()]:
             levels = dict(told.levels)
             if told.mark != self.receiver.mark:
-                levels = {
-                    subject: level
-                    for subject, level in levels.items()
-                    if subject in due - opened.keys()
-                }
+                ending = due - opened.keys()
+                levels = {subject: level for subject, level in told.levels if subject in ending}
             self._tell(told.model, told.time, levels)
         known = {subject for told in self._told.values() for subject, _ in told.levels}
+        wanted = {subject for subject, alert in opened.items() if self.receiver.wants(alert)}
         unheard = (
             subject
             for subject in wanted - known - due
@@ -82,7 +79,7 @@ class ReceiverQueue:
 
     def step(self) -> None:
         """Send all that is due. One model's failure holds up no other."""
-        waiting: defaultdict[str | None, _Lot] = defaultdict(dict)
+        waiting: defaultdict[str | None, _Changes] = defaultdict(dict)
         for number, change in self._log.waiting(self.receiver.name).items():
             waiting[change.model][number] = change
         models = dict.fromkeys([*waiting, *self._told])
@@ -95,9 +92,8 @@ class ReceiverQueue:
             if count and abs(now - failed).total_seconds() < min(2.0**count / 2, _LONGEST_PAUSE):
                 continue
             if model in waiting:
-                if self._awaits_cause(waiting[model].values(), now):
-                    continue
-                self._deliver_due(model, waiting[model], now)
+                if not self._awaits_cause(waiting[model].values(), now):
+                    self._deliver_due(model, waiting[model], now)
             elif ends := self._unheard_ends(self._told[model], now):
                 self._end(self._told[model], ends, now)
             else:
@@ -111,28 +107,28 @@ class ReceiverQueue:
     def _worked(self, alert: Change) -> Worked | None:
         return self._explainer.of_alerts(alert.model or "", alert.time, renew=False)
 
-    def _due(self, changes: _Lot, now: datetime) -> Iterator[list[_Lot]]:
-        """For each message, its lots. A lot is the changes within `wait` of its first."""
-        wait, lots = self.receiver.settings.wait, dict[int, tuple[datetime, _Lot]]()
+    def _due(self, changes: _Changes, now: datetime) -> Iterator[list[_Changes]]:
+        """For each message, its groups. A group is the changes within `wait` of its first."""
+        wait, groups = self.receiver.settings.wait, dict[int, tuple[datetime, _Changes]]()
         first = 0
         for number, change in changes.items():
-            if not lots or change.time > lots[first][0] + wait:
-                lots[first := number] = change.time, {}
-            lots[first][1][number] = change
-        ripe = [lot for start, lot in lots.values() if not timedelta(0) <= now - start < wait]
+            if not groups or change.time > groups[first][0] + wait:
+                groups[first := number] = change.time, {}
+            groups[first][1][number] = change
+        ripe = [group for start, group in groups.values() if not timedelta(0) <= now - start < wait]
         merged = len(ripe) - 1 if len(ripe) > _BACKLOG else 0
-        yield from filter(None, [ripe[:merged], *([lot] for lot in ripe[merged:])])
+        yield from filter(None, [ripe[:merged], *([group] for group in ripe[merged:])])
 
-    def _deliver_due(self, model: str | None, changes: _Lot, now: datetime) -> None:
+    def _deliver_due(self, model: str | None, changes: _Changes, now: datetime) -> None:
         """Sends a model's messages in order. One that the service refuses holds up no other: it is
         tried again only until a later one has got through."""
         name, told = self.receiver.name, self._told.get(model)
         levels = dict(told.levels if told else ())
-        unsent: _Lot = {}
+        unsent: _Changes = {}
         refused: list[int] = []
-        for lots in self._due(changes, now):
-            unsent.update(chain.from_iterable(lot.items() for lot in lots))
-            news = self._news(model, lots, levels)
+        for groups in self._due(changes, now):
+            unsent.update(chain.from_iterable(group.items() for group in groups))
+            news = self._news(model, groups, levels)
             if not news and refused:
                 continue
             failure = self._send(model, [*news.values()], levels, now) if news else None
@@ -152,12 +148,12 @@ class ReceiverQueue:
         old = [number for number, change in unsent.items() if now - change.time > _GIVEN_UP_AFTER]
         self._log.deliver(old, Delivery(name, "failed", now))
 
-    def _news(self, model: str | None, lots: list[_Lot], levels: _Levels) -> _Lot:
+    def _news(self, model: str | None, groups: list[_Changes], levels: _Levels) -> _Changes:
         """The changes that are worth a message, oldest first. It brings `levels` up to date."""
-        news: _Lot = {}
-        for lot in lots:
-            for number in {change.subject: number for number, change in lot.items()}.values():
-                change = lot[number]
+        news: _Changes = {}
+        for group in groups:
+            for number in {change.subject: number for number, change in group.items()}.values():
+                change = group[number]
                 heard = self.receiver.level(change.severity) if self.receiver.follows(model) else 0
                 before, levels[change.subject] = levels.get(change.subject, 0), heard
                 if heard > before or (before and not heard) or change.verdict:
@@ -260,10 +256,6 @@ def _start(subject: Subject, level: int, time: datetime) -> Change:
 
 def _explicable(changes: Iterable[Change]) -> Change | None:
     """The latest alert on a window that still stands."""
-    standing = (
-        change
-        for change in {change.subject: change for change in changes}.values()
-        if change.severity
-    )
-    alerts = [change for change in standing if change.window]
+    latest = {change.subject: change for change in changes}.values()
+    alerts = [change for change in latest if change.severity and change.window]
     return max(alerts, key=lambda alert: alert.time, default=None)

@@ -7,6 +7,7 @@ import hashlib
 import logging
 import re
 import zlib
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -41,7 +42,7 @@ class Failure(NamedTuple):
     may_be_too_long: bool = False
 
 
-def send(service: Any, text: Text, kind: Kind) -> Failure | None:
+def _send(service: Any, text: Text, kind: Kind) -> Failure | None:
     from apprise import Apprise
 
     _record_responses()
@@ -69,7 +70,7 @@ def send(service: Any, text: Text, kind: Kind) -> Failure | None:
     return Failure("it is out of reach, or refused the message", is_refusal=False)
 
 
-def close_by_alias(service: Any, note: str) -> Failure | None:
+def _close_by_alias(service: Any, note: str) -> Failure | None:
     """Close an alert of Opsgenie or Jira. Apprise closes only those that this process opened."""
     import requests
     from apprise.plugins import jira, opsgenie
@@ -96,12 +97,10 @@ def _failure(response: Any, *, is_sent: bool) -> Failure | None:
         is_refusal = 400 <= status < 500 and status not in _TRY_LATER
         failure = Failure(f"it answered {status}", is_refusal, status in _BAD_CONTENT)
         return None if is_sent else failure
-    try:
-        content = response.json()
-    except ValueError:
-        content = None
-    if not isinstance(content, dict):
-        content = {}
+    content = {}
+    with suppress(ValueError):
+        if isinstance(answer := response.json(), dict):
+            content = answer
     if isinstance(code := content.get("errcode"), int) and code:
         return Failure(f"it answered with the error code {code}", is_refusal=True)
     is_denied = content.get("ok") is False or content.get("success") is False
@@ -158,8 +157,8 @@ class Receiver:
 
         def deliver(text: Text, kind: Kind) -> Failure | None:
             if key_name == "alias" and kind == "success":
-                return close_by_alias(service, text.body)
-            return send(service, text, kind)
+                return _close_by_alias(service, text.body)
+            return _send(service, text, kind)
 
         text = fitted(message, service)
         failure = deliver(text, message.kind)
@@ -177,7 +176,7 @@ def receivers(config: Config) -> list[Receiver]:
         return []
     from apprise import Apprise, AppriseAsset
 
-    apprise_log = logging.getLogger("apprise")  # only `send` reads it, since it quotes addresses
+    apprise_log = logging.getLogger("apprise")  # only `_send` reads it, since it quotes addresses
     apprise_log.propagate = False
     apprise_log.setLevel(logging.DEBUG)
     asset = AppriseAsset(app_id="streameval", app_desc="streameval", image_url_mask="")
@@ -196,9 +195,7 @@ def receivers(config: Config) -> list[Receiver]:
             )
         kind = re.sub(r"\W", "", str(service.service_name).lower())
         names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
-        taken.add(
-            name := settings.name
-            or next(candidate for candidate in names if candidate not in taken)
-        )
+        name = settings.name or next(free for free in names if free not in taken)
+        taken.add(name)
         found.append(Receiver(name, settings, service, zlib.crc32(url.encode()) & 0xFFF))
     return found

@@ -6,7 +6,7 @@ which the template writes. A colour is the name of a CSS variable, which page.js
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import cycle, groupby
 from math import ceil, floor, log10
 from typing import Any
 
@@ -90,9 +90,8 @@ def thinned(curves: Curves) -> Ints:
 def roc(results: Sequence[Result]) -> Figure:
     traces = [_guide([0, 1], [0, 1])]
     for index, curves in enumerate(result.curves for result in results if result.curves):
-        fpr, tpr = (
-            np.append(0, np.take(rate, thinned(curves))) for rate in (curves.fpr, curves.tpr)
-        )
+        rows = thinned(curves)
+        fpr, tpr = (np.append(0, np.take(rate, rows)) for rate in (curves.fpr, curves.tpr))
         traces.append(_series(fpr, tpr, index, "FPR %{x:.3f}, TPR %{y:.3f}"))
     layout = _axes("False positive rate", "True positive rate", range=_UNIT)
     note = f"AUC {_listed(results, 'roc_auc')}. The diagonal is chance."
@@ -105,19 +104,11 @@ def precision_recall(results: Sequence[Result]) -> Figure:
     traces = [_guide([0, 1], [prevalence] * 2)]
     for index, result in enumerate(results):
         if curves := result.curves:
-            recall, precision = (
-                np.take(rate, thinned(curves)) for rate in (curves.tpr, curves.precision)
-            )
+            rows = thinned(curves)
+            recall = np.append(0, np.take(curves.tpr, rows))
+            precision = np.take(curves.precision, np.append(rows[0], rows))
             hover = "recall %{x:.3f}, precision %{y:.3f}"
-            traces.append(
-                _series(
-                    np.append(0, recall),
-                    np.append(precision[0], precision),
-                    index,
-                    hover,
-                    shape="vh",
-                )
-            )
+            traces.append(_series(recall, precision, index, hover, shape="vh"))
             even = [result.metrics["break_even"]]
             traces.append(_dots(even, even, SERIES[index % 6], "break-even %{x:.3f}", "diamond"))
     note = (
@@ -144,11 +135,8 @@ def trend(
     traces = []
     for defined, run in groupby(zip(x, points, strict=True), lambda at: at[1].ks is not None):
         if defined:
-            xs, low, high = zip(
-                *((at, *(point.ks_interval or ())) for at, point in run), strict=True
-            )
-            outline = _line(xs + xs[::-1], high + low[::-1], "--one", None, width=0)
-            traces.append(outline | {"fill": "toself", "fillcolor": "--one-faint"})
+            times, intervals = zip(*((at, point.ks_interval) for at, point in run), strict=True)
+            traces.append(_band(times, intervals))
     mode = {"mode": "lines+markers" if len(points) < 60 or None in ks else "lines"}
     traces.append(_line(x, ks, "--one", "%{x}<br>KS %{y:.3f}") | mode)
     traces.append(_line(x, auc, "--three", "%{x}<br>AUC %{y:.3f}", dash="dash") | mode)
@@ -199,14 +187,12 @@ def _log_axis(low: float, high: float) -> Json:
 
 
 def _narrowing(found: Challenge) -> Figure:
-    events, middle = (
-        [look.events for look in found.trend],
-        [look.difference for look in found.trend],
-    )
-    low, high = zip(*(look.interval for look in found.trend), strict=True)
-    band = _line(events + events[::-1], high + low[::-1], "--one", None, width=0)
+    events = [look.events for look in found.trend]
+    middle = [look.difference for look in found.trend]
+    intervals = [look.interval for look in found.trend]
+    low, high = zip(*intervals, strict=True)
     traces = [
-        band | {"fill": "toself", "fillcolor": "--one-faint"},
+        _band(events, intervals),
         _guide([events[0], events[-1]], [0, 0]),
         _line([events[0], events[-1]], [-found.tolerance] * 2, "--two", None, width=1, dash="dash"),
         _line(events, middle, "--one", "%{x} events: %{y:+.4f}"),
@@ -314,12 +300,16 @@ def _line(
     hover: str | None,
     **line: Any,
 ) -> Json:
-    x, y = (
-        coordinates.tolist() if isinstance(coordinates, np.ndarray) else coordinates
-        for coordinates in (x, y)
-    )
+    x, y = (axis.tolist() if isinstance(axis, np.ndarray) else axis for axis in (x, y))
     tip = {"hovertemplate": f"{hover}<extra></extra>"} if hover else {"hoverinfo": "skip"}
     return {"x": x, "y": y, "mode": "lines", "line": {"color": colour, "width": 2, **line}, **tip}
+
+
+def _band(x: Sequence[Any], intervals: Sequence[tuple[float, float]]) -> Json:
+    """The area between the two ends of an interval at each x."""
+    low, high = zip(*intervals, strict=True)
+    outline = _line([*x, *x[::-1]], high + low[::-1], "--one", None, width=0)
+    return outline | {"fill": "toself", "fillcolor": "--one-faint"}
 
 
 def _series(x: Floats, y: Floats, index: int, hover: str, **line: Any) -> Json:
@@ -342,8 +332,4 @@ def _listed(results: Sequence[Result], metric: str) -> str:
 
 
 def _names(results: Sequence[Result]) -> list[tuple[str, str]]:
-    return [
-        (result.model, SERIES[index % 6])
-        for index, result in enumerate(results)
-        if len(results) > 1
-    ]
+    return [*zip((result.model for result in results), cycle(SERIES))] if len(results) > 1 else []

@@ -124,15 +124,12 @@ def _with_periods(
 ) -> Section:
     trends = []
     if wholes := [period for period, _ in series]:
-        points, check = (
-            [Point.of(period, period.start or EPOCH) for period in wholes],
-            ks_check(wholes[0]),
-        )
+        points = [Point.of(period, period.start or EPOCH) for period in wholes]
+        check = ks_check(wholes[0])
         if periods.is_by_rows(wholes[0]):
             rows = [str(index * int(wholes[0].window) + 1) for index in range(len(points))]
-            trends = [
-                figures.trend("KS and AUC, at the first row of each period", rows, points, check)
-            ]
+            title = "KS and AUC, at the first row of each period"
+            trends = [figures.trend(title, rows, points, check)]
         else:
             names = periods.names(wholes, zone)
             trends = over_time("KS and AUC by period", points, check, zone, names=names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import inf, nextafter
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from streameval.explanations.explanation import SegmentChange
 from streameval.render import formats, words
 from streameval.render.formats import NA, amount, decimal, percent
-from streameval.render.tables import Grid, filled, is_f1, of_segments, with_key
+from streameval.render.tables import Grid, filled, is_f1, metric_column, of_segments, with_key
 from streameval.results import (
     Confusion,
     Curves,
@@ -101,9 +102,8 @@ def _metrics(result: Result, defined: bool) -> Grid:
     remarks |= {name: "blind to concept change" for name in METRICS if name.startswith("estimated")}
     for name, (low, high) in result.bounds.items():
         if high - low > 1e-9:
-            slack = (
-                f"{'+' if name == 'ks' else '±'}{high - (result.metrics[name] or 0):.1g} binning"
-            )
+            sign = "+" if name == "ks" else "±"
+            slack = f"{sign}{high - (result.metrics[name] or 0):.1g} binning"
             remarks[name] = ", ".join(filter(None, [remarks.get(name), slack]))
     rows = [
         (
@@ -124,26 +124,18 @@ def _metrics(result: Result, defined: bool) -> Grid:
 
 def _confusion(confusion: Confusion, curves: Curves) -> Grid:
     about = "" if confusion.exact else "about "
-    rows = [
-        (
-            "actually positive",
-            f"{about}{amount(confusion.tp)} TP",
-            f"{about}{amount(confusion.fn)} FN",
-        ),
-        (
-            "actually negative",
-            f"{about}{amount(confusion.fp)} FP",
-            f"{about}{amount(confusion.tn)} TN",
-        ),
-    ]
-    title = f"Confusion at score {'>=' if curves.higher_is_positive else '<='} "
-    headers = ("", "predicted positive", "predicted negative")
-    title = (
-        "Confusion, by the highest score"
-        if confusion.threshold is None
-        else title + formats.cutoff(confusion.threshold)
+    tp, fn, fp, tn = (
+        about + amount(count) for count in (confusion.tp, confusion.fn, confusion.fp, confusion.tn)
     )
-    return Grid(title, headers, rows)
+    rows = [
+        ("actually positive", f"{tp} TP", f"{fn} FN"),
+        ("actually negative", f"{fp} FP", f"{tn} TN"),
+    ]
+    title = "Confusion, by the highest score"
+    if confusion.threshold is not None:
+        sign = ">=" if curves.higher_is_positive else "<="
+        title = f"Confusion at score {sign} {formats.cutoff(confusion.threshold)}"
+    return Grid(title, ("", "predicted positive", "predicted negative"), rows)
 
 
 def _cutoffs(cutoffs: Mapping[str, Cutoff | None]) -> Grid:
@@ -209,10 +201,7 @@ class HeatMap(Grid):
 def of_classes(result: Result) -> Grid:
     names, results = zip(*words.classes_worst_first(result), strict=True)
     cells = [row.confusion for row in results]
-
-    def metric(name: str) -> list[str]:
-        return [words.doubt(row, name) or words.metric_value(row, name, 3) for row in results]
-
+    metric = partial(metric_column, results)
     columns = {
         "class": names,
         "events": [f"{row.positives:,}" for row in results],
@@ -290,21 +279,20 @@ def calibration(result: Result) -> Grid:
 
 
 def grades(result: Result, when: str = "") -> Grid:
-    result_grades = result.grades
     misses = [
         ratio(grade.observed or 0, grade.predicted or 0) if grade.events else None
-        for grade in result_grades
+        for grade in result.grades
     ]
     columns: dict[str, list[str]] = {
-        "grade": [grade.name for grade in result_grades],
-        "share": [percent(grade.share) for grade in result_grades],
-        "events": [f"{grade.events:,}" for grade in result_grades],
-        "positives": [f"{grade.positives:,}" for grade in result_grades],
-        "predicted": [_rate(grade.predicted) for grade in result_grades],
-        "observed": [_rate(grade.observed) for grade in result_grades],
+        "grade": [grade.name for grade in result.grades],
+        "share": [percent(grade.share) for grade in result.grades],
+        "events": [f"{grade.events:,}" for grade in result.grades],
+        "positives": [f"{grade.positives:,}" for grade in result.grades],
+        "predicted": [_rate(grade.predicted) for grade in result.grades],
+        "observed": [_rate(grade.observed) for grade in result.grades],
         "miss": [NA if miss is None else f"{miss - 1:+z,.0%}" for miss in misses],
-        "Jeffreys p": [formats.p_value(grade.p) for grade in result_grades],
-        "risk": [grade.risk or "" for grade in result_grades],
+        "Jeffreys p": [formats.p_value(grade.p) for grade in result.grades],
+        "risk": [grade.risk or "" for grade in result.grades],
     }
     title = f"Grades in {when}" if when else "Grades"
     return filled(f"{title}, predicted against observed", columns, ["events"])

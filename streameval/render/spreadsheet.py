@@ -18,40 +18,26 @@ _FURTHER = [name for name, metric in SHOWN.items() if metric.setting or name in 
 
 
 def periods_csv(results: Sequence[Result]) -> str:
-    counts, rows = ("positives", "negatives", "unlabelled"), _with_classes(results)
+    counts = "positives", "negatives", "unlabelled"
     first = [name for name in SHOWN if name not in (*_APPENDED, *_FURTHER)]
-    last = [
-        *_APPENDED,
-        *(name for name in _FURTHER if any(name in result.metrics for result in results)),
-    ]
-    return _csv(
+    further = [name for name in _FURTHER if any(name in result.metrics for result in results)]
+    last = [*_APPENDED, *further]
+    header = (*_PLACE, "start", "end", *counts, *first, "ks_band", "alerts", "change_point", *last)
+    rows = (
         (
-            *_PLACE,
-            "start",
-            "end",
-            *counts,
-            *first,
-            "ks_band",
-            "alerts",
-            "change_point",
-            *last,
-            *_class_header(results),
-        ),
-        (
-            (
-                *_place(result),
-                *(time and time.isoformat() for time in (result.start, result.end)),
-                *(getattr(result, count) for count in counts),
-                *(result.metrics[name] for name in first),
-                result.ks_band,
-                "; ".join(_alert(alert) for alert in result.alerts),
-                str(result.change_point).lower(),
-                *map(result.metrics.get, last),
-                *class_cell,
-            )
-            for result, class_cell in rows
-        ),
+            *_place(result),
+            *(time and time.isoformat() for time in (result.start, result.end)),
+            *(getattr(result, count) for count in counts),
+            *(result.metrics[name] for name in first),
+            result.ks_band,
+            "; ".join(_alert(alert) for alert in result.alerts),
+            str(result.change_point).lower(),
+            *map(result.metrics.get, last),
+            *class_cell,
+        )
+        for result, class_cell in _with_classes(results)
     )
+    return _csv((*header, *_class_header(results)), rows)
 
 
 def gains_csv(results: Sequence[Result]) -> str:
@@ -72,8 +58,7 @@ def changes_csv(changes: Iterable[Change]) -> str:
         (*place, "previous", "level", *figures, "message", "deliveries", "feature", "class"),
         (
             (
-                *(change.time.isoformat(), change.model, change.window),
-                *((change.segment.field, change.segment.value) if change.segment else ("", "")),
+                *(change.time.isoformat(), *_place(change)),
                 *(change.check, change.side, change.previous, words.change(change)),
                 *(change.value, *(change.interval or ("", "")), change.limit),
                 *(change.positives, change.negatives, change.unlabelled, change.message),
@@ -99,19 +84,17 @@ def _with_classes(results: Sequence[Result]) -> Iterator[tuple[Result, list[str]
     blank = [""] * len(_class_header(results))
     for result in results:
         yield result, blank
-        yield from (
-            (result.of_class(class_result.name), [class_result.name])
-            for class_result in result.classes
-        )
+        for part in result.classes:
+            yield result.of_class(part.name), [part.name]
 
 
 def _alert(alert: Alert) -> str:
     return " ".join(filter(None, [alert.metric, alert.about, alert.side, alert.severity]))
 
 
-def _place(result: Result) -> tuple[str, ...]:
-    segment = (result.segment.field, result.segment.value) if result.segment else ("", "")
-    return result.model, result.window, *segment
+def _place(row: Result | Change) -> tuple[str | None, ...]:
+    segment = (row.segment.field, row.segment.value) if row.segment else ("", "")
+    return row.model, row.window, *segment
 
 
 def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import partial
 from statistics import median
 
 from streameval.errors import printable
@@ -55,6 +56,11 @@ def with_key(grid: Grid) -> Grid:
     return grid
 
 
+def metric_column(results: Sequence[Result], name: str) -> list[str]:
+    """A metric of each result: its value, or its bounds where those are far apart."""
+    return [words.doubt(result, name) or words.metric_value(result, name, 3) for result in results]
+
+
 def summary(
     title: str,
     first: str,
@@ -65,11 +71,9 @@ def summary(
 ) -> Grid:
     """A line for each result. Those of a model that is `validated` have their calibration."""
     results = [result for _, result in named]
-
-    def metric(name: str) -> list[str]:
-        return [words.doubt(row, name) or words.metric_value(row, name, 3) for row in results]
-
+    metric = partial(metric_column, results)
     waiting = any(result.unlabelled for result in results)
+    shows_calibration = validated or any(map(_watches_calibration, results))
     has_classes = any(result.classes for result in results)
     columns = {
         first: [name for name, _ in named],
@@ -88,9 +92,7 @@ def summary(
         "at FPR": metric("recall_at_fpr"),
         "of money": metric("amount_recall"),
         "group AUC": metric("group_auc"),
-        "calib.": metric("calibration_ratio")
-        if validated or any(map(_watches_calibration, results))
-        else [],
+        "calib.": metric("calibration_ratio") if shows_calibration else [],
         "PSI": metric("psi"),
         "drift": [_drift(result) for result in results],
         "est. AUC": metric("estimated_roc_auc"),
@@ -126,9 +128,7 @@ def _fell_most(results: Sequence[Result], place: int) -> str:
     if not (period.change_point and period.classes):
         return ""
     past = defaultdict[str, list[float]](list)
-    for class_result in (
-        class_result for result in results[:place] for class_result in result.classes or ()
-    ):
+    for class_result in (part for result in results[:place] for part in result.classes):
         if (auc := class_result.metrics["roc_auc"]) is not None:
             past[class_result.name].append(auc)
     changes = [
@@ -148,10 +148,10 @@ def of_segments(segments: Sequence[Result], falls: Sequence[SegmentChange] = ())
     rows.sort(key=lambda row: -((row[1] and row[1].share) or 0))
     order = "by their part in the change" if any(fall.share for fall in falls) else "worst first"
     named = [(str(result.segment), result) for result, _ in rows]
-    return summary(f"Segments, {order}", "segment", named, falls_of([fall for _, fall in rows]))
+    return summary(f"Segments, {order}", "segment", named, _falls_of([fall for _, fall in rows]))
 
 
-def falls_of(falls: Sequence[SegmentChange | None]) -> dict[str, list[str]]:
+def _falls_of(falls: Sequence[SegmentChange | None]) -> dict[str, list[str]]:
     def change(fall: SegmentChange | None) -> str:
         if not fall or fall.before is None or fall.after is None:
             return ""
@@ -236,10 +236,8 @@ def side_by_side(results: Sequence[Result]) -> Grid:
         if any(result.metrics.get(name) is not None for result in results)
         and not is_f1(results[0], name)
     ]
-    rows.insert(
-        1,
-        ("  95% interval", *(formats.span(result.intervals.get("roc_auc")) for result in results)),
-    )
+    intervals = (formats.span(result.intervals.get("roc_auc")) for result in results)
+    rows.insert(1, ("  95% interval", *intervals))
     return Grid("Metrics", ("metric", *(result.model for result in results)), rows)
 
 
@@ -324,7 +322,7 @@ def of_explanation(found: Explanation, most: int | None = None) -> list[Grid]:
         columns["before"] = [decimal(fall.before, 3) for fall in segments]
         columns["after"] = [decimal(fall.after, 3) for fall in segments]
         title = f"{METRICS[found.metric].title} by segment"
-        grids.append(filled(title, columns | falls_of(segments), ["before", "after"]))
+        grids.append(filled(title, columns | _falls_of(segments), ["before", "after"]))
     return grids
 
 

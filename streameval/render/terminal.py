@@ -53,9 +53,7 @@ def check(verdict: Verdict | None) -> Shown:
         yield _note(verdict.level, verdict.reason)
 
 
-def overview(
-    report: Report, zone: tzinfo, *, segments: bool = False, graded: bool = False
-) -> Shown:
+def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> Shown:
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
         yield from table(
@@ -120,9 +118,8 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         if series:
             yield from table(tables.periods(whole, [period for period, _ in series], zone))
             yield Text(f"  {periods.replay(series)}")
-            yield from (
-                _note(episode.level, episode.sentence) for episode in periods.episodes(series, zone)
-            )
+            for episode in periods.episodes(series, zone):
+                yield _note(episode.level, episode.sentence)
     if report.join:
         yield from (Text(), Text(words.join(report.join)))
     yield from _rejected(report)
@@ -152,10 +149,8 @@ def side_by_side(report: Report, *, gate: bool) -> Shown:
 
 def challenges(report: Report, zone: tzinfo) -> Shown:
     for challenge in report.challenges:
-        yield from (
-            Text(),
-            Text(printable(f"{challenge.model} against {challenge.champion}"), "bold"),
-        )
+        yield Text()
+        yield Text(printable(f"{challenge.model} against {challenge.champion}"), "bold")
         yield from _verdicts([challenge])
         yield Padding.indent(Text(words.trial(challenge, zone), "dim"), 2)
         for grid in tables.of_challenge(challenge):
@@ -179,9 +174,8 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
 
 
 def _verdicts(found: Iterable[Challenge]) -> Shown:
-    yield from (
-        _note(challenge.verdict.replace("_", " "), challenge.message) for challenge in found
-    )
+    for challenge in found:
+        yield _note(challenge.verdict.replace("_", " "), challenge.message)
 
 
 def _health(checks: Iterable[Health]) -> Shown:

@@ -113,14 +113,8 @@ def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
     """By alert, then by F1. Those that no event has come last."""
 
     def order(named: tuple[str, Result]) -> tuple[object, ...]:
-        class_result = named[1]
-        level = URGENCY.get(verdict(class_result), len(URGENCY))
-        return (
-            level,
-            not class_result.positives,
-            class_result.metrics["f1"] or 0,
-            class_result.metrics["ks"] or 0,
-        )
+        _, part = named
+        return _urgency(part), not part.positives, part.metrics["f1"] or 0, part.metrics["ks"] or 0
 
     return sorted(((part.name, result.of_class(part.name)) for part in result.classes), key=order)
 
@@ -336,12 +330,15 @@ def deliveries(change: Change) -> str:
     return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in change.deliveries)
 
 
+def _urgency(result: Result) -> int:
+    return URGENCY.get(verdict(result), len(URGENCY))
+
+
 def worst_first(results: Iterable[Result]) -> list[Result]:
     """By alert, then by KS. Those with too few events to judge come last."""
 
     def order(result: Result) -> tuple[object, ...]:
         ks = result.metrics["ks"]
-        level = URGENCY.get(verdict(result), len(URGENCY))
-        return level, ks is None, has_hint(result, "too_few"), ks or 0
+        return _urgency(result), ks is None, has_hint(result, "too_few"), ks or 0
 
     return sorted(results, key=order)

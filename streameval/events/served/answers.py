@@ -201,10 +201,9 @@ class Events:
         self.others += others
         for place, value in enumerate(values):
             event_id = request if len(values) == 1 or request is None else f"{request}:{place}"
-            for name, cell in (
-                {"score": None, "label": None} | {"id": event_id, "timestamp": time, part: value}
-            ).items():
-                self.parts[name].append(cell)
+            cells = {"id": event_id, "timestamp": time, part: value}
+            for name, column in self.parts.items():
+                column.append(cells.get(name))
 
     def table(self, fields: Fields, further: Sequence[str]) -> Table:
         roles = {fields.model, fields.weight, *(getattr(fields, part) for part in _PARTS)}
@@ -299,11 +298,8 @@ def _likeliest(row: Any, setting: str) -> Any:
     if name := next((name for name in SCORE_NAMES if name in known), None):
         return known[name]
     fractions = [output for output in row.values() if isinstance(first_leaf(output), float)]
-    for candidates in (
-        [row["predictions"]] if "predictions" in row else [],
-        fractions,
-        [*row.values()],
-    ):
+    predictions = [row["predictions"]] if "predictions" in row else []
+    for candidates in (predictions, fractions, [*row.values()]):
         if len(candidates) == 1:
             return _likeliest(candidates[0], setting)
     raise Unusable(f"it has several outputs: {_choice(row, setting)}")
