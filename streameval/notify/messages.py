@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from streameval.config import Config
 from streameval.errors import printable
 from streameval.explanations.explanation import Explanation
-from streameval.render import formats, links, words
+from streameval.render import formats, words
 from streameval.results import LEVELS, Change
 from streameval.stats.metrics import MEASURES
 
@@ -21,6 +21,19 @@ _WIDE = str.maketrans({mark: chr(ord(mark) + 0xFEE0) for mark in "@<>*`~[]|\\"})
 _LINE_LENGTHS = (2000, 500, 400, 300, 250, 200, 160, 120)
 _TITLE_LENGTHS = (250, 120, 80, 60, 45, 30, 15)
 _CUT = "..."
+
+_RUNBOOK_ENTRIES = {
+    "feed_stale": "StreamevalFeedDead",
+    "labels_stale": "StreamevalLabelsDead",
+    "join_failing": "StreamevalJoinFailing",
+    "rejections": "StreamevalEventsRejected",
+    "state_not_writable": "StreamevalStateNotWritable",
+    "source_down": "StreamevalSourceDown",
+    **dict.fromkeys(("events_lost", "disk_space", "journal_limit"), "StreamevalStorage"),
+    "psi": "StreamevalScoreDrift",
+    "feature_psi": "StreamevalFeatureOutOfRange",
+    "feature_missing": "StreamevalFeatureOutOfRange",
+}
 
 
 class Message(NamedTuple):
@@ -81,10 +94,10 @@ def of_changes(
         lines.append(f"Why: {gist[: _LENGTH // 2]}")
     if level and not (first.severity or first.verdict):
         lines.append("Other alerts of this model still stand.")
-    base = links.base(config)
-    lines, addresses = [*map(_inert, lines)], [("See", links.page(base, first))]
+    base = _base_url(config)
+    lines, addresses = [*map(_inert, lines)], [("See", _page_url(base, first))]
     if first.severity and not _eased(first):
-        addresses.append(("What to do", links.runbook(base, first)))
+        addresses.append(("What to do", _runbook_url(base, first)))
     if all(change.verdict for change in last):  # it neither opens nor ends the model's incident
         kind: Kind = "warning" if first.verdict == "worse" else "info"
         topic = topic_by_address(config, f"{first.model} verdict")
@@ -216,3 +229,33 @@ def _fits(text: Text, service: Any) -> bool:
 
 def _size(text: str) -> int:
     return len(text.encode())
+
+
+def _base_url(config: Config) -> str:
+    if config.external_url:
+        return config.external_url.rstrip("/")
+    host, _, port = config.listen.rpartition(":")
+    host = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
+    return f"{'https' if config.tls else 'http'}://{host}:{port}"
+
+
+def _page_url(base: str, change: Change) -> str:
+    if not change.model:
+        return f"{base}/"
+    if change.check == "rejections":
+        return f"{base}/rejections{formats.link(model=change.model)}"
+    field, value = (change.segment.field, change.segment.value) if change.segment else (None, None)
+    place = {"model": change.model, "window": change.window, "class": change.class_name}
+    return f"{base}/{formats.link(**place, segment=field, value=value)}"
+
+
+def _runbook_url(base: str, change: Change) -> str:
+    if change.check == "ks":
+        entry = "StreamevalKSHigh" if change.side == "high" else "StreamevalKSLow"
+    elif change.check.startswith("estimated_"):
+        entry = "StreamevalEstimateOutOfRange"
+    else:
+        entry = _RUNBOOK_ENTRIES.get(change.check, "StreamevalMetricOutOfRange")
+    entry = "StreamevalSegmentOutOfRange" if change.segment else entry
+    entry = "StreamevalClassOutOfRange" if change.class_name else entry
+    return f"{base}/runbook#{entry.lower()}"

@@ -1,14 +1,19 @@
-"""A thread for each receiver, so that a slow one delays nothing else."""
+"""A thread for each receiver and one for the heartbeat, so that a slow one delays nothing else."""
 
 import logging
+import re
+import time
 from collections.abc import Callable, Iterator
+from http.client import HTTPException
 from threading import Event, Thread
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from streameval.config import Config
-from streameval.errors import StoreUnavailable
+from streameval.config.environment import expanded
+from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
-from streameval.notify import heartbeat
 from streameval.notify.receiver_queue import ReceiverQueue
 from streameval.notify.receivers import Receiver, receivers
 from streameval.query.explainer import Explainer
@@ -20,23 +25,25 @@ log = logging.getLogger(__name__)
 _TICK = 0.1
 _LAST_MESSAGE = 5  # seconds that a stop waits. One that is cut off is sent again.
 
+_BEAT_EVERY, _BEAT_TIMEOUT = 60, 10
+
 
 def check(config: Config) -> None:
     """Raises if an address cannot be used."""
     receivers(config)
-    heartbeat.address(config)
+    _heartbeat_url(config)
 
 
 class Notifier:
     def __init__(self, engine: Engine, explainer: Explainer) -> None:
         self._engine, self._log, self._explainer = engine, engine.alert_log, explainer
         self._workers: dict[str, _Worker] = {}
-        self.heartbeat = heartbeat.Heartbeat()
+        self.heartbeat = Heartbeat()
         self.prepare(engine.config)()
 
     def prepare(self, config: Config) -> Callable[[], None]:
         """Raises if the configuration cannot be used. What it gives puts that in force."""
-        wanted, url = receivers(config), heartbeat.address(config)
+        wanted, url = receivers(config), _heartbeat_url(config)
 
         def apply() -> None:
             self.heartbeat.url = url
@@ -98,3 +105,43 @@ class _Worker(Thread):
                 self.queue.step()
             except StoreUnavailable as error:
                 log.error("%s", error)
+
+
+def _heartbeat_url(config: Config) -> str | None:
+    url = config.heartbeat and expanded(config.heartbeat, "heartbeat")
+    if url and not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", url, re.ASCII):
+        raise StreamevalError("heartbeat: give an address like https://HOST/PATH, with no password")
+    return url
+
+
+def _call_heartbeat(url: str) -> str | None:
+    """Gives the cause if it fails, but never the address. httpx would log that."""
+    try:
+        urlopen(url, timeout=_BEAT_TIMEOUT).close()
+    except HTTPError as error:
+        error.close()
+        return f"it answered {error.code}"
+    except (OSError, HTTPException, ValueError):
+        return "it is out of reach"
+    return None
+
+
+class Heartbeat:
+    """A call after each evaluation, at most once a minute, for a dead man's switch."""
+
+    def __init__(self) -> None:
+        self.url: str | None = None
+        self.is_failing = False
+        self._due, self._calling = 0.0, Thread()
+
+    def beat(self) -> None:
+        if self.url and time.monotonic() >= self._due and not self._calling.is_alive():
+            self._due = time.monotonic() + _BEAT_EVERY
+            self._calling = Thread(target=self._call, args=[self.url], daemon=True)
+            self._calling.start()
+
+    def _call(self, url: str) -> None:
+        failure = _call_heartbeat(url)
+        if failure and not self.is_failing:
+            log.error("the heartbeat fails: %s", failure)
+        self.is_failing = bool(failure)

@@ -1,6 +1,7 @@
-"""Numbers and times as people read them, alike in the terminal and on the page."""
+"""Numbers, times and links as people read them, alike in the terminal and on the page."""
 
 from datetime import datetime, tzinfo
+from urllib.parse import urlencode
 
 from streameval.stats.digits import told_apart
 
@@ -81,3 +82,8 @@ def between(start: datetime | None, end: datetime | None, zone: tzinfo) -> str:
     return " to ".join(
         dict.fromkeys(moment(time.astimezone(zone)) for time in (start, end) if time)
     )
+
+
+def link(**values: str | None) -> str:
+    """The query that leads to a view of the page."""
+    return "?" + urlencode({key: value for key, value in values.items() if value})

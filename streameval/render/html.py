@@ -20,7 +20,6 @@ from streameval.render import (
     figures,
     findings,
     formats,
-    links,
     periods,
     result_tables,
     tables,
@@ -165,6 +164,6 @@ def _templates() -> jinja2.Environment:
         "ks_check": ks_check,
         "version": version("streameval"),
         "inline": lambda name: Markup(asset(name)),
-        "link": links.query,
+        "link": formats.link,
     }
     return templates

@@ -17,7 +17,7 @@ from streameval.monitor.engine import Engine
 from streameval.query import report as analysis
 from streameval.query.explainer import Worked
 from streameval.query.request import ReportRequest
-from streameval.render import html, links, words
+from streameval.render import formats, html, words
 from streameval.render.figures import Figure
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
@@ -180,13 +180,13 @@ class Page:
             "place": place,
             "own_cut": cells and cells.threshold,
             "links": {
-                str(segment): links.query(
+                str(segment): formats.link(
                     **place, segment=segment.field, value=segment.value, **{"class": name}
                 )
                 for segment in filter(None, (result.segment for result in segments))
             },
             "class_links": {
-                class_name: links.query(
+                class_name: formats.link(
                     **place,
                     segment=query.get("segment"),
                     value=query.get("value"),
