@@ -10,7 +10,7 @@ from streameval.cli.options import FileOptions, LabelOptions, MetricOptions
 from streameval.cli.output import say
 from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.checks import check, label_problems
-from streameval.config.references import read_reference
+from streameval.config.load import read_reference
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.arguments import BETA, MAX_FPR
@@ -41,12 +41,11 @@ def file_config(
         reference=reference and read_reference(reference),
     )
     if further:
+        max_fpr = further.max_fpr
         config = config.with_settings(
             points=flag("--points", read_points, further.points),
             grades=flag("--grades", read_grades, further.grades),
-            max_fpr=further.max_fpr
-            if further.max_fpr is None
-            else MAX_FPR.one(further.max_fpr, "--max-fpr"),
+            max_fpr=None if max_fpr is None else MAX_FPR.one(max_fpr, "--max-fpr"),
         )
         if further.points and options.lower_is_positive and config.defaults.higher_is_positive:
             raise StreamevalError(

@@ -1,15 +1,65 @@
+"""The commands that come before a monitor: demo, init and check-config."""
+
 import re
+import time
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from streameval.cli.options import ConfigFile
+from streameval.cli.options import (
+    ConfigFile,
+    FileOptions,
+    LabelOptions,
+    Listen,
+    ScoreColumn,
+    with_groups,
+)
+from streameval.errors import StreamevalError, printable, shown
 
 if TYPE_CHECKING:
     from streameval.config import AlertRule, Window
     from streameval.config.settings import FileSource, KafkaSource, SqlSource
+
+
+def demo(listen: Listen = None) -> None:
+    """Watch a live model degrade, raise an alert and recover. Leaves nothing behind."""
+    from streameval.cli.output import say, start_logging
+    from streameval.config import parse
+    from streameval.demo import SETTINGS, Demo
+    from streameval.monitor.engine import Engine
+    from streameval.server.run import Service
+    from streameval.storage.store import Store
+
+    settings = parse(SETTINGS | ({"listen": listen} if listen else {}))
+    service = Service(settings)
+    start_logging()
+    say("A river model is scoring loan applications, and streameval is watching it.", "bold")
+    say(f"  The page:    {service.url}/")
+    say(f"  The gauges:  curl -s {service.url}/metrics | grep ^streameval_ks")
+    say(f"  The table:   streameval report --url {service.url}")
+    say("Ctrl-C stops it.")
+    with closing(Engine(settings, Store("memory"), time.time)) as engine:
+        service.run(engine, lambda: settings, [Demo(say)])
+
+
+@with_groups
+def init(
+    file: Annotated[str, Argument(metavar="FILE", help="Scores of your model, best with labels.")],
+    output: Annotated[
+        Path, Option(metavar="FILE", help="The file to write.", show_default="config.yaml")
+    ] = Path("config.yaml"),
+    score: ScoreColumn = None,
+    *,
+    joining: LabelOptions,
+    options: FileOptions,
+) -> None:
+    """Write a commented starting configuration from a sample of your data."""
+    from streameval.cli.first_config import write_configuration
+
+    write_configuration(file, output, score, joining, options)
 
 
 def check_config(
@@ -18,9 +68,7 @@ def check_config(
 ) -> None:
     """Check a configuration, and say what it would watch."""
     from streameval import sources
-    from streameval.config import load
-    from streameval.config.load import DEFAULT_FILE
-    from streameval.errors import StreamevalError, printable, shown
+    from streameval.config.load import DEFAULT_FILE, load
     from streameval.notify import notifier
 
     if file and option and file != option:
@@ -46,10 +94,11 @@ def check_config(
                     f"({_spelt(model.id_lifetime)}), so slow labels are lost"
                 )
         if any(rule.metric == "feature_psi" for rule in model.alerts) and model.reference:
-            for feature in (
-                name for name in model.features if name not in model.reference.features
-            ):
-                lines.append(f"  warning: the reference lacks {shown(feature)}, so it has no PSI")
+            for feature in model.features:
+                if feature not in model.reference.features:
+                    lines.append(
+                        f"  warning: the reference lacks {shown(feature)}, so it has no PSI"
+                    )
         for feed in ("predictions", "labels"):
             if longest := getattr(model.expect, feed):
                 lines.append(f"  critical if no {feed} come for {_spelt(longest)}")
@@ -72,7 +121,6 @@ def _spelt(duration: timedelta) -> str:
 def _source(source: "FileSource | KafkaSource | SqlSource") -> str:
     """Without addresses, which may hold passwords."""
     from streameval.config.settings import FileSource, KafkaSource
-    from streameval.errors import shown
 
     if isinstance(source, FileSource):
         what = f"the files {source.path}"
