@@ -9,6 +9,8 @@ COPY config.yaml /etc/streameval/
 RUN useradd --uid 10001 streameval && install -d -o streameval -m 700 /var/lib/streameval
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001
+# The loops are compiled at the first start, for that machine's processor, and are then kept here.
+ENV NUMBA_CACHE_DIR=/var/lib/streameval/compiled
 VOLUME /var/lib/streameval
 EXPOSE 8642
 

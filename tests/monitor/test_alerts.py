@@ -117,7 +117,7 @@ def test_coarse_bins_alone_do_not_page():
     rig.send((-1, 0), *((1 + n / 1e6, int(n >= 500)) for n in range(1000)))
     result = rig.result("recent")
     assert (result.metrics["ks"], result.alerts) == (None, [])
-    assert 0.2 < result.bounds["ks"][1]
+    assert result.bounds["ks"][1] > 0.2
 
 
 @pytest.mark.parametrize(("limit", "severity"), [(0.03, "warning"), (0.05, "critical")])
