@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from streameval.errors import shown
 from streameval.explanations import causes
 from streameval.explanations.explanation import Explained, Explanation, Side, Verdict, drift
-from streameval.explanations.gathering import Observed
 from streameval.explanations.labels import labelled_share
 from streameval.explanations.period import FEWEST, Pair
 from streameval.explanations.sentences import Sentences, roughly
-from streameval.explanations.study import Study
+from streameval.explanations.study import Observed, Study
 from streameval.stats.metrics import METRICS
 
 

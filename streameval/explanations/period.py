@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from streameval.explanations.explanation import Explained
+from streameval.panes.changes import Changes
 from streameval.results import Range
 from streameval.sketch.arrays import (
     NEGATIVE,
@@ -53,6 +54,11 @@ class Period:
     labels: Labels
     weights: Floats
     codes: Mapping[str, Codes] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, predictions: Changes, rows: Ints, higher_is_positive: bool) -> "Period":
+        scores = predictions.scores[rows] if higher_is_positive else -predictions.scores[rows]
+        return cls(scores, predictions.labels[rows], predictions.weights[rows])
 
     def where(self, chosen: Mask) -> "Period":
         rows = chosen.nonzero()[0]

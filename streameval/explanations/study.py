@@ -1,7 +1,7 @@
 """Two periods' columns as binned fields, with what each one's own values say."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,19 +17,46 @@ from streameval.events.features import (
     text_codes,
     usual_bins,
 )
+from streameval.events.sample import Sample
 from streameval.explanations import choice, tables
 from streameval.explanations.explanation import Explained, FeatureDrift, SegmentChange
 from streameval.explanations.fields import Field, binning
-from streameval.explanations.gathering import Observed
-from streameval.explanations.period import FEWEST, Pair, in_parallel
+from streameval.explanations.period import FEWEST, Pair, Period, in_parallel
 from streameval.explanations.search import Search
-from streameval.sketch.arrays import Codes, Floats
+from streameval.sketch.arrays import POSITIVE, Codes, Floats, Ints, Labels, Mask
 from streameval.sketch.groups import shares
 from streameval.stats.features import MISSING, OTHER, Bins, psi
 from streameval.stats.sameness import segment_key
 
 _BATCHES, _SEGMENT_VALUES = 200, 500
 _BATCH = ""  # no field has this name
+
+
+@dataclass
+class Observed:
+    """One period. `sample` is the part of the `whole` that has `columns`, and its `batches` are
+    those that the labels came in."""
+
+    whole: Period
+    sample: Period
+    columns: dict[str, list[Feature]]
+    batches: Coded | None
+
+    @classmethod
+    def of(
+        cls, whole: Period, serials: Ints, fields: Sample, batches: Coded | None, *, is_later: bool
+    ) -> "Observed":
+        """`serials` and `batches` are of the whole period. `fields` was filled by `strata`."""
+        drawn = fields.drawn((2, 3) if is_later else (0, 1))
+        rows = serials.searchsorted(drawn.serials)
+        sample = Period(whole.scores[rows], whole.labels[rows], drawn.weights)
+        came_in = batches and Coded(batches.values, batches.codes[rows])
+        return cls(sample if len(rows) == len(serials) else whole, sample, drawn.columns, came_in)
+
+
+def strata(is_later: Mask, labels: Labels) -> Ints:
+    """Each period is sampled apart, and so are its known positives, since they are rare."""
+    return np.where(is_later, 2, 0) + np.where(labels == POSITIVE, 1, 0)
 
 
 class Study:

@@ -6,16 +6,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.errors import NotKept, shown, suggestion
-from streameval.events.days import day_number, midnight
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine, Kept
-from streameval.panes.axes import FIRST, LAST, CountAxis, Now, overlap, window_axis
+from streameval.panes.axes import CountAxis, Now, overlap, window_axis
 from streameval.panes.changes import NO_CHANGES, Changes
 from streameval.panes.periods import require_few_periods
 from streameval.panes.series import feature_tallies, summary_of
 from streameval.panes.summaries import WHOLE, spec
 from streameval.query.grouping import Grouping
-from streameval.query.joined import Joined
+from streameval.query.predictions import KeptEvents, Predictions, span_of_days
 from streameval.query.request import ReportRequest
 from streameval.results import Result
 from streameval.rules.alert_state import AlertReplay
@@ -32,7 +31,7 @@ class Audit:
         settings = request.options.settings(engine.config.model(self._name))
         settings = replace(settings, segments=request.segments or settings.segments)
         self._settings = settings.unbinned() if request.exact else settings
-        self._joined = joined = Joined(kept, engine.config, self._settings)
+        self._joined = joined = KeptEvents(kept, engine.config, self._settings)
         for field in (
             name
             for name in (*request.segments, request.group)
@@ -42,9 +41,8 @@ class Audit:
                 f"the field {shown(field)} is not kept for the model {shown(self._name)}: name it "
                 f"in the setting features; {suggestion(field, joined.fields)}"
             )
-        self._days = range(*map(day_number, request.days)) if request.days else range(FIRST, LAST)
         self._grouping = Grouping(request.group, settings) if request.group else None
-        self._predictions = joined.final(Changes.joined([*self._read()] or [NO_CHANGES]))
+        self._predictions = self._read()
 
     def results(self, window: str) -> list[Result]:
         """Of the whole model and then of each segment: in a window, or on the days asked for."""
@@ -82,17 +80,20 @@ class Audit:
                     periods.text, rows, edges or self._times, self._request.of_periods
                 )
 
-    def _read(self) -> Iterator[Changes]:
-        fields = [self._grouping.field] if self._grouping else []
-        for events, predictions, rows in self._joined.replay(fields):
-            chosen = _among(predictions.days, self._days)
+    def _read(self) -> Changes:
+        predictions, parts = Predictions("ranks", spans=[self._times]), []
+        for events, entered in self._joined.replay(
+            [self._grouping.field] if self._grouping else []
+        ):
+            new, rows = predictions.enter(entered)
+            parts.append(new)
             if self._grouping:
-                self._grouping.add(events.batch, rows[chosen])
-            yield predictions.take(chosen)
+                self._grouping.add(events.batch, rows)
+        return predictions.as_changes(Changes.joined(parts or [NO_CHANGES]))
 
     @property
     def _times(self) -> tuple[int, int]:
-        return midnight(self._days.start, self._zone), midnight(self._days.stop, self._zone)
+        return span_of_days(self._request.days, self._zone)
 
     def _held(self, rows: Ints) -> tuple[int, int] | None:
         times = self._predictions.times[rows]

@@ -4,7 +4,6 @@ import time
 from contextlib import ExitStack
 from threading import Lock
 
-import numpy as np
 from msgspec.structs import replace
 
 from streameval.config import Config
@@ -14,10 +13,10 @@ from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine, Kept
 from streameval.panes.axes import LAST
 from streameval.query.followed import Followed
-from streameval.query.pairing import arms
+from streameval.query.pairing import judge
+from streameval.query.predictions import within
 from streameval.results import Challenge, Report
 from streameval.rules import readings
-from streameval.stats.challenge import Contest
 from streameval.stats.sequence import verdict
 
 _REST = 15  # times as long as a verdict took to work out, before the next
@@ -121,7 +120,7 @@ class _Trial:
         delay = max(window.delay for window in self._followed[1].settings.windows.values())
         until = now - microseconds(delay) if delay else LAST
         self._is_behind |= bool(delay) and any(
-            np.any((followed.times > self._until) & (followed.times <= until))
+            within(followed.predictions["times"], (self._until + 1, until + 1)).any()
             for followed in self._followed
         )
         is_due = time.monotonic() >= self._rested or (asked and self._cost < _QUICK)
@@ -167,10 +166,7 @@ class _Trial:
 
     def _worked_out(self, until: int) -> Challenge:
         model, champion = self._followed
-        chosen = arms(model, champion, until)
-        found = Contest(*chosen[:3], model.settings.tolerance).challenge()
-        start, end = map(as_datetime, chosen.span) if chosen.span else (None, None)
-        found = replace(found, start=start, end=end)
+        found = judge(model, champion, until)
         if model.is_complete and champion.is_complete:
             return found
         message = f"{found.message} This is partial: some of the events are not kept."

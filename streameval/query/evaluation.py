@@ -25,7 +25,6 @@ from streameval.panes.changes import NEW, Changes
 from streameval.panes.periods import Periods, require_few_periods
 from streameval.panes.series import PartialPanes, Series, fold
 from streameval.query.grouped import GroupedRows
-from streameval.query.grouping import Grouping
 from streameval.query.results import Model, held_times, model_results, pane_of_totals
 from streameval.results import Report, Result
 from streameval.sketch.arrays import Ints, Mask
@@ -144,7 +143,7 @@ class Evaluation:
             settings = self.config.model(name)
             if self._only_joining:
                 settings = msgspec.structs.replace(settings, features=())
-            grouped = GroupedRows(Grouping(self._group, settings)) if self._group else None
+            grouped = GroupedRows(self._group, settings) if self._group else None
             self.models[name] = Model(writer, settings, Series(Axis()), periods, grouped)
         return self.models[name]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,20 +9,21 @@ from msgspec.structs import replace
 
 from streameval.config import ModelConfig, Window
 from streameval.errors import NotKept, StreamevalError, shown
+from streameval.events.batch import NO_VALUE, Coded
 from streameval.events.days import prediction_range
+from streameval.events.sample import Sample
 from streameval.events.times import as_datetime, as_microseconds
 from streameval.explanations.explain import Context, explanation
 from streameval.explanations.explanation import Explained, Explanation, Side, explained
-from streameval.explanations.gathering import Gathering
+from streameval.explanations.period import Period
+from streameval.explanations.study import Observed, strata
 from streameval.monitor.engine import Engine
 from streameval.panes.axes import Now
-from streameval.panes.changes import NO_CHANGES, Changes
-from streameval.query.joined import Joined
-from streameval.query.stretches import Stretches, watched_metric, window_to_explain, within
+from streameval.panes.changes import Changes
+from streameval.query.predictions import ALL_TIME, KeptEvents, Predictions, Span, of_class, within
+from streameval.query.stretches import Stretches, watched_metric, window_to_explain
 from streameval.results import Report, Result
-from streameval.sketch.arrays import POSITIVE, UNLABELLED, Ints
-
-Span = tuple[int, int]
+from streameval.sketch.arrays import UNLABELLED, Ints
 
 _PARTIAL = "This is partial: earlier predictions, which it would have used, are no longer kept."
 _AS_POOR = (
@@ -82,23 +82,29 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
         report = replace(report, results=[result.of_class(class_name) for result in report.results])
     window = None if request.later else window_to_explain(report, settings)
     metric = request.metric or watched_metric(window)
-    with engine.kept(name) as kept:
-        joined = Joined(kept, config, replace(settings, segments=(), features=()), place)
-        predictions = _predictions(joined, request)
-        now = Now(engine.now(), joined.writer.counters.ranked)
-        before, after, is_cut = _rows(
-            Stretches(predictions, settings, now), window, request, metric
-        )
-        gathering = _gathered(joined, predictions, before, after)
-    # Where only positives are reported, any batch of them looks wrong, and an undo hides a fault.
-    batches = joined.batches if settings.implied_label == UNLABELLED else None
-    lacking = sorted({*gathering.sample.lacking, *({*settings.features} - {*joined.fields})})
     spans = [span for span in (request.earlier, request.later) if span]
-    unkept = joined.unkept
+    with engine.kept(name) as kept:
+        events = KeptEvents(kept, config, replace(settings, segments=(), features=()))
+        predictions, batches = _predictions(events, spans if request.later else [ALL_TIME], place)
+        now = Now(engine.now(), events.writer.counters.ranked)
+        stretches = Stretches(predictions, settings, now)
+        before, after, is_cut = _rows(stretches, window, request, metric)
+        fields = _sampled_fields(events, predictions, before, after)
+
+    def observed(rows: Ints, *, is_later: bool) -> Observed:
+        rows = np.sort(rows)
+        whole = Period.of(predictions, rows, settings.higher_is_positive)
+        # If only positives are reported, any batch of them looks wrong, and an undo hides a fault.
+        can_be_blamed = settings.implied_label == UNLABELLED
+        came_in = Coded(batches.values, batches.codes[rows]) if can_be_blamed else None
+        return Observed.of(whole, predictions.serials[rows], fields, came_in, is_later=is_later)
+
+    lacking = sorted({*fields.lacking, *({*settings.features} - {*events.fields})})
+    unkept = events.unkept
     is_partial = unkept and (is_cut or any(unkept.overlaps(*span) for span in spans))
     notes = [_PARTIAL] if is_partial else []
     first = predictions.times[np.append(before, after)].min(initial=now.time)
-    notes += (f"This is partial: {gap}." for gap in joined.gaps if first <= gap.last)
+    notes += (f"This is partial: {gap}." for gap in events.gaps if first <= gap.last)
     context = Context(
         metric,
         (
@@ -115,8 +121,8 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
         can_undo=True,
         class_name=class_name,
     )
-    observed = gathering.observed(joined.labels, settings.higher_is_positive, batches)
-    found = replace(explanation(*observed, context), window=window.window if window else None)
+    found = explanation(observed(before, is_later=False), observed(after, is_later=True), context)
+    found = replace(found, window=window.window if window else None)
     is_poor = window and any(
         alert.metric == metric and alert.side == "low" for alert in window.alerts
     )
@@ -141,14 +147,16 @@ def _rows(
 ) -> tuple[Ints, Ints, bool]:
     """Those of each period, and whether the earlier would have begun sooner if it could."""
     times, is_cut = stretches.predictions.times, False
-    earlier, later = (
-        stretches.of_window(window) if window else (times[:0], within(times, request.later))
-    )
+    if window:
+        earlier, later = stretches.of_window(window)
+    else:
+        earlier, later = times[:0], np.flatnonzero(within(times, request.later or ALL_TIME))
     if not len(later):
         where = f"the window {shown(window.window)}" if window else "the later period"
         raise NotKept(f"no kept prediction lies in {where}")
     if request.earlier:
-        if np.isin(earlier := within(times, request.earlier), later).any():
+        earlier = np.flatnonzero(within(times, request.earlier))
+        if np.isin(earlier, later).any():
             raise StreamevalError("the two periods overlap: let the earlier one end sooner")
     elif window and len(earlier):
         oldest, earlier = earlier[0], stretches.before(window, earlier, later, metric)
@@ -160,35 +168,28 @@ def _rows(
     return earlier, later, bool(is_cut)
 
 
-def _predictions(joined: Joined, request: ExplainRequest) -> Changes:
-    """With only the columns that are needed, and only the rows if the request says which."""
-    names = ("scores", "weights", "times", "serials")
-    parts = {name: [getattr(NO_CHANGES, name)] for name in names}
-    for _, new, _ in joined.replay():
-        rows: Ints | slice = slice(None)
-        if request.later:
-            rows = np.union1d(within(new.times, request.later), within(new.times, request.earlier))
-        for name in names:
-            parts[name].append(getattr(new, name)[rows])
-    columns: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in names}
-    return joined.final(NO_CHANGES._replace(**columns))
+def _predictions(events: KeptEvents, spans: list[Span], place: int | None) -> tuple[Changes, Coded]:
+    """Those made in these spans, and the batch that gave each its present label. A label that came
+    before its prediction has no batch."""
+    predictions = Predictions("scores", "weights", "times", "ranks", spans=spans)
+    predictions.extend("batches", np.zeros(0, np.int64))
+    known: dict[str | None, int] = {None: 0}
+    for lot, entered in events.replay():
+        if lot.origins:
+            codes = lot.each([known.setdefault(origin.batch, len(known)) for origin in lot.origins])
+            batches = np.where(lot.batch.labels == UNLABELLED, known[None], codes)
+            predictions.enter(of_class(entered, place), batches=batches)
+    names = [name or NO_VALUE for name in known]
+    return predictions.as_changes(), Coded(names, predictions["batches"])
 
 
-def _gathered(joined: Joined, predictions: Changes, before: Ints, after: Ints) -> Gathering:
-    rows, gathering = np.union1d(before, after), Gathering()
-    is_later = np.isin(rows, after)
-    places, done = joined.places(predictions)[rows], 0
-    for count, columns in joined.columns(places):
-        part = slice(done, done := done + count)
-        gathering.add(
-            places[part],
-            predictions.scores[rows[part]],
-            predictions.weights[rows[part]],
-            columns,
-            later=is_later[part],
-            positive=predictions.labels[rows[part]] == POSITIVE,
-        )
-    return gathering
+def _sampled_fields(events: KeptEvents, predictions: Changes, before: Ints, after: Ints) -> Sample:
+    rows, fields = np.union1d(before, after), Sample()
+    serials, weights = predictions.serials[rows], predictions.weights[rows]
+    sampled_in = strata(np.isin(rows, after), predictions.labels[rows])
+    for part, batch in events.read(serials, with_ids=False):
+        fields.add(serials[part], sampled_in[part], weights[part], batch.features)
+    return fields
 
 
 def _name(window: Result | None, windows: Mapping[str, Window]) -> str:

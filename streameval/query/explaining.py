@@ -5,22 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.config import Config
+from streameval.config import Config, ModelConfig
 from streameval.config.checks import MAX_FEATURES
 from streameval.errors import StreamevalError, shown
 from streameval.events.batch import Batch, Coded
 from streameval.events.features import as_text, plain
 from streameval.events.paths import folded
 from streameval.events.rows import feature
+from streameval.events.sample import Sample
 from streameval.events.table import Table
 from streameval.explanations import choice
 from streameval.explanations.explain import Context, explanation
-from streameval.explanations.explanation import Explanation
-from streameval.explanations.gathering import Gathering
+from streameval.explanations.explanation import Explanation, Side
+from streameval.explanations.period import Period
+from streameval.explanations.study import Observed, strata
 from streameval.ingest.model_writer import Entered
-from streameval.query.labels import LatestLabels
+from streameval.query.predictions import Predictions, of_class
 from streameval.readers import ReadOptions
-from streameval.sketch.arrays import POSITIVE
 
 
 class Explaining:
@@ -35,8 +36,7 @@ class Explaining:
     ) -> None:
         self._class_name = class_name
         self._config, self._model, self._is_chosen, self._split = config, model, bool(model), split
-        self._gathering, self._counts = Gathering(), [0, 0]
-        self._labels = LatestLabels()
+        self._predictions, self._fields = Predictions("scores", "weights"), Sample()
         self.later = False
 
     def hear(self, batch: Batch, entered: Entered) -> None:
@@ -49,34 +49,19 @@ class Explaining:
                 "explanation is of one model, so say which with --model"
             )
         if entered.changes.classes or self._class_name:
-            entered = self._of_one_class(batch.model, entered)
-        self._labels.add(entered.changes)
-        new, rows = entered.predictions
+            entered = of_class(entered, self._place_of_class(batch.model))
+        new, rows = self._predictions.enter(entered)
+        later = np.full(len(rows), self.later) if self._split is None else new.times >= self._split
+        self._predictions.extend("later", later)
         if len(rows):
-            predictions = batch.take(rows)
-            later = (
-                np.full(len(rows), self.later) if self._split is None else new.times >= self._split
-            )
-            self._counts = [
-                count + int((later == side).sum()) for side, count in enumerate(self._counts)
-            ]
-            columns = {**predictions.segments, **predictions.features}
-            self._gathering.add(
-                new.serials,
-                new.scores,
-                new.weights,
-                columns,
-                later=later,
-                positive=new.labels == POSITIVE,
-            )
+            predicting = batch.take(rows)
+            columns = {**predicting.segments, **predicting.features}
+            self._fields.add(new.serials, strata(later, new.labels), new.weights, columns)
 
     def explanation(self, context: Context) -> Explanation:
-        for side, count in zip(context.sides, self._counts, strict=True):
-            if not count:
-                whose = f" of {shown(self._model)}" if self._is_chosen else ""
-                raise StreamevalError(f"there are no predictions{whose} in {side.name}")
-        labels, settings = self._labels.by_serial(), self._config.model(self._model or "")
-        before, after = self._gathering.observed(labels, settings.higher_is_positive)
+        settings = self._config.model(self._model or "")
+        before = self._observed(context.sides[0], settings, is_later=False)
+        after = self._observed(context.sides[1], settings, is_later=True)
         for name in [column for column in before.columns if folded(column) == "batch"][:1]:
             if name not in settings.segments:
                 for period in (before, after):
@@ -85,13 +70,23 @@ class Explaining:
             before, after, replace(context, segments=settings.segments, class_name=self._class_name)
         )
 
-    def _of_one_class(self, model: str, entered: Entered) -> Entered:
+    def _observed(self, side: Side, settings: ModelConfig, *, is_later: bool) -> Observed:
+        predictions = self._predictions
+        if not (predictions and len(rows := np.flatnonzero(predictions["later"] == is_later))):
+            whose = f" of {shown(self._model)}" if self._is_chosen else ""
+            raise StreamevalError(f"there are no predictions{whose} in {side.name}")
+        whole = Period.of(predictions.as_changes(), rows, settings.higher_is_positive)
+        return Observed.of(
+            whole, predictions["serials"][rows], self._fields, None, is_later=is_later
+        )
+
+    def _place_of_class(self, model: str) -> int:
         if not self._class_name:
             raise StreamevalError("an explanation is of one class: name it with --class")
-        settings, changes = self._config.model(model), entered.changes
+        settings = self._config.model(model)
         place = settings.place_of(self._class_name)
         self._class_name = settings.classes[place]
-        return entered._replace(changes=changes.of_class(place)) if changes.classes else entered
+        return place
 
 
 def candidates(config: Config, columns: Iterable[str]) -> tuple[str, ...]:

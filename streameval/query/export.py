@@ -11,15 +11,13 @@ import polars as pl
 
 from streameval.config import Config
 from streameval.errors import StreamevalError, inert
-from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
-from streameval.events.days import day_number, midnight
+from streameval.events.batch import NO_VALUE, Batch, Coded
 from streameval.events.spread import spread
 from streameval.monitor.engine import Engine
-from streameval.panes.axes import FIRST, LAST
 from streameval.query import Format
-from streameval.query.joined import NO_PREDICTION, Joined
+from streameval.query.predictions import KeptEvents, Predictions, Span, span_of_days
 from streameval.results import Exported
-from streameval.sketch.arrays import LABELLED, UNLABELLED, WITHDRAWN, Ints, Labels
+from streameval.sketch.arrays import LABELLED, UNLABELLED, WITHDRAWN, Labels
 from streameval.sketch.class_rows import ClassRows
 from streameval.storage.parquet import as_series
 
@@ -32,12 +30,10 @@ def export(
 ) -> Exported:
     """Of the predictions made on `days`, from the first up to, but not including, the second."""
     config = engine.config
-    first, stop = (
-        (midnight(day_number(day), config.timezone) for day in days) if days else (FIRST, LAST)
-    )
+    first, stop = span = span_of_days(days, config.timezone)
     with engine.kept(model) as kept:
-        joined = Joined(kept, config, config.model(model))
-        frames = _Rows(joined, model, config).frames(first, stop)
+        events = KeptEvents(kept, config, config.model(model))
+        frames = _Rows(events, model, config, span).frames()
         try:
             label = config.fields.label
             rows = (
@@ -45,20 +41,22 @@ def export(
             )
         except OSError as error:
             raise StreamevalError(f"cannot write {path}: {error.strerror or error}") from None
-    unkept = joined.unkept
-    has_gap = any(first <= gap.last for gap in joined.gaps)
+    unkept = events.unkept
+    has_gap = any(first <= gap.last for gap in events.gaps)
     return Exported(rows, not (has_gap or (unkept and unkept.overlaps(first, stop))))
 
 
 class _Rows:
     """The events are read twice: for the labels and the fields' types, and then for the rows."""
 
-    def __init__(self, joined: Joined, model: str, config: Config) -> None:
-        self._joined, self._model, self._names = joined, model, config.fields
+    def __init__(self, kept: KeptEvents, model: str, config: Config, span: Span) -> None:
+        self._predictions = Predictions("times", spans=[span])
+        self._kept, self._model, self._names = kept, model, config.fields
         self._settings = settings = config.model(model)
         self._has_ids = self._has_weights = False
-        kinds: dict[str, set[type[pl.DataType]]] = {name: set() for name in joined.fields}
-        for events, *_ in joined.replay(None):
+        kinds: dict[str, set[type[pl.DataType]]] = {name: set() for name in kept.fields}
+        for events, entered in kept.replay(None):
+            self._predictions.enter(entered)
             self._has_ids |= bool(events.batch.ids)
             self._has_weights |= events.batch.weights is not None
             for name, column in events.batch.features.items():
@@ -71,27 +69,20 @@ class _Rows:
             name: found.pop() if len(found) == 1 else pl.String for name, found in kinds.items()
         }
 
-    def frames(self, first: int, stop: int) -> Iterator[pl.DataFrame]:
+    def frames(self) -> Iterator[pl.DataFrame]:
         """The first is empty, so that a file with no rows still has its columns."""
         nothing = np.zeros(0, np.int64)
         labels, classes = nothing.astype(np.int8), ClassRows.none(len(self._settings.classes))
-        yield self._frame(
-            Batch("", nothing, np.zeros(0), labels, labels, nothing, None, None, {}, {}, classes),
-            nothing,
-            nothing,
+        empty = Batch(
+            "", nothing, np.zeros(0), labels, labels, nothing, None, None, {}, {}, classes
         )
-        place = 0
-        for _, events in self._joined.event_log.read(None):
-            if events.origins:
-                batch = events.batch
-                arrived = events.each([origin.arrived for origin in events.origins])
-                labels = self._joined.labels[place : (place := place + len(batch))]
-                times = np.where(batch.times == NO_TIME, arrived, batch.times)
-                rows = ((labels != NO_PREDICTION) & (times >= first) & (times < stop)).nonzero()[0]
-                yield self._frame(batch.take(rows), times[rows], rows + place - len(batch))
+        yield self._frame(empty, slice(0))
+        for rows, batch in self._kept.read(self._predictions["serials"], with_ids=True):
+            yield self._frame(batch, rows)
 
-    def _frame(self, batch: Batch, times: Ints, places: Ints) -> pl.DataFrame:
-        names, size, labels = self._names, len(batch), self._joined.labels[places]
+    def _frame(self, batch: Batch, rows: slice) -> pl.DataFrame:
+        names, size = self._names, len(batch)
+        times, labels = self._predictions["times"][rows], self._predictions["labels"][rows]
         columns = {
             names.timestamp or "timestamp": pl.Series(times).cast(pl.Datetime("us", "UTC")),
             names.model or "model": pl.repeat(self._model, size, eager=True),
@@ -99,9 +90,8 @@ class _Rows:
         if self._has_ids:
             columns[names.id or "id"] = pl.Series(batch.ids or [None] * size, dtype=pl.String)
         if self._settings.classes and batch.classes:
-            columns |= self._of_classes(
-                ClassRows(batch.classes.scores, self._joined.truth(places)), labels
-            )
+            truth = self._predictions.truth(rows, len(self._settings.classes))
+            columns |= self._of_classes(batch.classes._replace(truth=truth), labels)
         else:
             columns |= {names.score: pl.Series(batch.scores), names.label: self._spelt(labels)}
         if self._has_weights:

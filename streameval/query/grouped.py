@@ -5,32 +5,33 @@ from functools import cached_property
 
 import numpy as np
 
+from streameval.config import ModelConfig
 from streameval.events.batch import Batch
 from streameval.ingest.model_writer import Entered
-from streameval.panes.changes import Changes
 from streameval.panes.summaries import WHOLE
 from streameval.query.grouping import Grouping
-from streameval.query.labels import LatestLabels
+from streameval.query.predictions import Predictions
 from streameval.results import Result
 from streameval.sketch.arrays import Ints
 from streameval.sketch.groups import groups
 
 
 class GroupedRows:
-    def __init__(self, grouping: Grouping) -> None:
-        self._grouping, self._labels, self._parts = grouping, LatestLabels(), list[Changes]()
+    def __init__(self, field: str, settings: ModelConfig) -> None:
+        self._grouping = Grouping(field, settings)
+        self._predictions = Predictions(
+            "scores", "weights", "days", segments=len(settings.segments)
+        )
 
     def hear(self, batch: Batch, entered: Entered) -> None:
-        new, rows = entered.predictions
-        self._labels.add(entered.changes)
+        _, rows = self._predictions.enter(entered)
         self._grouping.add(batch, rows)
-        self._parts.append(new._replace(features={}))
 
     def measured(
         self, results: Mapping[int, Result], periods: Collection[int] | None
     ) -> Iterator[Result]:
         """Once all rows are heard: the results of all time or some periods, by segment number."""
-        predictions = self._predictions
+        predictions = self._predictions.as_changes()
         if periods is None:
             rows = np.arange(len(predictions.scores))
         else:
@@ -42,10 +43,5 @@ class GroupedRows:
         )
 
     @cached_property
-    def _predictions(self) -> Changes:
-        joined, self._parts = Changes.joined(self._parts), []
-        return joined._replace(labels=self._labels.by_serial()[joined.serials])
-
-    @cached_property
     def _by_period(self) -> dict[int, Ints]:
-        return dict(groups(self._predictions.days))
+        return dict(groups(self._predictions["days"]))

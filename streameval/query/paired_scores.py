@@ -14,7 +14,7 @@ from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.ingest.model_writer import Entered
 from streameval.query.evaluation import Evaluation
-from streameval.query.labels import LatestLabels
+from streameval.query.predictions import Predictions
 from streameval.results import Report, Result, Segment
 from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints
 from streameval.sketch.groups import groups
@@ -32,7 +32,7 @@ class PairedScores:
     def __init__(self, config: Config, models: Mapping[str, ModelConfig], now: int) -> None:
         self._config, self._models, self._now = config, models, now
         self._batches: dict[str, list[Batch]] = {name: [] for name in models}
-        self._labels, self._serials = LatestLabels(), list[Ints]()
+        self._predictions = Predictions()
         self._rows = np.zeros(0, np.int64)  # those of the latest batch that were new predictions
         self.joining = Evaluation(config, now, listener=self._hear, only_joining=True)
 
@@ -63,11 +63,11 @@ class PairedScores:
 
     @property
     def empty(self) -> bool:
-        return not self._serials
+        return not self._predictions
 
     def report(self, tolerance: float, *, curves: bool) -> Report:
         """The first column is the champion of the others."""
-        labels = self._labels.by_serial()[np.concatenate(self._serials)]
+        labels = self._predictions["labels"]
         batches = [Batch.joined(parts) for parts in self._batches.values()]
         known, first = (labels != UNLABELLED).nonzero()[0], batches[0]
         weights = np.ones(len(known)) if first.weights is None else first.weights[known]
@@ -100,9 +100,7 @@ class PairedScores:
         return len({settings.higher_is_positive for settings in self._models.values()}) > 1
 
     def _hear(self, batch: Batch, entered: Entered) -> None:
-        self._labels.add(entered.changes)
-        new, self._rows = entered.predictions
-        self._serials += [new.serials] if len(new.serials) else []
+        _, self._rows = self._predictions.enter(entered)
 
     def _results(self, batch: Batch, settings: ModelConfig, curves: bool) -> list[Result]:
         bins = max(len(batch), 2)  # the rows are at hand, so the results can be exact

@@ -1,83 +1,85 @@
 """Which predictions of a challenger and its champion are set against each other."""
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
+from streameval.events.times import as_datetime
 from streameval.panes.axes import FIRST
 from streameval.query.followed import NO_ID, Followed
+from streameval.query.predictions import Predictions
+from streameval.results import Challenge
 from streameval.sketch.arrays import UNLABELLED, Floats, Ints
 from streameval.sketch.groups import common_shares, totals
-from streameval.stats.challenge import Arm
+from streameval.stats.challenge import Arm, Contest
 
 _LATEST = 200  # predictions, which tell a shadow from a canary
 _SLICES = [minutes * 60 * 10**6 for minutes in (10, 60, 360, 1440)]
 
 
-class Arms(NamedTuple):
-    """`span` holds the times of their predictions."""
+def judge(model: Followed, champion: Followed, until: int) -> Challenge:
+    """The verdict on the labelled predictions that were made by `until`."""
+    new, old = model.predictions, champion.predictions
+    new_rows, old_rows = _pairs(model, champion)
+    new_alone = np.delete(np.arange(len(new)), new_rows)
+    old_alone = np.delete(np.arange(len(old)), old_rows)
+    if is_paired := _is_shadow(new, old, new_rows, new_alone, old_alone):
+        arms, times = _on_the_same_events(model, champion, new_rows, old_rows, until)
+    else:
+        arms, times = _on_split_traffic(model, champion, new_alone, old_alone, until)
+    found = Contest(*arms, is_paired, model.settings.tolerance).challenge()
+    if not len(times):
+        return found
+    return replace(found, start=as_datetime(int(times.min())), end=as_datetime(int(times.max())))
 
-    model: Arm
-    champion: Arm
-    is_paired: bool
-    span: tuple[int, int] | None
+
+def _on_the_same_events(
+    model: Followed, champion: Followed, new_rows: Ints, old_rows: Ints, until: int
+) -> tuple[tuple[Arm, Arm], Ints]:
+    """The arms of a shadow trial, which share the champion's labels, and their times."""
+    new, old = model.predictions, champion.predictions
+    labels, sent_apart = old["labels"][old_rows], new["labels"][new_rows]
+    is_missing = (labels == champion.settings.implied_label) & (sent_apart != UNLABELLED)
+    labels = np.where(is_missing, sent_apart, labels)
+    chosen = (labels != UNLABELLED) & (old["times"][old_rows] <= until)
+    new_rows, old_rows = new_rows[chosen], old_rows[chosen]
+    segments = model.segments(new_rows) | champion.segments(old_rows)
+    shared = labels[chosen], old["weights"][old_rows], segments
+    return (
+        Arm(model.name, model.settings, new["scores"][new_rows], *shared),
+        Arm(champion.name, champion.settings, old["scores"][old_rows], *shared),
+    ), old["times"][old_rows]
 
 
-def arms(model: Followed, champion: Followed, until: int) -> Arms:
-    """Of the predictions made by `until`."""
-    model_rows, champion_rows = _pairs(model, champion)
-    alone = (
-        np.delete(np.arange(model.size), model_rows),
-        np.delete(np.arange(champion.size), champion_rows),
+def _on_split_traffic(
+    model: Followed, champion: Followed, new_rows: Ints, old_rows: Ints, until: int
+) -> tuple[tuple[Arm, Arm], Ints]:
+    """The arms of a canary, balanced over time, and their times."""
+    new, old = model.predictions, champion.predictions
+    new_rows, old_rows = (
+        rows[(side["times"][rows] <= until) & (side["labels"][rows] != UNLABELLED)]
+        for side, rows in ((new, new_rows), (old, old_rows))
     )
-    if _is_shadow(model, champion, model_rows, alone):
-        labels, sent_apart = champion.labels[champion_rows], model.labels[model_rows]
-        is_missing = (labels == champion.settings.implied_label) & (sent_apart != UNLABELLED)
-        labels = np.where(is_missing, sent_apart, labels)
-        chosen = (labels != UNLABELLED) & (champion.times[champion_rows] <= until)
-        model_rows = model_rows[chosen]
-        champion_rows = champion_rows[chosen]
-        labels = labels[chosen]
-        model_scores, _ = model.scored(model_rows)
-        champion_scores, weights = champion.scored(champion_rows)
-        segments = model.segments(model_rows) | champion.segments(champion_rows)
-        return Arms(
-            Arm(model.name, model.settings, model_scores, labels, weights, segments),
-            Arm(champion.name, champion.settings, champion_scores, labels, weights, segments),
-            True,
-            _span(champion.times[champion_rows]),
-        )
-    model_rows, champion_rows = (
-        rows[(followed.times[rows] <= until) & (followed.labels[rows] != UNLABELLED)]
-        for followed, rows in zip((model, champion), alone, strict=True)
-    )
-    model_balance, champion_balance = _balance(
-        model.times[model_rows], champion.times[champion_rows]
-    )
-    model_rows, champion_rows = model_rows[model_balance > 0], champion_rows[champion_balance > 0]
-    return Arms(
-        _arm(model, model_rows, model_balance[model_balance > 0]),
-        _arm(champion, champion_rows, champion_balance[champion_balance > 0]),
-        False,
-        _span(np.append(model.times[model_rows], champion.times[champion_rows])),
-    )
+    new_balance, old_balance = _balance(new["times"][new_rows], old["times"][old_rows])
+    new_rows, old_rows = new_rows[new_balance > 0], old_rows[old_balance > 0]
+    return (
+        _arm(model, new_rows, new_balance[new_balance > 0]),
+        _arm(champion, old_rows, old_balance[old_balance > 0]),
+    ), np.append(new["times"][new_rows], old["times"][old_rows])
 
 
 def _pairs(model: Followed, champion: Followed) -> tuple[Ints, Ints]:
     """The rows of each that have the same id, in the champion's order. Of an id that has been used
     again, those that are nearest in time."""
-    ids, times = (
-        np.concatenate([getattr(followed, name) for followed in (model, champion)])
-        for name in ("ids", "times")
-    )
+    new, old = model.predictions, champion.predictions
+    ids, times = (np.concatenate([new[name], old[name]]) for name in ("ids", "times"))
     order = ids.argsort()
     same = ids[order[1:]] == ids[order[:-1]]
     same &= ids[order[1:]] != NO_ID
     if (same[1:] & same[:-1]).any():
         tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
         order[tied] = order[tied][np.lexsort([times[order[tied]], ids[order[tied]]])]
-    starts = np.flatnonzero(same & ((order[1:] < model.size) != (order[:-1] < model.size)))
+    starts = np.flatnonzero(same & ((order[1:] < len(new)) != (order[:-1] < len(new))))
     gaps = np.abs(times[order[starts + 1]] - times[order[starts]])
     touches, is_nearest = starts[1:] == starts[:-1] + 1, np.ones(len(starts), np.bool_)
     is_nearest[:-1] &= ~(touches & (gaps[1:] < gaps[:-1]))
@@ -85,19 +87,20 @@ def _pairs(model: Followed, champion: Followed) -> tuple[Ints, Ints]:
     if model.is_timed == champion.is_timed:  # else one's times are those of arrival
         is_nearest &= gaps <= microseconds(champion.settings.id_lifetime)
     one, other = order[starts[is_nearest]], order[starts[is_nearest] + 1]
-    partners = np.full(champion.size, -1)
-    partners[np.maximum(one, other) - model.size] = np.minimum(one, other)
+    partners = np.full(len(old), -1)
+    partners[np.maximum(one, other) - len(new)] = np.minimum(one, other)
     champion_rows = np.flatnonzero(partners >= 0)
     return partners[champion_rows], champion_rows
 
 
-def _is_shadow(model: Followed, champion: Followed, paired: Ints, alone: tuple[Ints, Ints]) -> bool:
+def _is_shadow(
+    new: Predictions, old: Predictions, paired: Ints, new_alone: Ints, old_alone: Ints
+) -> bool:
     """Whether the champion also scored most of the challenger's latest. Those that it may yet
     score, or that came while it had no traffic of its own, do not count against that."""
-    model_rows, champion_rows = alone
-    is_due = model.times[model_rows] <= champion.times.max(initial=FIRST)
-    model_rows = model_rows[is_due | (model.labels[model_rows] != UNLABELLED)]
-    split = model_rows[_balance(model.times[model_rows], champion.times[champion_rows])[0] > 0]
+    is_due = new["times"][new_alone] <= old["times"].max(initial=FIRST)
+    rows = new_alone[is_due | (new["labels"][new_alone] != UNLABELLED)]
+    split = rows[_balance(new["times"][rows], old["times"][old_alone])[0] > 0]
     latest = np.sort(np.append(paired, split))[-_LATEST:]
     return bool(2 * np.isin(latest, paired).sum() > len(latest))
 
@@ -127,10 +130,8 @@ def _weights(first: Ints, second: Ints) -> tuple[Floats, Floats]:
 
 
 def _arm(followed: Followed, rows: Ints, balance: Floats) -> Arm:
-    scores, weights = followed.scored(rows)
-    labels, segments = followed.labels[rows], followed.segments(rows)
+    scores, labels, weights = (
+        followed.predictions[name][rows] for name in ("scores", "labels", "weights")
+    )
+    segments = followed.segments(rows)
     return Arm(followed.name, followed.settings, scores, labels, weights * balance, segments)
-
-
-def _span(times: Ints) -> tuple[int, int] | None:
-    return (int(times.min()), int(times.max())) if len(times) else None

@@ -7,10 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.errors import shown
-from streameval.events.days import day_number
 from streameval.events.sample import Sample
 from streameval.monitor.engine import Engine
-from streameval.query.joined import Joined
+from streameval.query.predictions import KeptEvents, span_of_days, within
 from streameval.stats.reference import Reference
 
 log = logging.getLogger(__name__)
@@ -27,12 +26,11 @@ def reference(engine: Engine, model: str | None, start: date, end: date) -> Refe
     sample, whole, events = Sample(), made.overall, 0
     with engine.kept(name) as kept:
         if kept.model.event_log:
-            joined = Joined(kept, config, replace(config.model(name), segments=(), features=()))
-            for lot, new, rows in joined.replay(features):
-                chosen = np.flatnonzero(
-                    (new.days >= day_number(start)) & (new.days < day_number(end))
-                )
-                if len(chosen):
+            settings = replace(config.model(name), segments=(), features=())
+            span = span_of_days((start, end), config.timezone)
+            for lot, entered in KeptEvents(kept, config, settings).replay(features):
+                new, rows = entered.predictions
+                if len(chosen := np.flatnonzero(within(new.times, span))):
                     columns, strata = lot.batch.take(rows[chosen]).features, np.zeros_like(chosen)
                     sample.add(new.serials[chosen], strata, new.weights[chosen], columns)
                     events += len(chosen)

@@ -13,6 +13,7 @@ from streameval.explanations.explanation import Explained
 from streameval.explanations.period import Period
 from streameval.panes.axes import LAST, CountAxis, Now, TimeAxis, window_axis
 from streameval.panes.changes import UNRANKED, Changes
+from streameval.query.predictions import within
 from streameval.results import Alert, Report, Result
 from streameval.sketch.arrays import UNLABELLED, Ints
 from streameval.stats.metrics import MEASURES
@@ -51,11 +52,6 @@ def watched_metric(window: Result | None) -> Explained:
     return "roc_auc" if is_area else "ks"
 
 
-def within(times: Ints, span: tuple[int, int] | None) -> Ints:
-    first, stop = span or (0, 0)
-    return np.flatnonzero((times >= first) & (times < stop))
-
-
 @dataclass(frozen=True)
 class Stretches:
     predictions: Changes
@@ -69,7 +65,8 @@ class Stretches:
             order = predictions.times.argsort(kind="stable")
             return order[: len(order) // 2], order[len(order) // 2 :]
         panes, shown = axis.panes(predictions), axis.shown(self.now)
-        later, is_earlier = within(panes, (shown.start, shown.stop)), panes < shown.start
+        later = np.flatnonzero(within(panes, (shown.start, shown.stop)))
+        is_earlier = panes < shown.start
         if isinstance(axis, TimeAxis):
             earlier = is_earlier.nonzero()[0]
             return earlier[predictions.times[earlier].argsort(kind="stable")], later
@@ -113,10 +110,7 @@ class Stretches:
         return np.concatenate(pieces[first : last + 1])
 
     def _measured(self, rows: Ints, metric: Explained) -> tuple[float, float]:
-        predictions, sign = self.predictions, 1 if self.settings.higher_is_positive else -1
-        period = Period(
-            sign * predictions.scores[rows], predictions.labels[rows], predictions.weights[rows]
-        )
+        period = Period.of(self.predictions, rows, self.settings.higher_is_positive)
         found = period.measured(metric) if period.can_be_judged else None
         return (found.value, found.error) if found else (np.nan, np.nan)
 

@@ -1,0 +1,206 @@
+"""A model's predictions with their final labels, from the rows of files or from its kept events."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import date
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.config import Config, ModelConfig
+from streameval.errors import NotKept, shown
+from streameval.events.batch import Batch
+from streameval.events.days import day_number, midnight
+from streameval.ingest.model_writer import Entered
+from streameval.ingest.replay import ReaderReplay
+from streameval.monitor.engine import Kept
+from streameval.panes.axes import FIRST, LAST
+from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
+from streameval.sketch.arrays import UNLABELLED, Ints, Mask
+from streameval.sketch.class_rows import as_truth, as_words
+from streameval.storage.counters import Gap
+from streameval.storage.events import Events
+from streameval.storage.id_entries import IdExpiry
+
+Span = tuple[int, int]  # the times from the first up to, but not including, the second
+ALL_TIME = FIRST, LAST
+
+
+class Predictions:
+    """A table with a row for each prediction, in the order of arrival, with its latest label.
+
+    It holds `serials` and `labels`, and those other columns of Changes that are named. `segments`
+    is the number of segment fields to hold. Predictions made outside the `spans` are left out.
+    """
+
+    def __init__(self, *names: str, segments: int = 0, spans: Sequence[Span] = (ALL_TIME,)) -> None:
+        self._names, self._segments, self._spans = ("serials", "labels", *names), segments, spans
+        # Each column has room to grow beyond `_size`.
+        self._columns: dict[str, NDArray[Any]] = {}
+        self._size = 0
+        self._add(NO_CHANGES)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._columns[name][: self._size]
+
+    def enter(self, entered: Entered, **of_labels: NDArray[Any]) -> tuple[Changes, Ints]:
+        """Take in a joined batch. Returns the predictions that it adds, and their rows in it.
+
+        `of_labels` are further columns of the batch. A prediction takes their values from the row
+        that last changed its label.
+        """
+        changes, sources = entered.changes, entered.sources
+        is_new = changes.previous == NEW
+        added = np.flatnonzero(is_new & within(changes.times, *self._spans))
+        new = changes.take(added)
+        self._add(new)
+        by_change = self._label_columns(changes)
+        by_change |= {name: column[sources] for name, column in of_labels.items()}
+        for name, column in by_change.items():
+            self.extend(name, column[added])
+        moved = np.flatnonzero(~is_new)
+        # In order of serial, the search stays in the processor's cache.
+        moved = moved[changes.serials[moved].argsort(kind="stable")]
+        rows, is_held = self._find(changes.serials[moved])
+        for name, column in by_change.items():  # of several changes to a row, the last stands
+            self[name][rows] = column[moved[is_held]]
+        return new, sources[added]
+
+    def extend(self, name: str, values: NDArray[Any]) -> None:
+        """Give a column its values for the predictions that the last batch added."""
+        start = self._size - len(values)
+        column = self._columns[name] if start else values[:0].copy()
+        if self._size > len(column):
+            grown = np.empty((2 * self._size, *values.shape[1:]), values.dtype)
+            grown[:start] = column[:start]
+            column = grown
+        column[start : self._size] = values
+        self._columns[name] = column
+
+    def drop_oldest(self, count: int) -> None:
+        for name in self._columns:
+            self[name][:-count] = self[name][count:]
+        self._size -= count
+
+    def truth(self, rows: Ints | slice, classes: int) -> Mask:
+        """The classes that these predictions truly have, if the model has classes."""
+        if not self._size:
+            return np.zeros((0, classes), np.bool_)
+        return as_truth(self["truth"][rows], classes)
+
+    def as_changes(self, others: Changes = NO_CHANGES) -> Changes:
+        """The table in the form that is folded. `others` has any columns that are not held here."""
+        columns: dict[str, Any] = {name: self[name] for name in self._names}
+        if self._segments:
+            columns["segments"] = self["segments"]
+        if classes := others.classes:
+            truth = self.truth(slice(None), classes.scores.shape[1])
+            columns["classes"] = classes._replace(truth=truth)
+        return others._replace(**columns)
+
+    def _add(self, new: Changes) -> None:
+        self._size += len(new.serials)
+        for name in self._names:
+            self.extend(name, getattr(new, name))
+        segments = np.zeros((len(new.serials), self._segments), np.int32)
+        segments[:, : new.segments.shape[1]] = new.segments[:, : self._segments]
+        self.extend("segments", segments)
+
+    def _find(self, serials: Ints) -> tuple[Ints, Mask]:
+        """The rows of those serials that are held, and which those are."""
+        rows = self["serials"].searchsorted(serials)
+        is_held = rows < self._size
+        is_held[is_held] = self["serials"][rows[is_held]] == serials[is_held]
+        return rows[is_held], is_held
+
+    def _label_columns(self, changes: Changes) -> dict[str, NDArray[Any]]:
+        """Those that a later label can change."""
+        columns: dict[str, NDArray[Any]] = {"labels": changes.labels}
+        if "ranks" in self._names:
+            columns["ranks"] = np.where(changes.labels == UNLABELLED, UNRANKED, changes.ranks)
+        if changes.classes:
+            columns["truth"] = as_words(changes.classes.truth)
+        return columns
+
+
+class KeptEvents:
+    """A model's event log, put through the join again.
+
+    `unkept` says which predictions came before it, if any did.
+    """
+
+    def __init__(self, kept: Kept, config: Config, settings: ModelConfig) -> None:
+        if not (event_log := kept.model.event_log):
+            raise NotKept(
+                f"the events of {shown(kept.model.name)} are not kept, and this needs them: "
+                "see the setting keep_events"
+            )
+        self._event_log, self._config, self._settings = event_log.verified(), config, settings
+        self._restored = kept.model.record.gap
+        self.writer, self.unkept = kept.base.copy(), kept.base.counters.extent
+        # The serial that begins each lot of events, and its position in the event log.
+        self._positions = {kept.base.counters.rows: event_log.stored.start}
+
+    @property
+    def fields(self) -> list[str]:
+        """Those that are kept of any of the events."""
+        return [*{name: None for piece in self._event_log.pieces for name in piece.meta.fields}]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """After `replay`, the times of arrival from which events may be missing."""
+        return [*filter(None, (self._restored, self.writer.counters.gap))]
+
+    def replay(self, fields: Collection[str] | None = ()) -> Iterator[tuple[Events, Entered]]:
+        """Each lot of events, with these `fields` or else with all, and what it changes."""
+        start, horizon = self._event_log.stored.start, IdExpiry(LAST, LAST)
+        replay = ReaderReplay(self.writer, start, self._config, self._settings, horizon)
+        with closing(replay):
+            for lot in replay.advance(self._event_log, fields=fields):
+                self._positions[self.writer.counters.rows] = replay.position
+                yield lot
+
+    def read(self, serials: Ints, *, with_ids: bool) -> Iterator[tuple[slice, Batch]]:
+        """After `replay`, the events with these ascending serials, with all their fields.
+
+        Each batch comes with the stretch of the serials that it holds.
+        """
+        if not len(serials):
+            return
+        serial = max(start for start in self._positions if start <= serials[0])
+        for _, events in self._event_log.read(None, self._positions[serial]):
+            batch = events.batch if with_ids else replace(events.batch, ids=None)
+            first, stop = serials.searchsorted([serial, serial + len(batch)])
+            if first < stop:
+                yield slice(first, stop), batch.take(serials[first:stop] - serial)
+            if stop == len(serials):
+                return
+            serial += len(batch)
+
+
+def of_class(entered: Entered, place: int | None) -> Entered:
+    """As for a binary model of one class against the rest, if the `place` of one is given."""
+    if place is None or not entered.changes.classes:
+        return entered
+    return entered._replace(changes=entered.changes.of_class(place))
+
+
+def span_of_days(days: tuple[date, date] | None, zone: ZoneInfo) -> Span:
+    """The times from the first day up to the second. With no days, all time."""
+    if not days:
+        return ALL_TIME
+    return midnight(day_number(days[0]), zone), midnight(day_number(days[1]), zone)
+
+
+def within(times: Ints, *spans: Span) -> Mask:
+    """Whether each time lies in any of the spans."""
+    inside = np.zeros(len(times), np.bool_)
+    for first, stop in spans:
+        inside |= (times >= first) & (times < stop)
+    return inside
