@@ -10,9 +10,9 @@ from streameval.explanations.fields import Field
 from streameval.explanations.finding import Finding
 from streameval.explanations.period import FEWEST, Pair
 from streameval.explanations.slices import slice_of
-from streameval.explanations.tables import auc, influences, totals, variances
 from streameval.sketch.arrays import UNLABELLED, Mask
 from streameval.sketch.groups import common_shares
+from streameval.stats.placements import auc, class_totals, influences, variances
 
 
 class Groups:
@@ -57,7 +57,9 @@ class Groups:
     def _has_overlap(self) -> bool:
         shared = (self.shares[0] > 0) & (self.shares[1] > 0)
         enough = (
-            (totals(table)[shared].sum(axis=0) >= FEWEST * period.unevenness[:UNLABELLED]).all()
+            (
+                class_totals(table)[shared].sum(axis=0) >= FEWEST * period.unevenness[:UNLABELLED]
+            ).all()
             for table, period in zip(self.tables, self._pair, strict=True)
         )
         return all(enough) and float(np.minimum(*self.shares).sum()) > 0.03

@@ -10,8 +10,8 @@ from streameval.explanations.fields import Fault, Field
 from streameval.explanations.finding import LEAST_SHARE, Finding, Part
 from streameval.explanations.groups import Groups, fall
 from streameval.explanations.period import LEVELS, Pair, Period
-from streameval.explanations.tables import TINY, auc, influences, totals
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats
+from streameval.stats.placements import TINY, auc, class_totals, influences
 
 _USED = 0.002  # the least importance of a field that the score rests on
 _UNTIED = 2.5  # standard errors
@@ -48,7 +48,7 @@ def true_fault(groups: Groups) -> Fault | None:
     fault = groups.field.fault
     if not fault or fault.kind not in ("units", "range", "stuck"):
         return fault
-    old, new = (totals(table) for table in groups.tables)
+    old, new = (class_totals(table) for table in groups.tables)
     was, now = (counts[:, POSITIVE].sum() / counts.sum() for counts in (old, new))
     events = old.sum(axis=1) / old.sum() * 1e4
     rates = (old[:, POSITIVE] / old.sum() * 1e4 + was) / (events + 1)
@@ -72,7 +72,7 @@ def lost_tie(pair: Pair, groups: Groups, means: Floats) -> float:
     for sign, period, table, factors in zip(
         (1, -1), pair, groups.tables, groups.factors, strict=True
     ):
-        weights = totals(table).T * factors
+        weights = class_totals(table).T * factors
         sums = weights.sum(axis=1).clip(TINY)
         centres = weights @ means / sums
         lost += sign * (centres[POSITIVE] - centres[NEGATIVE])

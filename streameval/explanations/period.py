@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from math import hypot, sqrt
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,6 +27,7 @@ from streameval.sketch.summary import Summary
 from streameval.stats.features import quantiles
 from streameval.stats.intervals import Z
 from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.placements import TINY, unpaired_error
 from streameval.stats.scoring import Scoring
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ class Period:
     def unevenness(self) -> Floats:
         """For each class, what turns a sum of weights into the sum of their squares."""
         squares, sums = (np.bincount(self.labels, self.weights**power, 3) for power in (2, 1))
-        return squares / np.maximum(sums, 1e-300)
+        return squares / np.maximum(sums, TINY)
 
     @cached_property
     def some(self) -> Ints | slice:
@@ -189,15 +189,12 @@ class Pair(NamedTuple):
         return new.value - old.value if old and new else None
 
     def interval(self, metric: Explained) -> Range | None:
-        """Of the change. A few events that happen to be ranked well also seem to have a small
-        error, so the smaller period's is at least what the larger's spread would give it."""
+        """The 95% interval of the change."""
         old, new = (period.measured(metric) for period in self)
         if not (old and new and self.can_be_judged):
             return None
         centre = (new.value - new.bias) - (old.value - old.bias)
-        small, large = sorted((old, new), key=lambda measured: measured.size)
-        lent = large.error * sqrt(large.size / small.size)
-        half = Z * hypot(max(small.error, lent), large.error)
+        half = Z * unpaired_error((old.size, old.error), (new.size, new.error))
         return max(centre - half, -1.0), min(centre + half, 1.0)
 
 

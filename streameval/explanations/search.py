@@ -1,4 +1,7 @@
-"""The search: take the strongest finding, undo it, and look at what is left of the fall."""
+"""The search: take the strongest finding, undo it, and look at what is left of the fall.
+
+It compares thousands of candidates, and does so by AUC, which is steadier than KS.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -16,9 +16,9 @@ from streameval.explanations.finding import Finding, Part
 from streameval.explanations.labels import EVEN, LabelChecks, by_band, labelled_share, prevalence
 from streameval.explanations.period import Pair, Period
 from streameval.explanations.search import Step
-from streameval.explanations.tables import totals
 from streameval.sketch.arrays import POSITIVE, UNLABELLED, Floats, Mask
 from streameval.stats.metrics import METRICS
+from streameval.stats.placements import class_totals
 
 _BARS = 8
 
@@ -321,7 +321,7 @@ def _short(field: Field, bins: Mask) -> str:
 
 def _grouped_totals(field: Field, pair: Pair) -> list[Floats]:
     groups = np.array(_groups(field, pair), np.float64)
-    return [groups @ totals(period.table(field.name, field.size)) for period in pair]
+    return [groups @ class_totals(period.table(field.name, field.size)) for period in pair]
 
 
 def _shares(field: Field, pair: Pair) -> Evidence:

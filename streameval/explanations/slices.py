@@ -8,9 +8,9 @@ import numpy as np
 from streameval.explanations.fields import Field
 from streameval.explanations.finding import Finding, Part
 from streameval.explanations.period import FEWEST, Pair
-from streameval.explanations.tables import TINY, auc, totals, variances
 from streameval.sketch.arrays import UNLABELLED, Floats, Mask
 from streameval.sketch.groups import common_shares
+from streameval.stats.placements import TINY, auc, class_totals, variances
 
 _MOST_VALUES = 8
 
@@ -52,15 +52,15 @@ class Leaving:
         for table, whole, uneven in zip(tables, self.wholes, self.unevenness, strict=True):
             inside = np.tensordot(candidates.astype(np.float64), table[:, :UNLABELLED], 1)
             rest = (whole[:UNLABELLED] - inside).clip(0)
-            size = totals(inside) / totals(whole).clip(TINY)
+            size = class_totals(inside) / class_totals(whole).clip(TINY)
             # A few events say little of their own spread, which is taken as at least the usual.
             inside_variance = np.maximum(
                 variances(inside, whole, uneven), size * variances(whole, whole, uneven)
             )
             odds = size / np.maximum(1 - size, 0.01)
             variance += (inside_variance + variances(rest, whole, uneven) * odds**2).sum(axis=1)
-            usable &= (totals(rest) >= FEWEST * uneven).all(axis=1)
-            usable &= totals(inside).sum(axis=1) <= self.largest * totals(whole).sum()
+            usable &= (class_totals(rest) >= FEWEST * uneven).all(axis=1)
+            usable &= class_totals(inside).sum(axis=1) <= self.largest * class_totals(whole).sum()
             ginis.append((auc(whole) - 0.5, auc(rest) - 0.5))
         (was, rest_was), (now, rest_now) = ginis
         kept = now / max(float(was), 1e-3)
@@ -73,7 +73,8 @@ class Leaving:
         themselves. Leaving out the middle of a strong feature hides any fall, since that feature
         then parts the classes alone."""
         sizes = [
-            totals(table) / uneven for table, uneven in zip(tables, self.unevenness, strict=True)
+            class_totals(table) / uneven
+            for table, uneven in zip(tables, self.unevenness, strict=True)
         ]
         weights = 1 / (1 / np.hstack(sizes).clip(1e-9)).sum(axis=1)
         old, new = (auc(table) - 0.5 for table in tables)
@@ -97,8 +98,8 @@ def slice_of(pair: Pair, field: Field, tables: Sequence[Floats]) -> tuple[Findin
     ]
     wholes, unevenness = [table.sum(axis=0) for table in matched], []
     for period, table, period_factors in zip(pair, matched, factors, strict=True):
-        squares = period_factors @ totals(table) * period.unevenness[:UNLABELLED]
-        unevenness.append((squares / totals(table).sum(axis=0).clip(TINY)).clip(TINY))
+        squares = period_factors @ class_totals(table) * period.unevenness[:UNLABELLED]
+        unevenness.append((squares / class_totals(table).sum(axis=0).clip(TINY)).clip(TINY))
     found = Leaving(wholes, unevenness).best(field, [table[: field.size] for table in matched])
     return found, float(auc(wholes[0]) - auc(wholes[1]))
 

@@ -18,7 +18,7 @@ from streameval.events.features import (
     usual_bins,
 )
 from streameval.events.sample import Sample
-from streameval.explanations import choice, tables
+from streameval.explanations import choice
 from streameval.explanations.explanation import Explained, FeatureDrift, SegmentChange
 from streameval.explanations.fields import Field, binning
 from streameval.explanations.period import FEWEST, Pair, Period, in_parallel
@@ -26,6 +26,7 @@ from streameval.explanations.search import Search
 from streameval.sketch.arrays import POSITIVE, Codes, Floats, Ints, Labels, Mask
 from streameval.sketch.groups import shares
 from streameval.stats.features import MISSING, OTHER, Bins, psi
+from streameval.stats.placements import auc, class_totals, ks
 from streameval.stats.sameness import segment_key
 
 _BATCHES, _SEGMENT_VALUES = 200, 500
@@ -110,12 +111,12 @@ class Study:
     def _of_field(
         self, field: Field, metric: Explained, has_changed: bool
     ) -> Iterator[SegmentChange]:
-        measure = tables.ks if metric == "ks" else tables.auc
+        measure = ks if metric == "ks" else auc
         old, new = (period.table(field.name, field.size) for period in self.pair)
         change = float(measure(new.sum(axis=0)) - measure(old.sum(axis=0)))
         rests = [(table.sum(axis=0) - table).clip(0) for table in (old, new)]
         parts = (1 - (measure(rests[1]) - measure(rests[0])) / (change or 1)).clip(0, 1)
-        has_rest = np.hstack([*map(tables.totals, rests)]).min(axis=1) > 0
+        has_rest = np.hstack([*map(class_totals, rests)]).min(axis=1) > 0
         for place, value in enumerate(field.names):
             if (old[place].any() or new[place].any()) and place != field.size + OTHER:
                 periods = (period.where(period.codes[field.name] == place) for period in self.pair)

@@ -12,9 +12,11 @@ from streameval.errors import printable, quoted
 from streameval.results import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
 from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
 from streameval.sketch.groups import totals
+from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
 from streameval.stats.placements import Difference, Ranked, paired, unpaired
+from streameval.stats.ranking import Ranking
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from streameval.stats.sequence import LEVEL, growth, sequence, verdict
@@ -41,13 +43,21 @@ class Arm:
         return Ranked(scores, self.labels, self.weights)
 
     @cached_property
+    def ranking(self) -> Ranking:
+        """Every cut-off, with no binning."""
+        summary = Summary.of(
+            Scoring().spec(UNBINNED), self.ranked.scores, self.labels, self.weights
+        )
+        return MetricInputs(summary, Scoring()).ranking
+
+    @cached_property
     def result(self) -> Result:
         """It is binned, but for its AUC."""
         weights = None if (self.weights == 1).all() else self.weights
         summary = Summary.of(self.scoring.spec(BINS), self.scores, self.labels, weights)
         result = measure(MetricInputs(summary, self.scoring), with_curves=True)
         if self.ranked.fewest:
-            result.metrics["roc_auc"] = self.ranked.mean(self.ranked.placements)
+            result.metrics["roc_auc"] = self.ranked.auc
         return replace(result, model=self.name)
 
     @property

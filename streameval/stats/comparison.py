@@ -9,14 +9,10 @@ import numpy as np
 from streameval.errors import StreamevalError
 from streameval.results import Comparison, Pair
 from streameval.sketch.arrays import Floats
-from streameval.sketch.histogram import UNBINNED
-from streameval.sketch.summary import Summary
 from streameval.stats.challenge import Arm
 from streameval.stats.intervals import Spread, Z, chance
-from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.placements import Difference, paired
 from streameval.stats.ranking import Ranking
-from streameval.stats.scoring import Scoring
 
 _LEVEL = 0.05
 _EQUAL = 1e-10
@@ -24,19 +20,9 @@ _CUTS = np.arange(1, 200) / 200
 _CLEAR = 3  # standard errors, since a lead is looked for at many cut-offs
 
 
-class _Model:
-    """A model's exact ranking."""
-
-    def __init__(self, arm: Arm) -> None:
-        self.name, self.ranked, self.looks_reversed = arm.name, arm.ranked, arm.looks_reversed
-        summary = Summary.of(Scoring().spec(UNBINNED), arm.ranked.scores, arm.labels, arm.weights)
-        self.ranking = MetricInputs(summary, Scoring()).ranking
-
-
-def compare(arms: Sequence[Arm]) -> Comparison:
-    if arms[0].ranked.fewest < 2:
+def compare(models: Sequence[Arm]) -> Comparison:
+    if models[0].ranked.fewest < 2:
         raise StreamevalError("a comparison needs at least two positives and two negatives")
-    models = [*map(_Model, arms)]
     couples = list(combinations(models, 2))
     differences = [paired(a.ranked, b.ranked) for a, b in couples]
     ps = list(map(_two_sided, differences))
@@ -88,13 +74,11 @@ def _roc_gaps(a: Ranking, b: Ranking, places: Floats | None = None) -> Floats:
     return np.asarray(np.interp(places, *curves[0]) - np.interp(places, *curves[1]))
 
 
-def _cross_clearly(a: _Model, b: _Model) -> bool:
+def _cross_clearly(a: Arm, b: Arm) -> bool:
     """Whether each ROC curve is somewhere above the other by more than noise. That noise comes
     from the events that only one of the two flags."""
     events, variance = a.ranked, np.zeros(len(_CUTS))
-    places = np.sort(
-        [_CUTS.searchsorted(1 - model.ranked.below.mean(axis=1)) for model in (a, b)], 0
-    )
+    places = np.sort([_CUTS.searchsorted(1 - model.ranked.mean_ranks()) for model in (a, b)], 0)
     for label, (total, size) in enumerate(zip(events.sums, events.sizes, strict=True)):
         weights = events.weights * (events.labels == label) / total
         either, both = (np.bincount(cuts, weights, len(_CUTS) + 1).cumsum()[:-1] for cuts in places)
@@ -113,13 +97,13 @@ def _pr_gaps(a: Ranking, b: Ranking) -> Floats:
     return np.asarray(first - second)
 
 
-def _ahead(a: _Model, b: _Model, gaps: Floats) -> str | None:
+def _ahead(a: Arm, b: Arm, gaps: Floats) -> str | None:
     """The model that is never behind and somewhere ahead."""
     ahead, behind = bool(gaps.max() > _EQUAL), bool(gaps.min() < -_EQUAL)
     return None if ahead == behind else a.name if ahead else b.name
 
 
-def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: float) -> Pair:
+def _pair(couple: tuple[Arm, Arm], gap: Difference, p: float, adjusted: float) -> Pair:
     (a, b), difference, error = couple, gap.value, _error(gap)
     roc_gaps = _roc_gaps(a.ranking, b.ranking)
     roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.ranking, b.ranking))
@@ -169,7 +153,7 @@ def _reason(encloses_roc: bool, encloses_pr: bool, cross: bool, is_agreed: bool)
     return "its ROC curve has the larger area, and is nowhere clearly the lower"
 
 
-def _reversed(models: Sequence[_Model]) -> str:
+def _reversed(models: Sequence[Arm]) -> str:
     names = [model.name for model in models if model.looks_reversed]
     return (
         f"The scores of {' and '.join(names)} look reversed: if low ones mean positive, name the "

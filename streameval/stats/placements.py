@@ -1,15 +1,75 @@
-"""DeLong's placement values, and from them the difference of two AUCs with its standard error."""
+"""The exact AUC of events: whole, within groups, and as the difference between two models.
+
+All of it is read from tables of weight, whose last two axes are the label and the level of score.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
+from math import hypot, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from streameval.results import Range
-from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Ints, Labels
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints, Labels
 from streameval.sketch.groups import totals
+
+TINY = 1e-300  # in place of a divisor of 0
+
+
+def outranked(weights: Floats) -> Floats:
+    """For each level, the weight of the lower levels and half of its own, since ties count half."""
+    below: Floats = weights.cumsum(axis=-1) - weights / 2
+    return below
+
+
+def class_totals(table: Floats) -> Floats:
+    """The weight of the negatives and of the positives."""
+    summed: Floats = table[..., :UNLABELLED, :].sum(axis=-1)
+    return summed
+
+
+def auc(table: Floats) -> Floats:
+    """The share of the pairs of a positive and a negative that are in order; 0.5 with no pairs."""
+    positives, negatives = table[..., POSITIVE, :], table[..., NEGATIVE, :]
+    pairs = positives.sum(axis=-1) * negatives.sum(axis=-1)
+    in_order = (positives * outranked(negatives)).sum(axis=-1)
+    return np.where(pairs > 0, in_order / np.maximum(pairs, TINY), 0.5)
+
+
+def ks(table: Floats) -> Floats:
+    below = _shares(table[..., :UNLABELLED, :], table).cumsum(axis=-1)
+    widest: Floats = (below[..., NEGATIVE, :] - below[..., POSITIVE, :]).max(axis=-1)
+    return widest
+
+
+def placements(table: Floats) -> Floats:
+    """For each class and level, the share of the other class that it is rightly ordered against."""
+    below = _shares(outranked(table[..., :UNLABELLED, :]), table)
+    return np.stack([1 - below[..., POSITIVE, :], below[..., NEGATIVE, :]], axis=-2)
+
+
+def influences(table: Floats) -> Floats:
+    """How far a unit of weight in each cell moves the AUC (DeLong)."""
+    return _shares(placements(table) - auc(table)[..., None, None], table)
+
+
+def variances(part: Floats, whole: Floats, unevenness: Floats) -> Floats:
+    """For each class, what the events of a part add to the variance of the whole's AUC."""
+    squares = (part[..., :UNLABELLED, :] * influences(whole) ** 2).sum(axis=-1)
+    added: Floats = squares * unevenness[:UNLABELLED]
+    return added
+
+
+def _shares(cells: Floats, table: Floats) -> Floats:
+    """Each cell over the weight of its class in the table."""
+    return cells / np.maximum(class_totals(table), TINY)[..., None]
+
+
+def _table(labels: Labels, levels: Ints, weights: Floats) -> Floats:
+    """Of labelled events."""
+    size = int(levels.max()) + 1
+    return totals(labels.astype(np.int64) * size + levels, weights, 2 * size).reshape(2, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +103,20 @@ class Ranked:
         return float(1 / (1 / self.sizes).sum())
 
     @cached_property
-    def below(self) -> Floats:
-        """For each event, the share of each class that it outranks, with ties counted half."""
-        order, rows = self.scores.argsort(), np.empty(len(self.scores), np.int64)
-        ranked = self.scores[order]
-        rows[order] = np.append(0, (ranked[1:] != ranked[:-1]).cumsum())
-        table = totals(2 * rows + self.labels, self.weights, 2 * int(rows.max()) + 2).reshape(-1, 2)
-        shares: Floats = (table.cumsum(axis=0) - table / 2) / self.sums
-        return shares[rows]
-
-    @cached_property
     def placements(self) -> Floats:
         """For each event, the share of the other class that it is rightly ordered against."""
-        return np.where(
-            self.labels == POSITIVE, self.below[:, NEGATIVE], 1 - self.below[:, POSITIVE]
-        )
+        table, levels = self._tabled()
+        return placements(table)[self.labels, levels]
+
+    def mean_ranks(self) -> Floats:
+        """For each event, the share of a class that it outranks, averaged over the two classes."""
+        table, levels = self._tabled()
+        ranks: Floats = _shares(outranked(table), table).mean(axis=0)
+        return ranks[levels]
+
+    @property
+    def auc(self) -> float:
+        return self.mean(self.placements)
 
     def mean(self, values: Floats) -> float:
         """Over the positives. Of placements, that is the AUC."""
@@ -68,6 +127,11 @@ class Ranked:
         squares = totals(self.labels, (self.weights * (values - self.mean(values))) ** 2, 2)
         corrections = self.sizes / np.maximum(self.sizes - 1, 1e-10)
         return float((squares / self.sums**2) @ corrections)
+
+    def _tabled(self) -> tuple[Floats, Ints]:
+        """The table that has a level for each distinct score, and the level of each event."""
+        _, levels = np.unique(self.scores, return_inverse=True)
+        return _table(self.labels, levels, self.weights), levels
 
 
 class Difference(NamedTuple):
@@ -91,12 +155,37 @@ def paired(first: Ranked, second: Ranked) -> Difference:
 
 
 def unpaired(first: Ranked, second: Ranked) -> Difference:
-    """On other events. A few events that happen to be ranked well also seem to have a small error,
-    so the smaller side's is at least what the larger's spread would give it."""
-    sides = [
-        (ranked.size, ranked.mean(placements := ranked.placements), ranked.variance(placements))
-        for ranked in (first, second)
-    ]
-    (small, _, small_variance), (large, _, large_variance) = sorted(sides)
-    variance = max(small_variance, large_variance * large / small) + large_variance
-    return Difference(sides[0][1] - sides[1][1], sqrt(variance), 1 / (1 / small + 1 / large))
+    """The first's AUC less the second's, on other events."""
+    sides = [(side.size, sqrt(side.variance(side.placements))) for side in (first, second)]
+    size = 1 / (1 / first.size + 1 / second.size)
+    return Difference(first.auc - second.auc, unpaired_error(*sides), size)
+
+
+def unpaired_error(*sides: tuple[float, float]) -> float:
+    """The standard error of a difference, from the size and the standard error of its two sides.
+
+    A few events that happen to be ranked well also seem to have a small error, so the smaller
+    side's is at least what the larger's spread would give it.
+    """
+    (small, small_error), (large, large_error) = sorted(sides)
+    return hypot(max(small_error, large_error * sqrt(large / small)), large_error)
+
+
+def within_groups(events: Ranked, groups: Ints) -> tuple[Floats, Floats]:
+    """The AUC of each group that has events, and its weight, or 0 if it lacks a class."""
+    if not len(groups):
+        return np.zeros(0), np.zeros(0)
+    order = np.lexsort([events.scores, groups])
+    events, groups = events.take(order), groups[order]
+    begins_group = np.append(True, groups[1:] != groups[:-1])
+    begins_level = begins_group | np.append(True, events.scores[1:] != events.scores[:-1])
+    groups, levels = begins_group.cumsum() - 1, begins_level.cumsum() - 1
+
+    # As shares of their group's class, so that a heavy group's sums cannot drown a light one's.
+    classes = _table(events.labels, groups, events.weights)
+    shares = events.weights / classes[events.labels, groups]
+    negatives, positives = _table(events.labels, levels, shares)
+    below, owners, firsts = outranked(negatives), groups[begins_level], levels[begins_group]
+    of_earlier_groups = below[firsts] - negatives[firsts] / 2
+    aucs = totals(owners, positives * (below - of_earlier_groups[owners]), len(firsts))
+    return aucs, np.where(classes.all(axis=0), classes.sum(axis=0), 0)
