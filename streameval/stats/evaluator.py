@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
-from streameval.results import Cutoff, Result
+from streameval.results import Cutoff
 from streameval.sketch.amounts import missing_sums
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Labels, Mask
 from streameval.sketch.stored import StoredSummary
@@ -31,16 +31,13 @@ from streameval.stats.arguments import (
 from streameval.stats.cutoffs import Goals, choose_cutoffs
 from streameval.stats.labels import DEFAULT_LABELS
 from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.reference import Reference, fitting, reference_json
-from streameval.stats.result import measure
 from streameval.stats.scale_settings import read_grades, read_points
 from streameval.stats.scoring import Scoring
-from streameval.stats.serialised import Format
+from streameval.stats.serialised import BaseEvaluator
 
 _BUFFER = 32768
 _BLOCK = 1 << 16  # a block of events that stays in the processor's cache
 _UNIT = 1.0  # the default weight, which needs no check
-_FORMAT = Format(b"streameval", "evaluator")
 
 
 class _Stored(msgspec.Struct, omit_defaults=True):
@@ -55,7 +52,7 @@ class _Stored(msgspec.Struct, omit_defaults=True):
     has_amounts: bool = False
 
 
-class Evaluator:
+class Evaluator(BaseEvaluator):
     """Incremental metrics in bounded memory. Not safe to share between threads.
 
     >>> e = Evaluator(threshold=0.5)
@@ -65,6 +62,8 @@ class Evaluator:
 
     Bad input raises StreamevalError, a ValueError, and adds nothing.
     """
+
+    _MAGIC, _NAME = b"streameval", "evaluator"
 
     def __init__(
         self,
@@ -164,18 +163,6 @@ class Evaluator:
         self._summary = Summary.merged(self._spec, [self._flush(), self._priced(other._flush())])
         return self
 
-    def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
-        """Every metric with its bounds and interval; on request, the curves and gains table.
-
-        The content of a `reference` file adds `psi` and the estimates.
-        """
-        baseline = None if reference is None else fitting(reference, self._scoring)
-        return measure(MetricInputs(self._flush(), self._scoring, baseline), with_curves=curves)
-
-    def reference(self) -> bytes:
-        """These events as the content of a reference file."""
-        return reference_json(Reference.of({None: self._flush()}, self._scoring))
-
     def cutoffs(
         self,
         *,
@@ -203,11 +190,11 @@ class Evaluator:
             scoring.max_fpr,
             bool(scoring.amount),
         )
-        return _FORMAT.encode(stored)
+        return self._encoded(stored)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        with _FORMAT.decoding(data, _Stored) as stored:
+        with cls._decoding(data, _Stored) as stored:
             summary = stored.summary.summary()
         evaluator = cls(
             stored.threshold,
@@ -222,9 +209,6 @@ class Evaluator:
             evaluator._count_amounts()
         evaluator._summary = Summary.merged(evaluator._spec, [summary])
         return evaluator
-
-    def __reduce__(self) -> tuple[object, tuple[bytes]]:
-        return type(self).from_bytes, (self.to_bytes(),)
 
     def _count_amounts(self) -> None:
         if not self._scoring.amount:

@@ -8,25 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
-from streameval.results import Cutoff, Result
+from streameval.results import Cutoff
 from streameval.sketch.arrays import LABELLED, Floats
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.class_summary import ClassSummary, StoredClasses
 from streameval.stats.arguments import BETA, WEIGHT, bin_count, require_aligned, switch
 from streameval.stats.class_settings import read_classes, read_threshold
 from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.either import measured
 from streameval.stats.multiclass.arguments import read, rows_of, scores_of, truth_of
 from streameval.stats.multiclass.result import class_inputs
 from streameval.stats.multiclass.spellings import ClassReader
-from streameval.stats.reference import Reference, fitting, reference_json
 from streameval.stats.scoring import Scoring
-from streameval.stats.serialised import Format
+from streameval.stats.serialised import BaseEvaluator
 from streameval.stats.widening import NARROW
 
 _BUFFER = 1 << 17  # scores
 _BLOCK, _FEWEST_ROWS = 1 << 19, 1 << 13
-_FORMAT = Format(b"multiclass streameval", "MulticlassEvaluator")
 
 
 class _Stored(msgspec.Struct):
@@ -38,7 +35,7 @@ class _Stored(msgspec.Struct):
     summary: StoredClasses
 
 
-class MulticlassEvaluator:
+class MulticlassEvaluator(BaseEvaluator):
     """Incremental metrics in bounded memory. Not safe to share between threads.
 
     >>> e = MulticlassEvaluator(["ok", "spam", "abuse"])
@@ -49,6 +46,8 @@ class MulticlassEvaluator:
 
     Bad input raises StreamevalError, a ValueError, and adds nothing.
     """
+
+    _MAGIC, _NAME = b"multiclass streameval", "MulticlassEvaluator"
 
     def __init__(
         self,
@@ -116,18 +115,6 @@ class MulticlassEvaluator:
         self._summary = ClassSummary.merged(self._spec, [self._flush(), other._flush()])
         return self
 
-    def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
-        """The averages, the matrix, and each class against the rest; on request, with its curves.
-
-        The content of a `reference` file adds `psi`.
-        """
-        baseline = None if reference is None else fitting(reference, self._scoring)
-        return measured(self._flush(), self._scoring, baseline, curves=bool(curves))
-
-    def reference(self) -> bytes:
-        """These events as the content of a reference file."""
-        return reference_json(Reference.of({None: self._flush()}, self._scoring))
-
     def cutoffs(
         self,
         *,
@@ -156,20 +143,17 @@ class MulticlassEvaluator:
             scoring.beta,
             self._spec.bins,
         )
-        return _FORMAT.encode(_Stored(names, *settings, summary))
+        return self._encoded(_Stored(names, *settings, summary))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        with _FORMAT.decoding(data, _Stored) as stored:
+        with cls._decoding(data, _Stored) as stored:
             options = {key: getattr(stored, key) for key in ("threshold", "beta", "bins")}
             evaluator = cls(stored.classes, stored.multilabel, **options)
             if len((summary := stored.summary.summary()).classes) != len(stored.classes):
                 raise ValueError("its lists differ in length")
             evaluator._summary = ClassSummary.merged(evaluator._spec, [summary])
         return evaluator
-
-    def __reduce__(self) -> tuple[object, tuple[bytes]]:
-        return type(self).from_bytes, (self.to_bytes(),)
 
     def _scores(self, rows: Any, first: int) -> Floats:
         return scores_of(rows, first, self._reader, self._spec)
