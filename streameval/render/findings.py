@@ -9,17 +9,16 @@ from streameval.errors import quoted
 from streameval.render import formats, periods, words
 from streameval.render.formats import percent
 from streameval.render.periods import Series
-from streameval.results import LEVELS, Alert, GradeResult, Result
-from streameval.results.validation import Risk
+from streameval.results import CRITICAL, LEVELS, OK, WARNING, Alert, GradeResult, Result, Risk
 from streameval.sketch.grades import LEVEL, failing_together
 from streameval.stats.intervals import chance
 from streameval.stats.maturity import IMMATURE, SLIGHT_MISS
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, psi_reading
 
-Reason = tuple[int | None, str]  # the place of its colour, or None if it is only a remark
+Reason = tuple[int | None, str]  # a level, or None if it is only a remark
 
-COLOURS = ("green", "amber", "red")
+COLOURS = ("green", "amber", "red")  # of the levels
 DROPS = (0.1, 0.2)  # of Gini, as shares of its value in development
 MISSES = (SLIGHT_MISS, 1.25)  # the larger over the smaller of predicted and observed
 # The factor and the level past which a grade's miss counts. To overstate risk is the lesser fault.
@@ -75,9 +74,11 @@ def of(result: Result, series: Series, zone: tzinfo) -> list[Assessment]:
 
 def discrimination(result: Result, series: Series, zone: tzinfo) -> Assessment:
     reasons = [*_gini(result), *_in_the_latest(_gini, series, zone)]
-    reasons.append((2 if words.has_hint(result, "reversed") else None, words.headline(result)))
+    reasons.append(
+        (CRITICAL if words.has_hint(result, "reversed") else None, words.headline(result))
+    )
     if (start := periods.fall(series)) is not None:
-        reasons.append((1, f"AUC fell in {periods.named(series, zone)[start][0]}."))
+        reasons.append((WARNING, f"AUC fell in {periods.named(series, zone)[start][0]}."))
     return _labelled("Discrimination", reasons, result, series, zone)
 
 
@@ -124,27 +125,16 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
 
 def drifting_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
     """The last one whose scores have drifted."""
-    named = reversed(_with_psi(series, zone))
-    return next(
-        (
-            (name, period)
-            for name, period in named
-            if _drift(period.metrics["psi"] or 0, period.events)
-        ),
-        None,
-    )
+    for name, period in reversed(_with_psi(series, zone)):
+        if _drift(period.metrics["psi"] or 0, period.events):
+            return name, period
+    return None
 
 
 def drifting_features(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
     """The latest period, if a feature has drifted in it."""
-    return next(
-        (
-            (name, period)
-            for name, period in _with_psi(series, zone)[-1:]
-            if any(_features(period, ""))
-        ),
-        None,
-    )
+    judged = _with_psi(series, zone)
+    return judged[-1] if judged and any(_features(judged[-1][1], "")) else None
 
 
 def misgraded_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
@@ -201,7 +191,7 @@ def _gini(result: Result) -> Iterator[Reason]:
 def _level(size: float, limits: Iterable[float], is_sure: bool) -> int:
     """How many limits it passes; one fewer if chance could explain it."""
     passed = sum(size > limit for limit in limits)
-    return passed if is_sure else max(passed - 1, 0)
+    return passed if is_sure else max(passed - 1, OK)
 
 
 def _drift(psi: float, events: int) -> int | None:
@@ -228,7 +218,7 @@ def _graded(result: Result) -> Iterator[Reason]:
     reasons = [reason for risk in _GRADE_LIMITS for reason in _misstating(tested, risk)]
     clear = [(level, sentence) for level, sentence in reasons if level]
     yield from (
-        clear or reasons or [(0, f"None of the {len(tested)} grades fails the Jeffreys test.")]
+        clear or reasons or [(OK, f"None of the {len(tested)} grades fails the Jeffreys test.")]
     )
 
 
@@ -243,11 +233,11 @@ def _misstating(tested: Sequence[GradeResult], risk: Risk) -> Iterator[Reason]:
         )
         beyond_chance = [grade for grade in clear if _p(grade, risk) < LEVEL / len(tested)]
         if len(beyond_chance) > max(len(tested) / 3, 1):
-            yield 2, sentence
+            yield CRITICAL, sentence
         elif clear:
-            yield 1, sentence
+            yield WARNING, sentence
         else:
-            yield 0, f"{sentence} That is slight, or within chance for so many grades."
+            yield OK, f"{sentence} That is slight, or within chance for so many grades."
 
 
 def _calibrated(period: Result) -> Iterator[Reason]:
@@ -263,7 +253,10 @@ def _graded_period(period: Result) -> Iterator[Reason]:
             failing = [grade for grade in tested if grade.risk == risk or grade in clear]
             listed = "; ".join(_rates(grade) for grade in failing[:_LISTED])
             more = f"; and {len(failing) - _LISTED} more" if failing[_LISTED:] else ""
-            yield 1, f"Risk is {risk} in {len(failing)} of {len(tested)} grades: {listed}{more}."
+            yield (
+                WARNING,
+                f"Risk is {risk} in {len(failing)} of {len(tested)} grades: {listed}{more}.",
+            )
 
 
 def _clear_misses(tested: Sequence[GradeResult], risk: Risk, looks: int = 1) -> list[GradeResult]:
@@ -304,7 +297,10 @@ def _features(result: Result, when: str) -> Iterator[Reason]:
     ]
     if moved:
         more = f", and {len(moved) - 3} more" if len(moved) > 3 else ""
-        yield 1, f"By their PSI, these features have drifted{when}: {', '.join(moved[:3])}{more}."
+        yield (
+            WARNING,
+            f"By their PSI, these features have drifted{when}: {', '.join(moved[:3])}{more}.",
+        )
 
 
 def _aspect(metric: str) -> str:
@@ -324,7 +320,7 @@ def _alerts(aspect: str, result: Result, series: Series, zone: tzinfo) -> Iterat
         titles = ", ".join(dict.fromkeys(MEASURES[alert.metric].title for alert in firing))
         yield max(LEVELS.index(alert.severity) for alert in firing), f"An alert fires on {titles}."
     elif any(check.evaluable and _aspect(check.metric) == aspect for check in result.checks):
-        yield 0, ""
+        yield OK, ""
 
 
 def _labelled(

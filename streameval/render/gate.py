@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from streameval.errors import shown
 from streameval.render import words
 from streameval.render.periods import Series
+from streameval.render.situation import with_alerts
 from streameval.results import Health, Report, Result
 from streameval.rules.readings import subject
 
+# A check passes while an alert is only pending, and is undecided if no alert is set.
 _WORST_FIRST = ("critical", "warning", "stale", "no verdict", "", "pending", "ok")
 _STATUSES = {"critical": 1, "warning": 1, "stale": 3, "no verdict": 3, "": 3, "pending": 0, "ok": 0}
 _OUTCOMES = {0: "The check passed.", 1: "The check failed.", 3: "The check is undecided."}
@@ -68,8 +70,8 @@ def of_model(windows: Series, periods: Series, health: Sequence[Health]) -> Verd
 
 
 def _firing(windows: Series, periods: Series) -> Verdict | None:
-    overall = _alerting(windows)
-    if not (alerting := [*overall, *_alerting(periods)]):
+    overall = with_alerts(windows)
+    if not (alerting := [*overall, *with_alerts(periods)]):
         return None
     titles = dict.fromkeys(
         subject(result, check)
@@ -81,7 +83,7 @@ def _firing(windows: Series, periods: Series) -> Verdict | None:
     if all(result.segment for result in alerting):
         reason += f" for {_listed([*dict.fromkeys(str(result.segment) for result in alerting)])}"
     if not overall:
-        count = sum(bool(_alerting([period])) for period in periods)
+        count = sum(bool(with_alerts([period])) for period in periods)
         reason += f" in {count:,} of {len(periods):,} periods"
     return _worst(Verdict(words.verdict(result), f"{reason}.") for result in alerting)
 
@@ -92,10 +94,6 @@ def _quiet(whole: Result, *, is_named: bool) -> Verdict:
         return Verdict(level, "No alert fires.")
     place = f"Window {shown(whole.window)}: " if is_named else ""
     return Verdict(level, place + words.standing(whole))
-
-
-def _alerting(series: Series) -> list[Result]:
-    return [result for whole, segments in series for result in (whole, *segments) if result.alerts]
 
 
 def _worst(verdicts: Iterable[Verdict]) -> Verdict:

@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streameval.render import words
+from streameval.render.periods import Series
 from streameval.results import Health, Report, Result, Segment
 
-_ORDER = ("critical", "warning", "pending", "stale", "no verdict", "ok", "")
+_BADGES = ("critical", "warning", "pending", "stale", "no verdict", "ok", "")
 
 
 @dataclass(frozen=True)
 class Situation:
     model: str
-    windows: Sequence[tuple[Result, Sequence[Result]]]  # none if all its events were rejected
+    windows: Series  # none if all its events were rejected
     health: Sequence[Health]  # the checks that fail
 
     @property
     def alerting(self) -> list[Result]:
-        every = (result for whole, segments in self.windows for result in (whole, *segments))
-        return words.worst_first(result for result in every if result.alerts)
+        return words.worst_first(with_alerts(self.windows))
 
     @property
     def verdicts(self) -> dict[str, str]:
         """Of each window, with the alerts of its segments."""
         return {
-            whole.window: _worst([whole, *(segment for segment in segments if segment.alerts)])
+            whole.window: _badge([whole, *(segment for segment in segments if segment.alerts)])
             for whole, segments in self.windows
         }
 
@@ -42,7 +42,7 @@ class Situation:
     @property
     def verdict(self) -> str:
         verdicts = [*self.verdicts.values(), *(check.severity or "" for check in self.health)]
-        return min(verdicts, key=_ORDER.index, default="")
+        return min(verdicts, key=_BADGES.index, default="")
 
     def of_part(self, segment: Segment | None, class_name: str | None) -> "Situation":
         """How a segment or a class stands by itself, in each window that has it."""
@@ -83,5 +83,9 @@ def situations(report: Report) -> dict[str, Situation]:
     return {name: found[name] for name in names}
 
 
-def _worst(results: Sequence[Result]) -> str:
-    return min(map(words.verdict, results), key=_ORDER.index)
+def with_alerts(series: Series) -> list[Result]:
+    return [result for whole, segments in series for result in (whole, *segments) if result.alerts]
+
+
+def _badge(results: Sequence[Result]) -> str:
+    return min(map(words.verdict, results), key=_BADGES.index)

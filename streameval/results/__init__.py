@@ -32,11 +32,26 @@ from streameval.results.result import (
     Result,
     UnlabelledScores,
 )
-from streameval.results.validation import Development, GradeResult, GradeShift, Shift
-from streameval.results.values import LEVELS, Hint, Range, Segment, Severity, Side, Value, Verdict
+from streameval.results.validation import Development, GradeResult, GradeShift, Risk, Shift
+from streameval.results.values import (
+    CRITICAL,
+    LEVELS,
+    OK,
+    WARNING,
+    Hint,
+    Range,
+    Segment,
+    Severity,
+    Side,
+    Value,
+    Verdict,
+)
 
 __all__ = [
+    "CRITICAL",
     "LEVELS",
+    "OK",
+    "WARNING",
     "Alert",
     "Band",
     "CalibrationPoint",
@@ -69,6 +84,7 @@ __all__ = [
     "RejectionGroup",
     "Report",
     "Result",
+    "Risk",
     "Segment",
     "SegmentGap",
     "Severity",

@@ -9,6 +9,7 @@ Severity = Literal["warning", "critical"]
 Verdict = Literal["better", "no_worse", "worse", "undecided"]
 Range = tuple[float, float]
 LEVELS: tuple[Severity | None, ...] = (None, "warning", "critical")
+OK, WARNING, CRITICAL = range(len(LEVELS))
 
 
 class Value(msgspec.Struct, frozen=True):

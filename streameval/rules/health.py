@@ -9,7 +9,7 @@ from streameval.config import ModelConfig
 from streameval.config.durations import duration_text, microseconds
 from streameval.errors import shown
 from streameval.events.times import as_datetime
-from streameval.results import Health
+from streameval.results import CRITICAL, OK, WARNING, Health
 from streameval.stats.metrics import MEASURES
 from streameval.storage import rolling_counts
 from streameval.storage.counters import BAD_SCORES, SIDES, Counters, Rejected
@@ -95,14 +95,15 @@ def _silence(
     message += f" Check the job that sends {kind}s, and the model's name in it."
     if not stale:
         return Health(stats.model, check, limit=limit.total_seconds())
-    return Health(stats.model, check, 2 if pages else 1, message, limit=limit.total_seconds())
+    level = CRITICAL if pages else WARNING
+    return Health(stats.model, check, level, message, limit=limit.total_seconds())
 
 
 def _join_failing(stats: FeedStats) -> Health:
     """By the latest labels that have had time to find their predictions, unless newer ones do."""
     if (gap := stats.counters.gap) and gap.last > stats.now:  # ids were lost, as the results say
         return Health(stats.model, "join_failing")
-    steps, before = stats.counters.labels_lately, stats.levels.get("join_failing", 0)
+    steps, before = stats.counters.labels_lately, stats.levels.get("join_failing", OK)
     due = rolling_counts.latest(
         [step for step in steps if step.last <= stats.now // 10**6 - _EARLY]
     )
@@ -120,8 +121,9 @@ def _join_failing(stats: FeedStats) -> Health:
     if prediction and label:
         message += f" A prediction has the id {shown(prediction)}, and a label has {shown(label)}."
     unmatched = stats.counters.join["joined"] < max(_FEWEST, sum(step.bad for step in steps) / 4)
-    if unmatched and before < 2 and prediction and label and _shape(prediction) == _shape(label):
-        level = 1
+    are_alike = prediction and label and _shape(prediction) == _shape(label)
+    if unmatched and are_alike and before < CRITICAL:
+        level = WARNING
         message += " They may be of predictions from before the monitor began: if so, send those."
     else:
         message += (
@@ -156,24 +158,24 @@ def rejections(stats: FeedStats) -> Health:
     scores = _rejected(
         stats, stats.counters.scores_lately, stats.rejected.scores_lately, "scores", BAD_SCORES
     )
-    return scores if scores.level >= max(every.level, 1) else every
+    return scores if scores.level >= max(every.level, WARNING) else every
 
 
 def _rejected(
     stats: FeedStats, good: RollingCounts, bad: RollingCounts, kind: str, reasons: Container[str]
 ) -> Health:
     """Critical by the latest rows, so that a bad nightly file stands until the next."""
-    now, before, steps = stats.now // 10**6, stats.levels.get("rejections", 0), [*good, *bad]
+    now, before, steps = stats.now // 10**6, stats.levels.get("rejections", OK), [*good, *bad]
 
     def hour(until: int) -> Step:
         return rolling_counts.total([step for step in steps if step.last > until - _HOUR])
 
     # Each sample, the level that it can give, and the fewest rejections for that.
-    samples = [(hour(now), 1, 10)]
+    samples = [(hour(now), WARNING, 10)]
     if bad and bad[-1].last > now - _OVER_A_DAY:
         samples[:0] = [
-            (rolling_counts.latest(steps), 2, 10),
-            (hour(rolling_counts.total(steps).last), 2, 50),
+            (rolling_counts.latest(steps), CRITICAL, 10),
+            (hour(rolling_counts.total(steps).last), CRITICAL, 50),
         ]
     for seen, least, fewest in samples:
         share = seen.bad / max(seen.rows, 1)
@@ -194,8 +196,8 @@ def _rejected(
 
 
 def _level(share: float, before: int, *, warning: float) -> tuple[int, float]:
-    """With the limit that it has passed. A level ends only a fifth below it, so as not to flap."""
-    for level, limit in ((2, 0.5), (1, warning)):
+    """A share's level, and the limit for it. A level ends a fifth below that, so as not to flap."""
+    for level, limit in ((CRITICAL, 0.5), (WARNING, warning)):
         if share > limit * (0.8 if before >= level else 1):
             return level, limit
-    return 0, warning
+    return OK, warning

@@ -4,7 +4,17 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from streameval.errors import quoted, shown
-from streameval.results import Challenge, Change, Check, ClassResult, Health, Result, Side
+from streameval.results import (
+    CRITICAL,
+    WARNING,
+    Challenge,
+    Change,
+    Check,
+    ClassResult,
+    Health,
+    Result,
+    Side,
+)
 from streameval.rules.symptoms import SYMPTOMS
 from streameval.stats.metrics import MEASURES
 from streameval.stats.multiclass.averages import title_of
@@ -38,6 +48,8 @@ _MENDED = {
     "events_lost": "No loss of events has been found for a week, or it has been made good.",
     "disk_space": "The disk has room again.",
     "journal_limit": "The kept events are no longer about to pass their limit.",
+    "state_not_writable": "It can write its state again, and accepts events.",
+    "source_down": "It has no source that it cannot read.",
 }
 LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave max out."
 
@@ -99,30 +111,18 @@ def of_challenge(challenge: Challenge, time: datetime) -> Change:
 
 
 def of_state(failure: str | None, time: datetime) -> Change:
-    return Change(
-        time=time,
-        model=None,
-        check="state_not_writable",
-        severity="critical" if failure else None,
-        message=f"It cannot write its state, so events are refused. Is the disk full? ({failure})"
-        if failure
-        else "It can write its state again, and accepts events.",
-        recovered=not failure,
-    )
+    if not failure:
+        return of_health(Health(None, "state_not_writable"), time)
+    message = f"It cannot write its state, so events are refused. Is the disk full? ({failure})"
+    return of_health(Health(None, "state_not_writable", CRITICAL, message), time)
 
 
 def of_sources(down: Sequence[str], time: datetime) -> Change:
-    return Change(
-        time=time,
-        model=None,
-        check="source_down",
-        severity="warning" if down else None,
-        message=f"It cannot read {', '.join(shown(name, 200) for name in down)}, so its numbers "
-        "lack those events. Its log gives the cause."
-        if down
-        else "It has no source that it cannot read.",
-        recovered=not down,
-    )
+    if not down:
+        return of_health(Health(None, "source_down"), time)
+    names = ", ".join(shown(name, 200) for name in down)
+    message = f"It cannot read {names}, so its numbers lack those events. Its log gives the cause."
+    return of_health(Health(None, "source_down", WARNING, message), time)
 
 
 def ended(start: Change, cause: str, time: datetime) -> Change:
@@ -156,11 +156,16 @@ def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing:
         return f"{title}{where} {state} {side}. It cannot be judged now, on {basis}."
     ends = part.intervals.get(check.metric)
     interval = f" (95% interval {_number(ends[0])} to {_number(ends[1])})" if ends else ""
-    outside = value < limit if side == "low" else value > limit
-    snapshot = ("below" if side == "low" else "above") if outside else "not yet clear of"
-    snapshot = snapshot if firing else "no longer " + ("below" if side == "low" else "above")
+    past = "below" if side == "low" else "above"
+    is_outside = value < limit if side == "low" else value > limit
+    if not firing:
+        standing = f"no longer {past}"
+    elif is_outside:
+        standing = past
+    else:
+        standing = "not yet clear of"
     figures = (
-        f"{title}{where} is {_number(value)}{interval}, {snapshot} its limit of "
+        f"{title}{where} is {_number(value)}{interval}, {standing} its limit of "
         f"{limit:.4g}, on {basis}."
     )
     if not firing:
@@ -168,8 +173,12 @@ def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing:
     advice = [hint.message for hint in result.hints if hint.code in SYMPTOMS]
     if side == "high" and check.metric in _RANKING:
         advice.append(LIFT_THE_LIMIT)
-    meanings = _OF_A_CLASS if check.class_name else {} if result.classes else _MEANINGS
-    return " ".join(filter(None, [meanings.get((check.metric, side)), figures, *advice]))
+    meaning = None
+    if check.class_name:
+        meaning = _OF_A_CLASS.get((check.metric, side))
+    elif not result.classes:
+        meaning = _MEANINGS.get((check.metric, side))
+    return " ".join(filter(None, [meaning, figures, *advice]))
 
 
 def _of(watched: Check | Change) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from streameval.config import Config
 from streameval.config.durations import microseconds
 from streameval.events.days import DAY
-from streameval.results import Health
+from streameval.results import OK, WARNING, Health
 from streameval.storage.block_store import Volume
 from streameval.storage.event_log import EventLog
 from streameval.storage.record import Record
@@ -27,7 +27,7 @@ def disk_space(volume: Volume, *, was_firing: bool) -> Health:
             f"The disk of the state has only {_size(volume.free)} free, of {_size(volume.total)}, "
             "and a full one refuses events. Free or add space, or lower limits.journal_bytes."
         )
-    return Health(None, "disk_space", 1, message)
+    return Health(None, "disk_space", WARNING, message)
 
 
 def _growth(event_logs: Sequence[EventLog], config: Config, now: int) -> float:
@@ -67,7 +67,7 @@ def journal_limit(
         "take no more labels unless label_timeout is set. Raise the limit, or shorten keep_events "
         "or label_timeout."
     )
-    return Health(None, "journal_limit", 1, message)
+    return Health(None, "journal_limit", WARNING, message)
 
 
 def events_lost(model: str, record: Record, now: int) -> Health:
@@ -80,7 +80,7 @@ def events_lost(model: str, record: Record, now: int) -> Health:
         sentences.append(f"In a rebuild or an audit, {lost[0].gap}. Copy it back from a backup.")
         if len(lost) > 1:
             sentences.append(f"In all, {len(lost):,} files are lost, and the log names them.")
-    return Health(model, "events_lost", 1 if sentences else 0, " ".join(sentences))
+    return Health(model, "events_lost", WARNING if sentences else OK, " ".join(sentences))
 
 
 def _size(size: float) -> str:

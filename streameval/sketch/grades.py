@@ -8,8 +8,7 @@ from typing import NewType
 import numpy as np
 from msgspec import Struct
 
-from streameval.results import GradeResult
-from streameval.results.validation import Risk
+from streameval.results import GradeResult, Risk
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Ints, Labels
 from streameval.sketch.histogram import settled
 
