@@ -10,7 +10,7 @@ import numpy as np
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature
 from streameval.explanations.fields import Field
 from streameval.explanations.period import Period
-from streameval.sketch.arrays import POSITIVE, UNLABELLED, Floats, Ints
+from streameval.sketch.arrays import UNLABELLED, Floats, Ints
 
 _ENOUGH = 200  # values, to tell an id or free text from a category
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?[./-]\d\d?[./-](19|20)\d\d( .*)?")
@@ -42,10 +42,8 @@ def by_values(name: str, column: Feature) -> str | None:
 
 def by_outcomes(field: Field, periods: Sequence[Period]) -> str | None:
     """A copy in one period alone is a change, and may be the very thing to find."""
-    if (
-        len({int(end(period.codes[field.name])) for period in periods for end in (np.min, np.max)})
-        < 2
-    ):
+    codes = [period.codes[field.name] for period in periods]
+    if min(map(np.min, codes)) == max(map(np.max, codes)):
         return "only one value"
     judged = [period for period in periods if period.can_be_judged]
     if judged and all(_copies_label(field, period) for period in judged):
@@ -75,7 +73,7 @@ def _present(column: Feature) -> np.ndarray:
 def _copies_label(field: Field, period: Period) -> bool:
     labels, codes = period.labels[period.some], period.codes[field.name][period.some]
     known = labels != UNLABELLED
-    return _within((labels[known] == POSITIVE) * 1.0, codes[known].astype(np.int64)) < 0.3
+    return _within(labels[known].astype(np.float64), codes[known].astype(np.int64)) < 0.3
 
 
 def _copies_score(field: Field, period: Period) -> bool:

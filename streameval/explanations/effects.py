@@ -30,7 +30,7 @@ def _normal_places(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 class Effects:
     """Fitted by backfitting. `marginal` is the mean score in each bin, whatever the other fields
-    are; `own` is what is left for a field once the others have had their say."""
+    are; `partial` is what is left for a field once the others have had their say."""
 
     def __init__(self, period: Period, fields: Sequence[Field]) -> None:
         self._period, rows = period, period.some
@@ -48,12 +48,12 @@ class Effects:
             return np.bincount(codes[name], weights * rest, len(sizes)) / (sizes + _DOUBT)
 
         self.marginal = {name: means(name) for name in codes}
-        self.own = {name: np.zeros(len(by_bin)) for name, by_bin in self.marginal.items()}
+        self.partial = {name: np.zeros(len(by_bin)) for name, by_bin in self.marginal.items()}
         order = sorted(codes, key=lambda name: -float(self.sizes[name] @ self.marginal[name] ** 2))
         for name in order * _SWEEPS:
-            rest += self.own[name][codes[name]]
-            self.own[name] = means(name)
-            rest -= self.own[name][codes[name]]
+            rest += self.partial[name][codes[name]]
+            self.partial[name] = means(name)
+            rest -= self.partial[name][codes[name]]
         self._noise = float(np.average(rest**2, weights=weights))
 
     @cached_property
@@ -65,10 +65,12 @@ class Effects:
         """The share of the score's variance that is the field's own, beyond what chance gives."""
         sizes = self.sizes[name]
         chance = self._noise * (np.count_nonzero(sizes) + 10)
-        return max(float(sizes @ self.own[name] ** 2) - 2 * chance, 0) / float(sizes.sum())
+        return max(float(sizes @ self.partial[name] ** 2) - 2 * chance, 0) / float(sizes.sum())
 
     def without(self, name: str) -> Period:
-        return replace(self._period, scores=self.scores - self.own[name][self._period.codes[name]])
+        return replace(
+            self._period, scores=self.scores - self.partial[name][self._period.codes[name]]
+        )
 
     def shift(self, name: str, later: "Effects") -> float:
         """How far the field's effect must be moved to have its later distribution (Wasserstein).
@@ -76,10 +78,10 @@ class Effects:
         A bin that was all but empty takes its effect from the later fit.
         """
         old, new = (fit.sizes[name] / fit.sizes[name].sum() for fit in (self, later))
-        effects, known = self.own[name].copy(), self.sizes[name] >= 5 * _DOUBT
+        effects, known = self.partial[name].copy(), self.sizes[name] >= 5 * _DOUBT
         if new[known].sum() >= 0.05:
-            offset = np.average((effects - later.own[name])[known], weights=new[known])
-            effects[~known] = later.own[name][~known] + offset
+            offset = np.average((effects - later.partial[name])[known], weights=new[known])
+            effects[~known] = later.partial[name][~known] + offset
         order = effects.argsort()
         moved = np.abs((new - old)[order].cumsum()[:-1]) @ np.diff(effects[order])
         return float(moved)

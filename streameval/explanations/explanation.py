@@ -106,10 +106,9 @@ def drift(features: list[FeatureDrift]) -> str:
     ranked = ", ".join(
         f"{printable(feature.field)} ({feature.score_shift:.2f})" for feature in moving
     )
-    return (
-        ranked
-        and f"The drift that moves the score most, in its standard deviations, is in {ranked}."
-    )
+    if not moving:
+        return ""
+    return f"The drift that moves the score most, in its standard deviations, is in {ranked}."
 
 
 def explained(metric: object) -> Explained:

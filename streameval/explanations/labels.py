@@ -167,7 +167,7 @@ class LabelChecks:
         effects, ginis = self.search.effects[0], []
         for period, rows in zip(self.search.pair, (None, chosen), strict=True):
             scores = np.zeros(len(period.scores))
-            for name, by_bin in effects.own.items():
+            for name, by_bin in effects.partial.items():
                 scores += by_bin[period.codes[name]]
             ginis.append(replace(period, scores=scores).measured("roc_auc", rows))
         old, new = ginis

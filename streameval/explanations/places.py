@@ -18,7 +18,7 @@ def where_broken(pair: Pair, broken: Field, fields: Sequence[Field]) -> Part | N
     if not (broken.fault and broken.fault.bins):
         return None
     after, parts = pair.after, []
-    weights = after.weights * np.isin(after.codes[broken.name], broken.fault.bins)
+    weights = np.where(np.isin(after.codes[broken.name], broken.fault.bins), after.weights, 0)
     usual = pair.before.shares(broken.name, broken.size)[broken.fault.bins].sum()
     for field in (other for other in fields if other.name != broken.name and not other.fault):
         sizes = totals(after.codes[field.name], after.weights, field.size)

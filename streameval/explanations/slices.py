@@ -78,7 +78,7 @@ class Leaving:
         ]
         weights = 1 / (1 / np.hstack(sizes).clip(1e-9)).sum(axis=1)
         old, new = (auc(table) - 0.5 for table in tables)
-        others = ~candidates * weights
+        others = np.where(candidates, 0, weights)
         error = np.sqrt(others.sum(axis=1) / 12)
         lost = (others @ (old - new) - error) / np.maximum(others @ old, error).clip(1e-9)
         was, now = (float(auc(whole)) - 0.5 for whole in self.wholes)

@@ -141,9 +141,7 @@ class _Trial:
     def _read(self, engine: Engine) -> None:
         with ExitStack() as held:
             kept = [_kept(held, engine, name) for name in self._names]
-            event_logs = [
-                kept_model.model.event_log for kept_model in kept if kept_model.model.event_log
-            ]
+            event_logs = [*filter(None, (kept_model.model.event_log for kept_model in kept))]
             first, _ = kept[0].model.writer.counters.span or (0, 0)
             # A rebuild or a reset gives a model another key, and an undo leads to a rebuild.
             basis = (

@@ -62,10 +62,10 @@ class Explaining:
         settings = self._config.model(self._model or "")
         before = self._observed(context.sides[0], settings, is_later=False)
         after = self._observed(context.sides[1], settings, is_later=True)
-        for name in [column for column in before.columns if folded(column) == "batch"][:1]:
-            if name not in settings.segments:
-                for period in (before, after):
-                    period.batches = Coded.joined([*map(as_text, period.columns.pop(name))])
+        name = next((column for column in before.columns if folded(column) == "batch"), None)
+        if name and name not in settings.segments:
+            for period in (before, after):
+                period.batches = Coded.joined([*map(as_text, period.columns.pop(name))])
         return explanation(
             before, after, replace(context, segments=settings.segments, class_name=self._class_name)
         )

@@ -44,11 +44,9 @@ def explain(
     Without `features`, all the columns that can serve are used. `after` need not have labels.
     """
     frames = {"before": _Frame(before, "before"), "after": _Frame(after, "after")}
-    named = (
-        [features]
-        if isinstance(features, str)
-        else [*map(str, features if features is not None else ())]
-    )
+    if isinstance(features, str):
+        features = [features]
+    named = [] if features is None else [*map(str, features)]
     asked = explained(metric)
     fields = {"score": score, "label": label, "weight": weight or "sample_weight"}
     settings = {
@@ -101,16 +99,17 @@ class _Frame:
                 f"{name} is of the type {type(frame).__name__}: give a pandas or polars DataFrame"
             )
         self._frame, self._name, self.names = frame, name, [*map(str, frame.columns)]
-        for twice in (column for column, count in Counter(self.names).items() if count > 1):
-            raise StreamevalError(f"{name} has two columns named {shown(twice)}: rename one")
+        if twice := [column for column, count in Counter(self.names).items() if count > 1]:
+            raise StreamevalError(f"{name} has two columns named {shown(twice[0])}: rename one")
 
     def has(self, config: Config, name: str) -> bool:
         return name in ReadOptions.of(config).match(self.names)
 
     def require(self, config: Config, names: Sequence[str | None]) -> None:
-        for name in (column for column in names if column and not self.has(config, column)):
-            near = suggestion(name, self.names)
-            raise StreamevalError(f"{self._name} has no column {shown(name)}; {near}")
+        for name in filter(None, names):
+            if not self.has(config, name):
+                near = suggestion(name, self.names)
+                raise StreamevalError(f"{self._name} has no column {shown(name)}; {near}")
 
     def tables(self, config: Config, size: int) -> Iterator[Table]:
         """Lines are the rows' positions, from 0."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,7 +16,6 @@ from streameval.events.batch import Batch
 from streameval.events.days import day_number, midnight
 from streameval.ingest.model_writer import Entered
 from streameval.ingest.replay import ReaderReplay
-from streameval.monitor.engine import Kept
 from streameval.panes.axes import FIRST, LAST
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
@@ -24,6 +23,9 @@ from streameval.sketch.class_rows import as_truth, as_words
 from streameval.storage.counters import Gap
 from streameval.storage.events import Events
 from streameval.storage.id_entries import IdExpiry
+
+if TYPE_CHECKING:  # the commands on files do not load the engine
+    from streameval.monitor.engine import Kept
 
 Span = tuple[int, int]  # the times from the first up to, but not including, the second
 ALL_TIME = FIRST, LAST
@@ -135,7 +137,7 @@ class KeptEvents:
     `unkept` says which predictions came before it, if any did.
     """
 
-    def __init__(self, kept: Kept, config: Config, settings: ModelConfig) -> None:
+    def __init__(self, kept: "Kept", config: Config, settings: ModelConfig) -> None:
         if not (event_log := kept.model.event_log):
             raise NotKept(
                 f"the events of {shown(kept.model.name)} are not kept, and this needs them: "

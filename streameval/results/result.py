@@ -168,20 +168,13 @@ class Result(Value, frozen=True, kw_only=True):
         """What holds the metric: a feature, a class, or else this result itself."""
         if watched.feature:
             return next(feature for feature in self.features if feature.field == watched.feature)
-        return next(
-            (
-                class_result
-                for class_result in self.classes
-                if class_result.name == watched.class_name
-            ),
-            self,
-        )
+        return self._class_named(watched.class_name) or self
 
     def of_class(self, name: str) -> "Result":
         """That class as if it were a binary model, with its own alerts."""
-        fields = msgspec.structs.asdict(
-            next(class_result for class_result in self.classes if class_result.name == name)
-        )
+        class_result = self._class_named(name)
+        assert class_result
+        fields = msgspec.structs.asdict(class_result)
         del fields["name"]
         for key, watched in (("alerts", self.alerts), ("checks", self.checks)):
             fields[key] = [
@@ -191,6 +184,9 @@ class Result(Value, frozen=True, kw_only=True):
             ]
         place = ("model", "window", "segment", "start", "end", "complete", "ks_band")
         return Result(**fields, **{key: getattr(self, key) for key in place})
+
+    def _class_named(self, name: str | None) -> ClassResult | None:
+        return next((found for found in self.classes if found.name == name), None)
 
 
 class Point(Value, frozen=True):

@@ -148,7 +148,7 @@ class Contest:
         if not (self.is_paired and all(arm.result.confusion for arm in arms)):
             return []
         by_model, by_champion = (arm.scoring.spec(0).flags(arm.scores) for arm in arms)
-        cells = 4 * by_model + 2 * by_champion + self.model.labels
+        cells = np.ravel_multi_index((by_model, by_champion, self.model.labels), (2, 2, 2))
         sums = map(whole_if_so, totals(cells, self.model.weights, 8).tolist())
         names = ("neither", "champion", "challenger", "both")
         return [Swap(name, negatives=next(sums), positives=next(sums)) for name in names][::-1]
@@ -209,12 +209,8 @@ def _running_drift(ranked: Ranked, values: Floats, shares: Floats) -> Floats:
     """How far the mean of the values was from its last, on each first share of each class."""
     drift, centred = np.zeros(len(shares)), ranked.weights * (values - ranked.mean(values))
     for in_class in (ranked.labels == POSITIVE, ranked.labels != POSITIVE):
-        ends = (
-            np.ceil(shares * np.count_nonzero(in_class))
-            .astype(np.int64)
-            .clip(1, np.count_nonzero(in_class))
-            - 1
-        )
+        count = np.count_nonzero(in_class)
+        ends = np.ceil(shares * count).astype(np.int64).clip(1, count) - 1
         drift += centred[in_class].cumsum()[ends] / ranked.weights[in_class].cumsum()[ends]
     return drift
 

@@ -25,8 +25,8 @@ def read_classes(given: object) -> ClassNames:
     names = [*map(_name, () if given is None else given)]
     if len(names) == 1 or len(names) > MAX_CLASSES:
         raise StreamevalError(f"give a list of 2 to {MAX_CLASSES} classes, and not {len(names):,}")
-    for twice in (name for name, count in Counter(names).items() if count > 1):
-        raise StreamevalError(f"the class {shown(twice)} is given twice")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise StreamevalError(f"the class {shown(twice[0])} is given twice")
     return ClassNames((*names,))
 
 

@@ -80,7 +80,7 @@ def _cross_clearly(a: Arm, b: Arm) -> bool:
     events, variance = a.ranked, np.zeros(len(_CUTS))
     places = np.sort([_CUTS.searchsorted(1 - model.ranked.mean_ranks()) for model in (a, b)], 0)
     for label, (total, size) in enumerate(zip(events.sums, events.sizes, strict=True)):
-        weights = events.weights * (events.labels == label) / total
+        weights = np.where(events.labels == label, events.weights, 0) / total
         either, both = (np.bincount(cuts, weights, len(_CUTS) + 1).cumsum()[:-1] for cuts in places)
         variance += (np.abs(either - both) + 1 / size) / size / 4
     leads = _roc_gaps(a.ranking, b.ranking, 2 * _CUTS) / np.sqrt(variance)
@@ -100,7 +100,9 @@ def _pr_gaps(a: Ranking, b: Ranking) -> Floats:
 def _ahead(a: Arm, b: Arm, gaps: Floats) -> str | None:
     """The model that is never behind and somewhere ahead."""
     ahead, behind = bool(gaps.max() > _EQUAL), bool(gaps.min() < -_EQUAL)
-    return None if ahead == behind else a.name if ahead else b.name
+    if ahead == behind:
+        return None
+    return a.name if ahead else b.name
 
 
 def _pair(couple: tuple[Arm, Arm], gap: Difference, p: float, adjusted: float) -> Pair:

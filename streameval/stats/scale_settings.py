@@ -45,8 +45,8 @@ def read_grades(given: object) -> Grades:
                 f"the edge {grade.upper:g} is given twice: part edges by commas, as in 0.01,0.02"
             )
     names = [grade.name for grade in grades if grade.name]
-    for twice in (name for name in names if names.count(name) > 1):
-        raise StreamevalError(f"two grades are named {shown(twice)}")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise StreamevalError(f"two grades are named {shown(twice[0])}")
     return Grades((*closed, last) if grades else ())
 
 
@@ -62,8 +62,9 @@ def _grade(given: object) -> Grade:
 
 
 def _keyed(given: Mapping[Any, Any], keys: Sequence[str]) -> list[Any]:
-    for key in (name for name in given if name not in keys):
-        raise StreamevalError(f"there is no key {shown(key)}; {suggestion(str(key), keys)}")
+    for key in given:
+        if key not in keys:
+            raise StreamevalError(f"there is no key {shown(key)}; {suggestion(str(key), keys)}")
     return [*map(given.get, keys)]
 
 
