@@ -1,7 +1,5 @@
 """The immutable values that carry results out: to JSON, Prometheus, the terminal and the page."""
 
-from streameval.results.comparisons import Challenge, Comparison, Look, Pair, SegmentGap, Swap
-from streameval.results.curves import Band, CalibrationPoint, Curves, Cutoff, DriftBin
 from streameval.results.monitoring import (
     Change,
     Delivery,
@@ -21,28 +19,35 @@ from streameval.results.receipts import (
     Undone,
     Upload,
 )
-from streameval.results.report import Report
+from streameval.results.report import Challenge, Comparison, Look, Pair, Report, SegmentGap, Swap
 from streameval.results.result import (
-    Alert,
-    Check,
-    ClassResult,
-    Confusion,
-    FeatureResult,
-    Point,
-    Result,
-    UnlabelledScores,
-)
-from streameval.results.validation import Development, GradeResult, GradeShift, Risk, Shift
-from streameval.results.values import (
     CRITICAL,
     LEVELS,
     OK,
     WARNING,
+    Alert,
+    Band,
+    CalibrationPoint,
+    Check,
+    ClassResult,
+    Confusion,
+    Curves,
+    Cutoff,
+    Development,
+    DriftBin,
+    FeatureResult,
+    GradeResult,
+    GradeShift,
     Hint,
+    Point,
     Range,
+    Result,
+    Risk,
     Segment,
     Severity,
+    Shift,
     Side,
+    UnlabelledScores,
     Value,
     Verdict,
 )

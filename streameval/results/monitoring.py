@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
-from streameval.results.values import LEVELS, Range, Segment, Severity, Side, Value, Verdict
+from streameval.results.result import LEVELS, Range, Segment, Severity, Side, Value, Verdict
 
 
 class Health(Value, frozen=True):

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from streameval.results.values import Value
+from streameval.results.result import Value
 
 
 class Rejection(Value, frozen=True):

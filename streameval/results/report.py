@@ -1,9 +1,87 @@
-"""All the results that were asked for."""
+"""All the results that were asked for, and models against each other."""
 
-from streameval.results.comparisons import Challenge, Comparison
+from datetime import datetime
+
+import msgspec
+
 from streameval.results.monitoring import Health
-from streameval.results.result import Result
-from streameval.results.values import Value
+from streameval.results.result import Range, Result, Segment, Value, Verdict
+
+
+class Pair(Value, frozen=True):
+    """Two models on the same events. `roc` and `pr` name the one whose curve encloses the other's.
+
+    `p` is two-sided, and `p_adjusted` allows for the number of pairs (Holm).
+    """
+
+    first: str
+    second: str
+    auc_difference: float
+    interval: Range
+    z: float | None
+    p: float
+    p_adjusted: float
+    roc: str | None
+    pr: str | None
+    better: str | None
+    verdict: str
+
+
+class Comparison(Value, frozen=True):
+    pairs: list[Pair]
+    best: str | None
+    verdict: str
+
+
+class SegmentGap(Value, frozen=True):
+    segment: Segment
+    difference: float
+    interval: Range
+
+
+class Swap(Value, frozen=True):
+    """The summed weights of the events that `both`, `neither` or only one of two models flags."""
+
+    flagged_by: str
+    positives: float
+    negatives: float
+
+
+class Look(Value, frozen=True):
+    events: int
+    difference: float
+    interval: Range
+
+
+class Challenge(Value, frozen=True, kw_only=True):
+    """A challenger against its champion. `difference` is its ROC AUC less the champion's, and
+    `needed` is about how many more labelled events a verdict would take."""
+
+    model: str
+    champion: str
+    paired: bool = False
+    events: int = 0
+    difference: float | None = None
+    interval: Range | None = None
+    verdict: Verdict = "undecided"
+    message: str = ""
+    tolerance: float
+    standard_error: float | None = None
+    needed: int | None = None
+    metrics: dict[str, float | None] = {}
+    champion_metrics: dict[str, float | None] = {}
+    worse_segments: list[SegmentGap] = []
+    swaps: list[Swap] = []
+    start: datetime | None = None
+    end: datetime | None = None
+    complete: bool = True
+    time: datetime | None = None  # when it was worked out
+    results: list[Result] = []  # the champion's and the challenger's, with their curves
+    trend: list[Look] = []
+
+    def brief(self) -> "Challenge":
+        """Without what is only for drawing."""
+        return msgspec.structs.replace(self, results=[], trend=[])
 
 
 class Report(Value, frozen=True, omit_defaults=True):

@@ -1,12 +1,154 @@
-"""The numbers of one model, window and segment."""
+"""The numbers of one model, window and segment, with its curves and grades."""
 
 from datetime import datetime
+from typing import Any, Literal
 
 import msgspec
 
-from streameval.results.curves import Curves, Cutoff
-from streameval.results.validation import Development, GradeResult
-from streameval.results.values import Hint, Range, Segment, Severity, Side, Value
+Side = Literal["low", "high"]
+Severity = Literal["warning", "critical"]
+Verdict = Literal["better", "no_worse", "worse", "undecided"]
+Range = tuple[float, float]
+LEVELS: tuple[Severity | None, ...] = (None, "warning", "critical")
+OK, WARNING, CRITICAL = range(len(LEVELS))
+
+Risk = Literal["understated", "overstated"]
+
+
+class Value(msgspec.Struct, frozen=True):
+    """What every result type can do."""
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
+
+
+class Segment(Value, frozen=True, order=True):
+    field: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.field} = {self.value}"
+
+
+class Hint(Value, frozen=True):
+    code: str
+    message: str
+
+
+class Band(Value, frozen=True):
+    """One line of the gains table. Shares and `ks` are cumulative from the first line."""
+
+    low: float
+    high: float
+    positives: float
+    negatives: float
+    positive_rate: float
+    population_share: float
+    positive_share: float | None
+    negative_share: float | None
+    ks: float | None
+    lift: float | None
+
+
+class CalibrationPoint(Value, frozen=True):
+    mean_score: float
+    positive_rate: float
+
+
+class DriftBin(Value, frozen=True):
+    """Scores above `low` and up to `high`; None is an open end. `psi` is this bin's part."""
+
+    low: float | None
+    high: float | None
+    reference_share: float
+    share: float
+    psi: float
+
+
+class Curves(Value, frozen=True):
+    """Every cut-off, strictest first: ROC is (fpr, tpr), PR is (tpr, precision).
+
+    The KS curve is tpr and fpr over `threshold`, and `gap` their difference. A rate is an empty
+    list while its class is absent.
+    """
+
+    higher_is_positive: bool
+    threshold: list[float]
+    tp: list[float]
+    fp: list[float]
+    tpr: list[float]
+    fpr: list[float]
+    gap: list[float]
+    precision: list[float]
+    calibration: list[CalibrationPoint]
+    gains: list[Band]
+    drift: list[DriftBin]
+    points: tuple[float, float, float] | None = None
+    max_fpr: float | None = None
+
+
+class Cutoff(Value, frozen=True):
+    """A threshold, and what it gives. `cost` is there if costs were given."""
+
+    threshold: float
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+    precision: float | None
+    recall: float
+    cost: float | None
+
+
+class GradeResult(Value, frozen=True, kw_only=True):
+    """`events` are the labelled ones, and `share` is of all predictions. A small `p` means that
+    the `predicted` rate of positives is too low and a large one that it is too high, which `risk`
+    puts in a word."""
+
+    name: str
+    low: float | None
+    high: float | None
+    events: int
+    positives: int
+    share: float
+    predicted: float | None
+    observed: float | None
+    p: float | None
+    risk: Risk | None = None
+
+
+class Shift(Value, frozen=True):
+    """A metric in the reference and now, with the two-sided `p` of the difference."""
+
+    metric: str
+    before: float
+    now: float
+    p: float
+
+
+class GradeShift(Value, frozen=True):
+    """A grade in the reference, with the two-sided `p` of the difference in its observed rate."""
+
+    name: str
+    share: float
+    observed: float | None
+    p: float | None
+
+
+class Development(Value, frozen=True, kw_only=True):
+    """The reference beside a result. It has `grades` if it was saved with the same edges."""
+
+    name: str | None
+    start: datetime | None
+    end: datetime | None
+    positives: int
+    negatives: int
+    shifts: list[Shift]
+    grades: list[GradeShift]
+    drift: list[DriftBin]
 
 
 class Confusion(Value, frozen=True):
