@@ -13,7 +13,7 @@ from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.schedule import Maintenance
 from streameval.panes.axes import FIRST
 from streameval.results import LEVELS, Change, Health, Hint, Report, Result, Subject
-from streameval.rules import health, readings, storage_checks
+from streameval.rules import health, readings
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.alert_state import AlertState
 from streameval.storage.counters import Counters, Rejected
@@ -117,9 +117,7 @@ class RuleManager:
                     [check] if (check := health.rejections(stats)).level or stats.levels else []
                 )
         firing = {(subject[0], subject[2]) for subject in opened}
-        seldom = [
-            storage_checks.events_lost(model.name, model.snapshot.record, now) for model in models
-        ]
+        seldom = [health.events_lost(model.name, model.snapshot.record, now) for model in models]
         if every:
             seldom += self._room(firing, now)
         found += (check for check in seldom if check.level or (check.model, check.check) in firing)
@@ -128,15 +126,13 @@ class RuleManager:
     def _room(self, firing: Container[tuple[str | None, str]], now: int) -> Iterator[Health]:
         maintenance, config = self._maintenance, self._context.config
         if maintenance.volume:
-            yield storage_checks.disk_space(
-                maintenance.volume, was_firing=(None, "disk_space") in firing
-            )
+            yield health.disk_space(maintenance.volume, was_firing=(None, "disk_space") in firing)
         event_logs = [
             model.event_log for model in self._context.models.all.values() if model.event_log
         ]
         size = maintenance.event_bytes + maintenance.id_bytes
         was_firing = (None, "journal_limit") in firing
-        yield storage_checks.journal_limit(
+        yield health.journal_limit(
             size, maintenance.limit, event_logs, config, now, was_firing=was_firing
         )
 

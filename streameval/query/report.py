@@ -15,7 +15,7 @@ from streameval.panes.periods import Periods
 from streameval.query.audit import Audit
 from streameval.query.request import ReportRequest
 from streameval.results import Report, Result
-from streameval.rules.replayed import replayed
+from streameval.rules.alert_state import replayed
 from streameval.stats.maturity import as_total, is_immature
 
 

@@ -13,8 +13,7 @@ from streameval.panes.series import Pane, Series
 from streameval.panes.summaries import WHOLE
 from streameval.query.grouped import GroupedRows
 from streameval.results import Result
-from streameval.rules.alert_state import AlertReplay
-from streameval.rules.replayed import replayed
+from streameval.rules.alert_state import AlertReplay, replayed
 from streameval.stats.maturity import as_total, is_immature
 from streameval.stats.scales import with_scales_checked
 from streameval.windows.cache import PLAIN, Place, QueryOptions, numbered

@@ -1,21 +1,34 @@
-"""Judging a result against its alerts, with a memory of what is already firing."""
+"""Judging results against their alerts: live, with a memory of what is firing, or replayed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 import msgspec
+from msgspec.structs import replace
 
 from streameval.config import AlertRule, ModelConfig, Window
 from streameval.config.durations import microseconds
 from streameval.events.times import EPOCH, as_datetime
+from streameval.panes.periods import Periods
 from streameval.results import Alert, Check, FeatureResult, Result, Segment, Severity, Side
+from streameval.stats.maturity import is_immature, with_maturity
 from streameval.stats.metrics import FEATURE_METRICS, METRICS, psi_is_telling
 from streameval.stats.multiclass.averages import extremes, of_the_model, sample
+from streameval.stats.trend import point_of, with_change_points
 
 _MARGIN = 0.01
 
 Limits = tuple[float | None, float | None]
 Subject = tuple[str, str, Segment | str | None]  # a window, a metric, and `Change.about`
+
+# Those that look at one class at a time, and so hold when one class is labelled sooner.
+_WITHIN_CLASSES = (
+    *("roc_auc", "gini", "ks", "group_auc", "recall", "recall_at_fpr", "amount_recall"),
+    *("specificity", "fpr", "balanced_accuracy"),
+)
+_NEED_MATURE_LABELS = [
+    name for name, metric in METRICS.items() if metric.needs_labels and name not in _WITHIN_CLASSES
+]
 
 
 class Firing(msgspec.Struct, frozen=True):
@@ -230,3 +243,23 @@ def _benefit_of_doubt(
     end = 1 if side == "low" else 0
     bounds = (result.bounds if isinstance(result, Result) else {}).get(metric, (value, value))
     return abs(result.intervals[metric][end] - value) + abs(bounds[end] - value)
+
+
+def replayed(
+    series: Sequence[Sequence[Result]], periods: Periods, settings: ModelConfig
+) -> Iterator[Result]:
+    """A series of periods with its change points, and its alerts as they would have gone.
+
+    Each period has a result for the whole model, and then one for each segment.
+    """
+    replay = AlertReplay(settings)
+    wholes = with_maturity([whole for whole, *_ in series], settings.min_per_class)
+    marks = with_change_points([*map(point_of, wholes)], settings.min_per_class)
+    for whole, (_, *segments), mark in zip(wholes, series, marks, strict=True):
+        withheld = dict.fromkeys(_NEED_MATURE_LABELS) if is_immature(whole) else {}
+        for result in (replace(whole, change_point=mark.change_point), *segments):
+            judged = replay.judged(
+                replace(result, window=periods.text, metrics=result.metrics | withheld),
+                None if periods.rows else mark.time,
+            )
+            yield replace(judged, metrics=result.metrics)
