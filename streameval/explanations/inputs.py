@@ -1,20 +1,99 @@
-"""Whether a feature broke, and how much of the fall goes with its effect on the score."""
+"""Whether a feature broke, where, and how much of the fall goes with its effect on the score."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import sqrt
+from statistics import NormalDist
 
 import numpy as np
 
-from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Fault, Field
 from streameval.explanations.finding import LEAST_SHARE, Finding, Part
-from streameval.explanations.groups import Groups, fall
 from streameval.explanations.period import LEVELS, Pair, Period
+from streameval.explanations.slices import Groups, fall
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats
+from streameval.sketch.groups import totals
+from streameval.stats.features import quantiles
 from streameval.stats.placements import TINY, auc, class_totals, influences
+
+_SWEEPS = 6
+_DOUBT = 3  # events at no effect that are added to each bin, so that a rare one stays modest
+_STEPS = np.arange(1, 2000) / 2000
 
 _USED = 0.002  # the least importance of a field that the score rests on
 _UNTIED = 2.5  # standard errors
+
+
+def _normal_places(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Edges, and for the scores between them the standard normal value of the same rank."""
+    edges = quantiles(scores, weights, _STEPS)
+    shares = np.bincount(edges.searchsorted(scores), weights, len(edges) + 1) / weights.sum()
+    middles = (shares.cumsum() - shares / 2).clip(1e-4, 1 - 1e-4)
+    return edges, np.array([*map(NormalDist().inv_cdf, middles.tolist())])
+
+
+class Effects:
+    """How the score follows from the fields: as a sum of one effect for each field's bin.
+
+    The model itself is not at hand, so this stands in for it. It is fitted by backfitting, and
+    needs no labels. `marginal` is the mean score in each bin, whatever the other fields are;
+    `partial` is what is left for a field once the others have had their say.
+    """
+
+    def __init__(self, period: Period, fields: Sequence[Field]) -> None:
+        self._period, rows = period, period.some
+        weights = period.weights[rows] / period.weights[rows].mean()
+        self._edges, self._places = _normal_places(period.scores[rows], weights)
+        rest = self._places[self._edges.searchsorted(period.scores[rows])]
+        rest -= np.average(rest, weights=weights)
+        codes = {field.name: period.codes[field.name][rows].astype(np.intp) for field in fields}
+        self.sizes = {
+            field.name: np.bincount(codes[field.name], weights, field.size) for field in fields
+        }
+
+        def means(name: str) -> Floats:
+            sizes = self.sizes[name]
+            return np.bincount(codes[name], weights * rest, len(sizes)) / (sizes + _DOUBT)
+
+        self.marginal = {name: means(name) for name in codes}
+        self.partial = {name: np.zeros(len(by_bin)) for name, by_bin in self.marginal.items()}
+        order = sorted(codes, key=lambda name: -float(self.sizes[name] @ self.marginal[name] ** 2))
+        for name in order * _SWEEPS:
+            rest += self.partial[name][codes[name]]
+            self.partial[name] = means(name)
+            rest -= self.partial[name][codes[name]]
+        self._noise = float(np.average(rest**2, weights=weights))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """On a normal scale, on which effects add up best."""
+        return self._places[self._edges.searchsorted(self._period.scores)]
+
+    def importance(self, name: str) -> float:
+        """The share of the score's variance that is the field's own, beyond what chance gives."""
+        sizes = self.sizes[name]
+        chance = self._noise * (np.count_nonzero(sizes) + 10)
+        return max(float(sizes @ self.partial[name] ** 2) - 2 * chance, 0) / float(sizes.sum())
+
+    def without(self, name: str) -> Period:
+        return replace(
+            self._period, scores=self.scores - self.partial[name][self._period.codes[name]]
+        )
+
+    def shift(self, name: str, later: "Effects") -> float:
+        """How far the field's effect must be moved to have its later distribution (Wasserstein).
+
+        A bin that was all but empty takes its effect from the later fit.
+        """
+        old, new = (fit.sizes[name] / fit.sizes[name].sum() for fit in (self, later))
+        effects, known = self.partial[name].copy(), self.sizes[name] >= 5 * _DOUBT
+        if new[known].sum() >= 0.05:
+            offset = np.average((effects - later.partial[name])[known], weights=new[known])
+            effects[~known] = later.partial[name][~known] + offset
+        order = effects.argsort()
+        moved = np.abs((new - old)[order].cumsum()[:-1]) @ np.diff(effects[order])
+        return float(moved)
 
 
 def broken_input(pair: Pair, groups: Groups, effects: list[Effects], tried: int) -> Finding | None:
@@ -101,3 +180,30 @@ def _influences(period: Period) -> tuple[float, Floats]:
     table = period.whole_table
     moved = np.append(influences(table), np.zeros(LEVELS))[period.cells] * period.weights
     return float(auc(table)), moved
+
+
+def where_broken(pair: Pair, broken: Field, fields: Sequence[Field]) -> Part | None:
+    """The smallest part of another field that holds nearly all the newly broken values."""
+    if not (broken.fault and broken.fault.bins):
+        return None
+    after, parts = pair.after, []
+    weights = np.where(np.isin(after.codes[broken.name], broken.fault.bins), after.weights, 0)
+    usual = pair.before.shares(broken.name, broken.size)[broken.fault.bins].sum()
+    for field in (other for other in fields if other.name != broken.name and not other.fault):
+        sizes = totals(after.codes[field.name], after.weights, field.size)
+        excess = totals(after.codes[field.name], weights, field.size) - usual * sizes
+        bins = excess > 0.8 * excess.sum() / sizes.sum() * sizes
+        share = sizes[bins].sum() / sizes.sum()
+        if share <= 0.7 and excess[bins].sum() >= 0.93 * excess.sum() > 0:
+            parts.append((share, Part(field, bins)))
+    return min(parts, key=lambda candidate: candidate[0])[1] if parts else None
+
+
+def is_sound(pair: Pair, broken: Field, means: Floats) -> bool:
+    """Whether these events show none of its fault. `means` are its bins' earlier mean scores."""
+    if not pair.can_be_judged:
+        return False
+    groups, fault = Groups(pair, broken), broken.fault
+    if fault:
+        return bool(fault.bins and (groups.shares[1] - groups.shares[0])[fault.bins].sum() < 0.02)
+    return lost_tie(pair, groups, means) < 2

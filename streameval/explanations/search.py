@@ -7,14 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field
 from streameval.explanations.finding import Finding, with_same_shares
-from streameval.explanations.groups import Groups
-from streameval.explanations.inputs import broken_input
+from streameval.explanations.inputs import Effects, broken_input, is_sound, where_broken
 from streameval.explanations.period import Pair, in_parallel
-from streameval.explanations.places import is_sound, where_broken
-from streameval.explanations.slices import narrowed
+from streameval.explanations.slices import Groups, narrowed
 from streameval.stats.features import psi
 
 _STEPS, _NARROWED, _RIVALS = 3, 2, 3

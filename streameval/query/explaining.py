@@ -14,11 +14,10 @@ from streameval.events.paths import folded
 from streameval.events.rows import feature
 from streameval.events.sample import Sample
 from streameval.events.table import Table
-from streameval.explanations import choice
 from streameval.explanations.explain import Context, explanation
 from streameval.explanations.explanation import Explanation, Side
 from streameval.explanations.period import Period
-from streameval.explanations.study import Observed, strata
+from streameval.explanations.study import Observed, strata, unfit_by_values
 from streameval.ingest.model_writer import Entered
 from streameval.query.predictions import Predictions, of_class
 from streameval.readers import ReadOptions
@@ -106,7 +105,7 @@ def chosen(config: Config, first_rows: Table) -> tuple[tuple[str, ...], dict[str
         reason = None
         if len(first_rows.lines) and (cells := first_rows.columns.get(name)):
             column = plain([feature(cells, config.limits.text_bytes)])
-            reason = choice.by_values(name, column) if isinstance(column, Coded) else None
+            reason = unfit_by_values(name, column) if isinstance(column, Coded) else None
         if len(features) == MAX_FEATURES:
             reason = f"past the limit of {MAX_FEATURES} features"
         if reason:
