@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from streameval.embedded import Monitor
     from streameval.errors import StreamevalError
     from streameval.explanations.explanation import Explanation
-    from streameval.query.frames import explain
+    from streameval.query.explain_files import explain
     from streameval.results import Report, Result
     from streameval.stats.evaluator import Evaluator
     from streameval.stats.multiclass.evaluator import MulticlassEvaluator
@@ -35,7 +35,7 @@ _HOMES = {
     "Report": "results",
     "Result": "results",
     "StreamevalError": "errors",
-    "explain": "query.frames",
+    "explain": "query.explain_files",
 }
 
 

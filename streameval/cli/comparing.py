@@ -13,7 +13,7 @@ from streameval.cli.options import FileOptions, LabelOptions
 from streameval.config import Config, ModelConfig
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.events.paths import folded
-from streameval.query.paired_scores import PairedScores
+from streameval.query.comparison import PairedScores
 from streameval.results import Report
 from streameval.stats.arguments import Limits
 from streameval.stats.scoring import NO_GRADES, not_for_classes

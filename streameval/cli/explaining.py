@@ -15,7 +15,7 @@ from streameval.events.days import moment_of
 from streameval.explanations.explain import Context
 from streameval.explanations.explanation import Explained, Explanation, Side
 from streameval.panes.axes import FIRST, LAST
-from streameval.query.explaining import Explaining, candidates, chosen
+from streameval.query.explain_files import Explaining, candidates, chosen
 
 
 def explain_files(

@@ -13,7 +13,7 @@ from streameval.panes.changes import NO_CHANGES, Changes
 from streameval.panes.periods import require_few_periods
 from streameval.panes.series import feature_tallies, summary_of
 from streameval.panes.summaries import WHOLE, spec
-from streameval.query.grouping import Grouping
+from streameval.query.group_auc import Grouping
 from streameval.query.predictions import KeptEvents, Predictions, span_of_days
 from streameval.query.request import ReportRequest
 from streameval.results import Result

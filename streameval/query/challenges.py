@@ -12,8 +12,7 @@ from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine, Kept
 from streameval.panes.axes import LAST
-from streameval.query.followed import Followed
-from streameval.query.pairing import judge
+from streameval.query.pairing import Followed, judge
 from streameval.query.predictions import within
 from streameval.results import Challenge, Report
 from streameval.rules import readings

@@ -24,7 +24,7 @@ from streameval.panes.axes import FIRST, LAST, Axis, Now
 from streameval.panes.changes import NEW, Changes
 from streameval.panes.periods import Periods, require_few_periods
 from streameval.panes.series import PartialPanes, Series, fold
-from streameval.query.grouped import GroupedRows
+from streameval.query.group_auc import GroupedRows
 from streameval.query.results import Model, held_times, model_results, pane_of_totals
 from streameval.results import Report, Result
 from streameval.sketch.arrays import Ints, Mask

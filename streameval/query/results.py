@@ -11,7 +11,7 @@ from streameval.panes.changes import Changes
 from streameval.panes.periods import Periods
 from streameval.panes.series import Pane, Series
 from streameval.panes.summaries import WHOLE
-from streameval.query.grouped import GroupedRows
+from streameval.query.group_auc import GroupedRows
 from streameval.results import Result
 from streameval.rules.alert_state import AlertReplay, replayed
 from streameval.stats.maturity import as_total, is_immature

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from streameval.query import challenges, followed
+from streameval.query import challenges, pairing
 from tests.challengers.pair import Pair, borrowers
 
 
-def test_a_costly_verdict_is_followed_by_a_rest(monkeypatch):
+def test_a_costly_verdict_is_pairing_by_a_rest(monkeypatch):
     ticks, waited = count(), [0]  # each reading of the clock takes a second
     clock = SimpleNamespace(monotonic=lambda: next(ticks) + waited[0])
     monkeypatch.setattr(challenges, "time", clock)
@@ -22,7 +22,7 @@ def test_a_costly_verdict_is_followed_by_a_rest(monkeypatch):
 
 
 def test_past_the_limit_the_oldest_predictions_go_and_the_verdict_says_so(monkeypatch):
-    monkeypatch.setattr(followed, "MOST", 1000)
+    monkeypatch.setattr(pairing, "MOST", 1000)
     pair, seen = Pair(), []
     for seed in range(5):
         found = pair.shadow(borrowers(250, seed, first=250 * seed)).challenge()
