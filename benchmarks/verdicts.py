@@ -11,8 +11,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from streameval.stats.placements import Difference, Ranked, paired, unpaired
-from streameval.stats.sequence import sequence, verdict
+from streameval.stats.auc import Difference, Ranked, paired, unpaired
+from streameval.stats.challenge import sequence, verdict
 
 LEVELS, LOOKS, RUNS = 16, 2000, 500
 AUC, CORRELATION, TOLERANCE, LEAST = 0.8, 0.8, 0.01, 50

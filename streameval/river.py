@@ -17,9 +17,8 @@ from river.metrics.base import BinaryMetric
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, Histogram
-from streameval.stats.arguments import SCORE, WEIGHT
+from streameval.stats.arguments import NARROW, SCORE, WEIGHT
 from streameval.stats.ranking import Ranking
-from streameval.stats.widening import NARROW
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
 

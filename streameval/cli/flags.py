@@ -14,9 +14,8 @@ from streameval.config.references import read_reference
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.arguments import BETA, MAX_FPR
-from streameval.stats.class_settings import read_classes, read_threshold
-from streameval.stats.scale_settings import read_grades, read_points
 from streameval.stats.scoring import not_for_classes
+from streameval.stats.settings import read_classes, read_grades, read_points, read_threshold
 
 T = TypeVar("T")
 

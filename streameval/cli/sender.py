@@ -27,7 +27,7 @@ from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.events.validate import batch_name
 from streameval.results import Receipt
-from streameval.stats.class_settings import read_threshold
+from streameval.stats.settings import read_threshold
 
 T = TypeVar("T")
 

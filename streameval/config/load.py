@@ -33,9 +33,14 @@ from streameval.config.settings import (
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.sketch.grades import Grades
 from streameval.sketch.points import Points
-from streameval.stats.class_settings import ClassNames, read_classes, read_threshold
 from streameval.stats.reference import Reference
-from streameval.stats.scale_settings import read_grades, read_points
+from streameval.stats.settings import (
+    ClassNames,
+    read_classes,
+    read_grades,
+    read_points,
+    read_threshold,
+)
 
 DEFAULT_FILE = Path("config.yaml")
 _OF_THE_LABELS = ("label_timeout", "missing_label")  # a challenger takes these from its champion

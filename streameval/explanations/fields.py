@@ -14,8 +14,8 @@ from streameval.events.features import as_numbers, binned, commonest, text_codes
 from streameval.explanations.period import some_rows
 from streameval.sketch.arrays import Codes, Floats, Mask
 from streameval.sketch.groups import shares
-from streameval.stats.digits import told_apart
 from streameval.stats.features import MISSING, OTHER, Bins, quantiles
+from streameval.stats.sameness import told_apart
 
 _SHARES = np.array([0.001, *np.arange(1, 20) / 20, 0.999])
 _EIGHTHS = np.arange(1, 8) / 8

@@ -14,8 +14,8 @@ from streameval.explanations.period import LEVELS, Pair, Period
 from streameval.explanations.slices import Groups, fall
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats
 from streameval.sketch.groups import totals
+from streameval.stats.auc import TINY, auc, class_totals, influences
 from streameval.stats.features import quantiles
-from streameval.stats.placements import TINY, auc, class_totals, influences
 
 _SWEEPS = 6
 _DOUBT = 3  # events at no effect that are added to each bin, so that a rare one stays modest

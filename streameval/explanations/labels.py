@@ -12,9 +12,9 @@ from streameval.explanations.period import Pair, Period
 from streameval.explanations.search import Search
 from streameval.explanations.slices import Leaving
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Mask
+from streameval.stats.auc import TINY
 from streameval.stats.features import psi, quantiles
 from streameval.stats.maturity import SLIGHT_MISS
-from streameval.stats.placements import TINY
 
 _BANDS = np.arange(1, 20) / 20
 EVEN = 0.08  # so near a half, the positive rate hardly moves when the labels are inverted

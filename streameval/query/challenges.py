@@ -16,7 +16,7 @@ from streameval.query.pairing import Followed, judge
 from streameval.query.predictions import within
 from streameval.results import Challenge, Report
 from streameval.rules import readings
-from streameval.stats.sequence import verdict
+from streameval.stats.challenge import verdict
 
 _REST = 15  # times as long as a verdict took to work out, before the next
 _QUICK = 0.5  # seconds; one that took less is worked out again whenever it is asked for

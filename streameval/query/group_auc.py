@@ -17,7 +17,7 @@ from streameval.query.predictions import Predictions
 from streameval.results import Hint, Result
 from streameval.sketch.arrays import UNLABELLED, Floats, Ints, Labels
 from streameval.sketch.groups import groups
-from streameval.stats.placements import Ranked, within_groups
+from streameval.stats.auc import Ranked, within_groups
 from streameval.stats.scoring import not_for_classes
 from streameval.stats.whole_numbers import key
 

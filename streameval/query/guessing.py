@@ -15,8 +15,8 @@ from streameval.events.paths import folded
 from streameval.events.spread import spread
 from streameval.explanations import choice
 from streameval.readers import ReadOptions
-from streameval.stats.class_settings import MAX_CLASSES, read_classes
 from streameval.stats.labels import DEFAULT_LABELS, label_text
+from streameval.stats.settings import MAX_CLASSES, read_classes
 
 _NAMES = {
     "label": r"label|target|outcome|actual|truth|true|status|class|default(ed)?|fraud|bad"

@@ -16,7 +16,7 @@ from streameval.render.formats import decimal, percent, score
 from streameval.render.words import metric_value
 from streameval.results import Challenge, Check, Curves, Point, Result
 from streameval.sketch.arrays import Floats, Ints
-from streameval.stats.digits import told_apart
+from streameval.stats.sameness import told_apart
 
 Json = dict[str, Any]
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime, tzinfo
 
-from streameval.stats.digits import told_apart
+from streameval.stats.sameness import told_apart
 
 NA = "n/a"
 ABOUT = "≈"  # before a figure whose digits may differ from the exact ones

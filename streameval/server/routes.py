@@ -24,10 +24,9 @@ from streameval.server.ingest import EVENTS, KSERVE, Ingest
 from streameval.server.page import Page
 from streameval.server.query import Query
 from streameval.server.scheduler import Scheduler
-from streameval.stats.class_settings import NO_THRESHOLDS, read_threshold
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
-from streameval.stats.scale_settings import read_grades, read_points
+from streameval.stats.settings import NO_THRESHOLDS, read_grades, read_points, read_threshold
 from streameval.windows.cache import QueryOptions
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import log, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -14,16 +15,19 @@ from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
 from streameval.sketch.groups import totals
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
+from streameval.stats.auc import Difference, Ranked, paired, unpaired
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
-from streameval.stats.placements import Difference, Ranked, paired, unpaired
 from streameval.stats.ranking import Ranking
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
-from streameval.stats.sequence import LEVEL, growth, sequence, verdict
 
 _BESIDE = ("roc_auc", "ks", "precision", "recall")
 BINS = 4096  # of the curves and the KS that stand beside a verdict
 _LOOKS = 40
+
+LEVEL = 0.05
+_TIGHTEST = 2000  # the size at which it is narrowest for its standard error: about three of them
+_MOST_GROWTH = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,3 +221,33 @@ def _running_drift(ranked: Ranked, values: Floats, shares: Floats) -> Floats:
 
 def _rounded(events: float) -> int:
     return max(int(float(f"{events:.2g}")), 1)
+
+
+def multiple(size: float, level: float = LEVEL) -> float:
+    """The half-width in standard errors."""
+    scaled = 8.2 * size / _TIGHTEST
+    return sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level))
+
+
+def sequence(difference: Difference, level: float = LEVEL) -> Range:
+    """An interval that holds however often it is looked at: the asymptotic confidence sequence of
+    Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024)."""
+    return difference.within(multiple(difference.size, level))
+
+
+def verdict(interval: Range, tolerance: float) -> Verdict:
+    low, high = interval
+    if low > -tolerance:
+        return "better" if low > 0 else "no_worse"
+    return "worse" if high < -tolerance else "undecided"
+
+
+def growth(difference: Difference, tolerance: float) -> float | None:
+    """How many times the events it would take to decide, if the difference stayed as it is."""
+    value, error, size = difference
+    factor = 1.0
+    while (factor := factor * 1.05) < _MOST_GROWTH:
+        later = Difference(value, error / sqrt(factor), size * factor)
+        if verdict(sequence(later), tolerance) != "undecided":
+            return factor
+    return None

@@ -9,9 +9,9 @@ import numpy as np
 from streameval.errors import StreamevalError
 from streameval.results import Comparison, Pair
 from streameval.sketch.arrays import Floats
+from streameval.stats.auc import Difference, paired
 from streameval.stats.challenge import Arm
 from streameval.stats.intervals import Spread, Z, chance
-from streameval.stats.placements import Difference, paired
 from streameval.stats.ranking import Ranking
 
 _LEVEL = 0.05

@@ -1,9 +1,13 @@
-"""When two values are one: a float32 makes 0.10000000149011612 of 0.1; exports round numbers."""
+"""When two values are one, and how to write those that are not so that they read differently.
+
+A float32 makes 0.10000000149011612 of 0.1, and exports round numbers.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from itertools import pairwise
 from math import inf
 
 import numpy as np
@@ -17,6 +21,8 @@ _COMMON, _FEWEST = 0.05, 10  # the share and the events that make a value common
 _SPELLINGS = 3  # a number, its float32, and the shortest text of that
 _BYSTANDERS = 0.05  # of a common value's weight, the most that its bin takes in on either side
 _FRACTION = re.compile(r"-?\d{1,7}\.\d{1,40}([eE]-[0-2]?\d)?", re.ASCII)
+
+_USUAL_DIGITS = 4
 
 
 def tolerances(ascending: Floats) -> Floats:
@@ -135,3 +141,28 @@ def _unrounded(numbers: Floats, ascending: Floats) -> Floats:
     numbers = numbers.copy()
     numbers[rounded] = ascending[places[rounded]]
     return numbers
+
+
+def told_apart(values: Iterable[float]) -> dict[float, str]:
+    """Each number as text, with four significant digits or as many more as set it apart from the
+    others, and from 1."""
+    digits = dict.fromkeys(sorted({*values, 1.0}), _USUAL_DIGITS)
+    while True:
+        texts = {value: _rounded(value, count) for value, count in digits.items()}
+        blurred = {
+            value
+            for low, high in pairwise(texts)
+            if float(texts[low]) >= float(texts[high])
+            for value in (low, high)
+        }
+        if not blurred:
+            return texts
+        for value in blurred:
+            digits[value] += 1
+
+
+def _rounded(value: float, digits: int) -> str:
+    """The digits before the point are all kept."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:.0f}"
+    return f"{value:z.{digits}g}"

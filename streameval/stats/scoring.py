@@ -9,8 +9,8 @@ from streameval.errors import NotFound, shown, suggestion
 from streameval.sketch.grades import Grades
 from streameval.sketch.points import Points
 from streameval.sketch.spec import SketchSpec
-from streameval.stats.class_settings import NO_CLASSES, NO_THRESHOLDS, ClassNames, Thresholds
 from streameval.stats.multiclass.spellings import class_reader
+from streameval.stats.settings import NO_CLASSES, NO_THRESHOLDS, ClassNames, Thresholds
 
 NO_GRADES = Grades(())
 _USUAL_THRESHOLD = 0.5

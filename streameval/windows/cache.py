@@ -17,13 +17,13 @@ from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
 from streameval.sketch.summary import Summary
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
-from streameval.stats.class_settings import NO_THRESHOLDS, Thresholds
 from streameval.stats.cutoffs import Goals
 from streameval.stats.either import AnySummary, measured, merged
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
 from streameval.stats.result import measure_only
 from streameval.stats.scales import SCALE_METRICS
+from streameval.stats.settings import NO_THRESHOLDS, Thresholds
 
 _THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
 _BRIEF = {name: METRICS[name] for name in (*SEGMENT_GAUGES, *SCALE_METRICS)}

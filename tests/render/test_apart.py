@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import streameval
 from streameval.render import formats, tables
-from streameval.stats.digits import told_apart
+from streameval.stats.sameness import told_apart
 from tests.challengers.pair import borrowers
 from tests.programs import run, wait_for
 

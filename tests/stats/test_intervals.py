@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 from scipy.stats import binomtest, norm
 
 from streameval import Evaluator, Monitor, MulticlassEvaluator
-from streameval.stats.placements import Ranked, paired
+from streameval.stats.auc import Ranked, paired
 from tests.stats.samples import evaluated, sample, weights
 
 

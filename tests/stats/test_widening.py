@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streameval.stats.widening import widened
+from streameval.stats.arguments import widened
 
 RANDOM = np.random.default_rng(0)
 POWERS = np.arange(512, dtype=np.uint32) << 23

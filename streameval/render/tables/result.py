@@ -16,10 +16,10 @@ from streameval.render.tables.validation import (
     of_features,
 )
 from streameval.results import Confusion, Curves, Cutoff, Result
-from streameval.stats.digits import told_apart
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, SHOWN, psi_reading
 from streameval.stats.multiclass.averages import PER_CLASS, meaning_of, title_of
+from streameval.stats.sameness import told_apart
 
 # Each of these makes many metrics undefined at once, and is plain from the counts or from a hint.
 _SAID_ELSEWHERE = (

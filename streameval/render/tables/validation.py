@@ -7,9 +7,9 @@ from streameval.render import formats, words
 from streameval.render.formats import NA, decimal, percent
 from streameval.render.tables.grid import Grid, filled, with_key
 from streameval.results import Development, DriftBin, FeatureResult, Result
-from streameval.stats.digits import told_apart
 from streameval.stats.measure import ratio
 from streameval.stats.metrics import METRICS, psi_reading
+from streameval.stats.sameness import told_apart
 
 
 def development(result: Result, then: Development) -> Grid:

@@ -1,7 +1,8 @@
 """The statistics on their own, for one stream of a model with classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -9,21 +10,31 @@ from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
 from streameval.results import Cutoff
-from streameval.sketch.arrays import LABELLED, Floats
+from streameval.sketch.arrays import LABELLED, Floats, Mask
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.class_summary import ClassSummary, StoredClasses
-from streameval.stats.arguments import BETA, WEIGHT, bin_count, require_aligned, switch
-from streameval.stats.class_settings import read_classes, read_threshold
+from streameval.sketch.groups import distinct, distinct_small
+from streameval.sketch.spec import SketchSpec
+from streameval.stats.arguments import (
+    BETA,
+    NARROW,
+    SCORE,
+    WEIGHT,
+    bin_count,
+    require_aligned,
+    switch,
+)
 from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.multiclass.arguments import read, rows_of, scores_of, truth_of
+from streameval.stats.evaluator import BaseEvaluator
 from streameval.stats.multiclass.result import class_inputs
-from streameval.stats.multiclass.spellings import ClassReader
+from streameval.stats.multiclass.spellings import ClassReader, Unfit
 from streameval.stats.scoring import Scoring
-from streameval.stats.serialised import BaseEvaluator
-from streameval.stats.widening import NARROW
+from streameval.stats.settings import read_classes, read_threshold
 
 _BUFFER = 1 << 17  # scores
 _BLOCK, _FEWEST_ROWS = 1 << 19, 1 << 13
+
+T = TypeVar("T")
 
 
 class _Stored(msgspec.Struct):
@@ -78,8 +89,8 @@ class MulticlassEvaluator(BaseEvaluator):
         """Add one event. It is checked at once, and binned later with its neighbours."""
         if getattr(score, "dtype", np.dtype(float)).type in NARROW and np.ndim(score) == 1:
             score = score if hasattr(score, "iloc") else self._scores([score], 0)[0].tolist()
-        scores = read(self._reader.scores, score, "score")
-        label = read(self._reader.label, y_true, "y_true")
+        scores = _read(self._reader.scores, score, "score")
+        label = _read(self._reader.label, y_true, "y_true")
         if weight := WEIGHT.one(weight, "weight"):
             self._buffer.append((scores, label, weight))
         if len(self._buffer) * len(scores) >= _BUFFER:
@@ -87,15 +98,15 @@ class MulticlassEvaluator(BaseEvaluator):
 
     def update_many(self, y_true: Any, scores: Any, weights: ArrayLike | None = None) -> None:
         """Add events: their labels, and their scores as `predict_proba` gives them."""
-        labels = rows_of(y_true, "y_true", self._reader)
-        values = rows_of(scores, "scores", self._reader)
+        labels = _rows_of(y_true, "y_true", self._reader)
+        values = _rows_of(scores, "scores", self._reader)
         mass = None if weights is None else WEIGHT.many(weights, "weights")
         require_aligned(len(values), y_true=labels, weights=mass)
         summary, step = self._summary, max(_BLOCK // self._spec.classes, _FEWEST_ROWS)
         for first in range(0, len(values), step):
             block = slice(first, first + step)
             rows = ClassRows(
-                self._scores(values[block], first), truth_of(labels[block], first, self._reader)
+                self._scores(values[block], first), _truth_of(labels[block], first, self._reader)
             )
             summary = self._added(summary, rows, None if mass is None else mass[block])
         self._summary = summary
@@ -156,7 +167,7 @@ class MulticlassEvaluator(BaseEvaluator):
         return evaluator
 
     def _scores(self, rows: Any, first: int) -> Floats:
-        return scores_of(rows, first, self._reader, self._spec)
+        return _scores_of(rows, first, self._reader, self._spec)
 
     def _added(
         self, summary: ClassSummary, rows: ClassRows, weights: Floats | None
@@ -177,3 +188,86 @@ class MulticlassEvaluator(BaseEvaluator):
             self._summary = self._added(self._summary, ClassRows(np.array(scores), truth), mass)
             self._buffer.clear()
         return self._summary
+
+
+def _read(reader: Callable[[object], T], value: object, name: str) -> T:
+    try:
+        return reader(value)
+    except Unfit as problem:
+        raise StreamevalError(f"{name}, {shown(value)}, {problem}") from None
+
+
+def _rows_of(values: Any, name: str, reader: ClassReader) -> Any:
+    """Something that can be sliced. The columns of a frame go by their names, if they have the
+    classes' own, perhaps behind a prefix."""
+    if isinstance(values, list | tuple):
+        return values
+    if isinstance(values, str | Mapping) or not getattr(values, "shape", None):
+        raise StreamevalError(f"{name} is {shown(values)}: give a row for each event")
+    if hasattr(values, "toarray"):  # a sparse matrix
+        return values.toarray()
+    if hasattr(values, "columns") and (places := _places([*values.columns], reader)):
+        return np.asarray(values)[:, np.argsort(places)]
+    return np.asarray(values)
+
+
+def _scores_of(rows: Any, first: int, reader: ClassReader, spec: SketchSpec) -> Floats:
+    """`first` is the place of the first of these rows among all."""
+    table = rows
+    if not isinstance(rows, np.ndarray) and {*map(type, rows)} <= {list, tuple, np.ndarray}:
+        with suppress(ValueError):
+            table = np.array(rows)
+    if _is_table(table, "iuf", reader):
+        with suppress(StreamevalError):
+            limits = (SCORE._replace(spec=class_spec) for class_spec in spec.of_classes)
+            lines = np.ascontiguousarray(table.T)
+            if table.dtype == np.float64 and np.isfinite(lines).all():
+                return lines.T
+            return np.array(
+                [limit.many(line, "") for limit, line in zip(limits, lines, strict=True)]
+            ).T
+    scores = [_read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
+    return np.array(scores, np.float64).reshape(-1, spec.classes)
+
+
+def _truth_of(rows: Any, first: int, reader: ClassReader) -> Mask:
+    if _is_table(rows, "biuf", reader):
+        marks: Mask = rows == 1
+        if (marks | (rows == 0)).all() and (reader.multilabel or (marks.sum(axis=1) == 1).all()):
+            return marks
+    labels, codes = _distinct_labels(rows)
+    table = np.zeros((len(reader.names), len(labels)), np.bool_)
+    for code, value in enumerate(labels):
+        try:
+            table[[*reader.label(value)], code] = True
+        except Unfit:
+            _read(reader.label, value, f"y_true[{first + int(np.argmax(codes == code))}]")
+    lines: Mask = table.take(codes, axis=1)
+    return lines.T
+
+
+def _is_table(rows: Any, kinds: str, reader: ClassReader) -> bool:
+    is_array = isinstance(rows, np.ndarray) and rows.dtype.kind in kinds
+    return is_array and rows.shape[1:] == (len(reader.names),)
+
+
+def _distinct_labels(rows: Any) -> tuple[Sequence[object], Any]:
+    """A list cannot be a key, so where there is one, each row counts as different."""
+    if isinstance(rows, np.ndarray):
+        if rows.ndim == 1 and rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < 1 << 16:
+            return distinct_small(rows.astype(np.int64))
+        rows = rows.tolist()
+    with suppress(TypeError):
+        return distinct(rows)
+    return rows, np.arange(len(rows))
+
+
+def _places(columns: list[Any], reader: ClassReader) -> list[int] | None:
+    """The class of each column. The numbers that pandas gives by default name none."""
+    texts, every = [*map(str, columns)], {*range(len(reader.names))}
+    if columns != [*range(len(every))] and len(columns) == len(every):
+        for cut in range(min(map(len, texts))):
+            places = [reader.place(text[cut:]) for text in texts]
+            if len({text[:cut] for text in texts}) == 1 and {*places} == every:
+                return [place or 0 for place in places]
+    return None
