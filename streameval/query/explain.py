@@ -148,7 +148,7 @@ def _chosen_class(request: ExplainRequest, report: Report, settings: ModelConfig
 
 @dataclass(frozen=True)
 class Stretches:
-    """Which kept predictions an explanation sets against which."""
+    """Chooses which kept predictions an explanation sets against which."""
 
     predictions: Changes
     settings: ModelConfig

@@ -15,7 +15,7 @@ from streameval.panes.changes import Changes
 from streameval.panes.summaries import WHOLE
 from streameval.query.predictions import Predictions
 from streameval.results import Hint, Result
-from streameval.sketch.arrays import UNLABELLED, Floats, Ints, Labels
+from streameval.sketch.arrays import UNLABELLED, Ints
 from streameval.sketch.groups import groups
 from streameval.stats.auc import Ranked, within_groups
 from streameval.stats.scoring import not_for_classes
@@ -46,11 +46,31 @@ class Grouping:
         self._parts.append(np.array(numbers, np.int64)[codes])
 
     def measured(self, result: Result, predictions: Changes, rows: Ints) -> Result:
-        """`predictions` are all that were added, and `rows` are those of the result."""
+        """The result with the group AUC of its `rows`, among all the `predictions` added."""
         if self._parts[1:]:
             self._parts = [np.concatenate(self._parts)]
-        columns = predictions.labels[rows], predictions.weights[rows], self._parts[0][rows]
-        return with_group_auc(result, self._sign * predictions.scores[rows], *columns)
+        (numbers,) = self._parts
+        labelled = rows[predictions.labels[rows] != UNLABELLED]
+        rows = labelled[numbers[labelled] != NO_GROUP]
+        scores = self._sign * predictions.scores[rows]
+        events = Ranked(scores, predictions.labels[rows], predictions.weights[rows])
+        aucs, sizes = within_groups(events, numbers[rows])
+        unnamed = ""
+        if lacking := len(labelled) - len(rows):
+            unnamed = f"; {lacking:,} events have no group, or one over limits.text_bytes"
+        if not sizes.any():
+            undefined = result.undefined | {"group_auc": "no group has both classes" + unnamed}
+            return replace(
+                result, metrics=result.metrics | {"group_auc": None}, undefined=undefined
+            )
+        mean, hints = min(float(np.average(aucs, weights=sizes)), 1.0), result.hints
+        if (share := sizes.sum() / predictions.weights[labelled].sum()) < 0.995:
+            message = (
+                f"Group AUC rests on the {np.count_nonzero(sizes):,} of {len(sizes):,} groups that "
+                f"have both classes, which hold {100 * share:.3g}% of the labelled events{unnamed}."
+            )
+            hints = [*hints, Hint("groups_left_out", message)]
+        return replace(result, metrics=result.metrics | {"group_auc": mean}, hints=hints)
 
 
 class GroupedRows:
@@ -84,28 +104,3 @@ class GroupedRows:
     @cached_property
     def _by_period(self) -> dict[int, Ints]:
         return dict(groups(self._predictions["days"]))
-
-
-def with_group_auc(
-    result: Result, scores: Floats, labels: Labels, weights: Floats, groups: Ints
-) -> Result:
-    """Of the result's own events, with higher scores positive."""
-    rows = np.flatnonzero((labels != UNLABELLED) & (groups != NO_GROUP))
-    aucs, sizes = within_groups(Ranked(scores, labels, weights).take(rows), groups[rows])
-    lacking = np.count_nonzero((labels != UNLABELLED) & (groups == NO_GROUP))
-    unnamed = ""
-    if lacking:
-        unnamed = f"; {lacking:,} events have no group, or one over limits.text_bytes"
-    if not sizes.any():
-        undefined = result.undefined | {"group_auc": "no group has both classes" + unnamed}
-        return replace(result, metrics=result.metrics | {"group_auc": None}, undefined=undefined)
-    share = sizes.sum() / weights[labels != UNLABELLED].sum()
-    message = (
-        f"Group AUC rests on the {np.count_nonzero(sizes):,} of {len(sizes):,} groups that have "
-        f"both classes, which hold {100 * share:.3g}% of the labelled events{unnamed}."
-    )
-    return replace(
-        result,
-        metrics=result.metrics | {"group_auc": min(float(np.average(aucs, weights=sizes)), 1.0)},
-        hints=[*result.hints, Hint("groups_left_out", message)] if share < 0.995 else result.hints,
-    )
