@@ -13,7 +13,7 @@ from streameval.events.batch import NO_VALUE, Coded, Feature
 from streameval.events.features import as_text, commonest
 from streameval.events.paths import folded
 from streameval.events.spread import spread
-from streameval.explanations import choice
+from streameval.explanations.study import is_empty, unfit_by_values
 from streameval.readers import ReadOptions
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.stats.settings import MAX_CLASSES, read_classes
@@ -48,7 +48,7 @@ def guessed(
     guesser.labels()
     guesser.column("score", lambda _, column: not isinstance(column, Coded), required=True)
     guesser.column("timestamp", _holds_times)
-    guesser.column("id", lambda name, column: choice.by_values(name, column) == "an id")
+    guesser.column("id", lambda name, column: unfit_by_values(name, column) == "an id")
     guesser.further_columns()
     return guesser.guesses
 
@@ -109,9 +109,9 @@ class _Guesser:
     def further_columns(self) -> None:
         guesses, unused = self.guesses, self._unused(self._columns)
         kinds = {
-            name: choice.by_values(name, column)
+            name: unfit_by_values(name, column)
             for name, column in unused.items()
-            if not choice.is_empty(column)
+            if not is_empty(column)
         }
         guesses.ids = [name for name, kind in kinds.items() if kind == "an id"]
         usable = {name: unused[name] for name, kind in kinds.items() if not kind}
@@ -179,6 +179,4 @@ def _values(column: Feature) -> list[str]:
 
 def _holds_times(name: str, column: Feature) -> bool:
     first = [value for value in Coded.of(column).values[:20] if value != NO_VALUE]
-    return choice.by_values(name, column) == "a time" or bool(
-        first and all(map(times.parse, first))
-    )
+    return unfit_by_values(name, column) == "a time" or bool(first and all(map(times.parse, first)))
