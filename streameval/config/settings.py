@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
-from streameval.config.marks import DecimalMark, Delimiter
 from streameval.results import FeatureResult, Range, Segment, Severity
 from streameval.sketch.arrays import NEGATIVE, UNLABELLED, Floats
-from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED
+from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED, Split
+from streameval.sketch.spec import SketchSpec
 from streameval.stats.baseline import Baseline
 from streameval.stats.features import NO_BINS, Bins, FeatureBaseline, feature_result
 from streameval.stats.metrics import FEATURE_METRICS, MEASURES
@@ -23,6 +23,8 @@ from streameval.stats.scoring import Scoring
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Rows = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
 Name = Annotated[str, Meta(min_length=1)]
+Delimiter = NewType("Delimiter", str)
+DecimalMark = NewType("DecimalMark", str)
 Glob = NewType("Glob", Path)
 DatabaseUrl = NewType("DatabaseUrl", str)
 KeepFor = NewType("KeepFor", timedelta)  # `false` is no time at all
@@ -91,6 +93,7 @@ class Expect(Struct, frozen=True):
 class ModelConfig(Scoring, frozen=True, kw_only=True):
     bins: Rows = 4096
     segment_bins: Rows = 512
+    splits: tuple[Split, ...] = ()  # no key of a configuration: they follow from the scores
     segments: tuple[Name, ...] = ()
     features: tuple[Name, ...] = ()
     positive: tuple[Name, ...] = ()
@@ -164,6 +167,10 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         negative, positive = self.negative or (0,), self.positive or (1,)
         return (negative, positive, (None,), self.indeterminate or (None,))[label][0]
 
+    @property
+    def sketch_spec(self) -> SketchSpec:
+        return self.spec(self.bins)._replace(segment_bins=self.segment_bins, splits=self.splits)
+
     def unbinned(self) -> "ModelConfig":
         return replace(self, bins=UNBINNED, segment_bins=UNBINNED)
 
@@ -172,14 +179,15 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     def usual(self, metric: str, part: Segment | str | None) -> float | None:
         """The reference's value for the model, a segment, a feature or a class."""
-        baseline: Baseline | FeatureBaseline | None = None
-        if self.reference and isinstance(part, str):
-            is_feature = metric in FEATURE_METRICS
-            baseline = (
-                self.reference.features if is_feature else self.reference.overall.classes
-            ).get(part)
-        elif not isinstance(part, str):
-            baseline = self.baseline(part)
+        baseline: Baseline | FeatureBaseline | None
+        if not self.reference:
+            return None
+        if not isinstance(part, str):
+            baseline = self.reference.baseline(part)
+        elif metric in FEATURE_METRICS:
+            baseline = self.reference.features.get(part)
+        else:
+            baseline = self.reference.overall.classes.get(part)
         return baseline.value(metric) if baseline else None
 
     @property
@@ -306,25 +314,25 @@ class Config(Struct, frozen=True, kw_only=True):
 
     def challengers(self, champion: str | None = None) -> list[str]:
         """Of one model, or of any."""
-        pairs = (
-            (name, model.challenges) for name, model in self.models.items() if model.challenges
-        )
-        return [name for name, of in pairs if champion in (None, of)]
+        champions = {name: model.challenges for name, model in self.models.items()}
+        return [name for name, of in champions.items() if of and champion in (None, of)]
+
+    @property
+    def all_models(self) -> tuple[ModelConfig, ...]:
+        """The defaults, and each model that has settings of its own."""
+        return self.defaults, *self.models.values()
 
     @property
     def segment_fields(self) -> tuple[str, ...]:
-        models = (self.defaults, *self.models.values())
-        return tuple(dict.fromkeys(name for model in models for name in model.segments))
+        return tuple(dict.fromkeys(name for model in self.all_models for name in model.segments))
 
     @property
     def feature_fields(self) -> tuple[str, ...]:
-        models = (self.defaults, *self.models.values())
-        return tuple(dict.fromkeys(name for model in models for name in model.features))
+        return tuple(dict.fromkeys(name for model in self.all_models for name in model.features))
 
     @property
     def class_lists(self) -> tuple[tuple[str, ...], ...]:
-        models = (self.defaults, *self.models.values())
-        return tuple(dict.fromkeys(model.classes for model in models if model.classes))
+        return tuple(dict.fromkeys(model.classes for model in self.all_models if model.classes))
 
     @property
     def further_fields(self) -> tuple[str, ...]:

@@ -12,11 +12,11 @@ from streameval.events.batch import NO_VALUE, Batch, Coded, taken
 from streameval.events.values import is_missing
 from streameval.ingest.model_writer import Entered
 from streameval.panes.changes import Changes
-from streameval.panes.summaries import WHOLE
 from streameval.query.predictions import Predictions
 from streameval.results import Hint, Result
 from streameval.sketch.arrays import UNLABELLED, Ints
 from streameval.sketch.groups import groups
+from streameval.sketch.summary import WHOLE
 from streameval.stats.auc import Ranked, within_groups
 from streameval.stats.scoring import not_for_classes
 from streameval.stats.whole_numbers import key

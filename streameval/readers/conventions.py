@@ -11,9 +11,8 @@ from streameval.events.cells import Cells
 from streameval.events.table import Fault, Table
 from streameval.events.values import ROUNDED_ID, Invalid
 from streameval.readers.dates import Dates
-from streameval.readers.decimals import Decimals
-from streameval.readers.features import Features
-from streameval.readers.reading import NUMBERS, ReadOptions, Respelled
+from streameval.readers.decimals import Decimals, Features
+from streameval.readers.options import NUMBERS, ReadOptions, Respelled
 from streameval.results import Note
 from streameval.sketch.arrays import Ints
 
@@ -29,15 +28,6 @@ class Conventions:
     def __init__(self, reading: ReadOptions, usual_mark: str = ".") -> None:
         self.decimals, self.dates = Decimals(reading, usual_mark), Dates(reading)
         self._reading, self.features = reading, Features(self.decimals)
-
-    @property
-    def settled(self) -> tuple[str | None, bool | None]:
-        """The decimal mark, and whether the day comes first, as far as they are known."""
-        return self.decimals.mark, self.dates.day_first
-
-    def settle(self, decimal: str | None, day_first: bool | None) -> None:
-        """From rows that were read earlier."""
-        self.decimals.mark, self.dates.day_first = decimal, day_first
 
     def table(self, found: Mapping[str, Sequence[pl.Series]], lines: Ints) -> Table:
         """A name may have several columns, which must then agree."""

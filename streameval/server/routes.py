@@ -27,7 +27,7 @@ from streameval.server.scheduler import Scheduler
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.stats.settings import NO_THRESHOLDS, read_grades, read_points, read_threshold
-from streameval.windows.cache import QueryOptions
+from streameval.windows.results import QueryOptions
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _PLACE = ("model", "window", "from", "to", "every", "segment", "group")

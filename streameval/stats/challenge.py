@@ -17,7 +17,6 @@ from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
 from streameval.stats.auc import Difference, Ranked, paired, unpaired
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
-from streameval.stats.ranking import Ranking
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 
@@ -47,12 +46,12 @@ class Arm:
         return Ranked(scores, self.labels, self.weights)
 
     @cached_property
-    def ranking(self) -> Ranking:
-        """Every cut-off, with no binning."""
+    def exact(self) -> MetricInputs:
+        """With no binning."""
         summary = Summary.of(
             Scoring().spec(UNBINNED), self.ranked.scores, self.labels, self.weights
         )
-        return MetricInputs(summary, Scoring()).ranking
+        return MetricInputs(summary, Scoring())
 
     @cached_property
     def result(self) -> Result:

@@ -11,7 +11,7 @@ from streameval.results import Comparison, Pair
 from streameval.sketch.arrays import Floats
 from streameval.stats.auc import Difference, paired
 from streameval.stats.challenge import Arm
-from streameval.stats.intervals import Spread, Z, chance
+from streameval.stats.intervals import Z, chance, margin
 from streameval.stats.ranking import Ranking
 
 _LEVEL = 0.05
@@ -33,7 +33,7 @@ def compare(models: Sequence[Arm]) -> Comparison:
         return Comparison(pairs, best, pairs[0].verdict)
     if any(model.looks_reversed for model in models):
         return Comparison(pairs, None, f"No model is named the best. {_reversed(models)}")
-    leader = max(models, key=lambda model: model.ranking.roc_auc).name
+    leader = max(models, key=lambda model: model.exact.statistics.roc_auc).name
     rivals = [
         pair.second if pair.first == leader else pair.first
         for pair in pairs
@@ -51,7 +51,7 @@ def _two_sided(difference: Difference) -> float:
 
 def _error(difference: Difference) -> float:
     """Models that have agreed so far may yet differ on an event, by nearly half its share."""
-    return Spread(difference.error**2).margin(0.4 / difference.size) / Z
+    return margin(difference.error**2, 0, 0.4 / difference.size) / Z
 
 
 def _holm(ps: Sequence[float]) -> list[float]:
@@ -83,7 +83,7 @@ def _cross_clearly(a: Arm, b: Arm) -> bool:
         weights = np.where(events.labels == label, events.weights, 0) / total
         either, both = (np.bincount(cuts, weights, len(_CUTS) + 1).cumsum()[:-1] for cuts in places)
         variance += (np.abs(either - both) + 1 / size) / size / 4
-    leads = _roc_gaps(a.ranking, b.ranking, 2 * _CUTS) / np.sqrt(variance)
+    leads = _roc_gaps(a.exact.ranking, b.exact.ranking, 2 * _CUTS) / np.sqrt(variance)
     return bool(leads.max() > _CLEAR and leads.min() < -_CLEAR)
 
 
@@ -107,12 +107,13 @@ def _ahead(a: Arm, b: Arm, gaps: Floats) -> str | None:
 
 def _pair(couple: tuple[Arm, Arm], gap: Difference, p: float, adjusted: float) -> Pair:
     (a, b), difference, error = couple, gap.value, _error(gap)
-    roc_gaps = _roc_gaps(a.ranking, b.ranking)
-    roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.ranking, b.ranking))
+    roc_gaps = _roc_gaps(a.exact.ranking, b.exact.ranking)
+    roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.exact.ranking, b.exact.ranking))
     gaps = {
         "AUC": difference,
-        "average precision": a.ranking.average_precision - b.ranking.average_precision,
-        "break-even": a.ranking.break_even - b.ranking.break_even,
+        "average precision": a.exact.statistics.average_precision
+        - b.exact.statistics.average_precision,
+        "break-even": a.exact.statistics.break_even - b.exact.statistics.break_even,
     }
     real, cross = adjusted < _LEVEL, not roc and _cross_clearly(a, b)
     agreed = _ahead(a, b, np.array(list(gaps.values())))

@@ -5,18 +5,18 @@ from math import inf, isfinite, log, sqrt
 from streameval.results import Range, Result
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.grades import Graded
-from streameval.sketch.summary import FLAGGED, SCORES, SQUARED_WEIGHTS
-from streameval.sketch.tallies import Cell, Table, Tally
+from streameval.sketch.tallies import Cell, Table
 from streameval.stats.intervals import (
+    Spread,
     budget_interval,
     ks_interval,
-    mean_interval,
     ratio_interval,
     share_interval,
     within_unit,
 )
 from streameval.stats.measure import Measure, Metric, ratio
 from streameval.stats.metric_inputs import MetricInputs, Need
+from streameval.stats.statistics import calibration_spread
 
 
 def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
@@ -29,20 +29,13 @@ def _mcc(inputs: MetricInputs) -> float | None:
     return max(-1.0, min((tp * tn - fp * fn) / sqrt(margins), 1.0)) if margins else None
 
 
-def _roc_auc_interval(inputs: MetricInputs, value: float) -> Range | None:
-    if inputs.roc_auc_margins is None:
-        return None
-    below, above = inputs.roc_auc_margins
+def _roc_auc_interval(inputs: MetricInputs, value: float) -> Range:
+    below, above = inputs.intervals.roc_auc_margins
     return within_unit(value - below, value + above)
 
 
 def _as_gini(ends: Range) -> Range:
     return 2 * ends[0] - 1, 2 * ends[1] - 1
-
-
-def _gini_interval(inputs: MetricInputs, _: float) -> Range | None:
-    ends = _roc_auc_interval(inputs, inputs.ranking.roc_auc)
-    return ends and _as_gini(ends)
 
 
 def _normalized_entropy(inputs: MetricInputs) -> float | None:
@@ -55,15 +48,16 @@ def _calibration_ratio(inputs: MetricInputs) -> float | None:
     return ratio(predicted, inputs.tp + inputs.fn) if isfinite(predicted) else None
 
 
-def _calibration_interval(inputs: MetricInputs, value: float) -> Range | None:
-    chances = inputs.probabilities(inputs.ranking.low / 2 + inputs.ranking.high / 2)
-    return ratio_interval(inputs.ranking, chances, value, inputs.labelled)
+def _calibration_interval(inputs: MetricInputs, value: float) -> Range:
+    rows, positives = inputs.rows, inputs.statistics.tally(POSITIVE)
+    chances = inputs.probabilities(rows.low / 2 + rows.high / 2)
+    variance, skew, largest_share = calibration_spread(rows.rows, chances, positives.weight)
+    return ratio_interval(value, Spread(variance, skew), largest_share, positives, inputs.labelled)
 
 
 def _amount_interval(inputs: MetricInputs, value: float) -> Range:
     assert inputs.money
-    squares = float(inputs.summary.sums[SQUARED_WEIGHTS][POSITIVE])
-    positives = Tally(inputs.positives, inputs.ranking.p, squares)
+    positives = inputs.statistics.tally(POSITIVE)
     # The weights of the unseen events are turned into money just as the units are.
     unseen = inputs.money.cells(Table(*(Cell(0, cell.unseen) for cell in inputs.table)), positives)
     flagged, passed = inputs.money.cells(inputs.table, positives)
@@ -75,12 +69,6 @@ def _amount_interval(inputs: MetricInputs, value: float) -> Range:
 def _graded(inputs: MetricInputs) -> Graded:
     assert inputs.graded
     return inputs.graded
-
-
-def _mean_score(inputs: MetricInputs) -> float | None:
-    mean = float(inputs.summary.sums[SCORES]) / inputs.predictions.whole.weight
-    lowest, highest = float(inputs.rows.low[0]), float(inputs.rows.high[-1])
-    return min(max(mean, lowest), highest) if isfinite(mean) else None
 
 
 _UNLABELLED_TOO = (Need.ALL_PREDICTIONS, Need.PREDICTIONS)
@@ -98,18 +86,18 @@ _TABLE = (
         "ROC AUC",
         "The chance that a positive outranks a negative, with ties counted half.",
         _BOTH,
-        lambda e: e.ranking.roc_auc,
+        lambda e: e.statistics.roc_auc,
         interval=_roc_auc_interval,
-        bounds=lambda e: e.ranking.roc_auc_bounds,
+        bounds=lambda e: e.statistics.roc_auc_bounds,
     ),
     Metric(
         "gini",
         "Gini",
         "Twice the ROC AUC, less one.",
         _BOTH,
-        lambda e: 2 * e.ranking.roc_auc - 1,
-        interval=_gini_interval,
-        bounds=lambda e: _as_gini(e.ranking.roc_auc_bounds),
+        lambda e: 2 * e.statistics.roc_auc - 1,
+        interval=lambda e, _: _as_gini(_roc_auc_interval(e, e.statistics.roc_auc)),
+        bounds=lambda e: _as_gini(e.statistics.roc_auc_bounds),
         range=(-1, 1),
     ),
     Metric(
@@ -117,17 +105,18 @@ _TABLE = (
         "KS",
         "The largest TPR - FPR over all cut-offs; signed, so a reversed model reads near 0.",
         _BOTH,
-        lambda e: e.ranking.ks,
+        lambda e: e.statistics.ks,
         interval=lambda e, value: ks_interval(value, e.ks_error),
-        bounds=lambda e: e.ranking.ks_bounds,
+        bounds=lambda e: e.statistics.ks_bounds,
     ),
     Metric(
         "ks_threshold",
         "KS cut-off",
         "The strictest cut-off at which KS is reached, in the units of the score.",
         _BOTH,
-        lambda e: e.ranking.ks_threshold,
+        lambda e: e.statistics.ks_threshold if e.statistics.ks else None,
         range=(-inf, inf),
+        as_certain_as="ks",
         none_means="KS is 0",
     ),
     Metric(
@@ -135,14 +124,16 @@ _TABLE = (
         "Average precision",
         "The step-wise area under the precision-recall curve.",
         _POSITIVES,
-        lambda e: e.ranking.average_precision,
+        lambda e: e.statistics.average_precision,
+        as_certain_as="roc_auc",
     ),
     Metric(
         "break_even",
         "Break-even",
         "Precision where it equals recall: among as many top scores as there are positives.",
         _POSITIVES,
-        lambda e: e.ranking.break_even,
+        lambda e: e.statistics.break_even,
+        as_certain_as="roc_auc",
     ),
     Metric(
         "precision",
@@ -150,7 +141,7 @@ _TABLE = (
         "TP / (TP + FP): the share of flagged events that are positive.",
         _CELLS,
         lambda e: ratio(e.tp, e.tp + e.fp),
-        interval=lambda e, value: share_interval(value, e.table.tp, e.table.fp),
+        interval=lambda e, _: e.intervals.precision,
         none_means="no event is predicted positive",
         cells=("tp", "fp"),
     ),
@@ -160,7 +151,7 @@ _TABLE = (
         "TP / (TP + FN): the share of positives that are flagged.",
         (*_CELLS, Need.POSITIVES),
         lambda e: ratio(e.tp, e.tp + e.fn),
-        interval=lambda e, value: share_interval(value, e.table.tp, e.table.fn),
+        interval=lambda e, _: e.intervals.recall,
     ),
     Metric(
         "f1",
@@ -331,16 +322,16 @@ _TABLE = (
         "Flag rate",
         "The share of all predictions, labelled or not, that are flagged.",
         (*_UNLABELLED_TOO, Need.THRESHOLD),
-        lambda e: min(max(float(e.summary.sums[FLAGGED]) / e.predictions.whole.weight, 0.0), 1.0),
-        interval=lambda e, value: share_interval(value, *e.flagged_and_passed),
+        lambda e: e.statistics.flag_rate,
+        interval=lambda e, _: e.intervals.flag_rate,
     ),
     Metric(
         "mean_score",
         "Mean score",
         "The mean score of all predictions, labelled or not.",
         _UNLABELLED_TOO,
-        _mean_score,
-        interval=lambda e, value: mean_interval(e.rows, value, e.predictions),
+        lambda e: e.statistics.mean_score if isfinite(e.statistics.mean_score) else None,
+        interval=lambda e, _: e.intervals.mean_score,
         range=(-inf, inf),
         none_means="the scores are too large to add up",
     ),

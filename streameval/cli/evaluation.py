@@ -1,0 +1,173 @@
+"""Evaluates files: each is read to its last row, and the labels of another are joined to them."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import msgspec
+
+from streameval.cli.flags import file_config, with_ids_if_joining
+from streameval.cli.inputs import Inputs, warn_of_unused_settings
+from streameval.cli.options import FileOptions, LabelOptions
+from streameval.cli.output import warn
+from streameval.config import Config, ModelConfig
+from streameval.errors import StreamevalError, shown, suggestion
+from streameval.events.paths import folded
+from streameval.events.row_counts import RowCounts
+from streameval.events.table import Table
+from streameval.ingest.receipts import no_predictions
+from streameval.panes.axes import FIRST
+from streameval.panes.periods import Periods
+from streameval.query.comparison import PairedScores
+from streameval.query.evaluation import Evaluation, Listener
+from streameval.render.background import Background
+from streameval.results import Report
+from streameval.stats.arguments import Limits
+from streameval.stats.scoring import NO_GRADES, not_for_classes
+
+_TOLERANCE = Limits(0, 0.5, "a difference in AUC from 0 to 0.5")
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def _further_columns(config: Config, options: FileOptions, model: str | None) -> list[str | None]:
+    """Those that a file of scores must have beside its scores and labels."""
+    fields, segments = config.fields, config.model(model or "default").segments
+    return [fields.id, options.timestamp, options.weight, fields.amount, *segments]
+
+
+class FileEvaluation:
+    """An evaluation of files of scores, and then perhaps of one of labels."""
+
+    def __init__(
+        self,
+        config: Config,
+        options: FileOptions,
+        model: str | None = None,
+        every: str | None = None,
+        listener: Listener | None = None,
+        *,
+        strict: bool = False,
+        only_joining: bool = False,
+        within: tuple[int, int] | None = None,
+        group: str | None = None,
+    ) -> None:
+        self._config, self._options, self._model = config, options, model
+        periods = None if every is None else Periods.parse(every, config.timezone)
+        self.evaluation = Evaluation(
+            config, now(), periods, listener, only_joining=only_joining, within=within, group=group
+        )
+        self.close = self.evaluation.close
+        self.inputs = Inputs(config, options, model, strict=strict)
+        self._reading = replace(self.inputs.reading, group=group)
+        self.columns: list[str] = []  # all those of the files of scores
+
+    def read(self, path: str, features: Sequence[str], *, labelled: bool) -> None:
+        """The `features` must be there, and so must the labels if it is to be `labelled`."""
+        fields, model = self._config.fields, self._model
+        required = [
+            *(fields.score, fields.label if labelled else None),
+            *_further_columns(self._config, self._options, model),
+            *features,
+            fields.timestamp if self.evaluation.needs_times else None,
+        ]
+        reading = self._reading.requiring(required)
+        self.inputs.read(path, reading, lambda table: self.evaluation.add(table, model))
+        self.columns = [*self.inputs.columns]
+
+    def finish(self, joining: LabelOptions) -> None:
+        if not self.evaluation.models:
+            raise StreamevalError("no row could be used")
+        if left_out := self.evaluation.left_out:
+            if not any(evaluated.predictions for evaluated in self.evaluation.models.values()):
+                raise StreamevalError(f"all {left_out:,} predictions lie outside --from and --to")
+            self.inputs.describe(f"{left_out:,} predictions outside --from and --to are left out")
+        warn_of_unused_settings(self._config, self.evaluation.models)
+        _join_labels(self.evaluation, self.inputs, joining)
+        self.inputs.warn_if_no_positive()
+
+
+def _join_labels(evaluation: Evaluation, inputs: Inputs, joining: LabelOptions) -> None:
+    """Read the file of --labels, if there is one, and warn of the labels that found no score."""
+    if not (path := joining.labels):
+        return
+    fields = evaluation.config.with_fields(timestamp=None, weight=None, amount=None).fields
+    key, writers = fields.id or "", [model.writer for model in evaluation.models.values()]
+    if any(writer.counters.last_label for writer in writers):
+        warn(
+            f"both files have labels in {shown(fields.label)}, and a row that {path} "
+            "leaves out keeps its own: if those are the model's verdicts, rename that column"
+        )
+    label_fields = msgspec.structs.replace(fields, id=joining.labels_id or key)
+    reading = replace(
+        inputs.reading, fields=label_fields, extra=(), features=(), id_flag="labels-id"
+    )
+
+    def take(table: Table) -> RowCounts:
+        return evaluation.add_labels(table.renamed(label_fields.id or key, key))
+
+    inputs.read(path, reading.requiring([label_fields.id, label_fields.label]), take)
+    if all(model.writer.counters.last_label is None for model in evaluation.models.values()):
+        raise StreamevalError(f"no row of {path} could be used")
+    join = evaluation.join()
+    examples = filter(None, (writer.id_examples(FIRST) for writer in writers))
+    if join["unmatched"] and (ids := next(examples, None)):
+        some = "some labels found no" if join["joined"] else "no label found its"
+        warn(f"{some} prediction; {ids}")
+    scored = [name for name, model in evaluation.models.items() if model.writer.counters.span]
+    for name in sorted(evaluation.models.keys() - set(scored))[:5]:
+        warn(no_predictions(name, scored, evaluation.config))
+
+
+def compare_file(
+    file: str,
+    scores: list[str],
+    lower: list[str],
+    model: str | None,
+    tolerance: float | None,
+    joining: LabelOptions,
+    options: FileOptions,
+    curves: bool,
+    strict: bool,
+) -> tuple[Report, Background]:
+    """Compare the models whose `scores` stand side by side in one file."""
+    if len(set(scores)) < max(len(scores), 2):
+        raise StreamevalError("name two or more different columns, as in --score old --score new")
+    for name in (column for column in lower if folded(column) not in map(folded, scores)):
+        raise StreamevalError(f"--lower {shown(name)} is no --score; {suggestion(name, scores)}")
+    config = with_ids_if_joining(file_config(options, scores[0]), options, joining)
+    config = config.with_fields(model=None).with_settings(features=())
+    warn_of_unused_settings(config, [model or "default"])
+    config = msgspec.structs.replace(config, defaults=config.model(model or "default"), models={})
+    if config.defaults.classes:
+        raise StreamevalError(not_for_classes("a comparison"))
+    inputs = Inputs(config, options, strict=strict)
+    paired = PairedScores(config, _models(config, scores, lower), now())
+    label = None if config.fields.id else config.fields.label
+    required = [*scores, label, *_further_columns(config, options, None)]
+    reading = replace(inputs.reading, scores=tuple(scores)).requiring(required)
+    with closing(paired.joining):
+        inputs.read(file, reading, paired.add)
+        if paired.empty:
+            raise StreamevalError("no row could be used")
+        _join_labels(paired.joining, inputs, joining)
+        inputs.warn_if_no_positive()
+        allowed = config.defaults.tolerance
+        if tolerance is not None:
+            allowed = _TOLERANCE.one(tolerance, "--tolerance")
+        return paired.report(allowed, curves=curves), Background(inputs.described, config.timezone)
+
+
+def _models(config: Config, scores: list[str], lower: list[str]) -> dict[str, ModelConfig]:
+    turned = config.defaults
+    if turned.higher_is_positive:  # then its points and grades are of another scale
+        turned = msgspec.structs.replace(
+            turned, higher_is_positive=False, points=None, grades=NO_GRADES
+        )
+    return {
+        column: turned if folded(column) in map(folded, lower) else config.defaults
+        for column in scores
+    }

@@ -1,0 +1,214 @@
+"""Explains a fall: between the files given to `explain`, or wherever an HTML report shows one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime, time, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from streameval.cli.evaluation import FileEvaluation
+from streameval.cli.flags import file_config, with_ids_if_joining
+from streameval.cli.inputs import first_rows, inner_names, require_a_file
+from streameval.cli.options import FileOptions, LabelOptions
+from streameval.cli.output import remarks, say
+from streameval.config import Config, parse
+from streameval.config.durations import microseconds
+from streameval.errors import StreamevalError, shown
+from streameval.events.days import moment_of
+from streameval.events.times import EPOCH, as_datetime
+from streameval.explanations.explain import Context
+from streameval.explanations.explanation import Answer, Explained, Explanation, Side
+from streameval.panes.axes import FIRST, LAST
+from streameval.query.explain_files import Explaining, candidates, chosen
+from streameval.readers import is_query
+from streameval.render import findings, periods
+from streameval.render.background import Background
+from streameval.results import Change, Report, Result
+from streameval.stats.maturity import is_immature
+
+if TYPE_CHECKING:
+    from streameval.connection import Connection
+
+
+def explain_files(
+    paths: Sequence[str],
+    split: str | None,
+    metric: Explained,
+    model: str | None,
+    features: list[str] | None,
+    score: str | None,
+    joining: LabelOptions,
+    options: FileOptions,
+    *,
+    strict: bool,
+    within: tuple[int, int] | None = None,
+    class_name: str | None,
+) -> tuple[Explanation, Background]:
+    """Explain the change from one file to another, or within the files at the time `split`."""
+    if len(paths) != 2 and not split:
+        raise StreamevalError("give two files, BEFORE and AFTER, or one with --split DAY")
+    config = with_ids_if_joining(file_config(options, score, features=features), options, joining)
+    named, left_out = config.model(model or "default").features, dict[str, str]()
+    if not named:
+        config, left_out = _with_all_features(paths, config, options)
+    explaining = Explaining(
+        config, model, moment_of(split, config.timezone) if split else None, class_name
+    )
+    within = within or ((FIRST, LAST) if split else None)  # so that a row with no time is rejected
+    notes = list[str]()
+    files = FileEvaluation(
+        config,
+        options,
+        model,
+        None,
+        explaining.hear,
+        strict=strict,
+        only_joining=True,
+        within=within,
+    )
+    with closing(files):
+        for number, path in enumerate(paths):
+            explaining.later = is_after = bool(number and not split)
+            labelled = not (joining.labels or is_after) and bool(options.label)
+            files.inputs.used.clear()
+            files.read(path, [*(() if is_after else features or ())], labelled=labelled)
+            absent = (name for name in config.feature_fields if name not in files.inputs.used)
+            if is_after and (names := ", ".join(map(shown, absent))):
+                notes.append(f"These count as missing, since {path} has no such column: {names}.")
+        files.finish(joining)
+    if not named:
+        late = candidates(config, files.columns)
+        known = {*config.feature_fields, *left_out}
+        unread = (
+            name
+            for name in late
+            if not any(field == name or field.startswith(f"{name}.") for field in known)
+        )
+        left_out |= dict.fromkeys(unread, "not in the first rows")
+    if rejected := files.evaluation.rejected.total():
+        notes.append(f"{rejected:,} rows were rejected, and play no part.")
+    sides = (f"the rows before {split}", f"the rows from {split}") if split else paths
+    context = Context(
+        metric, (Side(sides[0]), Side(sides[1])), named, left_out=left_out, notes=notes
+    )
+    return explaining.explanation(context), Background(files.inputs.described, config.timezone)
+
+
+def _with_all_features(
+    paths: Sequence[str], config: Config, options: FileOptions
+) -> tuple[Config, dict[str, str]]:
+    """With the columns that are left out, and why."""
+    for file in paths:
+        require_a_file(file, options, "name its features with --feature")
+    path = paths[0]
+    columns = [name for file in paths for name in first_rows(file, config, options)[0]]
+    config = config.with_settings(features=candidates(config, columns))
+    _, table = first_rows(path, config, options)
+    names = [inner for name in config.feature_fields for inner in inner_names(name, table)]
+    if names != [*config.feature_fields]:
+        config = config.with_settings(features=candidates(config, names))
+        _, table = first_rows(path, config, options)
+    kept, left_out = chosen(config, table)
+    return config.with_settings(features=kept), left_out
+
+
+def with_fall_in_files(
+    background: Background,
+    report: Report,
+    paths: Sequence[str],
+    within: tuple[int, int] | None,
+    features: list[str] | None,
+    score: str | None,
+    joining: LabelOptions,
+    options: FileOptions,
+) -> Background:
+    """The files are read again, and split where the last fall began, or else at `--from`."""
+    given = filter(None, [*paths, joining.labels])
+    can_reread = all(
+        is_query(path) or Path(path).is_file() or Path(path).is_dir() for path in given
+    )
+    first, stop = within or (FIRST, LAST)
+    for whole, change, end, class_name in _fallen(report, background):
+        if not can_reread or len(report.by_model()) > 1 or not (change or first > 0):
+            continue
+        is_reversed = bool(whole.curves and not whole.curves.higher_is_positive)
+        model_options = replace(options, lower_is_positive=is_reversed)
+        split = _spelt(change or as_datetime(first), background.zone)
+        say("Reading again, to explain the fall.", "dim")
+        try:
+            with remarks.capture():
+                found, _ = explain_files(
+                    *(paths, split, "ks", whole.model, features, score, joining, model_options),
+                    strict=False,
+                    class_name=class_name,
+                    within=(first if change else FIRST, microseconds(end - EPOCH) if end else stop),
+                )
+        except StreamevalError as error:
+            return _unexplained(background, error)
+        return replace(background, explanations={whole.model: found})
+    return background
+
+
+def with_fall_on_monitor(
+    background: Background,
+    report: Report,
+    connection: "Connection",
+    model: str | None,
+    days: tuple[str | None, str | None],
+) -> Background:
+    """With its settings and its record of alerts too. Labels come late, so the record runs on."""
+    config = parse(connection.call("GET", "/api/v1/schema", dict))
+    since = {"model": model, "from": days[0]}
+    changes = connection.call("GET", "/api/v1/alerts", dict[str, list[Change]], **since)["alerts"]
+    background = replace(background, config=config, changes=changes)
+    for whole, change, labelled_until, class_name in _fallen(report, background):
+        start, end = change or whole.start, labelled_until or whole.end
+        asked = {"window": whole.window}
+        if (any(days) or background.periodic) and start and end:
+            asked = {"from": start.isoformat(), "to": end.isoformat()}
+        asked |= {"class": class_name} if class_name else {}
+        try:
+            answer = connection.call(
+                "GET", "/api/v1/explanation", Answer, model=whole.model, **asked
+            )
+        except StreamevalError as error:
+            background = _unexplained(background, error)
+        else:
+            known = {**background.explanations, whole.model: answer.explanation}
+            background = replace(background, explanations=known)
+    return background
+
+
+class _Fall(NamedTuple):
+    """With periods, it has a `start` if AUC has a change point, and an `end` with its labels."""
+
+    result: Result
+    start: datetime | None
+    end: datetime | None
+    class_name: str | None
+
+
+def _fallen(report: Report, background: Background) -> Iterator[_Fall]:
+    """Each model's first result that ranks worse than it should."""
+    for windows in report.by_model().values():
+        series = windows[1:] if background.periodic else []
+        timed = [] if not series or periods.is_by_rows(series[0][0]) else series
+        start = None if (place := periods.fall(series)) is None else series[place][0].start
+        ends = [period.end for period, _ in timed if period.labelled and not is_immature(period)]
+        for whole, _ in windows[: 1 if series else None]:
+            if findings.discrimination(whole, series, background.zone).colour in ("amber", "red"):
+                latest = (result.alerting_class for result, _ in [*series[::-1], (whole, ())])
+                yield _Fall(
+                    whole, start, ends[-1] if ends else None, next(filter(None, latest), None)
+                )
+                break
+
+
+def _unexplained(background: Background, error: StreamevalError) -> Background:
+    return replace(background, covers=[*background.covers, f"No fall is explained, as {error}"])
+
+
+def _spelt(moment: datetime, zone: tzinfo) -> str:
+    local = moment.astimezone(zone)
+    return (local.date() if local.time() == time() else local).isoformat()

@@ -1,0 +1,197 @@
+"""From a pane to the results of its model and segments, for windows, days, files and audits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from msgspec.structs import replace
+
+from streameval.config import ModelConfig
+from streameval.errors import StreamevalError
+from streameval.events.times import as_datetime
+from streameval.panes.series import Pane
+from streameval.results import Hint, Result, Segment
+from streameval.sketch.grades import Grades
+from streameval.sketch.histogram import UNBINNED
+from streameval.sketch.points import Points
+from streameval.sketch.summary import WHOLE, SummaryTable
+from streameval.stats.arguments import BETA, MAX_FPR, Limits
+from streameval.stats.cutoffs import Goals
+from streameval.stats.either import AnyTable, measured, under
+from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
+from streameval.stats.result import measure_only
+from streameval.stats.scales import SCALE_METRICS
+from streameval.stats.settings import NO_THRESHOLDS, Thresholds
+from streameval.stats.statistics import Measurement, measure_table
+
+_THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
+_BRIEF = {name: METRICS[name] for name in (*SEGMENT_GAUGES, *SCALE_METRICS)}
+_CURVES_UP_TO = 64 << 20  # bytes of the summaries of all classes; curves take ten times as much
+Numbered = Mapping[int, Segment | None]
+
+
+def numbered(known: Sequence[Segment], settings: ModelConfig, pane: Pane | None = None) -> Numbered:
+    """The whole model, then the segments of its configured fields in alphabetical order. With a
+    `pane`, only those that have events in it."""
+    shown = sorted(
+        (segment, number)
+        for number, segment in enumerate(known, 1)
+        if segment.field in settings.segments and (pane is None or number in pane.summaries)
+    )
+    return {WHOLE: None} | {number: segment for segment, number in shown}
+
+
+class Place(NamedTuple):
+    """What a result is of. The `hints` are about the model's feed, and not about a segment."""
+
+    model: str
+    window: str
+    start: datetime | None
+    end: datetime | None
+    hints: list[Hint]
+
+    @classmethod
+    def of(cls, model: str, window: str, times: tuple[int, int] | None, hints: list[Hint]) -> Self:
+        start, end = map(as_datetime, times) if times else (None, None)
+        return cls(model, window, start, end, hints)
+
+    def put(self, result: Result, segment: Segment | None) -> Result:
+        return replace(
+            result,
+            model=self.model,
+            window=self.window,
+            segment=segment,
+            start=self.start,
+            end=self.end,
+            hints=result.hints if segment else result.hints + self.hints,
+        )
+
+
+@dataclass(frozen=True)
+class QueryOptions:
+    """What is asked of a result beyond the usual."""
+
+    curves: bool | str = False  # it may name the one class that is to have them
+    goals: Goals | None = None
+    threshold: float | None = None
+    beta: float | None = None
+    max_fpr: float | None = None
+    points: Points | None = None
+    grades: Grades | None = None
+    thresholds: Thresholds = NO_THRESHOLDS  # of some classes; the others keep theirs
+    # Only gauges will show the answer, so a segment needs no other metrics than theirs.
+    for_gauges: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for name, limits in (("threshold", _THRESHOLD), ("beta", BETA), ("max_fpr", MAX_FPR)):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, limits.one(value, name))
+
+    @property
+    def keeps_settings(self) -> bool:
+        return not (self._given or self.thresholds)
+
+    def settings(self, model: ModelConfig) -> ModelConfig:
+        settings = replace(model, **self._given)
+        if self.threshold is not None:
+            settings = replace(settings, thresholds=NO_THRESHOLDS)
+        if self.thresholds:
+            is_by_name = isinstance(self.thresholds[0][0], str)
+            kept = zip(model.classes, model.spec(0).thresholds if is_by_name else (), strict=False)
+            settings = replace(settings, thresholds=(*kept, *self.thresholds))
+        for _, problem in settings.contradictions():
+            raise StreamevalError(problem)
+        return settings
+
+    @property
+    def _given(self) -> dict[str, object]:
+        names = "threshold", "beta", "max_fpr", "points", "grades"
+        return {name: option for name in names if (option := getattr(self, name)) is not None}
+
+
+PLAIN = QueryOptions()
+
+
+class Measured(NamedTuple):
+    """A segment's result, as of this version of its summary."""
+
+    version: int | None
+    result: Result
+    is_brief: bool
+
+
+def results_of(
+    pane: Pane,
+    segments: Numbered,
+    settings: ModelConfig,
+    place: Place,
+    options: QueryOptions = PLAIN,
+    *,
+    only_labelled: bool = False,
+    latest: dict[int, Measured] | None = None,
+) -> list[Result]:
+    """A result for each of these segments, of which the first is the whole model.
+
+    Those in `latest` that still hold are not measured again, and the others are entered there.
+    """
+    if latest is None or options != PLAIN:
+        latest = {}
+    settings = settings if options.keeps_settings else options.settings(settings)
+    table = under(settings.sketch_spec, pane.summaries)
+    due = [
+        number
+        for number in segments
+        if not (known := latest.get(number))
+        or known.version != table.versions.get(number)
+        or (known.is_brief and not options.for_gauges)
+    ]
+    measurements = measure_table(table, due) if due and isinstance(table, SummaryTable) else {}
+    for number in due:
+        latest[number] = _measured(
+            table,
+            number,
+            segments[number],
+            settings,
+            options,
+            measurements.get(number),
+            only_labelled,
+        )
+    results = [place.put(latest[number].result, segment) for number, segment in segments.items()]
+    if settings.features and not only_labelled:
+        features = settings.feature_results(pane.features, results[0].events)
+        results[0] = replace(results[0], features=features)
+    return results
+
+
+def _measured(
+    table: AnyTable,
+    number: int,
+    segment: Segment | None,
+    settings: ModelConfig,
+    options: QueryOptions,
+    measurement: Measurement | None,
+    only_labelled: bool,
+) -> Measured:
+    summary, version, baseline = (
+        table[number],
+        table.versions.get(number),
+        settings.baseline(segment),
+    )
+    if options.for_gauges and segment and not settings.classes:
+        inputs = MetricInputs(summary, settings, baseline, measurement, only_labelled=only_labelled)
+        return Measured(version, measure_only(inputs, _BRIEF), is_brief=True)
+    is_for_every_class = settings.classes and options.curves is True
+    are_too_many = is_for_every_class and (segment or summary.size > _CURVES_UP_TO)
+    result = measured(
+        summary,
+        settings,
+        baseline,
+        measurement,
+        curves=not are_too_many and options.curves,
+        goals=options.goals,
+        unbinned=settings.bins == UNBINNED,
+        only_labelled=only_labelled,
+    )
+    return Measured(version, result, is_brief=False)
