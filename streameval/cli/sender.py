@@ -34,8 +34,8 @@ from streameval.events.validate import batch_name
 from streameval.events.values import Invalid, LabelRule, is_missing
 from streameval.results import Receipt
 from streameval.sketch.arrays import WITHDRAWN, Ints, Labels
-from streameval.stats.class_settings import read_threshold
 from streameval.stats.labels import label_text
+from streameval.stats.settings import read_threshold
 from streameval.stats.whole_numbers import key
 
 T = TypeVar("T")

@@ -2,34 +2,38 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from msgspec.structs import replace
 
 from streameval.config import ModelConfig, Window
-from streameval.errors import NotKept, StreamevalError, shown
+from streameval.config.durations import microseconds
+from streameval.errors import NotFound, NotKept, StreamevalError, shown
+from streameval.events.batch import NO_VALUE, Coded
 from streameval.events.days import prediction_range
-from streameval.events.times import as_datetime, as_microseconds
+from streameval.events.sample import Sample
+from streameval.events.times import EPOCH, as_datetime, as_microseconds
 from streameval.explanations.explain import Context, explanation
 from streameval.explanations.explanation import Explained, Explanation, Side, explained
-from streameval.explanations.gathering import Gathering
+from streameval.explanations.period import Period
+from streameval.explanations.study import Observed, strata
 from streameval.monitor.engine import Engine
-from streameval.panes.axes import Now
-from streameval.panes.changes import NO_CHANGES, Changes
-from streameval.query.joined import Joined
-from streameval.query.stretches import Stretches, watched_metric, window_to_explain, within
-from streameval.results import Report, Result
-from streameval.sketch.arrays import POSITIVE, UNLABELLED, Ints
-
-Span = tuple[int, int]
+from streameval.panes.axes import LAST, CountAxis, Now, TimeAxis, window_axis
+from streameval.panes.changes import UNRANKED, Changes
+from streameval.query.predictions import ALL_TIME, KeptEvents, Predictions, Span, of_class, within
+from streameval.results import Alert, Report, Result
+from streameval.sketch.arrays import UNLABELLED, Ints
+from streameval.stats.metrics import MEASURES
 
 _PARTIAL = "This is partial: earlier predictions, which it would have used, are no longer kept."
 _AS_POOR = (
     "An alert fires all the same, so the earlier period may be as poor. The fault may be older, or "
     "a correction may have changed the labels of both periods: see `streameval batches`."
 )
+
+_LENGTH, _SHORTEST = 3, 2000  # of the earlier stretch: in later ones, and in events
+_PIECES, _PER_CLASS = 100, 100
 
 
 @dataclass(frozen=True)
@@ -80,25 +84,31 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     class_name = None if place is None else settings.classes[place]
     if class_name:
         report = replace(report, results=[result.of_class(class_name) for result in report.results])
-    window = None if request.later else window_to_explain(report, settings)
-    metric = request.metric or watched_metric(window)
-    with engine.kept(name) as kept:
-        joined = Joined(kept, config, replace(settings, segments=(), features=()), place)
-        predictions = _predictions(joined, request)
-        now = Now(engine.now(), joined.writer.counters.ranked)
-        before, after, is_cut = _rows(
-            Stretches(predictions, settings, now), window, request, metric
-        )
-        gathering = _gathered(joined, predictions, before, after)
-    # Where only positives are reported, any batch of them looks wrong, and an undo hides a fault.
-    batches = joined.batches if settings.implied_label == UNLABELLED else None
-    lacking = sorted({*gathering.sample.lacking, *({*settings.features} - {*joined.fields})})
+    window = None if request.later else _window_to_explain(report, settings)
+    metric = request.metric or _watched_metric(window)
     spans = [span for span in (request.earlier, request.later) if span]
-    unkept = joined.unkept
+    with engine.kept(name) as kept:
+        events = KeptEvents(kept, config, replace(settings, segments=(), features=()))
+        predictions, batches = _predictions(events, spans if request.later else [ALL_TIME], place)
+        now = Now(engine.now(), events.writer.counters.ranked)
+        stretches = Stretches(predictions, settings, now)
+        before, after, is_cut = _rows(stretches, window, request, metric)
+        fields = _sampled_fields(events, predictions, before, after)
+
+    def observed(rows: Ints, *, is_later: bool) -> Observed:
+        rows = np.sort(rows)
+        whole = Period.of(predictions, rows, settings.higher_is_positive)
+        # If only positives are reported, any batch of them looks wrong, and an undo hides a fault.
+        can_be_blamed = settings.implied_label == UNLABELLED
+        came_in = Coded(batches.values, batches.codes[rows]) if can_be_blamed else None
+        return Observed.of(whole, predictions.serials[rows], fields, came_in, is_later=is_later)
+
+    lacking = sorted({*fields.lacking, *({*settings.features} - {*events.fields})})
+    unkept = events.unkept
     is_partial = unkept and (is_cut or any(unkept.overlaps(*span) for span in spans))
     notes = [_PARTIAL] if is_partial else []
     first = predictions.times[np.append(before, after)].min(initial=now.time)
-    notes += (f"This is partial: {gap}." for gap in joined.gaps if first <= gap.last)
+    notes += (f"This is partial: {gap}." for gap in events.gaps if first <= gap.last)
     context = Context(
         metric,
         (
@@ -115,8 +125,8 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
         can_undo=True,
         class_name=class_name,
     )
-    observed = gathering.observed(joined.labels, settings.higher_is_positive, batches)
-    found = replace(explanation(*observed, context), window=window.window if window else None)
+    found = explanation(observed(before, is_later=False), observed(after, is_later=True), context)
+    found = replace(found, window=window.window if window else None)
     is_poor = window and any(
         alert.metric == metric and alert.side == "low" for alert in window.alerts
     )
@@ -136,19 +146,86 @@ def _chosen_class(request: ExplainRequest, report: Report, settings: ModelConfig
     return settings.place_of(name) if name else None
 
 
+@dataclass(frozen=True)
+class Stretches:
+    """Chooses which kept predictions an explanation sets against which."""
+
+    predictions: Changes
+    settings: ModelConfig
+    now: Now
+
+    def of_window(self, result: Result) -> tuple[Ints, Ints]:
+        """The rows before a window in their order, and its own. All time is cut in half."""
+        axis, predictions = window_axis(self.settings.windows[result.window]), self.predictions
+        if not isinstance(axis, CountAxis | TimeAxis):
+            order = predictions.times.argsort(kind="stable")
+            return order[: len(order) // 2], order[len(order) // 2 :]
+        panes, shown = axis.panes(predictions), axis.shown(self.now)
+        later = np.flatnonzero(within(panes, (shown.start, shown.stop)))
+        is_earlier = panes < shown.start
+        if isinstance(axis, TimeAxis):
+            earlier = is_earlier.nonzero()[0]
+            return earlier[predictions.times[earlier].argsort(kind="stable")], later
+        # History that was sent as such has no rank, and counts only if it is older than the window.
+        is_newer = (predictions.ranks == UNRANKED) & (
+            predictions.times > predictions.times[later].min(initial=LAST)
+        )
+        earlier = np.flatnonzero(is_earlier & (predictions.labels != UNLABELLED) & ~is_newer)
+        return earlier[np.lexsort([predictions.times[earlier], predictions.ranks[earlier]])], later
+
+    def before(self, result: Result, earlier: Ints, later: Ints, metric: Explained) -> Ints:
+        """The healthy stretch among the earlier rows."""
+        window = self.settings.windows[result.window]
+        since = [check.since for check in result.checks if check.since]
+        if any(
+            MEASURES[alert.metric].needs_labels and alert.side == "low" for alert in result.alerts
+        ):
+            earlier = self._last_good(earlier, later, metric)
+        elif since and window.span:  # what the window held when the alert began is suspect too
+            end = microseconds(min(since) - window.delay - window.span - EPOCH)
+            sound = earlier[self.predictions.times[earlier] < end]
+            earlier = sound if len(sound) >= self.settings.min_per_class else earlier
+        return earlier[-max(_LENGTH * len(later), _SHORTEST) :]
+
+    def _last_good(self, earlier: Ints, later: Ints, metric: Explained) -> Ints:
+        """The fault may be much older than the window. The earlier rows are cut into pieces, and
+        this is the last run of those that are nearer to the best than to the window."""
+        rarer = np.bincount(self.predictions.labels[earlier], minlength=3)[:UNLABELLED].min()
+        if (count := min(2 * len(earlier) // len(later), rarer // _PER_CLASS, _PIECES)) < 2:
+            return earlier
+        pieces = np.array_split(earlier, count)
+        values, errors = np.array([self._measured(piece, metric) for piece in pieces]).T
+        now, _ = self._measured(later, metric)
+        if not (best := np.nan_to_num(values - errors).max()) > now:
+            return earlier
+        is_good = values >= (best + now) / 2
+        last = int(is_good.nonzero()[0][-1])
+        first = int(np.flatnonzero(~is_good[:last]).max(initial=-1)) + 1
+        if last > first + 1 or (last > first and values[last] + errors[last] < values[first]):
+            last -= 1  # the fault may have begun within it
+        return np.concatenate(pieces[first : last + 1])
+
+    def _measured(self, rows: Ints, metric: Explained) -> tuple[float, float]:
+        period = Period.of(self.predictions, rows, self.settings.higher_is_positive)
+        found = period.measured(metric) if period.can_be_judged else None
+        return (found.value, found.error) if found else (np.nan, np.nan)
+
+
 def _rows(
     stretches: Stretches, window: Result | None, request: ExplainRequest, metric: Explained
 ) -> tuple[Ints, Ints, bool]:
     """Those of each period, and whether the earlier would have begun sooner if it could."""
     times, is_cut = stretches.predictions.times, False
-    earlier, later = (
-        stretches.of_window(window) if window else (times[:0], within(times, request.later))
-    )
+    if window:
+        earlier, later = stretches.of_window(window)
+    else:
+        earlier, later = times[:0], np.flatnonzero(within(times, request.later or ALL_TIME))
     if not len(later):
         where = f"the window {shown(window.window)}" if window else "the later period"
         raise NotKept(f"no kept prediction lies in {where}")
     if request.earlier:
-        if np.isin(earlier := within(times, request.earlier), later).any():
+        earlier = np.flatnonzero(within(times, request.earlier))
+        if np.isin(earlier, later).any():
             raise StreamevalError("the two periods overlap: let the earlier one end sooner")
     elif window and len(earlier):
         oldest, earlier = earlier[0], stretches.before(window, earlier, later, metric)
@@ -160,35 +237,28 @@ def _rows(
     return earlier, later, bool(is_cut)
 
 
-def _predictions(joined: Joined, request: ExplainRequest) -> Changes:
-    """With only the columns that are needed, and only the rows if the request says which."""
-    names = ("scores", "weights", "times", "serials")
-    parts = {name: [getattr(NO_CHANGES, name)] for name in names}
-    for _, new, _ in joined.replay():
-        rows: Ints | slice = slice(None)
-        if request.later:
-            rows = np.union1d(within(new.times, request.later), within(new.times, request.earlier))
-        for name in names:
-            parts[name].append(getattr(new, name)[rows])
-    columns: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in names}
-    return joined.final(NO_CHANGES._replace(**columns))
+def _predictions(events: KeptEvents, spans: list[Span], place: int | None) -> tuple[Changes, Coded]:
+    """Those made in these spans, and the batch that gave each its present label. A label that came
+    before its prediction has no batch."""
+    predictions = Predictions("scores", "weights", "times", "ranks", spans=spans)
+    predictions.extend("batches", np.zeros(0, np.int64))
+    known: dict[str | None, int] = {None: 0}
+    for lot, entered in events.replay():
+        if lot.origins:
+            codes = lot.each([known.setdefault(origin.batch, len(known)) for origin in lot.origins])
+            batches = np.where(lot.batch.labels == UNLABELLED, known[None], codes)
+            predictions.enter(of_class(entered, place), batches=batches)
+    names = [name or NO_VALUE for name in known]
+    return predictions.as_changes(), Coded(names, predictions["batches"])
 
 
-def _gathered(joined: Joined, predictions: Changes, before: Ints, after: Ints) -> Gathering:
-    rows, gathering = np.union1d(before, after), Gathering()
-    is_later = np.isin(rows, after)
-    places, done = joined.places(predictions)[rows], 0
-    for count, columns in joined.columns(places):
-        part = slice(done, done := done + count)
-        gathering.add(
-            places[part],
-            predictions.scores[rows[part]],
-            predictions.weights[rows[part]],
-            columns,
-            later=is_later[part],
-            positive=predictions.labels[rows[part]] == POSITIVE,
-        )
-    return gathering
+def _sampled_fields(events: KeptEvents, predictions: Changes, before: Ints, after: Ints) -> Sample:
+    rows, fields = np.union1d(before, after), Sample()
+    serials, weights = predictions.serials[rows], predictions.weights[rows]
+    sampled_in = strata(np.isin(rows, after), predictions.labels[rows])
+    for part, batch in events.read(serials, with_ids=False):
+        fields.add(serials[part], sampled_in[part], weights[part], batch.features)
+    return fields
 
 
 def _name(window: Result | None, windows: Mapping[str, Window]) -> str:
@@ -201,3 +271,37 @@ def _name(window: Result | None, windows: Mapping[str, Window]) -> str:
 def _side(name: str, predictions: Changes, rows: Ints) -> Side:
     times = predictions.times[rows]
     return Side(name, as_datetime(int(times.min())), as_datetime(int(times.max())))
+
+
+def _window_to_explain(report: Report, settings: ModelConfig) -> Result:
+    """One that alerts, on a metric with labels if any does; else one that can tell. It is given
+    with the alerts of its segments as its own, the gravest first."""
+
+    def order(result: Result) -> tuple[object, ...]:
+        unjudged = min(result.positives, result.negatives) < settings.min_per_class
+        is_all_time = settings.windows[result.window] == Window()
+        alerts = [*map(_gravity, result.alerts[:1])]
+        return not alerts, alerts, not result.events, unjudged, is_all_time, not result.checks
+
+    windows = [
+        replace(
+            whole,
+            alerts=sorted(
+                (alert for result in (whole, *segments) for alert in result.alerts), key=_gravity
+            ),
+            checks=[check for result in (whole, *segments) for check in result.checks],
+        )
+        for whole, segments in report.by_window()
+    ]
+    if not windows:
+        raise NotFound("the model has no such window")
+    return min(windows, key=order)
+
+
+def _watched_metric(window: Result | None) -> Explained:
+    is_area = window and window.alerts and window.alerts[0].metric in ("roc_auc", "gini")
+    return "roc_auc" if is_area else "ks"
+
+
+def _gravity(alert: Alert) -> tuple[bool, str]:
+    return not MEASURES[alert.metric].needs_labels, alert.severity

@@ -1,18 +1,23 @@
-"""The checks of how events and labels reach a model."""
+"""The health checks: how events and labels reach a model, and that what is kept has room and
+is not lost."""
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 
-from streameval.config import ModelConfig
+from streameval.config import Config, ModelConfig
 from streameval.config.durations import duration_text, microseconds
 from streameval.errors import shown
+from streameval.events.days import DAY
 from streameval.events.times import as_datetime
-from streameval.results import Health
+from streameval.results import CRITICAL, OK, WARNING, Health
 from streameval.stats.metrics import MEASURES
 from streameval.storage import rolling_counts
+from streameval.storage.block_store import Volume
 from streameval.storage.counters import BAD_SCORES, SIDES, Counters, Rejected
+from streameval.storage.event_log import EventLog
+from streameval.storage.record import Record
 from streameval.storage.rolling_counts import RollingCounts, Step
 
 CHECKS = ("feed_stale", "labels_stale", "join_failing", "rejections")
@@ -22,6 +27,11 @@ _FIRST_PREDICTION, _FIRST_LABEL = timedelta(minutes=15), timedelta(hours=1)
 _EARLY = 30 * 60  # seconds by which a label may come before its prediction
 _FEWEST = 20
 _HOUR, _OVER_A_DAY = 3600, 25 * 3600
+
+_ENOUGH_FREE, _FREE_SHARE = 5 << 30, 0.2  # a disk with either has room
+_JOURNAL_SHARE = 0.75
+_TO_CLEAR = 1.1  # a check that fires asks for this much more, so as not to flap
+_NEWS_FOR = 7 * DAY
 
 
 @dataclass(frozen=True)
@@ -95,14 +105,15 @@ def _silence(
     message += f" Check the job that sends {kind}s, and the model's name in it."
     if not stale:
         return Health(stats.model, check, limit=limit.total_seconds())
-    return Health(stats.model, check, 2 if pages else 1, message, limit=limit.total_seconds())
+    level = CRITICAL if pages else WARNING
+    return Health(stats.model, check, level, message, limit=limit.total_seconds())
 
 
 def _join_failing(stats: FeedStats) -> Health:
     """By the latest labels that have had time to find their predictions, unless newer ones do."""
     if (gap := stats.counters.gap) and gap.last > stats.now:  # ids were lost, as the results say
         return Health(stats.model, "join_failing")
-    steps, before = stats.counters.labels_lately, stats.levels.get("join_failing", 0)
+    steps, before = stats.counters.labels_lately, stats.levels.get("join_failing", OK)
     due = rolling_counts.latest(
         [step for step in steps if step.last <= stats.now // 10**6 - _EARLY]
     )
@@ -120,8 +131,9 @@ def _join_failing(stats: FeedStats) -> Health:
     if prediction and label:
         message += f" A prediction has the id {shown(prediction)}, and a label has {shown(label)}."
     unmatched = stats.counters.join["joined"] < max(_FEWEST, sum(step.bad for step in steps) / 4)
-    if unmatched and before < 2 and prediction and label and _shape(prediction) == _shape(label):
-        level = 1
+    are_alike = prediction and label and _shape(prediction) == _shape(label)
+    if unmatched and are_alike and before < CRITICAL:
+        level = WARNING
         message += " They may be of predictions from before the monitor began: if so, send those."
     else:
         message += (
@@ -156,24 +168,24 @@ def rejections(stats: FeedStats) -> Health:
     scores = _rejected(
         stats, stats.counters.scores_lately, stats.rejected.scores_lately, "scores", BAD_SCORES
     )
-    return scores if scores.level >= max(every.level, 1) else every
+    return scores if scores.level >= max(every.level, WARNING) else every
 
 
 def _rejected(
     stats: FeedStats, good: RollingCounts, bad: RollingCounts, kind: str, reasons: Container[str]
 ) -> Health:
     """Critical by the latest rows, so that a bad nightly file stands until the next."""
-    now, before, steps = stats.now // 10**6, stats.levels.get("rejections", 0), [*good, *bad]
+    now, before, steps = stats.now // 10**6, stats.levels.get("rejections", OK), [*good, *bad]
 
     def hour(until: int) -> Step:
         return rolling_counts.total([step for step in steps if step.last > until - _HOUR])
 
     # Each sample, the level that it can give, and the fewest rejections for that.
-    samples = [(hour(now), 1, 10)]
+    samples = [(hour(now), WARNING, 10)]
     if bad and bad[-1].last > now - _OVER_A_DAY:
         samples[:0] = [
-            (rolling_counts.latest(steps), 2, 10),
-            (hour(rolling_counts.total(steps).last), 2, 50),
+            (rolling_counts.latest(steps), CRITICAL, 10),
+            (hour(rolling_counts.total(steps).last), CRITICAL, 50),
         ]
     for seen, least, fewest in samples:
         share = seen.bad / max(seen.rows, 1)
@@ -194,8 +206,82 @@ def _rejected(
 
 
 def _level(share: float, before: int, *, warning: float) -> tuple[int, float]:
-    """With the limit that it has passed. A level ends only a fifth below it, so as not to flap."""
-    for level, limit in ((2, 0.5), (1, warning)):
+    """A share's level, and the limit for it. A level ends a fifth below that, so as not to flap."""
+    for level, limit in ((CRITICAL, 0.5), (WARNING, warning)):
         if share > limit * (0.8 if before >= level else 1):
             return level, limit
-    return 0, warning
+    return OK, warning
+
+
+def disk_space(volume: Volume, *, was_firing: bool) -> Health:
+    wanted = min(_ENOUGH_FREE, volume.total * _FREE_SHARE)
+    if volume.free >= (wanted * _TO_CLEAR if was_firing else wanted):
+        return Health(None, "disk_space")
+    if volume.free < 1 << 16:
+        message = "The disk of the state is full, so events are refused. Free or add space."
+    else:
+        message = (
+            f"The disk of the state has only {_size(volume.free)} free, of {_size(volume.total)}, "
+            "and a full one refuses events. Free or add space, or lower limits.journal_bytes."
+        )
+    return Health(None, "disk_space", WARNING, message)
+
+
+def _growth(event_logs: Sequence[EventLog], config: Config, now: int) -> float:
+    """By what factor the kept events would grow at their pace so far, if none went early."""
+    sizes = [event_log.size for event_log in event_logs]
+    final = sum(
+        size * microseconds(config.model(event_log.model).kept_for) / max(now - event_log.oldest, 1)
+        for event_log, size in zip(event_logs, sizes, strict=True)
+        if event_log.oldest is not None
+    )
+    return max(final / max(sum(sizes), 1), 1)
+
+
+def journal_limit(
+    size: int,
+    limit: int,
+    event_logs: Sequence[EventLog],
+    config: Config,
+    now: int,
+    *,
+    was_firing: bool,
+) -> Health:
+    """It fires before events go early, and for as long as they do."""
+    margin = _TO_CLEAR if was_firing else 1
+    is_near = size * margin >= _JOURNAL_SHARE * limit
+    will_pass = size * margin * _growth(event_logs, config, now) > limit
+    # Each trim leaves room for a while. A limit that has been doubled leaves more.
+    is_trimming = 2 * size > limit and any(
+        event_log.stored.crowded_out > now - microseconds(config.model(event_log.model).kept_for)
+        for event_log in event_logs
+    )
+    if not (will_pass and (is_near or is_trimming)):
+        return Health(None, "journal_limit")
+    message = (
+        f"Kept events and their ids take {_size(size)}, and limits.journal_bytes is "
+        f"{_size(limit)}. Past that, the oldest go early: they cannot be undone or audited, and "
+        "take no more labels unless label_timeout is set. Raise the limit, or shorten keep_events "
+        "or label_timeout."
+    )
+    return Health(None, "journal_limit", WARNING, message)
+
+
+def events_lost(model: str, record: Record, now: int) -> Health:
+    """It fires for a week, as some losses cannot be made good. Results stay marked for longer."""
+    sentences = []
+    if record.gap and now - record.gap.last < _NEWS_FOR:
+        sentences.append(f"In its results, {record.gap}.")
+    lost = record.event_log.lost if record.event_log else []
+    if any(now - (sealed.lost_at or 0) < _NEWS_FOR for sealed in lost):
+        sentences.append(f"In a rebuild or an audit, {lost[0].gap}. Copy it back from a backup.")
+        if len(lost) > 1:
+            sentences.append(f"In all, {len(lost):,} files are lost, and the log names them.")
+    return Health(model, "events_lost", WARNING if sentences else OK, " ".join(sentences))
+
+
+def _size(size: float) -> str:
+    for unit, name in ((1e9, "GB"), (1e6, "MB")):
+        if size >= unit:
+            return f"{size / unit:,.1f} {name}"
+    return f"{size / 1e3:.0f} kB"

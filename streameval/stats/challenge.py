@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import log, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -12,16 +13,20 @@ from streameval.errors import printable, quoted
 from streameval.results import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
 from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
 from streameval.sketch.groups import totals
+from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
+from streameval.stats.auc import Difference, Ranked, paired, unpaired
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
-from streameval.stats.placements import Difference, Ranked, paired, unpaired
 from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
-from streameval.stats.sequence import LEVEL, growth, sequence, verdict
 
 _BESIDE = ("roc_auc", "ks", "precision", "recall")
 BINS = 4096  # of the curves and the KS that stand beside a verdict
 _LOOKS = 40
+
+LEVEL = 0.05
+_TIGHTEST = 2000  # the size at which it is narrowest for its standard error: about three of them
+_MOST_GROWTH = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +46,21 @@ class Arm:
         return Ranked(scores, self.labels, self.weights)
 
     @cached_property
+    def exact(self) -> MetricInputs:
+        """With no binning."""
+        summary = Summary.of(
+            Scoring().spec(UNBINNED), self.ranked.scores, self.labels, self.weights
+        )
+        return MetricInputs(summary, Scoring())
+
+    @cached_property
     def result(self) -> Result:
         """It is binned, but for its AUC."""
         weights = None if (self.weights == 1).all() else self.weights
         summary = Summary.of(self.scoring.spec(BINS), self.scores, self.labels, weights)
         result = measure(MetricInputs(summary, self.scoring), with_curves=True)
         if self.ranked.fewest:
-            result.metrics["roc_auc"] = self.ranked.mean(self.ranked.placements)
+            result.metrics["roc_auc"] = self.ranked.auc
         return replace(result, model=self.name)
 
     @property
@@ -138,7 +151,7 @@ class Contest:
         if not (self.is_paired and all(arm.result.confusion for arm in arms)):
             return []
         by_model, by_champion = (arm.scoring.spec(0).flags(arm.scores) for arm in arms)
-        cells = 4 * by_model + 2 * by_champion + self.model.labels
+        cells = np.ravel_multi_index((by_model, by_champion, self.model.labels), (2, 2, 2))
         sums = map(whole_if_so, totals(cells, self.model.weights, 8).tolist())
         names = ("neither", "champion", "challenger", "both")
         return [Swap(name, negatives=next(sums), positives=next(sums)) for name in names][::-1]
@@ -199,15 +212,41 @@ def _running_drift(ranked: Ranked, values: Floats, shares: Floats) -> Floats:
     """How far the mean of the values was from its last, on each first share of each class."""
     drift, centred = np.zeros(len(shares)), ranked.weights * (values - ranked.mean(values))
     for in_class in (ranked.labels == POSITIVE, ranked.labels != POSITIVE):
-        ends = (
-            np.ceil(shares * np.count_nonzero(in_class))
-            .astype(np.int64)
-            .clip(1, np.count_nonzero(in_class))
-            - 1
-        )
+        count = np.count_nonzero(in_class)
+        ends = np.ceil(shares * count).astype(np.int64).clip(1, count) - 1
         drift += centred[in_class].cumsum()[ends] / ranked.weights[in_class].cumsum()[ends]
     return drift
 
 
 def _rounded(events: float) -> int:
     return max(int(float(f"{events:.2g}")), 1)
+
+
+def multiple(size: float, level: float = LEVEL) -> float:
+    """The half-width in standard errors."""
+    scaled = 8.2 * size / _TIGHTEST
+    return sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level))
+
+
+def sequence(difference: Difference, level: float = LEVEL) -> Range:
+    """An interval that holds however often it is looked at: the asymptotic confidence sequence of
+    Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024)."""
+    return difference.within(multiple(difference.size, level))
+
+
+def verdict(interval: Range, tolerance: float) -> Verdict:
+    low, high = interval
+    if low > -tolerance:
+        return "better" if low > 0 else "no_worse"
+    return "worse" if high < -tolerance else "undecided"
+
+
+def growth(difference: Difference, tolerance: float) -> float | None:
+    """How many times the events it would take to decide, if the difference stayed as it is."""
+    value, error, size = difference
+    factor = 1.0
+    while (factor := factor * 1.05) < _MOST_GROWTH:
+        later = Difference(value, error / sqrt(factor), size * factor)
+        if verdict(sequence(later), tolerance) != "undecided":
+            return factor
+    return None

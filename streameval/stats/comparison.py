@@ -9,14 +9,10 @@ import numpy as np
 from streameval.errors import StreamevalError
 from streameval.results import Comparison, Pair
 from streameval.sketch.arrays import Floats
-from streameval.sketch.histogram import UNBINNED
-from streameval.sketch.summary import Summary
+from streameval.stats.auc import Difference, paired
 from streameval.stats.challenge import Arm
 from streameval.stats.intervals import Z, chance, margin
-from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.placements import Difference, paired
 from streameval.stats.ranking import Ranking
-from streameval.stats.scoring import Scoring
 
 _LEVEL = 0.05
 _EQUAL = 1e-10
@@ -24,20 +20,9 @@ _CUTS = np.arange(1, 200) / 200
 _CLEAR = 3  # standard errors, since a lead is looked for at many cut-offs
 
 
-class _Model:
-    """A model's exact ranking."""
-
-    def __init__(self, arm: Arm) -> None:
-        self.name, self.ranked, self.looks_reversed = arm.name, arm.ranked, arm.looks_reversed
-        summary = Summary.of(Scoring().spec(UNBINNED), arm.ranked.scores, arm.labels, arm.weights)
-        inputs = MetricInputs(summary, Scoring())
-        self.ranking, self.statistics = inputs.ranking, inputs.statistics
-
-
-def compare(arms: Sequence[Arm]) -> Comparison:
-    if arms[0].ranked.fewest < 2:
+def compare(models: Sequence[Arm]) -> Comparison:
+    if models[0].ranked.fewest < 2:
         raise StreamevalError("a comparison needs at least two positives and two negatives")
-    models = [*map(_Model, arms)]
     couples = list(combinations(models, 2))
     differences = [paired(a.ranked, b.ranked) for a, b in couples]
     ps = list(map(_two_sided, differences))
@@ -48,7 +33,7 @@ def compare(arms: Sequence[Arm]) -> Comparison:
         return Comparison(pairs, best, pairs[0].verdict)
     if any(model.looks_reversed for model in models):
         return Comparison(pairs, None, f"No model is named the best. {_reversed(models)}")
-    leader = max(models, key=lambda model: model.statistics.roc_auc).name
+    leader = max(models, key=lambda model: model.exact.statistics.roc_auc).name
     rivals = [
         pair.second if pair.first == leader else pair.first
         for pair in pairs
@@ -89,18 +74,16 @@ def _roc_gaps(a: Ranking, b: Ranking, places: Floats | None = None) -> Floats:
     return np.asarray(np.interp(places, *curves[0]) - np.interp(places, *curves[1]))
 
 
-def _cross_clearly(a: _Model, b: _Model) -> bool:
+def _cross_clearly(a: Arm, b: Arm) -> bool:
     """Whether each ROC curve is somewhere above the other by more than noise. That noise comes
     from the events that only one of the two flags."""
     events, variance = a.ranked, np.zeros(len(_CUTS))
-    places = np.sort(
-        [_CUTS.searchsorted(1 - model.ranked.below.mean(axis=1)) for model in (a, b)], 0
-    )
+    places = np.sort([_CUTS.searchsorted(1 - model.ranked.mean_ranks()) for model in (a, b)], 0)
     for label, (total, size) in enumerate(zip(events.sums, events.sizes, strict=True)):
-        weights = events.weights * (events.labels == label) / total
+        weights = np.where(events.labels == label, events.weights, 0) / total
         either, both = (np.bincount(cuts, weights, len(_CUTS) + 1).cumsum()[:-1] for cuts in places)
         variance += (np.abs(either - both) + 1 / size) / size / 4
-    leads = _roc_gaps(a.ranking, b.ranking, 2 * _CUTS) / np.sqrt(variance)
+    leads = _roc_gaps(a.exact.ranking, b.exact.ranking, 2 * _CUTS) / np.sqrt(variance)
     return bool(leads.max() > _CLEAR and leads.min() < -_CLEAR)
 
 
@@ -114,20 +97,23 @@ def _pr_gaps(a: Ranking, b: Ranking) -> Floats:
     return np.asarray(first - second)
 
 
-def _ahead(a: _Model, b: _Model, gaps: Floats) -> str | None:
+def _ahead(a: Arm, b: Arm, gaps: Floats) -> str | None:
     """The model that is never behind and somewhere ahead."""
     ahead, behind = bool(gaps.max() > _EQUAL), bool(gaps.min() < -_EQUAL)
-    return None if ahead == behind else a.name if ahead else b.name
+    if ahead == behind:
+        return None
+    return a.name if ahead else b.name
 
 
-def _pair(couple: tuple[_Model, _Model], gap: Difference, p: float, adjusted: float) -> Pair:
+def _pair(couple: tuple[Arm, Arm], gap: Difference, p: float, adjusted: float) -> Pair:
     (a, b), difference, error = couple, gap.value, _error(gap)
-    roc_gaps = _roc_gaps(a.ranking, b.ranking)
-    roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.ranking, b.ranking))
+    roc_gaps = _roc_gaps(a.exact.ranking, b.exact.ranking)
+    roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.exact.ranking, b.exact.ranking))
     gaps = {
         "AUC": difference,
-        "average precision": a.statistics.average_precision - b.statistics.average_precision,
-        "break-even": a.statistics.break_even - b.statistics.break_even,
+        "average precision": a.exact.statistics.average_precision
+        - b.exact.statistics.average_precision,
+        "break-even": a.exact.statistics.break_even - b.exact.statistics.break_even,
     }
     real, cross = adjusted < _LEVEL, not roc and _cross_clearly(a, b)
     agreed = _ahead(a, b, np.array(list(gaps.values())))
@@ -170,7 +156,7 @@ def _reason(encloses_roc: bool, encloses_pr: bool, cross: bool, is_agreed: bool)
     return "its ROC curve has the larger area, and is nowhere clearly the lower"
 
 
-def _reversed(models: Sequence[_Model]) -> str:
+def _reversed(models: Sequence[Arm]) -> str:
     names = [model.name for model in models if model.looks_reversed]
     return (
         f"The scores of {' and '.join(names)} look reversed: if low ones mean positive, name the "

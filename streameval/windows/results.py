@@ -17,13 +17,13 @@ from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
 from streameval.sketch.summary import WHOLE, SummaryTable
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
-from streameval.stats.class_settings import NO_THRESHOLDS, Thresholds
 from streameval.stats.cutoffs import Goals
 from streameval.stats.either import AnyTable, measured, under
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
 from streameval.stats.result import measure_only
 from streameval.stats.scales import SCALE_METRICS
+from streameval.stats.settings import NO_THRESHOLDS, Thresholds
 from streameval.stats.statistics import Measurement, measure_table
 
 _THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
