@@ -98,8 +98,7 @@ def fold(
             size = min(_CHUNK, stops[run] - first)
             for place in range(size):
                 chunk[place] = scores[np.uint64(first + place)] + 0.0  # which makes -0.0 into 0.0
-            for place in range(size):
-                cells[place] = _cell(chunk[place], shift, edges)
+            _find_cells(cells, chunk, size, shift, edges)
             for place in range(size):
                 event, row = np.uint64(first + place), row_at[_probe(cell_at, row_at, cells[place])]
                 if row == _FREE:
@@ -108,6 +107,16 @@ def fold(
                 else:
                     _count(held, row, chunk[place], labels[event], weights[event], signs[event])
     return missed[:misses]
+
+
+@compiled
+def _find_cells(cells: Written[Ints], scores: Floats, size: int, shift: int, edges: Floats) -> None:
+    if shift == EXACT or len(edges):
+        for place in range(size):
+            cells[place] = _cell(scores[place], shift, edges)
+    else:  # with no branch in it, the processor does several steps of this at once
+        for place in range(size):
+            cells[place] = key(scores[place]) >> shift
 
 
 @compiled
