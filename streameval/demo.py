@@ -14,7 +14,7 @@ from river import linear_model, optim
 from streameval.errors import StreamevalError
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.query.explain import ExplainRequest, explain
 

@@ -19,7 +19,7 @@ from streameval.events.days import arrival_range, day_range
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import batch_name, wanted
 from streameval.explanations.explanation import Explanation
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.panes.periods import Periods
 from streameval.query import explain as why

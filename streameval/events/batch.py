@@ -1,7 +1,7 @@
-"""What leaves this layer: a Batch of valid events for each model."""
+"""What leaves this layer: batches of valid events."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from streameval.sketch.arrays import Floats, Ints, Labels
 from streameval.sketch.class_rows import ClassRows
+from streameval.sketch.compiled import Written, compiled
+from streameval.sketch.groups import distinct_small, groups
 from streameval.stats.multiclass.spellings import ClassReader
 
 NO_TIME = np.iinfo(np.int64).min
@@ -22,6 +24,10 @@ class Coded(NamedTuple):
 
     values: Sequence[str]
     codes: Ints
+
+    @classmethod
+    def constant(cls, value: str, size: int) -> "Coded":
+        return cls([value], np.zeros(size, np.int64))
 
     @classmethod
     def of(cls, column: "Feature") -> "Coded":
@@ -45,18 +51,57 @@ class Coded(NamedTuple):
             np.concatenate([recoded[id(column.values)][column.codes] for column in columns]),
         )
 
+    def compact(self) -> "Coded":
+        """Without the values that no row has."""
+        if len(self.values) == 1:
+            return self
+        used, codes = distinct_small(self.codes)
+        return Coded([self.values[code] for code in used], codes)
+
+    def by_group(self, owners: Ints, count: int) -> tuple["Coded", list[int]]:
+        """The same column with a stretch of values for each of `count` groups, and the bounds of
+        those stretches. The rows are sorted by their `owners`, and values by their first rows."""
+        codes, firsts = self.codes.astype(np.int64), np.empty(len(owners), np.int64)
+        firsts = firsts[: _recode(codes, owners, np.full(len(self.values), -1), firsts)]
+        values = [self.values[code] for code in self.codes[firsts].tolist()]
+        return Coded(values, codes), bounds_of(owners[firsts], count)
+
+
+def bounds_of(owners: Ints, count: int) -> list[int]:
+    """Where the rows of each of `count` groups begin, and then where those of the last end. The
+    rows are sorted by their `owners`."""
+    if count == 1:
+        return [0, len(owners)]
+    bounds: list[int] = owners.searchsorted(np.arange(count + 1)).tolist()
+    return bounds
+
+
+@compiled
+def _recode(
+    codes: Written[Ints], owners: Ints, places: Written[Ints], firsts: Written[Ints]
+) -> int:
+    """Number each pair of an owner and a code, note its first row, and say how many there are."""
+    count = 0
+    for row in range(len(codes)):
+        code = codes[row]
+        if places[code] < 0 or owners[firsts[places[code]]] != owners[row]:
+            places[code], firsts[count] = count, row
+            count += 1
+        codes[row] = places[code]
+    return count
+
 
 Feature = Coded | Floats  # NaN and NO_VALUE are missing
 
 
 @dataclass(slots=True, eq=False)
 class Batch:
-    """Valid events of one model, in their order of arrival.
+    """Valid events of models that share their settings. Those of each are in order of arrival.
 
     With `classes`, an event's score here is its highest, and its label only says that it has one.
     """
 
-    model: str
+    models: Coded
     lines: Ints
     scores: Floats  # NaN for a label on its own
     labels: Labels
@@ -72,17 +117,35 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def model(self) -> str:
+        """The name of the only one."""
+        (name,) = self.models.values
+        return name
+
+    @property
+    def bounds(self) -> list[int]:
+        """Of the rows of each model, in a batch that is sorted by model."""
+        names, codes = self.models
+        return bounds_of(codes, len(names))
+
+    def by_model(self) -> Iterator["Batch"]:
+        for code, rows in groups(self.models.codes):
+            yield self.take(rows, self.models.values[code])
+
     def take(self, rows: Ints | slice, model: str | None = None) -> "Batch":
-        """`rows` ascend, so as many as there are means all."""
+        """These rows, perhaps as those of one `model`. They ascend, so as many as there are means
+        all."""
+        batch = self if len(self.lines[rows]) == len(self) else self.at(rows)
+        return replace(batch, models=Coded.constant(model, len(batch))) if model else batch
+
+    def at(self, rows: Ints | slice) -> "Batch":
+        """These rows, in this order."""
         ids = self.ids
-        if isinstance(rows, slice):
-            ids = ids and ids[rows]
-        elif len(rows) == len(self) and model in (None, self.model):
-            return self
-        elif ids:
-            ids = [ids[row] for row in rows.tolist()]
+        if ids:
+            ids = ids[rows] if isinstance(rows, slice) else [ids[row] for row in rows.tolist()]
         return Batch(
-            model or self.model,
+            Coded(self.models.values, self.models.codes[rows]),
             self.lines[rows],
             self.scores[rows],
             self.labels[rows],
@@ -101,7 +164,7 @@ class Batch:
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> "Batch":
-        """Batches of one model and one configuration, end to end."""
+        """Batches that were validated under the same settings, end to end."""
         first = parts[0]
         if len(parts) == 1:
             return first
@@ -113,7 +176,7 @@ class Batch:
         if any(part.ids for part in parts):
             ids = list(chain.from_iterable(part.ids or [None] * len(part) for part in parts))
         return cls(
-            first.model,
+            Coded.joined([part.models for part in parts]),
             np.concatenate([part.lines for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.labels for part in parts]),
@@ -127,6 +190,7 @@ class Batch:
             },
             {name: _joined([part.features[name] for part in parts]) for name in first.features},
             ClassRows.joined([part.classes for part in parts]),
+            first.reader,
         )
 
 

@@ -18,7 +18,7 @@ from streameval.events.table import Table, Values, columns_at
 
 Paths = tuple[str, ...]
 
-_BLOCK_BYTES = 1 << 20  # each block is split by model anew, which is costly if those are many
+_BLOCK_BYTES = 1 << 20
 _BLOCK_ITEMS = 1 << 14
 _SAMPLE_BYTES = 1 << 11
 _KEY_BYTES = 1 << 14  # of all the keys of one struct

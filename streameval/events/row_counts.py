@@ -81,6 +81,12 @@ class RowCounts:
         for note in table.notes:
             self.note(note)
 
+    def copy(self) -> "RowCounts":
+        counts = self.accepted, self.duplicates, self.skipped
+        examples = {reason: kept[:] for reason, kept in self._examples.items()}
+        further = self.rejections.copy(), examples, self._notes.copy()
+        return RowCounts(*counts, self.joined, self.corrected, self.waiting, *further)
+
     def add(self, other: "RowCounts", *, notes: bool = True) -> None:
         self.add_counts(other)
         for kind, count in other.rejections.items():

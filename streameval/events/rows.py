@@ -50,7 +50,7 @@ class Rows:
         if not len(rows := (bad & self.alive).nonzero()[0]):
             return
         self.alive[rows] = False
-        names, codes = self.models or Coded([""], np.zeros(self.size, np.int64))
+        names, codes = self.models or Coded.constant("", self.size)
         for code, places in groups(codes[rows]):
             examples = ((int(self.table.lines[row]), message(int(row))) for row in rows[places])
             self.row_counts.reject(reason, names[code] or None, len(places), examples)
@@ -61,7 +61,7 @@ class Rows:
             if count := int(np.count_nonzero(rows & self.alive)):
                 self.row_counts.note(Note(code, count, message))
 
-    def batch(self, model: str, settings: ModelConfig, now: int) -> Batch:
+    def batch(self, models: Coded, settings: ModelConfig, now: int) -> Batch:
         fields = self.fields
         reader = class_reader(settings.classes, settings.multilabel) if settings.classes else None
         if reader:
@@ -93,7 +93,7 @@ class Rows:
         segments = {name: self.texts(name, NO_VALUE, predicts) for name in settings.segments}
         features = {name: self._feature(name, settings, predicts) for name in settings.kept_fields}
         columns = scores, labels, spellings, times, weights, ids, segments, features
-        return Batch(model, self.table.lines, *columns, classes, reader)
+        return Batch(models, self.table.lines, *columns, classes, reader)
 
     def _feature(self, name: str, settings: ModelConfig, where: Mask) -> Feature:
         is_amount = name == settings.amount
@@ -109,7 +109,7 @@ class Rows:
 
     def texts(self, field: str | None, missing: str, where: Mask | None = None) -> Coded:
         if field is None or field not in self.table.columns:
-            return Coded([missing], np.zeros(self.size, np.int64))
+            return Coded.constant(missing, self.size)
         rule = partial(values.text, limit=self.config.limits.text_bytes)
         distinct, codes = self._read(field, rule, None, where)
         return merged_names([text or missing for text in distinct], codes)

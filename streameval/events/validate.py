@@ -1,7 +1,8 @@
 """From unchecked columns to batches. A bad event is rejected alone, for its first fault."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,25 +19,46 @@ from streameval.events.values import Invalid
 from streameval.sketch.groups import groups
 
 
+class Stretch(NamedTuple):
+    """Some neighbouring rows of a batch."""
+
+    batch: Batch
+    start: int
+    stop: int
+
+    @classmethod
+    def whole(cls, batch: Batch) -> "Stretch":
+        return cls(batch, 0, len(batch))
+
+    @property
+    def rows(self) -> Batch:
+        return self.batch.take(slice(self.start, self.stop))
+
+
 @dataclass(slots=True)
 class Decoded:
     """Valid events, and the account of all the other rows."""
 
-    batches: list[Batch] = field(default_factory=list)
+    valid: list[Stretch] = field(default_factory=list)
     row_counts: RowCounts = field(default_factory=RowCounts)
 
+    @property
+    def batches(self) -> list[Batch]:
+        """The valid events, in batches of one model."""
+        return [batch for stretch in self.valid for batch in stretch.rows.by_model()]
+
     def add(self, other: "Decoded") -> None:
-        self.batches += other.batches
+        self.valid += other.valid
         self.row_counts.add(other.row_counts)
 
     def apart(self, size: int) -> list["Decoded"]:
-        """For one-line messages that were decoded together: what each would have given alone."""
+        """For one-line messages that were decoded together: what each would have given alone.
+        Their rows stay where they are."""
         parts = [Decoded() for _ in range(size)]
-        for batch in self.batches:
-            first_line = np.ones(1, np.int64)
+        for batch in (stretch.rows for stretch in self.valid):
+            on_first_lines = replace(batch, lines=np.ones_like(batch.lines))
             for row, line in enumerate(batch.lines.tolist()):
-                parts[line - 1].batches.append(single := batch.take(slice(row, row + 1)))
-                single.lines = first_line
+                parts[line - 1].valid.append(Stretch(on_first_lines, row, row + 1))
         for rejection in self.row_counts.examples:
             parts[rejection.line - 1].row_counts.reject(
                 rejection.reason, rejection.model, 1, [(1, rejection.message)]
@@ -69,7 +91,7 @@ def validate(
         decoded.row_counts.open(table, model)
         if len(table.lines):
             rows = Rows(table, config, fields, decoded.row_counts)
-            decoded.batches += _batches(rows, now, model or "default", admitted)
+            decoded.valid += map(Stretch.whole, _batches(rows, now, model or "default", admitted))
     return decoded
 
 
@@ -103,14 +125,13 @@ def _batches(rows: Rows, now: int, default_model: str, admitted: set[str]) -> It
     kinds = merged_names([name if name in config.models else "" for name in names], codes)
     for kind, same in groups(kinds.codes):
         kind_rows = rows.take(same) if len(same) < rows.size else rows
-        batch = kind_rows.batch(names[0], config.model(kinds.values[kind]), now)
         models = Coded(names, codes[same])
+        batch = kind_rows.batch(models, config.model(kinds.values[kind]), now)
         if not admitted.issuperset(names):
             _admit(kind_rows, models, admitted)
         kind_rows.note_missing()
-        alive = kind_rows.alive.nonzero()[0]
-        for code, chosen in groups(models.codes[alive]):
-            yield batch.take(alive[chosen], names[code])
+        if len(batch := batch.take(kind_rows.alive.nonzero()[0])):
+            yield replace(batch, models=batch.models.compact())
 
 
 def _admit(rows: Rows, models: Coded, admitted: set[str]) -> None:

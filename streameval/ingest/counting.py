@@ -1,61 +1,128 @@
-"""Moving a model's counters on, for the rows that it has taken."""
+"""Moving the counters of models on, for the rows that they have taken."""
 
+from collections.abc import Iterator, Sequence
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 
-from streameval.events.batch import Batch
-from streameval.ingest import repeats
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import JoinOutcome, JoinOutcomes
+from streameval.events.batch import SPELLINGS, Batch, bounds_of
+from streameval.ingest.join import Arrival, JoinOutcomes
+from streameval.ingest.join_loop import JoinOutcome
 from streameval.panes.series import PartialPanes
-from streameval.sketch.arrays import UNLABELLED, Mask
+from streameval.sketch.arrays import UNLABELLED, Ints, Mask
+from streameval.sketch.compiled import Written, compiled
+from streameval.sketch.groups import groups, totals
 from streameval.storage import rolling_counts
 from streameval.storage.counters import SIDES, Counters
+from streameval.storage.id_entries import ARRIVED, HIGH, KIND, LABEL, UNSCORED, Entries, unmarked
 from streameval.storage.id_index import Update
+from streameval.storage.id_waiting import union
+from streameval.storage.rolling_counts import RollingCounts
+
+SAMPLE = 1024  # of the hashes of a model's ids
+_SECOND = 10**6
+
+
+class _Tally:
+    """A batch in stretches: rows of one model that arrived in one step of the rolling counts."""
+
+    def __init__(self, counters: Sequence[Counters], models: Ints, time: Any) -> None:
+        self._times = np.full(len(models), time)
+        self._stretches, self._counters = models, counters
+        if np.ndim(time):
+            steps = time // (rolling_counts.STEP * _SECOND)
+            begins = np.append(True, (steps[1:] != steps[:-1]) | (models[1:] != models[:-1]))
+            self._stretches = begins.cumsum() - 1
+            self._counters = [counters[model] for model in models[begins]]
+
+    def of(self, chosen: Mask) -> Iterator[tuple[Counters, int, int, int, int]]:
+        """For each stretch with any of these rows: the counters of its model, the number of rows,
+        their earliest and latest arrival, and the last row."""
+        found = np.zeros((4, len(self._counters)), np.int64)
+        _tally(chosen, self._stretches, self._times, found)
+        counts, *rest = found.tolist()
+        return compress(zip(self._counters, counts, *rest, strict=True), counts)
+
+
+@compiled
+def _tally(chosen: Mask, stretches: Ints, times: Ints, found: Written[Ints]) -> None:
+    counts, earliest, latest, last_rows = found[0], found[1], found[2], found[3]
+    for row in range(len(chosen)):
+        if chosen[row]:
+            stretch, time = stretches[row], times[row]
+            if counts[stretch] == 0 or time < earliest[stretch]:
+                earliest[stretch] = time
+            if counts[stretch] == 0 or time > latest[stretch]:
+                latest[stretch] = time
+            counts[stretch] += 1
+            last_rows[stretch] = row
 
 
 def count_batch(
-    counters: Counters,
-    batch: Batch,
-    arrival: Arrival,
-    outcomes: JoinOutcomes | None,
-    update: Update | None,
+    models: Sequence[Counters], batch: Batch, arrival: Arrival, outcomes: JoinOutcomes
 ) -> None:
-    """Only a batch with ids has `outcomes`, and perhaps an `update` of what is remembered."""
-    is_own = np.full(len(batch), np.logical_not(arrival.shared))
-    scored, seconds = batch.scores == batch.scores, arrival.time // 10**6
-    accepted = (
-        np.ones(len(batch), np.bool_) if outcomes is None else outcomes < JoinOutcome.DUPLICATE
-    )
+    """The batch is sorted by model, and `models` has the counters of each."""
+    tally = _Tally(models, batch.models.codes, arrival.time)
+    sent, scored = np.full(len(batch), np.logical_not(arrival.shared)), ~np.isnan(batch.scores)
+    accepted, valid = outcomes < JoinOutcome.DUPLICATE, outcomes != JoinOutcome.AMBIGUOUS
     labels = accepted & (batch.labels != UNLABELLED)
-    counters.weighed, counters.log_weights = weighed(counters, batch)
-    counters.rows += len(batch)
-    counters.events += int(np.count_nonzero(accepted & is_own))
-    counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
-    valid = True if outcomes is None else outcomes != JoinOutcome.AMBIGUOUS
-    counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own & valid)
-    counters.scores_lately = _with_rows(counters.scores_lately, seconds, scored & valid)
-    _note_times(
-        counters,
-        arrival.time,
-        last_event=accepted & is_own,
-        last_prediction=accepted & scored,
-        last_label=labels,
-    )
-    if outcomes is None or not batch.ids:
+    for counters, count, first, last, _ in tally.of(np.ones(len(batch), np.bool_)):
+        counters.rows += count
+        counters.first_arrival = counters.first_arrival or first
+        counters.last_arrival = max(last, counters.last_arrival or 0)
+    for counters, count, _, last, _ in tally.of(accepted & sent):
+        counters.events += count
+        counters.last_event = last
+    for counters, _, _, last, _ in tally.of(accepted & scored):
+        counters.last_prediction = last
+    for counters, _, _, last, _ in tally.of(labels):
+        counters.last_label = last
+    for counters, count, first, last, _ in tally.of(valid & sent):
+        counters.rows_lately = _with_rows(counters.rows_lately, count, first, last)
+    for counters, count, first, last, _ in tally.of(valid & scored):
+        counters.scores_lately = _with_rows(counters.scores_lately, count, first, last)
+    for bit in SPELLINGS.values():
+        for counters, _, _, _, _ in tally.of(batch.spellings == bit):
+            counters.spellings |= bit
+    for counters, count, logs in zip(models, *weighed(batch), strict=True):
+        counters.weighed += count
+        counters.log_weights += logs
+    if not batch.ids:
         return
-    counts = np.bincount(outcomes[is_own | labels], minlength=len(JoinOutcome)).tolist()
     for outcome in (JoinOutcome.JOINED, JoinOutcome.CORRECTED, JoinOutcome.DUPLICATE):
-        counters.join[outcome.name.lower()] += counts[outcome]
+        for counters, count, _, _, _ in tally.of((outcomes == outcome) & (sent | labels)):
+            counters.join[outcome.name.lower()] += count
     for side, on_side in zip(SIDES, (scored, ~scored), strict=True):
-        if len(rows := (on_side & (outcomes == JoinOutcome.WAITING)).nonzero()[0]):
-            counters.waited[side] = batch.ids[rows[-1]] or ""
-    if update:
-        apart = ~scored & is_own & (outcomes < JoinOutcome.CORRECTED)
-        steps = _with_rows(counters.labels_lately, seconds, apart)
-        counters.labels_lately = _with_strays(steps, update)
-        repeats.count(counters, update)
+        for counters, _, _, _, row in tally.of(on_side & (outcomes == JoinOutcome.WAITING)):
+            counters.waited[side] = batch.ids[row] or ""
+    apart = ~scored & sent & (outcomes < JoinOutcome.CORRECTED)
+    for counters, count, first, last, _ in tally.of(apart):
+        counters.labels_lately = _with_rows(counters.labels_lately, count, first, last)
+
+
+def count_labels(counters: Counters, update: Update) -> None:
+    """Count the labels that wait for a prediction, and which of those have come before, as in a
+    cumulative file.
+
+    The index has forgotten those ids. But a model keeps the lowest hashes of all the ids that have
+    ever had a label, which is a fair sample of a fixed size. An id whose hash is that low is either
+    in the sample or new.
+    """
+    sample = np.frombuffer(counters.label_sample, "<u4")
+    hashes = update.entries[HIGH].astype(np.uint32)
+    is_sampled = update.entries[LABEL] != UNLABELLED
+    if len(sample) == SAMPLE:
+        is_sampled &= hashes <= sample[-1]
+    times, _, strays = update.waits
+    if len(moved := strays.nonzero()[0]):
+        for second, places in groups(times[moved] // _SECOND):
+            change = int(strays[moved[places]].sum())
+            counters.labels_lately = rolling_counts.amended(counters.labels_lately, second, change)
+        _count_repeats(counters, sample, update.entries[:, is_sampled], update.new)
+    if len(hashes := hashes[is_sampled]):
+        lowest = union(sample.astype(np.int64), hashes)[:SAMPLE]
+        counters.label_sample = lowest.astype("<u4").tobytes()
 
 
 def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
@@ -63,7 +130,7 @@ def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
     counters.events += partial.events
     counters.ranked += partial.ranked
     counters.first_arrival = counters.first_arrival or now
-    counters.rows_lately = rolling_counts.added(counters.rows_lately, now // 10**6, partial.events)
+    counters.rows_lately = _with_rows(counters.rows_lately, partial.events, now, now)
     counters.scores_lately = counters.rows_lately
     counters.spellings |= partial.spellings
     counters.last_arrival = counters.last_event = counters.last_prediction = now
@@ -71,44 +138,31 @@ def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
         counters.last_label = now
 
 
-def weighed(counters: Counters, batch: Batch) -> tuple[int, float]:
-    """With this batch: how many scores there have been, and the sum of their weights' logs."""
-    scored = batch.scores == batch.scores
-    logs = 0 if batch.weights is None else float(np.log(batch.weights[scored]).sum())
-    return counters.weighed + int(np.count_nonzero(scored)), counters.log_weights + logs
+def weighed(batch: Batch) -> tuple[list[int], list[float]]:
+    """For each model: how many scores it has here, and the sum of their weights' logs."""
+    scored, size = ~np.isnan(batch.scores), len(batch.models.values)
+    models = batch.models.codes[scored]
+    logs = np.zeros(size)
+    if batch.weights is not None:
+        logs = totals(models, np.log(batch.weights[scored]), size)
+    return [stop - start for start, stop in pairwise(bounds_of(models, size))], logs.tolist()
 
 
-def _note_times(counters: Counters, time: Any, **rows_of: Mask) -> None:
-    """The rows came at one time or, in a replay, each at its own."""
-    has_one_time = isinstance(time, int)
-    newest = time if has_one_time else int(time.max())
-    counters.first_arrival = counters.first_arrival or int(np.min(time))
-    counters.last_arrival = max(newest, counters.last_arrival or 0)
-    for name, chosen in rows_of.items():
-        if np.count_nonzero(chosen):
-            setattr(counters, name, newest if has_one_time else int(time[chosen][-1]))
+def _count_repeats(counters: Counters, sample: Any, entries: Entries, new: Ints) -> None:
+    """Note which of the new stray labels among some entries are not in the sample."""
+    is_stray = (unmarked(entries[KIND]) == UNSCORED) & np.isin(entries[ARRIVED], new)
+    # In a replay, one update can hold an id's first label and a repeat of it.
+    order = entries[ARRIVED].argsort(kind="stable")
+    distinct, firsts = np.unique(entries[HIGH][order].astype(np.uint32), return_index=True)
+    is_new = np.zeros(len(order), np.bool_)
+    is_new[order[firsts]] = ~np.isin(distinct, sample)
+    is_new, seconds = is_new[is_stray], entries[ARRIVED][is_stray] // _SECOND
+    for second, strays in [*groups(seconds)][-SAMPLE:]:
+        counts = len(strays), int(is_new[strays].sum())
+        counters.sampled_strays = rolling_counts.added(counters.sampled_strays, second, *counts)
 
 
-def _with_rows(
-    steps: rolling_counts.RollingCounts, seconds: Any, chosen: Mask
-) -> rolling_counts.RollingCounts:
-    if not (count := int(np.count_nonzero(chosen))):
-        return steps
-    if isinstance(seconds, int):
-        return rolling_counts.added(steps, seconds, count)
-    seconds = seconds[chosen]
-    for times in np.split(seconds, np.diff(seconds // rolling_counts.STEP).nonzero()[0] + 1):
-        steps = rolling_counts.added(
-            rolling_counts.added(steps, int(times[0]), 0), int(times[-1]), len(times)
-        )
-    return steps
-
-
-def _with_strays(
-    steps: rolling_counts.RollingCounts, update: Update
-) -> rolling_counts.RollingCounts:
-    """A label is bad for as long as it waits for its prediction."""
-    times, _, strays = update.waits
-    for time, change in zip(times[strays != 0].tolist(), strays[strays != 0].tolist(), strict=True):
-        steps = rolling_counts.amended(steps, time // 10**6, change)
-    return steps
+def _with_rows(steps: RollingCounts, count: int, first: int, last: int) -> RollingCounts:
+    if first != last:
+        steps = rolling_counts.added(steps, first // _SECOND, 0)
+    return rolling_counts.added(steps, last // _SECOND, count)

@@ -1,8 +1,7 @@
-"""One model's side of a commit: from a batch to changes, with segments numbered and ids joined."""
+"""The models' side of a commit: from a batch to changes, with segments numbered and ids joined."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from math import exp
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +12,11 @@ from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.events.days import days_of
 from streameval.events.features import as_numbers, binned
-from streameval.ingest.counting import count_batch, count_partial, weighed
+from streameval.ingest.counting import count_batch, count_labels, count_partial, weighed
 from streameval.ingest.hints import feed_hints
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import Join, JoinOutcome, JoinOutcomes, alone
+from streameval.ingest.join import Arrival, Join, JoinOutcomes, alone
+from streameval.ingest.join_loop import JoinOutcome
 from streameval.ingest.segments import Segments
-from streameval.panes.axes import LAST
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.panes.series import Pane, Panes, PartialPanes
 from streameval.panes.summaries import WHOLE, Summaries
@@ -26,7 +24,7 @@ from streameval.results import Hint, Segment
 from streameval.sketch.amounts import MAX_AMOUNT, NOT_KEPT
 from streameval.sketch.arrays import Codes, Floats, Ints, Mask
 from streameval.storage.counters import SIDES, Counters, Gap
-from streameval.storage.id_index import IdIndex, StoredIds, Update
+from streameval.storage.id_index import IdIndex, StoredIds, Updates
 from streameval.storage.store import Store
 
 Calendar = Callable[[Ints, Mask], Ints]  # from times, and which rows predict, to periods
@@ -50,25 +48,20 @@ class Rules(NamedTuple):
 
 
 class Entered(NamedTuple):
-    """What a batch changes and, if it has ids, the outcome of each row, what is remembered, the row
-    that made each change, `Join.matched`, and when the oldest id that it met had arrived."""
+    """What a batch changes, the row that made each change, and the outcome of each row. If it has
+    ids: what is remembered of them, and their join."""
 
-    changes: Changes
-    outcomes: JoinOutcomes | None = None
-    update: Update | None = None
-    rows: Ints | None = None
-    matched: Mask | None = None
-    oldest_known: int = LAST
-
-    @property
-    def sources(self) -> Ints:
-        return np.arange(len(self.changes.scores)) if self.rows is None else self.rows
+    changes: Changes = NO_CHANGES
+    rows: Ints = np.zeros(0, np.int64)
+    outcomes: JoinOutcomes = np.zeros(0, np.int8)
+    updates: Updates | None = None
+    join: Join | None = None
 
     @property
     def predictions(self) -> tuple[Changes, Ints]:
         """The changes that count a new prediction, and their rows."""
         new = (self.changes.previous == NEW).nonzero()[0]
-        return self.changes.take(new), self.sources[new]
+        return self.changes.take(new), self.rows[new]
 
 
 @dataclass(slots=True)
@@ -117,7 +110,7 @@ class ModelWriter:
         return writer
 
     def copy(self) -> "ModelWriter":
-        return ModelWriter(self.name, self.ids, self.counters.copy(), self.segments.copy())
+        return ModelWriter(self.name, self.ids, self.counters.copy(), self.segments)
 
     @property
     def hints(self) -> list[Hint]:
@@ -140,53 +133,14 @@ class ModelWriter:
         prediction, label = (shown(self.counters.waited[side]) for side in SIDES)
         return f"a prediction has the id {prediction}, and a label has {label}"
 
-    def admit(self, batch: Batch, arrival: Arrival, rules: Rules) -> Entered:
-        """Enter the rows of one commit, but for those of an id that is too heavy."""
-        if not self._may_be_heavy(batch):
-            return self.enter(batch, arrival, rules)
-        scores, log_weights = weighed(self.counters, batch)
-        heaviest = MAX_SPREAD * exp(log_weights / max(scores, 1))
-        join = Join(batch, self.ids, arrival)
-        if not (heavy := join.weights > heaviest).any():
-            return self.enter(batch, arrival, rules, join)
-        outcomes, entered = np.full(len(batch), JoinOutcome.TOO_HEAVY, np.int8), Entered(NO_CHANGES)
-        if len(rows := (~heavy).nonzero()[0]):
-            shared = np.broadcast_to(arrival.shared, len(batch))[rows]
-            entered = self.enter(batch.take(rows), arrival._replace(shared=shared), rules)
-            outcomes[rows] = JoinOutcome.WHOLE if entered.outcomes is None else entered.outcomes
-        return entered._replace(
-            outcomes=outcomes, rows=rows[entered.sources], matched=join.matched & ~heavy
-        )
-
-    def enter(
-        self, batch: Batch, arrival: Arrival, rules: Rules, join: Join | None = None
-    ) -> Entered:
-        counters, implied = self.counters, rules.settings.implied_label
-        if batch.ids and any(batch.ids):
-            join = join or Join(batch, self.ids, arrival)
-            events = self._events(batch, join.predicts, arrival, rules)
-            changes, rows, ranked, update = join.finish(events, implied, counters.ranked)
-            entered = Entered(
-                changes, join.outcomes(), update, rows, join.matched, join.oldest_known
-            )
-            self.ids = self.ids.updated(update) if update else self.ids
-        else:
-            events = self._events(batch, np.ones(len(batch), np.bool_), arrival, rules)
-            changes, ranked = alone(events, implied, arrival.backfill, counters.ranked)
-            entered = Entered(changes)
-        counters.ranked += ranked
-        count_batch(counters, batch, arrival, entered.outcomes, entered.update)
-        return entered
-
     def absorb(self, partial: PartialPanes, rules: Rules, now: int) -> Panes:
         """Count partial panes, and give them with this model's segment numbers."""
         counters, room = self.counters, rules.room
-        numbers, row = {WHOLE: WHOLE}, np.zeros(1, np.int64)
+        numbers = {WHOLE: WHOLE}
         used = {number for pane in partial.panes.values() for number in pane.summaries}
         for former in sorted(used - {WHOLE}):
             name, value = partial.segments[former - 1].field, partial.segments[former - 1].value
-            column, room = self._number(name, Coded([value], row), row, rules, room)
-            numbers[former] = int(column[0])
+            (numbers[former],), room = self.number(name, [value], rules, room)
         panes: Panes = {place: Pane(counters.rows) for place in partial.panes}
         for place, pane in partial.panes.items():
             counters.cover(pane.first, pane.last, rules.settings.segments)
@@ -197,43 +151,126 @@ class ModelWriter:
         count_partial(counters, partial, now)
         return panes
 
-    def _may_be_heavy(self, batch: Batch) -> bool:
-        weighted = batch.weights is not None or self.counters.log_weights
-        return bool(weighted and batch.ids and any(batch.ids))
-
-    def _events(self, batch: Batch, predicts: Mask, arrival: Arrival, rules: Rules) -> Changes:
-        size, rows, first = len(batch), predicts.nonzero()[0], self.counters.rows
-        times = np.where(predicts & (batch.times != NO_TIME), batch.times, arrival.time)
-        segments, room = np.zeros((len(batch.segments), size), np.int64), rules.room
-        for line, (name, column) in zip(segments, batch.segments.items(), strict=True):
-            line[rows], room = self._number(name, column, rows, rules, room)
-        if len(predicted_at := times if len(rows) == size else times[rows]):
-            self.counters.cover(int(predicted_at.min()), int(predicted_at.max()), batch.segments)
-        calendar = rules.calendar
-        return Changes(
-            batch.scores,
-            np.ones(size) if batch.weights is None else batch.weights,
-            times,
-            calendar(times, predicts) if calendar else days_of(times, rules.config.timezone),
-            np.arange(first, first + size),
-            np.full(size, UNRANKED),
-            batch.labels,
-            np.full(size, NEW, np.int8),
-            segments.T,
-            _feature_codes(batch, rules.settings) if len(rows) else {},
-            _amounts(batch, rules.settings.amount) if rules.settings.amount else None,
-            batch.classes,
-            np.zeros_like(batch.classes.truth) if batch.classes else None,
-        )
-
-    def _number(
-        self, name: str, column: Coded, rows: Ints, rules: Rules, room: int
-    ) -> tuple[Ints, int]:
-        """The segment of each of these rows, and the room that is then left."""
+    def number(
+        self, name: str, values: Sequence[str], rules: Rules, room: int
+    ) -> tuple[list[int], int]:
+        """The segment of each of these values of a field, and the room that is then left."""
         had = self.segments.named([name])
         field_room = min(room, rules.settings.shared(rules.config.limits.segment_values) - had)
-        numbers = self.segments.number(name, column, rows, field_room)
+        self.segments, numbers = self.segments.numbered(name, values, field_room)
         return numbers, room - (self.segments.named([name]) - had)
+
+
+def admit(writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival, rules: Rules) -> Entered:
+    """Enter the rows of one commit, but for those of an id that is too heavy."""
+    join = joining(writers, batch, arrival)
+    if not (join and len(heavy := _too_heavy(writers, batch, join))):
+        return enter(writers, batch, arrival, rules, join)
+    outcomes, entered = np.full(len(batch), JoinOutcome.TOO_HEAVY, np.int8), Entered()
+    if len(rows := np.delete(np.arange(len(batch)), heavy)):
+        entered = enter(writers, batch.take(rows), arrival.of(rows), rules)
+        outcomes[rows] = entered.outcomes
+    return entered._replace(rows=rows[entered.rows], outcomes=outcomes, join=join)
+
+
+def joining(writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival) -> Join | None:
+    """The join of a batch, if it has any id. Nothing is changed yet."""
+    if batch.ids and any(batch.ids):
+        return Join(batch, [writer.ids for writer in writers], arrival)
+    return None
+
+
+def enter(
+    writers: Sequence[ModelWriter],
+    batch: Batch,
+    arrival: Arrival,
+    rules: Rules,
+    join: Join | None = None,
+) -> Entered:
+    """Enter a batch that is sorted by model into the writer of each of its models."""
+    counters, implied = [writer.counters for writer in writers], rules.settings.implied_label
+    ranked = np.array([model.ranked for model in counters], np.int64)
+    if join := join or joining(writers, batch, arrival):
+        events = _events(writers, batch, join.predicts, arrival, rules)
+        changes, rows, updates = join.finish(events, implied, ranked)
+        entered = Entered(changes, rows, join.outcomes, updates, join)
+    else:
+        events = _events(writers, batch, np.ones(len(batch), np.bool_), arrival, rules)
+        changes = alone(events, batch.models.codes, implied, arrival.backfill, ranked)
+        entered = Entered(changes, np.arange(len(batch)), np.zeros(len(batch), np.int8))
+    for model, count in zip(counters, ranked.tolist(), strict=True):
+        model.ranked = count
+    count_batch(counters, batch, arrival, entered.outcomes)
+    if entered.updates:
+        for writer, update in zip(writers, entered.updates.each(), strict=True):
+            if update.entries.size:
+                writer.ids = writer.ids.updated(update)
+                count_labels(writer.counters, update)
+    return entered
+
+
+def _too_heavy(writers: Sequence[ModelWriter], batch: Batch, join: Join) -> Ints:
+    """The rows of the ids whose weight is far above their model's usual one."""
+    if batch.weights is None and not any(writer.counters.log_weights for writer in writers):
+        return np.zeros(0, np.int64)
+    had = [(writer.counters.weighed, writer.counters.log_weights) for writer in writers]
+    scores, logs = np.transpose(had) + weighed(batch)
+    heaviest = MAX_SPREAD * np.exp(logs / np.maximum(scores, 1))
+    return np.flatnonzero(join.weights > heaviest[batch.models.codes])
+
+
+def _events(
+    writers: Sequence[ModelWriter], batch: Batch, predicts: Mask, arrival: Arrival, rules: Rules
+) -> Changes:
+    """Where each row would be counted. That is worked out only for those that predict."""
+    size, rows, models = len(batch), predicts.nonzero()[0], batch.models.codes
+    times = np.where(predicts & (batch.times != NO_TIME), batch.times, arrival.time)
+    _cover(writers, models[rows], times[rows], batch)
+    offsets = np.subtract([writer.counters.rows for writer in writers], batch.bounds[:-1])
+    calendar = rules.calendar
+    return Changes(
+        batch.scores,
+        np.ones(size) if batch.weights is None else batch.weights,
+        times,
+        calendar(times, predicts) if calendar else days_of(times, rules.config.timezone),
+        np.arange(size) + offsets[models],
+        np.full(size, UNRANKED),
+        batch.labels,
+        np.full(size, NEW, np.int8),
+        _segments(writers, batch, rows, rules),
+        _feature_codes(batch, rules.settings) if len(rows) else {},
+        _amounts(batch, rules.settings.amount) if rules.settings.amount else None,
+        batch.classes,
+        np.zeros_like(batch.classes.truth) if batch.classes else None,
+    )
+
+
+def _cover(writers: Sequence[ModelWriter], models: Ints, times: Ints, batch: Batch) -> None:
+    """Note the span of the times of each model's predictions."""
+    bounds = models.searchsorted(np.arange(len(writers) + 1))
+    present = (bounds[:-1] < bounds[1:]).nonzero()[0]
+    ends = (end.reduceat(times, bounds[present]).tolist() for end in (np.minimum, np.maximum))
+    for model, first, last in zip(present.tolist(), *ends, strict=True):
+        writers[model].counters.cover(first, last, batch.segments)
+
+
+def _segments(writers: Sequence[ModelWriter], batch: Batch, rows: Ints, rules: Rules) -> Ints:
+    """A column for each field, with the segment of each of these rows."""
+    models, room = batch.models.codes[rows], rules.room
+    fields = {
+        name: Coded(values, codes[rows]).by_group(models, len(writers))
+        for name, (values, codes) in batch.segments.items()
+    }
+    numbers: dict[str, list[int]] = {name: [] for name in fields}
+    for model, writer in enumerate(writers):
+        for name, (column, bounds) in fields.items():
+            values = column.values[bounds[model] : bounds[model + 1]]
+            found, room = writer.number(name, values, rules, room)
+            numbers[name] += found
+    segments = np.zeros((len(fields), len(batch)), np.int64)
+    for line, (name, (column, _)) in zip(segments, fields.items(), strict=True):
+        line[rows] = np.array(numbers[name], np.int64)[column.codes]
+    return segments.T
 
 
 def _feature_codes(batch: Batch, settings: ModelConfig) -> dict[str, Codes]:

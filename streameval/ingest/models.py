@@ -1,7 +1,7 @@
 """The models as committed. A transaction works on copies, and publishes them if it succeeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -9,14 +9,15 @@ from typing import get_args
 import msgspec
 
 from streameval.config import Config, ModelConfig
-from streameval.ingest.model_writer import Entered, ModelWriter
+from streameval.ingest.model_writer import ModelWriter
 from streameval.panes.axes import LAST
+from streameval.panes.changes import Changes
 from streameval.results import Upload
 from streameval.storage import batches
 from streameval.storage.backlog import Backlog, Row
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.event_log import BlockMeta, Commit, EventLog, StoredEventLog
-from streameval.storage.events import Events
+from streameval.storage.events import Packed
 from streameval.storage.id_entries import IdExpiry
 from streameval.storage.id_index import PackedUpdate, Update
 from streameval.storage.record import Committed, ModelSnapshot, Record
@@ -126,24 +127,34 @@ class Models:
 
     # These belong inside a transaction.
 
-    def record(self, model: Model, entered: Entered) -> Model:
-        """Store what some rows did to the live generation."""
-        key = model.record.live
-        if len(entered.changes.scores):
-            content = encoded(entered.changes.packed())
-            self._queued.append((self.store.append("changes", key, content), key, content))
-            self.written += len(content) + _ROW_COST
-        if not entered.update:
-            return model
-        self.written += len(content := encoded(entered.update.packed()))
-        return replace(model, id_rows=(*model.id_rows, self.store.append("ids", key, content)))
+    def add_changes(self, keys: Sequence[str], changes: Changes, bounds: Sequence[int]) -> None:
+        """Those from each bound to the next belong to the generation with the next key."""
+        for key, packed in zip(keys, changes.packed(bounds), strict=True):
+            if packed.size:
+                content = encoded(packed)
+                self._queued.append((self.store.append("changes", key, content), key, content))
+                self.written += len(content) + _ROW_COST
 
-    def keep(self, model: Model, events: Events) -> Model:
-        assert model.event_log
-        meta, content = BlockMeta.of(events, model.event_log.stop), encoded(events.packed())
-        number = self.store.append("events", model.name, encoded((meta, content)))
-        self.written += len(content)
-        return replace(model, event_log=model.event_log.with_commit(Commit(meta, number, content)))
+    def with_rows(self, model: Model, events: Packed, update: PackedUpdate | None) -> Model:
+        """Store some events of a model, and what they did to its ids."""
+        record, event_log, id_rows = model.record, model.event_log, model.id_rows
+        if update and update[0][0].count:
+            self.written += len(content := encoded(update))
+            id_rows += (self.store.append("ids", record.live, content),)
+        for rows, arrived, _, _, _, batch, shared_by in events.origins:
+            if batch:
+                position = event_log.stop if event_log else None
+                batches.add(
+                    self.store, batch, model.name, 0 if shared_by else rows, arrived, position
+                )
+            if shared_by and shared_by not in record.champions:
+                record = msgspec.structs.replace(record, champions=(*record.champions, shared_by))
+        if event_log and events.origins:
+            meta = BlockMeta.of(events.origins, events.fields, event_log.stop)
+            self.written += len(content := encoded(events))
+            number = self.store.append("events", event_log.model, encoded((meta, content)))
+            event_log = event_log.with_commit(Commit(meta, number, content))
+        return Model(record, model.writer, event_log, id_rows, model.halted)
 
     def without_event_log(self, model: Model) -> Model:
         """All its kept events are given up, and the live generation alone stands for them."""

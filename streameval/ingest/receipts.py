@@ -1,10 +1,13 @@
 """What a sender is told of the join: its rows' outcomes, and what looks like a mistake."""
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
+from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +17,19 @@ from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.days import day_of, midnight
 from streameval.events.row_counts import RowCounts
-from streameval.ingest.join import JoinOutcome, JoinOutcomes
-from streameval.ingest.model_writer import MAX_SPREAD, ModelWriter, Rules
+from streameval.ingest.join import JoinOutcomes
+from streameval.ingest.join_loop import JoinOutcome
+from streameval.ingest.model_writer import MAX_SPREAD, ModelWriter
 from streameval.ingest.models import Model
 from streameval.ingest.segments import likeness
 from streameval.results import Note
-from streameval.sketch.arrays import UNLABELLED
+from streameval.sketch.arrays import UNLABELLED, Ints, Mask
+from streameval.sketch.groups import distinct_small, groups
 from streameval.stats import whole_numbers
+
+log = logging.getLogger(__name__)
+
+_Rows = list[tuple[Batch, Ints]]
 
 _TOO_HEAVY = (
     f"its weight is over {MAX_SPREAD:,.0f} times the model's usual one, so that changing its label "
@@ -32,31 +41,67 @@ _REPLACED = (
 )
 
 
-def count_outcomes(row_counts: RowCounts, batch: Batch, outcomes: JoinOutcomes | None) -> None:
-    if outcomes is None:
-        row_counts.accepted += len(batch)
-        return
-    counts = np.bincount(outcomes, minlength=len(JoinOutcome)).tolist()
-    row_counts.accepted += sum(counts[: JoinOutcome.DUPLICATE])
-    row_counts.duplicates += counts[JoinOutcome.DUPLICATE]
-    row_counts.joined += counts[JoinOutcome.JOINED]
-    row_counts.corrected += counts[JoinOutcome.CORRECTED]
-    row_counts.waiting += counts[JoinOutcome.WAITING]
-    if counts[JoinOutcome.CORRECTED] and batch.reader and batch.reader.multilabel and batch.ids:
-        labelled = Counter(compress(batch.ids, batch.labels != UNLABELLED))
-        if rows := sum(
-            labelled[key] > 1 for key in compress(batch.ids, outcomes == JoinOutcome.CORRECTED)
-        ):
-            row_counts.note(Note("replaced_labels", rows, _REPLACED, batch.model))
-    if counts[JoinOutcome.TOO_HEAVY]:
-        examples = (
-            (int(line), _TOO_HEAVY) for line in batch.lines[outcomes == JoinOutcome.TOO_HEAVY]
-        )
-        row_counts.reject("weight_invalid", batch.model, counts[JoinOutcome.TOO_HEAVY], examples)
-    if counts[JoinOutcome.AMBIGUOUS]:
-        refused = np.flatnonzero(outcomes == JoinOutcome.AMBIGUOUS).tolist()
-        examples = ((int(batch.lines[row]), _ambiguity(batch, row)) for row in refused)
-        row_counts.reject("id_reused", batch.model, len(refused), examples)
+class SentRows(NamedTuple):
+    """A batch, with the place of each row's sender among some accounts."""
+
+    batch: Batch
+    senders: Ints
+    accounts: Sequence[RowCounts]
+
+    @classmethod
+    def of(cls, batch: Batch, row_counts: RowCounts) -> "SentRows":
+        return cls(batch, np.zeros(len(batch), np.int64), [row_counts])
+
+    def at(self, rows: Ints) -> "SentRows":
+        return SentRows(self.batch.at(rows), self.senders[rows], self.accounts)
+
+    def groups(self, chosen: Mask) -> Iterator[tuple[int, str, Ints]]:
+        """Each sender and model that has any of these rows, with those rows."""
+        if len(rows := chosen.nonzero()[0]):
+            names, models = self.batch.models
+            for pair, places in groups(self.senders[rows] * len(names) + models[rows]):
+                yield pair // len(names), names[pair % len(names)], rows[places]
+
+    def reject(self, chosen: Mask, reason: str, message: Callable[[int], str]) -> None:
+        for sender, model, rows in self.groups(chosen):
+            examples = ((int(self.batch.lines[row]), message(row)) for row in rows.tolist())
+            self.accounts[sender].reject(reason, model, len(rows), examples)
+
+    def note(self, chosen: Mask, code: str, message: str) -> None:
+        for sender, model, rows in self.groups(chosen):
+            self.accounts[sender].note(Note(code, len(rows), message, model))
+
+    def tell(self, outcomes: JoinOutcomes) -> None:
+        """Enter what the join made of each row in its sender's account."""
+        batch, kinds = self.batch, len(JoinOutcome)
+        senders, places = distinct_small(self.senders)
+        table = np.bincount(places * kinds + outcomes, minlength=len(senders) * kinds)
+        for sender, counts in zip(senders, table.reshape(-1, kinds).tolist(), strict=True):
+            whole, waiting, joined, corrected, duplicates, _, _ = counts
+            account = self.accounts[sender]
+            account.accepted += whole + waiting + joined + corrected
+            account.duplicates += duplicates
+            account.joined += joined
+            account.corrected += corrected
+            account.waiting += waiting
+        if not batch.ids:
+            return
+        if batch.reader and batch.reader.multilabel:
+            self.note(self._replacing(outcomes), "replaced_labels", _REPLACED)
+        self.reject(outcomes == JoinOutcome.TOO_HEAVY, "weight_invalid", lambda _: _TOO_HEAVY)
+        self.reject(outcomes == JoinOutcome.AMBIGUOUS, "id_reused", partial(_ambiguity, batch))
+
+    def _replacing(self, outcomes: JoinOutcomes) -> Mask:
+        """The corrections of an id for which their sender has another label here."""
+        batch = self.batch
+        corrects: Mask = outcomes == JoinOutcome.CORRECTED
+        if batch.ids and corrects.any():
+            keys = [
+                *zip(self.senders.tolist(), batch.models.codes.tolist(), batch.ids, strict=True)
+            ]
+            labels = Counter(compress(keys, batch.labels != UNLABELLED))
+            corrects &= np.array([labels[key] > 1 for key in keys])
+        return corrects
 
 
 def _ambiguity(batch: Batch, row: int) -> str:
@@ -71,62 +116,78 @@ def _ambiguity(batch: Batch, row: int) -> str:
     return f"the id {shown(batch.ids[row])} {fault}: {mend}"
 
 
-class ReceiptBuilder:
-    """Keeps the account of one submission through a commit."""
+class Receipts:
+    """The accounts of the submissions of one commit. The last is nobody's, for shared rows."""
 
-    def __init__(self, decoded: RowCounts) -> None:
-        self.row_counts = RowCounts()
-        self.row_counts.add(decoded)
-        self._parts: defaultdict[str, list[tuple[Batch, JoinOutcomes]]] = defaultdict(list)
+    def __init__(self, decoded: Iterable[RowCounts], config: Config, now: int) -> None:
+        self.accounts = [*(row_counts.copy() for row_counts in decoded), RowCounts()]
+        self._config, self._now = config, now
+        self._entered: list[tuple[SentRows, JoinOutcomes]] = []
 
-    def add(self, batch: Batch, outcomes: JoinOutcomes | None, rules: Rules, now: int) -> None:
-        count_outcomes(self.row_counts, batch, outcomes)
-        if outcomes is not None:
-            self._parts[batch.model].append((batch, outcomes))
+    def add(self, sent: SentRows, outcomes: JoinOutcomes, retention: timedelta) -> None:
+        self._entered.append((sent, outcomes))
+        sent.tell(outcomes)
+        batch, zone = sent.batch, self._config.timezone
         if batch.times.max() != NO_TIME:
-            self._note_old(batch, outcomes, rules, now)
-
-    def close(self, models: Mapping[str, Model], config: Config, now: int) -> None:
-        """A row no longer waits if a later row of the same submission has joined it."""
-        for model, parts in self._parts.items() if self.row_counts.waiting else ():
-            if any((outcomes == JoinOutcome.JOINED).any() for _, outcomes in parts):
-                joined = set(_ids(parts, JoinOutcome.JOINED))
-                self.row_counts.waiting -= len(
-                    joined.intersection(_ids(parts, JoinOutcome.WAITING))
-                )
-            elif strays := sum(
-                np.count_nonzero(np.isnan(batch.scores[outcomes == JoinOutcome.WAITING]))
-                for batch, outcomes in parts
-            ):
-                self._note_strays(models[model].writer, int(strays), models, config, now)
-
-    def _note_old(
-        self, batch: Batch, outcomes: JoinOutcomes | None, rules: Rules, now: int
-    ) -> None:
-        retention, zone = rules.settings.retention, rules.config.timezone
-        first = midnight(day_of(now - microseconds(retention), zone), zone)
-        old = (batch.times != NO_TIME) & (batch.times < first) & (batch.scores == batch.scores)
-        if count := int(
-            np.count_nonzero(old if outcomes is None else old & (outcomes < JoinOutcome.DUPLICATE))
-        ):
+            first = midnight(day_of(self._now - microseconds(retention), zone), zone)
+            old = (batch.times != NO_TIME) & (batch.times < first) & ~np.isnan(batch.scores)
             message = (
                 f"too old to keep in the daily history, whose retention is "
                 f"{duration_text(retention)}: raise that setting to report on their days"
             )
-            self.row_counts.note(Note("too_old", count, message, batch.model))
+            sent.note(old & (outcomes < JoinOutcome.DUPLICATE), "too_old", message)
 
-    def _note_strays(
-        self, writer: ModelWriter, rows: int, models: Mapping[str, Model], config: Config, now: int
-    ) -> None:
+    def doubt_name(self, new: ModelWriter, others: list[str]) -> None:
+        """A slip in a name makes a model, and its events are missed by the one that was meant."""
+        if new.counters.last_prediction is None:
+            log.warning("%s", no_predictions(new.name, others, self._config))
+        elif alike := [name for name in others if likeness(name) == likeness(new.name)]:
+            message = f"the model {shown(new.name)} is new, and counts apart from {shown(alike[0])}"
+            log.warning("%s", message)
+            for sent, _ in self._entered:
+                names, models = sent.batch.models
+                is_new = np.array([name == new.name for name in names])
+                sent.note(is_new[models], "similar_model", message)
+
+    def close(self, models: Mapping[str, Model]) -> None:
+        """A row no longer waits if a later row of the same submission has joined it."""
+        if not any(account.waiting for account in self.accounts):
+            return
+        joined = self._rows(lambda _, outcomes: outcomes == JoinOutcome.JOINED)
+        waiting = self._rows(lambda _, outcomes: outcomes == JoinOutcome.WAITING) if joined else {}
+        for sender, model in joined.keys() & waiting.keys():
+            both = _ids(joined[sender, model]) & _ids(waiting[sender, model])
+            self.accounts[sender].waiting -= len(both)
+        strays = self._rows(
+            lambda batch, outcomes: (outcomes == JoinOutcome.WAITING) & np.isnan(batch.scores)
+        )
+        for (sender, model), parts in strays.items():
+            if (sender, model) not in joined:
+                count = sum(len(rows) for _, rows in parts)
+                for note in self._on_strays(models[model].writer, count, models):
+                    self.accounts[sender].note(note)
+
+    def _rows(self, choose: Callable[[Batch, JoinOutcomes], Mask]) -> dict[tuple[int, str], _Rows]:
+        """Some rows of this commit, by their sender and model."""
+        found: defaultdict[tuple[int, str], _Rows] = defaultdict(list)
+        for sent, outcomes in self._entered:
+            for sender, model, rows in sent.groups(choose(sent.batch, outcomes)):
+                found[sender, model].append((sent.batch, rows))
+        return found
+
+    def _on_strays(
+        self, writer: ModelWriter, rows: int, models: Mapping[str, Model]
+    ) -> Iterator[Note]:
+        config = self._config
         if writer.counters.last_prediction is None:
             others = [
                 name for name, model in models.items() if model.writer.counters.last_prediction
             ]
             message = no_predictions(writer.name, others, config)
-            self.row_counts.note(Note("no_predictions", rows, message, writer.name))
-        elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, now)]:
+            yield Note("no_predictions", rows, message, writer.name)
+        elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, self._now)]:
             message = "; ".join(["no label found its prediction", *clues])
-            self.row_counts.note(Note("unmatched_labels", rows, message, writer.name))
+            yield Note("unmatched_labels", rows, message, writer.name)
 
 
 def no_predictions(model: str, others: list[str], config: Config) -> str:
@@ -151,10 +212,6 @@ def _clues(writer: ModelWriter, timeout: timedelta, now: int) -> Iterator[str]:
         )
 
 
-def _ids(parts: list[tuple[Batch, JoinOutcomes]], outcome: JoinOutcome) -> list[str | None]:
-    ids = [
-        event_id
-        for batch, outcomes in parts
-        for event_id in compress(batch.ids or (), (outcomes == outcome).tolist())
-    ]
-    return whole_numbers.keys(ids)
+def _ids(parts: _Rows) -> set[str | None]:
+    ids = [batch.ids[row] for batch, rows in parts if batch.ids for row in rows.tolist()]
+    return set(whole_numbers.keys(ids))

@@ -8,11 +8,9 @@ import numpy as np
 from streameval.config import Config, ModelConfig
 from streameval.config.durations import microseconds
 from streameval.events.batch import Coded
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import Join
-from streameval.ingest.model_writer import Entered, ModelWriter, Rules
+from streameval.ingest.join import Arrival
+from streameval.ingest.model_writer import Entered, ModelWriter, Rules, enter, joining
 from streameval.panes.axes import LAST
-from streameval.panes.changes import NO_CHANGES
 from streameval.sketch.arrays import Ints
 from streameval.storage.block_store import ScratchBlocks
 from streameval.storage.event_log import EventLog
@@ -38,7 +36,7 @@ class Replay:
         settings = self.rules.settings
         wanted = None if fields is None else {*fields, *settings.segments, *settings.kept_fields}
         for end, events in event_log.read(wanted, self.position, stop):
-            entered = self._enter(events, event_log) if events.origins else Entered(NO_CHANGES)
+            entered = self._enter(events, event_log) if events.origins else Entered()
             self._move_to(end, event_log)
             if self.writer.ids.unwritten >= RECENT:
                 self.writer.ids = self.writer.ids.tidied(self.expiry(event_log))
@@ -82,13 +80,13 @@ class Replay:
         arrived, timed_out_then, unkept, backfill = map(events.each, columns)
         timed_out = np.minimum(timed_out_then, self._timed_out(arrived, event_log))
         arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared, self.rules.patience)
-        join = Join(batch, self.writer.ids, arrival) if batch.ids and any(batch.ids) else None
+        join = joining([self.writer], batch, arrival)
         if join and (again := join.second_scores & (timed_out < timed_out_then)).any():
             # A prediction that counted, as its id was free again, is not lost to a longer timeout.
             arrival = arrival._replace(timed_out=np.where(again, timed_out_then, timed_out))
             join = None
         rules = self.rules._replace(room=self.rules.room - self.writer.segments.named(names))
-        return self.writer.enter(batch, arrival, rules, join)
+        return enter([self.writer], batch, arrival, rules, join)
 
 
 class ReaderReplay(Replay):

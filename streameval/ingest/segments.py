@@ -1,14 +1,11 @@
 """The numbering of a model's segments, within the limits."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from unicodedata import normalize
 
-import numpy as np
-
-from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded
+from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.results import Segment
-from streameval.sketch.arrays import Ints
 from streameval.stats.sameness import segment_key
 
 
@@ -32,34 +29,32 @@ class Segments:
         for segment in known:
             self._add(segment.field, segment.value)
 
-    def copy(self) -> "Segments":
-        new = copy(self)
-        new.known, new.alike, new._named = self.known[:], self.alike[:], self._named.copy()
-        new._numbers, new._first_alike = dict(self._numbers), dict(self._first_alike)
-        return new
-
     def named(self, fields: Collection[str]) -> int:
         """How many values count against the limits; the two pools are always there."""
         return sum(self._named.get(field, 0) for field in fields)
 
-    def number(self, field: str, column: Coded, rows: Ints, room: int) -> Ints:
-        """The number of each of these rows. The first `room` new values get their own."""
-        codes = column.codes[rows]
-        numbers, used = np.zeros(len(column.values), np.int64), np.bincount(codes).nonzero()[0]
-        known = [
-            self._numbers.get((field, segment_key(column.values[code])), 0)
-            for code in used.tolist()
-        ]
-        numbers[used] = known
-        for code in () if all(known) else dict.fromkeys(codes[numbers[codes] == 0].tolist()):
-            value = column.values[code]
-            is_new = (field, segment_key(value)) not in self._numbers
-            if is_new and value not in (NO_VALUE, OTHER_VALUE):
+    def numbered(
+        self, field: str, values: Sequence[str], room: int
+    ) -> tuple["Segments", list[int]]:
+        """The segments with these values too, and the number of each value. The first `room` new
+        ones get their own."""
+        segments, numbers = self, []
+        for value in values:
+            number = segments._numbers.get((field, segment_key(value)))
+            if not number and value not in (NO_VALUE, OTHER_VALUE):
                 room -= 1
-                value = value if room >= 0 else OTHER_VALUE
-            number = self._numbers.get((field, segment_key(value)))
-            numbers[code] = number or self._add(field, value)
-        return numbers[codes]
+                if room < 0:
+                    value, number = OTHER_VALUE, segments._numbers.get((field, OTHER_VALUE))
+            if not number and segments is self:
+                segments = self._copy()
+            numbers.append(number or segments._add(field, value))
+        return segments, numbers
+
+    def _copy(self) -> "Segments":
+        new = copy(self)
+        new.known, new.alike, new._named = self.known[:], self.alike[:], self._named.copy()
+        new._numbers, new._first_alike = dict(self._numbers), dict(self._first_alike)
+        return new
 
     def _add(self, field: str, value: str) -> int:
         self.known.append(segment := Segment(field, value))

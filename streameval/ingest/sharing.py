@@ -11,11 +11,9 @@ import numpy as np
 
 from streameval.config import Config
 from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
-from streameval.ingest.id_generations import Arrival, births
-from streameval.ingest.join import Join
+from streameval.ingest.join import Arrival, Join
+from streameval.ingest.join_loop import JoinOutcome
 from streameval.sketch.arrays import UNLABELLED, Ints, Labels, Mask
-from streameval.stats import whole_numbers
-from streameval.storage.id_entries import hashes
 from streameval.storage.id_index import IdIndex
 
 
@@ -27,32 +25,24 @@ def labels_for_challengers(
     together = Batch.joined([replace(batch, segments={}, features={}) for batch in batches])
     if not (labelled := together.labels != UNLABELLED).any():
         return {}
-    if any(together.ids or ()):
-        labelled &= ~Join(together, index, arrival).ambiguous
-    masks = np.split(labelled, np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64))
+    join = Join(together, [index], arrival)
+    labelled &= join.outcomes != JoinOutcome.AMBIGUOUS
+    # A prediction's timestamp goes with its label, to find its like past `label_timeout`.
+    # A label on its own has in its place, with a minus, the time at which the champion first had
+    # the id. It waits in a challenger only while that id lives, and so never meets its next use.
+    births = np.where(join.was_known, -join.born, NO_TIME)
+    times = np.where(np.isnan(together.scores), births, together.times)
+    ends = np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64)
     return {
-        batch: [*_labels(batch, chosen, config, index, arrival.timed_out)]
-        for batch, chosen in zip(batches, masks, strict=True)
+        batch: [
+            rows
+            for name in config.challengers(batch.model)
+            for rows in _rows(batch, chosen, batch.labels, stamps, name, config)
+        ]
+        for batch, chosen, stamps in zip(
+            batches, np.split(labelled, ends), np.split(times, ends), strict=True
+        )
     }
-
-
-def _labels(
-    batch: Batch, labelled: Mask, config: Config, index: IdIndex, timed_out: int
-) -> Iterator[Batch]:
-    """A prediction's timestamp goes with its label, to find its like past `label_timeout`.
-
-    A label on its own has in its place, with a minus, the time at which the champion first had the
-    id. It waits in a challenger only while that id lives, and so never meets the id's next use.
-    """
-    assert batch.ids
-    alone = np.isnan(batch.scores)
-    times = np.where(alone, NO_TIME, batch.times)
-    if len(rows := (alone & labelled).nonzero()[0]):
-        keys = whole_numbers.keys([batch.ids[row] for row in rows.tolist()])
-        born = births(index, hashes([*filter(None, keys)]), timed_out)
-        times[rows[born != NO_TIME]] = -born[born != NO_TIME]
-    for name in config.challengers(batch.model):
-        yield from _rows(batch, labelled, batch.labels, times, name, config)
 
 
 def ids_for_champion(batch: Batch, matched: Mask, config: Config) -> Iterator[Batch]:
@@ -71,7 +61,7 @@ def _rows(
     if size := len(rows):
         nothing = np.full(size, np.nan)
         yield Batch(
-            model,
+            Coded.constant(model, size),
             batch.lines[rows],
             nothing,
             labels[rows],
@@ -79,6 +69,6 @@ def _rows(
             times[rows],
             None,
             [ids[row] for row in rows.tolist()],
-            dict.fromkeys(settings.segments, Coded([NO_VALUE], np.zeros(size, np.int64))),
+            dict.fromkeys(settings.segments, Coded.constant(NO_VALUE, size)),
             dict.fromkeys(settings.kept_fields, nothing),
         )

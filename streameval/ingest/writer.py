@@ -2,37 +2,33 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby
-from operator import itemgetter
-from typing import NamedTuple
+
+import numpy as np
 
 from streameval.config import Config
 from streameval.config.durations import microseconds
 from streameval.errors import KeyConflict, shown
 from streameval.events.batch import Batch
-from streameval.events.lines import Lines
-from streameval.events.row_counts import RowCounts
-from streameval.events.validate import Decoded, too_many_models
+from streameval.events.validate import too_many_models
 from streameval.ingest.hints import MIXED_NEGATIVES, mixes_negatives
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import JoinOutcome, JoinOutcomes
-from streameval.ingest.model_writer import ModelWriter, Rules
+from streameval.ingest.join import Arrival
+from streameval.ingest.join_loop import JoinOutcome
+from streameval.ingest.model_writer import Entered, ModelWriter, Rules, admit
 from streameval.ingest.models import Model, Models
-from streameval.ingest.receipts import ReceiptBuilder, no_predictions
+from streameval.ingest.receipts import Receipts, SentRows
 from streameval.ingest.rejections import Rejections, Sent
-from streameval.ingest.segments import likeness
 from streameval.ingest.sharing import ids_for_champion, labels_for_challengers
+from streameval.ingest.submissions import Part, Run, Submission, parts_of, runs_of
 from streameval.panes.axes import LAST
 from streameval.panes.series import Panes, PartialPanes
-from streameval.results import Note, Receipt
-from streameval.storage import batches, idempotency
+from streameval.results import Receipt
+from streameval.sketch.groups import groups
+from streameval.storage import events, idempotency
 from streameval.storage.counters import Gap
 from streameval.storage.event_log import StoredEventLog
-from streameval.storage.events import Events, Origin
 from streameval.storage.grace import Clock
 from streameval.storage.id_entries import IdExpiry
 from streameval.storage.id_index import IdIndex
@@ -41,37 +37,7 @@ from streameval.storage.stored_settings import StoredSettings
 
 log = logging.getLogger(__name__)
 
-_RUN_ROWS = 1 << 16
 _OTHER_CLASSES = "the model's classes changed while this event was being read: send it again"
-
-
-@dataclass(frozen=True, slots=True)
-class Submission:
-    """Events that get one answer. `key` is an idempotency key with the digest of its body;
-    `positions` are a source's, committed with the events, and None removes one."""
-
-    decoded: Decoded
-    source: str
-    backfill: bool = False
-    key: tuple[str, str] | None = None
-    positions: Mapping[str, object] = field(default_factory=dict)
-    batch: str | None = None
-    lines: Lines | None = None
-
-
-_Open = tuple[Submission, ReceiptBuilder]  # a submission on its way to a receipt
-
-
-class _Part(NamedTuple):
-    """A sender is told only of its own rows, and not of those that its model has shared."""
-
-    batch: Batch
-    submission: Submission
-    builder: ReceiptBuilder
-    shared_by: str | None = None
-
-    def sharing(self, rows: Batch, champion: str) -> "_Part":
-        return _Part(rows, self.submission, ReceiptBuilder(RowCounts()), champion)
 
 
 class Writer:
@@ -92,9 +58,14 @@ class Writer:
             self.rejections = commit.rejections
 
     def expiry(self, model: Model, now: int) -> IdExpiry:
-        settings = self.config.model(model.name)
+        return self.expiries([model], now)[0]
+
+    def expiries(self, models: Sequence[Model], now: int) -> list[IdExpiry]:
+        """Of models that share their settings."""
+        settings = self.config.model(models[0].name)
         timeout = microseconds(settings.id_lifetime) + self.clock.outage(now)
-        return model.expiry(settings, now, timeout, microseconds(settings.kept_for))
+        kept_for = microseconds(settings.kept_for)
+        return [model.expiry(settings, now, timeout, kept_for) for model in models]
 
 
 class Commit:
@@ -105,112 +76,42 @@ class Commit:
         self._writer, self._models, self._store = writer, writer.models, writer.models.store
         self._config, self._now = writer.config, now
         self._room: int | None = None
+        self._edited: dict[str, None] = {}  # the names of the models that have their own writer
 
     def take(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
-        opened = self._opened(submissions)
-        parts = [*self._parts(opened)]
-        passed_on = self._labels_to_pass_on(parts)
-        by_model: defaultdict[str, list[_Part]] = defaultdict(list)
-        for part in parts:
-            by_model[part.batch.model].append(part)
-            for rows in passed_on.get(part.batch, ()):
-                by_model[rows.model].append(part.sharing(rows, part.batch.model))
+        opened, receipts = self._open(submissions)
+        by_group = self._grouped(parts_of(opened, receipts.accounts))
         for name in self._config.challengers():
-            if name in by_model and (ids := self._enter(name, by_model.pop(name))):
-                by_model[ids[0].batch.model][:0] = ids
-        for name, model_parts in by_model.items():
-            self._enter(name, model_parts)
-        receipts = self._close(opened)
+            if ids := self._enter(by_group.pop(name, []), receipts):
+                by_group[ids[0].batch.model][:0] = ids
+        for parts in by_group.values():
+            self._enter(parts, receipts)
+        answers = self._close(opened, receipts)
         return [
-            receipts.get(id(submission)) or self._repeated(submission) for submission in submissions
+            answers.get(id(submission)) or self._repeated(submission) for submission in submissions
         ]
 
     def absorb(
         self, partials: Mapping[str, PartialPanes], submission: Submission
     ) -> dict[str, Panes]:
         """The caller must save the panes that this gives. Their events count as not kept."""
-        opened, panes = self._opened([submission]), {}
+        (opened, receipts), panes = self._open([submission]), {}
         for name, partial in partials.items():
-            if model := self._editable(name):
-                with self._rules(model, True) as rules:
+            if self._edit(name):
+                model = self.draft[name] = self._models.without_event_log(self.draft[name])
+                with self._rules([model]) as rules:
                     panes[name] = model.writer.absorb(partial, rules, self._now)
-                self._save(self._models.without_event_log(model))
             else:
                 example = (0, too_many_models(name, self._config))
-                opened[0][1].row_counts.reject("too_many_models", name, partial.events, [example])
-        self._close(opened)
+                receipts.accounts[0].reject("too_many_models", name, partial.events, [example])
+        self._close(opened, receipts)
         return panes
 
     def forget(self, name: str) -> None:
         self._models.forget(self.draft, name)
         self.rejections.forget(name)
 
-    def _is_outdated(self, batch: Batch) -> bool:
-        settings, reader = self._config.model(batch.model), batch.reader
-        read_as = (reader.names, reader.multilabel) if reader else ((), False)
-        return read_as != (settings.classes, settings.multilabel)
-
-    def _parts(self, opened: list[_Open]) -> Iterator[_Part]:
-        for submission, builder in opened:
-            for batch in submission.decoded.batches:
-                if self._is_outdated(batch):
-                    examples = ((int(line), _OTHER_CLASSES) for line in batch.lines)
-                    builder.row_counts.reject("malformed", batch.model, len(batch), examples)
-                else:
-                    yield _Part(batch, submission, builder)
-
-    def _labels_to_pass_on(self, parts: list[_Part]) -> dict[Batch, list[Batch]]:
-        """For each batch of a champion, the rows that its challengers get."""
-        passed_on: dict[Batch, list[Batch]] = {}
-        champions = {self._config.model(name).challenges for name in self._config.challengers()}
-        for name in filter(None, champions):
-            sent = [part.batch for part in parts if part.batch.model == name and part.batch.ids]
-            if not sent:
-                continue
-            index, arrival = IdIndex(self._store.blocks), Arrival(self._now)
-            if model := self.draft.get(name):
-                index = model.writer.ids
-                arrival = Arrival(self._now, *self._writer.expiry(model, self._now))
-            passed_on |= labels_for_challengers(sent, self._config, index, arrival)
-        return passed_on
-
-    def _editable(self, name: str) -> Model | None:
-        """A copy of a model to work on, or a new one if the limit leaves room."""
-        if model := self.draft.get(name):
-            return replace(model, writer=model.writer.copy())
-        if len({name, *self.draft, *self._config.models}) > self._config.limits.models:
-            return None
-        gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
-        record = Record(self._store.new_key(), StoredSettings.of(self._config, name), gap=gap)
-        model = Model(record, ModelWriter.load(self._store, name, None))
-        return (
-            model.with_event_log(StoredEventLog()) if self._config.model(name).kept_for else model
-        )
-
-    def _save(self, model: Model) -> None:
-        writer, key, before = model.writer, model.record.live, self.draft.get(model.name)
-        self._store.put("tally", key, writer.counters)
-        if len(writer.segments.known) > (len(before.writer.segments.known) if before else 0):
-            self._store.put("segments", key, writer.segments.known)
-        if mixes_negatives(writer.counters) and not (
-            before and mixes_negatives(before.writer.counters)
-        ):
-            log.warning("model %s: %s", shown(model.name), MIXED_NEGATIVES)
-        self.draft[model.name] = model
-
-    @contextmanager
-    def _rules(self, model: Model, segmented: bool) -> Iterator[Rules]:
-        """Keeps track of the room for segment values, which all models share."""
-        settings, named = model.settings(self._config), model.writer.segments.named
-        if segmented and self._room is None:
-            others = self._models.segment_room(self._config, self.draft, but=model.name)
-            self._room = others - named(settings.segments)
-        had = named(settings.segments)
-        yield Rules(self._config, settings, self._room or 0)
-        if self._room:
-            self._room -= named(settings.segments) - had
-
-    def _opened(self, submissions: Sequence[Submission]) -> list[_Open]:
+    def _open(self, submissions: Sequence[Submission]) -> tuple[list[Submission], Receipts]:
         """Leaves out those whose key has been seen, be it within this same group."""
         opened, keys = [], set()
         for submission in submissions:
@@ -219,85 +120,156 @@ class Commit:
                 if key in keys or idempotency.find(self._store, key, self._now):
                     continue
                 keys.add(key)
-            opened.append((submission, ReceiptBuilder(submission.decoded.row_counts)))
-        return opened
+            opened.append(submission)
+        decoded = (submission.decoded.row_counts for submission in opened)
+        return opened, Receipts(decoded, self._config, self._now)
 
-    def _enter(self, name: str, parts: list[_Part]) -> list[_Part]:
-        """Gives what a challenger passes back to its champion."""
-        if (model := self._editable(name)) is None:
-            message = too_many_models(name, self._config)
-            for batch, _, builder, _ in parts:
-                examples = ((int(line), message) for line in batch.lines)
-                builder.row_counts.reject("too_many_models", name, len(batch), examples)
-            return []
+    def _grouped(self, parts: Iterable[Part]) -> dict[str | None, list[Part]]:
+        """Under its name for a model that is entered alone, and under None for all the others.
+
+        Until it is rebuilt, a stale model may read its events by its former settings.
+        """
+        config, named = self._config, list[tuple[str | None, Part]]()
+        champions = {config.model(name).challenges for name in config.challengers()}
+        for part in parts:
+            alone = {
+                name
+                for name in part.batch.models.values
+                if name in config.models
+                or name in champions
+                or (name in self.draft and self.draft[name].record.stale)
+            }
+            for piece in part.by_model() if alone else [part]:
+                name = piece.batch.models.values[0]
+                if not self._refuse_outdated(piece.sent):
+                    named.append((name if name in alone else None, piece))
+        passed_on: dict[Batch, list[Batch]] = {}
+        for champion in filter(None, champions):
+            sent = [part.batch for name, part in named if name == champion and part.batch.ids]
+            passed_on |= self._labels_to_pass_on(champion, sent) if sent else {}
+        by_group: defaultdict[str | None, list[Part]] = defaultdict(list)
+        for group, part in named:
+            by_group[group].append(part)
+            for rows in passed_on.get(part.batch, ()):
+                by_group[rows.model].append(part.sharing(rows, part.batch.model))
+        return by_group
+
+    def _refuse_outdated(self, sent: SentRows) -> bool:
+        """Reject rows that were read with other classes than their models now have."""
+        settings, reader = self._config.model(sent.batch.models.values[0]), sent.batch.reader
+        read_as = (reader.names, reader.multilabel) if reader else ((), False)
+        if is_outdated := read_as != (settings.classes, settings.multilabel):
+            sent.reject(np.ones(len(sent.batch), np.bool_), "malformed", lambda _: _OTHER_CLASSES)
+        return is_outdated
+
+    def _labels_to_pass_on(self, champion: str, sent: list[Batch]) -> dict[Batch, list[Batch]]:
+        """For each batch of a champion, the rows that its challengers get."""
+        index, arrival = IdIndex(self._store.blocks), Arrival(self._now)
+        if model := self.draft.get(champion):
+            index = model.writer.ids
+            arrival = Arrival(self._now, *self._writer.expiry(model, self._now))
+        return labels_for_challengers(sent, self._config, index, arrival)
+
+    def _edit(self, name: str) -> bool:
+        """Give a model of the draft a writer of its own, or make a new model. False if the limit
+        leaves no room for that."""
+        if name in self._edited:
+            return True
+        is_kept = self._config.model(name).kept_for
+        if model := self.draft.get(name):
+            model = Model(
+                model.record, model.writer.copy(), model.event_log, model.id_rows, model.halted
+            )
+        elif len({name, *self.draft, *self._config.models}) <= self._config.limits.models:
+            gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
+            record = Record(self._store.new_key(), StoredSettings.of(self._config, name), gap=gap)
+            model = Model(record, ModelWriter.load(self._store, name, None))
+            model = model.with_event_log(StoredEventLog())
+        else:
+            return False
         # With one event left out, the earlier ones could not be replayed up to the present.
-        if not (self._config.model(name).kept_for or model.record.stale):
+        if not (is_kept or model.record.stale):
             model = self._models.without_event_log(model)
-        passed_back: list[_Part] = []
-        for run in _runs(parts):
-            model, ids = self._enter_run(model, run)
-            passed_back += ids
-        if name not in self.draft and model.writer.counters.events:
-            self._doubt_name(model.writer, parts)
-        self._save(model)
+        self.draft[name], self._edited[name] = model, None
+        return True
+
+    @contextmanager
+    def _rules(self, models: list[Model]) -> Iterator[Rules]:
+        """Keeps track of the room for segment values, which all models share."""
+        settings = models[0].settings(self._config)
+        if not settings.segments:
+            yield Rules(self._config, settings, 0)
+            return
+        if self._room is None:
+            self._room = self._models.segment_room(self._config, self.draft)
+        had = sum(model.writer.segments.named(settings.segments) for model in models)
+        yield Rules(self._config, settings, self._room)
+        self._room -= sum(model.writer.segments.named(settings.segments) for model in models) - had
+
+    def _enter(self, parts: list[Part], receipts: Receipts) -> list[Part]:
+        """Gives what a challenger passes back to its champion."""
+        passed_back = []
+        for run in runs_of([part for part in map(self._with_room, parts) if len(part.batch)]):
+            entered = self._enter_run(run)
+            settings = self._config.model(run.sent.batch.models.values[0])
+            receipts.add(run.sent, entered.outcomes, settings.retention)
+            if settings.challenges and entered.join:
+                matched = entered.join.matched & (entered.outcomes != JoinOutcome.TOO_HEAVY)
+                for part, (_, rows) in zip(run.parts, groups(run.places), strict=True):
+                    for ids in ids_for_champion(part.batch, matched[rows], self._config):
+                        passed_back.append(part.sharing(ids, ids.model))
         return passed_back
 
-    def _enter_run(self, model: Model, run: list[_Part]) -> tuple[Model, list[_Part]]:
-        batch, backfill = Batch.joined([part.batch for part in run]), run[0].submission.backfill
-        expiry = self._writer.expiry(model, self._now) if batch.ids else IdExpiry(LAST, LAST)
-        origins = [
-            Origin(sum(len(part.batch) for part in same), self._now, *expiry, backfill, *names)
-            for names, same in groupby(run, lambda part: (part.submission.batch, part.shared_by))
-        ]
-        events = Events.of(batch, origins)
-        with self._rules(model, bool(batch.segments)) as rules:
-            arrival = Arrival(self._now, *expiry, backfill, events.shared, rules.patience)
-            entered = model.writer.admit(batch, arrival, rules)
-        if batch.ids and rules.settings.label_timeout is None and not model.record.stale:
+    def _with_room(self, part: Part) -> Part:
+        """Without the rows of the models that are past the limit, which are rejected."""
+        names, models = part.batch.models
+        if all(has_room := [*map(self._edit, names)]):
+            return part
+        refused, config = ~np.array(has_room)[models], self._config
+        part.sent.reject(
+            refused, "too_many_models", lambda row: too_many_models(names[models[row]], config)
+        )
+        return part.at((~refused).nonzero()[0])
+
+    def _enter_run(self, run: Run) -> Entered:
+        """Join, count and store its rows. The array work is done once for all of its models."""
+        batch, now, backfill = run.sent.batch, self._now, run.parts[0].way.backfill
+        models, bounds = [self.draft[name] for name in batch.models.values], batch.bounds
+        expiries = np.full((len(models), 2), LAST)
+        shared = np.array([bool(part.way.shared_by) for part in run.parts])[run.places]
+        with self._rules(models) as rules:
+            arrival = Arrival(now, LAST, LAST, backfill, shared, rules.patience)
+            if batch.ids:
+                expiries[:] = self._writer.expiries(models, now)
+                timed_out, unkept = expiries.T.take(batch.models.codes, axis=1)
+                arrival = arrival._replace(timed_out=timed_out, unkept=unkept)
+            entered = admit([model.writer for model in models], batch, arrival, rules)
+        keys = [model.record.live for model in models]
+        self._models.add_changes(keys, entered.changes, entered.rows.searchsorted(bounds).tolist())
+        if batch.ids and rules.settings.label_timeout is None and not models[0].record.stale:
             # These rows need no older id than they met, so a trim for size can let those go.
             # The index of a stale model may lack some that its rebuild will meet.
-            needless = min(entered.oldest_known, self._now) - 1
-            events = events.needing(expiry.latest(IdExpiry(needless, needless)))
-        start, outcomes, matched, ids = 0, entered.outcomes, entered.matched, list[_Part]()
-        for part in run:
-            span = slice(start, start := start + len(part.batch))
-            part.builder.add(
-                part.batch, None if outcomes is None else outcomes[span], rules, self._now
-            )
-            if matched is not None:
-                for rows in ids_for_champion(part.batch, matched[span], self._config):
-                    ids.append(part.sharing(rows, rows.model))
-        if sharers := {part.shared_by or "" for part in run} - {"", *model.record.champions}:
-            model = model.noting(champions=(*model.record.champions, *sorted(sharers)))
-        return self._keep(self._models.record(model, entered), events, outcomes), ids
+            born = np.minimum(entered.join.born, now) if entered.join else np.full(len(batch), now)
+            expiries = np.maximum(expiries, np.minimum.reduceat(born, bounds[:-1])[:, None] - 1)
+        kept = (entered.outcomes != JoinOutcome.TOO_HEAVY).nonzero()[0]
+        packed = events.packed(batch.take(kept), run.origins(kept, now, expiries))
+        updates = entered.updates.packed() if entered.updates else [None] * len(models)
+        for model, of_events, of_ids in zip(models, packed, updates, strict=True):
+            self.draft[model.name] = self._models.with_rows(model, of_events, of_ids)
+        return entered
 
-    def _keep(self, model: Model, events: Events, outcomes: JoinOutcomes | None) -> Model:
-        if outcomes is not None:
-            events = events.where(outcomes != JoinOutcome.TOO_HEAVY)
-        position = model.event_log.stop if model.event_log else None
-        for origin in events.origins:
-            if origin.batch:
-                rows = 0 if origin.shared_by else origin.rows
-                batches.add(self._store, origin.batch, model.name, rows, self._now, position)
-        return self._models.keep(model, events) if model.event_log and events.origins else model
-
-    def _doubt_name(self, new: ModelWriter, parts: list[_Part]) -> None:
-        """A slip in a name makes a model, and its events are missed by the one that was meant."""
-        others = [name for name in {*self.draft, *self._config.models} if name != new.name]
-        if new.counters.last_prediction is None:
-            log.warning("%s", no_predictions(new.name, others, self._config))
-        elif alike := [name for name in others if likeness(name) == likeness(new.name)]:
-            message = f"the model {shown(new.name)} is new, and counts apart from {shown(alike[0])}"
-            log.warning("%s", message)
-            for batch, _, builder, _ in parts:
-                builder.row_counts.note(Note("similar_model", len(batch), message, new.name))
-
-    def _close(self, opened: list[_Open]) -> dict[int, Receipt]:
-        """The receipt of each submission, by its id."""
-        receipts = {}
-        for submission, builder in opened:
-            builder.close(self.draft, self._config, self._now)
-            receipts[id(submission)] = receipt = builder.row_counts.receipt()
+    def _close(self, opened: list[Submission], receipts: Receipts) -> dict[int, Receipt]:
+        """Save what is left to save, and give the receipt of each submission by its id."""
+        known = {*self._models.all, *self._config.models}
+        for name in self._edited:
+            self._save(writer := self.draft[name].writer)
+            if name not in self._models.all and writer.counters.events:
+                receipts.doubt_name(writer, [*known - {name}])
+                known.add(name)
+        receipts.close(self.draft)
+        answers, rejecting = {}, []
+        for submission, account in zip(opened, receipts.accounts, strict=False):
+            answers[id(submission)] = receipt = account.receipt()
             if submission.key:
                 idempotency.put(self._store, *submission.key, receipt, self._now)
             for name, position in submission.positions.items():
@@ -305,14 +277,22 @@ class Commit:
                     self._store.drop("position", name)
                 else:
                     self._store.put("position", name, position)
-        sent = (
-            Sent(submission.source, submission.lines, builder.row_counts)
-            for submission, builder in opened
-        )
-        if rejecting := [rows for rows in sent if rows.row_counts.rejections]:
+            if account.rejections:
+                rejecting.append(Sent(submission.source, submission.lines, account))
+        if rejecting:
             models, most = {*self.draft, *self._config.models}, self._config.limits.models
             self.rejections.add(rejecting, models, most, self._now)
-        return receipts
+        return answers
+
+    def _save(self, writer: ModelWriter) -> None:
+        key, before = self.draft[writer.name].record.live, self._models.all.get(writer.name)
+        self._store.put("tally", key, writer.counters)
+        if len(writer.segments.known) > (len(before.writer.segments.known) if before else 0):
+            self._store.put("segments", key, writer.segments.known)
+        if mixes_negatives(writer.counters) and not (
+            before and mixes_negatives(before.writer.counters)
+        ):
+            log.warning("model %s: %s", shown(writer.name), MIXED_NEGATIVES)
 
     def _repeated(self, submission: Submission) -> Receipt | KeyConflict:
         assert submission.key
@@ -321,14 +301,3 @@ class Commit:
         if answer and answer[0] == digest:
             return answer[1]
         return KeyConflict("this Idempotency-Key came before with another body: use a new key")
-
-
-def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
-    """Batches to enter as one: decoded under the same settings, and few enough to bound memory."""
-    rows = accumulate(len(part.batch) for part in parts)
-    keys = (
-        (end // _RUN_ROWS, submission.backfill, [*batch.segments], [*batch.features])
-        for end, (batch, submission, *_) in zip(rows, parts, strict=True)
-    )
-    for _, run in groupby(zip(keys, parts, strict=True), itemgetter(0)):
-        yield [part for _, part in run]

@@ -29,7 +29,8 @@ from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, validate
 from streameval.ingest.model_writer import ModelWriter
 from streameval.ingest.models import Model
-from streameval.ingest.writer import Submission, Writer
+from streameval.ingest.submissions import Submission
+from streameval.ingest.writer import Writer
 from streameval.monitor.feeds import feed
 from streameval.monitor.maintenance import healing, settings
 from streameval.monitor.maintenance.context import Context
@@ -376,8 +377,8 @@ class Engine:
 
     def _joining(self, submissions: Sequence[Submission]) -> set[str]:
         """The models that will look ids up: those that are sent some, and any that share them."""
-        sent = (batch for submission in submissions for batch in submission.decoded.batches)
-        names = {batch.model for batch in sent if batch.ids}
+        sent = {rows.batch for submission in submissions for rows in submission.decoded.valid}
+        names = {name for batch in sent if batch.ids for name in batch.models.values}
         names |= {champion for name in names if (champion := self.config.model(name).challenges)}
         challengers = self.config.challengers() if names else ()
         return names | {name for name in challengers if self.config.model(name).challenges in names}

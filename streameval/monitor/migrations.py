@@ -15,9 +15,9 @@ import numpy as np
 
 from streameval.config import Config, ModelConfig
 from streameval.errors import StoreUnavailable
-from streameval.events.batch import NO_TIME, Batch
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.model_writer import ModelWriter, Rules
+from streameval.events.batch import NO_TIME, Batch, Coded
+from streameval.ingest.join import Arrival
+from streameval.ingest.model_writer import ModelWriter, Rules, enter
 from streameval.panes.axes import FIRST, Axis
 from streameval.panes.changes import NEW, Changes, Packed
 from streameval.sketch.arrays import UNLABELLED
@@ -109,11 +109,11 @@ def _upgrade_model(
     if labels:  # they were counted when they came
         seen = counters.events, counters.last_event, counters.last_label
         rules = Rules(Config(), stored_settings.applied(ModelConfig()), 0)
-        changes = writer.enter(_batch(name, labels), Arrival(now), rules).changes
+        changes = enter([writer], _batch(name, labels), Arrival(now), rules).changes
         counters.events, counters.last_event, counters.last_label = seen
         writer.ids = writer.ids.tidied(_NOTHING)
         if len(changes.scores):
-            store.append("changes", name, encoded(changes.packed()))
+            store.append("changes", name, _encoded(changes))
     writer.save(store, name)
     store.put("model", name, Record(name, stored_settings))
     store.drop("layout", name)
@@ -128,7 +128,11 @@ def _upgrade_changes(store: Store, writer: ModelWriter) -> None:
         changes = changes._replace(serials=changes.serials - np.arange(len(changes.serials)))
         if len(times := changes.times[changes.previous == NEW]):
             writer.counters.cover(int(times.min()), int(times.max()), ())
-        store.replace("journal", (number, writer.name, encoded(changes.packed()), "changes"))
+        store.replace("journal", (number, writer.name, _encoded(changes), "changes"))
+
+
+def _encoded(changes: Changes) -> bytes:
+    return encoded(changes.packed((0, len(changes.scores)))[0])
 
 
 def _rows(store: Store, model: int, condition: str = "true") -> Iterator[list[_Row]]:
@@ -188,10 +192,12 @@ def _update(rows: list[_Row]) -> Update:
         [numbers + [0] * (width - len(numbers)) for numbers in segments]
     )
     waits = np.array([arrivals, scored & (entries[lines.LABEL] == UNLABELLED), ~scored], np.int64)
-    return Update(entries, waits, np.unique(arrivals))
+    order = lines.sorting(entries, np.zeros(len(rows), np.int64))
+    return Update(entries[:, order], waits, np.unique(arrivals))
 
 
 def _batch(model: str, labels: dict[str, int]) -> Batch:
     size, values = len(labels), np.array(list(labels.values()), np.int8)
     scores, times = np.full(size, np.nan), np.full(size, NO_TIME)
-    return Batch(model, np.arange(size), scores, values, 0 * values, times, None, [*labels], {}, {})
+    models, numbers = Coded.constant(model, size), np.arange(size)
+    return Batch(models, numbers, scores, values, 0 * values, times, None, [*labels], {}, {})

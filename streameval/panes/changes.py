@@ -1,10 +1,14 @@
 """What the join makes of a batch: the rows that the windows fold."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise, repeat, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
+from streameval.events.columns import pack, unpack
 from streameval.sketch.amounts import NOT_KEPT
 from streameval.sketch.arrays import Codes, Floats, Ints, Labels, Mask
 from streameval.sketch.class_rows import (
@@ -112,37 +116,43 @@ class Changes(NamedTuple):
                 parts.setdefault(segment, []).append(rows[chosen])
         return {segment: np.concatenate(pieces) for segment, pieces in parts.items() if segment}
 
-    def packed(self) -> "Packed":
-        """Most columns hold one value throughout, or count up; both shrink to one value."""
-        size = len(self.scores)
-        steps = np.arange(size)
+    def packed(self, bounds: Sequence[int]) -> list["Packed"]:
+        """The rows from each bound to the next.
+
+        Most columns hold one value throughout, or count up; both shrink to one value.
+        """
+        spans = [*starmap(slice, pairwise(bounds))]
+        sizes = [span.stop - span.start for span in spans]
+        steps = np.arange(len(self.scores)) - np.repeat(bounds[:-1], sizes)
         # Unranked rows are told apart first, so that a column of those shrinks as well.
         ranks = np.where(self.ranks == UNRANKED, _NO_RANK, self.ranks - steps)
-        columns = self._replace(ranks=ranks, serials=self.serials - steps)
-        features = (codes.tobytes() + key.encode() for key, codes in self.features.items())
-        blobs = [*map(_pack, columns[: len(_TYPES)]), *features]
-        amounts = None if self.amounts is None else _pack(self.amounts)
-        former = None if self.former is None else _pack(as_words(self.former))
-        classes = self.classes.packed() if self.classes else None
-        return Packed(size, self.segments.shape[1], blobs, amounts, classes, former)
+        columns: Sequence[Any] = self._replace(ranks=ranks, serials=self.serials - steps)
+        blobs = [pack(column, bounds) for column in columns[: len(_TYPES)]]
+        for key, codes in self.features.items():
+            blobs.append([codes[span].tobytes() + key.encode() for span in spans])
+        classes = (self.classes and self.classes.take(span).packed() for span in spans)
+        former = pack(None if self.former is None else as_words(self.former), bounds)
+        further = pack(self.amounts, bounds), classes, former
+        widths = repeat(self.segments.shape[1])
+        return [*map(Packed, sizes, widths, zip(*blobs, strict=True), *further)]
 
     @classmethod
     def unpacked(cls, packed: "Packed") -> "Changes":
-        size, width, blobs, money, classes, former = packed
+        size, width, blobs, money, classes, former = astuple(packed)
         features = {
             blob[size:].decode(): np.frombuffer(blob, np.uint8, size)
             for blob in blobs[len(_TYPES) :]
         }
         counts = [*[size] * (len(_TYPES) - 1), size * width]
-        *first, serials, ranks, labels, previous, segments = map(_unpack, blobs, _TYPES, counts)
+        *first, serials, ranks, labels, previous, segments = map(unpack, blobs, _TYPES, counts)
         steps = np.arange(size)
         ranks = np.where(ranks == _NO_RANK, UNRANKED, ranks + steps)
         columns = *first, serials + steps, ranks, labels, previous, segments.reshape(size, width)
-        amounts = None if money is None else _unpack(money, _FLOAT, size)
+        amounts = None if money is None else unpack(money, _FLOAT, size)
         if not classes or former is None:
             return cls._make([*columns, features, amounts, None, None])
         words = words_for(classes.classes)
-        truth = as_truth(_unpack(former, _INT, size * words).reshape(size, words), classes.classes)
+        truth = as_truth(unpack(former, _INT, size * words).reshape(size, words), classes.classes)
         return cls._make([*columns, features, amounts, classes.unpacked(), truth])
 
     def _codes(self, key: str) -> Codes:
@@ -150,10 +160,12 @@ class Changes(NamedTuple):
         return np.full(len(self.scores), UNCOUNTED, np.uint8) if codes is None else codes
 
 
-class Packed(NamedTuple):
+class Packed(Struct, array_like=True, gc=False):
+    """A further column goes at the end, with None for the rows that were stored without it."""
+
     size: int
     width: int
-    blobs: list[bytes]
+    blobs: Sequence[bytes]
     amounts: bytes | None = None
     classes: PackedClasses | None = None
     former: bytes | None = None
@@ -164,13 +176,3 @@ _TYPES = (_FLOAT, _FLOAT, _INT, _INT, _INT, _INT, _LABEL, _LABEL, _INT)
 NO_CHANGES = Changes._make(
     [*(np.zeros(0, kind) for kind in _TYPES[:-1]), np.zeros((0, 0), int), {}, None, None, None]
 )
-
-
-def _pack(column: Any) -> bytes:
-    data: bytes = column.tobytes()
-    first = data[: column.itemsize]
-    return first if data == first * column.size else data
-
-
-def _unpack(blob: bytes, kind: np.dtype[Any], count: int) -> Any:
-    return np.frombuffer(blob * count if len(blob) == kind.itemsize else blob, kind)

@@ -17,9 +17,9 @@ from streameval.events.sample import Sample
 from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import validate
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.model_writer import Entered, ModelWriter, Rules
-from streameval.ingest.receipts import count_outcomes
+from streameval.ingest.join import Arrival
+from streameval.ingest.model_writer import Entered, ModelWriter, Rules, admit
+from streameval.ingest.receipts import SentRows
 from streameval.panes.axes import FIRST, LAST, Axis, Now
 from streameval.panes.changes import NEW, Changes
 from streameval.panes.periods import Periods, require_few_periods
@@ -107,8 +107,8 @@ class Evaluation:
         model.timed &= not undated(batch).any()
         calendar = partial(self._period_of, model)
         rules = Rules(self.config, model.settings, self.room(), calendar)
-        entered = model.writer.admit(batch, Arrival(self._now, backfill=True), rules)
-        count_outcomes(row_counts, batch, entered.outcomes)
+        entered = admit([model.writer], batch, Arrival(self._now, backfill=True), rules)
+        SentRows.of(batch, row_counts).tell(entered.outcomes)
         if self._within:
             entered = self._in_time(entered)
         if model.grouped:
@@ -226,7 +226,7 @@ class Evaluation:
         inside = self._is_within(entered.changes.times)
         self.left_out += int(np.count_nonzero(~inside & (entered.changes.previous == NEW)))
         rows = inside.nonzero()[0]
-        return entered._replace(changes=entered.changes.take(rows), rows=entered.sources[rows])
+        return entered._replace(changes=entered.changes.take(rows), rows=entered.rows[rows])
 
     def _unpredicted_ids(self) -> int:
         """How many ids have a label, and a prediction in no model. Labels went to each model."""

@@ -73,10 +73,10 @@ class _Rows:
 
     def frames(self, first: int, stop: int) -> Iterator[pl.DataFrame]:
         """The first is empty, so that a file with no rows still has its columns."""
-        nothing = np.zeros(0, np.int64)
+        nothing, scores, models = np.zeros(0, np.int64), np.zeros(0), Coded.constant("", 0)
         labels, classes = nothing.astype(np.int8), ClassRows.none(len(self._settings.classes))
         yield self._frame(
-            Batch("", nothing, np.zeros(0), labels, labels, nothing, None, None, {}, {}, classes),
+            Batch(models, nothing, scores, labels, labels, nothing, None, None, {}, {}, classes),
             nothing,
             nothing,
         )

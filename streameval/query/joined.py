@@ -112,7 +112,7 @@ class Joined:
         self.ranks[places] = np.where(labels != UNLABELLED, changes.ranks[rows], UNRANKED)
         if changes.classes:
             self._truth[places] = as_words(changes.classes.truth[rows])
-        if len(sources := entered.sources[rows]):
+        if len(sources := entered.rows[rows]):
             codes = events.each(
                 [known.setdefault(origin.batch, len(known)) for origin in events.origins]
             )

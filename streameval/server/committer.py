@@ -10,7 +10,7 @@ from streameval.events.jsons import read_each
 from streameval.events.lines import Lines
 from streameval.events.row_counts import EXAMPLES_PER_REASON
 from streameval.events.validate import Decoded, wanted
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.results import Receipt
 

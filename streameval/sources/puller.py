@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from streameval.config.environment import Secrets
 from streameval.errors import StreamevalError, printable
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.results import Receipt, SourceHealth
 

@@ -8,8 +8,8 @@ import numpy as np
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.model_writer import ModelWriter, Rules
+from streameval.ingest.join import Arrival
+from streameval.ingest.model_writer import ModelWriter, Rules, enter
 from streameval.ingest.segments import Segments
 from streameval.panes.axes import LAST, Now
 from streameval.panes.periods import require_few_periods
@@ -76,7 +76,7 @@ class _Partition:
         room = LAST if job.room else 0  # the driver shares out the process's room
         calendar = partial(self._period_of, model_writer) if job.periods else None
         rules = Rules(job.config, job.config.model(name), room, calendar)
-        changes = model_writer.enter(batch, Arrival(job.now), rules).changes
+        changes = enter([model_writer], batch, Arrival(job.now), rules).changes
         for order, new in enumerate(model_writer.segments.known[had:], had):
             part.values.setdefault((name, new.field), {})[new.value] = (self._number, order)
         if not job.unsettled(part):

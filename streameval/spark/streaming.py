@@ -16,7 +16,7 @@ from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.durations import microseconds
 from streameval.errors import StreamevalError, shown
 from streameval.events.validate import Decoded
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.panes.axes import LABELLED, Axis, DayAxis, window_axis
 from streameval.results import Report

@@ -3,7 +3,7 @@
 Each event has a position, which counts up from the first that the event log ever held.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from streameval.sketch.arrays import Mask
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.block_store import FOLDER, BlockStore, File
 from streameval.storage.counters import Gap
-from streameval.storage.events import Events, Packed
+from streameval.storage.events import Events, Origin, Packed
 from streameval.storage.id_entries import IdExpiry
 
 PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
@@ -38,9 +38,10 @@ class BlockMeta(Struct, frozen=True, array_like=True, gc=False):
     fields: tuple[str, ...]
 
     @classmethod
-    def of(cls, events: Events, start: int) -> "BlockMeta":
-        times, fields = [origin.arrived for origin in events.origins], (*events.batch.features,)
-        return cls(start, start + len(events.batch), min(times), max(times), events.expiry, fields)
+    def of(cls, origins: Sequence[Origin], fields: Iterable[str], start: int) -> "BlockMeta":
+        rows, times, timed_out, unkept, _, _, _ = zip(*origins, strict=True)
+        expiry = IdExpiry(min(timed_out), min(unkept))
+        return cls(start, start + sum(rows), min(times), max(times), expiry, tuple(fields))
 
 
 class Sealed(Struct, frozen=True, array_like=True):
@@ -58,7 +59,7 @@ class Sealed(Struct, frozen=True, array_like=True):
             file = blocks.write(_PARQUET, [parquet.encode(events)])
         else:
             file = blocks.write(".events", [encoded(events.packed())])
-        return cls(BlockMeta.of(events, start), file)
+        return cls(BlockMeta.of(events.origins, events.batch.features, start), file)
 
     @property
     def size(self) -> int:

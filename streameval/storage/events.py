@@ -1,16 +1,18 @@
 """Kept events: those of one model as they were validated, with how each of them arrived."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from streameval.events.batch import NO_TIME, Batch, Coded, Feature
-from streameval.sketch.arrays import Ints, Mask
+from streameval.events.columns import pack, unpack
+from streameval.sketch.arrays import Floats, Ints, Mask
 from streameval.sketch.class_rows import PackedClasses
-from streameval.storage.id_entries import IdExpiry
+
+_Field = tuple[list[str] | None, bytes]  # texts with their codes, or numbers
 
 
 class Origin(NamedTuple):
@@ -26,16 +28,16 @@ class Origin(NamedTuple):
 
 
 class Packed(msgspec.Struct, array_like=True, gc=False):
-    """A column is None if it holds only what stands for nothing."""
+    """A column is None if it holds only what stands for nothing. A further one goes at the end."""
 
-    origins: list[Origin]
+    origins: Sequence[Origin]
     scores: bytes
     labels: bytes
     spellings: bytes | None
     times: bytes | None
     weights: bytes | None
     ids: list[str | None] | None
-    fields: dict[str, tuple[list[str] | None, bytes]]  # texts with their codes, or numbers
+    fields: dict[str, _Field]
     classes: PackedClasses | None = None
 
 
@@ -46,28 +48,10 @@ class Events(NamedTuple):
     origins: Sequence[Origin]
 
     @classmethod
-    def of(cls, batch: Batch, origins: Sequence[Origin]) -> "Events":
-        return cls(replace(batch, segments={}, features=batch.features | batch.segments), origins)
-
-    @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
         """They must have the same fields."""
         origins = [origin for part in parts for origin in part.origins]
         return cls(Batch.joined([part.batch for part in parts]), origins)
-
-    @property
-    def expiry(self) -> IdExpiry:
-        """The earliest that any of these rows was joined under."""
-        origins = self.origins
-        return IdExpiry(
-            min(origin.timed_out for origin in origins), min(origin.unkept for origin in origins)
-        )
-
-    def needing(self, expiry: IdExpiry) -> "Events":
-        """The same events, as if they had been joined under these."""
-        return self._replace(
-            origins=[origin._replace(**expiry._asdict()) for origin in self.origins]
-        )
 
     def each(self, values: Any) -> Any:
         """From a value for each origin to one for each row."""
@@ -96,35 +80,25 @@ class Events(NamedTuple):
         return Events(self.batch.take(chosen.nonzero()[0]), origins)
 
     def packed(self) -> Packed:
-        batch = self.batch
-        return Packed(
-            [*self.origins],
-            batch.scores.astype("<f8", copy=False).tobytes(),
-            batch.labels.tobytes(),
-            batch.spellings.tobytes() if batch.spellings.any() else None,
-            None if batch.times.max() == NO_TIME else batch.times.astype("<i8").tobytes(),
-            None if batch.weights is None else batch.weights.astype("<f8").tobytes(),
-            batch.ids,
-            {name: _packed(column) for name, column in batch.features.items()},
-            batch.classes.packed() if batch.classes else None,
-        )
+        (only,) = packed(self.batch, [self.origins])
+        return only
 
     @classmethod
     def unpacked(cls, packed: Packed, model: str, fields: Collection[str] | None) -> "Events":
         """With those of `fields` that were kept, or with all."""
-        size = len(packed.labels)
+        size = sum(origin.rows for origin in packed.origins)
         batch = Batch(
-            model,
+            Coded.constant(model, size),
             np.arange(size),
-            np.frombuffer(packed.scores, "<f8"),
-            np.frombuffer(packed.labels, np.int8),
-            np.frombuffer(packed.spellings or bytes(size), np.int8),
-            np.frombuffer(packed.times, "<i8") if packed.times else np.full(size, NO_TIME),
-            np.frombuffer(packed.weights, "<f8") if packed.weights else None,
+            unpack(packed.scores, "<f8", size),
+            unpack(packed.labels, np.int8, size),
+            unpack(packed.spellings or bytes(1), np.int8, size),
+            unpack(packed.times, "<i8", size) if packed.times else np.full(size, NO_TIME),
+            unpack(packed.weights, "<f8", size) if packed.weights else None,
             packed.ids,
             {},
             {
-                name: _unpacked(*column)
+                name: _unpacked(*column, size)
                 for name, column in packed.fields.items()
                 if fields is None or name in fields
             },
@@ -133,21 +107,45 @@ class Events(NamedTuple):
         return cls(batch, packed.origins)
 
 
-def _packed(column: Feature) -> tuple[list[str] | None, bytes]:
+def packed(batch: Batch, origins: Sequence[Sequence[Origin]]) -> list[Packed]:
+    """The events of each model of a batch that is sorted by model, given the origins of each."""
+    bounds = batch.bounds
+    spans = [*starmap(slice, pairwise(bounds))]
+    fields: list[dict[str, _Field]] = [{} for _ in spans]
+    for name, column in (batch.features | batch.segments).items():
+        for of_model, piece in zip(fields, _packed(column, batch), strict=True):
+            of_model[name] = piece
+    numbers = (
+        batch.scores,
+        batch.labels,
+        batch.spellings if batch.spellings.any() else None,
+        None if batch.times.max(initial=NO_TIME) == NO_TIME else batch.times,
+        batch.weights,
+    )
+    ids = (batch.ids and batch.ids[span] for span in spans)
+    classes = (batch.classes and batch.classes.take(span).packed() for span in spans)
+    columns = (pack(column, bounds) for column in numbers)
+    return [*map(Packed, origins, *columns, ids, fields, classes)]
+
+
+def _packed(column: Feature, batch: Batch) -> Iterator[_Field]:
+    """A model's piece holds no text but its own, so that a reset leaves none behind."""
     if not isinstance(column, Coded):
-        return None, column.astype("<f8", copy=False).tobytes()
-    # The list of values is that of a whole request, with other models' and rejected rows' too.
-    used = np.bincount(column.codes).nonzero()[0]
-    values = [column.values[code] for code in used.tolist()]
-    codes = np.zeros(len(column.values), _code(values))
-    codes[used] = np.arange(len(used))
-    return values, codes[column.codes].tobytes()
+        yield from ((None, piece) for piece in pack(column, batch.bounds))
+        return
+    names, models = batch.models
+    (values, codes), starts = column.by_group(models, len(names))
+    codes -= np.array(starts)[models]
+    for (first, last), (start, stop) in zip(pairwise(starts), pairwise(batch.bounds), strict=True):
+        texts = [*values[first:last]]
+        yield texts, codes[start:stop].astype(_code(texts)).tobytes()
 
 
-def _unpacked(values: list[str] | None, data: bytes) -> Feature:
+def _unpacked(values: list[str] | None, data: bytes, size: int) -> Feature:
     if values is None:
-        return np.frombuffer(data, "<f8")
-    return Coded(values, np.frombuffer(data, _code(values)).astype(np.int64))
+        numbers: Floats = unpack(data, "<f8", size)
+        return numbers
+    return Coded(values, unpack(data, _code(values), size).astype(np.int64))
 
 
 def _code(values: list[str]) -> str:

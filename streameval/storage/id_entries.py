@@ -5,6 +5,8 @@ One that has timed out and come again has several entries, which differ in their
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from streameval.panes.changes import UNRANKED
 from streameval.sketch.amounts import NOT_KEPT
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.class_rows import words_for
+from streameval.sketch.compiled import Written, compiled
+from streameval.sketch.groups import groups
 
 Entries = Ints
 
@@ -26,11 +30,13 @@ _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
 # The values of KIND: no score yet, a prediction, one that brought its own timestamp, and no score
 # yet for an id that a champion or a challenger has shared, so that its label is no stray.
 UNSCORED, SCORED, STAMPED, SHARED = range(4)
-# The higher bits of KIND are marks, by which reuse.py knows what an id has had before: another
+# The higher bits of KIND are marks, by which the join knows what an id has had before: another
 # prediction, another score that passed for a retry, a label on its own that replaced another, and a
 # label that came late beside the score.
 REUSED, RESCORED, CORRECTED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
-_KINDS = 3
+KINDS = 3  # the bits that are not marks
+_NO_ENTRIES = np.zeros((SEGMENTS, 0), np.int64)
+_SIZES = [next(size for size in (0, 1, 2, 4, 8) if bits <= 8 * size) for bits in range(65)]
 
 
 class ClassLines(NamedTuple):
@@ -65,15 +71,11 @@ class IdExpiry(NamedTuple):
 
 
 def unmarked(kinds: Any) -> Any:
-    return kinds & _KINDS
+    return kinds & KINDS
 
 
 def is_stamped(kinds: Any) -> Any:
     return unmarked(kinds) == STAMPED
-
-
-def is_scored(kinds: Any) -> Any:
-    return (unmarked(kinds) == SCORED) | is_stamped(kinds)
 
 
 def bulk(count: int, lines: int) -> int:
@@ -102,23 +104,60 @@ def joined(parts: Sequence[Entries], lines: int = SEGMENTS) -> Entries:
     return entries
 
 
+def sorting(entries: Entries, models: Ints) -> Ints:
+    """The order of some entries by model, and then by hash and arrival."""
+    order = entries[HIGH].argsort()
+    highs = entries[HIGH][order]
+    if (highs[1:] == highs[:-1]).any():
+        order = np.lexsort(entries[ARRIVED::-1])
+    return np.concatenate([order[:0], *(order[rows] for _, rows in groups(models[order]))])
+
+
 def latest(parts: Sequence[Entries]) -> Entries:
-    """Sorted by hash and arrival, with only the last version of each entry."""
-    entries = parts[0] if len(parts) == 1 else joined(parts)
-    highs = entries[HIGH]
-    if (highs[1:] > highs[:-1]).all():
-        return entries
-    order = highs.argsort(kind="stable")
-    highs = highs[order]
-    if (same := highs[1:] == highs[:-1]).any():
-        tied = (np.append(same, False) | np.append(False, same)).nonzero()[0]
-        identities = entries[: ARRIVED + 1].take(order[tied], axis=1)
-        within = np.lexsort(identities[::-1])
-        order[tied], identities = order[tied][within], identities.take(within, axis=1)
-        outdated = (identities[:, 1:] == identities[:, :-1]).all(axis=0)
-        order = np.delete(order, tied[:-1][outdated])
-    chosen: Entries = entries.take(order, axis=1)
-    return chosen
+    """Sorted parts, oldest first, as one that has only the last version of each entry."""
+    newer = parts[-1] if parts else _NO_ENTRIES
+    for older in reversed(parts[:-1]):
+        sources = np.empty(older.shape[1] + newer.shape[1], np.int64)
+        count = _merge(older, newer, sources)
+        both = np.empty((max(len(older), len(newer)), count), np.int64)
+        _gather(older, newer, sources, both)
+        newer = both
+    return newer
+
+
+@compiled
+def _merge(older: Entries, newer: Entries, sources: Written[Ints]) -> int:
+    """Note the places of the merged entries in the two side by side, and give their number."""
+    old = new = count = 0
+    while old < older.shape[1] or new < newer.shape[1]:
+        if old < older.shape[1] and new < newer.shape[1]:
+            line = HIGH
+            while line < ARRIVED and older[line, old] == newer[line, new]:
+                line += 1
+            if older[line, old] == newer[line, new]:
+                old += 1
+                continue
+            is_older_next = older[line, old] < newer[line, new]
+        else:
+            is_older_next = old < older.shape[1]
+        if is_older_next:
+            sources[count], old = old, old + 1
+        else:
+            sources[count], new = older.shape[1] + new, new + 1
+        count += 1
+    return count
+
+
+@compiled
+def _gather(older: Entries, newer: Entries, sources: Ints, both: Written[Entries]) -> None:
+    for place in range(both.shape[1]):
+        source = sources[place]
+        if source < older.shape[1]:
+            for line in range(len(both)):
+                both[line, place] = older[line, source] if line < len(older) else 0
+        else:
+            for line in range(len(both)):
+                both[line, place] = newer[line, source - older.shape[1]] if line < len(newer) else 0
 
 
 def only(entries: Entries, chosen: Mask) -> Entries:
@@ -126,14 +165,25 @@ def only(entries: Entries, chosen: Mask) -> Entries:
 
 
 def matches(highs: Ints, wanted: Ints) -> Ints:
-    """The places among sorted `highs` of all that are `wanted`, which are distinct and sorted."""
-    places = highs.searchsorted(wanted)
-    found = []
-    while len(places):  # once more for each further entry of an id
-        hit = (places < len(highs)) & (highs.take(places, mode="clip") == wanted)
-        found.append(places[hit])
-        places, wanted = found[-1] + 1, wanted[hit]
-    return np.concatenate(found) if found else places
+    """The places among `highs` of all that are `wanted`. Both are sorted."""
+    places = np.empty(len(highs), np.int64)
+    return places[: _match(highs, wanted, places)]
+
+
+@compiled
+def _match(highs: Ints, wanted: Ints, places: Written[Ints]) -> int:
+    place = count = 0
+    for high in wanted:
+        step = 1  # strides that double, and then halve, pass all that are lower
+        while place + step <= len(highs) and highs[place + step - 1] < high:
+            place, step = place + step, 2 * step
+        while step := step // 2:
+            if place + step <= len(highs) and highs[place + step - 1] < high:
+                place += step
+        while place < len(highs) and highs[place] == high:
+            places[count] = place
+            place, count = place + 1, count + 1
+    return count
 
 
 class Packing(Struct, frozen=True, array_like=True):
@@ -145,24 +195,26 @@ class Packing(Struct, frozen=True, array_like=True):
     has_amounts: bool = False
 
     @classmethod
-    def pack(cls, matrix: Ints) -> tuple["Packing", bytes]:
-        lows, highs = matrix.min(axis=1).tolist(), matrix.max(axis=1).tolist()
-        spreads = (high - low for low, high in zip(lows, highs, strict=True))
-        sizes = [next(size for size in (0, 1, 2, 4, 8) if spread < 256**size) for spread in spreads]
-        packing = cls(matrix.shape[1], lows, sizes, True)
-        if not any(sizes):
-            return packing, b""
-        records = np.empty(packing.count, packing._record)
+    def pack(cls, matrix: Ints, bounds: Sequence[int]) -> list[tuple["Packing", bytes]]:
+        """The columns from each bound to the next."""
+        some = matrix if matrix.size else np.zeros((len(matrix), 1), np.int64)
+        lows, highs = some.min(axis=1).tolist(), some.max(axis=1).tolist()
+        sizes = [_SIZES[(high - low).bit_length()] for low, high in zip(lows, highs, strict=True)]
+        records = np.empty(matrix.shape[1], _record(*sizes))
         for name in records.dtype.names or ():
             records[name] = matrix[int(name)] - lows[int(name)]  # this may wrap round, and back
-        return packing, records.tobytes()
+        data, size = records.tobytes(), records.itemsize
+        return [
+            (cls(stop - start, lows, sizes, True), data[start * size : stop * size])
+            for start, stop in pairwise(bounds)
+        ]
 
     def unpack(self, data: bytes | memoryview, places: Ints | slice = slice(None)) -> Ints:
         lows = np.array(self.lows, np.int64)[:, None]
         count = len(range(self.count)[places]) if isinstance(places, slice) else len(places)
         matrix = np.zeros((len(lows), count), np.int64)
         if any(self.sizes):
-            records = np.frombuffer(data, self._record, self.count)
+            records = np.frombuffer(data, _record(*self.sizes), self.count)
             records = records[places] if isinstance(places, slice) else records.take(places)
             for name in records.dtype.names or ():
                 matrix[int(name)] = records[name]
@@ -173,6 +225,7 @@ class Packing(Struct, frozen=True, array_like=True):
         """Older entries lack the line of amounts."""
         return entries if self.has_amounts else np.insert(entries, AMOUNT, _NO_AMOUNT, axis=0)
 
-    @property
-    def _record(self) -> np.dtype[Any]:
-        return np.dtype([(str(line), f"<u{size}") for line, size in enumerate(self.sizes) if size])
+
+@lru_cache(256)
+def _record(*sizes: int) -> np.dtype[Any]:
+    return np.dtype([(str(line), f"<u{size}") for line, size in enumerate(sizes) if size])

@@ -3,8 +3,9 @@
 It is immutable, so a commit that fails leaves the one before it as it was.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import msgspec
@@ -19,9 +20,11 @@ from streameval.storage.id_entries import (
     IdExpiry,
     Packing,
     bulk,
+    joined,
     latest,
     matches,
     only,
+    sorting,
 )
 from streameval.storage.id_runs import Run, merged
 from streameval.storage.id_waiting import StoredWaiting, Waiting
@@ -35,19 +38,39 @@ PackedUpdate = tuple[tuple[Packing, bytes], tuple[Packing, bytes], list[int]]
 
 
 class Update(NamedTuple):
-    """What a commit did to the ids. `waits` and `new` are as `Waiting.changed` takes them."""
+    """What a commit did to the ids of a model: the entries that it changed, sorted, with `waits`
+    and `new` as `Waiting.changed` takes them."""
 
     entries: Entries
     waits: Ints
     new: Ints
 
-    def packed(self) -> PackedUpdate:
-        return Packing.pack(self.entries), Packing.pack(self.waits), self.new.tolist()
-
     @classmethod
     def unpacked(cls, packed: PackedUpdate) -> "Update":
         entries, waits = (packing.unpack(data) for packing, data in packed[:2])
-        return cls(packed[0][0].whole(entries), waits, np.array(packed[2], np.int64))
+        entries = packed[0][0].whole(entries)
+        order = sorting(entries, np.zeros(entries.shape[1], np.int64))
+        return cls(entries[:, order], waits, np.array(packed[2], np.int64))
+
+
+class Updates(NamedTuple):
+    """Those of several models, end to end, with the bounds between them in each of the three."""
+
+    whole: Update
+    bounds: Sequence[list[int]]
+
+    def each(self) -> Iterator[Update]:
+        entries, waits, new = self.whole
+        spans = (starmap(slice, pairwise(bounds)) for bounds in self.bounds)
+        for of_entries, of_waits, of_new in zip(*spans, strict=True):
+            yield Update(entries[:, of_entries], waits[:, of_waits], new[of_new])
+
+    def packed(self) -> Iterator[PackedUpdate]:
+        (entries, waits, new), bounds = self.whole, self.bounds
+        times = (new[start:stop].tolist() for start, stop in pairwise(bounds[2]))
+        return zip(
+            Packing.pack(entries, bounds[0]), Packing.pack(waits, bounds[1]), times, strict=True
+        )
 
 
 class StoredIds(msgspec.Struct, frozen=True):
@@ -77,13 +100,14 @@ class IdIndex:
         return [run.file.name for run in self.stored.runs]
 
     def find(self, highs: Ints, expiry: IdExpiry, stamps: tuple[int, int]) -> Entries:
-        """All with these HIGH that are not cut off; of those that have timed out, at least the
-        ones whose own time lies within `stamps`."""
+        """Of the entries with these HIGH, which are sorted, at least all that are not cut off; but
+        of those that have timed out, perhaps only the ones whose own time lies within `stamps`."""
         runs = (run for run in self.stored.runs if run.may_hold(expiry, stamps))
-        parts = [part for run in runs for part in run.find(self.blocks, highs)]
-        parts += (part.take(matches(part[HIGH], highs), axis=1) for part in self.recent)
-        entries = latest(parts)
-        return only(entries, expiry.spare(entries))
+        parts = [joined([*run.find(self.blocks, highs)]) for run in runs]
+        for part in self.recent:
+            if len(places := matches(part[HIGH], highs)):
+                parts.append(part.take(places, axis=1))
+        return latest([part for part in parts if part.size])
 
     def updated(self, update: Update) -> "IdIndex":
         """Parts merge so that each is over twice as large as the next."""

@@ -62,7 +62,7 @@ class Run(Struct, frozen=True):
         def content(offset: int = 0) -> Iterator[bytes]:
             for entries in filter(np.size, pieces):
                 highs, stamped = entries[HIGH], entries[TIME][is_stamped(entries[KIND])]
-                packing, records = Packing.pack(entries[HIGH + 1 :])
+                ((packing, records),) = Packing.pack(entries[HIGH + 1 :], (0, len(highs)))
                 parts.append(Part(offset, int(highs[0]), int(highs[-1]), packing))
                 arrivals.extend([int(entries[ARRIVED].min()), int(entries[ARRIVED].max())])
                 stamps.extend([int(stamped.min()), int(stamped.max())] if len(stamped) else ())
@@ -92,7 +92,7 @@ class Run(Struct, frozen=True):
         return self.arrivals[1] > (min(expiry) if repeats else expiry.timed_out)
 
     def find(self, blocks: BlockStore, wanted: Ints) -> Iterator[Entries]:
-        """Those whose HIGH is among some that are distinct and sorted."""
+        """Those whose HIGH is among some that are sorted."""
         starts = wanted.searchsorted([part.first for part in self.parts]).tolist()
         stops = wanted.searchsorted([part.last for part in self.parts], "right").tolist()
         for part, start, stop in zip(self.parts, starts, stops, strict=True):
@@ -119,5 +119,4 @@ def merged(blocks: BlockStore, runs: Sequence[Run]) -> Iterator[Entries]:
     pieces = -(-sum(bulk(packing.count, len(packing.lows)) for packing in packings) // PART)
     edges = [-(2**63) + 2**64 * piece // pieces for piece in range(pieces + 1)] if pieces else []
     for low, stop in pairwise(edges):
-        parts = [part for run in runs for part in run.between(blocks, low, stop - 1)]
-        yield latest(parts) if len(runs) > 1 else joined(parts)
+        yield latest([joined([*run.between(blocks, low, stop - 1)]) for run in runs])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.sketch.arrays import Ints
+from streameval.sketch.compiled import Written, compiled
 
 _STEPS = 1024  # past twice as many times of arrival, neighbours share a count
 
@@ -29,13 +30,11 @@ class Waiting(NamedTuple):
 
     def changed(self, waits: Ints, new: Ints) -> "Waiting":
         """`waits` has a line of arrivals and two of changes. `new` are this commit's arrivals."""
-        ends = np.union1d(self.ends, new) if len(new) else self.ends
+        ends = union(self.ends, new)
         counts = np.zeros((2, len(ends)), np.int64)
-        counts[:, ends.searchsorted(self.ends)] = self.counts
         if len(ends):
-            places = ends.searchsorted(waits[0]).clip(max=len(ends) - 1)
-            for side in (0, 1):
-                np.add.at(counts[side], places, waits[1 + side])
+            _add(ends, counts, self.ends, self.counts)
+            _add(ends, counts, waits[0], waits[1:])
         if len(ends) > 2 * _STEPS:
             steps = ends // (1 << int((ends[-1] - ends[0]) // _STEPS).bit_length())
             starts = np.append(0, (steps[1:] != steps[:-1]).nonzero()[0] + 1)
@@ -53,3 +52,35 @@ class Waiting(NamedTuple):
     @classmethod
     def of(cls, stored: StoredWaiting) -> "Waiting":
         return cls._make(np.array(column, np.int64) for column in stored)
+
+
+def union(some: Ints, others: Ints) -> Ints:
+    """The values of two arrays in order, each once. `np.union1d` takes several times as long."""
+    both = np.concatenate([some, others])
+    both.sort()
+    return both[: _drop_repeats(both)]
+
+
+@compiled
+def _drop_repeats(values: Written[Ints]) -> int:
+    count = 0
+    for value in values:
+        if count == 0 or value != values[count - 1]:
+            values[count] = value
+            count += 1
+    return count
+
+
+@compiled
+def _add(ends: Ints, counts: Written[Ints], arrivals: Ints, changes: Ints) -> None:
+    """Add each change to the first column that ends no earlier than it arrived, or to the last."""
+    for change in range(len(arrivals)):
+        low, high = 0, len(ends) - 1
+        while low < high:
+            middle = (low + high) // 2
+            if ends[middle] < arrivals[change]:
+                low = middle + 1
+            else:
+                high = middle
+        counts[0, low] += changes[0, change]
+        counts[1, low] += changes[1, change]

@@ -76,7 +76,7 @@ def decode(content: bytes, model: str, fields: Collection[str] | None) -> Events
         for kind in ("score.", "label.")
     )
     batch = Batch(
-        model,
+        Coded.constant(model, len(frame)),
         np.arange(len(frame)),
         columns["score"].to_numpy(),
         columns["label"].to_numpy(),

@@ -23,11 +23,15 @@ RollingCounts = tuple[Step, ...]
 
 def added(steps: RollingCounts, time: int, rows: int, bad: int = 0) -> RollingCounts:
     """A slow feed's older steps are merged and not dropped, so that there is enough to judge by."""
-    new = Step(time, time, rows, bad)
     if not steps or time < steps[-1].first - STEP:  # a clock that went back starts afresh
-        return (new,)
-    if time // STEP <= steps[-1].first // STEP:
-        return (*steps[:-1], total([steps[-1], new]))
+        return (Step(time, time, rows, bad),)
+    first, last, had_rows, had_bad = steps[-1]
+    if time // STEP <= first // STEP:
+        return (
+            *steps[:-1],
+            Step(min(first, time), max(last, time), had_rows + rows, had_bad + bad),
+        )
+    new = Step(time, time, rows, bad)
     if len(steps) < _STEPS or total(steps[1:_OLD]).rows >= _enough(steps):
         return (*steps[1 - _STEPS :], new)
     at = min(range(_OLD - 1), key=lambda index: steps[index].rows + steps[index + 1].rows)

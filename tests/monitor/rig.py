@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from streameval.config import parse
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import wanted
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.storage.store import Store
 

@@ -6,7 +6,7 @@ import pytest
 
 from streameval import Monitor
 from streameval.errors import StreamevalError
-from streameval.ingest import repeats
+from streameval.ingest import counting
 from tests.monitor.rig import DAY, HOUR, START
 from tests.programs import run
 
@@ -256,7 +256,7 @@ def monthly_files(monitor, clock, months, spelt):
 def test_a_cumulative_file_is_quiet_until_its_new_ids_stop_matching(
     clock, monkeypatch, settings, sample
 ):
-    monkeypatch.setattr(repeats, "SAMPLE", sample)
+    monkeypatch.setattr(counting, "SAMPLE", sample)
     monitor = Monitor({"defaults": settings}, clock=clock)
     assert not any(monthly_files(monitor, clock, range(7), "L{}".format))
     assert all(monthly_files(monitor, clock, [7], lambda n: f"L{n}" if n < 1400 else f"l-{n}"))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from streameval import Monitor
-from streameval.ingest import writer
+from streameval.ingest import submissions
 from streameval.storage import state_file
 from tests.monitor.rig import DAY, Rig
 
@@ -24,7 +24,7 @@ def warnings(receipt):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_each_receipt_of_a_shared_commit_tells_of_its_own_rows(seed, monkeypatch):
-    monkeypatch.setattr(writer, "_RUN_ROWS", 25)
+    monkeypatch.setattr(submissions, "_RUN_ROWS", 25)
     chance, rig, scored, labels = random.Random(seed), Rig(), set(), {}
     parts = [{"score": 0.5}, {"label": 0}, {"label": 1}, {"score": 0.5, "label": 1}]
     groups, expected = [], []

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from streameval.config.load import parse
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.events.validate import Decoded
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.readers import database as databases
 from streameval.sources import build
 from streameval.sources.sql.cursors import stored

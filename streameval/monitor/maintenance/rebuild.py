@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from streameval.errors import Damaged, NotKept, shown
-from streameval.ingest.model_writer import Entered
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.draft import Draft
 from streameval.storage import stored_panes
@@ -85,7 +84,7 @@ class Rebuild:
                 stale=False,
             )
             for _, entered in draft.replay.advance(event_log):
-                context.models.record(new, Entered(entered.changes))
+                context.models.add_changes([self.key], entered.changes, (0, len(entered.rows)))
             writer.ids = writer.ids.written(draft.replay.expiry(event_log))
             writer.save(context.store, self.key)
             timed_out = context.writer.expiry(old, context.now()).timed_out

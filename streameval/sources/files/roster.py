@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streameval.errors import StreamevalError
 from streameval.events.validate import Decoded
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.sources.files.log import Log
 from streameval.sources.files.position import Position

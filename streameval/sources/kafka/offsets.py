@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 
 from streameval.events.validate import Decoded
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.sources.kafka.messages import Offset
 from streameval.sources.kafka.survey import Partition, Survey

@@ -16,7 +16,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.events.paths import folded, leads_to
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, wanted
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.sources.groups import SourceGroup
 from streameval.sources.puller import Puller

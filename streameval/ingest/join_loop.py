@@ -1,0 +1,322 @@
+"""The rules of the join, applied a row at a time. The table in docs/late-labels.md has them too.
+
+An id lives until it times out, and may then be used again. Each such life has an entry.
+
+A retry must be told from another prediction under the same id, such as an account's next score.
+The other prediction is rejected whole. So is a later label that could be for either, and one that
+has already replaced another is withdrawn.
+"""
+
+from enum import IntEnum
+from math import isnan
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.events.batch import NO_TIME
+from streameval.panes.changes import NEW, UNRANKED
+from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints, Labels, Mask
+from streameval.sketch.compiled import Written, compiled
+from streameval.storage.id_entries import (
+    CORRECTED,
+    KINDS,
+    OUTCOME_HAD_SCORE,
+    RESCORED,
+    REUSED,
+    SCORED,
+    SHARED,
+    STAMPED,
+    UNSCORED,
+)
+
+Records = NDArray[Any]
+Row: TypeAlias = Any  # a record of the type ROW
+Entry: TypeAlias = Any  # and one of ENTRY
+
+NONE = -1  # in place of an entry's place
+_ID = [("model", "i8"), ("high", "i8"), ("low", "i8")]
+ENTRY = np.dtype(
+    [
+        *_ID,
+        *[("arrived", "i8"), ("label", "i8"), ("kind", "i8"), ("score", "f8"), ("stamp", "i8")],
+        ("earlier", "i4"),  # the place of the entry of this id's previous life
+        ("has_changed", "?"),
+    ],
+    align=True,
+)
+ROW = np.dtype(
+    [
+        *_ID,
+        ("score", "f8"),  # NaN for a label on its own
+        ("stamp", "i8"),  # its own time, or NO_TIME
+        *[("arrived", "i8"), ("timed_out", "i8"), ("unkept", "i8")],
+        *[("label", "i1"), ("is_named", "?"), ("is_shared", "?")],
+        # The rest is what the join makes of it.
+        *[("outcome", "i1"), ("begins", "?"), ("predicts", "?"), ("is_matched", "?")],
+        *[("has_score", "?"), ("had_label", "i1"), ("has_label", "i1")],  # of its entry
+        *[("waiting_predictions", "i1"), ("waiting_labels", "i1")],  # how many more there are
+        ("entry", "i8"),
+    ],
+    align=True,
+)
+# How far apart a prediction and its retry may be: with the same score, and with another.
+_RESENT_WITHIN, _RESCORED_WITHIN = 12 * 3600 * 10**6, 1800 * 10**6
+_TAKE, _REJECT, _REJECT_AND_WITHDRAW = range(3)
+
+
+class JoinOutcome(IntEnum):
+    """What became of a row."""
+
+    WHOLE = 0  # it needs no other
+    WAITING = 1
+    JOINED = 2
+    CORRECTED = 3
+    DUPLICATE = 4
+    TOO_HEAVY = 5
+    AMBIGUOUS = 6  # its id has come with two predictions
+
+
+@compiled
+def follow_rows(
+    rows: Written[Records],
+    entries: Written[Records],
+    count: int,
+    slots: Written[NDArray[np.int32]],
+    truth: Written[Ints],
+    had_truth: Written[Ints],
+    has_truth: Written[Ints],
+    patience: int,
+) -> int:
+    """Enter each row in its entry, and give how many entries there then are.
+
+    At first there are `count`, with each id's in order, and the hash table `slots` is empty.
+    `has_truth` comes with the classes that each row brings.
+    """
+    for place in range(count):
+        entry = entries[place]
+        slot = _slot(entry.model, entry.high, entry.low, entries, slots)
+        entry.earlier, entry.has_changed = slots[slot], False
+        slots[slot] = place
+    for number in range(len(rows)):
+        row, slot, place = rows[number], NONE, NONE
+        if row.is_named:
+            slot = _slot(row.model, row.high, row.low, entries, slots)
+            place = _entry_of(row, entries, slots[slot], patience)
+        if place == NONE:
+            place, count = count, count + 1
+            _begin(entries[place], row)
+            if row.is_named:
+                entries[place].earlier = slots[slot]
+                slots[slot] = place
+        row.entry = place
+
+        has_same_classes = True
+        for word in range(truth.shape[1]):
+            had_truth[number, word] = truth[place, word]
+            has_same_classes &= has_truth[number, word] == truth[place, word]
+        ruling = _enter(row, entries[place], has_same_classes)
+        for word in range(truth.shape[1]):
+            if ruling == _REJECT_AND_WITHDRAW:
+                truth[place, word] = 0
+            elif ruling == _TAKE and row.label != UNLABELLED:
+                truth[place, word] = has_truth[number, word]
+            has_truth[number, word] = truth[place, word]
+    return count
+
+
+@compiled
+def give_ranks(
+    labels: Labels,
+    previous: Labels,
+    backfills: Mask,
+    models: Ints,
+    entries: Ints,
+    held: Written[Ints],
+    ranked: Written[Ints],
+    ranks: Written[Ints],
+) -> None:
+    """Give each change its place in its model's order of getting a label.
+
+    `held` has the place of each entry, and `ranked` how many places each model has given.
+    """
+    for change in range(len(labels)):
+        entry, model = entries[change], models[change]
+        had_none = previous[change] == NEW or previous[change] == UNLABELLED
+        if had_none and labels[change] != UNLABELLED and not backfills[change]:
+            held[entry] = ranked[model]
+            ranked[model] += 1
+        ranks[change] = held[entry]
+        if labels[change] == UNLABELLED:  # a withdrawn label leaves the place that it had
+            held[entry] = UNRANKED
+
+
+@compiled
+def _slot(model: int, high: int, low: int, entries: Records, slots: NDArray[np.int32]) -> int:
+    """The slot that holds the latest entry of an id, or else the free one for it."""
+    slot = (low + model * 0x9E3779B1) & (len(slots) - 1)
+    while slots[slot] != NONE:
+        entry = entries[slots[slot]]
+        if entry.high == high and entry.low == low and entry.model == model:
+            break
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@compiled
+def _entry_of(row: Row, entries: Records, latest: int, patience: int) -> int:
+    """The place of the entry that a row belongs to, or NONE if it begins a new one."""
+    # A prediction with its own time is known by the two together, for as long as it is kept.
+    place = NONE if row.stamp == NO_TIME else latest
+    while place != NONE and _stamp(entries[place]) != row.stamp:
+        place = entries[place].earlier
+    if place != NONE and entries[place].arrived > row.unkept:
+        return place
+    if latest == NONE or entries[latest].arrived <= row.timed_out:
+        return NONE
+    made = row.arrived if row.stamp == NO_TIME else row.stamp
+    is_first_score = not isnan(row.score) and not _has_score(entries[latest])
+    if is_first_score and made - entries[latest].arrived > patience:
+        return NONE  # the label that waits there is of an earlier prediction
+    return latest
+
+
+@compiled
+def _begin(entry: Entry, row: Row) -> None:
+    entry.model, entry.high, entry.low = row.model, row.high, row.low
+    entry.arrived, entry.label, entry.kind = row.arrived, UNLABELLED, UNSCORED
+    entry.score, entry.stamp = 0.0, 0
+    entry.has_changed = row.begins = row.is_named
+    # See sharing.py, for a label that says when its id's life began.
+    if row.is_shared and row.stamp != NO_TIME:
+        begun = min(-row.stamp, row.arrived)
+        if begun > row.timed_out and begun > 0:
+            entry.arrived = begun
+
+
+@compiled
+def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
+    """Take a row's score and label into its entry, unless it is ambiguous. Gives the ruling."""
+    kind, had_score, row.had_label = entry.kind, _has_score(entry), entry.label
+    was_waiting = had_score and entry.label == UNLABELLED
+    was_stray = row.is_named and not row.begins and kind & KINDS == UNSCORED
+    relabels = row.label != UNLABELLED and not (row.label == entry.label and has_same_classes)
+
+    if isnan(row.score):
+        ruling = _on_label(entry) if relabels else _TAKE
+        if row.is_shared and not had_score:
+            entry.kind |= SHARED
+    elif had_score:
+        ruling = _on_second_score(row, entry, relabels)
+    else:
+        ruling, row.predicts = _TAKE, True
+        entry.score, entry.stamp = row.score, row.stamp
+        entry.kind = entry.kind & ~KINDS | (SCORED if row.stamp == NO_TIME else STAMPED)
+    if ruling == _REJECT_AND_WITHDRAW:
+        entry.label = WITHDRAWN
+    elif ruling == _TAKE and relabels:
+        entry.label = row.label
+    if row.is_named and (entry.kind != kind or (ruling == _TAKE and relabels)):
+        entry.has_changed = True
+
+    row.has_score, row.has_label = _has_score(entry), entry.label
+    is_waiting = row.is_named and row.has_score and entry.label == UNLABELLED
+    is_stray = row.is_named and entry.kind & KINDS == UNSCORED
+    if entry.arrived > row.timed_out:  # one that has timed out is counted as such
+        row.waiting_predictions = _step(was_waiting, is_waiting)
+        row.waiting_labels = _step(was_stray, is_stray)
+    is_shared_label = row.is_shared and row.label != UNLABELLED and ruling == _TAKE
+    is_late_score = row.predicts and row.had_label != UNLABELLED
+    row.is_matched = (is_shared_label and had_score) or is_late_score
+
+    if not had_score and row.had_label == UNLABELLED:
+        row.outcome = JoinOutcome.WAITING if is_waiting or is_stray else JoinOutcome.WHOLE
+    elif ruling != _TAKE:
+        row.outcome = JoinOutcome.AMBIGUOUS
+    elif row.predicts or (relabels and row.had_label == UNLABELLED):
+        row.outcome = JoinOutcome.JOINED
+    else:
+        row.outcome = JoinOutcome.CORRECTED if relabels else JoinOutcome.DUPLICATE
+    return ruling
+
+
+@compiled
+def _on_label(entry: Entry) -> int:
+    """The ruling on a label that comes on its own, and is not the one that the entry has."""
+    has_label = entry.label != UNLABELLED
+    if entry.kind & REUSED or (has_label and entry.kind & RESCORED):
+        return _REJECT
+    if has_label:
+        entry.kind |= CORRECTED
+    return _TAKE
+
+
+@compiled
+def _on_second_score(row: Row, entry: Entry, relabels: bool) -> int:
+    """The ruling on a score for an entry that has one. It may leave a mark there."""
+    are_stamped = row.stamp != NO_TIME and _stamp(entry) != NO_TIME
+    if are_stamped and row.stamp == entry.stamp:
+        return _TAKE
+    apart = abs(row.stamp - entry.stamp if are_stamped else row.arrived - entry.arrived)
+    has_label = entry.label != UNLABELLED
+    if _is_same(row.score, entry.score):
+        if not are_stamped or apart <= _RESENT_WITHIN:
+            return _TAKE
+        # A table of outcomes may repeat the score beside the time of the label.
+        # A coarse score may also come twice by chance, so it cannot vouch for a correction.
+        corrects = relabels and not _is_rounded(row.score, 10_000.0)
+        may_be_outcome = not has_label or corrects or entry.kind & OUTCOME_HAD_SCORE != 0
+        if row.label == UNLABELLED or not may_be_outcome or entry.kind & REUSED:
+            return _REJECT
+        entry.kind |= OUTCOME_HAD_SCORE
+        return _TAKE
+    is_retry = apart <= _RESCORED_WITHIN and not (relabels and has_label)
+    if is_retry and are_stamped:
+        return _TAKE
+    if has_label and entry.kind & CORRECTED:
+        entry.kind = entry.kind & ~CORRECTED | REUSED
+        return _REJECT_AND_WITHDRAW
+    entry.kind |= RESCORED if is_retry else REUSED
+    return _TAKE if is_retry else _REJECT
+
+
+@compiled
+def _is_same(score: float, other: float) -> bool:
+    """Either may have been rounded: a probability to two decimals, and points to none."""
+    apart = abs(score - other)
+    if apart <= 1e-3 * abs(score) or apart <= 1e-3 * abs(other):
+        return True
+    scale = 1.0 if abs(score) >= 50 else 100.0
+    while scale <= 1e7 and apart * scale <= 0.5 + 1e-9:  # a half may be rounded either way
+        if _is_rounded(score, scale) or _is_rounded(other, scale):
+            return True
+        scale *= 10
+    return False
+
+
+@compiled
+def _is_rounded(score: float, scale: float) -> bool:
+    """Whether it is a whole number of steps of 1 / `scale`."""
+    is_whole: bool = np.rint(score * scale) / scale == score
+    return is_whole
+
+
+@compiled
+def _has_score(entry: Entry) -> bool:
+    has_score: bool = entry.kind & KINDS == SCORED or entry.kind & KINDS == STAMPED
+    return has_score
+
+
+@compiled
+def _stamp(entry: Entry) -> int:
+    """The time that its prediction brought itself, or NO_TIME."""
+    stamp: int = entry.stamp if entry.kind & KINDS == STAMPED else NO_TIME
+    return stamp
+
+
+@compiled
+def _step(was: bool, now: bool) -> int:
+    """By how much a count of the entries that are so has changed."""
+    if was == now:
+        return 0
+    return 1 if now else -1
