@@ -24,12 +24,15 @@ from streameval.server.committer import Committer, Posted
 from streameval.server.query import Query
 
 EVENTS, KSERVE = "/api/v1/events", "/api/v1/kserve"
+HAS_ARRIVED = "streameval.has_arrived"  # in the extensions of a request that can no longer stall
 STALL_SECONDS = 10  # the longest pause within an upload
 UPLOAD_SECONDS = 300
 _SMALL, _LARGE = 1 << 16, 1 << 20
+_FEW_LINES = 1000  # are decoded sooner than they are handed to a thread and back
 _MAX_REQUESTS = 4096
 _MAX_BODIES = 4  # of the largest size, held at one time; small ones always find room
 _BUSY = "too many events are waiting: nothing was counted, so send them again"
+_STALLED = "the upload stalled: nothing was counted, so send it again"
 
 
 class Ingest:
@@ -65,7 +68,7 @@ class Ingest:
         model, backfill = model_name(query.text("model"), config), query.flag("backfill")
         delimiter, decimal = query.text("delimiter"), query.text("decimal")
         marks = delimiter and parse_delimiter(delimiter), decimal and parse_decimal(decimal)
-        body, loop = await self._body(scope, receive), asyncio.get_running_loop()
+        body = await self._body(scope, receive)
         key = None
         if name := headers.get(b"idempotency-key"):
             if len(name) > config.limits.text_bytes:
@@ -74,10 +77,16 @@ class Ingest:
             digest = hashlib.sha256(msgspec.json.encode([*asked, batch] if batch else asked))
             digest.update(body)
             key = name.decode("latin-1"), digest.hexdigest()[:32]
-        if len(body) <= _SMALL and body.startswith(b"{") and len(body.splitlines()) == 1:
-            return Posted(body, model, backfill, key, batch, *origin)
-        decoded = await loop.run_in_executor(self._lane(body), self._decode, body, model, marks)
-        return Posted(decoded, model, backfill, key, batch, *origin)
+        is_small_json = len(body) <= _SMALL and body.startswith(b"{")
+        events: Decoded | bytes
+        if is_small_json and len(body.splitlines()) == 1:
+            events = body
+        elif is_small_json and body.count(b"\n") <= _FEW_LINES:
+            events = self._decode(body, model, marks)
+        else:
+            loop = asyncio.get_running_loop()
+            events = await loop.run_in_executor(self._lane(body), self._decode, body, model, marks)
+        return Posted(events, model, backfill, key, batch, *origin)
 
     async def _logged(self, scope: Scope, receive: Receive) -> Posted:
         """Its events have ids, so one that comes again is a duplicate."""
@@ -112,6 +121,12 @@ class Ingest:
         return self._large if len(body) > _LARGE else self._usual
 
     async def _read(self, scope: Scope, receive: Receive, limit: int) -> bytes:
+        if HAS_ARRIVED in scope.get("extensions", ()):
+            body: bytes | None = (await receive()).get("body")
+            if body is None:
+                raise Stalled(_STALLED)
+            self._hold(scope, len(body), limit)
+            return body
         chunks, size, loop = [], 0, asyncio.get_running_loop()
         deadline = loop.time() + UPLOAD_SECONDS
         # The server cancels a request that is still reading when it stops.
@@ -123,7 +138,7 @@ class Ingest:
                     if not message["more_body"]:
                         return b"".join(chunks)
                     timeout.reschedule(min(loop.time() + STALL_SECONDS, deadline))
-        raise Stalled("the upload stalled: nothing was counted, so send it again")
+        raise Stalled(_STALLED)
 
     def _hold(self, scope: Scope, size: int, limit: int) -> None:
         if size > limit:
