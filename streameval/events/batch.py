@@ -67,6 +67,12 @@ class Coded(NamedTuple):
         return Coded(values, codes), bounds_of(owners[firsts], count)
 
 
+def order_of(owners: Ints) -> Ints:
+    """The order that sorts rows by their owners, and leaves those of each as they are."""
+    # numpy sorts small integers by radix, in linear time.
+    return owners.astype(np.min_scalar_type(owners.max(initial=0))).argsort(kind="stable")
+
+
 def bounds_of(owners: Ints, count: int) -> list[int]:
     """Where the rows of each of `count` groups begin, and then where those of the last end. The
     rows are sorted by their `owners`."""

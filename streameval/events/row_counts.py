@@ -106,10 +106,9 @@ class RowCounts:
         self.waiting += other.waiting
 
     def receipt(self) -> Receipt:
+        rejected, examples = (self.rejected, self.examples) if self.rejections else (0, [])
         counts = self.skipped, self.joined, self.corrected, self.waiting
-        return Receipt(
-            self.accepted, self.duplicates, self.rejected, self.examples, *counts, self.notes
-        )
+        return Receipt(self.accepted, self.duplicates, rejected, examples, *counts, self.notes)
 
     def _keep(self, reason: str, examples: Iterable[Rejection]) -> None:
         kept = self._examples.setdefault(reason, [])

@@ -108,7 +108,7 @@ class Values:
         return np.full(len(self._values), np.nan) if numbers is None else numbers
 
     def typed_numbers(self) -> Floats | None:
-        values, types = self._values, set(map(type, self._values))
+        values, types = self._values, _types(self._values)
         with suppress(OverflowError, struct.error):
             if types <= {float, int}:
                 return np.frombuffer(struct.pack(f"{len(values)}d", *values))
@@ -137,7 +137,7 @@ class Values:
 
     def distinct(self) -> tuple[Sequence[object], Ints]:
         values = self._values
-        if len(values) > _FEW and type(values[0]) is int and set(map(type, values)) == {int}:
+        if len(values) > _FEW and type(values[0]) is int and _types(values) == {int}:
             with suppress(ValueError):  # labels are mostly small integers
                 return distinct_small(np.frombuffer(bytearray(values), np.uint8))
         with suppress(TypeError):
@@ -153,6 +153,12 @@ class Values:
 
     def take(self, rows: Ints) -> "Values":
         return Values([self._values[row] for row in rows.tolist()])
+
+
+def _types(values: list[Any]) -> set[type]:
+    """Most columns hold one type throughout, and a count is quicker than a set."""
+    types = [*map(type, values)]
+    return {*types[:1]} if types and types.count(types[0]) == len(types) else {*types}
 
 
 def _key(value: object) -> object:

@@ -8,7 +8,13 @@ import numpy as np
 
 from streameval.events.batch import SPELLINGS, Batch, bounds_of
 from streameval.ingest.join import Arrival, JoinOutcomes
-from streameval.ingest.join_loop import JoinOutcome
+from streameval.ingest.join_loop import (
+    AMBIGUOUS,
+    CORRECTED,
+    DUPLICATE,
+    JOINED,
+    WAITING,
+)
 from streameval.panes.series import PartialPanes
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.compiled import Written, compiled
@@ -25,47 +31,46 @@ _SECOND = 10**6
 
 
 class _Tally:
-    """A batch in stretches: rows of one model that arrived in one step of the rolling counts."""
+    """A batch in stretches: rows of one model that arrived in order, and in one step of the
+    rolling counts."""
 
-    def __init__(self, counters: Sequence[Counters], models: Ints, time: Any) -> None:
-        self._times = np.full(len(models), time)
-        self._stretches, self._counters = models, counters
+    def __init__(self, counters: Sequence[Counters], batch: Batch, time: Any) -> None:
+        self._times = np.full(len(batch), time)
+        self._bounds, self._counters = np.array(batch.bounds), counters
         if np.ndim(time):
             steps = time // (rolling_counts.STEP * _SECOND)
-            begins = np.append(True, (steps[1:] != steps[:-1]) | (models[1:] != models[:-1]))
-            self._stretches = begins.cumsum() - 1
-            self._counters = [counters[model] for model in models[begins]]
+            turns = (steps[1:] != steps[:-1]) | (time[1:] < time[:-1])
+            self._bounds = union(self._bounds, turns.nonzero()[0] + 1)
+            self._counters = [counters[model] for model in batch.models.codes[self._bounds[:-1]]]
 
     def of(self, chosen: Mask) -> Iterator[tuple[Counters, int, int, int, int]]:
         """For each stretch with any of these rows: the counters of its model, the number of rows,
-        their earliest and latest arrival, and the last row."""
+        when the first and the last of them arrived, and that last row."""
         found = np.zeros((4, len(self._counters)), np.int64)
-        _tally(chosen, self._stretches, self._times, found)
+        _tally(chosen, self._bounds, self._times, found)
         counts, *rest = found.tolist()
         return compress(zip(self._counters, counts, *rest, strict=True), counts)
 
 
 @compiled
-def _tally(chosen: Mask, stretches: Ints, times: Ints, found: Written[Ints]) -> None:
-    counts, earliest, latest, last_rows = found[0], found[1], found[2], found[3]
-    for row in range(len(chosen)):
-        if chosen[row]:
-            stretch, time = stretches[row], times[row]
-            if counts[stretch] == 0 or time < earliest[stretch]:
-                earliest[stretch] = time
-            if counts[stretch] == 0 or time > latest[stretch]:
-                latest[stretch] = time
-            counts[stretch] += 1
-            last_rows[stretch] = row
+def _tally(chosen: Mask, bounds: Ints, times: Ints, found: Written[Ints]) -> None:
+    for stretch in range(len(bounds) - 1):
+        count = first = last = 0
+        for row in range(bounds[stretch], bounds[stretch + 1]):
+            if chosen[row]:
+                first, last = row if count == 0 else first, row
+                count += 1
+        found[0, stretch], found[3, stretch] = count, last
+        found[1, stretch], found[2, stretch] = times[first], times[last]
 
 
 def count_batch(
     models: Sequence[Counters], batch: Batch, arrival: Arrival, outcomes: JoinOutcomes
 ) -> None:
     """The batch is sorted by model, and `models` has the counters of each."""
-    tally = _Tally(models, batch.models.codes, arrival.time)
+    tally = _Tally(models, batch, arrival.time)
     sent, scored = np.full(len(batch), np.logical_not(arrival.shared)), ~np.isnan(batch.scores)
-    accepted, valid = outcomes < JoinOutcome.DUPLICATE, outcomes != JoinOutcome.AMBIGUOUS
+    accepted, valid = outcomes < DUPLICATE, outcomes != AMBIGUOUS
     labels = accepted & (batch.labels != UNLABELLED)
     for counters, count, first, last, _ in tally.of(np.ones(len(batch), np.bool_)):
         counters.rows += count
@@ -90,13 +95,13 @@ def count_batch(
         counters.log_weights += logs
     if not batch.ids:
         return
-    for outcome in (JoinOutcome.JOINED, JoinOutcome.CORRECTED, JoinOutcome.DUPLICATE):
+    for name, outcome in (("joined", JOINED), ("corrected", CORRECTED), ("duplicate", DUPLICATE)):
         for counters, count, _, _, _ in tally.of((outcomes == outcome) & (sent | labels)):
-            counters.join[outcome.name.lower()] += count
+            counters.join[name] += count
     for side, on_side in zip(SIDES, (scored, ~scored), strict=True):
-        for counters, _, _, _, row in tally.of(on_side & (outcomes == JoinOutcome.WAITING)):
+        for counters, _, _, _, row in tally.of(on_side & (outcomes == WAITING)):
             counters.waited[side] = batch.ids[row] or ""
-    apart = ~scored & sent & (outcomes < JoinOutcome.CORRECTED)
+    apart = ~scored & sent & (outcomes < CORRECTED)
     for counters, count, first, last, _ in tally.of(apart):
         counters.labels_lately = _with_rows(counters.labels_lately, count, first, last)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.events.batch import NO_TIME, Batch, bounds_of
+from streameval.events.batch import NO_TIME, Batch, bounds_of, order_of
 from streameval.ingest.join_loop import ENTRY, NONE, ROW, follow_rows, give_ranks
 from streameval.panes.axes import FIRST, LAST
 from streameval.panes.changes import NEW, UNRANKED, Changes
@@ -189,8 +189,7 @@ class Join:
     def _updates(self, matrix: Entries) -> Updates:
         rows, (names, models) = self._rows, self._batch.models
         changed = self._entries["has_changed"].nonzero()[0]
-        owners = self._entries["model"][changed]
-        order = lines.sorting(matrix[: lines.ARRIVED + 1].take(changed, axis=1), owners)
+        changed = changed[order_of(self._entries["model"][changed])]
         # Neighbours whose entries began together are counted together.
         is_first = np.append(True, (self.born[1:] != self.born[:-1]) | (models[1:] != models[:-1]))
         firsts = is_first.nonzero()[0]
@@ -199,8 +198,8 @@ class Join:
             for field in ("waiting_predictions", "waiting_labels", "begins")
         )
         waits, new = np.array([self.born[firsts], predictions, labels]), firsts[begun > 0]
-        update = Update(matrix.take(changed[order], axis=1), waits, self.born[new])
-        columns = owners[order], models[firsts], models[new]
+        update = Update(matrix.take(changed, axis=1), waits, self.born[new])
+        columns = self._entries["model"][changed], models[firsts], models[new]
         return Updates(update, [bounds_of(column, len(names)) for column in columns])
 
 

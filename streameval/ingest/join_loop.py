@@ -7,7 +7,6 @@ The other prediction is rejected whole. So is a later label that could be for ei
 has already replaced another is withdrawn.
 """
 
-from enum import IntEnum
 from math import isnan
 from typing import Any, TypeAlias
 
@@ -19,9 +18,9 @@ from streameval.panes.changes import NEW, UNRANKED
 from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints, Labels, Mask
 from streameval.sketch.compiled import Written, compiled
 from streameval.storage.id_entries import (
-    CORRECTED,
     KINDS,
     OUTCOME_HAD_SCORE,
+    RELABELLED,
     RESCORED,
     REUSED,
     SCORED,
@@ -64,17 +63,9 @@ ROW = np.dtype(
 _RESENT_WITHIN, _RESCORED_WITHIN = 12 * 3600 * 10**6, 1800 * 10**6
 _TAKE, _REJECT, _REJECT_AND_WITHDRAW = range(3)
 
-
-class JoinOutcome(IntEnum):
-    """What became of a row."""
-
-    WHOLE = 0  # it needs no other
-    WAITING = 1
-    JOINED = 2
-    CORRECTED = 3
-    DUPLICATE = 4
-    TOO_HEAVY = 5
-    AMBIGUOUS = 6  # its id has come with two predictions
+# What became of a row. Those before DUPLICATE are accepted.
+OUTCOMES = range(7)
+COMPLETE, WAITING, JOINED, CORRECTED, DUPLICATE, TOO_HEAVY, AMBIGUOUS = OUTCOMES
 
 
 @compiled
@@ -230,13 +221,13 @@ def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
     row.is_matched = (is_shared_label and had_score) or is_late_score
 
     if not had_score and row.had_label == UNLABELLED:
-        row.outcome = JoinOutcome.WAITING if is_waiting or is_stray else JoinOutcome.WHOLE
+        row.outcome = WAITING if is_waiting or is_stray else COMPLETE
     elif ruling != _TAKE:
-        row.outcome = JoinOutcome.AMBIGUOUS
+        row.outcome = AMBIGUOUS
     elif row.predicts or (relabels and row.had_label == UNLABELLED):
-        row.outcome = JoinOutcome.JOINED
+        row.outcome = JOINED
     else:
-        row.outcome = JoinOutcome.CORRECTED if relabels else JoinOutcome.DUPLICATE
+        row.outcome = CORRECTED if relabels else DUPLICATE
     return ruling
 
 
@@ -247,7 +238,7 @@ def _on_label(entry: Entry) -> int:
     if entry.kind & REUSED or (has_label and entry.kind & RESCORED):
         return _REJECT
     if has_label:
-        entry.kind |= CORRECTED
+        entry.kind |= RELABELLED
     return _TAKE
 
 
@@ -273,8 +264,8 @@ def _on_second_score(row: Row, entry: Entry, relabels: bool) -> int:
     is_retry = apart <= _RESCORED_WITHIN and not (relabels and has_label)
     if is_retry and are_stamped:
         return _TAKE
-    if has_label and entry.kind & CORRECTED:
-        entry.kind = entry.kind & ~CORRECTED | REUSED
+    if has_label and entry.kind & RELABELLED:
+        entry.kind = entry.kind & ~RELABELLED | REUSED
         return _REJECT_AND_WITHDRAW
     entry.kind |= RESCORED if is_retry else REUSED
     return _TAKE if is_retry else _REJECT

@@ -1,10 +1,10 @@
 """The models' side of a commit: from a batch to changes, with segments numbered and ids joined."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from streameval.config import Config, ModelConfig
 from streameval.config.durations import microseconds
@@ -15,7 +15,9 @@ from streameval.events.features import as_numbers, binned
 from streameval.ingest.counting import count_batch, count_labels, count_partial, weighed
 from streameval.ingest.hints import feed_hints
 from streameval.ingest.join import Arrival, Join, JoinOutcomes, alone
-from streameval.ingest.join_loop import JoinOutcome
+from streameval.ingest.join_loop import (
+    TOO_HEAVY,
+)
 from streameval.ingest.segments import Segments
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.panes.series import Pane, Panes, PartialPanes
@@ -64,8 +66,7 @@ class Entered(NamedTuple):
         return self.changes.take(new), self.rows[new]
 
 
-@dataclass(slots=True)
-class ModelWriter:
+class ModelWriter(Struct, eq=False):
     name: str
     ids: IdIndex
     counters: Counters = field(default_factory=Counters)
@@ -166,7 +167,7 @@ def admit(writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival, rules:
     join = joining(writers, batch, arrival)
     if not (join and len(heavy := _too_heavy(writers, batch, join))):
         return enter(writers, batch, arrival, rules, join)
-    outcomes, entered = np.full(len(batch), JoinOutcome.TOO_HEAVY, np.int8), Entered()
+    outcomes, entered = np.full(len(batch), TOO_HEAVY, np.int8), Entered()
     if len(rows := np.delete(np.arange(len(batch)), heavy)):
         entered = enter(writers, batch.take(rows), arrival.of(rows), rules)
         outcomes[rows] = entered.outcomes

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import get_args
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from streameval.config import Config, ModelConfig
 from streameval.ingest.model_writer import ModelWriter
@@ -26,8 +26,7 @@ from streameval.storage.store import ModelNote, Store
 _ROW_COST = 2048  # replaying a row of the store takes as long as this many more bytes would
 
 
-@dataclass(frozen=True, slots=True)
-class Model:
+class Model(Struct, frozen=True):
     record: Record
     writer: ModelWriter  # of the live generation
     event_log: EventLog | None = None
@@ -62,7 +61,7 @@ class Model:
         return {name: count + self.record.carried.get(name, 0) for name, count in totals.items()}
 
     def noting(self, **changes: object) -> "Model":
-        return replace(self, record=msgspec.structs.replace(self.record, **changes))
+        return replace(self, record=replace(self.record, **changes))
 
     def with_event_log(self, stored: StoredEventLog | None) -> "Model":
         event_log = self.event_log or EventLog(self.name, self.writer.ids.blocks, StoredEventLog())
@@ -148,7 +147,7 @@ class Models:
                     self.store, batch, model.name, 0 if shared_by else rows, arrived, position
                 )
             if shared_by and shared_by not in record.champions:
-                record = msgspec.structs.replace(record, champions=(*record.champions, shared_by))
+                record = replace(record, champions=(*record.champions, shared_by))
         if event_log and events.origins:
             meta = BlockMeta.of(events.origins, events.fields, event_log.stop)
             self.written += len(content := encoded(events))

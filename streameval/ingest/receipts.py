@@ -18,7 +18,15 @@ from streameval.events.batch import NO_TIME, Batch
 from streameval.events.days import day_of, midnight
 from streameval.events.row_counts import RowCounts
 from streameval.ingest.join import JoinOutcomes
-from streameval.ingest.join_loop import JoinOutcome
+from streameval.ingest.join_loop import (
+    AMBIGUOUS,
+    CORRECTED,
+    DUPLICATE,
+    JOINED,
+    OUTCOMES,
+    TOO_HEAVY,
+    WAITING,
+)
 from streameval.ingest.model_writer import MAX_SPREAD, ModelWriter
 from streameval.ingest.models import Model
 from streameval.ingest.segments import likeness
@@ -31,7 +39,7 @@ log = logging.getLogger(__name__)
 
 _Rows = list[tuple[Batch, Ints]]
 
-_TOO_HEAVY = (
+_HEAVY = (
     f"its weight is over {MAX_SPREAD:,.0f} times the model's usual one, so that changing its label "
     "would spoil the other counts: mend the weight, or send the event labelled and with no id"
 )
@@ -73,7 +81,7 @@ class SentRows(NamedTuple):
 
     def tell(self, outcomes: JoinOutcomes) -> None:
         """Enter what the join made of each row in its sender's account."""
-        batch, kinds = self.batch, len(JoinOutcome)
+        batch, kinds = self.batch, len(OUTCOMES)
         senders, places = distinct_small(self.senders)
         table = np.bincount(places * kinds + outcomes, minlength=len(senders) * kinds)
         for sender, counts in zip(senders, table.reshape(-1, kinds).tolist(), strict=True):
@@ -88,13 +96,13 @@ class SentRows(NamedTuple):
             return
         if batch.reader and batch.reader.multilabel:
             self.note(self._replacing(outcomes), "replaced_labels", _REPLACED)
-        self.reject(outcomes == JoinOutcome.TOO_HEAVY, "weight_invalid", lambda _: _TOO_HEAVY)
-        self.reject(outcomes == JoinOutcome.AMBIGUOUS, "id_reused", partial(_ambiguity, batch))
+        self.reject(outcomes == TOO_HEAVY, "weight_invalid", lambda _: _HEAVY)
+        self.reject(outcomes == AMBIGUOUS, "id_reused", partial(_ambiguity, batch))
 
     def _replacing(self, outcomes: JoinOutcomes) -> Mask:
         """The corrections of an id for which their sender has another label here."""
         batch = self.batch
-        corrects: Mask = outcomes == JoinOutcome.CORRECTED
+        corrects: Mask = outcomes == CORRECTED
         if batch.ids and corrects.any():
             keys = [
                 *zip(self.senders.tolist(), batch.models.codes.tolist(), batch.ids, strict=True)
@@ -135,7 +143,7 @@ class Receipts:
                 f"too old to keep in the daily history, whose retention is "
                 f"{duration_text(retention)}: raise that setting to report on their days"
             )
-            sent.note(old & (outcomes < JoinOutcome.DUPLICATE), "too_old", message)
+            sent.note(old & (outcomes < DUPLICATE), "too_old", message)
 
     def doubt_name(self, new: ModelWriter, others: list[str]) -> None:
         """A slip in a name makes a model, and its events are missed by the one that was meant."""
@@ -153,14 +161,12 @@ class Receipts:
         """A row no longer waits if a later row of the same submission has joined it."""
         if not any(account.waiting for account in self.accounts):
             return
-        joined = self._rows(lambda _, outcomes: outcomes == JoinOutcome.JOINED)
-        waiting = self._rows(lambda _, outcomes: outcomes == JoinOutcome.WAITING) if joined else {}
+        joined = self._rows(lambda _, outcomes: outcomes == JOINED)
+        waiting = self._rows(lambda _, outcomes: outcomes == WAITING) if joined else {}
         for sender, model in joined.keys() & waiting.keys():
             both = _ids(joined[sender, model]) & _ids(waiting[sender, model])
             self.accounts[sender].waiting -= len(both)
-        strays = self._rows(
-            lambda batch, outcomes: (outcomes == JoinOutcome.WAITING) & np.isnan(batch.scores)
-        )
+        strays = self._rows(lambda batch, outcomes: (outcomes == WAITING) & np.isnan(batch.scores))
         for (sender, model), parts in strays.items():
             if (sender, model) not in joined:
                 count = sum(len(rows) for _, rows in parts)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from streameval.config import Config, ModelConfig
@@ -102,7 +103,7 @@ class ReaderReplay(Replay):
     ) -> None:
         super().__init__(writer, position, Rules(config, settings, config.limits.segments), horizon)
         self._scratch = ScratchBlocks(writer.ids.blocks)
-        writer.ids = replace(writer.ids, blocks=self._scratch)
+        writer.ids = msgspec.structs.replace(writer.ids, blocks=self._scratch)
 
     def advance(
         self, event_log: EventLog, stop: int = LAST, fields: Collection[str] | None = ()

@@ -12,7 +12,9 @@ import numpy as np
 from streameval.config import Config
 from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
 from streameval.ingest.join import Arrival, Join
-from streameval.ingest.join_loop import JoinOutcome
+from streameval.ingest.join_loop import (
+    AMBIGUOUS,
+)
 from streameval.sketch.arrays import UNLABELLED, Ints, Labels, Mask
 from streameval.storage.id_index import IdIndex
 
@@ -26,7 +28,7 @@ def labels_for_challengers(
     if not (labelled := together.labels != UNLABELLED).any():
         return {}
     join = Join(together, [index], arrival)
-    labelled &= join.outcomes != JoinOutcome.AMBIGUOUS
+    labelled &= join.outcomes != AMBIGUOUS
     # A prediction's timestamp goes with its label, to find its like past `label_timeout`.
     # A label on its own has in its place, with a minus, the time at which the champion first had
     # the id. It waits in a challenger only while that id lives, and so never meets its next use.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from streameval.events.batch import Batch
+from streameval.events.batch import Batch, order_of
 from streameval.events.lines import Lines
 from streameval.events.row_counts import RowCounts
 from streameval.events.validate import Decoded
@@ -81,7 +81,7 @@ class Run(NamedTuple):
         places = np.arange(len(parts)).repeat([*map(len, senders)])
         if len(sent.batch.models.values) == 1:
             return cls(sent, parts, places)
-        order = np.concatenate([rows for _, rows in groups(sent.batch.models.codes)])
+        order = order_of(sent.batch.models.codes)
         return cls(sent.at(order), parts, places[order])
 
     def origins(self, rows: Ints, now: int, expiries: Ints) -> list[list[Origin]]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from copy import copy
 
 import numpy as np
+from msgspec.structs import replace
 
 from streameval.config import Config
 from streameval.config.durations import microseconds
@@ -15,7 +16,9 @@ from streameval.events.batch import Batch
 from streameval.events.validate import too_many_models
 from streameval.ingest.hints import MIXED_NEGATIVES, mixes_negatives
 from streameval.ingest.join import Arrival
-from streameval.ingest.join_loop import JoinOutcome
+from streameval.ingest.join_loop import (
+    TOO_HEAVY,
+)
 from streameval.ingest.model_writer import Entered, ModelWriter, Rules, admit
 from streameval.ingest.models import Model, Models
 from streameval.ingest.receipts import Receipts, SentRows
@@ -177,9 +180,7 @@ class Commit:
             return True
         is_kept = self._config.model(name).kept_for
         if model := self.draft.get(name):
-            model = Model(
-                model.record, model.writer.copy(), model.event_log, model.id_rows, model.halted
-            )
+            model = replace(model, writer=model.writer.copy())
         elif len({name, *self.draft, *self._config.models}) <= self._config.limits.models:
             gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
             record = Record(self._store.new_key(), StoredSettings.of(self._config, name), gap=gap)
@@ -214,7 +215,7 @@ class Commit:
             settings = self._config.model(run.sent.batch.models.values[0])
             receipts.add(run.sent, entered.outcomes, settings.retention)
             if settings.challenges and entered.join:
-                matched = entered.join.matched & (entered.outcomes != JoinOutcome.TOO_HEAVY)
+                matched = entered.join.matched & (entered.outcomes != TOO_HEAVY)
                 for part, (_, rows) in zip(run.parts, groups(run.places), strict=True):
                     for ids in ids_for_champion(part.batch, matched[rows], self._config):
                         passed_back.append(part.sharing(ids, ids.model))
@@ -251,7 +252,7 @@ class Commit:
             # The index of a stale model may lack some that its rebuild will meet.
             born = np.minimum(entered.join.born, now) if entered.join else np.full(len(batch), now)
             expiries = np.maximum(expiries, np.minimum.reduceat(born, bounds[:-1])[:, None] - 1)
-        kept = (entered.outcomes != JoinOutcome.TOO_HEAVY).nonzero()[0]
+        kept = (entered.outcomes != TOO_HEAVY).nonzero()[0]
         packed = events.packed(batch.take(kept), run.origins(kept, now, expiries))
         updates = entered.updates.packed() if entered.updates else [None] * len(models)
         for model, of_events, of_ids in zip(models, packed, updates, strict=True):

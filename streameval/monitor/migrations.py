@@ -192,8 +192,7 @@ def _update(rows: list[_Row]) -> Update:
         [numbers + [0] * (width - len(numbers)) for numbers in segments]
     )
     waits = np.array([arrivals, scored & (entries[lines.LABEL] == UNLABELLED), ~scored], np.int64)
-    order = lines.sorting(entries, np.zeros(len(rows), np.int64))
-    return Update(entries[:, order], waits, np.unique(arrivals))
+    return Update(entries, waits, np.unique(arrivals))
 
 
 def _batch(model: str, labels: dict[str, int]) -> Batch:

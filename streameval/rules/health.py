@@ -137,7 +137,7 @@ def _without_repeats(labels: Step, counters: Counters) -> Step:
         [step for step in steps if step.last >= labels.first and step.first <= labels.last]
     )
     repeats = round(labels.bad * (1 - sample.bad / sample.rows)) if sample.rows else 0
-    return labels._replace(rows=labels.rows - repeats, bad=labels.bad - repeats)
+    return Step(labels.first, labels.last, labels.rows - repeats, labels.bad - repeats)
 
 
 def _shape(id: str) -> tuple[object, ...]:

@@ -80,6 +80,6 @@ class Counters(msgspec.Struct):
             self.since[name] = min(first, self.since.get(name, first))
 
     def copy(self) -> "Counters":
-        return msgspec.structs.replace(
-            self, since=dict(self.since), join=dict(self.join), waited=dict(self.waited)
-        )
+        new = msgspec.structs.replace(self)
+        new.since, new.join, new.waited = self.since.copy(), self.join.copy(), self.waited.copy()
+        return new

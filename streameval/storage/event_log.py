@@ -4,9 +4,7 @@ Each event has a position, which counts up from the first that the event log eve
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -78,7 +76,7 @@ class Sealed(Struct, frozen=True, array_like=True):
         return parquet.decode(blocks.read(self.file), model, fields)
 
 
-class Commit(NamedTuple):
+class Commit(Struct, frozen=True, gc=False):
     """Events that are not sealed yet. The store has the same `content` under this `number`."""
 
     meta: BlockMeta
@@ -155,8 +153,7 @@ class StoredEventLog(Struct, frozen=True):
         return replace(self, timeouts=(*longer, (time, timeout)))
 
 
-@dataclass(frozen=True, slots=True)
-class EventLog:
+class EventLog(Struct, frozen=True):
     model: str
     blocks: BlockStore
     stored: StoredEventLog
@@ -200,7 +197,7 @@ class EventLog:
         return next((piece.meta.first for piece in self.pieces), None)
 
     def with_commit(self, commit: Commit) -> "EventLog":
-        commits, size = (*self.commits, commit), self.unsealed_bytes + commit.size
+        commits, size = (*self.commits, commit), self.unsealed_bytes + len(commit.content)
         return EventLog(self.model, self.blocks, self.stored, commits, size)
 
     def with_stored(self, stored: StoredEventLog) -> "EventLog":

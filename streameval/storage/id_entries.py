@@ -18,7 +18,6 @@ from streameval.sketch.amounts import NOT_KEPT
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.class_rows import words_for
 from streameval.sketch.compiled import Written, compiled
-from streameval.sketch.groups import groups
 
 Entries = Ints
 
@@ -33,7 +32,7 @@ UNSCORED, SCORED, STAMPED, SHARED = range(4)
 # The higher bits of KIND are marks, by which the join knows what an id has had before: another
 # prediction, another score that passed for a retry, a label on its own that replaced another, and a
 # label that came late beside the score.
-REUSED, RESCORED, CORRECTED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
+REUSED, RESCORED, RELABELLED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
 KINDS = 3  # the bits that are not marks
 _NO_ENTRIES = np.zeros((SEGMENTS, 0), np.int64)
 _SIZES = [next(size for size in (0, 1, 2, 4, 8) if bits <= 8 * size) for bits in range(65)]
@@ -104,60 +103,49 @@ def joined(parts: Sequence[Entries], lines: int = SEGMENTS) -> Entries:
     return entries
 
 
-def sorting(entries: Entries, models: Ints) -> Ints:
-    """The order of some entries by model, and then by hash and arrival."""
-    order = entries[HIGH].argsort()
-    highs = entries[HIGH][order]
-    if (highs[1:] == highs[:-1]).any():
-        order = np.lexsort(entries[ARRIVED::-1])
-    return np.concatenate([order[:0], *(order[rows] for _, rows in groups(models[order]))])
-
-
 def latest(parts: Sequence[Entries]) -> Entries:
-    """Sorted parts, oldest first, as one that has only the last version of each entry."""
-    newer = parts[-1] if parts else _NO_ENTRIES
-    for older in reversed(parts[:-1]):
-        sources = np.empty(older.shape[1] + newer.shape[1], np.int64)
-        count = _merge(older, newer, sources)
-        both = np.empty((max(len(older), len(newer)), count), np.int64)
-        _gather(older, newer, sources, both)
-        newer = both
-    return newer
+    """Some entries, oldest first: sorted by hash and arrival, with the last version of each."""
+    if not parts:
+        return _NO_ENTRIES
+    keys = np.concatenate([part[: ARRIVED + 1] for part in parts], axis=1)
+    order, places = keys[HIGH].argsort(kind="stable"), np.empty(keys.shape[1], np.int64)
+    entries = np.empty((max(map(len, parts)), _find_places(keys, order, places)), np.int64)
+    for part in parts:
+        _place(part, places, entries)
+        places = places[part.shape[1] :]
+    return entries
 
 
 @compiled
-def _merge(older: Entries, newer: Entries, sources: Written[Ints]) -> int:
-    """Note the places of the merged entries in the two side by side, and give their number."""
-    old = new = count = 0
-    while old < older.shape[1] or new < newer.shape[1]:
-        if old < older.shape[1] and new < newer.shape[1]:
-            line = HIGH
-            while line < ARRIVED and older[line, old] == newer[line, new]:
-                line += 1
-            if older[line, old] == newer[line, new]:
-                old += 1
-                continue
-            is_older_next = older[line, old] < newer[line, new]
-        else:
-            is_older_next = old < older.shape[1]
-        if is_older_next:
-            sources[count], old = old, old + 1
-        else:
-            sources[count], new = older.shape[1] + new, new + 1
-        count += 1
+def _find_places(keys: Ints, order: Written[Ints], places: Written[Ints]) -> int:
+    """Give the place of each entry, from their `order` by HIGH alone, and say how many places
+    there are. The versions of an entry get the same."""
+    for start in range(1, len(order)):
+        at = start
+        while at > 0 and _compare(keys, order[at - 1], order[at]) > 0:
+            order[at - 1], order[at] = order[at], order[at - 1]
+            at -= 1
+    count = 0
+    for at in range(len(order)):
+        if at == 0 or _compare(keys, order[at - 1], order[at]) != 0:
+            count += 1
+        places[order[at]] = count - 1
     return count
 
 
 @compiled
-def _gather(older: Entries, newer: Entries, sources: Ints, both: Written[Entries]) -> None:
-    for place in range(both.shape[1]):
-        source = sources[place]
-        if source < older.shape[1]:
-            for line in range(len(both)):
-                both[line, place] = older[line, source] if line < len(older) else 0
-        else:
-            for line in range(len(both)):
-                both[line, place] = newer[line, source - older.shape[1]] if line < len(newer) else 0
+def _compare(keys: Ints, first: int, second: int) -> int:
+    for line in range(len(keys)):
+        if keys[line, first] != keys[line, second]:
+            return 1 if keys[line, first] > keys[line, second] else -1
+    return 0
+
+
+@compiled
+def _place(part: Entries, places: Ints, entries: Written[Entries]) -> None:
+    for line in range(len(entries)):
+        for entry in range(part.shape[1]):
+            entries[line, places[entry]] = part[line, entry] if line < len(part) else 0
 
 
 def only(entries: Entries, chosen: Mask) -> Entries:

@@ -4,12 +4,12 @@ It is immutable, so a commit that fails leaves the one before it as it was.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streameval.sketch.arrays import Ints
 from streameval.storage.block_store import BlockStore
@@ -20,11 +20,9 @@ from streameval.storage.id_entries import (
     IdExpiry,
     Packing,
     bulk,
-    joined,
     latest,
     matches,
     only,
-    sorting,
 )
 from streameval.storage.id_runs import Run, merged
 from streameval.storage.id_waiting import StoredWaiting, Waiting
@@ -38,7 +36,7 @@ PackedUpdate = tuple[tuple[Packing, bytes], tuple[Packing, bytes], list[int]]
 
 
 class Update(NamedTuple):
-    """What a commit did to the ids of a model: the entries that it changed, sorted, with `waits`
+    """What a commit did to the ids of a model: the entries that it changed, with `waits`
     and `new` as `Waiting.changed` takes them."""
 
     entries: Entries
@@ -48,9 +46,7 @@ class Update(NamedTuple):
     @classmethod
     def unpacked(cls, packed: PackedUpdate) -> "Update":
         entries, waits = (packing.unpack(data) for packing, data in packed[:2])
-        entries = packed[0][0].whole(entries)
-        order = sorting(entries, np.zeros(entries.shape[1], np.int64))
-        return cls(entries[:, order], waits, np.array(packed[2], np.int64))
+        return cls(packed[0][0].whole(entries), waits, np.array(packed[2], np.int64))
 
 
 class Updates(NamedTuple):
@@ -73,15 +69,14 @@ class Updates(NamedTuple):
         )
 
 
-class StoredIds(msgspec.Struct, frozen=True):
+class StoredIds(Struct, frozen=True):
     """The index as it was when its recent entries were last written as a run."""
 
     runs: tuple[Run, ...] = ()
     waiting: StoredWaiting = Waiting().stored()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class IdIndex:
+class IdIndex(Struct, frozen=True, eq=False):
     blocks: BlockStore
     stored: StoredIds = field(default_factory=StoredIds)
     waiting: Waiting = field(default_factory=Waiting)
@@ -103,11 +98,11 @@ class IdIndex:
         """Of the entries with these HIGH, which are sorted, at least all that are not cut off; but
         of those that have timed out, perhaps only the ones whose own time lies within `stamps`."""
         runs = (run for run in self.stored.runs if run.may_hold(expiry, stamps))
-        parts = [joined([*run.find(self.blocks, highs)]) for run in runs]
+        parts = [part for run in runs for part in run.find(self.blocks, highs)]
         for part in self.recent:
             if len(places := matches(part[HIGH], highs)):
                 parts.append(part.take(places, axis=1))
-        return latest([part for part in parts if part.size])
+        return parts[0] if len(parts) == 1 else latest(parts)
 
     def updated(self, update: Update) -> "IdIndex":
         """Parts merge so that each is over twice as large as the next."""
@@ -140,10 +135,7 @@ class IdIndex:
                 self.blocks.verify(run.file)
             pieces = (only(piece, expiry.spare(piece)) for piece in merged(self.blocks, chosen))
             new = Run.write(self.blocks, pieces) if chosen else None
-            older = [
-                msgspec.structs.replace(run, forgotten=run.forgotten.latest(expiry))
-                for run in runs[:start]
-            ]
+            older = [replace(run, forgotten=run.forgotten.latest(expiry)) for run in runs[:start]]
             return (*older, *filter(None, [new]), *runs[stop:])
         return None
 

@@ -20,7 +20,6 @@ from streameval.storage.id_entries import (
     Packing,
     bulk,
     is_stamped,
-    joined,
     latest,
     matches,
     only,
@@ -119,4 +118,4 @@ def merged(blocks: BlockStore, runs: Sequence[Run]) -> Iterator[Entries]:
     pieces = -(-sum(bulk(packing.count, len(packing.lows)) for packing in packings) // PART)
     edges = [-(2**63) + 2**64 * piece // pieces for piece in range(pieces + 1)] if pieces else []
     for low, stop in pairwise(edges):
-        yield latest([joined([*run.between(blocks, low, stop - 1)]) for run in runs])
+        yield latest([part for run in runs for part in run.between(blocks, low, stop - 1)])

@@ -57,7 +57,7 @@ class Waiting(NamedTuple):
 def union(some: Ints, others: Ints) -> Ints:
     """The values of two arrays in order, each once. `np.union1d` takes several times as long."""
     both = np.concatenate([some, others])
-    both.sort()
+    both.sort(kind="stable")  # which is quick if most are in order
     return both[: _drop_repeats(both)]
 
 

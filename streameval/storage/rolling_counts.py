@@ -2,7 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 STEP = 300  # seconds, as are all the times here
 
@@ -11,7 +13,7 @@ _STRETCH = 600
 _FEWEST, _PLENTY = 50, 1000
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True, array_like=True, gc=False):
     first: int
     last: int
     rows: int
@@ -25,7 +27,7 @@ def added(steps: RollingCounts, time: int, rows: int, bad: int = 0) -> RollingCo
     """A slow feed's older steps are merged and not dropped, so that there is enough to judge by."""
     if not steps or time < steps[-1].first - STEP:  # a clock that went back starts afresh
         return (Step(time, time, rows, bad),)
-    first, last, had_rows, had_bad = steps[-1]
+    first, last, had_rows, had_bad = astuple(steps[-1])
     if time // STEP <= first // STEP:
         return (
             *steps[:-1],
@@ -43,11 +45,11 @@ def amended(steps: RollingCounts, time: int, bad: int) -> RollingCounts:
     at = bisect_right(steps, time, key=lambda step: step.first) - 1
     if at < 0 or time > steps[at].last:
         return steps
-    return (*steps[:at], steps[at]._replace(bad=steps[at].bad + bad), *steps[at + 1 :])
+    return (*steps[:at], replace(steps[at], bad=steps[at].bad + bad), *steps[at + 1 :])
 
 
 def total(steps: Sequence[Step]) -> Step:
-    firsts, lasts, rows, bad = zip(*steps or [Step(0, 0, 0, 0)], strict=True)
+    firsts, lasts, rows, bad = zip(*map(astuple, steps or [Step(0, 0, 0, 0)]), strict=True)
     return Step(min(firsts), max(lasts), sum(rows), sum(bad))
 
 

@@ -144,9 +144,11 @@ class Store:
         self.run("DELETE FROM notes WHERE kind = ? AND name = ?", kind, name)
 
     def append(self, kind: Kind, owner: str, content: bytes) -> int:
-        """Gives the row's number. Events belong to a model, and the other kinds to a generation."""
-        self.replace("journal", (number := self.next_number(), owner, content, kind))
-        return number
+        """Inside a transaction. Gives the row's number. Events belong to a model, and the other
+        kinds to a generation."""
+        self.number += 1
+        self.replace("journal", (self.number, owner, content, kind))
+        return self.number
 
     def recent(self, kind: Kind) -> list[tuple[int, str, bytes]]:
         return self.run(

@@ -7,11 +7,10 @@ they are read, in `windows/`.
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import get_args
 
 import msgspec
-from msgspec.structs import replace as changed
+from msgspec.structs import replace
 
 from streameval.errors import Damaged, shown
 from streameval.ingest.models import Models
@@ -37,7 +36,7 @@ def set_aside_records(store: Store, now: int) -> None:
         if event_log and event_log.base and _damage_to_notes(store, event_log.base):
             with store.transaction():
                 _note_gap(store, name, record, base := store.new_key(), now)
-                record = changed(record, event_log=changed(event_log, base=base))
+                record = replace(record, event_log=replace(event_log, base=base))
                 store.put("model", name, record)
         if damage := _damage_to_notes(store, live):
             if not (
@@ -46,7 +45,7 @@ def set_aside_records(store: Store, now: int) -> None:
                 raise damage  # its panes may be all that is left
             with store.transaction():
                 _note_gap(store, name, record, empty := store.new_key(), now)
-                store.put("model", name, changed(record, live=empty, stale=True))
+                store.put("model", name, replace(record, live=empty, stale=True))
         elif {("changes", live), ("ids", live)} & first_damaged.keys():
             with store.transaction():
                 # Later changes and ids could move a label from a prediction that is not there.
@@ -55,7 +54,7 @@ def set_aside_records(store: Store, now: int) -> None:
                 store.drop_recent("ids", live, 0)
                 store.drop("ids", live)
                 _note_gap(store, name, record, live, now)
-                store.put("model", name, changed(record, stale=bool(event_log)))
+                store.put("model", name, replace(record, stale=bool(event_log)))
 
 
 def _damage_to_notes(store: Store, generation: str) -> Damaged | None:

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from streameval.errors import Damaged, NotKept, shown
 from streameval.monitor.maintenance.context import Context

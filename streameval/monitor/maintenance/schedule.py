@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from threading import RLock
+
+from msgspec.structs import replace
 
 from streameval.errors import NotKept, StoreUnavailable, shown
 from streameval.ingest.models import Model

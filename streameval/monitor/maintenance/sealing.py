@@ -3,10 +3,9 @@
 Each step writes and syncs a file, and only then records it in a transaction.
 """
 
-from dataclasses import replace
 from itertools import islice
 
-import msgspec
+from msgspec.structs import replace
 
 from streameval.events.days import DAY
 from streameval.ingest.models import Model
@@ -104,5 +103,5 @@ class Sealer:
         with self._context.models.transaction() as models:
             if event_log := models[model.name].event_log:  # a commit may have given it up meanwhile
                 self._context.store.settle(numbers)
-                stored = msgspec.structs.replace(event_log.stored, files=files)
+                stored = replace(event_log.stored, files=files)
                 models[model.name] = models[model.name].with_event_log(stored)

@@ -3,10 +3,9 @@ still counts them."""
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from heapq import merge
 
-import msgspec
+from msgspec.structs import replace
 
 from streameval.config import Config
 from streameval.errors import shown
@@ -74,7 +73,7 @@ def crowd_out(context: Context, name: str, count: int) -> None:
         # Events that arrived together can lie in two files, and all keep their ids.
         rest = (piece.meta.first for piece in event_log.pieces if piece.meta.start >= gone.stop)
         until = max(min(gone.last, next(rest, context.now()) - 1), event_log.stored.crowded_out)
-        stored = msgspec.structs.replace(event_log.stored, crowded_out=until)
+        stored = replace(event_log.stored, crowded_out=until)
         models[name] = models[name].with_event_log(stored)
     log.warning(
         "model %s: the events that came by %s are no longer kept, for limits.journal_bytes",
@@ -100,9 +99,7 @@ def trim(context: Context, model: Model, count: int) -> None:
             batches.lose(context.store, model.name, start)
             files = present.stored.files[len(gone) :]
             undos = tuple(undo for undo in present.stored.undos if undo.stop > start)
-            stored = msgspec.structs.replace(
-                present.stored, base=draft.key, start=start, files=files, undos=undos
-            )
+            stored = replace(present.stored, base=draft.key, start=start, files=files, undos=undos)
             models[model.name] = models[model.name].with_event_log(stored)
 
 
