@@ -1,6 +1,6 @@
 """Moving the counters of models on, for the rows that they have taken."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, pairwise
 from typing import Any
 
@@ -28,82 +28,96 @@ from streameval.storage.rolling_counts import RollingCounts
 
 SAMPLE = 1024  # of the hashes of a model's ids
 _SECOND = 10**6
-
-
-class _Tally:
-    """A batch in stretches: rows of one model that arrived in order, and in one step of the
-    rolling counts."""
-
-    def __init__(self, counters: Sequence[Counters], batch: Batch, time: Any) -> None:
-        self._times = np.full(len(batch), time)
-        self._bounds, self._counters = np.array(batch.bounds), counters
-        if np.ndim(time):
-            steps = time // (rolling_counts.STEP * _SECOND)
-            turns = (steps[1:] != steps[:-1]) | (time[1:] < time[:-1])
-            self._bounds = union(self._bounds, turns.nonzero()[0] + 1)
-            self._counters = [counters[model] for model in batch.models.codes[self._bounds[:-1]]]
-
-    def of(self, chosen: Mask) -> Iterator[tuple[Counters, int, int, int, int]]:
-        """For each stretch with any of these rows: the counters of its model, the number of rows,
-        when the first and the last of them arrived, and that last row."""
-        found = np.zeros((4, len(self._counters)), np.int64)
-        _tally(chosen, self._bounds, self._times, found)
-        counts, *rest = found.tolist()
-        return compress(zip(self._counters, counts, *rest, strict=True), counts)
-
-
-@compiled
-def _tally(chosen: Mask, bounds: Ints, times: Ints, found: Written[Ints]) -> None:
-    for stretch in range(len(bounds) - 1):
-        count = first = last = 0
-        for row in range(bounds[stretch], bounds[stretch + 1]):
-            if chosen[row]:
-                first, last = row if count == 0 else first, row
-                count += 1
-        found[0, stretch], found[3, stretch] = count, last
-        found[1, stretch], found[2, stretch] = times[first], times[last]
+_OUTCOMES = {"joined": JOINED, "corrected": CORRECTED, "duplicate": DUPLICATE}
 
 
 def count_batch(
     models: Sequence[Counters], batch: Batch, arrival: Arrival, outcomes: JoinOutcomes
 ) -> None:
     """The batch is sorted by model, and `models` has the counters of each."""
-    tally = _Tally(models, batch, arrival.time)
     sent, scored = np.full(len(batch), np.logical_not(arrival.shared)), ~np.isnan(batch.scores)
     accepted, valid = outcomes < DUPLICATE, outcomes != AMBIGUOUS
     labels = accepted & (batch.labels != UNLABELLED)
-    for counters, count, first, last, _ in tally.of(np.ones(len(batch), np.bool_)):
+    kinds = {
+        "rows": np.ones(len(batch), np.bool_),
+        "events": accepted & sent,
+        "predictions": accepted & scored,
+        "labels": labels,
+        "valid rows": valid & sent,
+        "valid scores": valid & scored,
+        **{spelling: batch.spellings == bit for spelling, bit in SPELLINGS.items()},
+    }
+    if batch.ids:
+        kinds |= {name: (outcomes == code) & (sent | labels) for name, code in _OUTCOMES.items()}
+        kinds |= zip(SIDES, np.array([scored, ~scored]) & (outcomes == WAITING), strict=True)
+        kinds["labels apart"] = ~scored & sent & (outcomes < CORRECTED)
+    found = _tallies(models, batch, arrival.time, kinds)
+    for counters, count, first, last, _ in found["rows"]:
         counters.rows += count
         counters.first_arrival = counters.first_arrival or first
         counters.last_arrival = max(last, counters.last_arrival or 0)
-    for counters, count, _, last, _ in tally.of(accepted & sent):
+    for counters, count, _, last, _ in found["events"]:
         counters.events += count
         counters.last_event = last
-    for counters, _, _, last, _ in tally.of(accepted & scored):
+    for counters, _, _, last, _ in found["predictions"]:
         counters.last_prediction = last
-    for counters, _, _, last, _ in tally.of(labels):
+    for counters, _, _, last, _ in found["labels"]:
         counters.last_label = last
-    for counters, count, first, last, _ in tally.of(valid & sent):
+    for counters, count, first, last, _ in found["valid rows"]:
         counters.rows_lately = _with_rows(counters.rows_lately, count, first, last)
-    for counters, count, first, last, _ in tally.of(valid & scored):
+    for counters, count, first, last, _ in found["valid scores"]:
         counters.scores_lately = _with_rows(counters.scores_lately, count, first, last)
-    for bit in SPELLINGS.values():
-        for counters, _, _, _, _ in tally.of(batch.spellings == bit):
+    for spelling, bit in SPELLINGS.items():
+        for counters, _, _, _, _ in found[spelling]:
             counters.spellings |= bit
     for counters, count, logs in zip(models, *weighed(batch), strict=True):
         counters.weighed += count
         counters.log_weights += logs
     if not batch.ids:
         return
-    for name, outcome in (("joined", JOINED), ("corrected", CORRECTED), ("duplicate", DUPLICATE)):
-        for counters, count, _, _, _ in tally.of((outcomes == outcome) & (sent | labels)):
+    for name in _OUTCOMES:
+        for counters, count, _, _, _ in found[name]:
             counters.join[name] += count
-    for side, on_side in zip(SIDES, (scored, ~scored), strict=True):
-        for counters, _, _, _, row in tally.of(on_side & (outcomes == WAITING)):
+    for side in SIDES:
+        for counters, _, _, _, row in found[side]:
             counters.waited[side] = batch.ids[row] or ""
-    apart = ~scored & sent & (outcomes < CORRECTED)
-    for counters, count, first, last, _ in tally.of(apart):
+    for counters, count, first, last, _ in found["labels apart"]:
         counters.labels_lately = _with_rows(counters.labels_lately, count, first, last)
+
+
+def _tallies(
+    models: Sequence[Counters], batch: Batch, time: Any, kinds: Mapping[str, Mask]
+) -> dict[str, Iterator[tuple[Counters, int, int, int, int]]]:
+    """For each kind of row, and each stretch that has any: the counters of its model, the number of
+    such rows, when the first and the last of them arrived, and that last row.
+
+    A stretch has rows of one model that arrived in order, and in one step of the rolling counts.
+    """
+    bounds = np.array(batch.bounds)
+    if np.ndim(time):
+        steps = time // (rolling_counts.STEP * _SECOND)
+        turns = (steps[1:] != steps[:-1]) | (time[1:] < time[:-1])
+        bounds = union(bounds, turns.nonzero()[0] + 1)
+        models = [models[model] for model in batch.models.codes[bounds[:-1]]]
+    found = np.zeros((len(kinds), 4, len(models)), np.int64)
+    _tally(np.array([*kinds.values()]), bounds, np.full(len(batch), time), found)
+    return {
+        kind: compress(zip(models, *columns, strict=True), columns[0])
+        for kind, columns in zip(kinds, found.tolist(), strict=True)
+    }
+
+
+@compiled
+def _tally(kinds: Mask, bounds: Ints, times: Ints, found: Written[Ints]) -> None:
+    for kind in range(len(kinds)):
+        for stretch in range(len(bounds) - 1):
+            count = first = last = 0
+            for row in range(bounds[stretch], bounds[stretch + 1]):
+                if kinds[kind, row]:
+                    first, last = row if count == 0 else first, row
+                    count += 1
+            found[kind, 0, stretch], found[kind, 3, stretch] = count, last
+            found[kind, 1, stretch], found[kind, 2, stretch] = times[first], times[last]
 
 
 def count_labels(counters: Counters, update: Update) -> None:

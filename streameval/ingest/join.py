@@ -188,8 +188,11 @@ class Join:
 
     def _updates(self, matrix: Entries) -> Updates:
         rows, (names, models) = self._rows, self._batch.models
-        changed = self._entries["has_changed"].nonzero()[0]
-        changed = changed[order_of(self._entries["model"][changed])]
+        has_changed = self._entries["has_changed"].copy()
+        entries, owners = lines.only(matrix, has_changed), self._entries["model"][has_changed]
+        if len(names) > 1:
+            order = order_of(owners)
+            entries, owners = entries.take(order, axis=1), owners[order]
         # Neighbours whose entries began together are counted together.
         is_first = np.append(True, (self.born[1:] != self.born[:-1]) | (models[1:] != models[:-1]))
         firsts = is_first.nonzero()[0]
@@ -198,8 +201,8 @@ class Join:
             for field in ("waiting_predictions", "waiting_labels", "begins")
         )
         waits, new = np.array([self.born[firsts], predictions, labels]), firsts[begun > 0]
-        update = Update(matrix.take(changed, axis=1), waits, self.born[new])
-        columns = self._entries["model"][changed], models[firsts], models[new]
+        update = Update(entries, waits, self.born[new])
+        columns = owners, models[firsts], models[new]
         return Updates(update, [bounds_of(column, len(names)) for column in columns])
 
 

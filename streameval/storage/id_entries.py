@@ -162,12 +162,9 @@ def matches(highs: Ints, wanted: Ints) -> Ints:
 def _match(highs: Ints, wanted: Ints, places: Written[Ints]) -> int:
     place = count = 0
     for high in wanted:
-        step = 1  # strides that double, and then halve, pass all that are lower
-        while place + step <= len(highs) and highs[place + step - 1] < high:
-            place, step = place + step, 2 * step
-        while step := step // 2:
-            if place + step <= len(highs) and highs[place + step - 1] < high:
-                place += step
+        for stride in (1024, 32, 1):  # pass all that are lower
+            while place + stride <= len(highs) and highs[place + stride - 1] < high:
+                place += stride
         while place < len(highs) and highs[place] == high:
             places[count] = place
             place, count = place + 1, count + 1

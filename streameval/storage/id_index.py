@@ -30,6 +30,7 @@ from streameval.storage.id_waiting import StoredWaiting, Waiting
 RECENT = 1 << 18  # entries, past which they are due to be written as a run
 HALF = 0.5
 _SMALL = 256  # a part in memory that is cheaper to sort again than to search apart
+_LARGE = RECENT // 16  # and one that is cheaper to search apart than to copy again
 _LARGEST_RUN = 1 << 24
 
 PackedUpdate = tuple[tuple[Packing, bytes], tuple[Packing, bytes], list[int]]
@@ -105,10 +106,10 @@ class IdIndex(Struct, frozen=True, eq=False):
         return parts[0] if len(parts) == 1 else latest(parts)
 
     def updated(self, update: Update) -> "IdIndex":
-        """Parts merge so that each is over twice as large as the next."""
+        """Parts merge so that each is over twice as large as the next, until they are large."""
         recent, merging = [*self.recent], [update.entries]
         size = max(update.entries.shape[1], _SMALL)
-        while recent and recent[-1].shape[1] <= 2 * size:
+        while recent and recent[-1].shape[1] <= min(2 * size, _LARGE):
             merging.insert(0, recent.pop())
             size = max(sum(part.shape[1] for part in merging), _SMALL)
         waiting = self.waiting.changed(update.waits, update.new)
