@@ -32,7 +32,7 @@ from streameval.ingest.models import Model
 from streameval.ingest.segments import likeness
 from streameval.results import Note
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
-from streameval.sketch.groups import distinct_small, groups
+from streameval.sketch.groups import groups
 from streameval.stats import whole_numbers
 
 log = logging.getLogger(__name__)
@@ -82,12 +82,10 @@ class SentRows(NamedTuple):
     def tell(self, outcomes: JoinOutcomes) -> None:
         """Enter what the join made of each row in its sender's account."""
         batch, kinds = self.batch, len(OUTCOMES)
-        senders, places = distinct_small(self.senders)
-        table = np.bincount(places * kinds + outcomes, minlength=len(senders) * kinds)
-        for sender, counts in zip(senders, table.reshape(-1, kinds).tolist(), strict=True):
-            whole, waiting, joined, corrected, duplicates, _, _ = counts
-            account = self.accounts[sender]
-            account.accepted += whole + waiting + joined + corrected
+        table = np.bincount(self.senders * kinds + outcomes, minlength=len(self.accounts) * kinds)
+        for account, counts in zip(self.accounts, table.reshape(-1, kinds).tolist(), strict=True):
+            complete, waiting, joined, corrected, duplicates, _, _ = counts
+            account.accepted += complete + waiting + joined + corrected
             account.duplicates += duplicates
             account.joined += joined
             account.corrected += corrected
