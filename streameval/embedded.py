@@ -33,7 +33,7 @@ from streameval.results import Exported, Receipt, Report, Undone, Upload
 from streameval.stats.cutoffs import Goals
 from streameval.stats.reference import reference_json
 from streameval.storage.store import Store
-from streameval.windows.cache import QueryOptions
+from streameval.windows.results import QueryOptions
 
 _folders: WeakKeyDictionary[Store, Path] = WeakKeyDictionary()  # those that this process has open
 _parents_folders: set[Path] = set()
@@ -259,8 +259,10 @@ class Monitor:
     def _scraped(self) -> list[Metric]:
         self._tidy()
         report, status = self._engine.evaluation()
+        while self._engine.refine():
+            report, status = self._engine.evaluation()
         report = self._with_challenges(report, None, False)
-        return prometheus.families(prometheus.rows(report, status))
+        return prometheus.gauges(report, status).families()
 
     def _tidy(self) -> None:
         with suppress(StoreUnavailable):  # nothing is lost, and the next commit reports the fault
@@ -275,7 +277,7 @@ class _Collector(Collector):
         self._scraped = scraped
 
     def describe(self) -> list[Metric]:
-        return prometheus.families([])
+        return prometheus.described().families()
 
     def collect(self) -> list[Metric]:
         return [family for family in self._scraped() if family.samples]

@@ -39,7 +39,6 @@ from streameval.monitor.maintenance.schedule import Maintenance
 from streameval.monitor.maintenance.sealing import UNSEALED_BYTES
 from streameval.monitor.maintenance.undo import Undoing
 from streameval.monitor.rule_manager import RuleManager
-from streameval.monitor.turns import Turns
 from streameval.panes.series import PartialPanes
 from streameval.results import (
     Point,
@@ -58,7 +57,7 @@ from streameval.stats.reference import Reference
 from streameval.storage import batches
 from streameval.storage.grace import Clock
 from streameval.storage.store import Note, Store
-from streameval.windows.cache import PLAIN, QueryOptions
+from streameval.windows.results import PLAIN, QueryOptions
 from streameval.windows.trends import Trends
 from streameval.windows.windows import Windows
 
@@ -66,6 +65,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MINUTE = 60 * 10**6
+_REFINING_SECONDS = 10  # that a report waits for a rebuild with finer rows
 _CHECKPOINT_BYTES = 64 << 20
 _BEHIND_BYTES = 128 << 20  # of unfolded changes, or of unsealed events, past which commits wait
 
@@ -84,7 +84,6 @@ class Engine:
         """Takes over the store, and closes it if the state cannot be used."""
         self._store, self._time = store, clock
         self._checkpointed = self._tended = self.now(), 0  # with the bytes written by then
-        self._turns = Turns()
         try:
             self._models = models = open_models(store, self.now())
             sources = bool(config.sources)
@@ -98,7 +97,7 @@ class Engine:
             self._rules = RuleManager(self._context, self._maintenance)
             self.alert_log = self._rules.log
             settings.apply(self._context, config)
-            self._windows.load()
+            self._windows.load(self.now())
             self._maintenance.mend()
             self._maintenance.begin()
         except BaseException:
@@ -125,7 +124,7 @@ class Engine:
         try:
             healing.set_aside_ids(self._models, self._joining(submissions))
             # Under the lock, so that times of arrival follow the order of commits.
-            with self._turns.commit(), self._store.lock:
+            with self._store.lock:
                 outcomes = self._writer.commit(submissions, self.now())
         except StoreUnavailable as error:
             self._rules.committed(error)
@@ -144,7 +143,8 @@ class Engine:
 
         Only a checkpoint can hold panes, so this commit is one too.
         """
-        with self._windows.lock, self._store.lock, self._windows.current(now := self.now()):
+        with self._windows.lock, self._store.lock:
+            self._windows.checkpoint(now := self.now())
             with self._writer.transaction(now) as commit:
                 added = [
                     self._windows.with_panes(name, commit.draft[name].snapshot, panes, now)
@@ -204,9 +204,12 @@ class Engine:
             return Report(results, self._writer.rejections.counts)
 
     def reference(self, model: str, start: date, end: date) -> Reference:
-        with self._windows.current(now := self.now()):
-            (windows,) = self._windows.chosen(model)
-            return windows.reference(start, end, now)
+        while True:
+            with self._windows.current(now := self.now()):
+                (windows,) = self._windows.chosen(model)
+                made = windows.reference(start, end, now)
+            if not self.refine():
+                return made
 
     def trend(
         self,
@@ -226,7 +229,7 @@ class Engine:
 
     def evaluation(self) -> tuple[Report, Status]:
         """Every window, and the state of every feed. The alerts move on."""
-        with self._turns.long_work(), self._windows.lock:
+        with self._windows.lock:
             report = self.report(options=QueryOptions(for_gauges=True), record=True)
             now = self.now()
             feeds = [feed(windows, self._writer, now) for windows in self._windows.chosen()]
@@ -294,8 +297,7 @@ class Engine:
     def checkpoint(self) -> None:
         """Write the changed panes, so that a start has fewer changes to fold."""
         self._checkpointed = now, _ = self.now(), self._models.written
-        with self._turns.long_work():
-            self._windows.checkpoint(now)
+        self._windows.checkpoint(now)
         self._clock.save(now)
         self._rules.expire()
         models = self.config.defaults, *self.config.models.values()
@@ -338,11 +340,21 @@ class Engine:
         with self._maintenance.lock:
             for name in (marked := undoing.mark(undone)):
                 self._maintenance.interrupt(name)
-        deadline = time.monotonic() + patience
-        with suppress(StoreUnavailable):
-            while self._stale(marked) and time.monotonic() < deadline and self.tend():
-                pass
-        return msgspec.structs.replace(undone, rebuilding=self._stale(marked))
+        return msgspec.structs.replace(undone, rebuilding=not self._rebuilt(marked, patience))
+
+    def refine(self) -> bool:
+        """Rebuild the models whose results have shown that they need finer rows. Says whether there
+        were any, and that is done, so that results are worth asking for again."""
+        windows = [*self._windows.models.values()]
+        if not (
+            names := [model.name for model in windows if model.splits != model.settings.splits]
+        ):
+            return False
+        try:
+            self._maintenance.refine()
+        except StoreUnavailable:
+            return False
+        return self._rebuilt(names, _REFINING_SECONDS)
 
     def reset(self, model: str) -> None:
         with self._maintenance.lock:
@@ -382,6 +394,14 @@ class Engine:
         names |= {champion for name in names if (champion := self.config.model(name).challenges)}
         challengers = self.config.challengers() if names else ()
         return names | {name for name in challengers if self.config.model(name).challenges in names}
+
+    def _rebuilt(self, names: Sequence[str], patience: float) -> bool:
+        """Help their rebuilds along for up to so many seconds, and say whether they are done."""
+        deadline = time.monotonic() + patience
+        with suppress(StoreUnavailable):
+            while self._stale(names) and time.monotonic() < deadline and self.tend():
+                pass
+        return not self._stale(names)
 
     def _stale(self, names: Iterable[str]) -> bool:
         models = self._models.all

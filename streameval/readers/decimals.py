@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import polars as pl
 
-from streameval.readers.reading import ReadOptions, Respelled
+from streameval.events.values import is_missing
+from streameval.readers.options import ReadOptions, Respelled
 from streameval.results import Note
 
 _OTHER = {".": ",", ",": "."}
 _NAMES = {".": "point", ",": "comma"}
 _GAPS = " '\u00a0\u202f\u2019"
 _LEAD = "[1-9][0-9]{0,2}"
+
+_HEAD = 256
 
 
 class _Spelling(NamedTuple):
@@ -36,21 +39,19 @@ class Decimals:
     def respelled(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
         """All of a block's columns at once, since one may settle another."""
         mark = self.mark or self._usual
-        plain = {name: _plain(column, mark) for name, column in columns.items()}
-        if all(numbers is not None for numbers in plain.values()):
+        plain = {
+            name: Respelled(numbers, [])
+            for name, column in columns.items()
+            if (numbers := _plain(column, mark)) is not None
+        }
+        if len(plain) == len(columns):
             if columns and not self.mark:
                 if doubts := self._thousands(columns):
                     return doubts
-                counts = (
-                    column.str.contains(mark, literal=True).sum() for column in columns.values()
-                )
-                self._either[mark] += max(map(int, counts))
+                marked = (column.str.contains(mark, literal=True) for column in columns.values())
+                self._either[mark] += max(int(cells.sum()) for cells in marked)
                 self._settle()
-            return {
-                name: Respelled(numbers, [])
-                for name, numbers in plain.items()
-                if numbers is not None
-            }
+            return plain
         texts = {
             name: column.str.strip_chars().str.replace("\u2212", "-", literal=True)
             for name, column in columns.items()
@@ -58,12 +59,9 @@ class Decimals:
         spellings = {name: _spellings(column) for name, column in texts.items()}
         if not self.mark:
             for candidate in _OTHER:
-                self._clear[candidate] += max(
-                    int(by_mark[candidate].clear.sum()) for by_mark in spellings.values()
-                )
-                self._either[candidate] += max(
-                    int(by_mark[candidate].either.sum()) for by_mark in spellings.values()
-                )
+                under_it = [by_mark[candidate] for by_mark in spellings.values()]
+                self._clear[candidate] += max(int(cells.clear.sum()) for cells in under_it)
+                self._either[candidate] += max(int(cells.either.sum()) for cells in under_it)
             self._settle()
         return {name: self._respell(texts[name], spellings[name]) for name in texts}
 
@@ -166,3 +164,37 @@ def _spellings(texts: pl.Series) -> dict[str, _Spelling]:
 def _bare(texts: pl.Series, mark: str) -> pl.Series:
     bare = texts.str.replace_all(f"[{_OTHER[mark]}{_GAPS}]", "")
     return bare.str.replace(",", ".", literal=True).str.replace("([0-9])%", "${1}e-2")
+
+
+class Features:
+    """Reads the text of a feature's cells as numbers, unless it says more than they would."""
+
+    def __init__(self, decimals: Decimals) -> None:
+        self._decimals = decimals
+        self.plain: set[str] = set()  # those that have shown themselves to be nothing but numbers
+
+    def read(self, name: str, cells: pl.Series) -> pl.Series:
+        """007 stays text, and so does 1.10 among few values, since it may become a segment."""
+        head = [text for text in cells.head(_HEAD).to_list() if text]
+        if head and not any(
+            text[-1].isdigit() or text[-1] in " %" or is_missing(text) for text in {*head}
+        ):
+            return cells
+        numbers = cells.cast(pl.Float64, strict=False)
+        is_plain = numbers.null_count() == cells.null_count() and self._decimals.has_point
+        if not is_plain:
+            numbers = (cells := self._decimals.feature(cells)).cast(pl.Float64, strict=False)
+            others = cells.filter(numbers.is_null())
+            if not all(
+                all(map(is_missing, sample.unique())) for sample in (others.head(_HEAD), others)
+            ):
+                return cells
+        first = [number for number in numbers.head(_HEAD).to_list() if number is not None]
+        if all(number.is_integer() for number in first):
+            if cells.str.contains("^[+-]?0[0-9]|[0-9]{16}").any():
+                return cells
+        elif not len({*first}) > len(first) / 4 > 20:
+            return cells
+        if is_plain and len(first) == _HEAD:
+            self.plain.add(name)
+        return numbers

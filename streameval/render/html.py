@@ -16,7 +16,15 @@ from markupsafe import Markup
 from streameval.errors import printable
 from streameval.events.times import EPOCH
 from streameval.explanations.explanation import Explanation, SegmentChange
-from streameval.render import figures, findings, formats, links, periods, tables, words
+from streameval.render import (
+    figures,
+    findings,
+    formats,
+    periods,
+    result_tables,
+    tables,
+    words,
+)
 from streameval.render.background import Background
 from streameval.render.figures import Figure
 from streameval.results import Change, Check, Point, Report, Result
@@ -65,7 +73,8 @@ def document(report: Report, background: Background) -> bytes:
     return render("report.html", **values).encode()
 
 
-def explanation_document(found: Explanation, covers: Sequence[str], zone: tzinfo) -> bytes:
+def explanation_document(found: Explanation, background: Background) -> bytes:
+    covers, zone = background.covers, background.zone
     made = datetime.now(zone)
     return render("explanation.html", found=found, covers=covers, zone=zone, made=made).encode()
 
@@ -114,15 +123,12 @@ def _with_periods(
 ) -> Section:
     trends = []
     if wholes := [period for period, _ in series]:
-        points, check = (
-            [Point.of(period, period.start or EPOCH) for period in wholes],
-            ks_check(wholes[0]),
-        )
+        points = [Point.of(period, period.start or EPOCH) for period in wholes]
+        check = ks_check(wholes[0])
         if periods.is_by_rows(wholes[0]):
             rows = [str(index * int(wholes[0].window) + 1) for index in range(len(points))]
-            trends = [
-                figures.trend("KS and AUC, at the first row of each period", rows, points, check)
-            ]
+            title = "KS and AUC, at the first row of each period"
+            trends = [figures.trend(title, rows, points, check)]
         else:
             names = periods.names(wholes, zone)
             trends = over_time("KS and AUC by period", points, check, zone, names=names)
@@ -147,6 +153,7 @@ def _templates() -> jinja2.Environment:
         "words": words,
         "formats": formats,
         "tables": tables,
+        "result_tables": result_tables,
         "figures": figures,
         "findings": findings,
         "periods": periods,
@@ -157,6 +164,6 @@ def _templates() -> jinja2.Environment:
         "ks_check": ks_check,
         "version": version("streameval"),
         "inline": lambda name: Markup(asset(name)),
-        "link": links.query,
+        "link": formats.link,
     }
     return templates

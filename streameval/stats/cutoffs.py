@@ -39,7 +39,7 @@ def choose_cutoffs(inputs: MetricInputs, goals: Goals) -> dict[str, Cutoff | Non
     ranking, both = inputs.ranking, inputs.positives and inputs.negatives
     if both:
         beta2 = inputs.scoring.beta**2
-        rows["ks"] = ranking.ks_row
+        rows["ks"] = inputs.ks_row
         rows["f_beta"] = first_best(
             (1 + beta2) * ranking.tp / (beta2 * ranking.p + ranking.tp + ranking.fp)
         )

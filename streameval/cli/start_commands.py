@@ -1,0 +1,152 @@
+"""The commands that come before a monitor: demo, init and check-config."""
+
+import re
+import time
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from streameval.cli.options import (
+    ConfigFile,
+    FileOptions,
+    LabelOptions,
+    Listen,
+    ScoreColumn,
+    with_groups,
+)
+from streameval.errors import StreamevalError, printable, shown
+
+if TYPE_CHECKING:
+    from streameval.config import AlertRule, Window
+    from streameval.config.settings import FileSource, KafkaSource, SqlSource
+
+
+def demo(listen: Listen = None) -> None:
+    """Watch a live model degrade, raise an alert and recover. Leaves nothing behind."""
+    from streameval.cli.output import say, start_logging
+    from streameval.config import parse
+    from streameval.demo import SETTINGS, Demo
+    from streameval.monitor.engine import Engine
+    from streameval.server.run import Service
+    from streameval.storage.store import Store
+
+    settings = parse(SETTINGS | ({"listen": listen} if listen else {}))
+    service = Service(settings)
+    start_logging()
+    say("A river model is scoring loan applications, and streameval is watching it.", "bold")
+    say(f"  The page:    {service.url}/")
+    say(f"  The gauges:  curl -s {service.url}/metrics | grep ^streameval_ks")
+    say(f"  The table:   streameval report --url {service.url}")
+    say("Ctrl-C stops it.")
+    with closing(Engine(settings, Store("memory"), time.time)) as engine:
+        service.run(engine, lambda: settings, [Demo(say)])
+
+
+@with_groups
+def init(
+    file: Annotated[str, Argument(metavar="FILE", help="Scores of your model, best with labels.")],
+    output: Annotated[
+        Path, Option(metavar="FILE", help="The file to write.", show_default="config.yaml")
+    ] = Path("config.yaml"),
+    score: ScoreColumn = None,
+    *,
+    joining: LabelOptions,
+    options: FileOptions,
+) -> None:
+    """Write a commented starting configuration from a sample of your data."""
+    from streameval.cli.first_config import write_configuration
+
+    write_configuration(file, output, score, joining, options)
+
+
+def check_config(
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="The same as --config.")] = None,
+    option: ConfigFile = None,
+) -> None:
+    """Check a configuration, and say what it would watch."""
+    from streameval import sources
+    from streameval.config.load import DEFAULT_FILE, load
+    from streameval.notify import notifier
+
+    if file and option and file != option:
+        raise StreamevalError(f"both {file} and --config {option} are given: check one at a time")
+    file = file or option or DEFAULT_FILE
+    config = load(file)
+    sources.build(config)
+    notifier.check(config)
+    lines = [f"{file} is valid."]
+    for name, model in [*config.models.items(), ("any other model", config.defaults)]:
+        lines.append(f"{name}:")
+        if model.challenges:
+            lines.append(f"  challenges {shown(model.challenges)}")
+        if model.classes:
+            kind = "any of which an event may have" if model.multilabel else "one to an event"
+            lines.append(f"  {len(model.classes)} classes, {kind}: {', '.join(model.classes)}")
+        for title, window in model.windows.items():
+            rules = "".join(f"; {_rule(rule)}" for rule in model.alerts if rule.window == title)
+            lines.append(f"  {title}: {_window(window)}{rules}")
+            if window.delay > model.id_lifetime:
+                lines.append(
+                    "    warning: its delay is over label_timeout "
+                    f"({_spelt(model.id_lifetime)}), so slow labels are lost"
+                )
+        if any(rule.metric == "feature_psi" for rule in model.alerts) and model.reference:
+            for feature in model.features:
+                if feature not in model.reference.features:
+                    lines.append(
+                        f"  warning: the reference lacks {shown(feature)}, so it has no PSI"
+                    )
+        for feed in ("predictions", "labels"):
+            if longest := getattr(model.expect, feed):
+                lines.append(f"  critical if no {feed} come for {_spelt(longest)}")
+    for index, source in enumerate(config.sources):
+        lines.append(f"sources[{index}]: {_source(source)}")
+    for index, receiver in enumerate(config.notify):
+        whose = ", ".join(map(shown, receiver.models)) or "any model"
+        lines.append(f"notify[{index}]: {receiver.severity} or worse, of {whose}")
+        for name in (name for name in receiver.models if name not in config.models):
+            lines.append(f"  warning: {shown(name)} is not under models, so check its spelling")
+    print("\n".join(map(printable, lines)))
+
+
+def _spelt(duration: timedelta) -> str:
+    from streameval.config.durations import duration_text
+
+    return re.sub("m$", " min", duration_text(duration))  # 2m is often meant as months
+
+
+def _source(source: "FileSource | KafkaSource | SqlSource") -> str:
+    """Without addresses, which may hold passwords."""
+    from streameval.config.settings import FileSource, KafkaSource
+
+    if isinstance(source, FileSource):
+        what = f"the files {source.path}"
+    elif isinstance(source, KafkaSource):
+        what = f"the topics {', '.join(source.topics)}"
+    else:
+        what = f"a query every {_spelt(source.every)}, in the order of {shown(source.cursor)}"
+    return what + (f", for {shown(source.model)}" if source.model else "")
+
+
+def _window(window: "Window") -> str:
+    if not window.span:
+        return f"the last {window.last:,} labelled events" if window.last else "every prediction"
+    if not window.delay:
+        return f"predictions of the last {_spelt(window.span)}"
+    return f"predictions made {_spelt(window.span + window.delay)} to {_spelt(window.delay)} ago"
+
+
+def _rule(rule: "AlertRule") -> str:
+    limits = (
+        rule.min is not None and f"below {rule.min:g}",
+        rule.max_drop and f"{100 * rule.max_drop:g}% below its reference",
+        rule.max is not None and f"above {rule.max:g}",
+        rule.max_rise and f"{100 * rule.max_rise:g}% above its reference",
+    )
+    where = f" for {_spelt(rule.lasting)}" if rule.lasting else ""
+    where += ", also in each segment" if rule.segments else ""
+    where += ", also for each class" if rule.classes else ""
+    return f"alert if {rule.metric} is {' or '.join(limit for limit in limits if limit)}{where}"
