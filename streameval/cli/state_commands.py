@@ -113,7 +113,7 @@ def backup(
     """Copy the state, even of a running monitor. To restore it, serve with --state-dir DIR."""
     from streameval.cli.output import say, warn
     from streameval.config import load
-    from streameval.storage import backup as backups
+    from streameval.monitor import backup as backups
 
     copy, damage = backups.backup(state_dir or load(config).state_dir, folder)
     for line in damage:

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from streameval.errors import StreamevalError
-from streameval.storage.backup import backup
+from streameval.monitor.backup import backup
 from tests.monitor.rig import DAY, HOUR, Rig
 from tests.monitor.test_mishaps import flip
 from tests.programs import wait_for

@@ -9,9 +9,9 @@ import pytest
 
 from streameval.errors import NotKept, StateInUse, StoreUnavailable, StreamevalError
 from streameval.monitor import migrations
+from streameval.monitor.backup import backup
 from streameval.results import SourceHealth
 from streameval.storage import state_file
-from streameval.storage.backup import backup
 from streameval.storage.block_store import BlockFolder
 from streameval.storage.store import Store
 from tests.monitor.rig import DAY, START, Rig
