@@ -133,12 +133,12 @@ def count_labels(counters: Counters, update: Update) -> None:
     is_sampled = update.entries[LABEL] != UNLABELLED
     if len(sample) == SAMPLE:
         is_sampled &= hashes <= sample[-1]
-    times, _, strays = update.waits
+    times, _, strays, begun = update.waits
     if len(moved := strays.nonzero()[0]):
         for second, places in groups(times[moved] // _SECOND):
             change = int(strays[moved[places]].sum())
             counters.labels_lately = rolling_counts.amended(counters.labels_lately, second, change)
-        _count_repeats(counters, sample, update.entries[:, is_sampled], update.new)
+        _count_repeats(counters, sample, update.entries[:, is_sampled], times[begun > 0])
     if len(hashes := hashes[is_sampled]):
         lowest = union(sample.astype(np.int64), hashes)[:SAMPLE]
         counters.label_sample = lowest.astype("<u4").tobytes()

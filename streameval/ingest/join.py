@@ -196,14 +196,10 @@ class Join:
         # Neighbours whose entries began together are counted together.
         is_first = np.append(True, (self.born[1:] != self.born[:-1]) | (models[1:] != models[:-1]))
         firsts = is_first.nonzero()[0]
-        predictions, labels, begun = (
-            np.add.reduceat(rows[field], firsts, dtype=np.int64)
-            for field in ("waiting_predictions", "waiting_labels", "begins")
-        )
-        waits, new = np.array([self.born[firsts], predictions, labels]), firsts[begun > 0]
-        update = Update(entries, waits, self.born[new])
-        columns = owners, models[firsts], models[new]
-        return Updates(update, [bounds_of(column, len(names)) for column in columns])
+        fields = ("waiting_predictions", "waiting_labels", "begins")
+        sums = (np.add.reduceat(rows[field], firsts, dtype=np.int64) for field in fields)
+        bounds = bounds_of(owners, len(names)), bounds_of(models[firsts], len(names))
+        return Updates(Update(entries, np.array([self.born[firsts], *sums])), bounds)
 
 
 def _rows(batch: Batch, arrival: Arrival) -> NDArray[Any]:

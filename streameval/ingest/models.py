@@ -19,7 +19,7 @@ from streameval.storage.blobs import decoded, encoded
 from streameval.storage.event_log import BlockMeta, Commit, EventLog, StoredEventLog
 from streameval.storage.events import Packed
 from streameval.storage.id_entries import IdExpiry
-from streameval.storage.id_index import PackedUpdate, Update
+from streameval.storage.id_index import PackedUpdate
 from streameval.storage.record import Committed, ModelSnapshot, Record
 from streameval.storage.store import ModelNote, Store
 
@@ -128,7 +128,7 @@ class Models:
 
     def add_changes(self, keys: Sequence[str], changes: Changes, bounds: Sequence[int]) -> None:
         """Those from each bound to the next belong to the generation with the next key."""
-        for key, packed in zip(keys, changes.packed(bounds), strict=True):
+        for key, packed in zip(keys, changes.packed_apart(bounds), strict=True):
             if packed.size:
                 content = encoded(packed)
                 self._queued.append((self.store.append("changes", key, content), key, content))
@@ -137,7 +137,7 @@ class Models:
     def with_rows(self, model: Model, events: Packed, update: PackedUpdate | None) -> Model:
         """Store some events of a model, and what they did to its ids."""
         record, event_log, id_rows = model.record, model.event_log, model.id_rows
-        if update and update[0][0].count:
+        if update and update.entries[0].count:
             self.written += len(content := encoded(update))
             id_rows += (self.store.append("ids", record.live, content),)
         for rows, arrived, _, _, _, batch, shared_by in events.origins:
@@ -180,7 +180,7 @@ def _loaded(store: Store) -> dict[str, Model]:
     with store.translated():
         for number, key, content in store.recent("ids"):
             if key in live:
-                updates[key].append((number, Update.unpacked(decoded(content, PackedUpdate))))
+                updates[key].append((number, decoded(content, PackedUpdate).unpacked()))
         for number, name, content in store.recent("events"):
             meta, events = decoded(content, tuple[BlockMeta, bytes])
             commits[name].append(Commit(meta, number, events))

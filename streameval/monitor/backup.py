@@ -11,6 +11,7 @@ import msgspec
 
 from streameval.errors import Damaged, StreamevalError, shown
 from streameval.events.days import as_date
+from streameval.monitor.migrations import kind_of_rows, present_note
 from streameval.storage import state_file
 from streameval.storage.blobs import decoded_note, is_intact
 from streameval.storage.block_store import BlockFolder, File, sync
@@ -96,8 +97,8 @@ def _damaged_rows(db: sqlite3.Connection, source: Path) -> Iterator[str]:
     for (kind,) in db.execute("SELECT DISTINCT kind FROM notes").fetchall():
         _notes(db, kind, msgspec.Raw)
     owners = _owners(db)
-    has_kinds = db.execute("PRAGMA user_version").fetchone()[0] > 1
-    commits = f"SELECT model, {'kind' if has_kinds else repr('changes')}, 0, changes FROM journal"
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    commits = f"SELECT model, {kind_of_rows(version)}, 0, changes FROM journal"
     for key, kind, index, content in db.execute(
         f"SELECT model, axis, pane, content FROM panes UNION ALL {commits}"
     ):
@@ -122,6 +123,6 @@ def _owners(db: sqlite3.Connection) -> dict[str, str]:
 def _notes(db: sqlite3.Connection, kind: str, type: type[T]) -> dict[str, T]:
     rows = db.execute("SELECT name, value FROM notes WHERE kind = ?", [kind])
     try:
-        return {name: decoded_note(value, type) for name, value in rows}
+        return {name: decoded_note(present_note(kind, value), type) for name, value in rows}
     except (Damaged, msgspec.DecodeError) as error:
         raise sqlite3.DatabaseError(error) from None

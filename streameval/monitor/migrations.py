@@ -1,6 +1,7 @@
-"""Bringing a state to the present format, one format and one transaction at a time.
+"""Reading the older formats of the state, and bringing one to the present format.
 
-In format 2, the ids move from tables into runs. In format 3, the notes get checksums.
+In format 2, the ids move from tables into runs. In format 3, the notes get checksums, and stored
+ids say how many lines they have.
 
 Files are written first and count for nothing, and then one transaction changes the format.
 """
@@ -9,6 +10,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,8 +26,8 @@ from streameval.sketch.arrays import UNLABELLED
 from streameval.stats import whole_numbers
 from streameval.storage import id_entries as lines
 from streameval.storage import state_file, stored_panes
-from streameval.storage.blobs import decoded, encoded
-from streameval.storage.id_index import RECENT, Update
+from streameval.storage.blobs import decoded, encoded, is_intact, with_checksum
+from streameval.storage.id_index import RECENT, PackedUpdate, Update
 from streameval.storage.record import Record, StoredWindows
 from streameval.storage.store import Store
 from streameval.storage.stored_settings import StoredSettings
@@ -54,40 +56,77 @@ _Row = tuple[str, int, _Entry]  # an id, when it arrived, and its entry
 
 
 def upgrade(store: Store, now: int) -> None:
-    if store.version == state_file.VERSION:
+    if (version := store.version) == state_file.VERSION:
         return
     log.info("bringing %s to format %d", store.path, state_file.VERSION)
-    if store.version == 1:
-        _to_format_2(store, now)
-    _to_format_3(store)
+    if version == 1:
+        store.run("PRAGMA secure_delete = OFF")  # the vacuum does that, with less room
+    with store.transaction():
+        with store.translated():
+            for kind, name, value in store.run("SELECT kind, name, value FROM notes"):
+                store.replace("notes", (kind, name, present_note(kind, value)))
+        store.resume()
+        if version == 1:
+            _from_format_1(store, now)
+        else:
+            _from_format_2(store)
+        store.run(f"PRAGMA user_version = {state_file.VERSION}")
+    if version == 1:
+        with suppress(StoreUnavailable):
+            store.run("VACUUM")
+        store.run("PRAGMA secure_delete = ON")
+        store.scrub()
     log.info("%s is in format %d", store.path, state_file.VERSION)
 
 
-def _to_format_3(store: Store) -> None:
-    with store.transaction():
-        sql = "SELECT kind, name, value FROM notes WHERE typeof(value) = 'text'"
-        for kind, name, text in store.run(sql):
-            store.put(kind, name, msgspec.Raw(text))
-        store.run("PRAGMA user_version = 3")
+def present_note(kind: str, note: bytes | str) -> bytes:
+    """A note of any format, as the present one holds it. Before that, it was text."""
+    if not isinstance(note, str):
+        return note
+    if kind != "ids":
+        return with_checksum(note.encode())
+    ids = msgspec.json.decode(note, type=dict[str, Any])
+    for part in (part for run in ids.get("runs", ()) for part in run.get("parts", ())):
+        part.append(_fixed_lines(part[-1]))
+    return with_checksum(msgspec.json.encode(ids))
 
 
-def _to_format_2(store: Store, now: int) -> None:
+def kind_of_rows(version: int) -> str:
+    """As SQL. At first, all the recent rows were of changes."""
+    return "'changes'" if version == 1 else "kind"
+
+
+def _fixed_lines(packing: list[Any]) -> int:
+    """Entries came to have a line of amounts, and their packing then ended in true."""
+    return lines.AMOUNT + 1 if packing[3:] == [True] else lines.AMOUNT
+
+
+def _from_format_2(store: Store) -> None:
+    """The times at which entries began were listed apart. A damaged row is left for healing."""
+    for number, key, content in store.recent("ids"):
+        if is_intact(content):
+            entries, waits, new = decoded(
+                content, tuple[Any, tuple[lines.Packing, bytes], list[int]]
+            )
+            changes = waits[0].unpack(waits[1])
+            matrix = np.zeros((4, changes.shape[1] + len(new)), np.int64)
+            matrix[:3, len(new) :] = changes
+            matrix[0, : len(new)], matrix[3, : len(new)] = new, 1
+            (packed,) = lines.Packing.pack(matrix, (0, matrix.shape[1]))
+            update = PackedUpdate(entries, packed, _fixed_lines(entries[0]))
+            store.replace("journal", (number, key, encoded(update), "ids"))
+
+
+def _from_format_1(store: Store, now: int) -> None:
     store.number = store.run("SELECT coalesce(max(number), 0) FROM journal")[0][0]
-    store.run("PRAGMA secure_delete = OFF")  # the vacuum does that, with less room
-    with store.transaction():
-        store.run("ALTER TABLE journal ADD COLUMN kind TEXT DEFAULT 'changes'")
-        for statement in state_file.SINCE_FORMAT_1:
-            store.run(statement)
-        stored = store.notes("layout", StoredSettings)
-        for name, tally in store.notes("tally", _Tally).items():
-            _upgrade_model(store, name, tally.number, stored[name], now)
-        for table in ("VIEW entries", "TABLE ids", "TABLE labels"):
-            store.run(f"DROP {table}")
-        store.run("PRAGMA user_version = 2")
-    with suppress(StoreUnavailable):
-        store.run("VACUUM")
-    store.run("PRAGMA secure_delete = ON")
-    store.scrub()
+    store.run(f"ALTER TABLE journal ADD COLUMN kind TEXT DEFAULT {kind_of_rows(1)}")
+    for statement in state_file.SINCE_FORMAT_1:
+        store.run(statement)
+    stored = store.notes("layout", StoredSettings)
+    for name, tally in store.notes("tally", _Tally).items():
+        _upgrade_model(store, name, tally.number, stored[name], now)
+    for table in ("VIEW entries", "TABLE ids", "TABLE labels"):
+        store.run(f"DROP {table}")
 
 
 def _upgrade_model(
@@ -113,7 +152,7 @@ def _upgrade_model(
         counters.events, counters.last_event, counters.last_label = seen
         writer.ids = writer.ids.tidied(_NOTHING)
         if len(changes.scores):
-            store.append("changes", name, _encoded(changes))
+            store.append("changes", name, encoded(changes.packed()))
     writer.save(store, name)
     store.put("model", name, Record(name, stored_settings))
     store.drop("layout", name)
@@ -128,11 +167,7 @@ def _upgrade_changes(store: Store, writer: ModelWriter) -> None:
         changes = changes._replace(serials=changes.serials - np.arange(len(changes.serials)))
         if len(times := changes.times[changes.previous == NEW]):
             writer.counters.cover(int(times.min()), int(times.max()), ())
-        store.replace("journal", (number, writer.name, _encoded(changes), "changes"))
-
-
-def _encoded(changes: Changes) -> bytes:
-    return encoded(changes.packed((0, len(changes.scores)))[0])
+        store.replace("journal", (number, writer.name, encoded(changes.packed()), "changes"))
 
 
 def _rows(store: Store, model: int, condition: str = "true") -> Iterator[list[_Row]]:
@@ -191,8 +226,8 @@ def _update(rows: list[_Row]) -> Update:
     entries[lines.SEGMENTS :] = np.transpose(
         [numbers + [0] * (width - len(numbers)) for numbers in segments]
     )
-    waits = np.array([arrivals, scored & (entries[lines.LABEL] == UNLABELLED), ~scored], np.int64)
-    return Update(entries, waits, np.unique(arrivals))
+    waiting = scored & (entries[lines.LABEL] == UNLABELLED)
+    return Update(entries, np.array([arrivals, waiting, ~scored, [1] * len(rows)], np.int64))
 
 
 def _batch(model: str, labels: dict[str, int]) -> Batch:

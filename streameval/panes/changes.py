@@ -116,7 +116,10 @@ class Changes(NamedTuple):
                 parts.setdefault(segment, []).append(rows[chosen])
         return {segment: np.concatenate(pieces) for segment, pieces in parts.items() if segment}
 
-    def packed(self, bounds: Sequence[int]) -> list["Packed"]:
+    def packed(self) -> "Packed":
+        return self.packed_apart((0, len(self.scores)))[0]
+
+    def packed_apart(self, bounds: Sequence[int]) -> list["Packed"]:
         """The rows from each bound to the next.
 
         Most columns hold one value throughout, or count up; both shrink to one value.

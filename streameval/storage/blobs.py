@@ -18,9 +18,8 @@ def decoded(blob: bytes, kind: Any) -> Any:
     return msgspec.msgpack.decode(_checked(blob), type=kind)
 
 
-def decoded_note(note: bytes | str, kind: type[T]) -> T:
-    """A note is JSON. Before format 3 it was text, with no checksum."""
-    return msgspec.json.decode(note if isinstance(note, str) else bytes(_checked(note)), type=kind)
+def decoded_note(note: bytes, kind: type[T]) -> T:
+    return msgspec.json.decode(bytes(_checked(note)), type=kind)
 
 
 def with_checksum(data: bytes) -> bytes:

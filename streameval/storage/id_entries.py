@@ -23,6 +23,7 @@ Entries = Ints
 
 # The lines of the matrix. Scores, weights and amounts are the bits of floats. From SEGMENTS on,
 # there is a line for each segment field. A model with classes has `ClassLines` ahead of those.
+# A further line goes just before SEGMENTS: see `completed`.
 HIGH, LOW, ARRIVED, LABEL, RANK, KIND, SCORE, WEIGHT, TIME, DAY, SERIAL, AMOUNT = range(12)
 SEGMENTS = 12
 _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
@@ -92,6 +93,13 @@ def blank(count: int, lines: int = SEGMENTS) -> Entries:
     entries = np.zeros((lines, count), np.int64)
     entries[LABEL], entries[RANK], entries[AMOUNT] = UNLABELLED, UNRANKED, _NO_AMOUNT
     return entries
+
+
+def completed(entries: Entries, fixed: int) -> Entries:
+    """Entries that were stored when SEGMENTS was `fixed`, with the lines added since as blanks."""
+    if fixed == SEGMENTS:
+        return entries
+    return np.vstack([entries[:fixed], blank(entries.shape[1])[fixed:], entries[fixed:]])
 
 
 def joined(parts: Sequence[Entries], lines: int = SEGMENTS) -> Entries:
@@ -177,7 +185,6 @@ class Packing(Struct, frozen=True, array_like=True):
     count: int
     lows: list[int]
     sizes: list[int]
-    has_amounts: bool = False
 
     @classmethod
     def pack(cls, matrix: Ints, bounds: Sequence[int]) -> list[tuple["Packing", bytes]]:
@@ -190,7 +197,7 @@ class Packing(Struct, frozen=True, array_like=True):
             records[name] = matrix[int(name)] - lows[int(name)]  # this may wrap round, and back
         data, size = records.tobytes(), records.itemsize
         return [
-            (cls(stop - start, lows, sizes, True), data[start * size : stop * size])
+            (cls(stop - start, lows, sizes), data[start * size : stop * size])
             for start, stop in pairwise(bounds)
         ]
 
@@ -205,10 +212,6 @@ class Packing(Struct, frozen=True, array_like=True):
                 matrix[int(name)] = records[name]
         matrix += lows
         return matrix
-
-    def whole(self, entries: Entries) -> Entries:
-        """Older entries lack the line of amounts."""
-        return entries if self.has_amounts else np.insert(entries, AMOUNT, _NO_AMOUNT, axis=0)
 
 
 @lru_cache(256)

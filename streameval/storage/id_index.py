@@ -3,11 +3,10 @@
 It is immutable, so a commit that fails leaves the one before it as it was.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, starmap
+from collections.abc import Iterator
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -16,10 +15,12 @@ from streameval.storage.block_store import BlockStore
 from streameval.storage.id_entries import (
     ARRIVED,
     HIGH,
+    SEGMENTS,
     Entries,
     IdExpiry,
     Packing,
     bulk,
+    completed,
     latest,
     matches,
     only,
@@ -33,41 +34,36 @@ _SMALL = 256  # a part in memory that is cheaper to sort again than to search ap
 _LARGE = RECENT // 16  # and one that is cheaper to search apart than to copy again
 _LARGEST_RUN = 1 << 24
 
-PackedUpdate = tuple[tuple[Packing, bytes], tuple[Packing, bytes], list[int]]
+
+class PackedUpdate(Struct, array_like=True, gc=False):
+    entries: tuple[Packing, bytes]
+    waits: tuple[Packing, bytes]
+    fixed: int
+
+    def unpacked(self) -> "Update":
+        entries, waits = (packing.unpack(data) for packing, data in (self.entries, self.waits))
+        return Update(completed(entries, self.fixed), waits)
 
 
 class Update(NamedTuple):
-    """What a commit did to the ids of a model: the entries that it changed, with `waits`
-    and `new` as `Waiting.changed` takes them."""
+    """What a commit did to ids: the entries that it changed, and `waits` for `Waiting.changed`."""
 
     entries: Entries
     waits: Ints
-    new: Ints
-
-    @classmethod
-    def unpacked(cls, packed: PackedUpdate) -> "Update":
-        entries, waits = (packing.unpack(data) for packing, data in packed[:2])
-        return cls(packed[0][0].whole(entries), waits, np.array(packed[2], np.int64))
 
 
 class Updates(NamedTuple):
-    """Those of several models, end to end, with the bounds between them in each of the three."""
+    """Those of several models, end to end, with the bounds between them in each matrix."""
 
     whole: Update
-    bounds: Sequence[list[int]]
+    bounds: tuple[list[int], list[int]]
 
     def each(self) -> Iterator[Update]:
-        entries, waits, new = self.whole
-        spans = (starmap(slice, pairwise(bounds)) for bounds in self.bounds)
-        for of_entries, of_waits, of_new in zip(*spans, strict=True):
-            yield Update(entries[:, of_entries], waits[:, of_waits], new[of_new])
+        for (first, last), (start, stop) in zip(*map(pairwise, self.bounds), strict=True):
+            yield Update(self.whole.entries[:, first:last], self.whole.waits[:, start:stop])
 
     def packed(self) -> Iterator[PackedUpdate]:
-        (entries, waits, new), bounds = self.whole, self.bounds
-        times = (new[start:stop].tolist() for start, stop in pairwise(bounds[2]))
-        return zip(
-            Packing.pack(entries, bounds[0]), Packing.pack(waits, bounds[1]), times, strict=True
-        )
+        return map(PackedUpdate, *map(Packing.pack, self.whole, self.bounds), repeat(SEGMENTS))
 
 
 class StoredIds(Struct, frozen=True):
@@ -112,7 +108,7 @@ class IdIndex(Struct, frozen=True, eq=False):
         while recent and recent[-1].shape[1] <= min(2 * size, _LARGE):
             merging.insert(0, recent.pop())
             size = max(sum(part.shape[1] for part in merging), _SMALL)
-        waiting = self.waiting.changed(update.waits, update.new)
+        waiting = self.waiting.changed(update.waits)
         return IdIndex(self.blocks, self.stored, waiting, (*recent, latest(merging)))
 
     def holds_spent(self, expiry: IdExpiry) -> bool:

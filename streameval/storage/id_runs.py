@@ -14,11 +14,13 @@ from streameval.storage.id_entries import (
     ARRIVED,
     HIGH,
     KIND,
+    SEGMENTS,
     TIME,
     Entries,
     IdExpiry,
     Packing,
     bulk,
+    completed,
     is_stamped,
     latest,
     matches,
@@ -35,13 +37,14 @@ class Part(Struct, frozen=True, array_like=True):
     first: int
     last: int
     packing: Packing
+    fixed: int
 
     def highs(self, content: memoryview) -> Ints:
         return np.frombuffer(content, "<i8", self.packing.count, self.offset)
 
     def entries(self, content: memoryview, places: Ints | slice) -> Entries:
         rest = self.packing.unpack(content[self.offset + 8 * self.packing.count :], places)
-        return self.packing.whole(np.vstack([self.highs(content)[places], rest]))
+        return completed(np.vstack([self.highs(content)[places], rest]), self.fixed)
 
 
 class Run(Struct, frozen=True):
@@ -62,7 +65,7 @@ class Run(Struct, frozen=True):
             for entries in filter(np.size, pieces):
                 highs, stamped = entries[HIGH], entries[TIME][is_stamped(entries[KIND])]
                 ((packing, records),) = Packing.pack(entries[HIGH + 1 :], (0, len(highs)))
-                parts.append(Part(offset, int(highs[0]), int(highs[-1]), packing))
+                parts.append(Part(offset, int(highs[0]), int(highs[-1]), packing, SEGMENTS))
                 arrivals.extend([int(entries[ARRIVED].min()), int(entries[ARRIVED].max())])
                 stamps.extend([int(stamped.min()), int(stamped.max())] if len(stamped) else ())
                 padding = bytes(-len(records) % 8)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.sketch.arrays import Ints
-from streameval.sketch.compiled import Written, compiled
 
 _STEPS = 1024  # past twice as many times of arrival, neighbours share a count
 
@@ -28,13 +27,15 @@ class Waiting(NamedTuple):
         before, after = self.counts[:, :cut].sum(axis=1), self.counts[:, cut:].sum(axis=1)
         return (self.gone + before).tolist(), after.clip(0).tolist()
 
-    def changed(self, waits: Ints, new: Ints) -> "Waiting":
-        """`waits` has a line of arrivals and two of changes. `new` are this commit's arrivals."""
-        ends = union(self.ends, new)
+    def changed(self, waits: Ints) -> "Waiting":
+        """`waits` has a line of arrivals, two of changes, and one of how many entries began."""
+        arrivals, *changes, begun = waits
+        ends = union(self.ends, arrivals[begun > 0])
         counts = np.zeros((2, len(ends)), np.int64)
-        if len(ends):
-            _add(ends, counts, self.ends, self.counts)
-            _add(ends, counts, waits[0], waits[1:])
+        counts[:, ends.searchsorted(self.ends)] = self.counts
+        places = ends[:-1].searchsorted(arrivals)  # any later one counts with the last
+        for side, change in zip(counts, changes, strict=True) if len(ends) else ():
+            np.add.at(side, places, change)
         if len(ends) > 2 * _STEPS:
             steps = ends // (1 << int((ends[-1] - ends[0]) // _STEPS).bit_length())
             starts = np.append(0, (steps[1:] != steps[:-1]).nonzero()[0] + 1)
@@ -58,29 +59,6 @@ def union(some: Ints, others: Ints) -> Ints:
     """The values of two arrays in order, each once. `np.union1d` takes several times as long."""
     both = np.concatenate([some, others])
     both.sort(kind="stable")  # which is quick if most are in order
-    return both[: _drop_repeats(both)]
-
-
-@compiled
-def _drop_repeats(values: Written[Ints]) -> int:
-    count = 0
-    for value in values:
-        if count == 0 or value != values[count - 1]:
-            values[count] = value
-            count += 1
-    return count
-
-
-@compiled
-def _add(ends: Ints, counts: Written[Ints], arrivals: Ints, changes: Ints) -> None:
-    """Add each change to the first column that ends no earlier than it arrived, or to the last."""
-    for change in range(len(arrivals)):
-        low, high = 0, len(ends) - 1
-        while low < high:
-            middle = (low + high) // 2
-            if ends[middle] < arrivals[change]:
-                low = middle + 1
-            else:
-                high = middle
-        counts[0, low] += changes[0, change]
-        counts[1, low] += changes[1, change]
+    is_first = np.ones(len(both), np.bool_)
+    is_first[1:] = both[1:] != both[:-1]
+    return both[is_first]

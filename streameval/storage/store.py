@@ -39,6 +39,7 @@ class Store:
         self.failure: str | None = None  # of the latest write
         self.path: Path | str = "the state"
         self._claim: state_file.Claim | None = None
+        self.number = self._saved_number = 0  # of the latest row or generation
         self._rows: dict[str, list[Sequence[object]]] = {}
         with ExitStack() as opened:
             if isinstance(place, Path):
@@ -48,10 +49,15 @@ class Store:
             self.blocks = BlockFolder(place) if isinstance(place, Path) else BlockStore()
             self._connect()
             opened.callback(lambda: self._db.close())
-            self.number = self._saved_number = self.notes("number", int).get("", 0)
-            self.blocks.commit = self.number
-            self.lacks_commits = bool(self._claim and self._claim.acknowledged > self.number)
+            if self.version == state_file.VERSION:
+                self.resume()
             self.close = opened.pop_all().close
+
+    def resume(self) -> None:
+        """Go on from the last commit. For an older format, the migration calls this."""
+        self.number = self._saved_number = self.notes("number", int).get("", 0)
+        self.blocks.commit = self.number
+        self.lacks_commits = bool(self._claim and self._claim.acknowledged > self.number)
 
     def _connect(self) -> None:
         """A full disk has no room for the file through which SQLite shares its log with a backup.
@@ -132,7 +138,7 @@ class Store:
 
     def notes(self, kind: Note, type: type[T], name: str | None = None) -> dict[str, T]:
         """All of a kind, or just the one of that name."""
-        sql = "SELECT name, value FROM notes WHERE kind = ?"
+        sql = "SELECT name, CAST(value AS BLOB) FROM notes WHERE kind = ?"
         rows = self.run(f"{sql} AND name = ?", kind, name) if name else self.run(sql, kind)
         with self.translated():
             return {name: decoded_note(value, type) for name, value in rows}
