@@ -51,13 +51,6 @@ class Coded(NamedTuple):
             np.concatenate([recoded[id(column.values)][column.codes] for column in columns]),
         )
 
-    def compact(self) -> "Coded":
-        """Without the values that no row has."""
-        if len(self.values) == 1:
-            return self
-        used, codes = distinct_small(self.codes)
-        return Coded([self.values[code] for code in used], codes)
-
     def by_group(self, owners: Ints, count: int) -> tuple["Coded", list[int]]:
         """The same column with a stretch of values for each of `count` groups, and the bounds of
         those stretches. The rows are sorted by their `owners`, and values by their first rows."""
@@ -134,6 +127,13 @@ class Batch:
         """Of the rows of each model, in a batch that is sorted by model."""
         names, codes = self.models
         return bounds_of(codes, len(names))
+
+    def compact(self) -> "Batch":
+        """Without the names of the models that have no row."""
+        if len(self.models.values) == 1:
+            return self
+        used, codes = distinct_small(self.models.codes)
+        return replace(self, models=Coded([self.models.values[code] for code in used], codes))
 
     def by_model(self) -> Iterator["Batch"]:
         for code, rows in groups(self.models.codes):

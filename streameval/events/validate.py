@@ -131,7 +131,7 @@ def _batches(rows: Rows, now: int, default_model: str, admitted: set[str]) -> It
             _admit(kind_rows, models, admitted)
         kind_rows.note_missing()
         if len(batch := batch.take(kind_rows.alive.nonzero()[0])):
-            yield replace(batch, models=batch.models.compact())
+            yield batch.compact()
 
 
 def _admit(rows: Rows, models: Coded, admitted: set[str]) -> None:

@@ -8,13 +8,7 @@ import numpy as np
 
 from streameval.events.batch import SPELLINGS, Batch, bounds_of
 from streameval.ingest.join import Arrival, JoinOutcomes
-from streameval.ingest.join_loop import (
-    AMBIGUOUS,
-    CORRECTED,
-    DUPLICATE,
-    JOINED,
-    WAITING,
-)
+from streameval.ingest.join_loop import AMBIGUOUS, CORRECTED, DUPLICATE, JOINED, WAITING
 from streameval.panes.series import PartialPanes
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.compiled import Written, compiled

@@ -15,9 +15,7 @@ from streameval.events.features import as_numbers, binned
 from streameval.ingest.counting import count_batch, count_labels, count_partial, weighed
 from streameval.ingest.hints import feed_hints
 from streameval.ingest.join import Arrival, Join, JoinOutcomes, alone
-from streameval.ingest.join_loop import (
-    TOO_HEAVY,
-)
+from streameval.ingest.join_loop import TOO_HEAVY
 from streameval.ingest.segments import Segments
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.panes.series import Pane, Panes, PartialPanes

@@ -130,6 +130,9 @@ class Receipts:
         self._config, self._now = config, now
         self._entered: list[tuple[SentRows, JoinOutcomes]] = []
 
+    def unsent(self, batch: Batch) -> SentRows:
+        return SentRows(batch, np.full(len(batch), len(self.accounts) - 1), self.accounts)
+
     def add(self, sent: SentRows, outcomes: JoinOutcomes, retention: timedelta) -> None:
         self._entered.append((sent, outcomes))
         sent.tell(outcomes)
@@ -159,23 +162,20 @@ class Receipts:
         """A row no longer waits if a later row of the same submission has joined it."""
         if not any(account.waiting for account in self.accounts):
             return
-        joined = self._rows(lambda _, outcomes: outcomes == JOINED)
-        waiting = self._rows(lambda _, outcomes: outcomes == WAITING) if joined else {}
-        for sender, model in joined.keys() & waiting.keys():
-            both = _ids(joined[sender, model]) & _ids(waiting[sender, model])
-            self.accounts[sender].waiting -= len(both)
-        strays = self._rows(lambda batch, outcomes: (outcomes == WAITING) & np.isnan(batch.scores))
-        for (sender, model), parts in strays.items():
-            if (sender, model) not in joined:
-                count = sum(len(rows) for _, rows in parts)
-                for note in self._on_strays(models[model].writer, count, models):
-                    self.accounts[sender].note(note)
+        joined, waiting = self._rows(JOINED), self._rows(WAITING)
+        for (sender, model), parts in waiting.items():
+            account = self.accounts[sender]
+            if (sender, model) in joined:
+                account.waiting -= len(_ids(parts) & _ids(joined[sender, model]))
+            elif strays := sum(np.isnan(batch.scores[rows]).sum() for batch, rows in parts):
+                for note in self._on_strays(models[model].writer, int(strays), models):
+                    account.note(note)
 
-    def _rows(self, choose: Callable[[Batch, JoinOutcomes], Mask]) -> dict[tuple[int, str], _Rows]:
-        """Some rows of this commit, by their sender and model."""
+    def _rows(self, outcome: int) -> dict[tuple[int, str], _Rows]:
+        """The rows of this commit that had an outcome, by their sender and model."""
         found: defaultdict[tuple[int, str], _Rows] = defaultdict(list)
         for sent, outcomes in self._entered:
-            for sender, model, rows in sent.groups(choose(sent.batch, outcomes)):
+            for sender, model, rows in sent.groups(outcomes == outcome):
                 found[sender, model].append((sent.batch, rows))
         return found
 

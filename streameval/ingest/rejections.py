@@ -3,41 +3,26 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
 
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
-from streameval.events.lines import Lines
 from streameval.events.row_counts import RowCounts
 from streameval.events.times import as_datetime
 from streameval.events.values import REASONS
+from streameval.ingest.submissions import Submission
 from streameval.results import RecentRejection, RejectionGroup
 from streameval.storage import rolling_counts
 from streameval.storage.counters import BAD_SCORES, Rejected
 from streameval.storage.store import Store
 
 _RECENT = 100
+_Sent = Iterable[tuple[Submission, RowCounts]]
 
 
 class _Stored(msgspec.Struct, frozen=True):
     counts: dict[str, int] = {}
     recent: list[RecentRejection] = []
-
-
-class Sent(NamedTuple):
-    """An account with where its rows came from. `lines` are theirs in a file, if they differ."""
-
-    source: str
-    lines: Lines | None
-    row_counts: RowCounts
-
-    def examples(self, now: int) -> Iterator[RecentRejection]:
-        for example in self.row_counts.examples:
-            line = self.lines.of(example.line) if self.lines else example.line
-            yield RecentRejection(
-                as_datetime(now), self.source, line, example.reason, example.message, example.model
-            )
 
 
 class Rejections:
@@ -67,16 +52,16 @@ class Rejections:
             for example, model, why, count in found
         ]
 
-    def add(self, sent: Iterable[Sent], models: Collection[str], most: int, now: int) -> None:
+    def add(self, sent: _Sent, models: Collection[str], most: int, now: int) -> None:
         """Inside a transaction. Past `most` names, those that are not `models` share one count."""
         counts, recent, by_model = Counter(self.counts), list(self.recent), dict(self.by_model)
-        for submission in sent:
-            recent += (examples := [*submission.examples(now)])
+        for submission, account in sent:
+            recent += (examples := [*_examples(submission, account, now)])
             firsts = {
                 (example.model, example.reason): {example.reason: example}
                 for example in examples[::-1]
             }
-            for (model, reason), count in submission.row_counts.rejections.items():
+            for (model, reason), count in account.rejections.items():
                 name = model or NO_VALUE
                 if model and not (name in by_model or name in models or len(by_model) < most):
                     name = OTHER_VALUE
@@ -103,3 +88,10 @@ class Rejections:
         }
         self.recent = [example for example in self.recent if example.model != model]
         self._store.put("rejections", "", _Stored(self.counts, self.recent))
+
+
+def _examples(submission: Submission, account: RowCounts, now: int) -> Iterator[RecentRejection]:
+    for example in account.examples:
+        line = submission.lines.of(example.line) if submission.lines else example.line
+        cause = example.reason, example.message, example.model
+        yield RecentRejection(as_datetime(now), submission.source, line, *cause)

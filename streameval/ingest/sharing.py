@@ -12,9 +12,7 @@ import numpy as np
 from streameval.config import Config
 from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
 from streameval.ingest.join import Arrival, Join
-from streameval.ingest.join_loop import (
-    AMBIGUOUS,
-)
+from streameval.ingest.join_loop import AMBIGUOUS
 from streameval.sketch.arrays import UNLABELLED, Ints, Labels, Mask
 from streameval.storage.id_index import IdIndex
 

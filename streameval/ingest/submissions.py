@@ -1,9 +1,8 @@
 """What is handed to a commit, and how its rows are grouped to go through it together."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import accumulate, groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -53,51 +52,43 @@ class Part(NamedTuple):
         return self.sent.batch
 
     def at(self, rows: Ints) -> "Part":
-        batch, senders, accounts = self.sent.at(rows)
-        return Part(SentRows(_compact(batch), senders, accounts), self.way)
+        sent = self.sent.at(rows)
+        return Part(sent._replace(batch=sent.batch.compact()), self.way)
 
     def by_model(self) -> list["Part"]:
         names, models = self.batch.models
         return [self] if len(names) == 1 else [self.at(rows) for _, rows in groups(models)]
 
-    def sharing(self, rows: Batch, model: str) -> "Part":
-        """Rows that were made from these. The last account, which is nobody's, is told of them."""
-        accounts = self.sent.accounts
-        nobody = np.full(len(rows), len(accounts) - 1)
-        return Part(SentRows(rows, nobody, accounts), self.way._replace(shared_by=model))
-
 
 class Run(NamedTuple):
-    """Parts as one batch that is sorted by model. `places` has the part that each row is from."""
+    """Parts as one batch that is sorted by model, with the place of each row's way in `ways`."""
 
     sent: SentRows
-    parts: list[Part]
+    ways: list[Way]
     places: Ints
 
     @classmethod
     def of(cls, parts: list[Part]) -> "Run":
         batches, senders, accounts = zip(*(part.sent for part in parts), strict=True)
         sent = SentRows(Batch.joined(batches), np.concatenate(senders), accounts[0])
-        places = np.arange(len(parts)).repeat([*map(len, senders)])
+        ways, sizes = [], []
+        for way, alike in groupby(parts, attrgetter("way")):
+            ways.append(way)
+            sizes.append(sum(len(part.batch) for part in alike))
+        places = np.arange(len(ways)).repeat(sizes)
         if len(sent.batch.models.values) == 1:
-            return cls(sent, parts, places)
+            return cls(sent, ways, places)
         order = order_of(sent.batch.models.codes)
-        return cls(sent.at(order), parts, places[order])
+        return cls(sent.at(order), ways, places[order])
 
-    def origins(self, rows: Ints, now: int, expiries: Ints) -> list[list[Origin]]:
-        """For each model, how these of its rows came. `expiries` has a row for each model."""
-        ways, sizes = zip(
-            *((way, len([*alike])) for way, alike in groupby(part.way for part in self.parts)),
-            strict=True,
-        )
-        way_of_row = np.arange(len(ways)).repeat(sizes)[self.places]
-        pairs = (self.sent.batch.models.codes * len(ways) + way_of_row)[rows]
-        counts = np.bincount(pairs, minlength=len(expiries) * len(ways)).reshape(-1, len(ways))
-        origins: list[list[Origin]] = [[] for _ in range(len(expiries))]
-        for way, of_way in zip(ways, counts.T.tolist(), strict=True):
-            for of_model, count, expiry in zip(origins, of_way, expiries.tolist(), strict=True):
-                if count:
-                    of_model.append(Origin._make((count, now, *expiry, *way)))
+    def origins(self, rows: Ints, now: int, expiries: list[list[int]]) -> list[list[Origin]]:
+        """For each model, how these of its rows came. `expiries` has that of each model's ids."""
+        counts = np.bincount((self.sent.batch.models.codes * len(self.ways) + self.places)[rows])
+        origins: list[list[Origin]] = [[] for _ in expiries]
+        for pair, count in enumerate(counts.tolist()):
+            if count:
+                model, way = divmod(pair, len(self.ways))
+                origins[model].append(Origin._make((count, now, *expiries[model], *self.ways[way])))
         return origins
 
 
@@ -112,7 +103,7 @@ def parts_of(submissions: Sequence[Submission], accounts: Sequence[RowCounts]) -
     for (batch, _, *way), alike in groupby(stretches, itemgetter(0)):
         _, senders, starts, stops = zip(*alike, strict=True)
         if stops[-1] - starts[0] < len(batch):
-            batch = _compact(batch.at(slice(starts[0], stops[-1])))
+            batch = batch.at(slice(starts[0], stops[-1])).compact()
         of_row = np.array(senders).repeat(np.subtract(stops, starts))
         yield Part(SentRows(batch, of_row, accounts), Way(*way))
 
@@ -126,7 +117,3 @@ def runs_of(parts: list[Part]) -> Iterator[Run]:
     )
     for _, run in groupby(zip(keys, parts, strict=True), itemgetter(0)):
         yield Run.of([part for _, part in run])
-
-
-def _compact(batch: Batch) -> Batch:
-    return replace(batch, models=batch.models.compact())

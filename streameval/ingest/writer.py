@@ -16,19 +16,16 @@ from streameval.events.batch import Batch
 from streameval.events.validate import too_many_models
 from streameval.ingest.hints import MIXED_NEGATIVES, mixes_negatives
 from streameval.ingest.join import Arrival
-from streameval.ingest.join_loop import (
-    TOO_HEAVY,
-)
+from streameval.ingest.join_loop import TOO_HEAVY
 from streameval.ingest.model_writer import Entered, ModelWriter, Rules, admit
 from streameval.ingest.models import Model, Models
 from streameval.ingest.receipts import Receipts, SentRows
-from streameval.ingest.rejections import Rejections, Sent
+from streameval.ingest.rejections import Rejections
 from streameval.ingest.sharing import ids_for_champion, labels_for_challengers
 from streameval.ingest.submissions import Part, Run, Submission, parts_of, runs_of
 from streameval.panes.axes import LAST
 from streameval.panes.series import Panes, PartialPanes
 from streameval.results import Receipt
-from streameval.sketch.groups import groups
 from streameval.storage import events, idempotency
 from streameval.storage.counters import Gap
 from streameval.storage.event_log import StoredEventLog
@@ -83,7 +80,7 @@ class Commit:
 
     def take(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         opened, receipts = self._open(submissions)
-        by_group = self._grouped(parts_of(opened, receipts.accounts))
+        by_group = self._grouped(parts_of(opened, receipts.accounts), receipts)
         for name in self._config.challengers():
             if ids := self._enter(by_group.pop(name, []), receipts):
                 by_group[ids[0].batch.model][:0] = ids
@@ -127,34 +124,28 @@ class Commit:
         decoded = (submission.decoded.row_counts for submission in opened)
         return opened, Receipts(decoded, self._config, self._now)
 
-    def _grouped(self, parts: Iterable[Part]) -> dict[str | None, list[Part]]:
+    def _grouped(self, parts: Iterable[Part], receipts: Receipts) -> dict[str | None, list[Part]]:
         """Under its name for a model that is entered alone, and under None for all the others.
 
         Until it is rebuilt, a stale model may read its events by its former settings.
         """
-        config, named = self._config, list[tuple[str | None, Part]]()
+        config = self._config
         champions = {config.model(name).challenges for name in config.challengers()}
+        stale = [name for name, model in self.draft.items() if model.record.stale]
+        alone, pieces = {*config.models, *champions, *stale}, []
         for part in parts:
-            alone = {
-                name
-                for name in part.batch.models.values
-                if name in config.models
-                or name in champions
-                or (name in self.draft and self.draft[name].record.stale)
-            }
-            for piece in part.by_model() if alone else [part]:
-                name = piece.batch.models.values[0]
-                if not self._refuse_outdated(piece.sent):
-                    named.append((name if name in alone else None, piece))
+            pieces += [part] if alone.isdisjoint(part.batch.models.values) else part.by_model()
+        pieces = [part for part in pieces if not self._refuse_outdated(part.sent)]
         passed_on: dict[Batch, list[Batch]] = {}
         for champion in filter(None, champions):
-            sent = [part.batch for name, part in named if name == champion and part.batch.ids]
-            passed_on |= self._labels_to_pass_on(champion, sent) if sent else {}
+            passed_on |= self._labels_to_pass_on(champion, pieces)
         by_group: defaultdict[str | None, list[Part]] = defaultdict(list)
-        for group, part in named:
-            by_group[group].append(part)
+        for part in pieces:
+            name = part.batch.models.values[0]
+            by_group[name if name in alone else None].append(part)
             for rows in passed_on.get(part.batch, ()):
-                by_group[rows.model].append(part.sharing(rows, part.batch.model))
+                shared = Part(receipts.unsent(rows), part.way._replace(shared_by=name))
+                by_group[rows.model].append(shared)
         return by_group
 
     def _refuse_outdated(self, sent: SentRows) -> bool:
@@ -165,8 +156,11 @@ class Commit:
             sent.reject(np.ones(len(sent.batch), np.bool_), "malformed", lambda _: _OTHER_CLASSES)
         return is_outdated
 
-    def _labels_to_pass_on(self, champion: str, sent: list[Batch]) -> dict[Batch, list[Batch]]:
+    def _labels_to_pass_on(self, champion: str, parts: list[Part]) -> dict[Batch, list[Batch]]:
         """For each batch of a champion, the rows that its challengers get."""
+        sent = [part.batch for part in parts if champion in part.batch.models.values]
+        if not (sent := [batch for batch in sent if batch.ids]):
+            return {}
         index, arrival = IdIndex(self._store.blocks), Arrival(self._now)
         if model := self.draft.get(champion):
             index = model.writer.ids
@@ -216,9 +210,11 @@ class Commit:
             receipts.add(run.sent, entered.outcomes, settings.retention)
             if settings.challenges and entered.join:
                 matched = entered.join.matched & (entered.outcomes != TOO_HEAVY)
-                for part, (_, rows) in zip(run.parts, groups(run.places), strict=True):
-                    for ids in ids_for_champion(part.batch, matched[rows], self._config):
-                        passed_back.append(part.sharing(ids, ids.model))
+                for place, way in enumerate(run.ways):
+                    chosen = matched & (run.places == place)
+                    for ids in ids_for_champion(run.sent.batch, chosen, self._config):
+                        back = way._replace(shared_by=settings.challenges)
+                        passed_back.append(Part(receipts.unsent(ids), back))
         return passed_back
 
     def _with_room(self, part: Part) -> Part:
@@ -234,10 +230,10 @@ class Commit:
 
     def _enter_run(self, run: Run) -> Entered:
         """Join, count and store its rows. The array work is done once for all of its models."""
-        batch, now, backfill = run.sent.batch, self._now, run.parts[0].way.backfill
+        batch, now, backfill = run.sent.batch, self._now, run.ways[0].backfill
         models, bounds = [self.draft[name] for name in batch.models.values], batch.bounds
         expiries = np.full((len(models), 2), LAST)
-        shared = np.array([bool(part.way.shared_by) for part in run.parts])[run.places]
+        shared = np.array([bool(way.shared_by) for way in run.ways])[run.places]
         with self._rules(models) as rules:
             arrival = Arrival(now, LAST, LAST, backfill, shared, rules.patience)
             if batch.ids:
@@ -253,7 +249,7 @@ class Commit:
             born = np.minimum(entered.join.born, now) if entered.join else np.full(len(batch), now)
             expiries = np.maximum(expiries, np.minimum.reduceat(born, bounds[:-1])[:, None] - 1)
         kept = (entered.outcomes != TOO_HEAVY).nonzero()[0]
-        packed = events.packed(batch.take(kept), run.origins(kept, now, expiries))
+        packed = events.packed(batch.take(kept), run.origins(kept, now, expiries.tolist()))
         updates = entered.updates.packed() if entered.updates else [None] * len(models)
         for model, of_events, of_ids in zip(models, packed, updates, strict=True):
             self.draft[model.name] = self._models.with_rows(model, of_events, of_ids)
@@ -279,7 +275,7 @@ class Commit:
                 else:
                     self._store.put("position", name, position)
             if account.rejections:
-                rejecting.append(Sent(submission.source, submission.lines, account))
+                rejecting.append((submission, account))
         if rejecting:
             models, most = {*self.draft, *self._config.models}, self._config.limits.models
             self.rejections.add(rejecting, models, most, self._now)
