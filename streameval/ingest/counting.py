@@ -1,4 +1,4 @@
-"""Moving the counters of models on, for the rows that they have taken."""
+"""Moving the counters of models on for the rows that they take, and the hints that those give."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, pairwise
@@ -6,23 +6,35 @@ from typing import Any
 
 import numpy as np
 
+from streameval.errors import shown
 from streameval.events.batch import SPELLINGS, Batch, bounds_of
 from streameval.ingest.join import Arrival, JoinOutcomes
 from streameval.ingest.join_loop import AMBIGUOUS, CORRECTED, DUPLICATE, JOINED, WAITING
+from streameval.ingest.segments import Segments
 from streameval.panes.series import PartialPanes
+from streameval.results import Hint
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.compiled import Written, compiled
 from streameval.sketch.groups import groups, totals
 from streameval.storage import rolling_counts
 from streameval.storage.counters import SIDES, Counters
 from streameval.storage.id_entries import ARRIVED, HIGH, KIND, LABEL, UNSCORED, Entries, unmarked
-from streameval.storage.id_index import Update
-from streameval.storage.id_waiting import union
+from streameval.storage.id_index import Update, union
 from streameval.storage.rolling_counts import RollingCounts
 
 SAMPLE = 1024  # of the hashes of a model's ids
 _SECOND = 10**6
 _OUTCOMES = {"joined": JOINED, "corrected": CORRECTED, "duplicate": DUPLICATE}
+
+MIXED_NEGATIVES = (
+    "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
+    "name it in the setting indeterminate, or send null for it."
+)
+_NO_PREDICTIONS = (
+    "Labels have come for this model, but no row has had a score. Unless its predictions are "
+    "still to be read, check the model's name, and that the setting fields.score names the scores."
+)
+_SIMILAR_SEGMENTS = "These segments differ only in how they are written, but count apart"
 
 
 def count_batch(
@@ -179,3 +191,19 @@ def _with_rows(steps: RollingCounts, count: int, first: int, last: int) -> Rolli
     if first != last:
         steps = rolling_counts.added(steps, first // _SECOND, 0)
     return rolling_counts.added(steps, last // _SECOND, count)
+
+
+def mixes_negatives(counters: Counters) -> bool:
+    return counters.spellings == sum(SPELLINGS.values())
+
+
+def feed_hints(counters: Counters, segments: Segments) -> list[Hint]:
+    """What looks like a mistake in the way that a model's events are written."""
+    hints = [Hint("mixed_negatives", MIXED_NEGATIVES)] if mixes_negatives(counters) else []
+    if counters.events and not counters.last_prediction:
+        hints.append(Hint("no_predictions", _NO_PREDICTIONS))
+    if alike := segments.alike:
+        pairs = "; ".join(f"{a.field} {shown(a.value)} and {shown(b.value)}" for a, b in alike[:3])
+        more = ", and more" if alike[3:] else ""
+        hints.append(Hint("similar_segments", f"{_SIMILAR_SEGMENTS}: {pairs}{more}."))
+    return hints

@@ -12,8 +12,7 @@ from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.events.days import days_of
 from streameval.events.features import as_numbers, binned
-from streameval.ingest.counting import count_batch, count_labels, count_partial, weighed
-from streameval.ingest.hints import feed_hints
+from streameval.ingest.counting import count_batch, count_labels, count_partial, feed_hints, weighed
 from streameval.ingest.join import Arrival, Join, JoinOutcomes, alone
 from streameval.ingest.join_loop import TOO_HEAVY
 from streameval.ingest.segments import Segments

@@ -14,13 +14,12 @@ from streameval.panes.axes import LAST
 from streameval.panes.changes import Changes
 from streameval.results import Upload
 from streameval.storage import batches
-from streameval.storage.backlog import Backlog, Row
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.event_log import BlockMeta, Commit, EventLog, StoredEventLog
 from streameval.storage.events import Packed
 from streameval.storage.id_entries import IdExpiry
 from streameval.storage.id_index import PackedUpdate
-from streameval.storage.record import Committed, ModelSnapshot, Record
+from streameval.storage.record import Backlog, Committed, ModelSnapshot, Record, Row
 from streameval.storage.store import ModelNote, Store
 
 _ROW_COST = 2048  # replaying a row of the store takes as long as this many more bytes would

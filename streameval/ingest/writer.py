@@ -14,7 +14,7 @@ from streameval.config.durations import microseconds
 from streameval.errors import KeyConflict, shown
 from streameval.events.batch import Batch
 from streameval.events.validate import too_many_models
-from streameval.ingest.hints import MIXED_NEGATIVES, mixes_negatives
+from streameval.ingest.counting import MIXED_NEGATIVES, mixes_negatives
 from streameval.ingest.join import Arrival
 from streameval.ingest.join_loop import TOO_HEAVY
 from streameval.ingest.model_writer import Entered, ModelWriter, Rules, admit

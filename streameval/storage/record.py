@@ -4,7 +4,8 @@ A generation is all that comes of folding a model's events: counters, segments, 
 are stored under its key. A model has a live one, and may have a base and a rebuild under way.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -73,3 +74,31 @@ class Committed(NamedTuple):
 
     number: int
     models: Mapping[str, ModelSnapshot]
+
+
+Row = tuple[int, str, bytes]  # its number, its generation and its content
+
+
+class Backlog:
+    """The rows of changes that the windows have yet to take. The store holds the same.
+
+    One thread may add while another takes.
+    """
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._rows, self._added, self._taken = deque[Row](), 0, 0
+        self.add(rows)
+
+    @property
+    def size(self) -> int:
+        return self._added - self._taken
+
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self._added += len(row[2])
+            self._rows.append(row)
+
+    def take(self, until: int) -> Iterator[Row]:
+        while self._rows and self._rows[0][0] <= until:
+            self._taken += len(self._rows[0][2])
+            yield self._rows.popleft()

@@ -9,9 +9,8 @@ from streameval.errors import NotFound, shown, suggestion
 from streameval.panes.series import Panes
 from streameval.rules.alert_state import AlertState, Firing, Subject
 from streameval.storage import stored_panes
-from streameval.storage.backlog import Backlog
 from streameval.storage.grace import Clock
-from streameval.storage.record import Committed, ModelSnapshot, Record
+from streameval.storage.record import Backlog, Committed, ModelSnapshot, Record
 from streameval.storage.store import Store
 from streameval.storage.stored_settings import StoredSettings
 from streameval.windows.model_windows import ModelWindows
