@@ -122,6 +122,15 @@ class Join:
         """The rows that bring a label from the champion, or a score, and find the other there."""
         return self._rows["is_matched"]
 
+    def oldest_met(self, timed_out: Ints) -> Ints:
+        """For each model, the earliest arrival of an entry that took one of these rows, or that is
+        of the same id and came after the model's `timed_out`."""
+        arrived, models = self._entries["arrived"], self._entries["model"]
+        is_met, oldest = arrived > timed_out[models], np.full(len(timed_out), LAST)
+        is_met[self._entry] = True
+        np.minimum.at(oldest, models[is_met], arrived[is_met])
+        return oldest
+
     def finish(self, events: Changes, implied: int, ranked: Ints) -> tuple[Changes, Ints, Updates]:
         """The changes to count, their rows, and what to remember.
 

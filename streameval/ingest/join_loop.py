@@ -255,7 +255,7 @@ def _on_second_score(row: Row, entry: Entry, relabels: bool) -> int:
             return _TAKE
         # A table of outcomes may repeat the score beside the time of the label.
         # A coarse score may also come twice by chance, so it cannot vouch for a correction.
-        corrects = relabels and not _is_rounded(row.score, 10_000.0)
+        corrects = relabels and rounded(row.score, 4) != row.score
         may_be_outcome = not has_label or corrects or entry.kind & OUTCOME_HAD_SCORE != 0
         if row.label == UNLABELLED or not may_be_outcome or entry.kind & REUSED:
             return _REJECT
@@ -277,19 +277,22 @@ def _is_same(score: float, other: float) -> bool:
     apart = abs(score - other)
     if apart <= 1e-3 * abs(score) or apart <= 1e-3 * abs(other):
         return True
-    scale = 1.0 if abs(score) >= 50 else 100.0
-    while scale <= 1e7 and apart * scale <= 0.5 + 1e-9:  # a half may be rounded either way
-        if _is_rounded(score, scale) or _is_rounded(other, scale):
+    for places in range(0 if abs(score) >= 50 else 2, 8):
+        if rounded(score, places) == other or rounded(other, places) == score:
             return True
-        scale *= 10
     return False
 
 
 @compiled
-def _is_rounded(score: float, scale: float) -> bool:
-    """Whether it is a whole number of steps of 1 / `scale`."""
-    is_whole: bool = np.rint(score * scale) / scale == score
-    return is_whole
+def rounded(score: float, places: int) -> float:
+    """As Python's `round`. numba's multiplies first, and so takes 0.615 for a half."""
+    scale = 10.0**places
+    steps: float = np.floor(score * scale)
+    coarse = np.float64(np.float32(score))  # each part of the score has an exact product
+    excess = coarse * scale - (steps + 0.5) + (score - coarse) * scale
+    if excess > 0 or (excess == 0 and steps % 2 == 1):
+        steps += 1
+    return steps / scale
 
 
 @compiled

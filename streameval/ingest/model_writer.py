@@ -201,7 +201,7 @@ def enter(
         model.ranked = count
     count_batch(counters, batch, arrival, entered.outcomes)
     if entered.updates:
-        for writer, update in zip(writers, entered.updates.each(), strict=True):
+        for writer, update in zip(writers, entered.updates.by_model(), strict=True):
             if update.entries.size:
                 writer.ids = writer.ids.updated(update)
                 count_labels(writer.counters, update)

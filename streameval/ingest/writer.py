@@ -246,8 +246,8 @@ class Commit:
         if batch.ids and rules.settings.label_timeout is None and not models[0].record.stale:
             # These rows need no older id than they met, so a trim for size can let those go.
             # The index of a stale model may lack some that its rebuild will meet.
-            born = np.minimum(entered.join.born, now) if entered.join else np.full(len(batch), now)
-            expiries = np.maximum(expiries, np.minimum.reduceat(born, bounds[:-1])[:, None] - 1)
+            oldest = entered.join.oldest_met(expiries[:, 0]) if entered.join else now
+            expiries = np.maximum(expiries.T, np.minimum(oldest, now) - 1).T
         kept = (entered.outcomes != TOO_HEAVY).nonzero()[0]
         packed = events.packed(batch.take(kept), run.origins(kept, now, expiries.tolist()))
         updates = entered.updates.packed() if entered.updates else [None] * len(models)

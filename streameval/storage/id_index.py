@@ -61,7 +61,7 @@ class Updates(NamedTuple):
     whole: Update
     bounds: tuple[list[int], list[int]]
 
-    def each(self) -> Iterator[Update]:
+    def by_model(self) -> Iterator[Update]:
         for (first, last), (start, stop) in zip(*map(pairwise, self.bounds), strict=True):
             yield Update(self.whole.entries[:, first:last], self.whole.waits[:, start:stop])
 

@@ -199,6 +199,34 @@ def test_a_migration_that_is_cut_short_leaves_format_1(tmp_path, monkeypatch):
     assert len([*tmp_path.glob("journal/*")]) == 1
 
 
+def test_a_migration_that_is_cut_short_leaves_format_2(tmp_path, monkeypatch):
+    unpack(2, tmp_path)
+    whole = migrations._from_format_2
+
+    def cut_short(store):
+        whole(store)
+        assert store.version == 2  # a statement, so all that it has queued is written
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patched.setattr(migrations, "_from_format_2", cut_short)
+        Rig(tmp_path, **SETTINGS)
+    rig = Rig(tmp_path, **SETTINGS)
+    assert (rig.send({"id": 70, "label": 1}).joined, rig.counts()) == (1, (226, 225, 49))
+    assert rig.feed().waiting == {"prediction": 49, "label": 1}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_backup_of_an_older_state_keeps_its_format_and_opens_whole(version, tmp_path):
+    (tmp_path / "state").mkdir()
+    unpack(version, tmp_path / "state")
+    copy, damage = backup(tmp_path / "state", tmp_path / "copy")
+    with closing(sqlite3.connect(copy)) as db:
+        assert (db.execute("PRAGMA user_version").fetchone(), damage) == ((version,), [])
+    rig = Rig(tmp_path / "copy", **SETTINGS)
+    assert (rig.send({"id": 70, "label": 1}).joined, rig.counts()) == (1, (226, 225, 49))
+
+
 def test_labels_that_a_longer_timeout_joined_stay_joined_when_it_is_shortened_again():
     rig = Rig(defaults={"label_timeout": "1h"})
     rig.send(*PREDICTIONS)
