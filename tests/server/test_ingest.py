@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -60,6 +61,21 @@ def test_a_bare_curl_works_even_if_it_offers_an_upgrade(server, model, flags):
 def test_what_is_no_request_for_us_is_refused(server, request_line):
     with connect(server, request_line + b"\r\n\r\n") as connection:
         assert answer(connection)[0] == 400
+
+
+def test_pipelined_posts_are_answered_in_order_and_none_after_an_upgrade(server, model):
+    def request(body, more=""):
+        head = f"POST /api/v1/events?model={model} HTTP/1.1\r\nContent-Length: {len(body)}\r\n"
+        return f"{head}{more}\r\n{body}".encode()
+
+    last = request('{"score": 0.5}', "Connection: close\r\n")
+    with connect(server, request(PAIR) + request(PAIR * 2) + last) as connection:
+        answers = connection.makefile("rb").read()
+    assert re.findall(rb'"accepted":(\d)', answers) == [b"2", b"4", b"1"]
+    upgrade = request(PAIR, "Connection: Upgrade\r\nUpgrade: h2c\r\n")
+    with connect(server, b"GET /-/ready HTTP/1.1\r\n\r\n" + upgrade + request(PAIR)) as connection:
+        assert answer(connection) == (400, "this is not a proxy, and speaks only HTTP/1.1\n")
+    assert counts(server, model) == (3, 3, 1)
 
 
 def test_a_bad_event_is_reported_with_its_line_and_its_neighbours_count(server, model):
