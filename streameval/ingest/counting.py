@@ -117,11 +117,15 @@ def _tallies(
 def _tally(kinds: Mask, bounds: Ints, times: Ints, found: Written[Ints]) -> None:
     for kind in range(len(kinds)):
         for stretch in range(len(bounds) - 1):
-            count = first = last = 0
-            for row in range(bounds[stretch], bounds[stretch + 1]):
-                if kinds[kind, row]:
-                    first, last = row if count == 0 else first, row
-                    count += 1
+            count, first, last = 0, bounds[stretch], bounds[stretch + 1] - 1
+            for is_of_kind in kinds[kind, first : last + 1]:
+                count += 1 if is_of_kind else 0
+            if count == 0:
+                continue
+            while not kinds[kind, first]:
+                first += 1
+            while not kinds[kind, last]:
+                last -= 1
             found[kind, 0, stretch], found[kind, 3, stretch] = count, last
             found[kind, 1, stretch], found[kind, 2, stretch] = times[first], times[last]
 
