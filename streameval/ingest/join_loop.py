@@ -33,32 +33,32 @@ Records = NDArray[Any]
 Row: TypeAlias = Any  # a record of the type ROW
 Entry: TypeAlias = Any  # and one of ENTRY
 
-NONE = -1  # in place of an entry's place
-_ID = [("model", "i8"), ("high", "i8"), ("low", "i8")]
+
+def _fields(kind: str, *names: str) -> list[tuple[str, str]]:
+    return [(name, kind) for name in names]
+
+
 ENTRY = np.dtype(
-    [
-        *_ID,
-        *[("arrived", "i8"), ("label", "i8"), ("kind", "i8"), ("score", "f8"), ("stamp", "i8")],
-        ("earlier", "i4"),  # the place of the entry of this id's previous life
-        ("has_changed", "?"),
-    ],
+    _fields("i8", "model", "high", "low", "arrived", "label", "kind", "stamp")
+    + _fields("f8", "score")
+    + _fields("i4", "earlier")  # the place of the entry of this id's previous life
+    + _fields("?", "has_changed"),
     align=True,
 )
 ROW = np.dtype(
-    [
-        *_ID,
-        ("score", "f8"),  # NaN for a label on its own
-        ("stamp", "i8"),  # its own time, or NO_TIME
-        *[("arrived", "i8"), ("timed_out", "i8"), ("unkept", "i8")],
-        *[("label", "i1"), ("is_named", "?"), ("is_shared", "?")],
-        # The rest is what the join makes of it.
-        *[("outcome", "i1"), ("begins", "?"), ("predicts", "?"), ("is_matched", "?")],
-        *[("has_score", "?"), ("had_label", "i1"), ("has_label", "i1")],  # of its entry
-        *[("waiting_predictions", "i1"), ("waiting_labels", "i1")],  # how many more there are
-        ("entry", "i8"),
-    ],
+    _fields("i8", "model", "high", "low", "arrived", "timed_out", "unkept")
+    + _fields("i8", "stamp")  # its own time, or NO_TIME
+    + _fields("f8", "score")  # NaN for a label on its own
+    + _fields("i1", "label")
+    + _fields("?", "is_named", "is_shared")
+    # The rest is what the join makes of it, and how its entry stood before and stands after it.
+    + _fields("?", "begins", "predicts", "is_matched", "has_score")
+    + _fields("i1", "outcome", "had_label", "has_label")
+    + _fields("i1", "waiting_predictions", "waiting_labels")  # how many more there are
+    + _fields("i8", "entry"),
     align=True,
 )
+NONE = -1  # in place of an entry's place
 # How far apart a prediction and its retry may be: with the same score, and with another.
 _RESENT_WITHIN, _RESCORED_WITHIN = 12 * 3600 * 10**6, 1800 * 10**6
 _TAKE, _REJECT, _REJECT_AND_WITHDRAW = range(3)

@@ -142,9 +142,8 @@ class Models:
         for rows, arrived, _, _, _, batch, shared_by in events.origins:
             if batch:
                 position = event_log.stop if event_log else None
-                batches.add(
-                    self.store, batch, model.name, 0 if shared_by else rows, arrived, position
-                )
+                sent = 0 if shared_by else rows
+                batches.add(self.store, batch, model.name, sent, arrived, position)
             if shared_by and shared_by not in record.champions:
                 record = replace(record, champions=(*record.champions, shared_by))
         if event_log and events.origins:

@@ -192,6 +192,8 @@ class Packing(Struct, frozen=True, array_like=True):
         some = matrix if matrix.size else np.zeros((len(matrix), 1), np.int64)
         lows, highs = some.min(axis=1).tolist(), some.max(axis=1).tolist()
         sizes = [_SIZES[(high - low).bit_length()] for low, high in zip(lows, highs, strict=True)]
+        # A line of full size needs no offset, which would put one model's hash in another's row.
+        lows = [0 if size == 8 else low for low, size in zip(lows, sizes, strict=True)]
         records = np.empty(matrix.shape[1], _record(*sizes))
         for name in records.dtype.names or ():
             records[name] = matrix[int(name)] - lows[int(name)]  # this may wrap round, and back
