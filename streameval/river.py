@@ -17,9 +17,8 @@ from streameval.errors import StreamevalError, shown
 from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.binning import SQUARES
 from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, UNBINNED, Histogram, Histograms
-from streameval.stats.arguments import SCORE, WEIGHT
+from streameval.stats.arguments import NARROW, SCORE, WEIGHT
 from streameval.stats.statistics import is_certain, measure_one
-from streameval.stats.widening import NARROW
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
 

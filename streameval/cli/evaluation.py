@@ -19,8 +19,8 @@ from streameval.events.table import Table
 from streameval.ingest.receipts import no_predictions
 from streameval.panes.axes import FIRST
 from streameval.panes.periods import Periods
+from streameval.query.comparison import PairedScores
 from streameval.query.evaluation import Evaluation, Listener
-from streameval.query.paired_scores import PairedScores
 from streameval.render.background import Background
 from streameval.results import Report
 from streameval.stats.arguments import Limits

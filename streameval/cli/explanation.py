@@ -20,7 +20,7 @@ from streameval.events.times import EPOCH, as_datetime
 from streameval.explanations.explain import Context
 from streameval.explanations.explanation import Answer, Explained, Explanation, Side
 from streameval.panes.axes import FIRST, LAST
-from streameval.query.explaining import Explaining, candidates, chosen
+from streameval.query.explain_files import Explaining, candidates, chosen
 from streameval.readers import is_query
 from streameval.render import findings, periods
 from streameval.render.background import Background

@@ -11,8 +11,8 @@ from streameval.explanations.finding import Finding, Part
 from streameval.explanations.period import Pair, Period
 from streameval.explanations.search import Search
 from streameval.explanations.slices import Leaving
-from streameval.explanations.tables import TINY
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Mask
+from streameval.stats.auc import TINY
 from streameval.stats.features import psi, quantiles
 from streameval.stats.maturity import SLIGHT_MISS
 
@@ -167,7 +167,7 @@ class LabelChecks:
         effects, ginis = self.search.effects[0], []
         for period, rows in zip(self.search.pair, (None, chosen), strict=True):
             scores = np.zeros(len(period.scores))
-            for name, by_bin in effects.own.items():
+            for name, by_bin in effects.partial.items():
                 scores += by_bin[period.codes[name]]
             ginis.append(replace(period, scores=scores).measured("roc_auc", rows))
         old, new = ginis

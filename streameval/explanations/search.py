@@ -1,17 +1,17 @@
-"""The search: take the strongest finding, undo it, and look at what is left of the fall."""
+"""The search: take the strongest finding, undo it, and look at what is left of the fall.
+
+It compares thousands of candidates, and does so by AUC, which is steadier than KS.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field
 from streameval.explanations.finding import Finding, with_same_shares
-from streameval.explanations.groups import Groups
-from streameval.explanations.inputs import broken_input
+from streameval.explanations.inputs import Effects, broken_input, is_sound, where_broken
 from streameval.explanations.period import Pair, in_parallel
-from streameval.explanations.places import is_sound, where_broken
-from streameval.explanations.slices import narrowed
+from streameval.explanations.slices import Groups, narrowed
 from streameval.stats.features import psi
 
 _STEPS, _NARROWED, _RIVALS = 3, 2, 3

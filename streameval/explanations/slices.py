@@ -1,18 +1,87 @@
-"""Leaving bins out of both periods, to find those that the fall goes with."""
+"""What a field's bins account for: by a change in their mix, or as a slice that fails.
+
+A slice is found by leaving bins out of both periods, and seeing whether the fall goes with them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import sqrt
 
 import numpy as np
 
 from streameval.explanations.fields import Field
 from streameval.explanations.finding import Finding, Part
 from streameval.explanations.period import FEWEST, Pair
-from streameval.explanations.tables import TINY, auc, totals, variances
 from streameval.sketch.arrays import UNLABELLED, Floats, Mask
 from streameval.sketch.groups import common_shares
+from streameval.stats.auc import TINY, auc, class_totals, influences, variances
 
 _MOST_VALUES = 8
+
+
+class Groups:
+    def __init__(self, pair: Pair, field: Field) -> None:
+        self.field, self._pair = field, pair
+        self.tables = [period.table(field.name, field.size) for period in pair]
+        self.shares = [table.sum(axis=(1, 2)) / table.sum() for table in self.tables]
+        self.factors = common_shares(*self.shares)
+
+    def mix(self, apart: Mask | None = None) -> Finding:
+        """How much of the fall goes when both periods have the same shares: of every bin, or only
+        of those set `apart` against the others."""
+        if not self._has_overlap:
+            return Finding("mix", self.field, 0, 0, "same_shares")
+        weighting = self.factors
+        if apart is not None:
+            old, new = (
+                np.where(apart, shares[apart].sum(), shares[~apart].sum()) for shares in self.shares
+            )
+            weighting = common_shares(old, new)
+        variance, falls = 0.0, np.zeros(2)
+        for sign, period, table, factors in zip(
+            (1, -1), self._pair, self.tables, weighting, strict=True
+        ):
+            plain, even = table.sum(axis=0), np.tensordot(factors, table, 1)
+            falls += sign * np.array([auc(plain), auc(even)])
+            gaps = influences(plain) - factors[:, None, None] * influences(even)
+            squares = (table[:, :UNLABELLED] * gaps**2).sum(axis=(0, 2))
+            variance += float(squares @ period.unevenness[:UNLABELLED])
+        gone = float(falls[0] - falls[1])
+        z = gone / sqrt(variance + 1e-12)
+        return Finding("mix", self.field, z, gone / self._fall, "same_shares")
+
+    def slice(self) -> Finding:
+        """The bins without which the model is as good as before, and no more than are needed."""
+        if not self._has_overlap:
+            return Finding("slice", self.field, 0, 0, "leaving_out")
+        found, its_fall = slice_of(self._pair, self.field, self.tables)
+        return replace(found, share=found.share * min(its_fall / self._fall, 1))
+
+    @cached_property
+    def _has_overlap(self) -> bool:
+        shared = (self.shares[0] > 0) & (self.shares[1] > 0)
+        enough = (
+            (
+                class_totals(table)[shared].sum(axis=0) >= FEWEST * period.unevenness[:UNLABELLED]
+            ).all()
+            for table, period in zip(self.tables, self._pair, strict=True)
+        )
+        return all(enough) and float(np.minimum(*self.shares).sum()) > 0.03
+
+    @cached_property
+    def _fall(self) -> float:
+        return fall(self._pair)
+
+
+def fall(pair: Pair) -> float:
+    """Of AUC; but at least its own noise, so that it can be divided by."""
+    old, new = (float(auc(period.whole_table)) for period in pair)
+    variance = sum(
+        variances(period.whole_table, period.whole_table, period.unevenness).sum()
+        for period in pair
+    )
+    return max(old - new, 1.5 * sqrt(variance), 1e-9)
 
 
 @dataclass(frozen=True)
@@ -52,15 +121,15 @@ class Leaving:
         for table, whole, uneven in zip(tables, self.wholes, self.unevenness, strict=True):
             inside = np.tensordot(candidates.astype(np.float64), table[:, :UNLABELLED], 1)
             rest = (whole[:UNLABELLED] - inside).clip(0)
-            size = totals(inside) / totals(whole).clip(TINY)
+            size = class_totals(inside) / class_totals(whole).clip(TINY)
             # A few events say little of their own spread, which is taken as at least the usual.
             inside_variance = np.maximum(
                 variances(inside, whole, uneven), size * variances(whole, whole, uneven)
             )
             odds = size / np.maximum(1 - size, 0.01)
             variance += (inside_variance + variances(rest, whole, uneven) * odds**2).sum(axis=1)
-            usable &= (totals(rest) >= FEWEST * uneven).all(axis=1)
-            usable &= totals(inside).sum(axis=1) <= self.largest * totals(whole).sum()
+            usable &= (class_totals(rest) >= FEWEST * uneven).all(axis=1)
+            usable &= class_totals(inside).sum(axis=1) <= self.largest * class_totals(whole).sum()
             ginis.append((auc(whole) - 0.5, auc(rest) - 0.5))
         (was, rest_was), (now, rest_now) = ginis
         kept = now / max(float(was), 1e-3)
@@ -73,11 +142,12 @@ class Leaving:
         themselves. Leaving out the middle of a strong feature hides any fall, since that feature
         then parts the classes alone."""
         sizes = [
-            totals(table) / uneven for table, uneven in zip(tables, self.unevenness, strict=True)
+            class_totals(table) / uneven
+            for table, uneven in zip(tables, self.unevenness, strict=True)
         ]
         weights = 1 / (1 / np.hstack(sizes).clip(1e-9)).sum(axis=1)
         old, new = (auc(table) - 0.5 for table in tables)
-        others = ~candidates * weights
+        others = np.where(candidates, 0, weights)
         error = np.sqrt(others.sum(axis=1) / 12)
         lost = (others @ (old - new) - error) / np.maximum(others @ old, error).clip(1e-9)
         was, now = (float(auc(whole)) - 0.5 for whole in self.wholes)
@@ -97,8 +167,8 @@ def slice_of(pair: Pair, field: Field, tables: Sequence[Floats]) -> tuple[Findin
     ]
     wholes, unevenness = [table.sum(axis=0) for table in matched], []
     for period, table, period_factors in zip(pair, matched, factors, strict=True):
-        squares = period_factors @ totals(table) * period.unevenness[:UNLABELLED]
-        unevenness.append((squares / totals(table).sum(axis=0).clip(TINY)).clip(TINY))
+        squares = period_factors @ class_totals(table) * period.unevenness[:UNLABELLED]
+        unevenness.append((squares / class_totals(table).sum(axis=0).clip(TINY)).clip(TINY))
     found = Leaving(wholes, unevenness).best(field, [table[: field.size] for table in matched])
     return found, float(auc(wholes[0]) - auc(wholes[1]))
 

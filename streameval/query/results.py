@@ -8,10 +8,9 @@ from streameval.ingest.model_writer import ModelWriter
 from streameval.panes.changes import Changes
 from streameval.panes.periods import Periods
 from streameval.panes.series import Pane, Series
-from streameval.query.grouped import GroupedRows
+from streameval.query.group_auc import GroupedRows
 from streameval.results import Result
-from streameval.rules.alert_state import AlertReplay
-from streameval.rules.replayed import replayed
+from streameval.rules.alert_state import AlertReplay, replayed
 from streameval.stats.maturity import as_total, is_immature
 from streameval.stats.scales import with_scales_checked
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of

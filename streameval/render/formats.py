@@ -3,7 +3,7 @@
 from datetime import datetime, tzinfo
 from urllib.parse import urlencode
 
-from streameval.stats.digits import told_apart
+from streameval.stats.sameness import told_apart
 
 NA = "n/a"
 ABOUT = "≈"  # before a figure whose digits may differ from the exact ones

@@ -1,7 +1,5 @@
 """The immutable values that carry results out: to JSON, Prometheus, the terminal and the page."""
 
-from streameval.results.comparisons import Challenge, Comparison, Look, Pair, SegmentGap, Swap
-from streameval.results.curves import Band, CalibrationPoint, Curves, Cutoff, DriftBin
 from streameval.results.monitoring import (
     Change,
     Delivery,
@@ -21,22 +19,44 @@ from streameval.results.receipts import (
     Undone,
     Upload,
 )
-from streameval.results.report import Report
+from streameval.results.report import Challenge, Comparison, Look, Pair, Report, SegmentGap, Swap
 from streameval.results.result import (
+    CRITICAL,
+    LEVELS,
+    OK,
+    WARNING,
     Alert,
+    Band,
+    CalibrationPoint,
     Check,
     ClassResult,
     Confusion,
+    Curves,
+    Cutoff,
+    Development,
+    DriftBin,
     FeatureResult,
+    GradeResult,
+    GradeShift,
+    Hint,
     Point,
+    Range,
     Result,
+    Risk,
+    Segment,
+    Severity,
+    Shift,
+    Side,
     UnlabelledScores,
+    Value,
+    Verdict,
 )
-from streameval.results.validation import Development, GradeResult, GradeShift, Shift
-from streameval.results.values import LEVELS, Hint, Range, Segment, Severity, Side, Value, Verdict
 
 __all__ = [
+    "CRITICAL",
     "LEVELS",
+    "OK",
+    "WARNING",
     "Alert",
     "Band",
     "CalibrationPoint",
@@ -69,6 +89,7 @@ __all__ = [
     "RejectionGroup",
     "Report",
     "Result",
+    "Risk",
     "Segment",
     "SegmentGap",
     "Severity",

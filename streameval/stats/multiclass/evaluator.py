@@ -1,34 +1,42 @@
 """The statistics on their own, for one stream of a model with classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.errors import StreamevalError, shown
-from streameval.results import Cutoff, Result
-from streameval.sketch.arrays import LABELLED, Floats
+from streameval.results import Cutoff
+from streameval.sketch.arrays import LABELLED, Floats, Mask
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.class_summary import ClassSummary, ClassTable
+from streameval.sketch.groups import distinct, distinct_small
+from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredClasses
 from streameval.sketch.summary import WHOLE, Postings
-from streameval.stats.arguments import BETA, WEIGHT, bin_count, require_aligned, switch
-from streameval.stats.class_settings import read_classes, read_threshold
+from streameval.stats.arguments import (
+    BETA,
+    NARROW,
+    SCORE,
+    WEIGHT,
+    bin_count,
+    require_aligned,
+    switch,
+)
 from streameval.stats.cutoffs import Goals, choose_cutoffs
-from streameval.stats.either import measured
-from streameval.stats.multiclass.arguments import read, rows_of, scores_of, truth_of
+from streameval.stats.evaluator import BaseEvaluator
 from streameval.stats.multiclass.result import class_inputs
-from streameval.stats.multiclass.spellings import ClassReader
-from streameval.stats.reference import Reference, fitting, reference_json
+from streameval.stats.multiclass.spellings import ClassReader, Unfit
 from streameval.stats.scoring import Scoring
-from streameval.stats.serialised import Format
-from streameval.stats.widening import NARROW
+from streameval.stats.settings import read_classes, read_threshold
 
 _BUFFER = 1 << 17  # scores
 _BLOCK, _FEWEST_ROWS = 1 << 19, 1 << 13
-_FORMAT = Format(b"multiclass streameval", "MulticlassEvaluator")
+
+T = TypeVar("T")
 
 
 class _Stored(msgspec.Struct):
@@ -40,7 +48,7 @@ class _Stored(msgspec.Struct):
     summary: StoredClasses
 
 
-class MulticlassEvaluator:
+class MulticlassEvaluator(BaseEvaluator):
     """Incremental metrics in bounded memory. Not safe to share between threads.
 
     >>> e = MulticlassEvaluator(["ok", "spam", "abuse"])
@@ -51,6 +59,8 @@ class MulticlassEvaluator:
 
     Bad input raises StreamevalError, a ValueError, and adds nothing.
     """
+
+    _MAGIC, _NAME = b"multiclass streameval", "MulticlassEvaluator"
 
     def __init__(
         self,
@@ -81,8 +91,8 @@ class MulticlassEvaluator:
         """Add one event. It is checked at once, and binned later with its neighbours."""
         if getattr(score, "dtype", np.dtype(float)).type in NARROW and np.ndim(score) == 1:
             score = score if hasattr(score, "iloc") else self._scores([score], 0)[0].tolist()
-        scores = read(self._reader.scores, score, "score")
-        label = read(self._reader.label, y_true, "y_true")
+        scores = _read(self._reader.scores, score, "score")
+        label = _read(self._reader.label, y_true, "y_true")
         if weight := WEIGHT.one(weight, "weight"):
             self._buffer.append((scores, label, weight))
         if len(self._buffer) * len(scores) >= _BUFFER:
@@ -90,15 +100,15 @@ class MulticlassEvaluator:
 
     def update_many(self, y_true: Any, scores: Any, weights: ArrayLike | None = None) -> None:
         """Add events: their labels, and their scores as `predict_proba` gives them."""
-        labels = rows_of(y_true, "y_true", self._reader)
-        values = rows_of(scores, "scores", self._reader)
+        labels = _rows_of(y_true, "y_true", self._reader)
+        values = _rows_of(scores, "scores", self._reader)
         mass = None if weights is None else WEIGHT.many(weights, "weights")
         require_aligned(len(values), y_true=labels, weights=mass)
         added, step = ClassTable(self._spec), max(_BLOCK // self._spec.classes, _FEWEST_ROWS)
         for first in range(0, len(values), step):
             block = slice(first, first + step)
             rows = ClassRows(
-                self._scores(values[block], first), truth_of(labels[block], first, self._reader)
+                self._scores(values[block], first), _truth_of(labels[block], first, self._reader)
             )
             _fold(added, rows, None if mass is None else mass[block])
         self._table.add(added)  # only now, since a later block may have been refused
@@ -117,18 +127,6 @@ class MulticlassEvaluator:
                 raise StreamevalError(f"cannot merge evaluators whose {name} differ: give the same")
         self._table.add_summaries({WHOLE: other._flush()})
         return self
-
-    def result(self, *, curves: bool = False, reference: bytes | None = None) -> Result:
-        """The averages, the matrix, and each class against the rest; on request, with its curves.
-
-        The content of a `reference` file adds `psi`.
-        """
-        baseline = None if reference is None else fitting(reference, self._scoring)
-        return measured(self._flush(), self._scoring, baseline, curves=bool(curves))
-
-    def reference(self) -> bytes:
-        """These events as the content of a reference file."""
-        return reference_json(Reference.of({None: self._flush()}, self._scoring))
 
     def cutoffs(
         self,
@@ -158,21 +156,18 @@ class MulticlassEvaluator:
             scoring.beta,
             self._spec.bins,
         )
-        return _FORMAT.encode(_Stored(names, *settings, summary))
+        return self._encoded(_Stored(names, *settings, summary))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        with _FORMAT.decoding(data, _Stored) as stored:
+        with cls._decoding(data, _Stored) as stored:
             options = {key: getattr(stored, key) for key in ("threshold", "beta", "bins")}
             evaluator = cls(stored.classes, stored.multilabel, **options)
             evaluator._table.add_summaries({WHOLE: stored.summary.summary(evaluator._spec)})
         return evaluator
 
-    def __reduce__(self) -> tuple[object, tuple[bytes]]:
-        return type(self).from_bytes, (self.to_bytes(),)
-
     def _scores(self, rows: Any, first: int) -> Floats:
-        return scores_of(rows, first, self._reader, self._spec)
+        return _scores_of(rows, first, self._reader, self._spec)
 
     def _flush(self) -> ClassSummary:
         if self._buffer:
@@ -191,3 +186,86 @@ def _fold(table: ClassTable, rows: ClassRows, weights: Floats | None) -> None:
         rows, weights = rows.take(weights.nonzero()[0]), weights[weights > 0]
     labels = np.full(len(rows.scores), LABELLED, np.int8)
     table.fold(Postings(rows.scores[:, 0], labels, weights, classes=rows))
+
+
+def _read(reader: Callable[[object], T], value: object, name: str) -> T:
+    try:
+        return reader(value)
+    except Unfit as problem:
+        raise StreamevalError(f"{name}, {shown(value)}, {problem}") from None
+
+
+def _rows_of(values: Any, name: str, reader: ClassReader) -> Any:
+    """Something that can be sliced. The columns of a frame go by their names, if they have the
+    classes' own, perhaps behind a prefix."""
+    if isinstance(values, list | tuple):
+        return values
+    if isinstance(values, str | Mapping) or not getattr(values, "shape", None):
+        raise StreamevalError(f"{name} is {shown(values)}: give a row for each event")
+    if hasattr(values, "toarray"):  # a sparse matrix
+        return values.toarray()
+    if hasattr(values, "columns") and (places := _places([*values.columns], reader)):
+        return np.asarray(values)[:, np.argsort(places)]
+    return np.asarray(values)
+
+
+def _scores_of(rows: Any, first: int, reader: ClassReader, spec: SketchSpec) -> Floats:
+    """`first` is the place of the first of these rows among all."""
+    table = rows
+    if not isinstance(rows, np.ndarray) and {*map(type, rows)} <= {list, tuple, np.ndarray}:
+        with suppress(ValueError):
+            table = np.array(rows)
+    if _is_table(table, "iuf", reader):
+        with suppress(StreamevalError):
+            limits = (SCORE._replace(spec=class_spec) for class_spec in spec.of_classes)
+            lines = np.ascontiguousarray(table.T)
+            if table.dtype == np.float64 and np.isfinite(lines).all():
+                return lines.T
+            return np.array(
+                [limit.many(line, "") for limit, line in zip(limits, lines, strict=True)]
+            ).T
+    scores = [_read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
+    return np.array(scores, np.float64).reshape(-1, spec.classes)
+
+
+def _truth_of(rows: Any, first: int, reader: ClassReader) -> Mask:
+    if _is_table(rows, "biuf", reader):
+        marks: Mask = rows == 1
+        if (marks | (rows == 0)).all() and (reader.multilabel or (marks.sum(axis=1) == 1).all()):
+            return marks
+    labels, codes = _distinct_labels(rows)
+    table = np.zeros((len(reader.names), len(labels)), np.bool_)
+    for code, value in enumerate(labels):
+        try:
+            table[[*reader.label(value)], code] = True
+        except Unfit:
+            _read(reader.label, value, f"y_true[{first + int(np.argmax(codes == code))}]")
+    lines: Mask = table.take(codes, axis=1)
+    return lines.T
+
+
+def _is_table(rows: Any, kinds: str, reader: ClassReader) -> bool:
+    is_array = isinstance(rows, np.ndarray) and rows.dtype.kind in kinds
+    return is_array and rows.shape[1:] == (len(reader.names),)
+
+
+def _distinct_labels(rows: Any) -> tuple[Sequence[object], Any]:
+    """A list cannot be a key, so where there is one, each row counts as different."""
+    if isinstance(rows, np.ndarray):
+        if rows.ndim == 1 and rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < 1 << 16:
+            return distinct_small(rows.astype(np.int64))
+        rows = rows.tolist()
+    with suppress(TypeError):
+        return distinct(rows)
+    return rows, np.arange(len(rows))
+
+
+def _places(columns: list[Any], reader: ClassReader) -> list[int] | None:
+    """The class of each column. The numbers that pandas gives by default name none."""
+    texts, every = [*map(str, columns)], {*range(len(reader.names))}
+    if columns != [*range(len(every))] and len(columns) == len(every):
+        for cut in range(min(map(len, texts))):
+            places = [reader.place(text[cut:]) for text in texts]
+            if len({text[:cut] for text in texts}) == 1 and {*places} == every:
+                return [place or 0 for place in places]
+    return None
