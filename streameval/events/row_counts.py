@@ -81,6 +81,12 @@ class RowCounts:
         for note in table.notes:
             self.note(note)
 
+    def copy(self) -> "RowCounts":
+        counts = self.accepted, self.duplicates, self.skipped
+        examples = {reason: kept[:] for reason, kept in self._examples.items()}
+        further = self.rejections.copy(), examples, self._notes.copy()
+        return RowCounts(*counts, self.joined, self.corrected, self.waiting, *further)
+
     def add(self, other: "RowCounts", *, notes: bool = True) -> None:
         self.add_counts(other)
         for kind, count in other.rejections.items():
@@ -100,10 +106,9 @@ class RowCounts:
         self.waiting += other.waiting
 
     def receipt(self) -> Receipt:
+        rejected, examples = (self.rejected, self.examples) if self.rejections else (0, [])
         counts = self.skipped, self.joined, self.corrected, self.waiting
-        return Receipt(
-            self.accepted, self.duplicates, self.rejected, self.examples, *counts, self.notes
-        )
+        return Receipt(self.accepted, self.duplicates, rejected, examples, *counts, self.notes)
 
     def _keep(self, reason: str, examples: Iterable[Rejection]) -> None:
         kept = self._examples.setdefault(reason, [])

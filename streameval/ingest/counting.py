@@ -1,61 +1,157 @@
-"""Moving a model's counters on, for the rows that it has taken."""
+"""Moving the counters of models on for the rows that they take, and the hints that those give."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 
-from streameval.events.batch import Batch
-from streameval.ingest import repeats
-from streameval.ingest.id_generations import Arrival
-from streameval.ingest.join import JoinOutcome, JoinOutcomes
+from streameval.errors import shown
+from streameval.events.batch import SPELLINGS, Batch, bounds_of
+from streameval.ingest.join import Arrival, JoinOutcomes
+from streameval.ingest.join_loop import AMBIGUOUS, CORRECTED, DUPLICATE, JOINED, WAITING
+from streameval.ingest.segments import Segments
 from streameval.panes.series import PartialPanes
-from streameval.sketch.arrays import UNLABELLED, Mask
+from streameval.results import Hint
+from streameval.sketch.arrays import UNLABELLED, Ints, Mask
+from streameval.sketch.compiled import Written, compiled
+from streameval.sketch.groups import groups, totals
 from streameval.storage import rolling_counts
 from streameval.storage.counters import SIDES, Counters
-from streameval.storage.id_index import Update
+from streameval.storage.id_entries import ARRIVED, HIGH, KIND, LABEL, UNSCORED, Entries, unmarked
+from streameval.storage.id_index import Update, union
+from streameval.storage.rolling_counts import RollingCounts
+
+SAMPLE = 1024  # of the hashes of a model's ids
+_SECOND = 10**6
+_OUTCOMES = {"joined": JOINED, "corrected": CORRECTED, "duplicate": DUPLICATE}
+
+MIXED_NEGATIVES = (
+    "Both 0 and -1 have come as labels, and both count as negative. If -1 means unknown, "
+    "name it in the setting indeterminate, or send null for it."
+)
+_NO_PREDICTIONS = (
+    "Labels have come for this model, but no row has had a score. Unless its predictions are "
+    "still to be read, check the model's name, and that the setting fields.score names the scores."
+)
+_SIMILAR_SEGMENTS = "These segments differ only in how they are written, but count apart"
 
 
 def count_batch(
-    counters: Counters,
-    batch: Batch,
-    arrival: Arrival,
-    outcomes: JoinOutcomes | None,
-    update: Update | None,
+    models: Sequence[Counters], batch: Batch, arrival: Arrival, outcomes: JoinOutcomes
 ) -> None:
-    """Only a batch with ids has `outcomes`, and perhaps an `update` of what is remembered."""
-    is_own = np.full(len(batch), np.logical_not(arrival.shared))
-    scored, seconds = batch.scores == batch.scores, arrival.time // 10**6
-    accepted = (
-        np.ones(len(batch), np.bool_) if outcomes is None else outcomes < JoinOutcome.DUPLICATE
-    )
+    """The batch is sorted by model, and `models` has the counters of each."""
+    sent, scored = np.full(len(batch), np.logical_not(arrival.shared)), ~np.isnan(batch.scores)
+    accepted, valid = outcomes < DUPLICATE, outcomes != AMBIGUOUS
     labels = accepted & (batch.labels != UNLABELLED)
-    counters.weighed, counters.log_weights = weighed(counters, batch)
-    counters.rows += len(batch)
-    counters.events += int(np.count_nonzero(accepted & is_own))
-    counters.spellings |= int(np.bitwise_or.reduce(batch.spellings))
-    valid = True if outcomes is None else outcomes != JoinOutcome.AMBIGUOUS
-    counters.rows_lately = _with_rows(counters.rows_lately, seconds, is_own & valid)
-    counters.scores_lately = _with_rows(counters.scores_lately, seconds, scored & valid)
-    _note_times(
-        counters,
-        arrival.time,
-        last_event=accepted & is_own,
-        last_prediction=accepted & scored,
-        last_label=labels,
-    )
-    if outcomes is None or not batch.ids:
+    kinds = {
+        "rows": np.ones(len(batch), np.bool_),
+        "events": accepted & sent,
+        "predictions": accepted & scored,
+        "labels": labels,
+        "valid rows": valid & sent,
+        "valid scores": valid & scored,
+        **{spelling: batch.spellings == bit for spelling, bit in SPELLINGS.items()},
+    }
+    if batch.ids:
+        kinds |= {name: (outcomes == code) & (sent | labels) for name, code in _OUTCOMES.items()}
+        kinds |= zip(SIDES, np.array([scored, ~scored]) & (outcomes == WAITING), strict=True)
+        kinds["labels apart"] = ~scored & sent & (outcomes < CORRECTED)
+    found = _tallies(models, batch, arrival.time, kinds)
+    for counters, count, first, last, _ in found["rows"]:
+        counters.rows += count
+        counters.first_arrival = counters.first_arrival or first
+        counters.last_arrival = max(last, counters.last_arrival or 0)
+    for counters, count, _, last, _ in found["events"]:
+        counters.events += count
+        counters.last_event = last
+    for counters, _, _, last, _ in found["predictions"]:
+        counters.last_prediction = last
+    for counters, _, _, last, _ in found["labels"]:
+        counters.last_label = last
+    for counters, count, first, last, _ in found["valid rows"]:
+        counters.rows_lately = _with_rows(counters.rows_lately, count, first, last)
+    for counters, count, first, last, _ in found["valid scores"]:
+        counters.scores_lately = _with_rows(counters.scores_lately, count, first, last)
+    for spelling, bit in SPELLINGS.items():
+        for counters, _, _, _, _ in found[spelling]:
+            counters.spellings |= bit
+    for counters, count, logs in zip(models, *weighed(batch), strict=True):
+        counters.weighed += count
+        counters.log_weights += logs
+    if not batch.ids:
         return
-    counts = np.bincount(outcomes[is_own | labels], minlength=len(JoinOutcome)).tolist()
-    for outcome in (JoinOutcome.JOINED, JoinOutcome.CORRECTED, JoinOutcome.DUPLICATE):
-        counters.join[outcome.name.lower()] += counts[outcome]
-    for side, on_side in zip(SIDES, (scored, ~scored), strict=True):
-        if len(rows := (on_side & (outcomes == JoinOutcome.WAITING)).nonzero()[0]):
-            counters.waited[side] = batch.ids[rows[-1]] or ""
-    if update:
-        apart = ~scored & is_own & (outcomes < JoinOutcome.CORRECTED)
-        steps = _with_rows(counters.labels_lately, seconds, apart)
-        counters.labels_lately = _with_strays(steps, update)
-        repeats.count(counters, update)
+    for name in _OUTCOMES:
+        for counters, count, _, _, _ in found[name]:
+            counters.join[name] += count
+    for side in SIDES:
+        for counters, _, _, _, row in found[side]:
+            counters.waited[side] = batch.ids[row] or ""
+    for counters, count, first, last, _ in found["labels apart"]:
+        counters.labels_lately = _with_rows(counters.labels_lately, count, first, last)
+
+
+def _tallies(
+    models: Sequence[Counters], batch: Batch, time: Any, kinds: Mapping[str, Mask]
+) -> dict[str, Iterator[tuple[Counters, int, int, int, int]]]:
+    """For each kind of row, and each stretch that has any: the counters of its model, the number of
+    such rows, when the first and the last of them arrived, and that last row.
+
+    A stretch has rows of one model that arrived in order, and in one step of the rolling counts.
+    """
+    bounds = np.array(batch.bounds)
+    if np.ndim(time):
+        steps = time // (rolling_counts.STEP * _SECOND)
+        turns = (steps[1:] != steps[:-1]) | (time[1:] < time[:-1])
+        bounds = union(bounds, turns.nonzero()[0] + 1)
+        models = [models[model] for model in batch.models.codes[bounds[:-1]]]
+    found = np.zeros((len(kinds), 4, len(models)), np.int64)
+    _tally(np.array([*kinds.values()]), bounds, np.full(len(batch), time), found)
+    return {
+        kind: compress(zip(models, *columns, strict=True), columns[0])
+        for kind, columns in zip(kinds, found.tolist(), strict=True)
+    }
+
+
+@compiled
+def _tally(kinds: Mask, bounds: Ints, times: Ints, found: Written[Ints]) -> None:
+    for kind in range(len(kinds)):
+        for stretch in range(len(bounds) - 1):
+            count, first, last = 0, bounds[stretch], bounds[stretch + 1] - 1
+            for is_of_kind in kinds[kind, first : last + 1]:
+                count += 1 if is_of_kind else 0
+            if count == 0:
+                continue
+            while not kinds[kind, first]:
+                first += 1
+            while not kinds[kind, last]:
+                last -= 1
+            found[kind, 0, stretch], found[kind, 3, stretch] = count, last
+            found[kind, 1, stretch], found[kind, 2, stretch] = times[first], times[last]
+
+
+def count_labels(counters: Counters, update: Update) -> None:
+    """Count the labels that wait for a prediction, and which of those have come before, as in a
+    cumulative file.
+
+    The index has forgotten those ids. But a model keeps the lowest hashes of all the ids that have
+    ever had a label, which is a fair sample of a fixed size. An id whose hash is that low is either
+    in the sample or new.
+    """
+    sample = np.frombuffer(counters.label_sample, "<u4")
+    hashes = update.entries[HIGH].astype(np.uint32)
+    is_sampled = update.entries[LABEL] != UNLABELLED
+    if len(sample) == SAMPLE:
+        is_sampled &= hashes <= sample[-1]
+    times, _, strays, begun = update.waits
+    if len(moved := strays.nonzero()[0]):
+        for second, places in groups(times[moved] // _SECOND):
+            change = int(strays[moved[places]].sum())
+            counters.labels_lately = rolling_counts.amended(counters.labels_lately, second, change)
+        _count_repeats(counters, sample, update.entries[:, is_sampled], times[begun > 0])
+    if len(hashes := hashes[is_sampled]):
+        lowest = union(sample.astype(np.int64), hashes)[:SAMPLE]
+        counters.label_sample = lowest.astype("<u4").tobytes()
 
 
 def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
@@ -63,7 +159,7 @@ def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
     counters.events += partial.events
     counters.ranked += partial.ranked
     counters.first_arrival = counters.first_arrival or now
-    counters.rows_lately = rolling_counts.added(counters.rows_lately, now // 10**6, partial.events)
+    counters.rows_lately = _with_rows(counters.rows_lately, partial.events, now, now)
     counters.scores_lately = counters.rows_lately
     counters.spellings |= partial.spellings
     counters.last_arrival = counters.last_event = counters.last_prediction = now
@@ -71,44 +167,47 @@ def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
         counters.last_label = now
 
 
-def weighed(counters: Counters, batch: Batch) -> tuple[int, float]:
-    """With this batch: how many scores there have been, and the sum of their weights' logs."""
-    scored = batch.scores == batch.scores
-    logs = 0 if batch.weights is None else float(np.log(batch.weights[scored]).sum())
-    return counters.weighed + int(np.count_nonzero(scored)), counters.log_weights + logs
+def weighed(batch: Batch) -> tuple[list[int], list[float]]:
+    """For each model: how many scores it has here, and the sum of their weights' logs."""
+    scored, size = ~np.isnan(batch.scores), len(batch.models.values)
+    models = batch.models.codes[scored]
+    logs = np.zeros(size)
+    if batch.weights is not None:
+        logs = totals(models, np.log(batch.weights[scored]), size)
+    return [stop - start for start, stop in pairwise(bounds_of(models, size))], logs.tolist()
 
 
-def _note_times(counters: Counters, time: Any, **rows_of: Mask) -> None:
-    """The rows came at one time or, in a replay, each at its own."""
-    has_one_time = isinstance(time, int)
-    newest = time if has_one_time else int(time.max())
-    counters.first_arrival = counters.first_arrival or int(np.min(time))
-    counters.last_arrival = max(newest, counters.last_arrival or 0)
-    for name, chosen in rows_of.items():
-        if np.count_nonzero(chosen):
-            setattr(counters, name, newest if has_one_time else int(time[chosen][-1]))
+def _count_repeats(counters: Counters, sample: Any, entries: Entries, new: Ints) -> None:
+    """Note which of the new stray labels among some entries are not in the sample."""
+    is_stray = (unmarked(entries[KIND]) == UNSCORED) & np.isin(entries[ARRIVED], new)
+    # In a replay, one update can hold an id's first label and a repeat of it.
+    order = entries[ARRIVED].argsort(kind="stable")
+    distinct, firsts = np.unique(entries[HIGH][order].astype(np.uint32), return_index=True)
+    is_new = np.zeros(len(order), np.bool_)
+    is_new[order[firsts]] = ~np.isin(distinct, sample)
+    is_new, seconds = is_new[is_stray], entries[ARRIVED][is_stray] // _SECOND
+    for second, strays in [*groups(seconds)][-SAMPLE:]:
+        counts = len(strays), int(is_new[strays].sum())
+        counters.sampled_strays = rolling_counts.added(counters.sampled_strays, second, *counts)
 
 
-def _with_rows(
-    steps: rolling_counts.RollingCounts, seconds: Any, chosen: Mask
-) -> rolling_counts.RollingCounts:
-    if not (count := int(np.count_nonzero(chosen))):
-        return steps
-    if isinstance(seconds, int):
-        return rolling_counts.added(steps, seconds, count)
-    seconds = seconds[chosen]
-    for times in np.split(seconds, np.diff(seconds // rolling_counts.STEP).nonzero()[0] + 1):
-        steps = rolling_counts.added(
-            rolling_counts.added(steps, int(times[0]), 0), int(times[-1]), len(times)
-        )
-    return steps
+def _with_rows(steps: RollingCounts, count: int, first: int, last: int) -> RollingCounts:
+    if first != last:
+        steps = rolling_counts.added(steps, first // _SECOND, 0)
+    return rolling_counts.added(steps, last // _SECOND, count)
 
 
-def _with_strays(
-    steps: rolling_counts.RollingCounts, update: Update
-) -> rolling_counts.RollingCounts:
-    """A label is bad for as long as it waits for its prediction."""
-    times, _, strays = update.waits
-    for time, change in zip(times[strays != 0].tolist(), strays[strays != 0].tolist(), strict=True):
-        steps = rolling_counts.amended(steps, time // 10**6, change)
-    return steps
+def mixes_negatives(counters: Counters) -> bool:
+    return counters.spellings == sum(SPELLINGS.values())
+
+
+def feed_hints(counters: Counters, segments: Segments) -> list[Hint]:
+    """What looks like a mistake in the way that a model's events are written."""
+    hints = [Hint("mixed_negatives", MIXED_NEGATIVES)] if mixes_negatives(counters) else []
+    if counters.events and not counters.last_prediction:
+        hints.append(Hint("no_predictions", _NO_PREDICTIONS))
+    if alike := segments.alike:
+        pairs = "; ".join(f"{a.field} {shown(a.value)} and {shown(b.value)}" for a, b in alike[:3])
+        more = ", and more" if alike[3:] else ""
+        hints.append(Hint("similar_segments", f"{_SIMILAR_SEGMENTS}: {pairs}{more}."))
+    return hints

@@ -71,11 +71,9 @@ class _Rows:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The first is empty, so that a file with no rows still has its columns."""
-        nothing = np.zeros(0, np.int64)
+        nothing, scores, models = np.zeros(0, np.int64), np.zeros(0), Coded.constant("", 0)
         labels, classes = nothing.astype(np.int8), ClassRows.none(len(self._settings.classes))
-        empty = Batch(
-            "", nothing, np.zeros(0), labels, labels, nothing, None, None, {}, {}, classes
-        )
+        empty = Batch(models, nothing, scores, labels, labels, nothing, None, None, {}, {}, classes)
         yield self._frame(empty, slice(0))
         for rows, batch in self._kept.read(self._predictions["serials"], with_ids=True):
             yield self._frame(batch, rows)

@@ -57,7 +57,7 @@ class Predictions:
         `of_labels` are further columns of the batch. A prediction takes their values from the row
         that last changed its label.
         """
-        changes, sources = entered.changes, entered.sources
+        changes, sources = entered.changes, entered.rows
         is_new = changes.previous == NEW
         added = np.flatnonzero(is_new & within(changes.times, *self._spans))
         new = changes.take(added)

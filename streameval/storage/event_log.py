@@ -3,10 +3,8 @@
 Each event has a position, which counts up from the first that the event log ever held.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -19,7 +17,7 @@ from streameval.sketch.arrays import Mask
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.block_store import FOLDER, BlockStore, File
 from streameval.storage.counters import Gap
-from streameval.storage.events import Events, Packed
+from streameval.storage.events import Events, Origin, Packed
 from streameval.storage.id_entries import IdExpiry
 
 PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
@@ -38,9 +36,10 @@ class BlockMeta(Struct, frozen=True, array_like=True, gc=False):
     fields: tuple[str, ...]
 
     @classmethod
-    def of(cls, events: Events, start: int) -> "BlockMeta":
-        times, fields = [origin.arrived for origin in events.origins], (*events.batch.features,)
-        return cls(start, start + len(events.batch), min(times), max(times), events.expiry, fields)
+    def of(cls, origins: Sequence[Origin], fields: Iterable[str], start: int) -> "BlockMeta":
+        rows, times, timed_out, unkept, _, _, _ = zip(*origins, strict=True)
+        expiry = IdExpiry(min(timed_out), min(unkept))
+        return cls(start, start + sum(rows), min(times), max(times), expiry, tuple(fields))
 
 
 class Sealed(Struct, frozen=True, array_like=True):
@@ -58,7 +57,7 @@ class Sealed(Struct, frozen=True, array_like=True):
             file = blocks.write(_PARQUET, [parquet.encode(events)])
         else:
             file = blocks.write(".events", [encoded(events.packed())])
-        return cls(BlockMeta.of(events, start), file)
+        return cls(BlockMeta.of(events.origins, events.batch.features, start), file)
 
     @property
     def size(self) -> int:
@@ -77,7 +76,7 @@ class Sealed(Struct, frozen=True, array_like=True):
         return parquet.decode(blocks.read(self.file), model, fields)
 
 
-class Commit(NamedTuple):
+class Commit(Struct, frozen=True, gc=False):
     """Events that are not sealed yet. The store has the same `content` under this `number`."""
 
     meta: BlockMeta
@@ -154,8 +153,7 @@ class StoredEventLog(Struct, frozen=True):
         return replace(self, timeouts=(*longer, (time, timeout)))
 
 
-@dataclass(frozen=True, slots=True)
-class EventLog:
+class EventLog(Struct, frozen=True):
     model: str
     blocks: BlockStore
     stored: StoredEventLog
@@ -199,7 +197,7 @@ class EventLog:
         return next((piece.meta.first for piece in self.pieces), None)
 
     def with_commit(self, commit: Commit) -> "EventLog":
-        commits, size = (*self.commits, commit), self.unsealed_bytes + commit.size
+        commits, size = (*self.commits, commit), self.unsealed_bytes + len(commit.content)
         return EventLog(self.model, self.blocks, self.stored, commits, size)
 
     def with_stored(self, stored: StoredEventLog) -> "EventLog":

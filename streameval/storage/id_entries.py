@@ -5,6 +5,8 @@ One that has timed out and come again has several entries, which differ in their
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,22 +17,26 @@ from streameval.panes.changes import UNRANKED
 from streameval.sketch.amounts import NOT_KEPT
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.class_rows import words_for
+from streameval.sketch.compiled import Written, compiled
 
 Entries = Ints
 
 # The lines of the matrix. Scores, weights and amounts are the bits of floats. From SEGMENTS on,
 # there is a line for each segment field. A model with classes has `ClassLines` ahead of those.
+# A further line goes just before SEGMENTS: see `completed`.
 HIGH, LOW, ARRIVED, LABEL, RANK, KIND, SCORE, WEIGHT, TIME, DAY, SERIAL, AMOUNT = range(12)
 SEGMENTS = 12
 _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
 # The values of KIND: no score yet, a prediction, one that brought its own timestamp, and no score
 # yet for an id that a champion or a challenger has shared, so that its label is no stray.
 UNSCORED, SCORED, STAMPED, SHARED = range(4)
-# The higher bits of KIND are marks, by which reuse.py knows what an id has had before: another
+# The higher bits of KIND are marks, by which the join knows what an id has had before: another
 # prediction, another score that passed for a retry, a label on its own that replaced another, and a
 # label that came late beside the score.
-REUSED, RESCORED, CORRECTED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
-_KINDS = 3
+REUSED, RESCORED, RELABELLED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
+KINDS = 3  # the bits that are not marks
+_NO_ENTRIES = np.zeros((SEGMENTS, 0), np.int64)
+_SIZES = [next(size for size in (0, 1, 2, 4, 8) if bits <= 8 * size) for bits in range(65)]
 
 
 class ClassLines(NamedTuple):
@@ -65,15 +71,11 @@ class IdExpiry(NamedTuple):
 
 
 def unmarked(kinds: Any) -> Any:
-    return kinds & _KINDS
+    return kinds & KINDS
 
 
 def is_stamped(kinds: Any) -> Any:
     return unmarked(kinds) == STAMPED
-
-
-def is_scored(kinds: Any) -> Any:
-    return (unmarked(kinds) == SCORED) | is_stamped(kinds)
 
 
 def bulk(count: int, lines: int) -> int:
@@ -93,6 +95,13 @@ def blank(count: int, lines: int = SEGMENTS) -> Entries:
     return entries
 
 
+def completed(entries: Entries, fixed: int) -> Entries:
+    """Entries that were stored when SEGMENTS was `fixed`, with the lines added since as blanks."""
+    if fixed == SEGMENTS:
+        return entries
+    return np.vstack([entries[:fixed], blank(entries.shape[1])[fixed:], entries[fixed:]])
+
+
 def joined(parts: Sequence[Entries], lines: int = SEGMENTS) -> Entries:
     """Side by side, with at least so many lines."""
     shape = max([lines, *map(len, parts)]), sum(part.shape[1] for part in parts)
@@ -103,22 +112,48 @@ def joined(parts: Sequence[Entries], lines: int = SEGMENTS) -> Entries:
 
 
 def latest(parts: Sequence[Entries]) -> Entries:
-    """Sorted by hash and arrival, with only the last version of each entry."""
-    entries = parts[0] if len(parts) == 1 else joined(parts)
-    highs = entries[HIGH]
-    if (highs[1:] > highs[:-1]).all():
-        return entries
-    order = highs.argsort(kind="stable")
-    highs = highs[order]
-    if (same := highs[1:] == highs[:-1]).any():
-        tied = (np.append(same, False) | np.append(False, same)).nonzero()[0]
-        identities = entries[: ARRIVED + 1].take(order[tied], axis=1)
-        within = np.lexsort(identities[::-1])
-        order[tied], identities = order[tied][within], identities.take(within, axis=1)
-        outdated = (identities[:, 1:] == identities[:, :-1]).all(axis=0)
-        order = np.delete(order, tied[:-1][outdated])
-    chosen: Entries = entries.take(order, axis=1)
-    return chosen
+    """Some entries, oldest first: sorted by hash and arrival, with the last version of each."""
+    if not parts:
+        return _NO_ENTRIES
+    keys = np.concatenate([part[: ARRIVED + 1] for part in parts], axis=1)
+    order, places = keys[HIGH].argsort(kind="stable"), np.empty(keys.shape[1], np.int64)
+    entries = np.empty((max(map(len, parts)), _find_places(keys, order, places)), np.int64)
+    for part in parts:
+        _place(part, places, entries)
+        places = places[part.shape[1] :]
+    return entries
+
+
+@compiled
+def _find_places(keys: Ints, order: Written[Ints], places: Written[Ints]) -> int:
+    """Give the place of each entry, from their `order` by HIGH alone, and say how many places
+    there are. The versions of an entry get the same."""
+    for start in range(1, len(order)):
+        at = start
+        while at > 0 and _compare(keys, order[at - 1], order[at]) > 0:
+            order[at - 1], order[at] = order[at], order[at - 1]
+            at -= 1
+    count = 0
+    for at in range(len(order)):
+        if at == 0 or _compare(keys, order[at - 1], order[at]) != 0:
+            count += 1
+        places[order[at]] = count - 1
+    return count
+
+
+@compiled
+def _compare(keys: Ints, first: int, second: int) -> int:
+    for line in range(len(keys)):
+        if keys[line, first] != keys[line, second]:
+            return 1 if keys[line, first] > keys[line, second] else -1
+    return 0
+
+
+@compiled
+def _place(part: Entries, places: Ints, entries: Written[Entries]) -> None:
+    for line in range(len(entries)):
+        for entry in range(part.shape[1]):
+            entries[line, places[entry]] = part[line, entry] if line < len(part) else 0
 
 
 def only(entries: Entries, chosen: Mask) -> Entries:
@@ -126,14 +161,22 @@ def only(entries: Entries, chosen: Mask) -> Entries:
 
 
 def matches(highs: Ints, wanted: Ints) -> Ints:
-    """The places among sorted `highs` of all that are `wanted`, which are distinct and sorted."""
-    places = highs.searchsorted(wanted)
-    found = []
-    while len(places):  # once more for each further entry of an id
-        hit = (places < len(highs)) & (highs.take(places, mode="clip") == wanted)
-        found.append(places[hit])
-        places, wanted = found[-1] + 1, wanted[hit]
-    return np.concatenate(found) if found else places
+    """The places among `highs` of all that are `wanted`. Both are sorted."""
+    places = np.empty(len(highs), np.int64)
+    return places[: _match(highs, wanted, places)]
+
+
+@compiled
+def _match(highs: Ints, wanted: Ints, places: Written[Ints]) -> int:
+    place = count = 0
+    for high in wanted:
+        for stride in (1024, 32, 1):  # pass all that are lower
+            while place + stride <= len(highs) and highs[place + stride - 1] < high:
+                place += stride
+        while place < len(highs) and highs[place] == high:
+            places[count] = place
+            place, count = place + 1, count + 1
+    return count
 
 
 class Packing(Struct, frozen=True, array_like=True):
@@ -142,37 +185,37 @@ class Packing(Struct, frozen=True, array_like=True):
     count: int
     lows: list[int]
     sizes: list[int]
-    has_amounts: bool = False
 
     @classmethod
-    def pack(cls, matrix: Ints) -> tuple["Packing", bytes]:
-        lows, highs = matrix.min(axis=1).tolist(), matrix.max(axis=1).tolist()
-        spreads = (high - low for low, high in zip(lows, highs, strict=True))
-        sizes = [next(size for size in (0, 1, 2, 4, 8) if spread < 256**size) for spread in spreads]
-        packing = cls(matrix.shape[1], lows, sizes, True)
-        if not any(sizes):
-            return packing, b""
-        records = np.empty(packing.count, packing._record)
+    def pack(cls, matrix: Ints, bounds: Sequence[int]) -> list[tuple["Packing", bytes]]:
+        """The columns from each bound to the next."""
+        some = matrix if matrix.size else np.zeros((len(matrix), 1), np.int64)
+        lows, highs = some.min(axis=1).tolist(), some.max(axis=1).tolist()
+        sizes = [_SIZES[(high - low).bit_length()] for low, high in zip(lows, highs, strict=True)]
+        # A line of full size needs no offset, which would put one model's hash in another's row.
+        lows = [0 if size == 8 else low for low, size in zip(lows, sizes, strict=True)]
+        records = np.empty(matrix.shape[1], _record(*sizes))
         for name in records.dtype.names or ():
             records[name] = matrix[int(name)] - lows[int(name)]  # this may wrap round, and back
-        return packing, records.tobytes()
+        data, size = records.tobytes(), records.itemsize
+        return [
+            (cls(stop - start, lows, sizes), data[start * size : stop * size])
+            for start, stop in pairwise(bounds)
+        ]
 
     def unpack(self, data: bytes | memoryview, places: Ints | slice = slice(None)) -> Ints:
         lows = np.array(self.lows, np.int64)[:, None]
         count = len(range(self.count)[places]) if isinstance(places, slice) else len(places)
         matrix = np.zeros((len(lows), count), np.int64)
         if any(self.sizes):
-            records = np.frombuffer(data, self._record, self.count)
+            records = np.frombuffer(data, _record(*self.sizes), self.count)
             records = records[places] if isinstance(places, slice) else records.take(places)
             for name in records.dtype.names or ():
                 matrix[int(name)] = records[name]
         matrix += lows
         return matrix
 
-    def whole(self, entries: Entries) -> Entries:
-        """Older entries lack the line of amounts."""
-        return entries if self.has_amounts else np.insert(entries, AMOUNT, _NO_AMOUNT, axis=0)
 
-    @property
-    def _record(self) -> np.dtype[Any]:
-        return np.dtype([(str(line), f"<u{size}") for line, size in enumerate(self.sizes) if size])
+@lru_cache(256)
+def _record(*sizes: int) -> np.dtype[Any]:
+    return np.dtype([(str(line), f"<u{size}") for line, size in enumerate(sizes) if size])

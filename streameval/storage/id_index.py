@@ -4,61 +4,130 @@ It is immutable, so a commit that fails leaves the one before it as it was.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streameval.sketch.arrays import Ints
 from streameval.storage.block_store import BlockStore
 from streameval.storage.id_entries import (
     ARRIVED,
     HIGH,
+    SEGMENTS,
     Entries,
     IdExpiry,
     Packing,
     bulk,
+    completed,
     latest,
     matches,
     only,
 )
 from streameval.storage.id_runs import Run, merged
-from streameval.storage.id_waiting import StoredWaiting, Waiting
 
 RECENT = 1 << 18  # entries, past which they are due to be written as a run
 HALF = 0.5
 _SMALL = 256  # a part in memory that is cheaper to sort again than to search apart
+_LARGE = RECENT // 16  # and one that is cheaper to search apart than to copy again
 _LARGEST_RUN = 1 << 24
+_STEPS = 1024  # past twice as many times of arrival, neighbours share a count
 
-PackedUpdate = tuple[tuple[Packing, bytes], tuple[Packing, bytes], list[int]]
+StoredWaiting = tuple[list[int], list[list[int]], list[int]]
+
+
+class PackedUpdate(Struct, array_like=True, gc=False):
+    entries: tuple[Packing, bytes]
+    waits: tuple[Packing, bytes]
+    fixed: int
+
+    def unpacked(self) -> "Update":
+        entries, waits = (packing.unpack(data) for packing, data in (self.entries, self.waits))
+        return Update(completed(entries, self.fixed), waits)
 
 
 class Update(NamedTuple):
-    """What a commit did to the ids. `waits` and `new` are as `Waiting.changed` takes them."""
+    """What a commit did to ids: the entries that it changed, and `waits` for `Waiting.changed`."""
 
     entries: Entries
     waits: Ints
-    new: Ints
 
-    def packed(self) -> PackedUpdate:
-        return Packing.pack(self.entries), Packing.pack(self.waits), self.new.tolist()
+
+class Updates(NamedTuple):
+    """Those of several models, end to end, with the bounds between them in each matrix."""
+
+    whole: Update
+    bounds: tuple[list[int], list[int]]
+
+    def by_model(self) -> Iterator[Update]:
+        for (first, last), (start, stop) in zip(*map(pairwise, self.bounds), strict=True):
+            yield Update(self.whole.entries[:, first:last], self.whole.waits[:, start:stop])
+
+    def packed(self) -> Iterator[PackedUpdate]:
+        return map(PackedUpdate, *map(Packing.pack, self.whole, self.bounds), repeat(SEGMENTS))
+
+
+class Waiting(NamedTuple):
+    """How many ids wait for their other half, by their time of arrival: predictions, and then
+    labels. So those that have timed out can be counted without a look at the ids themselves."""
+
+    ends: Ints = np.zeros(0, np.int64)  # the latest arrival that each column of `counts` is for
+    counts: Ints = np.zeros((2, 0), np.int64)
+    gone: Ints = np.zeros(2, np.int64)  # those that have timed out for good
+
+    def split(self, timed_out: int) -> tuple[list[int], list[int]]:
+        """Those that have timed out, and those that still wait."""
+        cut = self.ends.searchsorted(timed_out, "right")
+        before, after = self.counts[:, :cut].sum(axis=1), self.counts[:, cut:].sum(axis=1)
+        return (self.gone + before).tolist(), after.clip(0).tolist()
+
+    def changed(self, waits: Ints) -> "Waiting":
+        """`waits` has a line of arrivals, two of changes, and one of how many entries began."""
+        arrivals, *changes, begun = waits
+        ends = union(self.ends, arrivals[begun > 0])
+        counts = np.zeros((2, len(ends)), np.int64)
+        counts[:, ends.searchsorted(self.ends)] = self.counts
+        places = ends[:-1].searchsorted(arrivals)  # any later one counts with the last
+        for side, change in zip(counts, changes, strict=True) if len(ends) else ():
+            np.add.at(side, places, change)
+        if len(ends) > 2 * _STEPS:
+            steps = ends // (1 << int((ends[-1] - ends[0]) // _STEPS).bit_length())
+            starts = np.append(0, (steps[1:] != steps[:-1]).nonzero()[0] + 1)
+            ends, counts = np.maximum.reduceat(ends, starts), np.add.reduceat(counts, starts, 1)
+        return Waiting(ends, counts, self.gone)
+
+    def settled(self, timed_out: int) -> "Waiting":
+        cut = self.ends.searchsorted(timed_out, "right")
+        gone = self.gone + self.counts[:, :cut].sum(axis=1)
+        return Waiting(self.ends[cut:], self.counts[:, cut:], gone)
+
+    def stored(self) -> StoredWaiting:
+        return self.ends.tolist(), self.counts.tolist(), self.gone.tolist()
 
     @classmethod
-    def unpacked(cls, packed: PackedUpdate) -> "Update":
-        entries, waits = (packing.unpack(data) for packing, data in packed[:2])
-        return cls(packed[0][0].whole(entries), waits, np.array(packed[2], np.int64))
+    def of(cls, stored: StoredWaiting) -> "Waiting":
+        return cls._make(np.array(column, np.int64) for column in stored)
 
 
-class StoredIds(msgspec.Struct, frozen=True):
+def union(some: Ints, others: Ints) -> Ints:
+    """The values of two arrays in order, each once. `np.union1d` takes several times as long."""
+    both = np.concatenate([some, others])
+    both.sort(kind="stable")  # which is quick if most are in order
+    is_first = np.ones(len(both), np.bool_)
+    is_first[1:] = both[1:] != both[:-1]
+    return both[is_first]
+
+
+class StoredIds(Struct, frozen=True):
     """The index as it was when its recent entries were last written as a run."""
 
     runs: tuple[Run, ...] = ()
     waiting: StoredWaiting = Waiting().stored()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class IdIndex:
+class IdIndex(Struct, frozen=True, eq=False):
     blocks: BlockStore
     stored: StoredIds = field(default_factory=StoredIds)
     waiting: Waiting = field(default_factory=Waiting)
@@ -77,22 +146,23 @@ class IdIndex:
         return [run.file.name for run in self.stored.runs]
 
     def find(self, highs: Ints, expiry: IdExpiry, stamps: tuple[int, int]) -> Entries:
-        """All with these HIGH that are not cut off; of those that have timed out, at least the
-        ones whose own time lies within `stamps`."""
+        """Of the entries with these HIGH, which are sorted, at least all that are not cut off; but
+        of those that have timed out, perhaps only the ones whose own time lies within `stamps`."""
         runs = (run for run in self.stored.runs if run.may_hold(expiry, stamps))
         parts = [part for run in runs for part in run.find(self.blocks, highs)]
-        parts += (part.take(matches(part[HIGH], highs), axis=1) for part in self.recent)
-        entries = latest(parts)
-        return only(entries, expiry.spare(entries))
+        for part in self.recent:
+            if len(places := matches(part[HIGH], highs)):
+                parts.append(part.take(places, axis=1))
+        return parts[0] if len(parts) == 1 else latest(parts)
 
     def updated(self, update: Update) -> "IdIndex":
-        """Parts merge so that each is over twice as large as the next."""
+        """Parts merge so that each is over twice as large as the next, until they are large."""
         recent, merging = [*self.recent], [update.entries]
         size = max(update.entries.shape[1], _SMALL)
-        while recent and recent[-1].shape[1] <= 2 * size:
+        while recent and recent[-1].shape[1] <= min(2 * size, _LARGE):
             merging.insert(0, recent.pop())
             size = max(sum(part.shape[1] for part in merging), _SMALL)
-        waiting = self.waiting.changed(update.waits, update.new)
+        waiting = self.waiting.changed(update.waits)
         return IdIndex(self.blocks, self.stored, waiting, (*recent, latest(merging)))
 
     def holds_spent(self, expiry: IdExpiry) -> bool:
@@ -116,10 +186,7 @@ class IdIndex:
                 self.blocks.verify(run.file)
             pieces = (only(piece, expiry.spare(piece)) for piece in merged(self.blocks, chosen))
             new = Run.write(self.blocks, pieces) if chosen else None
-            older = [
-                msgspec.structs.replace(run, forgotten=run.forgotten.latest(expiry))
-                for run in runs[:start]
-            ]
+            older = [replace(run, forgotten=run.forgotten.latest(expiry)) for run in runs[:start]]
             return (*older, *filter(None, [new]), *runs[stop:])
         return None
 

@@ -14,13 +14,14 @@ from streameval.storage.id_entries import (
     ARRIVED,
     HIGH,
     KIND,
+    SEGMENTS,
     TIME,
     Entries,
     IdExpiry,
     Packing,
     bulk,
+    completed,
     is_stamped,
-    joined,
     latest,
     matches,
     only,
@@ -36,13 +37,14 @@ class Part(Struct, frozen=True, array_like=True):
     first: int
     last: int
     packing: Packing
+    fixed: int
 
     def highs(self, content: memoryview) -> Ints:
         return np.frombuffer(content, "<i8", self.packing.count, self.offset)
 
     def entries(self, content: memoryview, places: Ints | slice) -> Entries:
         rest = self.packing.unpack(content[self.offset + 8 * self.packing.count :], places)
-        return self.packing.whole(np.vstack([self.highs(content)[places], rest]))
+        return completed(np.vstack([self.highs(content)[places], rest]), self.fixed)
 
 
 class Run(Struct, frozen=True):
@@ -62,8 +64,8 @@ class Run(Struct, frozen=True):
         def content(offset: int = 0) -> Iterator[bytes]:
             for entries in filter(np.size, pieces):
                 highs, stamped = entries[HIGH], entries[TIME][is_stamped(entries[KIND])]
-                packing, records = Packing.pack(entries[HIGH + 1 :])
-                parts.append(Part(offset, int(highs[0]), int(highs[-1]), packing))
+                ((packing, records),) = Packing.pack(entries[HIGH + 1 :], (0, len(highs)))
+                parts.append(Part(offset, int(highs[0]), int(highs[-1]), packing, SEGMENTS))
                 arrivals.extend([int(entries[ARRIVED].min()), int(entries[ARRIVED].max())])
                 stamps.extend([int(stamped.min()), int(stamped.max())] if len(stamped) else ())
                 padding = bytes(-len(records) % 8)
@@ -92,7 +94,7 @@ class Run(Struct, frozen=True):
         return self.arrivals[1] > (min(expiry) if repeats else expiry.timed_out)
 
     def find(self, blocks: BlockStore, wanted: Ints) -> Iterator[Entries]:
-        """Those whose HIGH is among some that are distinct and sorted."""
+        """Those whose HIGH is among some that are sorted."""
         starts = wanted.searchsorted([part.first for part in self.parts]).tolist()
         stops = wanted.searchsorted([part.last for part in self.parts], "right").tolist()
         for part, start, stop in zip(self.parts, starts, stops, strict=True):
@@ -119,5 +121,4 @@ def merged(blocks: BlockStore, runs: Sequence[Run]) -> Iterator[Entries]:
     pieces = -(-sum(bulk(packing.count, len(packing.lows)) for packing in packings) // PART)
     edges = [-(2**63) + 2**64 * piece // pieces for piece in range(pieces + 1)] if pieces else []
     for low, stop in pairwise(edges):
-        parts = [part for run in runs for part in run.between(blocks, low, stop - 1)]
-        yield latest(parts) if len(runs) > 1 else joined(parts)
+        yield latest([part for run in runs for part in run.between(blocks, low, stop - 1)])

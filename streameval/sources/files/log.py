@@ -12,7 +12,7 @@ from streameval.config import Config
 from streameval.config.settings import FileSource
 from streameval.errors import StreamevalError
 from streameval.events.validate import Decoded
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.readers.streams import MAX_LINE
 from streameval.sources.files.parsing import Parser, Step

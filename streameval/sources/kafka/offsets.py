@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from msgspec import Struct
 
 from streameval.events.validate import Decoded
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.sources.source import ResumableSource
 

@@ -21,7 +21,7 @@ from streameval.events.spread import undotted
 from streameval.events.table import Table
 from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, wanted
-from streameval.ingest.writer import Submission
+from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.results import Note
 from streameval.sketch.arrays import Mask
