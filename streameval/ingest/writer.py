@@ -117,7 +117,7 @@ class Commit:
         for submission in submissions:
             if submission.key:
                 key = submission.key[0]
-                if key in keys or idempotency.find(self._store, key, self._now):
+                if key in keys or idempotency.find(self._store, *submission.key, self._now):
                     continue
                 keys.add(key)
             opened.append(submission)
@@ -293,8 +293,6 @@ class Commit:
 
     def _repeated(self, submission: Submission) -> Receipt | KeyConflict:
         assert submission.key
-        key, digest = submission.key
-        answer = idempotency.find(self._store, key, self._now)
-        if answer and answer[0] == digest:
-            return answer[1]
-        return KeyConflict("this Idempotency-Key came before with another body: use a new key")
+        answer = idempotency.find(self._store, *submission.key, self._now)
+        assert answer
+        return answer

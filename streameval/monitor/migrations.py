@@ -1,7 +1,7 @@
 """Reading the older formats of the state, and bringing one to the present format.
 
-In format 2, the ids move from tables into runs. In format 3, the notes get checksums, and stored
-ids say how many lines they have.
+In format 2, the ids move from tables into runs. In format 3, all that is kept as JSON gets a
+checksum, and stored ids say how many lines they have.
 
 Files are written first and count for nothing, and then one transaction changes the format.
 """
@@ -70,6 +70,9 @@ def upgrade(store: Store, now: int) -> None:
             _from_format_1(store, now)
         else:
             _from_format_2(store)
+        for table in ("alerts", "points", "answers"):
+            for *columns, text in store.run(f"SELECT * FROM {table}"):
+                store.replace(table, (*columns, with_checksum(text.encode())))
         store.run(f"PRAGMA user_version = {state_file.VERSION}")
     if version == 1:
         with suppress(StoreUnavailable):

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from threading import RLock
 
-import msgspec
 from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
@@ -17,6 +16,7 @@ from streameval.errors import StoreUnavailable, TooLarge, printable, shown
 from streameval.events.times import EPOCH
 from streameval.panes.axes import FIRST, LAST
 from streameval.results import Change, Delivery, Subject
+from streameval.storage.blobs import encoded_note
 from streameval.storage.store import Note, Store
 
 log = logging.getLogger(__name__)
@@ -32,15 +32,13 @@ class AlertLog:
         self.receivers: Callable[[Change], Iterable[str]] = lambda _: ()
         self._present: dict[Subject, Change] = {}  # the latest reading of each open subject
         self._open: dict[Subject, int] = {}
-        self._changes: dict[int, Change] = {}  # those that are open, waiting or unsaved
+        # Those that are open, waiting or unsaved.
+        self._changes = store.intact("alerts", Change, "open OR waiting ORDER BY 1")
         self._unsaved: set[int] = set()
         self._unsaved_notes: dict[tuple[Note, str], object] = {}
         self._number = store.run("SELECT coalesce(max(number), 0) FROM alerts")[0][0]
-        sql = "SELECT number, open, content FROM alerts WHERE open OR waiting ORDER BY 1"
-        for number, is_open, content in store.run(sql):
-            self._changes[number] = change = self._decoded(content)
-            if is_open:
-                self._open[change.subject], self._present[change.subject] = number, change
+        for number, change in store.intact("alerts", Change, "open ORDER BY 1").items():
+            self._open[change.subject], self._present[change.subject] = number, change
 
     @property
     def open(self) -> dict[Subject, Change]:
@@ -133,14 +131,16 @@ class AlertLog:
         self, model: str | None, times: tuple[int, int] = (FIRST, LAST), last: int | None = None
     ) -> list[Change]:
         """Oldest first: all of them, or the `last` few."""
-        sql = f"""SELECT number, content FROM alerts WHERE time >= ? AND time < ?
-            AND {"model =" if model else "1 ="} ? ORDER BY time DESC LIMIT ?"""
+        of_model = "model = ?" if model else "? IS NULL"
+        chosen = f"time >= ? AND time < ? AND {of_model} ORDER BY time DESC LIMIT ?"
         with self.lock:
-            rows = self._store.run(sql, *times, model or 1, last or LISTED + 1)
+            saved = self._store.intact(
+                "alerts", Change, chosen, *times, model or None, last or LISTED + 1
+            )
             unsaved = {number: self._changes[number] for number in self._unsaved}
-        if len(rows) > LISTED:
+        if len(saved) > LISTED:
             raise TooLarge(f"there are over {LISTED:,} changes: choose a model or a shorter time")
-        found = {number: self._decoded(content) for number, content in rows} | {
+        found = saved | {
             number: change
             for number, change in unsaved.items()
             if model in (None, change.model) and times[0] <= _time(change.time) < times[1]
@@ -184,14 +184,10 @@ class AlertLog:
             printable(change.message),
         )
 
-    def _decoded(self, content: str) -> Change:
-        with self._store.translated():
-            return msgspec.json.decode(content, type=Change)
-
 
 def _row(number: int, change: Change, opened: set[int]) -> tuple[object, ...]:
     state = number in opened, _waits(change)
-    return number, _time(change.time), change.model, *state, change.to_json()
+    return number, _time(change.time), change.model, *state, encoded_note(change)
 
 
 def _waits(change: Change) -> bool:

@@ -18,6 +18,10 @@ def decoded(blob: bytes, kind: Any) -> Any:
     return msgspec.msgpack.decode(_checked(blob), type=kind)
 
 
+def encoded_note(value: object) -> bytes:
+    return with_checksum(msgspec.json.encode(value))
+
+
 def decoded_note(note: bytes, kind: type[T]) -> T:
     return msgspec.json.decode(bytes(_checked(note)), type=kind)
 

@@ -25,9 +25,9 @@ SINCE_FORMAT_1 = (
         undone INTEGER, PRIMARY KEY (name, model))""",
     """CREATE TABLE alerts (
         number INTEGER PRIMARY KEY, time INTEGER, model TEXT, open INTEGER, waiting INTEGER,
-        content TEXT)""",
+        content BLOB)""",
     "CREATE INDEX alerts_by_model ON alerts (model, time)",
-    "CREATE TABLE points (number INTEGER PRIMARY KEY, model TEXT, name TEXT, content TEXT)",
+    "CREATE TABLE points (number INTEGER PRIMARY KEY, model TEXT, name TEXT, content BLOB)",
 )
 SCHEMA = f"""
 PRAGMA page_size = {_PAGE};
@@ -38,7 +38,7 @@ CREATE TABLE journal (number INTEGER PRIMARY KEY, model TEXT, changes BLOB, kind
 CREATE TABLE panes (
     model TEXT, axis TEXT, pane INTEGER, segment INTEGER, content BLOB,
     PRIMARY KEY (model, axis, pane, segment));
-CREATE TABLE answers (key TEXT PRIMARY KEY, time INTEGER, answer TEXT);
+CREATE TABLE answers (key TEXT PRIMARY KEY, time INTEGER, answer BLOB);
 CREATE INDEX answers_by_time ON answers (time);
 {";".join(SINCE_FORMAT_1)};
 """

@@ -1,6 +1,7 @@
 """Every read and write of the state file. One connection serves all threads, under `lock`."""
 
 import ctypes
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,10 +14,11 @@ import msgspec
 
 from streameval.errors import Damaged, StoreUnavailable
 from streameval.storage import state_file
-from streameval.storage.blobs import decoded_note, with_checksum
+from streameval.storage.blobs import decoded_note, encoded_note, is_intact
 from streameval.storage.block_store import BlockFolder, BlockStore
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 # Small values, kept as JSON: a generation's under its key, and a model's under its name.
 GenerationNote = Literal["tally", "segments", "ids", "days", "windows"]
@@ -134,7 +136,7 @@ class Store:
         return int(self.run("PRAGMA user_version")[0][0])
 
     def put(self, kind: Note, name: str, value: object) -> None:
-        self.replace("notes", (kind, name, with_checksum(msgspec.json.encode(value))))
+        self.replace("notes", (kind, name, encoded_note(value)))
 
     def notes(self, kind: Note, type: type[T], name: str | None = None) -> dict[str, T]:
         """All of a kind, or just the one of that name."""
@@ -143,8 +145,33 @@ class Store:
         with self.translated():
             return {name: decoded_note(value, type) for name, value in rows}
 
+    def intact(self, table: str, type: type[T], condition: str, *values: object) -> dict[int, T]:
+        """The numbered rows of the alerts or the points. They are history, which nothing can make
+        again, so a damaged one is left out."""
+        sql = f"SELECT number, CAST(content AS BLOB) FROM {table} WHERE {condition}"
+        found = {}
+        for number, content in self.run(sql, *values):
+            try:
+                found[number] = decoded_note(content, type)
+            except Damaged:
+                log.error(
+                    "row %d of the %s in %s is damaged, and is left out", number, table, self.path
+                )
+        return found
+
     def names(self, kind: Note) -> set[str]:
         return {name for (name,) in self.run("SELECT name FROM notes WHERE kind = ?", kind)}
+
+    def damaged_names(self, kind: Note) -> set[str]:
+        sql = "SELECT name, CAST(value AS BLOB) FROM notes WHERE kind = ?"
+        return {name for name, value in self.run(sql, kind) if not is_intact(value)}
+
+    def keep_a_copy(self) -> None:
+        """Copy the state file beside itself, before something damaged in it is given up."""
+        copy = Path(f"{self.path}.{self.number}.damaged")
+        with self.lock:
+            state_file.write_whole(self._db, copy)
+        log.error("%s is damaged, and a copy of it as it was is kept as %s", self.path, copy.name)
 
     def drop(self, kind: Note, name: str) -> None:
         self.run("DELETE FROM notes WHERE kind = ? AND name = ?", kind, name)

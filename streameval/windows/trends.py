@@ -5,10 +5,9 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from threading import Lock
 
-import msgspec
-
 from streameval.errors import StoreUnavailable
 from streameval.results import Point, Report
+from streameval.storage.blobs import encoded_note
 from streameval.storage.store import Store
 
 _KEPT = timedelta(days=7)
@@ -25,10 +24,13 @@ class Trends:
         self._dropped: list[int] = []
         self._number = self._rounds = 0
         self._saved: datetime | None = None
-        with store.translated():
-            for number, model, window, content in store.run("SELECT * FROM points ORDER BY 1"):
-                self._points[model, window][number] = msgspec.json.decode(content, type=Point)
-                self._number = number
+        points = store.intact("points", Point, "true")
+        for number, model, window in store.run("SELECT number, model, name FROM points ORDER BY 1"):
+            if number in points:
+                self._points[model, window][number] = points[number]
+            else:
+                self._dropped.append(number)
+            self._number = number
 
     def points(self, model: str, window: str) -> list[Point]:
         with self._lock:
@@ -56,7 +58,7 @@ class Trends:
         with self._lock, suppress(StoreUnavailable):
             with self._store.transaction():
                 for number, (model, window, point) in self._unsaved.items():
-                    self._store.replace("points", (number, model, window, point.to_json()))
+                    self._store.replace("points", (number, model, window, encoded_note(point)))
                 self._store.delete("points", self._dropped)
             self._unsaved, self._dropped = {}, []
 

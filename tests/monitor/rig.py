@@ -59,6 +59,9 @@ class Rig:
         self.engine.configure(parse(settings))
         self.settings = settings
 
+    def model(self, name="default"):
+        return self.engine._models.all[name]
+
     def panes(self, axis):
         """How many are stored."""
         return self.store.run("SELECT count(DISTINCT pane) FROM panes WHERE axis = ?", axis)[0][0]

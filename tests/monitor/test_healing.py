@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from streameval.errors import StreamevalError
+from streameval.errors import KeyConflict, StreamevalError
 from streameval.monitor.backup import backup
-from tests.monitor.rig import DAY, HOUR, Rig
+from tests.monitor.rig import DAY, HOUR, Rig, with_ks
 from tests.monitor.test_mishaps import flip
 from tests.programs import wait_for
 
@@ -33,7 +33,7 @@ def crashed(folder, **settings):
     rig.engine.checkpoint()
     rig.send(*predictions(range(600, IDS)))
     rig.send(*labels(range(550, 650)))
-    model = rig.engine._models.all["default"]
+    model = rig.model()
     rig.live = model.record.live
     rig.id_file = folder / "journal" / model.writer.ids.files[-1]
     rig.store.close()
@@ -187,7 +187,7 @@ def with_a_base(folder):
         rig.tend()
     rig.send(*labels(range(IDS)), batch="labels")
     rig.send({"score": 0.5}, batch="wrong")
-    rig.live = rig.engine._models.all["default"].record.event_log.base
+    rig.live = rig.model().record.event_log.base
     rig.engine.close()
     return rig
 
@@ -215,7 +215,7 @@ def test_a_challengers_damaged_ids_fail_no_post_to_its_champion(tmp_path):
     rig = Rig(tmp_path, models={"default": {}, "new": {"challenges": "default"}})
     rig.send(*predictions(range(IDS)), *predictions(range(IDS), "new"))
     rig.write_files()
-    flip(tmp_path / "journal" / rig.engine._models.all["new"].writer.ids.files[0])
+    flip(tmp_path / "journal" / rig.model("new").writer.ids.files[0])
     assert rig.send(*labels(range(IDS))).joined == IDS
     rig.tend()
     assert rig.result(model="new").labelled == IDS
@@ -234,25 +234,85 @@ def test_a_damaged_key_is_not_taken_for_an_absent_record(tmp_path):
         rig.start(rig.settings)
 
 
-def test_panes_are_not_given_up_for_events_that_are_lost_too(tmp_path):
+@pytest.mark.parametrize("name", OF_NOTES)
+def test_a_record_that_no_events_can_rebuild_stops_no_other_model(tmp_path, twin, name):
+    OF_NOTES[name](rig := crashed(tmp_path / "state", keep_events=False))
+    rig.start(rig.settings)
+    go_on(rig)
+    rig.tend()
+    require_right_or_partial(rig, twin)
+    result = rig.result(model="default")
+    assert (result.complete, "damaged" in result.hints[0].message) == (False, True)
+
+
+def test_panes_are_kept_in_a_copy_if_their_events_are_lost_too(tmp_path):
     OF_NOTES["note days"](rig := crashed(tmp_path))
     for path in tmp_path.glob("journal/*.parquet"):
         path.unlink()
-    with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):
-        rig.start(rig.settings)
+    panes = stored_panes(tmp_path / "state.sqlite", rig.live)
+    rig.start(rig.settings)
+    rig.tend()
+    assert not rig.result(model="default").complete
+    (copy,) = tmp_path.glob("state.sqlite.*.damaged")
+    assert stored_panes(copy, rig.live) == panes != []
+
+
+def stored_panes(path, generation):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("SELECT * FROM panes WHERE model = ?", [generation]).fetchall()
+
+
+def with_a_history(folder):
+    """A state with two alerts, two points of a trend, a receipt, and a rejection."""
+    rig = Rig(folder, defaults={"alerts": [{"metric": "ks", "window": "all", "min": 0.2}]})
+    rig.send(*with_ks(0, 5000, model="a"), *with_ks(0, 5000, model="b"), {}, key=("key", "body"))
+    report, status = rig.engine.evaluation()
+    rig.engine.trends().add(report, status.time)
+    assert len(rig.engine.alert_log.listed(None)) == 2
+    rig.engine.close()
+    return rig
+
+
+def test_a_damaged_change_of_an_alert_is_left_out_and_the_alert_fires_again(tmp_path):
+    in_sqlite("alerts", "content", "model = 'a'")(rig := with_a_history(tmp_path))
+    rig.start(rig.settings)
+    assert [change.model for change in rig.engine.alert_log.listed(None)] == ["b"]
+    rig.engine.evaluation()
+    assert [change.model for change in rig.engine.alert_log.listed(None)] == ["b", "a"]
+
+
+def test_a_damaged_point_of_a_trend_is_left_out(tmp_path):
+    in_sqlite("points", "content", "model = 'a'")(rig := with_a_history(tmp_path))
+    rig.start(rig.settings)
+    assert [len(rig.engine.trends().points(model, "all")) for model in "ab"] == [0, 1]
+
+
+def test_a_retry_whose_receipt_is_damaged_is_not_counted_twice(tmp_path):
+    in_sqlite("answers", "answer", "true")(rig := with_a_history(tmp_path))
+    rig.start(rig.settings)
+    with pytest.raises(KeyConflict, match="stored receipt is damaged"):
+        rig.send(*with_ks(0, model="a"), key=("key", "body"))
+    assert rig.result(model="a").labelled == 10_000
+
+
+@pytest.mark.parametrize("kind", ["alerts", "rejections"])
+def test_a_damaged_record_that_no_figure_needs_is_dropped(tmp_path, caplog, kind):
+    in_sqlite("notes", "value", f"kind = '{kind}'")(rig := with_a_history(tmp_path))
+    rig.start(rig.settings)
+    assert f"of the kind {kind}" in caplog.text
+    assert [result.complete for result in rig.results()] == [True, True]
 
 
 @pytest.mark.parametrize(
-    ("damage", "settings"),
+    "damage",
     [
-        (in_sqlite("notes", "value", "kind = 'model'"), {}),
-        (in_sqlite("journal", "changes", "kind = 'events'"), {}),
-        (OF_NOTES["note segments"], {"keep_events": False}),
+        in_sqlite("notes", "value", "kind = 'model'"),
+        in_sqlite("journal", "changes", "kind = 'events'"),
     ],
-    ids=["the record of a model", "recent events", "segments with no kept events"],
+    ids=["the record of a model", "recent events"],
 )
-def test_damage_that_nothing_can_make_good_is_refused(tmp_path, damage, settings):
-    damage(rig := crashed(tmp_path / "state", **settings))
+def test_damage_that_nothing_can_make_good_is_refused(tmp_path, damage):
+    damage(rig := crashed(tmp_path / "state"))
     with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):
         rig.start(rig.settings)
     with pytest.raises(StreamevalError, match=r"state\.sqlite is damaged"):

@@ -218,7 +218,7 @@ def test_counts_of_waiting_ids_stay_small_and_add_up():
         rig.time += 1
         rig.send({"id": n, "score": 0.5}, {"id": n - 1000, "label": 1})
     assert rig.feed().waiting == {"prediction": 1000, "label": 1000}
-    assert len(rig.engine._models.all["default"].writer.ids.waiting.ends) < 2048
+    assert len(rig.model().writer.ids.waiting.ends) < 2048
     rig.time += HOUR - 500
     assert rig.feed().waiting["prediction"] == pytest.approx(500, abs=8)
 

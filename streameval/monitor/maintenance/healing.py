@@ -9,43 +9,53 @@ import logging
 from collections.abc import Iterable
 from typing import get_args
 
-import msgspec
 from msgspec.structs import replace
 
-from streameval.errors import Damaged, shown
+from streameval.errors import shown
 from streameval.ingest.models import Models
 from streameval.storage.blobs import is_intact
 from streameval.storage.counters import Counters, Gap
 from streameval.storage.record import Record
-from streameval.storage.store import GenerationNote, Store
+from streameval.storage.store import GenerationNote, Note, Store
 
 log = logging.getLogger(__name__)
+
+# Without one of these, a message may come twice, or a count of rejections begin again.
+_DISPENSABLE: tuple[Note, ...] = ("alerts", "verdict", "told", "rejected", "rejections")
 
 
 def set_aside_records(store: Store, now: int) -> None:
     """At a start, before the models are loaded. Raises for damage that nothing can make good."""
     store.require_sound_keys()
+    for kind in _DISPENSABLE:
+        for name in store.damaged_names(kind):
+            log.error("a record of the kind %s in %s is damaged, and is dropped", kind, store.path)
+            with store.transaction():
+                store.drop(kind, name)
     first_damaged = {
         (kind, key): number
         for kind in ("changes", "ids")
         for number, key, content in reversed(store.recent(kind))
         if not is_intact(content)
     }
+    damaged_generations = {
+        key for kind in get_args(GenerationNote) for key in store.damaged_names(kind)
+    }
     for name, record in store.notes("model", Record).items():
         event_log, live = record.event_log, record.live
-        if event_log and event_log.base and _damage_to_notes(store, event_log.base):
+        if event_log and event_log.base in damaged_generations:
             with store.transaction():
                 _note_gap(store, name, record, base := store.new_key(), now)
                 record = replace(record, event_log=replace(event_log, base=base))
                 store.put("model", name, record)
-        if damage := _damage_to_notes(store, live):
+        if live in damaged_generations:
             if not (
                 event_log and all(store.blocks.holds(sealed.file) for sealed in event_log.files)
             ):
-                raise damage  # its panes may be all that is left
+                store.keep_a_copy()  # its panes may be all that is left
             with store.transaction():
                 _note_gap(store, name, record, empty := store.new_key(), now)
-                store.put("model", name, replace(record, live=empty, stale=True))
+                store.put("model", name, replace(record, live=empty, stale=bool(event_log)))
         elif {("changes", live), ("ids", live)} & first_damaged.keys():
             with store.transaction():
                 # Later changes and ids could move a label from a prediction that is not there.
@@ -55,15 +65,6 @@ def set_aside_records(store: Store, now: int) -> None:
                 store.drop("ids", live)
                 _note_gap(store, name, record, live, now)
                 store.put("model", name, replace(record, stale=bool(event_log)))
-
-
-def _damage_to_notes(store: Store, generation: str) -> Damaged | None:
-    try:
-        for kind in get_args(GenerationNote):
-            store.notes(kind, msgspec.Raw, generation)
-    except Damaged as damage:
-        return damage
-    return None
 
 
 def _note_gap(store: Store, name: str, record: Record, generation: str, now: int) -> None:
