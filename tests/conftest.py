@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from streameval.monitor.rehearsal import rehearse
 from tests.databases import MariaDB, Postgres, execute
 from tests.notify.receiving import Webhook
 from tests.programs import Server
@@ -13,6 +14,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Compile the loops before any test waits on a server that has to."""
+    rehearse()
 
 
 @pytest.fixture

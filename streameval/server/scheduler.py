@@ -11,6 +11,7 @@ import msgspec
 from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
 from streameval.monitor.engine import Engine
+from streameval.monitor.rehearsal import rehearse
 from streameval.notify.notifier import Notifier
 from streameval.query.challenges import Challenges
 from streameval.query.explainer import Explainer
@@ -94,6 +95,7 @@ class Scheduler(Thread):
 
     def run(self) -> None:
         try:
+            rehearse()
             self._engine.sources_are(self._healths())
             self.evaluate()
             self._maintain.start()

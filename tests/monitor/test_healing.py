@@ -44,7 +44,7 @@ def in_sqlite(table, column, chosen):
     def damage(rig):
         with closing(sqlite3.connect(rig.folder / "state.sqlite")) as db, db:
             sql = f"SELECT rowid, {column} FROM {table} WHERE {chosen}"
-            row, content = db.execute(sql, {"live": rig.live}).fetchone()
+            row, content = db.execute(sql, {"live": getattr(rig, "live", None)}).fetchone()
             content = bytearray(content)
             content[len(content) // 2] ^= 1
             db.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", [content, row])
@@ -282,7 +282,7 @@ def test_a_damaged_change_of_an_alert_is_left_out_and_the_alert_fires_again(tmp_
 
 
 def test_a_damaged_point_of_a_trend_is_left_out(tmp_path):
-    in_sqlite("points", "content", "model = 'a'")(rig := with_a_history(tmp_path))
+    in_sqlite("points", "content", "model = 'a' AND name = 'all'")(rig := with_a_history(tmp_path))
     rig.start(rig.settings)
     assert [len(rig.engine.trends().points(model, "all")) for model in "ab"] == [0, 1]
 
