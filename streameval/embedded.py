@@ -27,10 +27,10 @@ from streameval.query import format_of
 from streameval.query import report as analysis
 from streameval.query.challenges import Challenges
 from streameval.query.reference import reference
-from streameval.query.request import ReportRequest
+from streameval.query.report import ReportRequest
 from streameval.render import prometheus
 from streameval.results import Exported, Receipt, Report, Undone, Upload
-from streameval.stats.cutoffs import Goals
+from streameval.stats.curves import Goals
 from streameval.stats.reference import reference_json
 from streameval.storage.store import Store
 from streameval.windows.results import QueryOptions

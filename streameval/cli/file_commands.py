@@ -79,7 +79,7 @@ def evaluate(
     from streameval.query.evaluation import FeatureSamples
     from streameval.render import gate, terminal
     from streameval.render.background import Background
-    from streameval.stats.cutoffs import Goals
+    from streameval.stats.curves import Goals
     from streameval.stats.reference import reference_json
 
     out.check_choices(output, csv, every)

@@ -31,7 +31,7 @@ from streameval.results import Report, Result
 from streameval.sketch.arrays import Ints, Mask
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.histogram import UNBINNED
-from streameval.stats.cutoffs import Goals
+from streameval.stats.curves import Goals
 from streameval.stats.reference import Reference
 from streameval.storage.block_store import ScratchBlocks
 from streameval.storage.id_entries import HIGH, KIND, UNSCORED, IdExpiry, unmarked

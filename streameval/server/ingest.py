@@ -19,9 +19,16 @@ from streameval.events.served.kserve import CloudEvent
 from streameval.events.validate import Decoded, batch_name, model_name
 from streameval.monitor.engine import Engine
 from streameval.server.answers import Stalled, json, refusal
-from streameval.server.body import GZIP, Marks, inflate, read_body, require_few_values, too_large
 from streameval.server.committer import Committer, Posted
-from streameval.server.query import Query
+from streameval.server.requests import (
+    GZIP,
+    Marks,
+    Query,
+    inflate,
+    read_body,
+    require_few_values,
+    too_large,
+)
 
 EVENTS, KSERVE = "/api/v1/events", "/api/v1/kserve"
 HAS_ARRIVED = "streameval.has_arrived"  # in the extensions of a request that can no longer stall

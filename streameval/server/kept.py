@@ -17,7 +17,7 @@ from streameval.monitor.engine import Engine
 from streameval.query import format_of
 from streameval.query.explain import ExplainRequest
 from streameval.server.answers import json
-from streameval.server.query import Query
+from streameval.server.requests import Query
 from streameval.server.scheduler import Scheduler
 
 _PATIENCE = 4  # seconds that the answer to an undo waits for its rebuild

@@ -16,7 +16,7 @@ from streameval.events.days import day_range
 from streameval.monitor.engine import Engine
 from streameval.query import report as analysis
 from streameval.query.explainer import Worked
-from streameval.query.request import ReportRequest
+from streameval.query.report import ReportRequest
 from streameval.render import formats, html, words
 from streameval.render.figures import Figure
 from streameval.render.situation import Situation, situations

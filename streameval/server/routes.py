@@ -16,15 +16,15 @@ from streameval.monitor.engine import Engine
 from streameval.panes.periods import Periods
 from streameval.query import report as analysis
 from streameval.query.reference import reference as made_reference
-from streameval.query.request import ReportRequest
+from streameval.query.report import ReportRequest
 from streameval.server import kept
 from streameval.server.access import PROBES, Access
 from streameval.server.answers import json, refusal
 from streameval.server.ingest import EVENTS, KSERVE, Ingest
 from streameval.server.page import Page
-from streameval.server.query import Query
+from streameval.server.requests import Query
 from streameval.server.scheduler import Scheduler
-from streameval.stats.cutoffs import Goals
+from streameval.stats.curves import Goals
 from streameval.stats.reference import reference_json
 from streameval.stats.settings import NO_THRESHOLDS, read_grades, read_points, read_threshold
 from streameval.windows.results import QueryOptions

@@ -17,8 +17,8 @@ from streameval.query.evaluation import Evaluation
 from streameval.results import Report
 from streameval.spark.columns import distinct, wanted_columns, without_ids
 from streameval.spark.job import Job, Part
-from streameval.spark.tree import run
-from streameval.stats.cutoffs import Goals
+from streameval.spark.partition import run
+from streameval.stats.curves import Goals
 from streameval.stats.labels import label_text
 
 log = logging.getLogger(__name__)

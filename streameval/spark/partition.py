@@ -1,10 +1,15 @@
-"""An executor's work: one partition's rows, validated and folded into empty panes."""
+"""One pass on the cluster: each partition is folded into empty panes, and these merge as a tree."""
 
-from collections.abc import Iterable
+import pickle
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
 
+from streameval.errors import StreamevalError
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
@@ -17,9 +22,13 @@ from streameval.panes.series import PartialPanes, Series, fold
 from streameval.query.evaluation import dated, undated
 from streameval.results import Segment
 from streameval.sketch.arrays import Ints, Mask
+from streameval.spark.columns import tables
 from streameval.spark.job import Job, Part
 from streameval.storage.block_store import BlockStore
 from streameval.storage.id_index import IdIndex
+
+# A refusal travels as a value. Raised, it would be retried and come back inside a Java trace.
+Outcome = Part | StreamevalError
 
 
 def summarise(tables: Iterable[Table], job: Job, partition: int) -> Part:
@@ -104,3 +113,33 @@ class _Partition:
             + model_writer.counters.events
         )
         return self._job.periods.of(times, start + np.arange(len(times)))
+
+
+def run(df: DataFrame, job: Job) -> Part:
+    parts = df.mapInArrow(partial(_summarised, job), "part binary").rdd
+    merge = partial(_merged, job)
+    nothing: Outcome = Part()
+    outcome = parts.map(lambda row: pickle.loads(row.part)).treeAggregate(nothing, merge, merge)
+    if isinstance(outcome, StreamevalError):
+        raise outcome
+    return outcome
+
+
+def _summarised(job: Job, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    task = TaskContext.get()
+    assert task
+    outcome: Outcome
+    try:
+        outcome = summarise(tables(batches, job.names), job, task.partitionId())
+    except StreamevalError as error:
+        outcome = error
+    yield pa.record_batch({"part": [pickle.dumps(outcome)]})
+
+
+def _merged(job: Job, first: Outcome, other: Outcome) -> Outcome:
+    if isinstance(first, StreamevalError):
+        return first
+    try:
+        return other if isinstance(other, StreamevalError) else job.merged(first, other)
+    except StreamevalError as error:
+        return error

@@ -22,7 +22,7 @@ from streameval.panes.axes import LABELLED, Axis, DayAxis, window_axis
 from streameval.results import Report
 from streameval.spark.columns import wanted_columns, without_ids
 from streameval.spark.job import Job
-from streameval.spark.tree import run
+from streameval.spark.partition import run
 from streameval.storage import state_file
 from streameval.storage.record import Record
 from streameval.storage.store import Store

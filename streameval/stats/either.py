@@ -11,7 +11,7 @@ from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import Summary, SummaryTable
 from streameval.stats import trend
 from streameval.stats.baseline import Baseline
-from streameval.stats.cutoffs import Goals, choose_cutoffs
+from streameval.stats.curves import Goals, choose_cutoffs
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.multiclass.result import class_inputs, class_point, measure_classes
 from streameval.stats.result import measure

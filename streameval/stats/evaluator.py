@@ -30,7 +30,7 @@ from streameval.stats.arguments import (
     require_aligned,
     switch,
 )
-from streameval.stats.cutoffs import Goals, choose_cutoffs
+from streameval.stats.curves import Goals, choose_cutoffs
 from streameval.stats.either import AnySummary, measured
 from streameval.stats.labels import DEFAULT_LABELS
 from streameval.stats.metric_inputs import MetricInputs

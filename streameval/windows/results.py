@@ -17,7 +17,7 @@ from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
 from streameval.sketch.summary import WHOLE, SummaryTable
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
-from streameval.stats.cutoffs import Goals
+from streameval.stats.curves import Goals
 from streameval.stats.either import AnyTable, measured, under
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS, SEGMENT_GAUGES

@@ -78,21 +78,21 @@ def test_periods_of_rows_follow_a_sort(spark, evaluate, tmp_path):
 
 
 def test_the_driver_gets_summaries_and_no_events(spark, evaluate, monkeypatch):
-    from streameval.spark import tree
+    from streameval.spark import partition
 
     df = spark.range(0, 2_000_000, 1, 2).selectExpr(
         "(id * 7919 % 1000) / 1000 AS score", "id % 3 = 0 AS label", "string(id) AS customer"
     )
     parts = []
     monkeypatch.setattr(
-        "streameval.spark.evaluation.run", lambda *a: parts.append(tree.run(*a)) or parts[-1]
+        "streameval.spark.evaluation.run", lambda *a: parts.append(partition.run(*a)) or parts[-1]
     )
     whole, *segments = evaluate(df, segment="customer").results
     ids = pl.int_range(2_000_000, eager=True)
     exact = roc_auc_score(ids % 3 == 0, ids * 7919 % 1000 / 1000)
     assert whole.metrics["roc_auc"] == pytest.approx(exact, abs=1e-12)
     assert {each.segment.value for each in segments} == {*map(str, range(100)), "(other)"}
-    assert max(len(tree.pickle.dumps(part)) for part in parts) < 200_000
+    assert max(len(partition.pickle.dumps(part)) for part in parts) < 200_000
 
 
 def test_columns_may_be_nested_oddly_named_or_of_sparks_own_types(spark, evaluate):

@@ -12,7 +12,7 @@ from streameval.errors import shown
 from streameval.events.times import as_datetime
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
-from streameval.monitor.maintenance.draft import Draft
+from streameval.monitor.maintenance.rebuild import Draft
 from streameval.storage import batches, stored_panes
 from streameval.storage.block_store import Volume
 from streameval.storage.event_log import Sealed, StoredEventLog

@@ -26,7 +26,7 @@ from streameval.stats.arguments import (
     require_aligned,
     switch,
 )
-from streameval.stats.cutoffs import Goals, choose_cutoffs
+from streameval.stats.curves import Goals, choose_cutoffs
 from streameval.stats.evaluator import BaseEvaluator
 from streameval.stats.multiclass.result import class_inputs
 from streameval.stats.multiclass.spellings import ClassReader, Unfit

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from streameval.results import ClassResult, Point, Result
 from streameval.sketch.class_summary import ClassSummary
 from streameval.stats.baseline import Baseline
-from streameval.stats.cutoffs import Goals, choose_cutoffs
+from streameval.stats.curves import Goals, choose_cutoffs
 from streameval.stats.development import development
 from streameval.stats.metric_inputs import TOO_COARSE, MetricInputs, Need, whole_if_so
 from streameval.stats.metrics import CLASS_METRICS, METRICS

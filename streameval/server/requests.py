@@ -1,4 +1,4 @@
-"""The body of a request: JSON or CSV, told apart by what it holds."""
+"""What a request brings, in its query and its body."""
 
 import gzip
 import re
@@ -6,23 +6,56 @@ import zlib
 from collections.abc import Iterator
 from io import BytesIO
 
+from starlette.datastructures import QueryParams
+from starlette.types import Scope
+
 from streameval.config import Config
-from streameval.errors import StreamevalError, TooLarge
+from streameval.errors import StreamevalError, TooLarge, shown, suggestion
 from streameval.events.jsons import read_json
 from streameval.events.table import Table
 from streameval.events.validate import wanted
 
+_FLAGS = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 GZIP = b"\x1f\x8b"
-
 Marks = tuple[str | None, str | None]  # the delimiter and the decimal mark of CSV, if given
-
 # Without these, a body of the shortest possible parts would cost far more than its size.
 _MAX_LINES = 1_000_000
 _MAX_JSON_MARKS = 4_000_000
 _MAX_MALFORMED = 100_000
-
 _JSON = re.compile(rb'(?m)\A\s*+[{\[]|^[ \t]*+\{[ \t]*+"')  # the first line may be a broken one
 _NO_EVENT = 'the body holds no event: send JSON like {"score": 0.8, "label": 1}, or CSV rows'
+
+
+class Query:
+    def __init__(self, scope: Scope, *names: str) -> None:
+        self._all = QueryParams(scope["query_string"]) if scope["query_string"] else None
+        self._values = dict(self._all or {})
+        for name in self._values.keys() - set(names):
+            raise StreamevalError(f"there is no parameter {shown(name)}; {suggestion(name, names)}")
+
+    def text(self, name: str) -> str | None:
+        return self._values.get(name) or None
+
+    def required(self, name: str) -> str:
+        if not (text := self.text(name)):
+            raise StreamevalError(f"give the parameter {name}")
+        return text
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        """Of a parameter that may be repeated."""
+        return tuple(dict.fromkeys(filter(None, self._all.getlist(name) if self._all else ())))
+
+    def number(self, name: str) -> float | None:
+        try:
+            return float(text) if (text := self.text(name)) else None
+        except ValueError:
+            raise StreamevalError(f"{name} is {shown(self.text(name))}: give a number") from None
+
+    def flag(self, name: str) -> bool:
+        value = self._values.get(name, "")
+        if value.lower() not in _FLAGS:
+            raise StreamevalError(f"{name} is {shown(value)}: give true or false")
+        return _FLAGS[value.lower()]
 
 
 def too_large(limit: int) -> TooLarge:
