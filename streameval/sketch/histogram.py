@@ -32,7 +32,7 @@ UNBINNED = 1 << 60  # so many bins that each distinct score has a row
 LEAST_WEIGHT = 1e-70  # of a row that holds an event, whatever rounding has left
 NO_EDGES = np.zeros(0)
 ONES: Floats = np.broadcast_to(1.0, 1 << 40)  # a column of any length, which takes no memory
-_FIRST_ROUND = 2048  # events
+_FIRST_ROUND = 8192  # events: enough to fill the default bins, so that later rounds find rows
 
 
 class Histogram(NamedTuple):
