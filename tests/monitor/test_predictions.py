@@ -19,7 +19,7 @@ def entered(rows):
         previous=previous.astype(np.int8),
         segments=np.zeros((len(rows), 0), np.int64),
     )
-    return Entered(changes)
+    return Entered(changes, np.arange(len(rows)))
 
 
 @pytest.mark.parametrize("seed", range(5))
