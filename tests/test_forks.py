@@ -49,7 +49,7 @@ def test_a_child_is_refused_even_if_a_thread_was_in_a_commit_at_the_fork(tmp_pat
         inside, forked = threading.Event(), threading.Event()
 
         def pause(frame, event, _):
-            if event == "call" and frame.f_code.co_name == "keep":
+            if event == "call" and frame.f_code.co_name == "with_rows":
                 inside.set()
                 forked.wait()
 

@@ -56,7 +56,8 @@ def interleave(first, second, step, halted):
     def hook(frame, event, _):
         if started or event[:2] == "c_" or not frame.f_code.co_filename.startswith(MONITOR):
             return
-        seen.add((event, frame.f_code, frame.f_back.f_code, frame.f_back.f_lineno))
+        caller = frame.f_back or frame  # the frame of a compiled loop has none
+        seen.add((event, frame.f_code, caller.f_code, caller.f_lineno))
         if len(seen) > step:
             halted.clear()
             started.append(pool.submit(second))
