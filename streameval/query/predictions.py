@@ -164,9 +164,16 @@ class KeptEvents:
         start, horizon = self._event_log.stored.start, IdExpiry(LAST, LAST)
         replay = ReaderReplay(self.writer, start, self._config, self._settings, horizon)
         with closing(replay):
-            for lot in replay.advance(self._event_log, fields=fields):
+            for events, entered in replay.advance(self._event_log, fields=fields):
                 self._positions[self.writer.counters.rows] = replay.position
-                yield lot
+                self._note_late_labels(entered.changes)
+                yield events, entered
+
+    def _note_late_labels(self, changes: Changes) -> None:
+        """A kept label can bring a prediction that is not kept into a window of the latest."""
+        ranks = changes.ranks[changes.serials < min(self._positions)]
+        if self.unkept and ranks.max(initial=UNRANKED) >= self.unkept.ranked:
+            self.unkept = self.unkept._replace(ranked=int(ranks.max()) + 1)
 
     def read(self, serials: Ints, *, with_ids: bool) -> Iterator[tuple[slice, Batch]]:
         """After `replay`, the events with these ascending serials, with all their fields.

@@ -101,6 +101,19 @@ def test_the_oldest_of_all_models_go_past_the_limit(tmp_path, caplog):
     assert [each.events for each in rig.results()] == [2500, 17_500]
 
 
+def test_an_audit_of_the_latest_labels_is_partial_if_their_predictions_have_gone(tmp_path):
+    rig = Rig(tmp_path, defaults={"keep_events": "2d"})
+    rig.send({"id": 1, "score": 0.9})
+    rig.write_files()
+    pass_days(rig, 1)
+    rig.send({"id": 1, "label": 1}, (0.5, 0))
+    pass_days(rig, 1)
+    rig.time += 6 * HOUR
+    rig.tend()
+    (exact,) = report(rig.engine, ReportRequest(window="recent", exact=True)).results
+    assert (rig.result("recent").events, exact.events, exact.complete) == (2, 1, False)
+
+
 def test_a_monitor_in_memory_has_a_limit_of_its_own(monkeypatch):
     monkeypatch.setattr(trimming, "_IN_MEMORY", 50_000)
     monitor = Monitor()
