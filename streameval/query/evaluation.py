@@ -225,7 +225,7 @@ class Evaluation:
         self._fold(model)
         while model.folded and self._spool.is_whole:
             held = [series for series in (model.whole, model.periods) if series]
-            tables = (pane.summaries for series in held for _, pane in sorted(series.panes.items()))
+            tables = [pane.summaries for series in held for pane in series.panes.values()]
             if (splits := finer_splits(model.settings.splits, tables)) == model.settings.splits:
                 break
             model.settings = msgspec.structs.replace(model.settings, splits=splits)

@@ -101,8 +101,7 @@ class Job:
 
     def refined(self, part: Part) -> "Job":
         """Another pass with finer rows where the scores crowd, or this job if they do not."""
-        partials = (part.partials[name] for name in sorted(part.partials))
-        tables = (pane.summaries for held in partials for _, pane in sorted(held.panes.items()))
+        tables = [pane.summaries for held in part.partials.values() for pane in held.panes.values()]
         splits = finer_splits(self.config.defaults.splits, tables)
         if splits == self.config.defaults.splits:
             return self

@@ -18,6 +18,7 @@ from streameval.events.validate import wanted
 from streameval.query import spool
 from streameval.query.evaluation import Evaluation
 from streameval.river import ROCAUC
+from streameval.sketch import crowding
 from tests.monitor.rig import DAY, START, Rig
 from tests.stats.samples import SHAPES, sample
 
@@ -103,6 +104,48 @@ def test_a_crowd_in_one_small_segment_is_split_too():
         events(labels, scores, channel="broker") + others, segments=["channel"]
     )
     assert figures(broker.metrics) == exact(labels, scores)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_small_crowd_at_the_strict_end_leaves_average_precision_right(direction):
+    chance = np.random.default_rng(0)
+    z, is_top = chance.normal(size=100_000), chance.random(100_000) < 0.003
+    labels = (chance.random(len(z)) < np.where(is_top, expit(4 * z - 2), expit(z - 4))).astype(int)
+    scores = np.where(is_top, 0.97 + 1e-6 * z, 0.9 * expit(z - 2))
+    (result,) = evaluated(events(labels, direction * scores), higher_is_positive=direction > 0)
+    assert figures(result.metrics) == exact(labels, scores)
+
+
+def test_many_small_crowds_are_split():
+    chance = np.random.default_rng(0)
+    z, centres = chance.normal(size=150_000), chance.choice(chance.random(300), 150_000)
+    labels = (chance.random(len(z)) < expit(1.5 * z - 1)).astype(int)
+    scores = np.where(chance.random(len(z)) < 0.95, centres + 1e-7 * z, expit(z))
+    (result,) = evaluated(events(labels, scores))
+    assert figures(result.metrics) == exact(labels, scores)
+
+
+def test_the_order_of_segments_changes_no_figure():
+    rows = [
+        row
+        for seed in range(3)
+        for row in events(*crowded(10.0 ** (-4 - seed), seed, 10_000), channel="abc"[seed])
+    ]
+    forwards, backwards = (evaluated(order, segments=["channel"]) for order in (rows, rows[::-1]))
+    for result, again in zip(forwards, backwards, strict=True):
+        assert figures(result.metrics) == figures(again.metrics)
+
+
+def test_a_crowd_that_keeps_moving_takes_the_room_of_the_oldest(monkeypatch):
+    monkeypatch.setattr(crowding, "_MOST_PIECES", 14_000)
+    rig = Rig(defaults={"windows": {"1h": {"span": "1h"}}, "alerts": []})
+    for day in range(8):
+        labels, scores = crowded(seed=day)
+        rig.time += DAY
+        rig.send(*events(labels, scores + day / 50))
+        while rig.result("1h") and rig.engine.refine():
+            pass
+        assert figures(rig.result("1h").metrics) == exact(labels, scores + day / 50)
 
 
 def test_standard_input_is_right_too():

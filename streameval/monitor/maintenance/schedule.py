@@ -8,12 +8,14 @@ from threading import RLock
 from msgspec.structs import replace
 
 from streameval.errors import NotKept, StoreUnavailable, shown
+from streameval.events.days import DAY
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance import erasing, healing, trimming
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.healing import Inspector
 from streameval.monitor.maintenance.rebuild import Rebuild
 from streameval.monitor.maintenance.sealing import UNSEALED_BYTES, Sealer
+from streameval.sketch.crowding import with_room
 from streameval.sketch.histogram import Split
 from streameval.storage import idempotency
 from streameval.storage.id_index import RECENT
@@ -33,6 +35,7 @@ class Maintenance:
         self._rebuild: Rebuild | None = None
         self._failed: dict[tuple[str, str], int] = {}  # when each job last failed for a model
         self._mended: set[object] = set()  # the damage for which a rebuild has been tried
+        self._thinned: dict[str, int] = {}  # when each model last gave up its older splits
         self._inspector = Inspector(context)
         self._untidy = True
         self._measure()
@@ -145,12 +148,17 @@ class Maintenance:
     def refine(self) -> bool:
         """Give finer rows to the models whose scores have crowded, and say if there were any. They
         are rebuilt if their events are kept. Otherwise only later events get the finer rows."""
-        done = False
+        done, now = False, self._context.now()
         with self.lock:
             for name, windows in self._context.windows.models.copy().items():
                 model, splits = self._context.models.all.get(name), windows.splits
                 is_current = model and model.record.live == windows.panes.key
-                if model and is_current and len(splits) > len(model.record.splits):
+                if not (model and is_current and model.record.splits == windows.settings.splits):
+                    continue
+                # Once a day at most, since the splits that go may be called for again.
+                if abs(now - self._thinned.get(name, 0)) >= DAY and with_room(splits) != splits:
+                    self._thinned[name], splits = now, with_room(splits)
+                if splits != model.record.splits:
                     log.info("model %s: its scores crowd, so it gets finer rows there", shown(name))
                     self._context.models.update(name, partial(_with_splits, splits))
                     self.interrupt(name)
