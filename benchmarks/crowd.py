@@ -68,12 +68,25 @@ def under_load(server, bodies, rate):
     )
 
 
+def at_rest(server, bodies):
+    """Every model gets events just after an evaluation, so that the next has no post beside it."""
+    durations = []
+    for body in bodies[:5]:
+        last = server.gauge("last_evaluation_timestamp")
+        server.wait(lambda: server.gauge("last_evaluation_timestamp") > last, 0.5)  # noqa: B023
+        durations.append(server.gauge("last_evaluation_duration"))
+        server.load([body], 1)
+    # Each page has the duration of the evaluation before its own.
+    return f"with no posts beside it, an evaluation {statistics.median(durations[2:]):.2f} s"
+
+
 def run():
     busy = [events(np.arange(ROWS) % MODELS, seed) for seed in range(1000, 1100)]
     with serving("defaults: {segments: [region]}") as server:
         server.load(filling(), 2)
         server.get("/api/v1/report?model=0&window=all")
-        yield under_load(server, busy, rate=10_000)
+        yield at_rest(server, busy)
+        yield under_load(server, busy, rate=100_000)
         yield "flat out, " + under_load(server, busy, rate=math.inf)
         yield f"peak resident {server.peak_megabytes():.0f} MB"
         server.kill()

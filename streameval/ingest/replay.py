@@ -78,7 +78,7 @@ class Replay:
         segments = {name: Coded.of(kept[name]) for name in names if name in kept}
         batch = replace(events.batch, segments=segments)
         _, *columns, _, _ = zip(*events.origins, strict=True)
-        arrived, timed_out_then, unkept, backfill = map(events.each, columns)
+        arrived, timed_out_then, unkept, backfill = map(events.per_row, columns)
         timed_out = np.minimum(timed_out_then, self._timed_out(arrived, event_log))
         arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared, self.rules.patience)
         join = joining([self.writer], batch, arrival)

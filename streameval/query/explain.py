@@ -245,7 +245,9 @@ def _predictions(events: KeptEvents, spans: list[Span], place: int | None) -> tu
     known: dict[str | None, int] = {None: 0}
     for lot, entered in events.replay():
         if lot.origins:
-            codes = lot.each([known.setdefault(origin.batch, len(known)) for origin in lot.origins])
+            codes = lot.per_row(
+                [known.setdefault(origin.batch, len(known)) for origin in lot.origins]
+            )
             batches = np.where(lot.batch.labels == UNLABELLED, known[None], codes)
             predictions.enter(of_class(entered, place), batches=batches)
     names = [name or NO_VALUE for name in known]

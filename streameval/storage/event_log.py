@@ -112,7 +112,7 @@ class Undo(Struct, frozen=True, omit_defaults=True):
             and (origin.shared_by or events.batch.model) == (self.model or events.batch.model)
             for origin in events.origins
         ]
-        covered: Mask = events.each(chosen)
+        covered: Mask = events.per_row(chosen)
         covered[max(self.stop - start, 0) :] = False
         return covered
 

@@ -53,7 +53,7 @@ class Events(NamedTuple):
         origins = [origin for part in parts for origin in part.origins]
         return cls(Batch.joined([part.batch for part in parts]), origins)
 
-    def each(self, values: Any) -> Any:
+    def per_row(self, values: Any) -> Any:
         """From a value for each origin to one for each row."""
         return np.repeat(values, [origin.rows for origin in self.origins])
 
@@ -61,16 +61,16 @@ class Events(NamedTuple):
     def shared(self) -> Any:
         """Whether each row was made from a champion's label, or just False if none was."""
         marks = [bool(origin.shared_by) for origin in self.origins]
-        return any(marks) and self.each(marks)
+        return any(marks) and self.per_row(marks)
 
     @property
-    def own(self) -> "Events":
-        return self.where(self.each([not origin.shared_by for origin in self.origins]))
+    def unshared(self) -> "Events":
+        return self.where(self.per_row([not origin.shared_by for origin in self.origins]))
 
     def where(self, chosen: Mask) -> "Events":
         if chosen.all():
             return self
-        places: Ints = self.each(range(len(self.origins)))[chosen]
+        places: Ints = self.per_row(range(len(self.origins)))[chosen]
         counts = np.bincount(places, minlength=len(self.origins)).tolist()
         origins = [
             origin._replace(rows=count)

@@ -45,7 +45,7 @@ def encode(events: Events) -> bytes:
             f"label.{index}": pl.Series(column)
             for index, column in enumerate(batch.classes.truth.T)
         }
-    places = events.each(np.arange(len(events.origins), dtype=np.uint32))
+    places = events.per_row(np.arange(len(events.origins), dtype=np.uint32))
     for name, values in zip(_USUAL, [*zip(*events.origins, strict=True)][1:], strict=True):
         if {*values} != {_USUAL[name]}:
             columns[name] = pl.Series(values).gather(places)

@@ -14,7 +14,7 @@ from streameval.storage.block_store import FOLDER, BlockFolder, sync
 NAME = "state.sqlite"
 MARK = "unfinished-backup"
 VERSION = 3
-_OWN = ("lock", "acknowledged")
+_SIDE_FILES = ("lock", "acknowledged")
 _APPLICATION = int.from_bytes(b"sevl")
 _PAGE = 4096
 _SQLITE = (3, 32)  # for 32,766 values in a statement
@@ -69,7 +69,9 @@ class Claim:
             (folder / FOLDER).mkdir(parents=True, exist_ok=True)
             # The folder is locked, since a file can be deleted. The first release locks the file.
             self._fds = [os.open(folder, os.O_RDONLY)]
-            self._fds += (os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o666) for name in _OWN)
+            self._fds += (
+                os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o666) for name in _SIDE_FILES
+            )
         except OSError as error:
             raise StreamevalError(
                 f"cannot use the state folder {folder}: {error.strerror}; choose another state_dir"

@@ -125,7 +125,7 @@ class Undoing:
             if not (lot.origins and (covered := lot.where(undo.covers(lot, 0))).origins):
                 continue
             self.has_rows = True
-            if (events := covered.own).origins:
+            if (events := covered.unshared).origins:
                 batch, times = events.batch, [origin.arrived for origin in events.origins]
                 kinds = batch.scores == batch.scores, batch.labels != UNLABELLED
                 counts = (int(np.count_nonzero(kind)) for kind in kinds)
