@@ -113,7 +113,7 @@ def _struct_table(records: list[Any], keys: Sequence[str], paths: Paths, first_l
 @lru_cache(256)
 def _column_reader(index: int) -> Callable[[list[Any]], list[Any]]:
     """An attribute that is spelt out in code is read over twice as fast as by `attrgetter`."""
-    return eval(f"lambda records: [each.f{index:d} for each in records]")  # type: ignore[no-any-return]
+    return eval(f"lambda records: [record.f{index:d} for record in records]")  # type: ignore[no-any-return]
 
 
 def _is_one_document(body: bytes, start: bytes) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streameval.sketch.arrays import Floats, Ints, Labels
-from streameval.sketch.compiled import Written, compiled, inlined
+from streameval.sketch.compiled import Dense, Written, compiled, inlined
 
 EXACT = -1  # the shift of a histogram with a row for each distinct score
 
@@ -58,7 +58,7 @@ def _bits(number: float) -> int:
 @inlined
 def _cell(score: float, shift: int, edges: Floats) -> int:
     if shift == EXACT:
-        return _bits(score)
+        return _bits(score + 0.0)  # which makes -0.0 into 0.0
     if not len(edges):
         return key(score) >> shift
     edges_below, stop = 0, len(edges)
@@ -79,15 +79,16 @@ def fold(
     targets: Ints,
     starts: Ints,
     stops: Ints,
-    scores: Floats,
-    labels: Labels,
+    scores: Dense[Floats],
+    labels: Dense[Labels],
     weights: Floats,
     signs: Floats,
+    is_plain: bool,
 ) -> Ints:
     """Count the events from each start to its stop in the rows of a target slot. Gives the places
-    of those whose cell has no row."""
+    of those whose cell has no row. They are plain if every weight and every sign is 1."""
     missed, misses = np.empty(len(scores), np.int64), 0
-    chunk, cells = np.empty(_CHUNK), np.empty(_CHUNK, np.int64)
+    cells = np.empty(_CHUNK, np.int64)
     for run in range(len(targets)):
         slot = slots[targets[run]]
         held, shift = rows[slot[START] : slot[START] + slot[SIZE]], slot[SHIFT]
@@ -95,27 +96,27 @@ def fold(
             held = held[:0]  # sorting the events is quicker than hashing so many rows
         cell_at, row_at = _hash_table(held, shift, edges)
         for first in range(starts[run], stops[run], _CHUNK):
-            size = min(_CHUNK, stops[run] - first)
-            for place in range(size):
-                chunk[place] = scores[np.uint64(first + place)] + 0.0  # which makes -0.0 into 0.0
-            _find_cells(cells, chunk, size, shift, edges)
-            for place in range(size):
+            chunk = scores[first : min(first + _CHUNK, stops[run])]
+            _find_cells(cells, chunk, shift, edges)
+            for place in range(len(chunk)):
                 event, row = np.uint64(first + place), row_at[_probe(cell_at, row_at, cells[place])]
                 if row == _FREE:
                     missed[misses] = event
                     misses += 1
+                elif is_plain:
+                    _count(held, row, chunk[place], labels[event], 1.0, 1.0)
                 else:
                     _count(held, row, chunk[place], labels[event], weights[event], signs[event])
     return missed[:misses]
 
 
 @compiled
-def _find_cells(cells: Written[Ints], scores: Floats, size: int, shift: int, edges: Floats) -> None:
+def _find_cells(cells: Written[Ints], scores: Dense[Floats], shift: int, edges: Floats) -> None:
     if shift == EXACT or len(edges):
-        for place in range(size):
+        for place in range(len(scores)):
             cells[place] = _cell(scores[place], shift, edges)
     else:  # with no branch in it, the processor does several steps of this at once
-        for place in range(size):
+        for place in range(len(scores)):
             cells[place] = key(scores[place]) >> shift
 
 
@@ -148,7 +149,12 @@ def _count(
     rows: Written[Floats], row: Any, score: float, label: Any, weight: float, sign: float
 ) -> None:
     row, label = np.uint32(row), np.uint8(label)  # a signed index is checked for being negative
-    rows[row, LOW], rows[row, HIGH] = min(rows[row, LOW], score), max(rows[row, HIGH], score)
+    if not rows[row, LOW] <= score <= rows[row, HIGH]:
+        score += 0.0
+        rows[row, LOW], rows[row, HIGH] = (
+            min(rows[row, LOW], score),
+            max(rows[row, HIGH], score),
+        )
     rows[row, COUNTS + label] += sign
     if rows.shape[1] == WEIGHTED_COLUMNS:
         rows[row, WEIGHTS + label] += sign * weight

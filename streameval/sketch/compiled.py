@@ -7,13 +7,14 @@ from typing import Annotated, Any, TypeVar, cast
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Written = Annotated[T, "written"]  # an array that a loop changes
+Dense = Annotated[T, "dense"]  # one with no gaps, of which a loop can take several values at once
 
 
 def compiled(function: F) -> F:
     """Make a loop run as machine code, without the interpreter's lock.
 
     It is compiled once, for the types of its first arguments. Its arrays may be read-only and have
-    any strides, unless they are `Written` or lie in a tuple.
+    any strides, unless they are `Written` or `Dense`, or lie in a tuple.
     """
     return cast(F, _Loop(function, is_inlined=False))
 

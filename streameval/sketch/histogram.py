@@ -142,7 +142,7 @@ class Histograms:
         scores: Floats,
         labels: Labels,
         weights: Floats | None,
-        signs: Floats,
+        signs: Floats | None,
     ) -> None:
         """Count the events from `bounds[i]` to `bounds[i + 1]` in `slots[i]`. A sign of -1 takes an
         event out again.
@@ -152,11 +152,14 @@ class Histograms:
         """
         if weights is not None:
             self.rows = _with_weights(self.rows)
-        events = scores, labels, ONES if weights is None else weights, signs
+        is_plain = weights is None and signs is None
+        events = scores, labels, or_ones(weights), or_ones(signs)
         starts, ends = bounds[:-1], bounds[1:]
         while (starts < ends).any():
             stops = np.minimum(starts + _FIRST_ROUND + 32 * self.slots[slots, SIZE], ends)
-            missed = binning.fold(self.rows, self.slots, self.edges, slots, starts, stops, *events)
+            missed = binning.fold(
+                self.rows, self.slots, self.edges, slots, starts, stops, *events, is_plain
+            )
             if len(missed):
                 places = missed.searchsorted(bounds)
                 sizes, by_score = places[1:] - places[:-1], scores[missed].argsort()
@@ -175,6 +178,10 @@ class Histograms:
         if binning.reserve(self.slots, len(self.edges), slots, other.slots):
             self.rows = binning.respaced(self.rows, self.slots)
         binning.merge(self.rows, self.slots, self.edges, slots, rows, other.slots)
+
+
+def or_ones(column: Floats | None) -> Floats:
+    return ONES if column is None else column
 
 
 def settled(counts: Floats, weights: Floats) -> Floats:

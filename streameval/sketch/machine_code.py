@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from inspect import getfile
 from pathlib import Path
-from typing import Annotated, Any, get_origin
+from typing import Any
 from zlib import crc32
 
 import numba
@@ -29,8 +29,9 @@ def load(function: Callable[..., Any], arguments: Sequence[Any], annotations: Se
 
 def _type(argument: object, annotation: object) -> object:
     kind = numba.typeof(0.0 if annotation is float else argument)
-    if isinstance(kind, numba.types.Array) and get_origin(annotation) is not Annotated:
-        return kind.copy(layout="A", readonly=True)
+    marks = getattr(annotation, "__metadata__", ())
+    if isinstance(kind, numba.types.Array) and "written" not in marks:
+        return kind.copy(layout="C" if "dense" in marks else "A", readonly=True)
     return kind
 
 

@@ -10,7 +10,14 @@ from streameval.sketch.amounts import amount_sums
 from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels, Mask
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.grades import grade_sums
-from streameval.sketch.histogram import EMPTY, LEAST_WEIGHT, ONES, Histogram, Histograms, edges_of
+from streameval.sketch.histogram import (
+    EMPTY,
+    LEAST_WEIGHT,
+    Histogram,
+    Histograms,
+    edges_of,
+    or_ones,
+)
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.sums import CELL_COUNTS, CELL_WEIGHTS, FLAGGED, LOSSES, SUMS, add_up
 
@@ -147,16 +154,18 @@ class SummaryTable:
         scores, labels, weights, signs, *_ = events
         if not len(scores):
             return
+        scores, labels = np.ascontiguousarray(scores), np.ascontiguousarray(labels)
+        is_plain = weights is None and signs is None
         sizes, spec = sizes or {WHOLE: len(scores)}, self.spec
         bounds = np.array([0, *sizes.values()]).cumsum()
         if spec.keys or self._further:
             for segment, (start, stop) in zip(sizes, pairwise(bounds.tolist()), strict=True):
                 self._add_further(segment, _further(spec, events.take(slice(start, stop))))
-        slots, signs = self._changing([*sizes]), ONES if signs is None else signs
+        slots = self._changing([*sizes])
         self.histograms.fold(slots, bounds, scores, labels, weights, signs)
-        flagged = spec.flags(scores) if flagged is None else flagged
-        weights = ONES if weights is None else weights
-        add_up(self.sums, slots, bounds, scores, labels, flagged, weights, signs)
+        flagged = spec.flags(scores) if flagged is None else np.ascontiguousarray(flagged)
+        weights, signs = or_ones(weights), or_ones(signs)
+        add_up(self.sums, slots, bounds, scores, labels, flagged, weights, signs, is_plain)
 
     def add(self, other: "SummaryTable") -> None:
         """Merge in another table. One that was made under another spec is first brought to this."""
@@ -214,13 +223,12 @@ class SummaryTable:
 def _further(spec: SketchSpec, events: Postings) -> dict[str, Floats]:
     scores, labels, size = events.scores, events.labels, len(events.scores)
     further, keys = {}, spec.keys
-    weights = ONES[:size] if events.weights is None else events.weights
-    signs = ONES[:size] if events.signs is None else events.signs
+    weights, signs = or_ones(events.weights)[:size], or_ones(events.signs)[:size]
     chances = spec.points.probabilities(scores) if spec.points else scores.clip(0, 1)
     flagged = spec.flags(scores)
     if spec.points:
         sums, bounds = np.zeros((1, SUMS)), np.array([0, size])
-        add_up(sums, bounds[:1], bounds, chances, labels, flagged, weights, signs)
+        add_up(sums, bounds[:1], bounds, chances, labels.copy(), flagged, weights, signs, False)
         further[keys["points"]] = sums[0, LOSSES]
     if spec.edges:
         grades = spec.grades(scores), len(spec.edges) + 1

@@ -4,8 +4,8 @@ from math import log, nan
 
 import numpy as np
 
-from streameval.sketch.arrays import UNLABELLED, Floats, Ints, Labels, Mask
-from streameval.sketch.compiled import Written, compiled
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints, Labels, Mask
+from streameval.sketch.compiled import Dense, Written, compiled, inlined
 
 EPSILON = float(np.finfo(np.float64).eps)  # log loss clips here, as scikit-learn does
 
@@ -15,9 +15,9 @@ CELL_COUNTS, CELL_WEIGHTS, SQUARED_WEIGHTS = 0, 4, 8
 SQUARED_ERROR, LOG_LOSS, FLAGGED, SCORES, PREDICTED_POSITIVES = range(11, 16)
 SUMS = 16
 LOSSES = [SQUARED_ERROR, LOG_LOSS, PREDICTED_POSITIVES]
-_BLOCK = 512  # events that are summed apart, which keeps the rounding error small
-_LEAST_PRODUCT = 1e-280  # that one more likelihood cannot make underflow
 LARGEST_TOTAL = 1e290  # past which a merge might overflow
+_LANES = 32  # sums that run side by side, so that the processor can add to several at once
+_BLOCK = 16 * _LANES  # events that are summed apart; 16 likelihoods cannot make a product underflow
 
 
 @compiled
@@ -25,66 +25,102 @@ def add_up(
     sums: Written[Floats],
     slots: Ints,
     bounds: Ints,
-    scores: Floats,
-    labels: Labels,
-    flagged: Mask,
+    scores: Dense[Floats],
+    labels: Dense[Labels],
+    flagged: Dense[Mask],
     weights: Floats,
     signs: Floats,
+    is_plain: bool,
 ) -> None:
-    """Add the events from `bounds[i]` to `bounds[i + 1]` to the row `slots[i]` of the sums."""
+    """Add the events from `bounds[i]` to `bounds[i + 1]` to the row `slots[i]` of the sums. They
+    are plain if every weight and every sign is 1."""
     for run, slot in enumerate(slots):
         for start in range(bounds[run], bounds[run + 1], _BLOCK):
-            stop = min(start + _BLOCK, bounds[run + 1])
-            _add_block(sums[slot], start, stop, scores, labels, flagged, weights, signs)
+            block = slice(start, min(start + _BLOCK, bounds[run + 1]))
+            events = scores[block], labels[block], flagged[block]
+            if is_plain:
+                _add_plain(sums[slot], *events)
+            else:
+                _add_weighted(sums[slot], *events, weights[block], signs[block])
         if not abs(sums[slot, SCORES]) < LARGEST_TOTAL:
             sums[slot, SCORES] = nan
 
 
 @compiled
-def _add_block(
+def _add_weighted(
     sums: Written[Floats],
-    start: int,
-    stop: int,
     scores: Floats,
     labels: Labels,
     flagged: Mask,
     weights: Floats,
     signs: Floats,
 ) -> None:
-    """Plain events, with a weight and a sign of 1, are only counted, and share a logarithm."""
-    plain, tallies = np.zeros(6, np.int64), np.zeros((6, 3))  # by label, passed and then flagged
-    total = squared_error = predicted = log_loss = 0.0
-    likelihoods = 1.0
-    for event in range(np.uint64(start), np.uint64(stop)):
-        score, label, weight, sign = scores[event], labels[event], weights[event], signs[event]
-        cell, mass = np.uint8(2 * label + (1 if flagged[event] else 0)), weight * sign
-        total += mass * score
-        likelihood = 1.0
-        if label != UNLABELLED:
-            chance = min(max(score, 0.0), 1.0)  # the losses of other scores are never read
-            squared_error += mass * (label - chance) ** 2
-            predicted += mass * chance
-            likelihood = min(max(abs(label - 1 + chance), EPSILON), 1 - EPSILON)
-        if weight == 1 and sign == 1:
-            plain[cell] += 1
-            likelihoods *= likelihood
-            if likelihoods < _LEAST_PRODUCT:
-                log_loss, likelihoods = log_loss - log(likelihoods), 1.0
-        else:
-            tallies[cell, 0] += sign
-            tallies[cell, 1] += mass
-            tallies[cell, 2] += mass * weight
-            log_loss -= mass * log(likelihood)
+    block = np.zeros(SUMS)
+    for event in range(len(scores)):
+        label, weight, sign = labels[event], weights[event], signs[event]
+        mass = weight * sign
+        _tally(block, label, flagged[event], sign, mass, mass * weight)
+        block[SCORES] += mass * scores[event]
+        chance, squared_error, likelihood = _losses(scores[event], label)
+        block[PREDICTED_POSITIVES] += mass * chance
+        block[SQUARED_ERROR] += mass * squared_error
+        block[LOG_LOSS] -= mass * log(likelihood)
+    for column in range(SUMS):
+        sums[column] += block[column]
 
-    for place in range(6):
-        label, weight = place // 2, plain[place] + tallies[place, 1]
-        if label != UNLABELLED:
-            sums[CELL_COUNTS + place] += plain[place] + tallies[place, 0]
-            sums[CELL_WEIGHTS + place] += weight
-        sums[SQUARED_WEIGHTS + label] += plain[place] + tallies[place, 2]
-        if place % 2:
-            sums[FLAGGED] += weight
+
+@compiled
+def _add_plain(sums: Written[Floats], scores: Floats, labels: Labels, flagged: Mask) -> None:
+    """As `_add_weighted`, but the events are only counted, and share their logarithms."""
+    for label in (NEGATIVE, POSITIVE, UNLABELLED):
+        events = flags = 0
+        for event in range(len(labels)):
+            if labels[event] == label:
+                events += 1
+                flags += int(flagged[event])
+        _tally(sums, label, False, events - flags, events - flags, events - flags)
+        _tally(sums, label, True, flags, flags, flags)
+
+    lanes = min(len(scores), _LANES)
+    totals, chances, squared_errors = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes)
+    likelihoods = np.ones(lanes)
+    for first in range(0, len(scores), _LANES):
+        for lane in range(min(_LANES, len(scores) - first)):
+            place = np.uint64(first + lane)
+            chance, squared_error, likelihood = _losses(scores[place], labels[place])
+            totals[lane] += scores[place]
+            chances[lane] += chance
+            squared_errors[lane] += squared_error
+            likelihoods[lane] *= likelihood
+    total = predicted = squared_error = log_loss = 0.0
+    for lane in range(lanes):
+        total += totals[lane]
+        predicted += chances[lane]
+        squared_error += squared_errors[lane]
+        log_loss -= log(likelihoods[lane])
     sums[SCORES] += total
-    sums[SQUARED_ERROR] += squared_error
     sums[PREDICTED_POSITIVES] += predicted
-    sums[LOG_LOSS] += log_loss - log(likelihoods)
+    sums[SQUARED_ERROR] += squared_error
+    sums[LOG_LOSS] += log_loss
+
+
+@inlined
+def _tally(
+    sums: Written[Floats], label: int, is_flagged: bool, count: float, weight: float, squares: float
+) -> None:
+    sums[SQUARED_WEIGHTS + label] += squares
+    if is_flagged:
+        sums[FLAGGED] += weight
+    if label != UNLABELLED:
+        cell = 2 * label + 1 if is_flagged else 2 * label
+        sums[CELL_COUNTS + cell] += count
+        sums[CELL_WEIGHTS + cell] += weight
+
+
+@inlined
+def _losses(score: float, label: int) -> tuple[float, float, float]:
+    """A labelled event's chance of being positive, its squared error and its likelihood."""
+    if label == UNLABELLED:
+        return 0.0, 0.0, 1.0
+    chance = min(max(score, 0.0), 1.0)  # the losses of other scores are never read
+    return chance, (label - chance) ** 2, min(max(abs(label - 1 + chance), EPSILON), 1 - EPSILON)
