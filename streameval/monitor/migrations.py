@@ -68,7 +68,7 @@ def upgrade(store: Store, now: int) -> None:
         store.resume()
         if version == 1:
             _from_format_1(store, now)
-        else:
+        elif version == 2:
             _from_format_2(store)
         for table in ("alerts", "points", "answers"):
             for *columns, text in store.run(f"SELECT * FROM {table}"):

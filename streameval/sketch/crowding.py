@@ -28,6 +28,7 @@ _FEWEST = 16  # events of one class, in a row that is crowded
 _CROWDED = 16  # times its even share of that class
 _STANDS_OUT = 8  # times a neighbour's events, with which any more than an even share is crowded
 _TOLERANCE = 5e-4  # of AUC, that a histogram's crowded rows may leave in doubt
+_FINE_BINS = 4096  # with fewer, a histogram is meant to be rough, so a small crowd is left alone
 _PIECES = 2048  # that all the events of a histogram are split into at once
 _FEWEST_PIECES = 8
 _MOST_PIECES = 1 << 16  # of all the splits of a model, unless it has many tables
@@ -109,11 +110,12 @@ def _pieces(
             )
             # In a crowd that is known, a segment is held to as much as a whole model is.
             is_in_crowd = len(edges) and edges[0] <= rows[row, HIGH] <= edges[-1]
-            even_share = 1 / (max(bins, 2 * _PIECES) if is_in_crowd else bins)
+            is_fine = is_in_crowd or bins >= _FINE_BINS
+            even_share = 1 / (max(bins, _FINE_BINS) if is_fine else bins)
             if share <= even_share or rows[row, LOW] == rows[row, HIGH]:
                 continue
             neighbour = min(_size(rows, max(row - 1, first)), _size(rows, min(row + 1, last)))
-            stands_out = _size(rows, row) > _STANDS_OUT * neighbour
+            stands_out = is_fine and _size(rows, row) > _STANDS_OUT * neighbour
             # Average precision turns on whether its positives come before its negatives, or after.
             best, worst = tp / max(tp + fp - negatives, LEAST_WEIGHT), tp / (tp + fp)
             sways_precision = positives / p * (best - worst) > 4 * even_share
