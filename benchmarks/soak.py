@@ -145,7 +145,8 @@ def soak(minutes):
         assert found == traffic.sums(), (found, traffic.sums())
         log = server.log.read_text()
         assert "Traceback" not in log, log
-        assert log.count(": rebuilt") == rebuilds * (MODELS + 1), log
+        unasked = log.count(": rebuilt") - rebuilds * (MODELS + 1)
+        assert 0 <= unasked <= log.count("its scores crowd"), log
         print(
             f"The counts add up, over {next(iter(found.values())):,.0f} events, with {rebuilds} "
             f"rebuilds of each model and {Hook.messages} messages."

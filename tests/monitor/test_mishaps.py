@@ -192,11 +192,11 @@ def test_a_migration_that_is_cut_short_leaves_format_1(tmp_path, monkeypatch):
         patched.setattr(migrations, "_upgrade_model", cut_short)
         Rig(tmp_path, **SETTINGS)
     rig = Rig(tmp_path, **SETTINGS)
+    rig.tend()
+    assert len([*tmp_path.glob("journal/*")]) == 1
     assert (rig.send({"id": 70, "label": 1}).joined, rig.counts()) == (1, (226, 225, 49))
     with pytest.raises(NotKept):
         rig.engine.undo(None, "default", (0, round(START * 1e6) + 1))
-    rig.tend()
-    assert len([*tmp_path.glob("journal/*")]) == 1
 
 
 def test_a_migration_that_is_cut_short_leaves_format_2(tmp_path, monkeypatch):
