@@ -119,7 +119,8 @@ def _pieces(
             # Average precision turns on whether its positives come before its negatives, or after.
             best, worst = tp / max(tp + fp - negatives, LEAST_WEIGHT), tp / (tp + fp)
             sways_precision = positives / p * (best - worst) > 4 * even_share
-            if stands_out or sways_precision or share > _CROWDED * even_share:
+            hides_ks = min(negatives / n, positives / p) > WIDEST_BOUNDS
+            if stands_out or sways_precision or hides_ks or share > _CROWDED * even_share:
                 auc_doubt += negatives * positives / (2 * n * p)
                 is_urgent |= sways_precision or (
                     share > WIDEST_BOUNDS and negatives * positives > 0

@@ -232,11 +232,12 @@ def test_hours_are_those_of_the_local_clock(cli):
 
 
 def test_a_segment_with_wide_bounds_shows_them_in_place_of_its_number(cli):
-    rows = [f"{1 + n / 1e6},{int(n >= 100)},x" for n in range(200)]
+    """Its row has too few events to be split."""
+    rows = [f"{1 + n / 1e6},{int(n >= 15)},x" for n in range(30)]
     text = "\n".join(["score,label,c", "-1,0,x", *rows])
     flags = ("--segment", "c", "--config", "c")
     out = cli("evaluate", "f", *flags, f=text, c="defaults: {segment_bins: 2}").out
-    assert "0.01 to 1.00" in out.splitlines()[-1]
+    assert "0.06 to 1.00" in out.splitlines()[-1]
     assert "raise bins or segment_bins" in out
 
 

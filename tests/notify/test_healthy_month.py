@@ -38,6 +38,7 @@ def test_a_healthy_month_sends_no_critical_message(webhook):
             rig.send(*outcomes)
             outcomes.clear()
         rig.engine.evaluation()
+        rig.engine.refine()  # 64 bins alone are too few for a KS
         rig.time += 2 * HOUR
         queue.step()
     assert all(each.checks[0].evaluable for each in rig.results("recent"))

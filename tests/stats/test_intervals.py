@@ -176,7 +176,7 @@ def test_every_interval_holds_the_truth_whatever_the_weights_depend_on(sampling,
         z = rng.normal(size=size) + y - 1.84
         scores = np.where(z > 0, 0.9, 0.1) if kind == "two-level" else expit(z)
         seen, w = some_of(rng, SAMPLINGS[sampling](rng, y, z)) if sampled else (slice(None), None)
-        evaluator = Evaluator(max_fpr=0.05, bins=64 if kind == "stored" else 4096)
+        evaluator = Evaluator(max_fpr=0.05, bins=256 if kind == "stored" else 4096)
         evaluator.update_many(y[seen], scores[seen], w, rng.lognormal(0, 0.7, size)[seen])
         return (as_stored_by_0_2_0(evaluator) if kind == "stored" else evaluator).result()
 
