@@ -296,9 +296,9 @@ def test_a_row_for_each_of_several_labels_is_pointed_out():
 
 
 def test_exact_results_leave_out_curves_that_would_not_fit(monkeypatch):
-    monitor = Monitor(settings(bins=16))
-    monitor.observe_many(events_of(*multiclass(500)))
-    monkeypatch.setattr("streameval.windows.results._CURVES_UP_TO", 10_000)
+    monitor = Monitor(settings(bins=256))
+    monitor.observe_many(events_of(*multiclass(2000)))
+    monkeypatch.setattr("streameval.windows.results._CURVES_UP_TO", 100_000)
     binned, exact = (
         monitor.report(window="all", curves=True, exact=e).results[0] for e in (False, True)
     )

@@ -16,7 +16,7 @@ from tests.server.asking import counts, ndjson
 
 CONFIG = """
 evaluate_every: 100ms
-defaults: {bins: 8, segment_bins: 8, segments: [channel], features: [region, income, new]}
+defaults: {bins: 64, segment_bins: 64, segments: [channel], features: [region, income, new]}
 models:
   points: {positive: B, negative: G, indeterminate: I, missing_label: negative, alerts: []}
 """
