@@ -73,7 +73,7 @@ def _write(command: Any, ctx: Any, formatter: Any, commands: list[tuple[str, str
     for job, name, meaning in commands:
         sections[job].append((name, meaning))
     for argument in arguments:
-        sections["Arguments"].append((argument.metavar, argument.help))
+        sections["Arguments"].append((argument.metavar, argument.help or ""))
     for option in command.get_params(ctx):
         if option not in arguments and not option.hidden:
             sections[_job(option)].append((_spelling(option), _meaning(option)))
