@@ -20,6 +20,8 @@ def tune() -> None:
 
 
 def return_free_memory() -> None:
-    """Saved panes shrink, and glibc would keep the gaps that they leave in its heap."""
+    """The panes that a rebuild replaced lie in cycles, which are seldom collected otherwise. Saved
+    panes leave memory too, and glibc would keep the gaps in its heap."""
+    gc.collect()
     if malloc_trim := getattr(_LIBC, "malloc_trim", None):
         malloc_trim(0)
