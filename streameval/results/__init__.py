@@ -3,17 +3,19 @@
 from streameval.results.monitoring import (
     Change,
     Delivery,
-    Exported,
     Feed,
     Health,
+    SourceHealth,
+    Status,
+    Subject,
+)
+from streameval.results.receipts import (
+    Exported,
     Note,
     Receipt,
     RecentRejection,
     Rejection,
     RejectionGroup,
-    SourceHealth,
-    Status,
-    Subject,
     Undone,
     Upload,
 )

@@ -2,10 +2,8 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from datetime import datetime
 from threading import Event, Lock, Thread
 
 import msgspec
@@ -19,30 +17,17 @@ from streameval.query.challenges import Challenges
 from streameval.query.explainer import Explainer
 from streameval.render import prometheus
 from streameval.render.exposition import Row
-from streameval.results import SourceHealth, Status
+from streameval.results import SourceHealth
+from streameval.server.traffic import Traffic
 from streameval.server.tuning import return_free_memory
 from streameval.sources import Source
 
-_EVALUATIONS = 12
 log = logging.getLogger(__name__)
+
 _NEEDS_RESTART = ("listen", "tls", "allow_anonymous", "state_dir", "sources")
 _IDLE = 0.25
 _LAST_VERDICT = 5  # seconds that a stop waits for one; it is only worked out again
 _BREATH = 0.002  # even when behind, since Python's locks would let a thread starve the others
-
-
-class Traffic:
-    def __init__(self) -> None:
-        self._events: deque[tuple[datetime, dict[str, int]]] = deque(maxlen=_EVALUATIONS + 1)
-
-    def add(self, status: Status) -> None:
-        self._events.append((status.time, {feed.model: feed.events for feed in status.feeds}))
-
-    def rate(self, model: str) -> float | None:
-        """Events a second."""
-        (start, before), (end, after) = self._events[0], self._events[-1]
-        seconds = (end - start).total_seconds()
-        return max(after.get(model, 0) - before.get(model, 0), 0) / seconds if seconds > 0 else None
 
 
 class Scheduler(Thread):

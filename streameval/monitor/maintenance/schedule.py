@@ -12,7 +12,7 @@ from streameval.events.days import DAY
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance import erasing, healing, trimming
 from streameval.monitor.maintenance.context import Context
-from streameval.monitor.maintenance.healing import Inspector
+from streameval.monitor.maintenance.inspection import Inspector
 from streameval.monitor.maintenance.rebuild import Rebuild
 from streameval.monitor.maintenance.sealing import UNSEALED_BYTES, Sealer
 from streameval.sketch.crowding import with_room
