@@ -32,13 +32,14 @@ class AlertLog:
         self.receivers: Callable[[Change], Iterable[str]] = lambda _: ()
         self._present: dict[Subject, Change] = {}  # the latest reading of each open subject
         self._open: dict[Subject, int] = {}
-        # Those that are open, waiting or unsaved.
-        self._changes = store.intact("alerts", Change, "open OR waiting ORDER BY 1")
+        sql = "SELECT number, CAST(content AS BLOB) FROM alerts WHERE open OR waiting ORDER BY 1"
+        self._changes = store.intact("alerts", Change, store.run(sql))  # and later the unsaved
         self._unsaved: set[int] = set()
         self._unsaved_notes: dict[tuple[Note, str], object] = {}
         self._number = store.run("SELECT coalesce(max(number), 0) FROM alerts")[0][0]
-        for number, change in store.intact("alerts", Change, "open ORDER BY 1").items():
-            self._open[change.subject], self._present[change.subject] = number, change
+        for (number,) in store.run("SELECT number FROM alerts WHERE open ORDER BY 1"):
+            if change := self._changes.get(number):
+                self._open[change.subject], self._present[change.subject] = number, change
 
     @property
     def open(self) -> dict[Subject, Change]:
@@ -131,16 +132,14 @@ class AlertLog:
         self, model: str | None, times: tuple[int, int] = (FIRST, LAST), last: int | None = None
     ) -> list[Change]:
         """Oldest first: all of them, or the `last` few."""
-        of_model = "model = ?" if model else "? IS NULL"
-        chosen = f"time >= ? AND time < ? AND {of_model} ORDER BY time DESC LIMIT ?"
+        sql = f"""SELECT number, CAST(content AS BLOB) FROM alerts WHERE time >= ? AND time < ?
+            AND {"model =" if model else "1 ="} ? ORDER BY time DESC LIMIT ?"""
         with self.lock:
-            saved = self._store.intact(
-                "alerts", Change, chosen, *times, model or None, last or LISTED + 1
-            )
+            rows = self._store.run(sql, *times, model or 1, last or LISTED + 1)
             unsaved = {number: self._changes[number] for number in self._unsaved}
-        if len(saved) > LISTED:
+        if len(rows) > LISTED:
             raise TooLarge(f"there are over {LISTED:,} changes: choose a model or a shorter time")
-        found = saved | {
+        found = self._store.intact("alerts", Change, rows) | {
             number: change
             for number, change in unsaved.items()
             if model in (None, change.model) and times[0] <= _time(change.time) < times[1]

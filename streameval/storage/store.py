@@ -145,12 +145,11 @@ class Store:
         with self.translated():
             return {name: decoded_note(value, type) for name, value in rows}
 
-    def intact(self, table: str, type: type[T], condition: str, *values: object) -> dict[int, T]:
-        """The numbered rows of the alerts or the points. They are history, which nothing can make
-        again, so a damaged one is left out."""
-        sql = f"SELECT number, CAST(content AS BLOB) FROM {table} WHERE {condition}"
+    def intact(self, table: str, type: type[T], rows: Iterable[tuple[int, bytes]]) -> dict[int, T]:
+        """Decode numbered rows of the alerts or the points. They are history, which nothing can
+        make again, so a damaged one is left out."""
         found = {}
-        for number, content in self.run(sql, *values):
+        for number, content in rows:
             try:
                 found[number] = decoded_note(content, type)
             except Damaged:

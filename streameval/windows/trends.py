@@ -24,8 +24,11 @@ class Trends:
         self._dropped: list[int] = []
         self._number = self._rounds = 0
         self._saved: datetime | None = None
-        points = store.intact("points", Point, "true")
-        for number, model, window in store.run("SELECT number, model, name FROM points ORDER BY 1"):
+        rows = store.run("SELECT number, model, name, CAST(content AS BLOB) FROM points ORDER BY 1")
+        points = store.intact(
+            "points", Point, ((number, content) for number, _, _, content in rows)
+        )
+        for number, model, window, _ in rows:
             if number in points:
                 self._points[model, window][number] = points[number]
             else:
