@@ -145,8 +145,9 @@ def soak(minutes):
         assert found == traffic.sums(), (found, traffic.sums())
         log = server.log.read_text()
         assert "Traceback" not in log, log
-        unasked = log.count(": rebuilt") - rebuilds * (MODELS + 1)
-        assert 0 <= unasked <= log.count("its scores crowd"), log
+        for model in (*range(MODELS), "next"):
+            unasked = log.count(f"model '{model}': rebuilt") - rebuilds
+            assert 0 <= unasked <= log.count(f"model '{model}': its scores crowd"), log
         print(
             f"The counts add up, over {next(iter(found.values())):,.0f} events, with {rebuilds} "
             f"rebuilds of each model and {Hook.messages} messages."
