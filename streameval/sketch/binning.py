@@ -1,7 +1,8 @@
 """The loops that put scores in the rows of histograms, and merge those rows.
 
 Scores with equal `key >> shift` lie in one cell, and each cell that holds a score has a row. Some
-`edges` may cut those cells further. `histogram.py` describes the table that these loops work on.
+`edges` may cut those cells further. The lowest and the highest score, which are its `ends`, have a
+cell each. `histogram.py` describes the table that these loops work on.
 """
 
 from typing import Any
@@ -23,9 +24,12 @@ _HALF, _ONE, _TAIL = np.array([0.5, 1.0, 2.0**-40]).view(np.int64).tolist()
 _TAIL_SAVING = _TAIL - (_TAIL >> 5)
 _KEY_OF_HALF = _HALF - _TAIL_SAVING
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which spreads a run evenly
+_LOWEST, _OUTSIDE, _HIGHEST = -(2**63), 1 - 2**63, 2**63 - 1  # cells that no key reaches
 _FREE = -1
 _MOST_HASHED = 1 << 16
 _CHUNK = 2048  # events whose cells are worked out together, several at a time
+
+Ends = tuple[float, float]
 
 
 @inlined
@@ -56,11 +60,9 @@ def _bits(number: float) -> int:
 
 
 @inlined
-def _cell(score: float, shift: int, edges: Floats) -> int:
+def _cell(score: float, shift: int, edges: Floats, ends: Ends) -> int:
     if shift == EXACT:
         return _bits(score + 0.0)  # which makes -0.0 into 0.0
-    if not len(edges):
-        return key(score) >> shift
     edges_below, stop = 0, len(edges)
     while edges_below < stop:
         middle = (edges_below + stop) // 2
@@ -68,7 +70,25 @@ def _cell(score: float, shift: int, edges: Floats) -> int:
             edges_below = middle + 1
         else:
             stop = middle
-    return (key(score) >> shift) + edges_below
+    return _unless_at_an_end((key(score) >> shift) + edges_below, score, ends)
+
+
+@inlined
+def _unless_at_an_end(cell: int, score: float, ends: Ends) -> int:
+    """A floor or a cap gives many events one score. In a row apart, they are seen to tie."""
+    lowest, highest = ends
+    if not lowest <= score <= highest:
+        cell = _OUTSIDE
+    if score == highest:
+        cell = _HIGHEST
+    if score == lowest:
+        cell = _LOWEST
+    return cell
+
+
+@inlined
+def _ends(rows: Floats, size: int) -> Ends:
+    return (rows[0, LOW], rows[size - 1, HIGH]) if size else (np.inf, -np.inf)
 
 
 @compiled
@@ -94,10 +114,11 @@ def fold(
         held, shift = rows[slot[START] : slot[START] + slot[SIZE]], slot[SHIFT]
         if len(held) > min(stops[run] - starts[run], _MOST_HASHED):
             held = held[:0]  # sorting the events is quicker than hashing so many rows
-        cell_at, row_at = _hash_table(held, shift, edges)
+        ends = _ends(held, len(held))
+        cell_at, row_at = _hash_table(held, shift, edges, ends)
         for first in range(starts[run], stops[run], _CHUNK):
             chunk = scores[first : min(first + _CHUNK, stops[run])]
-            _find_cells(cells, chunk, shift, edges)
+            _find_cells(cells, chunk, shift, edges, ends)
             for place in range(len(chunk)):
                 event, row = np.uint64(first + place), row_at[_probe(cell_at, row_at, cells[place])]
                 if row == _FREE:
@@ -111,24 +132,26 @@ def fold(
 
 
 @compiled
-def _find_cells(cells: Written[Ints], scores: Dense[Floats], shift: int, edges: Floats) -> None:
+def _find_cells(
+    cells: Written[Ints], scores: Dense[Floats], shift: int, edges: Floats, ends: Ends
+) -> None:
     if shift == EXACT or len(edges):
         for place in range(len(scores)):
-            cells[place] = _cell(scores[place], shift, edges)
+            cells[place] = _cell(scores[place], shift, edges, ends)
     else:  # with no branch in it, the processor does several steps of this at once
         for place in range(len(scores)):
-            cells[place] = key(scores[place]) >> shift
+            cells[place] = _unless_at_an_end(key(scores[place]) >> shift, scores[place], ends)
 
 
 @compiled
-def _hash_table(rows: Floats, shift: int, edges: Floats) -> tuple[Ints, Any]:
+def _hash_table(rows: Floats, shift: int, edges: Floats, ends: Ends) -> tuple[Ints, Any]:
     """The cell and the row at each place, of which most are free."""
     size = 1
     while size <= 4 * len(rows):
         size *= 2
     cell_at, row_at = np.empty(size, np.int64), np.full(size, _FREE, np.int32)
     for row in range(len(rows)):
-        cell = _cell(rows[row, LOW], shift, edges)
+        cell = _cell(rows[row, LOW], shift, edges, ends)
         place = _probe(cell_at, row_at, cell)
         cell_at[place], row_at[place] = cell, row
     return cell_at, row_at
@@ -194,20 +217,28 @@ def merge(
             continue
         room = rows[slot[START] : slot[START] + slot[ROOM]]
         size, shift = slot[SIZE], max(slot[SHIFT], other_slots[other, SHIFT])
-        if shift > slot[SHIFT]:
-            size = _coarsen(room, size, shift, edges)
+        (lowest, highest), (low, high) = _ends(room, size), _ends(others, len(others))
+        ends = min(lowest, low), max(highest, high)
+        if shift > slot[SHIFT] or ends != (lowest, highest):
+            size = _coarsen(room, size, shift, edges, ends)
         both = np.empty((size + len(others), rows.shape[1]))
-        size = _interleave(both, room, size, others, shift, edges)
+        size = _interleave(both, room, size, others, shift, edges, ends)
         if size > slot[BINS]:
             shift = _fitting_shift(both, size, shift, slot[BINS])
-            size = _coarsen(both, size, shift, edges)
+            size = _coarsen(both, size, shift, edges, ends)
         _copy(room, 0, both, 0, size)
         slot[SIZE], slot[SHIFT] = size, shift
 
 
 @compiled
 def _interleave(
-    both: Written[Floats], rows: Floats, size: int, others: Floats, shift: int, edges: Floats
+    both: Written[Floats],
+    rows: Floats,
+    size: int,
+    others: Floats,
+    shift: int,
+    edges: Floats,
+    ends: Ends,
 ) -> int:
     """Merge two ascending runs of rows into `both`, and give the number of rows in that."""
     row = filled = 0
@@ -217,8 +248,8 @@ def _interleave(
             row += 1
         _copy(both, filled, rows, first, row - first)
         filled += row - first
-        filled = _append(both, filled, others, other, shift, edges)
-        while row < size and _joins(both, filled - 1, rows[row, LOW], shift, edges):
+        filled = _append(both, filled, others, other, shift, edges, ends)
+        while row < size and _joins(both, filled - 1, rows[row, LOW], shift, edges, ends):
             _join(both, filled - 1, rows, row)
             row += 1
     _copy(both, filled, rows, row, size - row)
@@ -226,20 +257,26 @@ def _interleave(
 
 
 @compiled
-def _coarsen(rows: Written[Floats], size: int, shift: int, edges: Floats) -> int:
+def _coarsen(rows: Written[Floats], size: int, shift: int, edges: Floats, ends: Ends) -> int:
     """Join the rows that share a cell at this shift, and give the number of rows left."""
     filled = 0
     for row in range(size):
-        filled = _append(rows, filled, rows, row, shift, edges)
+        filled = _append(rows, filled, rows, row, shift, edges, ends)
     return filled
 
 
 @inlined
 def _append(
-    rows: Written[Floats], size: int, others: Floats, other: int, shift: int, edges: Floats
+    rows: Written[Floats],
+    size: int,
+    others: Floats,
+    other: int,
+    shift: int,
+    edges: Floats,
+    ends: Ends,
 ) -> int:
     """Put another row after these, or into the last of them. Gives their new number."""
-    if size and _joins(rows, size - 1, others[other, LOW], shift, edges):
+    if size and _joins(rows, size - 1, others[other, LOW], shift, edges, ends):
         _join(rows, size - 1, others, other)
         return size
     for column in range(rows.shape[1]):
@@ -248,11 +285,13 @@ def _append(
 
 
 @inlined
-def _joins(rows: Floats, row: int, score: float, shift: int, edges: Floats) -> bool:
+def _joins(rows: Floats, row: int, score: float, shift: int, edges: Floats, ends: Ends) -> bool:
     """Whether a score, which is not below a row, belongs in it. One that was made before there
     were these edges can span several cells."""
     high = rows[row, HIGH]
-    return bool(score <= high or _cell(score, shift, edges) == _cell(high, shift, edges))
+    return bool(
+        score <= high or _cell(score, shift, edges, ends) == _cell(high, shift, edges, ends)
+    )
 
 
 @inlined
@@ -310,7 +349,7 @@ def reserve(slots: Written[Ints], edges: int, targets: Ints, other_slots: Ints) 
     is_short = False
     for other in range(len(targets)):
         slot = slots[targets[other]]
-        most = slot[BINS] + edges
+        most = slot[BINS] + edges + 2  # for the ends
         if min(slot[SIZE] + other_slots[other, SIZE], most) > slot[ROOM]:
             slot[ROOM] = min(slot[SIZE] + slot[SIZE] // 4 + other_slots[other, SIZE], most)
             is_short = True

@@ -1,8 +1,9 @@
 """Score histograms that scale themselves, and a table of them that is updated in place.
 
 While the distinct scores fit in `bins` rows, each has its own. Past that, scores with equal
-`key >> shift` share a row, for the smallest shift that fits. The rows therefore depend only on
-the set of events: any order, batching or merging gives the same ones.
+`key >> shift` share a row, for the smallest shift that fits, and the lowest and the highest score
+keep theirs. The rows therefore depend only on the set of events: any order, batching or merging
+gives the same ones.
 """
 
 from collections.abc import Sequence

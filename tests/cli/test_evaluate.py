@@ -237,7 +237,7 @@ def test_a_segment_with_wide_bounds_shows_them_in_place_of_its_number(cli):
     text = "\n".join(["score,label,c", "-1,0,x", *rows])
     flags = ("--segment", "c", "--config", "c")
     out = cli("evaluate", "f", *flags, f=text, c="defaults: {segment_bins: 2}").out
-    assert "0.06 to 1.00" in out.splitlines()[-1]
+    assert "0.12 to 1.00" in out.splitlines()[-1]
     assert "raise bins or segment_bins" in out
 
 

@@ -1,5 +1,6 @@
 import copy
 import doctest
+import json
 import pickle
 import subprocess
 import sys
@@ -13,12 +14,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.stats import ks_2samp
+from sklearn.metrics import roc_auc_score
 
 from streameval import Evaluator, StreamevalError
 from streameval.stats import evaluator as module
 from tests.stats.samples import evaluated, sample, weights
 
-FORMAT_1 = (Path(__file__).parents[1] / "fixtures" / "evaluator-v1.bin").read_bytes()
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMAT_1, FORMAT_2 = ((FIXTURES / f"evaluator-v{n}.bin").read_bytes() for n in (1, 2))
 HEADER = len(b"streameval") + 1
 
 
@@ -42,6 +46,15 @@ def test_single_events_give_what_arrays_give(w):
             getattr(other, part).pop("mean_score"), abs=1e-12
         )
     assert one == other
+
+
+@pytest.mark.parametrize("limits", [(0.4, None), (None, 0.6), (0.4, 0.6)])
+def test_the_ties_at_a_floor_or_a_cap_leave_no_doubt(limits):
+    chances = np.random.default_rng(0).random(100_000)
+    y, scores = np.random.default_rng(1).random(100_000) < chances, chances.clip(*limits)
+    result = evaluated(y, scores)
+    assert result.bounds["roc_auc"] == pytest.approx([roc_auc_score(y, scores)] * 2, abs=1e-4)
+    assert result.metrics["ks"] == pytest.approx(ks_2samp(scores[y], scores[~y])[0], abs=1e-3)
 
 
 def test_memory_does_not_follow_the_events(monkeypatch):
@@ -242,30 +255,30 @@ def test_a_copy_carries_on_like_its_original(make, clone):
     assert twin.result(curves=True) == original.result(curves=True)
 
 
-def assert_alike_but_for_the_weights_within_rows(old, new):
-    """Earlier releases kept the squared weights of a class only as a total."""
-    old_intervals, new_intervals = old.pop("intervals"), new.pop("intervals")
-    assert old == new
-    assert old_intervals == {
-        name: pytest.approx(ends, abs=0.01) for name, ends in new_intervals.items()
+def test_format_2_gives_what_its_release_gave():
+    """The JSON lacks the metrics that are now undefined, as their bounds are so wide."""
+    released = json.loads((FIXTURES / "evaluator-v2.json").read_text())
+    found, new = (
+        evaluator.result(curves=True).to_dict()
+        for evaluator in (Evaluator.from_bytes(FORMAT_2), filled())
+    )
+    found["metrics"] = {name: found["metrics"][name] for name in released["metrics"]}
+    assert {part: found[part] for part in released} == released
+    # It kept the squared weights of a class only as a total.
+    assert found["intervals"] == {
+        name: pytest.approx(ends, abs=0.01) for name, ends in new["intervals"].items()
     }
-
-
-def test_format_2_still_loads():
-    stored = (Path(__file__).parents[1] / "fixtures" / "evaluator-v2.bin").read_bytes()
-    old, new = Evaluator.from_bytes(stored).result(curves=True), filled().result(curves=True)
-    assert_alike_but_for_the_weights_within_rows(old.to_dict(), new.to_dict())
 
 
 @pytest.mark.parametrize("merged", [False, True])
 def test_format_1_still_loads_and_merges_and_reads_its_mean_from_its_rows(merged):
     old, new = (
-        (each.merge(filled()) if merged else each).result(curves=True).to_dict()
-        for each in (Evaluator.from_bytes(FORMAT_1), filled())
+        (evaluator.merge(filled()) if merged else evaluator).result(curves=True).to_dict()
+        for evaluator in map(Evaluator.from_bytes, (FORMAT_1, FORMAT_2))
     )
     for part in ("metrics", "intervals"):
         assert old[part].pop("mean_score") == pytest.approx(new[part].pop("mean_score"), abs=0.005)
-    assert_alike_but_for_the_weights_within_rows(old, new)
+    assert old == new
 
 
 def test_a_newer_format_asks_for_an_upgrade():
@@ -296,7 +309,7 @@ def test_a_summary_whose_parts_do_not_fit_is_refused(field, value):
 
 
 def test_pickles_of_release_0_2_open():
-    stored = (Path(__file__).parents[1] / "fixtures" / "evaluators-v2.pickle").read_bytes()
+    stored = (FIXTURES / "evaluators-v2.pickle").read_bytes()
     binary, with_classes = pickle.loads(stored)
     assert binary.result().metrics["roc_auc"] == with_classes.result().metrics["accuracy"] == 0.75
 

@@ -2,7 +2,7 @@
 
 import struct
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, product
 from sys import float_info
 
 import numpy as np
@@ -96,7 +96,13 @@ def defined_rows(events, bins):
         for k, event in keyed:
             cells.setdefault(event[0] if shift == EXACT else k >> shift, []).append(event)
         if len(cells) <= bins:
-            return shift, [defined_row(cells[cell]) for cell in sorted(cells)]
+            lowest, highest = min(events)[0], max(events)[0]
+            parts = (
+                [event for event in cells[cell] if (event[0] > lowest, event[0] == highest) == side]
+                for cell in sorted(cells)
+                for side in product((False, True), repeat=2)
+            )
+            return shift, [defined_row(part) for part in parts if part]
     raise AssertionError("no shift fits")
 
 
