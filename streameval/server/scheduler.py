@@ -1,5 +1,6 @@
 """The threads beside the commits. They evaluate, do the maintenance, and judge the challengers."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -119,8 +120,10 @@ class Scheduler(Thread):
                 if self._reload_wanted:
                     self._reload()
                 self._attempt(self.evaluate)
+                return_free_memory()
             if self._engine.checkpoint_due:
                 self._attempt(self._engine.checkpoint)
+                gc.collect()  # the panes that a rebuild has replaced lie in cycles
                 return_free_memory()
             self._engine.sources_are(self._healths())
             self._wake.wait(min(max(evaluated + period - time.monotonic(), _BREATH), _IDLE))

@@ -5,7 +5,7 @@ import gc
 import sys
 
 _LIBC = ctypes.CDLL(None)
-_M_ARENA_MAX = -8  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def tune() -> None:
@@ -14,14 +14,15 @@ def tune() -> None:
     # Requests and evaluations make many short-lived objects, and almost no cycles.
     gc.freeze()
     gc.set_threshold(50_000)
-    # With a heap for each thread, glibc holds on to half as much again as is in use.
     if mallopt := getattr(_LIBC, "mallopt", None):
+        # With a heap for each thread, glibc holds on to half as much again as is in use.
         mallopt(_M_ARENA_MAX, 1)
+        # Left to itself, it comes to put arrays of 32 MB in the heap, where they leave gaps.
+        mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 32 << 20)
 
 
 def return_free_memory() -> None:
-    """The panes that a rebuild replaced lie in cycles, which are seldom collected otherwise. Saved
-    panes leave memory too, and glibc would keep the gaps in its heap."""
-    gc.collect()
+    """Give the gaps in glibc's heap back to the system."""
     if malloc_trim := getattr(_LIBC, "malloc_trim", None):
         malloc_trim(0)
