@@ -11,18 +11,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
 
 from streameval.config import Config, ModelConfig
-from streameval.errors import StoreUnavailable
+from streameval.errors import Damaged, StoreUnavailable
 from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.ingest.join import Arrival
 from streameval.ingest.model_writer import ModelWriter, Rules, enter
-from streameval.panes.axes import FIRST, Axis
+from streameval.panes.axes import DAYS, FIRST, Axis, DayAxis
 from streameval.panes.changes import NEW, Changes, Packed
+from streameval.results import Point
 from streameval.sketch.arrays import UNLABELLED
+from streameval.sketch.summary import WHOLE
 from streameval.stats import whole_numbers
 from streameval.storage import id_entries as lines
 from streameval.storage import state_file, stored_panes
@@ -35,6 +38,7 @@ from streameval.storage.stored_settings import StoredSettings
 log = logging.getLogger(__name__)
 
 _NOTHING = lines.IdExpiry(FIRST, FIRST)
+_ANY_SPEC = ModelConfig().sketch_spec  # for a pane of which only times and counts are read
 
 
 class _Tally(msgspec.Struct):
@@ -70,9 +74,9 @@ def upgrade(store: Store, now: int) -> None:
             _from_format_1(store, now)
         elif version == 2:
             _from_format_2(store)
-        for table in ("alerts", "points", "answers"):
-            for *columns, text in store.run(f"SELECT * FROM {table}"):
-                store.replace(table, (*columns, with_checksum(text.encode())))
+        if version <= 2:
+            _add_checksums(store)
+            _find_dropped_days(store)
         store.run(f"PRAGMA user_version = {state_file.VERSION}")
     if version == 1:
         with suppress(StoreUnavailable):
@@ -102,6 +106,30 @@ def kind_of_rows(version: int) -> str:
 def _fixed_lines(packing: list[Any]) -> int:
     """Entries came to have a line of amounts, and their packing then ended in true."""
     return lines.AMOUNT + 1 if packing[3:] == [True] else lines.AMOUNT
+
+
+def _add_checksums(store: Store) -> None:
+    for table in ("alerts", "points", "answers"):
+        for *columns, text in store.run(f"SELECT * FROM {table}"):
+            store.replace(table, (*columns, with_checksum(text.encode())))
+
+
+def _find_dropped_days(store: Store) -> None:
+    """Format 1 did not record which days it had dropped, nor did format 2 until a checkpoint."""
+    for record in store.notes("model", Record).values():
+        for key in record.generations:
+            windows = store.notes("windows", StoredWindows, key).get(key)
+            if not (windows and windows.extent) or DAYS in windows.lacking:
+                continue
+            days = store.notes("days", dict[int, Point], key).get(key, {})
+            held = sum(day.positives + day.negatives + day.unlabelled for day in days.values())
+            with suppress(Damaged):  # healing finds that
+                whole = stored_panes.read(store, key, Axis().key, 0, _ANY_SPEC, WHOLE)
+                if whole and held < whole.summaries[WHOLE].events:
+                    zone = ZoneInfo(record.stored_settings.timezone)
+                    covering = DayAxis(0, zone).covering(windows.extent)
+                    windows.lacking[DAYS] = covering.start, min(days, default=covering.stop)
+                    store.put("windows", key, windows)
 
 
 def _from_format_2(store: Store) -> None:
@@ -138,7 +166,7 @@ def _upgrade_model(
     writer = ModelWriter.load(store, name, name)
     counters = writer.counters
     counters.rows, counters.last_arrival = counters.events, counters.last_event
-    if whole := stored_panes.read(store, name, Axis().key, 0, ModelConfig().sketch_spec):
+    if whole := stored_panes.read(store, name, Axis().key, 0, _ANY_SPEC):
         counters.cover(whole.first, whole.last, ())
     store.put(
         "windows", name, StoredWindows(dict.fromkeys(stored_settings.axes, (0, 0)), counters.extent)

@@ -14,6 +14,7 @@ from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 
 PANES = 10  # to a window, which therefore covers at most a tenth more than it names
 FIRST, LAST = -(2**62), 2**62
+DAYS = "days"  # the key of the DayAxis
 
 
 class Now(NamedTuple):
@@ -122,7 +123,7 @@ class DayAxis(Axis):
 
     @property
     def key(self) -> str:
-        return "days"
+        return DAYS
 
     def panes(self, changes: Changes) -> Ints:
         return changes.days

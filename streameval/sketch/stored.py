@@ -3,17 +3,16 @@
 import msgspec
 import numpy as np
 
-from streameval.sketch.arrays import UNLABELLED, Floats
+from streameval.sketch.arrays import Floats
 from streameval.sketch.binning import COUNTS, EXACT, SQUARES, UNWEIGHTED_COLUMNS
 from streameval.sketch.class_summary import ClassSummary
 from streameval.sketch.histogram import Histogram
+from streameval.sketch.old_formats import EARLIER_SUMS, completed, likely_squares
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import Summary
-from streameval.sketch.sums import LARGEST_TOTAL, SQUARED_WEIGHTS, SUMS
-from streameval.sketch.tallies import likely_squares
+from streameval.sketch.sums import SQUARED_WEIGHTS, SUMS
 
 _FLOAT = np.dtype("<f8")
-_EARLIER_SUMS = 13, 15
 
 
 class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
@@ -53,12 +52,12 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
     def summary(self, spec: SketchSpec) -> Summary:
         """Raises ValueError if the parts do not fit."""
         sums = np.frombuffer(self.sums, _FLOAT)
-        if len(sums) not in (*_EARLIER_SUMS, SUMS):
+        if len(sums) not in (*EARLIER_SUMS, SUMS):
             raise ValueError("its sums have an unknown layout")
         histogram = Histogram(self._rows(sums), self.shift)
         further = {key: np.frombuffer(blob, _FLOAT) for key, blob in self.further.items()}
         summary = Summary(histogram, sums, self.threshold, self.exact, further)
-        return summary if len(sums) == SUMS else _completed(summary, spec)
+        return summary if len(sums) == SUMS else completed(summary, spec)
 
     def _rows(self, sums: Floats) -> Floats:
         width, counts = self.counts or (0, b"")
@@ -75,19 +74,6 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
             totals = sums[SQUARED_WEIGHTS:][:3]
             lines.extend([*map(likely_squares, lines[COUNTS:], lines[COUNTS + 3 :], totals)])
         return np.stack(lines, axis=1, dtype=np.float64)
-
-
-def _completed(summary: Summary, spec: SketchSpec) -> Summary:
-    """An older summary lacks the last sums, which are then read from its cells and rows."""
-    rows, (_, fp, _, tp) = summary.histogram, summary.cells
-    unlabelled = rows.weights[UNLABELLED, spec.flags(rows.middle)].sum()
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = rows.middle @ rows.weights.sum(axis=0)
-    labelled = rows.weights[:UNLABELLED].sum(axis=0)
-    least, most = (edge.clip(0, 1) @ labelled for edge in (rows.low, rows.high))
-    due = (least + most) / 2 if most <= 1.01 * least else np.nan
-    last = [fp + tp + unlabelled, scores if abs(scores) < LARGEST_TOTAL else np.nan, due]
-    return summary._replace(sums=np.append(summary.sums, last[len(summary.sums) - SUMS :]))
 
 
 class StoredClasses(msgspec.Struct, frozen=True, array_like=True):

@@ -233,22 +233,3 @@ def _stray(strayed: Tally, others: Tally, far_tenth: Tally, factor: float) -> fl
     converts. Their far tenth may be heavier, but chance puts only a tenth of a class there."""
     at_far_end = min(far_tenth.heavy * factor, strayed.weight / 10)
     return max(strayed.unit, others.unit * factor, at_far_end)
-
-
-def likely_squares(counts: Floats, weights: Floats, total: float) -> Floats:
-    """The squared weights in each row, where only their total was kept.
-
-    Equal weights within each row would explain a part of the total. The excess may lie with all
-    events alike, or with those of the heavier rows, and each row gets the larger of its shares.
-    """
-    if not (held := counts > 0).any():
-        return np.zeros(len(counts))
-    means = weights / np.maximum(counts, 1)
-    squares = means * weights
-    excess = max(total - float(squares.sum()), 0.0)
-    others = np.maximum(counts - 1, 0)
-    shares = np.zeros(len(counts))
-    for claims in (others, others * (means - means[held].min())):
-        if claims.any():
-            shares = np.maximum(shares, claims / claims.sum())
-    return squares + excess * shares

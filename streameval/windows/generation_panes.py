@@ -8,19 +8,26 @@ from zoneinfo import ZoneInfo
 from streameval.config import ModelConfig
 from streameval.errors import Damaged, shown
 from streameval.events.days import as_date
-from streameval.panes.axes import FIRST, LABELLED, LAST, Axis, CountAxis, Extent, Now, window_axis
+from streameval.panes.axes import (
+    DAYS,
+    FIRST,
+    LABELLED,
+    LAST,
+    Axis,
+    CountAxis,
+    Extent,
+    Now,
+    window_axis,
+)
 from streameval.panes.changes import Changes
 from streameval.panes.series import Pane, Panes, Series, fold
 from streameval.results import Point
-from streameval.sketch.summary import WHOLE
 from streameval.storage import stored_panes
 from streameval.storage.record import StoredWindows
 from streameval.storage.store import Store
 from streameval.windows.history import History
 
 log = logging.getLogger(__name__)
-
-_DAYS = "days"
 
 
 class GenerationPanes:
@@ -36,17 +43,15 @@ class GenerationPanes:
         self._unwanted: list[tuple[str, range]] = []  # panes that are still in the store
         self.series = {
             axis: Series(Axis(), partial(self._read, axis), lacking=range(*lacking))
-            for axis, lacking in ({_DAYS: (0, 0)} | saved.lacking).items()
+            for axis, lacking in ({DAYS: (0, 0)} | saved.lacking).items()
         }
         for axis, index in stored_panes.places(store, key):
             if axis in self.series:
                 self.series[axis].stored.add(index)
         points = store.notes("days", dict[int, Point], key).get(key, {})
-        self.history = History(self.series[_DAYS], points, {*saved.damaged})
+        self.history = History(self.series[DAYS], points, {*saved.damaged})
         self._saved_days = {*points}
         self.configure(settings, zone)
-        if saved.extent and _DAYS not in saved.lacking:
-            self._find_dropped_days(saved.extent)
 
     @property
     def extent(self) -> Extent | None:
@@ -58,7 +63,7 @@ class GenerationPanes:
         """Axes that stay keep their panes. A new one lacks all the predictions so far."""
         self.settings, axes, extent = settings, _axes(settings), self.extent
         self.history.configure(settings, zone)
-        for key in self.series.keys() - {_DAYS, *axes}:
+        for key in self.series.keys() - {DAYS, *axes}:
             del self.series[key]
             self._unwanted.append((key, range(FIRST, LAST)))
         for key, axis in axes.items():
@@ -135,12 +140,12 @@ class GenerationPanes:
         try:
             return stored_panes.read(self._store, self.key, axis, index, spec, only)
         except Damaged as error:
-            what = f"the day {as_date(index)}" if axis == _DAYS else "a pane"
+            what = f"the day {as_date(index)}" if axis == DAYS else "a pane"
             message = "model %s: %s is set aside, and is rebuilt if its events are kept: %s"
             log.error(message, shown(self._model), what, error)
         self.series[axis].forget(index)
         self._unwanted.append((axis, range(index, index + 1)))
-        if axis == _DAYS:
+        if axis == DAYS:
             self.history.damaged.add(index)
             self.history.points.pop(index, None)
         else:
@@ -148,15 +153,6 @@ class GenerationPanes:
             self.damaged_axes.add(axis)
             self.newly_damaged_axes.add(axis)
         return None
-
-    def _find_dropped_days(self, extent: Extent) -> None:
-        """Format 1 did not record which days it had dropped."""
-        days, points = self.history.series, self.history.points
-        whole = self.series[Axis().key].get(0, WHOLE)
-        held = sum(day.positives + day.negatives + day.unlabelled for day in points.values())
-        if whole and held < whole.summaries[WHOLE].events:
-            covering = days.axis.covering(extent)
-            days.lack(covering.start, min(points, default=covering.stop))
 
 
 def _axes(settings: ModelConfig) -> dict[str, Axis]:

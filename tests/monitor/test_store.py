@@ -1,6 +1,8 @@
 import gzip
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import date
 from pathlib import Path
 
@@ -132,3 +134,14 @@ def test_a_reset_leaves_nothing_of_its_model_and_all_of_the_others(tmp_path):
         ("default", 0, []),
         ("other", 1, []),
     ]
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_day_that_format_1_dropped_is_known_to_be_missing(is_dropped, tmp_path):
+    unpack(1, tmp_path)
+    if is_dropped:
+        with closing(sqlite3.connect(tmp_path / state_file.NAME)) as db, db:
+            db.execute("DELETE FROM panes WHERE axis = 'days'")
+            db.execute("DELETE FROM notes WHERE kind = 'days'")
+    history = Rig(tmp_path, **SETTINGS).engine.history(None, date(2026, 3, 1), date(2026, 3, 2))
+    assert history.results[0].complete is not is_dropped
