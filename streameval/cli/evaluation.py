@@ -9,7 +9,7 @@ import msgspec
 
 from streameval.cli.flags import file_config, with_ids_if_joining
 from streameval.cli.inputs import Inputs, warn_of_unused_settings
-from streameval.cli.options import FileOptions, LabelOptions
+from streameval.cli.options import FileFlags
 from streameval.cli.output import warn
 from streameval.config import Config, ModelConfig
 from streameval.errors import StreamevalError, shown, suggestion
@@ -33,10 +33,10 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def _further_columns(config: Config, options: FileOptions, model: str | None) -> list[str | None]:
-    """Those that a file of scores must have beside its scores and labels."""
-    fields, segments = config.fields, config.model(model or "default").segments
-    return [fields.id, options.timestamp, options.weight, fields.amount, *segments]
+def _further_columns(config: Config, flags: FileFlags) -> list[str | None]:
+    """The columns that a file of scores must have beside its scores and labels."""
+    fields, segments = config.fields, config.model(flags.model or "default").segments
+    return [fields.id, flags.timestamp, flags.weight, fields.amount, *segments]
 
 
 class FileEvaluation:
@@ -45,32 +45,30 @@ class FileEvaluation:
     def __init__(
         self,
         config: Config,
-        options: FileOptions,
-        model: str | None = None,
+        flags: FileFlags,
+        *,
         every: str | None = None,
         listener: Listener | None = None,
-        *,
-        strict: bool = False,
         only_joining: bool = False,
         within: tuple[int, int] | None = None,
         group: str | None = None,
     ) -> None:
-        self._config, self._options, self._model = config, options, model
+        self._config, self._flags = config, flags
         periods = None if every is None else Periods.parse(every, config.timezone)
         self.evaluation = Evaluation(
             config, now(), periods, listener, only_joining=only_joining, within=within, group=group
         )
         self.close = self.evaluation.close
-        self.inputs = Inputs(config, options, model, strict=strict)
+        self.inputs = Inputs(config, flags)
         self._reading = replace(self.inputs.reading, group=group)
         self.columns: list[str] = []  # all those of the files of scores
 
     def read(self, path: str, features: Sequence[str], *, labelled: bool) -> None:
-        """The `features` must be there, and so must the labels if it is to be `labelled`."""
-        fields, model = self._config.fields, self._model
+        """Add a file of scores. It must have the `features`, and labels if it is `labelled`."""
+        fields, model = self._config.fields, self._flags.model
         required = [
             *(fields.score, fields.label if labelled else None),
-            *_further_columns(self._config, self._options, model),
+            *_further_columns(self._config, self._flags),
             *features,
             fields.timestamp if self.evaluation.needs_times else None,
         ]
@@ -78,7 +76,8 @@ class FileEvaluation:
         self.inputs.read(path, reading, lambda table: self.evaluation.add(table, model))
         self.columns = [*self.inputs.columns]
 
-    def finish(self, joining: LabelOptions) -> None:
+    def finish(self) -> None:
+        """After the last file of scores, join the file of labels and give the last warnings."""
         if not self.evaluation.models:
             raise StreamevalError("no row could be used")
         if left_out := self.evaluation.left_out:
@@ -86,13 +85,13 @@ class FileEvaluation:
                 raise StreamevalError(f"all {left_out:,} predictions lie outside --from and --to")
             self.inputs.describe(f"{left_out:,} predictions outside --from and --to are left out")
         warn_of_unused_settings(self._config, self.evaluation.models)
-        _join_labels(self.evaluation, self.inputs, joining)
+        _join_labels(self.evaluation, self.inputs, self._flags)
         self.inputs.warn_if_no_positive()
 
 
-def _join_labels(evaluation: Evaluation, inputs: Inputs, joining: LabelOptions) -> None:
+def _join_labels(evaluation: Evaluation, inputs: Inputs, flags: FileFlags) -> None:
     """Read the file of --labels, if there is one, and warn of the labels that found no score."""
-    if not (path := joining.labels):
+    if not (path := flags.labels):
         return
     fields = evaluation.config.with_fields(timestamp=None, weight=None, amount=None).fields
     key, writers = fields.id or "", [model.writer for model in evaluation.models.values()]
@@ -101,7 +100,7 @@ def _join_labels(evaluation: Evaluation, inputs: Inputs, joining: LabelOptions) 
             f"both files have labels in {shown(fields.label)}, and a row that {path} "
             "leaves out keeps its own: if those are the model's verdicts, rename that column"
         )
-    label_fields = msgspec.structs.replace(fields, id=joining.labels_id or key)
+    label_fields = msgspec.structs.replace(fields, id=flags.labels_id or key)
     reading = replace(
         inputs.reading, fields=label_fields, extra=(), features=(), id_flag="labels-id"
     )
@@ -124,36 +123,34 @@ def _join_labels(evaluation: Evaluation, inputs: Inputs, joining: LabelOptions) 
 
 def compare_file(
     file: str,
+    flags: FileFlags,
     scores: list[str],
     lower: list[str],
-    model: str | None,
     tolerance: float | None,
-    joining: LabelOptions,
-    options: FileOptions,
     curves: bool,
-    strict: bool,
 ) -> tuple[Report, Background]:
     """Compare the models whose `scores` stand side by side in one file."""
     if len(set(scores)) < max(len(scores), 2):
         raise StreamevalError("name two or more different columns, as in --score old --score new")
     for name in (column for column in lower if folded(column) not in map(folded, scores)):
         raise StreamevalError(f"--lower {shown(name)} is no --score; {suggestion(name, scores)}")
-    config = with_ids_if_joining(file_config(options, scores[0]), options, joining)
+    config = with_ids_if_joining(file_config(replace(flags, score=scores[0])), flags)
     config = config.with_fields(model=None).with_settings(features=())
-    warn_of_unused_settings(config, [model or "default"])
-    config = msgspec.structs.replace(config, defaults=config.model(model or "default"), models={})
+    model = flags.model or "default"
+    warn_of_unused_settings(config, [model])
+    config = msgspec.structs.replace(config, defaults=config.model(model), models={})
     if config.defaults.classes:
         raise StreamevalError(not_for_classes("a comparison"))
-    inputs = Inputs(config, options, strict=strict)
+    inputs = Inputs(config, flags)
     paired = PairedScores(config, _models(config, scores, lower), now())
     label = None if config.fields.id else config.fields.label
-    required = [*scores, label, *_further_columns(config, options, None)]
+    required = [*scores, label, *_further_columns(config, flags)]
     reading = replace(inputs.reading, scores=tuple(scores)).requiring(required)
     with closing(paired.joining):
         inputs.read(file, reading, paired.add)
         if paired.empty:
             raise StreamevalError("no row could be used")
-        _join_labels(paired.joining, inputs, joining)
+        _join_labels(paired.joining, inputs, flags)
         inputs.warn_if_no_positive()
         allowed = config.defaults.tolerance
         if tolerance is not None:
@@ -162,12 +159,12 @@ def compare_file(
 
 
 def _models(config: Config, scores: list[str], lower: list[str]) -> dict[str, ModelConfig]:
-    turned = config.defaults
-    if turned.higher_is_positive:  # then its points and grades are of another scale
-        turned = msgspec.structs.replace(
-            turned, higher_is_positive=False, points=None, grades=NO_GRADES
+    reversed_model = config.defaults
+    if reversed_model.higher_is_positive:  # then its points and grades are of another scale
+        reversed_model = msgspec.structs.replace(
+            reversed_model, higher_is_positive=False, points=None, grades=NO_GRADES
         )
     return {
-        column: turned if folded(column) in map(folded, lower) else config.defaults
+        column: reversed_model if folded(column) in map(folded, lower) else config.defaults
         for column in scores
     }

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from streameval.cli.evaluation import FileEvaluation
 from streameval.cli.flags import file_config, with_ids_if_joining
 from streameval.cli.inputs import first_rows, inner_names, require_a_file
-from streameval.cli.options import FileOptions, LabelOptions
+from streameval.cli.options import FileFlags
 from streameval.cli.output import remarks, say
 from streameval.config import Config, parse
 from streameval.config.durations import microseconds
@@ -33,50 +33,39 @@ if TYPE_CHECKING:
 
 def explain_files(
     paths: Sequence[str],
+    flags: FileFlags,
     split: str | None,
     metric: Explained,
-    model: str | None,
-    features: list[str] | None,
-    score: str | None,
-    joining: LabelOptions,
-    options: FileOptions,
-    *,
-    strict: bool,
-    within: tuple[int, int] | None = None,
     class_name: str | None,
+    within: tuple[int, int] | None = None,
 ) -> tuple[Explanation, Background]:
     """Explain the change from one file to another, or within the files at the time `split`."""
     if len(paths) != 2 and not split:
         raise StreamevalError("give two files, BEFORE and AFTER, or one with --split DAY")
-    config = with_ids_if_joining(file_config(options, score, features=features), options, joining)
-    named, left_out = config.model(model or "default").features, dict[str, str]()
+    config = with_ids_if_joining(file_config(flags), flags)
+    named, left_out = config.model(flags.model or "default").features, dict[str, str]()
     if not named:
-        config, left_out = _with_all_features(paths, config, options)
+        config, left_out = _with_all_features(paths, config, flags)
     explaining = Explaining(
-        config, model, moment_of(split, config.timezone) if split else None, class_name
+        config, flags.model, moment_of(split, config.timezone) if split else None, class_name
     )
     within = within or ((FIRST, LAST) if split else None)  # so that a row with no time is rejected
-    notes = list[str]()
+    notes, labelled = list[str](), bool(flags.label and not flags.labels)
     files = FileEvaluation(
-        config,
-        options,
-        model,
-        None,
-        explaining.hear,
-        strict=strict,
-        only_joining=True,
-        within=within,
+        config, flags, listener=explaining.hear, only_joining=True, within=within
     )
     with closing(files):
         for number, path in enumerate(paths):
-            explaining.later = is_after = bool(number and not split)
-            labelled = not (joining.labels or is_after) and bool(options.label)
+            explaining.later = is_after = number > 0 and not split
             files.inputs.used.clear()
-            files.read(path, [*(() if is_after else features or ())], labelled=labelled)
+            if is_after:
+                files.read(path, (), labelled=False)
+            else:
+                files.read(path, flags.features or (), labelled=labelled)
             absent = (name for name in config.feature_fields if name not in files.inputs.used)
             if is_after and (names := ", ".join(map(shown, absent))):
                 notes.append(f"These count as missing, since {path} has no such column: {names}.")
-        files.finish(joining)
+        files.finish()
     if not named:
         late = candidates(config, files.columns)
         known = {*config.feature_fields, *left_out}
@@ -96,19 +85,19 @@ def explain_files(
 
 
 def _with_all_features(
-    paths: Sequence[str], config: Config, options: FileOptions
+    paths: Sequence[str], config: Config, flags: FileFlags
 ) -> tuple[Config, dict[str, str]]:
-    """With the columns that are left out, and why."""
+    """The settings with every suitable column as a feature, and why each other is left out."""
     for file in paths:
-        require_a_file(file, options, "name its features with --feature")
+        require_a_file(file, flags, "name its features with --feature")
     path = paths[0]
-    columns = [name for file in paths for name in first_rows(file, config, options)[0]]
+    columns = [name for file in paths for name in first_rows(file, config, flags)[0]]
     config = config.with_settings(features=candidates(config, columns))
-    _, table = first_rows(path, config, options)
+    _, table = first_rows(path, config, flags)
     names = [inner for name in config.feature_fields for inner in inner_names(name, table)]
     if names != [*config.feature_fields]:
         config = config.with_settings(features=candidates(config, names))
-        _, table = first_rows(path, config, options)
+        _, table = first_rows(path, config, flags)
     kept, left_out = chosen(config, table)
     return config.with_settings(features=kept), left_out
 
@@ -117,14 +106,11 @@ def with_fall_in_files(
     background: Background,
     report: Report,
     paths: Sequence[str],
+    flags: FileFlags,
     within: tuple[int, int] | None,
-    features: list[str] | None,
-    score: str | None,
-    joining: LabelOptions,
-    options: FileOptions,
 ) -> Background:
-    """The files are read again, and split where the last fall began, or else at `--from`."""
-    given = filter(None, [*paths, joining.labels])
+    """Explain a fall by reading the files again, split where it began or else at `--from`."""
+    given = filter(None, [*paths, flags.labels])
     can_reread = all(
         is_query(path) or Path(path).is_file() or Path(path).is_dir() for path in given
     )
@@ -133,17 +119,13 @@ def with_fall_in_files(
         if not can_reread or len(report.by_model()) > 1 or not (change or first > 0):
             continue
         is_reversed = bool(whole.curves and not whole.curves.higher_is_positive)
-        model_options = replace(options, lower_is_positive=is_reversed)
-        split = _spelt(change or as_datetime(first), background.zone)
+        model_flags = replace(flags, model=whole.model, lower_is_positive=is_reversed, strict=False)
+        split = _day_or_time(change or as_datetime(first), background.zone)
+        span = first if change else FIRST, microseconds(end - EPOCH) if end else stop
         say("Reading again, to explain the fall.", "dim")
         try:
             with remarks.capture():
-                found, _ = explain_files(
-                    *(paths, split, "ks", whole.model, features, score, joining, model_options),
-                    strict=False,
-                    class_name=class_name,
-                    within=(first if change else FIRST, microseconds(end - EPOCH) if end else stop),
-                )
+                found, _ = explain_files(paths, model_flags, split, "ks", class_name, span)
         except StreamevalError as error:
             return _unexplained(background, error)
         return replace(background, explanations={whole.model: found})
@@ -157,7 +139,10 @@ def with_fall_on_monitor(
     model: str | None,
     days: tuple[str | None, str | None],
 ) -> Background:
-    """With its settings and its record of alerts too. Labels come late, so the record runs on."""
+    """Add the monitor's settings, its record of alerts, and its explanation of each fall.
+
+    Labels come late, so the record runs on past the last of the `days`.
+    """
     config = parse(connection.call("GET", "/api/v1/schema", dict))
     since = {"model": model, "from": days[0]}
     changes = connection.call("GET", "/api/v1/alerts", dict[str, list[Change]], **since)["alerts"]
@@ -209,6 +194,6 @@ def _unexplained(background: Background, error: StreamevalError) -> Background:
     return replace(background, covers=[*background.covers, f"No fall is explained, as {error}"])
 
 
-def _spelt(moment: datetime, zone: tzinfo) -> str:
+def _day_or_time(moment: datetime, zone: tzinfo) -> str:
     local = moment.astimezone(zone)
     return (local.date() if local.time() == time() else local).isoformat()

@@ -16,12 +16,12 @@ from streameval.cli.options import (
     DefaultModel,
     Every,
     Features,
-    FileOptions,
+    FileFlags,
     FirstDay,
     GoalOptions,
     Html,
+    JoinOptions,
     Json,
-    LabelOptions,
     LastDay,
     MetricOptions,
     OutputOptions,
@@ -64,10 +64,9 @@ def evaluate(
     feature: Features = None,
     strict: Strict = False,
     *,
-    joining: LabelOptions,
     further: MetricOptions,
     wanted: GoalOptions,
-    options: FileOptions,
+    options: JoinOptions,
     output: OutputOptions,
     csv: Csv = False,
 ) -> None:
@@ -84,19 +83,12 @@ def evaluate(
 
     out.check_choices(output, csv, every)
     out.require_apart(
-        [*files, joining.labels, options.config, reference], [output.html, save_reference]
+        [*files, options.labels, options.config, reference], [output.html, save_reference]
     )
     goals, samples = Goals(**vars(wanted)), FeatureSamples()
-    config = file_config(
-        options,
-        score,
-        beta=beta,
-        reference=reference,
-        exact=exact,
-        features=feature,
-        further=further,
-    )
-    config = with_ids_if_joining(config, options, joining)
+    flags = FileFlags(**vars(options), score=score, model=model, features=feature, strict=strict)
+    config = file_config(flags, beta=beta, reference=reference, exact=exact, further=further)
+    config = with_ids_if_joining(config, flags)
     if (known := config.defaults.reference) and not config.feature_fields:
         config = config.with_settings(features=tuple(known.features))
     groups = [further.group] if further.group else []
@@ -105,35 +97,33 @@ def evaluate(
     within = time_range(start, end, config.timezone) if start or end else None
     # With a reference, scores alone give drift and estimates.
     has_reference = any(settings.reference for settings in config.all_models)
-    labelled = not joining.labels and bool(options.label or not has_reference)
+    labelled = not options.labels and bool(options.label or not has_reference)
     listener = samples.hear if save_reference else None
-    read = FileEvaluation(
-        config, options, model, every, listener, strict=strict, within=within, group=further.group
+    job = FileEvaluation(
+        config, flags, every=every, listener=listener, within=within, group=further.group
     )
-    with closing(read):
+    with closing(job):
         for path in files:
-            read.read(path, [*(feature or ()), *groups], labelled=labelled)
-        if absent := [name for name in config.feature_fields if name not in read.inputs.used]:
+            job.read(path, [*(feature or ()), *groups], labelled=labelled)
+        if absent := [name for name in config.feature_fields if name not in job.inputs.used]:
             out.say(
                 f"These features are not in the file: {', '.join(map(shown, absent))}.", "yellow"
             )
-        read.evaluation.leave_out([*absent, *unwatched])
-        read.finish(joining)
-        report = read.evaluation.report(curves=output.needs_curves, goals=goals)
+        job.evaluation.leave_out([*absent, *unwatched])
+        job.finish()
+        report = job.evaluation.report(curves=output.needs_curves, goals=goals)
         if save_reference:
-            made = read.evaluation.reference(model, samples)
+            made = job.evaluation.reference(model, samples)
             out.save_reference(save_reference, reference_json(made))
-    named = read.evaluation.rejected_models
+    named = job.evaluation.rejected_models
     verdict = gate.of_report(report, periodic=bool(every), expected=named) if check else None
     background = Background(
-        read.inputs.described, config.timezone, config, periodic=bool(every), check=verdict
+        job.inputs.described, config.timezone, config, periodic=bool(every), check=verdict
     )
     if output.html:
         from streameval.cli.explanation import with_fall_in_files
 
-        background = with_fall_in_files(
-            background, report, files, within, feature, score, joining, options
-        )
+        background = with_fall_in_files(background, report, files, flags, within)
     out.publish(report, output, background, csv=csv)
     if not (csv or output.json):
         out.show([*terminal.check(verdict), *terminal.in_full(report, config.timezone)])
@@ -177,8 +167,7 @@ def explain(
     score: ScoreColumn = None,
     strict: Strict = False,
     *,
-    joining: LabelOptions,
-    options: FileOptions,
+    options: JoinOptions,
     json: Json = False,
     html: Html = None,
 ) -> None:
@@ -187,30 +176,20 @@ def explain(
     from streameval.explanations.explanation import Answer, explained
     from streameval.render import terminal
 
-    require_apart([*(files or ()), joining.labels, options.config], [html])
+    require_apart([*(files or ()), options.labels, options.config], [html])
     asked = {"window": window, "from": start, "to": end}
     asked |= {"before_from": before_start, "before_to": before_end}
+    flags = FileFlags(**vars(options), score=score, model=model, features=feature, strict=strict)
     if files:
         from streameval.cli.explanation import explain_files
 
         for flag in (name.replace("_", "-") for name, value in asked.items() if value):
             raise StreamevalError(f"--{flag} is for a monitor: give two files, or one with --split")
-        found, background = explain_files(
-            files,
-            split,
-            explained(metric),
-            model,
-            feature,
-            score,
-            joining,
-            options,
-            strict=strict,
-            class_name=class_name,
-        )
+        found, background = explain_files(files, flags, split, explained(metric), class_name)
     else:
         from streameval.connection import Connection
 
-        if split or feature or score or (joining, options) != (LabelOptions(), FileOptions()):
+        if split or feature or score or options != JoinOptions():
             raise StreamevalError(
                 "those flags are for files: give BEFORE and AFTER, or leave them out"
             )
@@ -259,28 +238,25 @@ def compare(
     url: Url = DEFAULT_URL,
     strict: Strict = False,
     *,
-    joining: LabelOptions,
-    options: FileOptions,
+    options: JoinOptions,
     output: OutputOptions,
 ) -> None:
     """Say which model is better: on the same events in a file, or as a monitor's challenger."""
     from streameval.cli.output import publish, require_apart, show
     from streameval.render import terminal
 
-    require_apart([file, joining.labels, options.config], [output.html])
+    require_apart([file, options.labels, options.config], [output.html])
     curves = output.curves or bool(output.html)
     if file:
         from streameval.cli.evaluation import compare_file
 
-        report, background = compare_file(
-            file, score or [], lower or [], model, tolerance, joining, options, curves, strict
-        )
+        flags = FileFlags(**vars(options), model=model, strict=strict)
+        report, background = compare_file(file, flags, score or [], lower or [], tolerance, curves)
     else:
         from streameval.connection import Connection
         from streameval.results import Report
 
-        flags = score, lower, tolerance, joining, options
-        if not model or flags != (None, None, None, LabelOptions(), FileOptions()):
+        if not model or score or lower or tolerance is not None or options != JoinOptions():
             raise StreamevalError("give a file with --score twice, or else only --model")
         connection = Connection(url, timeout=3600)
         found = connection.call("GET", "/api/v1/report", Report, model=model, curves=curves)

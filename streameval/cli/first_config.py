@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -11,8 +10,8 @@ import numpy as np
 
 from streameval.cli.evaluation import FileEvaluation
 from streameval.cli.flags import file_config, with_ids_if_joining
-from streameval.cli.inputs import Inputs, first_rows, inner_names, require_a_file
-from streameval.cli.options import FileOptions, LabelOptions
+from streameval.cli.inputs import first_rows, inner_names, read_options, require_a_file
+from streameval.cli.options import FileFlags
 from streameval.cli.output import remarks, say, warn, write
 from streameval.config import Config
 from streameval.config.checks import check
@@ -33,40 +32,37 @@ _COLUMNS = 600
 _CELLS = 2_000_000  # that the guesses rest on; the figures rest on every row
 
 
-def write_configuration(
-    path: str, output: Path, score: str | None, joining: LabelOptions, options: FileOptions
-) -> None:
+def write_configuration(path: str, output: Path, flags: FileFlags) -> None:
     if output.exists():
         raise StreamevalError(f"{output} exists already: give another name with --output")
-    if options.config or options.format:
+    if flags.config or flags.format:
         raise StreamevalError("init starts from a plain file: leave out --config and --format")
-    ids = {path: None, **({joining.labels: joining.labels_id} if joining.labels else {})}
+    ids = {path: None, **({flags.labels: flags.labels_id} if flags.labels else {})}
     for file in ids:
-        require_a_file(file, options, "save a part of it as a file")
-    config = file_config(options, score)
-    columns = _columns(path, config, options)
-    outcomes = _columns(joining.labels, config, options) if joining.labels else columns
+        require_a_file(file, flags, "save a part of it as a file")
+    config = file_config(flags)
+    columns = _columns(path, config, flags)
+    outcomes = _columns(flags.labels, config, flags) if flags.labels else columns
     found = guessed(config, columns, outcomes)
     check(config := found.config)
-    if joining.labels and folded(config.fields.label) in map(folded, columns):
+    if flags.labels and folded(config.fields.label) in map(folded, columns):
         raise StreamevalError(
             f"{shown(config.fields.label)} would be the label, but the scores have such a column "
             "too, and the monitor would take both for labels: rename one, or give --label"
         )
-    has_ids = bool(options.id) or folded(config.fields.id or "") in map(folded, columns)
-    evaluated = partial(_evaluated, path, joining, options, has_ids=has_ids)
-    result = evaluated(config)
-    if words.has_hint(result, "reversed") and not (config.class_lists or options.lower_is_positive):
+    has_ids = bool(flags.id) or folded(config.fields.id or "") in map(folded, columns)
+    result = _evaluated(path, config, flags, has_ids=has_ids)
+    if words.has_hint(result, "reversed") and not (config.class_lists or flags.lower_is_positive):
         config = config.with_settings(higher_is_positive=False)
         with remarks.capture():
-            result = evaluated(config)
+            result = _evaluated(path, config, flags, has_ids=has_ids)
         found.reasons["higher_is_positive"] = "the positives of this file have the lower scores"
-    queries = {file: key for file, key in ids.items() if options.sql and is_query(file)}
+    queries = {file: key for file, key in ids.items() if flags.sql and is_query(file)}
     name = "a query" if path in queries else shown(Path(path).name)
     write(output, starter(name, config, result, found.features, found.reasons, queries).encode())
     for key, reason in found.reasons.items():
         say(f"Check {key}, which is a guess: {reason}.", "yellow")
-    for doubt in _doubts(result, joining):
+    for doubt in _doubts(result, flags):
         warn(doubt)
     if not has_ids:
         such = f", such as {shown(found.ids[0])}" if found.ids else ""
@@ -75,18 +71,18 @@ def write_configuration(
     say(f"Read it through, then start the monitor with `streameval serve{flag}`.")
     say("To load past events, use `streameval send --backfill FILE`, with the same file flags.")
     say("Those stay out of the window `recent`, so its alert waits for new labels.")
-    if joining.labels:
-        id_flag = f", with --id {shlex.quote(joining.labels_id)}" if joining.labels_id else ""
+    if flags.labels:
+        id_flag = f", with --id {shlex.quote(flags.labels_id)}" if flags.labels_id else ""
         say(f"Send the labels after the scores, in a command of their own{id_flag}.")
 
 
-def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Feature]:
-    names = tuple(filter(None, first_rows(path, config, options)[0]))[:_COLUMNS]
-    _, top = first_rows(path, config.with_settings(features=names), options)
+def _columns(path: str, config: Config, flags: FileFlags) -> dict[str, Feature]:
+    names = tuple(filter(None, first_rows(path, config, flags)[0]))[:_COLUMNS]
+    _, top = first_rows(path, config.with_settings(features=names), flags)
     by_class = config.fields.score if config.class_lists else None
     inner = ([name] if name == by_class else inner_names(name, top) for name in names)
     parts: dict[str, list[Feature]] = {name: [] for name in islice(chain(*inner), _COLUMNS)}
-    reading = Inputs(config.with_settings(features=tuple(parts)), options).reading
+    reading = read_options(config.with_settings(features=tuple(parts)), flags)
     with open_file(path, reading) as file:
         cells = 0
         for table in file:
@@ -99,17 +95,15 @@ def _columns(path: str, config: Config, options: FileOptions) -> dict[str, Featu
     return {name: plain(pieces or [np.zeros(0)]) for name, pieces in parts.items()}
 
 
-def _evaluated(
-    path: str, joining: LabelOptions, options: FileOptions, config: Config, *, has_ids: bool
-) -> Result:
-    """With the rows joined by their ids, as the monitor would join them."""
-    if joining.labels or joining.labels_id:
-        config = with_ids_if_joining(config, options, joining)
+def _evaluated(path: str, config: Config, flags: FileFlags, *, has_ids: bool) -> Result:
+    """Evaluate the file with its rows joined by their ids, as the monitor would join them."""
+    if flags.labels or flags.labels_id:
+        config = with_ids_if_joining(config, flags)
     elif not has_ids:
         config = config.with_fields(id=None)
-    with closing(FileEvaluation(config, options)) as files:
-        files.read(path, (), labelled=bool(options.label and not joining.labels))
-        files.finish(joining)
+    with closing(FileEvaluation(config, flags)) as files:
+        files.read(path, (), labelled=bool(flags.label and not flags.labels))
+        files.finish()
         if len(models := files.evaluation.models) > 1:
             some = " and ".join(map(shown, [*models][:2]))
             raise StreamevalError(
@@ -124,10 +118,10 @@ def _evaluated(
     return results[0]
 
 
-def _doubts(result: Result, joining: LabelOptions) -> Iterator[str]:
+def _doubts(result: Result, flags: FileFlags) -> Iterator[str]:
     if not result.labelled:
         mend = "If there are labels, delete the configuration and give --label or --labels"
-        if joining.labels:
+        if flags.labels:
             mend = "The column of --id must hold the same ids as that of the labels"
         yield f"no label was found, so the alert has a general limit. {mend}."
     elif (ks := result.metrics["ks"]) is not None and not _POOR <= ks < _PERFECT:

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from streameval.cli.options import FileOptions
+from streameval.cli.options import FileFlags
 from streameval.cli.output import remarks, say, warn
 from streameval.config import Config
 from streameval.config.load import parse_decimal, parse_delimiter
-from streameval.config.settings import Format
 from streameval.errors import StreamevalError, printable, shown
 from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
@@ -24,9 +23,9 @@ _TIME_ADVICE = (
 )
 
 
-def require_a_file(path: str, options: FileOptions, mend: str) -> None:
-    """For what is read twice."""
-    if options.sql and is_query(path):
+def require_a_file(path: str, flags: FileFlags, mend: str) -> None:
+    """Refuse a pipe where the input has to be read twice."""
+    if flags.sql and is_query(path):
         return
     if path == "-" or ((file := Path(path)).exists() and not (file.is_file() or file.is_dir())):
         raise StreamevalError(f"a pipe can be read only once: {mend}")
@@ -42,18 +41,26 @@ def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
         say(f"The defaults apply, not the settings of {named}: {mend}.", "yellow")
 
 
+def read_options(config: Config, flags: FileFlags, model: str | None = None) -> ReadOptions:
+    if flags.format and flags.format.lower() != "sagemaker":
+        raise StreamevalError("--format takes only sagemaker: any other is known by its content")
+    return ReadOptions.of(
+        config,
+        model,
+        encoding=flags.encoding,
+        time_format=flags.time_format,
+        format="sagemaker" if flags.format else None,
+        sql=flags.sql,
+        delimiter=flags.delimiter and parse_delimiter(flags.delimiter),
+        decimal=flags.decimal and parse_decimal(flags.decimal),
+    )
+
+
 class Inputs:
     """Reads files with a progress bar, says which columns it used, and notes the labels seen."""
 
-    def __init__(
-        self,
-        config: Config,
-        options: FileOptions,
-        model: str | None = None,
-        *,
-        strict: bool = False,
-    ) -> None:
-        self._options, self._strict = options, strict
+    def __init__(self, config: Config, flags: FileFlags) -> None:
+        self._flags = flags
         self._stdin_is_read = False
         self._label = config.fields.label
         self._indeterminate = [text for model in config.all_models for text in model.indeterminate]
@@ -61,16 +68,7 @@ class Inputs:
         self.used: set[str] = set()
         self.columns: dict[str, None] = {}
         self.described: list[str] = []
-        self.reading = ReadOptions.of(
-            config,
-            model,
-            encoding=options.encoding,
-            time_format=options.time_format,
-            format=_format(options.format),
-            sql=options.sql,
-            delimiter=options.delimiter and parse_delimiter(options.delimiter),
-            decimal=options.decimal and parse_decimal(options.decimal),
-        )
+        self.reading = read_options(config, flags, flags.model)
 
     def read(self, path: str, reading: ReadOptions, take: Callable[[Table], RowCounts]) -> None:
         """Hand over each table of a file, and say what became of its rows."""
@@ -83,11 +81,11 @@ class Inputs:
             name = "the query"
         for table in self.tables(path, reading):
             row_counts.add(take(table))
-            if self._strict and row_counts.rejections:
+            if self._flags.strict and row_counts.rejections:
                 bad = row_counts.examples[0]
                 raise StreamevalError(f"{name}, line {bad.line}: {bad.message} ({bad.reason})")
-        say(summed(row_counts), "dim")
-        self.tell(row_counts, name)
+        say(row_totals(row_counts), "dim")
+        self.print_rejections(row_counts, name)
         if "label_unknown" in row_counts.reasons:
             say(self.label_advice().replace("the", "The", 1), "yellow")
 
@@ -106,7 +104,7 @@ class Inputs:
             for table in file:
                 self.used.update(file.used)
                 self.columns |= file.columns
-                self._note_labels(table)
+                self._collect_labels(table)
                 yield table
                 rows += table.rows
                 bar.update(task, completed=file.position, total=file.size, rows=rows)
@@ -131,23 +129,23 @@ class Inputs:
         return f"the labels seen are {', '.join(map(shown, seen[:_LABELS_LISTED]))}{more}: {mend}"
 
     def warn_if_no_positive(self) -> None:
-        declared = set(map(label_text, self._options.positive or ()))
+        declared = set(map(label_text, self._flags.positive or ()))
         if declared and self._labels_seen and declared.isdisjoint(self._labels_seen):
             warn(f"no row has the positive label; {self.label_advice()}")
 
-    def _note_labels(self, table: Table) -> None:
-        options, seen = self._options, self._labels_seen
+    def _collect_labels(self, table: Table) -> None:
+        flags, seen = self._flags, self._labels_seen
         if self._label not in table.columns or len(seen) > _LABELS_LISTED:
             return
         for value in table.columns[self._label].distinct()[0][: 2 * _LABELS_LISTED]:
             if not is_missing(value):
                 seen.setdefault(label_text(value), value)
-        if options.positive and not options.negative:
-            others = seen.keys() - set(map(label_text, [*options.positive, *self._indeterminate]))
+        if flags.positive and not flags.negative:
+            others = seen.keys() - set(map(label_text, [*flags.positive, *self._indeterminate]))
             if len(others) > 1:
                 raise StreamevalError(f"{self.label_advice()} ('*' means every other label)")
 
-    def tell(self, row_counts: RowCounts, name: str, *, partial: bool = False) -> None:
+    def print_rejections(self, row_counts: RowCounts, name: str, *, partial: bool = False) -> None:
         """Say what was rejected and noted. A `partial` account lists only some rejections."""
         for reason, count in row_counts.reasons.items():
             first = [example for example in row_counts.examples if example.reason == reason][:5]
@@ -161,7 +159,7 @@ class Inputs:
                 rows = f"at least {rows}"
             say(f"{rows} rejected as {reason} (line{plural} {where}){example}", "yellow")
         if "timestamp_invalid" in row_counts.reasons:
-            given = self._options.time_format
+            given = self._flags.time_format
             say(f"Check those times against {shown(given)}." if given else _TIME_ADVICE, "yellow")
         for note in row_counts.notes:
             say(f"note: {note}", "yellow")
@@ -185,21 +183,15 @@ def _columns_read(reading: ReadOptions, used: Mapping[str, str]) -> str:
     return ", ".join(named)
 
 
-def _format(name: str | None) -> Format | None:
-    if name and name.lower() != "sagemaker":
-        raise StreamevalError("--format takes only sagemaker: any other is known by its content")
-    return "sagemaker" if name else None
-
-
-def summed(row_counts: RowCounts) -> str:
+def row_totals(row_counts: RowCounts) -> str:
     return (
         f"{row_counts.accepted:,} accepted, {row_counts.duplicates:,} duplicates, "
         f"{row_counts.rejected:,} rejected, {row_counts.skipped:,} skipped"
     )
 
 
-def first_rows(path: str, config: Config, options: FileOptions) -> tuple[list[str], Table]:
-    with open_file(path, Inputs(config, options).reading) as file:
+def first_rows(path: str, config: Config, flags: FileFlags) -> tuple[list[str], Table]:
+    with open_file(path, read_options(config, flags)) as file:
         table = next((table for table in file if len(table.lines)), Table())
         return [*file.columns], table
 

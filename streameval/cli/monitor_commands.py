@@ -15,6 +15,7 @@ from streameval.cli.options import (
     Csv,
     DefaultModel,
     Every,
+    FileFlags,
     FileOptions,
     FirstDay,
     GoalOptions,
@@ -87,7 +88,8 @@ def send(
     from streameval.cli.sender import Sender
     from streameval.connection import Connection
 
-    Sender(Connection(url), options, score, model, rate, backfill).send(file, batch)
+    flags = FileFlags(**vars(options), score=score, model=model)
+    Sender(Connection(url), flags, rate, backfill).send(file, batch)
 
 
 @with_groups

@@ -47,8 +47,8 @@ Every = Annotated[
 DEFAULT_URL = "http://127.0.0.1:8642"
 
 
-def _option(job: str, text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel=job, **more)
+def _option(section: str, text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=section, **more)
 
 
 _column = partial(_option, "Which column is which")
@@ -128,6 +128,21 @@ class FileOptions:
     config: Annotated[Path | None, Option(metavar="FILE", help="Take settings from this file.")] = (
         None
     )
+
+
+@dataclass
+class JoinOptions(FileOptions, LabelOptions):
+    """The options of a command that can join a file of labels to its files of scores."""
+
+
+@dataclass
+class FileFlags(JoinOptions):
+    """All that a command was told of its files, with the flags that only some commands have."""
+
+    score: str | None = None
+    model: str | None = None
+    features: list[str] | None = None
+    strict: bool = False
 
 
 @dataclass

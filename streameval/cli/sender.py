@@ -17,9 +17,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.cli.flags import flag, with_flags
-from streameval.cli.inputs import Inputs, summed, warn_of_unused_settings
-from streameval.cli.options import FileOptions
+from streameval.cli.flags import read_flag, with_flags
+from streameval.cli.inputs import Inputs, row_totals, warn_of_unused_settings
+from streameval.cli.options import FileFlags
 from streameval.cli.output import say
 from streameval.client.outbox import pauses
 from streameval.config import Config, Fields, load, parse
@@ -50,35 +50,27 @@ _SCORE, _LABEL, _BOTH = 1, 2, 3
 
 
 class Sender:
+    """Posts one file to a monitor, and sums up the receipts."""
+
     def __init__(
-        self,
-        connection: Connection,
-        options: FileOptions,
-        score: str | None,
-        model: str | None,
-        rate: float | None,
-        backfill: bool,
+        self, connection: Connection, flags: FileFlags, rate: float | None, backfill: bool
     ) -> None:
         self._connection, self._rate = connection, rate
-        self._post = partial(connection.post_events, Receipt, model=model, backfill=backfill)
+        self._post = partial(connection.post_events, Receipt, model=flags.model, backfill=backfill)
         schema = partial(connection.call, "GET", "/api/v1/schema", dict)
-        self._server = server = parse(_retried(schema, _FIRST_CONTACT_SECONDS))
-        self._model = model or "default"
-        _require_agreement(options, server, self._model)
-        self._local = local = with_flags(
-            load(options.config) if options.config else server, options, score
-        )
-        _require_same_classes(
-            local, server, [self._model, *(local.models if options.config else ())]
-        )
-        self._inputs = Inputs(local, options, model)
-        flagged = options.label, options.id, options.timestamp, options.weight, options.amount
-        self._reading = self._inputs.reading.requiring([score, *flagged, *(options.segment or ())])
+        self._server = server = parse(_retried(schema, _FIRST_CONTACT_SECONDS, announce=False))
+        self._model = flags.model or "default"
+        _require_agreement(flags, server, self._model)
+        self._local = local = with_flags(load(flags.config) if flags.config else server, flags)
+        _require_same_classes(local, server, [self._model, *(local.models if flags.config else ())])
+        self._inputs = Inputs(local, flags)
+        flagged = flags.score, flags.label, flags.id, flags.timestamp, flags.weight, flags.amount
+        self._reading = self._inputs.reading.requiring([*flagged, *(flags.segment or ())])
         self._row_counts, self._late_joins = RowCounts(), LateJoins(server.fields)
         self._converter = EventConverter(local, server, self._model, self._row_counts)
         self._unlisted = 0  # rejections that the monitor counted, but did not list
         self._scored: set[str | None] = set()  # the models that have had a score
-        self._sent_to = 0
+        self._last_line_sent: int | None = None
 
     def send(self, path: str, batch: str | None = None) -> None:
         self._batch = batch_name(batch, self._server) or _named_after(path)
@@ -91,14 +83,14 @@ class Sender:
                 for lines, events in self._converter.parts(table, size):
                     self._send(lines, events)
         except StreamevalError as error:
-            if not self._sent_to:
+            if self._last_line_sent is None:
                 raise
             raise StreamevalError(
-                f"{error}; the rows up to line {self._sent_to} were sent, and those with no id "
-                "would count twice: undo the batch before sending them again"
+                f"{error}; the rows up to line {self._last_line_sent} were sent, and those with "
+                "no id would count twice: undo the batch before sending them again"
             ) from None
         finally:
-            self._sum_up("standard input" if path == "-" else path)
+            self._print_summary("standard input" if path == "-" else path)
         if not (self._row_counts.accepted or self._row_counts.duplicates):
             unknown = "label_unknown" in self._row_counts.reasons
             cause = self._inputs.label_advice() if unknown else "check the file"
@@ -147,12 +139,13 @@ class Sender:
         if self._rate:
             self._next_time = max(self._next_time + len(events) / self._rate, time.monotonic())
             time.sleep(max(self._next_time - time.monotonic(), 0))
+        origin = {"batch": self._batch, "file": self._file, "lines": runs}
+        post = partial(self._post, body, uuid4().hex, **origin)
         try:
-            origin = {"batch": self._batch, "file": self._file, "lines": runs}
-            receipt = _retried(partial(self._post, body, uuid4().hex, **origin), _RETRY_SECONDS)
+            receipt = _retried(post, _RETRY_SECONDS, announce=True)
         except StreamevalError as error:
             raise StreamevalError(f"stopped at line {lines[0]}: {error}") from None
-        row_counts, fields, self._sent_to = self._row_counts, self._server.fields, lines[-1]
+        row_counts, fields, self._last_line_sent = self._row_counts, self._server.fields, lines[-1]
         row_counts.add_counts(receipt)
         for rejection in receipt.errors:
             example = lines[rejection.line - 1], rejection.message
@@ -168,7 +161,7 @@ class Sender:
                 event for line, event in enumerate(events, 1) if line not in rejected
             )
 
-    def _sum_up(self, name: str) -> None:
+    def _print_summary(self, name: str) -> None:
         if not (row_counts := self._row_counts).rows:
             return
         row_counts.waiting -= min(
@@ -177,9 +170,9 @@ class Sender:
         row_counts.drop_notes("no_predictions", self._scored if row_counts.waiting else None)
         if row_counts.joined or not row_counts.waiting:
             row_counts.drop_notes("unmatched_labels")
-        self._inputs.tell(row_counts, name, partial=bool(self._unlisted))
+        self._inputs.print_rejections(row_counts, name, partial=bool(self._unlisted))
         row_counts.reject("unlisted", None, self._unlisted, ())
-        print(summed(row_counts))
+        print(row_totals(row_counts))
         if self._local.fields.id in self._inputs.used:
             joins = row_counts.joined, row_counts.corrected, row_counts.waiting
             print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
@@ -193,21 +186,20 @@ def _named_after(path: str) -> str:
     return f"{name}@{datetime.now(UTC).isoformat(timespec='milliseconds').replace('+00:00', 'Z')}"
 
 
-def _require_agreement(options: FileOptions, server: Config, model: str) -> None:
+def _require_agreement(flags: FileFlags, server: Config, model: str) -> None:
     """These flags describe how the monitor reads events, which a sender cannot change."""
     server_model = server.model(model)
-    threshold = flag("--threshold", read_threshold, options.threshold) or {}
+    threshold = read_flag("--threshold", read_threshold, flags.threshold) or {}
     disagreements = {
-        "higher_is_positive: false": options.lower_is_positive and server_model.higher_is_positive,
-        f"threshold: {options.threshold}": replace(server_model, **threshold).spec(0)
+        "higher_is_positive: false": flags.lower_is_positive and server_model.higher_is_positive,
+        f"threshold: {flags.threshold}": replace(server_model, **threshold).spec(0)
         != server_model.spec(0),
-        f"segments: {options.segment}": not set(options.segment or ())
-        <= set(server.segment_fields),
-        f"indeterminate: {options.indeterminate}": options.indeterminate
+        f"segments: {flags.segment}": not set(flags.segment or ()) <= set(server.segment_fields),
+        f"indeterminate: {flags.indeterminate}": flags.indeterminate
         and not server_model.indeterminate,
     }
     for part in ("id", "timestamp", "weight", "amount"):
-        if getattr(options, part) and not getattr(server.fields, part):
+        if getattr(flags, part) and not getattr(server.fields, part):
             raise StreamevalError(
                 f"the monitor reads no {part}: leave out --{part}, or give it fields.{part}"
             )
@@ -233,8 +225,9 @@ def _require_same_classes(local: Config, server: Config, models: list[str]) -> N
             )
 
 
-def _retried(call: Callable[[], T], seconds: float) -> T:
-    deadline, waits, told = time.monotonic() + seconds, pauses(), seconds < _RETRY_SECONDS
+def _retried(call: Callable[[], T], seconds: float, *, announce: bool) -> T:
+    """Repeat a call for up to `seconds` while the monitor is unreachable, and perhaps say so."""
+    deadline, waits = time.monotonic() + seconds, pauses()
     while True:
         try:
             return call()
@@ -242,9 +235,9 @@ def _retried(call: Callable[[], T], seconds: float) -> T:
             pause = max(next(waits), error.wait)
             if time.monotonic() + pause > deadline:
                 raise
-            if not told:
+            if announce:
                 say(f"Retrying for up to {seconds} s: {error}", "yellow")
-                told = True
+                announce = False
             time.sleep(pause)
 
 

@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 from streameval.cli.options import (
     ConfigFile,
-    FileOptions,
-    LabelOptions,
+    FileFlags,
+    JoinOptions,
     Listen,
     ScoreColumn,
     with_groups,
@@ -53,13 +53,12 @@ def init(
     ] = Path("config.yaml"),
     score: ScoreColumn = None,
     *,
-    joining: LabelOptions,
-    options: FileOptions,
+    options: JoinOptions,
 ) -> None:
     """Write a commented starting configuration from a sample of your data."""
     from streameval.cli.first_config import write_configuration
 
-    write_configuration(file, output, score, joining, options)
+    write_configuration(file, output, FileFlags(**vars(options), score=score))
 
 
 def check_config(

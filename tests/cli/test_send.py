@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from streameval.cli import sender
-from streameval.cli.options import FileOptions
+from streameval.cli.options import FileFlags
 from streameval.connection import Connection
 from streameval.errors import StreamevalError, Unreachable
 from tests.programs import STREAMEVAL, Server, environment, run, wait_for
@@ -36,7 +36,8 @@ def send(server, tmp_path):
     def call(text, model, rate=None, connection=None, **flags):
         (path := tmp_path / "events").write_text(text)
         connection = connection or Connection(server.url)
-        sender.Sender(connection, FileOptions(**flags), "p", model, rate, False).send(str(path))
+        flags = FileFlags(**flags, score="p", model=model)
+        sender.Sender(connection, flags, rate, False).send(str(path))
 
     return call
 
