@@ -56,7 +56,7 @@ class CopyDetector:
             if other.due and other.position.lost is None and other not in self._unsure:
                 finish(other)  # the file may also hold what this has yet to give
         self._logs.opened(log)
-        if predecessors and (self._succeed(log, predecessors) or log.repeats is None):
+        if predecessors and (self._continues(log, predecessors) or log.repeats_since is None):
             return True
         return self._release(log)
 
@@ -65,7 +65,7 @@ class CopyDetector:
         at = log.position
         overlap = log.lines().overlap(at.unedited, header=bool(at.columns))
         if overlap and overlap.matched >= at.line:
-            self._pass(log, replace(at, landmarks=at.unedited), overlap, "was edited")
+            self._skip_overlap(log, replace(at, landmarks=at.unedited), overlap, "was edited")
 
     def _originals(self, log: Log) -> list[Log]:
         return [
@@ -87,7 +87,7 @@ class CopyDetector:
                 if unsure or self._now - log.changed < WAIT:
                     return True
                 if not other.is_new:
-                    log.repeats = log.changed
+                    log.repeats_since = log.changed
         return False
 
     def _predecessors(self, log: Log) -> list[Log]:
@@ -99,8 +99,8 @@ class CopyDetector:
         moved.sort(key=lambda other: other.modified)
         return lost[-1:] + moved[-1:]
 
-    def _succeed(self, log: Log, predecessors: list[Log]) -> bool:
-        """Whether a file is an edit of a log that had its path."""
+    def _continues(self, log: Log, predecessors: list[Log]) -> bool:
+        """Whether a file is an edit of a log that had its path. If so, skip what has counted."""
         lines, fd = log.lines(), log.open()
         for other in predecessors:
             at, rotated = other.position, _is_rotated(other, log)
@@ -109,11 +109,11 @@ class CopyDetector:
                 continue  # a writer that starts afresh may well write the same again
             overlap = _overlap(lines, at)
             if overlap and not rotated:
-                self._pass(log, at, overlap, "was edited")
+                self._skip_overlap(log, at, overlap, "was edited")
                 self._logs.move(other, replace(at, former="") if at.lost is None else None)
                 return True
             if overlap and overlap.proven and not overlap.missing:
-                self._pass(log, at, overlap, f"repeats the end of {other.path}", doubt=True)
+                self._skip_overlap(log, at, overlap, f"repeats the end of {other.path}", doubt=True)
                 return True
         if any(self._may_be_rewritten(other, log, lines) for other in predecessors):
             self._source.gap(
@@ -132,31 +132,31 @@ class CopyDetector:
 
     def _release(self, log: Log) -> bool:
         """A file that repeats a neighbour is held, as it may be the draft of an edit."""
-        if log.repeats is None:
+        if log.repeats_since is None:
             if not self._repeated(log, _DRAFT_BYTES):
                 return True
-            log.repeats = self._now
-        if self._now - log.repeats < WAIT:
+            log.repeats_since = self._now
+        if self._now - log.repeats_since < WAIT:
             return False
         if found := self._repeated(log):
-            self._pass(log, *found, f"repeats {found[0].path}", doubt=True)
+            self._skip_overlap(log, *found, f"repeats {found[0].path}", doubt=True)
         else:
             self._source.gap(
                 f"{log.path} looked like a copy of another log, but stayed, and is read from its "
                 "start: if it is a copy, its events count twice, so keep copies out of the path"
             )
-        log.repeats = None
+        log.repeats_since = None
         return True
 
     def _repeated(self, log: Log, limit: int | None = None) -> tuple[Position, Overlap] | None:
         neighbours = self._by_folder.get(log.path.parent, [])[-OPEN_FILES:]
         lines = log.lines(limit) if neighbours else None
         for at in reversed(neighbours):
-            if lines and (overlap := _overlap(lines, at)) and not _is_own(log, at, overlap):
+            if lines and (overlap := _overlap(lines, at)) and not _is_separate(log, at, overlap):
                 return at, overlap
         return None
 
-    def _pass(
+    def _skip_overlap(
         self, log: Log, old: Position, overlap: Overlap, what: str, *, doubt: bool = False
     ) -> None:
         unfinished = overlap.passed < overlap.matched + overlap.missing
@@ -209,7 +209,7 @@ def _is_rotated(old: Log, successor: Log) -> bool:
     return old.path != successor.path and not is_backup(old.path.name)
 
 
-def _is_own(log: Log, neighbour: Position, overlap: Overlap) -> bool:
+def _is_separate(log: Log, neighbour: Position, overlap: Overlap) -> bool:
     """Whether a file is a log of its own, for all that it shares with a neighbour."""
     path = Path(neighbour.path)
     alike = log.path.suffix and log.path.suffix == path.suffix

@@ -71,14 +71,14 @@ class Scanner:
         for log in self._logs.live():
             with self._guarded(log):
                 self._track(log)
-        self._admit()
+        self._add_new_files()
         due = [log for log in self._logs.live() if log.due and log not in self._unsure]
         due.sort(key=lambda log: log.modified)
         copies = CopyDetector(self._logs, self._source, self._now, self._unsure)
         for log in filter(lambda log: log.is_new, due):
             with self._guarded(log):
-                log.note(os.fstat(self._logs.opened(log)), self._now)
-                log.measure()
+                log.update_stat(os.fstat(self._logs.opened(log)), self._now)
+                log.exclude_padding()
                 copies.claim(log)
         self._source.lag = sum(log.unread for log in self._logs.live())
         for log in filter(lambda log: log not in self._unsure, due):
@@ -89,7 +89,7 @@ class Scanner:
                 log.waiting = log.is_new and not copies.place(log, self._read)
                 if not log.waiting:
                     self._read(log)
-        self._give_up(copies)
+        self._report_lost(copies)
         self._logs.commit()
         live, listing = self._logs.live(), self._listing
         problems = [*listing.mistakes, *listing.errors.values(), *(log.problem for log in live)]
@@ -112,13 +112,13 @@ class Scanner:
             self._lose(log, sought=True)
             return
         status = seen.status if seen else os.fstat(self._logs.opened(log))
-        log.note(status, self._now)
-        if log.due or log.is_padded:  # a write through a memory map changes no stamp
+        log.update_stat(status, self._now)
+        if log.due or log.is_padded:  # a write through a memory map changes no ctime
             if not at.is_in(self._logs.opened(log)):
                 log.position, log.size = at, size  # it did not move: its inode was reused
                 self._lose(log, sought=True)
                 return
-            log.measure()
+            log.exclude_padding()
         quiet = self._now - log.changed > _LINGER
         if not matched and (deleted or (quiet and not listing.may_hide(log))):
             if not log.waiting:
@@ -128,7 +128,7 @@ class Scanner:
             if not self._stop.is_set():
                 self._lose(log, sought=bool(log.unread))
 
-    def _admit(self) -> None:
+    def _add_new_files(self) -> None:
         """Start a log for each file that has none, unless it is a lost one that has come back."""
         lost, taken = self._logs.lost(), {log.position.identity for log in self._logs.live()}
         copied = self._listing.copies([log for log in lost if log.position.sought])
@@ -143,14 +143,14 @@ class Scanner:
                     if not spent and seen.holds(at):
                         back = replace(at, pattern=seen.pattern, path=seen.path, lost=None)
                         self._logs.move(log, replace(back, sought=False))
-                        log.note(seen.status, self._now)
+                        log.update_stat(seen.status, self._now)
                     else:
                         new[at.identity] = seen
         for key, seen in new.items():
             log = self._logs.add(Position(pattern=seen.pattern, path=seen.path, identity=key))
-            log.note(seen.status, self._now)
+            log.update_stat(seen.status, self._now)
 
-    def _give_up(self, copies: CopyDetector) -> None:
+    def _report_lost(self, copies: CopyDetector) -> None:
         """Tell of the lost logs that nothing has continued, and forget the oldest."""
         lost, errors = self._logs.lost(), self._listing.errors
         occupied = {log.position.path for log in self._logs.live()} if lost else ()

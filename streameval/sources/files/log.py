@@ -15,7 +15,7 @@ from streameval.events.validate import Decoded
 from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
 from streameval.readers.streams import MAX_LINE
-from streameval.sources.files.parsing import Parser, Step
+from streameval.sources.files.parsing import Parser, Step, first_names
 from streameval.sources.files.position import MARK_BYTES, LineChecksums, Position, identity
 from streameval.sources.source import ResumableSource
 
@@ -50,11 +50,11 @@ class Log:
         self.due = False  # whether it has changed since it was last read
         self.eventless = False  # whether it was last read to no purpose: a header, or an archive
         self.waiting = False  # whether it is new, and may yet turn out to continue another log
-        self.repeats: int | None = None  # since when it has been seen to repeat another log
+        self.repeats_since: int | None = None  # since when it has been seen to repeat another log
         self.problem: str | None = None
-        self._stamp: tuple[int, int] | None = None
-        self._measured: tuple[int, int] | None = None  # the stamp when it last ended in padding
-        self._parser = Parser()
+        self._stat: tuple[int, int] | None = None  # its size and ctime when last seen
+        self._padded_stat: tuple[int, int] | None = None  # the same, if it then ended in padding
+        self._parser: Parser | None = None
 
     @property
     def path(self) -> Path:
@@ -66,30 +66,31 @@ class Log:
 
     @property
     def is_padded(self) -> bool:
-        return self._measured is not None
+        return self._padded_stat is not None
 
     @property
     def unread(self) -> int:
         return 0 if self.eventless and not self.due else max(0, self.size - self.position.offset)
 
-    def note(self, status: os.stat_result, now: int) -> None:
-        if (stamp := (status.st_size, status.st_ctime_ns)) != self._stamp:
-            if not self._measured or self._measured[0] != status.st_size:
-                self.size, self._measured = status.st_size, None
-            self._stamp, self.changed, self.due = stamp, now, True
+    def update_stat(self, status: os.stat_result, now: int) -> None:
+        """Make the log due if its size or its time of change is new."""
+        if (stat := (status.st_size, status.st_ctime_ns)) != self._stat:
+            if not self._padded_stat or self._padded_stat[0] != status.st_size:
+                self.size, self._padded_stat = status.st_size, None
+            self._stat, self.changed, self.due = stat, now, True
             self.modified = status.st_mtime_ns
 
-    def measure(self) -> None:
+    def exclude_padding(self) -> None:
         """Leave out of the size any NULs at the end, which a writer has yet to fill."""
-        assert self._stamp
+        assert self._stat
         if self.is_compressed():
             return
-        fd, whole = self.open(), self._stamp[0]
-        size = _first_nul(fd, self.size, whole) if self._measured else self.size
-        if size == self.size and self._measured != self._stamp:
+        fd, whole = self.open(), self._stat[0]
+        size = _first_nul(fd, self.size, whole) if self._padded_stat else self.size
+        if size == self.size and self._padded_stat != self._stat:
             size = _padding_start(fd, self.position.offset, whole)
         self.due |= size > self.size
-        self.size, self._measured = size, self._stamp if size < whole else None
+        self.size, self._padded_stat = size, self._stat if size < whole else None
 
     def open(self) -> int:
         if self.fd is None:
@@ -106,7 +107,7 @@ class Log:
     def close(self) -> None:
         if self.fd is not None:
             os.close(self.fd)
-        self.fd, self._parser = None, Parser()
+        self.fd, self._parser = None, None
 
     def is_compressed(self) -> bool:
         return not self.position.offset and os.pread(self.open(), 8, 0).startswith(_COMPRESSED)
@@ -146,8 +147,6 @@ class Log:
         """Those of its first line, if an edit has left no header with the ones that it had."""
         if not at.columns:
             return ()
-        from streameval.sources.files.parsing import first_names  # brings in polars
-
         names = first_names(self._read(0, _BLOCK), at.delimiter)
         if len(names) != len(at.columns) or names == at.columns:
             return at.columns
@@ -155,12 +154,15 @@ class Log:
         return at.columns if any(map(former.search, self._blocks(at.offset))) else names
 
     def steps(self, config: Config, source: FileSource, final: bool) -> Iterator[Step]:
-        """What is new, up to the size last noted. The caller moves the position after each."""
+        """What is new, up to the size last seen. The caller moves the position after each."""
+        if not (self._parser and self._parser.config is config and self._parser.source is source):
+            self._parser = Parser(config, source)
+        parser = self._parser
         while (at := self.position).offset < self.size:
             for data in self._attempts(at.offset):
                 if not at.is_in(self.open()):  # after reading, as a truncation may come at any time
                     return
-                tables, after = self._parse(data, config, source, final)
+                tables, after = self._parse(parser, data, final)
                 if after.offset > at.offset:
                     break
             else:
@@ -176,13 +178,13 @@ class Log:
         if offset + _BLOCK < self.size:
             yield self._read(offset, MAX_LINE + 1)
 
-    def _parse(self, data: bytes, config: Config, source: FileSource, final: bool) -> Step:
+    def _parse(self, parser: Parser, data: bytes, final: bool) -> Step:
         at = self.position
         if data.startswith(b"\0"):  # a writer that does not append leaves a hole after truncation
             return [], replace(at, offset=at.offset + len(data) - len(data.lstrip(b"\0")))
         final = final and at.offset + len(data) == self.size
         try:
-            tables, after = self._parser.parse(data, at, config, source, final)
+            tables, after = parser.parse(data, at, final)
         except StreamevalError as error:
             raise Unreadable(error) from None
         return tables, replace(after.marked(data[: after.offset - at.offset], at), unedited=b"")

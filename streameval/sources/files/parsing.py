@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from streameval.readers.sheet import above_header
 from streameval.readers.streams import MAX_LINE, records
 from streameval.sources.files.position import Position
 
-_BOM = b"\xef\xbb\xbf"
+_BOM, _TEXT_BOM = b"\xef\xbb\xbf", "\ufeff"
 _JSON_LINE = re.compile(rb'(?m)^[ \t]*\{[ \t]*"')
 _FILLED_LINE = re.compile(rb"\s*+[^\n]*+\n?")
 _NOT_LINES = re.compile(rb"\s*\[\s*\{|[^{\r]*\r.|.*\}\r\{")  # a JSON array, or lines that end in CR
@@ -29,16 +30,21 @@ _TOO_LONG = f"the line is over {MAX_LINE >> 20} MiB long: give one event on each
 
 Step = tuple[list[Table], Position]
 
-_TEXT_BOM = "\ufeff"
-
 
 class Parser:
-    def __init__(self) -> None:
-        self._rows: CsvRows | None = None
+    """Parses one log under one configuration. It outlives a block, since it may take the rows of
+    several to settle a CSV log's conventions."""
 
-    def parse(
-        self, data: bytes, at: Position, config: Config, source: FileSource, final: bool
-    ) -> Step:
+    def __init__(self, config: Config, source: FileSource) -> None:
+        self.config, self.source = config, source
+        self._csv: CsvParser | None = None
+
+    @cached_property
+    def _reading(self) -> ReadOptions:
+        given = {"delimiter": self.source.delimiter, "decimal": self.source.decimal}
+        return ReadOptions.of(self.config, self.source.model, way="log", **given)
+
+    def parse(self, data: bytes, at: Position, final: bool) -> Step:
         """`data` starts at the position. It is `final` if nothing will ever follow it."""
         if at.skipping:
             end = data.find(b"\n") + 1
@@ -48,32 +54,29 @@ class Parser:
             end = len(data)
         if not (end or at.format) and _NOT_LINES.match(data):
             raise StreamevalError("it has no line feed: give one event on each line")
-        tables, after = self._whole(data[:end], at, config, source, final)
+        tables, after = self._whole_lines(data[:end], at, final)
         if after.offset == at.offset and len(data) > MAX_LINE:
             rejected = Table(malformed=[(at.line, _TOO_LONG)])
             return [rejected], replace(at.past(data[:1]), skipping=True)
         return tables, after
 
-    def _whole(
-        self, block: bytes, at: Position, config: Config, source: FileSource, final: bool
-    ) -> Step:
+    def _whole_lines(self, block: bytes, at: Position, final: bool) -> Step:
+        config = self.config
         if at.format is None and not block.removeprefix(_BOM).strip():
             return [], at
-        known, start, above = (
-            (at, 0, Table()) if at.format else _recognised(block, at, config, source)
-        )
+        known, start, above = (at, 0, Table()) if at.format else self._detect_format(block, at)
         line = at.line + block.count(b"\n", 0, start)
-        if source.format:
-            model, fields = config.model(source.model or "default"), config.fields
+        if self.source.format:
+            model, fields = config.model(self.source.model or "default"), config.fields
             further = config.further_fields
             tables = [read_captures(block, line, fields, further, model.classes, model.multilabel)]
             end = len(block)
         elif known.format == "ndjson":
             tables, end = [read_lines(block, wanted(config), line)] if block else [], len(block)
         else:
-            if not (at.format and self._rows and self._rows.reads(at, config, source)):
-                self._rows = CsvRows(known, config, source)
-            tables, length, known = self._rows.parse(block[start:], line, known, final)
+            if not at.format:
+                self._csv = None
+            tables, length, known = self._csv_rows(block[start:], line, known, final)
             tables, end = [above, *tables], start + length
         if not at.marks:
             # The first mark ends with the first event, since many logs have the same header.
@@ -84,25 +87,57 @@ class Parser:
             return tables, known.past(block[: first.end()]).past(block[first.end() : end])
         return tables, known.past(block[:end])
 
+    def _detect_format(self, block: bytes, at: Position) -> tuple[Position, int, Table]:
+        """The position with the log's format, where its events start, and the rows above those."""
+        fields = self.config.fields
+        if not (self.source.format or block.removeprefix(_BOM).lstrip().startswith(b"{")):
+            if found := self._csv_header(block, at):
+                return found
+            # Few writers repeat the header after a truncation. A row with a score is not all names.
+            scored = folded(fields.score) in map(folded, at.columns)
+            if at.columns and not (scored and first_names(block)):
+                return replace(at, format="csv"), 0, Table()
+            if not _JSON_LINE.search(block):
+                raise StreamevalError(
+                    f"this is neither NDJSON nor CSV with a column {fields.score} or "
+                    f"{fields.label}: narrow the path, name the columns under fields, or "
+                    "give the source a delimiter"
+                )
+        return replace(at, format="ndjson", columns=()), 0, Table()
 
-def _recognised(
-    block: bytes, at: Position, config: Config, source: FileSource
-) -> tuple[Position, int, Table]:
-    """The position with the log's format, where its events start, and the rows above those."""
-    if not (source.format or block.removeprefix(_BOM).lstrip().startswith(b"{")):
-        if found := _csv_header(block, at, config, source):
-            return found
-        # Few writers repeat the header after a truncation. A row with a score is not all names.
-        scored = folded(config.fields.score) in map(folded, at.columns)
-        if at.columns and not (scored and first_names(block)):
-            return replace(at, format="csv"), 0, Table()
-        if not _JSON_LINE.search(block):
-            raise StreamevalError(
-                f"this is neither NDJSON nor CSV with a column {config.fields.score} or "
-                f"{config.fields.label}: narrow the path, name the columns under fields, or "
-                "give the source a delimiter"
-            )
-    return replace(at, format="ndjson", columns=()), 0, Table()
+    def _csv_header(self, block: bytes, at: Position) -> tuple[Position, int, Table] | None:
+        """As `_detect_format`, or None if no header names the score or the label."""
+        reading, text = self._reading, _text(block)
+        lines = first_lines(text.removeprefix(_TEXT_BOM))
+        if not (header := find_header(lines, reading)):
+            return None
+        columns = reading.match(header.names)
+        if not any(reading.standing_for(field, columns) for field in reading.score_and_label):
+            return None
+        bom = _TEXT_BOM if text.startswith(_TEXT_BOM) else ""
+        end = _length(bom + "".join(lines[: header.end]))
+        at = replace(at, format="csv", delimiter=header.delimiter, columns=tuple(header.names))
+        return at, end, above_header(header.above, header.titles, header.names)
+
+    def _csv_rows(
+        self, block: bytes, line: int, at: Position, final: bool
+    ) -> tuple[list[Table], int, Position]:
+        """The whole rows, their length in bytes, and the position with what they have settled."""
+        source, text = self.source, _text(block)
+        if not (self._csv and tuple(self._csv.sheet.names) == at.columns):
+            header = Header(source.delimiter or at.delimiter, list(at.columns))
+            self._csv = CsvParser(header, self._reading, Findings())
+            self._csv.sheet.conventions.decimals.mark = source.decimal or at.decimal
+            self._csv.sheet.conventions.dates.day_first = at.day_first
+        parser, conventions = self._csv, self._csv.sheet.conventions
+        parser.restart_at(line)
+        tables = parser.feed(text, last=final)
+        if parser.held == text and parser.holds_rows:  # a slow log would wait long for 100 lines
+            tables = parser.feed("", last=True)
+        decimal = at.decimal if source.decimal else conventions.decimals.mark
+        day_first = conventions.dates.day_first
+        at = replace(at, columns=tuple(parser.sheet.names), decimal=decimal, day_first=day_first)
+        return tables, len(block) - _length(parser.held), at
 
 
 def _is_object(line: bytes) -> bool:
@@ -112,66 +147,11 @@ def _is_object(line: bytes) -> bool:
     return False
 
 
-def _csv_header(
-    block: bytes, at: Position, config: Config, source: FileSource
-) -> tuple[Position, int, Table] | None:
-    """If a header names the score or label: the position with it, its end, and the rows above."""
-    reading, text = _reading(config, source), _text(block)
-    lines = first_lines(text.removeprefix(_TEXT_BOM))
-    found = find_header(lines, reading)
-    columns = reading.match(found.names) if found else {}
-    if not (
-        found and any(reading.standing_for(field, columns) for field in reading.score_and_label)
-    ):
-        return None
-    bom = _TEXT_BOM if text.startswith(_TEXT_BOM) else ""
-    end = _length(bom + "".join(lines[: found.end]))
-    at = replace(at, format="csv", delimiter=found.delimiter, columns=tuple(found.names))
-    return at, end, above_header(found.above, found.titles, found.names)
-
-
 def first_names(block: bytes, delimiters: str = ",;\t|") -> tuple[str, ...]:
     """The cells of the first line, if that could be a header."""
     line = first_lines(_text(block).removeprefix(_TEXT_BOM).lstrip())[:1]
     rows = (record.cells or () for delimiter in delimiters for record in records(line, delimiter))
     return tuple(map(str.strip, next(filter(are_names, rows), ())))
-
-
-class CsvRows:
-    """The rows of a CSV log. Outlives a block, since it may take the rows of several to settle a
-    convention."""
-
-    def __init__(self, at: Position, config: Config, source: FileSource) -> None:
-        self._config, self._source = config, source
-        known = Header(source.delimiter or at.delimiter, list(at.columns))
-        self._parser = CsvParser(known, _reading(config, source), Findings())
-        conventions = self._parser.sheet.conventions
-        self._decimals, self._dates = conventions.decimals, conventions.dates
-        self._decimals.mark, self._dates.day_first = source.decimal or at.decimal, at.day_first
-
-    def reads(self, at: Position, config: Config, source: FileSource) -> bool:
-        same = self._config is config and self._source is source
-        return same and tuple(self._parser.sheet.names) == at.columns
-
-    def parse(
-        self, block: bytes, line: int, at: Position, final: bool
-    ) -> tuple[list[Table], int, Position]:
-        """The whole rows, their length in bytes, and the position with what they have settled."""
-        parser, text = self._parser, _text(block)
-        parser.restart_at(line)
-        tables = parser.feed(text, last=final)
-        if parser.held == text and parser.holds_rows:  # a slow log would wait long for 100 lines
-            tables = parser.feed("", last=True)
-        decimal = at.decimal if self._source.decimal else self._decimals.mark
-        day_first = self._dates.day_first
-        at = replace(at, columns=tuple(parser.sheet.names), decimal=decimal, day_first=day_first)
-        return tables, len(block) - _length(parser.held), at
-
-
-def _reading(config: Config, source: FileSource) -> ReadOptions:
-    return ReadOptions.of(
-        config, source.model, way="log", delimiter=source.delimiter, decimal=source.decimal
-    )
 
 
 def _text(block: bytes) -> str:
