@@ -45,8 +45,8 @@ class ResumableSource(ABC):
         self.lag: int | None = None
         self.up, self.gaps, self.shared = False, 0, False
         self._rows = dict.fromkeys(("accepted", "duplicate", "rejected", "skipped"), 0)
-        self._noted: set[tuple[str, str | None]] = set()
-        self._problem: str | None = None
+        self._warned: set[tuple[str, str | None]] = set()
+        self.problem: str | None = None
         self._pause, self._quiet_until = _FIRST_PAUSE, 0
         self._secrets = secrets or Secrets()
 
@@ -72,9 +72,9 @@ class ResumableSource(ABC):
         """Say what keeps the source from being read, or that nothing does. Changes are logged."""
         if problem is None:
             self._pause = _FIRST_PAUSE
-        if problem != self._problem:
+        if problem != self.problem:
             self.say(logging.ERROR if problem else logging.INFO, problem or "reading again")
-        self._problem, self.up = problem, problem is None
+        self.problem, self.up = problem, problem is None
 
     def gap(self, message: str) -> None:
         self.say(logging.ERROR, message)
@@ -90,12 +90,12 @@ class ResumableSource(ABC):
             for outcome, count in zip(list(self._rows), counts, strict=True):
                 self._rows[outcome] += count
             for note in receipt.warnings:
-                if (note.code, note.model) not in self._noted:  # the first of a kind is logged
-                    self._noted.add((note.code, note.model))
+                if (note.code, note.model) not in self._warned:  # the first of a kind is logged
+                    self._warned.add((note.code, note.model))
                     self.say(logging.WARNING, f"{submission.source}: {note}")
             if receipt.errors and engine.now() >= self._quiet_until:
                 self._quiet_until = engine.now() + _REJECTIONS_LOGGED_EVERY
                 first = receipt.errors[0]
                 where = f"{submission.source}, {self.unit} {first.line}"
                 self.say(logging.WARNING, f"rejected {where}: {first.message}")
-        self.up = self._problem is None  # a first catching up may be long
+        self.up = self.problem is None  # a first catching up may be long

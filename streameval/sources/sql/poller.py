@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-from queue import Empty, Full, Queue
+from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import TYPE_CHECKING
 from zlib import crc32
@@ -32,9 +32,9 @@ from streameval.sources.sql.progress import PAGES_READ_AGAIN, Position, Position
 if TYPE_CHECKING:
     from streameval.readers.database import Page, Pages
 
-_WAIT_SECONDS, _PATIENCE_SECONDS = 0.1, 30
+_WAIT_SECONDS, _STALLED_SECONDS = 0.1, 30
 _STALLED = (
-    f"the database has not answered for {_PATIENCE_SECONDS} seconds: look for a lock on the "
+    f"the database has not answered for {_STALLED_SECONDS} seconds: look for a lock on the "
     "query's tables, and give the cursor an index"
 )
 
@@ -54,45 +54,26 @@ class Poller(ResumableSource):
     def __init__(self, group: SourceGroup[SqlSource]) -> None:
         from streameval.readers.database import Database  # needs SQLAlchemy, and brings in polars
 
-        self._group, self._settings = group, (settings := group.first)
-        self._database, self._identity = Database(settings.url, "url"), identity(settings)
-        title = f"{self._database.name}/{self._identity}"
-        super().__init__("sql", title, settings.model, self._database.secrets)
+        self.group, self.settings = group, (settings := group.first)
+        self.database, self.identity = Database(settings.url, "url"), identity(settings)
+        title = f"{self.database.name}/{self.identity}"
+        super().__init__("sql", title, settings.model, self.database.secrets)
         self._polls_until_nulls = 0
 
     def pull(self, engine: Engine, stop: Event) -> None:
         while not stop.is_set():
             self.poll(engine, stop)
-            stop.wait(self._settings.every.total_seconds())
+            stop.wait(self.settings.every.total_seconds())
 
     def poll(self, engine: Engine, stop: Event) -> None:
         """Read the new rows, as one batch. Each page commits with its positions."""
-        query, cursor = self._settings.query, self._settings.cursor
-        began = as_datetime(engine.now())
-        time = began.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        batch = f"sql-{self._identity}@{time}"
-
-        def progress_under(name: str) -> Progress:
-            prefix = f"{self.prefix}{name}:"
-            stored = engine.positions(Position, prefix)
-            return Progress(prefix, stored, self._settings.lookback, began)
-
-        dated, of_nulls = progress_under(self._identity), f"{self._identity}-null"
-
-        def read_undated() -> None:
-            pages = self._database.pages_with_no(query, cursor)
-            decode = partial(self._decode_undated, engine, stop, dated)
-            count = self._read(engine, stop, pages, progress_under(of_nulls), batch, decode)
-            self._polls_until_nulls = 1 + count // PAGES_READ_AGAIN
-
+        poll = _Poll(self, engine, stop)
         # Rows with no cursor can only be read whole, so the more they are, the less often.
         if nulls_are_due := not self._polls_until_nulls:
-            read_undated()
-        undated = progress_under(of_nulls)
-        pages = self._database.pages_from(query, cursor, dated.start)
-        self._read(engine, stop, pages, dated, batch, partial(self._decode_dated, engine, undated))
-        if nulls_are_due and undated.has_given_up:
-            read_undated()
+            self._polls_until_nulls = 1 + poll.read_nulls() // PAGES_READ_AGAIN
+        some_got_a_cursor = poll.read_by_cursor()
+        if nulls_are_due and some_got_a_cursor:
+            self._polls_until_nulls = 1 + poll.read_nulls() // PAGES_READ_AGAIN
         self._polls_until_nulls -= 1
         self.lag = 0
         self.report(None)
@@ -101,106 +82,138 @@ class Poller(ResumableSource):
         self.lag = None if problem else self.lag
         super().report(problem)
 
-    def _read(
-        self,
-        engine: Engine,
-        stop: Event,
-        pages: "Pages",
-        progress: Progress,
-        batch: str,
-        decode: _Decode,
-    ) -> int:
+
+class _Poll:
+    """One pass over a query. Rows with a cursor and rows whose cursor is null are read apart."""
+
+    def __init__(self, source: Poller, engine: Engine, stop: Event) -> None:
+        self._source, self._engine, self._stop = source, engine, stop
+        self._database, self._group = source.database, source.group
+        self._query, self._cursor = source.settings.query, source.settings.cursor
+        self._began = as_datetime(engine.now())
+        time = self._began.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        self._batch = f"sql-{source.identity}@{time}"
+        self._by_cursor = self._progress("")
+
+    def read_nulls(self) -> int:
+        """Commit the new rows whose cursor is null, and return the number of pages."""
+        pages = self._database.pages_with_no(self._query, self._cursor)
+        return self._read(pages, self._progress("-null"), self._decode_nulls)
+
+    def read_by_cursor(self) -> bool:
+        """Commit the new rows that have a cursor, and say whether any had counted without one."""
+        nulls = self._progress("-null")
+        pages = self._database.pages_from(self._query, self._cursor, self._by_cursor.start)
+        self._read(pages, self._by_cursor, partial(self._decode_by_cursor, nulls))
+        return nulls.has_handed_over
+
+    def _progress(self, suffix: str) -> Progress:
+        prefix = f"{self._source.prefix}{self._source.identity}{suffix}:"
+        stored = self._engine.positions(Position, prefix)
+        return Progress(prefix, stored, self._source.settings.lookback, self._began)
+
+    def _read(self, pages: "Pages", progress: Progress, decode: _Decode) -> int:
         """Commit the new rows of one query, and return the number of its pages."""
-        cursor, line, count, has_ids = self._settings.cursor, 1, 0, False
-        with closing(self._awaited(engine, stop, pages)) as arriving:
+        engine, batch, line, count, has_ids = self._engine, self._batch, 1, 0, False
+        with closing(self._awaited(pages)) as arriving:
             for page in arriving:
                 every_fields = self._group.fields(engine.config)
-                place = _cursor_place(page, cursor, every_fields, engine.config)
+                place = _cursor_place(page, self._cursor, every_fields, engine.config)
                 has_ids = self._has_ids(page, engine.config)
-                config = self._group.reading(engine.config)
-                telling = _columns(page, [*wanted(config.with_settings(features=())), cursor])
+                config = self._group.reading(engine.config).with_settings(features=())
+                hashed = _columns(page, [*wanted(config), self._cursor])
                 ids = _columns(page, [fields.id for fields in every_fields if fields.id])
-                rows, moved = progress.take(page, place, telling, ids)
+                rows, moved = progress.take(page, place, hashed, ids)
                 decoded = Decoded()
                 if rows:
                     decoded, also_moved = decode(page._replace(rows=rows), place, line)
                     moved |= also_moved
-                if stop.is_set():
+                if self._stop.is_set():
                     break
                 if moved:
-                    self.commit(engine, [Submission(decoded, batch, positions=moved, batch=batch)])
+                    submission = Submission(decoded, batch, positions=moved, batch=batch)
+                    self._source.commit(engine, [submission])
                 line, count = line + len(rows), count + 1
         moved = progress.start_afterwards() | (progress.without_the_replaced() if has_ids else {})
-        if moved and not stop.is_set():
-            self.commit(engine, [Submission(Decoded(), batch, positions=moved)])
+        if moved and not self._stop.is_set():
+            self._source.commit(engine, [Submission(Decoded(), batch, positions=moved)])
         return count
 
-    def _decode_undated(
-        self, engine: Engine, stop: Event, dated: Progress, page: "Page", _: int, line: int
-    ) -> tuple[Decoded, Positions]:
+    def _decode_nulls(self, page: "Page", _: int, line: int) -> tuple[Decoded, Positions]:
         """A row with no cursor is older than any with one, so those of its id follow it again."""
-        query, cursor = self._settings.query, self._settings.cursor
+        engine, cursor = self._engine, self._cursor
         paths = wanted(self._group.reading(engine.config))
         sift = partial(_without_incomplete, cursor)
         decoded = self._group.decode(engine, [page.table(paths, line)], sift)
         id_fields = {folded(fields.id) for fields in self._group.fields(engine.config) if fields.id}
         for place, name in enumerate(page.names):
-            if folded(name) in id_fields and not dated.is_fresh:
+            if folded(name) in id_fields and not self._by_cursor.is_fresh:
                 ids = [row[place] for row in page.rows]
-                pages = self._database.pages_among(query, cursor, name, ids)
-                tables = [later.table(paths, 1) for later in self._awaited(engine, stop, pages)]
+                pages = self._database.pages_among(self._query, cursor, name, ids)
+                tables = [later.table(paths, 1) for later in self._awaited(pages)]
                 decoded.add(self._group.decode(engine, tables, _without_unknown_outcomes))
         return decoded, {}
 
-    def _decode_dated(
-        self, engine: Engine, undated: Progress, page: "Page", place: int, line: int
+    def _decode_by_cursor(
+        self, nulls: Progress, page: "Page", place: int, line: int
     ) -> tuple[Decoded, Positions]:
         """A row with no id that counted before it had its cursor is skipped."""
-        config, moved = engine.config, Positions()
+        config, moved = self._engine.config, Positions()
         table = page.table(wanted(self._group.reading(config)), line)
-        if not (undated.is_fresh or self._has_ids(page, config)):
+        if not (nulls.is_fresh or self._has_ids(page, config)):
             shapes = (replace(config, fields=fields) for fields in self._group.fields(config))
-            cursor = self._settings.cursor
             complete = np.any(
-                [_complete_without_cursor(cursor, table, shape) for shape in shapes], axis=0
+                [_complete_without_cursor(self._cursor, table, shape) for shape in shapes], axis=0
             )
             rows = [page.rows[row] for row in np.flatnonzero(complete).tolist()]
             has_counted = np.zeros(len(page.rows), np.bool_)
-            has_counted[complete], moved = undated.give_up(page._replace(rows=rows), place)
+            has_counted[complete], moved = nulls.hand_over(page._replace(rows=rows), place)
             table = table.only(~has_counted)
-        return self._group.decode(engine, [table], _without_unknown_outcomes), moved
+        return self._group.decode(self._engine, [table], _without_unknown_outcomes), moved
 
     def _has_ids(self, page: "Page", config: Config) -> bool:
         return all(
             _has_field(page.names, fields.id, config) for fields in self._group.fields(config)
         )
 
-    def _awaited(self, engine: Engine, stop: Event, pages: "Pages") -> "Pages":
+    def _awaited(self, pages: "Pages") -> "Pages":
         """The pages as they come. The source is down while one is overdue, and goes on waiting.
 
         They are fetched in a thread, since a driver that waits for its server cannot be stopped.
         """
-        queue: Queue[Page | Exception | None] = Queue(1)
-        over, asked = Event(), engine.now()
-        Thread(target=_fetch_into, args=(queue, pages, over), name="sql", daemon=True).start()
-        try:
-            while not stop.is_set():
+        wants_more = SimpleQueue[bool]()
+        fetched: SimpleQueue[Page | Exception | None] = SimpleQueue()
+
+        def fetch() -> None:
+            with closing(pages):
                 try:
-                    page = queue.get(timeout=_WAIT_SECONDS)
+                    while wants_more.get():
+                        fetched.put(next(pages, None))
+                except Exception as error:
+                    fetched.put(error)
+
+        asked = self._engine.now()
+        Thread(target=fetch, name="sql", daemon=True).start()
+        wants_more.put(True)
+        try:
+            while not self._stop.is_set():
+                try:
+                    page = fetched.get(timeout=_WAIT_SECONDS)
                 except Empty:
-                    if engine.now() - asked > _PATIENCE_SECONDS * 10**6:
-                        self.report(_STALLED)
+                    if self._engine.now() - asked > _STALLED_SECONDS * 10**6:
+                        self._source.report(_STALLED)
                     continue
                 if page is None:
                     return
                 if isinstance(page, Exception):
                     raise page
-                if self._problem == _STALLED:
-                    self.report(None)
+                if self._source.problem == _STALLED:
+                    self._source.report(None)
+                wants_more.put(True)  # the next is fetched while this one is committed
                 yield page
-                asked = engine.now()
+                asked = self._engine.now()
         finally:
-            over.set()
+            wants_more.put(False)
 
 
 def _columns(page: "Page", paths: Sequence[str]) -> list[str]:
@@ -250,9 +263,8 @@ def _complete_without_cursor(cursor: str, table: Table, config: Config) -> Mask:
     has_label, has_score = filled(table, fields.label, config), filled(table, fields.score, config)
     if folded(fields.timestamp or "") == folded(cursor):
         return has_label & ~has_score
-    if _has_field(table.keys, fields.id, config) or not _has_field(
-        table.keys, fields.label, config
-    ):
+    has_ids = _has_field(table.keys, fields.id, config)
+    if has_ids or not _has_field(table.keys, fields.label, config):
         return has_label | has_score
     return has_label
 
@@ -264,21 +276,3 @@ def _without_incomplete(cursor: str, table: Table, config: Config) -> Table:
         note = Note("cursor_missing", waiting, f"they have no {cursor}, and count once they do")
         table = dataclasses.replace(table, notes=[*table.notes, note])
     return table.only(is_complete)
-
-
-def _fetch_into(queue: "Queue[Page | Exception | None]", pages: "Pages", over: Event) -> None:
-    """Put each page in the queue, and then None or an error, unless the wait is `over` first."""
-
-    def hand_over(message: "Page | Exception | None") -> bool:
-        while not over.is_set():
-            with suppress(Full):
-                queue.put(message, timeout=_WAIT_SECONDS)
-                return True
-        return False
-
-    with closing(pages):
-        try:
-            if all(map(hand_over, pages)):
-                hand_over(None)
-        except Exception as error:
-            hand_over(error)

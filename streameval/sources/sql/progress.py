@@ -39,7 +39,7 @@ Positions = dict[str, Position | None]
 
 
 class Progress:
-    """Through one poll."""
+    """Follows one poll through its pages, and gives the positions to commit."""
 
     def __init__(
         self, prefix: str, stored: dict[str, Position], lookback: object, began: datetime
@@ -51,7 +51,7 @@ class Progress:
         self._forgotten_below: Any = None
         if cursors.at_most(self.start, began) != self.start:
             self._forgotten_below, self.start = self.start, cursors.settled(self.start, began)
-        self._kept, self.has_given_up = stored, False
+        self._kept, self.has_handed_over = stored, False
         self._highest = {key: cursors.loaded(kept.cursor) for key, kept in stored.items()}
         self._page_ends = deque[Any](maxlen=PAGES_READ_AGAIN + 2)  # the last may be nearly empty
         self._ranks: dict[str, int] = {}  # of some cursors of text, in the order of the database
@@ -68,11 +68,11 @@ class Progress:
         return self.start is None and not self._kept
 
     def take(
-        self, page: "Page", place: int, telling: Sequence[str], ids: Sequence[str]
+        self, page: "Page", place: int, hashed: Sequence[str], ids: Sequence[str]
     ) -> tuple[list[Sequence[Any]], Positions]:
         """The new rows of the next page, and the positions to commit with them. Their cursor is at
-        `place`, the `telling` columns make a row the event that it is, and `ids` hold its id."""
-        rows, self._columns = page.rows, self._columns or tuple(telling)
+        `place`, the `hashed` columns make a row the event that it is, and `ids` hold its id."""
+        rows, self._columns = page.rows, self._columns or tuple(hashed)
         if not rows:
             return [], {}
         hashes, moved = _hashed(rows, page.names, self._columns), Positions()
@@ -93,7 +93,7 @@ class Progress:
             ]
         return new_rows, moved
 
-    def give_up(self, page: "Page", place: int) -> tuple[list[bool], Positions]:
+    def hand_over(self, page: "Page", place: int) -> tuple[list[bool], Positions]:
         """Which of these rows were read here before they got their cursor, and the positions
         without them. Should such a row still be here, it is another, and is then new again."""
         without_cursor = [[*row[:place], None, *row[place + 1 :]] for row in page.rows]
@@ -109,7 +109,7 @@ class Progress:
             if (hashes := np.array(left, "<u8").tobytes()) != position.hashes:
                 self._kept[key] = msgspec.structs.replace(position, hashes=hashes)
                 moved[key] = self._kept[key] if hashes else None
-        self.has_given_up |= bool(moved)
+        self.has_handed_over |= bool(moved)
         were_read = []
         for row_hash in wanted:
             were_read.append(unclaimed[row_hash] <= 0)
