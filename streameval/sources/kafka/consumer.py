@@ -32,7 +32,7 @@ _BATCH, _BATCH_WAIT = 10_000, 0.1
 _STALLED_AFTER = 10  # refreshes of the metadata
 
 _METADATA_EVERY = 1.0
-_PATIENCE = 60.0  # for a rebalance
+_REBALANCE_TIMEOUT = 60.0
 _SHARED_AFTER = 4 * REFRESH_EVERY  # a new partition is nobody's until the group learns of it
 
 
@@ -111,9 +111,9 @@ class Reader:
 
     def read(self) -> str | None:
         """Commit one batch. Returns the last error in it that names no topic, as the group's do."""
-        deliveries, complaint = self._consume()
+        deliveries, group_error = self._consume()
         if not deliveries:
-            return complaint
+            return group_error
         # librdkafka carries an offset over to a remade topic, so the id is asked after each fetch.
         topics = {partition.topic for partition in deliveries}
         ids = self._metadata_client.topic_ids(topics) if self._ids_given else {}
@@ -141,17 +141,17 @@ class Reader:
                     at = Offset(delivery.reach, at.crc, topic_id or at.topic_id)
                 if at != self._offsets[partition]:
                     moved[partition] = at
-                self._note(partition, delivery)
+                self._track_health(partition, delivery)
         self._offsets.commit(moved, decoded)
         self._fetch(again & self.reading)
-        return complaint
+        return group_error
 
     def _consume(self) -> tuple[dict[Partition, _Delivery], str | None]:
         batch: list[Any] = self._consumer.consume(_BATCH, _BATCH_WAIT)
         if len(batch) == _BATCH:
             self._silences.clear()  # a partition may only be waiting its turn
         deliveries: defaultdict[tuple[str, int], _Delivery] = defaultdict(_Delivery)
-        complaint = None
+        group_error = None
         for message in batch:
             delivery, error = deliveries[message.topic(), message.partition()], message.error()
             if error is None:
@@ -160,7 +160,7 @@ class Reader:
             elif error.fatal():
                 raise KafkaException(error)
             elif message.topic() is None:
-                complaint = error.str()
+                group_error = error.str()
             elif delivery.error:
                 continue
             elif error.code() == KafkaError._PARTITION_EOF:
@@ -172,13 +172,13 @@ class Reader:
         by_partition = {
             Partition(*key): delivery for key, delivery in deliveries.items() if key in self.reading
         }
-        return by_partition, complaint
+        return by_partition, group_error
 
     def _has_resumed(self, partition: Partition, delivery: _Delivery) -> bool:
         at = self._offsets[partition]
         return partition in self._at_end and at.crc is not None and delivery.reach > at.offset
 
-    def _note(self, partition: Partition, delivery: _Delivery) -> None:
+    def _track_health(self, partition: Partition, delivery: _Delivery) -> None:
         if delivery.error:
             self._set_aside(partition)
             if delivery.error.code() != KafkaError._AUTO_OFFSET_RESET:  # that becomes a gap
@@ -236,8 +236,8 @@ class Session:
         self._assigned: set[Partition] | None = None  # None until the group has settled
         self._unassigned_since = time.monotonic()
         self._lacking: dict[Partition, float] = {}  # since when each has not been ours
-        self._told: dict[Partition, int] = {}
-        self._complaint: str | None = None
+        self._committed: dict[Partition, int] = {}
+        self._group_error: str | None = None
         self._metadata_due = 0.0
         values = options.values | {"bootstrap.servers": ",".join(settings.brokers)}
         with ExitStack() as opened:
@@ -259,7 +259,7 @@ class Session:
             if first := self._first_metadata(stop):
                 self._join(first)
                 self._read(first.cluster, stop)
-                self._tell_group()
+                self._commit_to_group()
         except KafkaException as error:
             raise StreamevalError(f"{error.args[0].str()}; joining the group again") from None
 
@@ -284,7 +284,7 @@ class Session:
     def _read(self, cluster: str, stop: Event) -> None:
         pending: Future[Metadata] | None = None
         while not stop.is_set():
-            self._complaint = self._reader.read() or self._complaint
+            self._group_error = self._reader.read() or self._group_error
             if pending is None and time.monotonic() >= self._metadata_due:
                 self._metadata_due = time.monotonic() + _METADATA_EVERY
                 pending = self._background.submit(self._metadata_client.fetch)
@@ -299,7 +299,7 @@ class Session:
                     self._offsets.skip_history(metadata)
                 self._reader.review(metadata)
                 self._report(metadata)
-                self._tell_group()
+                self._commit_to_group()
 
     def _outcome(self, metadata: Future[Metadata]) -> Metadata | None:
         try:
@@ -311,7 +311,7 @@ class Session:
 
     def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._assigned = {Partition(given.topic, given.partition) for given in partitions}
-        self._told, self._lacking, self._complaint, self._metadata_due = {}, {}, None, 0.0
+        self._committed, self._lacking, self._group_error, self._metadata_due = {}, {}, None, 0.0
         self._reader.assign(self._assigned)
         # Raised through a callback, the client's error comes out as no Exception at all.
         with suppress(KafkaException):
@@ -324,17 +324,17 @@ class Session:
     def _report(self, metadata: Metadata) -> None:
         """Bring the gauges up to date, and say what is wrong, if anything."""
         problems = metadata.problems + self._reader.problems()
-        if self._complaint:
-            problems.append(self._complaint)
+        if self._group_error:
+            problems.append(self._group_error)
         if self._assigned is not None:
-            self._complaint = None  # one that keeps us out of the group stands until we are in
+            self._group_error = None  # one that keeps us out of the group stands until we are in
             held_elsewhere = self._held_elsewhere(metadata.partitions, self._assigned)
             self._source.lag = sum(
                 max(0, end - self._offsets.offset(partition, first))
                 for partition, (first, end) in metadata.spans.items()
                 if partition not in held_elsewhere
             )
-        elif time.monotonic() - self._unassigned_since > _PATIENCE:
+        elif time.monotonic() - self._unassigned_since > _REBALANCE_TIMEOUT:
             problems.append("the group has given out no partitions")
         self._source.report(problems[0] if problems else None)
 
@@ -360,11 +360,11 @@ class Session:
             source.shared = bool(held_elsewhere)
         return held_elsewhere
 
-    def _tell_group(self) -> None:
-        """For lag tools alone, so a failure costs nothing."""
+    def _commit_to_group(self) -> None:
+        """Tell the group the offsets. That is for lag tools alone, so a failure costs nothing."""
         offsets = {partition: self._offsets[partition].offset for partition in self._reader.reading}
-        if offsets and offsets != self._told:
-            told = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        if offsets and offsets != self._committed:
+            commits = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
             with suppress(KafkaException):
-                self._consumer.commit(offsets=told, asynchronous=True)
-                self._told = offsets
+                self._consumer.commit(offsets=commits, asynchronous=True)
+                self._committed = offsets
