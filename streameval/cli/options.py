@@ -132,7 +132,7 @@ class FileOptions:
 
 @dataclass
 class JoinOptions(FileOptions, LabelOptions):
-    """The options of a command that can join a file of labels to its files of scores."""
+    """Those of a command that can join a file of labels. --help lists the last base first."""
 
 
 @dataclass

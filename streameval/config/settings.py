@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
 from streameval.results import FeatureResult, Range, Segment, Severity
-from streameval.sketch.arrays import NEGATIVE, UNLABELLED, Floats
+from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, WITHDRAWN, Floats
 from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED, Split
 from streameval.sketch.spec import SketchSpec
 from streameval.stats.baseline import Baseline
@@ -164,8 +164,11 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     def spelling(self, label: int) -> str | int | None:
         """One way to write a label."""
-        negative, positive = self.negative or (0,), self.positive or (1,)
-        return (negative, positive, (None,), self.indeterminate or (None,))[label][0]
+        if label == POSITIVE:
+            return self.positive[0] if self.positive else 1
+        if label == NEGATIVE:
+            return self.negative[0] if self.negative else 0
+        return self.indeterminate[0] if label == WITHDRAWN and self.indeterminate else None
 
     @property
     def sketch_spec(self) -> SketchSpec:
@@ -302,12 +305,13 @@ class Config(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         """Each binary model is told the field of amounts."""
 
-        def told(model: ModelConfig) -> ModelConfig:
+        def with_amount(model: ModelConfig) -> ModelConfig:
             amount = None if model.classes else self.fields.amount
             return model if model.amount == amount else replace(model, amount=amount)
 
-        force_setattr(self, "defaults", told(self.defaults))
-        force_setattr(self, "models", {name: told(model) for name, model in self.models.items()})
+        models = {name: with_amount(model) for name, model in self.models.items()}
+        force_setattr(self, "defaults", with_amount(self.defaults))
+        force_setattr(self, "models", models)
 
     def model(self, name: str) -> ModelConfig:
         return self.models.get(name, self.defaults)

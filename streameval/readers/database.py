@@ -165,9 +165,9 @@ def _prepare(connection: Any) -> None:
     elif dialect.name in ("postgresql", *_MYSQL):
         connection.exec_driver_sql("SET TRANSACTION READ ONLY")
     if dialect.driver == "psycopg":
-        _spare_psycopg(driver)
+        _keep_odd_times_psycopg(driver)
     elif dialect.driver == "psycopg2":
-        _spare_psycopg2(driver)
+        _keep_odd_times_psycopg2(driver)
 
 
 def _column_readers(
@@ -187,7 +187,7 @@ def _column_readers(
     return found
 
 
-def _spare_psycopg(driver: Any) -> None:
+def _keep_odd_times_psycopg(driver: Any) -> None:
     """A time that Python does not have, such as 'infinity', stays text."""
     from psycopg import DataError, adapt, adapters, pq
 
@@ -207,7 +207,7 @@ def _spare_psycopg(driver: Any) -> None:
         driver.adapters.register_loader(oid, TimeOrText)
 
 
-def _spare_psycopg2(driver: Any) -> None:
+def _keep_odd_times_psycopg2(driver: Any) -> None:
     """The same for the older driver."""
     from psycopg2 import extensions  # type: ignore[import-untyped]
 

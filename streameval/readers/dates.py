@@ -18,7 +18,6 @@ _DATE = r"^\s*([0-9]{1,2})([/.-])([0-9]{1,2})[/.-]([0-9]{4}|[0-9]{2})(?:[ T,]|$)
 _YEAR_LAST = re.compile(_DATE + " *(.*)", re.DOTALL)
 _CLOCK = re.compile(r"\d\d?(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([AP]M)?\s*(.*)", re.IGNORECASE)
 _EXCEL_START = datetime(1899, 12, 30)
-_ORDERS = {True: "day", False: "month"}
 
 
 class Dates:
@@ -49,12 +48,12 @@ class Dates:
         either = (first != second) & (first <= 12) & (second <= 12)
         notes = []
         if self.day_first is None:
-            shows = {True: day_first & (first <= 31), False: month_first & (second <= 31)}
-            if (shows[True] & short).sum() < shows[False].sum():  # 26/03/15 may be year first
-                shows[False] &= ~short | (mark != ".")
+            by_day, by_month = day_first & (first <= 31), month_first & (second <= 31)
+            if (by_day & short).sum() < by_month.sum():  # 26/03/15 may be year first
+                by_month &= ~short | (mark != ".")
             else:
-                shows[False] &= ~short
-            shows[True] &= ~short
+                by_month &= ~short
+            shows = {"day": by_day & ~short, "month": by_month}
             notes = self._settle(column, shows, int(either.sum()))
         if self.day_first is None and ((mark == ".") & ~short).sum() > 1:
             self.day_first = True  # nobody puts the month first with dots
@@ -71,15 +70,14 @@ class Dates:
         dates = column.zip_with(doubtful, _as_iso(column, self._year_last))
         return Respelled(dates, notes, doubtful, problem, ambiguous=self.day_first is None)
 
-    def _settle(self, column: pl.Series, shows: dict[bool, pl.Series], others: int) -> list[Note]:
-        """By the most dates, or else the first. A few that decide for many earn a note."""
+    def _settle(self, column: pl.Series, shows: dict[str, pl.Series], others: int) -> list[Note]:
+        """Take the order that most dates show, or else the first. Warn if a few decide for many."""
         rows = {order: showing.arg_true() for order, showing in shows.items() if showing.any()}
         if not rows:
             return []
-        self.day_first = order = max(
-            rows, key=lambda day_first: (len(rows[day_first]), -rows[day_first][0])
-        )
-        message = f"read with the {_ORDERS[order]} first, like {shown(column[rows[order][0]])}"
+        order = max(rows, key=lambda order: (len(rows[order]), -rows[order][0]))
+        self.day_first = order == "day"
+        message = f"read with the {order} first, like {shown(column[rows[order][0]])}"
         return [Note("date_order", others, message)] if others > 10 * len(rows[order]) else []
 
     def _formatted(self, text: str) -> datetime:

@@ -36,9 +36,13 @@ class Decimals:
         self._reading, self._usual = reading, usual
         self._clear, self._either = Counter[str](), Counter[str]()
 
+    @property
+    def assumed_mark(self) -> str:
+        return self.mark or self._usual
+
     def respelled(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
         """All of a block's columns at once, since one may settle another."""
-        mark = self.mark or self._usual
+        mark = self.assumed_mark
         plain = {
             name: Respelled(numbers, [])
             for name, column in columns.items()
@@ -64,16 +68,6 @@ class Decimals:
                 self._either[candidate] += max(int(cells.either.sum()) for cells in under_it)
             self._settle()
         return {name: self._respell(texts[name], spellings[name]) for name in texts}
-
-    @property
-    def has_point(self) -> bool:
-        return (self.mark or self._usual) == "."
-
-    def feature(self, texts: pl.Series) -> pl.Series:
-        """A feature may be text, so it has no say in the mark, and only its numbers are respelt."""
-        mark = self.mark or self._usual
-        texts = texts.str.strip_chars()
-        return _bare(texts, mark).zip_with(_spellings(texts)[mark].fits, texts)
 
     def _thousands(self, columns: dict[str, pl.Series]) -> dict[str, Respelled]:
         """A column like 950, 980 and 1.050 must not settle the mark by being the usual one."""
@@ -103,7 +97,7 @@ class Decimals:
                 return
 
     def _respell(self, texts: pl.Series, spellings: dict[str, _Spelling]) -> Respelled:
-        mark = self.mark or self._usual
+        mark = self.assumed_mark
         spelling, other = spellings[mark], spellings[_OTHER[mark]]
         setting, notes = self._reading.setting("decimal"), []
         if not self.mark:
@@ -180,10 +174,13 @@ class Features:
             text[-1].isdigit() or text[-1] in " %" or is_missing(text) for text in {*head}
         ):
             return cells
-        numbers = cells.cast(pl.Float64, strict=False)
-        is_plain = numbers.null_count() == cells.null_count() and self._decimals.has_point
+        numbers, mark = cells.cast(pl.Float64, strict=False), self._decimals.assumed_mark
+        is_plain = numbers.null_count() == cells.null_count() and mark == "."
         if not is_plain:
-            numbers = (cells := self._decimals.feature(cells)).cast(pl.Float64, strict=False)
+            # A feature may be text, so it has no say in the mark, and only its numbers are respelt.
+            cells = cells.str.strip_chars()
+            cells = _bare(cells, mark).zip_with(_spellings(cells)[mark].fits, cells)
+            numbers = cells.cast(pl.Float64, strict=False)
             others = cells.filter(numbers.is_null())
             if not all(
                 all(map(is_missing, sample.unique())) for sample in (others.head(_HEAD), others)

@@ -21,7 +21,7 @@ PREVIEW = 256 << 10
 _SMALL = 8 << 10  # below this, Python is done before polars has started
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _NOT_UTF8 = "the row is not UTF-8 text: write it in UTF-8"
-_STRAY_QUOTE = (
+_UNCLOSED_QUOTE = (
     f"a quote is not closed where its cell ends, within {CELL_LINES} lines: close it, and double "
     "any quote inside"
 )
@@ -128,7 +128,7 @@ class CsvParser:
         bare = [line.removeprefix("\ufeff") for line in lines]  # as when files are concatenated
         for start, end, cells in records(bare, self._delimiter, last=last, fits=self._fits):
             if cells is None:
-                yield first + start, _STRAY_QUOTE
+                yield first + start, _UNCLOSED_QUOTE
             elif undecoded and any(map(_UNDECODED.search, cells)):
                 yield first + start, _NOT_UTF8
             else:

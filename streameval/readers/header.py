@@ -94,10 +94,13 @@ def best_header(rows: Rows, reading: ReadOptions) -> tuple[Likeness, int]:
             continue
         names = set(map(folded, filter(None, row)))
         fits = len(names) > 1 and abs(len(row) - width) <= 1 and not numeric[place]
-        heads = any(numeric[place + 1 : place + 2])
-        counts = len(names & required), len(names & reading.main), len(names & wanted)
         likeness = Likeness(
-            *counts[:2], fits and heads, fits, counts[2], min(len(names), width) if fits else 0
+            required=len(names & required),
+            main=len(names & reading.main),
+            heads_numbers=fits and any(numeric[place + 1 : place + 2]),
+            fits=fits,
+            wanted=len(names & wanted),
+            width=min(len(names), width) if fits else 0,
         )
         found.append((likeness, place))
         enough = names >= required or (fits and numeric[place + 1 : place + 3] == [True, True])
@@ -116,14 +119,18 @@ def _has_row_names(names: list[str], rows: Rows, first_line: str, reading: ReadO
     if 2 * sum(bool(row[-1]) for row in wide) > len(wide):
         distinct = len({row[0] for row in wide}) == len(wide) > 1
         return [counted, quoted, distinct].count(True) > 1
-    without, with_them = (_sense(header, wide, reading) for header in (names, [ROW_NAMES, *names]))
+    without = _plausibility(names, wide, reading)
+    with_them = _plausibility([ROW_NAMES, *names], wide, reading)
     return with_them > without or (with_them == without and quoted and counted)
 
 
-def _sense(names: list[str], rows: Rows, reading: ReadOptions) -> tuple[int, ...]:
-    """How well the score and the label hold what they should, under these names."""
+def _plausibility(names: list[str], rows: Rows, reading: ReadOptions) -> tuple[int, bool]:
+    """How many of the score and the label hold what they should under these names, and whether
+    the scores are fractions."""
+
+    def mostly(kind: re.Pattern[str], cells: Sequence[str]) -> bool:
+        return 2 * len([*filter(kind.fullmatch, cells)]) > len(rows)
+
     columns = dict(zip(map(folded, names), zip(*rows, strict=True), strict=False))
     scores, labels = (columns.get(folded(name), ()) for name in reading.score_and_label)
-    tests = [(NUMBER, scores), (_LABEL, labels), (_FRACTION, scores)]
-    mostly = [2 * sum(map(bool, map(kind.fullmatch, cells))) > len(rows) for kind, cells in tests]
-    return sum(mostly[:2]), mostly[2]
+    return [mostly(NUMBER, scores), mostly(_LABEL, labels)].count(True), mostly(_FRACTION, scores)

@@ -41,7 +41,7 @@ def read_objects(
         else:
             table = from_mappings(block, paths, line)
         line += table.rows
-        note_columns(table, reading, findings)
+        record_columns(table, reading, findings)
         yield with_dates(table, reading.fields.timestamp, conventions)
     # Only now is a key known to be missing: labels may come long after their predictions.
     if findings.columns:  # else the rejections say more
@@ -62,7 +62,7 @@ def read_sagemaker(
         yield table
 
 
-def note_columns(table: Table, reading: ReadOptions, findings: Findings) -> None:
+def record_columns(table: Table, reading: ReadOptions, findings: Findings) -> None:
     seen, paths = findings.columns, reading.paths
     seen |= dict.fromkeys(islice(table.keys, max(0, _MAX_KEYS - len(seen))))
     keys = {folded(key): key for key in table.keys if any(leads_to(key, path) for path in paths)}

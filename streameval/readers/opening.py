@@ -23,9 +23,9 @@ from streameval.readers.conventions import Conventions
 from streameval.readers.delimited import read_delimited
 from streameval.readers.json_files import (
     is_json,
-    note_columns,
     read_objects,
     read_sagemaker,
+    record_columns,
     with_dates,
 )
 from streameval.readers.options import Findings, ReadOptions
@@ -43,7 +43,7 @@ class TableFile(Findings):
     tables: Iterator[Table]
 
     def __iter__(self) -> Iterator[Table]:
-        return filter(_tells, self.tables)
+        return filter(_has_content, self.tables)
 
 
 @contextmanager
@@ -69,10 +69,10 @@ def open_file(path: Path | str, reading: ReadOptions) -> Iterator[TableFile]:
 def read_csv_body(body: bytes, reading: ReadOptions) -> Iterator[Table]:
     pieces = (body[start : start + streams.BLOCK] for start in range(0, len(body), streams.BLOCK))
     blocks = streams.whole_lines(streams.decoded(pieces, reading))
-    return filter(_tells, read_delimited(blocks, reading, Findings()))
+    return filter(_has_content, read_delimited(blocks, reading, Findings()))
 
 
-def _tells(table: Table) -> bool:
+def _has_content(table: Table) -> bool:
     return bool(table.rows or table.notes)
 
 
@@ -95,7 +95,7 @@ def _read_path(path: Path, reading: ReadOptions, findings: Findings) -> Iterator
     if not path.is_dir():
         yield from _read_file(path, reading, findings)
     elif not reading.format:
-        yield from _ahead(parquet.read_parquet(path.absolute(), reading, findings))
+        yield from _prefetched(parquet.read_parquet(path.absolute(), reading, findings))
     elif parts := sorted(file for file in path.rglob("*.json*") if file.is_file()):
         for part in parts:
             yield from _read_file(part, reading, Findings(findings.used, findings.columns))
@@ -110,10 +110,10 @@ def _read_file(path: Path | None, reading: ReadOptions, findings: Findings) -> I
         on_disk = path.absolute() if path and findings.size else None
         tables = _read(streams.chunks(file, findings), on_disk, reading, findings)
         # A thread that waits on a pipe could not be stopped.
-        yield from _ahead(tables) if findings.size else tables
+        yield from _prefetched(tables) if findings.size else tables
 
 
-def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
+def _prefetched(tables: Iterator[Table]) -> Iterator[Table]:
     """Reads the next block while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, tables, None)
@@ -196,7 +196,7 @@ def _read_query(url: str, query: str, reading: ReadOptions, findings: Findings) 
     conventions, line = Conventions(reading), 1
     for page in Database(url, "--sql").pages(query):
         table = page.table(reading.paths, line)
-        note_columns(table, reading, findings)
+        record_columns(table, reading, findings)
         # A path into a column of JSON may be missing from a whole page.
         reading.require(
             [*findings.used, *(name for name in reading.required if "." in name)], page.names

@@ -32,7 +32,7 @@ class Sheet:
         self._reading, self._findings, self._delimiter = reading, findings, delimiter
         self.conventions = Conventions(reading, "," if delimiter == ";" else ".")
         self._totals = Totals(reading)
-        self._head(names)
+        self._set_header(names)
 
     @property
     def plain_numbers(self) -> set[int]:
@@ -75,10 +75,10 @@ class Sheet:
             frame = frame.filter(np.isin(lines, table.lines))
         return self._totals.without(table, frame)
 
-    def _head(self, names: Sequence[str]) -> None:
+    def _set_header(self, names: Sequence[str]) -> None:
         self.names = list(names)
         self._shapes = Counter[tuple[int, bool]]()  # of rows: the width, and whether it ends empty
-        self._stranger: int | None = None  # the line of what may be a header of unknown names
+        self._unknown_header: int | None = None  # the line of what may be one
         self.places = self._findings.use(self._reading, self.names)
         self._reading.require(self.places, self.names)
         self._known = {*map(folded, self._reading.roles), *map(folded, self.names)} - {""}
@@ -115,14 +115,14 @@ class Sheet:
             yield Note("short_rows", len(short), message)
         if lines and (scores := table.columns.get(self._reading.fields.score)):
             unscored = table.lines[np.isnan(scores.numbers())].tolist()
-            strangers = (line for line in unscored if are_names(rows[line]))
-            self._stranger = self._stranger or next(strangers, None)
-            if self._stranger and self._stranger < lines[-1]:
+            possible_headers = (line for line in unscored if are_names(rows[line]))
+            self._unknown_header = self._unknown_header or next(possible_headers, None)
+            if self._unknown_header and self._unknown_header < lines[-1]:
                 message = (
-                    f"line {self._stranger} may be a header, but names neither the score nor the "
-                    "label, so the rows after it are read under the earlier one"
+                    f"line {self._unknown_header} may be a header, but names neither the score "
+                    "nor the label, so the rows after it are read under the earlier one"
                 )
-                self._stranger = None
+                self._unknown_header = None
                 yield Note("unknown_header", 0, message)
 
     def _columns(self, rows: list[Sequence[str]], lines: list[int]) -> Table:
@@ -153,7 +153,7 @@ class Sheet:
         old = list(map(folded, self.names))
         names = [cell.strip() for cell in cells]
         try:
-            self._head([ROW_NAMES, *names] if self.names[0] == ROW_NAMES else names)
+            self._set_header([ROW_NAMES, *names] if self.names[0] == ROW_NAMES else names)
         except StreamevalError as error:
             raise StreamevalError(f"under the header at line {line}, {error}") from None
         if old == list(map(folded, self.names)):
@@ -183,13 +183,13 @@ class Totals:
     def without(self, table: Table, frame: pl.DataFrame) -> Table:
         """Leaves out totals and blank rows. `frame` holds the text of the table's rows."""
         first = frame.to_series(0)
-        doubtful = first.dtype == pl.String and _reads(first, f"(?:{_CAPTION})?").any()
+        doubtful = first.dtype == pl.String and _matches(first, f"(?:{_CAPTION})?").any()
         if not (doubtful or first.has_nulls()):
             self._earlier = table
             return table
         cells = pl.all().cast(pl.String).str.strip_chars().replace("", None)
         lead = frame.select(pl.coalesce(cells)).to_series()
-        blank, captioned = lead.is_null().to_numpy(), _reads(lead, _CAPTION)
+        blank, captioned = lead.is_null().to_numpy(), _matches(lead, _CAPTION)
         ordinary = table.take((~blank & ~captioned).nonzero()[0])
         totals, notes = captioned.copy(), list(table.notes)
         if len(rows := captioned.nonzero()[0]):
@@ -197,7 +197,7 @@ class Totals:
         if totals.any():
             message = f"skipped as totals, at line {table.lines[totals][0]}"
             notes.append(Note("totals", int(totals.sum()), message))
-        counted, named = captioned & ~totals, captioned & ~totals & _reads(lead, _WORD)
+        counted, named = captioned & ~totals, captioned & ~totals & _matches(lead, _WORD)
         is_last = len(rows) == 1 and blank[rows[0] + 1 :].all() and not self._is_a_name
         if len(lines := table.lines[counted if is_last else counted & ~named]):
             message = f"counted as an event, though it may be totals, at line {lines[0]}"
@@ -217,11 +217,11 @@ class Totals:
         )
         has_ids = fields.id in rows.columns
         totals = ~scored & ~(named & labelled)
-        may_be_a_name = _reads(lead, _NAME) & ~_reads(lead, "(?:grand|sub) total")
+        may_be_a_name = _matches(lead, _NAME) & ~_matches(lead, "(?:grand|sub) total")
         totals |= ~named & ~labelled & (has_ids | ~may_be_a_name)
         if fields.id and has_ids:  # the caption stands where the id would
             values, codes = rows.columns[fields.id].distinct()
-            totals |= _reads(pl.Series([*map(str, values)]), _CAPTION)[codes]
+            totals |= _matches(pl.Series([*map(str, values)]), _CAPTION)[codes]
         others = [self._earlier, ordinary]
         if (label := _largest(others, fields.label)) is not None:
             labels = np.abs(_numbers(rows, fields.label))
@@ -233,7 +233,7 @@ class Totals:
         return totals
 
 
-def _reads(texts: pl.Series, pattern: str) -> Mask:
+def _matches(texts: pl.Series, pattern: str) -> Mask:
     return texts.str.contains(rf"(?i)^\s*(?:{pattern})\s*$").fill_null(False).to_numpy()
 
 

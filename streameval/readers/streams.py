@@ -19,7 +19,7 @@ from streameval.readers.options import Findings, ReadOptions
 
 BLOCK = 4 << 20
 MAX_LINE = 4 << 20
-_PATIENCE = 0.1  # seconds that what has come down a pipe waits for more
+_PIPE_WAIT = 0.1  # seconds that what has come down a pipe waits for more
 
 CELL_LINES = 100
 _RECORD_LINES = 1000
@@ -30,7 +30,7 @@ csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))
 def chunks(file: io.FileIO, findings: Findings) -> Iterator[bytes]:
     """Full blocks from a disk. From a pipe, what has arrived, then an empty piece for a pause."""
     while piece := file.read(BLOCK):
-        pieces, size, deadline = [piece], len(piece), time.monotonic() + _PATIENCE
+        pieces, size, deadline = [piece], len(piece), time.monotonic() + _PIPE_WAIT
         while piece and size < BLOCK and (left := deadline - time.monotonic()) > 0:
             if select.select([file], [], [], left)[0]:
                 pieces.append(piece := file.read(BLOCK - size))

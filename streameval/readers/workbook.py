@@ -35,7 +35,7 @@ class _Tab(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, ...]:
-        return *self.likeness[:2], self.visible, len(self.cells) > self.line
+        return self.likeness.required, self.likeness.main, self.visible, len(self.cells) > self.line
 
 
 def read_workbook(archive: ZipFile, reading: ReadOptions, findings: Findings) -> Iterator[Table]:
