@@ -147,7 +147,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         return self.label_timeout or max(self.kept_for, _SHORTEST_ID_LIFETIME)
 
     @property
-    def patience(self) -> timedelta:
+    def join_timeout(self) -> timedelta:
         """How long a half of an event may be missing before that is taken as final: a label's
         prediction, or a model's very first label."""
         return self.label_timeout or _SHORTEST_ID_LIFETIME

@@ -44,7 +44,7 @@ class Rules(NamedTuple):
 
     @property
     def patience(self) -> int:
-        return microseconds(self.settings.patience)
+        return microseconds(self.settings.join_timeout)
 
 
 class Entered(NamedTuple):

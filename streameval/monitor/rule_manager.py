@@ -139,7 +139,7 @@ class RuleManager:
     def _feed_stats(self, name: str, now: int, opened: dict[Subject, Change]) -> health.FeedStats:
         context, may_join = self._context, False
         if model := context.models.all.get(name):
-            patience = microseconds(context.config.model(name).patience)
+            patience = microseconds(context.config.model(name).join_timeout)
             overdue = max(context.writer.expiry(model, now).timed_out, now - patience)
             expired, waiting = (counts[0] for counts in model.writer.ids.waiting.split(overdue))
             may_join = bool(waiting) and not (expired or model.writer.counters.join["expired"])
