@@ -13,9 +13,9 @@ from streameval.config import ModelConfig
 from streameval.rules.alert_state import AlertState
 from streameval.sketch.summary import Summary
 from streameval.stats.baseline import drift
+from streameval.stats.measuring import measure
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference
-from streameval.stats.result import measure
 from streameval.stats.trend import falls, point
 
 SETTINGS = ModelConfig()
@@ -61,7 +61,7 @@ def change_points(before, after, sizes, runs):
     for _ in range(runs):
         fifths = [int(size) // 5 for size in SIZES[sizes](rng)]
         summaries = (sample(rng, gap, n, 4 * n) for gap, n in zip(gaps, fifths, strict=True))
-        points = [point(MetricInputs(summary, SETTINGS), TIME) for summary in summaries]
+        points = [point(summary, SETTINGS, TIME) for summary in summaries]
         marked.append([fall.found for fall in falls(points, SETTINGS.min_per_class)])
     return marked
 

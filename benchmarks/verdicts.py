@@ -11,8 +11,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from streameval.stats.auc import Difference, Ranked, paired, unpaired
 from streameval.stats.challenge import sequence, verdict
+from streameval.stats.exact_auc import Difference, LabelledScores, paired, unpaired
 
 LEVELS, LOOKS, RUNS = 16, 2000, 500
 AUC, CORRELATION, TOLERANCE, LEAST = 0.8, 0.8, 0.01, 50
@@ -55,7 +55,9 @@ def moments(counts, values):
 
 def events(counts, axis=1):
     found = np.repeat(np.indices(counts.shape).reshape(counts.ndim, -1), counts.ravel(), axis=1)
-    return Ranked(found[axis].astype(float), found[0].astype(np.int8), np.ones(found.shape[1]))
+    return LabelledScores(
+        found[axis].astype(float), found[0].astype(np.int8), np.ones(found.shape[1])
+    )
 
 
 def shadow(drawn, chances, _):

@@ -18,7 +18,7 @@ from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.binning import SQUARES
 from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, UNBINNED, Histogram, Histograms
 from streameval.stats.arguments import NARROW, SCORE, WEIGHT
-from streameval.stats.statistics import is_certain, measure_one
+from streameval.stats.metric_loops import is_certain, measure_one
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
 
@@ -30,10 +30,10 @@ _VERSION = 2  # format 1 has the same layout, but its float32 events were widene
 _SELECTORS = "river.bandit.", "river.model_selection.", "river.metrics.base.is_better_than"
 _NEVER_ADDED = "an event was reverted that was not added: give revert what update was given"
 
-_Rows = tuple[int, int, bytes]  # a histogram's shift, its number of lines, and those lines
+_Rows = tuple[int, int, bytes]  # a histogram's shift, its number of columns, and those columns
 
 
-class _Tally:
+class _BufferedHistogram:
     """A histogram that takes events in and out, in batches, and keeps no empty row."""
 
     def __init__(self, bins: int, rows: Histogram = EMPTY) -> None:
@@ -61,11 +61,11 @@ class _Tally:
 
     def stored(self) -> _Rows:
         rows = self.rows()
-        lines = rows.rows.T[:SQUARES].astype(_FLOAT)  # only intervals need squared weights
-        return rows.shift, len(lines), lines.tobytes()
+        columns = rows.rows.T[:SQUARES].astype(_FLOAT)  # only intervals need squared weights
+        return rows.shift, len(columns), columns.tobytes()
 
     @classmethod
-    def restored(cls, bins: int, stored: _Rows) -> "_Tally":
+    def restored(cls, bins: int, stored: _Rows) -> "_BufferedHistogram":
         shift, count, data = stored
         rows = np.frombuffer(data, _FLOAT).reshape(count, -1).T
         if count == SQUARES:
@@ -80,7 +80,7 @@ def _table(histogram: Histogram, bins: int) -> Histograms:
     return table
 
 
-class _Turn(msgspec.Struct, array_like=True):
+class _EventSet(msgspec.Struct, array_like=True):
     """How many events, and the sum of their checksums, which tells one set from another."""
 
     events: int = 0
@@ -90,8 +90,8 @@ class _Turn(msgspec.Struct, array_like=True):
 class _RankMetric(BinaryMetric):
     """Rows that have merged cannot be split, so a window would keep the coarsest scale it ever had.
 
-    Newer events therefore go into a second tally too. Once all the older ones have been reverted,
-    that tally holds just the window, at the scale that the window needs, and takes over.
+    Newer events therefore go into a second histogram too. Once all the older ones have been
+    reverted, that one holds just the window, at the scale that the window needs, and takes over.
     """
 
     _needs: ClassVar[tuple[int, ...]] = NEGATIVE, POSITIVE
@@ -101,8 +101,8 @@ class _RankMetric(BinaryMetric):
         if not (isinstance(bins, int | np.integer) and MIN_BINS <= bins <= MAX_BINS):
             raise StreamevalError(f"bins is {shown(bins)}: give {MIN_BINS} to {MAX_BINS}")
         self.pos_val, self.bins = pos_val, int(bins)
-        self._all, self._fresh = _Tally(self.bins), _Tally(self.bins)
-        self._older, self._newer = _Turn(), _Turn()
+        self._all, self._fresh = _BufferedHistogram(self.bins), _BufferedHistogram(self.bins)
+        self._older, self._newer = _EventSet(), _EventSet()
         self._version = _VERSION
 
     def update(self, y_true: object, y_pred: object, w: float = 1.0) -> None:
@@ -119,12 +119,16 @@ class _RankMetric(BinaryMetric):
             if not self._newer.events:
                 raise StreamevalError(_NEVER_ADDED)
             self._newer.checksum += self._older.checksum
-            self._older, self._newer, self._fresh = self._newer, _Turn(), _Tally(self.bins)
+            self._older, self._newer, self._fresh = (
+                self._newer,
+                _EventSet(),
+                _BufferedHistogram(self.bins),
+            )
         self._all.add(event, -1.0)
         self._older.events -= 1
         self._older.checksum -= zlib.crc32(event)
         if not (self._older.events or self._older.checksum):
-            self._all = _Tally(self.bins, self._fresh.rows())
+            self._all = _BufferedHistogram(self.bins, self._fresh.rows())
 
     def get(self) -> float:
         """NaN while the metric is undefined, but 0 to river's own selectors."""
@@ -167,10 +171,10 @@ class _RankMetric(BinaryMetric):
             )
         try:
             self.bins, whole, fresh, self._older, self._newer = msgspec.json.decode(
-                zlib.decompress(data[1:]), type=tuple[int, _Rows, _Rows, _Turn, _Turn]
+                zlib.decompress(data[1:]), type=tuple[int, _Rows, _Rows, _EventSet, _EventSet]
             )
             self._all, self._fresh = (
-                _Tally.restored(self.bins, stored) for stored in (whole, fresh)
+                _BufferedHistogram.restored(self.bins, stored) for stored in (whole, fresh)
             )
         except (zlib.error, msgspec.DecodeError, ValueError) as error:
             raise StreamevalError(

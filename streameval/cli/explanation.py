@@ -20,7 +20,7 @@ from streameval.events.times import EPOCH, as_datetime
 from streameval.explanations.explain import Context
 from streameval.explanations.explanation import Answer, Explained, Explanation, Side
 from streameval.panes.axes import FIRST, LAST
-from streameval.query.explain_files import Explaining, candidates, chosen
+from streameval.query.explain_files import Explaining, candidate_features, usable_features
 from streameval.readers import is_query
 from streameval.render import findings, periods
 from streameval.render.background import Background
@@ -78,7 +78,7 @@ def explain_files(
                 notes.append(f"These count as missing, since {path} has no such column: {names}.")
         files.finish(joining)
     if not named:
-        late = candidates(config, files.columns)
+        late = candidate_features(config, files.columns)
         known = {*config.feature_fields, *left_out}
         unread = (
             name
@@ -103,13 +103,13 @@ def _with_all_features(
         require_a_file(file, options, "name its features with --feature")
     path = paths[0]
     columns = [name for file in paths for name in first_rows(file, config, options)[0]]
-    config = config.with_settings(features=candidates(config, columns))
+    config = config.with_settings(features=candidate_features(config, columns))
     _, table = first_rows(path, config, options)
     names = [inner for name in config.feature_fields for inner in inner_names(name, table)]
     if names != [*config.feature_fields]:
-        config = config.with_settings(features=candidates(config, names))
+        config = config.with_settings(features=candidate_features(config, names))
         _, table = first_rows(path, config, options)
-    kept, left_out = chosen(config, table)
+    kept, left_out = usable_features(config, table)
     return config.with_settings(features=kept), left_out
 
 

@@ -19,10 +19,10 @@ from streameval.config.settings import (
 )
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.labels import label_text
+from streameval.stats.measuring import AT_A_THRESHOLD
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS
 from streameval.stats.multiclass.averages import of_the_model
-from streameval.stats.multiclass.result import AT_A_THRESHOLD
 from streameval.stats.multiclass.spellings import ClassReader
 from streameval.stats.reference import Reference
 from streameval.stats.scoring import not_for_classes

@@ -14,7 +14,7 @@ from streameval.explanations.period import LEVELS, Pair, Period
 from streameval.explanations.slices import Groups, fall
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats
 from streameval.sketch.groups import totals
-from streameval.stats.auc import TINY, auc, class_totals, influences
+from streameval.stats.exact_auc import TINY, auc, class_totals, influences
 from streameval.stats.features import quantiles
 
 _SWEEPS = 6

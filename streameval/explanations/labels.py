@@ -12,7 +12,7 @@ from streameval.explanations.period import Pair, Period
 from streameval.explanations.search import Search
 from streameval.explanations.slices import Leaving
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Mask
-from streameval.stats.auc import TINY
+from streameval.stats.exact_auc import TINY
 from streameval.stats.features import psi, quantiles
 from streameval.stats.maturity import SLIGHT_MISS
 

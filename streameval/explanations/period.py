@@ -24,7 +24,7 @@ from streameval.sketch.arrays import (
 from streameval.sketch.groups import shares, totals
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
-from streameval.stats.auc import TINY, unpaired_error
+from streameval.stats.exact_auc import TINY, unpaired_error
 from streameval.stats.features import quantiles
 from streameval.stats.intervals import Z
 from streameval.stats.metric_inputs import MetricInputs

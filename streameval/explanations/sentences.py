@@ -17,7 +17,7 @@ from streameval.explanations.labels import EVEN, LabelChecks, by_band, labelled_
 from streameval.explanations.period import Pair, Period
 from streameval.explanations.search import Step
 from streameval.sketch.arrays import POSITIVE, UNLABELLED, Floats, Mask
-from streameval.stats.auc import class_totals
+from streameval.stats.exact_auc import class_totals
 from streameval.stats.metrics import METRICS
 
 _BARS = 8

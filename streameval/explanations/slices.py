@@ -15,7 +15,7 @@ from streameval.explanations.finding import Finding, Part
 from streameval.explanations.period import FEWEST, Pair
 from streameval.sketch.arrays import UNLABELLED, Floats, Mask
 from streameval.sketch.groups import common_shares
-from streameval.stats.auc import TINY, auc, class_totals, influences, variances
+from streameval.stats.exact_auc import TINY, auc, class_totals, influences, variances
 
 _MOST_VALUES = 8
 

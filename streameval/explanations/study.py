@@ -28,7 +28,7 @@ from streameval.explanations.period import FEWEST, Pair, Period, in_parallel
 from streameval.explanations.search import Search
 from streameval.sketch.arrays import POSITIVE, UNLABELLED, Codes, Floats, Ints, Labels, Mask
 from streameval.sketch.groups import shares
-from streameval.stats.auc import auc, class_totals, ks
+from streameval.stats.exact_auc import auc, class_totals, ks
 from streameval.stats.features import MISSING, OTHER, Bins, psi
 from streameval.stats.sameness import segment_key
 

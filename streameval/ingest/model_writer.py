@@ -22,7 +22,7 @@ from streameval.results import Hint, Segment
 from streameval.sketch.amounts import MAX_AMOUNT, NOT_KEPT
 from streameval.sketch.arrays import Codes, Floats, Ints, Mask
 from streameval.sketch.summary import WHOLE
-from streameval.stats.either import new_table
+from streameval.stats.summary_tables import new_table
 from streameval.storage.counters import SIDES, Counters, Gap
 from streameval.storage.id_index import IdIndex, StoredIds, Updates
 from streameval.storage.store import Store

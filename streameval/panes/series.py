@@ -14,8 +14,8 @@ from streameval.sketch.arrays import Floats, Ints
 from streameval.sketch.groups import groups
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import WHOLE, Postings
-from streameval.stats.either import AnyTable, new_table, under
 from streameval.stats.features import counted
+from streameval.stats.summary_tables import AnyTable, new_table, under
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine, Kept
 from streameval.panes.axes import LAST
-from streameval.query.pairing import Followed, judge
+from streameval.query.pairing import FollowedModel, judge
 from streameval.query.predictions import within
 from streameval.results import Challenge, Report
 from streameval.rules import readings
@@ -20,14 +20,14 @@ from streameval.stats.challenge import verdict
 
 _REST = 15  # times as long as a verdict took to work out, before the next
 _QUICK = 0.5  # seconds; one that took less is worked out again whenever it is asked for
-_PATIENCE = 10  # seconds that a request waits for one that is under way
+_LOCK_TIMEOUT = 10  # seconds that a request waits for one that is under way
 
 
 class Challenges:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._lock = engine, Lock()
         self._trials: dict[str, _Trial] = {}
-        self._told = engine.notes("verdict", str)
+        self._announced = engine.notes("verdict", str)
 
     @property
     def latest(self) -> list[Challenge]:
@@ -42,7 +42,7 @@ class Challenges:
 
     def refresh(self, *, asked: bool = False) -> None:
         config = self._engine.config
-        if (config.challengers() or self._trials) and self._lock.acquire(timeout=_PATIENCE):
+        if (config.challengers() or self._trials) and self._lock.acquire(timeout=_LOCK_TIMEOUT):
             try:
                 self._refresh(config, asked)
             finally:
@@ -67,14 +67,14 @@ class Challenges:
         for challenge in self.latest:
             with log.together():
                 if challenge.time and _is_news(
-                    challenge, self._told.get(challenge.model, "undecided")
+                    challenge, self._announced.get(challenge.model, "undecided")
                 ):
-                    self._told[challenge.model] = challenge.verdict
+                    self._announced[challenge.model] = challenge.verdict
                     log.put("verdict", challenge.model, challenge.verdict)
                     log.announce(readings.of_challenge(challenge, as_datetime(self._engine.now())))
 
     def close(self) -> None:
-        if self._lock.acquire(timeout=_PATIENCE):
+        if self._lock.acquire(timeout=_LOCK_TIMEOUT):
             for trial in self._trials.values():
                 trial.close()
             self._lock.release()
@@ -96,7 +96,7 @@ class Challenges:
 class _Trial:
     def __init__(self, config: Config, name: str) -> None:
         self._config, self._names = config, (name, config.model(name).challenges or "")
-        self._followed: list[Followed] = []
+        self._followed: list[FollowedModel] = []
         self._basis: object = None  # what they were read under; if that changes, they begin again
         self._cost = self._rested = 0.0
         self._until, self._is_behind = 0, True
@@ -152,11 +152,11 @@ class _Trial:
             if basis != self._basis:
                 self.close()
                 since = first - microseconds(self._config.model(self._names[1]).id_lifetime)
-                self._followed = [Followed(self._config, name, since) for name in self._names]
+                self._followed = [FollowedModel(self._config, name, since) for name in self._names]
                 self._basis, self._rested, self._is_behind = basis, 0, True
                 for followed, kept_model in zip(self._followed, kept, strict=True):
-                    unkept = kept_model.base.counters.extent
-                    gaps = unkept, kept_model.base.counters.gap, kept_model.model.record.gap
+                    trimmed = kept_model.base.counters.extent
+                    gaps = trimmed, kept_model.base.counters.gap, kept_model.model.record.gap
                     followed.is_complete = not any(gap and gap.last >= first for gap in gaps)
             for followed, event_log in zip(self._followed, event_logs, strict=True):
                 self._is_behind |= followed.catch_up(event_log)
@@ -190,12 +190,15 @@ def _pending(config: Config, name: str) -> Challenge:
     )
 
 
-def _is_news(found: Challenge, told: str) -> bool:
+def _is_news(found: Challenge, announced: str) -> bool:
     """A verdict that has only just slipped back is none, or one on the edge would flap."""
-    if found.verdict == told or not found.interval or found.difference is None:
-        return found.verdict != told
+    if found.verdict == announced or not found.interval or found.difference is None:
+        return found.verdict != announced
     low, high = (found.difference + 0.7 * (end - found.difference) for end in found.interval)
     narrower = verdict((low, high), found.tolerance)
-    has_slipped = found.verdict == "undecided" or (told, found.verdict) == ("better", "no_worse")
-    would_stand = narrower == told or (told, narrower) == ("no_worse", "better")
+    has_slipped = found.verdict == "undecided" or (announced, found.verdict) == (
+        "better",
+        "no_worse",
+    )
+    would_stand = narrower == announced or (announced, narrower) == ("no_worse", "better")
     return not (has_slipped and would_stand)

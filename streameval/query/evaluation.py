@@ -24,8 +24,8 @@ from streameval.panes.axes import FIRST, LAST, Axis, Now
 from streameval.panes.changes import NEW, Changes
 from streameval.panes.periods import Periods, require_few_periods
 from streameval.panes.series import PartialPanes, Series, fold
+from streameval.query.evaluated_model import Model, held_times, model_results, pane_of_totals
 from streameval.query.group_auc import GroupedRows
-from streameval.query.results import Model, held_times, model_results, pane_of_totals
 from streameval.query.spool import Spool
 from streameval.results import Report, Result
 from streameval.sketch.arrays import Ints, Mask
@@ -45,8 +45,8 @@ Listener = Callable[[Batch, Entered], None]
 class Evaluation:
     """A `listener` hears of each batch, and of what it changed. If `only_joining`, that is all.
 
-    Predictions outside the times `within` are joined, so that their labels are no strays, and are
-    then left out.
+    Predictions outside the times `within` are joined, so that their labels find them, and are then
+    left out.
     """
 
     def __init__(
@@ -246,7 +246,7 @@ class Evaluation:
 
     def _unpredicted_ids(self) -> int:
         """How many ids have a label, and a prediction in no model. Labels went to each model."""
-        strays = None
+        unmatched = None
         for model in self.models.values():
             runs = model.writer.ids.written(IdExpiry(FIRST, FIRST)).stored.runs
             unscored = [
@@ -254,8 +254,8 @@ class Evaluation:
                 for entries in merged(self._blocks, runs)
             ]
             hashes = np.concatenate([np.zeros(0, np.int64), *unscored])
-            strays = hashes if strays is None else np.intersect1d(strays, hashes)
-        return 0 if strays is None else len(strays)
+            unmatched = hashes if unmatched is None else np.intersect1d(unmatched, hashes)
+        return 0 if unmatched is None else len(unmatched)
 
     def _period_of(self, model: Model, times: Ints, predictions: Mask) -> Ints:
         if not (self._periods or self._within):

@@ -75,11 +75,11 @@ def explain(
     left_out: dict[str, str] = {}
     if features is None:
         config = config.with_settings(
-            features=candidates(
+            features=candidate_features(
                 config, (column for frame in frames.values() for column in frame.names)
             )
         )
-        kept, left_out = chosen(config, next(frames["before"].tables(config, 5000)))
+        kept, left_out = usable_features(config, next(frames["before"].tables(config, 5000)))
         config = config.with_settings(features=kept)
     explaining, notes = Explaining(config, None), list[str]()
     with closing(
@@ -208,7 +208,7 @@ class Explaining:
         return place
 
 
-def candidates(config: Config, columns: Iterable[str]) -> tuple[str, ...]:
+def candidate_features(config: Config, columns: Iterable[str]) -> tuple[str, ...]:
     """The columns that are not read as something else."""
     read = {*ReadOptions.of(config.with_settings(features=())).roles} - {config.fields.amount}
     others = {"", *map(folded, read)}
@@ -218,7 +218,7 @@ def candidates(config: Config, columns: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for key, name in firsts.items() if key not in others)
 
 
-def chosen(config: Config, first_rows: Table) -> tuple[tuple[str, ...], dict[str, str]]:
+def usable_features(config: Config, first_rows: Table) -> tuple[tuple[str, ...], dict[str, str]]:
     """The features to read, and those that their first rows already rule out."""
     features, left_out = list[str](), dict[str, str]()
     for name in config.feature_fields:

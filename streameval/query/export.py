@@ -41,9 +41,9 @@ def export(
             )
         except OSError as error:
             raise StreamevalError(f"cannot write {path}: {error.strerror or error}") from None
-    unkept = events.unkept
+    trimmed = events.trimmed
     has_gap = any(first <= gap.last for gap in events.gaps)
-    return Exported(rows, not (has_gap or (unkept and unkept.overlaps(first, stop))))
+    return Exported(rows, not (has_gap or (trimmed and trimmed.overlaps(first, stop))))
 
 
 class _Rows:

@@ -17,7 +17,7 @@ from streameval.results import Hint, Result
 from streameval.sketch.arrays import UNLABELLED, Ints
 from streameval.sketch.groups import groups
 from streameval.sketch.summary import WHOLE
-from streameval.stats.auc import Ranked, within_groups
+from streameval.stats.exact_auc import LabelledScores, within_groups
 from streameval.stats.scoring import not_for_classes
 from streameval.stats.whole_numbers import key
 
@@ -53,7 +53,7 @@ class Grouping:
         labelled = rows[predictions.labels[rows] != UNLABELLED]
         rows = labelled[numbers[labelled] != NO_GROUP]
         scores = self._sign * predictions.scores[rows]
-        events = Ranked(scores, predictions.labels[rows], predictions.weights[rows])
+        events = LabelledScores(scores, predictions.labels[rows], predictions.weights[rows])
         aucs, sizes = within_groups(events, numbers[rows])
         unnamed = ""
         if lacking := len(labelled) - len(rows):

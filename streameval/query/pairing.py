@@ -23,14 +23,14 @@ from streameval.storage.event_log import EventLog
 from streameval.storage.id_entries import HIGH, IdExpiry, hashes
 from streameval.storage.id_index import IdIndex
 
-MOST = 20_000_000  # predictions, past which the oldest go
+MAX_PREDICTIONS = 20_000_000  # predictions, past which the oldest go
 NO_ID = 0
 
 _LATEST = 200  # predictions, which tell a shadow from a canary
 _SLICES = [minutes * 60 * 10**6 for minutes in (10, 60, 360, 1440)]
 
 
-class Followed:
+class FollowedModel:
     """A model's predictions from `since` on, kept up with its event log.
 
     It has its own index of ids, in temporary files.
@@ -60,8 +60,8 @@ class Followed:
             batch = events.batch.take(rows)
             self.predictions.extend("ids", _hashed_ids(batch))
             self.is_timed &= bool((batch.times != NO_TIME).all())
-            if len(self.predictions) > MOST:
-                self.predictions.drop_oldest(MOST // 4)
+            if len(self.predictions) > MAX_PREDICTIONS:
+                self.predictions.drop_oldest(MAX_PREDICTIONS // 4)
                 self.is_complete = False
             changed |= bool(len(entered.changes.scores))
         self.is_complete &= not self._writer.counters.gap
@@ -88,7 +88,7 @@ def _hashed_ids(batch: Batch) -> Ints:
     return ids
 
 
-def judge(model: Followed, champion: Followed, until: int) -> Challenge:
+def judge(model: FollowedModel, champion: FollowedModel, until: int) -> Challenge:
     """The verdict on the labelled predictions that were made by `until`."""
     new, old = model.predictions, champion.predictions
     new_rows, old_rows = _pairs(model, champion)
@@ -105,7 +105,7 @@ def judge(model: Followed, champion: Followed, until: int) -> Challenge:
 
 
 def _on_the_same_events(
-    model: Followed, champion: Followed, new_rows: Ints, old_rows: Ints, until: int
+    model: FollowedModel, champion: FollowedModel, new_rows: Ints, old_rows: Ints, until: int
 ) -> tuple[tuple[Arm, Arm], Ints]:
     """The arms of a shadow trial, which share the champion's labels, and their times."""
     new, old = model.predictions, champion.predictions
@@ -123,7 +123,7 @@ def _on_the_same_events(
 
 
 def _on_split_traffic(
-    model: Followed, champion: Followed, new_rows: Ints, old_rows: Ints, until: int
+    model: FollowedModel, champion: FollowedModel, new_rows: Ints, old_rows: Ints, until: int
 ) -> tuple[tuple[Arm, Arm], Ints]:
     """The arms of a canary, balanced over time, and their times."""
     new, old = model.predictions, champion.predictions
@@ -139,7 +139,7 @@ def _on_split_traffic(
     ), np.append(new["times"][new_rows], old["times"][old_rows])
 
 
-def _pairs(model: Followed, champion: Followed) -> tuple[Ints, Ints]:
+def _pairs(model: FollowedModel, champion: FollowedModel) -> tuple[Ints, Ints]:
     """The rows of each that have the same id, in the champion's order. Of an id that has been used
     again, those that are nearest in time."""
     new, old = model.predictions, champion.predictions
@@ -200,7 +200,7 @@ def _weights(first: Ints, second: Ints) -> tuple[Floats, Floats]:
     return first_shares[first], second_shares[second]
 
 
-def _arm(followed: Followed, rows: Ints, balance: Floats) -> Arm:
+def _arm(followed: FollowedModel, rows: Ints, balance: Floats) -> Arm:
     scores, labels, weights = (
         followed.predictions[name][rows] for name in ("scores", "labels", "weights")
     )

@@ -134,7 +134,7 @@ class Predictions:
 class KeptEvents:
     """A model's event log, put through the join again.
 
-    `unkept` says which predictions came before it, if any did.
+    `trimmed` says which predictions came before it, if any did.
     """
 
     def __init__(self, kept: "Kept", config: Config, settings: ModelConfig) -> None:
@@ -145,7 +145,7 @@ class KeptEvents:
             )
         self._event_log, self._config, self._settings = event_log.verified(), config, settings
         self._restored = kept.model.record.gap
-        self.writer, self.unkept = kept.base.copy(), kept.base.counters.extent
+        self.writer, self.trimmed = kept.base.copy(), kept.base.counters.extent
         # The serial that begins each lot of events, and its position in the event log.
         self._positions = {kept.base.counters.rows: event_log.stored.start}
 
@@ -172,8 +172,8 @@ class KeptEvents:
     def _note_late_labels(self, changes: Changes) -> None:
         """A kept label can bring a prediction that is not kept into a window of the latest."""
         ranks = changes.ranks[changes.serials < min(self._positions)]
-        if self.unkept and ranks.max(initial=UNRANKED) >= self.unkept.ranked:
-            self.unkept = self.unkept._replace(ranked=int(ranks.max()) + 1)
+        if self.trimmed and ranks.max(initial=UNRANKED) >= self.trimmed.ranked:
+            self.trimmed = self.trimmed._replace(ranked=int(ranks.max()) + 1)
 
     def read(self, serials: Ints, *, with_ids: bool) -> Iterator[tuple[slice, Batch]]:
         """After `replay`, the events with these ascending serials, with all their fields.

@@ -89,11 +89,11 @@ class Audit:
             return [*map(AlertReplay(self._settings).judged, results)]
         axis = window_axis(self._settings.windows[window])
         now = Now(self._engine.now(), self._joined.writer.counters.ranked)
-        rows, unkept = _among(axis.panes(self._predictions), axis.shown(now)), self._joined.unkept
+        rows, trimmed = _among(axis.panes(self._predictions), axis.shown(now)), self._joined.trimmed
         results = self._measured(
             window, rows, axis.period(now), options, isinstance(axis, CountAxis)
         )
-        is_partial = bool(unkept and overlap(axis.covering(unkept), axis.shown(now)))
+        is_partial = bool(trimmed and overlap(axis.covering(trimmed), axis.shown(now)))
         return self._engine.judged(self._checked(results, rows, is_partial))
 
     def totals(self, window: str, chosen: Sequence[bool]) -> list[Result]:
@@ -137,8 +137,8 @@ class Audit:
     def _of_days(
         self, name: str, rows: Ints, period: tuple[int, int], options: QueryOptions
     ) -> list[Result]:
-        results, unkept = self._measured(name, rows, period, options, False), self._joined.unkept
-        is_partial = bool(unkept and unkept.overlaps(*period))
+        results, trimmed = self._measured(name, rows, period, options, False), self._joined.trimmed
+        is_partial = bool(trimmed and trimmed.overlaps(*period))
         return [
             result
             for result in self._checked(results, rows, is_partial)

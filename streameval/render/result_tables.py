@@ -20,9 +20,8 @@ from streameval.results import (
     FeatureResult,
     Result,
 )
-from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import Need
-from streameval.stats.metrics import METRICS, SHOWN, psi_reading
+from streameval.stats.metrics import METRICS, SHOWN, psi_reading, ratio
 from streameval.stats.multiclass.averages import PER_CLASS, meaning_of, title_of
 from streameval.stats.sameness import told_apart
 

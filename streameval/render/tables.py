@@ -19,8 +19,7 @@ from streameval.render.periods import Series, is_by_rows, names
 from streameval.results import Challenge, Change, Comparison, Health, Result, Segment, Upload
 from streameval.stats.challenge import BINS
 from streameval.stats.maturity import is_immature
-from streameval.stats.measure import ratio
-from streameval.stats.metrics import METRICS, psi_reading
+from streameval.stats.metrics import METRICS, psi_reading, ratio
 
 _WORDS = ("band", "alert", "covers", "change", "drift", "risk")
 

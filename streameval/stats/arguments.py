@@ -180,7 +180,7 @@ def _shortest(values: NDArray[Any]) -> Floats:
     whole number."""
     bits, fraction_bits = values.view(f"u{values.itemsize}"), np.finfo(values.dtype).nmant
     exponents = (bits >> fraction_bits).astype(np.intp)
-    per_unit, half_gap, head, tail = (line.take(exponents) for line in _units(values.dtype))
+    per_unit, half_gap, head, tail = (column.take(exponents) for column in _units(values.dtype))
     units = values * per_unit
     tens, ones = np.rint(units * 0.1) * 10, np.rint(units)
     room = half_gap - np.abs(tens - units)

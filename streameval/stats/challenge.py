@@ -15,9 +15,9 @@ from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
 from streameval.sketch.groups import totals
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
-from streameval.stats.auc import Difference, Ranked, paired, unpaired
+from streameval.stats.exact_auc import Difference, LabelledScores, paired, unpaired
+from streameval.stats.measuring import measure
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
-from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 
 _BESIDE = ("roc_auc", "ks", "precision", "recall")
@@ -41,15 +41,15 @@ class Arm:
     segments: Mapping[Segment, Ints] = field(default_factory=dict)
 
     @cached_property
-    def ranked(self) -> Ranked:
+    def events(self) -> LabelledScores:
         scores = self.scores if self.scoring.higher_is_positive else -self.scores
-        return Ranked(scores, self.labels, self.weights)
+        return LabelledScores(scores, self.labels, self.weights)
 
     @cached_property
     def exact(self) -> MetricInputs:
         """With no binning."""
         summary = Summary.of(
-            Scoring().spec(UNBINNED), self.ranked.scores, self.labels, self.weights
+            Scoring().spec(UNBINNED), self.events.scores, self.labels, self.weights
         )
         return MetricInputs(summary, Scoring())
 
@@ -59,8 +59,8 @@ class Arm:
         weights = None if (self.weights == 1).all() else self.weights
         summary = Summary.of(self.scoring.spec(BINS), self.scores, self.labels, weights)
         result = measure(MetricInputs(summary, self.scoring), with_curves=True)
-        if self.ranked.fewest:
-            result.metrics["roc_auc"] = self.ranked.auc
+        if self.events.fewest:
+            result.metrics["roc_auc"] = self.events.auc
         return replace(result, model=self.name)
 
     @property
@@ -94,17 +94,17 @@ class Contest:
             champion_metrics=metrics[1],
             results=[champion.result, model.result],
         )
-        fewest, least = min(model.ranked.fewest, champion.ranked.fewest), self._least
+        fewest, least = min(model.events.fewest, champion.events.fewest), self._least
         if fewest < least:
             needed = _rounded(events * (least / fewest - 1)) if fewest else None
             message = f"There is no verdict until each has {least} positives and {least} negatives."
             return replace(found, needed=needed, message=message)
-        difference = self._difference(model.ranked, champion.ranked)
+        difference = self._difference(model.events, champion.events)
         interval = self._interval(difference, LEVEL)
         is_doubtful = champion.looks_reversed or bool(self.looks and model.looks_reversed)
         outcome: Verdict = "undecided" if is_doubtful else verdict(interval, self.tolerance)
         factor = (
-            growth(difference, self.tolerance)
+            _growth_to_decide(difference, self.tolerance)
             if outcome == "undecided" and not self.looks
             else None
         )
@@ -125,7 +125,7 @@ class Contest:
     def _least(self) -> int:
         return max(self.model.scoring.min_per_class, 2)
 
-    def _difference(self, model: Ranked, champion: Ranked) -> Difference:
+    def _difference(self, model: LabelledScores, champion: LabelledScores) -> Difference:
         return (paired if self.is_paired else unpaired)(model, champion)
 
     def _interval(self, difference: Difference, level: float) -> Range:
@@ -137,7 +137,7 @@ class Contest:
         shared = sorted(self.model.segments.keys() & self.champion.segments.keys())
         for segment in shared:
             model, champion = (
-                arm.ranked.take(arm.segments[segment]) for arm in (self.model, self.champion)
+                arm.events.take(arm.segments[segment]) for arm in (self.model, self.champion)
             )
             if min(model.fewest, champion.fewest) >= self._least:
                 difference = self._difference(model, champion)
@@ -158,12 +158,12 @@ class Contest:
 
     def _trend(self, last: Difference, events: int) -> Iterator[Look]:
         """The interval on the first so many events, to first order in their placements."""
-        model, champion = self.model.ranked, self.champion.ranked
+        model, champion = self.model.events, self.champion.events
         sides = [(model, model.placements), (champion, -champion.placements)]
         if self.is_paired:
             sides = [(model, sides[0][1] + sides[1][1])]
         shares = np.geomspace(self._least / min(model.fewest, champion.fewest), 1, _LOOKS)
-        drifts = sum(_running_drift(ranked, values, shares) for ranked, values in sides)
+        drifts = sum(_running_drift(events, values, shares) for events, values in sides)
         for share, drift in zip(shares.tolist(), np.asarray(drifts).tolist(), strict=True):
             then = Difference(last.value + drift, last.error / share**0.5, last.size * share)
             yield Look(round(share * events), then.value, sequence(then))
@@ -173,7 +173,7 @@ class Contest:
         if not (self.looks and found.interval):
             return ""
         difference = Difference(
-            found.difference or 0, found.standard_error or 0, self.model.ranked.size
+            found.difference or 0, found.standard_error or 0, self.model.events.size
         )
         if found.interval == difference.within(0):  # it has its least width
             return "rare failures, which so few events may not have shown yet"
@@ -208,13 +208,13 @@ class Contest:
             yield f"It is clearly worse where {where} ({gap.difference:+.3f})."
 
 
-def _running_drift(ranked: Ranked, values: Floats, shares: Floats) -> Floats:
+def _running_drift(events: LabelledScores, values: Floats, shares: Floats) -> Floats:
     """How far the mean of the values was from its last, on each first share of each class."""
-    drift, centred = np.zeros(len(shares)), ranked.weights * (values - ranked.mean(values))
-    for in_class in (ranked.labels == POSITIVE, ranked.labels != POSITIVE):
+    drift, centred = np.zeros(len(shares)), events.weights * (values - events.mean(values))
+    for in_class in (events.labels == POSITIVE, events.labels != POSITIVE):
         count = np.count_nonzero(in_class)
         ends = np.ceil(shares * count).astype(np.int64).clip(1, count) - 1
-        drift += centred[in_class].cumsum()[ends] / ranked.weights[in_class].cumsum()[ends]
+        drift += centred[in_class].cumsum()[ends] / events.weights[in_class].cumsum()[ends]
     return drift
 
 
@@ -222,7 +222,7 @@ def _rounded(events: float) -> int:
     return max(int(float(f"{events:.2g}")), 1)
 
 
-def multiple(size: float, level: float = LEVEL) -> float:
+def _half_width(size: float, level: float = LEVEL) -> float:
     """The half-width in standard errors."""
     scaled = 8.2 * size / _TIGHTEST
     return sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level))
@@ -231,7 +231,7 @@ def multiple(size: float, level: float = LEVEL) -> float:
 def sequence(difference: Difference, level: float = LEVEL) -> Range:
     """An interval that holds however often it is looked at: the asymptotic confidence sequence of
     Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024)."""
-    return difference.within(multiple(difference.size, level))
+    return difference.within(_half_width(difference.size, level))
 
 
 def verdict(interval: Range, tolerance: float) -> Verdict:
@@ -241,7 +241,7 @@ def verdict(interval: Range, tolerance: float) -> Verdict:
     return "worse" if high < -tolerance else "undecided"
 
 
-def growth(difference: Difference, tolerance: float) -> float | None:
+def _growth_to_decide(difference: Difference, tolerance: float) -> float | None:
     """How many times the events it would take to decide, if the difference stayed as it is."""
     value, error, size = difference
     factor = 1.0

@@ -9,10 +9,10 @@ import numpy as np
 from streameval.errors import StreamevalError
 from streameval.results import Comparison, Pair
 from streameval.sketch.arrays import Floats
-from streameval.stats.auc import Difference, paired
 from streameval.stats.challenge import Arm
+from streameval.stats.cutoff_counts import CutoffCounts
+from streameval.stats.exact_auc import Difference, paired
 from streameval.stats.intervals import Z, chance, margin
-from streameval.stats.ranking import Ranking
 
 _LEVEL = 0.05
 _EQUAL = 1e-10
@@ -21,10 +21,10 @@ _CLEAR = 3  # standard errors, since a lead is looked for at many cut-offs
 
 
 def compare(models: Sequence[Arm]) -> Comparison:
-    if models[0].ranked.fewest < 2:
+    if models[0].events.fewest < 2:
         raise StreamevalError("a comparison needs at least two positives and two negatives")
     couples = list(combinations(models, 2))
-    differences = [paired(a.ranked, b.ranked) for a, b in couples]
+    differences = [paired(a.events, b.events) for a, b in couples]
     ps = list(map(_two_sided, differences))
     pairs = list(map(_pair, couples, differences, ps, _holm(ps)))
     wins = {model.name: sum(pair.better == model.name for pair in pairs) for model in models}
@@ -60,15 +60,15 @@ def _holm(ps: Sequence[float]) -> list[float]:
     return [float(p) for p in adjusted[order.argsort()]]
 
 
-def _roc_gaps(a: Ranking, b: Ranking, places: Floats | None = None) -> Floats:
+def _roc_gaps(a: CutoffCounts, b: CutoffCounts, places: Floats | None = None) -> Floats:
     """Seen along the diagonal (FPR + TPR), a ROC curve is a function, with no vertical steps.
     These are its gaps at some places on that, or else at every corner."""
     curves = [
         (
-            np.append(0, ranking.fp / ranking.n + ranking.tp / ranking.p),
-            np.append(0, ranking.tp / ranking.p),
+            np.append(0, cutoffs.fp / cutoffs.n + cutoffs.tp / cutoffs.p),
+            np.append(0, cutoffs.tp / cutoffs.p),
         )
-        for ranking in (a, b)
+        for cutoffs in (a, b)
     ]
     places = np.union1d(curves[0][0], curves[1][0]) if places is None else places
     return np.asarray(np.interp(places, *curves[0]) - np.interp(places, *curves[1]))
@@ -77,22 +77,22 @@ def _roc_gaps(a: Ranking, b: Ranking, places: Floats | None = None) -> Floats:
 def _cross_clearly(a: Arm, b: Arm) -> bool:
     """Whether each ROC curve is somewhere above the other by more than noise. That noise comes
     from the events that only one of the two flags."""
-    events, variance = a.ranked, np.zeros(len(_CUTS))
-    places = np.sort([_CUTS.searchsorted(1 - model.ranked.mean_ranks()) for model in (a, b)], 0)
+    events, variance = a.events, np.zeros(len(_CUTS))
+    places = np.sort([_CUTS.searchsorted(1 - model.events.mean_ranks()) for model in (a, b)], 0)
     for label, (total, size) in enumerate(zip(events.sums, events.sizes, strict=True)):
         weights = np.where(events.labels == label, events.weights, 0) / total
         either, both = (np.bincount(cuts, weights, len(_CUTS) + 1).cumsum()[:-1] for cuts in places)
         variance += (np.abs(either - both) + 1 / size) / size / 4
-    leads = _roc_gaps(a.exact.ranking, b.exact.ranking, 2 * _CUTS) / np.sqrt(variance)
+    leads = _roc_gaps(a.exact.cutoffs, b.exact.cutoffs, 2 * _CUTS) / np.sqrt(variance)
     return bool(leads.max() > _CLEAR and leads.min() < -_CLEAR)
 
 
-def _pr_gaps(a: Ranking, b: Ranking) -> Floats:
+def _pr_gaps(a: CutoffCounts, b: CutoffCounts) -> Floats:
     """Precision at the strictest cut-off that reaches each recall, as in average precision."""
     recalls = np.union1d(a.tp / a.p, b.tp / b.p)
     recalls = recalls[recalls > _EQUAL] - _EQUAL
     first, second = (
-        ranking.precision[(ranking.tp / ranking.p).searchsorted(recalls)] for ranking in (a, b)
+        cutoffs.precision[(cutoffs.tp / cutoffs.p).searchsorted(recalls)] for cutoffs in (a, b)
     )
     return np.asarray(first - second)
 
@@ -107,8 +107,8 @@ def _ahead(a: Arm, b: Arm, gaps: Floats) -> str | None:
 
 def _pair(couple: tuple[Arm, Arm], gap: Difference, p: float, adjusted: float) -> Pair:
     (a, b), difference, error = couple, gap.value, _error(gap)
-    roc_gaps = _roc_gaps(a.exact.ranking, b.exact.ranking)
-    roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.exact.ranking, b.exact.ranking))
+    roc_gaps = _roc_gaps(a.exact.cutoffs, b.exact.cutoffs)
+    roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.exact.cutoffs, b.exact.cutoffs))
     gaps = {
         "AUC": difference,
         "average precision": a.exact.statistics.average_precision

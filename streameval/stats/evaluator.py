@@ -31,12 +31,13 @@ from streameval.stats.arguments import (
     switch,
 )
 from streameval.stats.curves import Goals, choose_cutoffs
-from streameval.stats.either import AnySummary, measured
 from streameval.stats.labels import DEFAULT_LABELS
+from streameval.stats.measuring import measured
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference, fitting, reference_json
 from streameval.stats.scoring import Scoring
 from streameval.stats.settings import read_grades, read_points
+from streameval.stats.summary_tables import AnySummary
 
 T = TypeVar("T")
 _VERSION = 2

@@ -1,7 +1,7 @@
 """95% sampling intervals. Each weight counts where its event lies, so weights may depend on the
 label, the score or the flag.
 
-Those that are `inlined` are also steps of the loop in `statistics.py`.
+Those that are `inlined` are also steps of the loop in `metric_loops.py`.
 """
 
 from math import exp, hypot, nan, sqrt
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from streameval.results import Range
 from streameval.sketch.compiled import inlined
 from streameval.sketch.tallies import Cell, Labelled, Table, Tally
-from streameval.stats.ranking import Ranking
+from streameval.stats.cutoff_counts import CutoffCounts
 
 Z = 1.959963984540054
 _BELOW_KS, _ABOVE_KS = 3, 1.645  # standard errors
@@ -51,14 +51,14 @@ def margins(variance: float, skew: float, down: float, up: float) -> Range:
 
 @inlined
 def roc_auc_margins(
-    auc: float, positives: Spread, negatives: Spread, sizes: Range, stray: float, extra: float
+    auc: float, positives: Spread, negatives: Spread, sizes: Range, misranked: float, extra: float
 ) -> Range:
     """Below and above the AUC, from the spread of each class's placements and its effective size.
     They are NaN without two events of each class.
 
-    The unseen event goes half of the way to being ranked wholly wrong, with a `stray` share of its
-    class, or to being wholly right. If a well-ranked event may be heavier than most, its `extra`
-    share goes the whole way.
+    The unseen event goes half of the way to being ranked wholly wrong, with a `misranked` share
+    of its class, or to being wholly right. If a well-ranked event may be heavier than most, its
+    `extra` share goes the whole way.
     """
     size = min(sizes[0], sizes[1])
     if size <= _OVER_ONE:
@@ -66,7 +66,7 @@ def roc_auc_margins(
     of_positives, of_negatives = sizes[0] / (sizes[0] - 1), sizes[1] / (sizes[1] - 1)  # Bessel's
     variance = positives.variance * of_positives + negatives.variance * of_negatives
     skew = positives.skew * of_positives + negatives.skew * of_negatives
-    return margins(variance, skew, auc / 2 * stray, (1 - auc) / 2 / size + (1 - auc) * extra)
+    return margins(variance, skew, auc / 2 * misranked, (1 - auc) / 2 / size + (1 - auc) * extra)
 
 
 @inlined
@@ -141,9 +141,9 @@ def ks_interval(ks: float, error: float) -> Range:
     return within_unit(ks - _BELOW_KS * error, ks + _ABOVE_KS * error)
 
 
-def budget_interval(ranking: Ranking, max_fpr: float, labelled: Labelled) -> Range:
+def budget_interval(cutoffs: CutoffCounts, max_fpr: float, labelled: Labelled) -> Range:
     """The positives are a sample, and so are the negatives that set the cut-off."""
-    r, recall = ranking, ranking.within(max_fpr).recall
+    r, recall = cutoffs, cutoffs.within(max_fpr).recall
     tp, fn, fp, tn = labelled.cut(recall, max_fpr)
     sampled, (_, most_fpr) = share_interval(recall, tp, fn), share_interval(max_fpr, fp, tn)
     # The sample may show the true cut-off with so few false positives, or with so many.
@@ -164,9 +164,9 @@ def budget_interval(ranking: Ranking, max_fpr: float, labelled: Labelled) -> Ran
 def ratio_interval(
     ratio: float, spread: Spread, largest_share: float, positives: Tally, labelled: Labelled
 ) -> Range:
-    """Of predicted over observed positives, from what `statistics.calibration_spread` gives."""
+    """Of predicted over observed positives, from what `metric_loops.calibration_spread` gives."""
     positive, negative = labelled.strays
-    # Half of a usual positive is allowed for, and all that a stray one weighs beyond that.
+    # Half of a usual positive is allowed for, and all that a misranked one weighs beyond that.
     down = (positive - positives.unit / 2) / positives.weight
     below, above = margins(*spread, down, negative * largest_share / 2)
     return ratio / exp(min(below, 100)), ratio * exp(min(above, 100))

@@ -9,17 +9,18 @@ import numpy as np
 from streameval.results import Confusion, DriftBin
 from streameval.sketch.amounts import Money
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats
+from streameval.sketch.class_summary import ClassSummary
 from streameval.sketch.grades import Graded
 from streameval.sketch.histogram import Histogram
 from streameval.sketch.summary import Summary
 from streameval.sketch.sums import LOSSES
 from streameval.sketch.tallies import Cell, Labelled, Table, Unweighted
 from streameval.stats.baseline import Baseline, drift, expected_classes
+from streameval.stats.cutoff_counts import Budget, CutoffCounts
 from streameval.stats.intervals import Z
-from streameval.stats.ranking import Budget, Ranking
+from streameval.stats.metric_loops import Intervals, Measurement, Statistics, measure_one
 from streameval.stats.scoring import Scoring
-from streameval.stats.statistics import Intervals, Measurement, Statistics, measure_one
-from streameval.stats.weighted import WeightedIntervals
+from streameval.stats.weighted_intervals import WeightedIntervals
 
 TOO_COARSE = "so many scores share a histogram row that their order is unknown: raise bins"
 
@@ -119,13 +120,13 @@ class MetricInputs:
         return self.scoring.points.probabilities(scores) if self.scoring.points else scores
 
     @cached_property
-    def ranking(self) -> Ranking:
-        return Ranking(self.rows, self.scoring.higher_is_positive)
+    def cutoffs(self) -> CutoffCounts:
+        return CutoffCounts(self.rows, self.scoring.higher_is_positive)
 
     @property
     def ks_row(self) -> int | None:
-        """The place in the ranking at which KS is reached, unless that is 0."""
-        is_reached = self.ranking.threshold == self.statistics.ks_threshold
+        """The place among the cut-offs at which KS is reached, unless that is 0."""
+        is_reached = self.cutoffs.threshold == self.statistics.ks_threshold
         return int(is_reached.argmax()) if is_reached.any() else None
 
     @cached_property
@@ -174,7 +175,7 @@ class MetricInputs:
 
     @cached_property
     def budget(self) -> Budget:
-        return self.ranking.within(self.scoring.max_fpr or 0)
+        return self.cutoffs.within(self.scoring.max_fpr or 0)
 
     @cached_property
     def _expected_rows(self) -> Histogram:
@@ -193,3 +194,21 @@ class MetricInputs:
 def whole_if_so(weight: float) -> float:
     """227 and not 227.0, since most sums of weights are counts."""
     return int(weight) if weight.is_integer() and weight < 2**53 else weight
+
+
+def errors(inputs: MetricInputs) -> dict[str, float]:
+    """The standard errors of Gini and KS, if there are events enough for them."""
+    if not (inputs.positives and inputs.negatives) or inputs.roc_auc_error is None:
+        return {}
+    return {"gini": 2 * inputs.roc_auc_error, "ks": inputs.ks_error}
+
+
+def class_inputs(
+    summary: ClassSummary, scoring: Scoring, baseline: Baseline | None = None, **options: bool
+) -> list[MetricInputs]:
+    baselines = (baseline.classes.get(name) if baseline else None for name in scoring.classes)
+    parts = zip(summary.classes, scoring.of_classes, baselines, strict=True)
+    return [
+        MetricInputs(of_class, settings, then, None, **options)
+        for of_class, settings, then in parts
+    ]

@@ -1,8 +1,10 @@
 """The table of metrics, from which gauges, JSON, the terminal table and alert checks follow."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from math import inf, isfinite, log, sqrt
 
-from streameval.results import Range, Result
+from streameval.results import ClassResult, Range, Result
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.grades import Graded
 from streameval.sketch.tallies import Cell, Table
@@ -14,9 +16,62 @@ from streameval.stats.intervals import (
     share_interval,
     within_unit,
 )
-from streameval.stats.measure import Measure, Metric, ratio
 from streameval.stats.metric_inputs import MetricInputs, Need
-from streameval.stats.statistics import calibration_spread
+from streameval.stats.metric_loops import calibration_spread
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What an alert can watch. Without its `setting`, a result does not have it at all."""
+
+    name: str
+    title: str
+    help: str
+    needs: tuple[Need, ...]
+    range: Range = field(default=(0.0, 1.0), kw_only=True)
+    setting: str | None = field(default=None, kw_only=True)
+
+    @property
+    def needs_labels(self) -> bool:
+        return Need.LABELS in self.needs
+
+    @property
+    def judges_calibration(self) -> bool:
+        return Need.PROBABILITIES in self.needs or Need.GRADES in self.needs
+
+
+@dataclass(frozen=True)
+class Metric(Measure):
+    value: Callable[[MetricInputs], float | None]
+    interval: Callable[[MetricInputs, float], Range] | None = None  # NaN if it cannot be had
+    bounds: Callable[[MetricInputs], Range] | None = None
+    as_certain_as: str | None = None  # the metric whose bounds stand for its own
+    none_means: str = "its denominator is zero"
+    cells: tuple[str, ...] = ()  # those of the confusion matrix that it rests on, if not all
+
+    def sample(self, result: Result | ClassResult) -> float:
+        """How many events the value rests on; of two classes, those of the smaller."""
+        if self.cells and (confusion := result.confusion):
+            is_never_predicted = not any(getattr(confusion, cell) for cell in self.cells)
+            if is_never_predicted:
+                return result.positives
+            positive = ratio(result.positives, confusion.tp + confusion.fn) or 0
+            negative = ratio(result.negatives, confusion.fp + confusion.tn) or 0
+            per_weight = {"tp": positive, "fn": positive, "fp": negative, "tn": negative}
+            return round(
+                sum(float(getattr(confusion, cell)) * per_weight[cell] for cell in self.cells)
+            )
+        counts = {
+            Need.PREDICTIONS: result.events,
+            Need.LABELS: result.positives + result.negatives,
+            Need.POSITIVES: result.positives,
+            Need.NEGATIVES: result.negatives,
+        }
+        return min(count for need, count in counts.items() if need in self.needs)
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
 
 
 def f_beta(tp: float, fp: float, fn: float, beta: float) -> float | None:
@@ -293,7 +348,7 @@ _TABLE = (
         "The best recall of any cut-off whose FPR is at most max_fpr.",
         _BOTH,
         lambda e: e.budget.recall,
-        interval=lambda e, _: budget_interval(e.ranking, e.scoring.max_fpr or 0, e.labelled),
+        interval=lambda e, _: budget_interval(e.cutoffs, e.scoring.max_fpr or 0, e.labelled),
         bounds=lambda e: e.budget.bounds,
         setting="max_fpr",
     ),

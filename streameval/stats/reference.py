@@ -9,18 +9,15 @@ from streameval.results import Result, Segment
 from streameval.sketch.points import Points
 from streameval.sketch.summary import Summary
 from streameval.stats.baseline import Baseline, calibration, deciles
-from streameval.stats.development import errors
-from streameval.stats.either import AnySummary
 from streameval.stats.features import FeatureBaseline
 from streameval.stats.maturity import MATURE
-from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.measuring import measure, measure_classes
+from streameval.stats.metric_inputs import MetricInputs, class_inputs, errors
 from streameval.stats.metrics import MEASURES
-from streameval.stats.multiclass.averages import sample
-from streameval.stats.multiclass.result import class_inputs, measure_classes
-from streameval.stats.multiclass.result import errors as mean_errors
-from streameval.stats.result import measure
+from streameval.stats.multiclass.averages import mean_errors, sample
 from streameval.stats.sameness import segment_key
 from streameval.stats.scoring import Scoring
+from streameval.stats.summary_tables import AnySummary
 
 _FORMAT, _VERSION = "streameval-reference", 2
 

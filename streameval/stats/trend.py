@@ -3,20 +3,38 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from math import sqrt
+from statistics import fmean
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streameval.results import Point, Result
+from streameval.sketch.summary import Summary
 from streameval.stats.intervals import Z, ks_interval
-from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.statistics import is_certain
+from streameval.stats.metric_inputs import MetricInputs, class_inputs
+from streameval.stats.metric_loops import is_certain
+from streameval.stats.multiclass.averages import GUESSING_ERROR
+from streameval.stats.scoring import Scoring
+from streameval.stats.summary_tables import AnySummary
 
 _FEWEST = 3  # periods at one level before the detector may speak
 
 
-def point(inputs: MetricInputs, time: datetime) -> Point:
+def point(summary: AnySummary, scoring: Scoring, time: datetime, of: str | None = None) -> Point:
+    """Of the model, or `of` one of its classes."""
+    if isinstance(summary, Summary):
+        return _binary_point(MetricInputs(summary, scoring), time)
+    inputs = class_inputs(summary, scoring)
+    return (
+        _binary_point(inputs[scoring.classes.index(of)], time)
+        if of
+        else _multiclass_point(inputs, time)
+    )
+
+
+def _binary_point(inputs: MetricInputs, time: datetime) -> Point:
     ends = inputs.statistics.roc_auc_bounds, inputs.statistics.ks_bounds
     is_known = inputs.positives and inputs.negatives and all(map(is_certain, ends))
     return Point(
@@ -28,6 +46,26 @@ def point(inputs: MetricInputs, time: datetime) -> Point:
         inputs.roc_auc_error if is_known else None,
         inputs.statistics.ks if is_known else None,
         ks_interval(inputs.statistics.ks, inputs.ks_error) if is_known else None,
+    )
+
+
+def _multiclass_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
+    points = [_binary_point(of_class, time) for of_class in inputs]
+    counts = (
+        sum(getattr(of_class, name) for of_class in points)
+        for name in ("positives", "negatives", "unlabelled")
+    )
+    blank = Point(time, next(counts), next(counts), next(counts), None, None, None, None)
+    ranked = [of_class for of_class in points if of_class.positives and of_class.negatives]
+    if not (ranked and all(of_class.ks_interval for of_class in ranked)):
+        return blank
+    lows, highs = zip(*(of_class.ks_interval or (0, 1) for of_class in ranked), strict=True)
+    return replace(
+        blank,
+        roc_auc=fmean(of_class.roc_auc or 0 for of_class in ranked),
+        roc_auc_error=fmean(of_class.roc_auc_error or GUESSING_ERROR for of_class in ranked),
+        ks=fmean(of_class.ks or 0 for of_class in ranked),
+        ks_interval=(fmean(lows), fmean(highs)),
     )
 
 

@@ -13,7 +13,7 @@ from streameval.sketch.class_summary import ClassSummary
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredClasses, StoredSummary
 from streameval.sketch.summary import WHOLE
-from streameval.stats.either import new_table
+from streameval.stats.summary_tables import new_table
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.store import GenerationNote, Store
 

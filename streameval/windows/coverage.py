@@ -10,7 +10,7 @@ from streameval.config import ModelConfig
 from streameval.errors import shown
 from streameval.events.times import as_datetime
 from streameval.results import Hint, Result
-from streameval.stats.scales import with_scales_checked
+from streameval.stats.advice import with_scales_checked
 from streameval.storage.counters import Gap
 
 NEW_WINDOW = (

@@ -13,8 +13,7 @@ from streameval.panes.axes import FIRST, LAST, DayAxis, Now, overlap
 from streameval.panes.series import Pane, Series
 from streameval.results import Point, Result, Segment
 from streameval.sketch.summary import WHOLE
-from streameval.stats.either import point
-from streameval.stats.trend import with_change_points
+from streameval.stats.trend import point, with_change_points
 from streameval.windows import coverage
 from streameval.windows.results import Place, QueryOptions, numbered, results_of
 

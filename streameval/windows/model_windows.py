@@ -18,8 +18,8 @@ from streameval.rules.alert_state import AlertReplay, AlertState
 from streameval.rules.symptoms import symptom
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.summary import WHOLE
-from streameval.stats.either import point
 from streameval.stats.reference import Reference
+from streameval.stats.trend import point
 from streameval.storage import grace
 from streameval.storage.blobs import decoded
 from streameval.storage.record import ModelSnapshot

@@ -16,15 +16,15 @@ from streameval.sketch.grades import Grades
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
 from streameval.sketch.summary import WHOLE, SummaryTable
+from streameval.stats.advice import SCALE_METRICS
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
 from streameval.stats.curves import Goals
-from streameval.stats.either import AnyTable, measured, under
+from streameval.stats.measuring import measure_only, measured
 from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.metric_loops import Measurement, measure_table
 from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
-from streameval.stats.result import measure_only
-from streameval.stats.scales import SCALE_METRICS
 from streameval.stats.settings import NO_THRESHOLDS, Thresholds
-from streameval.stats.statistics import Measurement, measure_table
+from streameval.stats.summary_tables import AnyTable, under
 
 _THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
 _BRIEF = {name: METRICS[name] for name in (*SEGMENT_GAUGES, *SCALE_METRICS)}

@@ -22,7 +22,7 @@ def test_a_costly_verdict_is_pairing_by_a_rest(monkeypatch):
 
 
 def test_past_the_limit_the_oldest_predictions_go_and_the_verdict_says_so(monkeypatch):
-    monkeypatch.setattr(pairing, "MOST", 1000)
+    monkeypatch.setattr(pairing, "MAX_PREDICTIONS", 1000)
     pair, seen = Pair(), []
     for seed in range(5):
         found = pair.shadow(borrowers(250, seed, first=250 * seed)).challenge()

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import expit
 
 from streameval.sketch.summary import Summary
+from streameval.stats.measuring import measure
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference
-from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 
 DEFAULT = Scoring()

@@ -7,7 +7,6 @@ from streameval import Evaluator
 from streameval.events.times import EPOCH
 from streameval.render import prometheus
 from streameval.results import Point
-from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.scoring import Scoring
 from streameval.stats.trend import point, with_change_points
 from tests.early_warning.population import events, population
@@ -114,6 +113,6 @@ def test_thin_days_pool_until_a_fall_can_be_found():
     for day in range(60):
         evaluator, labels = Evaluator(), np.arange(1000) < 20
         evaluator.update_many(labels, chance.normal(labels * (1.5 if day < 40 else 0.5)))
-        days.append(point(MetricInputs(evaluator._flush(), Scoring()), EPOCH))
+        days.append(point(evaluator._flush(), Scoring(), EPOCH))
     (marked,) = (n for n, each in enumerate(with_change_points(days, 50)) if each.change_point)
     assert 39 <= marked <= 41

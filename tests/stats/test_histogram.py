@@ -16,9 +16,9 @@ from streameval.sketch.binning import EXACT, WEIGHTS
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredSummary
 from streameval.sketch.summary import WHOLE, Postings, SummaryTable
+from streameval.stats.measuring import measure
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metrics import METRICS
-from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 from tests.stats.samples import SHAPES, sample
 

@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 from scipy.stats import binomtest, norm
 
 from streameval import Evaluator, Monitor, MulticlassEvaluator
-from streameval.stats.auc import Ranked, paired
+from streameval.stats.exact_auc import LabelledScores, paired
 from tests.stats.samples import evaluated, sample, weights
 
 
@@ -282,7 +282,9 @@ def test_the_error_of_a_difference_follows_the_events_that_are_heavy():
         z = rng.normal(size=4000) + y - 1
         other = np.where(z > 0, rng.normal(size=4000), z)
         seen, w = some_of(rng, np.where(z > 0, 0.05, 1))
-        differences.append(paired(Ranked(z[seen], y[seen], w), Ranked(other[seen], y[seen], w)))
+        differences.append(
+            paired(LabelledScores(z[seen], y[seen], w), LabelledScores(other[seen], y[seen], w))
+        )
     values, errors, _ = np.transpose(differences)
     assert errors.mean() == pytest.approx(values.std(), rel=0.12)
 

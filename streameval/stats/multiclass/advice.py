@@ -1,4 +1,4 @@
-"""A line of advice for each classic mistake with classes, only when it applies."""
+"""A hint for each classic mistake with classes, only when it applies."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -17,12 +17,12 @@ _OF_A_CLASS = {
 _FEWEST = 10  # events of a class, to say what it is mostly taken for
 
 
-def own_hints(hints: Sequence[Hint]) -> list[Hint]:
+def class_hints(hints: Sequence[Hint]) -> list[Hint]:
     doubtful = ("reversed", "constant") if any(hint.code == "too_few" for hint in hints) else ()
     return [hint for hint in hints if hint.code in _OF_A_CLASS and hint.code not in doubtful]
 
 
-def advice(
+def class_advice(
     classes: Sequence[ClassResult],
     matrix: Sequence[Sequence[float]] | None,
     metrics: Mapping[str, float | None],

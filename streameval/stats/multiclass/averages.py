@@ -8,13 +8,13 @@ from statistics import fmean
 
 from streameval.results import ClassResult, Range, Result
 from streameval.sketch.class_summary import ClassSummary
-from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import TOO_COARSE, MetricInputs, Need
-from streameval.stats.metrics import SHOWN, f_beta
+from streameval.stats.metrics import SHOWN, f_beta, ratio
 
 _RANKING = ("roc_auc", "gini", "ks", "average_precision")
 _DECISIONS = ("precision", "recall", "f1", "f_beta")
 _OF_MULTI_LABEL = ("balanced_accuracy", "mcc", "log_loss")  # otherwise they are no averages
+GUESSING_ERROR = 12**-0.5  # the error of an AUC that rests on one event, which gives no estimate
 PER_CLASS = "only each class has it"
 _OTHER_THRESHOLDS = "the events were summed up at other thresholds"
 _MEANINGS = {
@@ -44,7 +44,7 @@ class Averages:
             if any(result.undefined.get(name) == TOO_COARSE for result in averaged):
                 raise Undefined(TOO_COARSE)
             return fmean(result.metrics[name] or 0 for result in averaged)
-        return _OWN[name](self)
+        return _OF_THE_WHOLE[name](self)
 
     def ranges(self, name: str, kind: str) -> Range | None:
         """The mean of the classes' `bounds` or `intervals`. Since the classes share their events,
@@ -121,7 +121,7 @@ class Averages:
         return _defined(f_beta(tp, fp, fn, 1))
 
 
-_OWN: dict[str, Callable[[Averages], float]] = {
+_OF_THE_WHOLE: dict[str, Callable[[Averages], float]] = {
     "accuracy": Averages._accuracy,
     "majority_accuracy": Averages._majority_accuracy,
     "balanced_accuracy": lambda averages: averages.value("recall"),
@@ -134,8 +134,8 @@ _OWN: dict[str, Callable[[Averages], float]] = {
 
 def of_the_model(name: str, multilabel: bool) -> bool:
     """Whether the model as a whole has it, and not only each class."""
-    is_own = name in _OWN and not (multilabel and name == "majority_accuracy")
-    return is_own or is_macro(name, multilabel)
+    is_of_the_whole = name in _OF_THE_WHOLE and not (multilabel and name == "majority_accuracy")
+    return is_of_the_whole or is_macro(name, multilabel)
 
 
 def is_macro(name: str, multilabel: bool) -> bool:
@@ -191,3 +191,14 @@ def _defined(value: float | None) -> float:
     if value is None:
         raise Undefined("no event has a class")
     return value
+
+
+def mean_errors(inputs: Sequence[MetricInputs]) -> dict[str, float]:
+    """The standard errors of the mean Gini and KS are at most the means of the classes' own."""
+    ranked = [of_class for of_class in inputs if of_class.positives and of_class.negatives]
+    if all(of_class.roc_auc_error is None for of_class in ranked):
+        return {}
+    return {
+        "gini": fmean(2 * (of_class.roc_auc_error or GUESSING_ERROR) for of_class in ranked),
+        "ks": fmean(of_class.ks_error for of_class in ranked),
+    }

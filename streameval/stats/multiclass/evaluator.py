@@ -28,7 +28,7 @@ from streameval.stats.arguments import (
 )
 from streameval.stats.curves import Goals, choose_cutoffs
 from streameval.stats.evaluator import BaseEvaluator
-from streameval.stats.multiclass.result import class_inputs
+from streameval.stats.metric_inputs import class_inputs
 from streameval.stats.multiclass.spellings import ClassReader, Unfit
 from streameval.stats.scoring import Scoring
 from streameval.stats.settings import read_classes, read_threshold
@@ -218,11 +218,11 @@ def _scores_of(rows: Any, first: int, reader: ClassReader, spec: SketchSpec) -> 
     if _is_table(table, "iuf", reader):
         with suppress(StreamevalError):
             limits = (SCORE._replace(spec=class_spec) for class_spec in spec.of_classes)
-            lines = np.ascontiguousarray(table.T)
-            if table.dtype == np.float64 and np.isfinite(lines).all():
-                return lines.T
+            columns = np.ascontiguousarray(table.T)
+            if table.dtype == np.float64 and np.isfinite(columns).all():
+                return columns.T
             return np.array(
-                [limit.many(line, "") for limit, line in zip(limits, lines, strict=True)]
+                [limit.many(column, "") for limit, column in zip(limits, columns, strict=True)]
             ).T
     scores = [_read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
     return np.array(scores, np.float64).reshape(-1, spec.classes)
@@ -240,8 +240,8 @@ def _truth_of(rows: Any, first: int, reader: ClassReader) -> Mask:
             table[[*reader.label(value)], code] = True
         except Unfit:
             _read(reader.label, value, f"y_true[{first + int(np.argmax(codes == code))}]")
-    lines: Mask = table.take(codes, axis=1)
-    return lines.T
+    columns: Mask = table.take(codes, axis=1)
+    return columns.T
 
 
 def _is_table(rows: Any, kinds: str, reader: ClassReader) -> bool:

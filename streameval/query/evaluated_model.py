@@ -11,8 +11,8 @@ from streameval.panes.series import Pane, Series
 from streameval.query.group_auc import GroupedRows
 from streameval.results import Result
 from streameval.rules.alert_state import AlertReplay, replayed
+from streameval.stats.advice import with_scales_checked
 from streameval.stats.maturity import as_total, is_immature
-from streameval.stats.scales import with_scales_checked
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
 
 

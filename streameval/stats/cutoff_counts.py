@@ -20,7 +20,7 @@ class Budget(NamedTuple):
     threshold: float | None
 
 
-class Ranking:
+class CutoffCounts:
     """The rows that hold labelled events, from the strictest cut-off to the loosest.
 
     Cutting at `threshold[i]` flags rows 0 to i: `tp[i]` positives and `fp[i]` negatives.

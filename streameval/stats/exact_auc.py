@@ -73,15 +73,15 @@ def _table(labels: Labels, levels: Ints, weights: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Ranked:
+class LabelledScores:
     """Labelled events, with higher scores positive."""
 
     scores: Floats
     labels: Labels
     weights: Floats
 
-    def take(self, rows: Ints) -> "Ranked":
-        return Ranked(self.scores[rows], self.labels[rows], self.weights[rows])
+    def take(self, rows: Ints) -> "LabelledScores":
+        return LabelledScores(self.scores[rows], self.labels[rows], self.weights[rows])
 
     @cached_property
     def fewest(self) -> int:
@@ -135,7 +135,7 @@ class Ranked:
 
 
 class Difference(NamedTuple):
-    """Of two AUCs. `size` is as that of Ranked."""
+    """Of two AUCs. `size` is as that of LabelledScores."""
 
     value: float
     error: float
@@ -148,13 +148,13 @@ class Difference(NamedTuple):
         return max(self.value - half, -1.0), min(self.value + half, 1.0)
 
 
-def paired(first: Ranked, second: Ranked) -> Difference:
+def paired(first: LabelledScores, second: LabelledScores) -> Difference:
     """The first's AUC less the second's, on the same events (DeLong et al. 1988)."""
     gaps = first.placements - second.placements
     return Difference(first.mean(gaps), sqrt(first.variance(gaps)), first.size)
 
 
-def unpaired(first: Ranked, second: Ranked) -> Difference:
+def unpaired(first: LabelledScores, second: LabelledScores) -> Difference:
     """The first's AUC less the second's, on other events."""
     sides = [(side.size, sqrt(side.variance(side.placements))) for side in (first, second)]
     size = 1 / (1 / first.size + 1 / second.size)
@@ -171,7 +171,7 @@ def unpaired_error(*sides: tuple[float, float]) -> float:
     return hypot(max(small_error, large_error * sqrt(large / small)), large_error)
 
 
-def within_groups(events: Ranked, groups: Ints) -> tuple[Floats, Floats]:
+def within_groups(events: LabelledScores, groups: Ints) -> tuple[Floats, Floats]:
     """The AUC of each group that has events, and its weight, or 0 if it lacks a class."""
     if not len(groups):
         return np.zeros(0), np.zeros(0)

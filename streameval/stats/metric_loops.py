@@ -24,8 +24,8 @@ from streameval.sketch.histogram import LEAST_WEIGHT, Histogram, Histograms
 from streameval.sketch.summary import SummaryTable
 from streameval.sketch.sums import CELL_COUNTS, FLAGGED, SCORES, SUMS
 from streameval.sketch.tallies import Cell, Table, Tally
+from streameval.stats.cutoff_counts import ROUNDING
 from streameval.stats.intervals import Spread, ks_error, mean_interval, roc_auc_margins, wilson
-from streameval.stats.ranking import ROUNDING
 
 _NO_SUMS = np.zeros(SUMS)
 
@@ -172,9 +172,9 @@ def _cell(sums: Floats, cell: int) -> float:
 def _statistics(rows: Floats, sums: Floats, higher_is_positive: bool) -> Statistics:
     lowest, highest = (rows[0, LOW], rows[-1, HIGH]) if len(rows) else (nan, nan)
     rows = rows[:: -1 if higher_is_positive else 1]  # from the strictest cut-off to the loosest
-    negatives, n, n_squares = _tally(rows, NEGATIVE)
-    positives, p, p_squares = _tally(rows, POSITIVE)
-    unlabelled, u, u_squares = _tally(rows, UNLABELLED)
+    negatives, n, n_squares = _class_totals(rows, NEGATIVE)
+    positives, p, p_squares = _class_totals(rows, POSITIVE)
+    unlabelled, u, u_squares = _class_totals(rows, UNLABELLED)
     roc_auc, slack, average_precision, break_even = _areas(rows, p, n)
     ks, ks_at_most, ks_row, tp, fp = _ks(rows, p, n)
     ks_threshold = rows[ks_row, LOW if higher_is_positive else HIGH] if ks else nan
@@ -242,11 +242,11 @@ def _plus(first: tuple[float, ...], other: tuple[float, ...]) -> tuple[float, fl
 
 
 @compiled
-def _tally(rows: Floats, label: int) -> tuple[float, float, float]:
-    tally = 0.0, 0.0, 0.0
+def _class_totals(rows: Floats, label: int) -> tuple[float, float, float]:
+    totals = 0.0, 0.0, 0.0
     for row in range(len(rows)):
-        tally = _plus(tally, _events(rows, row, label))
-    return tally
+        totals = _plus(totals, _events(rows, row, label))
+    return totals
 
 
 @compiled

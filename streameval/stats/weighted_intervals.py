@@ -7,6 +7,7 @@ from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Ints
 from streameval.sketch.summary import Summary
 from streameval.sketch.sums import CELL_COUNTS, FLAGGED
 from streameval.sketch.tallies import Cell, Line, Table, Weighted
+from streameval.stats.cutoff_counts import CutoffCounts
 from streameval.stats.intervals import (
     Spread,
     ks_error,
@@ -14,19 +15,18 @@ from streameval.stats.intervals import (
     roc_auc_margins,
     share_interval,
 )
-from streameval.stats.ranking import Ranking
-from streameval.stats.statistics import Statistics
+from streameval.stats.metric_loops import Statistics
 
 
 class WeightedIntervals:
-    """It has the attributes of `statistics.Intervals`, each of which is worked out on request."""
+    """It has the attributes of `metric_loops.Intervals`, each of which is worked out on request."""
 
     def __init__(self, summary: Summary, statistics: Statistics, higher_is_positive: bool) -> None:
         self._summary, self._statistics = summary, statistics
         self._higher_is_positive = higher_is_positive
         rows, weights = summary.histogram, summary.histogram.weights
         self._masses = rows.counts, weights, rows.squares(weights)
-        labelled = Ranking(rows, higher_is_positive).kept
+        labelled = CutoffCounts(rows, higher_is_positive).kept
         self.labelled = Weighted(self._line(POSITIVE, labelled), self._line(NEGATIVE, labelled))
 
     @cached_property
@@ -43,8 +43,8 @@ class WeightedIntervals:
         s, labelled = self._statistics, self.labelled
         tallies = labelled.positives.whole, labelled.negatives.whole
         sizes = tallies[0].size, tallies[1].size
-        # A margin has room for about three strays, whose extra weight would add to their class too.
-        stray = max(
+        # A margin allows for about three misranked events, whose extra weight adds to their class.
+        misranked = max(
             weight / (tally.weight + 3 * (weight - tally.unit))
             for weight, tally in zip(labelled.strays, tallies, strict=True)
         )
@@ -52,7 +52,7 @@ class WeightedIntervals:
         extra = max(max(tp.unseen / s.p, tn.unseen / s.n) - 1 / min(sizes), 0)
         positives = Spread(s.positives_variance, s.positives_skew)
         negatives = Spread(s.negatives_variance, s.negatives_skew)
-        return roc_auc_margins(s.roc_auc, positives, negatives, sizes, stray, extra)
+        return roc_auc_margins(s.roc_auc, positives, negatives, sizes, misranked, extra)
 
     @cached_property
     def ks_error(self) -> float:
