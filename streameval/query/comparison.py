@@ -33,31 +33,16 @@ class PairedScores:
         self._config, self._models, self._now = config, models, now
         self._batches: dict[str, list[Batch]] = {name: [] for name in models}
         self._predictions = Predictions()
-        self._rows = np.zeros(0, np.int64)  # those of the latest batch that were new predictions
+        self._new_rows = np.zeros(0, np.int64)  # those of the latest batch that were predictions
         self.joining = Evaluation(config, now, listener=self._hear, only_joining=True)
 
     def add(self, table: Table) -> RowCounts:
-        row_counts, batches = RowCounts(), dict[str, Batch]()
-        for name, settings in self._models.items():
-            fields = msgspec.structs.replace(self._config.fields, score=name)
-            config = msgspec.structs.replace(self._config, fields=fields, defaults=settings)
-            decoded = validate([table], config, self._now)
-            row_counts.add(decoded.row_counts, notes=not batches)
-            if not decoded.batches:
-                break
-            (batch,) = decoded.batches
-            batches[name] = batch = _scored(batch, name, row_counts)
-            table = table.take(_rows_at(table.lines, batch.lines))
-            table = replace(table, malformed=(), skipped=0)
-        else:
-            batches = {
-                model: scored.take(_rows_at(scored.lines, table.lines))
-                for model, scored in batches.items()
-            }
-            self._rows = self._rows[:0]
-            self.joining.enter(next(iter(batches.values())), row_counts)
-            for name, batch in batches.items():
-                self._batches[name].append(replace(batch, ids=None).take(self._rows, name))
+        row_counts = RowCounts()
+        if batches := self._validated(table, row_counts):
+            self._new_rows = self._new_rows[:0]
+            self.joining.enter(batches[0], row_counts)
+            for name, batch in zip(self._models, batches, strict=True):
+                self._batches[name].append(replace(batch, ids=None).take(self._new_rows, name))
         self.joining.rejected.update(row_counts.reasons)
         return row_counts
 
@@ -72,11 +57,9 @@ class PairedScores:
         known, first = (labels != UNLABELLED).nonzero()[0], batches[0]
         weights = np.ones(len(known)) if first.weights is None else first.weights[known]
         segments = _segments(first, known)
-        settings = (
-            [*map(_with_its_threshold, self._models.values(), batches)]
-            if self._is_mixed
-            else [*self._models.values()]
-        )
+        settings = [*self._models.values()]
+        if len({model.higher_is_positive for model in settings}) > 1:
+            settings = [*map(_with_its_threshold, settings, batches)]
         champion, *others = arms = [
             Arm(batch.model, model_settings, batch.scores[known], labels[known], weights, segments)
             for batch, model_settings in zip(batches, settings, strict=True)
@@ -95,12 +78,23 @@ class PairedScores:
         join = self.joining.report().join
         return Report(results, dict(self.joining.rejected), join, comparison, challenges=challenges)
 
-    @property
-    def _is_mixed(self) -> bool:
-        return len({settings.higher_is_positive for settings in self._models.values()}) > 1
+    def _validated(self, table: Table, row_counts: RowCounts) -> list[Batch]:
+        """A batch for each model, of the rows that are good for all. With no such row, none."""
+        batches: list[Batch] = []
+        for name, settings in self._models.items():
+            fields = msgspec.structs.replace(self._config.fields, score=name)
+            config = msgspec.structs.replace(self._config, fields=fields, defaults=settings)
+            decoded = validate([table], config, self._now)
+            row_counts.add(decoded.row_counts, notes=not batches)
+            if not decoded.batches:
+                return []
+            batches.append(_scored(decoded.batches[0], name, row_counts))
+            table = table.take(_rows_at(table.lines, batches[-1].lines))
+            table = replace(table, malformed=(), skipped=0)
+        return [batch.take(_rows_at(batch.lines, table.lines)) for batch in batches]
 
     def _hear(self, batch: Batch, entered: Entered) -> None:
-        _, self._rows = self._predictions.enter(entered)
+        _, self._new_rows = self._predictions.enter(entered)
 
     def _results(self, batch: Batch, settings: ModelConfig, curves: bool) -> list[Result]:
         bins = max(len(batch), 2)  # the rows are at hand, so the results can be exact
@@ -116,7 +110,7 @@ def _scored(batch: Batch, column: str, row_counts: RowCounts) -> Batch:
     if len(lines := batch.lines[np.isnan(batch.scores)]):
         examples = ((int(line), f"there is no {column}") for line in lines)
         row_counts.reject("score_missing", batch.model, len(lines), examples)
-    return batch.take((batch.scores == batch.scores).nonzero()[0])
+    return batch.take(np.flatnonzero(~np.isnan(batch.scores)))
 
 
 def _with_its_threshold(settings: ModelConfig, batch: Batch) -> ModelConfig:

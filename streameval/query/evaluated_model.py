@@ -1,107 +1,159 @@
-"""A model's panes as results, with its alerts replayed over the periods."""
+"""One model of a one-off evaluation: folds its changes into panes, and reads those as results."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from msgspec.structs import replace
 
 from streameval.config import ModelConfig
-from streameval.ingest.model_writer import ModelWriter
+from streameval.events.batch import Batch
+from streameval.events.times import as_datetime
+from streameval.ingest.model_writer import Entered, ModelWriter
+from streameval.panes.axes import Axis, Now
 from streameval.panes.changes import Changes
-from streameval.panes.periods import Periods
-from streameval.panes.series import Pane, Series
-from streameval.query.group_auc import GroupedRows
+from streameval.panes.periods import Periods, require_few_periods
+from streameval.panes.series import Pane, Series, fold
+from streameval.query.group_auc import GroupAuc
+from streameval.query.predictions import Predictions, Span
+from streameval.query.spool import Spool
 from streameval.results import Result
 from streameval.rules.alert_state import AlertReplay, replayed
+from streameval.sketch.arrays import Ints
+from streameval.sketch.crowding import finer_splits
+from streameval.sketch.groups import groups
+from streameval.sketch.histogram import UNBINNED
 from streameval.stats.advice import with_scales_checked
-from streameval.stats.maturity import as_total, is_immature
+from streameval.stats.maturity import is_immature, with_periods
+from streameval.stats.reference import Reference
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
 
 
-@dataclass(slots=True)
-class Model:
-    writer: ModelWriter
-    settings: ModelConfig
-    whole: Series
-    periods: Series | None
-    grouped: GroupedRows | None = None
-    predictions: int = 0
-    timed: bool = True  # whether every prediction so far has had a timestamp
-    unfolded: list[Changes] = field(default_factory=list)
-    folded: int = 0
+class EvaluatedModel:
+    """`span` holds the times that are evaluated, and cuts the first and the last period short.
 
+    For the AUC within each value of the field `group`, all predictions are held in memory.
+    """
 
-def model_results(
-    model: Model, options: QueryOptions, periods: Periods | None, within: tuple[int, int]
-) -> list[Result]:
-    """The totals, and then those of each period. Periods with immature labels are no part of the
-    totals."""
-    if not model.whole.panes:
-        return []
-    if not (periods and model.periods):
-        return _totals(model, model.whole.panes[0], None, options)
-    series = [*_period_results(model, periods, within)]
-    wholes = [result for result in series if not result.segment]
-    total, *segments = _totals(model, *_mature(model, wholes), options)
-    reference = model.settings.reference
-    return [as_total(total, wholes, reference.overall if reference else None), *segments, *series]
+    def __init__(
+        self,
+        writer: ModelWriter,
+        settings: ModelConfig,
+        now: int,
+        spool: Spool,
+        periods: Periods | None,
+        span: Span,
+        group: str | None,
+    ) -> None:
+        self.writer, self.settings = writer, settings
+        self.predictions = 0
+        self.timed = True  # whether every prediction so far has had a timestamp
+        self._now, self._spool, self._periods, self._span = Now(now, 0), spool, periods, span
+        self._whole, self._by_period = Series(Axis()), Series(periods or Axis())
+        self.series = [self._whole, self._by_period] if periods else [self._whole]
+        self._unfolded: list[Changes] = []
+        self._folded_rows = 0
+        self._group_auc = GroupAuc(group, settings) if group else None
+        self._held = Predictions("scores", "weights", "days", segments=len(settings.segments))
+        self._rows_by_period: dict[int, Ints] = {}
 
+    def add(self, batch: Batch, entered: Entered) -> None:
+        if self._group_auc:
+            _, rows = self._held.enter(entered)
+            self._group_auc.add(batch, rows)
+        if len(entered.changes.scores):
+            self._unfolded.append(entered.changes)
+        # Unbinned summaries grow with the rows, so each fold waits for as many as came before.
+        wait = self._folded_rows if self.settings.bins == UNBINNED else 0
+        if sum(len(changes.scores) for changes in self._unfolded) > wait:
+            self._fold()
 
-def pane_of_totals(model: Model, periods: Periods | None, within: tuple[int, int]) -> Pane:
-    """The events that the totals of `model_results` are of."""
-    if not (periods and model.whole.panes):
-        return model.whole.panes.get(0) or Pane.merged(model.settings.sketch_spec)
-    series = _period_results(model, periods, within)
-    return _mature(model, [result for result in series if not result.segment])[0]
+    def leave_out(self, features: Collection[str]) -> None:
+        self._fold()
+        kept = tuple(name for name in self.settings.features if name not in features)
+        self.settings = replace(self.settings, features=kept)
 
+    def results(self, options: QueryOptions) -> list[Result]:
+        """The totals, and then those of each period, with the alerts replayed over them."""
+        self._finish()
+        if not self._whole.panes:
+            return []
+        series = self._period_results()
+        pane, periods = self._mature(series)
+        totals = self._measure(pane, periods, self._times_held(pane), options)
+        replay = AlertReplay(self.settings, all_time=True)
+        return with_periods([*map(replay.judged, totals)], series, self.settings.baseline(None))
 
-def _mature(model: Model, wholes: Sequence[Result]) -> tuple[Pane, list[int]]:
-    """The periods whose labels do not look immature: as one pane, and by their indices."""
-    assert model.periods
-    panes = model.periods.panes
-    mature = [
-        index for index, whole in zip(sorted(panes), wholes, strict=True) if not is_immature(whole)
-    ]
-    if len(mature) == len(panes):
-        return model.whole.panes[0], mature
-    return Pane.merged(model.settings.sketch_spec, (panes[index] for index in mature)), mature
+    def reference(self) -> Reference:
+        """Of the events that the totals are of. It has no features."""
+        self._finish()
+        pane, _ = self._mature(self._period_results())
+        segments = numbered(self.writer.segments.known, self.settings, pane)
+        summaries = {segment: pane.summaries[number] for number, segment in segments.items()}
+        reference = Reference.of(summaries, self.settings)
+        if times := self._times_held(pane):
+            return reference.noting(start=as_datetime(times[0]), end=as_datetime(times[1]))
+        return reference
 
+    def _fold(self) -> None:
+        if not self._unfolded:
+            return
+        changes, self._unfolded = Changes.joined(self._unfolded), []
+        self._folded_rows += len(changes.scores)
+        if self._periods:
+            require_few_periods(len({*self._by_period.panes, *np.unique(changes.days).tolist()}))
+        fold(changes, self.series, self.settings, self._now)
+        if self.settings.bins != UNBINNED:
+            self._spool.add(self.writer.name, changes)
 
-def _totals(
-    model: Model, pane: Pane, periods: Collection[int] | None, options: QueryOptions
-) -> list[Result]:
-    replay = AlertReplay(model.settings, all_time=True)
-    return [*map(replay.judged, _measure(model, pane, periods, held_times(pane, model), options))]
+    def _finish(self) -> None:
+        """Fold what is left. Where the scores crowd, fold everything again into finer rows."""
+        self._fold()
+        self._rows_by_period = dict(groups(self._held["days"])) if self._held else {}
+        while self._folded_rows and self._spool.is_whole:
+            tables = [pane.summaries for series in self.series for pane in series.panes.values()]
+            if (splits := finer_splits(self.settings.splits, tables)) == self.settings.splits:
+                break
+            self.settings = replace(self.settings, splits=splits)
+            for series in self.series:
+                series.panes.clear()
+            for changes in self._spool.changes(self.writer.name):
+                fold(changes, self.series, self.settings, self._now)
 
+    def _period_results(self) -> list[Result]:
+        if not (periods := self._periods):
+            return []
+        measured = []
+        for index, pane in sorted(self._by_period.panes.items()):
+            times = self._times_held(pane) if periods.rows else periods.edges(index, self._span)
+            measured.append(self._measure(pane, [index], times, PLAIN))
+        return [*replayed(measured, periods, self.settings)]
 
-def _period_results(model: Model, periods: Periods, within: tuple[int, int]) -> Iterator[Result]:
-    assert model.periods
-    series = [
-        _measure(
-            model,
-            pane,
-            [index],
-            held_times(pane, model) if periods.rows else periods.edges(index, within),
+    def _mature(self, series: Sequence[Result]) -> tuple[Pane, list[int]]:
+        """All but the periods whose labels look immature: as one pane, and by their indices."""
+        panes = self._by_period.panes
+        wholes = zip(
+            sorted(panes), (result for result in series if not result.segment), strict=True
         )
-        for index, pane in sorted(model.periods.panes.items())
-    ]
-    return replayed(series, periods, model.settings)
+        mature = [index for index, whole in wholes if not is_immature(whole)]
+        if len(mature) == len(panes) and self._whole.panes:
+            return self._whole.panes[0], mature
+        return Pane.merged(self.settings.sketch_spec, (panes[index] for index in mature)), mature
 
+    def _measure(
+        self, pane: Pane, periods: Sequence[int], times: Span | None, options: QueryOptions
+    ) -> list[Result]:
+        """The results of a pane, which holds these `periods` if there are any."""
+        place = Place.of(self.writer.name, "all", times, self.writer.hints)
+        segments = numbered(self.writer.segments.known, self.settings, pane)
+        results = results_of(pane, segments, self.settings, place, options)
+        if self._group_auc:
+            if self._periods:
+                rows = np.concatenate([self._rows_by_period[index] for index in periods])
+            else:
+                rows = np.arange(len(self._held))
+            results = self._group_auc.added(results, segments, self._held.as_changes(), rows)
+        whole, *others = results
+        return [with_scales_checked(whole, others, self.settings.min_per_class), *others]
 
-def _measure(
-    model: Model,
-    pane: Pane,
-    periods: Collection[int] | None,
-    times: tuple[int, int] | None,
-    options: QueryOptions = PLAIN,
-) -> list[Result]:
-    writer, settings = model.writer, model.settings
-    place = Place.of(writer.name, "all", times, writer.hints)
-    known = numbered(writer.segments.known, settings, pane)
-    results = dict(zip(known, results_of(pane, known, settings, place, options), strict=True))
-    whole, *segments = (
-        model.grouped.measured(results, periods) if model.grouped else results.values()
-    )
-    return [with_scales_checked(whole, segments, settings.min_per_class), *segments]
-
-
-def held_times(pane: Pane, model: Model) -> tuple[int, int] | None:
-    return pane.times if model.timed else None
+    def _times_held(self, pane: Pane) -> Span | None:
+        return pane.times if self.timed else None

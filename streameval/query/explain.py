@@ -104,8 +104,7 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
         return Observed.of(whole, predictions.serials[rows], fields, came_in, is_later=is_later)
 
     lacking = sorted({*fields.lacking, *({*settings.features} - {*events.fields})})
-    trimmed = events.trimmed
-    is_partial = trimmed and (is_cut or any(trimmed.overlaps(*span) for span in spans))
+    is_partial = (is_cut and events.trimmed) or events.is_trimmed(*spans)
     notes = [_PARTIAL] if is_partial else []
     first = predictions.times[np.append(before, after)].min(initial=now.time)
     notes += (f"This is partial: {gap}." for gap in events.gaps if first <= gap.last)

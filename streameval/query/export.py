@@ -30,7 +30,7 @@ def export(
 ) -> Exported:
     """Of the predictions made on `days`, from the first up to, but not including, the second."""
     config = engine.config
-    first, stop = span = span_of_days(days, config.timezone)
+    span = span_of_days(days, config.timezone)
     with engine.kept(model) as kept:
         events = KeptEvents(kept, config, config.model(model))
         frames = _Rows(events, model, config, span).frames()
@@ -41,9 +41,8 @@ def export(
             )
         except OSError as error:
             raise StreamevalError(f"cannot write {path}: {error.strerror or error}") from None
-    trimmed = events.trimmed
-    has_gap = any(first <= gap.last for gap in events.gaps)
-    return Exported(rows, not (has_gap or (trimmed and trimmed.overlaps(first, stop))))
+    has_gap = any(span[0] <= gap.last for gap in events.gaps)
+    return Exported(rows, not (has_gap or events.is_trimmed(span)))
 
 
 class _Rows:

@@ -1,7 +1,6 @@
 """The AUC within each group, such as each user, and its mean."""
 
-from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,12 +9,9 @@ from streameval.config import ModelConfig
 from streameval.errors import StreamevalError
 from streameval.events.batch import NO_VALUE, Batch, Coded, taken
 from streameval.events.values import is_missing
-from streameval.ingest.model_writer import Entered
 from streameval.panes.changes import Changes
-from streameval.query.predictions import Predictions
 from streameval.results import Hint, Result
 from streameval.sketch.arrays import UNLABELLED, Ints
-from streameval.sketch.groups import groups
 from streameval.sketch.summary import WHOLE
 from streameval.stats.exact_auc import LabelledScores, within_groups
 from streameval.stats.scoring import not_for_classes
@@ -24,8 +20,8 @@ from streameval.stats.whole_numbers import key
 NO_GROUP = -1
 
 
-class Grouping:
-    """The group of each prediction."""
+class GroupAuc:
+    """Remembers the group of each prediction, and adds the group AUC to results."""
 
     def __init__(self, field: str, settings: ModelConfig) -> None:
         if settings.classes:
@@ -45,10 +41,20 @@ class Grouping:
         ]
         self._parts.append(np.array(numbers, np.int64)[codes])
 
-    def measured(self, result: Result, predictions: Changes, rows: Ints) -> Result:
-        """The result with the group AUC of its `rows`, among all the `predictions` added."""
-        if self._parts[1:]:
+    def added(
+        self, results: Iterable[Result], segments: Iterable[int], predictions: Changes, rows: Ints
+    ) -> list[Result]:
+        """The results of these `segments` with their group AUC. They are of some `rows` among
+        all the `predictions` that were added."""
+        if len(self._parts) > 1:
             self._parts = [np.concatenate(self._parts)]
+        members = {WHOLE: rows, **predictions.by_segment(rows)}
+        return [
+            self._added(result, predictions, members.get(segment, rows[:0]))
+            for segment, result in zip(segments, results, strict=True)
+        ]
+
+    def _added(self, result: Result, predictions: Changes, rows: Ints) -> Result:
         (numbers,) = self._parts
         labelled = rows[predictions.labels[rows] != UNLABELLED]
         rows = labelled[numbers[labelled] != NO_GROUP]
@@ -71,36 +77,3 @@ class Grouping:
             )
             hints = [*hints, Hint("groups_left_out", message)]
         return replace(result, metrics=result.metrics | {"group_auc": mean}, hints=hints)
-
-
-class GroupedRows:
-    """The predictions of a file, held in memory with their groups."""
-
-    def __init__(self, field: str, settings: ModelConfig) -> None:
-        self._grouping = Grouping(field, settings)
-        self._predictions = Predictions(
-            "scores", "weights", "days", segments=len(settings.segments)
-        )
-
-    def hear(self, batch: Batch, entered: Entered) -> None:
-        _, rows = self._predictions.enter(entered)
-        self._grouping.add(batch, rows)
-
-    def measured(
-        self, results: Mapping[int, Result], periods: Collection[int] | None
-    ) -> Iterator[Result]:
-        """Once all rows are heard: the results of all time or some periods, by segment number."""
-        predictions = self._predictions.as_changes()
-        if periods is None:
-            rows = np.arange(len(predictions.scores))
-        else:
-            rows = np.concatenate([self._by_period[period] for period in periods])
-        members = {WHOLE: rows, **predictions.by_segment(rows)}
-        return (
-            self._grouping.measured(result, predictions, members[number])
-            for number, result in results.items()
-        )
-
-    @cached_property
-    def _by_period(self) -> dict[int, Ints]:
-        return dict(groups(self._predictions["days"]))

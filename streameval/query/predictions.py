@@ -134,7 +134,7 @@ class Predictions:
 class KeptEvents:
     """A model's event log, put through the join again.
 
-    `trimmed` says which predictions came before it, if any did.
+    `trimmed` says which older predictions are no longer kept, if there are any.
     """
 
     def __init__(self, kept: "Kept", config: Config, settings: ModelConfig) -> None:
@@ -158,6 +158,10 @@ class KeptEvents:
     def gaps(self) -> list[Gap]:
         """After `replay`, the times of arrival from which events may be missing."""
         return [*filter(None, (self._restored, self.writer.counters.gap))]
+
+    def is_trimmed(self, *spans: Span) -> bool:
+        """Whether predictions of any of these spans are no longer kept."""
+        return bool(self.trimmed and any(self.trimmed.overlaps(*span) for span in spans))
 
     def replay(self, fields: Collection[str] | None = ()) -> Iterator[tuple[Events, Entered]]:
         """Each lot of events, with these `fields` or else with all, and what it changes."""

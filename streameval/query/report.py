@@ -1,7 +1,7 @@
 """A report on request. Whatever the summaries cannot give is worked out from the kept events."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain
@@ -17,15 +17,14 @@ from streameval.panes.axes import CountAxis, Now, overlap, window_axis
 from streameval.panes.changes import NO_CHANGES, Changes
 from streameval.panes.periods import Periods, require_few_periods
 from streameval.panes.series import pane_of
-from streameval.query.group_auc import Grouping
-from streameval.query.predictions import KeptEvents, Predictions, span_of_days
+from streameval.query.group_auc import GroupAuc
+from streameval.query.predictions import KeptEvents, Predictions, Span, span_of_days, within
 from streameval.results import Report, Result
 from streameval.rules.alert_state import AlertReplay, replayed
 from streameval.sketch.arrays import Ints
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.groups import groups
-from streameval.sketch.summary import WHOLE
-from streameval.stats.maturity import as_total, is_immature
+from streameval.stats.maturity import is_immature, with_periods
 from streameval.windows import coverage
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
 
@@ -61,125 +60,101 @@ class ReportRequest:
 
 
 class Audit:
+    """A model's kept predictions in memory, from which any of its results can be worked out."""
+
     def __init__(self, engine: Engine, kept: Kept, request: ReportRequest) -> None:
         self._engine, self._request, self._name = engine, request, kept.model.name
-        self._zone = engine.config.timezone
+        self._span = span_of_days(request.days, engine.config.timezone)
         settings = request.options.settings(engine.config.model(self._name))
         settings = replace(settings, segments=request.segments or settings.segments)
         self._settings = settings.unbinned() if request.exact else settings
-        self._joined = joined = KeptEvents(kept, engine.config, self._settings)
-        for field in (
-            name
-            for name in (*request.segments, request.group)
-            if name and name not in joined.fields
-        ):
-            raise NotKept(
-                f"the field {shown(field)} is not kept for the model {shown(self._name)}: name it "
-                f"in the setting features; {suggestion(field, joined.fields)}"
-            )
-        self._grouping = Grouping(request.group, settings) if request.group else None
+        self._events = KeptEvents(kept, engine.config, self._settings)
+        for field in (*request.segments, request.group):
+            if field and field not in self._events.fields:
+                raise NotKept(
+                    f"the field {shown(field)} is not kept for the model {shown(self._name)}: name "
+                    f"it in the setting features; {suggestion(field, self._events.fields)}"
+                )
+        self._group_auc = GroupAuc(request.group, settings) if request.group else None
         self._predictions = self._read()
 
     def results(self, window: str) -> list[Result]:
         """Of the whole model and then of each segment: in a window, or on the days asked for."""
-        options = self._request.options
         if self._request.days:
-            rows = np.arange(len(self._predictions.scores))
-            results = self._of_days(window, rows, self._times, options)
-            return [*map(AlertReplay(self._settings).judged, results)]
+            return self._totals(window, np.arange(len(self._predictions.scores)))
         axis = window_axis(self._settings.windows[window])
-        now = Now(self._engine.now(), self._joined.writer.counters.ranked)
-        rows, trimmed = _among(axis.panes(self._predictions), axis.shown(now)), self._joined.trimmed
+        now = Now(self._engine.now(), self._events.writer.counters.ranked)
+        panes, trimmed = axis.shown(now), self._events.trimmed
+        rows = np.flatnonzero(within(axis.panes(self._predictions), (panes.start, panes.stop)))
+        is_partial = bool(trimmed and overlap(axis.covering(trimmed), panes))
+        only_labelled = isinstance(axis, CountAxis)
         results = self._measured(
-            window, rows, axis.period(now), options, isinstance(axis, CountAxis)
+            window, rows, axis.period(now), self._request.options, only_labelled
         )
-        is_partial = bool(trimmed and overlap(axis.covering(trimmed), axis.shown(now)))
         return self._engine.judged(self._checked(results, rows, is_partial))
 
-    def totals(self, window: str, chosen: Sequence[bool]) -> list[Result]:
-        """Of those of the `periods()` that are `chosen`."""
-        periods, times = self._request.periods, self._predictions.times
-        assert periods
-        _, places = np.unique(periods.of(times, np.arange(len(times))), return_inverse=True)
-        rows = np.array(chosen)[places].nonzero()[0]
-        results = self._of_days(window, rows, self._times, self._request.options)
-        return [*map(AlertReplay(self._settings).judged, results)]
+    def period_results(self, periods: Periods) -> Iterator[list[Result]]:
+        for index, rows in self._rows_by_period(periods):
+            edges = self._times_held(rows) if periods.rows else periods.edges(index, self._span)
+            yield self._of_span(periods.text, rows, edges or self._span, self._request.of_periods)
 
-    def periods(self) -> Iterator[list[Result]]:
-        periods, times = self._request.periods, self._predictions.times
-        if periods and len(times):
-            indices = periods.of(times, np.arange(len(times)))
-            require_few_periods(len(np.unique(indices)))
-            for index, rows in groups(indices):
-                edges = self._held(rows) if periods.rows else periods.edges(index, self._times)
-                yield self._of_days(
-                    periods.text, rows, edges or self._times, self._request.of_periods
-                )
+    def mature_totals(self, window: str, periods: Periods, wholes: list[Result]) -> list[Result]:
+        """Of the periods whose results, the `wholes`, do not look immature."""
+        paired = zip(self._rows_by_period(periods), wholes, strict=True)
+        mature = [rows for (_, rows), whole in paired if not is_immature(whole)]
+        return self._totals(window, np.sort(np.concatenate(mature)))
 
     def _read(self) -> Changes:
-        predictions, parts = Predictions("ranks", spans=[self._times]), []
-        fields = [self._grouping.field] if self._grouping else []
-        for events, entered in self._joined.replay(fields):
+        predictions, parts = Predictions("ranks", spans=[self._span]), []
+        fields = [self._group_auc.field] if self._group_auc else []
+        for events, entered in self._events.replay(fields):
             new, rows = predictions.enter(entered)
             parts.append(new)
-            if self._grouping:
-                self._grouping.add(events.batch, rows)
+            if self._group_auc:
+                self._group_auc.add(events.batch, rows)
         return predictions.as_changes(Changes.joined(parts or [NO_CHANGES]))
 
-    @property
-    def _times(self) -> tuple[int, int]:
-        return span_of_days(self._request.days, self._zone)
+    def _rows_by_period(self, periods: Periods) -> Iterator[tuple[int, Ints]]:
+        if len(times := self._predictions.times):
+            indices = periods.of(times, np.arange(len(times)))
+            require_few_periods(len(np.unique(indices)))
+            yield from groups(indices)
 
-    def _held(self, rows: Ints) -> tuple[int, int] | None:
+    def _times_held(self, rows: Ints) -> Span | None:
         times = self._predictions.times[rows]
         return (int(times.min()), int(times.max())) if len(rows) else None
 
-    def _of_days(
-        self, name: str, rows: Ints, period: tuple[int, int], options: QueryOptions
-    ) -> list[Result]:
-        results, trimmed = self._measured(name, rows, period, options, False), self._joined.trimmed
-        is_partial = bool(trimmed and trimmed.overlaps(*period))
-        return [
-            result
-            for result in self._checked(results, rows, is_partial)
-            if result.events or not result.segment
-        ]
+    def _totals(self, window: str, rows: Ints) -> list[Result]:
+        results = self._of_span(window, rows, self._span, self._request.options)
+        return [*map(AlertReplay(self._settings).judged, results)]
+
+    def _of_span(self, name: str, rows: Ints, span: Span, options: QueryOptions) -> list[Result]:
+        results = self._measured(name, rows, span, options, only_labelled=False)
+        results = self._checked(results, rows, self._events.is_trimmed(span))
+        return [result for result in results if result.events or not result.segment]
 
     def _measured(
-        self,
-        name: str,
-        rows: Ints,
-        period: tuple[int, int] | None,
-        options: QueryOptions,
-        only_labelled: bool,
+        self, name: str, rows: Ints, span: Span | None, options: QueryOptions, only_labelled: bool
     ) -> list[Result]:
-        predictions, settings, writer = self._predictions, self._settings, self._joined.writer
-        place = Place.of(self._name, name, period or self._held(rows), writer.hints)
+        predictions, settings, writer = self._predictions, self._settings, self._events.writer
+        place = Place.of(self._name, name, span or self._times_held(rows), writer.hints)
         pane = pane_of(predictions, rows, settings)
         while (splits := finer_splits(settings.splits, [pane.summaries])) != settings.splits:
             settings = replace(settings, splits=splits)
             pane = pane_of(predictions, rows, settings)
         segments = numbered(writer.segments.known, settings)
         results = results_of(pane, segments, settings, place, options, only_labelled=only_labelled)
-        if not self._grouping:
-            return results
-        members = {WHOLE: rows, **predictions.by_segment(rows)}
-        return [
-            self._grouping.measured(result, predictions, members.get(number, rows[:0]))
-            for number, result in zip(segments, results, strict=True)
-        ]
+        if self._group_auc:
+            return self._group_auc.added(results, segments, predictions, rows)
+        return results
 
     def _checked(self, results: list[Result], rows: Ints, is_partial: bool) -> list[Result]:
         if is_partial:
-            start = as_datetime(held[0]) if (held := self._held(rows)) else results[0].end
+            start = as_datetime(held[0]) if (held := self._times_held(rows)) else results[0].end
             results = coverage.partial(results, coverage.NOT_KEPT, start)
-        results = coverage.with_gaps(results, self._joined.gaps, self._settings)
-        since, fewest = self._joined.writer.counters.since, self._settings.min_per_class
+        results = coverage.with_gaps(results, self._events.gaps, self._settings)
+        since, fewest = self._events.writer.counters.since, self._settings.min_per_class
         return coverage.with_segments_checked(results, since, fewest)
-
-
-def _among(indices: Ints, wanted: range) -> Ints:
-    return ((indices >= wanted.start) & (indices < wanted.stop)).nonzero()[0]
 
 
 def report(engine: Engine, request: ReportRequest) -> Report:
@@ -224,17 +199,20 @@ def _of_model(
     if not (periods := request.periods):
         return [*chain(*windows)]
     settings, (totals,) = engine.config.model(name), windows
-    measured = audited.periods() if audited else _from_history(engine, name, periods, request)
+    measured = (
+        audited.period_results(periods)
+        if audited
+        else _from_history(engine, name, periods, request)
+    )
     series = [*replayed([*measured], periods, settings)]
     wholes = [result for result in series if not result.segment]
     if any(map(is_immature, wholes)):
         totals = (
-            audited.totals(totals[0].window, [not is_immature(whole) for whole in wholes])
+            audited.mature_totals(totals[0].window, periods, wholes)
             if audited
             else _without(engine, name, filter(is_immature, wholes), request)
         )
-    baseline = settings.reference.overall if settings.reference else None
-    return [as_total(totals[0], wholes, baseline), *totals[1:], *series]
+    return with_periods(totals, series, settings.baseline(None))
 
 
 def _without(

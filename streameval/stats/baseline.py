@@ -4,7 +4,7 @@ each change in a metric."""
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import compress, pairwise
-from math import erfc, hypot, inf, nextafter, sqrt
+from math import hypot, inf, nextafter, sqrt
 
 import msgspec
 import numpy as np
@@ -22,6 +22,7 @@ from streameval.sketch.groups import totals
 from streameval.sketch.histogram import Histogram
 from streameval.stats.cutoff_counts import decile_ends
 from streameval.stats.features import psi_parts
+from streameval.stats.intervals import p_value
 from streameval.stats.sameness import cuts, with_common_values
 
 _SPIKE = 0.01  # a row with less of the weight cannot move PSI much, however it is shared
@@ -153,7 +154,7 @@ def development(
         before, now = then.value(name), metrics[name]
         if before is not None and now is not None:
             spread = hypot(error, then.errors.get(name) or _likely_error(then, name))
-            shifts.append(Shift(name, before, now, _p(now - before, spread)))
+            shifts.append(Shift(name, before, now, p_value(now - before, spread)))
     is_alike = [grade.high for grade in then.grades] == [grade.high for grade in grades]
     return Development(
         name=then.name,
@@ -167,10 +168,6 @@ def development(
     )
 
 
-def _p(difference: float, error: float) -> float:
-    return erfc(abs(difference) / error / sqrt(2)) if error else float(not difference)
-
-
 def _grade_shift(then: GradeResult, now: GradeResult) -> GradeShift:
     """The pooled test of two proportions."""
     if then.observed is None or now.observed is None:
@@ -178,7 +175,9 @@ def _grade_shift(then: GradeResult, now: GradeResult) -> GradeShift:
     old, new = _size(then, then.observed), _size(now, now.observed)
     pooled = (old * then.observed + new * now.observed) / (old + new)
     error = sqrt(max(pooled * (1 - pooled), 0) * (1 / old + 1 / new))
-    return GradeShift(now.name, then.share, then.observed, _p(now.observed - then.observed, error))
+    return GradeShift(
+        now.name, then.share, then.observed, p_value(now.observed - then.observed, error)
+    )
 
 
 def _size(grade: GradeResult, rate: float) -> float:

@@ -13,7 +13,6 @@ from streameval.errors import printable, quoted
 from streameval.results import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
 from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
 from streameval.sketch.groups import totals
-from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
 from streameval.stats.exact_auc import Difference, LabelledScores, paired, unpaired
 from streameval.stats.measuring import measure
@@ -47,15 +46,13 @@ class Arm:
 
     @cached_property
     def exact(self) -> MetricInputs:
-        """With no binning."""
-        summary = Summary.of(
-            Scoring().spec(UNBINNED), self.events.scores, self.labels, self.weights
-        )
+        """What its metrics are computed from, with no binning."""
+        summary = Summary.of(Scoring().spec(), self.events.scores, self.labels, self.weights)
         return MetricInputs(summary, Scoring())
 
     @cached_property
     def result(self) -> Result:
-        """It is binned, but for its AUC."""
+        """Its result from a histogram, but with the exact AUC."""
         weights = None if (self.weights == 1).all() else self.weights
         summary = Summary.of(self.scoring.spec(BINS), self.scores, self.labels, weights)
         result = measure(MetricInputs(summary, self.scoring), with_curves=True)
@@ -70,28 +67,29 @@ class Arm:
 
 @dataclass(frozen=True)
 class Contest:
-    """`looks` is how many challengers share one look, or None for any number of looks."""
+    """Judges a model against its champion by the difference of their AUCs.
+
+    A monitor looks at the verdict again and again, so its interval is a confidence sequence. A
+    file is looked at once, and `judged_together` then says how many challengers share that look.
+    """
 
     model: Arm
     champion: Arm
     is_paired: bool
     tolerance: float
-    looks: int | None = None
+    judged_together: int | None = None
 
     def challenge(self) -> Challenge:
         model, champion = self.model, self.champion
         events = len(model.scores) if self.is_paired else len(model.scores) + len(champion.scores)
-        metrics = [
-            {name: arm.result.metrics[name] for name in _BESIDE} for arm in (model, champion)
-        ]
         found = Challenge(
             model=model.name,
             champion=champion.name,
             paired=self.is_paired,
             events=events,
             tolerance=self.tolerance,
-            metrics=metrics[0],
-            champion_metrics=metrics[1],
+            metrics={name: model.result.metrics[name] for name in _BESIDE},
+            champion_metrics={name: champion.result.metrics[name] for name in _BESIDE},
             results=[champion.result, model.result],
         )
         fewest, least = min(model.events.fewest, champion.events.fewest), self._least
@@ -101,25 +99,23 @@ class Contest:
             return replace(found, needed=needed, message=message)
         difference = self._difference(model.events, champion.events)
         interval = self._interval(difference, LEVEL)
-        is_doubtful = champion.looks_reversed or bool(self.looks and model.looks_reversed)
+        is_sequential = not self.judged_together
+        is_doubtful = champion.looks_reversed or (model.looks_reversed and not is_sequential)
         outcome: Verdict = "undecided" if is_doubtful else verdict(interval, self.tolerance)
-        factor = (
-            _growth_to_decide(difference, self.tolerance)
-            if outcome == "undecided" and not self.looks
-            else None
-        )
+        is_waiting = outcome == "undecided" and is_sequential and not is_doubtful
+        factor = _growth_to_decide(difference, self.tolerance) if is_waiting else None
         found = replace(
             found,
             difference=difference.value,
             standard_error=difference.error,
             interval=interval,
             verdict=outcome,
-            needed=_rounded(events * (factor - 1)) if factor and not is_doubtful else None,
+            needed=_rounded(events * (factor - 1)) if factor else None,
             worse_segments=[*self._worse_segments()],
             swaps=self._swaps(),
-            trend=[] if self.looks else [*self._trend(difference, events)],
+            trend=[*self._trend(difference, events)] if is_sequential else [],
         )
-        return replace(found, message=" ".join(self._sentences(found, is_doubtful)))
+        return replace(found, message=" ".join(self._sentences(found, difference, is_waiting)))
 
     @property
     def _least(self) -> int:
@@ -129,9 +125,9 @@ class Contest:
         return (paired if self.is_paired else unpaired)(model, champion)
 
     def _interval(self, difference: Difference, level: float) -> Range:
-        if not self.looks:
+        if not self.judged_together:
             return sequence(difference, level)
-        return difference.within(NormalDist().inv_cdf(1 - level / self.looks / 2))
+        return difference.within(NormalDist().inv_cdf(1 - level / self.judged_together / 2))
 
     def _worse_segments(self) -> Iterator[SegmentGap]:
         shared = sorted(self.model.segments.keys() & self.champion.segments.keys())
@@ -150,11 +146,14 @@ class Contest:
         arms = self.model, self.champion
         if not (self.is_paired and all(arm.result.confusion for arm in arms)):
             return []
-        by_model, by_champion = (arm.scoring.spec(0).flags(arm.scores) for arm in arms)
+        by_model, by_champion = (arm.scoring.spec().flags(arm.scores) for arm in arms)
         cells = np.ravel_multi_index((by_model, by_champion, self.model.labels), (2, 2, 2))
-        sums = map(whole_if_so, totals(cells, self.model.weights, 8).tolist())
-        names = ("neither", "champion", "challenger", "both")
-        return [Swap(name, negatives=next(sums), positives=next(sums)) for name in names][::-1]
+        sums = totals(cells, self.model.weights, 8).reshape(4, 2)[::-1].tolist()
+        names = ("both", "challenger", "champion", "neither")
+        return [
+            Swap(name, negatives=whole_if_so(negatives), positives=whole_if_so(positives))
+            for name, (negatives, positives) in zip(names, sums, strict=True)
+        ]
 
     def _trend(self, last: Difference, events: int) -> Iterator[Look]:
         """The interval on the first so many events, to first order in their placements."""
@@ -163,26 +162,16 @@ class Contest:
         if self.is_paired:
             sides = [(model, sides[0][1] + sides[1][1])]
         shares = np.geomspace(self._least / min(model.fewest, champion.fewest), 1, _LOOKS)
-        drifts = sum(_running_drift(events, values, shares) for events, values in sides)
+        drifts = sum(_running_drift(side, values, shares) for side, values in sides)
         for share, drift in zip(shares.tolist(), np.asarray(drifts).tolist(), strict=True):
             then = Difference(last.value + drift, last.error / share**0.5, last.size * share)
             yield Look(round(share * events), then.value, sequence(then))
 
-    def _why_wider(self, found: Challenge) -> str:
-        """What a single look's interval allows for, and the paired test beside it does not."""
-        if not (self.looks and found.interval):
-            return ""
-        difference = Difference(
-            found.difference or 0, found.standard_error or 0, self.model.events.size
-        )
-        if found.interval == difference.within(0):  # it has its least width
-            return "rare failures, which so few events may not have shown yet"
-        return f"a verdict on {self.looks} challengers at once" if self.looks > 1 else ""
-
-    def _sentences(self, found: Challenge, is_doubtful: bool) -> Iterator[str]:
-        model = printable(found.model)
-        champion = printable(found.champion)
-        tolerance = found.tolerance
+    def _sentences(
+        self, found: Challenge, difference: Difference, is_waiting: bool
+    ) -> Iterator[str]:
+        model, champion = printable(found.model), printable(found.champion)
+        tolerance, together = self.tolerance, self.judged_together
         yield {
             "better": f"{model} is better than {champion}.",
             "no_worse": f"{model} is no worse than {champion}, to within {tolerance:g}.",
@@ -195,13 +184,17 @@ class Contest:
             f"{high:+z.4f}), on {found.events:,} labelled events "
             + ("that both scored." if found.paired else "that were split between them.")
         )
-        if reason := self._why_wider(found):
-            yield f"That interval is wider than the paired test's, to allow for {reason}."
-        for arm in (side for side in (self.champion, self.model) if side.looks_reversed):
-            yield f"The scores of {printable(arm.name)} look reversed: check their direction."
+        wider = "That interval is wider than the paired test's, to allow for"
+        if together and found.interval == difference.within(0):  # it has its least width
+            yield f"{wider} rare failures, which so few events may not have shown yet."
+        elif together and together > 1:
+            yield f"{wider} a verdict on {together} challengers at once."
+        for arm in (self.champion, self.model):
+            if arm.looks_reversed:
+                yield f"The scores of {printable(arm.name)} look reversed: check their direction."
         if found.needed:
             yield f"If that holds, about {found.needed:,} more are needed."
-        elif found.verdict == "undecided" and not (is_doubtful or self.looks):
+        elif is_waiting:
             yield "That is so near the tolerance that more events may never decide it."
         for gap in found.worse_segments[:3]:
             where = f"{printable(gap.segment.field)} is {quoted(gap.segment.value)}"
@@ -222,16 +215,11 @@ def _rounded(events: float) -> int:
     return max(int(float(f"{events:.2g}")), 1)
 
 
-def _half_width(size: float, level: float = LEVEL) -> float:
-    """The half-width in standard errors."""
-    scaled = 8.2 * size / _TIGHTEST
-    return sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level))
-
-
 def sequence(difference: Difference, level: float = LEVEL) -> Range:
     """An interval that holds however often it is looked at: the asymptotic confidence sequence of
     Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024)."""
-    return difference.within(_half_width(difference.size, level))
+    scaled = 8.2 * difference.size / _TIGHTEST
+    return difference.within(sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level)))
 
 
 def verdict(interval: Range, tolerance: float) -> Verdict:

@@ -1,33 +1,33 @@
 """Which of several models is better on the same events."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
-from math import erfc, sqrt
 
 import numpy as np
 
 from streameval.errors import StreamevalError
 from streameval.results import Comparison, Pair
 from streameval.sketch.arrays import Floats
-from streameval.stats.challenge import Arm
+from streameval.stats.challenge import LEVEL, Arm
 from streameval.stats.cutoff_counts import CutoffCounts
 from streameval.stats.exact_auc import Difference, paired
-from streameval.stats.intervals import Z, chance, margin
+from streameval.stats.intervals import Z, chance, margin, p_value
 
-_LEVEL = 0.05
 _EQUAL = 1e-10
 _CUTS = np.arange(1, 200) / 200
 _CLEAR = 3  # standard errors, since a lead is looked for at many cut-offs
 
 
 def compare(models: Sequence[Arm]) -> Comparison:
+    """Test each pair of models, and name the one that is better than all the others, if any."""
     if models[0].events.fewest < 2:
         raise StreamevalError("a comparison needs at least two positives and two negatives")
     couples = list(combinations(models, 2))
     differences = [paired(a.events, b.events) for a, b in couples]
-    ps = list(map(_two_sided, differences))
+    ps = [p_value(difference.value, _error(difference)) for difference in differences]
     pairs = list(map(_pair, couples, differences, ps, _holm(ps)))
-    wins = {model.name: sum(pair.better == model.name for pair in pairs) for model in models}
+    wins = Counter(pair.better for pair in pairs if pair.better is not None)
     best = next((name for name, count in wins.items() if count == len(models) - 1), None)
     if len(pairs) == 1:
         return Comparison(pairs, best, pairs[0].verdict)
@@ -45,16 +45,13 @@ def compare(models: Sequence[Arm]) -> Comparison:
     )
 
 
-def _two_sided(difference: Difference) -> float:
-    return erfc(abs(difference.value) / _error(difference) / sqrt(2))
-
-
 def _error(difference: Difference) -> float:
     """Models that have agreed so far may yet differ on an event, by nearly half its share."""
     return margin(difference.error**2, 0, 0.4 / difference.size) / Z
 
 
 def _holm(ps: Sequence[float]) -> list[float]:
+    """The p-values, adjusted for their number by Holm's method."""
     order = np.argsort(ps)
     adjusted = np.maximum.accumulate(np.sort(ps) * np.arange(len(ps), 0, -1)).clip(max=1)
     return [float(p) for p in adjusted[order.argsort()]]
@@ -109,13 +106,13 @@ def _pair(couple: tuple[Arm, Arm], gap: Difference, p: float, adjusted: float) -
     (a, b), difference, error = couple, gap.value, _error(gap)
     roc_gaps = _roc_gaps(a.exact.cutoffs, b.exact.cutoffs)
     roc, pr = _ahead(a, b, roc_gaps), _ahead(a, b, _pr_gaps(a.exact.cutoffs, b.exact.cutoffs))
+    of_a, of_b = a.exact.statistics, b.exact.statistics
     gaps = {
         "AUC": difference,
-        "average precision": a.exact.statistics.average_precision
-        - b.exact.statistics.average_precision,
-        "break-even": a.exact.statistics.break_even - b.exact.statistics.break_even,
+        "average precision": of_a.average_precision - of_b.average_precision,
+        "break-even": of_a.break_even - of_b.break_even,
     }
-    real, cross = adjusted < _LEVEL, not roc and _cross_clearly(a, b)
+    real, cross = adjusted < LEVEL, not roc and _cross_clearly(a, b)
     agreed = _ahead(a, b, np.array(list(gaps.values())))
     leader = roc or agreed or (_ahead(a, b, np.array([difference])) if real and not cross else None)
     noise = (

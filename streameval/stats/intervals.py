@@ -4,7 +4,7 @@ label, the score or the flag.
 Those that are `inlined` are also steps of the loop in `metric_loops.py`.
 """
 
-from math import exp, hypot, nan, sqrt
+from math import erfc, exp, hypot, nan, sqrt
 from typing import NamedTuple
 
 from streameval.results import Range
@@ -170,6 +170,13 @@ def ratio_interval(
     down = (positive - positives.unit / 2) / positives.weight
     below, above = margins(*spread, down, negative * largest_share / 2)
     return ratio / exp(min(below, 100)), ratio * exp(min(above, 100))
+
+
+def p_value(difference: float, error: float) -> float:
+    """The two-sided chance of so large a difference, if it is normal and truly 0."""
+    if not error:
+        return 0.0 if difference else 1.0
+    return erfc(abs(difference) / error / sqrt(2))
 
 
 def chance(p: float) -> str:

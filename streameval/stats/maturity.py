@@ -111,23 +111,26 @@ def is_immature(result: Result) -> bool:
     return any(hint.code == IMMATURE for hint in result.hints)
 
 
-def as_total(total: Result, periods: Sequence[Result], baseline: Baseline | None) -> Result:
-    """The result over all periods but the immature, with a hint that says so. Periods that have no
-    label at all do not make the labels of the others immature."""
+def with_periods(
+    totals: Sequence[Result], series: Sequence[Result], baseline: Baseline | None
+) -> list[Result]:
+    """The totals over all periods but the immature, with a hint that says so, and then the series.
+
+    Periods that have no label at all do not make the labels of the others immature.
+    """
+    total, *segments = totals
+    periods = [result for result in series if not result.segment]
     begun = [period for period in periods if period.labelled and not is_immature(period)]
     usual = _of_reference(baseline) if baseline else None
-    if (
-        begun
-        and is_immature(total)
-        and _pooled(begun).share >= MATURE * (usual.share if usual else 1)
-    ):
+    usual_share = usual.share if usual else 1
+    if begun and is_immature(total) and _pooled(begun).share >= MATURE * usual_share:
         total = _without_hint(total)
-    if not (left_out := [period for period in periods if is_immature(period)]):
-        return total
-    count = "1 period" if len(left_out) == 1 else f"{len(left_out):,} periods"
-    events = sum(period.events for period in left_out)
-    message = f"The totals leave out the {events:,} predictions of {count} with immature labels."
-    return replace(total, hints=[*total.hints, Hint("periods_left_out", message)])
+    if left_out := [period for period in periods if is_immature(period)]:
+        count = "1 period" if len(left_out) == 1 else f"{len(left_out):,} periods"
+        events = sum(period.events for period in left_out)
+        text = f"The totals leave out the {events:,} predictions of {count} with immature labels."
+        total = replace(total, hints=[*total.hints, Hint("periods_left_out", text)])
+    return [total, *segments, *series]
 
 
 def _is_immature(sample: _Sample, usual: _Sample) -> bool:

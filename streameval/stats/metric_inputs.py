@@ -138,7 +138,7 @@ class MetricInputs:
     def expected_flagged(self) -> tuple[float, float]:
         """The true and false positives to expect at the threshold."""
         rows = self._expected_rows
-        fp, tp, _ = rows.counts[:, self.scoring.spec(0).flags(rows.middle)].sum(axis=1).tolist()
+        fp, tp, _ = rows.counts[:, self.scoring.spec().flags(rows.middle)].sum(axis=1).tolist()
         return tp, fp
 
     @cached_property

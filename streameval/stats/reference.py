@@ -110,9 +110,9 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
 
     def same_threshold(self, scoring: Scoring) -> bool:
         if scoring.classes:
-            pairs = zip(scoring.classes, scoring.spec(0).thresholds, strict=False)
+            pairs = zip(scoring.classes, scoring.spec().thresholds, strict=False)
             return all(self.overall.classes[name].threshold == cutoff for name, cutoff in pairs)
-        return Scoring(threshold=self.threshold).spec(0).threshold == scoring.spec(0).threshold
+        return Scoring(threshold=self.threshold).spec().threshold == scoring.spec().threshold
 
 
 def reference_json(reference: Reference) -> bytes:

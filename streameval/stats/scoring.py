@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from streameval.errors import NotFound, shown, suggestion
 from streameval.sketch.grades import Grades
+from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
 from streameval.sketch.spec import Further, SketchSpec
 from streameval.stats.multiclass.spellings import class_reader
@@ -30,23 +31,21 @@ class Scoring(Struct, frozen=True, kw_only=True):
     amount: str | None = None
     thresholds: Thresholds = NO_THRESHOLDS
 
-    def spec(self, bins: int) -> SketchSpec:
+    def spec(self, bins: int = UNBINNED) -> SketchSpec:
+        """What a summary must record for these settings."""
         threshold = _USUAL_THRESHOLD if self.threshold is None else float(self.threshold)
         if self.classes:
-            thresholds = (
-                [scoring.spec(0).threshold for scoring in self.of_classes]
-                if self.multilabel
-                else ()
-            )
+            with_thresholds = self.of_classes if self.multilabel else []
+            thresholds = tuple(scoring.spec().threshold for scoring in with_thresholds)
             return SketchSpec(
-                bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=(*thresholds,)
+                bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=thresholds
             )
         edges = tuple(grade.upper for grade in self.grades if grade.upper is not None)
         return SketchSpec(bins, threshold, self.higher_is_positive, self.points, edges, self.amount)
 
     @property
     def further_keys(self) -> dict[Further, str]:
-        return self.spec(0).keys if self.points or self.grades or self.amount else {}
+        return self.spec().keys if self.points or self.grades or self.amount else {}
 
     @property
     def of_classes(self) -> list["Scoring"]:
