@@ -16,8 +16,8 @@ from river.metrics.base import BinaryMetric
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.binning import SQUARES
-from streameval.sketch.histogram import EMPTY, MAX_BINS, MIN_BINS, UNBINNED, Histogram, Histograms
-from streameval.stats.arguments import NARROW, SCORE, WEIGHT
+from streameval.sketch.histogram import EMPTY, UNBINNED, Histogram, Histograms
+from streameval.stats.arguments import NARROW, SCORE, WEIGHT, bin_count
 from streameval.stats.metric_loops import is_certain, measure_one
 
 __all__ = ["KS", "ROCAUC", "AveragePrecision"]
@@ -98,9 +98,7 @@ class _RankMetric(BinaryMetric):
     _name: ClassVar[str]
 
     def __init__(self, *, pos_val: object = True, bins: int = 4096) -> None:
-        if not (isinstance(bins, int | np.integer) and MIN_BINS <= bins <= MAX_BINS):
-            raise StreamevalError(f"bins is {shown(bins)}: give {MIN_BINS} to {MAX_BINS}")
-        self.pos_val, self.bins = pos_val, int(bins)
+        self.pos_val, self.bins = pos_val, bin_count(bins)
         self._all, self._fresh = _BufferedHistogram(self.bins), _BufferedHistogram(self.bins)
         self._older, self._newer = _EventSet(), _EventSet()
         self._version = _VERSION
@@ -198,7 +196,8 @@ class _RankMetric(BinaryMetric):
             y_pred = SCORE.one(y_pred, "y_pred")
         if w == 0:
             return None
-        return _EVENT.pack(y_pred, bool(y_true == self.pos_val), w == 1 or WEIGHT.one(w, "w"))
+        label = POSITIVE if y_true == self.pos_val else NEGATIVE
+        return _EVENT.pack(y_pred, label, 1.0 if w == 1 else WEIGHT.one(w, "w"))
 
 
 class ROCAUC(_RankMetric):

@@ -21,7 +21,7 @@ from streameval.events.batch import Feature
 from streameval.events.features import plain
 from streameval.events.paths import folded
 from streameval.events.rows import feature
-from streameval.query.guessing import guessed
+from streameval.query.guessing import Guesses
 from streameval.readers import is_query, open_file
 from streameval.render import words
 from streameval.render.starter import starter
@@ -46,7 +46,7 @@ def write_configuration(
     config = file_config(options, score)
     columns = _columns(path, config, options)
     outcomes = _columns(joining.labels, config, options) if joining.labels else columns
-    found = guessed(config, columns, outcomes)
+    found = Guesses(config, columns, outcomes)
     check(config := found.config)
     if joining.labels and folded(config.fields.label) in map(folded, columns):
         raise StreamevalError(

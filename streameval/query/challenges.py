@@ -56,19 +56,17 @@ class Challenges:
             for challenge in self.latest
             if model in (None, challenge.model, challenge.champion)
         ]
-        return replace(
-            report,
-            challenges=challenges if curves else [challenge.brief() for challenge in challenges],
-        )
+        if not curves:
+            challenges = [challenge.brief() for challenge in challenges]
+        return replace(report, challenges=challenges)
 
     def record(self) -> None:
         """A new verdict goes into the record of alerts."""
         log = self._engine.alert_log
         for challenge in self.latest:
             with log.together():
-                if challenge.time and _is_news(
-                    challenge, self._announced.get(challenge.model, "undecided")
-                ):
+                announced = self._announced.get(challenge.model, "undecided")
+                if challenge.time and _is_news(challenge, announced):
                     self._announced[challenge.model] = challenge.verdict
                     log.put("verdict", challenge.model, challenge.verdict)
                     log.announce(readings.of_challenge(challenge, as_datetime(self._engine.now())))

@@ -67,17 +67,12 @@ class ExplainRequest:
             first, stop = (as_datetime(edge).astimezone(zone) for edge in new)
             length = min(stop - first, first - first.replace(year=2, day=1))  # there is no year 0
             old = as_microseconds(first - length, zone), new[0]
-        return cls(
-            model,
-            window,
-            new,
-            old,
-            explained(metric),
-            None if class_name is None else str(class_name),
-        )
+        name = None if class_name is None else str(class_name)
+        return cls(model, window, new, old, explained(metric), name)
 
 
 def explain(engine: Engine, request: ExplainRequest) -> Explanation:
+    """Say why a metric differs between a later and an earlier period of the kept events."""
     name, config = engine.one_model(request.model, "an explanation"), engine.config
     settings, report = config.model(name), engine.report(name, request.window)
     place = _chosen_class(request, report, settings)
@@ -92,7 +87,7 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
         predictions, batches = _predictions(events, spans if request.later else [ALL_TIME], place)
         now = Now(engine.now(), events.writer.counters.ranked)
         stretches = Stretches(predictions, settings, now)
-        before, after, is_cut = _rows(stretches, window, request, metric)
+        before, after, is_cut = stretches.periods(window, request, metric)
         fields = _sampled_fields(events, predictions, before, after)
 
     def observed(rows: Ints, *, is_later: bool) -> Observed:
@@ -108,16 +103,11 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     notes = [_PARTIAL] if is_partial else []
     first = predictions.times[np.append(before, after)].min(initial=now.time)
     notes += (f"This is partial: {gap}." for gap in events.gaps if first <= gap.last)
+    earlier = "the earlier period" if request.earlier else "an earlier stretch"
+    later = _name(window, settings.windows)
     context = Context(
         metric,
-        (
-            _side(
-                "the earlier period" if request.earlier else "an earlier stretch",
-                predictions,
-                before,
-            ),
-            _side(_name(window, settings.windows), predictions, after),
-        ),
+        (_side(earlier, predictions, before), _side(later, predictions, after)),
         segments=settings.segments,
         left_out=dict.fromkeys(lacking, "not kept for all these events"),
         notes=notes,
@@ -153,7 +143,32 @@ class Stretches:
     settings: ModelConfig
     now: Now
 
-    def of_window(self, result: Result) -> tuple[Ints, Ints]:
+    def periods(
+        self, window: Result | None, request: ExplainRequest, metric: Explained
+    ) -> tuple[Ints, Ints, bool]:
+        """The rows of each period, and whether the earlier would have begun sooner if it could."""
+        times, is_cut = self.predictions.times, False
+        if window:
+            earlier, later = self._of_window(window)
+        else:
+            earlier, later = times[:0], np.flatnonzero(within(times, request.later or ALL_TIME))
+        if not len(later):
+            where = f"the window {shown(window.window)}" if window else "the later period"
+            raise NotKept(f"no kept prediction lies in {where}")
+        if request.earlier:
+            earlier = np.flatnonzero(within(times, request.earlier))
+            if np.isin(earlier, later).any():
+                raise StreamevalError("the two periods overlap: let the earlier one end sooner")
+        elif window and len(earlier):
+            oldest, earlier = earlier[0], self._before(window, earlier, later, metric)
+            is_cut = earlier[0] == oldest
+        if not len(earlier):
+            raise NotKept(
+                "no kept prediction lies in the earlier period, so there is nothing to compare with"
+            )
+        return earlier, later, bool(is_cut)
+
+    def _of_window(self, result: Result) -> tuple[Ints, Ints]:
         """The rows before a window in their order, and its own. All time is cut in half."""
         axis, predictions = window_axis(self.settings.windows[result.window]), self.predictions
         if not isinstance(axis, CountAxis | TimeAxis):
@@ -172,7 +187,7 @@ class Stretches:
         earlier = np.flatnonzero(is_earlier & (predictions.labels != UNLABELLED) & ~is_newer)
         return earlier[np.lexsort([predictions.times[earlier], predictions.ranks[earlier]])], later
 
-    def before(self, result: Result, earlier: Ints, later: Ints, metric: Explained) -> Ints:
+    def _before(self, result: Result, earlier: Ints, later: Ints, metric: Explained) -> Ints:
         """The healthy stretch among the earlier rows."""
         window = self.settings.windows[result.window]
         since = [check.since for check in result.checks if check.since]
@@ -208,32 +223,6 @@ class Stretches:
         period = Period.of(self.predictions, rows, self.settings.higher_is_positive)
         found = period.measured(metric) if period.can_be_judged else None
         return (found.value, found.error) if found else (np.nan, np.nan)
-
-
-def _rows(
-    stretches: Stretches, window: Result | None, request: ExplainRequest, metric: Explained
-) -> tuple[Ints, Ints, bool]:
-    """Those of each period, and whether the earlier would have begun sooner if it could."""
-    times, is_cut = stretches.predictions.times, False
-    if window:
-        earlier, later = stretches.of_window(window)
-    else:
-        earlier, later = times[:0], np.flatnonzero(within(times, request.later or ALL_TIME))
-    if not len(later):
-        where = f"the window {shown(window.window)}" if window else "the later period"
-        raise NotKept(f"no kept prediction lies in {where}")
-    if request.earlier:
-        earlier = np.flatnonzero(within(times, request.earlier))
-        if np.isin(earlier, later).any():
-            raise StreamevalError("the two periods overlap: let the earlier one end sooner")
-    elif window and len(earlier):
-        oldest, earlier = earlier[0], stretches.before(window, earlier, later, metric)
-        is_cut = earlier[0] == oldest
-    if not len(earlier):
-        raise NotKept(
-            "no kept prediction lies in the earlier period, so there is nothing to compare with"
-        )
-    return earlier, later, bool(is_cut)
 
 
 def _predictions(events: KeptEvents, spans: list[Span], place: int | None) -> tuple[Changes, Coded]:

@@ -74,11 +74,8 @@ def explain(
         frames["before"].require(config, [label])
     left_out: dict[str, str] = {}
     if features is None:
-        config = config.with_settings(
-            features=candidate_features(
-                config, (column for frame in frames.values() for column in frame.names)
-            )
-        )
+        columns = [column for frame in frames.values() for column in frame.names]
+        config = config.with_settings(features=candidate_features(config, columns))
         kept, left_out = usable_features(config, next(frames["before"].tables(config, 5000)))
         config = config.with_settings(features=kept)
     explaining, notes = Explaining(config, None), list[str]()

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,42 +27,28 @@ _NAMES = {
 _SEGMENT_VALUES, _SEGMENTS = 12, 3
 
 
-@dataclass
 class Guesses:
-    """`features` are the further columns that could serve as such, and so are `ids`.
-    The `reasons` are by setting."""
+    """Fills in what `config` leaves unsaid. The labels are among the `outcomes`.
 
-    config: Config
-    features: list[str] = field(default_factory=list)
-    ids: list[str] = field(default_factory=list)
-    reasons: dict[str, str] = field(default_factory=dict)
+    `features` are the further columns that could serve as such, and so are `ids`. The `reasons`
+    are by setting.
+    """
 
-
-def guessed(
-    config: Config, columns: Mapping[str, Feature], outcomes: Mapping[str, Feature]
-) -> Guesses:
-    """The labels are among the `outcomes`. What `config` says already is left as it is."""
-    guesser = _Guesser(config, columns, outcomes)
-    guesser.column("label", lambda _, column: 2 <= len(_values(column)) <= MAX_CLASSES)
-    guesser.labels()
-    guesser.column("score", lambda _, column: not isinstance(column, Coded), required=True)
-    guesser.column("timestamp", _holds_times)
-    guesser.column("id", lambda name, column: unfit_by_values(name, column) == "an id")
-    guesser.further_columns()
-    return guesser.guesses
-
-
-class _Guesser:
     def __init__(
         self, config: Config, columns: Mapping[str, Feature], outcomes: Mapping[str, Feature]
     ) -> None:
-        self.guesses, self._columns, self._outcomes = Guesses(config), columns, outcomes
+        self.config, self._columns, self._outcomes = config, columns, outcomes
+        self.reasons: dict[str, str] = {}
+        self._column("label", lambda _, column: 2 <= len(_values(column)) <= MAX_CLASSES)
+        self._labels()
+        self._column("score", lambda _, column: not isinstance(column, Coded))
+        self._column("timestamp", _holds_times)
+        self._column("id", lambda name, column: unfit_by_values(name, column) == "an id")
+        self.features, self.ids = self._further_columns()
 
-    def column(
-        self, role: str, fits: Callable[[str, Feature], bool], *, required: bool = False
-    ) -> None:
+    def _column(self, role: str, fits: Callable[[str, Feature], bool]) -> None:
         """Where the field has its usual name, and the file has no such column."""
-        config, usual = self.guesses.config, getattr(Fields(), role)
+        config, usual = self.config, getattr(Fields(), role)
         reading = ReadOptions.of(config)
         columns = self._outcomes if role == "label" else self._columns
         if getattr(config.fields, role) != usual or reading.standing_for(
@@ -81,15 +66,15 @@ class _Guesser:
             self._set_field(
                 role, names[0], f"{shown(names[0])} is the one column that is named like it"
             )
-        elif required or (names and role == "label"):
+        elif role == "score" or (names and role == "label"):
             listed = ", ".join(map(shown, (names or [*columns])[:20]))
             advice = ". If there is one for each class, give --classes" if len(names) > 2 else ""
             raise StreamevalError(
                 f"name the {role} with --{role}: it could be any of {listed}{advice}"
             )
 
-    def labels(self) -> None:
-        config = self.guesses.config
+    def _labels(self) -> None:
+        config = self.config
         column = {folded(name): outcome for name, outcome in self._outcomes.items()}.get(
             folded(config.fields.label)
         )
@@ -103,30 +88,31 @@ class _Guesser:
                     f"the labels are {', '.join(map(shown, values[:12]))}: say which is which with "
                     "--positive and --negative, or give --classes in the order of the scores"
                 )
-            self.guesses.config = config.with_settings(negative=(values[0],), positive=(values[1],))
-            self.guesses.reasons["positive"] = f"{shown(values[1])} is the rarer label"
+            self.config = config.with_settings(negative=(values[0],), positive=(values[1],))
+            self.reasons["positive"] = f"{shown(values[1])} is the rarer label"
 
-    def further_columns(self) -> None:
-        guesses, unused = self.guesses, self._unused(self._columns)
+    def _further_columns(self) -> tuple[list[str], list[str]]:
+        """Choose the segments, and return the features and the ids."""
+        unused = self._unused(self._columns)
         kinds = {
             name: unfit_by_values(name, column)
             for name, column in unused.items()
             if not is_empty(column)
         }
-        guesses.ids = [name for name, kind in kinds.items() if kind == "an id"]
+        ids = [name for name, kind in kinds.items() if kind == "an id"]
         usable = {name: unused[name] for name, kind in kinds.items() if not kind}
         few = [
             name
             for name, column in usable.items()
             if isinstance(column, Coded) and 2 <= len(_values(column)) <= _SEGMENT_VALUES
         ]
-        if not guesses.config.defaults.segments:
-            guesses.config = guesses.config.with_settings(segments=tuple(few[:_SEGMENTS]))
-        guesses.features = [name for name in usable if name not in guesses.config.defaults.segments]
+        if not self.config.defaults.segments:
+            self.config = self.config.with_settings(segments=tuple(few[:_SEGMENTS]))
+        return [name for name in usable if name not in self.config.defaults.segments], ids
 
     def _classes(self, labels: list[str]) -> bool:
         """If some pattern has a column of scores for each of three or more labels."""
-        names, score = [*self._unused(self._columns)], self.guesses.config.fields.score
+        names, score = [*self._unused(self._columns)], self.config.fields.score
         if len(labels) < 3:
             return False
         patterns = [
@@ -144,21 +130,18 @@ class _Guesser:
             return False
         places = dict(zip(labels, map(names.index, spread(fitting[0], labels)), strict=True))
         classes = read_classes(sorted(labels, key=places.__getitem__))
-        self.guesses.config = self.guesses.config.with_settings(classes=classes)
+        self.config = self.config.with_settings(classes=classes)
         self._set_field("score", fitting[0], "there is such a column for each label")
-        self.guesses.reasons["classes"] = (
-            "a list of scores must be in this order, that of the columns"
-        )
+        self.reasons["classes"] = "a list of scores must be in this order, that of the columns"
         return True
 
     def _unused(self, columns: Mapping[str, Feature]) -> dict[str, Feature]:
-        taken = {*map(folded, ReadOptions.of(self.guesses.config).roles)}
+        taken = {*map(folded, ReadOptions.of(self.config).roles)}
         return {name: column for name, column in columns.items() if folded(name) not in taken}
 
     def _set_field(self, role: str, name: str, reason: str) -> None:
-        config = self.guesses.config
-        self.guesses.config = config.with_fields(**{role: name})
-        self.guesses.reasons[f"fields.{role}"] = reason
+        self.config = self.config.with_fields(**{role: name})
+        self.reasons[f"fields.{role}"] = reason
 
 
 def _words(name: str) -> str:
@@ -170,11 +153,9 @@ def _values(column: Feature) -> list[str]:
     if not isinstance(column, Coded) and (np.nan_to_num(column, posinf=0) % 1).any():
         return []
     text = as_text(column)
-    return (
-        [*commonest(text, np.ones(len(text.codes)), MAX_CLASSES + 1, 1e-9)]
-        if len(text.codes)
-        else []
-    )
+    if not len(text.codes):
+        return []
+    return [*commonest(text, np.ones(len(text.codes)), MAX_CLASSES + 1, 1e-9)]
 
 
 def _holds_times(name: str, column: Feature) -> bool:

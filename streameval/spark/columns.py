@@ -45,8 +45,8 @@ def wanted_columns(
     for name in filter(None, required):
         if name not in places:
             raise StreamevalError(f"there is no column {shown(name)}; {suggestion(name, paths)}")
-    for name in (name for name, matches in places.items() if len(matches) > 1):
-        raise StreamevalError(f"two columns could be {shown(name)}: rename or drop one")
+    if ambiguous := [name for name, matches in places.items() if len(matches) > 1]:
+        raise StreamevalError(f"two columns could be {shown(ambiguous[0])}: rename or drop one")
     chosen = (
         _plain(*leaves[place]).alias(f"_{index}") for index, (place,) in enumerate(places.values())
     )

@@ -82,9 +82,7 @@ def evaluate(
     fields, model_settings = settings.fields, settings.model(model or "default")
     required = [fields.score, timestamp, weight, fields.amount, *model_settings.segments]
     # With a reference, scores alone give drift and estimates.
-    if label or not any(
-        model_config.reference for model_config in (settings.defaults, *settings.models.values())
-    ):
+    if label or not any(configured.reference for configured in settings.all_models):
         required.append(fields.label)
     if periods and not periods.rows:
         required.append(fields.timestamp)
@@ -150,7 +148,7 @@ def _summarised(df: DataFrame, job: Job) -> tuple[Job, Part]:
                     "limits.segments, or lower limits.segment_values"
                 )
             job, sizes = job.settled(part), part.sizes
-        while (finer := job.refined(part)) is not job:
+        while finer := job.refined(part):
             part = run(df, job := finer)
     if job.counts_rows and part.sizes != sizes:
         raise StreamevalError("the rows moved between two passes: save the DataFrame, and read it")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 from streameval.config import Config
 from streameval.events.row_counts import RowCounts
@@ -99,12 +100,12 @@ class Job:
             total[name] += size
         return replace(self, known=known, room=0, starts=starts, final=True)
 
-    def refined(self, part: Part) -> "Job":
-        """Another pass with finer rows where the scores crowd, or this job if they do not."""
+    def refined(self, part: Part) -> "Job | None":
+        """Another pass with finer rows where the scores crowd, or None if they do not."""
         tables = [pane.summaries for held in part.partials.values() for pane in held.panes.values()]
         splits = finer_splits(self.config.defaults.splits, tables)
         if splits == self.config.defaults.splits:
-            return self
+            return None
         return replace(self, config=self.config.with_settings(splits=splits))
 
     def _crowded(self, part: Part) -> bool:
@@ -113,6 +114,4 @@ class Job:
 
 def _earliest(first: dict[str, Place], other: dict[str, Place], most: int) -> dict[str, Place]:
     places = first | {name: min(place, first.get(name, place)) for name, place in other.items()}
-    return dict(
-        sorted(places.items(), key=lambda name_and_place: name_and_place[1])[: max(most, 0)]
-    )
+    return dict(sorted(places.items(), key=itemgetter(1))[: max(most, 0)])

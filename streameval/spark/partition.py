@@ -57,36 +57,31 @@ class _Partition:
 
     def finished(self) -> Part:
         part = self._part
-        for name, model_writer in self._writers.items():
-            counters = model_writer.counters
+        for name, writer in self._writers.items():
+            counters = writer.counters
             part.sizes[self._number, name] = counters.events
             if not self._job.unsettled(part):
-                series = self._series[name]
                 panes = {
-                    (axis_series.axis.key, number): pane
-                    for axis_series in series
-                    for number, pane in axis_series.panes.items()
+                    (series.axis.key, number): pane
+                    for series in self._series[name]
+                    for number, pane in series.panes.items()
                 }
-                counts = (
-                    counters.events,
-                    counters.ranked,
-                    counters.spellings,
-                    counters.last_label is not None,
-                )
-                part.partials[name] = PartialPanes(model_writer.segments.known, panes, *counts)
+                has_labels = counters.last_label is not None
+                counts = counters.events, counters.ranked, counters.spellings, has_labels
+                part.partials[name] = PartialPanes(writer.segments.known, panes, *counts)
         return part
 
     def _enter(self, batch: Batch) -> None:
         job, part, name = self._job, self._part, batch.model
-        model_writer = self._writers.get(name) or self._begin(name, int(batch.lines[0]))
+        writer = self._writers.get(name) or self._begin(name, int(batch.lines[0]))
         if undated(batch).any():
             part.untimed.add(name)
-        had = len(model_writer.segments.known)
+        had = len(writer.segments.known)
         room = LAST if job.room else 0  # the driver shares out the process's room
-        calendar = partial(self._period_of, model_writer) if job.periods else None
+        calendar = partial(self._period_of, writer) if job.periods else None
         rules = Rules(job.config, job.config.model(name), room, calendar)
-        changes = enter([model_writer], batch, Arrival(job.now), rules).changes
-        for order, new in enumerate(model_writer.segments.known[had:], had):
+        changes = enter([writer], batch, Arrival(job.now), rules).changes
+        for order, new in enumerate(writer.segments.known[had:], had):
             part.values.setdefault((name, new.field), {})[new.value] = (self._number, order)
         if not job.unsettled(part):
             if job.periods:
@@ -106,12 +101,9 @@ class _Partition:
         self._writers[name] = ModelWriter(name, IdIndex(BlockStore()), segments=segments)
         return self._writers[name]
 
-    def _period_of(self, model_writer: ModelWriter, times: Ints, _: Mask) -> Ints:
+    def _period_of(self, writer: ModelWriter, times: Ints, _: Mask) -> Ints:
         assert self._job.periods
-        start = (
-            self._job.starts.get((self._number, model_writer.name), 0)
-            + model_writer.counters.events
-        )
+        start = self._job.starts.get((self._number, writer.name), 0) + writer.counters.events
         return self._job.periods.of(times, start + np.arange(len(times)))
 
 

@@ -71,9 +71,8 @@ def monitor(
     """
     from streameval.server.run import Service  # executors import this module, and never serve
 
-    settings = parse(config) if isinstance(config, Mapping) else load(config)
-    as_given = settings
-    settings = settings.with_settings(keep_events=timedelta(0))  # the driver sees only panes
+    as_given = parse(config) if isinstance(config, Mapping) else load(config)
+    settings = as_given.with_settings(keep_events=timedelta(0))  # the driver sees only panes
     place = (
         None if isinstance(config, Mapping) and "state_dir" not in config else settings.state_dir
     )

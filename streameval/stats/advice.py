@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from streameval.errors import shown
-from streameval.results import Hint, Range, Result
+from streameval.results import Hint, Result
 from streameval.sketch.histogram import Histogram
 from streameval.stats.maturity import SLIGHT_MISS
 from streameval.stats.metric_inputs import MetricInputs, Need
@@ -19,12 +19,8 @@ SCALE_METRICS = ("roc_auc", "ks_threshold", "brier")  # what the check reads of 
 _SENTINELS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 10)}
 
 
-def advice(
-    inputs: MetricInputs,
-    metrics: dict[str, float | None],
-    bounds: dict[str, Range],
-    intervals: dict[str, Range],
-) -> Iterator[Hint]:
+def advice(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
+    metrics, rows = result.metrics, inputs.rows
     auc, ks, prevalence = metrics["roc_auc"], metrics["ks"], metrics["prevalence"]
     accuracy, majority = metrics["accuracy"], metrics["majority_accuracy"]
     fewest, name = min((inputs.positives, "positives"), (inputs.negatives, "negatives"))
@@ -34,19 +30,19 @@ def advice(
             f"Too few {name} to judge: {fewest}, where a verdict needs "
             f"{inputs.scoring.min_per_class}.",
         )
-    if auc is not None and intervals.get("roc_auc", (auc, auc))[1] < 0.5:
+    if auc is not None and result.intervals.get("roc_auc", (auc, auc))[1] < 0.5:
         yield Hint(
             "reversed",
             f"The scores look reversed (AUC {auc:.3f}): check their direction "
             "(higher_is_positive, --lower-is-positive) and which label is positive.",
         )
-    if auc is not None and len(inputs.rows.low) == 1 and inputs.rows.low[0] == inputs.rows.high[0]:
+    if auc is not None and len(rows.low) == 1 and rows.low[0] == rows.high[0]:
         yield Hint(
             "constant",
-            f"Every score is {inputs.rows.low[0]:g}: check the model, or that a workbook's "
+            f"Every score is {rows.low[0]:g}: check the model, or that a workbook's "
             "formulas were calculated before it was saved.",
         )
-    if len(inputs.rows.low) == 2 and [*inputs.rows.low] == [*inputs.rows.high] == [0, 1]:
+    if len(rows.low) == 2 and [*rows.low] == [*rows.high] == [0, 1]:
         yield Hint(
             "hard_scores",
             "Every score is 0 or 1, so these look like predicted classes, which hide most of the "
@@ -67,7 +63,7 @@ def advice(
             f"Accuracy ({accuracy:.1%}) is no better than always guessing the larger class "
             f"({majority:.1%}).",
         )
-    if sentinel := _sentinel(inputs.rows):
+    if sentinel := _sentinel(rows):
         yield Hint(
             "sentinel",
             f"The score {sentinel:g} looks like a code for a missing value, and is ranked like any "
@@ -79,16 +75,14 @@ def advice(
             "Scores leave [0, 1], so precision, recall and the confusion matrix need a "
             "threshold (threshold, --threshold).",
         )
-    yield from _of_calibration(
-        inputs, metrics["calibration_ratio"], intervals.get("calibration_ratio")
-    )
+    yield from _of_calibration(inputs, result)
     if inputs.money and inputs.money.missing and inputs.money.total:
         yield Hint(
             "missing_amounts",
             f"{inputs.money.missing:,} of the {inputs.positives:,} positives have no amount, and "
             "play no part in amount recall.",
         )
-    for metric, (low, high) in bounds.items():
+    for metric, (low, high) in result.bounds.items():
         if high - low > COARSE and metric != "gini":
             yield Hint(
                 "coarse_bins",
@@ -97,18 +91,17 @@ def advice(
             )
 
 
-def _of_calibration(
-    inputs: MetricInputs, ratio: float | None, ends: Range | None
-) -> Iterator[Hint]:
+def _of_calibration(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
     """Only where a setting shows that the scores are used as probabilities."""
+    ratio, ends = result.metrics["calibration_ratio"], result.intervals.get("calibration_ratio")
     if (inputs.scoring.points or inputs.scoring.grades) and ratio and ends:
         is_sure = not ends[0] <= 1 <= ends[1] and inputs.positives >= inputs.scoring.min_per_class
         if is_sure and max(ratio, 1 / ratio) > SLIGHT_MISS:
             yield Hint(
                 "miscalibrated",
                 f"The scores {'understate' if ratio < 1 else 'overstate'} risk: they predict "
-                f"{100 * inputs.losses[2]:.3g}% positives, against "
-                f"{100 * inputs.losses[2] / ratio:.3g}% observed.",
+                f"{100 * inputs.losses.predicted_rate:.3g}% positives, against "
+                f"{100 * inputs.losses.predicted_rate / ratio:.3g}% observed.",
             )
     if (
         inputs.graded

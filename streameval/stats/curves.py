@@ -122,7 +122,7 @@ def choose_cutoffs(inputs: MetricInputs, goals: Goals) -> dict[str, Cutoff | Non
             -np.abs(cutoffs.tp + cutoffs.fp - cutoffs.p) / (cutoffs.p + cutoffs.n)
         )
     if goals.min_recall:
-        enough = both and cutoffs.tp >= (goals.min_recall - ROUNDING) * cutoffs.p
+        enough = cutoffs.tp >= (goals.min_recall - ROUNDING) * cutoffs.p
         rows["min_recall"] = int(np.argmax(enough)) if both else None
     if goals.min_precision:
         precise = np.flatnonzero(cutoffs.precision >= goals.min_precision - ROUNDING)

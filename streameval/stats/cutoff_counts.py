@@ -75,4 +75,4 @@ def decile_ends(weights: Floats) -> Ints:
     if not len(inner):
         return np.arange(len(weights))
     distance = np.abs(inner - np.arange(1, 10)[:, None] / 10)
-    return np.unique([*(first_best(-line) for line in distance), len(inner)])
+    return np.unique([*(first_best(-to_edge) for to_edge in distance), len(inner)])

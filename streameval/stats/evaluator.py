@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from streameval.errors import StreamevalError, shown
 from streameval.results import Cutoff, Result
 from streameval.sketch.amounts import missing_sums
-from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Labels, Mask
+from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.stored import StoredSummary
 from streameval.sketch.summary import WHOLE, Postings, Summary, SummaryTable
 from streameval.stats.arguments import (
@@ -206,10 +206,10 @@ class Evaluator(BaseEvaluator):
         require_aligned(len(values), y_true=codes, weights=mass, amounts=money)
         if money is not None:
             self._count_amounts()
-        if mass is not None and not mass.min(initial=1):
-            kept = mass > 0
-            values, codes, mass, money = values[kept], codes[kept], mass[kept], _at(money, kept)
-        self._add(values, codes, mass, money)
+        events = Postings(values, codes, mass, amounts=money)
+        if mass is not None and mass.min(initial=1) == 0:
+            events = events.take(mass.nonzero()[0])
+        self._add(events)
 
     def merge(self, other: "Evaluator") -> Self:
         """Add the events of another evaluator, which is left as it is."""
@@ -292,13 +292,10 @@ class Evaluator(BaseEvaluator):
         missing = missing_sums(float(summary.histogram.counts[POSITIVE].sum()))
         return summary._replace(further={key: missing, **summary.further})
 
-    def _add(
-        self, scores: Floats, codes: Labels, weights: Floats | None, amounts: Floats | None = None
-    ) -> None:
-        if amounts is None and self._spec.amount:
-            amounts = np.full(len(scores), nan)
-        events = Postings(scores, codes, weights, amounts=amounts)
-        for start in range(0, len(scores), _BLOCK):
+    def _add(self, events: Postings) -> None:
+        if events.amounts is None and self._spec.amount:
+            events = events._replace(amounts=np.full(len(events.scores), nan))
+        for start in range(0, len(events.scores), _BLOCK):
             self._table.fold(events.take(slice(start, start + _BLOCK)))
 
     def _flush(self) -> Summary:
@@ -308,17 +305,12 @@ class Evaluator(BaseEvaluator):
             scores = np.frombuffer(
                 b"".join(Struct(f"{len(buffer)}d").pack(*buffer) for buffer in classes)
             )
-            self._add(scores, np.arange(2, dtype=np.int8).repeat(list(map(len, classes))), None)
+            self._add(Postings(scores, np.arange(2, dtype=np.int8).repeat(list(map(len, classes)))))
             for buffer in classes:
                 buffer.clear()
         if self._weighted:
             scores, codes, weights, amounts = np.array(self._weighted).T
-            self._add(
-                scores, codes.astype(np.int8), None if (weights == 1).all() else weights, amounts
-            )
+            mass = None if (weights == 1).all() else weights
+            self._add(Postings(scores, codes.astype(np.int8), mass, amounts=amounts))
             self._weighted.clear()
         return self._table[WHOLE]
-
-
-def _at(column: Floats | None, rows: Mask | slice) -> Floats | None:
-    return None if column is None else column[rows]

@@ -4,14 +4,14 @@ Each metric is a row of the table in `metrics.py`, and is computed from `metric_
 that need a pass over a histogram, such as AUC and KS, are computed in `metric_loops.py`.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from functools import cache
 from math import isnan
 
 from msgspec.structs import replace
 
 from streameval.results import ClassResult, Range, Result
-from streameval.sketch.class_summary import ClassSummary
+from streameval.sketch.summary import Summary
 from streameval.stats.advice import advice
 from streameval.stats.baseline import Baseline, development
 from streameval.stats.curves import Goals, choose_cutoffs, curves
@@ -21,13 +21,12 @@ from streameval.stats.metric_inputs import (
     MetricInputs,
     Need,
     class_inputs,
-    errors,
     whole_if_so,
 )
 from streameval.stats.metric_loops import Measurement, is_certain
 from streameval.stats.metrics import CLASS_METRICS, METRICS, Metric, ks_band
 from streameval.stats.multiclass.advice import class_advice, class_hints
-from streameval.stats.multiclass.averages import Averages, Undefined, mean_errors
+from streameval.stats.multiclass.averages import Averages, Undefined, is_macro, mean_errors
 from streameval.stats.scoring import Scoring
 from streameval.stats.summary_tables import AnySummary
 
@@ -54,34 +53,44 @@ def measured(
     goals: Goals | None = None,
     **options: bool,
 ) -> Result:
-    """`curves` may name the one class that is to have them. `options` are those of MetricInputs."""
-    if isinstance(summary, ClassSummary):
-        drawn = scoring.classes if curves is True else [curves or ""]
-        return measure_classes(summary, scoring, baseline, curves=drawn, goals=goals, **options)
-    inputs = MetricInputs(summary, scoring, baseline, measurement, **options)
-    result = measure(inputs, with_curves=bool(curves))
-    return replace(result, cutoffs=choose_cutoffs(inputs, goals)) if goals else result
+    """The result of either kind of model.
+
+    `curves` may name the one class that is to have them. `options` are those of MetricInputs.
+    """
+    if isinstance(summary, Summary):
+        inputs = MetricInputs(summary, scoring, baseline, measurement, **options)
+        return measure(inputs, with_curves=bool(curves), goals=goals)
+    by_class = class_inputs(summary, scoring, baseline, **options)
+    classes = [
+        _class_result(name, inputs, scoring.multilabel, curves in (True, name), goals)
+        for name, inputs in zip(scoring.classes, by_class, strict=True)
+    ]
+    result = _averaged(Averages(summary, by_class, classes, scoring.multilabel))
+    if not baseline:
+        return result
+    return replace(result, development=development(baseline, result.metrics, mean_errors(by_class)))
 
 
-def measure(inputs: MetricInputs, *, with_curves: bool = False) -> Result:
+def measure(
+    inputs: MetricInputs, *, with_curves: bool = False, goals: Goals | None = None
+) -> Result:
+    """The result of a binary model, or of one class against the rest."""
     table = _table(*(setting for setting in _SETTINGS if getattr(inputs.scoring, setting)))
-    result = measure_only(inputs, table)
-    result = replace(result, unlabelled_scores=unlabelled_scores(inputs))
-    values = result.metrics
-    grades, then = inputs.graded.results if inputs.graded else [], inputs.developed
-    hints = list(advice(inputs, values, result.bounds, result.intervals))
+    result = replace(measure_only(inputs, table), unlabelled_scores=unlabelled_scores(inputs))
+    values, grades = result.metrics, inputs.graded.results if inputs.graded else []
+    hints = list(advice(inputs, result))
     if immature := immaturity(result, inputs.baseline, inputs.scoring.min_per_class):
         hints.append(immature)
+    then = inputs.developed
     return replace(
         result,
         confusion=inputs.confusion,
         ks_band=None if values["ks"] is None else ks_band(values["ks"]),
         hints=hints,
         curves=curves(inputs) if with_curves else None,
+        cutoffs=choose_cutoffs(inputs, goals) if goals else None,
         grades=grades,
-        development=development(then, values, errors(inputs), grades, inputs.drift)
-        if then
-        else None,
+        development=then and development(then, values, inputs.errors, grades, inputs.drift),
     )
 
 
@@ -136,66 +145,43 @@ def _ruled_out(unmet: tuple[Need, ...]) -> dict[str, str]:
     }
 
 
-def measure_classes(
-    summary: ClassSummary,
-    scoring: Scoring,
-    baseline: Baseline | None = None,
-    *,
-    curves: Container[str] = (),
-    goals: Goals | None = None,
-    **options: bool,
-) -> Result:
-    """`curves` names the classes that are to have them."""
-    inputs = class_inputs(summary, scoring, baseline, **options)
-    classes = [
-        _class_result(name, of_class, scoring.multilabel, name in curves, goals)
-        for name, of_class in zip(scoring.classes, inputs, strict=True)
-    ]
-    averages, values, undefined = (
-        Averages(summary, inputs, classes),
-        dict.fromkeys(_MULTICLASS_METRICS),
-        {},
-    )
+def _averaged(averages: Averages) -> Result:
+    """The result of a model with classes, from those of each."""
+    values: dict[str, float | None] = dict.fromkeys(_MULTICLASS_METRICS)
+    bounds, intervals, undefined = {}, {}, {}
     for name in _MULTICLASS_METRICS:
         try:
             values[name] = averages.value(name)
         except Undefined as reason:
             undefined[name] = str(reason)
-    bounds, intervals = (
-        {
-            name: ends
-            for name in _MULTICLASS_METRICS
-            if undefined.get(name) in (None, TOO_COARSE) and (ends := averages.ranges(name, kind))
-        }
-        for kind in ("bounds", "intervals")
-    )
-    matrix = None
-    if not scoring.multilabel and (weights := summary.weights) is not None:
-        rows = weights.reshape(len(classes), -1).tolist()
-        matrix = [[*map(whole_if_so, row)] for row in rows]
-    result = Result(
+        if is_macro(name, averages.multilabel) and undefined.get(name) in (None, TOO_COARSE):
+            if ends := averages.bounds(name):
+                bounds[name] = ends
+            if name not in undefined and (ends := averages.interval(name)):
+                intervals[name] = ends
+    classes, matrix = [*averages.classes], None
+    if not averages.multilabel and (weights := averages.summary.weights) is not None:
+        matrix = [[*map(whole_if_so, row)] for row in weights.reshape(len(classes), -1).tolist()]
+    return Result(
         positives=sum(of_class.positives for of_class in classes),
         negatives=sum(of_class.negatives for of_class in classes),
         unlabelled=sum(of_class.unlabelled for of_class in classes),
         confusion=None,
         metrics=values,
         bounds=bounds,
-        intervals={name: ends for name, ends in intervals.items() if name not in undefined},
+        intervals=intervals,
         ks_band=None,
         hints=[*class_advice(classes, matrix, values)],
         undefined=undefined,
         classes=classes,
         matrix=matrix,
     )
-    if not baseline:
-        return result
-    return replace(result, development=development(baseline, values, mean_errors(inputs)))
 
 
 def _class_result(
     name: str, inputs: MetricInputs, multilabel: bool, with_curves: bool, goals: Goals | None
 ) -> ClassResult:
-    result = measure(inputs, with_curves=with_curves)
+    result = measure(inputs, with_curves=with_curves, goals=goals)
     left_out = {} if multilabel else dict.fromkeys(AT_A_THRESHOLD, _NO_THRESHOLD)
     if not result.positives and Need.LABELS not in inputs.unmet:
         left_out |= dict.fromkeys(_NEED_LABELS, _NO_EVENTS)
@@ -215,6 +201,6 @@ def _class_result(
         intervals={key: ends for key, ends in result.intervals.items() if key not in left_out},
         hints=class_hints(result.hints),
         undefined=undefined | left_out,
-        cutoffs=choose_cutoffs(inputs, goals) if goals else None,
+        cutoffs=result.cutoffs,
         curves=result.curves,
     )

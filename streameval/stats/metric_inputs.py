@@ -3,6 +3,7 @@
 from enum import StrEnum
 from functools import cache, cached_property
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,14 @@ class Need(StrEnum):
 @cache
 def _unmet(*are_met: bool) -> tuple[Need, ...]:
     return tuple(need for need, is_met in zip(Need, are_met, strict=True) if not is_met)
+
+
+class Losses(NamedTuple):
+    """Means over the labelled events."""
+
+    brier: float
+    log_loss: float
+    predicted_rate: float
 
 
 class MetricInputs:
@@ -106,15 +115,14 @@ class MetricInputs:
         tn, fp, fn, tp = map(whole_if_so, (self.tn, self.fp, self.fn, self.tp))
         return Confusion(self.summary.threshold, tp, fp, fn, tn, self.summary.exact)
 
-    @property
-    def losses(self) -> list[float]:
-        """The squared error, the log loss and the predicted rate, as means."""
+    @cached_property
+    def losses(self) -> Losses:
         if self._points_losses is None:
             every = self.summary.sums.tolist()
             sums = [every[column] for column in LOSSES]
         else:
             sums = self._points_losses.tolist()
-        return [loss / self.total if loss > 0 or isnan(loss) else 0.0 for loss in sums]
+        return Losses._make(loss / self.total if loss > 0 or isnan(loss) else 0.0 for loss in sums)
 
     def probabilities(self, scores: Floats) -> Floats:
         return self.scoring.points.probabilities(scores) if self.scoring.points else scores
@@ -173,6 +181,13 @@ class MetricInputs:
     def ks_error(self) -> float:
         return self.intervals.ks_error
 
+    @property
+    def errors(self) -> dict[str, float]:
+        """The standard errors of Gini and KS, if there are events enough for them."""
+        if not (self.positives and self.negatives) or self.roc_auc_error is None:
+            return {}
+        return {"gini": 2 * self.roc_auc_error, "ks": self.ks_error}
+
     @cached_property
     def budget(self) -> Budget:
         return self.cutoffs.within(self.scoring.max_fpr or 0)
@@ -196,19 +211,10 @@ def whole_if_so(weight: float) -> float:
     return int(weight) if weight.is_integer() and weight < 2**53 else weight
 
 
-def errors(inputs: MetricInputs) -> dict[str, float]:
-    """The standard errors of Gini and KS, if there are events enough for them."""
-    if not (inputs.positives and inputs.negatives) or inputs.roc_auc_error is None:
-        return {}
-    return {"gini": 2 * inputs.roc_auc_error, "ks": inputs.ks_error}
-
-
 def class_inputs(
     summary: ClassSummary, scoring: Scoring, baseline: Baseline | None = None, **options: bool
 ) -> list[MetricInputs]:
+    """Those of each class against the rest. The `options` are those of MetricInputs."""
     baselines = (baseline.classes.get(name) if baseline else None for name in scoring.classes)
     parts = zip(summary.classes, scoring.of_classes, baselines, strict=True)
-    return [
-        MetricInputs(of_class, settings, then, None, **options)
-        for of_class, settings, then in parts
-    ]
+    return [MetricInputs(part, settings, then, None, **options) for part, settings, then in parts]

@@ -65,6 +65,7 @@ class Statistics(NamedTuple):
     unlabelled_auc: float
 
     def tally(self, label: int) -> Tally:
+        """The count, weight and squares of one label, from among the first nine fields."""
         return Tally(*self[label:9:3])
 
     @property

@@ -95,11 +95,11 @@ def _as_gini(ends: Range) -> Range:
 
 def _normalized_entropy(inputs: MetricInputs) -> float | None:
     rates = (inputs.tp + inputs.fn) / inputs.total, (inputs.tn + inputs.fp) / inputs.total
-    return ratio(inputs.losses[1], -sum(rate * log(rate) for rate in rates))
+    return ratio(inputs.losses.log_loss, -sum(rate * log(rate) for rate in rates))
 
 
 def _calibration_ratio(inputs: MetricInputs) -> float | None:
-    predicted = inputs.losses[2] * inputs.total
+    predicted = inputs.losses.predicted_rate * inputs.total
     return ratio(predicted, inputs.tp + inputs.fn) if isfinite(predicted) else None
 
 
@@ -289,14 +289,14 @@ _TABLE = (
         "Brier score",
         "The mean squared difference between probability and label.",
         _LOSS,
-        lambda e: e.losses[0],
+        lambda e: e.losses.brier,
     ),
     Metric(
         "log_loss",
         "Log loss",
         "The mean negative logarithm of the probability given to the true class.",
         _LOSS,
-        lambda e: e.losses[1],
+        lambda e: e.losses.log_loss,
         range=(0, inf),
     ),
     Metric(

@@ -11,8 +11,8 @@ from streameval.sketch.summary import Summary
 from streameval.stats.baseline import Baseline, calibration, deciles
 from streameval.stats.features import FeatureBaseline
 from streameval.stats.maturity import MATURE
-from streameval.stats.measuring import measure, measure_classes
-from streameval.stats.metric_inputs import MetricInputs, class_inputs, errors
+from streameval.stats.measuring import measure, measured
+from streameval.stats.metric_inputs import MetricInputs, class_inputs
 from streameval.stats.metrics import MEASURES
 from streameval.stats.multiclass.averages import mean_errors, sample
 from streameval.stats.sameness import segment_key
@@ -152,14 +152,14 @@ def fitting(content: object, scoring: Scoring) -> Baseline:
 
 def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
     if isinstance(summary, Summary):
-        return _of_two(measure(inputs := MetricInputs(summary, scoring)), inputs)
-    result, inputs_of = measure_classes(summary, scoring), class_inputs(summary, scoring)
+        return _binary_baseline(measure(inputs := MetricInputs(summary, scoring)), inputs)
+    result, by_class = measured(summary, scoring), class_inputs(summary, scoring)
     classes = {
         part.name: msgspec.structs.replace(
-            _of_two(result.of_class(part.name), inputs),
+            _binary_baseline(result.of_class(part.name), inputs),
             threshold=inputs.summary.threshold if scoring.multilabel else None,
         )
-        for part, inputs in zip(result.classes, inputs_of, strict=True)
+        for part, inputs in zip(result.classes, by_class, strict=True)
     }
     return Baseline(
         positives=result.positives,
@@ -170,12 +170,12 @@ def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
         shares=[1.0],
         knots=[],
         rates=[],
-        errors=mean_errors(inputs_of),
+        errors=mean_errors(by_class),
         classes=classes,
     )
 
 
-def _of_two(result: Result, inputs: MetricInputs) -> Baseline:
+def _binary_baseline(result: Result, inputs: MetricInputs) -> Baseline:
     scoring, rows = inputs.scoring, inputs.rows
     enough = min(result.positives, result.negatives) >= scoring.min_per_class
     edges, shares = deciles(rows)
@@ -190,7 +190,7 @@ def _of_two(result: Result, inputs: MetricInputs) -> Baseline:
         shares=shares,
         knots=knots,
         rates=rates,
-        errors=errors(inputs),
+        errors=inputs.errors,
         grades=result.grades,
     )
 

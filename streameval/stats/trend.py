@@ -6,7 +6,6 @@ from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -23,39 +22,30 @@ _FEWEST = 3  # periods at one level before the detector may speak
 
 
 def point(summary: AnySummary, scoring: Scoring, time: datetime, of: str | None = None) -> Point:
-    """Of the model, or `of` one of its classes."""
+    """A step of the trend of a model, or `of` one of its classes."""
     if isinstance(summary, Summary):
         return _binary_point(MetricInputs(summary, scoring), time)
-    inputs = class_inputs(summary, scoring)
-    return (
-        _binary_point(inputs[scoring.classes.index(of)], time)
-        if of
-        else _multiclass_point(inputs, time)
-    )
+    by_class = class_inputs(summary, scoring)
+    if of:
+        return _binary_point(by_class[scoring.classes.index(of)], time)
+    return _multiclass_point(by_class, time)
 
 
 def _binary_point(inputs: MetricInputs, time: datetime) -> Point:
-    ends = inputs.statistics.roc_auc_bounds, inputs.statistics.ks_bounds
-    is_known = inputs.positives and inputs.negatives and all(map(is_certain, ends))
-    return Point(
-        time,
-        inputs.positives,
-        inputs.negatives,
-        inputs.unlabelled,
-        inputs.statistics.roc_auc if is_known else None,
-        inputs.roc_auc_error if is_known else None,
-        inputs.statistics.ks if is_known else None,
-        ks_interval(inputs.statistics.ks, inputs.ks_error) if is_known else None,
-    )
+    statistics, counts = inputs.statistics, (inputs.positives, inputs.negatives, inputs.unlabelled)
+    bounds = statistics.roc_auc_bounds, statistics.ks_bounds
+    if not (inputs.positives and inputs.negatives and all(map(is_certain, bounds))):
+        return Point(time, *counts, None, None, None, None)
+    interval = ks_interval(statistics.ks, inputs.ks_error)
+    return Point(time, *counts, statistics.roc_auc, inputs.roc_auc_error, statistics.ks, interval)
 
 
 def _multiclass_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
     points = [_binary_point(of_class, time) for of_class in inputs]
-    counts = (
-        sum(getattr(of_class, name) for of_class in points)
-        for name in ("positives", "negatives", "unlabelled")
-    )
-    blank = Point(time, next(counts), next(counts), next(counts), None, None, None, None)
+    positives = sum(of_class.positives for of_class in points)
+    negatives = sum(of_class.negatives for of_class in points)
+    unlabelled = sum(of_class.unlabelled for of_class in points)
+    blank = Point(time, positives, negatives, unlabelled, None, None, None, None)
     ranked = [of_class for of_class in points if of_class.positives and of_class.negatives]
     if not (ranked and all(of_class.ks_interval for of_class in ranked)):
         return blank
@@ -74,14 +64,14 @@ def point_of(result: Result) -> Point:
     auc, ends = result.metrics["roc_auc"] or 0, result.intervals.get("roc_auc")
     error = ends and max(abs(end - auc) for end in ends) / Z
     time = result.start or datetime.fromtimestamp(0, UTC)
-    return msgspec.structs.replace(Point.of(result, time), roc_auc_error=error)
+    return replace(Point.of(result, time), roc_auc_error=error)
 
 
 def with_change_points(points: Sequence[Point], min_per_class: int) -> list[Point]:
     """The points, with a mark on each at which a fall began."""
     marked = {fall.began for fall in falls(points, min_per_class)}
     return [
-        msgspec.structs.replace(point, change_point=True) if index in marked else point
+        replace(point, change_point=True) if index in marked else point
         for index, point in enumerate(points)
     ]
 

@@ -1,6 +1,6 @@
 """The metrics of a model with classes, from those of each class against the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
@@ -33,32 +33,27 @@ class Averages:
     summary: ClassSummary
     inputs: Sequence[MetricInputs]
     classes: Sequence[ClassResult]
+    multilabel: bool
 
     def value(self, name: str) -> float:
-        if not of_the_model(name, bool(self.summary.thresholds)):
+        """The metric of the whole model. Raises Undefined if there is none."""
+        if not of_the_model(name, self.multilabel):
             raise Undefined(PER_CLASS)
         if name != "psi" and not self.inputs[0].total:
             raise Undefined(Need.LABELS.value)
-        if is_macro(name, bool(self.summary.thresholds)):
-            averaged = self._averaged(name)
-            if any(result.undefined.get(name) == TOO_COARSE for result in averaged):
-                raise Undefined(TOO_COARSE)
-            return fmean(result.metrics[name] or 0 for result in averaged)
-        return _OF_THE_WHOLE[name](self)
-
-    def ranges(self, name: str, kind: str) -> Range | None:
-        """The mean of the classes' `bounds` or `intervals`. Since the classes share their events,
-        the mean's own interval is at most that wide."""
-        if not is_macro(name, bool(self.summary.thresholds)):
-            return None
+        if not is_macro(name, self.multilabel):
+            return _OF_THE_WHOLE[name](self)
         averaged = self._averaged(name)
-        if not any(name in getattr(result, kind) for result in averaged):
-            return None
-        anything = (-1 if name == "gini" else 0, 1)
-        lows, highs = zip(
-            *(getattr(result, kind).get(name, anything) for result in averaged), strict=True
-        )
-        return fmean(lows), fmean(highs)
+        if any(result.undefined.get(name) == TOO_COARSE for result in averaged):
+            raise Undefined(TOO_COARSE)
+        return fmean(result.metrics[name] or 0 for result in averaged)
+
+    def bounds(self, name: str) -> Range | None:
+        return _mean_range(name, [result.bounds for result in self._averaged(name)])
+
+    def interval(self, name: str) -> Range | None:
+        """Since the classes share their events, the true interval is at most this wide."""
+        return _mean_range(name, [result.intervals for result in self._averaged(name)])
 
     def _averaged(self, name: str) -> Sequence[ClassResult]:
         chosen = [result for result in self.classes if result.positives or name == "psi"]
@@ -81,7 +76,7 @@ class Averages:
 
     def _accuracy(self) -> float:
         inputs = self._decided
-        if not self.summary.thresholds:
+        if not self.multilabel:
             return min(sum(of_class.tp for of_class in inputs) / inputs[0].total, 1.0)
         if (weights := self.summary.weights) is None:
             raise Undefined(_OTHER_THRESHOLDS)
@@ -115,9 +110,8 @@ class Averages:
         return _defined(ratio(sum(size * f1 for size, f1 in parts), sum(size for size, _ in parts)))
 
     def _micro_f1(self) -> float:
-        tp, fp, fn = map(
-            sum, zip(*((inputs.tp, inputs.fp, inputs.fn) for inputs in self._decided), strict=True)
-        )
+        cells = [(inputs.tp, inputs.fp, inputs.fn) for inputs in self._decided]
+        tp, fp, fn = map(sum, zip(*cells, strict=True))
         return _defined(f_beta(tp, fp, fn, 1))
 
 
@@ -185,6 +179,15 @@ def meaning_of(name: str, result: Result) -> str:
     if result.classes and is_macro(name, result.matrix is None):
         return f"The mean over the classes, each against the rest. {SHOWN[name].help}"
     return _MEANINGS.get(name, SHOWN[name].help) if result.classes else SHOWN[name].help
+
+
+def _mean_range(name: str, by_class: Sequence[Mapping[str, Range]]) -> Range | None:
+    """A class that has no range for the metric could lie anywhere."""
+    if not any(name in ranges for ranges in by_class):
+        return None
+    anything = (-1 if name == "gini" else 0, 1)
+    lows, highs = zip(*(ranges.get(name, anything) for ranges in by_class), strict=True)
+    return fmean(lows), fmean(highs)
 
 
 def _defined(value: float | None) -> float:

@@ -14,7 +14,6 @@ from streameval.sketch.arrays import LABELLED, Floats, Mask
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.class_summary import ClassSummary, ClassTable
 from streameval.sketch.groups import distinct, distinct_small
-from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredClasses
 from streameval.sketch.summary import WHOLE, Postings
 from streameval.stats.arguments import (
@@ -150,13 +149,11 @@ class MulticlassEvaluator(BaseEvaluator):
         thresholds = {
             key if isinstance(key, str) else names[key]: value for key, value in scoring.thresholds
         }
-        settings = (
-            scoring.multilabel,
-            thresholds or scoring.threshold,
-            scoring.beta,
-            self._spec.bins,
+        threshold = thresholds or scoring.threshold
+        stored = _Stored(
+            names, scoring.multilabel, threshold, scoring.beta, self._spec.bins, summary
         )
-        return self._encoded(_Stored(names, *settings, summary))
+        return self._encoded(stored)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -167,7 +164,22 @@ class MulticlassEvaluator(BaseEvaluator):
         return evaluator
 
     def _scores(self, rows: Any, first: int) -> Floats:
-        return _scores_of(rows, first, self._reader, self._spec)
+        """A row of scores for each event. `first` is where these rows begin among all."""
+        table, reader, spec = rows, self._reader, self._spec
+        if not isinstance(rows, np.ndarray) and {*map(type, rows)} <= {list, tuple, np.ndarray}:
+            with suppress(ValueError):
+                table = np.array(rows)
+        if _is_table(table, "iuf", reader):
+            with suppress(StreamevalError):
+                limits = (SCORE._replace(spec=class_spec) for class_spec in spec.of_classes)
+                columns = np.ascontiguousarray(table.T)
+                if table.dtype == np.float64 and np.isfinite(columns).all():
+                    return columns.T
+                return np.array(
+                    [limit.many(column, "") for limit, column in zip(limits, columns, strict=True)]
+                ).T
+        scores = [_read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
+        return np.array(scores, np.float64).reshape(-1, spec.classes)
 
     def _flush(self) -> ClassSummary:
         if self._buffer:
@@ -207,25 +219,6 @@ def _rows_of(values: Any, name: str, reader: ClassReader) -> Any:
     if hasattr(values, "columns") and (places := _places([*values.columns], reader)):
         return np.asarray(values)[:, np.argsort(places)]
     return np.asarray(values)
-
-
-def _scores_of(rows: Any, first: int, reader: ClassReader, spec: SketchSpec) -> Floats:
-    """`first` is the place of the first of these rows among all."""
-    table = rows
-    if not isinstance(rows, np.ndarray) and {*map(type, rows)} <= {list, tuple, np.ndarray}:
-        with suppress(ValueError):
-            table = np.array(rows)
-    if _is_table(table, "iuf", reader):
-        with suppress(StreamevalError):
-            limits = (SCORE._replace(spec=class_spec) for class_spec in spec.of_classes)
-            columns = np.ascontiguousarray(table.T)
-            if table.dtype == np.float64 and np.isfinite(columns).all():
-                return columns.T
-            return np.array(
-                [limit.many(column, "") for limit, column in zip(limits, columns, strict=True)]
-            ).T
-    scores = [_read(reader.scores, row, f"scores[{at}]") for at, row in enumerate(rows, first)]
-    return np.array(scores, np.float64).reshape(-1, spec.classes)
 
 
 def _truth_of(rows: Any, first: int, reader: ClassReader) -> Mask:

@@ -106,8 +106,8 @@ class ClassReader:
         found = {self._known(key): score for key, score in given.items()}
         if len(found) < len(given):
             raise Unfit("has two scores for one class: give each once")
-        for lacking in (name for place, name in enumerate(self.names) if place not in found):
-            raise Unfit(f"has no score for {shown(lacking)}: give one for each class")
+        if lacking := [name for place, name in enumerate(self.names) if place not in found]:
+            raise Unfit(f"has no score for {shown(lacking[0])}: give one for each class")
         return [found[place] for place in range(len(found))]
 
     def _are_flags(self, values: list[Any]) -> bool:
