@@ -310,6 +310,6 @@ def parse_decimal(text: str) -> DecimalMark:
 
 def read_reference(path: Path) -> Reference:
     try:
-        return parse_reference(path.read_bytes(), str(path)).noting(name=path.name)
+        return parse_reference(path.read_bytes(), str(path)).with_overall(name=path.name)
     except OSError as error:
         raise StreamevalError(f"cannot read the reference {path}: {error.strerror}") from None

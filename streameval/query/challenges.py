@@ -31,7 +31,7 @@ class Challenges:
 
     @property
     def latest(self) -> list[Challenge]:
-        """As they were last worked out."""
+        """The verdicts as they were last worked out."""
         config, trials = self._engine.config, self._trials
         return [
             trial.found
@@ -49,7 +49,7 @@ class Challenges:
                 self._lock.release()
 
     def added(self, report: Report, model: str | None, *, curves: bool) -> Report:
-        """With those in which a model has a part, or with all."""
+        """The report with the verdicts in which a model has a part, or with all."""
         self.refresh(asked=True)
         challenges = [
             challenge
@@ -92,11 +92,13 @@ class Challenges:
 
 
 class _Trial:
+    """One challenger and its champion, followed through their event logs, and the verdict."""
+
     def __init__(self, config: Config, name: str) -> None:
         self._config, self._names = config, (name, config.model(name).challenges or "")
         self._followed: list[FollowedModel] = []
-        self._basis: object = None  # what they were read under; if that changes, they begin again
-        self._cost = self._rested = 0.0
+        self._read_under: object = None  # the state of the event logs; a change starts them anew
+        self._cost = self._due_at = 0.0
         self._until, self._is_behind = 0, True
         self.found = _pending(config, name)
 
@@ -120,20 +122,20 @@ class _Trial:
             within(followed.predictions["times"], (self._until + 1, until + 1)).any()
             for followed in self._followed
         )
-        is_due = time.monotonic() >= self._rested or (asked and self._cost < _QUICK)
+        is_due = time.monotonic() >= self._due_at or (asked and self._cost < _QUICK)
         if self._is_behind and is_due:
             began = time.monotonic()
-            found, self._until, self._is_behind = self._worked_out(until), until, False
+            found, self._until, self._is_behind = self._judged(until), until, False
             if delay:
                 left_out = f" Predictions younger than {duration_text(delay)} are left out."
                 found = replace(found, message=found.message + left_out)
             self.found, self._cost = replace(found, time=as_datetime(now)), time.monotonic() - began
-            self._rested = time.monotonic() + _REST * self._cost
+            self._due_at = time.monotonic() + _REST * self._cost
 
     def close(self) -> None:
         for followed in self._followed:
             followed.close()
-        self._followed, self._basis = [], None
+        self._followed, self._read_under = [], None
 
     def _read(self, engine: Engine) -> None:
         with ExitStack() as held:
@@ -141,17 +143,17 @@ class _Trial:
             event_logs = [*filter(None, (kept_model.model.event_log for kept_model in kept))]
             first, _ = kept[0].model.writer.counters.span or (0, 0)
             # A rebuild or a reset gives a model another key, and an undo leads to a rebuild.
-            basis = (
+            read_under = (
                 first,
                 [kept_model.model.record.live for kept_model in kept],
                 [(event_log.stored.undos, event_log.stored.lost) for event_log in event_logs],
                 [kept_model.model.record.gap for kept_model in kept],
             )
-            if basis != self._basis:
+            if read_under != self._read_under:
                 self.close()
                 since = first - microseconds(self._config.model(self._names[1]).id_lifetime)
                 self._followed = [FollowedModel(self._config, name, since) for name in self._names]
-                self._basis, self._rested, self._is_behind = basis, 0, True
+                self._read_under, self._due_at, self._is_behind = read_under, 0, True
                 for followed, kept_model in zip(self._followed, kept, strict=True):
                     trimmed = kept_model.base.counters.extent
                     gaps = trimmed, kept_model.base.counters.gap, kept_model.model.record.gap
@@ -159,7 +161,7 @@ class _Trial:
             for followed, event_log in zip(self._followed, event_logs, strict=True):
                 self._is_behind |= followed.catch_up(event_log)
 
-    def _worked_out(self, until: int) -> Challenge:
+    def _judged(self, until: int) -> Challenge:
         model, champion = self._followed
         found = judge(model, champion, until)
         if model.is_complete and champion.is_complete:
@@ -189,7 +191,7 @@ def _pending(config: Config, name: str) -> Challenge:
 
 
 def _is_news(found: Challenge, announced: str) -> bool:
-    """A verdict that has only just slipped back is none, or one on the edge would flap."""
+    """Whether to announce a verdict. One that has only just slipped back would flap."""
     if found.verdict == announced or not found.interval or found.difference is None:
         return found.verdict != announced
     low, high = (found.difference + 0.7 * (end - found.difference) for end in found.interval)

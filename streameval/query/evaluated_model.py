@@ -91,7 +91,7 @@ class EvaluatedModel:
         summaries = {segment: pane.summaries[number] for number, segment in segments.items()}
         reference = Reference.of(summaries, self.settings)
         if times := self._times_held(pane):
-            return reference.noting(start=as_datetime(times[0]), end=as_datetime(times[1]))
+            return reference.with_overall(start=as_datetime(times[0]), end=as_datetime(times[1]))
         return reference
 
     def _fold(self) -> None:

@@ -184,7 +184,7 @@ def _shortest(values: NDArray[Any]) -> Floats:
     units = values * per_unit
     tens, ones = np.rint(units * 0.1) * 10, np.rint(units)
     room = half_gap - np.abs(tens - units)
-    digits = ones + (room > 0) * (tens - ones)
+    digits = ones + (room > 0) * (tens - ones)  # np.where would slow the whole by a sixth
     head *= digits
     tail *= digits
     wide: Floats = head + tail * (1 + 2**-50)

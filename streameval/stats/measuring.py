@@ -81,7 +81,7 @@ def measure(
     hints = list(advice(inputs, result))
     if immature := immaturity(result, inputs.baseline, inputs.scoring.min_per_class):
         hints.append(immature)
-    then = inputs.developed
+    then = inputs.development_baseline
     return replace(
         result,
         confusion=inputs.confusion,

@@ -72,7 +72,7 @@ class MetricInputs:
         self.unbinned = unbinned
         self.summary = summary
         self.scoring = scoring
-        self.developed = baseline  # for the metrics that need labels, which any window can give
+        self.development_baseline = baseline  # for metrics with labels, which any window gives
         self.baseline = baseline = None if only_labelled else baseline
         self.rows = rows = summary.histogram
         s, intervals = measurement or measure_one(rows, scoring.higher_is_positive, summary.sums)

@@ -60,9 +60,11 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
             raise StreamevalError(problem)
         return reference
 
-    def noting(self, **facts: object) -> "Reference":
-        """With these fields of its overall baseline."""
-        return msgspec.structs.replace(self, overall=msgspec.structs.replace(self.overall, **facts))
+    def with_overall(self, **fields: object) -> "Reference":
+        """A copy with these fields of its overall baseline."""
+        return msgspec.structs.replace(
+            self, overall=msgspec.structs.replace(self.overall, **fields)
+        )
 
     @property
     def doubt(self) -> str | None:

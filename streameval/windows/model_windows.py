@@ -168,7 +168,7 @@ class ModelWindows:
             for number, segment in numbered(known, self.settings).items()
             if segment not in partial
         }
-        return Reference.of(summaries, self.settings).noting(start=whole.start, end=whole.end)
+        return Reference.of(summaries, self.settings).with_overall(start=whole.start, end=whole.end)
 
     def _note_crowding(self, total: Pane) -> None:
         if not self.snapshot.record.stale:  # or the rows are about to be made again

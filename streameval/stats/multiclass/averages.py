@@ -56,13 +56,13 @@ class Averages:
         return _mean_range(name, [result.intervals for result in self._averaged(name)])
 
     def _averaged(self, name: str) -> Sequence[ClassResult]:
-        chosen = [result for result in self.classes if result.positives or name == "psi"]
-        reasons = [result.undefined.get(name) for result in chosen]
+        present = [result for result in self.classes if result.positives or name == "psi"]
+        reasons = [result.undefined.get(name) for result in present]
         for need in (Need.REFERENCE, Need.PREDICTIONS, Need.THRESHOLD, Need.PROBABILITIES):
             if need in reasons:
                 raise Undefined(need.value)
         kept = [
-            result for result, why in zip(chosen, reasons, strict=True) if why != Need.NEGATIVES
+            result for result, why in zip(present, reasons, strict=True) if why != Need.NEGATIVES
         ]
         if not kept:
             raise Undefined("no class has both events of its own and others")
