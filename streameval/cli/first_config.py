@@ -20,7 +20,7 @@ from streameval.events.batch import Feature
 from streameval.events.features import plain
 from streameval.events.paths import folded
 from streameval.events.rows import feature
-from streameval.query.guessing import guessed
+from streameval.query.guessing import Guesses
 from streameval.readers import is_query, open_file
 from streameval.render import words
 from streameval.render.starter import starter
@@ -43,7 +43,7 @@ def write_configuration(path: str, output: Path, flags: FileFlags) -> None:
     config = file_config(flags)
     columns = _columns(path, config, flags)
     outcomes = _columns(flags.labels, config, flags) if flags.labels else columns
-    found = guessed(config, columns, outcomes)
+    found = Guesses(config, columns, outcomes)
     check(config := found.config)
     if flags.labels and folded(config.fields.label) in map(folded, columns):
         raise StreamevalError(

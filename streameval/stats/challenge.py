@@ -13,11 +13,10 @@ from streameval.errors import printable, quoted
 from streameval.results import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
 from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
 from streameval.sketch.groups import totals
-from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.summary import Summary
-from streameval.stats.auc import Difference, Ranked, paired, unpaired
+from streameval.stats.exact_auc import Difference, LabelledScores, paired, unpaired
+from streameval.stats.measuring import measure
 from streameval.stats.metric_inputs import MetricInputs, whole_if_so
-from streameval.stats.result import measure
 from streameval.stats.scoring import Scoring
 
 _BESIDE = ("roc_auc", "ks", "precision", "recall")
@@ -41,26 +40,24 @@ class Arm:
     segments: Mapping[Segment, Ints] = field(default_factory=dict)
 
     @cached_property
-    def ranked(self) -> Ranked:
+    def events(self) -> LabelledScores:
         scores = self.scores if self.scoring.higher_is_positive else -self.scores
-        return Ranked(scores, self.labels, self.weights)
+        return LabelledScores(scores, self.labels, self.weights)
 
     @cached_property
     def exact(self) -> MetricInputs:
-        """With no binning."""
-        summary = Summary.of(
-            Scoring().spec(UNBINNED), self.ranked.scores, self.labels, self.weights
-        )
+        """What its metrics are computed from, with no binning."""
+        summary = Summary.of(Scoring().spec(), self.events.scores, self.labels, self.weights)
         return MetricInputs(summary, Scoring())
 
     @cached_property
     def result(self) -> Result:
-        """It is binned, but for its AUC."""
+        """Its result from a histogram, but with the exact AUC."""
         weights = None if (self.weights == 1).all() else self.weights
         summary = Summary.of(self.scoring.spec(BINS), self.scores, self.labels, weights)
         result = measure(MetricInputs(summary, self.scoring), with_curves=True)
-        if self.ranked.fewest:
-            result.metrics["roc_auc"] = self.ranked.auc
+        if self.events.fewest:
+            result.metrics["roc_auc"] = self.events.auc
         return replace(result, model=self.name)
 
     @property
@@ -70,74 +67,73 @@ class Arm:
 
 @dataclass(frozen=True)
 class Contest:
-    """`looks` is how many challengers share one look, or None for any number of looks."""
+    """Judges a model against its champion by the difference of their AUCs.
+
+    A monitor looks at the verdict again and again, so its interval is a confidence sequence. A
+    file is looked at once, and `judged_together` then says how many challengers share that look.
+    """
 
     model: Arm
     champion: Arm
     is_paired: bool
     tolerance: float
-    looks: int | None = None
+    judged_together: int | None = None
 
     def challenge(self) -> Challenge:
         model, champion = self.model, self.champion
         events = len(model.scores) if self.is_paired else len(model.scores) + len(champion.scores)
-        metrics = [
-            {name: arm.result.metrics[name] for name in _BESIDE} for arm in (model, champion)
-        ]
         found = Challenge(
             model=model.name,
             champion=champion.name,
             paired=self.is_paired,
             events=events,
             tolerance=self.tolerance,
-            metrics=metrics[0],
-            champion_metrics=metrics[1],
+            metrics={name: model.result.metrics[name] for name in _BESIDE},
+            champion_metrics={name: champion.result.metrics[name] for name in _BESIDE},
             results=[champion.result, model.result],
         )
-        fewest, least = min(model.ranked.fewest, champion.ranked.fewest), self._least
+        fewest, least = min(model.events.fewest, champion.events.fewest), self._least
         if fewest < least:
             needed = _rounded(events * (least / fewest - 1)) if fewest else None
             message = f"There is no verdict until each has {least} positives and {least} negatives."
             return replace(found, needed=needed, message=message)
-        difference = self._difference(model.ranked, champion.ranked)
+        difference = self._difference(model.events, champion.events)
         interval = self._interval(difference, LEVEL)
-        is_doubtful = champion.looks_reversed or bool(self.looks and model.looks_reversed)
+        is_sequential = not self.judged_together
+        is_doubtful = champion.looks_reversed or (model.looks_reversed and not is_sequential)
         outcome: Verdict = "undecided" if is_doubtful else verdict(interval, self.tolerance)
-        factor = (
-            growth(difference, self.tolerance)
-            if outcome == "undecided" and not self.looks
-            else None
-        )
+        is_waiting = outcome == "undecided" and is_sequential and not is_doubtful
+        factor = _growth_to_decide(difference, self.tolerance) if is_waiting else None
         found = replace(
             found,
             difference=difference.value,
             standard_error=difference.error,
             interval=interval,
             verdict=outcome,
-            needed=_rounded(events * (factor - 1)) if factor and not is_doubtful else None,
+            needed=_rounded(events * (factor - 1)) if factor else None,
             worse_segments=[*self._worse_segments()],
             swaps=self._swaps(),
-            trend=[] if self.looks else [*self._trend(difference, events)],
+            trend=[*self._trend(difference, events)] if is_sequential else [],
         )
-        return replace(found, message=" ".join(self._sentences(found, is_doubtful)))
+        return replace(found, message=" ".join(self._sentences(found, difference, is_waiting)))
 
     @property
     def _least(self) -> int:
         return max(self.model.scoring.min_per_class, 2)
 
-    def _difference(self, model: Ranked, champion: Ranked) -> Difference:
+    def _difference(self, model: LabelledScores, champion: LabelledScores) -> Difference:
         return (paired if self.is_paired else unpaired)(model, champion)
 
     def _interval(self, difference: Difference, level: float) -> Range:
-        if not self.looks:
+        if not self.judged_together:
             return sequence(difference, level)
-        return difference.within(NormalDist().inv_cdf(1 - level / self.looks / 2))
+        return difference.within(NormalDist().inv_cdf(1 - level / self.judged_together / 2))
 
     def _worse_segments(self) -> Iterator[SegmentGap]:
         shared = sorted(self.model.segments.keys() & self.champion.segments.keys())
         for segment in shared:
             model, champion = (
-                arm.ranked.take(arm.segments[segment]) for arm in (self.model, self.champion)
+                arm.events.take(arm.segments[segment]) for arm in (self.model, self.champion)
             )
             if min(model.fewest, champion.fewest) >= self._least:
                 difference = self._difference(model, champion)
@@ -150,39 +146,32 @@ class Contest:
         arms = self.model, self.champion
         if not (self.is_paired and all(arm.result.confusion for arm in arms)):
             return []
-        by_model, by_champion = (arm.scoring.spec(0).flags(arm.scores) for arm in arms)
+        by_model, by_champion = (arm.scoring.spec().flags(arm.scores) for arm in arms)
         cells = np.ravel_multi_index((by_model, by_champion, self.model.labels), (2, 2, 2))
-        sums = map(whole_if_so, totals(cells, self.model.weights, 8).tolist())
-        names = ("neither", "champion", "challenger", "both")
-        return [Swap(name, negatives=next(sums), positives=next(sums)) for name in names][::-1]
+        sums = totals(cells, self.model.weights, 8).reshape(4, 2)[::-1].tolist()
+        names = ("both", "challenger", "champion", "neither")
+        return [
+            Swap(name, negatives=whole_if_so(negatives), positives=whole_if_so(positives))
+            for name, (negatives, positives) in zip(names, sums, strict=True)
+        ]
 
     def _trend(self, last: Difference, events: int) -> Iterator[Look]:
         """The interval on the first so many events, to first order in their placements."""
-        model, champion = self.model.ranked, self.champion.ranked
+        model, champion = self.model.events, self.champion.events
         sides = [(model, model.placements), (champion, -champion.placements)]
         if self.is_paired:
             sides = [(model, sides[0][1] + sides[1][1])]
         shares = np.geomspace(self._least / min(model.fewest, champion.fewest), 1, _LOOKS)
-        drifts = sum(_running_drift(ranked, values, shares) for ranked, values in sides)
+        drifts = sum(_running_drift(side, values, shares) for side, values in sides)
         for share, drift in zip(shares.tolist(), np.asarray(drifts).tolist(), strict=True):
             then = Difference(last.value + drift, last.error / share**0.5, last.size * share)
             yield Look(round(share * events), then.value, sequence(then))
 
-    def _why_wider(self, found: Challenge) -> str:
-        """What a single look's interval allows for, and the paired test beside it does not."""
-        if not (self.looks and found.interval):
-            return ""
-        difference = Difference(
-            found.difference or 0, found.standard_error or 0, self.model.ranked.size
-        )
-        if found.interval == difference.within(0):  # it has its least width
-            return "rare failures, which so few events may not have shown yet"
-        return f"a verdict on {self.looks} challengers at once" if self.looks > 1 else ""
-
-    def _sentences(self, found: Challenge, is_doubtful: bool) -> Iterator[str]:
-        model = printable(found.model)
-        champion = printable(found.champion)
-        tolerance = found.tolerance
+    def _sentences(
+        self, found: Challenge, difference: Difference, is_waiting: bool
+    ) -> Iterator[str]:
+        model, champion = printable(found.model), printable(found.champion)
+        tolerance, together = self.tolerance, self.judged_together
         yield {
             "better": f"{model} is better than {champion}.",
             "no_worse": f"{model} is no worse than {champion}, to within {tolerance:g}.",
@@ -195,26 +184,30 @@ class Contest:
             f"{high:+z.4f}), on {found.events:,} labelled events "
             + ("that both scored." if found.paired else "that were split between them.")
         )
-        if reason := self._why_wider(found):
-            yield f"That interval is wider than the paired test's, to allow for {reason}."
-        for arm in (side for side in (self.champion, self.model) if side.looks_reversed):
-            yield f"The scores of {printable(arm.name)} look reversed: check their direction."
+        wider = "That interval is wider than the paired test's, to allow for"
+        if together and found.interval == difference.within(0):  # it has its least width
+            yield f"{wider} rare failures, which so few events may not have shown yet."
+        elif together and together > 1:
+            yield f"{wider} a verdict on {together} challengers at once."
+        for arm in (self.champion, self.model):
+            if arm.looks_reversed:
+                yield f"The scores of {printable(arm.name)} look reversed: check their direction."
         if found.needed:
             yield f"If that holds, about {found.needed:,} more are needed."
-        elif found.verdict == "undecided" and not (is_doubtful or self.looks):
+        elif is_waiting:
             yield "That is so near the tolerance that more events may never decide it."
         for gap in found.worse_segments[:3]:
             where = f"{printable(gap.segment.field)} is {quoted(gap.segment.value)}"
             yield f"It is clearly worse where {where} ({gap.difference:+.3f})."
 
 
-def _running_drift(ranked: Ranked, values: Floats, shares: Floats) -> Floats:
+def _running_drift(events: LabelledScores, values: Floats, shares: Floats) -> Floats:
     """How far the mean of the values was from its last, on each first share of each class."""
-    drift, centred = np.zeros(len(shares)), ranked.weights * (values - ranked.mean(values))
-    for in_class in (ranked.labels == POSITIVE, ranked.labels != POSITIVE):
+    drift, centred = np.zeros(len(shares)), events.weights * (values - events.mean(values))
+    for in_class in (events.labels == POSITIVE, events.labels != POSITIVE):
         count = np.count_nonzero(in_class)
         ends = np.ceil(shares * count).astype(np.int64).clip(1, count) - 1
-        drift += centred[in_class].cumsum()[ends] / ranked.weights[in_class].cumsum()[ends]
+        drift += centred[in_class].cumsum()[ends] / events.weights[in_class].cumsum()[ends]
     return drift
 
 
@@ -222,16 +215,11 @@ def _rounded(events: float) -> int:
     return max(int(float(f"{events:.2g}")), 1)
 
 
-def multiple(size: float, level: float = LEVEL) -> float:
-    """The half-width in standard errors."""
-    scaled = 8.2 * size / _TIGHTEST
-    return sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level))
-
-
 def sequence(difference: Difference, level: float = LEVEL) -> Range:
     """An interval that holds however often it is looked at: the asymptotic confidence sequence of
     Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024)."""
-    return difference.within(multiple(difference.size, level))
+    scaled = 8.2 * difference.size / _TIGHTEST
+    return difference.within(sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level)))
 
 
 def verdict(interval: Range, tolerance: float) -> Verdict:
@@ -241,7 +229,7 @@ def verdict(interval: Range, tolerance: float) -> Verdict:
     return "worse" if high < -tolerance else "undecided"
 
 
-def growth(difference: Difference, tolerance: float) -> float | None:
+def _growth_to_decide(difference: Difference, tolerance: float) -> float | None:
     """How many times the events it would take to decide, if the difference stayed as it is."""
     value, error, size = difference
     factor = 1.0

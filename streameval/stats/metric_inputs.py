@@ -3,23 +3,25 @@
 from enum import StrEnum
 from functools import cache, cached_property
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.results import Confusion, DriftBin
 from streameval.sketch.amounts import Money
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats
+from streameval.sketch.class_summary import ClassSummary
 from streameval.sketch.grades import Graded
 from streameval.sketch.histogram import Histogram
 from streameval.sketch.summary import Summary
 from streameval.sketch.sums import LOSSES
 from streameval.sketch.tallies import Cell, Labelled, Table, Unweighted
 from streameval.stats.baseline import Baseline, drift, expected_classes
+from streameval.stats.cutoff_counts import Budget, CutoffCounts
 from streameval.stats.intervals import Z
-from streameval.stats.ranking import Budget, Ranking
+from streameval.stats.metric_loops import Intervals, Measurement, Statistics, measure_one
 from streameval.stats.scoring import Scoring
-from streameval.stats.statistics import Intervals, Measurement, Statistics, measure_one
-from streameval.stats.weighted import WeightedIntervals
+from streameval.stats.weighted_intervals import WeightedIntervals
 
 TOO_COARSE = "so many scores share a histogram row that their order is unknown: raise bins"
 
@@ -47,6 +49,14 @@ def _unmet(*are_met: bool) -> tuple[Need, ...]:
     return tuple(need for need, is_met in zip(Need, are_met, strict=True) if not is_met)
 
 
+class Losses(NamedTuple):
+    """Means over the labelled events."""
+
+    brier: float
+    log_loss: float
+    predicted_rate: float
+
+
 class MetricInputs:
     def __init__(
         self,
@@ -62,7 +72,7 @@ class MetricInputs:
         self.unbinned = unbinned
         self.summary = summary
         self.scoring = scoring
-        self.developed = baseline  # for the metrics that need labels, which any window can give
+        self.development_baseline = baseline  # for metrics with labels, which any window gives
         self.baseline = baseline = None if only_labelled else baseline
         self.rows = rows = summary.histogram
         s, intervals = measurement or measure_one(rows, scoring.higher_is_positive, summary.sums)
@@ -105,27 +115,26 @@ class MetricInputs:
         tn, fp, fn, tp = map(whole_if_so, (self.tn, self.fp, self.fn, self.tp))
         return Confusion(self.summary.threshold, tp, fp, fn, tn, self.summary.exact)
 
-    @property
-    def losses(self) -> list[float]:
-        """The squared error, the log loss and the predicted rate, as means."""
+    @cached_property
+    def losses(self) -> Losses:
         if self._points_losses is None:
             every = self.summary.sums.tolist()
             sums = [every[column] for column in LOSSES]
         else:
             sums = self._points_losses.tolist()
-        return [loss / self.total if loss > 0 or isnan(loss) else 0.0 for loss in sums]
+        return Losses._make(loss / self.total if loss > 0 or isnan(loss) else 0.0 for loss in sums)
 
     def probabilities(self, scores: Floats) -> Floats:
         return self.scoring.points.probabilities(scores) if self.scoring.points else scores
 
     @cached_property
-    def ranking(self) -> Ranking:
-        return Ranking(self.rows, self.scoring.higher_is_positive)
+    def cutoffs(self) -> CutoffCounts:
+        return CutoffCounts(self.rows, self.scoring.higher_is_positive)
 
     @property
     def ks_row(self) -> int | None:
-        """The place in the ranking at which KS is reached, unless that is 0."""
-        is_reached = self.ranking.threshold == self.statistics.ks_threshold
+        """The place among the cut-offs at which KS is reached, unless that is 0."""
+        is_reached = self.cutoffs.threshold == self.statistics.ks_threshold
         return int(is_reached.argmax()) if is_reached.any() else None
 
     @cached_property
@@ -137,7 +146,7 @@ class MetricInputs:
     def expected_flagged(self) -> tuple[float, float]:
         """The true and false positives to expect at the threshold."""
         rows = self._expected_rows
-        fp, tp, _ = rows.counts[:, self.scoring.spec(0).flags(rows.middle)].sum(axis=1).tolist()
+        fp, tp, _ = rows.counts[:, self.scoring.spec().flags(rows.middle)].sum(axis=1).tolist()
         return tp, fp
 
     @cached_property
@@ -172,9 +181,16 @@ class MetricInputs:
     def ks_error(self) -> float:
         return self.intervals.ks_error
 
+    @property
+    def errors(self) -> dict[str, float]:
+        """The standard errors of Gini and KS, if there are events enough for them."""
+        if not (self.positives and self.negatives) or self.roc_auc_error is None:
+            return {}
+        return {"gini": 2 * self.roc_auc_error, "ks": self.ks_error}
+
     @cached_property
     def budget(self) -> Budget:
-        return self.ranking.within(self.scoring.max_fpr or 0)
+        return self.cutoffs.within(self.scoring.max_fpr or 0)
 
     @cached_property
     def _expected_rows(self) -> Histogram:
@@ -193,3 +209,12 @@ class MetricInputs:
 def whole_if_so(weight: float) -> float:
     """227 and not 227.0, since most sums of weights are counts."""
     return int(weight) if weight.is_integer() and weight < 2**53 else weight
+
+
+def class_inputs(
+    summary: ClassSummary, scoring: Scoring, baseline: Baseline | None = None, **options: bool
+) -> list[MetricInputs]:
+    """Those of each class against the rest. The `options` are those of MetricInputs."""
+    baselines = (baseline.classes.get(name) if baseline else None for name in scoring.classes)
+    parts = zip(summary.classes, scoring.of_classes, baselines, strict=True)
+    return [MetricInputs(part, settings, then, None, **options) for part, settings, then in parts]

@@ -9,18 +9,15 @@ from streameval.results import Result, Segment
 from streameval.sketch.points import Points
 from streameval.sketch.summary import Summary
 from streameval.stats.baseline import Baseline, calibration, deciles
-from streameval.stats.development import errors
-from streameval.stats.either import AnySummary
 from streameval.stats.features import FeatureBaseline
 from streameval.stats.maturity import MATURE
-from streameval.stats.metric_inputs import MetricInputs
+from streameval.stats.measuring import measure, measured
+from streameval.stats.metric_inputs import MetricInputs, class_inputs
 from streameval.stats.metrics import MEASURES
-from streameval.stats.multiclass.averages import sample
-from streameval.stats.multiclass.result import class_inputs, measure_classes
-from streameval.stats.multiclass.result import errors as mean_errors
-from streameval.stats.result import measure
+from streameval.stats.multiclass.averages import mean_errors, sample
 from streameval.stats.sameness import segment_key
 from streameval.stats.scoring import Scoring
+from streameval.stats.summary_tables import AnySummary
 
 _FORMAT, _VERSION = "streameval-reference", 2
 
@@ -63,9 +60,11 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
             raise StreamevalError(problem)
         return reference
 
-    def noting(self, **facts: object) -> "Reference":
-        """With these fields of its overall baseline."""
-        return msgspec.structs.replace(self, overall=msgspec.structs.replace(self.overall, **facts))
+    def with_overall(self, **fields: object) -> "Reference":
+        """A copy with these fields of its overall baseline."""
+        return msgspec.structs.replace(
+            self, overall=msgspec.structs.replace(self.overall, **fields)
+        )
 
     @property
     def doubt(self) -> str | None:
@@ -113,9 +112,9 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
 
     def same_threshold(self, scoring: Scoring) -> bool:
         if scoring.classes:
-            pairs = zip(scoring.classes, scoring.spec(0).thresholds, strict=False)
+            pairs = zip(scoring.classes, scoring.spec().thresholds, strict=False)
             return all(self.overall.classes[name].threshold == cutoff for name, cutoff in pairs)
-        return Scoring(threshold=self.threshold).spec(0).threshold == scoring.spec(0).threshold
+        return Scoring(threshold=self.threshold).spec().threshold == scoring.spec().threshold
 
 
 def reference_json(reference: Reference) -> bytes:
@@ -155,14 +154,14 @@ def fitting(content: object, scoring: Scoring) -> Baseline:
 
 def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
     if isinstance(summary, Summary):
-        return _of_two(measure(inputs := MetricInputs(summary, scoring)), inputs)
-    result, inputs_of = measure_classes(summary, scoring), class_inputs(summary, scoring)
+        return _binary_baseline(measure(inputs := MetricInputs(summary, scoring)), inputs)
+    result, by_class = measured(summary, scoring), class_inputs(summary, scoring)
     classes = {
         part.name: msgspec.structs.replace(
-            _of_two(result.of_class(part.name), inputs),
+            _binary_baseline(result.of_class(part.name), inputs),
             threshold=inputs.summary.threshold if scoring.multilabel else None,
         )
-        for part, inputs in zip(result.classes, inputs_of, strict=True)
+        for part, inputs in zip(result.classes, by_class, strict=True)
     }
     return Baseline(
         positives=result.positives,
@@ -173,12 +172,12 @@ def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
         shares=[1.0],
         knots=[],
         rates=[],
-        errors=mean_errors(inputs_of),
+        errors=mean_errors(by_class),
         classes=classes,
     )
 
 
-def _of_two(result: Result, inputs: MetricInputs) -> Baseline:
+def _binary_baseline(result: Result, inputs: MetricInputs) -> Baseline:
     scoring, rows = inputs.scoring, inputs.rows
     enough = min(result.positives, result.negatives) >= scoring.min_per_class
     edges, shares = deciles(rows)
@@ -193,7 +192,7 @@ def _of_two(result: Result, inputs: MetricInputs) -> Baseline:
         shares=shares,
         knots=knots,
         rates=rates,
-        errors=errors(inputs),
+        errors=inputs.errors,
         grades=result.grades,
     )
 

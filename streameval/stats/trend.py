@@ -3,31 +3,59 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from math import sqrt
+from statistics import fmean
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streameval.results import Point, Result
+from streameval.sketch.summary import Summary
 from streameval.stats.intervals import Z, ks_interval
-from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.statistics import is_certain
+from streameval.stats.metric_inputs import MetricInputs, class_inputs
+from streameval.stats.metric_loops import is_certain
+from streameval.stats.multiclass.averages import GUESSING_ERROR
+from streameval.stats.scoring import Scoring
+from streameval.stats.summary_tables import AnySummary
 
 _FEWEST = 3  # periods at one level before the detector may speak
 
 
-def point(inputs: MetricInputs, time: datetime) -> Point:
-    ends = inputs.statistics.roc_auc_bounds, inputs.statistics.ks_bounds
-    is_known = inputs.positives and inputs.negatives and all(map(is_certain, ends))
-    return Point(
-        time,
-        inputs.positives,
-        inputs.negatives,
-        inputs.unlabelled,
-        inputs.statistics.roc_auc if is_known else None,
-        inputs.roc_auc_error if is_known else None,
-        inputs.statistics.ks if is_known else None,
-        ks_interval(inputs.statistics.ks, inputs.ks_error) if is_known else None,
+def point(summary: AnySummary, scoring: Scoring, time: datetime, of: str | None = None) -> Point:
+    """A step of the trend of a model, or `of` one of its classes."""
+    if isinstance(summary, Summary):
+        return _binary_point(MetricInputs(summary, scoring), time)
+    by_class = class_inputs(summary, scoring)
+    if of:
+        return _binary_point(by_class[scoring.classes.index(of)], time)
+    return _multiclass_point(by_class, time)
+
+
+def _binary_point(inputs: MetricInputs, time: datetime) -> Point:
+    statistics, counts = inputs.statistics, (inputs.positives, inputs.negatives, inputs.unlabelled)
+    bounds = statistics.roc_auc_bounds, statistics.ks_bounds
+    if not (inputs.positives and inputs.negatives and all(map(is_certain, bounds))):
+        return Point(time, *counts, None, None, None, None)
+    interval = ks_interval(statistics.ks, inputs.ks_error)
+    return Point(time, *counts, statistics.roc_auc, inputs.roc_auc_error, statistics.ks, interval)
+
+
+def _multiclass_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
+    points = [_binary_point(of_class, time) for of_class in inputs]
+    positives = sum(of_class.positives for of_class in points)
+    negatives = sum(of_class.negatives for of_class in points)
+    unlabelled = sum(of_class.unlabelled for of_class in points)
+    blank = Point(time, positives, negatives, unlabelled, None, None, None, None)
+    ranked = [of_class for of_class in points if of_class.positives and of_class.negatives]
+    if not (ranked and all(of_class.ks_interval for of_class in ranked)):
+        return blank
+    lows, highs = zip(*(of_class.ks_interval or (0, 1) for of_class in ranked), strict=True)
+    return replace(
+        blank,
+        roc_auc=fmean(of_class.roc_auc or 0 for of_class in ranked),
+        roc_auc_error=fmean(of_class.roc_auc_error or GUESSING_ERROR for of_class in ranked),
+        ks=fmean(of_class.ks or 0 for of_class in ranked),
+        ks_interval=(fmean(lows), fmean(highs)),
     )
 
 
@@ -36,14 +64,14 @@ def point_of(result: Result) -> Point:
     auc, ends = result.metrics["roc_auc"] or 0, result.intervals.get("roc_auc")
     error = ends and max(abs(end - auc) for end in ends) / Z
     time = result.start or datetime.fromtimestamp(0, UTC)
-    return msgspec.structs.replace(Point.of(result, time), roc_auc_error=error)
+    return replace(Point.of(result, time), roc_auc_error=error)
 
 
 def with_change_points(points: Sequence[Point], min_per_class: int) -> list[Point]:
     """The points, with a mark on each at which a fall began."""
     marked = {fall.began for fall in falls(points, min_per_class)}
     return [
-        msgspec.structs.replace(point, change_point=True) if index in marked else point
+        replace(point, change_point=True) if index in marked else point
         for index, point in enumerate(points)
     ]
 

@@ -18,8 +18,8 @@ from streameval.rules.alert_state import AlertReplay, AlertState
 from streameval.rules.symptoms import symptom
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.summary import WHOLE
-from streameval.stats.either import point
 from streameval.stats.reference import Reference
+from streameval.stats.trend import point
 from streameval.storage import grace
 from streameval.storage.blobs import decoded
 from streameval.storage.record import ModelSnapshot
@@ -168,7 +168,7 @@ class ModelWindows:
             for number, segment in numbered(known, self.settings).items()
             if segment not in partial
         }
-        return Reference.of(summaries, self.settings).noting(start=whole.start, end=whole.end)
+        return Reference.of(summaries, self.settings).with_overall(start=whole.start, end=whole.end)
 
     def _note_crowding(self, total: Pane) -> None:
         if not self.snapshot.record.stale:  # or the rows are about to be made again

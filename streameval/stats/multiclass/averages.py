@@ -1,6 +1,6 @@
 """The metrics of a model with classes, from those of each class against the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
@@ -8,13 +8,13 @@ from statistics import fmean
 
 from streameval.results import ClassResult, Range, Result
 from streameval.sketch.class_summary import ClassSummary
-from streameval.stats.measure import ratio
 from streameval.stats.metric_inputs import TOO_COARSE, MetricInputs, Need
-from streameval.stats.metrics import SHOWN, f_beta
+from streameval.stats.metrics import SHOWN, f_beta, ratio
 
 _RANKING = ("roc_auc", "gini", "ks", "average_precision")
 _DECISIONS = ("precision", "recall", "f1", "f_beta")
 _OF_MULTI_LABEL = ("balanced_accuracy", "mcc", "log_loss")  # otherwise they are no averages
+GUESSING_ERROR = 12**-0.5  # the error of an AUC that rests on one event, which gives no estimate
 PER_CLASS = "only each class has it"
 _OTHER_THRESHOLDS = "the events were summed up at other thresholds"
 _MEANINGS = {
@@ -33,41 +33,36 @@ class Averages:
     summary: ClassSummary
     inputs: Sequence[MetricInputs]
     classes: Sequence[ClassResult]
+    multilabel: bool
 
     def value(self, name: str) -> float:
-        if not of_the_model(name, bool(self.summary.thresholds)):
+        """The metric of the whole model. Raises Undefined if there is none."""
+        if not of_the_model(name, self.multilabel):
             raise Undefined(PER_CLASS)
         if name != "psi" and not self.inputs[0].total:
             raise Undefined(Need.LABELS.value)
-        if is_macro(name, bool(self.summary.thresholds)):
-            averaged = self._averaged(name)
-            if any(result.undefined.get(name) == TOO_COARSE for result in averaged):
-                raise Undefined(TOO_COARSE)
-            return fmean(result.metrics[name] or 0 for result in averaged)
-        return _OWN[name](self)
-
-    def ranges(self, name: str, kind: str) -> Range | None:
-        """The mean of the classes' `bounds` or `intervals`. Since the classes share their events,
-        the mean's own interval is at most that wide."""
-        if not is_macro(name, bool(self.summary.thresholds)):
-            return None
+        if not is_macro(name, self.multilabel):
+            return _OF_THE_WHOLE[name](self)
         averaged = self._averaged(name)
-        if not any(name in getattr(result, kind) for result in averaged):
-            return None
-        anything = (-1 if name == "gini" else 0, 1)
-        lows, highs = zip(
-            *(getattr(result, kind).get(name, anything) for result in averaged), strict=True
-        )
-        return fmean(lows), fmean(highs)
+        if any(result.undefined.get(name) == TOO_COARSE for result in averaged):
+            raise Undefined(TOO_COARSE)
+        return fmean(result.metrics[name] or 0 for result in averaged)
+
+    def bounds(self, name: str) -> Range | None:
+        return _mean_range(name, [result.bounds for result in self._averaged(name)])
+
+    def interval(self, name: str) -> Range | None:
+        """Since the classes share their events, the true interval is at most this wide."""
+        return _mean_range(name, [result.intervals for result in self._averaged(name)])
 
     def _averaged(self, name: str) -> Sequence[ClassResult]:
-        chosen = [result for result in self.classes if result.positives or name == "psi"]
-        reasons = [result.undefined.get(name) for result in chosen]
+        present = [result for result in self.classes if result.positives or name == "psi"]
+        reasons = [result.undefined.get(name) for result in present]
         for need in (Need.REFERENCE, Need.PREDICTIONS, Need.THRESHOLD, Need.PROBABILITIES):
             if need in reasons:
                 raise Undefined(need.value)
         kept = [
-            result for result, why in zip(chosen, reasons, strict=True) if why != Need.NEGATIVES
+            result for result, why in zip(present, reasons, strict=True) if why != Need.NEGATIVES
         ]
         if not kept:
             raise Undefined("no class has both events of its own and others")
@@ -81,7 +76,7 @@ class Averages:
 
     def _accuracy(self) -> float:
         inputs = self._decided
-        if not self.summary.thresholds:
+        if not self.multilabel:
             return min(sum(of_class.tp for of_class in inputs) / inputs[0].total, 1.0)
         if (weights := self.summary.weights) is None:
             raise Undefined(_OTHER_THRESHOLDS)
@@ -115,13 +110,12 @@ class Averages:
         return _defined(ratio(sum(size * f1 for size, f1 in parts), sum(size for size, _ in parts)))
 
     def _micro_f1(self) -> float:
-        tp, fp, fn = map(
-            sum, zip(*((inputs.tp, inputs.fp, inputs.fn) for inputs in self._decided), strict=True)
-        )
+        cells = [(inputs.tp, inputs.fp, inputs.fn) for inputs in self._decided]
+        tp, fp, fn = map(sum, zip(*cells, strict=True))
         return _defined(f_beta(tp, fp, fn, 1))
 
 
-_OWN: dict[str, Callable[[Averages], float]] = {
+_OF_THE_WHOLE: dict[str, Callable[[Averages], float]] = {
     "accuracy": Averages._accuracy,
     "majority_accuracy": Averages._majority_accuracy,
     "balanced_accuracy": lambda averages: averages.value("recall"),
@@ -134,8 +128,8 @@ _OWN: dict[str, Callable[[Averages], float]] = {
 
 def of_the_model(name: str, multilabel: bool) -> bool:
     """Whether the model as a whole has it, and not only each class."""
-    is_own = name in _OWN and not (multilabel and name == "majority_accuracy")
-    return is_own or is_macro(name, multilabel)
+    is_of_the_whole = name in _OF_THE_WHOLE and not (multilabel and name == "majority_accuracy")
+    return is_of_the_whole or is_macro(name, multilabel)
 
 
 def is_macro(name: str, multilabel: bool) -> bool:
@@ -187,7 +181,27 @@ def meaning_of(name: str, result: Result) -> str:
     return _MEANINGS.get(name, SHOWN[name].help) if result.classes else SHOWN[name].help
 
 
+def _mean_range(name: str, by_class: Sequence[Mapping[str, Range]]) -> Range | None:
+    """A class that has no range for the metric could lie anywhere."""
+    if not any(name in ranges for ranges in by_class):
+        return None
+    anything = (-1 if name == "gini" else 0, 1)
+    lows, highs = zip(*(ranges.get(name, anything) for ranges in by_class), strict=True)
+    return fmean(lows), fmean(highs)
+
+
 def _defined(value: float | None) -> float:
     if value is None:
         raise Undefined("no event has a class")
     return value
+
+
+def mean_errors(inputs: Sequence[MetricInputs]) -> dict[str, float]:
+    """The standard errors of the mean Gini and KS are at most the means of the classes' own."""
+    ranked = [of_class for of_class in inputs if of_class.positives and of_class.negatives]
+    if all(of_class.roc_auc_error is None for of_class in ranked):
+        return {}
+    return {
+        "gini": fmean(2 * (of_class.roc_auc_error or GUESSING_ERROR) for of_class in ranked),
+        "ks": fmean(of_class.ks_error for of_class in ranked),
+    }

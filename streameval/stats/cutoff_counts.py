@@ -20,7 +20,7 @@ class Budget(NamedTuple):
     threshold: float | None
 
 
-class Ranking:
+class CutoffCounts:
     """The rows that hold labelled events, from the strictest cut-off to the loosest.
 
     Cutting at `threshold[i]` flags rows 0 to i: `tp[i]` positives and `fp[i]` negatives.
@@ -75,4 +75,4 @@ def decile_ends(weights: Floats) -> Ints:
     if not len(inner):
         return np.arange(len(weights))
     distance = np.abs(inner - np.arange(1, 10)[:, None] / 10)
-    return np.unique([*(first_best(-line) for line in distance), len(inner)])
+    return np.unique([*(first_best(-to_edge) for to_edge in distance), len(inner)])
