@@ -1,6 +1,6 @@
 """An evaluation: the windows under their alerts, the health of the feeds, and what has changed."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ _STALE = {
 }
 # A nearly full disk takes a small write now and then, which must not pass for a recovery.
 _AFTER_A_REFUSAL, _WITH_NO_COMMIT_SINCE = 20 * 10**6, 600 * 10**6
-_SOURCE_PATIENCE = 600 * 10**6
+_SOURCE_DOWN_FOR = 600 * 10**6
 
 
 class RuleManager:
@@ -58,7 +58,7 @@ class RuleManager:
     ) -> Report:
         """Unless it is to `record`, it shows what the alerts would be, and changes none."""
         context, windows = self._context, self._context.windows
-        record &= options.keeps_settings
+        record = record and options.keeps_settings
         with windows.current(now := context.now()):
             models = windows.chosen(model)
             names = dict.fromkeys(
@@ -76,7 +76,7 @@ class RuleManager:
             # Whether a feed is silent is judged as of the end of that work, which may be long.
             checks = self._health(models, context.now(), every=model is None)
             if record:
-                self._record(Report(results, {}, health=checks), models, model, window, now)
+                self._record(results, checks, models, model, window, now)
             return Report(
                 self._aged(results, checks), context.writer.rejections.counts, health=checks
             )
@@ -92,9 +92,9 @@ class RuleManager:
         """Its record starts again, with an end for whatever was firing."""
         time = as_datetime(self._context.now())
         with self.log.together():
-            opened = [change for change in self.log.open.values() if change.model == model]
+            firing = [subject for subject in self.log.open if subject.model == model]
             self.log.forget(model)
-            self.log.enter(readings.ended(change, "the model was reset", time) for change in opened)
+            self.log.enter(readings.ended(alert, "the model was reset", time) for alert in firing)
 
     def expire(self) -> None:
         context, safe_time = self._context, self._context.safe_time
@@ -107,31 +107,30 @@ class RuleManager:
 
     def _health(self, models: Sequence[ModelWindows], now: int, *, every: bool) -> list[Health]:
         """With `every`, also of the monitor, and of names under which only rejections have come."""
-        opened, found = self.log.open, list[Health]()
+        opened, checks = self.log.open, list[Health]()
         for model in models:
-            found += health.checked(self._feed_stats(model.name, now, opened))
+            checks += health.of_feeds(self._feed_stats(model.name, now, opened))
         for name in self._context.writer.rejections.names if every else ():
             if name not in self._context.windows.models:
                 stats = self._feed_stats(name, now, opened)
-                found += (
-                    [check] if (check := health.rejections(stats)).level or stats.levels else []
-                )
-        firing = {(subject[0], subject[2]) for subject in opened}
-        seldom = [health.events_lost(model.name, model.snapshot.record, now) for model in models]
+                if (check := health.rejections(stats)).level or stats.levels:
+                    checks.append(check)
+        rare = [health.events_lost(model.name, model.snapshot.record, now) for model in models]
         if every:
-            seldom += self._room(firing, now)
-        found += (check for check in seldom if check.level or (check.model, check.check) in firing)
-        return [_with_since(check, opened, now) if check.level else check for check in found]
+            rare += self._room(opened, now)
+        checks += (check for check in rare if check.level or check.subject in opened)
+        return [_with_since(check, opened, now) if check.level else check for check in checks]
 
-    def _room(self, firing: Container[tuple[str | None, str]], now: int) -> Iterator[Health]:
+    def _room(self, opened: dict[Subject, Change], now: int) -> Iterator[Health]:
         maintenance, config = self._maintenance, self._context.config
         if maintenance.volume:
-            yield health.disk_space(maintenance.volume, was_firing=(None, "disk_space") in firing)
+            was_firing = Subject(None, None, "disk_space") in opened
+            yield health.disk_space(maintenance.volume, was_firing=was_firing)
         event_logs = [
             model.event_log for model in self._context.models.all.values() if model.event_log
         ]
         size = maintenance.event_bytes + maintenance.id_bytes
-        was_firing = (None, "journal_limit") in firing
+        was_firing = Subject(None, None, "journal_limit") in opened
         yield health.journal_limit(
             size, maintenance.limit, event_logs, config, now, was_firing=was_firing
         )
@@ -143,7 +142,7 @@ class RuleManager:
             overdue = max(context.writer.expiry(model, now).timed_out, now - patience)
             expired, waiting = (counts[0] for counts in model.writer.ids.waiting.split(overdue))
             may_join = bool(waiting) and not (expired or model.writer.counters.join["expired"])
-        before = (opened.get((name, None, check, None, None)) for check in health.CHECKS)
+        before = (opened.get(Subject(name, None, check)) for check in health.FEED_CHECKS)
         return health.FeedStats(
             name,
             context.config.model(name),
@@ -175,20 +174,23 @@ class RuleManager:
 
     def _record(
         self,
-        report: Report,
+        results: Sequence[Result],
+        checks: Sequence[Health],
         models: Sequence[ModelWindows],
         model: str | None,
         window: str | None,
         now: int,
     ) -> None:
+        """Enters in the record each level that has changed, of the `model` and `window` or all."""
         time, opened = as_datetime(now), self.log.open
-        read = {reading.subject: reading for reading in self._readings(report, opened, time)}
+        latest = self._readings(results, checks, opened, time)
+        read = {reading.subject: reading for reading in latest}
         gone = (
-            readings.ended(change, "it is no longer configured", time)
-            for subject, change in opened.items()
+            readings.ended(subject, "it is no longer configured", time)
+            for subject in opened
             if subject not in read
-            and model in (None, change.model)
-            and window in (None, change.window)
+            and model in (None, subject.model)
+            and window in (None, subject.window)
         )
         with self.log.together():
             self.log.enter([*gone, *read.values()])
@@ -200,25 +202,33 @@ class RuleManager:
             self.log.put("alerts", model, firing)
 
     def _readings(
-        self, report: Report, opened: dict[Subject, Change], time: datetime
+        self,
+        results: Sequence[Result],
+        checks: Sequence[Health],
+        opened: dict[Subject, Change],
+        time: datetime,
     ) -> Iterator[Change]:
-        """Of all that fires, or did."""
-        fired = {subject[:4] for subject in opened}
-        for result in report.results:
+        """How each alert and health check stands that fires, or did."""
+        fired = {(alert.model, alert.window, alert.check, alert.about) for alert in opened}
+        for result in results:
             for check in result.checks:
                 place = result.model, result.window, check.metric, result.segment or check.about
                 if place in fired or result.alerts_of(check):
                     yield from readings.of_result(result, check, time)
-        for health_check in report.health:
-            if health_check.level or (health_check.model, None, health_check.check, None) in fired:
+        for health_check in (*checks, *self._monitor_health(opened)):
+            if health_check.level or health_check.subject in opened:
                 yield readings.of_health(health_check, time)
-        yield readings.of_state(self._failure(_AFTER_A_REFUSAL), time)
+
+    def _monitor_health(self, opened: dict[Subject, Change]) -> list[Health]:
+        """The checks that only the record has, since they have gauges of their own."""
         # After a restart, an alert that was firing stays so until every source has been read.
-        patience = 0 if (None, None, "source_down", None) in fired else _SOURCE_PATIENCE
-        by = self._context.now() - patience
-        yield readings.of_sources(
-            [name for name, since in self._down_since.items() if since <= by], time
-        )
+        lasting = 0 if Subject(None, None, "source_down") in opened else _SOURCE_DOWN_FOR
+        now = self._context.now()
+        down = [name for name, since in self._down_since.items() if now - since >= lasting]
+        return [
+            health.state_not_writable(self._failure(_AFTER_A_REFUSAL)),
+            health.source_down(down),
+        ]
 
     def _failure(self, remembered: int) -> str | None:
         lately = _WITH_NO_COMMIT_SINCE if self._still_refusing else remembered
@@ -227,7 +237,7 @@ class RuleManager:
 
 
 def _with_since(check: Health, opened: dict[Subject, Change], now: int) -> Health:
-    change = opened.get((check.model, None, check.check, None, None))
+    change = opened.get(check.subject)
     same = change and change.severity == check.severity
     return replace(check, since=change.time if change and same else as_datetime(now))
 

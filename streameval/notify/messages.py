@@ -9,6 +9,7 @@ from streameval.errors import printable
 from streameval.explanations.explanation import Explanation
 from streameval.render import formats, words
 from streameval.results import LEVELS, Change
+from streameval.rules.health import CHECKS
 from streameval.stats.metrics import MEASURES
 
 Kind = Literal["info", "success", "warning", "failure"]
@@ -23,13 +24,7 @@ _TITLE_LENGTHS = (250, 120, 80, 60, 45, 30, 15)
 _CUT = "..."
 
 _RUNBOOK_ENTRIES = {
-    "feed_stale": "StreamevalFeedDead",
-    "labels_stale": "StreamevalLabelsDead",
-    "join_failing": "StreamevalJoinFailing",
-    "rejections": "StreamevalEventsRejected",
-    "state_not_writable": "StreamevalStateNotWritable",
-    "source_down": "StreamevalSourceDown",
-    **dict.fromkeys(("events_lost", "disk_space", "journal_limit"), "StreamevalStorage"),
+    **{name: wording.runbook_entry for name, wording in CHECKS.items()},
     "psi": "StreamevalScoreDrift",
     "feature_psi": "StreamevalFeatureOutOfRange",
     "feature_missing": "StreamevalFeatureOutOfRange",
@@ -146,7 +141,7 @@ def _cause(change: Change) -> str:
     if change.champion:
         return f"against {change.champion}"
     if not change.window:
-        return words.CHECKS[change.check]
+        return CHECKS[change.check].title
     where = f" for {part}" if (part := change.about) else ""
     return f"{MEASURES[change.check].title} too {change.side}{where}"
 
@@ -250,12 +245,14 @@ def _page_url(base: str, change: Change) -> str:
 
 
 def _runbook_url(base: str, change: Change) -> str:
-    if change.check == "ks":
+    if change.class_name:
+        entry = "StreamevalClassOutOfRange"
+    elif change.segment:
+        entry = "StreamevalSegmentOutOfRange"
+    elif change.check == "ks":
         entry = "StreamevalKSHigh" if change.side == "high" else "StreamevalKSLow"
     elif change.check.startswith("estimated_"):
         entry = "StreamevalEstimateOutOfRange"
     else:
         entry = _RUNBOOK_ENTRIES.get(change.check, "StreamevalMetricOutOfRange")
-    entry = "StreamevalSegmentOutOfRange" if change.segment else entry
-    entry = "StreamevalClassOutOfRange" if change.class_name else entry
     return f"{base}/runbook#{entry.lower()}"

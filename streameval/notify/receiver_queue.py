@@ -15,9 +15,8 @@ from streameval.monitor.engine import Engine
 from streameval.notify import messages
 from streameval.notify.receivers import Failure, Receiver
 from streameval.query.explainer import Explainer, Worked
-from streameval.results import LEVELS, Change, Delivery, Segment, Subject
+from streameval.results import Change, Delivery, Subject
 from streameval.rules import readings
-from streameval.stats.metrics import FEATURE_METRICS
 
 log = logging.getLogger(__name__)
 
@@ -170,11 +169,11 @@ class ReceiverQueue:
         if any(change.model == told.model for change in waiting.values()):
             return []
         ends = []
-        for subject, level in told.levels:
+        for subject, _ in told.levels:
             if not (alert := opened.get(subject)):
-                ends.append(readings.ended(_start(subject, level, now), "its record is gone", now))
+                ends.append(readings.ended(subject, "its record is gone", now))
             elif not (self.receiver.follows(told.model) and self.receiver.level(alert.severity)):
-                ends.append(readings.ended(alert, "this receiver no longer follows it", now))
+                ends.append(readings.ended(subject, "this receiver no longer follows it", now))
         return ends
 
     def _end(self, told: _Told, ends: list[Change], now: datetime) -> None:
@@ -234,24 +233,6 @@ def _monitor_id(engine: Engine) -> str:
         if not (name := engine.notes("monitor", str).get("")):
             engine.alert_log.put("monitor", "", name := secrets.token_hex(16))
     return name
-
-
-def _start(subject: Subject, level: int, time: datetime) -> Change:
-    """Stands in for the start of an alert that is no longer in the record."""
-    model, window, check, about, side = subject
-    name = about if isinstance(about, str) else None
-    return Change(
-        time=time,
-        model=model,
-        window=window,
-        check=check,
-        segment=about if isinstance(about, Segment) else None,
-        feature=name if check in FEATURE_METRICS else None,
-        class_name=None if check in FEATURE_METRICS else name,
-        side=side,
-        severity=LEVELS[level],
-        message="",
-    )
 
 
 def _explicable(changes: Iterable[Change]) -> Change | None:

@@ -8,7 +8,7 @@ from streameval.render import words
 from streameval.render.periods import Series
 from streameval.render.situation import with_alerts
 from streameval.results import Health, Report, Result
-from streameval.rules.readings import subject
+from streameval.rules.readings import check_title
 
 # A check passes while an alert is only pending, and is undecided if no alert is set.
 _WORST_FIRST = ("critical", "warning", "stale", "no verdict", "", "pending", "ok")
@@ -74,7 +74,7 @@ def _firing(windows: Series, periods: Series) -> Verdict | None:
     if not (alerting := [*overall, *with_alerts(periods)]):
         return None
     titles = dict.fromkeys(
-        subject(result, check)
+        check_title(result, check)
         for result in alerting
         for check in result.checks
         if result.alerts_of(check)

@@ -28,6 +28,7 @@ from streameval.render import (
 from streameval.render.background import Background
 from streameval.render.figures import Figure
 from streameval.results import Change, Check, Point, Report, Result
+from streameval.rules.health import CHECKS
 from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
 from streameval.stats.multiclass.averages import title_of
 
@@ -158,6 +159,7 @@ def _templates() -> jinja2.Environment:
         "findings": findings,
         "periods": periods,
         "METRICS": SHOWN,
+        "CHECKS": CHECKS,
         "KS_BANDS": KS_BANDS,
         "title_of": title_of,
         "psi_reading": psi_reading,

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from streameval.panes.periods import Periods
 from streameval.render import formats, words
 from streameval.results import Alert, Check, Result, Severity
-from streameval.rules.readings import subject
+from streameval.rules.readings import check_title
 from streameval.stats.maturity import is_immature
 
 Series = Sequence[tuple[Result, Sequence[Result]]]  # each period with its segments
@@ -135,7 +135,7 @@ def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode |
     when = f"from {steps[last - run + 1][0]} to {name}" if run > 1 else f"in {name}"
     value = formats.decimal(result.part(alert).metrics[alert.metric], 3)
     sentence = (
-        f"{subject(result, check)} {'is' if is_current else 'was'} too {alert.side} {when}"
+        f"{check_title(result, check)} {'is' if is_current else 'was'} too {alert.side} {when}"
         + (f" for {result.segment}" if result.segment else "")
         + f": {'last ' if run > 1 else ''}{value}, against a limit of "
         f"{formats.score(dict(check.limits)[alert.side])}."

@@ -19,24 +19,19 @@ from streameval.render.formats import (
     span,
 )
 from streameval.results import Alert, Challenge, Change, Result, Undone
-from streameval.rules.readings import LIFT_THE_LIMIT, basis_of, is_complete, subject
+from streameval.rules.readings import (
+    LIFT_THE_LIMIT,
+    against_limit,
+    basis_of,
+    check_title,
+    is_complete,
+)
 from streameval.stats.advice import COARSE
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, METRICS
 
 _OF_THE_RANKING = ("average_precision", "break_even")  # binning moves them, by no known bound
 URGENCY = {"critical": 0, "warning": 1}
-CHECKS = {
-    "feed_stale": "predictions stopped",
-    "labels_stale": "labels stopped",
-    "join_failing": "labels do not match predictions",
-    "rejections": "events rejected",
-    "state_not_writable": "state not writable",
-    "source_down": "a source cannot be read",
-    "events_lost": "events lost",
-    "disk_space": "disk filling",
-    "journal_limit": "kept events near their limit",
-}
 
 
 def metric_value(result: Result, name: str, places: int = 4) -> str:
@@ -137,7 +132,7 @@ def standing(result: Result) -> str:
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
-    if unjudged := [subject(result, check) for check in result.checks if not check.evaluable]:
+    if unjudged := [check_title(result, check) for check in result.checks if not check.evaluable]:
         more = f", and {len(unjudged) - 10} more" if len(unjudged) > 10 else ""
         return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
     ranges = (
@@ -229,9 +224,8 @@ def settings(result: Result, config: Config | None) -> list[str]:
 
 def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     check = next(check for check in result.checks if alert in result.alerts_of(check))
-    title, value = subject(result, check), result.part(alert).metrics[alert.metric]
+    title, value = check_title(result, check), result.part(alert).metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
-    direction = "below" if alert.side == "low" else "above"
     since = f" since {moment(check.since.astimezone(zone))}" if check.since else ""
     if is_rebuilding(result):
         return f"{title} has been too {alert.side}{since}; it is judged again after the rebuild."
@@ -240,8 +234,7 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
             f"{title} has been too {alert.side}{since}; there is now too little data to judge it."
         )
     partly = "" if is_complete(result, check) else " of a partial window"
-    outside = value < limit if alert.side == "low" else value > limit
-    state = f"{direction if outside else 'not yet clear of'} {score(limit)}"
+    state = f"{against_limit(value, alert.side, limit)} {score(limit)}"
     part = result.of_class(alert.class_name) if alert.class_name else result
     places = places_apart(value, limit, 3)
     figure = decimal(value, places) if alert.feature else metric_value(part, alert.metric, places)

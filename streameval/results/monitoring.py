@@ -1,11 +1,21 @@
 """A monitor's own state, and the record of its alerts."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import field
 
 from streameval.results.result import LEVELS, Range, Segment, Severity, Side, Value, Verdict
+
+
+class Subject(NamedTuple):
+    """What tells one alert from any other. That of a health check has no `window`."""
+
+    model: str | None
+    window: str | None
+    check: str
+    about: Segment | str | None = None  # the segment, the feature or the class
+    side: Side | None = None
 
 
 class Health(Value, frozen=True):
@@ -27,6 +37,10 @@ class Health(Value, frozen=True):
     def severity(self) -> Severity | None:
         return LEVELS[self.level]
 
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.model, None, self.check)
+
 
 class Delivery(Value, frozen=True):
     """`folded` needed no message: it was a flicker, or a later change stands for it."""
@@ -34,9 +48,6 @@ class Delivery(Value, frozen=True):
     receiver: str
     status: Literal["waiting", "sent", "folded", "failed"] = "waiting"
     time: datetime | None = None
-
-
-Subject = tuple[str | None, str | None, str, Segment | str | None, Side | None]
 
 
 class Change(Value, frozen=True, kw_only=True):
@@ -69,7 +80,7 @@ class Change(Value, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> Subject:
-        return self.model, self.window, self.check, self.about, self.side
+        return Subject(self.model, self.window, self.check, self.about, self.side)
 
     @property
     def about(self) -> Segment | str | None:

@@ -25,7 +25,10 @@ LISTED = 100_000
 
 
 class AlertLog:
-    """`lock` is taken after the windows' and before the store's."""
+    """The changes that are open, waiting or unsaved, in front of the table that has them all.
+
+    `lock` is taken after the windows' and before the store's.
+    """
 
     def __init__(self, store: Store) -> None:
         self.lock, self._store = RLock(), store
@@ -60,7 +63,7 @@ class AlertLog:
             self.save()
 
     def enter(self, readings: Iterable[Change]) -> None:
-        """Those whose level differs from the last become changes."""
+        """Records each reading whose level differs from the last of its subject."""
         with self.lock:
             for reading in readings:
                 before = self._present.pop(reading.subject, None)
@@ -70,12 +73,12 @@ class AlertLog:
                     self._add(replace(reading, previous=previous))
 
     def announce(self, change: Change) -> None:
-        """One that has no level, and so does not stay open."""
+        """Records a change that has no level, and so does not stay open."""
         with self.lock:
             self._add(change)
 
     def waiting(self, receiver: str) -> dict[int, Change]:
-        """By their numbers, oldest first."""
+        """The changes that a receiver has yet to hear of, by their numbers, oldest first."""
         wanted = Delivery(receiver)
         with self.lock:
             return {
@@ -85,7 +88,7 @@ class AlertLog:
             }
 
     def deliver(self, numbers: Iterable[int], delivery: Delivery) -> None:
-        """It takes the place of any earlier one to its receiver."""
+        """Gives these changes a delivery, in place of any earlier one to its receiver."""
         with self.lock:
             for number in self._changes.keys() & numbers:
                 change = self._changes[number]
@@ -111,7 +114,7 @@ class AlertLog:
             self._unsaved_notes[kind, name] = value
 
     def save(self) -> None:
-        """What cannot be saved now is tried next time."""
+        """Writes all that has changed. What cannot be saved now is tried next time."""
         with self.lock, suppress(StoreUnavailable):
             if not (self._unsaved or self._unsaved_notes):
                 return
@@ -132,10 +135,11 @@ class AlertLog:
         self, model: str | None, times: tuple[int, int] = (FIRST, LAST), last: int | None = None
     ) -> list[Change]:
         """Oldest first: all of them, or the `last` few."""
+        of_model, values = ("AND model = ?", [*times, model]) if model else ("", [*times])
         sql = f"""SELECT number, CAST(content AS BLOB) FROM alerts WHERE time >= ? AND time < ?
-            AND {"model =" if model else "1 ="} ? ORDER BY time DESC LIMIT ?"""
+            {of_model} ORDER BY time DESC LIMIT ?"""
         with self.lock:
-            rows = self._store.run(sql, *times, model or 1, last or LISTED + 1)
+            rows = self._store.run(sql, *values, last or LISTED + 1)
             unsaved = {number: self._changes[number] for number in self._unsaved}
         if len(rows) > LISTED:
             raise TooLarge(f"there are over {LISTED:,} changes: choose a model or a shorter time")
@@ -144,7 +148,8 @@ class AlertLog:
             for number, change in unsaved.items()
             if model in (None, change.model) and times[0] <= _time(change.time) < times[1]
         }
-        return [found[number] for number in sorted(found)][-(last or 0) :]
+        changes = [found[number] for number in sorted(found)]
+        return changes[-last:] if last else changes
 
     def forget(self, model: str) -> None:
         """Once the transaction that deleted its rows has succeeded. Its subjects must be ended."""

@@ -46,7 +46,7 @@ class Firing(msgspec.Struct, frozen=True):
         def later(time: int) -> int:
             return min(time + downtime, now)
 
-        return msgspec.structs.replace(
+        return replace(
             self,
             since=self.since if self.severity else later(self.since),
             held_since=self.held_since and later(self.held_since),
@@ -55,6 +55,8 @@ class Firing(msgspec.Struct, frozen=True):
 
 
 class AlertState:
+    """The alerts of one model that are firing or pending."""
+
     def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
         self.firing = dict(firing)
         self._saved = dict(self.firing)
@@ -71,24 +73,26 @@ class AlertState:
         own, and the alerts stand as they last were."""
         alerts, checks = [], []
         for rule, part, feature, name in _watched(result, rules):
-            subject = (result.window, rule.metric, result.segment or feature or name)
-            usual, firing = settings.usual(rule.metric, subject[2]), self.firing.pop(subject, None)
-            limits, evaluable = rule.limits(usual), False
-            if now is not None:
-                evaluable = limits != (None, None) and _evaluable(rule, limits, part, settings)
-                firing = (
-                    _judge(rule, usual, part, firing, now)
-                    if evaluable
-                    else _hold(rule, firing, now)
-                )
+            about = result.segment or feature or name
+            usual = settings.usual(rule.metric, about)
+            limits = rule.limits(usual)
+            evaluable = now is not None and _evaluable(rule, limits, part, settings)
+            check = Check(rule.metric, *limits, evaluable, None, False, feature, name)
+            subject = result.window, rule.metric, about
+            firing = self.firing.pop(subject, None)
+            if now is not None and evaluable:
+                firing = _judge(rule, check, usual, part, firing, now)
+            elif now is not None:
+                firing = _hold(rule, firing, now)
             if firing:
                 self.firing[subject] = firing
-            since = as_datetime(firing.since) if firing and firing.severity else None
-            if firing and firing.severity:
-                alerts.append(Alert(rule.metric, firing.side, firing.severity, feature, name))
-            pending = bool(firing and not since)
-            checks.append(Check(rule.metric, *limits, evaluable, since, pending, feature, name))
-        return msgspec.structs.replace(result, alerts=alerts, checks=checks) if checks else result
+                if firing.severity:
+                    alerts.append(Alert(rule.metric, firing.side, firing.severity, feature, name))
+                    check = replace(check, since=as_datetime(firing.since))
+                else:
+                    check = replace(check, pending=True)
+            checks.append(check)
+        return replace(result, alerts=alerts, checks=checks) if checks else result
 
     def unsaved(self) -> list[tuple[Subject, Firing]] | None:
         """What is firing, if that has changed since this was last asked."""
@@ -124,7 +128,7 @@ class AlertReplay:
             settings.alerts,
             key=lambda alert: (settings.windows[alert.window] == Window()) != all_time,
         ):
-            self._rules.setdefault(rule.metric, msgspec.structs.replace(rule, lasting=timedelta(0)))
+            self._rules.setdefault(rule.metric, replace(rule, lasting=timedelta(0)))
 
     def judged(self, result: Result, time: datetime | None = None) -> Result:
         """With no time, an alert is held for as long as it cannot be judged, and has no `since`."""
@@ -132,8 +136,8 @@ class AlertReplay:
         result = self._judge.review(result, list(self._rules.values()), self._settings, now)
         if time:
             return result
-        checks = [msgspec.structs.replace(check, since=None) for check in result.checks]
-        return msgspec.structs.replace(result, checks=checks)
+        checks = [replace(check, since=None) for check in result.checks]
+        return replace(result, checks=checks)
 
 
 def _watched(
@@ -157,7 +161,8 @@ def _watched(
 def _evaluable(
     rule: AlertRule, limits: Limits, part: Result | FeatureResult, settings: ModelConfig
 ) -> bool:
-    if part.metrics[rule.metric] is None:
+    """Whether the rule has a limit, and the value rests on events enough to be judged."""
+    if limits == (None, None) or part.metrics[rule.metric] is None:
         return False
     fewest = settings.min_per_class
     if isinstance(part, Result) and rule.metric == "psi":
@@ -178,39 +183,44 @@ def _is_beyond_doubt(rule: AlertRule, limits: Limits, result: Result, fewest: in
 
 
 def _hold(rule: AlertRule, before: Firing | None, now: int) -> Firing | None:
+    """An alert that cannot be judged goes on firing for the rule's `hold`."""
     if before is None or before.severity is None:
         return None
     since = now if before.held_since is None else before.held_since
     held = now - since < microseconds(rule.hold)
-    return msgspec.structs.replace(before, held_since=since) if held else None
+    return replace(before, held_since=since) if held else None
 
 
 def _judge(
     rule: AlertRule,
+    check: Check,
     usual: float | None,
-    result: Result | FeatureResult,
+    part: Result | FeatureResult,
     before: Firing | None,
     now: int,
 ) -> Firing | None:
-    value, (low, high) = result.metrics[rule.metric], rule.limits(usual)
+    """An alert begins past a limit, and ends only once the value is clear of that by a margin."""
+    value = part.metrics[rule.metric]
     assert value is not None
-    sides: tuple[tuple[Side, float | None, int], ...] = (("low", low, 1), ("high", high, -1))
-    found, room = None, rule.room(low, high)
-    for side, limit, inward in sides:
-        if limit is None:
-            continue
-        was = before if before and before.side == side else None
-        inside, margin = round((value - limit) * inward, 12), _margin(rule, limit, room, usual)
-        if inside < 0 or (was and was.severity and inside < margin and not found):
+    for side, limit in check.limits:
+        if (clearance := _clearance(value, side, limit)) < 0:
+            was = before if before and before.side == side else None
             # The same margin keeps a page from flapping between the two levels.
-            slack = margin if was and was.severity == "critical" else 0
-            reach = _benefit_of_doubt(result, rule.metric, value, side)
-            certain = inside < 0 and reach is not None and round(inside + reach, 12) < slack
+            slack = _margin(rule, limit, usual) if was and was.severity == "critical" else 0
+            doubt = _benefit_of_doubt(part, rule.metric, value, side)
+            certain = doubt is not None and round(clearance + doubt, 12) < slack
             # A model may simply be that good.
-            found = _lasted(rule, side, was, certain and (rule.metric, side) != ("ks", "high"), now)
-            if inside < 0:
-                break
-    return found
+            return _lasted(rule, side, was, certain and (rule.metric, side) != ("ks", "high"), now)
+    if before and before.severity and before.side in (limits := dict(check.limits)):
+        limit = limits[before.side]
+        if _clearance(value, before.side, limit) < _margin(rule, limit, usual):
+            return _lasted(rule, before.side, before, False, now)
+    return None
+
+
+def _clearance(value: float, side: Side, limit: float) -> float:
+    """How far a value is inside a limit. Past the limit, it is negative."""
+    return round(value - limit if side == "low" else limit - value, 12)
 
 
 def _lasted(rule: AlertRule, side: Side, was: Firing | None, certain: bool, now: int) -> Firing:
@@ -224,11 +234,11 @@ def _lasted(rule: AlertRule, side: Side, was: Firing | None, certain: bool, now:
     return Firing(side, severity if lasted else None, since, None, certain_since)
 
 
-def _margin(rule: AlertRule, limit: float, room: float, usual: float | None) -> float:
-    """The default shrinks so that a healthy value can always clear the alert."""
+def _margin(rule: AlertRule, limit: float, usual: float | None) -> float:
+    """The clearance that ends an alert. The default shrinks so that a healthy value has it."""
     if rule.margin is not None:
         return rule.margin
-    caps = [_MARGIN, room / 4, abs(limit) / 10 or _MARGIN]
+    caps = [_MARGIN, rule.room(*rule.limits(usual)) / 4, abs(limit) / 10 or _MARGIN]
     if limit not in (rule.min, rule.max) and usual is not None:
         caps.append(abs(usual - limit) / 2)
     return max(min(caps), 0)

@@ -2,9 +2,10 @@
 is not lost."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta, tzinfo
+from typing import NamedTuple
 
 from streameval.config import Config, ModelConfig
 from streameval.config.durations import duration_text, microseconds
@@ -20,8 +21,51 @@ from streameval.storage.event_log import EventLog
 from streameval.storage.record import Record
 from streameval.storage.rolling_counts import RollingCounts, Step
 
-CHECKS = ("feed_stale", "labels_stale", "join_failing", "rejections")
 
+class Wording(NamedTuple):
+    """What a check is called while it fails, what is said when it ends, and where to read on."""
+
+    title: str
+    recovery: str
+    runbook_entry: str = "StreamevalStorage"
+
+
+CHECKS = {
+    "feed_stale": Wording(
+        "predictions stopped", "Predictions are no longer overdue.", "StreamevalFeedDead"
+    ),
+    "labels_stale": Wording(
+        "labels stopped", "Labels are no longer overdue.", "StreamevalLabelsDead"
+    ),
+    "join_failing": Wording(
+        "labels do not match predictions",
+        "Labels are no longer failing to find their predictions.",
+        "StreamevalJoinFailing",
+    ),
+    "rejections": Wording(
+        "events rejected",
+        "Events are no longer being rejected in numbers.",
+        "StreamevalEventsRejected",
+    ),
+    "state_not_writable": Wording(
+        "state not writable",
+        "It can write its state again, and accepts events.",
+        "StreamevalStateNotWritable",
+    ),
+    "source_down": Wording(
+        "a source cannot be read", "It has no source that it cannot read.", "StreamevalSourceDown"
+    ),
+    "events_lost": Wording(
+        "events lost", "No loss of events has been found for a week, or it has been made good."
+    ),
+    "disk_space": Wording("disk filling", "The disk has room again."),
+    "journal_limit": Wording(
+        "kept events near their limit", "The kept events are no longer about to pass their limit."
+    ),
+}
+FEED_CHECKS = ("feed_stale", "labels_stale", "join_failing", "rejections")
+
+# The longest silences, unless `expect` gives them.
 _PREDICTIONS, _LABELS = timedelta(hours=1), timedelta(days=2)
 _FIRST_PREDICTION, _FIRST_LABEL = timedelta(minutes=15), timedelta(hours=1)
 _EARLY = 30 * 60  # seconds by which a label may come before its prediction
@@ -54,12 +98,9 @@ class FeedStats:
     may_join: bool  # whether predictions wait for labels, and none has yet waited in vain
     levels: Mapping[str, int]
 
-    def moment(self, time: int) -> str:
-        return f"{as_datetime(time).astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
 
-
-def checked(stats: FeedStats) -> Iterator[Health]:
-    yield from (check(stats) for check in (_feed_stale, _labels_stale, _join_failing, rejections))
+def of_feeds(stats: FeedStats) -> list[Health]:
+    return [_feed_stale(stats), _labels_stale(stats), _join_failing(stats), rejections(stats)]
 
 
 def _feed_stale(stats: FeedStats) -> Health:
@@ -89,23 +130,24 @@ def _silence(
     last: int | None,
     start: int,
     limit: timedelta,
-    pages: bool,
+    is_expected: bool,
 ) -> Health:
+    """Fails if nothing has come for `limit` since `start`. Only an expected feed is critical."""
     if stats.levels.get(check):  # neither a restart nor a full disk ends it
         stale = not last or stats.now - start > microseconds(limit)
     else:
         down = min(stats.down, max(stats.started - start, 0))
         stale = stats.now - max(start + down, stats.refused) > microseconds(limit)
-    message = (
-        f"No {kind} has come since {stats.moment(last)}, and one is expected at least every "
-        f"{duration_text(limit)}."
-        if last
-        else f"No {kind} has ever come."
-    )
-    message += f" Check the job that sends {kind}s, and the model's name in it."
     if not stale:
         return Health(stats.model, check, limit=limit.total_seconds())
-    level = CRITICAL if pages else WARNING
+    message = f"No {kind} has ever come."
+    if last:
+        message = (
+            f"No {kind} has come since {as_datetime(last).astimezone(stats.zone):%Y-%m-%d %H:%M %Z}"
+            f", and one is expected at least every {duration_text(limit)}."
+        )
+    message += f" Check the job that sends {kind}s, and the model's name in it."
+    level = CRITICAL if is_expected else WARNING
     return Health(stats.model, check, level, message, limit=limit.total_seconds())
 
 
@@ -278,6 +320,21 @@ def events_lost(model: str, record: Record, now: int) -> Health:
         if len(lost) > 1:
             sentences.append(f"In all, {len(lost):,} files are lost, and the log names them.")
     return Health(model, "events_lost", WARNING if sentences else OK, " ".join(sentences))
+
+
+def state_not_writable(failure: str | None) -> Health:
+    if not failure:
+        return Health(None, "state_not_writable")
+    message = f"It cannot write its state, so events are refused. Is the disk full? ({failure})"
+    return Health(None, "state_not_writable", CRITICAL, message)
+
+
+def source_down(sources: Sequence[str]) -> Health:
+    if not sources:
+        return Health(None, "source_down")
+    names = ", ".join(shown(name, 200) for name in sources)
+    message = f"It cannot read {names}, so its numbers lack those events. Its log gives the cause."
+    return Health(None, "source_down", WARNING, message)
 
 
 def _size(size: float) -> str:

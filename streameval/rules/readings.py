@@ -1,22 +1,23 @@
 """Results and health checks as they would stand in the record, each with a sentence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
 from streameval.errors import quoted, shown
 from streameval.results import (
-    CRITICAL,
-    WARNING,
     Challenge,
     Change,
     Check,
     ClassResult,
     Health,
     Result,
+    Segment,
     Side,
+    Subject,
 )
+from streameval.rules.health import CHECKS
 from streameval.rules.symptoms import SYMPTOMS
-from streameval.stats.metrics import MEASURES
+from streameval.stats.metrics import FEATURE_METRICS, MEASURES
 from streameval.stats.multiclass.averages import title_of
 
 _RANKING = ("ks", "roc_auc", "gini")
@@ -40,17 +41,7 @@ _OF_A_CLASS = {
     ("recall", "low"): "The model misses too many events of one class.",
     ("precision", "low"): "The model predicts one class wrongly too often.",
 }
-_MENDED = {
-    "feed_stale": "Predictions are no longer overdue.",
-    "labels_stale": "Labels are no longer overdue.",
-    "join_failing": "Labels are no longer failing to find their predictions.",
-    "rejections": "Events are no longer being rejected in numbers.",
-    "events_lost": "No loss of events has been found for a week, or it has been made good.",
-    "disk_space": "The disk has room again.",
-    "journal_limit": "The kept events are no longer about to pass their limit.",
-    "state_not_writable": "It can write its state again, and accepts events.",
-    "source_down": "It has no source that it cannot read.",
-}
+_PAST = {"low": "below", "high": "above"}
 LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave max out."
 
 
@@ -88,7 +79,7 @@ def of_health(health: Health, time: datetime) -> Change:
         model=health.model,
         check=health.check,
         severity=health.severity,
-        message=health.message or _MENDED[health.check],
+        message=health.message or CHECKS[health.check].recovery,
         value=health.share,
         limit=health.limit,
         recovered=not health.level,
@@ -110,41 +101,27 @@ def of_challenge(challenge: Challenge, time: datetime) -> Change:
     )
 
 
-def of_state(failure: str | None, time: datetime) -> Change:
-    if not failure:
-        return of_health(Health(None, "state_not_writable"), time)
-    message = f"It cannot write its state, so events are refused. Is the disk full? ({failure})"
-    return of_health(Health(None, "state_not_writable", CRITICAL, message), time)
-
-
-def of_sources(down: Sequence[str], time: datetime) -> Change:
-    if not down:
-        return of_health(Health(None, "source_down"), time)
-    names = ", ".join(shown(name, 200) for name in down)
-    message = f"It cannot read {names}, so its numbers lack those events. Its log gives the cause."
-    return of_health(Health(None, "source_down", WARNING, message), time)
-
-
-def ended(start: Change, cause: str, time: datetime) -> Change:
-    """For a subject that is no longer judged at all."""
-    title = MEASURES[start.check].title if start.window else start.check
-    title += _of(start)
+def ended(alert: Subject, cause: str, time: datetime) -> Change:
+    """The end of an alert that is no longer judged at all."""
+    name = alert.about if isinstance(alert.about, str) else None
+    feature, class_name = (name, None) if alert.check in FEATURE_METRICS else (None, name)
+    title = _title(alert.check, feature, class_name) if alert.window else alert.check
     return Change(
         time=time,
-        model=start.model,
-        window=start.window,
-        check=start.check,
-        segment=start.segment,
-        feature=start.feature,
-        class_name=start.class_name,
-        side=start.side,
+        model=alert.model,
+        window=alert.window,
+        check=alert.check,
+        segment=alert.about if isinstance(alert.about, Segment) else None,
+        feature=feature,
+        class_name=class_name,
+        side=alert.side,
         severity=None,
         message=f"The alert on {title} has ended, because {cause}.",
     )
 
 
 def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing: bool) -> str:
-    part, title = result.part(check), subject(result, check)
+    part, title = result.part(check), check_title(result, check)
     value = part.metrics[check.metric]
     where = (
         f" where {segment.field} is {quoted(segment.value)}" if (segment := result.segment) else ""
@@ -156,14 +133,7 @@ def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing:
         return f"{title}{where} {state} {side}. It cannot be judged now, on {basis}."
     ends = part.intervals.get(check.metric)
     interval = f" (95% interval {_number(ends[0])} to {_number(ends[1])})" if ends else ""
-    past = "below" if side == "low" else "above"
-    is_outside = value < limit if side == "low" else value > limit
-    if not firing:
-        standing = f"no longer {past}"
-    elif is_outside:
-        standing = past
-    else:
-        standing = "not yet clear of"
+    standing = against_limit(value, side, limit) if firing else f"no longer {_PAST[side]}"
     figures = (
         f"{title}{where} is {_number(value)}{interval}, {standing} its limit of "
         f"{limit:.4g}, on {basis}."
@@ -181,16 +151,24 @@ def _sentence(result: Result, check: Check, side: Side, limit: float, *, firing:
     return " ".join(filter(None, [meaning, figures, *advice]))
 
 
-def _of(watched: Check | Change) -> str:
-    if watched.class_name:
-        return f" of the class {quoted(watched.class_name)}"
-    return f" of {quoted(watched.feature)}" if watched.feature else ""
+def against_limit(value: float, side: Side, limit: float) -> str:
+    """Where the value of a firing alert stands: past its limit, or back but within the margin."""
+    is_outside = value < limit if side == "low" else value > limit
+    return _PAST[side] if is_outside else "not yet clear of"
 
 
-def subject(result: Result, check: Check) -> str:
-    return (
-        MEASURES[check.metric].title + _of(check) if check.about else title_of(check.metric, result)
-    )
+def _title(metric: str, feature: str | None, class_name: str | None) -> str:
+    title = MEASURES[metric].title
+    if class_name:
+        return f"{title} of the class {quoted(class_name)}"
+    return f"{title} of {quoted(feature)}" if feature else title
+
+
+def check_title(result: Result, check: Check) -> str:
+    """What a check watches, as it is named in a sentence."""
+    if check.about:
+        return _title(check.metric, check.feature, check.class_name)
+    return title_of(check.metric, result)
 
 
 def is_complete(result: Result, check: Check) -> bool:
