@@ -192,13 +192,14 @@ class _Fall(NamedTuple):
 def _fallen(report: Report, background: Background) -> Iterator[_Fall]:
     """Each model's first result that ranks worse than it should."""
     for windows in report.by_model().values():
-        series = windows[1:] if background.periodic else []
-        timed = [] if not series or periods.is_by_rows(series[0][0]) else series
-        start = None if (place := periods.fall(series)) is None else series[place][0].start
-        ends = [period.end for period, _ in timed if period.labelled and not is_immature(period)]
+        series = periods.named(windows[1:], background.zone) if background.periodic else []
+        timed = [period.result for period in series if not period.is_by_rows]
+        start = fall.result.start if (fall := periods.last_fall(series)) else None
+        ends = [period.end for period in timed if period.labelled and not is_immature(period)]
         for whole, _ in windows[: 1 if series else None]:
-            if findings.discrimination(whole, series, background.zone).colour in ("amber", "red"):
-                latest = (result.alerting_class for result, _ in [*series[::-1], (whole, ())])
+            if findings.discrimination(whole, series).colour in ("amber", "red"):
+                results = [*(period.result for period in series[::-1]), whole]
+                latest = (result.alerting_class for result in results)
                 yield _Fall(
                     whole, start, ends[-1] if ends else None, next(filter(None, latest), None)
                 )

@@ -18,6 +18,7 @@ from streameval.errors import StreamevalError, printable
 from streameval.render import findings, spreadsheet, words
 from streameval.render.background import Background
 from streameval.render.gate import Verdict
+from streameval.render.periods import named
 from streameval.results import Report
 from streameval.stats.reference import parse_reference
 
@@ -79,13 +80,13 @@ def _hints(report: Report, background: Background) -> Iterator[str]:
         return
     models = report.by_model()
     for model, windows in models.items():
-        series = windows[1:] if background.periodic else []
+        series = named(windows[1:], background.zone) if background.periodic else []
         wholes = [whole for whole, _ in (windows[:1] if background.periodic else windows)]
         given: list[str] = []
         for whole in wholes:
             names = [model] if len(models) > 1 else []
             names += [whole.window] if len(wholes) > 1 else []
-            for message in findings.hints(whole, series, background.zone, without=given):
+            for message in findings.hints(whole, series, without=given):
                 yield f"{', '.join(names)}: {message}" if names else message
             given += [hint.code for hint in whole.hints]
 

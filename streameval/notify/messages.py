@@ -72,11 +72,9 @@ def of_changes(
     )
     causes = f": {causes}" if first.severity or first.verdict else f" (was: {causes})"
     title = f"{state.upper()}: {name}{causes}"
-    lines = [f"{name}, {formats.moment(max(c.time for c in changes).astimezone(config.timezone))}"]
+    lines = [f"{name}, {formats.moment(max(c.time for c in changes), config.timezone)}"]
     for change in changes if is_backlog else last:
-        when = (
-            f" at {formats.moment(change.time.astimezone(config.timezone))}" if is_backlog else ""
-        )
+        when = f" at {formats.moment(change.time, config.timezone)}" if is_backlog else ""
         line = f"{_state(change).capitalize()}{when}: {change.message}"
         if len(lines) > _LINES or sum(map(len, lines)) + len(line) > _LENGTH:
             lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")

@@ -1,15 +1,15 @@
 """The verdict of a validation: discrimination, calibration and stability, each with its reason."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
 
 from streameval.errors import quoted
-from streameval.render import formats, periods, words
+from streameval.render import formats, words
 from streameval.render.formats import percent
-from streameval.render.periods import Series
-from streameval.results import CRITICAL, LEVELS, OK, WARNING, Alert, GradeResult, Result, Risk
+from streameval.render.periods import Period, episodes, last_fall, left_out
+from streameval.results import CRITICAL, LEVELS, OK, WARNING, GradeResult, Result, Risk
 from streameval.sketch.grades import LEVEL, failing_together
 from streameval.stats.intervals import chance
 from streameval.stats.maturity import IMMATURE, SLIGHT_MISS
@@ -50,40 +50,39 @@ def is_validation(result: Result) -> bool:
     return bool(result.development or result.grades or (result.curves and result.curves.points))
 
 
-def other_hints(result: Result, series: Series, zone: tzinfo) -> list[str]:
+def other_hints(result: Result, periods: Sequence[Period]) -> list[str]:
     """Those that the findings do not repeat. Accuracy is no better than guessing for nearly every
     model of a rare class, and is no part of a validation."""
-    return hints(result, series, zone, without=("majority", "miscalibrated"))
+    return hints(result, periods, without=("majority", "miscalibrated"))
 
 
-def hints(result: Result, series: Series, zone: tzinfo, without: Sequence[str] = ()) -> list[str]:
+def hints(result: Result, periods: Sequence[Period], without: Sequence[str] = ()) -> list[str]:
     """The messages of a result's hints, where the periods that it leaves out have their names."""
     return [
-        periods.left_out(series, zone) if hint.code == "periods_left_out" else hint.message
+        left_out(periods) if hint.code == "periods_left_out" else hint.message
         for hint in result.hints
         if hint.code not in without
     ]
 
 
-def of(result: Result, series: Series, zone: tzinfo) -> list[Assessment]:
+def of(result: Result, periods: Sequence[Period]) -> list[Assessment]:
     aspects = [discrimination, calibration, stability]
     if result.classes:
         aspects.remove(calibration)
-    return [assess(result, series, zone) for assess in aspects]
+    return [assess(result, periods) for assess in aspects]
 
 
-def discrimination(result: Result, series: Series, zone: tzinfo) -> Assessment:
-    reasons = [*_gini(result), *_in_the_latest(_gini, series, zone)]
-    reasons.append(
-        (CRITICAL if words.has_hint(result, "reversed") else None, words.headline(result))
-    )
-    if (start := periods.fall(series)) is not None:
-        reasons.append((WARNING, f"AUC fell in {periods.named(series, zone)[start][0]}."))
-    return _labelled("Discrimination", reasons, result, series, zone)
+def discrimination(result: Result, periods: Sequence[Period]) -> Assessment:
+    reasons = [*_gini(result), *_in_the_latest(_gini, periods)]
+    level = CRITICAL if words.has_hint(result, "reversed") else None
+    reasons.append((level, words.headline(result)))
+    if fall := last_fall(periods):
+        reasons.append((WARNING, f"AUC fell in {fall.name}."))
+    return _assessment("Discrimination", reasons, result, periods)
 
 
-def calibration(result: Result, series: Series, zone: tzinfo) -> Assessment:
-    reasons = [*_overall(result), *_graded(result), *_in_the_latest(_calibrated, series, zone)]
+def calibration(result: Result, periods: Sequence[Period]) -> Assessment:
+    reasons = [*_overall(result), *_graded(result), *_in_the_latest(_calibrated, periods)]
     if not reasons:
         why = result.undefined["calibration_ratio"]
         mend = " For a scorecard, give its points (--points)." if "probabilities" in why else ""
@@ -91,10 +90,10 @@ def calibration(result: Result, series: Series, zone: tzinfo) -> Assessment:
     elif not result.grades:
         read = "" if result.curves and result.curves.points else "reads them as probabilities, and "
         reasons.append((None, f"That {read}tests only their mean: grades would test each level."))
-    return _labelled("Calibration", reasons, result, series, zone)
+    return _assessment("Calibration", reasons, result, periods)
 
 
-def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
+def stability(result: Result, periods: Sequence[Period]) -> Assessment:
     if (psi := result.metrics["psi"]) is None:
         why = Need.ALL_PREDICTIONS if result.development and result.events else None
         reasons: list[Reason] = [(None, f"{(why or result.undefined['psi']).capitalize()}.")]
@@ -108,73 +107,67 @@ def stability(result: Result, series: Series, zone: tzinfo) -> Assessment:
         reasons.append(
             (_drift(class_psi, most.events), f"For {quoted(most.name)} it is {class_psi:.3f}.")
         )
-    if drifted := drifting_period(series, zone):
-        name, period = drifted
-        psi = period.metrics["psi"] or 0
-        if period is _with_psi(series, zone)[-1][1]:
-            sentence = (
-                f"{_latest(name, period, series)} they are {psi_reading(psi)}: PSI {psi:.3f}."
-            )
-            reasons.append((_drift(psi, period.events), sentence))
+    if drifted := drifting_period(periods):
+        psi = drifted.result.metrics["psi"] or 0
+        if drifted is _latest_with_psi(periods):
+            sentence = f"{_opening(drifted)} they are {psi_reading(psi)}: PSI {psi:.3f}."
+            reasons.append((_score_drift(drifted), sentence))
         else:
-            reasons.append((None, f"In {name} it was {psi:.3f}, and it has been stable since."))
-    lately = [(latest, f" in {name}") for name, latest in _with_psi(series, zone)[-1:]]
-    reasons += [reason for dated in (*lately, (result, "")) for reason in _features(*dated)][:1]
-    return _assessment("Stability", [*reasons, *_alerts("Stability", result, series, zone)])
+            sentence = f"In {drifted.name} it was {psi:.3f}, and it has been stable since."
+            reasons.append((None, sentence))
+    moved = drifting_features(periods)
+    reasons += _features(moved.result, f" in {moved.name}") if moved else _features(result)
+    return _assessment("Stability", reasons, result, periods)
 
 
-def drifting_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
+def drifting_period(periods: Sequence[Period]) -> Period | None:
     """The last one whose scores have drifted."""
-    for name, period in reversed(_with_psi(series, zone)):
-        if _drift(period.metrics["psi"] or 0, period.events):
-            return name, period
+    return next(filter(_score_drift, reversed(periods)), None)
+
+
+def drifting_features(periods: Sequence[Period]) -> Period | None:
+    """The latest period, if a feature has drifted in it."""
+    latest = _latest_with_psi(periods)
+    return latest if latest and any(_features(latest.result)) else None
+
+
+def misgraded_period(periods: Sequence[Period]) -> Period | None:
+    """The latest period that can be judged, if grades clearly miss in it."""
+    latest = _latest_with_labels(periods)
+    return latest if latest and any(_graded_period(latest.result)) else None
+
+
+def _score_drift(period: Period) -> int | None:
+    psi = period.result.metrics["psi"]
+    return None if psi is None else _drift(psi, period.result.events)
+
+
+def _latest_with_psi(periods: Sequence[Period]) -> Period | None:
+    return next((period for period in reversed(periods) if _score_drift(period) is not None), None)
+
+
+def _latest_with_labels(periods: Sequence[Period]) -> Period | None:
+    """Of two or more periods, the last whose labels are enough and mature."""
+    for period in reversed(periods if len(periods) > 1 else []):
+        if period.result.labelled and not words.has_hint(period.result, *_DOUBTS):
+            return period
     return None
 
 
-def drifting_features(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
-    """The latest period, if a feature has drifted in it."""
-    judged = _with_psi(series, zone)
-    return judged[-1] if judged and any(_features(judged[-1][1], "")) else None
-
-
-def misgraded_period(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
-    """The latest period that can be judged, if grades clearly miss in it."""
-    latest = _last_judged(series, zone)
-    return latest if latest and any(_graded_period(latest[1])) else None
-
-
-def _with_psi(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
-    return [
-        (name, period)
-        for name, period in periods.named(series, zone)
-        if (psi := period.metrics["psi"]) is not None and _drift(psi, period.events) is not None
-    ]
-
-
-def _latest(name: str, period: Result, series: Series) -> str:
-    if period is series[-1][0]:
-        return f"In {name}, the latest period,"
-    return f"In {name}, the latest period that can be judged,"
+def _opening(period: Period) -> str:
+    return f"In {period.name}, the latest period{'' if period.is_last else ' that can be judged'},"
 
 
 def _in_the_latest(
-    judge: Callable[[Result], Iterator[Reason]], series: Series, zone: tzinfo
+    judge: Callable[[Result], Iterator[Reason]], periods: Sequence[Period]
 ) -> Iterator[Reason]:
     """What is amiss in the last period with mature labels, since a mean over all can hide that."""
-    if latest := _last_judged(series, zone):
-        name, period = latest
-        if amiss := [(level, sentence) for level, sentence in judge(period) if level]:
-            text = " ".join(sentence for _, sentence in amiss)
-            text = re.sub("^(The|Risk) ", lambda word: word[0].lower(), text)
-            yield max(level for level, _ in amiss), f"{_latest(name, period, series)} {text}"
-
-
-def _last_judged(series: Series, zone: tzinfo) -> tuple[str, Result] | None:
-    """Of two or more periods, the last whose labels are enough and mature."""
-    for name, period in reversed(periods.named(series, zone) if series[1:] else []):
-        if period.labelled and not words.has_hint(period, *_DOUBTS):
-            return name, period
-    return None
+    if not (latest := _latest_with_labels(periods)):
+        return
+    if amiss := [(level, sentence) for level, sentence in judge(latest.result) if level]:
+        text = " ".join(sentence for _, sentence in amiss)
+        text = re.sub("^(The|Risk) ", lambda word: word[0].lower(), text)
+        yield max(level for level, _ in amiss), f"{_opening(latest)} {text}"
 
 
 def _gini(result: Result) -> Iterator[Reason]:
@@ -188,13 +181,14 @@ def _gini(result: Result) -> Iterator[Reason]:
         )
 
 
-def _level(size: float, limits: Iterable[float], is_sure: bool) -> int:
-    """How many limits it passes; one fewer if chance could explain it."""
-    passed = sum(size > limit for limit in limits)
+def _level(size: float, limits: Sequence[float], is_sure: bool) -> int:
+    """How many of these rising limits it passes; one fewer if chance could explain it."""
+    passed = bisect_left(limits, size)
     return passed if is_sure else max(passed - 1, OK)
 
 
 def _drift(psi: float, events: int) -> int | None:
+    """The level of a PSI, or None if it rests on too few predictions."""
     level = _READINGS.index(psi_reading(psi))
     return level if (psi * events > _CHANCE_PSI or not level) and events >= _FEWEST else None
 
@@ -251,12 +245,8 @@ def _graded_period(period: Result) -> Iterator[Reason]:
     for risk in _GRADE_LIMITS:
         if clear := _clear_misses(tested, risk, looks=2):
             failing = [grade for grade in tested if grade.risk == risk or grade in clear]
-            listed = "; ".join(_rates(grade) for grade in failing[:_LISTED])
-            more = f"; and {len(failing) - _LISTED} more" if failing[_LISTED:] else ""
-            yield (
-                WARNING,
-                f"Risk is {risk} in {len(failing)} of {len(tested)} grades: {listed}{more}.",
-            )
+            listed = formats.listed([*map(_rates, failing)], _LISTED, "; ")
+            yield WARNING, f"Risk is {risk} in {len(failing)} of {len(tested)} grades: {listed}."
 
 
 def _clear_misses(tested: Sequence[GradeResult], risk: Risk, looks: int = 1) -> list[GradeResult]:
@@ -284,7 +274,7 @@ def _rates(grade: GradeResult) -> str:
     )
 
 
-def _features(result: Result, when: str) -> Iterator[Reason]:
+def _features(result: Result, when: str = "") -> Iterator[Reason]:
     """A drifting feature is amber at worst: only the scores show that it matters."""
     psis = [
         (feature.metrics["feature_psi"] or 0, feature.field, feature.events)
@@ -296,11 +286,8 @@ def _features(result: Result, when: str) -> Iterator[Reason]:
         if _drift(psi, events)
     ]
     if moved:
-        more = f", and {len(moved) - 3} more" if len(moved) > 3 else ""
-        yield (
-            WARNING,
-            f"By their PSI, these features have drifted{when}: {', '.join(moved[:3])}{more}.",
-        )
+        listed = formats.listed(moved, 3)
+        yield WARNING, f"By their PSI, these features have drifted{when}: {listed}."
 
 
 def _aspect(metric: str) -> str:
@@ -309,12 +296,12 @@ def _aspect(metric: str) -> str:
     return "Calibration" if MEASURES[metric].judges_calibration else "Discrimination"
 
 
-def _alerts(aspect: str, result: Result, series: Series, zone: tzinfo) -> Iterator[Reason]:
+def _alerts(aspect: str, result: Result, periods: Sequence[Period]) -> Iterator[Reason]:
     """Those of the whole model. Each has a sentence of its own elsewhere."""
-    current = (episode for episode in periods.episodes(series, zone) if episode.is_current)
-    alerts: list[Alert] = [
-        *result.alerts,
-        *(episode.alert for episode in current if not episode.result.segment),
+    alerts = result.alerts + [
+        episode.alert
+        for episode in episodes(periods)
+        if episode.is_current and not episode.result.segment
     ]
     if firing := [alert for alert in alerts if _aspect(alert.metric) == aspect]:
         titles = ", ".join(dict.fromkeys(MEASURES[alert.metric].title for alert in firing))
@@ -323,16 +310,14 @@ def _alerts(aspect: str, result: Result, series: Series, zone: tzinfo) -> Iterat
         yield OK, ""
 
 
-def _labelled(
-    aspect: str, reasons: list[Reason], result: Result, series: Series, zone: tzinfo
+def _assessment(
+    aspect: str, reasons: list[Reason], result: Result, periods: Sequence[Period]
 ) -> Assessment:
-    reasons = [*reasons, *_alerts(aspect, result, series, zone)]
-    if doubts := [code for code in _DOUBTS if words.has_hint(result, code)]:
-        reasons = [(None, _DOUBTS[doubts[0]]), *((None, sentence) for _, sentence in reasons)]
-    return _assessment(aspect, reasons)
-
-
-def _assessment(aspect: str, reasons: list[Reason]) -> Assessment:
+    """The colour is that of the worst reason or alert, unless it rests on labels in doubt."""
+    reasons = [*reasons, *_alerts(aspect, result, periods)]
+    doubts = [doubt for code, doubt in _DOUBTS.items() if words.has_hint(result, code)]
+    if doubts and aspect != "Stability":
+        reasons = [(None, doubts[0]), *((None, sentence) for _, sentence in reasons)]
     levels = [level for level, _ in reasons if level is not None]
     reason = " ".join(sentence for _, sentence in reasons if sentence)
     return Assessment(aspect, COLOURS[max(levels)] if levels else "not judged", reason)

@@ -1,5 +1,6 @@
 """Numbers, times and links as people read them, alike in the terminal and on the page."""
 
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from urllib.parse import urlencode
 
@@ -66,8 +67,14 @@ def span(ends: tuple[float, float] | None, places: int = 3) -> str:
     return f"{ends[0]:z.{places}f} to {ends[1]:z.{places}f}"
 
 
-def moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
+def listed(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The first few names, and how many more there are."""
+    more = [f"and {len(names) - most} more"] if len(names) > most else []
+    return separator.join([*names[:most], *more])
+
+
+def moment(time: datetime, zone: tzinfo) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}"
 
 
 def age(time: datetime, now: datetime) -> str:
@@ -79,9 +86,7 @@ def age(time: datetime, now: datetime) -> str:
 
 
 def between(start: datetime | None, end: datetime | None, zone: tzinfo) -> str:
-    return " to ".join(
-        dict.fromkeys(moment(time.astimezone(zone)) for time in (start, end) if time)
-    )
+    return " to ".join(dict.fromkeys(moment(time, zone) for time in (start, end) if time))
 
 
 def link(**values: str | None) -> str:

@@ -83,7 +83,7 @@ def _firing(windows: Series, periods: Series) -> Verdict | None:
     if all(result.segment for result in alerting):
         reason += f" for {_listed([*dict.fromkeys(str(result.segment) for result in alerting)])}"
     if not overall:
-        count = sum(bool(with_alerts([period])) for period in periods)
+        count = len([period for period in periods if with_alerts([period])])
         reason += f" in {count:,} of {len(periods):,} periods"
     return _worst(Verdict(words.verdict(result), f"{reason}.") for result in alerting)
 

@@ -16,17 +16,10 @@ from markupsafe import Markup
 from streameval.errors import printable
 from streameval.events.times import EPOCH
 from streameval.explanations.explanation import Explanation, SegmentChange
-from streameval.render import (
-    figures,
-    findings,
-    formats,
-    periods,
-    result_tables,
-    tables,
-    words,
-)
+from streameval.render import figures, findings, formats, periods, result_tables, tables, words
 from streameval.render.background import Background
 from streameval.render.figures import Figure
+from streameval.render.periods import Period
 from streameval.results import Change, Check, Point, Report, Result
 from streameval.rules.health import CHECKS
 from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
@@ -46,7 +39,7 @@ class Section:
     result: Result
     segments: Sequence[Result] = ()
     trends: Sequence[Figure] = ()
-    series: periods.Series = ()
+    periods: Sequence[Period] = ()
     falls: Sequence[SegmentChange] = ()
     class_name: str | None = None  # if the result is that of one class against the rest
 
@@ -65,11 +58,14 @@ def document(report: Report, background: Background) -> bytes:
     zone = background.zone
     sheets = [Section(whole, segments) for whole, segments in report.by_window()]
     if background.periodic:
-        sheets = [_with_periods(*whole, rest, zone) for whole, *rest in report.by_model().values()]
+        sheets = [
+            _with_periods(*whole, periods.named(rest, zone), zone)
+            for whole, *rest in report.by_model().values()
+        ]
     values = {"report": report, "sheets": sheets, "made": datetime.now(zone), **vars(background)}
     if len(models := report.by_model()) > 1 and not report.comparison:
-        judged = [(sheet.result, sheet.segments, sheet.series) for sheet in sheets]
-        values["summary"] = tables.of_models(judged, report.health, zone)
+        judged = [(sheet.result, sheet.segments, sheet.periods) for sheet in sheets]
+        values["summary"] = tables.of_models(judged, report.health)
         values["chapters"] = {model: f"#model-{number}" for number, model in enumerate(models, 1)}
     return render("report.html", **values).encode()
 
@@ -120,18 +116,18 @@ def over_time(
 
 
 def _with_periods(
-    whole: Result, segments: Sequence[Result], series: periods.Series, zone: tzinfo
+    whole: Result, segments: Sequence[Result], series: Sequence[Period], zone: tzinfo
 ) -> Section:
     trends = []
-    if wholes := [period for period, _ in series]:
+    if wholes := [period.result for period in series]:
         points = [Point.of(period, period.start or EPOCH) for period in wholes]
         check = ks_check(wholes[0])
-        if periods.is_by_rows(wholes[0]):
+        if series[0].is_by_rows:
             rows = [str(index * int(wholes[0].window) + 1) for index in range(len(points))]
             title = "KS and AUC, at the first row of each period"
             trends = [figures.trend(title, rows, points, check)]
         else:
-            names = periods.names(wholes, zone)
+            names = [period.label for period in series]
             trends = over_time("KS and AUC by period", points, check, zone, names=names)
     return Section(whole, segments, trends, series)
 

@@ -18,6 +18,25 @@ _LISTED = 4
 
 
 @dataclass(frozen=True)
+class Period:
+    """One period of a series. Its `label` heads a row of a table, or a tick of an axis."""
+
+    label: str
+    result: Result
+    segments: Sequence[Result]
+    is_last: bool
+
+    @property
+    def is_by_rows(self) -> bool:
+        return self.result.window.strip().isdecimal()
+
+    @property
+    def name(self) -> str:
+        """As it can stand in a sentence."""
+        return f"rows {self.label}" if self.is_by_rows else self.label
+
+
+@dataclass(frozen=True)
 class Episode:
     """The latest run of periods in which an alert fired. It is current if no later period was
     judged."""
@@ -32,7 +51,16 @@ class Episode:
         return self.alert.severity if self.is_current else "past"
 
 
-def names(results: Sequence[Result], zone: tzinfo) -> list[str]:
+def named(series: Series, zone: tzinfo) -> list[Period]:
+    """The periods of a series, with their names in this time zone."""
+    labels = _labels([whole for whole, _ in series], zone) if series else []
+    return [
+        Period(label, whole, segments, whole is series[-1][0])
+        for label, (whole, segments) in zip(labels, series, strict=True)
+    ]
+
+
+def _labels(results: Sequence[Result], zone: tzinfo) -> list[str]:
     every = Periods.parse(results[0].window, ZoneInfo("UTC"))
     if size := every.rows:
         return [
@@ -61,32 +89,22 @@ def _of_months(start: datetime, end: datetime, months: int) -> str:
     return names.get(months, f"{start:%Y-%m}") + ("" if is_whole else " (part)")
 
 
-def named(series: Series, zone: tzinfo) -> list[tuple[str, Result]]:
-    """The whole model's periods, by names that can stand in a sentence."""
-    wholes = [whole for whole, _ in series]
-    unit = "rows " if wholes and is_by_rows(wholes[0]) else ""
-    found = names(wholes, zone) if wholes else []
-    return [(unit + name, period) for name, period in zip(found, wholes, strict=True)]
+def last_fall(periods: Sequence[Period]) -> Period | None:
+    """The period in which the last fall of AUC began."""
+    return next((period for period in reversed(periods) if period.result.change_point), None)
 
 
-def fall(series: Series) -> int | None:
-    """The place of the period in which the last fall began."""
-    marked = (place for place, (whole, _) in enumerate(series) if whole.change_point)
-    return max(marked, default=None)
-
-
-def left_out(series: Series, zone: tzinfo) -> str:
+def left_out(periods: Sequence[Period]) -> str:
     """A sentence on the periods whose labels look immature, if there are any."""
-    immature = [(name, period) for name, period in named(series, zone) if is_immature(period)]
-    if not immature:
+    if not (immature := [period for period in periods if is_immature(period.result)]):
         return ""
-    (first, _), (last, _) = immature[0], immature[-1]
-    labelled = sum(period.labelled for _, period in immature)
-    events = sum(period.events for _, period in immature)
+    first, last = immature[0].name, immature[-1].name
+    labelled = sum(period.result.labelled for period in immature)
+    events = sum(period.result.events for period in immature)
     if len(immature) == 1:
         which = f"{first} is"
     elif len(immature) <= _LISTED:
-        which = f"{', '.join(name for name, _ in immature[:-1])} and {last} are"
+        which = f"{', '.join(period.name for period in immature[:-1])} and {last} are"
     else:
         which = f"{len(immature):,} periods from {first} to {last} are"
     return (
@@ -95,34 +113,29 @@ def left_out(series: Series, zone: tzinfo) -> str:
     )
 
 
-def is_by_rows(period: Result) -> bool:
-    return period.window.strip().isdecimal()
-
-
-def replay(series: Series) -> str:
+def replay(periods: Sequence[Period]) -> str:
     """What the alerts would have done over these periods."""
-    verdicts = Counter(words.verdict(whole) for whole, _ in series)
-    in_segments = sum(any(segment.alerts for segment in segments) for _, segments in series)
+    verdicts = Counter(words.verdict(period.result) for period in periods)
+    in_segments = [period for period in periods if any(part.alerts for part in period.segments)]
     parts = [f"{count:,} {name or 'with no alert set'}" for name, count in verdicts.most_common()]
     if in_segments:
-        parts.append(f"{in_segments:,} with an alert in a segment")
-    return f"Of {len(series):,} period{'s' if len(series) > 1 else ''}: {', '.join(parts)}."
+        parts.append(f"{len(in_segments):,} with an alert in a segment")
+    return f"Of {len(periods):,} period{'s' if len(periods) > 1 else ''}: {', '.join(parts)}."
 
 
-def episodes(series: Series, zone: tzinfo) -> list[Episode]:
+def episodes(periods: Sequence[Period]) -> list[Episode]:
     """One for each alert that ever fired, with the current ones first."""
-    judged: dict[object, list[tuple[str, Result, Check]]] = {}
-    wholes = named(series, zone)
-    for (name, whole), (_, segments) in zip(wholes, series, strict=True):
-        for result in (whole, *segments):
+    judged: dict[object, list[tuple[Period, Result, Check]]] = {}
+    for period in periods:
+        for result in (period.result, *period.segments):
             for check in (check for check in result.checks if check.evaluable):
                 about = result.segment, check.metric, check.about
-                judged.setdefault(about, []).append((name, result, check))
-    found = filter(None, (_latest(steps, wholes[-1][0]) for steps in judged.values()))
+                judged.setdefault(about, []).append((period, result, check))
+    found = filter(None, map(_latest_episode, judged.values()))
     return sorted(found, key=lambda episode: not episode.is_current)
 
 
-def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode | None:
+def _latest_episode(steps: Sequence[tuple[Period, Result, Check]]) -> Episode | None:
     sides = [
         next((alert.side for alert in result.alerts_of(check)), None) for _, result, check in steps
     ]
@@ -130,9 +143,11 @@ def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode |
         return None
     last = firing[-1]
     run = len([*takewhile(lambda side: side == sides[last], sides[last::-1])])
-    name, result, check = steps[last]
+    period, result, check = steps[last]
     alert, is_current = result.alerts_of(check)[0], last == len(steps) - 1
-    when = f"from {steps[last - run + 1][0]} to {name}" if run > 1 else f"in {name}"
+    when = (
+        f"from {steps[last - run + 1][0].name} to {period.name}" if run > 1 else f"in {period.name}"
+    )
     value = formats.decimal(result.part(alert).metrics[alert.metric], 3)
     sentence = (
         f"{check_title(result, check)} {'is' if is_current else 'was'} too {alert.side} {when}"
@@ -141,8 +156,8 @@ def _latest(steps: Sequence[tuple[str, Result, Check]], final: str) -> Episode |
         f"{formats.score(dict(check.limits)[alert.side])}."
     )
     if not is_current:
-        sentence += f" It has been in range since {steps[last + 1][0]}."
-    elif name != final:
+        sentence += f" It has been in range since {steps[last + 1][0].name}."
+    elif not period.is_last:
         sentence += " Later periods have too little data to clear it."
     if earlier := len(firing) - run:
         noun = "periods" if earlier > 1 else "period"

@@ -12,6 +12,7 @@ from streameval.render import formats, words
 from streameval.render.formats import NA, amount, decimal, percent
 from streameval.render.tables import Grid, filled, is_f1, metric_column, of_segments, with_key
 from streameval.results import (
+    LEVELS,
     Confusion,
     Curves,
     Cutoff,
@@ -63,7 +64,8 @@ def of_result(
         grids["classes"] = of_classes(result)
     if result.matrix and result.labelled:
         grids["matrix"] = heat_map(result, widest)
-        grids |= {"confused": pairs} if (pairs := confused(result)).rows else {}
+        if (pairs := confused(result)).rows:
+            grids["confused"] = pairs
     if (by_class := _class_cutoffs(result)).rows:
         grids["cutoffs"] = by_class
     if result.development and result.development.shifts:
@@ -330,7 +332,8 @@ def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
         for score_bin in bins
     ]
     headers = ("above", "up to", "reference", when or "now", "change", "part of PSI")
-    return Grid(f"Score drift from the reference{when and f', in {when}'}", headers, rows, ())
+    title = "Score drift from the reference"
+    return Grid(f"{title}, in {when}" if when else title, headers, rows, ())
 
 
 def of_features(result: Result, when: str = "") -> Grid:
@@ -341,7 +344,7 @@ def of_features(result: Result, when: str = "") -> Grid:
     psis = [feature.metrics["feature_psi"] for feature in features]
     levels = {
         alert.feature: alert.severity
-        for alert in sorted(result.alerts, key=lambda alert: alert.severity, reverse=True)
+        for alert in sorted(result.alerts, key=lambda alert: LEVELS.index(alert.severity))
     }
     columns = {
         "feature": [feature.field for feature in features],

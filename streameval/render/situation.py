@@ -34,8 +34,11 @@ class Situation:
         verdicts = self.verdicts
 
         def order(result: Result) -> tuple[object, ...]:
-            urgency = words.URGENCY.get(verdicts[result.window], len(words.URGENCY))
-            return urgency, result.metrics["ks"] is None, not result.checks
+            return (
+                words.urgency(verdicts[result.window]),
+                result.metrics["ks"] is None,
+                not result.checks,
+            )
 
         return min((whole for whole, _ in self.windows), key=order, default=None)
 
@@ -68,10 +71,8 @@ class Situation:
 def situations(report: Report) -> dict[str, Situation]:
     """Worst first."""
     models, failing = report.by_model(), dict[str, list[Health]]()
-    for check in sorted(
-        (check for check in report.health if check.level), key=lambda check: -check.level
-    ):
-        if check.model:
+    for check in sorted(report.health, key=lambda check: -check.level):
+        if check.level and check.model:
             failing.setdefault(check.model, []).append(check)
     found = {
         model: Situation(model, models.get(model, []), failing.get(model, []))
@@ -79,7 +80,7 @@ def situations(report: Report) -> dict[str, Situation]:
     }
     by_ks = words.worst_first(filter(None, (situation.leading for situation in found.values())))
     names = [*dict.fromkeys([*(result.model for result in by_ks), *found])]
-    names.sort(key=lambda name: words.URGENCY.get(found[name].verdict, len(words.URGENCY)))
+    names.sort(key=lambda name: words.urgency(found[name].verdict))
     return {name: found[name] for name in names}
 
 

@@ -13,16 +13,15 @@ from statistics import median
 from streameval.errors import printable
 from streameval.explanations.explanation import Explanation, FeatureDrift, SegmentChange
 from streameval.render import findings, formats, gate, words
-from streameval.render.findings import is_validation
 from streameval.render.formats import ABOUT, NA, amount, decimal, percent
-from streameval.render.periods import Series, is_by_rows, names
+from streameval.render.periods import Period
 from streameval.results import Challenge, Change, Comparison, Health, Result, Segment, Upload
 from streameval.stats.challenge import BINS
 from streameval.stats.maturity import is_immature
 from streameval.stats.measure import ratio
 from streameval.stats.metrics import METRICS, psi_reading
 
-_WORDS = ("band", "alert", "covers", "change", "drift", "risk")
+_TEXT_COLUMNS = ("band", "alert", "covers", "change", "drift", "risk")
 
 _ASPECTS = ("Discrimination", "Calibration", "Stability")
 
@@ -45,7 +44,9 @@ class Grid:
 def filled(title: str, columns: Mapping[str, Sequence[str]], always: Sequence[str]) -> Grid:
     """Columns that would be empty throughout are left out. The first is of words."""
     kept = {name: cells for name, cells in columns.items() if name in always or {*cells} - {"", NA}}
-    text = [index for index, name in enumerate(kept) if name in (next(iter(columns)), *_WORDS)]
+    text = [
+        index for index, name in enumerate(kept) if name in (next(iter(columns)), *_TEXT_COLUMNS)
+    ]
     return with_key(Grid(title, list(kept), list(zip(*kept.values(), strict=True)), text))
 
 
@@ -69,7 +70,7 @@ def summary(
     *,
     validated: bool = False,
 ) -> Grid:
-    """A line for each result. Those of a model that is `validated` have their calibration."""
+    """A row for each result. Those of a model that is `validated` have their calibration."""
     results = [result for _, result in named]
     metric = partial(metric_column, results)
     waiting = any(result.unlabelled for result in results)
@@ -107,18 +108,17 @@ def summary(
     return filled(title, columns, ["AUC", "KS"])
 
 
-def periods(whole: Result, results: Sequence[Result], zone: tzinfo) -> Grid:
-    first = "rows" if is_by_rows(results[0]) else "from"
-    named = list(zip(names(results, zone), results, strict=True))
+def of_periods(whole: Result, periods: Sequence[Period]) -> Grid:
+    results, is_by_rows = [period.result for period in periods], periods[0].is_by_rows
     return summary(
-        f"By period ({results[0].window}{' rows' if first == 'rows' else ''})",
-        first,
-        named,
+        f"By period ({results[0].window}{' rows' if is_by_rows else ''})",
+        "rows" if is_by_rows else "from",
+        [(period.label, period.result) for period in periods],
         {
             "fell most": [_fell_most(results, place) for place in range(len(results))],
             "in totals": ["left out" if is_immature(period) else "" for period in results],
         },
-        validated=is_validation(whole),
+        validated=findings.is_validation(whole),
     )
 
 
@@ -173,15 +173,14 @@ def _watches_calibration(result: Result) -> bool:
 
 
 def of_models(
-    windows: Iterable[tuple[Result, Sequence[Result], Series]],
-    health: Sequence[Health],
-    zone: tzinfo,
+    windows: Iterable[tuple[Result, Sequence[Result], Sequence[Period]]], health: Sequence[Health]
 ) -> Grid:
-    """A line for each window of each model, which comes with its segments and its periods."""
+    """A row for each window of each model, which comes with its segments and its periods."""
     rows = []
-    for whole, segments, series in windows:
-        colours = {found.aspect: found.colour for found in findings.of(whole, series, zone)}
-        failing = [check for check in health if check.level and check.model == whole.model]
+    for whole, segments, periods in windows:
+        colours = {found.aspect: found.colour for found in findings.of(whole, periods)}
+        series = [(period.result, period.segments) for period in periods]
+        checks = [check for check in health if check.model == whole.model]
         rows.append(
             (
                 whole.model,
@@ -189,7 +188,7 @@ def of_models(
                 words.metric_value(whole, "roc_auc", 3),
                 words.metric_value(whole, "ks", 3),
                 *(colours.get(aspect, "") for aspect in _ASPECTS),
-                gate.of_model([(whole, segments)], series, failing).level,
+                gate.of_model([(whole, segments)], series, checks).level,
             )
         )
     states = (*map(str.lower, _ASPECTS), "alert")
@@ -216,7 +215,7 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
 def changes(found: Sequence[Change], zone: tzinfo) -> Grid:
     rows = [
         (
-            formats.moment(change.time.astimezone(zone)),
+            formats.moment(change.time, zone),
             change.model or "(the monitor)",
             words.change(change),
             change.message,

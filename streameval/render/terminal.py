@@ -14,7 +14,7 @@ from streameval.errors import printable
 from streameval.explanations.explanation import Explanation
 from streameval.render import findings, formats, periods, result_tables, tables, words
 from streameval.render.gate import Verdict, of_model
-from streameval.results import Challenge, Health, Report, Result
+from streameval.results import Challenge, Report, Result
 
 Shown = Iterator[RenderableType]
 
@@ -59,11 +59,8 @@ def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> S
         yield from table(
             tables.summary(model, "window", [(whole.window, whole) for whole in wholes])
         )
-        yield from _health(state for state in report.health if state.model == model)
-        yield from _verdicts(
-            challenge for challenge in report.challenges if challenge.model == model
-        )
-        yield from _alerts((result for whole, parts in windows for result in (whole, *parts)), zone)
+        results = [result for whole, parts in windows for result in (whole, *parts)]
+        yield from _alerts(report, model, results, zone)
         # Each piece of advice once, for the first window that it applies to.
         hints = {hint.code: (whole.window, hint) for whole in wholes[::-1] for hint in whole.hints}
         yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
@@ -78,7 +75,7 @@ def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> S
     for state in report.health:
         if state.severity and state.model not in report.by_model():
             yield _note(state.severity, f"{state.model or 'the monitor'}: {state.message}")
-    yield from _rejected(report)
+    yield from _footer(report)
 
 
 def in_full(report: Report, zone: tzinfo) -> Shown:
@@ -92,37 +89,30 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
             )
         yield Text(f"  {words.counts(whole)}")
         health = [state for state in report.health if state.model == whole.model]
-        verdict = of_model([(whole, segments)], series, health)
+        verdict, named = of_model([(whole, segments)], series, health), periods.named(series, zone)
         if findings.is_validation(whole):
-            hints = findings.other_hints(whole, series, zone)
-            found = findings.of(whole, series, zone)
+            hints = findings.other_hints(whole, named)
+            found = findings.of(whole, named)
             yield _notes(
                 [(finding.colour, f"{finding.aspect}: {finding.reason}") for finding in found]
             )
         else:
-            hints = findings.hints(whole, series, zone)
+            hints = findings.hints(whole, named)
             # The headline is of all events, so a verdict that rests on something else says on what.
             reason = "" if verdict.level == words.verdict(whole) else f"{verdict.reason} Over all: "
             yield _note(verdict.level, reason + words.headline(whole))
-        yield from _health(health)
-        yield from _verdicts(
-            challenge for challenge in report.challenges if challenge.model == whole.model
-        )
-        yield from _alerts([whole, *segments], zone)
+        yield from _alerts(report, whole.model, [whole, *segments], zone)
         yield from (_note("note", hint) for hint in hints)
         for grid in result_tables.of_result(whole, segments, widest=_WIDEST).values():
             yield from table(grid)
-        if missed := findings.misgraded_period(series, zone):
-            name, period = missed
-            yield from table(result_tables.grades(period, name))
-        if series:
-            yield from table(tables.periods(whole, [period for period, _ in series], zone))
-            yield Text(f"  {periods.replay(series)}")
-            for episode in periods.episodes(series, zone):
+        if missed := findings.misgraded_period(named):
+            yield from table(result_tables.grades(missed.result, missed.name))
+        if named:
+            yield from table(tables.of_periods(whole, named))
+            yield Text(f"  {periods.replay(named)}")
+            for episode in periods.episodes(named):
                 yield _note(episode.level, episode.sentence)
-    if report.join:
-        yield from (Text(), Text(words.join(report.join)))
-    yield from _rejected(report)
+    yield from _footer(report)
 
 
 def side_by_side(report: Report, *, gate: bool) -> Shown:
@@ -142,9 +132,7 @@ def side_by_side(report: Report, *, gate: bool) -> Shown:
     yield from table(tables.pairs(report.comparison))
     if models[0][1]:
         yield from table(tables.segments_side_by_side(models))
-    if report.join:
-        yield from (Text(), Text(words.join(report.join)))
-    yield from _rejected(report)
+    yield from _footer(report)
 
 
 def challenges(report: Report, zone: tzinfo) -> Shown:
@@ -178,18 +166,21 @@ def _verdicts(found: Iterable[Challenge]) -> Shown:
         yield _note(challenge.verdict.replace("_", " "), challenge.message)
 
 
-def _health(checks: Iterable[Health]) -> Shown:
-    yield from (_note(state.severity, state.message) for state in checks if state.severity)
-
-
-def _alerts(results: Iterable[Result], zone: tzinfo) -> Shown:
+def _alerts(report: Report, model: str, results: Iterable[Result], zone: tzinfo) -> Shown:
+    """A model's failing health checks, its verdicts as a challenger, and its results' alerts."""
+    for health in report.health:
+        if health.severity and health.model == model:
+            yield _note(health.severity, health.message)
+    yield from _verdicts(challenge for challenge in report.challenges if challenge.model == model)
     for result in results:
         for alert in result.alerts:
             sentence = words.alert_sentence(result, alert, zone)
             yield _note(alert.severity, f"{words.place(result)}: {sentence}")
 
 
-def _rejected(report: Report) -> Shown:
+def _footer(report: Report) -> Shown:
+    if report.join:
+        yield from (Text(), Text(words.join(report.join)))
     if report.rejected:
         yield from (Text(), Text(printable(words.rejected(report.rejected)), "yellow"))
 

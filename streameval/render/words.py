@@ -6,19 +6,9 @@ from datetime import UTC, tzinfo
 from streameval.config import Config
 from streameval.errors import quoted, shown
 from streameval.explanations.explanation import Explanation, Side, drift
-from streameval.render.formats import (
-    ABOUT,
-    between,
-    cutoff,
-    decimal,
-    moment,
-    p_value,
-    percent,
-    places_apart,
-    score,
-    span,
-)
-from streameval.results import Alert, Challenge, Change, Result, Undone
+from streameval.render import formats
+from streameval.render.formats import ABOUT, between, cutoff, decimal, percent, score
+from streameval.results import LEVELS, Alert, Challenge, Change, Result, Undone
 from streameval.rules.readings import (
     LIFT_THE_LIMIT,
     against_limit,
@@ -31,7 +21,6 @@ from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, METRICS
 
 _OF_THE_RANKING = ("average_precision", "break_even")  # binning moves them, by no known bound
-URGENCY = {"critical": 0, "warning": 1}
 
 
 def metric_value(result: Result, name: str, places: int = 4) -> str:
@@ -40,7 +29,7 @@ def metric_value(result: Result, name: str, places: int = 4) -> str:
     if name in ("ks_threshold", "threshold_at_fpr"):
         return cutoff(value)
     if name == "hosmer_lemeshow_p":
-        return p_value(value)
+        return formats.p_value(value)
     text = decimal(value, 1 if name == "hosmer_lemeshow" else places)
     return ABOUT + text if value is not None and is_approximate(result, name, places) else text
 
@@ -65,10 +54,10 @@ def is_counted(result: Result) -> bool:
 def doubt(result: Result, name: str) -> str:
     """The bounds of a metric, if binning leaves them too wide for its value to stand alone."""
     bounds = result.bounds.get(name)
-    return span(bounds, 2) if bounds and bounds[1] - bounds[0] > COARSE else ""
+    return formats.span(bounds, 2) if bounds and bounds[1] - bounds[0] > COARSE else ""
 
 
-def coverage(result: Result, zone: tzinfo = UTC) -> str:
+def coverage(result: Result, zone: tzinfo) -> str:
     return between(result.start, result.end, zone) + ("" if result.complete else " (partial)")
 
 
@@ -109,13 +98,10 @@ def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
 
     def order(named: tuple[str, Result]) -> tuple[object, ...]:
         _, part = named
-        return _urgency(part), not part.positives, part.metrics["f1"] or 0, part.metrics["ks"] or 0
+        f1, ks = part.metrics["f1"], part.metrics["ks"]
+        return urgency(verdict(part)), not part.positives, f1 or 0, ks or 0
 
     return sorted(((part.name, result.of_class(part.name)) for part in result.classes), key=order)
-
-
-def is_rebuilding(result: Result) -> bool:
-    return has_hint(result, "rebuilding")
 
 
 def has_hint(result: Result, *codes: str) -> bool:
@@ -126,15 +112,14 @@ def standing(result: Result) -> str:
     """What is to be said where no alert fires."""
     if result.alerts or not result.checks:
         return ""
-    if is_rebuilding(result):
+    if has_hint(result, "rebuilding"):
         return "There is no verdict until the model has been rebuilt."
     if stale := next((hint for hint in result.hints if hint.code == "stale"), None):
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
     if unjudged := [check_title(result, check) for check in result.checks if not check.evaluable]:
-        more = f", and {len(unjudged) - 10} more" if len(unjudged) > 10 else ""
-        return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
+        return f"There is too little data for a verdict on {formats.listed(unjudged, 10)}."
     ranges = (
         f"{MEASURES[check.metric].title} "
         + " and ".join(
@@ -226,8 +211,8 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     check = next(check for check in result.checks if alert in result.alerts_of(check))
     title, value = check_title(result, check), result.part(alert).metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
-    since = f" since {moment(check.since.astimezone(zone))}" if check.since else ""
-    if is_rebuilding(result):
+    since = f" since {formats.moment(check.since, zone)}" if check.since else ""
+    if has_hint(result, "rebuilding"):
         return f"{title} has been too {alert.side}{since}; it is judged again after the rebuild."
     if not check.evaluable or value is None:
         return (
@@ -236,7 +221,7 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     partly = "" if is_complete(result, check) else " of a partial window"
     state = f"{against_limit(value, alert.side, limit)} {score(limit)}"
     part = result.of_class(alert.class_name) if alert.class_name else result
-    places = places_apart(value, limit, 3)
+    places = formats.places_apart(value, limit, 3)
     figure = decimal(value, places) if alert.feature else metric_value(part, alert.metric, places)
     return f"{title} is {figure}, {state}{since}, on {basis_of(result, check)}{partly}."
 
@@ -283,7 +268,7 @@ def gist(found: Explanation) -> str:
 
 
 def periods(found: Explanation, zone: tzinfo) -> list[str]:
-    def line(when: str, side: Side) -> str:
+    def sentence(when: str, side: Side) -> str:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
         waiting = f", and {side.unlabelled:,} with no label" if side.unlabelled else ""
         return (
@@ -291,7 +276,7 @@ def periods(found: Explanation, zone: tzinfo) -> list[str]:
             f"{side.negatives:,} negatives{waiting}."
         )
 
-    return [*map(line, ("Before", "After"), found.periods)]
+    return [*map(sentence, ("Before", "After"), found.periods)]
 
 
 def left_out(found: Explanation) -> str:
@@ -301,7 +286,7 @@ def left_out(found: Explanation) -> str:
 def verdict(result: Result) -> str:
     """`critical`, `warning`, `pending`, `stale`, `no verdict`, `ok`, or nothing with no alert."""
     if result.alerts:
-        return min(alert.severity for alert in result.alerts)
+        return max((alert.severity for alert in result.alerts), key=LEVELS.index)
     if not result.checks:
         return ""
     if any(check.pending for check in result.checks):
@@ -323,8 +308,9 @@ def deliveries(change: Change) -> str:
     return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in change.deliveries)
 
 
-def _urgency(result: Result) -> int:
-    return URGENCY.get(verdict(result), len(URGENCY))
+def urgency(verdict: str) -> int:
+    """A key that sorts critical first, then a warning, and then all other verdicts alike."""
+    return {"critical": 0, "warning": 1}.get(verdict, 2)
 
 
 def worst_first(results: Iterable[Result]) -> list[Result]:
@@ -332,6 +318,6 @@ def worst_first(results: Iterable[Result]) -> list[Result]:
 
     def order(result: Result) -> tuple[object, ...]:
         ks = result.metrics["ks"]
-        return _urgency(result), ks is None, has_hint(result, "too_few"), ks or 0
+        return urgency(verdict(result)), ks is None, has_hint(result, "too_few"), ks or 0
 
     return sorted(results, key=order)
