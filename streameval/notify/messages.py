@@ -72,7 +72,8 @@ def of_changes(
     )
     causes = f": {causes}" if first.severity or first.verdict else f" (was: {causes})"
     title = f"{state.upper()}: {name}{causes}"
-    lines = [f"{name}, {formats.moment(max(c.time for c in changes), config.timezone)}"]
+    latest = max(change.time for change in changes)
+    lines = [f"{name}, {formats.moment(latest, config.timezone)}"]
     for change in changes if is_backlog else last:
         when = f" at {formats.moment(change.time, config.timezone)}" if is_backlog else ""
         line = f"{_state(change).capitalize()}{when}: {change.message}"

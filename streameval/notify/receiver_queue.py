@@ -3,11 +3,11 @@
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import chain
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streameval.events.times import as_datetime
@@ -29,27 +29,24 @@ _Changes = dict[int, Change]
 _Levels = dict[Subject, int]
 
 
-class _Told(Struct, frozen=True):
-    """What the receiver believes of a model, and when it last heard."""
+class _Incident(Struct, frozen=True):
+    """The alerts of a model that the receiver believes to be firing, and when it last heard."""
 
     model: str | None
     time: datetime
     levels: list[tuple[Subject, int]]
-    mark: int
-    topic: str | None = None  # of its open incident. Release 0.2.0 did not store it
+    fingerprint: int = field(name="mark")  # of the address that heard it
+    topic: str | None = None  # release 0.2.0 did not store it
 
 
 class ReceiverQueue:
     def __init__(self, engine: Engine, receiver: Receiver, explainer: Explainer) -> None:
         self._engine, self._log, self.receiver = engine, engine.alert_log, receiver
         self._explainer = explainer
-        stored = engine.notes("told", list[_Told]).get(receiver.name, [])
-        self._told = {
-            told.model: replace(
-                told, topic=told.topic or messages.topic_by_address(engine.config, told.model)
-            )
-            for told in stored
-        }
+        self._incidents: dict[str | None, _Incident] = {}
+        for stored in engine.notes("told", list[_Incident]).get(receiver.name, []):
+            topic = stored.topic or messages.topic_by_address(engine.config, stored.model)
+            self._incidents[stored.model] = replace(stored, topic=topic)
         self._monitor_id = _monitor_id(engine)
         self._failures: dict[str | None, tuple[int, datetime]] = {}  # how many, and the last
 
@@ -61,13 +58,13 @@ class ReceiverQueue:
         """A new address, or a receiver that wants more than it did, hears of what is firing."""
         name, opened = self.receiver.name, self._log.open
         due = {change.subject for change in self._log.waiting(name).values()}
-        for told in [*self._told.values()]:
-            levels = dict(told.levels)
-            if told.mark != self.receiver.mark:
+        for incident in [*self._incidents.values()]:
+            levels = dict(incident.levels)
+            if incident.fingerprint != self.receiver.fingerprint:
                 ending = due - opened.keys()
-                levels = {subject: level for subject, level in told.levels if subject in ending}
-            self._tell(told.model, told.time, levels)
-        known = {subject for told in self._told.values() for subject, _ in told.levels}
+                levels = {subject: level for subject, level in incident.levels if subject in ending}
+            self._remember(incident.model, incident.time, levels)
+        known = {subject for incident in self._incidents.values() for subject, _ in incident.levels}
         wanted = {subject for subject, alert in opened.items() if self.receiver.wants(alert)}
         unheard = (
             subject
@@ -81,7 +78,7 @@ class ReceiverQueue:
         waiting: defaultdict[str | None, _Changes] = defaultdict(dict)
         for number, change in self._log.waiting(self.receiver.name).items():
             waiting[change.model][number] = change
-        models = dict.fromkeys([*waiting, *self._told])
+        models = dict.fromkeys([*waiting, *self._incidents])
         self._failures = {
             model: failures for model, failures in self._failures.items() if model in models
         }
@@ -93,36 +90,36 @@ class ReceiverQueue:
             if model in waiting:
                 if not self._awaits_cause(waiting[model].values(), now):
                     self._deliver_due(model, waiting[model], now)
-            elif ends := self._unheard_ends(self._told[model], now):
-                self._end(self._told[model], ends, now)
+            elif ends := self._unheard_ends(self._incidents[model], now):
+                self._send_ends(self._incidents[model], ends, now)
             else:
-                self._repeat(self._told[model], now)
+                self._repeat(self._incidents[model], now)
 
     def _awaits_cause(self, changes: Iterable[Change], now: datetime) -> bool:
         """Begins the explanation. The oldest change waits for it only for a moment."""
         alert, oldest = _explicable(changes := [*changes]), changes[0].time
-        return bool(alert and not self._worked(alert) and timedelta(0) <= now - oldest < _MOMENT)
+        return bool(
+            alert and not self._explanation(alert) and timedelta(0) <= now - oldest < _MOMENT
+        )
 
-    def _worked(self, alert: Change) -> Worked | None:
+    def _explanation(self, alert: Change) -> Worked | None:
         return self._explainer.of_alerts(alert.model or "", alert.time, renew=False)
 
-    def _due(self, changes: _Changes, now: datetime) -> Iterator[list[_Changes]]:
+    def _due(self, changes: _Changes, now: datetime) -> list[list[_Changes]]:
         """For each message, its groups. A group is the changes within `wait` of its first."""
-        wait, groups = self.receiver.settings.wait, dict[int, tuple[datetime, _Changes]]()
-        first = 0
+        wait, groups = self.receiver.settings.wait, list[tuple[datetime, _Changes]]()
         for number, change in changes.items():
-            if not groups or change.time > groups[first][0] + wait:
-                groups[first := number] = change.time, {}
-            groups[first][1][number] = change
-        ripe = [group for start, group in groups.values() if not timedelta(0) <= now - start < wait]
-        merged = len(ripe) - 1 if len(ripe) > _BACKLOG else 0
-        yield from filter(None, [ripe[:merged], *([group] for group in ripe[merged:])])
+            if not groups or change.time > groups[-1][0] + wait:
+                groups.append((change.time, {}))
+            groups[-1][1][number] = change
+        due = [group for start, group in groups if not timedelta(0) <= now - start < wait]
+        return [due[:-1], due[-1:]] if len(due) > _BACKLOG else [[group] for group in due]
 
     def _deliver_due(self, model: str | None, changes: _Changes, now: datetime) -> None:
         """Sends a model's messages in order. One that the service refuses holds up no other: it is
         tried again only until a later one has got through."""
-        name, told = self.receiver.name, self._told.get(model)
-        levels = dict(told.levels if told else ())
+        name, incident = self.receiver.name, self._incidents.get(model)
+        levels = dict(incident.levels if incident else ())
         unsent: _Changes = {}
         refused: list[int] = []
         for groups in self._due(changes, now):
@@ -136,12 +133,12 @@ class ReceiverQueue:
                 continue
             if failure:
                 break
-            told = self._told.get(model)
+            incident = self._incidents.get(model)
             with self._log.together():
                 self._log.deliver(unsent, Delivery(name, "folded", now))
                 self._log.deliver(refused, Delivery(name, "failed", now))
                 self._log.deliver(news, Delivery(name, "sent", now))
-                self._tell(model, told.time if told and not news else now, levels)
+                self._remember(model, incident.time if incident and not news else now, levels)
             self._failures.pop(model, None)
             unsent, refused = {}, []
         old = [number for number, change in unsent.items() if now - change.time > _GIVEN_UP_AFTER]
@@ -159,34 +156,36 @@ class ReceiverQueue:
                     news[number] = change
         return dict(sorted(news.items()))
 
-    def _unheard_ends(self, told: _Told, now: datetime) -> list[Change]:
+    def _unheard_ends(self, incident: _Incident, now: datetime) -> list[Change]:
         """An end for each alert that the receiver believes in and will hear no more of.
 
         A reset deletes the changes that wait, and a receiver may stop following an alert.
         """
         with self._log.lock:
             opened, waiting = self._log.open, self._log.waiting(self.receiver.name)
-        if any(change.model == told.model for change in waiting.values()):
+        if any(change.model == incident.model for change in waiting.values()):
             return []
         ends = []
-        for subject, _ in told.levels:
+        for subject, _ in incident.levels:
             if not (alert := opened.get(subject)):
                 ends.append(readings.ended(subject, "its record is gone", now))
-            elif not (self.receiver.follows(told.model) and self.receiver.level(alert.severity)):
+            elif not (
+                self.receiver.follows(incident.model) and self.receiver.level(alert.severity)
+            ):
                 ends.append(readings.ended(subject, "this receiver no longer follows it", now))
         return ends
 
-    def _end(self, told: _Told, ends: list[Change], now: datetime) -> None:
-        levels = dict(told.levels) | {end.subject: 0 for end in ends}
-        if not self._send(told.model, ends, levels, now):
-            self._tell(told.model, now, levels)
+    def _send_ends(self, incident: _Incident, ends: list[Change], now: datetime) -> None:
+        levels = dict(incident.levels) | {end.subject: 0 for end in ends}
+        if not self._send(incident.model, ends, levels, now):
+            self._remember(incident.model, now, levels)
 
-    def _repeat(self, told: _Told, now: datetime) -> None:
-        every, levels = self.receiver.settings.repeat, dict(told.levels)
-        if every and abs(now - told.time) >= every:
+    def _repeat(self, incident: _Incident, now: datetime) -> None:
+        every, levels = self.receiver.settings.repeat, dict(incident.levels)
+        if every and abs(now - incident.time) >= every:
             standing = self._log.present(levels)
-            if standing and not self._send(told.model, standing, levels, now, repeated=True):
-                self._tell(told.model, now, levels)
+            if standing and not self._send(incident.model, standing, levels, now, repeated=True):
+                self._remember(incident.model, now, levels)
 
     def _send(
         self,
@@ -198,7 +197,9 @@ class ReceiverQueue:
         repeated: bool = False,
     ) -> Failure | None:
         worst, config = max(levels.values()), self._engine.config
-        worked = self._worked(alert) if not repeated and (alert := _explicable(changes)) else None
+        worked = (
+            self._explanation(alert) if not repeated and (alert := _explicable(changes)) else None
+        )
         why = worked.explanation if worked else None
         failure = self.receiver.send(
             messages.of_changes(changes, worst, config, self._topic(model), why, repeated=repeated)
@@ -216,14 +217,20 @@ class ReceiverQueue:
 
     def _topic(self, model: str | None) -> str:
         """An incident that is open keeps its topic until it is resolved."""
-        told = self._told.get(model)
-        return told.topic if told and told.topic else f"{self._monitor_id} {model or ''}"
+        incident = self._incidents.get(model)
+        return (
+            incident.topic if incident and incident.topic else f"{self._monitor_id} {model or ''}"
+        )
 
-    def _tell(self, model: str | None, time: datetime, levels: _Levels) -> None:
+    def _remember(self, model: str | None, time: datetime, levels: _Levels) -> None:
+        """Saves what the receiver now believes. With nothing firing, the incident is closed."""
         firing = [(subject, level) for subject, level in levels.items() if level]
-        self._told[model] = _Told(model, time, firing, self.receiver.mark, self._topic(model))
-        self._told = {name: told for name, told in self._told.items() if told.levels}
-        self._log.put("told", self.receiver.name, [*self._told.values()])
+        self._incidents[model] = _Incident(
+            model, time, firing, self.receiver.fingerprint, self._topic(model)
+        )
+        if not firing:
+            del self._incidents[model]
+        self._log.put("told", self.receiver.name, [*self._incidents.values()])
         self._log.save()
 
 

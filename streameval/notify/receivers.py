@@ -129,7 +129,7 @@ class Receiver:
     name: str
     settings: Notify
     service: Any = field(repr=False)
-    mark: int  # tells one address from another, and is too short to give a secret away
+    fingerprint: int  # tells one address from another, and is too short to give a secret away
 
     def follows(self, model: str | None) -> bool:
         return model is None or not self.settings.models or model in self.settings.models
