@@ -4,6 +4,7 @@ import gzip
 from collections.abc import Mapping
 from functools import cache
 
+from msgspec import Struct
 from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -34,6 +35,34 @@ _HEADERS = {
 }
 
 
+class View(Struct, frozen=True):
+    """What an address asks to see of a model: a window or else some days, and perhaps a part."""
+
+    model: str
+    window: str | None
+    start: str | None = None
+    end: str | None = None
+    segment: Segment | None = None
+    class_name: str | None = None
+
+    @property
+    def part(self) -> dict[str, str]:
+        """The keys of the address that name the segment and the class."""
+        keys = {"segment": self.segment.field, "value": self.segment.value} if self.segment else {}
+        return keys | {"class": self.class_name} if self.class_name else keys
+
+    def link(self, **changes: object) -> str:
+        """The query that leads to this view, with some of its fields changed."""
+        view = replace(self, **changes)
+        days = {"from": view.start, "to": view.end}
+        return formats.link(model=view.model, window=view.window, **days, **view.part)
+
+    def request(self, options: QueryOptions) -> ReportRequest:
+        if self.window:
+            return ReportRequest(self.model, self.window, options=options)
+        return ReportRequest(self.model, days=day_range(self.start, self.end), options=options)
+
+
 class Page:
     def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
         self._engine, self._scheduler = engine, scheduler
@@ -55,47 +84,46 @@ class Page:
             "challenges": self._scheduler.challenges.latest,
             "feeds": {feed.model: feed for feed in status.feeds},
             "rejections": self._rejected(model),
-            "own_alerts": [
+            "monitor_alerts": [
                 alert for alert in self._engine.alert_log.open.values() if not alert.model
             ],
         }
         if not model:
-            values |= self._overview(request)
-            return HTMLResponse(html.render("overview.html", **values), headers=_HEADERS)
+            return _page("overview.html", values | self._overview(request))
         situation = situations(self._scheduler.report).get(model) or Situation(model, [], [])
-        values |= self._choices(situation, query)
+        view = self._view(situation, query)
+        is_known = situation.windows or model in self._engine.models
+        values |= {
+            "situation": situation,
+            "view": view,
+            "windows": [*config.model(model).windows] if is_known else [],
+            "tabs": {} if view.part else situation.verdicts,
+        }
         try:
-            text = html.render("model.html", **values | self._model(situation, query))
-        except StreamevalError as error:
-            text = html.render("problem.html", problem=str(error), **values)
-            missing = isinstance(error, NotFound)
-            return HTMLResponse(
-                text, 200 if situation.health else 404 if missing else 400, _HEADERS
+            return _page(
+                "model.html", values | self._model(situation, view, query.get("threshold"))
             )
-        return HTMLResponse(text, headers=_HEADERS)
+        except StreamevalError as error:
+            code = 404 if isinstance(error, NotFound) else 400
+            values["problem"] = str(error)
+            return _page("problem.html", values, 200 if situation.health else code)
 
     def _alerts(self, request: Request) -> Response:
-        model = request.query_params.get("model") or None
-        text = html.render(
-            "alerts.html",
-            model=model,
-            changes=self._engine.alert_log.listed(model, last=_RECORD + 1),
-            most=_RECORD,
-            zone=self._engine.config.timezone,
-        )
-        return HTMLResponse(text, headers=_HEADERS)
+        model, zone = request.query_params.get("model") or None, self._engine.config.timezone
+        changes = self._engine.alert_log.listed(model, last=_RECORD + 1)
+        values = {"model": model, "changes": changes, "most": _RECORD, "zone": zone}
+        return _page("alerts.html", values)
 
     def _rejections(self, request: Request) -> Response:
         model, latest = request.query_params.get("model"), self._engine.recent_rejections()
-        text = html.render(
-            "rejections.html",
-            model=model,
-            rejections=self._rejected(model),
-            latest=[row for row in latest if not model or (row.model or NO_VALUE) == model],
-            zone=self._engine.config.timezone,
-            refresh=self._refresh,
-        )
-        return HTMLResponse(text, headers=_HEADERS)
+        values = {
+            "model": model,
+            "rejections": self._rejected(model),
+            "latest": [row for row in latest if not model or (row.model or NO_VALUE) == model],
+            "zone": self._engine.config.timezone,
+            "refresh": self._refresh,
+        }
+        return _page("rejections.html", values)
 
     def _rejected(self, model: str | None) -> list[RejectionGroup]:
         groups = self._engine.rejection_groups()
@@ -114,35 +142,34 @@ class Page:
             "token": "authorization" in request.headers,
         }
 
-    def _choices(self, situation: Situation, query: Mapping[str, str]) -> dict[str, object]:
-        """What leads on from a model's page, even if it has nothing to show."""
-        known = situation.windows or situation.model in self._engine.models
-        part = {key: query.get(key, "") for key in ("segment", "value") if query.get("segment")}
-        return {
-            "situation": situation,
-            "tabs": {} if part or query.get("class") else situation.verdicts,
-            "windows": [*self._engine.config.model(situation.model).windows] if known else [],
-            "days": {key: query.get(key, "") for key in ("from", "to")},
-            "part": part | {key: query[key] for key in ["class"] if query.get(key)},
-        }
+    def _view(self, situation: Situation, query: Mapping[str, str]) -> View:
+        """With neither days nor a window, it is of the model's leading window."""
+        model, leading, window = situation.model, situation.leading, None
+        start, end, class_name = (query.get(key) or None for key in ("from", "to", "class"))
+        if not (start or end):
+            first = next(iter(self._engine.config.model(model).windows))
+            window = query.get("window") or (leading.window if leading else first)
+        segment = (
+            Segment(field, query.get("value", "")) if (field := query.get("segment")) else None
+        )
+        return View(model, window, start, end, segment, class_name)
 
-    def _model(self, situation: Situation, query: Mapping[str, str]) -> dict[str, object]:
-        model, place = situation.model, self._place(situation, query)
-        settings = self._engine.config.model(model)
-        name = settings.classes[settings.place_of(query["class"])] if query.get("class") else None
-        curves = name or not settings.classes
-        report = analysis.from_summaries(self._engine, _request(place, QueryOptions(curves)))
+    def _model(self, situation: Situation, view: View, threshold: str | None) -> dict[str, object]:
+        model, settings = view.model, self._engine.config.model(view.model)
+        name = settings.classes[settings.place_of(view.class_name)] if view.class_name else None
+        view, curves = replace(view, class_name=name), name or not settings.classes
+        report = analysis.from_summaries(self._engine, view.request(QueryOptions(curves)))
         ((whole, segments),) = report.by_window()
-        if "window" in place:  # this window is fresher than the last evaluation
+        if view.window:  # this window is fresher than the last evaluation
             windows = {
                 window[0].window: window for window in (*situation.windows, (whole, segments))
             }
-            health = situations(report)[model].health
-            situation = Situation(model, [*windows.values()], health)
-        cells = (whole.of_class(name) if name else whole).confusion
-        if query.get("threshold"):
-            options = QueryOptions(curves, threshold=_number(query["threshold"]))
-            asked = self._at_threshold(_request(place, options))
+            situation = Situation(model, [*windows.values()], situations(report)[model].health)
+        confusion = (whole.of_class(name) if name else whole).confusion
+        if threshold:
+            asked = self._at_threshold(
+                view.request(QueryOptions(curves, threshold=_number(threshold)))
+            )
             judged = {result.segment: result for result in report.results}
             whole, *segments = (
                 _under(result, judged.get(result.segment)) for result in asked.results
@@ -151,49 +178,27 @@ class Page:
             whole, *segments = (result.of_class(name) for result in (whole, *segments))
 
         changes = self._engine.alert_log.listed(model, last=_CHANGES)
-        why = self._why(situation) if "window" in place else {}
-        if query.get("segment"):
-            chosen = _segment(segments, Segment(query["segment"], query.get("value", "")))
-            sheet = html.Section(
-                chosen,
-                trends=self._trends(situation, place, chosen, changes, name),
-                class_name=name,
-            )
-        else:
-            found = worked.explanation if (worked := why.get("worked")) else None
-            falls = (
-                found.segments
-                if found and (found.window, found.class_name) == (place["window"], name)
-                else ()
-            )
-            trends = self._trends(situation, place, whole, changes, name)
-            sheet = html.Section(whole, segments, trends, falls=falls, class_name=name)
-        segment = sheet.result.segment
-        in_view = Situation(model, report.by_window(), []).of_part(segment, name)
+        why = self._why(situation) if view.window else {}
+        if view.segment:
+            whole, segments = _segment(segments, view.segment), []
+        found = worked.explanation if (worked := why.get("worked")) else None
+        falls = (
+            found.segments
+            if found and (found.window, found.class_name) == (view.window, name)
+            else ()
+        )
+        trends = self._trends(situation, view, whole, changes)
+        in_view = Situation(model, report.by_window(), []).of_part(view.segment, name)
         return {
             "situation": situation,
-            "in_view": in_view if segment or name or "from" in place else None,
-            "tabs": situation.of_part(segment, name).verdicts,
-            "sheet": sheet,
+            "in_view": in_view if view.part or not view.window else None,
+            "tabs": situation.of_part(view.segment, name).verdicts,
+            "sheet": html.Section(whole, segments, trends, falls=falls, class_name=name),
             "changes": changes,
             **why,
-            "place": place,
-            "own_cut": cells and cells.threshold,
-            "links": {
-                str(segment): formats.link(
-                    **place, segment=segment.field, value=segment.value, **{"class": name}
-                )
-                for segment in filter(None, (result.segment for result in segments))
-            },
-            "class_links": {
-                class_name: formats.link(
-                    **place,
-                    segment=query.get("segment"),
-                    value=query.get("value"),
-                    **{"class": class_name},
-                )
-                for class_name in settings.classes
-            },
+            "model_threshold": confusion and confusion.threshold,
+            "links": {str(part.segment): view.link(segment=part.segment) for part in segments},
+            "class_links": {other: view.link(class_name=other) for other in settings.classes},
         }
 
     def _why(self, situation: Situation) -> dict[str, Worked | None]:
@@ -208,15 +213,8 @@ class Page:
         # An alert that no evaluation has recorded yet would begin anew with each look.
         since = min(max(starts), evaluated)
         worked = self._scheduler.explainer.of_alerts(model, since, renew=True, wait=1)
-        tells = worked and worked.explanation and words.gist(worked.explanation)
-        return {"worked": worked} if settings.features or settings.segments or tells else {}
-
-    def _place(self, situation: Situation, query: Mapping[str, str]) -> dict[str, str]:
-        model, leading = situation.model, situation.leading
-        if query.get("from") or query.get("to"):
-            return {"model": model, "from": query.get("from", ""), "to": query.get("to", "")}
-        usual = leading.window if leading else next(iter(self._engine.config.model(model).windows))
-        return {"model": model, "window": query.get("window") or usual}
+        has_gist = worked and worked.explanation and words.gist(worked.explanation)
+        return {"worked": worked} if settings.features or settings.segments or has_gist else {}
 
     def _at_threshold(self, request: ReportRequest) -> Report:
         """From the kept events if binning blurs the counts, unless those are too many."""
@@ -230,20 +228,15 @@ class Page:
         return summed
 
     def _trends(
-        self,
-        situation: Situation,
-        place: Mapping[str, str],
-        whole: Result,
-        changes: list[Change],
-        class_name: str | None,
+        self, situation: Situation, view: View, whole: Result, changes: list[Change]
     ) -> list[Figure]:
         zone, trends = self._engine.config.timezone, []
-        days = [] if class_name else self._engine.trend(whole.model, whole.segment)
-        if "window" in place and (whole.segment or class_name):
-            points = self._engine.trend(whole.model, whole.segment, whole.window, class_name)
+        days = [] if view.class_name else self._engine.trend(whole.model, whole.segment)
+        if view.window and view.part:
+            points = self._engine.trend(whole.model, whole.segment, whole.window, view.class_name)
             title = "KS and AUC in each tenth of this window"
             trends = html.over_time(title, points, html.ks_check(whole), zone)
-        elif "window" in place:
+        elif view.window:
             points = self._scheduler.trends.points(whole.model, whole.window)
             window_changes = [change for change in changes if change.window in (None, whole.window)]
             title = "KS and AUC of this window over time"
@@ -259,11 +252,8 @@ class Page:
         return trends + html.over_time("KS and AUC by day", days, check, zone)
 
 
-def _request(place: Mapping[str, str], options: QueryOptions) -> ReportRequest:
-    if "window" in place:
-        return ReportRequest(place["model"], place["window"], options=options)
-    days = day_range(place["from"] or None, place["to"] or None)
-    return ReportRequest(place["model"], days=days, options=options)
+def _page(template: str, values: Mapping[str, object], status: int = 200) -> Response:
+    return HTMLResponse(html.render(template, **values), status, _HEADERS)
 
 
 def _number(text: str) -> float:
@@ -294,11 +284,10 @@ def _asset(request: Request) -> Response:
     if name not in html.ASSETS:
         raise HTTPException(404)
     headers = {"Cache-Control": "private, max-age=3600", "Vary": "Accept-Encoding"}
+    _, _, media_type = html.ASSETS[name]
     if "gzip" not in request.headers.get("accept-encoding", ""):
-        return Response(html.asset(name), 200, headers, html.ASSETS[name][2])
-    return Response(
-        _zipped(name), 200, headers | {"Content-Encoding": "gzip"}, html.ASSETS[name][2]
-    )
+        return Response(html.asset(name), 200, headers, media_type)
+    return Response(_zipped(name), 200, headers | {"Content-Encoding": "gzip"}, media_type)
 
 
 @cache

@@ -16,7 +16,7 @@ let isTyping = false; // while so, a refresh leaves the threshold's box alone
 function currentCut(cuts) {
   const { higher, set } = cuts;
   const threshold = isNaN(chosen) ? (cuts.own ?? cuts.best ?? cuts.threshold[0]) : chosen;
-  const row = cuts.threshold.findLastIndex((each) => (higher ? each >= threshold : each <= threshold));
+  const row = cuts.threshold.findLastIndex((score) => (higher ? score >= threshold : score <= threshold));
   const whose = !isNaN(chosen) ? "your choice" : cuts.own === null ? "no threshold is set" : "its threshold";
   if (set?.threshold === threshold) return { ...set, row, whose };
   const [tp, fp] = [cuts.tp[row] ?? 0, cuts.fp[row] ?? 0];
@@ -94,11 +94,11 @@ function draw() {
   for (const form of all(".choose form")) form.action = `#${asQuery(chosen)}`;
   const axis = { exponentformat: "none", gridcolor: "--line", zeroline: false, automargin: true, fixedrange: true };
   for (const plot of all(".plot:not(details:not([open]) *)")) {
-    const [traces, own] = JSON.parse(plot.dataset.figure);
+    const [traces, given] = JSON.parse(plot.dataset.figure);
     const layout = {
-      ...own,
-      xaxis: { ...axis, ...own.xaxis },
-      yaxis: { ...axis, ...own.yaxis },
+      ...given,
+      xaxis: { ...axis, ...given.xaxis },
+      yaxis: { ...axis, ...given.yaxis },
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
       font: { family: getComputedStyle(plot).fontFamily, size: 11, color: "--muted" },
       hoverlabel: { bgcolor: "--card", bordercolor: "--line", font: { color: "--text" } },
@@ -185,6 +185,6 @@ async function keepFresh(seconds) {
 }
 
 draw();
-all("details").forEach((each) => each.addEventListener("toggle", draw));
+all("details").forEach((details) => details.addEventListener("toggle", draw));
 matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 if (document.body.dataset.refresh) keepFresh(Number(document.body.dataset.refresh));
