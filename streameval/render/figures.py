@@ -74,10 +74,10 @@ def of_result(result: Result) -> list[Figure]:
     ]
 
 
-def of_challenge(found: Challenge) -> list[Figure]:
-    if not found.trend:
+def of_challenge(challenge: Challenge) -> list[Figure]:
+    if not challenge.trend:
         return []
-    return [_narrowing(found), roc(found.results), precision_recall(found.results)]
+    return [_narrowing(challenge), roc(challenge.results), precision_recall(challenge.results)]
 
 
 def thinned(curves: Curves) -> Ints:
@@ -186,22 +186,24 @@ def _log_axis(low: float, high: float) -> Json:
     return axis | {"tickvals": ticks, "ticktext": [f"{tick:,.12g}" for tick in ticks]}
 
 
-def _narrowing(found: Challenge) -> Figure:
-    events = [look.events for look in found.trend]
-    middle = [look.difference for look in found.trend]
-    intervals = [look.interval for look in found.trend]
+def _narrowing(challenge: Challenge) -> Figure:
+    events = [look.events for look in challenge.trend]
+    middle = [look.difference for look in challenge.trend]
+    intervals = [look.interval for look in challenge.trend]
     low, high = zip(*intervals, strict=True)
     traces = [
         _band(events, intervals),
         _guide([events[0], events[-1]], [0, 0]),
-        _line([events[0], events[-1]], [-found.tolerance] * 2, "--two", None, width=1, dash="dash"),
+        _line(
+            [events[0], events[-1]], [-challenge.tolerance] * 2, "--two", None, width=1, dash="dash"
+        ),
         _line(events, middle, "--one", "%{x} events: %{y:+.4f}"),
     ]
     axis = _log_axis(events[0], events[-1]) if events[-1] > 10 * events[0] else {"nticks": 5}
     layout = _axes("Labelled events", "Difference in AUC", **axis)
     reach = max(4 * (high[-1] - low[-1]), 1e-4)
     ends = (
-        min(max(min(low), middle[-1] - reach), -found.tolerance),
+        min(max(min(low), middle[-1] - reach), -challenge.tolerance),
         max(min(max(high), middle[-1] + reach), 0),
     )
     layout["yaxis"]["range"] = [ends[0] - reach / 20, ends[1] + reach / 20]

@@ -26,6 +26,9 @@ _GRADE_LIMITS: dict[Risk, tuple[float, float]] = {
     "understated": (MISSES[0], LEVEL),
     "overstated": (MISSES[1], 0.01),
 }
+# The hints that a validation leaves out. Its findings repeat one. And accuracy is no better than
+# guessing for nearly every model of a rare class.
+NEEDLESS_HINTS = ("miscalibrated", "majority")
 _LISTED = 6
 _READINGS = ("stable", "drifting", "shifted")
 _DOUBTS = {
@@ -48,12 +51,6 @@ class Assessment:
 def is_validation(result: Result) -> bool:
     """Whether its settings show that more than its ranking is of interest."""
     return bool(result.development or result.grades or (result.curves and result.curves.points))
-
-
-def other_hints(result: Result, periods: Sequence[Period]) -> list[str]:
-    """Those that the findings do not repeat. Accuracy is no better than guessing for nearly every
-    model of a rare class, and is no part of a validation."""
-    return hints(result, periods, without=("majority", "miscalibrated"))
 
 
 def hints(result: Result, periods: Sequence[Period], without: Sequence[str] = ()) -> list[str]:

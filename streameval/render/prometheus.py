@@ -126,45 +126,45 @@ def _labels(result: Result) -> Labels:
 
 
 def _add_columns(
-    found: Gauges, prefix: str, results: Sequence[Result], metrics: Iterable[str]
+    gauges: Gauges, prefix: str, results: Sequence[Result], metrics: Iterable[str]
 ) -> None:
     labels = [*map(_labels, results)]
-    _add_metrics(found, prefix, results, labels, metrics)
+    _add_metrics(gauges, prefix, results, labels, metrics)
     counts = [(result.positives, result.negatives, result.unlabelled) for result in results]
-    found.add_matrix(f"{prefix}window_events", labels, "label", _LABELS, counts)
-    found.add_column(f"{prefix}window_complete", labels, [result.complete for result in results])
+    gauges.add_matrix(f"{prefix}window_events", labels, "label", _LABELS, counts)
+    gauges.add_column(f"{prefix}window_complete", labels, [result.complete for result in results])
     for result, result_labels in zip(results, labels, strict=True):
         if result.segment and result.checks:  # a segment also has those that its alerts watch
             watched = {check.metric for check in result.checks}.difference(metrics)
-            _add_metrics(found, prefix, [result], [result_labels], watched)
+            _add_metrics(gauges, prefix, [result], [result_labels], watched)
 
 
 def _add_metrics(
-    found: Gauges,
+    gauges: Gauges,
     prefix: str,
     results: Sequence[Result],
     labels: Sequence[Labels],
     metrics: Iterable[str],
 ) -> None:
     for name in metrics:
-        found.add_column(prefix + name, labels, [result.metrics.get(name) for result in results])
+        gauges.add_column(prefix + name, labels, [result.metrics.get(name) for result in results])
         if f"{name}_lower" in _HELP:
             intervals = [result.intervals.get(name, (None, None)) for result in results]
-            found.add_column(f"{prefix}{name}_lower", labels, [low for low, _ in intervals])
-            found.add_column(f"{prefix}{name}_upper", labels, [high for _, high in intervals])
+            gauges.add_column(f"{prefix}{name}_lower", labels, [low for low, _ in intervals])
+            gauges.add_column(f"{prefix}{name}_upper", labels, [high for _, high in intervals])
 
 
-def _add_model_columns(found: Gauges, results: Sequence[Result]) -> None:
+def _add_model_columns(gauges: Gauges, results: Sequence[Result]) -> None:
     labels = [*map(_labels, results)]
     errors = [[_binning_error(result, name) for name in _BOUNDED] for result in results]
-    found.add_matrix("binning_error", labels, "metric", _BOUNDED, errors)
+    gauges.add_matrix("binning_error", labels, "metric", _BOUNDED, errors)
     cells = [[getattr(result.confusion, cell, None) for cell in _CELLS] for result in results]
-    found.add_matrix("confusion", labels, "cell", _CELLS, cells)
+    gauges.add_matrix("confusion", labels, "cell", _CELLS, cells)
     bands = [
         [band == result.ks_band if result.ks_band else None for band in KS_BANDS]
         for result in results
     ]
-    found.add_matrix("ks_band", labels, "band", (*KS_BANDS,), bands)
+    gauges.add_matrix("ks_band", labels, "band", (*KS_BANDS,), bands)
 
 
 def _binning_error(result: Result, name: str) -> float | None:

@@ -61,19 +61,19 @@ def of_result(
     and a matrix shows at most the `widest` number of classes."""
     grids, curves = {"metrics": _metrics(result, defined)}, result.curves
     if result.classes:
-        grids["classes"] = of_classes(result)
+        grids["classes"] = _classes(result)
     if result.matrix and result.labelled:
-        grids["matrix"] = heat_map(result, widest)
-        if (pairs := confused(result)).rows:
+        grids["matrix"] = _heat_map(result, widest)
+        if (pairs := _confused(result)).rows:
             grids["confused"] = pairs
     if (by_class := _class_cutoffs(result)).rows:
         grids["cutoffs"] = by_class
     if result.development and result.development.shifts:
-        grids["development"] = development(result, result.development)
+        grids["development"] = _development(result, result.development)
     if result.grades:
         grids["grades"] = grades(result)
     if result.development and result.development.grades:
-        grids["grade_shifts"] = grade_shifts(result, result.development)
+        grids["grade_shifts"] = _grade_shifts(result, result.development)
     labelled = result.positives or result.negatives
     if result.confusion and curves and labelled:
         grids["confusion"] = _confusion(result.confusion, curves)
@@ -88,14 +88,6 @@ def of_result(
     if result.features:
         grids["features"] = of_features(result)
     return grids
-
-
-def asked(result: Result, segments: Sequence[Result], *, graded: bool) -> list[Grid]:
-    """The tables of what a report was asked for, beyond a line for each window."""
-    grids = [_cutoffs(result.cutoffs)] if result.cutoffs and any(result.cutoffs.values()) else []
-    grids += [by_class] if (by_class := _class_cutoffs(result)).rows else []
-    grids += [grades(result)] if graded and result.grades else []
-    return [*grids, of_segments(segments)] if segments else grids
 
 
 def _metrics(result: Result, defined: bool) -> Grid:
@@ -200,7 +192,7 @@ class HeatMap(Grid):
     shares: Sequence[Sequence[float]] = ()
 
 
-def of_classes(result: Result) -> Grid:
+def _classes(result: Result) -> Grid:
     names, results = zip(*words.classes_worst_first(result), strict=True)
     cells = [row.confusion for row in results]
     metric = partial(metric_column, results)
@@ -220,7 +212,7 @@ def of_classes(result: Result) -> Grid:
     return filled("Classes, worst first", columns, ["events"])
 
 
-def confused(result: Result) -> Grid:
+def _confused(result: Result) -> Grid:
     names, matrix = [part.name for part in result.classes], np.array(result.matrix, np.float64)
     wrong = matrix - np.diag(matrix.diagonal())
     pairs = (divmod(cell, len(names)) for cell in (-wrong).argsort(None, "stable")[:_PAIRS])
@@ -239,7 +231,7 @@ def confused(result: Result) -> Grid:
     )
 
 
-def heat_map(result: Result, most: int) -> HeatMap:
+def _heat_map(result: Result, most: int) -> HeatMap:
     """Past `most` classes, those that take part in the fewest mistakes are pooled."""
     names, matrix = [part.name for part in result.classes], np.array(result.matrix, np.float64)
     title = "Confusion matrix: a row for each true class, and a column for each predicted one"
@@ -255,7 +247,7 @@ def heat_map(result: Result, most: int) -> HeatMap:
     return HeatMap(title, ("", *names), rows, shares=shares.tolist())
 
 
-def development(result: Result, then: Development) -> Grid:
+def _development(result: Result, then: Development) -> Grid:
     rows = [
         (
             METRICS[shift.metric].title,
@@ -300,7 +292,7 @@ def grades(result: Result, when: str = "") -> Grid:
     return filled(f"{title}, predicted against observed", columns, ["events"])
 
 
-def grade_shifts(result: Result, then: Development) -> Grid:
+def _grade_shifts(result: Result, then: Development) -> Grid:
     rows = [
         (
             now.name,

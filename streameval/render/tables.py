@@ -178,7 +178,7 @@ def of_models(
     """A row for each window of each model, which comes with its segments and its periods."""
     rows = []
     for whole, segments, periods in windows:
-        colours = {found.aspect: found.colour for found in findings.of(whole, periods)}
+        colours = {finding.aspect: finding.colour for finding in findings.of(whole, periods)}
         series = [(period.result, period.segments) for period in periods]
         checks = [check for check in health if check.model == whole.model]
         rows.append(
@@ -212,7 +212,7 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
     )
 
 
-def changes(found: Sequence[Change], zone: tzinfo) -> Grid:
+def changes(entries: Sequence[Change], zone: tzinfo) -> Grid:
     rows = [
         (
             formats.moment(change.time, zone),
@@ -221,9 +221,9 @@ def changes(found: Sequence[Change], zone: tzinfo) -> Grid:
             change.message,
             words.deliveries(change),
         )
-        for change in found
+        for change in entries
     ]
-    width = 5 if any(change.deliveries for change in found) else 4
+    width = 5 if any(change.deliveries for change in entries) else 4
     headers = ("time", "model", "alert", "", "messages")[:width]
     return Grid("Alerts", headers, [row[:width] for row in rows], range(width))
 
@@ -273,22 +273,22 @@ def pairs(comparison: Comparison) -> Grid:
     return Grid("Paired DeLong test", headers, rows, (0, 5, 6))
 
 
-def of_challenge(found: Challenge) -> list[Grid]:
+def of_challenge(challenge: Challenge) -> list[Grid]:
     grids = []
-    if found.events:
+    if challenge.events:
 
         def cell(name: str, value: float | None) -> str:
-            is_binned = name == "ks" and value is not None and found.events > BINS
+            is_binned = name == "ks" and value is not None and challenge.events > BINS
             return ABOUT + decimal(value) if is_binned else decimal(value)
 
         rows = [
-            (METRICS[name].title, cell(name, found.champion_metrics[name]), cell(name, value))
-            for name, value in found.metrics.items()
+            (METRICS[name].title, cell(name, challenge.champion_metrics[name]), cell(name, value))
+            for name, value in challenge.metrics.items()
         ]
         title = "Side by side, each at its own threshold"
-        grids.append(with_key(Grid(title, ("metric", found.champion, found.model), rows)))
-    if found.swaps:
-        names = {"challenger": f"only {found.model}", "champion": f"only {found.champion}"}
+        grids.append(with_key(Grid(title, ("metric", challenge.champion, challenge.model), rows)))
+    if challenge.swaps:
+        names = {"challenger": f"only {challenge.model}", "champion": f"only {challenge.champion}"}
         swaps = [
             (
                 names.get(swap.flagged_by, swap.flagged_by),
@@ -296,13 +296,13 @@ def of_challenge(found: Challenge) -> list[Grid]:
                 amount(swap.positives),
                 percent(ratio(swap.positives, events)),
             )
-            for swap in found.swaps
+            for swap in challenge.swaps
         ]
         grids.append(Grid("The swap set", ("flagged by", "events", "positives", "rate"), swaps))
-    if found.worse_segments:
+    if challenge.worse_segments:
         gaps = [
             (str(gap.segment), f"{gap.difference:+.3f}", formats.span(gap.interval))
-            for gap in found.worse_segments
+            for gap in challenge.worse_segments
         ]
         grids.append(
             Grid("Segments in which it is clearly worse", ("segment", "AUC", "interval"), gaps)
@@ -314,13 +314,13 @@ def is_f1(result: Result, name: str) -> bool:
     return name == "f_beta" and result.metrics[name] == result.metrics["f1"]
 
 
-def of_explanation(found: Explanation, most: int | None = None) -> list[Grid]:
-    grids = [drifted(found.features[:most])] if found.features else []
-    if segments := found.segments[:most]:
+def of_explanation(explanation: Explanation, most: int | None = None) -> list[Grid]:
+    grids = [drifted(explanation.features[:most])] if explanation.features else []
+    if segments := explanation.segments[:most]:
         columns = {"segment": [str(Segment(fall.field, fall.value)) for fall in segments]}
         columns["before"] = [decimal(fall.before, 3) for fall in segments]
         columns["after"] = [decimal(fall.after, 3) for fall in segments]
-        title = f"{METRICS[found.metric].title} by segment"
+        title = f"{METRICS[explanation.metric].title} by segment"
         grids.append(filled(title, columns | _falls_of(segments), ["before", "after"]))
     return grids
 

@@ -50,10 +50,11 @@ _WIDEST = 12  # classes in a matrix
 def check(verdict: Verdict | None) -> Shown:
     """What a report opens with under `--check`."""
     if verdict:
-        yield _note(verdict.level, verdict.reason)
+        yield _message(verdict.level, verdict.reason)
 
 
 def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> Shown:
+    asked = ["cutoffs", "grades", "segments"] if graded else ["cutoffs", "segments"]
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
         yield from table(
@@ -63,18 +64,21 @@ def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> S
         yield from _alerts(report, model, results, zone)
         # Each piece of advice once, for the first window that it applies to.
         hints = {hint.code: (whole.window, hint) for whole in wholes[::-1] for hint in whole.hints}
-        yield from (_note("note", f"{window}: {hint.message}") for window, hint in hints.values())
+        yield from (
+            _message("note", f"{window}: {hint.message}") for window, hint in hints.values()
+        )
         for whole, parts in windows:
-            for grid in result_tables.asked(whole, parts if segments else [], graded=graded):
+            grids = result_tables.of_result(whole, parts if segments else [])
+            for grid in (grids[key] for key in asked if key in grids):
                 yield from table(replace(grid, title=f"{whole.window}: {grid.title}"))
         hidden = ["classes"] if wholes[0].classes else []
         if windows[0][1] and not segments:
             hidden.append("segments")
         if hidden:
             yield Text(f"  Add --window to see the {' and '.join(hidden)}.", "dim")
-    for state in report.health:
-        if state.severity and state.model not in report.by_model():
-            yield _note(state.severity, f"{state.model or 'the monitor'}: {state.message}")
+    for health in report.health:
+        if health.severity and health.model not in report.by_model():
+            yield _message(health.severity, f"{health.model or 'the monitor'}: {health.message}")
     yield from _footer(report)
 
 
@@ -91,18 +95,18 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         health = [state for state in report.health if state.model == whole.model]
         verdict, named = of_model([(whole, segments)], series, health), periods.named(series, zone)
         if findings.is_validation(whole):
-            hints = findings.other_hints(whole, named)
-            found = findings.of(whole, named)
-            yield _notes(
-                [(finding.colour, f"{finding.aspect}: {finding.reason}") for finding in found]
+            hints = findings.hints(whole, named, without=findings.NEEDLESS_HINTS)
+            yield _messages(
+                (finding.colour, f"{finding.aspect}: {finding.reason}")
+                for finding in findings.of(whole, named)
             )
         else:
             hints = findings.hints(whole, named)
             # The headline is of all events, so a verdict that rests on something else says on what.
             reason = "" if verdict.level == words.verdict(whole) else f"{verdict.reason} Over all: "
-            yield _note(verdict.level, reason + words.headline(whole))
+            yield _message(verdict.level, reason + words.headline(whole))
         yield from _alerts(report, whole.model, [whole, *segments], zone)
-        yield from (_note("note", hint) for hint in hints)
+        yield from (_message("note", hint) for hint in hints)
         for grid in result_tables.of_result(whole, segments, widest=_WIDEST).values():
             yield from table(grid)
         if missed := findings.misgraded_period(named):
@@ -111,7 +115,7 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
             yield from table(tables.of_periods(whole, named))
             yield Text(f"  {periods.replay(named)}")
             for episode in periods.episodes(named):
-                yield _note(episode.level, episode.sentence)
+                yield _message(episode.level, episode.sentence)
     yield from _footer(report)
 
 
@@ -123,11 +127,11 @@ def side_by_side(report: Report, *, gate: bool) -> Shown:
     yield Text(printable(report.comparison.verdict), "bold")
     yield Text(f"  {words.counts(wholes[0])}")
     if len(report.comparison.pairs) > 1:
-        yield from (_note("", pair.verdict) for pair in report.comparison.pairs)
+        yield from (_message("", pair.verdict) for pair in report.comparison.pairs)
     yield from _verdicts(
         challenge for challenge in report.challenges if gate or challenge.worse_segments
     )
-    yield from (_note("note", line) for line in words.shared_hints(wholes))
+    yield from (_message("note", line) for line in words.shared_hints(wholes))
     yield from table(tables.side_by_side(wholes))
     yield from table(tables.pairs(report.comparison))
     if models[0][1]:
@@ -148,9 +152,9 @@ def challenges(report: Report, zone: tzinfo) -> Shown:
 def explanation(found: Explanation, zone: tzinfo) -> Shown:
     yield Text(printable(found.message), "bold")
     for cause in found.causes:
-        yield from (Text(), _note(cause.kind, cause.message))
+        yield from (Text(), _message(cause.kind, cause.message))
     yield Text()
-    yield from (_note("note", note) for note in found.notes)
+    yield from (_message("note", note) for note in found.notes)
     lines = words.periods(found, zone)
     if found.left_out:
         lines.append(words.left_out(found))
@@ -163,19 +167,19 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
 
 def _verdicts(found: Iterable[Challenge]) -> Shown:
     for challenge in found:
-        yield _note(challenge.verdict.replace("_", " "), challenge.message)
+        yield _message(challenge.verdict.replace("_", " "), challenge.message)
 
 
 def _alerts(report: Report, model: str, results: Iterable[Result], zone: tzinfo) -> Shown:
     """A model's failing health checks, its verdicts as a challenger, and its results' alerts."""
     for health in report.health:
         if health.severity and health.model == model:
-            yield _note(health.severity, health.message)
+            yield _message(health.severity, health.message)
     yield from _verdicts(challenge for challenge in report.challenges if challenge.model == model)
     for result in results:
         for alert in result.alerts:
             sentence = words.alert_sentence(result, alert, zone)
-            yield _note(alert.severity, f"{words.place(result)}: {sentence}")
+            yield _message(alert.severity, f"{words.place(result)}: {sentence}")
 
 
 def _footer(report: Report) -> Shown:
@@ -185,13 +189,13 @@ def _footer(report: Report) -> Shown:
         yield from (Text(), Text(printable(words.rejected(report.rejected)), "yellow"))
 
 
-def _note(label: str, message: str) -> RenderableType:
-    return _notes([(label, message)])
+def _message(label: str, message: str) -> RenderableType:
+    return _messages([(label, message)])
 
 
-def _notes(notes: Iterable[tuple[str, str]]) -> RenderableType:
+def _messages(labelled: Iterable[tuple[str, str]]) -> RenderableType:
     lines = Table.grid(padding=(0, 2))
-    for label, message in notes:
+    for label, message in labelled:
         cells: Sequence[Text] = Text(label, _STYLES.get(label, "")), Text(printable(message))
         lines.add_row(*(cells if label else cells[1:]))
     return Padding.indent(lines, 2)

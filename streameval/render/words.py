@@ -256,18 +256,18 @@ def trial(challenge: Challenge, zone: tzinfo) -> str:
     )
 
 
-def gist(found: Explanation) -> str:
+def gist(explanation: Explanation) -> str:
     """The one thing to say beside an alert, if there is any."""
-    said = drift(found.features)
-    if found.verdict == "fell" and found.causes:
-        top = found.causes[0]
-        said = top.message if found.features or top.kind == "labels" else ""
-    return (
-        f"For the class {quoted(found.class_name)}: {said}" if said and found.class_name else said
-    )
+    text = drift(explanation.features)
+    if explanation.verdict == "fell" and explanation.causes:
+        top = explanation.causes[0]
+        text = top.message if explanation.features or top.kind == "labels" else ""
+    if text and explanation.class_name:
+        return f"For the class {quoted(explanation.class_name)}: {text}"
+    return text
 
 
-def periods(found: Explanation, zone: tzinfo) -> list[str]:
+def periods(explanation: Explanation, zone: tzinfo) -> list[str]:
     def sentence(when: str, side: Side) -> str:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
         waiting = f", and {side.unlabelled:,} with no label" if side.unlabelled else ""
@@ -276,11 +276,12 @@ def periods(found: Explanation, zone: tzinfo) -> list[str]:
             f"{side.negatives:,} negatives{waiting}."
         )
 
-    return [*map(sentence, ("Before", "After"), found.periods)]
+    return [*map(sentence, ("Before", "After"), explanation.periods)]
 
 
-def left_out(found: Explanation) -> str:
-    return "Left out: " + ", ".join(f"{name} ({why})" for name, why in found.left_out.items()) + "."
+def left_out(explanation: Explanation) -> str:
+    fields = ", ".join(f"{name} ({why})" for name, why in explanation.left_out.items())
+    return f"Left out: {fields}."
 
 
 def verdict(result: Result) -> str:

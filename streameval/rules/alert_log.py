@@ -103,10 +103,7 @@ class AlertLog:
     def awaited(self) -> set[str]:
         """The receivers that any change waits for."""
         with self.lock:
-            every = (
-                delivery for change in self._changes.values() for delivery in change.deliveries
-            )
-            return {delivery.receiver for delivery in every if delivery.status == "waiting"}
+            return {name for change in self._changes.values() for name in _awaited(change)}
 
     def put(self, kind: Note, name: str, value: object) -> None:
         """A note that is saved together with the changes."""
@@ -128,7 +125,7 @@ class AlertLog:
             self._changes = {
                 number: change
                 for number, change in self._changes.items()
-                if number in opened or _waits(change)
+                if number in opened or _awaited(change)
             }
 
     def listed(
@@ -190,12 +187,12 @@ class AlertLog:
 
 
 def _row(number: int, change: Change, opened: set[int]) -> tuple[object, ...]:
-    state = number in opened, _waits(change)
+    state = number in opened, bool(_awaited(change))
     return number, _time(change.time), change.model, *state, encoded_note(change)
 
 
-def _waits(change: Change) -> bool:
-    return any(delivery.status == "waiting" for delivery in change.deliveries)
+def _awaited(change: Change) -> list[str]:
+    return [delivery.receiver for delivery in change.deliveries if delivery.status == "waiting"]
 
 
 def _time(time: datetime) -> int:
