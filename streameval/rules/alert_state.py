@@ -206,14 +206,14 @@ def _judge(
         if (clearance := _clearance(value, side, limit)) < 0:
             was = before if before and before.side == side else None
             # The same margin keeps a page from flapping between the two levels.
-            slack = _margin(rule, limit, usual) if was and was.severity == "critical" else 0
+            slack = _margin(rule, check, limit, usual) if was and was.severity == "critical" else 0
             doubt = _benefit_of_doubt(part, rule.metric, value, side)
             certain = doubt is not None and round(clearance + doubt, 12) < slack
             # A model may simply be that good.
             return _lasted(rule, side, was, certain and (rule.metric, side) != ("ks", "high"), now)
     if before and before.severity and before.side in (limits := dict(check.limits)):
         limit = limits[before.side]
-        if _clearance(value, before.side, limit) < _margin(rule, limit, usual):
+        if _clearance(value, before.side, limit) < _margin(rule, check, limit, usual):
             return _lasted(rule, before.side, before, False, now)
     return None
 
@@ -234,11 +234,11 @@ def _lasted(rule: AlertRule, side: Side, was: Firing | None, certain: bool, now:
     return Firing(side, severity if lasted else None, since, None, certain_since)
 
 
-def _margin(rule: AlertRule, limit: float, usual: float | None) -> float:
+def _margin(rule: AlertRule, check: Check, limit: float, usual: float | None) -> float:
     """The clearance that ends an alert. The default shrinks so that a healthy value has it."""
     if rule.margin is not None:
         return rule.margin
-    caps = [_MARGIN, rule.room(*rule.limits(usual)) / 4, abs(limit) / 10 or _MARGIN]
+    caps = [_MARGIN, rule.room(check.min, check.max) / 4, abs(limit) / 10 or _MARGIN]
     if limit not in (rule.min, rule.max) and usual is not None:
         caps.append(abs(usual - limit) / 2)
     return max(min(caps), 0)
