@@ -12,6 +12,7 @@ from streameval.render import formats, words
 from streameval.render.formats import NA, amount, decimal, percent
 from streameval.render.tables import Grid, filled, is_f1, metric_column, of_segments, with_key
 from streameval.results import (
+    LEVELS,
     Confusion,
     Curves,
     Cutoff,
@@ -59,18 +60,19 @@ def of_result(
     and a matrix shows at most the `widest` number of classes."""
     grids, curves = {"metrics": _metrics(result, defined)}, result.curves
     if result.classes:
-        grids["classes"] = of_classes(result)
+        grids["classes"] = _classes(result)
     if result.matrix and result.labelled:
-        grids["matrix"] = heat_map(result, widest)
-        grids |= {"confused": pairs} if (pairs := confused(result)).rows else {}
+        grids["matrix"] = _heat_map(result, widest)
+        if (pairs := _confused(result)).rows:
+            grids["confused"] = pairs
     if (by_class := _class_cutoffs(result)).rows:
         grids["cutoffs"] = by_class
     if result.development and result.development.shifts:
-        grids["development"] = development(result, result.development)
+        grids["development"] = _development(result, result.development)
     if result.grades:
         grids["grades"] = grades(result)
     if result.development and result.development.grades:
-        grids["grade_shifts"] = grade_shifts(result, result.development)
+        grids["grade_shifts"] = _grade_shifts(result, result.development)
     labelled = result.positives or result.negatives
     if result.confusion and curves and labelled:
         grids["confusion"] = _confusion(result.confusion, curves)
@@ -85,14 +87,6 @@ def of_result(
     if result.features:
         grids["features"] = of_features(result)
     return grids
-
-
-def asked(result: Result, segments: Sequence[Result], *, graded: bool) -> list[Grid]:
-    """The tables of what a report was asked for, beyond a line for each window."""
-    grids = [_cutoffs(result.cutoffs)] if result.cutoffs and any(result.cutoffs.values()) else []
-    grids += [by_class] if (by_class := _class_cutoffs(result)).rows else []
-    grids += [grades(result)] if graded and result.grades else []
-    return [*grids, of_segments(segments)] if segments else grids
 
 
 def _metrics(result: Result, defined: bool) -> Grid:
@@ -197,7 +191,7 @@ class HeatMap(Grid):
     shares: Sequence[Sequence[float]] = ()
 
 
-def of_classes(result: Result) -> Grid:
+def _classes(result: Result) -> Grid:
     names, results = zip(*words.classes_worst_first(result), strict=True)
     cells = [row.confusion for row in results]
     metric = partial(metric_column, results)
@@ -217,7 +211,7 @@ def of_classes(result: Result) -> Grid:
     return filled("Classes, worst first", columns, ["events"])
 
 
-def confused(result: Result) -> Grid:
+def _confused(result: Result) -> Grid:
     names, matrix = [part.name for part in result.classes], np.array(result.matrix, np.float64)
     wrong = matrix - np.diag(matrix.diagonal())
     pairs = (divmod(cell, len(names)) for cell in (-wrong).argsort(None, "stable")[:_PAIRS])
@@ -236,7 +230,7 @@ def confused(result: Result) -> Grid:
     )
 
 
-def heat_map(result: Result, most: int) -> HeatMap:
+def _heat_map(result: Result, most: int) -> HeatMap:
     """Past `most` classes, those that take part in the fewest mistakes are pooled."""
     names, matrix = [part.name for part in result.classes], np.array(result.matrix, np.float64)
     title = "Confusion matrix: a row for each true class, and a column for each predicted one"
@@ -252,7 +246,7 @@ def heat_map(result: Result, most: int) -> HeatMap:
     return HeatMap(title, ("", *names), rows, shares=shares.tolist())
 
 
-def development(result: Result, then: Development) -> Grid:
+def _development(result: Result, then: Development) -> Grid:
     rows = [
         (
             METRICS[shift.metric].title,
@@ -297,7 +291,7 @@ def grades(result: Result, when: str = "") -> Grid:
     return filled(f"{title}, predicted against observed", columns, ["events"])
 
 
-def grade_shifts(result: Result, then: Development) -> Grid:
+def _grade_shifts(result: Result, then: Development) -> Grid:
     rows = [
         (
             now.name,
@@ -329,7 +323,8 @@ def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
         for score_bin in bins
     ]
     headers = ("above", "up to", "reference", when or "now", "change", "part of PSI")
-    return Grid(f"Score drift from the reference{when and f', in {when}'}", headers, rows, ())
+    title = "Score drift from the reference"
+    return Grid(f"{title}, in {when}" if when else title, headers, rows, ())
 
 
 def of_features(result: Result, when: str = "") -> Grid:
@@ -340,7 +335,7 @@ def of_features(result: Result, when: str = "") -> Grid:
     psis = [feature.metrics["feature_psi"] for feature in features]
     levels = {
         alert.feature: alert.severity
-        for alert in sorted(result.alerts, key=lambda alert: alert.severity, reverse=True)
+        for alert in sorted(result.alerts, key=lambda alert: LEVELS.index(alert.severity))
     }
     columns = {
         "feature": [feature.field for feature in features],

@@ -13,15 +13,14 @@ from statistics import median
 from streameval.errors import printable
 from streameval.explanations.explanation import Explanation, FeatureDrift, SegmentChange
 from streameval.render import findings, formats, gate, words
-from streameval.render.findings import is_validation
 from streameval.render.formats import ABOUT, NA, amount, decimal, percent
-from streameval.render.periods import Series, is_by_rows, names
+from streameval.render.periods import Period
 from streameval.results import Challenge, Change, Comparison, Health, Result, Segment, Upload
 from streameval.stats.challenge import BINS
 from streameval.stats.maturity import is_immature
 from streameval.stats.metrics import METRICS, psi_reading, ratio
 
-_WORDS = ("band", "alert", "covers", "change", "drift", "risk")
+_TEXT_COLUMNS = ("band", "alert", "covers", "change", "drift", "risk")
 
 _ASPECTS = ("Discrimination", "Calibration", "Stability")
 
@@ -44,7 +43,9 @@ class Grid:
 def filled(title: str, columns: Mapping[str, Sequence[str]], always: Sequence[str]) -> Grid:
     """Columns that would be empty throughout are left out. The first is of words."""
     kept = {name: cells for name, cells in columns.items() if name in always or {*cells} - {"", NA}}
-    text = [index for index, name in enumerate(kept) if name in (next(iter(columns)), *_WORDS)]
+    text = [
+        index for index, name in enumerate(kept) if name in (next(iter(columns)), *_TEXT_COLUMNS)
+    ]
     return with_key(Grid(title, list(kept), list(zip(*kept.values(), strict=True)), text))
 
 
@@ -68,7 +69,7 @@ def summary(
     *,
     validated: bool = False,
 ) -> Grid:
-    """A line for each result. Those of a model that is `validated` have their calibration."""
+    """A row for each result. Those of a model that is `validated` have their calibration."""
     results = [result for _, result in named]
     metric = partial(metric_column, results)
     waiting = any(result.unlabelled for result in results)
@@ -106,18 +107,17 @@ def summary(
     return filled(title, columns, ["AUC", "KS"])
 
 
-def periods(whole: Result, results: Sequence[Result], zone: tzinfo) -> Grid:
-    first = "rows" if is_by_rows(results[0]) else "from"
-    named = list(zip(names(results, zone), results, strict=True))
+def of_periods(whole: Result, periods: Sequence[Period]) -> Grid:
+    results, is_by_rows = [period.result for period in periods], periods[0].is_by_rows
     return summary(
-        f"By period ({results[0].window}{' rows' if first == 'rows' else ''})",
-        first,
-        named,
+        f"By period ({results[0].window}{' rows' if is_by_rows else ''})",
+        "rows" if is_by_rows else "from",
+        [(period.label, period.result) for period in periods],
         {
             "fell most": [_fell_most(results, place) for place in range(len(results))],
             "in totals": ["left out" if is_immature(period) else "" for period in results],
         },
-        validated=is_validation(whole),
+        validated=findings.is_validation(whole),
     )
 
 
@@ -172,15 +172,14 @@ def _watches_calibration(result: Result) -> bool:
 
 
 def of_models(
-    windows: Iterable[tuple[Result, Sequence[Result], Series]],
-    health: Sequence[Health],
-    zone: tzinfo,
+    windows: Iterable[tuple[Result, Sequence[Result], Sequence[Period]]], health: Sequence[Health]
 ) -> Grid:
-    """A line for each window of each model, which comes with its segments and its periods."""
+    """A row for each window of each model, which comes with its segments and its periods."""
     rows = []
-    for whole, segments, series in windows:
-        colours = {found.aspect: found.colour for found in findings.of(whole, series, zone)}
-        failing = [check for check in health if check.level and check.model == whole.model]
+    for whole, segments, periods in windows:
+        colours = {finding.aspect: finding.colour for finding in findings.of(whole, periods)}
+        series = [(period.result, period.segments) for period in periods]
+        checks = [check for check in health if check.model == whole.model]
         rows.append(
             (
                 whole.model,
@@ -188,7 +187,7 @@ def of_models(
                 words.metric_value(whole, "roc_auc", 3),
                 words.metric_value(whole, "ks", 3),
                 *(colours.get(aspect, "") for aspect in _ASPECTS),
-                gate.of_model([(whole, segments)], series, failing).level,
+                gate.of_model([(whole, segments)], series, checks).level,
             )
         )
     states = (*map(str.lower, _ASPECTS), "alert")
@@ -212,18 +211,18 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
     )
 
 
-def changes(found: Sequence[Change], zone: tzinfo) -> Grid:
+def changes(entries: Sequence[Change], zone: tzinfo) -> Grid:
     rows = [
         (
-            formats.moment(change.time.astimezone(zone)),
+            formats.moment(change.time, zone),
             change.model or "(the monitor)",
             words.change(change),
             change.message,
             words.deliveries(change),
         )
-        for change in found
+        for change in entries
     ]
-    width = 5 if any(change.deliveries for change in found) else 4
+    width = 5 if any(change.deliveries for change in entries) else 4
     headers = ("time", "model", "alert", "", "messages")[:width]
     return Grid("Alerts", headers, [row[:width] for row in rows], range(width))
 
@@ -273,22 +272,22 @@ def pairs(comparison: Comparison) -> Grid:
     return Grid("Paired DeLong test", headers, rows, (0, 5, 6))
 
 
-def of_challenge(found: Challenge) -> list[Grid]:
+def of_challenge(challenge: Challenge) -> list[Grid]:
     grids = []
-    if found.events:
+    if challenge.events:
 
         def cell(name: str, value: float | None) -> str:
-            is_binned = name == "ks" and value is not None and found.events > BINS
+            is_binned = name == "ks" and value is not None and challenge.events > BINS
             return ABOUT + decimal(value) if is_binned else decimal(value)
 
         rows = [
-            (METRICS[name].title, cell(name, found.champion_metrics[name]), cell(name, value))
-            for name, value in found.metrics.items()
+            (METRICS[name].title, cell(name, challenge.champion_metrics[name]), cell(name, value))
+            for name, value in challenge.metrics.items()
         ]
         title = "Side by side, each at its own threshold"
-        grids.append(with_key(Grid(title, ("metric", found.champion, found.model), rows)))
-    if found.swaps:
-        names = {"challenger": f"only {found.model}", "champion": f"only {found.champion}"}
+        grids.append(with_key(Grid(title, ("metric", challenge.champion, challenge.model), rows)))
+    if challenge.swaps:
+        names = {"challenger": f"only {challenge.model}", "champion": f"only {challenge.champion}"}
         swaps = [
             (
                 names.get(swap.flagged_by, swap.flagged_by),
@@ -296,13 +295,13 @@ def of_challenge(found: Challenge) -> list[Grid]:
                 amount(swap.positives),
                 percent(ratio(swap.positives, events)),
             )
-            for swap in found.swaps
+            for swap in challenge.swaps
         ]
         grids.append(Grid("The swap set", ("flagged by", "events", "positives", "rate"), swaps))
-    if found.worse_segments:
+    if challenge.worse_segments:
         gaps = [
             (str(gap.segment), f"{gap.difference:+.3f}", formats.span(gap.interval))
-            for gap in found.worse_segments
+            for gap in challenge.worse_segments
         ]
         grids.append(
             Grid("Segments in which it is clearly worse", ("segment", "AUC", "interval"), gaps)
@@ -314,13 +313,13 @@ def is_f1(result: Result, name: str) -> bool:
     return name == "f_beta" and result.metrics[name] == result.metrics["f1"]
 
 
-def of_explanation(found: Explanation, most: int | None = None) -> list[Grid]:
-    grids = [drifted(found.features[:most])] if found.features else []
-    if segments := found.segments[:most]:
+def of_explanation(explanation: Explanation, most: int | None = None) -> list[Grid]:
+    grids = [drifted(explanation.features[:most])] if explanation.features else []
+    if segments := explanation.segments[:most]:
         columns = {"segment": [str(Segment(fall.field, fall.value)) for fall in segments]}
         columns["before"] = [decimal(fall.before, 3) for fall in segments]
         columns["after"] = [decimal(fall.after, 3) for fall in segments]
-        title = f"{METRICS[found.metric].title} by segment"
+        title = f"{METRICS[explanation.metric].title} by segment"
         grids.append(filled(title, columns | _falls_of(segments), ["before", "after"]))
     return grids
 

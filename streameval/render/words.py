@@ -6,37 +6,21 @@ from datetime import UTC, tzinfo
 from streameval.config import Config
 from streameval.errors import quoted, shown
 from streameval.explanations.explanation import Explanation, Side, drift
-from streameval.render.formats import (
-    ABOUT,
-    between,
-    cutoff,
-    decimal,
-    moment,
-    p_value,
-    percent,
-    places_apart,
-    score,
-    span,
+from streameval.render import formats
+from streameval.render.formats import ABOUT, between, cutoff, decimal, percent, score
+from streameval.results import LEVELS, Alert, Challenge, Change, Result, Undone
+from streameval.rules.readings import (
+    LIFT_THE_LIMIT,
+    against_limit,
+    basis_of,
+    check_title,
+    is_complete,
 )
-from streameval.results import Alert, Challenge, Change, Result, Undone
-from streameval.rules.readings import LIFT_THE_LIMIT, basis_of, is_complete, subject
 from streameval.stats.advice import COARSE
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, METRICS
 
 _OF_THE_RANKING = ("average_precision", "break_even")  # binning moves them, by no known bound
-URGENCY = {"critical": 0, "warning": 1}
-CHECKS = {
-    "feed_stale": "predictions stopped",
-    "labels_stale": "labels stopped",
-    "join_failing": "labels do not match predictions",
-    "rejections": "events rejected",
-    "state_not_writable": "state not writable",
-    "source_down": "a source cannot be read",
-    "events_lost": "events lost",
-    "disk_space": "disk filling",
-    "journal_limit": "kept events near their limit",
-}
 
 
 def metric_value(result: Result, name: str, places: int = 4) -> str:
@@ -45,7 +29,7 @@ def metric_value(result: Result, name: str, places: int = 4) -> str:
     if name in ("ks_threshold", "threshold_at_fpr"):
         return cutoff(value)
     if name == "hosmer_lemeshow_p":
-        return p_value(value)
+        return formats.p_value(value)
     text = decimal(value, 1 if name == "hosmer_lemeshow" else places)
     return ABOUT + text if value is not None and is_approximate(result, name, places) else text
 
@@ -70,10 +54,10 @@ def is_counted(result: Result) -> bool:
 def doubt(result: Result, name: str) -> str:
     """The bounds of a metric, if binning leaves them too wide for its value to stand alone."""
     bounds = result.bounds.get(name)
-    return span(bounds, 2) if bounds and bounds[1] - bounds[0] > COARSE else ""
+    return formats.span(bounds, 2) if bounds and bounds[1] - bounds[0] > COARSE else ""
 
 
-def coverage(result: Result, zone: tzinfo = UTC) -> str:
+def coverage(result: Result, zone: tzinfo) -> str:
     return between(result.start, result.end, zone) + ("" if result.complete else " (partial)")
 
 
@@ -114,13 +98,10 @@ def classes_worst_first(result: Result) -> list[tuple[str, Result]]:
 
     def order(named: tuple[str, Result]) -> tuple[object, ...]:
         _, part = named
-        return _urgency(part), not part.positives, part.metrics["f1"] or 0, part.metrics["ks"] or 0
+        f1, ks = part.metrics["f1"], part.metrics["ks"]
+        return urgency(verdict(part)), not part.positives, f1 or 0, ks or 0
 
     return sorted(((part.name, result.of_class(part.name)) for part in result.classes), key=order)
-
-
-def is_rebuilding(result: Result) -> bool:
-    return has_hint(result, "rebuilding")
 
 
 def has_hint(result: Result, *codes: str) -> bool:
@@ -131,15 +112,14 @@ def standing(result: Result) -> str:
     """What is to be said where no alert fires."""
     if result.alerts or not result.checks:
         return ""
-    if is_rebuilding(result):
+    if has_hint(result, "rebuilding"):
         return "There is no verdict until the model has been rebuilt."
     if stale := next((hint for hint in result.hints if hint.code == "stale"), None):
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
-    if unjudged := [subject(result, check) for check in result.checks if not check.evaluable]:
-        more = f", and {len(unjudged) - 10} more" if len(unjudged) > 10 else ""
-        return f"There is too little data for a verdict on {', '.join(unjudged[:10])}{more}."
+    if unjudged := [check_title(result, check) for check in result.checks if not check.evaluable]:
+        return f"There is too little data for a verdict on {formats.listed(unjudged, 10)}."
     ranges = (
         f"{MEASURES[check.metric].title} "
         + " and ".join(
@@ -229,21 +209,19 @@ def settings(result: Result, config: Config | None) -> list[str]:
 
 def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
     check = next(check for check in result.checks if alert in result.alerts_of(check))
-    title, value = subject(result, check), result.part(alert).metrics[alert.metric]
+    title, value = check_title(result, check), result.part(alert).metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
-    direction = "below" if alert.side == "low" else "above"
-    since = f" since {moment(check.since.astimezone(zone))}" if check.since else ""
-    if is_rebuilding(result):
+    since = f" since {formats.moment(check.since, zone)}" if check.since else ""
+    if has_hint(result, "rebuilding"):
         return f"{title} has been too {alert.side}{since}; it is judged again after the rebuild."
     if not check.evaluable or value is None:
         return (
             f"{title} has been too {alert.side}{since}; there is now too little data to judge it."
         )
     partly = "" if is_complete(result, check) else " of a partial window"
-    outside = value < limit if alert.side == "low" else value > limit
-    state = f"{direction if outside else 'not yet clear of'} {score(limit)}"
+    state = f"{against_limit(value, alert.side, limit)} {score(limit)}"
     part = result.of_class(alert.class_name) if alert.class_name else result
-    places = places_apart(value, limit, 3)
+    places = formats.places_apart(value, limit, 3)
     figure = decimal(value, places) if alert.feature else metric_value(part, alert.metric, places)
     return f"{title} is {figure}, {state}{since}, on {basis_of(result, check)}{partly}."
 
@@ -278,19 +256,19 @@ def trial(challenge: Challenge, zone: tzinfo) -> str:
     )
 
 
-def gist(found: Explanation) -> str:
+def gist(explanation: Explanation) -> str:
     """The one thing to say beside an alert, if there is any."""
-    said = drift(found.features)
-    if found.verdict == "fell" and found.causes:
-        top = found.causes[0]
-        said = top.message if found.features or top.kind == "labels" else ""
-    return (
-        f"For the class {quoted(found.class_name)}: {said}" if said and found.class_name else said
-    )
+    text = drift(explanation.features)
+    if explanation.verdict == "fell" and explanation.causes:
+        top = explanation.causes[0]
+        text = top.message if explanation.features or top.kind == "labels" else ""
+    if text and explanation.class_name:
+        return f"For the class {quoted(explanation.class_name)}: {text}"
+    return text
 
 
-def periods(found: Explanation, zone: tzinfo) -> list[str]:
-    def line(when: str, side: Side) -> str:
+def periods(explanation: Explanation, zone: tzinfo) -> list[str]:
+    def sentence(when: str, side: Side) -> str:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
         waiting = f", and {side.unlabelled:,} with no label" if side.unlabelled else ""
         return (
@@ -298,17 +276,18 @@ def periods(found: Explanation, zone: tzinfo) -> list[str]:
             f"{side.negatives:,} negatives{waiting}."
         )
 
-    return [*map(line, ("Before", "After"), found.periods)]
+    return [*map(sentence, ("Before", "After"), explanation.periods)]
 
 
-def left_out(found: Explanation) -> str:
-    return "Left out: " + ", ".join(f"{name} ({why})" for name, why in found.left_out.items()) + "."
+def left_out(explanation: Explanation) -> str:
+    fields = ", ".join(f"{name} ({why})" for name, why in explanation.left_out.items())
+    return f"Left out: {fields}."
 
 
 def verdict(result: Result) -> str:
     """`critical`, `warning`, `pending`, `stale`, `no verdict`, `ok`, or nothing with no alert."""
     if result.alerts:
-        return min(alert.severity for alert in result.alerts)
+        return max((alert.severity for alert in result.alerts), key=LEVELS.index)
     if not result.checks:
         return ""
     if any(check.pending for check in result.checks):
@@ -330,8 +309,9 @@ def deliveries(change: Change) -> str:
     return ", ".join(f"{delivery.receiver}: {delivery.status}" for delivery in change.deliveries)
 
 
-def _urgency(result: Result) -> int:
-    return URGENCY.get(verdict(result), len(URGENCY))
+def urgency(verdict: str) -> int:
+    """A key that sorts critical first, then a warning, and then all other verdicts alike."""
+    return {"critical": 0, "warning": 1}.get(verdict, 2)
 
 
 def worst_first(results: Iterable[Result]) -> list[Result]:
@@ -339,6 +319,6 @@ def worst_first(results: Iterable[Result]) -> list[Result]:
 
     def order(result: Result) -> tuple[object, ...]:
         ks = result.metrics["ks"]
-        return _urgency(result), ks is None, has_hint(result, "too_few"), ks or 0
+        return urgency(verdict(result)), ks is None, has_hint(result, "too_few"), ks or 0
 
     return sorted(results, key=order)
