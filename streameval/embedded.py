@@ -266,7 +266,7 @@ class Monitor:
 
     def _tidy(self) -> None:
         with suppress(StoreUnavailable):  # nothing is lost, and the next commit reports the fault
-            while self._engine.tend():
+            while self._engine.maintain():
                 pass
             if self._engine.checkpoint_due:
                 self._engine.checkpoint()

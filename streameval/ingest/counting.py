@@ -143,10 +143,10 @@ def count_labels(counters: Counters, update: Update) -> None:
     is_sampled = update.entries[LABEL] != UNLABELLED
     if len(sample) == SAMPLE:
         is_sampled &= hashes <= sample[-1]
-    times, _, strays, begun = update.waits
-    if len(moved := strays.nonzero()[0]):
+    times, _, unmatched, begun = update.waits
+    if len(moved := unmatched.nonzero()[0]):
         for second, places in groups(times[moved] // _SECOND):
-            change = int(strays[moved[places]].sum())
+            change = int(unmatched[moved[places]].sum())
             counters.labels_lately = rolling_counts.amended(counters.labels_lately, second, change)
         _count_repeats(counters, sample, update.entries[:, is_sampled], times[begun > 0])
     if len(hashes := hashes[is_sampled]):
@@ -178,17 +178,19 @@ def weighed(batch: Batch) -> tuple[list[int], list[float]]:
 
 
 def _count_repeats(counters: Counters, sample: Any, entries: Entries, new: Ints) -> None:
-    """Note which of the new stray labels among some entries are not in the sample."""
-    is_stray = (unmarked(entries[KIND]) == UNSCORED) & np.isin(entries[ARRIVED], new)
+    """Note which of the new unmatched labels among some entries are not in the sample."""
+    is_unmatched = (unmarked(entries[KIND]) == UNSCORED) & np.isin(entries[ARRIVED], new)
     # In a replay, one update can hold an id's first label and a repeat of it.
     order = entries[ARRIVED].argsort(kind="stable")
     distinct, firsts = np.unique(entries[HIGH][order].astype(np.uint32), return_index=True)
     is_new = np.zeros(len(order), np.bool_)
     is_new[order[firsts]] = ~np.isin(distinct, sample)
-    is_new, seconds = is_new[is_stray], entries[ARRIVED][is_stray] // _SECOND
-    for second, strays in [*groups(seconds)][-SAMPLE:]:
-        counts = len(strays), int(is_new[strays].sum())
-        counters.sampled_strays = rolling_counts.added(counters.sampled_strays, second, *counts)
+    is_new, seconds = is_new[is_unmatched], entries[ARRIVED][is_unmatched] // _SECOND
+    for second, unmatched in [*groups(seconds)][-SAMPLE:]:
+        counts = len(unmatched), int(is_new[unmatched].sum())
+        counters.sampled_unmatched = rolling_counts.added(
+            counters.sampled_unmatched, second, *counts
+        )
 
 
 def _with_rows(steps: RollingCounts, count: int, first: int, last: int) -> RollingCounts:

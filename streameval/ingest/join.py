@@ -30,22 +30,22 @@ _LINES = {  # the line that stores each field of an ENTRY
     "label": lines.LABEL,
     "kind": lines.KIND,
     "score": lines.SCORE,
-    "stamp": lines.TIME,
+    "timestamp": lines.TIME,
 }
 
 
 class Arrival(NamedTuple):
     """When some rows came and under which `IdExpiry`: each is one value, or one for each row.
 
-    A label does not join a prediction that was made over `patience` after the label came.
+    A label does not join a prediction that was made over `join_timeout` after the label came.
     """
 
     time: Any
     timed_out: Any = FIRST
-    unkept: Any = LAST
+    trimmed: Any = LAST
     backfill: Any = False
     shared: Any = False
-    patience: int = LAST
+    join_timeout: int = LAST
 
     def of(self, rows: Ints) -> "Arrival":
         columns: Sequence[Any] = self
@@ -90,13 +90,20 @@ class Join:
         self._had_truth, self._has_truth = np.empty_like(given), given
         slots = np.full(2 << len(entries).bit_length(), NONE, np.int32)
         count = follow_rows(
-            rows, entries, count, slots, truth, self._had_truth, self._has_truth, arrival.patience
+            rows,
+            entries,
+            count,
+            slots,
+            truth,
+            self._had_truth,
+            self._has_truth,
+            arrival.join_timeout,
         )
         self._entries, self._truth = entries[:count], truth[:count]
         self._entry: Ints = rows["entry"].copy()
         self.outcomes: JoinOutcomes = rows["outcome"].copy()
         self.predicts: Mask = rows["predicts"].copy()  # the first score of each entry
-        self.born: Ints = self._entries["arrived"][self._entry]  # when each row's entry began
+        self.began: Ints = self._entries["arrived"][self._entry]  # when each row's entry began
 
     @property
     def was_known(self) -> Mask:
@@ -203,12 +210,14 @@ class Join:
             order = order_of(owners)
             entries, owners = entries.take(order, axis=1), owners[order]
         # Neighbours whose entries began together are counted together.
-        is_first = np.append(True, (self.born[1:] != self.born[:-1]) | (models[1:] != models[:-1]))
+        is_first = np.append(
+            True, (self.began[1:] != self.began[:-1]) | (models[1:] != models[:-1])
+        )
         firsts = is_first.nonzero()[0]
         fields = ("waiting_predictions", "waiting_labels", "begins")
         sums = (np.add.reduceat(rows[field], firsts, dtype=np.int64) for field in fields)
         bounds = bounds_of(owners, len(names)), bounds_of(models[firsts], len(names))
-        return Updates(Update(entries, np.array([self.born[firsts], *sums])), bounds)
+        return Updates(Update(entries, np.array([self.began[firsts], *sums])), bounds)
 
 
 def _rows(batch: Batch, arrival: Arrival) -> NDArray[Any]:
@@ -218,17 +227,17 @@ def _rows(batch: Batch, arrival: Arrival) -> NDArray[Any]:
     rows["is_named"][named] = True
     rows["high"][named], rows["low"][named] = lines.hashes([*filter(None, keys)])
     rows["model"], rows["score"], rows["label"] = batch.models.codes, batch.scores, batch.labels
-    rows["stamp"] = np.where(~np.isnan(batch.scores) | arrival.shared, batch.times, NO_TIME)
+    rows["timestamp"] = np.where(~np.isnan(batch.scores) | arrival.shared, batch.times, NO_TIME)
     rows["arrived"], rows["is_shared"] = arrival.time, arrival.shared
-    rows["timed_out"], rows["unkept"] = arrival.timed_out, arrival.unkept
+    rows["timed_out"], rows["trimmed"] = arrival.timed_out, arrival.trimmed
     return rows
 
 
 def _look_up(rows: NDArray[Any], bounds: list[int], indexes: Sequence[IdIndex]) -> list[Entries]:
     """For each model, the entries that its rows may belong to."""
-    expiry = IdExpiry(int(rows["timed_out"].min()), int(rows["unkept"].min()))
-    stamps = rows["stamp"][rows["stamp"] != NO_TIME]
-    span = int(stamps.min(initial=LAST)), int(stamps.max(initial=FIRST))
+    expiry = IdExpiry(int(rows["timed_out"].min()), int(rows["trimmed"].min()))
+    timestamps = rows["timestamp"][rows["timestamp"] != NO_TIME]
+    span = int(timestamps.min(initial=LAST)), int(timestamps.max(initial=FIRST))
     highs = rows["high"].copy()
     found = []
     for index, (start, stop) in zip(indexes, pairwise(bounds), strict=True):

@@ -24,8 +24,8 @@ from streameval.storage.id_entries import (
     RESCORED,
     REUSED,
     SCORED,
+    SCORED_WITH_TIME,
     SHARED,
-    STAMPED,
     UNSCORED,
 )
 
@@ -39,15 +39,15 @@ def _fields(kind: str, *names: str) -> list[tuple[str, str]]:
 
 
 ENTRY = np.dtype(
-    _fields("i8", "model", "high", "low", "arrived", "label", "kind", "stamp")
+    _fields("i8", "model", "high", "low", "arrived", "label", "kind", "timestamp")
     + _fields("f8", "score")
     + _fields("i4", "earlier")  # the place of the entry of this id's previous life
     + _fields("?", "has_changed"),
     align=True,
 )
 ROW = np.dtype(
-    _fields("i8", "model", "high", "low", "arrived", "timed_out", "unkept")
-    + _fields("i8", "stamp")  # its own time, or NO_TIME
+    _fields("i8", "model", "high", "low", "arrived", "timed_out", "trimmed")
+    + _fields("i8", "timestamp")  # its own time, or NO_TIME
     + _fields("f8", "score")  # NaN for a label on its own
     + _fields("i1", "label")
     + _fields("?", "is_named", "is_shared")
@@ -77,7 +77,7 @@ def follow_rows(
     truth: Written[Ints],
     had_truth: Written[Ints],
     has_truth: Written[Ints],
-    patience: int,
+    join_timeout: int,
 ) -> int:
     """Enter each row in its entry, and give how many entries there then are.
 
@@ -93,7 +93,7 @@ def follow_rows(
         row, slot, place = rows[number], NONE, NONE
         if row.is_named:
             slot = _slot(row.model, row.high, row.low, entries, slots)
-            place = _entry_of(row, entries, slots[slot], patience)
+            place = _entry_of(row, entries, slots[slot], join_timeout)
         if place == NONE:
             place, count = count, count + 1
             _begin(entries[place], row)
@@ -155,19 +155,19 @@ def _slot(model: int, high: int, low: int, entries: Records, slots: NDArray[np.i
 
 
 @compiled
-def _entry_of(row: Row, entries: Records, latest: int, patience: int) -> int:
+def _entry_of(row: Row, entries: Records, latest: int, join_timeout: int) -> int:
     """The place of the entry that a row belongs to, or NONE if it begins a new one."""
     # A prediction with its own time is known by the two together, for as long as it is kept.
-    place = NONE if row.stamp == NO_TIME else latest
-    while place != NONE and _stamp(entries[place]) != row.stamp:
+    place = NONE if row.timestamp == NO_TIME else latest
+    while place != NONE and _timestamp(entries[place]) != row.timestamp:
         place = entries[place].earlier
-    if place != NONE and entries[place].arrived > row.unkept:
+    if place != NONE and entries[place].arrived > row.trimmed:
         return place
     if latest == NONE or entries[latest].arrived <= row.timed_out:
         return NONE
-    made = row.arrived if row.stamp == NO_TIME else row.stamp
+    made = row.arrived if row.timestamp == NO_TIME else row.timestamp
     is_first_score = not isnan(row.score) and not _has_score(entries[latest])
-    if is_first_score and made - entries[latest].arrived > patience:
+    if is_first_score and made - entries[latest].arrived > join_timeout:
         return NONE  # the label that waits there is of an earlier prediction
     return latest
 
@@ -176,11 +176,11 @@ def _entry_of(row: Row, entries: Records, latest: int, patience: int) -> int:
 def _begin(entry: Entry, row: Row) -> None:
     entry.model, entry.high, entry.low = row.model, row.high, row.low
     entry.arrived, entry.label, entry.kind = row.arrived, UNLABELLED, UNSCORED
-    entry.score, entry.stamp = 0.0, 0
+    entry.score, entry.timestamp = 0.0, 0
     entry.has_changed = row.begins = row.is_named
     # See sharing.py, for a label that says when its id's life began.
-    if row.is_shared and row.stamp != NO_TIME:
-        begun = min(-row.stamp, row.arrived)
+    if row.is_shared and row.timestamp != NO_TIME:
+        begun = min(-row.timestamp, row.arrived)
         if begun > row.timed_out and begun > 0:
             entry.arrived = begun
 
@@ -190,7 +190,7 @@ def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
     """Take a row's score and label into its entry, unless it is ambiguous. Gives the ruling."""
     kind, had_score, row.had_label = entry.kind, _has_score(entry), entry.label
     was_waiting = had_score and entry.label == UNLABELLED
-    was_stray = row.is_named and not row.begins and kind & KINDS == UNSCORED
+    was_unmatched = row.is_named and not row.begins and kind & KINDS == UNSCORED
     relabels = row.label != UNLABELLED and not (row.label == entry.label and has_same_classes)
 
     if isnan(row.score):
@@ -201,8 +201,10 @@ def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
         ruling = _on_second_score(row, entry, relabels)
     else:
         ruling, row.predicts = _TAKE, True
-        entry.score, entry.stamp = row.score, row.stamp
-        entry.kind = entry.kind & ~KINDS | (SCORED if row.stamp == NO_TIME else STAMPED)
+        entry.score, entry.timestamp = row.score, row.timestamp
+        entry.kind = entry.kind & ~KINDS | (
+            SCORED if row.timestamp == NO_TIME else SCORED_WITH_TIME
+        )
     if ruling == _REJECT_AND_WITHDRAW:
         entry.label = WITHDRAWN
     elif ruling == _TAKE and relabels:
@@ -212,16 +214,16 @@ def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
 
     row.has_score, row.has_label = _has_score(entry), entry.label
     is_waiting = row.is_named and row.has_score and entry.label == UNLABELLED
-    is_stray = row.is_named and entry.kind & KINDS == UNSCORED
+    is_unmatched = row.is_named and entry.kind & KINDS == UNSCORED
     if entry.arrived > row.timed_out:  # one that has timed out is counted as such
         row.waiting_predictions = _step(was_waiting, is_waiting)
-        row.waiting_labels = _step(was_stray, is_stray)
+        row.waiting_labels = _step(was_unmatched, is_unmatched)
     is_shared_label = row.is_shared and row.label != UNLABELLED and ruling == _TAKE
     is_late_score = row.predicts and row.had_label != UNLABELLED
     row.is_matched = (is_shared_label and had_score) or is_late_score
 
     if not had_score and row.had_label == UNLABELLED:
-        row.outcome = WAITING if is_waiting or is_stray else COMPLETE
+        row.outcome = WAITING if is_waiting or is_unmatched else COMPLETE
     elif ruling != _TAKE:
         row.outcome = AMBIGUOUS
     elif row.predicts or (relabels and row.had_label == UNLABELLED):
@@ -245,13 +247,13 @@ def _on_label(entry: Entry) -> int:
 @compiled
 def _on_second_score(row: Row, entry: Entry, relabels: bool) -> int:
     """The ruling on a score for an entry that has one. It may leave a mark there."""
-    are_stamped = row.stamp != NO_TIME and _stamp(entry) != NO_TIME
-    if are_stamped and row.stamp == entry.stamp:
+    both_have_times = row.timestamp != NO_TIME and _timestamp(entry) != NO_TIME
+    if both_have_times and row.timestamp == entry.timestamp:
         return _TAKE
-    apart = abs(row.stamp - entry.stamp if are_stamped else row.arrived - entry.arrived)
+    apart = abs(row.timestamp - entry.timestamp if both_have_times else row.arrived - entry.arrived)
     has_label = entry.label != UNLABELLED
     if _is_same(row.score, entry.score):
-        if not are_stamped or apart <= _RESENT_WITHIN:
+        if not both_have_times or apart <= _RESENT_WITHIN:
             return _TAKE
         # A table of outcomes may repeat the score beside the time of the label.
         # A coarse score may also come twice by chance, so it cannot vouch for a correction.
@@ -262,7 +264,7 @@ def _on_second_score(row: Row, entry: Entry, relabels: bool) -> int:
         entry.kind |= OUTCOME_HAD_SCORE
         return _TAKE
     is_retry = apart <= _RESCORED_WITHIN and not (relabels and has_label)
-    if is_retry and are_stamped:
+    if is_retry and both_have_times:
         return _TAKE
     if has_label and entry.kind & RELABELLED:
         entry.kind = entry.kind & ~RELABELLED | REUSED
@@ -297,15 +299,15 @@ def rounded(score: float, places: int) -> float:
 
 @compiled
 def _has_score(entry: Entry) -> bool:
-    has_score: bool = entry.kind & KINDS == SCORED or entry.kind & KINDS == STAMPED
+    has_score: bool = entry.kind & KINDS == SCORED or entry.kind & KINDS == SCORED_WITH_TIME
     return has_score
 
 
 @compiled
-def _stamp(entry: Entry) -> int:
+def _timestamp(entry: Entry) -> int:
     """The time that its prediction brought itself, or NO_TIME."""
-    stamp: int = entry.stamp if entry.kind & KINDS == STAMPED else NO_TIME
-    return stamp
+    timestamp: int = entry.timestamp if entry.kind & KINDS == SCORED_WITH_TIME else NO_TIME
+    return timestamp
 
 
 @compiled

@@ -21,8 +21,8 @@ from streameval.panes.series import Pane, Panes, PartialPanes
 from streameval.results import Hint, Segment
 from streameval.sketch.amounts import MAX_AMOUNT, NOT_KEPT
 from streameval.sketch.arrays import Codes, Floats, Ints, Mask
+from streameval.sketch.class_summary import new_table
 from streameval.sketch.summary import WHOLE
-from streameval.stats.summary_tables import new_table
 from streameval.storage.counters import SIDES, Counters, Gap
 from streameval.storage.id_index import IdIndex, StoredIds, Updates
 from streameval.storage.store import Store
@@ -33,7 +33,7 @@ Calendar = Callable[[Ints, Mask], Ints]  # from times, and which rows predict, t
 MAX_SPREAD = 1e8
 
 
-class Rules(NamedTuple):
+class EntryRules(NamedTuple):
     """`room` is how many more segment values the process may take on. A `calendar` puts
     predictions in other periods than days."""
 
@@ -43,7 +43,7 @@ class Rules(NamedTuple):
     calendar: Calendar | None = None
 
     @property
-    def patience(self) -> int:
+    def join_timeout(self) -> int:
         return microseconds(self.settings.join_timeout)
 
 
@@ -132,7 +132,7 @@ class ModelWriter(Struct, eq=False):
         prediction, label = (shown(self.counters.waited[side]) for side in SIDES)
         return f"a prediction has the id {prediction}, and a label has {label}"
 
-    def absorb(self, partial: PartialPanes, rules: Rules, now: int) -> Panes:
+    def absorb(self, partial: PartialPanes, rules: EntryRules, now: int) -> Panes:
         """Count partial panes, and give them with this model's segment numbers."""
         counters, room = self.counters, rules.room
         numbers = {WHOLE: WHOLE}
@@ -151,7 +151,7 @@ class ModelWriter(Struct, eq=False):
         return panes
 
     def number(
-        self, name: str, values: Sequence[str], rules: Rules, room: int
+        self, name: str, values: Sequence[str], rules: EntryRules, room: int
     ) -> tuple[list[int], int]:
         """The segment of each of these values of a field, and the room that is then left."""
         had = self.segments.named([name])
@@ -160,7 +160,9 @@ class ModelWriter(Struct, eq=False):
         return numbers, room - (self.segments.named([name]) - had)
 
 
-def admit(writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival, rules: Rules) -> Entered:
+def admit(
+    writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival, rules: EntryRules
+) -> Entered:
     """Enter the rows of one commit, but for those of an id that is too heavy."""
     join = joining(writers, batch, arrival)
     if not (join and len(heavy := _too_heavy(writers, batch, join))):
@@ -183,7 +185,7 @@ def enter(
     writers: Sequence[ModelWriter],
     batch: Batch,
     arrival: Arrival,
-    rules: Rules,
+    rules: EntryRules,
     join: Join | None = None,
 ) -> Entered:
     """Enter a batch that is sorted by model into the writer of each of its models."""
@@ -219,7 +221,11 @@ def _too_heavy(writers: Sequence[ModelWriter], batch: Batch, join: Join) -> Ints
 
 
 def _events(
-    writers: Sequence[ModelWriter], batch: Batch, predicts: Mask, arrival: Arrival, rules: Rules
+    writers: Sequence[ModelWriter],
+    batch: Batch,
+    predicts: Mask,
+    arrival: Arrival,
+    rules: EntryRules,
 ) -> Changes:
     """Where each row would be counted. That is worked out only for those that predict."""
     size, rows, models = len(batch), predicts.nonzero()[0], batch.models.codes
@@ -253,7 +259,7 @@ def _cover(writers: Sequence[ModelWriter], models: Ints, times: Ints, batch: Bat
         writers[model].counters.cover(first, last, batch.segments)
 
 
-def _segments(writers: Sequence[ModelWriter], batch: Batch, rows: Ints, rules: Rules) -> Ints:
+def _segments(writers: Sequence[ModelWriter], batch: Batch, rows: Ints, rules: EntryRules) -> Ints:
     """A column for each field, with the segment of each of these rows."""
     models, room = batch.models.codes[rows], rules.room
     fields = {

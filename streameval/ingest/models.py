@@ -15,8 +15,8 @@ from streameval.panes.changes import Changes
 from streameval.results import Upload
 from streameval.storage import batches
 from streameval.storage.blobs import decoded, encoded
-from streameval.storage.event_log import BlockMeta, Commit, EventLog, StoredEventLog
-from streameval.storage.events import Packed
+from streameval.storage.event_log import BlockMeta, EventLog, StoredEventLog, Unsealed
+from streameval.storage.events import PackedEvents
 from streameval.storage.id_entries import IdExpiry
 from streameval.storage.id_index import PackedUpdate
 from streameval.storage.record import Backlog, Committed, ModelSnapshot, Record, Row
@@ -30,7 +30,7 @@ class Model(Struct, frozen=True):
     writer: ModelWriter  # of the live generation
     event_log: EventLog | None = None
     id_rows: tuple[int, ...] = ()  # the rows of the store that hold its recent ids
-    halted: str | None = None  # why it cannot be rebuilt just now
+    rebuild_error: str | None = None  # why it cannot be rebuilt just now
 
     @property
     def name(self) -> str:
@@ -42,7 +42,13 @@ class Model(Struct, frozen=True):
         known = writer.segments.known
         gaps = [*filter(None, (self.record.gap, counters.gap))]
         return ModelSnapshot(
-            self.record, counters.ranked, known, counters.since, writer.hints, self.halted, gaps
+            self.record,
+            counters.ranked,
+            known,
+            counters.since,
+            writer.hints,
+            self.rebuild_error,
+            gaps,
         )
 
     def settings(self, config: Config) -> ModelConfig:
@@ -52,20 +58,20 @@ class Model(Struct, frozen=True):
         if not self.event_log:
             return IdExpiry(now - timeout, LAST)
         early = self.event_log.stored.ids_end(settings)
-        unkept = max((self.event_log.oldest or now) - 1, now - kept_for, early)
-        return IdExpiry(max(now - timeout, early), unkept)
+        trimmed = max((self.event_log.oldest or now) - 1, now - kept_for, early)
+        return IdExpiry(max(now - timeout, early), trimmed)
 
     def totals(self, timed_out: int) -> dict[str, int]:
         totals = self.writer.totals(timed_out)
         return {name: count + self.record.carried.get(name, 0) for name, count in totals.items()}
 
-    def noting(self, **changes: object) -> "Model":
+    def with_record(self, **changes: object) -> "Model":
         return replace(self, record=replace(self.record, **changes))
 
     def with_event_log(self, stored: StoredEventLog | None) -> "Model":
         event_log = self.event_log or EventLog(self.name, self.writer.ids.blocks, StoredEventLog())
         new = event_log.with_stored(stored) if stored else None
-        return replace(self.noting(event_log=stored), event_log=new)
+        return replace(self.with_record(event_log=stored), event_log=new)
 
 
 class Models:
@@ -133,7 +139,7 @@ class Models:
                 self._queued.append((self.store.append("changes", key, content), key, content))
                 self.written += len(content) + _ROW_COST
 
-    def with_rows(self, model: Model, events: Packed, update: PackedUpdate | None) -> Model:
+    def with_rows(self, model: Model, events: PackedEvents, update: PackedUpdate | None) -> Model:
         """Store some events of a model, and what they did to its ids."""
         record, event_log, id_rows = model.record, model.event_log, model.id_rows
         if update and update.entries[0].count:
@@ -150,8 +156,8 @@ class Models:
             meta = BlockMeta.of(events.origins, events.fields, event_log.stop)
             self.written += len(content := encoded(events))
             number = self.store.append("events", event_log.model, encoded((meta, content)))
-            event_log = event_log.with_commit(Commit(meta, number, content))
-        return Model(record, model.writer, event_log, id_rows, model.halted)
+            event_log = event_log.with_commit(Unsealed(meta, number, content))
+        return Model(record, model.writer, event_log, id_rows, model.rebuild_error)
 
     def without_event_log(self, model: Model) -> Model:
         """All its kept events are given up, and the live generation alone stands for them."""
@@ -159,7 +165,7 @@ class Models:
             return model
         self.store.settle(commit.number for commit in model.event_log.commits)
         batches.lose(self.store, model.name, LAST)
-        return replace(model.with_event_log(None).noting(stale=False), halted=None)
+        return replace(model.with_event_log(None).with_record(stale=False), rebuild_error=None)
 
     def forget(self, draft: dict[str, Model], name: str) -> None:
         """Its generations and files are then in nobody's use, and are swept away."""
@@ -181,7 +187,7 @@ def _loaded(store: Store) -> dict[str, Model]:
                 updates[key].append((number, decoded(content, PackedUpdate).unpacked()))
         for number, name, content in store.recent("events"):
             meta, events = decoded(content, tuple[BlockMeta, bytes])
-            commits[name].append(Commit(meta, number, events))
+            commits[name].append(Unsealed(meta, number, events))
     models = {}
     for name, record in records.items():
         writer, unsealed = ModelWriter.load(store, name, record.live), commits[name]

@@ -167,8 +167,8 @@ class Receipts:
             account = self.accounts[sender]
             if (sender, model) in joined:
                 account.waiting -= len(_ids(parts) & _ids(joined[sender, model]))
-            elif strays := sum(np.isnan(batch.scores[rows]).sum() for batch, rows in parts):
-                for note in self._on_strays(models[model].writer, int(strays), models):
+            elif unmatched := sum(np.isnan(batch.scores[rows]).sum() for batch, rows in parts):
+                for note in self._on_strays(models[model].writer, int(unmatched), models):
                     account.note(note)
 
     def _rows(self, outcome: int) -> dict[tuple[int, str], _Rows]:

@@ -10,7 +10,7 @@ from streameval.config import Config, ModelConfig
 from streameval.config.durations import microseconds
 from streameval.events.batch import Coded
 from streameval.ingest.join import Arrival
-from streameval.ingest.model_writer import Entered, ModelWriter, Rules, enter, joining
+from streameval.ingest.model_writer import Entered, EntryRules, ModelWriter, enter, joining
 from streameval.panes.axes import LAST
 from streameval.sketch.arrays import Ints
 from streameval.storage.block_store import ScratchBlocks
@@ -27,13 +27,13 @@ class Replay:
 
     writer: ModelWriter
     position: int
-    rules: Rules
+    rules: EntryRules
     horizon: IdExpiry
 
     def advance(
         self, event_log: EventLog, stop: int = LAST, fields: Collection[str] | None = ()
     ) -> Iterator[tuple[Events, Entered]]:
-        """A lot at a time. The events hold the model's own fields and `fields`; all if None."""
+        """A chunk at a time. The events hold the model's own fields and `fields`; all if None."""
         settings = self.rules.settings
         wanted = None if fields is None else {*fields, *settings.segments, *settings.kept_fields}
         for end, events in event_log.read(wanted, self.position, stop):
@@ -78,9 +78,11 @@ class Replay:
         segments = {name: Coded.of(kept[name]) for name in names if name in kept}
         batch = replace(events.batch, segments=segments)
         _, *columns, _, _ = zip(*events.origins, strict=True)
-        arrived, timed_out_then, unkept, backfill = map(events.per_row, columns)
+        arrived, timed_out_then, trimmed, backfill = map(events.per_row, columns)
         timed_out = np.minimum(timed_out_then, self._timed_out(arrived, event_log))
-        arrival = Arrival(arrived, timed_out, unkept, backfill, events.shared, self.rules.patience)
+        arrival = Arrival(
+            arrived, timed_out, trimmed, backfill, events.shared, self.rules.join_timeout
+        )
         join = joining([self.writer], batch, arrival)
         if join and (again := join.second_scores & (timed_out < timed_out_then)).any():
             # A prediction that counted, as its id was free again, is not lost to a longer timeout.
@@ -101,16 +103,18 @@ class ReaderReplay(Replay):
         settings: ModelConfig,
         horizon: IdExpiry,
     ) -> None:
-        super().__init__(writer, position, Rules(config, settings, config.limits.segments), horizon)
+        super().__init__(
+            writer, position, EntryRules(config, settings, config.limits.segments), horizon
+        )
         self._scratch = ScratchBlocks(writer.ids.blocks)
         writer.ids = msgspec.structs.replace(writer.ids, blocks=self._scratch)
 
     def advance(
         self, event_log: EventLog, stop: int = LAST, fields: Collection[str] | None = ()
     ) -> Iterator[tuple[Events, Entered]]:
-        for lot in super().advance(event_log, stop, fields):
+        for chunk in super().advance(event_log, stop, fields):
             self._scratch.sweep(self.writer.ids.files)
-            yield lot
+            yield chunk
 
     def close(self) -> None:
         self._scratch.close()

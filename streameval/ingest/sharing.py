@@ -1,7 +1,7 @@
 """What a champion and its challengers pass to each other, as rows of the other's own.
 
 A challenger gets every label that is sent to its champion. When one meets the challenger's score,
-the champion gets the bare id back, so that the label is no stray. Neither row counts as an event.
+the champion gets the bare id back, so that the label is not unmatched. Neither row is an event.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,16 +30,16 @@ def labels_for_challengers(
     # A prediction's timestamp goes with its label, to find its like past `label_timeout`.
     # A label on its own has in its place, with a minus, the time at which the champion first had
     # the id. It waits in a challenger only while that id lives, and so never meets its next use.
-    births = np.where(join.was_known, -join.born, NO_TIME)
+    births = np.where(join.was_known, -join.began, NO_TIME)
     times = np.where(np.isnan(together.scores), births, together.times)
     ends = np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64)
     return {
         batch: [
             rows
             for name in config.challengers(batch.model)
-            for rows in _rows(batch, chosen, batch.labels, stamps, name, config)
+            for rows in _rows(batch, chosen, batch.labels, timestamps, name, config)
         ]
-        for batch, chosen, stamps in zip(
+        for batch, chosen, timestamps in zip(
             batches, np.split(labelled, ends), np.split(times, ends), strict=True
         )
     }

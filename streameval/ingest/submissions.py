@@ -17,7 +17,7 @@ from streameval.sketch.arrays import Ints
 from streameval.sketch.groups import groups
 from streameval.storage.events import Origin
 
-_RUN_ROWS = 1 << 16
+_MERGED_ROWS = 1 << 16
 
 
 class Submission(Struct, frozen=True):
@@ -33,7 +33,7 @@ class Submission(Struct, frozen=True):
     lines: Lines | None = None
 
 
-class Way(NamedTuple):
+class Provenance(NamedTuple):
     """How some rows came: sent, perhaps in a named batch, or else shared by another model."""
 
     backfill: bool
@@ -45,7 +45,7 @@ class Part(NamedTuple):
     """Rows that were validated together and came in one way. Each of its models has some."""
 
     sent: SentRows
-    way: Way
+    provenance: Provenance
 
     @property
     def batch(self) -> Batch:
@@ -53,42 +53,46 @@ class Part(NamedTuple):
 
     def at(self, rows: Ints) -> "Part":
         sent = self.sent.at(rows)
-        return Part(sent._replace(batch=sent.batch.compact()), self.way)
+        return Part(sent._replace(batch=sent.batch.compact()), self.provenance)
 
     def by_model(self) -> list["Part"]:
         names, models = self.batch.models
         return [self] if len(names) == 1 else [self.at(rows) for _, rows in groups(models)]
 
 
-class Run(NamedTuple):
-    """Parts as one batch that is sorted by model, with the place of each row's way in `ways`."""
+class MergedParts(NamedTuple):
+    """Parts as one batch that is sorted by model. `places` has each row's among `provenances`."""
 
     sent: SentRows
-    ways: list[Way]
+    provenances: list[Provenance]
     places: Ints
 
     @classmethod
-    def of(cls, parts: list[Part]) -> "Run":
+    def of(cls, parts: list[Part]) -> "MergedParts":
         batches, senders, accounts = zip(*(part.sent for part in parts), strict=True)
         sent = SentRows(Batch.joined(batches), np.concatenate(senders), accounts[0])
-        ways, sizes = [], []
-        for way, alike in groupby(parts, attrgetter("way")):
-            ways.append(way)
+        provenances, sizes = [], []
+        for provenance, alike in groupby(parts, attrgetter("provenance")):
+            provenances.append(provenance)
             sizes.append(sum(len(part.batch) for part in alike))
-        places = np.arange(len(ways)).repeat(sizes)
+        places = np.arange(len(provenances)).repeat(sizes)
         if len(sent.batch.models.values) == 1:
-            return cls(sent, ways, places)
+            return cls(sent, provenances, places)
         order = order_of(sent.batch.models.codes)
-        return cls(sent.at(order), ways, places[order])
+        return cls(sent.at(order), provenances, places[order])
 
     def origins(self, rows: Ints, now: int, expiries: list[list[int]]) -> list[list[Origin]]:
         """For each model, how these of its rows came. `expiries` has that of each model's ids."""
-        counts = np.bincount((self.sent.batch.models.codes * len(self.ways) + self.places)[rows])
+        counts = np.bincount(
+            (self.sent.batch.models.codes * len(self.provenances) + self.places)[rows]
+        )
         origins: list[list[Origin]] = [[] for _ in expiries]
         for pair, count in enumerate(counts.tolist()):
             if count:
-                model, way = divmod(pair, len(self.ways))
-                origins[model].append(Origin._make((count, now, *expiries[model], *self.ways[way])))
+                model, provenance = divmod(pair, len(self.provenances))
+                origins[model].append(
+                    Origin._make((count, now, *expiries[model], *self.provenances[provenance]))
+                )
         return origins
 
 
@@ -100,20 +104,25 @@ def parts_of(submissions: Sequence[Submission], accounts: Sequence[RowCounts]) -
             neighbours = batch, start - position, submission.backfill, submission.batch
             stretches.append((neighbours, sender, start, stop))
             position += stop - start
-    for (batch, _, *way), alike in groupby(stretches, itemgetter(0)):
+    for (batch, _, *provenance), alike in groupby(stretches, itemgetter(0)):
         _, senders, starts, stops = zip(*alike, strict=True)
         if stops[-1] - starts[0] < len(batch):
             batch = batch.at(slice(starts[0], stops[-1])).compact()
         of_row = np.array(senders).repeat(np.subtract(stops, starts))
-        yield Part(SentRows(batch, of_row, accounts), Way(*way))
+        yield Part(SentRows(batch, of_row, accounts), Provenance(*provenance))
 
 
-def runs_of(parts: list[Part]) -> Iterator[Run]:
+def merged_parts(parts: list[Part]) -> Iterator[MergedParts]:
     """Parts to enter as one: decoded under the same settings, and few enough to bound memory."""
     ends = accumulate(len(part.batch) for part in parts)
     keys = (
-        (end // _RUN_ROWS, part.way.backfill, [*part.batch.segments], [*part.batch.features])
+        (
+            end // _MERGED_ROWS,
+            part.provenance.backfill,
+            [*part.batch.segments],
+            [*part.batch.features],
+        )
         for end, part in zip(ends, parts, strict=True)
     )
-    for _, run in groupby(zip(keys, parts, strict=True), itemgetter(0)):
-        yield Run.of([part for _, part in run])
+    for _, merged in groupby(zip(keys, parts, strict=True), itemgetter(0)):
+        yield MergedParts.of([part for _, part in merged])

@@ -17,12 +17,12 @@ from streameval.events.validate import too_many_models
 from streameval.ingest.counting import MIXED_NEGATIVES, mixes_negatives
 from streameval.ingest.join import Arrival
 from streameval.ingest.join_loop import TOO_HEAVY
-from streameval.ingest.model_writer import Entered, ModelWriter, Rules, admit
+from streameval.ingest.model_writer import Entered, EntryRules, ModelWriter, admit
 from streameval.ingest.models import Model, Models
 from streameval.ingest.receipts import Receipts, SentRows
 from streameval.ingest.rejections import Rejections
 from streameval.ingest.sharing import ids_for_champion, labels_for_challengers
-from streameval.ingest.submissions import Part, Run, Submission, parts_of, runs_of
+from streameval.ingest.submissions import MergedParts, Part, Submission, merged_parts, parts_of
 from streameval.panes.axes import LAST
 from streameval.panes.series import Panes, PartialPanes
 from streameval.results import Receipt
@@ -144,7 +144,7 @@ class Commit:
             name = part.batch.models.values[0]
             by_group[name if name in alone else None].append(part)
             for rows in passed_on.get(part.batch, ()):
-                shared = Part(receipts.unsent(rows), part.way._replace(shared_by=name))
+                shared = Part(receipts.unsent(rows), part.provenance._replace(shared_by=name))
                 by_group[rows.model].append(shared)
         return by_group
 
@@ -189,31 +189,33 @@ class Commit:
         return True
 
     @contextmanager
-    def _rules(self, models: list[Model]) -> Iterator[Rules]:
+    def _rules(self, models: list[Model]) -> Iterator[EntryRules]:
         """Keeps track of the room for segment values, which all models share."""
         settings = models[0].settings(self._config)
         if not settings.segments:
-            yield Rules(self._config, settings, 0)
+            yield EntryRules(self._config, settings, 0)
             return
         if self._room is None:
             self._room = self._models.segment_room(self._config, self.draft)
         had = sum(model.writer.segments.named(settings.segments) for model in models)
-        yield Rules(self._config, settings, self._room)
+        yield EntryRules(self._config, settings, self._room)
         self._room -= sum(model.writer.segments.named(settings.segments) for model in models) - had
 
     def _enter(self, parts: list[Part], receipts: Receipts) -> list[Part]:
         """Gives what a challenger passes back to its champion."""
         passed_back = []
-        for run in runs_of([part for part in map(self._with_room, parts) if len(part.batch)]):
-            entered = self._enter_run(run)
-            settings = self._config.model(run.sent.batch.models.values[0])
-            receipts.add(run.sent, entered.outcomes, settings.retention)
+        for merged in merged_parts(
+            [part for part in map(self._with_room, parts) if len(part.batch)]
+        ):
+            entered = self._enter_merged(merged)
+            settings = self._config.model(merged.sent.batch.models.values[0])
+            receipts.add(merged.sent, entered.outcomes, settings.retention)
             if settings.challenges and entered.join:
                 matched = entered.join.matched & (entered.outcomes != TOO_HEAVY)
-                for place, way in enumerate(run.ways):
-                    chosen = matched & (run.places == place)
-                    for ids in ids_for_champion(run.sent.batch, chosen, self._config):
-                        back = way._replace(shared_by=settings.challenges)
+                for place, provenance in enumerate(merged.provenances):
+                    chosen = matched & (merged.places == place)
+                    for ids in ids_for_champion(merged.sent.batch, chosen, self._config):
+                        back = provenance._replace(shared_by=settings.challenges)
                         passed_back.append(Part(receipts.unsent(ids), back))
         return passed_back
 
@@ -228,18 +230,20 @@ class Commit:
         )
         return part.at((~refused).nonzero()[0])
 
-    def _enter_run(self, run: Run) -> Entered:
+    def _enter_merged(self, merged: MergedParts) -> Entered:
         """Join, count and store its rows. The array work is done once for all of its models."""
-        batch, now, backfill = run.sent.batch, self._now, run.ways[0].backfill
+        batch, now, backfill = merged.sent.batch, self._now, merged.provenances[0].backfill
         models, bounds = [self.draft[name] for name in batch.models.values], batch.bounds
         expiries = np.full((len(models), 2), LAST)
-        shared = np.array([bool(way.shared_by) for way in run.ways])[run.places]
+        shared = np.array([bool(provenance.shared_by) for provenance in merged.provenances])[
+            merged.places
+        ]
         with self._rules(models) as rules:
-            arrival = Arrival(now, LAST, LAST, backfill, shared, rules.patience)
+            arrival = Arrival(now, LAST, LAST, backfill, shared, rules.join_timeout)
             if batch.ids:
                 expiries[:] = self._writer.expiries(models, now)
-                timed_out, unkept = expiries.T.take(batch.models.codes, axis=1)
-                arrival = arrival._replace(timed_out=timed_out, unkept=unkept)
+                timed_out, trimmed = expiries.T.take(batch.models.codes, axis=1)
+                arrival = arrival._replace(timed_out=timed_out, trimmed=trimmed)
             entered = admit([model.writer for model in models], batch, arrival, rules)
         keys = [model.record.live for model in models]
         self._models.add_changes(keys, entered.changes, entered.rows.searchsorted(bounds).tolist())
@@ -249,7 +253,7 @@ class Commit:
             oldest = entered.join.oldest_met(expiries[:, 0]) if entered.join else now
             expiries = np.maximum(expiries.T, np.minimum(oldest, now) - 1).T
         kept = (entered.outcomes != TOO_HEAVY).nonzero()[0]
-        packed = events.packed(batch.take(kept), run.origins(kept, now, expiries.tolist()))
+        packed = events.packed(batch.take(kept), merged.origins(kept, now, expiries.tolist()))
         updates = entered.updates.packed() if entered.updates else [None] * len(models)
         for model, of_events, of_ids in zip(models, packed, updates, strict=True):
             self.draft[model.name] = self._models.with_rows(model, of_events, of_ids)

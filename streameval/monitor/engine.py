@@ -83,7 +83,7 @@ class Engine:
     ) -> None:
         """Takes over the store, and closes it if the state cannot be used."""
         self._store, self._time = store, clock
-        self._checkpointed = self._tended = self.now(), 0  # with the bytes written by then
+        self._checkpointed = self._maintained = self.now(), 0  # with the bytes written by then
         try:
             self._models = models = open_models(store, self.now())
             sources = bool(config.sources)
@@ -279,12 +279,12 @@ class Engine:
     @property
     def maintenance_due(self) -> bool:
         """For a monitor with no thread of its own."""
-        return self._is_due(self._tended, min(UNSEALED_BYTES, self._maintenance.limit // 16))
+        return self._is_due(self._maintained, min(UNSEALED_BYTES, self._maintenance.limit // 16))
 
-    def tend(self) -> bool:
+    def maintain(self) -> bool:
         """One short step of sealing, trimming and rebuilding. Says whether more may be left."""
-        self._tended = self.now(), self._models.written
-        return self._maintenance.tend()
+        self._maintained = self.now(), self._models.written
+        return self._maintenance.maintain()
 
     @property
     def rebuilding(self) -> bool:
@@ -325,9 +325,9 @@ class Engine:
         *,
         dry_run: bool = False,
         events: float | None = None,
-        patience: float = float("inf"),
+        wait_seconds: float = float("inf"),
     ) -> Undone:
-        """It is durable first. Then the rebuild is helped along, for up to `patience` seconds."""
+        """It is durable first. Then the rebuild is helped along, for up to `wait_seconds`."""
         undoing = Undoing(self._context, batch, model, arrived)
         undone = undoing.preview()
         if dry_run or not undoing.has_rows:
@@ -340,7 +340,7 @@ class Engine:
         with self._maintenance.lock:
             for name in (marked := undoing.mark(undone)):
                 self._maintenance.interrupt(name)
-        return msgspec.structs.replace(undone, rebuilding=not self._rebuilt(marked, patience))
+        return msgspec.structs.replace(undone, rebuilding=not self._rebuilt(marked, wait_seconds))
 
     def refine(self) -> bool:
         """Rebuild the models whose results have shown that they need finer rows. Says whether there
@@ -375,7 +375,7 @@ class Engine:
         with self._models.transaction() as models:
             self._store.drop("gap", "")
             for name in (names := sorted(n for n, model in models.items() if model.record.gap)):
-                models[name] = models[name].noting(gap=None)
+                models[name] = models[name].with_record(gap=None)
                 log.info("model %s: its gap is closed", shown(name))
         return names
 
@@ -395,11 +395,11 @@ class Engine:
         challengers = self.config.challengers() if names else ()
         return names | {name for name in challengers if self.config.model(name).challenges in names}
 
-    def _rebuilt(self, names: Sequence[str], patience: float) -> bool:
+    def _rebuilt(self, names: Sequence[str], wait_seconds: float) -> bool:
         """Help their rebuilds along for up to so many seconds, and say whether they are done."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + wait_seconds
         with suppress(StoreUnavailable):
-            while self._stale(names) and time.monotonic() < deadline and self.tend():
+            while self._stale(names) and time.monotonic() < deadline and self.maintain():
                 pass
         return not self._stale(names)
 
@@ -415,6 +415,6 @@ class Engine:
         if self._models.backlog.size >= _BEHIND_BYTES:
             with self._windows.current(self.now()):
                 pass
-        if self._models.written - self._tended[1] >= _BEHIND_BYTES:
-            self._tended = self.now(), self._models.written
+        if self._models.written - self._maintained[1] >= _BEHIND_BYTES:
+            self._maintained = self.now(), self._models.written
             self._maintenance.seal()

@@ -20,9 +20,9 @@ from streameval.config import Config, ModelConfig
 from streameval.errors import Damaged, StoreUnavailable
 from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.ingest.join import Arrival
-from streameval.ingest.model_writer import ModelWriter, Rules, enter
+from streameval.ingest.model_writer import EntryRules, ModelWriter, enter
 from streameval.panes.axes import DAYS, FIRST, Axis, DayAxis
-from streameval.panes.changes import NEW, Changes, Packed
+from streameval.panes.changes import NEW, Changes, PackedChanges
 from streameval.results import Point
 from streameval.sketch.arrays import UNLABELLED
 from streameval.sketch.summary import WHOLE
@@ -178,7 +178,7 @@ def _upgrade_model(
             writer.ids = writer.ids.updated(_update(named)).tidied(_NOTHING)
     if labels:  # they were counted when they came
         seen = counters.events, counters.last_event, counters.last_label
-        rules = Rules(Config(), stored_settings.applied(ModelConfig()), 0)
+        rules = EntryRules(Config(), stored_settings.applied(ModelConfig()), 0)
         changes = enter([writer], _batch(name, labels), Arrival(now), rules).changes
         counters.events, counters.last_event, counters.last_label = seen
         writer.ids = writer.ids.tidied(_NOTHING)
@@ -194,7 +194,7 @@ def _upgrade_changes(store: Store, writer: ModelWriter) -> None:
     sql = "SELECT number, changes FROM journal WHERE model = ?"
     for number, content in store.run(sql, writer.name):
         with store.translated():
-            changes = Changes.unpacked(decoded(content, Packed))
+            changes = Changes.unpacked(decoded(content, PackedChanges))
         changes = changes._replace(serials=changes.serials - np.arange(len(changes.serials)))
         if len(times := changes.times[changes.previous == NEW]):
             writer.counters.cover(int(times.min()), int(times.max()), ())

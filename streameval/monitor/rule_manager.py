@@ -138,8 +138,8 @@ class RuleManager:
     def _feed_stats(self, name: str, now: int, opened: dict[Subject, Change]) -> health.FeedStats:
         context, may_join = self._context, False
         if model := context.models.all.get(name):
-            patience = microseconds(context.config.model(name).join_timeout)
-            overdue = max(context.writer.expiry(model, now).timed_out, now - patience)
+            join_timeout = microseconds(context.config.model(name).join_timeout)
+            overdue = max(context.writer.expiry(model, now).timed_out, now - join_timeout)
             expired, waiting = (counts[0] for counts in model.writer.ids.waiting.split(overdue))
             may_join = bool(waiting) and not (expired or model.writer.counters.join["expired"])
         before = (opened.get(Subject(name, None, check)) for check in health.FEED_CHECKS)

@@ -116,10 +116,10 @@ class Changes(NamedTuple):
                 parts.setdefault(segment, []).append(rows[chosen])
         return {segment: np.concatenate(pieces) for segment, pieces in parts.items() if segment}
 
-    def packed(self) -> "Packed":
+    def packed(self) -> "PackedChanges":
         return self.packed_apart((0, len(self.scores)))[0]
 
-    def packed_apart(self, bounds: Sequence[int]) -> list["Packed"]:
+    def packed_apart(self, bounds: Sequence[int]) -> list["PackedChanges"]:
         """The rows from each bound to the next.
 
         Most columns hold one value throughout, or count up; both shrink to one value.
@@ -137,10 +137,10 @@ class Changes(NamedTuple):
         former = pack(None if self.former is None else as_words(self.former), bounds)
         further = pack(self.amounts, bounds), classes, former
         widths = repeat(self.segments.shape[1])
-        return [*map(Packed, sizes, widths, zip(*blobs, strict=True), *further)]
+        return [*map(PackedChanges, sizes, widths, zip(*blobs, strict=True), *further)]
 
     @classmethod
-    def unpacked(cls, packed: "Packed") -> "Changes":
+    def unpacked(cls, packed: "PackedChanges") -> "Changes":
         size, width, blobs, money, classes, former = astuple(packed)
         features = {
             blob[size:].decode(): np.frombuffer(blob, np.uint8, size)
@@ -163,7 +163,7 @@ class Changes(NamedTuple):
         return np.full(len(self.scores), UNCOUNTED, np.uint8) if codes is None else codes
 
 
-class Packed(Struct, array_like=True, gc=False):
+class PackedChanges(Struct, array_like=True, gc=False):
     """A further column goes at the end, with None for the rows that were stored without it."""
 
     size: int

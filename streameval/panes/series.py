@@ -11,23 +11,23 @@ from streameval.panes.axes import FIRST, LAST, Axis, CountAxis, Now
 from streameval.panes.changes import NEW, UNCOUNTED, Changes
 from streameval.results import Segment
 from streameval.sketch.arrays import Floats, Ints
+from streameval.sketch.class_summary import AnyTable, new_table, under
 from streameval.sketch.groups import groups
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import WHOLE, Postings
 from streameval.stats.features import counted
-from streameval.stats.summary_tables import AnyTable, new_table, under
 
 
 @dataclass(slots=True)
 class Pane:
     """A summary for each segment, and the times of the first and last prediction.
 
-    An event that came before `born` is not in here (the window is newer than the event, or the
-    pane had expired), so its late label must not be moved in here either.
+    An event that came before `first_taken` is not in here (the window is newer than the event,
+    or the pane had expired), so its late label must not be moved in here either.
     """
 
     summaries: AnyTable
-    born: int = 0
+    first_taken: int = 0
     first: int = LAST
     last: int = FIRST
     features: Mapping[str, Floats] = field(default_factory=dict)  # counts, by the key of the bins
@@ -90,7 +90,7 @@ class Series:
     def add(self, index: int, part: Pane) -> None:
         """The part's spec is the one in force, to which the pane is brought first."""
         spec = part.summaries.spec
-        self.panes[index] = pane = self.load(index) or Pane(new_table(spec), part.born)
+        self.panes[index] = pane = self.load(index) or Pane(new_table(spec), part.first_taken)
         pane.summaries = under(spec, pane.summaries)
         pane.add(part)
         self.unsaved.setdefault(index, set()).update(part.summaries)
@@ -174,21 +174,21 @@ def fold(changes: Changes, into: Iterable[Series], settings: ModelConfig, now: N
         signs = np.repeat([1.0, -1.0], [len(changes.scores), len(moved)])
         changes = Changes.joined([changes, changes.take(moved).undone()])
     additions = [
-        (series, index, rows, born)
+        (series, index, rows, first_taken)
         for series in into
-        for index, rows, born in _by_pane(changes, series, now)
+        for index, rows, first_taken in _by_pane(changes, series, now)
     ]
     of_all = None
-    for series, index, rows, born in additions:
+    for series, index, rows, first_taken in additions:
         if len(rows) < len(changes.scores):
             part = pane_of(changes, rows, settings, signs)
         else:  # as usual, all lie in the current pane of this axis, and of the others too
             part = of_all = of_all or pane_of(changes, rows, settings, signs)
-        series.add(index, replace(part, born=born))
+        series.add(index, replace(part, first_taken=first_taken))
 
 
 def _by_pane(changes: Changes, series: Series, now: Now) -> Iterator[tuple[int, Ints, int]]:
-    """The rows that each pane takes, and when that was born."""
+    """The rows that each pane takes, and the first event that it took."""
     oldest = series.axis.shown(now).start
     arrives, order = series.axis.arrivals(changes)
     for index, rows in groups(series.axis.panes(changes)):
@@ -197,9 +197,9 @@ def _by_pane(changes: Changes, series: Series, now: Now) -> Iterator[tuple[int, 
                 series.lack(index, index + 1)
             continue
         pane, came = series.load(index), order[rows]
-        born = pane.born if pane else int(came[arrives[rows]].min(initial=LAST))
-        if len(rows := rows[came >= born]):
-            yield index, rows, born
+        first_taken = pane.first_taken if pane else int(came[arrives[rows]].min(initial=LAST))
+        if len(rows := rows[came >= first_taken]):
+            yield index, rows, first_taken
 
 
 def pane_of(

@@ -17,7 +17,7 @@ from streameval.events.sample import Sample
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.ingest.join import Arrival
-from streameval.ingest.model_writer import Entered, ModelWriter, Rules, admit
+from streameval.ingest.model_writer import Entered, EntryRules, ModelWriter, admit
 from streameval.ingest.receipts import SentRows
 from streameval.panes.axes import FIRST
 from streameval.panes.changes import NEW
@@ -104,7 +104,7 @@ class Evaluation:
         model = self.model(batch.model)
         model.timed &= not undated(batch).any()
         calendar = partial(self._period_of, model)
-        rules = Rules(self.config, model.settings, self.room(), calendar)
+        rules = EntryRules(self.config, model.settings, self.room(), calendar)
         entered = admit([model.writer], batch, Arrival(self._now, backfill=True), rules)
         SentRows.of(batch, row_counts).tell(entered.outcomes)
         if self._is_bounded:
@@ -124,7 +124,7 @@ class Evaluation:
         model.timed &= timed
         into = {series.axis.key: series for series in model.series}
         panes = model.writer.absorb(
-            folded, Rules(self.config, model.settings, self.room()), self._now
+            folded, EntryRules(self.config, model.settings, self.room()), self._now
         )
         for (key, index), pane in panes.items():
             into[key].add(index, pane)

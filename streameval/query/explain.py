@@ -231,12 +231,12 @@ def _predictions(events: KeptEvents, spans: list[Span], place: int | None) -> tu
     predictions = Predictions("scores", "weights", "times", "ranks", spans=spans)
     predictions.extend("batches", np.zeros(0, np.int64))
     known: dict[str | None, int] = {None: 0}
-    for lot, entered in events.replay():
-        if lot.origins:
-            codes = lot.per_row(
-                [known.setdefault(origin.batch, len(known)) for origin in lot.origins]
+    for chunk, entered in events.replay():
+        if chunk.origins:
+            codes = chunk.per_row(
+                [known.setdefault(origin.batch, len(known)) for origin in chunk.origins]
             )
-            batches = np.where(lot.batch.labels == UNLABELLED, known[None], codes)
+            batches = np.where(chunk.batch.labels == UNLABELLED, known[None], codes)
             predictions.enter(of_class(entered, place), batches=batches)
     names = [name or NO_VALUE for name in known]
     return predictions.as_changes(), Coded(names, predictions["batches"])

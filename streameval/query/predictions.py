@@ -146,7 +146,7 @@ class KeptEvents:
         self._event_log, self._config, self._settings = event_log.verified(), config, settings
         self._restored = kept.model.record.gap
         self.writer, self.trimmed = kept.base.copy(), kept.base.counters.extent
-        # The serial that begins each lot of events, and its position in the event log.
+        # The serial that begins each chunk of events, and its position in the event log.
         self._positions = {kept.base.counters.rows: event_log.stored.start}
 
     @property
@@ -164,7 +164,7 @@ class KeptEvents:
         return bool(self.trimmed and any(self.trimmed.overlaps(*span) for span in spans))
 
     def replay(self, fields: Collection[str] | None = ()) -> Iterator[tuple[Events, Entered]]:
-        """Each lot of events, with these `fields` or else with all, and what it changes."""
+        """Each chunk of events, with these `fields` or else with all, and what it changes."""
         start, horizon = self._event_log.stored.start, IdExpiry(LAST, LAST)
         replay = ReaderReplay(self.writer, start, self._config, self._settings, horizon)
         with closing(replay):

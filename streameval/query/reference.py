@@ -28,10 +28,10 @@ def reference(engine: Engine, model: str | None, start: date, end: date) -> Refe
         if kept.model.event_log:
             settings = replace(config.model(name), segments=(), features=())
             span = span_of_days((start, end), config.timezone)
-            for lot, entered in KeptEvents(kept, config, settings).replay(features):
+            for chunk, entered in KeptEvents(kept, config, settings).replay(features):
                 new, rows = entered.predictions
                 if len(chosen := np.flatnonzero(within(new.times, span))):
-                    columns, strata = lot.batch.take(rows[chosen]).features, np.zeros_like(chosen)
+                    columns, strata = chunk.batch.take(rows[chosen]).features, np.zeros_like(chosen)
                     sample.add(new.serials[chosen], strata, new.weights[chosen], columns)
                     events += len(chosen)
     every = (whole.positives + whole.negatives + whole.unlabelled) // (len(whole.classes) or 1)

@@ -186,7 +186,7 @@ def _join_failing(stats: FeedStats) -> Health:
 
 def _without_repeats(labels: Step, counters: Counters) -> Step:
     """A cumulative file repeats labels whose ids have timed out, and those are no failures."""
-    steps = counters.sampled_strays
+    steps = counters.sampled_unmatched
     sample = rolling_counts.total(
         [step for step in steps if step.last >= labels.first and step.first <= labels.last]
     )

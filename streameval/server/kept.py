@@ -44,7 +44,7 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
     ) -> Response:
         dry_run, events = query.flag("dry_run"), query.number("events")
         undone = engine.undo(
-            batch, model, arrived, dry_run=dry_run, events=events, patience=_PATIENCE
+            batch, model, arrived, dry_run=dry_run, events=events, wait_seconds=_PATIENCE
         )
         if not dry_run:
             scheduler.evaluate()

@@ -43,7 +43,7 @@ class Scheduler(Thread):
         self._notifier = Notifier(engine, self.explainer)
         self._wake, self._evaluating = Event(), Lock()
         self._stopping, self._reload_wanted = Event(), False
-        self._maintain = Thread(target=self._tend, name="maintenance", daemon=True)
+        self._maintain = Thread(target=self._keep_maintaining, name="maintenance", daemon=True)
         self._reload_succeeded = True
         self._duration = 0.0
         self.started = Future[None]()  # once it is done, there are results to read
@@ -128,8 +128,8 @@ class Scheduler(Thread):
             self._engine.sources_are(self._healths())
             self._wake.wait(min(max(evaluated + period - time.monotonic(), _BREATH), _IDLE))
 
-    def _tend(self) -> None:
-        while not self._stopping.wait(_BREATH if self._attempt(self._engine.tend) else _IDLE):
+    def _keep_maintaining(self) -> None:
+        while not self._stopping.wait(_BREATH if self._attempt(self._engine.maintain) else _IDLE):
             pass
 
     def _judge(self) -> None:

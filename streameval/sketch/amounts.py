@@ -6,7 +6,7 @@ import numpy as np
 
 from streameval.sketch.arrays import Floats, Mask
 from streameval.sketch.histogram import settled
-from streameval.sketch.tallies import Cell, Table, Tally
+from streameval.sketch.tallies import Cell, ConfusionCells, Tally
 
 NOT_KEPT = -1.0  # in place of the amount of an event from before the setting; NaN is a missing one
 MAX_AMOUNT = 1e15
@@ -45,7 +45,7 @@ class Money:
     def total(self) -> float:
         return self.flagged.weight + self.passed.weight
 
-    def cells(self, table: Table, positives: Tally) -> tuple[Cell, Cell]:
+    def cells(self, table: ConfusionCells, positives: Tally) -> tuple[Cell, Cell]:
         """The flagged and the passed money. Either may lack, by luck, a positive that is as heavy
         as its cell of the `table` allows, with an amount like those of all."""
         amount = self.flagged.plus(self.passed).unit / positives.unit

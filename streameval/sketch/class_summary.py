@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from streameval.sketch.histogram import settled
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import WHOLE, Postings, Summary, SummaryTable
 from streameval.sketch.sums import EPSILON
+
+AnyTable = Any  # a SummaryTable or a ClassTable, which takes only its own kind of summary
 
 
 class ClassSummary(NamedTuple):
@@ -120,3 +122,19 @@ def _first(marks: Mask) -> Ints:
     countdown = np.arange(len(marks), dtype=np.uint8)[::-1, None]
     first: Ints = len(marks) - 1 - (marks.view(np.uint8) * countdown).max(axis=0).astype(np.int64)
     return first
+
+
+AnySummary = Summary | ClassSummary
+
+
+def new_table(spec: SketchSpec) -> AnyTable:
+    return ClassTable(spec) if spec.classes else SummaryTable(spec)
+
+
+def under(spec: SketchSpec, table: AnyTable) -> AnyTable:
+    """The table itself if it has this spec, and otherwise a copy that has."""
+    if table.spec == spec:
+        return table
+    converted = new_table(spec)
+    converted.add(table)
+    return converted

@@ -34,7 +34,7 @@ class Cell(NamedTuple):
         return cls(weight, squares / weight if weight else unseen, unseen)
 
 
-class Table(NamedTuple):
+class ConfusionCells(NamedTuple):
     """The confusion matrix at some cut-off."""
 
     tp: Cell
@@ -113,7 +113,7 @@ class Tally(NamedTuple):
 
 
 @dataclass(eq=False)
-class Line:
+class LabelRows:
     """Weighted events row by row, and their `whole` tally."""
 
     counts: Floats
@@ -163,8 +163,8 @@ class Line:
 class Weighted:
     """The positives and the negatives in the same rows, from the strictest cut-off."""
 
-    positives: Line
-    negatives: Line
+    positives: LabelRows
+    negatives: LabelRows
 
     @cached_property
     def ratio(self) -> float:
@@ -190,21 +190,21 @@ class Weighted:
         positive = _stray(p.whole, n.whole, last, 1 / self.ratio)
         return positive, _stray(n.whole, p.whole, first, self.ratio)
 
-    def table(self, tp: Tally, fp: Tally) -> Table:
+    def table(self, tp: Tally, fp: Tally) -> ConfusionCells:
         """The confusion matrix with these events flagged. A cell may lack an event as heavy as
         the other class's heaviest on its side of the cut-off, however light its events look."""
         positives, negatives = self.positives.whole, self.negatives.whole
         fn, tn = positives.without(tp), negatives.without(fp)
         heavy_tp, heavy_fn = self.positives.heaviest(tp)
         heavy_fp, heavy_tn = self.negatives.heaviest(fp)
-        return Table(
+        return ConfusionCells(
             tp.cell(positives, heavy_fp / self.ratio),
             fn.cell(positives, heavy_tn / self.ratio),
             fp.cell(negatives, heavy_tp * self.ratio),
             tn.cell(negatives, heavy_fn * self.ratio),
         )
 
-    def cut(self, tpr: float, fpr: float) -> Table:
+    def cut(self, tpr: float, fpr: float) -> ConfusionCells:
         return self.table(self.positives.top(tpr), self.negatives.top(fpr))
 
 
@@ -218,9 +218,9 @@ class Unweighted(NamedTuple):
     def strays(self) -> tuple[float, float]:
         return 1, 1
 
-    def cut(self, tpr: float, fpr: float) -> Table:
+    def cut(self, tpr: float, fpr: float) -> ConfusionCells:
         tp, fp = tpr * self.positives, fpr * self.negatives
-        return Table(
+        return ConfusionCells(
             Cell(tp, 1), Cell(self.positives - tp, 1), Cell(fp, 1), Cell(self.negatives - fp, 1)
         )
 

@@ -14,7 +14,7 @@ from streameval.events.batch import NO_VALUE, OTHER_VALUE, Batch
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.ingest.join import Arrival
-from streameval.ingest.model_writer import ModelWriter, Rules, enter
+from streameval.ingest.model_writer import EntryRules, ModelWriter, enter
 from streameval.ingest.segments import Segments
 from streameval.panes.axes import LAST, Now
 from streameval.panes.periods import require_few_periods
@@ -79,7 +79,7 @@ class _Partition:
         had = len(writer.segments.known)
         room = LAST if job.room else 0  # the driver shares out the process's room
         calendar = partial(self._period_of, writer) if job.periods else None
-        rules = Rules(job.config, job.config.model(name), room, calendar)
+        rules = EntryRules(job.config, job.config.model(name), room, calendar)
         changes = enter([writer], batch, Arrival(job.now), rules).changes
         for order, new in enumerate(writer.segments.known[had:], had):
             part.values.setdefault((name, new.field), {})[new.value] = (self._number, order)

@@ -94,7 +94,7 @@ def monitor(
         store = opened.enter_context(closing(Store(place or "memory")))
         _require_no_kept_events(store, as_given)
         engine = opened.enter_context(closing(Engine(settings, store, time.time)))
-        while engine.tend():  # a rebuild that is due needs the events that the first batch ends
+        while engine.maintain():  # a rebuild that is due needs the events that the first batch ends
             pass
         engine.decode([], model)  # refuses a bad name now, and not in the first micro-batch
         opened.callback(service.start(engine))

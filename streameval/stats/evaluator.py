@@ -16,6 +16,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.results import Cutoff, Result
 from streameval.sketch.amounts import missing_sums
 from streameval.sketch.arrays import NEGATIVE, POSITIVE
+from streameval.sketch.class_summary import AnySummary
 from streameval.sketch.stored import StoredSummary
 from streameval.sketch.summary import WHOLE, Postings, Summary, SummaryTable
 from streameval.stats.arguments import (
@@ -37,7 +38,6 @@ from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.reference import Reference, fitting, reference_json
 from streameval.stats.scoring import Scoring
 from streameval.stats.settings import read_grades, read_points
-from streameval.stats.summary_tables import AnySummary
 
 T = TypeVar("T")
 _VERSION = 2

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streameval.results import Range
 from streameval.sketch.compiled import inlined
-from streameval.sketch.tallies import Cell, Labelled, Table, Tally
+from streameval.sketch.tallies import Cell, ConfusionCells, Labelled, Tally
 from streameval.stats.cutoff_counts import CutoffCounts
 
 Z = 1.959963984540054
@@ -122,7 +122,7 @@ def _raised(cell: Cell) -> Cell:
 
 
 @inlined
-def ks_error(at_ks: Table) -> float:
+def ks_error(at_ks: ConfusionCells) -> float:
     return sqrt(_share_variance(at_ks.tp, at_ks.fn) + _share_variance(at_ks.fp, at_ks.tn))
 
 

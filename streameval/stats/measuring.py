@@ -11,6 +11,7 @@ from math import isnan
 from msgspec.structs import replace
 
 from streameval.results import ClassResult, Range, Result
+from streameval.sketch.class_summary import AnySummary
 from streameval.sketch.summary import Summary
 from streameval.stats.advice import advice
 from streameval.stats.baseline import Baseline, development
@@ -28,7 +29,6 @@ from streameval.stats.metrics import CLASS_METRICS, METRICS, Metric, ks_band
 from streameval.stats.multiclass.advice import class_advice, class_hints
 from streameval.stats.multiclass.averages import Averages, Undefined, is_macro, mean_errors
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary_tables import AnySummary
 
 _SETTINGS = sorted({metric.setting for metric in METRICS.values() if metric.setting})
 _MULTICLASS_METRICS = [

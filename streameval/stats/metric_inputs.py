@@ -15,7 +15,7 @@ from streameval.sketch.grades import Graded
 from streameval.sketch.histogram import Histogram
 from streameval.sketch.summary import Summary
 from streameval.sketch.sums import LOSSES
-from streameval.sketch.tallies import Cell, Labelled, Table, Unweighted
+from streameval.sketch.tallies import Cell, ConfusionCells, Labelled, Unweighted
 from streameval.stats.baseline import Baseline, drift, expected_classes
 from streameval.stats.cutoff_counts import Budget, CutoffCounts
 from streameval.stats.intervals import Z
@@ -165,11 +165,13 @@ class MetricInputs:
         return Unweighted(self.statistics.p, self.statistics.n)
 
     @property
-    def table(self) -> Table:
+    def table(self) -> ConfusionCells:
         """At the threshold."""
         if isinstance(self.intervals, WeightedIntervals):
             return self.intervals.table
-        return Table(Cell(self.tp, 1), Cell(self.fn, 1), Cell(self.fp, 1), Cell(self.tn, 1))
+        return ConfusionCells(
+            Cell(self.tp, 1), Cell(self.fn, 1), Cell(self.fp, 1), Cell(self.tn, 1)
+        )
 
     @property
     def roc_auc_error(self) -> float | None:

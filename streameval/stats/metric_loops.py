@@ -23,7 +23,7 @@ from streameval.sketch.crowding import WIDEST_BOUNDS
 from streameval.sketch.histogram import LEAST_WEIGHT, Histogram, Histograms
 from streameval.sketch.summary import SummaryTable
 from streameval.sketch.sums import CELL_COUNTS, FLAGGED, SCORES, SUMS
-from streameval.sketch.tallies import Cell, Table, Tally
+from streameval.sketch.tallies import Cell, ConfusionCells, Tally
 from streameval.stats.cutoff_counts import ROUNDING
 from streameval.stats.intervals import Spread, ks_error, mean_interval, roc_auc_margins, wilson
 
@@ -159,7 +159,7 @@ def _intervals(s: Statistics, sums: Floats) -> tuple[float, ...]:
 
     tp, fp = s.ks_tpr * s.p, s.ks_fpr * s.n
     hits, misses = Cell(tp, 1.0, 0.0), Cell(s.p - tp, 1.0, 0.0)
-    error = ks_error(Table(hits, misses, Cell(fp, 1.0, 0.0), Cell(s.n - fp, 1.0, 0.0)))
+    error = ks_error(ConfusionCells(hits, misses, Cell(fp, 1.0, 0.0), Cell(s.n - fp, 1.0, 0.0)))
     return *margins, *precision, *recall, *wilson(s.flag_rate, events), *mean_score, error
 
 

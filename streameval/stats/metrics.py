@@ -7,7 +7,7 @@ from math import inf, isfinite, log, sqrt
 from streameval.results import ClassResult, Range, Result
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.grades import Graded
-from streameval.sketch.tallies import Cell, Table
+from streameval.sketch.tallies import Cell, ConfusionCells
 from streameval.stats.intervals import (
     Spread,
     budget_interval,
@@ -114,7 +114,9 @@ def _amount_interval(inputs: MetricInputs, value: float) -> Range:
     assert inputs.money
     positives = inputs.statistics.tally(POSITIVE)
     # The weights of the unseen events are turned into money just as the units are.
-    unseen = inputs.money.cells(Table(*(Cell(0, cell.unseen) for cell in inputs.table)), positives)
+    unseen = inputs.money.cells(
+        ConfusionCells(*(Cell(0, cell.unseen) for cell in inputs.table)), positives
+    )
     flagged, passed = inputs.money.cells(inputs.table, positives)
     return share_interval(
         value, flagged._replace(unseen=unseen[0].unit), passed._replace(unseen=unseen[1].unit)

@@ -6,6 +6,7 @@ import msgspec
 
 from streameval.errors import StreamevalError, shown
 from streameval.results import Result, Segment
+from streameval.sketch.class_summary import AnySummary
 from streameval.sketch.points import Points
 from streameval.sketch.summary import Summary
 from streameval.stats.baseline import Baseline, calibration, deciles
@@ -17,7 +18,6 @@ from streameval.stats.metrics import MEASURES
 from streameval.stats.multiclass.averages import mean_errors, sample
 from streameval.stats.sameness import segment_key
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary_tables import AnySummary
 
 _FORMAT, _VERSION = "streameval-reference", 2
 

@@ -10,13 +10,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.results import Point, Result
+from streameval.sketch.class_summary import AnySummary
 from streameval.sketch.summary import Summary
 from streameval.stats.intervals import Z, ks_interval
 from streameval.stats.metric_inputs import MetricInputs, class_inputs
 from streameval.stats.metric_loops import is_certain
 from streameval.stats.multiclass.averages import GUESSING_ERROR
 from streameval.stats.scoring import Scoring
-from streameval.stats.summary_tables import AnySummary
 
 _FEWEST = 3  # periods at one level before the detector may speak
 

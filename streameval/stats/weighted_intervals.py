@@ -6,7 +6,7 @@ from streameval.results import Range
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Ints
 from streameval.sketch.summary import Summary
 from streameval.sketch.sums import CELL_COUNTS, FLAGGED
-from streameval.sketch.tallies import Cell, Line, Table, Weighted
+from streameval.sketch.tallies import Cell, ConfusionCells, LabelRows, Weighted
 from streameval.stats.cutoff_counts import CutoffCounts
 from streameval.stats.intervals import (
     Spread,
@@ -30,7 +30,7 @@ class WeightedIntervals:
         self.labelled = Weighted(self._line(POSITIVE, labelled), self._line(NEGATIVE, labelled))
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> ConfusionCells:
         """At the threshold."""
         _, false_alarms, _, hits = self._summary.sums[CELL_COUNTS:][:4].clip(0).tolist()
         (_, fp, _, tp), labelled = self._summary.cells, self.labelled
@@ -85,6 +85,6 @@ class WeightedIntervals:
         spread = Spread(s.score_variance, s.score_skew)
         return mean_interval(s.lowest, s.mean_score, s.highest, spread, size)
 
-    def _line(self, label: int, rows: Ints | slice) -> Line:
+    def _line(self, label: int, rows: Ints | slice) -> LabelRows:
         counts, weights, squares = (mass[label][rows] for mass in self._masses)
-        return Line(counts, weights, squares, self._statistics.tally(label))
+        return LabelRows(counts, weights, squares, self._statistics.tally(label))

@@ -65,7 +65,8 @@ class Counters(msgspec.Struct):
     scores_lately: RollingCounts = ()
     labels_lately: RollingCounts = ()  # those that came apart from a score; the bad have found none
     label_sample: bytes = b""  # the lowest hashes of all the ids that have had a label
-    sampled_strays: RollingCounts = ()  # its labels with no prediction; the bad are new
+    # Those of the sample's labels that have no prediction. The bad are new.
+    sampled_unmatched: RollingCounts = msgspec.field(default=(), name="sampled_strays")
     gap: Gap | None = None  # of the lost files that this generation was made without
 
     @property

@@ -17,7 +17,7 @@ from streameval.sketch.arrays import Mask
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.block_store import FOLDER, BlockStore, File
 from streameval.storage.counters import Gap
-from streameval.storage.events import Events, Origin, Packed
+from streameval.storage.events import Events, Origin, PackedEvents
 from streameval.storage.id_entries import IdExpiry
 
 PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
@@ -37,8 +37,8 @@ class BlockMeta(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, origins: Sequence[Origin], fields: Iterable[str], start: int) -> "BlockMeta":
-        rows, times, timed_out, unkept, _, _, _ = zip(*origins, strict=True)
-        expiry = IdExpiry(min(timed_out), min(unkept))
+        rows, times, timed_out, trimmed, _, _, _ = zip(*origins, strict=True)
+        expiry = IdExpiry(min(timed_out), min(trimmed))
         return cls(start, start + sum(rows), min(times), max(times), expiry, tuple(fields))
 
 
@@ -70,13 +70,13 @@ class Sealed(Struct, frozen=True, array_like=True):
 
     def events(self, blocks: BlockStore, model: str, fields: Collection[str] | None) -> Events:
         if not self.file.name.endswith(_PARQUET):
-            return Events.unpacked(decoded(blocks.read(self.file), Packed), model, fields)
+            return Events.unpacked(decoded(blocks.read(self.file), PackedEvents), model, fields)
         from streameval.storage import parquet
 
         return parquet.decode(blocks.read(self.file), model, fields)
 
 
-class Commit(Struct, frozen=True, gc=False):
+class Unsealed(Struct, frozen=True, gc=False):
     """Events that are not sealed yet. The store has the same `content` under this `number`."""
 
     meta: BlockMeta
@@ -88,10 +88,10 @@ class Commit(Struct, frozen=True, gc=False):
         return len(self.content)
 
     def events(self, blocks: BlockStore, model: str, fields: Collection[str] | None) -> Events:
-        return Events.unpacked(decoded(self.content, Packed), model, fields)
+        return Events.unpacked(decoded(self.content, PackedEvents), model, fields)
 
 
-Piece = Sealed | Commit
+Piece = Sealed | Unsealed
 
 
 class Undo(Struct, frozen=True, omit_defaults=True):
@@ -157,7 +157,7 @@ class EventLog(Struct, frozen=True):
     model: str
     blocks: BlockStore
     stored: StoredEventLog
-    commits: tuple[Commit, ...] = ()
+    commits: tuple[Unsealed, ...] = ()
     unsealed_bytes: int = 0
 
     @property
@@ -196,7 +196,7 @@ class EventLog(Struct, frozen=True):
         """The time of arrival of the first event."""
         return next((piece.meta.first for piece in self.pieces), None)
 
-    def with_commit(self, commit: Commit) -> "EventLog":
+    def with_commit(self, commit: Unsealed) -> "EventLog":
         commits, size = (*self.commits, commit), self.unsealed_bytes + len(commit.content)
         return EventLog(self.model, self.blocks, self.stored, commits, size)
 
@@ -211,39 +211,39 @@ class EventLog(Struct, frozen=True):
     def read(
         self, fields: Collection[str] | None, start: int = 0, stop: int = LAST
     ) -> Iterator[tuple[int, Events]]:
-        """The events from a position on, unless undone or lost, and where each lot of them ends.
+        """The events from a position on, unless undone or lost, and where each chunk of them ends.
 
         `stop` must be the end of a piece.
         """
         pieces = (
             piece for piece in self.pieces if piece.meta.stop > start and piece.meta.start < stop
         )
-        for lot in lots(pieces):
-            events, first = self.whole(lot, fields), lot[0].meta.start
-            wanted = np.arange(first, lot[-1].meta.stop) >= start
+        for chunk in chunks(pieces):
+            events, first = self.whole(chunk, fields), chunk[0].meta.start
+            wanted = np.arange(first, chunk[-1].meta.stop) >= start
             for undo in self.stored.undos:
                 if undo.stop > first:
                     wanted &= ~undo.covers(events, first)
-            yield lot[-1].meta.stop, events.where(wanted)
+            yield chunk[-1].meta.stop, events.where(wanted)
 
-    def whole(self, lot: Sequence[Piece], fields: Collection[str] | None) -> Events:
-        return Events.joined([piece.events(self.blocks, self.model, fields) for piece in lot])
+    def whole(self, chunk: Sequence[Piece], fields: Collection[str] | None) -> Events:
+        return Events.joined([piece.events(self.blocks, self.model, fields) for piece in chunk])
 
 
-def lots(
+def chunks(
     pieces: Iterator[Piece], most_bytes: int = PIECE_BYTES, period: int = LAST
 ) -> Iterator[list[Piece]]:
     """Neighbours that can be taken together: of the same fields and period, and not too many."""
-    lot, size = list[Piece](), 0
+    chunk, size = list[Piece](), 0
     for piece in pieces:
         meta, size = piece.meta, size + piece.size
-        if lot:
-            first = lot[0].meta
+        if chunk:
+            first = chunk[0].meta
             alike = meta.fields == first.fields and meta.first // period == first.first // period
-            alike &= meta.start == lot[-1].meta.stop  # or a lost file lies between
+            alike &= meta.start == chunk[-1].meta.stop  # or a lost file lies between
             if not alike or size > most_bytes or meta.stop - first.start > PIECE_ROWS:
-                yield lot
-                lot, size = [], piece.size
-        lot.append(piece)
-    if lot:
-        yield lot
+                yield chunk
+                chunk, size = [], piece.size
+        chunk.append(piece)
+    if chunk:
+        yield chunk

@@ -21,13 +21,13 @@ class Origin(NamedTuple):
     rows: int
     arrived: int
     timed_out: int
-    unkept: int
+    trimmed: int
     backfill: bool
     batch: str | None
     shared_by: str | None = None  # the champion, if they were made from its labels and not sent
 
 
-class Packed(msgspec.Struct, array_like=True, gc=False):
+class PackedEvents(msgspec.Struct, array_like=True, gc=False):
     """A column is None if it holds only what stands for nothing. A further one goes at the end."""
 
     origins: Sequence[Origin]
@@ -79,12 +79,12 @@ class Events(NamedTuple):
         ]
         return Events(self.batch.take(chosen.nonzero()[0]), origins)
 
-    def packed(self) -> Packed:
+    def packed(self) -> PackedEvents:
         (only,) = packed(self.batch, [self.origins])
         return only
 
     @classmethod
-    def unpacked(cls, packed: Packed, model: str, fields: Collection[str] | None) -> "Events":
+    def unpacked(cls, packed: PackedEvents, model: str, fields: Collection[str] | None) -> "Events":
         """With those of `fields` that were kept, or with all."""
         size = sum(origin.rows for origin in packed.origins)
         batch = Batch(
@@ -107,7 +107,7 @@ class Events(NamedTuple):
         return cls(batch, packed.origins)
 
 
-def packed(batch: Batch, origins: Sequence[Sequence[Origin]]) -> list[Packed]:
+def packed(batch: Batch, origins: Sequence[Sequence[Origin]]) -> list[PackedEvents]:
     """The events of each model of a batch that is sorted by model, given the origins of each."""
     bounds = batch.bounds
     spans = [*starmap(slice, pairwise(bounds))]
@@ -125,7 +125,7 @@ def packed(batch: Batch, origins: Sequence[Sequence[Origin]]) -> list[Packed]:
     ids = (batch.ids and batch.ids[span] for span in spans)
     classes = (batch.classes and batch.classes.take(span).packed() for span in spans)
     columns = (pack(column, bounds) for column in numbers)
-    return [*map(Packed, origins, *columns, ids, fields, classes)]
+    return [*map(PackedEvents, origins, *columns, ids, fields, classes)]
 
 
 def _packed(column: Feature, batch: Batch) -> Iterator[_Field]:

@@ -28,8 +28,8 @@ HIGH, LOW, ARRIVED, LABEL, RANK, KIND, SCORE, WEIGHT, TIME, DAY, SERIAL, AMOUNT 
 SEGMENTS = 12
 _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
 # The values of KIND: no score yet, a prediction, one that brought its own timestamp, and no score
-# yet for an id that a champion or a challenger has shared, so that its label is no stray.
-UNSCORED, SCORED, STAMPED, SHARED = range(4)
+# yet for an id that a champion or a challenger has shared, so that its label is not unmatched.
+UNSCORED, SCORED, SCORED_WITH_TIME, SHARED = range(4)
 # The higher bits of KIND are marks, by which the join knows what an id has had before: another
 # prediction, another score that passed for a retry, a label on its own that replaced another, and a
 # label that came late beside the score.
@@ -53,13 +53,13 @@ class ClassLines(NamedTuple):
 
 class IdExpiry(NamedTuple):
     """An id is forgotten if it arrived by `timed_out`. A prediction with its own timestamp is
-    still known by the two together, unless it arrived by `unkept`."""
+    still known by the two together, unless it arrived by `trimmed`."""
 
     timed_out: int
-    unkept: int
+    trimmed: int
 
     def spare(self, entries: Entries) -> Mask:
-        lasting = is_stamped(entries[KIND]) & (entries[ARRIVED] > self.unkept)
+        lasting = has_timestamp(entries[KIND]) & (entries[ARRIVED] > self.trimmed)
         spared: Mask = lasting | (entries[ARRIVED] > self.timed_out)
         return spared
 
@@ -74,8 +74,8 @@ def unmarked(kinds: Any) -> Any:
     return kinds & KINDS
 
 
-def is_stamped(kinds: Any) -> Any:
-    return unmarked(kinds) == STAMPED
+def has_timestamp(kinds: Any) -> Any:
+    return unmarked(kinds) == SCORED_WITH_TIME
 
 
 def bulk(count: int, lines: int) -> int:

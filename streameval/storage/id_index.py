@@ -145,10 +145,10 @@ class IdIndex(Struct, frozen=True, eq=False):
     def files(self) -> list[str]:
         return [run.file.name for run in self.stored.runs]
 
-    def find(self, highs: Ints, expiry: IdExpiry, stamps: tuple[int, int]) -> Entries:
-        """Of the entries with these HIGH, which are sorted, at least all that are not cut off; but
-        of those that have timed out, perhaps only the ones whose own time lies within `stamps`."""
-        runs = (run for run in self.stored.runs if run.may_hold(expiry, stamps))
+    def find(self, highs: Ints, expiry: IdExpiry, timestamps: tuple[int, int]) -> Entries:
+        """Of the entries with these HIGH, which are sorted, at least all that are not cut off.
+        Of those that have timed out, it may give only those whose time is within `timestamps`."""
+        runs = (run for run in self.stored.runs if run.may_hold(expiry, timestamps))
         parts = [part for run in runs for part in run.find(self.blocks, highs)]
         for part in self.recent:
             if len(places := matches(part[HIGH], highs)):
@@ -165,7 +165,7 @@ class IdIndex(Struct, frozen=True, eq=False):
         waiting = self.waiting.changed(update.waits)
         return IdIndex(self.blocks, self.stored, waiting, (*recent, latest(merging)))
 
-    def holds_spent(self, expiry: IdExpiry) -> bool:
+    def holds_expired(self, expiry: IdExpiry) -> bool:
         """Whether the recent entries are so few that the first has timed out meanwhile."""
         return bool(self.recent) and int(self.recent[0][ARRIVED].max()) <= expiry.timed_out
 
@@ -176,12 +176,12 @@ class IdIndex(Struct, frozen=True, eq=False):
         stored = StoredIds((*self.stored.runs, *filter(None, [run])), waiting.stored())
         return IdIndex(self.blocks, stored, waiting)
 
-    def tidier_runs(self, expiry: IdExpiry, spent: float = HALF) -> tuple[Run, ...] | None:
+    def tidier_runs(self, expiry: IdExpiry, expired_share: float = HALF) -> tuple[Run, ...] | None:
         """After one step of merging, or of dropping what is cut off from a run of which that is
-        the `spent` share. None if no step is due."""
+        the `expired_share` share. None if no step is due."""
         runs = self.stored.runs
-        for start, stop in _due(runs, expiry, spent):
-            chosen = [run for run in runs[start:stop] if not run.is_spent(expiry)]
+        for start, stop in _due(runs, expiry, expired_share):
+            chosen = [run for run in runs[start:stop] if not run.is_expired(expiry)]
             for run in chosen:
                 self.blocks.verify(run.file)
             pieces = (only(piece, expiry.spare(piece)) for piece in merged(self.blocks, chosen))
@@ -201,11 +201,13 @@ class IdIndex(Struct, frozen=True, eq=False):
         return index
 
 
-def _due(runs: tuple[Run, ...], expiry: IdExpiry, spent: float) -> Iterator[tuple[int, int]]:
-    """Runs to write again as one: any that is so far spent, and the newest once they have grown as
-    large as the one before them, four at least."""
+def _due(
+    runs: tuple[Run, ...], expiry: IdExpiry, expired_share: float
+) -> Iterator[tuple[int, int]]:
+    """Runs to write again as one: any that has expired so far, and the newest once they have grown
+    as large as the one before them, four at least."""
     for place, run in enumerate(runs):
-        if run.is_spent(expiry, spent):
+        if run.is_expired(expiry, expired_share):
             yield place, place + 1
     counts = [run.count for run in runs]
     for start in range(len(runs) - 3):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streameval.panes.axes import FIRST, LAST
 from streameval.sketch.arrays import Ints
@@ -21,7 +21,7 @@ from streameval.storage.id_entries import (
     Packing,
     bulk,
     completed,
-    is_stamped,
+    has_timestamp,
     latest,
     matches,
     only,
@@ -51,7 +51,8 @@ class Run(Struct, frozen=True):
     file: File
     parts: list[Part]
     arrivals: tuple[int, int]
-    stamps: tuple[int, int] | None  # the range of the times that predictions brought themselves
+    # The range of the times that predictions brought themselves.
+    timestamps: tuple[int, int] | None = field(name="stamps")
     # A later version of what these cut off may be gone, so it must not be used either.
     forgotten: IdExpiry = IdExpiry(FIRST, FIRST)
 
@@ -59,15 +60,17 @@ class Run(Struct, frozen=True):
     def write(cls, blocks: BlockStore, pieces: Iterable[Entries]) -> "Run | None":
         """The pieces are sorted, and no hash is in two. None if they are all empty."""
         parts: list[Part] = []
-        arrivals, stamps = list[int](), list[int]()
+        arrivals, timestamps = list[int](), list[int]()
 
         def content(offset: int = 0) -> Iterator[bytes]:
             for entries in filter(np.size, pieces):
-                highs, stamped = entries[HIGH], entries[TIME][is_stamped(entries[KIND])]
+                highs, own_times = entries[HIGH], entries[TIME][has_timestamp(entries[KIND])]
                 ((packing, records),) = Packing.pack(entries[HIGH + 1 :], (0, len(highs)))
                 parts.append(Part(offset, int(highs[0]), int(highs[-1]), packing, SEGMENTS))
                 arrivals.extend([int(entries[ARRIVED].min()), int(entries[ARRIVED].max())])
-                stamps.extend([int(stamped.min()), int(stamped.max())] if len(stamped) else ())
+                timestamps.extend(
+                    [int(own_times.min()), int(own_times.max())] if len(own_times) else ()
+                )
                 padding = bytes(-len(records) % 8)
                 yield from (highs.astype("<i8").tobytes(), records, padding)
                 offset += highs.nbytes + len(records) + len(padding)
@@ -75,22 +78,22 @@ class Run(Struct, frozen=True):
         file = blocks.write(".ids", content())
         if not parts:
             return None
-        times = (min(stamps), max(stamps)) if stamps else None
+        times = (min(timestamps), max(timestamps)) if timestamps else None
         return cls(file, parts, (min(arrivals), max(arrivals)), times)
 
     @property
     def count(self) -> int:
         return sum(part.packing.count for part in self.parts)
 
-    def is_spent(self, expiry: IdExpiry, share: float = 1) -> bool:
+    def is_expired(self, expiry: IdExpiry, share: float = 1) -> bool:
         """Whether all that arrived in that share of its time is cut off."""
         first, last = self.arrivals
-        cutoff = min(expiry) if self.stamps else expiry.timed_out
+        cutoff = min(expiry) if self.timestamps else expiry.timed_out
         return first + int((last - first) * share) <= cutoff
 
-    def may_hold(self, expiry: IdExpiry, stamps: tuple[int, int]) -> bool:
-        held = self.stamps or (LAST, FIRST)
-        repeats = max(held[0], stamps[0]) <= min(held[1], stamps[1])
+    def may_hold(self, expiry: IdExpiry, timestamps: tuple[int, int]) -> bool:
+        held = self.timestamps or (LAST, FIRST)
+        repeats = max(held[0], timestamps[0]) <= min(held[1], timestamps[1])
         return self.arrivals[1] > (min(expiry) if repeats else expiry.timed_out)
 
     def find(self, blocks: BlockStore, wanted: Ints) -> Iterator[Entries]:

@@ -17,7 +17,7 @@ _FIELD = "field."
 _USUAL = {
     "arrived": None,
     "timed_out": LAST,
-    "unkept": LAST,
+    "unkept": LAST,  # the stored name of `trimmed`
     "backfill": False,
     "batch": None,
     "shared_by": None,

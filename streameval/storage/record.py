@@ -58,14 +58,14 @@ class StoredWindows(Struct, frozen=True):
 
 
 class ModelSnapshot(NamedTuple):
-    """A model as of some commit. `halted` says why a stale one cannot be rebuilt."""
+    """A model as of some commit. `rebuild_error` says why a stale one cannot be rebuilt."""
 
     record: Record
     ranked: int
     segments: Sequence[Segment]
     since: Mapping[str, int]
     hints: list[Hint]
-    halted: str | None = None
+    rebuild_error: str | None = None
     gaps: Sequence[Gap] = ()
 
 

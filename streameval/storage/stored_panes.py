@@ -9,11 +9,10 @@ from msgspec import Struct
 
 from streameval.panes.axes import LAST
 from streameval.panes.series import Pane
-from streameval.sketch.class_summary import ClassSummary
+from streameval.sketch.class_summary import ClassSummary, new_table
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.stored import StoredClasses, StoredSummary
 from streameval.sketch.summary import WHOLE
-from streameval.stats.summary_tables import new_table
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.store import GenerationNote, Store
 
@@ -23,7 +22,7 @@ _ONE = "(model, axis, pane) = (?, ?, ?)"
 
 
 class _Content(Struct, array_like=True):
-    born: int
+    first_taken: int
     first: int
     last: int
     summary: StoredSummary | None
@@ -33,7 +32,7 @@ class _Content(Struct, array_like=True):
 
 def rows(key: str, axis: str, index: int, pane: Pane, segments: Iterable[int]) -> Iterator[Row]:
     for segment in segments:
-        content = _Content(pane.born, pane.first, pane.last, None)
+        content = _Content(pane.first_taken, pane.first, pane.last, None)
         if isinstance(summary := pane.summaries[segment], ClassSummary):
             content.classes = StoredClasses.of(summary)
         else:
@@ -57,7 +56,7 @@ def read(
         for segment, content in found:
             row = decoded(content, _Content)
             features = {key: np.frombuffer(counts, "<f8") for key, counts in row.features.items()}
-            pane = pane or Pane(new_table(spec), row.born, row.first, row.last, features)
+            pane = pane or Pane(new_table(spec), row.first_taken, row.first, row.last, features)
             summaries[segment] = (row.classes or row.summary).summary(spec)
     if pane:
         pane.summaries.add_summaries(summaries)

@@ -50,10 +50,10 @@ def with_gaps(
     return marked
 
 
-def stale(results: Sequence[Result], halted: str | None) -> list[Result]:
-    cause = f"This model is due to be rebuilt, so these results are partial, but {halted}."
+def stale(results: Sequence[Result], rebuild_error: str | None) -> list[Result]:
+    cause = f"This model is due to be rebuilt, so these results are partial, but {rebuild_error}."
     return [
-        _partial(result, Hint("partial", cause) if halted else _REBUILDING, None)
+        _partial(result, Hint("partial", cause) if rebuild_error else _REBUILDING, None)
         for result in results
     ]
 

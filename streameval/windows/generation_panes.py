@@ -88,7 +88,7 @@ class GenerationPanes:
                 self.series[key].add(index, pane)
         for series in self.series.values():
             if ranked > self.ranked and isinstance(series.axis, CountAxis):
-                pane = replace(panes[LABELLED.key, 0], born=self.ranked)
+                pane = replace(panes[LABELLED.key, 0], first_taken=self.ranked)
                 series.add((ranked - 1) // series.axis.width, pane)
         self.ranked = ranked
 

@@ -11,7 +11,7 @@ from streameval.errors import StreamevalError
 from streameval.events.days import day_number
 from streameval.events.times import as_datetime
 from streameval.panes.axes import Now, overlap, window_axis
-from streameval.panes.changes import Changes, Packed
+from streameval.panes.changes import Changes, PackedChanges
 from streameval.panes.series import Pane, Series
 from streameval.results import Point, Result, Segment
 from streameval.rules.alert_state import AlertReplay, AlertState
@@ -72,7 +72,9 @@ class ModelWindows:
             parts, rows = list[Changes](), 0
             with self._store.translated():
                 while rows < FOLD_ROWS and len(parts) < len(self.unfolded):
-                    parts.append(Changes.unpacked(decoded(self.unfolded[len(parts)][1], Packed)))
+                    parts.append(
+                        Changes.unpacked(decoded(self.unfolded[len(parts)][1], PackedChanges))
+                    )
                     rows += parts[-1].bulk
             self.panes.fold(Changes.joined(parts), self.now(time))
             self.folded += (number for number, _ in self.unfolded[: len(parts)])
@@ -118,7 +120,7 @@ class ModelWindows:
         """Unless they are to `record`, the alerts go on as they were."""
         settings, snapshot = self.settings, self.snapshot
         rules = [rule for rule in settings.alerts if rule.window == results[0].window]
-        now = None if snapshot.record.stale and not snapshot.halted else time
+        now = None if snapshot.record.stale and not snapshot.rebuild_error else time
         alert_state = self.alert_state if record else AlertState(self.alert_state.firing.items())
         return [alert_state.review(result, rules, settings, now) for result in results]
 
@@ -150,7 +152,7 @@ class ModelWindows:
         return [
             point(pane.summaries[number], self.settings, as_datetime(pane.last), of)
             for pane in sorted(
-                self.series[window].shown(now), key=lambda pane: (pane.last, pane.born)
+                self.series[window].shown(now), key=lambda pane: (pane.last, pane.first_taken)
             )
             if number in pane.summaries
         ]
@@ -186,7 +188,7 @@ class ModelWindows:
         snapshot, fewest = self.snapshot, self.settings.min_per_class
         results = coverage.with_segments_checked(results, snapshot.since, fewest)
         results = coverage.with_gaps(results, snapshot.gaps, self.settings)
-        return coverage.stale(results, snapshot.halted) if snapshot.record.stale else results
+        return coverage.stale(results, snapshot.rebuild_error) if snapshot.record.stale else results
 
     def _settings(self, config: Config) -> ModelConfig:
         record = self.snapshot.record

@@ -12,6 +12,7 @@ from streameval.errors import StreamevalError
 from streameval.events.times import as_datetime
 from streameval.panes.series import Pane
 from streameval.results import Hint, Result, Segment
+from streameval.sketch.class_summary import AnyTable, under
 from streameval.sketch.grades import Grades
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
@@ -24,7 +25,6 @@ from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metric_loops import Measurement, measure_table
 from streameval.stats.metrics import METRICS, SEGMENT_GAUGES
 from streameval.stats.settings import NO_THRESHOLDS, Thresholds
-from streameval.stats.summary_tables import AnyTable, under
 
 _THRESHOLD = Limits(-1.7e308, 1.7e308, "a finite number")
 _BRIEF = {name: METRICS[name] for name in (*SEGMENT_GAUGES, *SCALE_METRICS)}

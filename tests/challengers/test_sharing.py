@@ -179,6 +179,6 @@ def test_a_label_does_not_wait_for_the_next_use_of_its_id(rebuilt):
         rig.write_files()
     if rebuilt:
         rig.reload(models=models, defaults={"bins": 100})
-        rig.tend()
+        rig.maintain()
     result = rig.result(model="b")
     assert (result.positives, result.negatives, result.unlabelled) == (0, 1, 0)

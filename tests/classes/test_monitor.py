@@ -84,7 +84,7 @@ def test_labels_in_any_order_through_files_crashes_and_a_rebuild(size, is_multil
     assert rig.result().events == 400
     windows = {"recent": {"last": 5000}, "new": {"span": "3d"}}
     rig.reload(**settings(**own, segments=["country"], windows=windows))
-    rig.tend()
+    rig.maintain()
     assert rig.result("new").complete
     check(rig.result("new"), *by_hand(rows, names))
 
@@ -165,7 +165,7 @@ def test_new_thresholds_hold_for_the_past():
         *({"score": s, "label": t} for t, s in zip(truth.tolist(), scores.tolist(), strict=True))
     )
     rig.reload(**settings(multilabel=True, threshold={"spam": 0.3}))
-    rig.tend()
+    rig.maintain()
     check(rig.result(), truth, scores, thresholds=[0.5, 0.3, 0.5, 0.5])
 
 
@@ -336,5 +336,5 @@ def test_a_stored_state_opens_whole(tmp_path):
     assert rig.result().matrix == [[60, 20, 0], [0, 70, 10], [30, 0, 50]]
     assert rig.send({"id": 0, "label": "abuse"}, {"id": 239, "label": "ok"}).corrected == 2
     rig.reload(**settings(classes=NAMES[:3], bins=100))
-    rig.tend()
+    rig.maintain()
     assert rig.result().matrix == [[59, 20, 1], [0, 70, 10], [31, 0, 49]]

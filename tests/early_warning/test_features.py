@@ -151,7 +151,7 @@ def test_counts_under_an_earlier_reference_are_rebuilt_or_set_aside_but_never_mi
     rig.send(*LATER[:2000].to_dicts())
     rig.restart(crash=True, defaults=settings | {"reference": reference})
     rig.send(*LATER[2000:].to_dicts())
-    rig.tend()
+    rig.maintain()
     income = rig.result().features[0]
     assert (income.events, income.complete) == ((3000, True) if kept else (1000, False))
     assert income.metrics == oracle("income", LATER if kept else LATER[2000:])

@@ -45,8 +45,8 @@ class Rig:
         result = self.result(window)
         return result.positives, result.negatives, result.unlabelled
 
-    def tend(self):
-        while self.engine.tend():
+    def maintain(self):
+        while self.engine.maintain():
             pass
 
     def write_files(self):
@@ -70,7 +70,7 @@ class Rig:
         return self.engine.evaluation()[1]
 
     def feed(self):
-        self.tend()
+        self.maintain()
         return self.status().feeds[0]
 
 

@@ -110,7 +110,7 @@ class History:
         arrived = round(time * 1e6), round((time + HOUR) * 1e6)
         try:
             undone = self.rig.engine.undo(
-                *([batch] if by_batch else [None, name, arrived]), patience=0
+                *([batch] if by_batch else [None, name, arrived]), wait_seconds=0
             )
         except NotKept:
             assert self.keep < 400 * DAY
@@ -148,7 +148,7 @@ class History:
 
     def compare(self):
         rig, engine = self.rig, self.rig.engine
-        rig.tend()
+        rig.maintain()
         self.compare_results(engine.report(), engine.history(None, *MARCH), self.exact)
         if self.keep:
             exactly = (
@@ -203,7 +203,7 @@ def test_any_history_gives_the_numbers_of_a_model_that_keeps_every_event(
         history.wait: 6,
         history.compare: 1,
         lambda: history.rig.engine.checkpoint(): 1,
-        lambda: history.rig.engine.tend(): 5,
+        lambda: history.rig.engine.maintain(): 5,
         history.rig.write_files: 3,
         history.restart: bool(history.rig.folder),
     }

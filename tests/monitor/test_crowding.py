@@ -178,7 +178,7 @@ def test_the_gauges_become_right_and_stay_so_through_a_kill_and_late_labels(tmp_
     rig.send(*({"id": n, **row} for n, row in enumerate(events(labels, scores))))
     assert rig.result().metrics["roc_auc"] is None
     for _ in range(2):  # the first rebuild finds where in its row the crowd lies
-        rig.tend()
+        rig.maintain()
         assert figures(rig.result().metrics) == exact(labels, scores)
     rig.restart(crash=True)
     labels[:5000] = 1 - labels[:5000]
@@ -192,13 +192,13 @@ def test_with_no_kept_events_only_the_later_windows_become_right():
     rig = Rig(defaults={"keep_events": False})
     rig.send(*events(*crowded()))
     rig.result()
-    rig.tend()
+    rig.maintain()
     rig.time += 2 * DAY
     labels, scores = crowded(seed=1)
     for _ in range(2):  # each round splits the crowded rows further
         rig.send(*events(labels, scores))
         rig.results(None)
-        rig.tend()
+        rig.maintain()
         rig.time += 2 * DAY
     rig.send(*events(labels, scores))
     assert figures(rig.result("24h").metrics) == exact(labels, scores)

@@ -54,18 +54,18 @@ def test_a_setting_that_comes_later_is_rebuilt_from_the_kept_events():
     rig.send(*predictions())
     rig.send(*labels())
     rig.reload(defaults=SET | {"features": ["loan"]}, fields=AMOUNT)
-    rig.tend()
+    rig.maintain()
     assert_as_in_the_library(rig.result())
 
 
 def test_it_is_undefined_over_summaries_and_defined_where_they_have_left_the_window():
-    unkept = {"keep_events": False}
-    rig = Rig(defaults=PLAIN | unkept)
+    trimmed = {"keep_events": False}
+    rig = Rig(defaults=PLAIN | trimmed)
     rig.send(*predictions())
     rig.send(*labels())
-    rig.tend()
-    rig.reload(defaults=SET | unkept, fields=AMOUNT)
-    rig.tend()
+    rig.maintain()
+    rig.reload(defaults=SET | trimmed, fields=AMOUNT)
+    rig.maintain()
     rig.time += 3 * 3600
     rig.send(
         *(each | {"id": None, "label": int(y)} for each, y in zip(predictions(), Y, strict=True))
@@ -81,7 +81,7 @@ def test_amounts_that_were_never_kept_are_not_taken_for_none():
     rig = Rig(defaults=SET)
     rig.send(*predictions())
     rig.reload(defaults=SET, fields=AMOUNT)
-    rig.tend()
+    rig.maintain()
     rig.send(*labels(), {"score": 500, "label": 1, "loan": 5})
     assert "without their amounts" in rig.result().undefined["amount_recall"]
 

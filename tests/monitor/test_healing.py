@@ -122,7 +122,7 @@ def test_damage_changes_no_figure_and_is_rebuilt(tmp_path, twin, name):
     require_right_or_partial(rig, twin)
     assert figures(rig) != figures(twin)
     rig.restart()
-    rig.tend()
+    rig.maintain()
     assert figures(rig) == figures(twin)
     assert backup(rig.folder, tmp_path / "copy")[1] == []
 
@@ -133,7 +133,7 @@ def test_with_no_kept_events_the_results_are_partial_and_say_why(tmp_path, twin,
     rig.start(rig.settings)
     go_on(rig)
     for _ in range(2):
-        rig.tend()
+        rig.maintain()
         require_right_or_partial(rig, twin)
         hints = [hint for result in rig.engine.report().results for hint in result.hints]
         assert any(hint.code == "partial" and "damaged" in hint.message for hint in hints)
@@ -152,7 +152,7 @@ def test_ids_that_are_damaged_after_they_were_last_used_are_found_too(tmp_path, 
     DAMAGE[name](rig)
     go_on(rig)
     require_right_or_partial(rig, twin)
-    rig.tend()
+    rig.maintain()
     assert figures(rig) == figures(twin)
 
 
@@ -164,7 +164,7 @@ def test_a_backup_names_the_damage_and_heals_when_it_is_restored(tmp_path, twin,
     restored = Rig(tmp_path / "copy", **rig.settings)
     restored.engine.close_gap()
     go_on(restored)
-    restored.tend()
+    restored.maintain()
     assert figures(restored) == figures(twin)
 
 
@@ -184,7 +184,7 @@ def with_a_base(folder):
     rig.write_files()
     for _ in range(3):
         rig.time += DAY / 2
-        rig.tend()
+        rig.maintain()
     rig.send(*labels(range(IDS)), batch="labels")
     rig.send({"score": 0.5}, batch="wrong")
     rig.live = rig.model().record.event_log.base
@@ -217,7 +217,7 @@ def test_a_challengers_damaged_ids_fail_no_post_to_its_champion(tmp_path):
     rig.write_files()
     flip(tmp_path / "journal" / rig.model("new").writer.ids.files[0])
     assert rig.send(*labels(range(IDS))).joined == IDS
-    rig.tend()
+    rig.maintain()
     assert rig.result(model="new").labelled == IDS
 
 
@@ -239,7 +239,7 @@ def test_a_record_that_no_events_can_rebuild_stops_no_other_model(tmp_path, twin
     OF_NOTES[name](rig := crashed(tmp_path / "state", keep_events=False))
     rig.start(rig.settings)
     go_on(rig)
-    rig.tend()
+    rig.maintain()
     require_right_or_partial(rig, twin)
     result = rig.result(model="default")
     assert (result.complete, "damaged" in result.hints[0].message) == (False, True)
@@ -251,7 +251,7 @@ def test_panes_are_kept_in_a_copy_if_their_events_are_lost_too(tmp_path):
         path.unlink()
     panes = stored_panes(tmp_path / "state.sqlite", rig.live)
     rig.start(rig.settings)
-    rig.tend()
+    rig.maintain()
     assert not rig.result(model="default").complete
     (copy,) = tmp_path.glob("state.sqlite.*.damaged")
     assert stored_panes(copy, rig.live) == panes != []

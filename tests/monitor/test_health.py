@@ -130,7 +130,7 @@ def test_a_bad_nightly_file_stands_until_it_is_undone():
         rig.time += 20 * HOUR
     assert check(rig, "join_failing").message.startswith("500 of 500 recent labels")
     rig.reload(defaults=rig.settings["defaults"] | {"threshold": 0.3})
-    rig.tend()
+    rig.maintain()
     assert check(rig, "join_failing").level == 2
     rig.engine.undo("night 2")
     assert check(rig, "join_failing").level == 0

@@ -25,7 +25,7 @@ def pass_days(rig, days):
     for _ in range(2 * days):
         rig.time += DAY / 2
         rig.engine.checkpoint()
-        rig.tend()
+        rig.maintain()
 
 
 def on_disk(folder):
@@ -76,7 +76,7 @@ def test_old_events_go_and_still_count_after_a_rebuild(tmp_path):
     with pytest.raises(NotKept, match="are not kept"):
         rig.engine.undo(None, "default", (0, 2**60))
     rig.reload(defaults={"keep_events": "2d", "windows": WINDOWS})
-    rig.tend()
+    rig.maintain()
     everything, year = rig.result(), rig.result("year")
     assert (everything.complete, everything.metrics["roc_auc"]) == (True, 1)
     assert (year.complete, year.events, year.start.timestamp()) == (False, 1, rig.time)
@@ -90,7 +90,7 @@ def test_the_oldest_of_all_models_go_past_the_limit(tmp_path, caplog):
         model = "early" if day < 5 else "late"
         rig.send(*({"model": model, "score": s, "label": y} for s, y in pairs(500, day)))
         rig.time += 60
-        rig.tend()
+        rig.maintain()
         assert sum(each.kept_bytes for each in rig.status().feeds) <= 100_000
     early, late = rig.status().feeds
     assert early.oldest_kept is None
@@ -109,7 +109,7 @@ def test_an_audit_of_the_latest_labels_is_partial_if_their_predictions_have_gone
     rig.send({"id": 1, "label": 1}, (0.5, 0))
     pass_days(rig, 1)
     rig.time += 6 * HOUR
-    rig.tend()
+    rig.maintain()
     (exact,) = report(rig.engine, ReportRequest(window="recent", exact=True)).results
     assert (rig.result("recent").events, exact.events, exact.complete) == (2, 1, False)
 
@@ -129,7 +129,7 @@ def test_no_alert_starts_or_clears_during_a_rebuild():
     rig.send(*with_ks(0.1), batch="bad")
     rig.send(*with_ks(0.5, model="other"))
     assert rig.result("recent").alerts
-    rig.engine.undo("bad", patience=0)
+    rig.engine.undo("bad", wait_seconds=0)
     rig.send(*with_ks(0.6, 1000))
     during, other = rig.results("recent")
     assert (during.complete, bool(during.alerts), during.checks[0].evaluable) == (
@@ -139,7 +139,7 @@ def test_no_alert_starts_or_clears_during_a_rebuild():
     )
     assert [each.rebuilding for each in rig.status().feeds] == [True, False]
     assert other.complete
-    rig.tend()
+    rig.maintain()
     after = rig.result("recent")
     assert (after.complete, after.alerts, after.metrics["ks"]) == (True, [], 0.6)
 
@@ -150,10 +150,10 @@ def test_a_rebuild_takes_in_what_comes_during_it_and_survives_a_kill_at_each_ste
     for steps in range(1, 6):
         rig.reload(defaults={"segments": ["channel"], "threshold": steps / 10})
         for _ in range(steps):
-            rig.engine.tend()
+            rig.engine.maintain()
             rig.send({"id": 0, "label": steps % 2}, {"score": 0.2, "label": 0, "channel": "web"})
         rig.restart(crash=True)
-    rig.tend()
+    rig.maintain()
     assert [(r.complete, r.positives, r.negatives) for r in rig.results()] == [(True, 1, 15)] * 2
     assert len(rig.store.names("tally")) == 1
 
@@ -164,7 +164,7 @@ def test_a_segment_on_a_field_that_was_not_kept_is_partial():
     rig.time += HOUR
     rig.reload(defaults={"segments": ["channel"]})
     rig.send({"score": 0.5, "channel": "web"})
-    rig.tend()
+    rig.maintain()
     whole, web = rig.results()
     assert (whole.complete, web.complete, web.start.timestamp()) == (True, False, rig.time)
 
@@ -181,7 +181,7 @@ def test_days_past_retention_are_partial_until_it_is_raised():
     with pytest.raises(StreamevalError, match="cannot be a reference"):
         rig.engine.reference("default", *first_year)
     rig.reload(defaults={"retention": "3y"})
-    rig.tend()
+    rig.maintain()
     whole = rig.engine.history(None, *first_year).results[0]
     assert (whole.complete, whole.events) == (True, 2000 - 364 * 3 - 2)
 
@@ -193,7 +193,7 @@ def test_a_cumulative_extract_counts_once_and_ids_can_be_used_again(tmp_path):
         rig.send(*extract)
         rig.write_files()
         rig.time += 30 * DAY
-        rig.tend()
+        rig.maintain()
     assert rig.counts() == (100, 0, 0)
     again = [each | {"timestamp": rig.time, "label": 0} for each in extract]
     assert rig.send(*again, *extract).duplicates == 100
@@ -242,7 +242,7 @@ def test_an_undone_batch_may_be_sent_again_under_its_name():
     assert (rig.engine.undo("b").events, rig.engine.undo("b").events) == (1, 0)
     rig.send({"id": 1, "score": 0.9, "label": 1}, batch="b")
     rig.reload(defaults={"threshold": 0.6})
-    rig.tend()
+    rig.maintain()
     assert (rig.result().confusion.tp, rig.feed().events) == (1, 2)
     assert [(each.events, each.undone) for each in rig.engine.batches()] == [(1, False)]
     with pytest.raises(NotFound):

@@ -183,7 +183,7 @@ def test_new_settings_do_not_cost_the_results_of_events_that_are_mostly_lost(sit
 def test_an_undo_whose_events_were_lost_before_its_rebuild_leaves_partial_results(site):
     site.fill("good", "bad")
     monitor = site.open()
-    monitor._engine.undo("bad", patience=0)
+    monitor._engine.undo("bad", wait_seconds=0)
     monitor._store.close()  # as a kill does
     for file in site.files.values():
         file.unlink()

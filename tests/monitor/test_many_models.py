@@ -75,7 +75,7 @@ def test_a_model_whose_rows_are_all_too_heavy_leaves_the_others_as_they_are():
     ]
     assert [error.model for error in rig.send(*events).errors] == ["b"]
     rig.reload(defaults={"threshold": 0.4})  # which rebuilds them from what was kept
-    rig.tend()
+    rig.maintain()
     assert [result.confusion.tp for result in rig.results()] == [2, 0, 3]
 
 

@@ -49,7 +49,7 @@ def test_what_a_shorter_setting_cuts_off_comes_back_for_a_day(tmp_path, keep, me
     pass_days(rig, 0 if mended else 2)
     rig.restart(defaults=settings)
     assert rig.send(*LABELS).joined == 20 * mended
-    rig.tend()
+    rig.maintain()
     march = rig.engine.history(None, *MARCH).results[0]
     assert (march.positives, march.complete) == (10 * mended, mended)
 
@@ -61,7 +61,7 @@ def test_a_run_with_the_clock_two_years_ahead_deletes_nothing(tmp_path, keep, ca
     for leap in (730 * DAY, -730 * DAY):
         rig.time += leap
         rig.restart()
-        rig.tend()
+        rig.maintain()
         rig.engine.checkpoint()
     assert "comes back if the clock is set right" in caplog.text
     assert rig.send(*LABELS).joined == 20
@@ -79,12 +79,12 @@ def test_ids_outlive_an_outage_until_the_sources_have_caught_up(tmp_path):
     rig.time += 40 * DAY
     rig.start(rig.settings)
     rig.restart(crash=True)
-    rig.tend()
+    rig.maintain()
     assert rig.send(*LABELS[:10]).joined == 10
     rig.engine.sources_are([])
     assert rig.send(*LABELS[10:]).joined == 0
     rig.reload(defaults={"threshold": 0.3, "label_timeout": "30d"})
-    rig.tend()
+    rig.maintain()
     assert rig.counts() == (5, 5, 10)
 
 
@@ -101,7 +101,7 @@ def test_a_damaged_day_is_set_aside_or_rebuilt_and_the_rest_go_on(tmp_path, keep
     rig.send(*LABELS, {"model": "other", "score": 0.5, "label": 1})
     assert [each.positives for each in rig.results()] == [10, 1]
     assert "the day 2026-03-01 is set aside" in caplog.text
-    rig.tend()
+    rig.maintain()
     rig.restart()
     march = rig.engine.history("default", *MARCH).results[0]
     assert (march.positives, march.complete) == (10 * keep, keep)
@@ -114,7 +114,7 @@ def test_damaged_ids_are_found_by_a_merge_and_rebuilt(tmp_path):
         rig.send(prediction)
         rig.write_files()
     flip(next(tmp_path.glob("journal/*.ids")), 0)
-    rig.tend()
+    rig.maintain()
     assert rig.send(*LABELS[:4]).joined == 4
 
 
@@ -158,7 +158,7 @@ def test_files_stay_while_a_backup_copies_them(tmp_path, monkeypatch):
         patched.setattr(BlockFolder, "verify", after_a_reset)
         backup(tmp_path / "state", tmp_path / "copy")
     assert Rig(tmp_path / "copy").feed().kept_bytes
-    rig.tend()
+    rig.maintain()
     assert not [*tmp_path.glob("state/journal/*")]
 
 
@@ -192,7 +192,7 @@ def test_a_migration_that_is_cut_short_leaves_format_1(tmp_path, monkeypatch):
         patched.setattr(migrations, "_upgrade_model", cut_short)
         Rig(tmp_path, **SETTINGS)
     rig = Rig(tmp_path, **SETTINGS)
-    rig.tend()
+    rig.maintain()
     assert len([*tmp_path.glob("journal/*")]) == 1
     assert (rig.send({"id": 70, "label": 1}).joined, rig.counts()) == (1, (226, 225, 49))
     with pytest.raises(NotKept):

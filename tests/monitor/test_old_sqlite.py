@@ -30,9 +30,9 @@ def test_the_oldest_sqlite_runs_every_statement(monkeypatch):
     rig.reload(defaults={"keep_events": "1d"})
     for _ in range(3):
         rig.time += 40 * DAY
-        rig.tend()
+        rig.maintain()
     rig.reload(defaults={"threshold": 0.4})
-    rig.tend()
+    rig.maintain()
     rig.engine.reset("default")
 
     script = "".join(f"{sql};\n" for sql in statements if sql not in ("BEGIN", "COMMIT"))

@@ -24,7 +24,7 @@ def warnings(receipt):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_each_receipt_of_a_shared_commit_tells_of_its_own_rows(seed, monkeypatch):
-    monkeypatch.setattr(submissions, "_RUN_ROWS", 25)
+    monkeypatch.setattr(submissions, "_MERGED_ROWS", 25)
     chance, rig, scored, labels = random.Random(seed), Rig(), set(), {}
     parts = [{"score": 0.5}, {"label": 0}, {"label": 1}, {"score": 0.5, "label": 1}]
     groups, expected = [], []
@@ -73,7 +73,7 @@ def test_labels_that_find_nothing_are_told_of_predictions_that_timed_out(newer, 
     receipt = rig.send({"id": "early" if is_named else "other", "label": 1})
     assert ("label_timeout (30d)" in warnings(receipt)["unmatched_labels"].message) == is_named
     rig.reload(defaults={"label_timeout": "60d"})
-    rig.tend()
+    rig.maintain()
     assert rig.result().positives == is_named
 
 

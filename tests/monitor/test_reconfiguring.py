@@ -7,20 +7,20 @@ from tests.monitor import rig as rigs
 from tests.monitor.rig import with_ks
 
 
-def unkept(settings):
+def trimmed(settings):
     return settings | {"defaults": settings.get("defaults", {}) | {"keep_events": False}}
 
 
 class Rig(rigs.Rig):
     def start(self, settings):
-        super().start(unkept(settings))
+        super().start(trimmed(settings))
 
 
 @pytest.fixture(params=["reload", "restart", "crash"])
 def change(request):
     def apply(rig, **settings):
         if request.param == "reload":
-            rig.reload(**unkept(settings))
+            rig.reload(**trimmed(settings))
         else:
             rig.restart(crash=request.param == "crash", **settings)
 

@@ -79,7 +79,7 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         assert old.result().metrics[name] == pytest.approx(new.result().metrics[name], abs=0.03)
     for rig in (old, new):
         rig.reload(defaults=SETTINGS["defaults"] | {"segment_bins": 600})
-        rig.tend()
+        rig.maintain()
     assert old.counts() == new.counts() == (226, 226, 49)
     assert old.feed().waiting == new.feed().waiting
 

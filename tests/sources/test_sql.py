@@ -385,7 +385,7 @@ def test_a_poll_is_a_batch_whose_rows_stay_undone(database):
     assert feed.poll() == feed.poll() == 19
     newest, _ = feed.rig.engine.batches()
     feed.rig.engine.undo(newest.name)
-    feed.rig.tend()
+    feed.rig.maintain()
     assert (newest.events, feed.poll()) == (9, 10)
 
 

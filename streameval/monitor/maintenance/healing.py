@@ -93,6 +93,6 @@ def set_aside_ids(models: Models, names: Iterable[str] = ()) -> bool:
             if not blocks.damaged.isdisjoint(model.writer.ids.files):
                 writer = model.writer.without_damaged_ids(model.record.id_lifetime)
                 writer.save(models.store, model.record.live)
-                draft[name] = replace(model, writer=writer).noting(stale=bool(model.event_log))
+                draft[name] = replace(model, writer=writer).with_record(stale=bool(model.event_log))
                 log.error("model %s: its damaged ids are set aside", shown(name))
     return True

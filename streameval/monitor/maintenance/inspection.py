@@ -67,7 +67,7 @@ class Inspector:
         with self._context.models.transaction() as models:
             if models[name].event_log:  # a commit may have ended the keeping meanwhile
                 model = models[name].with_event_log(event_log.with_losses(marks))
-                models[name] = model.noting(stale=True) if found else model
+                models[name] = model.with_record(stale=True) if found else model
         for sealed in lost:
             log.error("model %s: a file is set aside. In a rebuild, %s", shown(name), sealed.gap)
         for sealed in found:

@@ -75,7 +75,7 @@ def _note_gap(models: Models, cause: str, now: int) -> None:
     gap = Gap(grace.last_ran(store, now, models.last_arrival), now, f"{cause}: {_MEND}")
     with models.transaction() as draft:
         for name, model in draft.items():
-            draft[name] = model.noting(gap=gap.after(model.record.gap))
+            draft[name] = model.with_record(gap=gap.after(model.record.gap))
         store.put("gap", "", gap.after(store.notes("gap", Gap).get("")))
         store.drop("backup", "")
         store.next_number()  # so that the folder acknowledges this state's commit

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from streameval.errors import Damaged, NotKept, shown
-from streameval.ingest.model_writer import ModelWriter, Rules
+from streameval.ingest.model_writer import EntryRules, ModelWriter
 from streameval.ingest.models import Model
 from streameval.ingest.replay import Replay
 from streameval.monitor.maintenance.context import Context
@@ -36,7 +36,7 @@ class Draft:
         stored = ModelWriter.load(context.store, name, key)
         self.writer = stored.without_damaged_ids(model.record.id_lifetime)
         room = context.models.segment_room(config, context.models.all, but=name)
-        rules = Rules(config, config.model(name), room)
+        rules = EntryRules(config, config.model(name), room)
         self.replay = Replay(
             self.writer, model.event_log.stored.start, rules, context.horizon(model)
         )
@@ -51,7 +51,7 @@ class Draft:
         return sum(pane.summaries.size for pane in panes) >= _UNSAVED_BYTES
 
     def step(self, event_log: EventLog, stop: int = LAST) -> None:
-        """Take in the next lot of events."""
+        """Take in the next chunk of events."""
         for _, entered in self.replay.advance(event_log, stop):
             self._unfolded.append(entered.changes)
             break
@@ -145,7 +145,7 @@ class Rebuild:
         context, writer = self._context, draft.writer
         with context.models.transaction() as models:
             old, event_log = models[self.name], self._event_log
-            new = replace(old, writer=writer, id_rows=(), halted=None).noting(
+            new = replace(old, writer=writer, id_rows=(), rebuild_error=None).with_record(
                 live=self.key,
                 stored_settings=StoredSettings.of(context.config, self.name),
                 stale=False,
@@ -158,4 +158,4 @@ class Rebuild:
             before, after = old.totals(timed_out), writer.totals(timed_out)
             carried = {name: max(before[name] - after[name], 0) for name in after}
             stored = event_log.stored.rebuilt(context.now(), draft.replay.timeout)
-            models[self.name] = new.with_event_log(stored).noting(carried=carried)
+            models[self.name] = new.with_event_log(stored).with_record(carried=carried)

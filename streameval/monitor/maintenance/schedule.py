@@ -41,7 +41,7 @@ class Maintenance:
         self._measure()
         self._measure_ids()
 
-    def tend(self) -> bool:
+    def maintain(self) -> bool:
         """One step of all that is due. Says whether anything was done, so that more may be."""
         with self.lock:
             self._context.store.require_present()
@@ -169,7 +169,7 @@ class Maintenance:
         model = self._context.models.all.get(name)
         if cause in self._mended or not (model and model.event_log):
             return False
-        self._context.models.update(name, lambda model: model.noting(stale=True))
+        self._context.models.update(name, lambda model: model.with_record(stale=True))
         self._mended |= {cause} if cause else set()
         self.interrupt(name)
         return True
@@ -202,7 +202,9 @@ class Maintenance:
             if self._is_better_left(self._context.models.all[name]):
                 update = self._context.models.update
                 leave = partial(
-                    update, name, lambda model: replace(model.noting(stale=False), halted=None)
+                    update,
+                    name,
+                    lambda model: replace(model.with_record(stale=False), rebuild_error=None),
                 )
                 return self._attempt(name, "rebuild", leave)
             self._rebuild = Rebuild(self._context, name)
@@ -213,8 +215,8 @@ class Maintenance:
             pass
         except StoreUnavailable as error:
             self._fail(rebuild.name, "rebuild", error)
-            halted = f"that has failed, and is tried again each minute: {error}"
-            self._context.models.update(rebuild.name, partial(replace, halted=halted))
+            rebuild_error = f"that has failed, and is tried again each minute: {error}"
+            self._context.models.update(rebuild.name, partial(replace, rebuild_error=rebuild_error))
         return True
 
     def _is_better_left(self, model: Model) -> bool:
@@ -250,7 +252,7 @@ class Maintenance:
         if context.models.all[name].event_log:
             trimming.trim(context, context.models.all[name], count)
         for _ in model.writer.ids.files:
-            self._sealer.merge_ids(context.models.all[name], spent=0)
+            self._sealer.merge_ids(context.models.all[name], expired_share=0)
         self._measure_ids()
 
     def _may_trim(self, model: Model) -> bool:
@@ -258,7 +260,7 @@ class Maintenance:
         if not model.record.stale:
             return True
         idle = not (self._rebuild and self._rebuild.name == model.name)
-        return bool(model.halted) and idle and self._has_its_meaning(model)
+        return bool(model.rebuild_error) and idle and self._has_its_meaning(model)
 
     def _has_its_meaning(self, model: Model) -> bool:
         settings = self._context.config.model(model.name)
@@ -306,4 +308,4 @@ class Maintenance:
 
 
 def _with_splits(splits: tuple[Split, ...], model: Model) -> Model:
-    return model.noting(splits=splits, stale=bool(model.event_log))
+    return model.with_record(splits=splits, stale=bool(model.event_log))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streameval.events.days import DAY
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
-from streameval.storage.event_log import EventLog, Piece, Sealed, lots
+from streameval.storage.event_log import EventLog, Piece, Sealed, chunks
 from streameval.storage.id_index import HALF, RECENT, IdIndex
 
 UNSEALED_BYTES = 4 << 20
@@ -30,17 +30,17 @@ class Sealer:
         """Each method says whether it did anything. `limit` is that of all kept events."""
         if not ((event_log := model.event_log) and event_log.commits):
             return False
-        patience = max(_UNSEALED_FOR, _FOR_EACH_MODEL * len(self._context.models.all))
-        old = abs(self._context.now() - event_log.commits[0].meta.first) >= patience
+        longest_wait = max(_UNSEALED_FOR, _FOR_EACH_MODEL * len(self._context.models.all))
+        old = abs(self._context.now() - event_log.commits[0].meta.first) >= longest_wait
         many = (
             event_log.unsealed_bytes >= UNSEALED_BYTES or len(event_log.commits) >= _ROWS_OF_STORE
         )
         if not (urgent or old or many):
             return False
         chosen = [
-            *islice(lots(iter(event_log.commits), *self._bounds(model, limit)), _FILES_A_STEP)
+            *islice(chunks(iter(event_log.commits), *self._bounds(model, limit)), _FILES_A_STEP)
         ]
-        new = [self._written(event_log, lot) for lot in chosen]
+        new = [self._written(event_log, chunk) for chunk in chosen]
         numbers = [commit.number for commit in event_log.commits[: sum(map(len, chosen))]]
         self._record(model, (*event_log.stored.files, *new), numbers)
         return True
@@ -53,9 +53,9 @@ class Sealer:
             if any(sealed.lost_at is not None for sealed in files[start:]):
                 continue
             if sum(sealed.size for sealed in files[start:]) >= 2 * files[start].size:
-                lot = next(lots(iter(files[start:]), *self._bounds(model, limit)))
-                if len(lot) == len(files) - start:
-                    self._record(model, (*files[:start], self._written(event_log, lot)), [])
+                chunk = next(chunks(iter(files[start:]), *self._bounds(model, limit)))
+                if len(chunk) == len(files) - start:
+                    self._record(model, (*files[:start], self._written(event_log, chunk)), [])
                     return True
         return False
 
@@ -65,7 +65,7 @@ class Sealer:
             return False
         horizon = self._context.horizon(model)
         many = index.unwritten >= RECENT or len(model.id_rows) >= _ROWS_OF_STORE
-        if not (urgent or many or index.holds_spent(horizon)):
+        if not (urgent or many or index.holds_expired(horizon)):
             return False
         with self._context.models.transaction() as models:  # commits wait, which keeps it simple
             model = models[model.name]
@@ -75,11 +75,11 @@ class Sealer:
             )
         return True
 
-    def merge_ids(self, model: Model, spent: float = HALF) -> bool:
+    def merge_ids(self, model: Model, expired_share: float = HALF) -> bool:
         index = model.writer.ids
         if not index.stored.runs:
             return False
-        if (runs := index.tidier_runs(self._context.horizon(model), spent)) is None:
+        if (runs := index.tidier_runs(self._context.horizon(model), expired_share)) is None:
             return False
         self._context.models.update(
             model.name, lambda latest: self._with(latest, latest.writer.ids.with_runs(runs))
@@ -95,8 +95,8 @@ class Sealer:
         period = min(max(self._context.lifetime(model, "keep_events") // 10, 10**6), DAY)
         return min(_FILE_BYTES, limit // 16), period
 
-    def _written(self, event_log: EventLog, lot: list[Piece]) -> Sealed:
-        events, start = event_log.whole(lot, None), lot[0].meta.start
+    def _written(self, event_log: EventLog, chunk: list[Piece]) -> Sealed:
+        events, start = event_log.whole(chunk, None), chunk[0].meta.start
         return Sealed.write(event_log.blocks, events, start, as_parquet=self._as_parquet)
 
     def _record(self, model: Model, files: tuple[Sealed, ...], numbers: list[int]) -> None:

@@ -31,13 +31,15 @@ def _changed(model: Model, stored_settings: StoredSettings, now: int, safe_time:
         stored_settings, model.name, record.former_labels, all_kept=record.all_kept
     )
     if old.labels not in (stored_settings.labels, *record.former_labels):
-        model = model.noting(former_labels=(*record.former_labels, old.labels))
+        model = model.with_record(former_labels=(*record.former_labels, old.labels))
     former = record.former
     if _shortened(old, stored_settings):
         former = grace.Former(now, grace.lifetimes(old.lifetimes, former, safe_time))
     age = now - (model.writer.counters.first_arrival or 0)
     stale = bool(model.event_log) and (record.stale or old.needs_rebuild(stored_settings, age))
-    return model.noting(stored_settings=stored_settings.meaning_of(old), stale=stale, former=former)
+    return model.with_record(
+        stored_settings=stored_settings.meaning_of(old), stale=stale, former=former
+    )
 
 
 def _shortened(old: StoredSettings, new: StoredSettings) -> list[str]:

@@ -46,12 +46,12 @@ class Undoing:
                 raise NotKept(
                     f"nothing was undone, as the kept events cannot be read: {error}"
                 ) from None
-        found = [lot for lots in counts.values() for lot in lots]
+        found = [chunk for chunks in counts.values() for chunk in chunks]
         if not found:
             return Undone([], 0, 0, 0, None, None)
         events, predictions, labels, firsts, lasts = zip(*found, strict=True)
         times = as_datetime(min(firsts)), as_datetime(max(lasts))
-        models = sorted(name for name, lots in counts.items() if lots)
+        models = sorted(name for name, chunks in counts.items() if chunks)
         return Undone(models, sum(events), sum(predictions), sum(labels), *times)
 
     def mark(self, undone: Undone) -> list[str]:
@@ -61,7 +61,7 @@ class Undoing:
             for name, event_log in (event_logs := self._event_logs(models)[0]).items():
                 undos = *event_log.stored.undos, self._undo(event_log)
                 stored = msgspec.structs.replace(event_log.stored, undos=undos)
-                models[name] = models[name].with_event_log(stored).noting(stale=True)
+                models[name] = models[name].with_event_log(stored).with_record(stale=True)
             if self._batch:
                 batches.mark_undone(self._context.store, self._batch)
         what = f"the batch {shown(self._batch)}" if self._batch else f"of {shown(self._model)}"
@@ -121,8 +121,8 @@ class Undoing:
         metas = (piece.meta for piece in event_log.pieces)
         touched = [meta for meta in metas if meta.last >= arrived[0] and meta.first < arrived[1]]
         undo, found = self._undo(event_log), []
-        for _, lot in event_log.read((), touched[0].start, touched[-1].stop) if touched else ():
-            if not (lot.origins and (covered := lot.where(undo.covers(lot, 0))).origins):
+        for _, chunk in event_log.read((), touched[0].start, touched[-1].stop) if touched else ():
+            if not (chunk.origins and (covered := chunk.where(undo.covers(chunk, 0))).origins):
                 continue
             self.has_rows = True
             if (events := covered.unshared).origins:
