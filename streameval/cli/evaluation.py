@@ -36,7 +36,8 @@ def now() -> int:
 def _further_columns(config: Config, flags: FileFlags) -> list[str | None]:
     """The columns that a file of scores must have beside its scores and labels."""
     fields, segments = config.fields, config.model(flags.model or "default").segments
-    return [fields.id, flags.timestamp, flags.weight, fields.amount, *segments]
+    timestamp = fields.timestamp if flags.outcome_window else flags.timestamp
+    return [fields.id, timestamp, flags.weight, fields.amount, *segments]
 
 
 class FileEvaluation:

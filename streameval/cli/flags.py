@@ -10,6 +10,7 @@ from streameval.cli.options import FileFlags, MetricOptions
 from streameval.cli.output import say
 from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.checks import check, label_problems
+from streameval.config.durations import parse_duration
 from streameval.config.load import read_reference
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.histogram import UNBINNED
@@ -98,6 +99,7 @@ def with_flags(config: Config, flags: FileFlags) -> Config:
         "higher_is_positive": False if flags.lower_is_positive else None,
         "classes": read_flag("--classes", read_classes, flags.classes),
         "multilabel": flags.multilabel or None,
+        "outcome_window": read_flag("--outcome-window", parse_duration, flags.outcome_window),
         **(read_flag("--threshold", read_threshold, flags.threshold) or {}),
     }
     config = config.with_fields(**{part: name for part, name in columns.items() if name})

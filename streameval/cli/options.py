@@ -106,6 +106,9 @@ class FileOptions:
     threshold: Annotated[
         str | None, _meaning("The cut-off; 0.5 for probabilities. By class: news=0.3.", "SCORE")
     ] = None
+    outcome_window: Annotated[
+        str | None, _meaning("How long until a label is final, such as 90d or 12mo.", "TIME")
+    ] = None
     encoding: Annotated[str, _reading("The file's text encoding.", "NAME")] = "utf-8"
     delimiter: Annotated[
         str | None, _reading("What separates cells, such as ; or tab.", "MARK")

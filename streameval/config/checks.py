@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from msgspec.structs import asdict, astuple, replace
 
 from streameval.config.settings import (
+    MATURED,
     AlertRule,
     Config,
     Fields,
@@ -151,6 +152,10 @@ def model_problems(model: ModelConfig) -> Problems:
         yield "expect", "give durations above zero"
     if model.label_timeout == timedelta(0):
         yield "label_timeout", "give a duration above zero"
+    if model.outcome_window == timedelta(0):
+        yield "outcome_window", "give a duration above zero"
+    if model.outcome_window and model.id_lifetime < model.outcome_window:
+        yield "label_timeout", "it is shorter than outcome_window, so late labels would be lost"
     if model.retention < timedelta(days=1):
         yield "retention", "give at least 1d"
     if not model.windows:
@@ -231,7 +236,10 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     classes = max(len({Need.POSITIVES, Need.NEGATIVES} & {*metric.needs}), 1)
     if window.last and window.last < classes * model.min_per_class:
         yield f"it is too short to hold min_per_class ({model.min_per_class}) of each class"
-    if metric.needs_labels and model.missing_label == "negative" and not window.delay:
+    if metric.needs_labels and model.outcome_window and window.delay < model.outcome_window:
+        mend = "give it" if rule.window == MATURED else f"use the window {MATURED}, or one with"
+        yield f"it is never mature; {mend} a delay of at least outcome_window"
+    elif metric.needs_labels and model.missing_label == "negative" and not window.delay:
         yield "with missing_label: negative, use a window with a delay, so positives can arrive"
     if model.classes:
         yield from _why_not_with_classes(rule, model)

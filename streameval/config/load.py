@@ -43,7 +43,7 @@ from streameval.stats.settings import (
 )
 
 DEFAULT_FILE = Path("config.yaml")
-_OF_THE_LABELS = ("label_timeout", "missing_label")  # a challenger takes these from its champion
+_OF_THE_LABELS = ("label_timeout", "missing_label", "outcome_window")  # as the champion has them
 _OF_THE_KIND = (
     *("threshold", "thresholds", "higher_is_positive", "positive", "negative", "missing_label"),
     *("points", "grades", "max_fpr", "reference", "multilabel"),
@@ -111,7 +111,11 @@ def _inherited(common: dict[str, Any], model_settings: dict[str, Any]) -> dict[s
 
 def _model(settings: dict[str, Any]) -> ModelConfig:
     model = ModelConfig(**settings)
-    unset = {key: model.shared(getattr(model, key)) for key in _BINS if key not in settings}
+    unset: dict[str, object] = {
+        key: model.shared(getattr(model, key)) for key in _BINS if key not in settings
+    }
+    if model.outcome_window and "retention" not in settings:  # the usual history, all of it mature
+        unset["retention"] = model.retention + timedelta(days=model.outcome_window.days)
     return msgspec.structs.replace(model, **unset)
 
 

@@ -78,9 +78,29 @@ class AlertRule(Struct, frozen=True, kw_only=True):
         return (most if high is None else high) - (least if low is None else low)
 
 
-USUAL_ALERTS = (AlertRule(metric="ks", window="recent", min=0.2, max=0.75),)
-# Good models of many classes pass any upper limit.
-USUAL_CLASS_ALERTS = (AlertRule(metric="ks", window="recent", min=0.2, classes=True),)
+MATURED = "matured"  # the window that a model with an outcome_window gets
+# By the window that they watch, and by whether the model has classes. Good models of many classes
+# pass any upper limit.
+_USUAL_ALERTS = {
+    (window, has_classes): (
+        AlertRule(
+            metric="ks",
+            window=window,
+            min=0.2,
+            max=None if has_classes else 0.75,
+            classes=has_classes,
+        ),
+    )
+    for window in ("recent", MATURED)
+    for has_classes in (False, True)
+}
+
+
+def _matured(outcome_window: timedelta) -> Window:
+    """The latest cohort whose labels are final: a third of the wait for them, from 1h to 90d."""
+    unit = timedelta(days=1) if outcome_window >= timedelta(days=3) else timedelta(hours=1)
+    span = min(max(outcome_window / 3 // unit, 1) * unit, timedelta(days=90))
+    return Window(span=span, delay=outcome_window)
 
 
 class Expect(Struct, frozen=True):
@@ -100,6 +120,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     negative: tuple[Name, ...] = ()
     indeterminate: tuple[Name, ...] = ()
     score_range: Range | None = None
+    outcome_window: timedelta | None = None
     label_timeout: timedelta | None = None
     missing_label: Literal["ignore", "negative"] = "ignore"
     retention: timedelta = timedelta(days=400)
@@ -117,16 +138,19 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
             "all": Window(),
         }
     )
-    alerts: tuple[AlertRule, ...] = USUAL_ALERTS
+    alerts: tuple[AlertRule, ...] = _USUAL_ALERTS["recent", False]
 
     def __post_init__(self) -> None:
+        if self.outcome_window and MATURED not in self.windows:
+            force_setattr(self, "windows", {MATURED: _matured(self.outcome_window), **self.windows})
         if self.has_usual_alerts:
-            force_setattr(self, "alerts", USUAL_CLASS_ALERTS if self.classes else USUAL_ALERTS)
+            watched = MATURED if self.outcome_window else "recent"
+            force_setattr(self, "alerts", _USUAL_ALERTS[watched, bool(self.classes)])
 
     @property
     def has_usual_alerts(self) -> bool:
         """Whether nobody has set any, not even the same."""
-        return self.alerts is USUAL_ALERTS or self.alerts is USUAL_CLASS_ALERTS
+        return any(self.alerts is usual for usual in _USUAL_ALERTS.values())
 
     def shared(self, amount: int) -> int:
         """What is left of a default for each class, so that very many cost no more than many."""
@@ -144,7 +168,13 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     @property
     def id_lifetime(self) -> timedelta:
         """How long an id is remembered: by default, for as long as its event is kept."""
-        return self.label_timeout or max(self.kept_for, _SHORTEST_ID_LIFETIME)
+        for_labels = 1.5 * (self.outcome_window or timedelta(0))  # they are sent a while after
+        return self.label_timeout or max(self.kept_for, for_labels, _SHORTEST_ID_LIFETIME)
+
+    @property
+    def label_delay(self) -> timedelta:
+        """The age below which a prediction's label is not to be relied on."""
+        return self.outcome_window or max(window.delay for window in self.windows.values())
 
     @property
     def join_timeout(self) -> timedelta:

@@ -7,12 +7,12 @@ from threading import Lock
 from msgspec.structs import replace
 
 from streameval.config import Config
-from streameval.config.durations import duration_text, microseconds
+from streameval.config.durations import microseconds
 from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine, Kept
 from streameval.panes.axes import LAST
-from streameval.query.pairing import FollowedModel, judge
+from streameval.query.pairing import FollowedModel, judge, without_the_young
 from streameval.query.predictions import within
 from streameval.results import Challenge, Report
 from streameval.rules import readings
@@ -116,7 +116,7 @@ class _Trial:
                 _pending(self._config, self._names[0]), message=message, time=as_datetime(now)
             )
             return
-        delay = max(window.delay for window in self._followed[1].settings.windows.values())
+        delay = self._followed[1].settings.label_delay
         until = now - microseconds(delay) if delay else LAST
         self._is_behind |= bool(delay) and any(
             within(followed.predictions["times"], (self._until + 1, until + 1)).any()
@@ -127,8 +127,7 @@ class _Trial:
             began = time.monotonic()
             found, self._until, self._is_behind = self._judged(until), until, False
             if delay:
-                left_out = f" Predictions younger than {duration_text(delay)} are left out."
-                found = replace(found, message=found.message + left_out)
+                found = without_the_young(found, delay)
             self.found, self._cost = replace(found, time=as_datetime(now)), time.monotonic() - began
             self._due_at = time.monotonic() + _REST * self._cost
 

@@ -8,12 +8,15 @@ import msgspec
 import numpy as np
 
 from streameval.config import Config, ModelConfig
+from streameval.config.durations import microseconds
 from streameval.events.batch import Batch
 from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.ingest.model_writer import Entered
+from streameval.panes.axes import LAST
 from streameval.query.evaluation import Evaluation
+from streameval.query.pairing import without_the_young
 from streameval.query.predictions import Predictions
 from streameval.results import Report, Result, Segment
 from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints
@@ -54,7 +57,9 @@ class PairedScores:
         """The first column is the champion of the others."""
         labels = self._predictions["labels"]
         batches = [Batch.joined(parts) for parts in self._batches.values()]
-        known, first = (labels != UNLABELLED).nonzero()[0], batches[0]
+        first, wait = batches[0], self._config.defaults.outcome_window
+        is_young = first.times > (self._now - microseconds(wait) if wait else LAST)
+        known = np.flatnonzero((labels != UNLABELLED) & ~is_young)
         weights = np.ones(len(known)) if first.weights is None else first.weights[known]
         segments = _segments(first, known)
         settings = [*self._models.values()]
@@ -69,6 +74,8 @@ class PairedScores:
             Contest(challenger, champion, True, tolerance, len(others)).challenge().brief()
             for challenger in others
         ]
+        if wait and is_young.any():
+            challenges = [without_the_young(challenge, wait) for challenge in challenges]
         settled = np.where(labels == UNLABELLED, np.int8(WITHDRAWN), labels)
         results = [
             result

@@ -23,8 +23,8 @@ from streameval.sketch.crowding import finer_splits
 from streameval.sketch.groups import groups
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.advice import with_scales_checked
-from streameval.stats.maturity import is_immature, with_periods
-from streameval.stats.reference import Reference
+from streameval.stats.maturity import is_immature, left_out_of_totals, with_periods
+from streameval.stats.reference import Reference, require_mature
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
 
 
@@ -86,7 +86,9 @@ class EvaluatedModel:
     def reference(self) -> Reference:
         """Of the events that the totals are of. It has no features."""
         self._finish()
-        pane, _ = self._mature(self._period_results())
+        pane, periods = self._mature(self._period_results())
+        if pane.times:
+            require_mature(self._measure(pane, periods, None, PLAIN)[0])
         segments = numbered(self.writer.segments.known, self.settings, pane)
         summaries = {segment: pane.summaries[number] for number, segment in segments.items()}
         reference = Reference.of(summaries, self.settings)
@@ -131,10 +133,10 @@ class EvaluatedModel:
     def _mature(self, series: Sequence[Result]) -> tuple[Pane, list[int]]:
         """All but the periods whose labels look immature: as one pane, and by their indices."""
         panes = self._by_period.panes
-        wholes = zip(
-            sorted(panes), (result for result in series if not result.segment), strict=True
-        )
-        mature = [index for index, whole in wholes if not is_immature(whole)]
+        wholes = [result for result in series if not result.segment]
+        left_out = left_out_of_totals(wholes)
+        paired = zip(sorted(panes), wholes, strict=True)
+        mature = [index for index, whole in paired if not (left_out and is_immature(whole))]
         if len(mature) == len(panes) and self._whole.panes:
             return self._whole.panes[0], mature
         return Pane.merged(self.settings.sketch_spec, (panes[index] for index in mature)), mature
@@ -143,7 +145,8 @@ class EvaluatedModel:
         self, pane: Pane, periods: Sequence[int], times: Span | None, options: QueryOptions
     ) -> list[Result]:
         """The results of a pane, which holds these `periods` if there are any."""
-        place = Place.of(self.writer.name, "all", times, self.writer.hints)
+        now = self._now.time if self.timed else None
+        place = Place.of(self.writer.name, "all", times, self.writer.hints, now)
         segments = numbered(self.writer.segments.known, self.settings, pane)
         results = results_of(pane, segments, self.settings, place, options)
         if self._group_auc:

@@ -1,10 +1,12 @@
 """Which predictions of a challenger and its champion are set against each other."""
 
+from datetime import timedelta
+
 import numpy as np
 from msgspec.structs import replace
 
 from streameval.config import Config
-from streameval.config.durations import microseconds
+from streameval.config.durations import duration_text, microseconds
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.times import as_datetime
 from streameval.ingest.model_writer import ModelWriter
@@ -102,6 +104,12 @@ def judge(model: FollowedModel, champion: FollowedModel, until: int) -> Challeng
     if not len(times):
         return found
     return replace(found, start=as_datetime(int(times.min())), end=as_datetime(int(times.max())))
+
+
+def without_the_young(challenge: Challenge, age: timedelta) -> Challenge:
+    """A verdict that says which predictions it has left out."""
+    left_out = f"Predictions younger than {duration_text(age)} are left out."
+    return replace(challenge, message=f"{challenge.message} {left_out}")
 
 
 def _on_the_same_events(

@@ -24,7 +24,7 @@ from streameval.rules.alert_state import AlertReplay, replayed
 from streameval.sketch.arrays import Ints
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.groups import groups
-from streameval.stats.maturity import is_immature, with_periods
+from streameval.stats.maturity import is_immature, left_out_of_totals, with_periods
 from streameval.windows import coverage
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
 
@@ -137,7 +137,9 @@ class Audit:
         self, name: str, rows: Ints, span: Span | None, options: QueryOptions, only_labelled: bool
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._events.writer
-        place = Place.of(self._name, name, span or self._times_held(rows), writer.hints)
+        place = Place.of(
+            self._name, name, span or self._times_held(rows), writer.hints, self._engine.now()
+        )
         pane = pane_of(predictions, rows, settings)
         while (splits := finer_splits(settings.splits, [pane.summaries])) != settings.splits:
             settings = replace(settings, splits=splits)
@@ -206,11 +208,11 @@ def _of_model(
     )
     series = [*replayed([*measured], periods, settings)]
     wholes = [result for result in series if not result.segment]
-    if any(map(is_immature, wholes)):
+    if left_out := left_out_of_totals(wholes):
         totals = (
             audited.mature_totals(totals[0].window, periods, wholes)
             if audited
-            else _without(engine, name, filter(is_immature, wholes), request)
+            else _without(engine, name, left_out, request)
         )
     return with_periods(totals, series, settings.baseline(None))
 

@@ -11,7 +11,7 @@ from streameval.panes.periods import Periods
 from streameval.render import formats, words
 from streameval.results import Alert, Check, Result, Severity
 from streameval.rules.readings import check_title
-from streameval.stats.maturity import is_immature
+from streameval.stats.maturity import is_immature, left_out_of_totals
 
 Series = Sequence[tuple[Result, Sequence[Result]]]  # each period with its segments
 _LISTED = 4
@@ -96,8 +96,9 @@ def last_fall(periods: Sequence[Period]) -> Period | None:
 
 def left_out(periods: Sequence[Period]) -> str:
     """A sentence on the periods whose labels look immature, if there are any."""
-    if not (immature := [period for period in periods if is_immature(period.result)]):
+    if not left_out_of_totals([period.result for period in periods]):
         return ""
+    immature = [period for period in periods if is_immature(period.result)]
     first, last = immature[0].name, immature[-1].name
     labelled = sum(period.result.labelled for period in immature)
     events = sum(period.result.events for period in immature)

@@ -43,6 +43,7 @@ _HELP = {
     "confusion": "The summed weight in each cell of the confusion matrix.",
     "window_events": "The events in the window, by label.",
     "window_complete": "0 if the window lacks events that were accepted for its span.",
+    "window_mature": "With an outcome_window: 1 if the labels of the window are final.",
     "rebuilding": "1 while the model is made again from its kept events.",
     "journal_bytes": "The size of the model's kept events.",
     "journal_oldest_timestamp_seconds": "When the oldest kept event arrived.",
@@ -156,6 +157,7 @@ def _add_metrics(
 
 def _add_model_columns(gauges: Gauges, results: Sequence[Result]) -> None:
     labels = [*map(_labels, results)]
+    gauges.add_column("window_mature", labels, [result.mature for result in results])
     errors = [[_binning_error(result, name) for name in _BOUNDED] for result in results]
     gauges.add_matrix("binning_error", labels, "metric", _BOUNDED, errors)
     cells = [[getattr(result.confusion, cell, None) for cell in _CELLS] for result in results]

@@ -17,10 +17,10 @@ from streameval.render.formats import ABOUT, NA, amount, decimal, percent
 from streameval.render.periods import Period
 from streameval.results import Challenge, Change, Comparison, Health, Result, Segment, Upload
 from streameval.stats.challenge import BINS
-from streameval.stats.maturity import is_immature
+from streameval.stats.maturity import left_out_of_totals
 from streameval.stats.metrics import METRICS, psi_reading, ratio
 
-_TEXT_COLUMNS = ("band", "alert", "covers", "change", "drift", "risk")
+_TEXT_COLUMNS = ("band", "alert", "covers", "change", "drift", "risk", "outcomes")
 
 _ASPECTS = ("Discrimination", "Calibration", "Stability")
 
@@ -98,6 +98,7 @@ def summary(
         "est. AUC": metric("estimated_roc_auc"),
         "alert": [words.verdict(result) for result in results],
         "covers": ["" if result.complete else "partial" for result in results],
+        "outcomes": [words.maturity(result) for result in results],
         "change": ["AUC fell" if result.change_point else "" for result in results],
     }
     if any(words.doubt(result, name) for result in results for name in ("roc_auc", "ks")):
@@ -109,13 +110,14 @@ def summary(
 
 def of_periods(whole: Result, periods: Sequence[Period]) -> Grid:
     results, is_by_rows = [period.result for period in periods], periods[0].is_by_rows
+    left_out = left_out_of_totals(results)
     return summary(
         f"By period ({results[0].window}{' rows' if is_by_rows else ''})",
         "rows" if is_by_rows else "from",
         [(period.label, period.result) for period in periods],
         {
             "fell most": [_fell_most(results, place) for place in range(len(results))],
-            "in totals": ["left out" if is_immature(period) else "" for period in results],
+            "in totals": ["left out" if period in left_out else "" for period in results],
         },
         validated=findings.is_validation(whole),
     )

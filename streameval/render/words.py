@@ -61,6 +61,10 @@ def coverage(result: Result, zone: tzinfo) -> str:
     return between(result.start, result.end, zone) + ("" if result.complete else " (partial)")
 
 
+def maturity(result: Result) -> str:
+    return "not final" if result.mature is False else ""
+
+
 def undone(undo: Undone, zone: tzinfo) -> str:
     return (
         f"{undo.events:,} event{'' if undo.events == 1 else 's'} of {', '.join(undo.models)} "
@@ -118,6 +122,10 @@ def standing(result: Result) -> str:
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
+    if result.mature is False and any(
+        MEASURES[check.metric].needs_labels for check in result.checks
+    ):
+        return "There is no verdict on its labels until the outcomes are final."
     if unjudged := [check_title(result, check) for check in result.checks if not check.evaluable]:
         return f"There is too little data for a verdict on {formats.listed(unjudged, 10)}."
     ranges = (

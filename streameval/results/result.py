@@ -253,6 +253,8 @@ class Result(Value, frozen=True, kw_only=True):
     start: datetime | None = None
     end: datetime | None = None
     complete: bool = True  # false if it lacks events that the monitor accepted for its span
+    mature: bool | None = None  # whether its labels are final; None without an outcome_window
+    mature_at: datetime | None = None
     positives: int
     negatives: int
     unlabelled: int
@@ -324,7 +326,7 @@ class Result(Value, frozen=True, kw_only=True):
                 for alert_or_check in watched
                 if alert_or_check.class_name == name
             ]
-        place = ("model", "window", "segment", "start", "end", "complete", "ks_band")
+        place = ("model", "window", "segment", "start", "end", "complete", "mature", "ks_band")
         return Result(**fields, **{key: getattr(self, key) for key in place})
 
     def _class_named(self, name: str | None) -> ClassResult | None:

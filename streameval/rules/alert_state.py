@@ -12,7 +12,7 @@ from streameval.events.times import EPOCH, as_datetime
 from streameval.panes.periods import Periods
 from streameval.results import Alert, Check, FeatureResult, Result, Segment, Severity, Side
 from streameval.stats.maturity import is_immature, with_maturity
-from streameval.stats.metrics import FEATURE_METRICS, METRICS, psi_is_telling
+from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS, psi_is_telling
 from streameval.stats.multiclass.averages import extremes, of_the_model, sample
 from streameval.stats.trend import point_of, with_change_points
 
@@ -165,6 +165,8 @@ def _evaluable(
     if limits == (None, None) or part.metrics[rule.metric] is None:
         return False
     fewest = settings.min_per_class
+    if isinstance(part, Result) and part.mature is False and MEASURES[rule.metric].needs_labels:
+        return False
     if isinstance(part, Result) and rule.metric == "psi":
         return part.events >= fewest and psi_is_telling(part)
     if isinstance(part, Result) and part.classes:

@@ -68,6 +68,7 @@ FEED_CHECKS = ("feed_stale", "labels_stale", "join_failing", "rejections")
 # The longest silences, unless `expect` gives them.
 _PREDICTIONS, _LABELS = timedelta(hours=1), timedelta(days=2)
 _FIRST_PREDICTION, _FIRST_LABEL = timedelta(minutes=15), timedelta(hours=1)
+_MONTHLY = timedelta(days=45)
 _EARLY = 30 * 60  # seconds by which a label may come before its prediction
 _FEWEST = 20
 _HOUR, _OVER_A_DAY = 3600, 25 * 3600
@@ -117,9 +118,11 @@ def _labels_stale(stats: FeedStats) -> Health:
     needed = any(MEASURES[rule.metric].needs_labels for rule in stats.settings.alerts)
     if not (expected or (needed and (last or not stats.may_join))) or not stats.counters.events:
         return Health(stats.model, "labels_stale")
-    delay = max(window.delay for window in stats.settings.windows.values())
+    delay = stats.settings.label_delay
     start = last or (stats.counters.first_arrival or stats.started) + microseconds(delay)
-    limit = expected or (_LABELS if last else _FIRST_LABEL)
+    # Outcomes that take months often come in a file each month.
+    between_files = min(stats.settings.outcome_window or timedelta(0), _MONTHLY)
+    limit = expected or max(_LABELS if last else _FIRST_LABEL, between_files)
     return _silence(stats, "labels_stale", "label", last, start, limit, bool(expected))
 
 

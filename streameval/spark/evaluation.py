@@ -50,6 +50,7 @@ def evaluate(
     grades: Sequence[float | Mapping[str, object]] | None = None,
     max_fpr: float | None = None,
     amount: str | None = None,
+    outcome_window: str | None = None,
     config: str | Path | Mapping[str, object] | None = None,
     curves: bool = False,
 ) -> Report:
@@ -76,6 +77,7 @@ def evaluate(
         "points": points,
         "grades": grades,
         "max_fpr": max_fpr,
+        "outcome_window": outcome_window,
     }
     settings = _configured(config, _given(columns), _given(flags))
     periods = None if every is None else Periods.parse(str(every), settings.timezone)
@@ -84,7 +86,7 @@ def evaluate(
     # With a reference, scores alone give drift and estimates.
     if label or not any(configured.reference for configured in settings.all_models):
         required.append(fields.label)
-    if periods and not periods.rows:
+    if outcome_window or (periods and not periods.rows):
         required.append(fields.timestamp)
     df, names = wanted_columns(df, settings, model, required)
     if df.isStreaming:

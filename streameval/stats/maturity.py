@@ -1,12 +1,14 @@
-"""Whether labels are immature: many are still to come, and one class has come sooner.
+"""Whether labels are immature. With an `outcome_window`, the age of the predictions says so.
 
-A rate of positives that is off says nothing of that by itself. More labels must be missing than
-usually are, the missing ones must be enough to account for the rate, and the scores of the
-unlabelled predictions must fit that better than they fit a fair sample with another rate.
+Without one it is a guess, that many labels are still to come and one class has come sooner. More
+labels must be missing than usually are, the missing ones must be enough to account for a rate of
+positives that is off, and the scores of the unlabelled predictions must fit that better than they
+fit a fair sample with another rate.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from math import hypot, inf, log, sqrt
 from statistics import fmean
 
@@ -64,6 +66,25 @@ class _Sample:
         return sqrt((1 / self.labelled + 1 / self.unlabelled) / 12)
 
 
+def by_age(
+    results: Sequence[Result], newest: datetime | None, outcome_window: timedelta, now: datetime
+) -> list[Result]:
+    """A model's results with its segments', marked by the time of their `newest` prediction."""
+    mature_at = newest and newest + outcome_window
+    is_mature = not mature_at or mature_at <= now
+    whole, *segments = (
+        replace(_without_hint(result), mature=is_mature, mature_at=mature_at) for result in results
+    )
+    if not is_mature:
+        day = "%Y-%m-%d" if outcome_window >= timedelta(days=7) else "%Y-%m-%d %H:%M %Z"
+        message = (
+            f"These outcomes are not final until {mature_at:{day}}, so the metrics that use labels "
+            f"are not judged. Predictions made before {now - outcome_window:{day}} are mature."
+        )
+        whole = replace(whole, hints=[*whole.hints, Hint(IMMATURE, message)])
+    return [whole, *segments]
+
+
 def unlabelled_scores(inputs: MetricInputs) -> UnlabelledScores | None:
     """How the unlabelled predictions rank among the labelled, if there are both."""
     if not (inputs.unlabelled and inputs.positives + inputs.negatives):
@@ -85,6 +106,8 @@ def immaturity(result: Result, baseline: Baseline | None, min_per_class: int) ->
 
 def with_maturity(periods: Sequence[Result], min_per_class: int) -> list[Result]:
     """A model's periods, of which those have the hint that look immature beside the others."""
+    if any(period.mature is not None for period in periods):
+        return [*periods]
     judged = [_without_hint(period) for period in periods]
     begun = [period for period in periods if period.labelled]
     if not begun or begun[0].classes:
@@ -108,7 +131,13 @@ def with_maturity(periods: Sequence[Result], min_per_class: int) -> list[Result]
 
 
 def is_immature(result: Result) -> bool:
-    return any(hint.code == IMMATURE for hint in result.hints)
+    return result.mature is False or any(hint.code == IMMATURE for hint in result.hints)
+
+
+def left_out_of_totals(periods: Sequence[Result]) -> list[Result]:
+    """The periods with immature labels, unless that is all of them."""
+    immature = [period for period in periods if is_immature(period)]
+    return immature if len(immature) < len(periods) else []
 
 
 def with_periods(
@@ -125,7 +154,7 @@ def with_periods(
     usual_share = usual.share if usual else 1
     if begun and is_immature(total) and _pooled(begun).share >= MATURE * usual_share:
         total = _without_hint(total)
-    if left_out := [period for period in periods if is_immature(period)]:
+    if left_out := left_out_of_totals(periods):
         count = "1 period" if len(left_out) == 1 else f"{len(left_out):,} periods"
         events = sum(period.events for period in left_out)
         text = f"The totals leave out the {events:,} predictions of {count} with immature labels."

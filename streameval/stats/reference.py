@@ -117,6 +117,15 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
         return Scoring(threshold=self.threshold).spec().threshold == scoring.spec().threshold
 
 
+def require_mature(result: Result) -> None:
+    """Refuse to make a reference of predictions whose outcomes are not final."""
+    if result.mature is False:
+        raise StreamevalError(
+            f"the outcomes of these predictions are not final until {result.mature_at:%Y-%m-%d}, "
+            "so they cannot be a reference: choose older ones, with --to"
+        )
+
+
 def reference_json(reference: Reference) -> bytes:
     """The content of a reference file: readable, and with a format version."""
     document = {"format": _FORMAT, "version": _VERSION, **msgspec.to_builtins(reference)}

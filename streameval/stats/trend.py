@@ -60,10 +60,15 @@ def _multiclass_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
 
 
 def point_of(result: Result) -> Point:
-    """The error of its AUC is read from the longer side of the interval, which is never cut off."""
+    """A period as the detector of falls sees it, which is with no AUC until it is mature.
+
+    The error of its AUC is read from the longer side of the interval, which is never cut off.
+    """
     auc, ends = result.metrics["roc_auc"] or 0, result.intervals.get("roc_auc")
     error = ends and max(abs(end - auc) for end in ends) / Z
     time = result.start or datetime.fromtimestamp(0, UTC)
+    if result.mature is False:
+        return replace(Point.of(result, time), roc_auc=None)
     return replace(Point.of(result, time), roc_auc_error=error)
 
 

@@ -48,9 +48,8 @@ class History:
                 self._measured[day] = table.versions[WHOLE]
 
     def settled(self, now: Now) -> list[Point]:
-        """The days that are over, and as old as the longest delay, with their change points."""
-        delay = max(window.delay for window in self._settings.windows.values())
-        first_open = day_of(now.time - microseconds(delay), self._zone)
+        """The days that are over, and whose labels are due, with their change points."""
+        first_open = day_of(now.time - microseconds(self._settings.label_delay), self._zone)
         self.refresh(now, before=first_open)
         points = [self.points[day] for day in self._days(now) if day < first_open]
         if points != self._marked[0]:

@@ -18,7 +18,7 @@ from streameval.rules.alert_state import AlertReplay, AlertState
 from streameval.rules.symptoms import symptom
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.summary import WHOLE
-from streameval.stats.reference import Reference
+from streameval.stats.reference import Reference, require_mature
 from streameval.stats.trend import point
 from streameval.storage import grace
 from streameval.storage.blobs import decoded
@@ -92,7 +92,9 @@ class ModelWindows:
         series.expire(now)
         total = series.total(now, settings.sketch_spec)
         self._note_crowding(total)
-        place = Place.of(self.name, window, series.axis.period(now) or total.times, snapshot.hints)
+        place = Place.of(
+            self.name, window, series.axis.period(now) or total.times, snapshot.hints, time
+        )
         segments = numbered(snapshot.segments, settings)
         if any(rule.segments and rule.window == window for rule in settings.alerts):
             options = dataclasses.replace(options, for_gauges=False)
@@ -133,7 +135,7 @@ class ModelWindows:
         without: Container[int] = (),
     ) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
-        place = Place.of(self.name, f"{start}/{end}", None, self.snapshot.hints)
+        place = Place.of(self.name, f"{start}/{end}", None, self.snapshot.hints, time)
         history, now = self.panes.history, self.now(time)
         total = history.total(days, now, without)
         self._note_crowding(total)
@@ -162,6 +164,7 @@ class ModelWindows:
         whole, *segments = self.history(start, end, time, PLAIN)
         if not whole.complete:
             raise StreamevalError(f"these days cannot be a reference. {whole.hints[0].message}")
+        require_mature(whole)
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
         total = self.panes.history.total(days, self.now(time))
         partial = {result.segment for result in segments if not result.complete}

@@ -20,6 +20,7 @@ from streameval.sketch.summary import WHOLE, SummaryTable
 from streameval.stats.advice import SCALE_METRICS
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
 from streameval.stats.curves import Goals
+from streameval.stats.maturity import by_age
 from streameval.stats.measuring import measure_only, measured
 from streameval.stats.metric_inputs import MetricInputs
 from streameval.stats.metric_loops import Measurement, measure_table
@@ -44,18 +45,29 @@ def numbered(known: Sequence[Segment], settings: ModelConfig, pane: Pane | None 
 
 
 class Place(NamedTuple):
-    """What a result is of. The `hints` are about the model's feed, and not about a segment."""
+    """What a result is of. The `hints` are about the model's feed, and not about a segment.
+
+    Its age is taken at the time `now`, which is None if its predictions have no times.
+    """
 
     model: str
     window: str
     start: datetime | None
     end: datetime | None
     hints: list[Hint]
+    now: int | None
 
     @classmethod
-    def of(cls, model: str, window: str, times: tuple[int, int] | None, hints: list[Hint]) -> Self:
+    def of(
+        cls,
+        model: str,
+        window: str,
+        times: tuple[int, int] | None,
+        hints: list[Hint],
+        now: int | None,
+    ) -> Self:
         start, end = map(as_datetime, times) if times else (None, None)
-        return cls(model, window, start, end, hints)
+        return cls(model, window, start, end, hints, now)
 
     def put(self, result: Result, segment: Segment | None) -> Result:
         return replace(
@@ -159,6 +171,9 @@ def results_of(
             only_labelled,
         )
     results = [place.put(latest[number].result, segment) for number, segment in segments.items()]
+    if settings.outcome_window and place.now is not None:
+        newest = as_datetime(pane.last) if pane.times else place.end
+        results = by_age(results, newest, settings.outcome_window, as_datetime(place.now))
     if settings.features and not only_labelled:
         features = settings.feature_results(pane.features, results[0].events)
         results[0] = replace(results[0], features=features)
