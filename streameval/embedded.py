@@ -28,8 +28,9 @@ from streameval.query import report as analysis
 from streameval.query.challenges import Challenges
 from streameval.query.reference import reference
 from streameval.query.report import ReportRequest
+from streameval.query.versions import compare_kept, read_versions
 from streameval.render import prometheus
-from streameval.results import Exported, Receipt, Report, Undone, Upload
+from streameval.results import Challenge, Exported, Receipt, Report, Undone, Upload
 from streameval.stats.curves import Goals
 from streameval.stats.reference import reference_json
 from streameval.storage.store import Store
@@ -161,6 +162,11 @@ class Monitor:
                 engine.config.timezone, model, window, *periods, metric, class_name
             ),
         )
+
+    def compare(self, model: str | None = None, *, versions: Sequence[str]) -> Challenge:
+        """The verdict on the second of two versions against the first, from the kept events."""
+        text = versions if isinstance(versions, str) else ",".join(map(str, versions))
+        return compare_kept(self._engine, model, read_versions(text)).brief()
 
     def batches(self) -> list[Upload]:
         """The latest of those that `observe_many` has named, newest first."""

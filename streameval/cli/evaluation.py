@@ -9,15 +9,14 @@ import msgspec
 
 from streameval.cli.flags import file_config, with_ids_if_joining
 from streameval.cli.inputs import Inputs, warn_of_unused_settings
-from streameval.cli.options import FileFlags
+from streameval.cli.options import FileFlags, id_columns
 from streameval.cli.output import warn
-from streameval.config import Config, ModelConfig
+from streameval.config import Config, Fields, ModelConfig
+from streameval.config.settings import IdFields
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.events.paths import folded
-from streameval.events.row_counts import RowCounts
-from streameval.events.table import Table
 from streameval.ingest.receipts import no_predictions
-from streameval.panes.axes import FIRST
+from streameval.panes.axes import FIRST, LAST
 from streameval.panes.periods import Periods
 from streameval.query.comparison import PairedScores
 from streameval.query.evaluation import Evaluation, Listener
@@ -35,9 +34,12 @@ def now() -> int:
 
 def _further_columns(config: Config, flags: FileFlags) -> list[str | None]:
     """The columns that a file of scores must have beside its scores and labels."""
-    fields, segments = config.fields, config.model(flags.model or "default").segments
+    fields, model = config.fields, config.model(flags.model or "default")
+    decision = fields.decision if model.decisions else None
+    label_time = None if flags.labels else flags.label_time
     timestamp = fields.timestamp if flags.outcome_window else flags.timestamp
-    return [fields.id, timestamp, flags.weight, fields.amount, *segments]
+    further = fields.amount, decision, flags.version, label_time
+    return [*fields.id_names, timestamp, flags.weight, *further, *model.segments]
 
 
 class FileEvaluation:
@@ -94,29 +96,42 @@ def _join_labels(evaluation: Evaluation, inputs: Inputs, flags: FileFlags) -> No
     """Read the file of --labels, if there is one, and warn of the labels that found no score."""
     if not (path := flags.labels):
         return
-    fields = evaluation.config.with_fields(timestamp=None, weight=None, amount=None).fields
-    key, writers = fields.id or "", [model.writer for model in evaluation.models.values()]
+    fields, writers = (
+        evaluation.config.fields,
+        [model.writer for model in evaluation.models.values()],
+    )
     if any(writer.counters.last_label for writer in writers):
         warn(
             f"both files have labels in {shown(fields.label)}, and a row that {path} "
             "leaves out keeps its own: if those are the model's verdicts, rename that column"
         )
-    label_fields = msgspec.structs.replace(fields, id=flags.labels_id or key)
+    ids = id_columns(flags.labels_id) or fields.id_names
+    if len(ids) != len(fields.id_names):
+        raise StreamevalError(
+            f"give --labels-id as many columns as --id has, {len(fields.id_names)}"
+        )
+    renamed = dict(zip(ids, fields.id_names, strict=True))
+    label_fields = Fields(
+        model=fields.model,
+        id=IdFields(ids),
+        score=fields.score,
+        label=fields.label,
+        timestamp=next((name for name in ids if renamed[name] == fields.timestamp), None),
+        weight=None,
+        label_time=fields.label_time,
+    )
     reading = replace(
         inputs.reading, fields=label_fields, extra=(), features=(), id_flag="labels-id"
     )
-
-    def take(table: Table) -> RowCounts:
-        return evaluation.add_labels(table.renamed(label_fields.id or key, key))
-
-    inputs.read(path, reading.requiring([label_fields.id, label_fields.label]), take)
+    reading = reading.requiring([*ids, fields.label, flags.label_time])
+    inputs.read(path, reading, lambda table: evaluation.add_labels(table.renamed(renamed)))
     if all(model.writer.counters.last_label is None for model in evaluation.models.values()):
         raise StreamevalError(f"no row of {path} could be used")
     join = evaluation.join()
     examples = filter(None, (writer.id_examples(FIRST) for writer in writers))
-    if join["unmatched"] and (ids := next(examples, None)):
+    if join["unmatched"] and (example := next(examples, None)):
         some = "some labels found no" if join["joined"] else "no label found its"
-        warn(f"{some} prediction; {ids}")
+        warn(f"{some} prediction; {example}")
     scored = [name for name, model in evaluation.models.items() if model.writer.counters.span]
     for name in sorted(evaluation.models.keys() - set(scored))[:5]:
         warn(no_predictions(name, scored, evaluation.config))
@@ -136,7 +151,7 @@ def compare_file(
     for name in (column for column in lower if folded(column) not in map(folded, scores)):
         raise StreamevalError(f"--lower {shown(name)} is no --score; {suggestion(name, scores)}")
     config = with_ids_if_joining(file_config(replace(flags, score=scores[0])), flags)
-    config = config.with_fields(model=None).with_settings(features=())
+    config = config.with_fields(model=None).with_settings(features=(), what_if=True)
     model = flags.model or "default"
     warn_of_unused_settings(config, [model])
     config = msgspec.structs.replace(config, defaults=config.model(model), models={})
@@ -157,6 +172,30 @@ def compare_file(
         if tolerance is not None:
             allowed = _TOLERANCE.one(tolerance, "--tolerance")
         return paired.report(allowed, curves=curves), Background(inputs.described, config.timezone)
+
+
+def compare_versions_in(
+    file: str, flags: FileFlags, versions: str, tolerance: float | None
+) -> tuple[Report, Background]:
+    """Compare two versions of the model whose predictions a file holds."""
+    from streameval.query.pairing import TrialPredictions
+    from streameval.query.versions import compare_versions, read_versions
+
+    chosen, name = read_versions(versions), flags.model or "default"
+    config = with_ids_if_joining(file_config(flags), flags).with_fields(model=None)
+    config = config.with_settings(
+        features=(), tolerance=tolerance and _TOLERANCE.one(tolerance, "--tolerance")
+    )
+    files = FileEvaluation(
+        config, flags, listener=lambda *heard: held.enter(*heard), only_joining=True
+    )
+    with closing(files):
+        held = TrialPredictions(files.evaluation.model(name).writer, config.model(name))
+        files.read(file, (), labelled=False)
+        files.finish()
+    found = compare_versions(held, chosen, now() if held.is_timed else LAST, judged_together=1)
+    report = Report([], dict(files.evaluation.rejected), challenges=[found])
+    return report, Background(files.inputs.described, config.timezone)
 
 
 def _models(config: Config, scores: list[str], lower: list[str]) -> dict[str, ModelConfig]:

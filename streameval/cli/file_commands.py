@@ -224,6 +224,10 @@ def compare(
         str | None,
         Option(metavar="NAME", help="A monitor's challenger; with a file, the model in --config."),
     ] = None,
+    versions: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Two versions of one model, the champion first."),
+    ] = None,
     check: Annotated[
         bool, Option("--check", help="Exit 1 if a challenger is worse, or 3 if that is undecided.")
     ] = False,
@@ -247,7 +251,16 @@ def compare(
 
     require_apart([file, options.labels, options.config], [output.html])
     curves = output.curves or bool(output.html)
-    if file:
+    if file and versions:
+        from streameval.cli.evaluation import compare_versions_in
+
+        if lower or len(score or ()) > 1:
+            raise StreamevalError("versions share one column: give --score once, and no --lower")
+        flags = FileFlags(
+            **vars(options), score=score[0] if score else None, model=model, strict=strict
+        )
+        report, background = compare_versions_in(file, flags, versions, tolerance)
+    elif file:
         from streameval.cli.evaluation import compare_file
 
         flags = FileFlags(**vars(options), model=model, strict=strict)
@@ -259,13 +272,15 @@ def compare(
         if not model or score or lower or tolerance is not None or options != JoinOptions():
             raise StreamevalError("give a file with --score twice, or else only --model")
         connection = Connection(url, timeout=3600)
-        found = connection.call("GET", "/api/v1/report", Report, model=model, curves=curves)
+        found = connection.call(
+            "GET", "/api/v1/report", Report, model=model, versions=versions, curves=curves
+        )
         if not found.challenges:
             raise StreamevalError(f"{shown(model)} challenges no model: see the setting challenges")
         report = Report([], {}, challenges=found.challenges)
         background = _kept_events_of(connection)
     publish(report, output, background)
-    if file and not output.json:
+    if file and not (versions or output.json):
         show(terminal.side_by_side(report, gate=check or tolerance is not None))
     elif not output.json:
         show(terminal.challenges(report, background.zone))

@@ -12,13 +12,15 @@ from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.checks import check, label_problems
 from streameval.config.durations import parse_duration
 from streameval.config.load import read_reference
+from streameval.config.settings import Decisions
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.histogram import UNBINNED
-from streameval.stats.arguments import BETA, MAX_FPR
+from streameval.stats.arguments import BETA, MAX_FPR, Limits
 from streameval.stats.scoring import not_for_classes
 from streameval.stats.settings import read_classes, read_grades, read_points, read_threshold
 
 T = TypeVar("T")
+_HOLDOUT_RATE = Limits(1e-6, 1, "a share above 0 and up to 1, such as 0.02")
 
 
 def file_config(
@@ -34,6 +36,8 @@ def file_config(
     A ./config.yaml is not read unasked: beside a model's files it is often something else.
     """
     config = load(flags.config, checked=False) if flags.config else parse({})
+    if flags.decision and not (flags.config or _decisions(flags)):
+        raise StreamevalError("say what the decisions mean, with --flagged, --blocked or --holdout")
     config = with_flags(config, flags).with_settings(
         features=flags.features and tuple(dict.fromkeys(flags.features)),
         bins=UNBINNED if exact else None,
@@ -83,14 +87,6 @@ def with_flags(config: Config, flags: FileFlags) -> Config:
     """Flags replace the same settings of every model."""
     if flags.negative and not flags.positive:
         raise StreamevalError("--negative goes with --positive: say which label is positive")
-    columns = {
-        "score": flags.score,
-        "label": flags.label,
-        "id": flags.id,
-        "timestamp": flags.timestamp,
-        "weight": flags.weight,
-        "amount": flags.amount,
-    }
     settings = {
         "segments": flags.segment and tuple(dict.fromkeys(flags.segment)),
         "positive": flags.positive and tuple(flags.positive),
@@ -100,9 +96,13 @@ def with_flags(config: Config, flags: FileFlags) -> Config:
         "classes": read_flag("--classes", read_classes, flags.classes),
         "multilabel": flags.multilabel or None,
         "outcome_window": read_flag("--outcome-window", parse_duration, flags.outcome_window),
+        "decisions": _decisions(flags),
+        "holdout_rate": flags.holdout_rate
+        and _HOLDOUT_RATE.one(flags.holdout_rate, "--holdout-rate"),
+        "what_if": flags.threshold is not None or None,
         **(read_flag("--threshold", read_threshold, flags.threshold) or {}),
     }
-    config = config.with_fields(**{part: name for part, name in columns.items() if name})
+    config = config.with_fields(**flags.columns)
     if (both := config.fields.score) == config.fields.label:
         raise StreamevalError(f"the score and the label are both {shown(both)}: name two")
     config = config.with_settings(**settings)
@@ -113,9 +113,22 @@ def with_flags(config: Config, flags: FileFlags) -> Config:
         config = config.with_settings(
             bins=defaults.shared(defaults.bins), segment_bins=defaults.shared(defaults.segment_bins)
         )
-    if flags.amount and config.defaults.classes:
-        raise StreamevalError(not_for_classes("--amount"))
+    for role in ("amount", "decision", "version"):
+        if getattr(flags, role) and config.defaults.classes:
+            raise StreamevalError(not_for_classes(f"--{role}"))
     return config
+
+
+def _decisions(flags: FileFlags) -> Decisions | None:
+    listed = (tuple(values or ()) for values in (flags.flagged, flags.blocked, flags.holdout))
+    decisions = Decisions(*listed)
+    if decisions == Decisions():
+        return None
+    if not (flags.decision or flags.config):
+        raise StreamevalError("name the column of the decisions too, with --decision")
+    if flags.holdout and not (flags.holdout_rate or flags.config):
+        raise StreamevalError("--holdout goes with --holdout-rate, such as 0.02")
+    return decisions
 
 
 def read_flag(name: str, reader: Callable[[object], T], text: str | None) -> T | None:

@@ -53,6 +53,7 @@ def _option(section: str, text: str, metavar: str | None = None, *names: str, **
 
 _column = partial(_option, "Which column is which")
 _meaning = partial(_option, "What the labels and scores mean")
+_decided = partial(_option, "What the decisions mean")
 _reading = partial(_option, "How the file is written")
 _measuring = partial(_option, "Further metrics")
 _goal = partial(_option, "Choosing a cut-off", metavar="N")
@@ -82,10 +83,13 @@ class LabelOptions:
 @dataclass
 class FileOptions:
     label: Annotated[str | None, _column("The column of labels.", "COLUMN")] = None
-    id: Annotated[str | None, _column("The column of ids.", "COLUMN")] = None
+    id: Annotated[str | None, _column("The column of ids, or several: a,b.", "COLUMN")] = None
     timestamp: Annotated[str | None, _column("The column of prediction times.", "COLUMN")] = None
     weight: Annotated[str | None, _column("The column of sample weights.", "COLUMN")] = None
     amount: Annotated[str | None, _column("The column of money at stake.", "COLUMN")] = None
+    decision: Annotated[str | None, _column("The column of what was decided.", "COLUMN")] = None
+    version: Annotated[str | None, _column("The column of model versions.", "COLUMN")] = None
+    label_time: Annotated[str | None, _column("When each label became known.", "COLUMN")] = None
     segment: Annotated[list[str] | None, _column("A column to split by.", "COLUMN")] = None
     positive: Annotated[list[str] | None, _meaning("A label that is positive.", "LABEL")] = None
     negative: Annotated[
@@ -109,6 +113,12 @@ class FileOptions:
     outcome_window: Annotated[
         str | None, _meaning("How long until a label is final, such as 90d or 12mo.", "TIME")
     ] = None
+    flagged: Annotated[list[str] | None, _decided("A decision that flags a case.", "VALUE")] = None
+    blocked: Annotated[list[str] | None, _decided("One that leaves it no outcome.", "VALUE")] = None
+    holdout: Annotated[
+        list[str] | None, _decided("One that lets a case to block through at random.", "VALUE")
+    ] = None
+    holdout_rate: Annotated[float | None, _decided("The share let through so.", "SHARE")] = None
     encoding: Annotated[str, _reading("The file's text encoding.", "NAME")] = "utf-8"
     delimiter: Annotated[
         str | None, _reading("What separates cells, such as ; or tab.", "MARK")
@@ -146,6 +156,26 @@ class FileFlags(JoinOptions):
     model: str | None = None
     features: list[str] | None = None
     strict: bool = False
+
+    @property
+    def columns(self) -> dict[str, str | tuple[str, ...]]:
+        """The fields that the flags name, by their roles."""
+        roles = (
+            "score",
+            "label",
+            "timestamp",
+            "weight",
+            "amount",
+            "decision",
+            "version",
+            "label_time",
+        )
+        named = {role: getattr(self, role) for role in roles} | {"id": id_columns(self.id)}
+        return {role: names for role, names in named.items() if names}
+
+
+def id_columns(given: str | None) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, (given or "").split(","))))
 
 
 @dataclass

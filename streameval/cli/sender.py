@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 from unicodedata import normalize
 from uuid import uuid4
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -64,7 +63,7 @@ class Sender:
         self._local = local = with_flags(load(flags.config) if flags.config else server, flags)
         _require_same_classes(local, server, [self._model, *(local.models if flags.config else ())])
         self._inputs = Inputs(local, flags)
-        flagged = flags.score, flags.label, flags.id, flags.timestamp, flags.weight, flags.amount
+        flagged = [name for role, name in local.fields.roles if role in flags.columns]
         self._reading = self._inputs.reading.requiring([*flagged, *(flags.segment or ())])
         self._row_counts, self._late_joins = RowCounts(), LateJoins(server.fields)
         self._converter = EventConverter(local, server, self._model, self._row_counts)
@@ -122,7 +121,7 @@ class Sender:
         scores, labels = (
             self._reading.standing_for(field, found) for field in (fields.score, fields.label)
         )
-        if len(table.lines) and not (scores or (labels and fields.id in found)):
+        if len(table.lines) and not (scores or (labels and fields.has_ids(found))):
             raise StreamevalError(
                 f"there is no column {shown(fields.score)}, nor ids with labels: "
                 "name the columns with --score, --label and --id"
@@ -173,7 +172,7 @@ class Sender:
         self._inputs.print_rejections(row_counts, name, partial=bool(self._unlisted))
         row_counts.reject("unlisted", None, self._unlisted, ())
         print(row_totals(row_counts))
-        if self._local.fields.id in self._inputs.used:
+        if self._local.fields.has_ids(self._inputs.used):
             joins = row_counts.joined, row_counts.corrected, row_counts.waiting
             print("{:,} joined, {:,} corrected, {:,} waiting".format(*joins))
         if row_counts.accepted or row_counts.duplicates:
@@ -195,13 +194,16 @@ def _require_agreement(flags: FileFlags, server: Config, model: str) -> None:
         f"threshold: {flags.threshold}": replace(server_model, **threshold).spec(0)
         != server_model.spec(0),
         f"segments: {flags.segment}": not set(flags.segment or ()) <= set(server.segment_fields),
+        "decisions": (flags.flagged or flags.blocked or flags.holdout or flags.holdout_rate)
+        and not server_model.decisions,
         f"indeterminate: {flags.indeterminate}": flags.indeterminate
         and not server_model.indeterminate,
     }
-    for part in ("id", "timestamp", "weight", "amount"):
-        if getattr(flags, part) and not getattr(server.fields, part):
+    for part in flags.columns:
+        if not getattr(server.fields, part):
             raise StreamevalError(
-                f"the monitor reads no {part}: leave out --{part}, or give it fields.{part}"
+                f"the monitor reads no {part}: leave out --{part.replace('_', '-')}, or give it "
+                f"fields.{part}"
             )
     for setting in (setting for setting, differs in disagreements.items() if differs):
         raise StreamevalError(
@@ -250,9 +252,17 @@ class EventConverter:
     def __init__(self, local: Config, server: Config, model: str, row_counts: RowCounts) -> None:
         self._local, self._server, self._model, self._row_counts = local, server, model, row_counts
         # Only the columns that the monitor reads are sent.
-        pairs = zip(*map(msgspec.structs.astuple, (local.fields, server.fields)), strict=True)
         self._names = {name: name for name in server.further_fields}
-        self._names |= {ours: theirs for ours, theirs in pairs if ours and theirs}
+        for role in Fields.__struct_fields__:
+            ours, theirs = (
+                [name for its_role, name in config.fields.roles if its_role == role]
+                for config in (local, server)
+            )
+            if ours and theirs and len(ours) != len(theirs):
+                raise StreamevalError(
+                    f"the monitor's id is {server.fields.id_title}: give --id a column for each"
+                )
+            self._names |= zip(ours, theirs, strict=False)
 
     def parts(self, table: Table, size: int) -> Iterator[tuple[list[int], list[Event]]]:
         """The lines and events of each request."""
@@ -295,7 +305,10 @@ class EventConverter:
         fields, zone = self._local.fields, self._local.timezone
         if name == fields.score:
             return None if isinstance(value, str) and not value.strip() else value
-        if name == fields.timestamp and zone.key not in ("UTC", self._server.timezone.key):
+        if name in (fields.timestamp, fields.label_time) and zone.key not in (
+            "UTC",
+            self._server.timezone.key,
+        ):
             with suppress(Invalid):
                 if not values.is_missing(value):
                     return times.as_datetime(values.timestamp(value, zone)).isoformat()
@@ -308,7 +321,9 @@ class EventConverter:
         for name in table.faults.keys() & self._names.keys():
             rows, invalid = table.faults[name]
             for row in rows.nonzero()[0].tolist():
-                if name == fields.id or (scores and scores[row] is not None):
+                if name in (*fields.id_names, fields.label_time) or (
+                    scores and scores[row] is not None
+                ):
                     cell = columns[self._names[name]][row]
                     bad[row] = invalid.reason, invalid.message(name, cell)
         return bad
@@ -353,8 +368,10 @@ class LateJoins:
         """Those of one request."""
         fields, parts = self._fields, dict[int, int]()
         for event in events:
-            if not is_missing(name := event.get(fields.id or "")):
-                code = hash((str(event.get(fields.model or "") or ""), key(str(name).strip())))
+            names = [event.get(field) for field in fields.id_names]
+            if names and not any(map(is_missing, names)):
+                keys = (key(str(name).strip()) for name in names)
+                code = hash((str(event.get(fields.model or "") or ""), *keys))
                 parts.setdefault(code, 0)
                 if event.get(fields.score) is not None:
                     parts[code] |= _SCORE

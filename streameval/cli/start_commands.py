@@ -81,6 +81,11 @@ def check_config(
         lines.append(f"{name}:")
         if model.challenges:
             lines.append(f"  challenges {shown(model.challenges)}")
+        if model.labels_from:
+            lines.append(f"  gets the labels of {shown(model.labels_from)}")
+        if model.outcome_window:
+            final, kept = _spelt(model.outcome_window), _spelt(model.id_lifetime)
+            lines.append(f"  a label is final after {final}, and is taken for {kept}")
         if model.classes:
             kind = "any of which an event may have" if model.multilabel else "one to an event"
             lines.append(f"  {len(model.classes)} classes, {kind}: {', '.join(model.classes)}")

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 from difflib import get_close_matches
 
-from msgspec.structs import asdict, astuple, replace
+from msgspec.structs import asdict, astuple
 
 from streameval.config.settings import (
     MATURED,
+    VERSION,
     AlertRule,
     Config,
     Fields,
@@ -32,6 +33,8 @@ Problems = Iterator[tuple[str, str]]  # a key and what is wrong with it
 
 _MAX_DELAY_IN_SPANS = 1000  # every pane of the delay is held in memory
 MAX_FEATURES = 200
+_FEATURES_TOO = ("amount", "decision", "version")
+_KEPT_ROLES = (*_FEATURES_TOO, "label_time")  # these are kept under the names at the top level
 _ADDRESS = r"https?://([\w.-]+|\[::1\]|\[[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\])(:\d+)?(/[^\s?#]*)?"
 _OWN_LABELS = {
     *("model", "window", "metric", "side", "segment", "value", "check", "feature", "class"),
@@ -53,8 +56,12 @@ def _problems(config: Config) -> Problems:
         yield "limits.models", f"raise it to hold the {len(config.models)} configured models"
     if config.fields.score == config.fields.label:
         yield "fields", f"score and label are both {shown(config.fields.score)}"
-    if config.fields.amount in filter(None, astuple(replace(config.fields, amount=None))):
-        yield "fields", f"amount is {shown(config.fields.amount)}, and so is another of the fields"
+    names = config.fields.names
+    for role, name in config.fields.roles:
+        if role in _KEPT_ROLES and names.count(name) > 1:
+            yield "fields", f"{role} is {shown(name)}, and so is another of the fields"
+    if config.fields.decision and not any(model.decisions for model in config.all_models):
+        yield "fields.decision", "say what its values mean, with a model's setting decisions"
     for index, source in enumerate(config.sources):
         for key, problem in _source_problems(source, config.fields):
             yield f"sources[{index}]{key}", problem
@@ -67,33 +74,44 @@ def _problems(config: Config) -> Problems:
             yield f"notify[{index}].repeat", "give at least 1s, or leave it out"
         if receiver.name and receiver.name in (earlier.name for earlier in config.notify[:index]):
             yield f"notify[{index}].name", "this name is given twice"
-    if config.defaults.challenges:
-        yield "defaults.challenges", "set this for the challenger itself, under models"
-    for name in config.challengers():
-        for problem in _challenge_problems(config, name):
-            yield f"models.{name}.challenges", problem
+    for key in ("challenges", "labels_from"):
+        if getattr(config.defaults, key):
+            yield f"defaults.{key}", "set this for the model itself, under models"
+    for name in config.borrowers():
+        key = "challenges" if config.model(name).challenges else "labels_from"
+        for problem in _lender_problems(config, name):
+            yield f"models.{name}.{key}", problem
     models = {f"models.{name}": model for name, model in config.models.items()}
     for path, model in {"defaults": config.defaults, **models}.items():
         for key, problem in model_problems(model):
             yield f"{path}.{key}", problem
-        for name in {*model.features} & {*astuple(replace(config.fields, amount=None))}:
+        for name in {*model.features} & {
+            name for role, name in config.fields.roles if role not in _FEATURES_TOO
+        }:
             yield f"{path}.features", f"{shown(name)} is kept anyway, as one of the fields"
+        if config.fields.label_time in model.segments:
+            yield f"{path}.segments", f"{shown(config.fields.label_time)} is the time of the label"
         if model.missing_label == "negative" and config.fields.id is None:
             yield f"{path}.missing_label", "a late positive needs an id, but fields.id is null"
 
 
-def _challenge_problems(config: Config, name: str) -> Iterator[str]:
-    champion = config.model(name).challenges or ""
-    others = [other for other in config.models if other not in config.challengers()]
-    if config.model(name).classes or config.model(champion).classes:
-        yield not_for_classes("challengers or a champion")
-    elif champion == name:
-        yield "a model cannot challenge itself"
-    elif config.model(champion).challenges:
-        yield f"{shown(champion)} is a challenger itself: name its champion"
-    elif champion not in others and (near := get_close_matches(champion, others, 1, 0.8)):
-        yield f"{shown(champion)} is not under models: add it, unless you mean {shown(near[0])}"
-    if not (config.model(name).kept_for and config.model(champion).kept_for):
+def _lender_problems(config: Config, name: str) -> Iterator[str]:
+    """Of the model that this one challenges, or takes its labels from."""
+    model, lender = config.model(name), config.model(name).lender or ""
+    others = [other for other in config.models if other not in config.borrowers()]
+    if model.challenges and model.labels_from:
+        yield "a challenger has its champion's labels, so leave labels_from out"
+    elif model.classes or config.model(lender).classes:
+        yield not_for_classes("challengers or a champion" if model.challenges else "shared labels")
+    elif lender == name:
+        yield f"a model cannot {'challenge' if model.challenges else 'take its labels from'} itself"
+    elif config.model(lender).challenges:
+        yield f"{shown(lender)} is a challenger itself: name its champion"
+    elif source := config.model(lender).labels_from:
+        yield f"{shown(lender)} takes its labels from {shown(source)}: name that"
+    elif lender not in others and (near := get_close_matches(lender, others, 1, 0.8)):
+        yield f"{shown(lender)} is not under models: add it, unless you mean {shown(near[0])}"
+    if model.challenges and not (model.kept_for and config.model(lender).kept_for):
         yield "the verdict is worked out from the kept events of both, so set keep_events"
 
 
@@ -105,12 +123,8 @@ def _source_problems(source: SourceSettings, fields: Fields) -> Problems:
     for key in (key for key, values in source.where.items() if not values):
         yield f".where.{key}", "give the value to keep, or a list of them"
     for key, name in source.fields.items():
-        if key not in Fields.__struct_fields__:
-            yield f".fields.{key}", f"unknown key; {suggestion(key, Fields.__struct_fields__)}"
-        elif name is None and key in ("score", "label"):
-            yield f".fields.{key}", "give a name; rows that lack it have none"
-        elif name and key == "amount" and not fields.amount:
-            yield ".fields.amount", "set fields.amount at the top level too"
+        if name and key in _KEPT_ROLES and not getattr(fields, key):
+            yield f".fields.{key}", f"set fields.{key} at the top level too"
     if (merged := asdict(fields) | source.fields)["score"] == merged["label"] and source.fields:
         yield ".fields", f"score and label are both {shown(merged['score'])}"
 
@@ -133,6 +147,8 @@ def model_problems(model: ModelConfig) -> Problems:
     yield from model.contradictions()
     if model.classes:
         yield from _class_problems(model)
+    yield from _decision_problems(model)
+    yield from _version_problems(model)
     if model.score_range:
         low, high = model.score_range
         if low >= high:
@@ -168,7 +184,48 @@ def model_problems(model: ModelConfig) -> Problems:
         yield from ((f"alerts[{index}]", problem) for problem in _alert_problems(rule, model))
 
 
+def _decision_problems(model: ModelConfig) -> Problems:
+    if not (decisions := model.decisions):
+        if model.holdout_rate:
+            yield "holdout_rate", "name the holdout's decision too, in decisions"
+        return
+    values = [label_text(value) for listed in astuple(decisions) for value in listed]
+    if not model.decision_field:
+        yield "decisions", "name the field that holds them, in fields.decision"
+    if not values:
+        yield "decisions", "list the values that mean flagged, blocked or holdout"
+    for value in (value for value in values if values.count(value) > 1):
+        yield "decisions", f"{shown(value)} is given twice"
+    if decisions.holdout and not model.holdout_rate:
+        yield "holdout_rate", "give the share of the cases to block that is let through, like 0.02"
+    if decisions.holdout and not decisions.blocked:
+        yield "decisions", "a holdout stands for blocked cases, so give their value too"
+
+
+def _version_problems(model: ModelConfig) -> Problems:
+    if model.has_versions and VERSION in model.segments and model.version_field != VERSION:
+        yield "segments", f"{VERSION} is the segment of the model's versions: leave it out"
+    starts = [version.since for version in model.versions.values()]
+    for name, version in model.versions.items():
+        key, in_force = f"versions.{name}", model.of_version(name)
+        if not (version.since or model.version_field):
+            yield key, "no event could have it: give it a since, or set fields.version"
+        if version.since and starts.count(version.since) > 1:
+            yield f"{key}.since", "another version has the same"
+        if version.points and not model.points:
+            yield f"{key}.points", "give the model its points too, for all other versions"
+        if version.holdout_rate and not (model.decisions and model.decisions.holdout):
+            yield f"{key}.holdout_rate", "name the holdout's decision too, in decisions"
+        for setting, problem in in_force.contradictions():
+            yield f"{key}.{setting}", problem
+        if version.reference and (misfit := version.reference.misfit(in_force)):
+            yield f"{key}.reference", misfit
+
+
 def _class_problems(model: ModelConfig) -> Problems:
+    for key in ("decisions", "versions"):
+        if getattr(model, key):
+            yield key, not_for_classes(key)
     if model.positive:
         yield "positive", "a model with classes has none: its labels are the names of the classes"
     if model.missing_label == "negative":
@@ -255,11 +312,11 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
             grade.probability for grade in model.grades
         ):
             yield Need.PREDICTED_RATES.value
-    has_threshold = model.threshold is not None or model.thresholds
+    has_threshold = model.threshold is not None or model.thresholds or model.treats_events
     decides = has_threshold or (model.classes and not model.multilabel)
     if Need.THRESHOLD in metric.needs and not decides and off_unit:
         yield "it needs the setting threshold"
-    if rule.segments and not model.segments:
+    if rule.segments and not model.segment_names:
         yield "it has segments: true, but the model names no segments"
     if rule.metric in FEATURE_METRICS:
         known = model.reference.features if model.reference else {}

@@ -4,7 +4,7 @@ import glob
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from math import isfinite
 from pathlib import Path
@@ -22,12 +22,16 @@ from streameval.config.settings import (
     DatabaseUrl,
     DecimalMark,
     Delimiter,
+    Fields,
     Glob,
+    IdFields,
     KeepFor,
     Lookback,
     ModelConfig,
+    Name,
     Notify,
     Registry,
+    SourceFields,
     directed,
 )
 from streameval.errors import StreamevalError, shown, suggestion
@@ -43,10 +47,23 @@ from streameval.stats.settings import (
 )
 
 DEFAULT_FILE = Path("config.yaml")
-_OF_THE_LABELS = ("label_timeout", "missing_label", "outcome_window")  # as the champion has them
+_OF_THE_LABELS = ("label_timeout", "missing_label", "outcome_window")  # these come with the labels
 _OF_THE_KIND = (
     *("threshold", "thresholds", "higher_is_positive", "positive", "negative", "missing_label"),
-    *("points", "grades", "max_fpr", "reference", "multilabel"),
+    *(
+        "points",
+        "grades",
+        "max_fpr",
+        "reference",
+        "multilabel",
+        "decisions",
+        "holdout_rate",
+        "versions",
+    ),
+)
+_NOT_KEYS = (
+    *("amount", "thresholds", "splits", "what_if", "model_keys"),
+    *("decision_field", "version_field", "label_time_field"),
 )
 _BINS = ("bins", "segment_bins")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -91,8 +108,10 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
     }
     by_name = {}
     for name, model_settings in given.items():
-        champion = given.get(model_settings.get("challenges") or "", {})
-        inherited = {key: champion[key] for key in _OF_THE_LABELS if key in champion}
+        lender = given.get(
+            model_settings.get("challenges") or model_settings.get("labels_from") or "", {}
+        )
+        inherited = {key: lender[key] for key in _OF_THE_LABELS if key in lender}
         by_name[name] = _model(_inherited(common, model_settings) | inherited | model_settings)
     defaults = _model(common)
     config = msgspec.structs.replace(config, defaults=defaults, models=by_name)
@@ -152,6 +171,7 @@ class _Reader:
     def __init__(self, folder: Path) -> None:
         self._leaves: dict[object, Callable[[str], object]] = {
             timedelta: parse_duration,
+            datetime: _moment,
             KeepFor: _keep_for,
             Lookback: _lookback,
             ZoneInfo: _zone,
@@ -166,7 +186,7 @@ class _Reader:
     def fields(self, kind: Any, raw: object, path: str) -> dict[str, Any]:
         known = {field.encode_name: field for field in msgspec.structs.fields(kind)}
         if kind is ModelConfig:
-            del known["amount"], known["thresholds"], known["splits"]
+            known = {key: field for key, field in known.items() if key not in _NOT_KEYS}
         if kind is Notify and isinstance(raw, str):
             raw = {"url": raw}
         values: dict[str, Any] = {}
@@ -175,14 +195,18 @@ class _Reader:
             where = f"{path}.{re.sub('://.*', '://...', key)}".lstrip(".")
             if key not in known:
                 raise StreamevalError(f"{where}: unknown key; {suggestion(key, known)}")
-            if key == "threshold":
+            if key == "threshold" and kind is ModelConfig:
                 values |= self._threshold(value, where)
             else:
                 values[known[key].name] = self.read(known[key].type, value, where)
-        return directed(values)
+        return directed(values) if kind is ModelConfig else values
 
     def read(self, kind: Any, raw: object, path: str) -> Any:
         origin, members = get_origin(kind), get_args(kind)
+        if kind is SourceFields:
+            return self.fields(Fields, raw, path)
+        if kind is IdFields:
+            return self.read(tuple[Name, ...], raw, path) or None
         if origin in (Union, UnionType):
             if NoneType in members:
                 return None if raw is None else self.read(members[0], raw, path)
@@ -259,6 +283,15 @@ def _path(text: str) -> Path:
         return Path(text).expanduser()
     except (RuntimeError, ValueError):
         raise StreamevalError(f"{shown(text)} names no user's home: give the whole path") from None
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise StreamevalError(
+            f"{shown(text)} is not a time: write it like 2026-03-01 or 2026-03-01T09:30"
+        ) from None
 
 
 def _keep_for(text: str) -> timedelta | None:

@@ -1,7 +1,7 @@
 """Every setting, with its default."""
 
-from collections.abc import Mapping
-from datetime import timedelta
+from collections.abc import Container, Mapping
+from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, NewType
@@ -13,18 +13,22 @@ from msgspec.structs import asdict, force_setattr, replace
 from streameval.results import FeatureResult, Range, Segment, Severity
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, WITHDRAWN, Floats
 from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED, Split
+from streameval.sketch.points import Points
 from streameval.sketch.spec import SketchSpec
 from streameval.stats.baseline import Baseline
 from streameval.stats.features import NO_BINS, Bins, FeatureBaseline, feature_result
 from streameval.stats.metrics import FEATURE_METRICS, MEASURES
 from streameval.stats.reference import Reference
+from streameval.stats.sameness import segment_key
 from streameval.stats.scoring import Scoring
 
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Rows = Annotated[int, Meta(ge=MIN_BINS, le=MAX_BINS)]
+Share = Annotated[float, Meta(ge=1e-6, le=1)]
 Name = Annotated[str, Meta(min_length=1)]
 Delimiter = NewType("Delimiter", str)
 DecimalMark = NewType("DecimalMark", str)
+IdFields = NewType("IdFields", tuple[str, ...])  # together, they make an id
 Glob = NewType("Glob", Path)
 DatabaseUrl = NewType("DatabaseUrl", str)
 KeepFor = NewType("KeepFor", timedelta)  # `false` is no time at all
@@ -32,10 +36,13 @@ KeepFor = NewType("KeepFor", timedelta)  # `false` is no time at all
 
 Format = Literal["sagemaker"]
 Registry = NewType("Registry", dict[str, str])  # the options of Confluent's client
+SourceFields = NewType("SourceFields", dict[str, Any])  # some of the attributes of Fields
 Lookback = NewType("Lookback", object)  # a Decimal, or a timedelta
 MANY_CLASSES = 25
+VERSION = "version"  # the segment field that a model with versions gets
 NO_LOOKBACK = Lookback(Decimal(0))
 _SHORTEST_ID_LIFETIME = timedelta(days=30)  # unless label_timeout asks for less
+_OFF_UNLESS_NAMED = ("decision", "version", "label_time")
 _FOR_SENDERS = (
     *("segments", "features", "positive", "negative", "indeterminate", "threshold"),
     *("higher_is_positive", "classes", "multilabel"),
@@ -110,6 +117,24 @@ class Expect(Struct, frozen=True):
     labels: timedelta | None = None
 
 
+class Decisions(Struct, frozen=True):
+    """The values of the field `decision` that make a prediction a positive one."""
+
+    flagged: tuple[Name, ...] = ()
+    blocked: tuple[Name, ...] = ()  # these can have no outcome
+    holdout: tuple[Name, ...] = ()  # these would have been blocked, but were let through at random
+
+
+class Version(Struct, frozen=True):
+    """When a version took over, and those of its settings that are not the model's."""
+
+    since: datetime | None = None
+    threshold: float | None = None
+    points: Points | None = None
+    holdout_rate: Share | None = None
+    reference: Reference | None = None
+
+
 class ModelConfig(Scoring, frozen=True, kw_only=True):
     bins: Rows = 4096
     segment_bins: Rows = 512
@@ -126,7 +151,15 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     retention: timedelta = timedelta(days=400)
     keep_events: KeepFor | None = None
     reference: Reference | None = None
+    decisions: Decisions | None = None
+    holdout_rate: Share | None = None
+    versions: dict[str, Version] = field(default_factory=dict)
+    # No keys of a model: the Config gives it these three of its `fields`.
+    decision_field: str | None = None
+    version_field: str | None = None
+    label_time_field: str | None = None
     challenges: Name | None = None
+    labels_from: Name | None = None
     tolerance: Annotated[float, Meta(ge=0, le=0.5)] = 0.01
     expect: Expect = Expect()
     tags: dict[str, Name] = field(default_factory=dict)
@@ -152,6 +185,52 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         """Whether nobody has set any, not even the same."""
         return any(self.alerts is usual for usual in _USUAL_ALERTS.values())
 
+    @property
+    def decides(self) -> bool:
+        return bool(self.decisions) and not self.what_if
+
+    @property
+    def blocks(self) -> bool:
+        return bool(self.decisions and self.decisions.blocked)
+
+    @property
+    def has_versions(self) -> bool:
+        return bool(self.version_field or self.versions)
+
+    @property
+    def treats_events(self) -> bool:
+        """Whether two predictions with the same score may count differently."""
+        return bool(self.decisions) or any(
+            version.threshold is not None or version.points for version in self.versions.values()
+        )
+
+    def of_version(self, name: str) -> "ModelConfig":
+        """The settings in force for the predictions of one version."""
+        listed = {segment_key(key): version for key, version in self.versions.items()}
+        if not (version := listed.get(segment_key(name))):
+            return self
+        given = {key: value for key, value in asdict(version).items() if value is not None}
+        given.pop("since", None)
+        if self.what_if:
+            given.pop("threshold", None)
+        return replace(self, **given, model_keys=self.further_keys)
+
+    @property
+    def segment_names(self) -> tuple[str, ...]:
+        """The fields that its results are split by."""
+        if self.has_versions and VERSION not in self.segments:
+            return *self.segments, VERSION
+        return self.segments
+
+    @property
+    def lender(self) -> str | None:
+        """The model whose labels this one gets too."""
+        return self.challenges or self.labels_from
+
+    def spec(self, bins: int = UNBINNED) -> SketchSpec:
+        spec = super().spec(bins)
+        return spec._replace(by_treatment=True) if self.treats_events and not self.what_if else spec
+
     def shared(self, amount: int) -> int:
         """What is left of a default for each class, so that very many cost no more than many."""
         return max(amount * MANY_CLASSES // max(len(self.classes), MANY_CLASSES), min(amount, 2))
@@ -159,7 +238,11 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     @property
     def implied_label(self) -> int:
         """What a prediction counts as until its label comes."""
-        return NEGATIVE if self.missing_label == "negative" else UNLABELLED
+        return NEGATIVE if self.implies_negatives else UNLABELLED
+
+    @property
+    def implies_negatives(self) -> bool:
+        return self.missing_label == "negative"
 
     @property
     def kept_for(self) -> timedelta:
@@ -185,7 +268,15 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     @property
     def kept_fields(self) -> tuple[str, ...]:
         """Beside the segments."""
-        names = dict.fromkeys([*self.features, self.amount])
+        names = dict.fromkeys(
+            [
+                *self.features,
+                self.amount,
+                self.decision_field,
+                self.version_field,
+                self.label_time_field,
+            ]
+        )
         return tuple(name for name in names if name and name not in self.segments)
 
     @property
@@ -208,7 +299,12 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         return replace(self, bins=UNBINNED, segment_bins=UNBINNED)
 
     def baseline(self, segment: Segment | None) -> Baseline | None:
-        return self.reference.baseline(segment) if self.reference else None
+        """A version that the reference does not have is held to the whole of it."""
+        if not self.reference:
+            return None
+        baseline = self.reference.baseline(segment)
+        is_version = segment and segment.field == VERSION and self.has_versions
+        return self.reference.overall if is_version and not baseline else baseline
 
     def usual(self, metric: str, part: Segment | str | None) -> float | None:
         """The reference's value for the model, a segment, a feature or a class."""
@@ -216,7 +312,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
         if not self.reference:
             return None
         if not isinstance(part, str):
-            baseline = self.reference.baseline(part)
+            baseline = self.baseline(part)
         elif metric in FEATURE_METRICS:
             baseline = self.reference.features.get(part)
         else:
@@ -245,12 +341,46 @@ class Fields(Struct, frozen=True):
     """Where each part of an event is found. None turns a part off."""
 
     model: Name | None = "model"
-    id: Name | None = "id"
+    id: IdFields | None = IdFields(("id",))
     score: Name = "score"
     label: Name = "label"
     timestamp: Name | None = "timestamp"
     weight: Name | None = "sample_weight"
     amount: Name | None = None
+    decision: Name | None = None
+    version: Name | None = None
+    label_time: Name | None = None
+
+    @property
+    def roles(self) -> list[tuple[str, str]]:
+        """Each part that is on, with the name of its field. An id may have several."""
+        return [
+            (role, name)
+            for role, names in asdict(self).items()
+            for name in (names if isinstance(names, tuple) else [names])
+            if name
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for _, name in self.roles]
+
+    @property
+    def id_names(self) -> tuple[str, ...]:
+        return self.id or ()
+
+    @property
+    def id_title(self) -> str:
+        """The field of ids, or all of them, as a message names them."""
+        return " with ".join(self.id or ["id"])
+
+    def has_ids(self, columns: Container[str]) -> bool:
+        return bool(self.id) and all(name in columns for name in self.id_names)
+
+    def as_written(self) -> dict[str, object]:
+        """As they would stand in a configuration."""
+        written = asdict(self)
+        return written | {"id": self.id[0]} if self.id and len(self.id) == 1 else written
 
 
 class Limits(Struct, frozen=True):
@@ -271,7 +401,7 @@ class SourceSettings(Struct, frozen=True, kw_only=True):
     """`fields` holds those of its names that differ from the monitor's."""
 
     model: Name | None = None
-    fields: dict[str, Name | None] = {}
+    fields: SourceFields = SourceFields({})
     where: dict[str, tuple[str, ...]] = {}
 
 
@@ -333,23 +463,33 @@ class Config(Struct, frozen=True, kw_only=True):
     heartbeat: Name | None = None
 
     def __post_init__(self) -> None:
-        """Each binary model is told the field of amounts."""
+        """Each model is told the further fields that it keeps."""
+        fields = self.fields
 
-        def with_amount(model: ModelConfig) -> ModelConfig:
-            amount = None if model.classes else self.fields.amount
-            return model if model.amount == amount else replace(model, amount=amount)
+        def with_fields(model: ModelConfig) -> ModelConfig:
+            told = {
+                "amount": fields.amount,
+                "decision_field": fields.decision,
+                "version_field": fields.version,
+            }
+            if model.classes:
+                told = dict.fromkeys(told)
+            return replace(model, **told, label_time_field=fields.label_time)
 
-        models = {name: with_amount(model) for name, model in self.models.items()}
-        force_setattr(self, "defaults", with_amount(self.defaults))
+        models = {name: with_fields(model) for name, model in self.models.items()}
+        force_setattr(self, "defaults", with_fields(self.defaults))
         force_setattr(self, "models", models)
 
     def model(self, name: str) -> ModelConfig:
         return self.models.get(name, self.defaults)
 
-    def challengers(self, champion: str | None = None) -> list[str]:
-        """Of one model, or of any."""
-        champions = {name: model.challenges for name, model in self.models.items()}
-        return [name for name, of in champions.items() if of and champion in (None, of)]
+    def challengers(self) -> list[str]:
+        return [name for name, model in self.models.items() if model.challenges]
+
+    def borrowers(self, lender: str | None = None) -> list[str]:
+        """The models that get the labels of this one, or of any other."""
+        lenders = {name: model.lender for name, model in self.models.items()}
+        return [name for name, of in lenders.items() if of and lender in (None, of)]
 
     @property
     def all_models(self) -> tuple[ModelConfig, ...]:
@@ -378,7 +518,7 @@ class Config(Struct, frozen=True, kw_only=True):
         models = {name: replace(model, **given) for name, model in self.models.items()}
         return replace(self, defaults=replace(self.defaults, **given), models=models)
 
-    def with_fields(self, **names: str | None) -> "Config":
+    def with_fields(self, **names: object) -> "Config":
         """None means that events have no such field."""
         return replace(self, fields=replace(self.fields, **names))
 
@@ -386,10 +526,15 @@ class Config(Struct, frozen=True, kw_only=True):
         """The part of the configuration that a sender needs, in the form of the file."""
 
         def part(model: ModelConfig) -> dict[str, object]:
-            return {key: getattr(model, key) for key in _FOR_SENDERS}
+            keys = [*_FOR_SENDERS, *(("decisions", "holdout_rate") if model.decisions else ())]
+            return {key: getattr(model, key) for key in keys}
 
         return {
-            "fields": asdict(self.fields),
+            "fields": {
+                role: name
+                for role, name in self.fields.as_written().items()
+                if name or role not in _OFF_UNLESS_NAMED
+            },
             "timezone": self.timezone.key,
             "limits": asdict(self.limits),
             "defaults": part(self.defaults),

@@ -128,6 +128,10 @@ class Batch:
         names, codes = self.models
         return bounds_of(codes, len(names))
 
+    def field(self, name: str) -> Feature | None:
+        """A further field, whether it came as a segment or not."""
+        return self.segments[name] if name in self.segments else self.features.get(name)
+
     def compact(self) -> "Batch":
         """Without the names of the models that have no row."""
         if len(self.models.values) == 1:

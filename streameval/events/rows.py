@@ -10,6 +10,7 @@ from streameval.config import Config, Fields, ModelConfig
 from streameval.errors import shown
 from streameval.events import values
 from streameval.events.batch import NO_TIME, NO_VALUE, SPELLINGS, Batch, Coded, Feature
+from streameval.events.ids import joined_ids
 from streameval.events.row_counts import RowCounts
 from streameval.events.spread import gathered
 from streameval.events.table import Column, Table
@@ -85,17 +86,27 @@ class Rows:
                 ~predicts & ~(named & (labels != UNLABELLED)),
                 "score_missing",
                 lambda _: (
-                    f"there is no {fields.score}: give one, or both {fields.id or 'id'} and "
+                    f"there is no {fields.score}: give one, or both {fields.id_title} and "
                     f"{fields.label}; the setting fields renames them"
                 ),
             )
-        times, weights = self._times(now, predicts), self._weights(predicts)
+        times, weights = self._prediction_times(now, predicts), self._weights(predicts)
         segments = {name: self.texts(name, NO_VALUE, predicts) for name in settings.segments}
-        features = {name: self._feature(name, settings, predicts) for name in settings.kept_fields}
+        features: dict[str, Feature] = {}
+        for name in settings.kept_fields:
+            if name == settings.label_time_field:
+                features[name] = self._label_times(now, labels != UNLABELLED)
+            else:
+                features[name] = self._feature(name, settings, predicts)
         columns = scores, labels, spellings, times, weights, ids, segments, features
         return Batch(models, self.table.lines, *columns, classes, reader)
 
     def _feature(self, name: str, settings: ModelConfig, where: Mask) -> Feature:
+        """A field with a role is kept under its top-level name, whatever a source calls it."""
+        if name == settings.decision_field:
+            return self.texts(self.fields.decision, NO_VALUE, where)
+        if name == settings.version_field:
+            return self.texts(self.fields.version, NO_VALUE, where)
         is_amount = name == settings.amount
         field = self.fields.amount if is_amount else name
         if not field or (column := self._column(field, where)) is None:
@@ -185,21 +196,39 @@ class Rows:
         return labels.take(codes), spellings.take(codes)
 
     def _ids(self) -> list[str | None] | None:
-        field = self.fields.id
-        if field is None or (column := self._column(field)) is None:
+        if not self.fields.has_ids(self.table.columns):
             return None
-        limit = self.config.limits.text_bytes
-        if (ids := column.texts()) and values.are_plain_ids(ids, limit):
+        parts = [*map(self._id_part, self.fields.id_names)]
+        return parts[0] if len(parts) == 1 else joined_ids(parts)
+
+    def _id_part(self, field: str) -> list[str | None]:
+        column, limit = self._column(field), self.config.limits.text_bytes
+        assert column
+        rule: Callable[[object], str | None] = partial(values.identifier, limit=limit)
+        if field == self.fields.timestamp:  # however it is spelt
+            rule = partial(values.time_as_text, zone=self.config.timezone)
+        elif (ids := column.texts()) and values.are_plain_ids(ids, limit):
             return ids
-        rule = partial(values.identifier, limit=limit)
         distinct, codes = self._read(field, rule, None)
         if None in distinct:
             unnamed = np.array([event_id is None for event_id in distinct])[codes]
             self._watch(field, "id_missing", "no label can join them", unnamed)
         return [distinct[code] for code in codes.tolist()]
 
-    def _times(self, now: int, where: Mask) -> Ints:
-        field, zone = self.fields.timestamp, self.config.timezone
+    def _prediction_times(self, now: int, where: Mask) -> Ints:
+        times = self._times(field := self.fields.timestamp, now, where)
+        if field and field in self.table.columns:
+            missing = where & (times == NO_TIME)
+            self._watch(field, "timestamp_missing", "they have no time of their own", missing)
+        return times
+
+    def _label_times(self, now: int, where: Mask) -> Floats:
+        """In microseconds, which a float holds exactly, or else NaN."""
+        times = self._times(self.fields.label_time, now, where)
+        return np.where(where & (times != NO_TIME), times, np.nan)
+
+    def _times(self, field: str | None, now: int, where: Mask) -> Ints:
+        zone = self.config.timezone
         if field is None or (column := self._column(field, where)) is None:
             return np.full(self.size, NO_TIME)
         epochs = epoch_microseconds(column.epochs(zone))
@@ -213,9 +242,6 @@ class Rows:
                 f"{field} {shown(self.table.cell(field, row))} is over an hour ahead of "
                 f"{as_datetime(now):%Y-%m-%dT%H:%MZ}: check its clock and its time zone"
             ),
-        )
-        self._watch(
-            field, "timestamp_missing", "they have no time of their own", where & (times == NO_TIME)
         )
         clamped: Ints = np.minimum(times, now)
         return clamped

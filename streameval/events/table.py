@@ -76,9 +76,9 @@ class Table:
         values, codes = self.columns[name].take(np.array([row])).distinct()
         return values[codes[0]]
 
-    def renamed(self, old: str, new: str) -> "Table":
-        columns = {new if name == old else name: column for name, column in self.columns.items()}
-        faults = {new if name == old else name: fault for name, fault in self.faults.items()}
+    def renamed(self, names: Mapping[str, str]) -> "Table":
+        columns = {names.get(name, name): column for name, column in self.columns.items()}
+        faults = {names.get(name, name): fault for name, fault in self.faults.items()}
         return replace(self, columns=columns, faults=faults)
 
     def only(self, kept: Mask) -> "Table":

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from streameval.config import Config, Fields
@@ -68,10 +67,9 @@ class Decoded:
 
 def wanted(config: Config) -> tuple[str, ...]:
     """The names of the fields that validation reads."""
-    names = [name for name in msgspec.structs.astuple(config.fields) if name]
     fields, lists = config.fields, config.class_lists
     spread = undotted(fields.score, lists) + undotted(fields.label, lists) if lists else ()
-    return tuple(dict.fromkeys([*names, *config.further_fields, *spread]))
+    return tuple(dict.fromkeys([*fields.names, *config.further_fields, *spread]))
 
 
 def validate(

@@ -236,6 +236,12 @@ def timestamp(value: object, zone: ZoneInfo) -> int:
     return times.as_microseconds(moment, zone)
 
 
+def time_as_text(value: object, zone: ZoneInfo) -> str | None:
+    """One spelling for a time that is part of an id."""
+    time = timestamp(value, zone)
+    return None if time == NO_TIME else times.as_datetime(time).isoformat()
+
+
 def _path_to_a_number(value: object) -> str | None:
     """Into a list or an object. Of two probabilities, the second is the positive class's."""
     path = ""

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from streameval.config import ModelConfig
 from streameval.errors import shown
-from streameval.events.batch import SPELLINGS, Batch, bounds_of
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, SPELLINGS, Batch, bounds_of
 from streameval.ingest.join import Arrival, JoinOutcomes
 from streameval.ingest.join_loop import AMBIGUOUS, CORRECTED, DUPLICATE, JOINED, WAITING
 from streameval.ingest.segments import Segments
+from streameval.ingest.treatments import decision_code, decision_column
 from streameval.panes.series import PartialPanes
 from streameval.results import Hint
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.compiled import Written, compiled
 from streameval.sketch.groups import groups, totals
+from streameval.sketch.treatments import PASSED
 from streameval.storage import rolling_counts
 from streameval.storage.counters import SIDES, Counters
 from streameval.storage.id_entries import ARRIVED, HIGH, KIND, LABEL, UNSCORED, Entries, unmarked
@@ -24,6 +27,7 @@ from streameval.storage.rolling_counts import RollingCounts
 
 SAMPLE = 1024  # of the hashes of a model's ids
 _SECOND = 10**6
+_MOST_PASSES = 20
 _OUTCOMES = {"joined": JOINED, "corrected": CORRECTED, "duplicate": DUPLICATE}
 
 MIXED_NEGATIVES = (
@@ -154,6 +158,19 @@ def count_labels(counters: Counters, update: Update) -> None:
         counters.label_sample = lowest.astype("<u4").tobytes()
 
 
+def count_passes(
+    models: Sequence[Counters], batch: Batch, rows: Ints, settings: ModelConfig
+) -> None:
+    """Count those of these predictions whose decision is in none of the model's lists."""
+    values, codes = decision_column(batch, settings)
+    for pair, places in groups(codes[rows] * len(models) + batch.models.codes[rows]):
+        value, counters = values[pair // len(models)], models[pair % len(models)]
+        if decision_code(value, settings.decisions) <= PASSED:
+            if value not in counters.passes and len(counters.passes) >= _MOST_PASSES:
+                value = OTHER_VALUE
+            counters.passes = counters.passes | {value: counters.passes.get(value, 0) + len(places)}
+
+
 def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
     counters.rows += partial.events
     counters.events += partial.events
@@ -208,6 +225,13 @@ def feed_hints(counters: Counters, segments: Segments) -> list[Hint]:
     hints = [Hint("mixed_negatives", MIXED_NEGATIVES)] if mixes_negatives(counters) else []
     if counters.events and not counters.last_prediction:
         hints.append(Hint("no_predictions", _NO_PREDICTIONS))
+    passes = counters.passes.copy()
+    if undecided := passes.pop(NO_VALUE, 0):
+        message = f"{undecided:,} predictions came with no decision, so the threshold flags those."
+        hints.append(Hint("no_decision", message))
+    if passes:
+        listed = ", ".join(f"{shown(value)} ({count:,})" for value, count in sorted(passes.items()))
+        hints.append(Hint("unlisted_decisions", f"These decisions count as passes: {listed}."))
     if alike := segments.alike:
         pairs = "; ".join(f"{a.field} {shown(a.value)} and {shown(b.value)}" for a, b in alike[:3])
         more = ", and more" if alike[3:] else ""

@@ -1,4 +1,4 @@
-"""The join of predictions and labels by id: the first score wins, and the last label.
+"""The join of predictions and labels by id: the first score wins, and the latest label.
 
 `join_loop.py` has the rules. This looks up what they need, and stores what they give.
 """
@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.config import ModelConfig
 from streameval.events.batch import NO_TIME, Batch, bounds_of, order_of
-from streameval.ingest.join_loop import ENTRY, NONE, ROW, follow_rows, give_ranks
+from streameval.events.features import as_numbers
+from streameval.ingest.join_loop import DUPLICATE, ENTRY, NONE, ROW, follow_rows, give_ranks
+from streameval.ingest.treatments import decisions_of
 from streameval.panes.axes import FIRST, LAST
 from streameval.panes.changes import NEW, UNRANKED, Changes
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Ints, Labels, Mask
 from streameval.sketch.class_rows import ClassRows, as_truth, as_words
+from streameval.sketch.treatments import BLOCKED, DECISION
 from streameval.stats import whole_numbers
 from streameval.storage import id_entries as lines
 from streameval.storage.id_entries import ClassLines, Entries, IdExpiry
@@ -28,6 +32,7 @@ _LINES = {  # the line that stores each field of an ENTRY
     "low": lines.LOW,
     "arrived": lines.ARRIVED,
     "label": lines.LABEL,
+    "label_time": lines.LABEL_TIME,
     "kind": lines.KIND,
     "score": lines.SCORE,
     "timestamp": lines.TIME,
@@ -63,6 +68,8 @@ def alone(events: Changes, models: Ints, implied: int, backfill: Any, ranked: In
     """The join of rows that have no ids. `ranked` counts the ranks that each model has given."""
     size = len(models)
     labels, ranks = counted(events.labels, implied), np.full(size, UNRANKED)
+    if events.treatments is not None:
+        labels[events.treatments[:, DECISION] == BLOCKED] = UNLABELLED
     backfills = np.full(size, backfill)
     give_ranks(labels, events.previous, backfills, models, np.arange(size), ranks, ranked, ranks)
     return events._replace(labels=labels, ranks=ranks)
@@ -71,9 +78,11 @@ def alone(events: Changes, models: Ints, implied: int, backfill: Any, ranked: In
 class Join:
     """Of a batch that is sorted by model, with the index of each of its models."""
 
-    def __init__(self, batch: Batch, indexes: Sequence[IdIndex], arrival: Arrival) -> None:
+    def __init__(
+        self, batch: Batch, indexes: Sequence[IdIndex], arrival: Arrival, settings: ModelConfig
+    ) -> None:
         self._batch, self._arrival = batch, arrival
-        self._rows = rows = _rows(batch, arrival)
+        self._rows = rows = _rows(batch, arrival, settings)
         found = _look_up(rows, batch.bounds, indexes)
         self._class_lines = ClassLines.of(batch.classes.truth.shape[1] if batch.classes else 0)
         self._known = known = lines.joined(found, self._class_lines.scores.stop)
@@ -125,6 +134,17 @@ class Join:
         return second
 
     @property
+    def precedes_its_score(self) -> Mask:
+        """The rows that give a label to an id that has no prediction yet."""
+        precedes: Mask = ~self._rows["has_score"] & (self.outcomes < DUPLICATE)
+        return precedes
+
+    @property
+    def follows_its_label(self) -> Mask:
+        follows: Mask = self.predicts & (self._rows["had_label"] != UNLABELLED)
+        return follows
+
+    @property
     def matched(self) -> Mask:
         """The rows that bring a label from the champion, or a score, and find the other there."""
         return self._rows["is_matched"]
@@ -145,8 +165,10 @@ class Join:
         `alone` takes it.
         """
         rows, matrix = self._rows, self._with_predictions(events)
-        labels = counted(rows["has_label"], implied)
-        previous = np.where(self.predicts, np.int8(NEW), counted(rows["had_label"], implied))
+        labels, previous = (counted(rows[field], implied) for field in ("has_label", "had_label"))
+        is_blocked = matrix[lines.KIND][self._entry] & lines.BLOCKED != 0
+        labels[is_blocked] = previous[is_blocked] = UNLABELLED
+        previous[self.predicts] = NEW
         differs = labels != previous
         if events.classes:
             differs |= (self._had_truth != self._has_truth).any(axis=1) & (labels != UNLABELLED)
@@ -168,6 +190,9 @@ class Join:
             {key: codes[moves] for key, codes in events.features.items()},
             None if events.amounts is None else matrix[lines.AMOUNT][entry].view(np.float64),
         )
+        if matrix[lines.TREATMENT.start].any():
+            treatments = matrix[lines.TREATMENT].T[entry].view(np.float64)
+            changes = changes._replace(treatments=treatments)
         if events.classes:
             scores = matrix[self._class_lines.scores].take(entry, axis=1).view(np.float64).T
             truth, former = (
@@ -194,6 +219,8 @@ class Join:
             lines.AMOUNT: events.every_amount.view(np.int64),
             **dict(enumerate(events.segments.T, scores.stop)),
         }
+        if events.treatments is not None:
+            columns |= enumerate(events.treatments.view(np.int64).T, lines.TREATMENT.start)
         if events.classes:
             columns |= enumerate(events.classes.scores.view(np.int64).T, scores.start)
         rows = self.predicts.nonzero()[0]
@@ -220,7 +247,7 @@ class Join:
         return Updates(Update(entries, np.array([self.began[firsts], *sums])), bounds)
 
 
-def _rows(batch: Batch, arrival: Arrival) -> NDArray[Any]:
+def _rows(batch: Batch, arrival: Arrival, settings: ModelConfig) -> NDArray[Any]:
     """The batch as the loop takes it."""
     rows, keys = np.zeros(len(batch), ROW), whole_numbers.keys(batch.ids or [])
     named: Mask | slice = slice(None) if all(keys) else np.array([*map(bool, keys)])
@@ -230,7 +257,18 @@ def _rows(batch: Batch, arrival: Arrival) -> NDArray[Any]:
     rows["timestamp"] = np.where(~np.isnan(batch.scores) | arrival.shared, batch.times, NO_TIME)
     rows["arrived"], rows["is_shared"] = arrival.time, arrival.shared
     rows["timed_out"], rows["trimmed"] = arrival.timed_out, arrival.trimmed
+    if settings.blocks:
+        rows["is_blocked"] = decisions_of(batch, settings) == BLOCKED
+    if settings.label_time_field:
+        rows["label_time"] = label_times(batch, settings, arrival.time)
     return rows
+
+
+def label_times(batch: Batch, settings: ModelConfig, arrived: Any) -> Ints:
+    """When each row's label became known: by its own field, or else by its arrival."""
+    column = batch.field(settings.label_time_field or "")
+    times = np.full(len(batch), np.nan) if column is None else as_numbers(column)
+    return np.where(np.isnan(times), arrived, times).astype(np.int64)
 
 
 def _look_up(rows: NDArray[Any], bounds: list[int], indexes: Sequence[IdIndex]) -> list[Entries]:

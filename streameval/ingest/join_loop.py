@@ -18,6 +18,7 @@ from streameval.panes.changes import NEW, UNRANKED
 from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints, Labels, Mask
 from streameval.sketch.compiled import Written, compiled
 from streameval.storage.id_entries import (
+    BLOCKED,
     KINDS,
     OUTCOME_HAD_SCORE,
     RELABELLED,
@@ -39,7 +40,7 @@ def _fields(kind: str, *names: str) -> list[tuple[str, str]]:
 
 
 ENTRY = np.dtype(
-    _fields("i8", "model", "high", "low", "arrived", "label", "kind", "timestamp")
+    _fields("i8", "model", "high", "low", "arrived", "label", "label_time", "kind", "timestamp")
     + _fields("f8", "score")
     + _fields("i4", "earlier")  # the place of the entry of this id's previous life
     + _fields("?", "has_changed"),
@@ -48,9 +49,10 @@ ENTRY = np.dtype(
 ROW = np.dtype(
     _fields("i8", "model", "high", "low", "arrived", "timed_out", "trimmed")
     + _fields("i8", "timestamp")  # its own time, or NO_TIME
+    + _fields("i8", "label_time")  # its own, or else its arrival; 0 if its model is not told
     + _fields("f8", "score")  # NaN for a label on its own
     + _fields("i1", "label")
-    + _fields("?", "is_named", "is_shared")
+    + _fields("?", "is_named", "is_shared", "is_blocked")
     # The rest is what the join makes of it, and how its entry stood before and stands after it.
     + _fields("?", "begins", "predicts", "is_matched", "has_score")
     + _fields("i1", "outcome", "had_label", "has_label")
@@ -101,6 +103,8 @@ def follow_rows(
                 entries[place].earlier = slots[slot]
                 slots[slot] = place
         row.entry = place
+        if row.label_time and row.label_time < entries[place].label_time:
+            row.label = UNLABELLED  # a later one is known, so this is as good as a duplicate
 
         has_same_classes = True
         for word in range(truth.shape[1]):
@@ -176,7 +180,7 @@ def _entry_of(row: Row, entries: Records, latest: int, join_timeout: int) -> int
 def _begin(entry: Entry, row: Row) -> None:
     entry.model, entry.high, entry.low = row.model, row.high, row.low
     entry.arrived, entry.label, entry.kind = row.arrived, UNLABELLED, UNSCORED
-    entry.score, entry.timestamp = 0.0, 0
+    entry.score, entry.timestamp, entry.label_time = 0.0, 0, 0
     entry.has_changed = row.begins = row.is_named
     # See sharing.py, for a label that says when its id's life began.
     if row.is_shared and row.timestamp != NO_TIME:
@@ -189,7 +193,7 @@ def _begin(entry: Entry, row: Row) -> None:
 def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
     """Take a row's score and label into its entry, unless it is ambiguous. Gives the ruling."""
     kind, had_score, row.had_label = entry.kind, _has_score(entry), entry.label
-    was_waiting = had_score and entry.label == UNLABELLED
+    was_waiting = _waits_for_a_label(entry)
     was_unmatched = row.is_named and not row.begins and kind & KINDS == UNSCORED
     relabels = row.label != UNLABELLED and not (row.label == entry.label and has_same_classes)
 
@@ -205,6 +209,10 @@ def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
         entry.kind = entry.kind & ~KINDS | (
             SCORED if row.timestamp == NO_TIME else SCORED_WITH_TIME
         )
+        if row.is_blocked:
+            entry.kind |= BLOCKED
+    if ruling == _TAKE and row.label != UNLABELLED and row.label_time > entry.label_time:
+        entry.label_time, entry.has_changed = row.label_time, row.is_named
     if ruling == _REJECT_AND_WITHDRAW:
         entry.label = WITHDRAWN
     elif ruling == _TAKE and relabels:
@@ -213,7 +221,7 @@ def _enter(row: Row, entry: Entry, has_same_classes: bool) -> int:
         entry.has_changed = True
 
     row.has_score, row.has_label = _has_score(entry), entry.label
-    is_waiting = row.is_named and row.has_score and entry.label == UNLABELLED
+    is_waiting = row.is_named and _waits_for_a_label(entry)
     is_unmatched = row.is_named and entry.kind & KINDS == UNSCORED
     if entry.arrived > row.timed_out:  # one that has timed out is counted as such
         row.waiting_predictions = _step(was_waiting, is_waiting)
@@ -301,6 +309,12 @@ def rounded(score: float, places: int) -> float:
 def _has_score(entry: Entry) -> bool:
     has_score: bool = entry.kind & KINDS == SCORED or entry.kind & KINDS == SCORED_WITH_TIME
     return has_score
+
+
+@compiled
+def _waits_for_a_label(entry: Entry) -> bool:
+    waits: bool = _has_score(entry) and entry.label == UNLABELLED and entry.kind & BLOCKED == 0
+    return waits
 
 
 @compiled

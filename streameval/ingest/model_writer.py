@@ -1,6 +1,6 @@
 """The models' side of a commit: from a batch to changes, with segments numbered and ids joined."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,20 +8,30 @@ from msgspec import Struct, field
 
 from streameval.config import Config, ModelConfig
 from streameval.config.durations import microseconds
+from streameval.config.settings import VERSION
 from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.events.days import days_of
 from streameval.events.features import as_numbers, binned
-from streameval.ingest.counting import count_batch, count_labels, count_partial, feed_hints, weighed
+from streameval.ingest.counting import (
+    count_batch,
+    count_labels,
+    count_partial,
+    count_passes,
+    feed_hints,
+    weighed,
+)
 from streameval.ingest.join import Arrival, Join, JoinOutcomes, alone
 from streameval.ingest.join_loop import TOO_HEAVY
 from streameval.ingest.segments import Segments
+from streameval.ingest.treatments import treatments_of, versions_of
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.panes.series import Pane, Panes, PartialPanes
 from streameval.results import Hint, Segment
 from streameval.sketch.amounts import MAX_AMOUNT, NOT_KEPT
 from streameval.sketch.arrays import Codes, Floats, Ints, Mask
 from streameval.sketch.class_summary import new_table
+from streameval.sketch.groups import groups
 from streameval.sketch.summary import WHOLE
 from streameval.storage.counters import SIDES, Counters, Gap
 from streameval.storage.id_index import IdIndex, StoredIds, Updates
@@ -31,6 +41,7 @@ Calendar = Callable[[Ints, Mask], Ints]  # from times, and which rows predict, t
 
 # Moving a label leaves a rounding error of 1e-16 of its weight in the sums that it has left.
 MAX_SPREAD = 1e8
+MAX_VERSIONS = 2000
 
 
 class EntryRules(NamedTuple):
@@ -142,7 +153,7 @@ class ModelWriter(Struct, eq=False):
             (numbers[former],), room = self.number(name, [value], rules, room)
         panes: Panes = {}
         for place, pane in partial.panes.items():
-            counters.cover(pane.first, pane.last, rules.settings.segments)
+            counters.cover(pane.first, pane.last, rules.settings.segment_names)
             table = new_table(rules.settings.sketch_spec)
             for former in pane.summaries:  # one by one, since several may pool
                 table.add_summaries({numbers[former]: pane.summaries[former]})
@@ -155,6 +166,9 @@ class ModelWriter(Struct, eq=False):
     ) -> tuple[list[int], int]:
         """The segment of each of these values of a field, and the room that is then left."""
         had = self.segments.named([name])
+        if name == VERSION and rules.settings.has_versions:  # they take none of that room
+            self.segments, numbers = self.segments.numbered(name, values, MAX_VERSIONS - had)
+            return numbers, room
         field_room = min(room, rules.settings.shared(rules.config.limits.segment_values) - had)
         self.segments, numbers = self.segments.numbered(name, values, field_room)
         return numbers, room - (self.segments.named([name]) - had)
@@ -164,7 +178,7 @@ def admit(
     writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival, rules: EntryRules
 ) -> Entered:
     """Enter the rows of one commit, but for those of an id that is too heavy."""
-    join = joining(writers, batch, arrival)
+    join = joining(writers, batch, arrival, rules)
     if not (join and len(heavy := _too_heavy(writers, batch, join))):
         return enter(writers, batch, arrival, rules, join)
     outcomes, entered = np.full(len(batch), TOO_HEAVY, np.int8), Entered()
@@ -174,10 +188,12 @@ def admit(
     return entered._replace(rows=rows[entered.rows], outcomes=outcomes, join=join)
 
 
-def joining(writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival) -> Join | None:
+def joining(
+    writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival, rules: EntryRules
+) -> Join | None:
     """The join of a batch, if it has any id. Nothing is changed yet."""
     if batch.ids and any(batch.ids):
-        return Join(batch, [writer.ids for writer in writers], arrival)
+        return Join(batch, [writer.ids for writer in writers], arrival, rules.settings)
     return None
 
 
@@ -191,7 +207,7 @@ def enter(
     """Enter a batch that is sorted by model into the writer of each of its models."""
     counters, implied = [writer.counters for writer in writers], rules.settings.implied_label
     ranked = np.array([model.ranked for model in counters], np.int64)
-    if join := join or joining(writers, batch, arrival):
+    if join := join or joining(writers, batch, arrival, rules):
         events = _events(writers, batch, join.predicts, arrival, rules)
         changes, rows, updates = join.finish(events, implied, ranked)
         entered = Entered(changes, rows, join.outcomes, updates, join)
@@ -230,7 +246,16 @@ def _events(
     """Where each row would be counted. That is worked out only for those that predict."""
     size, rows, models = len(batch), predicts.nonzero()[0], batch.models.codes
     times = np.where(predicts & (batch.times != NO_TIME), batch.times, arrival.time)
-    _cover(writers, models[rows], times[rows], batch)
+    settings, fields, versions = rules.settings, batch.segments, None
+    if settings.has_versions:
+        versions = versions_of(batch, times, settings, rules.config.timezone)
+        fields = fields | {VERSION: versions}
+    _cover(writers, models[rows], times[rows], fields)
+    segments = _segments(writers, fields, models, rows, rules)
+    if versions:
+        _note_versions(writers, models[rows], segments[rows, [*fields].index(VERSION)], times[rows])
+    if settings.decisions:
+        count_passes([writer.counters for writer in writers], batch, rows, settings)
     offsets = np.subtract([writer.counters.rows for writer in writers], batch.bounds[:-1])
     calendar = rules.calendar
     return Changes(
@@ -242,29 +267,48 @@ def _events(
         np.full(size, UNRANKED),
         batch.labels,
         np.full(size, NEW, np.int8),
-        _segments(writers, batch, rows, rules),
-        _feature_codes(batch, rules.settings) if len(rows) else {},
-        _amounts(batch, rules.settings.amount) if rules.settings.amount else None,
+        segments,
+        _feature_codes(batch, settings) if len(rows) else {},
+        _amounts(batch, settings.amount) if settings.amount else None,
         batch.classes,
         np.zeros_like(batch.classes.truth) if batch.classes else None,
+        treatments_of(batch, versions, settings),
     )
 
 
-def _cover(writers: Sequence[ModelWriter], models: Ints, times: Ints, batch: Batch) -> None:
+def _cover(
+    writers: Sequence[ModelWriter], models: Ints, times: Ints, fields: Collection[str]
+) -> None:
     """Note the span of the times of each model's predictions."""
     bounds = models.searchsorted(np.arange(len(writers) + 1))
     present = (bounds[:-1] < bounds[1:]).nonzero()[0]
     ends = (end.reduceat(times, bounds[present]).tolist() for end in (np.minimum, np.maximum))
     for model, first, last in zip(present.tolist(), *ends, strict=True):
-        writers[model].counters.cover(first, last, batch.segments)
+        writers[model].counters.cover(first, last, fields)
 
 
-def _segments(writers: Sequence[ModelWriter], batch: Batch, rows: Ints, rules: EntryRules) -> Ints:
+def _note_versions(
+    writers: Sequence[ModelWriter], models: Ints, numbers: Ints, times: Ints
+) -> None:
+    """Note the span of the times of each version, which is known by the number of its segment."""
+    for pair, rows in groups(numbers * len(writers) + models):
+        number, writer = pair // len(writers), writers[pair % len(writers)]
+        span = int(times[rows].min()), int(times[rows].max())
+        writer.counters.cover_version(writer.segments.known[number - 1].value, *span)
+
+
+def _segments(
+    writers: Sequence[ModelWriter],
+    columns: Mapping[str, Coded],
+    models: Ints,
+    rows: Ints,
+    rules: EntryRules,
+) -> Ints:
     """A column for each field, with the segment of each of these rows."""
-    models, room = batch.models.codes[rows], rules.room
+    room = rules.room
     fields = {
-        name: Coded(values, codes[rows]).by_group(models, len(writers))
-        for name, (values, codes) in batch.segments.items()
+        name: Coded(values, codes[rows]).by_group(models[rows], len(writers))
+        for name, (values, codes) in columns.items()
     }
     numbers: dict[str, list[int]] = {name: [] for name in fields}
     for model, writer in enumerate(writers):
@@ -272,7 +316,7 @@ def _segments(writers: Sequence[ModelWriter], batch: Batch, rows: Ints, rules: E
             values = column.values[bounds[model] : bounds[model + 1]]
             found, room = writer.number(name, values, rules, room)
             numbers[name] += found
-    segments = np.zeros((len(fields), len(batch)), np.int64)
+    segments = np.zeros((len(fields), len(models)), np.int64)
     for line, (name, (column, _)) in zip(segments, fields.items(), strict=True):
         line[rows] = np.array(numbers[name], np.int64)[column.codes]
     return segments.T
@@ -289,7 +333,7 @@ def _feature_codes(batch: Batch, settings: ModelConfig) -> dict[str, Codes]:
 
 def _amounts(batch: Batch, name: str) -> Floats:
     """Before it was the amount, the field may have been a feature, and may then hold anything."""
-    if (column := {**batch.features, **batch.segments}.get(name)) is None:
+    if (column := batch.field(name)) is None:
         return np.full(len(batch), NOT_KEPT)
     amounts = as_numbers(column)
     return np.where((amounts >= 0) & (amounts <= MAX_AMOUNT), amounts, np.nan)

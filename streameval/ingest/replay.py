@@ -83,7 +83,7 @@ class Replay:
         arrival = Arrival(
             arrived, timed_out, trimmed, backfill, events.shared, self.rules.join_timeout
         )
-        join = joining([self.writer], batch, arrival)
+        join = joining([self.writer], batch, arrival, self.rules)
         if join and (again := join.second_scores & (timed_out < timed_out_then)).any():
             # A prediction that counted, as its id was free again, is not lost to a longer timeout.
             arrival = arrival._replace(timed_out=np.where(again, timed_out_then, timed_out))

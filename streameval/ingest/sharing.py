@@ -1,6 +1,7 @@
 """What a champion and its challengers pass to each other, as rows of the other's own.
 
-A challenger gets every label that is sent to its champion. When one meets the challenger's score,
+A challenger gets every label that is sent to its champion. So does any model that names another in
+`labels_from`, and the two have the same parts here. When one meets the challenger's score,
 the champion gets the bare id back, so that the label is not unmatched. Neither row is an event.
 """
 
@@ -9,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.config import Config
-from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
+from streameval.config import Config, ModelConfig
+from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded, Feature
 from streameval.ingest.join import Arrival, Join
 from streameval.ingest.join_loop import AMBIGUOUS
 from streameval.sketch.arrays import UNLABELLED, Ints, Labels, Mask
@@ -22,10 +23,13 @@ def labels_for_challengers(
 ) -> dict[Batch, list[Batch]]:
     """For each of a champion's batches in one commit, a batch for each challenger. A label that
     the champion is about to reject as ambiguous is not passed on."""
-    together = Batch.joined([replace(batch, segments={}, features={}) for batch in batches])
+    settings = config.model(batches[0].model)
+    together = Batch.joined(
+        [replace(batch, segments={}, features=_of_the_label(batch, settings)) for batch in batches]
+    )
     if not (labelled := together.labels != UNLABELLED).any():
         return {}
-    join = Join(together, [index], arrival)
+    join = Join(together, [index], arrival, settings)
     labelled &= join.outcomes != AMBIGUOUS
     # A prediction's timestamp goes with its label, to find its like past `label_timeout`.
     # A label on its own has in its place, with a minus, the time at which the champion first had
@@ -36,7 +40,7 @@ def labels_for_challengers(
     return {
         batch: [
             rows
-            for name in config.challengers(batch.model)
+            for name in config.borrowers(batch.model)
             for rows in _rows(batch, chosen, batch.labels, timestamps, name, config)
         ]
         for batch, chosen, timestamps in zip(
@@ -46,7 +50,7 @@ def labels_for_challengers(
 
 
 def ids_for_champion(batch: Batch, matched: Mask, config: Config) -> Iterator[Batch]:
-    if champion := config.model(batch.model).challenges:
+    if champion := config.model(batch.model).lender:
         labels, times = np.full(len(batch), UNLABELLED, np.int8), np.full(len(batch), NO_TIME)
         yield from _rows(batch, matched, labels, times, champion, config)
 
@@ -59,7 +63,7 @@ def _rows(
         return
     settings, rows = config.model(model), np.flatnonzero(chosen & np.array([*map(bool, ids)]))
     if size := len(rows):
-        nothing = np.full(size, np.nan)
+        nothing, of_the_label = np.full(size, np.nan), _of_the_label(batch.at(rows), settings)
         yield Batch(
             Coded.constant(model, size),
             batch.lines[rows],
@@ -70,5 +74,11 @@ def _rows(
             None,
             [ids[row] for row in rows.tolist()],
             dict.fromkeys(settings.segments, Coded.constant(NO_VALUE, size)),
-            dict.fromkeys(settings.kept_fields, nothing),
+            dict.fromkeys(settings.kept_fields, nothing) | of_the_label,
         )
+
+
+def _of_the_label(batch: Batch, settings: ModelConfig) -> dict[str, Feature]:
+    """The field that goes with a label, if the model has it."""
+    name = settings.label_time_field
+    return {name: batch.features.get(name, np.full(len(batch), np.nan))} if name else {}

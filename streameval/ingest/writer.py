@@ -81,7 +81,7 @@ class Commit:
     def take(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         opened, receipts = self._open(submissions)
         by_group = self._grouped(parts_of(opened, receipts.accounts), receipts)
-        for name in self._config.challengers():
+        for name in self._config.borrowers():
             if ids := self._enter(by_group.pop(name, []), receipts):
                 by_group[ids[0].batch.model][:0] = ids
         for parts in by_group.values():
@@ -130,7 +130,7 @@ class Commit:
         Until it is rebuilt, a stale model may read its events by its former settings.
         """
         config = self._config
-        champions = {config.model(name).challenges for name in config.challengers()}
+        champions = {config.model(name).lender for name in config.borrowers()}
         stale = [name for name, model in self.draft.items() if model.record.stale]
         alone, pieces = {*config.models, *champions, *stale}, []
         for part in parts:
@@ -210,12 +210,12 @@ class Commit:
             entered = self._enter_merged(merged)
             settings = self._config.model(merged.sent.batch.models.values[0])
             receipts.add(merged.sent, entered.outcomes, settings.retention)
-            if settings.challenges and entered.join:
+            if settings.lender and entered.join:
                 matched = entered.join.matched & (entered.outcomes != TOO_HEAVY)
                 for place, provenance in enumerate(merged.provenances):
                     chosen = matched & (merged.places == place)
                     for ids in ids_for_champion(merged.sent.batch, chosen, self._config):
-                        back = provenance._replace(shared_by=settings.challenges)
+                        back = provenance._replace(shared_by=settings.lender)
                         passed_back.append(Part(receipts.unsent(ids), back))
         return passed_back
 

@@ -57,6 +57,7 @@ from streameval.stats.reference import Reference
 from streameval.storage import batches
 from streameval.storage.grace import Clock
 from streameval.storage.store import Note, Store
+from streameval.storage.stored_settings import StoredSettings
 from streameval.windows.results import PLAIN, QueryOptions
 from streameval.windows.trends import Trends
 from streameval.windows.windows import Windows
@@ -96,7 +97,7 @@ class Engine:
             )
             self._rules = RuleManager(self._context, self._maintenance)
             self.alert_log = self._rules.log
-            settings.apply(self._context, config)
+            self._record_settings(settings.apply(self._context, config))
             self._windows.load(self.now())
             self._maintenance.mend()
             self._maintenance.begin()
@@ -314,6 +315,7 @@ class Engine:
                 self._writer.config = config
             self._windows.configure(config)
             if changed:
+                self._record_settings(changed)
                 self._maintenance.interrupt()
             self._maintenance.begin()
 
@@ -387,13 +389,18 @@ class Engine:
                 self._maintenance.close()
             self._store.close()
 
+    def _record_settings(self, former: Mapping[str, StoredSettings]) -> None:
+        with self.alert_log.together():
+            for change in settings.restatements(self._context, former):
+                self.alert_log.announce(change)
+
     def _joining(self, submissions: Sequence[Submission]) -> set[str]:
         """The models that will look ids up: those that are sent some, and any that share them."""
         sent = {rows.batch for submission in submissions for rows in submission.decoded.valid}
         names = {name for batch in sent if batch.ids for name in batch.models.values}
-        names |= {champion for name in names if (champion := self.config.model(name).challenges)}
-        challengers = self.config.challengers() if names else ()
-        return names | {name for name in challengers if self.config.model(name).challenges in names}
+        names |= {lender for name in names if (lender := self.config.model(name).lender)}
+        borrowers = self.config.borrowers() if names else ()
+        return names | {name for name in borrowers if self.config.model(name).lender in names}
 
     def _rebuilt(self, names: Sequence[str], wait_seconds: float) -> bool:
         """Help their rebuilds along for up to so many seconds, and say whether they are done."""

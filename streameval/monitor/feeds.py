@@ -2,11 +2,14 @@
 
 from datetime import datetime
 
+from streameval.events.days import DAY
 from streameval.events.times import as_datetime
 from streameval.ingest.writer import Writer
 from streameval.results import Feed
-from streameval.storage.counters import OUTCOMES, SIDES
+from streameval.storage.counters import OUTCOMES, SIDES, Counters
 from streameval.windows.model_windows import ModelWindows
+
+_LIVE_VERSIONS = 10
 
 
 def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
@@ -36,7 +39,20 @@ def feed(windows: ModelWindows, writer: Writer, now: int) -> Feed:
         oldest_kept=_time(event_log.oldest if event_log else None),
         newest_prediction=_time(counters.span[1] if counters.span else None),
         tags=tags,
+        versions={name: as_datetime(first) for name, (first, _) in counters.versions.items()},
+        retired_versions=_retired(counters),
     )
+
+
+def _retired(counters: Counters) -> list[str]:
+    """The versions with no prediction in the model's last week, and all but the latest few."""
+    ends = {name: last for name, (_, last) in counters.versions.items()}
+    names = sorted(ends, key=ends.__getitem__, reverse=True)
+    return [
+        name
+        for place, name in enumerate(names)
+        if place >= _LIVE_VERSIONS or ends[name] < ends[names[0]] - 7 * DAY
+    ]
 
 
 def _time(time: int | None) -> datetime | None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
 from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
+from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.days import DAY
 from streameval.events.times import as_datetime
 from streameval.monitor.maintenance.context import Context
@@ -36,6 +37,7 @@ class RuleManager:
         self._started = context.now()
         self._refused, self._refusal, self._still_refusing = FIRST, "", False
         self._down_since: dict[str, int] = {}
+        self._versions = context.store.notes("versions", set[str])  # those in the record
         with self.log.together():
             for name, alert_state in context.windows.alert_states.items():
                 alert_state.resume(context.writer.clock.down, self._started)
@@ -94,6 +96,7 @@ class RuleManager:
         with self.log.together():
             firing = [subject for subject in self.log.open if subject.model == model]
             self.log.forget(model)
+            self._versions.pop(model, None)
             self.log.enter(readings.ended(alert, "the model was reset", time) for alert in firing)
 
     def expire(self) -> None:
@@ -196,6 +199,18 @@ class RuleManager:
             self.log.enter([*gone, *read.values()])
             for windows in models:
                 self._save_firing(windows.name, windows.alert_state)
+                self._record_versions(windows.name)
+
+    def _record_versions(self, name: str) -> None:
+        model, known = self._context.models.all.get(name), self._versions.get(name, set())
+        spans = model.writer.counters.versions if model else {}
+        if new := spans.keys() - known - {NO_VALUE, OTHER_VALUE}:
+            for version in sorted(new, key=spans.__getitem__):
+                self.log.announce(
+                    readings.of_version(name, version, as_datetime(spans[version][0]))
+                )
+            self._versions[name] = known | new
+            self.log.put("versions", name, self._versions[name])
 
     def _save_firing(self, model: str, alert_state: AlertState) -> None:
         if (firing := alert_state.unsaved()) is not None:

@@ -20,6 +20,7 @@ from streameval.sketch.class_rows import (
     words_for,
 )
 from streameval.sketch.groups import groups
+from streameval.sketch.treatments import COLUMNS, outcome_weights, untreated
 
 NEW = -1  # the previous label of a prediction that was not counted before
 UNRANKED = -1
@@ -46,6 +47,7 @@ class Changes(NamedTuple):
     amounts: Floats | None = None
     classes: ClassRows | None = None
     former: Mask | None = None  # the classes of the previous label
+    treatments: Floats | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Changes"]) -> "Changes":
@@ -67,7 +69,10 @@ class Changes(NamedTuple):
         amounts = np.concatenate([part.every_amount for part in parts]) if has_amounts else None
         formers = [part.former for part in parts if part.former is not None]
         classes = ClassRows.joined([part.classes for part in parts])
-        further = features, amounts, classes, np.concatenate(formers) if formers else None
+        former, treatments = np.concatenate(formers) if formers else None, None
+        if any(part.treatments is not None for part in parts):
+            treatments = np.concatenate([part.every_treatment for part in parts])
+        further = features, amounts, classes, former, treatments
         return cls._make([*map(np.concatenate, [*columns, padded]), *further])
 
     @property
@@ -87,6 +92,17 @@ class Changes(NamedTuple):
     def every_amount(self) -> Floats:
         return np.full(len(self.scores), NOT_KEPT) if self.amounts is None else self.amounts
 
+    @property
+    def every_treatment(self) -> Floats:
+        return untreated(len(self.scores)) if self.treatments is None else self.treatments
+
+    @property
+    def outcome_weights(self) -> Floats:
+        """The weights in metrics that use labels."""
+        if self.treatments is None:
+            return self.weights
+        return outcome_weights(self.treatments, self.weights)
+
     def of_class(self, place: int) -> "Changes":
         """As those of a binary model of one class against the rest."""
         assert self.classes
@@ -103,7 +119,8 @@ class Changes(NamedTuple):
         features = {key: codes[rows] for key, codes in self.features.items()}
         amounts = None if self.amounts is None else self.amounts[rows]
         former = None if self.former is None else self.former[rows]
-        further = features, amounts, self.classes and self.classes.take(rows), former
+        treatments = None if self.treatments is None else self.treatments[rows]
+        further = features, amounts, self.classes and self.classes.take(rows), former, treatments
         columns: Sequence[Any] = self[: len(_TYPES)]
         return Changes._make([*(column[rows] for column in columns), *further])
 
@@ -135,13 +152,13 @@ class Changes(NamedTuple):
             blobs.append([codes[span].tobytes() + key.encode() for span in spans])
         classes = (self.classes and self.classes.take(span).packed() for span in spans)
         former = pack(None if self.former is None else as_words(self.former), bounds)
-        further = pack(self.amounts, bounds), classes, former
+        further = pack(self.amounts, bounds), classes, former, pack(self.treatments, bounds)
         widths = repeat(self.segments.shape[1])
         return [*map(PackedChanges, sizes, widths, zip(*blobs, strict=True), *further)]
 
     @classmethod
     def unpacked(cls, packed: "PackedChanges") -> "Changes":
-        size, width, blobs, money, classes, former = astuple(packed)
+        size, width, blobs, money, classes, former, treated = astuple(packed)
         features = {
             blob[size:].decode(): np.frombuffer(blob, np.uint8, size)
             for blob in blobs[len(_TYPES) :]
@@ -152,11 +169,14 @@ class Changes(NamedTuple):
         ranks = np.where(ranks == _NO_RANK, UNRANKED, ranks + steps)
         columns = *first, serials + steps, ranks, labels, previous, segments.reshape(size, width)
         amounts = None if money is None else unpack(money, _FLOAT, size)
+        treatments = None
+        if treated is not None:
+            treatments = unpack(treated, _FLOAT, size * COLUMNS).reshape(size, COLUMNS)
         if not classes or former is None:
-            return cls._make([*columns, features, amounts, None, None])
+            return cls._make([*columns, features, amounts, None, None, treatments])
         words = words_for(classes.classes)
         truth = as_truth(unpack(former, _INT, size * words).reshape(size, words), classes.classes)
-        return cls._make([*columns, features, amounts, classes.unpacked(), truth])
+        return cls._make([*columns, features, amounts, classes.unpacked(), truth, treatments])
 
     def _codes(self, key: str) -> Codes:
         codes = self.features.get(key)
@@ -172,10 +192,11 @@ class PackedChanges(Struct, array_like=True, gc=False):
     amounts: bytes | None = None
     classes: PackedClasses | None = None
     former: bytes | None = None
+    treatments: bytes | None = None
 
 
 _FLOAT, _INT, _LABEL = map(np.dtype, ("<f8", "<i8", "i1"))
 _TYPES = (_FLOAT, _FLOAT, _INT, _INT, _INT, _INT, _LABEL, _LABEL, _INT)
 NO_CHANGES = Changes._make(
-    [*(np.zeros(0, kind) for kind in _TYPES[:-1]), np.zeros((0, 0), int), {}, None, None, None]
+    [*(np.zeros(0, kind) for kind in _TYPES[:-1]), np.zeros((0, 0), int), {}, *[None] * 4]
 )

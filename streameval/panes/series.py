@@ -211,7 +211,13 @@ def pane_of(
         return pane
     weights = None if (changes.weights[rows] == 1).all() else changes.weights
     events = Postings(
-        changes.scores, changes.labels, weights, signs, changes.amounts, changes.classes
+        changes.scores,
+        changes.labels,
+        weights,
+        signs,
+        changes.amounts,
+        changes.treatments,
+        changes.classes,
     )
     members = {WHOLE: rows, **changes.by_segment(rows)}
     if len(members) > 1 or len(rows) < len(changes.scores):

@@ -14,13 +14,15 @@ from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.ingest.model_writer import Entered
+from streameval.ingest.treatments import decisions_of
 from streameval.panes.axes import LAST
 from streameval.query.evaluation import Evaluation
-from streameval.query.pairing import without_the_young
+from streameval.query.pairing import let_through_only, without_the_young
 from streameval.query.predictions import Predictions
 from streameval.results import Report, Result, Segment
 from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints
 from streameval.sketch.groups import groups
+from streameval.sketch.treatments import BLOCKED, HOLDOUT
 from streameval.stats.challenge import Arm, Contest
 from streameval.stats.comparison import compare
 from streameval.stats.sameness import segment_key
@@ -35,7 +37,7 @@ class PairedScores:
     def __init__(self, config: Config, models: Mapping[str, ModelConfig], now: int) -> None:
         self._config, self._models, self._now = config, models, now
         self._batches: dict[str, list[Batch]] = {name: [] for name in models}
-        self._predictions = Predictions()
+        self._predictions = Predictions("weights")
         self._new_rows = np.zeros(0, np.int64)  # those of the latest batch that were predictions
         self.joining = Evaluation(config, now, listener=self._hear, only_joining=True)
 
@@ -60,20 +62,35 @@ class PairedScores:
         first, wait = batches[0], self._config.defaults.outcome_window
         is_young = first.times > (self._now - microseconds(wait) if wait else LAST)
         known = np.flatnonzero((labels != UNLABELLED) & ~is_young)
-        weights = np.ones(len(known)) if first.weights is None else first.weights[known]
+        weights, decisions = (
+            self._predictions["weights"],
+            decisions_of(first, self._config.defaults),
+        )
+        others = decisions != BLOCKED if HOLDOUT in decisions else np.ones(len(first), np.bool_)
+        others[known] = False
         segments = _segments(first, known)
         settings = [*self._models.values()]
         if len({model.higher_is_positive for model in settings}) > 1:
             settings = [*map(_with_its_threshold, settings, batches)]
-        champion, *others = arms = [
-            Arm(batch.model, model_settings, batch.scores[known], labels[known], weights, segments)
+        champion, *challengers = arms = [
+            Arm(
+                batch.model,
+                model_settings,
+                batch.scores[known],
+                labels[known],
+                weights[known],
+                segments,
+                (batch.scores[others], weights[others]),
+            )
             for batch, model_settings in zip(batches, settings, strict=True)
         ]
         comparison = compare(arms)
         challenges = [
-            Contest(challenger, champion, True, tolerance, len(others)).challenge().brief()
-            for challenger in others
+            Contest(challenger, champion, True, tolerance, len(challengers)).challenge().brief()
+            for challenger in challengers
         ]
+        if BLOCKED in decisions and HOLDOUT not in decisions:
+            challenges = [*map(let_through_only, challenges)]
         if wait and is_young.any():
             challenges = [without_the_young(challenge, wait) for challenge in challenges]
         settled = np.where(labels == UNLABELLED, np.int8(WITHDRAWN), labels)

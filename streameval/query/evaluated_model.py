@@ -53,7 +53,7 @@ class EvaluatedModel:
         self._unfolded: list[Changes] = []
         self._folded_rows = 0
         self._group_auc = GroupAuc(group, settings) if group else None
-        self._held = Predictions("scores", "weights", "days", segments=len(settings.segments))
+        self._held = Predictions("scores", "weights", "days", segments=len(settings.segment_names))
         self._rows_by_period: dict[int, Ints] = {}
 
     def add(self, batch: Batch, entered: Entered) -> None:
@@ -154,7 +154,9 @@ class EvaluatedModel:
                 rows = np.concatenate([self._rows_by_period[index] for index in periods])
             else:
                 rows = np.arange(len(self._held))
-            results = self._group_auc.added(results, segments, self._held.as_changes(), rows)
+            results = self._group_auc.added(
+                results, self.writer.segments.known, self._held.as_changes(), rows
+            )
         whole, *others = results
         return [with_scales_checked(whole, others, self.settings.min_per_class), *others]
 

@@ -83,8 +83,8 @@ class Evaluation:
     def add_labels(self, table: Table) -> RowCounts:
         """Outcomes for the predictions so far. Where they name no model, they are for each."""
         fields, self._has_label_file = self.config.fields, True
-        kept = (fields.model, fields.id, fields.label)
-        if fields.id in table.columns:
+        kept = (fields.model, *fields.id_names, fields.label, fields.label_time)
+        if fields.has_ids(table.columns):
             table = with_a_label(table, self.config)
         table = replace(
             table,

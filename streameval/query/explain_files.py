@@ -208,7 +208,7 @@ class Explaining:
 def candidate_features(config: Config, columns: Iterable[str]) -> tuple[str, ...]:
     """The columns that are not read as something else."""
     read = {*ReadOptions.of(config.with_settings(features=())).roles} - {config.fields.amount}
-    others = {"", *map(folded, read)}
+    others = {"", "label_time", "label_batch", *map(folded, read)}  # as in an export
     firsts: dict[str, str] = {}
     for name in columns:
         firsts.setdefault(folded(name), name)

@@ -11,14 +11,19 @@ import polars as pl
 
 from streameval.config import Config
 from streameval.errors import StreamevalError, inert
-from streameval.events.batch import NO_VALUE, Batch, Coded
+from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded
+from streameval.events.ids import split_ids
 from streameval.events.spread import spread
+from streameval.ingest.join import label_times
+from streameval.ingest.model_writer import Entered
 from streameval.monitor.engine import Engine
 from streameval.query import Format
 from streameval.query.predictions import KeptEvents, Predictions, Span, span_of_days
 from streameval.results import Exported
 from streameval.sketch.arrays import LABELLED, UNLABELLED, WITHDRAWN, Labels
 from streameval.sketch.class_rows import ClassRows
+from streameval.stats import whole_numbers
+from streameval.storage.events import Events
 from streameval.storage.parquet import as_series
 
 # Text that means no more than its number: not 007, nor an id too long for a float.
@@ -53,9 +58,11 @@ class _Rows:
         self._kept, self._model, self._names = kept, model, config.fields
         self._settings = settings = config.model(model)
         self._has_ids = self._has_weights = False
+        self._batches: dict[str | None, int] = {None: 0}  # a number for each name
+        self._first_labels: dict[str, tuple[int, int]] = {}  # of those that wait, by their ids
         kinds: dict[str, set[type[pl.DataType]]] = {name: set() for name in kept.fields}
         for events, entered in kept.replay(None):
-            self._predictions.enter(entered)
+            self._enter(events, entered)
             self._has_ids |= bool(events.batch.ids)
             self._has_weights |= events.batch.weights is not None
             for name, column in events.batch.features.items():
@@ -65,8 +72,33 @@ class _Rows:
                     kinds[name].add(pl.Float64)
         kinds |= {name: {pl.String} for name in settings.segments}
         self._kinds = {
-            name: found.pop() if len(found) == 1 else pl.String for name, found in kinds.items()
+            name: found.pop() if len(found) == 1 else pl.String
+            for name, found in kinds.items()
+            if name != settings.label_time_field
         }
+
+    def _enter(self, events: Events, entered: Entered) -> None:
+        """Take in some events, with the time and the batch of the row that gave each label."""
+        if not events.origins:
+            return
+        batch, origins = events.batch, events.origins
+        times = label_times(
+            batch, self._settings, events.per_row([origin.arrived for origin in origins])
+        )
+        numbers = [self._batches.setdefault(origin.batch, len(self._batches)) for origin in origins]
+        given = np.stack([times, events.per_row(numbers)], axis=1)
+        given[batch.labels == UNLABELLED] = NO_TIME, 0
+        if entered.join and batch.ids:
+            keys = whole_numbers.keys(batch.ids)
+            for row in np.flatnonzero(
+                entered.join.precedes_its_score | entered.join.follows_its_label
+            ):
+                key = keys[row] or ""
+                if not entered.join.predicts[row]:
+                    self._first_labels[key] = (*given[row],)
+                elif (first := self._first_labels.pop(key, None)) and first[0] > given[row, 0]:
+                    given[row] = first
+        self._predictions.enter(entered, given=given)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The first is empty, so that a file with no rows still has its columns."""
@@ -85,12 +117,15 @@ class _Rows:
             names.model or "model": pl.repeat(self._model, size, eager=True),
         }
         if self._has_ids:
-            columns[names.id or "id"] = pl.Series(batch.ids or [None] * size, dtype=pl.String)
+            parts = split_ids(batch.ids or [None] * size, len(id_names := names.id or ("id",)))
+            for name, part in zip(id_names, parts, strict=True):
+                columns.setdefault(name, pl.Series(part, dtype=pl.String))
         if self._settings.classes and batch.classes:
             truth = self._predictions.truth(rows, len(self._settings.classes))
             columns |= self._of_classes(batch.classes._replace(truth=truth), labels)
         else:
             columns |= {names.score: pl.Series(batch.scores), names.label: self._spelt(labels)}
+        columns |= self._of_the_labels(rows)
         if self._has_weights:
             weights = np.ones(size) if batch.weights is None else batch.weights
             columns[names.weight or "sample_weight"] = pl.Series(weights)
@@ -99,6 +134,16 @@ class _Rows:
             series = as_series(column if kind == pl.Float64 else Coded.of(column))
             columns.setdefault(name, series == "true" if kind == pl.Boolean else series.cast(kind))
         return pl.DataFrame(columns)
+
+    def _of_the_labels(self, rows: slice) -> dict[str, pl.Series]:
+        given = (
+            self._predictions["given"][rows] if self._predictions else np.zeros((0, 2), np.int64)
+        )
+        times = pl.Series(given[:, 0]).set(pl.Series(given[:, 0] == NO_TIME), None)
+        return {
+            self._names.label_time or "label_time": times.cast(pl.Datetime("us", "UTC")),
+            "label_batch": pl.Series([*self._batches], dtype=pl.String).gather(given[:, 1]),
+        }
 
     def _of_classes(self, rows: ClassRows, labels: Labels) -> dict[str, pl.Series]:
         """A column of scores for each class, and likewise of labels if there can be several."""

@@ -1,6 +1,6 @@
 """The AUC within each group, such as each user, and its mean."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,9 +10,8 @@ from streameval.errors import StreamevalError
 from streameval.events.batch import NO_VALUE, Batch, Coded, taken
 from streameval.events.values import is_missing
 from streameval.panes.changes import Changes
-from streameval.results import Hint, Result
+from streameval.results import Hint, Result, Segment
 from streameval.sketch.arrays import UNLABELLED, Ints
-from streameval.sketch.summary import WHOLE
 from streameval.stats.exact_auc import LabelledScores, within_groups
 from streameval.stats.scoring import not_for_classes
 from streameval.stats.whole_numbers import key
@@ -42,16 +41,17 @@ class GroupAuc:
         self._parts.append(np.array(numbers, np.int64)[codes])
 
     def added(
-        self, results: Iterable[Result], segments: Iterable[int], predictions: Changes, rows: Ints
+        self, results: Iterable[Result], known: Sequence[Segment], predictions: Changes, rows: Ints
     ) -> list[Result]:
-        """The results of these `segments` with their group AUC. They are of some `rows` among
-        all the `predictions` that were added."""
+        """The results with their group AUC. They are of some `rows` among all the `predictions`
+        that were added, whose segments are those `known`."""
         if len(self._parts) > 1:
             self._parts = [np.concatenate(self._parts)]
-        members = {WHOLE: rows, **predictions.by_segment(rows)}
+        by_number = predictions.by_segment(rows)
+        members = {None: rows} | {known[number - 1]: places for number, places in by_number.items()}
         return [
-            self._added(result, predictions, members.get(segment, rows[:0]))
-            for segment, result in zip(segments, results, strict=True)
+            self._added(result, predictions, members.get(result.segment, rows[:0]))
+            for result in results
         ]
 
     def _added(self, result: Result, predictions: Changes, rows: Ints) -> Result:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from streameval.config import Config, Fields
+from streameval.config.settings import Decisions
 from streameval.errors import StreamevalError, shown
 from streameval.events import times
 from streameval.events.batch import NO_VALUE, Coded, Feature
@@ -14,6 +15,7 @@ from streameval.events.paths import folded
 from streameval.events.spread import spread
 from streameval.explanations.study import is_empty, unfit_by_values
 from streameval.readers import ReadOptions
+from streameval.results import Result
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 from streameval.stats.settings import MAX_CLASSES, read_classes
 
@@ -23,6 +25,15 @@ _NAMES = {
     "score": r"score|prob\w*|pred\w*|pd|p|yhat|points|logit",
     "timestamp": r"time(stamp)?|date(time)?|ts|at|on",
     "id": r"id|uuid|key",
+    "label_time": r"(label+(ed)?|outcome|report(ed)?|resolved|confirmed|default(ed)?|chargeback)"
+    r"_(at|on|time|date|ts)",
+    "version": r"(?<!app_)(?<!os_)(?<!browser_)(version|release)$",
+    "decision": r"decision|action|disposition",
+}
+_DECISIONS = {  # the first that fits holds
+    "holdout": r"hold_?out|let_through|control",
+    "blocked": r"block|declin|den(y|ied)|reject|refus",
+    "flagged": r"review|flag|refer|manual|challenge|step_up",
 }
 _SEGMENT_VALUES, _SEGMENTS = 12, 3
 
@@ -31,37 +42,41 @@ class Guesses:
     """Fills in what `config` leaves unsaid. The labels are among the `outcomes`.
 
     `features` are the further columns that could serve as such, and so are `ids`. The `reasons`
-    are by setting.
+    are by setting. What the values of the column `decision` mean is still to be guessed.
     """
 
     def __init__(
-        self, config: Config, columns: Mapping[str, Feature], outcomes: Mapping[str, Feature]
+        self,
+        config: Config,
+        columns: Mapping[str, Feature],
+        outcomes: Mapping[str, Feature],
+        decision: str | None,
     ) -> None:
         self.config, self._columns, self._outcomes = config, columns, outcomes
         self.reasons: dict[str, str] = {}
+        self._column("label_time", _holds_times)
         self._column("label", lambda _, column: 2 <= len(_values(column)) <= MAX_CLASSES)
         self._labels()
         self._column("score", lambda _, column: not isinstance(column, Coded))
         self._column("timestamp", _holds_times)
         self._column("id", lambda name, column: unfit_by_values(name, column) == "an id")
+        self.decision = None
+        if not self.config.class_lists:
+            self._column("version", lambda _, column: len(_values(column)) > 0)
+            if not self.config.fields.decision:
+                self.decision = decision or next(iter(self._named_like("decision", _is_few)), None)
         self.features, self.ids = self._further_columns()
 
     def _column(self, role: str, fits: Callable[[str, Feature], bool]) -> None:
         """Where the field has its usual name, and the file has no such column."""
-        config, usual = self.config, getattr(Fields(), role)
+        config, usual = self.config, Fields().as_written()[role]
         reading = ReadOptions.of(config)
-        columns = self._outcomes if role == "label" else self._columns
-        if getattr(config.fields, role) != usual or reading.standing_for(
-            usual, reading.match([*columns])
+        columns = self._outcomes if role.startswith("label") else self._columns
+        if config.fields.as_written()[role] != usual or reading.standing_for(
+            str(usual), reading.match([*columns])
         ):
             return
-        pattern = re.compile(rf"(^|[_.])({_NAMES[role]})($|[_.])")
-        unused = self._unused(columns)
-        names = [
-            name
-            for name, column in unused.items()
-            if pattern.search(_words(name)) and fits(name, column)
-        ]
+        names = self._named_like(role, fits)
         if len(names) == 1:
             self._set_field(
                 role, names[0], f"{shown(names[0])} is the one column that is named like it"
@@ -72,6 +87,15 @@ class Guesses:
             raise StreamevalError(
                 f"name the {role} with --{role}: it could be any of {listed}{advice}"
             )
+
+    def _named_like(self, role: str, fits: Callable[[str, Feature], bool]) -> list[str]:
+        pattern = re.compile(rf"(^|[_.])({_NAMES[role]})($|[_.])")
+        columns = self._unused(self._outcomes if role.startswith("label") else self._columns)
+        return [
+            name
+            for name, column in columns.items()
+            if pattern.search(_words(name)) and fits(name, column)
+        ]
 
     def _labels(self) -> None:
         config = self.config
@@ -97,15 +121,11 @@ class Guesses:
         kinds = {
             name: unfit_by_values(name, column)
             for name, column in unused.items()
-            if not is_empty(column)
+            if not is_empty(column) and name != self.decision
         }
         ids = [name for name, kind in kinds.items() if kind == "an id"]
         usable = {name: unused[name] for name, kind in kinds.items() if not kind}
-        few = [
-            name
-            for name, column in usable.items()
-            if isinstance(column, Coded) and 2 <= len(_values(column)) <= _SEGMENT_VALUES
-        ]
+        few = [name for name, column in usable.items() if _is_few(name, column)]
         if not self.config.defaults.segments:
             self.config = self.config.with_settings(segments=tuple(few[:_SEGMENTS]))
         return [name for name in usable if name not in self.config.defaults.segments], ids
@@ -140,8 +160,32 @@ class Guesses:
         return {name: column for name, column in columns.items() if folded(name) not in taken}
 
     def _set_field(self, role: str, name: str, reason: str) -> None:
-        self.config = self.config.with_fields(**{role: name})
+        self.config = self.config.with_fields(**{role: (name,) if role == "id" else name})
         self.reasons[f"fields.{role}"] = reason
+
+
+def decision_settings(by_value: Mapping[str, Result]) -> dict[str, object]:
+    """The settings `decisions` and `holdout_rate`, from the result of each value of that field."""
+    listed: dict[str, list[str]] = {kind: [] for kind in _DECISIONS}
+    for value, result in by_value.items():
+        kinds = (kind for kind, pattern in _DECISIONS.items() if re.search(pattern, _words(value)))
+        if kind := next(kinds, None):
+            listed["flagged" if kind == "blocked" and result.positives else kind].append(value)
+    held, blocked = (
+        sum(by_value[value].events for value in listed[kind]) for kind in ("holdout", "blocked")
+    )
+    if not blocked:
+        listed["flagged"], listed["holdout"] = listed["flagged"] + listed["holdout"], []
+    if not any(listed.values()):
+        return {}
+    decisions = Decisions(**{kind: tuple(values) for kind, values in listed.items()})
+    if not decisions.holdout:
+        return {"decisions": decisions}
+    return {"decisions": decisions, "holdout_rate": float(f"{held / (held + blocked):.2g}")}
+
+
+def _is_few(_: str, column: Feature) -> bool:
+    return isinstance(column, Coded) and 2 <= len(_values(column)) <= _SEGMENT_VALUES
 
 
 def _words(name: str) -> str:

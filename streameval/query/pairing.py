@@ -1,24 +1,30 @@
 """Which predictions of a challenger and its champion are set against each other."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from streameval.config import Config
+from streameval.config import Config, ModelConfig
 from streameval.config.durations import duration_text, microseconds
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.times import as_datetime
-from streameval.ingest.model_writer import ModelWriter
+from streameval.ingest.model_writer import Entered, ModelWriter
 from streameval.ingest.replay import ReaderReplay
 from streameval.panes.axes import FIRST, LAST
-from streameval.panes.changes import NO_CHANGES
+from streameval.panes.changes import NO_CHANGES, Changes
 from streameval.query.predictions import Predictions
 from streameval.results import Challenge, Segment
-from streameval.sketch.arrays import UNLABELLED, Floats, Ints
+from streameval.sketch.arrays import UNLABELLED, Floats, Ints, Mask
 from streameval.sketch.groups import common_shares, totals
+from streameval.sketch.treatments import BLOCKED, DECISION, FLAGGED, HOLDOUT, UNDECIDED
 from streameval.stats import whole_numbers
 from streameval.stats.challenge import Arm, Contest
+from streameval.stats.early_gate import Traffic, early_gate
 from streameval.stats.sameness import segment_key
 from streameval.storage.block_store import BlockStore
 from streameval.storage.event_log import EventLog
@@ -29,25 +35,56 @@ MAX_PREDICTIONS = 20_000_000  # predictions, past which the oldest go
 NO_ID = 0
 
 _LATEST = 200  # predictions, which tell a shadow from a canary
+_SIDE_BY_SIDE = 0.5  # of either version's predictions, for the two to be taken for a canary
 _SLICES = [minutes * 60 * 10**6 for minutes in (10, 60, 360, 1440)]
 
 
-class FollowedModel:
-    """A model's predictions from `since` on, kept up with its event log.
+class TrialPredictions:
+    """A model's predictions from `since` on, with all that a verdict needs of them.
 
-    It has its own index of ids, in temporary files.
+    The `writer` numbers their segments. Their `weights` are those for metrics that use labels.
     """
 
-    def __init__(self, config: Config, name: str, since: int) -> None:
-        self.name, self.settings, self._since = name, config.model(name), since
-        self._writer = ModelWriter(name, IdIndex(BlockStore()))
-        settings = replace(self.settings, features=())
-        self._replay = ReaderReplay(self._writer, 0, config, settings, IdExpiry(FIRST, FIRST))
+    def __init__(self, writer: ModelWriter, settings: ModelConfig, since: int = FIRST) -> None:
+        self.name, self.settings, self._writer = writer.name, settings, writer
         self.predictions = Predictions(
-            "times", "scores", "weights", segments=len(settings.segments), spans=[(since, LAST)]
+            "times",
+            "scores",
+            "weights",
+            segments=len(settings.segment_names),
+            spans=[(since, LAST)],
         )
-        self.predictions.extend("ids", np.zeros(0, np.int64))  # half of each id's hash, or NO_ID
         self.is_timed = True  # whether each has had a timestamp of its own
+        self._extend(NO_CHANGES, np.zeros(0, np.int64))
+
+    def enter(self, batch: Batch, entered: Entered) -> None:
+        new, rows = self.predictions.enter(entered)
+        self._extend(new, _hashed_ids(batch := batch.take(rows)))
+        self.is_timed &= bool((batch.times != NO_TIME).all())
+
+    def segments(self, rows: Ints, *, with_versions: bool = False) -> dict[Segment, Ints]:
+        """The places among these rows of each segment's. Values are spelt by their keys."""
+        chosen = NO_CHANGES._replace(segments=self.predictions["segments"][rows])
+        known, found = self._writer.segments.known, {}
+        for number, places in chosen.by_segment(np.arange(len(rows))).items():
+            segment = known[number - 1]
+            if with_versions or segment.field in self.settings.segments:
+                found[Segment(segment.field, segment_key(segment.value))] = places
+        return found
+
+    def _extend(self, new: Changes, ids: Ints) -> None:
+        self.predictions.extend("ids", ids)  # half of each id's hash, or NO_ID
+        self.predictions.extend("sent_weights", new.weights.astype(np.float32))
+        self.predictions.extend("decisions", new.every_treatment[:, DECISION].astype(np.int8))
+
+
+class FollowedModel(TrialPredictions):
+    """One that is kept up with its event log. It has its own index of ids, in temporary files."""
+
+    def __init__(self, config: Config, name: str, since: int) -> None:
+        super().__init__(ModelWriter(name, IdIndex(BlockStore())), config.model(name), since)
+        settings, self._since = replace(self.settings, features=()), since
+        self._replay = ReaderReplay(self._writer, 0, config, settings, IdExpiry(FIRST, FIRST))
         self.is_complete = True
 
     def catch_up(self, event_log: EventLog) -> bool:
@@ -58,10 +95,7 @@ class FollowedModel:
         if not self.predictions:
             replay.position = max(replay.position, next(wanted, event_log.stop))
         for events, entered in replay.advance(event_log):
-            _, rows = self.predictions.enter(entered)
-            batch = events.batch.take(rows)
-            self.predictions.extend("ids", _hashed_ids(batch))
-            self.is_timed &= bool((batch.times != NO_TIME).all())
+            self.enter(events.batch, entered)
             if len(self.predictions) > MAX_PREDICTIONS:
                 self.predictions.drop_oldest(MAX_PREDICTIONS // 4)
                 self.is_complete = False
@@ -69,17 +103,38 @@ class FollowedModel:
         self.is_complete &= not self._writer.counters.gap
         return changed
 
-    def segments(self, rows: Ints) -> dict[Segment, Ints]:
-        """The places among these rows of each segment's. Values are spelt by their keys."""
-        chosen = NO_CHANGES._replace(segments=self.predictions["segments"][rows])
-        known, found = self._writer.segments.known, {}
-        for number, places in chosen.by_segment(np.arange(len(rows))).items():
-            segment = known[number - 1]
-            found[Segment(segment.field, segment_key(segment.value))] = places
-        return found
-
     def close(self) -> None:
         self._replay.close()
+
+
+@dataclass(frozen=True)
+class Side:
+    """Some `rows` of a model's predictions, which stand for it or for one of its versions."""
+
+    name: str
+    settings: ModelConfig
+    held: TrialPredictions
+    rows: Ints
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        values: NDArray[Any] = self.held.predictions[column][self.rows]
+        return values
+
+    def where(self, chosen: Mask) -> "Side":
+        return Side(self.name, self.settings, self.held, self.rows[chosen])
+
+    @property
+    def at_its_threshold(self) -> ModelConfig:
+        return replace(self.settings, what_if=True)
+
+    def traffic(self, balance: Floats | float = 1) -> Traffic:
+        settings, scores, flagged = self.settings, self["scores"], None
+        if settings.threshold is not None or settings.treats_events:
+            decided = self["decisions"]
+            flagged = np.where(
+                decided == UNDECIDED, settings.spec().flags(scores), decided >= FLAGGED
+            )
+        return Traffic(settings, scores, self["sent_weights"].astype(np.float64) * balance, flagged)
 
 
 def _hashed_ids(batch: Batch) -> Ints:
@@ -91,60 +146,112 @@ def _hashed_ids(batch: Batch) -> Ints:
 
 
 def judge(model: FollowedModel, champion: FollowedModel, until: int) -> Challenge:
-    """The verdict on the labelled predictions that were made by `until`."""
+    """The verdict on the labelled predictions that were made by `until`, and the early gate."""
     new, old = model.predictions, champion.predictions
     new_rows, old_rows = _pairs(model, champion)
     new_alone = np.delete(np.arange(len(new)), new_rows)
     old_alone = np.delete(np.arange(len(old)), old_rows)
-    if is_paired := _is_shadow(new, old, new_rows, new_alone, old_alone):
-        arms, times = _on_the_same_events(model, champion, new_rows, old_rows, until)
-    else:
-        arms, times = _on_split_traffic(model, champion, new_alone, old_alone, until)
-    found = Contest(*arms, is_paired, model.settings.tolerance).challenge()
-    if not len(times):
-        return found
-    return replace(found, start=as_datetime(int(times.min())), end=as_datetime(int(times.max())))
+
+    def sides(*rows: Ints) -> Iterator[Side]:
+        for held, chosen in zip((model, champion), rows, strict=True):
+            yield Side(held.name, held.settings, held, chosen)
+
+    if _is_shadow(new, old, new_rows, new_alone, old_alone):
+        new_side, old_side = sides(new_rows, old_rows)
+        return _judge_paired(new_side, old_side, until)
+    new_side, old_side = sides(new_alone, old_alone)
+    return judge_apart(new_side, old_side, until)
+
+
+def judge_apart(
+    model: Side,
+    champion: Side,
+    until: int,
+    judged_together: int | None = None,
+    *,
+    may_follow: bool = False,
+) -> Challenge:
+    """The verdict of a canary, balanced over time. If one `may_follow` the other, as versions do,
+    and they hardly ran side by side, each is taken whole."""
+    sides, caveat = (model, champion), ""
+    balances = _balance(model["times"], champion["times"])
+    if may_follow and max(np.count_nonzero(part) / len(part) for part in balances) < _SIDE_BY_SIDE:
+        caveat = " They hardly ran at the same time, so the customers may differ too."
+        balances = np.ones(len(model.rows)), np.ones(len(champion.rows))
+    gate = early_gate(
+        *(
+            side.where(part > 0).traffic(part[part > 0])
+            for side, part in zip(sides, balances, strict=True)
+        )
+    )
+    new, old = (
+        side.where((side["times"] <= until) & (side["labels"] != UNLABELLED)) for side in sides
+    )
+    balances = np.ones(len(new.rows)), np.ones(len(old.rows))
+    if not caveat:
+        balances = _balance(new["times"], old["times"])
+    new, old = new.where(balances[0] > 0), old.where(balances[1] > 0)
+    arms = (_arm(side, part[part > 0]) for side, part in zip((new, old), balances, strict=True))
+    found = Contest(
+        next(arms), next(arms), False, model.settings.tolerance, judged_together
+    ).challenge()
+    found = replace(found, early_gate=gate, message=found.message + caveat)
+    decisions = np.append(model["decisions"], champion["decisions"])
+    return _finished(found, np.append(new["times"], old["times"]), decisions)
+
+
+def _judge_paired(model: Side, champion: Side, until: int) -> Challenge:
+    """The verdict of a shadow trial, in which both have the champion's labels and weights."""
+    labels, sent_apart, decisions = champion["labels"], model["labels"], champion["decisions"]
+    is_missing = (labels == champion.settings.implied_label) & (sent_apart != UNLABELLED)
+    labels = np.where(is_missing & (decisions != BLOCKED), sent_apart, labels)
+    chosen = (labels != UNLABELLED) & (champion["times"] <= until)
+    others = ~chosen & (decisions != BLOCKED) if HOLDOUT in decisions else ~chosen
+    new, old, weights = model.where(chosen), champion.where(chosen), champion["weights"]
+    shared = (
+        labels[chosen],
+        weights[chosen],
+        new.held.segments(new.rows) | old.held.segments(old.rows),
+    )
+    new_arm, old_arm = (
+        Arm(
+            side.name,
+            side.at_its_threshold,
+            side["scores"][chosen],
+            *shared,
+            (side["scores"][others], weights[others]),
+        )
+        for side in (model, champion)
+    )
+    found = Contest(new_arm, old_arm, True, model.settings.tolerance).challenge()
+    found = replace(found, early_gate=early_gate(model.traffic(), champion.traffic()))
+    return _finished(found, old["times"], decisions)
+
+
+def _finished(found: Challenge, times: Ints, decisions: Ints) -> Challenge:
+    """With the span of its labelled predictions, and with what their `decisions` leave unknown."""
+    if len(times):
+        found = replace(
+            found, start=as_datetime(int(times.min())), end=as_datetime(int(times.max()))
+        )
+    return let_through_only(found) if BLOCKED in decisions and HOLDOUT not in decisions else found
+
+
+def let_through_only(found: Challenge) -> Challenge:
+    """A verdict on events of which some were blocked, with no holdout to stand for those."""
+    unknown = {"precision": None, "recall": None}
+    return replace(
+        found,
+        metrics=found.metrics | unknown,
+        champion_metrics=found.champion_metrics | unknown,
+        message=f"{found.message} This covers only the events that were let through.",
+    )
 
 
 def without_the_young(challenge: Challenge, age: timedelta) -> Challenge:
     """A verdict that says which predictions it has left out."""
     left_out = f"Predictions younger than {duration_text(age)} are left out."
     return replace(challenge, message=f"{challenge.message} {left_out}")
-
-
-def _on_the_same_events(
-    model: FollowedModel, champion: FollowedModel, new_rows: Ints, old_rows: Ints, until: int
-) -> tuple[tuple[Arm, Arm], Ints]:
-    """The arms of a shadow trial, which share the champion's labels, and their times."""
-    new, old = model.predictions, champion.predictions
-    labels, sent_apart = old["labels"][old_rows], new["labels"][new_rows]
-    is_missing = (labels == champion.settings.implied_label) & (sent_apart != UNLABELLED)
-    labels = np.where(is_missing, sent_apart, labels)
-    chosen = (labels != UNLABELLED) & (old["times"][old_rows] <= until)
-    new_rows, old_rows = new_rows[chosen], old_rows[chosen]
-    segments = model.segments(new_rows) | champion.segments(old_rows)
-    shared = labels[chosen], old["weights"][old_rows], segments
-    return (
-        Arm(model.name, model.settings, new["scores"][new_rows], *shared),
-        Arm(champion.name, champion.settings, old["scores"][old_rows], *shared),
-    ), old["times"][old_rows]
-
-
-def _on_split_traffic(
-    model: FollowedModel, champion: FollowedModel, new_rows: Ints, old_rows: Ints, until: int
-) -> tuple[tuple[Arm, Arm], Ints]:
-    """The arms of a canary, balanced over time, and their times."""
-    new, old = model.predictions, champion.predictions
-    new_rows, old_rows = (
-        rows[(side["times"][rows] <= until) & (side["labels"][rows] != UNLABELLED)]
-        for side, rows in ((new, new_rows), (old, old_rows))
-    )
-    new_balance, old_balance = _balance(new["times"][new_rows], old["times"][old_rows])
-    new_rows, old_rows = new_rows[new_balance > 0], old_rows[old_balance > 0]
-    return (
-        _arm(model, new_rows, new_balance[new_balance > 0]),
-        _arm(champion, old_rows, old_balance[old_balance > 0]),
-    ), np.append(new["times"][new_rows], old["times"][old_rows])
 
 
 def _pairs(model: FollowedModel, champion: FollowedModel) -> tuple[Ints, Ints]:
@@ -208,9 +315,6 @@ def _weights(first: Ints, second: Ints) -> tuple[Floats, Floats]:
     return first_shares[first], second_shares[second]
 
 
-def _arm(followed: FollowedModel, rows: Ints, balance: Floats) -> Arm:
-    scores, labels, weights = (
-        followed.predictions[name][rows] for name in ("scores", "labels", "weights")
-    )
-    segments = followed.segments(rows)
-    return Arm(followed.name, followed.settings, scores, labels, weights * balance, segments)
+def _arm(side: Side, balance: Floats) -> Arm:
+    columns = side["scores"], side["labels"], side["weights"] * balance
+    return Arm(side.name, side.at_its_threshold, *columns, side.held.segments(side.rows))

@@ -35,7 +35,8 @@ class Predictions:
     """A table with a row for each prediction, in the order of arrival, with its latest label.
 
     It holds `serials` and `labels`, and those other columns of Changes that are named. `segments`
-    is the number of segment fields to hold. Predictions made outside the `spans` are left out.
+    is the number of segment fields to hold. Its `weights` are those for metrics that use labels.
+    Predictions made outside the `spans` are left out.
     """
 
     def __init__(self, *names: str, segments: int = 0, spans: Sequence[Span] = (ALL_TIME,)) -> None:
@@ -109,7 +110,7 @@ class Predictions:
     def _add(self, new: Changes) -> None:
         self._size += len(new.serials)
         for name in self._names:
-            self.extend(name, getattr(new, name))
+            self.extend(name, new.outcome_weights if name == "weights" else getattr(new, name))
         segments = np.zeros((len(new.serials), self._segments), np.int32)
         segments[:, : new.segments.shape[1]] = new.segments[:, : self._segments]
         self.extend("segments", segments)

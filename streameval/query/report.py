@@ -147,7 +147,7 @@ class Audit:
         segments = numbered(writer.segments.known, settings)
         results = results_of(pane, segments, settings, place, options, only_labelled=only_labelled)
         if self._group_auc:
-            return self._group_auc.added(results, segments, predictions, rows)
+            return self._group_auc.added(results, writer.segments.known, predictions, rows)
         return results
 
     def _checked(self, results: list[Result], rows: Ints, is_partial: bool) -> list[Result]:

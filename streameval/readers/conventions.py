@@ -12,7 +12,7 @@ from streameval.events.table import Fault, Table
 from streameval.events.values import ROUNDED_ID, Invalid
 from streameval.readers.dates import Dates
 from streameval.readers.decimals import Decimals, Features
-from streameval.readers.options import NUMBERS, ReadOptions, Respelled
+from streameval.readers.options import NUMBERS, TIMES, ReadOptions, Respelled
 from streameval.results import Note
 from streameval.sketch.arrays import Ints
 
@@ -20,7 +20,7 @@ _REASONS = {
     "score": "score_not_finite",
     "weight": "weight_invalid",
     "amount": "amount_invalid",
-    "timestamp": "timestamp_invalid",
+    **dict.fromkeys(TIMES, "timestamp_invalid"),
 }
 
 
@@ -41,7 +41,7 @@ class Conventions:
         respelled |= {
             name: self.dates.respelled(series)
             for name, series in raw.items()
-            if roles[name] == "timestamp"
+            if roles[name] in TIMES
         }
         columns, faults, notes = {}, {}, list[Note]()
         for name, series in raw.items():

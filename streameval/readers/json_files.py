@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from streameval.config import Fields
 from streameval.errors import StreamevalError
 from streameval.events.jsons import read_lines
 from streameval.events.mappings import from_mappings
@@ -42,7 +43,7 @@ def read_objects(
             table = from_mappings(block, paths, line)
         line += table.rows
         record_columns(table, reading, findings)
-        yield with_dates(table, reading.fields.timestamp, conventions)
+        yield with_dates(table, reading.fields, conventions)
     # Only now is a key known to be missing: labels may come long after their predictions.
     if findings.columns:  # else the rejections say more
         reading.require(findings.used, findings.columns)
@@ -71,9 +72,15 @@ def record_columns(table: Table, reading: ReadOptions, findings: Findings) -> No
             findings.used[path] = path if path in table.keys else keys.get(folded(path), path)
 
 
-def with_dates(table: Table, name: str | None, conventions: Conventions) -> Table:
-    if name is None or name not in table.columns:
-        return table
+def with_dates(table: Table, fields: Fields, conventions: Conventions) -> Table:
+    """With its times in the spelling that validation takes."""
+    for name in (fields.timestamp, fields.label_time):
+        if name and name in table.columns:
+            table = _with_dates(table, name, conventions)
+    return table
+
+
+def _with_dates(table: Table, name: str, conventions: Conventions) -> Table:
     values, codes = table.columns[name].distinct()
     kinds = (str, int, float) if conventions.dates.format else (str,)
     texts = [
@@ -88,7 +95,12 @@ def with_dates(table: Table, name: str | None, conventions: Conventions) -> Tabl
     ]
     fault = conventions.fault(name, dates, table.lines)
     columns, faults = {**table.columns, name: Values(column)}, {name: fault} if fault else {}
-    return replace(table, columns=columns, faults=faults, notes=dates.notes)
+    return replace(
+        table,
+        columns=columns,
+        faults={**table.faults, **faults},
+        notes=[*table.notes, *dates.notes],
+    )
 
 
 def _items(texts: Iterable[str]) -> Iterator[list[Any]]:

@@ -202,4 +202,4 @@ def _read_query(url: str, query: str, reading: ReadOptions, findings: Findings) 
             [*findings.used, *(name for name in reading.required if "." in name)], page.names
         )
         line += table.rows
-        yield with_dates(table, reading.fields.timestamp, conventions)
+        yield with_dates(table, reading.fields, conventions)

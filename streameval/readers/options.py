@@ -16,6 +16,7 @@ from streameval.events.spread import spellings, spread_over, undotted
 from streameval.results import Note
 
 MAX_COLUMNS = 20_000
+TIMES = ("timestamp", "label_time")
 NUMBERS = ("score", "weight", "amount")  # the roles whose cells must be numbers
 
 _SETTINGS = {"file": "--{}", "request": "the query parameter {}", "log": "the source's setting {}"}
@@ -97,9 +98,12 @@ class ReadOptions:
             ("score", [fields.score, *self.scores]),
             ("label", [fields.label]),
             ("timestamp", [fields.timestamp]),
+            ("label_time", [fields.label_time]),
             ("weight", [fields.weight]),
             ("amount", [fields.amount]),
-            ("id", [fields.id]),
+            ("id", fields.id_names),
+            ("decision", [fields.decision]),
+            ("version", [fields.version]),
             ("segment", self.extra),
             ("model", [fields.model]),
             ("group", [self.group]),
@@ -144,7 +148,9 @@ class ReadOptions:
         written = {folded(header): header for header in names if len(header) < 200}
         near = get_close_matches(folded(name), written, n=1)
         role = self.roles[name]
-        flag = {"model": "the setting fields", "id": f"--{self.id_flag}"}.get(role, f"--{role}")
+        flag = {"model": "the setting fields", "id": f"--{self.id_flag}"}.get(
+            role, f"--{role}".replace("_", "-")
+        )
         if "captureData" in names or "groundTruthData" in names:
             raise StreamevalError("these are SageMaker's records: give --format sagemaker")
         if self.classes and name.count(",") not in (0, len(self.classes) - 1):

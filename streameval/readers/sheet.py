@@ -212,15 +212,16 @@ class Totals:
         fields = self._reading.fields
         for first in self._reading.standing_for(fields.score, rows.columns)[:1]:
             fields = msgspec.structs.replace(fields, score=first)
+        key = next(iter(fields.id_names), None)
         scored, labelled, named = (
-            _filled(rows, field, lead) for field in (fields.score, fields.label, fields.id)
+            _filled(rows, field, lead) for field in (fields.score, fields.label, key)
         )
-        has_ids = fields.id in rows.columns
+        has_ids = key in rows.columns
         totals = ~scored & ~(named & labelled)
         may_be_a_name = _matches(lead, _NAME) & ~_matches(lead, "(?:grand|sub) total")
         totals |= ~named & ~labelled & (has_ids | ~may_be_a_name)
-        if fields.id and has_ids:  # the caption stands where the id would
-            values, codes = rows.columns[fields.id].distinct()
+        if key and has_ids:  # the caption stands where the id would
+            values, codes = rows.columns[key].distinct()
             totals |= _matches(pl.Series([*map(str, values)]), _CAPTION)[codes]
         others = [self._earlier, ordinary]
         if (label := _largest(others, fields.label)) is not None:

@@ -29,6 +29,8 @@ _MARKS = {
     "warning": ("--warning", "triangle-up", "▲"),
     "recovered": ("--ok", "square", "■"),
     "ended": ("--muted", "x", "✕"),
+    "version": ("--three", "diamond", "◆"),
+    "settings": ("--muted", "star", "★"),
 }
 _DASHES = {
     "solid": "none",
@@ -130,7 +132,7 @@ def trend(
     names: Sequence[str] = (),
 ) -> Figure:
     """`x` are times or row numbers, which the product itself has written, as are their `names`.
-    Each of the `marks` is a time, and the level that an alert then took."""
+    Each of the `marks` is a time, and the level that an alert then took, or a milestone."""
     ks, auc = [point.ks for point in points], [point.roc_auc for point in points]
     traces = []
     for defined, run in groupby(zip(x, points, strict=True), lambda at: at[1].ks is not None):

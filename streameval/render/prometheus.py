@@ -4,14 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
+from msgspec.structs import replace
+
+from streameval.config.settings import VERSION
 from streameval.events.values import REASONS
 from streameval.render.exposition import Gauges, Labels, Row, labels_of
 from streameval.results import (
     LEVELS,
     Challenge,
     Feed,
+    GateVerdict,
     Report,
     Result,
+    Segment,
     SourceHealth,
     Status,
     Verdict,
@@ -28,7 +33,7 @@ from streameval.stats.metrics import (
 _PER_CLASS = ("roc_auc", "ks", "precision", "recall", "psi")
 _PER_MODEL = {**METRICS, **CLASS_METRICS}
 _BOUNDED = tuple(name for name, metric in METRICS.items() if metric.bounds)
-_LABELS, _CELLS = ("positive", "negative", "unlabelled"), ("tp", "fp", "fn", "tn")
+_LABELS, _CELLS = ("positive", "negative", "unlabelled", "blocked"), ("tp", "fp", "fn", "tn")
 _OF_ALERTS = ("alert", "alert_limit", "alert_evaluable")
 
 _HELP = {
@@ -61,6 +66,7 @@ _HELP = {
         for end in ("lower", "upper")
     },
     "challenger_verdict": "1 for the verdict on the challenger, and 0 for the others.",
+    "challenger_early_gate": "1 for the verdict of the gate that needs no labels; 0 for others.",
     "symptom": "1 if, under an alert, the newest scores look constant, reversed or random.",
     "health": "A check of the model's feeds: 0 well, 1 warning, 2 critical.",
     "health_limit": "The check's limit: seconds for a stale feed, and otherwise a share.",
@@ -110,11 +116,20 @@ def described() -> Gauges:
 def gauges(report: Report, status: Status) -> Gauges:
     found = described()
     wholes = [result for result in report.results if not result.segment]
-    segments = [result for result in report.results if result.segment]
+    retired = {
+        (feed.model, Segment(VERSION, name))
+        for feed in status.feeds
+        for name in feed.retired_versions
+    }
+    segments = [
+        result
+        for result in report.results
+        if result.segment and (result.alerts or (result.model, result.segment) not in retired)
+    ]
     _add_columns(found, "", wholes, _PER_MODEL)
     _add_columns(found, "segment_", segments, SEGMENT_GAUGES)
     _add_model_columns(found, wholes)
-    found.add(_rows(report, status))
+    found.add(_rows(replace(report, results=[*wholes, *segments]), status))
     return found
 
 
@@ -131,7 +146,10 @@ def _add_columns(
 ) -> None:
     labels = [*map(_labels, results)]
     _add_metrics(gauges, prefix, results, labels, metrics)
-    counts = [(result.positives, result.negatives, result.unlabelled) for result in results]
+    counts = [
+        (result.positives, result.negatives, result.unlabelled, result.blocked or None)
+        for result in results
+    ]
     gauges.add_matrix(f"{prefix}window_events", labels, "label", _LABELS, counts)
     gauges.add_column(f"{prefix}window_complete", labels, [result.complete for result in results])
     for result, result_labels in zip(results, labels, strict=True):
@@ -259,6 +277,9 @@ def _challenge_rows(challenge: Challenge) -> Iterator[Row]:
         yield "challenger_difference_upper", labels, challenge.interval[1]
     for verdict in get_args(Verdict):
         yield "challenger_verdict", {**labels, "verdict": verdict}, verdict == challenge.verdict
+    if gate := challenge.early_gate:
+        for verdict in get_args(GateVerdict):
+            yield "challenger_early_gate", {**labels, "verdict": verdict}, verdict == gate.verdict
 
 
 def _feed_rows(feed: Feed) -> Iterator[Row]:

@@ -124,7 +124,9 @@ def _confusion(confusion: Confusion, curves: Curves) -> Grid:
         ("actually positive", f"{tp} TP", f"{fn} FN"),
         ("actually negative", f"{fp} FP", f"{tn} TN"),
     ]
-    title = "Confusion, by the highest score"
+    title = (
+        f"Confusion, {'as decided at the time' if confusion.as_decided else 'by the highest score'}"
+    )
     if confusion.threshold is not None:
         sign = ">=" if curves.higher_is_positive else "<="
         title = f"Confusion at score {sign} {formats.cutoff(confusion.threshold)}"

@@ -80,6 +80,7 @@ def summary(
         "pos": [f"{result.positives:,}" for result in results if not result.classes],
         "neg": [f"{result.negatives:,}" for result in results if not result.classes],
         "labels": [f"{result.labelled:,}" for result in results if result.classes],
+        "blocked": [f"{result.blocked:,}" if result.blocked else "" for result in results],
         "labelled": [percent(result.labelled_share) for result in results if waiting],
         "AUC": metric("roc_auc"),
         "KS": metric("ks"),
@@ -290,16 +291,19 @@ def of_challenge(challenge: Challenge) -> list[Grid]:
         grids.append(with_key(Grid(title, ("metric", challenge.champion, challenge.model), rows)))
     if challenge.swaps:
         names = {"challenger": f"only {challenge.model}", "champion": f"only {challenge.champion}"}
+        has_unlabelled = any(swap.unlabelled for swap in challenge.swaps)
         swaps = [
             (
                 names.get(swap.flagged_by, swap.flagged_by),
-                amount(events := swap.positives + swap.negatives),
+                amount(swap.positives + swap.negatives + swap.unlabelled),
+                *([amount(swap.unlabelled)] if has_unlabelled else []),
                 amount(swap.positives),
-                percent(ratio(swap.positives, events)),
+                percent(ratio(swap.positives, swap.positives + swap.negatives)),
             )
             for swap in challenge.swaps
         ]
-        grids.append(Grid("The swap set", ("flagged by", "events", "positives", "rate"), swaps))
+        counts = ("events", "unlabelled") if has_unlabelled else ("events",)
+        grids.append(Grid("The swap set", ("flagged by", *counts, "positives", "rate"), swaps))
     if challenge.worse_segments:
         gaps = [
             (str(gap.segment), f"{gap.difference:+.3f}", formats.span(gap.interval))

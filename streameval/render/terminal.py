@@ -19,7 +19,9 @@ from streameval.results import Challenge, Report, Result
 Shown = Iterator[RenderableType]
 
 _STYLES = {
-    **dict.fromkeys(["critical", "none", "shifted", "AUC fell", "worse", "red"], "bold red"),
+    **dict.fromkeys(
+        ["critical", "none", "shifted", "AUC fell", "worse", "red", "fail"], "bold red"
+    ),
     **dict.fromkeys(
         [
             "warning",
@@ -33,6 +35,7 @@ _STYLES = {
             "understated",
             "overstated",
             "left out",
+            "not final",
         ],
         "yellow",
     ),
@@ -168,6 +171,8 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
 def _verdicts(found: Iterable[Challenge]) -> Shown:
     for challenge in found:
         yield _message(challenge.verdict.replace("_", " "), challenge.message)
+        if gate := challenge.early_gate:
+            yield _message(gate.verdict, gate.message)
 
 
 def _alerts(report: Report, model: str, results: Iterable[Result], zone: tzinfo) -> Shown:

@@ -11,12 +11,14 @@ from streameval.render.formats import ABOUT, between, cutoff, decimal, percent, 
 from streameval.results import LEVELS, Alert, Challenge, Change, Result, Undone
 from streameval.rules.readings import (
     LIFT_THE_LIMIT,
+    MILESTONES,
     against_limit,
     basis_of,
     check_title,
     is_complete,
 )
 from streameval.stats.advice import COARSE
+from streameval.stats.blocking import LOOKS_BLOCKED
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, METRICS
 
@@ -77,10 +79,12 @@ def counts(result: Result) -> str:
     labelled = f"{result.positives:,} positives and {result.negatives:,} negatives"
     if result.classes:
         labelled = f"{result.labelled:,} labelled events of {len(result.classes)} classes"
+    if result.blocked:
+        labelled += f"; {result.blocked:,} were blocked"
     if not result.unlabelled:
         return labelled
     return (
-        f"{labelled}; {result.events - result.labelled:,} more have no label, so "
+        f"{labelled}; {result.events - result.labelled - result.blocked:,} more have no label, so "
         f"{percent(result.labelled_share)} are labelled"
     )
 
@@ -126,6 +130,8 @@ def standing(result: Result) -> str:
         MEASURES[check.metric].needs_labels for check in result.checks
     ):
         return "There is no verdict on its labels until the outcomes are final."
+    if LOOKS_BLOCKED in result.hints and not all(check.evaluable for check in result.checks):
+        return "There is no verdict at the threshold, as flagged events almost never get a label."
     if unjudged := [check_title(result, check) for check in result.checks if not check.evaluable]:
         return f"There is too little data for a verdict on {formats.listed(unjudged, 10)}."
     ranges = (
@@ -179,10 +185,12 @@ def settings(result: Result, config: Config | None) -> list[str]:
     lines, curves = [], result.curves
     if curves:
         side, end = ("Higher", "more") if curves.higher_is_positive else ("Lower", "less")
-        flagged = (
-            result.confusion and f", and {cutoff(result.confusion.threshold)} or {end} is flagged"
-        )
-        lines.append(f"{side} scores mean positive{flagged or ''}.")
+        flagged = ""
+        if result.confusion and result.confusion.as_decided:
+            flagged = ", and each counts as flagged if it was at the time"
+        elif result.confusion:
+            flagged = f", and {cutoff(result.confusion.threshold)} or {end} is flagged"
+        lines.append(f"{side} scores mean positive{flagged}.")
     if result.classes:
         rule = "The class with the highest score is the prediction"
         lines.append(
@@ -308,6 +316,8 @@ def verdict(result: Result) -> str:
 
 
 def change(change: Change) -> str:
+    if change.check in MILESTONES:
+        return change.check
     if change.verdict:
         return change.verdict.replace("_", " ")
     return change.severity or ("recovered" if change.recovered else "ended")

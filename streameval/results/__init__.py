@@ -19,7 +19,17 @@ from streameval.results.receipts import (
     Undone,
     Upload,
 )
-from streameval.results.report import Challenge, Comparison, Look, Pair, Report, SegmentGap, Swap
+from streameval.results.report import (
+    Challenge,
+    Comparison,
+    EarlyGate,
+    GateVerdict,
+    Look,
+    Pair,
+    Report,
+    SegmentGap,
+    Swap,
+)
 from streameval.results.result import (
     CRITICAL,
     LEVELS,
@@ -71,9 +81,11 @@ __all__ = [
     "Delivery",
     "Development",
     "DriftBin",
+    "EarlyGate",
     "Exported",
     "FeatureResult",
     "Feed",
+    "GateVerdict",
     "GradeResult",
     "GradeShift",
     "Health",

@@ -51,7 +51,8 @@ class Delivery(Value, frozen=True):
 
 
 class Change(Value, frozen=True, kw_only=True):
-    """The start, change of level or end of an alert or a health check; or a new `verdict`.
+    """The start, change of level or end of an alert or a health check; a new `verdict`; or a
+    model's new version or settings.
 
     `check` is a metric if there is a `window`. With no `model`, it is of the monitor itself.
     """
@@ -104,6 +105,8 @@ class Feed(Value, frozen=True):
     oldest_kept: datetime | None = None  # by the time of arrival
     newest_prediction: datetime | None = None  # by its own time
     tags: dict[str, str] = {}
+    versions: dict[str, datetime] = {}  # with the time of the first prediction of each
+    retired_versions: list[str] = []  # those with no recent traffic
 
 
 class SourceHealth(Value, frozen=True):

@@ -1,11 +1,14 @@
 """All the results that were asked for, and models against each other."""
 
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 
 from streameval.results.monitoring import Health
 from streameval.results.result import Range, Result, Segment, Value, Verdict
+
+GateVerdict = Literal["pass", "fail", "undecided"]
 
 
 class Pair(Value, frozen=True):
@@ -45,6 +48,17 @@ class Swap(Value, frozen=True):
     flagged_by: str
     positives: float
     negatives: float
+    unlabelled: float = 0
+
+
+class EarlyGate(Value, frozen=True, kw_only=True):
+    """A challenger's flag rate and scores against its champion's. It needs no labels."""
+
+    verdict: GateVerdict
+    message: str
+    flag_rate: float | None = None
+    champion_flag_rate: float | None = None
+    psi: float | None = None
 
 
 class Look(Value, frozen=True):
@@ -72,6 +86,7 @@ class Challenge(Value, frozen=True, kw_only=True):
     champion_metrics: dict[str, float | None] = {}
     worse_segments: list[SegmentGap] = []
     swaps: list[Swap] = []
+    early_gate: EarlyGate | None = None
     start: datetime | None = None
     end: datetime | None = None
     complete: bool = True

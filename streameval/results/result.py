@@ -139,21 +139,25 @@ class GradeShift(Value, frozen=True):
 
 
 class Development(Value, frozen=True, kw_only=True):
-    """The reference beside a result. It has `grades` if it was saved with the same edges."""
+    """The reference beside a result. It has `grades` if it was saved with the same edges.
+
+    Where blocked events have no holdout, its `metrics` are those on what is now let through.
+    """
 
     name: str | None
     start: datetime | None
     end: datetime | None
     positives: int
     negatives: int
+    metrics: dict[str, float] = {}
     shifts: list[Shift]
     grades: list[GradeShift]
     drift: list[DriftBin]
 
 
 class Confusion(Value, frozen=True):
-    """Summed weights at a threshold or, with none, by the highest of the classes' scores. Not
-    `exact` if they were read from a straddling row."""
+    """Summed weights at a threshold or, with none, `as_decided` at the time or else by the
+    highest of the classes' scores. Not `exact` if they were read from a straddling row."""
 
     threshold: float | None
     tp: float
@@ -161,6 +165,7 @@ class Confusion(Value, frozen=True):
     fn: float
     tn: float
     exact: bool = True
+    as_decided: bool = False
 
 
 class UnlabelledScores(Value, frozen=True):
@@ -258,7 +263,8 @@ class Result(Value, frozen=True, kw_only=True):
     positives: int
     negatives: int
     unlabelled: int
-    labelled_share: float | None = None  # follows from the counts
+    blocked: int = 0
+    labelled_share: float | None = None  # follows from the counts, without the blocked
     unlabelled_scores: UnlabelledScores | None = None
     confusion: Confusion | None
     metrics: dict[str, float | None]
@@ -285,7 +291,8 @@ class Result(Value, frozen=True, kw_only=True):
 
     @property
     def events(self) -> int:
-        return (self.positives + self.negatives + self.unlabelled) // (len(self.classes) or 1)
+        counted = self.positives + self.negatives + self.unlabelled + self.blocked
+        return counted // (len(self.classes) or 1)
 
     @property
     def labelled(self) -> int:

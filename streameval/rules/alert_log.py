@@ -16,12 +16,14 @@ from streameval.errors import StoreUnavailable, TooLarge, printable, shown
 from streameval.events.times import EPOCH
 from streameval.panes.axes import FIRST, LAST
 from streameval.results import Change, Delivery, Subject
+from streameval.rules.readings import MILESTONES
 from streameval.storage.blobs import encoded_note
 from streameval.storage.store import Note, Store
 
 log = logging.getLogger(__name__)
 
 LISTED = 100_000
+_SEARCHED = 1000
 
 
 class AlertLog:
@@ -71,6 +73,12 @@ class AlertLog:
                     self._present[reading.subject] = reading
                 if reading.severity != (previous := before.severity if before else None):
                     self._add(replace(reading, previous=previous))
+
+    def milestones(self, model: str) -> list[Change]:
+        """A model's new versions and settings, among its latest changes."""
+        return [
+            change for change in self.listed(model, last=_SEARCHED) if change.check in MILESTONES
+        ]
 
     def announce(self, change: Change) -> None:
         """Records a change that has no level, and so does not stay open."""
@@ -158,7 +166,8 @@ class AlertLog:
                 subject: number for subject, number in self._open.items() if number in self._changes
             }
             self._unsaved &= self._changes.keys()
-            self._unsaved_notes.pop(("alerts", model), None)
+            for kind in ("alerts", "versions"):
+                self._unsaved_notes.pop((kind, model), None)
 
     def expire(self, until: Callable[[str | None], int]) -> None:
         """Inside a transaction. What is firing or waiting stays, however old."""

@@ -11,7 +11,9 @@ from streameval.config.durations import microseconds
 from streameval.events.times import EPOCH, as_datetime
 from streameval.panes.periods import Periods
 from streameval.results import Alert, Check, FeatureResult, Result, Segment, Severity, Side
+from streameval.stats.blocking import LOOKS_BLOCKED
 from streameval.stats.maturity import is_immature, with_maturity
+from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS, psi_is_telling
 from streameval.stats.multiclass.averages import extremes, of_the_model, sample
 from streameval.stats.trend import point_of, with_change_points
@@ -74,7 +76,7 @@ class AlertState:
         alerts, checks = [], []
         for rule, part, feature, name in _watched(result, rules):
             about = result.segment or feature or name
-            usual = settings.usual(rule.metric, about)
+            usual = _usual(rule.metric, part, about, settings)
             limits = rule.limits(usual)
             evaluable = now is not None and _evaluable(rule, limits, part, settings)
             check = Check(rule.metric, *limits, evaluable, None, False, feature, name)
@@ -107,7 +109,7 @@ class AlertState:
             if not (rule := rules.get((window, metric))):
                 return False
             if isinstance(part, Segment):
-                return rule.segments and part.field in settings.segments
+                return rule.segments and part.field in settings.segment_names
             return part in (None, *(settings.classes if rule.classes else settings.features))
 
         self.firing = {
@@ -158,6 +160,24 @@ def _watched(
             )
 
 
+def _usual(
+    metric: str, part: Result | FeatureResult, about: Segment | str | None, settings: ModelConfig
+) -> float | None:
+    """The reference's value: as a result has it, for its version and its population."""
+    if isinstance(part, Result) and part.development:
+        return part.development.metrics.get(metric.removeprefix("estimated_"))
+    return settings.usual(metric, about)
+
+
+def _misleads(metric: str, result: Result) -> bool:
+    """Whether a metric rests on labels that are not final, or that flagged events never get."""
+    measure = MEASURES[metric]
+    if not measure.needs_labels:
+        return False
+    lacks_the_flagged = Need.BLOCKED_OUTCOMES in measure.needs and LOOKS_BLOCKED in result.hints
+    return result.mature is False or lacks_the_flagged
+
+
 def _evaluable(
     rule: AlertRule, limits: Limits, part: Result | FeatureResult, settings: ModelConfig
 ) -> bool:
@@ -165,7 +185,7 @@ def _evaluable(
     if limits == (None, None) or part.metrics[rule.metric] is None:
         return False
     fewest = settings.min_per_class
-    if isinstance(part, Result) and part.mature is False and MEASURES[rule.metric].needs_labels:
+    if isinstance(part, Result) and _misleads(rule.metric, part):
         return False
     if isinstance(part, Result) and rule.metric == "psi":
         return part.events >= fewest and psi_is_telling(part)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from streameval.config.settings import VERSION
 from streameval.errors import quoted, shown
 from streameval.results import (
     Challenge,
@@ -42,6 +43,7 @@ _OF_A_CLASS = {
     ("precision", "low"): "The model predicts one class wrongly too often.",
 }
 _PAST = {"low": "below", "high": "above"}
+MILESTONES = ("version", "settings")  # in the record, but no alerts
 LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave max out."
 
 
@@ -99,6 +101,18 @@ def of_challenge(challenge: Challenge, time: datetime) -> Change:
         champion=challenge.champion,
         verdict=challenge.verdict,
     )
+
+
+def of_version(model: str, name: str, began: datetime) -> Change:
+    message = f"The version {quoted(name)} made its first prediction."
+    segment = Segment(VERSION, name)
+    return Change(
+        time=began, model=model, check="version", segment=segment, severity=None, message=message
+    )
+
+
+def of_settings(model: str, message: str, time: datetime) -> Change:
+    return Change(time=time, model=model, check="settings", severity=None, message=message)
 
 
 def ended(alert: Subject, cause: str, time: datetime) -> Change:

@@ -249,7 +249,13 @@ class Page:
             ]
         watched = [whole] if whole.segment else [result for result, _ in situation.windows]
         check = next(filter(None, map(html.ks_check, watched)), None)
-        return trends + html.over_time("KS and AUC by day", days, check, zone)
+        milestones = self._engine.alert_log.milestones(whole.model)
+        milestones = [
+            change
+            for change in milestones
+            if not whole.end or view.window or change.time < whole.end
+        ]
+        return trends + html.over_time("KS and AUC by day", days, check, zone, milestones)
 
 
 def _page(template: str, values: Mapping[str, object], status: int = 200) -> Response:

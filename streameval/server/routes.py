@@ -2,6 +2,7 @@
 
 import asyncio
 
+from msgspec.structs import replace
 from starlette.applications import Starlette
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
@@ -17,6 +18,7 @@ from streameval.panes.periods import Periods
 from streameval.query import report as analysis
 from streameval.query.reference import reference as made_reference
 from streameval.query.report import ReportRequest
+from streameval.query.versions import compare_kept, read_versions
 from streameval.server import kept
 from streameval.server.access import PROBES, Access
 from streameval.server.answers import json, refusal
@@ -47,7 +49,7 @@ _SCHEMA = "/api/v1/schema"  # senders ask for it before they post
 
 def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGIApp:
     def report(request: Request) -> Response:
-        query = Query(request.scope, *_PLACE, *_DETAIL, *_SETTINGS, *_GOALS)
+        query = Query(request.scope, *_PLACE, *_DETAIL, *_SETTINGS, *_GOALS, "versions")
         window, ends = query.text("window"), (query.text("from"), query.text("to"))
         goals = Goals(*map(query.number, _GOALS))
         wanted = goals if goals != Goals() or query.flag("cutoffs") else None
@@ -74,6 +76,13 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
             query.text("group"),
         )
         found = analysis.report(engine, asked)
+        if versions := query.text("versions"):
+            if asked.days or every:
+                raise StreamevalError("versions are compared on all their events: give no days")
+            challenge = compare_kept(engine, asked.model, read_versions(versions))
+            return json(
+                replace(found, challenges=[challenge if options.curves else challenge.brief()])
+            )
         return json(
             found
             if asked.days or every

@@ -44,6 +44,7 @@ class Graded:
     sums: Floats
     higher_is_positive: bool
     are_probabilities: bool
+    traffic_sums: Floats  # of all the predictions, the blocked too
 
     @cached_property
     def results(self) -> list[GradeResult]:
@@ -84,6 +85,12 @@ class Graded:
         lines = self.sums.reshape(4, 3, -1)
         return np.array([lines[0], *(settled(lines[0], line) for line in lines[1:])])
 
+    @cached_property
+    def _traffic(self) -> Floats:
+        counts, weights, _, _ = self.traffic_sums.reshape(4, 3, -1)
+        by_grade: Floats = settled(counts, weights).sum(axis=0)
+        return by_grade
+
     def _result(self, index: int) -> GradeResult:
         from scipy.special import betainc
 
@@ -103,7 +110,7 @@ class Graded:
             high=grade.upper,
             events=int(counts[NEGATIVE] + counts[POSITIVE]),
             positives=int(counts[POSITIVE]),
-            share=float(weights.sum() / (self._lines[1].sum() or 1)),
+            share=float(self._traffic[index] / (self._traffic.sum() or 1)),
             predicted=predicted,
             observed=observed,
             p=p,

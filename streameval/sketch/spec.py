@@ -16,7 +16,7 @@ Further = Literal["points", "grades", "amount"]
 class SketchSpec(NamedTuple):
     """`edges` lie between the grades, and `amount` names the field of money. A model with
     `classes` that are multi-label has `thresholds`, one for each. `splits` give finer rows where
-    scores crowd."""
+    scores crowd. With flags `by_treatment`, the threshold decides only where that is silent."""
 
     bins: int
     threshold: float
@@ -28,6 +28,12 @@ class SketchSpec(NamedTuple):
     thresholds: tuple[float, ...] = ()
     splits: tuple[Split, ...] = ()
     segment_bins: int = MIN_BINS
+    by_treatment: bool = False
+
+    @property
+    def only_threshold(self) -> float | None:
+        """The threshold, if nothing else decides what is flagged."""
+        return None if self.by_treatment else self.threshold
 
     @property
     def of_classes(self) -> tuple["SketchSpec", ...]:
@@ -62,7 +68,7 @@ def _keys(spec: SketchSpec) -> dict[Further, str]:
     settings: dict[Further, object] = {
         "points": points,
         "grades": spec.edges and (spec.edges, spec.higher_is_positive, points),
-        "amount": spec.amount and (spec.amount, spec.threshold, spec.higher_is_positive),
+        "amount": spec.amount and (spec.amount, spec.only_threshold, spec.higher_is_positive),
     }
     return {
         name: f"{name} {crc32(repr(setting).encode()):08x}"

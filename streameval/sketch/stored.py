@@ -20,7 +20,7 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
     perhaps three of weights. Counts with no weights are usually small integers, kept in `counts`
     with their width."""
 
-    threshold: float
+    threshold: float | None
     exact: bool
     shift: int
     lines: int
@@ -29,6 +29,7 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
     further: dict[str, bytes] = {}
     counts: tuple[int, bytes] | None = None
     squares: bytes = b""  # of the weights in each row; 0.2.0 kept only their totals
+    traffic: "StoredSummary | None" = None
 
     @classmethod
     def of(cls, summary: Summary) -> "StoredSummary":
@@ -47,6 +48,7 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
             {key: sums.astype(_FLOAT).tobytes() for key, sums in summary.further.items()},
             counts,
             lines[SQUARES:].tobytes(),
+            summary.traffic and cls.of(summary.traffic),
         )
 
     def summary(self, spec: SketchSpec) -> Summary:
@@ -56,7 +58,8 @@ class StoredSummary(msgspec.Struct, frozen=True, array_like=True):
             raise ValueError("its sums have an unknown layout")
         histogram = Histogram(self._rows(sums), self.shift)
         further = {key: np.frombuffer(blob, _FLOAT) for key, blob in self.further.items()}
-        summary = Summary(histogram, sums, self.threshold, self.exact, further)
+        traffic = self.traffic.summary(spec) if self.traffic else None
+        summary = Summary(histogram, sums, self.threshold, self.exact, further, traffic)
         return summary if len(sums) == SUMS else completed(summary, spec)
 
     def _rows(self, sums: Floats) -> Floats:

@@ -1,13 +1,15 @@
 """Everything kept about a set of events, and a table of that for the segments of a model."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, pairwise
+from itertools import count, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
+from streameval.sketch import treatments
 from streameval.sketch.amounts import amount_sums
-from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels, Mask
+from streameval.sketch.arrays import POSITIVE, UNLABELLED, Floats, Ints, Labels, Mask
+from streameval.sketch.binning import COUNTS
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.grades import grade_sums
 from streameval.sketch.histogram import (
@@ -19,7 +21,7 @@ from streameval.sketch.histogram import (
     or_ones,
 )
 from streameval.sketch.spec import SketchSpec
-from streameval.sketch.sums import CELL_COUNTS, CELL_WEIGHTS, FLAGGED, LOSSES, SUMS, add_up
+from streameval.sketch.sums import CELL_COUNTS, CELL_WEIGHTS, FLAGGED, LOSSES, SCORES, SUMS, add_up
 
 WHOLE = 0  # the segment number of the model as a whole
 _VERSIONS = count(1)
@@ -33,6 +35,7 @@ class Postings(NamedTuple):
     weights: Floats | None = None
     signs: Floats | None = None
     amounts: Floats | None = None
+    treatments: Floats | None = None
     classes: ClassRows | None = None
 
     def take(self, rows: Ints | slice) -> "Postings":
@@ -46,13 +49,17 @@ class Summary(NamedTuple):
 
     `further` has the sums that only some settings ask for, by the `keys` of a SketchSpec. It
     lacks those that any of its events were summed up without.
+
+    Blocked predictions have no outcome and are not in here, and a holdout weighs more for them.
+    Once there have been any, `traffic` holds every prediction with its own weight.
     """
 
     histogram: Histogram
     sums: Floats
-    threshold: float
+    threshold: float | None  # None if the cells follow each prediction's treatment
     exact: bool = True  # whether the cells are the true ones for this threshold
     further: Mapping[str, Floats] = {}
+    traffic: "Summary | None" = None
 
     @classmethod
     def of(
@@ -64,7 +71,7 @@ class Summary(NamedTuple):
 
     @property
     def events(self) -> int:
-        return int(self.histogram.counts.sum())
+        return int((self.traffic or self).histogram.counts.sum())
 
     @property
     def size(self) -> int:
@@ -91,7 +98,7 @@ class Summary(NamedTuple):
 
     def at_threshold(self, spec: SketchSpec) -> "Summary":
         """The same events with their cells read from the histogram, if the threshold differs."""
-        if spec.threshold == self.threshold:
+        if spec.by_treatment or spec.threshold == self.threshold:
             return self
         rows = self.histogram
         flagged = spec.flags(rows.middle)
@@ -103,6 +110,17 @@ class Summary(NamedTuple):
         exact = not rows.counts[:, straddles].any()
         return self._replace(sums=sums, threshold=spec.threshold, exact=exact)
 
+    def as_traffic(self) -> "Summary":
+        """Its own traffic, or else that of a summary in which no prediction was withheld."""
+        if self.traffic:
+            return self.traffic
+        rows, sums = self.histogram.rows.copy(), np.zeros(SUMS)
+        for first in range(COUNTS, rows.shape[1], 3):
+            rows[:, first + UNLABELLED] = rows[:, first : first + 3].sum(axis=1)
+            rows[:, first : first + UNLABELLED] = 0
+        sums[[FLAGGED, SCORES]] = self.sums[[FLAGGED, SCORES]]
+        return self._replace(histogram=self.histogram._replace(rows=rows), sums=sums)
+
 
 class SummaryTable:
     """The summaries of a model's segments, by their numbers. It is updated in place.
@@ -111,7 +129,16 @@ class SummaryTable:
     new whenever it has changed, so that a reader can tell whether an earlier result still holds.
     """
 
-    __slots__ = ("_further", "_inexact", "histograms", "slots", "spec", "sums", "versions")
+    __slots__ = (
+        "_further",
+        "_inexact",
+        "_traffic",
+        "histograms",
+        "slots",
+        "spec",
+        "sums",
+        "versions",
+    )
 
     def __init__(self, spec: SketchSpec) -> None:
         self.spec, self.histograms = spec, Histograms(edges_of(spec.splits))
@@ -120,6 +147,7 @@ class SummaryTable:
         self.versions: dict[int, int] = {}
         self._inexact: set[int] = set()
         self._further: dict[int, Mapping[str, Floats]] = {}
+        self._traffic: SummaryTable | None = None
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.slots)
@@ -130,46 +158,68 @@ class SummaryTable:
     def __getitem__(self, segment: int) -> Summary:
         """A view, which holds only until the table is next changed."""
         if (slot := self.slots.get(segment)) is None:
-            return Summary(EMPTY, np.zeros(SUMS), self.spec.threshold)
+            return Summary(EMPTY, np.zeros(SUMS), self.spec.only_threshold)
         return Summary(
             self.histograms[slot],
             self.sums[slot],
-            self.spec.threshold,
+            self.spec.only_threshold,
             segment not in self._inexact,
             self._further.get(segment, {}),
+            self._traffic[segment] if self._traffic else None,
         )
 
     @property
     def size(self) -> int:
         """About how many bytes it takes."""
-        return self.histograms.rows.nbytes
+        return self.histograms.rows.nbytes + (self._traffic.size if self._traffic else 0)
 
     def fold(
         self, events: Postings, sizes: Mapping[int, int] | None = None, flagged: Mask | None = None
     ) -> None:
         """Count events, which lie by segment in runs of these `sizes`, or are all of the whole.
 
-        Those that are `flagged` are by default the ones that reach the threshold.
+        Those that are `flagged` follow by default from their treatments, or else the threshold.
         """
-        scores, labels, weights, signs, *_ = events
-        if not len(scores):
+        if not len(events.scores):
             return
-        scores, labels = np.ascontiguousarray(scores), np.ascontiguousarray(labels)
+        sizes, treated = sizes or {WHOLE: len(events.scores)}, events.treatments
+        if flagged is None:
+            flagged = self.spec.flags(events.scores)
+            if treated is not None and self.spec.by_treatment:
+                flagged = treatments.flagged(treated, flagged)
+        if treated is not None and treatments.any_withheld(treated):
+            as_sent = events._replace(labels=treatments.traffic_labels(treated))
+            self._with_traffic()._fold(as_sent, sizes, flagged)
+            events, sizes, flagged = _with_outcomes(events, treated, sizes, flagged)
+        elif self._traffic:
+            as_sent = events._replace(labels=np.full_like(events.labels, UNLABELLED))
+            self._traffic._fold(as_sent, sizes, flagged)
+        self._fold(events, sizes, flagged)
+
+    def _fold(self, events: Postings, sizes: Mapping[int, int], flagged: Mask) -> None:
+        scores, labels, flagged = map(np.ascontiguousarray, (events.scores, events.labels, flagged))
+        weights, signs, spec = events.weights, events.signs, self.spec
         is_plain = weights is None and signs is None
-        sizes, spec = sizes or {WHOLE: len(scores)}, self.spec
         bounds = np.array([0, *sizes.values()]).cumsum()
         if spec.keys or self._further:
-            for segment, (start, stop) in zip(sizes, pairwise(bounds.tolist()), strict=True):
-                self._add_further(segment, _further(spec, events.take(slice(start, stop))))
+            for segment, run in zip(sizes, starmap(slice, pairwise(bounds.tolist())), strict=True):
+                self._add_further(segment, _further(spec, events.take(run), flagged[run]))
         slots = self._changing([*sizes])
         self.histograms.fold(slots, bounds, scores, labels, weights, signs)
-        flagged = spec.flags(scores) if flagged is None else np.ascontiguousarray(flagged)
         weights, signs = or_ones(weights), or_ones(signs)
         add_up(self.sums, slots, bounds, scores, labels, flagged, weights, signs, is_plain)
 
+    def _with_traffic(self) -> "SummaryTable":
+        """The table of traffic, which begins with all the predictions so far."""
+        if not self._traffic:
+            traffic = SummaryTable(self.spec)
+            traffic.add_summaries({segment: self[segment].as_traffic() for segment in self})
+            self._traffic = traffic
+        return self._traffic
+
     def add(self, other: "SummaryTable") -> None:
         """Merge in another table. One that was made under another spec is first brought to this."""
-        if other.spec != self.spec:
+        if other.spec != self.spec or self._traffic or other._traffic:
             return self.add_summaries({segment: other[segment] for segment in other})
         return self._add([*other], other.histograms, other.sums, other._inexact, other._further)
 
@@ -177,8 +227,11 @@ class SummaryTable:
         held = {
             segment: summary.at_threshold(self.spec)
             for segment, summary in summaries.items()
-            if len(summary.histogram.rows)
+            if len((summary.traffic or summary).histogram.rows)
         }
+        if self._traffic or any(summary.traffic for summary in held.values()):
+            traffic = {segment: summary.as_traffic() for segment, summary in held.items()}
+            self._with_traffic().add_summaries(traffic)
         self._add(
             [*held],
             Histograms.of([summary.histogram for summary in held.values()]),
@@ -220,12 +273,25 @@ class SummaryTable:
         return np.array([self.slots[segment] for segment in segments], np.int64)
 
 
-def _further(spec: SketchSpec, events: Postings) -> dict[str, Floats]:
+def _with_outcomes(
+    events: Postings, treated: Floats, sizes: Mapping[int, int], flagged: Mask
+) -> tuple[Postings, dict[int, int], Mask]:
+    """The events that can have an outcome, weighted to stand for all, with their runs and flags."""
+    rows = (treated[:, treatments.DECISION] != treatments.BLOCKED).nonzero()[0]
+    bounds = rows.searchsorted(np.array([0, *sizes.values()]).cumsum())
+    weights = treatments.outcome_weights(treated, or_ones(events.weights)[: len(treated)])
+    events = events._replace(weights=None if (weights == 1).all() else weights)
+    return events.take(rows), dict(zip(sizes, np.diff(bounds).tolist(), strict=True)), flagged[rows]
+
+
+def _further(spec: SketchSpec, events: Postings, flagged: Mask) -> dict[str, Floats]:
     scores, labels, size = events.scores, events.labels, len(events.scores)
     further, keys = {}, spec.keys
     weights, signs = or_ones(events.weights)[:size], or_ones(events.signs)[:size]
     chances = spec.points.probabilities(scores) if spec.points else scores.clip(0, 1)
-    flagged = spec.flags(scores)
+    if events.treatments is not None:
+        by_version = events.treatments[:, treatments.CHANCE]
+        chances = np.where(by_version > 0, by_version, chances)
     if spec.points:
         sums, bounds = np.zeros((1, SUMS)), np.array([0, size])
         add_up(sums, bounds[:1], bounds, chances, labels.copy(), flagged, weights, signs, False)

@@ -5,7 +5,7 @@ from dataclasses import replace as changed
 from typing import Generic, TypeVar
 
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from streameval.config import Config, Fields
 from streameval.config.settings import SourceSettings
@@ -32,7 +32,7 @@ class SourceGroup(Generic[S]):
         if not (self._reading and self._reading[0] is config):
             fields, *others = self.fields(config)
             names = [name for source in self._sources for name in source.where]
-            names += filter(None, (name for other in others for name in astuple(other)))
+            names += (name for other in others for name in other.names)
             segments = tuple(dict.fromkeys([*config.segment_fields, *names]))
             self._reading = config, replace(config, fields=fields).with_settings(segments=segments)
         return self._reading[1]

@@ -21,7 +21,11 @@ _BLOCK_ROWS = 1 << 18  # Spark's own batches are too small to be worth a merge f
 
 def without_ids(config: Config) -> Config:
     """No executor sees all the rows of an id, so joining and deduplicating are left to Spark."""
-    return config.with_fields(id=None)
+    if any(model.has_versions for model in config.all_models):
+        raise StreamevalError(
+            "Spark takes no versions: leave them out, and name the field of versions in segments"
+        )
+    return config.with_fields(id=None, label_time=None)
 
 
 def wanted_columns(

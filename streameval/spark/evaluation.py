@@ -83,6 +83,7 @@ def evaluate(
     periods = None if every is None else Periods.parse(str(every), settings.timezone)
     fields, model_settings = settings.fields, settings.model(model or "default")
     required = [fields.score, timestamp, weight, fields.amount, *model_settings.segments]
+    required += [fields.decision] if model_settings.decisions else []
     # With a reference, scores alone give drift and estimates.
     if label or not any(configured.reference for configured in settings.all_models):
         required.append(fields.label)
@@ -122,6 +123,7 @@ def _configured(
     given = parse({"fields": columns, "defaults": flags}, checked=False)
     config = config.with_fields(**{name: getattr(given.fields, name) for name in columns})
     config = config.with_settings(**{name: getattr(given.defaults, name) for name in flags})
+    config = config.with_settings(what_if="threshold" in flags)
     check(config)
     return without_ids(config)
 

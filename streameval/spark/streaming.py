@@ -78,7 +78,7 @@ def monitor(
     )
     if checkpoint and not place:
         raise StreamevalError("after a restart, a checkpoint skips what it has read: set state_dir")
-    if settings.challengers():
+    if settings.borrowers():
         raise StreamevalError(
             "challenges: a Spark stream has no ids and keeps no events to compare"
         )

@@ -28,6 +28,22 @@ from streameval.stats.sameness import cuts, with_common_values
 _SPIKE = 0.01  # a row with less of the weight cannot move PSI much, however it is shared
 
 
+class Outcomes(msgspec.Struct, frozen=True):
+    """A reference's labelled events in the bands between some `edges`. Each has its mean score, the
+    weight of each class, and the share of its predictions that was not blocked."""
+
+    edges: list[float]
+    scores: list[float]
+    negatives: list[float]
+    positives: list[float]
+    let_through: list[float]
+
+    def __post_init__(self) -> None:
+        edges, *columns = msgspec.structs.astuple(self)
+        if {*map(len, columns)} != {len(edges) - 1} or not self.scores:
+            raise ValueError("its lists differ in length")
+
+
 class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The reference of one model or segment.
 
@@ -54,6 +70,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     classes: dict[str, "Baseline"] = {}
     threshold: float | None = None
     unlabelled_scores: UnlabelledScores | None = None
+    outcomes: Outcomes | None = None
 
     def __post_init__(self) -> None:
         if len(self.shares) != len(self.edges) + 1 or len(self.knots) != len(self.rates):
@@ -62,6 +79,10 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise ValueError("its scores are out of order")
         if min(self.shares) < 0 or abs(sum(self.shares) - 1) > 1e-6:
             raise ValueError("its shares do not add up to 1")
+
+    @property
+    def labelled_range(self) -> tuple[float, float]:
+        return self.knots[0], self.knots[-1]
 
     def value(self, metric: str) -> float | None:
         """What `max_drop` and `max_rise` start from. For an estimate, the realised value."""
@@ -162,6 +183,7 @@ def development(
         end=then.end,
         positives=then.positives,
         negatives=then.negatives,
+        metrics=then.metrics,
         shifts=shifts,
         grades=[*map(_grade_shift, then.grades, grades)] if is_alike else [],
         drift=[*drift],

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streameval.errors import printable, quoted
 from streameval.results import Challenge, Look, Range, Result, Segment, SegmentGap, Swap, Verdict
-from streameval.sketch.arrays import POSITIVE, Floats, Ints, Labels
+from streameval.sketch.arrays import POSITIVE, UNLABELLED, Floats, Ints, Labels
 from streameval.sketch.groups import totals
 from streameval.sketch.summary import Summary
 from streameval.stats.exact_auc import Difference, LabelledScores, paired, unpaired
@@ -30,7 +30,10 @@ _MOST_GROWTH = 1000
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """A model's labelled events, oldest first. `segments` has the rows of each."""
+    """A model's labelled events, oldest first. `segments` has the rows of each.
+
+    For a swap set, `unlabelled` has the scores and the weights of its other predictions.
+    """
 
     name: str
     scoring: Scoring
@@ -38,6 +41,7 @@ class Arm:
     labels: Labels
     weights: Floats
     segments: Mapping[Segment, Ints] = field(default_factory=dict)
+    unlabelled: tuple[Floats, Floats] = (np.zeros(0), np.zeros(0))
 
     @cached_property
     def events(self) -> LabelledScores:
@@ -91,6 +95,7 @@ class Contest:
             metrics={name: model.result.metrics[name] for name in _BESIDE},
             champion_metrics={name: champion.result.metrics[name] for name in _BESIDE},
             results=[champion.result, model.result],
+            swaps=self._swaps(),
         )
         fewest, least = min(model.events.fewest, champion.events.fewest), self._least
         if fewest < least:
@@ -112,7 +117,6 @@ class Contest:
             verdict=outcome,
             needed=_rounded(events * (factor - 1)) if factor else None,
             worse_segments=[*self._worse_segments()],
-            swaps=self._swaps(),
             trend=[*self._trend(difference, events)] if is_sequential else [],
         )
         return replace(found, message=" ".join(self._sentences(found, difference, is_waiting)))
@@ -146,13 +150,17 @@ class Contest:
         arms = self.model, self.champion
         if not (self.is_paired and all(arm.result.confusion for arm in arms)):
             return []
-        by_model, by_champion = (arm.scoring.spec().flags(arm.scores) for arm in arms)
-        cells = np.ravel_multi_index((by_model, by_champion, self.model.labels), (2, 2, 2))
-        sums = totals(cells, self.model.weights, 8).reshape(4, 2)[::-1].tolist()
+        by_model, by_champion = (
+            arm.scoring.spec().flags(np.append(arm.scores, arm.unlabelled[0])) for arm in arms
+        )
+        _, others = self.champion.unlabelled
+        labels = np.append(self.model.labels, np.full(len(others), UNLABELLED))
+        cells = np.ravel_multi_index((by_model, by_champion, labels), (2, 2, 3))
+        sums = totals(cells, np.append(self.model.weights, others), 12).reshape(4, 3)[::-1]
         names = ("both", "challenger", "champion", "neither")
         return [
-            Swap(name, negatives=whole_if_so(negatives), positives=whole_if_so(positives))
-            for name, (negatives, positives) in zip(names, sums, strict=True)
+            Swap(name, *map(whole_if_so, (positives, negatives, unlabelled)))
+            for name, (negatives, positives, unlabelled) in zip(names, sums.tolist(), strict=True)
         ]
 
     def _trend(self, last: Difference, events: int) -> Iterator[Look]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from streameval.results import ClassResult, Range, Result
 from streameval.sketch.class_summary import AnySummary
 from streameval.sketch.summary import Summary
+from streameval.stats import blocking
 from streameval.stats.advice import advice
 from streameval.stats.baseline import Baseline, development
 from streameval.stats.curves import Goals, choose_cutoffs, curves
@@ -78,10 +79,11 @@ def measure(
     table = _table(*(setting for setting in _SETTINGS if getattr(inputs.scoring, setting)))
     result = replace(measure_only(inputs, table), unlabelled_scores=unlabelled_scores(inputs))
     values, grades = result.metrics, inputs.graded.results if inputs.graded else []
-    hints = list(advice(inputs, result))
+    hints = [*advice(inputs, result), *blocking.hints(inputs)]
     if immature := immaturity(result, inputs.baseline, inputs.scoring.min_per_class):
         hints.append(immature)
-    then = inputs.development_baseline
+    if then := inputs.development_baseline:
+        then = blocking.on_the_same_population(then, inputs)
     return replace(
         result,
         confusion=inputs.confusion,
@@ -119,6 +121,7 @@ def measure_only(inputs: MetricInputs, table: Mapping[str, Metric]) -> Result:
         positives=inputs.positives,
         negatives=inputs.negatives,
         unlabelled=inputs.unlabelled,
+        blocked=inputs.blocked,
         confusion=None,
         metrics=values,
         bounds=bounds,

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from functools import cache, cached_property
-from math import isnan
+from math import isnan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from streameval.stats.metric_loops import Intervals, Measurement, Statistics, me
 from streameval.stats.scoring import Scoring
 from streameval.stats.weighted_intervals import WeightedIntervals
 
+_CLEARLY = 4.5  # standard errors
 TOO_COARSE = "so many scores share a histogram row that their order is unknown: raise bins"
 
 
@@ -37,6 +38,7 @@ class Need(StrEnum):
     POSITIVES = "there are no positives"
     NEGATIVES = "there are no negatives"
     THRESHOLD = "scores leave [0, 1] and no threshold is set"
+    BLOCKED_OUTCOMES = "blocked events have no outcome, and no holdout stands for them"
     PROBABILITIES = "the scores are not probabilities of the positive class"
     POINTS = "older events were summed up without these points"
     GRADES = "older events were summed up without these grades"
@@ -84,7 +86,13 @@ class MetricInputs:
         self.unlabelled = int(s.unlabelled)
         self.tn, self.fp, self.fn, self.tp = cells = summary.cells
         self.total = sum(cells)
-        in_unit_range = not (s.lowest < 0 or s.highest > 1)
+        self._traffic, self.blocked, self.holdouts = None, 0, 0
+        if summary.traffic:
+            self._traffic = MetricInputs(summary.traffic, scoring)
+            self.blocked, self.holdouts = self._traffic.negatives, self._traffic.positives
+        self.covers_blocked = self._covers_blocked(only_labelled)
+        sent = self.traffic.statistics
+        in_unit_range = not (sent.lowest < 0 or sent.highest > 1)
         self.are_probabilities = bool(
             scoring.points or (scoring.higher_is_positive and in_unit_range)
         )
@@ -96,11 +104,12 @@ class MetricInputs:
             baseline is not None,
             not only_labelled,
             bool(baseline and baseline.knots),
-            len(rows.rows) > 0,
+            len(self.traffic.rows.rows) > 0,
             bool(self.positives or self.negatives),
             self.positives != 0,
             self.negatives != 0,
-            scoring.threshold is not None or in_unit_range,
+            scoring.threshold is not None or in_unit_range or scoring.decides,
+            self.covers_blocked,
             self.are_probabilities,
             not scoring.points or self._points_losses is not None,
             self.graded is not None,
@@ -109,11 +118,34 @@ class MetricInputs:
         )
 
     @property
+    def traffic(self) -> "MetricInputs":
+        """Those of the metrics that use no labels, in which every prediction counts once."""
+        return self._traffic or self
+
+    @property
+    def holdouts_due(self) -> float:
+        """How many holdouts there would be at their rate, among all that were to be blocked."""
+        s, sent = self.statistics, self.traffic.statistics
+        stood_for = max(s.n + s.p + s.u - sent.u, sent.p)
+        return self.holdouts * (sent.n + sent.p) / stood_for
+
+    def _covers_blocked(self, only_labelled: bool) -> bool:
+        """Whether the metrics that use labels are of all the predictions. A count window never
+        holds the blocked ones, so there the settings must say whether there are any."""
+        if only_labelled:
+            return self.holdouts > 0 or not self.scoring.blocks
+        if not self.holdouts:
+            return not self.blocked
+        # The root of a Poisson count has a standard error of a half.
+        return abs(sqrt(self.holdouts) - sqrt(self.holdouts_due)) < _CLEARLY / 2
+
+    @property
     def confusion(self) -> Confusion | None:
         if Need.THRESHOLD in self.unmet:
             return None
         tn, fp, fn, tp = map(whole_if_so, (self.tn, self.fp, self.fn, self.tp))
-        return Confusion(self.summary.threshold, tp, fp, fn, tn, self.summary.exact)
+        threshold, exact = self.summary.threshold, self.summary.exact
+        return Confusion(threshold, tp, fp, fn, tn, exact, as_decided=threshold is None)
 
     @cached_property
     def losses(self) -> Losses:
@@ -144,14 +176,24 @@ class MetricInputs:
 
     @cached_property
     def expected_flagged(self) -> tuple[float, float]:
-        """The true and false positives to expect at the threshold."""
+        """The true and false positives to expect at the threshold. Where that does not decide, as
+        many of the riskiest predictions as were flagged stand for those."""
         rows = self._expected_rows
+        if self.summary.threshold is None:
+            cutoffs, rate = (
+                CutoffCounts(rows, self.scoring.higher_is_positive),
+                self.traffic.statistics.flag_rate,
+            )
+            flagged = rate * (cutoffs.p + cutoffs.n)
+            tp = float(np.interp(flagged, [0, *(cutoffs.tp + cutoffs.fp)], [0, *cutoffs.tp]))
+            return tp, flagged - tp
         fp, tp, _ = rows.counts[:, self.scoring.spec().flags(rows.middle)].sum(axis=1).tolist()
         return tp, fp
 
     @cached_property
     def drift(self) -> list[DriftBin]:
-        return drift(self.rows, self.baseline) if self.baseline and len(self.rows.low) else []
+        rows = self.traffic.rows
+        return drift(rows, self.baseline) if self.baseline and len(rows.low) else []
 
     @property
     def sizes(self) -> tuple[float, float]:
@@ -196,8 +238,10 @@ class MetricInputs:
 
     @cached_property
     def _expected_rows(self) -> Histogram:
+        """Of the population that the metrics with labels are of."""
         assert self.baseline
-        rows, classes = self.rows, expected_classes(self.rows, self.baseline)
+        rows = self.traffic.rows if self.covers_blocked else self.rows
+        classes = expected_classes(rows, self.baseline)
         columns = rows.low, rows.high, *classes, np.zeros(len(rows.low))
         return Histogram(np.stack(columns, axis=1), rows.shift)
 
@@ -205,7 +249,11 @@ class MetricInputs:
         grades, direction = self.scoring.grades, self.scoring.higher_is_positive
         if not len(self.rows.low):
             sums = np.zeros(4 * 3 * len(grades))
-        return None if sums is None else Graded(grades, sums, direction, self.are_probabilities)
+        if sums is None:
+            return None
+        of_traffic = self._traffic and self._traffic.graded
+        traffic_sums = of_traffic.sums if of_traffic else sums
+        return Graded(grades, sums, direction, self.are_probabilities, traffic_sums)
 
 
 def whole_if_so(weight: float) -> float:

@@ -131,7 +131,7 @@ def _graded(inputs: MetricInputs) -> Graded:
 _UNLABELLED_TOO = (Need.ALL_PREDICTIONS, Need.PREDICTIONS)
 _BOTH = (Need.LABELS, Need.POSITIVES, Need.NEGATIVES)
 _POSITIVES = (Need.LABELS, Need.POSITIVES)
-_CELLS = (Need.LABELS, Need.THRESHOLD)
+_CELLS = (Need.LABELS, Need.THRESHOLD, Need.BLOCKED_OUTCOMES)
 _LOSS = (Need.LABELS, Need.PROBABILITIES, Need.POINTS)
 _GRADED = (Need.LABELS, Need.GRADES, Need.PREDICTED_RATES)
 _ESTIMATE = (Need.REFERENCE, Need.CALIBRATION, Need.PREDICTIONS)
@@ -237,7 +237,7 @@ _TABLE = (
         "npv",
         "NPV",
         "TN / (TN + FN): the share of passed events that are negative.",
-        _CELLS,
+        (Need.LABELS, Need.THRESHOLD),
         lambda e: ratio(e.tn, e.tn + e.fn),
         none_means="no event is predicted negative",
         cells=("tn", "fn"),
@@ -267,14 +267,14 @@ _TABLE = (
         "balanced_accuracy",
         "Balanced accuracy",
         "The mean of recall and specificity.",
-        (*_BOTH, Need.THRESHOLD),
+        (*_BOTH, *_CELLS),
         lambda e: (e.tp / (e.tp + e.fn) + e.tn / (e.tn + e.fp)) / 2,
     ),
     Metric(
         "mcc",
         "MCC",
         "The Matthews correlation between prediction and label.",
-        (*_BOTH, Need.THRESHOLD),
+        (*_BOTH, *_CELLS),
         _mcc,
         range=(-1, 1),
         none_means="every event has the same prediction",
@@ -348,7 +348,7 @@ _TABLE = (
         "recall_at_fpr",
         "Recall at max FPR",
         "The best recall of any cut-off whose FPR is at most max_fpr.",
-        _BOTH,
+        (*_BOTH, Need.BLOCKED_OUTCOMES),
         lambda e: e.budget.recall,
         interval=lambda e, _: budget_interval(e.cutoffs, e.scoring.max_fpr or 0, e.labelled),
         bounds=lambda e: e.budget.bounds,
@@ -358,7 +358,7 @@ _TABLE = (
         "threshold_at_fpr",
         "Cut-off at max FPR",
         "The cut-off with the best recall within max_fpr, of those at the edges of rows.",
-        _BOTH,
+        (*_BOTH, Need.BLOCKED_OUTCOMES),
         lambda e: e.budget.threshold,
         range=(-inf, inf),
         none_means="no cut-off within max_fpr flags a positive",
@@ -379,16 +379,18 @@ _TABLE = (
         "Flag rate",
         "The share of all predictions, labelled or not, that are flagged.",
         (*_UNLABELLED_TOO, Need.THRESHOLD),
-        lambda e: e.statistics.flag_rate,
-        interval=lambda e, _: e.intervals.flag_rate,
+        lambda e: e.traffic.statistics.flag_rate,
+        interval=lambda e, _: e.traffic.intervals.flag_rate,
     ),
     Metric(
         "mean_score",
         "Mean score",
         "The mean score of all predictions, labelled or not.",
         _UNLABELLED_TOO,
-        lambda e: e.statistics.mean_score if isfinite(e.statistics.mean_score) else None,
-        interval=lambda e, _: e.intervals.mean_score,
+        lambda e: (
+            e.traffic.statistics.mean_score if isfinite(e.traffic.statistics.mean_score) else None
+        ),
+        interval=lambda e, _: e.traffic.intervals.mean_score,
         range=(-inf, inf),
         none_means="the scores are too large to add up",
     ),
@@ -420,7 +422,7 @@ _TABLE = (
         "estimated_precision",
         "Estimated precision",
         f"Precision {_BLIND}",
-        (*_ESTIMATE, Need.THRESHOLD),
+        (*_ESTIMATE, Need.THRESHOLD, Need.BLOCKED_OUTCOMES),
         lambda e: ratio(e.expected_flagged[0], sum(e.expected_flagged)),
         none_means="no event is predicted positive",
     ),
@@ -428,7 +430,7 @@ _TABLE = (
         "estimated_recall",
         "Estimated recall",
         f"Recall {_BLIND}",
-        (*_ESTIMATE, Need.THRESHOLD),
+        (*_ESTIMATE, Need.THRESHOLD, Need.BLOCKED_OUTCOMES),
         lambda e: ratio(e.expected_flagged[0], e.expected.p),
         none_means="no positives are expected",
     ),

@@ -10,6 +10,7 @@ from streameval.sketch.class_summary import AnySummary
 from streameval.sketch.points import Points
 from streameval.sketch.summary import Summary
 from streameval.stats.baseline import Baseline, calibration, deciles
+from streameval.stats.blocking import outcomes
 from streameval.stats.features import FeatureBaseline
 from streameval.stats.maturity import MATURE
 from streameval.stats.measuring import measure, measured
@@ -167,7 +168,7 @@ def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
     result, by_class = measured(summary, scoring), class_inputs(summary, scoring)
     classes = {
         part.name: msgspec.structs.replace(
-            _binary_baseline(result.of_class(part.name), inputs),
+            _binary_baseline(result.of_class(part.name), inputs, with_outcomes=False),
             threshold=inputs.summary.threshold if scoring.multilabel else None,
         )
         for part, inputs in zip(result.classes, by_class, strict=True)
@@ -186,10 +187,12 @@ def _baseline(summary: AnySummary, scoring: Scoring) -> Baseline:
     )
 
 
-def _binary_baseline(result: Result, inputs: MetricInputs) -> Baseline:
+def _binary_baseline(
+    result: Result, inputs: MetricInputs, *, with_outcomes: bool = True
+) -> Baseline:
     scoring, rows = inputs.scoring, inputs.rows
     enough = min(result.positives, result.negatives) >= scoring.min_per_class
-    edges, shares = deciles(rows)
+    edges, shares = deciles(inputs.traffic.rows)
     knots, rates = calibration(rows, scoring.higher_is_positive) if enough else ([], [])
     return Baseline(
         positives=result.positives,
@@ -203,6 +206,7 @@ def _binary_baseline(result: Result, inputs: MetricInputs) -> Baseline:
         rates=rates,
         errors=inputs.errors,
         grades=result.grades,
+        outcomes=outcomes(inputs) if enough and with_outcomes else None,
     )
 
 

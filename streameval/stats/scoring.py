@@ -30,6 +30,25 @@ class Scoring(Struct, frozen=True, kw_only=True):
     # These are no keys of their own in a configuration, which has fields.amount and threshold.
     amount: str | None = None
     thresholds: Thresholds = NO_THRESHOLDS
+    # Nor are these. With `what_if`, the threshold flags whatever was decided. A version has
+    # the `model_keys` of the further sums, since those are kept for all versions alike.
+    what_if: bool = False
+    model_keys: dict[Further, str] | None = None
+
+    @property
+    def decides(self) -> bool:
+        """Whether the decisions that come with predictions say which are flagged."""
+        return False
+
+    @property
+    def blocks(self) -> bool:
+        """Whether some predictions may be blocked, and so have no outcome."""
+        return False
+
+    @property
+    def implies_negatives(self) -> bool:
+        """Whether a prediction counts as negative until its label comes."""
+        return False
 
     def spec(self, bins: int = UNBINNED) -> SketchSpec:
         """What a summary must record for these settings."""
@@ -45,6 +64,8 @@ class Scoring(Struct, frozen=True, kw_only=True):
 
     @property
     def further_keys(self) -> dict[Further, str]:
+        if self.model_keys is not None:
+            return self.model_keys
         return self.spec().keys if self.points or self.grades or self.amount else {}
 
     @property

@@ -67,6 +67,8 @@ class Counters(msgspec.Struct):
     label_sample: bytes = b""  # the lowest hashes of all the ids that have had a label
     # Those of the sample's labels that have no prediction. The bad are new.
     sampled_unmatched: RollingCounts = msgspec.field(default=(), name="sampled_strays")
+    versions: dict[str, tuple[int, int]] = {}  # the span of the times of each
+    passes: dict[str, int] = {}  # the predictions with each decision that is not listed
     gap: Gap | None = None  # of the lost files that this generation was made without
 
     @property
@@ -79,6 +81,10 @@ class Counters(msgspec.Struct):
         self.span = min(first, known[0]), max(last, known[1])
         for name in fields:
             self.since[name] = min(first, self.since.get(name, first))
+
+    def cover_version(self, name: str, first: int, last: int) -> None:
+        known = self.versions.get(name, (first, last))
+        self.versions = self.versions | {name: (min(first, known[0]), max(last, known[1]))}
 
     def copy(self) -> "Counters":
         new = msgspec.structs.replace(self)

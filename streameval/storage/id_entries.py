@@ -14,6 +14,7 @@ from msgspec import Struct
 from xxhash import xxh3_128_digest
 
 from streameval.panes.changes import UNRANKED
+from streameval.sketch import treatments
 from streameval.sketch.amounts import NOT_KEPT
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.class_rows import words_for
@@ -21,11 +22,14 @@ from streameval.sketch.compiled import Written, compiled
 
 Entries = Ints
 
-# The lines of the matrix. Scores, weights and amounts are the bits of floats. From SEGMENTS on,
-# there is a line for each segment field. A model with classes has `ClassLines` ahead of those.
+# The lines of the matrix. Scores, weights, amounts and treatments are the bits of floats. From
+# SEGMENTS on, there is a line for each segment field. A model with classes has
+# `ClassLines` ahead of those.
 # A further line goes just before SEGMENTS: see `completed`.
 HIGH, LOW, ARRIVED, LABEL, RANK, KIND, SCORE, WEIGHT, TIME, DAY, SERIAL, AMOUNT = range(12)
-SEGMENTS = 12
+LABEL_TIME = 12  # when the label became known, if its model is told that
+TREATMENT = slice(13, 13 + treatments.COLUMNS)
+SEGMENTS = TREATMENT.stop
 _NO_AMOUNT = np.float64(NOT_KEPT).view(np.int64)
 # The values of KIND: no score yet, a prediction, one that brought its own timestamp, and no score
 # yet for an id that a champion or a challenger has shared, so that its label is not unmatched.
@@ -34,6 +38,7 @@ UNSCORED, SCORED, SCORED_WITH_TIME, SHARED = range(4)
 # prediction, another score that passed for a retry, a label on its own that replaced another, and a
 # label that came late beside the score.
 REUSED, RESCORED, RELABELLED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
+BLOCKED = 64  # a further mark, for a prediction that waits for no label
 KINDS = 3  # the bits that are not marks
 _NO_ENTRIES = np.zeros((SEGMENTS, 0), np.int64)
 _SIZES = [next(size for size in (0, 1, 2, 4, 8) if bits <= 8 * size) for bits in range(65)]
@@ -80,7 +85,7 @@ def has_timestamp(kinds: Any) -> Any:
 
 def bulk(count: int, lines: int) -> int:
     """How many entries of a binary model would take as much memory."""
-    return count * max(lines // 16, 1)
+    return count * max(lines // 20, 1)
 
 
 def hashes(keys: Sequence[str]) -> Ints:

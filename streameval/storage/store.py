@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 # Small values, kept as JSON: a generation's under its key, and a model's under its name.
 GenerationNote = Literal["tally", "segments", "ids", "days", "windows"]
-ModelNote = Literal["model", "alerts", "rejected", "verdict"]
+ModelNote = Literal["model", "alerts", "rejected", "verdict", "versions"]
 MonitorNote = Literal[
     "rejections", "position", "clock", "number", "layout", "told", "backup", "gap", "monitor"
 ]

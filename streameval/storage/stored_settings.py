@@ -38,6 +38,8 @@ class StoredSettings(msgspec.Struct, frozen=True):
     classes: tuple[str, ...] = ()
     multilabel: bool = False
     thresholds: tuple[float, ...] = ()
+    treatments: str = ""  # all the settings from which decisions and versions follow
+    by_treatment: bool = False
 
     @classmethod
     def of(cls, config: Config, model: str) -> "StoredSettings":
@@ -63,6 +65,8 @@ class StoredSettings(msgspec.Struct, frozen=True):
             settings.classes,
             settings.multilabel,
             settings.spec(0).thresholds,
+            _treatments(settings),
+            settings.treats_events,
         )
 
     @property
@@ -121,7 +125,7 @@ class StoredSettings(msgspec.Struct, frozen=True):
 
     def needs_rebuild(self, new: "StoredSettings", age: int) -> bool:
         """`age` is the time since the model's first event arrived."""
-        others = (*_MEANING, "threshold", "thresholds", "bins", "timezone")
+        others = (*_MEANING, "threshold", "thresholds", "bins", "timezone", "treatments")
         before, after = self.lifetimes, new.lifetimes
         return (
             any(getattr(self, name) != getattr(new, name) for name in others)
@@ -151,7 +155,13 @@ class StoredSettings(msgspec.Struct, frozen=True):
         for name in self._summed_anew(new):
             yield f"the metrics of the setting {name} are undefined wherever those events count"
         if (self.threshold, self.thresholds) != (new.threshold, new.thresholds):
-            yield "their confusion counts at the new threshold come from the histograms"
+            yield (
+                "they stay flagged as they were"
+                if new.by_treatment
+                else "their confusion counts at the new threshold come from the histograms"
+            )
+        if self.treatments != new.treatments:
+            yield "they keep the decisions and versions that they were counted with"
         if self.bins != new.bins:
             yield "they keep the coarser of the old and the new bins"
         if self.timezone != new.timezone:
@@ -168,6 +178,18 @@ class StoredSettings(msgspec.Struct, frozen=True):
 
     def _summed_anew(self, new: "StoredSettings") -> list[str]:
         return [name for name, key in new.further.items() if self.further.get(name) != key]
+
+
+def _treatments(settings: ModelConfig) -> str:
+    if not (settings.decisions or settings.has_versions):
+        return ""
+    versions = {
+        name: msgspec.structs.replace(version, reference=None)
+        for name, version in settings.versions.items()
+    }
+    fields = settings.decision_field, settings.version_field
+    given = *fields, settings.decisions, settings.holdout_rate, versions
+    return msgspec.json.encode(given, order="sorted").decode()
 
 
 def _class_of(text: str, labels: Spellings) -> int | None:

@@ -10,7 +10,7 @@ from streameval.config import Config, ModelConfig
 from streameval.errors import StreamevalError
 from streameval.events.days import day_number
 from streameval.events.times import as_datetime
-from streameval.panes.axes import Now, overlap, window_axis
+from streameval.panes.axes import Axis, Now, overlap, window_axis
 from streameval.panes.changes import Changes, PackedChanges
 from streameval.panes.series import Pane, Series
 from streameval.results import Point, Result, Segment
@@ -18,6 +18,9 @@ from streameval.rules.alert_state import AlertReplay, AlertState
 from streameval.rules.symptoms import symptom
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.summary import WHOLE
+from streameval.stats.blocking import LOOKS_BLOCKED, looks_blocked
+from streameval.stats.metric_inputs import MetricInputs, Need
+from streameval.stats.metrics import MEASURES
 from streameval.stats.reference import Reference, require_mature
 from streameval.stats.trend import point
 from streameval.storage import grace
@@ -112,10 +115,12 @@ class ModelWindows:
             is_damaged = series.axis.key in self.panes.damaged_axes
             cause = coverage.DAMAGED_PANE if is_damaged else coverage.NEW_WINDOW
             results = coverage.partial(results, cause, start)
+        if settings.windows[window].last and self._looks_blocked(window, now):
+            results = [replace(result, hints=[*result.hints, LOOKS_BLOCKED]) for result in results]
         results = self.judged(self._checked(results), time, record=record)
         return [
-            self._with_symptom(result, series, number, now) if result.alerts else result
-            for result, number in zip(results, segments, strict=True)
+            self._with_symptom(result, series, now) if result.alerts else result
+            for result in results
         ]
 
     def judged(self, results: Sequence[Result], time: int, *, record: bool) -> list[Result]:
@@ -171,7 +176,7 @@ class ModelWindows:
         summaries = {
             segment: total.summaries[number]
             for number, segment in numbered(known, self.settings).items()
-            if segment not in partial
+            if (segment not in partial and number in total.summaries) or not segment
         }
         return Reference.of(summaries, self.settings).with_overall(start=whole.start, end=whole.end)
 
@@ -179,9 +184,19 @@ class ModelWindows:
         if not self.snapshot.record.stale:  # or the rows are about to be made again
             self.splits = finer_splits(self.splits, [total.summaries])
 
-    def _with_symptom(self, result: Result, series: Series, number: int, now: Now) -> Result:
+    def _looks_blocked(self, window: str, now: Now) -> bool:
+        """A count window cannot show that labels are missing, so this asks all time."""
+        settings = self.settings
+        watched = (MEASURES[rule.metric] for rule in settings.alerts if rule.window == window)
+        if settings.classes or not any(Need.BLOCKED_OUTCOMES in metric.needs for metric in watched):
+            return False
+        all_time = self.panes.series[Axis().key].total(now, settings.sketch_spec)
+        return looks_blocked(MetricInputs(all_time.summaries[WHOLE], settings))
+
+    def _with_symptom(self, result: Result, series: Series, now: Now) -> Result:
         if self.settings.classes:
             return result
+        number = [*self.snapshot.segments].index(result.segment) + 1 if result.segment else WHOLE
         hint = symptom(
             (pane.summaries[number] for pane in series.shown(now, number)), self.settings
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from streameval.config import ModelConfig
+from streameval.config.settings import VERSION
 from streameval.errors import StreamevalError
 from streameval.events.times import as_datetime
 from streameval.panes.series import Pane
@@ -39,7 +40,7 @@ def numbered(known: Sequence[Segment], settings: ModelConfig, pane: Pane | None 
     shown = sorted(
         (segment, number)
         for number, segment in enumerate(known, 1)
-        if segment.field in settings.segments and (pane is None or number in pane.summaries)
+        if segment.field in settings.segment_names and (pane is None or number in pane.summaries)
     )
     return {WHOLE: None} | {number: segment for segment, number in shown}
 
@@ -108,7 +109,7 @@ class QueryOptions:
     def settings(self, model: ModelConfig) -> ModelConfig:
         settings = replace(model, **self._given)
         if self.threshold is not None:
-            settings = replace(settings, thresholds=NO_THRESHOLDS)
+            settings = replace(settings, thresholds=NO_THRESHOLDS, what_if=True)
         if self.thresholds:
             is_by_name = isinstance(self.thresholds[0][0], str)
             kept = zip(model.classes, model.spec(0).thresholds if is_by_name else (), strict=False)
@@ -152,6 +153,9 @@ def results_of(
         latest = {}
     settings = settings if options.keeps_settings else options.settings(settings)
     table = under(settings.sketch_spec, pane.summaries)
+    in_force: dict[int, ModelConfig] = {}
+    if settings.has_versions:
+        segments, in_force = _by_version(table, segments, settings)
     due = [
         number
         for number in segments
@@ -165,12 +169,14 @@ def results_of(
             table,
             number,
             segments[number],
-            settings,
+            in_force.get(number, settings),
             options,
             measurements.get(number),
             only_labelled,
         )
     results = [place.put(latest[number].result, segment) for number, segment in segments.items()]
+    if in_force and not settings.decides:
+        results = _with_thresholds(results, [*in_force.values()])
     if settings.outcome_window and place.now is not None:
         newest = as_datetime(pane.last) if pane.times else place.end
         results = by_age(results, newest, settings.outcome_window, as_datetime(place.now))
@@ -178,6 +184,42 @@ def results_of(
         features = settings.feature_results(pane.features, results[0].events)
         results[0] = replace(results[0], features=features)
     return results
+
+
+def _by_version(
+    table: SummaryTable, segments: Numbered, settings: ModelConfig
+) -> tuple[Numbered, dict[int, ModelConfig]]:
+    """The segments without the versions that have no event here, and the settings of each. A
+    version has its own, and all others have those of the version with the most events."""
+    versions = {
+        number: segment.value
+        for number, segment in segments.items()
+        if segment and segment.field == VERSION
+    }
+    shown = {
+        number: segment
+        for number, segment in segments.items()
+        if number in table or number not in versions
+    }
+    present = [number for number in versions if number in table]
+    if not present:
+        return shown, {}
+    main = max(present, key=lambda number: table[number].events)
+    by_version = {number: settings.of_version(versions[number]) for number in present}
+    return shown, {number: by_version.get(number, by_version[main]) for number in shown}
+
+
+def _with_thresholds(results: Sequence[Result], settings: Sequence[ModelConfig]) -> list[Result]:
+    """Where all of a result's versions flag at one threshold, its confusion matrix says so."""
+    thresholds = [in_force.spec().threshold for in_force in settings]
+    marked = []
+    for result, threshold in zip(results, thresholds, strict=True):
+        is_one_version = result.segment and result.segment.field == VERSION
+        if result.confusion and (is_one_version or len({*thresholds}) == 1):
+            confusion = replace(result.confusion, threshold=threshold, as_decided=False)
+            result = replace(result, confusion=confusion)
+        marked.append(result)
+    return marked
 
 
 def _measured(

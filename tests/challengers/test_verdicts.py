@@ -159,4 +159,8 @@ def test_gauges():
         ("difference_lower", "new", "old"): found.interval[0],
         ("difference_upper", "new", "old"): found.interval[1],
         **{("verdict", "new", "old", each): each == "better" for each in verdicts},
+        **{
+            ("early_gate", "new", "old", each): each == found.early_gate.verdict
+            for each in ("pass", "fail", "undecided")
+        },
     }

@@ -35,7 +35,7 @@ def test_a_scorecard_in_its_own_words_gets_the_numbers_of_the_plain_file(cli, tm
     )
     config, said = started(cli, tmp_path, frame)
     fields, own = config.fields, config.defaults
-    assert (fields.id, fields.timestamp, own.segments) == ("LoanId", "scored_at", ("channel",))
+    assert (fields.id, fields.timestamp, own.segments) == (("LoanId",), "scored_at", ("channel",))
     assert (own.positive, own.negative, own.higher_is_positive) == (("bad",), ("no",), False)
     assert re.findall(r"Check (\S+), which is a guess", said) == [
         *("fields.label", "positive", "fields.score", "fields.timestamp", "fields.id"),
@@ -220,7 +220,7 @@ def test_labels_that_cannot_be_joined_are_put_down_to_their_cause(cli):
 
 def test_a_column_that_may_hold_ids_is_named_but_not_taken(cli, tmp_path):
     config, said = started(cli, tmp_path, LOANS.select("score", "label", Ticket="id"))
-    assert config.fields.id == "id"
+    assert config.fields.id == ("id",)
     assert "a column of ids, such as 'Ticket': give --id" in said
 
 

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from tests.monitor.rig import DAY, HOUR
+from tests.monitor.rig import DAY, HOUR, START
 
 TIMEOUT, LAST, VALUES = 2 * DAY, 25, 3
 SPANS = {"hours": (5 * HOUR, 0), "matured": (10 * HOUR, 7 * HOUR), "week": (7 * DAY, 0)}
 WITHDRAWN = "I"
+DECISIONS = {"flagged": ["review"], "blocked": ["block"], "holdout": ["let"]}
+HOLDOUT_RATE, SPRING = 0.5, START + 2 * DAY
+VERSIONS = {"v2": {"threshold": 0.2}, "spring": {"threshold": 0.8, "holdout_rate": 0.4}}
 
 
 @dataclass
@@ -19,7 +22,20 @@ class Prediction:
     weight: float
     time: float
     channel: str
+    action: str | None
+    version: str
     label: int | None = None
+
+    @property
+    def stands_for(self):
+        rate = VERSIONS.get(self.version, {}).get("holdout_rate", HOLDOUT_RATE)
+        return self.weight / rate if self.action == "let" else self.weight
+
+    def is_flagged(self, settings):
+        if self.action:
+            return self.action in ("review", "block", "let")
+        threshold = VERSIONS.get(self.version, {}).get("threshold", settings.threshold)
+        return self.score >= threshold if settings.higher_is_positive else self.score <= threshold
 
 
 @dataclass
@@ -29,6 +45,11 @@ class Id:
     label: int | str | None = None
     stamp: float | None = None
     had: set = field(default_factory=set)
+    label_time: float = 0
+
+    @property
+    def waits(self):
+        return self.label is None and not (self.prediction and self.prediction.action == "block")
 
     def refuses_label(self, label):
         if label == self.label:
@@ -63,8 +84,9 @@ class Id:
 
 
 class BruteForce:
-    def __init__(self, implied):
-        self.implied = implied
+    def __init__(self, implied, is_told):
+        """It `is_told` the decisions, the versions and the times of the labels, or none of them."""
+        self.implied, self.is_told = implied, is_told
         self.predictions, self.in_label_order, self.channels = [], [], []
         self.ids, self.by_stamp, self.join = {}, {}, Counter()
 
@@ -73,11 +95,11 @@ class BruteForce:
             if now - known.arrived >= TIMEOUT:
                 del self.ids[key]
                 self.join["unmatched"] += known.prediction is None
-                self.join["expired"] += known.label is None
+                self.join["expired"] += known.waits
 
     def waiting(self):
         return {
-            "prediction": sum(each.label is None for each in self.ids.values()),
+            "prediction": sum(each.waits for each in self.ids.values()),
             "label": sum(each.prediction is None for each in self.ids.values()),
         }
 
@@ -92,13 +114,17 @@ class BruteForce:
         if not (seen := bool(known)):
             known = self.ids.setdefault(event["id"], Id(now)) if "id" in event else Id(now)
         label = event.get("label")
+        label_time = min(event.get("known_at", now), now) if self.is_told else 0
+        if label_time < known.label_time:
+            label = None
         time = stamp[1] if stamp else None
         if "score" in event and known.prediction:
             if known.refuses_score(event["score"], time, label, now):
                 self.count(known, backfill)
                 return "rejected"
-        elif "score" not in event and known.refuses_label(label):
+        elif "score" not in event and label is not None and known.refuses_label(label):
             return "rejected"
+        known.label_time = known.label_time if label is None else label_time
         if "score" in event and known.prediction is None:
             known.prediction, known.stamp = self.predict(event, now), time
             self.by_stamp |= {stamp: known} if stamp else {}
@@ -114,7 +140,7 @@ class BruteForce:
 
     def count(self, known, backfill):
         counted = {None: self.implied, WITHDRAWN: None}.get(known.label, known.label)
-        if prediction := known.prediction:
+        if (prediction := known.prediction) and prediction.action != "block":
             if counted is None:  # its place in the order stays empty
                 self.in_label_order = [
                     p if p is not prediction else None for p in self.in_label_order
@@ -129,8 +155,10 @@ class BruteForce:
             self.channels += [channel] * (len(self.channels) < VALUES)
             channel = channel if channel in self.channels else "(other)"
         time = min(event.get("timestamp", now), now)
+        usual = "spring" if self.is_told and time >= SPRING else "(none)"
+        treated = event.get("action"), event.get("release", usual)
         self.predictions.append(
-            Prediction(event["score"], event.get("sample_weight", 1), time, channel)
+            Prediction(event["score"], event.get("sample_weight", 1), time, channel, *treated)
         )
         return self.predictions[-1]
 
@@ -152,29 +180,45 @@ class BruteForce:
 
 
 def assert_right(result, events, exact, settings):
-    sign, threshold = 1 if settings.higher_is_positive else -1, settings.threshold
-    if result.segment:
-        events = [each for each in events if each.channel == result.segment.value]
-    counts = Counter(each.label for each in events)
-    assert (result.positives, result.negatives, result.unlabelled) == (
+    sign = 1 if settings.higher_is_positive else -1
+    if segment := result.segment:
+        events = [each for each in events if getattr(each, segment.field) == segment.value]
+    counts = Counter("blocked" if each.action == "block" else each.label for each in events)
+    assert (result.positives, result.negatives, result.unlabelled, result.blocked) == (
         counts[1],
         counts[0],
         counts[None],
+        counts["blocked"],
     )
     (high, high_weights), (low, low_weights) = (
-        np.array([(sign * e.score, e.weight) for e in events if e.label == label]).reshape(-1, 2).T
+        np.array([(sign * e.score, e.stands_for) for e in events if e.label == label])
+        .reshape(-1, 2)
+        .T
         for label in (1, 0)
     )
     cells = result.confusion
     assert not cells.exact or (cells.tp, cells.fn, cells.fp, cells.tn) == pytest.approx(
         [
-            weights[side].sum()
-            for scores, weights in ((high, high_weights), (low, low_weights))
-            for side in (scores >= sign * threshold, scores < sign * threshold)
+            sum(
+                e.stands_for
+                for e in events
+                if (e.label, e.is_flagged(settings)) == (label, flagged)
+            )
+            for label in (1, 0)
+            for flagged in (True, False)
         ],
         rel=1e-9,
         abs=0,
     )
+    if events and result.window != "recent" and cells.exact:
+        weights = [each.weight for each in events]
+        for name, value in (
+            ("flag_rate", lambda e: e.is_flagged(settings)),
+            ("mean_score", lambda e: e.score),
+        ):
+            assert result.metrics[name] == pytest.approx(
+                np.average([*map(value, events)], weights=weights), abs=1e-9
+            )
     if not (len(high) and len(low)):
         assert result.metrics["roc_auc"] is None
         return
@@ -191,7 +235,7 @@ def assert_right(result, events, exact, settings):
     )
 
 
-def random_event(chance, now, weighted, with_ids):
+def random_event(chance, now, weighted, with_ids, is_told):
     event = {"model": chance.choice("aaab")}
     kind = chance.choice(["prediction", "label", "both", "anonymous"]) if with_ids else "anonymous"
     if kind != "anonymous":
@@ -207,4 +251,12 @@ def random_event(chance, now, weighted, with_ids):
         event["channel"] = chance.choice(["web", " web", "app", "shop", "phone", "mail"])
     if weighted and chance.random() < 0.5:
         event["sample_weight"] = chance.choice([0.1, 0.7, 3.3])
+    further = {
+        "action": ["pass", "pass", "review", "block", "let"],
+        "release": ["v1", "v2"],
+        "known_at": [now + 600, now - HOUR, now - DAY],
+    }
+    for name, values in further.items() if is_told else ():
+        if chance.random() < 0.7:
+            event[name] = chance.choice(values)
     return event

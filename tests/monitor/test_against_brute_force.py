@@ -7,7 +7,7 @@ import os
 import random
 from collections import Counter
 from copy import deepcopy
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from math import inf
 
 import pytest
@@ -16,10 +16,14 @@ from streameval.errors import NotKept, StreamevalError
 from streameval.query.report import ReportRequest, report
 from streameval.storage import event_log, id_runs
 from tests.monitor.brute_force import (
+    DECISIONS,
+    HOLDOUT_RATE,
     LAST,
     SPANS,
+    SPRING,
     TIMEOUT,
     VALUES,
+    VERSIONS,
     WITHDRAWN,
     BruteForce,
     assert_right,
@@ -50,7 +54,15 @@ class History:
             "alerts": [],
         }
         limits = {"segment_values": VALUES}
-        self.rig = Rig(folder, defaults=defaults, timezone="America/New_York", limits=limits)
+        self.is_told, fields = seed % 4 == 3 or seed % 7 == 6, {}
+        if self.is_told:
+            fields = {"decision": "action", "version": "release", "label_time": "known_at"}
+            spring = VERSIONS["spring"] | {"since": datetime.fromtimestamp(SPRING, UTC)}
+            defaults |= {"decisions": DECISIONS, "holdout_rate": HOLDOUT_RATE}
+            defaults["versions"] = VERSIONS | {"spring": spring}
+        self.rig = Rig(
+            folder, defaults=defaults, fields=fields, timezone="America/New_York", limits=limits
+        )
         self.log, self.did = [], Counter()  # each entry: a batch, an event and how it came
         self.read_log()
 
@@ -60,7 +72,7 @@ class History:
 
     def read_log(self):
         implied = 0 if self.settings.missing_label == "negative" else None
-        self.models = {name: BruteForce(implied) for name in "ab"}
+        self.models = {name: BruteForce(implied, self.is_told) for name in "ab"}
         for _, event, *how in self.log:
             self.models[event["model"]].take(event, *how)
 
@@ -78,7 +90,10 @@ class History:
                 chance.randint(1, 15),
                 f"batch {chance.randrange(len(self.log) // 20 + 1)}",
             )
-            events = [random_event(chance, rig.time, self.weighted, with_ids) for _ in range(size)]
+            events = [
+                random_event(chance, rig.time, self.weighted, with_ids, self.is_told)
+                for _ in range(size)
+            ]
             events += (each[1] for each in chance.sample(self.log, min(len(self.log), 2)))
             submissions.append(rig.submission(events, backfill=backfill, batch=batch))
             new = [(batch, e, rig.time, backfill, kept_from[e["model"]]) for e in events]
@@ -130,6 +145,8 @@ class History:
                 ("missing_label", chance.choice(["negative", "ignore"])),
             ]
         )
+        if key == "threshold" and self.is_told and self.keep < 400 * DAY:
+            return  # the events that are not kept would stay flagged as they were
         settings["defaults"][key] = value
         if self.keep == 400 * DAY:  # else the older events keep their days and their segments
             settings["timezone"] = chance.choice(["America/New_York", "Asia/Tokyo"])
@@ -186,7 +203,7 @@ class History:
 
 
 SEEDS = [
-    seed if seed == 13 else pytest.param(seed, marks=pytest.mark.slow)
+    seed if seed in (12, 13) else pytest.param(seed, marks=pytest.mark.slow)
     for seed in range(int(os.environ.get("HISTORIES", "15")))
 ]
 

@@ -79,7 +79,7 @@ def test_sagemakers_folders_are_followed(tmp_path):
     ("own", "message"),
     [
         ([{"fields": {"scor": "p"}}], "did you mean 'score'"),
-        ([{"fields": {"score": None}}], "give a name"),
+        ([{"fields": {"score": None}}], "give one value"),
         ([{"fields": {"score": "label"}}], "both 'label'"),
         ([{"fields": {"amount": "sum"}}], "at the top level too"),
         ([{"where": {"kind": None}}], "give the value"),

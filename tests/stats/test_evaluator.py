@@ -262,7 +262,8 @@ def test_format_2_gives_what_its_release_gave():
         evaluator.result(curves=True).to_dict()
         for evaluator in (Evaluator.from_bytes(FORMAT_2), filled())
     )
-    found["metrics"] = {name: found["metrics"][name] for name in released["metrics"]}
+    for part in ("metrics", "confusion"):
+        found[part] = {name: found[part][name] for name in released[part]}
     assert {part: found[part] for part in released} == released
     # It kept the squared weights of a class only as a total.
     assert found["intervals"] == {

@@ -206,11 +206,15 @@ class Events:
                 column.append(cells.get(name))
 
     def table(self, fields: Fields, further: Sequence[str]) -> Table:
-        roles = {fields.model, fields.weight, *(getattr(fields, part) for part in _PARTS)}
-        paths = [path for path in (*further, fields.amount) if path and path not in roles]
+        # The request's id stands for the first field of an id, and the others come from the row.
+        names = {part: getattr(fields, part) for part in _PARTS} | {
+            "id": fields.id and fields.id[0]
+        }
+        roles = {fields.model, fields.weight, *names.values()}
+        paths = [path for path in (*further, *fields.names) if path not in roles]
         columns = dict(from_mappings(self.others, paths).columns)
         for part, values in self.parts.items():
-            if (name := getattr(fields, part)) and any(value is not None for value in values):
+            if (name := names[part]) and any(value is not None for value in values):
                 columns[name] = Values(values)
         return Table(np.array(self.lines, np.int64), columns, self.malformed, self.skipped)
 

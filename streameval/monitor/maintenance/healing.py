@@ -21,7 +21,7 @@ from streameval.storage.store import GenerationNote, Note, Store
 log = logging.getLogger(__name__)
 
 # Without one of these, a message may come twice, or a count of rejections begin again.
-_DISPENSABLE: tuple[Note, ...] = ("alerts", "verdict", "told", "rejected", "rejections")
+_DISPENSABLE: tuple[Note, ...] = ("alerts", "verdict", "versions", "told", "rejected", "rejections")
 
 
 def set_aside_records(store: Store, now: int) -> None:

@@ -1,19 +1,26 @@
 """Bringing the stored models under another configuration."""
 
+import json
 import logging
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import asdict
 
 from streameval.config import Config
 from streameval.errors import shown
+from streameval.events.times import as_datetime
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
+from streameval.results import Change
+from streameval.rules import readings
 from streameval.storage import grace
 from streameval.storage.stored_settings import StoredSettings
 
 log = logging.getLogger(__name__)
 
 
-def apply(context: Context, config: Config) -> bool:
-    """Record it, or raise and change nothing. Says whether any stored settings have changed."""
+def apply(context: Context, config: Config) -> dict[str, StoredSettings]:
+    """Record it, or raise and change nothing. Gives the former settings of the changed models."""
     now, safe_time, before = context.now(), context.safe_time, context.models.all
     with context.models.transaction() as models:
         for name, model in before.items():
@@ -22,7 +29,28 @@ def apply(context: Context, config: Config) -> bool:
     changed = [name for name, model in before.items() if models[name] is not model]
     for name in changed:
         _tell(before[name], StoredSettings.of(config, name))
-    return bool(changed)
+    return {name: before[name].record.stored_settings for name in changed}
+
+
+def restatements(context: Context, former: Mapping[str, StoredSettings]) -> Iterator[Change]:
+    """A change for the record wherever a model's history is now read another way."""
+    config, now = context.config, as_datetime(context.now())
+    for name, old in former.items():
+        new, settings = StoredSettings.of(config, name), config.model(name)
+        changes: dict[str, object] = {}
+        if old.threshold != new.threshold and not settings.classes:
+            changes["threshold"] = settings.spec().threshold
+        if old.further.get("points") != new.further.get("points") and settings.points:
+            changes["points"] = asdict(settings.points)
+        for key, value in changes.items():
+            written = json.dumps(value).replace('"', "")
+            message = f"The setting {key} is now {written}, for earlier predictions too."
+            log.warning(
+                "model %s: the new %s restates its history. To apply it from today instead, set it "
+                "back and add versions: {NAME: {since: %s, %s: %s}}",
+                *(shown(name), key, now.astimezone(config.timezone).date(), key, written),
+            )
+            yield readings.of_settings(name, message, now)
 
 
 def _changed(model: Model, stored_settings: StoredSettings, now: int, safe_time: int) -> Model:

@@ -17,7 +17,7 @@ function currentCut(cuts) {
   const { higher, set } = cuts;
   const threshold = isNaN(chosen) ? (cuts.own ?? cuts.best ?? cuts.threshold[0]) : chosen;
   const row = cuts.threshold.findLastIndex((score) => (higher ? score >= threshold : score <= threshold));
-  const whose = !isNaN(chosen) ? "your choice" : cuts.own === null ? "no threshold is set" : "its threshold";
+  const whose = !isNaN(chosen) ? "your choice" : set?.as_decided ? "what if" : cuts.own === null ? "no threshold is set" : "its threshold";
   if (set?.threshold === threshold) return { ...set, row, whose };
   const [tp, fp] = [cuts.tp[row] ?? 0, cuts.fp[row] ?? 0];
   const exact = cuts.threshold[row] === threshold;

@@ -122,7 +122,7 @@ class _Poll:
                 has_ids = self._has_ids(page, engine.config)
                 config = self._group.reading(engine.config).with_settings(features=())
                 hashed = _columns(page, [*wanted(config), self._cursor])
-                ids = _columns(page, [fields.id for fields in every_fields if fields.id])
+                ids = _columns(page, [name for fields in every_fields for name in fields.id_names])
                 rows, moved = progress.take(page, place, hashed, ids)
                 decoded = Decoded()
                 if rows:
@@ -145,7 +145,9 @@ class _Poll:
         paths = wanted(self._group.reading(engine.config))
         sift = partial(_without_incomplete, cursor)
         decoded = self._group.decode(engine, [page.table(paths, line)], sift)
-        id_fields = {folded(fields.id) for fields in self._group.fields(engine.config) if fields.id}
+        id_fields = {
+            folded(fields.id[0]) for fields in self._group.fields(engine.config) if fields.id
+        }
         for place, name in enumerate(page.names):
             if folded(name) in id_fields and not self._by_cursor.is_fresh:
                 ids = [row[place] for row in page.rows]
@@ -172,9 +174,7 @@ class _Poll:
         return self._group.decode(self._engine, [table], _without_unknown_outcomes), moved
 
     def _has_ids(self, page: "Page", config: Config) -> bool:
-        return all(
-            _has_field(page.names, fields.id, config) for fields in self._group.fields(config)
-        )
+        return all(_has_id(page.names, fields, config) for fields in self._group.fields(config))
 
     def _awaited(self, pages: "Pages") -> "Pages":
         """The pages as they come. The source is down while one is overdue, and goes on waiting.
@@ -226,13 +226,12 @@ def _cursor_place(page: "Page", cursor: str, every_fields: Sequence[Fields], con
     names = [*map(folded, page.names)]
     found = f"It has {shown(', '.join(page.names), 200)}"
     for fields in every_fields:
-        scores, labels, ids = (
-            _has_field(page.names, field, config)
-            for field in (fields.score, fields.label, fields.id)
+        scores, labels = (
+            _has_field(page.names, name, config) for name in (fields.score, fields.label)
         )
-        if not (scores or (labels and ids)):
+        if not (scores or (labels and _has_id(page.names, fields, config))):
             raise StreamevalError(
-                f"the query has no column {shown(fields.score)}, nor {shown(fields.id)} with "
+                f"the query has no column {shown(fields.score)}, nor {shown(fields.id_title)} with "
                 f"{shown(fields.label)}: name them with `as`, or under fields. {found}"
             )
     if folded(cursor) not in names:
@@ -246,6 +245,10 @@ def _has_field(columns: Sequence[str], field: str | None, config: Config) -> boo
     """Whether the field is among the columns, whole or as one for each class."""
     paths = (field, *undotted(field, config.class_lists)) if field else ()
     return any(leads_to(name, path) for name in columns for path in paths)
+
+
+def _has_id(columns: Sequence[str], fields: Fields, config: Config) -> bool:
+    return bool(fields.id) and all(_has_field(columns, name, config) for name in fields.id_names)
 
 
 def _without_unknown_outcomes(table: Table, config: Config) -> Table:
@@ -263,7 +266,7 @@ def _complete_without_cursor(cursor: str, table: Table, config: Config) -> Mask:
     has_label, has_score = filled(table, fields.label, config), filled(table, fields.score, config)
     if folded(fields.timestamp or "") == folded(cursor):
         return has_label & ~has_score
-    has_ids = _has_field(table.keys, fields.id, config)
+    has_ids = _has_id(table.keys, fields, config)
     if has_ids or not _has_field(table.keys, fields.label, config):
         return has_label | has_score
     return has_label

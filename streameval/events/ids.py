@@ -1,0 +1,28 @@
+"""An id that is made of several fields, such as an account and a month, as one text."""
+
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from streameval.stats import whole_numbers
+
+_ESCAPES = str.maketrans({"/": "%2F", "%": "%25"})
+
+
+def joined_ids(parts: Sequence[list[str | None]]) -> list[str | None]:
+    """From a column for each field. A row that lacks any of them has no id."""
+    escaped = (
+        [text and text.translate(_ESCAPES) for text in whole_numbers.keys(part)] for part in parts
+    )
+    return [None if None in texts else "/".join(texts) for texts in zip(*escaped, strict=True)]
+
+
+def split_ids(ids: Sequence[str | None], count: int) -> list[list[str | None]]:
+    """A column for each of so many fields. An id that is not made of as many goes in the first."""
+
+    def parts(text: str | None) -> list[str | None]:
+        if text and count > 1 and text.count("/") == count - 1:
+            return [*map(unquote, text.split("/"))]
+        return [text, *[None] * (count - 1)]
+
+    rows = [*map(parts, ids)]
+    return [[row[place] for row in rows] for place in range(count)]
