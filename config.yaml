@@ -27,8 +27,6 @@ defaults:
 #     negative: [repaid]
 #     segments: [channel]
 #     expect: {predictions: 3d, labels: 8d}   # a longer silence is critical
-#     retention: 3y               # how long events are kept, and wait for their labels
-#     windows:
-#       matured: {span: 30d, delay: 90d}   # predictions made 120 to 90 days ago
+#     outcome_window: 12mo        # when a label is final; this adds the window matured
 #     alerts:
 #       - {metric: ks, window: matured, min: 0.3, max: 0.75}

@@ -34,6 +34,7 @@ MODELS = ("loans", "clicks", "plain")
 # A longer retention changes no result, but starts a rebuild. Alerts depend on the clock.
 CONFIG = """
 limits: {{journal_bytes: 300000}}
+fields: {{decision: action, version: release, label_time: known_at}}
 defaults:
   label_timeout: 50y
   retention: {days}d
@@ -41,7 +42,11 @@ defaults:
   alerts: []
   windows: {{recent: {{last: 2000}}, month: {{span: 30d}}, all: {{}}}}
 models:
-  clicks: {{missing_label: negative}}
+  clicks:
+    missing_label: negative
+    decisions: {{flagged: review, blocked: block, holdout: let}}
+    holdout_rate: 0.5
+    versions: {{v2: {{threshold: 0.3}}}}
 """
 _ROWS, _BAD_EVERY, _KILLS_A_ROUND = 200, 15, 25
 _LOADED = time.time()
@@ -106,13 +111,15 @@ def _bodies(model: str, began: float) -> Iterator[bytes]:
                 "timestamp": began - chance.uniform(0, 3 * 86400),
                 "channel": chance.choice(["web", "branch", "broker", None]),
                 "sample_weight": chance.choice([1, 1, 2]),
+                "action": chance.choice(["pass", "pass", "review", "block", "let", None]),
+                "release": chance.choice(["v1", "v2"]),
             }
             key = newest + round(chance.gauss(0, chance.choice([_ROWS, 50 * _ROWS])))
             kinds = [
                 prediction | {"label": label},
                 {"score": "none"},
                 prediction | {"id": key},
-                {"id": key, "label": label},
+                {"id": key, "label": label, "known_at": began - chance.uniform(0, 86400)},
             ]
             events += chance.choices(kinds, [20, 1] + [0 if model == "plain" else 40] * 2)
         yield "\n".join(map(json.dumps, events)).encode()

@@ -13,6 +13,7 @@ import yaml
 import streameval
 from streameval.cli import app
 from streameval.config import AlertRule, Config, Fields, Limits, ModelConfig, Window, parse
+from streameval.config.load import _NOT_KEYS
 from streameval.events.values import REASONS
 from streameval.render.prometheus import NAMES
 from streameval.results import Result
@@ -69,7 +70,8 @@ def test_the_readme_gives_the_gauges_that_it_shows(command, serve):
 @pytest.mark.slow
 def test_the_scorecard_goes_as_its_page_says(serve):
     page = "docs/scorecard.md"
-    (config,), (alert,) = blocks(page, "yaml"), blocks(page, "text")
+    (config,), (live, alert) = blocks(page, "yaml"), blocks(page, "text")
+    assert parse(yaml.safe_load(live)).defaults.blocks
     look, save, *rest = blocks(page, "sh")
     server = serve()
     file, _ = shell(look, server), shell(save, server)
@@ -177,7 +179,7 @@ def test_every_configuration_in_the_manual_is_valid(tmp_path):
 )
 def test_the_tables_of_settings_have_every_key_with_its_true_default(heading, kind, example):
     rows = table("configuration.md", heading)
-    derived = {"amount", "thresholds", "splits"} if kind is ModelConfig else set()
+    derived = {*_NOT_KEYS} if kind is ModelConfig else set()
     assert set(rows) == set(kind.__struct_encode_fields__) - derived
     if example:
         stated = {k: re.fullmatch("`([^`]+)`", cells[0]) for k, cells in rows.items()}

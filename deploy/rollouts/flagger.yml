@@ -9,6 +9,7 @@
 #
 # Flagger counts each check below `min` as failed, and rolls back after the analysis's `threshold`
 # of them. So let `threshold` times the analysis's `interval` cover the wait for labels.
+# For the gate that needs no labels, use streameval_challenger_early_gate, with `pass` and `fail`.
 apiVersion: flagger.app/v1beta1
 kind: MetricTemplate
 metadata:
