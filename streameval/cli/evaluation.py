@@ -193,7 +193,7 @@ def compare_versions_in(
         held = TrialPredictions(files.evaluation.model(name).writer, config.model(name))
         files.read(file, (), labelled=False)
         files.finish()
-    found = compare_versions(held, chosen, now() if held.is_timed else LAST, judged_together=1)
+    found = compare_versions(held, chosen, now() if held.is_timed else LAST)
     report = Report([], dict(files.evaluation.rejected), challenges=[found])
     return report, Background(files.inputs.described, config.timezone)
 

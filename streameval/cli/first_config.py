@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -112,9 +112,6 @@ def _tried_on_the_file(
         found.reasons["fields.id"] = f"each {shown(fields.id_title)} is scored more than once"
         report = evaluated(config.with_settings(segments=(*by_decision,)))
     whole, *segments = report.results
-    if words.has_hint(whole, "reversed") and not (config.class_lists or flags.lower_is_positive):
-        config = config.with_settings(higher_is_positive=False)
-        found.reasons["higher_is_positive"] = "the positives of this file have the lower scores"
     by_value = {
         part.segment.value: part
         for part in segments
@@ -125,7 +122,26 @@ def _tried_on_the_file(
         found.reasons["decisions"] = "their names say so, and no blocked case has a positive label"
         if "holdout_rate" in settings:
             found.reasons["holdout_rate"] = "that is the holdout's share in this file"
+    blocked = config.defaults.decisions.blocked if config.defaults.decisions else ()
+    reason = _why_lower_is_positive(whole, [by_value[name] for name in blocked if name in by_value])
+    if reason and not (config.class_lists or flags.lower_is_positive):
+        config = config.with_settings(higher_is_positive=False)
+        found.reasons["higher_is_positive"] = reason
     return config
+
+
+def _why_lower_is_positive(whole: Result, blocked: Sequence[Result]) -> str | None:
+    """A young book has no negative yet. Then its declines show the direction, or else its
+    unlabelled predictions stand for the negatives."""
+    if whole.positives and whole.negatives:
+        is_lower = words.has_hint(whole, "reversed")
+    elif blocked:
+        is_lower = (blocked[0].metrics["mean_score"] or 0) < (whole.metrics["mean_score"] or 0)
+        return "the blocked cases of this file have the lower scores" if is_lower else None
+    else:
+        waiting = whole.unlabelled_scores
+        is_lower = bool(whole.positives and waiting and waiting.auc > 0.5)
+    return "the positives of this file have the lower scores" if is_lower else None
 
 
 def _with_time_enough(config: Config, whole: Result, *, is_late: bool) -> Config:

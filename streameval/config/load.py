@@ -62,7 +62,7 @@ _OF_THE_KIND = (
     ),
 )
 _NOT_KEYS = (
-    *("amount", "thresholds", "splits", "what_if", "model_keys"),
+    *("amount", "thresholds", "splits", "what_if", "model_keys", "known_holdout"),
     *("decision_field", "version_field", "label_time_field"),
 )
 _BINS = ("bins", "segment_bins")

@@ -206,8 +206,8 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     def of_version(self, name: str) -> "ModelConfig":
         """The settings in force for the predictions of one version."""
-        listed = {segment_key(key): version for key, version in self.versions.items()}
-        if not (version := listed.get(segment_key(name))):
+        listed = {segment_key(key).casefold(): version for key, version in self.versions.items()}
+        if not (version := listed.get(segment_key(name).casefold())):
             return self
         given = {key: value for key, value in asdict(version).items() if value is not None}
         given.pop("since", None)
@@ -229,7 +229,10 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     def spec(self, bins: int = UNBINNED) -> SketchSpec:
         spec = super().spec(bins)
-        return spec._replace(by_treatment=True) if self.treats_events and not self.what_if else spec
+        if not self.treats_events:
+            return spec
+        has_holdout = bool(self.decisions and self.decisions.holdout)
+        return spec._replace(by_treatment=not self.what_if, has_holdout=has_holdout)
 
     def shared(self, amount: int) -> int:
         """What is left of a default for each class, so that very many cost no more than many."""
@@ -278,6 +281,11 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
             ]
         )
         return tuple(name for name in names if name and name not in self.segments)
+
+    @property
+    def after_the_score(self) -> set[str]:
+        """The kept fields that came about after the score, and so cannot explain it."""
+        return {*filter(None, (self.label_time_field, self.decision_field))} - {*self.segments}
 
     @property
     def spellings(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:

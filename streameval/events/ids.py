@@ -1,19 +1,29 @@
 """An id that is made of several fields, such as an account and a month, as one text."""
 
+import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
 from streameval.stats import whole_numbers
 
+_MIDNIGHT = re.compile(r"^(\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?(Z|\+00:00)?$")
 _ESCAPES = str.maketrans({"/": "%2F", "%": "%25"})
 
 
 def joined_ids(parts: Sequence[list[str | None]]) -> list[str | None]:
     """From a column for each field. A row that lacks any of them has no id."""
     escaped = (
-        [text and text.translate(_ESCAPES) for text in whole_numbers.keys(part)] for part in parts
+        [text and text.translate(_ESCAPES) for text in _as_days(whole_numbers.keys(part))]
+        for part in parts
     )
     return [None if None in texts else "/".join(texts) for texts in zip(*escaped, strict=True)]
+
+
+def _as_days(texts: list[str | None]) -> list[str | None]:
+    """A workbook or a database gives a date as its midnight."""
+    if "00:00:00" not in "".join(filter(None, texts)):
+        return texts
+    return [text and _MIDNIGHT.sub(r"\1", text) for text in texts]
 
 
 def split_ids(ids: Sequence[str | None], count: int) -> list[list[str | None]]:

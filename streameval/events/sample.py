@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.events.batch import Feature, taken
 from streameval.events.features import feature_baseline
-from streameval.sketch.arrays import Floats, Ints
+from streameval.sketch.arrays import Floats, Ints, Mask
 from streameval.stats.features import FeatureBaseline
 
 MOST_ROWS, MOST_CELLS = 1_000_000, 50_000_000
@@ -52,14 +52,16 @@ class Sample:
         if self._seen @ self._rates > 1.1 * self._room:
             self._trim()
 
-    def drawn(self, strata: Collection[int]) -> Drawn:
-        """The rows of these strata, which are then no longer held here."""
+    def drawn(self, strata: Collection[int], serials: Ints | None = None) -> Drawn:
+        """The rows of these strata, which are then no longer held here; of them, only those with
+        the `serials`, if any are given."""
         if self._seen @ self._rates > self._room + 1:
             self._trim()
         parts = []
         for place, part in enumerate(self._parts):
             chosen = np.isin(part.strata, [*strata])
-            parts.append(_rows(part, chosen.nonzero()[0]))
+            wanted = chosen if serials is None else chosen & _among(part.serials, serials)
+            parts.append(_rows(part, wanted.nonzero()[0]))
             self._parts[place] = _rows(part, (~chosen).nonzero()[0])
         names = [name for name in self._names if name not in self.lacking]
         return Drawn(
@@ -89,6 +91,11 @@ class Sample:
         if (self._rates == 1).all():
             return part
         return _rows(part, np.flatnonzero(_chances(part.serials) < self._rates[part.strata]))
+
+
+def _among(serials: Ints, ascending: Ints) -> Mask:
+    found: Mask = ascending.take(ascending.searchsorted(serials), mode="clip") == serials
+    return found
 
 
 def _rows(part: _Part, rows: Ints) -> _Part:

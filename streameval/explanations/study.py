@@ -55,7 +55,7 @@ class Observed:
         cls, whole: Period, serials: Ints, fields: Sample, batches: Coded | None, *, is_later: bool
     ) -> "Observed":
         """`serials` and `batches` are of the whole period. `fields` was filled by `strata`."""
-        drawn = fields.drawn((2, 3) if is_later else (0, 1))
+        drawn = fields.drawn((2, 3) if is_later else (0, 1), serials)
         rows = serials.searchsorted(drawn.serials)
         sample = Period(whole.scores[rows], whole.labels[rows], drawn.weights)
         came_in = batches and Coded(batches.values, batches.codes[rows])

@@ -166,9 +166,13 @@ def count_passes(
     for pair, places in groups(codes[rows] * len(models) + batch.models.codes[rows]):
         value, counters = values[pair // len(models)], models[pair % len(models)]
         if decision_code(value, settings.decisions) <= PASSED:
-            if value not in counters.passes and len(counters.passes) >= _MOST_PASSES:
-                value = OTHER_VALUE
-            counters.passes = counters.passes | {value: counters.passes.get(value, 0) + len(places)}
+            _add_passes(counters, value, len(places))
+
+
+def _add_passes(counters: Counters, decision: str, count: int) -> None:
+    if decision not in counters.passes and len(counters.passes) >= _MOST_PASSES:
+        decision = OTHER_VALUE
+    counters.passes = counters.passes | {decision: counters.passes.get(decision, 0) + count}
 
 
 def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
@@ -180,6 +184,8 @@ def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
     counters.scores_lately = counters.rows_lately
     counters.spellings |= partial.spellings
     counters.last_arrival = counters.last_event = counters.last_prediction = now
+    for decision, count in partial.passes.items():
+        _add_passes(counters, decision, count)
     if partial.has_labels:
         counters.last_label = now
 
@@ -231,7 +237,12 @@ def feed_hints(counters: Counters, segments: Segments) -> list[Hint]:
         hints.append(Hint("no_decision", message))
     if passes:
         listed = ", ".join(f"{shown(value)} ({count:,})" for value, count in sorted(passes.items()))
-        hints.append(Hint("unlisted_decisions", f"These decisions count as passes: {listed}."))
+        hints.append(
+            Hint(
+                "unlisted_decisions",
+                f"These decisions count as passes, in all the model's events: {listed}.",
+            )
+        )
     if alike := segments.alike:
         pairs = "; ".join(f"{a.field} {shown(a.value)} and {shown(b.value)}" for a, b in alike[:3])
         more = ", and more" if alike[3:] else ""

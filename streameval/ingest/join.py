@@ -261,6 +261,7 @@ def _rows(batch: Batch, arrival: Arrival, settings: ModelConfig) -> NDArray[Any]
         rows["is_blocked"] = decisions_of(batch, settings) == BLOCKED
     if settings.label_time_field:
         rows["label_time"] = label_times(batch, settings, arrival.time)
+        rows["is_undated"] = label_times(batch, settings, NO_TIME) == NO_TIME
     return rows
 
 

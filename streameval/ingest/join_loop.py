@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from streameval.events.batch import NO_TIME
 from streameval.panes.changes import NEW, UNRANKED
-from streameval.sketch.arrays import UNLABELLED, WITHDRAWN, Ints, Labels, Mask
+from streameval.sketch.arrays import NEGATIVE, UNLABELLED, WITHDRAWN, Ints, Labels, Mask
 from streameval.sketch.compiled import Written, compiled
 from streameval.storage.id_entries import (
     BLOCKED,
@@ -27,6 +27,7 @@ from streameval.storage.id_entries import (
     SCORED,
     SCORED_WITH_TIME,
     SHARED,
+    UNDATED_NEGATIVE,
     UNSCORED,
 )
 
@@ -52,7 +53,7 @@ ROW = np.dtype(
     + _fields("i8", "label_time")  # its own, or else its arrival; 0 if its model is not told
     + _fields("f8", "score")  # NaN for a label on its own
     + _fields("i1", "label")
-    + _fields("?", "is_named", "is_shared", "is_blocked")
+    + _fields("?", "is_named", "is_shared", "is_blocked", "is_undated")
     # The rest is what the join makes of it, and how its entry stood before and stands after it.
     + _fields("?", "begins", "predicts", "is_matched", "has_score")
     + _fields("i1", "outcome", "had_label", "has_label")
@@ -60,6 +61,7 @@ ROW = np.dtype(
     + _fields("i8", "entry"),
     align=True,
 )
+EARLIEST = 1  # a label_time before any other
 NONE = -1  # in place of an entry's place
 # How far apart a prediction and its retry may be: with the same score, and with another.
 _RESENT_WITHIN, _RESCORED_WITHIN = 12 * 3600 * 10**6, 1800 * 10**6
@@ -103,6 +105,8 @@ def follow_rows(
                 entries[place].earlier = slots[slot]
                 slots[slot] = place
         row.entry = place
+        if row.is_undated and row.label != UNLABELLED:
+            _date_label(row, entries[place])
         if row.label_time and row.label_time < entries[place].label_time:
             row.label = UNLABELLED  # a later one is known, so this is as good as a duplicate
 
@@ -187,6 +191,17 @@ def _begin(entry: Entry, row: Row) -> None:
         begun = min(-row.timestamp, row.arrived)
         if begun > row.timed_out and begun > 0:
             entry.arrived = begun
+
+
+@compiled
+def _date_label(row: Row, entry: Entry) -> None:
+    """An extract often dates only its positives. A negative that an id begins with then says no
+    more than that nothing has happened yet, so it is older than any label with a time."""
+    if row.label != NEGATIVE:
+        entry.kind, entry.has_changed = entry.kind & ~UNDATED_NEGATIVE, row.is_named
+    elif entry.label == UNLABELLED or entry.kind & UNDATED_NEGATIVE:
+        entry.kind |= UNDATED_NEGATIVE
+        row.label_time = EARLIEST
 
 
 @compiled

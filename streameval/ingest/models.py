@@ -49,6 +49,7 @@ class Model(Struct, frozen=True):
             writer.hints,
             self.rebuild_error,
             gaps,
+            counters.last_label,
         )
 
     def settings(self, config: Config) -> ModelConfig:

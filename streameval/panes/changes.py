@@ -20,7 +20,7 @@ from streameval.sketch.class_rows import (
     words_for,
 )
 from streameval.sketch.groups import groups
-from streameval.sketch.treatments import COLUMNS, outcome_weights, untreated
+from streameval.sketch.treatments import BLOCKED, COLUMNS, DECISION, outcome_weights, untreated
 
 NEW = -1  # the previous label of a prediction that was not counted before
 UNRANKED = -1
@@ -102,6 +102,15 @@ class Changes(NamedTuple):
         if self.treatments is None:
             return self.weights
         return outcome_weights(self.treatments, self.weights)
+
+    @property
+    def stands_for(self) -> Floats:
+        """How many predictions each counts for in those: none if blocked, and many if a holdout."""
+        counts = np.ones(len(self.scores), np.float32)
+        if self.treatments is not None:
+            counts[:] = outcome_weights(self.treatments, np.ones(len(counts)))
+            counts[self.treatments[:, DECISION] == BLOCKED] = 0
+        return counts  # type: ignore[return-value]
 
     def of_class(self, place: int) -> "Changes":
         """As those of a binary model of one class against the rest."""

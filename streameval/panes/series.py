@@ -1,5 +1,6 @@
 """Panes, and the folding of changes into them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -155,6 +156,7 @@ class PartialPanes:
     ranked: int
     spellings: int
     has_labels: bool
+    passes: Counter[str]
 
     def add(self, other: "PartialPanes") -> None:
         """Both must number their segments alike."""
@@ -162,6 +164,7 @@ class PartialPanes:
         self.ranked += other.ranked
         self.spellings |= other.spellings
         self.has_labels |= other.has_labels
+        self.passes += other.passes
         for place, pane in other.panes.items():
             self.panes.setdefault(place, Pane.merged(pane.summaries.spec)).add(pane)
 

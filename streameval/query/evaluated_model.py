@@ -146,7 +146,8 @@ class EvaluatedModel:
     ) -> list[Result]:
         """The results of a pane, which holds these `periods` if there are any."""
         now = self._now.time if self.timed else None
-        place = Place.of(self.writer.name, "all", times, self.writer.hints, now)
+        _, last_prediction = self.writer.counters.span or (None, None)  # the file is no older
+        place = Place.of(self.writer.name, "all", times, self.writer.hints, now, last_prediction)
         segments = numbered(self.writer.segments.known, self.settings, pane)
         results = results_of(pane, segments, self.settings, place, options)
         if self._group_auc:

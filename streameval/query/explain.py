@@ -1,6 +1,6 @@
 """An explanation from a monitor's kept events."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
@@ -84,11 +84,17 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     spans = [span for span in (request.earlier, request.later) if span]
     with engine.kept(name) as kept:
         events = KeptEvents(kept, config, replace(settings, segments=(), features=()))
-        predictions, batches = _predictions(events, spans if request.later else [ALL_TIME], place)
+        held, batches = _predictions(events, spans if request.later else [ALL_TIME], place)
+        predictions = held.as_changes()
         now = Now(engine.now(), events.writer.counters.ranked)
         stretches = Stretches(predictions, settings, now)
         before, after, is_cut = stretches.periods(window, request, metric)
-        fields = _sampled_fields(events, predictions, before, after)
+        (before, after), notes = held.comparable((before, after), settings.higher_is_positive)
+        if not (len(before) and len(after)):
+            raise NotKept(
+                "every prediction of one period was blocked, so there is nothing to compare"
+            )
+        fields = _sampled_fields(events, predictions, before, after, settings.after_the_score)
 
     def observed(rows: Ints, *, is_later: bool) -> Observed:
         rows = np.sort(rows)
@@ -100,7 +106,7 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
 
     lacking = sorted({*fields.lacking, *({*settings.features} - {*events.fields})})
     is_partial = (is_cut and events.trimmed) or events.is_trimmed(*spans)
-    notes = [_PARTIAL] if is_partial else []
+    notes += [_PARTIAL] if is_partial else []
     first = predictions.times[np.append(before, after)].min(initial=now.time)
     notes += (f"This is partial: {gap}." for gap in events.gaps if first <= gap.last)
     earlier = "the earlier period" if request.earlier else "an earlier stretch"
@@ -225,7 +231,9 @@ class Stretches:
         return (found.value, found.error) if found else (np.nan, np.nan)
 
 
-def _predictions(events: KeptEvents, spans: list[Span], place: int | None) -> tuple[Changes, Coded]:
+def _predictions(
+    events: KeptEvents, spans: list[Span], place: int | None
+) -> tuple[Predictions, Coded]:
     """Those made in these spans, and the batch that gave each its present label. A label that came
     before its prediction has no batch."""
     predictions = Predictions("scores", "weights", "times", "ranks", spans=spans)
@@ -239,15 +247,22 @@ def _predictions(events: KeptEvents, spans: list[Span], place: int | None) -> tu
             batches = np.where(chunk.batch.labels == UNLABELLED, known[None], codes)
             predictions.enter(of_class(entered, place), batches=batches)
     names = [name or NO_VALUE for name in known]
-    return predictions.as_changes(), Coded(names, predictions["batches"])
+    return predictions, Coded(names, predictions["batches"])
 
 
-def _sampled_fields(events: KeptEvents, predictions: Changes, before: Ints, after: Ints) -> Sample:
+def _sampled_fields(
+    events: KeptEvents,
+    predictions: Changes,
+    before: Ints,
+    after: Ints,
+    skipped: Container[str],
+) -> Sample:
     rows, fields = np.union1d(before, after), Sample()
     serials, weights = predictions.serials[rows], predictions.weights[rows]
     sampled_in = strata(np.isin(rows, after), predictions.labels[rows])
     for part, batch in events.read(serials, with_ids=False):
-        fields.add(serials[part], sampled_in[part], weights[part], batch.features)
+        columns = {name: column for name, column in batch.features.items() if name not in skipped}
+        fields.add(serials[part], sampled_in[part], weights[part], columns)
     return fields
 
 

@@ -30,6 +30,7 @@ from streameval.ingest.model_writer import Entered
 from streameval.query.evaluation import Evaluation
 from streameval.query.predictions import Predictions, of_class
 from streameval.readers import ReadOptions
+from streameval.sketch.arrays import Ints
 
 _ROWS = 1 << 17
 Names = str | Sequence[str]
@@ -171,13 +172,21 @@ class Explaining:
         self._predictions.extend("later", later)
         if len(rows):
             predicting = batch.take(rows)
-            columns = {**predicting.segments, **predicting.features}
+            skipped = self._config.model(batch.model).after_the_score
+            fields = {**predicting.segments, **predicting.features}
+            columns = {name: column for name, column in fields.items() if name not in skipped}
             self._fields.add(new.serials, strata(later, new.labels), new.weights, columns)
 
     def explanation(self, context: Context) -> Explanation:
         settings = self._config.model(self._model or "")
-        before = self._observed(context.sides[0], settings, is_later=False)
-        after = self._observed(context.sides[1], settings, is_later=True)
+        predictions = self._predictions
+        is_later = predictions["later"] if predictions else np.zeros(0, np.bool_)
+        periods, notes = predictions.comparable(
+            (np.flatnonzero(~is_later), np.flatnonzero(is_later)), settings.higher_is_positive
+        )
+        before = self._observed(periods[0], context.sides[0], settings, is_later=False)
+        after = self._observed(periods[1], context.sides[1], settings, is_later=True)
+        context = replace(context, notes=[*context.notes, *notes])
         name = next((column for column in before.columns if folded(column) == "batch"), None)
         if name and name not in settings.segments:
             for period in (before, after):
@@ -186,9 +195,11 @@ class Explaining:
             before, after, replace(context, segments=settings.segments, class_name=self._class_name)
         )
 
-    def _observed(self, side: Side, settings: ModelConfig, *, is_later: bool) -> Observed:
+    def _observed(
+        self, rows: Ints, side: Side, settings: ModelConfig, *, is_later: bool
+    ) -> Observed:
         predictions = self._predictions
-        if not (predictions and len(rows := np.flatnonzero(predictions["later"] == is_later))):
+        if not len(rows):
             whose = f" of {shown(self._model)}" if self._is_chosen else ""
             raise StreamevalError(f"there are no predictions{whose} in {side.name}")
         whole = Period.of(predictions.as_changes(), rows, settings.higher_is_positive)

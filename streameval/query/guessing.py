@@ -27,7 +27,7 @@ _NAMES = {
     "id": r"id|uuid|key",
     "label_time": r"(label+(ed)?|outcome|report(ed)?|resolved|confirmed|default(ed)?|chargeback)"
     r"_(at|on|time|date|ts)",
-    "version": r"(?<!app_)(?<!os_)(?<!browser_)(version|release)$",
+    "version": r"(?<!app_)(?<!os_)(?<!browser_)(version|ver|release)$",
     "decision": r"decision|action|disposition",
 }
 _DECISIONS = {  # the first that fits holds

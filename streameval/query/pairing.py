@@ -25,6 +25,8 @@ from streameval.sketch.treatments import BLOCKED, DECISION, FLAGGED, HOLDOUT, UN
 from streameval.stats import whole_numbers
 from streameval.stats.challenge import Arm, Contest
 from streameval.stats.early_gate import Traffic, early_gate
+from streameval.stats.metrics import ratio
+from streameval.stats.population import SAME_POPULATION, Decided, comparable
 from streameval.stats.sameness import segment_key
 from streameval.storage.block_store import BlockStore
 from streameval.storage.event_log import EventLog
@@ -127,6 +129,20 @@ class Side:
     def at_its_threshold(self) -> ModelConfig:
         return replace(self.settings, what_if=True)
 
+    @property
+    def decided(self) -> Decided:
+        return self.held.predictions.decided(self.rows, self.settings.higher_is_positive)
+
+    def as_decided(self) -> dict[str, float | None]:
+        """Its precision and recall, if decisions and not its threshold say what was flagged."""
+        if not self.settings.decides:
+            return {}
+        if not self.decided.covers_blocked:
+            return {"precision": None, "recall": None}
+        cells = 2 * self["labels"].astype(np.int64) + (self["decisions"] >= FLAGGED)
+        _, fp, fn, tp, _, _ = totals(cells, self["weights"], 6).tolist()
+        return {"precision": ratio(tp, tp + fp), "recall": ratio(tp, tp + fn)}
+
     def traffic(self, balance: Floats | float = 1) -> Traffic:
         settings, scores, flagged = self.settings, self["scores"], None
         if settings.threshold is not None or settings.treats_events:
@@ -167,7 +183,6 @@ def judge_apart(
     model: Side,
     champion: Side,
     until: int,
-    judged_together: int | None = None,
     *,
     may_follow: bool = False,
 ) -> Challenge:
@@ -184,20 +199,28 @@ def judge_apart(
             for side, part in zip(sides, balances, strict=True)
         )
     )
+    due = [side.where(side["times"] <= until) for side in sides]
+    alike = comparable([side.decided for side in due])
     new, old = (
-        side.where((side["times"] <= until) & (side["labels"] != UNLABELLED)) for side in sides
+        side.where(chosen & (side["labels"] != UNLABELLED))
+        for side, chosen in zip(due, alike, strict=True)
     )
     balances = np.ones(len(new.rows)), np.ones(len(old.rows))
     if not caveat:
         balances = _balance(new["times"], old["times"])
     new, old = new.where(balances[0] > 0), old.where(balances[1] > 0)
     arms = (_arm(side, part[part > 0]) for side, part in zip((new, old), balances, strict=True))
-    found = Contest(
-        next(arms), next(arms), False, model.settings.tolerance, judged_together
-    ).challenge()
-    found = replace(found, early_gate=gate, message=found.message + caveat)
-    decisions = np.append(model["decisions"], champion["decisions"])
-    return _finished(found, np.append(new["times"], old["times"]), decisions)
+    found = Contest(next(arms), next(arms), False, model.settings.tolerance).challenge()
+    if not all(side.decided.covers_blocked for side in due):
+        caveat += f" {SAME_POPULATION}"
+    found = replace(
+        found,
+        early_gate=gate,
+        message=found.message + caveat,
+        metrics=found.metrics | due[0].as_decided(),
+        champion_metrics=found.champion_metrics | due[1].as_decided(),
+    )
+    return _with_span(found, np.append(new["times"], old["times"]))
 
 
 def _judge_paired(model: Side, champion: Side, until: int) -> Challenge:
@@ -225,16 +248,15 @@ def _judge_paired(model: Side, champion: Side, until: int) -> Challenge:
     )
     found = Contest(new_arm, old_arm, True, model.settings.tolerance).challenge()
     found = replace(found, early_gate=early_gate(model.traffic(), champion.traffic()))
-    return _finished(found, old["times"], decisions)
+    found = _with_span(found, old["times"])
+    return found if champion.decided.covers_blocked else let_through_only(found)
 
 
-def _finished(found: Challenge, times: Ints, decisions: Ints) -> Challenge:
-    """With the span of its labelled predictions, and with what their `decisions` leave unknown."""
-    if len(times):
-        found = replace(
-            found, start=as_datetime(int(times.min())), end=as_datetime(int(times.max()))
-        )
-    return let_through_only(found) if BLOCKED in decisions and HOLDOUT not in decisions else found
+def _with_span(found: Challenge, times: Ints) -> Challenge:
+    """With the span of its labelled predictions."""
+    if not len(times):
+        return found
+    return replace(found, start=as_datetime(int(times.min())), end=as_datetime(int(times.max())))
 
 
 def let_through_only(found: Challenge) -> Challenge:

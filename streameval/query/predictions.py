@@ -20,6 +20,7 @@ from streameval.panes.axes import FIRST, LAST
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
 from streameval.sketch.arrays import UNLABELLED, Ints, Mask
 from streameval.sketch.class_rows import as_truth, as_words
+from streameval.stats.population import SAME_POPULATION, Decided, comparable
 from streameval.storage.counters import Gap
 from streameval.storage.events import Events
 from streameval.storage.id_entries import IdExpiry
@@ -35,7 +36,8 @@ class Predictions:
     """A table with a row for each prediction, in the order of arrival, with its latest label.
 
     It holds `serials` and `labels`, and those other columns of Changes that are named. `segments`
-    is the number of segment fields to hold. Its `weights` are those for metrics that use labels.
+    is the number of segment fields to hold. Its `weights` are those for metrics that use labels,
+    in which each prediction `stands_for` some number of them.
     Predictions made outside the `spans` are left out.
     """
 
@@ -97,6 +99,20 @@ class Predictions:
             return np.zeros((0, classes), np.bool_)
         return as_truth(self["truth"][rows], classes)
 
+    def decided(self, rows: Ints, higher_is_positive: bool) -> Decided:
+        risks = self["scores"][rows] if higher_is_positive else -self["scores"][rows]
+        return Decided(risks, self["labels"][rows], self["stands_for"][rows])
+
+    def comparable(
+        self, periods: Sequence[Ints], higher_is_positive: bool
+    ) -> tuple[list[Ints], list[str]]:
+        """Those rows of each period that can be set against the others, and any note on that."""
+        sides = [self.decided(rows, higher_is_positive) for rows in periods]
+        notes = [] if all(side.covers_blocked for side in sides) else [SAME_POPULATION]
+        return [
+            rows[chosen] for rows, chosen in zip(periods, comparable(sides), strict=True)
+        ], notes
+
     def as_changes(self, others: Changes = NO_CHANGES) -> Changes:
         """The table in the form that is folded. `others` has any columns that are not held here."""
         columns: dict[str, Any] = {name: self[name] for name in self._names}
@@ -111,6 +127,7 @@ class Predictions:
         self._size += len(new.serials)
         for name in self._names:
             self.extend(name, new.outcome_weights if name == "weights" else getattr(new, name))
+        self.extend("stands_for", new.stands_for)
         segments = np.zeros((len(new.serials), self._segments), np.int32)
         segments[:, : new.segments.shape[1]] = new.segments[:, : self._segments]
         self.extend("segments", segments)

@@ -19,12 +19,14 @@ from streameval.panes.periods import Periods, require_few_periods
 from streameval.panes.series import pane_of
 from streameval.query.group_auc import GroupAuc
 from streameval.query.predictions import KeptEvents, Predictions, Span, span_of_days, within
-from streameval.results import Report, Result
+from streameval.results import Holdout, Report, Result
 from streameval.rules.alert_state import AlertReplay, replayed
 from streameval.sketch.arrays import Ints
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.groups import groups
+from streameval.sketch.summary import WHOLE
 from streameval.stats.maturity import is_immature, left_out_of_totals, with_periods
+from streameval.stats.trend import point
 from streameval.windows import coverage
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
 
@@ -137,9 +139,10 @@ class Audit:
         self, name: str, rows: Ints, span: Span | None, options: QueryOptions, only_labelled: bool
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._events.writer
-        place = Place.of(
-            self._name, name, span or self._times_held(rows), writer.hints, self._engine.now()
-        )
+        times, now = span or self._times_held(rows), self._engine.now()
+        place = Place.of(self._name, name, times, writer.hints, now, writer.counters.last_label)
+        if only_labelled and times and settings.sketch_spec.has_holdout:
+            settings = replace(settings, known_holdout=self._holdout(times))
         pane = pane_of(predictions, rows, settings)
         while (splits := finer_splits(settings.splits, [pane.summaries])) != settings.splits:
             settings = replace(settings, splits=splits)
@@ -149,6 +152,12 @@ class Audit:
         if self._group_auc:
             return self._group_auc.added(results, writer.segments.known, predictions, rows)
         return results
+
+    def _holdout(self, times: Span) -> Holdout | None:
+        """That of all the predictions from one time to another."""
+        rows = np.flatnonzero(within(self._predictions.times, (times[0], times[1] + 1)))
+        summary = pane_of(self._predictions, rows, self._settings).summaries[WHOLE]
+        return point(summary, self._settings, as_datetime(times[0])).holdout
 
     def _checked(self, results: list[Result], rows: Ints, is_partial: bool) -> list[Result]:
         if is_partial:

@@ -44,10 +44,8 @@ def compare_kept(engine: Engine, model: str | None, versions: tuple[str, str]) -
     return replace(found, complete=False, message=message)
 
 
-def compare_versions(
-    held: TrialPredictions, versions: tuple[str, str], now: int, judged_together: int | None = None
-) -> Challenge:
-    """The first of the `versions` is the champion. See Contest for `judged_together`.
+def compare_versions(held: TrialPredictions, versions: tuple[str, str], now: int) -> Challenge:
+    """The first of the `versions` is the champion.
 
     `now` is LAST if the predictions have no times, and so no age.
     """
@@ -64,5 +62,5 @@ def compare_versions(
         sides.append(Side(name, held.settings.of_version(name), held, np.sort(rows)))
     delay = held.settings.label_delay
     until = now - microseconds(delay) if delay and now < LAST else LAST
-    found = judge_apart(sides[1], sides[0], until, judged_together, may_follow=True)
+    found = judge_apart(sides[1], sides[0], until, may_follow=True)
     return without_the_young(found, delay) if until < LAST else found

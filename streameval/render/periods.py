@@ -101,17 +101,17 @@ def left_out(periods: Sequence[Period]) -> str:
     immature = [period for period in periods if is_immature(period.result)]
     first, last = immature[0].name, immature[-1].name
     labelled = sum(period.result.labelled for period in immature)
-    events = sum(period.result.events for period in immature)
+    events = sum(period.result.events - period.result.blocked for period in immature)
     if len(immature) == 1:
         which = f"{first} is"
     elif len(immature) <= _LISTED:
         which = f"{', '.join(period.name for period in immature[:-1])} and {last} are"
     else:
         which = f"{len(immature):,} periods from {first} to {last} are"
-    return (
-        f"{which[0].upper()}{which[1:]} left out of the totals, since the labels look immature: "
-        f"only {labelled:,} of {events:,} predictions have one."
-    )
+    reason = f"the labels look immature: only {labelled:,} of {events:,} predictions have one"
+    if immature[0].result.mature is not None:
+        reason = "the outcomes are not final"
+    return f"{which[0].upper()}{which[1:]} left out of the totals, since {reason}."
 
 
 def replay(periods: Sequence[Period]) -> str:

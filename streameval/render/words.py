@@ -19,6 +19,7 @@ from streameval.rules.readings import (
 )
 from streameval.stats.advice import COARSE
 from streameval.stats.blocking import LOOKS_BLOCKED
+from streameval.stats.maturity import is_final
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, METRICS
 
@@ -64,7 +65,7 @@ def coverage(result: Result, zone: tzinfo) -> str:
 
 
 def maturity(result: Result) -> str:
-    return "not final" if result.mature is False else ""
+    return "" if is_final(result) else "not final"
 
 
 def undone(undo: Undone, zone: tzinfo) -> str:
@@ -126,9 +127,7 @@ def standing(result: Result) -> str:
         return stale.message
     if any(check.pending for check in result.checks):
         return "A value is outside its range, but not yet for as long as its alert asks."
-    if result.mature is False and any(
-        MEASURES[check.metric].needs_labels for check in result.checks
-    ):
+    if not is_final(result) and any(MEASURES[check.metric].needs_labels for check in result.checks):
         return "There is no verdict on its labels until the outcomes are final."
     if LOOKS_BLOCKED in result.hints and not all(check.evaluable for check in result.checks):
         return "There is no verdict at the threshold, as flagged events almost never get a label."

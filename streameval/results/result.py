@@ -1,7 +1,7 @@
 """The numbers of one model, window and segment, with its curves and grades."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -340,8 +340,20 @@ class Result(Value, frozen=True, kw_only=True):
         return next((found for found in self.classes if found.name == name), None)
 
 
+class Holdout(NamedTuple):
+    """A holdout's `events`, the weight that was `withheld` with them, and the weight that they
+    stand for by their rate. At the share of all events, so many labels would be due."""
+
+    events: float = 0
+    withheld: float = 0
+    stands_for: float = 0
+    labelled: float = 0
+    labels_due: float = 0
+
+
 class Point(Value, frozen=True):
-    """One step of a trend."""
+    """One step of a trend. Its metrics leave out the share of predictions that is `unseen`, since
+    those were blocked and no holdout stands for them."""
 
     time: datetime
     positives: int
@@ -352,6 +364,8 @@ class Point(Value, frozen=True):
     ks: float | None
     ks_interval: Range | None
     change_point: bool = False
+    unseen: float = 0
+    holdout: Holdout | None = None
 
     @classmethod
     def of(cls, result: Result, time: datetime) -> "Point":

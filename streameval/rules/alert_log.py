@@ -186,6 +186,9 @@ class AlertLog:
         deliveries = [*map(Delivery, self.receivers(change))]
         self._changes[self._number] = replace(change, deliveries=deliveries)
         self._unsaved.add(self._number)
+        if change.check in MILESTONES:
+            log.info("model %s: %s", shown(change.model), printable(change.message))
+            return
         log.log(
             logging.INFO if change.recovered or change.verdict else logging.WARNING,
             "alert %s: %s: %s",

@@ -12,7 +12,7 @@ from streameval.events.times import EPOCH, as_datetime
 from streameval.panes.periods import Periods
 from streameval.results import Alert, Check, FeatureResult, Result, Segment, Severity, Side
 from streameval.stats.blocking import LOOKS_BLOCKED
-from streameval.stats.maturity import is_immature, with_maturity
+from streameval.stats.maturity import is_final, is_immature, with_maturity
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS, psi_is_telling
 from streameval.stats.multiclass.averages import extremes, of_the_model, sample
@@ -175,7 +175,7 @@ def _misleads(metric: str, result: Result) -> bool:
     if not measure.needs_labels:
         return False
     lacks_the_flagged = Need.BLOCKED_OUTCOMES in measure.needs and LOOKS_BLOCKED in result.hints
-    return result.mature is False or lacks_the_flagged
+    return not is_final(result) or lacks_the_flagged
 
 
 def _evaluable(

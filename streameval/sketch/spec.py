@@ -10,7 +10,7 @@ from streameval.sketch.arrays import Floats, Ints, Mask
 from streameval.sketch.histogram import MIN_BINS, Split
 from streameval.sketch.points import Points
 
-Further = Literal["points", "grades", "amount"]
+Further = Literal["points", "grades", "amount", "holdout"]
 
 
 class SketchSpec(NamedTuple):
@@ -29,6 +29,7 @@ class SketchSpec(NamedTuple):
     splits: tuple[Split, ...] = ()
     segment_bins: int = MIN_BINS
     by_treatment: bool = False
+    has_holdout: bool = False
 
     @property
     def only_threshold(self) -> float | None:
@@ -69,6 +70,7 @@ def _keys(spec: SketchSpec) -> dict[Further, str]:
         "points": points,
         "grades": spec.edges and (spec.edges, spec.higher_is_positive, points),
         "amount": spec.amount and (spec.amount, spec.only_threshold, spec.higher_is_positive),
+        "holdout": spec.has_holdout,
     }
     return {
         name: f"{name} {crc32(repr(setting).encode()):08x}"

@@ -302,4 +302,7 @@ def _further(spec: SketchSpec, events: Postings, flagged: Mask) -> dict[str, Flo
     if spec.amount and events.amounts is not None:
         columns = events.amounts, flagged, weights, signs
         further[keys["amount"]] = amount_sums(*(column[labels == POSITIVE] for column in columns))
+    if spec.has_holdout and events.treatments is not None:
+        is_holdout = events.treatments[:, treatments.DECISION] == treatments.HOLDOUT
+        further[keys["holdout"]] = np.array([signs[is_holdout & (labels != UNLABELLED)].sum()])
     return further

@@ -1,6 +1,7 @@
 """One pass on the cluster: each partition is folded into empty panes, and these merge as a tree."""
 
 import pickle
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -68,7 +69,9 @@ class _Partition:
                 }
                 has_labels = counters.last_label is not None
                 counts = counters.events, counters.ranked, counters.spellings, has_labels
-                part.partials[name] = PartialPanes(writer.segments.known, panes, *counts)
+                part.partials[name] = PartialPanes(
+                    writer.segments.known, panes, *counts, Counter(counters.passes)
+                )
         return part
 
     def _enter(self, batch: Batch) -> None:

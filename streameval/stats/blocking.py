@@ -31,13 +31,8 @@ _OF_THE_POPULATION = (
 
 
 def hints(inputs: MetricInputs) -> Iterator[Hint]:
-    if inputs.holdouts and not inputs.covers_blocked:
-        yield Hint(
-            "holdout_rate",
-            f"The holdout has {inputs.holdouts:,} events, where holdout_rate would give about "
-            f"{inputs.holdouts_due:,.0f}, so it cannot stand for the blocked ones. Mend the rate, "
-            "or give the version in which it changed.",
-        )
+    if inputs.holdout_fault:
+        yield inputs.holdout_fault
     elif not inputs.covers_blocked:
         blocked = f"{inputs.blocked:,} were blocked" if inputs.blocked else "Others are blocked"
         message = f"The metrics that use labels cover only the events let through. {blocked}"

@@ -22,6 +22,8 @@ from streameval.stats.metric_inputs import MetricInputs
 MATURE = 0.9  # with less than this part of their labels, predictions may be no fair sample
 SLIGHT_MISS = 1.1  # a predicted rate within this factor of the observed is good enough
 IMMATURE = "immature_labels"
+# The hints that would mislead until the labels are final.
+_OF_FINAL = ("miscalibrated", "majority", "leakage", "rare_positives")
 _USUAL_SHIFT = 0.7  # the standard deviation of the log odds by which a true rate may move
 _COINCIDENCE = 1.35  # the log of the odds against one class having its usual count by chance
 _EVIDENCE = 1.5  # the log of the odds by which immaturity must be the likelier
@@ -67,22 +69,53 @@ class _Sample:
 
 
 def by_age(
-    results: Sequence[Result], newest: datetime | None, outcome_window: timedelta, now: datetime
+    results: Sequence[Result],
+    newest: datetime | None,
+    outcome_window: timedelta,
+    now: datetime,
+    collected: datetime,
 ) -> list[Result]:
-    """A model's results with its segments', marked by the time of their `newest` prediction."""
+    """A model's results with its segments', marked by the time of their `newest` prediction.
+
+    Outcomes that became final after labels were last `collected` may not have been sent yet.
+    """
     mature_at = newest and newest + outcome_window
     is_mature = not mature_at or mature_at <= now
-    whole, *segments = (
+    whole, day = results[0], "%Y-%m-%d" if outcome_window.days >= 7 else "%Y-%m-%d %H:%M %Z"
+    marked = [
         replace(_without_hint(result), mature=is_mature, mature_at=mature_at) for result in results
-    )
+    ]
     if not is_mature:
-        day = "%Y-%m-%d" if outcome_window >= timedelta(days=7) else "%Y-%m-%d %H:%M %Z"
         message = (
             f"These outcomes are not final until {mature_at:{day}}, so the metrics that use labels "
             f"are not judged. Predictions made before {now - outcome_window:{day}} are mature."
         )
-        whole = replace(whole, hints=[*whole.hints, Hint(IMMATURE, message)])
-    return [whole, *segments]
+    elif mature_at and collected < mature_at and _lacks_negatives(whole):
+        message = (
+            f"These outcomes were due by {mature_at:{day}}, but {whole.unlabelled:,} have not been "
+            "sent, and the others are no fair sample. The metrics that use labels are not judged "
+            "until they have come."
+        )
+    else:
+        return marked
+    hint = Hint(IMMATURE, message)
+    return [
+        replace(result, hints=[*(old for old in result.hints if old.code not in _OF_FINAL), hint])
+        for result in marked
+    ]
+
+
+def _lacks_negatives(result: Result) -> bool:
+    """Whether many labels are missing, and those predictions look safer than the others."""
+    if not (result.positives and (waiting := result.unlabelled_scores)):
+        return False
+    are_many = result.unlabelled - waiting.beyond > result.labelled / 2
+    return not result.negatives or (are_many and waiting.auc < 0.5) or is_immature(result)
+
+
+def is_final(result: Result) -> bool:
+    """False if an outcome window says that its labels are not final, or have yet to be sent."""
+    return result.mature is None or not is_immature(result)
 
 
 def unlabelled_scores(inputs: MetricInputs) -> UnlabelledScores | None:

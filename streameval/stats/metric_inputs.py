@@ -2,12 +2,12 @@
 
 from enum import StrEnum
 from functools import cache, cached_property
-from math import isnan, sqrt
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.results import Confusion, DriftBin
+from streameval.results import Confusion, DriftBin, Holdout
 from streameval.sketch.amounts import Money
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats
 from streameval.sketch.class_summary import ClassSummary
@@ -20,10 +20,10 @@ from streameval.stats.baseline import Baseline, drift, expected_classes
 from streameval.stats.cutoff_counts import Budget, CutoffCounts
 from streameval.stats.intervals import Z
 from streameval.stats.metric_loops import Intervals, Measurement, Statistics, measure_one
+from streameval.stats.population import holdout_fault
 from streameval.stats.scoring import Scoring
 from streameval.stats.weighted_intervals import WeightedIntervals
 
-_CLEARLY = 4.5  # standard errors
 TOO_COARSE = "so many scores share a histogram row that their order is unknown: raise bins"
 
 
@@ -86,17 +86,20 @@ class MetricInputs:
         self.unlabelled = int(s.unlabelled)
         self.tn, self.fp, self.fn, self.tp = cells = summary.cells
         self.total = sum(cells)
-        self._traffic, self.blocked, self.holdouts = None, 0, 0
+        further = {name: summary.further.get(key) for name, key in scoring.further_keys.items()}
+        self._traffic, self.blocked, self.holdout = None, 0, None
         if summary.traffic:
             self._traffic = MetricInputs(summary.traffic, scoring)
-            self.blocked, self.holdouts = self._traffic.negatives, self._traffic.positives
+            self.blocked = self._traffic.negatives
+            self.holdout = self._holdout(further.get("holdout"))
+        known = scoring.known_holdout if only_labelled else self.holdout
+        self.holdout_fault = known and holdout_fault(known)
         self.covers_blocked = self._covers_blocked(only_labelled)
         sent = self.traffic.statistics
         in_unit_range = not (sent.lowest < 0 or sent.highest > 1)
         self.are_probabilities = bool(
             scoring.points or (scoring.higher_is_positive and in_unit_range)
         )
-        further = {name: summary.further.get(key) for name, key in scoring.further_keys.items()}
         self._points_losses = further.get("points")
         self.graded = self._graded(further["grades"]) if "grades" in further else None
         self.money = None if (sums := further.get("amount")) is None else Money.of(sums)
@@ -122,22 +125,20 @@ class MetricInputs:
         """Those of the metrics that use no labels, in which every prediction counts once."""
         return self._traffic or self
 
-    @property
-    def holdouts_due(self) -> float:
-        """How many holdouts there would be at their rate, among all that were to be blocked."""
+    def _holdout(self, labelled: Floats | None) -> Holdout:
         s, sent = self.statistics, self.traffic.statistics
-        stood_for = max(s.n + s.p + s.u - sent.u, sent.p)
-        return self.holdouts * (sent.n + sent.p) / stood_for
+        events, labels = self.traffic.positives, self.positives + self.negatives
+        due = events * labels / max(labels + self.unlabelled, 1)
+        stands_for = max(s.n + s.p + s.u - sent.u, sent.p) if events else 0
+        has_labels = due if labelled is None else max(float(labelled[0]), 0)
+        return Holdout(events, sent.n + sent.p, stands_for, has_labels, due)
 
     def _covers_blocked(self, only_labelled: bool) -> bool:
         """Whether the metrics that use labels are of all the predictions. A count window never
         holds the blocked ones, so there the settings must say whether there are any."""
-        if only_labelled:
-            return self.holdouts > 0 or not self.scoring.blocks
-        if not self.holdouts:
-            return not self.blocked
-        # The root of a Poisson count has a standard error of a half.
-        return abs(sqrt(self.holdouts) - sqrt(self.holdouts_due)) < _CLEARLY / 2
+        if self.holdout and self.holdout.events:
+            return not self.holdout_fault
+        return not (self.scoring.blocks if only_labelled else self.blocked)
 
     @property
     def confusion(self) -> Confusion | None:

@@ -12,7 +12,7 @@ from streameval.sketch.summary import Summary
 from streameval.stats.baseline import Baseline, calibration, deciles
 from streameval.stats.blocking import outcomes
 from streameval.stats.features import FeatureBaseline
-from streameval.stats.maturity import MATURE
+from streameval.stats.maturity import MATURE, is_final
 from streameval.stats.measuring import measure, measured
 from streameval.stats.metric_inputs import MetricInputs, class_inputs
 from streameval.stats.metrics import MEASURES
@@ -124,6 +124,11 @@ def require_mature(result: Result) -> None:
         raise StreamevalError(
             f"the outcomes of these predictions are not final until {result.mature_at:%Y-%m-%d}, "
             "so they cannot be a reference: choose older ones, with --to"
+        )
+    if not is_final(result):
+        raise StreamevalError(
+            "many outcomes of these predictions have yet to be sent, so they cannot be a "
+            "reference: choose older ones, with --to"
         )
 
 

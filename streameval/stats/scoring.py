@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from streameval.errors import NotFound, shown, suggestion
+from streameval.results import Holdout
 from streameval.sketch.grades import Grades
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
@@ -34,6 +35,8 @@ class Scoring(Struct, frozen=True, kw_only=True):
     # the `model_keys` of the further sums, since those are kept for all versions alike.
     what_if: bool = False
     model_keys: dict[Further, str] | None = None
+    # A count window holds no blocked event, so it is told of the holdout on the days that it spans.
+    known_holdout: Holdout | None = None
 
     @property
     def decides(self) -> bool:
@@ -66,7 +69,7 @@ class Scoring(Struct, frozen=True, kw_only=True):
     def further_keys(self) -> dict[Further, str]:
         if self.model_keys is not None:
             return self.model_keys
-        return self.spec().keys if self.points or self.grades or self.amount else {}
+        return self.spec().keys if self.points or self.grades or self.amount or self.blocks else {}
 
     @property
     def of_classes(self) -> list["Scoring"]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from streameval.results import Point, Result
 from streameval.sketch.class_summary import AnySummary
 from streameval.sketch.summary import Summary
 from streameval.stats.intervals import Z, ks_interval
-from streameval.stats.metric_inputs import MetricInputs, class_inputs
+from streameval.stats.maturity import is_final
+from streameval.stats.metric_inputs import MetricInputs, Need, class_inputs
 from streameval.stats.metric_loops import is_certain
 from streameval.stats.multiclass.averages import GUESSING_ERROR
 from streameval.stats.scoring import Scoring
@@ -34,10 +36,17 @@ def point(summary: AnySummary, scoring: Scoring, time: datetime, of: str | None 
 def _binary_point(inputs: MetricInputs, time: datetime) -> Point:
     statistics, counts = inputs.statistics, (inputs.positives, inputs.negatives, inputs.unlabelled)
     bounds = statistics.roc_auc_bounds, statistics.ks_bounds
+    unseen = 0 if inputs.covers_blocked else inputs.blocked / inputs.summary.events
+    blank = Point(time, *counts, None, None, None, None, unseen=unseen, holdout=inputs.holdout)
     if not (inputs.positives and inputs.negatives and all(map(is_certain, bounds))):
-        return Point(time, *counts, None, None, None, None)
-    interval = ks_interval(statistics.ks, inputs.ks_error)
-    return Point(time, *counts, statistics.roc_auc, inputs.roc_auc_error, statistics.ks, interval)
+        return blank
+    return replace(
+        blank,
+        roc_auc=statistics.roc_auc,
+        roc_auc_error=inputs.roc_auc_error,
+        ks=statistics.ks,
+        ks_interval=ks_interval(statistics.ks, inputs.ks_error),
+    )
 
 
 def _multiclass_point(inputs: Sequence[MetricInputs], time: datetime) -> Point:
@@ -67,18 +76,40 @@ def point_of(result: Result) -> Point:
     auc, ends = result.metrics["roc_auc"] or 0, result.intervals.get("roc_auc")
     error = ends and max(abs(end - auc) for end in ends) / Z
     time = result.start or datetime.fromtimestamp(0, UTC)
-    if result.mature is False:
+    if not is_final(result):
         return replace(Point.of(result, time), roc_auc=None)
-    return replace(Point.of(result, time), roc_auc_error=error)
+    is_narrowed = result.undefined.get("recall") == Need.BLOCKED_OUTCOMES
+    unseen = result.blocked / result.events if is_narrowed and result.events else 0
+    return replace(Point.of(result, time), roc_auc_error=error, unseen=unseen)
 
 
 def with_change_points(points: Sequence[Point], min_per_class: int) -> list[Point]:
     """The points, with a mark on each at which a fall began."""
-    marked = {fall.began for fall in falls(points, min_per_class)}
+    marked = {
+        first + fall.began
+        for first, stop in pairwise([*_new_cutoffs(points), len(points)])
+        for fall in falls(points[first:stop], min_per_class)
+    }
     return [
         replace(point, change_point=True) if index in marked else point
         for index, point in enumerate(points)
     ]
+
+
+def _new_cutoffs(points: Sequence[Point]) -> Iterator[int]:
+    """The first place, and each from which a clearly other share of the predictions is unseen.
+    AUC changes with that share, so it is not compared across them."""
+    unseen = events = 0.0  # since the last such place
+    for place, period in enumerate(points):
+        if period.roc_auc is None:
+            continue
+        size = (period.positives + period.negatives + period.unlabelled) / (1 - period.unseen)
+        usual = unseen / events if events else 0
+        larger = max(usual, period.unseen)
+        if not events or abs(period.unseen - usual) > max(larger / 4, 4 * sqrt(larger / size)):
+            unseen = events = 0
+            yield place
+        unseen, events = unseen + period.unseen * size, events + size
 
 
 class Fall(NamedTuple):

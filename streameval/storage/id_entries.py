@@ -39,6 +39,7 @@ UNSCORED, SCORED, SCORED_WITH_TIME, SHARED = range(4)
 # label that came late beside the score.
 REUSED, RESCORED, RELABELLED, OUTCOME_HAD_SCORE = 4, 8, 16, 32
 BLOCKED = 64  # a further mark, for a prediction that waits for no label
+UNDATED_NEGATIVE = 128  # and for an id whose first label was a negative with no time of its own
 KINDS = 3  # the bits that are not marks
 _NO_ENTRIES = np.zeros((SEGMENTS, 0), np.int64)
 _SIZES = [next(size for size in (0, 1, 2, 4, 8) if bits <= 8 * size) for bits in range(65)]

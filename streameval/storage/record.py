@@ -67,6 +67,7 @@ class ModelSnapshot(NamedTuple):
     hints: list[Hint]
     rebuild_error: str | None = None
     gaps: Sequence[Gap] = ()
+    last_label: int | None = None
 
 
 class Committed(NamedTuple):

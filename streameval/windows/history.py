@@ -11,7 +11,7 @@ from streameval.events.days import as_date, day_of, midnight
 from streameval.events.times import as_datetime
 from streameval.panes.axes import FIRST, LAST, DayAxis, Now, overlap
 from streameval.panes.series import Pane, Series
-from streameval.results import Point, Result, Segment
+from streameval.results import Holdout, Point, Result, Segment
 from streameval.sketch.summary import WHOLE
 from streameval.stats.trend import point, with_change_points
 from streameval.windows import coverage
@@ -67,6 +67,13 @@ class History:
             ]
         settled = self.settled(now)
         return settled + [self.points[day] for day in self._days(now)[len(settled) :]]
+
+    def holdout(self, times: tuple[int, int], now: Now) -> Holdout:
+        """That of the days from one time to another."""
+        self.refresh(now)
+        first, last = (day_of(time, self._zone) for time in times)
+        days = (self.points[day].holdout for day in self.points if first <= day <= last)
+        return Holdout(*map(sum, zip(*filter(None, days), strict=True)))
 
     def total(self, days: range, now: Now, without: Container[int] = ()) -> Pane:
         self.refresh(now)

@@ -95,9 +95,12 @@ class ModelWindows:
         series.expire(now)
         total = series.total(now, settings.sketch_spec)
         self._note_crowding(total)
-        place = Place.of(
-            self.name, window, series.axis.period(now) or total.times, snapshot.hints, time
-        )
+        times = series.axis.period(now) or total.times
+        place = Place.of(self.name, window, times, snapshot.hints, time, snapshot.last_label)
+        if settings.windows[window].last and settings.sketch_spec.has_holdout and total.times:
+            holdout = self.panes.history.holdout(total.times, now)
+            settings = replace(settings, known_holdout=holdout)
+            self._latest[window].clear()
         segments = numbered(snapshot.segments, settings)
         if any(rule.segments and rule.window == window for rule in settings.alerts):
             options = dataclasses.replace(options, for_gauges=False)
@@ -140,7 +143,9 @@ class ModelWindows:
         without: Container[int] = (),
     ) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
-        place = Place.of(self.name, f"{start}/{end}", None, self.snapshot.hints, time)
+        place = Place.of(
+            self.name, f"{start}/{end}", None, self.snapshot.hints, time, self.snapshot.last_label
+        )
         history, now = self.panes.history, self.now(time)
         total = history.total(days, now, without)
         self._note_crowding(total)

@@ -48,7 +48,8 @@ def numbered(known: Sequence[Segment], settings: ModelConfig, pane: Pane | None 
 class Place(NamedTuple):
     """What a result is of. The `hints` are about the model's feed, and not about a segment.
 
-    Its age is taken at the time `now`, which is None if its predictions have no times.
+    Its age is taken at the time `now`, which is None if its predictions have no times. Labels are
+    known to have been collected up to the time `collected`.
     """
 
     model: str
@@ -57,6 +58,7 @@ class Place(NamedTuple):
     end: datetime | None
     hints: list[Hint]
     now: int | None
+    collected: int | None
 
     @classmethod
     def of(
@@ -66,9 +68,10 @@ class Place(NamedTuple):
         times: tuple[int, int] | None,
         hints: list[Hint],
         now: int | None,
+        collected: int | None,
     ) -> Self:
         start, end = map(as_datetime, times) if times else (None, None)
-        return cls(model, window, start, end, hints, now)
+        return cls(model, window, start, end, hints, now, collected)
 
     def put(self, result: Result, segment: Segment | None) -> Result:
         return replace(
@@ -179,7 +182,8 @@ def results_of(
         results = _with_thresholds(results, [*in_force.values()])
     if settings.outcome_window and place.now is not None:
         newest = as_datetime(pane.last) if pane.times else place.end
-        results = by_age(results, newest, settings.outcome_window, as_datetime(place.now))
+        now, collected = as_datetime(place.now), as_datetime(place.collected or 0)
+        results = by_age(results, newest, settings.outcome_window, now, collected)
     if settings.features and not only_labelled:
         features = settings.feature_results(pane.features, results[0].events)
         results[0] = replace(results[0], features=features)

@@ -208,3 +208,18 @@ def test_init_finds_the_columns_and_loses_no_label_and_no_day(cli):
     receipt = rig.send(*json.loads(frame.write_json()))
     assert (receipt.accepted, receipt.warnings) == (len(frame), [])
     assert rig.result().labelled == frame["label"].count()
+
+
+def test_an_extract_that_was_cut_before_the_outcomes_were_final_is_not_judged(cli):
+    cut_long_ago = loans(18).with_columns(pl.col("timestamp") - timedelta(days=240))
+    cut_long_ago.write_parquet("loans")
+    until = f"{NOW - timedelta(days=400):%F}"
+    result = cli("evaluate", "loans", *LENDER, "--to", until, "--json").result
+    assert (result["mature"], result["checks"][0]["evaluable"]) == (True, False)
+    assert "have not been sent" in str(result["hints"])
+
+
+def test_init_finds_the_direction_of_a_book_that_has_no_negative_yet(cli):
+    loans(6).with_columns(score=-20 * pl.col("score").log()).write_csv("f")
+    assert cli("init", "f", "--outcome-window", "12mo").status == 0
+    assert not load("config.yaml").defaults.higher_is_positive

@@ -46,6 +46,7 @@ class Id:
     stamp: float | None = None
     had: set = field(default_factory=set)
     label_time: float = 0
+    began_undated: bool = False
 
     @property
     def waits(self):
@@ -115,6 +116,9 @@ class BruteForce:
             known = self.ids.setdefault(event["id"], Id(now)) if "id" in event else Id(now)
         label = event.get("label")
         label_time = min(event.get("known_at", now), now) if self.is_told else 0
+        if self.is_told and label is not None and "known_at" not in event:
+            known.began_undated = label == 0 and (known.label is None or known.began_undated)
+            label_time = 0 if known.began_undated else label_time
         if label_time < known.label_time:
             label = None
         time = stamp[1] if stamp else None

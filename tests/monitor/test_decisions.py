@@ -14,7 +14,7 @@ from streameval.errors import StreamevalError
 from streameval.query.report import ReportRequest, report
 from streameval.stats.reference import reference_json
 from streameval.windows.results import QueryOptions
-from tests.monitor.rig import DAY, Rig
+from tests.monitor.rig import DAY, START, Rig
 
 FIELDS = {"decision": "action"}
 BLOCKING = {"decisions": {"flagged": ["review"], "blocked": ["block"]}}
@@ -67,7 +67,7 @@ def test_a_holdout_weighs_more_only_in_the_metrics_that_use_labels():
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected, abs=1e-12)
     assert (result.blocked, result.events, result.labelled_share) == ((~seen).sum(), 4000, 1)
     assert result.grades[2].share == pytest.approx((scores >= 0.3).mean())
-    assert f"passes: 'approve' ({(~flagged).sum():,})." in result.hints[-1].message
+    assert f"events: 'approve' ({(~flagged).sum():,})." in result.hints[-1].message
 
     for exact in (False, True):
         asked = ReportRequest(window="all", options=QueryOptions(threshold=0.5), exact=exact)
@@ -218,3 +218,52 @@ def test_the_swap_set_counts_the_cases_that_have_no_label():
 def test_settings_that_cannot_work_are_refused(fields, settings, problem):
     with pytest.raises(StreamevalError, match=problem):
         parse({"fields": fields, "defaults": settings})
+
+
+def test_a_holdout_that_gets_no_labels_stands_for_nothing():
+    rig, sent = Rig(fields=FIELDS, defaults=HOLDING | {"alerts": RECALL[:1]}), payments(9000, 0)
+    rig.send(*(e | {"label": None} if e["action"] == "let" else e for e in events(*sent)))
+    result = rig.result()
+    assert (result.metrics["recall"], result.alerts) == (None, [])
+    assert "holdout_unlabelled" in codes(result)
+
+
+@pytest.mark.parametrize(("rate", "is_sound"), [(0.1, True), (0.02, False), (0.5, False)])
+def test_a_count_window_goes_by_the_holdout_of_its_days(rate, is_sound):
+    rig = Rig(fields=FIELDS, defaults=HOLDING)
+    rig.send(*events(*payments(20_000, 0, rate=rate)))
+    exact = report(rig.engine, ReportRequest(window="recent", exact=True)).results[0]
+    for result in (rig.result("recent"), exact):
+        assert (result.metrics["recall"] is not None) == is_sound
+        assert ("holdout_rate" in codes(result)) != is_sound
+
+
+@pytest.mark.parametrize("noise", [0, 0.99])
+def test_a_tighter_cutoff_is_no_fall_between_versions_periods_or_days(noise):
+    time = [START]
+    settings = {"fields": FIELDS | {"version": "release"}, "defaults": BLOCKING}
+    monitor = Monitor(settings, clock=lambda: time[0])
+    for day in range(12):
+        block, release = (0.5, "v1") if day < 6 else (0.02, "v2")
+        sent = payments(20_000, 100 + day, block, block, rate=0, noise=noise if day > 8 else 0)
+        monitor.observe_many([event | {"release": release} for event in events(*sent)])
+        time[0] += DAY
+    days = {"start": "2026-03-07", "end": "2026-03-13"}
+    periods = monitor.report(every="day").results
+    falls = [result.start.day for result in periods[1:] if result.change_point]
+    verdicts = monitor.compare(versions=["v1", "v2"]).verdict, monitor.explain(**days).verdict
+    if noise:
+        assert (falls, verdicts) == ([10], ("worse", "fell"))
+    else:
+        assert (falls, verdicts) == ([], ("undecided", "noise"))
+
+
+def test_versions_stand_side_by_side_as_they_were_decided():
+    monitor = Monitor({"fields": FIELDS | {"version": "release"}, "defaults": HOLDING})
+    for release, rate in (("a", 0.1), ("b", 0)):
+        sent = events(*payments(9000, 0, rate=rate))
+        monitor.observe_many([event | {"release": release} for event in sent])
+    found, (_, first, _) = monitor.compare(versions="a,b"), monitor.report(window="all").results
+    for name in ("precision", "recall"):
+        assert found.champion_metrics[name] == pytest.approx(first.metrics[name])
+        assert found.metrics[name] is None

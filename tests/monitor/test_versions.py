@@ -192,3 +192,21 @@ def test_an_id_of_several_fields_is_one_however_each_is_spelt(tmp_path):
         ("a/b", 0.1, None),
         ("a/b", 0.9, None),
     ]
+
+
+def test_an_extract_that_dates_only_its_positives_loses_none_when_it_is_sent_again():
+    rig = Rig(fields={"label_time": "defaulted"})
+    earlier = {"id": "a", "score": 0.4, "label": 0, "timestamp": START - 90 * DAY}
+    later = earlier | {"label": 1, "defaulted": START - 9 * DAY}
+    for row in (earlier, later, earlier):
+        rig.send(row)
+    assert rig.counts() == (1, 0, 0)
+    rig.send(earlier | {"defaulted": START - DAY})
+    assert rig.counts() == (0, 1, 0)
+
+
+def test_a_date_in_an_id_is_the_same_as_its_midnight():
+    rig = Rig(fields={"id": ["account", "month"]})
+    rig.send({"account": "a", "month": "2026-01-31", "score": 0.4})
+    rig.send({"account": "a", "month": datetime(2026, 1, 31), "label": 1})
+    assert rig.counts() == (1, 0, 0)

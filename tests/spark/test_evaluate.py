@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from streameval.errors import StreamevalError
 from tests.cli.scorecards import FLAGS, book
+from tests.cli.test_decisions import HELD, paid
 from tests.spark.samples import SCHEMA, events, plain, to_rounding
 from tests.test_docs import blocks
 
@@ -64,6 +65,21 @@ def test_grades_points_budgets_and_amounts_are_those_of_one_machine(spark, evalu
     report = evaluate(spread(spark, rows, None), amount="loan", max_fpr=0.05, **settings)
     assert plain(report) == one_machine(tmp_path, rows, *FLAGS, "--amount=loan", "--max-fpr=0.05")
     assert report.results[0].metrics["amount_recall"] > 0 < report.results[0].grades[0].p
+
+
+def test_decisions_are_those_of_one_machine_and_versions_are_refused(spark, evaluate, tmp_path):
+    rows = paid().select("score", "label", "action").to_dicts()
+    decisions = {"flagged": "review", "blocked": "block", "holdout": "let_through"}
+    config = {
+        "fields": {"decision": "action"},
+        "defaults": {"decisions": decisions, "holdout_rate": 0.1},
+    }
+    df = spread(spark, rows, None)
+    report = evaluate(df, config=config)
+    assert plain(report) == one_machine(tmp_path, rows, *HELD)
+    assert report.results[0].blocked > 0 < report.results[0].metrics["recall"]
+    with pytest.raises(StreamevalError, match="Spark takes no versions"):
+        evaluate(df, config={"fields": {"version": "action"}})
 
 
 def test_periods_of_rows_follow_a_sort(spark, evaluate, tmp_path):
