@@ -15,6 +15,8 @@ PARTS = (
     "features",
     "causes",
     "verdicts",
+    "vintages",
+    "early_warning",
 )
 
 parser = argparse.ArgumentParser(description="Run on an idle machine.")

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from streameval import config as configuration
 from streameval.errors import StoreUnavailable, StreamevalError
-from streameval.events.days import arrival_range, day_range
+from streameval.events.days import arrival_range, day_range, past_moment, time_range
 from streameval.events.mappings import from_mappings
 from streameval.events.validate import batch_name, wanted
 from streameval.explanations.explanation import Explanation
@@ -26,11 +26,13 @@ from streameval.query import explain as why
 from streameval.query import format_of
 from streameval.query import report as analysis
 from streameval.query.challenges import Challenges
+from streameval.query.early_warning import EarlyWarnings
 from streameval.query.reference import reference
 from streameval.query.report import ReportRequest
 from streameval.query.versions import compare_kept, read_versions
+from streameval.query.vintages import VintageRequest, kept_vintages
 from streameval.render import prometheus
-from streameval.results import Challenge, Exported, Receipt, Report, Undone, Upload
+from streameval.results import Challenge, Exported, Receipt, Report, Undone, Upload, Vintages
 from streameval.stats.curves import Goals
 from streameval.stats.reference import reference_json
 from streameval.storage.store import Store
@@ -58,6 +60,10 @@ def _forked(folder: Path) -> StreamevalError:
         f"the state in {folder} was opened before this process was forked, and cannot be shared: "
         "run `streameval serve`, and use streameval.Client in each worker"
     )
+
+
+def _listed(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names)))
 
 
 class Monitor:
@@ -127,6 +133,8 @@ class Monitor:
         beta: float | None = None,
         every: str | int | None = None,
         group: str | None = None,
+        protected: str | Sequence[str] = (),
+        as_of: datetime | date | str | None = None,
     ) -> Report:
         """The windows as they are now; or the days from `start` up to, not including, `end`."""
         if self._engine.maintenance_due:
@@ -134,13 +142,25 @@ class Monitor:
         days = None if start is None and end is None else day_range(start, end, window)
         goals = Goals(min_recall, min_precision, cost_fp, cost_fn)
         options = QueryOptions(curves, goals if beta or goals != Goals() else None, threshold, beta)
-        segments = (segment,) if isinstance(segment, str) else tuple(dict.fromkeys(segment))
+        moment = self._past(as_of)
+        if not (days or every or as_of):
+            self._early_warnings.refresh(asked=True)
         periods = None if every is None else Periods.parse(str(every), self._engine.config.timezone)
         request = ReportRequest(
-            model, window, days, options, exact, segments, periods, group, record=True
+            model,
+            window,
+            days,
+            options,
+            exact,
+            _listed(segment),
+            periods,
+            group,
+            _listed(protected),
+            moment,
+            record=not as_of,
         )
         found = analysis.report(self._engine, request)
-        return found if days or periods else self._with_challenges(found, model, curves)
+        return found if days or periods or as_of else self._with_challenges(found, model, curves)
 
     def explain(
         self,
@@ -167,6 +187,23 @@ class Monitor:
         """The verdict on the second of two versions against the first, from the kept events."""
         text = versions if isinstance(versions, str) else ",".join(map(str, versions))
         return compare_kept(self._engine, model, read_versions(text)).brief()
+
+    def vintages(
+        self,
+        model: str | None = None,
+        *,
+        every: str | None = None,
+        age: str | Sequence[str] = (),
+        segment: str | Sequence[str] = (),
+        start: date | str | None = None,
+        end: date | str | None = None,
+        as_of: datetime | date | str | None = None,
+    ) -> Vintages:
+        """Each cohort's positive rate, AUC and KS at each age, from the labels known by then."""
+        zone = self._engine.config.timezone
+        span, moment = time_range(start, end, zone), self._past(as_of)
+        request = VintageRequest.of(zone, every, _listed(age), _listed(segment), span, moment)
+        return kept_vintages(self._engine, model, request)
 
     def batches(self) -> list[Upload]:
         """The latest of those that `observe_many` has named, newest first."""
@@ -199,13 +236,16 @@ class Monitor:
         model: str | None = None,
         start: date | str | None = None,
         end: date | str | None = None,
+        as_of: datetime | date | str | None = None,
     ) -> Exported:
         """Write a row for each kept prediction, with its present label, as Parquet or CSV."""
         from streameval.query.export import export  # brings in polars
 
         days = None if start is None and end is None else day_range(start, end)
         name = self._engine.one_model(model, "an export")
-        return export(self._engine, name, days, Path(path), format_of(Path(path)))
+        return export(
+            self._engine, name, days, Path(path), format_of(Path(path)), self._past(as_of)
+        )
 
     def reference(self, model: str | None = None, *, start: date | str, end: date | str) -> bytes:
         """The days from `start` up to, not including, `end`, as the content of a reference file."""
@@ -243,6 +283,7 @@ class Monitor:
             _folders.pop(self._store, None)
             raise
         self._challenges = Challenges(self._opened)
+        self._early_warnings = EarlyWarnings(self._opened)
         self._tidy()
 
     @property
@@ -257,6 +298,9 @@ class Monitor:
             raise _forked(folder)
         return self._opened
 
+    def _past(self, time: object) -> int | None:
+        return past_moment(time, self._engine.config.timezone, self._engine.now())
+
     def _with_challenges(self, report: Report, model: str | None, curves: bool) -> Report:
         report = self._challenges.added(report, model, curves=curves)
         self._challenges.record()
@@ -264,6 +308,7 @@ class Monitor:
 
     def _scraped(self) -> list[Metric]:
         self._tidy()
+        self._early_warnings.refresh(asked=True)
         report, status = self._engine.evaluation()
         while self._engine.refine():
             report, status = self._engine.evaluation()

@@ -459,6 +459,22 @@ spec:
               {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
               {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
               /runbook#streamevaljoinfailingcritical
+        - alert: StreamevalEarlyFall
+          expr: |
+            streameval:health:last5m{check="early_fall"} > 0
+            or ignoring (alertname) streameval:held{alertname="StreamevalEarlyFall"}
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The young cohorts of model {{ printf "%q" $labels.model }} fare worse
+            description: >-
+              At the same age, they are separated less well than older cohorts were, or have more
+              positives. The model's page says by how much, since when, and why.
+            model_url: *model_url
+            runbook: >-
+              {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+              {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+              /runbook#streamevalearlyfall
         - alert: StreamevalEventsRejected
           expr: |
             streameval:health:last5m{check="rejections"} > 0

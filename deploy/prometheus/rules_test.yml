@@ -883,3 +883,20 @@ tests:
               model_url: http://a/?model=m
               runbook: http://a/runbook#streamevalstorage
       - {alertname: StreamevalStorage, eval_time: 6m}
+
+  - name: young cohorts fare worse
+    input_series:
+      - {series: 'streameval_health{instance="a", model="m", check="early_fall"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: StreamevalEarlyFall, eval_time: 4m}
+      - alertname: StreamevalEarlyFall
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, check: early_fall, model: m}
+            exp_annotations:
+              summary: The young cohorts of model "m" fare worse
+              description: >-
+                At the same age, they are separated less well than older cohorts were, or have more
+                positives. The model's page says by how much, since when, and why.
+              model_url: http://a/?model=m
+              runbook: http://a/runbook#streamevalearlyfall

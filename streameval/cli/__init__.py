@@ -12,12 +12,13 @@ from streameval.cli.help import Command, Group
 from streameval.cli.monitor_commands import alerts, notify, report, send, serve
 from streameval.cli.start_commands import check_config, demo, init
 from streameval.cli.state_commands import backup, batches, close_gap, export, reset, undo
+from streameval.cli.vintages import vintages
 from streameval.errors import StreamevalError
 
 _JOBS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo, init, check_config],
     "Watch": [serve, send, report, alerts, notify],
-    "Explain and decide": [evaluate, explain, compare],
+    "Explain and decide": [evaluate, explain, compare, vintages],
     "Look after the state": [batches, undo, export, backup, close_gap, reset],
 }
 

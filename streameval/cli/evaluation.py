@@ -51,7 +51,7 @@ class FileEvaluation:
         flags: FileFlags,
         *,
         every: str | None = None,
-        listener: Listener | None = None,
+        listeners: Sequence[Listener] = (),
         only_joining: bool = False,
         within: tuple[int, int] | None = None,
         group: str | None = None,
@@ -59,7 +59,7 @@ class FileEvaluation:
         self._config, self._flags = config, flags
         periods = None if every is None else Periods.parse(every, config.timezone)
         self.evaluation = Evaluation(
-            config, now(), periods, listener, only_joining=only_joining, within=within, group=group
+            config, now(), periods, listeners, only_joining=only_joining, within=within, group=group
         )
         self.close = self.evaluation.close
         self.inputs = Inputs(config, flags)
@@ -187,7 +187,7 @@ def compare_versions_in(
         features=(), tolerance=tolerance and _TOLERANCE.one(tolerance, "--tolerance")
     )
     files = FileEvaluation(
-        config, flags, listener=lambda *heard: held.enter(*heard), only_joining=True
+        config, flags, listeners=[lambda *heard: held.enter(*heard)], only_joining=True
     )
     with closing(files):
         held = TrialPredictions(files.evaluation.model(name).writer, config.model(name))

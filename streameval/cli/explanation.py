@@ -1,7 +1,7 @@
 """Explains a fall: between the files given to `explain`, or wherever an HTML report shows one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, time, tzinfo
 from pathlib import Path
@@ -22,9 +22,9 @@ from streameval.explanations.explanation import Answer, Explained, Explanation, 
 from streameval.panes.axes import FIRST, LAST
 from streameval.query.explain_files import Explaining, candidate_features, usable_features
 from streameval.readers import is_query
-from streameval.render import findings, periods
+from streameval.render import pack, periods
 from streameval.render.background import Background
-from streameval.results import Change, Report, Result
+from streameval.results import Change, Report, Result, Vintages
 from streameval.stats.maturity import is_immature
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def explain_files(
     within = within or ((FIRST, LAST) if split else None)  # so that a row with no time is rejected
     notes, labelled = list[str](), bool(flags.label and not flags.labels)
     files = FileEvaluation(
-        config, flags, listener=explaining.hear, only_joining=True, within=within
+        config, flags, listeners=[explaining.hear], only_joining=True, within=within
     )
     with closing(files):
         for number, path in enumerate(paths):
@@ -139,14 +139,24 @@ def with_fall_on_monitor(
     model: str | None,
     days: tuple[str | None, str | None],
 ) -> Background:
-    """Add the monitor's settings, its record of alerts, and its explanation of each fall.
+    """Add the monitor's settings, its record, its vintages, and its explanation of each fall.
 
-    Labels come late, so the record runs on past the last of the `days`.
+    Labels come late, so the record runs on past the last of the `days`. An explanation is of the
+    events as they are now, so a report as of an earlier time has none.
     """
     config = parse(connection.call("GET", "/api/v1/schema", dict))
-    since = {"model": model, "from": days[0]}
+    as_of = background.as_of and background.as_of.isoformat()
+    since = {"model": model, "from": days[0], "to": as_of}
     changes = connection.call("GET", "/api/v1/alerts", dict[str, list[Change]], **since)["alerts"]
-    background = replace(background, config=config, changes=changes)
+    vintages = {}
+    for name in report.by_model():
+        if (settings := config.model(name)).outcome_window or settings.label_time_field:
+            with suppress(StreamevalError):  # its events are not kept, or it has classes
+                path = "/api/v1/vintages"
+                vintages[name] = connection.call("GET", path, Vintages, model=name, as_of=as_of)
+    background = replace(background, config=config, changes=changes, vintages_of=vintages)
+    if as_of:
+        return background
     for whole, change, labelled_until, class_name in _fallen(report, background):
         start, end = change or whole.start, labelled_until or whole.end
         asked = {"window": whole.window}
@@ -176,23 +186,21 @@ class _Fall(NamedTuple):
 
 def _fallen(report: Report, background: Background) -> Iterator[_Fall]:
     """Each model's first result that ranks worse than it should."""
-    for windows in report.by_model().values():
-        series = periods.named(windows[1:], background.zone) if background.periodic else []
-        timed = [period.result for period in series if not period.is_by_rows]
+    explained = set[str]()
+    for sheet in pack.sections(report, background):
+        whole, series = sheet.result, sheet.judged
+        if whole.model in explained or sheet.findings[0].colour not in ("amber", "red"):
+            continue
+        explained.add(whole.model)
         start = fall.result.start if (fall := periods.last_fall(series)) else None
-        ends = [period.end for period in timed if period.labelled and not is_immature(period)]
-        for whole, _ in windows[: 1 if series else None]:
-            if findings.discrimination(whole, series).colour in ("amber", "red"):
-                results = [*(period.result for period in series[::-1]), whole]
-                latest = (result.alerting_class for result in results)
-                yield _Fall(
-                    whole, start, ends[-1] if ends else None, next(filter(None, latest), None)
-                )
-                break
+        results = [period.result for period in series]
+        ends = [result.end for result in results if result.labelled and not is_immature(result)]
+        latest = (result.alerting_class for result in (*results[::-1], whole))
+        yield _Fall(whole, start, ends[-1] if ends else None, next(filter(None, latest), None))
 
 
 def _unexplained(background: Background, error: StreamevalError) -> Background:
-    return replace(background, covers=[*background.covers, f"No fall is explained, as {error}"])
+    return replace(background, notes=[*background.notes, f"No fall is explained, as {error}"])
 
 
 def _day_or_time(moment: datetime, zone: tzinfo) -> str:

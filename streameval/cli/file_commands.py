@@ -72,10 +72,12 @@ def evaluate(
 ) -> None:
     """Judge files of scores, with no server. Takes CSV, TSV, JSON, Parquet and xlsx."""
     from streameval.cli import output as out
-    from streameval.cli.evaluation import FileEvaluation
+    from streameval.cli.evaluation import FileEvaluation, now
     from streameval.cli.flags import file_config, with_features, with_ids_if_joining
     from streameval.events.days import time_range
     from streameval.query.evaluation import FeatureSamples
+    from streameval.query.predictions import ALL_TIME
+    from streameval.query.vintages import FileVintages, VintageRequest
     from streameval.render import gate, terminal
     from streameval.render.background import Background
     from streameval.stats.curves import Goals
@@ -98,9 +100,12 @@ def evaluate(
     # With a reference, scores alone give drift and estimates.
     has_reference = any(settings.reference for settings in config.all_models)
     labelled = not options.labels and bool(options.label or not has_reference)
-    listener = samples.hear if save_reference else None
+    listeners = [samples.hear] if save_reference else []
+    aged = FileVintages(config, VintageRequest(span=within or ALL_TIME), now())
+    if has_vintages := bool(output.html and config.fields.label_time and not config.class_lists):
+        listeners.append(aged.hear)
     job = FileEvaluation(
-        config, flags, every=every, listener=listener, within=within, group=further.group
+        config, flags, every=every, listeners=listeners, within=within, group=further.group
     )
     with closing(job):
         for path in files:
@@ -112,13 +117,26 @@ def evaluate(
         job.evaluation.leave_out([*absent, *unwatched])
         job.finish()
         report = job.evaluation.report(curves=output.needs_curves, goals=goals)
+        by_calendar = None
+        if out.shows_findings(report, output, csv=csv):
+            by_calendar = job.evaluation.by_calendar(curves=True, goals=goals)
+        timed = [model.writer for model in job.evaluation.models.values() if model.timed]
+        vintages = {
+            w.name: aged.vintages(w) for w in timed if has_vintages and w.name in report.by_model()
+        }
         if save_reference:
             made = job.evaluation.reference(model, samples)
             out.save_reference(save_reference, reference_json(made))
     named = job.evaluation.rejected_models
     verdict = gate.of_report(report, periodic=bool(every), expected=named) if check else None
     background = Background(
-        job.inputs.described, config.timezone, config, periodic=bool(every), check=verdict
+        job.inputs.described,
+        config.timezone,
+        config,
+        periodic=bool(every),
+        check=verdict,
+        by_calendar=by_calendar,
+        vintages_of=vintages,
     )
     if output.html:
         from streameval.cli.explanation import with_fall_in_files
@@ -126,7 +144,7 @@ def evaluate(
         background = with_fall_in_files(background, report, files, flags, within)
     out.publish(report, output, background, csv=csv)
     if not (csv or output.json):
-        out.show([*terminal.check(verdict), *terminal.in_full(report, config.timezone)])
+        out.show([*terminal.check(verdict), *terminal.in_full(report, background)])
     out.conclude(verdict)
 
 
@@ -198,9 +216,9 @@ def explain(
         found = connection.call("GET", "/api/v1/explanation", Answer, **query).explanation
         background = _kept_events_of(connection)
     if html:
-        from streameval.render.html import explanation_document
+        from streameval.render.html import document_of
 
-        write(html, explanation_document(found, background))
+        write(html, document_of("explanation.html", found, background))
     if json:
         print(Answer(found).to_json())
     else:

@@ -50,6 +50,7 @@ def file_config(
         config = config.with_settings(
             points=read_flag("--points", read_points, further.points),
             grades=read_flag("--grades", read_grades, further.grades),
+            protected=further.protected and tuple(dict.fromkeys(further.protected)),
             max_fpr=None if max_fpr is None else MAX_FPR.one(max_fpr, "--max-fpr"),
         )
         if further.points and flags.lower_is_positive and config.defaults.higher_is_positive:
@@ -96,6 +97,7 @@ def with_flags(config: Config, flags: FileFlags) -> Config:
         "classes": read_flag("--classes", read_classes, flags.classes),
         "multilabel": flags.multilabel or None,
         "outcome_window": read_flag("--outcome-window", parse_duration, flags.outcome_window),
+        "special_scores": read_flag("--special-scores", _codes, flags.special_scores),
         "decisions": _decisions(flags),
         "holdout_rate": flags.holdout_rate
         and _HOLDOUT_RATE.one(flags.holdout_rate, "--holdout-rate"),
@@ -117,6 +119,10 @@ def with_flags(config: Config, flags: FileFlags) -> Config:
         if getattr(flags, role) and config.defaults.classes:
             raise StreamevalError(not_for_classes(f"--{role}"))
     return config
+
+
+def _codes(text: object) -> tuple[float, ...]:
+    return parse({"defaults": {"special_scores": str(text).split(",")}}).defaults.special_scores
 
 
 def _decisions(flags: FileFlags) -> Decisions | None:

@@ -3,6 +3,7 @@
 import signal
 import time
 from contextlib import closing
+from datetime import timedelta
 from functools import partial
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from typer import Argument, Exit, Option
 
 from streameval.cli.options import (
     DEFAULT_URL,
+    AsOf,
     Beta,
     ConfigFile,
     Csv,
@@ -100,6 +102,7 @@ def report(
     start: FirstDay = None,
     end: LastDay = None,
     every: Every = None,
+    as_of: AsOf = None,
     exact: Annotated[
         bool, Option("--exact", help="Unbinned values, worked out from the kept events.")
     ] = False,
@@ -127,6 +130,9 @@ def report(
 
     from streameval.cli import output as out
     from streameval.connection import Connection
+    from streameval.events.days import moment_of
+    from streameval.events.times import as_datetime
+    from streameval.panes.periods import Periods
     from streameval.render import gate, terminal
     from streameval.render.background import Background
     from streameval.results import Report
@@ -134,8 +140,9 @@ def report(
     out.check_choices(output, csv, every)
     out.require_apart([], [output.html, save_reference])
     settings = {"threshold": threshold, "beta": beta, **vars(wanted), **vars(further)}
+    fields = {"segment": segment, "protected": settings.pop("protected")}
     given = {name: str(value) for name, value in settings.items() if value is not None}
-    asked = {"exact": exact, "segment": segment, "cutoffs": beta is not None, **given}
+    asked = {"exact": exact, **fields, "as_of": as_of, "cutoffs": beta is not None, **given}
     in_full = bool(window or start or end or every)
     days = {"from": start, "to": end}
     curves = output.needs_curves if in_full or csv else output.curves or bool(output.html)
@@ -145,6 +152,8 @@ def report(
     if save_reference:
         if not (start and end):
             raise StreamevalError("a reference is made from past days: give --from and --to")
+        if as_of:
+            raise StreamevalError("a reference is made from the days as they are: drop --as-of")
         if further != MetricOptions():
             raise StreamevalError(
                 "a monitor's reference has the model's own points, grades and max_fpr: set them "
@@ -158,8 +167,26 @@ def report(
     )
     zone = connection.zone()
     covers = [f"The monitor at {connection.url}. Rejections are those of its whole life."]
+    if moment := as_of and as_datetime(moment_of(as_of, zone)):
+        covers = [f"The kept events of the monitor at {connection.url}."]
     verdict = gate.of_report(found, periodic=bool(every)) if check else None
-    background = Background(covers, zone, periodic=bool(every), check=verdict)
+    by_calendar = None
+    if (start or every) and found.results and out.shows_findings(found, output, csv=csv):
+        whole = found.results[0]
+        span = whole.end - whole.start if whole.start and whole.end else timedelta(0)
+        periods = Periods.to_judge(span, zone)
+        first, stop = (time and f"{time.astimezone(zone):%F}" for time in (whole.start, whole.end))
+        same = {"model": model, "from": start or first, "to": end or stop}
+        same["every"] = periods.text if periods else None
+        by_calendar = connection.call("GET", "/api/v1/report", Report, curves=True, **same, **asked)
+    background = Background(
+        covers,
+        zone,
+        periodic=bool(every),
+        check=verdict,
+        by_calendar=by_calendar,
+        as_of=moment or None,
+    )
     if output.html:
         from streameval.cli.explanation import with_fall_on_monitor  # brings in polars
 
@@ -167,7 +194,7 @@ def report(
     out.publish(found, output, background, csv=csv)
     if not (csv or output.json) and (found.results or found.rejected):
         tables = (
-            terminal.in_full(replace(found, rejected={}), zone)
+            terminal.in_full(replace(found, rejected={}), background)
             if in_full
             else terminal.overview(found, zone, segments=bool(segment), graded=bool(further.grades))
         )

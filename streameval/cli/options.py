@@ -31,6 +31,9 @@ FirstDay = Annotated[
     str | None, Option("--from", metavar="DAY", help="The first day of predictions.")
 ]
 LastDay = Annotated[str | None, Option("--to", metavar="DAY", help="The day after the last.")]
+AsOf = Annotated[
+    str | None, Option(metavar="TIME", help="Use only what had arrived by this moment.")
+]
 OnlyModel = Annotated[str | None, Option(metavar="NAME", help="Only this model.")]
 DefaultModel = Annotated[
     str | None, Option(metavar="NAME", help="The model of rows that name none.")
@@ -109,6 +112,9 @@ class FileOptions:
     ] = False
     threshold: Annotated[
         str | None, _meaning("The cut-off; 0.5 for probabilities. By class: news=0.3.", "SCORE")
+    ] = None
+    special_scores: Annotated[
+        str | None, _meaning("Scores that are only codes, such as 9999,9998.", "CODES")
     ] = None
     outcome_window: Annotated[
         str | None, _meaning("How long until a label is final, such as 90d or 12mo.", "TIME")
@@ -189,6 +195,9 @@ class MetricOptions:
     ] = None
     max_fpr: Annotated[
         float | None, _measuring("Give the recall within this false positive rate.", "SHARE")
+    ] = None
+    protected: Annotated[
+        list[str] | None, _measuring("Screen how the groups of this field are treated.", "FIELD")
     ] = None
     group: Annotated[
         str | None, _measuring("Give the AUC within each of these, such as users.", "FIELD")

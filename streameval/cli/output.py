@@ -66,6 +66,11 @@ def publish(
         _print_csv(report, periodic=background.periodic)
 
 
+def shows_findings(report: Report, output: OutputOptions, *, csv: bool) -> bool:
+    is_validation = any(map(findings.is_validation, report.results))
+    return bool(output.html) or (is_validation and not (csv or output.json))
+
+
 def conclude(verdict: Verdict | None) -> None:
     """End the command as `--check` asks."""
     if verdict and verdict.status:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from streameval.cli.options import (
     DEFAULT_URL,
+    AsOf,
     ConfigFile,
     FirstDay,
     JsonNotTable,
@@ -91,6 +92,7 @@ def export(
     model: Annotated[str, Option(metavar="NAME", help="The model.")],
     start: FirstDay = None,
     end: LastDay = None,
+    as_of: AsOf = None,
     url: Url = DEFAULT_URL,
 ) -> None:
     """Write a running monitor's kept predictions, each with its present label."""
@@ -98,7 +100,7 @@ def export(
     from streameval.connection import Connection
     from streameval.query import format_of
 
-    query = {"model": model, "from": start, "to": end, "format": format_of(file)}
+    query = {"model": model, "from": start, "to": end, "as_of": as_of, "format": format_of(file)}
     headers = Connection(url, timeout=3600).download("/api/v1/export", file, **query)
     say(f"Wrote {int(headers['streameval-rows']):,} predictions to {file}")
     if headers["streameval-complete"] != "true":

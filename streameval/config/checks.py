@@ -223,7 +223,7 @@ def _version_problems(model: ModelConfig) -> Problems:
 
 
 def _class_problems(model: ModelConfig) -> Problems:
-    for key in ("decisions", "versions"):
+    for key in ("decisions", "versions", "protected"):
         if getattr(model, key):
             yield key, not_for_classes(key)
     if model.positive:

@@ -58,6 +58,8 @@ _OF_THE_KIND = (
         "multilabel",
         "decisions",
         "holdout_rate",
+        "special_scores",
+        "protected",
         "versions",
     ),
 )

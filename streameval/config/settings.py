@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
+from streameval.config.durations import duration_text
 from streameval.results import FeatureResult, Range, Segment, Severity
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, WITHDRAWN, Floats
 from streameval.sketch.histogram import MAX_BINS, MIN_BINS, UNBINNED, Split
@@ -141,6 +142,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     splits: tuple[Split, ...] = ()  # no key of a configuration: they follow from the scores
     segments: tuple[Name, ...] = ()
     features: tuple[Name, ...] = ()
+    protected: tuple[Name, ...] = ()  # these are segments too
     positive: tuple[Name, ...] = ()
     negative: tuple[Name, ...] = ()
     indeterminate: tuple[Name, ...] = ()
@@ -174,6 +176,8 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     alerts: tuple[AlertRule, ...] = _USUAL_ALERTS["recent", False]
 
     def __post_init__(self) -> None:
+        if further := [name for name in dict.fromkeys(self.protected) if name not in self.segments]:
+            force_setattr(self, "segments", (*self.segments, *further))
         if self.outcome_window and MATURED not in self.windows:
             force_setattr(self, "windows", {MATURED: _matured(self.outcome_window), **self.windows})
         if self.has_usual_alerts:
@@ -250,6 +254,10 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     @property
     def kept_for(self) -> timedelta:
         return self.retention if self.keep_events is None else self.keep_events
+
+    @property
+    def has_early_warning(self) -> bool:
+        return bool(self.outcome_window and self.kept_for and not self.classes)
 
     @property
     def id_lifetime(self) -> timedelta:
@@ -531,11 +539,24 @@ class Config(Struct, frozen=True, kw_only=True):
         return replace(self, fields=replace(self.fields, **names))
 
     def schema(self) -> dict[str, object]:
-        """The part of the configuration that a sender needs, in the form of the file."""
+        """The part of the configuration that a sender needs, or that a report states, in the form
+        of the file."""
 
         def part(model: ModelConfig) -> dict[str, object]:
             keys = [*_FOR_SENDERS, *(("decisions", "holdout_rate") if model.decisions else ())]
-            return {key: getattr(model, key) for key in keys}
+            given = {key: getattr(model, key) for key in keys}
+            if model.outcome_window:
+                given["outcome_window"] = duration_text(model.outcome_window)
+            if model.implies_negatives:
+                given["missing_label"] = model.missing_label
+            if model.special_scores:
+                given["special_scores"] = model.special_scores
+            if model.versions:
+                given["versions"] = {
+                    name: replace(version, points=None, reference=None)
+                    for name, version in model.versions.items()
+                }
+            return given
 
         return {
             "fields": {

@@ -95,6 +95,15 @@ def moment_of(value: object, zone: ZoneInfo) -> int:
     raise StreamevalError(f"{shown(str(value))} is not a time: write it like 2026-03-01T09:30:00Z")
 
 
+def past_moment(value: object, zone: ZoneInfo, now: int) -> int | None:
+    """The time that something is to be as of, if one is given."""
+    if value is None:
+        return None
+    if (moment := moment_of(value, zone)) > now:
+        raise StreamevalError(f"{shown(str(value))} is still to come: give a time in the past")
+    return moment
+
+
 def _day(value: object) -> date:
     if (moment := parse(value)) and moment.time() == time():
         return moment.date()

@@ -159,7 +159,7 @@ class Rows:
         if settings.score_range:
             low, high = settings.score_range
             self.reject(
-                (scores < low) | (scores > high),
+                ((scores < low) | (scores > high)) & ~np.isin(scores, settings.special_scores),
                 "score_out_of_range",
                 lambda row: (
                     f"{self.fields.score} {scores[row]} is outside score_range "

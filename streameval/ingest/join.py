@@ -144,6 +144,11 @@ class Join:
         follows: Mask = self.predicts & (self._rows["had_label"] != UNLABELLED)
         return follows
 
+    def earlier_labels(self, rows: Ints) -> tuple[Labels, Ints]:
+        """Of rows that `was_known`: the label that each one's entry had, and its label_time."""
+        known = self._known[:, self._entry[rows]]
+        return known[lines.LABEL].astype(np.int8), known[lines.LABEL_TIME]
+
     @property
     def matched(self) -> Mask:
         """The rows that bring a label from the champion, or a score, and find the other there."""
@@ -158,8 +163,11 @@ class Join:
         np.minimum.at(oldest, models[is_met], arrived[is_met])
         return oldest
 
-    def finish(self, events: Changes, implied: int, ranked: Ints) -> tuple[Changes, Ints, Updates]:
-        """The changes to count, their rows, and what to remember.
+    def finish(
+        self, events: Changes, implied: int, ranked: Ints
+    ) -> tuple[Changes, Ints, Ints, Updates]:
+        """The changes to count, their rows, the serial of each row's prediction, and what to
+        remember.
 
         `events` says where each row would be counted if it were a prediction, and `ranked` is as
         `alone` takes it.
@@ -200,7 +208,10 @@ class Join:
                 for words in (self._has_truth, self._had_truth)
             )
             changes = changes._replace(classes=ClassRows(scores, truth), former=former)
-        return changes, moves, self._updates(matrix)
+        kinds = lines.unmarked(matrix[lines.KIND])
+        has_score = (kinds == lines.SCORED) | (kinds == lines.SCORED_WITH_TIME)
+        serials = np.where(has_score, matrix[lines.SERIAL], NONE)[self._entry]
+        return changes, moves, serials, self._updates(matrix)
 
     def _with_predictions(self, events: Changes) -> Entries:
         """The entries as they are stored, each with all that is known of its prediction."""

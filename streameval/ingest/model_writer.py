@@ -22,7 +22,7 @@ from streameval.ingest.counting import (
     weighed,
 )
 from streameval.ingest.join import Arrival, Join, JoinOutcomes, alone
-from streameval.ingest.join_loop import TOO_HEAVY
+from streameval.ingest.join_loop import NONE, TOO_HEAVY
 from streameval.ingest.segments import Segments
 from streameval.ingest.treatments import treatments_of, versions_of
 from streameval.panes.changes import NEW, NO_CHANGES, UNRANKED, Changes
@@ -59,12 +59,13 @@ class EntryRules(NamedTuple):
 
 
 class Entered(NamedTuple):
-    """What a batch changes, the row that made each change, and the outcome of each row. If it has
-    ids: what is remembered of them, and their join."""
+    """What a batch changes, the row that made each change, and for each row its outcome and the
+    serial of its prediction, or -1. If it has ids: what is remembered of them, and their join."""
 
     changes: Changes = NO_CHANGES
     rows: Ints = np.zeros(0, np.int64)
     outcomes: JoinOutcomes = np.zeros(0, np.int8)
+    serials: Ints = np.zeros(0, np.int64)
     updates: Updates | None = None
     join: Join | None = None
 
@@ -182,10 +183,11 @@ def admit(
     if not (join and len(heavy := _too_heavy(writers, batch, join))):
         return enter(writers, batch, arrival, rules, join)
     outcomes, entered = np.full(len(batch), TOO_HEAVY, np.int8), Entered()
+    serials = np.full(len(batch), NONE)
     if len(rows := np.delete(np.arange(len(batch)), heavy)):
         entered = enter(writers, batch.take(rows), arrival.of(rows), rules)
-        outcomes[rows] = entered.outcomes
-    return entered._replace(rows=rows[entered.rows], outcomes=outcomes, join=join)
+        outcomes[rows], serials[rows] = entered.outcomes, entered.serials
+    return entered._replace(rows=rows[entered.rows], outcomes=outcomes, serials=serials, join=join)
 
 
 def joining(
@@ -209,12 +211,14 @@ def enter(
     ranked = np.array([model.ranked for model in counters], np.int64)
     if join := join or joining(writers, batch, arrival, rules):
         events = _events(writers, batch, join.predicts, arrival, rules)
-        changes, rows, updates = join.finish(events, implied, ranked)
-        entered = Entered(changes, rows, join.outcomes, updates, join)
+        changes, rows, serials, updates = join.finish(events, implied, ranked)
+        entered = Entered(changes, rows, join.outcomes, serials, updates, join)
     else:
         events = _events(writers, batch, np.ones(len(batch), np.bool_), arrival, rules)
         changes = alone(events, batch.models.codes, implied, arrival.backfill, ranked)
-        entered = Entered(changes, np.arange(len(batch)), np.zeros(len(batch), np.int8))
+        entered = Entered(
+            changes, np.arange(len(batch)), np.zeros(len(batch), np.int8), events.serials
+        )
     for model, count in zip(counters, ranked.tolist(), strict=True):
         model.ranked = count
     count_batch(counters, batch, arrival, entered.outcomes)

@@ -41,6 +41,7 @@ from streameval.monitor.maintenance.undo import Undoing
 from streameval.monitor.rule_manager import RuleManager
 from streameval.panes.series import PartialPanes
 from streameval.results import (
+    Health,
     Point,
     Receipt,
     RecentRejection,
@@ -53,6 +54,7 @@ from streameval.results import (
     Undone,
     Upload,
 )
+from streameval.rules import readings
 from streameval.stats.reference import Reference
 from streameval.storage import batches
 from streameval.storage.grace import Clock
@@ -172,6 +174,9 @@ class Engine:
         self._rules.sources_down([health.name for health in healths if not health.up])
         if all(health.up and health.lag == 0 for health in healths):
             self._clock.caught_up()
+
+    def early_fall_is(self, check: Health) -> None:
+        self._rules.early_falls[check.model] = check
 
     # Reading
 
@@ -342,6 +347,11 @@ class Engine:
         with self._maintenance.lock:
             for name in (marked := undoing.mark(undone)):
                 self._maintenance.interrupt(name)
+        with self.alert_log.together():
+            for name in marked:
+                self.alert_log.announce(
+                    readings.of_undo(name, batch, undone, as_datetime(self.now()))
+                )
         return msgspec.structs.replace(undone, rebuilding=not self._rebuilt(marked, wait_seconds))
 
     def refine(self) -> bool:

@@ -37,6 +37,7 @@ class RuleManager:
         self._started = context.now()
         self._refused, self._refusal, self._still_refusing = FIRST, "", False
         self._down_since: dict[str, int] = {}
+        self.early_falls: dict[str | None, Health] = {}  # by model, as they were last worked out
         self._versions = context.store.notes("versions", set[str])  # those in the record
         with self.log.together():
             for name, alert_state in context.windows.alert_states.items():
@@ -97,6 +98,7 @@ class RuleManager:
             firing = [subject for subject in self.log.open if subject.model == model]
             self.log.forget(model)
             self._versions.pop(model, None)
+            self.early_falls.pop(model, None)
             self.log.enter(readings.ended(alert, "the model was reset", time) for alert in firing)
 
     def expire(self) -> None:
@@ -113,6 +115,8 @@ class RuleManager:
         opened, checks = self.log.open, list[Health]()
         for model in models:
             checks += health.of_feeds(self._feed_stats(model.name, now, opened))
+            if model.settings.has_early_warning:
+                checks.append(self.early_falls.get(model.name) or _as_before(model.name, opened))
         for name in self._context.writer.rejections.names if every else ():
             if name not in self._context.windows.models:
                 stats = self._feed_stats(name, now, opened)
@@ -249,6 +253,13 @@ class RuleManager:
         lately = _WITH_NO_COMMIT_SINCE if self._still_refusing else remembered
         refusing = 0 <= self._context.now() - self._refused < lately
         return self._refusal if refusing else self._context.store.failure
+
+
+def _as_before(model: str, opened: dict[Subject, Change]) -> Health:
+    """After a start, the check `early_fall` stands as it was until it has been worked out."""
+    if not (change := opened.get(Subject(model, None, health.EARLY_FALL))):
+        return Health(model, health.EARLY_FALL)
+    return Health(model, health.EARLY_FALL, LEVELS.index(change.severity), change.message)
 
 
 def _with_since(check: Health, opened: dict[Subject, Change], now: int) -> Health:

@@ -17,6 +17,7 @@ from streameval.notify.receivers import Failure, Receiver
 from streameval.query.explainer import Explainer, Worked
 from streameval.results import Change, Delivery, Subject
 from streameval.rules import readings
+from streameval.rules.health import EARLY_FALL
 
 log = logging.getLogger(__name__)
 
@@ -243,7 +244,11 @@ def _monitor_id(engine: Engine) -> str:
 
 
 def _explicable(changes: Iterable[Change]) -> Change | None:
-    """The latest alert on a window that still stands."""
+    """The latest alert on a window, or early warning, that still stands."""
     latest = {change.subject: change for change in changes}.values()
-    alerts = [change for change in latest if change.severity and change.window]
+    alerts = [
+        change
+        for change in latest
+        if change.severity and (change.window or change.check == EARLY_FALL)
+    ]
     return max(alerts, key=lambda alert: alert.time, default=None)

@@ -15,6 +15,12 @@ from streameval.panes.changes import Changes
 from streameval.sketch.arrays import Ints
 
 _NAMED = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo", "quarter": "3mo", "year": "12mo"}
+_JUDGED_BY = {
+    "month": timedelta(60),
+    "week": timedelta(21),
+    "day": timedelta(3),
+    "hour": timedelta(hours=3),
+}
 MAX_PERIODS = 10_000
 _MONDAY = -3  # the day number of the Monday before 1970-01-01
 
@@ -49,6 +55,12 @@ class Periods(Axis):
         if length % timedelta(days=1):
             return cls(text, zone, span=microseconds(length))
         return cls(text, zone, days=length.days)
+
+    @classmethod
+    def to_judge(cls, span: timedelta, zone: ZoneInfo) -> "Periods | None":
+        """Those that a verdict on predictions of this span rests on. None if it is very short."""
+        names = (name for name, shortest in _JUDGED_BY.items() if span >= shortest)
+        return cls.parse(name, zone) if (name := next(names, None)) else None
 
     @property
     def key(self) -> str:

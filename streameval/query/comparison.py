@@ -39,7 +39,7 @@ class PairedScores:
         self._batches: dict[str, list[Batch]] = {name: [] for name in models}
         self._predictions = Predictions("weights")
         self._new_rows = np.zeros(0, np.int64)  # those of the latest batch that were predictions
-        self.joining = Evaluation(config, now, listener=self._hear, only_joining=True)
+        self.joining = Evaluation(config, now, listeners=[self._hear], only_joining=True)
 
     def add(self, table: Table) -> RowCounts:
         row_counts = RowCounts()
@@ -61,13 +61,16 @@ class PairedScores:
         batches = [Batch.joined(parts) for parts in self._batches.values()]
         first, wait = batches[0], self._config.defaults.outcome_window
         is_young = first.times > (self._now - microseconds(wait) if wait else LAST)
+        codes = self._config.defaults.special_scores
+        is_special = np.any([np.isin(batch.scores, codes) for batch in batches], axis=0)
+        labels = np.where(is_special, np.int8(UNLABELLED), labels)  # so that all rank the same rows
         known = np.flatnonzero((labels != UNLABELLED) & ~is_young)
         weights, decisions = (
             self._predictions["weights"],
             decisions_of(first, self._config.defaults),
         )
         others = decisions != BLOCKED if HOLDOUT in decisions else np.ones(len(first), np.bool_)
-        others[known] = False
+        others[known] = others[is_special] = False
         segments = _segments(first, known)
         settings = [*self._models.values()]
         if len({model.higher_is_positive for model in settings}) > 1:

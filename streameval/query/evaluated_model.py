@@ -1,6 +1,9 @@
 """One model of a one-off evaluation: folds its changes into panes, and reads those as results."""
 
 from collections.abc import Collection, Sequence
+from contextlib import closing
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from msgspec.structs import replace
@@ -83,6 +86,25 @@ class EvaluatedModel:
         replay = AlertReplay(self.settings, all_time=True)
         return with_periods([*map(replay.judged, totals)], series, self.settings.baseline(None))
 
+    def by_calendar(self, zone: ZoneInfo, options: QueryOptions) -> list[Result]:
+        """The same results, but with the periods that a verdict rests on."""
+        self._finish()
+        times = self._times_held(self._whole.panes[0]) if self._whole.panes else None
+        periods = times and Periods.to_judge(timedelta(microseconds=times[1] - times[0]), zone)
+        if periods == self._periods or not self._spool.is_whole:
+            return self.results(options)
+        now, span = self._now.time, self._span
+        with closing(Spool()) as spool:
+            other = EvaluatedModel(
+                self.writer, self.settings, now, spool, periods or None, span, None
+            )
+            other.timed = self.timed
+            for changes in self._spool.changes(self.writer.name):
+                days = periods.of(changes.times, changes.times) if periods else changes.days
+                other._unfolded.append(changes._replace(days=days))
+                other._fold()
+            return other.results(options)
+
     def reference(self) -> Reference:
         """Of the events that the totals are of. It has no features."""
         self._finish()
@@ -104,14 +126,13 @@ class EvaluatedModel:
         if self._periods:
             require_few_periods(len({*self._by_period.panes, *np.unique(changes.days).tolist()}))
         fold(changes, self.series, self.settings, self._now)
-        if self.settings.bins != UNBINNED:
-            self._spool.add(self.writer.name, changes)
+        self._spool.add(self.writer.name, changes)
 
     def _finish(self) -> None:
         """Fold what is left. Where the scores crowd, fold everything again into finer rows."""
         self._fold()
         self._rows_by_period = dict(groups(self._held["days"])) if self._held else {}
-        while self._folded_rows and self._spool.is_whole:
+        while self._folded_rows and self._spool.is_whole and self.settings.bins != UNBINNED:
             tables = [pane.summaries for series in self.series for pane in series.panes.values()]
             if (splits := finer_splits(self.settings.splits, tables)) == self.settings.splits:
                 break

@@ -1,7 +1,7 @@
 """A one-off evaluation: the monitor's join, panes and alerts, without its clock or its state."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -40,7 +40,7 @@ Listener = Callable[[Batch, Entered], None]
 
 
 class Evaluation:
-    """A `listener` hears of each batch, and of what it changed. If `only_joining`, that is all.
+    """The `listeners` hear of each batch, and of what it changed. If `only_joining`, that is all.
 
     Predictions outside the times `within` are joined, so that their labels find them, and are then
     left out.
@@ -51,13 +51,13 @@ class Evaluation:
         config: Config,
         now: int,
         periods: Periods | None = None,
-        listener: Listener | None = None,
+        listeners: Sequence[Listener] = (),
         *,
         only_joining: bool = False,
         within: Span | None = None,
         group: str | None = None,
     ) -> None:
-        self.config, self._now, self._periods, self._listener = config, now, periods, listener
+        self.config, self._now, self._periods, self._listeners = config, now, periods, listeners
         self._blocks, self._only_joining = ScratchBlocks(), only_joining
         self._spool = Spool()
         self._has_label_file = self._shared_labels = False
@@ -109,8 +109,8 @@ class Evaluation:
         SentRows.of(batch, row_counts).tell(entered.outcomes)
         if self._is_bounded:
             entered = self._in_time(entered)
-        if self._listener:
-            self._listener(batch, entered)
+        for listener in self._listeners:
+            listener(batch, entered)
         if model.writer.ids.unwritten >= RECENT:
             model.writer.ids = model.writer.ids.tidied(IdExpiry(FIRST, FIRST))
             self._blocks.sweep(
@@ -155,6 +155,14 @@ class Evaluation:
             results += model.results(QueryOptions(curves, goals))
         return Report(results, dict(self.rejected), self.join() if self._has_label_file else None)
 
+    def by_calendar(self, *, curves: bool, goals: Goals | None) -> Report:
+        """The same events in the periods that a verdict rests on."""
+        zone, options = self.config.timezone, QueryOptions(curves, goals)
+        models = (model for _, model in sorted(self.models.items()))
+        return Report(
+            [result for model in models for result in model.by_calendar(zone, options)], {}
+        )
+
     def join(self) -> dict[str, int]:
         """How ids fared. Those still waiting at the end will never be matched."""
         total: Counter[str] = Counter()
@@ -166,15 +174,19 @@ class Evaluation:
             total["unmatched"] = self._unpredicted_ids()
         return dict(total)
 
-    def reference(self, name: str | None, samples: "FeatureSamples") -> Reference:
+    def only_model(self, name: str | None, what: str) -> EvaluatedModel:
+        """A name can be left out while there is only one."""
         if len(self.models) == 1:
             (name,) = self.models
         if name is None:
-            raise StreamevalError("a reference is of one model: say which, with --model")
+            raise StreamevalError(f"{what} is of one model: say which, with --model")
         if name not in self.models:
             raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
-        model = self.models[name]
-        reference, baselines = model.reference(), samples.of_model[name].baselines()
+        return self.models[name]
+
+    def reference(self, name: str | None, samples: "FeatureSamples") -> Reference:
+        model = self.only_model(name, "a reference")
+        reference, baselines = model.reference(), samples.of_model[model.writer.name].baselines()
         features = {feature: baselines[feature] for feature in model.settings.features}
         return msgspec.structs.replace(reference, features=features)
 

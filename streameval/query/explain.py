@@ -21,8 +21,19 @@ from streameval.explanations.study import Observed, strata
 from streameval.monitor.engine import Engine
 from streameval.panes.axes import LAST, CountAxis, Now, TimeAxis, window_axis
 from streameval.panes.changes import UNRANKED, Changes
-from streameval.query.predictions import ALL_TIME, KeptEvents, Predictions, Span, of_class, within
-from streameval.results import Alert, Report, Result
+from streameval.query import explain_early
+from streameval.query.early_warning import look
+from streameval.query.predictions import (
+    ALL_TIME,
+    KeptEvents,
+    Predictions,
+    Span,
+    of_class,
+    ranked,
+    within,
+)
+from streameval.results import Alert, Report, Result, Subject
+from streameval.rules.health import EARLY_FALL
 from streameval.sketch.arrays import UNLABELLED, Ints
 from streameval.stats.metrics import MEASURES
 
@@ -80,8 +91,12 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     if class_name:
         report = replace(report, results=[result.of_class(class_name) for result in report.results])
     window = None if request.later else _window_to_explain(report, settings)
-    metric = request.metric or _watched_metric(window)
     spans = [span for span in (request.earlier, request.later) if span]
+    is_chosen = request.window or spans or (window and window.alerts)
+    is_early = not is_chosen and Subject(name, None, EARLY_FALL) in engine.alert_log.open
+    if is_early and (found := _of_early_fall(engine, name, request.metric or explain_early.METRIC)):
+        return found
+    metric = request.metric or _watched_metric(window)
     with engine.kept(name) as kept:
         events = KeptEvents(kept, config, replace(settings, segments=(), features=()))
         held, batches = _predictions(events, spans if request.later else [ALL_TIME], place)
@@ -128,6 +143,36 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     if is_poor and found.verdict == "noise":
         return replace(found, notes=[*found.notes, _AS_POOR])
     return found
+
+
+def _of_early_fall(engine: Engine, name: str, metric: Explained) -> Explanation | None:
+    """None if the young cohorts no longer fare worse."""
+    settings = engine.config.model(name)
+    with engine.kept(name) as kept:
+        if not (settings.has_early_warning and (looked := look(engine, kept)).fall):
+            return None
+        predictions, *periods = explain_early.at_the_same_age(looked)
+        held = looked.history.predictions
+        (before, after), notes = held.comparable(periods, settings.higher_is_positive)
+        fields = _sampled_fields(
+            looked.events, predictions, before, after, settings.after_the_score
+        )
+    earlier, later = (
+        Observed.of(
+            Period.of(predictions, rows, settings.higher_is_positive),
+            predictions.serials[rows],
+            fields,
+            None,
+            is_later=rows is after,
+        )
+        for rows in (before, after)
+    )
+    sides = (
+        _side("older cohorts", predictions, before),
+        _side("the young cohorts", predictions, after),
+    )
+    context = Context(metric, sides, segments=settings.segments, notes=[explain_early.NOTE, *notes])
+    return explanation(earlier, later, context)
 
 
 def _chosen_class(request: ExplainRequest, report: Report, settings: ModelConfig) -> int | None:
@@ -245,7 +290,7 @@ def _predictions(
                 [known.setdefault(origin.batch, len(known)) for origin in chunk.origins]
             )
             batches = np.where(chunk.batch.labels == UNLABELLED, known[None], codes)
-            predictions.enter(of_class(entered, place), batches=batches)
+            predictions.enter(ranked(of_class(entered, place), events.settings), batches=batches)
     names = [name or NO_VALUE for name in known]
     return predictions, Coded(names, predictions["batches"])
 

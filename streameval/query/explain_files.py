@@ -28,7 +28,7 @@ from streameval.explanations.period import Period
 from streameval.explanations.study import Observed, strata, unfit_by_values
 from streameval.ingest.model_writer import Entered
 from streameval.query.evaluation import Evaluation
-from streameval.query.predictions import Predictions, of_class
+from streameval.query.predictions import Predictions, of_class, ranked
 from streameval.readers import ReadOptions
 from streameval.sketch.arrays import Ints
 
@@ -81,7 +81,7 @@ def explain(
         config = config.with_settings(features=kept)
     explaining, notes = Explaining(config, None), list[str]()
     with closing(
-        Evaluation(config, time.time_ns() // 1000, listener=explaining.hear, only_joining=True)
+        Evaluation(config, time.time_ns() // 1000, listeners=[explaining.hear], only_joining=True)
     ) as evaluation:
         for name, frame in frames.items():
             explaining.later, row_counts = name == "after", RowCounts()
@@ -167,7 +167,7 @@ class Explaining:
             )
         if entered.changes.classes or self._class_name:
             entered = of_class(entered, self._place_of_class(batch.model))
-        new, rows = self._predictions.enter(entered)
+        new, rows = self._predictions.enter(ranked(entered, self._config.model(batch.model)))
         later = np.full(len(rows), self.later) if self._split is None else new.times >= self._split
         self._predictions.extend("later", later)
         if len(rows):

@@ -31,13 +31,18 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 
 
 def export(
-    engine: Engine, model: str, days: tuple[date, date] | None, path: Path, format: Format
+    engine: Engine,
+    model: str,
+    days: tuple[date, date] | None,
+    path: Path,
+    format: Format,
+    as_of: int | None = None,
 ) -> Exported:
     """Of the predictions made on `days`, from the first up to, but not including, the second."""
     config = engine.config
     span = span_of_days(days, config.timezone)
     with engine.kept(model) as kept:
-        events = KeptEvents(kept, config, config.model(model))
+        events = KeptEvents(kept, config, config.model(model), as_of)
         frames = _Rows(events, model, config, span).frames()
         try:
             label = config.fields.label

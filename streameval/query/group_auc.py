@@ -26,6 +26,7 @@ class GroupAuc:
         if settings.classes:
             raise StreamevalError(not_for_classes("a group AUC"))
         self.field, self._sign = field, 1 if settings.higher_is_positive else -1
+        self._special = settings.special_scores
         self._numbers = {NO_VALUE: NO_GROUP}
         self._parts = [np.zeros(0, np.int64)]
 
@@ -56,6 +57,7 @@ class GroupAuc:
 
     def _added(self, result: Result, predictions: Changes, rows: Ints) -> Result:
         (numbers,) = self._parts
+        rows = rows[~np.isin(predictions.scores[rows], self._special)]
         labelled = rows[predictions.labels[rows] != UNLABELLED]
         rows = labelled[numbers[labelled] != NO_GROUP]
         scores = self._sign * predictions.scores[rows]

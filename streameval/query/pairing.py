@@ -17,7 +17,7 @@ from streameval.ingest.model_writer import Entered, ModelWriter
 from streameval.ingest.replay import ReaderReplay
 from streameval.panes.axes import FIRST, LAST
 from streameval.panes.changes import NO_CHANGES, Changes
-from streameval.query.predictions import Predictions
+from streameval.query.predictions import Predictions, ranked
 from streameval.results import Challenge, Segment
 from streameval.sketch.arrays import UNLABELLED, Floats, Ints, Mask
 from streameval.sketch.groups import common_shares, totals
@@ -60,7 +60,7 @@ class TrialPredictions:
         self._extend(NO_CHANGES, np.zeros(0, np.int64))
 
     def enter(self, batch: Batch, entered: Entered) -> None:
-        new, rows = self.predictions.enter(entered)
+        new, rows = self.predictions.enter(ranked(entered, self.settings))
         self._extend(new, _hashed_ids(batch := batch.take(rows)))
         self.is_timed &= bool((batch.times != NO_TIME).all())
 

@@ -1,6 +1,6 @@
 """A model's predictions with their final labels, from the rows of files or from its kept events."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.config import Config, ModelConfig
-from streameval.errors import NotKept, shown
+from streameval.errors import NotKept, shown, suggestion
 from streameval.events.batch import Batch
 from streameval.events.days import day_number, midnight
 from streameval.ingest.model_writer import Entered
@@ -72,7 +72,7 @@ class Predictions:
         moved = np.flatnonzero(~is_new)
         # In order of serial, the search stays in the processor's cache.
         moved = moved[changes.serials[moved].argsort(kind="stable")]
-        rows, is_held = self._find(changes.serials[moved])
+        rows, is_held = self.find(changes.serials[moved])
         for name, column in by_change.items():  # of several changes to a row, the last stands
             self[name][rows] = column[moved[is_held]]
         return new, sources[added]
@@ -132,7 +132,7 @@ class Predictions:
         segments[:, : new.segments.shape[1]] = new.segments[:, : self._segments]
         self.extend("segments", segments)
 
-    def _find(self, serials: Ints) -> tuple[Ints, Mask]:
+    def find(self, serials: Ints) -> tuple[Ints, Mask]:
         """The rows of those serials that are held, and which those are."""
         rows = self["serials"].searchsorted(serials)
         is_held = rows < self._size
@@ -152,16 +152,22 @@ class Predictions:
 class KeptEvents:
     """A model's event log, put through the join again.
 
-    `trimmed` says which older predictions are no longer kept, if there are any.
+    With `as_of`, it is the log as it stood at that time. `trimmed` says which older predictions
+    are no longer kept, if there are any.
     """
 
-    def __init__(self, kept: "Kept", config: Config, settings: ModelConfig) -> None:
+    def __init__(
+        self, kept: "Kept", config: Config, settings: ModelConfig, as_of: int | None = None
+    ) -> None:
         if not (event_log := kept.model.event_log):
             raise NotKept(
                 f"the events of {shown(kept.model.name)} are not kept, and this needs them: "
                 "see the setting keep_events"
             )
-        self._event_log, self._config, self._settings = event_log.verified(), config, settings
+        if as_of is not None:
+            event_log = event_log.as_of(as_of)
+        self._event_log, self._config, self.settings = event_log.verified(), config, settings
+        self._start = event_log.stored.start
         self._restored = kept.model.record.gap
         self.writer, self.trimmed = kept.base.copy(), kept.base.counters.extent
         # The serial that begins each chunk of events, and its position in the event log.
@@ -177,14 +183,31 @@ class KeptEvents:
         """After `replay`, the times of arrival from which events may be missing."""
         return [*filter(None, (self._restored, self.writer.counters.gap))]
 
+    def require(self, fields: Iterable[str]) -> None:
+        for field in (name for name in fields if name not in self.fields):
+            raise NotKept(
+                f"the field {shown(field)} is not kept for the model {shown(self.writer.name)}: "
+                f"name it in the setting features; {suggestion(field, self.fields)}"
+            )
+
+    def skip(self, before: int, most: int) -> int:
+        """Leave out the events that arrived `before` a time, and all but about the `most` recent.
+        Gives the time from which no prediction is missing for that."""
+        for meta in (piece.meta for piece in self._event_log.pieces):
+            if meta.last >= before and self._event_log.stop - meta.stop < most:
+                break
+            self._start, before = meta.stop, max(before, meta.last + 1)
+        self._positions = {self.writer.counters.rows: self._start}
+        return before
+
     def is_trimmed(self, *spans: Span) -> bool:
         """Whether predictions of any of these spans are no longer kept."""
         return bool(self.trimmed and any(self.trimmed.overlaps(*span) for span in spans))
 
     def replay(self, fields: Collection[str] | None = ()) -> Iterator[tuple[Events, Entered]]:
         """Each chunk of events, with these `fields` or else with all, and what it changes."""
-        start, horizon = self._event_log.stored.start, IdExpiry(LAST, LAST)
-        replay = ReaderReplay(self.writer, start, self._config, self._settings, horizon)
+        start, horizon = self._start, IdExpiry(LAST, LAST)
+        replay = ReaderReplay(self.writer, start, self._config, self.settings, horizon)
         with closing(replay):
             for events, entered in replay.advance(self._event_log, fields=fields):
                 self._positions[self.writer.counters.rows] = replay.position
@@ -220,6 +243,14 @@ def of_class(entered: Entered, place: int | None) -> Entered:
     if place is None or not entered.changes.classes:
         return entered
     return entered._replace(changes=entered.changes.of_class(place))
+
+
+def ranked(entered: Entered, settings: ModelConfig) -> Entered:
+    """Without the predictions whose score is only a code."""
+    if not settings.special_scores:
+        return entered
+    rows = np.flatnonzero(~np.isin(entered.changes.scores, settings.special_scores))
+    return entered._replace(changes=entered.changes.take(rows), rows=entered.rows[rows])
 
 
 def span_of_days(days: tuple[date, date] | None, zone: ZoneInfo) -> Span:

@@ -1,6 +1,7 @@
 """A report on request. Whatever the summaries cannot give is worked out from the kept events."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
@@ -9,7 +10,7 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.errors import NotKept, StreamevalError, shown, suggestion
+from streameval.errors import NotFound, StreamevalError
 from streameval.events.days import as_date, day_number, day_of, midnight
 from streameval.events.times import as_datetime, as_microseconds
 from streameval.monitor.engine import Engine, Kept
@@ -33,7 +34,8 @@ from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, res
 
 @dataclass(frozen=True)
 class ReportRequest:
-    """`days` run from the first up to, but not including, the second."""
+    """`days` run from the first up to, but not including, the second. With `as_of`, only the
+    events count that had arrived by that time."""
 
     model: str | None = None
     window: str | None = None
@@ -43,6 +45,8 @@ class ReportRequest:
     segments: tuple[str, ...] = ()
     periods: Periods | None = None
     group: str | None = None
+    protected: tuple[str, ...] = ()
+    as_of: int | None = None
     record: bool = False  # whether the alerts go on from this report
 
     def __post_init__(self) -> None:
@@ -53,7 +57,8 @@ class ReportRequest:
     def needs_events(self) -> bool:
         is_finer = self.periods and not self.periods.is_whole_days
         sums_anew = self.options.points or self.options.grades
-        return bool(self.exact or self.segments or self.group or is_finer or sums_anew)
+        has_fields = self.segments or self.group or self.protected
+        return bool(self.exact or has_fields or is_finer or sums_anew or self.as_of)
 
     @property
     def of_periods(self) -> QueryOptions:
@@ -68,15 +73,15 @@ class Audit:
         self._engine, self._request, self._name = engine, request, kept.model.name
         self._span = span_of_days(request.days, engine.config.timezone)
         settings = request.options.settings(engine.config.model(self._name))
-        settings = replace(settings, segments=request.segments or settings.segments)
+        settings = replace(
+            settings,
+            segments=request.segments or settings.segments,
+            protected=request.protected or settings.protected,
+        )
         self._settings = settings.unbinned() if request.exact else settings
-        self._events = KeptEvents(kept, engine.config, self._settings)
-        for field in (*request.segments, request.group):
-            if field and field not in self._events.fields:
-                raise NotKept(
-                    f"the field {shown(field)} is not kept for the model {shown(self._name)}: name "
-                    f"it in the setting features; {suggestion(field, self._events.fields)}"
-                )
+        self._events = KeptEvents(kept, engine.config, self._settings, request.as_of)
+        self._events.require(filter(None, (*request.segments, *request.protected, request.group)))
+        self._now = request.as_of or engine.now()
         self._group_auc = GroupAuc(request.group, settings) if request.group else None
         self._predictions = self._read()
 
@@ -85,7 +90,7 @@ class Audit:
         if self._request.days:
             return self._totals(window, np.arange(len(self._predictions.scores)))
         axis = window_axis(self._settings.windows[window])
-        now = Now(self._engine.now(), self._events.writer.counters.ranked)
+        now = Now(self._now, self._events.writer.counters.ranked)
         panes, trimmed = axis.shown(now), self._events.trimmed
         rows = np.flatnonzero(within(axis.panes(self._predictions), (panes.start, panes.stop)))
         is_partial = bool(trimmed and overlap(axis.covering(trimmed), panes))
@@ -93,7 +98,11 @@ class Audit:
         results = self._measured(
             window, rows, axis.period(now), self._request.options, only_labelled
         )
-        return self._engine.judged(self._checked(results, rows, is_partial))
+        results = self._checked(results, rows, is_partial)
+        if not self._request.as_of:
+            return self._engine.judged(results)
+        rules = tuple(rule for rule in self._settings.alerts if rule.window == window)
+        return [*map(AlertReplay(replace(self._settings, alerts=rules)).judged, results)]
 
     def period_results(self, periods: Periods) -> Iterator[list[Result]]:
         for index, rows in self._rows_by_period(periods):
@@ -139,7 +148,7 @@ class Audit:
         self, name: str, rows: Ints, span: Span | None, options: QueryOptions, only_labelled: bool
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._events.writer
-        times, now = span or self._times_held(rows), self._engine.now()
+        times, now = span or self._times_held(rows), self._now
         place = Place.of(self._name, name, times, writer.hints, now, writer.counters.last_label)
         if only_labelled and times and settings.sketch_spec.has_holdout:
             settings = replace(settings, known_holdout=self._holdout(times))
@@ -170,7 +179,7 @@ class Audit:
 
 def report(engine: Engine, request: ReportRequest) -> Report:
     if request.periods and not request.days:
-        request = dataclasses.replace(request, days=_all_days(engine, request.model))
+        request = dataclasses.replace(request, days=_all_days(engine, request))
     found = _report(engine, request)
     while engine.refine():
         found = _report(engine, request)
@@ -182,9 +191,16 @@ def _report(engine: Engine, request: ReportRequest) -> Report:
     results: list[Result] = []
     for name, windows in usual.by_model().items():
         summed = [[whole, *segments] for whole, segments in windows]
-        results += (
-            _of_model(engine, name, summed, request) if name in engine.models else chain(*summed)
-        )
+        if name in engine.models:
+            results += _of_model(engine, name, summed, request)
+        elif not request.as_of:
+            results += chain(*summed)
+    if request.as_of:  # rejections and checks of health are known only as they are now
+        if not results:
+            raise NotFound(
+                f"no event had arrived by {as_datetime(request.as_of):%Y-%m-%d %H:%M %Z}"
+            )
+        return Report(results, {})
     return replace(usual, results=results)
 
 
@@ -201,6 +217,8 @@ def _of_model(
     audited = None
     if request.needs_events or request.options.threshold is not None or request.options.thresholds:
         with engine.kept(name) as kept:
+            if request.as_of and (kept.model.writer.counters.first_arrival or 0) > request.as_of:
+                return []
             # For a threshold alone, a whole result from the summaries beats a partial one.
             if request.needs_events or kept.model.event_log:
                 audit = Audit(engine, kept, request)
@@ -253,9 +271,18 @@ def _from_history(
         yield engine.history(name, start, end, request.of_periods).results
 
 
-def _all_days(engine: Engine, model: str | None) -> tuple[date, date]:
-    """Of the daily history; or today, if that is empty."""
-    names, zone = [name for name in engine.models if model in (None, name)], engine.config.timezone
-    times = [as_microseconds(point.time, zone) for name in names for point in engine.trend(name)]
-    days = [day_of(time, zone) for time in times or [engine.now()]]
+def _all_days(engine: Engine, request: ReportRequest) -> tuple[date, date]:
+    """Of the daily history; or today, if that is empty. Those of a report as of some time must not
+    depend on what has come since."""
+    names = [name for name in engine.models if request.model in (None, name)]
+    zone, times = engine.config.timezone, list[int]()
+    for name in names:
+        if request.as_of:
+            with engine.kept(name) as kept:
+                events = KeptEvents(kept, engine.config, engine.config.model(name), request.as_of)
+                deque(events.replay(), maxlen=0)
+            times += events.writer.counters.span or ()
+        else:
+            times += [as_microseconds(point.time, zone) for point in engine.trend(name)]
+    days = [day_of(time, zone) for time in times or [request.as_of or engine.now()]]
     return as_date(min(days)), as_date(max(days) + 1)

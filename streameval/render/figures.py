@@ -4,7 +4,7 @@ Plotly reads some HTML in its labels, so no user's text enters a figure: names s
 which the template writes. A colour is the name of a CSS variable, which page.js looks up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, groupby
 from math import ceil, floor, log10
@@ -31,6 +31,7 @@ _MARKS = {
     "ended": ("--muted", "x", "✕"),
     "version": ("--three", "diamond", "◆"),
     "settings": ("--muted", "star", "★"),
+    "undo": ("--muted", "triangle-left", "◀"),
 }
 _DASHES = {
     "solid": "none",
@@ -71,7 +72,7 @@ def of_result(result: Result) -> list[Figure]:
         _ks(result, curves, rows, axis),
         _distribution(curves, axis),
         roc([result]),
-        precision_recall([result]),
+        *([precision_recall([result])] if "average_precision" in result.metrics else []),
         _calibration(result, curves),
     ]
 
@@ -158,6 +159,39 @@ def trend(
         layout["shapes"] = [band | {"fillcolor": "--range", "layer": "below", "line": {"width": 0}}]
         legend.append((f"acceptable KS, {score(low)} to {score(high)}", "--range-strong"))
     return Figure("trend", title, "", traces, layout, legend)
+
+
+def by_age(
+    title: str,
+    ages: Mapping[float, str],
+    older: Sequence[Sequence[float | None]],
+    newest: Mapping[str, Sequence[float | None]],
+    form: str,
+) -> Figure:
+    """A line for each of the `newest` cohorts, in the range of the `older` ones at each age."""
+    traces, legend = [], []
+    at_each = (
+        [value for value in values if value is not None] for values in zip(*older, strict=True)
+    )
+    ranges = {
+        age: (min(values), max(values))
+        for age, values in zip(ages, at_each, strict=False)
+        if values
+    }
+    if ranges:
+        traces.append(_band([*ranges], [*ranges.values()], "--range-strong"))
+        legend.append((f"the range of {len(older):,} older cohorts", "--range-strong"))
+    for index, (name, values) in enumerate(newest.items()):
+        line = _series([*ages], values, index, f"%{{y:{form}}}")
+        traces.append(line | {"mode": "lines+markers"})
+        legend.append((name, SERIES[index]))
+    shown, room = list[float](), max(ages) / 14
+    for age in ages:
+        shown += [age] if not shown or age - shown[-1] > room else []
+    ticks = {"tickvals": shown, "ticktext": [ages[age] for age in shown]}
+    layout = _axes("Age", "", range=[0, 1.03 * max(ages)], **ticks)
+    layout["yaxis"] |= {"range": None, "tickformat": form}
+    return Figure("vintages", title, "", traces, layout, legend)
 
 
 def _named_ticks(x: Sequence[str], points: Sequence[Point], names: Sequence[str]) -> Json:
@@ -309,14 +343,18 @@ def _line(
     return {"x": x, "y": y, "mode": "lines", "line": {"color": colour, "width": 2, **line}, **tip}
 
 
-def _band(x: Sequence[Any], intervals: Sequence[tuple[float, float]]) -> Json:
+def _band(
+    x: Sequence[Any], intervals: Sequence[tuple[float, float]], colour: str = "--one-faint"
+) -> Json:
     """The area between the two ends of an interval at each x."""
     low, high = zip(*intervals, strict=True)
     outline = _line([*x, *x[::-1]], high + low[::-1], "--one", None, width=0)
-    return outline | {"fill": "toself", "fillcolor": "--one-faint"}
+    return outline | {"fill": "toself", "fillcolor": colour}
 
 
-def _series(x: Floats, y: Floats, index: int, hover: str, **line: Any) -> Json:
+def _series(
+    x: Sequence[Any] | Floats, y: Sequence[Any] | Floats, index: int, hover: str, **line: Any
+) -> Json:
     return _line(x, y, SERIES[index % 6], hover, dash=[*_DASHES][index % 6], **line)
 
 

@@ -9,16 +9,28 @@ from streameval.errors import quoted
 from streameval.render import formats, words
 from streameval.render.formats import percent
 from streameval.render.periods import Period, episodes, last_fall, left_out
-from streameval.results import CRITICAL, LEVELS, OK, WARNING, GradeResult, Result, Risk
+from streameval.results import (
+    CRITICAL,
+    LEVELS,
+    OK,
+    WARNING,
+    GradeResult,
+    ProtectedGroup,
+    Result,
+    Risk,
+)
 from streameval.sketch.grades import LEVEL, failing_together
+from streameval.stats.fairness import LEAST_RATIO
 from streameval.stats.intervals import chance
-from streameval.stats.maturity import IMMATURE, SLIGHT_MISS
+from streameval.stats.maturity import IMMATURE, SLIGHT_MISS, is_final
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, psi_reading
 
 Reason = tuple[int | None, str]  # a level, or None if it is only a remark
 
 COLOURS = ("green", "amber", "red")  # of the levels
+NOT_JUDGED = "not judged"
+PROTECTED = "Protected groups"
 DROPS = (0.1, 0.2)  # of Gini, as shares of its value in development
 MISSES = (SLIGHT_MISS, 1.25)  # the larger over the smaller of predicted and observed
 # The factor and the level past which a grade's miss counts. To overstate risk is the lesser fault.
@@ -41,7 +53,7 @@ _CHANCE_PSI = 21.7  # 99% of samples have less PSI times events: chi-squared wit
 
 @dataclass(frozen=True)
 class Assessment:
-    """`colour` is `not judged` if nothing could be."""
+    """`colour` is NOT_JUDGED if nothing could be."""
 
     aspect: str
     colour: str
@@ -50,7 +62,8 @@ class Assessment:
 
 def is_validation(result: Result) -> bool:
     """Whether its settings show that more than its ranking is of interest."""
-    return bool(result.development or result.grades or (result.curves and result.curves.points))
+    has_points = result.curves and result.curves.points
+    return bool(result.development or result.grades or has_points or result.protected)
 
 
 def hints(result: Result, periods: Sequence[Period], without: Sequence[str] = ()) -> list[str]:
@@ -62,35 +75,51 @@ def hints(result: Result, periods: Sequence[Period], without: Sequence[str] = ()
     ]
 
 
-def of(result: Result, periods: Sequence[Period]) -> list[Assessment]:
-    aspects = [discrimination, calibration, stability]
+def of(
+    result: Result, periods: Sequence[Period], segments: Sequence[Result] = ()
+) -> list[Assessment]:
+    """An alert colours its finding, wherever it fires."""
+    aspects = {
+        "Discrimination": _discrimination,
+        "Calibration": _calibration,
+        "Stability": _stability,
+    }
     if result.classes:
-        aspects.remove(calibration)
-    return [assess(result, periods) for assess in aspects]
+        del aspects["Calibration"]
+    found = [
+        _assessment(
+            aspect, reasons(result, periods), _alerts(aspect, result, periods, segments), result
+        )
+        for aspect, reasons in aspects.items()
+    ]
+    return [*found, _of_protected(result.protected)] if result.protected else found
 
 
-def discrimination(result: Result, periods: Sequence[Period]) -> Assessment:
+def _discrimination(result: Result, periods: Sequence[Period]) -> list[Reason]:
     reasons = [*_gini(result), *_in_the_latest(_gini, periods)]
-    level = CRITICAL if words.has_hint(result, "reversed") else None
-    reasons.append((level, words.headline(result)))
+    reasons.append((None, words.headline(result)))
+    if words.has_hint(result, "reversed"):
+        reasons.append((CRITICAL, "The scores look reversed."))
     if fall := last_fall(periods):
         reasons.append((WARNING, f"AUC fell in {fall.name}."))
-    return _assessment("Discrimination", reasons, result, periods)
+    return reasons
 
 
-def calibration(result: Result, periods: Sequence[Period]) -> Assessment:
+def _calibration(result: Result, periods: Sequence[Period]) -> list[Reason]:
     reasons = [*_overall(result), *_graded(result), *_in_the_latest(_calibrated, periods)]
     if not reasons:
         why = result.undefined["calibration_ratio"]
-        mend = " For a scorecard, give its points (--points)." if "probabilities" in why else ""
+        mend = (
+            " No scale of points is set that would make them so." if "probabilities" in why else ""
+        )
         reasons = [(None, f"{why.capitalize()}.{mend}")]
     elif not result.grades:
         read = "" if result.curves and result.curves.points else "reads them as probabilities, and "
         reasons.append((None, f"That {read}tests only their mean: grades would test each level."))
-    return _assessment("Calibration", reasons, result, periods)
+    return reasons
 
 
-def stability(result: Result, periods: Sequence[Period]) -> Assessment:
+def _stability(result: Result, periods: Sequence[Period]) -> list[Reason]:
     if (psi := result.metrics["psi"]) is None:
         why = Need.ALL_PREDICTIONS if result.development and result.events else None
         reasons: list[Reason] = [(None, f"{(why or result.undefined['psi']).capitalize()}.")]
@@ -114,7 +143,27 @@ def stability(result: Result, periods: Sequence[Period]) -> Assessment:
             reasons.append((None, sentence))
     moved = drifting_features(periods)
     reasons += _features(moved.result, f" in {moved.name}") if moved else _features(result)
-    return _assessment("Stability", reasons, result, periods)
+    return reasons
+
+
+def _of_protected(groups: Sequence[ProtectedGroup]) -> Assessment:
+    """It is amber at worst, since a ratio alone does not show that anyone is treated unfairly."""
+    rated = [(group.ratio, group) for group in groups if group.ratio is not None]
+    if not rated:
+        reason = "No pass rates can be compared, for want of a threshold, decisions or predictions."
+        return Assessment(PROTECTED, NOT_JUDGED, reason)
+    adverse = [group for group in groups if group.is_adverse]
+    _, lowest = min(rated, key=lambda pair: pair[0])
+    sentences = [
+        f"Where {group.field} is {quoted(group.value)}, {percent(group.pass_rate)} pass: "
+        f"{group.ratio:.2f} ({formats.span(group.intervals['ratio'], 2)}) of the rate for "
+        f"{quoted(group.against or '')}."
+        for group in adverse[:_LISTED] or [lowest]
+    ]
+    outcome = f"{len(adverse):,} ratios are" if adverse[1:] else "That is"
+    sentences.append(f"{outcome if adverse else 'No ratio is'} clearly under {LEAST_RATIO}.")
+    reason = " ".join([*sentences, "This is a screen, and no legal test."])
+    return Assessment(PROTECTED, COLOURS[WARNING if adverse else OK], reason)
 
 
 def drifting_period(periods: Sequence[Period]) -> Period | None:
@@ -293,28 +342,34 @@ def _aspect(metric: str) -> str:
     return "Calibration" if MEASURES[metric].judges_calibration else "Discrimination"
 
 
-def _alerts(aspect: str, result: Result, periods: Sequence[Period]) -> Iterator[Reason]:
-    """Those of the whole model. Each has a sentence of its own elsewhere."""
-    alerts = result.alerts + [
-        episode.alert
-        for episode in episodes(periods)
-        if episode.is_current and not episode.result.segment
-    ]
-    if firing := [alert for alert in alerts if _aspect(alert.metric) == aspect]:
-        titles = ", ".join(dict.fromkeys(MEASURES[alert.metric].title for alert in firing))
-        yield max(LEVELS.index(alert.severity) for alert in firing), f"An alert fires on {titles}."
-    elif any(check.evaluable and _aspect(check.metric) == aspect for check in result.checks):
-        yield OK, ""
+def _alerts(
+    aspect: str, result: Result, periods: Sequence[Period], segments: Sequence[Result]
+) -> list[Reason]:
+    """Each has a sentence of its own elsewhere."""
+    alerts = [(part.segment, alert) for part in (result, *segments) for alert in part.alerts]
+    alerts += [(now.result.segment, now.alert) for now in episodes(periods) if now.is_current]
+    if firing := [(where, alert) for where, alert in alerts if _aspect(alert.metric) == aspect]:
+        titles = ", ".join(dict.fromkeys(MEASURES[alert.metric].title for _, alert in firing))
+        if all(where for where, _ in firing):
+            titles += (
+                f" for {formats.listed([*dict.fromkeys(str(where) for where, _ in firing)], 3)}"
+            )
+        level = max(LEVELS.index(alert.severity) for _, alert in firing)
+        return [(level, f"An alert fires on {titles}.")]
+    is_watched = any(check.evaluable and _aspect(check.metric) == aspect for check in result.checks)
+    return [(OK, "")] if is_watched else []
 
 
 def _assessment(
-    aspect: str, reasons: list[Reason], result: Result, periods: Sequence[Period]
+    aspect: str, reasons: list[Reason], alerts: list[Reason], result: Result
 ) -> Assessment:
-    """The colour is that of the worst reason or alert, unless it rests on labels in doubt."""
-    reasons = [*reasons, *_alerts(aspect, result, periods)]
+    """The colour is that of the worst reason or alert. With labels in doubt, only an alert that
+    fires all the same gives one."""
     doubts = [doubt for code, doubt in _DOUBTS.items() if words.has_hint(result, code)]
     if doubts and aspect != "Stability":
-        reasons = [(None, doubts[0]), *((None, sentence) for _, sentence in reasons)]
-    levels = [level for level, _ in reasons if level is not None]
-    reason = " ".join(sentence for _, sentence in reasons if sentence)
-    return Assessment(aspect, COLOURS[max(levels)] if levels else "not judged", reason)
+        doubt = doubts[0] if is_final(result) else "The outcomes are not final."
+        reasons = [(None, doubt), *((None, sentence) for _, sentence in reasons)]
+        alerts = [(level, sentence) for level, sentence in alerts if level]
+    levels = [level for level, _ in (*reasons, *alerts) if level is not None]
+    reason = " ".join(sentence for _, sentence in (*reasons, *alerts) if sentence)
+    return Assessment(aspect, COLOURS[max(levels)] if levels else NOT_JUDGED, reason)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime, tzinfo
 from functools import cache
 from importlib.metadata import version
@@ -15,13 +15,24 @@ from markupsafe import Markup
 
 from streameval.errors import printable
 from streameval.events.times import EPOCH
-from streameval.explanations.explanation import Explanation, SegmentChange
-from streameval.render import figures, findings, formats, periods, result_tables, tables, words
+from streameval.explanations.explanation import Explanation
+from streameval.render import (
+    figures,
+    findings,
+    formats,
+    pack,
+    periods,
+    result_tables,
+    tables,
+    vintages,
+    words,
+)
 from streameval.render.background import Background
 from streameval.render.figures import Figure
-from streameval.render.periods import Period
-from streameval.results import Change, Check, Point, Report, Result
+from streameval.render.pack import Section
+from streameval.results import Change, Check, Point, Report, Result, Vintages
 from streameval.rules.health import CHECKS
+from streameval.rules.readings import MILESTONES
 from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
 from streameval.stats.multiclass.averages import title_of
 
@@ -30,18 +41,6 @@ ASSETS = {
     "page.js": ("streameval.render", "assets/page.js", "text/javascript"),
     "plotly.js": ("plotly", "package_data/plotly.min.js", "text/javascript"),
 }
-
-
-@dataclass(frozen=True)
-class Section:
-    """One result with all that is shown beside it."""
-
-    result: Result
-    segments: Sequence[Result] = ()
-    trends: Sequence[Figure] = ()
-    periods: Sequence[Period] = ()
-    falls: Sequence[SegmentChange] = ()
-    class_name: str | None = None  # if the result is that of one class against the rest
 
 
 @cache
@@ -56,24 +55,21 @@ def render(template: str, **values: object) -> str:
 
 def document(report: Report, background: Background) -> bytes:
     zone = background.zone
-    sheets = [Section(whole, segments) for whole, segments in report.by_window()]
-    if background.periodic:
-        sheets = [
-            _with_periods(*whole, periods.named(rest, zone), zone)
-            for whole, *rest in report.by_model().values()
-        ]
+    sheets = [
+        _with_trend(pack.for_a_scorecard(sheet), zone)
+        for sheet in pack.sections(report, background)
+    ]
     values = {"report": report, "sheets": sheets, "made": datetime.now(zone), **vars(background)}
     if len(models := report.by_model()) > 1 and not report.comparison:
-        judged = [(sheet.result, sheet.segments, sheet.periods) for sheet in sheets]
-        values["summary"] = tables.of_models(judged, report.health)
+        values["summary"] = tables.of_models(sheets, report.health)
         values["chapters"] = {model: f"#model-{number}" for number, model in enumerate(models, 1)}
     return render("report.html", **values).encode()
 
 
-def explanation_document(found: Explanation, background: Background) -> bytes:
+def document_of(template: str, found: Explanation | Vintages, background: Background) -> bytes:
     covers, zone = background.covers, background.zone
     made = datetime.now(zone)
-    return render("explanation.html", found=found, covers=covers, zone=zone, made=made).encode()
+    return render(template, found=found, covers=covers, zone=zone, made=made).encode()
 
 
 @cache
@@ -115,10 +111,8 @@ def over_time(
     return [figures.trend(f"{title} ({zone})", times, points, check, marks, names)]
 
 
-def _with_periods(
-    whole: Result, segments: Sequence[Result], series: Sequence[Period], zone: tzinfo
-) -> Section:
-    trends = []
+def _with_trend(sheet: Section, zone: tzinfo) -> Section:
+    trends, series = [], sheet.periods
     if wholes := [period.result for period in series]:
         points = [Point.of(period, period.start or EPOCH) for period in wholes]
         check = ks_check(wholes[0])
@@ -129,7 +123,7 @@ def _with_periods(
         else:
             names = [period.label for period in series]
             trends = over_time("KS and AUC by period", points, check, zone, names=names)
-    return Section(whole, segments, trends, series)
+    return replace(sheet, trends=trends)
 
 
 @cache
@@ -153,7 +147,10 @@ def _templates() -> jinja2.Environment:
         "result_tables": result_tables,
         "figures": figures,
         "findings": findings,
+        "pack": pack,
         "periods": periods,
+        "MILESTONES": MILESTONES,
+        "vintages": vintages,
         "METRICS": SHOWN,
         "CHECKS": CHECKS,
         "KS_BANDS": KS_BANDS,

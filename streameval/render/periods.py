@@ -1,7 +1,7 @@
 """A series of periods in words: their names, and what their alerts did."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import takewhile
@@ -67,13 +67,15 @@ def _labels(results: Sequence[Result], zone: tzinfo) -> list[str]:
             f"{index * size + 1:,}-{index * size + period.events:,}"
             for index, period in enumerate(results)
         ]
-    spans = [
-        (period.start.astimezone(zone), period.end.astimezone(zone))
-        for period in results
-        if period.start and period.end
-    ]
-    if every.months:
-        return [_of_months(*span, every.months) for span in spans]
+    spans = [(period.start, period.end) for period in results if period.start and period.end]
+    return names_of(spans, every.text, zone)
+
+
+def names_of(spans: Sequence[tuple[datetime, datetime]], every: str, zone: tzinfo) -> list[str]:
+    """Of periods of time, from their starts and ends."""
+    spans = [(start.astimezone(zone), end.astimezone(zone)) for start, end in spans]
+    if months := Periods.parse(every, ZoneInfo("UTC")).months:
+        return [_of_months(*span, months) for span in spans]
     starts = [start for start, _ in spans]
     found = [f"{start:%Y-%m-%d %H:%M:%S}" for start in starts]
     for suffix in (":00", " 00:00"):
@@ -114,9 +116,9 @@ def left_out(periods: Sequence[Period]) -> str:
     return f"{which[0].upper()}{which[1:]} left out of the totals, since {reason}."
 
 
-def replay(periods: Sequence[Period]) -> str:
+def replay(periods: Sequence[Period], worded: Callable[[str], str] = str) -> str:
     """What the alerts would have done over these periods."""
-    verdicts = Counter(words.verdict(period.result) for period in periods)
+    verdicts = Counter(worded(words.verdict(period.result)) for period in periods)
     in_segments = [period for period in periods if any(part.alerts for part in period.segments)]
     parts = [f"{count:,} {name or 'with no alert set'}" for name, count in verdicts.most_common()]
     if in_segments:

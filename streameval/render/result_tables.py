@@ -20,6 +20,7 @@ from streameval.results import (
     DriftBin,
     FeatureResult,
     Result,
+    SpecialScore,
 )
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import METRICS, SHOWN, psi_reading, ratio
@@ -82,6 +83,10 @@ def of_result(
         grids["gains"] = _gains(curves)
     if curves and curves.drift:
         grids["drift"] = drift(curves.drift)
+    if result.special:
+        grids["special"] = _special(result.special)
+    if result.protected:
+        grids["protected"] = _protected(result)
     if segments:
         grids["segments"] = of_segments(segments, falls)
     if result.features:
@@ -308,15 +313,24 @@ def _grade_shifts(result: Result, then: Development) -> Grid:
 
 
 def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
-    ends = {edge for part in bins for edge in (part.low, part.high) if edge is not None}
+    ends = {
+        edge
+        for part in bins
+        if not part.special
+        for edge in (part.low, part.high)
+        if edge is not None
+    }
     # The bin of a common score begins at the last number under it.
     common = {low: high + 0.0 for low in ends if (high := nextafter(low, inf)) in ends or not high}
     edges = told_apart((ends - {*common}) | {*common.values()})
     edges |= {low: f"under {edges[high]}" for low, high in common.items()}
     rows = [
         (
-            "" if score_bin.low is None else edges[score_bin.low],
-            "" if score_bin.high is None else edges[score_bin.high],
+            *(
+                ("special", formats.cutoff(score_bin.high))
+                if score_bin.special
+                else ("" if end is None else edges[end] for end in (score_bin.low, score_bin.high))
+            ),
             percent(score_bin.reference_share),
             percent(score_bin.share),
             f"{100 * (score_bin.share - score_bin.reference_share):+z.1f}",
@@ -327,6 +341,48 @@ def drift(bins: Sequence[DriftBin], when: str = "") -> Grid:
     headers = ("above", "up to", "reference", when or "now", "change", "part of PSI")
     title = "Score drift from the reference"
     return Grid(f"{title}, in {when}" if when else title, headers, rows, ())
+
+
+def _special(codes: Sequence[SpecialScore]) -> Grid:
+    columns = {
+        "score": [formats.cutoff(code.score) for code in codes],
+        "predictions": [f"{code.events:,}" for code in codes],
+        "share": [percent(code.share) for code in codes],
+        "in the reference": [percent(code.reference_share) for code in codes],
+        "part of PSI": [decimal(code.psi) for code in codes],
+        "positives": [f"{code.positives:,}" for code in codes],
+        "negatives": [f"{code.negatives:,}" for code in codes],
+        "rate": [_rate(code.positive_rate) for code in codes],
+        "95% interval": [" to ".join(map(_rate, code.interval or ())) for code in codes],
+    }
+    return filled("Special scores, which are counted apart and not ranked", columns, ["rate"])
+
+
+def _protected(result: Result) -> Grid:
+    groups = result.protected
+
+    def share(metric: str) -> list[str]:
+        return [percent(group.metrics[metric]) for group in groups]
+
+    columns = {
+        "group": [f"{group.field} = {group.value}" for group in groups],
+        "predictions": [f"{group.events:,}" for group in groups],
+        "pass rate": [percent(group.pass_rate) for group in groups],
+        "ratio": [decimal(group.ratio, 2) for group in groups],
+        "95% interval": [
+            "best"
+            if group.value == group.against
+            else formats.span(group.intervals.get("ratio"), 2)
+            for group in groups
+        ],
+        "screen": ["adverse" if group.is_adverse else "" for group in groups],
+        "FPR": share("fpr"),
+        "FNR": share("fnr"),
+        "rate": share("prevalence"),
+        "calib.": [decimal(group.metrics["calibration_ratio"], 2) for group in groups],
+        "outcomes": [words.maturity(result)] * len(groups),
+    }
+    return filled("Protected groups: a screen, and no legal test", columns, ["pass rate"])
 
 
 def of_features(result: Result, when: str = "") -> Grid:

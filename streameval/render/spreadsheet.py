@@ -1,4 +1,4 @@
-"""Periods, gains tables and the record of alerts as CSV."""
+"""Periods, gains tables, vintages and the record of alerts as CSV."""
 
 import csv
 import io
@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from streameval.errors import inert
-from streameval.render import words
-from streameval.results import Alert, Band, Change, Result
+from streameval.render import vintages, words
+from streameval.results import Alert, Band, Change, Result, Vintages
 from streameval.stats.metrics import CLASS_METRICS, SHOWN
 
 _PLACE = ("model", "window", "segment", "value")
@@ -49,6 +49,26 @@ def gains_csv(results: Sequence[Result]) -> str:
             for number, band in enumerate(result.curves.gains if result.curves else (), 1)
         ),
     )
+
+
+def vintages_csv(found: Vintages) -> str:
+    """A row for each cohort and age. Its figures are empty if the age is blank."""
+    ends = [f"{name}{end}" for name in vintages.TITLES for end in ("", "_lower", "_upper")]
+    place = ("model", "segment", "value", "start", "end", "complete", "predictions", "blocked")
+    rows = []
+    for cohort in found.cohorts:
+        segment = (cohort.segment.field, cohort.segment.value) if cohort.segment else ("", "")
+        times = cohort.start.isoformat(), cohort.end.isoformat(), str(cohort.complete).lower()
+        for name, age in zip(found.ages, cohort.ages, strict=True):
+            figures: list[object] = (
+                [age.positives, age.negatives] if age else [""] * (2 + len(ends))
+            )
+            for metric in vintages.TITLES if age else ():
+                assert age
+                figures += age.metrics[metric], *age.intervals.get(metric, ("", ""))
+            counts = cohort.predictions, cohort.blocked
+            rows.append([found.model, *segment, *times, *counts, name, *figures])
+    return _csv((*place, "age", "positives", "negatives", *ends), rows)
 
 
 def changes_csv(changes: Iterable[Change]) -> str:

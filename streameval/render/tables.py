@@ -4,7 +4,7 @@ These set several things side by side: windows, periods, segments, models, batch
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
@@ -12,15 +12,16 @@ from statistics import median
 
 from streameval.errors import printable
 from streameval.explanations.explanation import Explanation, FeatureDrift, SegmentChange
-from streameval.render import findings, formats, gate, words
+from streameval.render import findings, formats, words
 from streameval.render.formats import ABOUT, NA, amount, decimal, percent
+from streameval.render.pack import Section, overall
 from streameval.render.periods import Period
 from streameval.results import Challenge, Change, Comparison, Health, Result, Segment, Upload
 from streameval.stats.challenge import BINS
 from streameval.stats.maturity import left_out_of_totals
 from streameval.stats.metrics import METRICS, psi_reading, ratio
 
-_TEXT_COLUMNS = ("band", "alert", "covers", "change", "drift", "risk", "outcomes")
+_TEXT_COLUMNS = ("band", "alert", "covers", "change", "drift", "risk", "outcomes", "screen")
 
 _ASPECTS = ("Discrimination", "Calibration", "Stability")
 
@@ -69,7 +70,8 @@ def summary(
     *,
     validated: bool = False,
 ) -> Grid:
-    """A row for each result. Those of a model that is `validated` have their calibration."""
+    """A row for each result. Those of a model that is `validated` have their positive rate
+    and their calibration."""
     results = [result for _, result in named]
     metric = partial(metric_column, results)
     waiting = any(result.unlabelled for result in results)
@@ -82,6 +84,7 @@ def summary(
         "labels": [f"{result.labelled:,}" for result in results if result.classes],
         "blocked": [f"{result.blocked:,}" if result.blocked else "" for result in results],
         "labelled": [percent(result.labelled_share) for result in results if waiting],
+        "rate": [percent(result.metrics.get("prevalence")) for result in results if validated],
         "AUC": metric("roc_auc"),
         "KS": metric("ks"),
         **(more or {}),
@@ -174,14 +177,11 @@ def _watches_calibration(result: Result) -> bool:
     )
 
 
-def of_models(
-    windows: Iterable[tuple[Result, Sequence[Result], Sequence[Period]]], health: Sequence[Health]
-) -> Grid:
-    """A row for each window of each model, which comes with its segments and its periods."""
+def of_models(sheets: Sequence[Section], health: Sequence[Health]) -> Grid:
+    """A row for each window of each model."""
     rows = []
-    for whole, segments, periods in windows:
-        colours = {finding.aspect: finding.colour for finding in findings.of(whole, periods)}
-        series = [(period.result, period.segments) for period in periods]
+    for sheet in sheets:
+        whole, colours = sheet.result, {found.aspect: found.colour for found in sheet.findings}
         checks = [check for check in health if check.model == whole.model]
         rows.append(
             (
@@ -190,10 +190,10 @@ def of_models(
                 words.metric_value(whole, "roc_auc", 3),
                 words.metric_value(whole, "ks", 3),
                 *(colours.get(aspect, "") for aspect in _ASPECTS),
-                gate.of_model([(whole, segments)], series, checks).level,
+                overall([sheet], checks).colour,
             )
         )
-    states = (*map(str.lower, _ASPECTS), "alert")
+    states = (*map(str.lower, _ASPECTS), "overall")
     headers = ("model", "window", "AUC", "KS", *states)
     return with_key(Grid("The verdict on each model", headers, rows, (0, 1, 4, 5, 6, 7), states))
 

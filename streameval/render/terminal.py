@@ -12,9 +12,19 @@ from rich.text import Text
 
 from streameval.errors import printable
 from streameval.explanations.explanation import Explanation
-from streameval.render import findings, formats, periods, result_tables, tables, words
+from streameval.render import (
+    findings,
+    formats,
+    pack,
+    periods,
+    result_tables,
+    tables,
+    vintages,
+    words,
+)
+from streameval.render.background import Background
 from streameval.render.gate import Verdict, of_model
-from streameval.results import Challenge, Report, Result
+from streameval.results import Challenge, Report, Result, Vintages
 
 Shown = Iterator[RenderableType]
 
@@ -35,6 +45,7 @@ _STYLES = {
             "understated",
             "overstated",
             "left out",
+            "adverse",
             "not final",
         ],
         "yellow",
@@ -57,7 +68,7 @@ def check(verdict: Verdict | None) -> Shown:
 
 
 def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> Shown:
-    asked = ["cutoffs", "grades", "segments"] if graded else ["cutoffs", "segments"]
+    asked = ["cutoffs", "protected", *(["grades"] if graded else []), "segments"]
     for model, windows in report.by_model().items():
         wholes = [whole for whole, _ in windows]
         yield from table(
@@ -85,9 +96,12 @@ def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> S
     yield from _footer(report)
 
 
-def in_full(report: Report, zone: tzinfo) -> Shown:
+def in_full(report: Report, background: Background) -> Shown:
     """Each model's first window in full. Any others are its periods."""
-    for (whole, segments), *series in report.by_model().values():
+    zone = background.zone
+    for sheet in pack.sections(report, replace(background, periodic=True)):
+        whole, segments, named = sheet.result, sheet.segments, sheet.periods
+        series = [(period.result, period.segments) for period in named]
         heading, covered = words.title(whole), words.coverage(whole, zone)
         yield Text()
         if heading or covered:
@@ -96,12 +110,12 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
             )
         yield Text(f"  {words.counts(whole)}")
         health = [state for state in report.health if state.model == whole.model]
-        verdict, named = of_model([(whole, segments)], series, health), periods.named(series, zone)
+        verdict = of_model([(whole, segments)], series, health)
         if findings.is_validation(whole):
-            hints = findings.hints(whole, named, without=findings.NEEDLESS_HINTS)
+            hints = findings.hints(whole, sheet.judged, without=findings.NEEDLESS_HINTS)
             yield _messages(
                 (finding.colour, f"{finding.aspect}: {finding.reason}")
-                for finding in findings.of(whole, named)
+                for finding in sheet.findings
             )
         else:
             hints = findings.hints(whole, named)
@@ -112,7 +126,7 @@ def in_full(report: Report, zone: tzinfo) -> Shown:
         yield from (_message("note", hint) for hint in hints)
         for grid in result_tables.of_result(whole, segments, widest=_WIDEST).values():
             yield from table(grid)
-        if missed := findings.misgraded_period(named):
+        if missed := findings.misgraded_period(sheet.judged):
             yield from table(result_tables.grades(missed.result, missed.name))
         if named:
             yield from table(tables.of_periods(whole, named))
@@ -166,6 +180,13 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
         yield from table(grid)
     if max(len(found.features), len(found.segments)) > _LISTED:
         yield Text("  --json and --html have all the rows.", "dim")
+
+
+def of_vintages(found: Vintages, zone: tzinfo) -> Shown:
+    yield Text(vintages.basis(found, zone), "dim")
+    for cohorts in found.by_segment().values():
+        for grid in vintages.tables(found, cohorts, zone):
+            yield from table(grid)
 
 
 def _verdicts(found: Iterable[Challenge]) -> Shown:

@@ -1,9 +1,12 @@
 """Results and alerts in words, alike in the terminal and on the page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, tzinfo
 
-from streameval.config import Config
+from msgspec.structs import asdict
+
+from streameval.config import Config, ModelConfig
+from streameval.config.durations import duration_text
 from streameval.errors import quoted, shown
 from streameval.explanations.explanation import Explanation, Side, drift
 from streameval.render import formats
@@ -82,10 +85,13 @@ def counts(result: Result) -> str:
         labelled = f"{result.labelled:,} labelled events of {len(result.classes)} classes"
     if result.blocked:
         labelled += f"; {result.blocked:,} were blocked"
+    if special := sum(code.events for code in result.special):
+        labelled += f"; {special:,} have a special score"
     if not result.unlabelled:
         return labelled
+    waiting = result.events - result.labelled - result.blocked - special
     return (
-        f"{labelled}; {result.events - result.labelled - result.blocked:,} more have no label, so "
+        f"{labelled}; {waiting:,} more have no label, so "
         f"{percent(result.labelled_share)} are labelled"
     )
 
@@ -133,15 +139,7 @@ def standing(result: Result) -> str:
         return "There is no verdict at the threshold, as flagged events almost never get a label."
     if unjudged := [check_title(result, check) for check in result.checks if not check.evaluable]:
         return f"There is too little data for a verdict on {formats.listed(unjudged, 10)}."
-    ranges = (
-        f"{MEASURES[check.metric].title} "
-        + " and ".join(
-            f"at {'least' if side == 'low' else 'most'} {score(limit)}"
-            for side, limit in check.limits
-        )
-        for check in result.checks
-    )
-    return f"That is acceptable: {'; '.join(dict.fromkeys(ranges))}."
+    return f"That is acceptable: {_ranges(result)}."
 
 
 def join(outcomes: Mapping[str, int]) -> str:
@@ -201,6 +199,8 @@ def settings(result: Result, config: Config | None) -> list[str]:
         negative = "every other" if "*" in model.negative else listed[1]
         unknown = f" {listed[2]} counts as no label." if model.indeterminate else ""
         lines.append(f"The positive label is {listed[0]}, and the negative is {negative}.{unknown}")
+    if config:
+        lines += _of_outcomes(config.model(result.model))
     if curves and curves.points:
         lines.append(
             "At {:g} points the odds of a negative are {:g} to 1, and they double every "
@@ -219,7 +219,42 @@ def settings(result: Result, config: Config | None) -> list[str]:
             + (f", predicted from {times}" if times else "")
             + "."
         )
+    if result.checks:
+        lines.append(f"The alerts ask for this: {_ranges(result)}.")
     return lines
+
+
+def _of_outcomes(model: ModelConfig) -> Iterator[str]:
+    if model.outcome_window:
+        yield f"A label is final {duration_text(model.outcome_window)} after its prediction."
+    if model.implies_negatives:
+        yield "A prediction counts as negative until its label comes."
+    for kind, values in asdict(model.decisions).items() if model.decisions else ():
+        if values:
+            rate = f", at a rate of {model.holdout_rate:g}" if kind == "holdout" else ""
+            yield f"The decision {' or '.join(map(shown, values))} counts as {kind}{rate}."
+    for name, version in model.versions.items():
+        given = [f"from {version.since:%Y-%m-%d}"] if version.since else []
+        given += (
+            [] if version.threshold is None else [f"a threshold of {cutoff(version.threshold)}"]
+        )
+        given += [f"a holdout rate of {version.holdout_rate:g}"] if version.holdout_rate else []
+        yield f"The version {quoted(name)} is listed{': ' if given else ''}{', '.join(given)}."
+    if model.special_scores:
+        codes = ", ".join(map(cutoff, model.special_scores))
+        yield f"These scores are codes, and are not ranked: {codes}."
+
+
+def _ranges(result: Result) -> str:
+    ranges = (
+        f"{MEASURES[check.metric].title} "
+        + " and ".join(
+            f"at {'least' if side == 'low' else 'most'} {score(limit)}"
+            for side, limit in check.limits
+        )
+        for check in result.checks
+    )
+    return "; ".join(dict.fromkeys(ranges))
 
 
 def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:

@@ -51,6 +51,7 @@ from streameval.results.result import (
     Hint,
     Holdout,
     Point,
+    ProtectedGroup,
     Range,
     Result,
     Risk,
@@ -58,10 +59,12 @@ from streameval.results.result import (
     Severity,
     Shift,
     Side,
+    SpecialScore,
     UnlabelledScores,
     Value,
     Verdict,
 )
+from streameval.results.vintages import AtAge, Cohort, Vintages
 
 __all__ = [
     "CRITICAL",
@@ -69,12 +72,14 @@ __all__ = [
     "OK",
     "WARNING",
     "Alert",
+    "AtAge",
     "Band",
     "CalibrationPoint",
     "Challenge",
     "Change",
     "Check",
     "ClassResult",
+    "Cohort",
     "Comparison",
     "Confusion",
     "Curves",
@@ -96,6 +101,7 @@ __all__ = [
     "Note",
     "Pair",
     "Point",
+    "ProtectedGroup",
     "Range",
     "Receipt",
     "RecentRejection",
@@ -110,6 +116,7 @@ __all__ = [
     "Shift",
     "Side",
     "SourceHealth",
+    "SpecialScore",
     "Status",
     "Subject",
     "Swap",
@@ -118,4 +125,5 @@ __all__ = [
     "Upload",
     "Value",
     "Verdict",
+    "Vintages",
 ]

@@ -58,7 +58,7 @@ class CalibrationPoint(Value, frozen=True):
     positive_rate: float
 
 
-class DriftBin(Value, frozen=True):
+class DriftBin(Value, frozen=True, omit_defaults=True):
     """Scores above `low` and up to `high`; None is an open end. `psi` is this bin's part."""
 
     low: float | None
@@ -66,6 +66,7 @@ class DriftBin(Value, frozen=True):
     reference_share: float
     share: float
     psi: float
+    special: bool = False  # then both ends are a special score
 
 
 class Curves(Value, frozen=True):
@@ -245,6 +246,42 @@ class ClassResult(Value, frozen=True, kw_only=True):
         return self.positives + self.negatives + self.unlabelled
 
 
+class SpecialScore(Value, frozen=True, kw_only=True):
+    """The predictions whose score is this code. `share` is of all predictions, and `psi` is their
+    part of the PSI. `flag_rate` is of those that came with a decision."""
+
+    score: float
+    positives: int
+    negatives: int
+    unlabelled: int
+    blocked: int
+    share: float
+    positive_rate: float | None
+    interval: Range | None
+    flag_rate: float | None = None
+    reference_share: float | None = None
+    psi: float | None = None
+
+    @property
+    def events(self) -> int:
+        return self.positives + self.negatives + self.unlabelled + self.blocked
+
+
+class ProtectedGroup(Value, frozen=True, kw_only=True):
+    """The share of a group that is not flagged, and its `ratio` to that of the best-treated group
+    of adequate size, which it is held `against`. It `is_adverse` if that is clearly under 0.8."""
+
+    field: str
+    value: str
+    events: int
+    pass_rate: float | None
+    ratio: float | None
+    against: str | None
+    is_adverse: bool
+    metrics: dict[str, float | None]
+    intervals: dict[str, Range]
+
+
 class Result(Value, frozen=True, kw_only=True):
     """The numbers of one model, window and segment. `undefined` says why a metric is None.
 
@@ -281,6 +318,8 @@ class Result(Value, frozen=True, kw_only=True):
     features: list[FeatureResult] = []
     grades: list[GradeResult] = []
     development: Development | None = None
+    special: list[SpecialScore] = []  # these are in none of the counts above
+    protected: list[ProtectedGroup] = []
     classes: list[ClassResult] = []
     matrix: list[list[float]] | None = None
 
@@ -292,7 +331,7 @@ class Result(Value, frozen=True, kw_only=True):
     @property
     def events(self) -> int:
         counted = self.positives + self.negatives + self.unlabelled + self.blocked
-        return counted // (len(self.classes) or 1)
+        return counted // (len(self.classes) or 1) + sum(code.events for code in self.special)
 
     @property
     def labelled(self) -> int:

@@ -30,6 +30,7 @@ class Wording(NamedTuple):
     runbook_entry: str = "StreamevalStorage"
 
 
+EARLY_FALL = "early_fall"  # query/early_warning.py works it out
 CHECKS = {
     "feed_stale": Wording(
         "predictions stopped", "Predictions are no longer overdue.", "StreamevalFeedDead"
@@ -41,6 +42,11 @@ CHECKS = {
         "labels do not match predictions",
         "Labels are no longer failing to find their predictions.",
         "StreamevalJoinFailing",
+    ),
+    EARLY_FALL: Wording(
+        "young cohorts fare worse",
+        "The young cohorts no longer fare clearly worse than older ones did at the same age.",
+        "StreamevalEarlyFall",
     ),
     "rejections": Wording(
         "events rejected",

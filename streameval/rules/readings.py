@@ -15,6 +15,7 @@ from streameval.results import (
     Segment,
     Side,
     Subject,
+    Undone,
 )
 from streameval.rules.health import CHECKS
 from streameval.rules.symptoms import SYMPTOMS
@@ -43,7 +44,7 @@ _OF_A_CLASS = {
     ("precision", "low"): "The model predicts one class wrongly too often.",
 }
 _PAST = {"low": "below", "high": "above"}
-MILESTONES = ("version", "settings")  # in the record, but no alerts
+MILESTONES = ("version", "settings", "undo")  # in the record, but no alerts
 LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave max out."
 
 
@@ -113,6 +114,12 @@ def of_version(model: str, name: str, began: datetime) -> Change:
 
 def of_settings(model: str, message: str, time: datetime) -> Change:
     return Change(time=time, model=model, check="settings", severity=None, message=message)
+
+
+def of_undo(model: str, batch: str | None, undone: Undone, time: datetime) -> Change:
+    which = f"The batch {quoted(batch)} was taken back" if batch else "Events were taken back"
+    message = f"{which}: {undone.predictions:,} scores and {undone.labels:,} labels."
+    return Change(time=time, model=model, check="undo", severity=None, message=message)
 
 
 def ended(alert: Subject, cause: str, time: datetime) -> Change:

@@ -1,4 +1,4 @@
-"""The routes that work on kept events: listing batches, undoing, explaining and exporting."""
+"""The routes that work on kept events: batches, undo, explanations, vintages and exports."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,12 +10,13 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from streameval.errors import StreamevalError, shown
-from streameval.events.days import arrival_range, day_range
+from streameval.events.days import arrival_range, day_range, past_moment, time_range
 from streameval.events.validate import batch_name
 from streameval.explanations.explanation import Answer
 from streameval.monitor.engine import Engine
 from streameval.query import format_of
 from streameval.query.explain import ExplainRequest
+from streameval.query.vintages import VintageRequest, kept_vintages
 from streameval.server.answers import json
 from streameval.server.requests import Query
 from streameval.server.scheduler import Scheduler
@@ -66,16 +67,30 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
         )
         return json(Answer(scheduler.explainer.answer(asked)))
 
+    def vintages(request: Request) -> Response:
+        query = Query(request.scope, "model", "every", "age", "segment", "from", "to", "as_of")
+        zone = engine.config.timezone
+        asked = VintageRequest.of(
+            zone,
+            query.text("every"),
+            query.texts("age"),
+            query.texts("segment"),
+            time_range(query.text("from"), query.text("to"), zone),
+            past_moment(query.text("as_of"), zone, engine.now()),
+        )
+        return json(kept_vintages(engine, query.text("model"), asked))
+
     def export(request: Request) -> Response:
         from streameval.query.export import export  # brings in polars
 
-        query = Query(request.scope, "model", "from", "to", "format")
+        query = Query(request.scope, "model", "from", "to", "format", "as_of")
+        as_of = past_moment(query.text("as_of"), engine.config.timezone, engine.now())
         ends, kind = (query.text("from"), query.text("to")), query.text("format") or "parquet"
         if kind not in _TYPES:
             raise StreamevalError(f"format is {shown(kind)}: give parquet or csv")
         with TemporaryDirectory(prefix="streameval-") as folder:
             path, days = Path(folder, f"export.{kind}"), day_range(*ends) if any(ends) else None
-            done = export(engine, query.required("model"), days, path, format_of(path))
+            done = export(engine, query.required("model"), days, path, format_of(path), as_of)
             headers = {
                 "Content-Length": str(path.stat().st_size),
                 "Streameval-Rows": str(done.rows),
@@ -88,6 +103,7 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
         Route("/api/v1/batches/{batch:any_text}", undo_batch, methods=["DELETE"]),
         Route("/api/v1/events", undo_time, methods=["DELETE"]),
         Route("/api/v1/explanation", explanation),
+        Route("/api/v1/vintages", vintages),
         Route("/api/v1/export", export),
     ]
 

@@ -20,8 +20,10 @@ from streameval.query.explainer import Worked
 from streameval.query.report import ReportRequest
 from streameval.render import formats, html, words
 from streameval.render.figures import Figure
+from streameval.render.pack import Section
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
+from streameval.rules.health import EARLY_FALL
 from streameval.server.scheduler import Scheduler
 from streameval.windows.results import QueryOptions
 
@@ -193,8 +195,9 @@ class Page:
             "situation": situation,
             "in_view": in_view if view.part or not view.window else None,
             "tabs": situation.of_part(view.segment, name).verdicts,
-            "sheet": html.Section(whole, segments, trends, falls=falls, class_name=name),
+            "sheet": Section(whole, segments, trends, falls=falls, class_name=name),
             "changes": changes,
+            "aged": None if view.part else self._scheduler.early_warnings.vintages.get(model),
             **why,
             "model_threshold": confusion and confusion.threshold,
             "links": {str(part.segment): view.link(segment=part.segment) for part in segments},
@@ -207,6 +210,9 @@ class Page:
         settings = self._engine.config.model(model)
         starts = [
             check.since for result in situation.alerting for check in result.checks if check.since
+        ]
+        starts += [
+            check.since for check in situation.health if check.check == EARLY_FALL and check.since
         ]
         if not (starts and settings.kept_for):
             return {}

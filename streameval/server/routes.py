@@ -12,7 +12,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streameval.errors import NotFound, StreamevalError, shown, suggestion
-from streameval.events.days import day_range, time_range
+from streameval.events.days import day_range, past_moment, time_range
 from streameval.monitor.engine import Engine
 from streameval.panes.periods import Periods
 from streameval.query import report as analysis
@@ -32,7 +32,7 @@ from streameval.stats.settings import NO_THRESHOLDS, read_grades, read_points, r
 from streameval.windows.results import QueryOptions
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
-_PLACE = ("model", "window", "from", "to", "every", "segment", "group")
+_PLACE = ("model", "window", "from", "to", "every", "segment", "group", "protected", "as_of")
 _DETAIL = ("curves", "exact", "cutoffs")
 _SETTINGS = ("threshold", "beta", "max_fpr", "points", "grades")
 _GOALS = ("min_recall", "min_precision", "cost_fp", "cost_fn")
@@ -74,10 +74,12 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
             query.texts("segment"),
             Periods.parse(every, engine.config.timezone) if every else None,
             query.text("group"),
+            query.texts("protected"),
+            past_moment(query.text("as_of"), engine.config.timezone, engine.now()),
         )
         found = analysis.report(engine, asked)
         if versions := query.text("versions"):
-            if asked.days or every:
+            if asked.days or every or asked.as_of:
                 raise StreamevalError("versions are compared on all their events: give no days")
             challenge = compare_kept(engine, asked.model, read_versions(versions))
             return json(
@@ -85,7 +87,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
             )
         return json(
             found
-            if asked.days or every
+            if asked.days or every or asked.as_of
             else scheduler.challenges.added(found, asked.model, curves=bool(options.curves))
         )
 

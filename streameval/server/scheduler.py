@@ -1,4 +1,4 @@
-"""The threads beside the commits. They evaluate, do the maintenance, and judge the challengers."""
+"""The threads beside the commits. They evaluate, do the maintenance, and read kept events."""
 
 import gc
 import logging
@@ -15,6 +15,7 @@ from streameval.monitor.engine import Engine
 from streameval.monitor.rehearsal import rehearse
 from streameval.notify.notifier import Notifier
 from streameval.query.challenges import Challenges
+from streameval.query.early_warning import EarlyWarnings
 from streameval.query.explainer import Explainer
 from streameval.render import prometheus
 from streameval.render.exposition import Row
@@ -38,6 +39,7 @@ class Scheduler(Thread):
         super().__init__(name="scheduler", daemon=True)
         self._engine, self._reread, self._sources = engine, reread, sources
         self.explainer, self.challenges = Explainer(engine), Challenges(engine)
+        self.early_warnings = EarlyWarnings(engine)
         self._judging = Thread(target=self._judge, name="challenges", daemon=True)
         self.traffic, self.trends = Traffic(), engine.trends()
         self._notifier = Notifier(engine, self.explainer)
@@ -137,6 +139,7 @@ class Scheduler(Thread):
         while not self._stopping.is_set():
             self._attempt(self.challenges.refresh)
             self._attempt(self.challenges.record)
+            self._attempt(self.early_warnings.refresh)
             self._stopping.wait(min(self._engine.config.evaluate_every.total_seconds() / 2, 30))
 
     def _attempt(self, work: Callable[[], bool | None]) -> bool | None:

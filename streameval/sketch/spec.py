@@ -10,7 +10,7 @@ from streameval.sketch.arrays import Floats, Ints, Mask
 from streameval.sketch.histogram import MIN_BINS, Split
 from streameval.sketch.points import Points
 
-Further = Literal["points", "grades", "amount", "holdout"]
+Further = Literal["points", "grades", "amount", "holdout", "special"]
 
 
 class SketchSpec(NamedTuple):
@@ -30,6 +30,7 @@ class SketchSpec(NamedTuple):
     segment_bins: int = MIN_BINS
     by_treatment: bool = False
     has_holdout: bool = False
+    special: tuple[float, ...] = ()  # the scores that are only codes, ascending
 
     @property
     def only_threshold(self) -> float | None:
@@ -71,6 +72,7 @@ def _keys(spec: SketchSpec) -> dict[Further, str]:
         "grades": spec.edges and (spec.edges, spec.higher_is_positive, points),
         "amount": spec.amount and (spec.amount, spec.only_threshold, spec.higher_is_positive),
         "holdout": spec.has_holdout,
+        "special": spec.special,
     }
     return {
         name: f"{name} {crc32(repr(setting).encode()):08x}"

@@ -21,6 +21,7 @@ from streameval.sketch.histogram import (
     or_ones,
 )
 from streameval.sketch.spec import SketchSpec
+from streameval.sketch.special import LINES, special_sums
 from streameval.sketch.sums import CELL_COUNTS, CELL_WEIGHTS, FLAGGED, LOSSES, SCORES, SUMS, add_up
 
 WHOLE = 0  # the segment number of the model as a whole
@@ -182,7 +183,11 @@ class SummaryTable:
         """
         if not len(events.scores):
             return
-        sizes, treated = sizes or {WHOLE: len(events.scores)}, events.treatments
+        sizes = sizes or {WHOLE: len(events.scores)}
+        if self.spec.special and (is_special := np.isin(events.scores, self.spec.special)).any():
+            self._fold_special(*_only(is_special, events, sizes))
+            events, sizes = _only(~is_special, events, sizes)
+        treated = events.treatments
         if flagged is None:
             flagged = self.spec.flags(events.scores)
             if treated is not None and self.spec.by_treatment:
@@ -209,6 +214,18 @@ class SummaryTable:
         weights, signs = or_ones(weights), or_ones(signs)
         add_up(self.sums, slots, bounds, scores, labels, flagged, weights, signs, is_plain)
 
+    def _fold_special(self, events: Postings, sizes: Mapping[int, int]) -> None:
+        """Such events are in no sum but their own."""
+        spec, first = self.spec, 0
+        for segment, size in sizes.items():
+            part, first = events.take(slice(first, first + size)), first + size
+            further = _further(spec, part.take(slice(0)), np.zeros(0, np.bool_))
+            treated = treatments.untreated(size) if part.treatments is None else part.treatments
+            columns = part.labels, or_ones(part.weights)[:size], or_ones(part.signs)[:size], treated
+            further[spec.keys["special"]] = special_sums(spec.special, part.scores, *columns)
+            self._add_further(segment, further)
+        self._changing([*sizes])
+
     def _with_traffic(self) -> "SummaryTable":
         """The table of traffic, which begins with all the predictions so far."""
         if not self._traffic:
@@ -227,7 +244,7 @@ class SummaryTable:
         held = {
             segment: summary.at_threshold(self.spec)
             for segment, summary in summaries.items()
-            if len((summary.traffic or summary).histogram.rows)
+            if len((summary.traffic or summary).histogram.rows) or summary.further
         }
         if self._traffic or any(summary.traffic for summary in held.values()):
             traffic = {segment: summary.as_traffic() for segment, summary in held.items()}
@@ -277,11 +294,19 @@ def _with_outcomes(
     events: Postings, treated: Floats, sizes: Mapping[int, int], flagged: Mask
 ) -> tuple[Postings, dict[int, int], Mask]:
     """The events that can have an outcome, weighted to stand for all, with their runs and flags."""
-    rows = (treated[:, treatments.DECISION] != treatments.BLOCKED).nonzero()[0]
-    bounds = rows.searchsorted(np.array([0, *sizes.values()]).cumsum())
+    is_seen = treated[:, treatments.DECISION] != treatments.BLOCKED
     weights = treatments.outcome_weights(treated, or_ones(events.weights)[: len(treated)])
     events = events._replace(weights=None if (weights == 1).all() else weights)
-    return events.take(rows), dict(zip(sizes, np.diff(bounds).tolist(), strict=True)), flagged[rows]
+    return *_only(is_seen, events, sizes), flagged[is_seen]
+
+
+def _only(
+    chosen: Mask, events: Postings, sizes: Mapping[int, int]
+) -> tuple[Postings, dict[int, int]]:
+    """Some of the events, with the sizes of their runs."""
+    rows = chosen.nonzero()[0]
+    bounds = rows.searchsorted(np.array([0, *sizes.values()]).cumsum())
+    return events.take(rows), dict(zip(sizes, np.diff(bounds).tolist(), strict=True))
 
 
 def _further(spec: SketchSpec, events: Postings, flagged: Mask) -> dict[str, Floats]:
@@ -305,4 +330,6 @@ def _further(spec: SketchSpec, events: Postings, flagged: Mask) -> dict[str, Flo
     if spec.has_holdout and events.treatments is not None:
         is_holdout = events.treatments[:, treatments.DECISION] == treatments.HOLDOUT
         further[keys["holdout"]] = np.array([signs[is_holdout & (labels != UNLABELLED)].sum()])
+    if spec.special:
+        further[keys["special"]] = np.zeros(LINES * len(spec.special))
     return further

@@ -67,7 +67,7 @@ def advice(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
         yield Hint(
             "sentinel",
             f"The score {sentinel:g} looks like a code for a missing value, and is ranked like any "
-            "other: the setting score_range would reject it.",
+            "other: name it in the setting special_scores, to count it apart.",
         )
     if Need.THRESHOLD in inputs.unmet:
         yield Hint(

@@ -15,6 +15,7 @@ from streameval.results import (
     GradeResult,
     GradeShift,
     Shift,
+    SpecialScore,
     UnlabelledScores,
 )
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, Floats, Mask
@@ -71,6 +72,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     threshold: float | None = None
     unlabelled_scores: UnlabelledScores | None = None
     outcomes: Outcomes | None = None
+    special: list[SpecialScore] = []
 
     def __post_init__(self) -> None:
         if len(self.shares) != len(self.edges) + 1 or len(self.knots) != len(self.rates):

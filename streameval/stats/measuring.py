@@ -92,6 +92,7 @@ def measure(
         curves=curves(inputs) if with_curves else None,
         cutoffs=choose_cutoffs(inputs, goals) if goals else None,
         grades=grades,
+        special=inputs.specials.results(inputs.drift) if inputs.specials else [],
         development=then and development(then, values, inputs.errors, grades, inputs.drift),
     )
 

@@ -22,6 +22,7 @@ from streameval.stats.intervals import Z
 from streameval.stats.metric_loops import Intervals, Measurement, Statistics, measure_one
 from streameval.stats.population import holdout_fault
 from streameval.stats.scoring import Scoring
+from streameval.stats.special import Specials
 from streameval.stats.weighted_intervals import WeightedIntervals
 
 TOO_COARSE = "so many scores share a histogram row that their order is unknown: raise bins"
@@ -96,6 +97,10 @@ class MetricInputs:
         self.holdout_fault = known and holdout_fault(known)
         self.covers_blocked = self._covers_blocked(only_labelled)
         sent = self.traffic.statistics
+        self.specials = None
+        if (special_sums := further.get("special")) is not None:
+            weight = sent.n + sent.p + sent.u
+            self.specials = Specials(scoring.spec().special, special_sums, summary.events, weight)
         in_unit_range = not (sent.lowest < 0 or sent.highest > 1)
         self.are_probabilities = bool(
             scoring.points or (scoring.higher_is_positive and in_unit_range)
@@ -194,7 +199,8 @@ class MetricInputs:
     @cached_property
     def drift(self) -> list[DriftBin]:
         rows = self.traffic.rows
-        return drift(rows, self.baseline) if self.baseline and len(rows.low) else []
+        bins = drift(rows, self.baseline) if self.baseline and len(rows.low) else []
+        return self.specials.drift(bins, self.baseline) if self.specials and self.baseline else bins
 
     @property
     def sizes(self) -> tuple[float, float]:

@@ -101,6 +101,8 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
                 f"in the reference {'higher' if self.higher_is_positive else 'lower'} scores are "
                 "positive, unlike the model's: save it again with the same score direction"
             )
+        if {saved.score for saved in self.overall.special} != {*scoring.special_scores}:
+            return "the reference has other special_scores than the model: save it again with them"
         fewest, name = min(
             (self.overall.positives, "positives"), (self.overall.negatives, "negatives")
         )
@@ -211,6 +213,7 @@ def _binary_baseline(
         rates=rates,
         errors=inputs.errors,
         grades=result.grades,
+        special=result.special,
         outcomes=outcomes(inputs) if enough and with_outcomes else None,
     )
 

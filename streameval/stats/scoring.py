@@ -28,6 +28,7 @@ class Scoring(Struct, frozen=True, kw_only=True):
     max_fpr: Annotated[float, Meta(gt=0, lt=1)] | None = None
     classes: ClassNames = NO_CLASSES
     multilabel: bool = False
+    special_scores: tuple[float, ...] = ()
     # These are no keys of their own in a configuration, which has fields.amount and threshold.
     amount: str | None = None
     thresholds: Thresholds = NO_THRESHOLDS
@@ -63,13 +64,23 @@ class Scoring(Struct, frozen=True, kw_only=True):
                 bins, _USUAL_THRESHOLD, True, classes=len(self.classes), thresholds=thresholds
             )
         edges = tuple(grade.upper for grade in self.grades if grade.upper is not None)
-        return SketchSpec(bins, threshold, self.higher_is_positive, self.points, edges, self.amount)
+        special = tuple(sorted({*self.special_scores}))
+        return SketchSpec(
+            bins,
+            threshold,
+            self.higher_is_positive,
+            self.points,
+            edges,
+            self.amount,
+            special=special,
+        )
 
     @property
     def further_keys(self) -> dict[Further, str]:
         if self.model_keys is not None:
             return self.model_keys
-        return self.spec().keys if self.points or self.grades or self.amount or self.blocks else {}
+        has_any = self.points or self.grades or self.amount or self.blocks or self.special_scores
+        return self.spec().keys if has_any else {}
 
     @property
     def of_classes(self) -> list["Scoring"]:
@@ -109,7 +120,7 @@ class Scoring(Struct, frozen=True, kw_only=True):
             yield "points", problem
 
     def _against_classes(self) -> Iterator[tuple[str, str]]:
-        for name in ("points", "grades", "max_fpr"):
+        for name in ("points", "grades", "max_fpr", "special_scores"):
             if getattr(self, name):
                 yield name, not_for_classes(name)
         if not self.higher_is_positive:

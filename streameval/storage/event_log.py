@@ -96,12 +96,13 @@ Piece = Sealed | Unsealed
 
 class Undo(Struct, frozen=True, omit_defaults=True):
     """Of the events before a position, those of a batch, or those that arrived within a time
-    and were sent to `model`, which is this one or its champion."""
+    and were sent to `model`, which is this one or its champion. It was asked for at `time`."""
 
     stop: int
     batch: str | None = None
     arrived: tuple[int, int] | None = None
     model: str | None = None
+    time: int = 0
 
     def covers(self, events: Events, start: int) -> Mask:
         first, end = self.arrived or (0, 0)
@@ -159,6 +160,7 @@ class EventLog(Struct, frozen=True):
     stored: StoredEventLog
     commits: tuple[Unsealed, ...] = ()
     unsealed_bytes: int = 0
+    until: int = LAST  # the events that arrived later are not read
 
     @property
     def pieces(self) -> Iterator[Piece]:
@@ -171,6 +173,14 @@ class EventLog(Struct, frozen=True):
     def is_mostly_lost(self) -> bool:
         lost = sum(sealed.meta.stop - sealed.meta.start for sealed in self.stored.lost)
         return 2 * lost > self.stop - self.stored.start
+
+    def as_of(self, time: int) -> "EventLog":
+        """For a reader: as it stood then, with no later event and no later undo."""
+        files = tuple(sealed for sealed in self.stored.files if sealed.meta.first <= time)
+        undos = tuple(undo for undo in self.stored.undos if undo.time <= time)
+        commits = tuple(commit for commit in self.commits if commit.meta.first <= time)
+        stored = replace(self.stored, files=files, undos=undos)
+        return replace(self, stored=stored, commits=commits, until=time)
 
     def verified(self) -> "EventLog":
         """For a reader: with any damage marked that maintenance has yet to find."""
@@ -205,7 +215,12 @@ class EventLog(Struct, frozen=True):
         stop = stored.files[-1].meta.stop if stored.files else stored.start
         commits = tuple(commit for commit in self.commits if commit.meta.stop > stop)
         return EventLog(
-            self.model, self.blocks, stored, commits, sum(commit.size for commit in commits)
+            self.model,
+            self.blocks,
+            stored,
+            commits,
+            sum(commit.size for commit in commits),
+            self.until,
         )
 
     def read(
@@ -221,6 +236,10 @@ class EventLog(Struct, frozen=True):
         for chunk in chunks(pieces):
             events, first = self.whole(chunk, fields), chunk[0].meta.start
             wanted = np.arange(first, chunk[-1].meta.stop) >= start
+            if max(piece.meta.last for piece in chunk) > self.until:
+                wanted &= events.per_row(
+                    [origin.arrived <= self.until for origin in events.origins]
+                )
             for undo in self.stored.undos:
                 if undo.stop > first:
                     wanted &= ~undo.covers(events, first)

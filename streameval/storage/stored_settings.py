@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import lru_cache
 from typing import Literal
 
@@ -14,10 +15,17 @@ from streameval.panes.axes import Axis, window_axis
 from streameval.sketch.arrays import NEGATIVE, POSITIVE
 from streameval.sketch.spec import Further
 from streameval.stats.labels import DEFAULT_LABELS, label_text
+from streameval.stats.reference import Reference
 
 Spellings = dict[str, int]  # the class of each label; "*" stands for every other
 
 _MEANING = ("higher_is_positive", "missing_label")
+_STATED = (
+    *_MEANING,
+    *("positive", "negative", "indeterminate", "score_range", "special_scores", "outcome_window"),
+    *("decisions", "holdout_rate", "versions", "grades", "max_fpr", "beta", "min_per_class"),
+    *("segments", "protected", "reference", "alerts"),
+)
 
 
 class StoredSettings(msgspec.Struct, frozen=True):
@@ -40,6 +48,7 @@ class StoredSettings(msgspec.Struct, frozen=True):
     thresholds: tuple[float, ...] = ()
     treatments: str = ""  # all the settings from which decisions and versions follow
     by_treatment: bool = False
+    stated: dict[str, str] = {}  # the other settings whose changes go into the record
 
     @classmethod
     def of(cls, config: Config, model: str) -> "StoredSettings":
@@ -67,6 +76,7 @@ class StoredSettings(msgspec.Struct, frozen=True):
             settings.spec(0).thresholds,
             _treatments(settings),
             settings.treats_events,
+            _stated(settings),
         )
 
     @property
@@ -132,6 +142,7 @@ class StoredSettings(msgspec.Struct, frozen=True):
             or not (new.axes.keys() <= self.axes.keys() and {*new.segments} <= {*self.segments})
             or after["retention"] > before["retention"]
             or min(after["label_timeout"], age + 1) > before["label_timeout"]
+            or self.further.get("special") != new.further.get("special")
             or bool(self._binned_anew(new) or self._summed_anew(new))
         )
 
@@ -178,6 +189,27 @@ class StoredSettings(msgspec.Struct, frozen=True):
 
     def _summed_anew(self, new: "StoredSettings") -> list[str]:
         return [name for name, key in new.further.items() if self.further.get(name) != key]
+
+
+def _stated(settings: ModelConfig) -> dict[str, str]:
+    def plain(value: object) -> object:
+        if isinstance(value, Reference):
+            overall = value.overall
+            return f"{overall.name or 'one'} of {overall.positives + overall.negatives} labels"
+        if isinstance(value, timedelta):
+            return duration_text(value)
+        if isinstance(value, msgspec.Struct):
+            fields = msgspec.structs.fields(value)
+            given = (field for field in fields if getattr(value, field.name) != field.default)
+            return {field.encode_name: plain(getattr(value, field.name)) for field in given}
+        if isinstance(value, dict):
+            return {key: plain(member) for key, member in value.items()}
+        return [*map(plain, value)] if isinstance(value, tuple) else value
+
+    return {
+        name: json.dumps(plain(getattr(settings, name)), ensure_ascii=False, default=str)
+        for name in _STATED
+    }
 
 
 def _treatments(settings: ModelConfig) -> str:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from streameval.config import ModelConfig
 from streameval.config.settings import VERSION
 from streameval.errors import StreamevalError
+from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.times import as_datetime
 from streameval.panes.series import Pane
 from streameval.results import Hint, Result, Segment
@@ -21,6 +22,7 @@ from streameval.sketch.summary import WHOLE, SummaryTable
 from streameval.stats.advice import SCALE_METRICS
 from streameval.stats.arguments import BETA, MAX_FPR, Limits
 from streameval.stats.curves import Goals
+from streameval.stats.fairness import with_protected
 from streameval.stats.maturity import by_age
 from streameval.stats.measuring import measure_only, measured
 from streameval.stats.metric_inputs import MetricInputs
@@ -184,6 +186,9 @@ def results_of(
         newest = as_datetime(pane.last) if pane.times else place.end
         now, collected = as_datetime(place.now), as_datetime(place.collected or 0)
         results = by_age(results, newest, settings.outcome_window, now, collected)
+    if settings.protected and not (only_labelled or options.for_gauges):
+        unnamed = NO_VALUE, OTHER_VALUE
+        results = with_protected(results, settings.protected, settings.min_per_class, unnamed)
     if settings.features and not only_labelled:
         features = settings.feature_results(pane.features, results[0].events)
         results[0] = replace(results[0], features=features)

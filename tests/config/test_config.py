@@ -21,7 +21,7 @@ def test_the_shipped_file_holds_the_defaults_and_a_working_example(read):
     assert read(text).defaults == Config().defaults
     head, example = text.split("# models:")
     config = read(head + "models:" + example.replace("\n# ", "\n"))
-    assert config.models["scorecard"].windows["matured"].delay == timedelta(days=90)
+    assert config.models["scorecard"].windows["matured"].delay == timedelta(days=365)
 
 
 def test_a_key_of_a_model_replaces_the_same_key_of_the_defaults(read):

@@ -31,7 +31,7 @@ def test_a_model_among_others_counts_as_in_a_monitor_of_its_own(seed, tmp_path):
     rigs = [shared, *alone.values()]
     for step in range(12):
         events = [
-            random_event(chance, shared.time, False, True) | {"model": chance.choice(NAMES)}
+            random_event(chance, shared.time, False, True, False) | {"model": chance.choice(NAMES)}
             for _ in range(60)
         ]
         batch = f"batch {step % 3}"

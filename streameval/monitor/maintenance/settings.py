@@ -18,6 +18,8 @@ from streameval.storage.stored_settings import StoredSettings
 
 log = logging.getLogger(__name__)
 
+_LONGEST = 400  # characters of a setting, in the record
+
 
 def apply(context: Context, config: Config) -> dict[str, StoredSettings]:
     """Record it, or raise and change nothing. Gives the former settings of the changed models."""
@@ -33,7 +35,7 @@ def apply(context: Context, config: Config) -> dict[str, StoredSettings]:
 
 
 def restatements(context: Context, former: Mapping[str, StoredSettings]) -> Iterator[Change]:
-    """A change for the record wherever a model's history is now read another way."""
+    """A change for the record for each setting that bears on a model's figures or verdicts."""
     config, now = context.config, as_datetime(context.now())
     for name, old in former.items():
         new, settings = StoredSettings.of(config, name), config.model(name)
@@ -51,6 +53,12 @@ def restatements(context: Context, former: Mapping[str, StoredSettings]) -> Iter
                 *(shown(name), key, now.astimezone(config.timezone).date(), key, written),
             )
             yield readings.of_settings(name, message, now)
+        for key, before in old.stated.items():
+            if (after := new.stated.get(key, before)) != before:
+                then, since = (text.replace('"', "")[:_LONGEST] for text in (before, after))
+                yield readings.of_settings(
+                    name, f"The setting {key} is now {since}. It was {then}.", now
+                )
 
 
 def _changed(model: Model, stored_settings: StoredSettings, now: int, safe_time: int) -> Model:

@@ -69,7 +69,7 @@ class Undoing:
         return [*event_logs]
 
     def _undo(self, event_log: EventLog) -> Undo:
-        return Undo(event_log.stop, self._batch, self._arrived, self._model)
+        return Undo(event_log.stop, self._batch, self._arrived, self._model, self._context.now())
 
     def _event_logs(
         self, models: Mapping[str, Model]
