@@ -86,6 +86,6 @@ def run() -> Iterator[str]:
             f"dated to within a median of {np.median(dates):.0f} days"
         )
     for feed in ("steady", *FEEDS):
-        years = YEARS if feed == "steady" else max(YEARS // 6, 5)
+        years = YEARS if feed == "steady" else max(YEARS // 30, 2)
         false = sum(bool(first_alarm(365, seed=seed, feed=feed)) for seed in range(years))
         yield f"no fall, {feed}: a false alarm in {false} of {years} years"

@@ -547,7 +547,6 @@ class Config(Struct, frozen=True, kw_only=True):
             given = {key: getattr(model, key) for key in keys}
             if model.outcome_window:
                 given["outcome_window"] = duration_text(model.outcome_window)
-            if model.implies_negatives:
                 given["missing_label"] = model.missing_label
             if model.special_scores:
                 given["special_scores"] = model.special_scores

@@ -1,6 +1,8 @@
 """The check `early_fall` of each model with an outcome window, kept fresh at a bounded cost."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import Lock
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -42,14 +44,18 @@ class _Last(NamedTuple):
     ended: int
 
 
-def look(engine: Engine, kept: Kept) -> Looked:
+class _GaveWay(Exception):
+    """A look was broken off, for a request that needs the memory and the time."""
+
+
+def look(engine: Engine, kept: Kept, between_chunks: Callable[[], None] = lambda: None) -> Looked:
     name, now = kept.model.name, engine.now()
     settings = replace(engine.config.model(name), segments=(), features=())
     assert settings.outcome_window
     window = microseconds(settings.outcome_window)
     events = KeptEvents(kept, engine.config, settings)
     start = events.skip(now - WINDOWS_READ * window, MAX_PREDICTIONS)
-    history = kept_history(events, settings, (start, LAST))
+    history = kept_history(events, settings, (start, LAST), between_chunks=between_chunks)
     # A look that lacks some of its labels would pass for a better one than it was.
     start = max([start, *(gap.last for gap in events.gaps)])
     if events.trimmed:
@@ -63,7 +69,7 @@ class EarlyWarnings:
     """It tells the engine of each check, which then stands with those of the model's feeds."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._lock = engine, Lock()
+        self._engine, self._lock, self._turn = engine, Lock(), Lock()
         self._last: dict[str, _Last] = {}
         self.vintages: dict[str, Vintages] = {}  # for the page, as of the last look
 
@@ -78,8 +84,20 @@ class EarlyWarnings:
             for name in watched:
                 try:
                     self._refresh(name, asked)
+                except _GaveWay:
+                    return
                 except (NotFound, NotKept):  # it has just been reset, or is about to keep events
                     self._last.pop(name, None)
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """No look goes on meanwhile, and such requests take turns."""
+        with self._turn:
+            yield
+
+    def _give_way(self) -> None:
+        if self._turn.locked():
+            raise _GaveWay
 
     def _refresh(self, name: str, asked: bool) -> None:
         engine, began, last = self._engine, time.monotonic(), self._last.get(name)
@@ -93,7 +111,7 @@ class EarlyWarnings:
             state = settings, kept.model.record.live, counters.last_label, counters.events
             if last and last.state == state:
                 return
-            events, history, fall = look(engine, kept)
+            events, history, fall = look(engine, kept, self._give_way)
         if history.predictions and not asked:
             request, zone = VintageRequest(), engine.config.timezone
             found = vintages(name, history, (), settings, request, zone, engine.now())

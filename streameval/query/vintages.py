@@ -1,6 +1,6 @@
 """Vintages: each cohort of predictions, as it stood at several ages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from zoneinfo import ZoneInfo
@@ -116,10 +116,16 @@ class FileVintages:
 
 
 def kept_history(
-    events: KeptEvents, settings: ModelConfig, span: Span, *, with_segments: bool = False
+    events: KeptEvents,
+    settings: ModelConfig,
+    span: Span,
+    *,
+    with_segments: bool = False,
+    between_chunks: Callable[[], None] = lambda: None,
 ) -> LabelHistory:
     history = new_history(settings, span, with_segments=with_segments)
     for chunk, entered in events.replay():
+        between_chunks()
         if chunk.origins:
             arrived = chunk.per_row([origin.arrived for origin in chunk.origins])
             is_backfill = chunk.per_row([origin.backfill for origin in chunk.origins])

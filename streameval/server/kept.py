@@ -78,7 +78,8 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
             time_range(query.text("from"), query.text("to"), zone),
             past_moment(query.text("as_of"), zone, engine.now()),
         )
-        return json(kept_vintages(engine, query.text("model"), asked))
+        with scheduler.early_warnings.giving_way():
+            return json(kept_vintages(engine, query.text("model"), asked))
 
     def export(request: Request) -> Response:
         from streameval.query.export import export  # brings in polars

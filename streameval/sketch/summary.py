@@ -244,7 +244,8 @@ class SummaryTable:
         held = {
             segment: summary.at_threshold(self.spec)
             for segment, summary in summaries.items()
-            if len((summary.traffic or summary).histogram.rows) or summary.further
+            if len((summary.traffic or summary).histogram.rows)
+            or self.spec.keys.get("special") in summary.further
         }
         if self._traffic or any(summary.traffic for summary in held.values()):
             traffic = {segment: summary.as_traffic() for segment, summary in held.items()}

@@ -47,7 +47,9 @@ def text_of(name):
 
 
 def findings(name):
-    return re.findall(r'<dt>([\w ]+) <span class="state ([\w-]+)">', Path(name).read_text())
+    page = Path(name).read_text()
+    overall = re.findall(r"(Overall) result: ([\w ]+)", page)
+    return overall + re.findall(r'<dt>([\w ]+) <span class="state ([\w-]+)">', page)
 
 
 @pytest.fixture

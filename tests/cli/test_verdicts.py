@@ -192,8 +192,8 @@ def test_group_auc_leaves_out_the_same_month(cli):
 def test_days_too_small_to_judge_alone_are_left_out_together(cli):
     frame = hiding(book(24_000).filter(MONTH > 9), 0.9, NEGATIVE & (MONTH == 12))
     frame.write_csv("f.csv")
-    out = opening(cli("evaluate", "f.csv", *FLAGS, "--every", "day").out)
-    assert "31 periods from 2025-12-01 to 2025-12-31 are left out" in out
+    notes = opening(cli("evaluate", "f.csv", *FLAGS, "--every", "day", "--csv").err)
+    assert "31 periods from 2025-12-01 to 2025-12-31 are left out" in notes
 
 
 def test_a_month_whose_few_labels_are_a_fair_sample_stays_in(cli):
@@ -231,8 +231,10 @@ def test_grades_that_overstate_risk_are_marked_in_every_view(cli, below, colour)
     marked = 5 if below else 0
     grades = cli("evaluate", "now.csv", *FLAGS, "--json").result["grades"]
     assert [grade["risk"] for grade in grades].count("overstated") == marked
-    assert cli("evaluate", "now.csv", *FLAGS).out.count("overstated") == marked
-    assert (text.partition("Definitions")[0].count("overstated"), colours[1]) == (marked, colour)
+    for view in (text, opening(cli("evaluate", "now.csv", *FLAGS).out)):
+        table = view.partition("Grades, predicted against observed")[2]
+        assert re.split("Definitions|Grades in", table)[0].count("overstated") == marked
+    assert colours[1] == colour
 
 
 def test_grades_that_overstate_risk_are_a_finding_though_the_mean_is_right(cli):
