@@ -39,5 +39,5 @@ def run():
         assert sum(cohort["predictions"] for cohort in cohorts) >= POSTS * ROWS
         yield (
             f"{len(cohorts)} cohorts in {seconds:.1f} s; the monitor's peak was "
-            f"{server.peak_megabytes():.0f} MB, and the slowest post took {1000 * max(waits):.0f} ms"
+            f"{server.peak_megabytes():.0f} MB; the slowest post took {1000 * max(waits):.0f} ms"
         )

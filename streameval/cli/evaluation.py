@@ -86,7 +86,7 @@ class FileEvaluation:
         if left_out := self.evaluation.left_out:
             if not any(evaluated.predictions for evaluated in self.evaluation.models.values()):
                 raise StreamevalError(f"all {left_out:,} predictions lie outside --from and --to")
-            self.inputs.describe(f"{left_out:,} predictions outside --from and --to are left out")
+            self.inputs.describe(f"{left_out:,} predictions outside the chosen days are left out")
         warn_of_unused_settings(self._config, self.evaluation.models)
         _join_labels(self.evaluation, self.inputs, self._flags)
         self.inputs.warn_if_no_positive()

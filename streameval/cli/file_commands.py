@@ -118,7 +118,7 @@ def evaluate(
         job.finish()
         report = job.evaluation.report(curves=output.needs_curves, goals=goals)
         by_calendar = None
-        if out.shows_findings(report, output, csv=csv):
+        if out.needs_calendar(report, output, csv=csv, check=check):
             by_calendar = job.evaluation.by_calendar(curves=True, goals=goals)
         timed = [model.writer for model in job.evaluation.models.values() if model.timed]
         vintages = {
@@ -128,7 +128,9 @@ def evaluate(
             made = job.evaluation.reference(model, samples)
             out.save_reference(save_reference, reference_json(made))
     named = job.evaluation.rejected_models
-    verdict = gate.of_report(report, periodic=bool(every), expected=named) if check else None
+    verdict = None
+    if check:
+        verdict = gate.of_all_periods(report, by_calendar, periodic=bool(every), expected=named)
     background = Background(
         job.inputs.described,
         config.timezone,

@@ -169,9 +169,12 @@ def report(
     covers = [f"The monitor at {connection.url}. Rejections are those of its whole life."]
     if moment := as_of and as_datetime(moment_of(as_of, zone)):
         covers = [f"The kept events of the monitor at {connection.url}."]
-    verdict = gate.of_report(found, periodic=bool(every)) if check else None
     by_calendar = None
-    if (start or every) and found.results and out.shows_findings(found, output, csv=csv):
+    if (
+        (start or every)
+        and found.results
+        and out.needs_calendar(found, output, csv=csv, check=check)
+    ):
         whole = found.results[0]
         span = whole.end - whole.start if whole.start and whole.end else timedelta(0)
         periods = Periods.to_judge(span, zone)
@@ -179,6 +182,7 @@ def report(
         same = {"model": model, "from": start or first, "to": end or stop}
         same["every"] = periods.text if periods else None
         by_calendar = connection.call("GET", "/api/v1/report", Report, curves=True, **same, **asked)
+    verdict = gate.of_all_periods(found, by_calendar, periodic=bool(every)) if check else None
     background = Background(
         covers,
         zone,

@@ -1,5 +1,6 @@
 """Results go to standard output, and all else to standard error."""
 
+import dataclasses
 import logging
 import os
 import re
@@ -20,6 +21,7 @@ from streameval.render.background import Background
 from streameval.render.gate import Verdict
 from streameval.render.periods import named
 from streameval.results import Report
+from streameval.stats.maturity import is_final
 from streameval.stats.reference import parse_reference
 
 
@@ -54,7 +56,10 @@ def publish(
     """Write the HTML and print the JSON or the CSV, whichever were asked for. Hints go to standard
     error, unless the tables that hold them are about to be shown on a terminal."""
     if csv or output.json or not sys.stdout.isatty():
-        for line in _hints(report, background):
+        shown, about = report, background
+        if background.by_calendar and not (csv or output.json):  # as the tables have it
+            shown, about = background.by_calendar, dataclasses.replace(background, periodic=True)
+        for line in _hints(shown, about):
             say(f"note: {line}", "yellow")
     if output.html:
         from streameval.render import html
@@ -66,7 +71,10 @@ def publish(
         _print_csv(report, periodic=background.periodic)
 
 
-def shows_findings(report: Report, output: OutputOptions, *, csv: bool) -> bool:
+def needs_calendar(report: Report, output: OutputOptions, *, csv: bool, check: bool) -> bool:
+    """Whether there will be findings, or a check of outcomes that are not all final."""
+    if check and not all(map(is_final, report.results)):
+        return True
     is_validation = any(map(findings.is_validation, report.results))
     return bool(output.html) or (is_validation and not (csv or output.json))
 

@@ -5,20 +5,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from streameval.config import ModelConfig
-from streameval.config.durations import duration_text, microseconds
+from streameval.config.durations import microseconds
 from streameval.errors import NotFound, NotKept
-from streameval.events.days import DAY
-from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine, Kept
 from streameval.panes.axes import LAST
 from streameval.query.label_history import LabelHistory
 from streameval.query.predictions import KeptEvents
-from streameval.query.vintages import VintageRequest, kept_history, vintages, with_losses
+from streameval.query.vintages import (
+    VintageRequest,
+    kept_history,
+    vintages,
+    warning_of,
+    with_losses,
+)
 from streameval.results import WARNING, Health, Subject, Vintages
 from streameval.rules.health import EARLY_FALL
 from streameval.stats.early_fall import WINDOWS_READ, EarlyLooks, Fall
@@ -61,7 +63,10 @@ def look(engine: Engine, kept: Kept, between_chunks: Callable[[], None] = lambda
     if events.trimmed:
         start = max(start, events.trimmed.last)
     was_firing = Subject(name, None, EARLY_FALL) in engine.alert_log.open
-    fall = EarlyLooks(history.aged(), window, start).fall(now, was_firing=was_firing)
+    looks = EarlyLooks(
+        history.aged(), window, start, history.versions(events.writer.segments.known)
+    )
+    fall = looks.fall(now, was_firing=was_firing)
     return Looked(events, history, fall)
 
 
@@ -113,35 +118,13 @@ class EarlyWarnings:
                 return
             events, history, fall = look(engine, kept, self._give_way)
         if history.predictions and not asked:
-            request, zone = VintageRequest(), engine.config.timezone
+            request, zone = VintageRequest(warns=False), engine.config.timezone
             found = vintages(name, history, (), settings, request, zone, engine.now())
             self.vintages[name] = with_losses(found, events)
         check = Health(name, EARLY_FALL)
         if fall:
             check = Health(
-                name, EARLY_FALL, WARNING, _message(fall, settings, engine.config.timezone)
+                name, EARLY_FALL, WARNING, warning_of(fall, settings, engine.config.timezone)
             )
         engine.early_fall_is(check)
         self._last[name] = _Last(state, time.monotonic() - began, engine.now())
-
-
-def _message(fall: Fall, settings: ModelConfig, zone: ZoneInfo) -> str:
-    assert settings.outcome_window
-    form = "%Y-%m-%d" if microseconds(settings.outcome_window) >= 7 * DAY else "%Y-%m-%d %H:%M %Z"
-    findings = []
-    if fall.has_fallen:
-        findings.append(
-            f"ROC AUC is {fall.roc_auc:.3f} against {fall.usual_roc_auc:.3f}, which is "
-            f"{fall.usual_roc_auc - fall.roc_auc:.3f} lower"
-        )
-    if fall.has_risen:
-        findings.append(
-            f"the positive rate is {100 * fall.rate:.3g}% against {100 * fall.usual_rate:.3g}%, "
-            f"which is {fall.rate / fall.usual_rate:.2f} times as high"
-        )
-    return (
-        f"The cohorts since {as_datetime(fall.since).astimezone(zone):{form}} fare worse than "
-        f"older ones did at the same age: {', and '.join(findings)}. That rests on "
-        f"{fall.positives:,} positives so far, and outcomes are final after "
-        f"{duration_text(settings.outcome_window)}."
-    )

@@ -26,6 +26,7 @@ from streameval.sketch.crowding import finer_splits
 from streameval.sketch.groups import groups
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.advice import with_scales_checked
+from streameval.stats.fairness import with_all_pass_rates
 from streameval.stats.maturity import is_immature, left_out_of_totals, with_periods
 from streameval.stats.reference import Reference, require_mature
 from streameval.windows.results import PLAIN, Place, QueryOptions, numbered, results_of
@@ -83,6 +84,9 @@ class EvaluatedModel:
         series = self._period_results()
         pane, periods = self._mature(series)
         totals = self._measure(pane, periods, self._times_held(pane), options)
+        if self.settings.protected and pane is not (everything := self._whole.panes[0]):
+            of_all, *_ = self._measure(everything, periods, None, PLAIN)
+            totals[0] = with_all_pass_rates(totals[0], of_all)
         replay = AlertReplay(self.settings, all_time=True)
         return with_periods([*map(replay.judged, totals)], series, self.settings.baseline(None))
 

@@ -1,16 +1,19 @@
 """A model's predictions, with when each of their labels became known."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval.config import ModelConfig
+from streameval.config.settings import VERSION
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.days import DAY
 from streameval.ingest.join import label_times
 from streameval.ingest.join_loop import DUPLICATE, EARLIEST
 from streameval.ingest.model_writer import Entered
 from streameval.query.predictions import ALL_TIME, Predictions, Span, ranked
+from streameval.results import Segment
 from streameval.sketch.arrays import NEGATIVE, UNLABELLED, Ints, Labels, Mask
 from streameval.stats.ageing import Aged, Spells
 
@@ -79,6 +82,15 @@ class LabelHistory:
         spells = Spells.of(*map(np.concatenate, zip(first, *self._given, strict=True)))
         risks = held["scores"] if self._settings.higher_is_positive else -held["scores"]
         return Aged(held["times"], risks, held["weights"], held["stands_for"], spells)
+
+    def versions(self, known: Sequence[Segment]) -> Ints | None:
+        """A number for each prediction's version, given the model's segments by their numbers."""
+        if not self._settings.has_versions:
+            return None
+        is_version = np.array([False, *(segment.field == VERSION for segment in known)])
+        segments = self.predictions["segments"]
+        numbers: Ints = np.where(is_version[segments], segments, 0).max(axis=1).astype(np.int64)
+        return numbers
 
     def until(self, aged: Aged, now: int) -> int:
         """The time that the labels run to. Those with times of their own may have been cut off

@@ -26,6 +26,7 @@ from streameval.sketch.arrays import Ints
 from streameval.sketch.crowding import finer_splits
 from streameval.sketch.groups import groups
 from streameval.sketch.summary import WHOLE
+from streameval.stats.fairness import with_all_pass_rates
 from streameval.stats.maturity import is_immature, left_out_of_totals, with_periods
 from streameval.stats.trend import point
 from streameval.windows import coverage
@@ -236,11 +237,14 @@ def _of_model(
     series = [*replayed([*measured], periods, settings)]
     wholes = [result for result in series if not result.segment]
     if left_out := left_out_of_totals(wholes):
+        of_all, mature = totals[0], [whole for whole in wholes if not is_immature(whole)]
         totals = (
             audited.mature_totals(totals[0].window, periods, wholes)
             if audited
             else _without(engine, name, left_out, request)
         )
+        totals = [replace(result, end=mature[-1].end) for result in totals]
+        totals[0] = with_all_pass_rates(totals[0], of_all)
     return with_periods(totals, series, settings.baseline(None))
 
 

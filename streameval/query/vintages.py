@@ -13,6 +13,7 @@ from streameval.config.durations import duration_text, microseconds, parse_durat
 from streameval.config.settings import VERSION
 from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.batch import Batch
+from streameval.events.days import DAY
 from streameval.events.times import as_datetime
 from streameval.ingest.model_writer import Entered, ModelWriter
 from streameval.monitor.engine import Engine
@@ -21,9 +22,11 @@ from streameval.panes.periods import Periods
 from streameval.query.label_history import LabelHistory
 from streameval.query.predictions import ALL_TIME, KeptEvents, Span
 from streameval.results import AtAge, Cohort, Hint, Segment, Vintages
+from streameval.rules.health import EARLY_FALL
 from streameval.sketch.arrays import POSITIVE, Ints
 from streameval.sketch.groups import groups
 from streameval.stats.ageing import Aged, at_ages
+from streameval.stats.early_fall import WINDOWS_READ, EarlyLooks, Fall
 from streameval.stats.scoring import not_for_classes
 
 MAX_AGES, MAX_CELLS = 60, 20_000
@@ -44,6 +47,7 @@ class VintageRequest:
     segments: tuple[str, ...] = ()
     span: Span = ALL_TIME
     as_of: int | None = None
+    warns: bool = True  # whether an early fall is to be among the hints
 
     @classmethod
     def of(
@@ -136,7 +140,8 @@ def kept_history(
 def new_history(settings: ModelConfig, span: Span, *, with_segments: bool) -> LabelHistory:
     if settings.classes:
         raise StreamevalError(not_for_classes("vintages"))
-    return LabelHistory(settings, span, len(settings.segment_names) if with_segments else 0)
+    holds_segments = with_segments or settings.has_versions
+    return LabelHistory(settings, span, len(settings.segment_names) if holds_segments else 0)
 
 
 def vintages(
@@ -182,13 +187,19 @@ def vintages(
                 ages=cells,
             )
         )
+    hints = [*_hints(aged, undated, is_cut_off=until < now)]
+    if request.warns and settings.outcome_window:
+        window = microseconds(settings.outcome_window)
+        looks = EarlyLooks(aged, window, until - WINDOWS_READ * window, history.versions(known))
+        if fall := looks.fall(until):
+            hints.insert(0, Hint(EARLY_FALL, warning_of(fall, settings, zone)))
     return Vintages(
         model=model,
         every=every.text,
         ages=[*ages],
         until=as_datetime(until),
         cohorts=cohorts,
-        hints=[*_hints(aged, undated, is_cut_off=until < now)],
+        hints=hints,
     )
 
 
@@ -242,3 +253,25 @@ def _hints(aged: Aged, undated: int, *, is_cut_off: bool) -> Iterator[Hint]:
             "let_through",
             "The figures cover only the events let through, so they also move with the cut-off.",
         )
+
+
+def warning_of(fall: Fall, settings: ModelConfig, zone: ZoneInfo) -> str:
+    assert settings.outcome_window
+    form = "%Y-%m-%d" if microseconds(settings.outcome_window) >= 7 * DAY else "%Y-%m-%d %H:%M %Z"
+    findings = []
+    if fall.has_fallen:
+        findings.append(
+            f"ROC AUC is {fall.roc_auc:.3f} against {fall.usual_roc_auc:.3f}, which is "
+            f"{fall.usual_roc_auc - fall.roc_auc:.3f} lower"
+        )
+    if fall.has_risen:
+        findings.append(
+            f"the positive rate is {100 * fall.rate:.3g}% against {100 * fall.usual_rate:.3g}%, "
+            f"which is {fall.rate / fall.usual_rate:.2f} times as high"
+        )
+    return (
+        f"The cohorts since {as_datetime(fall.since).astimezone(zone):{form}} fare worse than "
+        f"older ones did at the same age: {', and '.join(findings)}. That rests on "
+        f"{fall.positives:,} positives so far, and outcomes are final after "
+        f"{duration_text(settings.outcome_window)}."
+    )

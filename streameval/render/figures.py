@@ -185,11 +185,11 @@ def by_age(
         line = _series([*ages], values, index, f"%{{y:{form}}}")
         traces.append(line | {"mode": "lines+markers"})
         legend.append((name, SERIES[index]))
-    shown, room = list[float](), max(ages) / 14
+    shown, room = list[float](), max(ages) / 8
     for age in ages:
         shown += [age] if not shown or age - shown[-1] > room else []
     ticks = {"tickvals": shown, "ticktext": [ages[age] for age in shown]}
-    layout = _axes("Age", "", range=[0, 1.03 * max(ages)], **ticks)
+    layout = _axes("Age", "", range=[0, 1.05 * max(ages)], tickangle=0, **ticks)
     layout["yaxis"] |= {"range": None, "tickformat": form}
     return Figure("vintages", title, "", traces, layout, legend)
 

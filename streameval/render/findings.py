@@ -92,7 +92,7 @@ def of(
         )
         for aspect, reasons in aspects.items()
     ]
-    return [*found, _of_protected(result.protected)] if result.protected else found
+    return [*found, _of_protected(result.protected, periods)] if result.protected else found
 
 
 def _discrimination(result: Result, periods: Sequence[Period]) -> list[Reason]:
@@ -146,7 +146,7 @@ def _stability(result: Result, periods: Sequence[Period]) -> list[Reason]:
     return reasons
 
 
-def _of_protected(groups: Sequence[ProtectedGroup]) -> Assessment:
+def _of_protected(groups: Sequence[ProtectedGroup], periods: Sequence[Period]) -> Assessment:
     """It is amber at worst, since a ratio alone does not show that anyone is treated unfairly."""
     rated = [(group.ratio, group) for group in groups if group.ratio is not None]
     if not rated:
@@ -154,7 +154,11 @@ def _of_protected(groups: Sequence[ProtectedGroup]) -> Assessment:
         return Assessment(PROTECTED, NOT_JUDGED, reason)
     adverse = [group for group in groups if group.is_adverse]
     _, lowest = min(rated, key=lambda pair: pair[0])
-    sentences = [
+    sentences = []
+    for period in periods[-1:] if not adverse else ():
+        if adverse := [group for group in period.result.protected if group.is_adverse]:
+            sentences.append(f"Over all, no ratio is clearly low, but {period.name} differs.")
+    sentences += [
         f"Where {group.field} is {quoted(group.value)}, {percent(group.pass_rate)} pass: "
         f"{group.ratio:.2f} ({formats.span(group.intervals['ratio'], 2)}) of the rate for "
         f"{quoted(group.against or '')}."

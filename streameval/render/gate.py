@@ -57,6 +57,20 @@ def of_report(report: Report, *, periodic: bool, expected: Iterable[str] = ()) -
     return Verdict(worst.level or "no verdict", " ".join([_OUTCOMES[worst.status], *reasons]))
 
 
+def of_all_periods(
+    report: Report, by_calendar: Report | None, *, periodic: bool, expected: Iterable[str] = ()
+) -> Verdict:
+    """Totals with young outcomes cannot be judged, but an alert on their mature part fails."""
+    verdict = of_report(report, periodic=periodic, expected=expected)
+    if verdict.status != _STATUSES["no verdict"] or not by_calendar:
+        return verdict
+    totals = [
+        part for (whole, parts), *_ in by_calendar.by_model().values() for part in (whole, *parts)
+    ]
+    of_the_mature = of_report(Report(totals, {}), periodic=False)
+    return of_the_mature if of_the_mature.status == _STATUSES["warning"] else verdict
+
+
 def of_model(windows: Series, periods: Series, health: Sequence[Health]) -> Verdict:
     """An alert counts wherever it fires, in a segment or a period too. But only the model's
     windows must have data enough, since a segment may be small and the last period young."""

@@ -59,6 +59,7 @@ def document(report: Report, background: Background) -> bytes:
         _with_trend(pack.for_a_scorecard(sheet), zone)
         for sheet in pack.sections(report, background)
     ]
+    report = pack.with_early_falls(report, background)
     values = {"report": report, "sheets": sheets, "made": datetime.now(zone), **vars(background)}
     if len(models := report.by_model()) > 1 and not report.comparison:
         values["summary"] = tables.of_models(sheets, report.health)

@@ -12,8 +12,8 @@ from streameval.render.background import Background
 from streameval.render.figures import Figure
 from streameval.render.findings import COLOURS, NOT_JUDGED, Assessment
 from streameval.render.periods import Period
-from streameval.results import LEVELS, Health, Report, Result
-from streameval.rules.health import CHECKS
+from streameval.results import LEVELS, WARNING, Health, Report, Result
+from streameval.rules.health import CHECKS, EARLY_FALL
 from streameval.stats.maturity import IMMATURE
 
 # The hints that qualify a verdict. The others are advice to whoever runs the monitor.
@@ -97,6 +97,18 @@ def for_a_scorecard(section: Section) -> Section:
         segments=[*map(trimmed, section.segments)],
         periods=[replace(period, result=trimmed(period.result)) for period in section.periods],
     )
+
+
+def with_early_falls(report: Report, background: Background) -> Report:
+    """A fall that a model's vintages show counts as a failing check, as it does on a monitor."""
+    known = {check.model for check in report.health if check.check == EARLY_FALL}
+    falls = [
+        Health(model, EARLY_FALL, WARNING, hint.message)
+        for model, found in background.vintages_of.items()
+        for hint in found.hints
+        if hint.code == EARLY_FALL and model not in known
+    ]
+    return msgspec.structs.replace(report, health=[*report.health, *falls])
 
 
 def colour(level: str) -> str:

@@ -43,11 +43,11 @@ def tables(found: Vintages, cohorts: Sequence[Cohort], zone: tzinfo) -> list[Gri
 
 
 def curves(found: Vintages, cohorts: Sequence[Cohort], zone: tzinfo) -> list[Figure]:
-    """The newest cohorts against the band of the older ones. None if no cohort has an age."""
+    """The newest cohorts against the band of the older ones. None if no cohort has a positive."""
     named = [
         (name, cohort)
         for name, cohort in zip(_names(found, cohorts, zone), cohorts, strict=True)
-        if any(cohort.ages)
+        if any(age and age.positives for age in cohort.ages)
     ]
     if not named:
         return []

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.sketch.arrays import POSITIVE, Floats, Ints
-from streameval.sketch.groups import totals
+from streameval.sketch.groups import groups, totals
 from streameval.stats.ageing import MOST_UNDATED, Aged
 from streameval.stats.population import Decided
 
@@ -69,9 +69,14 @@ class _Sums(NamedTuple):
 
 
 class EarlyLooks:
-    """Predictions in the order of their times, of which all are held from the time `start`."""
+    """Predictions in the order of their times, of which all are held from the time `start`.
 
-    def __init__(self, aged: Aged, outcome_window: int, start: int) -> None:
+    `versions` numbers the version of each, whose scores may be on a scale of their own.
+    """
+
+    def __init__(
+        self, aged: Aged, outcome_window: int, start: int, versions: Ints | None = None
+    ) -> None:
         from scipy.special import ndtri
 
         self._window, self._step = outcome_window, min(outcome_window // _STEPS, _DAY)
@@ -79,7 +84,7 @@ class EarlyLooks:
         order = order[aged.times[order] >= start]
         self._times = aged.times[order]
         weights, misses = np.zeros(len(aged.times)), np.zeros(len(aged.times), np.float32)
-        for rows in self._population(aged, order):
+        for rows in self._population(aged, order, versions):
             weights[rows] = aged.weights[rows]
             misses[rows] = _misses(aged.risks[rows], weights[rows])
         self._weight_before = np.append(0, weights[order].cumsum())
@@ -106,12 +111,14 @@ class EarlyLooks:
                 clearest, found = evidence, fall
         return found
 
-    def _population(self, aged: Aged, order: Ints) -> list[Ints]:
+    def _population(self, aged: Aged, order: Ints, versions: Ints | None) -> list[Ints]:
         """The predictions that can be compared, in blocks of neighbours in time."""
         if not len(order):
             return []
         steps = int(self._times[-1] - self._times[0]) // self._step
         blocks = np.array_split(order, max(min(steps // 2, len(order) // _SMALLEST_BLOCK), 1))
+        if versions is not None:
+            blocks = [rows[part] for rows in blocks for _, part in groups(versions[rows])]
         labels = np.zeros(len(aged.times), np.int8)
         if Decided(aged.risks, labels, aged.stands_for).covers_blocked:
             return [rows[aged.stands_for[rows] > 0] for rows in blocks]

@@ -43,6 +43,23 @@ def with_protected(
     return [replace(whole, protected=groups), *segments]
 
 
+def with_all_pass_rates(mature: Result, of_all: Result) -> Result:
+    """Totals that leave some periods out, but with every pass rate, since those need no labels."""
+    known = {(group.field, group.value): group for group in mature.protected}
+    groups = []
+    for group in of_all.protected:
+        final = known.get((group.field, group.value))
+        of_passes = {
+            name: ends for name, ends in group.intervals.items() if name not in group.metrics
+        }
+        metrics = final.metrics if final else dict.fromkeys(group.metrics)
+        intervals = {
+            name: final.intervals[name] for name in metrics if final and name in final.intervals
+        }
+        groups.append(replace(group, metrics=metrics, intervals=intervals | of_passes))
+    return replace(mature, protected=groups)
+
+
 def _groups(
     results: Sequence[Result], adequate: float, unnamed: Sequence[str]
 ) -> Iterator[ProtectedGroup]:

@@ -123,6 +123,21 @@ def test_the_screen_of_protected_groups_agrees_with_fairlearn(cli):
     assert re.search(r"amber Protected groups: Where group is .b.*no legal test", out)
 
 
+def test_pass_rates_and_a_failing_check_do_not_wait_for_young_outcomes(cli):
+    is_young, frame = pl.col("timestamp").dt.month() > 6, applications(7, no_record=0)
+    frame = frame.with_columns(
+        score=pl.col("score").shuffle(0) - 40 * (is_young & (pl.col("group") == "c")),
+        timestamp=pl.col("timestamp") + (datetime.now(UTC) - START - timedelta(370)),
+    )
+    frame.write_csv("f")
+    flags = *CARD, "--protected", "group", "--outcome-window", "200d"
+    groups = cli("evaluate", "f", *flags, "--every", "month", "--json").result["protected"]
+    passes = (frame.filter(group="c")["score"] > 570).mean()
+    assert (groups[2]["pass_rate"], groups[2]["is_adverse"]) == (pytest.approx(passes), True)
+    for every in ((), ("--every", "year"), ("--every", "month")):
+        assert cli("evaluate", "f", *flags, *every, "--check", "--json").status == 1
+
+
 def test_the_interval_of_a_ratio_covers():
     from streameval import Monitor
 
@@ -172,6 +187,20 @@ def test_a_scorecards_pack_has_no_advice_on_page_one_and_no_metric_of_a_classifi
     assert re.search(r"By period \(quarter\) from pos neg rate", text)
     assert "Cumulative positive rate by age" in text
     assert "Special scores" in text
+
+
+def test_a_fall_in_the_young_cohorts_stands_on_page_one(cli):
+    frame = applications(6, 60_000, no_record=0)
+    is_young, cut = pl.col("timestamp").dt.month() > 9, START + timedelta(400)
+    frame.with_columns(
+        score=pl.when(is_young).then(pl.col("score").shuffle(0)).otherwise("score"),
+        label=pl.when(pl.col("known") < cut).then("label"),
+        known=pl.when(pl.col("known") < cut).then("known"),
+    ).write_csv("f")
+    flags = *CARD[:2], "--label-time", "known", "--outcome-window", "12mo"
+    assert "The cohorts since 2024-" in cli("vintages", "f", "--lower-is-positive", *flags[2:]).err
+    cli("evaluate", "f", *flags, "--html", "r.html")
+    assert "young cohorts fare worse" in text_of("r.html").partition("What was judged")[0]
 
 
 def test_vintages_of_a_file_in_each_form(cli):

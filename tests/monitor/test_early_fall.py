@@ -89,6 +89,18 @@ def test_it_fires_is_explained_outlasts_a_restart_and_ends(tmp_path):
     rig.monitor.close()
 
 
+def test_a_second_version_on_another_scale_is_no_fall():
+    rig = Clocked(fields={"version": "shop"}, defaults={"outcome_window": "30d"})
+    chance, due = np.random.default_rng(0), []
+    for day, predictions, labels in days_of(chance, 0, 64, is_broken=False):
+        due += labels
+        for event in predictions:
+            is_new = day >= 50 and event["shop"] == "app"
+            event |= {"shop": "v2", "score": event["score"] + 5} if is_new else {"shop": "v1"}
+        rig.send(day, *predictions, *({"id": i, "label": 1} for on, i in due if on == day))
+    assert not any(check.level for check in rig.monitor.report().health)
+
+
 def test_history_with_no_times_is_no_baseline_and_a_model_with_no_window_has_no_check():
     rig, chance, due = Clocked(defaults={"outcome_window": "30d"}), np.random.default_rng(0), []
     for day, predictions, labels in days_of(chance, 0, 62, is_broken=False):

@@ -50,7 +50,7 @@ def test_it_prints_whole_from_any_window(widest, browser, width, tmp_path):
     page.set_viewport_size({"width": 703, "height": 800})  # A4, less its margins
     page.emulate_media(media="print")
     cards = page.locator("figure:has(.plot)").evaluate_all(BOXES)
-    assert len(cards) == 6
+    assert len(cards) == 5
     assert all(plot["width"] <= card["width"] for plot, card in zip(drawn, cards, strict=True))
 
 
