@@ -146,8 +146,12 @@ def with_fall_on_monitor(
     """
     config = parse(connection.call("GET", "/api/v1/schema", dict))
     as_of = background.as_of and background.as_of.isoformat()
-    since = {"model": model, "from": days[0], "to": as_of}
+    since = {"model": model, "from": days[0]}
     changes = connection.call("GET", "/api/v1/alerts", dict[str, list[Change]], **since)["alerts"]
+    if until := background.as_of:  # later settings bear on its figures too
+        changes = [
+            change for change in changes if change.time <= until or change.check == "settings"
+        ]
     vintages = {}
     for name in report.by_model():
         if (settings := config.model(name)).outcome_window or settings.label_time_field:

@@ -13,6 +13,8 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from tests.programs import wait_for
+
 START = datetime(2024, 1, 1, tzinfo=UTC)
 CARD = ("--points", "600,20,20", "--threshold", "570", "--special-scores", "9999,-1")
 
@@ -227,3 +229,38 @@ def test_vintages_of_a_file_in_each_form(cli):
     then = cli("vintages", "f", *flags, "--as-of", "2024-08-01", "--json").report["cohorts"]
     assert [[bool(age) for age in cohort["ages"]] for cohort in then] == [[1, 0], [0, 0], [0, 0]]
     assert "cannot be aged" in cli("vintages", "f").err
+
+
+@pytest.mark.slow
+def test_a_monitor_warns_draws_and_makes_its_pack_again(cli, serve):
+    now, frame = datetime.now(UTC), applications(6, 30_000, no_record=0)
+    shift, is_young = now - START - timedelta(400), pl.col("timestamp").dt.month() > 8
+    frame.with_row_index("id").with_columns(
+        score=pl.when(is_young).then(pl.col("score").shuffle(0)).otherwise("score"),
+        timestamp=pl.col("timestamp") + shift,
+        label=pl.when(pl.col("known") + shift < now).then("label"),
+        known=pl.when(pl.col("known") + shift < now).then(pl.col("known") + shift),
+    ).write_csv("f")
+    settings = "outcome_window: 12mo, higher_is_positive: false, features: [group]"
+    server = serve(
+        f"evaluate_every: 200ms\nfields: {{label_time: known}}\ndefaults: {{{settings}}}"
+    )
+    url = "--url", server.url
+    assert cli("send", "f", *url, "--backfill").status == 0
+    wait_for(lambda: "young cohorts" in server.http.get("/?model=default").text.lower())
+    page = wait_for(
+        lambda: re.search("(?s)ROC AUC fell.*", server.http.get("/?model=default").text)
+    )
+    assert "Cumulative positive rate by age" in page[0]
+    flags = "--json", "--every", "quarter", "--age", "90d"
+    of_file = cli("vintages", "f", "--lower-is-positive", "--label-time", "known", *flags).report
+    assert cli("vintages", *url, *flags).report["cohorts"] == of_file["cohorts"]
+
+    asked = "report", *url, "--every", "quarter", "--as-of", datetime.now(UTC).isoformat()
+    figures = cli(*asked, "--json").report
+    cli("send", "late", *url, "--batch", "late", late="id,label\n1,1\n2,1\n3,1\n")
+    assert cli(*asked, "--json", "--html", "then.html").report == figures
+    cli("undo", *url, "--batch", "late", "--yes")
+    cli(*asked[:-2], "--html", "now.html")
+    assert "use only the events that had arrived by then" in text_of("then.html")
+    assert "The batch 'late' was taken back" in text_of("now.html")

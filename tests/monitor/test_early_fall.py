@@ -5,8 +5,10 @@ import pytest
 
 from benchmarks.early_warning import AUC, DAY, FEEDS, HISTORY, first_alarm, simulated
 from streameval import Monitor
+from streameval.query import early_warning
 from streameval.stats.ageing import Aged, Spells
 from streameval.stats.early_fall import EarlyLooks
+from tests.monitor.rig import Rig
 from tests.monitor.test_vintages import Clocked, at
 
 
@@ -112,3 +114,19 @@ def test_history_with_no_times_is_no_baseline_and_a_model_with_no_window_has_no_
     plain = Clocked()
     plain.send(0, {"score": 0.5})
     assert "early_fall" not in {check.check for check in plain.monitor.report().health}
+
+
+def test_a_look_reads_only_the_latest_events_and_gives_way_to_a_request(monkeypatch):
+    rig = Rig(defaults={"outcome_window": "30d"})
+    for _ in range(5):
+        rig.time += 86400
+        rig.send(*[{"score": 0.5}] * 100)
+    monkeypatch.setattr(early_warning, "MAX_PREDICTIONS", 200)
+    with rig.engine.kept("default") as kept:
+        assert len(early_warning.look(rig.engine, kept).history.predictions) == 200
+    warnings = early_warning.EarlyWarnings(rig.engine)
+    with warnings.giving_way():
+        warnings.refresh()
+    assert not warnings.vintages
+    warnings.refresh()
+    assert [*warnings.vintages] == ["default"]
