@@ -229,7 +229,8 @@ def test_undo_exact_reports_and_export(suffix, is_multilabel, tmp_path):
     check(monitor.report(window="all", exact=True).results[0], *by_hand(rows, NAMES))
     path = tmp_path / f"out.{suffix}"
     assert monitor.export(path).rows == 400
-    frame = (pl.read_csv if suffix == "csv" else pl.read_parquet)(path).drop_nulls()
+    frame = (pl.read_csv if suffix == "csv" else pl.read_parquet)(path)
+    frame = frame.drop("label_time", "label_batch").drop_nulls()
     truth = (
         frame.select("^label_.*$").rows() if is_multilabel else [*map(NAMES.index, frame["label"])]
     )

@@ -134,7 +134,8 @@ def test_flags_that_do_not_fit_the_file_are_refused(flags, message, cli, tmp_pat
     ("frame", "warning"),
     [
         (pl.concat([LOANS, LOANS.head(5000)]), "5,000 rows repeat an id"),
-        (LOANS.with_columns(pl.col("id") % 1000), "rejected as id_reused"),
+        (LOANS.with_columns(pl.col("id") % 1000), "is scored more than once"),
+        (LOANS.with_columns(pl.col("id") % 1000).drop("timestamp"), "rows repeat an id"),
         (LOANS.with_columns(label=pl.col("score") > 0.3), "the label is not the prediction"),
         (LOANS.rename({"label": "Ausfall"}), "no label was found"),
         (LOANS.with_columns(pl.col("score").reverse()), "check the columns"),
