@@ -160,6 +160,11 @@ def vintages(
     until, oldest = history.until(aged, now), settings.outcome_window or _longest_wait(aged)
     ages = {name: microseconds(parse_duration(name)) for name in request.ages or _ages(oldest)}
     every = request.every or _cohorts(aged.times, oldest, zone)
+    warnings = []
+    if request.warns and settings.outcome_window:
+        window, versions = microseconds(settings.outcome_window), history.versions(known)
+        if fall := EarlyLooks(aged, window, until - WINDOWS_READ * window, versions).fall(until):
+            warnings.append(Hint(EARLY_FALL, warning_of(fall, settings, zone)))
     members = [*_members(history, known, request, every.of(aged.times, aged.times))]
     if len(members) * len(ages) > MAX_CELLS:
         raise StreamevalError(
@@ -187,19 +192,13 @@ def vintages(
                 ages=cells,
             )
         )
-    hints = [*_hints(aged, undated, is_cut_off=until < now)]
-    if request.warns and settings.outcome_window:
-        window = microseconds(settings.outcome_window)
-        looks = EarlyLooks(aged, window, until - WINDOWS_READ * window, history.versions(known))
-        if fall := looks.fall(until):
-            hints.insert(0, Hint(EARLY_FALL, warning_of(fall, settings, zone)))
     return Vintages(
         model=model,
         every=every.text,
         ages=[*ages],
         until=as_datetime(until),
         cohorts=cohorts,
-        hints=hints,
+        hints=[*warnings, *_hints(aged, undated, is_cut_off=until < now)],
     )
 
 

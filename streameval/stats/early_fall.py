@@ -87,7 +87,9 @@ class EarlyLooks:
         for rows in self._population(aged, order, versions):
             weights[rows] = aged.weights[rows]
             misses[rows] = _misses(aged.risks[rows], weights[rows])
-        self._weight_before = np.append(0, weights[order].cumsum())
+        self._weight_before = before = np.zeros(len(order) + 1)
+        np.take(weights, order, out=before[1:], mode="clip")  # in place, as these are many
+        np.cumsum(before, out=before)
         spells = aged.spells
         places = np.flatnonzero((spells.labels == POSITIVE) & (weights[spells.rows] > 0))
         self._spells = spells.take(places[aged.times[spells.rows[places]].argsort(kind="stable")])
