@@ -12,7 +12,7 @@ from streameval.config import Config, ModelConfig, load, parse
 from streameval.config.checks import check, label_problems
 from streameval.config.durations import parse_duration
 from streameval.config.load import read_reference
-from streameval.config.settings import Decisions
+from streameval.config.model import Decisions
 from streameval.errors import StreamevalError, shown
 from streameval.sketch.histogram import UNBINNED
 from streameval.stats.arguments import BETA, MAX_FPR, Limits

@@ -7,18 +7,8 @@ from difflib import get_close_matches
 
 from msgspec.structs import asdict, astuple
 
-from streameval.config.settings import (
-    MATURED,
-    VERSION,
-    AlertRule,
-    Config,
-    Fields,
-    KafkaSource,
-    ModelConfig,
-    SourceSettings,
-    SqlSource,
-    Window,
-)
+from streameval.config.model import MATURED, VERSION, AlertRule, ModelConfig, Window
+from streameval.config.settings import Config, Fields, KafkaSource, SourceSettings, SqlSource
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.labels import label_text
 from streameval.stats.measuring import AT_A_THRESHOLD

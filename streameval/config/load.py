@@ -17,6 +17,7 @@ import yaml
 
 from streameval.config.checks import check
 from streameval.config.durations import parse_duration
+from streameval.config.model import KeepFor, ModelConfig, Name, directed
 from streameval.config.settings import (
     Config,
     DatabaseUrl,
@@ -25,14 +26,10 @@ from streameval.config.settings import (
     Fields,
     Glob,
     IdFields,
-    KeepFor,
     Lookback,
-    ModelConfig,
-    Name,
     Notify,
     Registry,
     SourceFields,
-    directed,
 )
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.sketch.grades import Grades

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from streameval.config import Config, ModelConfig
 from streameval.config.durations import microseconds
-from streameval.config.settings import VERSION
+from streameval.config.model import VERSION
 from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch, Coded
 from streameval.events.days import days_of

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from streameval.config import ModelConfig
-from streameval.config.settings import Decisions
+from streameval.config.model import Decisions
 from streameval.events.batch import NO_VALUE, Batch, Coded
 from streameval.events.rows import merged_names
 from streameval.events.times import as_microseconds

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from streameval.config import Config, Fields
-from streameval.config.settings import Decisions
+from streameval.config.model import Decisions
 from streameval.errors import StreamevalError, shown
 from streameval.events import times
 from streameval.events.batch import NO_VALUE, Coded, Feature

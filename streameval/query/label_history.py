@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.config import ModelConfig
-from streameval.config.settings import VERSION
+from streameval.config.model import VERSION
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.days import DAY
 from streameval.ingest.join import label_times

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
-from streameval.config.settings import VERSION
+from streameval.config.model import VERSION
 from streameval.errors import NotFound, NotKept, StreamevalError, shown, suggestion
 from streameval.monitor.engine import Engine
 from streameval.panes.axes import FIRST, LAST

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from streameval.config import Config, ModelConfig
 from streameval.config.durations import duration_text, microseconds, parse_duration
-from streameval.config.settings import VERSION
+from streameval.config.model import VERSION
 from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.batch import Batch
 from streameval.events.days import DAY

@@ -6,7 +6,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from streameval.config.settings import VERSION
+from streameval.config.model import VERSION
 from streameval.events.values import REASONS
 from streameval.render.exposition import Gauges, Labels, Row, labels_of
 from streameval.results import (

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from streameval.config import Config, Fields, ModelConfig
 from streameval.config.durations import duration_text
-from streameval.config.settings import MATURED
+from streameval.config.model import MATURED
 from streameval.render import words
 from streameval.results import ClassResult, Result
 from streameval.stats.intervals import KS_WIDTH

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from streameval.config.settings import VERSION
+from streameval.config.model import VERSION
 from streameval.errors import quoted, shown
 from streameval.results import (
     Challenge,

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from streameval.config import ModelConfig
-from streameval.config.settings import VERSION
+from streameval.config.model import VERSION
 from streameval.errors import StreamevalError
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.times import as_datetime
