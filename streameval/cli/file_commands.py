@@ -76,8 +76,6 @@ def evaluate(
     from streameval.cli.flags import file_config, with_features, with_ids_if_joining
     from streameval.events.days import time_range
     from streameval.query.evaluation import FeatureSamples
-    from streameval.query.predictions import ALL_TIME
-    from streameval.query.vintages import FileVintages, VintageRequest
     from streameval.render import gate, terminal
     from streameval.render.background import Background
     from streameval.stats.curves import Goals
@@ -101,8 +99,12 @@ def evaluate(
     has_reference = any(settings.reference for settings in config.all_models)
     labelled = not options.labels and bool(options.label or not has_reference)
     listeners = [samples.hear] if save_reference else []
-    aged = FileVintages(config, VintageRequest(span=within or ALL_TIME), now())
-    if has_vintages := bool(output.html and config.fields.label_time and not config.class_lists):
+    aged = None
+    if output.html and config.fields.label_time and not config.class_lists:
+        from streameval.query.predictions import ALL_TIME
+        from streameval.query.vintages import FileVintages, VintageRequest  # brings in the engine
+
+        aged = FileVintages(config, VintageRequest(span=within or ALL_TIME), now())
         listeners.append(aged.hear)
     job = FileEvaluation(
         config, flags, every=every, listeners=listeners, within=within, group=further.group
@@ -120,9 +122,10 @@ def evaluate(
         by_calendar = None
         if out.needs_calendar(report, output, csv=csv, check=check):
             by_calendar = job.evaluation.by_calendar(curves=True, goals=goals)
-        timed = [model.writer for model in job.evaluation.models.values() if model.timed]
         vintages = {
-            w.name: aged.vintages(w) for w in timed if has_vintages and w.name in report.by_model()
+            name: aged.vintages(evaluated.writer)
+            for name, evaluated in job.evaluation.models.items()
+            if aged and evaluated.timed and name in report.by_model()
         }
         if save_reference:
             made = job.evaluation.reference(model, samples)

@@ -271,8 +271,9 @@ def _rows(batch: Batch, arrival: Arrival, settings: ModelConfig) -> NDArray[Any]
     if settings.blocks:
         rows["is_blocked"] = decisions_of(batch, settings) == BLOCKED
     if settings.label_time_field:
-        rows["label_time"] = label_times(batch, settings, arrival.time)
-        rows["is_undated"] = label_times(batch, settings, NO_TIME) == NO_TIME
+        given = label_times(batch, settings, NO_TIME)
+        rows["is_undated"] = given == NO_TIME
+        rows["label_time"] = np.where(rows["is_undated"], arrival.time, given)
     return rows
 
 

@@ -57,7 +57,7 @@ def look(engine: Engine, kept: Kept, between_chunks: Callable[[], None] = lambda
     window = microseconds(settings.outcome_window)
     events = KeptEvents(kept, engine.config, settings)
     start = events.skip(now - WINDOWS_READ * window, MAX_PREDICTIONS)
-    history = kept_history(events, settings, (start, LAST), between_chunks=between_chunks)
+    history = kept_history(events, (start, LAST), between_chunks=between_chunks)
     # A look that lacks some of its labels would pass for a better one than it was.
     start = max([start, *(gap.last for gap in events.gaps)])
     if events.trimmed:

@@ -13,8 +13,7 @@ from streameval.config.durations import duration_text, microseconds, parse_durat
 from streameval.config.model import VERSION
 from streameval.errors import NotKept, StreamevalError, shown
 from streameval.events.batch import Batch
-from streameval.events.days import DAY
-from streameval.events.times import as_datetime
+from streameval.events.times import EPOCH, as_datetime
 from streameval.ingest.model_writer import Entered, ModelWriter
 from streameval.monitor.engine import Engine
 from streameval.panes.changes import NO_CHANGES
@@ -27,6 +26,7 @@ from streameval.sketch.arrays import POSITIVE, Ints
 from streameval.sketch.groups import groups
 from streameval.stats.ageing import Aged, at_ages
 from streameval.stats.early_fall import WINDOWS_READ, EarlyLooks, Fall
+from streameval.stats.maturity import time_format
 from streameval.stats.scoring import not_for_classes
 
 MAX_AGES, MAX_CELLS = 60, 20_000
@@ -82,7 +82,7 @@ def kept_vintages(engine: Engine, model: str | None, request: VintageRequest) ->
     with engine.kept(name) as kept:
         events = KeptEvents(kept, config, settings, request.as_of)
         events.require(fields)
-        history = kept_history(events, settings, request.span, with_segments=bool(request.segments))
+        history = kept_history(events, request.span, with_segments=bool(request.segments))
     now, known = request.as_of or engine.now(), events.writer.segments.known
     found = vintages(name, history, known, settings, request, config.timezone, now)
     return with_losses(found, events)
@@ -92,7 +92,7 @@ def with_losses(found: Vintages, events: KeptEvents) -> Vintages:
     """With a mark on the cohorts that may lack events."""
     gaps, cohorts = events.gaps, []
     for cohort in found.cohorts:
-        span = round(cohort.start.timestamp() * 1e6), round(cohort.end.timestamp() * 1e6)
+        span = microseconds(cohort.start - EPOCH), microseconds(cohort.end - EPOCH)
         is_partial = events.is_trimmed(span) or any(span[0] <= gap.last for gap in gaps)
         cohorts.append(replace(cohort, complete=not is_partial))
     return replace(found, cohorts=cohorts)
@@ -121,13 +121,12 @@ class FileVintages:
 
 def kept_history(
     events: KeptEvents,
-    settings: ModelConfig,
     span: Span,
     *,
     with_segments: bool = False,
     between_chunks: Callable[[], None] = lambda: None,
 ) -> LabelHistory:
-    history = new_history(settings, span, with_segments=with_segments)
+    history = new_history(events.settings, span, with_segments=with_segments)
     for chunk, entered in events.replay():
         between_chunks()
         if chunk.origins:
@@ -256,7 +255,7 @@ def _hints(aged: Aged, undated: int, *, is_cut_off: bool) -> Iterator[Hint]:
 
 def warning_of(fall: Fall, settings: ModelConfig, zone: ZoneInfo) -> str:
     assert settings.outcome_window
-    form = "%Y-%m-%d" if microseconds(settings.outcome_window) >= 7 * DAY else "%Y-%m-%d %H:%M %Z"
+    form = time_format(settings.outcome_window)
     findings = []
     if fall.has_fallen:
         findings.append(

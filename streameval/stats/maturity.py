@@ -81,7 +81,7 @@ def by_age(
     """
     mature_at = newest and newest + outcome_window
     is_mature = not mature_at or mature_at <= now
-    whole, day = results[0], "%Y-%m-%d" if outcome_window.days >= 7 else "%Y-%m-%d %H:%M %Z"
+    whole, day = results[0], time_format(outcome_window)
     marked = [
         replace(_without_hint(result), mature=is_mature, mature_at=mature_at) for result in results
     ]
@@ -103,6 +103,11 @@ def by_age(
         replace(result, hints=[*(old for old in result.hints if old.code not in _OF_FINAL), hint])
         for result in marked
     ]
+
+
+def time_format(outcome_window: timedelta) -> str:
+    """How a message writes a time: the day is enough where outcomes take a week or more."""
+    return "%Y-%m-%d" if outcome_window.days >= 7 else "%Y-%m-%d %H:%M %Z"
 
 
 def _lacks_negatives(result: Result) -> bool:
