@@ -25,6 +25,7 @@ from streameval.sketch.groups import groups
 from streameval.sketch.treatments import BLOCKED, HOLDOUT
 from streameval.stats.challenge import Arm, Contest
 from streameval.stats.comparison import compare
+from streameval.stats.population import Decided
 from streameval.stats.sameness import segment_key
 
 
@@ -92,7 +93,10 @@ class PairedScores:
             Contest(challenger, champion, True, tolerance, len(challengers)).challenge().brief()
             for challenger in challengers
         ]
-        if BLOCKED in decisions and HOLDOUT not in decisions:
+        decided = Decided(
+            first.scores, self._predictions["labels"], self._predictions["stands_for"]
+        )
+        if not decided.covers_blocked:
             challenges = [*map(let_through_only, challenges)]
         if wait and is_young.any():
             challenges = [without_the_young(challenge, wait) for challenge in challenges]

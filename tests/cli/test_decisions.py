@@ -165,6 +165,17 @@ def test_two_versions_of_a_file_are_compared(cli):
     )
 
 
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_two_columns_have_a_recall_only_if_the_holdout_has_labels(cli, has_labels):
+    is_known = (pl.col("action") != "let_through") | has_labels
+    paid().with_columns(new=pl.col("score") ** 2, label=pl.when(is_known).then("label")).write_csv(
+        "f"
+    )
+    flags = "--score", "score", "--score", "new", "--json"
+    (found,) = cli("compare", "f", *HELD, *flags).report["challenges"]
+    assert (found["metrics"]["recall"] is not None) == has_labels
+
+
 def test_labels_join_by_several_columns_and_the_latest_wins(cli):
     scores = "account;month;score\nA;31.01.2026;0,1\nA;28.02.2026;0,9\n"
     labels = """acct,period,label,known
