@@ -27,6 +27,7 @@ from streameval.sketch.groups import groups
 from streameval.stats.ageing import Aged, at_ages
 from streameval.stats.early_fall import WINDOWS_READ, EarlyLooks, Fall
 from streameval.stats.maturity import time_format
+from streameval.stats.population import Decided
 from streameval.stats.scoring import not_for_classes
 
 MAX_AGES, MAX_CELLS = 60, 20_000
@@ -191,13 +192,14 @@ def vintages(
                 ages=cells,
             )
         )
+    decided = Decided(aged.risks, history.predictions["labels"], aged.stands_for)
     return Vintages(
         model=model,
         every=every.text,
         ages=[*ages],
         until=as_datetime(until),
         cohorts=cohorts,
-        hints=[*warnings, *_hints(aged, undated, is_cut_off=until < now)],
+        hints=[*warnings, *_hints(aged, decided, undated, is_cut_off=until < now)],
     )
 
 
@@ -235,7 +237,7 @@ def _cohorts(times: Ints, oldest: timedelta, zone: ZoneInfo) -> Periods:
     return Periods.parse(next(names, "year"), zone)
 
 
-def _hints(aged: Aged, undated: int, *, is_cut_off: bool) -> Iterator[Hint]:
+def _hints(aged: Aged, decided: Decided, undated: int, *, is_cut_off: bool) -> Iterator[Hint]:
     if undated:
         labels = int(((aged.spells.labels == POSITIVE) & ~aged.spells.dated).sum())
         yield Hint(
@@ -246,7 +248,7 @@ def _hints(aged: Aged, undated: int, *, is_cut_off: bool) -> Iterator[Hint]:
         )
     if is_cut_off:
         yield Hint("labels_end", "An age that a cohort reached only after the last label is blank.")
-    if (aged.stands_for == 0).any() and not (aged.stands_for > 1).any():
+    if not decided.covers_blocked:
         yield Hint(
             "let_through",
             "The figures cover only the events let through, so they also move with the cut-off.",

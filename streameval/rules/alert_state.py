@@ -11,6 +11,7 @@ from streameval.config.durations import microseconds
 from streameval.events.times import EPOCH, as_datetime
 from streameval.panes.periods import Periods
 from streameval.results import Alert, Check, FeatureResult, Result, Segment, Severity, Side
+from streameval.rules.limits import clearance, is_past
 from streameval.stats.blocking import LOOKS_BLOCKED
 from streameval.stats.maturity import is_final, is_immature, with_maturity
 from streameval.stats.metric_inputs import Need
@@ -221,28 +222,24 @@ def _judge(
     before: Firing | None,
     now: int,
 ) -> Firing | None:
-    """An alert begins past a limit, and ends only once the value is clear of that by a margin."""
+    """The alert as it stands now, if the value is past a limit or not yet clear of one."""
     value = part.metrics[rule.metric]
     assert value is not None
-    for side, limit in check.limits:
-        if (clearance := _clearance(value, side, limit)) < 0:
-            was = before if before and before.side == side else None
-            # The same margin keeps a page from flapping between the two levels.
-            slack = _margin(rule, check, limit, usual) if was and was.severity == "critical" else 0
-            doubt = _benefit_of_doubt(part, rule.metric, value, side)
-            certain = doubt is not None and round(clearance + doubt, 12) < slack
-            # A model may simply be that good.
-            return _lasted(rule, side, was, certain and (rule.metric, side) != ("ks", "high"), now)
-    if before and before.severity and before.side in (limits := dict(check.limits)):
-        limit = limits[before.side]
-        if _clearance(value, before.side, limit) < _margin(rule, check, limit, usual):
-            return _lasted(rule, before.side, before, False, now)
+    nearest_first = sorted(check.limits, key=lambda bound: clearance(value, *bound))
+    for side, limit in nearest_first:
+        was = before if before and before.side == side else None
+        level, margin = was.severity if was else None, _margin(rule, check, limit, usual)
+        if not is_past(value, side, limit, margin, was_past=bool(level)):
+            continue
+        # It is certain once the most favourable value that the events allow is past the limit too.
+        is_certain = (
+            clearance(value, side, limit) < 0
+            and (best := _at_best(part, rule.metric, value, side)) is not None
+            and is_past(best, side, limit, margin, was_past=level == "critical")
+            and (rule.metric, side) != ("ks", "high")  # a model may simply be that good
+        )
+        return _lasted(rule, side, was, is_certain, now)
     return None
-
-
-def _clearance(value: float, side: Side, limit: float) -> float:
-    """How far a value is inside a limit. Past the limit, it is negative."""
-    return round(value - limit if side == "low" else limit - value, 12)
 
 
 def _lasted(rule: AlertRule, side: Side, was: Firing | None, certain: bool, now: int) -> Firing:
@@ -266,15 +263,14 @@ def _margin(rule: AlertRule, check: Check, limit: float, usual: float | None) ->
     return max(min(caps), 0)
 
 
-def _benefit_of_doubt(
-    result: Result | FeatureResult, metric: str, value: float, side: Side
-) -> float | None:
-    """How much nearer its range the true value may be, through sampling and through binning."""
+def _at_best(result: Result | FeatureResult, metric: str, value: float, side: Side) -> float | None:
+    """How near its range the true value may be, through sampling and through binning."""
     if metric not in result.intervals:
         return None
     end = 1 if side == "low" else 0
     bounds = (result.bounds if isinstance(result, Result) else {}).get(metric, (value, value))
-    return abs(result.intervals[metric][end] - value) + abs(bounds[end] - value)
+    doubt = abs(result.intervals[metric][end] - value) + abs(bounds[end] - value)
+    return value + doubt if side == "low" else value - doubt
 
 
 def replayed(

@@ -13,6 +13,7 @@ from streameval.errors import shown
 from streameval.events.days import DAY
 from streameval.events.times import as_datetime
 from streameval.results import CRITICAL, OK, WARNING, Health
+from streameval.rules.limits import is_past
 from streameval.stats.metrics import MEASURES
 from streameval.storage import rolling_counts
 from streameval.storage.block_store import Volume
@@ -81,7 +82,7 @@ _HOUR, _OVER_A_DAY = 3600, 25 * 3600
 
 _ENOUGH_FREE, _FREE_SHARE = 5 << 30, 0.2  # a disk with either has room
 _JOURNAL_SHARE = 0.75
-_TO_CLEAR = 1.1  # a check that fires asks for this much more, so as not to flap
+_SHARE_MARGIN, _SIZE_MARGIN = 0.2, 0.1  # of a limit, by which a check must be clear of it to end
 _NEWS_FOR = 7 * DAY
 
 
@@ -257,16 +258,16 @@ def _rejected(
 
 
 def _level(share: float, before: int, *, warning: float) -> tuple[int, float]:
-    """A share's level, and the limit for it. A level ends a fifth below that, so as not to flap."""
+    """A share's level, and the limit for it."""
     for level, limit in ((CRITICAL, 0.5), (WARNING, warning)):
-        if share > limit * (0.8 if before >= level else 1):
+        if is_past(share, "high", limit, _SHARE_MARGIN * limit, was_past=before >= level):
             return level, limit
     return OK, warning
 
 
 def disk_space(volume: Volume, *, was_firing: bool) -> Health:
     wanted = min(_ENOUGH_FREE, volume.total * _FREE_SHARE)
-    if volume.free >= (wanted * _TO_CLEAR if was_firing else wanted):
+    if not is_past(volume.free, "low", wanted, _SIZE_MARGIN * wanted, was_past=was_firing):
         return Health(None, "disk_space")
     if volume.free < 1 << 16:
         message = "The disk of the state is full, so events are refused. Free or add space."
@@ -299,9 +300,9 @@ def journal_limit(
     was_firing: bool,
 ) -> Health:
     """It fires before events go early, and for as long as they do."""
-    margin = _TO_CLEAR if was_firing else 1
-    is_near = size * margin >= _JOURNAL_SHARE * limit
-    will_pass = size * margin * _growth(event_logs, config, now) > limit
+    near, final_size = _JOURNAL_SHARE * limit, size * _growth(event_logs, config, now)
+    is_near = is_past(size, "high", near, _SIZE_MARGIN * near, was_past=was_firing)
+    will_pass = is_past(final_size, "high", limit, _SIZE_MARGIN * limit, was_past=was_firing)
     # Each trim leaves room for a while. A limit that has been doubled leaves more.
     is_trimming = 2 * size > limit and any(
         event_log.stored.crowded_out > now - microseconds(config.model(event_log.model).kept_for)
