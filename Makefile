@@ -30,6 +30,7 @@ lint: .venv/.lint .venv/.test .venv/.spark
 	$(BIN)/lint-imports
 
 bench: .venv/.bench
+	$(BIN)/python -m pip install --quiet --no-deps ISLP  # for its tables; its code needs PyTorch
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:

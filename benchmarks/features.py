@@ -43,7 +43,7 @@ def on_files(folder, size):
         rivals += [lambda paths=paths: python("-c", PEER, *paths)] * (kind == "csv")
         (seconds, (answer, peak)), *peer = race(*rivals, rounds=3)
         cause = json.loads(answer)["explanation"]["causes"][0]
-        assert (cause["field"], cause["also"]) == ("c0", "x0")
+        assert (cause["field"], cause["also"]) == ("x0", "c0")
         against = (
             f"; {seconds / peer[0][0]:.1f}x the time that pandas takes to read it" if peer else ""
         )

@@ -84,7 +84,7 @@ class Demo:
         if level and not self._level:
             with suppress(StreamevalError):
                 for cause in explain(engine, ExplainRequest(_MODEL, _WINDOW)).causes[:1]:
-                    self._say(f"  Why: {cause.message}", "cyan")
+                    self._say(f"  Why: {cause.summary}", "cyan")
         self._level = level
 
 

@@ -171,22 +171,22 @@ class Monitor:
         end: date | str | None = None,
         before_start: date | str | None = None,
         before_end: date | str | None = None,
-        metric: str = "ks",
+        metric: str | None = None,
         class_name: str | None = None,
+        against: str | None = None,
+        versions: Sequence[str] | None = None,
     ) -> Explanation:
-        """Why a window differs from the healthy stretch before it, or some days from others."""
+        """Why a window differs from the healthy stretch before it, some days from others, or the
+        second of two versions from the first. With no metric, it is of the one that alerts."""
         engine, periods = self._engine, ((start, end), (before_start, before_end))
-        return why.explain(
-            engine,
-            why.ExplainRequest.of(
-                engine.config.timezone, model, window, *periods, metric, class_name
-            ),
+        request = why.ExplainRequest.of(
+            engine.config.timezone, model, window, *periods, metric, class_name, against, versions
         )
+        return why.explain(engine, request)
 
     def compare(self, model: str | None = None, *, versions: Sequence[str]) -> Challenge:
         """The verdict on the second of two versions against the first, from the kept events."""
-        text = versions if isinstance(versions, str) else ",".join(map(str, versions))
-        return compare_kept(self._engine, model, read_versions(text)).brief()
+        return compare_kept(self._engine, model, read_versions(versions)).brief()
 
     def vintages(
         self,

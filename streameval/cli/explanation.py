@@ -14,11 +14,11 @@ from streameval.cli.options import FileFlags
 from streameval.cli.output import remarks, say
 from streameval.config import Config, parse
 from streameval.config.durations import microseconds
-from streameval.errors import StreamevalError, shown
+from streameval.errors import StreamevalError, quoted, shown
 from streameval.events.days import moment_of
 from streameval.events.times import EPOCH, as_datetime
 from streameval.explanations.explain import Context
-from streameval.explanations.explanation import Answer, Explained, Explanation, Side
+from streameval.explanations.explanation import Answer, Explanation
 from streameval.panes.axes import FIRST, LAST
 from streameval.query.explain_files import Explaining, candidate_features, usable_features
 from streameval.readers import is_query
@@ -35,20 +35,21 @@ def explain_files(
     paths: Sequence[str],
     flags: FileFlags,
     split: str | None,
-    metric: Explained,
+    metric: str,
     class_name: str | None,
     within: tuple[int, int] | None = None,
+    against: str | None = None,
+    versions: tuple[str, str] | None = None,
 ) -> tuple[Explanation, Background]:
-    """Explain the change from one file to another, or within the files at the time `split`."""
-    if len(paths) != 2 and not split:
+    """Explain the change from one file to another, at the time `split`, or between two versions."""
+    if len(paths) != 2 and not (split or versions):
         raise StreamevalError("give two files, BEFORE and AFTER, or one with --split DAY")
     config = with_ids_if_joining(file_config(flags), flags)
     named, left_out = config.model(flags.model or "default").features, dict[str, str]()
     if not named:
         config, left_out = _with_all_features(paths, config, flags)
-    explaining = Explaining(
-        config, flags.model, moment_of(split, config.timezone) if split else None, class_name
-    )
+    moment = moment_of(split, config.timezone) if split else None
+    explaining = Explaining(config, flags.model, moment, class_name, against, versions)
     within = within or ((FIRST, LAST) if split else None)  # so that a row with no time is rejected
     notes, labelled = list[str](), bool(flags.label and not flags.labels)
     files = FileEvaluation(
@@ -56,7 +57,7 @@ def explain_files(
     )
     with closing(files):
         for number, path in enumerate(paths):
-            explaining.later = is_after = number > 0 and not split
+            explaining.later = is_after = number > 0 and not (split or versions)
             files.inputs.used.clear()
             if is_after:
                 files.read(path, (), labelled=False)
@@ -77,11 +78,13 @@ def explain_files(
         left_out |= dict.fromkeys(unread, "not in the first rows")
     if rejected := files.evaluation.rejected.total():
         notes.append(f"{rejected:,} rows were rejected, and play no part.")
-    sides = (f"the rows before {split}", f"the rows from {split}") if split else paths
-    context = Context(
-        metric, (Side(sides[0]), Side(sides[1])), named, left_out=left_out, notes=notes
+    old, new = (
+        (f"the rows before {split}", f"the rows from {split}") if split else (paths[0], paths[-1])
     )
-    return explaining.explanation(context), Background(files.inputs.described, config.timezone)
+    if versions:
+        old, new = (f"the version {quoted(name)}" for name in versions)
+    found = explaining.explanation(metric, Context((old, new), named, left_out, notes))
+    return found, Background(files.inputs.described, config.timezone)
 
 
 def _with_all_features(
@@ -166,6 +169,7 @@ def with_fall_on_monitor(
         asked = {"window": whole.window}
         if (any(days) or background.periodic) and start and end:
             asked = {"from": start.isoformat(), "to": end.isoformat()}
+        asked |= {"metric": "ks"}
         asked |= {"class": class_name} if class_name else {}
         try:
             answer = connection.call(

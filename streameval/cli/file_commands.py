@@ -167,11 +167,18 @@ def explain(
         Option(metavar="DAY", help="Set the rows from this time on against the earlier."),
     ] = None,
     metric: Annotated[
-        str, Option(metavar="NAME", help="ks or roc_auc.", autocompletion=lambda: ["ks", "roc_auc"])
-    ] = "ks",
+        str | None,
+        Option(metavar="NAME", help="Any metric. By default the one that alerts, or else ks."),
+    ] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="The model.")] = None,
     class_name: Annotated[
         str | None, Option("--class", metavar="NAME", help="This class, against the rest.")
+    ] = None,
+    against: Annotated[
+        str | None, Option(metavar="NAME", help="Set that class against this one alone.")
+    ] = None,
+    versions: Annotated[
+        str | None, Option(metavar="A,B", help="Set the second version against the first.")
     ] = None,
     window: Annotated[
         str | None,
@@ -194,7 +201,7 @@ def explain(
     json: Json = False,
     html: Html = None,
 ) -> None:
-    """Say which input, slice or change of mix accounts for a fall: in files, or on a monitor."""
+    """Say what accounts for a change in a metric: in files, or on a monitor."""
     from streameval.cli.output import require_apart, show, write
     from streameval.explanations.explanation import Answer, explained
     from streameval.render import terminal
@@ -205,10 +212,16 @@ def explain(
     flags = FileFlags(**vars(options), score=score, model=model, features=feature, strict=strict)
     if files:
         from streameval.cli.explanation import explain_files
+        from streameval.query.versions import read_versions
 
         for flag in (name.replace("_", "-") for name, value in asked.items() if value):
             raise StreamevalError(f"--{flag} is for a monitor: give two files, or one with --split")
-        found, background = explain_files(files, flags, split, explained(metric), class_name)
+        if split and versions:
+            raise StreamevalError("give --split or --versions, not both")
+        pair = read_versions(versions) if versions else None
+        found, background = explain_files(
+            files, flags, split, explained(metric or "ks"), class_name, None, against, pair
+        )
     else:
         from streameval.connection import Connection
 
@@ -217,7 +230,8 @@ def explain(
                 "those flags are for files: give BEFORE and AFTER, or leave them out"
             )
         connection = Connection(url, timeout=3600)
-        query = {"model": model, "class": class_name, "metric": explained(metric), **asked}
+        query = {"model": model, "class": class_name, "metric": metric, **asked}
+        query |= {"against": against, "versions": versions}
         found = connection.call("GET", "/api/v1/explanation", Answer, **query).explanation
         background = _kept_events_of(connection)
     if html:

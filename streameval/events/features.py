@@ -55,17 +55,15 @@ def plain(parts: Sequence[Feature]) -> Feature:
     return numbers if numeric >= _MOSTLY * present else Coded.joined([*map(as_text, parts)])
 
 
-def alike(before: Feature, after: Feature) -> tuple[Feature, Feature]:
-    """Two plain columns of one kind, with one spelling for each value that repeats in the first."""
-    if isinstance(before, Coded):
-        known = _different(commonest(before, np.ones(len(before.codes)), _MOST_SNAPPED, 1e-9))
-        return _respelt(before, known), _respelt(Coded.of(after), known)
-    some = before[:: len(before) // _BLOCK + 1]
+def alike(earlier: Feature, column: Feature) -> Feature:
+    """A plain column, with one spelling for each value that repeats in an earlier one."""
+    if isinstance(earlier, Coded):
+        known = _different(commonest(earlier, np.ones(len(earlier.codes)), _MOST_SNAPPED, 1e-9))
+        return _respelt(Coded.of(column), known)
+    some = earlier[:: len(earlier) // _BLOCK + 1]
     values, counts = np.unique(some[np.isfinite(some)], return_counts=True)
     repeated = values[counts > max(len(some) / _MOST_SNAPPED, 1)]
-    if len(values) <= _MOST_SNAPPED:
-        repeated = values
-    return snapped(before, repeated), snapped(as_numbers(after), repeated)
+    return snapped(as_numbers(column), values if len(values) <= _MOST_SNAPPED else repeated)
 
 
 def text_codes(text: Coded, bins: Bins) -> Codes:

@@ -1,6 +1,6 @@
 """The features of a bounded random sample of predictions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from streameval.sketch.arrays import Floats, Ints, Mask
 from streameval.stats.features import FeatureBaseline
 
 MOST_ROWS, MOST_CELLS = 1_000_000, 50_000_000
-_STRATA = 4
+_STRATA = 6
 
 
 class _Part(NamedTuple):
@@ -35,7 +35,8 @@ class Sample:
     A row's chance comes from its serial alone, so the sample does not depend on the batching.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most_rows: int = MOST_ROWS) -> None:
+        self._most_rows = most_rows
         self._parts: list[_Part] = []
         self._seen, self._rates = np.zeros(_STRATA), np.ones(_STRATA)
         self._names: dict[str, None] = {}
@@ -52,17 +53,13 @@ class Sample:
         if self._seen @ self._rates > 1.1 * self._room:
             self._trim()
 
-    def drawn(self, strata: Collection[int], serials: Ints | None = None) -> Drawn:
-        """The rows of these strata, which are then no longer held here; of them, only those with
-        the `serials`, if any are given."""
+    def drawn(self, serials: Ints | None = None) -> Drawn:
+        """All its rows, or those with these `serials`. It then holds none."""
         if self._seen @ self._rates > self._room + 1:
             self._trim()
-        parts = []
-        for place, part in enumerate(self._parts):
-            chosen = np.isin(part.strata, [*strata])
-            wanted = chosen if serials is None else chosen & _among(part.serials, serials)
-            parts.append(_rows(part, wanted.nonzero()[0]))
-            self._parts[place] = _rows(part, (~chosen).nonzero()[0])
+        parts, self._parts = self._parts, []
+        if serials is not None:
+            parts = [_rows(part, _among(part.serials, serials).nonzero()[0]) for part in parts]
         names = [name for name in self._names if name not in self.lacking]
         return Drawn(
             np.concatenate([np.zeros(0, np.int64), *(part.serials for part in parts)]),
@@ -71,12 +68,12 @@ class Sample:
         )
 
     def baselines(self) -> dict[str, FeatureBaseline]:
-        _, weights, columns = self.drawn(range(_STRATA))
+        _, weights, columns = self.drawn()
         return {name: feature_baseline(parts, weights) for name, parts in columns.items() if parts}
 
     @property
     def _room(self) -> int:
-        return min(MOST_ROWS, MOST_CELLS // max(len(self._names), 1))
+        return min(self._most_rows, MOST_CELLS // max(len(self._names), 1))
 
     def _trim(self) -> None:
         room = float(self._room)

@@ -1,211 +1,180 @@
 """From the events of two periods to an Explanation, with its causes in their order."""
 
-import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 
 from msgspec.structs import replace
 
-from streameval.errors import shown
-from streameval.explanations.explanation import Cause, Explained, Explanation, Side, Verdict, drift
+from streameval.errors import quoted
+from streameval.events.times import as_datetime
+from streameval.explanations.changes import Changes
+from streameval.explanations.explanation import (
+    Explanation,
+    FeatureDrift,
+    SegmentChange,
+    Side,
+    Verdict,
+    drift,
+)
 from streameval.explanations.fields import Field
-from streameval.explanations.labels import LabelChecks, labelled_share
-from streameval.explanations.period import FEWEST, Pair
-from streameval.explanations.search import Search, Step
-from streameval.explanations.sentences import Sentences, roughly
-from streameval.explanations.study import Observed, Study
-from streameval.stats.metrics import METRICS
+from streameval.explanations.period import FEWEST, Pair, Period
+from streameval.explanations.search import Search, of_input
+from streameval.explanations.sentences import Sentences, figure, roughly
+from streameval.explanations.study import AFTER, BEFORE, Observed, Study
+from streameval.explanations.timing import Happening, Timing
+from streameval.explanations.yardstick import AUC, Yardstick
+from streameval.stats.features import OTHER
 
-_MOST = 0.7  # of the fall
+_VERDICTS: dict[int, Verdict] = {-1: "fell", 0: "noise", 1: "rose"}
+_SEGMENT_BINS = 4096
 
 
 @dataclass(frozen=True)
 class Context:
-    """What an explanation needs besides events. `sides` say what the two periods are."""
+    """What an explanation needs besides events. `sides` name the two periods. Only a monitor has a
+    `now`, and can undo a batch."""
 
-    metric: Explained
-    sides: tuple[Side, Side]
+    sides: tuple[str, str]
     named: Collection[str] = ()
-    segments: Collection[str] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
-    can_undo: bool = False
-    class_name: str | None = None  # if the events are those of one class against the rest
+    zone: tzinfo = UTC
+    now: int | None = None
+    happenings: Sequence[Happening] = ()
+    model: str | None = None
+    segments: Collection[str] = ()
+    class_name: str | None = None  # if the events are those of one class against others
 
 
-def explanation(before: Observed, after: Observed, context: Context) -> Explanation:
+def explanation(observed: Observed, yardstick: Yardstick, context: Context) -> Explanation:
     """Each period has at least one prediction."""
-    metric, whole = context.metric, Pair(before.whole, after.whole)
-    study = Study(before, after, context.named, context.segments)
-    old, new = (period.measured(metric) if period.can_be_judged else None for period in whole)
-    verdict: Verdict | None = None
-    if interval := whole.interval(metric):
-        verdict = "fell" if interval[1] < 0 else "rose" if interval[0] > 0 else "noise"
-    say, found = Sentences(study.pair, metric, context.can_undo), []
-    if verdict == "fell" and study.pair.can_be_judged:
-        found = _causes_of_fall(study.search, study.batches, say)
-    elif verdict == "rose" and study.pair.can_be_judged:
-        found = _causes_of_rise(study.search, say)
-    figures = Explanation(
-        metric=metric,
-        before=old.value if old else None,
-        after=new.value if new else None,
+    whole = Pair(*(observed.events.where(observed.sides == side) for side in (BEFORE, AFTER)))
+    yardstick = yardstick.with_a_baseline(whole.before)
+    study = Study(observed, context.named, context.segments)
+    changes = Changes(study.pair, study.fields, study.origins.get("version"))
+    interval, direction = yardstick.interval(whole), yardstick.direction(whole)
+    findings = []
+    if direction and all(map(yardstick.has_enough, study.pair)):
+        findings = Search(changes, yardstick, study.origins, study.truth, direction > 0).findings()
+    say = Sentences(yardstick, direction > 0, len(study.fields), can_undo=context.now is not None)
+    timing = Timing(study, observed, context.happenings, context.zone, context.now)
+    causes = [timing.dated(say.cause(finding), finding) for finding in findings]
+    broken = [of_input(one, study.pair) for one in changes.broken if one.field.fault]
+    before, after = (
+        yardstick.value(side) if yardstick.has_enough(side) else None for side in whole
+    )
+    found = Explanation(
+        model=context.model,
+        metric=yardstick.name,
+        before=before,
+        after=after,
         interval=interval,
-        verdict=verdict,
+        verdict=_VERDICTS[direction] if interval else None,
         message="",
         class_name=context.class_name,
-        causes=found,
-        features=study.features(),
-        segments=study.segments(metric, has_changed=verdict in ("fell", "rose")),
-        periods=[
-            replace(
-                side,
-                negatives=period.counts[0],
-                positives=period.counts[1],
-                unlabelled=period.counts[2],
-            )
-            for side, period in zip(context.sides, whole, strict=True)
-        ],
+        causes=causes,
+        broken=[timing.dated(say.broken(finding), finding) for finding in broken],
+        features=_features(study, changes),
+        segments=_segments(study, yardstick, has_changed=bool(direction)),
+        periods=[*map(_side, context.sides, whole)],
         left_out={**context.left_out, **study.left_out},
     )
-    notes = [*context.notes, *_notes(figures, study.pair, whole)]
-    return replace(figures, message=_headline(figures), notes=notes)
+    sentences = [found.lead.summary if found.lead else "", _figures(found, yardstick, whole)]
+    notes = [*context.notes, *_notes(found, study.pair, whole, yardstick)]
+    return replace(found, message=" ".join(filter(None, sentences)), notes=notes)
 
 
-def _headline(figures: Explanation) -> str:
-    title = METRICS[figures.metric].title
-    if figures.class_name:
-        title += f" of the class {shown(figures.class_name)}"
-    if not figures.interval or figures.before is None or figures.after is None:
-        calm = "No feature's drift moves the score much." if figures.features else ""
-        return (
-            f"{title} cannot be compared yet: {_too_few(figures)} {drift(figures.features) or calm}"
-        ).rstrip()
-    places = 2 if abs(figures.after - figures.before) >= 0.03 else 3
-    change = f"from {figures.before:.{places}f} to {figures.after:.{places}f}"
-    ends = " to ".join(
-        f"{end:+.{places + 1 if abs(end) < 0.005 else places}f}" for end in figures.interval
+def _side(name: str, period: Period) -> Side:
+    negatives, positives, unlabelled = period.counts
+    times = period.columns.get("times")
+    span = () if times is None else (as_datetime(int(times.min())), as_datetime(int(times.max())))
+    return replace(
+        Side(name, *span), positives=positives, negatives=negatives, unlabelled=unlabelled
     )
-    if figures.verdict == "noise":
+
+
+def _features(study: Study, changes: Changes) -> list[FeatureDrift]:
+    """Those whose drift moves the score most come first."""
+    old, new = changes.effects
+    drifts = (
+        FeatureDrift(field.name, *study.drift[field.name], old.shift(field.name, new))
+        for field in study.fields
+    )
+    return sorted(drifts, key=lambda drift: -drift.score_shift)
+
+
+def _segments(study: Study, yardstick: Yardstick, *, has_changed: bool) -> list[SegmentChange]:
+    """Those with the largest part in the change come first."""
+
+    def values(field: Field, place: int, *, inside: bool) -> list[float | None]:
+        parts = (side.where((side.codes[field.name] == place) == inside) for side in study.pair)
+        return [
+            yardstick.value(part, _SEGMENT_BINS) if yardstick.has_enough(part) else None
+            for part in parts
+        ]
+
+    change, found = has_changed and yardstick.change(study.pair), []
+    for segment in (one for one in study.fields if one.name in study.segments):
+        held = sum(side.shares(segment.name, segment.size) for side in study.pair)
+        for place, value in enumerate(segment.names):
+            if held[place] and place != segment.size + OTHER:  # type: ignore[index]
+                was, now = values(segment, place, inside=True)
+                share, rest = None, values(segment, place, inside=False) if change else []
+                if change and rest[0] is not None and rest[1] is not None:
+                    share = min(max(1 - (rest[1] - rest[0]) / change, 0), 1)
+                found.append(SegmentChange(segment.name, value, was, now, share))
+    return sorted(found, key=lambda change: -(change.share or 0))
+
+
+def _figures(found: Explanation, yardstick: Yardstick, whole: Pair) -> str:
+    title = yardstick.metric.title
+    is_of_all_classes = yardstick.name == "accuracy" and "predicted" in whole.after.columns
+    if found.class_name and not is_of_all_classes:
+        title += f" of the class {quoted(found.class_name)}"
+    if not found.interval or found.before is None or found.after is None:
+        calm = "No feature's drift moves the score much." if found.features else ""
+        drifted = "" if found.broken else drift(found.features) or calm
+        return f"{title} cannot be compared yet: {_why_not(yardstick, whole)} {drifted}".rstrip()
+    step = abs(found.after - found.before)
+    change = f"from {figure(found.before, step)} to {figure(found.after, step)}"
+    ends = " to ".join(figure(end, min(step, 6 * abs(end)), "+") for end in found.interval)
+    if found.verdict == "noise":
         return f"{title} went {change}, which is within noise (95% interval of the change: {ends})."
-    return f"{title} {figures.verdict} {change} (95% interval of the change: {ends})."
+    return f"{title} {found.verdict} {change} (95% interval of the change: {ends})."
 
 
-def _too_few(figures: Explanation) -> str:
-    is_later = min(figures.periods[1].positives, figures.periods[1].negatives) < FEWEST
-    short = figures.periods[1] if is_later else figures.periods[0]
+def _why_not(yardstick: Yardstick, whole: Pair) -> str:
+    if all(map(yardstick.has_enough, whole)):
+        return f"{next(filter(None, map(yardstick.why_undefined, whole)), 'it has no value')}."
+    when, short = (
+        ("earlier", whole.before) if yardstick.has_enough(whole.after) else ("later", whole.after)
+    )
+    if not yardstick.metric.needs_labels:
+        return f"a verdict needs {FEWEST} events in each period, and the {when} has {len(short)}."
     return (
         f"a verdict needs {FEWEST} positives and {FEWEST} negatives in each period, and the "
-        f"{'later' if is_later else 'earlier'} has {short.positives:,} and {short.negatives:,}."
+        f"{when} has {short.counts[1]:,} and {short.counts[0]:,}."
     )
 
 
-def _notes(figures: Explanation, sample: Pair, whole: Pair) -> Iterator[str]:
-    used, events = (sum(len(period.scores) for period in pair) for pair in (sample, whole))
+def _notes(found: Explanation, sample: Pair, whole: Pair, yardstick: Yardstick) -> Iterator[str]:
+    used, events = (sum(map(len, pair)) for pair in (sample, whole))
     if used < events:
         yield (
             f"The fields were sampled: they are those of {used:,} of the {events:,} events, drawn "
             "at random. The verdict rests on all the events."
         )
-    was, now = map(labelled_share, whole)
-    if (
-        figures.verdict
-        and now < 0.9 * was
-        and all(cause.kind != "labels" for cause in figures.causes)
-    ):
+    was, now = (period.labelled_share for period in whole)
+    is_told = any(cause.kind == "labels" for cause in found.causes)
+    if found.verdict and yardstick.metric.needs_labels and now < 0.9 * was and not is_told:
         yield (
             f"Only {roughly(now)} of the later predictions have a label, against {roughly(was)} "
             "of the earlier, so this may change as more come."
         )
-    earlier = whole.before.measured("roc_auc")
+    earlier = AUC.measured(sample.before) if sample.before.can_be_judged else None
     if earlier and earlier.value + 2 * earlier.error < 0.5:
         yield (
             f"The earlier scores look reversed (ROC AUC {earlier.value:.2f}): check their "
             "direction (higher_is_positive, --lower-is-positive) and which label is positive."
         )
-
-
-def _causes_of_fall(search: Search, batches: Field | None, say: Sentences) -> list[Cause]:
-    """A broken input goes before a doubt about the labels, and that before a slice or a mix."""
-    steps, checks = list(search.steps()), LabelChecks(search)
-    first = steps[0] if steps else None
-    is_broken = bool(first and first.is_broken_input)
-    if not is_broken and (cause := _in_labels(checks, batches, first, say)):
-        return [cause]
-    shares = _shares(steps, say)
-    ranked = sorted(zip(shares, steps, strict=True), key=lambda pair: -pair[0])
-    causes = [cause for share, step in ranked if share for cause in say.of_step(step, share)]
-    for cause in _of_the_rest(checks, steps if causes else [], 1 - sum(shares), say):
-        causes.insert(
-            len(causes) if is_broken else sum(other.share >= cause.share for other in causes), cause
-        )
-    return causes
-
-
-def _causes_of_rise(search: Search, say: Sentences) -> list[Cause]:
-    """A rise is a fall from the later period to the earlier. No input broke to bring it about."""
-    backward = Search(Pair(*search.pair[::-1]), search.fields)
-    if not (step := backward.step(inputs=False)) or not step.rest or step.finding.share < _MOST:
-        return []
-    step = dataclasses.replace(step, pair=search.pair, rest=Pair(*step.rest[::-1]))
-    (share,) = _shares([step], say)
-    return [*say.of_step(step, share)] if share else []
-
-
-def _in_labels(
-    checks: LabelChecks, batches: Field | None, first: Step | None, say: Sentences
-) -> Cause | None:
-    pair, found = checks.search.pair, first.finding if first else None
-    batch = checks.bad_batch(batches) if batches else None
-    if batch and not (found and found.strength > batch.strength and found.share >= _MOST):
-        rest = batch.outside(pair) if batch.undone_by == "leaving_out" else None
-        return say.batch(batch, checks, *_shares([Step(batch, pair, rest)], say))
-    if first and _holds_anyway(first):
-        return None
-    # Bad labels harm some slices more than others, but they show outside any slice too.
-    elsewhere = checks
-    if first and first.finding.kind == "slice" and first.rest and first.rest.can_be_judged:
-        elsewhere = LabelChecks(Search(first.rest, checks.search.fields))
-    if checks.are_inverted and elsewhere.are_inverted:
-        return say.inverted(checks.flipped)
-    if checks.are_immature and elsewhere.are_immature:
-        return say.immature(checks, 1.0)
-    return say.inverted(checks.flipped) if checks.flipped and elsewhere.flipped else None
-
-
-def _holds_anyway(step: Step) -> bool:
-    """Whether it has most of the fall and, if it is a slice, the model has become poor in it."""
-    found, pair = step.finding, step.pair
-    if found.share < _MOST or found.kind != "slice":
-        return found.share >= _MOST
-    old, new = (period.measured("roc_auc", found.holds(period)) for period in pair)
-    usual = pair.before.measured("roc_auc")
-    return bool(old and new and usual and old.value - new.value > (usual.value - 0.5) / 2)
-
-
-def _of_the_rest(
-    checks: LabelChecks, steps: Sequence[Step], left: float, say: Sentences
-) -> Iterator[Cause]:
-    """What is left once an effect is taken out may be no more than the roughness of the fit."""
-    if steps:
-        ends = steps[-1].rest.interval(say.metric) if steps[-1].rest else None
-        if left < 0.25 or not ends or ends[1] >= 0 or any(step.is_estimate for step in steps):
-            return
-    suspects = [
-        field for field in checks.search.fields if field.fault and field.hidden_effect > 0.03
-    ]
-    if checks.are_immature:
-        yield say.immature(checks, left)
-    elif suspects and not steps:
-        yield say.suspect(max(suspects, key=lambda field: field.hidden_effect))
-    else:
-        yield say.unexplained(left, len(checks.search.fields), alone=not steps)
-
-
-def _shares(steps: Sequence[Step], say: Sentences) -> list[float]:
-    """What each step takes away of the metric's change."""
-    whole, left, shares = say.pair.change(say.metric) or 1, 1.0, []
-    for step in steps:
-        change = step.rest.change(say.metric) if step.rest else None
-        shares.append(left - (left := min(max((change or 0) / whole, 0), left)))
-    return shares

@@ -5,12 +5,15 @@ from typing import Literal
 
 import msgspec
 
-from streameval.errors import StreamevalError, printable, shown
+from streameval.errors import StreamevalError, printable, shown, suggestion
 from streameval.results import Range, Value
+from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS
 
-Explained = Literal["ks", "roc_auc"]
 Verdict = Literal["fell", "rose", "noise"]
-Kind = Literal["input", "slice", "mix", "labels", "unexplained"]
+Kind = Literal["input", "version", "batch", "slice", "mix", "class", "labels", "unexplained"]
+
+# What is explained for an alert that has no value of its own on one class of a model.
+_NEAREST = {**dict.fromkeys(FEATURE_METRICS, "psi"), "weighted_f1": "f1", "micro_f1": "accuracy"}
 
 
 class Bar(Value, frozen=True):
@@ -28,17 +31,30 @@ class Evidence(Value, frozen=True):
 
 
 class Cause(Value, frozen=True, kw_only=True):
-    """`share` is the part of the change that it accounts for. `also` is a second field that it
-    lies in, and `rivals` are fields that would account for it nearly as well."""
+    """`summary` is one short sentence, with which its `message` begins. `share` is the part of the
+    change that it accounts for.
+
+    `also` is a second field that it lies in. `rivals` would account for it nearly as well. It began
+    at about `since`, and plausibly `between` two times. What else happened then is in `coincides`.
+    """
 
     kind: Kind
     field: str | None = None
     value: str | None = None
     also: str | None = None
-    share: float
+    share: float = 0
+    summary: str
     message: str
+    since: datetime | None = None
+    between: tuple[datetime, datetime] | None = None
+    coincides: list[str] = []
     rivals: list[str] = []
     evidence: Evidence | None = None
+
+    @property
+    def grounds(self) -> str:
+        """The rest of its message."""
+        return self.message.removeprefix(self.summary).strip()
 
 
 class FeatureDrift(Value, frozen=True):
@@ -73,9 +89,14 @@ class Side(Value, frozen=True):
 
 
 class Explanation(Value, frozen=True, kw_only=True):
-    """`interval` is that of the change. With too few labels there is none, and no `verdict`."""
+    """`interval` is that of the change. With too few labels there is none, and no `verdict`.
 
-    metric: Explained
+    `broken` has the inputs that are plainly broken, whatever the verdict. `message` begins with the
+    summary of the `lead`, and goes on with the figures.
+    """
+
+    model: str | None = None
+    metric: str
     before: float | None
     after: float | None
     interval: Range | None
@@ -84,14 +105,32 @@ class Explanation(Value, frozen=True, kw_only=True):
     window: str | None = None
     class_name: str | None = msgspec.field(default=None, name="class")
     causes: list[Cause] = []
+    broken: list[Cause] = []
     features: list[FeatureDrift] = []
     segments: list[SegmentChange] = []
     periods: list[Side] = []
     left_out: dict[str, str] = {}
     notes: list[str] = []
 
+    @property
+    def findings(self) -> list[Cause]:
+        """The causes, and any broken input that is not among them. What is unexplained is last."""
+        named = {cause.field for cause in self.causes if cause.kind == "input"}
+        found = [*self.causes, *(cause for cause in self.broken if cause.field not in named)]
+        return sorted(found, key=lambda cause: cause.kind == "unexplained")
+
+    @property
+    def lead(self) -> Cause | None:
+        return next(iter(self.findings), None)
+
+    @property
+    def figures(self) -> str:
+        """What its message says of the metric."""
+        return self.message.removeprefix(self.lead.summary if self.lead else "").strip()
+
     def __str__(self) -> str:
-        return "\n".join([self.message, *(cause.message for cause in self.causes), *self.notes])
+        texts = [cause.grounds if cause is self.lead else cause.message for cause in self.findings]
+        return "\n".join(filter(None, [self.message, *texts, *self.notes]))
 
 
 class Answer(Value, frozen=True):
@@ -111,8 +150,8 @@ def drift(features: list[FeatureDrift]) -> str:
     return f"The drift that moves the score most, in its standard deviations, is in {ranked}."
 
 
-def explained(metric: object) -> Explained:
-    names: dict[str, Explained] = {"ks": "ks", "roc_auc": "roc_auc"}
-    if (name := str(metric).strip().lower()) not in names:
-        raise StreamevalError(f"the metric {shown(metric)} cannot be explained: give ks or roc_auc")
-    return names[name]
+def explained(metric: object) -> str:
+    """The metric to explain for one that a user names, or that has an alert."""
+    if (name := str(metric).strip().lower()) not in MEASURES:
+        raise StreamevalError(f"there is no metric {shown(metric)}; {suggestion(name, METRICS)}")
+    return _NEAREST.get(name, name)

@@ -1,6 +1,6 @@
-"""A field's bins for the search, and what its values alone show to be broken."""
+"""A field's bins, and what its values alone show to be broken."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import sqrt
@@ -9,43 +9,67 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streameval.errors import quoted
-from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature
-from streameval.events.features import as_numbers, binned, commonest, text_codes
-from streameval.explanations.period import some_rows
-from streameval.sketch.arrays import Codes, Floats, Mask
+from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature, taken
+from streameval.events.features import binned, commonest, text_codes
+from streameval.explanations.period import Pair, some_rows
+from streameval.sketch.arrays import Codes, Floats, Ints, Mask
 from streameval.sketch.groups import shares
 from streameval.stats.features import MISSING, OTHER, Bins, quantiles
 from streameval.stats.sameness import told_apart
 
+NEW_VALUES = "(new values)"
 _SHARES = np.array([0.001, *np.arange(1, 20) / 20, 0.999])
 _EIGHTHS = np.arange(1, 8) / 8
-_VALUES, _NEW_VALUES = 60, 8
+_VALUES, _NEW_VALUES = 60, 12
 _NOTICEABLE = 0.01  # the least share of events that a fault must have gained
 _WHOLLY = 0.95
 
+Origin = Literal["version", "batch", "label batch"]
+
 
 class Fault(NamedTuple):
-    """`bins` hold the broken values, unless all values are. `detail` is a value or a factor."""
+    """`bins` hold the broken values, unless all values are. `detail` is a value or a factor.
 
-    kind: Literal["missing", "stuck", "unseen", "range", "units"]
+    A common value that has only `grown` may be stuck, or the population may have changed.
+    """
+
+    kind: Literal["missing", "stuck", "grown", "respelt", "unseen", "range", "units"]
     bins: list[int]
     detail: str = ""
+    is_unnatural: bool = True  # whether no new season or market would bring such values
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Field:
-    """The first bins of a numeric field are ranges, each with the highest value that it had."""
+    """The first bins of a numeric field are ranges, each with the highest value that it had.
+
+    A field with an `origin` says where a prediction or its label came from, and is no input.
+    """
 
     name: str
     names: Sequence[str]
     highs: Sequence[float] = ()
     is_discrete: bool = False
     fault: Fault | None = None
-    hidden_effect: float = 0  # on the score's variance, of values that are too many for bins
+    origin: Origin | None = None
 
     @property
     def size(self) -> int:
         return len(self.names)
+
+    @property
+    def is_plainly_broken(self) -> bool:
+        return bool(self.fault and self.fault.kind != "grown")
+
+    @property
+    def faulty(self) -> Mask:
+        """The bins of its broken values."""
+        return np.isin(np.arange(self.size), self.fault.bins if self.fault else [])
+
+    def gain(self, pair: Pair) -> float:
+        """By how much the share of those bins has grown."""
+        was, now = (period.shares(self.name, self.size)[self.faulty].sum() for period in pair)
+        return float(now - was)
 
     def runs(self) -> Mask:
         """A line for each bin alone, and then for each run of ranges."""
@@ -64,94 +88,162 @@ class Field:
         return _range(self.highs, told_apart(self.highs), bins[0], bins[-1])
 
 
-class Binning(NamedTuple):
-    field: Field
-    before: Codes
-    after: Codes
+def has_grown(was: float, share: float, before: float, after: float) -> bool:
+    """Whether a share has clearly grown, between so many earlier and later events."""
+    pooled = (was * before + share * after) / (before + after)
+    error = sqrt(max(pooled * (1 - pooled), 0) * (1 / before + 1 / after))
+    return bool(share - was > max(_NOTICEABLE, 4.5 * error))
 
 
-def binning(name: str, before: Feature, after: Feature, weights: tuple[Floats, Floats]) -> Binning:
-    """Both columns are plain, and of one kind."""
-    if isinstance(before, Coded):
-        return _of_text(name, before, Coded.of(after), weights)
-    return _of_numbers(name, before, as_numbers(after), weights)
+class Binner(NamedTuple):
+    """Makes fields of columns. Each event has a weight, and some rows are of each period."""
+
+    weights: Floats
+    before: Ints
+    after: Ints
+
+    def field(self, name: str, column: Feature) -> tuple[Field, Codes]:
+        """A plain column's field, and the bin of each of its values."""
+        if isinstance(column, Coded):
+            return self._of_text(name, column)
+        return self._of_numbers(name, column)
+
+    def _commonest(self, column: Coded, rows: Ints, rarest: float) -> tuple[str, ...]:
+        return commonest(Coded.of(taken(column, rows)), self.weights[rows], _VALUES, rarest)
+
+    def _of_text(self, name: str, column: Coded) -> tuple[Field, Codes]:
+        old = self._commonest(column, self.before, 0.001)
+        new = [value for value in self._commonest(column, self.after, 0.005) if value not in old]
+        values = (*old, *new[:_NEW_VALUES])
+        codes, names = text_codes(column, Bins(values=values)), [*values, OTHER_VALUE, NO_VALUE]
+        other, missing = len(names) + OTHER, len(names) + MISSING
+        earlier = np.bincount(column.codes[self.before], minlength=len(column.values))
+        is_new = (earlier[column.codes] == 0) & (codes == other)
+        # As many new values as came only once before are to be expected (Good and Turing).
+        expected = np.count_nonzero(earlier == 1) / len(self.before)
+        later = np.average(is_new[self.after], weights=self.weights[self.after])
+        if later > 2 * expected + _NOTICEABLE:
+            codes[is_new] = len(names)
+            names.append(NEW_VALUES)
+        was, now = self._shares(codes, len(names))
+        is_unseen = now > 10 * was  # the earlier period may end a little after a fault began
+        is_unseen[[other, missing]] = False
+        faults = [Fault("missing", [missing]), _new_text(names, is_unseen, was, now)]
+        if values:
+            top = int((now - was)[: len(values)].argmax())
+            faults.append(_stuck(top, quoted(names[top]), was, now, is_new_value=False))
+        return Field(name, names, fault=self._worst(faults, was, now)), codes
+
+    def _of_numbers(self, name: str, column: Floats) -> tuple[Field, Codes]:
+        (old, weights), (new, _) = (self._known(column, rows) for rows in (self.before, self.after))
+        distinct, counts = np.unique(old, return_counts=True)
+        is_discrete = 0 < len(distinct) <= min(_VALUES, len(old) // 20)
+        highs = distinct if is_discrete else np.append(quantiles(old, weights, _SHARES), np.inf)
+        codes = binned(column, bins := Bins(edges=tuple(highs[:-1].tolist())))
+        other, missing = bins.size + OTHER, bins.size + MISSING
+        unseen = np.setdiff1d(new, distinct)[:3].tolist() if is_discrete else []
+        grown = _grown_value(old, new)
+        texts = told_apart([*highs.tolist(), *unseen, *([] if grown is None else [grown])])
+        if is_discrete:
+            names = [texts[high] for high in highs.tolist()]
+            codes[np.isfinite(column) & (highs.take(codes, mode="clip") != column)] = other
+        else:
+            names = [_range(highs.tolist(), texts, place, place) for place in range(len(highs))]
+        names += [OTHER_VALUE, NO_VALUE]
+        if grown is not None and not (is_discrete and grown in distinct):
+            codes[column == grown] = len(names)
+            names.append(texts[grown])
+        was, now = self._shares(codes, len(names))
+        faults = [Fault("missing", [missing])]
+        if grown is not None:
+            place = int(codes[(column == grown).argmax()])
+            faults.append(_stuck(place, texts[grown], was, now, is_new_value=True))
+        listed = ", ".join(texts[value] for value in unseen)
+        if now[other] > 3 * np.count_nonzero(counts == 1) / max(len(old), 1) + _NOTICEABLE:
+            faults.append(Fault("unseen", [other], listed, is_unnatural=not is_discrete))
+        if len(highs) > 4 and not is_discrete:
+            gains, ends = now - was, [(0, 1), (len(highs) - 1, len(highs) - 2)]
+            # A true drift fills the bin next to an end as well.
+            apart = [
+                end
+                for end, near in ends
+                if was[end] < 0.01 and (gains[end] > 2 * gains[near] or gains[end] > 0.05)
+            ]
+            faults.append(Fault("range", apart, is_unnatural=False))
+        fault, factor = self._worst(faults, was, now), _factor(old, new)
+        is_constant = len(np.unique(new)) == 1
+        if factor and not is_constant and (not is_discrete or now[~(was > 0)].sum() > _NOTICEABLE):
+            detail = f"{float(f'{factor:.2g}'):.15g}"
+            fault = Fault("units", [], detail, is_unnatural=not 1 / 5 < factor < 5)
+        if fault and fault.kind in ("units", "range", "unseen"):
+            is_far = np.isin(codes, [other] if is_discrete else [0, len(highs) - 1])
+            is_far &= np.isfinite(column) & (was[codes] < 0.01)
+            first, names = len(names), [*names, *_subdivided(column, is_far, codes, len(names))]
+            fault = fault._replace(bins=fault.bins and [*fault.bins, *range(first, len(names))])
+        return Field(name, names, highs.tolist(), is_discrete, fault), codes
+
+    def _known(self, column: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        """Some of the numbers in these rows, with their weights."""
+        rows = rows[some_rows(len(rows))]
+        rows = rows[np.isfinite(column[rows])]
+        return column[rows], self.weights[rows]
+
+    def _shares(self, codes: Codes, size: int) -> list[Floats]:
+        return [shares(codes[rows], self.weights[rows], size) for rows in (self.before, self.after)]
+
+    def _worst(self, faults: Sequence[Fault], was: Floats, now: Floats) -> Fault | None:
+        """Of those that have clearly grown and are most of the field's move. The first wins a tie.
+
+        A field that had one value and now has more may as well have been mended.
+        """
+        sizes, moved = (len(self.before), len(self.after)), np.abs(now - was).sum() / 2
+        gains = [float((now - was)[fault.bins].sum()) for fault in faults]
+        grown = [
+            (gain, fault)
+            for gain, fault in zip(gains, faults, strict=True)
+            if has_grown(was[fault.bins].sum(), now[fault.bins].sum(), *sizes)
+            and (gain > 0.6 * moved or now[fault.bins].sum() > 20 * was[fault.bins].sum())
+            and (fault.kind == "missing" or was.max() < 1)
+        ]
+        return max(grown, key=lambda pair: pair[0])[1] if grown else None
 
 
-def _of_text(name: str, before: Coded, after: Coded, weights: tuple[Floats, Floats]) -> Binning:
-    old = commonest(before, weights[0], _VALUES, 0.001)
-    new = [value for value in commonest(after, weights[1], _VALUES, 0.005) if value not in old]
-    values = (*old, *new[:_NEW_VALUES])
-    bins = Bins(values=values)
-    codes = [text_codes(column, bins) for column in (before, after)]
-    seen = {before.values[code] for code in np.unique(before.codes).tolist()}
-    is_new = np.array([value not in seen for value in after.values])[after.codes]
-    once = np.count_nonzero(np.bincount(before.codes) == 1) / len(before.codes)
-    names = [*values, OTHER_VALUE, NO_VALUE]
-    is_other = is_new & (codes[1] == bins.size + OTHER)
-    # As many new values as came only once before are to be expected (Good and Turing).
-    if np.average(is_other, weights=weights[1]) > 2 * once + _NOTICEABLE:
-        codes[1][is_other] = len(names)
-        names.append("(new values)")
-    counts = _Counts(codes, weights, len(names))
-    unseen = [
-        place
-        for place in range(len(names))
-        if counts.is_new(place) and place != bins.size + MISSING
-    ]
-    detail = ", ".join(quoted(names[place]) for place in unseen[:3] if place < len(values))
-    top = int(counts.after[: max(len(values), 1)].argmax())
-    faults = [Fault("missing", [bins.size + MISSING]), Fault("unseen", unseen, detail)]
-    if counts.after[top] >= _WHOLLY:
-        faults.append(Fault("stuck", [top], quoted(names[top])))
-    return Binning(Field(name, names, fault=counts.worst(faults)), *codes)
+def _stuck(place: int, text: str, was: Floats, now: Floats, *, is_new_value: bool) -> Fault:
+    """With `is_new_value`, one that was rare and is now common is stuck too."""
+    has_leapt = is_new_value and was[place] < 0.06 and now[place] > 6 * was[place]
+    return Fault("stuck" if now[place] >= _WHOLLY or has_leapt else "grown", [place], text)
 
 
-def _of_numbers(
-    name: str, before: Floats, after: Floats, weights: tuple[Floats, Floats]
-) -> Binning:
-    (old, old_weights), (new, _) = map(_some_numbers, (before, after), weights)
-    distinct = np.unique(old)
-    is_discrete = 0 < len(distinct) <= min(_VALUES, len(old) // 20)
-    highs = distinct if is_discrete else np.append(quantiles(old, old_weights, _SHARES), np.inf)
-    bins = Bins(edges=tuple(highs[:-1].tolist()))
-    codes = [binned(column, bins) for column in (before, after)]
-    unseen = np.setdiff1d(new, distinct)[:3].tolist() if is_discrete else []
-    stuck = _stuck_value(old, new, is_discrete)
-    texts = told_apart([*highs.tolist(), *unseen, *([] if stuck is None else [stuck])])
-    if is_discrete:
-        names = [texts[high] for high in highs.tolist()]
-    else:
-        names = [_range(highs.tolist(), texts, place, place) for place in range(len(highs))]
-    names += [OTHER_VALUE, NO_VALUE]
-    other, missing = bins.size + OTHER, bins.size + MISSING
-    listed = ", ".join(texts[value] for value in unseen)
-    faults = [Fault("missing", [missing]), Fault("unseen", [other], listed)]
-    if is_discrete:
-        for column_codes, column in zip(codes, (before, after), strict=True):
-            column_codes[
-                np.isfinite(column) & (highs.take(column_codes, mode="clip") != column)
-            ] = other
-    if stuck is not None:
-        for column_codes, column in zip(codes, (before, after), strict=True):
-            column_codes[column == stuck] = len(names)
-        faults.append(Fault("stuck", [len(names)], texts[stuck]))
-        names.append(texts[stuck])
-    counts = _Counts(codes, weights, len(names))
-    if len(highs) > 10 and not is_discrete:
-        ends = (0, 1), (len(highs) - 1, len(highs) - 2)
-        # A true drift fills the bin next to an end as well.
-        apart = [end for end, near in ends if counts.gain(end) > 2 * max(counts.gain(near), 0.005)]
-        faults.append(Fault("range", apart))
-    fault = counts.worst(faults)
-    if (factor := _factor(old, new)) and not (fault and fault.kind in ("missing", "stuck")):
-        fault = Fault("units", [], f"{float(f'{factor:.2g}'):.15g}")
-    if fault and fault.kind in ("units", "range", "unseen"):
-        far = np.isin(codes[1], [other] if is_discrete else [0, len(highs) - 1]) & np.isfinite(
-            after
-        )
-        first, names = len(names), [*names, *_subdivided(after, far, codes[1], len(names))]
-        fault = fault._replace(bins=fault.bins and [*fault.bins, *range(first, len(names))])
-    return Binning(Field(name, names, highs.tolist(), is_discrete, fault), *codes)
+def _new_text(names: Sequence[str], is_unseen: Mask, was: Floats, now: Floats) -> Fault:
+    """The unseen values, each with the value that it has replaced if they all have one."""
+    unseen = sorted(is_unseen.nonzero()[0].tolist(), key=lambda place: -now[place])
+    named = [place for place in unseen if names[place] != NEW_VALUES and now[place] >= 0.005][:3]
+    pairs = [*_spellings(names, named, was - now)]
+    if not named or len(pairs) < len(named):
+        listed = ", ".join(quoted(names[place]) for place in named)
+        return Fault("unseen", unseen, listed, is_unnatural=False)
+    listed = ", ".join(f"{quoted(new)} for {quoted(old)}" for new, old in pairs)
+    are_alike = all(_letters(new) == _letters(old) for new, old in pairs)
+    return Fault("respelt", unseen, listed, is_unnatural=are_alike)
+
+
+def _spellings(
+    names: Sequence[str], unseen: Sequence[int], losses: Floats
+) -> Iterator[tuple[str, str]]:
+    """Each new value with the old one that has the same letters, or else lost as many events."""
+    lost = [place for place in np.flatnonzero(losses > 0).tolist() if names[place] != NO_VALUE]
+    for place in unseen:
+        gain, letters = -losses[place], _letters(names[place])
+        same = [old for old in lost if _letters(names[old]) == letters]
+        near = [old for old in lost if abs(losses[old] - gain) < 0.3 * gain]
+        if fitting := same or near:
+            old = min(fitting, key=lambda old: abs(losses[old] - gain))
+            lost.remove(old)
+            yield names[place], names[old]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _subdivided(column: Floats, chosen: Mask, codes: Codes, first: int) -> list[str]:
@@ -165,26 +257,20 @@ def _subdivided(column: Floats, chosen: Mask, codes: Codes, first: int) -> list[
     return [f"{texts[low]} to {texts[high]}" for low, high in pairwise(ends)]
 
 
-def _some_numbers(column: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    rows = some_rows(len(column))
-    known = np.isfinite(column[rows])
-    return column[rows][known], weights[rows][known]
-
-
-def _stuck_value(old: Floats, new: Floats, is_discrete: bool) -> float | None:
-    """Where values repeat by nature, one that merely grows may be a change of mix."""
+def _grown_value(old: Floats, new: Floats) -> float | None:
+    """The single value whose share has grown most, if that is beyond chance."""
     if not (len(old) and len(new)):
         return None
     values, counts = np.unique(new, return_counts=True)
     order = counts.argsort()[:-6:-1]
-    were = np.array([np.mean(old == value) for value in values[order]])
-    best = int((counts[order] / len(new) - were).argmax())
-    share, was = counts[order[best]] / len(new), were[best]
-    stands_out = share > 1.5 * was
-    if is_discrete:
-        stands_out = share >= _WHOLLY or (not was and share > 0.9 * np.mean(~np.isin(new, old)))
-    grew = _grew(was, share, len(old), len(new))
-    return float(values[order[best]]) if stands_out and grew else None
+    were, are = (
+        np.array([np.mean(old == value) for value in values[order]]),
+        counts[order] / len(new),
+    )
+    best = int((are - were).argmax())
+    return (
+        float(values[order[best]]) if has_grown(were[best], are[best], len(old), len(new)) else None
+    )
 
 
 def _factor(old: Floats, new: Floats) -> float | None:
@@ -192,41 +278,16 @@ def _factor(old: Floats, new: Floats) -> float | None:
     old, new = (np.abs(numbers[numbers != 0]) for numbers in (old, new))
     if min(len(old), len(new)) < 20:
         return None
-    with np.errstate(over="ignore", under="ignore"):
-        ratios = np.quantile(new, [0.25, 0.5, 0.75]) / np.quantile(old, [0.25, 0.5, 0.75])
-    alike = ratios.max() / 1.3 < ratios.min()
-    return float(ratios[1]) if alike and not 1 / 1.8 < ratios[1] < 1.8 else None
+    with np.errstate(over="ignore", under="ignore", divide="ignore"):
+        quartiles = [
+            np.log(np.quantile(numbers, [0.1, 0.25, 0.5, 0.75, 0.9])) for numbers in (old, new)
+        ]
+        logs = quartiles[1] - quartiles[0]
+        is_alike = np.ptp(logs) < max(0.3, abs(logs[2]) / 3)
+        return float(np.exp(np.median(logs))) if is_alike and abs(logs[2]) > 0.6 else None
 
 
 def _range(highs: Sequence[float], texts: Mapping[float, str], first: int, last: int) -> str:
     low = f"above {texts[highs[first - 1]]}" if first else ""
     high = f"up to {texts[highs[last]]}" if last < len(highs) - 1 else ""
     return " and ".join(filter(None, [low, high])) or "any number"
-
-
-def _grew(was: float, share: float, before: int, after: int) -> bool:
-    pooled = (was * before + share * after) / (before + after)
-    error = sqrt(max(pooled * (1 - pooled), 0) * (1 / before + 1 / after))
-    return share - was > max(_NOTICEABLE, 5 * error)
-
-
-class _Counts:
-    def __init__(self, codes: Sequence[Codes], weights: Sequence[Floats], size: int) -> None:
-        self._events = [len(period_codes) for period_codes in codes]
-        self.before, self.after = map(shares, codes, weights, (size, size))
-
-    def gain(self, bins: int | list[int]) -> float:
-        return float(np.sum(self.after[bins] - self.before[bins]))
-
-    def is_new(self, place: int) -> bool:
-        return bool(self.after[place] > 0 and self.before[place] == 0)
-
-    def worst(self, faults: Sequence[Fault]) -> Fault | None:
-        """Of those that have clearly grown."""
-        held = [(self.before[fault.bins].sum(), self.after[fault.bins].sum()) for fault in faults]
-        grown = [
-            fault
-            for fault, fault_shares in zip(faults, held, strict=True)
-            if _grew(*fault_shares, *self._events)
-        ]
-        return max(grown, key=lambda fault: self.gain(fault.bins), default=None)

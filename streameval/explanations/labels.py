@@ -1,4 +1,4 @@
-"""Whether the labels are at fault: inverted, not all there yet, or from one bad batch."""
+"""Whether the labels are at fault: inverted, not all there yet, or no longer tied to the fields."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,14 +6,11 @@ from math import sqrt
 
 import numpy as np
 
-from streameval.explanations.fields import Field
-from streameval.explanations.finding import Finding, Part
-from streameval.explanations.period import Pair, Period
-from streameval.explanations.search import Search
-from streameval.explanations.slices import Leaving
+from streameval.explanations.effects import Effects
+from streameval.explanations.period import Pair
+from streameval.explanations.yardstick import AUC
 from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Mask
-from streameval.stats.exact_auc import TINY
-from streameval.stats.features import psi, quantiles
+from streameval.stats.features import quantiles
 from streameval.stats.maturity import SLIGHT_MISS
 
 _BANDS = np.arange(1, 20) / 20
@@ -21,20 +18,11 @@ EVEN = 0.08  # so near a half, the positive rate hardly moves when the labels ar
 _CLEAR = 3.0  # standard errors
 
 
-def prevalence(period: Period) -> float:
-    weights = np.bincount(period.labels, period.weights, 3)
-    return float(weights[POSITIVE] / max(weights[:UNLABELLED].sum(), TINY))
-
-
-def labelled_share(period: Period) -> float:
-    return float(np.average(period.labels != UNLABELLED, weights=period.weights))
-
-
 def by_band(pair: Pair, shares: Floats = _BANDS) -> list[Floats]:
     """For each period, the events of each label in each band of the earlier scores. They are
     weighted, and scaled to their effective number."""
-    before = pair.before
-    edges = quantiles(before.scores[before.some], before.weights[before.some], shares)
+    earlier = pair.before.judged.some
+    edges = quantiles(earlier.scores, earlier.weights, shares)
     size = len(edges) + 1
     return [
         np.bincount(
@@ -42,34 +30,48 @@ def by_band(pair: Pair, shares: Floats = _BANDS) -> list[Floats]:
             period.weights,
             3 * size,
         ).reshape(3, size)
-        * (period.weights.sum() / (period.weights @ period.weights))
-        for period in pair
+        * (period.size / period.weights.sum())
+        for period in pair.judged
     ]
+
+
+def gini_kept(pair: Pair) -> float | None:
+    """How much of their earlier Gini the later scores have, if they clearly had any."""
+    old, new = map(AUC.measured, pair)
+    if not (old and new) or old.value - 0.5 < 3 * old.error:
+        return None
+    return (new.value - 0.5) / (old.value - 0.5)
+
+
+def scored_by(effects: Effects, pair: Pair, without: tuple[str, ...] = ()) -> Pair:
+    """With the scores that the fields give by these effects, in place of the model's."""
+    return Pair(*(replace(period, scores=effects.predicted(period, without)) for period in pair))
 
 
 @dataclass(frozen=True)
 class LabelChecks:
-    search: Search
+    """`effects` are those of the fields on the earlier scores."""
 
-    @property
+    pair: Pair
+    effects: Effects
+
+    @cached_property
     def are_inverted(self) -> bool:
         """Reversed scores rank as badly. But they leave the positive rate and the features be."""
-        before, after = self.search.pair
-        if not (auc := after.measured("roc_auc")) or auc.value + 2 * auc.error >= 0.5:
+        old, new = map(AUC.measured, self.pair)
+        if not (old and new) or old.value < 0.5 or new.value + 2 * new.error >= 0.5:
             return False
-        was, now = prevalence(before), prevalence(after)
-        if abs(was - 0.5) > EVEN:
-            return abs(now - was) > abs(0.5 - was) * 0.8
-        if (kept := self.features_keep()) is not None:
+        was, now = (period.prevalence for period in self.pair)
+        if abs(now - (1 - was)) > _CLEAR * self._rate_error + 0.2 * abs(1 - 2 * was):
+            return False
+        if abs(was - 0.5) <= EVEN and (kept := self.features_keep) is not None:
             return kept < 0
-        sizes = [counts[:UNLABELLED].sum() for counts in self._bands]
-        noise = _CLEAR * sqrt(sum(0.25 / size for size in sizes))
-        return abs(now - was) > max(abs(0.5 - was) * 0.8, noise, 2 * abs(1 - was - now))
+        return abs(now - was) > _CLEAR * self._rate_error
 
     @cached_property
     def flipped(self) -> float | None:
-        """The share of labels that are inverted at random, if that fits the later outcomes
-        clearly better than any weakening of the score does."""
+        """The share of labels that are inverted at random, if that gives the later positive rate,
+        and fits the later outcomes better than any weakening of the score does."""
         from scipy.optimize import minimize, minimize_scalar
         from scipy.special import expit, logit
 
@@ -87,11 +89,12 @@ class LabelChecks:
             [0, 1],
             method="Nelder-Mead",
         )
-        was, now = map(prevalence, self.search.pair)
-        has_risen = abs(self.surplus) > _CLEAR and abs(now - was) > 0.05 * was
+        was, now = (period.prevalence for period in self.pair)
+        due, noise = flips.x + (1 - 2 * flips.x) * was, _CLEAR * self._rate_error
+        rate_agrees = abs(now - was) > noise and abs(now - due) < max(noise, abs(now - was) / 4)
         # The earlier rates are noisy where positives are rare, and so then is this fit.
         margin = -2 if now > 3 * was else 1
-        return float(flips.x) if has_risen and weaker.fun - flips.fun > margin else None
+        return float(flips.x) if rate_agrees and weaker.fun - flips.fun > margin else None
 
     @property
     def are_immature(self) -> bool:
@@ -100,7 +103,7 @@ class LabelChecks:
     @property
     def are_selective(self) -> bool:
         """Whether many are still to come, and those that have come are no fair sample."""
-        was, now = map(labelled_share, self.search.pair)
+        was, now = (period.labelled_share for period in self.pair)
         if now > 0.9 * was:
             return False
         new = self._bands[1]
@@ -108,7 +111,7 @@ class LabelChecks:
         centred = self._rates - np.average(self._rates, weights=sizes)
         spread = sqrt(now * (1 - now) * float(sizes @ centred**2) + 1e-12)
         # If the positives so far are too many for all that are due, their rate has truly risen.
-        has_risen = now / was * prevalence(self.search.pair.after) > SLIGHT_MISS * self.expected
+        has_risen = now / was * self.pair.after.prevalence > SLIGHT_MISS * self.expected
         is_off = abs(self.surplus) > _CLEAR and not has_risen
         return is_off or abs(float(labelled @ centred)) > _CLEAR * spread
 
@@ -116,7 +119,7 @@ class LabelChecks:
     def _lack_positives(self) -> bool:
         """As when a positive counts as negative until it is reported. That adds none anywhere,
         while a model that has grown weaker has more where it expects the fewest."""
-        was, now = map(prevalence, self.search.pair)
+        was, now = (period.prevalence for period in self.pair)
         unlikely = self._rates < was / 2
         has_fewer = now < 0.85 * min(was, self.expected) and self.surplus < -_CLEAR
         return has_fewer and self._surplus_in(unlikely) < 1.5
@@ -126,65 +129,37 @@ class LabelChecks:
         """The positive rate that the later labelled events' scores had before."""
         return float(np.average(self._rates, weights=self._bands[1][:UNLABELLED].sum(axis=0)))
 
-    def bad_batch(self, batches: Field) -> Finding | None:
-        """Batches that the fall goes with, and whose labels fit the features no better than they
-        fit the scores."""
-        pair = self.search.pair
-        tables = [period.table(batches.name, batches.size) for period in pair]
-        found = Leaving.of(pair, largest=0.97).best(batches, tables)
-        shares = tables[1][:, :UNLABELLED].sum(axis=(1, 2))
-        (old, new) = (period.measured("roc_auc") for period in pair)
-        if shares.max() > 0.9 * shares.sum() and old and new:
-            # With nothing to set it against, only labels that say next to nothing are suspect.
-            says_little = new.value - 0.5 < 0.25 * (old.value - 0.5)
-            part = Part(batches, shares == shares.max())
-            found = Finding("slice", batches, _CLEAR if says_little else 0.0, 1, "nothing", (part,))
-        if not found.stands or found.parts[0].bins[len(batches.names) - 2 :].any():
-            return None
-        return found if self.blames_labels(found.holds(pair.after)) is not False else None
-
-    def blames_labels(self, chosen: Mask) -> bool | None:
-        """Whether the labels of these later events are at fault, and not their scores. A batch is
-        often just a day, on which the model may have broken. None if nothing tells."""
-        before, after = self.search.pair
-        chosen_auc, old = after.measured("roc_auc", chosen), before.measured("roc_auc")
-        by_score = (
-            (chosen_auc.value - 0.5) / max(old.value - 0.5, 1e-3) if chosen_auc and old else 0
-        )
-        if (kept := self.features_keep(chosen)) is not None:
+    @cached_property
+    def are_at_fault(self) -> bool | None:
+        """Whether the labels have gone wrong, and not the scores. None if nothing tells."""
+        by_score = gini_kept(self.pair) or 0
+        if (kept := self.features_keep) is not None:
             return kept < (1 + by_score) / 2
-        inside = Pair(before, after.where(chosen))
-        was, now = (counts.sum(axis=0) for counts in by_band(inside))
-        if psi(was, now, (was.sum(), now.sum())) > 0.05 + 40 / now.sum():
-            return False
-        checks, rate = LabelChecks(Search(inside, ())), prevalence(before)
-        if abs(checks.surplus) > 4 and abs(prevalence(inside.after) - rate) > 0.3 * rate:
-            return True
-        return None if by_score < 0.25 else False
+        was, now = (period.prevalence for period in self.pair)
+        return True if abs(self.surplus) > 4 and abs(now - was) > 0.3 * was else None
 
-    def features_keep(self, chosen: Mask | None = None) -> float | None:
-        """How much of their earlier Gini the features have on the later labels, if they had any."""
-        effects, ginis = self.search.effects[0], []
-        for period, rows in zip(self.search.pair, (None, chosen), strict=True):
-            scores = np.zeros(len(period.scores))
-            for name, by_bin in effects.partial.items():
-                scores += by_bin[period.codes[name]]
-            ginis.append(replace(period, scores=scores).measured("roc_auc", rows))
-        old, new = ginis
-        if not (old and new) or old.value - 0.5 < max(0.08, 4 * old.error):
-            return None
-        return (new.value - 0.5) / (old.value - 0.5)
+    @cached_property
+    def features_keep(self) -> float | None:
+        """How much of their earlier Gini the features have on the later labels."""
+        return gini_kept(scored_by(self.effects, self.pair))
 
     @cached_property
     def _bands(self) -> list[Floats]:
-        return by_band(self.search.pair)
+        return by_band(self.pair)
+
+    @property
+    def _rate_error(self) -> float:
+        """The standard error of the change in the positive rate."""
+        rates = (period.prevalence for period in self.pair)
+        sizes = (counts[:UNLABELLED].sum() for counts in self._bands)
+        return sqrt(sum(rate * (1 - rate) / size for rate, size in zip(rates, sizes, strict=True)))
 
     @cached_property
     def _rates(self) -> Floats:
         """The earlier positive rate of each band."""
         from scipy.optimize import isotonic_regression
 
-        old, usual = self._bands[0], prevalence(self.search.pair.before)
+        old, usual = self._bands[0], self.pair.before.prevalence
         sizes = old[:UNLABELLED].sum(axis=0) + 1
         rates: Floats = isotonic_regression((old[POSITIVE] + usual) / sizes, weights=sizes).x
         return rates.clip(1e-9, 1 - 1e-9)

@@ -1,170 +1,113 @@
-"""The events of one period, and the metric on them."""
+"""The events of one period."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streameval.explanations.explanation import Explained
-from streameval.panes.changes import Changes
-from streameval.results import Range
-from streameval.sketch.arrays import (
-    NEGATIVE,
-    POSITIVE,
-    UNLABELLED,
-    Codes,
-    Floats,
-    Ints,
-    Labels,
-    Mask,
-)
-from streameval.sketch.groups import shares, totals
-from streameval.sketch.histogram import UNBINNED
-from streameval.sketch.summary import Summary
-from streameval.stats.exact_auc import TINY, unpaired_error
-from streameval.stats.features import quantiles
-from streameval.stats.intervals import Z
-from streameval.stats.metric_inputs import MetricInputs
-from streameval.stats.scoring import Scoring
+from streameval.sketch.arrays import POSITIVE, UNLABELLED, Codes, Floats, Ints, Labels, Mask
+from streameval.sketch.groups import shares
+from streameval.stats.exact_auc import TINY
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 FEWEST = 20  # of each class, for a verdict on a period or on a part of it
-LEVELS = 64  # of the score, which is fine enough to compare slices
-_ALL = slice(None)
-_FITTED = 40_000  # events that settle edges and fits
-
-
-class Measured(NamedTuple):
-    value: float
-    error: float
-    size: float  # half the harmonic mean of the two classes' effective sizes
-    bias: float = 0.0
+_FITTED = 30_000  # events that settle edges and fits
 
 
 @dataclass(frozen=True, eq=False)
 class Period:
-    """Higher scores are positive. `codes` has each event's bin in each field."""
+    """Predictions whose higher scores are positive. `codes` has each one's bin in each field.
+
+    In a metric that uses labels, each `stands_for` so many: a blocked one for none, and a holdout
+    for many. `columns` may have their `times`, whether they were `flagged`, the `chances` and
+    `amounts` of the metrics that need those, and their `predicted` and `true` classes.
+    """
 
     scores: Floats
     labels: Labels
     weights: Floats
+    stands_for: Floats | None = None
+    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     codes: Mapping[str, Codes] = field(default_factory=dict)
+    _known: dict[object, Any] = field(default_factory=dict, init=False)
 
-    @classmethod
-    def of(cls, predictions: Changes, rows: Ints, higher_is_positive: bool) -> "Period":
-        scores = predictions.scores[rows] if higher_is_positive else -predictions.scores[rows]
-        return cls(scores, predictions.labels[rows], predictions.weights[rows])
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def take(self, rows: Ints) -> "Period":
+        stands_for = None if self.stands_for is None else self.stands_for[rows]
+        further = stands_for, _Taken(self.columns, rows), _Taken(self.codes, rows)
+        return Period(self.scores[rows], self.labels[rows], self.weights[rows], *further)
 
     def where(self, chosen: Mask) -> "Period":
-        rows = chosen.nonzero()[0]
-        codes = _Chosen(self.codes, rows)
-        return Period(self.scores[rows], self.labels[rows], self.weights[rows], codes)
+        return self.take(chosen.nonzero()[0])
 
     def weighted(self, factors: Floats) -> "Period":
         heavier = replace(self, weights=self.weights * factors)
         return heavier if factors.all() else heavier.where(factors > 0)
 
+    def once(self, work: Callable[["Period"], T]) -> T:
+        """The result of some work on these events, which is done only the first time."""
+        if work not in self._known:
+            self._known[work] = work(self)
+        result: T = self._known[work]
+        return result
+
+    @cached_property
+    def judged(self) -> "Period":
+        """The predictions as they count in a metric that uses labels."""
+        if self.stands_for is None:
+            return self
+        return replace(self, stands_for=None).weighted(self.stands_for)
+
     @cached_property
     def counts(self) -> list[int]:
         """Of negatives, positives and unlabelled events."""
-        counts: list[int] = np.bincount(self.labels, minlength=3).tolist()
+        counts: list[int] = np.bincount(self.judged.labels, minlength=3).tolist()
         return counts
 
     @property
     def can_be_judged(self) -> bool:
         return min(self.counts[:UNLABELLED]) >= FEWEST
 
-    @cached_property
-    def unevenness(self) -> Floats:
-        """For each class, what turns a sum of weights into the sum of their squares."""
-        squares, sums = (np.bincount(self.labels, self.weights**power, 3) for power in (2, 1))
-        return squares / np.maximum(sums, TINY)
-
-    @cached_property
-    def some(self) -> Ints | slice:
-        """Few enough rows to fit on."""
-        return some_rows(len(self.scores))
-
-    @cached_property
-    def cells(self) -> Codes:
-        """Each event's label and level of score. The levels part the two classes' mean
-        distribution evenly, so that rare positives are told apart as finely as negatives."""
-        rows = np.concatenate([self._some_of(NEGATIVE), self._some_of(POSITIVE)])
-        labels, weights = self.labels[rows], self.weights[rows]
-        weights = weights / np.bincount(labels, weights)[labels]
-        edges = quantiles(self.scores[rows], weights, np.arange(1, LEVELS) / LEVELS)
-        return (self.labels.astype(np.int64) * LEVELS + edges.searchsorted(self.scores)).astype(
-            np.uint8
-        )
-
-    @cached_property
-    def bands(self) -> Ints:
-        """For `some` of the events, the rank of the score, in steps of about ten events."""
-        scores = self.scores[self.some]
-        return np.sort(scores).searchsorted(scores) // 10
-
-    @cached_property
-    def has_commonest(self) -> Mask:
-        """The events that have the score which is given most often."""
-        scores, counts = np.unique(self.scores[self.some], return_counts=True)
-        chosen: Mask = self.scores == scores[counts.argmax()]
-        return chosen
+    @property
+    def prevalence(self) -> float:
+        weights = np.bincount(self.judged.labels, self.judged.weights, 3)
+        return float(weights[POSITIVE] / max(weights[:UNLABELLED].sum(), TINY))
 
     @property
-    def commonest_share(self) -> float:
-        return float(self.has_commonest.mean())
+    def labelled_share(self) -> float:
+        weights = np.bincount(self.judged.labels, self.judged.weights, 3)
+        return float(weights[:UNLABELLED].sum() / max(weights.sum(), TINY))
 
-    def table(self, name: str, size: int, rows: Ints | slice = _ALL) -> Floats:
-        """The weight in each bin of a field, by label and level of score."""
-        places = np.multiply(self.codes[name][rows], 3 * LEVELS, dtype=np.intp) + self.cells[rows]
-        return totals(places, self.weights[rows], size * 3 * LEVELS).reshape(size, 3, LEVELS)
+    @property
+    def size(self) -> float:
+        """The effective number of events."""
+        return float(self.weights.sum() ** 2 / max(self.weights @ self.weights, TINY))
 
     @cached_property
-    def whole_table(self) -> Floats:
-        return totals(self.cells, self.weights, 3 * LEVELS).reshape(3, LEVELS)
+    def some(self) -> "Period":
+        """Few enough events to fit on."""
+        return self if len(self) <= _FITTED else self.take(some_rows(len(self)))
 
     def shares(self, name: str, size: int) -> Floats:
-        """Of all predictions, labelled or not."""
+        """Of each bin of a field, among all predictions, labelled or not."""
         return shares(self.codes[name], self.weights, size)
 
-    def measured(self, metric: Explained, chosen: Mask | None = None) -> Measured | None:
-        """Exact, on all events or on the chosen."""
-        if chosen is not None:
-            return self.where(chosen).measured(metric)
-        if min(self.counts[:UNLABELLED]) < 2:
-            return None
-        inputs = self._inputs
-        size = 1 / (1 / inputs.sizes[0] + 1 / inputs.sizes[1])
-        if metric == "roc_auc":
-            return Measured(inputs.statistics.roc_auc, inputs.roc_auc_error or 1, size)
-        # A maximum is too high by a multiple of n^(-2/3). The factor is from simulation.
-        return Measured(
-            inputs.statistics.ks, inputs.ks_error, size, 1.8 * inputs.ks_error / size ** (1 / 6)
-        )
 
-    @cached_property
-    def _inputs(self) -> MetricInputs:
-        weights = None if (self.weights == 1).all() else self.weights
-        summary = Summary.of(Scoring().spec(UNBINNED), self.scores, self.labels, weights)
-        return MetricInputs(summary, Scoring())
+class _Taken(Mapping[str, NDArray[Any]]):
+    """Some rows of each column, which are taken only once they are asked for."""
 
-    def _some_of(self, label: int) -> Ints:
-        rows = np.flatnonzero(self.labels == label)
-        return rows[some_rows(len(rows))]
+    def __init__(self, columns: Mapping[str, NDArray[Any]], rows: Ints) -> None:
+        self._all, self._rows, self._taken = columns, rows, dict[str, NDArray[Any]]()
 
-
-class _Chosen(Mapping[str, Codes]):
-    """Some rows of each field, which are taken only once they are asked for."""
-
-    def __init__(self, codes: Mapping[str, Codes], rows: Ints) -> None:
-        self._all, self._rows, self._taken = codes, rows, dict[str, Codes]()
-
-    def __getitem__(self, name: str) -> Codes:
+    def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._taken:
             self._taken[name] = self._all[name].take(self._rows)
         return self._taken[name]
@@ -184,18 +127,19 @@ class Pair(NamedTuple):
     def can_be_judged(self) -> bool:
         return self.before.can_be_judged and self.after.can_be_judged
 
-    def change(self, metric: Explained) -> float | None:
-        old, new = (period.measured(metric) for period in self)
-        return new.value - old.value if old and new else None
+    @property
+    def judged(self) -> "Pair":
+        return Pair(self.before.judged, self.after.judged)
 
-    def interval(self, metric: Explained) -> Range | None:
-        """The 95% interval of the change."""
-        old, new = (period.measured(metric) for period in self)
-        if not (old and new and self.can_be_judged):
-            return None
-        centre = (new.value - new.bias) - (old.value - old.bias)
-        half = Z * unpaired_error((old.size, old.error), (new.size, new.error))
-        return max(centre - half, -1.0), min(centre + half, 1.0)
+    def pooled(self) -> Period:
+        """Some events of both, the earlier first. What is fitted on these favours neither."""
+        old, new = self.before.some, self.after.some
+        return Period(
+            np.append(old.scores, new.scores),
+            np.append(old.labels, new.labels),
+            np.append(old.weights / old.weights.mean(), new.weights / new.weights.mean()),
+            codes={name: np.append(old.codes[name], new.codes[name]) for name in old.codes},
+        )
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -205,8 +149,6 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 @lru_cache(16)
-def some_rows(size: int) -> Ints | slice:
+def some_rows(size: int) -> Ints:
     """At random, since events in their own order may have a rhythm. Always the same ones."""
-    if size <= _FITTED:
-        return _ALL
-    return np.flatnonzero(np.random.default_rng(0).random(size) < _FITTED / size)
+    return np.flatnonzero(np.random.default_rng(0).random(size) * size < _FITTED)

@@ -1,193 +1,308 @@
-"""The search: take the strongest finding, undo it, and look at what is left of the fall.
+"""The search for causes. Each kind is tried in turn, on what the earlier ones have left."""
 
-It compares thousands of candidates, and does so by AUC, which is steadier than KS.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from streameval.explanations.fields import Field
-from streameval.explanations.finding import Finding, with_same_shares
-from streameval.explanations.inputs import Effects, broken_input, is_sound, where_broken
-from streameval.explanations.period import Pair, in_parallel
-from streameval.explanations.slices import Groups, narrowed
-from streameval.stats.features import psi
+import numpy as np
 
-_STEPS, _NARROWED, _RIVALS = 3, 2, 3
-_CLOSE = 0.7  # of the best finding's strength
+from streameval.explanations import symptoms
+from streameval.explanations.changes import Broken, Changes, Mix
+from streameval.explanations.explanation import Kind
+from streameval.explanations.fields import Field, Origin, has_grown
+from streameval.explanations.labels import LabelChecks, gini_kept, scored_by
+from streameval.explanations.period import Pair
+from streameval.explanations.slices import Part, Slice, locate
+from streameval.explanations.symptoms import Symptom
+from streameval.explanations.ties import lost_ties
+from streameval.explanations.yardstick import AUC, RANKING, Yardstick
+from streameval.sketch.arrays import POSITIVE
+from streameval.sketch.groups import common_shares
+from streameval.stats.metric_inputs import Need
+
+_LEAST, _LEAST_IF_PLAIN = 0.3, 0.1  # of the change, that a cause must account for
+_WORTH_A_WORD = 0.25  # of the change, that is left unexplained
 
 
 @dataclass(frozen=True)
-class Step:
-    """A finding in the events that earlier ones have left. A slice may have a broken `input`."""
+class Finding:
+    """A cause in the events of `pair`, before it is put into words.
 
-    finding: Finding
+    Its share of the change is what the `rest` lacks. Where no events are free of it, `share` is
+    only an estimate. Its `symptom` tells when it began.
+    """
+
+    kind: Kind
     pair: Pair
-    rest: Pair | None
-    input: Finding | None = None
+    symptom: Symptom | None
+    field: Field | None = None
+    place: Slice | None = None
+    rest: Pair | None = None
+    share: float = 1
     rivals: Sequence[str] = ()
-
-    @property
-    def is_estimate(self) -> bool:
-        return self.finding.undone_by == "effect"
-
-    @property
-    def is_broken_input(self) -> bool:
-        found = self.finding
-        is_clear = found.share >= 0.7 or bool(found.field.fault)
-        return bool(self.input) or (found.kind == "input" and is_clear)
+    checks: LabelChecks | None = None
+    is_shuffled: bool = False
+    taken_for: int = 0  # the class that the events of its place are now mistaken for
 
 
+Attempt = Callable[[Pair], Finding | None]
+
+
+def of_input(broken: Broken, pair: Pair) -> Finding:
+    return Finding("input", pair, symptoms.of_values(broken.field), broken.field, broken.place)
+
+
+@dataclass(frozen=True)
 class Search:
-    def __init__(self, pair: Pair, fields: Sequence[Field]) -> None:
-        self.pair, self.fields = pair, fields
+    """`truth` has each event's label, or its true class."""
+
+    changes: Changes
+    yardstick: Yardstick
+    origins: Mapping[Origin, Field]
+    truth: Field
+    is_rise: bool
+
+    def findings(self) -> list[Finding]:
+        """Broken inputs come first, and then the largest share."""
+        pair, left, findings = self.changes.pair, 1.0, list[Finding]()
+        whole = self.yardstick.change(pair) or 1e-12
+        for attempt in self._attempts():
+            if left < _LEAST_IF_PLAIN or (left < 0.5 and not self.yardstick.direction(pair)):
+                break
+            if not (found := attempt(pair)):
+                continue
+            if found.kind == "slice" and not all(earlier.rest for earlier in findings):
+                continue  # what has harmed all the events has harmed some more than others
+            share = left * found.share
+            if found.rest:
+                share = left - min(max((self.yardstick.change(found.rest) or 0) / whole, 0), left)
+            is_plain = (
+                found.kind == "input"
+                and found.field
+                and found.field.is_plainly_broken
+                and not found.is_shuffled
+            )
+            if share >= (_LEAST_IF_PLAIN if is_plain else _LEAST) * left and share >= 0.1:
+                findings.append(replace(found, share=share))
+                pair, left = found.rest or pair, left - share
+        is_real = not findings or (left >= _WORTH_A_WORD and self.yardstick.direction(pair))
+        if is_real and not self._is_a_gain:
+            findings.append(Finding("unexplained", pair, self._any_symptom(pair), share=left))
+        return sorted(findings, key=lambda found: (found.kind != "input", -found.share))
+
+    def _attempts(self) -> Iterator[Attempt]:
+        """What needs no labels comes first, since it is the surest."""
+        broken, (earlier, later) = self.changes.broken, self.changes.effects
+        if broken and later.noise > 3 * earlier.noise + 0.1:  # no input does that
+            yield partial(self._slice_of_scores, beside_an_input=True)
+        yield from (partial(self._input, one) for one in broken)
+        yield self._new_version
+        yield from (partial(self._mix, mix) for mix in self.changes.mixes)
+        yield from (self._slice_of_scores, self._slice_of_scores)
+        if self._has_labels:
+            yield from (self._slice_of_labels, self._slice_of_labels)
+        if self._has_labels and not self._is_a_gain:
+            yield from (self._shuffled_input, self._only_batch, self._confusion, self._labels)
+        yield partial(self._new_version, unless_cleared=True)
+
+    @property
+    def _is_a_gain(self) -> bool:
+        """Nothing needs to be wrong for a model to rank better."""
+        return self.is_rise and self.yardstick.name in RANKING
+
+    @property
+    def _has_labels(self) -> bool:
+        return self.yardstick.metric.needs_labels and self.changes.pair.can_be_judged
 
     @cached_property
-    def effects(self) -> list[Effects]:
-        return in_parallel(lambda period: Effects(period, self.fields), self.pair)
-
-    def steps(self) -> Iterator[Step]:
-        search, is_rough = self, False
-        for _ in range(_STEPS):
-            if not (step := search.step()):
-                return
-            # Scores with an effect taken out are only a likeness, which shows faint false groups.
-            found = step.finding
-            if is_rough and found.kind != "input" and (found.strength < 25 or found.field.highs):
-                return
-            yield step
-            if not (step.rest and (ends := step.rest.interval("roc_auc")) and ends[1] < 0):
-                return
-            is_rough |= step.is_estimate
-            named = {found.field.name, step.input and step.input.field.name}
-            search = Search(
-                step.rest, [field for field in search.fields if field.name not in named]
-            )
-
-    def step(self, *, inputs: bool = True) -> Step | None:
-        broken = self._inputs() if inputs else []
-        standing = sorted(
-            (finding for finding in [*broken, *self._groups(broken)] if finding.stands),
-            key=lambda finding: -finding.strength,
-        )
-        if not standing:
-            return None
-        close = [
-            finding for finding in standing if finding.strength >= _CLOSE * standing[0].strength
-        ]
-        best, inner = self._likeliest(standing, close), None
-        if inputs and best.kind != "mix":
-            best, inner = self._with_its_place(best, standing)
-        rest = self._undone(best)
-        named = {
-            best.field.name,
-            *(part.field.name for part in best.parts),
-            inner and inner.field.name,
-        }
-        # A rival goes with the finding. One that stays is another fault.
-        rivals = (
-            finding
-            for finding in close
-            if finding.field.name not in named and rest and not self._stays(finding, rest)
-        )
-        names = [*dict.fromkeys(rival.field.name for rival in rivals)][:_RIVALS]
-        return Step(best, self.pair, rest, inner, names)
+    def _scores(self) -> Symptom:
+        return symptoms.of_scores(self.changes.pair, self.changes.related)
 
     @cached_property
-    def _by_field(self) -> list[Groups]:
-        return in_parallel(partial(Groups, self.pair), self.fields)
+    def _outcomes(self) -> Symptom:
+        return symptoms.of_labels(self.changes.pair)
 
-    def _inputs(self) -> list[Finding]:
-        count = len(self.fields)
-        found = (broken_input(self.pair, groups, self.effects, count) for groups in self._by_field)
-        return [finding for finding in found if finding and finding.stands]
+    def _scores_differ(self, pair: Pair) -> bool:
+        """Whether the same values of the fields get clearly other scores."""
+        moved = self._scores.between(pair)
+        return moved.is_clear() and bool(moved.excess > 0.02 * min(side.size for side in pair))
 
-    def _groups(self, broken: Sequence[Finding]) -> list[Finding]:
-        """A broken field's shares have changed too, which makes no change of mix."""
-        names, count = {finding.field.name for finding in broken}, len(self.fields)
-        mixes = [groups.mix() for groups in self._by_field if groups.field.name not in names]
-        slices = [groups.slice() for groups in self._by_field]
-        slices = sorted(
-            (replace(finding, tried=finding.tried * count) for finding in slices if finding.parts),
-            key=lambda finding: -finding.strength,
-        )
-        for place, finding in enumerate(slices[:_NARROWED]):
-            if finding.share >= 0.5 and finding.z > 2.5:
-                slices[place] = narrowed(self.pair, finding, self.fields)
-        return [*(replace(finding, tried=count) for finding in mixes), *slices]
+    def _any_symptom(self, pair: Pair) -> Symptom | None:
+        if self._scores_differ(pair):
+            return self._scores
+        return self._outcomes if self._has_labels else None
 
-    def _likeliest(self, standing: Sequence[Finding], close: Sequence[Finding]) -> Finding:
-        best = standing[0]
-        if best.kind == "slice":  # a broken input fails some slices more than others
-            inputs = (finding for finding in standing if finding.kind == "input")
-            return next(
-                (finding for finding in inputs if finding.share >= 0.6 or finding.field.fault), best
-            )
-        if best.kind == "mix":  # a field that only follows another has moved less than it
-            moved = {
-                groups.field.name: psi(groups.shares[0], groups.shares[1], (1e4, 1e4))
-                for groups in self._by_field
-            }
-            alike = (
-                finding
-                for finding in close
-                if finding.kind == "mix" and finding.share >= 0.8 * min(best.share, 1)
-            )
-            return max(alike, key=lambda finding: moved[finding.field.name])
-        return best
+    def _checks(self, pair: Pair) -> LabelChecks:
+        return LabelChecks(pair, self.changes.effects[0])
 
-    def _with_its_place(
-        self, best: Finding, standing: Sequence[Finding]
-    ) -> tuple[Finding, Finding | None]:
-        """The finding; or a slice with the input that broke inside it, if that is what it is."""
-        part_fields = [part.field.name for part in best.parts]
-        for broken in (
-            [best]
-            if best.kind == "input"
-            else (finding for finding in standing if finding.kind == "input")
+    def _set_aside(self, found: Finding, place: Slice | None, *without: str) -> Finding:
+        """With the events outside a place as the rest. If those are too few, the share is what the
+        other fields have not lost as well, since a loss of theirs lies in the labels."""
+        rest = place and place.outside(found.pair)
+        if (
+            rest
+            and all(map(self.yardstick.has_enough, rest))
+            and len(rest.after) > len(found.pair.after) / 10
         ):
-            part = where_broken(self.pair, broken.field, self.fields)
-            if part and (broken is best or part.field.name in part_fields):
-                place = Finding("slice", part.field, best.z, best.share, "leaving_out", (part,))
-                return place, broken
-        slices = (
-            finding
-            for finding in standing
-            if finding.kind == "slice" and (finding is best or finding.share >= 0.7)
-        )
-        found = next(slices, None)
-        if not found or not (inside := found.inside(self.pair)).can_be_judged:
-            return best, None
-        others = [
-            field
-            for field in self.fields
-            if field.name not in (part.field.name for part in found.parts)
-        ]
-        inner = max(
-            Search(inside, others)._inputs(), key=lambda finding: finding.strength, default=None
-        )
-        if inner and inner.share >= 0.5 and (found is best or inner.field.name == best.field.name):
-            means = self.effects[0].marginal[inner.field.name]
-            if is_sound(found.outside(self.pair), inner.field, means):
-                return found, inner
-        return best, None
+            return replace(found, rest=rest)
+        if self._has_labels:
+            others = scored_by(self.changes.effects[0], found.pair, without)
+            kept, by_model = gini_kept(others), gini_kept(found.pair)
+            low, high = AUC.interval(others) or (0, 0)
+            if high < (low - high) / 4 and kept is not None and by_model is not None:
+                return replace(found, share=max(1 - (1 - kept) / max(1 - by_model, 1e-9), 0))
+        return found
 
-    def _stays(self, found: Finding, rest: Pair) -> bool:
-        """Whether its field still accounts for something in what another finding has left."""
-        if not (ends := rest.interval("roc_auc")) or ends[1] >= 0:
+    def _input(self, broken: Broken, pair: Pair) -> Finding:
+        field = broken.field
+        faulty = Slice((Part(field, field.faulty),)) if field.faulty.any() else None
+        names = [other.field.name for other in self.changes.broken]
+        return self._set_aside(of_input(broken, pair), broken.place or faulty, *names)
+
+    def _shuffled_input(self, pair: Pair, place: Slice | None = None) -> Finding | None:
+        within = place.inside(pair) if place else pair
+        if pair is self.changes.pair and not place:
+            within = self.changes.matched
+        moved = {broken.field for broken in self.changes.broken}
+        moved |= {part.field for part in place.parts} if place else set()
+        fields = [field for field in self.changes.fields if field not in moved]
+        if not (
+            within.can_be_judged and (field := lost_ties(within, fields, self.changes.effects))
+        ):
+            return None
+        found = Finding("input", pair, self._outcomes, field, place, is_shuffled=True)
+        return self._set_aside(found, place, field.name)
+
+    def _new_version(self, pair: Pair, *, unless_cleared: bool = False) -> Finding | None:
+        """One that scores differently. With `unless_cleared`, one that may do so."""
+        if not (versions := self.origins.get("version")):
+            return None
+        was, now = (period.shares(versions.name, versions.size) for period in pair)
+        is_new = (now > 0.02) & (now > 2 * was)
+        is_new[-2:] = False
+        place = Slice((Part(versions, is_new),))
+        inside = place.inside(pair)
+        if not self.yardstick.has_enough(inside.after) or self._was_sound_at_first(inside):
+            return None
+        if self._has_labels and self._checks(inside).are_inverted:
+            return None
+        may_differ = (
+            self.changes.effects[0].noise > 0.3 or Need.THRESHOLD in self.yardstick.metric.needs
+        )
+        if not (may_differ if unless_cleared else self._scores_differ(inside)):
+            return None
+        symptom = symptoms.of_values(versions, is_new)
+        return self._set_aside(Finding("version", pair, symptom, versions, place), place)
+
+    def _was_sound_at_first(self, pair: Pair) -> bool:
+        """Whether the change came only in the course of the later events."""
+        if (times := pair.after.columns.get("times")) is None:
             return False
-        groups = Groups(rest, found.field)
-        if found.kind != "input":
-            return groups.mix().stands or groups.slice().stands
-        again = broken_input(rest, groups, Search(rest, self.fields).effects, 1)
-        return bool(again and again.stands)
+        is_early = times <= np.quantile(times, 1 / 3)
+        early, late = pair.after.where(is_early), pair.after.where(~is_early)
+        direction, measure = 1 if self.is_rise else -1, self.yardstick.direction
+        return measure(Pair(early, late)) == direction != measure(Pair(pair.before, early))
 
-    def _undone(self, found: Finding) -> Pair | None:
-        if found.undone_by == "leaving_out":
-            return found.outside(self.pair)
-        if found.undone_by == "same_shares":
-            return with_same_shares(self.pair, found.field)
-        if found.undone_by == "effect":
-            return Pair(*(fit.without(found.field.name) for fit in self.effects))
+    def _mix(self, mix: Mix, pair: Pair) -> Finding | None:
+        field = mix.field
+        factors = common_shares(*(period.shares(field.name, field.size) for period in pair))
+        even = Pair(
+            *(
+                period.weighted(by_bin[period.codes[field.name]])
+                for period, by_bin in zip(pair, factors, strict=True)
+            )
+        )
+        if not all(map(self.yardstick.has_enough, even)):
+            return None
+        return Finding("mix", pair, symptoms.of_values(field), field, rest=even, rivals=mix.rivals)
+
+    def _slice_of_scores(self, pair: Pair, *, beside_an_input: bool = False) -> Finding | None:
+        origins = [field for name, field in self.origins.items() if name != "label batch"]
+        if not (found := self._slice(pair, self._scores, origins)) or not found.place:
+            return None
+        if beside_an_input and (gini_kept(found.place.inside(pair)) or 0) > 0.2:
+            return None
+        # What is known only afterwards is no place to look, and nor is what merely goes with it.
+        by_truth = locate(pair, self._scores, [self.truth])
+        return None if by_truth and by_truth.strength > found.place.strength else found
+
+    def _slice_of_labels(self, pair: Pair) -> Finding | None:
+        """Or an input that has been shuffled there."""
+        if not pair.can_be_judged or self._scores_differ(pair):
+            return None
+        found = self._slice(pair, self._outcomes, [*self.origins.values()])
+        if not (found and found.rest and found.kind == "slice"):
+            return found
+        inner = self._shuffled_input(pair, found.place)
+        if inner and not self._shuffled_input(found.rest):
+            return inner
+        return self._shuffled_input(pair) or found
+
+    def _slice(self, pair: Pair, symptom: Symptom, origins: Sequence[Field]) -> Finding | None:
+        """A slice, a version or a batch that holds a symptom."""
+        broken = {one.field for one in self.changes.broken}
+        fields = [field for field in self.changes.fields if field not in broken]
+        place = locate(pair, symptom, [*fields, *origins])
+        if not place or not all(map(self.yardstick.has_enough, rest := place.outside(pair))):
+            return None
+        found = Finding("slice", pair, symptom, place.parts[0].field, place, rest, 1, place.rivals)
+        return self._of_origin(found, place) if place.parts[0].field.origin else found
+
+    def _only_batch(self, pair: Pair) -> Finding | None:
+        """With no other to set it against, a batch is suspect if it predicts next to nothing."""
+        for name, batches in self.origins.items():
+            shares = pair.after.shares(batches.name, batches.size)
+            place = Slice((Part(batches, shares > 0.9 * (1 - shares[-1]) + 0.05 * shares[-1]),))
+            if name != "version" and place.parts[0].bins[:-2].any():
+                kept = gini_kept(place.inside(pair))
+                found = Finding("slice", pair, self._any_symptom(pair), batches, place)
+                if kept is not None and kept < 0.25 and (blamed := self._of_origin(found, place)):
+                    return blamed
+        return None
+
+    def _of_origin(self, found: Finding, place: Slice) -> Finding | None:
+        """A batch of labels is often just a day, on which the scores may have gone wrong."""
+        ((field, bins),), inside = place.parts, place.inside(found.pair)
+        found = replace(found, symptom=symptoms.of_values(field, bins))
+        if field.origin == "version":
+            return None if self._was_sound_at_first(inside) else replace(found, kind="version")
+        checks = self._checks(inside) if inside.can_be_judged else None
+        if checks and not self._scores_differ(inside) and checks.are_at_fault is not False:
+            is_of_labels = field.origin == "label batch"
+            return replace(found, kind="labels" if is_of_labels else "batch", checks=checks)
+        if not (batches := self.origins.get("batch")):
+            return None
+        named = np.isin(batches.names, np.compress(bins, field.names))
+        place = place._replace(parts=(Part(batches, named),))
+        return replace(found, kind="batch", field=batches, place=place) if named.any() else None
+
+    def _confusion(self, pair: Pair) -> Finding | None:
+        """The mistake that has grown most, of those to or from the class in question."""
+        if "predicted" not in pair.after.columns or not pair.can_be_judged:
+            return None
+        confusions = symptoms.of_classes(self.truth)
+        tallies = confusions.tallies(pair)[0]
+        was, now = tallies / tallies.sum(axis=-1, keepdims=True).clip(1e-300)
+        gains = (now - was) * tallies[1].sum(axis=-1, keepdims=True)
+        classes = np.arange(self.truth.size)
+        is_ours = classes == pair.after.codes[self.truth.name][pair.after.labels == POSITIVE][0]
+        gains[is_ours[:, None] == is_ours] = 0
+        true, predicted = np.unravel_index(gains.argmax(), gains.shape)
+        is_most = gains.max() > 0.4 * gains.clip(0).sum()
+        if not (
+            is_most
+            and has_grown(
+                was[true, predicted], now[true, predicted], *tallies[:, true].sum(axis=-1).clip(1)
+            )
+        ):
+            return None
+        place = Slice((Part(self.truth, classes == true),))
+        return Finding("class", pair, confusions, self.truth, place, taken_for=int(predicted))
+
+    def _labels(self, pair: Pair) -> Finding | None:
+        if not pair.can_be_judged:
+            return None
+        checks = self._checks(pair)
+        if checks.are_inverted or checks.are_immature or checks.flipped:
+            return Finding("labels", pair, self._outcomes, checks=checks)
         return None

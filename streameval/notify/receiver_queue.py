@@ -14,10 +14,9 @@ from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
 from streameval.notify import messages
 from streameval.notify.receivers import Failure, Receiver
-from streameval.query.explainer import Explainer, Worked
+from streameval.query.explainer import Explainer, Worked, gravest_first
 from streameval.results import Change, Delivery, Subject
 from streameval.rules import readings
-from streameval.rules.health import EARLY_FALL
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +103,7 @@ class ReceiverQueue:
         )
 
     def _explanation(self, alert: Change) -> Worked | None:
-        return self._explainer.of_alerts(alert.model or "", alert.time, renew=False)
+        return self._explainer.of_alert(alert)
 
     def _due(self, changes: _Changes, now: datetime) -> list[list[_Changes]]:
         """For each message, its groups. A group is the changes within `wait` of its first."""
@@ -244,11 +243,5 @@ def _monitor_id(engine: Engine) -> str:
 
 
 def _explicable(changes: Iterable[Change]) -> Change | None:
-    """The latest alert on a window, or early warning, that still stands."""
-    latest = {change.subject: change for change in changes}.values()
-    alerts = [
-        change
-        for change in latest
-        if change.severity and (change.window or change.check == EARLY_FALL)
-    ]
-    return max(alerts, key=lambda alert: alert.time, default=None)
+    """The gravest alert that still stands, of those that can be explained."""
+    return next(iter(gravest_first({change.subject: change for change in changes}.values())), None)

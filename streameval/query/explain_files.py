@@ -10,27 +10,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streameval.config import Config, ModelConfig, parse
+from streameval.config import Config, parse
 from streameval.config.checks import MAX_FEATURES
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.events.batch import Batch, Coded
 from streameval.events.cells import Cells
-from streameval.events.features import as_text, plain
+from streameval.events.features import plain
 from streameval.events.mappings import plain_values
 from streameval.events.paths import folded
 from streameval.events.row_counts import RowCounts
 from streameval.events.rows import feature
 from streameval.events.sample import Sample
 from streameval.events.table import Column, Table
-from streameval.explanations.explain import Context, explanation
-from streameval.explanations.explanation import Explanation, Side, explained
-from streameval.explanations.period import Period
-from streameval.explanations.study import Observed, strata, unfit_by_values
+from streameval.explanations.explain import Context
+from streameval.explanations.explanation import Explanation, explained
+from streameval.explanations.fitness import unfit_by_values
+from streameval.explanations.study import AFTER, BEFORE, BETWEEN, SAMPLED, strata
 from streameval.ingest.model_writer import Entered
-from streameval.query.evaluation import Evaluation
-from streameval.query.predictions import Predictions, of_class, ranked
+from streameval.query.evaluation import Evaluation, undated
+from streameval.query.explain_events import Gathered
 from streameval.readers import ReadOptions
-from streameval.sketch.arrays import Ints
 
 _ROWS = 1 << 17
 Names = str | Sequence[str]
@@ -43,16 +42,19 @@ def explain(
     score: str = "score",
     label: str = "label",
     weight: str | None = None,
+    timestamp: str | None = None,
     features: Names | None = None,
     segments: Names = (),
     metric: str = "ks",
+    threshold: float | None = None,
     higher_is_positive: bool = True,
     positive: object = None,
     negative: object = None,
 ) -> Explanation:
-    """Say why KS or ROC AUC differs between two frames, each with a row for each prediction.
+    """Say why a metric differs between two frames, each with a row for each prediction.
 
     Without `features`, all the columns that can serve are used. `after` need not have labels.
+    With a column of `timestamp`s, it also says when a cause began.
     """
     frames = {"before": _Frame(before, "before"), "after": _Frame(after, "after")}
     if isinstance(features, str):
@@ -63,14 +65,15 @@ def explain(
     settings = {
         "segments": segments if isinstance(segments, str) else [*segments],
         "features": named,
+        "threshold": threshold,
         "higher_is_positive": higher_is_positive,
         "positive": positive,
         "negative": "*" if negative is None and positive is not None else negative,
     }
-    unused = dict.fromkeys(["model", "id", "timestamp"])
-    config = parse({"fields": fields | unused, "defaults": settings})
-    frames["before"].require(config, [score, weight, *config.further_fields])
-    frames["after"].require(config, [score, weight, *config.segment_fields])
+    others = {"model": None, "id": None, "timestamp": timestamp}
+    config = parse({"fields": fields | others, "defaults": settings})
+    frames["before"].require(config, [score, weight, timestamp, *config.further_fields])
+    frames["after"].require(config, [score, weight, timestamp, *config.segment_fields])
     if not any(frame.has(config, label) for frame in frames.values()) and label != "label":
         frames["before"].require(config, [label])
     left_out: dict[str, str] = {}
@@ -79,7 +82,7 @@ def explain(
         config = config.with_settings(features=candidate_features(config, columns))
         kept, left_out = usable_features(config, next(frames["before"].tables(config, 5000)))
         config = config.with_settings(features=kept)
-    explaining, notes = Explaining(config, None), list[str]()
+    explaining, notes = Explaining(config), list[str]()
     with closing(
         Evaluation(config, time.time_ns() // 1000, listeners=[explaining.hear], only_joining=True)
     ) as evaluation:
@@ -96,8 +99,8 @@ def explain(
                 if row_counts.rejected > row_counts.accepted:
                     raise StreamevalError(problem)
                 notes.append(f"{problem}.")
-    sides = Side("the frame before"), Side("the frame after")
-    return explaining.explanation(Context(asked, sides, named, left_out=left_out, notes=notes))
+    sides = "the frame before", "the frame after"
+    return explaining.explanation(asked, Context(sides, named, left_out=left_out, notes=notes))
 
 
 class _Frame:
@@ -141,23 +144,27 @@ class _Frame:
 class Explaining:
     """Listens to an Evaluation, to explain how two periods in its rows differ.
 
-    Predictions are of the later period while `later` is set, or if they are from `split` on.
+    Predictions are of the later period while `later` is set, or if they are from `split` on. With
+    `versions`, the periods are those two instead.
     """
 
     def __init__(
         self,
         config: Config,
-        model: str | None,
+        model: str | None = None,
         split: int | None = None,
         class_name: str | None = None,
+        against: str | None = None,
+        versions: tuple[str, str] | None = None,
     ) -> None:
-        self._class_name = class_name
-        self._config, self._model, self._is_chosen, self._split = config, model, bool(model), split
-        self._predictions, self._fields = Predictions("scores", "weights"), Sample()
+        self._config, self._model, self._is_chosen = config, model, bool(model)
+        self._split, self._classes, self._versions = split, (class_name, against), versions
+        self._gathered: Gathered | None = None
+        self._sample, self._has_times = Sample(SAMPLED), True
         self.later = False
 
     def hear(self, batch: Batch, entered: Entered) -> None:
-        self._model = self._model or batch.model
+        config, self._model = self._config, self._model or batch.model
         if batch.model != self._model:
             if self._is_chosen:
                 return
@@ -165,55 +172,38 @@ class Explaining:
                 f"there are rows of both {shown(self._model)} and {shown(batch.model)}: an "
                 "explanation is of one model, so say which with --model"
             )
-        if entered.changes.classes or self._class_name:
-            entered = of_class(entered, self._place_of_class(batch.model))
-        new, rows = self._predictions.enter(ranked(entered, self._config.model(batch.model)))
+        if not self._gathered:
+            self._gathered = Gathered(config.model(self._model), config.timezone, *self._classes)
+        gathered, held = self._gathered, self._gathered.predictions
+        new, rows = gathered.enter(batch, entered)
         later = np.full(len(rows), self.later) if self._split is None else new.times >= self._split
-        self._predictions.extend("later", later)
+        held.extend("sides", sides := np.where(later, AFTER, BEFORE))
         if len(rows):
             predicting = batch.take(rows)
-            skipped = self._config.model(batch.model).after_the_score
-            fields = {**predicting.segments, **predicting.features}
-            columns = {name: column for name, column in fields.items() if name not in skipped}
-            self._fields.add(new.serials, strata(later, new.labels), new.weights, columns)
+            self._has_times &= not undated(predicting).any()
+            gathered.enter_origins(columns := gathered.fields(predicting))
+            labels = gathered.labels(np.arange(len(held) - len(rows), len(held)))
+            self._sample.add(new.serials, strata(sides, labels), new.weights, columns)
 
-    def explanation(self, context: Context) -> Explanation:
-        settings = self._config.model(self._model or "")
-        predictions = self._predictions
-        is_later = predictions["later"] if predictions else np.zeros(0, np.bool_)
-        periods, notes = predictions.comparable(
-            (np.flatnonzero(~is_later), np.flatnonzero(is_later)), settings.higher_is_positive
+    def explanation(self, metric: str, context: Context) -> Explanation:
+        gathered = self._gathered
+        sides = gathered.predictions["sides"] if gathered else np.zeros(0, np.int64)
+        before, between, after = (
+            np.flatnonzero(sides == side) for side in (BEFORE, BETWEEN, AFTER)
         )
-        before = self._observed(periods[0], context.sides[0], settings, is_later=False)
-        after = self._observed(periods[1], context.sides[1], settings, is_later=True)
-        context = replace(context, notes=[*context.notes, *notes])
-        name = next((column for column in before.columns if folded(column) == "batch"), None)
-        if name and name not in settings.segments:
-            for period in (before, after):
-                period.batches = Coded.joined([*map(as_text, period.columns.pop(name))])
-        return explanation(
-            before, after, replace(context, segments=settings.segments, class_name=self._class_name)
+        if gathered and self._versions:
+            before, after = map(gathered.of_version, self._versions)
+        for rows, name in zip((before, after), context.sides, strict=True):
+            if not len(rows):
+                whose = f" of {shown(self._model)}" if self._is_chosen else ""
+                raise StreamevalError(f"there are no predictions{whose} in {name}")
+        assert gathered
+        gathered.choose_class(before, after, metric)
+        context = replace(context, model=None if self._model == "default" else self._model)
+        periods = before, between, after
+        return gathered.explanation(
+            periods, self._sample, metric, context, has_times=self._has_times
         )
-
-    def _observed(
-        self, rows: Ints, side: Side, settings: ModelConfig, *, is_later: bool
-    ) -> Observed:
-        predictions = self._predictions
-        if not len(rows):
-            whose = f" of {shown(self._model)}" if self._is_chosen else ""
-            raise StreamevalError(f"there are no predictions{whose} in {side.name}")
-        whole = Period.of(predictions.as_changes(), rows, settings.higher_is_positive)
-        return Observed.of(
-            whole, predictions["serials"][rows], self._fields, None, is_later=is_later
-        )
-
-    def _place_of_class(self, model: str) -> int:
-        if not self._class_name:
-            raise StreamevalError("an explanation is of one class: name it with --class")
-        settings = self._config.model(model)
-        place = settings.place_of(self._class_name)
-        self._class_name = settings.classes[place]
-        return place
 
 
 def candidate_features(config: Config, columns: Iterable[str]) -> tuple[str, ...]:

@@ -2,15 +2,19 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from datetime import datetime
 from threading import Condition, Lock, Thread
 from typing import NamedTuple
 
 from streameval.errors import StreamevalError, shown
 from streameval.events.times import as_datetime
-from streameval.explanations.explanation import Explanation
+from streameval.explanations.explanation import Explanation, explained
 from streameval.monitor.engine import Engine
 from streameval.query.explain import ExplainRequest, explain
+from streameval.results import Change
+from streameval.rules.health import EARLY_FALL
+from streameval.stats.metrics import MEASURES
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +31,28 @@ class Worked(NamedTuple):
     fresh_until: float = 0
 
 
+def gravest_first(changes: Iterable[Change]) -> list[Change]:
+    """Those that can be explained: the alerts on a window, and early warnings."""
+
+    def gravity(alert: Change) -> tuple[object, ...]:
+        needs_labels = not alert.window or MEASURES[alert.check].needs_labels
+        return not needs_labels, alert.severity, bool(alert.segment), -alert.time.timestamp()
+
+    alerts = (
+        change
+        for change in changes
+        if change.severity and (change.window or change.check == EARLY_FALL)
+    )
+    return sorted(alerts, key=gravity)
+
+
+def _request(alert: Change) -> ExplainRequest:
+    if not alert.window:
+        return ExplainRequest(alert.model)
+    metric = explained(alert.check)
+    return ExplainRequest(alert.model, alert.window, metric=metric, class_name=alert.class_name)
+
+
 class Explainer:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._working, self._changed = engine, Lock(), Condition()
@@ -38,18 +64,16 @@ class Explainer:
         with self._working:
             return explain(self._engine, request)
 
-    def of_alerts(
-        self, model: str, since: datetime, *, renew: bool, wait: float = 0
-    ) -> Worked | None:
-        """None while one from `since` or later is being worked on, after up to `wait` seconds.
+    def of_alert(self, alert: Change, *, renew: bool = False, wait: float = 0) -> Worked | None:
+        """None while one as new as the alert is being worked on, after up to `wait` seconds.
 
         With `renew`, one that is no longer fresh is given, and a new one is begun.
         """
-        request = ExplainRequest(model)
+        request = _request(alert)
 
         def found() -> Worked | None:
             done = self._done.get(request)
-            return done if done and done.time >= since else None
+            return done if done and done.time >= alert.time else None
 
         with self._changed:
             done = found()
@@ -59,6 +83,12 @@ class Explainer:
                     self._thread = Thread(target=self._work, name="explainer", daemon=True)
                     self._thread.start()
             return self._changed.wait_for(found, wait)
+
+    def follow_alerts(self) -> None:
+        """Begin to explain each alert that has no cause yet."""
+        for alert in gravest_first(self._engine.alert_log.open.values()):
+            if not alert.cause:
+                self.of_alert(alert)
 
     def stop(self) -> None:
         with self._changed:
@@ -77,6 +107,7 @@ class Explainer:
                 log.exception("model %s: the explanation failed", shown(request.model))
                 done = Worked(now, None, "the explanation failed: see the monitor's log")
             ended = time.monotonic()
+            self._store(request, done)
             with self._changed:
                 models = self._engine.models
                 self._done = {
@@ -87,6 +118,16 @@ class Explainer:
                 )
                 self._wanted.pop(request, None)
                 self._changed.notify_all()
+
+    def _store(self, request: ExplainRequest, done: Worked) -> None:
+        """With the alerts that it is of, so that the record has their causes."""
+        if not (found := done.explanation) or not (lead := found.lead):
+            return
+        alert_log, broken = self._engine.alert_log, [cause.field or "" for cause in found.broken]
+        for alert in gravest_first(alert_log.open.values()):
+            if _request(alert) == request and alert.time <= done.time:
+                is_known = alert.cause and lead.kind == "unexplained"
+                alert_log.explain(alert, alert.cause if is_known else lead.summary, broken)
 
     def _next(self) -> ExplainRequest | None:
         with self._changed:

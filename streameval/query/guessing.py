@@ -13,7 +13,7 @@ from streameval.events.batch import NO_VALUE, Coded, Feature
 from streameval.events.features import as_text, commonest
 from streameval.events.paths import folded
 from streameval.events.spread import spread
-from streameval.explanations.study import is_empty, unfit_by_values
+from streameval.explanations.fitness import is_empty, unfit_by_values
 from streameval.readers import ReadOptions
 from streameval.results import Result
 from streameval.stats.labels import DEFAULT_LABELS, label_text

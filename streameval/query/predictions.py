@@ -238,13 +238,6 @@ class KeptEvents:
             serial += len(batch)
 
 
-def of_class(entered: Entered, place: int | None) -> Entered:
-    """As for a binary model of one class against the rest, if the `place` of one is given."""
-    if place is None or not entered.changes.classes:
-        return entered
-    return entered._replace(changes=entered.changes.of_class(place))
-
-
 def ranked(entered: Entered, settings: ModelConfig) -> Entered:
     """Without the predictions whose score is only a code."""
     if not settings.special_scores:

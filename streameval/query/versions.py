@@ -1,5 +1,6 @@
 """The verdict between two versions of one model, each on its own predictions."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
@@ -21,7 +22,8 @@ from streameval.results import Challenge, Segment
 from streameval.stats.sameness import segment_key
 
 
-def read_versions(text: str) -> tuple[str, str]:
+def read_versions(versions: str | Sequence[object]) -> tuple[str, str]:
+    text = versions if isinstance(versions, str) else ",".join(map(str, versions))
     names = [name.strip() for name in text.split(",")]
     if len({*filter(None, names)}) != 2 or len(names) != 2:
         raise StreamevalError(f"versions is {shown(text)}: give two, the champion first, as v1,v2")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import tzinfo
+from typing import get_args
 
 from rich import box
 from rich.console import RenderableType
@@ -11,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streameval.errors import printable
-from streameval.explanations.explanation import Explanation
+from streameval.explanations.explanation import Explanation, Kind
 from streameval.render import (
     findings,
     formats,
@@ -55,7 +56,7 @@ _STYLES = {
         "green",
     ),
     **dict.fromkeys(["no verdict", "not judged", "past", formats.NA], "dim"),
-    **dict.fromkeys(["note", "input", "slice", "mix", "labels", "unexplained"], "cyan"),
+    **dict.fromkeys(["note", *get_args(Kind)], "cyan"),
 }
 _LISTED = 8
 _WIDEST = 12  # classes in a matrix
@@ -167,9 +168,12 @@ def challenges(report: Report, zone: tzinfo) -> Shown:
 
 
 def explanation(found: Explanation, zone: tzinfo) -> Shown:
-    yield Text(printable(found.message), "bold")
-    for cause in found.causes:
-        yield from (Text(), _message(cause.kind, cause.message))
+    if lead := found.lead:
+        yield Text(printable(lead.summary), "bold")
+    yield Text(printable(found.figures), "" if lead else "bold")
+    for cause in found.findings:
+        if text := cause.grounds if cause is lead else cause.message:
+            yield from (Text(), _message(cause.kind, text))
     yield Text()
     yield from (_message("note", note) for note in found.notes)
     lines = words.periods(found, zone)

@@ -306,13 +306,24 @@ def trial(challenge: Challenge, zone: tzinfo) -> str:
     )
 
 
+KINDS = {
+    "input": "A feature that the model uses has broken.",
+    "version": "A new version of the model behaves differently from the one before it.",
+    "batch": "The predictions that were sent under one batch's name are unlike the others.",
+    "slice": "The change lies in one value or range of a field. The other events are as before.",
+    "mix": "Each group fares as before, but the groups have other shares of the events.",
+    "class": "The events of one class now get another as their highest score.",
+    "labels": "The outcomes look wrong or incomplete, so the model may be sound.",
+    "unexplained": "No field, version or batch accounts for the change.",
+}
+
+
 def gist(explanation: Explanation) -> str:
     """The one thing to say beside an alert, if there is any."""
-    text = drift(explanation.features)
-    if explanation.verdict == "fell" and explanation.causes:
-        top = explanation.causes[0]
-        text = top.message if explanation.features or top.kind == "labels" else ""
-    if text and explanation.class_name:
+    lead, text = explanation.lead, drift(explanation.features)
+    if lead and (lead.kind != "unexplained" or explanation.features):
+        text = lead.message
+    if text and explanation.class_name and not (lead and lead.kind == "class"):
         return f"For the class {quoted(explanation.class_name)}: {text}"
     return text
 

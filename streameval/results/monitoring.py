@@ -76,6 +76,8 @@ class Change(Value, frozen=True, kw_only=True):
     unlabelled: int | None = None
     champion: str | None = None
     verdict: Verdict | None = None
+    cause: str | None = None  # the short sentence of its explanation, once there is one
+    broken: list[str] = []  # the inputs that this found to be broken
     recovered: bool = False  # an end may also be for want of data, or of a setting
     deliveries: list[Delivery] = []
 

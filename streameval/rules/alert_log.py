@@ -69,10 +69,20 @@ class AlertLog:
         with self.lock:
             for reading in readings:
                 before = self._present.pop(reading.subject, None)
+                if number := self._open.get(reading.subject):
+                    known = self._changes[number]
+                    reading = replace(reading, cause=known.cause, broken=known.broken)
                 if reading.severity:
                     self._present[reading.subject] = reading
                 if reading.severity != (previous := before.severity if before else None):
                     self._add(replace(reading, previous=previous))
+
+    def explain(self, alert: Change, cause: str | None, broken: list[str]) -> None:
+        """Store the cause of an alert, if it still fires. Its later changes take that over."""
+        with self.together():
+            if (number := self._open.get(alert.subject)) and cause:
+                self._changes[number] = replace(self._changes[number], cause=cause, broken=broken)
+                self._unsaved.add(number)
 
     def milestones(self, model: str) -> list[Change]:
         """A model's new versions and settings, among its latest changes."""

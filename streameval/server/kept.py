@@ -1,6 +1,6 @@
 """The routes that work on kept events: batches, undo, explanations, vintages and exports."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -22,7 +22,17 @@ from streameval.server.requests import Query
 from streameval.server.scheduler import Scheduler
 
 _PATIENCE = 4  # seconds that the answer to an undo waits for its rebuild
+EXPLAIN_KEYS = (
+    *("model", "window", "from", "to", "before_from", "before_to"),
+    *("metric", "class", "against", "versions"),
+)
 _TYPES = {"parquet": "application/vnd.apache.parquet", "csv": "text/csv"}
+
+
+def explain_request(given: Callable[[str], str | None], engine: Engine) -> ExplainRequest:
+    model, window, start, end, first, last, *choices = map(given, EXPLAIN_KEYS)
+    periods = (start, end), (first, last)
+    return ExplainRequest.of(engine.config.timezone, model, window, *periods, *choices)
 
 
 def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
@@ -52,20 +62,8 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
         return json(undone)
 
     def explanation(request: Request) -> Response:
-        names = ("model", "window", "from", "to", "before_from", "before_to", "metric", "class")
-        model, window, start, end, first, last, metric, class_name = map(
-            Query(request.scope, *names).text, names
-        )
-        asked = ExplainRequest.of(
-            engine.config.timezone,
-            model,
-            window,
-            (start, end),
-            (first, last),
-            metric or "ks",
-            class_name,
-        )
-        return json(Answer(scheduler.explainer.answer(asked)))
+        query = Query(request.scope, *EXPLAIN_KEYS)
+        return json(Answer(scheduler.explainer.answer(explain_request(query.text, engine))))
 
     def vintages(request: Request) -> Response:
         query = Query(request.scope, "model", "every", "age", "segment", "from", "to", "as_of")

@@ -16,14 +16,14 @@ from streameval.events.batch import NO_VALUE
 from streameval.events.days import day_range
 from streameval.monitor.engine import Engine
 from streameval.query import report as analysis
-from streameval.query.explainer import Worked
+from streameval.query.explainer import Worked, gravest_first
 from streameval.query.report import ReportRequest
 from streameval.render import formats, html, words
 from streameval.render.figures import Figure
 from streameval.render.pack import Section
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
-from streameval.rules.health import EARLY_FALL
+from streameval.server.kept import EXPLAIN_KEYS, explain_request
 from streameval.server.scheduler import Scheduler
 from streameval.windows.results import QueryOptions
 
@@ -71,6 +71,7 @@ class Page:
         self.routes = [
             Route("/", self._show),
             Route("/alerts", self._alerts),
+            Route("/explain", self._explain),
             Route("/rejections", self._rejections),
             Route("/runbook", _runbook),
             Route("/assets/{name}", _asset),
@@ -115,6 +116,29 @@ class Page:
         changes = self._engine.alert_log.listed(model, last=_RECORD + 1)
         values = {"model": model, "changes": changes, "most": _RECORD, "zone": zone}
         return _page("alerts.html", values)
+
+    def _explain(self, request: Request) -> Response:
+        """Any two periods, versions or classes of a model, whether it alerts or not."""
+        engine, asked = (
+            self._engine,
+            {key: request.query_params.get(key) or None for key in EXPLAIN_KEYS},
+        )
+        model, status = asked["model"] or "default", 200
+        feed = next((feed for feed in self._scheduler.status.feeds if feed.model == model), None)
+        values = {
+            "asked": asked,
+            "model": model,
+            "settings": engine.config.model(model),
+            "versions": [*feed.versions] if feed else [],
+            "zone": engine.config.timezone,
+        }
+        if versions := [*filter(None, request.query_params.getlist("version"))]:
+            asked["versions"] = ",".join(versions)
+        try:
+            values["found"] = self._scheduler.explainer.answer(explain_request(asked.get, engine))
+        except StreamevalError as error:
+            values["problem"], status = str(error), 404 if isinstance(error, NotFound) else 400
+        return _page("explain.html", values, status)
 
     def _rejections(self, request: Request) -> Response:
         model, latest = request.query_params.get("model"), self._engine.recent_rejections()
@@ -206,19 +230,11 @@ class Page:
 
     def _why(self, situation: Situation) -> dict[str, Worked | None]:
         """The panel, if any. A model with no fields has it only if its labels are at fault."""
-        model, evaluated = situation.model, self._scheduler.status.time
-        settings = self._engine.config.model(model)
-        starts = [
-            check.since for result in situation.alerting for check in result.checks if check.since
-        ]
-        starts += [
-            check.since for check in situation.health if check.check == EARLY_FALL and check.since
-        ]
-        if not (starts and settings.kept_for):
+        model, settings = situation.model, self._engine.config.model(situation.model)
+        firing = (alert for alert in self._engine.alert_log.open.values() if alert.model == model)
+        if not ((alerts := gravest_first(firing)) and settings.kept_for):
             return {}
-        # An alert that no evaluation has recorded yet would begin anew with each look.
-        since = min(max(starts), evaluated)
-        worked = self._scheduler.explainer.of_alerts(model, since, renew=True, wait=1)
+        worked = self._scheduler.explainer.of_alert(alerts[0], renew=True, wait=1)
         has_gist = worked and worked.explanation and words.gist(worked.explanation)
         return {"worked": worked} if settings.features or settings.segments or has_gist else {}
 

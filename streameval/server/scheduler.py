@@ -64,6 +64,7 @@ class Scheduler(Thread):
             self.exposition = gauges.page()
             self._duration = time.monotonic() - began
             self._notifier.heartbeat.beat()
+            self.explainer.follow_alerts()
 
     def _rows(self) -> Iterator[Row]:
         yield from prometheus.source_rows(self._healths())

@@ -177,7 +177,7 @@ def test_one_class_is_explained_as_its_binary_model_is(cli, tmp_path):
     binary = cli(*common, *flags).report["explanation"]
     assert (found["class"], found["causes"][0]["value"]) == ("spam", "y")
     assert found | {"class": None, "message": ""} == binary | {"message": ""}
-    assert "name it with --class" in cli(*common, *CLASSES, "--score", "p_").err
+    assert cli(*common, *CLASSES, "--score", "p_").report["explanation"] == found
 
 
 @pytest.mark.parametrize(

@@ -189,8 +189,7 @@ def test_one_broken_class_in_twelve_is_named_and_explained():
     healthy = monitor.report(window="recent").results[0]
     assert healthy.metrics["ks"] > 0.9
     assert not healthy.alerts
-    with pytest.raises(StreamevalError, match="name one with --class"):
-        monitor.explain()
+    assert not monitor.explain().broken
     monitor.observe_many(with_a_broken_class(11_000, 1, broken=3))
     (alert,) = monitor.report(window="recent").results[0].alerts
     assert (alert.class_name, alert.side, alert.severity) == ("c3", "low", "critical")
@@ -198,7 +197,7 @@ def test_one_broken_class_in_twelve_is_named_and_explained():
     assert re.findall(r'streameval_class_alert{class="(\w+)".*} 2', text) == ["c3"]
     assert len(re.findall("(?m)^streameval_class_(roc_auc|ks|precision|recall){", text)) == 192
     found = monitor.explain()
-    assert found.message.startswith("KS of the class 'c3' fell")
+    assert found.figures.startswith("KS of the class 'c3' fell")
     assert {each.value: each.after < 0.2 for each in found.segments} == {"a": False, "b": True}
     assert monitor.explain(class_name="c4").verdict == "noise"
 

@@ -23,10 +23,9 @@ def expected():
 def test_it_prints_a_few_sentences_and_what_it_left_out(cli, tmp_path):
     done = cli("explain", "b", "a", "--html", "why.html", **FILES)
     assert done.status == 0
-    assert done.out.startswith("KS fell from 0.")
+    assert done.out.startswith("income is stuck at 0 where channel is 'broker'.\nKS fell from 0.")
     text = " ".join(done.out.split())
-    assert "The slice where channel is 'broker' accounts for" in text
-    assert "income is stuck at 0 in 100% of the events" in text
+    assert "That is so in 100% of those events, against 0" in text
     assert "Left out: id (an id)." in text
     assert "Share of events by income" in (tmp_path / "why.html").read_text()
 
@@ -61,11 +60,11 @@ def test_r_s_marker_is_missing_and_codes_with_leading_zeros_stay_names(cli):
     found = cli("explain", "b", "a", "--json", b=saved(BEFORE), a=saved(AFTER)).report[
         "explanation"
     ]
-    assert top(found)[:3] == ("slice", "channel", "007")
+    assert top(found)[:3] == ("input", "income", "007")
     assert {f["field"]: f["missing_after"] for f in found["features"]}["debt"] == 0.25
 
 
-def test_one_file_is_split_at_a_day_and_labels_may_come_apart(cli, expected):
+def test_one_file_is_split_at_a_day_and_labels_may_come_apart(cli):
     days = (
         BEFORE.with_columns(timestamp=pl.lit("2026-02-28")),
         AFTER.with_columns(timestamp=pl.lit("2026-03-01")),
@@ -76,7 +75,11 @@ def test_one_file_is_split_at_a_day_and_labels_may_come_apart(cli, expected):
         "outcomes": both["id", "label"][::-1].write_csv(),
     }
     done = cli("explain", "all", "--split", "2026-03-01", "--labels", "outcomes", "--json", **files)
-    assert essence(done.report["explanation"]) == expected
+    (cause,) = (found := done.report["explanation"])["causes"]
+    assert cause["summary"] == "income is stuck at 0 where channel is 'broker', since 2026-03-01."
+    assert essence(found | {"causes": []}) == essence(
+        explain(BEFORE, AFTER).to_dict() | {"causes": []}
+    )
 
 
 def test_the_keys_of_a_nested_object_are_features(cli):
@@ -85,7 +88,7 @@ def test_the_keys_of_a_nested_object_are_features(cli):
         for f in (BEFORE, AFTER)
     )
     found = cli("explain", "b", "a", "--json", b=b, a=a).report["explanation"]
-    assert top(found) == ("slice", "x.channel", "broker", "x.income")
+    assert top(found) == ("input", "x.income", "broker", "x.channel")
 
 
 def test_only_named_features_are_used_and_an_absent_one_is_told_of(cli):
@@ -129,7 +132,8 @@ def test_a_monitor_explains_its_alerting_window_and_names_are_only_text(serve, t
         named = frame.with_columns(pl.col("channel").replace("broker", "<b>\x1b[2J"))
         server.post(named.write_csv(), model="m")
     done = run("explain", "--model", "m", "--url", server.url, "--html", tmp_path / "why.html")
-    assert "channel is '<b>\\x1b[2J' accounts for" in done.stdout
+    assert "channel is '<b>\\x1b[2J', since" in done.stdout
+    assert "Why KS of m changed" in (tmp_path / "why.html").read_text()
     assert "<b>\\" not in (tmp_path / "why.html").read_text()
     answer = server.http.get("/api/v1/explanation", params={"model": "m"}).json()
     assert json.loads(run("explain", "--url", server.url, "--json").stdout) == answer
@@ -142,5 +146,5 @@ def test_a_monitor_explains_its_alerting_window_and_names_are_only_text(serve, t
         "model=m&from=2026-01-01": 400,
         "modle=m": 400,
     }
-    refused |= {"model=m&from=2020-01-01&to=2020-02-01": 409, "model=m&metric=f1": 400}
+    refused |= {"model=m&from=2020-01-01&to=2020-02-01": 409, "model=m&metric=f3": 400}
     assert {q: server.http.get(f"/api/v1/explanation?{q}").status_code for q in refused} == refused

@@ -30,4 +30,4 @@ def top(found):
     return cause["kind"], cause["field"], cause["value"], cause["also"]
 
 
-BROKERS = "slice", "channel", "broker", "income"
+BROKERS = "input", "income", "broker", "channel"

@@ -8,23 +8,23 @@ import pytest
 from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import incidents
 from streameval import explain
+from tests.explanations import applicants
 from tests.stats.samples import perfect
 
 SIZES = 12_000, 12_000
 
 
 def planted(fault, seed, strength=1.0, model="logistic"):
-    return incidents.incident(fault, model, strength, seed, SIZES)
+    return applicants.incident(fault, model, strength, seed, SIZES)
 
 
 def healthy(seed=0):
-    return planted(incidents.nothing, seed)[:2]
+    return planted(applicants.nothing, seed)[:2]
 
 
 def rescored(frame, model="logistic"):
-    return frame.assign(score=incidents.model(model).predict_proba(frame[incidents.INPUTS])[:, 1])
+    return frame.assign(score=applicants.model(model).predict_proba(frame[applicants.INPUTS])[:, 1])
 
 
 def ks(frame):
@@ -35,11 +35,11 @@ def ks(frame):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda f: f.assign(income=np.nan), "income is missing in 100% of the events, against 2"),
+        (lambda f: f.assign(income=np.nan), "income is missing. That is so in 100%"),
         (lambda f: f.assign(debt=f["debt"].mask(f.index % 2 == 0, 1.5)), "stuck at 1.5 in 50%"),
         (lambda f: f.assign(debt=100 * f["debt"]), "about 100 times what it was"),
         (lambda f: f.assign(debt=f["debt"] * (1 + 99 * (f.index % 3 == 0))), "outside its usual"),
-        (lambda f: f.assign(debt=f["debt"].to_numpy()[::-1]), "no longer tied to the outcome"),
+        (lambda f: f.assign(debt=f["debt"].to_numpy()[::-1]), "debt looks shuffled"),
     ],
 )
 def test_a_broken_input_is_named_with_how_it_broke_and_not_a_field_that_drifts_more(change, words):
@@ -49,7 +49,7 @@ def test_a_broken_input_is_named_with_how_it_broke_and_not_a_field_that_drifts_m
     found = explain(before, rescored(changed))
     assert (found.verdict, found.causes[0].kind, found.causes[0].field) == ("fell", "input", name)
     assert words in found.causes[0].message
-    assert "account" in found.causes[0].message
+    assert found.message.startswith(f"{name} ")
     assert "cause" not in str(found)
 
 
@@ -60,7 +60,7 @@ def test_unseen_values_are_quoted():
     after.loc[rows, "score"] = after["score"].to_numpy()[::-1][rows]
     cause = explain(before, after).causes[0]
     assert (cause.kind, cause.field) == ("input", "housing")
-    assert "unseen values ('council') in 33% of the events, against 0% before" in cause.message
+    assert cause.summary == "housing has unseen values ('council') in 33% of the events."
 
 
 @pytest.mark.slow
@@ -70,10 +70,9 @@ def test_a_feature_that_broke_in_one_channel_is_named_with_the_channel(broken):
     after = rescored(
         after.assign(debt=after["debt"].mask(after["channel"] == "web", broken(after["debt"])))
     )
-    place, feature = explain(before, after).causes[:2]
-    assert (place.kind, place.field, place.value, place.also) == ("slice", "channel", "web", "debt")
-    assert (feature.kind, feature.field, feature.also) == ("input", "debt", "channel")
-    assert "There, debt is" in place.message
+    (cause,) = explain(before, after).causes
+    assert (cause.kind, cause.field, cause.also, cause.value) == ("input", "debt", "channel", "web")
+    assert " where channel is 'web'" in cause.summary
 
 
 @pytest.mark.slow
@@ -102,12 +101,12 @@ def test_a_range_and_a_pair_are_found():
     cause = explain(before, after).causes[0]
     assert (cause.kind, cause.field) == ("slice", "income")
     assert float(cause.value.split()[1]) == pytest.approx(50_000, rel=0.1)
-    cause = explain(*planted(incidents.failing_pair, 1)[:2]).causes[0]
+    cause = explain(*planted(applicants.failing_pair, 1)[:2]).causes[0]
     assert (cause.kind, {cause.field, cause.also}) == ("slice", {"age", "channel"})
 
 
 def test_a_change_of_mix_is_no_failing_slice_and_a_twin_field_is_its_rival():
-    before, after = incidents.incident(incidents.nothing, "logistic", 0, 2, (12_000, 30_000))[:2]
+    before, after = applicants.incident(applicants.nothing, "logistic", 0, 2, (12_000, 30_000))[:2]
     after = after[(after["channel"] == "broker") | (after.index % 7 == 0)]
     frames = [
         f.assign(desk=(f["channel"] == "broker") ^ (f.index % 97 == 1)) for f in (before, after)
@@ -134,12 +133,12 @@ def test_two_faults_are_both_named_with_the_larger_first():
 @pytest.mark.parametrize(
     ("fault", "strength", "words"),
     [
-        (incidents.inverted_labels, 1, "The labels look inverted"),
-        (incidents.inverted_labels, 0.2, "of the labels look inverted"),
-        (incidents.immature_labels, 1, "The labels look immature"),
-        (incidents.bad_batch, 1, "The batch 'day 12' accounts for"),
-        (incidents.changed_world, 1, "spread evenly"),
-        (incidents.noisy_scores, 1, "spread evenly"),
+        (applicants.inverted_labels, 1, "The labels look inverted"),
+        (applicants.inverted_labels, 0.2, "of the labels look inverted"),
+        (applicants.immature_labels, 1, "The labels look immature"),
+        (applicants.bad_batch, 1, "The labels of the batch 'day 12' look wrong"),
+        (applicants.changed_world, 1, "The fall is unexplained"),
+        (applicants.noisy_scores, 1, "The fall is unexplained"),
     ],
 )
 def test_a_fall_that_lies_in_no_feature_blames_none(fault, strength, words):
@@ -163,7 +162,7 @@ def test_a_second_fault_is_a_cause_of_its_own_and_no_rival():
     after = rescored(after.assign(income=np.nan))
     rows = after["region"].isin(["region 1", "region 2"])
     after.loc[rows, "score"] = after["score"].to_numpy()[::-1][rows]
-    causes = explain(before, after, metric="roc_auc").causes
+    causes = explain(before, after, metric="roc_auc").findings
     assert {cause.field for cause in causes} == {"income", "region"}
     assert not any(cause.rivals for cause in causes)
 
@@ -202,11 +201,12 @@ def test_a_batch_whose_scores_are_at_fault_is_not_blamed_for_its_labels():
     after["batch"] = np.where(after.index % 3 == 0, "tuesday", "monday")
     rows = after["batch"] == "tuesday"
     after.loc[rows, "score"] = after["score"].to_numpy()[::-1][rows]
-    assert [cause.kind for cause in explain(before, after).causes] == ["unexplained"]
+    (cause,) = explain(before, after).causes
+    assert (cause.kind, cause.summary) == ("batch", "The scores of the batch 'tuesday' look wrong.")
 
 
 def test_a_rise_is_traced_to_a_slice_that_was_mended():
-    after, before, *_ = planted(incidents.failing_pair, 1)
+    after, before, *_ = planted(applicants.failing_pair, 1)
     found = explain(before, after)
     assert (found.verdict, found.causes[0].kind) == ("rose", "slice")
     assert "of the rise" in found.causes[0].message
@@ -257,8 +257,11 @@ def test_with_no_fault_the_verdict_is_seldom_a_fall_whatever_the_sizes(sizes):
 @pytest.mark.slow
 def test_the_first_cause_names_the_planted_field_in_nine_falls_of_ten():
     outcomes = []
-    for seed, fault in enumerate(incidents.FAULTS * 4):
-        model, strength = incidents.MODELS[seed // len(incidents.FAULTS) % 2], 0.7 + seed % 3 * 0.15
+    for seed, fault in enumerate(applicants.FAULTS * 4):
+        model, strength = (
+            applicants.MODELS[seed // len(applicants.FAULTS) % 2],
+            0.7 + seed % 3 * 0.15,
+        )
         before, after, _, fields = planted(fault, 1000 + seed, strength, model)
         found = explain(before, after)
         if found.before - found.after > 3 * (found.interval[1] - found.interval[0]) / 3.92:
@@ -304,7 +307,7 @@ def test_the_rounding_of_weights_is_no_change_in_a_perfect_model():
     ("every", "later", "words"),
     [
         (2, lambda f: 1 - f["score"], "check too that the labels are not inverted"),
-        (5, lambda f: 0.8 - 0.6 * f["label"], "(ROC AUC 0.00)."),
+        (5, lambda f: 0.8 - 0.6 * f["label"], "ROC AUC is 0.00."),
     ],
 )
 def test_reversed_scores_are_taken_neither_for_bad_labels_nor_for_a_fallback(every, later, words):

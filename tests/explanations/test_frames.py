@@ -6,6 +6,7 @@ import pytest
 from streameval import StreamevalError, explain
 from streameval.events import sample
 from streameval.explanations.sentences import roughly
+from streameval.query import explain_files
 from tests.explanations.loans import BROKERS, loans, top
 
 BEFORE, AFTER = loans(4000, 0), loans(4000, 1, broken=True)
@@ -72,7 +73,7 @@ def test_columns_that_cannot_serve_are_listed_unless_they_are_named():
 def test_past_the_limit_fields_are_sampled_and_it_says_so_but_the_figures_are_exact(monkeypatch):
     frames = loans(30_000, 0), loans(2000, 1, broken=True)
     whole = explain(*frames)
-    monkeypatch.setattr(sample, "MOST_ROWS", 6000)
+    monkeypatch.setattr(explain_files, "SAMPLED", 6000)
     found = explain(*frames)
     assert (found.before, found.after, found.interval) == (
         whole.before,
@@ -86,9 +87,9 @@ def test_past_the_limit_fields_are_sampled_and_it_says_so_but_the_figures_are_ex
         6000, rel=0.05
     )
     # The small period is kept whole, and weights make up for what the other has lost.
-    bars = [each.causes[0].evidence.bars[0] for each in (found, whole)]
-    assert bars[0].after == pytest.approx(bars[1].after)
-    assert bars[0].before == pytest.approx(bars[1].before, abs=0.05)
+    bars = [each.causes[0].evidence.bars for each in (found, whole)]
+    assert max(bar.after for bar in bars[0]) == max(bar.after for bar in bars[1]) == 1
+    assert found.causes[0].share == pytest.approx(whole.causes[0].share, abs=0.2)
 
 
 def test_a_sample_holds_no_more_than_its_room_however_the_rows_come(monkeypatch):
@@ -99,7 +100,7 @@ def test_a_sample_holds_no_more_than_its_room_however_the_rows_come(monkeypatch)
         for serials in np.split(np.arange(50_000), 50_000 // step):
             held.add(serials, serials * 0, np.ones(step), {"a": 1.0 * serials, "b": 1.0 * serials})
             assert sum(len(part.serials) for part in held._parts) < 1250
-        drawn.append(held.drawn([0]))
+        drawn.append(held.drawn())
     assert drawn[0].serials.tolist() == drawn[1].serials.tolist()
     assert drawn[0].weights.sum() == pytest.approx(50_000, rel=0.1)
     assert np.concatenate(drawn[0].columns["a"]).tolist() == drawn[0].serials.tolist()
@@ -125,7 +126,7 @@ def test_a_few_bad_rows_are_told_of():
         (BEFORE, AFTER.drop("score"), {}, "after has no column 'score'"),
         (BEFORE, AFTER, {"features": ["incme"]}, "did you mean 'income'"),
         (BEFORE, AFTER, {"label": "bad"}, "before has no column 'bad'"),
-        (BEFORE, AFTER, {"metric": "f1"}, "give ks or roc_auc"),
+        (BEFORE, AFTER, {"metric": "recal"}, "did you mean 'recall'"),
         (BEFORE, AFTER.head(0), {}, "no predictions in the frame after"),
         (BEFORE, AFTER.with_columns(label=pl.lit("x")), {}, "4,000 rows of after were rejected"),
     ],

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from streameval import Monitor, StreamevalError, explain
 from streameval.events.times import as_datetime
@@ -14,6 +15,7 @@ from streameval.notify.receivers import receivers
 from streameval.query import explainer
 from streameval.query.explain import ExplainRequest
 from streameval.query.explainer import Explainer
+from streameval.rules.alert_log import AlertLog
 from tests.explanations.loans import BROKERS, loans, top
 from tests.monitor.rig import DAY, START, Rig
 from tests.programs import wait_for
@@ -50,8 +52,9 @@ def test_days_give_the_answer_of_the_same_rows_as_frames_even_from_sealed_files(
     assert list(tmp_path.rglob("*.parquet"))
     found = lender.monitor.explain(start="2026-03-03", end="2026-03-05")
     assert top(found) == BROKERS
-    assert (found.causes, found.features, found.segments) == (
-        expected.causes,
+    assert found.causes[0].message.startswith(expected.causes[0].summary[:-1])
+    assert (found.causes[0].evidence, found.features, found.segments) == (
+        expected.causes[0].evidence,
         expected.features,
         expected.segments,
     )
@@ -77,7 +80,7 @@ def test_an_alert_without_labels_is_set_against_the_time_before_it_began():
     for number in range(7):
         lender.day(broken=number >= 2, change=lambda frame: frame.with_columns(label=None))
     found = lender.monitor.explain()
-    assert (found.verdict, found.features[0].field) == (None, "income")
+    assert (found.metric, found.verdict, top(found)) == ("mean_score", "rose", BROKERS)
 
 
 @pytest.mark.slow
@@ -109,7 +112,7 @@ def shuffled(name):
 @pytest.mark.parametrize(
     ("change", "advice"),
     [
-        (lambda frame: frame.with_columns(label=1 - pl.col("label")), "so they look inverted"),
+        (lambda frame: frame.with_columns(label=1 - pl.col("label")), "Its labels look inverted"),
         (shuffled("label"), "No feature can tell"),
         (lambda frame: frame.with_columns(score=1 - pl.col("score")), None),
         (
@@ -217,7 +220,7 @@ def alerted(webhook):
 
 def test_the_message_of_an_alert_carries_the_top_cause(alerted, webhook):
     wait_for(lambda: alerted.courier.step() or webhook.got)
-    assert "\nWhy: The slice where channel is 'broker' accounts for" in webhook.got[0]["message"]
+    assert "\nWhy: income is stuck at 0 where channel is 'broker'" in webhook.got[0]["message"]
 
 
 def test_a_slow_explanation_holds_up_neither_the_message_nor_events(alerted, webhook, monkeypatch):
@@ -235,10 +238,22 @@ def test_a_slow_explanation_holds_up_neither_the_message_nor_events(alerted, web
 def test_one_from_before_the_alert_is_not_used_and_too_many_events_wait_for_a_request(
     alerted, monkeypatch
 ):
-    now, ask = as_datetime(alerted.engine.now()), alerted.explainer.of_alerts
-    first = ask("default", now, renew=False, wait=30)
-    assert ask("default", now, renew=False) is first
+    (alert,), ask = alerted.engine.alert_log.open.values(), alerted.explainer.of_alert
+    first = ask(alert, wait=30)
+    assert ask(alert) is first
     monkeypatch.setattr(explainer, "UNASKED_ROWS", 8999)
     alerted.time += 60
-    second = ask("default", now + timedelta(seconds=1), renew=False, wait=30)
+    second = ask(replace(alert, time=alert.time + timedelta(seconds=1)), wait=30)
     assert (second.explanation, "only on request" in second.problem) == (None, True)
+
+
+def test_the_cause_is_stored_with_the_alert_and_is_there_after_its_recovery(alerted):
+    alerted.explainer.follow_alerts()
+    alert_log = alerted.engine.alert_log
+    wait_for(lambda: alert_log.listed("default")[0].cause)
+    alerted.send(*loans(4000, 2, first=9000).to_dicts())
+    alerted.engine.evaluation()
+    began, ended = AlertLog(alerted.engine._store).listed("default")
+    assert (began.severity, ended.recovered) == ("critical", True)
+    assert began.cause == ended.cause == "income is stuck at 0 where channel is 'broker'."
+    assert began.broken == ["income"]

@@ -1,0 +1,225 @@
+"""What changed, which needs no labels: the population, or an input by itself.
+
+A population changes along one field, and takes the fields that go with it along. A broken input
+moves alone. So the earlier events are reweighted to a field's later shares, and the test is
+whether the moves that this predicts in the other fields did happen.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.explanations import symptoms
+from streameval.explanations.effects import Effects
+from streameval.explanations.fields import Field, has_grown
+from streameval.explanations.period import Pair, in_parallel
+from streameval.explanations.slices import Slice, locate
+from streameval.sketch.arrays import Codes, Floats
+from streameval.sketch.groups import shares
+
+_MOST_MOVES = 12
+_SUPPORT = 3  # earlier events in a bin, for it to be reweighted
+_TELLING, _MOST_SAY = 7, 60  # twice the logarithm of odds: in all, and from one field
+_FAR = 0.15  # the share of events that must change bins, for a move to count as large
+
+
+class Broken(NamedTuple):
+    """An input that has moved by itself, perhaps only in one `place`."""
+
+    field: Field
+    place: Slice | None
+
+
+class Mix(NamedTuple):
+    """A field along which the population has changed. Its `rivals` have moved nearly as far."""
+
+    field: Field
+    rivals: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Changes:
+    pair: Pair
+    fields: Sequence[Field]
+    versions: Field | None = None
+
+    @cached_property
+    def effects(self) -> list[Effects]:
+        return in_parallel(lambda period: Effects.on_the_score(period, self.fields), self.pair)
+
+    @cached_property
+    def related(self) -> list[Field]:
+        """The fields that went with the score. Any other that tells the periods apart would only
+        soak up their difference."""
+        earlier = self.effects[0]
+        return [
+            it for it in self.fields if earlier.importance(it.name) or earlier.association(it.name)
+        ]
+
+    @property
+    def mixes(self) -> list[Mix]:
+        """The largest move first."""
+        return self._moves[0]
+
+    @property
+    def matched(self) -> Pair:
+        """The periods, with the earlier reweighted to the later population."""
+        return self._moves[2]
+
+    @cached_property
+    def broken(self) -> list[Broken]:
+        """Those whose move has changed the scores, the largest move first."""
+        loose = self._moves[1]
+        if not (suspects := [field for field in loose if self._may_be_an_input(field.name)]):
+            return []
+        intact = [field for field in self.fields if field not in loose]
+        scores = symptoms.of_scores(self.pair, [it for it in self.related if it in intact])
+        found = (Broken(field, self._place(field, intact)) for field in suspects)
+        broken = [suspect for suspect in found if self._touches_score(suspect, scores)]
+        # One input's change of the scores is no evidence against another field.
+        broken = [it for it in broken if self._is_clearly_used(it.field.name)] or broken[:1]
+        # What has only shifted beside a plain fault may be no more than its consequence.
+        return [it for it in broken if it.field.is_plainly_broken] or broken[:1]
+
+    @cached_property
+    def _moves(self) -> tuple[list[Mix], list[Field], Pair]:
+        """The field that has moved most is judged first, so that those which only follow a change
+        of population are not judged at all."""
+        mixes, loose, pair = list[Mix](), list[Field](), self.pair
+        waiting = [field for field in self.fields if self._goes_with_score(field.name)]
+        at_first = self._distances(pair, waiting)
+        while waiting and len(mixes) + len(loose) < _MOST_MOVES:
+            distances = self._distances(pair, waiting) if mixes else at_first
+            waiting = [
+                field for field in waiting if distances[field.name] > 0.25 * at_first[field.name]
+            ]
+            if not waiting:
+                break
+            field, *waiting = sorted(waiting, key=lambda field: -distances[field.name])
+            others = [it for it in self.fields if it is not field and it not in loose]
+            if _moves_alone(pair, field, others):
+                loose.append(field)
+            else:
+                near = 0.9 * distances[field.name]
+                mixes.append(Mix(field, [it.name for it in waiting if distances[it.name] > near]))
+                pair = Pair(pair.before.weighted(_factors(pair, field)), pair.after)
+        return mixes, loose, pair
+
+    def _distances(self, pair: Pair, fields: Sequence[Field]) -> dict[str, float]:
+        """How far each field has moved, or 0 if that may be chance. Fewer bins win a tie."""
+        distances = {}
+        for field in fields:
+            moved = symptoms.of_values(field).between(pair)
+            is_clear = moved.is_clear(len(self.fields)) or _has_its_fault(pair, field)
+            distances[field.name] = max(float(moved.excess - moved.freedom), 1) if is_clear else 0
+        return distances
+
+    def _goes_with_score(self, name: str) -> bool:
+        return any(fit.importance(name) or fit.association(name) for fit in self.effects)
+
+    def _may_be_an_input(self, name: str) -> bool:
+        return any(fit.importance(name) or fit.association(name) > 0.02 for fit in self.effects)
+
+    def _is_clearly_used(self, name: str) -> bool:
+        return any(
+            fit.importance(name) > 0.003 or fit.association(name) > 0.02 for fit in self.effects
+        )
+
+    def _place(self, field: Field, intact: Sequence[Field]) -> Slice | None:
+        """The part of the events that holds nearly all the broken values, if they have one."""
+        symptom = symptoms.of_values(field, field.faulty if field.faulty.any() else None)
+        place = locate(self.matched, symptom, [*intact, *filter(None, [self.versions])])
+        if not (place and all(map(len, rest := place.outside(self.matched)))):
+            return None
+        size = rest.after.weights.sum() / self.pair.after.weights.sum()
+        if field.faulty.any():
+            is_sound = size * field.gain(rest) < 0.05 * field.gain(self.pair)
+        else:
+            is_sound = not symptom.between(rest).is_clear()
+        return place if is_sound and size > 0.1 else None
+
+    def _touches_score(self, suspect: Broken, scores: symptoms.Symptom) -> bool:
+        """Whether the other fields get other scores than they did. A field that only resembles an
+        input can look important, but its fault leaves those scores as they were."""
+        field, earlier = suspect.field, self.effects[0]
+        before, after = suspect.place.inside(self.matched) if suspect.place else self.matched
+        share = 1.0
+        if field.fault and field.fault.kind in ("missing", "stuck"):
+            after = after.where(field.faulty[after.codes[field.name]])
+        elif field.faulty.any():  # which values came to lie there depends on what they were
+            share = field.gain(Pair(before, after))
+        moved = scores.between(Pair(before, after))
+        if moved.is_clear() and moved.excess > 0.01 * share**2 * min(before.size, after.size):
+            return True
+        if not 0.003 < earlier.importance(field.name) < earlier.noise:
+            return False
+        # The loss of a weak input hides in the noise of the fit. No other field stands in for it.
+        events, others = self.pair.before.some, [it for it in self.fields if it is not field]
+        likeness = Effects(earlier.partial[field.name][events.codes[field.name]], events, others, 2)
+        return likeness.noise > 0.6 * likeness.variance
+
+
+def _has_its_fault(pair: Pair, field: Field) -> bool:
+    if not (field.fault and field.fault.bins):
+        return False
+    was, now = (period.shares(field.name, field.size)[field.faulty].sum() for period in pair)
+    return has_grown(was, now, pair.before.size, pair.after.size)
+
+
+def _factors(pair: Pair, field: Field) -> Floats:
+    """For each earlier event, what gives its bin the later share. The later events of bins that
+    were all but empty are taken to be like any."""
+    old, new = (period.shares(field.name, field.size) for period in pair)
+    codes = pair.before.codes[field.name]
+    is_known = np.bincount(codes, minlength=field.size) >= _SUPPORT
+    by_bin: Floats = np.where(is_known, new / old.clip(1e-300), 0) + new[~is_known].sum() + 1e-6
+    return by_bin[codes]
+
+
+def _moves_alone(pair: Pair, field: Field, others: Sequence[Field]) -> bool:
+    """Without evidence either way, only a plain fault is taken to."""
+    evidence = np.array([*_predicted_moves(pair, field, others)])
+    stayed, followed = evidence.clip(min=0).sum(), -evidence.clip(max=0).sum()
+    if not field.is_plainly_broken:
+        return bool(stayed - 3 * followed > (_TELLING if field.fault else 2 * _TELLING))
+    if followed - 2 * stayed > _TELLING:
+        return False
+    # New values predict nothing. But those of a new season, say, do not come alone.
+    assert field.fault
+    return field.fault.is_unnatural or sum(_far_moves(pair, field, others)) < 2
+
+
+def _predicted_moves(pair: Pair, field: Field, others: Sequence[Field]) -> Iterator[float]:
+    """For each field that should have moved, twice the logarithm of the odds that it has not."""
+    before, after = pair
+    usual, later = (period.weights / period.weights.sum() for period in pair)
+    matched = usual * _factors(pair, field)
+    matched /= matched.sum()
+    by_chance, noise = float(((matched - usual) ** 2).sum()), float(usual @ usual + later @ later)
+    columns: list[tuple[Codes, Codes, int]] = [
+        (before.codes[other.name], after.codes[other.name], other.size) for other in others
+    ]
+    if abs(before.labelled_share - after.labelled_share) < 0.05:
+        columns.append((before.labels.view(np.uint8), after.labels.view(np.uint8), 3))
+    for old, new, size in columns:
+        was, due, now = map(shares, (old, old, new), (usual, matched, later), [size] * 3)
+        typical = ((was + due + now) / 3).clip(1e-12)
+        freedom = np.count_nonzero(was) - 1
+        move = float(((due - was) ** 2 / typical).sum()) - freedom * by_chance
+        if move > (3 * sqrt(2 * freedom) + 5) * by_chance + 1e-12:
+            happened = min(max(float(((due - was) * (now - was) / typical).sum()) / move, 0), 1)
+            yield min(move / noise, _MOST_SAY) * (1 - 2 * happened)
+
+
+def _far_moves(pair: Pair, field: Field, others: Sequence[Field]) -> Iterator[bool]:
+    """For each field that has moved far, whether it used to go closely with this one."""
+    earlier = pair.before.some
+    for other in others:
+        old, new = (period.shares(other.name, other.size) for period in pair)
+        if np.abs(new - old).sum() / 2 > _FAR and not (other.fault and other.fault.is_unnatural):
+            fit = Effects((new - old)[earlier.codes[other.name]], earlier, [field], 1)
+            yield fit.association(field.name) > 0.05

@@ -1,0 +1,114 @@
+"""Faults upstream of models that were trained on real tables."""
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from benchmarks import causes, tables
+from streameval import explain
+
+
+def halves(table, kind, change, seed=0):
+    """The later half is changed, and then scored."""
+    before, after, *_ = tables.incident(table, kind, tables.nothing, seed)
+    after = change(after)
+    return before, after.assign(score=tables.deployed(table, kind).score(after))
+
+
+@pytest.mark.parametrize("kind", tables.MODELS)
+@pytest.mark.parametrize(("factor", "words"), [(30, "30"), (0.1, "0.1")])
+def test_an_input_in_other_units_is_named_and_no_field_that_goes_with_it(kind, factor, words):
+    change = lambda f: f.assign(yrs_married=f["yrs_married"] * factor)  # noqa: E731
+    found = explain(*halves(tables.affairs, kind, change))
+    assert found.message.startswith(f"yrs_married is in other units, about {words} times what")
+    assert [cause.field for cause in found.findings] == ["yrs_married"]
+
+
+def test_a_category_that_is_respelt_is_named_with_both_spellings():
+    frames = halves(tables.deaths, "linear", lambda f: f.replace({"sex": {"M": "male"}}))
+    assert explain(*frames).lead.summary == "sex is now written 'male' for 'M'."
+
+
+def test_a_broken_input_is_named_with_no_labels_and_when_the_metric_hardly_moves():
+    before, after = halves(tables.deaths, "linear", lambda f: f.assign(kappa=0.0))
+    for later, verdict in ((after, "noise"), (after.drop(columns="label"), None)):
+        found = explain(before, later)
+        assert (found.verdict, found.causes) == (verdict, [])
+        assert [(one.field, one.summary) for one in found.broken] == [
+            ("kappa", "kappa is stuck at 0.")
+        ]
+
+
+def test_a_null_input_of_a_linear_model_is_named():
+    found = explain(*halves(tables.deaths, "linear", lambda f: f.assign(age=np.nan)))
+    assert [(cause.kind, cause.summary) for cause in found.causes] == [("input", "age is missing.")]
+
+
+@pytest.mark.parametrize("kind", tables.MODELS)
+@pytest.mark.parametrize("value", [np.nan, 1.0])
+def test_a_broken_column_that_only_resembles_an_input_is_never_named(kind, value):
+    found = explain(*halves(tables.deaths, kind, lambda f: f.assign(flc_grp=value)))
+    assert not found.findings
+    assert max(found.features, key=lambda feature: feature.psi).field == "flc_grp"
+
+
+def test_more_events_of_one_age_range_are_a_mix_of_age():
+    change = lambda f: f[(f["age"] <= 22) | (f.index % 6 == 0)]  # noqa: E731
+    (cause,) = explain(*halves(tables.affairs, "linear", change), metric="mean_score").causes
+    assert (cause.kind, cause.field) == ("mix", "age")
+    assert cause.summary.endswith("more events where age is 17.5 to 22.")
+
+
+def test_the_strongest_input_is_kept_and_a_grade_of_the_score_is_not():
+    before, after = halves(tables.deaths, "linear", lambda f: f)
+    frames = [
+        f.assign(
+            score=(score := f["age"] / 200 + f["lambda"].clip(0, 4) / 100), grade=score // 0.03
+        )
+        for f in (before, after)
+    ]
+    assert explain(*frames).left_out == {"grade": "a near copy of the score"}
+
+
+@pytest.mark.parametrize(
+    ("metric", "oracle"),
+    [
+        ("recall", lambda f: metrics.recall_score(f["label"], f["score"] >= 0.3)),
+        ("precision", lambda f: metrics.precision_score(f["label"], f["score"] >= 0.3)),
+        ("f1", lambda f: metrics.f1_score(f["label"], f["score"] >= 0.3)),
+        ("gini", lambda f: 2 * metrics.roc_auc_score(f["label"], f["score"]) - 1),
+        ("brier", lambda f: metrics.brier_score_loss(f["label"], f["score"])),
+        ("flag_rate", lambda f: (f["score"] >= 0.3).mean()),
+        ("calibration_ratio", lambda f: f["score"].sum() / f["label"].sum()),
+    ],
+)
+def test_any_metric_is_explained_with_the_figures_of_an_independent_count(metric, oracle):
+    frames = halves(tables.deaths, "trees", lambda f: f.assign(age=f["age"] / 10))
+    found = explain(*frames, metric=metric, threshold=0.3)
+    assert [found.before, found.after] == pytest.approx([*map(oracle, frames)])
+    assert found.verdict != "noise"
+    assert (found.metric, found.lead.field) == (metric, "age")
+
+
+def test_drift_of_the_scores_is_explained_with_no_labels():
+    frames = halves(tables.deaths, "trees", lambda f: f.assign(age=f["age"] / 10))
+    found = explain(*(frame.drop(columns="label") for frame in frames), metric="psi")
+    assert (found.verdict, found.before, found.causes[0].field) == ("rose", pytest.approx(0), "age")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("metric", ["recall", "f1", "log_loss", "calibration_ratio", "psi"])
+def test_with_no_fault_any_metric_is_seldom_said_to_have_changed(metric):
+    def verdict(seed):
+        frames = tables.incident(tables.deaths, "linear", tables.nothing, seed)[:2]
+        return explain(*frames, features=[], metric=metric).verdict
+
+    assert sum(verdict(seed) != "noise" for seed in range(60)) <= 7  # 3 are expected at most
+
+
+@pytest.mark.slow
+def test_the_planted_field_comes_first_in_nine_incidents_of_ten():
+    cases = causes.cases([tables.affairs, tables.deaths], tables.IN_A_FIELD, 4)
+    outcomes = [*filter(None, map(causes.outcome, cases))]
+    assert outcomes.count("right") >= 0.9 * len(outcomes) > 40
+    assert outcomes.count("wrong") <= 1
