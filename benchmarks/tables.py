@@ -76,8 +76,29 @@ def juice():
     return table.drop(columns="Purchase"), table["Purchase"] == "CH", "PctDiscMM"
 
 
-TUNED_ON = (affairs, visits, deaths, wages, caravans)
-UNSEEN = (bicycles, juice)
+def yeast():
+    """Elisseeff and Weston (2001): 2,417 genes, by 20 of their measurements and the first class."""
+    from river.datasets import Yeast
+
+    genes, classes = (pd.DataFrame(rows) for rows in zip(*Yeast(), strict=True))
+    return genes.iloc[:, :20], classes["Class1"], "Att20"
+
+
+def stocks():
+    """The New York Stock Exchange from 1962 to 1986: whether 6,051 days had a high volume."""
+    table = _islp("NYSE")
+    known = table[["day_of_week"]].assign(
+        **{
+            f"{name}_{lag}": table[name].shift(lag)
+            for name in ("DJ_return", "log_volume", "log_volatility")
+            for lag in (1, 2, 3)
+        }
+    )
+    return known[3:], table["log_volume"][3:] > 0, "log_volume_3"
+
+
+TUNED_ON = (affairs, visits, deaths, wages, caravans, bicycles, juice)
+UNSEEN = (yeast, stocks)
 
 
 @dataclass(frozen=True)

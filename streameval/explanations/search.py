@@ -12,7 +12,7 @@ from streameval.explanations.explanation import Kind
 from streameval.explanations.fields import Field, Origin, has_grown
 from streameval.explanations.labels import LabelChecks, gini_kept, scored_by
 from streameval.explanations.period import Pair
-from streameval.explanations.slices import Part, Slice, locate
+from streameval.explanations.slices import Part, Slice, is_also_outside, locate
 from streameval.explanations.symptoms import Symptom
 from streameval.explanations.ties import lost_ties
 from streameval.explanations.yardstick import AUC, RANKING, Yardstick
@@ -21,6 +21,7 @@ from streameval.sketch.groups import common_shares
 from streameval.stats.metric_inputs import Need
 
 _LEAST, _LEAST_IF_PLAIN = 0.3, 0.1  # of the change, that a cause must account for
+_LARGEST = 0.8  # of the events, that a slice can have
 _WORTH_A_WORD = 0.25  # of the change, that is left unexplained
 
 
@@ -43,6 +44,10 @@ class Finding:
     checks: LabelChecks | None = None
     is_shuffled: bool = False
     taken_for: int = 0  # the class that the events of its place are now mistaken for
+
+
+def _size(place: Slice, pair: Pair) -> float:
+    return float(np.average(place.holds(pair.after), weights=pair.after.weights))
 
 
 Attempt = Callable[[Pair], Finding | None]
@@ -166,9 +171,7 @@ class Search:
         moved = {broken.field for broken in self.changes.broken}
         moved |= {part.field for part in place.parts} if place else set()
         fields = [field for field in self.changes.fields if field not in moved]
-        if not (
-            within.can_be_judged and (field := lost_ties(within, fields, self.changes.effects))
-        ):
+        if not (within.can_be_judged and (field := lost_ties(within, fields, self.changes))):
             return None
         found = Finding("input", pair, self._outcomes, field, place, is_shuffled=True)
         return self._set_aside(found, place, field.name)
@@ -218,7 +221,8 @@ class Search:
 
     def _slice_of_scores(self, pair: Pair, *, beside_an_input: bool = False) -> Finding | None:
         origins = [field for name, field in self.origins.items() if name != "label batch"]
-        if not (found := self._slice(pair, self._scores, origins)) or not found.place:
+        found = self._slice(pair, self._scores, origins, alone=not beside_an_input)
+        if not (found and found.place):
             return None
         if beside_an_input and (gini_kept(found.place.inside(pair)) or 0) > 0.2:
             return None
@@ -238,15 +242,32 @@ class Search:
             return inner
         return self._shuffled_input(pair) or found
 
-    def _slice(self, pair: Pair, symptom: Symptom, origins: Sequence[Field]) -> Finding | None:
-        """A slice, a version or a batch that holds a symptom."""
+    def _slice(
+        self, pair: Pair, symptom: Symptom, origins: Sequence[Field], *, alone: bool = True
+    ) -> Finding | None:
+        """A slice, a version or a batch that holds a symptom: if it is `alone`, all of it."""
         broken = {one.field for one in self.changes.broken}
         fields = [field for field in self.changes.fields if field not in broken]
         place = locate(pair, symptom, [*fields, *origins])
         if not place or not all(map(self.yardstick.has_enough, rest := place.outside(pair))):
             return None
+        most = 0.97 if place.parts[0].field.origin else _LARGEST
+        if alone and not self._holds_it_all(pair, symptom, place, most):
+            # There may be two faults, each in a field of its own.
+            others = [field for field in fields if field is not place.parts[0].field]
+            second = locate(rest, symptom, others) if _size(place, pair) < 0.5 else None
+            if not (second and self._holds_it_all(rest, symptom, second, 0.3)):
+                return None
         found = Finding("slice", pair, symptom, place.parts[0].field, place, rest, 1, place.rivals)
         return self._of_origin(found, place) if place.parts[0].field.origin else found
+
+    def _holds_it_all(self, pair: Pair, symptom: Symptom, place: Slice, largest: float) -> bool:
+        """A fault that is spread evenly shows more in some slices too, but not only there."""
+        rest = place.outside(pair)
+        if _size(place, pair) > largest or is_also_outside(pair, symptom, place):
+            return False
+        left = (self.yardstick.change(rest) or 0) / (self.yardstick.change(pair) or 1e-12)
+        return left < 0.25 or not symptom.between(rest).is_clear()
 
     def _only_batch(self, pair: Pair) -> Finding | None:
         """With no other to set it against, a batch is suspect if it predicts next to nothing."""

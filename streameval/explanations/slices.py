@@ -52,24 +52,22 @@ class Slice(NamedTuple):
 
 
 def locate(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slice | None:
-    """The slice that holds a symptom, unless that is spread evenly or is not there at all."""
+    """The slice in which a symptom is strongest, unless it fits all the events as well."""
     if not (found := _in_one_field(pair, symptom, fields)):
         return None
-    if _is_also_outside(pair, symptom, found):
-        second = _in_one_field(rest := found.outside(pair), symptom, fields)
-        if not second or symptom.between(second.outside(rest)).is_clear():
-            return None
     (outer,) = found.parts
     others = [field for field in fields if field is not outer.field and not field.origin]
     inner = None if outer.field.origin else _in_one_field(found.inside(pair), symptom, others)
     # The edges of a range are not exact, and a field that goes with it may only sharpen those.
-    is_marked = inner and inner.strength > 0.25 * found.strength
-    if inner and is_marked and not _is_also_outside(found.inside(pair), symptom, inner):
-        return Slice((outer, *inner.parts), found.strength + inner.strength)
+    if inner and inner.strength > 0.25 * found.strength:
+        within = found.inside(pair)
+        inside, outside = map(symptom.between, (inner.inside(within), inner.outside(within)))
+        if not outside.is_clear() or outside.excess < 0.1 * inside.excess:
+            return Slice((outer, *inner.parts), found.strength + inner.strength)
     return found
 
 
-def _is_also_outside(pair: Pair, symptom: Symptom, found: Slice) -> bool:
+def is_also_outside(pair: Pair, symptom: Symptom, found: Slice) -> bool:
     """Whether the other events clearly have it too, at over a fifth of its strength for each."""
     sides = found.inside(pair), found.outside(pair)
     inside, outside = map(symptom.between, sides)
@@ -84,21 +82,25 @@ def _in_one_field(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slic
     excess, freedom = divergence(whole)
     evenly = max(float(excess), 0)
 
-    def best(field: Field) -> Slice:
+    def best(field: Field) -> tuple[float, Slice]:
+        """A field that says much of the label sharpens any symptom, so what a slice leaves outside
+        counts against it."""
         tallies = symptom.tallies(pair, field)
         candidates = _candidates(field, _excesses(field, tallies, whole))
-        excesses = _excesses(field, np.tensordot(candidates.astype(np.float64), tallies, 1), whole)
-        used = np.sum(tallies, axis=(1, 2, 3, 4)) > 0
-        tried = len(fields) * int(used.sum()) * (4 if field.highs else 1)
-        strength = float(excesses.max()) - evenly - 2 * log(max(tried, 1))
-        return Slice((Part(field, _trimmed(candidates[excesses.argmax()], used)),), strength)
+        held = np.tensordot(candidates.astype(np.float64), tallies, 1)
+        others = np.tensordot((~candidates).astype(np.float64), tallies, 1)
+        inside, outside = (_excesses(field, part, whole) for part in (held, others))
+        fits = inside - (outside - freedom).clip(0)
+        used, chosen = np.sum(tallies, axis=(1, 2, 3, 4)) > 0, int(fits.argmax())
+        by_chance = 2 * log(max(len(fields) * int(used.sum()) * (4 if field.highs else 1), 1))
+        part = Part(field, _trimmed(candidates[chosen], used))
+        return fits[chosen] - by_chance, Slice((part,), float(inside[chosen]) - evenly - by_chance)
 
-    first, *others = sorted(in_parallel(best, fields), key=lambda found: -found.strength)
+    (fit, first), *others = sorted(in_parallel(best, fields), key=lambda found: -found[0])
     if first.strength < max(_CLEAR, 2 * int(freedom) - 6):  # more cells leave more to chance
         return None
-    close = (other for other in others if other.strength > first.strength - _CLOSE)
-    rivals = [other.parts[0].field.name for other in close if not other.parts[0].field.origin]
-    return first._replace(rivals=rivals[:3])
+    close = (other.parts[0].field for other_fit, other in others if other_fit > fit - _CLOSE)
+    return first._replace(rivals=[field.name for field in close if not field.origin][:3])
 
 
 def _excesses(field: Field, tallies: Floats, whole: Floats) -> Floats:
