@@ -6,7 +6,7 @@ whether the moves that this predicts in the other fields did happen.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.explanations import symptoms
-from streameval.explanations.effects import Effects, normal_scale
+from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field, has_grown
 from streameval.explanations.period import Pair, in_parallel
 from streameval.explanations.slices import Slice, locate
@@ -120,33 +120,20 @@ class Changes:
 
     def _goes_with_score(self, name: str) -> bool:
         is_additive = any(fit.importance(name) or fit.association(name) for fit in self.effects)
-        return is_additive or name in self.interacting
+        return is_additive or name in self._interacting
 
     def _may_be_an_input(self, name: str) -> bool:
         is_important = any(fit.importance(name) for fit in self.effects)
         return is_important or self._is_clearly_used(name)
 
     def _is_clearly_used(self, name: str) -> bool:
-        return name in self.interacting or any(
+        return name in self._interacting or any(
             fit.importance(name) > 0.003 or fit.association(name) > 0.02 for fit in self.effects
         )
 
     @cached_property
-    def interacting(self) -> set[str]:
-        """The fields that alter the effect of one of the main inputs."""
-        events, earlier = self.pair.before.some, self.effects[0]
-        rest = normal_scale(events)(events.scores) - earlier.predicted(events)
-        main = sorted(self.related, key=lambda field: -earlier.importance(field.name))[:4]
-
-        def interacts(field: Field, other: Field) -> bool:
-            both = Field("", [""] * (field.size * other.size))
-            codes = events.codes[field.name] * np.intp(other.size) + events.codes[
-                other.name
-            ].astype(np.intp)
-            fit = Effects(rest, replace(events, codes={both.name: codes}), [both], 0)
-            return fit.association(both.name) * fit.variance > 0.005
-
-        return {it.name for it in self.fields if any(interacts(it, other) for other in main)}
+    def _interacting(self) -> set[str]:
+        return self.effects[0].interacting(self.pair.before, self.fields)
 
     def _place(self, field: Field, intact: Sequence[Field]) -> Slice | None:
         """The part of the events that holds nearly all the broken values, if they have one."""

@@ -42,6 +42,7 @@ class Finding:
     share: float = 1
     rivals: Sequence[str] = ()
     checks: LabelChecks | None = None
+    suspects: Sequence[str] = ()  # fields that look broken, but were not seen to bear on the score
     is_shuffled: bool = False
     taken_for: int = 0  # the class that the events of its place are now mistaken for
 
@@ -92,7 +93,11 @@ class Search:
                 pair, left = found.rest or pair, left - share
         is_real = not findings or (left >= _WORTH_A_WORD and self.yardstick.direction(pair))
         if is_real and not self._is_a_gain:
-            findings.append(Finding("unexplained", pair, self._any_symptom(pair), share=left))
+            symptom = self._any_symptom(pair)
+            # An input that counted for next to nothing can still swamp the score when it breaks.
+            odd = [it.name for it in self.changes.fields if it.is_plainly_broken]
+            suspects = odd if symptom is self._scores and not self.changes.broken else []
+            findings.append(Finding("unexplained", pair, symptom, share=left, suspects=suspects))
         return sorted(findings, key=lambda found: (found.kind != "input", -found.share))
 
     def _attempts(self) -> Iterator[Attempt]:
@@ -171,7 +176,9 @@ class Search:
         moved = {broken.field for broken in self.changes.broken}
         moved |= {part.field for part in place.parts} if place else set()
         fields = [field for field in self.changes.fields if field not in moved]
-        if not (within.can_be_judged and (field := lost_ties(within, fields, self.changes))):
+        if not (
+            within.can_be_judged and (field := lost_ties(within, fields, self.changes.effects))
+        ):
             return None
         found = Finding("input", pair, self._outcomes, field, place, is_shuffled=True)
         return self._set_aside(found, place, field.name)
@@ -221,13 +228,16 @@ class Search:
 
     def _slice_of_scores(self, pair: Pair, *, beside_an_input: bool = False) -> Finding | None:
         origins = [field for name, field in self.origins.items() if name != "label batch"]
-        found = self._slice(pair, self._scores, origins, alone=not beside_an_input)
+        symptom = self._scores
+        if beside_an_input:
+            symptom = symptoms.of_scores(pair, self.changes.related, only_gross=True)
+        found = self._slice(pair, symptom, origins, alone=not beside_an_input)
         if not (found and found.place):
             return None
         if beside_an_input and (gini_kept(found.place.inside(pair)) or 0) > 0.2:
             return None
         # What is known only afterwards is no place to look, and nor is what merely goes with it.
-        by_truth = locate(pair, self._scores, [self.truth])
+        by_truth = locate(pair, symptom, [self.truth])
         return None if by_truth and by_truth.strength > found.place.strength else found
 
     def _slice_of_labels(self, pair: Pair) -> Finding | None:

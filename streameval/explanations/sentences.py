@@ -58,7 +58,10 @@ class Sentences:
 
     def cause(self, found: Finding) -> Cause:
         if found.kind == "unexplained":
-            return self._cause(found, *self._unexplained(found))
+            summary, sentences, drawn = self._unexplained(found)
+            if names := ", ".join(map(printable, found.suspects[:5])):
+                sentences.append(f"Check these too, whose values are unlike the earlier: {names}.")
+            return self._cause(found, summary, sentences, drawn)
         if found.kind == "labels" and found.checks and not found.place:
             return self._cause(found, *_labels(found.checks))
         say = {"input": _input, "mix": self._mix, "class": _confusion}.get(found.kind, self._slice)

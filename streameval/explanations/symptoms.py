@@ -16,6 +16,7 @@ from streameval.stats.exact_auc import TINY
 from streameval.stats.features import quantiles
 
 _LEVELS, _EXPECTED = np.arange(1, 5) / 5, np.array([1 / 3, 2 / 3])
+_GROSS = np.array([-1.0, 1.0])  # residuals, in standard deviations of the score
 _RESIDUALS = np.array([0.04, 0.2, 0.5, 0.8, 0.96])
 
 
@@ -103,7 +104,7 @@ def of_labels(pair: Pair) -> Symptom:
     return Symptom(len(edges) + 1, 2, cells)
 
 
-def of_scores(pair: Pair, fields: Sequence[Field]) -> Symptom:
+def of_scores(pair: Pair, fields: Sequence[Field], *, only_gross: bool = False) -> Symptom:
     """The same values of these fields no longer get the same scores."""
     pooled = pair.pooled()
     scale = normal_scale(pooled)
@@ -115,7 +116,7 @@ def of_scores(pair: Pair, fields: Sequence[Field]) -> Symptom:
 
     expected, residuals = parts(pooled)
     levels = quantiles(expected, pooled.weights, _EXPECTED)
-    edges = quantiles(residuals, pooled.weights, _RESIDUALS)
+    edges = _GROSS if only_gross else quantiles(residuals, pooled.weights, _RESIDUALS)
 
     def cells(period: Period) -> tuple[Ints, Floats]:
         expected, residuals = parts(period)

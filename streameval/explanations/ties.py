@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.explanations.changes import Changes
 from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field
 from streameval.explanations.period import Pair, Period, in_parallel
@@ -21,16 +20,15 @@ class _Tie(NamedTuple):
     kept: float
 
 
-def lost_ties(pair: Pair, fields: Sequence[Field], changes: Changes) -> Field | None:
+def lost_ties(pair: Pair, fields: Sequence[Field], effects: Sequence[Effects]) -> Field | None:
     """An input whose values look as before, but belong to other events. It no longer goes with the
     other fields or the label, while the score still follows it."""
     pooled, earlier = pair.pooled(), len(pair.before.some)
     label = Field("", ("negative", "positive", "none"))
     pooled = replace(pooled, codes={**pooled.codes, label.name: pooled.labels.view(np.uint8)})
-    old, new = changes.effects
-    inputs = [
-        it for it in fields if new.importance(it.name) > 0.005 or it.name in changes.interacting
-    ]
+    old, new = effects
+    interacting = new.interacting(pair.after, fields)
+    inputs = [it for it in fields if new.importance(it.name) > 0.005 or it.name in interacting]
     inputs.sort(key=lambda field: -new.importance(field.name))
     by_bin = {field.name: old.partial[field.name] for field in inputs[:10]}
     by_bin[label.name] = np.array([0, 1, pair.before.prevalence])
