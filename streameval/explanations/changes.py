@@ -16,7 +16,7 @@ import numpy as np
 from streameval.explanations import symptoms
 from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field, has_grown
-from streameval.explanations.period import Pair, in_parallel
+from streameval.explanations.period import Pair, Period, in_parallel
 from streameval.explanations.slices import Slice, locate
 from streameval.sketch.arrays import Codes, Floats
 from streameval.sketch.groups import shares
@@ -24,6 +24,7 @@ from streameval.sketch.groups import shares
 _MOST_MOVES = 12
 _SUPPORT = 3  # earlier events in a bin, for it to be reweighted
 _TELLING, _MOST_SAY = 7, 60  # twice the logarithm of odds: in all, and from one field
+_CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
 _FAR = 0.15  # the share of events that must change bins, for a move to count as large
 
 
@@ -66,22 +67,28 @@ class Changes:
         return self._moves[0]
 
     @property
+    def loose(self) -> list[Field]:
+        """The fields that have moved by themselves, whether or not the model uses them."""
+        return self._moves[1]
+
+    @property
     def matched(self) -> Pair:
         """The periods, with the earlier reweighted to the later population."""
         return self._moves[2]
 
     @cached_property
     def broken(self) -> list[Broken]:
-        """Those whose move has changed the scores, the largest move first."""
-        loose = self._moves[1]
-        if not (suspects := [field for field in loose if self._may_be_an_input(field.name)]):
+        """Those whose move has changed the scores. The one that moved them most is first."""
+        if not (suspects := [field for field in self.loose if self._may_be_an_input(field.name)]):
             return []
-        intact = [field for field in self.fields if field not in loose]
+        intact = [field for field in self.fields if field not in self.loose]
         scores = symptoms.of_scores(self.pair, [it for it in self.related if it in intact])
         found = (Broken(field, self._place(field, intact)) for field in suspects)
         broken = [suspect for suspect in found if self._touches_score(suspect, scores)]
         # One input's change of the scores is no evidence against another field.
-        broken = [it for it in broken if self._is_clearly_used(it.field.name)] or broken[:1]
+        broken = [it for it in broken if self._has_own_effect(it.field.name)] or broken[:1]
+        earlier, later = self.effects
+        broken.sort(key=lambda suspect: -earlier.shift(suspect.field.name, later))
         # What has only shifted beside a plain fault may be no more than its consequence.
         return [it for it in broken if it.field.is_plainly_broken] or broken[:1]
 
@@ -123,13 +130,26 @@ class Changes:
         return is_additive or name in self._interacting
 
     def _may_be_an_input(self, name: str) -> bool:
-        is_important = any(fit.importance(name) for fit in self.effects)
-        return is_important or self._is_clearly_used(name)
-
-    def _is_clearly_used(self, name: str) -> bool:
-        return name in self._interacting or any(
-            fit.importance(name) > 0.003 or fit.association(name) > 0.02 for fit in self.effects
+        """Only a loose fit can hide an input's effect, or give it to a field that resembles it."""
+        if self._has_own_effect(name):
+            return True
+        return self.effects[0].noise > _CLOSE_FIT and any(
+            fit.importance(name) or fit.association(name) > 0.02 for fit in self.effects
         )
+
+    def _has_own_effect(self, name: str) -> bool:
+        return name in self._interacting or any(
+            fit.importance(name) > 0.003 and not self._is_a_stand_in(name, fit, period)
+            for fit, period in zip(self.effects, self.pair, strict=True)
+        )
+
+    def _is_a_stand_in(self, name: str, fit: Effects, period: Period) -> bool:
+        """A fit shares an effect among fields that resemble each other. Without a field that only
+        stands in for another, it is as close as before."""
+        if fit.importance(name) > 0.2 * fit.association(name):
+            return False
+        others = [field for field in self.fields if field.name != name]
+        return Effects.on_the_score(period, others).noise < fit.noise + 0.003 * fit.variance
 
     @cached_property
     def _interacting(self) -> set[str]:
@@ -222,10 +242,13 @@ def _predicted_moves(pair: Pair, field: Field, others: Sequence[Field]) -> Itera
 
 
 def _far_moves(pair: Pair, field: Field, others: Sequence[Field]) -> Iterator[bool]:
-    """For each field that has moved far, whether it used to go closely with this one."""
-    earlier = pair.before.some
+    """For each field that has moved far, whether it goes closely with this one in a period."""
     for other in others:
         old, new = (period.shares(other.name, other.size) for period in pair)
-        if np.abs(new - old).sum() / 2 > _FAR and not (other.fault and other.fault.is_unnatural):
-            fit = Effects((new - old)[earlier.codes[other.name]], earlier, [field], 1)
-            yield fit.association(field.name) > 0.05
+        may_be_broken = other.fault and (other.fault.is_unnatural or other.fault.kind == "stuck")
+        if np.abs(new - old).sum() / 2 > _FAR and not may_be_broken:
+            fits = (
+                Effects((new - old)[period.some.codes[other.name]], period.some, [field], 1)
+                for period in pair
+            )
+            yield any(fit.association(field.name) > 0.05 for fit in fits)

@@ -23,17 +23,20 @@ _EIGHTHS = np.arange(1, 8) / 8
 _VALUES, _NEW_VALUES = 60, 12
 _NOTICEABLE = 0.01  # the least share of events that a fault must have gained
 _WHOLLY = 0.95
+_MIDDLE = (0.1, 0.25, 0.5, 0.75, 0.9)  # quantiles that a few odd values leave alone
 
 Origin = Literal["version", "batch", "label batch"]
 
 
 class Fault(NamedTuple):
-    """`bins` hold the broken values, unless all values are. `detail` is a value or a factor.
+    """`bins` hold the broken values, unless all values are. `detail` is a value or an amount.
 
     A common value that has only `grown` may be stuck, or the population may have changed.
     """
 
-    kind: Literal["missing", "stuck", "grown", "respelt", "unseen", "range", "units"]
+    kind: Literal[
+        "missing", "stuck", "grown", "respelt", "unseen", "text", "range", "units", "offset"
+    ]
     bins: list[int]
     detail: str = ""
     is_unnatural: bool = True  # whether no new season or market would bring such values
@@ -159,8 +162,10 @@ class Binner(NamedTuple):
             place = int(codes[(column == grown).argmax()])
             faults.append(_stuck(place, texts[grown], was, now, is_new_value=True))
         listed = ", ".join(texts[value] for value in unseen)
-        if now[other] > 3 * np.count_nonzero(counts == 1) / max(len(old), 1) + _NOTICEABLE:
-            faults.append(Fault("unseen", [other], listed, is_unnatural=not is_discrete))
+        if not unseen:
+            faults.append(Fault("text", [other]))
+        elif now[other] > 3 * np.count_nonzero(counts == 1) / max(len(old), 1) + _NOTICEABLE:
+            faults.append(Fault("unseen", [other], listed, is_unnatural=False))
         if len(highs) > 4 and not is_discrete:
             gains, ends = now - was, [(0, 1), (len(highs) - 1, len(highs) - 2)]
             # A true drift fills the bin next to an end as well.
@@ -175,7 +180,9 @@ class Binner(NamedTuple):
         if factor and not is_constant and (not is_discrete or now[~(was > 0)].sum() > _NOTICEABLE):
             detail = f"{float(f'{factor:.2g}'):.15g}"
             fault = Fault("units", [], detail, is_unnatural=not 1 / 5 < factor < 5)
-        if fault and fault.kind in ("units", "range", "unseen"):
+        elif fault and fault.kind != "missing" and (offset := _offset(old, new)):
+            fault = Fault("offset", [], f"{float(f'{offset:.2g}'):+.15g}", is_unnatural=False)
+        if fault and fault.kind in ("units", "offset", "range", "unseen"):
             is_far = np.isin(codes, [other] if is_discrete else [0, len(highs) - 1])
             is_far &= np.isfinite(column) & (was[codes] < 0.01)
             first, names = len(names), [*names, *_subdivided(column, is_far, codes, len(names))]
@@ -209,9 +216,14 @@ class Binner(NamedTuple):
 
 
 def _stuck(place: int, text: str, was: Floats, now: Floats, *, is_new_value: bool) -> Fault:
-    """With `is_new_value`, one that was rare and is now common is stuck too."""
+    """With `is_new_value`, one that was rare and is now common is stuck too. Unless that is 0, it
+    may be the value of a new group, such as the tax rate of a new town."""
     has_leapt = is_new_value and was[place] < 0.06 and now[place] > 6 * was[place]
-    return Fault("stuck" if now[place] >= _WHOLLY or has_leapt else "grown", [place], text)
+    if now[place] >= _WHOLLY:
+        return Fault("stuck", [place], text)
+    if has_leapt:
+        return Fault("stuck", [place], text, is_unnatural=text == "0")
+    return Fault("grown", [place], text)
 
 
 def _new_text(names: Sequence[str], is_unseen: Mask, was: Floats, now: Floats) -> Fault:
@@ -279,12 +291,28 @@ def _factor(old: Floats, new: Floats) -> float | None:
     if min(len(old), len(new)) < 20:
         return None
     with np.errstate(over="ignore", under="ignore", divide="ignore"):
-        quartiles = [
-            np.log(np.quantile(numbers, [0.1, 0.25, 0.5, 0.75, 0.9])) for numbers in (old, new)
-        ]
+        quartiles = [np.log(np.quantile(numbers, _MIDDLE)) for numbers in (old, new)]
         logs = quartiles[1] - quartiles[0]
-        is_alike = np.ptp(logs) < max(0.3, abs(logs[2]) / 3)
-        return float(np.exp(np.median(logs))) if is_alike and abs(logs[2]) > 0.6 else None
+        middle = float(np.median(logs))
+        if abs(middle) > np.log(8):  # some of the earlier events may have had the fault too
+            logs = logs[1:-1]
+        if np.ptp(logs) >= max(0.3, abs(middle) / 3) or abs(middle) <= 0.6:
+            return None
+        # An offset makes all values larger too, but leaves their spread as it was.
+        old_spread, new_spread = (np.ptp(np.exp(values[1:-1])) for values in quartiles)
+        if old_spread and abs(np.log(new_spread / old_spread)) < abs(middle) / 3:
+            return None
+        return float(np.exp(middle))
+
+
+def _offset(old: Floats, new: Floats) -> float | None:
+    """What has been added to all values, if their spread is as it was."""
+    if min(len(old), len(new)) < 20:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.quantile(new, _MIDDLE) - np.quantile(old, _MIDDLE)
+        middle = float(np.median(steps))
+        return middle if np.ptp(steps) < abs(middle) / 4 and np.ptp(new) else None
 
 
 def _range(highs: Sequence[float], texts: Mapping[float, str], first: int, last: int) -> str:

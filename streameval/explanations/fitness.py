@@ -77,11 +77,14 @@ def _copies_score(name: str, period: Period) -> bool:
     steps, bins = np.diff(scores), np.count_nonzero(np.bincount(codes))
     # Where scores were rounded, equal ones may lie on both sides of an edge.
     edges = np.flatnonzero((codes[1:] != codes[:-1]) & (steps > 0))
-    if np.count_nonzero(steps) < 20 or len(edges) > 2 * bins + len(period) / 500:
+    if bins < 2 or np.count_nonzero(steps) < 20 or len(edges) > 2 * bins + len(period) / 500:
+        return False
+    # Where most scores are tied, as a forest's can be, few edges say nothing.
+    distinct, ties = np.unique(scores, return_inverse=True)
+    if len(distinct) < len(scores) / 2 and _within(codes.astype(np.float64), ties) > 0.25:
         return False
     if bins > 5:
         return True
-    distinct = np.unique(scores)
     places = distinct.searchsorted(scores[edges])
     around = distinct.take(places + 6, mode="clip") - distinct.take(places - 5, mode="clip")
     return not (steps[edges] > 0.7 * around).any()

@@ -122,6 +122,7 @@ class LabelChecks:
         was, now = (period.prevalence for period in self.pair)
         unlikely = self._rates < was / 2
         has_fewer = now < 0.85 * min(was, self.expected) and self.surplus < -_CLEAR
+        has_fewer = has_fewer and was - now > 2.5 * self._rate_error  # or the scores have risen
         return has_fewer and self._surplus_in(unlikely) < 1.5
 
     @property

@@ -44,6 +44,7 @@ class Finding:
     checks: LabelChecks | None = None
     suspects: Sequence[str] = ()  # fields that look broken, but were not seen to bear on the score
     is_shuffled: bool = False
+    scores_differ: bool = False  # whether the same values of the fields now get other scores
     taken_for: int = 0  # the class that the events of its place are now mistaken for
 
 
@@ -93,12 +94,19 @@ class Search:
                 pair, left = found.rest or pair, left - share
         is_real = not findings or (left >= _WORTH_A_WORD and self.yardstick.direction(pair))
         if is_real and not self._is_a_gain:
-            symptom = self._any_symptom(pair)
-            # An input that counted for next to nothing can still swamp the score when it breaks.
-            odd = [it.name for it in self.changes.fields if it.is_plainly_broken]
-            suspects = odd if symptom is self._scores and not self.changes.broken else []
-            findings.append(Finding("unexplained", pair, symptom, share=left, suspects=suspects))
-        return sorted(findings, key=lambda found: (found.kind != "input", -found.share))
+            findings.append(self._unexplained(pair, left))
+        inputs = [found for found in findings if found.kind == "input"]
+        others = [found for found in findings if found.kind != "input"]
+        return inputs + sorted(others, key=lambda found: -found.share)
+
+    def _unexplained(self, pair: Pair, share: float) -> Finding:
+        symptom = self._any_symptom(pair)
+        found = Finding("unexplained", pair, symptom, share=share)
+        if symptom is not self._scores or self.changes.broken:
+            return found
+        # An input that counted for next to nothing can still swamp the score when it breaks.
+        odd = [field.name for field in self.changes.fields if field.is_plainly_broken]
+        return replace(found, suspects=odd, scores_differ=bool(self.changes.related))
 
     def _attempts(self) -> Iterator[Attempt]:
         """What needs no labels comes first, since it is the surest."""
@@ -166,7 +174,7 @@ class Search:
     def _input(self, broken: Broken, pair: Pair) -> Finding:
         field = broken.field
         faulty = Slice((Part(field, field.faulty),)) if field.faulty.any() else None
-        names = [other.field.name for other in self.changes.broken]
+        names = [other.name for other in self.changes.loose]
         return self._set_aside(of_input(broken, pair), broken.place or faulty, *names)
 
     def _shuffled_input(self, pair: Pair, place: Slice | None = None) -> Finding | None:
@@ -334,6 +342,8 @@ class Search:
         if not pair.can_be_judged:
             return None
         checks = self._checks(pair)
-        if checks.are_inverted or checks.are_immature or checks.flipped:
+        # The other checks take the scores to mean what they did.
+        are_off = not self._scores_differ(pair) and (checks.are_immature or checks.flipped)
+        if checks.are_inverted or checks.are_selective or are_off:
             return Finding("labels", pair, self._outcomes, checks=checks)
         return None

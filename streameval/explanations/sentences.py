@@ -26,6 +26,8 @@ _FAULTS = {
     "grown": "is stuck at {}",
     "respelt": "is now written {}",
     "unseen": "has unseen values ({})",
+    "text": "is no longer a number",
+    "offset": "is off by about {}",
     "range": "lies outside its usual range",
     "units": "is in other units, about {} times what it was",
 }
@@ -43,7 +45,9 @@ def roughly(share: float) -> str:
 
 def figure(value: float, step: float = 1, sign: str = "") -> str:
     """With the decimals that show a change by `step`."""
-    places = 2 if step >= 0.03 else min(max(-math.floor(math.log10(max(step, 1e-9))), 3), 6)
+    places = (
+        2 if step >= 0.03 or not step else min(max(-math.floor(math.log10(max(step, 1e-9))), 3), 6)
+    )
     return f"{value:{sign}.{places}f}" if abs(value) < 1e6 else f"{value:{sign}.3g}"
 
 
@@ -176,7 +180,12 @@ class Sentences:
             f"The {change}" if found.share > 0.995 else f"{roughly(found.share)} of the {change}"
         )
         sentence = "There are no features or segments to look in."
-        if self.fields:
+        if found.scores_differ:
+            sentence = (
+                "The same values of the fields now get other scores, so the model has changed, or "
+                "an input that is not kept has."
+            )
+        elif self.fields:
             fields = f"the {self.fields} fields" if self.fields > 1 else "the one field"
             sentence = (
                 f"No part of {fields} accounts for it: either the world changed, or it lies in a "

@@ -112,3 +112,54 @@ def test_the_planted_field_comes_first_in_nine_incidents_of_ten():
     outcomes = [*filter(None, map(causes.outcome, cases))]
     assert outcomes.count("right") >= 0.9 * len(outcomes) > 40
     assert outcomes.count("wrong") <= 1
+
+
+def with_a_lookalike(frame, seed):
+    """Adds a column that the model never saw, which goes closely with its strongest input."""
+    noise = np.random.default_rng(seed).normal(0, 4, len(frame))
+    return frame.assign(pension_years=frame["age"] + noise)
+
+
+def test_a_lookalike_that_breaks_beside_the_input_is_not_named():
+    before, after = halves(tables.deaths, "linear", lambda f: f.assign(age=f["age"] / 2))
+    found = explain(with_a_lookalike(before, 0), after.assign(pension_years=np.nan), metric="brier")
+    assert [cause.field for cause in found.findings] == ["age"]
+
+
+def test_scores_that_are_recalibrated_are_blamed_on_no_lookalike_and_not_on_the_labels():
+    before, after = halves(tables.deaths, "linear", lambda f: f)
+    after = after.assign(score=after["score"] ** 0.5, pension_years=0.0)
+    (cause,) = explain(with_a_lookalike(before, 0), after, metric="calibration_ratio").findings
+    assert cause.kind == "unexplained"
+    assert "The same values of the fields now get other scores" in cause.message
+
+
+def test_of_two_broken_inputs_the_one_that_moves_the_score_most_is_first():
+    change = lambda f: f.assign(age=f["age"] * 3, kappa=0.0)  # noqa: E731
+    assert explain(*halves(tables.deaths, "linear", change)).lead.field == "age"
+
+
+def test_other_units_are_seen_when_the_earlier_period_has_some_of_the_fault():
+    before, after = halves(tables.deaths, "linear", lambda f: f.assign(age=f["age"] / 100))
+    before = before.assign(age=before["age"].where(before.index % 7 > 0, before["age"] / 100))
+    before = before.assign(score=tables.deployed(tables.deaths, "linear").score(before))
+    assert explain(before, after).lead.summary.startswith("age is in other units, about 0.01")
+
+
+def test_an_offset_is_not_called_other_units():
+    found = explain(*halves(tables.deaths, "linear", lambda f: f.assign(age=f["age"] + 60)))
+    assert found.lead.summary == "age is off by about +60."
+
+
+def test_numbers_that_have_become_text_are_named():
+    before, after = halves(tables.deaths, "linear", lambda f: f.assign(kappa=np.nan, age=np.nan))
+    after = after.assign(age=[f"{50 + row % 40} years" for row in range(len(after))])
+    assert explain(before, after).lead.summary == "age is no longer a number."
+
+
+def test_neither_the_month_nor_an_input_of_a_model_with_tied_scores_is_a_copy_of_the_score():
+    frames = [
+        frame.assign(score=(frame["lambda"] - 2.5).clip(0, 9) / 10, month=month)
+        for frame, month in zip(halves(tables.deaths, "linear", lambda f: f), "AB", strict=True)
+    ]
+    assert not explain(*frames).left_out

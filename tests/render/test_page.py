@@ -205,6 +205,24 @@ def test_the_page_fits_a_phone_and_follows_the_dark(server, visit):
     wait_for(lambda: plot.evaluate("plot => plot.layout.paper_bgcolor") != light)
 
 
+@pytest.mark.slow
+def test_any_two_periods_of_a_model_can_be_explained_from_its_page(server, visit):
+    page = visit(server.url + "/?model=loans&window=all")
+    page.get_by_role("link", name="Explain a change").click()
+    form = page.get_by_role("form", name="Two periods")
+    ago = {"before_from": 20, "before_to": 17, "from": 15, "to": 10}
+    asked = {name: str(date.today() - timedelta(days=days)) for name, days in ago.items()}
+    for name, day in asked.items():
+        form.locator(f"[name={name}]").fill(f"{day}T00:00")
+    form.get_by_label("Metric").select_option("roc_auc")
+    form.get_by_role("button").click()
+    asked |= {"model": "loans", "metric": "roc_auc"}
+    found = server.http.get("/api/v1/explanation", params=asked).json()["explanation"]
+    expect(page.locator("main")).to_contain_text(found["message"].rpartition("ROC AUC")[2])
+    page.set_viewport_size({"width": 360, "height": 700})
+    wait_for(lambda: page.evaluate("document.documentElement.scrollWidth") <= 360)
+
+
 def test_a_wrong_address_is_explained(server):
     answer = server.http.get("/", params={"model": "lones"})
     assert (answer.status_code, "did you mean &#39;loans&#39;" in answer.text) == (404, True)
