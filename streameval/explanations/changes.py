@@ -208,15 +208,28 @@ def _factors(pair: Pair, field: Field) -> Floats:
 
 def _moves_alone(pair: Pair, field: Field, others: Sequence[Field]) -> bool:
     """Without evidence either way, only a plain fault is taken to."""
+    if field.fault and field.fault.kind == "grown" and _has_taken_in_others(pair, field, others):
+        return True
     evidence = np.array([*_predicted_moves(pair, field, others)])
     stayed, followed = evidence.clip(min=0).sum(), -evidence.clip(max=0).sum()
     if not field.is_plainly_broken:
         return bool(stayed - 3 * followed > (_TELLING if field.fault else 2 * _TELLING))
-    if followed - 2 * stayed > _TELLING:
+    assert field.fault
+    are_new = field.faulty.any() and not field.faulty[pair.before.codes[field.name]].any()
+    if followed - 2 * stayed > _TELLING and not (are_new and field.fault.is_unnatural):
         return False
     # New values predict nothing. But those of a new season, say, do not come alone.
-    assert field.fault
     return field.fault.is_unnatural or sum(_far_moves(pair, field, others)) < 2
+
+
+def _has_taken_in_others(pair: Pair, field: Field, others: Sequence[Field]) -> bool:
+    """Whether the events with a value that has grown differ from those that had it, in a field
+    that has not moved. In a change of mix there would only be more of the same."""
+    inside = Pair(*(period.where(field.faulty[period.codes[field.name]]) for period in pair))
+    return any(
+        values.between(inside).is_clear(len(others)) and not values.between(pair).is_clear()
+        for values in map(symptoms.of_values, others)
+    )
 
 
 def _predicted_moves(pair: Pair, field: Field, others: Sequence[Field]) -> Iterator[float]:

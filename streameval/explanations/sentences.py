@@ -12,13 +12,15 @@ from streameval.errors import printable, quoted
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.explanations import evidence
 from streameval.explanations.explanation import Bar, Cause, Evidence
-from streameval.explanations.fields import NEW_VALUES, Field
+from streameval.explanations.fields import NEW_VALUES, Field, has_grown
 from streameval.explanations.labels import EVEN, LabelChecks
 from streameval.explanations.period import Pair, Period
 from streameval.explanations.search import Finding
 from streameval.explanations.slices import Part, Slice
 from streameval.explanations.yardstick import AUC, Yardstick
 from streameval.sketch.arrays import UNLABELLED, Mask
+from streameval.stats.features import quantiles
+from streameval.stats.metric_inputs import Need
 
 _FAULTS = {
     "missing": "is missing",
@@ -176,6 +178,10 @@ class Sentences:
         if is_tied.mean() > _has_commonest_score(before).mean() + 0.1:
             summary = f"{roughly(float(is_tied.mean()))} of the later scores are one and the same."
             return summary, ["A fallback may be answering in place of the model."], drawn
+        if Need.THRESHOLD in self.yardstick.metric.needs and _has_new_cut_off(pair):
+            was, now = (roughly(_flagged_share(period)) for period in pair)
+            sentence = f"{now} of the events are flagged, against {was}, as after a new cut-off."
+            return "The same scores now get other decisions.", [sentence], drawn
         subject = (
             f"The {change}" if found.share > 0.995 else f"{roughly(found.share)} of the {change}"
         )
@@ -296,6 +302,24 @@ def _mean_rank(period: Period, among: Period) -> float:
     known, events = np.sort(among.some.scores), period.some
     ranks = (known.searchsorted(events.scores) + known.searchsorted(events.scores, "right")) / 2
     return float(np.average(ranks, weights=events.weights)) / len(known) if len(events) else 0.5
+
+
+def _flagged_share(period: Period) -> float:
+    return float(np.average(period.columns["flagged"], weights=period.weights))
+
+
+def _has_new_cut_off(pair: Pair) -> bool:
+    """Whether the earlier cut-off would have flagged a clearly different share of later events."""
+    if "flagged" not in pair.after.columns:
+        return False
+    was, now = map(_flagged_share, pair)
+    cut_off = quantiles(pair.before.scores, pair.before.weights, np.array([1 - was]))
+    due = float(
+        np.average(pair.after.scores > cut_off.max(initial=-np.inf), weights=pair.after.weights)
+    )
+    sizes = [period.size for period in pair]
+    has_moved = has_grown(due, now, *sizes) or has_grown(now, due, *sizes)
+    return has_moved and abs(now - due) > abs(now - was) / 2
 
 
 def _has_commonest_score(period: Period) -> Mask:

@@ -257,3 +257,18 @@ def test_the_cause_is_stored_with_the_alert_and_is_there_after_its_recovery(aler
     assert (began.severity, ended.recovered) == ("critical", True)
     assert began.cause == ended.cause == "income is stuck at 0 where channel is 'broker'."
     assert began.broken == ["income"]
+
+
+def test_a_new_cut_off_is_told_from_a_change_in_the_world():
+    settings = {"decisions": {"blocked": ["no"]}, "windows": {"all": {}}, "alerts": []}
+    monitor = Monitor(
+        {"fields": {"decision": "action"}, "defaults": settings}, clock=lambda: START + DAY
+    )
+    for day, share in enumerate((0.05, 0.2)):
+        frame = loans(3000, day, first=3000 * day).drop("label")
+        is_blocked = pl.col("score") > pl.col("score").quantile(1 - share)
+        action = pl.when(is_blocked).then(pl.lit("no")).otherwise(pl.lit("yes"))
+        monitor.observe_many(frame.with_columns(action=action).to_dicts())
+    found = monitor.explain(metric="flag_rate")
+    assert found.lead.summary.startswith("The same scores now get other decisions")
+    assert "20% of the events are flagged, against 5.0%" in found.lead.message

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks import causes, tables
 from streameval import explain
@@ -163,3 +166,20 @@ def test_neither_the_month_nor_an_input_of_a_model_with_tied_scores_is_a_copy_of
         for frame, month in zip(halves(tables.deaths, "linear", lambda f: f), "AB", strict=True)
     ]
     assert not explain(*frames).left_out
+
+
+def test_an_input_that_sticks_at_a_common_value_for_one_group_is_no_change_of_mix():
+    change = lambda f: f.assign(age=f["age"].where(f["sex"] == "F", 50.0))  # noqa: E731
+    before, after = halves(tables.deaths, "linear", change)
+    before = before.assign(age=before["age"].where(before.index % 10 > 0, 50.0))
+    before = before.assign(score=tables.deployed(tables.deaths, "linear").score(before))
+    assert explain(before, after).lead.summary == "age is stuck at 50 where sex is 'M'."
+
+
+def test_the_towns_of_a_new_region_are_a_change_of_mix_though_they_share_one_tax_rate():
+    homes = tables._islp("Boston")
+    inputs, label = homes.drop(columns="medv"), homes["medv"] > 22
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(inputs[::4], label[::4])
+    scored = inputs.assign(score=model.predict_proba(inputs)[:, 1], label=label)
+    found = explain(scored[:253], scored[253:], metric="mean_score")
+    assert (found.broken, found.lead.kind) == ([], "mix")
