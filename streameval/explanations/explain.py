@@ -82,7 +82,16 @@ def explanation(observed: Observed, yardstick: Yardstick, context: Context) -> E
     )
     sentences = [found.lead.summary if found.lead else "", _figures(found, yardstick, whole)]
     notes = [*context.notes, *_notes(found, study.pair, whole, yardstick)]
+    if not found.findings:  # they may be why an alert fires, though the events are alike
+        notes += _happenings(context, whole.before)
     return replace(found, message=" ".join(filter(None, sentences)), notes=notes)
+
+
+def _happenings(context: Context, before: Period) -> Iterator[str]:
+    for time, text in context.happenings:
+        if time >= before.columns["times"].min():
+            when = f"{as_datetime(time).astimezone(context.zone):%Y-%m-%d %H:%M}"
+            yield f"Both periods are measured as things stand now. At {when}: {text}"
 
 
 def _side(name: str, period: Period) -> Side:

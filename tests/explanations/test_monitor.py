@@ -272,3 +272,18 @@ def test_a_new_cut_off_is_told_from_a_change_in_the_world():
     found = monitor.explain(metric="flag_rate")
     assert found.lead.summary.startswith("The same scores now get other decisions")
     assert "20% of the events are flagged, against 5.0%" in found.lead.message
+
+
+def test_a_change_of_settings_is_told_when_the_events_show_no_change():
+    rig = Rig(defaults=SETTINGS)
+    rig.send(*loans(6000, 0).drop("timestamp", strict=False).to_dicts())
+    rig.engine.evaluation()
+    rig.reload(defaults=SETTINGS | {"threshold": 0.9})
+    rig.engine.evaluation()
+    found = Explainer(rig.engine).answer(
+        ExplainRequest("default", window="now", metric="flag_rate")
+    )
+    assert found.verdict == "noise"
+    (note,) = found.notes
+    assert note.startswith("Both periods are measured as things stand now. At 2026-03-01")
+    assert "threshold" in note
