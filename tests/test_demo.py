@@ -17,7 +17,7 @@ def test_the_story_alerts_within_30_seconds_names_the_feature_and_recovers_each_
             firing.append([alert.severity for alert in alerts])
         if tick in (150, 210, 470):
             cause = monitor.explain().causes[0]
-            assert (cause.field, cause.value, cause.also) == ("channel", "broker", "income")
+            assert (cause.field, cause.value, cause.also) == ("income", "broker", "channel")
     assert [state for state, _ in groupby(map(bool, firing))] == [False, True] * 2 + [False]
     assert firing.index(["critical"]) <= 30
 

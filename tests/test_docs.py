@@ -88,7 +88,7 @@ def test_the_scorecard_goes_as_its_page_says(serve):
     assert re.search("red +Discrimination", review)
     assert "AUC fell in 2026-05." in " ".join(from_file.split())
     why = (server.folder / "review.html").read_text().partition("<h2>Why it fell</h2>")[2]
-    assert "The slice where channel is &#39;broker&#39;" in why
+    assert "KS fell where channel is &#39;broker&#39;" in why
 
 
 @pytest.mark.slow

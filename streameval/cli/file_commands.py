@@ -157,6 +157,12 @@ def _day(name: str, text: str) -> object:
     return Option(name, metavar="DAY", help=text, rich_help_panel=_MONITOR)
 
 
+def _metric_names() -> list[str]:
+    from streameval.stats.metrics import SHOWN
+
+    return [*SHOWN]
+
+
 @with_groups
 def explain(
     files: Annotated[
@@ -168,7 +174,11 @@ def explain(
     ] = None,
     metric: Annotated[
         str | None,
-        Option(metavar="NAME", help="Any metric. By default the one that alerts, or else ks."),
+        Option(
+            metavar="NAME",
+            help="Any metric. By default the one that alerts, or else ks.",
+            autocompletion=_metric_names,
+        ),
     ] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="The model.")] = None,
     class_name: Annotated[

@@ -335,7 +335,9 @@ class Search:
             )
         ):
             return None
-        place = Slice((Part(self.truth, classes == true),))
+        within = self._slice(pair, confusions, [])
+        parts = within.place.parts if within and within.place else ()
+        place = Slice((Part(self.truth, classes == true), *parts))
         return Finding("class", pair, confusions, self.truth, place, taken_for=int(predicted))
 
     def _labels(self, pair: Pair) -> Finding | None:

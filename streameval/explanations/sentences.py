@@ -243,15 +243,16 @@ def _input(found: Finding) -> Said:
 
 def _confusion(found: Finding) -> Said:
     assert found.place
-    ((truth, _),), inside = found.place.parts, found.place.inside(found.pair)
-    true, other = quoted(found.place.parts[0].value), quoted(truth.names[found.taken_for])
+    (of_class, *parts), inside = found.place.parts, found.place.inside(found.pair)
+    true, other = quoted(of_class.value), quoted(of_class.field.names[found.taken_for])
+    where = f" where {_where(Slice(tuple(parts)))}" if parts else ""
     was, now = (
         float(np.average(period.columns["predicted"] == found.taken_for, weights=period.weights))
         for period in inside
     )
-    sentence = f"That happens to {roughly(now)} of its events, against {roughly(was)} before."
+    sentence = f"That happens to {roughly(now)} of those events, against {roughly(was)} before."
     drawn = Evidence(f"Share of the class {true}", True, [Bar(f"taken for {other}", was, now)])
-    return f"The class {true} is now taken for {other}.", [sentence], drawn
+    return f"The class {true} is now taken for {other}{where}.", [sentence], drawn
 
 
 def _labels(checks: LabelChecks) -> Said:

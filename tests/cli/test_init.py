@@ -185,7 +185,7 @@ def test_the_shell_is_offered_commands_and_flags():
     assert offered("evaluate", "--cla") == ["--classes"]
     assert offered("evaluate", "--every", "q") == ["quarter"]
     assert offered("evaluate", "--format", "s") == ["sagemaker"]
-    assert offered("explain", "--metric", "r") == ["roc_auc"]
+    assert offered("explain", "--metric", "ro") == ["roc_auc"]
 
 
 def test_labels_in_a_table_are_joined_and_the_source_that_is_offered_is_valid(cli, tmp_path):

@@ -66,7 +66,7 @@ def test_a_cause_names_a_long_value_in_full():
 def test_a_cause_gives_a_narrow_range_its_digits():
     latitude = np.linspace(51.501, 51.502, 8000)
     cause = with_a_broken_slice(latitude, (latitude > 51.5014) & (latitude <= 51.5017))
-    ends = re.search(r"above ([\d.]+) and up to ([\d.]+)", cause.message).groups()
+    ends = re.search(r"above ([\d.]+) and up to ([\d.]+\d)", cause.message).groups()
     assert [*map(float, ends)] == pytest.approx([51.5014, 51.5017], abs=6e-5)
 
 

@@ -304,8 +304,7 @@ def test_why_stands_under_the_alert_and_segments_are_ranked_and_have_their_trend
         server.post(frame.write_ndjson(), model="m")
     page = visit(f"{server.url}/?model=m")
     why = page.locator(".alerts + .group > .why")
-    expect(why).to_contain_text("income is stuck at 0 in 100% of the events")
-    expect(why.locator("dt").first).to_contain_text(MARKUP[:20])
+    expect(why).to_contain_text(f"income is stuck at 0 where channel is '{MARKUP[:20]}")
     before, after = (each.bounding_box()["width"] for each in why.locator("dd i").all()[:2])
     assert after < 0.7 * before
     first = page.get_by_role("region", name="by their part in the change").locator("tbody tr").first
