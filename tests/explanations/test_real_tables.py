@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from benchmarks import causes, tables
 from streameval import explain
@@ -176,10 +173,12 @@ def test_an_input_that_sticks_at_a_common_value_for_one_group_is_no_change_of_mi
     assert explain(before, after).lead.summary == "age is stuck at 50 where sex is 'M'."
 
 
-def test_the_towns_of_a_new_region_are_a_change_of_mix_though_they_share_one_tax_rate():
-    homes = tables._islp("Boston")
-    inputs, label = homes.drop(columns="medv"), homes["medv"] > 22
-    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(inputs[::4], label[::4])
-    scored = inputs.assign(score=model.predict_proba(inputs)[:, 1], label=label)
-    found = explain(scored[:253], scored[253:], metric="mean_score")
+def test_a_new_group_is_a_change_of_mix_though_it_shares_one_value_of_an_input():
+    def with_a_fee(frame):
+        fee = np.where(frame["age"] >= 76, 666, 200 + np.arange(len(frame)) % 300)
+        return frame.assign(fee=fee, score=frame["age"] / 200 + frame["kappa"] / 50 + fee / 5000)
+
+    before, after = map(with_a_fee, halves(tables.deaths, "linear", lambda f: f))
+    after = after[(after["fee"] == 666) | (after.index % 5 == 0)]
+    found = explain(before[before["fee"] < 666], after, metric="mean_score")
     assert (found.broken, found.lead.kind) == ([], "mix")
