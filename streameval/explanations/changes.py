@@ -20,6 +20,7 @@ from streameval.explanations.period import Pair, Period, in_parallel
 from streameval.explanations.slices import Slice, locate
 from streameval.sketch.arrays import Codes, Floats
 from streameval.sketch.groups import shares
+from streameval.stats.exact_auc import TINY
 
 _MOST_MOVES = 12
 _SUPPORT = 3  # earlier events in a bin, for it to be reweighted
@@ -79,14 +80,16 @@ class Changes:
     @cached_property
     def broken(self) -> list[Broken]:
         """Those whose move has changed the scores. The one that moved them most is first."""
-        if not (suspects := [field for field in self.loose if self._may_be_an_input(field.name)]):
+        used = [field for field in self.loose if self._has_own_effect(field.name)]
+        suspects = [it for it in self.loose if it in used or self._may_be_a_hidden_input(it.name)]
+        if not suspects:
             return []
         intact = [field for field in self.fields if field not in self.loose]
         scores = symptoms.of_scores(self.pair, [it for it in self.related if it in intact])
         found = (Broken(field, self._place(field, intact)) for field in suspects)
         broken = [suspect for suspect in found if self._touches_score(suspect, scores)]
         # One input's change of the scores is no evidence against another field.
-        broken = [it for it in broken if self._has_own_effect(it.field.name)] or broken[:1]
+        broken = [it for it in broken if it.field in used] or broken[:1]
         earlier, later = self.effects
         broken.sort(key=lambda suspect: -earlier.shift(suspect.field.name, later))
         # What has only shifted beside a plain fault may be no more than its consequence.
@@ -129,10 +132,8 @@ class Changes:
         is_additive = any(fit.importance(name) or fit.association(name) for fit in self.effects)
         return is_additive or name in self._interacting
 
-    def _may_be_an_input(self, name: str) -> bool:
+    def _may_be_a_hidden_input(self, name: str) -> bool:
         """Only a loose fit can hide an input's effect, or give it to a field that resembles it."""
-        if self._has_own_effect(name):
-            return True
         return self.effects[0].noise > _CLOSE_FIT and any(
             fit.importance(name) or fit.association(name) > 0.02 for fit in self.effects
         )
@@ -202,7 +203,7 @@ def _factors(pair: Pair, field: Field) -> Floats:
     old, new = (period.shares(field.name, field.size) for period in pair)
     codes = pair.before.codes[field.name]
     is_known = np.bincount(codes, minlength=field.size) >= _SUPPORT
-    by_bin: Floats = np.where(is_known, new / old.clip(1e-300), 0) + new[~is_known].sum() + 1e-6
+    by_bin: Floats = np.where(is_known, new / old.clip(TINY), 0) + new[~is_known].sum() + 1e-6
     return by_bin[codes]
 
 

@@ -18,6 +18,7 @@ from streameval.explanations.ties import lost_ties
 from streameval.explanations.yardstick import AUC, RANKING, Yardstick
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.groups import common_shares
+from streameval.stats.exact_auc import TINY
 from streameval.stats.metric_inputs import Need
 
 _LEAST, _LEAST_IF_PLAIN = 0.3, 0.1  # of the change, that a cause must account for
@@ -321,7 +322,7 @@ class Search:
             return None
         confusions = symptoms.of_classes(self.truth)
         tallies = confusions.tallies(pair)[0]
-        was, now = tallies / tallies.sum(axis=-1, keepdims=True).clip(1e-300)
+        was, now = tallies / tallies.sum(axis=-1, keepdims=True).clip(TINY)
         gains = (now - was) * tallies[1].sum(axis=-1, keepdims=True)
         classes = np.arange(self.truth.size)
         is_ours = classes == pair.after.codes[self.truth.name][pair.after.labels == POSITIVE][0]

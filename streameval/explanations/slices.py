@@ -57,10 +57,12 @@ def locate(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slice | Non
         return None
     (outer,) = found.parts
     others = [field for field in fields if field is not outer.field and not field.origin]
-    inner = None if outer.field.origin else _in_one_field(found.inside(pair), symptom, others)
+    if outer.field.origin:
+        return found
+    within = found.inside(pair)
+    inner = _in_one_field(within, symptom, others)
     # The edges of a range are not exact, and a field that goes with it may only sharpen those.
     if inner and inner.strength > 0.25 * found.strength:
-        within = found.inside(pair)
         inside, outside = map(symptom.between, (inner.inside(within), inner.outside(within)))
         if not outside.is_clear() or outside.excess < 0.1 * inside.excess:
             return Slice((outer, *inner.parts), found.strength + inner.strength)

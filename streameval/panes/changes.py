@@ -14,7 +14,6 @@ from streameval.sketch.arrays import Codes, Floats, Ints, Labels, Mask
 from streameval.sketch.class_rows import (
     ClassRows,
     PackedClasses,
-    against_the_rest,
     as_truth,
     as_words,
     words_for,
@@ -111,18 +110,6 @@ class Changes(NamedTuple):
             counts[:] = outcome_weights(self.treatments, np.ones(len(counts)))
             counts[self.treatments[:, DECISION] == BLOCKED] = 0
         return counts  # type: ignore[return-value]
-
-    def of_class(self, place: int) -> "Changes":
-        """As those of a binary model of one class against the rest."""
-        assert self.classes
-        assert self.former is not None
-        return self._replace(
-            scores=self.classes.scores[:, place].copy(),
-            labels=against_the_rest(self.labels, self.classes.truth[:, place]),
-            previous=against_the_rest(self.previous, self.former[:, place]),
-            classes=None,
-            former=None,
-        )
 
     def take(self, rows: Ints) -> "Changes":
         features = {key: codes[rows] for key, codes in self.features.items()}

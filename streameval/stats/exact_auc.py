@@ -23,24 +23,10 @@ def outranked(weights: Floats) -> Floats:
     return below
 
 
-def class_totals(table: Floats) -> Floats:
+def _class_totals(table: Floats) -> Floats:
     """The weight of the negatives and of the positives."""
     summed: Floats = table[..., :UNLABELLED, :].sum(axis=-1)
     return summed
-
-
-def auc(table: Floats) -> Floats:
-    """The share of the pairs of a positive and a negative that are in order; 0.5 with no pairs."""
-    positives, negatives = table[..., POSITIVE, :], table[..., NEGATIVE, :]
-    pairs = positives.sum(axis=-1) * negatives.sum(axis=-1)
-    in_order = (positives * outranked(negatives)).sum(axis=-1)
-    return np.where(pairs > 0, in_order / np.maximum(pairs, TINY), 0.5)
-
-
-def ks(table: Floats) -> Floats:
-    below = _shares(table[..., :UNLABELLED, :], table).cumsum(axis=-1)
-    widest: Floats = (below[..., NEGATIVE, :] - below[..., POSITIVE, :]).max(axis=-1)
-    return widest
 
 
 def placements(table: Floats) -> Floats:
@@ -49,21 +35,9 @@ def placements(table: Floats) -> Floats:
     return np.stack([1 - below[..., POSITIVE, :], below[..., NEGATIVE, :]], axis=-2)
 
 
-def influences(table: Floats) -> Floats:
-    """How far a unit of weight in each cell moves the AUC (DeLong)."""
-    return _shares(placements(table) - auc(table)[..., None, None], table)
-
-
-def variances(part: Floats, whole: Floats, unevenness: Floats) -> Floats:
-    """For each class, what the events of a part add to the variance of the whole's AUC."""
-    squares = (part[..., :UNLABELLED, :] * influences(whole) ** 2).sum(axis=-1)
-    added: Floats = squares * unevenness[:UNLABELLED]
-    return added
-
-
 def _shares(cells: Floats, table: Floats) -> Floats:
     """Each cell over the weight of its class in the table."""
-    return cells / np.maximum(class_totals(table), TINY)[..., None]
+    return cells / np.maximum(_class_totals(table), TINY)[..., None]
 
 
 def _table(labels: Labels, levels: Ints, weights: Floats) -> Floats:
