@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
+from streameval.cli.acting import alerts, mute, note
 from streameval.cli.file_commands import compare, evaluate, explain
 from streameval.cli.help import Command, Group
-from streameval.cli.monitor_commands import alerts, notify, report, send, serve
+from streameval.cli.monitor_commands import notify, report, send, serve
 from streameval.cli.start_commands import check_config, demo, init
 from streameval.cli.state_commands import backup, batches, close_gap, export, reset, undo
 from streameval.cli.vintages import vintages
@@ -17,7 +18,7 @@ from streameval.errors import StreamevalError
 
 _JOBS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo, init, check_config],
-    "Watch": [serve, send, report, alerts, notify],
+    "Watch": [serve, send, report, alerts, mute, note, notify],
     "Explain and decide": [evaluate, explain, compare, vintages],
     "Look after the state": [batches, undo, export, backup, close_gap, reset],
 }

@@ -80,8 +80,7 @@ def with_features(config: Config, names: Sequence[str]) -> Config:
             model, features=tuple(dict.fromkeys([*model.features, *names]))
         )
 
-    models = {name: widened(model) for name, model in config.models.items()}
-    return msgspec.structs.replace(config, defaults=widened(config.defaults), models=models)
+    return config.with_each_model(widened)
 
 
 def with_flags(config: Config, flags: FileFlags) -> Config:

@@ -32,8 +32,8 @@ def require_a_file(path: str, flags: FileFlags, mend: str) -> None:
 
 
 def warn_of_unused_settings(config: Config, models: Collection[str]) -> None:
-    if config.models and config.models.keys().isdisjoint(models):
-        named = ", ".join(map(shown, config.models))
+    if (keys := [*config.models, *config.patterns]) and not any(map(config.key_of, models)):
+        named = ", ".join(map(shown, keys))
         if "default" in models:
             mend = "choose those with --model"
         else:

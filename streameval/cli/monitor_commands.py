@@ -1,4 +1,4 @@
-"""The commands that run, feed and watch a monitor: serve, send, report, alerts and notify."""
+"""The commands that run, feed and watch a monitor: serve, send, report and notify."""
 
 import signal
 import time
@@ -21,7 +21,6 @@ from streameval.cli.options import (
     FileOptions,
     FirstDay,
     GoalOptions,
-    JsonNotTable,
     LastDay,
     Listen,
     MetricOptions,
@@ -206,41 +205,6 @@ def report(
     if not found.results:
         out.say("No events have been accepted yet. Send some with `streameval send FILE`.")
     out.conclude(verdict)
-
-
-def alerts(
-    url: Url = DEFAULT_URL,
-    model: OnlyModel = None,
-    start: Annotated[
-        str | None, Option("--from", metavar="TIME", help="The first day or moment.")
-    ] = None,
-    end: Annotated[
-        str | None, Option("--to", metavar="TIME", help="The day or moment to stop before.")
-    ] = None,
-    json: JsonNotTable = False,
-    csv: Annotated[bool, Option("--csv", help="Print CSV instead of a table.")] = False,
-) -> None:
-    """List every start, change and end of a running monitor's alerts, oldest first."""
-    import msgspec
-
-    from streameval.cli.output import say, show
-    from streameval.connection import Connection
-    from streameval.render import spreadsheet, tables, terminal
-    from streameval.results import Change
-
-    if json and csv:
-        raise StreamevalError("give --json or --csv, not both")
-    connection, times = Connection(url), {"from": start, "to": end}
-    found = connection.call("GET", "/api/v1/alerts", dict[str, list[Change]], model=model, **times)
-    if json:
-        print(msgspec.json.encode(found).decode())
-    elif csv:
-        print(spreadsheet.changes_csv(found["alerts"]), end="")
-    elif found["alerts"]:
-        show(terminal.table(tables.changes(found["alerts"], connection.zone())))
-    else:
-        when = " in that time" if start or end else ""
-        say(f"No alert has started, changed or ended{when}.")
 
 
 def notify(

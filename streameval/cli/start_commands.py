@@ -77,8 +77,13 @@ def check_config(
     sources.build(config)
     notifier.check(config)
     lines = [f"{file} is valid."]
-    for name, model in [*config.models.items(), ("any other model", config.defaults)]:
+    for name, model in [
+        *(config.models | config.patterns).items(),
+        ("any other model", config.defaults),
+    ]:
         lines.append(f"{name}:")
+        if model.status != "live":
+            lines.append(f"  is {model.status}")
         if model.challenges:
             lines.append(f"  challenges {shown(model.challenges)}")
         if model.labels_from:
@@ -110,8 +115,10 @@ def check_config(
         lines.append(f"sources[{index}]: {_source(source)}")
     for index, receiver in enumerate(config.notify):
         whose = ", ".join(map(shown, receiver.models)) or "any model"
+        for tag, values in receiver.tags.items():
+            whose += f" whose {tag} is {' or '.join(map(shown, values))}"
         lines.append(f"notify[{index}]: {receiver.severity} or worse, of {whose}")
-        for name in (name for name in receiver.models if name not in config.models):
+        for name in (name for name in receiver.models if not (config.key_of(name) or "*" in name)):
             lines.append(f"  warning: {shown(name)} is not under models, so check its spelling")
     print("\n".join(map(printable, lines)))
 

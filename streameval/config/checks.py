@@ -13,7 +13,7 @@ from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.labels import label_text
 from streameval.stats.measuring import AT_A_THRESHOLD
 from streameval.stats.metric_inputs import Need
-from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS
+from streameval.stats.metrics import EVENTS, FEATURE_METRICS, MEASURES, METRICS
 from streameval.stats.multiclass.averages import of_the_model
 from streameval.stats.multiclass.spellings import ClassReader
 from streameval.stats.reference import Reference
@@ -28,7 +28,7 @@ _KEPT_ROLES = (*_FEATURES_TOO, "label_time")  # these are kept under the names a
 _ADDRESS = r"https?://([\w.-]+|\[::1\]|\[[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\])(:\d+)?(/[^\s?#]*)?"
 _OWN_LABELS = {
     *("model", "window", "metric", "side", "segment", "value", "check", "feature", "class"),
-    *("job", "instance", "alertname", "alertstate", "severity"),
+    *("job", "instance", "alertname", "alertstate", "severity", "incident"),
 }
 
 
@@ -42,8 +42,8 @@ def _problems(config: Config) -> Problems:
         yield "listen", f"{shown(config.listen)} is not host:port, like 127.0.0.1:8642"
     if config.evaluate_every < timedelta(milliseconds=10):
         yield "evaluate_every", "give at least 10ms"
-    if len(config.models) > config.limits.models:
-        yield "limits.models", f"raise it to hold the {len(config.models)} configured models"
+    if (count := config.counted(())) > config.limits.models:
+        yield "limits.models", f"raise it to hold the {count} configured models"
     if config.fields.score == config.fields.label:
         yield "fields", f"score and label are both {shown(config.fields.score)}"
     names = config.fields.names
@@ -64,15 +64,18 @@ def _problems(config: Config) -> Problems:
             yield f"notify[{index}].repeat", "give at least 1s, or leave it out"
         if receiver.name and receiver.name in (earlier.name for earlier in config.notify[:index]):
             yield f"notify[{index}].name", "this name is given twice"
-    for key in ("challenges", "labels_from"):
-        if getattr(config.defaults, key):
-            yield f"defaults.{key}", "set this for the model itself, under models"
+        for tag in (tag for tag, values in receiver.tags.items() if not values):
+            yield f"notify[{index}].tags.{tag}", "give the tag's value, or a list of them"
+    patterns = {f"models.{pattern}": model for pattern, model in config.patterns.items()}
+    for path, model in {"defaults": config.defaults, **patterns}.items():
+        for key in (key for key in ("challenges", "labels_from") if getattr(model, key)):
+            yield f"{path}.{key}", "set this for the model itself, under models"
     for name in config.borrowers():
         key = "challenges" if config.model(name).challenges else "labels_from"
         for problem in _lender_problems(config, name):
             yield f"models.{name}.{key}", problem
     models = {f"models.{name}": model for name, model in config.models.items()}
-    for path, model in {"defaults": config.defaults, **models}.items():
+    for path, model in {"defaults": config.defaults, **patterns, **models}.items():
         for key, problem in model_problems(model):
             yield f"{path}.{key}", problem
         for name in {*model.features} & {
@@ -237,6 +240,10 @@ def _window_problems(window: Window) -> Iterator[str]:
         yield f"delay is over {_MAX_DELAY_IN_SPANS} times the span: give a longer span"
 
 
+def can_work(rule: AlertRule, model: ModelConfig) -> bool:
+    return not any(_alert_problems(rule, model))
+
+
 def _alert_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
     if rule.metric not in MEASURES:
         yield f"there is no metric {shown(rule.metric)}; {suggestion(rule.metric, MEASURES)}"
@@ -249,9 +256,12 @@ def _alert_problems(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
             + suggestion(rule.window, model.windows)
         )
         return
-    watched = [(other.metric, other.window) for other in model.alerts]
-    if watched.count((rule.metric, rule.window)) > 1:
-        yield f"{rule.metric} on {shown(rule.window)} has two alerts: give min and max in one"
+    watched = [(other.metric, other.window, other.severity == "critical") for other in model.alerts]
+    if watched.count((rule.metric, rule.window, rule.severity == "critical")) > 1:
+        yield (
+            f"{rule.metric} on {shown(rule.window)} has two alerts: give min and max in one, or "
+            "give just one of them severity: critical"
+        )
     yield from _range_problems(rule)
     for reason in _why_never_judged(rule, model):
         yield f"{rule.metric} on {shown(rule.window)} could never be judged: {reason}"
@@ -308,6 +318,8 @@ def _why_never_judged(rule: AlertRule, model: ModelConfig) -> Iterator[str]:
         yield "it needs the setting threshold"
     if rule.segments and not model.segment_names:
         yield "it has segments: true, but the model names no segments"
+    if rule.metric == EVENTS.name and not window.span:
+        yield "it counts the predictions of a window with a span"
     if rule.metric in FEATURE_METRICS:
         known = model.reference.features if model.reference else {}
         if not model.features:

@@ -15,9 +15,10 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 import yaml
 
-from streameval.config.checks import check
+from streameval.config.checks import can_work, check
 from streameval.config.durations import parse_duration
 from streameval.config.model import KeepFor, ModelConfig, Name, directed
+from streameval.config.patterns import closest_pattern, is_pattern
 from streameval.config.settings import (
     Config,
     DatabaseUrl,
@@ -59,6 +60,10 @@ _OF_THE_KIND = (
         "protected",
         "versions",
     ),
+)
+_OF_ONE_MODEL = ("status", "labels_from", "reference", "versions", "decisions", "holdout_rate")
+_OF_THE_SCALE = (
+    *("threshold", "higher_is_positive", "points", "grades", "score_range", "special_scores"),
 )
 _NOT_KEYS = (
     *("amount", "thresholds", "splits", "what_if", "model_keys", "known_holdout"),
@@ -105,15 +110,29 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
         name: reader.fields(ModelConfig, raw_model, f"models.{name}")
         for name, raw_model in models.items()
     }
+    patterns = (*filter(is_pattern, given),)
+
+    def written(name: str) -> dict[str, Any]:
+        """A model's own settings, over those of its pattern."""
+        pattern = None if is_pattern(name) else closest_pattern(name, patterns)
+        named = given.get(name, {})
+        return _inherited(given.get(pattern or "", {}), named) | named
+
     by_name = {}
-    for name, model_settings in given.items():
-        lender = given.get(
-            model_settings.get("challenges") or model_settings.get("labels_from") or "", {}
-        )
-        inherited = {key: lender[key] for key in _OF_THE_LABELS if key in lender}
-        by_name[name] = _model(_inherited(common, model_settings) | inherited | model_settings)
-    defaults = _model(common)
-    config = msgspec.structs.replace(config, defaults=defaults, models=by_name)
+    for name in given:
+        ours = written(name)
+        lender_name = ours.get("challenges") or ours.get("labels_from")
+        lender, inherited = written(lender_name) if lender_name else {}, _inherited(common, ours)
+        if ours.get("challenges"):
+            inherited = _of_a_champion(inherited, lender, ours)
+        labelling = {key: lender[key] for key in _OF_THE_LABELS if key in lender}
+        by_name[name] = _model(inherited | labelling | ours)
+    config = msgspec.structs.replace(
+        config,
+        defaults=_model(common),
+        models={name: model for name, model in by_name.items() if name not in patterns},
+        patterns={pattern: by_name[pattern] for pattern in patterns},
+    )
     if checked:
         check(config)
     return config
@@ -125,6 +144,22 @@ def _inherited(common: dict[str, Any], model_settings: dict[str, Any]) -> dict[s
         return common
     kept = ("threshold",) if model_settings.get("multilabel") else ()
     return {key: value for key, value in common.items() if key not in _OF_THE_KIND or key in kept}
+
+
+def _of_a_champion(
+    common: dict[str, Any], champion: dict[str, Any], challenger: dict[str, Any]
+) -> dict[str, Any]:
+    """What a challenger inherits. That leaves out the alerts that could not work for it."""
+    has_another_scale = any(
+        key in challenger and challenger[key] != champion.get(key)
+        for key in ("higher_is_positive", "points", "score_range")
+    )
+    skipped = (*_OF_ONE_MODEL, *(_OF_THE_SCALE if has_another_scale else ()))
+    taken = {key: value for key, value in champion.items() if key not in skipped}
+    if "alerts" in taken and "alerts" not in challenger:
+        model = _model(common | taken | challenger)
+        taken["alerts"] = (*(rule for rule in model.alerts if can_work(rule, model)),)
+    return common | taken
 
 
 def _model(settings: dict[str, Any]) -> ModelConfig:
@@ -186,6 +221,8 @@ class _Reader:
         known = {field.encode_name: field for field in msgspec.structs.fields(kind)}
         if kind is ModelConfig:
             known = {key: field for key, field in known.items() if key not in _NOT_KEYS}
+        if kind is Config:
+            del known["patterns"]
         if kind is Notify and isinstance(raw, str):
             raw = {"url": raw}
         values: dict[str, Any] = {}

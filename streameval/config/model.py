@@ -139,6 +139,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     decision_field: str | None = None
     version_field: str | None = None
     label_time_field: str | None = None
+    status: Literal["planned", "live", "retired"] = "live"
     challenges: Name | None = None
     labels_from: Name | None = None
     tolerance: Annotated[float, Meta(ge=0, le=0.5)] = 0.01
@@ -159,9 +160,15 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
             force_setattr(self, "segments", (*self.segments, *further))
         if self.outcome_window and MATURED not in self.windows:
             force_setattr(self, "windows", {MATURED: _matured(self.outcome_window), **self.windows})
-        if self.has_usual_alerts:
+        if self.is_retired:
+            force_setattr(self, "alerts", ())
+        elif self.has_usual_alerts:
             watched = MATURED if self.outcome_window else "recent"
             force_setattr(self, "alerts", _USUAL_ALERTS[watched, bool(self.classes)])
+
+    @property
+    def is_retired(self) -> bool:
+        return self.status == "retired"
 
     @property
     def has_usual_alerts(self) -> bool:
@@ -236,7 +243,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
 
     @property
     def has_early_warning(self) -> bool:
-        return bool(self.outcome_window and self.kept_for and not self.classes)
+        return bool(self.outcome_window and self.kept_for and not (self.classes or self.is_retired))
 
     @property
     def id_lifetime(self) -> timedelta:

@@ -1,6 +1,6 @@
 """The settings of the monitor as a whole, with their defaults. `model.py` has those of a model."""
 
-from collections.abc import Container
+from collections.abc import Callable, Collection, Container, Iterable
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -12,6 +12,7 @@ from msgspec.structs import asdict, force_setattr, replace
 
 from streameval.config.durations import duration_text
 from streameval.config.model import Count, ModelConfig, Name, directed
+from streameval.config.patterns import closest_pattern
 from streameval.results import Severity
 
 Delimiter = NewType("Delimiter", str)
@@ -134,6 +135,7 @@ class Notify(Struct, frozen=True):
     name: Name | None = None
     severity: Severity = "warning"
     models: tuple[Name, ...] = ()
+    tags: dict[str, tuple[Name, ...]] = {}
     wait: timedelta = timedelta(minutes=1)
     repeat: timedelta | None = None
 
@@ -154,6 +156,7 @@ class Config(Struct, frozen=True, kw_only=True):
     fields: Fields = Fields()
     defaults: ModelConfig = field(default_factory=ModelConfig)
     models: dict[str, ModelConfig] = {}
+    patterns: dict[str, ModelConfig] = {}  # in the file, these are keys of `models` too
     sources: tuple[FileSource | KafkaSource | SqlSource, ...] = ()
     notify: tuple[Notify, ...] = ()
     heartbeat: Name | None = None
@@ -172,15 +175,37 @@ class Config(Struct, frozen=True, kw_only=True):
                 told = dict.fromkeys(told)
             return replace(model, **told, label_time_field=fields.label_time)
 
-        models = {name: with_fields(model) for name, model in self.models.items()}
         force_setattr(self, "defaults", with_fields(self.defaults))
-        force_setattr(self, "models", models)
+        for key in ("models", "patterns"):
+            force_setattr(
+                self, key, {name: with_fields(it) for name, it in getattr(self, key).items()}
+            )
+
+    def key_of(self, name: str) -> str | None:
+        """The name or the pattern under which a model has its settings, unless it has none."""
+        if name in self.models:
+            return name
+        return closest_pattern(name, (*self.patterns,)) if self.patterns else None
 
     def model(self, name: str) -> ModelConfig:
-        return self.models.get(name, self.defaults)
+        if name in self.models or not self.patterns:
+            return self.models.get(name, self.defaults)
+        return self.patterns.get(self.key_of(name) or "", self.defaults)
+
+    def counted(self, known: Iterable[str]) -> int:
+        """How many models count toward the limit: these and the configured, but not the retired."""
+        return sum(not self.model(name).is_retired for name in {*known, *self.models})
+
+    def has_room_for(self, name: str, known: Collection[str]) -> bool:
+        """A pattern of retired models would otherwise let in any number of new ones."""
+        if name in known or name in self.models:
+            return True
+        return not self.model(name).is_retired and self.counted(known) < self.limits.models
 
     def challengers(self) -> list[str]:
-        return [name for name, model in self.models.items() if model.challenges]
+        return [
+            name for name, model in self.models.items() if model.challenges and not model.is_retired
+        ]
 
     def borrowers(self, lender: str | None = None) -> list[str]:
         """The models that get the labels of this one, or of any other."""
@@ -190,7 +215,7 @@ class Config(Struct, frozen=True, kw_only=True):
     @property
     def all_models(self) -> tuple[ModelConfig, ...]:
         """The defaults, and each model that has settings of its own."""
-        return self.defaults, *self.models.values()
+        return self.defaults, *self.models.values(), *self.patterns.values()
 
     @property
     def segment_fields(self) -> tuple[str, ...]:
@@ -211,8 +236,14 @@ class Config(Struct, frozen=True, kw_only=True):
     def with_settings(self, **settings: object) -> "Config":
         """Those of every model are replaced. None leaves a setting as it is."""
         given = directed({key: value for key, value in settings.items() if value is not None})
-        models = {name: replace(model, **given) for name, model in self.models.items()}
-        return replace(self, defaults=replace(self.defaults, **given), models=models)
+        return self.with_each_model(lambda model: replace(model, **given))
+
+    def with_each_model(self, changed: Callable[[ModelConfig], ModelConfig]) -> "Config":
+        models, patterns = (
+            {name: changed(model) for name, model in by_name.items()}
+            for by_name in (self.models, self.patterns)
+        )
+        return replace(self, defaults=changed(self.defaults), models=models, patterns=patterns)
 
     def with_fields(self, **names: object) -> "Config":
         """None means that events have no such field."""
@@ -246,7 +277,7 @@ class Config(Struct, frozen=True, kw_only=True):
             "timezone": self.timezone.key,
             "limits": asdict(self.limits),
             "defaults": part(self.defaults),
-            "models": {name: part(model) for name, model in self.models.items()},
+            "models": {name: part(model) for name, model in (self.models | self.patterns).items()},
         }
 
     @property

@@ -84,7 +84,7 @@ def validate(
     may have its own `fields`."""
     decoded, fields = Decoded(), fields or config.fields
     model = model_name(model, config) or (None if fields.model else "default")
-    admitted = {*known, *config.models}
+    admitted = {*known}
     for table in tables:
         decoded.row_counts.open(table, model)
         if len(table.lines):
@@ -110,9 +110,11 @@ def _name(of: str, given: str | None, config: Config) -> str | None:
 
 
 def too_many_models(name: str, config: Config) -> str:
+    if config.model(name).is_retired:
+        return f"model {shown(name)} is new, but fits a pattern of retired ones: give it a key"
     return (
         f"model {shown(name)} is past the limit of {config.limits.models} models: "
-        "reset one, or raise limits.models"
+        "retire one, or raise limits.models"
     )
 
 
@@ -120,7 +122,7 @@ def _batches(rows: Rows, now: int, default_model: str, admitted: set[str]) -> It
     config = rows.config
     rows.models = names, codes = rows.texts(rows.fields.model, default_model)
     # Models that share the default settings are validated together, however many they are.
-    kinds = merged_names([name if name in config.models else "" for name in names], codes)
+    kinds = merged_names([config.key_of(name) or "" for name in names], codes)
     for kind, same in groups(kinds.codes):
         kind_rows = rows.take(same) if len(same) < rows.size else rows
         models = Coded(names, codes[same])
@@ -136,7 +138,7 @@ def _admit(rows: Rows, models: Coded, admitted: set[str]) -> None:
     """New models get the room that is left, in the order of their first valid events."""
     names, codes = models
     for _, code in sorted((places[0], code) for code, places in groups(codes[rows.alive])):
-        if len(admitted) < rows.config.limits.models:
+        if rows.config.has_room_for(names[code], admitted):
             admitted.add(names[code])
     rows.reject(
         np.array([name not in admitted for name in names])[codes],

@@ -42,7 +42,7 @@ REASONS = {  # each with its mend
     "amount_invalid": "Send an amount of 0 or more, or none.",
     "text_invalid": "Send names and ids as plain text, within limits.text_bytes.",
     "id_reused": "Give each prediction an id of its own, such as its account and date together.",
-    "too_many_models": "Check the model's name, reset a retired model, or raise limits.models.",
+    "too_many_models": "Check the model's name, retire a model, or raise limits.models.",
 }
 
 # What R, pandas, SAS, databases and spreadsheets write where they have no value.

@@ -12,8 +12,12 @@ from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS
 Verdict = Literal["fell", "rose", "noise"]
 Kind = Literal["input", "version", "batch", "slice", "mix", "class", "labels", "unexplained"]
 
-# What is explained for an alert that has no value of its own on one class of a model.
-_NEAREST = {**dict.fromkeys(FEATURE_METRICS, "psi"), "weighted_f1": "f1", "micro_f1": "accuracy"}
+# What is explained for an alert on something that is no metric of a binary model.
+_NEAREST = {
+    **dict.fromkeys([*FEATURE_METRICS, "events"], "psi"),
+    "weighted_f1": "f1",
+    "micro_f1": "accuracy",
+}
 
 
 class Bar(Value, frozen=True):
@@ -42,6 +46,7 @@ class Cause(Value, frozen=True, kw_only=True):
     field: str | None = None
     value: str | None = None
     also: str | None = None
+    fault: str | None = None  # of an input: how it is broken, in a word
     share: float = 0
     summary: str
     message: str

@@ -102,6 +102,7 @@ class Sentences:
             field=_name(found.field) if found.field and found.kind != "class" else None,
             value=parts[0].value if parts else None,
             also=next(iter(others), None),
+            fault=_fault(found),
             share=found.share,
             summary=summary,
             message=" ".join([summary, *sentences]),
@@ -205,6 +206,14 @@ class Sentences:
             return None
         step = max(abs(old), abs(new))
         return f"from {figure(old, step / 3)} to {figure(new, step / 3)}"
+
+
+def _fault(found: Finding) -> str | None:
+    if found.kind != "input" or not found.field:
+        return None
+    if found.is_shuffled or not found.field.fault:
+        return "shuffled" if found.is_shuffled else "shifted"
+    return "stuck" if found.field.fault.kind == "grown" else found.field.fault.kind
 
 
 def _input(found: Finding) -> Said:

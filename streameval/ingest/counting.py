@@ -57,6 +57,9 @@ def count_batch(
         "valid scores": valid & scored,
         **{spelling: batch.spellings == bit for spelling, bit in SPELLINGS.items()},
     }
+    if np.ndim(arrival.backfill) or arrival.backfill:
+        kinds["history"] = np.full(len(batch), arrival.backfill)
+        kinds["old predictions"] = kinds["predictions"] & kinds["history"]
     if batch.ids:
         kinds |= {name: (outcomes == code) & (sent | labels) for name, code in _OUTCOMES.items()}
         kinds |= zip(SIDES, np.array([scored, ~scored]) & (outcomes == WAITING), strict=True)
@@ -69,8 +72,13 @@ def count_batch(
     for counters, count, _, last, _ in found["events"]:
         counters.events += count
         counters.last_event = last
-    for counters, _, _, last, _ in found["predictions"]:
+    for counters, count, _, last, _ in found["predictions"]:
         counters.last_prediction = last
+        counters.live_predictions += count
+    for counters, count, _, _, _ in found.get("old predictions", ()):
+        counters.live_predictions -= count
+    for counters, _, _, last, _ in found.get("history", ()):
+        counters.last_history = last
     for counters, _, _, last, _ in found["labels"]:
         counters.last_label = last
     for counters, count, first, last, _ in found["valid rows"]:
@@ -178,6 +186,7 @@ def _add_passes(counters: Counters, decision: str, count: int) -> None:
 def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
     counters.rows += partial.events
     counters.events += partial.events
+    counters.live_predictions += partial.events
     counters.ranked += partial.ranked
     counters.first_arrival = counters.first_arrival or now
     counters.rows_lately = _with_rows(counters.rows_lately, partial.events, now, now)

@@ -125,7 +125,7 @@ class Commit:
         return opened, Receipts(decoded, self._config, self._now)
 
     def _grouped(self, parts: Iterable[Part], receipts: Receipts) -> dict[str | None, list[Part]]:
-        """Under its name for a model that is entered alone, and under None for all the others.
+        """Under its name for a model that is entered alone, and else under its pattern or None.
 
         Until it is rebuilt, a stale model may read its events by its former settings.
         """
@@ -134,7 +134,9 @@ class Commit:
         stale = [name for name, model in self.draft.items() if model.record.stale]
         alone, pieces = {*config.models, *champions, *stale}, []
         for part in parts:
-            pieces += [part] if alone.isdisjoint(part.batch.models.values) else part.by_model()
+            names = part.batch.models.values
+            are_alike = not config.patterns or len({*map(config.key_of, names)}) == 1
+            pieces += [part] if are_alike and alone.isdisjoint(names) else part.by_model()
         pieces = [part for part in pieces if not self._refuse_outdated(part.sent)]
         passed_on: dict[Batch, list[Batch]] = {}
         for champion in filter(None, champions):
@@ -142,7 +144,7 @@ class Commit:
         by_group: defaultdict[str | None, list[Part]] = defaultdict(list)
         for part in pieces:
             name = part.batch.models.values[0]
-            by_group[name if name in alone else None].append(part)
+            by_group[name if name in alone else config.key_of(name)].append(part)
             for rows in passed_on.get(part.batch, ()):
                 shared = Part(receipts.unsent(rows), part.provenance._replace(shared_by=name))
                 by_group[rows.model].append(shared)
@@ -175,7 +177,7 @@ class Commit:
         is_kept = self._config.model(name).kept_for
         if model := self.draft.get(name):
             model = replace(model, writer=model.writer.copy())
-        elif len({name, *self.draft, *self._config.models}) <= self._config.limits.models:
+        elif self._config.has_room_for(name, self.draft):
             gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
             record = Record(self._store.new_key(), StoredSettings.of(self._config, name), gap=gap)
             model = Model(record, ModelWriter.load(self._store, name, None))

@@ -42,6 +42,7 @@ from streameval.monitor.rule_manager import RuleManager
 from streameval.panes.series import PartialPanes
 from streameval.results import (
     Health,
+    Incident,
     Point,
     Receipt,
     RecentRejection,
@@ -55,6 +56,8 @@ from streameval.results import (
     Upload,
 )
 from streameval.rules import readings
+from streameval.rules.alert_log import LISTED
+from streameval.rules.incidents import incidents
 from streameval.stats.reference import Reference
 from streameval.storage import batches
 from streameval.storage.grace import Clock
@@ -98,7 +101,7 @@ class Engine:
                 self._context, as_parquet=as_parquet and bool(store.blocks.volume())
             )
             self._rules = RuleManager(self._context, self._maintenance)
-            self.alert_log = self._rules.log
+            self.alert_log, self.mutes = self._rules.log, self._rules.mutes
             self._record_settings(settings.apply(self._context, config))
             self._windows.load(self.now())
             self._maintenance.mend()
@@ -124,6 +127,7 @@ class Engine:
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         self._wait_for_maintenance()
+        self._rules.arrivals.advance()
         try:
             healing.set_aside_ids(self._models, self._joining(submissions))
             # Under the lock, so that times of arrival follow the order of commits.
@@ -233,9 +237,11 @@ class Engine:
     def judged(self, results: Sequence[Result]) -> list[Result]:
         return self._rules.judged(results)
 
-    def evaluation(self) -> tuple[Report, Status]:
+    def evaluation(self, *, is_periodic: bool = False) -> tuple[Report, Status]:
         """Every window, and the state of every feed. The alerts move on."""
         with self._windows.lock:
+            if is_periodic:
+                self._rules.withhold()
             report = self.report(options=QueryOptions(for_gauges=True), record=True)
             now = self.now()
             feeds = [feed(windows, self._writer, now) for windows in self._windows.chosen()]
@@ -243,7 +249,12 @@ class Engine:
             name: rejections.counts for name, rejections in self._writer.rejections.by_model.items()
         }
         writable, url = self._rules.is_writable, self.config.external_url
-        return report, Status(as_datetime(now), feeds, writable, rejected, url)
+        return report, self._rules.paging(Status(as_datetime(now), feeds, writable, rejected, url))
+
+    def incidents(self) -> list[Incident]:
+        """Oldest first."""
+        now, changes = as_datetime(self.now()), self.alert_log.listed(None, last=LISTED)
+        return incidents(changes, self.config, lambda it: self.mutes.of(it.model, it.check, now))
 
     def recent_rejections(self) -> list[RecentRejection]:
         return self._writer.rejections.recent[::-1]
@@ -306,7 +317,7 @@ class Engine:
         self._windows.checkpoint(now)
         self._clock.save(now)
         self._rules.expire()
-        models = self.config.defaults, *self.config.models.values()
+        models = self.config.all_models
         with self._store.transaction():
             batches.expire(
                 self._store, now - max(microseconds(model.retention) for model in models)
@@ -393,6 +404,7 @@ class Engine:
 
     def close(self) -> None:
         with self._maintenance.lock, self._windows.lock, self.alert_log.lock, self._store.lock:
+            self._rules.arrivals.save(is_closing=True)
             self.alert_log.save()
             with suppress(StoreUnavailable):  # the recent rows still hold whatever this cannot save
                 self.checkpoint()

@@ -10,13 +10,15 @@ from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.days import DAY
 from streameval.events.times import as_datetime
+from streameval.monitor.arrivals import Arrivals
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.schedule import Maintenance
 from streameval.panes.axes import FIRST
-from streameval.results import LEVELS, Change, Health, Hint, Report, Result, Subject
+from streameval.results import LEVELS, Change, Health, Hint, Mute, Report, Result, Status, Subject
 from streameval.rules import health, readings
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.alert_state import AlertState
+from streameval.rules.mutes import Mutes
 from streameval.storage.counters import Counters, Rejected
 from streameval.windows.model_windows import ModelWindows
 from streameval.windows.results import QueryOptions
@@ -38,6 +40,13 @@ class RuleManager:
         self._refused, self._refusal, self._still_refusing = FIRST, "", False
         self._down_since: dict[str, int] = {}
         self.early_falls: dict[str | None, Health] = {}  # by model, as they were last worked out
+        self._known_since = dict.fromkeys(
+            [*context.config.models, *context.models.all], self._started
+        )
+        self._incident_names: dict[int | str | None, str] = {}
+        self.arrivals = Arrivals(context, self.log)
+        stored = context.store.notes("mutes", list[Mute]).get("", [])
+        self.mutes = Mutes(stored, self.log, lambda: context.config)
         self._versions = context.store.notes("versions", set[str])  # those in the record
         with self.log.together():
             for name, alert_state in context.windows.alert_states.items():
@@ -51,6 +60,7 @@ class RuleManager:
         self._still_refusing = bool(error)
         if error:
             self._refused, self._refusal = self._context.now(), str(error)
+            self.arrivals.interrupt()
 
     @property
     def is_writable(self) -> bool:
@@ -62,6 +72,7 @@ class RuleManager:
         """Unless it is to `record`, it shows what the alerts would be, and changes none."""
         context, windows = self._context, self._context.windows
         record = record and options.keeps_settings
+        self.arrivals.advance()
         with windows.current(now := context.now()):
             models = windows.chosen(model)
             names = dict.fromkeys(
@@ -77,19 +88,49 @@ class RuleManager:
                 for result in model_windows.results(name, now, options, record=record)
             ]
             # Whether a feed is silent is judged as of the end of that work, which may be long.
-            checks = self._health(models, context.now(), every=model is None)
+            checks = self._health(models, context.now(), every=model is None, record=record)
             if record:
                 self._record(results, checks, models, model, window, now)
+            results = self._marked(self._aged(results, checks))
             return Report(
-                self._aged(results, checks), context.writer.rejections.counts, health=checks
+                results, context.writer.rejections.counts, health=[*map(self._if_muted, checks)]
             )
+
+    def withhold(self) -> None:
+        """Before a server's evaluation, keep alerts from starting on events that are half in."""
+        with self._context.windows.current(self._context.now()):
+            for name, alert_state in self._context.windows.alert_states.items():
+                alert_state.withheld = self.arrivals.withheld(name)
+
+    def paging(self, status: Status) -> Status:
+        """With what Prometheus needs to page by incident. Each is named after its first model."""
+        config = self._context.config
+        alerts = sorted(self.log.open.values(), key=lambda alert: alert.time)
+        names: dict[int | str | None, str] = {
+            key: self._incident_names.get(key) or alert.model or alert.check
+            for alert in alerts[::-1]
+            if (key := alert.incident or alert.model)
+        }
+        self._incident_names = names
+        places = [
+            *((feed.model, None) for feed in status.feeds),
+            *((it.model, it.check) for it in alerts),
+        ]
+        muted = [
+            (model, check)
+            for model, check in dict.fromkeys(places)
+            if self.mutes.of(model, check, status.time)
+            or (model and config.model(model).is_retired)
+        ]
+        firing = [(names.get(it.incident or it.model, it.check), it) for it in alerts]
+        return replace(status, firing=firing, muted=muted)
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
         """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""
         with self._context.windows.lock:
             (windows,), now = self._context.windows.chosen(results[0].model), self._context.now()
             checks = self._health([windows], now, every=False)
-            return self._aged(windows.judged(results, now, record=False), checks)
+            return self._marked(self._aged(windows.judged(results, now, record=False), checks))
 
     def forget(self, model: str) -> None:
         """Its record starts again, with an end for whatever was firing."""
@@ -99,6 +140,7 @@ class RuleManager:
             self.log.forget(model)
             self._versions.pop(model, None)
             self.early_falls.pop(model, None)
+            self.arrivals.forget(model)
             self.log.enter(readings.ended(alert, "the model was reset", time) for alert in firing)
 
     def expire(self) -> None:
@@ -110,15 +152,25 @@ class RuleManager:
         with context.store.transaction():
             self.log.expire(lambda model: safe_time - lifetimes.get(model or "", usual))
 
-    def _health(self, models: Sequence[ModelWindows], now: int, *, every: bool) -> list[Health]:
+    def _health(
+        self, models: Sequence[ModelWindows], now: int, *, every: bool, record: bool = False
+    ) -> list[Health]:
         """With `every`, also of the monitor, and of names under which only rejections have come."""
         opened, checks = self.log.open, list[Health]()
+        models = [model for model in models if not self._dormancy(model.name)]
         for model in models:
             checks += health.of_feeds(self._feed_stats(model.name, now, opened))
+            before = _as_before(model.name, "volume", opened)
+            if volume := self.arrivals.volume(model.name, before, record=record):
+                checks.append(volume)
             if model.settings.has_early_warning:
-                checks.append(self.early_falls.get(model.name) or _as_before(model.name, opened))
+                checks.append(
+                    self.early_falls.get(model.name)
+                    or _as_before(model.name, health.EARLY_FALL, opened)
+                    or Health(model.name, health.EARLY_FALL)
+                )
         for name in self._context.writer.rejections.names if every else ():
-            if name not in self._context.windows.models:
+            if name not in self._context.windows.models and not self._dormancy(name):
                 stats = self._feed_stats(name, now, opened)
                 if (check := health.rejections(stats)).level or stats.levels:
                     checks.append(check)
@@ -156,12 +208,49 @@ class RuleManager:
             context.config.timezone,
             now,
             self._started,
+            self._known_since.setdefault(name, now),
             min(context.writer.clock.down, DAY),
             self._refused,
             model.writer.counters if model else Counters(),
             context.writer.rejections.by_model.get(name) or Rejected(),
             may_join,
             {change.check: LEVELS.index(change.severity) for change in before if change},
+        )
+
+    def _dormancy(self, name: str) -> Hint | None:
+        """Why a model raises nothing, if it is retired or has yet to begin."""
+        status, model = self._context.config.model(name).status, self._context.models.all.get(name)
+        if status == "planned" and not (model and model.writer.counters.last_prediction):
+            return Hint(
+                "planned", "This model is planned, and is quiet until its first prediction."
+            )
+        if status == "retired":
+            return Hint(
+                "retired", "This model is retired. It takes its late labels, and raises nothing."
+            )
+        return None
+
+    def _marked(self, results: list[Result]) -> list[Result]:
+        """With the mutes of their alerts, and a hint if their model is dormant."""
+        now, marked = as_datetime(self._context.now()), []
+        hints = {name: self._dormancy(name) for name in {result.model for result in results}}
+        for result in results:
+            if result.alerts and self.mutes.all:
+                alerts = [
+                    replace(it, muted=self.mutes.of(result.model, it.metric, now))
+                    for it in result.alerts
+                ]
+                result = replace(result, alerts=alerts)
+            if not result.segment and (hint := hints[result.model]):
+                result = replace(result, hints=[hint, *result.hints])
+            marked.append(result)
+        return marked
+
+    def _if_muted(self, check: Health) -> Health:
+        if not check.level:
+            return check
+        return replace(
+            check, muted=self.mutes.of(check.model, check.check, as_datetime(self._context.now()))
         )
 
     def _aged(self, results: list[Result], checks: Sequence[Health]) -> list[Result]:
@@ -193,7 +282,7 @@ class RuleManager:
         latest = self._readings(results, checks, opened, time)
         read = {reading.subject: reading for reading in latest}
         gone = (
-            readings.ended(subject, "it is no longer configured", time)
+            readings.ended(subject, self._why_gone(subject), time)
             for subject in opened
             if subject not in read
             and model in (None, subject.model)
@@ -204,6 +293,14 @@ class RuleManager:
             for windows in models:
                 self._save_firing(windows.name, windows.alert_state)
                 self._record_versions(windows.name)
+            self.arrivals.save()
+
+    def _why_gone(self, alert: Subject) -> str:
+        if hint := alert.model and self._dormancy(alert.model):
+            return f"the model is {hint.code}"
+        if alert.check == "volume":
+            return "such traffic is now taken as usual"
+        return "it is no longer configured"
 
     def _record_versions(self, name: str) -> None:
         model, known = self._context.models.all.get(name), self._versions.get(name, set())
@@ -255,11 +352,11 @@ class RuleManager:
         return self._refusal if refusing else self._context.store.failure
 
 
-def _as_before(model: str, opened: dict[Subject, Change]) -> Health:
-    """After a start, the check `early_fall` stands as it was until it has been worked out."""
-    if not (change := opened.get(Subject(model, None, health.EARLY_FALL))):
-        return Health(model, health.EARLY_FALL)
-    return Health(model, health.EARLY_FALL, LEVELS.index(change.severity), change.message)
+def _as_before(model: str, check: str, opened: dict[Subject, Change]) -> Health | None:
+    """A check as it fires by the record, if it does. It stands so until it has been worked out."""
+    if not (change := opened.get(Subject(model, None, check))):
+        return None
+    return Health(model, check, LEVELS.index(change.severity), change.message)
 
 
 def _with_since(check: Health, opened: dict[Subject, Change], now: int) -> Health:

@@ -9,26 +9,18 @@ from streameval.errors import printable
 from streameval.explanations.explanation import Explanation
 from streameval.render import formats, words
 from streameval.results import LEVELS, Change
-from streameval.rules.health import CHECKS
-from streameval.stats.metrics import MEASURES
+from streameval.rules import incidents
 
 Kind = Literal["info", "success", "warning", "failure"]
 
 _KINDS: tuple[Kind, ...] = ("success", "warning", "failure")
-_LINES, _LENGTH = 6, 2000
+_LINES, _LENGTH, _MODELS = 6, 2000, 30
 # Chats find mentions, links and emphasis even in plain text, so these become their wide forms.
 _WIDE = str.maketrans({mark: chr(ord(mark) + 0xFEE0) for mark in "@<>*`~[]|\\"})
 
 _LINE_LENGTHS = (2000, 500, 400, 300, 250, 200, 160, 120)
 _TITLE_LENGTHS = (250, 120, 80, 60, 45, 30, 15)
 _CUT = "..."
-
-_RUNBOOK_ENTRIES = {
-    **{name: wording.runbook_entry for name, wording in CHECKS.items()},
-    "psi": "StreamevalScoreDrift",
-    "feature_psi": "StreamevalFeatureOutOfRange",
-    "feature_missing": "StreamevalFeatureOutOfRange",
-}
 
 
 class Message(NamedTuple):
@@ -55,48 +47,62 @@ def of_changes(
     *,
     repeated: bool = False,
 ) -> Message:
-    """The message on some changes of one model, oldest first.
+    """The message on some changes of one incident, oldest first.
 
-    `level` is the worst that stands afterwards.
+    `level` is the worst that stands afterwards, and `why` explains the gravest of them.
     """
     changes, alike = _without_echoes(changes)
     last = sorted(
         {change.subject: change for change in changes}.values(),
         key=lambda change: -LEVELS.index(change.severity),
     )
-    first, is_backlog = last[0], len(last) < len(changes)
-    name = first.model or f"The monitor at {_monitor(config)}"
+    first, is_backlog, models = last[0], len(last) < len(changes), incidents.models_of(last)
+    leading = [change for change in last if _state(change) == _state(first)]
+    monitor = f"The monitor at {_monitor(config)}"
     state = f"still {first.severity}" if repeated else _state(first)
-    causes = ", ".join(
-        [*dict.fromkeys(_cause(change) for change in last if _state(change) == _state(first))][:3]
-    )
-    causes = f": {causes}" if first.severity or first.verdict else f" (was: {causes})"
-    title = f"{state.upper()}: {name}{causes}"
-    latest = max(change.time for change in changes)
-    lines = [f"{name}, {formats.moment(latest, config.timezone)}"]
-    for change in changes if is_backlog else last:
+    faults = incidents.faults(leading)
+    faults = f": {faults}" if first.severity or first.verdict else f" (was: {faults})"
+    title = f"{state.upper()}: {incidents.whose(last) or monitor}{faults}"
+    latest = formats.moment(max(change.time for change in changes), config.timezone)
+    lines = [
+        f"{formats.listed(models, _MODELS) or monitor}, {latest}",
+        *_in_brief(last, config, why),
+    ]
+    listed = changes if is_backlog else last
+    for count, change in enumerate(listed):
         when = f" at {formats.moment(change.time, config.timezone)}" if is_backlog else ""
-        line = f"{_state(change).capitalize()}{when}: {change.message}"
-        if len(lines) > _LINES or sum(map(len, lines)) + len(line) > _LENGTH:
-            lines.append(f"There are {len(changes) + 1 - len(lines):,} more changes.")
+        whose = f" for {change.model}" if len(models) > 1 else ""
+        line = f"{_state(change).capitalize()}{whose}{when}: {change.message}"
+        if count and (count >= _LINES or sum(map(len, lines)) + len(line) > _LENGTH):
+            lines.append(f"There are {len(listed) - count:,} more changes.")
             break
         lines.append(line)
     if alike:
-        named = ", ".join(dict.fromkeys(str(change.segment) for change in alike[:_LINES]))
-        lines.append(f"The same holds for {named}{', and more' if len(alike) > _LINES else ''}.")
-    if why and (gist := words.gist(why)):
-        lines.append(f"Why: {gist[: _LENGTH // 2]}")
+        named = [*dict.fromkeys(str(change.segment) for change in alike)]
+        lines.append(f"The same holds for {formats.listed(named, _LINES)}.")
     if level and not (first.severity or first.verdict):
-        lines.append("Other alerts of this model still stand.")
+        lines.append("Other alerts of this incident still stand.")
     base = _base_url(config)
-    lines, addresses = [*map(_inert, lines)], [("See", _page_url(base, first))]
+    see = f"{base}/alerts?incident={first.incident}" if len(models) > 1 else _page_url(base, first)
+    lines, addresses = [*map(_inert, lines)], [("See", see)]
     if first.severity and not _eased(first):
-        addresses.append(("What to do", _runbook_url(base, first)))
+        addresses.append(("What to do", f"{base}/runbook#{first.runbook_entry}"))
     if all(change.verdict for change in last):  # it neither opens nor ends the model's incident
         kind: Kind = "warning" if first.verdict == "worse" else "info"
         topic = topic_by_address(config, f"{first.model} verdict")
         return Message(_inert(title), lines, addresses, kind, topic, is_notice=True)
     return Message(_inert(title), lines, addresses, _KINDS[level], topic)
+
+
+def _in_brief(changes: Sequence[Change], config: Config, why: Explanation | None) -> Iterator[str]:
+    """The cause comes before the figures, since a long message is cut from its end."""
+    cause, is_of_one = incidents.cause_of(changes), len(incidents.models_of(changes)) < 2
+    if why and (is_of_one or not cause) and (gist := words.gist(why)):
+        yield f"Why: {gist[: _LENGTH // 2]}"
+    elif cause and cause.kind != "unexplained":
+        yield f"{'Why' if changes[0].severity else 'The cause was'}: {cause.message}"
+    if shared := [*incidents.shared(changes, config)]:
+        yield words.in_common(shared)
 
 
 def trial(config: Config) -> Message:
@@ -114,7 +120,7 @@ def _without_echoes(changes: Sequence[Change]) -> tuple[list[Change], list[Chang
     """Apart from the others, the changes of segments that only follow their whole model."""
 
     def kind(change: Change) -> tuple[object, ...]:
-        return change.window, change.check, change.side, change.severity
+        return change.model, change.window, change.check, change.side, change.severity
 
     whole = {kind(change) for change in changes if not change.about}
     return (
@@ -134,15 +140,6 @@ def _eased(change: Change) -> bool:
 
 def _state(change: Change) -> str:
     return "down to a warning" if _eased(change) else words.change(change)
-
-
-def _cause(change: Change) -> str:
-    if change.champion:
-        return f"against {change.champion}"
-    if not change.window:
-        return CHECKS[change.check].title
-    where = f" for {part}" if (part := change.about) else ""
-    return f"{MEASURES[change.check].title} too {change.side}{where}"
 
 
 def _inert(text: str) -> str:
@@ -241,17 +238,3 @@ def _page_url(base: str, change: Change) -> str:
     field, value = (change.segment.field, change.segment.value) if change.segment else (None, None)
     place = {"model": change.model, "window": change.window, "class": change.class_name}
     return f"{base}/{formats.link(**place, segment=field, value=value)}"
-
-
-def _runbook_url(base: str, change: Change) -> str:
-    if change.class_name:
-        entry = "StreamevalClassOutOfRange"
-    elif change.segment:
-        entry = "StreamevalSegmentOutOfRange"
-    elif change.check == "ks":
-        entry = "StreamevalKSHigh" if change.side == "high" else "StreamevalKSLow"
-    elif change.check.startswith("estimated_"):
-        entry = "StreamevalEstimateOutOfRange"
-    else:
-        entry = _RUNBOOK_ENTRIES.get(change.check, "StreamevalMetricOutOfRange")
-    return f"{base}/runbook#{entry.lower()}"

@@ -1,4 +1,4 @@
-"""What one receiver is due to hear, and when. Each model's changes go in order."""
+"""What one receiver is due to hear, and when. Each incident's changes go in order."""
 
 import logging
 import secrets
@@ -14,8 +14,8 @@ from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
 from streameval.notify import messages
 from streameval.notify.receivers import Failure, Receiver
-from streameval.query.explainer import Explainer, Worked, gravest_first
-from streameval.results import Change, Delivery, Subject
+from streameval.query.explainer import Explainer, gravest_first
+from streameval.results import Change, Delivery, Mute, Subject
 from streameval.rules import readings
 
 log = logging.getLogger(__name__)
@@ -23,16 +23,18 @@ log = logging.getLogger(__name__)
 _GIVEN_UP_AFTER = timedelta(days=7)
 _LONGEST_PAUSE = 60.0
 _MOMENT = timedelta(seconds=3)
-_BACKLOG = 3  # messages of one model; any more that are due at once are made one
+_BACKLOG = 3  # messages of one incident; any more that are due at once are made one
+_PARTLY_OVER = timedelta(hours=1)  # that the ends of some alerts wait for those of the others
 
 _Changes = dict[int, Change]
 _Levels = dict[Subject, int]
+_Key = int | str | None  # an incident's number; for a verdict or an alert of 0.2.0, its model
 
 
-class _Incident(Struct, frozen=True):
-    """The alerts of a model that the receiver believes to be firing, and when it last heard."""
+class _Told(Struct, frozen=True):
+    """The alerts of an incident that the receiver believes to be firing, and when it last heard."""
 
-    model: str | None
+    key: _Key = field(name="model")
     time: datetime
     levels: list[tuple[Subject, int]]
     fingerprint: int = field(name="mark")  # of the address that heard it
@@ -43,170 +45,202 @@ class ReceiverQueue:
     def __init__(self, engine: Engine, receiver: Receiver, explainer: Explainer) -> None:
         self._engine, self._log, self.receiver = engine, engine.alert_log, receiver
         self._explainer = explainer
-        self._incidents: dict[str | None, _Incident] = {}
-        for stored in engine.notes("told", list[_Incident]).get(receiver.name, []):
-            topic = stored.topic or messages.topic_by_address(engine.config, stored.model)
-            self._incidents[stored.model] = replace(stored, topic=topic)
+        self._told: dict[_Key, _Told] = {}
+        for stored in engine.notes("told", list[_Told]).get(receiver.name, []):
+            topic = stored.topic or messages.topic_by_address(engine.config, str(stored.key))
+            self._told[stored.key] = replace(stored, topic=topic)
         self._monitor_id = _monitor_id(engine)
-        self._failures: dict[str | None, tuple[int, datetime]] = {}  # how many, and the last
+        self._failures: dict[_Key, tuple[int, datetime]] = {}  # how many, and the last
+        self._mutes: list[Mute] = []  # those that were active at the last step
 
     @property
     def is_failing(self) -> bool:
         return bool(self._failures)
 
     def catch_up(self) -> None:
-        """A new address, or a receiver that wants more than it did, hears of what is firing."""
-        name, opened = self.receiver.name, self._log.open
+        """A new address, a receiver that wants more, or the end of a mute brings what is firing."""
+        name, opened, now = self.receiver.name, self._log.open, as_datetime(self._engine.now())
         due = {change.subject for change in self._log.waiting(name).values()}
-        for incident in [*self._incidents.values()]:
-            levels = dict(incident.levels)
-            if incident.fingerprint != self.receiver.fingerprint:
+        for told in [*self._told.values()]:
+            if told.fingerprint != self.receiver.fingerprint:
                 ending = due - opened.keys()
-                levels = {subject: level for subject, level in incident.levels if subject in ending}
-            self._remember(incident.model, incident.time, levels)
-        known = {subject for incident in self._incidents.values() for subject, _ in incident.levels}
-        wanted = {subject for subject, alert in opened.items() if self.receiver.wants(alert)}
+                self._remember(
+                    told.key, told.time, {it: level for it, level in told.levels if it in ending}
+                )
+        known = {subject: level for told in self._told.values() for subject, level in told.levels}
         unheard = (
             subject
-            for subject in wanted - known - due
-            if self.receiver.level(opened[subject].severity)
+            for subject, alert in opened.items()
+            if subject not in due
+            and self._heard(alert) > known.get(subject, 0)
+            and not self._is_muted(alert, now)
         )
         self._log.resend(unheard, name)
 
     def step(self) -> None:
-        """Send all that is due. One model's failure holds up no other."""
-        waiting: defaultdict[str | None, _Changes] = defaultdict(dict)
-        for number, change in self._log.waiting(self.receiver.name).items():
-            waiting[change.model][number] = change
-        models = dict.fromkeys([*waiting, *self._incidents])
-        self._failures = {
-            model: failures for model, failures in self._failures.items() if model in models
-        }
-        for model in models:
+        """Send all that is due. One incident's failure holds up no other."""
+        waiting = self._unmuted(as_datetime(self._engine.now()))
+        keys = dict.fromkeys([*waiting, *self._told])
+        self._failures = {key: failures for key, failures in self._failures.items() if key in keys}
+        for key in keys:
             now = as_datetime(self._engine.now())
-            count, failed = self._failures.get(model, (0, now))
+            count, failed = self._failures.get(key, (0, now))
             if count and abs(now - failed).total_seconds() < min(2.0**count / 2, _LONGEST_PAUSE):
                 continue
-            if model in waiting:
-                if not self._awaits_cause(waiting[model].values(), now):
-                    self._deliver_due(model, waiting[model], now)
-            elif ends := self._unheard_ends(self._incidents[model], now):
-                self._send_ends(self._incidents[model], ends, now)
+            if key in waiting and not self._awaits_cause(waiting[key].values(), now):
+                self._deliver_due(key, waiting[key], now)
+            if not (told := self._told.get(key)) or (key in waiting and key in self._failures):
+                continue
+            if key not in waiting and (ends := self._unheard_ends(told, now)):
+                self._send_ends(told, ends, now)
             else:
-                self._repeat(self._incidents[model], now)
+                self._repeat(told, now)
+
+    def _unmuted(self, now: datetime) -> dict[_Key, _Changes]:
+        """The changes that wait, by incident. An end is never muted, so that a pager hears it."""
+        if (mutes := self._engine.mutes.active(now)) != self._mutes:
+            self._mutes = mutes
+            self.catch_up()
+        waiting: defaultdict[_Key, _Changes] = defaultdict(dict)
+        for number, change in self._log.waiting(self.receiver.name).items():
+            if mutes and (self._heard(change) or change.verdict) and self._is_muted(change, now):
+                with self._log.together():
+                    self._log.deliver([number], Delivery(self.receiver.name, "muted", now))
+            else:
+                waiting[change.incident or change.model][number] = change
+        return waiting
+
+    def _is_muted(self, change: Change, now: datetime) -> bool:
+        return bool(self._engine.mutes.of(change.model, change.check, now))
+
+    def _heard(self, change: Change) -> int:
+        return self.receiver.level(change.severity) if self.receiver.follows(change.model) else 0
 
     def _awaits_cause(self, changes: Iterable[Change], now: datetime) -> bool:
         """Begins the explanation. The oldest change waits for it only for a moment."""
         alert, oldest = _explicable(changes := [*changes]), changes[0].time
-        return bool(
-            alert and not self._explanation(alert) and timedelta(0) <= now - oldest < _MOMENT
-        )
+        is_new = timedelta(0) <= now - oldest < _MOMENT
+        return bool(alert and not self._explainer.of_alert(alert) and is_new)
 
-    def _explanation(self, alert: Change) -> Worked | None:
-        return self._explainer.of_alert(alert)
+    def _due(self, changes: _Changes, levels: _Levels, now: datetime) -> list[list[_Changes]]:
+        """For each message, its groups. A group is the changes within `wait` of its first.
 
-    def _due(self, changes: _Changes, now: datetime) -> list[list[_Changes]]:
-        """For each message, its groups. A group is the changes within `wait` of its first."""
+        One that neither makes the incident worse nor ends it goes with the next, or an hour later.
+        """
         wait, groups = self.receiver.settings.wait, list[tuple[datetime, _Changes]]()
         for number, change in changes.items():
             if not groups or change.time > groups[-1][0] + wait:
                 groups.append((change.time, {}))
             groups[-1][1][number] = change
-        due = [group for start, group in groups if not timedelta(0) <= now - start < wait]
+        due, held = list[_Changes](), _Changes()
+        for start, group in groups:
+            if timedelta(0) <= now - start < wait:
+                break
+            held |= group
+            after = levels | {change.subject: self._heard(change) for change in held.values()}
+            is_worse = any(level > levels.get(subject, 0) for subject, level in after.items())
+            is_overdue = start - min(change.time for change in held.values()) > _PARTLY_OVER
+            if (
+                is_worse
+                or is_overdue
+                or not any(after.values())
+                or any(it.verdict for it in group.values())
+            ):
+                due, held, levels = [*due, held], {}, after
+        if held and abs(now - min(change.time for change in held.values())) > _PARTLY_OVER:
+            due.append(held)
         return [due[:-1], due[-1:]] if len(due) > _BACKLOG else [[group] for group in due]
 
-    def _deliver_due(self, model: str | None, changes: _Changes, now: datetime) -> None:
-        """Sends a model's messages in order. One that the service refuses holds up no other: it is
-        tried again only until a later one has got through."""
-        name, incident = self.receiver.name, self._incidents.get(model)
-        levels = dict(incident.levels if incident else ())
+    def _deliver_due(self, key: _Key, changes: _Changes, now: datetime) -> None:
+        """Sends an incident's messages in order. One that the service refuses holds up no other: it
+        is tried again only until a later one has got through."""
+        name, told = self.receiver.name, self._told.get(key)
+        levels = dict(told.levels if told else ())
         unsent: _Changes = {}
         refused: list[int] = []
-        for groups in self._due(changes, now):
+        for groups in self._due(changes, levels, now):
             unsent.update(chain.from_iterable(group.items() for group in groups))
-            news = self._news(model, groups, levels)
+            news = self._news(groups, levels)
             if not news and refused:
                 continue
-            failure = self._send(model, [*news.values()], levels, now) if news else None
+            failure = self._send(key, [*news.values()], levels) if news else None
             if failure and failure.is_refusal:
                 refused += news
                 continue
             if failure:
                 break
-            incident = self._incidents.get(model)
+            told = self._told.get(key)
             with self._log.together():
                 self._log.deliver(unsent, Delivery(name, "folded", now))
                 self._log.deliver(refused, Delivery(name, "failed", now))
                 self._log.deliver(news, Delivery(name, "sent", now))
-                self._remember(model, incident.time if incident and not news else now, levels)
-            self._failures.pop(model, None)
+                self._remember(key, told.time if told and not news else now, levels)
+            self._failures.pop(key, None)
             unsent, refused = {}, []
         old = [number for number, change in unsent.items() if now - change.time > _GIVEN_UP_AFTER]
         self._log.deliver(old, Delivery(name, "failed", now))
 
-    def _news(self, model: str | None, groups: list[_Changes], levels: _Levels) -> _Changes:
+    def _news(self, groups: list[_Changes], levels: _Levels) -> _Changes:
         """The changes that are worth a message, oldest first. It brings `levels` up to date."""
         news: _Changes = {}
         for group in groups:
             for number in {change.subject: number for number, change in group.items()}.values():
-                change = group[number]
-                heard = self.receiver.level(change.severity) if self.receiver.follows(model) else 0
+                change, heard = group[number], self._heard(group[number])
                 before, levels[change.subject] = levels.get(change.subject, 0), heard
                 if heard > before or (before and not heard) or change.verdict:
                     news[number] = change
         return dict(sorted(news.items()))
 
-    def _unheard_ends(self, incident: _Incident, now: datetime) -> list[Change]:
+    def _unheard_ends(self, told: _Told, now: datetime) -> list[Change]:
         """An end for each alert that the receiver believes in and will hear no more of.
 
         A reset deletes the changes that wait, and a receiver may stop following an alert.
         """
         with self._log.lock:
             opened, waiting = self._log.open, self._log.waiting(self.receiver.name)
-        if any(change.model == incident.model for change in waiting.values()):
+        if any((change.incident or change.model) == told.key for change in waiting.values()):
             return []
         ends = []
-        for subject, _ in incident.levels:
-            if not (alert := opened.get(subject)):
+        for subject, _ in told.levels:
+            if not (alert := opened.get(subject)) or (alert.incident or alert.model) != told.key:
                 ends.append(readings.ended(subject, "its record is gone", now))
-            elif not (
-                self.receiver.follows(incident.model) and self.receiver.level(alert.severity)
-            ):
+            elif not self._heard(alert):
                 ends.append(readings.ended(subject, "this receiver no longer follows it", now))
         return ends
 
-    def _send_ends(self, incident: _Incident, ends: list[Change], now: datetime) -> None:
-        levels = dict(incident.levels) | {end.subject: 0 for end in ends}
-        if not self._send(incident.model, ends, levels, now):
-            self._remember(incident.model, now, levels)
+    def _send_ends(self, told: _Told, ends: list[Change], now: datetime) -> None:
+        levels = dict(told.levels) | {end.subject: 0 for end in ends}
+        if not self._send(told.key, ends, levels):
+            self._remember(told.key, now, levels)
 
-    def _repeat(self, incident: _Incident, now: datetime) -> None:
-        every, levels = self.receiver.settings.repeat, dict(incident.levels)
-        if every and abs(now - incident.time) >= every:
-            standing = self._log.present(levels)
-            if standing and not self._send(incident.model, standing, levels, now, repeated=True):
-                self._remember(incident.model, now, levels)
+    def _repeat(self, told: _Told, now: datetime) -> None:
+        """Remind of what still fires: as often as the receiver asks, and at the end of its mute."""
+        every, levels, mutes = self.receiver.settings.repeat, dict(told.levels), self._engine.mutes
+        is_due = bool(every and abs(now - told.time) >= every)
+        ended = [mute for mute in mutes.all if told.time < mute.end <= now]
+        standing = [
+            alert
+            for alert in (self._log.present(levels) if is_due or ended else ())
+            if self._heard(alert) and not self._is_muted(alert, now)
+            if is_due or any(mutes.covers(mute, alert.model, alert.check) for mute in ended)
+        ]
+        is_worse = any(self._heard(alert) > levels[alert.subject] for alert in standing)
+        if standing and not is_worse and not self._send(told.key, standing, levels, repeated=True):
+            self._remember(told.key, now, levels)
 
     def _send(
-        self,
-        model: str | None,
-        changes: list[Change],
-        levels: _Levels,
-        now: datetime,
-        *,
-        repeated: bool = False,
+        self, key: _Key, changes: list[Change], levels: _Levels, *, repeated: bool = False
     ) -> Failure | None:
         worst, config = max(levels.values()), self._engine.config
-        worked = (
-            self._explanation(alert) if not repeated and (alert := _explicable(changes)) else None
-        )
+        alert = None if repeated else _explicable(changes)
+        worked = self._explainer.of_alert(alert) if alert else None
         why = worked.explanation if worked else None
         failure = self.receiver.send(
-            messages.of_changes(changes, worst, config, self._topic(model), why, repeated=repeated)
+            messages.of_changes(changes, worst, config, self._topic(key), why, repeated=repeated)
         )
-        was_failing, (count, _) = self.is_failing, self._failures.pop(model, (0, now))
+        was_failing, (count, _) = self.is_failing, self._failures.pop(key, (0, None))
         if failure:
-            self._failures[model] = min(count + 1, 20), as_datetime(self._engine.now())
+            self._failures[key] = min(count + 1, 20), as_datetime(self._engine.now())
         if failure and not was_failing:
             log.error(
                 "cannot notify %s, and will go on trying: %s", self.receiver.name, failure.cause
@@ -215,22 +249,18 @@ class ReceiverQueue:
             log.info("%s gets its messages again", self.receiver.name)
         return failure
 
-    def _topic(self, model: str | None) -> str:
+    def _topic(self, key: _Key) -> str:
         """An incident that is open keeps its topic until it is resolved."""
-        incident = self._incidents.get(model)
-        return (
-            incident.topic if incident and incident.topic else f"{self._monitor_id} {model or ''}"
-        )
+        told = self._told.get(key)
+        return told.topic if told and told.topic else f"{self._monitor_id} {key!r}"
 
-    def _remember(self, model: str | None, time: datetime, levels: _Levels) -> None:
+    def _remember(self, key: _Key, time: datetime, levels: _Levels) -> None:
         """Saves what the receiver now believes. With nothing firing, the incident is closed."""
         firing = [(subject, level) for subject, level in levels.items() if level]
-        self._incidents[model] = _Incident(
-            model, time, firing, self.receiver.fingerprint, self._topic(model)
-        )
+        self._told[key] = _Told(key, time, firing, self.receiver.fingerprint, self._topic(key))
         if not firing:
-            del self._incidents[model]
-        self._log.put("told", self.receiver.name, [*self._incidents.values()])
+            del self._told[key]
+        self._log.put("told", self.receiver.name, [*self._told.values()])
         self._log.save()
 
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from streameval.config import Config
 from streameval.config.environment import expanded
+from streameval.config.patterns import matches
 from streameval.config.settings import Notify
 from streameval.errors import StreamevalError
 from streameval.notify.messages import Kind, Message, Text, fitted
@@ -130,9 +131,16 @@ class Receiver:
     settings: Notify
     service: Any = field(repr=False)
     fingerprint: int  # tells one address from another, and is too short to give a secret away
+    config: Config = field(repr=False)
 
     def follows(self, model: str | None) -> bool:
-        return model is None or not self.settings.models or model in self.settings.models
+        if model is None:
+            return True
+        names, tags = self.settings.models, self.config.model(model).tags
+        is_named = not names or any(matches(model, pattern) for pattern in names)
+        return is_named and all(
+            tags.get(tag) in values for tag, values in self.settings.tags.items()
+        )
 
     def level(self, severity: Severity | None) -> int:
         """As it hears it: what is less than it asked for is nothing."""
@@ -197,5 +205,5 @@ def receivers(config: Config) -> list[Receiver]:
         names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
         name = settings.name or next(free for free in names if free not in taken)
         taken.add(name)
-        found.append(Receiver(name, settings, service, zlib.crc32(url.encode()) & 0xFFF))
+        found.append(Receiver(name, settings, service, zlib.crc32(url.encode()) & 0xFFF, config))
     return found

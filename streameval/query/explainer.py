@@ -12,7 +12,7 @@ from streameval.events.times import as_datetime
 from streameval.explanations.explanation import Explanation, explained
 from streameval.monitor.engine import Engine
 from streameval.query.explain import ExplainRequest, explain
-from streameval.results import Change
+from streameval.results import Change, Why
 from streameval.rules.health import EARLY_FALL
 from streameval.stats.metrics import MEASURES
 
@@ -124,10 +124,11 @@ class Explainer:
         if not (found := done.explanation) or not (lead := found.lead):
             return
         alert_log, broken = self._engine.alert_log, [cause.field or "" for cause in found.broken]
+        cause = Why(lead.summary, lead.kind, lead.field, lead.fault, broken)
         for alert in gravest_first(alert_log.open.values()):
-            if _request(alert) == request and alert.time <= done.time:
-                is_known = alert.cause and lead.kind == "unexplained"
-                alert_log.explain(alert, alert.cause if is_known else lead.summary, broken)
+            is_news = not alert.cause or lead.kind != "unexplained"
+            if _request(alert) == request and alert.time <= done.time and is_news:
+                alert_log.explain(alert, cause)
 
     def _next(self) -> ExplainRequest | None:
         with self._changed:

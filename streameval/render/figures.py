@@ -4,14 +4,17 @@ Plotly reads some HTML in its labels, so no user's text enters a figure: names s
 which the template writes. A colour is the name of a CSS variable, which page.js looks up.
 """
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from itertools import cycle, groupby
 from math import ceil, floor, log10
 from typing import Any
 
 import numpy as np
 
+from streameval.errors import printable
 from streameval.render.formats import decimal, percent, score
 from streameval.render.words import metric_value
 from streameval.results import Challenge, Check, Curves, Point, Result
@@ -32,6 +35,7 @@ _MARKS = {
     "version": ("--three", "diamond", "◆"),
     "settings": ("--muted", "star", "★"),
     "undo": ("--muted", "triangle-left", "◀"),
+    "note": ("--four", "triangle-right", "▶"),
 }
 _DASHES = {
     "solid": "none",
@@ -124,16 +128,22 @@ def precision_recall(results: Sequence[Result]) -> Figure:
     return Figure(kind, "Precision and recall", note, traces, layout, _names(results))
 
 
+def _hover_text(text: str) -> str:
+    """Plotly reads tags and entities in it, and no quotes."""
+    lines = textwrap.wrap(printable(text), 50, max_lines=4, placeholder="…")
+    return "".join(f"<br>{escape(line, quote=False)}" for line in lines)
+
+
 def trend(
     title: str,
     x: Sequence[str],
     points: Sequence[Point],
     check: Check | None,
-    marks: Sequence[tuple[str, str]] = (),
+    marks: Sequence[tuple[str, str, str]] = (),
     names: Sequence[str] = (),
 ) -> Figure:
     """`x` are times or row numbers, which the product itself has written, as are their `names`.
-    Each of the `marks` is a time, and the level that an alert then took, or a milestone."""
+    Each of the `marks` is a time, the level that an alert then took or a milestone, and a text."""
     ks, auc = [point.ks for point in points], [point.roc_auc for point in points]
     traces = []
     for defined, run in groupby(zip(x, points, strict=True), lambda at: at[1].ks is not None):
@@ -150,8 +160,12 @@ def trend(
         traces.append(_dots(when, level, "--two", "AUC fell here", "triangle-down", size=14))
         legend.append(("▼ change point", "--two"))
     for state, (colour, symbol, sign) in _MARKS.items():
-        if when := [time for time, level in marks if level == state]:
-            traces.append(_dots(when, [0.03] * len(when), colour, f"%{{x}}<br>{state}", symbol))
+        if chosen := [(time, text) for time, level, text in marks if level == state]:
+            moments, texts = zip(*chosen, strict=True)
+            dots = _dots(
+                [*moments], [0.03] * len(moments), colour, f"%{{x}}<br>{state}%{{text}}", symbol
+            )
+            traces.append(dots | {"text": [*map(_hover_text, texts)]})
             legend.append((f"{sign} {state}", colour))
     if check:
         low, high = check.min or 0, 1 if check.max is None else check.max

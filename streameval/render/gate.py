@@ -37,6 +37,8 @@ def of_report(report: Report, *, periodic: bool, expected: Iterable[str] = ()) -
     checked = (check.model for check in report.health if check.model)
     for name in sorted({*models, *expected, *checked}):
         windows = models.get(name, [])
+        if windows and len(models) > 1 and words.has_hint(windows[0][0], "planned", "retired"):
+            continue
         health = [check for check in report.health if check.model == name]
         if periodic:
             verdicts[name] = of_model(windows[:1], windows[1:], health)

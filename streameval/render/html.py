@@ -30,8 +30,10 @@ from streameval.render import (
 from streameval.render.background import Background
 from streameval.render.figures import Figure
 from streameval.render.pack import Section
-from streameval.results import Change, Check, Point, Report, Result, Vintages
+from streameval.results import Change, Check, Point, Report, Result, Subject, Vintages
+from streameval.results.monitoring import runbook_entry
 from streameval.rules.health import CHECKS
+from streameval.rules.mutes import MUTABLE
 from streameval.rules.readings import MILESTONES
 from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
 from streameval.stats.multiclass.averages import title_of
@@ -105,7 +107,11 @@ def over_time(
 
     times = [local(point.time) for point in points]
     marks = [
-        (local(change.time), words.change(change))
+        (
+            local(change.time),
+            words.change(change),
+            change.message if change.check in MILESTONES else "",
+        )
         for change in changes
         if change.time >= points[0].time
     ]
@@ -151,6 +157,9 @@ def _templates() -> jinja2.Environment:
         "pack": pack,
         "periods": periods,
         "MILESTONES": MILESTONES,
+        "MUTABLE": MUTABLE,
+        "runbook_entry": runbook_entry,
+        "Subject": Subject,
         "vintages": vintages,
         "METRICS": SHOWN,
         "CHECKS": CHECKS,

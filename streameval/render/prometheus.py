@@ -1,7 +1,7 @@
 """Which gauges a Report and a Status have. An undefined value has no series."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from streameval.render.exposition import Gauges, Labels, Row, labels_of
 from streameval.results import (
     LEVELS,
     Challenge,
+    Change,
     Feed,
     GateVerdict,
     Report,
@@ -21,6 +22,7 @@ from streameval.results import (
     Status,
     Verdict,
 )
+from streameval.rules.incidents import cause_of
 from streameval.rules.symptoms import SYMPTOMS
 from streameval.stats.metrics import (
     CLASS_METRICS,
@@ -71,6 +73,9 @@ _HELP = {
     "health": "A check of the model's feeds: 0 well, 1 warning, 2 critical.",
     "health_limit": "The check's limit: seconds for a stale feed, and otherwise a share.",
     "health_share": "The share of recent labels that found no prediction, or of events rejected.",
+    "incident_alert": "An alert that fires, by its incident's first model: 1 warning, 2 critical.",
+    "incident_cause": "1, with the kind of a model's cause, its field and its fault as labels.",
+    "muted": "1 for a model that is muted or retired, and for each muted check that fires.",
     "model_info": "1, with the model's tags as labels.",
     "info": "1, with the monitor's external_url as a label.",
     "notify_failing": "1 while a receiver does not take its messages.",
@@ -154,7 +159,7 @@ def _add_columns(
     gauges.add_column(f"{prefix}window_complete", labels, [result.complete for result in results])
     for result, result_labels in zip(results, labels, strict=True):
         if result.segment and result.checks:  # a segment also has those that its alerts watch
-            watched = {check.metric for check in result.checks}.difference(metrics)
+            watched = {check.metric for check in result.checks}.difference(metrics, ["events"])
             _add_metrics(gauges, prefix, [result], [result_labels], watched)
 
 
@@ -209,6 +214,7 @@ def _rows(report: Report, status: Status) -> Iterator[Row]:
         for name, value in (("health_limit", check.limit), ("health_share", check.share)):
             if value is not None:
                 yield name, labels, value
+    yield from _incident_rows(status, tags)
     for challenge in report.challenges:
         yield from _challenge_rows(challenge)
     if status.url:
@@ -267,6 +273,45 @@ def _model_rows(result: Result, labels: dict[str, str]) -> Iterator[Row]:
     for hint in result.hints:
         if hint.code in SYMPTOMS:
             yield "symptom", {**labels, "symptom": SYMPTOMS[hint.code]}, 1
+
+
+def _incident_rows(status: Status, tags: Mapping[str, dict[str, str]]) -> Iterator[Row]:
+    causes: dict[str, list[Change]] = {}
+    for incident, alert in status.firing:
+        segment = alert.segment
+        labels = {
+            "incident": incident,
+            "model": alert.model,
+            "window": alert.window,
+            "check": alert.check,
+            "metric": alert.window and alert.check,
+            "side": alert.side,
+            "segment": segment and segment.field,
+            "value": segment and segment.value,
+            "feature": alert.feature,
+            "class": alert.class_name,
+        }
+        yield (
+            "incident_alert",
+            _given(labels) | tags[alert.model or ""],
+            LEVELS.index(alert.severity),
+        )
+        causes.setdefault(alert.model or "", []).append(alert)
+    for model, alerts in causes.items():
+        if cause := cause_of(alerts):
+            labels = {
+                "model": model,
+                "kind": cause.kind,
+                "field": cause.field,
+                "fault": cause.fault,
+            }
+            yield "incident_cause", _given(labels), 1
+    for name, check in status.muted:
+        yield "muted", _given({"model": name, "check": check}), 1
+
+
+def _given(labels: Mapping[str, object]) -> dict[str, str]:
+    return {name: value for name, value in labels.items() if isinstance(value, str) and value}
 
 
 def _challenge_rows(challenge: Challenge) -> Iterator[Row]:

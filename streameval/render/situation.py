@@ -47,6 +47,12 @@ class Situation:
         verdicts = [*self.verdicts.values(), *(check.severity or "" for check in self.health)]
         return min(verdicts, key=_BADGES.index, default="")
 
+    @property
+    def dormancy(self) -> str | None:
+        """`planned` or `retired`, if it raises nothing for that."""
+        codes = (hint.code for whole, _ in self.windows[:1] for hint in whole.hints)
+        return next((code for code in codes if code in ("planned", "retired")), None)
+
     def of_part(self, segment: Segment | None, class_name: str | None) -> "Situation":
         """How a segment or a class stands by itself, in each window that has it."""
         windows: list[tuple[Result, Sequence[Result]]] = []

@@ -16,7 +16,7 @@ from streameval.render import findings, formats, words
 from streameval.render.formats import ABOUT, NA, amount, decimal, percent
 from streameval.render.pack import Section, overall
 from streameval.render.periods import Period
-from streameval.results import Challenge, Change, Comparison, Health, Result, Segment, Upload
+from streameval.results import Challenge, Comparison, Health, Result, Segment, Upload
 from streameval.stats.challenge import BINS
 from streameval.stats.maturity import left_out_of_totals
 from streameval.stats.metrics import METRICS, psi_reading, ratio
@@ -212,22 +212,6 @@ def batches(uploads: Sequence[Upload], zone: tzinfo) -> Grid:
     return Grid(
         "Batches, newest first", ("batch", "models", "events", "arrived", ""), rows, (0, 1, 3, 4)
     )
-
-
-def changes(entries: Sequence[Change], zone: tzinfo) -> Grid:
-    rows = [
-        (
-            formats.moment(change.time, zone),
-            change.model or "(the monitor)",
-            words.change(change),
-            change.message,
-            words.deliveries(change),
-        )
-        for change in entries
-    ]
-    width = 5 if any(change.deliveries for change in entries) else 4
-    headers = ("time", "model", "alert", "", "messages")[:width]
-    return Grid("Alerts", headers, [row[:width] for row in rows], range(width))
 
 
 def side_by_side(results: Sequence[Result]) -> Grid:

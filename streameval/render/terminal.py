@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import tzinfo
+from datetime import datetime, tzinfo
+from operator import itemgetter
 from typing import get_args
 
 from rich import box
@@ -25,7 +26,7 @@ from streameval.render import (
 )
 from streameval.render.background import Background
 from streameval.render.gate import Verdict, of_model
-from streameval.results import Challenge, Report, Result, Vintages
+from streameval.results import Challenge, Change, Incident, Report, Result, Vintages
 
 Shown = Iterator[RenderableType]
 
@@ -93,7 +94,10 @@ def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> S
             yield Text(f"  Add --window to see the {' and '.join(hidden)}.", "dim")
     for health in report.health:
         if health.severity and health.model not in report.by_model():
-            yield _message(health.severity, f"{health.model or 'the monitor'}: {health.message}")
+            yield _message(
+                health.severity,
+                f"{health.model or 'the monitor'}: {words.health_sentence(health, zone)}",
+            )
     yield from _footer(report)
 
 
@@ -186,6 +190,38 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
         yield Text("  --json and --html have all the rows.", "dim")
 
 
+def timeline(incidents: Sequence[Incident], changes: Sequence[Change], zone: tzinfo) -> Shown:
+    """The incidents with their alerts, and the changes that belong to none, oldest first."""
+    now = datetime.now(zone)
+    others = [(it.time, it) for it in changes if not (it.severity or it.previous)]
+    for time, entry in sorted([*((it.start, it) for it in incidents), *others], key=itemgetter(0)):
+        if isinstance(entry, Change):
+            whose = f"{entry.model}: " if entry.model else ""
+            yield Text(
+                printable(
+                    f"{formats.moment(time, zone)}  {words.change(entry)}  {whose}{entry.message}"
+                ),
+                "dim",
+            )
+            continue
+        assert isinstance(entry, Incident)
+        yield Text(printable(f"{entry.title}. {words.lasted(time, entry.end, now, zone)}."), "bold")
+        if entry.cause:
+            yield _message("note", f"Why: {entry.cause.message}")
+        if entry.shared:
+            yield _message("note", words.in_common(entry.shared))
+        for member in entry.members:
+            alert, state = member.alert, "It still fires."
+            if member.end:
+                how = "recovered" if member.recovered else "ended"
+                state = f"It {how} after {formats.age(member.start, member.end)}."
+            sent = f"({words.deliveries(alert)})" if alert.deliveries else ""
+            whose = f"{alert.model}:" if len(entry.models) > 1 else ""
+            parts = whose, alert.message, state, words.muted(member.muted, zone), sent
+            yield _message(alert.severity or "note", " ".join(filter(None, parts)))
+        yield Text()
+
+
 def of_vintages(found: Vintages, zone: tzinfo) -> Shown:
     yield Text(vintages.basis(found, zone), "dim")
     for cohorts in found.by_segment().values():
@@ -204,7 +240,7 @@ def _alerts(report: Report, model: str, results: Iterable[Result], zone: tzinfo)
     """A model's failing health checks, its verdicts as a challenger, and its results' alerts."""
     for health in report.health:
         if health.severity and health.model == model:
-            yield _message(health.severity, health.message)
+            yield _message(health.severity, words.health_sentence(health, zone))
     yield from _verdicts(challenge for challenge in report.challenges if challenge.model == model)
     for result in results:
         for alert in result.alerts:

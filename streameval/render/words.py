@@ -1,7 +1,7 @@
 """Results and alerts in words, alike in the terminal and on the page."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from msgspec.structs import asdict
 
@@ -11,7 +11,17 @@ from streameval.errors import quoted, shown
 from streameval.explanations.explanation import Explanation, Side, drift
 from streameval.render import formats
 from streameval.render.formats import ABOUT, between, cutoff, decimal, percent, score
-from streameval.results import LEVELS, Alert, Challenge, Change, Result, Undone
+from streameval.results import (
+    LEVELS,
+    Alert,
+    Challenge,
+    Change,
+    Health,
+    Mute,
+    Result,
+    Shared,
+    Undone,
+)
 from streameval.rules.readings import (
     LIFT_THE_LIMIT,
     MILESTONES,
@@ -258,6 +268,35 @@ def _ranges(result: Result) -> str:
 
 
 def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
+    return f"{_alert_figures(result, alert, zone)} {muted(alert.muted, zone)}".rstrip()
+
+
+def health_sentence(check: Health, zone: tzinfo) -> str:
+    return f"{check.message} {muted(check.muted, zone)}".rstrip()
+
+
+def muted(by: Mute | None, zone: tzinfo) -> str:
+    """What is said beside an alert."""
+    return f"Muted until {formats.moment(by.end, zone)}: {by.reason}" if by else ""
+
+
+def mute(mute: Mute, zone: tzinfo) -> str:
+    return f"{mute.target} is muted until {formats.moment(mute.end, zone)}: {mute.reason}"
+
+
+def lasted(start: datetime, end: datetime | None, now: datetime, zone: tzinfo) -> str:
+    began = formats.moment(start, zone)
+    if end:
+        return f"From {began}, for {formats.age(start, end)}"
+    return f"Since {began}, for {formats.age(start, now)} so far"
+
+
+def in_common(shared: Sequence[Shared]) -> str:
+    phrases = {"tag": "the tag {}", "feed": "the feed of {}", "feature": "the broken feature {}"}
+    return f"They share {' and '.join(phrases[it.kind].format(it.name) for it in shared)}."
+
+
+def _alert_figures(result: Result, alert: Alert, zone: tzinfo) -> str:
     check = next(check for check in result.checks if alert in result.alerts_of(check))
     title, value = check_title(result, check), result.part(alert).metrics[alert.metric]
     limit = dict(check.limits).get(alert.side, 0.0)
@@ -268,6 +307,9 @@ def alert_sentence(result: Result, alert: Alert, zone: tzinfo) -> str:
         return (
             f"{title} has been too {alert.side}{since}; there is now too little data to judge it."
         )
+    if alert.metric == "events":
+        against = against_limit(value, alert.side, limit)
+        return f"{title} is {value:,.0f}, {against} {limit:,.0f}{since}."
     partly = "" if is_complete(result, check) else " of a partial window"
     state = f"{against_limit(value, alert.side, limit)} {score(limit)}"
     part = result.of_class(alert.class_name) if alert.class_name else result
@@ -280,6 +322,8 @@ def first_check(result: Result, alert: Alert) -> str:
     """What to look at first."""
     if alert.feature:
         return "Check where this feature comes from, and what was released there."
+    if alert.metric == "events":
+        return "Check the services that call the model, and its sender."
     if not MEASURES[alert.metric].needs_labels:
         return "See which score bins moved, then which inputs or traffic changed."
     if MEASURES[alert.metric].judges_calibration:

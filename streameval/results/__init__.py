@@ -1,5 +1,6 @@
 """The immutable values that carry results out: to JSON, Prometheus, the terminal and the page."""
 
+from streameval.results.incidents import Incident, Member, Shared
 from streameval.results.monitoring import (
     Change,
     Delivery,
@@ -8,6 +9,7 @@ from streameval.results.monitoring import (
     SourceHealth,
     Status,
     Subject,
+    Why,
 )
 from streameval.results.receipts import (
     Exported,
@@ -50,6 +52,7 @@ from streameval.results.result import (
     GradeShift,
     Hint,
     Holdout,
+    Mute,
     Point,
     ProtectedGroup,
     Range,
@@ -97,7 +100,10 @@ __all__ = [
     "Health",
     "Hint",
     "Holdout",
+    "Incident",
     "Look",
+    "Member",
+    "Mute",
     "Note",
     "Pair",
     "Point",
@@ -113,6 +119,7 @@ __all__ = [
     "Segment",
     "SegmentGap",
     "Severity",
+    "Shared",
     "Shift",
     "Side",
     "SourceHealth",
@@ -126,4 +133,5 @@ __all__ = [
     "Value",
     "Verdict",
     "Vintages",
+    "Why",
 ]

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import field
 
-from streameval.results.result import LEVELS, Range, Segment, Severity, Side, Value, Verdict
+from streameval.results.result import LEVELS, Mute, Range, Segment, Severity, Side, Value, Verdict
 
 
 class Subject(NamedTuple):
@@ -32,6 +32,7 @@ class Health(Value, frozen=True):
     since: datetime | None = None
     limit: float | None = None
     share: float | None = None
+    muted: Mute | None = None
 
     @property
     def severity(self) -> Severity | None:
@@ -43,16 +44,27 @@ class Health(Value, frozen=True):
 
 
 class Delivery(Value, frozen=True):
-    """`folded` needed no message: it was a flicker, or a later change stands for it."""
+    """`folded` needed no message: it was a flicker, or a later change stands for it.
+    `muted` was not sent."""
 
     receiver: str
-    status: Literal["waiting", "sent", "folded", "failed"] = "waiting"
+    status: Literal["waiting", "sent", "folded", "muted", "failed"] = "waiting"
     time: datetime | None = None
+
+
+class Why(Value, frozen=True):
+    """The first cause of an alert's explanation, and all the inputs that were found `broken`."""
+
+    message: str
+    kind: str
+    field: str | None = None
+    fault: str | None = None
+    broken: list[str] = []
 
 
 class Change(Value, frozen=True, kw_only=True):
     """The start, change of level or end of an alert or a health check; a new `verdict`; or a
-    model's new version or settings.
+    model's new version, settings, note or mute.
 
     `check` is a metric if there is a `window`. With no `model`, it is of the monitor itself.
     """
@@ -76,8 +88,8 @@ class Change(Value, frozen=True, kw_only=True):
     unlabelled: int | None = None
     champion: str | None = None
     verdict: Verdict | None = None
-    cause: str | None = None  # the short sentence of its explanation, once there is one
-    broken: list[str] = []  # the inputs that this found to be broken
+    incident: int | None = None  # release 0.2.0 numbered none
+    cause: Why | None = None  # once it has been explained
     recovered: bool = False  # an end may also be for want of data, or of a setting
     deliveries: list[Delivery] = []
 
@@ -89,6 +101,21 @@ class Change(Value, frozen=True, kw_only=True):
     def about(self) -> Segment | str | None:
         """The segment, the feature or the class, if it is not the whole model."""
         return self.segment or self.feature or self.class_name
+
+    @property
+    def runbook_entry(self) -> str:
+        return runbook_entry(self.subject, self.feature)
+
+
+def runbook_entry(alert: Subject, feature: str | None) -> str:
+    """Where the runbook says what to do. The rules for Prometheus choose in the same way."""
+    if isinstance(alert.about, Segment):
+        return "segment"
+    if alert.about:
+        return "feature" if feature else "class"
+    if alert.check == "ks":
+        return f"ks_{alert.side}"
+    return "metric" if alert.window and alert.check != "psi" else alert.check
 
 
 class Feed(Value, frozen=True):
@@ -132,3 +159,5 @@ class Status(Value, frozen=True):
     writable: bool
     rejected: dict[str, dict[str, int]]  # by model and reason
     url: str | None = None  # where people reach it, if that is configured
+    firing: list[tuple[str, Change]] = []  # each alert, after a name for its incident
+    muted: list[tuple[str | None, str | None]] = []  # a model, and a check unless it is all

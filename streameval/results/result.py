@@ -177,12 +177,33 @@ class UnlabelledScores(Value, frozen=True):
     auc: float
 
 
+class Mute(Value, frozen=True):
+    """It keeps alerts from being sent: those that fit its `model`, `tag` and `check`, if given."""
+
+    model: str | None
+    tag: str | None
+    check: str | None
+    reason: str
+    start: datetime
+    end: datetime
+
+    @property
+    def target(self) -> str:
+        """What it covers, as the subject of a sentence."""
+        models = f"the model '{self.model}'" if self.model else "every model"
+        models += f" with the tag '{self.tag}'" if self.tag else ""
+        if not self.check:
+            return models[0].upper() + models[1:]
+        return f"The check {self.check}" + (f" of {models}" if self.model or self.tag else "")
+
+
 class Alert(Value, frozen=True, omit_defaults=True):
     metric: str
     side: Side
     severity: Severity
     feature: str | None = None
     class_name: str | None = msgspec.field(default=None, name="class")
+    muted: Mute | None = None
 
     @property
     def about(self) -> str | None:

@@ -15,7 +15,8 @@ from streameval.config.durations import microseconds
 from streameval.errors import StoreUnavailable, TooLarge, printable, shown
 from streameval.events.times import EPOCH
 from streameval.panes.axes import FIRST, LAST
-from streameval.results import Change, Delivery, Subject
+from streameval.results import Change, Delivery, Subject, Why
+from streameval.rules.incidents import Grouping
 from streameval.rules.readings import MILESTONES
 from streameval.storage.blobs import encoded_note
 from streameval.storage.store import Note, Store
@@ -40,11 +41,14 @@ class AlertLog:
         sql = "SELECT number, CAST(content AS BLOB) FROM alerts WHERE open OR waiting ORDER BY 1"
         self._changes = store.intact("alerts", Change, store.run(sql))  # and later the unsaved
         self._unsaved: set[int] = set()
+        self._grouping = Grouping()
         self._unsaved_notes: dict[tuple[Note, str], object] = {}
         self._number = store.run("SELECT coalesce(max(number), 0) FROM alerts")[0][0]
         for (number,) in store.run("SELECT number FROM alerts WHERE open ORDER BY 1"):
             if change := self._changes.get(number):
                 self._open[change.subject], self._present[change.subject] = number, change
+                if not change.previous:
+                    self._grouping.note_start(change)
 
     @property
     def open(self) -> dict[Subject, Change]:
@@ -71,24 +75,30 @@ class AlertLog:
                 before = self._present.pop(reading.subject, None)
                 if number := self._open.get(reading.subject):
                     known = self._changes[number]
-                    reading = replace(reading, cause=known.cause, broken=known.broken)
+                    reading = replace(reading, cause=known.cause, incident=known.incident)
+                elif reading.severity:
+                    firing = (it for it in self._present.values() if it.model == reading.model)
+                    incident = self._grouping.incident(reading, firing, self._number + 1)
+                    reading = replace(reading, incident=incident)
                 if reading.severity:
                     self._present[reading.subject] = reading
                 if reading.severity != (previous := before.severity if before else None):
                     self._add(replace(reading, previous=previous))
+                if previous and not reading.severity:
+                    others = (other.incident for other in self._present.values())
+                    self._grouping.note_end(reading, was_the_last=reading.incident not in others)
 
-    def explain(self, alert: Change, cause: str | None, broken: list[str]) -> None:
+    def explain(self, alert: Change, cause: Why) -> None:
         """Store the cause of an alert, if it still fires. Its later changes take that over."""
         with self.together():
-            if (number := self._open.get(alert.subject)) and cause:
-                self._changes[number] = replace(self._changes[number], cause=cause, broken=broken)
+            if number := self._open.get(alert.subject):
+                self._changes[number] = replace(self._changes[number], cause=cause)
                 self._unsaved.add(number)
 
     def milestones(self, model: str) -> list[Change]:
-        """A model's new versions and settings, among its latest changes."""
-        return [
-            change for change in self.listed(model, last=_SEARCHED) if change.check in MILESTONES
-        ]
+        """A model's versions, settings, undos and notes, among its latest changes."""
+        changes = self.listed(model, last=_SEARCHED)
+        return [it for it in changes if it.check in MILESTONES and it.check != "mute"]
 
     def announce(self, change: Change) -> None:
         """Records a change that has no level, and so does not stay open."""
@@ -176,7 +186,7 @@ class AlertLog:
                 subject: number for subject, number in self._open.items() if number in self._changes
             }
             self._unsaved &= self._changes.keys()
-            for kind in ("alerts", "versions"):
+            for kind in ("alerts", "versions", "volume"):
                 self._unsaved_notes.pop((kind, model), None)
 
     def expire(self, until: Callable[[str | None], int]) -> None:
@@ -197,7 +207,8 @@ class AlertLog:
         self._changes[self._number] = replace(change, deliveries=deliveries)
         self._unsaved.add(self._number)
         if change.check in MILESTONES:
-            log.info("model %s: %s", shown(change.model), printable(change.message))
+            whose = f"model {shown(change.model)}" if change.model else "the monitor"
+            log.info("%s: %s", whose, printable(change.message))
             return
         log.log(
             logging.INFO if change.recovered or change.verdict else logging.WARNING,

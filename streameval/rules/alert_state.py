@@ -1,6 +1,6 @@
 """Judging results against their alerts: live, with a memory of what is firing, or replayed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 import msgspec
@@ -15,11 +15,12 @@ from streameval.rules.limits import clearance, is_past
 from streameval.stats.blocking import LOOKS_BLOCKED
 from streameval.stats.maturity import is_final, is_immature, with_maturity
 from streameval.stats.metric_inputs import Need
-from streameval.stats.metrics import FEATURE_METRICS, MEASURES, METRICS, psi_is_telling
+from streameval.stats.metrics import EVENTS, FEATURE_METRICS, MEASURES, METRICS, psi_is_telling
 from streameval.stats.multiclass.averages import extremes, of_the_model, sample
 from streameval.stats.trend import point_of, with_change_points
 
 _MARGIN = 0.01
+_STRICTER = " critical"  # follows the metric in the subject of the second of its two rules
 
 Limits = tuple[float | None, float | None]
 Subject = tuple[str, str, Segment | str | None]  # a window, a metric, and `Change.about`
@@ -63,6 +64,7 @@ class AlertState:
     def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
         self.firing = dict(firing)
         self._saved = dict(self.firing)
+        self.withheld: Container[Severity] = ()  # the levels at which no alert may start just now
 
     def resume(self, downtime: int, now: int) -> None:
         self.firing = {
@@ -74,28 +76,37 @@ class AlertState:
     ) -> Result:
         """The result with its alerts and checks filled in. With no time, it gets no verdict of its
         own, and the alerts stand as they last were."""
-        alerts, checks = [], []
-        for rule, part, feature, name in _watched(result, rules):
+        found: dict[tuple[str, str | None], tuple[Check, Alert | None]] = {}
+        for rule, part, feature, name in _watched(result, _warnings_first(rules)):
             about = result.segment or feature or name
             usual = _usual(rule.metric, part, about, settings)
             limits = rule.limits(usual)
             evaluable = now is not None and _evaluable(rule, limits, part, settings)
             check = Check(rule.metric, *limits, evaluable, None, False, feature, name)
-            subject = result.window, rule.metric, about
-            firing = self.firing.pop(subject, None)
+            milder = found.get((rule.metric, check.about))
+            subject = result.window, rule.metric + (_STRICTER if milder else ""), about
+            firing = before = self.firing.pop(subject, None)
             if now is not None and evaluable:
                 firing = _judge(rule, check, usual, part, firing, now)
             elif now is not None:
                 firing = _hold(rule, firing, now)
+            alert = None
             if firing:
+                if firing.severity in self.withheld and not (before and before.severity):
+                    firing = replace(firing, severity=None)
                 self.firing[subject] = firing
                 if firing.severity:
-                    alerts.append(Alert(rule.metric, firing.side, firing.severity, feature, name))
+                    alert = Alert(rule.metric, firing.side, firing.severity, feature, name)
                     check = replace(check, since=as_datetime(firing.since))
                 else:
                     check = replace(check, pending=True)
-            checks.append(check)
-        return replace(result, alerts=alerts, checks=checks) if checks else result
+            found[rule.metric, check.about] = (
+                _as_one(milder, (check, alert)) if milder else (check, alert)
+            )
+        if not found:
+            return result
+        checks, alerts = zip(*found.values(), strict=True)
+        return replace(result, alerts=[*filter(None, alerts)], checks=[*checks])
 
     def unsaved(self) -> list[tuple[Subject, Firing]] | None:
         """What is firing, if that has changed since this was last asked."""
@@ -104,7 +115,10 @@ class AlertState:
 
     def keep_only(self, settings: ModelConfig) -> None:
         """Forget the alerts that are no longer configured."""
-        rules = {(rule.window, rule.metric): rule for rule in settings.alerts}
+        rules: dict[tuple[str, str], AlertRule] = {}
+        for rule in _warnings_first(settings.alerts):
+            is_second = (rule.window, rule.metric) in rules
+            rules[rule.window, rule.metric + (_STRICTER if is_second else "")] = rule
 
         def is_watched(window: str, metric: str, part: Segment | str | None) -> bool:
             if not (rule := rules.get((window, metric))):
@@ -121,26 +135,56 @@ class AlertState:
 class AlertReplay:
     """A model's alerts on results that are not its windows: a file, its periods, or past days.
 
-    Each metric has one rule. Of several, `all_time` prefers an all-time window's, and else another.
+    Each metric has the rules of one window: with `all_time` an all-time one, and else another.
     """
 
     def __init__(self, settings: ModelConfig, *, all_time: bool = False) -> None:
         self._settings, self._judge = settings, AlertState()
-        self._rules: dict[str, AlertRule] = {}
+        windows: dict[str, str] = {}
         for rule in sorted(
             settings.alerts,
             key=lambda alert: (settings.windows[alert.window] == Window()) != all_time,
         ):
-            self._rules.setdefault(rule.metric, replace(rule, lasting=timedelta(0)))
+            windows.setdefault(rule.metric, rule.window)
+        self._rules = [
+            replace(rule, lasting=timedelta(0))
+            for rule in settings.alerts
+            if windows[rule.metric] == rule.window and rule.metric != EVENTS.name
+        ]
 
     def judged(self, result: Result, time: datetime | None = None) -> Result:
         """With no time, an alert is held for as long as it cannot be judged, and has no `since`."""
         now = microseconds(time - EPOCH) if time else 0
-        result = self._judge.review(result, list(self._rules.values()), self._settings, now)
+        result = self._judge.review(result, self._rules, self._settings, now)
         if time:
             return result
         checks = [replace(check, since=None) for check in result.checks]
         return replace(result, checks=checks)
+
+
+def _warnings_first(rules: Sequence[AlertRule]) -> Sequence[AlertRule]:
+    """A rule that has a critical one beside it never gives more than a warning."""
+    critical = {(rule.window, rule.metric) for rule in rules if rule.severity == "critical"}
+    if not critical:
+        return rules
+    milder = (rule for rule in rules if rule.severity != "critical")
+    return [
+        *(
+            replace(rule, severity="warning") if (rule.window, rule.metric) in critical else rule
+            for rule in milder
+        ),
+        *(rule for rule in rules if rule.severity == "critical"),
+    ]
+
+
+def _as_one(
+    warning: tuple[Check, Alert | None], critical: tuple[Check, Alert | None]
+) -> tuple[Check, Alert | None]:
+    """The two rules of a metric. The limits are those of the critical one while that fires."""
+    (first, alert), (second, _) = (critical, warning) if critical[1] else (warning, critical)
+    limits = {**dict(second.limits), **dict(first.limits)}
+    pending = not alert and (first.pending or second.pending)
+    return replace(first, min=limits.get("low"), max=limits.get("high"), pending=pending), alert
 
 
 def _watched(
@@ -152,6 +196,7 @@ def _watched(
             yield from ((rule, feature, feature.field, None) for feature in result.features)
             continue
         has_it = not result.classes or of_the_model(rule.metric, result.matrix is None)
+        has_it |= rule.metric == EVENTS.name
         if has_it and (rule.segments or not result.segment):
             yield rule, result, None, None
         if rule.classes and not result.segment:
@@ -185,6 +230,8 @@ def _evaluable(
     """Whether the rule has a limit, and the value rests on events enough to be judged."""
     if limits == (None, None) or part.metrics[rule.metric] is None:
         return False
+    if rule.metric == EVENTS.name:
+        return part.complete
     fewest = settings.min_per_class
     if isinstance(part, Result) and _misleads(rule.metric, part):
         return False
@@ -257,6 +304,8 @@ def _margin(rule: AlertRule, check: Check, limit: float, usual: float | None) ->
     """The clearance that ends an alert. The default shrinks so that a healthy value has it."""
     if rule.margin is not None:
         return rule.margin
+    if rule.metric == EVENTS.name:
+        return min(limit / 10, rule.room(check.min, check.max) / 4)
     caps = [_MARGIN, rule.room(check.min, check.max) / 4, abs(limit) / 10 or _MARGIN]
     if limit not in (rule.min, rule.max) and usual is not None:
         caps.append(abs(usual - limit) / 2)

@@ -24,44 +24,40 @@ from streameval.storage.rolling_counts import RollingCounts, Step
 
 
 class Wording(NamedTuple):
-    """What a check is called while it fails, what is said when it ends, and where to read on."""
+    """What a check is called while it fails, what is said when it ends, and the feed it is of."""
 
     title: str
     recovery: str
-    runbook_entry: str = "StreamevalStorage"
+    feed: str | None = None
 
 
 EARLY_FALL = "early_fall"  # query/early_warning.py works it out
 CHECKS = {
     "feed_stale": Wording(
-        "predictions stopped", "Predictions are no longer overdue.", "StreamevalFeedDead"
+        "predictions stopped", "Predictions are no longer overdue.", "predictions"
     ),
-    "labels_stale": Wording(
-        "labels stopped", "Labels are no longer overdue.", "StreamevalLabelsDead"
+    "volume": Wording(
+        "traffic collapsed", "Traffic is no longer far below the usual.", "predictions"
     ),
+    "labels_stale": Wording("labels stopped", "Labels are no longer overdue.", "labels"),
     "join_failing": Wording(
         "labels do not match predictions",
         "Labels are no longer failing to find their predictions.",
-        "StreamevalJoinFailing",
+        "labels",
     ),
     EARLY_FALL: Wording(
         "young cohorts fare worse",
         "The young cohorts no longer fare clearly worse than older ones did at the same age.",
-        "StreamevalEarlyFall",
     ),
     "rejections": Wording(
         "events rejected",
         "Events are no longer being rejected in numbers.",
-        "StreamevalEventsRejected",
     ),
     "state_not_writable": Wording(
         "state not writable",
         "It can write its state again, and accepts events.",
-        "StreamevalStateNotWritable",
     ),
-    "source_down": Wording(
-        "a source cannot be read", "It has no source that it cannot read.", "StreamevalSourceDown"
-    ),
+    "source_down": Wording("a source cannot be read", "It has no source that it cannot read."),
     "events_lost": Wording(
         "events lost", "No loss of events has been found for a week, or it has been made good."
     ),
@@ -99,6 +95,7 @@ class FeedStats:
     zone: tzinfo
     now: int
     started: int
+    known_since: int  # when the model was first configured or seen, since the start
     down: int
     refused: int
     counters: Counters
@@ -113,19 +110,20 @@ def of_feeds(stats: FeedStats) -> list[Health]:
 
 def _feed_stale(stats: FeedStats) -> Health:
     expected, last = stats.settings.expect.predictions, stats.counters.last_prediction
-    limit = expected or (_PREDICTIONS if last else _FIRST_PREDICTION)
-    return _silence(
-        stats, "feed_stale", "prediction", last, last or stats.started, limit, bool(expected)
-    )
+    limit = expected or _PREDICTIONS
+    if not last:  # a model is configured before it is deployed
+        limit = max(expected or _FIRST_PREDICTION, _FIRST_PREDICTION)
+    start = last or stats.known_since
+    return _silence(stats, "feed_stale", "prediction", last, start, limit, bool(expected))
 
 
 def _labels_stale(stats: FeedStats) -> Health:
-    """A first label is not overdue while its prediction may still be maturing."""
+    """Unless `expect` says so, a first label is not overdue while it may still be maturing."""
     expected, last = stats.settings.expect.labels, stats.counters.last_label
     needed = any(MEASURES[rule.metric].needs_labels for rule in stats.settings.alerts)
     if not (expected or (needed and (last or not stats.may_join))) or not stats.counters.events:
         return Health(stats.model, "labels_stale")
-    delay = stats.settings.label_delay
+    delay = timedelta(0) if expected else stats.settings.label_delay
     start = last or (stats.counters.first_arrival or stats.started) + microseconds(delay)
     # Outcomes that take months often come in a file each month.
     between_files = min(stats.settings.outcome_window or timedelta(0), _MONTHLY)
@@ -157,6 +155,9 @@ def _silence(
             f", and one is expected at least every {duration_text(limit)}."
         )
     message += f" Check the job that sends {kind}s, and the model's name in it."
+    if check == "feed_stale":
+        status = "retired" if last else "planned"
+        message += f" If none is due, give the model status: {status}."
     level = CRITICAL if is_expected else WARNING
     return Health(stats.model, check, level, message, limit=limit.total_seconds())
 

@@ -19,7 +19,7 @@ from streameval.results import (
 )
 from streameval.rules.health import CHECKS
 from streameval.rules.symptoms import SYMPTOMS
-from streameval.stats.metrics import FEATURE_METRICS, MEASURES
+from streameval.stats.metrics import EVENTS, FEATURE_METRICS, MEASURES
 from streameval.stats.multiclass.averages import title_of
 
 _RANKING = ("ks", "roc_auc", "gini")
@@ -34,6 +34,8 @@ _MEANINGS = {
     ("calibration_ratio", "high"): "The scores overstate risk.",
     ("flag_rate", "high"): "The model flags more cases than it should.",
     ("flag_rate", "low"): "The model flags fewer cases than it should.",
+    ("events", "low"): "The model makes fewer predictions than it should.",
+    ("events", "high"): "The model makes more predictions than it should.",
     ("psi", "high"): "The scores have drifted from their reference.",
     ("feature_psi", "high"): "A feature has drifted from its reference.",
     ("feature_missing", "high"): "A feature is missing more often than it should be.",
@@ -44,7 +46,7 @@ _OF_A_CLASS = {
     ("precision", "low"): "The model predicts one class wrongly too often.",
 }
 _PAST = {"low": "below", "high": "above"}
-MILESTONES = ("version", "settings", "undo")  # in the record, but no alerts
+MILESTONES = ("version", "settings", "undo", "note", "mute")  # in the record, but no alerts
 LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave max out."
 
 
@@ -122,6 +124,10 @@ def of_undo(model: str, batch: str | None, undone: Undone, time: datetime) -> Ch
     return Change(time=time, model=model, check="undo", severity=None, message=message)
 
 
+def of_note(model: str, text: str, time: datetime) -> Change:
+    return Change(time=time, model=model, check="note", severity=None, message=text)
+
+
 def ended(alert: Subject, cause: str, time: datetime) -> Change:
     """The end of an alert that is no longer judged at all."""
     name = alert.about if isinstance(alert.about, str) else None
@@ -187,7 +193,7 @@ def _title(metric: str, feature: str | None, class_name: str | None) -> str:
 
 def check_title(result: Result, check: Check) -> str:
     """What a check watches, as it is named in a sentence."""
-    if check.about:
+    if check.about or check.metric == EVENTS.name:
         return _title(check.metric, check.feature, check.class_name)
     return title_of(check.metric, result)
 
@@ -208,4 +214,6 @@ def basis_of(result: Result, check: Check) -> str:
 
 
 def _number(value: float) -> str:
+    if abs(value) >= 1e4:
+        return f"{value:,.0f}"
     return f"{value:.3g}" if abs(value) < 1 else f"{value:.5g}"

@@ -15,7 +15,7 @@ from streameval.config import Config
 from streameval.errors import StreamevalError, shown
 
 PROBES = ("/-/healthy", "/-/ready")
-_PAGES = ("/", "/alerts", "/rejections", "/runbook")
+_PAGES = ("/", "/alerts", "/batches", "/explain", "/rejections", "/runbook")
 _SIGN_IN = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in</title>
 <meta name="viewport" content="width=device-width"><body style="font: 16px system-ui; margin: 2em">
 <h1>Sign in to streameval</h1><p>Give any user name, and the monitor's token as the password.
@@ -47,7 +47,7 @@ class Access:
 
     def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
         host = headers.get(b"host", b"localhost").decode("latin-1").lower()
-        if _is_cross_site(scope, headers, host):
+        if _is_cross_site(scope, headers, host, self._config()):
             return JSONResponse({"error": "a page of another site may not use this monitor"}, 403)
         if self._token:
             if not secrets.compare_digest(_presented(headers), self._token):
@@ -68,14 +68,16 @@ def _sign_in(headers: dict[bytes, bytes]) -> Response:
     return JSONResponse({"error": problem}, 401, None if refreshing else challenge)
 
 
-def _is_cross_site(scope: Scope, headers: dict[bytes, bytes], host: str) -> bool:
+def _is_cross_site(scope: Scope, headers: dict[bytes, bytes], host: str, config: Config) -> bool:
     """Following a link to the page is allowed: the linking site sees nothing of it."""
     if site := headers.get(b"sec-fetch-site"):
         is_page = scope["method"] == "GET" and scope["path"] in _PAGES
         is_link = is_page and headers.get(b"sec-fetch-dest") == b"document"
         return site not in (b"same-origin", b"none") and not is_link
-    origin = headers.get(b"origin")
-    return origin is not None and origin.decode("latin-1").lower().partition("://")[2] != host
+    if (origin := headers.get(b"origin")) is None:
+        return False
+    outer = urlsplit(config.external_url).netloc.lower() if config.external_url else host
+    return origin.decode("latin-1").lower().partition("://")[2] not in (host, outer)
 
 
 def _presented(headers: dict[bytes, bytes]) -> bytes:

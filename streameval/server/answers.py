@@ -1,8 +1,10 @@
 """Values and errors as HTTP responses."""
 
+from collections.abc import Mapping
+
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from streameval.errors import (
     KeyConflict,
@@ -12,6 +14,7 @@ from streameval.errors import (
     StreamevalError,
     TooLarge,
 )
+from streameval.render import html
 
 
 class Stalled(StreamevalError):
@@ -26,11 +29,20 @@ _STATUS = {
     TooLarge: 413,
     StoreUnavailable: 503,
 }
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
+    "Cache-Control": "no-store",
+}
 _HEADERS = {503: {"Retry-After": "1"}, 408: {"Connection": "close"}}
 
 
 def json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def page(template: str, values: Mapping[str, object], status: int = 200) -> Response:
+    return HTMLResponse(html.render(template, **values), status, PAGE_HEADERS)
 
 
 def refusal(error: Exception) -> Response:

@@ -21,7 +21,7 @@ from streameval.server.answers import json
 from streameval.server.requests import Query
 from streameval.server.scheduler import Scheduler
 
-_PATIENCE = 4  # seconds that the answer to an undo waits for its rebuild
+PATIENCE = 4  # seconds that the answer to an undo waits for its rebuild
 EXPLAIN_KEYS = (
     *("model", "window", "from", "to", "before_from", "before_to"),
     *("metric", "class", "against", "versions"),
@@ -55,7 +55,7 @@ def routes(engine: Engine, scheduler: Scheduler) -> list[Route]:
     ) -> Response:
         dry_run, events = query.flag("dry_run"), query.number("events")
         undone = engine.undo(
-            batch, model, arrived, dry_run=dry_run, events=events, wait_seconds=_PATIENCE
+            batch, model, arrived, dry_run=dry_run, events=events, wait_seconds=PATIENCE
         )
         if not dry_run:
             scheduler.evaluate()

@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from streameval.errors import NotFound, StreamevalError, shown
 from streameval.events.batch import NO_VALUE
-from streameval.events.days import day_range
+from streameval.events.days import day_range, time_range
 from streameval.monitor.engine import Engine
 from streameval.query import report as analysis
 from streameval.query.explainer import Worked, gravest_first
@@ -23,18 +23,15 @@ from streameval.render.figures import Figure
 from streameval.render.pack import Section
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
+from streameval.server.acting import Acting
+from streameval.server.answers import PAGE_HEADERS, page
 from streameval.server.kept import EXPLAIN_KEYS, explain_request
 from streameval.server.scheduler import Scheduler
+from streameval.server.timeline import entries
 from streameval.windows.results import QueryOptions
 
-_CHANGES = 200  # the latest of a model's, for its timeline and its trends
-_RECORD = 1000  # the latest changes, on the page of alerts
+_CHANGES = 200  # the latest of a model's, for its trends
 _RECOUNTED = 1_000_000  # kept events, up to which a refresh can afford to go through them all
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
-    "Cache-Control": "no-store",
-}
 
 
 class View(Struct, frozen=True):
@@ -66,11 +63,10 @@ class View(Struct, frozen=True):
 
 
 class Page:
-    def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
-        self._engine, self._scheduler = engine, scheduler
+    def __init__(self, engine: Engine, scheduler: Scheduler, acting: Acting) -> None:
+        self._engine, self._scheduler, self._acting = engine, scheduler, acting
         self.routes = [
             Route("/", self._show),
-            Route("/alerts", self._alerts),
             Route("/explain", self._explain),
             Route("/rejections", self._rejections),
             Route("/runbook", _runbook),
@@ -88,11 +84,13 @@ class Page:
             "feeds": {feed.model: feed for feed in status.feeds},
             "rejections": self._rejected(model),
             "monitor_alerts": [
-                alert for alert in self._engine.alert_log.open.values() if not alert.model
+                (alert, self._engine.mutes.of(None, alert.check, status.time))
+                for alert in self._engine.alert_log.open.values()
+                if not alert.model
             ],
         }
         if not model:
-            return _page("overview.html", values | self._overview(request))
+            return page("overview.html", values | self._overview(request))
         situation = situations(self._scheduler.report).get(model) or Situation(model, [], [])
         view = self._view(situation, query)
         is_known = situation.windows or model in self._engine.models
@@ -103,19 +101,11 @@ class Page:
             "tabs": {} if view.part else situation.verdicts,
         }
         try:
-            return _page(
-                "model.html", values | self._model(situation, view, query.get("threshold"))
-            )
+            return page("model.html", values | self._model(situation, view, query.get("threshold")))
         except StreamevalError as error:
             code = 404 if isinstance(error, NotFound) else 400
             values["problem"] = str(error)
-            return _page("problem.html", values, 200 if situation.health else code)
-
-    def _alerts(self, request: Request) -> Response:
-        model, zone = request.query_params.get("model") or None, self._engine.config.timezone
-        changes = self._engine.alert_log.listed(model, last=_RECORD + 1)
-        values = {"model": model, "changes": changes, "most": _RECORD, "zone": zone}
-        return _page("alerts.html", values)
+            return page("problem.html", values, 200 if situation.health else code)
 
     def _explain(self, request: Request) -> Response:
         """Any two periods, versions or classes of a model, whether it alerts or not."""
@@ -138,7 +128,7 @@ class Page:
             values["found"] = self._scheduler.explainer.answer(explain_request(asked.get, engine))
         except StreamevalError as error:
             values["problem"], status = str(error), 404 if isinstance(error, NotFound) else 400
-        return _page("explain.html", values, status)
+        return page("explain.html", values, status)
 
     def _rejections(self, request: Request) -> Response:
         model, latest = request.query_params.get("model"), self._engine.recent_rejections()
@@ -149,7 +139,7 @@ class Page:
             "zone": self._engine.config.timezone,
             "refresh": self._refresh,
         }
-        return _page("rejections.html", values)
+        return page("rejections.html", values)
 
     def _rejected(self, model: str | None) -> list[RejectionGroup]:
         groups = self._engine.rejection_groups()
@@ -220,7 +210,12 @@ class Page:
             "in_view": in_view if view.part or not view.window else None,
             "tabs": situation.of_part(view.segment, name).verdicts,
             "sheet": Section(whole, segments, trends, falls=falls, class_name=name),
-            "changes": changes,
+            "entries": entries(
+                self._engine,
+                self._acting,
+                model,
+                time_range(view.start, view.end, self._engine.config.timezone),
+            ),
             "aged": None if view.part else self._scheduler.early_warnings.vintages.get(model),
             **why,
             "model_threshold": confusion and confusion.threshold,
@@ -280,10 +275,6 @@ class Page:
         return trends + html.over_time("KS and AUC by day", days, check, zone, milestones)
 
 
-def _page(template: str, values: Mapping[str, object], status: int = 200) -> Response:
-    return HTMLResponse(html.render(template, **values), status, _HEADERS)
-
-
 def _number(text: str) -> float:
     try:
         return float(text)
@@ -304,7 +295,7 @@ def _segment(results: list[Result], wanted: Segment) -> Result:
 
 
 def _runbook(_: Request) -> Response:
-    return HTMLResponse(html.runbook(), headers=_HEADERS)
+    return HTMLResponse(html.runbook(), headers=PAGE_HEADERS)
 
 
 def _asset(request: Request) -> Response:

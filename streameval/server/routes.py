@@ -11,8 +11,8 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streameval.errors import NotFound, StreamevalError, shown, suggestion
-from streameval.events.days import day_range, past_moment, time_range
+from streameval.errors import StreamevalError
+from streameval.events.days import day_range, past_moment
 from streameval.monitor.engine import Engine
 from streameval.panes.periods import Periods
 from streameval.query import report as analysis
@@ -21,11 +21,13 @@ from streameval.query.report import ReportRequest
 from streameval.query.versions import compare_kept, read_versions
 from streameval.server import kept
 from streameval.server.access import PROBES, Access
+from streameval.server.acting import Acting
 from streameval.server.answers import json, refusal
 from streameval.server.ingest import EVENTS, KSERVE, Ingest
 from streameval.server.page import Page
 from streameval.server.requests import Query
 from streameval.server.scheduler import Scheduler
+from streameval.server.timeline import Timeline
 from streameval.stats.curves import Goals
 from streameval.stats.reference import reference_json
 from streameval.stats.settings import NO_THRESHOLDS, read_grades, read_points, read_threshold
@@ -100,15 +102,6 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
     def rejections(_: Request) -> Response:
         return json({"rejections": engine.recent_rejections(), "groups": engine.rejection_groups()})
 
-    def alerts(request: Request) -> Response:
-        query = Query(request.scope, "model", "from", "to")
-        times = time_range(query.text("from"), query.text("to"), engine.config.timezone)
-        found = engine.alert_log.listed(model := query.text("model"), times)
-        known = {*engine.models, *engine.config.models, *scheduler.status.rejected}
-        if model and not found and model not in known:
-            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, sorted(known))}")
-        return json({"alerts": found})
-
     def reset(request: Request) -> Response:
         engine.reset(request.path_params["model"])
         scheduler.evaluate()
@@ -129,21 +122,22 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
     async def probe(_: Request) -> Response:
         return PlainTextResponse(*(("ok\n", 200) if scheduler.is_working else ("stopped\n", 503)))
 
-    ingest = Ingest(engine)
+    ingest, acting = Ingest(engine), Acting(engine, scheduler)
     routes = [
         Route(EVENTS, ingest, methods=["POST"]),
         Route(KSERVE, ingest, methods=["POST"]),
         Route("/api/v1/report", report),
         Route("/api/v1/reference", reference),
         Route("/api/v1/rejections", rejections),
-        Route("/api/v1/alerts", alerts),
         Route(_SCHEMA, schema),
         Route("/api/v1/models/{model:any_text}", reset, methods=["DELETE"]),
         Route("/api/v1/gap", close_gap, methods=["DELETE"]),
         Route("/metrics", metrics),
         *(Route(path, probe) for path in PROBES),
         *kept.routes(engine, scheduler),
-        *Page(engine, scheduler).routes,
+        *acting.routes,
+        *Page(engine, scheduler, acting).routes,
+        *Timeline(engine, scheduler, acting).routes,
     ]
     router = Starlette(
         routes=routes, exception_handlers=dict.fromkeys((StreamevalError, HTTPException), _error)

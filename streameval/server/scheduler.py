@@ -55,7 +55,7 @@ class Scheduler(Thread):
         """The page is written here, so that a scrape only copies bytes."""
         with self._evaluating:
             began = time.monotonic()
-            report, self.status = self._engine.evaluation()
+            report, self.status = self._engine.evaluation(is_periodic=True)
             self.report = msgspec.structs.replace(report, challenges=self.challenges.latest)
             self.traffic.add(self.status)
             self.trends.add(self.report, self.status.time)

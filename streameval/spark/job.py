@@ -54,7 +54,7 @@ class Job:
 
     @property
     def model_room(self) -> int:
-        return self.config.limits.models - len({*self.known, *self.config.models})
+        return self.config.limits.models - self.config.counted(self.known)
 
     def unsettled(self, part: Part) -> bool:
         """Whether it takes another pass to fold these rows."""

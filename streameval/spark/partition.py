@@ -100,7 +100,9 @@ class _Partition:
         fields = job.config.model(name).segments
         pools = (Segment(field, value) for field in fields for value in (NO_VALUE, OTHER_VALUE))
         segments = Segments(dict.fromkeys([*job.known.get(name, ()), *pools]))
-        self._series[name] = list(map(Series, job.axes.get(name, job.axes[None])))
+        self._series[name] = list(
+            map(Series, job.axes.get(job.config.key_of(name), job.axes[None]))
+        )
         self._writers[name] = ModelWriter(name, IdIndex(BlockStore()), segments=segments)
         return self._writers[name]
 

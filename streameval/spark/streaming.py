@@ -137,7 +137,10 @@ def commit(
     engine: Engine, df: DataFrame, names: list[str], model: str | None, position: dict[str, int]
 ) -> None:
     config, (known, room) = without_ids(engine.config), engine.segments()
-    axes = {name: _axes(config.model(name or ""), config) for name in (None, *config.models)}
+    axes = {
+        name: _axes(config.model(name or ""), config)
+        for name in (None, *config.models, *config.patterns)
+    }
     job = Job(config, names, engine.now(), model, axes, known, max(room, 0))
     while job.unsettled(part := run(df, job)):
         job = job.settled(part)

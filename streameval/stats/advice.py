@@ -13,6 +13,7 @@ from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
 
 COARSE = 0.01  # bounds wider than this are pointed out
+_AS_HIGH = 0.05  # by which KS may pass that of its reference, and be no news
 _RARE = 0.05
 _POOLING_LOSS = 0.02  # of AUC by pooling, past which it is pointed out
 SCALE_METRICS = ("roc_auc", "ks_threshold", "brier")  # what the check reads of a segment
@@ -49,7 +50,8 @@ def advice(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
             "ranking: send the probability of the positive class (for KServe's scikit-learn "
             "server, set PREDICT_PROBA to true).",
         )
-    if ks is not None and ks_band(ks) == "suspicious":
+    usual = inputs.development_baseline.value("ks") if inputs.development_baseline else None
+    if ks is not None and ks_band(ks) == "suspicious" and ks > (usual or 0) + _AS_HIGH:
         yield Hint("leakage", f"KS {ks:.3f} is suspiciously high: look for label leakage.")
     if prevalence and prevalence < _RARE:
         yield Hint(

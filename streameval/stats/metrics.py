@@ -471,7 +471,15 @@ _OF_CLASSES = (
     ),
 )
 CLASS_METRICS = {measure.name: measure for measure in _OF_CLASSES}
-MEASURES: dict[str, Measure] = {**METRICS, **FEATURE_METRICS, **CLASS_METRICS}
+# A result has this among its metrics only if an alert watches it.
+EVENTS = Measure(
+    "events",
+    "The number of predictions",
+    "How many predictions the window holds, labelled or not.",
+    (Need.ALL_PREDICTIONS,),
+    range=(0, inf),
+)
+MEASURES: dict[str, Measure] = {**METRICS, **FEATURE_METRICS, **CLASS_METRICS, EVENTS.name: EVENTS}
 GROUP_AUC = Measure(
     "group_auc",
     "Group AUC",

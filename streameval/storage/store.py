@@ -22,9 +22,18 @@ log = logging.getLogger(__name__)
 
 # Small values, kept as JSON: a generation's under its key, and a model's under its name.
 GenerationNote = Literal["tally", "segments", "ids", "days", "windows"]
-ModelNote = Literal["model", "alerts", "rejected", "verdict", "versions"]
+ModelNote = Literal["model", "alerts", "rejected", "verdict", "versions", "volume"]
 MonitorNote = Literal[
-    "rejections", "position", "clock", "number", "layout", "told", "backup", "gap", "monitor"
+    "rejections",
+    "position",
+    "clock",
+    "number",
+    "layout",
+    "told",
+    "backup",
+    "gap",
+    "monitor",
+    "mutes",
 ]
 Note = GenerationNote | ModelNote | MonitorNote
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.

@@ -20,7 +20,7 @@ from streameval.sketch.crowding import finer_splits
 from streameval.sketch.summary import WHOLE
 from streameval.stats.blocking import LOOKS_BLOCKED, looks_blocked
 from streameval.stats.metric_inputs import MetricInputs, Need
-from streameval.stats.metrics import MEASURES
+from streameval.stats.metrics import EVENTS, MEASURES
 from streameval.stats.reference import Reference, require_mature
 from streameval.stats.trend import point
 from streameval.storage import grace
@@ -130,6 +130,8 @@ class ModelWindows:
         """Unless they are to `record`, the alerts go on as they were."""
         settings, snapshot = self.settings, self.snapshot
         rules = [rule for rule in settings.alerts if rule.window == results[0].window]
+        if any(rule.metric == EVENTS.name for rule in rules):
+            results = [*map(self._with_its_count, results)]
         now = None if snapshot.record.stale and not snapshot.rebuild_error else time
         alert_state = self.alert_state if record else AlertState(self.alert_state.firing.items())
         return [alert_state.review(result, rules, settings, now) for result in results]
@@ -184,6 +186,14 @@ class ModelWindows:
             if (segment not in partial and number in total.summaries) or not segment
         }
         return Reference.of(summaries, self.settings).with_overall(start=whole.start, end=whole.end)
+
+    def _with_its_count(self, result: Result) -> Result:
+        """A window that began before the model did has too few predictions by right."""
+        extent = self.panes.extent
+        is_full = extent and result.start and as_datetime(extent.first) <= result.start
+        metrics = result.metrics | {EVENTS.name: result.events if is_full else None}
+        undefined = {} if is_full else {EVENTS.name: "the model is younger than the window"}
+        return replace(result, metrics=metrics, undefined=result.undefined | undefined)
 
     def _note_crowding(self, total: Pane) -> None:
         if not self.snapshot.record.stale:  # or the rows are about to be made again

@@ -1,0 +1,107 @@
+"""Mutes, which keep alerts from being sent for a while."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from streameval.config import Config
+from streameval.config.durations import duration_text
+from streameval.config.patterns import matches
+from streameval.errors import NotFound, StreamevalError, TooLarge, shown, suggestion
+from streameval.results import Change, Mute
+from streameval.rules.alert_log import AlertLog
+from streameval.rules.health import CHECKS
+from streameval.stats.metrics import MEASURES
+
+MUTABLE = (*CHECKS, "challenger", *MEASURES)
+LONGEST = timedelta(days=90)
+_MOST = 1000
+_REMEMBERED = timedelta(days=7)  # after its end, so that a monitor that was down acts on that
+
+
+class Mutes:
+    """They are stored with the record of alerts, so even a full disk can be muted."""
+
+    def __init__(self, stored: list[Mute], log: AlertLog, config: Callable[[], Config]) -> None:
+        self.all, self._log, self._config = stored, log, config
+
+    def active(self, now: datetime) -> list[Mute]:
+        return [mute for mute in self.all if now < mute.end]
+
+    def covers(self, mute: Mute, model: str | None, check: str | None) -> bool:
+        """With no `check`, whether it covers all of a model's."""
+        if mute.check not in (None, check):
+            return False
+        if model is None:
+            return not (mute.model or mute.tag)
+        name, _, value = (mute.tag or "").partition("=")
+        has_tag = not mute.tag or self._config().model(model).tags.get(name) == value
+        return has_tag and (not mute.model or matches(model, mute.model))
+
+    def of(self, model: str | None, check: str | None, now: datetime) -> Mute | None:
+        """Of those that cover an alert, the one that lasts longest."""
+        covering = (mute for mute in self.active(now) if self.covers(mute, model, check))
+        return max(covering, key=lambda mute: mute.end, default=None)
+
+    def add(self, mute: Mute, models: list[str]) -> None:
+        """`models` are those that are known, so that a slip in a name does not mute nothing."""
+        if not timedelta(0) < mute.end - mute.start <= LONGEST:
+            raise StreamevalError(
+                f"give a duration above zero, and of {duration_text(LONGEST)} at most"
+            )
+        if not mute.reason:
+            raise StreamevalError("give a reason, for whoever sees the mute next")
+        self._require_a_target(mute, models)
+        if len(self.active(mute.start)) >= _MOST:
+            raise TooLarge(f"there are {_MOST:,} mutes already: end some, or mute by a tag")
+        until = f"{mute.end.astimezone(self._config().timezone):%Y-%m-%d %H:%M %Z}"
+        message = f"{mute.target} is muted until {until}: {mute.reason}"
+        self._save([*self.all, mute], mute.start, [(mute, message)])
+
+    def end(
+        self, model: str | None, tag: str | None, check: str | None, now: datetime
+    ) -> list[Mute]:
+        """End the mutes that were made with these, and give them."""
+        if not (model or tag or check):
+            raise StreamevalError("name the model, the tag or the check whose mute is to end")
+        ending = [
+            mute
+            for mute in self.active(now)
+            if model in (None, mute.model)
+            and tag in (None, mute.tag)
+            and check in (None, mute.check)
+        ]
+        if not ending:
+            wider = self.of(model, check, now) if model else None
+            hint = f". {wider.target} is muted, so end that" if wider else ""
+            raise NotFound(f"there is no such mute{hint}")
+        mutes = [replace(mute, end=now) if mute in ending else mute for mute in self.all]
+        self._save(mutes, now, [(mute, f"{mute.target} is no longer muted.") for mute in ending])
+        return ending
+
+    def _require_a_target(self, mute: Mute, models: list[str]) -> None:
+        if not (mute.model or mute.tag or mute.check):
+            raise StreamevalError("name a model, a tag or a check to mute")
+        if mute.check and mute.check not in MUTABLE:
+            raise NotFound(
+                f"there is no check {shown(mute.check)}; {suggestion(mute.check, MUTABLE)}"
+            )
+        if mute.tag and "=" not in mute.tag:
+            raise StreamevalError(f"the tag is {shown(mute.tag)}: write it like team=cards")
+        if mute.model and not any(matches(name, mute.model) for name in models):
+            raise NotFound(
+                f"there is no model {shown(mute.model)}; {suggestion(mute.model, models)}"
+            )
+        if mute.tag and not any(self.covers(mute, name, mute.check) for name in models):
+            raise NotFound(f"no such model has the tag {shown(mute.tag)}")
+
+    def _save(self, mutes: list[Mute], now: datetime, news: list[tuple[Mute, str]]) -> None:
+        with self._log.together():
+            self.all = [mute for mute in mutes if now - mute.end < _REMEMBERED]
+            self._log.put("mutes", "", self.all)
+            for mute, message in news:
+                model = mute.model if mute.model and "*" not in mute.model else None
+                self._log.announce(
+                    Change(time=now, model=model, check="mute", severity=None, message=message)
+                )
