@@ -17,6 +17,8 @@ PARTS = (
     "verdicts",
     "vintages",
     "early_warning",
+    "volume",
+    "incidents",
 )
 
 parser = argparse.ArgumentParser(description="Run on an idle machine.")

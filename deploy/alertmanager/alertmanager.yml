@@ -1,16 +1,20 @@
 route:
   receiver: ticket
-  group_by: [alertname, model]
-  group_wait: 30s           # time for an inhibiting alert to arrive too
+  group_by: [alertname, incident]   # one notification for all the alerts of an incident
+  group_wait: 30s                   # time for its other alerts to arrive too
   group_interval: 5m
   repeat_interval: 24h
   routes:
+    - matchers: ['alertname="StreamevalMuted"']
+      receiver: nobody
     - matchers: ['severity="critical"']
       receiver: page
+      group_interval: 30s           # a model that joins later waits no longer than the first
       repeat_interval: 4h
 
 # Put your own pager and your own chat or ticket queue here.
 receivers:
+  - name: nobody
   - name: page
     webhook_configs:
       - url: http://127.0.0.1:5001/page
@@ -19,21 +23,20 @@ receivers:
       - url: http://127.0.0.1:5001/ticket
 
 inhibit_rules:
-  # A page stands for the warning of the same check.
-  - source_matchers: ['severity="critical"', 'alertname=~"Streameval.+"', 'model!=""']
-    target_matchers: ['severity="warning"', 'alertname=~"Streameval.+"']
-    equal: [job, instance, model, window, metric, side, segment, value, feature, class, check]
-  # A page for a whole model stands for the same warning in its segments.
-  - source_matchers: ['alertname=~"StreamevalKSLowCritical|StreamevalMetricCritical"']
-    target_matchers: ['alertname="StreamevalSegmentOutOfRange"']
-    equal: [job, instance, model, window, metric, side]
-  # With no predictions, labels dry up too, and with either, verdicts.
-  - source_matchers: ['alertname=~"StreamevalFeedDead.*"']
-    target_matchers: ['alertname="StreamevalLabelsDead"']
+  # `streameval mute`, and models that are retired.
+  - source_matchers: ['alertname="StreamevalMuted"', 'muted="critical"']
+    target_matchers: ['alertname=~"Streameval.+"', 'severity="critical"']
+    equal: [job, instance, model, check]
+  - source_matchers: ['alertname="StreamevalMuted"', 'muted="warning"']
+    target_matchers: ['alertname=~"Streameval.+"', 'severity="warning"']
+    equal: [job, instance, model, check]
+  # These would only say again what an incident has said.
+  - source_matchers: ['alertname="StreamevalCritical"']
+    target_matchers: ['alertname="StreamevalScoresReversed"']
     equal: [job, instance, model]
-  - source_matchers: ['alertname=~"Streameval(FeedDead|LabelsDead|JoinFailing).*"']
+  - source_matchers: ['alertname=~"Streameval(Critical|Warning)"', 'check=~"feed_stale|labels_stale|join_failing"']
     target_matchers: ['alertname="StreamevalNoVerdict"']
     equal: [job, instance, model]
-  - source_matchers: ['alertname=~"StreamevalEventsRejected.*"']
+  - source_matchers: ['alertname=~"Streameval(Critical|Warning)"', 'check="rejections"']
     target_matchers: ['alertname="StreamevalManyRejections"']
     equal: [job, instance]

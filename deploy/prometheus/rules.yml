@@ -1,60 +1,104 @@
-# A model's limits are set in streameval's configuration, not here.
+# A model's limits are set in streameval's configuration, not here. docs/alerts.md says how the
+# delays add up.
 #
-# One failed scrape ends a series, so the rules read the last value of five minutes: a restart of
-# the monitor then neither resolves an alert nor starts its `for` again. So that an outage never
-# reads as a recovery, a level stands while its monitor is away, and each alert ends with a line that
-# keeps it firing. The group streameval-monitor records what these need.
+# One failed scrape ends a series, so the rules remember or read the last value of five minutes: a
+# restart of the monitor then neither resolves an alert nor starts its `for` again. So that an outage
+# never reads as a recovery, each alert ends with a line that keeps it firing while its monitor is
+# away. The group streameval-monitor records what these need.
 # Names are users' text, so templates write them with %q.
 groups:
-  - name: streameval-models
+  # Every alert and health check that the monitor judges. The label `incident` says which belong
+  # together, and Alertmanager makes one notification of them.
+  - name: streameval-incidents
     rules:
-      - record: streameval:alert:last5m
+      - record: streameval:monitor:silent
         expr: |
-          last_over_time(streameval_alert[5m])
-          or (streameval:alert:last5m and on (job, instance) streameval:monitor:away)
+          group by (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+          unless on (job, instance) up{job="streameval"} == 1
 
-      - record: streameval:segment_alert:last5m
+      - record: streameval:muted
         expr: |
-          last_over_time(streameval_segment_alert[5m])
-          or (streameval:segment_alert:last5m and on (job, instance) streameval:monitor:away)
+          streameval_muted
+          or (streameval:muted and on (job, instance) streameval:monitor:silent)
 
-      - record: streameval:feature_alert:last5m
+      # Alertmanager would not repeat what it sent before a mute, so at the mute's end such an alert
+      # gets a twin, with the label after_mute. Two of the monitor's checks have rules of their own.
+      - record: streameval:firing
         expr: |
-          last_over_time(streameval_feature_alert[5m])
-          or (streameval:feature_alert:last5m and on (job, instance) streameval:monitor:away)
+          streameval_incident_alert{check!~"source_down|state_not_writable"}
+          or (
+            label_replace(streameval_incident_alert{check!~"source_down|state_not_writable"}, "after_mute", "true", "", "")
+            and on (job, instance, model, check) (
+              streameval:firing{after_mute="true"}
+              or ALERTS{alertname="StreamevalMuted"} unless on (job, instance, model, check) streameval:muted
+            )
+          )
+          or (streameval:firing and on (job, instance) streameval:monitor:silent)
 
-      - record: streameval:class_alert:last5m
+      # The range bridges a dip to warning. It is shorter than `for`, so one spike cannot page.
+      - record: streameval:critical
         expr: |
-          last_over_time(streameval_class_alert[5m])
-          or (streameval:class_alert:last5m and on (job, instance) streameval:monitor:away)
+          streameval:firing and max_over_time(streameval:firing[90s]) == 2
+          unless streameval:firing{check="ks", side="high"}
 
-      - record: streameval:alert_evaluable:last5m
-        expr: last_over_time(streameval_alert_evaluable[5m])
-
-      # Both levels count, so this goes on firing beneath the page, which inhibits it.
-      - alert: StreamevalKSLow
+      # A critical model stands for its segments. A page that has gone out stays through a mute, and
+      # waits up to an hour for the rest of its incident, so that there is one recovery.
+      - alert: StreamevalCritical
         expr: |
-          streameval:alert:last5m{metric="ks", side="low"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalKSLow"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: Model {{ printf "%q" $labels.model }} separates the classes poorly
-          # Looked up, not joined into expr, since a held alert may have no value.
-          description: &figures >-
-            {{ $kind := "" }}{{ $of := printf "job=%q,instance=%q,model=%q,window=%q"
-            $labels.job $labels.instance $labels.model $labels.window -}}
-            {{ if $labels.segment }}{{ $kind = "segment_" }}{{ $of = printf "%s,segment=%q,value=%q"
-            $of $labels.segment $labels.value }}{{ end -}}
-            In window {{ printf "%q" $labels.window }}, {{ $labels.metric }} is
-            {{ with printf "streameval_%s%s{%s}" $kind $labels.metric $of | query -}}
+          streameval:critical
+          unless on (job, instance, model, check) streameval:muted
+          unless (streameval:critical{segment!=""} and ignoring (segment, value) streameval:critical{segment=""})
+          or (
+            max_over_time(streameval:critical[1h])
+            and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
+            and on (job, instance, incident) streameval:critical
+          )
+          or ignoring (alertname) streameval:held{alertname="StreamevalCritical"}
+        for: 2m
+        labels: {severity: critical}
+        annotations: &member
+          summary: >-
+            {{ with $labels.model }}Model {{ printf "%q" . }}{{ else }}The monitor{{ end }}
+            {{ if eq $labels.check "feed_stale" }}gets no predictions
+            {{- else if eq $labels.check "volume" }}gets far fewer predictions than usual
+            {{- else if eq $labels.check "labels_stale" }}gets no labels
+            {{- else if eq $labels.check "join_failing" }}gets labels that do not match its predictions
+            {{- else if eq $labels.check "rejections" }}has its events rejected
+            {{- else if eq $labels.check "early_fall" }}does worse on its young cohorts
+            {{- else if eq $labels.check "events_lost" }}has lost events
+            {{- else if eq $labels.check "disk_space" }}is running out of disk
+            {{- else if eq $labels.check "journal_limit" }}is near its limit on kept events
+            {{- else }}has {{ $labels.side }} {{ $labels.check }}{{ end }}
+            {{- with $labels.segment }} where {{ printf "%q is %q" . $labels.value }}{{ end }}
+            {{- with $labels.feature }} for {{ printf "%q" . }}{{ end }}
+            {{- with $labels.class }} for the class {{ printf "%q" . }}{{ end }}
+          # The cause and the figures are looked up, since as labels they would make a new alert.
+          cause: >-
+            {{ range printf "streameval_incident_cause{job=%q,instance=%q,model=%q}"
+            $labels.job $labels.instance $labels.model | query }}{{ $kind := label "kind" . -}}
+            {{ if eq $kind "input" }}The input {{ label "field" . | printf "%q" }} is broken ({{ label "fault" . }}).
+            {{- else if eq $kind "slice" }}The fault lies in one slice of {{ label "field" . | printf "%q" }}.
+            {{- else if eq $kind "mix" }}The mix of {{ label "field" . | printf "%q" }} has changed.
+            {{- else if eq $kind "unexplained" }}The kept fields do not explain it.
+            {{- else if eq $kind "labels" }}The labels have changed.
+            {{- else }}The fault lies in one {{ $kind }}.{{ end }}{{ end }}
+          description: >-
+            {{ $model := printf "job=%q,instance=%q,model=%q" $labels.job $labels.instance $labels.model -}}
+            {{ $check := printf "%s,check=%q" $model $labels.check -}}
+            {{ $kind := "" }}{{ $of := printf "%s,window=%q,segment=%q,value=%q,feature=%q,class=%q"
+            $model $labels.window $labels.segment $labels.value $labels.feature $labels.class -}}
+            {{ if $labels.segment }}{{ $kind = "segment_" }}{{ else if $labels.class }}{{ $kind = "class_" }}{{ end -}}
+            {{ if $labels.window }}In window {{ printf "%q" $labels.window }}
+            {{- if ne $labels.check "events" }}, {{ $labels.check }} is
+            {{ with printf "streameval_%s%s{%s}" $kind $labels.check $of | query -}}
             {{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}
-            {{- with printf "streameval_%s%s_lower{%s}" $kind $labels.metric $of | query }}
+            {{- else }}, the number of predictions is too {{ $labels.side }}{{ end }}
+            {{- with printf "streameval_%s%s_lower{%s}" $kind $labels.check $of | query }}
             (95% interval {{ first . | value | printf "%.4g" }} to
-            {{ range printf "streameval_%s%s_upper{%s}" $kind $labels.metric $of | query -}}
+            {{ range printf "streameval_%s%s_upper{%s}" $kind $labels.check $of | query -}}
             {{ value . | printf "%.4g" }}{{ end }}){{ end }}
             {{- with printf "streameval_%salert_limit{%s,metric=%q,side=%q}"
-            $kind $of $labels.metric $labels.side | query }}, against a
+            (or $kind (and $labels.feature "feature_")) $of $labels.check $labels.side | query }}, against a
             {{ if eq $labels.side "low" }}min{{ else }}max{{ end }} of
             {{ first . | value | printf "%.4g" }}{{ end }}.
             {{- with printf "streameval_%swindow_events{%s}" $kind $of | query | sortByLabel "label" }}
@@ -62,6 +106,24 @@ groups:
             {{ value $count | printf "%.0f" }} {{ label "label" $count }}{{ end }}.{{ end }}
             {{- range printf "streameval_symptom{%s}" $of | query }} The newest scores look
             {{ label "symptom" . }}.{{ end }}
+            {{- else if match "_stale$" $labels.check }}
+            {{- $kind = "prediction" }}{{ if eq $labels.check "labels_stale" }}{{ $kind = "label" }}{{ end }}
+            {{- with printf "last_over_time(streameval_last_%s_timestamp_seconds{%s}[1d])" $kind $model | query -}}
+            The last came at {{ first . | value | printf "%.0f" | humanizeTimestamp }}
+            {{- range printf "streameval_health_limit{%s}" $check | query }}, and
+            one is expected every {{ value . | humanizeDuration }}{{ end }}
+            {{- else }}None has ever come{{ end }}.
+            {{- else }}{{ range printf "streameval_health_share{%s}" $check | query -}}
+            {{ value . | humanizePercentage }} of its
+            {{ if eq $labels.check "volume" }}usual predictions have come
+            {{- else if eq $labels.check "rejections" }}recent events were rejected
+            {{- else }}recent labels found no prediction with their id{{ end }}
+            {{- range printf "streameval_health_limit{%s}" $check | query }}, against a limit of
+            {{ value . | humanizePercentage }}{{ end }}. {{ end }}
+            {{- if eq $labels.check "rejections" }}{{ range printf
+            "topk(1, streameval_model_events_rejected_total{%s} - (streameval_model_events_rejected_total offset 1h or 0 * streameval_model_events_rejected_total))"
+            $model | query }}The main reason is {{ label "reason" . }}. {{ end }}{{ end -}}
+            The monitor's page has the details.{{ end }}
           model_url: &model_url >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
@@ -72,216 +134,64 @@ groups:
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalkslow
+            /runbook#{{ if $labels.segment }}segment{{ else if $labels.feature }}feature
+            {{- else if $labels.class }}class{{ else if eq $labels.check "ks" }}ks_{{ $labels.side }}
+            {{- else if and $labels.window (ne $labels.check "psi") }}metric
+            {{- else }}{{ $labels.check }}{{ end }}
 
-      # The range bridges a dip to warning. It is shorter than `for`, so one spike cannot page.
-      - alert: StreamevalKSLowCritical
+      # While a model's page fires, it stands for what is critical, for the same check in the model's
+      # segments, and for the warnings that were there in its first 15 minutes.
+      - record: streameval:paged
         expr: |
-          streameval:alert:last5m{metric="ks", side="low"} > 0
-          and max_over_time(streameval:alert:last5m[90s]) == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalKSLowCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: Model {{ printf "%q" $labels.model }} no longer separates the classes well enough
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalkslowcritical
-
-      - alert: StreamevalKSHigh
-        expr: |
-          streameval:alert:last5m{metric="ks", side="high"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalKSHigh"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: Model {{ printf "%q" $labels.model }} is suspiciously good; look for leakage
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalkshigh
-
-      - alert: StreamevalScoreDrift
-        expr: |
-          streameval:alert:last5m{metric="psi"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalScoreDrift"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: The scores of model {{ printf "%q" $labels.model }} have left their reference
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalscoredrift
-
-      - alert: StreamevalEstimateOutOfRange
-        expr: |
-          streameval:alert:last5m{metric=~"estimated_.+"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalEstimateOutOfRange"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: Model {{ printf "%q" $labels.model }} is likely to miss a limit once labels come
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalestimateoutofrange
-
-      - alert: StreamevalMetricOutOfRange
-        expr: |
-          streameval:alert:last5m{metric!~"ks|psi|estimated_.+"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalMetricOutOfRange"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: &metric Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalmetricoutofrange
-
-      - alert: StreamevalMetricCritical
-        expr: |
-          streameval:alert:last5m{metric!="ks"} > 0
-          and max_over_time(streameval:alert:last5m[90s]) == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalMetricCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: *metric
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalmetriccritical
-
-      - alert: StreamevalSegmentOutOfRange
-        expr: |
-          streameval:segment_alert:last5m > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalSegmentOutOfRange"}
-        for: 30m
-        labels: {severity: warning}
-        annotations:
-          summary: &segment >-
-            Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
-            where {{ printf "%q is %q" $labels.segment $labels.value }}
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalsegmentoutofrange
-
-      # A critical model stands for its segments, but a page that has gone out stays until its own
-      # recovery. Alertmanager cannot do this: it sends no recovery for an alert that it inhibits.
-      - alert: StreamevalSegmentCritical
-        expr: |
-          streameval:segment_alert:last5m > 0
-          and max_over_time(streameval:segment_alert:last5m[90s]) == 2
-          unless streameval:segment_alert:last5m{metric="ks", side="high"}
-          unless (
-            streameval:segment_alert:last5m
-            and ignoring (segment, value) max_over_time(streameval:alert:last5m[90s]) == 2
-            unless ignoring (alertname, alertstate, severity)
-            ALERTS{alertname="StreamevalSegmentCritical", alertstate="firing"}
+          (
+            streameval:critical
+            or streameval:paged
+            or (streameval:firing and ignoring (segment, value) streameval:critical{segment=""})
+            or (streameval:firing unless on (job, instance, model) ALERTS{alertname="StreamevalCritical", alertstate="firing"} offset 15m)
           )
-          or ignoring (alertname) streameval:held{alertname="StreamevalSegmentCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: *segment
-          description: *figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalsegmentcritical
+          and streameval:firing
+          and on (job, instance, model) streameval:critical
+          and on (job, instance, model) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
 
-      - alert: StreamevalFeatureOutOfRange
+      # A warning that has gone out stays in the same way as a page, and beneath one.
+      - alert: StreamevalWarning
         expr: |
-          streameval:feature_alert:last5m > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalFeatureOutOfRange"}
+          streameval:firing
+          unless on (job, instance, model, check) streameval:muted
+          unless streameval:paged
+          or (
+            max_over_time(streameval:firing[1h])
+            and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalWarning", alertstate="firing"}
+            and on (job, instance, incident) streameval:firing
+          )
+          or ignoring (alertname) streameval:held{alertname="StreamevalWarning"}
         for: 15m
         labels: {severity: warning}
-        annotations:
-          summary: &feature >-
-            Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
-            for {{ printf "%q" $labels.feature }}
-          description: &feature_figures >-
-            In window {{ printf "%q" $labels.window }}, {{ $labels.metric }} is
-            {{ with printf "streameval_%s{job=%q,instance=%q,model=%q,window=%q,feature=%q}"
-            $labels.metric $labels.job $labels.instance $labels.model $labels.window $labels.feature | query -}}
-            {{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}.
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalfeatureoutofrange
+        annotations: *member
 
-      - alert: StreamevalFeatureCritical
+      # Nobody gets this one. It inhibits the reminders of a muted alert, and ends together with that
+      # alert, since Alertmanager sends no recovery for one that is inhibited.
+      - alert: StreamevalMuted
         expr: |
-          streameval:feature_alert:last5m > 0
-          and max_over_time(streameval:feature_alert:last5m[90s]) == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalFeatureCritical"}
-        for: 2m
-        labels: {severity: critical}
+          group by (job, instance, model, check, muted) (
+            label_replace(ALERTS{alertname=~"Streameval.+", alertstate="firing", severity!="none"}, "muted", "$1", "severity", "(.*)")
+            and on (job, instance, model, check) streameval:muted
+          )
+        labels: {severity: none}
         annotations:
-          summary: *feature
-          description: *feature_figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalfeaturecritical
+          summary: An alert is muted in streameval
+          description: The monitor's page of alerts says why, and until when.
 
-      - alert: StreamevalClassOutOfRange
+  # What the monitor does not judge itself.
+  - name: streameval-models
+    rules:
+      - record: streameval:alert:last5m
         expr: |
-          streameval:class_alert:last5m > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalClassOutOfRange"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: &class >-
-            Model {{ printf "%q" $labels.model }} has {{ $labels.side }} {{ $labels.metric }}
-            for the class {{ printf "%q" $labels.class }}
-          description: &class_figures >-
-            In window {{ printf "%q" $labels.window }}, {{ $labels.metric }} is
-            {{ with printf "streameval_class_%s{job=%q,instance=%q,model=%q,window=%q,class=%q}"
-            $labels.metric $labels.job $labels.instance $labels.model $labels.window $labels.class | query -}}
-            {{ first . | value | printf "%.4g" }}{{ else }}unknown{{ end }}.
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalclassoutofrange
+          last_over_time(streameval_alert[5m])
+          or (streameval:alert:last5m and on (job, instance) streameval:monitor:away)
 
-      - alert: StreamevalClassCritical
-        expr: |
-          streameval:class_alert:last5m > 0
-          and max_over_time(streameval:class_alert:last5m[90s]) == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalClassCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: *class
-          description: *class_figures
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalclasscritical
+      - record: streameval:alert_evaluable:last5m
+        expr: last_over_time(streameval_alert_evaluable[5m])
 
       # A verdict that needs labels shows that the window has enough of them. An alert's series
       # lends its tags.
@@ -379,175 +289,22 @@ groups:
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
             /runbook#streamevalaucfell
 
-  # The monitor judges its own feeds. How long one may be silent is a model's setting `expect`.
   - name: streameval-feeds
     rules:
-      - record: streameval:health:last5m
+      - alert: StreamevalNoEvents
         expr: |
-          last_over_time(streameval_health[5m])
-          or (streameval:health:last5m and on (job, instance) streameval:monitor:away)
-
-      # The second case is a monitor with no model.
-      - alert: StreamevalFeedDead
-        expr: |
-          streameval:health:last5m{check="feed_stale"} > 0
-          or (
-            0 * last_over_time(streameval_store_writable[5m])
-            unless on (job, instance) last_over_time(streameval_events_total[5m])
-          )
-          or ignoring (alertname) streameval:held{alertname="StreamevalFeedDead"}
+          0 * last_over_time(streameval_store_writable[5m])
+          unless on (job, instance) last_over_time(streameval_events_total[5m])
+          or ignoring (alertname) streameval:held{alertname="StreamevalNoEvents"}
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: &no_predictions >-
-            No predictions are arriving{{ with $labels.model }} for model {{ printf "%q" . }}{{ end }}
-          description: &silence >-
-            {{ $of := printf "job=%q,instance=%q,model=%q" $labels.job $labels.instance $labels.model -}}
-            {{ $kind := "prediction" }}{{ if eq $labels.check "labels_stale" }}{{ $kind = "label" }}{{ end -}}
-            {{ with printf "last_over_time(streameval_last_%s_timestamp_seconds{%s}[1d])" $kind $of | query -}}
-            The last came at {{ first . | value | printf "%.0f" | humanizeTimestamp }}
-            {{- range printf "streameval_health_limit{%s,check=%q}" $of $labels.check | query }}, and
-            one is expected every {{ value . | humanizeDuration }}{{ end }}
-            {{- else }}None has ever come{{ end }}.
-          model_url: *model_url
+          summary: No predictions are arriving
+          description: The monitor has no model, since no event has ever come.
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalfeeddead
-
-      - alert: StreamevalFeedDeadCritical
-        expr: |
-          streameval:health:last5m{check="feed_stale"} == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalFeedDeadCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: *no_predictions
-          description: *silence
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalfeeddeadcritical
-
-      - alert: StreamevalLabelsDead
-        expr: |
-          streameval:health:last5m{check="labels_stale"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalLabelsDead"}
-        for: 1h
-        labels: {severity: warning}
-        annotations:
-          summary: &no_labels No labels are arriving for model {{ printf "%q" $labels.model }}
-          description: *silence
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevallabelsdead
-
-      - alert: StreamevalLabelsDeadCritical
-        expr: |
-          streameval:health:last5m{check="labels_stale"} == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalLabelsDeadCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: *no_labels
-          description: *silence
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevallabelsdeadcritical
-
-      - alert: StreamevalJoinFailing
-        expr: |
-          streameval:health:last5m{check="join_failing"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalJoinFailing"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: &join The labels of model {{ printf "%q" $labels.model }} do not match its predictions
-          description: &share >-
-            {{ $of := printf "job=%q,instance=%q,model=%q,check=%q"
-            $labels.job $labels.instance $labels.model $labels.check -}}
-            {{ with printf "streameval_health_share{%s}" $of | query -}}
-            {{ first . | value | humanizePercentage }}{{ else }}Many{{ end }} of its recent
-            {{ if eq $labels.check "rejections" }}events were rejected
-            {{- else }}labels found no prediction with their id{{ end }}
-            {{- range printf "streameval_health_limit{%s}" $of | query }}, against a limit of
-            {{ value . | humanizePercentage }}{{ end }}.
-            {{- if eq $labels.check "rejections" }}{{ range printf
-            "topk(1, streameval_model_events_rejected_total{job=%q,instance=%q,model=%q} - (streameval_model_events_rejected_total offset 1h or 0 * streameval_model_events_rejected_total))"
-            $labels.job $labels.instance $labels.model | query }} The main reason is
-            {{ label "reason" . }}.{{ end }}{{ end }} The model's page has examples.
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevaljoinfailing
-
-      - alert: StreamevalJoinFailingCritical
-        expr: |
-          streameval:health:last5m{check="join_failing"} == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalJoinFailingCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: *join
-          description: *share
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevaljoinfailingcritical
-
-      - alert: StreamevalEarlyFall
-        expr: |
-          streameval:health:last5m{check="early_fall"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalEarlyFall"}
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: The young cohorts of model {{ printf "%q" $labels.model }} fare worse
-          description: >-
-            At the same age, they are separated less well than older cohorts were, or have more
-            positives. The model's page says by how much, since when, and why.
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalearlyfall
-
-      - alert: StreamevalEventsRejected
-        expr: |
-          streameval:health:last5m{check="rejections"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalEventsRejected"}
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: &rejected The events of model {{ printf "%q" $labels.model }} are being rejected
-          description: *share
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevaleventsrejected
-
-      - alert: StreamevalEventsRejectedCritical
-        expr: |
-          streameval:health:last5m{check="rejections"} == 2
-          or ignoring (alertname) streameval:held{alertname="StreamevalEventsRejectedCritical"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: *rejected
-          description: *share
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevaleventsrejectedcritical
+            /runbook#streamevalnoevents
 
       - record: streameval:events_rejected:increase1h
         expr: sum without (reason) (increase(streameval_events_rejected_total[1h]))
@@ -572,43 +329,21 @@ groups:
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
             /runbook#streamevalmanyrejections
 
-      - alert: StreamevalStorage
-        expr: |
-          streameval:health:last5m{check=~"disk_space|journal_limit|events_lost"} > 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalStorage"}
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            {{ if eq $labels.check "disk_space" }}The monitor's disk is filling
-            {{- else if eq $labels.check "journal_limit" }}The kept events are near their limit of size
-            {{- else }}Model {{ printf "%q" $labels.model }} has lost events{{ end }}
-          description: >-
-            {{ if eq $labels.check "disk_space" }}Events will be refused once it is full.
-            {{- else if eq $labels.check "journal_limit" }}At limits.journal_bytes, the oldest go early.
-            {{- else }}A damaged file was set aside, or a restore left a gap.{{ end }}
-            The monitor's page has the details.
-          model_url: *model_url
-          runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalstorage
-
   - name: streameval-sources
     rules:
       - alert: StreamevalSourceDown
         expr: |
           last_over_time(streameval_source_up[5m]) == 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalSourceDown"}
+          or ignoring (alertname, check) streameval:held{alertname="StreamevalSourceDown"}
         for: 10m
-        labels: {severity: warning}
+        labels: {severity: warning, check: source_down}
         annotations:
           summary: Source {{ printf "%q" $labels.source }} cannot be read
           description: Its events are missing from the metrics until it can be read again.
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalsourcedown
+            /runbook#source_down
 
       # A gap is most often found at start-up, before the first scrape, where increase() is blind.
       - alert: StreamevalSourceGap
@@ -689,9 +424,9 @@ groups:
       - record: streameval:held
         expr: |
           0 * group without (alertstate, severity) (
-            ALERTS{job="streameval", alertstate="firing", alertname!="StreamevalDown"}
+            ALERTS{job="streameval", alertstate="firing", alertname!~"StreamevalDown|StreamevalMuted"}
             and on (job, instance) last_over_time(streameval:monitor:away[5m])
-            or ALERTS{job="streameval", alertstate="firing", alertname!="StreamevalDown"}
+            or ALERTS{job="streameval", alertstate="firing", alertname!~"StreamevalDown|StreamevalMuted"}
             and on (job, alertname, model, window, metric, side, segment, value, feature, class, check, source, receiver)
               (ALERTS{job="streameval"} and on (job, instance) (up{job="streameval"} or streameval:monitor:away))
           )
@@ -728,16 +463,16 @@ groups:
       - alert: StreamevalStateNotWritable
         expr: |
           min_over_time(streameval_store_writable[3m]) == 0
-          or ignoring (alertname) streameval:held{alertname="StreamevalStateNotWritable"}
+          or ignoring (alertname, check) streameval:held{alertname="StreamevalStateNotWritable"}
         for: 5m
-        labels: {severity: critical}
+        labels: {severity: critical, check: state_not_writable}
         annotations:
           summary: The monitor cannot write its state
           description: Events get 503 until state_dir can be written again. Is the disk full?
           runbook: >-
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
-            /runbook#streamevalstatenotwritable
+            /runbook#state_not_writable
 
       - alert: StreamevalReloadRefused
         expr: |

@@ -5,245 +5,260 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: low KS pages and then warns, through flips of level and a restart
+  - name: a critical alert pages with its cause, through flips of level and a restart, and then warns
     interval: 1m
     input_series:
-      - series: streameval_alert{instance="a", model="m", window="w", metric="ks", side="low", team="risk"}
-        values: 2 1 2 1 1 2 2 stale _x2 2 1 2 1 2 1 2 1x9 0x5
+      - {series: 'up{job="streameval", instance="a"}', values: 1x6 0x2 1x40}
+      - series: streameval_incident_alert{job="streameval", instance="a", incident="m", model="m", window="w", check="ks", side="low", team="risk"}
+        values: 2 1 2 1 1 2 2 stale _x2 2 1 2 1 2 1 2 1x20 stale
       - {series: 'streameval_info{instance="a", external_url="https://example.com/se"}', values: 1x40}
-      - {series: 'streameval_ks{instance="a", model="m", window="w"}', values: 0.12345678x40}
-      - {series: 'streameval_ks_lower{instance="a", model="m", window="w"}', values: 0.1x40}
-      - {series: 'streameval_ks_upper{instance="a", model="m", window="w"}', values: 0.14x40}
-      - {series: 'streameval_window_events{instance="a", model="m", window="w", label="positive"}', values: 900x40}
-      - {series: 'streameval_window_events{instance="a", model="m", window="w", label="negative"}', values: 9100x40}
-      - {series: 'streameval_symptom{instance="a", model="m", window="w", symptom="random"}', values: 1x40}
-      - series: streameval_alert_limit{instance="a", model="m", window="w", metric="ks", side="low"}
-        values: 0.2x40
-      - series: streameval_alert_limit{instance="a", model="m", window="w", metric="ks", side="high"}
-        values: 0.75x40
+      - {series: 'streameval_incident_cause{job="streameval", instance="a", model="m", kind="input", field="income", fault="stuck"}', values: 1x40}
+      - {series: 'streameval_ks{job="streameval", instance="a", model="m", window="w"}', values: 0.12345678x40}
+      - {series: 'streameval_ks_lower{job="streameval", instance="a", model="m", window="w"}', values: 0.1x40}
+      - {series: 'streameval_ks_upper{job="streameval", instance="a", model="m", window="w"}', values: 0.14x40}
+      - {series: 'streameval_window_events{job="streameval", instance="a", model="m", window="w", label="positive"}', values: 900x40}
+      - {series: 'streameval_window_events{job="streameval", instance="a", model="m", window="w", label="negative"}', values: 9100x40}
+      - {series: 'streameval_symptom{job="streameval", instance="a", model="m", window="w", symptom="random"}', values: 1x40}
+      - {series: 'streameval_alert_limit{job="streameval", instance="a", model="m", window="w", metric="ks", side="low"}', values: 0.2x40}
+      - {series: 'streameval_alert_limit{job="streameval", instance="a", model="m", window="w", metric="ks", side="high"}', values: 0.75x40}
       - {series: 'streameval_ks{model="m", window="w"}', values: 0.6x40}
-      - {series: 'streameval_alert{model="m", window="w", metric="ks", side="low"}', values: 0x40}
     alert_rule_test:
-      - {alertname: StreamevalKSLowCritical, eval_time: 1m}
-      - alertname: StreamevalKSLowCritical
+      - {alertname: StreamevalCritical, eval_time: 1m}
+      - alertname: StreamevalCritical
         eval_time: 2m
         exp_alerts: &page
-          - exp_labels: {severity: critical, instance: a, model: m, window: w, metric: ks, side: low, team: risk}
-            exp_annotations:
-              summary: Model "m" no longer separates the classes well enough
-              description: &figures >-
+          - exp_labels: {severity: critical, job: streameval, instance: a, incident: m, model: m, window: w, check: ks, side: low, team: risk}
+            exp_annotations: &said
+              summary: Model "m" has low ks
+              cause: The input "income" is broken (stuck).
+              description: >-
                 In window "w", ks is 0.1235 (95% interval 0.1 to 0.14), against a min of 0.2.
                 Events: 9100 negative, 900 positive. The newest scores look random.
               model_url: https://example.com/se/?model=m&window=w
-              runbook: https://example.com/se/runbook#streamevalkslowcritical
-      - {alertname: StreamevalKSLowCritical, eval_time: 9m, exp_alerts: *page}
-      - {alertname: StreamevalKSLowCritical, eval_time: 17m, exp_alerts: *page}
-      - {alertname: StreamevalKSLowCritical, eval_time: 19m}
-      - {alertname: StreamevalKSLow, eval_time: 14m}
-      - alertname: StreamevalKSLow
-        eval_time: 15m
-        exp_alerts: &warning
-          - exp_labels: {severity: warning, instance: a, model: m, window: w, metric: ks, side: low, team: risk}
-            exp_annotations:
-              summary: Model "m" separates the classes poorly
-              description: *figures
-              model_url: https://example.com/se/?model=m&window=w
-              runbook: https://example.com/se/runbook#streamevalkslow
-      - {alertname: StreamevalKSLow, eval_time: 22m, exp_alerts: *warning}
-      - {alertname: StreamevalKSLow, eval_time: 28m}
-
-  - name: a spike does not page, nor does KS that is merely high
-    interval: 1m
-    input_series:
-      - {series: 'streameval_alert{model="spike", metric="ks", side="low"}', values: 2 1x20}
-      - {series: 'streameval_alert{model="spike", metric="recall", side="low"}', values: 2 1x20}
-      - {series: 'streameval_alert{model="good", metric="ks", side="high"}', values: 2x20}
-      - {series: 'streameval_segment_alert{model="good", metric="ks", side="high"}', values: 2x20}
-    alert_rule_test:
-      - {alertname: StreamevalKSLowCritical, eval_time: 2m}
-      - {alertname: StreamevalMetricCritical, eval_time: 2m}
-      - {alertname: StreamevalSegmentCritical, eval_time: 10m}
-
-  - name: any other critical alert pages, and an outage does not resolve it
-    interval: 1m
-    input_series:
-      - {series: 'up{job="streameval", instance="a"}', values: 1x4 0x59 1x9}
-      - series: streameval_alert{job="streameval", instance="a", model="m", window="w", metric="recall", side="low"}
-        values: 2x4 stale _x58 0x9
-      - series: streameval_segment_alert{job="streameval", instance="a", model="m", window="w", segment="s", value="v", metric="ks", side="low"}
-        values: 2x4 stale _x58 0x9
-    alert_rule_test:
-      - alertname: StreamevalMetricCritical
-        eval_time: 1h
+              runbook: https://example.com/se/runbook#ks_low
+      - {alertname: StreamevalCritical, eval_time: 9m, exp_alerts: *page}
+      - {alertname: StreamevalCritical, eval_time: 17m, exp_alerts: *page}
+      - {alertname: StreamevalCritical, eval_time: 19m}
+      - {alertname: StreamevalWarning, eval_time: 32m}
+      - alertname: StreamevalWarning
+        eval_time: 34m
         exp_alerts:
-          - exp_labels: {severity: critical, job: streameval, instance: a, model: m, window: w, metric: recall, side: low}
-            exp_annotations:
-              summary: Model "m" has low recall
-              description: In window "w", recall is unknown.
-              model_url: http://a/?model=m&window=w
-              runbook: http://a/runbook#streamevalmetriccritical
-      - alertname: StreamevalSegmentCritical
-        eval_time: 1h
-        exp_alerts:
-          - exp_labels: {severity: critical, job: streameval, instance: a, model: m, window: w, segment: s, value: v, metric: ks, side: low}
-            exp_annotations:
-              summary: Model "m" has low ks where "s" is "v"
-              description: In window "w", ks is unknown.
-              model_url: http://a/?model=m&window=w&segment=s&value=v
-              runbook: http://a/runbook#streamevalsegmentcritical
-      - {alertname: StreamevalMetricCritical, eval_time: 70m}
+          - exp_labels: {severity: warning, job: streameval, instance: a, incident: m, model: m, window: w, check: ks, side: low, team: risk}
+            exp_annotations: *said
+      - {alertname: StreamevalWarning, eval_time: 38m}
 
-  - name: a critical model stands for its segments, except for one that has paged already
+  - name: spikes do not page, nor does KS that is merely high, and both still warn
     interval: 1m
     input_series:
-      - {series: 'streameval_alert{model="m", metric="ks", side="low"}', values: 0x9 2x10}
-      - {series: 'streameval_segment_alert{model="m", segment="s", value="early", metric="ks", side="low"}', values: 2x20}
-      - {series: 'streameval_segment_alert{model="m", segment="s", value="late", metric="ks", side="low"}', values: 0x8 2x11}
+      - {series: 'streameval_incident_alert{model="spikes", check="recall", side="low"}', values: 2 1x6 2 1x6 2 1x9}
+      - {series: 'streameval_incident_alert{model="good", check="ks", side="high"}', values: 2x20}
+      - {series: 'streameval_incident_alert{check="source_down"}', values: 1x20}
     promql_expr_test:
-      - expr: count by (value) (ALERTS{alertname="StreamevalSegmentCritical"})
+      - expr: &told count by (alertname, model, check, value, after_mute) (ALERTS{alertstate="firing", alertname=~"Streameval(Critical|Warning)"})
+        eval_time: 14m
+        exp_samples: []
+      - expr: *told
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="StreamevalWarning", model="spikes", check="recall"}', value: 1}
+          - {labels: '{alertname="StreamevalWarning", model="good", check="ks"}', value: 1}
+
+  - name: a page stands for its model's segments and first warnings, but not for a later one or another model's
+    interval: 1m
+    input_series:
+      - {series: 'streameval_incident_alert{model="m", check="ks"}', values: _x10 2x60}
+      - {series: 'streameval_incident_alert{model="m", check="ks", segment="s", value="paged already"}', values: 2x70}
+      - {series: 'streameval_incident_alert{model="m", check="ks", segment="s", value="echo"}', values: _x9 2x61}
+      - {series: 'streameval_incident_alert{model="m", check="ks", segment="s", value="late echo"}', values: _x40 1x30}
+      - {series: 'streameval_incident_alert{model="m", check="psi"}', values: _x8 1x62}
+      - {series: 'streameval_incident_alert{model="m", check="rejections"}', values: _x40 1x30}
+      - {series: 'streameval_incident_alert{model="other", check="ks"}', values: _x10 1x60}
+    promql_expr_test:
+      - expr: *told
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", model="m", check="ks"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", model="m", check="ks", value="paged already"}', value: 1}
+          - {labels: '{alertname="StreamevalWarning", model="m", check="rejections"}', value: 1}
+          - {labels: '{alertname="StreamevalWarning", model="other", check="ks"}', value: 1}
+
+  - name: an incident recovers as one, but no model waits over an hour for the others
+    interval: 1m
+    input_series:
+      - {series: 'streameval_incident_alert{incident="a", model="a", check="ks"}', values: 2x9 stale}
+      - {series: 'streameval_incident_alert{incident="a", model="b", check="ks"}', values: 2x19 stale}
+      - {series: 'streameval_incident_alert{incident="c", model="c", check="ks"}', values: 2x9 stale}
+      - {series: 'streameval_incident_alert{incident="c", model="d", check="ks"}', values: 2x80}
+    promql_expr_test:
+      - expr: &paging count by (incident) (ALERTS{alertstate="firing", alertname="StreamevalCritical"})
+        eval_time: 19m
+        exp_samples: [{labels: '{incident="a"}', value: 2}, {labels: '{incident="c"}', value: 2}]
+      - expr: *paging
         eval_time: 20m
-        exp_samples: [{labels: '{value="early"}', value: 1}]
+        exp_samples: [{labels: '{incident="c"}', value: 2}]
+      - expr: *paging
+        eval_time: 71m
+        exp_samples: [{labels: '{incident="c"}', value: 1}]
 
-  - name: a feature warns, and pages if it is critical
+  - name: a mute keeps a page from starting and from reading as a recovery, and its end sends both
     interval: 1m
     input_series:
-      - {series: 'streameval_feature_alert{instance="a", model="m", window="w", feature="f", metric="feature_missing", side="high"}', values: 1x19 2x5}
-      - {series: 'streameval_feature_alert{instance="a", model="m", window="w", feature="g", metric="feature_missing", side="high"}', values: 0x25}
-      - {series: 'streameval_feature_missing{instance="a", model="m", window="w", feature="f"}', values: 0.22x25}
-      - {series: 'streameval_feature_missing{instance="a", model="m", window="w", feature="g"}', values: 0.01x25}
+      - {series: 'streameval_incident_alert{incident="before", model="before", check="ks"}', values: 2x60}
+      - {series: 'streameval_incident_alert{incident="during", model="during", check="ks"}', values: _x12 2x48}
+      - {series: 'streameval_muted{model="before", check="ks"}', values: _x10 1x29 stale}
+      - {series: 'streameval_muted{model="during", check="ks"}', values: _x12 1x27 stale}
     alert_rule_test:
-      - {alertname: StreamevalFeatureOutOfRange, eval_time: 14m}
-      - alertname: StreamevalFeatureOutOfRange
-        eval_time: 15m
+      - {alertname: StreamevalMuted, eval_time: 9m}
+      - alertname: StreamevalMuted
+        eval_time: 10m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a, model: m, window: w, feature: f, metric: feature_missing, side: high}
+          - exp_labels: {severity: none, model: before, check: ks, muted: critical}
             exp_annotations:
-              summary: Model "m" has high feature_missing for "f"
-              description: In window "w", feature_missing is 0.22.
-              model_url: http://a/?model=m&window=w
-              runbook: http://a/runbook#streamevalfeatureoutofrange
-      - {alertname: StreamevalFeatureCritical, eval_time: 19m}
-      - alertname: StreamevalFeatureCritical
-        eval_time: 22m
-        exp_alerts:
-          - exp_labels: {severity: critical, instance: a, model: m, window: w, feature: f, metric: feature_missing, side: high}
-            exp_annotations:
-              summary: Model "m" has high feature_missing for "f"
-              description: In window "w", feature_missing is 0.22.
-              model_url: http://a/?model=m&window=w
-              runbook: http://a/runbook#streamevalfeaturecritical
+              summary: An alert is muted in streameval
+              description: The monitor's page of alerts says why, and until when.
+      - {alertname: StreamevalMuted, eval_time: 40m}
+    promql_expr_test:
+      - expr: *told
+        eval_time: 39m
+        exp_samples: [{labels: '{alertname="StreamevalCritical", model="before", check="ks"}', value: 1}]
+      - expr: *told
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", model="before", check="ks"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", model="before", check="ks", after_mute="true"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", model="during", check="ks"}', value: 1}
 
-  - name: a class is named, and pages if it is critical
+  - name: a mute holds while its monitor is away
     interval: 1m
     input_series:
-      - {series: 'streameval_class_alert{instance="a", model="m", window="w", class="spam & co", metric="ks", side="low"}', values: 1x19 2x5}
-      - {series: 'streameval_class_alert{instance="a", model="m", window="w", class="ok", metric="ks", side="low"}', values: 0x25}
-      - {series: 'streameval_class_ks{instance="a", model="m", window="w", class="spam & co"}', values: 0.11x25}
-      - {series: 'streameval_class_ks{instance="a", model="m", window="w", class="ok"}', values: 0.8x25}
-    alert_rule_test:
-      - {alertname: StreamevalClassOutOfRange, eval_time: 14m}
-      - alertname: StreamevalClassOutOfRange
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: a, model: m, window: w, class: spam & co, metric: ks, side: low}
-            exp_annotations:
-              summary: Model "m" has low ks for the class "spam & co"
-              description: In window "w", ks is 0.11.
-              model_url: http://a/?model=m&window=w&class=spam+%26+co
-              runbook: http://a/runbook#streamevalclassoutofrange
-      - {alertname: StreamevalClassCritical, eval_time: 19m}
-      - alertname: StreamevalClassCritical
-        eval_time: 22m
-        exp_alerts:
-          - exp_labels: {severity: critical, instance: a, model: m, window: w, class: spam & co, metric: ks, side: low}
-            exp_annotations:
-              summary: Model "m" has low ks for the class "spam & co"
-              description: In window "w", ks is 0.11.
-              model_url: http://a/?model=m&window=w&class=spam+%26+co
-              runbook: http://a/runbook#streamevalclasscritical
+      - {series: 'up{job="streameval", instance="a"}', values: 1x4 0x30}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="ks"}', values: 2x4 stale}
+      - {series: 'streameval_muted{job="streameval", instance="a", model="m", check="ks"}', values: 1x4 stale}
+    promql_expr_test:
+      - {expr: *told, eval_time: 30m, exp_samples: []}
 
-  - name: each other metric has a rule that warns at either level
+  - name: each kind of metric is named with its figures, and a user's text stays text
     interval: 1m
     input_series:
-      - series: streameval_alert{model="m", window="w", metric="ks", side="high"}
-        values: &flipping 1 2 1 2 2x11 0
-      - {series: 'streameval_ks{model="m", window="w"}', values: 0.9x20}
-      - {series: 'streameval_alert_limit{model="m", window="w", metric="ks", side="high"}', values: 0.75x20}
-      - {series: 'streameval_alert{model="m", window="w", metric="psi", side="high"}', values: *flipping}
-      - {series: 'streameval_psi{model="m", window="w"}', values: 0.4x20}
-      - {series: 'streameval_alert_limit{model="m", window="w", metric="psi", side="high"}', values: 0.25x20}
-      - {series: 'streameval_alert{model="m", window="w", metric="estimated_ks", side="low"}', values: *flipping}
-      - {series: 'streameval_estimated_ks{model="m", window="w"}', values: 0.21x20}
-      - {series: 'streameval_alert_limit{model="m", window="w", metric="estimated_ks", side="low"}', values: 0.3x20}
-      # Held: the alert stands, but the window has no value.
-      - {series: 'streameval_alert{model="m", window="w", metric="recall", side="low"}', values: *flipping}
-      - {series: 'streameval_alert_limit{model="m", window="w", metric="recall", side="low"}', values: 0.8x20}
+      - {series: 'streameval_incident_alert{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s", check="ks", side="low"}', values: 1x15}
+      - {series: 'streameval_segment_ks{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s"}', values: 0.05x15}
+      - {series: 'streameval_segment_ks{model="m", window="w", segment="shop", value="!"}', values: 0.5x15}
+      - {series: 'streameval_segment_alert_limit{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s", metric="ks", side="low"}', values: 0.2x15}
+      - {series: 'streameval_incident_cause{model="m", kind="slice", field="shop"}', values: 1x15}
+      - {series: 'streameval_incident_alert{model="f", window="w", feature="age", check="feature_missing", side="high"}', values: 1x15}
+      - {series: 'streameval_feature_missing{model="f", window="w", feature="age"}', values: 0.22x15}
+      - {series: 'streameval_feature_missing{model="f", window="w", feature="other"}', values: 0.01x15}
+      - {series: 'streameval_feature_alert_limit{model="f", window="w", feature="age", metric="feature_missing", side="high"}', values: 0.1x15}
+      - {series: 'streameval_incident_alert{model="c", window="w", class="spam & co", check="recall", side="low"}', values: 1x15}
+      - {series: 'streameval_class_recall{model="c", window="w", class="spam & co"}', values: 0.11x15}
+      - {series: 'streameval_incident_alert{model="p", window="w", check="psi", side="high"}', values: 1x15}
+      - {series: 'streameval_incident_cause{model="p", kind="version", field="version"}', values: 1x15}
+      - {series: 'streameval_incident_alert{model="e", window="w", check="events", side="low"}', values: 1x15}
+      - {series: 'streameval_alert_limit{model="e", window="w", metric="events", side="low"}', values: 500x15}
+      - {series: 'streameval_window_events{model="e", window="w", label="unlabelled"}', values: 12x15}
     alert_rule_test:
-      - alertname: StreamevalKSHigh
+      - alertname: StreamevalWarning
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: warning, model: m, window: w, metric: ks, side: high}
-            exp_annotations:
-              summary: Model "m" is suspiciously good; look for leakage
-              description: In window "w", ks is 0.9, against a max of 0.75.
-              model_url: http:///?model=m&window=w
-              runbook: http:///runbook#streamevalkshigh
-      - alertname: StreamevalScoreDrift
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, model: m, window: w, metric: psi, side: high}
-            exp_annotations:
-              summary: The scores of model "m" have left their reference
-              description: In window "w", psi is 0.4, against a max of 0.25.
-              model_url: http:///?model=m&window=w
-              runbook: http:///runbook#streamevalscoredrift
-      - alertname: StreamevalEstimateOutOfRange
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, model: m, window: w, metric: estimated_ks, side: low}
-            exp_annotations:
-              summary: Model "m" is likely to miss a limit once labels come
-              description: In window "w", estimated_ks is 0.21, against a min of 0.3.
-              model_url: http:///?model=m&window=w
-              runbook: http:///runbook#streamevalestimateoutofrange
-      - alertname: StreamevalMetricOutOfRange
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, model: m, window: w, metric: recall, side: low}
-            exp_annotations:
-              summary: Model "m" has low recall
-              description: In window "w", recall is unknown, against a min of 0.8.
-              model_url: http:///?model=m&window=w
-              runbook: http:///runbook#streamevalmetricoutofrange
-      - {alertname: StreamevalKSLow, eval_time: 15m}
-      - {alertname: StreamevalKSLowCritical, eval_time: 15m}
-      - {alertname: StreamevalKSHigh, eval_time: 16m}
-      - {alertname: StreamevalScoreDrift, eval_time: 16m}
-      - {alertname: StreamevalEstimateOutOfRange, eval_time: 16m}
-      - {alertname: StreamevalMetricOutOfRange, eval_time: 16m}
-
-  - name: a segment warns, and its name stays text
-    interval: 1m
-    input_series:
-      - series: streameval_segment_alert{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s", metric="ks", side="low"}
-        values: 1 2 1 2x27 0
-      - series: streameval_segment_ks{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s"}
-        values: 0.05x40
-      - {series: 'streameval_segment_ks{model="m", window="w", segment="shop", value="!"}', values: 0.5x40}
-      - series: streameval_segment_alert_limit{model="m", window="w", segment="shop", value="\"}\\\n{{ . }}%s", metric="ks", side="low"}
-        values: 0.2x40
-    alert_rule_test:
-      - alertname: StreamevalSegmentOutOfRange
-        eval_time: 30m
-        exp_alerts:
-          - exp_labels:
-              {severity: warning, model: m, window: w, segment: shop, value: "\"}\\\n{{ . }}%s", metric: ks, side: low}
+          - exp_labels: {severity: warning, model: m, window: w, segment: shop, value: "\"}\\\n{{ . }}%s", check: ks, side: low}
             exp_annotations:
               summary: Model "m" has low ks where "shop" is "\"}\\\n{{ . }}%s"
+              cause: The fault lies in one slice of "shop".
               description: In window "w", ks is 0.05, against a min of 0.2.
               model_url: http:///?model=m&window=w&segment=shop&value=%22%7D%5C%0A%7B%7B+.+%7D%7D%25s
-              runbook: http:///runbook#streamevalsegmentoutofrange
-      - {alertname: StreamevalSegmentOutOfRange, eval_time: 31m}
+              runbook: http:///runbook#segment
+          - exp_labels: {severity: warning, model: f, window: w, feature: age, check: feature_missing, side: high}
+            exp_annotations:
+              summary: Model "f" has high feature_missing for "age"
+              cause: ""
+              description: In window "w", feature_missing is 0.22, against a max of 0.1.
+              model_url: http:///?model=f&window=w
+              runbook: http:///runbook#feature
+          - exp_labels: {severity: warning, model: c, window: w, class: spam & co, check: recall, side: low}
+            exp_annotations:
+              summary: Model "c" has low recall for the class "spam & co"
+              cause: ""
+              description: In window "w", recall is 0.11.
+              model_url: http:///?model=c&window=w&class=spam+%26+co
+              runbook: http:///runbook#class
+          - exp_labels: {severity: warning, model: p, window: w, check: psi, side: high}
+            exp_annotations:
+              summary: Model "p" has high psi
+              cause: The fault lies in one version.
+              description: In window "w", psi is unknown.
+              model_url: http:///?model=p&window=w
+              runbook: http:///runbook#psi
+          - exp_labels: {severity: warning, model: e, window: w, check: events, side: low}
+            exp_annotations:
+              summary: Model "e" has low events
+              cause: ""
+              description: 'In window "w", the number of predictions is too low, against a min of 500. Events: 12 unlabelled.'
+              model_url: http:///?model=e&window=w
+              runbook: http:///runbook#metric
+
+  - name: each kind of health check is named with its figures
+    interval: 1m
+    input_series:
+      - {series: 'streameval_incident_alert{model="m", check="feed_stale"}', values: 1x15}
+      - {series: 'streameval_last_prediction_timestamp_seconds{model="m"}', values: 1800000000x15}
+      - {series: 'streameval_health_limit{model="m", check="feed_stale"}', values: 600x15}
+      - {series: 'streameval_incident_alert{model="m", check="labels_stale"}', values: 1x15}
+      - {series: 'streameval_incident_alert{model="m", check="volume"}', values: 1x15}
+      - {series: 'streameval_health_share{model="m", check="volume"}', values: 0.1x15}
+      - {series: 'streameval_incident_alert{model="m", check="join_failing"}', values: 1x15}
+      - {series: 'streameval_health_share{model="m", check="join_failing"}', values: 0.9x15}
+      - {series: 'streameval_health_limit{model="m", check="join_failing"}', values: 0.5x15}
+      - {series: 'streameval_incident_alert{model="m", check="rejections"}', values: 1x15}
+      - {series: 'streameval_health_share{model="m", check="rejections"}', values: 1x15}
+      - {series: 'streameval_model_events_rejected_total{model="m", reason="score_not_finite"}', values: 0+50x15}
+      - {series: 'streameval_model_events_rejected_total{model="m", reason="label_unknown"}', values: 3x15}
+      - {series: 'streameval_incident_alert{check="disk_space"}', values: 1x15}
+    alert_rule_test:
+      - alertname: StreamevalWarning
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, check: feed_stale}
+            exp_annotations:
+              summary: Model "m" gets no predictions
+              cause: ""
+              description: The last came at 2027-01-15 08:00:00 +0000 UTC, and one is expected every 10m 0s.
+              model_url: http:///?model=m
+              runbook: http:///runbook#feed_stale
+          - exp_labels: {severity: warning, model: m, check: labels_stale}
+            exp_annotations:
+              summary: Model "m" gets no labels
+              cause: ""
+              description: None has ever come.
+              model_url: http:///?model=m
+              runbook: http:///runbook#labels_stale
+          - exp_labels: {severity: warning, model: m, check: volume}
+            exp_annotations:
+              summary: Model "m" gets far fewer predictions than usual
+              cause: ""
+              description: 10% of its usual predictions have come. The monitor's page has the details.
+              model_url: http:///?model=m
+              runbook: http:///runbook#volume
+          - exp_labels: {severity: warning, model: m, check: join_failing}
+            exp_annotations:
+              summary: Model "m" gets labels that do not match its predictions
+              cause: ""
+              description: 90% of its recent labels found no prediction with their id, against a limit of 50%. The monitor's page has the details.
+              model_url: http:///?model=m
+              runbook: http:///runbook#join_failing
+          - exp_labels: {severity: warning, model: m, check: rejections}
+            exp_annotations:
+              summary: Model "m" has its events rejected
+              cause: ""
+              description: 100% of its recent events were rejected. The main reason is score_not_finite. The monitor's page has the details.
+              model_url: http:///?model=m
+              runbook: http:///runbook#rejections
+          - exp_labels: {severity: warning, check: disk_space}
+            exp_annotations:
+              summary: The monitor is running out of disk
+              cause: ""
+              description: The monitor's page has the details.
+              model_url: http:///?model=
+              runbook: http:///runbook#disk_space
 
   - name: scores are reversed only beyond sampling and binning, on enough labels
     interval: 1m
@@ -361,121 +376,6 @@ tests:
               runbook: http:///runbook#streamevalaucfell
       - {alertname: StreamevalAUCFell, eval_time: 24h35m}
 
-  - name: feed_stale warns at either level, and pages when critical
-    interval: 1m
-    input_series:
-      - {series: 'streameval_health{model="m", check="feed_stale", team="risk"}', values: 1x15 2x3 0}
-      - {series: 'streameval_health{model="well", check="feed_stale"}', values: 0x70}
-      - {series: 'streameval_last_prediction_timestamp_seconds{model="m"}', values: 1800000000x20}
-      - {series: 'streameval_health_limit{model="m", check="feed_stale"}', values: 600x20}
-    alert_rule_test:
-      - {alertname: StreamevalFeedDead, eval_time: 14m}
-      - {alertname: StreamevalFeedDeadCritical, eval_time: 17m}
-      - alertname: StreamevalFeedDead
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, model: m, check: feed_stale, team: risk}
-            exp_annotations:
-              summary: No predictions are arriving for model "m"
-              description: The last came at 2027-01-15 08:00:00 +0000 UTC, and one is expected every 10m 0s.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevalfeeddead
-      - alertname: StreamevalFeedDeadCritical
-        eval_time: 18m
-        exp_alerts:
-          - exp_labels: {severity: critical, model: m, check: feed_stale, team: risk}
-            exp_annotations:
-              summary: No predictions are arriving for model "m"
-              description: The last came at 2027-01-15 08:00:00 +0000 UTC, and one is expected every 10m 0s.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevalfeeddeadcritical
-
-  - name: labels_stale warns at either level, and pages when critical
-    interval: 1m
-    input_series:
-      - {series: 'streameval_health{model="m", check="labels_stale", team="risk"}', values: 1x60 2x3 0}
-      - {series: 'streameval_health{model="well", check="labels_stale"}', values: 0x70}
-    alert_rule_test:
-      - {alertname: StreamevalLabelsDead, eval_time: 59m}
-      - {alertname: StreamevalLabelsDeadCritical, eval_time: 62m}
-      - alertname: StreamevalLabelsDead
-        eval_time: 60m
-        exp_alerts:
-          - exp_labels: {severity: warning, model: m, check: labels_stale, team: risk}
-            exp_annotations:
-              summary: No labels are arriving for model "m"
-              description: None has ever come.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevallabelsdead
-      - alertname: StreamevalLabelsDeadCritical
-        eval_time: 63m
-        exp_alerts:
-          - exp_labels: {severity: critical, model: m, check: labels_stale, team: risk}
-            exp_annotations:
-              summary: No labels are arriving for model "m"
-              description: None has ever come.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevallabelsdeadcritical
-
-  - name: join_failing warns at either level, and pages when critical
-    interval: 1m
-    input_series:
-      - {series: 'streameval_health{model="m", check="join_failing", team="risk"}', values: 1x15 2x3 0}
-      - {series: 'streameval_health{model="well", check="join_failing"}', values: 0x70}
-      - {series: 'streameval_health_share{model="m", check="join_failing"}', values: 0.9x20}
-      - {series: 'streameval_health_limit{model="m", check="join_failing"}', values: 0.5x20}
-    alert_rule_test:
-      - {alertname: StreamevalJoinFailing, eval_time: 14m}
-      - {alertname: StreamevalJoinFailingCritical, eval_time: 17m}
-      - alertname: StreamevalJoinFailing
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, model: m, check: join_failing, team: risk}
-            exp_annotations:
-              summary: The labels of model "m" do not match its predictions
-              description: 90% of its recent labels found no prediction with their id, against a limit of 50%. The model's page has examples.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevaljoinfailing
-      - alertname: StreamevalJoinFailingCritical
-        eval_time: 18m
-        exp_alerts:
-          - exp_labels: {severity: critical, model: m, check: join_failing, team: risk}
-            exp_annotations:
-              summary: The labels of model "m" do not match its predictions
-              description: 90% of its recent labels found no prediction with their id, against a limit of 50%. The model's page has examples.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevaljoinfailingcritical
-
-  - name: rejections warns at either level, and pages when critical
-    interval: 1m
-    input_series:
-      - {series: 'streameval_health{model="m", check="rejections", team="risk"}', values: 1x15 2x3 0}
-      - {series: 'streameval_health{model="well", check="rejections"}', values: 0x70}
-      - {series: 'streameval_health_share{model="m", check="rejections"}', values: 1x20}
-      - {series: 'streameval_model_events_rejected_total{model="m", reason="score_not_finite"}', values: 0+50x20}
-      - {series: 'streameval_model_events_rejected_total{model="m", reason="label_unknown"}', values: 3x20}
-    alert_rule_test:
-      - {alertname: StreamevalEventsRejected, eval_time: 14m}
-      - {alertname: StreamevalEventsRejectedCritical, eval_time: 17m}
-      - alertname: StreamevalEventsRejected
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, model: m, check: rejections, team: risk}
-            exp_annotations:
-              summary: The events of model "m" are being rejected
-              description: 100% of its recent events were rejected. The main reason is score_not_finite. The model's page has examples.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevaleventsrejected
-      - alertname: StreamevalEventsRejectedCritical
-        eval_time: 18m
-        exp_alerts:
-          - exp_labels: {severity: critical, model: m, check: rejections, team: risk}
-            exp_annotations:
-              summary: The events of model "m" are being rejected
-              description: 100% of its recent events were rejected. The main reason is score_not_finite. The model's page has examples.
-              model_url: http:///?model=m
-              runbook: http:///runbook#streamevaleventsrejectedcritical
-
   - name: a monitor with no model has no feed, and a receiver may fail
     interval: 1m
     input_series:
@@ -483,16 +383,15 @@ tests:
       - {series: 'streameval_events_total{instance="a", model="m"}', values: _x16 1}
       - {series: 'streameval_notify_failing{receiver="slack"}', values: 1x10 0}
     alert_rule_test:
-      - alertname: StreamevalFeedDead
+      - alertname: StreamevalNoEvents
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: No predictions are arriving
-              description: None has ever come.
-              model_url: http://a/?model=
-              runbook: http://a/runbook#streamevalfeeddead
-      - {alertname: StreamevalFeedDead, eval_time: 16m}
+              description: The monitor has no model, since no event has ever come.
+              runbook: http://a/runbook#streamevalnoevents
+      - {alertname: StreamevalNoEvents, eval_time: 16m}
       - alertname: StreamevalMessagesFailing
         eval_time: 10m
         exp_alerts:
@@ -540,11 +439,11 @@ tests:
       - alertname: StreamevalSourceDown
         eval_time: 10m
         exp_alerts:
-          - exp_labels: {severity: warning, source: s}
+          - exp_labels: {severity: warning, source: s, check: source_down}
             exp_annotations:
               summary: Source "s" cannot be read
               description: Its events are missing from the metrics until it can be read again.
-              runbook: http:///runbook#streamevalsourcedown
+              runbook: http:///runbook#source_down
       - alertname: StreamevalSourceShared
         eval_time: 10m
         exp_alerts:
@@ -634,11 +533,11 @@ tests:
       - alertname: StreamevalStateNotWritable
         eval_time: 5m
         exp_alerts:
-          - exp_labels: {severity: critical}
+          - exp_labels: {severity: critical, check: state_not_writable}
             exp_annotations:
               summary: The monitor cannot write its state
               description: Events get 503 until state_dir can be written again. Is the disk full?
-              runbook: http:///runbook#streamevalstatenotwritable
+              runbook: http:///runbook#state_not_writable
       - alertname: StreamevalReloadRefused
         eval_time: 10m
         exp_alerts:
@@ -655,8 +554,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x59 1x9}
-      - {series: 'streameval_alert{job="streameval", instance="a", model="m", metric="ks", side="low"}', values: 2x19 stale _x59 0x9}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="n", check="psi"}', values: 1x19 stale}
       - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x59 0x9}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale}
       - {series: 'streameval_store_writable{job="streameval", instance="a"}', values: 0x19 stale _x59 1x9}
       - {series: 'streameval_events_total{job="streameval", instance="a", model="m"}', values: 1x19 stale _x59 1x9}
       - {series: 'streameval_source_up{job="streameval", instance="a", source="s"}', values: 0x19 stale _x59 1x9}
@@ -667,10 +567,8 @@ tests:
         eval_time: 79m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalKSLow", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalKSLowCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalWarning", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
           - {labels: '{alertname="StreamevalStateNotWritable", instance="a"}', value: 1}
           - {labels: '{alertname="StreamevalSourceDown", instance="a"}', value: 1}
           - {labels: '{alertname="StreamevalEvaluationStalled", instance="a"}', value: 1}
@@ -684,19 +582,19 @@ tests:
       - {series: 'up{job="streameval", instance="a"}', values: 1x4 stale _x60}
       - {series: 'up{job="streameval", instance="b"}', values: 1x65}
       - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x4 stale _x60}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x4 stale}
       - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 0x65}
     promql_expr_test:
       - expr: *firing
         eval_time: 9m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
       - expr: *firing
         eval_time: 60m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
     alert_rule_test:
       - alertname: StreamevalDown
         eval_time: 9m
@@ -715,28 +613,26 @@ tests:
       - {series: 'up{job="streameval", instance="new"}', values: _x38 0 0 1x50}
       - {series: 'up{job="streameval", instance="b"}', values: 1x90}
       - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x70}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale}
       - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x40 2x29 0x20}
+      - {series: 'streameval_incident_alert{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x40 2x29 stale}
       - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 0x90}
     promql_expr_test:
       - expr: *firing
         eval_time: 39m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
       - expr: *firing
         eval_time: 50m
         exp_samples:
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="new"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="new"}', value: 1}
       - expr: *firing
         eval_time: 69m
         exp_samples:
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="new"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="new"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="new"}', value: 1}
       - expr: *firing
         eval_time: 73m
         exp_samples: []
@@ -747,14 +643,14 @@ tests:
       - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x30}
       - {series: 'up{job="streameval", instance="new"}', values: _x30 1x20}
       - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x30}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale}
       - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x30 0x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 29m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
       - expr: *firing
         eval_time: 37m
         exp_samples: []
@@ -780,14 +676,14 @@ tests:
       - {series: 'up{job="streameval", instance="a"}', values: 1x19 stale _x40}
       - {series: 'up{job="streameval", instance="other"}', values: _x30 1x30}
       - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x40}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale}
       - {series: 'streameval_health{job="streameval", instance="other", model="n", check="feed_stale"}', values: _x30 0x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 60m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
 
   - name: a rollout with a long overlap pages nobody
     interval: 1m
@@ -812,6 +708,7 @@ tests:
       - {series: 'up{job="streameval", instance="new"}', values: _x42 1x58}
       - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 0x9 stale _x90}
       - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 2x39 stale _x60}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="feed_stale"}', values: 2x39 stale}
       - {series: 'streameval_health{job="streameval", instance="new", model="m", check="feed_stale"}', values: _x42 0x58}
     promql_expr_test:
       - expr: *firing
@@ -826,6 +723,7 @@ tests:
       - {series: 'up{job="streameval", instance="b"}', values: 1x60}
       - {series: 'up{job="streameval", instance="other"}', values: _x30 1x30}
       - {series: 'streameval_health{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale _x40}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="feed_stale"}', values: 2x19 stale}
       - {series: 'streameval_health{job="streameval", instance="b", model="m", check="feed_stale"}', values: 0x60}
       - {series: 'streameval_health{job="streameval", instance="other", model="n", check="feed_stale"}', values: _x30 0x30}
     promql_expr_test:
@@ -833,8 +731,7 @@ tests:
         eval_time: 60m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDeadCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalFeedDead", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
 
   - name: a monitor that was taken away for good pages for a day
     interval: 1m
@@ -851,52 +748,3 @@ tests:
       - expr: *firing
         eval_time: 25h
         exp_samples: []
-
-  - name: the checks of the storage share one rule, with a model or without
-    interval: 1m
-    input_series:
-      - {series: 'streameval_health{instance="a", check="disk_space"}', values: 1x5 0}
-      - {series: 'streameval_health{instance="a", check="journal_limit"}', values: 1x5 0}
-      - {series: 'streameval_health{instance="a", model="m", check="events_lost"}', values: 1x5 0}
-      - {series: 'streameval_health{instance="a", model="well", check="events_lost"}', values: 0x6}
-      - {series: 'streameval_health{instance="a", model="m", check="rejections"}', values: 1x6}
-    alert_rule_test:
-      - alertname: StreamevalStorage
-        eval_time: 5m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: a, check: disk_space}
-            exp_annotations:
-              summary: The monitor's disk is filling
-              description: Events will be refused once it is full. The monitor's page has the details.
-              model_url: http://a/?model=
-              runbook: http://a/runbook#streamevalstorage
-          - exp_labels: {severity: warning, instance: a, check: journal_limit}
-            exp_annotations:
-              summary: The kept events are near their limit of size
-              description: At limits.journal_bytes, the oldest go early. The monitor's page has the details.
-              model_url: http://a/?model=
-              runbook: http://a/runbook#streamevalstorage
-          - exp_labels: {severity: warning, instance: a, check: events_lost, model: m}
-            exp_annotations:
-              summary: Model "m" has lost events
-              description: A damaged file was set aside, or a restore left a gap. The monitor's page has the details.
-              model_url: http://a/?model=m
-              runbook: http://a/runbook#streamevalstorage
-      - {alertname: StreamevalStorage, eval_time: 6m}
-
-  - name: young cohorts fare worse
-    input_series:
-      - {series: 'streameval_health{instance="a", model="m", check="early_fall"}', values: 1x6}
-    alert_rule_test:
-      - {alertname: StreamevalEarlyFall, eval_time: 4m}
-      - alertname: StreamevalEarlyFall
-        eval_time: 5m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: a, check: early_fall, model: m}
-            exp_annotations:
-              summary: The young cohorts of model "m" fare worse
-              description: >-
-                At the same age, they are separated less well than older cohorts were, or have more
-                positives. The model's page says by how much, since when, and why.
-              model_url: http://a/?model=m
-              runbook: http://a/runbook#streamevalearlyfall

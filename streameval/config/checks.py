@@ -28,7 +28,7 @@ _KEPT_ROLES = (*_FEATURES_TOO, "label_time")  # these are kept under the names a
 _ADDRESS = r"https?://([\w.-]+|\[::1\]|\[[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\])(:\d+)?(/[^\s?#]*)?"
 _OWN_LABELS = {
     *("model", "window", "metric", "side", "segment", "value", "check", "feature", "class"),
-    *("job", "instance", "alertname", "alertstate", "severity", "incident"),
+    *("job", "instance", "alertname", "alertstate", "severity", "incident", "after_mute", "muted"),
 }
 
 

@@ -62,9 +62,8 @@ _OF_THE_KIND = (
     ),
 )
 _OF_ONE_MODEL = ("status", "labels_from", "reference", "versions", "decisions", "holdout_rate")
-_OF_THE_SCALE = (
-    *("threshold", "higher_is_positive", "points", "grades", "score_range", "special_scores"),
-)
+_THE_SCALE = ("higher_is_positive", "points", "score_range")
+_ON_THE_SCALE = ("threshold", "grades", "special_scores")
 _NOT_KEYS = (
     *("amount", "thresholds", "splits", "what_if", "model_keys", "known_holdout"),
     *("decision_field", "version_field", "label_time_field"),
@@ -149,12 +148,13 @@ def _inherited(common: dict[str, Any], model_settings: dict[str, Any]) -> dict[s
 def _of_a_champion(
     common: dict[str, Any], champion: dict[str, Any], challenger: dict[str, Any]
 ) -> dict[str, Any]:
-    """What a challenger inherits. That leaves out the alerts that could not work for it."""
-    has_another_scale = any(
-        key in challenger and challenger[key] != champion.get(key)
-        for key in ("higher_is_positive", "points", "score_range")
-    )
-    skipped = (*_OF_ONE_MODEL, *(_OF_THE_SCALE if has_another_scale else ()))
+    """What a challenger inherits. That leaves out the alerts that could not work for it.
+
+    The scale of its scores is its own, and a threshold passes only between equal scales.
+    """
+    ours, theirs = _model(common | challenger), _model(common | champion)
+    has_another_scale = any(getattr(ours, key) != getattr(theirs, key) for key in _THE_SCALE)
+    skipped = (*_OF_ONE_MODEL, *_THE_SCALE, *(_ON_THE_SCALE if has_another_scale else ()))
     taken = {key: value for key, value in champion.items() if key not in skipped}
     if "alerts" in taken and "alerts" not in challenger:
         model = _model(common | taken | challenger)

@@ -46,7 +46,7 @@ class Cause(Value, frozen=True, kw_only=True):
     field: str | None = None
     value: str | None = None
     also: str | None = None
-    fault: str | None = None  # of an input: how it is broken, in a word
+    fault: str | None = None  # of an input: how it is broken, such as "stuck"
     share: float = 0
     summary: str
     message: str

@@ -209,10 +209,13 @@ class Sentences:
 
 
 def _fault(found: Finding) -> str | None:
+    """How an input is broken, in a word."""
     if found.kind != "input" or not found.field:
         return None
-    if found.is_shuffled or not found.field.fault:
-        return "shuffled" if found.is_shuffled else "shifted"
+    if found.is_shuffled:
+        return "shuffled"
+    if not found.field.fault:
+        return "shifted"
     return "stuck" if found.field.fault.kind == "grown" else found.field.fault.kind
 
 

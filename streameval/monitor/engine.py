@@ -101,7 +101,7 @@ class Engine:
                 self._context, as_parquet=as_parquet and bool(store.blocks.volume())
             )
             self._rules = RuleManager(self._context, self._maintenance)
-            self.alert_log, self.mutes = self._rules.log, self._rules.mutes
+            self.alert_log, self.mutes = self._rules.log, self._rules.paging.mutes
             self._record_settings(settings.apply(self._context, config))
             self._windows.load(self.now())
             self._maintenance.mend()
@@ -249,7 +249,8 @@ class Engine:
             name: rejections.counts for name, rejections in self._writer.rejections.by_model.items()
         }
         writable, url = self._rules.is_writable, self.config.external_url
-        return report, self._rules.paging(Status(as_datetime(now), feeds, writable, rejected, url))
+        status = Status(as_datetime(now), feeds, writable, rejected, url)
+        return report, self._rules.paging.with_incidents(status)
 
     def incidents(self) -> list[Incident]:
         """Oldest first."""

@@ -13,12 +13,12 @@ from streameval.events.times import as_datetime
 from streameval.monitor.arrivals import Arrivals
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.schedule import Maintenance
+from streameval.monitor.paging import Paging
 from streameval.panes.axes import FIRST
-from streameval.results import LEVELS, Change, Health, Hint, Mute, Report, Result, Status, Subject
+from streameval.results import LEVELS, Change, Health, Hint, Report, Result, Subject
 from streameval.rules import health, readings
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.alert_state import AlertState
-from streameval.rules.mutes import Mutes
 from streameval.storage.counters import Counters, Rejected
 from streameval.windows.model_windows import ModelWindows
 from streameval.windows.results import QueryOptions
@@ -43,10 +43,8 @@ class RuleManager:
         self._known_since = dict.fromkeys(
             [*context.config.models, *context.models.all], self._started
         )
-        self._incident_names: dict[int | str | None, str] = {}
         self.arrivals = Arrivals(context, self.log)
-        stored = context.store.notes("mutes", list[Mute]).get("", [])
-        self.mutes = Mutes(stored, self.log, lambda: context.config)
+        self.paging = Paging(context, self.log)
         self._versions = context.store.notes("versions", set[str])  # those in the record
         with self.log.together():
             for name, alert_state in context.windows.alert_states.items():
@@ -91,10 +89,9 @@ class RuleManager:
             checks = self._health(models, context.now(), every=model is None, record=record)
             if record:
                 self._record(results, checks, models, model, window, now)
-            results = self._marked(self._aged(results, checks))
-            return Report(
-                results, context.writer.rejections.counts, health=[*map(self._if_muted, checks)]
-            )
+            results = self.paging.marked(self._aged(results, checks))
+            checks = [*map(self.paging.marked_check, checks)]
+            return Report(results, context.writer.rejections.counts, health=checks)
 
     def withhold(self) -> None:
         """Before a server's evaluation, keep alerts from starting on events that are half in."""
@@ -102,35 +99,14 @@ class RuleManager:
             for name, alert_state in self._context.windows.alert_states.items():
                 alert_state.withheld = self.arrivals.withheld(name)
 
-    def paging(self, status: Status) -> Status:
-        """With what Prometheus needs to page by incident. Each is named after its first model."""
-        config = self._context.config
-        alerts = sorted(self.log.open.values(), key=lambda alert: alert.time)
-        names: dict[int | str | None, str] = {
-            key: self._incident_names.get(key) or alert.model or alert.check
-            for alert in alerts[::-1]
-            if (key := alert.incident or alert.model)
-        }
-        self._incident_names = names
-        places = [
-            *((feed.model, None) for feed in status.feeds),
-            *((it.model, it.check) for it in alerts),
-        ]
-        muted = [
-            (model, check)
-            for model, check in dict.fromkeys(places)
-            if self.mutes.of(model, check, status.time)
-            or (model and config.model(model).is_retired)
-        ]
-        firing = [(names.get(it.incident or it.model, it.check), it) for it in alerts]
-        return replace(status, firing=firing, muted=muted)
-
     def judged(self, results: Sequence[Result]) -> list[Result]:
         """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""
         with self._context.windows.lock:
             (windows,), now = self._context.windows.chosen(results[0].model), self._context.now()
             checks = self._health([windows], now, every=False)
-            return self._marked(self._aged(windows.judged(results, now, record=False), checks))
+            return self.paging.marked(
+                self._aged(windows.judged(results, now, record=False), checks)
+            )
 
     def forget(self, model: str) -> None:
         """Its record starts again, with an end for whatever was firing."""
@@ -157,7 +133,7 @@ class RuleManager:
     ) -> list[Health]:
         """With `every`, also of the monitor, and of names under which only rejections have come."""
         opened, checks = self.log.open, list[Health]()
-        models = [model for model in models if not self._dormancy(model.name)]
+        models = [model for model in models if not self.paging.dormancy(model.name)]
         for model in models:
             checks += health.of_feeds(self._feed_stats(model.name, now, opened))
             before = _as_before(model.name, "volume", opened)
@@ -170,7 +146,7 @@ class RuleManager:
                     or Health(model.name, health.EARLY_FALL)
                 )
         for name in self._context.writer.rejections.names if every else ():
-            if name not in self._context.windows.models and not self._dormancy(name):
+            if name not in self._context.windows.models and not self.paging.dormancy(name):
                 stats = self._feed_stats(name, now, opened)
                 if (check := health.rejections(stats)).level or stats.levels:
                     checks.append(check)
@@ -217,42 +193,6 @@ class RuleManager:
             {change.check: LEVELS.index(change.severity) for change in before if change},
         )
 
-    def _dormancy(self, name: str) -> Hint | None:
-        """Why a model raises nothing, if it is retired or has yet to begin."""
-        status, model = self._context.config.model(name).status, self._context.models.all.get(name)
-        if status == "planned" and not (model and model.writer.counters.last_prediction):
-            return Hint(
-                "planned", "This model is planned, and is quiet until its first prediction."
-            )
-        if status == "retired":
-            return Hint(
-                "retired", "This model is retired. It takes its late labels, and raises nothing."
-            )
-        return None
-
-    def _marked(self, results: list[Result]) -> list[Result]:
-        """With the mutes of their alerts, and a hint if their model is dormant."""
-        now, marked = as_datetime(self._context.now()), []
-        hints = {name: self._dormancy(name) for name in {result.model for result in results}}
-        for result in results:
-            if result.alerts and self.mutes.all:
-                alerts = [
-                    replace(it, muted=self.mutes.of(result.model, it.metric, now))
-                    for it in result.alerts
-                ]
-                result = replace(result, alerts=alerts)
-            if not result.segment and (hint := hints[result.model]):
-                result = replace(result, hints=[hint, *result.hints])
-            marked.append(result)
-        return marked
-
-    def _if_muted(self, check: Health) -> Health:
-        if not check.level:
-            return check
-        return replace(
-            check, muted=self.mutes.of(check.model, check.check, as_datetime(self._context.now()))
-        )
-
     def _aged(self, results: list[Result], checks: Sequence[Health]) -> list[Result]:
         """A count window keeps its last events for ever, so its silence says nothing of today."""
         stale = {
@@ -296,7 +236,7 @@ class RuleManager:
             self.arrivals.save()
 
     def _why_gone(self, alert: Subject) -> str:
-        if hint := alert.model and self._dormancy(alert.model):
+        if hint := alert.model and self.paging.dormancy(alert.model):
             return f"the model is {hint.code}"
         if alert.check == "volume":
             return "such traffic is now taken as usual"

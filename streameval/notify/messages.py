@@ -111,7 +111,7 @@ def trial(config: Config) -> Message:
     return Message("TEST: streameval", [line], [], "info", topic, is_notice=True)
 
 
-def topic_by_address(config: Config, name: str | None) -> str:
+def topic_by_address(config: Config, name: object) -> str:
     """A topic that lasts only as long as the monitor's address. Release 0.2.0 had no other."""
     return f"{_monitor(config)} {name}"
 

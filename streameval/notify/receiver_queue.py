@@ -28,7 +28,7 @@ _PARTLY_OVER = timedelta(hours=1)  # that the ends of some alerts wait for those
 
 _Changes = dict[int, Change]
 _Levels = dict[Subject, int]
-_Key = int | str | None  # an incident's number; for a verdict or an alert of 0.2.0, its model
+_Key = int | str | None  # a change's `incident_key`
 
 
 class _Told(Struct, frozen=True):
@@ -47,7 +47,7 @@ class ReceiverQueue:
         self._explainer = explainer
         self._told: dict[_Key, _Told] = {}
         for stored in engine.notes("told", list[_Told]).get(receiver.name, []):
-            topic = stored.topic or messages.topic_by_address(engine.config, str(stored.key))
+            topic = stored.topic or messages.topic_by_address(engine.config, stored.key)
             self._told[stored.key] = replace(stored, topic=topic)
         self._monitor_id = _monitor_id(engine)
         self._failures: dict[_Key, tuple[int, datetime]] = {}  # how many, and the last
@@ -107,7 +107,7 @@ class ReceiverQueue:
                 with self._log.together():
                     self._log.deliver([number], Delivery(self.receiver.name, "muted", now))
             else:
-                waiting[change.incident or change.model][number] = change
+                waiting[change.incident_key][number] = change
         return waiting
 
     def _is_muted(self, change: Change, now: datetime) -> bool:
@@ -198,11 +198,11 @@ class ReceiverQueue:
         """
         with self._log.lock:
             opened, waiting = self._log.open, self._log.waiting(self.receiver.name)
-        if any((change.incident or change.model) == told.key for change in waiting.values()):
+        if any(change.incident_key == told.key for change in waiting.values()):
             return []
         ends = []
         for subject, _ in told.levels:
-            if not (alert := opened.get(subject)) or (alert.incident or alert.model) != told.key:
+            if not (alert := opened.get(subject)) or alert.incident_key != told.key:
                 ends.append(readings.ended(subject, "its record is gone", now))
             elif not self._heard(alert):
                 ends.append(readings.ended(subject, "this receiver no longer follows it", now))

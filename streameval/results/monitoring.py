@@ -103,6 +103,11 @@ class Change(Value, frozen=True, kw_only=True):
         return self.segment or self.feature or self.class_name
 
     @property
+    def incident_key(self) -> int | str | None:
+        """Its incident's number. A verdict, or an alert of release 0.2.0, goes by its model."""
+        return self.incident or self.model
+
+    @property
     def runbook_entry(self) -> str:
         return runbook_entry(self.subject, self.feature)
 

@@ -73,9 +73,8 @@ class AlertLog:
         with self.lock:
             for reading in readings:
                 before = self._present.pop(reading.subject, None)
-                if number := self._open.get(reading.subject):
-                    known = self._changes[number]
-                    reading = replace(reading, cause=known.cause, incident=known.incident)
+                if before:
+                    reading = replace(reading, cause=before.cause, incident=before.incident)
                 elif reading.severity:
                     firing = (it for it in self._present.values() if it.model == reading.model)
                     incident = self._grouping.incident(reading, firing, self._number + 1)
@@ -93,7 +92,13 @@ class AlertLog:
         with self.together():
             if number := self._open.get(alert.subject):
                 self._changes[number] = replace(self._changes[number], cause=cause)
+                self._present[alert.subject] = replace(self._present[alert.subject], cause=cause)
                 self._unsaved.add(number)
+
+    def first_model(self, incident: int | None) -> str | None:
+        """The model in which an incident began, if the record still has that."""
+        rows = self._store.run("SELECT model FROM alerts WHERE number = ?", incident)
+        return rows[0][0] if rows else None
 
     def milestones(self, model: str) -> list[Change]:
         """A model's versions, settings, undos and notes, among its latest changes."""

@@ -7,7 +7,6 @@ import json
 import re
 import resource
 import signal
-import sys
 import time
 from itertools import count
 
@@ -15,12 +14,11 @@ import httpx
 import numpy as np
 import pytest
 
-from tests import programs
+from tests.deploy.paging import discover, hurried, hurried_streameval, start_paging
 from tests.monitor.rig import with_ks
-from tests.programs import ROOT, free_port, wait_for
+from tests.programs import free_port, wait_for
 
 SPEED, SIZE = 120, 100
-SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 CONFIG = """
 evaluate_every: 250ms
 notify: [{url: "json://ADDRESS/direct", severity: critical}]
@@ -43,41 +41,10 @@ CAUSES = {
     "nan": ("score_not_finite", "score_not_finite"),
     "segment": ("channel is 'broker'", '"channel" is "broker"'),
     "flagging": ("Flag rate is", "high flag_rate"),
-    "silent": ("No prediction has come", "No predictions are arriving"),
-    "unlabelled": ("No label has come", "No labels are arriving"),
+    "silent": ("No prediction has come", "gets no predictions"),
+    "unlabelled": ("No label has come", "gets no labels"),
     "mismatched": ("a label has 'x", "do not match its predictions"),
 }
-
-
-def hurried(text):
-    def shorter(match):
-        return f"{max(int(match[1]) * SECONDS[match[2]] * 1000 // SPEED, 250)}ms"
-
-    return re.sub(r"\b(\d+)([smhd])\b", shorter, text)
-
-
-def discover(folder, servers):
-    """Makes these the targets that Prometheus scrapes."""
-    targets = [{"targets": [f"127.0.0.1:{server.port}" for server in servers]}]
-    (folder / "targets.new").write_text(json.dumps(targets))
-    (folder / "targets.new").rename(folder / "targets.json")
-
-
-def start_paging(launch, folder, webhook, servers):
-    """Starts Alertmanager and Prometheus on the shipped files, and gives Prometheus."""
-    ports = {"9093": free_port(), "5001": webhook.port}
-    static = 'static_configs:\n      - targets: ["127.0.0.1:8642"]'
-    for name in ("prometheus/prometheus", "prometheus/rules", "alertmanager/alertmanager"):
-        shipped = ROOT / f"deploy/{name}.yml"
-        text = shipped.read_text().replace(static, "file_sd_configs: [{files: [targets.json]}]")
-        text = re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda m: str(ports[m[0]]), text)
-        (folder / shipped.name).write_text(hurried(text))
-    discover(folder, servers)
-    storage = "--storage.path=notifications", "--cluster.listen-address="
-    launch("prometheus-alertmanager", ports["9093"], "--config.file=alertmanager.yml", *storage)
-    prometheus = launch("prometheus", free_port(), "--config.file=prometheus.yml")
-    wait_for(lambda: prometheus("/api/v1/alertmanagers")["data"]["activeAlertmanagers"])
-    return prometheus
 
 
 def events(model, fault, minute, chance):
@@ -101,22 +68,15 @@ def events(model, fault, minute, chance):
 
 
 @pytest.mark.slow
-def test_each_incident_reaches_a_person_and_then_its_recovery(
-    serve, launch, webhook, tmp_path, monkeypatch
-):
-    script = [sys.executable, ROOT / "tests/deploy/hurried_server.py", str(SPEED)]
-    monkeypatch.setattr(programs, "STREAMEVAL", script)
-    server = serve(CONFIG.replace("ADDRESS", webhook.address))
-    prometheus = start_paging(launch, tmp_path, webhook, [server])
-    wait_for(lambda: prometheus("/api/v1/query", query="up == 1")["data"]["result"])
+def test_each_incident_reaches_a_person_and_then_its_recovery(serve, launch, webhook, tmp_path):
+    server = serve(CONFIG.replace("ADDRESS", webhook.address), program=hurried_streameval(SPEED))
+    prometheus = start_paging(launch, tmp_path, webhook, [server], SPEED)
     chance, minutes = np.random.default_rng(0), count()
 
     def direct(name):
-        return [
-            each
-            for each in webhook.got
-            if f": {name}" in each.get("title", "").replace("\uff3c", "\\")
-        ]
+        """The messages whose first line names it."""
+        sent = (each for each in webhook.got if each["path"] == "/direct")
+        return [it for it in sent if name in it["message"].splitlines()[0].replace("\uff3c", "\\")]
 
     def pages(status, **labels):
         every = (a for each in webhook.got if each["path"] == "/page" for a in each["alerts"])
@@ -150,13 +110,9 @@ def test_each_incident_reaches_a_person_and_then_its_recovery(
     play(lambda _: all(map(named, CAUSES)), broken=True)
     play(lambda _: all(recovered(model, model=model) for model in CAUSES))
     assert direct("well") == pages("firing", model="well") == []
+    assert sum(each["path"] == "/page" for each in webhook.got) < 2 * len(CAUSES)
     for model in CAUSES:
-        paged = [
-            each
-            for each in webhook.got
-            if each["path"] == "/page" and each["groupLabels"].get("model") == model
-        ]
-        assert max(len(direct(model)), len(paged)) <= 8, model
+        assert len(direct(model)) <= 8, model
         page = pages("firing", model=model)[0]
         assert page["labels"]["team"] == "risk"
         for link in (page["annotations"][key] for key in ("model_url", "runbook")):
@@ -187,7 +143,7 @@ def test_an_evicted_monitor_pages_and_its_alert_ends_only_with_the_recovery(
     evicted, neighbour = (serve("evaluate_every: 250ms") for _ in range(2))
     evicted.post(json.dumps(with_ks(0.05)))
     neighbour.post(json.dumps(with_ks(0.5)))
-    prometheus = start_paging(launch, tmp_path, webhook, [evicted, neighbour])
+    prometheus = start_paging(launch, tmp_path, webhook, [evicted, neighbour], SPEED)
     old = f"127.0.0.1:{evicted.port}"
 
     def heard(status, name, instance):
@@ -200,10 +156,10 @@ def test_an_evicted_monitor_pages_and_its_alert_ends_only_with_the_recovery(
         )
 
     def outlast_the_ranges(selector):
-        query = hurried(f"absent_over_time({selector}[15m])")
+        query = hurried(f"absent_over_time({selector}[15m])", SPEED)
         wait_for(lambda: prometheus("/api/v1/query", query=query)["data"]["result"])
 
-    wait_for(lambda: heard("firing", "StreamevalKSLowCritical", old))
+    wait_for(lambda: heard("firing", "StreamevalCritical", old))
     # Until both have answered for half an hour, the neighbour may pass for a rollout's successor.
     both_established = f'streameval:monitor:peers{{instance="{old}"}} == 2'
     wait_for(lambda: prometheus("/api/v1/query", query=both_established)["data"]["result"])
@@ -217,11 +173,56 @@ def test_an_evicted_monitor_pages_and_its_alert_ends_only_with_the_recovery(
     new = f"127.0.0.1:{evicted.start().port}"
     discover(tmp_path, [evicted, neighbour])
     wait_for(lambda: heard("resolved", "StreamevalDown", old))
-    wait_for(lambda: heard("firing", "StreamevalKSLowCritical", new))
+    wait_for(lambda: heard("firing", "StreamevalCritical", new))
     outlast_the_ranges(f'streameval:monitor:away{{instance="{old}"}}')
-    assert not heard("resolved", "StreamevalKSLowCritical", old)
+    assert not heard("resolved", "StreamevalCritical", old)
 
     evicted.post(json.dumps(with_ks(0.5) * 50))
-    wait_for(lambda: all(heard("resolved", "StreamevalKSLowCritical", at) for at in (old, new)))
+    wait_for(lambda: all(heard("resolved", "StreamevalCritical", at) for at in (old, new)))
     groups = prometheus("/api/v1/rules")["data"]["groups"]
     assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
+
+
+@pytest.mark.slow
+def test_models_that_fail_together_page_once_and_a_mute_holds_until_its_end(
+    serve, launch, webhook, tmp_path
+):
+    config = (
+        f"evaluate_every: 250ms\nnotify: ['json://{webhook.address}/direct']\n"
+        "defaults: {windows: {recent: {last: 400}}, expect: {predictions: 99d, labels: 99d}}"
+    )
+    server = serve(config, program=hurried_streameval(SPEED))
+    models = [f"cards-{number}" for number in range(12)]
+
+    def post(ks):
+        server.post(json.dumps([row for name in models for row in with_ks(ks, model=name)]))
+
+    def heard(*paths):
+        every = [each for each in webhook.got if each["path"] in paths]
+        return [each.get("status") or each["title"].partition(":")[0] for each in every]
+
+    def mute(method, **more):
+        target = {"model": "cards-*", **more}
+        server.http.request(method, "/api/v1/mutes", params=target).raise_for_status()
+
+    post(0.5)
+    prometheus = start_paging(launch, tmp_path, webhook, [server], SPEED)
+    mute("POST", reason="a release", **{"for": "1d"})
+    post(0.05)
+    lasted = hurried("count(streameval:critical offset 20m)", SPEED)
+    wait_for(lambda: prometheus("/api/v1/query", query=lasted)["data"]["result"])
+    assert webhook.got == []
+
+    mute("DELETE")
+    wait_for(lambda: heard("/page") and heard("/direct"))
+    mute("POST", reason="we know", **{"for": "15m"})
+    wait_for(lambda: len(heard("/page")) == len(heard("/direct")) == 2)
+    mute("POST", reason="the mend is on its way", **{"for": "1d"})
+    muted = 'ALERTS{alertname="StreamevalMuted"}'
+    wait_for(lambda: prometheus("/api/v1/query", query=muted)["data"]["result"])
+    post(0.5)
+    wait_for(lambda: len(heard("/page")) == len(heard("/direct")) == 3)
+    assert heard("/page", "/ticket") == ["firing", "firing", "resolved"]
+    assert heard("/direct") == ["CRITICAL", "STILL CRITICAL", "RECOVERED"]
+    page = next(each for each in webhook.got if each["path"] == "/page")
+    assert sorted(alert["labels"]["model"] for alert in page["alerts"]) == sorted(models)

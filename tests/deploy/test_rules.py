@@ -7,6 +7,7 @@ import yaml
 
 from streameval.render import html
 from streameval.render.prometheus import NAMES
+from streameval.rules.health import CHECKS
 from tests.programs import ROOT
 
 PROMETHEUS = ROOT / "deploy/prometheus"
@@ -15,6 +16,7 @@ ALERTMANAGER = ROOT / "deploy/alertmanager/alertmanager.yml"
 RULES_TEXT = (PROMETHEUS / "rules.yml").read_text()
 RULES = [rule for group in yaml.safe_load(RULES_TEXT)["groups"] for rule in group["rules"]]
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
+TOLD = ALERTS.keys() - {"StreamevalMuted"}
 
 
 def test_prometheus_accepts_the_config_and_finds_every_rule(output):
@@ -37,19 +39,21 @@ def test_every_alert_has_a_firing_and_a_quiet_case():
     assert cases == {(name, firing) for name in ALERTS for firing in (True, False)}
 
 
-@pytest.mark.parametrize("name", ALERTS)
+@pytest.mark.parametrize("name", sorted(TOLD))
 def test_an_alert_waits_and_explains_itself(name):
     annotations = ALERTS[name]["annotations"]
     assert ALERTS[name]["for"]
     assert annotations["summary"]
     assert annotations["description"]
     # A monitor that is down cannot serve its runbook.
-    assert name == "StreamevalDown" or annotations["runbook"].endswith(f"/runbook#{name.lower()}")
+    assert name == "StreamevalDown" or "/runbook#" in annotations["runbook"]
 
 
 def test_the_runbook_has_an_entry_for_each_alert_and_no_other():
-    entries = re.findall(r'<h2 id="\w+">(Streameval\w+)</h2>\n<p>', html.runbook())
-    assert sorted(entries) == sorted(ALERTS)
+    entries = re.findall(r'<h2 id="(\w+)">.*</h2>\n<p>', html.runbook())
+    of_metrics = {"ks_low", "ks_high", "psi", "metric", "segment", "feature", "class"}
+    of_rules = {*re.findall(r"/runbook#(\w+)\n", RULES_TEXT), "streamevaldown"}
+    assert sorted(entries) == sorted({*of_metrics, *of_rules, *CHECKS})
 
 
 def test_the_rules_read_only_series_that_exist():
@@ -66,10 +70,10 @@ def test_what_is_critical_pages_and_so_does_a_monitor_that_cannot_watch(output):
         return output("amtool", *route, f"alertname={name}", *labels).strip()
 
     paging = ("Critical", "StreamevalDown", "Stalled", "NotWritable")
-    expected = {name: "page" if name.endswith(paging) else "ticket" for name in ALERTS}
-    assert {name: receiver(name) for name in ALERTS} == expected
+    expected = {name: "page" if name.endswith(paging) else "ticket" for name in TOLD}
+    assert {name: receiver(name) for name in ALERTS} == expected | {"StreamevalMuted": "nobody"}
 
 
-@pytest.mark.parametrize("name", sorted(ALERTS.keys() - {"StreamevalDown"}))
+@pytest.mark.parametrize("name", sorted(TOLD - {"StreamevalDown"}))
 def test_an_alert_stands_while_its_monitor_is_away(name):
     assert ALERTS[name]["expr"].endswith(f'streameval:held{{alertname="{name}"}}\n')

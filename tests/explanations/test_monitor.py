@@ -15,6 +15,7 @@ from streameval.notify.receivers import receivers
 from streameval.query import explainer
 from streameval.query.explain import ExplainRequest
 from streameval.query.explainer import Explainer
+from streameval.results import Why
 from streameval.rules.alert_log import AlertLog
 from tests.explanations.loans import BROKERS, loans, top
 from tests.monitor.rig import DAY, START, Rig
@@ -255,8 +256,8 @@ def test_the_cause_is_stored_with_the_alert_and_is_there_after_its_recovery(aler
     alerted.engine.evaluation()
     began, ended = AlertLog(alerted.engine._store).listed("default")
     assert (began.severity, ended.recovered) == ("critical", True)
-    assert began.cause == ended.cause == "income is stuck at 0 where channel is 'broker'."
-    assert began.broken == ["income"]
+    message = "income is stuck at 0 where channel is 'broker'."
+    assert began.cause == ended.cause == Why(message, "input", "income", "stuck", ["income"])
 
 
 def test_a_new_cut_off_is_told_from_a_change_in_the_world():

@@ -81,7 +81,8 @@ def test_it_fires_is_explained_outlasts_a_restart_and_ends(tmp_path):
     rig.monitor = Monitor(config, clock=lambda: at(rig.day))
     assert [c.level for c in rig.monitor._engine.report().health if c.check == "early_fall"] == [1]
     gauges = (sample for family in rig.monitor.collector().collect() for sample in family.samples)
-    assert [s.value for s in gauges if s.labels.get("check") == "early_fall"] == [1]
+    levels = {s.name: s.value for s in gauges if s.labels.get("check") == "early_fall"}
+    assert levels == {"streameval_health": 1, "streameval_incident_alert": 1}
     assert run(64, 110, False).level == 0
     record = [c for c in rig.monitor._engine.alert_log.listed("default") if c.check == "early_fall"]
     assert [(change.severity, change.recovered) for change in record] == [

@@ -65,18 +65,18 @@ def test_a_model_that_never_came_is_stale_through_a_restart(tmp_path):
     assert check(rig, "feed_stale").level == 1
 
 
-def test_a_first_label_is_not_overdue_while_its_prediction_may_mature():
+def test_a_first_label_may_still_be_maturing_unless_expect_says_when_it_is_due():
     window = {"all": {"span": "30d", "delay": "90d"}}
     matured = {"expect": {"labels": "2d"}, "windows": window, "alerts": []}
     rig = Rig(models={"matured": matured, "unwatched": {"alerts": []}})
     rig.send(*({"model": m, "id": 1, "score": 1} for m in ("default", "matured", "unwatched")))
     rig.send({"model": "no ids", "score": 1})
     start, seen = rig.time, []
-    for days in (29, 31, 93):
+    for days in (1.9, 2.1, 29, 31):
         rig.time = start + days * DAY
         models = "no ids", "default", "matured", "unwatched"
         seen.append([check(rig, "labels_stale", model).level for model in models])
-    assert seen == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 2, 0]]
+    assert seen == [[1, 0, 0, 0], [1, 0, 2, 0], [1, 0, 2, 0], [1, 1, 2, 0]]
 
 
 def test_a_stale_count_window_does_not_read_as_ok_but_can_still_alert():

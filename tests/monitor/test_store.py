@@ -57,7 +57,7 @@ def test_the_state_of_every_release_opens_whole(version, tmp_path):
         history = engine.history(None, date(2026, 3, 1), date(2026, 3, 2))
         status, rejections = engine.evaluation()[1], engine.recent_rejections()
         feeds = [replace(each, kept_bytes=0, oldest_kept=None) for each in status.feeds]
-        status = replace(status, feeds=feeds)
+        status = replace(status, feeds=feeds, firing=[])
         if version == 1:  # it did not record whose a rejection was
             status, rejections = (
                 replace(status, rejected={}),

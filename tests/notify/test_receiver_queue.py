@@ -90,7 +90,7 @@ def test_a_message_gathers_a_models_changes_and_has_the_figures_and_links(pager,
         line,
         "The same holds for channel = broker.",
         "See: http://127.0.0.1:8642/?model=default&window=now",
-        "What to do: http://127.0.0.1:8642/runbook#streamevalkslow",
+        "What to do: http://127.0.0.1:8642/runbook#ks_low",
     ]
 
 

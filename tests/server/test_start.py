@@ -16,7 +16,7 @@ from tests.monitor.rig import Rig
 def test_events_are_taken_during_the_first_evaluation_and_a_scrape_waits_for_it(monkeypatch):
     engine, released = Rig().engine, Event()
     evaluation = engine.evaluation
-    monkeypatch.setattr(engine, "evaluation", lambda: released.wait(30) and evaluation())
+    monkeypatch.setattr(engine, "evaluation", lambda **_: released.wait(30) and evaluation())
     scheduler = Scheduler(engine, lambda: engine.config, [])
     transport = httpx.ASGITransport(application(engine, scheduler, None))
 
@@ -41,7 +41,7 @@ def test_events_are_taken_during_the_first_evaluation_and_a_scrape_waits_for_it(
 
 
 def test_a_first_evaluation_that_fails_ends_the_start(monkeypatch):
-    def fail():
+    def fail(**_):
         raise StoreUnavailable("the disk has failed")
 
     engine = Rig(listen="127.0.0.1:0").engine
