@@ -1,10 +1,9 @@
 """A drill for a fleet: for each fault, how many messages people get, and how soon.
 
-Five teams have five models each, which score rows of a real table. The monitor has a receiver of
-its own, and real Prometheus and Alertmanager run on the shipped files. A minute takes a second.
+Five teams have five models each, which score rows of a real table. The monitor sends to a pager and a
+chat, and real Prometheus and Alertmanager send pages and tickets. A minute takes a second.
 """
 
-import os
 import signal
 import subprocess
 import tempfile
@@ -27,7 +26,7 @@ MODELS = [f"{team}-{number}" for team in TEAMS for number in range(5)]
 RATES = dict(zip(MODELS, np.linspace(180, 220, len(MODELS)).astype(int), strict=True))  # a minute
 CONFIG = """
 evaluate_every: 250ms
-notify: [{url: "json://ADDRESS/direct", severity: critical}]
+notify: [{url: "json://ADDRESS/pager", severity: critical}, {url: "json://ADDRESS/chat"}]
 defaults:
   segments: [sex]
   features: [age, kappa, lambda, creatinine]
@@ -100,7 +99,7 @@ class Fleet:
         start = self._minute
         self.play(fault, minutes)
         self.play(none, recovery)
-        paths = {path: Heard([], []) for path in ("/direct", "/page", "/ticket")}
+        paths = {path: Heard([], []) for path in ("/pager", "/chat", "/page", "/ticket")}
         for minute, message in self._heard:
             if minute > start:
                 is_end = message.get("status") == "resolved" or message.get("type") == "success"
@@ -111,7 +110,7 @@ class Fleet:
     def retire(self, model, successor):
         config = self.server.config
         config.write_text(f"{config.read_text()}  {model}: {{status: retired}}\n")
-        os.kill(self.server.process.pid, signal.SIGHUP)
+        self.server.process.send_signal(signal.SIGHUP)
         self.rates[successor] = self.rates.pop(model)
 
     def mute(self, **what):
@@ -146,7 +145,3 @@ def run():
                 yield f"{title}: " + "; ".join(f"{path[1:]} {it}" for path, it in paths.items())
         finally:
             server.stop()
-            if os.environ.get("DUMP"):
-                import json
-
-                json.dump(fleet._heard, open(os.environ["DUMP"], "w"))

@@ -56,8 +56,9 @@ def run(*arguments, cwd=None, stdin=None, env=None):
 class Server:
     """`streameval serve` in a folder of its own. It keeps its port and state across restarts."""
 
-    def __init__(self, folder, config="", env=None, command=("serve",), program=STREAMEVAL):
-        self.folder, self.env, self.command = folder, env, (*program, *command)
+    def __init__(self, folder, config="", env=None, command=("serve",), program=None):
+        self.folder, self.env, self.command = folder, env, command
+        self.program = program
         self.config, self._log = folder / "config.yaml", folder / "server.log"
         folder.mkdir(parents=True, exist_ok=True)
         self.config.write_text(config)
@@ -73,7 +74,12 @@ class Server:
         before = len(self.log)
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self.command, "--listen", f"127.0.0.1:{self.port}"],
+                [
+                    *(self.program or STREAMEVAL),
+                    *self.command,
+                    "--listen",
+                    f"127.0.0.1:{self.port}",
+                ],
                 cwd=self.folder,
                 env=environment(self.env),
                 stdout=log,

@@ -179,7 +179,7 @@ def test_every_configuration_in_the_manual_is_valid(tmp_path):
 )
 def test_the_tables_of_settings_have_every_key_with_its_true_default(heading, kind, example):
     rows = table("configuration.md", heading)
-    derived = {*_NOT_KEYS} if kind is ModelConfig else set()
+    derived = {*_NOT_KEYS} if kind is ModelConfig else {"patterns"}
     assert set(rows) == set(kind.__struct_encode_fields__) - derived
     if example:
         stated = {k: re.fullmatch("`([^`]+)`", cells[0]) for k, cells in rows.items()}

@@ -31,9 +31,6 @@ inhibit_rules:
     target_matchers: ['alertname=~"Streameval.+"', 'severity="warning"']
     equal: [job, instance, model, check]
   # These would only say again what an incident has said.
-  - source_matchers: ['alertname="StreamevalCritical"']
-    target_matchers: ['alertname="StreamevalScoresReversed"']
-    equal: [job, instance, model]
   - source_matchers: ['alertname=~"Streameval(Critical|Warning)"', 'check=~"feed_stale|labels_stale|join_failing"']
     target_matchers: ['alertname="StreamevalNoVerdict"']
     equal: [job, instance, model]

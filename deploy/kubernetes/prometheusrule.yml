@@ -177,6 +177,10 @@ spec:
             )
             + on (job, instance, model, window) group_right
               0 * max without (metric, side) (streameval:alert:last5m)
+            unless on (job, instance, model) (
+              streameval:critical
+              unless on (job, instance, model) ALERTS{alertname="StreamevalScoresReversed", alertstate="firing"}
+            )
             or ignoring (alertname) streameval:held{alertname="StreamevalScoresReversed"}
           for: 10m
           labels: {severity: warning}

@@ -194,7 +194,7 @@ groups:
         expr: last_over_time(streameval_alert_evaluable[5m])
 
       # A verdict that needs labels shows that the window has enough of them. An alert's series
-      # lends its tags.
+      # lends its tags. A page says this already.
       - alert: StreamevalScoresReversed
         expr: |
           (
@@ -205,6 +205,10 @@ groups:
           )
           + on (job, instance, model, window) group_right
             0 * max without (metric, side) (streameval:alert:last5m)
+          unless on (job, instance, model) (
+            streameval:critical
+            unless on (job, instance, model) ALERTS{alertname="StreamevalScoresReversed", alertstate="firing"}
+          )
           or ignoring (alertname) streameval:held{alertname="StreamevalScoresReversed"}
         for: 10m
         labels: {severity: warning}

@@ -274,6 +274,11 @@ tests:
       - {series: 'streameval_binning_error{model="m", window="few", metric="roc_auc"}', values: 0x20}
       - {series: 'streameval_alert_evaluable{model="m", window="few", metric="ks"}', values: 0x20}
       - {series: 'streameval_alert_evaluable{model="m", window="few", metric="psi"}', values: 1x20}
+      - {series: 'streameval_roc_auc_upper{model="paged"}', values: 0.3x20}
+      - {series: 'streameval_binning_error{model="paged", metric="roc_auc"}', values: 0x20}
+      - {series: 'streameval_alert_evaluable{model="paged", metric="ks"}', values: 1x20}
+      - {series: 'streameval_alert{model="paged", metric="ks", side="low"}', values: 2x20}
+      - {series: 'streameval_incident_alert{model="paged", check="ks", side="low"}', values: 2x20}
       - {series: 'streameval_roc_auc_upper{model="coarse"}', values: 0.49x20}
       - {series: 'streameval_binning_error{model="coarse", metric="roc_auc"}', values: 0.03x20}
       - {series: 'streameval_alert_evaluable{model="coarse", metric="ks"}', values: 1x20}

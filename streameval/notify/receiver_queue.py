@@ -15,7 +15,7 @@ from streameval.monitor.engine import Engine
 from streameval.notify import messages
 from streameval.notify.receivers import Failure, Receiver
 from streameval.query.explainer import Explainer, gravest_first
-from streameval.results import Change, Delivery, Mute, Subject
+from streameval.results import Change, Delivery, Mute, Segment, Subject
 from streameval.rules import readings
 
 log = logging.getLogger(__name__)
@@ -138,14 +138,13 @@ class ReceiverQueue:
                 break
             held |= group
             after = levels | {change.subject: self._heard(change) for change in held.values()}
-            is_worse = any(level > levels.get(subject, 0) for subject, level in after.items())
+            is_worse = any(
+                level > levels.get(subject, 0) and not _is_echo(subject, level, levels)
+                for subject, level in after.items()
+            )
             is_overdue = start - min(change.time for change in held.values()) > _PARTLY_OVER
-            if (
-                is_worse
-                or is_overdue
-                or not any(after.values())
-                or any(it.verdict for it in group.values())
-            ):
+            has_verdict = any(change.verdict for change in group.values())
+            if is_worse or is_overdue or has_verdict or not any(after.values()):
                 due, held, levels = [*due, held], {}, after
         if held and abs(now - min(change.time for change in held.values())) > _PARTLY_OVER:
             due.append(held)
@@ -184,11 +183,14 @@ class ReceiverQueue:
         """The changes that are worth a message, oldest first. It brings `levels` up to date."""
         news: _Changes = {}
         for group in groups:
-            for number in {change.subject: number for number, change in group.items()}.values():
-                change, heard = group[number], self._heard(group[number])
-                before, levels[change.subject] = levels.get(change.subject, 0), heard
-                if heard > before or (before and not heard) or change.verdict:
-                    news[number] = change
+            known, latest = dict(levels), {it.subject: number for number, it in group.items()}
+            levels |= {subject: self._heard(group[number]) for subject, number in latest.items()}
+            for subject, number in latest.items():
+                before, heard = known.get(subject, 0), levels[subject]
+                if all(_is_echo(subject, max(before, heard), it) for it in (known, levels)):
+                    continue
+                if heard > before or (before and not heard) or group[number].verdict:
+                    news[number] = group[number]
         return dict(sorted(news.items()))
 
     def _unheard_ends(self, told: _Told, now: datetime) -> list[Change]:
@@ -270,6 +272,12 @@ def _monitor_id(engine: Engine) -> str:
         if not (name := engine.notes("monitor", str).get("")):
             engine.alert_log.put("monitor", "", name := secrets.token_hex(16))
     return name
+
+
+def _is_echo(subject: Subject, level: int, levels: _Levels) -> bool:
+    """Whether a segment only follows its whole model, which stands at that level or a worse one."""
+    whole = subject._replace(about=None)
+    return isinstance(subject.about, Segment) and levels.get(whole, 0) >= max(level, 1)
 
 
 def _explicable(changes: Iterable[Change]) -> Change | None:

@@ -62,7 +62,11 @@ class Store:
             opened.callback(lambda: self._db.close())
             if self.version == state_file.VERSION:
                 self.resume()
-            self.close = opened.pop_all().close
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        with self.lock:  # SQLite crashes if it is closed under another thread's query
+            self._opened.close()
 
     def resume(self) -> None:
         """Go on from the last commit. For an older format, the migration calls this."""

@@ -39,7 +39,7 @@ def test_the_page_of_the_real_program_is_the_golden_one_and_passes_promtool(serv
     rows = ["0.1,0", "0.2,0", "0.3,1", "0.6,0", "0.7,1", "0.9,1", "0.5,", "NaN,1"]
     body = "id,channel,score,label\n" + "\n".join(f"{n},web,{row}" for n, row in enumerate(rows))
     server.post(body, model="credit")
-    page = wait_for(lambda: "credit" in (text := server.metrics()) and text)
+    page = wait_for(lambda: "incident_alert" in (text := server.metrics()) and text)
     if os.environ.get("UPDATE_GOLDEN"):
         GOLDEN.write_text(page)
 
