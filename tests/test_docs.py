@@ -129,6 +129,7 @@ def test_the_commands_of_the_manual_run(serve):
         "kept-events",
         "reference",
         "explain",
+        "incidents",
         "operations",
     )
     lines = "".join(each for page in pages for each in blocks(f"docs/{page}.md", "sh")).splitlines()
