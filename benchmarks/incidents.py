@@ -1,7 +1,7 @@
 """A drill for a fleet: for each fault, how many messages people get, and how soon.
 
-Five teams have five models each, which score rows of a real table. The monitor sends to a pager and a
-chat, and real Prometheus and Alertmanager send pages and tickets. A minute takes a second.
+Five teams have five models each, which score rows of a real table. The monitor sends to a pager and
+a chat, and real Prometheus and Alertmanager send pages and tickets. A minute takes a second.
 """
 
 import signal

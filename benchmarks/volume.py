@@ -59,13 +59,13 @@ def rates(shape, per_second, days, chance):
 
 def alarms(counts):
     """The minutes at which the check begins to fire."""
-    volume, before, found = Volume(), None, []
+    volume, found = Volume(), []
     for minute, total in enumerate(np.cumsum(counts).tolist(), 1):
         volume.advance(FIRST + minute, total)
-        check = volume.check("model", ZONE, before)
-        if check and check.level and not before:
+        _, fall = volume.check("model", ZONE, None)
+        if fall and not volume.fall:
             found.append(minute)
-        before = check if check and check.level else None
+        volume.fall = fall
     return found
 
 

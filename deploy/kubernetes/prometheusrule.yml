@@ -36,10 +36,10 @@ spec:
             unless on (job, instance, model, check) streameval:muted
             unless (streameval:critical{segment!=""} and ignoring (segment, value) streameval:critical{segment=""})
             or (
-              max_over_time(streameval:critical[1h])
-              and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
-              and on (job, instance, incident) streameval:critical
-            )
+              streameval:critical
+              or max_over_time(streameval:critical[1h]) and on (job, instance, incident)
+                (streameval:critical unless on (job, instance, model, check) streameval:muted)
+            ) and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
             or ignoring (alertname) streameval:held{alertname="StreamevalCritical"}
           for: 2m
           labels: {severity: critical}
@@ -141,9 +141,12 @@ spec:
             unless on (job, instance, model, check) streameval:muted
             unless streameval:paged
             or (
-              max_over_time(streameval:firing[1h])
-              and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalWarning", alertstate="firing"}
-              and on (job, instance, incident) streameval:firing
+              group without (alertname, alertstate, severity) (ALERTS{alertname="StreamevalWarning", alertstate="firing"})
+              and ignoring (incident) (
+                streameval:firing
+                or max_over_time(streameval:firing[1h]) and on (job, instance, incident)
+                  (streameval:firing unless on (job, instance, model, check) streameval:muted)
+              )
             )
             or ignoring (alertname) streameval:held{alertname="StreamevalWarning"}
           for: 15m
@@ -282,6 +285,7 @@ spec:
                 + sum without (model) (increase(streameval_events_total[1h]))
               or streameval:events_rejected:increase1h
             ) > 0.01
+            unless on (job, instance) streameval:muted{check="rejections"}
             or ignoring (alertname) streameval:held{alertname="StreamevalManyRejections"}
           for: 15m
           labels: {severity: warning}

@@ -49,10 +49,10 @@ groups:
           unless on (job, instance, model, check) streameval:muted
           unless (streameval:critical{segment!=""} and ignoring (segment, value) streameval:critical{segment=""})
           or (
-            max_over_time(streameval:critical[1h])
-            and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
-            and on (job, instance, incident) streameval:critical
-          )
+            streameval:critical
+            or max_over_time(streameval:critical[1h]) and on (job, instance, incident)
+              (streameval:critical unless on (job, instance, model, check) streameval:muted)
+          ) and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
           or ignoring (alertname) streameval:held{alertname="StreamevalCritical"}
         for: 2m
         labels: {severity: critical}
@@ -153,16 +153,20 @@ groups:
           and on (job, instance, model) streameval:critical
           and on (job, instance, model) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
 
-      # A warning that has gone out stays in the same way as a page, and beneath one.
+      # A warning that has gone out stays in the same way as a page. It also stays beneath one, even
+      # if it has joined another incident by turning critical.
       - alert: StreamevalWarning
         expr: |
           streameval:firing
           unless on (job, instance, model, check) streameval:muted
           unless streameval:paged
           or (
-            max_over_time(streameval:firing[1h])
-            and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalWarning", alertstate="firing"}
-            and on (job, instance, incident) streameval:firing
+            group without (alertname, alertstate, severity) (ALERTS{alertname="StreamevalWarning", alertstate="firing"})
+            and ignoring (incident) (
+              streameval:firing
+              or max_over_time(streameval:firing[1h]) and on (job, instance, incident)
+                (streameval:firing unless on (job, instance, model, check) streameval:muted)
+            )
           )
           or ignoring (alertname) streameval:held{alertname="StreamevalWarning"}
         for: 15m
@@ -322,6 +326,7 @@ groups:
               + sum without (model) (increase(streameval_events_total[1h]))
             or streameval:events_rejected:increase1h
           ) > 0.01
+          unless on (job, instance) streameval:muted{check="rejections"}
           or ignoring (alertname) streameval:held{alertname="StreamevalManyRejections"}
         for: 15m
         labels: {severity: warning}

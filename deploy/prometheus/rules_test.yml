@@ -87,6 +87,9 @@ tests:
     input_series:
       - {series: 'streameval_incident_alert{incident="a", model="a", check="ks"}', values: 2x9 stale}
       - {series: 'streameval_incident_alert{incident="a", model="b", check="ks"}', values: 2x19 stale}
+      - {series: 'streameval_incident_alert{incident="e", model="e", check="ks"}', values: 2x9 stale}
+      - {series: 'streameval_incident_alert{incident="e", model="muted", check="ks"}', values: 2x80}
+      - {series: 'streameval_muted{model="muted", check="ks"}', values: 1x80}
       - {series: 'streameval_incident_alert{incident="c", model="c", check="ks"}', values: 2x9 stale}
       - {series: 'streameval_incident_alert{incident="c", model="d", check="ks"}', values: 2x80}
     promql_expr_test:
@@ -99,6 +102,19 @@ tests:
       - expr: *paging
         eval_time: 71m
         exp_samples: [{labels: '{incident="c"}', value: 1}]
+
+  - name: a warning that turns critical in another incident has not recovered
+    interval: 1m
+    input_series:
+      - {series: 'streameval_incident_alert{incident="m", model="m", check="ks"}', values: 1x19 stale}
+      - {series: 'streameval_incident_alert{incident="other", model="m", check="ks"}', values: _x20 2x79 stale}
+    promql_expr_test:
+      - expr: &by_incident count by (alertname, incident) (ALERTS{alertstate="firing", alertname!="StreamevalDown"})
+        eval_time: 99m
+        exp_samples:
+          - {labels: '{alertname="StreamevalWarning", incident="m"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", incident="other"}', value: 1}
+      - {expr: *by_incident, eval_time: 100m, exp_samples: []}
 
   - name: a mute keeps a page from starting and from reading as a recovery, and its end sends both
     interval: 1m
@@ -414,6 +430,8 @@ tests:
       - {series: 'streameval_events_rejected_total{instance="some", reason="label_unknown"}', values: 0+10x30}
       - {series: 'streameval_events_total{instance="some", model="m"}', values: 0+60x30}
       - {series: 'streameval_events_rejected_total{instance="all", reason="malformed"}', values: 0+20x30}
+      - {series: 'streameval_events_rejected_total{instance="muted", reason="malformed"}', values: 0+20x30}
+      - {series: 'streameval_muted{instance="muted", model="m", check="rejections"}', values: 1x30}
       - {series: 'streameval_events_rejected_total{instance="rare", reason="malformed"}', values: 0+20x30}
       - {series: 'streameval_events_total{instance="rare", model="m"}', values: 0+9000x30}
       - {series: 'streameval_events_rejected_total{instance="one", reason="malformed"}', values: 0 1x29}

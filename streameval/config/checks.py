@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from msgspec.structs import asdict, astuple
 
 from streameval.config.model import MATURED, VERSION, AlertRule, ModelConfig, Window
+from streameval.config.patterns import is_pattern
 from streameval.config.settings import Config, Fields, KafkaSource, SourceSettings, SqlSource
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.labels import label_text
@@ -96,6 +97,8 @@ def _lender_problems(config: Config, name: str) -> Iterator[str]:
         yield "a challenger has its champion's labels, so leave labels_from out"
     elif model.classes or config.model(lender).classes:
         yield not_for_classes("challengers or a champion" if model.challenges else "shared labels")
+    elif is_pattern(lender):
+        yield f"{shown(lender)} is a pattern: name one model"
     elif lender == name:
         yield f"a model cannot {'challenge' if model.challenges else 'take its labels from'} itself"
     elif config.model(lender).challenges:

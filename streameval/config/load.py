@@ -111,11 +111,13 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
     }
     patterns = (*filter(is_pattern, given),)
 
+    def pattern_of(name: str) -> str:
+        return "" if is_pattern(name) else closest_pattern(name, patterns) or ""
+
     def written(name: str) -> dict[str, Any]:
         """A model's own settings, over those of its pattern."""
-        pattern = None if is_pattern(name) else closest_pattern(name, patterns)
         named = given.get(name, {})
-        return _inherited(given.get(pattern or "", {}), named) | named
+        return _inherited(given.get(pattern_of(name), {}), named) | named
 
     by_name = {}
     for name in given:
@@ -123,6 +125,8 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
         lender_name = ours.get("challenges") or ours.get("labels_from")
         lender, inherited = written(lender_name) if lender_name else {}, _inherited(common, ours)
         if ours.get("challenges"):
+            if pattern_of(name) == pattern_of(lender_name or ""):  # its champion goes before that
+                inherited, ours = inherited | ours, given[name]
             inherited = _of_a_champion(inherited, lender, ours)
         labelling = {key: lender[key] for key in _OF_THE_LABELS if key in lender}
         by_name[name] = _model(inherited | labelling | ours)
@@ -148,7 +152,7 @@ def _inherited(common: dict[str, Any], model_settings: dict[str, Any]) -> dict[s
 def _of_a_champion(
     common: dict[str, Any], champion: dict[str, Any], challenger: dict[str, Any]
 ) -> dict[str, Any]:
-    """What a challenger inherits. That leaves out the alerts that could not work for it.
+    """What a challenger inherits. That leaves out some alerts if they could not work for it.
 
     The scale of its scores is its own, and a threshold passes only between equal scales.
     """
@@ -158,7 +162,8 @@ def _of_a_champion(
     taken = {key: value for key, value in champion.items() if key not in skipped}
     if "alerts" in taken and "alerts" not in challenger:
         model = _model(common | taken | challenger)
-        taken["alerts"] = (*(rule for rule in model.alerts if can_work(rule, model)),)
+        workable = (*(rule for rule in model.alerts if can_work(rule, model)),)
+        taken["alerts"] = workable or taken["alerts"]  # so it is refused, and not left unwatched
     return common | taken
 
 

@@ -59,7 +59,7 @@ def count_batch(
     }
     if np.ndim(arrival.backfill) or arrival.backfill:
         kinds["history"] = np.full(len(batch), arrival.backfill)
-        kinds["old predictions"] = kinds["predictions"] & kinds["history"]
+        kinds["live"] = kinds["predictions"] & ~kinds["history"]
     if batch.ids:
         kinds |= {name: (outcomes == code) & (sent | labels) for name, code in _OUTCOMES.items()}
         kinds |= zip(SIDES, np.array([scored, ~scored]) & (outcomes == WAITING), strict=True)
@@ -72,11 +72,12 @@ def count_batch(
     for counters, count, _, last, _ in found["events"]:
         counters.events += count
         counters.last_event = last
-    for counters, count, _, last, _ in found["predictions"]:
+    predictions = [*found["predictions"]]
+    for counters, _, _, last, _ in predictions:
         counters.last_prediction = last
+    for counters, count, first, _, _ in found.get("live", predictions):
         counters.live_predictions += count
-    for counters, count, _, _, _ in found.get("old predictions", ()):
-        counters.live_predictions -= count
+        counters.live_since = counters.live_since or first
     for counters, _, _, last, _ in found.get("history", ()):
         counters.last_history = last
     for counters, _, _, last, _ in found["labels"]:
@@ -187,6 +188,7 @@ def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
     counters.rows += partial.events
     counters.events += partial.events
     counters.live_predictions += partial.events
+    counters.live_since = counters.live_since or now
     counters.ranked += partial.ranked
     counters.first_arrival = counters.first_arrival or now
     counters.rows_lately = _with_rows(counters.rows_lately, partial.events, now, now)

@@ -50,6 +50,7 @@ class Model(Struct, frozen=True):
             self.rebuild_error,
             gaps,
             counters.last_label,
+            counters.live_since,
         )
 
     def settings(self, config: Config) -> ModelConfig:

@@ -41,8 +41,13 @@ class Arrivals:
         with self._lock:
             if not (volume := self._volumes.get(model)):
                 return before
-            judged = volume if record else volume.copy()
-            return judged.check(model, self._context.config.timezone, before)
+            check, fall = volume.check(model, self._context.config.timezone, before)
+            if not record or fall == volume.fall:
+                return check
+            volume.fall = fall
+            stored = volume.stored
+        self._log.put("volume", model, stored)
+        return check
 
     def save(self, *, is_closing: bool = False) -> None:
         """Once an hour, and at the end."""

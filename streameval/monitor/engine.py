@@ -25,7 +25,7 @@ from streameval.errors import (
     suggestion,
 )
 from streameval.events.table import Table
-from streameval.events.times import as_datetime
+from streameval.events.times import EPOCH, as_datetime
 from streameval.events.validate import Decoded, validate
 from streameval.ingest.model_writer import ModelWriter
 from streameval.ingest.models import Model
@@ -39,6 +39,7 @@ from streameval.monitor.maintenance.schedule import Maintenance
 from streameval.monitor.maintenance.sealing import UNSEALED_BYTES
 from streameval.monitor.maintenance.undo import Undoing
 from streameval.monitor.rule_manager import RuleManager
+from streameval.panes.axes import FIRST, LAST
 from streameval.panes.series import PartialPanes
 from streameval.results import (
     Health,
@@ -56,7 +57,6 @@ from streameval.results import (
     Upload,
 )
 from streameval.rules import readings
-from streameval.rules.alert_log import LISTED
 from streameval.rules.incidents import incidents
 from streameval.stats.reference import Reference
 from streameval.storage import batches
@@ -252,10 +252,23 @@ class Engine:
         status = Status(as_datetime(now), feeds, writable, rejected, url)
         return report, self._rules.paging.with_incidents(status)
 
-    def incidents(self) -> list[Incident]:
-        """Oldest first."""
-        now, changes = as_datetime(self.now()), self.alert_log.listed(None, last=LISTED)
-        return incidents(changes, self.config, lambda it: self.mutes.of(it.model, it.check, now))
+    def incidents(
+        self,
+        model: str | None = None,
+        times: tuple[int, int] = (FIRST, LAST),
+        last: int | None = None,
+    ) -> list[Incident]:
+        """Those that lasted into a span of time, oldest first. With `last`, the latest of them."""
+        (first, stop), now = times, as_datetime(self.now())
+        changes = self.alert_log.of_incidents(model, first, last if stop == LAST else None)
+        found = incidents(changes, self.config, lambda it: self.mutes.of(it.model, it.check, now))
+        return [
+            incident
+            for incident in found
+            if model in (None, *incident.models)
+            and microseconds(incident.start - EPOCH) < stop
+            and (not incident.end or microseconds(incident.end - EPOCH) >= first)
+        ]
 
     def recent_rejections(self) -> list[RecentRejection]:
         return self._writer.rejections.recent[::-1]

@@ -8,7 +8,7 @@ from streameval.results import Change, Health, Hint, Mute, Result, Status
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.mutes import Mutes
 
-_PLANNED = Hint("planned", "This model is planned, and is quiet until its first prediction.")
+PLANNED = Hint("planned", "This model is planned, and is quiet until its first prediction.")
 _RETIRED = Hint("retired", "This model is retired. It takes its late labels, and raises nothing.")
 
 
@@ -24,8 +24,8 @@ class Paging:
     def dormancy(self, name: str) -> Hint | None:
         """Why a model raises nothing, if it is retired or has yet to begin."""
         status, model = self._context.config.model(name).status, self._context.models.all.get(name)
-        if status == "planned" and not (model and model.writer.counters.last_prediction):
-            return _PLANNED
+        if status == "planned" and not (model and model.writer.counters.live_since):
+            return PLANNED
         return _RETIRED if status == "retired" else None
 
     def marked(self, results: list[Result]) -> list[Result]:

@@ -13,7 +13,7 @@ from streameval.events.times import as_datetime
 from streameval.monitor.arrivals import Arrivals
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.schedule import Maintenance
-from streameval.monitor.paging import Paging
+from streameval.monitor.paging import PLANNED, Paging
 from streameval.panes.axes import FIRST
 from streameval.results import LEVELS, Change, Health, Hint, Report, Result, Subject
 from streameval.rules import health, readings
@@ -94,10 +94,12 @@ class RuleManager:
             return Report(results, context.writer.rejections.counts, health=checks)
 
     def withhold(self) -> None:
-        """Before a server's evaluation, keep alerts from starting on events that are half in."""
+        """Before a server's evaluation, keep alerts from starting on events that are half in,
+        or on the history of a model that is planned."""
         with self._context.windows.current(self._context.now()):
             for name, alert_state in self._context.windows.alert_states.items():
-                alert_state.withheld = self.arrivals.withheld(name)
+                is_dormant = self.paging.dormancy(name)
+                alert_state.withheld = LEVELS if is_dormant else self.arrivals.withheld(name)
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
         """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""
@@ -133,7 +135,12 @@ class RuleManager:
     ) -> list[Health]:
         """With `every`, also of the monitor, and of names under which only rejections have come."""
         opened, checks = self.log.open, list[Health]()
-        models = [model for model in models if not self.paging.dormancy(model.name)]
+        dormant = {it.name: hint for it in models if (hint := self.paging.dormancy(it.name))}
+        for name, hint in dormant.items():
+            if hint == PLANNED:  # its very first predictions may be rejected
+                checks.append(health.rejections(self._feed_stats(name, now, opened)))
+            self._known_since.pop(name, None)
+        models = [model for model in models if model.name not in dormant]
         for model in models:
             checks += health.of_feeds(self._feed_stats(model.name, now, opened))
             before = _as_before(model.name, "volume", opened)

@@ -49,9 +49,10 @@ class ReceiverQueue:
         for stored in engine.notes("told", list[_Told]).get(receiver.name, []):
             topic = stored.topic or messages.topic_by_address(engine.config, stored.key)
             self._told[stored.key] = replace(stored, topic=topic)
+        self._log.put("told", receiver.name, [*self._told.values()])  # an address may change
         self._monitor_id = _monitor_id(engine)
         self._failures: dict[_Key, tuple[int, datetime]] = {}  # how many, and the last
-        self._mutes: list[Mute] = []  # those that were active at the last step
+        self._mutes: list[Mute] = []  # those that were active when it last caught up
 
     @property
     def is_failing(self) -> bool:
@@ -60,6 +61,7 @@ class ReceiverQueue:
     def catch_up(self) -> None:
         """A new address, a receiver that wants more, or the end of a mute brings what is firing."""
         name, opened, now = self.receiver.name, self._log.open, as_datetime(self._engine.now())
+        self._mutes = self._engine.mutes.active(now)
         due = {change.subject for change in self._log.waiting(name).values()}
         for told in [*self._told.values()]:
             if told.fingerprint != self.receiver.fingerprint:
@@ -67,19 +69,16 @@ class ReceiverQueue:
                 self._remember(
                     told.key, told.time, {it: level for it, level in told.levels if it in ending}
                 )
-        known = {subject: level for told in self._told.values() for subject, level in told.levels}
         unheard = (
             subject
             for subject, alert in opened.items()
-            if subject not in due
-            and self._heard(alert) > known.get(subject, 0)
-            and not self._is_muted(alert, now)
+            if self._heard(alert) > self._believed(alert) and not self._is_muted(alert, now)
         )
         self._log.resend(unheard, name)
 
     def step(self) -> None:
         """Send all that is due. One incident's failure holds up no other."""
-        waiting = self._unmuted(as_datetime(self._engine.now()))
+        waiting = self._waiting(as_datetime(self._engine.now()))
         keys = dict.fromkeys([*waiting, *self._told])
         self._failures = {key: failures for key, failures in self._failures.items() if key in keys}
         for key in keys:
@@ -91,24 +90,57 @@ class ReceiverQueue:
                 self._deliver_due(key, waiting[key], now)
             if not (told := self._told.get(key)) or (key in waiting and key in self._failures):
                 continue
-            if key not in waiting and (ends := self._unheard_ends(told, now)):
+            if moved := self._moved(told):
+                self._hand_over(told, moved, now)
+            elif key not in waiting and (ends := self._unheard_ends(told, now)):
                 self._send_ends(told, ends, now)
             else:
                 self._repeat(told, now)
 
-    def _unmuted(self, now: datetime) -> dict[_Key, _Changes]:
-        """The changes that wait, by incident. An end is never muted, so that a pager hears it."""
-        if (mutes := self._engine.mutes.active(now)) != self._mutes:
-            self._mutes = mutes
+    def _waiting(self, now: datetime) -> dict[_Key, _Changes]:
+        """The changes that wait, by incident, without the muted and the outdated.
+
+        A change is outdated if its alert fires again, under a mute or in another incident. An end
+        is never muted, so that a pager hears it.
+        """
+        if self._engine.mutes.active(now) != self._mutes:
             self.catch_up()
-        waiting: defaultdict[_Key, _Changes] = defaultdict(dict)
-        for number, change in self._log.waiting(self.receiver.name).items():
-            if mutes and (self._heard(change) or change.verdict) and self._is_muted(change, now):
-                with self._log.together():
-                    self._log.deliver([number], Delivery(self.receiver.name, "muted", now))
-            else:
-                waiting[change.incident_key][number] = change
+        name, waiting = self.receiver.name, defaultdict[_Key, _Changes](dict)
+        with self._log.together():
+            changes = self._log.waiting(name)
+            opened = self._log.open if changes else {}
+            for number, change in changes.items():
+                latest = opened.get(change.subject)
+                if (self._heard(change) or change.verdict) and self._is_muted(change, now):
+                    self._log.deliver([number], Delivery(name, "muted", now))
+                elif (
+                    latest
+                    and self._heard(latest)
+                    and (latest.incident_key != change.incident_key or self._is_muted(latest, now))
+                ):
+                    self._log.deliver([number], Delivery(name, "folded", now))
+                else:
+                    waiting[change.incident_key][number] = change
         return waiting
+
+    def _believed(self, alert: Change) -> int:
+        """The level at which the receiver believes an alert to be, in the alert's own incident."""
+        told = self._told.get(alert.incident_key)
+        return dict(told.levels).get(alert.subject, 0) if told else 0
+
+    def _moved(self, told: _Told) -> list[Subject]:
+        """Those of its alerts that the receiver has since heard of in another incident."""
+        alerts = self._log.present(subject for subject, _ in told.levels)
+        return [it.subject for it in alerts if it.incident_key != told.key and self._believed(it)]
+
+    def _hand_over(self, told: _Told, moved: list[Subject], now: datetime) -> None:
+        """People need not hear of that, but a pager must close an incident that is left empty."""
+        levels = dict(told.levels) | dict.fromkeys(moved, 0)
+        if self.receiver.is_a_pager and not any(levels.values()):
+            ends = [readings.ended(it, "it has joined another incident", now) for it in moved]
+            self._send_ends(told, ends, now)
+        else:
+            self._remember(told.key, told.time, levels)
 
     def _is_muted(self, change: Change, now: datetime) -> bool:
         return bool(self._engine.mutes.of(change.model, change.check, now))
@@ -204,8 +236,8 @@ class ReceiverQueue:
             return []
         ends = []
         for subject, _ in told.levels:
-            if not (alert := opened.get(subject)) or alert.incident_key != told.key:
-                ends.append(readings.ended(subject, "its record is gone", now))
+            if not (alert := opened.get(subject)):
+                ends.append(readings.ended(subject, "it no longer fires", now))
             elif not self._heard(alert):
                 ends.append(readings.ended(subject, "this receiver no longer follows it", now))
         return ends
@@ -223,6 +255,7 @@ class ReceiverQueue:
         standing = [
             alert
             for alert in (self._log.present(levels) if is_due or ended else ())
+            if alert.incident_key == told.key
             if self._heard(alert) and not self._is_muted(alert, now)
             if is_due or any(mutes.covers(mute, alert.model, alert.check) for mute in ended)
         ]

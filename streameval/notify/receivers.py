@@ -133,6 +133,15 @@ class Receiver:
     fingerprint: int  # tells one address from another, and is too short to give a secret away
     config: Config = field(repr=False)
 
+    @property
+    def _key_name(self) -> str | None:
+        return next((name for name in _INCIDENT_KEYS if hasattr(self.service, name)), None)
+
+    @property
+    def is_a_pager(self) -> bool:
+        """Whether its service keeps an incident open until that is resolved."""
+        return bool(self._key_name)
+
     def follows(self, model: str | None) -> bool:
         if model is None:
             return True
@@ -156,8 +165,7 @@ class Receiver:
 
     def send(self, message: Message) -> Failure | None:
         """Sends as much of a message as the service takes."""
-        service = self.service
-        key_name = next((name for name in _INCIDENT_KEYS if hasattr(service, name)), None)
+        service, key_name = self.service, self._key_name
         if key_name:
             setattr(service, key_name, hashlib.sha256(message.topic.encode()).hexdigest())
             # With "map", a success resolves the incident.

@@ -188,6 +188,10 @@ class Mute(Value, frozen=True):
     end: datetime
 
     @property
+    def choice(self) -> tuple[str | None, str | None, str | None]:
+        return self.model, self.tag, self.check
+
+    @property
     def target(self) -> str:
         """What it covers, as the subject of a sentence."""
         models = f"the model '{self.model}'" if self.model else "every model"

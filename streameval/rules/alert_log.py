@@ -15,7 +15,7 @@ from streameval.config.durations import microseconds
 from streameval.errors import StoreUnavailable, TooLarge, printable, shown
 from streameval.events.times import EPOCH
 from streameval.panes.axes import FIRST, LAST
-from streameval.results import Change, Delivery, Subject, Why
+from streameval.results import LEVELS, Change, Delivery, Subject, Why
 from streameval.rules.incidents import Grouping
 from streameval.rules.readings import MILESTONES
 from streameval.storage.blobs import encoded_note
@@ -47,7 +47,7 @@ class AlertLog:
         for (number,) in store.run("SELECT number FROM alerts WHERE open ORDER BY 1"):
             if change := self._changes.get(number):
                 self._open[change.subject], self._present[change.subject] = number, change
-                if not change.previous:
+                if change.previous != "critical":
                     self._grouping.note_start(change)
 
     @property
@@ -75,17 +75,21 @@ class AlertLog:
                 before = self._present.pop(reading.subject, None)
                 if before:
                     reading = replace(reading, cause=before.cause, incident=before.incident)
-                elif reading.severity:
-                    firing = (it for it in self._present.values() if it.model == reading.model)
-                    incident = self._grouping.incident(reading, firing, self._number + 1)
-                    reading = replace(reading, incident=incident)
+                previous = before.severity if before else None
+                if LEVELS.index(reading.severity) > LEVELS.index(previous):
+                    reading = replace(reading, incident=self._incident(reading))
                 if reading.severity:
                     self._present[reading.subject] = reading
-                if reading.severity != (previous := before.severity if before else None):
+                if reading.severity != previous:
                     self._add(replace(reading, previous=previous))
-                if previous and not reading.severity:
-                    others = (other.incident for other in self._present.values())
-                    self._grouping.note_end(reading, was_the_last=reading.incident not in others)
+                if before and not reading.severity:
+                    is_last = all(it.incident != before.incident for it in self._present.values())
+                    self._grouping.note_end(before, reading.time, was_the_last=is_last)
+
+    def _incident(self, alert: Change) -> int:
+        numbers = (number for it, number in self._open.items() if it.model == alert.model)
+        firing = map(self._changes.__getitem__, numbers)
+        return self._grouping.incident(alert, firing, self._number + 1)
 
     def explain(self, alert: Change, cause: Why) -> None:
         """Store the cause of an alert, if it still fires. Its later changes take that over."""
@@ -180,6 +184,20 @@ class AlertLog:
         }
         changes = [found[number] for number in sorted(found)]
         return changes[-last:] if last else changes
+
+    def of_incidents(self, model: str | None, since: int, last: int | None) -> list[Change]:
+        """Enough of the record for the incidents that a model has had since a time, or in its
+        `last` few changes. An incident's number is that of its first change."""
+        changes = [*self.open.values(), *self.listed(model, (since, LAST), last or LISTED)]
+        numbers = [
+            it.incident or 0
+            for it in changes
+            if model in (None, it.model) and (it.severity or it.previous)
+        ]
+        if not numbers:
+            return []
+        rows = self._store.run("SELECT time FROM alerts WHERE number = ?", min(numbers))
+        return self.listed(None, (rows[0][0] if rows else FIRST, LAST), LISTED)
 
     def forget(self, model: str) -> None:
         """Once the transaction that deleted its rows has succeeded. Its subjects must be ended."""

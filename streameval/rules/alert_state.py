@@ -64,7 +64,9 @@ class AlertState:
     def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
         self.firing = dict(firing)
         self._saved = dict(self.firing)
-        self.withheld: Container[Severity] = ()  # the levels at which no alert may start just now
+        self.withheld: Container[
+            Severity | None
+        ] = ()  # the levels at which no alert may start just now
 
     def resume(self, downtime: int, now: int) -> None:
         self.firing = {

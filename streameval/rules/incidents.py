@@ -8,16 +8,27 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from streameval.config import Config
-from streameval.results import LEVELS, Change, Incident, Member, Mute, Shared, Subject, Why
+from streameval.results import (
+    LEVELS,
+    Change,
+    Incident,
+    Member,
+    Mute,
+    Severity,
+    Shared,
+    Subject,
+    Why,
+)
 from streameval.rules.health import CHECKS, EARLY_FALL
 from streameval.stats.metrics import MEASURES
 
 _TOGETHER = timedelta(minutes=10)  # between the starts of two models' alerts
 _SPREAD = timedelta(hours=1)  # between the first of them and the last
+_STANDING = timedelta(days=1)  # after which a warning says nothing of what else begins
 
 
 class _Wave(NamedTuple):
-    """The first and the latest start of one kind of alert in an incident."""
+    """When the first and the latest model of an incident got an alert of one kind and level."""
 
     incident: int
     first: datetime
@@ -25,40 +36,46 @@ class _Wave(NamedTuple):
 
 
 class Grouping:
-    """Gives each alert that starts its incident. That is final, so nothing has to wait for it."""
+    """Gives each alert its incident as it starts or turns critical, so that nothing has to wait."""
 
     def __init__(self) -> None:
-        self._waves: dict[str, _Wave] = {}
-        self._ended: dict[str | None, Change] = {}  # of each model, the latest end of an alert
+        self._waves: dict[tuple[str, Severity | None], _Wave] = {}
+        self._ended: dict[str | None, Change] = {}  # of each model, the alert that ended last
 
     def incident(self, alert: Change, firing: Iterable[Change], new: int) -> int:
-        """`firing` are the other alerts of its model, and `new` is the id for a new incident."""
+        """`firing` are the open changes of its model, and `new` is the id for a new incident."""
         kind, time = _kind(alert), alert.time
-        ours = [other for other in firing if other.incident]
-        if (ended := self._ended.get(alert.model)) and time - ended.time < _TOGETHER:
-            ours += [ended] if _kind(ended) == kind else []
-        if alike := [other for other in ours if _kind(other) == kind]:
-            incident = alike[0].incident or new
-        elif (wave := self._waves.get(kind)) and _is_rolling(wave, time):
-            incident = wave.incident
-        else:
-            incident = (ours[0].incident or new) if ours else new
-        if not alike:
-            self.note_start(replace(alert, incident=incident))
-        return incident
+        ours = [it for it in firing if it.severity == "critical" or time - it.time < _STANDING]
+        ended = self._ended.get(alert.model)
+        if ended and _kind(ended) == kind and time - ended.time < _TOGETHER:
+            ours.append(ended)
+        alike = [it for it in ours if _kind(it) == kind]
+        for other in alike:
+            if other.incident and LEVELS.index(other.severity) >= LEVELS.index(alert.severity):
+                return other.incident
+        # A model that had a warning leaves its incident only for others that have turned critical.
+        levels: list[Severity] = ["critical"] if alike else ["critical", "warning"]
+        waves = (self._waves.get((kind, level)) for level in levels)
+        incidents = [
+            *(wave.incident for wave in waves if wave and _is_rolling(wave, time)),
+            *(it.incident for it in (*alike, *ours) if it.incident),
+            new,
+        ]
+        self.note_start(replace(alert, incident=incidents[0]))
+        return incidents[0]
 
     def note_start(self, alert: Change) -> None:
         if alert.incident:
-            wave = self._waves.get(_kind(alert))
+            wave = self._waves.get(key := (_kind(alert), alert.severity))
             first = wave.first if wave and wave.incident == alert.incident else alert.time
-            self._waves[_kind(alert)] = _Wave(alert.incident, first, alert.time)
+            self._waves[key] = _Wave(alert.incident, first, alert.time)
 
-    def note_end(self, alert: Change, *, was_the_last: bool) -> None:
+    def note_end(self, alert: Change, time: datetime, *, was_the_last: bool) -> None:
         """Once an incident is over, only a model of its own can take it up again, by flickering."""
-        self._ended[alert.model] = alert
+        self._ended[alert.model] = replace(alert, time=time)
         if was_the_last:
             self._waves = {
-                kind: it for kind, it in self._waves.items() if it.incident != alert.incident
+                key: wave for key, wave in self._waves.items() if wave.incident != alert.incident
             }
 
 
@@ -80,13 +97,17 @@ def incidents(
 ) -> list[Incident]:
     """From the changes of the record in their order; oldest first."""
     members: dict[int, dict[Subject, Member]] = {}
+    latest: dict[Subject, int] = {}  # an alert may change its incident as it turns critical
     unnumbered: dict[str | None, int] = {}  # release 0.2.0 had one incident for each model
     for change in (change for change in changes if change.severity or change.previous):
         if not (number := change.incident):
             number = unnumbered.get(change.model, 0)
             if all(member.end for member in members.get(number, {}).values()):
                 number = unnumbered[change.model] = -len(members) - 1
-        known = members.setdefault(number, {})
+        known, former = members.setdefault(number, {}), latest.get(change.subject, number)
+        if former != number and (left := members[former].get(change.subject)) and not left.end:
+            members[former][change.subject] = replace(left, end=change.time, severity=None)
+        latest[change.subject] = number
         if member := _moved_on(known.get(change.subject), change):
             known[change.subject] = member
     found = [

@@ -45,7 +45,8 @@ class Mutes:
         return max(covering, key=lambda mute: mute.end, default=None)
 
     def add(self, mute: Mute, models: list[str]) -> None:
-        """`models` are those that are known, so that a slip in a name does not mute nothing."""
+        """It replaces a mute of the same alerts. `models` are those that are known, so that a slip
+        in a name does not mute nothing."""
         if not timedelta(0) < mute.end - mute.start <= LONGEST:
             raise StreamevalError(
                 f"give a duration above zero, and of {duration_text(LONGEST)} at most"
@@ -53,16 +54,18 @@ class Mutes:
         if not mute.reason:
             raise StreamevalError("give a reason, for whoever sees the mute next")
         self._require_a_target(mute, models)
-        if len(self.active(mute.start)) >= _MOST:
+        others = [it for it in self.all if it.end <= mute.start or it.choice != mute.choice]
+        if sum(mute.start < it.end for it in others) >= _MOST:
             raise TooLarge(f"there are {_MOST:,} mutes already: end some, or mute by a tag")
         until = f"{mute.end.astimezone(self._config().timezone):%Y-%m-%d %H:%M %Z}"
         message = f"{mute.target} is muted until {until}: {mute.reason}"
-        self._save([*self.all, mute], mute.start, [(mute, message)])
+        self._save([*others, mute], mute.start, [(mute, message)])
 
     def end(
         self, model: str | None, tag: str | None, check: str | None, now: datetime
     ) -> list[Mute]:
-        """End the mutes that were made with these, and give them."""
+        """End the mute that was made with just these, or else all that were made with these and
+        more, and give them."""
         if not (model or tag or check):
             raise StreamevalError("name the model, the tag or the check whose mute is to end")
         ending = [
@@ -72,6 +75,7 @@ class Mutes:
             and tag in (None, mute.tag)
             and check in (None, mute.check)
         ]
+        ending = [mute for mute in ending if mute.choice == (model, tag, check)] or ending
         if not ending:
             wider = self.of(model, check, now) if model else None
             hint = f". {wider.target} is muted, so end that" if wider else ""

@@ -14,7 +14,7 @@ from streameval.errors import NotFound, StreamevalError, TooLarge, shown, sugges
 from streameval.events.days import past_moment, time_range
 from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
-from streameval.results import Change, Incident, Mute
+from streameval.results import Change, Mute
 from streameval.rules import readings
 from streameval.server.answers import json
 from streameval.server.requests import Query
@@ -62,17 +62,6 @@ class Acting:
     def models(self) -> list[str]:
         engine = self._engine
         return sorted({*engine.models, *engine.config.models, *self._scheduler.status.rejected})
-
-    def incidents(self, model: str | None, times: tuple[int, int]) -> list[Incident]:
-        """Those that lasted into a span of time, oldest first."""
-        first, stop = times
-        return [
-            incident
-            for incident in self._engine.incidents()
-            if model in (None, *incident.models)
-            and incident.start.timestamp() * 1e6 < stop
-            and (not incident.end or incident.end.timestamp() * 1e6 >= first)
-        ]
 
     async def mute(self, request: Request) -> Mute:
         values = await given(request, *_TARGET, "for", "reason")
@@ -125,7 +114,7 @@ class Acting:
         return json({"alerts": self._engine.alert_log.listed(*self._asked(request))})
 
     def _incidents(self, request: Request) -> Response:
-        return json({"incidents": self.incidents(*self._asked(request))})
+        return json({"incidents": self._engine.incidents(*self._asked(request))})
 
     async def _mutes(self, request: Request) -> Response:
         if request.method == "POST":

@@ -23,14 +23,13 @@ from streameval.render.figures import Figure
 from streameval.render.pack import Section
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
-from streameval.server.acting import Acting
 from streameval.server.answers import PAGE_HEADERS, page
 from streameval.server.kept import EXPLAIN_KEYS, explain_request
 from streameval.server.scheduler import Scheduler
 from streameval.server.timeline import entries
 from streameval.windows.results import QueryOptions
 
-_CHANGES = 200  # the latest of a model's, for its trends
+_CHANGES = 200  # the latest of a model's, for its timeline and its trends
 _RECOUNTED = 1_000_000  # kept events, up to which a refresh can afford to go through them all
 
 
@@ -63,8 +62,8 @@ class View(Struct, frozen=True):
 
 
 class Page:
-    def __init__(self, engine: Engine, scheduler: Scheduler, acting: Acting) -> None:
-        self._engine, self._scheduler, self._acting = engine, scheduler, acting
+    def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
+        self._engine, self._scheduler = engine, scheduler
         self.routes = [
             Route("/", self._show),
             Route("/explain", self._explain),
@@ -212,9 +211,9 @@ class Page:
             "sheet": Section(whole, segments, trends, falls=falls, class_name=name),
             "entries": entries(
                 self._engine,
-                self._acting,
                 model,
                 time_range(view.start, view.end, self._engine.config.timezone),
+                _CHANGES,
             ),
             "aged": None if view.part else self._scheduler.early_warnings.vintages.get(model),
             **why,

@@ -136,7 +136,7 @@ def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGI
         *(Route(path, probe) for path in PROBES),
         *kept.routes(engine, scheduler),
         *acting.routes,
-        *Page(engine, scheduler, acting).routes,
+        *Page(engine, scheduler).routes,
         *Timeline(engine, scheduler, acting).routes,
     ]
     router = Starlette(

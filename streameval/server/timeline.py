@@ -24,12 +24,15 @@ _CHANGES = 20_000  # the latest of a span, that are searched for notes and their
 
 
 def entries(
-    engine: Engine, acting: Acting, model: str | None, times: tuple[int, int]
+    engine: Engine, model: str | None, times: tuple[int, int], last: int | None = None
 ) -> list[Incident | Change]:
-    """The incidents of a span of time, with its notes, versions and the like; latest first."""
-    changes = engine.alert_log.listed(model, times, last=_CHANGES)
+    """The incidents of a span of time, with its notes, versions and the like; latest first.
+
+    With `last`, it may leave out those before so many of the model's changes.
+    """
+    changes = engine.alert_log.listed(model, times, last or _CHANGES)
     others = [change for change in changes if not (change.severity or change.previous)]
-    found: list[Incident | Change] = [*acting.incidents(model, times), *others]
+    found: list[Incident | Change] = [*engine.incidents(model, times, last), *others]
     return sorted(found, key=_start)[::-1]
 
 
@@ -63,7 +66,7 @@ class Timeline:
         )
         zone, now = engine.config.timezone, as_datetime(engine.now())
         try:
-            listed = entries(engine, self._acting, model, time_range(start, end, zone))
+            listed = entries(engine, model, time_range(start, end, zone))
         except StreamevalError as error:
             return _problem(error)
         if number := query.get("incident"):

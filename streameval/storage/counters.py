@@ -70,7 +70,8 @@ class Counters(msgspec.Struct):
     versions: dict[str, tuple[int, int]] = {}  # the span of the times of each
     passes: dict[str, int] = {}  # the predictions with each decision that is not listed
     live_predictions: int = 0  # those that did not come as history
-    last_history: int | None = None  # the arrival of the latest row that did
+    live_since: int | None = None  # the arrival of the first of them
+    last_history: int | None = None  # the arrival of the latest row of history
     gap: Gap | None = None  # of the lost files that this generation was made without
 
     @property

@@ -68,6 +68,7 @@ class ModelSnapshot(NamedTuple):
     rebuild_error: str | None = None
     gaps: Sequence[Gap] = ()
     last_label: int | None = None
+    live_since: int | None = None
 
 
 class Committed(NamedTuple):

@@ -188,11 +188,11 @@ class ModelWindows:
         return Reference.of(summaries, self.settings).with_overall(start=whole.start, end=whole.end)
 
     def _with_its_count(self, result: Result) -> Result:
-        """A window that began before the model did has too few predictions by right."""
-        extent = self.panes.extent
-        is_full = extent and result.start and as_datetime(extent.first) <= result.start
+        """A window that began before the model went live has too few predictions by right."""
+        live_since = self.snapshot.live_since
+        is_full = live_since and result.start and as_datetime(live_since) <= result.start
         metrics = result.metrics | {EVENTS.name: result.events if is_full else None}
-        undefined = {} if is_full else {EVENTS.name: "the model is younger than the window"}
+        undefined = {} if is_full else {EVENTS.name: "the window began before the model went live"}
         return replace(result, metrics=metrics, undefined=result.undefined | undefined)
 
     def _note_crowding(self, total: Pane) -> None:

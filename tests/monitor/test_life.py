@@ -23,6 +23,7 @@ def firing(rig):
 def test_a_planned_model_is_quiet_until_its_first_prediction():
     rig = Rig(models={"next": {"status": "planned", "expect": {"predictions": "1m"}}})
     rig.send({"model": "next", "id": 1, "label": 1})
+    rig.send(*with_ks(0.0, model="next"), backfill=True)
     rig.time += 99 * DAY
     assert firing(rig) == {}
     rig.send({"model": "next", "score": 0.5})
@@ -30,9 +31,17 @@ def test_a_planned_model_is_quiet_until_its_first_prediction():
     assert firing(rig)["next", "feed_stale"] == "critical"
 
 
-def test_a_model_that_is_configured_before_it_is_deployed_has_a_grace():
-    rig = Rig()
+def test_a_planned_model_tells_of_predictions_that_are_all_rejected():
+    rig = Rig(models={"next": {"status": "planned"}})
+    rig.send(*[{"model": "next", "score": "NaN"}] * 100)
+    assert firing(rig) == {("next", "rejections"): "critical"}
+
+
+@pytest.mark.parametrize("earlier", [{}, {"next": {"status": "planned"}}])
+def test_a_model_that_is_configured_before_it_is_deployed_has_a_grace(earlier):
+    rig = Rig(models=earlier)
     rig.time += DAY
+    assert firing(rig) == {}
     rig.reload(models={"next": {"expect": {"predictions": "1s"}}})
     assert firing(rig) == {}
     rig.time += 14 * 60
@@ -115,6 +124,30 @@ def test_a_challenger_takes_its_champions_settings_unless_it_has_its_own():
         {"team": "cards"},
     )
     assert (own.windows, own.threshold, own.tags) == (old.windows, 0.3, {})
+
+
+def test_a_champion_goes_before_the_pattern_that_it_shares_with_its_challenger():
+    models = {
+        "cards-*": {"threshold": 0.4, "alerts": [KS | {"window": "recent"}]},
+        "trial-*": {"threshold": 0.3},
+        "cards-1": NOW | {"threshold": 0.2, "alerts": [KS]},
+        "cards-2": {"challenges": "cards-1"},
+        "trial-1": {"challenges": "cards-1"},
+    }
+    found = map(parse({"models": models}).model, ["cards-2", "trial-1"])
+    assert [(it.threshold, it.alerts[0].window) for it in found] == [(0.2, "now"), (0.3, "now")]
+
+
+@pytest.mark.parametrize(
+    ("challenger", "said"),
+    [
+        ({"challenges": "old*"}, "is a pattern"),
+        ({"challenges": "old", "windows": {"all": {}}}, "no window 'now'"),
+    ],
+)
+def test_a_challenger_of_a_pattern_or_with_no_alert_left_is_refused(challenger, said):
+    with pytest.raises(StreamevalError, match=said):
+        parse({"models": {"old": NOW | {"alerts": [KS]}, "new": challenger}})
 
 
 def test_a_challenger_on_another_scale_keeps_its_direction_and_gets_no_threshold():
@@ -203,7 +236,7 @@ def test_a_collapse_of_traffic_is_told_outlasts_a_restart_and_ends(tmp_path):
         "where at least 3,000 came just before"
         in rig.engine.incidents()[0].members[0].alert.message
     )
-    rig.restart()
+    rig.restart(crash=True)
     assert traffic(rig, 30, 90) == [{"volume": "warning"}] * 90
     assert traffic(rig, 300, 10)[-1] == {}
 
@@ -219,6 +252,8 @@ def test_a_file_of_history_is_no_traffic():
 def test_events_can_be_alerted_on_once_the_window_is_full():
     alert = {"metric": "events", "window": "10m", "min": 100, "max": 900}
     rig = Rig(defaults={"windows": {"10m": {"span": "10m"}}, "alerts": [alert]})
+    rig.send({"score": 0.5, "timestamp": rig.time - DAY}, backfill=True)
+    rig.time += HOUR / 2
     assert traffic(rig, 20, 15) == [{}] * 15
     assert traffic(rig, 2, 11)[-1] == {"events": "warning"}
     assert rig.engine.incidents()[0].title == "default: too few predictions"
@@ -236,12 +271,20 @@ def test_cycles_of_traffic_raise_nothing_after_their_first_week(shape):
     assert all(minute < 7 * volume.DAY for minute in alarms)
 
 
-@pytest.mark.slow
-def test_an_outage_is_told_again_a_week_later_and_a_lasting_fall_becomes_usual():
-    chance, day = np.random.default_rng(0), volume.DAY
-    rates, starts = volume.rates(volume.shop, 5, 50, chance), [22 * day + 900, 29 * day + 900]
-    for start in starts:
-        rates[start : start + 300] /= 10
-    rates[40 * day + 900 :] /= 10
-    delays = np.subtract(volume.alarms(chance.poisson(rates)), [*starts, 40 * day + 900])
-    assert all(0 < delay <= 15 for delay in delays)
+@pytest.mark.parametrize(
+    ("shape", "days"),
+    [(volume.shop, [1, 4, 17, 24]), (volume.shop, [22, 29, 37]), (volume.office, [8, 22])],
+)
+def test_an_outage_hides_no_later_one_and_a_lasting_fall_is_told_once(shape, days):
+    chance, starts = np.random.default_rng(0), [day * volume.DAY + 800 for day in days]
+    rates = volume.rates(shape, 5, days[-1] + 16, chance)
+    for start in starts[:-1]:
+        rates[start : start + 100] /= 10
+    rates[starts[-1] :] /= 10
+    alarms = [minute for minute in volume.alarms(chance.poisson(rates)) if minute > volume.DAY]
+    assert all(0 < delay <= 15 for delay in np.subtract(alarms, starts))
+
+
+def test_a_slow_model_is_judged_on_up_to_an_hour():
+    (alarm,) = volume.alarms([2] * 300 + [0] * 100)
+    assert 320 < alarm <= 350

@@ -103,6 +103,56 @@ def test_one_models_recovery_waits_no_more_than_an_hour_for_the_others(fleet, we
     assert webhook.got[1]["type"] == "failure"  # so a pager does not resolve it
 
 
+def test_models_with_old_warnings_that_turn_critical_together_page_once(fleet, webhook):
+    rig = fleet(severity="critical")
+    for model in FLEET:
+        rig.play(POOR, DAY, model=model)
+    began = as_datetime(rig.engine.now())
+    rig.all_play(BROKEN)
+    assert webhook.titles == ["CRITICAL: 6 models: KS too low"]
+    *warnings, page = rig.engine.incidents()
+    assert ([it.end for it in warnings], page.start, page.models) == ([began] * 6, began, FLEET)
+
+
+def test_a_recovery_that_waits_is_dropped_if_the_model_breaks_again(fleet, webhook):
+    rig = fleet()
+    rig.all_play(BROKEN, FLEET[:2])
+    rig.play(GOOD, 40 * 60, model="cards-0")
+    rig.play(BROKEN, model="cards-0")
+    rig.wait(2 * HOUR)
+    rig.play(GOOD, model="cards-1")
+    assert [title.split(" (")[0] for title in webhook.titles[1:]] == [
+        "CRITICAL: cards-0: KS too low",
+        "RECOVERED: cards-1",
+    ]
+    assert webhook.got[-1]["type"] == "success"
+
+
+def test_a_relapse_under_a_mute_is_not_told_as_a_recovery(fleet, webhook):
+    rig = fleet()
+    rig.all_play(BROKEN, FLEET[:2])
+    rig.play(GOOD, model="cards-0")
+    rig.mute(600, "cards-0")
+    rig.play(BROKEN, model="cards-0")
+    rig.wait(600)
+    rig.play(GOOD, 2 * HOUR, model="cards-1")
+    assert webhook.titles[1:] == [
+        "STILL CRITICAL: cards-0: KS too low",
+        "RECOVERED: cards-1 (was: KS too low)",
+    ]
+    assert webhook.got[-1]["type"] == "failure"
+
+
+def test_a_mute_replaces_its_like_and_its_end_leaves_a_narrower_one(fleet):
+    rig = fleet()
+    rig.mute(DAY, "cards-0")
+    rig.mute(HOUR, "cards-0")
+    rig.mute(DAY, "cards-0", check="ks")
+    for check in (None, "ks"):
+        (ended,) = rig.engine.mutes.end("cards-0", None, None, as_datetime(rig.engine.now()))
+        assert ended.check == check
+
+
 def test_an_incident_keeps_its_name_for_prometheus_when_its_first_model_recovers(fleet):
     rig = fleet()
     rig.play(BROKEN, model="loans-1")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import random
 import socket
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -14,8 +15,9 @@ from typer.testing import CliRunner
 from streameval.cli import app
 from streameval.notify.messages import Message, fitted
 from streameval.results import Change
-from tests.monitor.rig import HOUR
+from tests.monitor.rig import DAY, HOUR
 from tests.notify.receiving import Mailbox
+from tests.notify.test_incidents import FLEET, Fleet
 from tests.notify.test_receiver_queue import BROKEN, DEFAULTS, GOOD, POOR, Pager
 
 PAGERDUTY = "pagerduty://key@token"
@@ -233,6 +235,28 @@ def test_an_incident_whose_recovery_will_never_be_sent_is_resolved(tmp_path, web
     rig.wait(61)
     rig.wait(61)
     assert (actions(webhook), open_incidents(webhook)) == (["trigger", "resolve"], [])
+
+
+@pytest.mark.parametrize("severity", ["warning", "critical"])
+@pytest.mark.parametrize("seed", range(4))
+def test_whatever_happens_a_pager_ends_up_with_just_the_incidents_that_fire(
+    tmp_path, webhook, seed, severity
+):
+    rig, chance = Fleet(tmp_path, PAGERDUTY, severity=severity), random.Random(seed)
+    for _ in range(6):
+        for _ in range(8):
+            model, seconds = chance.choice(FLEET[:3]), chance.choice([1, 61, 61, 900, HOUR, DAY])
+            if chance.random() < 0.2:
+                rig.mute(chance.choice([100, HOUR]), model)
+            rig.play(chance.choice([GOOD, POOR, BROKEN]), seconds, model=model)
+            if chance.random() < 0.1:
+                rig.restart(crash=True)
+        for _ in range(4):
+            rig.wait(HOUR)
+        alerts = rig.engine.alert_log.open.values()
+        firing = {it.incident for it in alerts if rig.queue.receiver.level(it.severity)}
+        topics = (rig.queue._topic(number).encode() for number in firing)
+        assert {*open_incidents(webhook)} == {hashlib.sha256(it).hexdigest() for it in topics}
 
 
 def test_a_verdict_is_resolved_at_once_and_leaves_the_models_incident_open(tmp_path, webhook):
