@@ -253,14 +253,11 @@ class Engine:
         return report, self._rules.paging.with_incidents(status)
 
     def incidents(
-        self,
-        model: str | None = None,
-        times: tuple[int, int] = (FIRST, LAST),
-        last: int | None = None,
+        self, model: str | None = None, times: tuple[int, int] = (FIRST, LAST)
     ) -> list[Incident]:
-        """Those that lasted into a span of time, oldest first. With `last`, the latest of them."""
+        """Those that lasted into a span of time, oldest first."""
         (first, stop), now = times, as_datetime(self.now())
-        changes = self.alert_log.of_incidents(model, first, last if stop == LAST else None)
+        changes = self.alert_log.of_incidents(model, first)
         found = incidents(changes, self.config, lambda it: self.mutes.of(it.model, it.check, now))
         return [
             incident

@@ -17,9 +17,7 @@ class Paging:
         self._context, self._log = context, log
         stored = context.store.notes("mutes", list[Mute]).get("", [])
         self.mutes = Mutes(stored, log, lambda: context.config)
-        self._names = {
-            alert.incident_key: log.first_model(alert.incident) for alert in log.open.values()
-        }
+        self._names = context.store.notes("incidents", dict[str, str]).get("", {})
 
     def dormancy(self, name: str) -> Hint | None:
         """Why a model raises nothing, if it is retired or has yet to begin."""
@@ -66,12 +64,15 @@ class Paging:
     def _named(self, alerts: list[Change]) -> list[tuple[str, Change]]:
         """An incident goes by its first model's name, since its number would be a label without
         bounds. The name stays when that model recovers."""
-        names = {
-            alert.incident_key: self._names.get(alert.incident_key) or alert.model or alert.check
-            for alert in reversed(alerts)
-        }
-        self._names = {**names}
-        return [(names[alert.incident_key], alert) for alert in alerts]
+        keys = [repr(alert.incident_key) for alert in alerts]
+        names: dict[str, str] = {}
+        for key, alert in zip(keys, alerts, strict=True):
+            names.setdefault(key, self._names.get(key) or alert.model or alert.check)
+        if names != self._names:
+            self._names = names
+            with self._log.together():
+                self._log.put("incidents", "", names)
+        return [(names[key], alert) for key, alert in zip(keys, alerts, strict=True)]
 
     def _mute_of(self, model: str | None, check: str | None) -> Mute | None:
         return self.mutes.of(model, check, as_datetime(self._context.now()))

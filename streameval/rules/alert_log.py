@@ -99,11 +99,6 @@ class AlertLog:
                 self._present[alert.subject] = replace(self._present[alert.subject], cause=cause)
                 self._unsaved.add(number)
 
-    def first_model(self, incident: int | None) -> str | None:
-        """The model in which an incident began, if the record still has that."""
-        rows = self._store.run("SELECT model FROM alerts WHERE number = ?", incident)
-        return rows[0][0] if rows else None
-
     def milestones(self, model: str) -> list[Change]:
         """A model's versions, settings, undos and notes, among its latest changes."""
         changes = self.listed(model, last=_SEARCHED)
@@ -185,10 +180,10 @@ class AlertLog:
         changes = [found[number] for number in sorted(found)]
         return changes[-last:] if last else changes
 
-    def of_incidents(self, model: str | None, since: int, last: int | None) -> list[Change]:
-        """Enough of the record for the incidents that a model has had since a time, or in its
-        `last` few changes. An incident's number is that of its first change."""
-        changes = [*self.open.values(), *self.listed(model, (since, LAST), last or LISTED)]
+    def of_incidents(self, model: str | None, since: int) -> list[Change]:
+        """Enough of the record for the incidents that a model has had since a time. An incident's
+        number is that of its first change."""
+        changes = [*self.open.values(), *self.listed(model, (since, LAST), LISTED)]
         numbers = [
             it.incident or 0
             for it in changes

@@ -102,9 +102,11 @@ class Volume:
             days = weeks or self._earlier(zone, range(1, 7))
             self._known = days, self._usual(days, weekly=bool(weeks))
         (days, usual_now), fall = self._known, self.fall
+        if before and not fall:  # its level has become the usual one, which is no recovery
+            return None, None
         usual = fall.usual if fall else usual_now
         if not usual or (count := self._recent(usual.slots)) is None:
-            return before if fall else None, fall
+            return before, fall
         enough = _FALLEN * usual.predictions
         if fall:  # a quiet hour lowers the bar, but a night's silence is no recovery
             busiest = median_low(day.high for day in days) * usual.slots if days else np.inf

@@ -214,7 +214,7 @@ class Page:
                 model,
                 time_range(view.start, view.end, self._engine.config.timezone),
                 _CHANGES,
-            ),
+            )[0],
             "aged": None if view.part else self._scheduler.early_warnings.vintages.get(model),
             **why,
             "model_threshold": confusion and confusion.threshold,

@@ -8,32 +8,37 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from streameval.config.durations import microseconds
 from streameval.errors import NotFound, StreamevalError
 from streameval.events.days import time_range
-from streameval.events.times import as_datetime
+from streameval.events.times import EPOCH, as_datetime
 from streameval.monitor.engine import Engine
 from streameval.render import formats
 from streameval.results import Change, Incident
+from streameval.rules.alert_log import LISTED
 from streameval.server.acting import Acting, given
 from streameval.server.answers import page
 from streameval.server.kept import PATIENCE
 from streameval.server.scheduler import Scheduler
 
-_ENTRIES = 200  # on one page
-_CHANGES = 20_000  # the latest of a span, that are searched for notes and their like
+_CHANGES = 1000  # of the record, on one page
 
 
 def entries(
-    engine: Engine, model: str | None, times: tuple[int, int], last: int | None = None
-) -> list[Incident | Change]:
+    engine: Engine, model: str | None, times: tuple[int, int], most: int
+) -> tuple[list[Incident | Change], datetime | None]:
     """The incidents of a span of time, with its notes, versions and the like; latest first.
 
-    With `last`, it may leave out those before so many of the model's changes.
+    If the span has over so many changes, they go back only to the time that is given with them.
     """
-    changes = engine.alert_log.listed(model, times, last or _CHANGES)
+    changes, since = engine.alert_log.listed(model, times, most), None
+    if len(changes) == most:
+        since = min(change.time for change in changes)
+        times = microseconds(since - EPOCH), times[1]
+        changes = engine.alert_log.listed(model, times, LISTED)
     others = [change for change in changes if not (change.severity or change.previous)]
-    found: list[Incident | Change] = [*engine.incidents(model, times, last), *others]
-    return sorted(found, key=_start)[::-1]
+    found: list[Incident | Change] = [*engine.incidents(model, times), *others]
+    return sorted(found, key=_start)[::-1], since
 
 
 def _start(entry: Incident | Change) -> datetime:
@@ -66,18 +71,19 @@ class Timeline:
         )
         zone, now = engine.config.timezone, as_datetime(engine.now())
         try:
-            listed = entries(engine, model, time_range(start, end, zone))
+            times, number = time_range(start, end, zone), query.get("incident")
+            listed, earlier = entries(engine, model, times, LISTED if number else _CHANGES)
         except StreamevalError as error:
             return _problem(error)
-        if number := query.get("incident"):
+        if number:
             listed = [it for it in listed if isinstance(it, Incident) and str(it.id) == number]
         mutes = engine.mutes.active(now)
-        earlier = listed[_ENTRIES:] and _start(listed[_ENTRIES - 1]).isoformat()
         values = {
             "model": model,
             "asked": {"from": start, "to": end, "check": check, "incident": number},
-            "entries": listed[:_ENTRIES],
-            "earlier": earlier and formats.link(model=model, **{"from": start, "to": earlier}),
+            "entries": listed,
+            "earlier": earlier
+            and formats.link(model=model, **{"from": start, "to": earlier.isoformat()}),
             "mutes": [it for it in mutes if not model or engine.mutes.covers(it, model, it.check)],
             "models": self._acting.models,
             "tags": sorted(

@@ -34,6 +34,7 @@ MonitorNote = Literal[
     "gap",
     "monitor",
     "mutes",
+    "incidents",
 ]
 Note = GenerationNote | ModelNote | MonitorNote
 # Recent rows, which are deleted once a checkpoint, a run or a sealed file holds the same.

@@ -241,6 +241,18 @@ def test_a_collapse_of_traffic_is_told_outlasts_a_restart_and_ends(tmp_path):
     assert traffic(rig, 300, 10)[-1] == {}
 
 
+def test_a_fall_that_lasts_a_day_ends_but_has_not_recovered():
+    rig = Rig(defaults={"alerts": []})
+    traffic(rig, 300, 45)
+    traffic(rig, 30, 15)
+    for _ in range(145):
+        rig.send(*[{"score": 0.5}] * 300)
+        rig.time += 600
+        firing(rig)
+    start, end = rig.engine.alert_log.listed("default")
+    assert (start.check, end.recovered, "taken as usual" in end.message) == ("volume", False, True)
+
+
 def test_a_file_of_history_is_no_traffic():
     rig = Rig(defaults={"alerts": []})
     for _ in range(45):

@@ -153,11 +153,11 @@ def test_a_mute_replaces_its_like_and_its_end_leaves_a_narrower_one(fleet):
         assert ended.check == check
 
 
-def test_an_incident_keeps_its_name_for_prometheus_when_its_first_model_recovers(fleet):
+def test_an_incident_keeps_its_name_for_prometheus_when_its_first_model_is_gone(fleet):
     rig = fleet()
     rig.play(BROKEN, model="loans-1")
     rig.play(BROKEN, model="cards-0")
-    rig.play(GOOD, model="loans-1")
+    rig.engine.reset("loans-1")
     rig.restart(crash=True)
     assert {(name, alert.model) for name, alert in rig.status().firing} == {("loans-1", "cards-0")}
 

@@ -5,7 +5,11 @@ import signal
 
 import pytest
 
-from tests.monitor.rig import with_ks
+from streameval.events.times import as_datetime
+from streameval.panes.axes import FIRST, LAST
+from streameval.rules import readings
+from streameval.server.timeline import entries
+from tests.monitor.rig import Rig, with_ks
 from tests.programs import run, wait_for
 from tests.server.asking import gauge, refusal
 
@@ -122,6 +126,19 @@ def test_only_the_monitors_own_page_can_send_its_forms(paging):
         assert paging.http.get("/api/v1/alerts?model=loans").json() == before
         assert paging.http.post(path, data=form, headers=OWN_PAGE).status_code == 303
         assert paging.http.get("/api/v1/alerts?model=loans").json() != before
+
+
+def test_a_long_timeline_is_cut_into_pages_that_leave_nothing_out():
+    rig, times, seen = Rig(), (FIRST, LAST), []
+    for number in range(25):
+        rig.time += number % 2
+        note = readings.of_note("m", str(number), as_datetime(rig.engine.now()))
+        rig.engine.alert_log.announce(note)
+    for _ in range(7):
+        listed, earlier = entries(rig.engine, None, times, 5)
+        seen += [int(note.message) for note in listed]
+        times = FIRST, round(earlier.timestamp() * 1e6) if earlier else FIRST
+    assert seen == [*range(25)][::-1]
 
 
 def test_an_undo_from_the_page_takes_back_no_more_than_it_showed(paging):
