@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_digits
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -97,8 +98,30 @@ def stocks():
     return known[3:], table["log_volume"][3:] > 0, "log_volume_3"
 
 
-TUNED_ON = (affairs, visits, deaths, wages, caravans, bicycles, juice)
-UNSEEN = (yeast, stocks)
+def pictures():
+    """The University of Massachusetts (1990): 2,310 patches of outdoor images."""
+    from river.datasets import ImageSegments
+
+    patches, kinds = zip(*ImageSegments(), strict=True)
+    return pd.DataFrame(patches), np.isin(kinds, ["foliage", "window"]), "rawgreen-mean"
+
+
+def websites():
+    """Abdelhamid, Ayesh and Thabtah (2014): 1,250 sites, of which some are phishing."""
+    from river.datasets import Phishing
+
+    sites, labels = zip(*Phishing(), strict=True)
+    return pd.DataFrame(sites), labels, "age_of_domain"
+
+
+def digits():
+    """Alpaydin and Kaynak (1998): 1,797 written digits of 64 pixels, and whether they are odd."""
+    pixels, values = load_digits(return_X_y=True, as_frame=True)
+    return pixels, values % 2, "pixel_3_3"
+
+
+TUNED_ON = (affairs, visits, deaths, wages, caravans, bicycles, juice, yeast, stocks)
+UNSEEN = (pictures, websites, digits)
 
 
 @dataclass(frozen=True)

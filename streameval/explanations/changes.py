@@ -17,6 +17,7 @@ from streameval.explanations import symptoms
 from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field, has_grown
 from streameval.explanations.period import Pair, Period, in_parallel
+from streameval.explanations.reach import reach
 from streameval.explanations.slices import Slice, locate
 from streameval.sketch.arrays import Codes, Floats
 from streameval.sketch.groups import shares
@@ -26,6 +27,8 @@ _MOST_MOVES = 12
 _SUPPORT = 3  # earlier events in a bin, for it to be reweighted
 _TELLING, _MOST_SAY = 7, 60  # twice the logarithm of odds: in all, and from one field
 _CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
+_SURE, _SURE_IF_PLAUSIBLE = 45, 16  # sizes of a Reach
+_LIKELIER = 1.5  # the logarithm of odds
 _FAR = 0.15  # the share of events that must change bins, for a move to count as large
 
 
@@ -81,13 +84,12 @@ class Changes:
     def broken(self) -> list[Broken]:
         """Those whose move has changed the scores. The one that moved them most is first."""
         used = [field for field in self.loose if self._has_own_effect(field.name)]
-        suspects = [it for it in self.loose if it in used or self._may_be_a_hidden_input(it.name)]
+        suspects = [it for it in self.loose if it in used or self._may_be_a_hidden_input(it)]
         if not suspects:
             return []
         intact = [field for field in self.fields if field not in self.loose]
-        scores = symptoms.of_scores(self.pair, [it for it in self.related if it in intact])
         found = (Broken(field, self._place(field, intact)) for field in suspects)
-        broken = [suspect for suspect in found if self._touches_score(suspect, scores)]
+        broken = [it for it in found if self._touches_score(it, is_used=it.field in used)]
         # One input's change of the scores is no evidence against another field.
         broken = [it for it in broken if it.field in used] or broken[:1]
         earlier, later = self.effects
@@ -132,11 +134,13 @@ class Changes:
         is_additive = any(fit.importance(name) or fit.association(name) for fit in self.effects)
         return is_additive or name in self._interacting
 
-    def _may_be_a_hidden_input(self, name: str) -> bool:
-        """Only a loose fit can hide an input's effect, or give it to a field that resembles it."""
-        return self.effects[0].noise > _CLOSE_FIT and any(
-            fit.importance(name) or fit.association(name) > 0.02 for fit in self.effects
-        )
+    def _may_be_a_hidden_input(self, field: Field) -> bool:
+        """A fit can give an input's effect to the fields that resemble it. A close fit that has
+        become loose points to something else."""
+        (earlier, later), name = self.effects, field.name
+        if earlier.noise <= _CLOSE_FIT:
+            return field.is_plainly_broken and later.noise < 1.5 * earlier.noise + 0.02
+        return any(fit.importance(name) or fit.association(name) > 0.02 for fit in self.effects)
 
     def _has_own_effect(self, name: str) -> bool:
         return name in self._interacting or any(
@@ -169,7 +173,7 @@ class Changes:
             is_sound = not symptom.between(rest).is_clear()
         return place if is_sound and size > 0.1 else None
 
-    def _touches_score(self, suspect: Broken, scores: symptoms.Symptom) -> bool:
+    def _touches_score(self, suspect: Broken, *, is_used: bool) -> bool:
         """Whether the other fields get other scores than they did. A field that only resembles an
         input can look important, but its fault leaves those scores as they were."""
         field, earlier = suspect.field, self.effects[0]
@@ -179,15 +183,14 @@ class Changes:
             after = after.where(field.faulty[after.codes[field.name]])
         elif field.faulty.any():  # which values came to lie there depends on what they were
             share = field.gain(Pair(before, after))
-        moved = scores.between(Pair(before, after))
-        if moved.is_clear() and moved.excess > 0.01 * share**2 * min(before.size, after.size):
+        intact = [it for it in self.related if it not in self.loose]
+        found = reach(Pair(before, after), field, intact, earlier)
+        large = 0.01 * share**2 * min(before.size, after.size)
+        is_plausible = is_used or earlier.noise > _CLOSE_FIT
+        if found.size > max(_SURE_IF_PLAUSIBLE if is_plausible else _SURE, large):
             return True
-        if not 0.003 < earlier.importance(field.name) < earlier.noise:
-            return False
-        # The loss of a weak input hides in the noise of the fit. No other field stands in for it.
-        events, others = self.pair.before.some, [it for it in self.fields if it is not field]
-        likeness = Effects(earlier.partial[field.name][events.codes[field.name]], events, others, 2)
-        return likeness.noise > 0.75 * likeness.variance
+        # The loss of a weak input may hide in the noise, and still be likelier than no change.
+        return earlier.importance(field.name) > 0.003 and found.log_odds > _LIKELIER
 
 
 def _has_its_fault(pair: Pair, field: Field) -> bool:
