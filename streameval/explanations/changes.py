@@ -27,8 +27,7 @@ _MOST_MOVES = 12
 _SUPPORT = 3  # earlier events in a bin, for it to be reweighted
 _TELLING, _MOST_SAY = 7, 60  # twice the logarithm of odds: in all, and from one field
 _CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
-_SURE, _SURE_IF_PLAUSIBLE = 45, 16  # sizes of a Reach
-_LIKELIER = 1.5  # the logarithm of odds
+_SURE, _LIKELIER = 16, 1.5  # the size of a Reach, and its log odds
 _FAR = 0.15  # the share of events that must change bins, for a move to count as large
 
 
@@ -186,8 +185,9 @@ class Changes:
         intact = [it for it in self.related if it not in self.loose]
         found = reach(Pair(before, after), field, intact, earlier)
         large = 0.01 * share**2 * min(before.size, after.size)
-        is_plausible = is_used or earlier.noise > _CLOSE_FIT
-        if found.size > max(_SURE_IF_PLAUSIBLE if is_plausible else _SURE, large):
+        if not is_used and earlier.noise <= _CLOSE_FIT:  # so it needs evidence of its very own
+            return found.turn**2 > max(2 * _SURE, large)
+        if found.size > max(_SURE, large):
             return True
         # The loss of a weak input may hide in the noise, and still be likelier than no change.
         return earlier.importance(field.name) > 0.003 and found.log_odds > _LIKELIER

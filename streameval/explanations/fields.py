@@ -176,7 +176,7 @@ class Binner(NamedTuple):
             ]
             faults.append(Fault("range", apart, is_unnatural=False))
         fault, factor = self._worst(faults, was, now), _factor(old, new)
-        is_constant = len(np.unique(new)) == 1
+        is_constant = len(new) > 0 and new.min() == new.max()
         if factor and not is_constant and (not is_discrete or now[~(was > 0)].sum() > _NOTICEABLE):
             detail = f"{float(f'{factor:.2g}'):.15g}"
             fault = Fault("units", [], detail, is_unnatural=not 1 / 5 < factor < 5)

@@ -17,11 +17,12 @@ class Reach(NamedTuple):
     does not use changes none of these. While an input worked, its lookalikes stood in for it.
 
     `seen` has the three changes in standard errors, and `due` those that the loss of the field's
-    effect would bring.
+    effect would bring. `turn` is the change of the slope that no recalibration could bring.
     """
 
     seen: Floats
     due: Floats
+    turn: float
 
     @property
     def size(self) -> float:
@@ -37,22 +38,25 @@ class Reach(NamedTuple):
 def reach(pair: Pair, field: Field, intact: Sequence[Field], earlier: Effects) -> Reach:
     """`earlier` is the fit of the earlier scores on all the fields."""
     pooled, before = pair.pooled(), pair.before.some
-    codes, count = before.codes[field.name], len(before)
+    codes, old, new = before.codes[field.name], slice(len(before)), slice(len(before), None)
     likeness = Effects(earlier.marginal[field.name][codes], before, intact, 2).predicted(pooled)
     scores = normal_scale(pooled)(pooled.scores)
-    fit = Effects(scores, pooled, intact)
-    residuals = scores - np.average(scores, weights=pooled.weights) - fit.predicted(pooled)
+    expected = Effects(scores, pooled, intact).predicted(pooled)
 
-    def moments(rest: Floats, rows: slice) -> tuple[Floats, Floats]:
+    def moments(rows: slice, lost: Floats | float = 0) -> tuple[Floats, Floats]:
+        """The mean of each term, and its variance."""
         weights = pooled.weights[rows] / pooled.weights[rows].sum()
-        centred, along = rest - weights @ rest, likeness[rows] - weights @ likeness[rows]
-        terms = np.array([rest, np.abs(centred), centred * along])
+        residuals = scores[rows] - lost - expected[rows]
+        both = np.column_stack([residuals, likeness[rows]])
+        rest, along = (both - weights @ both).T
+        powers, roots = np.vander(expected[rows], 4), np.sqrt(weights)[:, None]
+        sideways = both - powers @ np.linalg.lstsq(powers * roots, both * roots, rcond=None)[0]
+        terms = np.array([residuals, np.abs(rest), rest * along, sideways.prod(axis=1)])
         means = terms @ weights
         return means, (terms - means[:, None]) ** 2 @ weights**2
 
-    old, new = slice(count), slice(count, None)
-    (was, old_variance), (now, new_variance) = (moments(residuals[it], it) for it in (old, new))
-    effect = earlier.partial[field.name][codes]
-    lost, _ = moments(residuals[old] - effect, old)
+    (was, old_variance), (now, new_variance) = moments(old), moments(new)
+    due, _ = moments(old, earlier.partial[field.name][codes])
     errors = np.sqrt(old_variance + new_variance).clip(1e-9)
-    return Reach((now - was) / errors, (lost - was) / errors)
+    seen = (now - was) / errors
+    return Reach(seen[:3], ((due - was) / errors)[:3], float(seen[3]))

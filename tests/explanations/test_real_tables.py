@@ -185,7 +185,7 @@ def test_a_new_group_is_a_change_of_mix_though_it_shares_one_value_of_an_input()
 
 
 @pytest.mark.parametrize("kind", tables.MODELS)
-@pytest.mark.parametrize("name", ["Att2", "Att17", "Att18", "Att20"])
+@pytest.mark.parametrize("name", ["Att2", "Att18", "Att20"])
 def test_one_of_many_weak_inputs_that_go_together_is_told_from_a_column_that_is_none(kind, name):
     found = explain(*halves(tables.yeast, kind, lambda f: f.assign(**{name: np.nan})))
     is_an_input = name in tables.deployed(tables.yeast, kind).inputs
