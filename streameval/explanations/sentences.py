@@ -10,16 +10,15 @@ from msgspec.structs import replace
 
 from streameval.errors import printable, quoted
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
-from streameval.explanations import evidence
+from streameval.explanations import evidence, scores
 from streameval.explanations.explanation import Bar, Cause, Evidence
-from streameval.explanations.fields import NEW_VALUES, Field, has_grown
+from streameval.explanations.fields import NEW_VALUES, Field
 from streameval.explanations.labels import EVEN, LabelChecks
 from streameval.explanations.period import Pair, Period
 from streameval.explanations.search import Finding
 from streameval.explanations.slices import Part, Slice
-from streameval.explanations.yardstick import AUC, Yardstick
-from streameval.sketch.arrays import UNLABELLED, Mask
-from streameval.stats.features import quantiles
+from streameval.explanations.yardstick import Yardstick
+from streameval.sketch.arrays import UNLABELLED
 from streameval.stats.metric_inputs import Need
 
 _FAULTS = {
@@ -159,28 +158,20 @@ class Sentences:
         return summary, sentences, evidence.shares_by_field(field, pair)
 
     def _unexplained(self, found: Finding) -> Said:
-        before, after = pair = found.pair
+        pair, before = found.pair, found.pair.before
         drawn, change = evidence.rates_by_score(pair), self._change
-        auc = AUC.measured(after) if pair.can_be_judged else None
-        is_tied = _has_commonest_score(after)
-        untied = AUC.value(after.where(~is_tied))
-        # A fallback that takes mostly the positives can pull the AUC below a half by itself.
-        if (
-            auc
-            and auc.value + 2 * auc.error < 0.47
-            and (untied or 0) < 0.5 < (AUC.value(before) or 0)
-        ):
-            sentences = [f"Their ROC AUC is {auc.value:.2f}."]
+        if (auc := scores.reversed_auc(pair)) is not None:
+            sentences = [f"Their ROC AUC is {auc:.2f}."]
             if abs(before.prevalence - 0.5) <= EVEN:
                 sentences.append(
                     "With classes this even, check too that the labels are not inverted."
                 )
             return "The later scores look reversed.", sentences, drawn
-        if is_tied.mean() > _has_commonest_score(before).mean() + 0.1:
-            summary = f"{roughly(float(is_tied.mean()))} of the later scores are one and the same."
+        if share := scores.fallback_share(pair):
+            summary = f"{roughly(share)} of the later scores are one and the same."
             return summary, ["A fallback may be answering in place of the model."], drawn
-        if Need.THRESHOLD in self.yardstick.metric.needs and _has_new_cut_off(pair):
-            was, now = (roughly(_flagged_share(period)) for period in pair)
+        if Need.THRESHOLD in self.yardstick.metric.needs and (rates := scores.new_flag_rates(pair)):
+            was, now = map(roughly, rates)
             sentence = f"{now} of the events are flagged, against {was}, as after a new cut-off."
             return "The same scores now get other decisions.", [sentence], drawn
         subject = (
@@ -315,30 +306,6 @@ def _mean_rank(period: Period, among: Period) -> float:
     known, events = np.sort(among.some.scores), period.some
     ranks = (known.searchsorted(events.scores) + known.searchsorted(events.scores, "right")) / 2
     return float(np.average(ranks, weights=events.weights)) / len(known) if len(events) else 0.5
-
-
-def _flagged_share(period: Period) -> float:
-    return float(np.average(period.columns["flagged"], weights=period.weights))
-
-
-def _has_new_cut_off(pair: Pair) -> bool:
-    """Whether the earlier cut-off would have flagged a clearly different share of later events."""
-    if "flagged" not in pair.after.columns:
-        return False
-    was, now = map(_flagged_share, pair)
-    cut_off = quantiles(pair.before.scores, pair.before.weights, np.array([1 - was]))
-    due = float(
-        np.average(pair.after.scores > cut_off.max(initial=-np.inf), weights=pair.after.weights)
-    )
-    sizes = [period.size for period in pair]
-    has_moved = has_grown(due, now, *sizes) or has_grown(now, due, *sizes)
-    return has_moved and abs(now - due) > abs(now - was) / 2
-
-
-def _has_commonest_score(period: Period) -> Mask:
-    scores, counts = np.unique(period.some.scores, return_counts=True)
-    chosen: Mask = period.scores == scores[counts.argmax()]
-    return chosen
 
 
 def _most_grown(field: Field, pair: Pair) -> tuple[Part, str, str]:

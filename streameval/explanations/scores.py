@@ -1,0 +1,46 @@
+"""What the later scores show as a whole, where no field accounts for a change."""
+
+import numpy as np
+
+from streameval.explanations.fields import has_grown
+from streameval.explanations.period import Pair, Period
+from streameval.explanations.yardstick import AUC
+from streameval.sketch.arrays import Mask
+from streameval.stats.features import quantiles
+
+
+def reversed_auc(pair: Pair) -> float | None:
+    """The later ROC AUC, if the scores now rank the wrong way.
+
+    A fallback that takes mostly the positives can pull the AUC below a half by itself.
+    """
+    before, after = pair
+    auc = AUC.measured(after) if pair.can_be_judged else None
+    if not auc or auc.value + 2 * auc.error >= 0.47:
+        return None
+    untied = AUC.value(after.where(~_has_commonest_score(after)))
+    return auc.value if (untied or 0) < 0.5 < (AUC.value(before) or 0) else None
+
+
+def fallback_share(pair: Pair) -> float | None:
+    """The share of the commonest later score, if far more scores are alike than were."""
+    was, now = (float(_has_commonest_score(period).mean()) for period in pair)
+    return now if now > was + 0.1 else None
+
+
+def new_flag_rates(pair: Pair) -> tuple[float, float] | None:
+    """The earlier and the later, if the earlier cut-off would clearly have given another."""
+    if "flagged" not in pair.after.columns:
+        return None
+    was, now = (float(np.average(it.columns["flagged"], weights=it.weights)) for it in pair)
+    cut_off = quantiles(pair.before.scores, pair.before.weights, np.array([1 - was]))
+    is_over = pair.after.scores > cut_off.max(initial=-np.inf)
+    due, sizes = float(np.average(is_over, weights=pair.after.weights)), [it.size for it in pair]
+    has_moved = has_grown(due, now, *sizes) or has_grown(now, due, *sizes)
+    return (was, now) if has_moved and abs(now - due) > abs(now - was) / 2 else None
+
+
+def _has_commonest_score(period: Period) -> Mask:
+    scores, counts = np.unique(period.some.scores, return_counts=True)
+    chosen: Mask = period.scores == scores[counts.argmax()]
+    return chosen
