@@ -18,7 +18,7 @@ import yaml
 from streameval.config.checks import can_work, check
 from streameval.config.durations import parse_duration
 from streameval.config.model import KeepFor, ModelConfig, Name, directed
-from streameval.config.patterns import closest_pattern, is_pattern
+from streameval.config.patterns import closest_pattern, is_pattern, matches
 from streameval.config.settings import (
     Config,
     DatabaseUrl,
@@ -125,7 +125,7 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
         lender_name = ours.get("challenges") or ours.get("labels_from")
         lender, inherited = written(lender_name) if lender_name else {}, _inherited(common, ours)
         if ours.get("challenges"):
-            if pattern_of(name) == pattern_of(lender_name or ""):  # its champion goes before that
+            if matches(lender_name or "", pattern_of(name)):  # a pattern that they share comes last
                 inherited, ours = inherited | ours, given[name]
             inherited = _of_a_champion(inherited, lender, ours)
         labelling = {key: lender[key] for key in _OF_THE_LABELS if key in lender}

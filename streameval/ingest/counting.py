@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.config import ModelConfig
 from streameval.errors import shown
-from streameval.events.batch import NO_VALUE, OTHER_VALUE, SPELLINGS, Batch, bounds_of
+from streameval.events.batch import NO_TIME, NO_VALUE, OTHER_VALUE, SPELLINGS, Batch, bounds_of
 from streameval.ingest.join import Arrival, JoinOutcomes
 from streameval.ingest.join_loop import AMBIGUOUS, CORRECTED, DUPLICATE, JOINED, WAITING
 from streameval.ingest.segments import Segments
@@ -39,6 +39,7 @@ _NO_PREDICTIONS = (
     "still to be read, check the model's name, and that the setting fields.score names the scores."
 )
 _SIMILAR_SEGMENTS = "These segments differ only in how they are written, but count apart"
+_HOUR = 3600 * _SECOND
 
 
 def count_batch(
@@ -48,18 +49,19 @@ def count_batch(
     sent, scored = np.full(len(batch), np.logical_not(arrival.shared)), ~np.isnan(batch.scores)
     accepted, valid = outcomes < DUPLICATE, outcomes != AMBIGUOUS
     labels = accepted & (batch.labels != UNLABELLED)
+    is_old = (batch.times != NO_TIME) & (batch.times < arrival.time - _HOUR)
     kinds = {
         "rows": np.ones(len(batch), np.bool_),
         "events": accepted & sent,
         "predictions": accepted & scored,
+        "history": (scored & is_old) | arrival.backfill,
         "labels": labels,
         "valid rows": valid & sent,
         "valid scores": valid & scored,
         **{spelling: batch.spellings == bit for spelling, bit in SPELLINGS.items()},
     }
     if np.ndim(arrival.backfill) or arrival.backfill:
-        kinds["history"] = np.full(len(batch), arrival.backfill)
-        kinds["live"] = kinds["predictions"] & ~kinds["history"]
+        kinds["live"] = kinds["predictions"] & np.logical_not(arrival.backfill)
     if batch.ids:
         kinds |= {name: (outcomes == code) & (sent | labels) for name, code in _OUTCOMES.items()}
         kinds |= zip(SIDES, np.array([scored, ~scored]) & (outcomes == WAITING), strict=True)
@@ -78,7 +80,7 @@ def count_batch(
     for counters, count, first, _, _ in found.get("live", predictions):
         counters.live_predictions += count
         counters.live_since = counters.live_since or first
-    for counters, _, _, last, _ in found.get("history", ()):
+    for counters, _, _, last, _ in found["history"]:
         counters.last_history = last
     for counters, _, _, last, _ in found["labels"]:
         counters.last_label = last

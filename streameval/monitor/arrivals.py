@@ -18,8 +18,6 @@ class Arrivals:
         stored = context.store.notes("volume", StoredVolume)
         self._volumes = {name: Volume(counts) for name, counts in stored.items()}
         self._minute, self._saved_hour = 0, context.now() // MINUTE // 60
-        # For each model: its newest prediction's time, when that was seen, and when it last leapt.
-        self._newest: dict[str, tuple[int, int, int]] = {}
         self._loading_since: dict[str, int] = {}
 
     def advance(self) -> None:
@@ -61,21 +59,17 @@ class Arrivals:
 
     def forget(self, model: str) -> None:
         with self._lock:
-            for by_model in (self._volumes, self._newest, self._loading_since):
+            for by_model in (self._volumes, self._loading_since):
                 by_model.pop(model, None)
 
     def withheld(self, name: str) -> tuple[Severity, ...]:
         """The levels at which no alert should start yet. Half of a file of history says little of
         today, and a model's very first events stray by chance."""
         model, now = self._context.models.all.get(name), self._context.now()
-        if not model or not (counters := model.writer.counters).span:
+        if not model:
             return ()
-        newest, seen, leapt = self._newest.get(name, (None, now, 0))
-        is_old = now - counters.span[1] > 60 * MINUTE
-        if is_old and (newest is None or counters.span[1] - newest > 10 * (now - seen) + MINUTE):
-            leapt = counters.last_prediction or 0
-        self._newest[name] = counters.span[1], now, leapt
-        if now - max(leapt, counters.last_history or 0) < _PAUSE_IN_HISTORY:
+        counters = model.writer.counters
+        if now - (counters.last_history or 0) < _PAUSE_IN_HISTORY:
             is_too_long = now - self._loading_since.setdefault(name, now) > _LONGEST_LOAD
             return () if is_too_long else ("warning", "critical")
         self._loading_since.pop(name, None)

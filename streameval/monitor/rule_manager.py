@@ -94,12 +94,10 @@ class RuleManager:
             return Report(results, context.writer.rejections.counts, health=checks)
 
     def withhold(self) -> None:
-        """Before a server's evaluation, keep alerts from starting on events that are half in,
-        or on the history of a model that is planned."""
+        """Before a server's evaluation, keep alerts from starting on events that are half in."""
         with self._context.windows.current(self._context.now()):
             for name, alert_state in self._context.windows.alert_states.items():
-                is_dormant = self.paging.dormancy(name)
-                alert_state.withheld = LEVELS if is_dormant else self.arrivals.withheld(name)
+                alert_state.withheld = self.arrivals.withheld(name)
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
         """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""

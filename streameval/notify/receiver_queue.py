@@ -171,7 +171,7 @@ class ReceiverQueue:
             held |= group
             after = levels | {change.subject: self._heard(change) for change in held.values()}
             is_worse = any(
-                level > levels.get(subject, 0) and not _is_echo(subject, level, levels)
+                level > levels.get(subject, 0) and not _is_echo(subject, level, levels, after)
                 for subject, level in after.items()
             )
             is_overdue = start - min(change.time for change in held.values()) > _PARTLY_OVER
@@ -194,7 +194,7 @@ class ReceiverQueue:
             news = self._news(groups, levels)
             if not news and refused:
                 continue
-            failure = self._send(key, [*news.values()], levels) if news else None
+            failure = self._send(key, self._as_of_now(news), levels) if news else None
             if failure and failure.is_refusal:
                 refused += news
                 continue
@@ -219,11 +219,21 @@ class ReceiverQueue:
             levels |= {subject: self._heard(group[number]) for subject, number in latest.items()}
             for subject, number in latest.items():
                 before, heard = known.get(subject, 0), levels[subject]
-                if all(_is_echo(subject, max(before, heard), it) for it in (known, levels)):
+                if _is_echo(subject, max(before, heard), known, levels):
                     continue
                 if heard > before or (before and not heard) or group[number].verdict:
                     news[number] = group[number]
         return dict(sorted(news.items()))
+
+    def _as_of_now(self, news: _Changes) -> list[Change]:
+        """An alert may have eased below what the receiver follows, and have ended since."""
+        opened = self._log.open
+        return [
+            readings.ended(change.subject, "it no longer fires", change.time)
+            if change.severity and not self._heard(change) and change.subject not in opened
+            else change
+            for change in news.values()
+        ]
 
     def _unheard_ends(self, told: _Told, now: datetime) -> list[Change]:
         """An end for each alert that the receiver believes in and will hear no more of.
@@ -260,6 +270,7 @@ class ReceiverQueue:
             if is_due or any(mutes.covers(mute, alert.model, alert.check) for mute in ended)
         ]
         is_worse = any(self._heard(alert) > levels[alert.subject] for alert in standing)
+        levels |= {alert.subject: self._heard(alert) for alert in standing}
         if standing and not is_worse and not self._send(told.key, standing, levels, repeated=True):
             self._remember(told.key, now, levels)
 
@@ -307,10 +318,11 @@ def _monitor_id(engine: Engine) -> str:
     return name
 
 
-def _is_echo(subject: Subject, level: int, levels: _Levels) -> bool:
-    """Whether a segment only follows its whole model, which stands at that level or a worse one."""
+def _is_echo(subject: Subject, level: int, before: _Levels, after: _Levels) -> bool:
+    """Whether a segment only follows its whole model, which was and is at least as grave."""
     whole = subject._replace(about=None)
-    return isinstance(subject.about, Segment) and levels.get(whole, 0) >= max(level, 1)
+    least = min(before.get(whole, 0), after.get(whole, 0))
+    return isinstance(subject.about, Segment) and least >= max(level, 1)
 
 
 def _explicable(changes: Iterable[Change]) -> Change | None:

@@ -49,6 +49,10 @@ class AlertLog:
                 self._open[change.subject], self._present[change.subject] = number, change
                 if change.previous != "critical":
                     self._grouping.note_start(change)
+        for end in self._changes.values():  # a receiver has yet to hear of it, and it may flicker
+            if end.previous and not end.severity:
+                alert = replace(end, severity=end.previous)
+                self._grouping.note_end(alert, end.time, was_the_last=False)
 
     @property
     def open(self) -> dict[Subject, Change]:

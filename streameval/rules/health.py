@@ -125,6 +125,8 @@ def _labels_stale(stats: FeedStats) -> Health:
         return Health(stats.model, "labels_stale")
     delay = timedelta(0) if expected else stats.settings.label_delay
     start = last or (stats.counters.first_arrival or stats.started) + microseconds(delay)
+    if stats.settings.status == "planned":  # its history may have been loaded long before it began
+        start = max(start, stats.counters.live_since or 0)
     # Outcomes that take months often come in a file each month.
     between_files = min(stats.settings.outcome_window or timedelta(0), _MONTHLY)
     limit = expected or max(_LABELS if last else _FIRST_LABEL, between_files)

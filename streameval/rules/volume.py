@@ -23,7 +23,8 @@ _LOOKS = (1, 3, 6)  # slots that are counted together, in the order of trying
 _UNKNOWN = -1  # in a slot that the monitor did not see whole
 _FALLEN, _RECOVERED = 0.25, 0.5  # shares of the usual traffic
 _FEWEST = 50  # predictions that must be usual, for their absence to be no chance
-_NEW_LEVEL = 24 * 60  # minutes after which a collapse is taken for the way things now are
+_LET_GO = 24 * 60  # minutes after which a fall no longer fires
+_RELEARNT = 7 * 24 * 60  # and after which what came before it is forgotten
 
 
 class Usual(NamedTuple):
@@ -84,8 +85,8 @@ class Volume:
                 count = self._recent(1)
                 self._record(passed // _SLOT - 1, _UNKNOWN if count is None else count)
         self._minute = minute
-        if self.fall and minute - self.fall.since >= _NEW_LEVEL:
-            self._counts[: 1 - _NEW_LEVEL // _SLOT] = _UNKNOWN
+        if self.fall and minute - self.fall.since >= _RELEARNT:
+            self._counts[: 1 - _RELEARNT // _SLOT] = _UNKNOWN
             self.fall = self._known = None
 
     def interrupt(self) -> None:
@@ -102,11 +103,9 @@ class Volume:
             days = weeks or self._earlier(zone, range(1, 7))
             self._known = days, self._usual(days, weekly=bool(weeks))
         (days, usual_now), fall = self._known, self.fall
-        if before and not fall:  # its level has become the usual one, which is no recovery
-            return None, None
         usual = fall.usual if fall else usual_now
         if not usual or (count := self._recent(usual.slots)) is None:
-            return before, fall
+            return before if fall else None, fall
         enough = _FALLEN * usual.predictions
         if fall:  # a quiet hour lowers the bar, but a night's silence is no recovery
             busiest = median_low(day.high for day in days) * usual.slots if days else np.inf
@@ -114,6 +113,8 @@ class Volume:
         share = count / usual.predictions
         if count >= enough:
             return Health(model, "volume", share=share, limit=_FALLEN), None
+        if fall and self._minute - fall.since >= _LET_GO:
+            return None, fall
         usually = "are usual at this time" if usual.is_seasonal else "came just before"
         if fall and self._minute - fall.since > _SLOT:
             usually = "were usual when it began"
@@ -142,10 +143,16 @@ class Volume:
         lows = [day.low for day in days]
         for slots in _LOOKS:
             settled = self._counts[:-slots]
-            hour = settled[settled != _UNKNOWN][-6:]
-            per_slot = int(hour.min()) if len(hour) >= 2 else 0
-            if lows:
-                per_slot = max(min(per_slot, median_high(lows)), median_low(lows) if weekly else 0)
+            hour = settled[settled != _UNKNOWN][-6:].tolist()
+            # Only an earlier day can show that a dip in that hour was no pause between bursts.
+            if len(hour) < 2:
+                per_slot = 0
+            elif days:
+                per_slot = min(median_low(hour), median_high(lows))
+            else:
+                per_slot = min(hour)
+            if weekly:
+                per_slot = max(per_slot, median_low(lows))
             if per_slot * slots >= _FEWEST:
                 return Usual(per_slot * slots, slots, bool(days))
         return None

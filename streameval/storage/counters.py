@@ -71,7 +71,7 @@ class Counters(msgspec.Struct):
     passes: dict[str, int] = {}  # the predictions with each decision that is not listed
     live_predictions: int = 0  # those that did not come as history
     live_since: int | None = None  # the arrival of the first of them
-    last_history: int | None = None  # the arrival of the latest row of history
+    last_history: int | None = None  # the arrival of the latest backfill, or old prediction
     gap: Gap | None = None  # of the lost files that this generation was made without
 
     @property

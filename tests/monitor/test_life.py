@@ -21,14 +21,17 @@ def firing(rig):
 
 
 def test_a_planned_model_is_quiet_until_its_first_prediction():
-    rig = Rig(models={"next": {"status": "planned", "expect": {"predictions": "1m"}}})
+    expect = {"predictions": "1m", "labels": "1d"}
+    rig = Rig(
+        models={"next": {"status": "planned", "expect": expect, "alerts": [KS | {"window": "all"}]}}
+    )
     rig.send({"model": "next", "id": 1, "label": 1})
     rig.send(*with_ks(0.0, model="next"), backfill=True)
     rig.time += 99 * DAY
-    assert firing(rig) == {}
+    assert (firing(rig), rig.result("all", "next").alerts) == ({}, [])
     rig.send({"model": "next", "score": 0.5})
     rig.time += 61
-    assert firing(rig)["next", "feed_stale"] == "critical"
+    assert firing(rig) == {("next", "feed_stale"): "critical", ("next", "ks"): "critical"}
 
 
 def test_a_planned_model_tells_of_predictions_that_are_all_rejected():
@@ -161,9 +164,11 @@ def test_a_challenger_on_another_scale_keeps_its_direction_and_gets_no_threshold
 
 
 @pytest.mark.parametrize("marked", [True, False])
-def test_half_of_a_file_of_history_raises_nothing(marked):
+@pytest.mark.parametrize("ages", [(300, 200, 100), (100, 200, 300)])
+def test_half_of_a_file_of_history_raises_nothing(marked, ages):
     rig = Rig(defaults={"windows": {"all": {}}, "alerts": [KS | {"window": "all"}]})
-    for days, ks in ((300, 0.0), (200, 0.1), (100, 0.9)):
+    rig.send((0.5, 1))
+    for days, ks in zip(ages, (0.0, 0.1, 0.9), strict=True):
         rig.send(*with_ks(ks, timestamp=rig.time - days * DAY), backfill=marked)
         rig.time += 5
         assert firing(rig) == {}
@@ -295,6 +300,18 @@ def test_an_outage_hides_no_later_one_and_a_lasting_fall_is_told_once(shape, day
     rates[starts[-1] :] /= 10
     alarms = [minute for minute in volume.alarms(chance.poisson(rates)) if minute > volume.DAY]
     assert all(0 < delay <= 15 for delay in np.subtract(alarms, starts))
+
+
+def test_an_outage_of_over_a_day_neither_makes_a_weekend_page_nor_hides_the_next():
+    chance, day = np.random.default_rng(0), volume.DAY
+    rates, starts = volume.rates(volume.quiet_weekends, 5, 45, chance), [29 * day, 31 * day + 800]
+    rates[starts[0] : starts[0] + day + 60] = rates[starts[1] : starts[1] + 180] = 0
+    alarms = [minute for minute in volume.alarms(chance.poisson(rates)) if minute > 7 * day]
+    assert all(0 < delay <= 15 for delay in np.subtract(alarms, starts))
+
+
+def test_a_short_dip_does_not_hide_the_stop_that_follows():
+    assert len(volume.alarms([300] * 3000 + [0] * 20 + [300] * 30 + [0] * 60)) == 2
 
 
 def test_a_slow_model_is_judged_on_up_to_an_hour():

@@ -83,6 +83,41 @@ def test_a_segment_that_only_follows_its_model_needs_no_message(fleet, webhook):
     assert len(rig.engine.incidents()[0].members) == 4
 
 
+def test_a_segment_that_breaks_as_its_model_recovers_is_told_at_once(fleet, webhook):
+    rig = fleet()
+    rig.play(BROKEN, 600, model="cards-0", channel="web")
+    rig.send(*with_ks(0.7, 140, model="cards-0", channel="web"))
+    rig.send(*with_ks(0.0, 60, model="cards-0", channel="shop"))
+    rig.engine.evaluation()
+    rig.wait(60)
+    assert webhook.titles[1:] == ["CRITICAL: cards-0: KS too low for channel = shop"]
+
+
+def test_a_return_to_critical_is_told_after_a_reminder_of_the_warning(fleet, webhook):
+    rig = fleet(repeat="30m")
+    for ks, seconds in ((BROKEN, 61), (POOR + 0.01, 1800), (BROKEN, 61)):
+        rig.play(ks, seconds, model="cards-0")
+    assert states(webhook) == ["CRITICAL", "STILL WARNING", "CRITICAL"]
+
+
+def test_a_restart_within_a_flicker_pages_no_second_time(fleet, webhook):
+    rig = fleet()
+    rig.play(BROKEN, model="cards-0")
+    rig.play(GOOD, 10, model="cards-0")
+    rig.restart(crash=True)
+    rig.play(BROKEN, 120, model="cards-0")
+    assert (states(webhook), len(rig.engine.incidents())) == (["CRITICAL"], 1)
+
+
+def test_a_last_message_does_not_speak_of_a_warning_that_has_ended(fleet, webhook):
+    rig = fleet(severity="critical")
+    rig.all_play(BROKEN, FLEET[:2])
+    for ks, model in ((POOR + 0.01, "cards-0"), (GOOD, "cards-0"), (GOOD, "cards-1")):
+        rig.play(ks, model=model)
+    (last,) = webhook.got[1:]
+    assert (last["type"], "warning" in str(last).lower()) == ("success", False)
+
+
 def test_alerts_that_start_apart_or_are_of_two_kinds_are_two_incidents(fleet):
     rig = fleet()
     rig.play(BROKEN, 11 * 60, model="cards-0")
