@@ -26,8 +26,9 @@ from streameval.stats.exact_auc import TINY
 _MOST_MOVES = 12
 _SUPPORT = 3  # earlier events in a bin, for it to be reweighted
 _TELLING, _MOST_SAY = 7, 60  # twice the logarithm of odds: in all, and from one field
-_CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
 _SURE, _LIKELIER = 16, 1.5  # the size of a Reach, and its log odds
+_CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
+_SOME_SAY, _CLEAR_SAY, _MAIN_SAY = 0.004, 0.02, 0.1  # one field's shares of that variance
 _FAR = 0.15  # the share of events that must change bins, for a move to count as large
 
 
@@ -82,15 +83,20 @@ class Changes:
     @cached_property
     def broken(self) -> list[Broken]:
         """Those whose move has changed the scores. The one that moved them most is first."""
-        used = [field for field in self.loose if self._has_own_effect(field.name)]
-        suspects = [it for it in self.loose if it in used or self._may_be_a_hidden_input(it)]
-        if not suspects:
-            return []
+        own = {field: self._own_share(field) for field in self.loose}
         intact = [field for field in self.fields if field not in self.loose]
-        found = (Broken(field, self._place(field, intact)) for field in suspects)
-        broken = [it for it in found if self._touches_score(it, is_used=it.field in used)]
-        # One input's change of the scores is no evidence against another field.
-        broken = [it for it in broken if it.field in used] or broken[:1]
+        suspects = (
+            Broken(field, self._place(field, intact))
+            for field in self.loose
+            if self._has_a_say(field, own[field]) or self._may_be_a_hidden_input(field)
+        )
+        reached = [it for it in suspects if self._touches_score(it, own[it.field])]
+        # A change of the scores that a sure input or a new version may have brought is no evidence
+        # against a field that only might be an input.
+        sure = min(max(0.3 * self.effects[0].noise, _SOME_SAY), _CLEAR_SAY)
+        broken = [it for it in reached if own[it.field] > sure]
+        if not (broken or self._has_a_new_version):
+            broken = sorted(reached, key=lambda it: -own[it.field])[:1]
         earlier, later = self.effects
         broken.sort(key=lambda suspect: -earlier.shift(suspect.field.name, later))
         # What has only shifted beside a plain fault may be no more than its consequence.
@@ -137,23 +143,27 @@ class Changes:
         """A fit can give an input's effect to the fields that resemble it. A close fit that has
         become loose points to something else."""
         (earlier, later), name = self.effects, field.name
+        if name in self._interacting:
+            return True
         if earlier.noise <= _CLOSE_FIT:
             return field.is_plainly_broken and later.noise < 1.5 * earlier.noise + 0.02
         return any(fit.importance(name) or fit.association(name) > 0.02 for fit in self.effects)
 
-    def _has_own_effect(self, name: str) -> bool:
-        return name in self._interacting or any(
-            fit.importance(name) > 0.003 and not self._is_a_stand_in(name, fit, period)
-            for fit, period in zip(self.effects, self.pair, strict=True)
-        )
+    def _own_share(self, field: Field) -> float:
+        """The share of the earlier scores' variance that only this field explains. A fit shares an
+        effect among fields that resemble each other, so it is made again without this one."""
+        fit, others = self.effects[0], [other for other in self.fields if other is not field]
+        return (Effects.on_the_score(self.pair.before, others).noise - fit.noise) / fit.variance
 
-    def _is_a_stand_in(self, name: str, fit: Effects, period: Period) -> bool:
-        """A fit shares an effect among fields that resemble each other. Without a field that only
-        stands in for another, it is as close as before."""
-        if fit.importance(name) > 0.2 * fit.association(name):
-            return False
-        others = [field for field in self.fields if field.name != name]
-        return Effects.on_the_score(period, others).noise < fit.noise + 0.003 * fit.variance
+    def _has_a_say(self, field: Field, own_share: float) -> bool:
+        """Its effect may be shared with a twin, or show only once its values have grown."""
+        earlier, later = (fit.importance(field.name) for fit in self.effects)
+        return own_share > _SOME_SAY or earlier > _MAIN_SAY or later > 2 * earlier + _CLEAR_SAY
+
+    @property
+    def _has_a_new_version(self) -> bool:
+        versions = self.versions
+        return bool(versions and symptoms.of_values(versions).between(self.pair).is_clear())
 
     @cached_property
     def _interacting(self) -> set[str]:
@@ -172,23 +182,31 @@ class Changes:
             is_sound = not symptom.between(rest).is_clear()
         return place if is_sound and size > 0.1 else None
 
-    def _touches_score(self, suspect: Broken, *, is_used: bool) -> bool:
+    def _touches_score(self, suspect: Broken, own_share: float) -> bool:
         """Whether the other fields get other scores than they did. A field that only resembles an
         input can look important, but its fault leaves those scores as they were."""
         field, earlier = suspect.field, self.effects[0]
         before, after = suspect.place.inside(self.matched) if suspect.place else self.matched
-        share = 1.0
-        if field.fault and field.fault.kind in ("missing", "stuck") and not suspect.place:
-            after = after.where(field.faulty[after.codes[field.name]])
-        elif field.faulty.any():  # which values came to lie there depends on what they were
-            share = field.gain(Pair(before, after))
         intact = [it for it in self.related if it not in self.loose]
         found = reach(Pair(before, after), field, intact, earlier)
+        share = field.gain(Pair(before, after)) if field.faulty.any() else 1.0
+        has_a_say = self._has_a_say(field, own_share)
+        is_lost = field.fault and field.fault.kind in ("missing", "stuck") and not suspect.place
+        if is_lost and not (is_faulty := field.faulty[after.codes[field.name]]).all():
+            after = after.where(is_faulty)
+            of_all, found = found, reach(Pair(before, after), field, intact, earlier)
+            if of_all.size < min(_SURE, share**2 * found.size / 8):
+                return False  # the score has chosen the faulty events, and is as it was
+            has_a_say |= found.size > max(of_all.size, 3 * _SURE)  # the others are sounder
+            share = 1.0
         large = 0.01 * share**2 * min(before.size, after.size)
-        if not is_used and earlier.noise <= _CLOSE_FIT:  # so it needs evidence of its very own
-            return found.turn**2 > max(2 * _SURE, large)
+        if not has_a_say:  # so the change must be one that no recalibration could bring
+            is_hidden = earlier.noise > _CLOSE_FIT or field.name in self._interacting
+            if not is_hidden:
+                return found.turn**2 > max(2 * _SURE, large)
+            has_a_say = abs(found.turn) > 2
         if found.size > max(_SURE, large):
-            return True
+            return has_a_say
         # The loss of a weak input may hide in the noise, and still be likelier than no change.
         return earlier.importance(field.name) > 0.003 and found.log_odds > _LIKELIER
 
@@ -212,12 +230,13 @@ def _factors(pair: Pair, field: Field) -> Floats:
 
 def _moves_alone(pair: Pair, field: Field, others: Sequence[Field]) -> bool:
     """Without evidence either way, only a plain fault is taken to."""
-    if field.fault and field.fault.kind == "grown" and _has_taken_in_others(pair, field, others):
+    has_grown_value = field.fault and field.fault.kind == "grown"
+    if has_grown_value and _has_taken_in_others(pair, field, others):
         return True
     evidence = np.array([*_predicted_moves(pair, field, others)])
     stayed, followed = evidence.clip(min=0).sum(), -evidence.clip(max=0).sum()
     if not field.is_plainly_broken:
-        return bool(stayed - 3 * followed > (_TELLING if field.fault else 2 * _TELLING))
+        return bool(stayed - 3 * followed > (_TELLING if has_grown_value else 2 * _TELLING))
     assert field.fault
     are_new = field.faulty.any() and not field.faulty[pair.before.codes[field.name]].any()
     if followed - 2 * stayed > _TELLING and not (are_new and field.fault.is_unnatural):

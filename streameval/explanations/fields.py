@@ -22,6 +22,7 @@ _SHARES = np.array([0.001, *np.arange(1, 20) / 20, 0.999])
 _EIGHTHS = np.arange(1, 8) / 8
 _VALUES, _NEW_VALUES = 60, 12
 _NOTICEABLE = 0.01  # the least share of events that a fault must have gained
+_FEWEST = 4.5  # and the least number of them
 _WHOLLY = 0.95
 _MIDDLE = (0.1, 0.25, 0.5, 0.75, 0.9)  # quantiles that a few odd values leave alone
 
@@ -31,7 +32,8 @@ Origin = Literal["version", "batch", "label batch"]
 class Fault(NamedTuple):
     """`bins` hold the broken values, unless all values are. `detail` is a value or an amount.
 
-    A common value that has only `grown` may be stuck, or the population may have changed.
+    One that is not plain may as well be a change of the population: a common value that has only
+    `grown`, or an offset that leaves the values within their range.
     """
 
     kind: Literal[
@@ -40,6 +42,7 @@ class Fault(NamedTuple):
     bins: list[int]
     detail: str = ""
     is_unnatural: bool = True  # whether no new season or market would bring such values
+    is_plain: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +65,7 @@ class Field:
 
     @property
     def is_plainly_broken(self) -> bool:
-        return bool(self.fault and self.fault.kind != "grown")
+        return bool(self.fault and self.fault.is_plain)
 
     @property
     def faulty(self) -> Mask:
@@ -95,7 +98,7 @@ def has_grown(was: float, share: float, before: float, after: float) -> bool:
     """Whether a share has clearly grown, between so many earlier and later events."""
     pooled = (was * before + share * after) / (before + after)
     error = sqrt(max(pooled * (1 - pooled), 0) * (1 / before + 1 / after))
-    return bool(share - was > max(_NOTICEABLE, 4.5 * error))
+    return bool(share - was > max(_NOTICEABLE, 4.5 * error, _FEWEST / after))
 
 
 class Binner(NamedTuple):
@@ -180,8 +183,9 @@ class Binner(NamedTuple):
         if factor and not is_constant and (not is_discrete or now[~(was > 0)].sum() > _NOTICEABLE):
             detail = f"{float(f'{factor:.2g}'):.15g}"
             fault = Fault("units", [], detail, is_unnatural=not 1 / 5 < factor < 5)
-        elif fault and fault.kind != "missing" and (offset := _offset(old, new)):
-            fault = Fault("offset", [], f"{float(f'{offset:.2g}'):+.15g}", is_unnatural=False)
+        elif not (fault and fault.kind == "missing") and (offset := _offset(old, new)):
+            detail = f"{float(f'{offset:.2g}'):+.15g}"
+            fault = Fault("offset", [], detail, is_unnatural=False, is_plain=bool(fault))
         if fault and fault.kind in ("units", "offset", "range", "unseen"):
             is_far = np.isin(codes, [other] if is_discrete else [0, len(highs) - 1])
             is_far &= np.isfinite(column) & (was[codes] < 0.01)
@@ -223,7 +227,7 @@ def _stuck(place: int, text: str, was: Floats, now: Floats, *, is_new_value: boo
         return Fault("stuck", [place], text)
     if has_leapt:
         return Fault("stuck", [place], text, is_unnatural=text == "0")
-    return Fault("grown", [place], text)
+    return Fault("grown", [place], text, is_plain=False)
 
 
 def _new_text(names: Sequence[str], is_unseen: Mask, was: Floats, now: Floats) -> Fault:

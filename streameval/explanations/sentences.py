@@ -115,6 +115,8 @@ class Sentences:
         place, pair, title = found.place, found.pair, self.yardstick.metric.title
         inside, part = place.inside(pair), place.parts[0]
         summary = f"{title} {'rose' if self.is_rise else 'fell'} where {_where(place)}."
+        if ((self.yardstick.change(inside) or 0) > 0) != self.is_rise:  # they rank among the others
+            summary = f"The {self._change} comes from the events where {_where(place)}."
         names = " and ".join(map(quoted, np.compress(part.bins, part.field.names).tolist()))
         if found.kind == "version":
             summary = f"The {self._change} came with the version {names}."

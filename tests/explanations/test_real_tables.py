@@ -190,3 +190,28 @@ def test_one_of_many_weak_inputs_that_go_together_is_told_from_a_column_that_is_
     found = explain(*halves(tables.yeast, kind, lambda f: f.assign(**{name: np.nan})))
     is_an_input = name in tables.deployed(tables.yeast, kind).inputs
     assert [cause.field for cause in found.broken] == [name] * is_an_input
+
+
+@pytest.mark.parametrize("kind", tables.MODELS)
+@pytest.mark.parametrize("beside", ["an input", "a version"])
+def test_an_unused_column_that_breaks_beside_a_real_change_is_not_named(kind, beside):
+    change = lambda f: f.assign(age=70.0) if beside == "an input" else f  # noqa: E731
+    before, after = halves(tables.deaths, kind, change)
+    if beside == "a version":
+        other = tables.deployed(tables.deaths, tables.MODELS[kind == "linear"])
+        before = before.assign(version="v1")
+        after = after.assign(version="v2", score=other.score(after))
+    found = explain(before, after.assign(flc_grp=np.nan))
+    assert [cause.field for cause in found.broken] == ["age"] * (beside == "an input")
+
+
+def test_an_offset_within_the_usual_range_is_named_with_no_labels():
+    before, after = halves(tables.yeast, "linear", lambda f: f.assign(Att2=f["Att2"] + 0.06))
+    found = explain(before, after.drop(columns="label"))
+    assert [(cause.field, cause.fault) for cause in found.broken] == [("Att2", "offset")]
+
+
+@pytest.mark.parametrize("size", [10, 30, 50])
+def test_a_few_sound_events_have_no_stuck_input(size):
+    before, after = halves(tables.deaths, "linear", lambda f: f)
+    assert [explain(before, after[first : first + size]).broken for first in (0, 99)] == [[], []]
