@@ -16,7 +16,7 @@ import numpy as np
 from streameval.explanations import symptoms
 from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field, has_grown
-from streameval.explanations.period import Pair, Period, in_parallel
+from streameval.explanations.period import Pair, in_parallel
 from streameval.explanations.reach import reach
 from streameval.explanations.slices import Slice, locate
 from streameval.sketch.arrays import Codes, Floats
