@@ -137,7 +137,7 @@ def test_every_panel_shows_the_chosen_model_whatever_its_name(watched):
     for title in ("KS", "Precision", "Recall"):
         own = {each["name"]: each["metrics"][title.lower()] for each in classes}
         assert values(f"{title} by class", "tickets", "class") == pytest.approx(own)
-    assert values("Alerts", "tickets", "class")[None] > 0
+    wait_for(lambda: values("Alerts", "tickets", "class")[None] > 0)  # not in its first seconds
     (challenge,) = server.report(model="next")["challenges"]
     found = wait_for(lambda: values("Challengers", "v1.2", "model"))
     assert found == pytest.approx({"next": challenge["difference"]})
