@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.datasets import load_breast_cancer
 
 from benchmarks import causes, tables
 from streameval import explain
@@ -184,12 +185,16 @@ def test_a_new_group_is_a_change_of_mix_though_it_shares_one_value_of_an_input()
     assert (found.broken, found.lead.kind) == ([], "mix")
 
 
-@pytest.mark.parametrize("kind", tables.MODELS)
-@pytest.mark.parametrize("name", ["Att2", "Att18", "Att20"])
-def test_one_of_many_weak_inputs_that_go_together_is_told_from_a_column_that_is_none(kind, name):
-    found = explain(*halves(tables.yeast, kind, lambda f: f.assign(**{name: np.nan})))
-    is_an_input = name in tables.deployed(tables.yeast, kind).inputs
-    assert [cause.field for cause in found.broken] == [name] * is_an_input
+def tumours():
+    """Street, Wolberg and Mangasarian (1993): 569 of them, whose radius gives their area too."""
+    table, labels = load_breast_cancer(return_X_y=True, as_frame=True)
+    return table.iloc[:, :10], labels, "mean area"
+
+
+@pytest.mark.parametrize("name", ["mean radius", "mean perimeter", "mean smoothness", "mean area"])
+def test_one_of_several_inputs_that_go_together_is_told_from_a_column_that_is_none(name):
+    found = explain(*halves(tumours, "linear", lambda f: f.assign(**{name: np.nan})))
+    assert [cause.field for cause in found.broken] == [name] * (name != "mean area")
 
 
 @pytest.mark.parametrize("kind", tables.MODELS)
@@ -206,9 +211,10 @@ def test_an_unused_column_that_breaks_beside_a_real_change_is_not_named(kind, be
 
 
 def test_an_offset_within_the_usual_range_is_named_with_no_labels():
-    before, after = halves(tables.yeast, "linear", lambda f: f.assign(Att2=f["Att2"] + 0.06))
+    change = lambda f: f.assign(**{"lambda": f["lambda"] + 0.3})  # noqa: E731
+    before, after = halves(tables.deaths, "linear", change)
     found = explain(before, after.drop(columns="label"))
-    assert [(cause.field, cause.fault) for cause in found.broken] == [("Att2", "offset")]
+    assert [(cause.field, cause.fault) for cause in found.broken] == [("lambda", "offset")]
 
 
 @pytest.mark.parametrize("size", [10, 30, 50])
