@@ -11,7 +11,6 @@ from streameval.sketch.arrays import Floats, Ints, Mask
 from streameval.stats.features import FeatureBaseline
 
 MOST_ROWS, MOST_CELLS = 1_000_000, 50_000_000
-_SPARE_CELLS = 5_000_000  # that may pile up before the sample is thinned again
 _STRATA = 6
 
 
@@ -51,7 +50,8 @@ class Sample:
         self._names |= dict.fromkeys(columns)
         self._seen += np.bincount(strata, minlength=_STRATA)
         self._parts.append(self._thinned(_Part(serials, strata, weights, dict(columns))))
-        spare = min(self._room / 2, _SPARE_CELLS / max(len(self._names), 1))
+        # So many more rows may pile up before it is thinned again.
+        spare = min(self._room / 2, MOST_CELLS / 10 / max(len(self._names), 1))
         if self._seen @ self._rates > self._room + spare:
             self._trim()
 

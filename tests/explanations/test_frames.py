@@ -99,7 +99,7 @@ def test_a_sample_holds_no_more_than_its_room_however_the_rows_come(monkeypatch)
         held = sample.Sample()
         for serials in np.split(np.arange(50_000), 50_000 // step):
             held.add(serials, serials * 0, np.ones(step), {"a": 1.0 * serials, "b": 1.0 * serials})
-            assert sum(len(part.serials) for part in held._parts) < 1650
+            assert sum(len(part.serials) for part in held._parts) < 1250
         drawn.append(held.drawn())
     assert drawn[0].serials.tolist() == drawn[1].serials.tolist()
     assert drawn[0].weights.sum() == pytest.approx(50_000, rel=0.1)
