@@ -68,6 +68,7 @@ def check_config(
     """Check a configuration, and say what it would watch."""
     from streameval import sources
     from streameval.config.load import DEFAULT_FILE, load
+    from streameval.config.patterns import is_pattern
     from streameval.notify import notifier
 
     if file and option and file != option:
@@ -118,8 +119,9 @@ def check_config(
         for tag, values in receiver.tags.items():
             whose += f" whose {tag} is {' or '.join(map(shown, values))}"
         lines.append(f"notify[{index}]: {receiver.severity} or worse, of {whose}")
-        for name in (name for name in receiver.models if not (config.key_of(name) or "*" in name)):
-            lines.append(f"  warning: {shown(name)} is not under models, so check its spelling")
+        for name in receiver.models:
+            if not (config.key_of(name) or is_pattern(name)):
+                lines.append(f"  warning: {shown(name)} is not under models, so check its spelling")
     print("\n".join(map(printable, lines)))
 
 

@@ -170,6 +170,10 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
     def is_retired(self) -> bool:
         return self.status == "retired"
 
+    def is_still_planned(self, live_since: int | None) -> bool:
+        """`live_since` is when its first prediction came that was no backfill, if one has."""
+        return self.status == "planned" and not live_since
+
     @property
     def has_usual_alerts(self) -> bool:
         """Whether nobody has set any, not even the same."""

@@ -25,7 +25,7 @@ from streameval.errors import (
     suggestion,
 )
 from streameval.events.table import Table
-from streameval.events.times import EPOCH, as_datetime
+from streameval.events.times import as_datetime
 from streameval.events.validate import Decoded, validate
 from streameval.ingest.model_writer import ModelWriter
 from streameval.ingest.models import Model
@@ -57,7 +57,6 @@ from streameval.results import (
     Upload,
 )
 from streameval.rules import readings
-from streameval.rules.incidents import incidents
 from streameval.stats.reference import Reference
 from streameval.storage import batches
 from streameval.storage.grace import Clock
@@ -255,17 +254,7 @@ class Engine:
     def incidents(
         self, model: str | None = None, times: tuple[int, int] = (FIRST, LAST)
     ) -> list[Incident]:
-        """Those that lasted into a span of time, oldest first."""
-        (first, stop), now = times, as_datetime(self.now())
-        changes = self.alert_log.of_incidents(model, first)
-        found = incidents(changes, self.config, lambda it: self.mutes.of(it.model, it.check, now))
-        return [
-            incident
-            for incident in found
-            if model in (None, *incident.models)
-            and microseconds(incident.start - EPOCH) < stop
-            and (not incident.end or microseconds(incident.end - EPOCH) >= first)
-        ]
+        return self._rules.paging.incidents(model, times)
 
     def recent_rejections(self) -> list[RecentRejection]:
         return self._writer.rejections.recent[::-1]

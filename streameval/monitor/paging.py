@@ -2,10 +2,12 @@
 
 from msgspec.structs import replace
 
-from streameval.events.times import as_datetime
+from streameval.config.durations import microseconds
+from streameval.events.times import EPOCH, as_datetime
 from streameval.monitor.maintenance.context import Context
-from streameval.results import Change, Health, Hint, Mute, Result, Status
+from streameval.results import Change, Health, Hint, Incident, Mute, Result, Status
 from streameval.rules.alert_log import AlertLog
+from streameval.rules.incidents import incidents
 from streameval.rules.mutes import Mutes
 
 PLANNED = Hint("planned", "This model is planned, and is quiet until its first prediction.")
@@ -21,10 +23,22 @@ class Paging:
 
     def dormancy(self, name: str) -> Hint | None:
         """Why a model raises nothing, if it is retired or has yet to begin."""
-        status, model = self._context.config.model(name).status, self._context.models.all.get(name)
-        if status == "planned" and not (model and model.writer.counters.live_since):
+        settings, model = self._context.config.model(name), self._context.models.all.get(name)
+        if settings.is_still_planned(model.writer.counters.live_since if model else None):
             return PLANNED
-        return _RETIRED if status == "retired" else None
+        return _RETIRED if settings.is_retired else None
+
+    def incidents(self, model: str | None, times: tuple[int, int]) -> list[Incident]:
+        """Those that lasted into a span of time, oldest first."""
+        first, stop = times
+        changes, config = self._log.of_incidents(model, first), self._context.config
+        return [
+            incident
+            for incident in incidents(changes, config, lambda it: self._mute_of(it.model, it.check))
+            if model in (None, *incident.models)
+            and microseconds(incident.start - EPOCH) < stop
+            and (not incident.end or microseconds(incident.end - EPOCH) >= first)
+        ]
 
     def marked(self, results: list[Result]) -> list[Result]:
         """The results with the mutes of their alerts, and a hint if their model is dormant."""

@@ -228,15 +228,15 @@ class AlertLog:
         deliveries = [*map(Delivery, self.receivers(change))]
         self._changes[self._number] = replace(change, deliveries=deliveries)
         self._unsaved.add(self._number)
+        whose = f"model {shown(change.model)}" if change.model else "the monitor"
         if change.check in MILESTONES:
-            whose = f"model {shown(change.model)}" if change.model else "the monitor"
             log.info("%s: %s", whose, printable(change.message))
             return
         log.log(
             logging.INFO if change.recovered or change.verdict else logging.WARNING,
             "alert %s: %s: %s",
             change.severity or change.verdict or ("cleared" if change.recovered else "let go"),
-            f"model {shown(change.model)}" if change.model else "the monitor",
+            whose,
             printable(change.message),
         )
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from streameval.config import Config
 from streameval.config.durations import duration_text
-from streameval.config.patterns import matches
+from streameval.config.patterns import is_pattern, matches
 from streameval.errors import NotFound, StreamevalError, TooLarge, shown, suggestion
 from streameval.results import Change, Mute
 from streameval.rules.alert_log import AlertLog
@@ -105,7 +105,7 @@ class Mutes:
             self.all = [mute for mute in mutes if now - mute.end < _REMEMBERED]
             self._log.put("mutes", "", self.all)
             for mute, message in news:
-                model = mute.model if mute.model and "*" not in mute.model else None
+                model = mute.model if mute.model and not is_pattern(mute.model) else None
                 self._log.announce(
                     Change(time=now, model=model, check="mute", severity=None, message=message)
                 )

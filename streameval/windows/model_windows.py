@@ -130,7 +130,7 @@ class ModelWindows:
         """Unless they are to `record`, the alerts go on as they were."""
         settings, snapshot = self.settings, self.snapshot
         rules = [rule for rule in settings.alerts if rule.window == results[0].window]
-        if settings.status == "planned" and not snapshot.live_since:
+        if settings.is_still_planned(snapshot.live_since):
             rules = []
         if any(rule.metric == EVENTS.name for rule in rules):
             results = [*map(self._with_its_count, results)]
