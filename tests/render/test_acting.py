@@ -78,8 +78,9 @@ def test_a_wrong_file_is_found_shown_and_undone(server, phone):
 
 
 def test_a_form_on_another_site_changes_nothing(server, serve, phone):
-    phone.goto(f"{serve().url}/-/healthy")
+    elsewhere = f"{serve().url}/-/healthy"
     for path in ("/mute", "/api/v1/mutes"):
+        phone.goto(elsewhere)
         fields = "".join(
             f"<input name={it}>" for it in ("check value=ks", "for value=2h", "reason value=x")
         )
@@ -87,7 +88,7 @@ def test_a_form_on_another_site_changes_nothing(server, serve, phone):
         with phone.expect_response(server.url + path) as answer:
             phone.get_by_role("button").click()
         assert answer.value.status == 403
-        phone.go_back()
+        phone.wait_for_url(server.url + path)  # the answer comes before the page that shows it
     assert server.http.get("/api/v1/mutes").json() == {"mutes": []}
 
 
