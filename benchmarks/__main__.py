@@ -19,6 +19,7 @@ PARTS = (
     "early_warning",
     "volume",
     "incidents",
+    "teams",
 )
 
 parser = argparse.ArgumentParser(description="Run on an idle machine.")

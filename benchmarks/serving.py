@@ -16,6 +16,7 @@ import uvloop
 
 ROOT = Path(__file__).parent.parent
 SERVE = ("streameval", "serve", "--listen", "127.0.0.1:0")
+SECRET = "benchmark"  # which a monitor with no tokens ignores
 
 
 class Server:
@@ -23,7 +24,7 @@ class Server:
         """`root` is the folder that holds the package."""
         self._root = root
         self.folder, self._command, self.log = folder, command, folder / "log"
-        self.http = httpx.Client(timeout=300, trust_env=False)
+        self.http = httpx.Client(timeout=300, trust_env=False, auth=("", SECRET))
         self.url = self.process = None
 
     def start(self):
@@ -89,6 +90,7 @@ def serving(config="", command=SERVE, root=ROOT):
 
 async def _load(port, bodies, connections):
     head = b"POST /api/v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    head = head.replace(b"Host", f"Authorization: Bearer {SECRET}\r\nHost".encode())
     waits = []
 
     async def connection():

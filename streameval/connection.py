@@ -31,6 +31,8 @@ class Connection:
         token = (token or os.environ.get("STREAMEVAL_TOKEN", "")).strip()
         if not token.isprintable():
             raise StreamevalError("the token holds a line break or another control character")
+        if re.search(r",\s*https?://", url):
+            raise StreamevalError("this asks one monitor: give --url, and run it for each of them")
         try:
             base = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL:
@@ -55,13 +57,16 @@ class Connection:
         """Safe to repeat with the same key."""
         headers = {"Content-Type": "application/x-ndjson", "Idempotency-Key": key}
         response = self._request("POST", "/api/v1/events", query, content=body, headers=headers)
-        if response.status_code == 400 and response.content.startswith(b'{"accepted"'):
+        if response.status_code in (400, 403) and response.content.startswith(b'{"accepted"'):
             response.status_code = 200
         receipt: T = self._read(response, kind)
         return receipt
 
     def call(self, method: str, path: str, kind: Any, **query: object) -> Any:
         return self._read(self._request(method, path, query), kind)
+
+    def post(self, path: str, kind: Any, content: object) -> Any:
+        return self._read(self._request("POST", path, {}, json=content), kind)
 
     def download(self, path: str, target: Path, **query: object) -> httpx.Headers:
         """Under its own name the file is whole, or as it was before."""

@@ -21,6 +21,7 @@ from streameval.events.validate import batch_name, wanted
 from streameval.explanations.explanation import Explanation
 from streameval.ingest.submissions import Submission
 from streameval.monitor.engine import Engine
+from streameval.monitor.erasure.search import ErasureRequest
 from streameval.panes.periods import Periods
 from streameval.query import explain as why
 from streameval.query import format_of
@@ -32,7 +33,16 @@ from streameval.query.report import ReportRequest
 from streameval.query.versions import compare_kept, read_versions
 from streameval.query.vintages import VintageRequest, kept_vintages
 from streameval.render import prometheus
-from streameval.results import Challenge, Exported, Receipt, Report, Undone, Upload, Vintages
+from streameval.results import (
+    Challenge,
+    Erased,
+    Exported,
+    Receipt,
+    Report,
+    Undone,
+    Upload,
+    Vintages,
+)
 from streameval.stats.curves import Goals
 from streameval.stats.reference import reference_json
 from streameval.storage.store import Store
@@ -224,6 +234,20 @@ class Monitor:
         if batch or not model:
             raise StreamevalError("give a batch, or else a model with a start and an end")
         return engine.undo(None, model, arrival_range(start, end, engine.config.timezone))
+
+    def erase(
+        self,
+        model: str | None = None,
+        *,
+        ids: Iterable[object] = (),
+        where: str | None = None,
+        all_models: bool = False,
+        dry_run: bool = False,
+    ) -> Erased:
+        """Erase the events with some ids, or those `where` a field has a value: "city=Rome"."""
+        engine, listed = self._engine, [ids] if isinstance(ids, str) else [*ids]
+        request = ErasureRequest.of(model, all_models, listed, where, engine.config)
+        return engine.erase(request, dry_run=dry_run)
 
     def close_gap(self) -> list[str]:
         """Say that what a restored state lacked has been sent again. Gives the models it was of."""

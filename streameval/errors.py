@@ -34,6 +34,10 @@ class NotFound(StreamevalError):
     """There is no such model, window or batch."""
 
 
+class Forbidden(StreamevalError):
+    """The caller may not do this."""
+
+
 class TooLarge(StreamevalError):
     """A request is past a stated limit."""
 

@@ -32,7 +32,7 @@ from streameval.events import times, values
 from streameval.events.cells import Cells
 from streameval.events.validate import validate
 from streameval.readers import ReadOptions, delimited, open_file, streams
-from streameval.server.routes import application
+from streameval.server.application import Application
 from streameval.server.scheduler import Scheduler
 from tests.monitor.rig import Rig
 from tests.programs import ROOT
@@ -130,7 +130,7 @@ def bodies(folder):
     engine, loop = Rig(**SETTINGS).engine, asyncio.new_event_loop()
     scheduler = Scheduler(engine, lambda: engine.config, [])
     scheduler.started.set_result(scheduler.evaluate())
-    transport = httpx.ASGITransport(application(engine, scheduler, None))
+    transport = httpx.ASGITransport(Application(engine, scheduler))
     client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
 
     def attempt(chance):

@@ -1,3 +1,4 @@
+import csv
 import gc
 import json
 import signal
@@ -350,3 +351,28 @@ def test_the_example_joins_its_labels(server):
     assert "accepted=4000" in python(server, ROOT / "examples/send_with_client.py")
     result = total(server, "credit")
     assert result["positives"] + result["negatives"] == 2000
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_one_of_two_monitors_that_is_dead_or_hangs_delays_nothing_and_catches_up(fault, serve):
+    first, second = serve(), serve()
+    with Client(f"{first.url}, {second.url}") as client:
+        client.observe(id=1, score=0.5)
+        assert client.flush(60)
+        first.stop(fault) if fault == signal.SIGKILL else first.process.send_signal(fault)
+        client.observe(id=1, label=1)
+        assert not client.flush(float("inf"))
+        assert [it.queued for it in client.counts_by_url.values()] == [1, 0]
+        first.start() if fault == signal.SIGKILL else first.process.send_signal(signal.SIGCONT)
+        wait_for(client.flush)
+        assert client.counts.accepted == 4
+    exports = [
+        it.http.get("/api/v1/export?model=default&format=csv").text for it in (first, second)
+    ]
+    ours, theirs = (next(csv.DictReader(text.splitlines())) for text in exports)
+    assert (ours["label"], ours["timestamp"]) == (theirs["label"], theirs["timestamp"]) != ("", "")
+
+
+def test_one_address_twice_is_refused():
+    with pytest.raises(StreamevalError, match="twice"):
+        Client(["127.0.0.1:1", "http://127.0.0.1:1/"])

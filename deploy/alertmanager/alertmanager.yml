@@ -33,7 +33,7 @@ inhibit_rules:
   # These would only say again what an incident has said.
   - source_matchers: ['alertname=~"Streameval(Critical|Warning)"', 'check=~"feed_stale|labels_stale|join_failing"']
     target_matchers: ['alertname="StreamevalNoVerdict"']
-    equal: [job, instance, model]
+    equal: [job, monitor, model]
   - source_matchers: ['alertname=~"Streameval(Critical|Warning)"', 'check="rejections"']
     target_matchers: ['alertname="StreamevalManyRejections"']
     equal: [job, instance]

@@ -3,12 +3,15 @@ name: streameval
 services:
   streameval:
     build: {context: ../.., dockerfile: deploy/docker/Dockerfile}
-    command: [demo, --listen, "0.0.0.0:8642"]   # delete this line to monitor real traffic
+    command: [demo, --listen, "0.0.0.0:8642", --config, /etc/streameval/config.yaml]   # delete for real traffic
     environment:
-      STREAMEVAL_TOKEN: &token ${STREAMEVAL_TOKEN:?set it to a long random text}
+      STREAMEVAL_TOKEN: ${STREAMEVAL_TOKEN:?set it to a long random text}
+      SCRAPE_TOKEN: ${SCRAPE_TOKEN:?set it beside STREAMEVAL_TOKEN}
+      SEND_TOKEN: ${SEND_TOKEN:?set it beside STREAMEVAL_TOKEN}
+      READ_TOKEN: ${READ_TOKEN:?set it beside STREAMEVAL_TOKEN}
     ports: ["127.0.0.1:8642:8642"]
     volumes:
-      - ../../config.yaml:/etc/streameval/config.yaml:ro
+      - ./config.yaml:/etc/streameval/config.yaml:ro
       - state:/var/lib/streameval
     stop_grace_period: 1m
     restart: unless-stopped
@@ -35,7 +38,7 @@ services:
     image: grafana/grafana:12.3.1
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"   # to view; the user admin can edit
-      GF_SECURITY_ADMIN_PASSWORD: *token
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it beside STREAMEVAL_TOKEN}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/streameval.json
     ports: ["127.0.0.1:3000:3000"]
     volumes:
@@ -44,7 +47,7 @@ services:
     restart: unless-stopped
 
 secrets:
-  token: {environment: STREAMEVAL_TOKEN}
+  token: {environment: SCRAPE_TOKEN}
 
 volumes:
   state:

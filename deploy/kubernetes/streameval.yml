@@ -4,6 +4,10 @@ metadata:
   name: streameval
 data:
   config.yaml: |
+    tokens:
+      - {name: prometheus, secret_file: /etc/streameval-tokens/scrape, can: [scrape]}
+      - {name: senders, secret_file: /etc/streameval-tokens/send, can: [send]}
+      - {name: readers, secret_file: /etc/streameval-tokens/read, can: [read]}
     defaults:
       alerts:
         - {metric: ks, window: recent, min: 0.2, max: 0.75}
@@ -23,7 +27,7 @@ kind: StatefulSet
 metadata:
   name: streameval
 spec:
-  replicas: 1   # a label must reach the process that has its prediction, and AUC and KS do not add
+  replicas: 1   # for a pair, see ../README.md: every event must reach both
   serviceName: streameval
   selector:
     matchLabels: {app.kubernetes.io/name: streameval}
@@ -67,10 +71,12 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/streameval, readOnly: true}
+            - {name: tokens, mountPath: /etc/streameval-tokens, readOnly: true}
             - {name: state, mountPath: /var/lib/streameval}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: config, configMap: {name: streameval}}
+        - {name: tokens, secret: {secretName: streameval}}
         - {name: tmp, emptyDir: {}}
   volumeClaimTemplates:
     - metadata:

@@ -13,5 +13,5 @@ scrape_configs:
   - job_name: streameval    # StreamevalDown looks for this name
     static_configs:
       - targets: ["127.0.0.1:8642"]
-    # If the monitor has STREAMEVAL_TOKEN, put the same text in a file beside this one:
+    # If the monitor has tokens, put the secret of one that can scrape in a file beside this one:
     # authorization: {credentials_file: streameval.token}

@@ -5,6 +5,8 @@
 # restart of the monitor then neither resolves an alert nor starts its `for` again. So that an outage
 # never reads as a recovery, each alert ends with a line that keeps it firing while its monitor is
 # away. The group streameval-monitor records what these need.
+#
+# Monitors that have the same model are a pair, unless their targets differ in the label `monitor`.
 # Names are users' text, so templates write them with %q.
 groups:
   # Every alert and health check that the monitor judges. The label `incident` says which belong
@@ -16,24 +18,51 @@ groups:
           group by (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
           unless on (job, instance) up{job="streameval"} == 1
 
+      # Each alert once, at the highest level that any monitor gives it. A new one takes the labels
+      # of the monitor that has run longest, so that an incident has one name. After a minute it keeps
+      # them, unless that monitor moves it to another incident. One of a silent monitor stands until it
+      # has ended on another. Two of the monitor's own checks have rules of their own.
+      - record: streameval:reported
+        expr: |
+          streameval_incident_alert{model="", check!~"source_down|state_not_writable"}
+          or max without (instance, pod, incident) (streameval_incident_alert{model!=""})
+          + ignoring (instance, pod, incident) group_right 0 * (
+            streameval:reported offset 1m and streameval:reported and (
+              streameval_incident_alert or streameval:reported unless ignoring (incident) streameval_incident_alert
+            )
+            or ignoring (instance, pod, incident) bottomk without (instance, pod, incident) (
+              1,
+              0 * streameval_incident_alert + on (job, instance) group_left streameval_start_timestamp_seconds
+              or streameval_incident_alert
+            )
+          )
+          or streameval:reported and on (job, instance) streameval:monitor:silent
+          unless ignoring (instance, pod, incident) (
+            last_over_time(streameval_incident_alert{model!=""}[5m]) and on (job, instance) up{job="streameval"} == 1
+          )
+
+      # A mute on either of a pair holds for both.
       - record: streameval:muted
         expr: |
           streameval_muted
-          or (streameval:muted and on (job, instance) streameval:monitor:silent)
+          or group by (job, instance, monitor, model, check) (
+            streameval:reported{model!=""} and on (job, monitor, model, check) streameval_muted
+          )
+          or streameval:muted and on (job, instance) streameval:monitor:silent
+          unless on (job, monitor, model) streameval_model_info
 
       # Alertmanager would not repeat what it sent before a mute, so at the mute's end such an alert
-      # gets a twin, with the label after_mute. Two of the monitor's checks have rules of their own.
+      # gets a twin, with the label after_mute.
       - record: streameval:firing
         expr: |
-          streameval_incident_alert{check!~"source_down|state_not_writable"}
+          streameval:reported
           or (
-            label_replace(streameval_incident_alert{check!~"source_down|state_not_writable"}, "after_mute", "true", "", "")
+            label_replace(streameval:reported, "after_mute", "true", "", "")
             and on (job, instance, model, check) (
               streameval:firing{after_mute="true"}
               or ALERTS{alertname="StreamevalMuted"} unless on (job, instance, model, check) streameval:muted
             )
           )
-          or (streameval:firing and on (job, instance) streameval:monitor:silent)
 
       # The range bridges a dip to warning. It is shorter than `for`, so one spike cannot page.
       - record: streameval:critical
@@ -47,13 +76,12 @@ groups:
         expr: |
           streameval:critical
           unless on (job, instance, model, check) streameval:muted
-          unless (streameval:critical{segment!=""} and ignoring (segment, value) streameval:critical{segment=""})
+          unless (streameval:critical{segment!=""} and ignoring (instance, pod, segment, value) streameval:critical{segment=""})
           or (
             streameval:critical
-            or max_over_time(streameval:critical[1h]) and on (job, instance, incident)
+            or max_over_time(streameval:critical[1h]) and on (job, monitor, incident)
               (streameval:critical unless on (job, instance, model, check) streameval:muted)
           ) and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
-          or ignoring (alertname) streameval:held{alertname="StreamevalCritical"}
         for: 2m
         labels: {severity: critical}
         annotations: &member
@@ -73,9 +101,12 @@ groups:
             {{- with $labels.feature }} for {{ printf "%q" . }}{{ end }}
             {{- with $labels.class }} for the class {{ printf "%q" . }}{{ end }}
           # The cause and the figures are looked up, since as labels they would make a new alert.
+          # $at is the alert's own monitor or, if that is gone, the other of its pair.
           cause: >-
+            {{ $at := $labels.instance }}{{ range printf "topk(1, streameval_model_info{job=%q,monitor=%q,model=%q}) unless on (job) up{instance=%q} == 1"
+            $labels.job $labels.monitor $labels.model $at | query }}{{ $at = label "instance" . }}{{ end -}}
             {{ range printf "streameval_incident_cause{job=%q,instance=%q,model=%q}"
-            $labels.job $labels.instance $labels.model | query }}{{ $kind := label "kind" . -}}
+            $labels.job $at $labels.model | query }}{{ $kind := label "kind" . -}}
             {{ if eq $kind "input" }}The input {{ label "field" . | printf "%q" }} is broken ({{ label "fault" . }}).
             {{- else if eq $kind "slice" }}The fault lies in one slice of {{ label "field" . | printf "%q" }}.
             {{- else if eq $kind "mix" }}The mix of {{ label "field" . | printf "%q" }} has changed.
@@ -83,7 +114,9 @@ groups:
             {{- else if eq $kind "labels" }}The labels have changed.
             {{- else }}The fault lies in one {{ $kind }}.{{ end }}{{ end }}
           description: >-
-            {{ $model := printf "job=%q,instance=%q,model=%q" $labels.job $labels.instance $labels.model -}}
+            {{ $at := $labels.instance }}{{ range printf "topk(1, streameval_model_info{job=%q,monitor=%q,model=%q}) unless on (job) up{instance=%q} == 1"
+            $labels.job $labels.monitor $labels.model $at | query }}{{ $at = label "instance" . }}{{ end -}}
+            {{ $model := printf "job=%q,instance=%q,model=%q" $labels.job $at $labels.model -}}
             {{ $check := printf "%s,check=%q" $model $labels.check -}}
             {{ $kind := "" }}{{ $of := printf "%s,window=%q,segment=%q,value=%q,feature=%q,class=%q"
             $model $labels.window $labels.segment $labels.value $labels.feature $labels.class -}}
@@ -125,15 +158,19 @@ groups:
             $model | query }}The main reason is {{ label "reason" . }}. {{ end }}{{ end -}}
             The monitor's page has the details.{{ end }}
           model_url: &model_url >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+            {{ $at := $labels.instance }}{{ range printf "topk(1, streameval_model_info{job=%q,monitor=%q,model=%q}) unless on (job) up{instance=%q} == 1"
+            $labels.job $labels.monitor $labels.model $at | query }}{{ $at = label "instance" . }}{{ end -}}
+            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $at | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $at }}{{ end -}}
             /?model={{ urlquery $labels.model }}
             {{- with $labels.window }}&window={{ urlquery . }}{{ end }}
             {{- with $labels.segment }}&segment={{ urlquery . }}&value={{ urlquery $labels.value }}{{ end }}
             {{- with $labels.class }}&class={{ urlquery . }}{{ end }}
           runbook: >-
-            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
-            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+            {{ $at := $labels.instance }}{{ range printf "topk(1, streameval_model_info{job=%q,monitor=%q,model=%q}) unless on (job) up{instance=%q} == 1"
+            $labels.job $labels.monitor $labels.model $at | query }}{{ $at = label "instance" . }}{{ end -}}
+            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $at | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $at }}{{ end -}}
             /runbook#{{ if $labels.segment }}segment{{ else if $labels.feature }}feature
             {{- else if $labels.class }}class{{ else if eq $labels.check "ks" }}ks_{{ $labels.side }}
             {{- else if and $labels.window (ne $labels.check "psi") }}metric
@@ -146,12 +183,12 @@ groups:
           (
             streameval:critical
             or streameval:paged
-            or (streameval:firing and ignoring (segment, value) streameval:critical{segment=""})
-            or (streameval:firing unless on (job, instance, model) ALERTS{alertname="StreamevalCritical", alertstate="firing"} offset 15m)
+            or (streameval:firing and ignoring (instance, pod, segment, value) streameval:critical{segment=""})
+            or (streameval:firing unless on (job, monitor, model) ALERTS{alertname="StreamevalCritical", alertstate="firing"} offset 15m)
           )
           and streameval:firing
-          and on (job, instance, model) streameval:critical
-          and on (job, instance, model) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
+          and on (job, monitor, model) streameval:critical
+          and on (job, monitor, model) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
 
       # A warning that has gone out stays in the same way as a page. It also stays beneath one, even
       # if it has joined another incident by turning critical.
@@ -162,13 +199,12 @@ groups:
           unless streameval:paged
           or (
             group without (alertname, alertstate, severity) (ALERTS{alertname="StreamevalWarning", alertstate="firing"})
-            and ignoring (incident) (
+            and ignoring (instance, pod, incident) (
               streameval:firing
-              or max_over_time(streameval:firing[1h]) and on (job, instance, incident)
+              or max_over_time(streameval:firing[1h]) and on (job, monitor, incident)
                 (streameval:firing unless on (job, instance, model, check) streameval:muted)
             )
           )
-          or ignoring (alertname) streameval:held{alertname="StreamevalWarning"}
         for: 15m
         labels: {severity: warning}
         annotations: *member
@@ -209,9 +245,9 @@ groups:
           )
           + on (job, instance, model, window) group_right
             0 * max without (metric, side) (streameval:alert:last5m)
-          unless on (job, instance, model) (
+          unless on (job, monitor, model) (
             streameval:critical
-            unless on (job, instance, model) ALERTS{alertname="StreamevalScoresReversed", alertstate="firing"}
+            unless on (job, monitor, model) ALERTS{alertname="StreamevalScoresReversed", alertstate="firing"}
           )
           or ignoring (alertname) streameval:held{alertname="StreamevalScoresReversed"}
         for: 10m
@@ -433,16 +469,80 @@ groups:
       - record: streameval:held
         expr: |
           0 * group without (alertstate, severity) (
-            ALERTS{job="streameval", alertstate="firing", alertname!~"StreamevalDown|StreamevalMuted"}
+            ALERTS{job="streameval", alertstate="firing"}
             and on (job, instance) last_over_time(streameval:monitor:away[5m])
-            or ALERTS{job="streameval", alertstate="firing", alertname!~"StreamevalDown|StreamevalMuted"}
+            or ALERTS{job="streameval", alertstate="firing"}
             and on (job, alertname, model, window, metric, side, segment, value, feature, class, check, source, receiver)
               (ALERTS{job="streameval"} and on (job, instance) (up{job="streameval"} or streameval:monitor:away))
           )
           unless on (job, instance) up{job="streameval"} == 1
 
+      # The two of a pair are scraped and evaluated a little apart. So they differ only if all of one's
+      # values in two minutes lie above all of the other's.
+      - record: streameval:pair:differs
+        expr: |
+          group by (job, monitor, model) (
+            max without (instance, pod) (min_over_time(streameval_window_events[2m]) and streameval_window_events)
+            > 1.01 * min without (instance, pod) (max_over_time(streameval_window_events[2m]) and streameval_window_events) + 10
+            or
+            max without (instance, pod) (min_over_time(streameval_ks[2m]) and streameval_ks)
+            > min without (instance, pod) (max_over_time(streameval_ks[2m]) and streameval_ks) + 0.01
+          )
+
+      # Each model on which a monitor agreed with another, when it last answered.
+      - record: streameval:pair:agreed
+        expr: |
+          group by (job, instance, monitor, model) (
+            streameval_window_events
+            and on (job, monitor, model) count without (instance, pod) (streameval_window_events) > 1
+            unless on (job, monitor, model) streameval:pair:differs
+          )
+          or streameval:pair:agreed and on (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+          unless on (job, instance) up{job="streameval"} == 1
+
+      # A monitor that is away, while all its models are watched by another that it agreed with.
+      - record: streameval:pair:broken
+        expr: |
+          streameval:monitor:away and on (job, instance) streameval:pair:agreed
+          unless on (job, instance) (
+            streameval:monitor:peers unless on (job, instance, model)
+              (streameval:pair:agreed and on (job, monitor, model) streameval_model_info)
+          )
+
+      - alert: StreamevalPairBroken
+        expr: streameval:pair:broken
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: One monitor of a pair is down
+          description: >-
+            Prometheus cannot scrape {{ $labels.instance }}. The other still watches its models, and
+            now has no stand-in.
+          runbook: >-
+            {{ with printf "streameval_model_info and on (job, monitor, model) streameval:pair:agreed{instance=%q}"
+            $labels.instance | query }}{{ $at := first . | label "instance" -}}
+            {{ with printf "streameval_info{instance=%q}" $at | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $at }}{{ end }}{{ end -}}
+            /runbook#streamevalpairbroken
+
+      - alert: StreamevalPairDiffers
+        expr: streameval:pair:differs
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Two monitors differ on model {{ printf "%q" $labels.model }}
+          description: >-
+            Their counts of events are over 1% apart, or their KS over 0.01. If they are no pair, give
+            their targets different values of the label monitor.
+          runbook: >-
+            {{ with printf "streameval_model_info{job=%q,monitor=%q,model=%q}"
+            $labels.job $labels.monitor $labels.model | query | sortByLabel "instance" }}{{ $at := first . | label "instance" -}}
+            {{ with printf "streameval_info{instance=%q}" $at | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $at }}{{ end }}{{ end -}}
+            /runbook#streamevalpairdiffers
+
       - alert: StreamevalDown
-        expr: streameval:monitor:away or on (job) absent(up{job="streameval"})
+        expr: streameval:monitor:away unless streameval:pair:broken or on (job) absent(up{job="streameval"})
         for: 3m
         labels: {severity: critical}
         annotations:
@@ -496,6 +596,20 @@ groups:
             {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
             {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
             /runbook#streamevalreloadrefused
+
+      - alert: StreamevalBackupOld
+        expr: |
+          last_over_time(streameval_backup_age_seconds[5m]) > 2 * last_over_time(streameval_backup_every_seconds[5m])
+          or ignoring (alertname) streameval:held{alertname="StreamevalBackupOld"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The monitor's backups have stopped
+          description: It has made none for {{ with $value }}{{ humanizeDuration . }}{{ else }}long{{ end }}. Its log says why.
+          runbook: >-
+            {{ with printf "last_over_time(streameval_info{instance=%q}[1d])" $labels.instance | query }}
+            {{- first . | label "external_url" }}{{ else }}http://{{ $labels.instance }}{{ end -}}
+            /runbook#streamevalbackupold
 
       - alert: StreamevalMessagesFailing
         expr: |

@@ -599,7 +599,7 @@ tests:
         eval_time: 82m
         exp_samples: []
 
-  - name: one of two monitors with the same models vanishes
+  - name: one of two monitors with the same models vanishes, and they were not known to agree
     interval: 1m
     input_series:
       - {series: 'up{job="streameval", instance="a"}', values: 1x4 stale _x60}
@@ -650,12 +650,10 @@ tests:
         eval_time: 50m
         exp_samples:
           - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalCritical", instance="new"}', value: 1}
       - expr: *firing
         eval_time: 69m
         exp_samples:
           - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
-          - {labels: '{alertname="StreamevalCritical", instance="new"}', value: 1}
       - expr: *firing
         eval_time: 73m
         exp_samples: []
@@ -771,3 +769,155 @@ tests:
       - expr: *firing
         eval_time: 25h
         exp_samples: []
+
+  - name: a pair pages once under one name, and the page outlives the monitor that it came from
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x9 0x40}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 5x9 stale}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x9 stale}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x9 stale}
+      - {series: 'streameval_window_events{job="streameval", instance="a", model="m", window="w", label="positive"}', values: 1000+100x9 stale}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x50}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 9x50}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x50}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x50}
+      - {series: 'streameval_window_events{job="streameval", instance="b", model="m", window="w", label="positive"}', values: 950+100x50}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="older"}', values: _x2 2x7 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="volume", incident="younger"}', values: _x2 2x27 stale}
+      - {series: 'streameval_incident_cause{job="streameval", instance="b", model="m", kind="labels"}', values: 1x50}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 29m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalPairBroken", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 33m
+        exp_samples:
+          - {labels: '{alertname="StreamevalPairBroken", instance="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: StreamevalPairBroken, eval_time: 12m}
+      - {alertname: StreamevalPairDiffers, eval_time: 29m}
+      - alertname: StreamevalPairBroken
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streameval, instance: a}
+            exp_annotations:
+              summary: One monitor of a pair is down
+              description: Prometheus cannot scrape a. The other still watches its models, and now has no stand-in.
+              runbook: http://b/runbook#streamevalpairbroken
+      - alertname: StreamevalCritical
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streameval, instance: a, incident: older, model: m, check: volume}
+            exp_annotations:
+              summary: Model "m" gets far fewer predictions than usual
+              cause: The labels have changed.
+              description: The monitor's page has the details.
+              model_url: http://b/?model=m
+              runbook: http://b/runbook#volume
+
+  - name: a mute on the survivor holds, and the loss of both pages with the alert still standing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x9 0x50}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 5x9 stale}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x9 stale}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x9 stale}
+      - {series: 'streameval_window_events{job="streameval", instance="a", model="m", window="w", label="positive"}', values: 100x9 stale}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x29 0x30}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 9x29 stale}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x29 stale}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x29 stale}
+      - {series: 'streameval_window_events{job="streameval", instance="b", model="m", window="w", label="positive"}', values: 100x29 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume"}', values: 2x9 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="volume"}', values: 2x29 stale}
+      - {series: 'streameval_muted{job="streameval", instance="b", model="m", check="volume"}', values: _x15 1x4 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 18m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalMuted", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalPairBroken", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 55m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 2}
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalDown", instance="b"}', value: 1}
+
+  - name: two that differ warn, and the loss of one of them pages
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19 0x20}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 5x19 stale}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x19 stale}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x19 stale}
+      - {series: 'streameval_window_events{job="streameval", instance="a", model="m", window="w", label="positive"}', values: 1000x19 stale}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x40}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 9x40}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x40}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x40}
+      - {series: 'streameval_window_events{job="streameval", instance="b", model="m", window="w", label="positive"}', values: 1030x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: StreamevalPairDiffers, eval_time: 14m}
+      - alertname: StreamevalPairDiffers
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streameval, model: m}
+            exp_annotations:
+              summary: Two monitors differ on model "m"
+              description: >-
+                Their counts of events are over 1% apart, or their KS over 0.01. If they are no pair, give
+                their targets different values of the label monitor.
+              runbook: http://a/runbook#streamevalpairdiffers
+
+  - name: the label monitor keeps two monitors of one model apart
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a", monitor="live"}', values: 1x20}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a", monitor="live"}', values: 5x20}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m", monitor="live"}', values: 1x20}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume", monitor="live"}', values: 0x20}
+      - {series: 'streameval_window_events{job="streameval", instance="a", model="m", window="w", label="positive", monitor="live"}', values: 1000x20}
+      - {series: 'up{job="streameval", instance="b", monitor="trial"}', values: 1x20}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b", monitor="trial"}', values: 9x20}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m", monitor="trial"}', values: 1x20}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume", monitor="trial"}', values: 0x20}
+      - {series: 'streameval_window_events{job="streameval", instance="b", model="m", window="w", label="positive", monitor="trial"}', values: 10x20}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", monitor="live"}', values: 2x20}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="volume", monitor="trial"}', values: 2x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalCritical", instance="b"}', value: 1}
+
+  - name: a backup warns once two have been missed
+    interval: 1m
+    input_series:
+      - {series: 'streameval_backup_age_seconds{instance="a"}', values: 7000+60x19 0+60x10}
+      - {series: 'streameval_backup_every_seconds{instance="a"}', values: 3600x30}
+    alert_rule_test:
+      - {alertname: StreamevalBackupOld, eval_time: 18m}
+      - alertname: StreamevalBackupOld
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The monitor's backups have stopped
+              description: It has made none for 2h 15m 40s. Its log says why.
+              runbook: http://a/runbook#streamevalbackupold
+      - {alertname: StreamevalBackupOld, eval_time: 21m}

@@ -37,7 +37,7 @@ spec:
       value: http://streameval:8642
     - name: token
       valueFrom:
-        secretKeyRef: {name: streameval, key: token}
+        secretKeyRef: {name: streameval, key: read}
   metrics:
     - name: early-gate
       initialDelay: 5m # for the new version's first predictions

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from streameval.cli.acting import alerts, mute, note
+from streameval.cli.erasure import erase
 from streameval.cli.file_commands import compare, evaluate, explain
 from streameval.cli.help import Command, Group
 from streameval.cli.monitor_commands import notify, report, send, serve
@@ -20,7 +21,7 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo, init, check_config],
     "Watch": [serve, send, report, alerts, mute, note, notify],
     "Explain and decide": [evaluate, explain, compare, vintages],
-    "Look after the state": [batches, undo, export, backup, close_gap, reset],
+    "Look after the state": [batches, undo, export, erase, backup, close_gap, reset],
 }
 
 

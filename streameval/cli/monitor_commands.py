@@ -36,7 +36,7 @@ from streameval.errors import StreamevalError, printable
 
 
 def serve(config: ConfigFile = None, listen: Listen = None, state_dir: StateDir = None) -> None:
-    """Run the monitor. SIGHUP reloads its configuration."""
+    """Run the monitor. SIGHUP or POST /-/reload reloads its configuration."""
     # These wait until the service can act on them; by default either would kill a start-up.
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGHUP, signal.SIGTERM))
 

@@ -37,6 +37,13 @@ def say(message: str, style: str = "") -> None:
     remarks.print(Text(printable(message), style))
 
 
+def confirm(otherwise: str) -> None:
+    """Ask before something that cannot be reversed."""
+    say("Go on? [y/N]")
+    if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise StreamevalError(f"{otherwise}: answer y, or give --yes")
+
+
 def warn(message: str) -> None:
     say(f"warning: {message}", "yellow")
 

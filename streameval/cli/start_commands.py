@@ -24,16 +24,25 @@ if TYPE_CHECKING:
     from streameval.config.settings import FileSource, KafkaSource, SqlSource
 
 
-def demo(listen: Listen = None) -> None:
+def demo(
+    listen: Listen = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="Take the tokens of this configuration.")
+    ] = None,
+) -> None:
     """Watch a live model degrade, raise an alert and recover. Leaves nothing behind."""
+    from msgspec.structs import replace
+
     from streameval.cli.output import say, start_logging
-    from streameval.config import parse
+    from streameval.config import load, parse
     from streameval.demo import SETTINGS, Demo
     from streameval.monitor.engine import Engine
     from streameval.server.run import Service
     from streameval.storage.store import Store
 
     settings = parse(SETTINGS | ({"listen": listen} if listen else {}))
+    if config:
+        settings = replace(settings, tokens=load(config).tokens)
     service = Service(settings)
     start_logging()
     say("A river model is scoring loan applications, and streameval is watching it.", "bold")
@@ -70,6 +79,7 @@ def check_config(
     from streameval.config.load import DEFAULT_FILE, load
     from streameval.config.patterns import is_pattern
     from streameval.notify import notifier
+    from streameval.server.tokens import Tokens
 
     if file and option and file != option:
         raise StreamevalError(f"both {file} and --config {option} are given: check one at a time")
@@ -77,6 +87,7 @@ def check_config(
     config = load(file)
     sources.build(config)
     notifier.check(config)
+    Tokens(config)
     lines = [f"{file} is valid."]
     for name, model in [
         *(config.models | config.patterns).items(),
@@ -122,6 +133,11 @@ def check_config(
         for name in receiver.models:
             if not (config.key_of(name) or is_pattern(name)):
                 lines.append(f"  warning: {shown(name)} is not under models, so check its spelling")
+    for token in config.tokens:
+        models = "every model" if "*" in token.models else ", ".join(map(shown, token.models))
+        lines.append(f"the token {shown(token.name)}: can {', '.join(token.can)}, for {models}")
+    if backup := config.backup:
+        lines.append(f"backup: every {_spelt(backup.every)} to {backup.to}, keeping {backup.keep}")
     print("\n".join(map(printable, lines)))
 
 

@@ -1,7 +1,6 @@
 """The commands that look after the state: batches, undo, export, backup, close-gap and reset."""
 
 import os
-import sys
 import time
 from contextlib import closing
 from functools import partial
@@ -60,7 +59,7 @@ def undo(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Take events back from a running monitor, as if they had never come."""
-    from streameval.cli.output import say
+    from streameval.cli.output import confirm, say
     from streameval.connection import Connection, step
     from streameval.render import words
     from streameval.results import Undone
@@ -76,9 +75,7 @@ def undo(
     zone = connection.zone()
     say(f"This takes back {words.undone(found, zone)}.")
     if not yes:
-        say("Go on? [y/N]")
-        if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise StreamevalError("nothing was taken back: answer y, or give --yes")
+        confirm("nothing was taken back")
     done = ask(events=None if yes else found.events)
     print(printable(f"Took back {words.undone(done, zone)}."))
     if done.rebuilding:

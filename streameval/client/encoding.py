@@ -23,7 +23,7 @@ def copied(event: dict[str, Any]) -> dict[str, Any]:
 def as_line(event: dict[str, Any], time_field: str | None, moment: float) -> str:
     """An event with no time of its own gets that of `observe`, however long it has waited."""
     if time_field and not any(_has_value(event, path) for path in _paths(time_field)):
-        event[time_field] = moment
+        return _encode({**event, time_field: moment})
     return _encode(event)
 
 

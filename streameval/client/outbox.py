@@ -11,21 +11,23 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from functools import cache, partial, wraps
 from itertools import count
+from math import inf
 from multiprocessing.util import Finalize
 from threading import TIMEOUT_MAX, Condition, Event, RLock, Thread
-from typing import TYPE_CHECKING, Any, NamedTuple, Optional, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Optional, TypeVar
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from ..errors import TooLarge, Unreachable, printable
-from .encoding import as_line, copied, unwritable
+from .encoding import as_line, unwritable
 
 if TYPE_CHECKING:
     from ..connection import Connection
 
 T = TypeVar("T")
+Flushed = Literal["answered", "sending", "silent", "failing"]
 
 _BATCH = 5000
 _LINGER_SECONDS = 0.2
@@ -67,17 +69,15 @@ class Outbox:
         self._entered = self._left = 0
         self._started = self._abandoned = self._exiting = False
         self._asked: float | None = None  # when the request under way began
+        self._failures = 0  # the tries that have failed
         self._outcomes: Counter[str] = Counter()
         self._untold: dict[str, tuple[int, str]] = {}
         self._quiet_until = 0.0
         self._telling = 0
         self._last_sum: Finalize | None = None
 
-    def put(self, event: dict[str, Any], closed: bool) -> None:
-        try:
-            event, fault = copied(event), None
-        except Exception as error:
-            fault = unwritable(error)
+    def put(self, moment: float, event: dict[str, Any], fault: str | None, closed: bool) -> None:
+        """An event with a `fault` could not be copied."""
         with self._lock:
             if closed or self.ending:
                 self._count("dropped", 1, "observe was called after close")
@@ -89,7 +89,7 @@ class Outbox:
                 elif self._entered - self._left >= self._size:
                     self._count("dropped", 1, "the queue is full: see to the monitor or max_queue")
                 else:
-                    self._queue.append((time.time(), event))
+                    self._queue.append((moment, event))
                     self._entered += 1
                 return
             self._last_sum = self._last_sum or at_exit(partial(self._tell, now=True))
@@ -107,12 +107,27 @@ class Outbox:
             ended = self._progress.wait_for(lambda: self._left >= goal, min(timeout, TIMEOUT_MAX))
             return ended and not self._abandoned
 
-    def close(self, timeout: float) -> bool:
-        self.ending = True
-        answered = self.flush(timeout)
+    def hurry(self) -> Callable[[], Flushed]:
+        """Send what is queued at once. Gives a function that says how far that has got."""
+        with self._lock:
+            goal, failures = self._entered, self._failures
+            if goal == self._left:
+                return lambda: "answered"
+        self._wake.set()
+
+        def state() -> Flushed:
+            if self._left >= goal:
+                return "failing" if self._abandoned else "answered"
+            if self._failures > failures:
+                return "failing"
+            is_silent = time.monotonic() - (self._asked or inf) > _SILENT_SECONDS
+            return "silent" if is_silent else "sending"
+
+        return state
+
+    def close(self) -> None:
         self._abandon("closed before the monitor answered")
         self._wake.set()
-        return answered
 
     def _exit(self) -> None:
         self.ending = self._exiting = True
@@ -202,6 +217,7 @@ class Outbox:
             except TooLarge:
                 raise
             except Exception as error:
+                self._failures += 1
                 if last_try or (self.ending and not isinstance(error, Unreachable)):
                     raise _Abandoned(error) from None
                 if told is not type(error):

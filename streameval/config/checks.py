@@ -4,12 +4,21 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 from difflib import get_close_matches
+from typing import get_args
 
 from msgspec.structs import asdict, astuple
 
 from streameval.config.model import MATURED, VERSION, AlertRule, ModelConfig, Window
 from streameval.config.patterns import is_pattern
-from streameval.config.settings import Config, Fields, KafkaSource, SourceSettings, SqlSource
+from streameval.config.settings import (
+    Config,
+    Fields,
+    KafkaSource,
+    Right,
+    SourceSettings,
+    SqlSource,
+    Token,
+)
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.stats.labels import label_text
 from streameval.stats.measuring import AT_A_THRESHOLD
@@ -29,7 +38,8 @@ _KEPT_ROLES = (*_FEATURES_TOO, "label_time")  # these are kept under the names a
 _ADDRESS = r"https?://([\w.-]+|\[::1\]|\[[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\])(:\d+)?(/[^\s?#]*)?"
 _OWN_LABELS = {
     *("model", "window", "metric", "side", "segment", "value", "check", "feature", "class"),
-    *("job", "instance", "alertname", "alertstate", "severity", "incident", "after_mute", "muted"),
+    *("job", "instance", "monitor", "alertname", "alertstate", "severity"),
+    *("incident", "after_mute", "muted"),
 }
 
 
@@ -67,6 +77,15 @@ def _problems(config: Config) -> Problems:
             yield f"notify[{index}].name", "this name is given twice"
         for tag in (tag for tag, values in receiver.tags.items() if not values):
             yield f"notify[{index}].tags.{tag}", "give the tag's value, or a list of them"
+    for index, token in enumerate(config.tokens):
+        for key, problem in _token_problems(token):
+            yield f"tokens[{index}]{key}", problem
+        if token.name in (earlier.name for earlier in config.tokens[:index]):
+            yield f"tokens[{index}].name", "this name is given twice"
+    if config.backup and config.backup.every < timedelta(seconds=1):
+        yield "backup.every", "give at least 1s"
+    if config.backup and config.backup.to.resolve().is_relative_to(config.state_dir.resolve()):
+        yield "backup.to", "give a folder outside state_dir, best on another disk"
     patterns = {f"models.{pattern}": model for pattern, model in config.patterns.items()}
     for path, model in {"defaults": config.defaults, **patterns}.items():
         for key in (key for key in ("challenges", "labels_from") if getattr(model, key)):
@@ -87,6 +106,15 @@ def _problems(config: Config) -> Problems:
             yield f"{path}.segments", f"{shown(config.fields.label_time)} is the time of the label"
         if model.missing_label == "negative" and config.fields.id is None:
             yield f"{path}.missing_label", "a late positive needs an id, but fields.id is null"
+
+
+def _token_problems(token: Token) -> Problems:
+    if bool(token.secret) == bool(token.secret_file):
+        yield "", "give one of secret and secret_file"
+    if not token.can:
+        yield ".can", f"give at least one of {', '.join(get_args(Right))}"
+    if not token.models:
+        yield ".models", "give a name or a pattern, or leave it out for all models"
 
 
 def _lender_problems(config: Config, name: str) -> Iterator[str]:

@@ -3,7 +3,8 @@
 import glob
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from decimal import Decimal
 from math import isfinite
@@ -84,9 +85,15 @@ def load(path: Path | str | None = None, *, checked: bool = True, **overrides: o
     if path is None and not DEFAULT_FILE.exists():
         return parse(overrides)
     path = Path(path or DEFAULT_FILE)
-    try:
-        raw = _mapping(yaml.load(path.read_bytes(), _Loader), "the top level")
+    with _opened(path) as raw:
         return parse(raw | overrides, path.parent, checked=checked)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[dict[str, Any]]:
+    """Gives the settings in a file. Any error within is told as one of that file."""
+    try:
+        yield _mapping(yaml.load(path.read_bytes(), _Loader), "the top level")
     except OSError as error:
         raise StreamevalError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -101,14 +108,18 @@ def load(path: Path | str | None = None, *, checked: bool = True, **overrides: o
 def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: bool = True) -> Config:
     """Settings as they would stand in the file. Relative paths start at `folder`."""
     raw = {"state_dir": Config().state_dir, **settings}
-    models = _mapping(raw.pop("models", None), "models")
-    reader = _Reader(folder)
+    models, reader = raw.pop("models", None), _Reader(folder)
     common = reader.fields(ModelConfig, raw.pop("defaults", None), "defaults")
     config: Config = reader.read(Config, raw, "")
-    given = {
-        name: reader.fields(ModelConfig, raw_model, f"models.{name}")
-        for name, raw_model in models.items()
-    }
+    given = reader.models(models)
+    for path in _included_files(config.include):
+        with _opened(path) as of_a_team:
+            for key in of_a_team.keys() - {"models"}:
+                raise StreamevalError(f"{shown(key)} is no key here: put each model under models")
+            theirs = _Reader(path.parent).models(of_a_team.get("models"))
+            for name in theirs.keys() & given.keys():
+                raise StreamevalError(f"models.{name}: another file has this model already")
+        given |= theirs
     patterns = (*filter(is_pattern, given),)
 
     def pattern_of(name: str) -> str:
@@ -139,6 +150,16 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
     if checked:
         check(config)
     return config
+
+
+def _included_files(patterns: Iterable[Path]) -> list[Path]:
+    """A pattern must fit some file, or a slip would take a team's alerts away."""
+    files: list[str] = []
+    for pattern in patterns:
+        if not (found := glob.glob(str(pattern))):  # noqa: PTH207 - it may be absolute
+            raise StreamevalError(f"include: no file fits {pattern}")
+        files += sorted(found)
+    return [*map(Path, dict.fromkeys(files))]
 
 
 def _inherited(common: dict[str, Any], model_settings: dict[str, Any]) -> dict[str, Any]:
@@ -220,6 +241,13 @@ class _Reader:
             Glob: lambda text: glob.escape(str(folder)) / _path(text),
             DatabaseUrl: lambda text: _database_url(text, folder),
             Reference: lambda text: read_reference(folder / _path(text)),
+        }
+
+    def models(self, raw: object) -> dict[str, dict[str, Any]]:
+        """The settings that are given for each model."""
+        return {
+            name: self.fields(ModelConfig, settings, f"models.{name}")
+            for name, settings in _mapping(raw, "models").items()
         }
 
     def fields(self, kind: Any, raw: object, path: str) -> dict[str, Any]:

@@ -1,7 +1,36 @@
 """Patterns for the names of models, in which `*` stands for any text."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+
+from msgspec import Struct
+
+
+class Scope(Struct, frozen=True):
+    """What a caller may learn of: the models that fit some patterns, and perhaps single events.
+
+    With no patterns, that is all models, and also what is of the monitor itself and has no model.
+    """
+
+    patterns: tuple[str, ...] = ()
+    has_single_events: bool = True
+
+    def __contains__(self, model: object) -> bool:
+        """A pattern is in it if every name that fits the pattern is."""
+        if not self.patterns:
+            return True
+        return isinstance(model, str) and bool(closest_pattern(model, self.patterns))
+
+    def among(self, models: Iterable[str]) -> list[str]:
+        return [model for model in models if model in self]
+
+    def overlaps(self, pattern: str) -> bool:
+        """Whether any model in it could fit a pattern."""
+        return not self.patterns or any(_overlap(pattern, ours) for ours in self.patterns)
+
+
+EVERYTHING = Scope()
 
 
 def is_pattern(name: str) -> bool:
@@ -25,3 +54,12 @@ def closest_pattern(name: str, patterns: tuple[str, ...]) -> str | None:
     return max(
         matching, key=lambda pattern: (pattern == name, len(pattern.replace("*", ""))), default=None
     )
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether some name fits both. Between two stars, there is room for all that either needs."""
+    if not (is_pattern(one) and is_pattern(other)):
+        return matches(one, other) or matches(other, one)
+    starts = sorted((pattern.partition("*")[0] for pattern in (one, other)), key=len)
+    ends = sorted((pattern.rpartition("*")[2] for pattern in (one, other)), key=len)
+    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, force_setattr, replace
 
 from streameval.config.durations import duration_text
 from streameval.config.model import Count, ModelConfig, Name, directed
-from streameval.config.patterns import closest_pattern
+from streameval.config.patterns import Scope, closest_pattern
 from streameval.results import Severity
 
 Delimiter = NewType("Delimiter", str)
@@ -23,6 +23,7 @@ DatabaseUrl = NewType("DatabaseUrl", str)
 
 
 Format = Literal["sagemaker"]
+Right = Literal["scrape", "send", "read", "export", "operate", "admin"]
 Registry = NewType("Registry", dict[str, str])  # the options of Confluent's client
 SourceFields = NewType("SourceFields", dict[str, Any])  # some of the attributes of Fields
 Lookback = NewType("Lookback", object)  # a Decimal, or a timedelta
@@ -143,13 +144,34 @@ class Notify(Struct, frozen=True):
         return "Notify(...)"
 
 
+class Token(Struct, frozen=True):
+    """A caller and its rights. `secret` is as written: only a server puts the environment in it."""
+
+    name: Name
+    can: tuple[Right, ...]
+    secret: Name | None = None
+    secret_file: Path | None = None
+    models: tuple[Name, ...] = ("*",)
+
+    def __repr__(self) -> str:
+        return "Token(...)"
+
+
+class Backup(Struct, frozen=True):
+    to: Path
+    every: timedelta = timedelta(hours=1)
+    keep: Count = 24
+
+
 class Config(Struct, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:8642"
+    tokens: tuple[Token, ...] = ()
     allow_anonymous: bool = False
     allowed_hosts: tuple[Name, ...] = ()
     external_url: Name | None = None
     tls: Tls | None = None
     state_dir: Path = Path(".streameval")
+    backup: Backup | None = None
     evaluate_every: timedelta = timedelta(seconds=5)
     timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
     limits: Limits = Limits()
@@ -157,6 +179,7 @@ class Config(Struct, frozen=True, kw_only=True):
     defaults: ModelConfig = field(default_factory=ModelConfig)
     models: dict[str, ModelConfig] = {}
     patterns: dict[str, ModelConfig] = {}  # in the file, these are keys of `models` too
+    include: tuple[Glob, ...] = ()  # further files of models, which are among the above
     sources: tuple[FileSource | KafkaSource | SqlSource, ...] = ()
     notify: tuple[Notify, ...] = ()
     heartbeat: Name | None = None
@@ -244,6 +267,14 @@ class Config(Struct, frozen=True, kw_only=True):
             for by_name in (self.models, self.patterns)
         )
         return replace(self, defaults=changed(self.defaults), models=models, patterns=patterns)
+
+    def within(self, scope: Scope) -> "Config":
+        """Without the settings of the models outside a scope."""
+        if not scope.patterns:
+            return self
+        models = {name: model for name, model in self.models.items() if name in scope}
+        patterns = {key: model for key, model in self.patterns.items() if scope.overlaps(key)}
+        return replace(self, models=models, patterns=patterns)
 
     def with_fields(self, **names: object) -> "Config":
         """None means that events have no such field."""

@@ -76,7 +76,7 @@ class Rows:
                 self._labels(settings),
                 None,
             )
-        ids = self._ids()
+        ids = self.ids()
 
         # A label on its own takes its time, weight and segments from its prediction.
         predicts = scores == scores
@@ -195,7 +195,7 @@ class Rows:
         labels, spellings = np.array(distinct, np.int8).T
         return labels.take(codes), spellings.take(codes)
 
-    def _ids(self) -> list[str | None] | None:
+    def ids(self) -> list[str | None] | None:
         if not self.fields.has_ids(self.table.columns):
             return None
         parts = [*map(self._id_part, self.fields.id_names)]

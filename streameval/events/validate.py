@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.config import Config, Fields
+from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import StreamevalError, shown
 from streameval.events import values
 from streameval.events.batch import Batch, Coded
@@ -79,17 +80,19 @@ def validate(
     model: str | None = None,
     known: Collection[str] = (),
     fields: Fields | None = None,
+    scope: Scope = EVERYTHING,
 ) -> Decoded:
     """`model` is for events that name none; `known` are the models that already exist. A source
-    may have its own `fields`."""
+    may have its own `fields`, and a sender's token a `scope`."""
     decoded, fields = Decoded(), fields or config.fields
     model = model_name(model, config) or (None if fields.model else "default")
     admitted = {*known}
     for table in tables:
-        decoded.row_counts.open(table, model)
+        decoded.row_counts.open(table, model if model in scope else None)
         if len(table.lines):
             rows = Rows(table, config, fields, decoded.row_counts)
-            decoded.valid += map(Stretch.whole, _batches(rows, now, model or "default", admitted))
+            rows.models = _models(rows, model or "default", scope)
+            decoded.valid += map(Stretch.whole, _batches(rows, rows.models, now, admitted))
     return decoded
 
 
@@ -118,9 +121,21 @@ def too_many_models(name: str, config: Config) -> str:
     )
 
 
-def _batches(rows: Rows, now: int, default_model: str, admitted: set[str]) -> Iterator[Batch]:
-    config = rows.config
-    rows.models = names, codes = rows.texts(rows.fields.model, default_model)
+def _models(rows: Rows, default: str, scope: Scope) -> Coded:
+    """The model of each row. One outside the scope is rejected before anything of that model could
+    show in a message, and it does not count against that model."""
+    models = names, codes = rows.texts(rows.fields.model, default)
+    if scope.patterns:
+        rows.reject(
+            np.array([name not in scope for name in names])[codes],
+            "model_forbidden",
+            lambda row: f"this token may not send events of the model {shown(names[codes[row]])}",
+        )
+    return models
+
+
+def _batches(rows: Rows, every_model: Coded, now: int, admitted: set[str]) -> Iterator[Batch]:
+    config, (names, codes) = rows.config, every_model
     # Models that share the default settings are validated together, however many they are.
     kinds = merged_names([config.key_of(name) or "" for name in names], codes)
     for kind, same in groups(kinds.codes):

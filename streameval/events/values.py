@@ -43,6 +43,7 @@ REASONS = {  # each with its mend
     "text_invalid": "Send names and ids as plain text, within limits.text_bytes.",
     "id_reused": "Give each prediction an id of its own, such as its account and date together.",
     "too_many_models": "Check the model's name, retire a model, or raise limits.models.",
+    "model_forbidden": "Check the model's name, or add it to the models of the sender's token.",
 }
 
 # What R, pandas, SAS, databases and spreadsheets write where they have no value.

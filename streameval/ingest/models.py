@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streameval.config import Config, ModelConfig
+from streameval.config.patterns import Scope
 from streameval.ingest.model_writer import ModelWriter
 from streameval.panes.axes import LAST
 from streameval.panes.changes import Changes
@@ -95,11 +96,14 @@ class Models:
             (model.writer.counters.last_arrival or 0 for model in self.all.values()), default=0
         )
 
-    def batches(self, name: str | None = None) -> list[Upload]:
-        event_logs = (model.event_log for model in self.all.values() if model.event_log)
+    def batches(self, scope: Scope, name: str | None = None) -> list[Upload]:
+        """As if the models in a scope were all that there is."""
         lost = {
-            event_log.model: [sealed.meta for sealed in event_log.stored.lost]
-            for event_log in event_logs
+            model.name: [sealed.meta for sealed in model.event_log.stored.lost]
+            if model.event_log
+            else []
+            for model in self.all.values()
+            if model.name in scope
         }
         return batches.listed(self.store, lost, name)
 
@@ -176,7 +180,9 @@ class Models:
         for kind in get_args(ModelNote):
             self.store.drop(kind, name)
         batches.forget(self.store, name)
-        self.store.run("DELETE FROM alerts WHERE model = ?", name)
+        # What was done with a token stays on record.
+        sql = "DELETE FROM alerts WHERE model = ? AND NOT instr(CAST(content AS BLOB), ?)"
+        self.store.run(sql, name, b'"by":"')
 
 
 def _loaded(store: Store) -> dict[str, Model]:

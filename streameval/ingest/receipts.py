@@ -13,6 +13,7 @@ import numpy as np
 
 from streameval.config import Config
 from streameval.config.durations import duration_text, microseconds
+from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import shown
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.days import day_of, midnight
@@ -125,8 +126,11 @@ def _ambiguity(batch: Batch, row: int) -> str:
 class Receipts:
     """The accounts of the submissions of one commit. The last is nobody's, for shared rows."""
 
-    def __init__(self, decoded: Iterable[RowCounts], config: Config, now: int) -> None:
+    def __init__(
+        self, decoded: Iterable[RowCounts], scopes: Iterable[Scope], config: Config, now: int
+    ) -> None:
         self.accounts = [*(row_counts.copy() for row_counts in decoded), RowCounts()]
+        self._scopes = [*scopes, EVERYTHING]
         self._config, self._now = config, now
         self._entered: list[tuple[SentRows, JoinOutcomes]] = []
 
@@ -156,7 +160,8 @@ class Receipts:
             for sent, _ in self._entered:
                 names, models = sent.batch.models
                 is_new = np.array([name == new.name for name in names])
-                sent.note(is_new[models], "similar_model", message)
+                may_know = np.array([alike[0] in scope for scope in self._scopes])
+                sent.note(is_new[models] & may_know[sent.senders], "similar_model", message)
 
     def close(self, models: Mapping[str, Model]) -> None:
         """A row no longer waits if a later row of the same submission has joined it."""
@@ -168,7 +173,8 @@ class Receipts:
             if (sender, model) in joined:
                 account.waiting -= len(_ids(parts) & _ids(joined[sender, model]))
             elif unmatched := sum(np.isnan(batch.scores[rows]).sum() for batch, rows in parts):
-                for note in self._on_strays(models[model].writer, int(unmatched), models):
+                writer, scope = models[model].writer, self._scopes[sender]
+                for note in self._on_strays(writer, int(unmatched), models, scope):
                     account.note(note)
 
     def _rows(self, outcome: int) -> dict[tuple[int, str], _Rows]:
@@ -180,16 +186,16 @@ class Receipts:
         return found
 
     def _on_strays(
-        self, writer: ModelWriter, rows: int, models: Mapping[str, Model]
+        self, writer: ModelWriter, rows: int, models: Mapping[str, Model], scope: Scope
     ) -> Iterator[Note]:
         config = self._config
         if writer.counters.last_prediction is None:
             others = [
                 name for name, model in models.items() if model.writer.counters.last_prediction
             ]
-            message = no_predictions(writer.name, others, config)
+            message = no_predictions(writer.name, scope.among(others), config)
             yield Note("no_predictions", rows, message, writer.name)
-        elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, self._now)]:
+        elif clues := [*_clues(writer, config.model(writer.name).id_lifetime, self._now, scope)]:
             message = "; ".join(["no label found its prediction", *clues])
             yield Note("unmatched_labels", rows, message, writer.name)
 
@@ -204,11 +210,11 @@ def no_predictions(model: str, others: list[str], config: Config) -> str:
     )
 
 
-def _clues(writer: ModelWriter, timeout: timedelta, now: int) -> Iterator[str]:
+def _clues(writer: ModelWriter, timeout: timedelta, now: int, scope: Scope) -> Iterator[str]:
     """To why labels find no prediction."""
     timed_out = now - microseconds(timeout)
     if examples := writer.id_examples(timed_out):
-        yield examples
+        yield examples if scope.has_single_events else "check that both feeds write the ids alike"
     if writer.totals(timed_out)["expired"]:
         yield (
             f"some predictions had no label within label_timeout ({duration_text(timeout)}) and "

@@ -1,11 +1,13 @@
 """The counts of rejected events, by reason and by model, and the latest few."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
+from streameval.config.patterns import Scope
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.row_counts import RowCounts
 from streameval.events.times import as_datetime
@@ -38,6 +40,13 @@ class Rejections:
     def names(self) -> list[str]:
         """Those that events have given as their model's."""
         return sorted(self.by_model.keys() - {NO_VALUE, OTHER_VALUE})
+
+    def counts_of(self, scope: Scope) -> dict[str, int]:
+        """By reason. Those of the whole monitor also count the models that have been reset."""
+        if not scope.patterns:
+            return self.counts
+        counts = (Counter(self.by_model[name].counts) for name in scope.among(self.names))
+        return dict(sum(counts, Counter[str]()))
 
     def groups(self) -> list[RejectionGroup]:
         """The latest first."""
@@ -88,6 +97,17 @@ class Rejections:
         }
         self.recent = [example for example in self.recent if example.model != model]
         self._store.put("rejections", "", _Stored(self.counts, self.recent))
+
+    def reword(self, edit: Callable[[RecentRejection], RecentRejection]) -> None:
+        """Inside a transaction. Edit every example."""
+        self.recent = [*map(edit, self.recent)]
+        self._store.put("rejections", "", _Stored(self.counts, self.recent))
+        self.by_model = {
+            name: replace(it, examples={why: edit(example) for why, example in it.examples.items()})
+            for name, it in self.by_model.items()
+        }
+        for name, rejected in self.by_model.items():
+            self._store.put("rejected", name, rejected)
 
 
 def _examples(submission: Submission, account: RowCounts, now: int) -> Iterator[RecentRejection]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from streameval.config.patterns import EVERYTHING, Scope
 from streameval.events.batch import Batch, order_of
 from streameval.events.lines import Lines
 from streameval.events.row_counts import RowCounts
@@ -31,6 +32,7 @@ class Submission(Struct, frozen=True):
     positions: Mapping[str, object] = {}
     batch: str | None = None
     lines: Lines | None = None
+    scope: Scope = EVERYTHING  # of what the answer may tell
 
 
 class Provenance(NamedTuple):

@@ -122,7 +122,8 @@ class Commit:
                 keys.add(key)
             opened.append(submission)
         decoded = (submission.decoded.row_counts for submission in opened)
-        return opened, Receipts(decoded, self._config, self._now)
+        scopes = (submission.scope for submission in opened)
+        return opened, Receipts(decoded, scopes, self._config, self._now)
 
     def _grouped(self, parts: Iterable[Part], receipts: Receipts) -> dict[str | None, list[Part]]:
         """Under its name for a model that is entered alone, and else under its pattern or None.

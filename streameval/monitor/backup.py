@@ -1,20 +1,21 @@
 """A consistent and verified copy of a state, taken beside a running monitor."""
 
+import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from streameval.errors import Damaged, StreamevalError, shown
+from streameval.errors import Damaged, StoreUnavailable, StreamevalError, shown
 from streameval.events.days import as_date
 from streameval.monitor.migrations import kind_of_rows, present_note
 from streameval.storage import state_file
 from streameval.storage.blobs import decoded_note, is_intact
-from streameval.storage.block_store import BlockFolder, File, sync
+from streameval.storage.block_store import FOLDER, BlockFolder, File, sync
 from streameval.storage.id_index import StoredIds
 from streameval.storage.record import Record
 
@@ -26,19 +27,27 @@ def backup(folder: Path, target: Path) -> tuple[Path, list[str]]:
 
     `target` can then be a state_dir. Until it is whole, a mark in it keeps it from being one.
     """
-    source = folder / state_file.NAME
-    copy = target / state_file.NAME
-    mark = target / state_file.MARK
-    if not source.exists():
+    if not (folder / state_file.NAME).exists():
         raise StreamevalError(f"there is no state in {folder}: give --state-dir or --config")
-    if (copy.exists() or BlockFolder(target).names()) and not mark.exists():
+    has_a_state = (target / state_file.NAME).exists() or BlockFolder(target).names()
+    if has_a_state and not (target / state_file.MARK).exists():
         raise StreamevalError(f"a state already exists in {target}: back up into a new folder")
-    state_file.vet(source)
+    state_file.vet(folder / state_file.NAME)
+    return target / state_file.NAME, copy_state(folder, target)
+
+
+def copy_state(folder: Path, target: Path, earlier: Path | None = None) -> list[str]:
+    """The files that an `earlier` backup has are shared with it, as hard links.
+
+    A monitor can call this on its own state, since only SQLite opens the state file here. Closing
+    that file in any other way would end the locks that the process has on it.
+    """
+    source, mark = folder / state_file.NAME, target / state_file.MARK
     try:
         target.mkdir(parents=True, exist_ok=True)
         mark.touch()
         sync(target)
-        damage = _copy(BlockFolder(folder), source, BlockFolder(target), copy)
+        damage = _copy(folder, target, earlier)
         mark.unlink()
         sync(target)
     except OSError as error:
@@ -47,17 +56,29 @@ def backup(folder: Path, target: Path) -> tuple[Path, list[str]]:
         raise StreamevalError(f"cannot copy {source}: {error}") from None
     except sqlite3.DatabaseError as error:
         raise state_file.damaged(source, str(error)) from None
-    return copy, damage
+    return damage
 
 
-def _copy(blocks: BlockFolder, source: Path, new_blocks: BlockFolder, copy: Path) -> list[str]:
+def _copy(folder: Path, target: Path, earlier: Path | None) -> list[str]:
+    source, copy = folder / state_file.NAME, target / state_file.NAME
+    blocks, new_blocks = BlockFolder(folder), BlockFolder(target)
+
+    def copy_file(file: File) -> None:
+        if earlier:
+            with suppress(StoreUnavailable, OSError):  # it is new, or the disk has no hard links
+                BlockFolder(earlier).verify(file)
+                return os.link(earlier / FOLDER / file.name, new_blocks.path / file.name)
+        blocks.verify(file)
+        shutil.copyfile(blocks.path / file.name, new_blocks.path / file.name)
+        return sync(new_blocks.path / file.name)
+
     new_blocks.path.mkdir(exist_ok=True)
     new_blocks.sweep(())  # of a backup that was cut short
     with blocks.pinned():
         with closing(state_file.for_a_backup(source)) as db:
             state_file.write_whole(db, copy)
         with closing(sqlite3.connect(copy)) as db, db:
-            damage = [*_damaged_rows(db, source), *_copy_files(db, blocks, new_blocks)]
+            damage = [*_damaged_rows(db, source), *_copy_files(db, copy_file)]
             # A monitor that starts from the copy then knows that it may lack later events.
             db.execute("REPLACE INTO notes VALUES ('backup', '', 'true')")
     sync(copy)
@@ -65,16 +86,8 @@ def _copy(blocks: BlockFolder, source: Path, new_blocks: BlockFolder, copy: Path
     return damage
 
 
-def _copy_files(
-    db: sqlite3.Connection, blocks: BlockFolder, new_blocks: BlockFolder
-) -> Iterator[str]:
+def _copy_files(db: sqlite3.Connection, copy: Callable[[File], None]) -> Iterator[str]:
     """Gives a line for each file that is damaged."""
-
-    def copy(file: File) -> None:
-        blocks.verify(file)
-        shutil.copyfile(blocks.path / file.name, new_blocks.path / file.name)
-        sync(new_blocks.path / file.name)
-
     for model, record in _notes(db, "model", Record).items():
         for sealed in record.event_log.files if record.event_log else ():
             try:

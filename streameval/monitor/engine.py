@@ -15,6 +15,7 @@ import msgspec
 
 from streameval.config import Config, Fields
 from streameval.config.durations import microseconds
+from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import (
     KeyConflict,
     NotFound,
@@ -31,6 +32,8 @@ from streameval.ingest.model_writer import ModelWriter
 from streameval.ingest.models import Model
 from streameval.ingest.submissions import Submission
 from streameval.ingest.writer import Writer
+from streameval.monitor.erasure.eraser import Eraser
+from streameval.monitor.erasure.search import ErasureRequest
 from streameval.monitor.feeds import feed
 from streameval.monitor.maintenance import healing, settings
 from streameval.monitor.maintenance.context import Context
@@ -42,6 +45,7 @@ from streameval.monitor.rule_manager import RuleManager
 from streameval.panes.axes import FIRST, LAST
 from streameval.panes.series import PartialPanes
 from streameval.results import (
+    Erased,
     Health,
     Incident,
     Point,
@@ -101,6 +105,7 @@ class Engine:
             )
             self._rules = RuleManager(self._context, self._maintenance)
             self.alert_log, self.mutes = self._rules.log, self._rules.paging.mutes
+            self._eraser = Eraser(self._context, self._maintenance, self.alert_log, self.mutes)
             self._record_settings(settings.apply(self._context, config))
             self._windows.load(self.now())
             self._maintenance.mend()
@@ -119,10 +124,14 @@ class Engine:
     # Writing
 
     def decode(
-        self, tables: Iterable[Table], model: str | None = None, fields: Fields | None = None
+        self,
+        tables: Iterable[Table],
+        model: str | None = None,
+        fields: Fields | None = None,
+        scope: Scope = EVERYTHING,
     ) -> Decoded:
         """Takes no lock, so any thread can do its own decoding."""
-        return validate(tables, self.config, self.now(), model, self._models.all, fields)
+        return validate(tables, self.config, self.now(), model, self._models.all, fields, scope)
 
     def commit(self, submissions: Sequence[Submission]) -> list[Receipt | KeyConflict]:
         self._wait_for_maintenance()
@@ -189,10 +198,11 @@ class Engine:
         window: str | None = None,
         options: QueryOptions = PLAIN,
         *,
+        scope: Scope = EVERYTHING,
         record: bool = False,
     ) -> Report:
         """The windows, with every committed event. The alerts move on only if it is to `record`."""
-        return self._rules.report(model, window, options, record=record)
+        return self._rules.report(model, window, options, scope, record=record)
 
     def history(
         self,
@@ -201,16 +211,17 @@ class Engine:
         end: date,
         options: QueryOptions = PLAIN,
         without: Container[int] = (),
+        scope: Scope = EVERYTHING,
     ) -> Report:
         """The predictions made on the days from `start` up to, but not including, `end`."""
         with self._windows.current(now := self.now()):
-            models = self._windows.chosen(model)
+            models = self._windows.chosen(model, scope)
             results = [
                 result
                 for windows in models
                 for result in windows.history(start, end, now, options, without)
             ]
-            return Report(results, self._writer.rejections.counts)
+            return Report(results, self._writer.rejections.counts_of(scope))
 
     def reference(self, model: str, start: date, end: date) -> Reference:
         while True:
@@ -252,9 +263,12 @@ class Engine:
         return report, self._rules.paging.with_incidents(status)
 
     def incidents(
-        self, model: str | None = None, times: tuple[int, int] = (FIRST, LAST)
+        self,
+        model: str | None = None,
+        times: tuple[int, int] = (FIRST, LAST),
+        scope: Scope = EVERYTHING,
     ) -> list[Incident]:
-        return self._rules.paging.incidents(model, times)
+        return self._rules.paging.incidents(model, times, scope)
 
     def recent_rejections(self) -> list[RecentRejection]:
         return self._writer.rejections.recent[::-1]
@@ -265,8 +279,8 @@ class Engine:
     def trends(self) -> Trends:
         return Trends(self._store)
 
-    def batches(self) -> list[Upload]:
-        return self._models.batches()
+    def batches(self, scope: Scope = EVERYTHING) -> list[Upload]:
+        return self._models.batches(scope)
 
     @contextmanager
     def kept(self, name: str) -> Iterator[Kept]:
@@ -274,8 +288,7 @@ class Engine:
         with self._store.blocks.pinned():
             with self._store.lock:
                 if not (model := self._models.all.get(name)):
-                    near = suggestion(name, self._models.all)
-                    raise NotFound(f"there is no model {shown(name)} with events; {near}")
+                    raise NotFound(f"the model {shown(name)} has no events")
                 base = model.event_log.stored.base if model.event_log else None
                 writer = ModelWriter.load(self._store, name, base)
             yield Kept(model, writer.without_damaged_ids(model.record.id_lifetime))
@@ -285,11 +298,15 @@ class Engine:
         """Those that have had an event."""
         return sorted(self._models.all)
 
-    def one_model(self, model: str | None, what: str) -> str:
-        """A name can be left out while there is only one."""
-        if model is None and len(self.models) != 1:
+    def one_model(self, model: str | None, what: str, scope: Scope = EVERYTHING) -> str:
+        """Check the name of a model with events. It can be left out while there is only one."""
+        names = scope.among(self.models)
+        if model is None and len(names) != 1:
             raise StreamevalError(f"{what} is of one model with events: say which model")
-        return self.models[0] if model is None else model
+        if model is not None and model not in names:
+            near = suggestion(model, names)
+            raise NotFound(f"there is no model {shown(model)} with events; {near}")
+        return names[0] if model is None else model
 
     # Maintenance
 
@@ -301,7 +318,9 @@ class Engine:
     def maintain(self) -> bool:
         """One short step of sealing, trimming and rebuilding. Says whether more may be left."""
         self._maintained = self.now(), self._models.written
-        return self._maintenance.maintain()
+        with self._maintenance.lock:
+            done = self._maintenance.maintain()
+            return self._maintenance.attempt("", "finish an erasure", self._eraser.step) or done
 
     @property
     def rebuilding(self) -> bool:
@@ -344,9 +363,11 @@ class Engine:
         dry_run: bool = False,
         events: float | None = None,
         wait_seconds: float = float("inf"),
+        scope: Scope = EVERYTHING,
+        by: str | None = None,
     ) -> Undone:
         """It is durable first. Then the rebuild is helped along, for up to `wait_seconds`."""
-        undoing = Undoing(self._context, batch, model, arrived)
+        undoing = Undoing(self._context, batch, model, arrived, scope)
         undone = undoing.preview()
         if dry_run or not undoing.has_rows:
             return undone
@@ -356,14 +377,18 @@ class Engine:
                 f"{events:,.0f}: look again"
             )
         with self._maintenance.lock:
-            for name in (marked := undoing.mark(undone)):
+            for name in (marked := undoing.mark()):
                 self._maintenance.interrupt(name)
-        with self.alert_log.together():
-            for name in marked:
-                self.alert_log.announce(
-                    readings.of_undo(name, batch, undone, as_datetime(self.now()))
-                )
+        now, parts = as_datetime(self.now()), undoing.by_model
+        self.alert_log.record((readings.of_undo(it, batch, parts[it], now) for it in marked), by)
         return msgspec.structs.replace(undone, rebuilding=not self._rebuilt(marked, wait_seconds))
+
+    def erase(
+        self, request: ErasureRequest, by: str | None = None, *, dry_run: bool = False
+    ) -> Erased:
+        if request.model and request.model not in self._writer.rejections.names:
+            self.one_model(request.model, "an erasure", request.scope)
+        return self._eraser.erase(request, by, dry_run=dry_run)
 
     def refine(self) -> bool:
         """Rebuild the models whose results have shown that they need finer rows. Says whether there
@@ -379,18 +404,19 @@ class Engine:
             return False
         return self._rebuilt(names, _REFINING_SECONDS)
 
-    def reset(self, model: str) -> None:
+    def reset(self, model: str, scope: Scope = EVERYTHING) -> None:
         with self._maintenance.lock:
             with self._windows.current(self.now()):
                 if model not in self._writer.rejections.names:
-                    self._windows.chosen(model)
+                    self._windows.chosen(model, scope)
                 with self.alert_log.lock:
                     with self._writer.transaction(self.now()) as commit:
                         commit.forget(model)
                     self._windows.forget(model)
                     self._rules.forget(model)
             self._maintenance.interrupt(model)
-            self._maintenance.erase()
+            self._maintenance.sweep()
+            self._store.scrub()
         log.info("model %s: reset", shown(model))
 
     def close_gap(self) -> list[str]:
@@ -412,9 +438,7 @@ class Engine:
             self._store.close()
 
     def _record_settings(self, former: Mapping[str, StoredSettings]) -> None:
-        with self.alert_log.together():
-            for change in settings.restatements(self._context, former):
-                self.alert_log.announce(change)
+        self.alert_log.record(settings.restatements(self._context, former))
 
     def _joining(self, submissions: Sequence[Submission]) -> set[str]:
         """The models that will look ids up: those that are sent some, and any that share them."""

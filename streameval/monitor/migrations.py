@@ -28,7 +28,7 @@ from streameval.sketch.arrays import UNLABELLED
 from streameval.sketch.summary import WHOLE
 from streameval.stats import whole_numbers
 from streameval.storage import id_entries as lines
-from streameval.storage import state_file, stored_panes
+from streameval.storage import idempotency, state_file, stored_panes
 from streameval.storage.blobs import decoded, encoded, is_intact, with_checksum
 from streameval.storage.id_index import RECENT, PackedUpdate, Update
 from streameval.storage.record import Record, StoredWindows
@@ -76,6 +76,7 @@ def upgrade(store: Store, now: int) -> None:
             _from_format_2(store)
         if version <= 2:
             _add_checksums(store)
+            _hash_keys(store)
             _find_dropped_days(store)
         store.run(f"PRAGMA user_version = {state_file.VERSION}")
     if version == 1:
@@ -112,6 +113,13 @@ def _add_checksums(store: Store) -> None:
     for table in ("alerts", "points", "answers"):
         for *columns, text in store.run(f"SELECT * FROM {table}"):
             store.replace(table, (*columns, with_checksum(text.encode())))
+
+
+def _hash_keys(store: Store) -> None:
+    answers = store.run("SELECT * FROM answers")
+    store.run("DELETE FROM answers")
+    for key, *rest in answers:
+        store.replace("answers", (idempotency.hashed(key), *rest))
 
 
 def _find_dropped_days(store: Store) -> None:

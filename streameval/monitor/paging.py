@@ -3,9 +3,11 @@
 from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
+from streameval.config.patterns import Scope
 from streameval.events.times import EPOCH, as_datetime
 from streameval.monitor.maintenance.context import Context
 from streameval.results import Change, Health, Hint, Incident, Mute, Result, Status
+from streameval.rules import scoping
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.incidents import incidents
 from streameval.rules.mutes import Mutes
@@ -28,10 +30,12 @@ class Paging:
             return PLANNED
         return _RETIRED if settings.is_retired else None
 
-    def incidents(self, model: str | None, times: tuple[int, int]) -> list[Incident]:
-        """Those that lasted into a span of time, oldest first."""
+    def incidents(self, model: str | None, times: tuple[int, int], scope: Scope) -> list[Incident]:
+        """Those that lasted into a span of time, oldest first. Each is made up of its members in
+        the scope alone."""
         first, stop = times
-        changes, config = self._log.of_incidents(model, first), self._context.config
+        changes = scoping.changes(self._log.of_incidents(model, first), scope)
+        config = self._context.config
         return [
             incident
             for incident in incidents(changes, config, lambda it: self._mute_of(it.model, it.check))

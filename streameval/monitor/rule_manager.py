@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
+from streameval.config.patterns import Scope
 from streameval.errors import NotFound, StoreUnavailable, shown, suggestion
 from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.days import DAY
@@ -65,14 +66,20 @@ class RuleManager:
         return not self._failure(0)
 
     def report(
-        self, model: str | None, window: str | None, options: QueryOptions, *, record: bool
+        self,
+        model: str | None,
+        window: str | None,
+        options: QueryOptions,
+        scope: Scope,
+        *,
+        record: bool,
     ) -> Report:
         """Unless it is to `record`, it shows what the alerts would be, and changes none."""
         context, windows = self._context, self._context.windows
         record = record and options.keeps_settings
         self.arrivals.advance()
         with windows.current(now := context.now()):
-            models = windows.chosen(model)
+            models = windows.chosen(model, scope)
             names = dict.fromkeys(
                 name for model_windows in models for name in model_windows.settings.windows
             )
@@ -91,7 +98,7 @@ class RuleManager:
                 self._record(results, checks, models, model, window, now)
             results = self.paging.marked(self._aged(results, checks))
             checks = [*map(self.paging.marked_check, checks)]
-            return Report(results, context.writer.rejections.counts, health=checks)
+            return Report(results, context.writer.rejections.counts_of(scope), health=checks)
 
     def withhold(self) -> None:
         """Before a server's evaluation, keep alerts from starting on events that are half in."""

@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
+from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import NotFound, StreamevalError
 from streameval.events.days import as_date, day_number, day_of, midnight
 from streameval.events.times import as_datetime, as_microseconds
@@ -48,6 +49,7 @@ class ReportRequest:
     group: str | None = None
     protected: tuple[str, ...] = ()
     as_of: int | None = None
+    scope: Scope = EVERYTHING
     record: bool = False  # whether the alerts go on from this report
 
     def __post_init__(self) -> None:
@@ -207,9 +209,10 @@ def _report(engine: Engine, request: ReportRequest) -> Report:
 
 def from_summaries(engine: Engine, request: ReportRequest) -> Report:
     """The report of the days or the windows, without a look at the kept events."""
+    model, options, scope = request.model, request.options, request.scope
     if request.days:
-        return engine.history(request.model, *request.days, request.options)
-    return engine.report(request.model, request.window, request.options, record=request.record)
+        return engine.history(model, *request.days, options, scope=scope)
+    return engine.report(model, request.window, options, scope=scope, record=request.record)
 
 
 def _of_model(
@@ -278,7 +281,7 @@ def _from_history(
 def _all_days(engine: Engine, request: ReportRequest) -> tuple[date, date]:
     """Of the daily history; or today, if that is empty. Those of a report as of some time must not
     depend on what has come since."""
-    names = [name for name in engine.models if request.model in (None, name)]
+    names = [name for name in request.scope.among(engine.models) if request.model in (None, name)]
     zone, times = engine.config.timezone, list[int]()
     for name in names:
         if request.as_of:

@@ -34,7 +34,7 @@ from streameval.results import Change, Check, Point, Report, Result, Subject, Vi
 from streameval.results.monitoring import runbook_entry
 from streameval.rules.health import CHECKS
 from streameval.rules.mutes import MUTABLE
-from streameval.rules.readings import MILESTONES
+from streameval.rules.readings import ACTIONS, MILESTONES
 from streameval.stats.metrics import KS_BANDS, SHOWN, psi_reading
 from streameval.stats.multiclass.averages import title_of
 
@@ -113,7 +113,7 @@ def over_time(
             change.message if change.check in MILESTONES else "",
         )
         for change in changes
-        if change.time >= points[0].time
+        if change.time >= points[0].time and change.check not in ACTIONS
     ]
     return [figures.trend(f"{title} ({zone})", times, points, check, marks, names)]
 
@@ -157,6 +157,7 @@ def _templates() -> jinja2.Environment:
         "pack": pack,
         "periods": periods,
         "MILESTONES": MILESTONES,
+        "ACTIONS": ACTIONS,
         "MUTABLE": MUTABLE,
         "runbook_entry": runbook_entry,
         "Subject": Subject,

@@ -99,6 +99,10 @@ _HELP = {
     "source_gaps_total": "Times that a source may have missed events, or counted them twice.",
     "source_shared": "1 if another monitor reads part of this source, so each sees only a part.",
     "config_reload_success": "0 if the latest reload was refused, so the file is not in force.",
+    "build_info": "1, with the versions of streameval and of Python as labels.",
+    "start_timestamp_seconds": "When the monitor started.",
+    "backup_age_seconds": "How long ago the latest scheduled backup was made.",
+    "backup_every_seconds": "How often a backup is to be made.",
 }
 _HELP |= {
     f"segment_{name}": f"Within one segment. {_HELP[name]}"

@@ -23,6 +23,7 @@ from streameval.results import (
     Undone,
 )
 from streameval.rules.readings import (
+    ACTIONS,
     LIFT_THE_LIMIT,
     MILESTONES,
     against_limit,
@@ -405,7 +406,7 @@ def verdict(result: Result) -> str:
 
 
 def change(change: Change) -> str:
-    if change.check in MILESTONES:
+    if change.check in MILESTONES + ACTIONS:
         return change.check
     if change.verdict:
         return change.verdict.replace("_", " ")

@@ -12,6 +12,7 @@ from streameval.results.monitoring import (
     Why,
 )
 from streameval.results.receipts import (
+    Erased,
     Exported,
     Note,
     Receipt,
@@ -91,6 +92,7 @@ __all__ = [
     "Development",
     "DriftBin",
     "EarlyGate",
+    "Erased",
     "Exported",
     "FeatureResult",
     "Feed",

@@ -64,7 +64,7 @@ class Why(Value, frozen=True):
 
 class Change(Value, frozen=True, kw_only=True):
     """The start, change of level or end of an alert or a health check; a new `verdict`; or a
-    model's new version, settings, note or mute.
+    model's new version or settings; or what a person did, `by` the name of a token.
 
     `check` is a metric if there is a `window`. With no `model`, it is of the monitor itself.
     """
@@ -92,6 +92,7 @@ class Change(Value, frozen=True, kw_only=True):
     cause: Why | None = None  # once it has been explained
     recovered: bool = False  # an end may also be for want of data, or of a setting
     deliveries: list[Delivery] = []
+    by: str | None = None
 
     @property
     def subject(self) -> Subject:

@@ -89,6 +89,19 @@ class Undone(Value, frozen=True):
     rebuilding: bool = False
 
 
+class Erased(Value, frozen=True):
+    """What an erasure finds: kept `events`, with so many different `ids`, in some `models`.
+
+    Of the ids that were asked for, so many are `unknown`. `remains` says what it cannot reach.
+    """
+
+    models: list[str]
+    events: int
+    ids: int
+    unknown: int
+    remains: list[str]
+
+
 class Exported(Value, frozen=True):
     """Not `complete` if some predictions of the span are no longer kept."""
 

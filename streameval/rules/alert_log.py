@@ -4,7 +4,7 @@ Memory comes first and the disk follows, so that a full disk holds up no message
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from threading import RLock
@@ -17,7 +17,7 @@ from streameval.events.times import EPOCH
 from streameval.panes.axes import FIRST, LAST
 from streameval.results import LEVELS, Change, Delivery, Subject, Why
 from streameval.rules.incidents import Grouping
-from streameval.rules.readings import MILESTONES
+from streameval.rules.readings import ACTIONS, MILESTONES
 from streameval.storage.blobs import encoded_note
 from streameval.storage.store import Note, Store
 
@@ -106,12 +106,19 @@ class AlertLog:
     def milestones(self, model: str) -> list[Change]:
         """A model's versions, settings, undos and notes, among its latest changes."""
         changes = self.listed(model, last=_SEARCHED)
-        return [it for it in changes if it.check in MILESTONES and it.check != "mute"]
+        return [it for it in changes if it.check in MILESTONES]
 
     def announce(self, change: Change) -> None:
         """Records a change that has no level, and so does not stay open."""
         with self.lock:
             self._add(change)
+
+    def record(self, changes: Iterable[Change], by: str | None = None) -> None:
+        """Announce and save what has been done, with the name of the token that asked for it."""
+        with self.together():
+            for change in changes:
+                signed = replace(change, by=by, message=f"{change.message} (By {by}.)")
+                self._add(signed if by else change)
 
     def waiting(self, receiver: str) -> dict[int, Change]:
         """The changes that a receiver has yet to hear of, by their numbers, oldest first."""
@@ -211,6 +218,37 @@ class AlertLog:
             for kind in ("alerts", "versions", "volume"):
                 self._unsaved_notes.pop((kind, model), None)
 
+    def rewrite(
+        self, models: Iterable[str | None], edit: Callable[[Change], Change | None]
+    ) -> None:
+        """Edit every change of some models, or drop it. Raises if that cannot be saved."""
+        sql = "SELECT number, CAST(content AS BLOB) FROM alerts WHERE model IS ?"
+        with self.lock:
+            for model in models:
+                held = {number: it for number, it in self._changes.items() if it.model == model}
+                with self._store.transaction():
+                    rows = self._store.run(sql, model)
+                    stored = self._store.intact("alerts", Change, rows)
+                    edited = {number: edit(it) for number, it in (stored | held).items()}
+                    self._store.delete("alerts", (row[0] for row in rows if not edited.get(row[0])))
+                    for number, change in edited.items():
+                        if change and change != stored.get(number):
+                            self._store.replace("alerts", _row(number, change, self._open.values()))
+                for number, before in held.items():
+                    self._put_in_place(number, before.subject, edited[number])
+
+    def _put_in_place(self, number: int, subject: Subject, change: Change | None) -> None:
+        is_open = self._open.get(subject) == number
+        if change:
+            self._changes[number] = change
+            if is_open:
+                self._present[subject] = change
+            return
+        del self._changes[number]
+        self._unsaved.discard(number)
+        if is_open:
+            del self._open[subject], self._present[subject]
+
     def expire(self, until: Callable[[str | None], int]) -> None:
         """Inside a transaction. What is firing or waiting stays, however old."""
         done = "NOT (open OR waiting)"
@@ -229,7 +267,7 @@ class AlertLog:
         self._changes[self._number] = replace(change, deliveries=deliveries)
         self._unsaved.add(self._number)
         whose = f"model {shown(change.model)}" if change.model else "the monitor"
-        if change.check in MILESTONES:
+        if change.check in MILESTONES + ACTIONS:
             log.info("%s: %s", whose, printable(change.message))
             return
         log.log(
@@ -241,7 +279,7 @@ class AlertLog:
         )
 
 
-def _row(number: int, change: Change, opened: set[int]) -> tuple[object, ...]:
+def _row(number: int, change: Change, opened: Container[int]) -> tuple[object, ...]:
     state = number in opened, bool(_awaited(change))
     return number, _time(change.time), change.model, *state, encoded_note(change)
 

@@ -80,6 +80,18 @@ _ENOUGH_FREE, _FREE_SHARE = 5 << 30, 0.2  # a disk with either has room
 _JOURNAL_SHARE = 0.75
 _SHARE_MARGIN, _SIZE_MARGIN = 0.2, 0.1  # of a limit, by which a check must be clear of it to end
 _NEWS_FOR = 7 * DAY
+# The part of a check's message that quotes single events, and what stands there without it.
+_QUOTES = {
+    "join_failing": (r" A prediction has the id .*\.(?= They may be| Check that both)", ""),
+    "rejections": (r"(, the latest for \w+): .*", r"\1."),
+}
+
+
+def unquoted(check: str, message: str) -> str:
+    """A check's message without the ids and values of single events."""
+    if check not in _QUOTES:
+        return message
+    return re.sub(*_QUOTES[check], message, flags=re.DOTALL)
 
 
 @dataclass(frozen=True)

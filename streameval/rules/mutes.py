@@ -9,9 +9,10 @@ from streameval.config import Config
 from streameval.config.durations import duration_text
 from streameval.config.patterns import is_pattern, matches
 from streameval.errors import NotFound, StreamevalError, TooLarge, shown, suggestion
-from streameval.results import Change, Mute
+from streameval.results import Mute
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.health import CHECKS
+from streameval.rules.readings import entry
 from streameval.stats.metrics import MEASURES
 
 MUTABLE = (*CHECKS, "challenger", *MEASURES)
@@ -44,7 +45,7 @@ class Mutes:
         covering = (mute for mute in self.active(now) if self.covers(mute, model, check))
         return max(covering, key=lambda mute: mute.end, default=None)
 
-    def add(self, mute: Mute, models: list[str]) -> None:
+    def add(self, mute: Mute, models: list[str], by: str | None = None) -> None:
         """It replaces a mute of the same alerts. `models` are those that are known, so that a slip
         in a name does not mute nothing."""
         if not timedelta(0) < mute.end - mute.start <= LONGEST:
@@ -59,10 +60,15 @@ class Mutes:
             raise TooLarge(f"there are {_MOST:,} mutes already: end some, or mute by a tag")
         until = f"{mute.end.astimezone(self._config().timezone):%Y-%m-%d %H:%M %Z}"
         message = f"{mute.target} is muted until {until}: {mute.reason}"
-        self._save([*others, mute], mute.start, [(mute, message)])
+        self._save([*others, mute], mute.start, [(mute, message)], by)
 
     def end(
-        self, model: str | None, tag: str | None, check: str | None, now: datetime
+        self,
+        model: str | None,
+        tag: str | None,
+        check: str | None,
+        now: datetime,
+        by: str | None = None,
     ) -> list[Mute]:
         """End the mute that was made with just these, or else all that were made with these and
         more, and give them."""
@@ -81,8 +87,16 @@ class Mutes:
             hint = f". {wider.target} is muted, so end that" if wider else ""
             raise NotFound(f"there is no such mute{hint}")
         mutes = [replace(mute, end=now) if mute in ending else mute for mute in self.all]
-        self._save(mutes, now, [(mute, f"{mute.target} is no longer muted.") for mute in ending])
+        self._save(
+            mutes, now, [(mute, f"{mute.target} is no longer muted.") for mute in ending], by
+        )
         return ending
+
+    def reword(self, edit: Callable[[str], str]) -> None:
+        """Edit every reason."""
+        with self._log.together():
+            self.all = [replace(mute, reason=edit(mute.reason)) for mute in self.all]
+            self._log.put("mutes", "", self.all)
 
     def _require_a_target(self, mute: Mute, models: list[str]) -> None:
         if not (mute.model or mute.tag or mute.check):
@@ -100,12 +114,14 @@ class Mutes:
         if mute.tag and not any(self.covers(mute, name, mute.check) for name in models):
             raise NotFound(f"no such model has the tag {shown(mute.tag)}")
 
-    def _save(self, mutes: list[Mute], now: datetime, news: list[tuple[Mute, str]]) -> None:
-        with self._log.together():
+    def _save(
+        self, mutes: list[Mute], now: datetime, news: list[tuple[Mute, str]], by: str | None
+    ) -> None:
+        with self._log.lock:
             self.all = [mute for mute in mutes if now - mute.end < _REMEMBERED]
             self._log.put("mutes", "", self.all)
-            for mute, message in news:
-                model = mute.model if mute.model and not is_pattern(mute.model) else None
-                self._log.announce(
-                    Change(time=now, model=model, check="mute", severity=None, message=message)
-                )
+            self._log.record([entry(_one_model(it), "mute", text, now) for it, text in news], by)
+
+
+def _one_model(mute: Mute) -> str | None:
+    return mute.model if mute.model and not is_pattern(mute.model) else None

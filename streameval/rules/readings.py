@@ -46,7 +46,9 @@ _OF_A_CLASS = {
     ("precision", "low"): "The model predicts one class wrongly too often.",
 }
 _PAST = {"low": "below", "high": "above"}
-MILESTONES = ("version", "settings", "undo", "note", "mute")  # in the record, but no alerts
+# These are in the record, but are no alerts. The first kind bears on a model's figures.
+MILESTONES = ("version", "settings", "undo", "erase", "note")
+ACTIONS = ("mute", "export", "reset", "reload")
 LIFT_THE_LIMIT = "If it really is that good, raise max in its alert, or leave max out."
 
 
@@ -114,18 +116,17 @@ def of_version(model: str, name: str, began: datetime) -> Change:
     )
 
 
-def of_settings(model: str, message: str, time: datetime) -> Change:
-    return Change(time=time, model=model, check="settings", severity=None, message=message)
+def entry(model: str | None, kind: str, message: str, time: datetime) -> Change:
+    """Of one of the MILESTONES or ACTIONS."""
+    return Change(time=time, model=model, check=kind, severity=None, message=message)
 
 
 def of_undo(model: str, batch: str | None, undone: Undone, time: datetime) -> Change:
-    which = f"The batch {quoted(batch)} was taken back" if batch else "Events were taken back"
-    message = f"{which}: {undone.predictions:,} scores and {undone.labels:,} labels."
-    return Change(time=time, model=model, check="undo", severity=None, message=message)
-
-
-def of_note(model: str, text: str, time: datetime) -> Change:
-    return Change(time=time, model=model, check="note", severity=None, message=text)
+    """A model whose labels come from another loses no events of its own."""
+    message = f"The batch {quoted(batch)} was taken back" if batch else "Events were taken back"
+    if undone.events:
+        message += f": {undone.predictions:,} scores and {undone.labels:,} labels"
+    return entry(model, "undo", f"{message}.", time)
 
 
 def ended(alert: Subject, cause: str, time: datetime) -> Change:

@@ -1,77 +1,64 @@
-"""Who may ask: the token, and what a browser can be tricked into sending."""
+"""Who is asking: the token that they present, and what a browser can be tricked into sending."""
 
 import base64
 import ipaddress
-import secrets
-from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.responses import HTMLResponse, JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streameval.config import Config
-from streameval.errors import StreamevalError, shown
+from streameval.errors import Forbidden, StreamevalError, shown
+from streameval.server.tokens import ANYONE, Caller, Tokens
 
-PROBES = ("/-/healthy", "/-/ready")
-_PAGES = ("/", "/alerts", "/batches", "/explain", "/rejections", "/runbook")
+Headers = dict[bytes, bytes]
+
 _SIGN_IN = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in</title>
 <meta name="viewport" content="width=device-width"><body style="font: 16px system-ui; margin: 2em">
-<h1>Sign in to streameval</h1><p>Give any user name, and the monitor's token as the password.
-Whoever runs the monitor has it, as STREAMEVAL_TOKEN.</p><p><a href="">Try again</a></p>"""
+<h1>Sign in to streameval</h1><p>Give any user name, and your token as the password.
+Whoever runs the monitor can give you one.</p><p><a href="">Try again</a></p>"""
 
 
-def require_protection(config: Config, token: str | None) -> None:
+def require_protection(config: Config, tokens: Tokens) -> None:
     host, _ = config.address
     address = _address(host)
     if not (
-        token or config.allow_anonymous or host == "localhost" or (address and address.is_loopback)
+        tokens or config.allow_anonymous or host == "localhost" or (address and address.is_loopback)
     ):
         raise StreamevalError(
             f"anyone who can reach {config.listen} could read and write: set STREAMEVAL_TOKEN, "
-            "or allow_anonymous: true"
+            "tokens, or allow_anonymous: true"
         )
 
 
-class Access:
-    def __init__(self, app: ASGIApp, config: Callable[[], Config], token: str | None) -> None:
-        self._app, self._config = app, config
-        self._token = token.encode() if token else None
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None
-        if scope["type"] == "http" and scope["path"] not in PROBES:
-            refusal = self._refusal(scope, dict(scope["headers"]))
-        await (refusal or self._app)(scope, receive, send)
-
-    def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
-        host = headers.get(b"host", b"localhost").decode("latin-1").lower()
-        if _is_cross_site(scope, headers, host, self._config()):
-            return JSONResponse({"error": "a page of another site may not use this monitor"}, 403)
-        if self._token:
-            if not secrets.compare_digest(_presented(headers), self._token):
-                return _sign_in(headers)
-        elif not _is_own_host(host, self._config()):
-            problem = f"the host {shown(host)} is unknown: add it to allowed_hosts, or set a token"
-            return JSONResponse({"error": problem}, 403)
-        return None
+def identify(headers: Headers, config: Config, tokens: Tokens, *, is_page: bool) -> Caller | None:
+    """None if the caller has yet to sign in."""
+    host = headers.get(b"host", b"localhost").decode("latin-1").lower()
+    if _is_cross_site(headers, host, config, is_page):
+        raise Forbidden("a page of another site may not use this monitor")
+    if tokens:
+        return tokens.caller(_presented(headers))
+    if not _is_own_host(host, config):
+        raise Forbidden(
+            f"the host {shown(host)} is unknown: add it to allowed_hosts, or set a token"
+        )
+    return ANYONE
 
 
-def _sign_in(headers: dict[bytes, bytes]) -> Response:
+def sign_in(headers: Headers) -> Response:
     """An open page's refresh gets no challenge, which would put up a dialog every few seconds."""
     challenge = {"WWW-Authenticate": 'Basic realm="streameval", charset="UTF-8"'}
     if b"text/html" in headers.get(b"accept", b""):
         return HTMLResponse(_SIGN_IN, 401, challenge)
-    problem = "give the token (STREAMEVAL_TOKEN) as a Bearer token or Basic password"
+    problem = "give a valid token (STREAMEVAL_TOKEN) as a Bearer token or Basic password"
     refreshing = headers.get(b"sec-fetch-dest") == b"empty" and b"authorization" in headers
     return JSONResponse({"error": problem}, 401, None if refreshing else challenge)
 
 
-def _is_cross_site(scope: Scope, headers: dict[bytes, bytes], host: str, config: Config) -> bool:
-    """Following a link to the page is allowed: the linking site sees nothing of it."""
+def _is_cross_site(headers: Headers, host: str, config: Config, is_page: bool) -> bool:
+    """Following a link to a page is allowed: the linking site sees nothing of it."""
     if site := headers.get(b"sec-fetch-site"):
-        is_page = scope["method"] == "GET" and scope["path"] in _PAGES
         is_link = is_page and headers.get(b"sec-fetch-dest") == b"document"
         return site not in (b"same-origin", b"none") and not is_link
     if (origin := headers.get(b"origin")) is None:
@@ -80,7 +67,7 @@ def _is_cross_site(scope: Scope, headers: dict[bytes, bytes], host: str, config:
     return origin.decode("latin-1").lower().partition("://")[2] not in (host, outer)
 
 
-def _presented(headers: dict[bytes, bytes]) -> bytes:
+def _presented(headers: Headers) -> bytes:
     scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"basic":
         with suppress(ValueError):

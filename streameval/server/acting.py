@@ -1,128 +1,96 @@
 """The routes by which people follow incidents, mute them and leave notes."""
 
-from collections.abc import Mapping
-from urllib.parse import parse_qsl
-
-import msgspec
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from typing import TypedDict
 
 from streameval.config.durations import parse_duration
-from streameval.errors import NotFound, StreamevalError, TooLarge, shown, suggestion
+from streameval.errors import NotFound, StreamevalError, shown, suggestion
 from streameval.events.days import past_moment, time_range
 from streameval.events.times import as_datetime
-from streameval.monitor.engine import Engine
-from streameval.results import Change, Mute
-from streameval.rules import readings
-from streameval.server.answers import json
-from streameval.server.requests import Query
-from streameval.server.scheduler import Scheduler
+from streameval.results import Change, Incident, Mute
+from streameval.rules import readings, scoping
+from streameval.server.call import Call
 
-_MOST_BYTES, _LONGEST_TEXT = 1 << 16, 1000
-_TARGET = ("model", "tag", "check")
+MUTE_TARGET = ("model", "tag", "check")
 
 
-async def given(request: Request, *names: str) -> dict[str, str]:
-    """The texts in a request's query, and in a body of JSON or a form, unless they are empty."""
-    body = b""
-    async for piece in request.stream():
-        if len(body := body + piece) > _MOST_BYTES:
-            raise TooLarge(f"the body is over {_MOST_BYTES:,} bytes")
-    try:
-        if body.lstrip().startswith(b"{"):
-            values = msgspec.json.decode(body, type=dict[str, str | None])
-        else:
-            values = dict(parse_qsl(body.decode(), errors="strict"))
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise StreamevalError(f"the body must be a JSON object of texts: {error}") from None
-    texts = {key: (text or "").strip() for key, text in {**request.query_params, **values}.items()}
-    for key, text in texts.items():
-        if key not in names:
-            raise StreamevalError(f"there is no parameter {shown(key)}; {suggestion(key, names)}")
-        if len(text) > _LONGEST_TEXT:
-            raise TooLarge(f"{key} is over {_LONGEST_TEXT:,} characters")
-    return {key: text for key, text in texts.items() if text}
+class Alerts(TypedDict):
+    alerts: list[Change]
 
 
-class Acting:
-    """What the API and the page's forms both do."""
+class Incidents(TypedDict):
+    incidents: list[Incident]
 
-    def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
-        self._engine, self._scheduler = engine, scheduler
-        self.routes = [
-            Route("/api/v1/alerts", self._alerts),
-            Route("/api/v1/incidents", self._incidents),
-            Route("/api/v1/mutes", self._mutes, methods=["GET", "POST", "DELETE"]),
-            Route("/api/v1/notes", self._note, methods=["POST"]),
+
+class Mutes(TypedDict):
+    mutes: list[Mute]
+
+
+def alerts(call: Call) -> Alerts:
+    """List the changes of the record, oldest first."""
+    return {"alerts": scoping.changes(call.engine.alert_log.listed(*_asked(call)), call.scope)}
+
+
+def incidents(call: Call) -> Incidents:
+    """List the incidents, oldest first."""
+    return {"incidents": call.engine.incidents(*_asked(call), call.scope)}
+
+
+def _asked(call: Call) -> tuple[str | None, tuple[int, int]]:
+    engine, query = call.engine, call.query
+    if (model := query.text("model")) and not engine.alert_log.listed(model, last=1):
+        _require(call, model)
+    return model, time_range(query.text("from"), query.text("to"), engine.config.timezone)
+
+
+def mutes(call: Call) -> Mutes:
+    """List the mutes in force that bear on the caller's models."""
+    every, models = call.engine.mutes, call.models
+    return {
+        "mutes": [
+            mute
+            for mute in every.active(as_datetime(call.engine.now()))
+            if mute.model in call.scope or any(every.covers(mute, it, mute.check) for it in models)
         ]
+    }
 
-    @property
-    def models(self) -> list[str]:
-        engine = self._engine
-        return sorted({*engine.models, *engine.config.models, *self._scheduler.status.rejected})
 
-    async def mute(self, request: Request) -> Mute:
-        values = await given(request, *_TARGET, "for", "reason")
-        return await run_in_threadpool(self._add_mute, values)
+def mute(call: Call) -> Mutes:
+    """Mute some alerts for a while."""
+    model, tag, check = _target(call)
+    if not (duration := call.query.text("for")):
+        raise StreamevalError("a mute always expires: say for how long, such as 2h")
+    now, reason = as_datetime(call.engine.now()), call.query.text("reason") or ""
+    added = Mute(model, tag, check, reason, now, now + parse_duration(duration))
+    call.engine.mutes.add(added, call.models, call.caller.name)
+    call.scheduler.evaluate()
+    return {"mutes": [added]}
 
-    async def unmute(self, request: Request) -> list[Mute]:
-        return await run_in_threadpool(self._end_mutes, await given(request, *_TARGET))
 
-    async def note(self, request: Request) -> Change:
-        return await run_in_threadpool(self._add_note, await given(request, "model", "text", "at"))
+def unmute(call: Call) -> Mutes:
+    """End a mute."""
+    ended = call.engine.mutes.end(*_target(call), as_datetime(call.engine.now()), call.caller.name)
+    call.scheduler.evaluate()
+    return {"mutes": ended}
 
-    def _add_mute(self, values: Mapping[str, str]) -> Mute:
-        if "for" not in values:
-            raise StreamevalError("a mute always expires: say for how long, such as 2h")
-        now, (model, tag, check) = as_datetime(self._engine.now()), map(values.get, _TARGET)
-        end = now + parse_duration(values["for"])
-        mute = Mute(model, tag, check, values.get("reason", ""), now, end)
-        self._engine.mutes.add(mute, self.models)
-        self._scheduler.evaluate()
-        return mute
 
-    def _end_mutes(self, values: Mapping[str, str]) -> list[Mute]:
-        model, tag, check = map(values.get, _TARGET)
-        ended = self._engine.mutes.end(model, tag, check, as_datetime(self._engine.now()))
-        self._scheduler.evaluate()
-        return ended
+def _target(call: Call) -> tuple[str | None, str | None, str | None]:
+    """A tag or a check alone could reach any model."""
+    model, tag, check = map(call.query.text, MUTE_TARGET)
+    call.caller.require_model(model)
+    return model, tag, check
 
-    def _add_note(self, values: Mapping[str, str]) -> Change:
-        engine, now = self._engine, self._engine.now()
-        if not {"model", "text"} <= values.keys():
-            raise StreamevalError("a note needs a model and a text")
-        self._require(values["model"])
-        time = past_moment(values.get("at"), engine.config.timezone, now) or now
-        note = readings.of_note(values["model"], values["text"], as_datetime(time))
-        with engine.alert_log.together():
-            engine.alert_log.announce(note)
-        return note
 
-    def _require(self, model: str) -> None:
-        if model not in self.models:
-            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, self.models)}")
+def note(call: Call) -> Change:
+    """Put a note on a model's timeline."""
+    engine, model, text = call.engine, call.query.text("model"), call.query.text("text")
+    if not (model and text):
+        raise StreamevalError("a note needs a model and a text")
+    _require(call, model)
+    time = past_moment(call.query.text("at"), engine.config.timezone, engine.now()) or engine.now()
+    engine.alert_log.record([added := readings.entry(model, "note", text, as_datetime(time))])
+    return added
 
-    def _asked(self, request: Request) -> tuple[str | None, tuple[int, int]]:
-        query = Query(request.scope, "model", "from", "to")
-        if (model := query.text("model")) and not self._engine.alert_log.listed(model, last=1):
-            self._require(model)
-        return model, time_range(query.text("from"), query.text("to"), self._engine.config.timezone)
 
-    def _alerts(self, request: Request) -> Response:
-        return json({"alerts": self._engine.alert_log.listed(*self._asked(request))})
-
-    def _incidents(self, request: Request) -> Response:
-        return json({"incidents": self._engine.incidents(*self._asked(request))})
-
-    async def _mutes(self, request: Request) -> Response:
-        if request.method == "POST":
-            return json({"mutes": [await self.mute(request)]})
-        if request.method == "DELETE":
-            return json({"mutes": await self.unmute(request)})
-        Query(request.scope)
-        return json({"mutes": self._engine.mutes.active(as_datetime(self._engine.now()))})
-
-    async def _note(self, request: Request) -> Response:
-        return json(await self.note(request))
+def _require(call: Call, model: str) -> None:
+    if model not in call.models:
+        raise NotFound(f"there is no model {shown(model)}; {suggestion(model, call.models)}")

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 import msgspec
-from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from streameval.errors import (
+    Forbidden,
     KeyConflict,
     NotFound,
     NotKept,
@@ -15,6 +15,7 @@ from streameval.errors import (
     TooLarge,
 )
 from streameval.render import html
+from streameval.server.tokens import Caller
 
 
 class Stalled(StreamevalError):
@@ -22,6 +23,7 @@ class Stalled(StreamevalError):
 
 
 _STATUS = {
+    Forbidden: 403,
     NotFound: 404,
     Stalled: 408,
     KeyConflict: 409,
@@ -41,12 +43,17 @@ def json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
-def page(template: str, values: Mapping[str, object], status: int = 200) -> Response:
-    return HTMLResponse(html.render(template, **values), status, PAGE_HEADERS)
+def page(
+    template: str, values: Mapping[str, object], caller: Caller, status: int = 200
+) -> Response:
+    """It offers only what the caller may do."""
+    return HTMLResponse(html.render(template, **values, caller=caller), status, PAGE_HEADERS)
 
 
-def refusal(error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+def status_of(error: StreamevalError) -> int:
+    return next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+
+
+def refusal(error: StreamevalError) -> Response:
+    status = status_of(error)
     return JSONResponse({"error": str(error)}, status, _HEADERS.get(status))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import KeyConflict
 from streameval.events.jsons import read_each
 from streameval.events.lines import Lines
@@ -26,6 +27,7 @@ class Posted:
     batch: str | None = None
     file: str | None = None
     lines: Lines | None = None
+    scope: Scope = EVERYTHING
 
 
 class Committer:
@@ -60,15 +62,15 @@ class Committer:
                     receipt.set_result(outcome)
 
     def _commit(self, group: tuple[Posted, ...]) -> list[Receipt | KeyConflict]:
-        lone: defaultdict[str | None, list[bytes]] = defaultdict(list)
+        lone: defaultdict[tuple[str | None, Scope], list[bytes]] = defaultdict(list)
         for posted in group:
             if isinstance(posted.events, bytes):
-                lone[posted.model].append(posted.events)
-        decoded = {model: iter(self._decode(bodies, model)) for model, bodies in lone.items()}
+                lone[posted.model, posted.scope].append(posted.events)
+        decoded = {sender: iter(self._decode(bodies, *sender)) for sender, bodies in lone.items()}
         return self._engine.commit(
             [
                 Submission(
-                    next(decoded[posted.model])
+                    next(decoded[posted.model, posted.scope])
                     if isinstance(posted.events, bytes)
                     else posted.events,
                     posted.file or "http",
@@ -76,21 +78,24 @@ class Committer:
                     posted.key,
                     batch=posted.batch,
                     lines=posted.lines,
+                    scope=posted.scope,
                 )
                 for posted in group
             ]
         )
 
-    def _decode(self, bodies: list[bytes], model: str | None) -> list[Decoded]:
+    def _decode(self, bodies: list[bytes], model: str | None, scope: Scope) -> list[Decoded]:
         """In parts so small that every rejection keeps its message."""
         decoded = []
         for start in range(0, len(bodies), EXAMPLES_PER_REASON):
-            together = self._together(part := bodies[start : start + EXAMPLES_PER_REASON], model)
+            part = bodies[start : start + EXAMPLES_PER_REASON]
+            together = self._together(part, model, scope)
             if together.row_counts.notes:  # a note does not say whose row it is about
-                decoded += [self._together([body], model) for body in part]
+                decoded += [self._together([body], model, scope) for body in part]
             else:
                 decoded += together.apart(len(part))
         return decoded
 
-    def _together(self, bodies: list[bytes], model: str | None) -> Decoded:
-        return self._engine.decode([read_each(bodies, wanted(self._engine.config), 1)], model)
+    def _together(self, bodies: list[bytes], model: str | None, scope: Scope) -> Decoded:
+        table = read_each(bodies, wanted(self._engine.config), 1)
+        return self._engine.decode([table], model, scope=scope)

@@ -1,36 +1,38 @@
 """Posted events: read within limits, decode, and wait for a shared commit.
 
-This is plain ASGI, ahead of the router: with one event a request, the framework's layers would
-cost more than the event does.
+This reads plain ASGI: with one event a request, the framework's layers would cost more than the
+event does.
 """
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import msgspec
-from starlette.types import Receive, Scope, Send
+from starlette.responses import Response
 
 from streameval.config.load import parse_decimal, parse_delimiter
+from streameval.config.patterns import Scope
 from streameval.errors import StoreUnavailable, StreamevalError, TooLarge
 from streameval.events.lines import Lines
 from streameval.events.served.kserve import CloudEvent
 from streameval.events.validate import Decoded, batch_name, model_name
 from streameval.monitor.engine import Engine
-from streameval.server.answers import Stalled, json, refusal
+from streameval.server.answers import Stalled, json
+from streameval.server.call import Call
 from streameval.server.committer import Committer, Posted
 from streameval.server.requests import (
     GZIP,
     Marks,
-    Query,
     inflate,
     read_body,
     require_few_values,
     too_large,
 )
 
-EVENTS, KSERVE = "/api/v1/events", "/api/v1/kserve"
 HAS_ARRIVED = "streameval.has_arrived"  # in the extensions of a request that can no longer stall
 STALL_SECONDS = 10  # the longest pause within an upload
 UPLOAD_SECONDS = 300
@@ -51,88 +53,96 @@ class Ingest:
         self._held: dict[int, int] = {}  # the bytes of each request under way
         self._held_bytes = 0
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._held[id(scope)] = 0
+    async def events(self, call: Call) -> Response:
+        """Take predictions and labels."""
+        return await self._take(call, self._posted)
+
+    async def kserve(self, call: Call) -> Response:
+        """Take a CloudEvent from KServe's logger."""
+        return await self._take(call, self._logged)
+
+    async def _take(self, call: Call, read: Callable[[Call], Awaitable[Posted]]) -> Response:
+        self._held[id(call)] = 0
         try:
             if len(self._held) > _MAX_REQUESTS:
                 raise StoreUnavailable(_BUSY)
-            read = self._logged if scope.get("path") == KSERVE else self._posted
-            receipt = await self._committer.commit(await read(scope, receive))
-            failed = receipt.rejected and not (receipt.accepted or receipt.duplicates)
-            response = json(receipt, 400 if failed else 200)
-        except StreamevalError as error:
-            response = refusal(error)
+            receipt = await self._committer.commit(await read(call))
         finally:
-            self._held_bytes -= self._held.pop(id(scope))
-        await response(scope, receive, send)
+            self._held_bytes -= self._held.pop(id(call))
+        if receipt.accepted or receipt.duplicates or not receipt.rejected:
+            return json(receipt)
+        is_forbidden = any(error.reason == "model_forbidden" for error in receipt.errors)
+        return json(receipt, 403 if is_forbidden else 400)
 
-    async def _posted(self, scope: Scope, receive: Receive) -> Posted:
-        config, headers = self._engine.config, dict(scope["headers"])
-        query = Query(scope, "model", "backfill", "batch", "delimiter", "decimal", "file", "lines")
+    async def _posted(self, call: Call) -> Posted:
+        config, query, scope = self._engine.config, call.query, call.scope
         file, lines = query.text("file"), query.text("lines")
         origin = file and file[-config.limits.text_bytes :], Lines.parse(lines) if lines else None
         batch = batch_name(query.text("batch"), config)
         model, backfill = model_name(query.text("model"), config), query.flag("backfill")
         delimiter, decimal = query.text("delimiter"), query.text("decimal")
         marks = delimiter and parse_delimiter(delimiter), decimal and parse_decimal(decimal)
-        body = await self._body(scope, receive)
+        body = await self._body(call)
         key = None
-        if name := headers.get(b"idempotency-key"):
+        if name := call.headers.get(b"idempotency-key"):
             if len(name) > config.limits.text_bytes:
                 raise StreamevalError("the Idempotency-Key is longer than limits.text_bytes")
             asked = (model, backfill, *marks) if any(marks) else (model, backfill)
             digest = hashlib.sha256(msgspec.json.encode([*asked, batch] if batch else asked))
             digest.update(body)
-            key = name.decode("latin-1"), digest.hexdigest()[:32]
+            team = f"{call.caller.name}\n" if scope.patterns else ""  # each has keys of its own
+            key = team + name.decode("latin-1"), digest.hexdigest()[:32]
         is_small_json = len(body) <= _SMALL and body.startswith(b"{")
         events: Decoded | bytes
         if is_small_json and len(body.splitlines()) == 1:
             events = body
         elif is_small_json and body.count(b"\n") <= _FEW_LINES:
-            events = self._decode(body, model, marks)
+            events = self._decode(body, model, marks, scope)
         else:
-            loop = asyncio.get_running_loop()
-            events = await loop.run_in_executor(self._lane(body), self._decode, body, model, marks)
-        return Posted(events, model, backfill, key, batch, *origin)
+            decode = partial(self._decode, body, model, marks, scope)
+            events = await asyncio.get_running_loop().run_in_executor(self._lane(body), decode)
+        return Posted(events, model, backfill, key, batch, *origin, scope)
 
-    async def _logged(self, scope: Scope, receive: Receive) -> Posted:
+    async def _logged(self, call: Call) -> Posted:
         """Its events have ids, so one that comes again is a duplicate."""
-        query, body = Query(scope, "model", "score", "id"), await self._body(scope, receive)
+        query, body = call.query, await self._body(call)
 
         def decode() -> Decoded:
             require_few_values(body)
-            event = CloudEvent.of(dict(scope["headers"]), body)
+            event = CloudEvent.of(call.headers, body)
             config = self._engine.config
             model = model_name(query.text("model") or event.service, config)
+            call.caller.require_model(model or "default")
             table = event.table(config, model or "default", query.text("score"), query.text("id"))
-            return self._engine.decode([table], model)
+            return self._engine.decode([table], model, scope=call.scope)
 
         decoded = await asyncio.get_running_loop().run_in_executor(self._lane(body), decode)
-        return Posted(decoded, None, False, None, file="kserve")
+        return Posted(decoded, None, False, None, file="kserve", scope=call.scope)
 
-    async def _body(self, scope: Scope, receive: Receive) -> bytes:
-        headers, limit = dict(scope["headers"]), self._engine.config.limits.request_bytes
+    async def _body(self, call: Call) -> bytes:
+        headers, limit = call.headers, self._engine.config.limits.request_bytes
         if int(headers.get(b"content-length", 0)) > limit:
             raise too_large(limit)
-        body = await self._read(scope, receive, limit)
+        body = await self._read(call, limit)
         encoding = headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"x-gzip"):
             raise StreamevalError("this Content-Encoding is not supported: use gzip, or none")
         if encoding != b"identity" or body.startswith(GZIP):
             loop = asyncio.get_running_loop()
             body = await loop.run_in_executor(self._lane(body), inflate, body, limit)
-            self._hold(scope, len(body), limit)
+            self._hold(call, len(body), limit)
         return body
 
     def _lane(self, body: bytes) -> ThreadPoolExecutor:
         return self._large if len(body) > _LARGE else self._usual
 
-    async def _read(self, scope: Scope, receive: Receive, limit: int) -> bytes:
-        if HAS_ARRIVED in scope.get("extensions", ()):
+    async def _read(self, call: Call, limit: int) -> bytes:
+        receive = call.request.receive
+        if HAS_ARRIVED in call.request.scope.get("extensions", ()):
             body: bytes | None = (await receive()).get("body")
             if body is None:
                 raise Stalled(_STALLED)
-            self._hold(scope, len(body), limit)
+            self._hold(call, len(body), limit)
             return body
         chunks, size, loop = [], 0, asyncio.get_running_loop()
         deadline = loop.time() + UPLOAD_SECONDS
@@ -141,23 +151,24 @@ class Ingest:
             async with asyncio.timeout(STALL_SECONDS) as timeout:
                 while (message := await receive())["type"] == "http.request":
                     chunks.append(message["body"])
-                    self._hold(scope, size := size + len(message["body"]), limit)
+                    self._hold(call, size := size + len(message["body"]), limit)
                     if not message["more_body"]:
                         return b"".join(chunks)
                     timeout.reschedule(min(loop.time() + STALL_SECONDS, deadline))
         raise Stalled(_STALLED)
 
-    def _hold(self, scope: Scope, size: int, limit: int) -> None:
+    def _hold(self, call: Call, size: int, limit: int) -> None:
         if size > limit:
             raise too_large(limit)
-        self._held_bytes += size - self._held[id(scope)]
-        self._held[id(scope)] = size
+        self._held_bytes += size - self._held[id(call)]
+        self._held[id(call)] = size
         if size > _SMALL and self._held_bytes > _MAX_BODIES * limit:
             raise StoreUnavailable(_BUSY)
 
-    def _decode(self, body: bytes, model: str | None, marks: Marks) -> Decoded:
+    def _decode(self, body: bytes, model: str | None, marks: Marks, scope: Scope) -> Decoded:
         try:
-            return self._engine.decode(read_body(body, self._engine.config, marks), model)
+            tables = read_body(body, self._engine.config, marks, scope)
+            return self._engine.decode(tables, model, scope=scope)
         except TooLarge:
             raise
         except StreamevalError as error:  # unreadable as a whole, which is still a rejection

@@ -1,20 +1,16 @@
 """The web page: what each address shows."""
 
 import gzip
-from collections.abc import Mapping
 from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import Route
 
+from streameval.config.patterns import Scope
 from streameval.errors import NotFound, StreamevalError, shown
 from streameval.events.batch import NO_VALUE
 from streameval.events.days import day_range, time_range
-from streameval.monitor.engine import Engine
 from streameval.query import report as analysis
 from streameval.query.explainer import Worked, gravest_first
 from streameval.query.report import ReportRequest
@@ -23,9 +19,11 @@ from streameval.render.figures import Figure
 from streameval.render.pack import Section
 from streameval.render.situation import Situation, situations
 from streameval.results import Change, RejectionGroup, Report, Result, Segment
+from streameval.rules import scoping
+from streameval.server import reading
 from streameval.server.answers import PAGE_HEADERS, page
-from streameval.server.kept import EXPLAIN_KEYS, explain_request
-from streameval.server.scheduler import Scheduler
+from streameval.server.call import Call
+from streameval.server.requests import Query
 from streameval.server.timeline import entries
 from streameval.windows.results import QueryOptions
 
@@ -55,43 +53,83 @@ class View(Struct, frozen=True):
         days = {"from": view.start, "to": view.end}
         return formats.link(model=view.model, window=view.window, **days, **view.part)
 
-    def request(self, options: QueryOptions) -> ReportRequest:
-        if self.window:
-            return ReportRequest(self.model, self.window, options=options)
-        return ReportRequest(self.model, days=day_range(self.start, self.end), options=options)
+    def request(self, options: QueryOptions, scope: Scope) -> ReportRequest:
+        days = None if self.window else day_range(self.start, self.end)
+        return ReportRequest(self.model, self.window, days, options, scope=scope)
 
 
-class Page:
-    def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
-        self._engine, self._scheduler = engine, scheduler
-        self.routes = [
-            Route("/", self._show),
-            Route("/explain", self._explain),
-            Route("/rejections", self._rejections),
-            Route("/runbook", _runbook),
-            Route("/assets/{name}", _asset),
-        ]
+def models(call: Call) -> Response:
+    return _Page(call).show()
 
-    def _show(self, request: Request) -> Response:
-        config, query = self._engine.config, dict(request.query_params)
-        model, status = query.get("model"), self._scheduler.status
+
+def explain(call: Call) -> Response:
+    """Any two periods, versions or classes of a model, whether it alerts or not."""
+    config, status = call.engine.config.within(call.scope), 200
+    asked = {key: call.query.text(key) for key in reading.EXPLAIN_KEYS}
+    asked["versions"] = ",".join(call.query.texts("version")) or asked["versions"]
+    model = asked["model"] or "default"
+    values = {
+        "asked": asked,
+        "model": model,
+        "settings": config.model(model),
+        "versions": [name for it in call.status.feeds if it.model == model for name in it.versions],
+        "zone": config.timezone,
+    }
+    try:
+        values["found"] = reading.explanation(call).explanation
+    except StreamevalError as error:
+        values["problem"], status = str(error), 404 if isinstance(error, NotFound) else 400
+    return page("explain.html", values, call.caller, status)
+
+
+def rejections(call: Call) -> Response:
+    model, latest = call.query.text("model"), reading.rejections(call)["rejections"]
+    values = {
+        "model": model,
+        "rejections": _rejected(call),
+        "latest": [row for row in latest if not model or (row.model or NO_VALUE) == model],
+        "zone": call.engine.config.timezone,
+        "refresh": _refresh(call),
+    }
+    return page("rejections.html", values, call.caller)
+
+
+def _rejected(call: Call) -> list[RejectionGroup]:
+    groups = reading.rejections(call)["groups"]
+    return [group for group in groups if call.query.text("model") in (None, group.model)]
+
+
+def _refresh(call: Call) -> float:
+    """The seconds between two looks of an open page."""
+    return min(max(call.engine.config.evaluate_every.total_seconds(), 1), 10)
+
+
+class _Page:
+    """The list of models, or one of them."""
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._engine, self._scheduler = call, call.engine, call.scheduler
+
+    def show(self) -> Response:
+        call, config = self._call, self._engine.config
+        model, report, status = call.query.text("model"), call.report, call.status
         values: dict[str, object] = {
-            "refresh": self._refresh,
+            "refresh": _refresh(call),
             "zone": config.timezone,
             "now": status.time,
-            "challenges": self._scheduler.challenges.latest,
+            "challenges": scoping.challenges(self._scheduler.challenges.latest, call.scope),
             "feeds": {feed.model: feed for feed in status.feeds},
-            "rejections": self._rejected(model),
+            "rejections": _rejected(call),
             "monitor_alerts": [
                 (alert, self._engine.mutes.of(None, alert.check, status.time))
-                for alert in self._engine.alert_log.open.values()
+                for alert in scoping.changes(self._engine.alert_log.open.values(), call.scope)
                 if not alert.model
             ],
         }
         if not model:
-            return page("overview.html", values | self._overview(request))
-        situation = situations(self._scheduler.report).get(model) or Situation(model, [], [])
-        view = self._view(situation, query)
+            return page("overview.html", values | self._overview(report), call.caller)
+        situation = situations(report).get(model) or Situation(model, [], [])
+        view = self._view(situation, call.query)
         is_known = situation.windows or model in self._engine.models
         values |= {
             "situation": situation,
@@ -100,72 +138,30 @@ class Page:
             "tabs": {} if view.part else situation.verdicts,
         }
         try:
-            return page("model.html", values | self._model(situation, view, query.get("threshold")))
+            values |= self._model(situation, view, call.query.text("threshold"))
         except StreamevalError as error:
             code = 404 if isinstance(error, NotFound) else 400
             values["problem"] = str(error)
-            return page("problem.html", values, 200 if situation.health else code)
+            return page("problem.html", values, call.caller, 200 if situation.health else code)
+        return page("model.html", values, call.caller)
 
-    def _explain(self, request: Request) -> Response:
-        """Any two periods, versions or classes of a model, whether it alerts or not."""
-        engine, asked = (
-            self._engine,
-            {key: request.query_params.get(key) or None for key in EXPLAIN_KEYS},
-        )
-        model, status = asked["model"] or "default", 200
-        feed = next((feed for feed in self._scheduler.status.feeds if feed.model == model), None)
-        values = {
-            "asked": asked,
-            "model": model,
-            "settings": engine.config.model(model),
-            "versions": [*feed.versions] if feed else [],
-            "zone": engine.config.timezone,
-        }
-        if versions := [*filter(None, request.query_params.getlist("version"))]:
-            asked["versions"] = ",".join(versions)
-        try:
-            values["found"] = self._scheduler.explainer.answer(explain_request(asked.get, engine))
-        except StreamevalError as error:
-            values["problem"], status = str(error), 404 if isinstance(error, NotFound) else 400
-        return page("explain.html", values, status)
-
-    def _rejections(self, request: Request) -> Response:
-        model, latest = request.query_params.get("model"), self._engine.recent_rejections()
-        values = {
-            "model": model,
-            "rejections": self._rejected(model),
-            "latest": [row for row in latest if not model or (row.model or NO_VALUE) == model],
-            "zone": self._engine.config.timezone,
-            "refresh": self._refresh,
-        }
-        return page("rejections.html", values)
-
-    def _rejected(self, model: str | None) -> list[RejectionGroup]:
-        groups = self._engine.rejection_groups()
-        return [group for group in groups if not model or group.model == model]
-
-    @property
-    def _refresh(self) -> float:
-        """The seconds between two looks of an open page."""
-        return min(max(self._engine.config.evaluate_every.total_seconds(), 1), 10)
-
-    def _overview(self, request: Request) -> dict[str, object]:
+    def _overview(self, report: Report) -> dict[str, object]:
+        address = self._engine.config.external_url or str(self._call.request.base_url)
         return {
-            "situations": [*situations(self._scheduler.report).values()],
+            "situations": [*situations(report).values()],
             "rate": self._scheduler.traffic.rate,
-            "url": (self._engine.config.external_url or str(request.base_url)).rstrip("/"),
-            "token": "authorization" in request.headers,
+            "url": address.rstrip("/"),
         }
 
-    def _view(self, situation: Situation, query: Mapping[str, str]) -> View:
+    def _view(self, situation: Situation, query: Query) -> View:
         """With neither days nor a window, it is of the model's leading window."""
         model, leading, window = situation.model, situation.leading, None
-        start, end, class_name = (query.get(key) or None for key in ("from", "to", "class"))
+        start, end, class_name = map(query.text, ("from", "to", "class"))
         if not (start or end):
             first = next(iter(self._engine.config.model(model).windows))
-            window = query.get("window") or (leading.window if leading else first)
+            window = query.text("window") or (leading.window if leading else first)
         segment = (
-            Segment(field, query.get("value", "")) if (field := query.get("segment")) else None
+            Segment(field, query.text("value") or "") if (field := query.text("segment")) else None
         )
         return View(model, window, start, end, segment, class_name)
 
@@ -173,7 +169,9 @@ class Page:
         model, settings = view.model, self._engine.config.model(view.model)
         name = settings.classes[settings.place_of(view.class_name)] if view.class_name else None
         view, curves = replace(view, class_name=name), name or not settings.classes
-        report = analysis.from_summaries(self._engine, view.request(QueryOptions(curves)))
+        scope = self._call.scope
+        report = analysis.from_summaries(self._engine, view.request(QueryOptions(curves), scope))
+        report = scoping.report(report, scope)
         ((whole, segments),) = report.by_window()
         if view.window:  # this window is fresher than the last evaluation
             windows = {
@@ -183,7 +181,7 @@ class Page:
         confusion = (whole.of_class(name) if name else whole).confusion
         if threshold:
             asked = self._at_threshold(
-                view.request(QueryOptions(curves, threshold=_number(threshold)))
+                view.request(QueryOptions(curves, threshold=_number(threshold)), scope)
             )
             judged = {result.segment: result for result in report.results}
             whole, *segments = (
@@ -192,7 +190,7 @@ class Page:
         if name:
             whole, *segments = (result.of_class(name) for result in (whole, *segments))
 
-        changes = self._engine.alert_log.listed(model, last=_CHANGES)
+        changes = scoping.changes(self._engine.alert_log.listed(model, last=_CHANGES), scope)
         why = self._why(situation) if view.window else {}
         if view.segment:
             whole, segments = _segment(segments, view.segment), []
@@ -214,6 +212,7 @@ class Page:
                 model,
                 time_range(view.start, view.end, self._engine.config.timezone),
                 _CHANGES,
+                scope,
             )[0],
             "aged": None if view.part else self._scheduler.early_warnings.vintages.get(model),
             **why,
@@ -293,17 +292,16 @@ def _segment(results: list[Result], wanted: Segment) -> Result:
     raise NotFound(f"there are no events here of the segment {shown(str(wanted))}")
 
 
-def _runbook(_: Request) -> Response:
+def runbook(_: Call) -> Response:
     return HTMLResponse(html.runbook(), headers=PAGE_HEADERS)
 
 
-def _asset(request: Request) -> Response:
-    name = request.path_params["name"]
-    if name not in html.ASSETS:
-        raise HTTPException(404)
+def asset(call: Call) -> Response:
+    if (name := call.query.required("name")) not in html.ASSETS:
+        raise NotFound(f"there is no asset {shown(name)}")
     headers = {"Cache-Control": "private, max-age=3600", "Vary": "Accept-Encoding"}
     _, _, media_type = html.ASSETS[name]
-    if "gzip" not in request.headers.get("accept-encoding", ""):
+    if "gzip" not in call.request.headers.get("accept-encoding", ""):
         return Response(html.asset(name), 200, headers, media_type)
     return Response(_zipped(name), 200, headers | {"Content-Encoding": "gzip"}, media_type)
 

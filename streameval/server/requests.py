@@ -3,13 +3,15 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from io import BytesIO
+from urllib.parse import parse_qsl
 
-from starlette.datastructures import QueryParams
-from starlette.types import Scope
+import msgspec
+from starlette.requests import Request
 
 from streameval.config import Config
+from streameval.config.patterns import Scope
 from streameval.errors import StreamevalError, TooLarge, shown, suggestion
 from streameval.events.jsons import read_json
 from streameval.events.table import Table
@@ -22,16 +24,20 @@ Marks = tuple[str | None, str | None]  # the delimiter and the decimal mark of C
 _MAX_LINES = 1_000_000
 _MAX_JSON_MARKS = 4_000_000
 _MAX_MALFORMED = 100_000
+_LONGEST_TEXT = 1000
 _JSON = re.compile(rb'(?m)\A\s*+[{\[]|^[ \t]*+\{[ \t]*+"')  # the first line may be a broken one
 _NO_EVENT = 'the body holds no event: send JSON like {"score": 0.8, "label": 1}, or CSV rows'
 
 
 class Query:
-    def __init__(self, scope: Scope, *names: str) -> None:
-        self._all = QueryParams(scope["query_string"]) if scope["query_string"] else None
-        self._values = dict(self._all or {})
-        for name in self._values.keys() - set(names):
-            raise StreamevalError(f"there is no parameter {shown(name)}; {suggestion(name, names)}")
+    """The parameters of a request. With `names`, any other is refused."""
+
+    def __init__(self, pairs: list[tuple[str, str]], names: Collection[str] | None) -> None:
+        self._pairs, self._values = pairs, dict(pairs)
+        for name in self._values:
+            if names is not None and name not in names:
+                near = suggestion(name, names)
+                raise StreamevalError(f"there is no parameter {shown(name)}; {near}")
 
     def text(self, name: str) -> str | None:
         return self._values.get(name) or None
@@ -43,7 +49,9 @@ class Query:
 
     def texts(self, name: str) -> tuple[str, ...]:
         """Of a parameter that may be repeated."""
-        return tuple(dict.fromkeys(filter(None, self._all.getlist(name) if self._all else ())))
+        return tuple(
+            dict.fromkeys(filter(None, (text for key, text in self._pairs if key == name)))
+        )
 
     def number(self, name: str) -> float | None:
         try:
@@ -56,6 +64,31 @@ class Query:
         if value.lower() not in _FLAGS:
             raise StreamevalError(f"{name} is {shown(value)}: give true or false")
         return _FLAGS[value.lower()]
+
+
+async def small_body(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > limit:
+            raise TooLarge(f"the body is over {limit:,} bytes")
+    return bytes(body)
+
+
+def form_values(query: list[tuple[str, str]], body: bytes) -> list[tuple[str, str]]:
+    """The texts of a query, and then those of a body that is a form or a JSON object."""
+    try:
+        if body.lstrip().startswith(b"{"):
+            values = msgspec.json.decode(body, type=dict[str, str | None])
+        else:
+            values = dict(parse_qsl(body.decode(), errors="strict"))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise StreamevalError(f"the body must be a JSON object of texts: {error}") from None
+    pairs = [(key, (text or "").strip()) for key, text in (*query, *values.items())]
+    for key, text in pairs:
+        if len(text) > _LONGEST_TEXT:
+            raise TooLarge(f"{shown(key)} is over {_LONGEST_TEXT:,} characters")
+    return pairs
 
 
 def too_large(limit: int) -> TooLarge:
@@ -74,14 +107,15 @@ def inflate(body: bytes, limit: int) -> bytes:
     return body
 
 
-def read_body(body: bytes, config: Config, marks: Marks = (None, None)) -> Iterator[Table]:
+def read_body(body: bytes, config: Config, marks: Marks, scope: Scope) -> Iterator[Table]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     if not body or body.isspace():
         raise StreamevalError(_NO_EVENT)
     if len(body) > _MAX_LINES and max(body.count(b"\n"), body.count(b"\r")) > _MAX_LINES:
         raise TooLarge(f"the body has over {_MAX_LINES:,} lines: send it in parts")
     malformed = 0
-    for table in _json(body, config) if _JSON.search(body, 0, 65536) else _csv(body, config, marks):
+    is_json = _JSON.search(body, 0, 65536)
+    for table in _json(body, config) if is_json else _csv(body, config.within(scope), marks):
         malformed += len(table.malformed)
         if malformed > _MAX_MALFORMED:
             line, problem = table.malformed[0]

@@ -1,160 +1,90 @@
-"""The routes. Those written as plain functions run in a thread, off the event loop."""
+"""Every route, with the right that it needs, its parameters and the type of its answer."""
 
-import asyncio
+from functools import cache
 
-from msgspec.structs import replace
-from starlette.applications import Starlette
-from starlette.convertors import PathConvertor, register_url_convertor
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from streameval.config.settings import Right
+from streameval.explanations.explanation import Answer
+from streameval.results import Change, Erased, Receipt, Report, Undone, Vintages
+from streameval.server import acting, kept, page, reading, timeline
+from streameval.server.acting import MUTE_TARGET
+from streameval.server.call import Call
+from streameval.server.endpoint import FORM, HTML, Endpoint, Media
+from streameval.server.ingest import Ingest
+from streameval.server.openapi import document
+from streameval.server.reading import EXPLAIN_KEYS
+from streameval.server.tokens import RIGHTS
+from streameval.stats.reference import Reference
 
-from streameval.errors import StreamevalError
-from streameval.events.days import day_range, past_moment
-from streameval.monitor.engine import Engine
-from streameval.panes.periods import Periods
-from streameval.query import report as analysis
-from streameval.query.reference import reference as made_reference
-from streameval.query.report import ReportRequest
-from streameval.query.versions import compare_kept, read_versions
-from streameval.server import kept
-from streameval.server.access import PROBES, Access
-from streameval.server.acting import Acting
-from streameval.server.answers import json, refusal
-from streameval.server.ingest import EVENTS, KSERVE, Ingest
-from streameval.server.page import Page
-from streameval.server.requests import Query
-from streameval.server.scheduler import Scheduler
-from streameval.server.timeline import Timeline
-from streameval.stats.curves import Goals
-from streameval.stats.reference import reference_json
-from streameval.stats.settings import NO_THRESHOLDS, read_grades, read_points, read_threshold
-from streameval.windows.results import QueryOptions
+SCRAPE: tuple[Right, ...] = ("scrape",)
+SEND: tuple[Right, ...] = ("send",)
+READ: tuple[Right, ...] = ("read",)
+EXPORT: tuple[Right, ...] = ("export",)
+OPERATE: tuple[Right, ...] = ("operate",)
+ADMIN: tuple[Right, ...] = ("admin",)
+ANY_COMMAND = (*SEND, *READ, *EXPORT, *OPERATE)
+NO_TOKEN = ()
 
-_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
-_PLACE = ("model", "window", "from", "to", "every", "segment", "group", "protected", "as_of")
-_DETAIL = ("curves", "exact", "cutoffs")
-_SETTINGS = ("threshold", "beta", "max_fpr", "points", "grades")
-_GOALS = ("min_recall", "min_precision", "cost_fp", "cost_fn")
-
-
-class _AnyText(PathConvertor):
-    regex = "(?s:.*)"  # a model's name may hold a line break
+_DAYS, _UNDO = ("model", "from", "to"), ("dry_run", "events")
+_MUTE, _NOTE = (*MUTE_TARGET, "for", "reason"), ("model", "text", "at")
+_POSTING = ("model", "backfill", "batch", "delimiter", "decimal", "file", "lines")
+_KSERVE = ("model", "score", "id")
+_REPORT = (
+    *(*_DAYS, "window", "every", "segment", "group", "protected", "as_of", "versions"),
+    *("curves", "exact", "cutoffs", "threshold", "beta", "max_fpr", "points", "grades"),
+    *reading.GOALS,
+)
+_VINTAGES, _EXPORT = (*_DAYS, "every", "age", "segment", "as_of"), (*_DAYS, "format", "as_of")
+_JSON, _TEXT = Media("application/json"), Media("text/plain")
+_ROWS = Media("application/json", "application/x-ndjson", "text/csv")
+_FILE, _ASSET = Media(*kept.EXPORT_TYPES.values()), Media("text/css", "text/javascript")
 
 
-register_url_convertor("any_text", _AnyText())
+def endpoints(ingest: Ingest) -> list[Endpoint]:
+    @cache
+    def description() -> dict[str, object]:
+        return document(every)
 
-_SCHEMA = "/api/v1/schema"  # senders ask for it before they post
+    def openapi(_: Call) -> dict[str, object]:
+        """Describe the routes."""
+        return description()
 
-
-def application(engine: Engine, scheduler: Scheduler, token: str | None) -> ASGIApp:
-    def report(request: Request) -> Response:
-        query = Query(request.scope, *_PLACE, *_DETAIL, *_SETTINGS, *_GOALS, "versions")
-        window, ends = query.text("window"), (query.text("from"), query.text("to"))
-        goals = Goals(*map(query.number, _GOALS))
-        wanted = goals if goals != Goals() or query.flag("cutoffs") else None
-        by_class = read_threshold(text) if "=" in (text := query.text("threshold") or "") else {}
-        options = QueryOptions(
-            query.flag("curves"),
-            wanted,
-            None if by_class else query.number("threshold"),
-            query.number("beta"),
-            query.number("max_fpr"),
-            read_points(scale) if (scale := query.text("points")) else None,
-            read_grades(query.text("grades")) or None,
-            by_class.get("thresholds", NO_THRESHOLDS),
-        )
-        every = query.text("every")
-        asked = ReportRequest(
-            query.text("model"),
-            window,
-            day_range(*ends, window) if any(ends) else None,
-            options,
-            query.flag("exact"),
-            query.texts("segment"),
-            Periods.parse(every, engine.config.timezone) if every else None,
-            query.text("group"),
-            query.texts("protected"),
-            past_moment(query.text("as_of"), engine.config.timezone, engine.now()),
-        )
-        found = analysis.report(engine, asked)
-        if versions := query.text("versions"):
-            if asked.days or every or asked.as_of:
-                raise StreamevalError("versions are compared on all their events: give no days")
-            challenge = compare_kept(engine, asked.model, read_versions(versions))
-            return json(
-                replace(found, challenges=[challenge if options.curves else challenge.brief()])
-            )
-        return json(
-            found
-            if asked.days or every or asked.as_of
-            else scheduler.challenges.added(found, asked.model, curves=bool(options.curves))
-        )
-
-    def reference(request: Request) -> Response:
-        query = Query(request.scope, "model", "from", "to")
-        days = day_range(query.text("from"), query.text("to"))
-        document = reference_json(made_reference(engine, query.text("model"), *days))
-        return Response(document, media_type="application/json")
-
-    def rejections(_: Request) -> Response:
-        return json({"rejections": engine.recent_rejections(), "groups": engine.rejection_groups()})
-
-    def reset(request: Request) -> Response:
-        engine.reset(request.path_params["model"])
-        scheduler.evaluate()
-        return json({"reset": request.path_params["model"]})
-
-    def close_gap(request: Request) -> Response:
-        Query(request.scope)
-        models = engine.close_gap()
-        scheduler.evaluate()
-        return json({"models": models})
-
-    async def schema(_: Request) -> Response:
-        return json(engine.config.schema())
-
-    async def metrics(_: Request) -> Response:
-        return Response(scheduler.exposition, media_type=_EXPOSITION)
-
-    async def probe(_: Request) -> Response:
-        return PlainTextResponse(*(("ok\n", 200) if scheduler.is_working else ("stopped\n", 503)))
-
-    ingest, acting = Ingest(engine), Acting(engine, scheduler)
-    routes = [
-        Route(EVENTS, ingest, methods=["POST"]),
-        Route(KSERVE, ingest, methods=["POST"]),
-        Route("/api/v1/report", report),
-        Route("/api/v1/reference", reference),
-        Route("/api/v1/rejections", rejections),
-        Route(_SCHEMA, schema),
-        Route("/api/v1/models/{model:any_text}", reset, methods=["DELETE"]),
-        Route("/api/v1/gap", close_gap, methods=["DELETE"]),
-        Route("/metrics", metrics),
-        *(Route(path, probe) for path in PROBES),
-        *kept.routes(engine, scheduler),
-        *acting.routes,
-        *Page(engine, scheduler).routes,
-        *Timeline(engine, scheduler, acting).routes,
+    every = [
+        Endpoint("POST /api/v1/events", SEND, ingest.events, Receipt, _POSTING, _ROWS, waits=False),
+        Endpoint("POST /api/v1/kserve", SEND, ingest.kserve, Receipt, _KSERVE, _JSON, waits=False),
+        Endpoint("GET /api/v1/schema", ANY_COMMAND, reading.schema, dict, waits=False),
+        Endpoint("GET /api/v1/openapi.json", RIGHTS, openapi, dict, waits=False),
+        Endpoint("GET /metrics", SCRAPE, reading.metrics, _TEXT, None),
+        Endpoint("GET /-/healthy", NO_TOKEN, reading.probe, _TEXT, None, waits=False),
+        Endpoint("GET /-/ready", NO_TOKEN, reading.probe, _TEXT, None, waits=False),
+        Endpoint("GET /api/v1/report", READ, reading.report, Report, _REPORT),
+        Endpoint("GET /api/v1/reference", READ, reading.reference, Reference, _DAYS),
+        Endpoint("GET /api/v1/explanation", READ, reading.explanation, Answer, EXPLAIN_KEYS),
+        Endpoint("GET /api/v1/vintages", READ, reading.vintages, Vintages, _VINTAGES),
+        Endpoint("GET /api/v1/alerts", READ, acting.alerts, acting.Alerts, _DAYS),
+        Endpoint("GET /api/v1/incidents", READ, acting.incidents, acting.Incidents, _DAYS),
+        Endpoint("GET /api/v1/mutes", READ, acting.mutes, acting.Mutes),
+        Endpoint("GET /api/v1/batches", READ, kept.batches, kept.Batches),
+        Endpoint("GET /api/v1/export", EXPORT, kept.export, _FILE, _EXPORT),
+        Endpoint("GET /api/v1/rejections", EXPORT, reading.rejections, reading.Rejections, None),
+        Endpoint("POST /api/v1/mutes", OPERATE, acting.mute, acting.Mutes, _MUTE, FORM),
+        Endpoint("DELETE /api/v1/mutes", OPERATE, acting.unmute, acting.Mutes, MUTE_TARGET, FORM),
+        Endpoint("POST /api/v1/notes", OPERATE, acting.note, Change, _NOTE, FORM),
+        Endpoint("DELETE /api/v1/batches/{batch}", OPERATE, kept.undo_batch, Undone, _UNDO),
+        Endpoint("DELETE /api/v1/events", OPERATE, kept.undo_time, Undone, (*_DAYS, *_UNDO)),
+        Endpoint("POST /api/v1/erasures", ADMIN, kept.erase, Erased, body=kept.Erasure),
+        Endpoint("DELETE /api/v1/models/{model}", ADMIN, kept.reset, kept.Reset),
+        Endpoint("DELETE /api/v1/gap", ADMIN, kept.close_gap, kept.ClosedGap),
+        Endpoint("POST /-/reload", ADMIN, kept.reload, kept.Reloaded),
+        Endpoint("GET /", READ, page.models, HTML, None),
+        Endpoint("GET /explain", READ, page.explain, HTML, None),
+        Endpoint("GET /rejections", READ, page.rejections, HTML, None),
+        Endpoint("GET /alerts", READ, timeline.alerts, HTML, None),
+        Endpoint("GET /batches", READ, timeline.batches, HTML, None),
+        Endpoint("GET /runbook", READ, page.runbook, HTML, None),
+        Endpoint("GET /assets/{name}", READ, page.asset, _ASSET, None),
+        Endpoint("POST /mute", OPERATE, timeline.mute, HTML, _MUTE, FORM),
+        Endpoint("POST /unmute", OPERATE, timeline.unmute, HTML, MUTE_TARGET, FORM),
+        Endpoint("POST /note", OPERATE, timeline.note, HTML, _NOTE, FORM),
+        Endpoint("POST /undo", OPERATE, timeline.undo, HTML, ("batch", "events"), FORM),
     ]
-    router = Starlette(
-        routes=routes, exception_handlers=dict.fromkeys((StreamevalError, HTTPException), _error)
-    )
-
-    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] == EVENTS and scope["method"] == "POST":
-            return await ingest(scope, receive, send)
-        if scope["path"] not in (KSERVE, _SCHEMA, *PROBES):
-            try:
-                await asyncio.wrap_future(scheduler.started)
-            except StreamevalError as error:
-                return await refusal(error)(scope, receive, send)
-        return await router(scope, receive, send)
-
-    return Access(dispatch, lambda: engine.config, token)
-
-
-async def _error(_: Request, error: Exception) -> Response:
-    return refusal(error)
+    return every

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import signal
 import socket
 import ssl
@@ -18,9 +17,10 @@ from streameval.errors import StreamevalError
 from streameval.monitor.engine import Engine
 from streameval.notify import notifier
 from streameval.server.access import require_protection
+from streameval.server.application import Application
 from streameval.server.protocol import Protocol
-from streameval.server.routes import application
 from streameval.server.scheduler import Scheduler
+from streameval.server.tokens import Tokens
 from streameval.server.tuning import tune
 from streameval.sources import Source
 
@@ -31,8 +31,7 @@ class Service:
     """Takes the port first, so that a start that cannot work never touches the state."""
 
     def __init__(self, config: Config) -> None:
-        self._token = os.environ.get("STREAMEVAL_TOKEN", "").strip() or None
-        require_protection(config, self._token)
+        require_protection(config, Tokens(config))
         self._tls = _tls_files(config)
         notifier.check(config)
         self._socket = _listen(config)
@@ -81,7 +80,7 @@ class Service:
 
     def _server(self, engine: Engine, scheduler: Scheduler) -> uvicorn.Server:
         options = uvicorn.Config(
-            application(engine, scheduler, self._token),
+            Application(engine, scheduler),
             http=Protocol,
             ws="none",
             lifespan="off",
@@ -99,7 +98,7 @@ class Service:
 
     async def _serve(self, server: uvicorn.Server, scheduler: Scheduler) -> None:
         loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGHUP, scheduler.reload)
+        loop.add_signal_handler(signal.SIGHUP, scheduler.reload_soon)
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, server.handle_exit, number, None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGHUP, signal.SIGTERM))

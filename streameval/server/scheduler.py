@@ -5,12 +5,16 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from platform import python_version
 from threading import Event, Lock, Thread
 
 import msgspec
 
+import streameval
 from streameval.config import Config
 from streameval.errors import StoreUnavailable, StreamevalError
+from streameval.events.times import as_datetime
 from streameval.monitor.engine import Engine
 from streameval.monitor.rehearsal import rehearse
 from streameval.notify.notifier import Notifier
@@ -20,6 +24,10 @@ from streameval.query.explainer import Explainer
 from streameval.render import prometheus
 from streameval.render.exposition import Row
 from streameval.results import SourceHealth
+from streameval.rules import readings
+from streameval.server.backups import Backups
+from streameval.server.gauges import Exposition, Requests
+from streameval.server.tokens import Tokens
 from streameval.server.traffic import Traffic
 from streameval.server.tuning import return_free_memory
 from streameval.sources import Source
@@ -46,22 +54,29 @@ class Scheduler(Thread):
         self._wake, self._evaluating = Event(), Lock()
         self._stopping, self._reload_wanted = Event(), False
         self._maintain = Thread(target=self._keep_maintaining, name="maintenance", daemon=True)
-        self._reload_succeeded = True
-        self._duration = 0.0
+        self._backing_up = Thread(target=self._keep_backing_up, name="backups", daemon=True)
+        self.tokens, self.requests, self._backups = (
+            Tokens(engine.config),
+            Requests(),
+            Backups(engine),
+        )
+        self._reloading, self._reload_succeeded = Lock(), True
+        self._duration, self._began = 0.0, engine.now() / 1e6
+        self._versions = {
+            "version": str(streameval.__version__),
+            "python_version": python_version(),
+        }
         self.started = Future[None]()  # once it is done, there are results to read
         self.started.set_running_or_notify_cancel()  # so that nobody who waits can cancel it
 
     def evaluate(self) -> None:
-        """The page is written here, so that a scrape only copies bytes."""
         with self._evaluating:
             began = time.monotonic()
             report, self.status = self._engine.evaluation(is_periodic=True)
             self.report = msgspec.structs.replace(report, challenges=self.challenges.latest)
             self.traffic.add(self.status)
             self.trends.add(self.report, self.status.time)
-            gauges = prometheus.gauges(self.report, self.status)
-            gauges.add(self._rows())
-            self.exposition = gauges.page()
+            self.exposition = Exposition(self.report, self.status, self._rows())
             self._duration = time.monotonic() - began
             self._notifier.heartbeat.beat()
             self.explainer.follow_alerts()
@@ -69,15 +84,36 @@ class Scheduler(Thread):
     def _rows(self) -> Iterator[Row]:
         yield from prometheus.source_rows(self._healths())
         yield from self._notifier.rows()
+        yield from self._backups.rows()
+        yield "build_info", self._versions, 1
+        yield "start_timestamp_seconds", {}, self._began
         yield "last_evaluation_duration_seconds", {}, self._duration
         yield "config_reload_success", {}, self._reload_succeeded
 
     def _healths(self) -> list[SourceHealth]:
         return [*filter(None, (source.health() for source in self._sources))]
 
-    def reload(self) -> None:
+    def reload_soon(self) -> None:
         self._reload_wanted = True
         self._wake.set()
+
+    def reload(self, by: str | None) -> list[str]:
+        """Read the configuration again, or raise and keep the old one. Gives the settings that
+        have changed, but take effect only after a restart."""
+        with self._reloading:
+            try:
+                waiting = self._configure(self._reread())
+            except StreamevalError as error:
+                self._reload_succeeded = False
+                log.error("the configuration was not reloaded, and the old one stays: %s", error)
+                self._record("A reload was refused, and the old configuration stays.", by)
+                raise
+            self._reload_succeeded = True
+            log.info("the configuration was reloaded")
+            self._record("The configuration was reloaded.", by)
+        for key in waiting:
+            log.warning("%s has changed, which takes effect only after a restart", key)
+        return waiting
 
     def stop(self) -> None:
         self._stopping.set()
@@ -94,7 +130,11 @@ class Scheduler(Thread):
 
     @property
     def is_working(self) -> bool:
-        threads = [self, self._maintain, self._judging] if self.started.done() else [self]
+        threads = (
+            [self, self._maintain, self._judging, self._backing_up]
+            if self.started.done()
+            else [self]
+        )
         return all(thread.is_alive() for thread in threads) and self._notifier.is_working
 
     def run(self) -> None:
@@ -104,6 +144,7 @@ class Scheduler(Thread):
             self.evaluate()
             self._maintain.start()
             self._judging.start()
+            self._backing_up.start()
         except BaseException as error:
             self.started.set_exception(error)
             return
@@ -121,7 +162,9 @@ class Scheduler(Thread):
             if self._reload_wanted or rebuilt or time.monotonic() >= evaluated + period:
                 evaluated = time.monotonic()
                 if self._reload_wanted:
-                    self._reload()
+                    self._reload_wanted = False
+                    with suppress(StreamevalError):  # the log has it
+                        self.reload("SIGHUP" if self.tokens else None)
                 self._attempt(self.evaluate)
                 return_free_memory()
             if self._engine.checkpoint_due:
@@ -134,6 +177,11 @@ class Scheduler(Thread):
     def _keep_maintaining(self) -> None:
         while not self._stopping.wait(_BREATH if self._attempt(self._engine.maintain) else _IDLE):
             pass
+
+    def _keep_backing_up(self) -> None:
+        """A stop does not wait for this. A backup that is cut short is marked as such."""
+        while not self._stopping.wait(_IDLE):
+            self._backups.step()
 
     def _judge(self) -> None:
         """Twice in each period, so that the gauges lag the verdict by little more than one."""
@@ -151,20 +199,19 @@ class Scheduler(Thread):
                 log.error("%s", error)
             return None
 
-    def _reload(self) -> None:
-        self._reload_wanted = False
-        try:
-            old, new = self._engine.config, self._reread()
-            kept = {key: getattr(old, key) for key in _NEEDS_RESTART}
-            notify_as_configured = self._notifier.prepare(new)
-            self._engine.configure(msgspec.structs.replace(new, **kept))
-            notify_as_configured()
-        except StreamevalError as error:
-            self._reload_succeeded = False
-            log.error("the configuration was not reloaded, and the old one stays: %s", error)
-            return
-        self._reload_succeeded = True
-        log.info("the configuration was reloaded")
-        for key, value in kept.items():
-            if getattr(new, key) != value:
-                log.warning("%s has changed, which takes effect only after a restart", key)
+    def _configure(self, new: Config) -> list[str]:
+        kept = {key: getattr(self._engine.config, key) for key in _NEEDS_RESTART}
+        tokens, notify_as_configured = Tokens(new), self._notifier.prepare(new)
+        if self.tokens and not tokens:
+            raise StreamevalError(
+                "tokens: with none left, anyone could do anything: keep one, or restart"
+            )
+        self._engine.configure(msgspec.structs.replace(new, **kept))
+        self.tokens = tokens
+        notify_as_configured()
+        return [key for key, value in kept.items() if getattr(new, key) != value]
+
+    def _record(self, message: str, by: str | None) -> None:
+        if by:
+            entry = readings.entry(None, "reload", message, as_datetime(self._engine.now()))
+            self._engine.alert_log.record([entry], by)

@@ -1,31 +1,31 @@
-"""The pages on which people act: the timeline with its mutes and notes, and the batches."""
+"""The pages on which people act: the timeline with its mutes and notes, and the batches.
 
-from collections.abc import Awaitable, Callable
+A form answers with a redirection, so that a reload does not send it again.
+"""
+
 from datetime import datetime
 
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
 
 from streameval.config.durations import microseconds
-from streameval.errors import NotFound, StreamevalError
+from streameval.config.patterns import Scope
+from streameval.errors import StreamevalError
 from streameval.events.days import time_range
 from streameval.events.times import EPOCH, as_datetime
 from streameval.monitor.engine import Engine
 from streameval.render import formats
 from streameval.results import Change, Incident
+from streameval.rules import scoping
 from streameval.rules.alert_log import LISTED
-from streameval.server.acting import Acting, given
+from streameval.server import acting, kept
 from streameval.server.answers import page
-from streameval.server.kept import PATIENCE
-from streameval.server.scheduler import Scheduler
+from streameval.server.call import Call
 
 _CHANGES = 1000  # of the record, on one page
 
 
 def entries(
-    engine: Engine, model: str | None, times: tuple[int, int], most: int
+    engine: Engine, model: str | None, times: tuple[int, int], most: int, scope: Scope
 ) -> tuple[list[Incident | Change], datetime | None]:
     """The incidents of a span of time, with its notes, versions and the like; latest first.
 
@@ -36,8 +36,8 @@ def entries(
         since = min(change.time for change in changes)
         times = microseconds(since - EPOCH), times[1]
         changes = engine.alert_log.listed(model, times, LISTED)
-    others = [change for change in changes if not (change.severity or change.previous)]
-    found: list[Incident | Change] = [*engine.incidents(model, times), *others]
+    others = [it for it in scoping.changes(changes, scope) if not (it.severity or it.previous)]
+    found: list[Incident | Change] = [*engine.incidents(model, times, scope), *others]
     return sorted(found, key=_start)[::-1], since
 
 
@@ -45,110 +45,66 @@ def _start(entry: Incident | Change) -> datetime:
     return entry.start if isinstance(entry, Incident) else entry.time
 
 
-class Timeline:
-    """A form answers with a redirection, so that a reload does not send it again."""
-
-    def __init__(self, engine: Engine, scheduler: Scheduler, acting: Acting) -> None:
-        self._engine, self._scheduler, self._acting = engine, scheduler, acting
-        self.routes = [
-            Route("/alerts", self._show),
-            Route("/batches", self._batches),
-            *(
-                Route(f"/{name}", self._form(act), methods=["POST"])
-                for name, act in [
-                    ("mute", self._mute),
-                    ("unmute", self._unmute),
-                    ("note", self._note),
-                    ("undo", self._undo),
-                ]
-            ),
-        ]
-
-    def _show(self, request: Request) -> Response:
-        engine, query = self._engine, request.query_params
-        model, start, end, check = (
-            query.get(key) or None for key in ("model", "from", "to", "check")
-        )
-        zone, now = engine.config.timezone, as_datetime(engine.now())
-        try:
-            times, number = time_range(start, end, zone), query.get("incident")
-            listed, earlier = entries(engine, model, times, LISTED if number else _CHANGES)
-        except StreamevalError as error:
-            return _problem(error)
-        if number:
-            listed = [it for it in listed if isinstance(it, Incident) and str(it.id) == number]
-        mutes = engine.mutes.active(now)
-        values = {
-            "model": model,
-            "asked": {"from": start, "to": end, "check": check, "incident": number},
-            "entries": listed,
-            "earlier": earlier
-            and formats.link(model=model, **{"from": start, "to": earlier.isoformat()}),
-            "mutes": [it for it in mutes if not model or engine.mutes.covers(it, model, it.check)],
-            "models": self._acting.models,
-            "tags": sorted(
-                {
-                    f"{name}={value}"
-                    for feed in self._scheduler.status.feeds
-                    for name, value in feed.tags.items()
-                }
-            ),
-            "zone": zone,
-            "now": now,
-        }
-        return page("alerts.html", values)
-
-    def _batches(self, request: Request) -> Response:
-        model, batch = (request.query_params.get(key) or None for key in ("model", "undo"))
-        uploads = [it for it in self._engine.batches() if model in (None, *it.models)]
-        try:
-            preview = self._engine.undo(batch, dry_run=True) if batch else None
-        except StreamevalError as error:
-            return _problem(error)
-        values = {"model": model, "uploads": uploads, "batch": batch, "preview": preview}
-        return page("batches.html", values | {"zone": self._engine.config.timezone})
-
-    def _form(
-        self, act: Callable[[Request], Awaitable[str]]
-    ) -> Callable[[Request], Awaitable[Response]]:
-        async def submit(request: Request) -> Response:
-            # A browser says where a form came from, and Access has turned other sites away.
-            if "origin" not in request.headers and "sec-fetch-site" not in request.headers:
-                return page(
-                    "refused.html", {"problem": "this form did not come from the page"}, 403
-                )
-            try:
-                return RedirectResponse(await act(request), 303)
-            except StreamevalError as error:
-                return _problem(error)
-
-        return submit
-
-    async def _mute(self, request: Request) -> str:
-        model = (await self._acting.mute(request)).model
-        return f"alerts{formats.link(model=model if model in self._acting.models else None)}"
-
-    async def _unmute(self, request: Request) -> str:
-        await self._acting.unmute(request)
-        return "alerts"
-
-    async def _note(self, request: Request) -> str:
-        return f"alerts{formats.link(model=(await self._acting.note(request)).model)}"
-
-    async def _undo(self, request: Request) -> str:
-        values = await given(request, "batch", "events")
-        if "batch" not in values or not values.get("events", "").isdecimal():
-            raise StreamevalError("choose the batch on the page of batches")
-
-        def undo() -> None:
-            self._engine.undo(values["batch"], events=int(values["events"]), wait_seconds=PATIENCE)
-            self._scheduler.evaluate()
-
-        await run_in_threadpool(undo)
-        return "batches"
-
-
-def _problem(error: StreamevalError) -> Response:
-    return page(
-        "refused.html", {"problem": str(error)}, 404 if isinstance(error, NotFound) else 400
+def alerts(call: Call) -> Response:
+    engine, zone = call.engine, call.engine.config.timezone
+    model, start, end, check, number = map(
+        call.query.text, ("model", "from", "to", "check", "incident")
     )
+    most = LISTED if number else _CHANGES
+    listed, earlier = entries(engine, model, time_range(start, end, zone), most, call.scope)
+    if number:
+        listed = [it for it in listed if isinstance(it, Incident) and str(it.id) == number]
+    mutes = acting.mutes(call)["mutes"]
+    tags = {f"{name}={value}" for feed in call.status.feeds for name, value in feed.tags.items()}
+    values = {
+        "model": model,
+        "asked": {"from": start, "to": end, "check": check, "incident": number},
+        "entries": listed,
+        "earlier": earlier
+        and formats.link(model=model, **{"from": start, "to": earlier.isoformat()}),
+        "mutes": [it for it in mutes if not model or engine.mutes.covers(it, model, it.check)],
+        "models": call.models,
+        "tags": sorted(tags),
+        "zone": zone,
+        "now": as_datetime(engine.now()),
+    }
+    return page("alerts.html", values, call.caller)
+
+
+def batches(call: Call) -> Response:
+    engine, model, batch = call.engine, call.query.text("model"), call.query.text("undo")
+    if batch:
+        call.caller.require("operate")
+    values = {
+        "model": model,
+        "uploads": [it for it in engine.batches(call.scope) if model in (None, *it.models)],
+        "batch": batch,
+        "preview": engine.undo(batch, dry_run=True, scope=call.scope) if batch else None,
+        "zone": engine.config.timezone,
+    }
+    return page("batches.html", values, call.caller)
+
+
+def mute(call: Call) -> Response:
+    model = acting.mute(call)["mutes"][0].model
+    return _to(f"alerts{formats.link(model=model if model in call.models else None)}")
+
+
+def unmute(call: Call) -> Response:
+    acting.unmute(call)
+    return _to("alerts")
+
+
+def note(call: Call) -> Response:
+    return _to(f"alerts{formats.link(model=acting.note(call).model)}")
+
+
+def undo(call: Call) -> Response:
+    if not (call.query.text("events") or "").isdecimal():
+        raise StreamevalError("choose the batch on the page of batches")
+    kept.undo_batch(call)
+    return _to("batches")
+
+
+def _to(address: str) -> Response:
+    return RedirectResponse(address, 303)

@@ -1,6 +1,7 @@
 """The named batches, with a row for each model that one reached, if only by shared rows."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from itertools import compress, groupby
 from operator import itemgetter
 
@@ -14,7 +15,7 @@ LISTED = 1000
 
 def add(store: Store, name: str, model: str, rows: int, now: int, position: int | None) -> None:
     """`position` is that of the first in the event log, or None if they are not kept."""
-    store.run("DELETE FROM batches WHERE name = ? AND undone", name)
+    store.run("DELETE FROM batches WHERE name = ? AND model = ? AND undone", name, model)
     sql = """INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, 0) ON CONFLICT (name, model) DO UPDATE
         SET events = events + excluded.events, last = excluded.last"""
     store.run(sql, name, model, rows, now, now, position)
@@ -25,8 +26,9 @@ def lose(store: Store, model: str, before: int) -> None:
     store.run("UPDATE batches SET position = NULL WHERE model = ? AND position < ?", model, before)
 
 
-def mark_undone(store: Store, name: str) -> None:
-    store.run("UPDATE batches SET undone = 1 WHERE name = ?", name)
+def mark_undone(store: Store, name: str, models: Iterable[str]) -> None:
+    for model in models:
+        store.run("UPDATE batches SET undone = 1 WHERE name = ? AND model = ?", name, model)
 
 
 def forget(store: Store, model: str) -> None:
@@ -39,24 +41,32 @@ def expire(store: Store, until: int) -> None:
     store.run(f"DELETE FROM batches WHERE name IN ({sql})", until)
 
 
-def reached(store: Store, name: str) -> list[str]:
-    return [model for (model,) in store.run("SELECT model FROM batches WHERE name = ?", name)]
+def reached(store: Store, name: str) -> dict[str, bool]:
+    """Its models, and whether it has been undone in each."""
+    return dict(store.run("SELECT model, undone FROM batches WHERE name = ?", name))
 
 
 def listed(
     store: Store, lost: Mapping[str, list[BlockMeta]], name: str | None = None
 ) -> list[Upload]:
-    """The latest, newest first; or the one of that name. `lost` has each model's lost files."""
-    latest = "SELECT name FROM batches GROUP BY name ORDER BY max(last) DESC LIMIT ?"
-    sql = f"SELECT * FROM batches WHERE name IN ({'?' if name else latest}) ORDER BY name, model"
+    """The latest, newest first; or the one of that name. They are only of the models in `lost`,
+    which has the lost files of each. Of one that is partly undone, they are of the rest."""
+    ours = "WITH ours AS (SELECT * FROM batches WHERE model IN (SELECT value FROM json_each(?)))"
+    latest = (
+        "SELECT name FROM ours GROUP BY name HAVING sum(events) ORDER BY max(last) DESC LIMIT ?"
+    )
+    sql = f"{ours} SELECT * FROM ours WHERE name IN ({'?' if name else latest}) ORDER BY 1, 2"
     uploads = []
-    for batch, rows in groupby(store.run(sql, name or LISTED), itemgetter(0)):
+    for batch, group in groupby(store.run(sql, json.dumps([*lost]), name or LISTED), itemgetter(0)):
+        rows = [*group]
+        if any(events and not undone for _, _, events, *_, undone in rows):
+            rows = [row for row in rows if not row[-1]]
         _, models, events, firsts, lasts, positions, undone = zip(*rows, strict=True)
         times = as_datetime(min(firsts)), as_datetime(max(lasts))
         kept = None not in positions and not any(
             position < meta.stop and last >= meta.first
             for model, position, last in zip(models, positions, lasts, strict=True)
-            for meta in lost.get(model, ())
+            for meta in lost[model]
         )
         uploads.append(
             Upload(
@@ -68,4 +78,5 @@ def listed(
                 any(undone),
             )
         )
+    uploads = [upload for upload in uploads if upload.events]
     return sorted(uploads, key=lambda upload: upload.last, reverse=True)

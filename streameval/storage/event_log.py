@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from streameval.config import ModelConfig
 from streameval.errors import Damaged
 from streameval.panes.axes import FIRST, LAST
-from streameval.sketch.arrays import Mask
+from streameval.sketch.arrays import Ints, Mask
 from streameval.storage.blobs import decoded, encoded
 from streameval.storage.block_store import FOLDER, BlockStore, File
 from streameval.storage.counters import Gap
-from streameval.storage.events import Events, Origin, PackedEvents
+from streameval.storage.events import ERASED, Events, Origin, PackedEvents
 from streameval.storage.id_entries import IdExpiry
 
 PIECE_ROWS = 1 << 17  # that are read at once; a single commit may have more
@@ -95,8 +95,11 @@ Piece = Sealed | Unsealed
 
 
 class Undo(Struct, frozen=True, omit_defaults=True):
-    """Of the events before a position, those of a batch, or those that arrived within a time
-    and were sent to `model`, which is this one or its champion. It was asked for at `time`."""
+    """Of the events before a position, those of a batch, or those that arrived within a time.
+
+    With a `model`, which is this one or its champion, only those that were sent to that. It was
+    asked for at `time`.
+    """
 
     stop: int
     batch: str | None = None
@@ -107,10 +110,8 @@ class Undo(Struct, frozen=True, omit_defaults=True):
     def covers(self, events: Events, start: int) -> Mask:
         first, end = self.arrived or (0, 0)
         chosen = [
-            origin.batch == self.batch
-            if self.batch
-            else first <= origin.arrived < end
-            and (origin.shared_by or events.batch.model) == (self.model or events.batch.model)
+            (origin.batch == self.batch if self.batch else first <= origin.arrived < end)
+            and self.model in (None, origin.shared_by or events.batch.model)
             for origin in events.origins
         ]
         covered: Mask = events.per_row(chosen)
@@ -122,7 +123,8 @@ class StoredEventLog(Struct, frozen=True):
     """`base` is the key of the generation that sums up all earlier events, if there were any.
 
     Each of the `timeouts` is a time, and a label_timeout that a rebuild has given all ids by then.
-    The events that arrived by `crowded_out` have gone early, for the limit on size.
+    The events that arrived by `crowded_out` have gone early, for the limit on size. `erased`
+    has the positions of the erased events that have yet to be wiped from their files.
     """
 
     base: str | None = None
@@ -131,6 +133,14 @@ class StoredEventLog(Struct, frozen=True):
     undos: tuple[Undo, ...] = ()
     timeouts: tuple[tuple[int, int], ...] = ()
     crowded_out: int = FIRST
+    erased: bytes = b""
+
+    @property
+    def erased_positions(self) -> Ints:
+        return np.frombuffer(self.erased, "<i8")
+
+    def with_erased(self, positions: Ints) -> "StoredEventLog":
+        return replace(self, erased=np.unique(positions).astype("<i8").tobytes())
 
     @property
     def lost(self) -> list[Sealed]:
@@ -226,7 +236,7 @@ class EventLog(Struct, frozen=True):
     def read(
         self, fields: Collection[str] | None, start: int = 0, stop: int = LAST
     ) -> Iterator[tuple[int, Events]]:
-        """The events from a position on, unless undone or lost, and where each chunk of them ends.
+        """The events from a position on, unless undone, erased or lost, and where each chunk ends.
 
         `stop` must be the end of a piece.
         """
@@ -235,7 +245,10 @@ class EventLog(Struct, frozen=True):
         )
         for chunk in chunks(pieces):
             events, first = self.whole(chunk, fields), chunk[0].meta.start
-            wanted = np.arange(first, chunk[-1].meta.stop) >= start
+            positions = np.arange(first, chunk[-1].meta.stop)
+            wanted = (positions >= start) & (events.batch.labels != ERASED)
+            if self.stored.erased:
+                wanted &= ~np.isin(positions, self.stored.erased_positions)
             if max(piece.meta.last for piece in chunk) > self.until:
                 wanted &= events.per_row(
                     [origin.arrived <= self.until for origin in events.origins]

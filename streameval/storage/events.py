@@ -1,16 +1,19 @@
 """Kept events: those of one model as they were validated, with how each of them arrived."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from streameval.events.batch import NO_TIME, Batch, Coded, Feature
+from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded, Feature
 from streameval.events.columns import pack, unpack
 from streameval.sketch.arrays import Floats, Ints, Mask
-from streameval.sketch.class_rows import PackedClasses
+from streameval.sketch.class_rows import ClassRows, PackedClasses
+
+ERASED = -1  # the label of a row that holds nothing, and is there so that no later row moves
 
 _Field = tuple[list[str] | None, bytes]  # texts with their codes, or numbers
 
@@ -78,6 +81,34 @@ class Events(NamedTuple):
             if count
         ]
         return Events(self.batch.take(chosen.nonzero()[0]), origins)
+
+    def blanked(self, erased: Mask) -> "Events":
+        """With nothing left of some rows but their place and their origin."""
+
+        def without(column: Any, blank: float) -> Any:
+            column = column.copy()
+            column[erased] = blank
+            return column
+
+        def field(column: Feature) -> Feature:
+            if not isinstance(column, Coded):
+                numbers: Floats = without(column, np.nan)
+                return numbers
+            return Coded([*column.values, NO_VALUE], without(column.codes, len(column.values)))
+
+        batch, rows = self.batch, zip(self.batch.ids or (), erased.tolist(), strict=False)
+        blank = replace(
+            batch,
+            scores=without(batch.scores, np.nan),
+            labels=without(batch.labels, ERASED),
+            spellings=without(batch.spellings, 0),
+            times=without(batch.times, NO_TIME),
+            weights=None if batch.weights is None else without(batch.weights, 1),
+            ids=[None if is_erased else event_id for event_id, is_erased in rows] or None,
+            features={name: field(column) for name, column in batch.features.items()},
+            classes=batch.classes and ClassRows(*(without(part, 0) for part in batch.classes)),
+        )
+        return Events(blank, self.origins)
 
     def packed(self) -> PackedEvents:
         (only,) = packed(self.batch, [self.origins])

@@ -190,6 +190,22 @@ class IdIndex(Struct, frozen=True, eq=False):
             return (*older, *filter(None, [new]), *runs[stop:])
         return None
 
+    def held(self, highs: Ints) -> set[int]:
+        """Those of some sorted HIGH of which it has any trace."""
+        found = [run.held(self.blocks, highs) for run in self.stored.runs]
+        found += (part[HIGH][matches(part[HIGH], highs)] for part in self.recent)
+        return {high for some in found for high in some.tolist()}
+
+    def runs_without(self, highs: Ints) -> tuple[Run, ...]:
+        """Its runs, with those written again that hold any of some sorted HIGH."""
+
+        def without(run: Run) -> Run | None:
+            pieces = merged(self.blocks, [run])
+            return Run.write(self.blocks, (only(it, ~np.isin(it[HIGH], highs)) for it in pieces))
+
+        runs = (without(it) if len(it.held(self.blocks, highs)) else it for it in self.stored.runs)
+        return (*filter(None, runs),)
+
     def with_runs(self, runs: tuple[Run, ...]) -> "IdIndex":
         return replace(self, stored=StoredIds(runs, self.stored.waiting))
 

@@ -106,6 +106,11 @@ class Run(Struct, frozen=True):
                 if len(places := matches(part.highs(content), wanted[start:stop])):
                     yield self._remembered(part.entries(content, places))
 
+    def held(self, blocks: BlockStore, wanted: Ints) -> Ints:
+        """Those of some sorted HIGH that are in the file, even if they are forgotten."""
+        highs = (part.highs(blocks.view(self.file)) for part in self.parts)
+        return np.concatenate([part[matches(part, wanted)] for part in highs])
+
     def between(self, blocks: BlockStore, low: int, high: int) -> Iterator[Entries]:
         """Those whose HIGH is from `low` to `high`, inclusive."""
         for part in self.parts[: bisect_right(self.parts, high, key=lambda part: part.first)]:

@@ -30,6 +30,7 @@ class Record(Struct, frozen=True):
     former_labels: tuple[Spellings, ...] = ()  # those of its earlier settings
     gap: Gap | None = None  # since the state was restored, or lost its last commits
     splits: tuple[Split, ...] = ()  # of the rows in which its scores have crowded
+    is_erasing: bool = False  # until no trace of some erased events is left
 
     @property
     def generations(self) -> list[str]:

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Self
 
 from streameval.errors import StateInUse, StoreUnavailable, StreamevalError
-from streameval.storage.block_store import FOLDER, BlockFolder, sync
+from streameval.storage.block_store import DAMAGED, FOLDER, BlockFolder, sync
 
 NAME = "state.sqlite"
 MARK = "unfinished-backup"
+UNKNOWN = "unknown"  # a folder, for the files that the state does not know
 VERSION = 3
 _SIDE_FILES = ("lock", "acknowledged")
 _APPLICATION = int.from_bytes(b"sevl")
@@ -143,10 +144,23 @@ def announce(folder: Path, url: str) -> None:
         (folder / "lock").write_text(url)
 
 
+def has_been_used(folder: Path) -> bool:
+    return (folder / "lock").exists()
+
+
 def holder(folder: Path) -> str:
     with suppress(OSError):
         return (folder / "lock").read_text()
     return ""
+
+
+def set_aside(path: Path | str) -> list[str]:
+    """The files beside a state that were damaged or unknown, and were left for a person to read."""
+    if not isinstance(path, Path):
+        return []
+    patterns = f"{NAME}.*{DAMAGED}", f"{FOLDER}/*{DAMAGED}", f"{UNKNOWN}/*"
+    files = (file for pattern in patterns for file in path.parent.glob(pattern))
+    return sorted(str(file.relative_to(path.parent)) for file in files)
 
 
 def create(path: Path) -> None:

@@ -218,6 +218,15 @@ class Store:
         with suppress(StoreUnavailable):
             self.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def rewrite(self) -> None:
+        """Write the file anew, and empty the log. SQLite overwrites what is deleted, but not every
+        copy that it left behind when it moved a row between pages."""
+        with self.lock:
+            self.run("VACUUM")
+            ((is_busy, _, _),) = self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+        if is_busy:
+            raise StoreUnavailable(f"another program is reading {self.path}")
+
     def replace(self, table: str, row: Sequence[object]) -> None:
         """Inside a transaction. Rows go to SQLite together, before the next statement: for each
         one alone, the thread would give up the GIL and queue for it behind an evaluation."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from threading import RLock
 
 from streameval.config import Config
+from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import NotFound, shown, suggestion
 from streameval.panes.series import Panes
 from streameval.rules.alert_state import AlertState, Firing, Subject
@@ -52,11 +53,12 @@ class Windows:
             self._follow(self._committed(), time)
             yield
 
-    def chosen(self, model: str | None = None) -> list[ModelWindows]:
+    def chosen(self, model: str | None = None, scope: Scope = EVERYTHING) -> list[ModelWindows]:
         if model is None:
-            return [self.models[name] for name in sorted(self.models)]
+            return [self.models[name] for name in sorted(scope.among(self.models))]
         if model not in self.models:
-            raise NotFound(f"there is no model {shown(model)}; {suggestion(model, self.models)}")
+            near = suggestion(model, scope.among(self.models))
+            raise NotFound(f"there is no model {shown(model)}; {near}")
         return [self.models[model]]
 
     def configure(self, config: Config) -> None:

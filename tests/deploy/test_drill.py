@@ -173,12 +173,14 @@ def test_an_evicted_monitor_pages_and_its_alert_ends_only_with_the_recovery(
     new = f"127.0.0.1:{evicted.start().port}"
     discover(tmp_path, [evicted, neighbour])
     wait_for(lambda: heard("resolved", "StreamevalDown", old))
-    wait_for(lambda: heard("firing", "StreamevalCritical", new))
+    there = f'streameval_incident_alert{{instance="{new}"}}'
+    wait_for(lambda: prometheus("/api/v1/query", query=there)["data"]["result"])
     outlast_the_ranges(f'streameval:monitor:away{{instance="{old}"}}')
     assert not heard("resolved", "StreamevalCritical", old)
 
     evicted.post(json.dumps(with_ks(0.5) * 50))
-    wait_for(lambda: all(heard("resolved", "StreamevalCritical", at) for at in (old, new)))
+    wait_for(lambda: heard("resolved", "StreamevalCritical", old))
+    assert not heard("firing", "StreamevalCritical", new)
     groups = prometheus("/api/v1/rules")["data"]["groups"]
     assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
 

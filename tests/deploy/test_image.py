@@ -90,5 +90,9 @@ def test_a_clean_install_runs_as_the_image_compose_and_systemd_start_it(tmp_path
         assert http.get("/api/v1/report?window=all").json()["results"][0]["positives"] == 1
 
     demo = yaml.safe_load(image.read("compose/compose.yml"))["services"]["streameval"]["command"]
+    shutil.copy(ROOT / "deploy/compose/config.yaml", tmp_path / "etc/streameval")
+    image.env |= {f"{name}_TOKEN": name for name in ("SCRAPE", "SEND", "READ")}
+    scraper = "", "SCRAPE"
     with image.running(entrypoint + demo) as http:
-        wait_for(lambda: "\nstreameval_ks{" in http.get("/metrics").text)
+        wait_for(lambda: "\nstreameval_ks{" in http.get("/metrics", auth=scraper).text)
+        assert http.get("/api/v1/report", auth=scraper).status_code == 403

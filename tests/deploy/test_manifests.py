@@ -1,6 +1,7 @@
 """Compose, Kubernetes and systemd files, judged by their validators and against each other."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,6 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from streameval.server.access import PROBES
 from tests.programs import ROOT, environment, program, run
 
 DEPLOY = ROOT / "deploy"
@@ -29,8 +29,19 @@ def read(name):
 
 @pytest.fixture
 def services(output):
-    env = environment({"STREAMEVAL_TOKEN": "secret"})
+    names = re.search(r"for name in ([A-Z_ ]+);", (DEPLOY / "README.md").read_text())[1].split()
+    env = environment({name: name for name in names})
     return json.loads(output("docker-compose", *COMPOSE, env=env))["services"]
+
+
+def rights(config, **secret):
+    return [token["can"] for token in config["tokens"] if secret.items() <= token.items()]
+
+
+def test_compose_gives_prometheus_only_the_right_to_scrape_and_grafana_no_token(services):
+    variable = read("compose/compose.yml")["secrets"]["token"]["environment"]
+    assert rights(read("compose/config.yaml"), secret=f"${{{variable}}}") == [["scrape"]]
+    assert "TOKEN" not in json.dumps(services["grafana"])
 
 
 def test_compose_publishes_only_on_loopback(services):
@@ -82,28 +93,42 @@ def test_the_prometheusrule_equals_the_rules_file():
     assert copy == read("prometheus/rules.yml"), "run deploy/kubernetes/copy-rules.sh"
 
 
+def rights_in_the_pod(secret):
+    (volume,) = (
+        it for it in POD["spec"]["volumes"] if it.get("secret") == {"secretName": secret["name"]}
+    )
+    (mount,) = (it for it in CONTAINER["volumeMounts"] if it["name"] == volume["name"])
+    config = yaml.safe_load(OBJECTS["ConfigMap"]["data"]["config.yaml"])
+    return rights(config, secret_file=f"{mount['mountPath']}/{secret['key']}")
+
+
+def test_a_rollout_can_only_read():
+    *_, of_versions = yaml.safe_load_all((DEPLOY / "rollouts/argo-early.yml").read_text())
+    token = next(it for it in of_versions["spec"]["args"] if it["name"] == "token")
+    assert rights_in_the_pod(token["valueFrom"]["secretKeyRef"]) == [["read"]]
+
+
 def test_the_servicemonitor_reaches_the_pod_with_its_token_under_the_job_name():
     monitor, service = OBJECTS["ServiceMonitor"]["spec"], OBJECTS["Service"]
-    (endpoint,), (port,), (token,) = (
-        monitor["endpoints"],
-        service["spec"]["ports"],
-        CONTAINER["env"],
-    )
+    (endpoint,), (port,) = monitor["endpoints"], service["spec"]["ports"]
     assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
     assert service["spec"]["selector"] == POD["metadata"]["labels"]
     assert (endpoint["port"], port["targetPort"]) == (port["name"], CONTAINER["ports"][0]["name"])
-    assert endpoint["authorization"]["credentials"] == token["valueFrom"]["secretKeyRef"]
+    assert rights_in_the_pod(endpoint["authorization"]["credentials"]) == [["scrape"]]
     (job,) = read("prometheus/prometheus.yml")["scrape_configs"]
     assert service["metadata"]["name"] == job["job_name"]
 
 
 def test_the_probes_need_no_token():
     paths = {probe["httpGet"]["path"] for key, probe in CONTAINER.items() if key.endswith("Probe")}
-    assert paths == set(PROBES)
+    assert paths == {"/-/healthy", "/-/ready"}
 
 
 def test_the_configmap_holds_a_valid_configuration(tmp_path):
-    (tmp_path / "config.yaml").write_text(OBJECTS["ConfigMap"]["data"]["config.yaml"])
+    config = OBJECTS["ConfigMap"]["data"]["config.yaml"]
+    (tmp_path / "config.yaml").write_text(config.replace("/etc/streameval-tokens/", ""))
+    for key in re.search(r"for key in ([a-z ]+);", (DEPLOY / "README.md").read_text())[1].split():
+        (tmp_path / key).write_text(key)
     assert "is valid" in run("check-config", cwd=tmp_path).stdout
 
 

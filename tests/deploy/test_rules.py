@@ -74,6 +74,12 @@ def test_what_is_critical_pages_and_so_does_a_monitor_that_cannot_watch(output):
     assert {name: receiver(name) for name in ALERTS} == expected | {"StreamevalMuted": "nobody"}
 
 
-@pytest.mark.parametrize("name", sorted(TOLD - {"StreamevalDown"}))
+NOT_HELD = {
+    f"Streameval{name}" for name in ("Critical", "Warning", "Down", "PairBroken", "PairDiffers")
+}
+
+
+@pytest.mark.parametrize("name", sorted(TOLD - NOT_HELD))
 def test_an_alert_stands_while_its_monitor_is_away(name):
+    """Those of an incident stand by streameval:reported, as their cases show."""
     assert ALERTS[name]["expr"].endswith(f'streameval:held{{alertname="{name}"}}\n')

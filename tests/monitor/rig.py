@@ -53,7 +53,7 @@ class Rig:
         """Seal every recent event and id, however few."""
         self.engine._maintenance.seal()
         for model in self.engine._models.all.values():
-            self.engine._maintenance._sealer.write_ids(model, urgent=True)
+            self.engine._maintenance.sealer.write_ids(model, urgent=True)
 
     def reload(self, **settings):
         self.engine.configure(parse(settings))

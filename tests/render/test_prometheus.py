@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -40,8 +41,10 @@ def test_the_page_of_the_real_program_is_the_golden_one_and_passes_promtool(serv
     body = "id,channel,score,label\n" + "\n".join(f"{n},web,{row}" for n, row in enumerate(rows))
     server.post(body, model="credit")
     page = wait_for(lambda: "incident_alert" in (text := server.metrics()) and text)
+    # The versions and the requests differ from run to run.
+    steady = re.sub(r"(?m)^(# \w+ )?streameval_(build_info|http_).*\n", "", page)
     if os.environ.get("UPDATE_GOLDEN"):
-        GOLDEN.write_text(page)
+        GOLDEN.write_text(steady)
 
     def timeless(text):
         varying = ("_seconds", "_bytes")
@@ -50,8 +53,8 @@ def test_the_page_of_the_real_program_is_the_golden_one_and_passes_promtool(serv
     def comments(text):
         return [line for line in text.splitlines() if line.startswith("#")]
 
-    assert timeless(page) == pytest.approx(timeless(GOLDEN.read_text()), abs=1e-12)
-    assert comments(page) == comments(GOLDEN.read_text())
+    assert timeless(steady) == pytest.approx(timeless(GOLDEN.read_text()), abs=1e-12)
+    assert comments(steady) == comments(GOLDEN.read_text())
     check = [program("promtool"), "check", "metrics"]
     linted = subprocess.run(check, input=page, text=True, capture_output=True, check=False)
     assert (linted.returncode, linted.stderr) == (0, "")

@@ -8,6 +8,7 @@ import trustme
 from streameval.config import parse
 from streameval.errors import StreamevalError
 from streameval.server.access import require_protection
+from streameval.server.tokens import Tokens
 from tests.programs import Server, run
 from tests.server.asking import PAIR, counts, refusal
 
@@ -116,6 +117,7 @@ def test_a_link_from_another_site_may_open_the_page_but_not_frame_it(server):
 @pytest.mark.parametrize("listen", ["0.0.0.0:80", "[::]:80", "monitor.example:80"])
 def test_an_address_beyond_loopback_needs_a_token_or_consent(listen):
     with pytest.raises(StreamevalError, match="STREAMEVAL_TOKEN"):
-        require_protection(parse({"listen": listen}), None)
-    require_protection(parse({"listen": listen}), TOKEN)
-    require_protection(parse({"listen": listen, "allow_anonymous": True}), None)
+        require_protection(parse({"listen": listen}), Tokens(parse({})))
+    guarded = parse({"listen": listen, "tokens": [{"name": "a", "secret": TOKEN, "can": "read"}]})
+    require_protection(guarded, Tokens(guarded))
+    require_protection(parse({"listen": listen, "allow_anonymous": True}), Tokens(parse({})))

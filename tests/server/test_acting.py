@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from streameval.config.patterns import EVERYTHING
 from streameval.events.times import as_datetime
 from streameval.panes.axes import FIRST, LAST
 from streameval.rules import readings
@@ -132,10 +133,10 @@ def test_a_long_timeline_is_cut_into_pages_that_leave_nothing_out():
     rig, times, seen = Rig(), (FIRST, LAST), []
     for number in range(25):
         rig.time += number % 2
-        note = readings.of_note("m", str(number), as_datetime(rig.engine.now()))
+        note = readings.entry("m", "note", str(number), as_datetime(rig.engine.now()))
         rig.engine.alert_log.announce(note)
     for _ in range(7):
-        listed, earlier = entries(rig.engine, None, times, 5)
+        listed, earlier = entries(rig.engine, None, times, 5, EVERYTHING)
         seen += [int(note.message) for note in listed]
         times = FIRST, round(earlier.timestamp() * 1e6) if earlier else FIRST
     assert seen == [*range(25)][::-1]
@@ -144,5 +145,5 @@ def test_a_long_timeline_is_cut_into_pages_that_leave_nothing_out():
 def test_an_undo_from_the_page_takes_back_no_more_than_it_showed(paging):
     paging.post(json.dumps(with_ks(0.5, model="loans")), batch="first")
     form = {"batch": "first", "events": "1200"}
-    assert paging.http.post("/undo", data=form, headers=OWN_PAGE).status_code == 400
+    assert paging.http.post("/undo", data=form, headers=OWN_PAGE).status_code == 409
     assert paging.report(model="loans", window="all")["results"][0]["positives"] == 400

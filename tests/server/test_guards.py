@@ -15,7 +15,9 @@ from pathlib import Path
 import pytest
 import trustme
 
-from streameval.server.ingest import STALL_SECONDS, Ingest
+from streameval.server.application import Application
+from streameval.server.ingest import STALL_SECONDS
+from streameval.server.scheduler import Scheduler
 from tests.monitor.rig import Rig
 from tests.programs import Server, wait_for
 from tests.server.asking import PAIR, answer, connect, counts, gauge, ndjson, post_once, upload
@@ -148,7 +150,9 @@ def beside_unfinished_posts(count, size, bodies):
 
     It calls the route itself, because over a socket nothing says when a part has been read.
     """
-    ingest, gone = Ingest(Rig(limits={"request_bytes": 200_000}).engine), asyncio.Event()
+    engine, gone = Rig(limits={"request_bytes": 200_000}).engine, asyncio.Event()
+    application = Application(engine, Scheduler(engine, lambda: engine.config, []))
+    route = {"method": "POST", "path": "/api/v1/events"}
 
     async def post(body, more=False):
         parts, sent = [{"type": "http.request", "body": body, "more_body": more}], []
@@ -161,7 +165,9 @@ def beside_unfinished_posts(count, size, bodies):
         async def send(message):
             sent.append(message)
 
-        await ingest({"type": "http", "headers": [], "query_string": b""}, receive, send)
+        await application(
+            {"type": "http", "headers": [], "query_string": b"", **route}, receive, send
+        )
         return sent[0]["status"], dict(sent[0]["headers"]).get(b"retry-after")
 
     async def both_times():

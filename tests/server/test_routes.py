@@ -39,8 +39,8 @@ def test_past_days_leave_out_the_last_date_and_can_be_a_reference(server, model)
         ("GET", "/api/v1/reference", 400, "from and to"),
         ("POST", "/api/v1/events?backfil=1", 400, "did you mean 'backfill'"),
         ("DELETE", "/api/v1/models/nobody", 404, "no model 'nobody'"),
-        ("GET", "/api/v1/events", 405, "Not Allowed"),
-        ("GET", "/api/v2/report", 404, "Not Found"),
+        ("GET", "/api/v1/events", 405, "takes POST or DELETE"),
+        ("GET", "/api/v2/report", 404, "no route"),
     ],
 )
 def test_a_wrong_request_gets_its_status_and_a_reason(server, method, path, status, words):

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from streameval.errors import StoreUnavailable
-from streameval.server.routes import application
+from streameval.server.application import Application
 from streameval.server.run import Service
 from streameval.server.scheduler import Scheduler
 from tests.monitor.rig import Rig
@@ -18,7 +18,7 @@ def test_events_are_taken_during_the_first_evaluation_and_a_scrape_waits_for_it(
     evaluation = engine.evaluation
     monkeypatch.setattr(engine, "evaluation", lambda **_: released.wait(30) and evaluation())
     scheduler = Scheduler(engine, lambda: engine.config, [])
-    transport = httpx.ASGITransport(application(engine, scheduler, None))
+    transport = httpx.ASGITransport(Application(engine, scheduler))
 
     async def use():
         client = httpx.AsyncClient(transport=transport, base_url="http://localhost")

@@ -5,9 +5,9 @@ import logging
 from streameval.errors import Damaged, NotFound, StoreUnavailable, shown, suggestion
 from streameval.ingest.models import Models
 from streameval.ingest.rejections import Rejections
-from streameval.monitor.maintenance import erasing, healing
+from streameval.monitor.maintenance import healing, unused
 from streameval.monitor.migrations import upgrade
-from streameval.storage import grace
+from streameval.storage import grace, state_file
 from streameval.storage.block_store import BlockFolder
 from streameval.storage.counters import Gap
 from streameval.storage.store import Store
@@ -25,7 +25,7 @@ def open_models(store: Store, now: int) -> Models:
         _look_for_ids(models, blocks)
         cause = _cause_of_gap(store, blocks)
         if cause or _lacks_files(models, blocks):
-            _rescue(blocks, blocks.names() - erasing.files_in_use(store, models.all))
+            _rescue(blocks, blocks.names() - unused.files_in_use(store, models.all))
         if cause:
             _note_gap(models, cause, now)
     return models
@@ -39,9 +39,9 @@ def reset_stopped(store: Store, name: str, now: int) -> None:
     with models.transaction() as draft:
         models.forget(draft, name)
         Rejections(store).forget(name)
-    while erasing.drop_some(store, erasing.unused_generations(models)):
+    while unused.drop_some(store, unused.generations(models)):
         pass
-    store.blocks.sweep(erasing.files_in_use(store, models.all))
+    store.blocks.sweep(unused.files_in_use(store, models.all))
 
 
 def _look_for_ids(models: Models, blocks: BlockFolder) -> None:
@@ -86,7 +86,7 @@ def _rescue(blocks: BlockFolder, names: set[str]) -> None:
     """Files that the state does not know would be swept away, and may hold the missing events."""
     if not names:
         return
-    folder = blocks.path.with_name("unknown")
+    folder = blocks.path.with_name(state_file.UNKNOWN)
     try:
         folder.mkdir(exist_ok=True)
         for name in names:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streameval.errors import NotKept, StoreUnavailable, shown
 from streameval.events.days import DAY
 from streameval.ingest.models import Model
-from streameval.monitor.maintenance import erasing, healing, trimming
+from streameval.monitor.maintenance import healing, trimming, unused
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.inspection import Inspector
 from streameval.monitor.maintenance.rebuild import Rebuild
@@ -31,7 +31,7 @@ class Maintenance:
 
     def __init__(self, context: Context, *, as_parquet: bool) -> None:
         self.lock, self._context = RLock(), context
-        self._sealer = Sealer(context, as_parquet=as_parquet)
+        self.sealer = Sealer(context, as_parquet=as_parquet)
         self._rebuild: Rebuild | None = None
         self._failed: dict[tuple[str, str], int] = {}  # when each job last failed for a model
         self._mended: set[object] = set()  # the damage for which a rebuild has been tried
@@ -47,24 +47,25 @@ class Maintenance:
             self._context.store.require_present()
             self._measure()
             done = self._inspect() | self._seal(False) | self._merge() | self.mend()
-            done |= self._attempt("", "split rows", self.refine)
+            done |= self.attempt("", "split rows", self.refine)
             done |= self.begin() | self._step()
             if done or self._untidy:
-                self._attempt("", "measure the ids", self._measure_ids)
+                self.attempt("", "measure the ids", self._measure_ids)
             done |= self._trim()
-            done |= self._attempt("", "expire keys", self._expire_answers)
+            done |= self.attempt("", "expire keys", self._expire_answers)
             self._untidy |= done
-            return self._attempt("", "delete what is unused", self._sweep) or done
+            return self.attempt("", "delete what is unused", self._sweep) or done
 
     def seal(self) -> None:
         with self.lock:
             self._untidy |= self._seal(True)
 
-    def erase(self) -> None:
-        """Delete all that is unused now, with its traces in SQLite's log."""
+    def sweep(self) -> bool:
+        """Delete all that is unused now. False if a reader has put some of that off."""
+        self._untidy = True
         while self._sweep():
             pass
-        self._context.store.scrub()
+        return not self._untidy
 
     def close(self) -> None:
         """Leave every kept event in a file."""
@@ -92,17 +93,17 @@ class Maintenance:
         self.limit = trimming.limit(self._context.config, self.volume)
 
     def _measure_ids(self) -> None:
-        files = erasing.id_files(self._context.store, self._context.models.all)
+        files = unused.id_files(self._context.store, self._context.models.all)
         self.id_bytes = sum(file.size for file in files)
 
     def _excess(self) -> int:
         return trimming.excess(self.event_bytes, self.id_bytes, self.limit)
 
     def _inspect(self) -> bool:
-        self._attempt("", "check its files", self._inspector.verify_some)
+        self.attempt("", "check its files", self._inspector.verify_some)
         done = False
         for name, model in self._context.models.all.items():
-            if self._attempt(name, "note a lost file", partial(self._inspector.settle, model)):
+            if self.attempt(name, "note a lost file", partial(self._inspector.settle, model)):
                 self.interrupt(name)
                 done = True
         return done
@@ -115,20 +116,18 @@ class Maintenance:
         urgent = everything or unsealed >= 8 * UNSEALED_BYTES or bool(self._excess())
         crowded = sum(model.writer.ids.unwritten for model in models.values()) >= 2 * RECENT
         for name, model in models.items():
-            seal = partial(self._sealer.seal, model, self.limit, urgent=urgent)
+            seal = partial(self.sealer.seal, model, self.limit, urgent=urgent)
             large = crowded and model.writer.ids.unwritten * len(models) >= RECENT
-            write = partial(self._sealer.write_ids, model, urgent=large)
-            done |= self._attempt(name, "seal events", seal) | self._attempt(
-                name, "write ids", write
-            )
+            write = partial(self.sealer.write_ids, model, urgent=large)
+            done |= self.attempt(name, "seal events", seal) | self.attempt(name, "write ids", write)
         return done
 
     def _merge(self) -> bool:
         done = False
         for name, model in self._context.models.all.items():
-            events = partial(self._sealer.merge_events, model, self.limit)
-            done |= self._attempt(name, "merge events", events)
-            done |= self._attempt(name, "merge ids", partial(self._sealer.merge_ids, model))
+            events = partial(self.sealer.merge_events, model, self.limit)
+            done |= self.attempt(name, "merge events", events)
+            done |= self.attempt(name, "merge ids", partial(self.sealer.merge_ids, model))
         return done
 
     def mend(self) -> bool:
@@ -138,11 +137,11 @@ class Maintenance:
         for name, windows in self._context.windows.models.copy().items():
             places = *windows.panes.history.damaged.copy(), *windows.panes.newly_damaged_axes
             damage += ((name, (name, place)) for place in places)
-        done = self._attempt(
+        done = self.attempt(
             "", "set ids aside", partial(healing.set_aside_ids, self._context.models)
         )
         for name, cause in damage:
-            done |= self._attempt(name, "rebuild", partial(self._rebuild_once, name, cause))
+            done |= self.attempt(name, "rebuild", partial(self._rebuild_once, name, cause))
         return done
 
     def refine(self) -> bool:
@@ -184,7 +183,7 @@ class Maintenance:
         ]
         if not names:
             return False
-        return self._attempt(
+        return self.attempt(
             "", "keep events", partial(trimming.begin_keeping, self._context, names)
         )
 
@@ -206,7 +205,7 @@ class Maintenance:
                     name,
                     lambda model: replace(model.with_record(stale=False), rebuild_error=None),
                 )
-                return self._attempt(name, "rebuild", leave)
+                return self.attempt(name, "rebuild", leave)
             self._rebuild = Rebuild(self._context, name)
         rebuild, self._rebuild = self._rebuild, None
         try:
@@ -222,7 +221,9 @@ class Maintenance:
     def _is_better_left(self, model: Model) -> bool:
         """With most of its events lost, a model takes new settings as if none were kept."""
         assert model.event_log
-        if model.event_log.stored.undos or not self._has_its_meaning(model):
+        if model.event_log.stored.undos or model.record.is_erasing:
+            return False
+        if not self._has_its_meaning(model):
             return False
         return model.event_log.is_mostly_lost
 
@@ -235,14 +236,14 @@ class Maintenance:
         for name, model in models.items():
             if count := trimming.expired(context, model):
                 trim = partial(trimming.trim, context, model, count)
-                done |= self._attempt(name, "trim events", trim)
+                done |= self.attempt(name, "trim events", trim)
             elif count := crowding.get(name, 0):
-                done |= self._attempt(name, "trim events", partial(self._crowd_out, model, count))
+                done |= self.attempt(name, "trim events", partial(self._crowd_out, model, count))
             elif model.event_log and not (
                 model.record.stale or context.lifetime(model, "keep_events")
             ):
                 stop = partial(context.models.update, name, context.models.without_event_log)
-                done |= self._attempt(name, "trim events", stop)
+                done |= self.attempt(name, "trim events", stop)
         return done
 
     def _crowd_out(self, model: Model, count: int) -> None:
@@ -252,7 +253,7 @@ class Maintenance:
         if context.models.all[name].event_log:
             trimming.trim(context, context.models.all[name], count)
         for _ in model.writer.ids.files:
-            self._sealer.merge_ids(context.models.all[name], expired_share=0)
+            self.sealer.merge_ids(context.models.all[name], expired_share=0)
         self._measure_ids()
 
     def _may_trim(self, model: Model) -> bool:
@@ -273,22 +274,20 @@ class Maintenance:
         if not self._untidy:
             return False
         context = self._context
-        unused = erasing.unused_generations(context.models) - {
-            self._rebuild.key if self._rebuild else ""
-        }
-        if unused:
+        keys = unused.generations(context.models) - {self._rebuild.key if self._rebuild else ""}
+        if keys:
             with context.windows.current(context.now()):  # so that no report still reads them
                 pass
-        more = erasing.drop_some(context.store, unused)
+        more = unused.drop_some(context.store, keys)
         self._untidy = not self._sweep_files() or more
         return more
 
     def _sweep_files(self) -> bool:
         store, rebuilding = self._context.store, self._rebuild.files if self._rebuild else []
-        used = erasing.files_in_use(store, self._context.models.all).union(rebuilding)
+        used = unused.files_in_use(store, self._context.models.all).union(rebuilding)
         return store.blocks.sweep(used)
 
-    def _attempt(self, name: str, job: str, work: Callable[[], bool | None]) -> bool:
+    def attempt(self, name: str, job: str, work: Callable[[], bool | None]) -> bool:
         """A job that fails rests for a while, and holds up no other."""
         if self._resting(name, job):
             return False

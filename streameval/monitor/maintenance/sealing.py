@@ -5,13 +5,17 @@ Each step writes and syncs a file, and only then records it in a transaction.
 
 from itertools import islice
 
+import numpy as np
 from msgspec.structs import replace
 
 from streameval.events.days import DAY
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
-from streameval.storage.event_log import EventLog, Piece, Sealed, chunks
+from streameval.panes.axes import LAST
+from streameval.storage.event_log import EventLog, Piece, Sealed, StoredEventLog, chunks
+from streameval.storage.events import Events
 from streameval.storage.id_index import HALF, RECENT, IdIndex
+from streameval.storage.id_runs import Run
 
 UNSEALED_BYTES = 4 << 20
 _UNSEALED_FOR = 60 * 10**6
@@ -42,7 +46,9 @@ class Sealer:
         ]
         new = [self._written(event_log, chunk) for chunk in chosen]
         numbers = [commit.number for commit in event_log.commits[: sum(map(len, chosen))]]
-        self._record(model, (*event_log.stored.files, *new), numbers)
+        self._record(
+            model, replace(event_log.stored, files=(*event_log.stored.files, *new)), numbers
+        )
         return True
 
     def merge_events(self, model: Model, limit: int) -> bool:
@@ -55,9 +61,30 @@ class Sealer:
             if sum(sealed.size for sealed in files[start:]) >= 2 * files[start].size:
                 chunk = next(chunks(iter(files[start:]), *self._bounds(model, limit)))
                 if len(chunk) == len(files) - start:
-                    self._record(model, (*files[:start], self._written(event_log, chunk)), [])
+                    merged = *files[:start], self._written(event_log, chunk)
+                    self._record(model, replace(event_log.stored, files=merged), [])
                     return True
         return False
+
+    def wipe(self, model: Model, limit: int) -> bool:
+        """Write the first file that holds erased events again, with those blank."""
+        if not ((event_log := model.event_log) and event_log.stored.erased):
+            return False
+        positions, files = event_log.stored.erased_positions, [*event_log.stored.files]
+        if event_log.commits and positions[-1] >= event_log.commits[0].meta.start:
+            return self.seal(model, limit, urgent=True)
+        wiped_until = LAST
+        for place, sealed in enumerate(files):
+            start, stop = sealed.meta.start, sealed.meta.stop
+            first, end = positions.searchsorted([start, stop])
+            if first < end and sealed.lost_at is None:
+                erased = np.isin(np.arange(start, stop), positions[first:end])
+                files[place] = self._file(event_log.whole([sealed], None).blanked(erased), start)
+                wiped_until = stop
+                break
+        stored = event_log.stored.with_erased(positions[positions >= wiped_until])
+        self._record(model, replace(stored, files=(*files,)), [])
+        return True
 
     def write_ids(self, model: Model, *, urgent: bool) -> bool:
         index = model.writer.ids
@@ -81,10 +108,13 @@ class Sealer:
             return False
         if (runs := index.tidier_runs(self._context.horizon(model), expired_share)) is None:
             return False
+        self.replace_runs(model, runs)
+        return True
+
+    def replace_runs(self, model: Model, runs: tuple[Run, ...]) -> None:
         self._context.models.update(
             model.name, lambda latest: self._with(latest, latest.writer.ids.with_runs(runs))
         )
-        return True
 
     def _with(self, model: Model, index: IdIndex) -> Model:
         self._context.store.put("ids", model.record.live, index.stored)
@@ -96,12 +126,13 @@ class Sealer:
         return min(_FILE_BYTES, limit // 16), period
 
     def _written(self, event_log: EventLog, chunk: list[Piece]) -> Sealed:
-        events, start = event_log.whole(chunk, None), chunk[0].meta.start
-        return Sealed.write(event_log.blocks, events, start, as_parquet=self._as_parquet)
+        return self._file(event_log.whole(chunk, None), chunk[0].meta.start)
 
-    def _record(self, model: Model, files: tuple[Sealed, ...], numbers: list[int]) -> None:
+    def _file(self, events: Events, start: int) -> Sealed:
+        return Sealed.write(self._context.store.blocks, events, start, as_parquet=self._as_parquet)
+
+    def _record(self, model: Model, stored: StoredEventLog, numbers: list[int]) -> None:
         with self._context.models.transaction() as models:
-            if event_log := models[model.name].event_log:  # a commit may have given it up meanwhile
+            if models[model.name].event_log:  # a commit may have given it up meanwhile
                 self._context.store.settle(numbers)
-                stored = replace(event_log.stored, files=files)
                 models[model.name] = models[model.name].with_event_log(stored)

@@ -52,13 +52,12 @@ def restatements(context: Context, former: Mapping[str, StoredSettings]) -> Iter
                 "back and add versions: {NAME: {since: %s, %s: %s}}",
                 *(shown(name), key, now.astimezone(config.timezone).date(), key, written),
             )
-            yield readings.of_settings(name, message, now)
+            yield readings.entry(name, "settings", message, now)
         for key, before in old.stated.items():
             if (after := new.stated.get(key, before)) != before:
                 then, since = (text.replace('"', "")[:_LONGEST] for text in (before, after))
-                yield readings.of_settings(
-                    name, f"The setting {key} is now {since}. It was {then}.", now
-                )
+                message = f"The setting {key} is now {since}. It was {then}."
+                yield readings.entry(name, "settings", message, now)
 
 
 def _changed(model: Model, stored_settings: StoredSettings, now: int, safe_time: int) -> Model:

@@ -1,11 +1,12 @@
 """Taking events back: a mark in the event log, which every later reading of it obeys."""
 
-import logging
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
+from streameval.config.patterns import Scope
 from streameval.errors import Damaged, NotFound, NotKept, shown, suggestion
 from streameval.events.times import as_datetime
 from streameval.ingest.models import Model
@@ -16,11 +17,14 @@ from streameval.storage import batches
 from streameval.storage.counters import Counters
 from streameval.storage.event_log import EventLog, Undo
 
-log = logging.getLogger(__name__)
+_Counts = list[tuple[int, ...]]
 
 
 class Undoing:
-    """Of a batch; or of one model's events that arrived from one time up to another."""
+    """Of a batch; or of one model's events that arrived from one time up to another.
+
+    Of a batch that several teams share, it takes only what was sent to the models in its scope.
+    """
 
     def __init__(
         self,
@@ -28,8 +32,11 @@ class Undoing:
         batch: str | None,
         model: str | None,
         arrived: tuple[int, int] | None,
+        scope: Scope,
     ) -> None:
         self._context, self._batch, self._model, self._arrived = context, batch, model, arrived
+        self._scope = scope
+        self.by_model: defaultdict[str, Undone] = defaultdict(lambda: _sum({}))  # of the preview
         self.has_rows = False  # whether the preview found any, even if only shared ones
 
     def preview(self) -> Undone:
@@ -37,39 +44,39 @@ class Undoing:
         store = self._context.store
         with store.blocks.pinned():
             with store.lock:
-                event_logs, arrived = self._event_logs(self._context.models.all)
+                event_logs, arrived = self._event_logs(models := self._context.models.all)
             try:
                 counts = {
-                    name: self._count(event_log, arrived) for name, event_log in event_logs.items()
+                    name: self._count(event_log, self._undos(models[name]), arrived)
+                    for name, event_log in event_logs.items()
                 }
             except Damaged as error:
                 raise NotKept(
                     f"nothing was undone, as the kept events cannot be read: {error}"
                 ) from None
-        found = [chunk for chunks in counts.values() for chunk in chunks]
-        if not found:
-            return Undone([], 0, 0, 0, None, None)
-        events, predictions, labels, firsts, lasts = zip(*found, strict=True)
-        times = as_datetime(min(firsts)), as_datetime(max(lasts))
-        models = sorted(name for name, chunks in counts.items() if chunks)
-        return Undone(models, sum(events), sum(predictions), sum(labels), *times)
+        self.by_model |= {name: _sum({name: chunks}) for name, chunks in counts.items()}
+        return _sum(counts)
 
-    def mark(self, undone: Undone) -> list[str]:
+    def mark(self) -> list[str]:
         """Mark the events as undone, and give the models that are to be rebuilt. The caller holds
         the lock of maintenance, so that nothing is trimmed after the check."""
         with self._context.models.transaction() as models:
             for name, event_log in (event_logs := self._event_logs(models)[0]).items():
-                undos = *event_log.stored.undos, self._undo(event_log)
+                undos = *event_log.stored.undos, *self._undos(models[name])
                 stored = msgspec.structs.replace(event_log.stored, undos=undos)
                 models[name] = models[name].with_event_log(stored).with_record(stale=True)
             if self._batch:
-                batches.mark_undone(self._context.store, self._batch)
-        what = f"the batch {shown(self._batch)}" if self._batch else f"of {shown(self._model)}"
-        log.info("undone: %s events, %s", f"{undone.events:,}", what)
+                batches.mark_undone(self._context.store, self._batch, self._scope.among(event_logs))
         return [*event_logs]
 
-    def _undo(self, event_log: EventLog) -> Undo:
-        return Undo(event_log.stop, self._batch, self._arrived, self._model, self._context.now())
+    def _undos(self, model: Model) -> list[Undo]:
+        """The marks for a model, whose rows were sent to itself or to a champion."""
+        senders = [model.name, *model.record.champions]
+        allowed: Sequence[str | None] = [self._model]
+        if self._batch and self._scope.patterns:
+            allowed = self._scope.among(dict.fromkeys(senders))
+        stop, now = model.event_log.stop if model.event_log else 0, self._context.now()
+        return [Undo(stop, self._batch, self._arrived, sender, now) for sender in allowed]
 
     def _event_logs(
         self, models: Mapping[str, Model]
@@ -77,7 +84,7 @@ class Undoing:
         """Those that hold the events, and the time within which they arrived."""
         store = self._context.store
         if self._batch:
-            for upload in self._context.models.batches(self._batch):
+            for upload in self._context.models.batches(self._scope, self._batch):
                 if not (upload.kept or upload.undone):
                     raise NotKept(
                         f"not all events of the batch {shown(upload.name)} are kept, so it cannot "
@@ -85,16 +92,24 @@ class Undoing:
                         "the model"
                     )
                 times = (round(time.timestamp() * 1e6) for time in (upload.first, upload.last))
-                names = [] if upload.undone else batches.reached(store, upload.name)
-                return {n: _kept(models[n]) for n in names}, (next(times) - 1, next(times) + 2)
-            near = suggestion(self._batch, (batch.name for batch in self._context.models.batches()))
+                reached = {} if upload.undone else batches.reached(store, upload.name)
+                event_logs = {
+                    name: self._kept(models[name])
+                    for name, is_undone in reached.items()
+                    # Its champion's part of the batch may be left.
+                    if (not is_undone or models[name].record.champions)
+                    and self._undos(models[name])
+                }
+                return event_logs, (next(times) - 1, next(times) + 2)
+            near = suggestion(
+                self._batch, (batch.name for batch in self._context.models.batches(self._scope))
+            )
             raise NotFound(f"there is no batch {shown(self._batch)}; {near}")
         assert self._model and self._arrived  # noqa: PT018
         if self._model not in models:
-            raise NotFound(
-                f"there is no model {shown(self._model)}; {suggestion(self._model, models)}"
-            )
-        event_log = _kept(models[self._model])
+            near = suggestion(self._model, self._scope.among(models))
+            raise NotFound(f"there is no model {shown(self._model)}; {near}")
+        event_log = self._kept(models[self._model])
         for base in (
             store.notes("tally", Counters, key).values() if (key := event_log.stored.base) else ()
         ):
@@ -105,13 +120,13 @@ class Undoing:
                     "cannot be undone: start after that, or reset the model"
                 )
         sharing = {
-            name: _kept(model)
+            name: self._kept(model)
             for name, model in models.items()
             if self._model in model.record.champions
         }
         return {self._model: event_log, **sharing}, self._arrived
 
-    def _count(self, event_log: EventLog, arrived: tuple[int, int]) -> list[tuple[int, ...]]:
+    def _count(self, event_log: EventLog, undos: list[Undo], arrived: tuple[int, int]) -> _Counts:
         """For each lot: its events, predictions and labels, and its first and last arrival."""
         event_log = event_log.verified()
         for sealed in event_log.stored.lost:
@@ -120,9 +135,12 @@ class Undoing:
                 raise Damaged(str(sealed.gap))
         metas = (piece.meta for piece in event_log.pieces)
         touched = [meta for meta in metas if meta.last >= arrived[0] and meta.first < arrived[1]]
-        undo, found = self._undo(event_log), []
+        found: _Counts = []
         for _, chunk in event_log.read((), touched[0].start, touched[-1].stop) if touched else ():
-            if not (chunk.origins and (covered := chunk.where(undo.covers(chunk, 0))).origins):
+            if not chunk.origins:
+                continue
+            covered = chunk.where(np.logical_or.reduce([undo.covers(chunk, 0) for undo in undos]))
+            if not covered.origins:
                 continue
             self.has_rows = True
             if (events := covered.unshared).origins:
@@ -132,11 +150,21 @@ class Undoing:
                 found.append((len(batch), *counts, min(times), max(times)))
         return found
 
+    def _kept(self, model: Model) -> EventLog:
+        if not model.event_log:
+            whose = shown(model.name) if model.name in self._scope else "a model with its labels"
+            raise NotKept(
+                f"the events of {whose} are not kept, so they cannot be undone: "
+                "see keep_events, or reset the model"
+            )
+        return model.event_log
 
-def _kept(model: Model) -> EventLog:
-    if not model.event_log:
-        raise NotKept(
-            f"the events of {shown(model.name)} are not kept, so they cannot be undone: "
-            "see keep_events, or reset the model"
-        )
-    return model.event_log
+
+def _sum(counts: Mapping[str, _Counts]) -> Undone:
+    found = [chunk for chunks in counts.values() for chunk in chunks]
+    if not found:
+        return Undone([], 0, 0, 0, None, None)
+    events, predictions, labels, firsts, lasts = zip(*found, strict=True)
+    times = as_datetime(min(firsts)), as_datetime(max(lasts))
+    models = sorted(name for name, chunks in counts.items() if chunks)
+    return Undone(models, sum(events), sum(predictions), sum(labels), *times)

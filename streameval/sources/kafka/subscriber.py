@@ -5,7 +5,7 @@ from contextlib import closing
 from importlib.util import find_spec
 from threading import Event
 
-from streameval.config.environment import Secrets, has_variable
+from streameval.config.environment import Secrets, expanded, has_variable
 from streameval.config.settings import KafkaSource
 from streameval.errors import StreamevalError, shown
 from streameval.monitor.engine import Engine
@@ -57,14 +57,14 @@ class Options:
             key = written.removeprefix("topic.")  # librdkafka takes a topic's options either way
             if key in _REFUSED and _FIXED.get(key) != value:
                 raise StreamevalError(f"options.{written}: {_REFUSED[key]}")
-            expanded = self.secrets.expanded(value, f"options.{written}", strip=False)
-            given[key if key == "auto.offset.reset" else written] = expanded
+            in_full = self.secrets.expanded(value, f"options.{written}", strip=False)
+            given[key if key == "auto.offset.reset" else written] = in_full
         start = given.pop("auto.offset.reset", "earliest")
         if start not in ("earliest", "latest"):
             raise StreamevalError("options.auto.offset.reset: give earliest or latest")
         self.from_latest = start == "latest"
         # An offset that the broker lacks must come back as an error, or a gap would go unseen.
-        imposed = {"group.id": source.group, "auto.offset.reset": "error"}
+        imposed = {"group.id": expanded(source.group, "group"), "auto.offset.reset": "error"}
         imposed["topic.metadata.refresh.interval.ms"] = str(REFRESH_EVERY * 1000)
         self.values = _DEFAULTS | given | _FIXED | imposed
 

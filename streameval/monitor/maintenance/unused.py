@@ -9,7 +9,7 @@ from streameval.storage.id_index import StoredIds
 from streameval.storage.store import Store
 
 
-def unused_generations(models: Models) -> set[str]:
+def generations(models: Models) -> set[str]:
     with models.store.lock:
         used = {key for model in models.all.values() for key in model.record.generations}
         return models.store.names("tally") - used

@@ -1,0 +1,1 @@
+"""Erasing a person's events, so that no file of the state holds their ids or their fields."""
