@@ -12,16 +12,15 @@ from benchmarks.serving import SECRET, serving
 from streameval import Client
 
 ROWS, EVENTS, ERASED, POSTS_A_SECOND = 10_000, 10_000_000, 1000, 20
-TOKEN = f"tokens: [{{name: team, secret: {SECRET}, can: admin, models: [default, 'm*']}}]"
+PLAIN = f"evaluate_every: 1h\nlimits: {{models: {MODELS + 1}}}\n"
+PATTERNS = ["default", *(f"{digit}*" for digit in range(10))]
+GUARDED = f"{PLAIN}tokens: [{{name: team, secret: {SECRET}, can: admin, models: {PATTERNS}}}]"
 
 
 def scoped():
-    """A token that has all of 200 models by a pattern, against a monitor with no tokens."""
+    """A token that has all of 200 models by patterns, against a monitor with no tokens."""
     rows = ndjson(**dict(zip(("label", "score"), scored(ROWS), strict=True))).splitlines()
-    with (
-        serving("{evaluate_every: 1h}") as free,
-        serving(f"{{evaluate_every: 1h, {TOKEN}}}") as guarded,
-    ):
+    with serving(PLAIN) as free, serving(GUARDED) as guarded:
         crowd = [events(np.arange(ROWS) % MODELS, seed) for seed in range(5)]
         for work, do in {
             "batches of 10,000": lambda it: it.load([b"\n".join(rows)] * 40, 4),
