@@ -239,13 +239,13 @@ class Monitor:
         self,
         model: str | None = None,
         *,
-        ids: Iterable[object] = (),
+        ids: Iterable[object] | int = (),
         where: str | None = None,
         all_models: bool = False,
         dry_run: bool = False,
     ) -> Erased:
         """Erase the events with some ids, or those `where` a field has a value: "city=Rome"."""
-        engine, listed = self._engine, [ids] if isinstance(ids, str) else [*ids]
+        engine, listed = self._engine, [ids] if isinstance(ids, str | bytes | int) else [*ids]
         request = ErasureRequest.of(model, all_models, listed, where, engine.config)
         return engine.erase(request, dry_run=dry_run)
 

@@ -373,6 +373,16 @@ def test_one_of_two_monitors_that_is_dead_or_hangs_delays_nothing_and_catches_up
     assert (ours["label"], ours["timestamp"]) == (theirs["label"], theirs["timestamp"]) != ("", "")
 
 
+def test_closing_waits_for_the_one_of_two_that_is_restarting(serve):
+    first, second = serve(), serve()
+    first.stop()
+    client = Client([first.url, second.url])
+    client.observe(score=0.5)
+    (starting := threading.Thread(target=first.start)).start()
+    assert (client.close(60), client.counts.accepted) == (True, 2)
+    starting.join()
+
+
 def test_one_address_twice_is_refused():
     with pytest.raises(StreamevalError, match="twice"):
         Client(["127.0.0.1:1", "http://127.0.0.1:1/"])

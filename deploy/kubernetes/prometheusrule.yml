@@ -11,32 +11,54 @@ spec:
           expr: |
             group by (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
             unless on (job, instance) up{job="streameval"} == 1
+        - record: streameval:monitor:relieved
+          expr: |
+            streameval:pair:agreed and on (job, monitor, model) streameval_model_info
+            unless on (job, instance) max_over_time(up{job="streameval"}[90s]) == 1
+        - record: streameval:monitor:settled
+          expr: streameval_start_timestamp_seconds == streameval_start_timestamp_seconds offset 5m
+        - record: streameval:known
+          expr: |
+            streameval_incident_alert{check!~"source_down|state_not_writable"} unless (
+              streameval_incident_alert unless on (job, instance) streameval:monitor:settled
+              and on (job, monitor, model) (streameval_model_info and on (job, instance) streameval:monitor:settled)
+              unless ignoring (instance, pod, incident) streameval:known
+            )
+            or streameval:known and on (job, instance) streameval:monitor:silent
+            unless on (job, instance, model) streameval:monitor:relieved
+            unless (
+              streameval:known{model!=""} and ignoring (instance, pod, incident) streameval_incident_alert
+              unless on (job, instance) max_over_time(up{job="streameval"}[90s]) == 1
+            )
+        - record: streameval:level
+          expr: max without (instance, pod, incident) (streameval:known{model!=""})
         - record: streameval:reported
           expr: |
-            streameval_incident_alert{model="", check!~"source_down|state_not_writable"}
-            or max without (instance, pod, incident) (streameval_incident_alert{model!=""})
-            + ignoring (instance, pod, incident) group_right 0 * (
-              streameval:reported offset 1m and streameval:reported and (
-                streameval_incident_alert or streameval:reported unless ignoring (incident) streameval_incident_alert
+            streameval:known{model=""}
+            or streameval:level + ignoring (instance, pod, incident) group_right 0 * (
+              streameval:reported and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
+              or streameval:reported and streameval:reported offset 1m unless (
+                max_over_time(streameval:reported[90s]) == 1 and ignoring (instance, pod, incident) streameval:level == 2
               )
               or ignoring (instance, pod, incident) bottomk without (instance, pod, incident) (
                 1,
-                0 * streameval_incident_alert + on (job, instance) group_left streameval_start_timestamp_seconds
-                or streameval_incident_alert
+                (streameval:known == ignoring (instance, pod, incident) group_left streameval:level)
+                + on (job, instance) group_left last_over_time(streameval_start_timestamp_seconds[5m])
+                or (streameval:known == ignoring (instance, pod, incident) group_left streameval:level) + time()
               )
             )
-            or streameval:reported and on (job, instance) streameval:monitor:silent
-            unless ignoring (instance, pod, incident) (
-              last_over_time(streameval_incident_alert{model!=""}[5m]) and on (job, instance) up{job="streameval"} == 1
-            )
-        - record: streameval:muted
+        - record: streameval:mutes
           expr: |
             streameval_muted
+            or streameval:mutes and on (job, instance) streameval:monitor:silent
+            unless on (job, instance, model) streameval:monitor:relieved
+        - record: streameval:muted
+          expr: |
+            streameval:mutes
             or group by (job, instance, monitor, model, check) (
-              streameval:reported{model!=""} and on (job, monitor, model, check) streameval_muted
+              streameval:reported{model!=""} and on (job, monitor, model, check) streameval:mutes
+              or streameval:reported{model!=""} and on (job, monitor, model) streameval:mutes{check=""}
             )
-            or streameval:muted and on (job, instance) streameval:monitor:silent
-            unless on (job, monitor, model) streameval_model_info
         - record: streameval:firing
           expr: |
             streameval:reported
@@ -168,8 +190,9 @@ spec:
             streameval:firing
             unless on (job, instance, model, check) streameval:muted
             unless streameval:paged
+            or streameval:firing and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalWarning", alertstate="firing"}
             or (
-              group without (alertname, alertstate, severity) (ALERTS{alertname="StreamevalWarning", alertstate="firing"})
+              group without (alertname, alertstate, severity) (ALERTS{alertname="StreamevalWarning", alertstate="firing", model!=""})
               and ignoring (instance, pod, incident) (
                 streameval:firing
                 or max_over_time(streameval:firing[1h]) and on (job, monitor, incident)
@@ -379,7 +402,7 @@ spec:
         - record: streameval:monitor:peers
           expr: |
             (
-              group by (job, instance, model) (streameval_health{job="streameval", model!=""})
+              group by (job, instance, monitor, model) (streameval_health{job="streameval", model!=""})
               or on (job, instance) group by (job, instance) (up{job="streameval"} == 1)
             ) * on (job, model) group_left min_over_time(streameval:monitors:last5m[30m])
             or on (job, instance) (
@@ -404,11 +427,17 @@ spec:
             0 * group without (alertstate, severity) (
               ALERTS{job="streameval", alertstate="firing"}
               and on (job, instance) last_over_time(streameval:monitor:away[5m])
+              unless on (job, instance, model) streameval:monitor:relieved
               or ALERTS{job="streameval", alertstate="firing"}
               and on (job, alertname, model, window, metric, side, segment, value, feature, class, check, source, receiver)
-                (ALERTS{job="streameval"} and on (job, instance) (up{job="streameval"} or streameval:monitor:away))
+                (
+                  ALERTS{job="streameval"} and on (job, instance) (up{job="streameval"} or streameval:monitor:away)
+                  unless on (job, instance, model) streameval:monitor:relieved
+                )
             )
             unless on (job, instance) up{job="streameval"} == 1
+        - record: streameval:pair:answering
+          expr: streameval_model_info and on (job, monitor, model) count by (job, monitor, model) (streameval_model_info) > 1
         - record: streameval:pair:differs
           expr: |
             group by (job, monitor, model) (
@@ -417,16 +446,15 @@ spec:
               or
               max without (instance, pod) (min_over_time(streameval_ks[2m]) and streameval_ks)
               > min without (instance, pod) (max_over_time(streameval_ks[2m]) and streameval_ks) + 0.01
+              or streameval_model_info and on (job, instance) streameval:pair:answering unless streameval:pair:answering
             )
         - record: streameval:pair:agreed
           expr: |
-            group by (job, instance, monitor, model) (
-              streameval_window_events
-              and on (job, monitor, model) count without (instance, pod) (streameval_window_events) > 1
-              unless on (job, monitor, model) streameval:pair:differs
+            (
+              group by (job, instance, monitor, model) (streameval:pair:answering)
+              or streameval:pair:agreed and on (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
             )
-            or streameval:pair:agreed and on (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
-            unless on (job, instance) up{job="streameval"} == 1
+            unless on (job, monitor, model) streameval:pair:differs
         - record: streameval:pair:broken
           expr: |
             streameval:monitor:away and on (job, instance) streameval:pair:agreed
@@ -435,7 +463,9 @@ spec:
                 (streameval:pair:agreed and on (job, monitor, model) streameval_model_info)
             )
         - alert: StreamevalPairBroken
-          expr: streameval:pair:broken
+          expr: |
+            streameval:pair:broken
+            or streameval:monitor:away and on (job, instance) ALERTS{alertname="StreamevalPairBroken", alertstate="firing"}
           for: 3m
           labels: {severity: warning}
           annotations:
@@ -450,13 +480,16 @@ spec:
               {{- first . | label "external_url" }}{{ else }}http://{{ $at }}{{ end }}{{ end -}}
               /runbook#streamevalpairbroken
         - alert: StreamevalPairDiffers
-          expr: streameval:pair:differs
+          expr: |
+            streameval:pair:differs
+            or group by (job, monitor, model) (ALERTS{alertname="StreamevalPairDiffers", alertstate="firing"})
+            and on (job, monitor, model) (streameval:monitor:peers and on (job, instance) streameval:monitor:away)
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: Two monitors differ on model {{ printf "%q" $labels.model }}
             description: >-
-              Their counts of events are over 1% apart, or their KS over 0.01. If they are no pair, give
+              One lacks it, or their counts or KS are apart. If they are no pair, give
               their targets different values of the label monitor.
             runbook: >-
               {{ with printf "streameval_model_info{job=%q,monitor=%q,model=%q}"

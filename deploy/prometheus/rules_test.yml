@@ -851,6 +851,7 @@ tests:
           - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 2}
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
           - {labels: '{alertname="StreamevalDown", instance="b"}', value: 1}
+          - {labels: '{alertname="StreamevalPairBroken", instance="a"}', value: 1}
 
   - name: two that differ warn, and the loss of one of them pages
     interval: 1m
@@ -870,6 +871,7 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalPairDiffers"}', value: 1}
     alert_rule_test:
       - {alertname: StreamevalPairDiffers, eval_time: 14m}
       - alertname: StreamevalPairDiffers
@@ -879,7 +881,7 @@ tests:
             exp_annotations:
               summary: Two monitors differ on model "m"
               description: >-
-                Their counts of events are over 1% apart, or their KS over 0.01. If they are no pair, give
+                One lacks it, or their counts or KS are apart. If they are no pair, give
                 their targets different values of the label monitor.
               runbook: http://a/runbook#streamevalpairdiffers
 
@@ -921,3 +923,146 @@ tests:
               description: It has made none for 2h 15m 40s. Its log says why.
               runbook: http://a/runbook#streamevalbackupold
       - {alertname: StreamevalBackupOld, eval_time: 21m}
+
+  - name: a page keeps its labels when its monitor is seeded from one that names the incident otherwise
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x9 0x9 1x9}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x9 stale _x9 9x9}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x9 stale _x9 1x9}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x9 stale _x9 0x9}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x29}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x29}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x29}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x29}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="m"}', values: 2x9 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="n"}', values: _x20 2x9}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="volume", incident="n"}', values: 2x29}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+
+  - name: a page stands through a failed scrape of the only monitor that still has its alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x29}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x29}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x29}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x29}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x19 0 1x8}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x19 stale 2x8}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x19 stale 1x8}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x19 stale 0x8}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="m"}', values: 2x9 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="volume", incident="m"}', values: 2x19 stale 2x8}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+
+  - name: the last word of a dead monitor does not page against the survivor
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x5 0x23}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x5 stale _x23}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x5 stale _x23}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x5 stale _x23}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x29}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x29}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x29}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x29}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="m"}', values: _x5 2 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 29m
+        exp_samples:
+          - {labels: '{alertname="StreamevalPairBroken", instance="a"}', value: 1}
+
+  - name: a monitor that comes back with an alert that is over does not page while it catches up
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x9 0x14 1x9}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x9 stale _x14 9x9}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x9 stale _x14 1x9}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x9 stale _x14 0x9}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x34}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x34}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x34}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x34}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="m"}', values: 2x9 stale _x14 2x3 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="volume", incident="m"}', values: 2x14 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 28m
+        exp_samples: []
+
+  - name: a rolling restart pages nobody, and its warning outlasts a failed scrape of the survivor
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x10 0x18}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x10 stale _x18}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x10 stale _x18}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x10 stale _x18}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x9 0 1x8 0 1x8}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x9 stale 9x8 stale 9x8}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x9 stale 1x8 stale 1x8}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x9 stale 0x8 stale 0x8}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="StreamevalPairBroken", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="StreamevalPairBroken", instance="a"}', value: 1}
+
+  - name: a mute of a whole model on one holds for an alert that only the other has
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x9}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x9}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x9}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x9}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x9}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x9}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x9}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x9}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="m"}', values: 2x9}
+      - {series: 'streameval_muted{job="streameval", instance="b", model="m"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+
+  - name: a pair differs if one lacks a model
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x19}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x19}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x19}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x19}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x19}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x19}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x19}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x19}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="n"}', values: 1x19}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 19m
+        exp_samples:
+          - {labels: '{alertname="StreamevalPairDiffers"}', value: 1}

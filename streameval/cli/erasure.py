@@ -1,5 +1,6 @@
 """The command erase, and its file of ids."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,7 +57,7 @@ def erase(
 
 def _extent(found: "Erased") -> str:
     if not found.models:
-        return "no events, since none was found, and only what rejections and alerts quote"
+        return "only what rejections, alerts and notes quote"
     models = ", ".join(map(shown, found.models))
     return f"{_counted(found.events, 'kept event')} and {_counted(found.ids, 'id')} of {models}"
 
@@ -69,7 +70,10 @@ def _tell_what_remains(found: "Erased") -> None:
     from streameval.cli.output import say, warn
 
     if found.unknown:
-        warn(f"the monitor does not know {found.unknown:,} of the ids")
+        count, first = len(found.unknown), shown(found.unknown[0])
+        warn(f"the monitor does not know {count:,} of the ids, such as {first}")
+    elif not found.models:
+        warn("no kept event has that value: check its spelling and its letter case")
     for sentence in found.remains:
         say(sentence)
 
@@ -77,40 +81,50 @@ def _tell_what_remains(found: "Erased") -> None:
 def read_ids(path: Path, config: "Config", encoding: str = "utf-8") -> list[str]:
     """From the monitor's own columns of ids, or else from a file's only column.
 
-    That may have no header, so its first cell is taken for an id too.
+    That may have no header, so its first cell is an id too, unless it looks like a header.
     """
     from streameval.readers import ReadOptions, open_file
 
-    with open_file(path, ReadOptions(config.fields, encoding=encoding)) as file:
-        has_ids, columns = config.fields.has_ids(file.used), [*filter(None, file.columns)]
-    if has_ids:
-        ids = _ids_in(path, config, encoding)
-    elif len(columns) == 1:
-        ids = [*columns, *_ids_in(path, config.with_fields(id=(*columns,)), encoding)]
-    else:
-        raise StreamevalError(
-            f"{path}: give one id on each line, or a table with the column "
-            f"{shown(config.fields.id_title)}"
-        )
-    if not ids:
-        raise StreamevalError(f"{path} holds no id")
-    return ids
+    reading, is_a_table = ReadOptions(config.fields, encoding=encoding), False
+    with suppress(StreamevalError), open_file(path, reading.requiring(config.fields.id_names)):
+        is_a_table = bool(config.fields.id)
+    with open_file(path, reading) as file:
+        first, *others = file.columns or [""]
+    if is_a_table:
+        if ids := _ids_in(path, config, encoding):
+            return ids
+    elif first and not any(others):
+        ids = [first, *_ids_in(path, config.with_fields(id=(first,)), encoding)]
+        has_digits = [any(map(str.isdigit, text)) for text in ids[:100]]
+        if first != "0" and (has_digits[0] or not any(has_digits)):  # pandas calls a column 0
+            return ids
+    raise StreamevalError(
+        f"{path}: give one id on each line, or a table with ids under the header "
+        f"{shown(config.fields.id_title)}"
+    )
 
 
 def _ids_in(path: Path, config: "Config", encoding: str) -> list[str]:
-    """A row that cannot be read is refused, since its id would stay."""
-    from streameval.cli.output import warn
+    """A row that gives no id is refused, since its events would stay."""
+    import numpy as np
+
     from streameval.events.row_counts import RowCounts
     from streameval.events.rows import Rows
     from streameval.readers import ReadOptions, open_file
 
     ids, row_counts = list[str](), RowCounts()
-    with open_file(path, ReadOptions(config.fields, encoding=encoding)) as file:
+    reading = ReadOptions(config.fields, encoding=encoding).requiring(config.fields.id_names)
+    with open_file(path, reading) as file:
         for table in file:
             row_counts.open(table, None)
-            ids += filter(None, Rows(table, config, config.fields, row_counts).ids() or ())
+            rows = Rows(table, config, config.fields, row_counts)
+            found = rows.ids() or [None] * rows.size
+            lacks_id = np.array([not event_id for event_id in found], np.bool_)
+            rows.reject(lacks_id, "malformed", lambda _: "this row has no whole id")
+            ids += filter(None, found)
     for rejection in row_counts.examples:
         raise StreamevalError(f"{path}, line {rejection.line}: {rejection.message}")
-    for note in row_counts.notes:
-        warn(f"{path}: {note}")
+    for note in row_counts.notes if len(file.columns) == 1 else ():
+        if note.code != "repeated_header":  # in a list, a title cannot be told from an id
+            raise StreamevalError(f"{path} is no plain list of ids: {note}")
     return ids

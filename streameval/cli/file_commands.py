@@ -323,7 +323,9 @@ def compare(
             "GET", "/api/v1/report", Report, model=model, versions=versions, curves=curves
         )
         if not found.challenges:
-            raise StreamevalError(f"{shown(model)} challenges no model: see the setting challenges")
+            raise StreamevalError(
+                f"{shown(model)} challenges no model that you can read: see the setting challenges"
+            )
         report = Report([], {}, challenges=found.challenges)
         background = _kept_events_of(connection)
     publish(report, output, background)

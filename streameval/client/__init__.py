@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import StreamevalError, shown
 from .encoding import copied, unwritable
-from .outbox import WAIT_SECONDS, Counts, Flushed, Outbox
+from .outbox import WAIT_SECONDS, Counts, Outbox
 
 if TYPE_CHECKING:
     from ..connection import Connection
@@ -89,17 +89,22 @@ class Client:
 
         Once one has, it does not wait for another that fails or is silent.
         """
-        return self._flushed(timeout, given_up=("failing", "silent"))
+        if len(outboxes := self._current()) == 1:
+            return outboxes[0].flush(timeout)
+        end, watched = time.monotonic() + timeout, [outbox.hurry() for outbox in outboxes]
+        while True:
+            states = {state() for state in watched}
+            if ("answered" in states and "sending" not in states) or time.monotonic() >= end:
+                return states == {"answered"}
+            time.sleep(_LOOK_SECONDS)
 
     def close(self, timeout: float = WAIT_SECONDS) -> bool:
-        """Flush, and drop what is left. A monitor that is only slow gets all of the time."""
-        self._closed = True
+        """Flush, and drop what is left. So a monitor that is down gets all of the time."""
+        self._closed, end = True, time.monotonic() + timeout
         for outbox in self._current():
-            outbox.ending = True
-        answered = self._flushed(timeout, given_up=("failing",))
-        for outbox in self._current():
-            outbox.close()
-        return answered
+            outbox.hurry()
+        answered = [outbox.close(max(end - time.monotonic(), 0)) for outbox in self._current()]
+        return all(answered)
 
     def __enter__(self) -> Client:
         return self
@@ -107,22 +112,12 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _flushed(self, timeout: float, given_up: tuple[Flushed, ...]) -> bool:
-        if len(outboxes := self._current()) == 1:
-            return outboxes[0].flush(timeout)
-        end, watched = time.monotonic() + timeout, [outbox.hurry() for outbox in outboxes]
-        while True:
-            states = {state() for state in watched}
-            is_settled = "answered" in states and states <= {"answered", *given_up}
-            if is_settled or time.monotonic() >= end:
-                return states == {"answered"}
-            time.sleep(_LOOK_SECONDS)
-
     def _current(self) -> list[Outbox]:
         return self._outboxes.get(os.getpid()) or self._open(self._connects)
 
     def _open(self, connects: Sequence[Callable[[], Connection]]) -> list[Outbox]:
-        fresh = [Outbox(connect, self._max_queue, self._exit_timeout) for connect in connects]
+        settings = self._max_queue, self._exit_timeout
+        fresh = [Outbox(url, connect, *settings) for url, connect in zip(self._urls, connects)]
         outboxes = self._outboxes.setdefault(os.getpid(), fresh)
         for outbox in outboxes:
             # A client that is forgotten ends its thread, once that has sent what is queued.

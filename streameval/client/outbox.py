@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ..connection import Connection
 
 T = TypeVar("T")
-Flushed = Literal["answered", "sending", "silent", "failing"]
+Flushed = Literal["answered", "sending", "failing"]
 
 _BATCH = 5000
 _LINGER_SECONDS = 0.2
@@ -59,9 +59,10 @@ class Outbox:
     """One process's queue, and the thread that empties it."""
 
     def __init__(
-        self, connect: Callable[[], Connection], size: int, exit_timeout: float | None
+        self, url: str, connect: Callable[[], Connection], size: int, exit_timeout: float | None
     ) -> None:
         self.ending = False  # the thread stops once the queue is empty
+        self._url = url
         self._connect, self._size, self._exit_timeout = connect, size, exit_timeout
         self._lock = RLock()  # a signal handler may observe in the middle of an observe
         self._progress, self._wake = Condition(self._lock), Event()
@@ -87,7 +88,7 @@ class Outbox:
                 if fault:
                     self._count("rejected", 1, fault)
                 elif self._entered - self._left >= self._size:
-                    self._count("dropped", 1, "the queue is full: see to the monitor or max_queue")
+                    self._count("dropped", 1, f"the queue is full: see to {self._url} or max_queue")
                 else:
                     self._queue.append((moment, event))
                     self._entered += 1
@@ -121,13 +122,16 @@ class Outbox:
             if self._failures > failures:
                 return "failing"
             is_silent = time.monotonic() - (self._asked or inf) > _SILENT_SECONDS
-            return "silent" if is_silent else "sending"
+            return "failing" if is_silent else "sending"
 
         return state
 
-    def close(self) -> None:
-        self._abandon("closed before the monitor answered")
+    def close(self, timeout: float) -> bool:
+        self.ending = True
+        answered = self.flush(timeout)
+        self._abandon(f"closed before the monitor answered at {self._url}")
         self._wake.set()
+        return answered
 
     def _exit(self) -> None:
         self.ending = self._exiting = True
@@ -135,7 +139,9 @@ class Outbox:
             self._flush_while_answered()
         else:
             self.flush(self._exit_timeout)
-        self._abandon("the process ended before the monitor answered: see to it or to exit_timeout")
+        self._abandon(
+            f"the process ended before the monitor answered: see to {self._url} or exit_timeout"
+        )
         with self._progress:  # the thread may be halfway through the line about a loss
             self._progress.wait_for(lambda: not self._telling, _SILENT_SECONDS)
 

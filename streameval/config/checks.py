@@ -38,7 +38,7 @@ _KEPT_ROLES = (*_FEATURES_TOO, "label_time")  # these are kept under the names a
 _ADDRESS = r"https?://([\w.-]+|\[::1\]|\[[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\])(:\d+)?(/[^\s?#]*)?"
 _OWN_LABELS = {
     *("model", "window", "metric", "side", "segment", "value", "check", "feature", "class"),
-    *("job", "instance", "monitor", "alertname", "alertstate", "severity"),
+    *("job", "instance", "pod", "monitor", "alertname", "alertstate", "severity"),
     *("incident", "after_mute", "muted"),
 }
 
@@ -115,6 +115,10 @@ def _token_problems(token: Token) -> Problems:
         yield ".can", f"give at least one of {', '.join(get_args(Right))}"
     if not token.models:
         yield ".models", "give a name or a pattern, or leave it out for all models"
+    if any(is_pattern(name) and "," in name for name in token.models):
+        yield ".models", 'give several as a list, like ["cards-*", "loans-*"]'
+    if token.name in ("STREAMEVAL_TOKEN", "SIGHUP"):
+        yield ".name", "the record has this name for another caller: choose another"
 
 
 def _lender_problems(config: Config, name: str) -> Iterator[str]:

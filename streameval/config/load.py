@@ -32,6 +32,7 @@ from streameval.config.settings import (
     Notify,
     Registry,
     SourceFields,
+    Token,
 )
 from streameval.errors import StreamevalError, shown, suggestion
 from streameval.sketch.grades import Grades
@@ -98,7 +99,11 @@ def _opened(path: Path) -> Iterator[dict[str, Any]]:
         raise StreamevalError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise StreamevalError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        # A secret that begins with * or ! is taken for an alias or a tag.
+        problem = re.sub(
+            r"(alias|tag|handle) '.*", r"\1: put the value in quotes", str(error.problem)
+        )
+        raise StreamevalError(f"{path}, line {line}: not valid YAML: {problem}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise StreamevalError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
     except StreamevalError as error:
@@ -258,6 +263,9 @@ class _Reader:
             del known["patterns"]
         if kind is Notify and isinstance(raw, str):
             raw = {"url": raw}
+        if kind is Token and not (isinstance(raw, Mapping) and raw.keys() <= known.keys()):
+            # What is wrong may be the secret, so it is not shown.
+            raise StreamevalError(f"{path}: give only the keys {', '.join(known)}")
         values: dict[str, Any] = {}
         for key, value in _mapping(raw, path).items():
             # A slip can make a key of an address, and of its secret.

@@ -12,15 +12,13 @@ _ESCAPES = str.maketrans({"/": "%2F", "%": "%25"})
 
 def joined_ids(parts: Sequence[list[str | None]]) -> list[str | None]:
     """From a column for each field. A row that lacks any of them has no id."""
-    escaped = (
-        [text and text.translate(_ESCAPES) for text in _as_days(whole_numbers.keys(part))]
-        for part in parts
-    )
+    escaped = ([text and text.translate(_ESCAPES) for text in part_keys(part)] for part in parts)
     return [None if None in texts else "/".join(texts) for texts in zip(*escaped, strict=True)]
 
 
-def _as_days(texts: list[str | None]) -> list[str | None]:
-    """A workbook or a database gives a date as its midnight."""
+def part_keys(part: list[str | None]) -> list[str | None]:
+    """One spelling for each value. A workbook or a database gives a date as its midnight."""
+    texts = whole_numbers.keys(part)
     if "00:00:00" not in "".join(filter(None, texts)):
         return texts
     return [text and _MIDNIGHT.sub(r"\1", text) for text in texts]

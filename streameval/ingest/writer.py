@@ -137,7 +137,10 @@ class Commit:
         for part in parts:
             names = part.batch.models.values
             are_alike = not config.patterns or len({*map(config.key_of, names)}) == 1
-            pieces += [part] if are_alike and alone.isdisjoint(names) else part.by_model()
+            if are_alike and alone.isdisjoint(names):
+                pieces.append(part)
+            else:  # champions go first, so that a challenger's own label wins over a shared one
+                pieces += sorted(part.by_model(), key=lambda it: it.batch.model not in champions)
         pieces = [part for part in pieces if not self._refuse_outdated(part.sent)]
         passed_on: dict[Batch, list[Batch]] = {}
         for champion in filter(None, champions):
@@ -182,7 +185,7 @@ class Commit:
             gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
             record = Record(self._store.new_key(), StoredSettings.of(self._config, name), gap=gap)
             model = Model(record, ModelWriter.load(self._store, name, None))
-            model = model.with_event_log(StoredEventLog())
+            model = model.with_event_log(StoredEventLog(number=self._store.number))
         else:
             return False
         # With one event left out, the earlier ones could not be replayed up to the present.

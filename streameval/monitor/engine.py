@@ -5,10 +5,12 @@ maintenance's, the windows', the alert log's, the store's.
 """
 
 import logging
+import secrets
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -117,6 +119,14 @@ class Engine:
     @property
     def config(self) -> Config:
         return self._writer.config
+
+    @cached_property
+    def identity(self) -> str:
+        """A random name, kept in the state, that tells its incidents and backups from others'."""
+        with self.alert_log.together():
+            if not (name := self.notes("monitor", str).get("")):
+                self.alert_log.put("monitor", "", name := secrets.token_hex(16))
+        return name
 
     def now(self) -> int:
         return round(self._time() * 1e6)

@@ -1,7 +1,6 @@
 """What one receiver is due to hear, and when. Each incident's changes go in order."""
 
 import logging
-import secrets
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -50,7 +49,7 @@ class ReceiverQueue:
             topic = stored.topic or messages.topic_by_address(engine.config, stored.key)
             self._told[stored.key] = replace(stored, topic=topic)
         self._log.put("told", receiver.name, [*self._told.values()])  # an address may change
-        self._monitor_id = _monitor_id(engine)
+        self._monitor_id = engine.identity
         self._failures: dict[_Key, tuple[int, datetime]] = {}  # how many, and the last
         self._mutes: list[Mute] = []  # those that were active when it last caught up
 
@@ -308,14 +307,6 @@ class ReceiverQueue:
             del self._told[key]
         self._log.put("told", self.receiver.name, [*self._told.values()])
         self._log.save()
-
-
-def _monitor_id(engine: Engine) -> str:
-    """A random name, kept in the state, that tells this monitor's incidents from any other's."""
-    with engine.alert_log.together():
-        if not (name := engine.notes("monitor", str).get("")):
-            engine.alert_log.put("monitor", "", name := secrets.token_hex(16))
-    return name
 
 
 def _is_echo(subject: Subject, level: int, before: _Levels, after: _Levels) -> bool:

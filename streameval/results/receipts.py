@@ -92,13 +92,13 @@ class Undone(Value, frozen=True):
 class Erased(Value, frozen=True):
     """What an erasure finds: kept `events`, with so many different `ids`, in some `models`.
 
-    Of the ids that were asked for, so many are `unknown`. `remains` says what it cannot reach.
+    `unknown` has the ids that were asked for in vain. `remains` says what it cannot reach.
     """
 
     models: list[str]
     events: int
     ids: int
-    unknown: int
+    unknown: list[str]
     remains: list[str]
 
 

@@ -218,6 +218,10 @@ class AlertLog:
             for kind in ("alerts", "versions", "volume"):
                 self._unsaved_notes.pop((kind, model), None)
 
+    def models(self) -> list[str | None]:
+        """Those that have any saved change."""
+        return [model for (model,) in self._store.run("SELECT DISTINCT model FROM alerts")]
+
     def rewrite(
         self, models: Iterable[str | None], edit: Callable[[Change], Change | None]
     ) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from streameval.config import Config
 from streameval.config.durations import duration_text
-from streameval.config.patterns import is_pattern, matches
+from streameval.config.patterns import matches
 from streameval.errors import NotFound, StreamevalError, TooLarge, shown, suggestion
 from streameval.results import Mute
 from streameval.rules.alert_log import AlertLog
@@ -84,7 +84,7 @@ class Mutes:
         ending = [mute for mute in ending if mute.choice == (model, tag, check)] or ending
         if not ending:
             wider = self.of(model, check, now) if model else None
-            hint = f". {wider.target} is muted, so end that" if wider else ""
+            hint = f". {wider.target} is muted" if wider else ""
             raise NotFound(f"there is no such mute{hint}")
         mutes = [replace(mute, end=now) if mute in ending else mute for mute in self.all]
         self._save(
@@ -92,10 +92,10 @@ class Mutes:
         )
         return ending
 
-    def reword(self, edit: Callable[[str], str]) -> None:
+    def reword(self, edit: Callable[[Mute], str]) -> None:
         """Edit every reason."""
         with self._log.together():
-            self.all = [replace(mute, reason=edit(mute.reason)) for mute in self.all]
+            self.all = [replace(mute, reason=edit(mute)) for mute in self.all]
             self._log.put("mutes", "", self.all)
 
     def _require_a_target(self, mute: Mute, models: list[str]) -> None:
@@ -120,8 +120,4 @@ class Mutes:
         with self._log.lock:
             self.all = [mute for mute in mutes if now - mute.end < _REMEMBERED]
             self._log.put("mutes", "", self.all)
-            self._log.record([entry(_one_model(it), "mute", text, now) for it, text in news], by)
-
-
-def _one_model(mute: Mute) -> str | None:
-    return mute.model if mute.model and not is_pattern(mute.model) else None
+            self._log.record([entry(it.model, "mute", text, now) for it, text in news], by)

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from streameval.config.durations import parse_duration
-from streameval.errors import NotFound, StreamevalError, shown, suggestion
+from streameval.errors import Forbidden, NotFound, StreamevalError, shown, suggestion
 from streameval.events.days import past_moment, time_range
 from streameval.events.times import as_datetime
 from streameval.results import Change, Incident, Mute
@@ -76,7 +76,10 @@ def unmute(call: Call) -> Mutes:
 def _target(call: Call) -> tuple[str | None, str | None, str | None]:
     """A tag or a check alone could reach any model."""
     model, tag, check = map(call.query.text, MUTE_TARGET)
-    call.caller.require_model(model)
+    if call.scope.patterns and not model:
+        raise Forbidden(
+            f"this token must name its model too, such as {shown(call.scope.patterns[0])}"
+        )
     return model, tag, check
 
 

@@ -1,4 +1,4 @@
-"""Backups on a schedule. Each is a folder that is named by its time, and is whole by itself."""
+"""Backups on a schedule. Each is a folder that is named by its time and its monitor."""
 
 import fcntl
 import logging
@@ -19,19 +19,20 @@ from streameval.storage.block_store import descriptor
 
 log = logging.getLogger(__name__)
 
-_NAME = "%Y-%m-%dT%H%M%SZ"
+_TIME = "%Y-%m-%dT%H%M%SZ"
 _RETRY_AFTER = timedelta(minutes=5)
 
 
 class Backups:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._due = self._now()
         self._settings: Backup | None = None
-        self._latest = self._due = self._now()
+        # Until there is a backup, this is when the first was due. A restart does not hide a fault.
+        self._latest = engine.notes("backed up", datetime).get("") if engine.config.backup else None
 
     def rows(self) -> Iterator[Row]:
-        """Until there is a backup, the age is that of the schedule."""
-        if settings := self._engine.config.backup:
+        if (settings := self._engine.config.backup) and self._latest:
             yield "backup_age_seconds", {}, (self._now() - self._latest).total_seconds()
             yield "backup_every_seconds", {}, settings.every.total_seconds()
 
@@ -39,46 +40,68 @@ class Backups:
         """Make a backup if one is due. Those in the folder tell when, after a restart too."""
         settings, now = self._engine.config.backup, self._now()
         if settings != self._settings:
-            self._settings, self._latest, self._due = settings, now, now
+            self._settings, self._due = settings, now
         if not settings or timedelta(0) < self._due - now <= settings.every:
             return
+        if not self._latest:
+            self._note(now)
         try:
             settings.to.mkdir(parents=True, exist_ok=True)
             with descriptor(settings.to) as folder:
-                with suppress(OSError):  # against another monitor; a network disk may have no locks
+                with suppress(OSError):  # against its pair; a network disk may have no locks
                     fcntl.flock(folder, fcntl.LOCK_EX)
                 self._renew(settings, now)
         except (OSError, StreamevalError) as error:
-            log.error("cannot make a backup: %s", error)
+            cause = getattr(error, "strerror", None) or error
+            log.error("cannot make a backup in %s: %s", settings.to, cause)
             self._due = self._now() + min(settings.every, _RETRY_AFTER)
 
     def _renew(self, settings: Backup, now: datetime) -> None:
         """Old ones go only once a new one is whole."""
-        backups = _backups(settings.to)
-        for time, path in [*backups.items()]:
-            if (path / state_file.MARK).exists() or not (path / state_file.NAME).exists():
-                shutil.rmtree(backups.pop(time))
-        self._latest = max((time for time in backups if time <= now), default=self._latest)
-        self._due = self._latest + settings.every
-        if self._latest in backups and now < self._due:
-            return
-        target, earlier = settings.to / now.strftime(_NAME), backups.get(self._latest)
-        for line in copy_state(self._engine.config.state_dir, target, earlier):
-            log.warning("%s", line)
-        self._latest, self._due = now, now + settings.every
-        for path in [*backups.values()][: max(len(backups) + 1 - settings.keep, 0)]:
-            (path / state_file.MARK).touch()  # so that half of it never passes for a backup
-            shutil.rmtree(path)
+        pattern, backups = f"{_TIME}-{self._engine.identity[:8]}", {}
+        for time, path in _named(settings.to, pattern):
+            if (path / state_file.MARK).exists() or not any(path.iterdir()):
+                _delete(path)
+            elif time <= now and (path / state_file.NAME).exists():
+                backups[time] = path
+        latest = max(backups, default=None)
+        if not latest or now - latest >= settings.every:
+            target = settings.to / now.strftime(pattern)
+            earlier = backups[latest] if latest else None
+            for line in copy_state(self._engine.config.state_dir, target, earlier):
+                log.warning("%s", line)
+            backups[latest := now] = target
+        self._note(latest)
+        self._due = latest + settings.every
+        for path in [*backups.values()][: -settings.keep]:
+            _delete(path)
+
+    def _note(self, latest: datetime) -> None:
+        self._latest = latest
+        with self._engine.alert_log.together():
+            self._engine.alert_log.put("backed up", "", latest)
 
     def _now(self) -> datetime:
         return as_datetime(self._engine.now()).replace(microsecond=0)
 
 
-def _backups(folder: Path) -> dict[datetime, Path]:
-    """Oldest first. One that a monitor has been started on is a state, and is left alone."""
-    found = {}
+def _named(folder: Path, pattern: str) -> list[tuple[datetime, Path]]:
+    """The folders with such a name, oldest first. One that a monitor has been started on is a
+    state, and a link leads to something that a person has put by. Both are left alone."""
+    found = []
     for path in sorted(folder.iterdir()):
         with suppress(ValueError):
-            if path.is_dir() and not state_file.has_been_used(path):
-                found[datetime.strptime(path.name, _NAME).replace(tzinfo=UTC)] = path
+            time = datetime.strptime(path.name, pattern).replace(tzinfo=UTC)
+            if path.is_dir() and not (path.is_symlink() or state_file.has_been_used(path)):
+                found.append((time, path))
     return found
+
+
+def _delete(backup: Path) -> None:
+    """One that cannot be deleted holds up no other."""
+    try:
+        (backup / state_file.MARK).touch()
+        (backup / state_file.NAME).unlink(missing_ok=True)  # so that half of it is never a backup
+        shutil.rmtree(backup)
+    except OSError as error:
+        log.error("cannot delete the old backup %s: %s", backup, error.strerror)

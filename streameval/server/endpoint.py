@@ -36,6 +36,7 @@ class Endpoint:
     parameters: tuple[str, ...] | None = ()
     body: object = None
     waits: bool = True
+    required: tuple[str, ...] = ()  # of its parameters
 
     @cached_property
     def method(self) -> str:

@@ -32,6 +32,7 @@ from streameval.server.requests import (
     require_few_values,
     too_large,
 )
+from streameval.server.tokens import ADMIN
 
 HAS_ARRIVED = "streameval.has_arrived"  # in the extensions of a request that can no longer stall
 STALL_SECONDS = 10  # the longest pause within an upload
@@ -90,7 +91,8 @@ class Ingest:
             asked = (model, backfill, *marks) if any(marks) else (model, backfill)
             digest = hashlib.sha256(msgspec.json.encode([*asked, batch] if batch else asked))
             digest.update(body)
-            team = f"{call.caller.name}\n" if scope.patterns else ""  # each has keys of its own
+            # Each of the configured tokens has keys of its own.
+            team = "" if call.caller.name in (None, ADMIN) else f"{call.caller.name}\n"
             key = team + name.decode("latin-1"), digest.hexdigest()[:32]
         is_small_json = len(body) <= _SMALL and body.startswith(b"{")
         events: Decoded | bytes

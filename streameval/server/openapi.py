@@ -70,7 +70,7 @@ def _operation(endpoint: Endpoint, schemas: Mapping[object, Any]) -> dict[str, o
             {
                 "name": name,
                 "in": "path" if name == endpoint.path_parameter else "query",
-                "required": name == endpoint.path_parameter,
+                "required": name in (endpoint.path_parameter, *endpoint.required),
                 "schema": _of_parameter(name),
             }
             for name in endpoint.names or ()

@@ -1,6 +1,7 @@
 """The callers of a monitor: their secrets, their rights and their models."""
 
 import os
+import re
 from hashlib import sha256
 from typing import NamedTuple, get_args
 
@@ -39,7 +40,7 @@ class Caller(NamedTuple):
         """No model stands for all. The answer does not depend on whether there is such a model."""
         if model not in self.scope:
             ours = ", ".join(map(shown, self.scope.patterns))
-            other = f"not for {shown(model)}" if model else "this would reach others"
+            other = f"not for {shown(model)}" if model else "this is not limited to those"
             raise Forbidden(f"the token {shown(self.name)} is only for {ours}, and {other}")
 
 
@@ -84,6 +85,7 @@ def _secrets(token: Token, key: str) -> list[str]:
         except OSError as error:
             problem = f"cannot read {token.secret_file}: {error.strerror}"
             raise StreamevalError(f"{key}: {problem}") from None
+        text = re.sub(r"(?m)^\s*#.*", "", text)
     secrets = [*filter(None, map(str.strip, text.splitlines()))]
     if not secrets or not all(map(str.isprintable, secrets)):
         raise StreamevalError(f"{key}: it holds no secret in plain UTF-8 text")

@@ -124,7 +124,8 @@ class StoredEventLog(Struct, frozen=True):
 
     Each of the `timeouts` is a time, and a label_timeout that a rebuild has given all ids by then.
     The events that arrived by `crowded_out` have gone early, for the limit on size. `erased`
-    has the positions of the erased events that have yet to be wiped from their files.
+    has the positions of the erased events that have yet to be wiped from their files. Its
+    `number` tells it from an earlier log of the same model, whose positions were of other events.
     """
 
     base: str | None = None
@@ -134,6 +135,7 @@ class StoredEventLog(Struct, frozen=True):
     timeouts: tuple[tuple[int, int], ...] = ()
     crowded_out: int = FIRST
     erased: bytes = b""
+    number: int = 0
 
     @property
     def erased_positions(self) -> Ints:

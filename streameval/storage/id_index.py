@@ -16,7 +16,9 @@ from streameval.storage.block_store import BlockStore
 from streameval.storage.id_entries import (
     ARRIVED,
     HIGH,
+    KIND,
     SEGMENTS,
+    SHARED,
     Entries,
     IdExpiry,
     Packing,
@@ -25,6 +27,7 @@ from streameval.storage.id_entries import (
     latest,
     matches,
     only,
+    unmarked,
 )
 from streameval.storage.id_runs import Run, merged
 
@@ -196,14 +199,22 @@ class IdIndex(Struct, frozen=True, eq=False):
         found += (part[HIGH][matches(part[HIGH], highs)] for part in self.recent)
         return {high for some in found for high in some.tolist()}
 
-    def runs_without(self, highs: Ints) -> tuple[Run, ...]:
-        """Its runs, with those written again that hold any of some sorted HIGH."""
+    def runs_without(self, highs: Ints, *, only_shared: bool) -> tuple[Run, ...]:
+        """Its runs, without the entries with some sorted HIGH: all, or only those that hold nothing
+        but what another model has shared."""
 
-        def without(run: Run) -> Run | None:
-            pieces = merged(self.blocks, [run])
-            return Run.write(self.blocks, (only(it, ~np.isin(it[HIGH], highs)) for it in pieces))
+        def rest(entries: Entries) -> Entries:
+            goes = np.isin(entries[HIGH], highs)
+            if only_shared:
+                goes &= unmarked(entries[KIND]) == SHARED
+            return only(entries, ~goes)
 
-        runs = (without(it) if len(it.held(self.blocks, highs)) else it for it in self.stored.runs)
+        runs = (
+            Run.write(self.blocks, map(rest, merged(self.blocks, [run])))
+            if len(run.held(self.blocks, highs))
+            else run
+            for run in self.stored.runs
+        )
         return (*filter(None, runs),)
 
     def with_runs(self, runs: tuple[Run, ...]) -> "IdIndex":

@@ -16,7 +16,7 @@ _SWEEP = 5000  # rows that one step of expiry may delete, which keeps commits wa
 
 
 def hashed(key: str) -> str:
-    return xxh3_128_hexdigest(key.encode())
+    return xxh3_128_hexdigest(key.encode(), seed=1)  # which is not the hash of that id
 
 
 def find(store: Store, key: str, digest: str, now: int) -> Receipt | KeyConflict | None:

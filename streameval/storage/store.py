@@ -31,6 +31,7 @@ MonitorNote = Literal[
     "layout",
     "told",
     "backup",
+    "backed up",
     "gap",
     "monitor",
     "mutes",

@@ -16,6 +16,7 @@ IDS = ["007", "a-17", "100000"]
         b'\xef\xbb\xbf"007"\r\n\r\n a-17 \r\n100000\r\n',
         b"ID\n007\na-17\n100000\n",
         b"To erase\n\nname;Id\nAda;007\nBo;a-17\nCy;100000\n",
+        b"id,name,ticket\n007,Ada,\na-17,Bo,\n100000,Cy,4711",
         b"007,\na-17,\n100000,\n",
         b'{"id": "007"}\n{"id": "a-17"}\n{"id": 100000}\n',
     ],
@@ -35,7 +36,13 @@ def test_a_workbook_and_an_id_of_several_columns(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "problem"),
-    [("a,b\n1,2\n", "the column 'id'"), ("id\n", "holds no id"), ("id\n1.23457E+11\n", "line 2")],
+    [
+        *((text, "under the header 'id'") for text in ("a,b\n1,2", "id\n", "customer\n21\n22")),
+        *((text, "under the header 'id'") for text in (",0\n0,a-1\n1,a-2", "0\n17\n18")),
+        ("id,name\na-1,Ada\n,Bo", "line 3: this row has no whole id"),
+        ("a-1\na-2\n\nid\na-3", "no plain list"),
+        ("id\n1.23457E+11\n", "line 2"),
+    ],
 )
 def test_a_file_that_may_leave_an_id_out_is_refused(text, problem, tmp_path):
     (file := tmp_path / "ids.csv").write_text(text)
@@ -66,7 +73,7 @@ def test_it_asks_first_and_says_what_remains(serve, tmp_path):
 
     refused, left = erase("n")
     assert (refused.returncode, left) == (2, 3)
-    assert "does not know 1 of the ids" in refused.stderr
+    assert "does not know 1 of the ids, such as '100000'" in refused.stderr
     assert "Backups" in refused.stderr
     done, left = erase("y")
     assert (done.stdout, left) == ("Erased 2 kept events and 2 ids of 'm'.\n", 1)

@@ -4,14 +4,16 @@ import contextlib
 import io
 import json
 import random
+from datetime import timedelta
 from threading import Thread
 
 import polars as pl
 import pytest
 
+from streameval.config.patterns import Scope
 from streameval.errors import NotFound, NotKept, StoreUnavailable, StreamevalError
 from streameval.events.times import as_datetime
-from streameval.monitor.erasure.search import MOST_IDS, ErasureRequest
+from streameval.monitor.erasure.search import MOST_IDS, ErasureRequest, Search
 from streameval.results import Mute
 from streameval.rules import readings
 from streameval.storage.id_entries import HIGH, hashes
@@ -208,7 +210,7 @@ def test_an_id_that_is_no_longer_kept_leaves_the_index_and_its_count_stays(keep_
         rig.time += DAY
         rig.maintain()
     done = erase(rig, ID, "nobody")
-    assert (done.events, done.ids, done.unknown, traces(tmp_path, ID)) == (0, 1, 1, [])
+    assert (done.events, done.ids, done.unknown, traces(tmp_path, ID)) == (0, 1, ["nobody"], [])
     assert "are not kept" in done.remains[0]
     assert rig.send({"id": "other", "label": 1}).joined == 1
     assert rig.counts() == (1, 0, 1)
@@ -226,6 +228,61 @@ def test_a_champion_s_label_goes_from_its_challenger_whose_own_score_stays(tmp_p
     assert (rig.result(model="next").unlabelled, traces(tmp_path, "lone-label")) == (1, [])
     assert erase(rig, ID, model=None).models == ["apart", "next"]
     assert traces(tmp_path, ID) == []
+
+
+def test_a_passed_label_goes_from_a_borrower_that_keeps_no_events_and_nothing_else_does(tmp_path):
+    rig = Rig(tmp_path, models={"theirs": {"labels_from": "default", "keep_events": False}})
+    rig.send({"id": ID, "label": 1}, {"id": "other", "label": 1}, {"model": "theirs", "score": "?"})
+    now, log = as_datetime(rig.engine.now()), rig.engine.alert_log
+    log.record([readings.entry("theirs", "note", "see ticket-12", now)])
+    rig.engine.mutes.add(Mute("the*", None, None, "ticket-12", now, now + timedelta(1)), ["theirs"])
+    ids, scope = [ID, "ticket-12"], Scope(("default",))
+    rig.engine.erase(ErasureRequest.of(None, True, ids, None, rig.engine.config, scope))
+    assert traces(tmp_path, ID) == []
+    assert (
+        rig.send(*({"model": "theirs", "id": it, "score": 1} for it in (ID, "other"))).joined == 1
+    )
+    texts = [it.message for it in (*log.listed(None), *rig.engine.recent_rejections())]
+    assert "(erased)" not in "".join([*texts, rig.engine.mutes.all[0].reason])
+
+
+def test_another_customer_under_the_same_id_stays(tmp_path):
+    rig = Rig(tmp_path, defaults=FIELDS | {"label_timeout": "1h"})
+    for customer, label in ((NAME, 1), ("Bob", 0), (NAME, 1)):
+        rig.send({"id": "t-1", "score": 0.5, "customer": customer})
+        rig.send({"id": "t-1", "label": label})
+        rig.time += 5 * HOUR
+    done = erase(rig, where=f"customer={NAME}")
+    assert (done.events, rig.counts(), traces(tmp_path, NAME)) == (4, (0, 1, 0), [])
+    assert "share 1 of the ids" in done.remains[0]
+
+
+def test_a_reset_during_the_search_costs_none_of_the_new_events(monkeypatch):
+    def search_and_reset(*arguments):
+        found = Search(*arguments)
+        monkeypatch.undo()
+        rig.engine.reset("default")
+        rig.send({"id": "new", "score": 0.5})
+        return found
+
+    rig = Rig()
+    rig.send({"id": ID, "score": 0.5})
+    monkeypatch.setattr("streameval.monitor.erasure.eraser.Search", search_and_reset)
+    assert (erase(rig, ID).events, rig.counts()) == (0, (0, 0, 1))
+
+
+def test_the_alerts_on_a_segment_stay_while_other_events_have_it():
+    alerts = [{"metric": "ks", "window": "all", "min": 0.2, "segments": True}]
+    rig = Rig(defaults={"segments": ["shop"], "alerts": alerts, "keep_events": "1d"})
+    rig.send(*with_ks(0.01, shop="corner"))
+    for _ in range(3):
+        rig.write_files()
+        rig.time += DAY
+        rig.feed()
+    rig.send({"score": 0.5, "shop": "corner"})
+    before = [it for it in rig.engine.alert_log.listed(None) if it.segment]
+    assert erase(rig, where="shop=corner").events == len(before) == 1
+    assert [it for it in rig.engine.alert_log.listed(None) if it.segment] == before
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_each_is_whole_and_shares_its_sealed_files_and_only_the_latest_stay(rig)
     backups = Backups(rig.engine)
     for _ in range(3):
         older, newer = [None, *an_hour_on(rig, backups)][-2:]
-    assert [it.name for it in sorted(newer.parent.iterdir())] == [
+    assert [it.name[:18] for it in sorted(newer.parent.iterdir())] == [
         "2026-03-01T140000Z",
         "2026-03-01T150000Z",
     ]
@@ -83,6 +83,32 @@ def test_a_backup_that_has_become_a_state_is_never_deleted_nor_is_any_other_fold
     (other := restored.with_name("photos")).mkdir()
     found = [an_hour_on(rig, backups) for _ in range(4)][-1]
     assert (len(found), restored in found, other in found) == (4, True, True)
+
+
+def test_the_backups_of_a_state_that_was_lost_stay_and_count_for_nothing(rig, tmp_path):
+    (old,) = an_hour_on(rig, Backups(rig.engine))
+    fresh = Rig(tmp_path / "fresh", **rig.settings | {"state_dir": tmp_path / "fresh"})
+    backups = Backups(fresh.engine)
+    counts = [len(an_hour_on(fresh, backups)) for _ in range(4)]
+    assert (counts, old.exists()) == ([2, 3, 3, 3], True)
+
+
+def test_a_backup_that_a_person_has_packed_or_moved_is_left_alone(rig, tmp_path):
+    backups = Backups(rig.engine)
+    packed, moved = [an_hour_on(rig, backups) for _ in range(2)][-1]
+    (packed / "state.sqlite").rename(packed / "state.sqlite.gz")
+    moved.symlink_to(moved.rename(tmp_path / "archive"))
+    assert len([an_hour_on(rig, backups) for _ in range(4)][-1]) == 4
+    assert Rig(tmp_path / "archive").counts() == (10, 10, 0)
+
+
+def test_a_restart_does_not_hide_that_backups_fail(rig):
+    rig.engine.config.backup.to.touch()
+    for _ in range(3):
+        rig.time += HOUR
+        rig.restart()
+        (backups := Backups(rig.engine)).step()
+    assert age(backups) == 2 * HOUR
 
 
 def test_backups_cannot_go_into_the_state():

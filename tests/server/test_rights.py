@@ -276,22 +276,24 @@ def test_what_is_done_is_recorded_with_the_token_s_name_and_outlasts_a_reset(ser
     server = populate(serve(CONFIG, env={"STREAMEVAL_TOKEN": "root"}))
     with client(server, "cards") as http, client(server, "root") as root:
         http.get("/api/v1/export?model=cards-a")
-        http.post("/api/v1/mutes", json={"model": "cards-a", "for": "1h", "reason": "x"})
+        http.post("/api/v1/mutes", json={"model": "cards-*", "for": "1h", "reason": "x"})
         http.post("/api/v1/erasures", json={"model": "cards-a", "ids": ["person-0.05-1"]})
         http.delete("/api/v1/batches/shared")
         root.delete("/api/v1/models/cards-a")
     server.stop(signal.SIGKILL)
-    server.start().http.auth = "", "root"
+    server.start().http.auth = "", "cards"
     changes = server.http.get("/api/v1/alerts").json()["alerts"]
     done = [
-        (it["check"], it["by"]) for it in changes if it["by"] and it["model"] in (None, "cards-a")
+        (it["check"], it["by"])
+        for it in changes
+        if it["by"] and it["model"] in ("cards-*", "cards-a")
     ]
     assert done == [
-        *(("mute", "admin"), ("reload", "admin")),
         *((kind, "cards") for kind in ("export", "mute", "erase", "undo")),
         ("reset", "STREAMEVAL_TOKEN"),
     ]
-    assert server.log.count("(By cards.)") == 6  # the undo reached two challengers too
+    assert server.log.count("(By cards.)") == 7  # the undo and the erasure reached challengers
+    assert "The configuration was reloaded. (By admin.)" in server.log
 
 
 def test_a_reload_rotates_adds_and_removes_tokens_but_never_the_last(serve, tmp_path):
@@ -300,7 +302,10 @@ def test_a_reload_rotates_adds_and_removes_tokens_but_never_the_last(serve, tmp_
         return f"tokens: [{', '.join([boss, *more])}]"
 
     def works():
-        asked = {it: server.http.get("/metrics", auth=("", it)) for it in ("old", "new", "guest")}
+        asked = {
+            it: server.http.get("/metrics", auth=("", it))
+            for it in ("old", "new", "guest", "# guest")
+        }
         return {secret for secret, answer in asked.items() if answer.status_code == 200}
 
     def reload(secret):
@@ -315,7 +320,7 @@ def test_a_reload_rotates_adds_and_removes_tokens_but_never_the_last(serve, tmp_
     assert works() == {"old"}
     assert reload("old").json() == {"needs_restart": ["allow_anonymous"]}
     assert works() == {"old", "new", "guest"}
-    file.write_text("new")
+    file.write_text("new\n# guest")
     server.config.write_text(tokens())
     server.process.send_signal(signal.SIGHUP)
     wait_for(lambda: works() == {"new"})
@@ -333,6 +338,11 @@ def test_a_reload_rotates_adds_and_removes_tokens_but_never_the_last(serve, tmp_
     ("tokens", "problem"),
     [
         ("{name: a, can: read}", "give one of secret and secret_file"),
+        ("{name: a, secret:hush, can: read}", "give only the keys"),
+        ("hush", "give only the keys"),
+        ("{name: a, secret: *hush, can: read}", "put the value in quotes"),
+        ("{name: SIGHUP, secret: hush, can: read}", "choose another"),
+        ("{name: a, secret: hush, can: read, models: 'a*, b*'}", "as a list"),
         ("{name: a, secret: hush, can: []}", "give at least one of scrape"),
         ("{name: a, secret: hush, can: [reed]}", "did you mean 'read'"),
         ("{name: a, secret: hush, can: read, models: []}", "give a name or a pattern"),

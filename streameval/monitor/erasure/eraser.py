@@ -6,6 +6,7 @@ the model is rebuilt, and what the old generation held is deleted.
 """
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -37,19 +38,17 @@ class Eraser:
 
     def erase(self, request: ErasureRequest, by: str | None, *, dry_run: bool) -> Erased:
         """Returns once no trace is left. It covers the events that had come when it began."""
-        context = self._context
-        self._require_nothing_set_aside()
-        healing.set_aside_ids(context.models, context.models.all)
-        with context.store.blocks.pinned():
-            models = context.models.all
-            names = request.scope.among(sorted({*models, *context.writer.rejections.names}))
-            chosen = [request.model] if request.model else names
-            search = Search(request, chosen, models, context.config)
-        if not dry_run:
-            with self._maintenance.lock:
-                self._begin(search, by)
-            self._finish()
+        while True:
             self._require_nothing_set_aside()
+            search = self._search(request)
+            if dry_run:
+                return search.summary
+            with self._maintenance.lock:
+                if not search.is_outdated(self._context.models.all):
+                    self._begin(search, by)
+                    break
+        self._finish()
+        self._require_nothing_set_aside()
         return search.summary
 
     def step(self) -> bool:
@@ -74,19 +73,27 @@ class Eraser:
     def _erasing(self) -> list[Model]:
         return [model for model in self._context.models.all.values() if model.record.is_erasing]
 
+    def _search(self, request: ErasureRequest) -> Search:
+        context = self._context
+        healing.set_aside_ids(context.models, context.models.all)
+        with context.store.blocks.pinned():
+            models = context.models.all
+            names = request.scope.among(sorted({*models, *context.writer.rejections.names}))
+            return Search(
+                request, [request.model] if request.model else names, models, context.config
+            )
+
     def _begin(self, search: Search, by: str | None) -> None:
         """All that needs the ids comes before the mark. It does no harm to do that again."""
-        context, request, present = self._context, search.request, self._context.models.all
+        context, present = self._context, self._context.models.all
         found = {name: it for name, it in search.found.items() if name in present}
-        for name in found:
+        for name, of_model in found.items():
             self._maintenance.interrupt(name)
-            if name in search.chosen and found[name].ids:
-                self._forget_ids(present[name], found[name].highs)
-        ids = set(request.ids).union(*(of_model.ids for of_model in found.values()))
-        quoting = {*search.chosen, *found}
+            self._forget_ids(present[name], of_model.highs, only_shared=name in search.borrowers)
         with context.windows.lock:  # so that no evaluation quotes an example that is about to go
-            quotes.drop_examples(context, quoting)
-            quotes.reword_record(self._log, self._mutes, quoting, ids, request.where)
+            quotes.drop_examples(context, search.chosen)
+            quotes.drop_waiting_ids(context, found, search.ids)
+            quotes.reword_record(context, self._log, self._mutes, search)
         with context.models.transaction() as models:
             for name, of_model in found.items():
                 if (event_log := models[name].event_log) and len(of_model.positions):
@@ -94,29 +101,20 @@ class Eraser:
                     model = models[name].with_event_log(event_log.stored.with_erased(positions))
                     models[name] = model.with_record(stale=True, is_erasing=True)
         self._is_unfinished, now = True, as_datetime(context.now())
-        counts: dict[str | None, int] = {
-            it: search.found[it].events for it in search.summary.models
-        }
-        self._log.record(
-            (
-                readings.entry(name, "erase", f"An erasure took {count:,} kept events.", now)
-                for name, count in (counts or {request.model: 0}).items()
-            ),
-            by,
-        )
+        entries = (readings.entry(name, "erase", text, now) for name, text in _told(search))
+        self._log.record(entries, by)
 
-    def _forget_ids(self, model: Model, highs: Ints) -> None:
+    def _forget_ids(self, model: Model, highs: Ints, *, only_shared: bool) -> None:
         """An index also has the ids of events that are no longer kept."""
         context, sealer = self._context, self._maintenance.sealer
         if model.writer.ids.held(highs):
             sealer.write_ids(model, urgent=True)
-            sealer.replace_runs(
-                model, context.models.all[model.name].writer.ids.runs_without(highs)
-            )
+            index = context.models.all[model.name].writer.ids
+            sealer.replace_runs(model, index.runs_without(highs, only_shared=only_shared))
         if model.event_log and (key := model.event_log.stored.base):
             stored = ModelWriter.load(context.store, model.name, key)
             base = stored.without_damaged_ids(model.record.id_lifetime)
-            base.ids = base.ids.with_runs(base.ids.runs_without(highs))
+            base.ids = base.ids.with_runs(base.ids.runs_without(highs, only_shared=only_shared))
             with context.store.transaction():
                 base.save(context.store, key)
 
@@ -139,3 +137,16 @@ class Eraser:
                 f"the state folder holds {', '.join(files[:3])}, which the monitor has set aside "
                 "and cannot erase from: move such files out of it, and then erase again"
             )
+
+
+def _told(search: Search) -> Iterator[tuple[str | None, str]]:
+    """What the record of each model says of an erasure."""
+    request, models = search.request, search.summary.models
+    for name in models:
+        count = search.found[name].events
+        yield name, f"An erasure took {count:,} kept event{'' if count == 1 else 's'}."
+    for name in search.borrowers:
+        if len(search.found[name].positions):
+            yield name, "An erasure took labels that another model had passed on."
+    if not models:
+        yield request.model or next(iter(request.scope.patterns), None), "An erasure found nothing."

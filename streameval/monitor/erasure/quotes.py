@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from streameval.config.model import VERSION
+from streameval.config.patterns import is_pattern
+from streameval.monitor.erasure.search import Search
 from streameval.monitor.maintenance.context import Context
 from streameval.results import Change, Note, Receipt, RecentRejection, Rejection, Segment, Subject
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.health import unquoted
 from streameval.rules.mutes import Mutes
+from streameval.stats.whole_numbers import key
 from streameval.storage import idempotency
 from streameval.storage.counters import Counters
 
@@ -38,39 +41,60 @@ def drop_examples(context: Context, models: Collection[str]) -> None:
     idempotency.reword(store, without_quotes)
     with context.writer.transaction(context.now()) as commit:
         commit.rejections.reword(blanked)
-        for name in commit.draft.keys() & models:
-            model = commit.draft[name]
-            commit.draft[name] = replace(model, writer=(writer := model.writer.copy()))
-            writer.counters.waited = {}
-            for key in model.record.generations:
-                for counters in store.notes("tally", Counters, key).values():
-                    store.put("tally", key, replace(counters, waited={}))
 
 
-def reword_record(
-    log: AlertLog, mutes: Mutes, models: Collection[str], ids: set[str], where: Segment | None
-) -> None:
-    """Alerts lose the events that they quote. Notes, mutes and causes lose the ids and value."""
-    words = [word for word in (*ids, where.value if where else "") if len(word) >= _SHORTEST]
-    reworded: dict[str, str] = {}
+def drop_waiting_ids(context: Context, models: Collection[str], ids: set[str]) -> None:
+    """A model's counters have the latest id of each side that had to wait."""
 
+    def without(counters: Counters) -> Counters:
+        waited = {side: it for side, it in counters.waited.items() if key(it) not in ids}
+        return replace(counters, waited=waited)
+
+    with context.models.transaction() as draft:
+        for name in models:
+            model, store = draft[name], context.store
+            writer = replace(model.writer, counters=without(model.writer.counters))
+            draft[name] = replace(model, writer=writer)
+            for generation in model.record.generations:
+                for counters in store.notes("tally", Counters, generation).values():
+                    store.put("tally", generation, without(counters))
+
+
+def reword_record(context: Context, log: AlertLog, mutes: Mutes, search: Search) -> None:
+    """Alerts lose the events that they quote. Notes, mutes and causes lose the ids and the value.
+
+    A borrower may be another team's, and loses only its quotes of those ids.
+    """
+    where, scope = search.request.where, search.request.scope
+    words = [it for it in (*search.ids, where.value if where else "") if len(it) >= _SHORTEST]
+
+    @cache
     def without_words(text: str) -> str:
-        if text not in reworded:
-            reworded[text] = text
-            for word in (word for word in words if word in text):
-                reworded[text] = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", _GONE, reworded[text])
-        return reworded[text]
+        for word in [word for word in words if word in text]:
+            text = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", _GONE, text)
+        return text
 
     def edited(change: Change) -> Change | None:
-        if where and change.segment == where and where.field != VERSION:
+        # A present segment is judged after the rebuild, since other events may still have it.
+        segments = context.config.model(change.model or "").segment_names
+        if where and change.segment == where and where.field not in segments:
             return None
         if change.check in ("note", "mute"):
             return replace(change, message=without_words(change.message))
         cause = change.cause and replace(change.cause, message=without_words(change.cause.message))
         return replace(change, message=unquoted(change.check, change.message), cause=cause)
 
-    mutes.reword(without_words)
-    log.rewrite([*models, None], edited)
+    def of_a_borrower(change: Change) -> Change:
+        quoted = re.findall("'(.*?)'", change.message) if change.check == "join_failing" else ()
+        if search.ids.isdisjoint(map(key, quoted)):
+            return change
+        return replace(change, message=unquoted(change.check, change.message))
+
+    mutes.reword(lambda mute: without_words(mute.reason) if mute.model in scope else mute.reason)
+    # A mute of several models is on record under its pattern, or under no model.
+    several = [it for it in log.models() if (it is None or is_pattern(it)) and it in scope]
+    log.rewrite([*search.chosen, *several], edited)
+    log.rewrite(search.borrowers, of_a_borrower)
 
 
 def forget_segments(context: Context, log: AlertLog, name: str) -> None:
@@ -86,7 +110,7 @@ def forget_segments(context: Context, log: AlertLog, name: str) -> None:
     with context.windows.current(context.now()), log.together():
         alert_state = context.windows.alert_states[name]
         alert_state.firing = {
-            key: it for key, it in alert_state.firing.items() if not is_gone(key[-1])
+            subject: it for subject, it in alert_state.firing.items() if not is_gone(subject[-1])
         }
         log.put("alerts", name, [*alert_state.firing.items()])
         log.rewrite([name], lambda change: None if is_gone(change.segment) else change)

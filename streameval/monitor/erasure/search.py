@@ -1,7 +1,9 @@
 """What an erasure asks for, and where that lies among the kept events and the ids."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import NotKept, StreamevalError, TooLarge, shown, suggestion
 from streameval.events import values
 from streameval.events.batch import NO_VALUE, Batch, Coded
-from streameval.events.ids import split_ids
+from streameval.events.ids import part_keys, split_ids
 from streameval.events.paths import folded
 from streameval.ingest.models import Model
 from streameval.results import Erased, Segment
@@ -89,7 +91,7 @@ class Found:
 
 class Search:
     """It reads the models as they were at one commit, and takes no lock. Their files must be
-    pinned. A label that one of the `chosen` has passed on to another model is found there too."""
+    pinned. A label that one of the `chosen` has passed on to a borrower is found there too."""
 
     def __init__(
         self,
@@ -100,26 +102,41 @@ class Search:
     ) -> None:
         self.request, self.chosen, self._models, self._config = request, chosen, models, config
         self._searched = [name for name in chosen if name in models]
-        self.found = {name: Found({*request.ids}) for name in self._searched}
-        self._logs = {
-            name: model.event_log.verified()
+        self.borrowers = [
+            name
             for name, model in models.items()
-            if model.event_log and {name, *model.record.champions} & self.found.keys()
+            if name not in chosen and not {*chosen}.isdisjoint(model.record.champions)
+        ]
+        self.found = {name: Found({*request.ids}) for name in (*self._searched, *self.borrowers)}
+        self._logs = {
+            name: event_log.verified()
+            for name in self.found
+            if (event_log := models[name].event_log)
         }
+        self._contested: set[str] = set()  # the ids that events with another value have too
         self._lacking = self._follow(request.where) if request.where else []
-        for name, event_log in self._logs.items():
-            self._locate(name, event_log)
-        for name in self._searched:
-            found = self.found[name]
+        for name, found in self.found.items():
+            if name in self._logs:
+                self._locate(name)
+                if len(found.positions) and self._logs[name].is_mostly_lost:
+                    raise NotKept(
+                        "nothing was erased, as most of a model's kept events are lost: copy "
+                        "their files back, or reset it"
+                    )
             held = models[name].writer.ids.held(found.highs)
             highs = hashes(ids := [*found.ids])[HIGH].tolist()
             found.known.update(it for it, high in zip(ids, highs, strict=True) if high in held)
-        for name, event_log in self._logs.items():
-            if len(self.found[name].positions) and event_log.is_mostly_lost:
-                raise NotKept(
-                    "nothing was erased, as most of a model's kept events are lost: copy their "
-                    "files back, or reset it"
-                )
+
+    def is_outdated(self, models: Mapping[str, Model]) -> bool:
+        """Whether any event log that it has read has been replaced since, as by a reset."""
+        present = (model.event_log for model in models.values() if model.event_log)
+        numbers = {event_log.model: event_log.stored.number for event_log in present}
+        return any(numbers.get(name) != it.stored.number for name, it in self._logs.items())
+
+    @cached_property
+    def ids(self) -> set[str]:
+        """All that were asked for, or were found by their value."""
+        return {*self.request.ids}.union(*(found.ids for found in self.found.values()))
 
     @property
     def summary(self) -> Erased:
@@ -129,7 +146,7 @@ class Search:
             [name for name, of_model in found.items() if of_model.events or of_model.known],
             sum(of_model.events for of_model in found.values()),
             len(known),
-            len(self.request.ids - known),
+            sorted(self.request.ids - known),
             [*self._remains()],
         )
 
@@ -138,51 +155,48 @@ class Search:
         Gives the models that do not keep the field."""
         id_names = self._config.fields.id_names
         fields = {
-            name: {field for piece in self._logs[name].pieces for field in piece.meta.fields}
+            name: {*id_names}.union(*(piece.meta.fields for piece in self._logs[name].pieces))
             for name in self._searched
             if name in self._logs
         }
-        kept = sorted({*id_names}.union(*fields.values()))
-        alike = [name for name in kept if folded(name) == folded(where.field)]
-        if not alike:
-            raise NotKept(
-                f"the field {shown(where.field)} is not kept, so give the ids; "
-                f"{suggestion(where.field, kept)}"
-            )
+        kept = sorted(set[str]().union(*fields.values()))
+        if not (alike := [name for name in kept if folded(name) == folded(where.field)]):
+            hint = suggestion(where.field, kept) if kept else "no events are kept"
+            raise NotKept(f"the field {shown(where.field)} is not kept, so give the ids; {hint}")
         where = Segment(where.field if where.field in alike else alike[0], where.value)
-        self.request = self.request._replace(where=where)
-        searchable = [name for name in fields if where.field in (*fields[name], *id_names)]
-        for name in searchable:
-            found, positions, ids = self.found[name], [], set[str]()
-            for start, events in _stored(self._logs[name], [where.field]):
-                rows = _has_value(events.batch, where, id_names).nonzero()[0]
-                keys = whole_numbers.keys(events.batch.at(rows).ids or [None] * len(rows))
-                ids.update(filter(None, keys))
-                positions.append(start + rows[[not key for key in keys]])
-            found.positions = np.concatenate([found.positions, *positions])
-            found.events = len(found.positions)  # those with an id are counted with their labels
-            for relative in self._family(name) & self.found.keys():
+        self.request, followed = self.request._replace(where=where), set[str]()
+        for name in (name for name in fields if where.field in fields[name]):
+            ids, positions = _with_the_value(self._logs[name], where, id_names)
+            contested, theirs = _contested(self._logs[name], ids, where, id_names)
+            found = self.found[name]
+            found.positions = np.array([*positions, *theirs], np.int64)
+            found.events = len(found.positions)
+            self._contested |= contested
+            for relative in {*self._family(name), *self._borrowers_of(name)} & self.found.keys():
                 self.found[relative].ids |= ids
-        followed = {relative for name in searchable for relative in self._family(name)}
+                followed.add(relative)
+        for found in self.found.values():
+            found.ids -= self._contested
         return [name for name in self._searched if name not in followed]
 
-    def _locate(self, name: str, event_log: EventLog) -> None:
-        """Find the rows with the ids. A model that is not chosen loses only what it was passed."""
-        senders = [name] if name in self._searched else self._models[name].record.champions
-        ids = {sender: self.found[sender].ids for sender in senders if sender in self._searched}
-        found = self.found.setdefault(name, Found())
+    def _locate(self, name: str) -> None:
+        """Find the rows with the ids. A borrower loses only what it was passed."""
+        found = self.found[name]
         positions = [found.positions]
-        for start, events in _stored(event_log, ()) if any(ids.values()) else ():
-            keys = whole_numbers.keys(events.batch.ids or [None] * len(events.batch))
-            for sender, wanted in ids.items():
-                is_wanted = np.fromiter(map(wanted.__contains__, keys), np.bool_, len(keys))
-                if sender != name:
-                    is_wanted &= events.per_row([it.shared_by == sender for it in events.origins])
-                rows = is_wanted.nonzero()[0]
-                positions.append(start + rows)
-                found.known.update(keys[row] or "" for row in rows.tolist())
-                found.events += int(np.count_nonzero(is_wanted & np.logical_not(events.shared)))
+        for start, events in _stored(self._logs[name], ()) if found.ids else ():
+            keys = _keys(events.batch)
+            is_wanted = np.fromiter(map(found.ids.__contains__, keys), np.bool_, len(keys))
+            if name in self.borrowers:
+                is_wanted &= events.per_row([it.shared_by in self.chosen for it in events.origins])
+            rows = is_wanted.nonzero()[0]
+            positions.append(start + rows)
+            found.known.update(keys[row] or "" for row in rows.tolist())
+            found.events += int(np.count_nonzero(is_wanted & np.logical_not(events.shared)))
         found.positions = np.concatenate(positions)
+
+    def _borrowers_of(self, name: str) -> list[str]:
+        """Those that have had its labels, whatever the settings now say."""
+        return [it for it in self.borrowers if name in self._models[it].record.champions]
 
     def _family(self, name: str) -> set[str]:
         """The models that share their labels with this one, and so their ids."""
@@ -201,6 +215,11 @@ class Search:
                 f"The field {shown(self.request.where.field)} is not kept for "
                 f"{_listed(self._lacking)}, so nothing was found there."
             )
+        if self._contested:
+            yield (
+                f"Events with another value share {len(self._contested):,} of the ids. They stay, "
+                "and so do those ids."
+            )
         relatives = {relative for name in self._searched for relative in self._family(name)}
         if others := self.request.scope.among(
             sorted(relatives & self._models.keys() - {*self.chosen})
@@ -215,13 +234,59 @@ def _stored(event_log: EventLog, fields: Sequence[str]) -> Iterator[tuple[int, E
         yield chunk[0].meta.start, event_log.whole(chunk, fields)
 
 
+def _keys(batch: Batch) -> list[str | None]:
+    return whole_numbers.keys(batch.ids or [None] * len(batch))
+
+
+def _with_the_value(
+    event_log: EventLog, where: Segment, id_names: Sequence[str]
+) -> tuple[set[str], list[int]]:
+    """The ids of the rows that have it, and the positions of those that have no id."""
+    ids, positions = set[str](), list[int]()
+    for start, events in _stored(event_log, [where.field]):
+        rows = _has_value(events.batch, where, id_names).nonzero()[0]
+        keys = _keys(events.batch.at(rows))
+        ids.update(filter(None, keys))
+        positions += (start + row for row, key in zip(rows.tolist(), keys, strict=True) if not key)
+    return ids, positions
+
+
+def _contested(
+    event_log: EventLog, ids: set[str], where: Segment, id_names: Sequence[str]
+) -> tuple[set[str], list[int]]:
+    """Those of some ids that a prediction with another value has too, as when an id is used again.
+
+    It also gives the positions of their rows that are to go. A row that has no value goes with the
+    prediction before it, or else with the first.
+    """
+    rows_of: defaultdict[str, list[tuple[int, bool | None]]] = defaultdict(list)
+    may_differ = ids and where.field not in id_names
+    for start, events in _stored(event_log, [where.field]) if may_differ else ():
+        keys = _keys(events.batch)
+        rows = np.flatnonzero([key in ids for key in keys])
+        batch = events.batch.at(rows)
+        values, codes = Coded.of(batch.features.get(where.field, np.full(len(rows), np.nan)))
+        matches = _has_value(batch, where, id_names).tolist()
+        for row, code, is_ours in zip(rows.tolist(), codes.tolist(), matches, strict=True):
+            owner = None if values[code] == NO_VALUE else is_ours
+            rows_of[keys[row] or ""].append((start + row, owner))
+    contested = {key for key, rows in rows_of.items() if any(it is False for _, it in rows)}
+    positions = []
+    for key in contested:
+        is_ours = next(owner for _, owner in rows_of[key] if owner is not None)
+        for position, owner in rows_of[key]:
+            if is_ours := is_ours if owner is None else owner:
+                positions.append(position)
+    return contested, positions
+
+
 def _has_value(batch: Batch, where: Segment, id_names: Sequence[str]) -> Mask:
     """The field may also be the id, or a part of it."""
-    column, key = batch.features.get(where.field), segment_key(where.value)
     if where.field in id_names:
         parts = split_ids(batch.ids or [None] * len(batch), len(id_names))
-        keys, key = parts[id_names.index(where.field)], whole_numbers.key(where.value)
-        return np.array([text == key for text in whole_numbers.keys(keys)])
+        wanted, *texts = part_keys([where.value, *parts[id_names.index(where.field)]])
+        return np.array([text == wanted for text in texts], np.bool_)
+    column, key = batch.features.get(where.field), segment_key(where.value)
     if isinstance(column, Coded):
         is_same: Mask = np.array([segment_key(text) == key for text in column.values])
         return is_same[column.codes]

@@ -120,4 +120,4 @@ def begin_keeping(context: Context, names: Sequence[str]) -> None:
                 for axis, index in stored_panes.places(store, live):
                     stored_panes.copy(store, live, base, axis, index)
                 model = replace(model, writer=writer, id_rows=())
-                models[name] = model.with_event_log(StoredEventLog(base))
+                models[name] = model.with_event_log(StoredEventLog(base, number=store.number))

@@ -152,9 +152,10 @@ class Undoing:
 
     def _kept(self, model: Model) -> EventLog:
         if not model.event_log:
-            whose = shown(model.name) if model.name in self._scope else "a model with its labels"
+            if model.name not in self._scope:
+                raise NotKept("another team's model took these labels, and cannot give them back")
             raise NotKept(
-                f"the events of {whose} are not kept, so they cannot be undone: "
+                f"the events of {shown(model.name)} are not kept, so they cannot be undone: "
                 "see keep_events, or reset the model"
             )
         return model.event_log
