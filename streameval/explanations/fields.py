@@ -12,6 +12,7 @@ from streameval.errors import quoted
 from streameval.events.batch import NO_VALUE, OTHER_VALUE, Coded, Feature, taken
 from streameval.events.features import binned, commonest, text_codes
 from streameval.explanations.period import Pair, some_rows
+from streameval.explanations.units import factor_of, offset_of, partial_factor
 from streameval.sketch.arrays import Codes, Floats, Ints, Mask
 from streameval.sketch.groups import shares
 from streameval.stats.features import MISSING, OTHER, Bins, quantiles
@@ -24,7 +25,6 @@ _VALUES, _NEW_VALUES = 60, 12
 _NOTICEABLE = 0.01  # the least share of events that a fault must have gained
 _FEWEST = 4.5  # and the least number of them
 _WHOLLY = 0.95
-_MIDDLE = (0.1, 0.25, 0.5, 0.75, 0.9)  # quantiles that a few odd values leave alone
 
 Origin = Literal["version", "batch", "label batch"]
 
@@ -43,6 +43,7 @@ class Fault(NamedTuple):
     detail: str = ""
     is_unnatural: bool = True  # whether no new season or market would bring such values
     is_plain: bool = True
+    share: float | None = None  # of the events, if the broken values lie among the sound ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,12 +179,18 @@ class Binner(NamedTuple):
                 if was[end] < 0.01 and (gains[end] > 2 * gains[near] or gains[end] > 0.05)
             ]
             faults.append(Fault("range", apart, is_unnatural=False))
-        fault, factor = self._worst(faults, was, now), _factor(old, new)
+        fault, factor = self._worst(faults, was, now), factor_of(old, new)
         is_constant = len(new) > 0 and new.min() == new.max()
         if factor and not is_constant and (not is_discrete or now[~(was > 0)].sum() > _NOTICEABLE):
             detail = f"{float(f'{factor:.2g}'):.15g}"
             fault = Fault("units", [], detail, is_unnatural=not 1 / 5 < factor < 5)
-        elif not (fault and fault.kind == "missing") and (offset := _offset(old, new)):
+        elif (not fault or fault.kind in ("range", "unseen")) and (
+            part := partial_factor(old, new)
+        ):
+            detail = f"{float(f'{part.factor:.2g}'):.15g}"
+            faulty = fault.bins if fault else []
+            fault = Fault("units", faulty, detail, is_unnatural=False, share=part.share)
+        elif not (fault and fault.kind == "missing") and (offset := offset_of(old, new)):
             detail = f"{float(f'{offset:.2g}'):+.15g}"
             fault = Fault("offset", [], detail, is_unnatural=False, is_plain=bool(fault))
         if fault and fault.kind in ("units", "offset", "range", "unseen"):
@@ -287,36 +294,6 @@ def _grown_value(old: Floats, new: Floats) -> float | None:
     return (
         float(values[order[best]]) if has_grown(were[best], are[best], len(old), len(new)) else None
     )
-
-
-def _factor(old: Floats, new: Floats) -> float | None:
-    """By which all values are multiplied, if that is by far more than any population moves."""
-    old, new = (np.abs(numbers[numbers != 0]) for numbers in (old, new))
-    if min(len(old), len(new)) < 20:
-        return None
-    with np.errstate(over="ignore", under="ignore", divide="ignore"):
-        quartiles = [np.log(np.quantile(numbers, _MIDDLE)) for numbers in (old, new)]
-        logs = quartiles[1] - quartiles[0]
-        middle = float(np.median(logs))
-        if abs(middle) > np.log(8):  # some of the earlier events may have had the fault too
-            logs = logs[1:-1]
-        if np.ptp(logs) >= max(0.3, abs(middle) / 3) or abs(middle) <= 0.6:
-            return None
-        # An offset makes all values larger too, but leaves their spread as it was.
-        old_spread, new_spread = (np.ptp(np.exp(values[1:-1])) for values in quartiles)
-        if old_spread and abs(np.log(new_spread / old_spread)) < abs(middle) / 3:
-            return None
-        return float(np.exp(middle))
-
-
-def _offset(old: Floats, new: Floats) -> float | None:
-    """What has been added to all values, if their spread is as it was."""
-    if min(len(old), len(new)) < 20:
-        return None
-    with np.errstate(over="ignore", invalid="ignore"):
-        steps = np.quantile(new, _MIDDLE) - np.quantile(old, _MIDDLE)
-        middle = float(np.median(steps))
-        return middle if np.ptp(steps) < abs(middle) / 4 and np.ptp(new) else None
 
 
 def _range(highs: Sequence[float], texts: Mapping[float, str], first: int, last: int) -> str:

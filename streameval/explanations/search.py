@@ -7,10 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from streameval.explanations import symptoms
-from streameval.explanations.changes import Broken, Changes, Mix
+from streameval.explanations.changes import Broken, Changes
 from streameval.explanations.explanation import Kind
 from streameval.explanations.fields import Field, Origin, has_grown
 from streameval.explanations.labels import LabelChecks, gini_kept, scored_by
+from streameval.explanations.moves import Mix
 from streameval.explanations.period import Pair
 from streameval.explanations.slices import Part, Slice, is_also_outside, locate
 from streameval.explanations.symptoms import Symptom
@@ -116,7 +117,7 @@ class Search:
             yield partial(self._slice_of_scores, beside_an_input=True)
         yield from (partial(self._input, one) for one in broken)
         yield self._new_version
-        yield from (partial(self._mix, mix) for mix in self.changes.mixes)
+        yield from (partial(self._mix, mix) for mix in self.changes.moves.mixes)
         yield from (self._slice_of_scores, self._slice_of_scores)
         if self._has_labels:
             yield from (self._slice_of_labels, self._slice_of_labels)
@@ -175,13 +176,13 @@ class Search:
     def _input(self, broken: Broken, pair: Pair) -> Finding:
         field = broken.field
         faulty = Slice((Part(field, field.faulty),)) if field.faulty.any() else None
-        names = [other.name for other in self.changes.loose]
+        names = [other.name for other in self.changes.moves.loose]
         return self._set_aside(of_input(broken, pair), broken.place or faulty, *names)
 
     def _shuffled_input(self, pair: Pair, place: Slice | None = None) -> Finding | None:
         within = place.inside(pair) if place else pair
         if pair is self.changes.pair and not place:
-            within = self.changes.matched
+            within = self.changes.moves.matched
         moved = {broken.field for broken in self.changes.broken}
         moved |= {part.field for part in place.parts} if place else set()
         fields = [field for field in self.changes.fields if field not in moved]
