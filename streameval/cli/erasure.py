@@ -85,23 +85,31 @@ def read_ids(path: Path, config: "Config", encoding: str = "utf-8") -> list[str]
     """
     from streameval.readers import ReadOptions, open_file
 
-    reading, is_a_table = ReadOptions(config.fields, encoding=encoding), False
+    reading, has_id_columns = ReadOptions(config.fields, encoding=encoding), False
     with suppress(StreamevalError), open_file(path, reading.requiring(config.fields.id_names)):
-        is_a_table = bool(config.fields.id)
+        has_id_columns = bool(config.fields.id)
     with open_file(path, reading) as file:
         first, *others = file.columns or [""]
-    if is_a_table:
+    if has_id_columns:
         if ids := _ids_in(path, config, encoding):
             return ids
     elif first and not any(others):
-        ids = [first, *_ids_in(path, config.with_fields(id=(first,)), encoding)]
-        has_digits = [any(map(str.isdigit, text)) for text in ids[:100]]
-        if first != "0" and (has_digits[0] or not any(has_digits)):  # pandas calls a column 0
-            return ids
+        below = _ids_in(path, config.with_fields(id=(first,)), encoding)
+        if not _is_a_header(first, below):
+            return [first, *below]
     raise StreamevalError(
         f"{path}: give one id on each line, or a table with ids under the header "
         f"{shown(config.fields.id_title)}"
     )
+
+
+def _is_a_header(first: str, below: list[str]) -> bool:
+    """A word above ids with digits is one, and so is the 0 that pandas writes."""
+
+    def has_a_digit(text: str) -> bool:
+        return any(map(str.isdigit, text))
+
+    return first == "0" or (not has_a_digit(first) and any(map(has_a_digit, below[:100])))
 
 
 def _ids_in(path: Path, config: "Config", encoding: str) -> list[str]:

@@ -137,11 +137,10 @@ class Commit:
         for part in parts:
             names = part.batch.models.values
             are_alike = not config.patterns or len({*map(config.key_of, names)}) == 1
-            if are_alike and alone.isdisjoint(names):
-                pieces.append(part)
-            else:  # champions go first, so that a challenger's own label wins over a shared one
-                pieces += sorted(part.by_model(), key=lambda it: it.batch.model not in champions)
+            pieces += [part] if are_alike and alone.isdisjoint(names) else part.by_model()
         pieces = [part for part in pieces if not self._refuse_outdated(part.sent)]
+        # Champions go first, so that a challenger's own label wins over one shared in this commit.
+        pieces.sort(key=lambda part: part.batch.models.values[0] not in champions)
         passed_on: dict[Batch, list[Batch]] = {}
         for champion in filter(None, champions):
             passed_on |= self._labels_to_pass_on(champion, pieces)

@@ -67,10 +67,11 @@ def _copy(folder: Path, target: Path, earlier: Path | None) -> list[str]:
         if earlier:
             with suppress(StoreUnavailable, OSError):  # it is new, or the disk has no hard links
                 BlockFolder(earlier).verify(file)
-                return os.link(earlier / FOLDER / file.name, new_blocks.path / file.name)
+                os.link(earlier / FOLDER / file.name, new_blocks.path / file.name)
+                return
         blocks.verify(file)
         shutil.copyfile(blocks.path / file.name, new_blocks.path / file.name)
-        return sync(new_blocks.path / file.name)
+        sync(new_blocks.path / file.name)
 
     new_blocks.path.mkdir(exist_ok=True)
     new_blocks.sweep(())  # of a backup that was cut short

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import chain
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streameval.events.times import as_datetime
@@ -16,6 +15,7 @@ from streameval.notify.receivers import Failure, Receiver
 from streameval.query.explainer import Explainer, gravest_first
 from streameval.results import Change, Delivery, Mute, Segment, Subject
 from streameval.rules import readings
+from streameval.rules.alert_log import Told
 
 log = logging.getLogger(__name__)
 
@@ -30,22 +30,12 @@ _Levels = dict[Subject, int]
 _Key = int | str | None  # a change's `incident_key`
 
 
-class _Told(Struct, frozen=True):
-    """The alerts of an incident that the receiver believes to be firing, and when it last heard."""
-
-    key: _Key = field(name="model")
-    time: datetime
-    levels: list[tuple[Subject, int]]
-    fingerprint: int = field(name="mark")  # of the address that heard it
-    topic: str | None = None  # release 0.2.0 did not store it
-
-
 class ReceiverQueue:
     def __init__(self, engine: Engine, receiver: Receiver, explainer: Explainer) -> None:
         self._engine, self._log, self.receiver = engine, engine.alert_log, receiver
         self._explainer = explainer
-        self._told: dict[_Key, _Told] = {}
-        for stored in engine.notes("told", list[_Told]).get(receiver.name, []):
+        self._told: dict[_Key, Told] = {}
+        for stored in engine.notes("told", list[Told]).get(receiver.name, []):
             topic = stored.topic or messages.topic_by_address(engine.config, stored.key)
             self._told[stored.key] = replace(stored, topic=topic)
         self._log.put("told", receiver.name, [*self._told.values()])  # an address may change
@@ -127,12 +117,12 @@ class ReceiverQueue:
         told = self._told.get(alert.incident_key)
         return dict(told.levels).get(alert.subject, 0) if told else 0
 
-    def _moved(self, told: _Told) -> list[Subject]:
+    def _moved(self, told: Told) -> list[Subject]:
         """Those of its alerts that the receiver has since heard of in another incident."""
         alerts = self._log.present(subject for subject, _ in told.levels)
         return [it.subject for it in alerts if it.incident_key != told.key and self._believed(it)]
 
-    def _hand_over(self, told: _Told, moved: list[Subject], now: datetime) -> None:
+    def _hand_over(self, told: Told, moved: list[Subject], now: datetime) -> None:
         """People need not hear of that, but a pager must close an incident that is left empty."""
         levels = dict(told.levels) | dict.fromkeys(moved, 0)
         if self.receiver.is_a_pager and not any(levels.values()):
@@ -234,7 +224,7 @@ class ReceiverQueue:
             for change in news.values()
         ]
 
-    def _unheard_ends(self, told: _Told, now: datetime) -> list[Change]:
+    def _unheard_ends(self, told: Told, now: datetime) -> list[Change]:
         """An end for each alert that the receiver believes in and will hear no more of.
 
         A reset deletes the changes that wait, and a receiver may stop following an alert.
@@ -251,12 +241,12 @@ class ReceiverQueue:
                 ends.append(readings.ended(subject, "this receiver no longer follows it", now))
         return ends
 
-    def _send_ends(self, told: _Told, ends: list[Change], now: datetime) -> None:
+    def _send_ends(self, told: Told, ends: list[Change], now: datetime) -> None:
         levels = dict(told.levels) | {end.subject: 0 for end in ends}
         if not self._send(told.key, ends, levels):
             self._remember(told.key, now, levels)
 
-    def _repeat(self, told: _Told, now: datetime) -> None:
+    def _repeat(self, told: Told, now: datetime) -> None:
         """Remind of what still fires: as often as the receiver asks, and at the end of its mute."""
         every, levels, mutes = self.receiver.settings.repeat, dict(told.levels), self._engine.mutes
         is_due = bool(every and abs(now - told.time) >= every)
@@ -302,7 +292,7 @@ class ReceiverQueue:
     def _remember(self, key: _Key, time: datetime, levels: _Levels) -> None:
         """Saves what the receiver now believes. With nothing firing, the incident is closed."""
         firing = [(subject, level) for subject, level in levels.items() if level]
-        self._told[key] = _Told(key, time, firing, self.receiver.fingerprint, self._topic(key))
+        self._told[key] = Told(key, time, firing, self.receiver.fingerprint, self._topic(key))
         if not firing:
             del self._told[key]
         self._log.put("told", self.receiver.name, [*self._told.values()])

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from threading import RLock
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streameval.config.durations import microseconds
@@ -25,6 +26,16 @@ log = logging.getLogger(__name__)
 
 LISTED = 100_000
 _SEARCHED = 1000
+
+
+class Told(Struct, frozen=True):
+    """The alerts of an incident that a receiver believes to be firing, and when it last heard."""
+
+    key: int | str | None = field(name="model")  # a change's `incident_key`
+    time: datetime
+    levels: list[tuple[Subject, int]]
+    fingerprint: int = field(name="mark")  # of the address that heard it
+    topic: str | None = None  # release 0.2.0 did not store it
 
 
 class AlertLog:

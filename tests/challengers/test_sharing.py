@@ -162,6 +162,14 @@ def test_a_positive_sent_to_the_challenger_alone_stands_against_an_assumed_negat
     assert pair.challenge().difference == pytest.approx(Pair().shadow(DATA).challenge().difference)
 
 
+@pytest.mark.parametrize("own_first", [False, True])
+def test_within_one_request_a_challengers_own_label_wins_over_a_shared_one(own_first):
+    pair, own = Pair(), [row | {"model": "new"} for row in outcomes(DATA)]
+    pair.send(scored("old", DATA) + scored("new", DATA))
+    pair.send(own + outcomes(SPOILT) if own_first else outcomes(SPOILT) + own)
+    assert_labelled(pair, DATA)
+
+
 @pytest.mark.parametrize("rebuilt", [False, True])
 def test_a_label_does_not_wait_for_the_next_use_of_its_id(rebuilt):
     """Customers are scored every 35 days, and the challenger joins in the second round."""

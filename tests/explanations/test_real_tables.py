@@ -1,5 +1,7 @@
 """Faults upstream of models that were trained on real tables."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -23,6 +25,13 @@ def test_an_input_in_other_units_is_named_and_no_field_that_goes_with_it(kind, f
     found = explain(*halves(tables.affairs, kind, change))
     assert found.message.startswith(f"yrs_married is in other units, about {words} times what")
     assert [cause.field for cause in found.findings] == ["yrs_married"]
+
+
+def test_an_input_that_only_some_senders_give_in_other_units_is_named_with_their_share():
+    change = lambda f: f.assign(kappa=f["kappa"].where(f.index % 4 > 0, f["kappa"] * 10))  # noqa: E731
+    lead = explain(*halves(tables.deaths, "linear", change)).lead
+    found = re.match(r"kappa is in other units, about (\S+) times .* about (\d+)% of", lead.summary)
+    assert [*map(float, found.groups())] == pytest.approx([10, 25], rel=0.15)
 
 
 def test_a_category_that_is_respelt_is_named_with_both_spellings():

@@ -5,14 +5,13 @@ from collections.abc import Collection
 from functools import cache
 from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from streameval.config.patterns import is_pattern
 from streameval.monitor.erasure.search import Search
 from streameval.monitor.maintenance.context import Context
-from streameval.results import Change, Note, Receipt, RecentRejection, Rejection, Segment, Subject
-from streameval.rules.alert_log import AlertLog
+from streameval.results import Change, Note, Receipt, RecentRejection, Rejection, Segment
+from streameval.rules.alert_log import AlertLog, Told
 from streameval.rules.health import unquoted
 from streameval.rules.mutes import Mutes
 from streameval.stats.whole_numbers import key
@@ -99,13 +98,19 @@ def reword_record(context: Context, log: AlertLog, mutes: Mutes, search: Search)
 
 def forget_segments(context: Context, log: AlertLog, name: str) -> None:
     """After a rebuild, drop the alerts on the segments that only erased events had."""
-    known, fields = (
-        {*context.models.all[name].writer.segments.known},
-        context.config.model(name).segments,
-    )
+    known = {*context.models.all[name].writer.segments.known}
+    fields = context.config.model(name).segments
 
     def is_gone(about: object) -> bool:
         return isinstance(about, Segment) and about.field in fields and about not in known
+
+    def unnamed(told: Told) -> Told:
+        """The receiver is still sent the end of such an alert."""
+        levels = [
+            (it._replace(about=_GONE) if it.model == name and is_gone(it.about) else it, level)
+            for it, level in told.levels
+        ]
+        return replace(told, levels=levels)
 
     with context.windows.current(context.now()), log.together():
         alert_state = context.windows.alert_states[name]
@@ -114,23 +119,5 @@ def forget_segments(context: Context, log: AlertLog, name: str) -> None:
         }
         log.put("alerts", name, [*alert_state.firing.items()])
         log.rewrite([name], lambda change: None if is_gone(change.segment) else change)
-        # What each receiver believes to be firing. It is still sent the end of these.
-        for receiver, incidents in context.store.notes(
-            "told", list[dict[str, msgspec.Raw]]
-        ).items():
-            for told in incidents:
-                levels = msgspec.json.decode(told["levels"], type=list[tuple[Subject, int]])
-                told["levels"] = msgspec.Raw(
-                    msgspec.json.encode(
-                        [
-                            (
-                                it._replace(about=_GONE)
-                                if it.model == name and is_gone(it.about)
-                                else it,
-                                level,
-                            )
-                            for it, level in levels
-                        ]
-                    )
-                )
-            log.put("told", receiver, incidents)
+        for receiver, incidents in context.store.notes("told", list[Told]).items():
+            log.put("told", receiver, [*map(unnamed, incidents)])
