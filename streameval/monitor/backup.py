@@ -82,6 +82,7 @@ def _copy(folder: Path, target: Path, earlier: Path | None) -> list[str]:
             damage = [*_damaged_rows(db, source), *_copy_files(db, copy_file)]
             # A monitor that starts from the copy then knows that it may lack later events.
             db.execute("REPLACE INTO notes VALUES ('backup', '', 'true')")
+            db.execute("DELETE FROM notes WHERE kind = 'backed up'")
     sync(copy)
     sync(new_blocks.path)
     return damage

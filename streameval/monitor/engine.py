@@ -122,7 +122,7 @@ class Engine:
 
     @cached_property
     def identity(self) -> str:
-        """A random name, kept in the state, that tells its incidents and backups from others'."""
+        """A random name, kept in the state, that tells its incidents from others'."""
         with self.alert_log.together():
             if not (name := self.notes("monitor", str).get("")):
                 self.alert_log.put("monitor", "", name := secrets.token_hex(16))

@@ -1,7 +1,7 @@
 """Backups on a schedule. Each is a folder that is named by its time and its monitor."""
 
-import fcntl
 import logging
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +15,6 @@ from streameval.monitor.backup import copy_state
 from streameval.monitor.engine import Engine
 from streameval.render.exposition import Row
 from streameval.storage import state_file
-from streameval.storage.block_store import descriptor
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +27,11 @@ class Backups:
         self._engine = engine
         self._due = self._now()
         self._settings: Backup | None = None
-        # Until there is a backup, this is when the first was due. A restart does not hide a fault.
-        self._latest = engine.notes("backed up", datetime).get("") if engine.config.backup else None
+        # The name of this state's backups, which a copy of it does not keep, and the time of the
+        # latest. Until there is one, that is when the first was due: a restart hides no fault.
+        stored = engine.notes("backed up", datetime)
+        self._name = next(iter(stored), None) or secrets.token_hex(4)
+        self._latest = stored.get(self._name) if engine.config.backup else None
 
     def rows(self) -> Iterator[Row]:
         if (settings := self._engine.config.backup) and self._latest:
@@ -47,10 +49,7 @@ class Backups:
             self._note(now)
         try:
             settings.to.mkdir(parents=True, exist_ok=True)
-            with descriptor(settings.to) as folder:
-                with suppress(OSError):  # against its pair; a network disk may have no locks
-                    fcntl.flock(folder, fcntl.LOCK_EX)
-                self._renew(settings, now)
+            self._renew(settings, now)
         except (OSError, StreamevalError) as error:
             cause = getattr(error, "strerror", None) or error
             log.error("cannot make a backup in %s: %s", settings.to, cause)
@@ -58,7 +57,7 @@ class Backups:
 
     def _renew(self, settings: Backup, now: datetime) -> None:
         """Old ones go only once a new one is whole."""
-        pattern, backups = f"{_TIME}-{self._engine.identity[:8]}", {}
+        pattern, backups = f"{_TIME}-{self._name}", {}
         for time, path in _named(settings.to, pattern):
             if (path / state_file.MARK).exists() or not any(path.iterdir()):
                 _delete(path)
@@ -79,7 +78,7 @@ class Backups:
     def _note(self, latest: datetime) -> None:
         self._latest = latest
         with self._engine.alert_log.together():
-            self._engine.alert_log.put("backed up", "", latest)
+            self._engine.alert_log.put("backed up", self._name, latest)
 
     def _now(self) -> datetime:
         return as_datetime(self._engine.now()).replace(microsecond=0)

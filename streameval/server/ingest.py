@@ -26,6 +26,7 @@ from streameval.server.call import Call
 from streameval.server.committer import Committer, Posted
 from streameval.server.requests import (
     GZIP,
+    STALL_SECONDS,
     Marks,
     inflate,
     read_body,
@@ -35,7 +36,6 @@ from streameval.server.requests import (
 from streameval.server.tokens import ADMIN
 
 HAS_ARRIVED = "streameval.has_arrived"  # in the extensions of a request that can no longer stall
-STALL_SECONDS = 10  # the longest pause within an upload
 UPLOAD_SECONDS = 300
 _SMALL, _LARGE = 1 << 16, 1 << 20
 _FEW_LINES = 1000  # are decoded sooner than they are handed to a thread and back

@@ -1,5 +1,6 @@
 """What a request brings, in its query and its body."""
 
+import asyncio
 import gzip
 import re
 import zlib
@@ -8,7 +9,7 @@ from io import BytesIO
 from urllib.parse import parse_qsl
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from streameval.config import Config
 from streameval.config.patterns import Scope
@@ -16,8 +17,10 @@ from streameval.errors import StreamevalError, TooLarge, shown, suggestion
 from streameval.events.jsons import read_json
 from streameval.events.table import Table
 from streameval.events.validate import wanted
+from streameval.server.answers import Stalled
 
 _FLAGS = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
+STALL_SECONDS = 10  # the longest pause within an upload
 GZIP = b"\x1f\x8b"
 Marks = tuple[str | None, str | None]  # the delimiter and the decimal mark of CSV, if given
 # Without these, a body of the shortest possible parts would cost far more than its size.
@@ -68,10 +71,15 @@ class Query:
 
 async def small_body(request: Request, limit: int) -> bytes:
     body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > limit:
-            raise TooLarge(f"the body is over {limit:,} bytes")
+    try:
+        async with asyncio.timeout(STALL_SECONDS) as timeout:
+            async for piece in request.stream():
+                timeout.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+                body += piece
+                if len(body) > limit:
+                    raise TooLarge(f"the body is over {limit:,} bytes")
+    except (TimeoutError, ClientDisconnect):
+        raise Stalled("the upload stalled: nothing was done, so send it again") from None
     return bytes(body)
 
 

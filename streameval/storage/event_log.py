@@ -247,18 +247,23 @@ class EventLog(Struct, frozen=True):
         )
         for chunk in chunks(pieces):
             events, first = self.whole(chunk, fields), chunk[0].meta.start
-            positions = np.arange(first, chunk[-1].meta.stop)
-            wanted = (positions >= start) & (events.batch.labels != ERASED)
-            if self.stored.erased:
-                wanted &= ~np.isin(positions, self.stored.erased_positions)
+            wanted = self.standing(events, first)
+            wanted[: max(start - first, 0)] = False
             if max(piece.meta.last for piece in chunk) > self.until:
                 wanted &= events.per_row(
                     [origin.arrived <= self.until for origin in events.origins]
                 )
-            for undo in self.stored.undos:
-                if undo.stop > first:
-                    wanted &= ~undo.covers(events, first)
             yield chunk[-1].meta.stop, events.where(wanted)
+
+    def standing(self, events: Events, first: int) -> Mask:
+        """The rows of a whole chunk that are neither erased nor undone."""
+        stands: Mask = events.batch.labels != ERASED
+        if self.stored.erased:
+            stands &= ~np.isin(first + np.arange(len(stands)), self.stored.erased_positions)
+        for undo in self.stored.undos:
+            if undo.stop > first:
+                stands &= ~undo.covers(events, first)
+        return stands
 
     def whole(self, chunk: Sequence[Piece], fields: Collection[str] | None) -> Events:
         return Events.joined([piece.events(self.blocks, self.model, fields) for piece in chunk])

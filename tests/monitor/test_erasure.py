@@ -257,6 +257,66 @@ def test_another_customer_under_the_same_id_stays(tmp_path):
     assert "share 1 of the ids" in done.remains[0]
 
 
+ADA, BOB = ({"id": ID, "score": 0.5, "customer": name} for name in (NAME, "Bob"))
+LABEL = {"id": ID, "label": 1}
+
+
+@pytest.mark.parametrize(
+    ("steps", "counts"),
+    [
+        ([BOB, ADA, LABEL], (1, 0, 0)),
+        ([ADA, BOB, LABEL], (0, 0, 1)),
+        ([BOB, "undone", ADA, LABEL], (0, 0, 0)),
+        ([ADA, "undone", BOB, LABEL], (1, 0, 0)),
+        ([ADA, LABEL, "later", LABEL, BOB], (1, 0, 0)),
+    ],
+)
+def test_under_a_contested_id_a_label_goes_with_the_prediction_that_it_joined(
+    steps, counts, tmp_path
+):
+    rig = Rig(tmp_path, defaults=FIELDS | {"label_timeout": "1h"})
+    for number, step in enumerate(steps):
+        rig.time += 5 * HOUR if step == "later" else 1
+        if step == "undone":
+            rig.engine.undo(f"step-{number - 1}")
+        elif step != "later":
+            rig.send(step, batch=f"step-{number}")
+    erase(rig, where=f"customer={NAME}")
+    assert (rig.counts(), traces(tmp_path, NAME)) == (counts, [])
+    assert bool(traces(tmp_path, ID)) == any(counts)
+
+
+def test_an_id_that_is_contested_in_one_model_goes_whole_from_another(tmp_path):
+    rig = Rig(tmp_path, defaults=FIELDS)
+    rig.send(ADA, BOB, ADA | {"model": "apart"}, LABEL | {"model": "apart"})
+    done = erase(rig, model=None, where=f"customer={NAME}")
+    assert (done.events, rig.result(model="apart").events, traces(tmp_path, NAME)) == (3, 0, [])
+
+
+@pytest.mark.parametrize(
+    ("model", "own", "events"), [("default", {}, 1), (None, {}, 0), (None, {"customer": "Bob"}, 1)]
+)
+def test_a_shared_label_of_a_contested_id_goes_with_its_original(model, own, events):
+    rig = Rig(defaults=FIELDS, models={"next": {"labels_from": "default"}})
+    for event in ({"model": "next", "id": ID, "score": 0.7, **own}, ADA | LABEL, BOB):
+        rig.time += 1
+        rig.send(event)
+    erase(rig, model=model, where=f"customer={NAME}")
+    left = rig.result(model="next")
+    assert (left.events, left.positives, rig.counts()) == (events, 0, (0, 0, 1))
+
+
+def test_the_mutes_of_other_models_keep_their_words():
+    rig = Rig()
+    rig.send({"score": 0.5}, {"model": "loans", "score": 0.5})
+    now = as_datetime(rig.engine.now())
+    for model in ("loans", "loa*", "def*"):
+        mute = Mute(model, None, None, "ticket 123456", now, now + timedelta(1))
+        rig.engine.mutes.add(mute, ["loans", "default"])
+    erase(rig, "123456")
+    assert [mute.reason[7:] for mute in rig.engine.mutes.all] == ["123456", "123456", "(erased)"]
+
+
 def test_a_reset_during_the_search_costs_none_of_the_new_events(monkeypatch):
     def search_and_reset(*arguments):
         found = Search(*arguments)

@@ -93,6 +93,17 @@ def test_the_backups_of_a_state_that_was_lost_stay_and_count_for_nothing(rig, tm
     assert (counts, old.exists()) == ([2, 3, 3, 3], True)
 
 
+def test_a_monitor_that_was_seeded_from_another_makes_and_deletes_only_its_own(rig, tmp_path):
+    (theirs,) = an_hour_on(rig, Backups(rig.engine))
+    seed = shutil.copytree(theirs, tmp_path / "seed")
+    backup = {"to": theirs.parent, "every": "1h", "keep": 1}
+    seeded = Rig(seed, state_dir=seed, backup=backup)
+    seeded.time, backups = rig.time, Backups(seeded.engine)
+    an_hour_on(seeded, backups)
+    first, ours = an_hour_on(seeded, backups)
+    assert (first, Rig(ours).counts()) == (theirs, (15, 15, 0))
+
+
 def test_a_backup_that_a_person_has_packed_or_moved_is_left_alone(rig, tmp_path):
     backups = Backups(rig.engine)
     packed, moved = [an_hour_on(rig, backups) for _ in range(2)][-1]

@@ -16,7 +16,7 @@ import pytest
 import trustme
 
 from streameval.server.application import Application
-from streameval.server.ingest import STALL_SECONDS
+from streameval.server.requests import STALL_SECONDS
 from streameval.server.scheduler import Scheduler
 from tests.monitor.rig import Rig
 from tests.programs import Server, wait_for
@@ -115,16 +115,20 @@ def test_an_endless_header_is_cut_off(server, start):
 
 @pytest.mark.slow
 def test_stalled_clients_are_dropped_and_count_nothing(server, model):
+    note = b"POST /api/v1/notes HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{"
+    connect(server, note).close()
     with (
         connect(server) as silent,
         connect(server, b"POST /api/v1/events HTTP/1.1\r\nHo") as in_headers,
         upload(server, 1000, model) as in_body,
+        connect(server, note) as in_a_note,
     ):
         in_body.sendall(PAIR.encode())
         assert server.post(PAIR, model=model).status_code == 200
-        assert answer(in_body)[0] == 408
+        assert answer(in_body)[0] == answer(in_a_note)[0] == 408
         assert [each.recv(1) for each in (silent, in_headers, in_body)] == [b""] * 3
     assert counts(server, model) == (1, 1, 0)
+    assert "Traceback" not in server.log
 
 
 def test_large_bodies_are_asked_to_wait_while_small_ones_pass(server, model):

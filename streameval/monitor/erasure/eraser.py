@@ -96,7 +96,7 @@ class Eraser:
             quotes.reword_record(context, self._log, self._mutes, search)
         with context.models.transaction() as models:
             for name, of_model in found.items():
-                if (event_log := models[name].event_log) and len(of_model.positions):
+                if (event_log := models[name].event_log) and of_model.positions:
                     positions = np.append(event_log.stored.erased_positions, of_model.positions)
                     model = models[name].with_event_log(event_log.stored.with_erased(positions))
                     models[name] = model.with_record(stale=True, is_erasing=True)
@@ -146,7 +146,7 @@ def _told(search: Search) -> Iterator[tuple[str | None, str]]:
         count = search.found[name].events
         yield name, f"An erasure took {count:,} kept event{'' if count == 1 else 's'}."
     for name in search.borrowers:
-        if len(search.found[name].positions):
+        if search.found[name].positions:
             yield name, "An erasure took labels that another model had passed on."
     if not models:
         yield request.model or next(iter(request.scope.patterns), None), "An erasure found nothing."

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from streameval.config.patterns import is_pattern
+from streameval.config.patterns import matches
 from streameval.monitor.erasure.search import Search
 from streameval.monitor.maintenance.context import Context
 from streameval.results import Change, Note, Receipt, RecentRejection, Rejection, Segment
@@ -89,10 +89,12 @@ def reword_record(context: Context, log: AlertLog, mutes: Mutes, search: Search)
             return change
         return replace(change, message=unquoted(change.check, change.message))
 
-    mutes.reword(lambda mute: without_words(mute.reason) if mute.model in scope else mute.reason)
-    # A mute of several models is on record under its pattern, or under no model.
-    several = [it for it in log.models() if (it is None or is_pattern(it)) and it in scope]
-    log.rewrite([*search.chosen, *several], edited)
+    def is_concerned(model: str | None) -> bool:
+        """A mute of several models is on record under its pattern, or under no model."""
+        return model in scope and any(matches(name, model or "*") for name in search.chosen)
+
+    mutes.reword(lambda it: without_words(it.reason) if is_concerned(it.model) else it.reason)
+    log.rewrite([*filter(is_concerned, log.models())], edited)
     log.rewrite(search.borrowers, of_a_borrower)
 
 

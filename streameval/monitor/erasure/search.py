@@ -12,16 +12,13 @@ from streameval.config import Config
 from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import NotKept, StreamevalError, TooLarge, shown, suggestion
 from streameval.events import values
-from streameval.events.batch import NO_VALUE, Batch, Coded
-from streameval.events.ids import part_keys, split_ids
+from streameval.events.batch import NO_VALUE
 from streameval.events.paths import folded
 from streameval.ingest.models import Model
+from streameval.monitor.erasure import rows
 from streameval.results import Erased, Segment
-from streameval.sketch.arrays import Ints, Mask
+from streameval.sketch.arrays import Ints
 from streameval.stats import whole_numbers
-from streameval.stats.sameness import segment_key
-from streameval.storage.event_log import EventLog, chunks
-from streameval.storage.events import Events
 from streameval.storage.id_entries import HIGH, hashes
 
 MOST_IDS = 100_000
@@ -80,8 +77,12 @@ class Found:
 
     ids: set[str] = field(default_factory=set)
     known: set[str] = field(default_factory=set)
-    positions: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    events: int = 0
+    positions: list[int] = field(default_factory=list)
+    events: int = 0  # of those rows, the ones that were sent to it
+
+    def add(self, positions: list[int], *, events: int) -> None:
+        self.positions += positions
+        self.events += events
 
     @property
     def highs(self) -> Ints:
@@ -118,7 +119,7 @@ class Search:
         for name, found in self.found.items():
             if name in self._logs:
                 self._locate(name)
-                if len(found.positions) and self._logs[name].is_mostly_lost:
+                if found.positions and self._logs[name].is_mostly_lost:
                     raise NotKept(
                         "nothing was erased, as most of a model's kept events are lost: copy "
                         "their files back, or reset it"
@@ -166,37 +167,56 @@ class Search:
         where = Segment(where.field if where.field in alike else alike[0], where.value)
         self.request, followed = self.request._replace(where=where), set[str]()
         for name in (name for name in fields if where.field in fields[name]):
-            ids, positions = _with_the_value(self._logs[name], where, id_names)
-            contested, theirs = _contested(self._logs[name], ids, where, id_names)
-            found = self.found[name]
-            found.positions = np.array([*positions, *theirs], np.int64)
-            found.events = len(found.positions)
-            self._contested |= contested
-            for relative in {*self._family(name), *self._borrowers_of(name)} & self.found.keys():
+            ids, positions = rows.with_the_value(self._logs[name], where, id_names)
+            self.found[name].add(positions, events=len(positions))
+            for relative in self._relatives(name):
                 self.found[relative].ids |= ids
                 followed.add(relative)
-        for found in self.found.values():
-            found.ids -= self._contested
+        if where.field not in id_names:
+            self._settle(where, [name for name in fields if where.field in fields[name]])
         return [name for name in self._searched if name not in followed]
+
+    def _settle(self, where: Segment, keeping: list[str]) -> None:
+        """Take the contested ids off the lists, and find those of their rows that are to go."""
+        contested = defaultdict[str, set[str]](set)
+        for name in keeping:
+            ids = rows.contested(self._logs[name], self.found[name].ids, where)
+            self._contested |= ids
+            for relative in self._relatives(name):
+                contested[relative] |= ids
+        originals = set[tuple[str, int]]()
+        for name in sorted(contested, key=lambda it: any(self._lenders(it))):  # champions first
+            found, settings = self.found[name], self._config.model(name)
+            ids, found.ids = contested[name] & found.ids, found.ids - contested[name]
+            if not ids or name not in self._logs:
+                continue
+            erased = rows.rows_to_erase(self._logs[name], ids, where, settings, originals)
+            if name in self.borrowers:
+                erased = [it for it in erased if it.is_shared and (it.id, it.arrived) in originals]
+            sent = [row for row in erased if not row.is_shared]
+            found.add([row.position for row in erased], events=len(sent))
+            originals.update((row.id, row.arrived) for row in sent)
 
     def _locate(self, name: str) -> None:
         """Find the rows with the ids. A borrower loses only what it was passed."""
         found = self.found[name]
-        positions = [found.positions]
-        for start, events in _stored(self._logs[name], ()) if found.ids else ():
-            keys = _keys(events.batch)
+        for start, events in rows.stored(self._logs[name], ()) if found.ids else ():
+            keys = rows.keys_of(events.batch)
             is_wanted = np.fromiter(map(found.ids.__contains__, keys), np.bool_, len(keys))
             if name in self.borrowers:
                 is_wanted &= events.per_row([it.shared_by in self.chosen for it in events.origins])
-            rows = is_wanted.nonzero()[0]
-            positions.append(start + rows)
-            found.known.update(keys[row] or "" for row in rows.tolist())
-            found.events += int(np.count_nonzero(is_wanted & np.logical_not(events.shared)))
-        found.positions = np.concatenate(positions)
+            wanted = is_wanted.nonzero()[0]
+            found.known.update(keys[row] or "" for row in wanted.tolist())
+            sent = int(np.count_nonzero(is_wanted & np.logical_not(events.shared)))
+            found.add((start + wanted).tolist(), events=sent)
 
-    def _borrowers_of(self, name: str) -> list[str]:
-        """Those that have had its labels, whatever the settings now say."""
-        return [it for it in self.borrowers if name in self._models[it].record.champions]
+    def _lenders(self, name: str) -> set[str]:
+        return {*self._models[name].record.champions} - {name}
+
+    def _relatives(self, name: str) -> set[str]:
+        """Its family, and those that have had its labels, whatever the settings now say."""
+        borrowers = (it for it in self.borrowers if name in self._lenders(it))
+        return {*self._family(name), *borrowers} & self.found.keys()
 
     def _family(self, name: str) -> set[str]:
         """The models that share their labels with this one, and so their ids."""
@@ -226,79 +246,6 @@ class Search:
         ):
             yield f"The events that were sent to {_listed(others)} stay, and may have the same ids."
         yield "Backups and exports that were made before now stay as they are."
-
-
-def _stored(event_log: EventLog, fields: Sequence[str]) -> Iterator[tuple[int, Events]]:
-    """Every row, even if it is undone, with the position of the first of each chunk."""
-    for chunk in chunks(event_log.pieces):
-        yield chunk[0].meta.start, event_log.whole(chunk, fields)
-
-
-def _keys(batch: Batch) -> list[str | None]:
-    return whole_numbers.keys(batch.ids or [None] * len(batch))
-
-
-def _with_the_value(
-    event_log: EventLog, where: Segment, id_names: Sequence[str]
-) -> tuple[set[str], list[int]]:
-    """The ids of the rows that have it, and the positions of those that have no id."""
-    ids, positions = set[str](), list[int]()
-    for start, events in _stored(event_log, [where.field]):
-        rows = _has_value(events.batch, where, id_names).nonzero()[0]
-        keys = _keys(events.batch.at(rows))
-        ids.update(filter(None, keys))
-        positions += (start + row for row, key in zip(rows.tolist(), keys, strict=True) if not key)
-    return ids, positions
-
-
-def _contested(
-    event_log: EventLog, ids: set[str], where: Segment, id_names: Sequence[str]
-) -> tuple[set[str], list[int]]:
-    """Those of some ids that a prediction with another value has too, as when an id is used again.
-
-    It also gives the positions of their rows that are to go. A row that has no value goes with the
-    prediction before it, or else with the first.
-    """
-    rows_of: defaultdict[str, list[tuple[int, bool | None]]] = defaultdict(list)
-    may_differ = ids and where.field not in id_names
-    for start, events in _stored(event_log, [where.field]) if may_differ else ():
-        keys = _keys(events.batch)
-        rows = np.flatnonzero([key in ids for key in keys])
-        batch = events.batch.at(rows)
-        values, codes = Coded.of(batch.features.get(where.field, np.full(len(rows), np.nan)))
-        matches = _has_value(batch, where, id_names).tolist()
-        for row, code, is_ours in zip(rows.tolist(), codes.tolist(), matches, strict=True):
-            owner = None if values[code] == NO_VALUE else is_ours
-            rows_of[keys[row] or ""].append((start + row, owner))
-    contested = {key for key, rows in rows_of.items() if any(it is False for _, it in rows)}
-    positions = []
-    for key in contested:
-        is_ours = next(owner for _, owner in rows_of[key] if owner is not None)
-        for position, owner in rows_of[key]:
-            if is_ours := is_ours if owner is None else owner:
-                positions.append(position)
-    return contested, positions
-
-
-def _has_value(batch: Batch, where: Segment, id_names: Sequence[str]) -> Mask:
-    """The field may also be the id, or a part of it."""
-    if where.field in id_names:
-        parts = split_ids(batch.ids or [None] * len(batch), len(id_names))
-        wanted, *texts = part_keys([where.value, *parts[id_names.index(where.field)]])
-        return np.array([text == wanted for text in texts], np.bool_)
-    column, key = batch.features.get(where.field), segment_key(where.value)
-    if isinstance(column, Coded):
-        is_same: Mask = np.array([segment_key(text) == key for text in column.values])
-        return is_same[column.codes]
-    try:
-        number = float(key)
-    except ValueError:
-        number = np.nan
-    # A text such as 007 is not the number 7.
-    if column is None or Coded.of(np.array([number])).values != [key]:
-        return np.zeros(len(batch), np.bool_)
-    matches: Mask = column == number
-    return matches
 
 
 def _listed(models: Iterable[str]) -> str:
