@@ -109,7 +109,9 @@ groups:
           unless (streameval:critical{segment!=""} and ignoring (instance, pod, segment, value) streameval:critical{segment=""})
           or (
             streameval:critical
-            or max_over_time(streameval:critical[1h]) and on (job, monitor, incident)
+            or max_over_time(streameval:critical{model!=""}[1h]) and on (job, monitor, incident)
+              (streameval:critical unless on (job, instance, model, check) streameval:muted)
+            or max_over_time(streameval:critical[1h]) and on (job, instance, incident)
               (streameval:critical unless on (job, instance, model, check) streameval:muted)
           ) and ignoring (alertname, alertstate, severity) ALERTS{alertname="StreamevalCritical", alertstate="firing"}
         for: 2m
@@ -460,7 +462,7 @@ groups:
       - record: streameval:monitors:up
         expr: |
           count by (job) (up{job="streameval"} == 1)
-          or count by (job, model) (group by (job, instance, model) (streameval_health{job="streameval", model!=""}))
+          or count by (job, monitor, model) (group by (job, instance, monitor, model) (streameval_health{job="streameval", model!=""}))
 
       - record: streameval:monitors:last5m
         expr: max_over_time(streameval:monitors:up[5m])
@@ -472,7 +474,7 @@ groups:
           (
             group by (job, instance, monitor, model) (streameval_health{job="streameval", model!=""})
             or on (job, instance) group by (job, instance) (up{job="streameval"} == 1)
-          ) * on (job, model) group_left min_over_time(streameval:monitors:last5m[30m])
+          ) * on (job, monitor, model) group_left min_over_time(streameval:monitors:last5m[30m])
           or on (job, instance) (
             streameval:monitor:peers
             and on (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
@@ -488,7 +490,7 @@ groups:
             or (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
               and on (job, instance) (streameval:monitor:peers unless on (job, instance) up)
               unless on (job, instance)
-                streameval:monitor:peers <= on (job, model) group_left streameval:monitors:up
+                streameval:monitor:peers <= on (job, monitor, model) group_left streameval:monitors:up
               unless on (job, instance) (
                 streameval:monitor:away and on (job) streameval:monitors:up
                 unless last_over_time(up{job="streameval"}[1d])
@@ -528,12 +530,16 @@ groups:
             or streameval_model_info and on (job, instance) streameval:pair:answering unless streameval:pair:answering
           )
 
-      # Each model on which a monitor agreed with another, when both last answered.
+      # Each model on which a monitor agreed with another, until that other had been silent for a while.
       - record: streameval:pair:agreed
         expr: |
           (
             group by (job, instance, monitor, model) (streameval:pair:answering)
             or streameval:pair:agreed and on (job, instance) (last_over_time(up{job="streameval"}[5m]) or streameval:monitor:away)
+            unless (
+              streameval:pair:agreed and on (job, instance) up{job="streameval"} == 1
+              and on (job, monitor, model) streameval:monitor:relieved
+            )
           )
           unless on (job, monitor, model) streameval:pair:differs
 

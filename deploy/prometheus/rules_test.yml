@@ -1066,3 +1066,60 @@ tests:
         eval_time: 19m
         exp_samples:
           - {labels: '{alertname="StreamevalPairDiffers"}', value: 1}
+
+  - name: a monitor that was away for long does not stand in for the survivor
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x6 0x12 1x9}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x6 stale _x11 9x9}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x6 stale _x11 1x9}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x6 stale _x11 0x9}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x18 0x10}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x18 stale}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="m"}', values: 1x18 stale}
+      - {series: 'streameval_health{job="streameval", instance="b", model="m", check="volume"}', values: 0x18 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", model="m", check="volume", incident="m"}', values: _x10 2x8 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 24m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="b"}', value: 1}
+          - {labels: '{alertname="StreamevalDown", instance="b"}', value: 1}
+
+  - name: a monitor with another label monitor does not take the place of one that is gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a", monitor="live"}', values: 1x11 stale}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a", monitor="live"}', values: 1x11 stale}
+      - {series: 'streameval_model_info{job="streameval", instance="a", monitor="live", model="m"}', values: 1x11 stale}
+      - {series: 'streameval_health{job="streameval", instance="a", monitor="live", model="m", check="volume"}', values: 0x11 stale}
+      - {series: 'up{job="streameval", instance="b", monitor="trial"}', values: _x13 1x12}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b", monitor="trial"}', values: _x13 2x12}
+      - {series: 'streameval_model_info{job="streameval", instance="b", monitor="trial", model="m"}', values: _x13 1x12}
+      - {series: 'streameval_health{job="streameval", instance="b", monitor="trial", model="m", check="volume"}', values: _x13 0x12}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", model="m", check="volume", incident="m", monitor="live"}', values: 2x11 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 24m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="a"}', value: 1}
+          - {labels: '{alertname="StreamevalDown", instance="a"}', value: 1}
+
+  - name: the recovery of one monitor's own check does not wait for another's
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streameval", instance="a"}', values: 1x15}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="a"}', values: 1x15}
+      - {series: 'streameval_model_info{job="streameval", instance="a", model="m"}', values: 1x15}
+      - {series: 'streameval_health{job="streameval", instance="a", model="m", check="volume"}', values: 0x15}
+      - {series: 'up{job="streameval", instance="b"}', values: 1x15}
+      - {series: 'streameval_start_timestamp_seconds{job="streameval", instance="b"}', values: 2x15}
+      - {series: 'streameval_model_info{job="streameval", instance="b", model="n"}', values: 1x15}
+      - {series: 'streameval_health{job="streameval", instance="b", model="n", check="volume"}', values: 0x15}
+      - {series: 'streameval_incident_alert{job="streameval", instance="a", check="disk_space", incident="disk_space"}', values: 2x7 stale}
+      - {series: 'streameval_incident_alert{job="streameval", instance="b", check="disk_space", incident="disk_space"}', values: 2x15}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="StreamevalCritical", instance="b"}', value: 1}
