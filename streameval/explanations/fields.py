@@ -179,17 +179,18 @@ class Binner(NamedTuple):
                 if was[end] < 0.01 and (gains[end] > 2 * gains[near] or gains[end] > 0.05)
             ]
             faults.append(Fault("range", apart, is_unnatural=False))
-        fault, factor = self._worst(faults, was, now), factor_of(old, new)
+        fault = self._worst(faults, was, now)
         is_constant = len(new) > 0 and new.min() == new.max()
-        if factor and not is_constant and (not is_discrete or now[~(was > 0)].sum() > _NOTICEABLE):
+        may_be_scaled = not is_constant and (not is_discrete or now[was == 0].sum() > _NOTICEABLE)
+        if may_be_scaled and (part := partial_factor(old, new)):
+            far = self._worst([it for it in faults if it.kind in ("range", "unseen")], was, now)
+            detail = f"{float(f'{part.factor:.2g}'):.15g}"
+            fault = Fault(
+                "units", far.bins if far else [], detail, is_unnatural=False, share=part.share
+            )
+        elif may_be_scaled and (factor := factor_of(old, new)):
             detail = f"{float(f'{factor:.2g}'):.15g}"
             fault = Fault("units", [], detail, is_unnatural=not 1 / 5 < factor < 5)
-        elif (not fault or fault.kind in ("range", "unseen")) and (
-            part := partial_factor(old, new)
-        ):
-            detail = f"{float(f'{part.factor:.2g}'):.15g}"
-            faulty = fault.bins if fault else []
-            fault = Fault("units", faulty, detail, is_unnatural=False, share=part.share)
         elif not (fault and fault.kind == "missing") and (offset := offset_of(old, new)):
             detail = f"{float(f'{offset:.2g}'):+.15g}"
             fault = Fault("offset", [], detail, is_unnatural=False, is_plain=bool(fault))
@@ -241,7 +242,7 @@ def _new_text(names: Sequence[str], is_unseen: Mask, was: Floats, now: Floats) -
     """The unseen values, each with the value that it has replaced if they all have one."""
     unseen = sorted(is_unseen.nonzero()[0].tolist(), key=lambda place: -now[place])
     named = [place for place in unseen if names[place] != NEW_VALUES and now[place] >= 0.005][:3]
-    pairs = [*_spellings(names, named, was - now)]
+    pairs = [*_spellings(names, named, was, now)]
     if not named or len(pairs) < len(named):
         listed = ", ".join(quoted(names[place]) for place in named)
         return Fault("unseen", unseen, listed, is_unnatural=False)
@@ -251,14 +252,17 @@ def _new_text(names: Sequence[str], is_unseen: Mask, was: Floats, now: Floats) -
 
 
 def _spellings(
-    names: Sequence[str], unseen: Sequence[int], losses: Floats
+    names: Sequence[str], unseen: Sequence[int], was: Floats, now: Floats
 ) -> Iterator[tuple[str, str]]:
-    """Each new value with the old one that has the same letters, or else lost as many events."""
+    """Each new value with the old one that has the same letters, or else lost as many events,
+    and far more than a new group would take from every value."""
+    losses = was - now
     lost = [place for place in np.flatnonzero(losses > 0).tolist() if names[place] != NO_VALUE]
     for place in unseen:
         gain, letters = -losses[place], _letters(names[place])
         same = [old for old in lost if _letters(names[old]) == letters]
         near = [old for old in lost if abs(losses[old] - gain) < 0.3 * gain]
+        near = [old for old in near if losses[old] > 0.35 * was[old]]
         if fitting := same or near:
             old = min(fitting, key=lambda old: abs(losses[old] - gain))
             lost.remove(old)

@@ -22,6 +22,7 @@ from streameval.stats.exact_auc import TINY
 _MOST_MOVES = 12
 _SUPPORT = 3  # earlier events in a bin, for it to be reweighted
 _TELLING, _MOST_SAY = 7, 60  # twice the logarithm of odds: in all, and from one field
+_UNITS = 50  # a factor beyond which only other units are likely
 _FAR = 0.15  # the share of events that must change bins, for a move to count as large
 
 
@@ -57,7 +58,7 @@ def moves(pair: Pair, suspects: Sequence[Field], fields: Sequence[Field]) -> Mov
         else:
             near = 0.9 * distances[field]
             mixes.append(Mix(field, [it.name for it in waiting if distances[it] > near]))
-            pair = Pair(pair.before.weighted(_factors(pair, field)), pair.after)
+            pair = _matched(pair, field)
     return Moves(mixes, loose, pair)
 
 
@@ -74,6 +75,17 @@ def _has_its_fault(pair: Pair, field: Field) -> bool:
         return False
     was, now = (period.shares(field.name, field.size)[field.faulty].sum() for period in pair)
     return has_grown(was, now, pair.before.size, pair.after.size)
+
+
+def _matched(pair: Pair, field: Field) -> Pair:
+    """Like for like in a field. The events of a new group have no like, and are left out."""
+    is_known = np.bincount(pair.before.codes[field.name], minlength=field.size) >= _SUPPORT
+    if field.fault and field.fault.kind in ("units", "range"):
+        is_known &= ~field.faulty
+    has_a_like = is_known[pair.after.codes[field.name]]
+    if 0.5 < has_a_like.mean() < 0.95:
+        pair = Pair(pair.before, pair.after.where(has_a_like))
+    return Pair(pair.before.weighted(_factors(pair, field)), pair.after)
 
 
 def _factors(pair: Pair, field: Field) -> Floats:
@@ -100,7 +112,10 @@ def _moves_alone(pair: Pair, field: Field, others: Sequence[Field]) -> bool:
     if followed - 2 * stayed > _TELLING and not (are_new and field.fault.is_unnatural):
         return False
     # New values predict nothing. But those of a new season, say, do not come alone.
-    return field.fault.is_unnatural or sum(_far_moves(pair, field, others)) < 2
+    # And a new kind of customer can bring amounts of its own, though hardly a hundred times theirs.
+    may_be_a_group = field.fault.share and 1 / _UNITS < float(field.fault.detail) < _UNITS
+    company = sum(_far_moves(pair, field, others))
+    return field.fault.is_unnatural or company < (1 if may_be_a_group else 2)
 
 
 def _has_taken_in_others(pair: Pair, field: Field, others: Sequence[Field]) -> bool:
@@ -137,10 +152,13 @@ def _predicted_moves(pair: Pair, field: Field, others: Sequence[Field]) -> Itera
 
 def _far_moves(pair: Pair, field: Field, others: Sequence[Field]) -> Iterator[bool]:
     """For each field that has moved far, whether it goes closely with this one in a period."""
+    assert field.fault
+    broken_share = field.fault.share or field.gain(pair) or 1
+    far = min(max(0.7 * broken_share, _FAR / 3), _FAR)
     for other in others:
         old, new = (period.shares(other.name, other.size) for period in pair)
         may_be_broken = other.fault and (other.fault.is_unnatural or other.fault.kind == "stuck")
-        if np.abs(new - old).sum() / 2 > _FAR and not may_be_broken:
+        if np.abs(new - old).sum() / 2 > far and not may_be_broken:
             fits = (
                 Effects((new - old)[period.some.codes[other.name]], period.some, [field], 1)
                 for period in pair

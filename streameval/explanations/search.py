@@ -54,6 +54,15 @@ def _size(place: Slice, pair: Pair) -> float:
     return float(np.average(place.holds(pair.after), weights=pair.after.weights))
 
 
+def _is_spared(rest: Pair, pair: Pair) -> bool:
+    """Whether some events have clearly lost less of their Gini than all have. Where the model was
+    weak, or events are few, a loss would not show."""
+    kept, earlier, interval = gini_kept(pair), AUC.measured(rest.before), AUC.interval(rest)
+    if kept is None or kept > 1 or not (earlier and interval):
+        return True
+    return interval[0] > (kept - 1) * (earlier.value - 0.5)
+
+
 Attempt = Callable[[Pair], Finding | None]
 
 
@@ -285,6 +294,8 @@ class Search:
         """A fault that is spread evenly shows more in some slices too, but not only there."""
         rest = place.outside(pair)
         if _size(place, pair) > largest or is_also_outside(pair, symptom, place):
+            return False
+        if symptom is self._outcomes and _size(place, pair) > 0.4 and not _is_spared(rest, pair):
             return False
         left = (self.yardstick.change(rest) or 0) / (self.yardstick.change(pair) or 1e-12)
         return left < 0.25 or not symptom.between(rest).is_clear()

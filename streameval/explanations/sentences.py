@@ -233,7 +233,7 @@ def _input(found: Finding) -> Said:
     fault = _FAULTS[field.fault.kind].format(field.fault.detail).removesuffix(" ()")
     if field.fault.share and not place:
         return f"{name} {fault}, in about {field.fault.share:.0%} of the events.", [], drawn
-    if not field.fault.bins:
+    if field.fault.share or not field.fault.bins:
         return f"{name} {fault}{where}.", [], drawn
     usual, share = (period.shares(field.name, field.size)[field.faulty].sum() for period in pair)
     sentences = ["Check its units."] if field.fault.kind == "range" else []

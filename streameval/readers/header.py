@@ -65,7 +65,9 @@ def find_header(lines: Sequence[str], reading: ReadOptions) -> Header | None:
                 names = [ROW_NAMES, *names]
             plain = likeness.main == 2 or likeness.heads_numbers or likeness.wanted > 1
             certain = plain and bool(below)
-            header = Header(delimiter, names, record.end, top.index(record), place, certain)
+            above = top.index(record)
+            titles = place + sum(it.cells is None for it in top[:above])  # or their quote is open
+            header = Header(delimiter, names, record.end, above, titles, certain)
             earliness = -record.end if likeness.main == 2 and likeness.heads_numbers else -inf
             found.append(((earliness, likeness, len(names)), header))
     return max(found, key=lambda candidate: candidate[0])[1] if found else None

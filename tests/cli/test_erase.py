@@ -40,6 +40,7 @@ def test_a_workbook_and_an_id_of_several_columns(tmp_path):
         *((text, "under the header 'id'") for text in ("a,b\n1,2", "id\n", "customer\n21\n22")),
         *((text, "under the header 'id'") for text in (",0\n0,a-1\n1,a-2", "0\n17\n18")),
         ("id,name\na-1,Ada\n,Bo", "line 3: this row has no whole id"),
+        ('"a-1\na-2\na-3', "no plain list"),
         ("a-1\na-2\n\nid\na-3", "no plain list"),
         ("id\n1.23457E+11\n", "line 2"),
     ],

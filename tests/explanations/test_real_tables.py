@@ -27,11 +27,55 @@ def test_an_input_in_other_units_is_named_and_no_field_that_goes_with_it(kind, f
     assert [cause.field for cause in found.findings] == ["yrs_married"]
 
 
-def test_an_input_that_only_some_senders_give_in_other_units_is_named_with_their_share():
-    change = lambda f: f.assign(kappa=f["kappa"].where(f.index % 4 > 0, f["kappa"] * 10))  # noqa: E731
+@pytest.mark.parametrize(
+    ("name", "factor", "percent"), [("kappa", 10, 25), ("kappa", 12, 85), ("age", 0.001, 50)]
+)
+def test_an_input_that_only_some_senders_give_in_other_units_is_named_with_their_share(
+    name, factor, percent
+):
+    def change(frame):
+        return frame.assign(
+            **{name: frame[name] * np.where(frame.index % 100 < percent, factor, 1)}
+        )
+
     lead = explain(*halves(tables.deaths, "linear", change)).lead
-    found = re.match(r"kappa is in other units, about (\S+) times .* about (\d+)% of", lead.summary)
-    assert [*map(float, found.groups())] == pytest.approx([10, 25], rel=0.15)
+    found = re.match(r"(\w+) is in other units, about (\S+) times .* about (\d+)% of", lead.summary)
+    assert found[1] == name
+    assert [float(found[2]), float(found[3])] == pytest.approx([factor, percent], rel=0.12)
+
+
+def test_a_new_group_with_larger_amounts_has_no_broken_input():
+    def with_a_ward(frame):
+        is_new, spread = (
+            frame.index % 7 == 0,
+            np.random.default_rng(0).lognormal(0, 0.3, len(frame)),
+        )
+        return frame.assign(
+            kappa=frame["kappa"] * np.where(is_new, 10 * spread, 1),
+            ward=np.where(is_new, "renal", "general"),
+        )
+
+    before, after = halves(tables.deaths, "linear", with_a_ward)
+    found = explain(before.assign(ward="general"), after, metric="mean_score")
+    assert (found.verdict, found.broken) == ("rose", [])
+    assert "input" not in [cause.kind for cause in found.causes]
+
+
+def test_a_new_category_is_no_respelling_of_one_that_it_has_only_thinned_out():
+    before, after = halves(tables.deaths, "linear", lambda f: f)
+    frames = []
+    for frame, new_share in ((before, 0), (after, 25)):
+        ward = np.select([frame.index % 100 < new_share, frame.index % 7 == 0], ["C", "B"], "A")
+        frames.append(frame.assign(ward=ward, score=frame["score"] / np.where(ward == "A", 1, 3)))
+    messages = [it.message for it in explain(*frames, metric="mean_score").findings]
+    assert "'C'" in messages[0]
+    assert "now written" not in messages[0]
+
+
+@pytest.mark.parametrize("seed", [6, 30, 54])
+def test_a_fall_in_all_the_events_is_not_put_down_to_those_where_the_model_was_strongest(seed):
+    frames = tables.incident(tables.visits, "linear", tables.changed_world, seed)[:2]
+    assert explain(*frames).lead.kind == "unexplained"
 
 
 def test_a_category_that_is_respelt_is_named_with_both_spellings():
