@@ -97,6 +97,10 @@ def read_ids(path: Path, config: "Config", encoding: str = "utf-8") -> list[str]
         below = _ids_in(path, config.with_fields(id=(first,)), encoding)
         if not _is_a_header(first, below):
             return [first, *below]
+        raise StreamevalError(
+            f"{path}: its first line {shown(first)} may be an id or a header, so put the ids under "
+            f"the header {shown(config.fields.id_title)}"
+        )
     raise StreamevalError(
         f"{path}: give one id on each line, or a table with ids under the header "
         f"{shown(config.fields.id_title)}"

@@ -286,6 +286,31 @@ def test_under_a_contested_id_a_label_goes_with_the_prediction_that_it_joined(
     assert bool(traces(tmp_path, ID)) == any(counts)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("classes", [(), ("a", "b")])
+def test_ids_that_customers_take_in_turn_give_the_results_of_a_twin(seed, classes, tmp_path):
+    chance, settings = random.Random(seed), FIELDS | {"label_timeout": "1h", "classes": classes}
+    ours, twin = Rig(tmp_path, defaults=settings), Rig(defaults=settings)
+    for _ in range(8):
+        turn = []
+        for number in chance.sample(range(12), 8):
+            customer, score = chance.choice([NAME, "Bob"]), chance.random()
+            halves = [
+                {"score": [score, 1 - score] if classes else score, "customer": customer},
+                {"label": chance.choice(classes or (0, 1))},
+            ]
+            turn += [(customer, half | {"id": number}) for half in halves]
+        chance.shuffle(turn)
+        for post in (turn[:5], turn[5:]):
+            ours.send(*(event for _, event in post))
+            twin.send(*(event for customer, event in post if customer != NAME))
+            ours.time = twin.time = ours.time + 1
+        chance.choice([ours.write_files, list])()
+        ours.time = twin.time = ours.time + 5 * HOUR
+    erase(ours, where=f"customer={NAME}")
+    assert (results(ours), traces(tmp_path, NAME)) == (results(twin), [])
+
+
 def test_an_id_that_is_contested_in_one_model_goes_whole_from_another(tmp_path):
     rig = Rig(tmp_path, defaults=FIELDS)
     rig.send(ADA, BOB, ADA | {"model": "apart"}, LABEL | {"model": "apart"})
