@@ -99,8 +99,7 @@ def _in_one_field(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slic
         return fits[chosen] - by_chance, Slice((part,), float(inside[chosen]) - evenly - by_chance)
 
     (fit, first), *others = sorted(in_parallel(best, fields), key=lambda found: -found[0])
-    # More cells leave more to chance. But if a symptom is strong and even, every slice falls short.
-    if first.strength < max(max(_CLEAR, 2 * int(freedom) - 6) - evenly / 4, 0):
+    if first.strength < max(_CLEAR, 2 * int(freedom) - 6):  # more cells leave more to chance
         return None
     close = (other.parts[0].field for other_fit, other in others if other_fit > fit - _CLOSE)
     return first._replace(rivals=[field.name for field in close if not field.origin][:3])

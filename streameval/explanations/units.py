@@ -69,6 +69,10 @@ def partial_factor(old: Floats, new: Floats) -> PartialFactor | None:
     shares = (along / sizes.clip(1e-6)).clip(0, 1)
     misfits = move @ move - 2 * shares * along + shares**2 * sizes
     best, of_all = int(misfits.argmin()), (move @ move - 2 * along + sizes).min()
-    if abs(shifts[best]) < np.log(5) or shares[best] > 0.9 or misfits[best] > of_all / 20:
+    factor, share = float(np.exp(shifts[best])), float(shares[best])
+    # The copy must keep its shape, but for chance and for the rounding of the shift to a step.
+    tolerance = (0.1 * share**2 + 6 / len(old) + 6 / len(new)) * (was @ (1 - was))
+    tolerance += share**2 * (np.diff(was) ** 2).sum()
+    if 1 / 5 < factor < 5 or share > 0.9 or misfits[best] > min(of_all / 20, tolerance):
         return None
-    return PartialFactor(float(np.exp(shifts[best])), float(shares[best]))
+    return PartialFactor(factor, share)

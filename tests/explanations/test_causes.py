@@ -38,7 +38,8 @@ def ks(frame):
         (lambda f: f.assign(income=np.nan), "income is missing. That is so in 100%"),
         (lambda f: f.assign(debt=f["debt"].mask(f.index % 2 == 0, 1.5)), "stuck at 1.5 in 50%"),
         (lambda f: f.assign(debt=100 * f["debt"]), "about 100 times what it was"),
-        (lambda f: f.assign(debt=f["debt"] * (1 + 99 * (f.index % 3 == 0))), "outside its usual"),
+        (lambda f: f.assign(debt=f["debt"] * (1 + 99 * (f.index % 3 == 0))), "in about 33% of"),
+        (lambda f: f.assign(debt=f["debt"] + 99 * (f.index % 3 == 0)), "outside its usual"),
         (lambda f: f.assign(debt=f["debt"].to_numpy()[::-1]), "debt looks shuffled"),
     ],
 )
