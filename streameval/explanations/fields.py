@@ -184,15 +184,14 @@ class Binner(NamedTuple):
         may_be_scaled = not is_constant and (not is_discrete or now[was == 0].sum() > _NOTICEABLE)
         if may_be_scaled and (part := partial_factor(old, new)):
             far = self._worst([it for it in faults if it.kind in ("range", "unseen")], was, now)
-            detail = f"{float(f'{part.factor:.2g}'):.15g}"
+            detail = _two_digits(part.factor)
             fault = Fault(
                 "units", far.bins if far else [], detail, is_unnatural=False, share=part.share
             )
         elif may_be_scaled and (factor := factor_of(old, new)):
-            detail = f"{float(f'{factor:.2g}'):.15g}"
-            fault = Fault("units", [], detail, is_unnatural=not 1 / 5 < factor < 5)
+            fault = Fault("units", [], _two_digits(factor), is_unnatural=not 1 / 5 < factor < 5)
         elif not (fault and fault.kind == "missing") and (offset := offset_of(old, new)):
-            detail = f"{float(f'{offset:.2g}'):+.15g}"
+            detail = _two_digits(offset, sign="+")
             fault = Fault("offset", [], detail, is_unnatural=False, is_plain=bool(fault))
         if fault and fault.kind in ("units", "offset", "range", "unseen"):
             is_far = np.isin(codes, [other] if is_discrete else [0, len(highs) - 1])
@@ -225,6 +224,11 @@ class Binner(NamedTuple):
             and (fault.kind == "missing" or was.max() < 1)
         ]
         return max(grown, key=lambda pair: pair[0])[1] if grown else None
+
+
+def _two_digits(number: float, sign: str = "") -> str:
+    """Rounded to two digits that count, and written out in full, such as 1200."""
+    return f"{float(f'{number:.2g}'):{sign}.15g}"
 
 
 def _stuck(place: int, text: str, was: Floats, now: Floats, *, is_new_value: bool) -> Fault:

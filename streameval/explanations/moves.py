@@ -15,7 +15,7 @@ from streameval.explanations import symptoms
 from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field, has_grown
 from streameval.explanations.period import Pair
-from streameval.sketch.arrays import Codes, Floats
+from streameval.sketch.arrays import Codes, Floats, Mask
 from streameval.sketch.groups import shares
 from streameval.stats.exact_auc import TINY
 
@@ -77,9 +77,14 @@ def _has_its_fault(pair: Pair, field: Field) -> bool:
     return has_grown(was, now, pair.before.size, pair.after.size)
 
 
+def _known_bins(pair: Pair, field: Field) -> Mask:
+    """Those with enough earlier events to be reweighted."""
+    return np.bincount(pair.before.codes[field.name], minlength=field.size) >= _SUPPORT
+
+
 def _matched(pair: Pair, field: Field) -> Pair:
     """Like for like in a field. The events of a new group have no like, and are left out."""
-    is_known = np.bincount(pair.before.codes[field.name], minlength=field.size) >= _SUPPORT
+    is_known = _known_bins(pair, field)
     if field.fault and field.fault.kind in ("units", "range"):
         is_known &= ~field.faulty
     has_a_like = is_known[pair.after.codes[field.name]]
@@ -92,8 +97,7 @@ def _factors(pair: Pair, field: Field) -> Floats:
     """For each earlier event, what gives its bin the later share. The later events of bins that
     were all but empty are taken to be like any."""
     old, new = (period.shares(field.name, field.size) for period in pair)
-    codes = pair.before.codes[field.name]
-    is_known = np.bincount(codes, minlength=field.size) >= _SUPPORT
+    codes, is_known = pair.before.codes[field.name], _known_bins(pair, field)
     by_bin: Floats = np.where(is_known, new / old.clip(TINY), 0) + new[~is_known].sum() + 1e-6
     return by_bin[codes]
 

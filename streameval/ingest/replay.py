@@ -77,8 +77,7 @@ class Replay:
         kept, names = events.batch.features, self.rules.settings.segments
         segments = {name: Coded.of(kept[name]) for name in names if name in kept}
         batch = replace(events.batch, segments=segments)
-        _, *columns, _, _ = zip(*events.origins, strict=True)
-        arrived, timed_out_then, trimmed, backfill = map(events.per_row, columns)
+        arrived, timed_out_then, trimmed, backfill = events.arrivals()
         timed_out = np.minimum(timed_out_then, self._timed_out(arrived, event_log))
         arrival = Arrival(
             arrived, timed_out, trimmed, backfill, events.shared, self.rules.join_timeout

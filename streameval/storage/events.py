@@ -60,6 +60,12 @@ class Events(NamedTuple):
         """From a value for each origin to one for each row."""
         return np.repeat(values, [origin.rows for origin in self.origins])
 
+    def arrivals(self) -> tuple[Any, Any, Any, Any]:
+        """For each row, its origin's `arrived`, `timed_out`, `trimmed` and `backfill`."""
+        _, *columns, _, _ = zip(*self.origins, strict=True)
+        arrived, timed_out, trimmed, backfill = map(self.per_row, columns)
+        return arrived, timed_out, trimmed, backfill
+
     @property
     def shared(self) -> Any:
         """Whether each row was made from a champion's label, or just False if none was."""

@@ -122,10 +122,7 @@ def _rows(events: Events, start: int, chosen: Mask, where: Segment) -> Iterator[
 
 def _joined(events: Events, event_log: EventLog, settings: ModelConfig) -> Join:
     """As they were joined when they came. Other settings do not bear on which rows meet."""
-    _, *columns, _, _ = zip(*events.origins, strict=True)
-    arrived, timed_out, trimmed, backfill = map(events.per_row, columns)
-    timeout = microseconds(settings.join_timeout)
-    arrival = Arrival(arrived, timed_out, trimmed, backfill, events.shared, timeout)
+    arrival = Arrival(*events.arrivals(), events.shared, microseconds(settings.join_timeout))
     return Join(events.batch, [IdIndex(event_log.blocks)], arrival, ModelConfig())
 
 
