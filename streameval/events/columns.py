@@ -1,6 +1,6 @@
 """Columns of numbers as bytes, cut into a piece for each model. Stored rows depend on this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -23,10 +23,14 @@ def pack(column: NDArray[Any] | None, bounds: Sequence[int]) -> list[Any]:
     return [_shrunk(piece, column.itemsize) for piece in pieces]
 
 
-def unpack(piece: bytes, kind: DTypeLike, count: int) -> Any:
-    """The `count` values of a piece."""
-    values = np.frombuffer(piece, kind)
-    return values if len(values) == count else values.repeat(count)
+def unpack(pieces: Iterable[bytes], kind: DTypeLike, counts: Iterable[int]) -> Any:
+    """The values of some pieces, end to end. `counts` says how many each holds."""
+    size = np.dtype(kind).itemsize
+    whole = [
+        piece * count if len(piece) == size else piece
+        for piece, count in zip(pieces, counts, strict=True)
+    ]
+    return np.frombuffer(b"".join(whole), kind)
 
 
 def _shrunk(data: bytes, size: int) -> bytes:

@@ -1,12 +1,13 @@
 """What the join makes of a batch: the rows that the windows fold."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise, repeat, starmap
+from itertools import groupby, pairwise, repeat, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
+from numpy.typing import DTypeLike
 
 from streameval.events.columns import pack, unpack
 from streameval.sketch.amounts import NOT_KEPT
@@ -120,15 +121,6 @@ class Changes(NamedTuple):
         columns: Sequence[Any] = self[: len(_TYPES)]
         return Changes._make([*(column[rows] for column in columns), *further])
 
-    def by_segment(self, rows: Ints) -> dict[int, Ints]:
-        """Those of these rows that lie in each segment."""
-        parts: dict[int, list[Ints]] = {}
-        for column in self.segments.T:
-            for segment, chosen in groups(column[rows]):
-                # After a change of `segments`, one segment can stand in two columns.
-                parts.setdefault(segment, []).append(rows[chosen])
-        return {segment: np.concatenate(pieces) for segment, pieces in parts.items() if segment}
-
     def packed(self) -> "PackedChanges":
         return self.packed_apart((0, len(self.scores)))[0]
 
@@ -153,30 +145,24 @@ class Changes(NamedTuple):
         return [*map(PackedChanges, sizes, widths, zip(*blobs, strict=True), *further)]
 
     @classmethod
-    def unpacked(cls, packed: "PackedChanges") -> "Changes":
-        size, width, blobs, money, classes, former, treated = astuple(packed)
-        features = {
-            blob[size:].decode(): np.frombuffer(blob, np.uint8, size)
-            for blob in blobs[len(_TYPES) :]
-        }
-        counts = [*[size] * (len(_TYPES) - 1), size * width]
-        *first, serials, ranks, labels, previous, segments = map(unpack, blobs, _TYPES, counts)
-        steps = np.arange(size)
-        ranks = np.where(ranks == _NO_RANK, UNRANKED, ranks + steps)
-        columns = *first, serials + steps, ranks, labels, previous, segments.reshape(size, width)
-        amounts = None if money is None else unpack(money, _FLOAT, size)
-        treatments = None
-        if treated is not None:
-            treatments = unpack(treated, _FLOAT, size * COLUMNS).reshape(size, COLUMNS)
-        if not classes or former is None:
-            return cls._make([*columns, features, amounts, None, None, treatments])
-        words = words_for(classes.classes)
-        truth = as_truth(unpack(former, _INT, size * words).reshape(size, words), classes.classes)
-        return cls._make([*columns, features, amounts, classes.unpacked(), truth, treatments])
+    def unpacked(cls, *parts: "PackedChanges") -> "Changes":
+        """End to end. Neighbours that have the same columns are unpacked together."""
+        return cls.joined([_unpacked([*alike]) for _, alike in groupby(parts, _columns)])
 
     def _codes(self, key: str) -> Codes:
         codes = self.features.get(key)
         return np.full(len(self.scores), UNCOUNTED, np.uint8) if codes is None else codes
+
+
+def by_segment(segments: Ints) -> dict[int, Ints]:
+    """The rows that lie in each segment, from the `segments` of some Changes."""
+    found: dict[int, Ints] = {}
+    for column in segments.T:
+        for segment, rows in groups(column):
+            # After a change of `segments`, one segment can stand in two columns.
+            found[segment] = np.append(found[segment], rows) if segment in found else rows
+    found.pop(0, None)
+    return found
 
 
 class PackedChanges(Struct, array_like=True, gc=False):
@@ -189,6 +175,51 @@ class PackedChanges(Struct, array_like=True, gc=False):
     classes: PackedClasses | None = None
     former: bytes | None = None
     treatments: bytes | None = None
+
+    @property
+    def bulk(self) -> int:
+        """As that of its Changes."""
+        return self.size + (len(self.classes.scores) // 64 if self.classes else 0)
+
+
+def _columns(packed: PackedChanges) -> tuple[object, ...]:
+    features = [blob[packed.size :] for blob in packed.blobs[len(_TYPES) :]]
+    return packed.width, features, packed.amounts is None, packed.treatments is None
+
+
+def _unpacked(parts: Sequence[PackedChanges]) -> Changes:
+    sizes, widths, blobs, amounts, classes, formers, treatments = zip(
+        *map(astuple, parts), strict=True
+    )
+    columns, total = [*zip(*blobs, strict=True)], sum(sizes)
+
+    def matrix(pieces: Sequence[bytes], kind: DTypeLike, width: int) -> Any:
+        return unpack(pieces, kind, [size * width for size in sizes]).reshape(total, width)
+
+    *first, serials, ranks, labels, previous = map(unpack, columns, _TYPES[:-1], repeat(sizes))
+    steps = np.concatenate([*map(np.arange, sizes)])
+    ranks = np.where(ranks == _NO_RANK, UNRANKED, ranks + steps)
+    segments = matrix(columns[len(_TYPES) - 1], _INT, widths[0])
+    features = {
+        pieces[0][sizes[0] :].decode(): np.frombuffer(
+            b"".join(piece[:size] for piece, size in zip(pieces, sizes, strict=True)), np.uint8
+        )
+        for pieces in columns[len(_TYPES) :]
+    }
+    changes = Changes._make(
+        [*first, serials + steps, ranks, labels, previous, segments, features, *[None] * 4]
+    )
+    if amounts[0] is not None:
+        changes = changes._replace(amounts=unpack(amounts, _FLOAT, sizes))
+    if treatments[0] is not None:
+        changes = changes._replace(treatments=matrix(treatments, _FLOAT, COLUMNS))
+    if classes[0]:
+        count = classes[0].classes
+        changes = changes._replace(
+            classes=ClassRows.joined([part.unpacked() for part in classes]),
+            former=as_truth(matrix(formers, _INT, words_for(count)), count),
+        )
+    return changes
 
 
 _FLOAT, _INT, _LABEL = map(np.dtype, ("<f8", "<i8", "i1"))

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from streameval.config import ModelConfig
 from streameval.panes.axes import FIRST, LAST, Axis, CountAxis, Now
-from streameval.panes.changes import NEW, UNCOUNTED, Changes
+from streameval.panes.changes import NEW, UNCOUNTED, Changes, by_segment
 from streameval.results import Segment
 from streameval.sketch.arrays import Floats, Ints
 from streameval.sketch.class_summary import AnyTable, new_table, under
@@ -17,6 +17,9 @@ from streameval.sketch.groups import groups
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import WHOLE, Postings
 from streameval.stats.features import counted
+
+Rows = Ints | slice
+ALL = slice(None)
 
 
 @dataclass(slots=True)
@@ -88,10 +91,10 @@ class Series:
             self.panes[index] = pane
         return pane
 
-    def add(self, index: int, part: Pane) -> None:
+    def add(self, index: int, part: Pane, first_taken: int) -> None:
         """The part's spec is the one in force, to which the pane is brought first."""
         spec = part.summaries.spec
-        self.panes[index] = pane = self.load(index) or Pane(new_table(spec), part.first_taken)
+        self.panes[index] = pane = self.load(index) or Pane(new_table(spec), first_taken)
         pane.summaries = under(spec, pane.summaries)
         pane.add(part)
         self.unsaved.setdefault(index, set()).update(part.summaries)
@@ -171,6 +174,8 @@ class PartialPanes:
 
 def fold(changes: Changes, into: Iterable[Series], settings: ModelConfig, now: Now) -> None:
     """Nothing is added until every pane has been found, so a failing disk can be retried."""
+    if not len(changes.scores):
+        return
     signs = None
     if len(moved := (changes.previous != NEW).nonzero()[0]):
         # In double entry: a moved label is added under one class and taken from the other.
@@ -183,34 +188,40 @@ def fold(changes: Changes, into: Iterable[Series], settings: ModelConfig, now: N
     ]
     of_all = None
     for series, index, rows, first_taken in additions:
-        if len(rows) < len(changes.scores):
-            part = pane_of(changes, rows, settings, signs)
-        else:  # as usual, all lie in the current pane of this axis, and of the others too
+        if rows is ALL:  # as usual, all lie in the current pane of this axis, and of the others too
             part = of_all = of_all or pane_of(changes, rows, settings, signs)
-        series.add(index, replace(part, first_taken=first_taken))
+        else:
+            part = pane_of(changes, rows, settings, signs)
+        series.add(index, part, first_taken)
 
 
-def _by_pane(changes: Changes, series: Series, now: Now) -> Iterator[tuple[int, Ints, int]]:
+def _by_pane(changes: Changes, series: Series, now: Now) -> Iterator[tuple[int, Rows, int]]:
     """The rows that each pane takes, and the first event that it took."""
-    oldest = series.axis.shown(now).start
+    panes, oldest = series.axis.panes(changes), series.axis.shown(now).start
     arrives, order = series.axis.arrivals(changes)
-    for index, rows in groups(series.axis.panes(changes)):
-        if index < oldest:
-            if index >= FIRST and arrives[rows].any():
-                series.lack(index, index + 1)
-            continue
+    by_pane: list[tuple[int, Rows]]
+    if oldest <= (index := int(panes.min())) == panes.max():
+        by_pane = [(index, ALL)]
+    else:
+        if len(missed := panes[arrives & (panes >= FIRST) & (panes < oldest)]):
+            series.lack(int(missed.min()), int(missed.max()) + 1)
+        shown = (panes >= oldest).nonzero()[0]
+        by_pane = [(index, shown[places]) for index, places in groups(panes[shown])]
+    for index, rows in by_pane:
         pane, came = series.load(index), order[rows]
         first_taken = pane.first_taken if pane else int(came[arrives[rows]].min(initial=LAST))
-        if len(rows := rows[came >= first_taken]):
+        if came.min() >= first_taken:
             yield index, rows, first_taken
+        elif len(taken := np.arange(len(panes))[rows][came >= first_taken]):
+            yield index, taken, first_taken
 
 
 def pane_of(
-    changes: Changes, rows: Ints, settings: ModelConfig, signs: Floats | None = None
+    changes: Changes, rows: Rows, settings: ModelConfig, signs: Floats | None = None
 ) -> Pane:
     """These rows of the changes, summed up."""
     pane = Pane(new_table(settings.sketch_spec), features=_feature_counts(changes, rows, settings))
-    if not len(rows):
+    if not len(times := changes.times[rows]):
         return pane
     weights = None if (changes.weights[rows] == 1).all() else changes.weights
     events = Postings(
@@ -222,16 +233,18 @@ def pane_of(
         changes.treatments,
         changes.classes,
     )
-    members = {WHOLE: rows, **changes.by_segment(rows)}
-    if len(members) > 1 or len(rows) < len(changes.scores):
-        events = events.take(np.concatenate([*members.values()]))
-    pane.summaries.fold(events, {segment: len(places) for segment, places in members.items()})
-    times = changes.times[rows]
+    if len(times) < len(changes.scores):
+        events = events.take(rows)
+    sizes = {WHOLE: len(times)}
+    if members := by_segment(changes.segments[rows]):
+        events = events.take(np.concatenate([np.arange(len(times)), *members.values()]))
+        sizes |= {segment: len(places) for segment, places in members.items()}
+    pane.summaries.fold(events, sizes)
     pane.first, pane.last = int(times.min()), int(times.max())
     return pane
 
 
-def _feature_counts(changes: Changes, rows: Ints, settings: ModelConfig) -> dict[str, Floats]:
+def _feature_counts(changes: Changes, rows: Rows, settings: ModelConfig) -> dict[str, Floats]:
     """Of the new predictions among these rows."""
     if not changes.features:
         return {}

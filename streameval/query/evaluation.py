@@ -127,7 +127,7 @@ class Evaluation:
             folded, EntryRules(self.config, model.settings, self.room()), self._now
         )
         for (key, index), pane in panes.items():
-            into[key].add(index, pane)
+            into[key].add(index, pane, pane.first_taken)
 
     def model(self, name: str) -> EvaluatedModel:
         if name not in self.models:

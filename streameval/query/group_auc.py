@@ -9,7 +9,7 @@ from streameval.config import ModelConfig
 from streameval.errors import StreamevalError
 from streameval.events.batch import NO_VALUE, Batch, Coded, taken
 from streameval.events.values import is_missing
-from streameval.panes.changes import Changes
+from streameval.panes.changes import Changes, by_segment
 from streameval.results import Hint, Result, Segment
 from streameval.sketch.arrays import UNLABELLED, Ints
 from streameval.stats.exact_auc import LabelledScores, within_groups
@@ -48,8 +48,9 @@ class GroupAuc:
         that were added, whose segments are those `known`."""
         if len(self._parts) > 1:
             self._parts = [np.concatenate(self._parts)]
-        by_number = predictions.by_segment(rows)
-        members = {None: rows} | {known[number - 1]: places for number, places in by_number.items()}
+        members: dict[Segment | None, Ints] = {None: rows}
+        for number, places in by_segment(predictions.segments[rows]).items():
+            members[known[number - 1]] = rows[places]
         return [
             self._added(result, predictions, members.get(result.segment, rows[:0]))
             for result in results

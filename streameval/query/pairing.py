@@ -16,7 +16,7 @@ from streameval.events.times import as_datetime
 from streameval.ingest.model_writer import Entered, ModelWriter
 from streameval.ingest.replay import ReaderReplay
 from streameval.panes.axes import FIRST, LAST
-from streameval.panes.changes import NO_CHANGES, Changes
+from streameval.panes.changes import NO_CHANGES, Changes, by_segment
 from streameval.query.predictions import Predictions, ranked
 from streameval.results import Challenge, Segment
 from streameval.sketch.arrays import UNLABELLED, Floats, Ints, Mask
@@ -66,9 +66,8 @@ class TrialPredictions:
 
     def segments(self, rows: Ints, *, with_versions: bool = False) -> dict[Segment, Ints]:
         """The places among these rows of each segment's. Values are spelt by their keys."""
-        chosen = NO_CHANGES._replace(segments=self.predictions["segments"][rows])
         known, found = self._writer.segments.known, {}
-        for number, places in chosen.by_segment(np.arange(len(rows))).items():
+        for number, places in by_segment(self.predictions["segments"][rows]).items():
             segment = known[number - 1]
             if with_versions or segment.field in self.settings.segments:
                 found[Segment(segment.field, segment_key(segment.value))] = places

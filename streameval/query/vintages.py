@@ -16,7 +16,7 @@ from streameval.events.batch import Batch
 from streameval.events.times import EPOCH, as_datetime
 from streameval.ingest.model_writer import Entered, ModelWriter
 from streameval.monitor.engine import Engine
-from streameval.panes.changes import NO_CHANGES
+from streameval.panes.changes import by_segment
 from streameval.panes.periods import Periods
 from streameval.query.label_history import LabelHistory
 from streameval.query.predictions import ALL_TIME, KeptEvents, Span
@@ -209,8 +209,7 @@ def _members(
     """Each cohort's segment, period and rows."""
     yield from ((None, period, rows) for period, rows in groups(periods))
     if request.segments:
-        numbers = NO_CHANGES._replace(segments=history.predictions["segments"])
-        by_number = numbers.by_segment(np.arange(len(periods)))
+        by_number = by_segment(history.predictions["segments"])
         for segment, number in sorted((known[number - 1], number) for number in by_number):
             if segment.field in request.segments:
                 rows = np.sort(by_number[number])

@@ -127,11 +127,11 @@ class Events(NamedTuple):
         batch = Batch(
             Coded.constant(model, size),
             np.arange(size),
-            unpack(packed.scores, "<f8", size),
-            unpack(packed.labels, np.int8, size),
-            unpack(packed.spellings or bytes(1), np.int8, size),
-            unpack(packed.times, "<i8", size) if packed.times else np.full(size, NO_TIME),
-            unpack(packed.weights, "<f8", size) if packed.weights else None,
+            unpack([packed.scores], "<f8", [size]),
+            unpack([packed.labels], np.int8, [size]),
+            unpack([packed.spellings or bytes(1)], np.int8, [size]),
+            unpack([packed.times], "<i8", [size]) if packed.times else np.full(size, NO_TIME),
+            unpack([packed.weights], "<f8", [size]) if packed.weights else None,
             packed.ids,
             {},
             {
@@ -180,9 +180,9 @@ def _packed(column: Feature, batch: Batch) -> Iterator[_Field]:
 
 def _unpacked(values: list[str] | None, data: bytes, size: int) -> Feature:
     if values is None:
-        numbers: Floats = unpack(data, "<f8", size)
+        numbers: Floats = unpack([data], "<f8", [size])
         return numbers
-    return Coded(values, unpack(data, _code(values), size).astype(np.int64))
+    return Coded(values, unpack([data], _code(values), [size]).astype(np.int64))
 
 
 def _code(values: list[str]) -> str:

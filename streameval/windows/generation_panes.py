@@ -1,7 +1,6 @@
 """The panes of one generation: loading them, folding changes into them, and saving them."""
 
 import logging
-from dataclasses import replace
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -85,11 +84,10 @@ class GenerationPanes:
         `ranked`. Those go whole into the pane of the last, so a count window never falls short."""
         for (key, index), pane in panes.items():
             if key != LABELLED.key:
-                self.series[key].add(index, pane)
+                self.series[key].add(index, pane, pane.first_taken)
         for series in self.series.values():
             if ranked > self.ranked and isinstance(series.axis, CountAxis):
-                pane = replace(panes[LABELLED.key, 0], first_taken=self.ranked)
-                series.add((ranked - 1) // series.axis.width, pane)
+                series.add((ranked - 1) // series.axis.width, panes[LABELLED.key, 0], self.ranked)
         self.ranked = ranked
 
     def unsaved(self, now: Now) -> list[stored_panes.Row]:

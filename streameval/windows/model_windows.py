@@ -31,7 +31,7 @@ from streameval.windows import coverage
 from streameval.windows.generation_panes import GenerationPanes
 from streameval.windows.results import PLAIN, Measured, Place, QueryOptions, numbered, results_of
 
-FOLD_ROWS = 1 << 19
+FOLD_ROWS = 1 << 17
 
 
 class ModelWindows:
@@ -72,14 +72,13 @@ class ModelWindows:
             record.stored_settings.lifetimes, record.former, time, safe_time
         )
         while self.unfolded:
-            parts, rows = list[Changes](), 0
+            parts, rows = list[PackedChanges](), 0
             with self._store.translated():
                 while rows < FOLD_ROWS and len(parts) < len(self.unfolded):
-                    parts.append(
-                        Changes.unpacked(decoded(self.unfolded[len(parts)][1], PackedChanges))
-                    )
+                    parts.append(decoded(self.unfolded[len(parts)][1], PackedChanges))
                     rows += parts[-1].bulk
-            self.panes.fold(Changes.joined(parts), self.now(time))
+                changes = Changes.unpacked(*parts)
+            self.panes.fold(changes, self.now(time))
             self.folded += (number for number, _ in self.unfolded[: len(parts)])
             del self.unfolded[: len(parts)]
 
