@@ -57,12 +57,8 @@ def documents(message: bytes) -> Sequence[bytes | msgspec.Raw]:
 def read_lines(block: bytes, paths: Paths, first_line: int) -> Table:
     """Most blocks have no keys but those of their first lines. Such a block is decoded at once,
     into structs, which is several times as fast as dicts."""
-    content = np.frombuffer(block, np.uint8)
-    breaks = (content == ord("\n")).nonzero()[0]
-    count = len(breaks) if block.endswith(b"\n") else len(breaks) + 1
-    ends = breaks - 1 - (content[breaks - 1] == ord("\r"))
     # `decode_lines` ignores line ends, so it stands only if each line is exactly one object.
-    if (content.take(ends, mode="clip") == ord("}")).all():
+    if count := _closed_lines(block):
         with suppress(*_FAILURES):
             sample = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None]
             keys = tuple(keys_of(_objects.decode_lines(sample)))
@@ -71,6 +67,18 @@ def read_lines(block: bytes, paths: Paths, first_line: int) -> Table:
                 if len(records) == count:
                     return _struct_table(records, keys, paths, first_line)
     return read_each(block.removesuffix(b"\n").split(b"\n"), paths, first_line)
+
+
+def _closed_lines(block: bytes) -> int | None:
+    """The number of lines, if each line feed comes after a closing brace."""
+    content = np.frombuffer(block, np.uint8)
+    is_break, is_end = content == ord("\n"), content == ord("}")
+    if b"\r" in block:
+        is_end[1:] |= is_end[:-1] & (content[1:] == ord("\r"))
+    breaks = int(np.count_nonzero(is_break))
+    if np.count_nonzero(is_end[:-1] & is_break[1:]) < breaks:
+        return None
+    return breaks if block.endswith(b"\n") else breaks + 1
 
 
 def read_each(documents: Sequence[bytes | msgspec.Raw], paths: Paths, first_line: int) -> Table:

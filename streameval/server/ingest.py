@@ -49,7 +49,7 @@ class Ingest:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         # Large bodies take turns, which bounds memory and keeps them out of the others' way.
-        self._usual, self._large = ThreadPoolExecutor(2, "decode"), ThreadPoolExecutor(1, "large")
+        self._usual, self._large = ThreadPoolExecutor(1, "decode"), ThreadPoolExecutor(1, "large")
         self._committer = Committer(engine)
         self._held: dict[int, int] = {}  # the bytes of each request under way
         self._held_bytes = 0
