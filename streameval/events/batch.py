@@ -10,7 +10,7 @@ import numpy as np
 from streameval.sketch.arrays import Floats, Ints, Labels
 from streameval.sketch.class_rows import ClassRows
 from streameval.sketch.compiled import Written, compiled
-from streameval.sketch.groups import distinct_small, groups
+from streameval.sketch.groups import distinct, distinct_small, groups
 from streameval.stats.multiclass.spellings import ClassReader
 
 NO_TIME = np.iinfo(np.int64).min
@@ -39,17 +39,21 @@ class Coded(NamedTuple):
         return cls([NO_VALUE if text == "nan" else text for text in texts], codes)
 
     @classmethod
+    def merged(cls, values: Sequence[str], codes: Ints) -> "Coded":
+        """With one code for equal values."""
+        different, places = distinct(values)
+        return cls(different, places[codes] if len(different) < len(values) else codes)
+
+    @classmethod
     def joined(cls, columns: Sequence["Coded"]) -> "Coded":
-        position: dict[str, int] = {}
-        recoded: dict[int, Ints] = {}  # parts of one table share its list of values
+        values: list[str] = []
+        firsts: dict[int, int] = {}  # parts of one table share its list of values
         for column in columns:
-            if id(column.values) not in recoded:
-                codes = [position.setdefault(value, len(position)) for value in column.values]
-                recoded[id(column.values)] = np.array(codes, np.int64)
-        return cls(
-            [*position],
-            np.concatenate([recoded[id(column.values)][column.codes] for column in columns]),
-        )
+            if id(column.values) not in firsts:
+                firsts[id(column.values)] = len(values)
+                values += column.values
+        codes = [column.codes + firsts[id(column.values)] for column in columns]
+        return cls.merged(values, np.concatenate(codes))
 
     def by_group(self, owners: Ints, count: int) -> tuple["Coded", list[int]]:
         """The same column with a stretch of values for each of `count` groups, and the bounds of

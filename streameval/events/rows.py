@@ -123,7 +123,7 @@ class Rows:
             return Coded.constant(missing, self.size)
         rule = partial(values.text, limit=self.config.limits.text_bytes)
         distinct, codes = self._read(field, rule, None, where)
-        return merged_names([text or missing for text in distinct], codes)
+        return Coded.merged([text or missing for text in distinct], codes)
 
     def _column(self, field: str | None, where: Mask | None = None) -> Column | None:
         """Rejects the rows that its reader has found at fault."""
@@ -314,11 +314,3 @@ def feature(column: Column, limit: int) -> Feature:
             return np.where(huge, np.nan, numbers)
     raw, codes = column.distinct()
     return Coded([values.feature(value, limit) or NO_VALUE for value in raw], codes)
-
-
-def merged_names(names: list[str], codes: Ints) -> Coded:
-    """Give equal names one code."""
-    position = {name: code for code, name in enumerate(dict.fromkeys(names))}
-    if len(position) < len(names):
-        codes = np.array([position[name] for name in names])[codes]
-    return Coded(list(position), codes)

@@ -12,7 +12,7 @@ from streameval.errors import StreamevalError, shown
 from streameval.events import values
 from streameval.events.batch import Batch, Coded
 from streameval.events.row_counts import RowCounts
-from streameval.events.rows import Rows, merged_names
+from streameval.events.rows import Rows
 from streameval.events.spread import undotted
 from streameval.events.table import Table
 from streameval.events.values import Invalid
@@ -137,7 +137,7 @@ def _models(rows: Rows, default: str, scope: Scope) -> Coded:
 def _batches(rows: Rows, every_model: Coded, now: int, admitted: set[str]) -> Iterator[Batch]:
     config, (names, codes) = rows.config, every_model
     # Models that share the default settings are validated together, however many they are.
-    kinds = merged_names([config.key_of(name) or "" for name in names], codes)
+    kinds = Coded.merged([config.key_of(name) or "" for name in names], codes)
     for kind, same in groups(kinds.codes):
         kind_rows = rows.take(same) if len(same) < rows.size else rows
         models = Coded(names, codes[same])

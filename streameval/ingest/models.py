@@ -23,7 +23,7 @@ from streameval.storage.id_index import PackedUpdate
 from streameval.storage.record import Backlog, Committed, ModelSnapshot, Record, Row
 from streameval.storage.store import ModelNote, Store
 
-_ROW_COST = 2048  # replaying a row of the store takes as long as this many more bytes would
+_ROW_COST = 512  # replaying a row of the store takes as long as this many more bytes would
 
 
 class Model(Struct, frozen=True):

@@ -7,7 +7,6 @@ import numpy as np
 from streameval.config import ModelConfig
 from streameval.config.model import Decisions
 from streameval.events.batch import NO_VALUE, Batch, Coded
-from streameval.events.rows import merged_names
 from streameval.events.times import as_microseconds
 from streameval.sketch.arrays import Floats, Ints
 from streameval.sketch.treatments import (
@@ -55,7 +54,7 @@ def versions_of(batch: Batch, times: Ints, settings: ModelConfig, zone: ZoneInfo
     begun = np.searchsorted([since for since, _ in dated], times, "right")
     is_unnamed = np.array([value == NO_VALUE for value in values])[codes]
     names = [*values, NO_VALUE, *(name for _, name in dated)]
-    return merged_names(names, np.where(is_unnamed, len(values) + begun, codes))
+    return Coded.merged(names, np.where(is_unnamed, len(values) + begun, codes))
 
 
 def treatments_of(batch: Batch, versions: Coded | None, settings: ModelConfig) -> Floats | None:

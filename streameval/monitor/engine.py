@@ -78,7 +78,7 @@ T = TypeVar("T")
 _MINUTE = 60 * 10**6
 _REFINING_SECONDS = 10  # that a report waits for a rebuild with finer rows
 _CHECKPOINT_BYTES = 64 << 20
-_BEHIND_BYTES = 128 << 20  # of unfolded changes, or of unsealed events, past which commits wait
+_BEHIND_BYTES = 64 << 20  # of unfolded changes, or of unsealed events, past which commits wait
 
 
 class Kept(NamedTuple):

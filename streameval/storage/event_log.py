@@ -70,7 +70,7 @@ class Sealed(Struct, frozen=True, array_like=True):
 
     def events(self, blocks: BlockStore, model: str, fields: Collection[str] | None) -> Events:
         if not self.file.name.endswith(_PARQUET):
-            return Events.unpacked(decoded(blocks.read(self.file), PackedEvents), model, fields)
+            return Events.unpacked([decoded(blocks.read(self.file), PackedEvents)], model, fields)
         from streameval.storage import parquet
 
         return parquet.decode(blocks.read(self.file), model, fields)
@@ -86,9 +86,6 @@ class Unsealed(Struct, frozen=True, gc=False):
     @property
     def size(self) -> int:
         return len(self.content)
-
-    def events(self, blocks: BlockStore, model: str, fields: Collection[str] | None) -> Events:
-        return Events.unpacked(decoded(self.content, PackedEvents), model, fields)
 
 
 Piece = Sealed | Unsealed
@@ -266,7 +263,12 @@ class EventLog(Struct, frozen=True):
         return stands
 
     def whole(self, chunk: Sequence[Piece], fields: Collection[str] | None) -> Events:
-        return Events.joined([piece.events(self.blocks, self.model, fields) for piece in chunk])
+        files = (piece for piece in chunk if isinstance(piece, Sealed))
+        parts = [sealed.events(self.blocks, self.model, fields) for sealed in files]
+        if commits := [piece.content for piece in chunk if isinstance(piece, Unsealed)]:
+            packed = (decoded(content, PackedEvents) for content in commits)
+            parts.append(Events.unpacked(packed, self.model, fields))
+        return Events.joined(parts)
 
 
 def chunks(

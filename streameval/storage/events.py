@@ -1,12 +1,13 @@
 """Kept events: those of one model as they were validated, with how each of them arrived."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, starmap
+from itertools import chain, groupby, pairwise, starmap
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from streameval.events.batch import NO_TIME, NO_VALUE, Batch, Coded, Feature
 from streameval.events.columns import pack, unpack
@@ -121,27 +122,14 @@ class Events(NamedTuple):
         return only
 
     @classmethod
-    def unpacked(cls, packed: PackedEvents, model: str, fields: Collection[str] | None) -> "Events":
-        """With those of `fields` that were kept, or with all."""
-        size = sum(origin.rows for origin in packed.origins)
-        batch = Batch(
-            Coded.constant(model, size),
-            np.arange(size),
-            unpack([packed.scores], "<f8", [size]),
-            unpack([packed.labels], np.int8, [size]),
-            unpack([packed.spellings or bytes(1)], np.int8, [size]),
-            unpack([packed.times], "<i8", [size]) if packed.times else np.full(size, NO_TIME),
-            unpack([packed.weights], "<f8", [size]) if packed.weights else None,
-            packed.ids,
-            {},
-            {
-                name: _unpacked(*column, size)
-                for name, column in packed.fields.items()
-                if fields is None or name in fields
-            },
-            packed.classes.unpacked() if packed.classes else None,
+    def unpacked(
+        cls, parts: Iterable[PackedEvents], model: str, fields: Collection[str] | None
+    ) -> "Events":
+        """End to end, with those of `fields` that were kept, or with all. The parts must have the
+        same fields. Neighbours in which those are of the same kinds are unpacked together."""
+        return cls.joined(
+            [_unpacked([*alike], model, fields) for _, alike in groupby(parts, _kinds)]
         )
-        return cls(batch, packed.origins)
 
 
 def packed(batch: Batch, origins: Sequence[Sequence[Origin]]) -> list[PackedEvents]:
@@ -178,11 +166,49 @@ def _packed(column: Feature, batch: Batch) -> Iterator[_Field]:
         yield texts, codes[start:stop].astype(_code(texts)).tobytes()
 
 
-def _unpacked(values: list[str] | None, data: bytes, size: int) -> Feature:
-    if values is None:
-        numbers: Floats = unpack([data], "<f8", [size])
+def _kinds(part: PackedEvents) -> list[str | None]:
+    return [None if values is None else _code(values) for values, _ in part.fields.values()]
+
+
+def _unpacked(parts: Sequence[PackedEvents], model: str, fields: Collection[str] | None) -> Events:
+    origins, scores, labels, spellings, times, weights, ids, further, classes = zip(
+        *map(astuple, parts), strict=True
+    )
+    sizes = [sum(origin.rows for origin in of_part) for of_part in origins]
+
+    def numbers(pieces: Iterable[bytes | None], kind: str, usual: float) -> Any:
+        absent = np.array(usual, kind).tobytes()
+        return unpack((piece or absent for piece in pieces), kind, sizes)
+
+    every_id = (some or [None] * size for some, size in zip(ids, sizes, strict=True))
+    batch = Batch(
+        Coded.constant(model, sum(sizes)),
+        np.arange(sum(sizes)),
+        unpack(scores, "<f8", sizes),
+        unpack(labels, "i1", sizes),
+        numbers(spellings, "i1", 0),
+        numbers(times, "<i8", NO_TIME),
+        numbers(weights, "<f8", 1) if any(weights) else None,
+        [*chain.from_iterable(every_id)] if any(ids) else None,
+        {},
+        {
+            name: _field([of_part[name] for of_part in further], sizes)
+            for name in further[0]
+            if fields is None or name in fields
+        },
+        ClassRows.joined([part and part.unpacked() for part in classes]),
+    )
+    return Events(batch, [*chain.from_iterable(origins)])
+
+
+def _field(pieces: Sequence[_Field], sizes: list[int]) -> Feature:
+    texts, data = zip(*pieces, strict=True)
+    if texts[0] is None:
+        numbers: Floats = unpack(data, "<f8", sizes)
         return numbers
-    return Coded(values, unpack([data], _code(values), [size]).astype(np.int64))
+    firsts = np.cumsum([0, *map(len, texts[:-1])])
+    codes = unpack(data, _code(texts[0]), sizes) + firsts.repeat(sizes)
+    return Coded.merged([*chain.from_iterable(texts)], codes)
 
 
 def _code(values: list[str]) -> str:

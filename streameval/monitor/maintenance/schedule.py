@@ -23,6 +23,7 @@ from streameval.storage.id_index import RECENT
 log = logging.getLogger(__name__)
 
 _RETRY_AFTER = 60 * 10**6
+_MERGES_A_STEP = 8  # commits that have run ahead of the sealing wait for a step to end
 
 
 class Maintenance:
@@ -123,12 +124,17 @@ class Maintenance:
         return done
 
     def _merge(self) -> bool:
-        done = False
+        merged = 0
         for name, model in self._context.models.all.items():
-            events = partial(self.sealer.merge_events, model, self.limit)
-            done |= self.attempt(name, "merge events", events)
-            done |= self.attempt(name, "merge ids", partial(self.sealer.merge_ids, model))
-        return done
+            if self.attempt(
+                name, "merge events", partial(self.sealer.merge_events, model, self.limit)
+            ):
+                merged += 1
+            if self.attempt(name, "merge ids", partial(self.sealer.merge_ids, model)):
+                merged += 1
+            if merged >= _MERGES_A_STEP:
+                break
+        return merged > 0
 
     def mend(self) -> bool:
         """Rebuild where panes or ids are damaged, or a wrong clock has emptied windows."""
