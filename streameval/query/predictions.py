@@ -113,11 +113,10 @@ class Predictions:
             rows[chosen] for rows, chosen in zip(periods, comparable(sides), strict=True)
         ], notes
 
-    def as_changes(self, others: Changes = NO_CHANGES) -> Changes:
+    def as_changes(self, others: Changes | None = None) -> Changes:
         """The table in the form that is folded. `others` has any columns that are not held here."""
         columns: dict[str, Any] = {name: self[name] for name in self._names}
-        if self._segments:
-            columns["segments"] = self["segments"]
+        others = others or NO_CHANGES._replace(segments=self["segments"])
         if classes := others.classes:
             truth = self.truth(slice(None), classes.scores.shape[1])
             columns["classes"] = classes._replace(truth=truth)

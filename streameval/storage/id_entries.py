@@ -122,7 +122,7 @@ def latest(parts: Sequence[Entries]) -> Entries:
     if not parts:
         return _NO_ENTRIES
     keys = np.concatenate([part[: ARRIVED + 1] for part in parts], axis=1)
-    order, places = keys[HIGH].argsort(kind="stable"), np.empty(keys.shape[1], np.int64)
+    order, places = _rough_order(keys[HIGH]), np.empty(keys.shape[1], np.int64)
     entries = np.empty((max(map(len, parts)), _find_places(keys, order, places)), np.int64)
     for part in parts:
         _place(part, places, entries)
@@ -130,9 +130,17 @@ def latest(parts: Sequence[Entries]) -> Entries:
     return entries
 
 
+def _rough_order(highs: Ints) -> Ints:
+    """The stable order of hashes by all but their lowest bits. Those make room for each one's
+    place, so that a plain sort does it, which is ten times as quick as a stable one."""
+    low_bits = (1 << len(highs).bit_length()) - 1
+    order: Ints = np.sort(highs & ~low_bits | np.arange(len(highs))) & low_bits
+    return order
+
+
 @compiled
 def _find_places(keys: Ints, order: Written[Ints], places: Written[Ints]) -> int:
-    """Give the place of each entry, from their `order` by HIGH alone, and say how many places
+    """Give the place of each entry, from their rough `order`, and say how many places
     there are. The versions of an entry get the same."""
     for start in range(1, len(order)):
         at = start
@@ -209,17 +217,19 @@ class Packing(Struct, frozen=True, array_like=True):
             for start, stop in pairwise(bounds)
         ]
 
-    def unpack(self, data: bytes | memoryview, places: Ints | slice = slice(None)) -> Ints:
-        lows = np.array(self.lows, np.int64)[:, None]
-        count = len(range(self.count)[places]) if isinstance(places, slice) else len(places)
-        matrix = np.zeros((len(lows), count), np.int64)
+    def unpack(self, data: bytes) -> Ints:
+        matrix = np.empty((len(self.lows), self.count), np.int64)
+        self.unpack_into(matrix, data, slice(None))
+        return matrix
+
+    def unpack_into(self, matrix: Ints, data: bytes | memoryview, places: Ints | slice) -> None:
+        """Fill a matrix with the columns at these places."""
+        matrix[:] = np.array(self.lows, np.int64)[:, None]
         if any(self.sizes):
             records = np.frombuffer(data, _record(*self.sizes), self.count)
             records = records[places] if isinstance(places, slice) else records.take(places)
             for name in records.dtype.names or ():
-                matrix[int(name)] = records[name]
-        matrix += lows
-        return matrix
+                matrix[int(name)] += records[name].astype(np.int64)
 
 
 @lru_cache(256)

@@ -36,6 +36,8 @@ HALF = 0.5
 _SMALL = 256  # a part in memory that is cheaper to sort again than to search apart
 _LARGE = RECENT // 16  # and one that is cheaper to search apart than to copy again
 _LARGEST_RUN = 1 << 24
+_MERGED = 4  # runs at least
+_MERGED_IN_A_REPLAY = 16  # its batches are so large that a further run to search costs little
 _STEPS = 1024  # past twice as many times of arrival, neighbours share a count
 
 StoredWaiting = tuple[list[int], list[list[int]], list[int]]
@@ -179,11 +181,13 @@ class IdIndex(Struct, frozen=True, eq=False):
         stored = StoredIds((*self.stored.runs, *filter(None, [run])), waiting.stored())
         return IdIndex(self.blocks, stored, waiting)
 
-    def tidier_runs(self, expiry: IdExpiry, expired_share: float = HALF) -> tuple[Run, ...] | None:
+    def tidier_runs(
+        self, expiry: IdExpiry, expired_share: float = HALF, fewest: int = _MERGED
+    ) -> tuple[Run, ...] | None:
         """After one step of merging, or of dropping what is cut off from a run of which that is
         the `expired_share` share. None if no step is due."""
         runs = self.stored.runs
-        for start, stop in _due(runs, expiry, expired_share):
+        for start, stop in _due(runs, expiry, expired_share, fewest):
             chosen = [run for run in runs[start:stop] if not run.is_expired(expiry)]
             for run in chosen:
                 self.blocks.verify(run.file)
@@ -221,22 +225,22 @@ class IdIndex(Struct, frozen=True, eq=False):
         return replace(self, stored=StoredIds(runs, self.stored.waiting))
 
     def tidied(self, expiry: IdExpiry) -> "IdIndex":
-        """Written, and with every step that is due."""
+        """For a replay: written, and with every step that is due."""
         index = self.written(expiry)
-        while (runs := index.tidier_runs(expiry)) is not None:
+        while (runs := index.tidier_runs(expiry, fewest=_MERGED_IN_A_REPLAY)) is not None:
             index = index.with_runs(runs)
         return index
 
 
 def _due(
-    runs: tuple[Run, ...], expiry: IdExpiry, expired_share: float
+    runs: tuple[Run, ...], expiry: IdExpiry, expired_share: float, fewest: int
 ) -> Iterator[tuple[int, int]]:
     """Runs to write again as one: any that has expired so far, and the newest once they have grown
-    as large as the one before them, four at least."""
+    as large as the one before them, and are not too few."""
     for place, run in enumerate(runs):
         if run.is_expired(expiry, expired_share):
             yield place, place + 1
     counts = [run.count for run in runs]
-    for start in range(len(runs) - 3):
+    for start in range(len(runs) - fewest + 1):
         if 2 * counts[start] <= sum(counts[start:]) <= _LARGEST_RUN:
             yield start, len(runs)

@@ -43,8 +43,12 @@ class Part(Struct, frozen=True, array_like=True):
         return np.frombuffer(content, "<i8", self.packing.count, self.offset)
 
     def entries(self, content: memoryview, places: Ints | slice) -> Entries:
-        rest = self.packing.unpack(content[self.offset + 8 * self.packing.count :], places)
-        return completed(np.vstack([self.highs(content)[places], rest]), self.fixed)
+        highs = self.highs(content)[places]
+        entries = np.empty((1 + len(self.packing.lows), len(highs)), np.int64)
+        entries[HIGH] = highs
+        rest = content[self.offset + 8 * self.packing.count :]
+        self.packing.unpack_into(entries[HIGH + 1 :], rest, places)
+        return completed(entries, self.fixed)
 
 
 class Run(Struct, frozen=True):
