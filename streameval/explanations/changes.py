@@ -11,6 +11,7 @@ from streameval.explanations.fields import Field
 from streameval.explanations.moves import Moves, moves
 from streameval.explanations.period import Pair, in_parallel
 from streameval.explanations.reach import reach
+from streameval.explanations.scores import are_saturated
 from streameval.explanations.slices import Slice, locate
 
 _SURE, _LIKELIER = 16, 1.5  # the size of a Reach, and its log odds
@@ -93,6 +94,8 @@ class Changes:
 
     def _has_a_say(self, field: Field, own_share: float) -> bool:
         """Its effect may be shared with a twin, or show only once its values have grown."""
+        if field.fault and field.fault.kind in ("units", "range") and are_saturated(self.pair):
+            return True
         earlier, later = (fit.importance(field.name) for fit in self.effects)
         return own_share > _SOME_SAY or earlier > _MAIN_SAY or later > 2 * earlier + _CLEAR_SAY
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from streameval.explanations.effects import Effects
 from streameval.explanations.period import Pair
+from streameval.explanations.rates import log_likelihood, rising, weakened
 from streameval.explanations.yardstick import AUC
-from streameval.sketch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Mask
+from streameval.sketch.arrays import POSITIVE, UNLABELLED, Floats, Mask
 from streameval.stats.features import quantiles
 from streameval.stats.maturity import SLIGHT_MISS
 
@@ -72,29 +73,19 @@ class LabelChecks:
     def flipped(self) -> float | None:
         """The share of labels that are inverted at random, if that gives the later positive rate,
         and fits the later outcomes better than any weakening of the score does."""
-        from scipy.optimize import minimize, minimize_scalar
-        from scipy.special import expit, logit
+        from scipy.optimize import minimize_scalar
 
-        new, rates = self._bands[1], self._rates
-
-        def misfit(expected: Floats) -> float:
-            expected = expected.clip(1e-9, 1 - 1e-9)
-            return -float(new[POSITIVE] @ np.log(expected) + new[NEGATIVE] @ np.log1p(-expected))
-
+        new, rates = self._bands[1][:UNLABELLED].T, self._rates
         flips = minimize_scalar(
-            lambda share: misfit(share + (1 - 2 * share) * rates), bounds=(0, 1)
+            lambda share: -log_likelihood(new, share + (1 - 2 * share) * rates), bounds=(0, 1)
         )
-        weaker = minimize(
-            lambda line: misfit(expit(line[0] + line[1] * logit(rates))),
-            [0, 1],
-            method="Nelder-Mead",
-        )
+        lead = -flips.fun - log_likelihood(new, weakened(new, rates))
         was, now = (period.prevalence for period in self.pair)
         due, noise = flips.x + (1 - 2 * flips.x) * was, _CLEAR * self._rate_error
         rate_agrees = abs(now - was) > noise and abs(now - due) < max(noise, abs(now - was) / 4)
         # The earlier rates are noisy where positives are rare, and so then is this fit.
         margin = -2 if now > 3 * was else 1
-        return float(flips.x) if rate_agrees and weaker.fun - flips.fun > margin else None
+        return float(flips.x) if rate_agrees and lead > margin else None
 
     @property
     def are_immature(self) -> bool:
@@ -158,12 +149,7 @@ class LabelChecks:
     @cached_property
     def _rates(self) -> Floats:
         """The earlier positive rate of each band."""
-        from scipy.optimize import isotonic_regression
-
-        old, usual = self._bands[0], self.pair.before.prevalence
-        sizes = old[:UNLABELLED].sum(axis=0) + 1
-        rates: Floats = isotonic_regression((old[POSITIVE] + usual) / sizes, weights=sizes).x
-        return rates.clip(1e-9, 1 - 1e-9)
+        return rising(self._bands[0][:UNLABELLED].T)
 
     @property
     def surplus(self) -> float:

@@ -28,6 +28,14 @@ def fallback_share(pair: Pair) -> float | None:
     return now if now > was + 0.1 else None
 
 
+def are_saturated(pair: Pair) -> bool:
+    """Whether many scores are now pressed against 0 or 1, as by an input that is too large."""
+    was, now = (
+        np.minimum(np.abs(period.scores), np.abs(1 - np.abs(period.scores))) for period in pair
+    )
+    return bool(np.mean(now < 1e-6) > np.mean(was < 1e-6) + 0.1)
+
+
 def new_flag_rates(pair: Pair) -> tuple[float, float] | None:
     """The earlier and the later, if the earlier cut-off would clearly have given another."""
     if "flagged" not in pair.after.columns:

@@ -13,7 +13,7 @@ from streameval.explanations.fields import Field, Origin, has_grown
 from streameval.explanations.labels import LabelChecks, gini_kept, scored_by
 from streameval.explanations.moves import Mix
 from streameval.explanations.period import Pair
-from streameval.explanations.slices import Part, Slice, is_also_outside, locate
+from streameval.explanations.slices import Part, Slice, failing, is_also_outside, locate
 from streameval.explanations.symptoms import Symptom
 from streameval.explanations.ties import lost_ties
 from streameval.explanations.yardstick import AUC, RANKING, Yardstick
@@ -68,6 +68,11 @@ Attempt = Callable[[Pair], Finding | None]
 
 def of_input(broken: Broken, pair: Pair) -> Finding:
     return Finding("input", pair, symptoms.of_values(broken.field), broken.field, broken.place)
+
+
+def _of_slice(pair: Pair, symptom: Symptom, place: Slice) -> Finding:
+    field = place.parts[0].field
+    return Finding("slice", pair, symptom, field, place, place.outside(pair), rivals=place.rivals)
 
 
 @dataclass(frozen=True)
@@ -131,7 +136,13 @@ class Search:
         if self._has_labels:
             yield from (self._slice_of_labels, self._slice_of_labels)
         if self._has_labels and not self._is_a_gain:
-            yield from (self._shuffled_input, self._only_batch, self._confusion, self._labels)
+            yield from (
+                self._shuffled_input,
+                self._only_batch,
+                self._confusion,
+                self._labels,
+                self._failing_slice,
+            )
         yield partial(self._new_version, unless_cleared=True)
 
     @property
@@ -142,6 +153,11 @@ class Search:
     @property
     def _has_labels(self) -> bool:
         return self.yardstick.metric.needs_labels and self.changes.pair.can_be_judged
+
+    @cached_property
+    def _sound_fields(self) -> list[Field]:
+        broken = {one.field for one in self.changes.broken}
+        return [field for field in self.changes.fields if field not in broken]
 
     @cached_property
     def _scores(self) -> Symptom:
@@ -275,8 +291,7 @@ class Search:
         self, pair: Pair, symptom: Symptom, origins: Sequence[Field], *, alone: bool = True
     ) -> Finding | None:
         """A slice, a version or a batch that holds a symptom: if it is `alone`, all of it."""
-        broken = {one.field for one in self.changes.broken}
-        fields = [field for field in self.changes.fields if field not in broken]
+        fields = self._sound_fields
         place = locate(pair, symptom, [*fields, *origins])
         if not place or not all(map(self.yardstick.has_enough, rest := place.outside(pair))):
             return None
@@ -287,8 +302,31 @@ class Search:
             second = locate(rest, symptom, others) if _size(place, pair) < 0.5 else None
             if not (second and self._holds_it_all(rest, symptom, second, 0.3)):
                 return None
-        found = Finding("slice", pair, symptom, place.parts[0].field, place, rest, 1, place.rivals)
-        return self._of_origin(found, place) if place.parts[0].field.origin else found
+        found = _of_slice(pair, symptom, place)
+        if place.parts[0].field.origin:
+            return self._of_origin(found, place)
+        # Among fields that resemble each other, the narrower test tells better which it is.
+        sharper = alone and len(place.parts) == 1 and self._failing_slice(pair)
+        if not (sharper and sharper.place) or sharper.field is found.field:
+            return found
+        if sharper.place.holds(place.inside(pair).after).mean() <= 0.5:
+            return found  # that is another fault
+        rivals = dict.fromkeys([place.parts[0].field.name, *sharper.rivals])
+        return replace(sharper, rivals=[*rivals][:3])
+
+    def _failing_slice(self, pair: Pair) -> Finding | None:
+        if self._is_a_gain or not (self._has_labels and pair.can_be_judged and self._sound_fields):
+            return None
+        place = failing(pair, self._sound_fields)
+        if not place or _size(place, pair) > _LARGEST:
+            return None
+        if not all(map(self.yardstick.has_enough, place.outside(pair))):
+            return None
+        if not self._scores_differ(place.inside(pair)):
+            return _of_slice(pair, self._outcomes, place)
+        # Noise in all the scores does no harm where the outcome is as good as certain.
+        is_everywhere = is_also_outside(pair, self._scores, place)
+        return None if is_everywhere else _of_slice(pair, self._scores, place)
 
     def _holds_it_all(self, pair: Pair, symptom: Symptom, place: Slice, largest: float) -> bool:
         """A fault that is spread evenly shows more in some slices too, but not only there."""

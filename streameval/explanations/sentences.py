@@ -41,7 +41,9 @@ def roughly(share: float) -> str:
     """As a percentage with two digits that count."""
     if 0 < share < 0.00995:
         return f"{100 * share:.{1 - math.floor(math.log10(100 * share))}f}%"
-    return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
+    if 0.995 <= share < 1:
+        return f"{min(share, 0.999):.1%}"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
 
 
 def figure(value: float, step: float = 1, sign: str = "") -> str:

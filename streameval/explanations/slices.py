@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streameval.explanations import rates, symptoms
 from streameval.explanations.fields import Field
 from streameval.explanations.period import Pair, Period, in_parallel
 from streameval.explanations.symptoms import Symptom, divergence
 from streameval.sketch.arrays import Floats, Mask
+from streameval.stats.exact_auc import TINY
 
 _MOST_VALUES, _MOST_BATCHES = 8, 3
+_FINE_BANDS = 10
 _CLEAR, _CLOSE = 4, 4  # of a strength, which is about twice the logarithm of the odds
 
 
@@ -69,6 +72,46 @@ def locate(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slice | Non
     return found
 
 
+def failing(pair: Pair, fields: Sequence[Field]) -> Slice | None:
+    """The slice in which the scores have stopped ranking the labels, while all others are as sound
+    as they were. That must fit better than any weakening of all the scores alike.
+
+    This asks after one kind of fault, so it needs far fewer events than `locate`.
+    """
+    symptom = symptoms.of_labels(pair, _FINE_BANDS)
+    old, new = _effective(symptom.tallies(pair))
+    sound = rates.rising(old)
+    evenly = max(
+        (rates.weakened(new, sound), rates.diluted(new, sound)),
+        key=lambda fitted: float(rates.log_likelihood(new, fitted)),
+    )
+
+    def over_chance(counts: Floats, strength: float = 1) -> Floats:
+        return rates.ranking_fit(counts, sound, strength) - rates.ranking_fit(counts, sound, 0)
+
+    def best(field: Field) -> tuple[float, Slice]:
+        tallies = symptom.tallies(pair, field)
+        candidates = _candidates(field, -2 * over_chance(_effective(tallies)[:, 1]))
+        (earlier, inside), (_, outside) = (
+            _effective(np.tensordot(bins.astype(np.float64), tallies, 1)).swapaxes(0, 1)
+            for bins in (candidates, ~candidates)
+        )
+        lost = rates.ranking_fit(inside, sound, 0) - rates.ranking_fit(inside, evenly)
+        kept = rates.ranking_fit(outside, sound) - rates.ranking_fit(outside, evenly)
+        # A slice in which they never ranked has lost nothing.
+        fits = lost + kept + over_chance(earlier).clip(max=0)
+        chosen = int(fits.argmax())
+        left = max(float(over_chance(inside[chosen], strength)) for strength in (0.1, 0.25, 0.5))
+        used, by_chance = _used(tallies), _by_chance(field, tallies, len(fields))
+        fit = 2 * float(fits[chosen]) - by_chance
+        is_all_lost = left < _CLEAR + 0.1 * fits[chosen] and kept[chosen] > -_CLEAR
+        part = Part(field, _trimmed(candidates[chosen], used))
+        return fit, Slice((part,), fit if is_all_lost else 0)
+
+    found = _with_rivals(in_parallel(best, fields))
+    return found if found.strength > _CLEAR else None
+
+
 def is_also_outside(pair: Pair, symptom: Symptom, found: Slice) -> bool:
     """Whether the other events clearly have it too, at over a fifth of its strength for each."""
     sides = found.inside(pair), found.outside(pair)
@@ -93,16 +136,39 @@ def _in_one_field(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slic
         others = np.tensordot((~candidates).astype(np.float64), tallies, 1)
         inside, outside = (_excesses(field, part, whole) for part in (held, others))
         fits = inside - (outside - freedom).clip(0)
-        used, chosen = np.sum(tallies, axis=(1, 2, 3, 4)) > 0, int(fits.argmax())
-        by_chance = 2 * log(max(len(fields) * int(used.sum()) * (4 if field.highs else 1), 1))
-        part = Part(field, _trimmed(candidates[chosen], used))
+        chosen, by_chance = int(fits.argmax()), _by_chance(field, tallies, len(fields))
+        part = Part(field, _trimmed(candidates[chosen], _used(tallies)))
         return fits[chosen] - by_chance, Slice((part,), float(inside[chosen]) - evenly - by_chance)
 
-    (fit, first), *others = sorted(in_parallel(best, fields), key=lambda found: -found[0])
-    if first.strength < max(_CLEAR, 2 * int(freedom) - 6):  # more cells leave more to chance
-        return None
+    found = _with_rivals(in_parallel(best, fields))
+    # More cells leave more to chance.
+    return found if found.strength >= max(_CLEAR, 2 * int(freedom) - 6) else None
+
+
+def _with_rivals(by_field: Sequence[tuple[float, Slice]]) -> Slice:
+    """The slice that fits best, from each field's best with its fit."""
+    (fit, first), *others = sorted(by_field, key=lambda found: -found[0])
     close = (other.parts[0].field for other_fit, other in others if other_fit > fit - _CLOSE)
     return first._replace(rivals=[field.name for field in close if not field.origin][:3])
+
+
+def _used(tallies: Floats) -> Mask:
+    """The bins of a field that hold any event."""
+    used: Mask = np.sum(tallies, axis=(1, 2, 3, 4)) > 0
+    return used
+
+
+def _by_chance(field: Field, tallies: Floats, fields: int) -> float:
+    """The strength that the best of so many slices has by chance."""
+    return 2 * log(max(fields * int(_used(tallies).sum()) * (4 if field.highs else 1), 1))
+
+
+def _effective(tallies: Floats) -> Floats:
+    """Their weights, scaled to the effective number of events in each period."""
+    weights, squares = np.moveaxis(tallies, -4, 0)
+    totals = (table.sum(axis=(-1, -2), keepdims=True) for table in (weights, squares))
+    counts: Floats = weights * next(totals) / next(totals).clip(TINY)
+    return counts
 
 
 def _excesses(field: Field, tallies: Floats, whole: Floats) -> Floats:

@@ -15,7 +15,7 @@ from streameval.sketch.groups import totals
 from streameval.stats.exact_auc import TINY
 from streameval.stats.features import quantiles
 
-_LEVELS, _EXPECTED = np.arange(1, 5) / 5, np.array([1 / 3, 2 / 3])
+_EXPECTED = np.array([1 / 3, 2 / 3])
 _GROSS = np.array([-1.0, 1.0])  # residuals, in standard deviations of the score
 _RESIDUALS = np.array([0.04, 0.2, 0.5, 0.8, 0.96])
 
@@ -87,13 +87,13 @@ def of_values(field: Field, chosen: Mask | None = None) -> Symptom:
     return Symptom(1, field.size if chosen is None else 2, cells)
 
 
-def of_labels(pair: Pair) -> Symptom:
+def of_labels(pair: Pair, bands: int = 5) -> Symptom:
     """The same scores no longer have the same labels."""
     earlier = pair.before.judged
     known = earlier.where(earlier.labels != UNLABELLED).some
     # Each class has half the say, so that rare positives are told apart as finely as negatives.
     balanced = known.weights / np.bincount(known.labels, known.weights)[known.labels]
-    edges = quantiles(known.scores, balanced, _LEVELS)
+    edges = quantiles(known.scores, balanced, np.arange(1, bands) / bands)
 
     def cells(period: Period) -> tuple[Ints, Floats]:
         weights = np.where(period.labels == UNLABELLED, 0, period.weights)

@@ -166,6 +166,10 @@ def test_a_rare_share_is_not_written_as_zero():
     assert [*map(roughly, shares)] == ["0%", "0.040%", "0.0012%", "0.42%", "4.2%", "42%"]
 
 
+def test_a_share_short_of_all_is_not_written_as_all():
+    assert [*map(roughly, [0.996, 0.99999, 1])] == ["99.6%", "99.9%", "100%"]
+
+
 @pytest.mark.parametrize(("values", "rest"), [(4, ""), (20, ", for the values that changed most")])
 def test_a_chart_that_leaves_out_values_says_so(values, rest):
     chance = np.random.default_rng(0)

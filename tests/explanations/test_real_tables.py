@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 from sklearn import metrics
 from sklearn.datasets import load_breast_cancer
 
@@ -274,3 +275,34 @@ def test_an_offset_within_the_usual_range_is_named_with_no_labels():
 def test_a_few_sound_events_have_no_stuck_input(size):
     before, after = halves(tables.deaths, "linear", lambda f: f)
     assert [explain(before, after[first : first + size]).broken for first in (0, 99)] == [[], []]
+
+
+def with_a_failing_part(frame, column, rows):
+    shuffled = frame.copy()
+    shuffled.loc[rows, column] = np.random.default_rng(0).permutation(frame.loc[rows, column])
+    return shuffled
+
+
+@pytest.mark.parametrize("column", ["score", "label"])
+def test_a_failing_slice_is_found_in_a_few_hundred_events(column):
+    before, after = halves(tables.digits, "trees", lambda f: f)
+    found = explain(before, with_a_failing_part(after, column, after["pixel_5_1"] > 0))
+    assert len(after) < 700
+    assert (found.lead.kind, found.lead.field) == ("slice", "pixel_5_1")
+
+
+@pytest.mark.parametrize("column", ["score", "label"])
+def test_a_failure_of_some_events_at_random_is_no_slice(column):
+    before, after = halves(tables.digits, "trees", lambda f: f)
+    found = explain(before, with_a_failing_part(after, column, after.index % 5 < 2))
+    assert (found.verdict, found.lead.kind) == ("fell", "unexplained")
+
+
+def test_a_weak_input_whose_units_press_every_score_against_one_is_named():
+    def rescored(frame, unit):
+        years = unit * with_a_lookalike(frame, 0)["pension_years"]
+        return frame.assign(pension_years=years, score=expit(logit(frame["score"]) + years / 1000))
+
+    before, after = map(rescored, halves(tables.deaths, "linear", lambda f: f), [1, 100_000])
+    assert after["score"].min() == 1
+    assert explain(before, after).lead.summary.startswith("pension_years is in other units")
