@@ -201,7 +201,7 @@ class Config(Struct, frozen=True, kw_only=True):
         force_setattr(self, "defaults", with_fields(self.defaults))
         for key in ("models", "patterns"):
             force_setattr(
-                self, key, {name: with_fields(it) for name, it in getattr(self, key).items()}
+                self, key, {name: with_fields(model) for name, model in getattr(self, key).items()}
             )
 
     def key_of(self, name: str) -> str | None:

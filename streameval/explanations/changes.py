@@ -15,6 +15,7 @@ from streameval.explanations.scores import are_saturated
 from streameval.explanations.slices import Slice, locate
 
 _SURE, _LIKELIER = 16, 1.5  # the size of a Reach, and its log odds
+_SWAMPING = 10  # the least factor of other units that is taken to saturate the scores
 _CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
 _SOME_SAY, _CLEAR_SAY, _MAIN_SAY = 0.004, 0.02, 0.1  # one field's shares of that variance
 
@@ -42,39 +43,62 @@ class Changes:
         soak up their difference."""
         earlier = self.effects[0]
         return [
-            it for it in self.fields if earlier.importance(it.name) or earlier.association(it.name)
+            field
+            for field in self.fields
+            if earlier.importance(field.name) or earlier.association(field.name)
         ]
 
     @cached_property
     def moves(self) -> Moves:
-        suspects = [field for field in self.fields if self._goes_with_score(field.name)]
+        suspects = [
+            field
+            for field in self.fields
+            if self._goes_with_score(field.name) or field is self._swamping
+        ]
         return moves(self.pair, suspects, self.fields)
 
     @cached_property
     def broken(self) -> list[Broken]:
         """Those whose move has changed the scores. The one that moved them most is first."""
-        own = {field: self._own_share(field) for field in self.moves.loose}
+        own_shares = {field: self._own_share(field) for field in self.moves.loose}
         intact = [field for field in self.fields if field not in self.moves.loose]
         suspects = (
             Broken(field, self._place(field, intact))
             for field in self.moves.loose
-            if self._has_a_say(field, own[field]) or self._may_be_a_hidden_input(field)
+            if self._has_a_say(field, own_shares[field]) or self._may_be_a_hidden_input(field)
         )
-        reached = [it for it in suspects if self._touches_score(it, own[it.field])]
+        reached = [
+            suspect
+            for suspect in suspects
+            if self._touches_score(suspect, own_shares[suspect.field])
+        ]
         # A change of the scores that a sure input or a new version may have brought is no evidence
         # against a field that only might be an input.
         sure = min(max(0.3 * self.effects[0].noise, _SOME_SAY), _CLEAR_SAY)
-        broken = [it for it in reached if own[it.field] > sure]
+        broken = [suspect for suspect in reached if own_shares[suspect.field] > sure]
         if not (broken or self._has_a_new_version):
-            broken = sorted(reached, key=lambda it: -own[it.field])[:1]
+            broken = sorted(reached, key=lambda suspect: -own_shares[suspect.field])[:1]
         earlier, later = self.effects
         broken.sort(key=lambda suspect: -earlier.shift(suspect.field.name, later))
         # What has only shifted beside a plain fault may be no more than its consequence.
-        return [it for it in broken if it.field.is_plainly_broken] or broken[:1]
+        return [suspect for suspect in broken if suspect.field.is_plainly_broken] or broken[:1]
 
     def _goes_with_score(self, name: str) -> bool:
         is_additive = any(fit.importance(name) or fit.association(name) for fit in self.effects)
         return is_additive or name in self._interacting
+
+    @cached_property
+    def _swamping(self) -> Field | None:
+        """If the scores have saturated, the field whose units have grown most. An input that
+        counted for too little to be seen can still do that."""
+        factors = {
+            field: float(field.fault.detail)
+            for field in self.fields
+            if field.fault and field.fault.kind == "units"
+        }
+        if max(factors.values(), default=0) < _SWAMPING or not are_saturated(self.pair):
+            return None
+        return max(factors, key=factors.__getitem__)
 
     def _may_be_a_hidden_input(self, field: Field) -> bool:
         """A fit can give an input's effect to the fields that resemble it. A close fit that has
@@ -94,7 +118,7 @@ class Changes:
 
     def _has_a_say(self, field: Field, own_share: float) -> bool:
         """Its effect may be shared with a twin, or show only once its values have grown."""
-        if field.fault and field.fault.kind in ("units", "range") and are_saturated(self.pair):
+        if field is self._swamping:
             return True
         earlier, later = (fit.importance(field.name) for fit in self.effects)
         return own_share > _SOME_SAY or earlier > _MAIN_SAY or later > 2 * earlier + _CLEAR_SAY
@@ -128,7 +152,7 @@ class Changes:
         before, after = (
             suspect.place.inside(self.moves.matched) if suspect.place else self.moves.matched
         )
-        intact = [it for it in self.related if it not in self.moves.loose]
+        intact = [other for other in self.related if other not in self.moves.loose]
         found = reach(Pair(before, after), field, intact, earlier)
         share = field.gain(Pair(before, after)) if field.faulty.any() else 1.0
         if field.fault and field.fault.share and not suspect.place:

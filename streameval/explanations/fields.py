@@ -183,7 +183,9 @@ class Binner(NamedTuple):
         is_constant = len(new) > 0 and new.min() == new.max()
         may_be_scaled = not is_constant and (not is_discrete or now[was == 0].sum() > _NOTICEABLE)
         if may_be_scaled and (part := partial_factor(old, new)):
-            far = self._worst([it for it in faults if it.kind in ("range", "unseen")], was, now)
+            far = self._worst(
+                [known for known in faults if known.kind in ("range", "unseen")], was, now
+            )
             detail = _two_digits(part.factor)
             fault = Fault(
                 "units", far.bins if far else [], detail, is_unnatural=False, share=part.share

@@ -48,16 +48,20 @@ def moves(pair: Pair, suspects: Sequence[Field], fields: Sequence[Field]) -> Mov
     mixes, loose, waiting = list[Mix](), list[Field](), [*suspects]
     at_first = {field: _distance(pair, field, len(fields)) for field in waiting}
     while waiting and len(mixes) + len(loose) < _MOST_MOVES:
-        distances = {it: _distance(pair, it, len(fields)) for it in waiting} if mixes else at_first
+        distances = (
+            {field: _distance(pair, field, len(fields)) for field in waiting} if mixes else at_first
+        )
         waiting = [field for field in waiting if distances[field] > 0.25 * at_first[field]]
         if not waiting:
             break
         field, *waiting = sorted(waiting, key=lambda field: -distances[field])
-        if _moves_alone(pair, field, [it for it in fields if it is not field and it not in loose]):
+        if _moves_alone(
+            pair, field, [other for other in fields if other is not field and other not in loose]
+        ):
             loose.append(field)
         else:
             near = 0.9 * distances[field]
-            mixes.append(Mix(field, [it.name for it in waiting if distances[it] > near]))
+            mixes.append(Mix(field, [other.name for other in waiting if distances[other] > near]))
             pair = _matched(pair, field)
     return Moves(mixes, loose, pair)
 

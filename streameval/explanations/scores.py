@@ -40,10 +40,15 @@ def new_flag_rates(pair: Pair) -> tuple[float, float] | None:
     """The earlier and the later, if the earlier cut-off would clearly have given another."""
     if "flagged" not in pair.after.columns:
         return None
-    was, now = (float(np.average(it.columns["flagged"], weights=it.weights)) for it in pair)
+    was, now = (
+        float(np.average(period.columns["flagged"], weights=period.weights)) for period in pair
+    )
     cut_off = quantiles(pair.before.scores, pair.before.weights, np.array([1 - was]))
     is_over = pair.after.scores > cut_off.max(initial=-np.inf)
-    due, sizes = float(np.average(is_over, weights=pair.after.weights)), [it.size for it in pair]
+    due, sizes = (
+        float(np.average(is_over, weights=pair.after.weights)),
+        [period.size for period in pair],
+    )
     has_moved = has_grown(due, now, *sizes) or has_grown(now, due, *sizes)
     return (was, now) if has_moved and abs(now - due) > abs(now - was) / 2 else None
 

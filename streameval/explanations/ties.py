@@ -28,7 +28,9 @@ def lost_ties(pair: Pair, fields: Sequence[Field], effects: Sequence[Effects]) -
     pooled = replace(pooled, codes={**pooled.codes, label.name: pooled.labels.view(np.uint8)})
     old, new = effects
     interacting = new.interacting(pair.after, fields)
-    inputs = [it for it in fields if new.importance(it.name) > 0.005 or it.name in interacting]
+    inputs = [
+        field for field in fields if new.importance(field.name) > 0.005 or field.name in interacting
+    ]
     inputs.sort(key=lambda field: -new.importance(field.name))
     by_bin = {field.name: old.partial[field.name] for field in inputs[:10]}
     by_bin[label.name] = np.array([0, 1, pair.before.prevalence])

@@ -91,7 +91,7 @@ def count_batch(
     for spelling, bit in SPELLINGS.items():
         for counters, _, _, _, _ in found[spelling]:
             counters.spellings |= bit
-    for counters, count, logs in zip(models, *weighed(batch), strict=True):
+    for counters, count, logs in zip(models, *weight_totals(batch), strict=True):
         counters.weighed += count
         counters.log_weights += logs
     if not batch.ids:
@@ -203,7 +203,7 @@ def count_partial(counters: Counters, partial: PartialPanes, now: int) -> None:
         counters.last_label = now
 
 
-def weighed(batch: Batch) -> tuple[list[int], list[float]]:
+def weight_totals(batch: Batch) -> tuple[list[int], list[float]]:
     """For each model: how many scores it has here, and the sum of their weights' logs."""
     scored, size = ~np.isnan(batch.scores), len(batch.models.values)
     models = batch.models.codes[scored]

@@ -57,17 +57,19 @@ class Arrival(NamedTuple):
         return Arrival._make(column[rows] if np.ndim(column) else column for column in columns)
 
 
-def counted(labels: Labels, implied: int) -> Labels:
+def effective_labels(labels: Labels, implied: int) -> Labels:
     """The class that each label puts its prediction in. `implied` is that of one with none yet."""
     if implied == UNLABELLED:
         return np.minimum(labels, np.int8(UNLABELLED))
     return np.array([NEGATIVE, POSITIVE, implied, UNLABELLED], np.int8)[labels]
 
 
-def alone(events: Changes, models: Ints, implied: int, backfill: Any, ranked: Ints) -> Changes:
+def without_ids(
+    events: Changes, models: Ints, implied: int, backfill: Any, ranked: Ints
+) -> Changes:
     """The join of rows that have no ids. `ranked` counts the ranks that each model has given."""
     size = len(models)
-    labels, ranks = counted(events.labels, implied), np.full(size, UNRANKED)
+    labels, ranks = effective_labels(events.labels, implied), np.full(size, UNRANKED)
     if events.treatments is not None:
         labels[events.treatments[:, DECISION] == BLOCKED] = UNLABELLED
     backfills = np.full(size, backfill)
@@ -170,10 +172,12 @@ class Join:
         remember.
 
         `events` says where each row would be counted if it were a prediction, and `ranked` is as
-        `alone` takes it.
+        `without_ids` takes it.
         """
         rows, matrix = self._rows, self._with_predictions(events)
-        labels, previous = (counted(rows[field], implied) for field in ("has_label", "had_label"))
+        labels, previous = (
+            effective_labels(rows[field], implied) for field in ("has_label", "had_label")
+        )
         is_blocked = matrix[lines.KIND][self._entry] & lines.BLOCKED != 0
         labels[is_blocked] = previous[is_blocked] = UNLABELLED
         previous[self.predicts] = NEW

@@ -19,9 +19,9 @@ from streameval.ingest.counting import (
     count_partial,
     count_passes,
     feed_hints,
-    weighed,
+    weight_totals,
 )
-from streameval.ingest.join import Arrival, Join, JoinOutcomes, alone
+from streameval.ingest.join import Arrival, Join, JoinOutcomes, without_ids
 from streameval.ingest.join_loop import NONE, TOO_HEAVY
 from streameval.ingest.segments import Segments
 from streameval.ingest.treatments import treatments_of, versions_of
@@ -88,9 +88,9 @@ class ModelWriter(Struct, eq=False):
         if key is None:
             return cls(name, IdIndex(store.blocks))
         with store.lock:
-            ids = store.notes("ids", StoredIds, key).get(key, StoredIds())
-            counters = store.notes("tally", Counters, key).get(key, Counters())
-            segments = Segments(store.notes("segments", list[Segment], key).get(key, ()))
+            ids = store.note("ids", key, StoredIds) or StoredIds()
+            counters = store.note("tally", key, Counters) or Counters()
+            segments = Segments(store.note("segments", key, list[Segment]) or ())
         return cls(name, IdIndex.of(store.blocks, ids), counters, segments)
 
     def save(self, store: Store, key: str) -> None:
@@ -117,7 +117,7 @@ class ModelWriter(Struct, eq=False):
             arrivals = [time for run in lost for time in run.arrivals]
             cause = f"the file of their ids, {lost[-1].file.name}, was damaged"
             gap = Gap(min(arrivals), max(arrivals) + id_lifetime, cause)
-            writer.counters.gap = gap.after(self.counters.gap)
+            writer.counters.gap = gap.merged_with(self.counters.gap)
         return writer
 
     def copy(self) -> "ModelWriter":
@@ -175,7 +175,7 @@ class ModelWriter(Struct, eq=False):
         return numbers, room - (self.segments.named([name]) - had)
 
 
-def admit(
+def enter_unless_too_heavy(
     writers: Sequence[ModelWriter], batch: Batch, arrival: Arrival, rules: EntryRules
 ) -> Entered:
     """Enter the rows of one commit, but for those of an id that is too heavy."""
@@ -215,7 +215,7 @@ def enter(
         entered = Entered(changes, rows, join.outcomes, serials, updates, join)
     else:
         events = _events(writers, batch, np.ones(len(batch), np.bool_), arrival, rules)
-        changes = alone(events, batch.models.codes, implied, arrival.backfill, ranked)
+        changes = without_ids(events, batch.models.codes, implied, arrival.backfill, ranked)
         entered = Entered(
             changes, np.arange(len(batch)), np.zeros(len(batch), np.int8), events.serials
         )
@@ -235,7 +235,7 @@ def _too_heavy(writers: Sequence[ModelWriter], batch: Batch, join: Join) -> Ints
     if batch.weights is None and not any(writer.counters.log_weights for writer in writers):
         return np.zeros(0, np.int64)
     had = [(writer.counters.weighed, writer.counters.log_weights) for writer in writers]
-    scores, logs = np.transpose(had) + weighed(batch)
+    scores, logs = np.transpose(had) + weight_totals(batch)
     heaviest = MAX_SPREAD * np.exp(logs / np.maximum(scores, 1))
     return np.flatnonzero(join.weights > heaviest[batch.models.codes])
 

@@ -169,7 +169,7 @@ class Models:
         """All its kept events are given up, and the live generation alone stands for them."""
         if not model.event_log:
             return model
-        self.store.settle(commit.number for commit in model.event_log.commits)
+        self.store.delete_recent(commit.number for commit in model.event_log.commits)
         batches.lose(self.store, model.name, LAST)
         return replace(model.with_event_log(None).with_record(stale=False), rebuild_error=None)
 

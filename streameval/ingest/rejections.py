@@ -32,7 +32,7 @@ class Rejections:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        stored = store.notes("rejections", _Stored).get("", _Stored())
+        stored = store.note("rejections", "", _Stored) or _Stored()
         self.counts, self.recent = stored.counts, stored.recent
         self.by_model = store.notes("rejected", Rejected)
 
@@ -103,8 +103,11 @@ class Rejections:
         self.recent = [*map(edit, self.recent)]
         self._store.put("rejections", "", _Stored(self.counts, self.recent))
         self.by_model = {
-            name: replace(it, examples={why: edit(example) for why, example in it.examples.items()})
-            for name, it in self.by_model.items()
+            name: replace(
+                rejected,
+                examples={why: edit(example) for why, example in rejected.examples.items()},
+            )
+            for name, rejected in self.by_model.items()
         }
         for name, rejected in self.by_model.items():
             self._store.put("rejected", name, rejected)

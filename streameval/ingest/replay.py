@@ -59,7 +59,7 @@ class Replay:
         counters = self.writer.counters
         for sealed in event_log.stored.lost:
             if self.position < sealed.meta.stop <= position:
-                counters.gap = sealed.gap.after(counters.gap)
+                counters.gap = sealed.gap.merged_with(counters.gap)
         self.position = max(self.position, position)
 
     def _timed_out(self, arrived: Ints, event_log: EventLog) -> Ints:

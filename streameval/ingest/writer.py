@@ -17,7 +17,7 @@ from streameval.events.validate import too_many_models
 from streameval.ingest.counting import MIXED_NEGATIVES, mixes_negatives
 from streameval.ingest.join import Arrival
 from streameval.ingest.join_loop import TOO_HEAVY
-from streameval.ingest.model_writer import Entered, EntryRules, ModelWriter, admit
+from streameval.ingest.model_writer import Entered, EntryRules, ModelWriter, enter_unless_too_heavy
 from streameval.ingest.models import Model, Models
 from streameval.ingest.receipts import Receipts, SentRows
 from streameval.ingest.rejections import Rejections
@@ -181,7 +181,7 @@ class Commit:
         if model := self.draft.get(name):
             model = replace(model, writer=model.writer.copy())
         elif self._config.has_room_for(name, self.draft):
-            gap = self._store.notes("gap", Gap).get("")  # its first events may lie in that
+            gap = self._store.note("gap", "", Gap)  # its first events may lie in that
             record = Record(self._store.new_key(), StoredSettings.of(self._config, name), gap=gap)
             model = Model(record, ModelWriter.load(self._store, name, None))
             model = model.with_event_log(StoredEventLog(number=self._store.number))
@@ -249,7 +249,9 @@ class Commit:
                 expiries[:] = self._writer.expiries(models, now)
                 timed_out, trimmed = expiries.T.take(batch.models.codes, axis=1)
                 arrival = arrival._replace(timed_out=timed_out, trimmed=trimmed)
-            entered = admit([model.writer for model in models], batch, arrival, rules)
+            entered = enter_unless_too_heavy(
+                [model.writer for model in models], batch, arrival, rules
+            )
         keys = [model.record.live for model in models]
         self._models.add_changes(keys, entered.changes, entered.rows.searchsorted(bounds).tolist())
         if batch.ids and rules.settings.label_timeout is None and not models[0].record.stale:

@@ -53,7 +53,7 @@ class Arrivals:
             if not is_closing and self._minute // 60 == self._saved_hour:
                 return
             self._saved_hour = self._minute // 60
-            stored = {name: it.stored for name, it in self._volumes.items()}
+            stored = {name: volume.stored for name, volume in self._volumes.items()}
         for name, counts in stored.items():
             self._log.put("volume", name, counts)
 

@@ -192,12 +192,12 @@ class Engine:
     def notes(self, kind: Note, type: type[T]) -> dict[str, T]:
         return self._store.notes(kind, type)
 
-    def sources_are(self, healths: Sequence[SourceHealth]) -> None:
+    def set_source_health(self, healths: Sequence[SourceHealth]) -> None:
         self._rules.sources_down([health.name for health in healths if not health.up])
         if all(health.up and health.lag == 0 for health in healths):
             self._clock.caught_up()
 
-    def early_fall_is(self, check: Health) -> None:
+    def set_early_fall(self, check: Health) -> None:
         self._rules.early_falls[check.model] = check
 
     # Reading
@@ -390,7 +390,9 @@ class Engine:
             for name in (marked := undoing.mark()):
                 self._maintenance.interrupt(name)
         now, parts = as_datetime(self.now()), undoing.by_model
-        self.alert_log.record((readings.of_undo(it, batch, parts[it], now) for it in marked), by)
+        self.alert_log.record(
+            (readings.of_undo(name, batch, parts[name], now) for name in marked), by
+        )
         return msgspec.structs.replace(undone, rebuilding=not self._rebuilt(marked, wait_seconds))
 
     def erase(

@@ -126,10 +126,10 @@ def _find_dropped_days(store: Store) -> None:
     """Format 1 did not record which days it had dropped, nor did format 2 until a checkpoint."""
     for record in store.notes("model", Record).values():
         for key in record.generations:
-            windows = store.notes("windows", StoredWindows, key).get(key)
+            windows = store.note("windows", key, StoredWindows)
             if not (windows and windows.extent) or DAYS in windows.lacking:
                 continue
-            days = store.notes("days", dict[int, Point], key).get(key, {})
+            days = store.note("days", key, dict[int, Point]) or {}
             held = sum(day.positives + day.negatives + day.unlabelled for day in days.values())
             with suppress(Damaged):  # healing finds that
                 whole = stored_panes.read(store, key, Axis().key, 0, _ANY_SPEC, WHOLE)

@@ -19,9 +19,9 @@ _RETIRED = Hint("retired", "This model is retired. It takes its late labels, and
 class Paging:
     def __init__(self, context: Context, log: AlertLog) -> None:
         self._context, self._log = context, log
-        stored = context.store.notes("mutes", list[Mute]).get("", [])
+        stored = context.store.note("mutes", "", list[Mute]) or []
         self.mutes = Mutes(stored, log, lambda: context.config)
-        self._names = context.store.notes("incidents", dict[str, str]).get("", {})
+        self._names = context.store.note("incidents", "", dict[str, str]) or {}
 
     def dormancy(self, name: str) -> Hint | None:
         """Why a model raises nothing, if it is retired or has yet to begin."""
@@ -38,7 +38,9 @@ class Paging:
         config = self._context.config
         return [
             incident
-            for incident in incidents(changes, config, lambda it: self._mute_of(it.model, it.check))
+            for incident in incidents(
+                changes, config, lambda change: self._mute_of(change.model, change.check)
+            )
             if model in (None, *incident.models)
             and microseconds(incident.start - EPOCH) < stop
             and (not incident.end or microseconds(incident.end - EPOCH) >= first)

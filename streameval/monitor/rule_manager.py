@@ -140,7 +140,9 @@ class RuleManager:
     ) -> list[Health]:
         """With `every`, also of the monitor, and of names under which only rejections have come."""
         opened, checks = self.log.open, list[Health]()
-        dormant = {it.name: hint for it in models if (hint := self.paging.dormancy(it.name))}
+        dormant = {
+            model.name: hint for model in models if (hint := self.paging.dormancy(model.name))
+        }
         for name, hint in dormant.items():
             if hint == PLANNED:  # its very first predictions may be rejected
                 checks.append(health.rejections(self._feed_stats(name, now, opened)))

@@ -56,7 +56,9 @@ class ReceiverQueue:
             if told.fingerprint != self.receiver.fingerprint:
                 ending = due - opened.keys()
                 self._remember(
-                    told.key, told.time, {it: level for it, level in told.levels if it in ending}
+                    told.key,
+                    told.time,
+                    {subject: level for subject, level in told.levels if subject in ending},
                 )
         unheard = (
             subject
@@ -120,13 +122,19 @@ class ReceiverQueue:
     def _moved(self, told: Told) -> list[Subject]:
         """Those of its alerts that the receiver has since heard of in another incident."""
         alerts = self._log.present(subject for subject, _ in told.levels)
-        return [it.subject for it in alerts if it.incident_key != told.key and self._believed(it)]
+        return [
+            alert.subject
+            for alert in alerts
+            if alert.incident_key != told.key and self._believed(alert)
+        ]
 
     def _hand_over(self, told: Told, moved: list[Subject], now: datetime) -> None:
         """People need not hear of that, but a pager must close an incident that is left empty."""
         levels = dict(told.levels) | dict.fromkeys(moved, 0)
         if self.receiver.is_a_pager and not any(levels.values()):
-            ends = [readings.ended(it, "it has joined another incident", now) for it in moved]
+            ends = [
+                readings.ended(subject, "it has joined another incident", now) for subject in moved
+            ]
             self._send_ends(told, ends, now)
         else:
             self._remember(told.key, told.time, levels)
@@ -204,7 +212,10 @@ class ReceiverQueue:
         """The changes that are worth a message, oldest first. It brings `levels` up to date."""
         news: _Changes = {}
         for group in groups:
-            known, latest = dict(levels), {it.subject: number for number, it in group.items()}
+            known, latest = (
+                dict(levels),
+                {change.subject: number for number, change in group.items()},
+            )
             levels |= {subject: self._heard(group[number]) for subject, number in latest.items()}
             for subject, number in latest.items():
                 before, heard = known.get(subject, 0), levels[subject]

@@ -12,7 +12,7 @@ from streameval.panes.axes import FIRST, LAST, Axis, CountAxis, Now
 from streameval.panes.changes import NEW, UNCOUNTED, Changes, by_segment
 from streameval.results import Segment
 from streameval.sketch.arrays import Floats, Ints
-from streameval.sketch.class_summary import AnyTable, new_table, under
+from streameval.sketch.class_summary import AnyTable, new_table, with_spec
 from streameval.sketch.groups import groups
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import WHOLE, Postings
@@ -95,7 +95,7 @@ class Series:
         """The part's spec is the one in force, to which the pane is brought first."""
         spec = part.summaries.spec
         self.panes[index] = pane = self.load(index) or Pane(new_table(spec), first_taken)
-        pane.summaries = under(spec, pane.summaries)
+        pane.summaries = with_spec(spec, pane.summaries)
         pane.add(part)
         self.unsaved.setdefault(index, set()).update(part.summaries)
         if (total := self._total) and index in total.shown:

@@ -126,5 +126,5 @@ class EarlyWarnings:
             check = Health(
                 name, EARLY_FALL, WARNING, warning_of(fall, settings, engine.config.timezone)
             )
-        engine.early_fall_is(check)
+        engine.set_early_fall(check)
         self._last[name] = _Last(state, time.monotonic() - began, engine.now())

@@ -17,7 +17,7 @@ from streameval.events.sample import Sample
 from streameval.events.table import Table
 from streameval.events.validate import validate
 from streameval.ingest.join import Arrival
-from streameval.ingest.model_writer import Entered, EntryRules, ModelWriter, admit
+from streameval.ingest.model_writer import Entered, EntryRules, ModelWriter, enter_unless_too_heavy
 from streameval.ingest.receipts import SentRows
 from streameval.panes.axes import FIRST
 from streameval.panes.changes import NEW
@@ -105,7 +105,9 @@ class Evaluation:
         model.timed &= not undated(batch).any()
         calendar = partial(self._period_of, model)
         rules = EntryRules(self.config, model.settings, self.room(), calendar)
-        entered = admit([model.writer], batch, Arrival(self._now, backfill=True), rules)
+        entered = enter_unless_too_heavy(
+            [model.writer], batch, Arrival(self._now, backfill=True), rules
+        )
         SentRows.of(batch, row_counts).tell(entered.outcomes)
         if self._is_bounded:
             entered = self._in_time(entered)

@@ -66,7 +66,9 @@ def find_header(lines: Sequence[str], reading: ReadOptions) -> Header | None:
             plain = likeness.main == 2 or likeness.heads_numbers or likeness.wanted > 1
             certain = plain and bool(below)
             above = top.index(record)
-            titles = place + sum(it.cells is None for it in top[:above])  # or their quote is open
+            titles = place + sum(
+                line.cells is None for line in top[:above]
+            )  # or their quote is open
             header = Header(delimiter, names, record.end, above, titles, certain)
             earliness = -record.end if likeness.main == 2 and likeness.heads_numbers else -inf
             found.append(((earliness, likeness, len(names)), header))

@@ -193,8 +193,12 @@ def explanation(found: Explanation, zone: tzinfo) -> Shown:
 def timeline(incidents: Sequence[Incident], changes: Sequence[Change], zone: tzinfo) -> Shown:
     """The incidents with their alerts, and the changes that belong to none, oldest first."""
     now = datetime.now(zone)
-    others = [(it.time, it) for it in changes if not (it.severity or it.previous)]
-    for time, entry in sorted([*((it.start, it) for it in incidents), *others], key=itemgetter(0)):
+    others = [
+        (change.time, change) for change in changes if not (change.severity or change.previous)
+    ]
+    for time, entry in sorted(
+        [*((incident.start, incident) for incident in incidents), *others], key=itemgetter(0)
+    ):
         if isinstance(entry, Change):
             whose = f"{entry.model}: " if entry.model else ""
             yield Text(

@@ -294,7 +294,7 @@ def lasted(start: datetime, end: datetime | None, now: datetime, zone: tzinfo) -
 
 def in_common(shared: Sequence[Shared]) -> str:
     phrases = {"tag": "the tag {}", "feed": "the feed of {}", "feature": "the broken feature {}"}
-    return f"They share {' and '.join(phrases[it.kind].format(it.name) for it in shared)}."
+    return f"They share {' and '.join(phrases[trait.kind].format(trait.name) for trait in shared)}."
 
 
 def _alert_figures(result: Result, alert: Alert, zone: tzinfo) -> str:

@@ -98,11 +98,13 @@ class AlertLog:
                 if reading.severity != previous:
                     self._add(replace(reading, previous=previous))
                 if before and not reading.severity:
-                    is_last = all(it.incident != before.incident for it in self._present.values())
+                    is_last = all(
+                        other.incident != before.incident for other in self._present.values()
+                    )
                     self._grouping.note_end(before, reading.time, was_the_last=is_last)
 
     def _incident(self, alert: Change) -> int:
-        numbers = (number for it, number in self._open.items() if it.model == alert.model)
+        numbers = (number for subject, number in self._open.items() if subject.model == alert.model)
         firing = map(self._changes.__getitem__, numbers)
         return self._grouping.incident(alert, firing, self._number + 1)
 
@@ -117,7 +119,7 @@ class AlertLog:
     def milestones(self, model: str) -> list[Change]:
         """A model's versions, settings, undos and notes, among its latest changes."""
         changes = self.listed(model, last=_SEARCHED)
-        return [it for it in changes if it.check in MILESTONES]
+        return [change for change in changes if change.check in MILESTONES]
 
     def announce(self, change: Change) -> None:
         """Records a change that has no level, and so does not stay open."""
@@ -207,9 +209,9 @@ class AlertLog:
         number is that of its first change."""
         changes = [*self.open.values(), *self.listed(model, (since, LAST), LISTED)]
         numbers = [
-            it.incident or 0
-            for it in changes
-            if model in (None, it.model) and (it.severity or it.previous)
+            change.incident or 0
+            for change in changes
+            if model in (None, change.model) and (change.severity or change.previous)
         ]
         if not numbers:
             return []
@@ -240,11 +242,15 @@ class AlertLog:
         sql = "SELECT number, CAST(content AS BLOB) FROM alerts WHERE model IS ?"
         with self.lock:
             for model in models:
-                held = {number: it for number, it in self._changes.items() if it.model == model}
+                held = {
+                    number: change
+                    for number, change in self._changes.items()
+                    if change.model == model
+                }
                 with self._store.transaction():
                     rows = self._store.run(sql, model)
                     stored = self._store.intact("alerts", Change, rows)
-                    edited = {number: edit(it) for number, it in (stored | held).items()}
+                    edited = {number: edit(change) for number, change in (stored | held).items()}
                     self._store.delete("alerts", (row[0] for row in rows if not edited.get(row[0])))
                     for number, change in edited.items():
                         if change and change != stored.get(number):

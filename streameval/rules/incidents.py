@@ -45,11 +45,15 @@ class Grouping:
     def incident(self, alert: Change, firing: Iterable[Change], new: int) -> int:
         """`firing` are the open changes of its model, and `new` is the id for a new incident."""
         kind, time = _kind(alert), alert.time
-        ours = [it for it in firing if it.severity == "critical" or time - it.time < _STANDING]
+        ours = [
+            other
+            for other in firing
+            if other.severity == "critical" or time - other.time < _STANDING
+        ]
         ended = self._ended.get(alert.model)
         if ended and _kind(ended) == kind and time - ended.time < _TOGETHER:
             ours.append(ended)
-        alike = [it for it in ours if _kind(it) == kind]
+        alike = [other for other in ours if _kind(other) == kind]
         for other in alike:
             if other.incident and LEVELS.index(other.severity) >= LEVELS.index(alert.severity):
                 return other.incident
@@ -58,7 +62,7 @@ class Grouping:
         waves = (self._waves.get((kind, level)) for level in levels)
         incidents = [
             *(wave.incident for wave in waves if wave and _is_rolling(wave, time)),
-            *(it.incident for it in (*alike, *ours) if it.incident),
+            *(other.incident for other in (*alike, *ours) if other.incident),
             new,
         ]
         self.note_start(replace(alert, incident=incidents[0]))
@@ -169,7 +173,11 @@ def whose(alerts: Sequence[Change]) -> str | None:
 def faults(alerts: Sequence[Change]) -> str:
     """The first few things that are wrong. A part is named only if its whole is not among them."""
     wholes = {(alert.check, alert.side) for alert in alerts if not alert.about}
-    names = (fault(it) for it in alerts if not (it.segment and (it.check, it.side) in wholes))
+    names = (
+        fault(alert)
+        for alert in alerts
+        if not (alert.segment and (alert.check, alert.side) in wholes)
+    )
     return ", ".join([*dict.fromkeys(names)][:3])
 
 

@@ -55,8 +55,10 @@ class Mutes:
         if not mute.reason:
             raise StreamevalError("give a reason, for whoever sees the mute next")
         self._require_a_target(mute, models)
-        others = [it for it in self.all if it.end <= mute.start or it.choice != mute.choice]
-        if sum(mute.start < it.end for it in others) >= _MOST:
+        others = [
+            other for other in self.all if other.end <= mute.start or other.choice != mute.choice
+        ]
+        if sum(mute.start < other.end for other in others) >= _MOST:
             raise TooLarge(f"there are {_MOST:,} mutes already: end some, or mute by a tag")
         until = f"{mute.end.astimezone(self._config().timezone):%Y-%m-%d %H:%M %Z}"
         message = f"{mute.target} is muted until {until}: {mute.reason}"
@@ -120,4 +122,4 @@ class Mutes:
         with self._log.lock:
             self.all = [mute for mute in mutes if now - mute.end < _REMEMBERED]
             self._log.put("mutes", "", self.all)
-            self._log.record([entry(it.model, "mute", text, now) for it, text in news], by)
+            self._log.record([entry(mute.model, "mute", text, now) for mute, text in news], by)

@@ -34,7 +34,9 @@ def report(whole: Report, scope: Scope) -> Report:
 
 
 def challenges(every: Iterable[Challenge], scope: Scope) -> list[Challenge]:
-    return [it for it in every if it.model in scope and it.champion in scope]
+    return [
+        challenge for challenge in every if challenge.model in scope and challenge.champion in scope
+    ]
 
 
 def status(whole: Status, scope: Scope) -> Status:

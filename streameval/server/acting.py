@@ -49,7 +49,8 @@ def mutes(call: Call) -> Mutes:
         "mutes": [
             mute
             for mute in every.active(as_datetime(call.engine.now()))
-            if mute.model in call.scope or any(every.covers(mute, it, mute.check) for it in models)
+            if mute.model in call.scope
+            or any(every.covers(mute, name, mute.check) for name in models)
         ]
     }
 

@@ -1,4 +1,7 @@
-"""The group commit: whatever queued up during one commit shares the next."""
+"""The group commit: whatever queued up during one commit shares the next.
+
+A sender is answered only after `Store.transaction` has synced its events to disk.
+"""
 
 import asyncio
 from collections import defaultdict

@@ -24,8 +24,12 @@ class Error(TypedDict):
 
 def document(every: Sequence[Endpoint]) -> dict[str, object]:
     """Pages are for people, and are left out."""
-    endpoints = [it for it in every if it.answer is not HTML and not it.path.startswith("/assets")]
-    kinds = [kind for it in endpoints for kind in (it.answer, it.body) if kind]
+    endpoints = [
+        endpoint
+        for endpoint in every
+        if endpoint.answer is not HTML and not endpoint.path.startswith("/assets")
+    ]
+    kinds = [kind for endpoint in endpoints for kind in (endpoint.answer, endpoint.body) if kind]
     types = [Error, *(kind for kind in kinds if not isinstance(kind, Media))]
     schemas, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"

@@ -72,7 +72,9 @@ def explain(call: Call) -> Response:
         "asked": asked,
         "model": model,
         "settings": config.model(model),
-        "versions": [name for it in call.status.feeds if it.model == model for name in it.versions],
+        "versions": [
+            name for feed in call.status.feeds if feed.model == model for name in feed.versions
+        ],
         "zone": config.timezone,
     }
     try:

@@ -140,7 +140,7 @@ class Scheduler(Thread):
     def run(self) -> None:
         try:
             rehearse()
-            self._engine.sources_are(self._healths())
+            self._engine.set_source_health(self._healths())
             self.evaluate()
             self._maintain.start()
             self._judging.start()
@@ -171,7 +171,7 @@ class Scheduler(Thread):
                 self._attempt(self._engine.checkpoint)
                 gc.collect()  # the panes that a rebuild has replaced lie in cycles
                 return_free_memory()
-            self._engine.sources_are(self._healths())
+            self._engine.set_source_health(self._healths())
             self._wake.wait(min(max(evaluated + period - time.monotonic(), _BREATH), _IDLE))
 
     def _keep_maintaining(self) -> None:

@@ -36,7 +36,11 @@ def entries(
         since = min(change.time for change in changes)
         times = microseconds(since - EPOCH), times[1]
         changes = engine.alert_log.listed(model, times, LISTED)
-    others = [it for it in scoping.changes(changes, scope) if not (it.severity or it.previous)]
+    others = [
+        change
+        for change in scoping.changes(changes, scope)
+        if not (change.severity or change.previous)
+    ]
     found: list[Incident | Change] = [*engine.incidents(model, times, scope), *others]
     return sorted(found, key=_start)[::-1], since
 
@@ -53,7 +57,9 @@ def alerts(call: Call) -> Response:
     most = LISTED if number else _CHANGES
     listed, earlier = entries(engine, model, time_range(start, end, zone), most, call.scope)
     if number:
-        listed = [it for it in listed if isinstance(it, Incident) and str(it.id) == number]
+        listed = [
+            entry for entry in listed if isinstance(entry, Incident) and str(entry.id) == number
+        ]
     mutes = acting.mutes(call)["mutes"]
     tags = {f"{name}={value}" for feed in call.status.feeds for name, value in feed.tags.items()}
     values = {
@@ -62,7 +68,9 @@ def alerts(call: Call) -> Response:
         "entries": listed,
         "earlier": earlier
         and formats.link(model=model, **{"from": start, "to": earlier.isoformat()}),
-        "mutes": [it for it in mutes if not model or engine.mutes.covers(it, model, it.check)],
+        "mutes": [
+            mute for mute in mutes if not model or engine.mutes.covers(mute, model, mute.check)
+        ],
         "models": call.models,
         "tags": sorted(tags),
         "zone": zone,
@@ -77,7 +85,9 @@ def batches(call: Call) -> Response:
         call.caller.require("operate")
     values = {
         "model": model,
-        "uploads": [it for it in engine.batches(call.scope) if model in (None, *it.models)],
+        "uploads": [
+            upload for upload in engine.batches(call.scope) if model in (None, *upload.models)
+        ],
         "batch": batch,
         "preview": engine.undo(batch, dry_run=True, scope=call.scope) if batch else None,
         "zone": engine.config.timezone,

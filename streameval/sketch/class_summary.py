@@ -131,7 +131,7 @@ def new_table(spec: SketchSpec) -> AnyTable:
     return ClassTable(spec) if spec.classes else SummaryTable(spec)
 
 
-def under(spec: SketchSpec, table: AnyTable) -> AnyTable:
+def with_spec(spec: SketchSpec, table: AnyTable) -> AnyTable:
     """The table itself if it has this spec, and otherwise a copy that has."""
     if table.spec == spec:
         return table

@@ -7,7 +7,7 @@ from streameval.sketch.arrays import Floats
 from streameval.sketch.binning import COUNTS, EXACT, SQUARES, UNWEIGHTED_COLUMNS
 from streameval.sketch.class_summary import ClassSummary
 from streameval.sketch.histogram import Histogram
-from streameval.sketch.old_formats import EARLIER_SUMS, completed, likely_squares
+from streameval.sketch.old_summaries import EARLIER_SUMS, completed, likely_squares
 from streameval.sketch.spec import SketchSpec
 from streameval.sketch.summary import Summary
 from streameval.sketch.sums import SQUARED_WEIGHTS, SUMS

@@ -77,7 +77,7 @@ def _add_plain(sums: Written[Floats], scores: Floats, labels: Labels, flagged: M
         for event in range(len(labels)):
             if labels[event] == label:
                 events += 1
-                flags += int(flagged[event])
+                flags += 1 if flagged[event] else 0
         _tally(sums, label, False, events - flags, events - flags, events - flags)
         _tally(sums, label, True, flags, flags, flags)
 

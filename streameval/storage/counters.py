@@ -30,7 +30,7 @@ class Gap(msgspec.Struct, frozen=True):
     last: int
     cause: str
 
-    def after(self, earlier: "Gap | None") -> "Gap":
+    def merged_with(self, earlier: "Gap | None") -> "Gap":
         """The two as one."""
         if not earlier:
             return self

@@ -14,20 +14,24 @@ from streameval.storage.store import Store
 log = logging.getLogger(__name__)
 
 
-class Former(Struct, frozen=True):
+class FormerLifetimes(Struct, frozen=True):
     """How long things were kept before some settings were shortened."""
 
     since: int
     lifetimes: dict[str, int]
 
 
-def lifetimes(present: dict[str, int], former: Former | None, safe_time: int) -> dict[str, int]:
+def lifetimes(
+    present: dict[str, int], former: FormerLifetimes | None, safe_time: int
+) -> dict[str, int]:
     if former and safe_time < former.since + DAY:
         return {name: max(lifetime, former.lifetimes[name]) for name, lifetime in present.items()}
     return present
 
 
-def for_days(present: dict[str, int], former: Former | None, now: int, safe_time: int) -> int:
+def for_days(
+    present: dict[str, int], former: FormerLifetimes | None, now: int, safe_time: int
+) -> int:
     """How much longer than their retention a model's days are held."""
     longer = lifetimes(present, former, safe_time)["retention"] - present["retention"]
     return longer + now - safe_time
@@ -53,7 +57,7 @@ class Clock:
 
     def __init__(self, store: Store, now: int, last_event: int | None, *, sources: bool) -> None:
         self._store = store
-        seen = store.notes("clock", _Seen).get("") or _Seen(last_event or now)
+        seen = store.note("clock", "", _Seen) or _Seen(last_event or now)
         self.down = max(now - last_ran(store, now, last_event), 0)
         down = self.down + (seen.outage[0] if seen.outage else 0)
         self._seen = replace(seen, outage=(down, now) if sources else None)

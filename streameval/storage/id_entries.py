@@ -25,7 +25,7 @@ Entries = Ints
 # The lines of the matrix. Scores, weights, amounts and treatments are the bits of floats. From
 # SEGMENTS on, there is a line for each segment field. A model with classes has
 # `ClassLines` ahead of those.
-# A further line goes just before SEGMENTS: see `completed`.
+# A further line goes just before SEGMENTS: see `with_newer_lines`.
 HIGH, LOW, ARRIVED, LABEL, RANK, KIND, SCORE, WEIGHT, TIME, DAY, SERIAL, AMOUNT = range(12)
 LABEL_TIME = 12  # when the label became known, if its model is told that
 TREATMENT = slice(13, 13 + treatments.COLUMNS)
@@ -64,7 +64,7 @@ class IdExpiry(NamedTuple):
     timed_out: int
     trimmed: int
 
-    def spare(self, entries: Entries) -> Mask:
+    def unexpired(self, entries: Entries) -> Mask:
         lasting = has_timestamp(entries[KIND]) & (entries[ARRIVED] > self.trimmed)
         spared: Mask = lasting | (entries[ARRIVED] > self.timed_out)
         return spared
@@ -101,7 +101,7 @@ def blank(count: int, lines: int = SEGMENTS) -> Entries:
     return entries
 
 
-def completed(entries: Entries, fixed: int) -> Entries:
+def with_newer_lines(entries: Entries, fixed: int) -> Entries:
     """Entries that were stored when SEGMENTS was `fixed`, with the lines added since as blanks."""
     if fixed == SEGMENTS:
         return entries

@@ -23,11 +23,11 @@ from streameval.storage.id_entries import (
     IdExpiry,
     Packing,
     bulk,
-    completed,
     latest,
     matches,
     only,
     unmarked,
+    with_newer_lines,
 )
 from streameval.storage.id_runs import Run, merged
 
@@ -50,7 +50,7 @@ class PackedUpdate(Struct, array_like=True, gc=False):
 
     def unpacked(self) -> "Update":
         entries, waits = (packing.unpack(data) for packing, data in (self.entries, self.waits))
-        return Update(completed(entries, self.fixed), waits)
+        return Update(with_newer_lines(entries, self.fixed), waits)
 
 
 class Update(NamedTuple):
@@ -84,9 +84,8 @@ class Waiting(NamedTuple):
 
     def split(self, timed_out: int) -> tuple[list[int], list[int]]:
         """Those that have timed out, and those that still wait."""
-        cut = self.ends.searchsorted(timed_out, "right")
-        before, after = self.counts[:, :cut].sum(axis=1), self.counts[:, cut:].sum(axis=1)
-        return (self.gone + before).tolist(), after.clip(0).tolist()
+        settled = self.settled(timed_out)
+        return settled.gone.tolist(), settled.counts.sum(axis=1).clip(0).tolist()
 
     def changed(self, waits: Ints) -> "Waiting":
         """`waits` has a line of arrivals, two of changes, and one of how many entries began."""
@@ -191,7 +190,7 @@ class IdIndex(Struct, frozen=True, eq=False):
             chosen = [run for run in runs[start:stop] if not run.is_expired(expiry)]
             for run in chosen:
                 self.blocks.verify(run.file)
-            pieces = (only(piece, expiry.spare(piece)) for piece in merged(self.blocks, chosen))
+            pieces = (only(piece, expiry.unexpired(piece)) for piece in merged(self.blocks, chosen))
             new = Run.write(self.blocks, pieces) if chosen else None
             older = [replace(run, forgotten=run.forgotten.latest(expiry)) for run in runs[:start]]
             return (*older, *filter(None, [new]), *runs[stop:])

@@ -20,11 +20,11 @@ from streameval.storage.id_entries import (
     IdExpiry,
     Packing,
     bulk,
-    completed,
     has_timestamp,
     latest,
     matches,
     only,
+    with_newer_lines,
 )
 
 PART = 1 << 17  # entries
@@ -48,7 +48,7 @@ class Part(Struct, frozen=True, array_like=True):
         entries[HIGH] = highs
         rest = content[self.offset + 8 * self.packing.count :]
         self.packing.unpack_into(entries[HIGH + 1 :], rest, places)
-        return completed(entries, self.fixed)
+        return with_newer_lines(entries, self.fixed)
 
 
 class Run(Struct, frozen=True):
@@ -124,7 +124,7 @@ class Run(Struct, frozen=True):
                 yield self._remembered(part.entries(content, places))
 
     def _remembered(self, entries: Entries) -> Entries:
-        return only(entries, self.forgotten.spare(entries))
+        return only(entries, self.forgotten.unexpired(entries))
 
 
 def merged(blocks: BlockStore, runs: Sequence[Run]) -> Iterator[Entries]:

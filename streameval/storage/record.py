@@ -15,7 +15,7 @@ from streameval.results import Hint, Segment
 from streameval.sketch.histogram import Split
 from streameval.storage.counters import Gap
 from streameval.storage.event_log import StoredEventLog
-from streameval.storage.grace import Former
+from streameval.storage.grace import FormerLifetimes
 from streameval.storage.stored_settings import Spellings, StoredSettings
 
 
@@ -24,7 +24,7 @@ class Record(Struct, frozen=True):
     stored_settings: StoredSettings = field(name="layout")
     event_log: StoredEventLog | None = field(default=None, name="journal")  # None if none are kept
     stale: bool = False  # whether the live generation is due to be made again
-    former: Former | None = None
+    former: FormerLifetimes | None = None
     carried: dict[str, int] = {}  # added to a new generation's counters, so that none of them falls
     champions: tuple[str, ...] = ()  # each `shared_by` that its rows have had
     former_labels: tuple[Spellings, ...] = ()  # those of its earlier settings

@@ -72,7 +72,7 @@ class Store:
 
     def resume(self) -> None:
         """Go on from the last commit. For an older format, the migration calls this."""
-        self.number = self._saved_number = self.notes("number", int).get("", 0)
+        self.number = self._saved_number = self.note("number", "", int) or 0
         self.blocks.commit = self.number
         self.lacks_commits = bool(self._claim and self._claim.acknowledged > self.number)
 
@@ -153,10 +153,15 @@ class Store:
     def put(self, kind: Note, name: str, value: object) -> None:
         self.replace("notes", (kind, name, encoded_note(value)))
 
-    def notes(self, kind: Note, type: type[T], name: str | None = None) -> dict[str, T]:
-        """All of a kind, or just the one of that name."""
-        sql = "SELECT name, CAST(value AS BLOB) FROM notes WHERE kind = ?"
-        rows = self.run(f"{sql} AND name = ?", kind, name) if name else self.run(sql, kind)
+    def note(self, kind: Note, name: str, type: type[T]) -> T | None:
+        sql = "SELECT CAST(value AS BLOB) FROM notes WHERE kind = ? AND name = ?"
+        rows = self.run(sql, kind, name)
+        with self.translated():
+            return decoded_note(rows[0][0], type) if rows else None
+
+    def notes(self, kind: Note, type: type[T]) -> dict[str, T]:
+        """All of a kind, by their names."""
+        rows = self.run("SELECT name, CAST(value AS BLOB) FROM notes WHERE kind = ?", kind)
         with self.translated():
             return {name: decoded_note(value, type) for name, value in rows}
 
@@ -207,7 +212,7 @@ class Store:
         sql = "DELETE FROM journal WHERE kind = ? AND model = ? AND number >= ?"
         self.run(sql, kind, owner, first)
 
-    def settle(self, numbers: Iterable[int]) -> None:
+    def delete_recent(self, numbers: Iterable[int]) -> None:
         self.delete("journal", numbers)
 
     def delete(self, table: str, numbers: Iterable[int]) -> None:

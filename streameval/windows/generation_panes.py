@@ -36,7 +36,7 @@ class GenerationPanes:
         self, store: Store, model: str, key: str, settings: ModelConfig, zone: ZoneInfo
     ) -> None:
         self.key, self._store, self._model, self.settings = key, store, model, settings
-        self._saved = saved = store.notes("windows", StoredWindows, key).get(key, StoredWindows())
+        self._saved = saved = store.note("windows", key, StoredWindows) or StoredWindows()
         self.ranked = saved.extent.ranked if saved.extent else 0
         self.damaged_axes, self.newly_damaged_axes = {*saved.damaged_axes}, set[str]()
         self._unwanted: list[tuple[str, range]] = []  # panes that are still in the store
@@ -47,7 +47,7 @@ class GenerationPanes:
         for axis, index in stored_panes.places(store, key):
             if axis in self.series:
                 self.series[axis].stored.add(index)
-        points = store.notes("days", dict[int, Point], key).get(key, {})
+        points = store.note("days", key, dict[int, Point]) or {}
         self.history = History(self.series[DAYS], points, {*saved.damaged})
         self._saved_days = {*points}
         self.configure(settings, zone)

@@ -14,7 +14,7 @@ from streameval.events.batch import NO_VALUE, OTHER_VALUE
 from streameval.events.times import as_datetime
 from streameval.panes.series import Pane
 from streameval.results import Hint, Result, Segment
-from streameval.sketch.class_summary import AnyTable, under
+from streameval.sketch.class_summary import AnyTable, with_spec
 from streameval.sketch.grades import Grades
 from streameval.sketch.histogram import UNBINNED
 from streameval.sketch.points import Points
@@ -157,7 +157,7 @@ def results_of(
     if latest is None or options != PLAIN:
         latest = {}
     settings = settings if options.keeps_settings else options.settings(settings)
-    table = under(settings.sketch_spec, pane.summaries)
+    table = with_spec(settings.sketch_spec, pane.summaries)
     in_force: dict[int, ModelConfig] = {}
     if settings.has_versions:
         segments, in_force = _by_version(table, segments, settings)

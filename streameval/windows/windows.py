@@ -41,7 +41,7 @@ class Windows:
         """Read the panes of every window, so that damage is found at the start. The changes since
         the last checkpoint are folded when the windows are first read."""
         with self.lock:
-            self._meet(self._committed())
+            self._open_live_generations(self._committed())
             for model in self.models.values():
                 for series in model.series.values():
                     series.total(model.now(time), model.settings.sketch_spec)
@@ -111,12 +111,12 @@ class Windows:
             with self._store.transaction():
                 for model, rows in group.items():
                     model.panes.write(rows, model.now(time))
-                self._store.settle(number for model in group for number in model.folded)
+                self._store.delete_recent(number for model in group for number in model.folded)
             for model in group:
                 model.panes.mark_saved()
                 model.folded.clear()
 
-    def _meet(self, committed: Committed) -> dict[str, ModelSnapshot]:
+    def _open_live_generations(self, committed: Committed) -> dict[str, ModelSnapshot]:
         """See that every model has the windows of its live generation."""
         unseen = {
             name: self._unseen(name) for name in self.config.models if name not in committed.models
@@ -127,7 +127,7 @@ class Windows:
         return snapshots
 
     def _follow(self, committed: Committed, time: int) -> None:
-        snapshots = self._meet(committed)
+        snapshots = self._open_live_generations(committed)
         by_key = {model.panes.key: model for model in self.models.values()}
         for number, key, content in self._backlog.take(committed.number):
             if key in by_key:  # else a rebuild has replaced that generation

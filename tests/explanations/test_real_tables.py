@@ -300,9 +300,9 @@ def test_a_failure_of_some_events_at_random_is_no_slice(column):
 
 def test_a_weak_input_whose_units_press_every_score_against_one_is_named():
     def rescored(frame, unit):
-        years = unit * with_a_lookalike(frame, 0)["pension_years"]
-        return frame.assign(pension_years=years, score=expit(logit(frame["score"]) + years / 1000))
+        days = unit * np.random.default_rng(unit).lognormal(3, 0.5, len(frame))
+        return frame.assign(days=days, score=expit(logit(frame["score"]) + days / 10_000))
 
-    before, after = map(rescored, halves(tables.deaths, "linear", lambda f: f), [1, 100_000])
+    before, after = map(rescored, halves(tables.deaths, "linear", lambda f: f), [1, 1_000_000])
     assert after["score"].min() == 1
-    assert explain(before, after).lead.summary.startswith("pension_years is in other units")
+    assert explain(before, after).lead.summary.startswith("days is in other units")

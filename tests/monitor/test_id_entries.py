@@ -45,7 +45,7 @@ def test_entries_that_were_stored_with_fewer_lines_get_blank_ones_before_their_s
     entries = id_entries.blank(2, SEGMENTS + 1)
     entries[:AMOUNT], entries[SEGMENTS] = 5, 7
     stored = np.delete(entries, slice(AMOUNT, SEGMENTS), axis=0)
-    assert id_entries.completed(stored, AMOUNT).tolist() == entries.tolist()
+    assert id_entries.with_newer_lines(stored, AMOUNT).tolist() == entries.tolist()
 
 
 @pytest.mark.parametrize(

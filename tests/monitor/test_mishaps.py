@@ -81,7 +81,7 @@ def test_ids_outlive_an_outage_until_the_sources_have_caught_up(tmp_path):
     rig.restart(crash=True)
     rig.maintain()
     assert rig.send(*LABELS[:10]).joined == 10
-    rig.engine.sources_are([])
+    rig.engine.set_source_health([])
     assert rig.send(*LABELS[10:]).joined == 0
     rig.reload(defaults={"threshold": 0.3, "label_timeout": "30d"})
     rig.maintain()
@@ -254,7 +254,7 @@ def test_a_source_that_stays_down_raises_an_alert_that_outlives_a_restart(tmp_pa
 
     def alerts_after(minutes, **up):
         rig.time += minutes * DAY // 1440
-        rig.engine.sources_are([SourceHealth(name, is_up) for name, is_up in up.items()])
+        rig.engine.set_source_health([SourceHealth(name, is_up) for name, is_up in up.items()])
         rig.engine.evaluation()
         return [(each.check, each.message) for each in rig.engine.alert_log.open.values()]
 

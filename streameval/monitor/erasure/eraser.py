@@ -86,7 +86,7 @@ class Eraser:
     def _begin(self, search: Search, by: str | None) -> None:
         """All that needs the ids comes before the mark. It does no harm to do that again."""
         context, present = self._context, self._context.models.all
-        found = {name: it for name, it in search.found.items() if name in present}
+        found = {name: traces for name, traces in search.found.items() if name in present}
         for name, of_model in found.items():
             self._maintenance.interrupt(name)
             self._forget_ids(present[name], of_model.highs, only_shared=name in search.borrowers)

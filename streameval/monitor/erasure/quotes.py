@@ -46,7 +46,9 @@ def drop_waiting_ids(context: Context, models: Collection[str], ids: set[str]) -
     """A model's counters have the latest id of each side that had to wait."""
 
     def without(counters: Counters) -> Counters:
-        waited = {side: it for side, it in counters.waited.items() if key(it) not in ids}
+        waited = {
+            side: event_id for side, event_id in counters.waited.items() if key(event_id) not in ids
+        }
         return replace(counters, waited=waited)
 
     with context.models.transaction() as draft:
@@ -55,7 +57,7 @@ def drop_waiting_ids(context: Context, models: Collection[str], ids: set[str]) -
             writer = replace(model.writer, counters=without(model.writer.counters))
             draft[name] = replace(model, writer=writer)
             for generation in model.record.generations:
-                for counters in store.notes("tally", Counters, generation).values():
+                if counters := store.note("tally", generation, Counters):
                     store.put("tally", generation, without(counters))
 
 
@@ -65,7 +67,7 @@ def reword_record(context: Context, log: AlertLog, mutes: Mutes, search: Search)
     A borrower may be another team's, and loses only its quotes of those ids.
     """
     where, scope = search.request.where, search.request.scope
-    words = [it for it in (*search.ids, where.value if where else "") if len(it) >= _SHORTEST]
+    words = [word for word in (*search.ids, where.value if where else "") if len(word) >= _SHORTEST]
 
     @cache
     def without_words(text: str) -> str:
@@ -93,7 +95,9 @@ def reword_record(context: Context, log: AlertLog, mutes: Mutes, search: Search)
         """A mute of several models is on record under its pattern, or under no model."""
         return model in scope and any(matches(name, model or "*") for name in search.chosen)
 
-    mutes.reword(lambda it: without_words(it.reason) if is_concerned(it.model) else it.reason)
+    mutes.reword(
+        lambda mute: without_words(mute.reason) if is_concerned(mute.model) else mute.reason
+    )
     log.rewrite([*filter(is_concerned, log.models())], edited)
     log.rewrite(search.borrowers, of_a_borrower)
 
@@ -109,15 +113,22 @@ def forget_segments(context: Context, log: AlertLog, name: str) -> None:
     def unnamed(told: Told) -> Told:
         """The receiver is still sent the end of such an alert."""
         levels = [
-            (it._replace(about=_GONE) if it.model == name and is_gone(it.about) else it, level)
-            for it, level in told.levels
+            (
+                subject._replace(about=_GONE)
+                if subject.model == name and is_gone(subject.about)
+                else subject,
+                level,
+            )
+            for subject, level in told.levels
         ]
         return replace(told, levels=levels)
 
     with context.windows.current(context.now()), log.together():
         alert_state = context.windows.alert_states[name]
         alert_state.firing = {
-            subject: it for subject, it in alert_state.firing.items() if not is_gone(subject[-1])
+            subject: firing
+            for subject, firing in alert_state.firing.items()
+            if not is_gone(subject[-1])
         }
         log.put("alerts", name, [*alert_state.firing.items()])
         log.rewrite([name], lambda change: None if is_gone(change.segment) else change)

@@ -126,13 +126,17 @@ class Search:
                     )
             held = models[name].writer.ids.held(found.highs)
             highs = hashes(ids := [*found.ids])[HIGH].tolist()
-            found.known.update(it for it, high in zip(ids, highs, strict=True) if high in held)
+            found.known.update(
+                event_id for event_id, high in zip(ids, highs, strict=True) if high in held
+            )
 
     def is_outdated(self, models: Mapping[str, Model]) -> bool:
         """Whether any event log that it has read has been replaced since, as by a reset."""
         present = (model.event_log for model in models.values() if model.event_log)
         numbers = {event_log.model: event_log.stored.number for event_log in present}
-        return any(numbers.get(name) != it.stored.number for name, it in self._logs.items())
+        return any(
+            numbers.get(name) != event_log.stored.number for name, event_log in self._logs.items()
+        )
 
     @cached_property
     def ids(self) -> set[str]:
@@ -185,14 +189,18 @@ class Search:
             for relative in self._relatives(name):
                 contested[relative] |= ids
         originals = set[tuple[str, int]]()
-        for name in sorted(contested, key=lambda it: any(self._lenders(it))):  # champions first
+        for name in sorted(
+            contested, key=lambda model: any(self._lenders(model))
+        ):  # champions first
             found, settings = self.found[name], self._config.model(name)
             ids, found.ids = contested[name] & found.ids, found.ids - contested[name]
             if not ids or name not in self._logs:
                 continue
             erased = rows.rows_to_erase(self._logs[name], ids, where, settings, originals)
             if name in self.borrowers:
-                erased = [it for it in erased if it.is_shared and (it.id, it.arrived) in originals]
+                erased = [
+                    row for row in erased if row.is_shared and (row.id, row.arrived) in originals
+                ]
             sent = [row for row in erased if not row.is_shared]
             found.add([row.position for row in erased], events=len(sent))
             originals.update((row.id, row.arrived) for row in sent)
@@ -204,7 +212,9 @@ class Search:
             keys = rows.keys_of(events.batch)
             is_wanted = np.fromiter(map(found.ids.__contains__, keys), np.bool_, len(keys))
             if name in self.borrowers:
-                is_wanted &= events.per_row([it.shared_by in self.chosen for it in events.origins])
+                is_wanted &= events.per_row(
+                    [origin.shared_by in self.chosen for origin in events.origins]
+                )
             wanted = is_wanted.nonzero()[0]
             found.known.update(keys[row] or "" for row in wanted.tolist())
             sent = int(np.count_nonzero(is_wanted & np.logical_not(events.shared)))
@@ -215,7 +225,7 @@ class Search:
 
     def _relatives(self, name: str) -> set[str]:
         """Its family, and those that have had its labels, whatever the settings now say."""
-        borrowers = (it for it in self.borrowers if name in self._lenders(it))
+        borrowers = (borrower for borrower in self.borrowers if name in self._lenders(borrower))
         return {*self._family(name), *borrowers} & self.found.keys()
 
     def _family(self, name: str) -> set[str]:

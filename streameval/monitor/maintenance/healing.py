@@ -69,10 +69,10 @@ def set_aside_records(store: Store, now: int) -> None:
 
 def _note_gap(store: Store, name: str, record: Record, generation: str, now: int) -> None:
     """The generation has lost its ids, so the gap lasts until they would have expired."""
-    counters = store.notes("tally", Counters, generation).get(generation, Counters())
+    counters = store.note("tally", generation, Counters) or Counters()
     cause = "a record in state.sqlite was damaged"
     gap = Gap(counters.first_arrival or 0, now + record.id_lifetime, cause)
-    counters.gap = gap.after(counters.gap)
+    counters.gap = gap.merged_with(counters.gap)
     store.put("tally", generation, counters)
     log.error("model %s: %s, and is set aside", shown(name), cause)
 

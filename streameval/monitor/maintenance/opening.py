@@ -75,8 +75,8 @@ def _note_gap(models: Models, cause: str, now: int) -> None:
     gap = Gap(grace.last_ran(store, now, models.last_arrival), now, f"{cause}: {_MEND}")
     with models.transaction() as draft:
         for name, model in draft.items():
-            draft[name] = model.with_record(gap=gap.after(model.record.gap))
-        store.put("gap", "", gap.after(store.notes("gap", Gap).get("")))
+            draft[name] = model.with_record(gap=gap.merged_with(model.record.gap))
+        store.put("gap", "", gap.merged_with(store.note("gap", "", Gap)))
         store.drop("backup", "")
         store.next_number()  # so that the folder acknowledges this state's commit
     log.error("%s", gap)

@@ -47,9 +47,13 @@ class Maintenance:
         with self.lock:
             self._context.store.require_present()
             self._measure()
-            done = self._inspect() | self._seal(False) | self._merge() | self.mend()
+            done = self._inspect()
+            done |= self._seal(everything=False)
+            done |= self._merge()
+            done |= self.mend()
             done |= self.attempt("", "split rows", self.refine)
-            done |= self.begin() | self._step()
+            done |= self.begin()
+            done |= self._step()
             if done or self._untidy:
                 self.attempt("", "measure the ids", self._measure_ids)
             done |= self._trim()
@@ -59,7 +63,7 @@ class Maintenance:
 
     def seal(self) -> None:
         with self.lock:
-            self._untidy |= self._seal(True)
+            self._untidy |= self._seal(everything=True)
 
     def sweep(self) -> bool:
         """Delete all that is unused now. False if a reader has put some of that off."""
@@ -71,7 +75,7 @@ class Maintenance:
     def close(self) -> None:
         """Leave every kept event in a file."""
         if self.volume:
-            while self._seal(True):
+            while self._seal(everything=True):
                 self._untidy = True
             self._sweep()
 
@@ -109,7 +113,7 @@ class Maintenance:
                 done = True
         return done
 
-    def _seal(self, everything: bool) -> bool:
+    def _seal(self, *, everything: bool) -> bool:
         models, done = self._context.models.all, False
         unsealed = sum(
             model.event_log.unsealed_bytes for model in models.values() if model.event_log
@@ -120,7 +124,8 @@ class Maintenance:
             seal = partial(self.sealer.seal, model, self.limit, urgent=urgent)
             large = crowded and model.writer.ids.unwritten * len(models) >= RECENT
             write = partial(self.sealer.write_ids, model, urgent=large)
-            done |= self.attempt(name, "seal events", seal) | self.attempt(name, "write ids", write)
+            done |= self.attempt(name, "seal events", seal)
+            done |= self.attempt(name, "write ids", write)
         return done
 
     def _merge(self) -> bool:

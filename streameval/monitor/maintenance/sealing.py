@@ -96,7 +96,7 @@ class Sealer:
             return False
         with self._context.models.transaction() as models:  # commits wait, which keeps it simple
             model = models[model.name]
-            self._context.store.settle(model.id_rows)
+            self._context.store.delete_recent(model.id_rows)
             models[model.name] = replace(
                 self._with(model, model.writer.ids.written(horizon)), id_rows=()
             )
@@ -134,5 +134,5 @@ class Sealer:
     def _record(self, model: Model, stored: StoredEventLog, numbers: list[int]) -> None:
         with self._context.models.transaction() as models:
             if models[model.name].event_log:  # a commit may have given it up meanwhile
-                self._context.store.settle(numbers)
+                self._context.store.delete_recent(numbers)
                 models[model.name] = models[model.name].with_event_log(stored)

@@ -69,7 +69,7 @@ def _changed(model: Model, stored_settings: StoredSettings, now: int, safe_time:
         model = model.with_record(former_labels=(*record.former_labels, old.labels))
     former = record.former
     if _shortened(old, stored_settings):
-        former = grace.Former(now, grace.lifetimes(old.lifetimes, former, safe_time))
+        former = grace.FormerLifetimes(now, grace.lifetimes(old.lifetimes, former, safe_time))
     age = now - (model.writer.counters.first_arrival or 0)
     stale = bool(model.event_log) and (record.stale or old.needs_rebuild(stored_settings, age))
     return model.with_record(

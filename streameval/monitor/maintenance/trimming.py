@@ -114,7 +114,7 @@ def begin_keeping(context: Context, names: Sequence[str]) -> None:
             with context.models.transaction() as models:
                 model, base = models[name], store.new_key()
                 writer = replace(model.writer, ids=model.writer.ids.written(horizons[name]))
-                store.settle(model.id_rows)
+                store.delete_recent(model.id_rows)
                 writer.save(store, live := model.record.live)
                 stored_panes.copy_notes(store, live, base)
                 for axis, index in stored_panes.places(store, live):

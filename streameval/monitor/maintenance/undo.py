@@ -110,15 +110,13 @@ class Undoing:
             near = suggestion(self._model, self._scope.among(models))
             raise NotFound(f"there is no model {shown(self._model)}; {near}")
         event_log = self._kept(models[self._model])
-        for base in (
-            store.notes("tally", Counters, key).values() if (key := event_log.stored.base) else ()
-        ):
-            if base.last_arrival is not None and base.last_arrival >= self._arrived[0]:
-                raise NotKept(
-                    f"the events of {shown(self._model)} that arrived by "
-                    f"{as_datetime(base.last_arrival):%Y-%m-%dT%H:%M:%S.%fZ} are not kept, so they "
-                    "cannot be undone: start after that, or reset the model"
-                )
+        base = store.note("tally", key, Counters) if (key := event_log.stored.base) else None
+        if base and base.last_arrival is not None and base.last_arrival >= self._arrived[0]:
+            raise NotKept(
+                f"the events of {shown(self._model)} that arrived by "
+                f"{as_datetime(base.last_arrival):%Y-%m-%dT%H:%M:%S.%fZ} are not kept, so they "
+                "cannot be undone: start after that, or reset the model"
+            )
         sharing = {
             name: self._kept(model)
             for name, model in models.items()

@@ -28,7 +28,7 @@ def id_files(store: Store, models: Mapping[str, Model]) -> set[File]:
     indexes = [model.writer.ids.stored for model in models.values()]
     for model in models.values():
         if model.event_log and (base := model.event_log.stored.base):
-            indexes += store.notes("ids", StoredIds, base).values()
+            indexes.append(store.note("ids", base, StoredIds) or StoredIds())
     return {run.file for index in indexes for run in index.runs}
 
 
