@@ -1,14 +1,9 @@
-"""Posted events: read within limits, decode, and wait for a shared commit.
-
-This reads plain ASGI: with one event a request, the framework's layers would cost more than the
-event does.
-"""
+"""Posted events: read within limits, decode, and wait for a shared commit."""
 
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -21,28 +16,25 @@ from streameval.events.lines import Lines
 from streameval.events.served.kserve import CloudEvent
 from streameval.events.validate import Decoded, batch_name, model_name
 from streameval.monitor.engine import Engine
-from streameval.server.answers import Stalled, json
+from streameval.server.answers import json
 from streameval.server.call import Call
 from streameval.server.committer import Committer, Posted
 from streameval.server.requests import (
     GZIP,
-    STALL_SECONDS,
     Marks,
     inflate,
     read_body,
+    received,
     require_few_values,
     too_large,
 )
 from streameval.server.tokens import ADMIN
 
-HAS_ARRIVED = "streameval.has_arrived"  # in the extensions of a request that can no longer stall
-UPLOAD_SECONDS = 300
 _SMALL, _LARGE = 1 << 16, 1 << 20
 _FEW_LINES = 1000  # are decoded sooner than they are handed to a thread and back
 _MAX_REQUESTS = 4096
 _MAX_BODIES = 4  # of the largest size, held at one time; small ones always find room
 _BUSY = "too many events are waiting: nothing was counted, so send them again"
-_STALLED = "the upload stalled: nothing was counted, so send it again"
 
 
 class Ingest:
@@ -125,7 +117,7 @@ class Ingest:
         headers, limit = call.headers, self._engine.config.limits.request_bytes
         if int(headers.get(b"content-length", 0)) > limit:
             raise too_large(limit)
-        body = await self._read(call, limit)
+        body = await received(call.request, lambda size: self._hold(call, size, limit))
         encoding = headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"x-gzip"):
             raise StreamevalError("this Content-Encoding is not supported: use gzip, or none")
@@ -137,27 +129,6 @@ class Ingest:
 
     def _lane(self, body: bytes) -> ThreadPoolExecutor:
         return self._large if len(body) > _LARGE else self._usual
-
-    async def _read(self, call: Call, limit: int) -> bytes:
-        receive = call.request.receive
-        if HAS_ARRIVED in call.request.scope.get("extensions", ()):
-            body: bytes | None = (await receive()).get("body")
-            if body is None:
-                raise Stalled(_STALLED)
-            self._hold(call, len(body), limit)
-            return body
-        chunks, size, loop = [], 0, asyncio.get_running_loop()
-        deadline = loop.time() + UPLOAD_SECONDS
-        # The server cancels a request that is still reading when it stops.
-        with suppress(TimeoutError, asyncio.CancelledError):
-            async with asyncio.timeout(STALL_SECONDS) as timeout:
-                while (message := await receive())["type"] == "http.request":
-                    chunks.append(message["body"])
-                    self._hold(call, size := size + len(message["body"]), limit)
-                    if not message["more_body"]:
-                        return b"".join(chunks)
-                    timeout.reschedule(min(loop.time() + STALL_SECONDS, deadline))
-        raise Stalled(_STALLED)
 
     def _hold(self, call: Call, size: int, limit: int) -> None:
         if size > limit:

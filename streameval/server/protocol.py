@@ -10,8 +10,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from streameval.server.ingest import HAS_ARRIVED
-from streameval.server.requests import STALL_SECONDS
+from streameval.server.requests import HAS_ARRIVED, STALL_SECONDS
 
 _HEADER_BYTES = 64 << 10
 _END_OF_HEADERS = b"\r\n\r\n"

@@ -4,12 +4,13 @@ import asyncio
 import gzip
 import re
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from io import BytesIO
 from urllib.parse import parse_qsl
 
 import msgspec
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from streameval.config import Config
 from streameval.config.patterns import Scope
@@ -21,6 +22,9 @@ from streameval.server.answers import Stalled
 
 _FLAGS = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 STALL_SECONDS = 10  # the longest pause within an upload
+_UPLOAD_SECONDS = 300
+HAS_ARRIVED = "streameval.has_arrived"  # in the extensions of a request that can no longer stall
+_STALLED = "the upload stalled: nothing was counted or changed, so send it again"
 GZIP = b"\x1f\x8b"
 Marks = tuple[str | None, str | None]  # the delimiter and the decimal mark of CSV, if given
 # Without these, a body of the shortest possible parts would cost far more than its size.
@@ -69,18 +73,34 @@ class Query:
         return _FLAGS[value.lower()]
 
 
-async def small_body(request: Request, limit: int) -> bytes:
-    body = bytearray()
-    try:
+async def received(request: Request, require_room: Callable[[int], None]) -> bytes:
+    """The body. `require_room` is told its size so far, and raises if that is too much."""
+    if HAS_ARRIVED in request.scope.get("extensions", ()):
+        body: bytes | None = (await request.receive()).get("body")
+        if body is None:
+            raise Stalled(_STALLED)
+        require_room(len(body))
+        return body
+    chunks, size, loop = [], 0, asyncio.get_running_loop()
+    deadline = loop.time() + _UPLOAD_SECONDS
+    # The server cancels a request that is still reading when it stops.
+    with suppress(TimeoutError, asyncio.CancelledError):
         async with asyncio.timeout(STALL_SECONDS) as timeout:
-            async for piece in request.stream():
-                timeout.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
-                body += piece
-                if len(body) > limit:
-                    raise TooLarge(f"the body is over {limit:,} bytes")
-    except (TimeoutError, ClientDisconnect):
-        raise Stalled("the upload stalled: nothing was done, so send it again") from None
-    return bytes(body)
+            while (message := await request.receive())["type"] == "http.request":
+                chunks.append(message["body"])
+                require_room(size := size + len(message["body"]))
+                if not message["more_body"]:
+                    return b"".join(chunks)
+                timeout.reschedule(min(loop.time() + STALL_SECONDS, deadline))
+    raise Stalled(_STALLED)
+
+
+async def small_body(request: Request, limit: int) -> bytes:
+    def require_room(size: int) -> None:
+        if size > limit:
+            raise TooLarge(f"the body is over {limit:,} bytes")
+
+    return await received(request, require_room)
 
 
 def form_values(query: list[tuple[str, str]], body: bytes) -> list[tuple[str, str]]:

@@ -1,11 +1,15 @@
 """Models that share their settings go through a commit together, and each as if it were alone."""
 
 import random
+from itertools import chain
 
+import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
+from streameval.query.export import export
 from tests.monitor.brute_force import WITHDRAWN, random_event
-from tests.monitor.rig import HOUR, Rig
+from tests.monitor.rig import HOUR, START, Rig
 
 NAMES = "abcde"
 SETTINGS = {"segments": ["channel"], "indeterminate": [WITHDRAWN], "label_timeout": "2d"}
@@ -85,3 +89,50 @@ def test_rows_that_were_read_together_follow_a_setting_that_has_since_parted_the
     rig.reload(models={"b": {"missing_label": "negative", "alerts": []}})
     rig.engine.submit(submission)
     assert [(result.negatives, result.unlabelled) for result in rig.results()] == [(0, 1), (1, 0)]
+
+
+def test_commits_with_unlike_columns_are_sealed_and_folded_as_they_came(tmp_path):
+    def events(first, count, **fields):
+        rows = range(first, first + count)
+        return [
+            {"score": n / 1000, "label": n % 2} | {key: of(n) for key, of in fields.items()}
+            for n in rows
+        ]
+
+    commits = [
+        events(0, 1, shop=lambda n: "one"),
+        events(1, 3, shop=lambda n: f"shop {n % 2}", id=str),
+        events(4, 300, shop=lambda n: f"shop {n}", sample_weight=lambda n: 2),
+        events(304, 2, shop=lambda n: n),
+        events(306, 4, timestamp=lambda n: START - n),
+        events(310, 2, shop=lambda n: "one"),
+    ]
+    rig, sent = Rig(tmp_path, defaults={"features": ["shop"]}), [*chain(*commits)]
+    for commit in commits:
+        rig.send(*commit)
+    columns = [[event.get(key, 1) for event in sent] for key in ("label", "score", "sample_weight")]
+    expected = roc_auc_score(*columns[:2], sample_weight=columns[2])
+    assert rig.result().metrics["roc_auc"] == pytest.approx(expected, abs=1e-12)
+
+    rig.write_files()
+    export(rig.engine, "default", None, tmp_path / "kept.parquet", "parquet")
+    kept = pl.read_parquet(tmp_path / "kept.parquet")
+    for name in ("id", "shop"):
+        assert kept[name].to_list() == [str(e[name]) if name in e else None for e in sent]
+    assert [kept[name].to_list() for name in ("label", "score", "sample_weight")] == columns
+    assert kept["timestamp"].dt.epoch("s").to_list() == [e.get("timestamp", START) for e in sent]
+
+
+def test_a_step_of_maintenance_merges_the_files_of_only_a_few_models(tmp_path):
+    rig, names = Rig(tmp_path), [f"model {number}" for number in range(20)]
+    for _ in range(4):
+        rig.send(*({"model": name, "score": 0.5, "label": 1} for name in names))
+        rig.write_files()
+
+    def merged():
+        return sum(len(rig.model(name).event_log.stored.files) == 1 for name in names)
+
+    assert rig.engine.maintain()
+    assert 0 < merged() <= 10
+    rig.maintain()
+    assert merged() == len(names)
