@@ -48,10 +48,14 @@ def weakened(counts: Floats, rates: Floats) -> Floats:
     return _best(counts, lambda line: _rates(line[0] + line[1] * _log_odds(rates)), [0, 1])
 
 
-def diluted(counts: Floats, rates: Floats) -> Floats:
-    """The rates that fit best if some share of all the labels is random."""
+def by_score_alone(counts: Floats, rates: Floats) -> Floats:
+    """The later rates that fit best: the earlier ones weakened, or diluted by random labels, or
+    else each band's own. Those have more freedom, for which they pay as in Akaike's criterion."""
     places = (rates - rates.min()) / max(float(np.ptp(rates)), _SURE)
-    return _best(counts, lambda ends: np.interp(places, [0, 1], _rates(ends)), [-1, 1])
+    diluted = _best(counts, lambda ends: np.interp(places, [0, 1], _rates(ends)), [-1, 1])
+    free = (counts[:, POSITIVE] + 0.01) / (counts.sum(axis=-1) + 0.02)
+    fits = [(weakened(counts, rates), 2), (diluted, 2), (free, len(rates))]
+    return max(fits, key=lambda fit: float(log_likelihood(counts, fit[0])) - fit[1])[0]
 
 
 def _best(counts: Floats, rates_of: Callable[[Floats], Floats], start: list[float]) -> Floats:

@@ -28,6 +28,19 @@ def fallback_share(pair: Pair) -> float | None:
     return now if now > was + 0.1 else None
 
 
+def cap(pair: Pair) -> tuple[float, float] | None:
+    """The score at which the later ones are cut off at either end, and the share that has it.
+    About as many had it or lay beyond it before."""
+    for sign in (1, -1):
+        earlier, later = (sign * period.scores for period in pair)
+        beyond = np.average(earlier > later.max(), weights=pair.before.weights)
+        was = np.average(earlier >= later.max(), weights=pair.before.weights)
+        now = float(np.average(later == later.max(), weights=pair.after.weights))
+        if beyond > 0.05 and 2 / 3 < now / was < 3 / 2:
+            return float(sign * later.max()), now
+    return None
+
+
 def are_saturated(pair: Pair) -> bool:
     """Whether many scores are now pressed against 0 or 1, as by an input that is too large."""
     was, now = (

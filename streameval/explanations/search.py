@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from streameval.explanations import symptoms
+from streameval.explanations import scores, symptoms
 from streameval.explanations.changes import Broken, Changes
 from streameval.explanations.explanation import Kind
 from streameval.explanations.fields import Field, Origin, has_grown
@@ -46,6 +46,7 @@ class Finding:
     checks: LabelChecks | None = None
     suspects: Sequence[str] = ()  # fields that look broken, but were not seen to bear on the score
     is_shuffled: bool = False
+    is_of_the_rest: bool = False  # whether `pair` is what another cause has left
     scores_differ: bool = False  # whether the same values of the fields now get other scores
     taken_for: int = 0  # the class that the events of its place are now mistaken for
 
@@ -106,7 +107,8 @@ class Search:
                 and not found.is_shuffled
             )
             if share >= (_LEAST_IF_PLAIN if is_plain else _LEAST) * left and share >= 0.1:
-                findings.append(replace(found, share=share))
+                is_second = pair is not self.changes.pair
+                findings.append(replace(found, share=share, is_of_the_rest=is_second))
                 pair, left = found.rest or pair, left - share
         is_real = not findings or (left >= _WORTH_A_WORD and self.yardstick.direction(pair))
         if is_real and not self._is_a_gain:
@@ -132,6 +134,9 @@ class Search:
         yield from (partial(self._input, one) for one in broken)
         yield self._new_version
         yield from (partial(self._mix, mix) for mix in self.changes.moves.mixes)
+        if scores.cap(self.changes.pair):  # it shows only where the scores were extreme
+            yield partial(self._new_version, unless_cleared=True)
+            return
         yield from (self._slice_of_scores, self._slice_of_scores)
         if self._has_labels:
             yield from (self._slice_of_labels, self._slice_of_labels)

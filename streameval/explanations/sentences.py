@@ -126,7 +126,8 @@ class Sentences:
             what = "labels" if found.kind == "labels" else "events" if found.checks else "scores"
             summary = f"The {what} of the batch {names} look wrong."
         size = roughly(float(inside.after.weights.sum() / pair.after.weights.sum()))
-        sentence, bars = f"That is {size} of the later events", []
+        opening = "With the other cause set aside, that" if found.is_of_the_rest else "That"
+        sentence, bars = f"{opening} is {size} of the later events", []
         for name, events, words in [
             (_where(place), inside, f", where {title} went"),
             ("all other events", found.rest, ", while on the others it went"),
@@ -171,6 +172,10 @@ class Sentences:
                     "With classes this even, check too that the labels are not inverted."
                 )
             return "The later scores look reversed.", sentences, drawn
+        if cap := scores.cap(pair):
+            limit = cap[0] if self.yardstick.scoring.higher_is_positive else -cap[0]
+            sentence = f"{roughly(cap[1])} of them have that value, and none lies beyond it."
+            return f"The later scores are cut off at {limit:.4g}.", [sentence], drawn
         if share := scores.fallback_share(pair):
             summary = f"{roughly(share)} of the later scores are one and the same."
             return summary, ["A fallback may be answering in place of the model."], drawn

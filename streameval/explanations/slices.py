@@ -74,17 +74,14 @@ def locate(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slice | Non
 
 def failing(pair: Pair, fields: Sequence[Field]) -> Slice | None:
     """The slice in which the scores have stopped ranking the labels, while all others are as sound
-    as they were. That must fit better than any weakening of all the scores alike.
+    as they were. That must fit better than any change that depends on the score alone.
 
     This asks after one kind of fault, so it needs far fewer events than `locate`.
     """
     symptom = symptoms.of_labels(pair, _FINE_BANDS)
     old, new = _effective(symptom.tallies(pair))
     sound = rates.rising(old)
-    evenly = max(
-        (rates.weakened(new, sound), rates.diluted(new, sound)),
-        key=lambda fitted: float(rates.log_likelihood(new, fitted)),
-    )
+    evenly = rates.by_score_alone(new, sound)
 
     def over_chance(counts: Floats, strength: float = 1) -> Floats:
         return rates.ranking_fit(counts, sound, strength) - rates.ranking_fit(counts, sound, 0)

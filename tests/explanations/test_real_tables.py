@@ -306,3 +306,13 @@ def test_a_weak_input_whose_units_press_every_score_against_one_is_named():
     before, after = map(rescored, halves(tables.deaths, "linear", lambda f: f), [1, 1_000_000])
     assert after["score"].min() == 1
     assert explain(before, after).lead.summary.startswith("days is in other units")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_cap_on_all_scores_is_no_slice_of_the_input_that_made_them_high(sign):
+    before, after = halves(tables.deaths, "linear", lambda f: f)
+    capped = (before["score"], after["score"].clip(upper=0.2))
+    frames = (f.assign(score=sign * s) for f, s in zip((before, after), capped, strict=True))
+    (cause,) = explain(*frames, metric="roc_auc", higher_is_positive=sign > 0).causes
+    assert cause.summary == f"The later scores are cut off at {sign * 0.2}."
+    assert f"{(after['score'] >= 0.2).mean():.0%} of them have that value" in cause.message
