@@ -30,13 +30,13 @@ def fallback_share(pair: Pair) -> float | None:
 
 def cap(pair: Pair) -> tuple[float, float] | None:
     """The score at which the later ones are cut off at either end, and the share that has it.
-    About as many had it or lay beyond it before."""
+    About as many had it or lay beyond it before. If nearly all have it, that is a fallback."""
     for sign in (1, -1):
         earlier, later = (sign * period.scores for period in pair)
         beyond = np.average(earlier > later.max(), weights=pair.before.weights)
         was = np.average(earlier >= later.max(), weights=pair.before.weights)
         now = float(np.average(later == later.max(), weights=pair.after.weights))
-        if beyond > 0.05 and 2 / 3 < now / was < 3 / 2:
+        if beyond > 0.05 and now < 0.95 and 2 / 3 < now / was < 3 / 2:
             return float(sign * later.max()), now
     return None
 

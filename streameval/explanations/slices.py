@@ -163,8 +163,8 @@ def _by_chance(field: Field, tallies: Floats, fields: int) -> float:
 def _effective(tallies: Floats) -> Floats:
     """Their weights, scaled to the effective number of events in each period."""
     weights, squares = np.moveaxis(tallies, -4, 0)
-    totals = (table.sum(axis=(-1, -2), keepdims=True) for table in (weights, squares))
-    counts: Floats = weights * next(totals) / next(totals).clip(TINY)
+    weight, square = (table.sum(axis=(-1, -2), keepdims=True) for table in (weights, squares))
+    counts: Floats = weights * weight / square.clip(TINY)
     return counts
 
 

@@ -219,7 +219,7 @@ def _by_pane(changes: Changes, series: Series, now: Now) -> Iterator[tuple[int, 
 def pane_of(
     changes: Changes, rows: Rows, settings: ModelConfig, signs: Floats | None = None
 ) -> Pane:
-    """These rows of the changes, summed up."""
+    """These rows of the changes, which ascend, summed up."""
     pane = Pane(new_table(settings.sketch_spec), features=_feature_counts(changes, rows, settings))
     if not len(times := changes.times[rows]):
         return pane

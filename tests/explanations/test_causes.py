@@ -130,7 +130,7 @@ def test_two_faults_are_both_named_with_the_larger_first():
     assert first.share + second.share == pytest.approx(1, abs=0.1)
     assert f"That is {(after['product'] == 'loan').mean():.0%} of the later" in first.message
     share = (after["region"][after["product"] != "loan"] == "region 3").mean()
-    assert f"With the other cause set aside, that is {share:.0%} of the later" in second.message
+    assert f"With the other cause set aside, that is {share:.1%} of the later" in second.message
 
 
 @pytest.mark.slow

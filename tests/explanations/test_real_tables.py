@@ -316,3 +316,9 @@ def test_a_cap_on_all_scores_is_no_slice_of_the_input_that_made_them_high(sign):
     (cause,) = explain(*frames, metric="roc_auc", higher_is_positive=sign > 0).causes
     assert cause.summary == f"The later scores are cut off at {sign * 0.2}."
     assert f"{(after['score'] >= 0.2).mean():.0%} of them have that value" in cause.message
+
+
+def test_a_score_of_zero_for_all_is_a_fallback_and_no_cap():
+    before, after = halves(tables.deaths, "linear", lambda f: f)
+    lead = explain(before, after.assign(score=0.0)).lead
+    assert lead.summary == "100% of the later scores are one and the same."
