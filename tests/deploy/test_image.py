@@ -65,7 +65,9 @@ class Image:
         with subprocess.Popen(command, env=self.env, cwd=self.root) as process:
             try:
                 wait_for(lambda: process.poll() is not None or self.is_healthy())
-                with httpx.Client(base_url=f"http://{self.address}", auth=("", "secret")) as http:
+                # A first post waits until the loops are compiled.
+                url = f"http://{self.address}"
+                with httpx.Client(base_url=url, auth=("", "secret"), timeout=60) as http:
                     yield http
                 process.send_signal(signal.SIGTERM)
                 assert process.wait(60) == 0
