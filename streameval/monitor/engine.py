@@ -480,6 +480,7 @@ class Engine:
         if self._models.backlog.size >= _BEHIND_BYTES:
             with self._windows.current(self.now()):
                 pass
-        if self._models.written - self._maintained[1] >= _BEHIND_BYTES:
+        # The events are about half of what is written.
+        if self._models.written - self._maintained[1] >= 2 * _BEHIND_BYTES:
             self._maintained = self.now(), self._models.written
             self._maintenance.seal()
