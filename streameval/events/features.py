@@ -44,7 +44,7 @@ def as_numbers(column: Feature) -> Floats:
 def as_text(column: Feature) -> Coded:
     """With one spelling for each number, and NO_VALUE for every marker of a missing value."""
     values, codes = Coded.of(column)
-    return Coded.joined([Coded([*map(_spelling, values)], codes)])
+    return Coded.merged([*map(_spelling, values)], codes)
 
 
 def plain(parts: Sequence[Feature]) -> Feature:
@@ -156,7 +156,7 @@ def _respelt(column: Coded, known: Sequence[str]) -> Coded:
         text: spellings.get(number, text)
         for text, number in zip(others, numbers.tolist(), strict=True)
     }
-    return Coded.joined([Coded([same.get(text, text) for text in column.values], column.codes)])
+    return Coded.merged([same.get(text, text) for text in column.values], column.codes)
 
 
 def _different(texts: Sequence[str]) -> list[str]:

@@ -134,20 +134,13 @@ class Search:
         yield from (partial(self._input, one) for one in broken)
         yield self._new_version
         yield from (partial(self._mix, mix) for mix in self.changes.moves.mixes)
-        if scores.cap(self.changes.pair):  # it shows only where the scores were extreme
-            yield partial(self._new_version, unless_cleared=True)
-            return
-        yield from (self._slice_of_scores, self._slice_of_scores)
-        if self._has_labels:
-            yield from (self._slice_of_labels, self._slice_of_labels)
-        if self._has_labels and not self._is_a_gain:
-            yield from (
-                self._shuffled_input,
-                self._only_batch,
-                self._confusion,
-                self._labels,
-                self._failing_slice,
-            )
+        if not scores.cap(self.changes.pair):  # a cap shows only where the scores were extreme
+            yield from (self._slice_of_scores, self._slice_of_scores)
+            if self._has_labels:
+                yield from (self._slice_of_labels, self._slice_of_labels)
+            if self._has_labels and not self._is_a_gain:
+                yield from (self._shuffled_input, self._only_batch, self._confusion, self._labels)
+                yield self._failing_slice
         yield partial(self._new_version, unless_cleared=True)
 
     @property

@@ -99,8 +99,8 @@ def failing(pair: Pair, fields: Sequence[Field]) -> Slice | None:
         fits = lost + kept + over_chance(earlier).clip(max=0)
         chosen = int(fits.argmax())
         left = max(float(over_chance(inside[chosen], strength)) for strength in (0.1, 0.25, 0.5))
-        used, by_chance = _used(tallies), _by_chance(field, tallies, len(fields))
-        fit = 2 * float(fits[chosen]) - by_chance
+        used = _used(tallies)
+        fit = 2 * float(fits[chosen]) - _by_chance(field, used, len(fields))
         is_all_lost = left < _CLEAR + 0.1 * fits[chosen] and kept[chosen] > -_CLEAR
         part = Part(field, _trimmed(candidates[chosen], used))
         return fit, Slice((part,), fit if is_all_lost else 0)
@@ -133,8 +133,9 @@ def _in_one_field(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slic
         others = np.tensordot((~candidates).astype(np.float64), tallies, 1)
         inside, outside = (_excesses(field, part, whole) for part in (held, others))
         fits = inside - (outside - freedom).clip(0)
-        chosen, by_chance = int(fits.argmax()), _by_chance(field, tallies, len(fields))
-        part = Part(field, _trimmed(candidates[chosen], _used(tallies)))
+        used, chosen = _used(tallies), int(fits.argmax())
+        by_chance = _by_chance(field, used, len(fields))
+        part = Part(field, _trimmed(candidates[chosen], used))
         return fits[chosen] - by_chance, Slice((part,), float(inside[chosen]) - evenly - by_chance)
 
     found = _with_rivals(in_parallel(best, fields))
@@ -155,9 +156,9 @@ def _used(tallies: Floats) -> Mask:
     return used
 
 
-def _by_chance(field: Field, tallies: Floats, fields: int) -> float:
+def _by_chance(field: Field, used: Mask, fields: int) -> float:
     """The strength that the best of so many slices has by chance."""
-    return 2 * log(max(fields * int(_used(tallies).sum()) * (4 if field.highs else 1), 1))
+    return 2 * log(max(fields * int(used.sum()) * (4 if field.highs else 1), 1))
 
 
 def _effective(tallies: Floats) -> Floats:

@@ -154,7 +154,7 @@ def _as_written(parts: Sequence[Feature]) -> Coded:
     first: dict[str, str] = {}
     values, codes = Coded.joined([*map(Coded.of, parts)])
     spelt = [first.setdefault(segment_key(text), text) for text in values]
-    return Coded.joined([Coded(spelt, codes)])
+    return Coded.merged(spelt, codes)
 
 
 def _shares(column: Feature, weights: Floats, bins: Bins) -> Floats:

@@ -66,9 +66,8 @@ def find_header(lines: Sequence[str], reading: ReadOptions) -> Header | None:
             plain = likeness.main == 2 or likeness.heads_numbers or likeness.wanted > 1
             certain = plain and bool(below)
             above = top.index(record)
-            titles = place + sum(
-                line.cells is None for line in top[:above]
-            )  # or their quote is open
+            with_open_quotes = sum(line.cells is None for line in top[:above])
+            titles = place + with_open_quotes
             header = Header(delimiter, names, record.end, above, titles, certain)
             earliness = -record.end if likeness.main == 2 and likeness.heads_numbers else -inf
             found.append(((earliness, likeness, len(names)), header))

@@ -74,7 +74,11 @@ class Query:
 
 
 async def received(request: Request, require_room: Callable[[int], None]) -> bytes:
-    """The body. `require_room` is told its size so far, and raises if that is too much."""
+    """The body. `require_room` is told its size so far, and raises if that is too much.
+
+    This reads plain ASGI: with one event a request, the framework's layers would cost more than the
+    event does.
+    """
     if HAS_ARRIVED in request.scope.get("extensions", ()):
         body: bytes | None = (await request.receive()).get("body")
         if body is None:

@@ -189,9 +189,8 @@ class Search:
             for relative in self._relatives(name):
                 contested[relative] |= ids
         originals = set[tuple[str, int]]()
-        for name in sorted(
-            contested, key=lambda model: any(self._lenders(model))
-        ):  # champions first
+        champions_first = sorted(contested, key=lambda model: any(self._lenders(model)))
+        for name in champions_first:
             found, settings = self.found[name], self._config.model(name)
             ids, found.ids = contested[name] & found.ids, found.ids - contested[name]
             if not ids or name not in self._logs:
