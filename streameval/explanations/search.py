@@ -13,7 +13,14 @@ from streameval.explanations.fields import Field, Origin, has_grown
 from streameval.explanations.labels import LabelChecks, gini_kept, scored_by
 from streameval.explanations.moves import Mix
 from streameval.explanations.period import Pair
-from streameval.explanations.slices import Part, Slice, failing, is_also_outside, locate
+from streameval.explanations.slices import (
+    Part,
+    Slice,
+    failing,
+    is_also_outside,
+    is_of_the_score,
+    locate,
+)
 from streameval.explanations.symptoms import Symptom
 from streameval.explanations.ties import lost_ties
 from streameval.explanations.yardstick import AUC, RANKING, Yardstick
@@ -140,7 +147,7 @@ class Search:
                 yield from (self._slice_of_labels, self._slice_of_labels)
             if self._has_labels and not self._is_a_gain:
                 yield from (self._shuffled_input, self._only_batch, self._confusion, self._labels)
-                yield self._failing_slice
+                yield from (self._failing_slice, self._failing_slice)
         yield partial(self._new_version, unless_cleared=True)
 
     @property
@@ -280,6 +287,8 @@ class Search:
         found = self._slice(pair, self._outcomes, [*self.origins.values()])
         if not (found and found.rest and found.kind == "slice"):
             return found
+        if found.place and is_of_the_score(pair, found.place):
+            return None
         inner = self._shuffled_input(pair, found.place)
         if inner and not self._shuffled_input(found.rest):
             return inner

@@ -129,7 +129,7 @@ class Sentences:
         opening = "With the other cause set aside, that" if found.is_of_the_rest else "That"
         sentence, bars = f"{opening} is {size} of the later events", []
         for name, events, words in [
-            (_where(place), inside, f", where {title} went"),
+            (_where(place), inside, f", where {self.yardstick.metric.noun} went"),
             ("all other events", found.rest, ", while on the others it went"),
         ]:
             if events and (went := self._went(events)):
@@ -157,8 +157,8 @@ class Sentences:
         grown, was, now = _most_grown(field, pair)
         sentences = [f"Such events went from {was} to {now} of all."]
         if went := self._went(found.rest):
-            title = self.yardstick.metric.title
-            sentences.append(f"With the same mix in both periods, {title} goes {went}.")
+            metric = self.yardstick.metric.noun
+            sentences.append(f"With the same mix in both periods, {metric} goes {went}.")
         summary = f"The population has changed: there are more events where {_is(grown)}."
         return summary, sentences, evidence.shares_by_field(field, pair)
 

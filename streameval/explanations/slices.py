@@ -73,11 +73,26 @@ def locate(pair: Pair, symptom: Symptom, fields: Sequence[Field]) -> Slice | Non
 
 
 def failing(pair: Pair, fields: Sequence[Field]) -> Slice | None:
-    """The slice in which the scores have stopped ranking the labels, while all others are as sound
-    as they were. That must fit better than any change that depends on the score alone.
+    """A slice in which the scores have stopped ranking the labels.
 
     This asks after one kind of fault, so it needs far fewer events than `locate`.
     """
+    first = _only_failure(pair, fields)
+    if first.strength > _CLEAR:
+        return first
+    # If two fail at once, each is clear when the other is left out.
+    for _ in range(2):
+        if not (rest := first.outside(pair)).can_be_judged:
+            return None
+        first = _only_failure(rest, fields)
+        if first.strength <= _CLEAR:
+            return None
+    return first
+
+
+def _only_failure(pair: Pair, fields: Sequence[Field]) -> Slice:
+    """The likeliest slice to have failed. It has a strength if all others are as sound as they
+    were, and if that fits better than any change that depends on the score alone."""
     symptom = symptoms.of_labels(pair, _FINE_BANDS)
     old, new = _effective(symptom.tallies(pair))
     sound = rates.rising(old)
@@ -105,8 +120,14 @@ def failing(pair: Pair, fields: Sequence[Field]) -> Slice | None:
         part = Part(field, _trimmed(candidates[chosen], used))
         return fit, Slice((part,), fit if is_all_lost else 0)
 
-    found = _with_rivals(in_parallel(best, fields))
-    return found if found.strength > _CLEAR else None
+    return _with_rivals(in_parallel(best, fields))
+
+
+def is_of_the_score(pair: Pair, found: Slice) -> bool:
+    """Whether narrow bands of the score hold the labels' change about as well as this slice."""
+    symptom = symptoms.of_labels(pair, 2 * _FINE_BANDS)
+    lead = symptom.between(found.inside(pair)).excess - symptom.between(pair).excess
+    return bool(lead < 2 * _CLEAR)
 
 
 def is_also_outside(pair: Pair, symptom: Symptom, found: Slice) -> bool:

@@ -53,8 +53,12 @@ def lost_ties(pair: Pair, fields: Sequence[Field], effects: Sequence[Effects]) -
             best = rival
     if best is label:
         return None
-    # If it was tied to nothing else, the label is cleared only by keeping other ties.
-    return best if tie(best, label).loss > 3 or tie(label, best).kept > 4 else None
+    of_input, of_label = tie(best, label), tie(label, best)
+    if of_input.loss > 3:
+        return best if of_label.kept > -3 else None
+    # It may have been tied to nothing but the label, which must then have kept its other ties.
+    by_chance = sqrt(sum(field.size for field in fields)) / 2  # a fit of so many bins finds a tie
+    return best if of_input.kept < by_chance + 4 and of_label.kept > 4 else None
 
 
 def _tie(values: Floats, pooled: Period, earlier: int, others: Sequence[Field]) -> _Tie:

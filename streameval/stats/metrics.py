@@ -36,6 +36,13 @@ class Measure:
         return Need.LABELS in self.needs
 
     @property
+    def noun(self) -> str:
+        """The title as it is written within a sentence."""
+        first = self.title.split()[0]
+        is_a_name = not first[1:].islower() or first in ("Gini", "Brier", "F-beta")
+        return self.title if is_a_name else first.lower() + self.title.removeprefix(first)
+
+    @property
     def judges_calibration(self) -> bool:
         return Need.PROBABILITIES in self.needs or Need.GRADES in self.needs
 

@@ -298,6 +298,27 @@ def test_a_failure_of_some_events_at_random_is_no_slice(column):
     assert (found.verdict, found.lead.kind) == ("fell", "unexplained")
 
 
+@pytest.mark.parametrize(("kind", "seed"), [("linear", 4), ("linear", 6), ("trees", 7)])
+def test_two_slices_that_fail_at_once_are_both_named(kind, seed):
+    before, after = halves(tables.deaths, kind, lambda f: f, seed)
+    for rows in (after["lambda"] <= 1.13, after["kappa"] >= 1.98):
+        after = with_a_failing_part(after, "label", rows)
+    found = {(cause.kind, cause.field) for cause in explain(before, after, metric="ks").causes}
+    assert found == {("slice", "lambda"), ("slice", "kappa")}
+
+
+@pytest.mark.parametrize(
+    ("table", "seed", "quantile"), [(tables.deaths, 11, 0.8), (tables.visits, 1, 0.85)]
+)
+def test_labels_lost_among_the_top_scores_are_no_slice_of_what_made_those_high(
+    table, seed, quantile
+):
+    before, after = halves(table, "linear", lambda f: f, seed)
+    is_lost = (after["score"] > after["score"].quantile(quantile)) & (after.index % 5 < 3)
+    after = after.assign(label=after["label"].mask(is_lost, 0))
+    assert explain(before, after, metric="ks").lead.kind == "labels"
+
+
 def test_a_weak_input_whose_units_press_every_score_against_one_is_named():
     def rescored(frame, unit):
         days = unit * np.random.default_rng(unit).lognormal(3, 0.5, len(frame))

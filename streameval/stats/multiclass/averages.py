@@ -138,10 +138,9 @@ def is_macro(name: str, multilabel: bool) -> bool:
 
 def title_of(name: str, result: Result) -> str:
     """Of a metric of the whole model, be it binary or not."""
-    title = SHOWN[name].title
-    if not (result.classes and is_macro(name, result.matrix is None)):
-        return title
-    return f"Macro {title.lower() if title[1:].islower() and name != 'gini' else title}"
+    if result.classes and is_macro(name, result.matrix is None):
+        return f"Macro {SHOWN[name].noun}"
+    return SHOWN[name].title
 
 
 def sample(name: str, result: Result) -> float:
