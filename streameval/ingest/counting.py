@@ -248,12 +248,13 @@ def feed_hints(counters: Counters, segments: Segments) -> list[Hint]:
     if undecided := passes.pop(NO_VALUE, 0):
         message = f"{undecided:,} predictions came with no decision, so the threshold flags those."
         hints.append(Hint("no_decision", message))
-    if passes:
+    if len(passes) > 1:  # one of them may be another spelling of a listed decision
         listed = ", ".join(f"{shown(value)} ({count:,})" for value, count in sorted(passes.items()))
         hints.append(
             Hint(
                 "unlisted_decisions",
-                f"These decisions count as passes, in all the model's events: {listed}.",
+                f"These decisions all count as passes: {listed}. "
+                "If one of them flags or blocks, list it in the setting decisions.",
             )
         )
     if alike := segments.alike:

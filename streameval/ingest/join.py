@@ -272,6 +272,9 @@ def _rows(batch: Batch, arrival: Arrival, settings: ModelConfig) -> NDArray[Any]
     rows["timestamp"] = np.where(~np.isnan(batch.scores) | arrival.shared, batch.times, NO_TIME)
     rows["arrived"], rows["is_shared"] = arrival.time, arrival.shared
     rows["timed_out"], rows["trimmed"] = arrival.timed_out, arrival.trimmed
+    if np.any(arrival.shared):  # the stored formats have this time in place of a timestamp, negated
+        has_it = rows["is_shared"] & (batch.times < 0) & (batch.times != NO_TIME)
+        rows["first_known"][has_it], rows["timestamp"][has_it] = -batch.times[has_it], NO_TIME
     if settings.blocks:
         rows["is_blocked"] = decisions_of(batch, settings) == BLOCKED
     if settings.label_time_field:

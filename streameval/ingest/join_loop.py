@@ -50,6 +50,7 @@ ENTRY = np.dtype(
 ROW = np.dtype(
     _fields("i8", "model", "high", "low", "arrived", "timed_out", "trimmed")
     + _fields("i8", "timestamp")  # its own time, or NO_TIME
+    + _fields("i8", "first_known")  # of a shared label: when the champion first had its id, or 0
     + _fields("i8", "label_time")  # its own, or else its arrival; 0 if its model is not told
     + _fields("f8", "score")  # NaN for a label on its own
     + _fields("i1", "label")
@@ -186,11 +187,8 @@ def _begin(entry: Entry, row: Row) -> None:
     entry.arrived, entry.label, entry.kind = row.arrived, UNLABELLED, UNSCORED
     entry.score, entry.timestamp, entry.label_time = 0.0, 0, 0
     entry.has_changed = row.begins = row.is_named
-    # See sharing.py, for a label that says when its id's life began.
-    if row.is_shared and row.timestamp != NO_TIME:
-        begun = min(-row.timestamp, row.arrived)
-        if begun > row.timed_out and begun > 0:
-            entry.arrived = begun
+    if row.first_known and row.timed_out < row.first_known < row.arrived:
+        entry.arrived = row.first_known
 
 
 @compiled

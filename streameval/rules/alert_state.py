@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -20,10 +21,8 @@ from streameval.stats.multiclass.averages import extremes, of_the_model, sample
 from streameval.stats.trend import point_of, with_change_points
 
 _MARGIN = 0.01
-_STRICTER = " critical"  # follows the metric in the subject of the second of its two rules
 
 Limits = tuple[float | None, float | None]
-Subject = tuple[str, str, Segment | str | None]  # a window, a metric, and `Change.about`
 
 # Those that look at one class at a time, and so hold when one class is labelled sooner.
 _WITHIN_CLASSES = (
@@ -33,6 +32,15 @@ _WITHIN_CLASSES = (
 _NEED_MATURE_LABELS = [
     name for name, metric in METRICS.items() if metric.needs_labels and name not in _WITHIN_CLASSES
 ]
+
+
+class RuleKey(NamedTuple):
+    """An alert's rule, and the segment, feature or class that it judges."""
+
+    window: str
+    metric: str
+    about: Segment | str | None
+    is_second: bool = False  # the critical one, of a metric that has two rules
 
 
 class Firing(msgspec.Struct, frozen=True):
@@ -61,42 +69,45 @@ class Firing(msgspec.Struct, frozen=True):
 class AlertState:
     """The alerts of one model that are firing or pending."""
 
-    def __init__(self, firing: Iterable[tuple[Subject, Firing]] = ()):
+    def __init__(self, firing: Iterable[tuple[RuleKey, Firing]] = ()):
         self.firing = dict(firing)
         self._saved = dict(self.firing)
-        self.withheld: Container[
-            Severity | None
-        ] = ()  # the levels at which no alert may start just now
+        # The levels at which no alert may start just now.
+        self.withheld: Container[Severity | None] = ()
 
     def resume(self, downtime: int, now: int) -> None:
-        self.firing = {
-            subject: firing.resumed(downtime, now) for subject, firing in self.firing.items()
-        }
+        self.firing = {key: firing.resumed(downtime, now) for key, firing in self.firing.items()}
 
     def review(
-        self, result: Result, rules: Sequence[AlertRule], settings: ModelConfig, now: int | None
+        self,
+        result: Result,
+        rules: Sequence[AlertRule],
+        settings: ModelConfig,
+        now: int,
+        *,
+        is_frozen: bool = False,
     ) -> Result:
-        """The result with its alerts and checks filled in. With no time, it gets no verdict of its
-        own, and the alerts stand as they last were."""
+        """The result with its alerts and checks filled in. If it `is_frozen`, it gets no verdict of
+        its own, and the alerts stand as they last were."""
         found: dict[tuple[str, str | None], tuple[Check, Alert | None]] = {}
         for rule, part, feature, name in _watched(result, _warnings_first(rules)):
             about = result.segment or feature or name
             usual = _usual(rule.metric, part, about, settings)
             limits = rule.limits(usual)
-            evaluable = now is not None and _evaluable(rule, limits, part, settings)
+            evaluable = not is_frozen and _evaluable(rule, limits, part, settings)
             check = Check(rule.metric, *limits, evaluable, None, False, feature, name)
             milder = found.get((rule.metric, check.about))
-            subject = result.window, rule.metric + (_STRICTER if milder else ""), about
-            firing = before = self.firing.pop(subject, None)
-            if now is not None and evaluable:
+            key = RuleKey(result.window, rule.metric, about, is_second=bool(milder))
+            firing = before = self.firing.pop(key, None)
+            if evaluable:
                 firing = _judge(rule, check, usual, part, firing, now)
-            elif now is not None:
+            elif not is_frozen:
                 firing = _hold(rule, firing, now)
             alert = None
             if firing:
                 if firing.severity in self.withheld and not (before and before.severity):
                     firing = replace(firing, severity=None)
-                self.firing[subject] = firing
+                self.firing[key] = firing
                 if firing.severity:
                     alert = Alert(rule.metric, firing.side, firing.severity, feature, name)
                     check = replace(check, since=as_datetime(firing.since))
@@ -110,28 +121,26 @@ class AlertState:
         checks, alerts = zip(*found.values(), strict=True)
         return replace(result, alerts=[*filter(None, alerts)], checks=[*checks])
 
-    def unsaved(self) -> list[tuple[Subject, Firing]] | None:
+    def unsaved(self) -> list[tuple[RuleKey, Firing]] | None:
         """What is firing, if that has changed since this was last asked."""
         saved, self._saved = self._saved, dict(self.firing)
         return None if saved == self.firing else [*self.firing.items()]
 
     def keep_only(self, settings: ModelConfig) -> None:
         """Forget the alerts that are no longer configured."""
-        rules: dict[tuple[str, str], AlertRule] = {}
+        rules: dict[tuple[str, str, bool], AlertRule] = {}
         for rule in _warnings_first(settings.alerts):
-            is_second = (rule.window, rule.metric) in rules
-            rules[rule.window, rule.metric + (_STRICTER if is_second else "")] = rule
+            is_second = (rule.window, rule.metric, False) in rules
+            rules[rule.window, rule.metric, is_second] = rule
 
-        def is_watched(window: str, metric: str, part: Segment | str | None) -> bool:
-            if not (rule := rules.get((window, metric))):
+        def is_watched(key: RuleKey) -> bool:
+            if not (rule := rules.get((key.window, key.metric, key.is_second))):
                 return False
-            if isinstance(part, Segment):
-                return rule.segments and part.field in settings.segment_names
-            return part in (None, *(settings.classes if rule.classes else settings.features))
+            if isinstance(key.about, Segment):
+                return rule.segments and key.about.field in settings.segment_names
+            return key.about in (None, *(settings.classes if rule.classes else settings.features))
 
-        self.firing = {
-            subject: firing for subject, firing in self.firing.items() if is_watched(*subject)
-        }
+        self.firing = {key: firing for key, firing in self.firing.items() if is_watched(key)}
 
 
 class AlertReplay:

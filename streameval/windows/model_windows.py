@@ -133,9 +133,12 @@ class ModelWindows:
             rules = []
         if any(rule.metric == EVENTS.name for rule in rules):
             results = [*map(self._with_its_count, results)]
-        now = None if snapshot.record.stale and not snapshot.rebuild_error else time
+        is_rebuilding = bool(snapshot.record.stale and not snapshot.rebuild_error)
         alert_state = self.alert_state if record else AlertState(self.alert_state.firing.items())
-        return [alert_state.review(result, rules, settings, now) for result in results]
+        return [
+            alert_state.review(result, rules, settings, time, is_frozen=is_rebuilding)
+            for result in results
+        ]
 
     def history(
         self,

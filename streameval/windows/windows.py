@@ -8,7 +8,7 @@ from streameval.config import Config
 from streameval.config.patterns import EVERYTHING, Scope
 from streameval.errors import NotFound, shown, suggestion
 from streameval.panes.series import Panes
-from streameval.rules.alert_state import AlertState, Firing, Subject
+from streameval.rules.alert_state import AlertState, Firing, RuleKey
 from streameval.storage import stored_panes
 from streameval.storage.grace import Clock
 from streameval.storage.record import Backlog, Committed, ModelSnapshot, Record
@@ -34,7 +34,7 @@ class Windows:
         self.lock, self.config = RLock(), config
         self.models: dict[str, ModelWindows] = {}
         self._store, self._clock, self._backlog, self._committed = store, clock, backlog, committed
-        saved = store.notes("alerts", list[tuple[Subject, Firing]])
+        saved = store.notes("alerts", list[tuple[RuleKey, Firing]])
         self.alert_states = {name: AlertState(firing) for name, firing in saved.items()}
 
     def load(self, time: int) -> None:

@@ -126,9 +126,7 @@ def forget_segments(context: Context, log: AlertLog, name: str) -> None:
     with context.windows.current(context.now()), log.together():
         alert_state = context.windows.alert_states[name]
         alert_state.firing = {
-            subject: firing
-            for subject, firing in alert_state.firing.items()
-            if not is_gone(subject[-1])
+            key: firing for key, firing in alert_state.firing.items() if not is_gone(key.about)
         }
         log.put("alerts", name, [*alert_state.firing.items()])
         log.rewrite([name], lambda change: None if is_gone(change.segment) else change)
