@@ -45,6 +45,7 @@ class Context:
     model: str | None = None
     segments: Collection[str] = ()
     class_name: str | None = None  # if the events are those of one class against others
+    has_young_labels: bool = False  # if each period has only those that were known at its end
 
 
 def explanation(observed: Observed, yardstick: Yardstick, context: Context) -> Explanation:
@@ -58,7 +59,9 @@ def explanation(observed: Observed, yardstick: Yardstick, context: Context) -> E
     if direction and all(map(yardstick.has_enough, study.pair)):
         findings = Search(changes, yardstick, study.origins, study.truth, direction > 0).findings()
     say = Sentences(yardstick, direction > 0, len(study.fields), can_undo=context.now is not None)
-    timing = Timing(study, observed, context.happenings, context.zone, context.now)
+    timing = Timing(
+        study, observed, context.happenings, context.zone, context.now, context.has_young_labels
+    )
     causes = [timing.dated(say.cause(finding), finding) for finding in findings]
     broken = [of_input(one, study.pair) for one in changes.broken if one.field.fault]
     before, after = (
@@ -98,9 +101,8 @@ def _side(name: str, period: Period) -> Side:
     negatives, positives, unlabelled = period.counts
     times = period.columns.get("times")
     span = () if times is None else (as_datetime(int(times.min())), as_datetime(int(times.max())))
-    return replace(
-        Side(name, *span), positives=positives, negatives=negatives, unlabelled=unlabelled
-    )
+    counts = {"positives": positives, "negatives": negatives, "unlabelled": unlabelled}
+    return replace(Side(name, *span), **counts, blocked=len(period) - len(period.judged))
 
 
 def _features(study: Study, changes: Changes) -> list[FeatureDrift]:

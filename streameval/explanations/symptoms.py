@@ -61,6 +61,7 @@ class Symptom:
     strata: int
     outcomes: int
     cells: Callable[[Period], tuple[Ints, Floats]]
+    needs_labels: bool = False
 
     def tallies(self, pair: Pair, field: Field | None = None) -> Floats:
         """As `divergence` takes them; with a field, for each of its bins."""
@@ -101,7 +102,7 @@ def of_labels(pair: Pair, bands: int = 5) -> Symptom:
             weights *= period.stands_for
         return 2 * edges.searchsorted(period.scores) + (period.labels == POSITIVE), weights
 
-    return Symptom(len(edges) + 1, 2, cells)
+    return Symptom(len(edges) + 1, 2, cells, needs_labels=True)
 
 
 def of_scores(pair: Pair, fields: Sequence[Field], *, only_gross: bool = False) -> Symptom:
@@ -134,4 +135,4 @@ def of_classes(truth: Field) -> Symptom:
         predicted = period.columns["predicted"].clip(max=truth.size - 2)
         return true + predicted, np.where(period.labels == UNLABELLED, 0, period.weights)
 
-    return Symptom(truth.size, truth.size, cells)
+    return Symptom(truth.size, truth.size, cells, needs_labels=True)

@@ -49,6 +49,7 @@ class Timing:
     happenings: Sequence[Happening]
     zone: tzinfo
     now: int | None
+    has_young_labels: bool
 
     def dated(self, cause: Cause, finding: Finding) -> Cause:
         if cause.field == "batch" or not (began := self._onset(finding)):  # its name says when
@@ -90,12 +91,16 @@ class Timing:
         timeline, place = self.study.timeline, finding.place
         if not finding.symptom or "times" not in timeline.columns:
             return None
+        if self.has_young_labels and finding.symptom.needs_labels:
+            return None  # they follow each prediction's age more than any change
         before, after = (period.columns["times"] for period in self.study.pair)
         if np.quantile(before, 0.8) >= (first_later := int(np.quantile(after, 0.2))):
             return None
         if place and not place.parts[0].field.origin:
             timeline = timeline.where(place.holds(timeline))
-        return onset(timeline, first_later, finding.symptom)
+        began = onset(timeline, first_later, finding.symptom)
+        # What was over before the later period began is not what changed it.
+        return None if began and began.ended and began.ended < after.min() else began
 
     def _around(self, began: Onset, cause: Cause) -> Iterator[str]:
         earliest, latest = began.earliest - _MINUTE, began.latest + _MINUTE

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -177,9 +178,10 @@ class _Explaining:
         held["labels"][rows], ends = aged.labels_by(ends)[is_held], ends[is_held]
         before, after = rows[(ends > 0) & (ends != fall.until)], rows[ends == fall.until]
         sides = "older cohorts", "the young cohorts"
-        found = self._explanation(before, after, metric, sides, between=_NONE)
+        explain_in = partial(self._explanation, sides=sides, between=_NONE, has_young_labels=True)
+        found = explain_in(before, after, metric)
         if found.verdict == "noise" and not self._request.metric:  # it warns of either
-            found = self._explanation(before, after, "prevalence", sides, between=_NONE)
+            found = explain_in(before, after, "prevalence")
         return replace(found, notes=[_SAME_AGES, *found.notes])
 
     def _with_newer_faults(self, found: Explanation, window: Ints) -> Explanation:
@@ -206,6 +208,7 @@ class _Explaining:
         metric: str,
         sides: tuple[str, str],
         between: Ints | None = None,
+        has_young_labels: bool = False,
     ) -> Explanation:
         gathered, events, times = self._gathered, self._events, self._times
         if between is None:
@@ -234,6 +237,7 @@ class _Explaining:
             now=self._engine.now(),
             happenings=happenings,
             model=self._model,
+            has_young_labels=has_young_labels,
         )
         return gathered.explanation(periods, sample, metric, context)
 

@@ -32,11 +32,14 @@ class Worked(NamedTuple):
 
 
 def gravest_first(changes: Iterable[Change]) -> list[Change]:
-    """Those that can be explained: the alerts on a window, and early warnings."""
+    """Those that can be explained: the alerts on a window, and early warnings. One for which no
+    cause was found comes last."""
 
     def gravity(alert: Change) -> tuple[object, ...]:
         needs_labels = not alert.window or MEASURES[alert.check].needs_labels
-        return not needs_labels, alert.severity, bool(alert.segment), -alert.time.timestamp()
+        is_unexplained = bool(alert.cause and alert.cause.kind == "unexplained")
+        newest_first = -alert.time.timestamp()
+        return is_unexplained, not needs_labels, alert.severity, bool(alert.segment), newest_first
 
     alerts = (
         change

@@ -376,11 +376,10 @@ def gist(explanation: Explanation) -> str:
 def periods(explanation: Explanation, zone: tzinfo) -> list[str]:
     def sentence(when: str, side: Side) -> str:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
-        waiting = f", and {side.unlabelled:,} with no label" if side.unlabelled else ""
-        return (
-            f"{when} is {side.name}{times}, with {side.positives:,} positives and "
-            f"{side.negatives:,} negatives{waiting}."
-        )
+        counts = [f"{side.positives:,} positives", f"{side.negatives:,} negatives"]
+        counts += [f"{side.unlabelled:,} unlabelled"] if side.unlabelled else []
+        counts += [f"{side.blocked:,} blocked"] if side.blocked else []
+        return f"{when} is {side.name}{times}, with {', '.join(counts[:-1])} and {counts[-1]}."
 
     return [*map(sentence, ("Before", "After"), explanation.periods)]
 

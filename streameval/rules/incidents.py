@@ -194,11 +194,12 @@ def fault(alert: Change) -> str:
 
 def cause_of(alerts: Iterable[Change]) -> Why | None:
     """The cause that most of the models have, if any has one."""
-    causes = [*{alert.model: alert.cause for alert in [*alerts][::-1] if alert.cause}.values()]
-    counts = Counter((cause.kind, cause.field) for cause in causes)
+    causes = [(alert.model, alert.cause) for alert in alerts if alert.cause]
+    of_models = {(model, cause.kind, cause.field) for model, cause in causes}
+    models = Counter((kind, field) for _, kind, field in of_models)
     return max(
-        causes[::-1],
-        key=lambda cause: (cause.kind != "unexplained", counts[cause.kind, cause.field]),
+        (cause for _, cause in causes),
+        key=lambda cause: (cause.kind != "unexplained", models[cause.kind, cause.field]),
         default=None,
     )
 

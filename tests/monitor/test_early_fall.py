@@ -77,6 +77,7 @@ def test_it_fires_is_explained_outlasts_a_restart_and_ends(tmp_path):
     assert "ROC AUC is 0." in check.message
     (cause, *_) = rig.monitor.explain(metric="roc_auc").causes
     assert (cause.field, "app" in cause.message) == ("shop", True)
+    assert cause.since is None  # by labels of all ages, any date would be that of an age
     rig.monitor.close()
     rig.monitor = Monitor(config, clock=lambda: at(rig.day))
     assert [c.level for c in rig.monitor._engine.report().health if c.check == "early_fall"] == [1]

@@ -1,12 +1,15 @@
 """One message for one cause, and mutes, as a real webhook hears them on a fake clock."""
 
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from streameval.errors import NotFound, StreamevalError, TooLarge
 from streameval.events.times import as_datetime
-from streameval.results import Mute, Shared
+from streameval.query.explainer import gravest_first
+from streameval.results import Change, Mute, Shared, Why
+from streameval.rules.incidents import cause_of
 from tests.monitor.rig import DAY, HOUR, with_ks
 from tests.notify.test_receiver_queue import BROKEN, DEFAULTS, GOOD, POOR, Pager, states
 
@@ -34,6 +37,14 @@ class Fleet(Pager):
 @pytest.fixture
 def fleet(tmp_path, webhook):
     return lambda **receiver: Fleet(tmp_path, f"json://{webhook.address}/hook", **receiver)
+
+
+def test_an_alert_with_a_cause_speaks_for_its_model_before_one_that_is_unexplained():
+    alert = partial(Change, time=as_datetime(0), model="m", severity="warning", message="")
+    fall = alert(check="early_fall", cause=Why("", "unexplained"))
+    drift = alert(check="psi", window="24h", cause=Why("", "input", "income"))
+    assert cause_of([fall, drift]).field == "income"
+    assert gravest_first([fall, drift]) == [drift, fall]
 
 
 @pytest.mark.parametrize("restarting", [False, True])
