@@ -1,5 +1,6 @@
 """The commands that come before a monitor: demo, init and check-config."""
 
+import logging
 import re
 import time
 from contextlib import closing
@@ -30,10 +31,10 @@ def demo(
         Path | None, Option(metavar="FILE", help="Take the tokens of this configuration.")
     ] = None,
 ) -> None:
-    """Watch a live model degrade, raise an alert and recover. Leaves nothing behind."""
+    """Watch a release, an incident with its cause, and vintages. Leaves nothing behind."""
     from msgspec.structs import replace
 
-    from streameval.cli.output import say, start_logging
+    from streameval.cli.output import say, show, start_logging
     from streameval.config import load, parse
     from streameval.demo import SETTINGS, Demo
     from streameval.monitor.engine import Engine
@@ -45,13 +46,14 @@ def demo(
         settings = replace(settings, tokens=load(config).tokens)
     service = Service(settings)
     start_logging()
+    logging.getLogger("streameval.rules").setLevel(logging.ERROR)  # the story tells of its alerts
     say("A river model is scoring loan applications, and streameval is watching it.", "bold")
     say(f"  The page:    {service.url}/")
     say(f"  The gauges:  curl -s {service.url}/metrics | grep ^streameval_ks")
     say(f"  The table:   streameval report --url {service.url}")
     say("Ctrl-C stops it.")
     with closing(Engine(settings, Store("memory"), time.time)) as engine:
-        service.run(engine, lambda: settings, [Demo(say)])
+        service.run(engine, lambda: settings, [Demo(say, show)])
 
 
 @with_groups
@@ -102,7 +104,9 @@ def check_config(
             lines.append(f"  gets the labels of {shown(model.labels_from)}")
         if model.outcome_window:
             final, kept = _spelt(model.outcome_window), _spelt(model.id_lifetime)
-            lines.append(f"  a label is final after {final}, and is taken for {kept}")
+            lines.append(
+                f"  a label is final after {final}, and joins its prediction for up to {kept}"
+            )
         if model.classes:
             kind = "any of which an event may have" if model.multilabel else "one to an event"
             lines.append(f"  {len(model.classes)} classes, {kind}: {', '.join(model.classes)}")
