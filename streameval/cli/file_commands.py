@@ -87,7 +87,10 @@ def evaluate(
     )
     goals, samples = Goals(**vars(wanted)), FeatureSamples()
     flags = FileFlags(**vars(options), score=score, model=model, features=feature, strict=strict)
-    config = file_config(flags, beta=beta, reference=reference, exact=exact, further=further)
+    unsaved = save_reference if save_reference and not save_reference.exists() else None
+    config = file_config(
+        flags, beta=beta, reference=reference, exact=exact, further=further, unsaved=unsaved
+    )
     config = with_ids_if_joining(config, flags)
     if (known := config.defaults.reference) and not config.feature_fields:
         config = config.with_settings(features=tuple(known.features))

@@ -9,7 +9,7 @@ import msgspec
 from streameval.cli.options import FileFlags, MetricOptions
 from streameval.cli.output import say
 from streameval.config import Config, ModelConfig, load, parse
-from streameval.config.checks import check, label_problems
+from streameval.config.checks import can_work, check, label_problems
 from streameval.config.durations import parse_duration
 from streameval.config.load import read_reference
 from streameval.config.model import Decisions
@@ -30,12 +30,14 @@ def file_config(
     reference: Path | None = None,
     exact: bool = False,
     further: MetricOptions | None = None,
+    unsaved: Path | None = None,
 ) -> Config:
     """The settings of --config, or else the defaults, with the flags applied.
 
     A ./config.yaml is not read unasked: beside a model's files it is often something else.
+    The settings may name a reference that is still `unsaved`, and then go without its alerts.
     """
-    config = load(flags.config, checked=False) if flags.config else parse({})
+    config = load(flags.config, checked=False, unsaved=unsaved) if flags.config else parse({})
     if flags.decision and not (flags.config or _decisions(flags)):
         raise StreamevalError("say what the decisions mean, with --flagged, --blocked or --holdout")
     config = with_flags(config, flags).with_settings(
@@ -57,8 +59,15 @@ def file_config(
             raise StreamevalError(
                 "by --points higher scores are positive: drop --lower-is-positive"
             )
+    if unsaved:
+        config = config.with_each_model(_with_workable_alerts)
     check(config)
     return config
+
+
+def _with_workable_alerts(model: ModelConfig) -> ModelConfig:
+    workable = tuple(rule for rule in model.alerts if can_work(rule, model))
+    return model if workable == model.alerts else msgspec.structs.replace(model, alerts=workable)
 
 
 def with_ids_if_joining(config: Config, flags: FileFlags) -> Config:

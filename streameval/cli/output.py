@@ -100,15 +100,13 @@ def _hints(report: Report, background: Background) -> Iterator[str]:
         return
     models = report.by_model()
     for model, windows in models.items():
-        series = named(windows[1:], background.zone) if background.periodic else []
-        wholes = [whole for whole, _ in (windows[:1] if background.periodic else windows)]
-        given: list[str] = []
-        for whole in wholes:
-            names = [model] if len(models) > 1 else []
-            names += [whole.window] if len(wholes) > 1 else []
-            for message in findings.hints(whole, series, without=given):
-                yield f"{', '.join(names)}: {message}" if names else message
-            given += [hint.code for hint in whole.hints]
+        prefix = [model] if len(models) > 1 else []
+        if len(windows) > 1 and not background.periodic:
+            by_window = findings.hints_by_window([whole for whole, _ in windows])
+            yield from (f"{', '.join([*prefix, window])}: {hint}" for window, hint in by_window)
+        else:
+            hints = findings.hints(windows[0][0], named(windows[1:], background.zone))
+            yield from (": ".join([*prefix, hint]) for hint in hints)
 
 
 def _without_curves(report: Report) -> Report:

@@ -106,13 +106,13 @@ class Sender:
                 "the model that they have made.",
                 "yellow",
             )
-        if not self._scored:
+        if not self._scored and self._row_counts.waiting:
             say(
                 f"No row had a score in {shown(fields.score)}, so all were taken for labels. "
                 "If there are scores, name them with --score.",
-                "yellow" if self._row_counts.waiting else "dim",
+                "yellow",
             )
-        elif fields.timestamp not in used:
+        elif self._scored and fields.timestamp not in used:
             say("With no --timestamp column, these predictions count as made now.", "dim")
 
     def _require_events(self, table: Table) -> None:

@@ -77,17 +77,24 @@ _DELIMITERS = {"comma": ",", "semicolon": ";", "pipe": "|", "space": " ", "tab":
 _DECIMALS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 
 
-def load(path: Path | str | None = None, *, checked: bool = True, **overrides: object) -> Config:
+def load(
+    path: Path | str | None = None,
+    *,
+    checked: bool = True,
+    unsaved: Path | None = None,
+    **overrides: object,
+) -> Config:
     """The given file, else ./config.yaml, else the defaults. Overrides of None are left out.
 
     A caller that goes on to change the settings takes them not `checked`, and checks them itself.
+    A reference in the file that is still `unsaved` is left out.
     """
     overrides = {key: value for key, value in overrides.items() if value is not None}
     if path is None and not DEFAULT_FILE.exists():
         return parse(overrides)
     path = Path(path or DEFAULT_FILE)
     with _opened(path) as raw:
-        return parse(raw | overrides, path.parent, checked=checked)
+        return parse(raw | overrides, path.parent, checked=checked, unsaved=unsaved)
 
 
 @contextmanager
@@ -110,10 +117,16 @@ def _opened(path: Path) -> Iterator[dict[str, Any]]:
         raise StreamevalError(f"{path}: {error}") from None
 
 
-def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: bool = True) -> Config:
+def parse(
+    settings: Mapping[str, object],
+    folder: Path = Path(),
+    *,
+    checked: bool = True,
+    unsaved: Path | None = None,
+) -> Config:
     """Settings as they would stand in the file. Relative paths start at `folder`."""
     raw = {"state_dir": Config().state_dir, **settings}
-    models, reader = raw.pop("models", None), _Reader(folder)
+    models, reader = raw.pop("models", None), _Reader(folder, unsaved)
     common = reader.fields(ModelConfig, raw.pop("defaults", None), "defaults")
     config: Config = reader.read(Config, raw, "")
     given = reader.models(models)
@@ -121,7 +134,7 @@ def parse(settings: Mapping[str, object], folder: Path = Path(), *, checked: boo
         with _opened(path) as of_a_team:
             for key in of_a_team.keys() - {"models"}:
                 raise StreamevalError(f"{shown(key)} is no key here: put each model under models")
-            theirs = _Reader(path.parent).models(of_a_team.get("models"))
+            theirs = _Reader(path.parent, unsaved).models(of_a_team.get("models"))
             for name in theirs.keys() & given.keys():
                 raise StreamevalError(f"models.{name}: another file has this model already")
         given |= theirs
@@ -233,7 +246,11 @@ def _database_url(text: str, folder: Path) -> str:
 class _Reader:
     """Walks raw values beside their types. msgspec alone would not name the keys of a mapping."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, unsaved: Path | None) -> None:
+        def reference(text: str) -> Reference | None:
+            path = folder / _path(text)
+            return None if unsaved and path.resolve() == unsaved.resolve() else read_reference(path)
+
         self._leaves: dict[object, Callable[[str], object]] = {
             timedelta: parse_duration,
             datetime: _moment,
@@ -245,7 +262,7 @@ class _Reader:
             Path: lambda text: folder / _path(text),
             Glob: lambda text: glob.escape(str(folder)) / _path(text),
             DatabaseUrl: lambda text: _database_url(text, folder),
-            Reference: lambda text: read_reference(folder / _path(text)),
+            Reference: reference,
         }
 
     def models(self, raw: object) -> dict[str, dict[str, Any]]:

@@ -41,6 +41,8 @@ _GRADE_LIMITS: dict[Risk, tuple[float, float]] = {
 # The hints that a validation leaves out. Its findings repeat one. And accuracy is no better than
 # guessing for nearly every model of a rare class.
 NEEDLESS_HINTS = ("miscalibrated", "majority")
+_ON_OTHER_METRICS = ("majority", "rare_positives")  # than those in a table of windows
+_ON_LABELS = ("too_few", IMMATURE, "let_through")
 _LISTED = 6
 _READINGS = ("stable", "drifting", "shifted")
 _DOUBTS = {
@@ -58,6 +60,21 @@ class Assessment:
     aspect: str
     colour: str
     reason: str
+
+
+def hints_by_window(windows: Sequence[Result]) -> Iterator[tuple[str, str]]:
+    """For a table of a model's windows: each piece of advice once, with the first window that it
+    applies to. Advice on labels is given only where an alert needs those, if any does."""
+    judged = [
+        any(MEASURES[check.metric].needs_labels for check in window.checks) for window in windows
+    ]
+    given = [*_ON_OTHER_METRICS]
+    for window, is_judged in zip(windows, judged, strict=True):
+        needless = _ON_LABELS if any(judged) and not is_judged else ()
+        for hint in window.hints:
+            if hint.code not in (*given, *needless):
+                given.append(hint.code)
+                yield window.window, hint.message
 
 
 def is_validation(result: Result) -> bool:

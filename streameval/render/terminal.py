@@ -78,11 +78,8 @@ def overview(report: Report, zone: tzinfo, *, segments: bool, graded: bool) -> S
         )
         results = [result for whole, parts in windows for result in (whole, *parts)]
         yield from _alerts(report, model, results, zone)
-        # Each piece of advice once, for the first window that it applies to.
-        hints = {hint.code: (whole.window, hint) for whole in wholes[::-1] for hint in whole.hints}
-        yield from (
-            _message("note", f"{window}: {hint.message}") for window, hint in hints.values()
-        )
+        for window, hint in findings.hints_by_window(wholes):
+            yield _message("note", f"{window}: {hint}")
         for whole, parts in windows:
             grids = result_tables.of_result(whole, parts if segments else [])
             for grid in (grids[key] for key in asked if key in grids):

@@ -139,7 +139,7 @@ def with_scales_checked(whole: Result, segments: Sequence[Result], min_per_class
             message = (
                 f"The segments of {shown(field)} are on different score scales, so the pooled "
                 f"figures mislead: {evidence}. Read each alone, and see whether one has broken or "
-                "is a new release that should be a model of its own."
+                "is a new release that needs a version."
             )
             return replace(whole, hints=[*whole.hints, Hint("mixed_scales", message)])
     return whole

@@ -36,7 +36,7 @@ def hints(inputs: MetricInputs) -> Iterator[Hint]:
     elif not inputs.covers_blocked:
         blocked = f"{inputs.blocked:,} were blocked" if inputs.blocked else "Others are blocked"
         message = f"The metrics that use labels cover only the events let through. {blocked}"
-        yield Hint("let_through", f"{message}, and no holdout stands for those.")
+        yield Hint("let_through", f"{message}, and recall and precision would need a holdout.")
     elif looks_blocked(inputs):
         yield LOOKS_BLOCKED
 

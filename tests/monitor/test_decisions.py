@@ -47,6 +47,13 @@ def events(scores, labels, actions):
     ]
 
 
+def test_decisions_that_are_not_listed_are_named_once_there_are_several():
+    monitor = Monitor({"fields": FIELDS, "defaults": BLOCKING})
+    monitor.observe_many({"score": 0.5, "action": it} for it in ("approve", "approve", "blocked"))
+    hints = {hint.code: hint.message for hint in monitor.report(window="all").results[0].hints}
+    assert "passes: 'approve' (2), 'blocked' (1)." in hints["unlisted_decisions"]
+
+
 def codes(result):
     return {hint.code for hint in result.hints}
 
@@ -67,7 +74,7 @@ def test_a_holdout_weighs_more_only_in_the_metrics_that_use_labels():
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected, abs=1e-12)
     assert (result.blocked, result.events, result.labelled_share) == ((~seen).sum(), 4000, 1)
     assert result.grades[2].share == pytest.approx((scores >= 0.3).mean())
-    assert f"events: 'approve' ({(~flagged).sum():,})." in result.hints[-1].message
+    assert "unlisted_decisions" not in [hint.code for hint in result.hints]
 
     for exact in (False, True):
         asked = ReportRequest(window="all", options=QueryOptions(threshold=0.5), exact=exact)
