@@ -1,32 +1,30 @@
-# Every key has a default, and docs/configuration.md lists them all.
-listen: 127.0.0.1:8642
-state_dir: .streameval
+# `streameval serve` reads this file. docs/configuration.md lists every key, and
+# `streameval init FILE` writes a configuration from a file of your own scores.
 
-# Who hears of alerts: see docs/messages.md.
-# notify:
-#   - {url: "${SLACK_URL}"}
+# What each part of an event is called in your data. These names are the defaults.
+fields: {id: id, timestamp: timestamp, score: score, label: label}
 
 # The settings of any model that sends events.
 defaults:
-  min_per_class: 50         # with fewer positives or negatives in a window, there is no verdict
   windows:
     recent: {last: 10000}   # the latest labelled events
     1h: {span: 1h}
     24h: {span: 24h}
     all: {}
   alerts:
-    # Below 0.2 a model barely separates the classes; above 0.75, suspect label leakage.
+    # Below 0.2 a model barely separates the classes. Above 0.75, suspect that the label leaks.
     - {metric: ks, window: recent, min: 0.2, max: 0.75}
 
-# A model that differs: each key here replaces the same key of defaults.
+# A model whose labels come late. Each key here replaces the same key of the defaults.
 # models:
-#   scorecard:
-#     higher_is_positive: false   # fewer points mean more risk
-#     threshold: 620
-#     positive: [default]
-#     negative: [repaid]
-#     segments: [channel]
-#     expect: {predictions: 3d, labels: 8d}   # a longer silence is critical
-#     outcome_window: 12mo        # when a label is final; this adds the window matured
+#   credit:
+#     outcome_window: 12mo        # when a label is final; this adds the window `matured`
+#     segments: [channel]         # results are also split by these fields
+#     features: [income, region]  # the inputs in which to look for the cause of a fall
+#     expect: {predictions: 3d}   # a longer silence is critical
 #     alerts:
 #       - {metric: ks, window: matured, min: 0.3, max: 0.75}
+
+# Who hears of alerts: mail, Slack, Teams, PagerDuty or a webhook.
+# notify:
+#   - {url: "${SLACK_URL}"}

@@ -1,6 +1,6 @@
 """How often the default alert and the change points are right, on simulated models.
 
-`python -m benchmarks.alert_rates` is seeded, and prints the tables of docs/choosing-alerts.md.
+`python -m benchmarks.alert_rates` is seeded, and gives figures for docs/performance.md.
 """
 
 from collections import Counter

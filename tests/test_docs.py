@@ -18,7 +18,7 @@ from streameval.events.values import REASONS
 from streameval.render.prometheus import NAMES
 from streameval.results import Result
 from streameval.stats.metrics import CLASS_METRICS, METRICS
-from tests.programs import ROOT, environment, program, run
+from tests.programs import ROOT, environment, program, run, wait_for
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "deploy" / "README.md"])
 PAGES.append(ROOT / "streameval" / "render" / "runbook.md")
@@ -60,44 +60,55 @@ def shell(script, server):
 @pytest.mark.parametrize("command", ["serve", pytest.param("demo", marks=pytest.mark.slow)])
 def test_the_readme_gives_the_gauges_that_it_shows(command, serve):
     server = serve("evaluate_every: 100ms", command=[command])
-    _, curl, explain, decide = blocks("README.md", "sh")
+    _, curl, files = blocks("README.md", "sh")
     (gauges,) = blocks("README.md", "text")
     assert shell(curl, server).endswith(gauges)
-    assert "KS fell" in shell(explain, server)
-    assert "challenger is better" in shell(decide, server)
+    assert re.search("(?s)KS fell.*challenger is better", shell(files, server))
 
 
-@pytest.mark.slow
-def test_the_scorecard_goes_as_its_page_says(serve):
-    page = "docs/scorecard.md"
-    (config,), (live, alert) = blocks(page, "yaml"), blocks(page, "text")
-    assert parse(yaml.safe_load(live)).defaults.blocks
-    look, save, *rest = blocks(page, "sh")
+def followed(page, serve):
+    """Follows a guide. Gives the output of each step from the third on, and the pack."""
     server = serve()
-    file, _ = shell(look, server), shell(save, server)
     server.stop()
-    for name in ("config.yaml", "scorecard.yaml"):
-        (server.folder / name).write_text(config)
+    (config,), (files, look, *steps) = blocks(page, "yaml"), blocks(page, "sh")
+    assert count_of_settings(yaml.safe_load(config)) < 15  # and one more, for a receiver
+    shell(files.splitlines()[-1].replace("../", ""), server)
+    (server.folder / "config.yaml").write_text(config)
+    outputs = [shell(look, server)]
     server.start()
-    _, scored, early, late, review, from_file = (shell(each, server) for each in rest)
-    assert re.search("2026-04.*ok.*\n.*2026-05.*warning", file)
-    assert "no verdict" in scored
-    assert not re.search("critical|warning|no verdict", early)
-    assert re.search(re.escape(alert.strip()).replace(r"\.\.\.", ".*"), late)
-    assert "channel = broker: KS is" in review
-    assert re.search("red +Discrimination", review)
-    assert "AUC fell in 2026-05." in " ".join(from_file.split())
-    why = (server.folder / "review.html").read_text().partition("<h2>Why it fell</h2>")[2]
-    assert "KS fell where channel is &#39;broker&#39;" in why
+    outputs += (shell(f"exec 2>&1\n{step}", server) for step in steps)
+    printed = " ".join("".join(outputs).split())
+    for line in "".join(blocks(page, "text")).splitlines():
+        assert re.search(re.escape(" ".join(line.split())).replace(r"\.\.\.", ".*"), printed)
+    return server, outputs, (server.folder / "pack.html").read_text()
+
+
+def count_of_settings(config):
+    (model,) = config["models"].values()
+    return len(config["fields"]) + len(model)
+
+
+def causes(server):
+    incidents = server.http.get("/api/v1/incidents").json()["incidents"]
+    return [incident["cause"]["field"] for incident in incidents if incident["cause"]]
 
 
 @pytest.mark.slow
-def test_the_fraud_model_goes_as_its_page_says(serve):
-    server = serve(*blocks("docs/fraud.md", "yaml"))
-    *_, file = (shell(each, server) for each in blocks("docs/fraud.md", "sh"))
-    assert "Recall at max FPR" in file
-    (result,) = server.report(window="1h")["results"]
-    assert (result["metrics"]["amount_recall"], result["confusion"]["tn"]) == (1, 100)
+def test_the_lenders_guide_goes_as_it_says(serve):
+    server, (development, book, *_), pack = followed("docs/lender.md", serve)
+    assert re.search("green +Calibration", development)
+    assert re.search("matured .* ok", book)
+    assert all(words in pack for words in ("development.json", "Vintages", "scored again"))
+    wait_for(lambda: causes(server) == ["income"])
+
+
+@pytest.mark.slow
+def test_the_payments_guide_goes_as_it_says(serve):
+    server, (file, history, *_), pack = followed("docs/payments.md", serve)
+    assert all(words in file for words in ("Amount recall", "Recall at max FPR"))
+    assert re.search("matured .* ok", history)
+    assert all(words in pack for words in ("country = DE", "Vintages", "rolled back"))
+    wait_for(lambda: causes(server) == ["distance"])
 
 
 @pytest.mark.slow
@@ -124,26 +135,25 @@ def test_the_commands_of_the_manual_run(serve):
         "configuration",
         "files",
         "metrics",
-        "serving",
-        "late-labels",
+        "sources",
         "kept-events",
-        "reference",
+        "drift",
         "explain",
-        "incidents",
+        "alerts",
         "operations",
     )
-    lines = "".join(each for page in pages for each in blocks(f"docs/{page}.md", "sh")).splitlines()
-    local = [line for line in lines if not re.search("benchmarks|monitor.example", line)]
-    assert len(local) > 12
-    shell("\n".join(local), server)
-    (left,) = server.report(window="all")["results"]  # the others have been reset
-    assert (left["model"], left["unlabelled"]) == ("fraud", 2)
+    script = "".join(block for page in pages for block in blocks(f"docs/{page}.md", "sh"))
+    assert script.count("\n") > 12
+    shell(script, server)
+    left = {result["model"]: result for result in server.report(window="all")["results"]}
+    assert set(left) == {"credit", "fraud"}  # the other has been reset
+    assert left["fraud"]["unlabelled"] == 2
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    ["docs/python.md", "docs/reference.md", "docs/explain.md", "docs/classes.md"],
+    ["docs/python.md", "docs/explain.md", "docs/classes.md"],
 )
 def test_the_python_of_the_manual_runs(page, serve, tmp_path, monkeypatch, any_river):
     monkeypatch.chdir(tmp_path)
@@ -159,7 +169,7 @@ def test_every_configuration_in_the_manual_is_valid(tmp_path):
     evaluator = streameval.Evaluator()
     evaluator.update_many([0] * 99 + [1, 0] + [1] * 50 + [0] * 60 + [1] * 90, range(301))
     (tmp_path / "credit.json").write_bytes(evaluator.reference())
-    scorecard = streameval.Evaluator(higher_is_positive=False)
+    scorecard = streameval.Evaluator(points=(600, 20, 20), grades=[580, 600, 620, 640])
     scorecard.update_many([1, 0] * 99, range(198))
     (tmp_path / "development.json").write_bytes(scorecard.reference())
     found = [yaml.safe_load(each) for page in PAGES for each in blocks(page, "yaml")]

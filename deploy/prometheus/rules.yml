@@ -1,5 +1,5 @@
-# A model's limits are set in streameval's configuration, not here. docs/alerts.md says how the
-# delays add up.
+# A model's limits are set in streameval's configuration, not here. docs/messages.md says where
+# these alerts go, and how soon.
 #
 # One failed scrape ends a series, so the rules remember or read the last value of five minutes: a
 # restart of the monitor then neither resolves an alert nor starts its `for` again. So that an outage

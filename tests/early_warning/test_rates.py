@@ -1,4 +1,4 @@
-"""The rates that docs/choosing-alerts.md promises, from the simulation that prints its tables."""
+"""The rates that docs/performance.md gives for alerts, from the simulation that prints them."""
 
 from statistics import median
 

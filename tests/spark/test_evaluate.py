@@ -179,7 +179,7 @@ def test_a_missing_extra_says_what_to_install():
 def test_the_manuals_example_runs(spark):
     path = str(EXAMPLES / "loans.csv")
     names = {"df": spark.read.csv(path, header=True, inferSchema=True)}
-    exec(blocks("docs/scale.md", "python")[0], names)
+    exec(blocks("docs/spark.md", "python")[0], names)
     assert len(names["report"].results) == (1 + 6) * (1 + 3)
 
 
