@@ -1,4 +1,9 @@
-"""The queue behind a Client, and the thread that empties it, up to the end of the process."""
+"""The queue behind a Client, and the thread that empties it, up to the end of the process.
+
+Each request keeps one idempotency key through all its tries, so nothing counts twice. The queue is
+only in memory. It is lost to a kill, an unhandled SIGTERM or `os._exit`, and so to leaving a
+`with multiprocessing.Pool()`. A request under way may still arrive after it counts as dropped.
+"""
 
 from __future__ import annotations
 

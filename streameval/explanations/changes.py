@@ -1,4 +1,8 @@
-"""What changed, which needs no labels: the population, or an input that bears on the score."""
+"""What changed, which needs no labels: the population, or an input that bears on the score.
+
+An input that other inputs predict may break unnoticed. If the earlier period holds the fault and
+the later does not, the input is said to have shifted.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

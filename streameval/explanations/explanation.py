@@ -73,7 +73,10 @@ class FeatureDrift(Value, frozen=True):
 
 
 class SegmentChange(Value, frozen=True):
-    """`share` is the part of the change that goes when the segment is left out."""
+    """`share` is the part of the change that goes when the segment is left out.
+
+    It can be large though the segment's own metric has not moved, as when the mix has shifted.
+    """
 
     field: str
     value: str

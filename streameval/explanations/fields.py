@@ -1,4 +1,8 @@
-"""A field's bins, and what its values alone show to be broken."""
+"""A field's bins, and what its values alone show to be broken.
+
+Numbers are cut into about 20 ranges of the earlier period, and text into its commonest values. So a
+text with hundreds of values is searched only by those.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

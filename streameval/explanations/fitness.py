@@ -1,4 +1,8 @@
-"""Which columns can serve. One that restates the label or the score would explain nothing."""
+"""Which columns can serve. One that restates the label or the score would explain nothing.
+
+An input that decides the score all alone is taken for a copy of it, unless it is named as a
+feature. A column that is known only after the outcome, or is another model's score, may pass.
+"""
 
 import re
 

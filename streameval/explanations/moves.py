@@ -3,6 +3,9 @@
 A population changes along one field, and takes the fields that go with it along. A broken input
 moves alone. So the earlier events are reweighted to a field's later shares, and the test is
 whether the moves that this predicts in the other fields did happen.
+
+A field that goes with no other predicts no moves. So if it is stuck at a common value for only some
+events, that looks like a change of mix.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,17 @@
-"""The search for causes. Each kind is tried in turn, on what the earlier ones have left."""
+"""The search for causes. Each kind is tried in turn, on what the earlier ones have left.
+
+The questions are asked in this order:
+
+1. Has an input moved by itself, and has that touched the score?
+2. Does a new version score differently, or has the population changed along a field?
+3. In which slice or batch do scores no longer follow the fields, or labels the scores?
+4. Has an input lost its ties to the other fields and the label, as when it is shuffled?
+5. Is one class now taken for another, or are the labels at fault?
+6. Have the scores stopped ranking in one slice, and only there?
+
+A slice of a weak model may stay unexplained. With no feature that predicts the outcome, a batch of
+random labels looks like a day of random scores.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,9 @@
-"""What one receiver is due to hear, and when. Each incident's changes go in order."""
+"""What one receiver is due to hear, and when. Each incident's changes go in order.
+
+A waiting message is stored with its alert, and is marked only once it has been sent. So a kill
+loses none, but one may come twice. Waiting messages go by the receiver's name. A receiver that is
+removed hears no more, so the incidents on its pager stay open.
+"""
 
 import logging
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Gathers what an explanation needs of a model's predictions, from files or from kept events."""
+"""Gathers what an explanation needs of a model's predictions, from files or from kept events.
+
+A label that arrived before its prediction is not traced to its batch, and with
+`missing_label: negative` none is.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Which predictions of a challenger and its champion are set against each other."""
+"""Which predictions of a challenger and its champion are set against each other.
+
+A canary's split is taken to be random. If it gets other customers, the difference is partly theirs.
+With no holdout, each model of a canary is judged on the cases that it let through, and those
+differ. A shadow then says nothing of the cases that the champion blocked.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""A file's columns as validation takes them, under the conventions that the file has settled."""
+"""A file's columns as validation takes them, under the conventions that the file has settled.
+
+The decimal mark and the order of day and month are settled once. A later cell that disagrees costs
+only its own row, and never changes how the others were read. A file is read in blocks, so an
+ambiguous cell must be settled by its own block or an earlier one.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -253,6 +253,8 @@ def _instants(connect: Connect, values: list[Any]) -> list[Any]:
     """MySQL writes a TIMESTAMP by the clock of the session, whose zone only the server knows.
 
     To set that zone to UTC would change what `now()` and the dates in the query mean.
+
+    An hour that the clocks repeat counts as its first pass.
     """
     minutes = [*{_minute(value) for value in values if isinstance(value, datetime)}]
     starts: dict[datetime, datetime] = {}

@@ -173,7 +173,11 @@ def above_header(rows: int, titles: int, names: Sequence[str]) -> Table:
 
 class Totals:
     """Finds rows that sum up the others. "Total" may also be a merchant, so the word alone
-    drops no row."""
+    drops no row.
+
+    Such a row goes if it cannot be an event, lacks both id and label, or has a label or a score far
+    above the others. So a subtotal that could be an event counts, with a note.
+    """
 
     def __init__(self, reading: ReadOptions) -> None:
         self._reading = reading

@@ -148,6 +148,8 @@ def records(
 
     Stops at a quote that later lines may yet close, unless these are the `last`.
     `fits` judges whether the cells that quotes have joined across some lines are one row.
+
+    Two stray quotes that happen to make valid CSV can thus join the lines between them.
     """
     read = partial(csv.reader, delimiter=delimiter, skipinitialspace=delimiter != " ")
     start = end = 0

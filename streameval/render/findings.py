@@ -318,7 +318,10 @@ def _graded_period(period: Result) -> Iterator[Reason]:
 
 def _clear_misses(tested: Sequence[GradeResult], risk: Risk, looks: int = 1) -> list[GradeResult]:
     """The grades whose miss is neither slight nor within chance, alone or with their neighbours.
-    The level of the test is shared among so many `looks` at the same grades."""
+    The level of the test is shared among so many `looks` at the same grades.
+
+    Neighbours are tested together because safe grades have few defaults each.
+    """
     factor, level = _GRADE_LIMITS[risk]
     clear = []
     for place in failing_together([_p(grade, risk) for grade in tested], level / looks):

@@ -1,5 +1,8 @@
 """The health checks: how events and labels reach a model, and that what is kept has room and
-is not lost."""
+is not lost.
+
+Silence is measured from when events arrive, and not from their timestamps.
+"""
 
 import re
 from collections.abc import Container, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Which alerts form one incident, and what those have in common."""
+"""Which alerts form one incident, and what those have in common.
+
+Alerts are grouped by their kind and their time, and not by their cause. So two faults that begin by
+chance within the same minutes are one incident, in which each model has its own cause.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -2,6 +2,10 @@
 
 Predictions are counted by their arrival, in slots of ten minutes. What is usual is the lowest of
 several slots, so that traffic which comes in bursts, or not at all, raises nothing.
+
+History sent with `backfill` is left out. On a model's first day, a collapse cannot be told from the
+close of business, so the check only warns. An outage in a model's first week hides one at the same
+time of the next week.
 """
 
 from collections import deque

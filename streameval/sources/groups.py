@@ -1,4 +1,7 @@
-"""Sources that share a reader, each with its own `fields` and its own rows, by `where`."""
+"""Sources that share a reader, each with its own `fields` and its own rows, by `where`.
+
+The positions do not depend on those two settings, so a change applies only to new rows.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace as changed

@@ -1,4 +1,10 @@
-"""`streameval evaluate`, for a DataFrame."""
+"""`streameval evaluate`, for a DataFrame.
+
+The order of the rows is that of `df.collect()`, and Spark does not read files in order of name. It
+decides the periods of rows, and which models and segment values get in under the limits. More
+values than `limits.segments` are refused, since the command's choice among them depends on the
+blocks in which it reads a file.
+"""
 
 import logging
 import time

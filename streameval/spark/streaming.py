@@ -1,4 +1,9 @@
-"""The monitor on a Spark driver, fed by Structured Streaming."""
+"""The monitor on a Spark driver, fed by Structured Streaming.
+
+Panes are committed with the ids of their micro-batch and query, so a replay is passed over. Panes
+hold no order of events, so a count window takes each micro-batch whole, and may cover that much
+more. Ids are not read, so no label can be corrected.
+"""
 
 import logging
 import time

@@ -137,7 +137,10 @@ def drift(rows: Histogram, baseline: Baseline) -> list[DriftBin]:
 
 
 def expected_classes(rows: Histogram, baseline: Baseline) -> tuple[Floats, Floats]:
-    """Each row's weight, labelled or not, split into the negatives and positives to expect."""
+    """Each row's weight, labelled or not, split into the negatives and positives to expect.
+
+    This is known as confidence-based performance estimation.
+    """
     weights = rows.weights.sum(axis=0)
     rates = np.interp(rows.middle, baseline.knots, baseline.rates).clip(0, 1)
     return weights * (1 - rates), weights * rates

@@ -225,7 +225,11 @@ def _rounded(events: float) -> int:
 
 def sequence(difference: Difference, level: float = LEVEL) -> Range:
     """An interval that holds however often it is looked at: the asymptotic confidence sequence of
-    Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024)."""
+    Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024).
+
+    It is about three times as wide as an ordinary one at 50 events of the rarer class, and about
+    1.6 times from 500 on.
+    """
     scaled = 8.2 * difference.size / _TIGHTEST
     return difference.within(sqrt(2 * (1 + 1 / scaled) * log(sqrt(scaled + 1) / level)))
 

@@ -4,6 +4,10 @@ A *look* takes the predictions of some length of time, with the labels that were
 Today's look is set against earlier ones of that length. Each ends just after labels came, so it
 does not matter whether those come singly or in files. Several lengths are tried, as a short one
 shows a sharp fall soonest, and a long one a slight fall.
+
+Labels that begin to come sooner than they used to look like a higher rate, and a delay of only the
+obvious cases looks like a lower AUC. A fall that lasts becomes the usual and is no longer told, but
+by then the mature results show it.
 """
 
 from math import log, pi, sqrt

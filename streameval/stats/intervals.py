@@ -2,6 +2,11 @@
 label, the score or the flag.
 
 Those that are `inlined` are also steps of the loop in `metric_loops.py`.
+
+Events are taken to be independent. Where low scores are sampled thinly, a sample often holds no
+heavy positive among them. The heavy negatives show what one would weigh, so an interval leaves room
+for about three, on the side to which they would move the metric. That is why the interval of an AUC
+can reach 0.2 below it even with hundreds of positives.
 """
 
 from math import erfc, exp, hypot, nan, sqrt
@@ -137,7 +142,10 @@ def _share_variance(hits: Cell, misses: Cell) -> float:
 
 
 def ks_interval(ks: float, error: float) -> Range:
-    """Lopsided, because a maximum over cut-offs is biased upward."""
+    """Lopsided, because a maximum over cut-offs is biased upward.
+
+    Scores with only two levels lack that bias, so for them the upper end is more often too low.
+    """
     return within_unit(ks - _BELOW_KS * error, ks + _ABOVE_KS * error)
 
 

@@ -4,6 +4,10 @@ Without one it is a guess, that many labels are still to come and one class has 
 labels must be missing than usually are, the missing ones must be enough to account for a rate of
 positives that is off, and the scores of the unlabelled predictions must fit that better than they
 fit a fair sample with another rate.
+
+So a high rate of positives is never enough. The guess errs if the rate has truly risen by just the
+factor by which labels are missing. It also needs the predictions that have no label yet, since
+nothing else shows that any are missing.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""A series of periods, and the points at which AUC has fallen."""
+"""A series of periods, and the points at which AUC has fallen.
+
+A lasting fall is marked once, and becomes the new level. A slow slide, or a small fall that is not
+found in its first periods, blends into the level and may never be marked. Only sampling noise is
+allowed for, so with very large periods a tiny fall is marked too, such as a weekly rhythm. The
+search runs afresh over the periods, so a late label can add or remove a mark.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime

@@ -1,4 +1,13 @@
-"""Decides where a file that has not been read starts: it may be a copy or an edit of a log."""
+"""Decides where a file that has not been read starts: it may be a copy or an edit of a log.
+
+An edit never changes or removes an event that has counted, so all that is decided is where to go
+on. Lines that were inserted among those that were read do not count. If other lines stand in place
+of the last ones, they may be changed or new, so as many as are missing are passed, with a gap. If
+every line has changed, the file is read from its start, and events with no id count twice.
+
+A file that is deleted and written again with the same name and bytes is taken for the old one, for
+as long as that is remembered.
+"""
 
 import logging
 from collections import defaultdict

@@ -2,6 +2,11 @@
 
 A log is known by its inode for as long as that still holds the bytes that were read. Once it does
 not, the log is lost, and a copy or an edit of it may take its place. An error loses no log.
+
+Some losses cannot be seen from here. Copy-and-truncate loses what is written between its two steps,
+unless that was read in time. A log that is begun and rotated while the monitor is down is found
+only if a pattern matches its new name. And a writer that does not reopen its log after an edit has
+replaced the file writes to no one.
 """
 
 import errno

@@ -33,7 +33,10 @@ Step = tuple[list[Table], Position]
 
 class Parser:
     """Parses one log under one configuration. It outlives a block, since it may take the rows of
-    several to settle a CSV log's conventions."""
+    several to settle a CSV log's conventions.
+
+    A feed cannot wait for that, so an ambiguous date or number that comes before then is rejected.
+    """
 
     def __init__(self, config: Config, source: FileSource) -> None:
         self.config, self.source = config, source

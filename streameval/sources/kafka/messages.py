@@ -1,4 +1,8 @@
-"""From the messages of one partition to events. They are JSON, or Avro with a schema registry."""
+"""From the messages of one partition to events. They are JSON, or Avro with a schema registry.
+
+Only a message's value is read, and not its key, headers or time. So a schema's id must be in the
+value's frame. Protobuf is not read.
+"""
 
 import time
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,10 @@
-"""The offsets of each partition: those that the brokers hold, and the one that is stored."""
+"""The offsets of each partition: those that the brokers hold, and the one that is stored.
+
+A remade topic is known by its new id. Where the brokers give none, it counts as remade if it ends
+before the stored offset, or if the last message read has changed. So a new topic with the same
+message at that offset passes for the old one. And a partition that was only cut back looks remade,
+so that its events with no id count twice.
+"""
 
 import logging
 import time

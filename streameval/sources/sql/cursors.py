@@ -1,4 +1,8 @@
-"""The values of a cursor: numbers, times, times as ISO text, other text and bytes."""
+"""The values of a cursor: numbers, times, times as ISO text, other text and bytes.
+
+A time with no zone is the dearest cursor, since 13 hours of rows must be read again in place of
+one. Text is compared as text, so all its times must be written in one format.
+"""
 
 import re
 from contextlib import suppress

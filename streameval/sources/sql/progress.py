@@ -4,6 +4,10 @@ Each poll reads from `start` on. That stays some pages below the highest cursor,
 clock, since a slow transaction or a wrong time puts rows out of order. So a poll meets some rows
 again, and knows them by their hashes. Equal rows count as often as they are there.
 The hashed columns are chosen once, so that a later setting or a new column repeats no row.
+
+A row that appears below `start` is never seen, which is what `lookback` is for. Only an id tells a
+changed row from another row, and a deleted row is not noticed. An undo leaves the hashes, so its
+rows are not read again unless they change.
 """
 
 from collections import Counter, deque

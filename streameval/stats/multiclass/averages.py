@@ -1,4 +1,7 @@
-"""The metrics of a model with classes, from those of each class against the rest."""
+"""The metrics of a model with classes, from those of each class against the rest.
+
+A macro average is the plain mean over the classes, without those that no event has.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
