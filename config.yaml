@@ -15,6 +15,10 @@ defaults:
     # Below 0.2 a model barely separates the classes. Above 0.75, suspect that the label leaks.
     - {metric: ks, window: recent, min: 0.2, max: 0.75}
 
+# Who hears of alerts: mail, Slack, Teams, PagerDuty or a webhook.
+# notify:
+#   - {url: "${SLACK_URL}"}
+
 # A model whose labels come late. Each key here replaces the same key of the defaults.
 # models:
 #   credit:
@@ -24,7 +28,3 @@ defaults:
 #     expect: {predictions: 3d}   # a longer silence is critical
 #     alerts:
 #       - {metric: ks, window: matured, min: 0.3, max: 0.75}
-
-# Who hears of alerts: mail, Slack, Teams, PagerDuty or a webhook.
-# notify:
-#   - {url: "${SLACK_URL}"}

@@ -4,7 +4,8 @@ import argparse
 import signal
 import statistics
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 from threading import Thread
@@ -12,10 +13,12 @@ from threading import Thread
 import numpy as np
 
 from benchmarks.samples import ndjson, scored
-from benchmarks.serving import serving
+from benchmarks.serving import SECRET, serving
 
 CONFIG = """
 notify: [{url: "json://127.0.0.1:PORT/hook", wait: 1s}]
+tokens: [{name: soak, secret: SECRET, can: [admin]}]
+fields: {decision: action, version: version}
 defaults:
   segments: [region]
   segment_bins: BINS
@@ -25,10 +28,17 @@ defaults:
   windows: {recent: {last: 10000}, 30s: {span: 30s}, matured: {span: 30s, delay: 20s}, all: {}}
 models:
   next: {challenges: "0"}
-"""
+  fraud:
+    decisions: {blocked: [block], holdout: [let_through]}
+    holdout_rate: 0.1
+    outcome_window: 20s
+    missing_label: negative
+    alerts: [{metric: recall, window: matured, min: 0.1}]
+""".replace("SECRET", SECRET)
 ROWS, TICK, MODELS = 1000, 0.2, 5
 LABELLED, STRAY, LATE = 800, 10, 50  # of each tick's rows; labels with no prediction; ticks
-REPORT, REBUILD, BREAK = 120, 240, 60  # seconds between one and the next
+PAYMENTS, ERASED = 200, 10  # of each tick; of the latest whose chargebacks have come
+REPORT, REBUILD, BREAK, RELEASE = 120, 240, 60, 300  # seconds between one and the next
 
 
 class Hook(BaseHTTPRequestHandler):
@@ -78,13 +88,56 @@ class Traffic:
         return {
             f"events_total.{own}": self.ticks * (ROWS + STRAY) + self.labelled,
             f'window_events.label="positive",{own},window="all"': self.positives,
-            f'segment_window_events.label="positive",{own}.*window="all"': self.positives,
+            f'segment_window_events.label="positive",{own},segment="region".*"all"': self.positives,
             f'window_events.label="unlabelled",{own},window="all"': waiting,
             'window_events.label="(?:positive|negative)",model="next",window="all"': shadowed,
             f'join_total.{own},outcome="joined"': self.labelled,
             f'join_total.{own},outcome="expired"': waiting,
             f'join_total.{own},outcome="unmatched"': self.ticks * STRAY,
         }
+
+
+class Payments:
+    """A model that blocks, keeps a holdout, hears only of frauds, and has new releases."""
+
+    def __init__(self):
+        self.counts, self._ticks = Counter(), deque()
+
+    def body(self, tick, version):
+        chance = np.random.default_rng([tick, 2])
+        labels, scores = scored(PAYMENTS, 10**6 + tick)
+        ids = np.arange(PAYMENTS) + tick * PAYMENTS
+        withheld = np.where(chance.random(PAYMENTS) < 0.1, "let_through", "block")
+        actions = np.where(scores > np.quantile(scores, 0.9), withheld, "approve")
+        body = ndjson(
+            model=["fraud"] * PAYMENTS,
+            id=ids,
+            score=scores,
+            action=actions,
+            version=[f"v{version}"] * PAYMENTS,
+        )
+        is_blocked = actions == "block"
+        self.counts.update(np.where(is_blocked, "blocked", "negative").tolist())
+        self._ticks.append(
+            (ids, np.select([is_blocked, labels == 1], ["blocked", "positive"], "negative"))
+        )
+        if len(self._ticks) > LATE + 1:
+            self._ticks.popleft()
+        if len(self._ticks) > LATE:
+            ids, outcomes = self._ticks[0]
+            frauds = ids[outcomes == "positive"]
+            body += ndjson(model=["fraud"] * len(frauds), id=frauds, label=[1] * len(frauds))
+            self.counts.update(positive=len(frauds), negative=-len(frauds))
+        return body
+
+    def erasure(self):
+        ids, outcomes = (column[:ERASED].tolist() for column in self._ticks[0])
+        self.counts.subtract(outcomes)
+        return {"model": "fraud", "ids": [*map(str, ids)]}
+
+    def sums(self):
+        series = 'window_events.label="{}",model="fraud",window="all"'
+        return {series.format(label): count for label, count in self.counts.items()}
 
 
 def fixed_loop():
@@ -108,7 +161,9 @@ def soak(minutes):
     Thread(target=hook.serve_forever, daemon=True).start()
     config = CONFIG.replace("PORT", str(hook.server_port))
     with serving(config.replace("BINS", "512")) as server:
-        traffic, waits, rows, reports, rebuilds = Traffic(), defaultdict(list), 0, 0, 0
+        traffic, payments, waits = Traffic(), Payments(), defaultdict(list)
+        rows = reports = rebuilds = 0
+        beside, requests = ThreadPoolExecutor(1), []
 
         def timed(name, work, *arguments, **keywords):
             start = time.perf_counter()
@@ -123,6 +178,9 @@ def soak(minutes):
                 print(line(elapsed / 60, server, rows, waits), flush=True)
                 reports, rows = reports + 1, 0
                 waits.clear()
+                erasures = f"{server.url}/api/v1/erasures"
+                requests.append(beside.submit(server.http.post, erasures, json=payments.erasure()))
+                requests.append(beside.submit(server.get, "/api/v1/vintages?model=fraud&every=1m"))
             if elapsed >= 60 * minutes:
                 break
             if elapsed // REBUILD > rebuilds:
@@ -131,6 +189,7 @@ def soak(minutes):
                 (server.folder / "config.yaml").write_text(config.replace("BINS", bins))
                 server.process.send_signal(signal.SIGHUP)
             body = traffic.body(is_broken=elapsed // BREAK % 2 == 1)
+            body += payments.body(tick, version=int(elapsed // RELEASE))
             timed("post", server.http.post, url, content=body).raise_for_status()
             rows += body.count(b"\n")
             if tick % 10 == 0:
@@ -140,9 +199,12 @@ def soak(minutes):
                 server.get("/")
             time.sleep(max(began + (tick + 1) * TICK - time.monotonic(), 0))
 
+        for request in requests:
+            request.result().raise_for_status()
         server.wait(lambda: not (server.gauge("join_waiting") or server.gauge("rebuilding")), 1)
-        found = {name: server.gauge(name) for name in traffic.sums()}
-        assert found == traffic.sums(), (found, traffic.sums())
+        expected = traffic.sums() | payments.sums()
+        found = {name: server.gauge(name) for name in expected}
+        assert found == expected, (found, expected)
         log = server.log.read_text()
         assert "Traceback" not in log, log
         for model in (*range(MODELS), "next"):
@@ -150,7 +212,7 @@ def soak(minutes):
             assert 0 <= unasked <= log.count(f"model '{model}': its scores crowd"), log
         print(
             f"The counts add up, over {next(iter(found.values())):,.0f} events, with {rebuilds} "
-            f"rebuilds of each model and {Hook.messages} messages."
+            f"rebuilds of each model, {reports} erasures and {Hook.messages} messages."
         )
 
 

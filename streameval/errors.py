@@ -80,6 +80,10 @@ def inert(text: str) -> str:
     return ("'" if text.startswith(tuple("=+-@")) else "") + printable(text)
 
 
+def no_such_model(name: str, known: Iterable[str]) -> NotFound:
+    return NotFound(f"there is no model {shown(name)}; {suggestion(name, known)}")
+
+
 def suggestion(wrong: str, valid: Iterable[str]) -> str:
     """The nearest valid name, or all of them when none is near."""
     names = list(valid)

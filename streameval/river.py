@@ -1,4 +1,8 @@
-"""ROC AUC, KS and average precision as river metrics, for scores on any scale."""
+"""ROC AUC, KS and average precision as river metrics, for scores on any scale.
+
+If events are reverted out of order, the scale can widen but may not narrow again. For an anomaly
+filter, river hands over verdicts and not scores, so evaluate the detector inside it.
+"""
 
 import sys
 import zlib

@@ -1,4 +1,4 @@
-"""The rules of the join, applied a row at a time. The table in docs/late-labels.md has them too.
+"""The rules of the join, applied a row at a time.
 
 An id lives until it times out, and may then be used again. Each such life has an entry.
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streameval.config import Config
-from streameval.errors import NotFound, StreamevalError, shown, suggestion
+from streameval.errors import StreamevalError, no_such_model
 from streameval.events.batch import NO_TIME, Batch
 from streameval.events.outcomes import with_a_label
 from streameval.events.row_counts import RowCounts
@@ -183,7 +183,7 @@ class Evaluation:
         if name is None:
             raise StreamevalError(f"{what} is of one model: say which, with --model")
         if name not in self.models:
-            raise NotFound(f"there is no model {shown(name)}; {suggestion(name, self.models)}")
+            raise no_such_model(name, self.models)
         return self.models[name]
 
     def reference(self, name: str | None, samples: "FeatureSamples") -> Reference:

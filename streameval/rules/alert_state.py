@@ -24,13 +24,8 @@ _MARGIN = 0.01
 
 Limits = tuple[float | None, float | None]
 
-# Those that look at one class at a time, and so hold when one class is labelled sooner.
-_WITHIN_CLASSES = (
-    *("roc_auc", "gini", "ks", "group_auc", "recall", "recall_at_fpr", "amount_recall"),
-    *("specificity", "fpr", "balanced_accuracy"),
-)
 _NEED_MATURE_LABELS = [
-    name for name, metric in METRICS.items() if metric.needs_labels and name not in _WITHIN_CLASSES
+    name for name, metric in METRICS.items() if metric.needs_labels and not metric.is_within_classes
 ]
 
 

@@ -26,9 +26,9 @@ from streameval.results import (
 from streameval.rules.health import CHECKS, EARLY_FALL
 from streameval.stats.metrics import MEASURES
 
-_TOGETHER = timedelta(minutes=10)  # between the starts of two models' alerts
-_SPREAD = timedelta(hours=1)  # between the first of them and the last
-_STANDING = timedelta(days=1)  # after which a warning says nothing of what else begins
+_MAX_GAP = timedelta(minutes=10)  # between the starts of two models' alerts
+_MAX_GATHERING = timedelta(hours=1)  # between the first of them and the last
+_OLD_WARNING = timedelta(days=1)  # after which a warning says nothing of what else begins
 
 
 class _Wave(NamedTuple):
@@ -52,10 +52,10 @@ class Grouping:
         ours = [
             other
             for other in firing
-            if other.severity == "critical" or time - other.time < _STANDING
+            if other.severity == "critical" or time - other.time < _OLD_WARNING
         ]
         ended = self._ended.get(alert.model)
-        if ended and _kind(ended) == kind and time - ended.time < _TOGETHER:
+        if ended and _kind(ended) == kind and time - ended.time < _MAX_GAP:
             ours.append(ended)
         alike = [other for other in ours if _kind(other) == kind]
         for other in alike:
@@ -65,7 +65,7 @@ class Grouping:
         levels: list[Severity] = ["critical"] if alike else ["critical", "warning"]
         waves = (self._waves.get((kind, level)) for level in levels)
         incidents = [
-            *(wave.incident for wave in waves if wave and _is_rolling(wave, time)),
+            *(wave.incident for wave in waves if wave and _takes_more_models(wave, time)),
             *(other.incident for other in (*alike, *ours) if other.incident),
             new,
         ]
@@ -87,8 +87,8 @@ class Grouping:
             }
 
 
-def _is_rolling(wave: _Wave, time: datetime) -> bool:
-    return abs(time - wave.latest) < _TOGETHER and time - wave.first < _SPREAD
+def _takes_more_models(wave: _Wave, time: datetime) -> bool:
+    return abs(time - wave.latest) < _MAX_GAP and time - wave.first < _MAX_GATHERING
 
 
 def _kind(alert: Change) -> str:
@@ -116,7 +116,7 @@ def incidents(
         if former != number and (left := members[former].get(change.subject)) and not left.end:
             members[former][change.subject] = replace(left, end=change.time, severity=None)
         latest[change.subject] = number
-        if member := _moved_on(known.get(change.subject), change):
+        if member := _updated(known.get(change.subject), change):
             known[change.subject] = member
     found = [
         _incident(number, [*known.values()], config, mute_of)
@@ -126,7 +126,7 @@ def incidents(
     return sorted(found, key=lambda incident: incident.start)
 
 
-def _moved_on(member: Member | None, change: Change) -> Member | None:
+def _updated(member: Member | None, change: Change) -> Member | None:
     if not member:  # an end is left over if its start has expired
         return (
             Member(alert=change, start=change.time, end=None, severity=change.severity)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streameval.config import Config
 from streameval.config.durations import duration_text
 from streameval.config.patterns import matches
-from streameval.errors import NotFound, StreamevalError, TooLarge, shown, suggestion
+from streameval.errors import NotFound, StreamevalError, TooLarge, no_such_model, shown, suggestion
 from streameval.results import Mute
 from streameval.rules.alert_log import AlertLog
 from streameval.rules.health import CHECKS
@@ -110,9 +110,7 @@ class Mutes:
         if mute.tag and "=" not in mute.tag:
             raise StreamevalError(f"the tag is {shown(mute.tag)}: write it like team=cards")
         if mute.model and not any(matches(name, mute.model) for name in models):
-            raise NotFound(
-                f"there is no model {shown(mute.model)}; {suggestion(mute.model, models)}"
-            )
+            raise no_such_model(mute.model, models)
         if mute.tag and not any(self.covers(mute, name, mute.check) for name in models):
             raise NotFound(f"no such model has the tag {shown(mute.tag)}")
 

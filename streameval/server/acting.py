@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from streameval.config.durations import parse_duration
-from streameval.errors import Forbidden, NotFound, StreamevalError, shown, suggestion
+from streameval.errors import Forbidden, StreamevalError, no_such_model, shown
 from streameval.events.days import past_moment, time_range
 from streameval.events.times import as_datetime
 from streameval.results import Change, Incident, Mute
@@ -97,4 +97,4 @@ def note(call: Call) -> Change:
 
 def _require(call: Call, model: str) -> None:
     if model not in call.models:
-        raise NotFound(f"there is no model {shown(model)}; {suggestion(model, call.models)}")
+        raise no_such_model(model, call.models)

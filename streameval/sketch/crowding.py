@@ -1,4 +1,8 @@
-"""Finding the rows in which scores crowd, so that another pass over the events can split them."""
+"""Finding the rows in which scores crowd, so that another pass over the events can split them.
+
+A monitor chooses its pieces from the events that it has at the time, so their order can move a
+figure by up to 1e-3. A fallback score that many events share looks like a crowd too.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

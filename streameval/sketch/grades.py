@@ -1,4 +1,7 @@
-"""Rating grades: the rate that each was to have, against the one that it had."""
+"""Rating grades: the rate that each was to have, against the one that it had.
+
+Both tests take events as independent, so a bad year for everyone fails them too.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -55,6 +55,8 @@ class Metric(Measure):
     as_certain_as: str | None = None  # the metric whose bounds stand for its own
     none_means: str = "its denominator is zero"
     cells: tuple[str, ...] = ()  # those of the confusion matrix that it rests on, if not all
+    # Whether it looks at one class at a time, and so holds while one class is labelled sooner.
+    is_within_classes: bool = False
 
     def sample(self, result: Result | ClassResult) -> float:
         """How many events the value rests on; of two classes, those of the smaller."""
@@ -153,6 +155,7 @@ _TABLE = (
         lambda e: e.statistics.roc_auc,
         interval=_roc_auc_interval,
         bounds=lambda e: e.statistics.roc_auc_bounds,
+        is_within_classes=True,
     ),
     Metric(
         "gini",
@@ -163,6 +166,7 @@ _TABLE = (
         interval=lambda e, _: _as_gini(_roc_auc_interval(e, e.statistics.roc_auc)),
         bounds=lambda e: _as_gini(e.statistics.roc_auc_bounds),
         range=(-1, 1),
+        is_within_classes=True,
     ),
     Metric(
         "ks",
@@ -172,6 +176,7 @@ _TABLE = (
         lambda e: e.statistics.ks,
         interval=lambda e, value: ks_interval(value, e.ks_error),
         bounds=lambda e: e.statistics.ks_bounds,
+        is_within_classes=True,
     ),
     Metric(
         "ks_threshold",
@@ -216,6 +221,7 @@ _TABLE = (
         (*_CELLS, Need.POSITIVES),
         lambda e: ratio(e.tp, e.tp + e.fn),
         interval=lambda e, _: e.intervals.recall,
+        is_within_classes=True,
     ),
     Metric(
         "f1",
@@ -239,6 +245,7 @@ _TABLE = (
         "TN / (TN + FP): the share of negatives that are passed.",
         (*_CELLS, Need.NEGATIVES),
         lambda e: ratio(e.tn, e.tn + e.fp),
+        is_within_classes=True,
     ),
     Metric(
         "npv",
@@ -255,6 +262,7 @@ _TABLE = (
         "FP / (FP + TN): the share of negatives that are flagged.",
         (*_CELLS, Need.NEGATIVES),
         lambda e: ratio(e.fp, e.fp + e.tn),
+        is_within_classes=True,
     ),
     Metric(
         "accuracy",
@@ -276,6 +284,7 @@ _TABLE = (
         "The mean of recall and specificity.",
         (*_BOTH, *_CELLS),
         lambda e: (e.tp / (e.tp + e.fn) + e.tn / (e.tn + e.fp)) / 2,
+        is_within_classes=True,
     ),
     Metric(
         "mcc",
@@ -360,6 +369,7 @@ _TABLE = (
         interval=lambda e, _: budget_interval(e.cutoffs, e.scoring.max_fpr or 0, e.labelled),
         bounds=lambda e: e.budget.bounds,
         setting="max_fpr",
+        is_within_classes=True,
     ),
     Metric(
         "threshold_at_fpr",
@@ -380,6 +390,7 @@ _TABLE = (
         interval=_amount_interval,
         none_means="no positive has an amount above 0",
         setting="amount",
+        is_within_classes=True,
     ),
     Metric(
         "flag_rate",

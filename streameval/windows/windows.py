@@ -6,7 +6,7 @@ from threading import RLock
 
 from streameval.config import Config
 from streameval.config.patterns import EVERYTHING, Scope
-from streameval.errors import NotFound, shown, suggestion
+from streameval.errors import no_such_model
 from streameval.panes.series import Panes
 from streameval.rules.alert_state import AlertState, Firing, RuleKey
 from streameval.storage import stored_panes
@@ -57,8 +57,7 @@ class Windows:
         if model is None:
             return [self.models[name] for name in sorted(scope.among(self.models))]
         if model not in self.models:
-            near = suggestion(model, scope.among(self.models))
-            raise NotFound(f"there is no model {shown(model)}; {near}")
+            raise no_such_model(model, scope.among(self.models))
         return [self.models[model]]
 
     def configure(self, config: Config) -> None:

@@ -20,8 +20,9 @@ def test_the_shipped_file_holds_the_defaults_and_a_working_example(read):
     text = (ROOT / "config.yaml").read_text()
     assert read(text).defaults == Config().defaults
     head, example = text.split("# models:")
+    assert read(text).fields == Config().fields
     config = read(head + "models:" + example.replace("\n# ", "\n"))
-    assert config.models["scorecard"].windows["matured"].delay == timedelta(days=365)
+    assert config.models["credit"].windows["matured"].delay == timedelta(days=365)
 
 
 def test_a_key_of_a_model_replaces_the_same_key_of_the_defaults(read):

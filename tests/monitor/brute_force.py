@@ -61,7 +61,7 @@ class Id:
         return False
 
     def refuses_score(self, score, stamp, label, now):
-        """The table of docs/late-labels.md. It may withdraw the label."""
+        """The rules of docs/late-labels.md. It may withdraw the label."""
         both = None not in (stamp, self.stamp)
         apart = abs(stamp - self.stamp) if both else now - self.arrived
         if both and apart == 0:

@@ -1,4 +1,7 @@
-"""The CloudEvents of KServe's inference logger, with a V1 or Open Inference Protocol body."""
+"""The CloudEvents of KServe's inference logger, with a V1 or Open Inference Protocol body.
+
+The logger does not retry, and takes one address, so a pair needs Kafka in between.
+"""
 
 import base64
 import json

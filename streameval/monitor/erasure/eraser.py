@@ -89,7 +89,9 @@ class Eraser:
         found = {name: traces for name, traces in search.found.items() if name in present}
         for name, of_model in found.items():
             self._maintenance.interrupt(name)
-            self._forget_ids(present[name], of_model.highs, only_shared=name in search.borrowers)
+            self._forget_ids(
+                present[name], of_model.high_hashes, only_shared=name in search.borrowers
+            )
         with context.windows.lock:  # so that no evaluation quotes an example that is about to go
             quotes.drop_examples(context, search.chosen)
             quotes.drop_waiting_ids(context, found, search.ids)

@@ -85,7 +85,7 @@ class Found:
         self.events += events
 
     @property
-    def highs(self) -> Ints:
+    def high_hashes(self) -> Ints:
         """By which an index knows its ids, sorted."""
         return np.sort(hashes([*self.ids])[HIGH])
 
@@ -115,7 +115,7 @@ class Search:
             if (event_log := models[name].event_log)
         }
         self._contested: set[str] = set()  # the ids that events with another value have too
-        self._lacking = self._follow(request.where) if request.where else []
+        self._lacking = self._find_by_value(request.where) if request.where else []
         for name, found in self.found.items():
             if name in self._logs:
                 self._locate(name)
@@ -124,7 +124,7 @@ class Search:
                         "nothing was erased, as most of a model's kept events are lost: copy "
                         "their files back, or reset it"
                     )
-            held = models[name].writer.ids.held(found.highs)
+            held = models[name].writer.ids.held(found.high_hashes)
             highs = hashes(ids := [*found.ids])[HIGH].tolist()
             found.known.update(
                 event_id for event_id, high in zip(ids, highs, strict=True) if high in held
@@ -155,7 +155,7 @@ class Search:
             [*self._remains()],
         )
 
-    def _follow(self, where: Segment) -> list[str]:
+    def _find_by_value(self, where: Segment) -> list[str]:
         """Find the rows with the value, and so the ids whose other rows go too, such as labels.
         Gives the models that do not keep the field."""
         id_names = self._config.fields.id_names
@@ -173,20 +173,20 @@ class Search:
         for name in (name for name in fields if where.field in fields[name]):
             ids, positions = rows.with_the_value(self._logs[name], where, id_names)
             self.found[name].add(positions, events=len(positions))
-            for relative in self._relatives(name):
+            for relative in self._sharing_labels_ever(name):
                 self.found[relative].ids |= ids
                 followed.add(relative)
         if where.field not in id_names:
-            self._settle(where, [name for name in fields if where.field in fields[name]])
+            self._judge_contested(where, [name for name in fields if where.field in fields[name]])
         return [name for name in self._searched if name not in followed]
 
-    def _settle(self, where: Segment, keeping: list[str]) -> None:
+    def _judge_contested(self, where: Segment, keeping: list[str]) -> None:
         """Take the contested ids off the lists, and find those of their rows that are to go."""
         contested = defaultdict[str, set[str]](set)
         for name in keeping:
             ids = rows.contested(self._logs[name], self.found[name].ids, where)
             self._contested |= ids
-            for relative in self._relatives(name):
+            for relative in self._sharing_labels_ever(name):
                 contested[relative] |= ids
         originals = set[tuple[str, int]]()
         champions_first = sorted(contested, key=lambda model: any(self._lenders(model)))
@@ -222,12 +222,12 @@ class Search:
     def _lenders(self, name: str) -> set[str]:
         return {*self._models[name].record.champions} - {name}
 
-    def _relatives(self, name: str) -> set[str]:
-        """Its family, and those that have had its labels, whatever the settings now say."""
+    def _sharing_labels_ever(self, name: str) -> set[str]:
+        """With those that have had its labels, whatever the settings now say."""
         borrowers = (borrower for borrower in self.borrowers if name in self._lenders(borrower))
-        return {*self._family(name), *borrowers} & self.found.keys()
+        return {*self._sharing_labels_now(name), *borrowers} & self.found.keys()
 
-    def _family(self, name: str) -> set[str]:
+    def _sharing_labels_now(self, name: str) -> set[str]:
         """The models that share their labels with this one, and so their ids."""
         lender = self._config.model(name).lender or name
         return {lender, *self._config.borrowers(lender)}
@@ -249,7 +249,9 @@ class Search:
                 f"Events with another value share {len(self._contested):,} of the ids. They stay, "
                 "and so do those ids."
             )
-        relatives = {relative for name in self._searched for relative in self._family(name)}
+        relatives = {
+            relative for name in self._searched for relative in self._sharing_labels_now(name)
+        }
         if others := self.request.scope.among(
             sorted(relatives & self._models.keys() - {*self.chosen})
         ):

@@ -2,7 +2,7 @@
 
 import logging
 
-from streameval.errors import Damaged, NotFound, StoreUnavailable, shown, suggestion
+from streameval.errors import Damaged, StoreUnavailable, no_such_model
 from streameval.ingest.models import Models
 from streameval.ingest.rejections import Rejections
 from streameval.monitor.maintenance import healing, unused
@@ -35,7 +35,7 @@ def reset_stopped(store: Store, name: str, now: int) -> None:
     """Forget a model with no monitor running, and so with no configuration."""
     models = open_models(store, now)
     if name not in models.all:
-        raise NotFound(f"there is no model {shown(name)}; {suggestion(name, models.all)}")
+        raise no_such_model(name, models.all)
     with models.transaction() as draft:
         models.forget(draft, name)
         Rejections(store).forget(name)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streameval.config.patterns import Scope
-from streameval.errors import Damaged, NotFound, NotKept, shown, suggestion
+from streameval.errors import Damaged, NotFound, NotKept, no_such_model, shown, suggestion
 from streameval.events.times import as_datetime
 from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
@@ -107,8 +107,7 @@ class Undoing:
             raise NotFound(f"there is no batch {shown(self._batch)}; {near}")
         assert self._model and self._arrived  # noqa: PT018
         if self._model not in models:
-            near = suggestion(self._model, self._scope.among(models))
-            raise NotFound(f"there is no model {shown(self._model)}; {near}")
+            raise no_such_model(self._model, self._scope.among(models))
         event_log = self._kept(models[self._model])
         base = store.note("tally", key, Counters) if (key := event_log.stored.base) else None
         if base and base.last_arrival is not None and base.last_arrival >= self._arrived[0]:
