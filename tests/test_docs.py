@@ -66,7 +66,7 @@ def test_the_readme_gives_the_gauges_that_it_shows(command, serve):
     assert re.search("(?s)KS fell.*challenger is better", shell(files, server))
 
 
-def followed(page, serve):
+def followed(page, cause, serve):
     """Follows a guide. Gives the output of each step from the third on, and the pack."""
     server = serve()
     server.stop()
@@ -76,11 +76,14 @@ def followed(page, serve):
     (server.folder / "config.yaml").write_text(config)
     outputs = [shell(look, server)]
     server.start()
-    outputs += (shell(f"exec 2>&1\n{step}", server) for step in steps)
+    *steps, pack = (f"exec 2>&1\n{step}" for step in steps)
+    outputs += (shell(step, server) for step in steps)
+    wait_for(lambda: causes(server) == [cause])
+    shell(pack, server)
     printed = " ".join("".join(outputs).split())
     for line in "".join(blocks(page, "text")).splitlines():
         assert re.search(re.escape(" ".join(line.split())).replace(r"\.\.\.", ".*"), printed)
-    return server, outputs, (server.folder / "pack.html").read_text()
+    return outputs, (server.folder / "pack.html").read_text()
 
 
 def count_of_settings(config):
@@ -95,20 +98,21 @@ def causes(server):
 
 @pytest.mark.slow
 def test_the_lenders_guide_goes_as_it_says(serve):
-    server, (development, book, *_), pack = followed("docs/lender.md", serve)
+    (development, book, *_), pack = followed("docs/lender.md", "income", serve)
     assert re.search("green +Calibration", development)
     assert re.search("matured .* ok", book)
     assert all(words in pack for words in ("development.json", "Vintages", "scored again"))
-    wait_for(lambda: causes(server) == ["income"])
+    assert re.search("Green: discrimination, calibration", pack)
+    assert re.search("(Red|Amber): [^.]*stability", pack)
 
 
 @pytest.mark.slow
 def test_the_payments_guide_goes_as_it_says(serve):
-    server, (file, history, *_), pack = followed("docs/payments.md", serve)
+    (file, history, *_), pack = followed("docs/payments.md", "distance", serve)
     assert all(words in file for words in ("Amount recall", "Recall at max FPR"))
     assert re.search("matured .* ok", history)
     assert all(words in pack for words in ("country = DE", "Vintages", "rolled back"))
-    wait_for(lambda: causes(server) == ["distance"])
+    assert "Red: stability" in pack
 
 
 @pytest.mark.slow

@@ -66,8 +66,11 @@ class FileEvaluation:
         self._reading = replace(self.inputs.reading, group=group)
         self.columns: list[str] = []  # all those of the files of scores
 
-    def read(self, path: str, features: Sequence[str], *, labelled: bool) -> None:
-        """Add a file of scores. It must have the `features`, and labels if it is `labelled`."""
+    def read(
+        self, path: str, features: Sequence[str], *, labelled: bool, is_a_sample: bool = False
+    ) -> None:
+        """Add a file of scores. It must have the `features`, and labels if it is `labelled`. A
+        sample for a reference may be older than any decision."""
         fields, model = self._config.fields, self._flags.model
         required = [
             *(fields.score, fields.label if labelled else None),
@@ -75,6 +78,8 @@ class FileEvaluation:
             *features,
             fields.timestamp if self.evaluation.needs_times else None,
         ]
+        if is_a_sample and not self._flags.decision:
+            required = [name for name in required if name != fields.decision]
         reading = self._reading.requiring(required)
         self.inputs.read(path, reading, lambda table: self.evaluation.add(table, model))
         self.columns = [*self.inputs.columns]

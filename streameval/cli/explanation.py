@@ -164,6 +164,9 @@ def with_fall_on_monitor(
     background = replace(background, config=config, changes=changes, vintages_of=vintages)
     if as_of:
         return background
+    if background.periodic and not days[1]:
+        latest = {change.subject: change for change in changes if change.window}
+        background = replace(background, firing=[last for last in latest.values() if last.severity])
     for whole, change, labelled_until, class_name in _fallen(report, background):
         start, end = change or whole.start, labelled_until or whole.end
         asked = {"window": whole.window}

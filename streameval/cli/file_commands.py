@@ -114,7 +114,12 @@ def evaluate(
     )
     with closing(job):
         for path in files:
-            job.read(path, [*(feature or ()), *groups], labelled=labelled)
+            job.read(
+                path,
+                [*(feature or ()), *groups],
+                labelled=labelled,
+                is_a_sample=bool(save_reference),
+            )
         if absent := [name for name in config.feature_fields if name not in job.inputs.used]:
             out.say(
                 f"These features are not in the file: {', '.join(map(shown, absent))}.", "yellow"

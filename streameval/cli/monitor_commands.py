@@ -175,9 +175,11 @@ def report(
         and out.needs_calendar(found, output, csv=csv, check=check)
     ):
         whole = found.results[0]
-        span = whole.end - whole.start if whole.start and whole.end else timedelta(0)
+        # Its totals may end before its periods do, since they leave the immature ones out.
+        last = max(filter(None, (result.end for result in found.results)), default=None)
+        span = last - whole.start if whole.start and last else timedelta(0)
         periods = Periods.to_judge(span, zone)
-        first, stop = (time and f"{time.astimezone(zone):%F}" for time in (whole.start, whole.end))
+        first, stop = (time and f"{time.astimezone(zone):%F}" for time in (whole.start, last))
         same = {"model": model, "from": start or first, "to": end or stop}
         same["every"] = periods.text if periods else None
         by_calendar = connection.call("GET", "/api/v1/report", Report, curves=True, **same, **asked)

@@ -1,5 +1,6 @@
 """From the events of two periods to an Explanation, with its causes in their order."""
 
+import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
@@ -80,7 +81,7 @@ def explanation(observed: Observed, yardstick: Yardstick, context: Context) -> E
         broken=[timing.dated(say.broken(finding), finding) for finding in broken],
         features=_features(study, changes),
         segments=_segments(study, yardstick, has_changed=bool(direction)),
-        periods=[*map(_side, context.sides, whole)],
+        periods=[_side(*side, yardstick) for side in zip(context.sides, whole, strict=True)],
         left_out={**context.left_out, **study.left_out},
     )
     sentences = [found.lead.summary if found.lead else "", _figures(found, yardstick, whole)]
@@ -97,12 +98,17 @@ def _happenings(context: Context, before: Period) -> Iterator[str]:
             yield f"Both periods are measured as things stand now. At {when}: {text}"
 
 
-def _side(name: str, period: Period) -> Side:
-    negatives, positives, unlabelled = period.counts
+def _side(name: str, period: Period, yardstick: Yardstick) -> Side:
+    """A metric that needs no labels rests on the blocked predictions too."""
+    counted = (
+        period if yardstick.metric.needs_labels else dataclasses.replace(period, stands_for=None)
+    )
+    negatives, positives, unlabelled = counted.counts
     times = period.columns.get("times")
     span = () if times is None else (as_datetime(int(times.min())), as_datetime(int(times.max())))
-    counts = {"positives": positives, "negatives": negatives, "unlabelled": unlabelled}
-    return replace(Side(name, *span), **counts, blocked=len(period) - len(period.judged))
+    return replace(
+        Side(name, *span), positives=positives, negatives=negatives, unlabelled=unlabelled
+    )
 
 
 def _features(study: Study, changes: Changes) -> list[FeatureDrift]:

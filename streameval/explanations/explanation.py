@@ -94,7 +94,6 @@ class Side(Value, frozen=True):
     positives: int = 0
     negatives: int = 0
     unlabelled: int = 0
-    blocked: int = 0
 
 
 class Explanation(Value, frozen=True, kw_only=True):

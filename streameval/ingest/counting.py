@@ -106,6 +106,16 @@ def count_batch(
         counters.labels_lately = _with_rows(counters.labels_lately, count, first, last)
 
 
+def count_label_times(models: Sequence[Counters], batch: Batch, times: Ints) -> None:
+    """`times` has the one that each row's label brought, or NO_TIME."""
+    latest = np.maximum.reduceat(
+        np.where(batch.labels == UNLABELLED, NO_TIME, times), batch.bounds[:-1]
+    )
+    for counters, time in zip(models, latest.tolist(), strict=True):
+        if time != NO_TIME:
+            counters.last_label_time = max(time, counters.last_label_time or time)
+
+
 def _tallies(
     models: Sequence[Counters], batch: Batch, time: Any, kinds: Mapping[str, Mask]
 ) -> dict[str, Iterator[tuple[Counters, int, int, int, int]]]:
@@ -246,7 +256,7 @@ def feed_hints(counters: Counters, segments: Segments) -> list[Hint]:
         hints.append(Hint("no_predictions", _NO_PREDICTIONS))
     passes = counters.passes.copy()
     if undecided := passes.pop(NO_VALUE, 0):
-        message = f"{undecided:,} predictions came with no decision, so the threshold flags those."
+        message = f"{undecided:,} of the predictions have no decision, and go by the threshold."
         hints.append(Hint("no_decision", message))
     if len(passes) > 1:  # one of them may be another spelling of a listed decision
         listed = ", ".join(f"{shown(value)} ({count:,})" for value, count in sorted(passes.items()))

@@ -15,13 +15,14 @@ from streameval.events.days import days_of
 from streameval.events.features import as_numbers, binned
 from streameval.ingest.counting import (
     count_batch,
+    count_label_times,
     count_labels,
     count_partial,
     count_passes,
     feed_hints,
     weight_totals,
 )
-from streameval.ingest.join import Arrival, Join, JoinOutcomes, without_ids
+from streameval.ingest.join import Arrival, Join, JoinOutcomes, label_times, without_ids
 from streameval.ingest.join_loop import NONE, TOO_HEAVY
 from streameval.ingest.segments import Segments
 from streameval.ingest.treatments import treatments_of, versions_of
@@ -222,6 +223,8 @@ def enter(
     for model, count in zip(counters, ranked.tolist(), strict=True):
         model.ranked = count
     count_batch(counters, batch, arrival, entered.outcomes)
+    if rules.settings.label_time_field:
+        count_label_times(counters, batch, label_times(batch, rules.settings, NO_TIME))
     if entered.updates:
         for writer, update in zip(writers, entered.updates.by_model(), strict=True):
             if update.entries.size:

@@ -50,7 +50,7 @@ class Model(Struct, frozen=True):
             writer.hints,
             self.rebuild_error,
             gaps,
-            counters.last_label,
+            counters.labels_until,
             counters.live_since,
         )
 

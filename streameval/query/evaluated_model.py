@@ -172,7 +172,8 @@ class EvaluatedModel:
         """The results of a pane, which holds these `periods` if there are any."""
         now = self._now.time if self.timed else None
         _, last_prediction = self.writer.counters.span or (None, None)  # the file is no older
-        place = Place.of(self.writer.name, "all", times, self.writer.hints, now, last_prediction)
+        collected = self.writer.counters.last_label_time or last_prediction
+        place = Place.of(self.writer.name, "all", times, self.writer.hints, now, collected)
         segments = numbered(self.writer.segments.known, self.settings, pane)
         results = results_of(pane, segments, self.settings, place, options)
         if self._group_auc:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from streameval.config import Window
 from streameval.config.durations import microseconds
-from streameval.errors import NotKept, StreamevalError, quoted, shown
+from streameval.errors import NotFound, NotKept, StreamevalError, quoted, shown
 from streameval.events.batch import NO_VALUE, Coded
 from streameval.events.days import prediction_range
 from streameval.events.sample import Sample
@@ -57,6 +57,7 @@ class ExplainRequest:
     class_name: str | None = None
     against: str | None = None
     versions: tuple[str, str] | None = None
+    is_of_early_fall: bool = False  # whatever else alerts
 
     @classmethod
     def of(
@@ -103,8 +104,11 @@ def explain(engine: Engine, request: ExplainRequest) -> Explanation:
     is_early = Subject(name, None, EARLY_FALL) in engine.alert_log.open
     with engine.kept(name) as kept:
         explaining = _Explaining(engine, kept, request, class_name)
-        if is_open and is_early and not window.alerts and (looked := look(engine, kept)).fall:
-            return explaining.of_early_fall(looked, metric or "roc_auc")
+        if request.is_of_early_fall or (is_open and is_early and not window.alerts):
+            if (looked := look(engine, kept)).fall:
+                return explaining.of_early_fall(looked, request.metric or "roc_auc")
+            if request.is_of_early_fall:
+                raise NotFound("the young cohorts no longer fare worse")
         if request.versions:
             return explaining.of_versions(request.versions, metric or "ks")
         if request.later:

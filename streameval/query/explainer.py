@@ -51,7 +51,7 @@ def gravest_first(changes: Iterable[Change]) -> list[Change]:
 
 def _request(alert: Change) -> ExplainRequest:
     if not alert.window:
-        return ExplainRequest(alert.model)
+        return ExplainRequest(alert.model, is_of_early_fall=True)
     metric = explained(alert.check)
     return ExplainRequest(alert.model, alert.window, metric=metric, class_name=alert.class_name)
 

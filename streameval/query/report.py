@@ -152,7 +152,7 @@ class Audit:
     ) -> list[Result]:
         predictions, settings, writer = self._predictions, self._settings, self._events.writer
         times, now = span or self._times_held(rows), self._now
-        place = Place.of(self._name, name, times, writer.hints, now, writer.counters.last_label)
+        place = Place.of(self._name, name, times, writer.hints, now, writer.counters.labels_until)
         if only_labelled and times and settings.sketch_spec.has_holdout:
             settings = replace(settings, known_holdout=self._holdout(times))
         pane = pane_of(predictions, rows, settings)
@@ -201,7 +201,8 @@ def _report(engine: Engine, request: ReportRequest) -> Report:
     if request.as_of:  # rejections and checks of health are known only as they are now
         if not results:
             raise NotFound(
-                f"no event had arrived by {as_datetime(request.as_of):%Y-%m-%d %H:%M %Z}"
+                f"no event had arrived by {as_datetime(request.as_of):%Y-%m-%d %H:%M %Z}: "
+                "as_of goes by when events reached the monitor, and not by their own times"
             )
         return Report(results, {})
     return replace(usual, results=results)

@@ -23,6 +23,7 @@ class Background:
     periodic: bool = False
     explanations: Mapping[str, Explanation] = field(default_factory=dict)  # by model
     changes: Sequence[Change] | None = None
+    firing: Sequence[Change] = ()  # a monitor's alerts, if the periods run up to now
     check: Verdict | None = None
     by_calendar: Report | None = None
     vintages_of: Mapping[str, Vintages] = field(default_factory=dict)  # by model

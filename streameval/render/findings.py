@@ -14,15 +14,18 @@ from streameval.results import (
     LEVELS,
     OK,
     WARNING,
+    Change,
     GradeResult,
     ProtectedGroup,
     Result,
     Risk,
+    Segment,
+    Severity,
 )
 from streameval.sketch.grades import LEVEL, failing_together
 from streameval.stats.fairness import LEAST_RATIO
 from streameval.stats.intervals import chance
-from streameval.stats.maturity import IMMATURE, SLIGHT_MISS, is_final
+from streameval.stats.maturity import IMMATURE, LAGGING, SLIGHT_MISS, is_final
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import MEASURES, psi_reading
 
@@ -93,9 +96,26 @@ def hints(result: Result, periods: Sequence[Period], without: Sequence[str] = ()
 
 
 def of(
-    result: Result, periods: Sequence[Period], segments: Sequence[Result] = ()
+    result: Result,
+    periods: Sequence[Period],
+    segments: Sequence[Result] = (),
+    firing: Sequence[Change] = (),
 ) -> list[Assessment]:
-    """An alert colours its finding, wherever it fires."""
+    """An alert colours its finding, wherever it fires. That may be on a monitor's windows, where
+    it is `firing` now."""
+    alerts = [
+        *(
+            (part.segment, a.metric, a.severity)
+            for part in (result, *segments)
+            for a in part.alerts
+        ),
+        *(
+            (now.result.segment, now.alert.metric, now.alert.severity)
+            for now in episodes(periods)
+            if now.is_current
+        ),
+        *((change.segment, change.check, change.severity) for change in firing),
+    ]
     aspects = {
         "Discrimination": _discrimination,
         "Calibration": _calibration,
@@ -104,9 +124,7 @@ def of(
     if result.classes:
         del aspects["Calibration"]
     found = [
-        _assessment(
-            aspect, reasons(result, periods), _alerts(aspect, result, periods, segments), result
-        )
+        _assessment(aspect, reasons(result, periods), _alerts(aspect, alerts, result), result)
         for aspect, reasons in aspects.items()
     ]
     return [*found, _of_protected(result.protected, periods)] if result.protected else found
@@ -216,7 +234,7 @@ def _latest_with_psi(periods: Sequence[Period]) -> Period | None:
 def _latest_with_labels(periods: Sequence[Period]) -> Period | None:
     """Of two or more periods, the last whose labels are enough and mature."""
     for period in reversed(periods if len(periods) > 1 else []):
-        if period.result.labelled and not words.has_hint(period.result, *_DOUBTS):
+        if period.result.labelled and not words.has_hint(period.result, LAGGING, *_DOUBTS):
             return period
     return None
 
@@ -367,21 +385,19 @@ def _aspect(metric: str) -> str:
 
 
 def _alerts(
-    aspect: str, result: Result, periods: Sequence[Period], segments: Sequence[Result]
+    aspect: str, alerts: Sequence[tuple[Segment | None, str, Severity | None]], result: Result
 ) -> list[Reason]:
-    """Each has a sentence of its own elsewhere."""
-    alerts = [(part.segment, alert) for part in (result, *segments) for alert in part.alerts]
-    alerts += [(now.result.segment, now.alert) for now in episodes(periods) if now.is_current]
-    if firing := [(where, alert) for where, alert in alerts if _aspect(alert.metric) == aspect]:
-        titles = ", ".join(dict.fromkeys(MEASURES[alert.metric].title for _, alert in firing))
-        if all(where for where, _ in firing):
-            titles += (
-                f" for {formats.listed([*dict.fromkeys(str(where) for where, _ in firing)], 3)}"
-            )
-        level = max(LEVELS.index(alert.severity) for _, alert in firing)
+    """Of their segments, metrics and severities. Each has a sentence of its own elsewhere."""
+    if firing := [alert for alert in alerts if _aspect(alert[1]) == aspect]:
+        places, metrics, severities = zip(*firing, strict=True)
+        titles = ", ".join(dict.fromkeys(MEASURES[metric].title for metric in metrics))
+        if all(places):
+            titles += f" for {formats.listed([*dict.fromkeys(map(str, places))], 3)}"
+        level = max(map(LEVELS.index, severities))
         return [(level, f"An alert fires on {titles}.")]
-    is_watched = any(check.evaluable and _aspect(check.metric) == aspect for check in result.checks)
-    return [(OK, "")] if is_watched else []
+    watched = (check for check in result.checks if check.evaluable)
+    titles = ", ".join({MEASURES[c.metric].noun: 0 for c in watched if _aspect(c.metric) == aspect})
+    return [(OK, f"No alert fires on {titles}.")] if titles else []
 
 
 def _assessment(
@@ -390,9 +406,13 @@ def _assessment(
     """The colour is that of the worst reason or alert. With labels in doubt, only an alert that
     fires all the same gives one."""
     doubts = [doubt for code, doubt in _DOUBTS.items() if words.has_hint(result, code)]
+    if aspect == "Calibration" and words.has_hint(result, LAGGING):
+        doubts.append("The latest labels have not come yet.")
     if doubts and aspect != "Stability":
         doubt = doubts[0] if is_final(result) else "The outcomes are not final."
-        reasons = [(None, doubt), *((None, sentence) for _, sentence in reasons)]
+        # One class is known sooner, so the rates of calibration would only alarm.
+        is_skewed = aspect == "Calibration" and words.has_hint(result, IMMATURE, LAGGING)
+        reasons = [(None, doubt), *((None, sentence) for _, sentence in reasons if not is_skewed)]
         alerts = [(level, sentence) for level, sentence in alerts if level]
     levels = [level for level, _ in (*reasons, *alerts) if level is not None]
     reason = " ".join(sentence for _, sentence in (*reasons, *alerts) if sentence)

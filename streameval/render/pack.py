@@ -12,14 +12,14 @@ from streameval.render.background import Background
 from streameval.render.figures import Figure
 from streameval.render.findings import COLOURS, NOT_JUDGED, Assessment
 from streameval.render.periods import Period
-from streameval.results import LEVELS, WARNING, Health, Report, Result
+from streameval.results import LEVELS, WARNING, Change, Health, Report, Result
 from streameval.rules.health import CHECKS, EARLY_FALL
-from streameval.stats.maturity import IMMATURE
+from streameval.stats.maturity import IMMATURE, LAGGING
 
 # The hints that qualify a verdict. The others are advice to whoever runs the monitor.
 _CAVEATS = (
     *("too_few", IMMATURE, "periods_left_out", "let_through", "partial", "rebuilding", "stale"),
-    "leakage",
+    *("leakage", LAGGING),
 )
 # A scorecard ranks and prices risk. It is not there to call each case right.
 _OF_A_CLASSIFIER = (
@@ -45,10 +45,11 @@ class Section:
     falls: Sequence[SegmentChange] = ()
     class_name: str | None = None  # if the result is that of one class against the rest
     judged: Sequence[Period] = ()
+    firing: Sequence[Change] = ()  # the alerts on the model's windows now
 
     @property
     def findings(self) -> list[Assessment]:
-        return findings.of(self.result, self.judged, self.segments)
+        return findings.of(self.result, self.judged, self.segments, self.firing)
 
     def hints(self, *, caveats: bool) -> list[str]:
         """Those that qualify the verdict, or else the others."""
@@ -62,8 +63,12 @@ def sections(report: Report, background: Background) -> list[Section]:
     found = [Section(whole, segments) for whole, segments in report.by_window()]
     if background.periodic:
         found = [
-            Section(*whole, periods=periods.named(rest, zone))
-            for whole, *rest in report.by_model().values()
+            Section(
+                *whole,
+                periods=periods.named(rest, zone),
+                firing=[alert for alert in background.firing if alert.model == model],
+            )
+            for model, (whole, *rest) in report.by_model().items()
         ]
     return [_judged(section, by_calendar, zone) for section in found] if by_calendar else found
 

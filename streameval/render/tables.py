@@ -94,7 +94,7 @@ def summary(
         "F1": metric("f1") if has_classes else [],
         "accuracy": metric("accuracy") if has_classes else [],
         "at FPR": metric("recall_at_fpr"),
-        "of money": metric("amount_recall"),
+        "amount recall": metric("amount_recall"),
         "group AUC": metric("group_auc"),
         "calib.": metric("calibration_ratio") if shows_calibration else [],
         "PSI": metric("psi"),

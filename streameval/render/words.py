@@ -378,7 +378,6 @@ def periods(explanation: Explanation, zone: tzinfo) -> list[str]:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
         counts = [f"{side.positives:,} positives", f"{side.negatives:,} negatives"]
         counts += [f"{side.unlabelled:,} unlabelled"] if side.unlabelled else []
-        counts += [f"{side.blocked:,} blocked"] if side.blocked else []
         return f"{when} is {side.name}{times}, with {', '.join(counts[:-1])} and {counts[-1]}."
 
     return [*map(sentence, ("Before", "After"), explanation.periods)]

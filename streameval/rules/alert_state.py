@@ -14,7 +14,7 @@ from streameval.panes.periods import Periods
 from streameval.results import Alert, Check, FeatureResult, Result, Segment, Severity, Side
 from streameval.rules.limits import clearance, is_past
 from streameval.stats.blocking import LOOKS_BLOCKED
-from streameval.stats.maturity import is_final, is_immature, with_maturity
+from streameval.stats.maturity import LAGGING, is_final, is_immature, with_maturity
 from streameval.stats.metric_inputs import Need
 from streameval.stats.metrics import EVENTS, FEATURE_METRICS, MEASURES, METRICS, psi_is_telling
 from streameval.stats.multiclass.averages import extremes, of_the_model, sample
@@ -227,7 +227,8 @@ def _misleads(metric: str, result: Result) -> bool:
     if not measure.needs_labels:
         return False
     lacks_the_flagged = Need.BLOCKED_OUTCOMES in measure.needs and LOOKS_BLOCKED in result.hints
-    return not is_final(result) or lacks_the_flagged
+    is_skewed = metric in _NEED_MATURE_LABELS and any(h.code == LAGGING for h in result.hints)
+    return not is_final(result) or lacks_the_flagged or is_skewed
 
 
 def _evaluable(

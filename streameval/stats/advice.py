@@ -26,12 +26,12 @@ def advice(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
     accuracy, majority = metrics["accuracy"], metrics["majority_accuracy"]
     fewest, name = min((inputs.positives, "positives"), (inputs.negatives, "negatives"))
     if prevalence is not None and fewest < inputs.scoring.min_per_class:
-        yield Hint(
-            "too_few",
-            f"Too few {name} to judge: {fewest}, where a verdict needs "
-            f"{inputs.scoring.min_per_class}.",
-        )
-    if auc is not None and result.intervals.get("roc_auc", (auc, auc))[1] < 0.5:
+        needed = inputs.scoring.min_per_class
+        message = f"Too few {name} to judge: {fewest}, where a verdict needs {needed}."
+        if inputs.positives >= needed and inputs.unlabelled and not inputs.negatives:
+            message += " If only positives get a label, set missing_label: negative."
+        yield Hint("too_few", message)
+    if auc is not None and result.intervals.get("roc_auc", (0, 1))[1] < 0.5:
         yield Hint(
             "reversed",
             f"The scores look reversed (AUC {auc:.3f}): check their direction "
@@ -97,7 +97,8 @@ def _of_calibration(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
     """Only where a setting shows that the scores are used as probabilities."""
     ratio, ends = result.metrics["calibration_ratio"], result.intervals.get("calibration_ratio")
     if (inputs.scoring.points or inputs.scoring.grades) and ratio and ends:
-        is_sure = not ends[0] <= 1 <= ends[1] and inputs.positives >= inputs.scoring.min_per_class
+        has_enough = min(inputs.positives, inputs.negatives) >= inputs.scoring.min_per_class
+        is_sure = has_enough and not ends[0] <= 1 <= ends[1]
         if is_sure and max(ratio, 1 / ratio) > SLIGHT_MISS:
             yield Hint(
                 "miscalibrated",

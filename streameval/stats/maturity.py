@@ -25,7 +25,7 @@ from streameval.stats.metric_inputs import MetricInputs
 
 MATURE = 0.9  # with less than this part of their labels, predictions may be no fair sample
 SLIGHT_MISS = 1.1  # a predicted rate within this factor of the observed is good enough
-IMMATURE = "immature_labels"
+IMMATURE, LAGGING = "immature_labels", "lagging_labels"
 # The hints that would mislead until the labels are final.
 _OF_FINAL = ("miscalibrated", "majority", "leakage", "rare_positives")
 _USUAL_SHIFT = 0.7  # the standard deviation of the log odds by which a true rate may move
@@ -100,13 +100,34 @@ def by_age(
             "sent, and the others are no fair sample. The metrics that use labels are not judged "
             "until they have come."
         )
+    elif newest and _lags(whole, newest, collected - outcome_window):
+        lagging = Hint(
+            LAGGING,
+            f"Labels run up to {collected:{day}}, so later predictions than those of "
+            f"{collected - outcome_window:{day}} lack their negatives. The positive rate reads too "
+            "high, and calibration and precision are not judged until those have come.",
+        )
+        return [_with_doubt(result, lagging) for result in marked]
     else:
         return marked
-    hint = Hint(IMMATURE, message)
-    return [
-        replace(result, hints=[*(old for old in result.hints if old.code not in _OF_FINAL), hint])
-        for result in marked
-    ]
+    return [_with_doubt(result, Hint(IMMATURE, message)) for result in marked]
+
+
+def _with_doubt(result: Result, doubt: Hint) -> Result:
+    kept = (hint for hint in result.hints if hint.code not in _OF_FINAL)
+    return replace(result, hints=[*kept, doubt])
+
+
+def _lags(result: Result, newest: datetime, final_until: datetime) -> bool:
+    """Whether the predictions whose final labels have not been collected are enough to move the
+    positive rate, and so many labels are indeed missing. Those are not of riskier predictions, as
+    they would be if cases were refused."""
+    if not (result.start and result.positives and (waiting := result.unlabelled_scores)):
+        return False
+    late, in_time = newest - final_until, final_until - result.start
+    missing = result.unlabelled - waiting.beyond
+    slight = SLIGHT_MISS - 1
+    return late > slight * in_time and missing > slight * result.labelled and waiting.auc < 0.55
 
 
 def time_format(outcome_window: timedelta) -> str:

@@ -73,6 +73,12 @@ class Counters(msgspec.Struct):
     live_since: int | None = None  # the arrival of the first of them
     last_history: int | None = None  # the arrival of the latest backfill, or old prediction
     gap: Gap | None = None  # of the lost files that this generation was made without
+    last_label_time: int | None = None  # the latest time at which a label says that it was known
+
+    @property
+    def labels_until(self) -> int | None:
+        """The time up to which outcomes have been collected."""
+        return self.last_label_time or self.last_label
 
     @property
     def extent(self) -> Extent | None:

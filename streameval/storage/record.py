@@ -68,7 +68,7 @@ class ModelSnapshot(NamedTuple):
     hints: list[Hint]
     rebuild_error: str | None = None
     gaps: Sequence[Gap] = ()
-    last_label: int | None = None
+    labels_until: int | None = None
     live_since: int | None = None
 
 

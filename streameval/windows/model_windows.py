@@ -95,7 +95,7 @@ class ModelWindows:
         total = series.total(now, settings.sketch_spec)
         self._note_crowding(total)
         times = series.axis.period(now) or total.times
-        place = Place.of(self.name, window, times, snapshot.hints, time, snapshot.last_label)
+        place = Place.of(self.name, window, times, snapshot.hints, time, snapshot.labels_until)
         if settings.windows[window].last and settings.sketch_spec.has_holdout and total.times:
             holdout = self.panes.history.holdout(total.times, now)
             settings = replace(settings, known_holdout=holdout)
@@ -150,7 +150,7 @@ class ModelWindows:
     ) -> list[Result]:
         days, known = range(day_number(start), day_number(end)), self.snapshot.segments
         place = Place.of(
-            self.name, f"{start}/{end}", None, self.snapshot.hints, time, self.snapshot.last_label
+            self.name, f"{start}/{end}", None, self.snapshot.hints, time, self.snapshot.labels_until
         )
         history, now = self.panes.history, self.now(time)
         total = history.total(days, now, without)

@@ -230,6 +230,53 @@ def test_an_extract_that_was_cut_before_the_outcomes_were_final_is_not_judged(cl
     assert "have not been sent" in str(result["hints"])
 
 
+def final_after_a_year(days_behind):
+    """Loans of 15 to 12 months ago, with the outcomes that an extract of that age has."""
+    chance, size = np.random.default_rng(0), 18_000
+    scores = chance.uniform(0.01, 0.2, size)
+    is_bad, age = chance.random(size) < scores, np.linspace(455, 366, size)
+    known_for = age - np.where(is_bad, 100, 365)
+    frame = pl.DataFrame({"score": scores, "label": is_bad, "timestamp": START - age * 86400})
+    frame = frame.with_columns(known=START - pl.Series(known_for) * 86400)
+    is_known = pl.Series(known_for >= days_behind)
+    return frame.with_columns(pl.when(is_known).then(pl.col("label", "known")))
+
+
+@pytest.mark.parametrize(("days_behind", "lags"), [(0, False), (16, True)])
+def test_calibration_waits_for_the_good_loans_that_an_old_extract_lacks(cli, days_behind, lags):
+    alerts = [
+        {"metric": "calibration_ratio", "window": "matured", "min": 0.9},
+        {"metric": "gini", "window": "matured", "min": 0.1},
+    ]
+    settings = {"outcome_window": "12mo", "grades": [0.1], "alerts": alerts}
+    rig, frame = (
+        Rig(fields={"label_time": "known"}, defaults=settings),
+        final_after_a_year(days_behind),
+    )
+    rig.send(*frame.to_dicts())
+    result = rig.result(window="matured")
+    assert (result.alerts, [check.evaluable for check in result.checks]) == ([], [not lags, True])
+    assert ("lagging_labels" in [hint.code for hint in result.hints]) == lags
+    frame.write_parquet("loans")
+    flags = "--outcome-window", "12mo", "--label-time", "known", "--grades", "0.1"
+    of_the_file = cli("evaluate", "loans", *flags, "--json").result
+    doubts = {hint["code"] for hint in of_the_file["hints"]} & {"lagging_labels", "immature_labels"}
+    assert bool(doubts) == lags
+
+
+def test_a_reference_is_saved_with_the_settings_that_name_it_from_a_sample_with_no_decisions(cli):
+    loans(18).filter(pl.col("label").is_not_null()).drop("action").write_parquet("sample")
+    alerts = [{"metric": "psi", "window": "24h", "max": 0.25}]
+    model = {"decisions": {"blocked": "decline"}, "reference": "first.json", "alerts": alerts}
+    Path("c.yaml").write_text(yaml.safe_dump({"fields": {"decision": "action"}, "defaults": model}))
+    assert (
+        cli("evaluate", "sample", "--config", "c.yaml", "--save-reference", "first.json").status
+        == 0
+    )
+    assert load("c.yaml").defaults.reference
+    assert "no column 'action'" in cli("evaluate", "sample", "--config", "c.yaml").err
+
+
 def test_init_finds_the_direction_of_a_book_that_has_no_negative_yet(cli):
     loans(6).with_columns(score=-20 * pl.col("score").log()).write_csv("f")
     assert cli("init", "f", "--outcome-window", "12mo").status == 0

@@ -6,6 +6,7 @@ import pytest
 from benchmarks.early_warning import AUC, DAY, FEEDS, HISTORY, first_alarm, simulated
 from streameval import Monitor
 from streameval.query import early_warning
+from streameval.query.explain import ExplainRequest, explain
 from streameval.stats.ageing import Aged, Spells
 from streameval.stats.early_fall import EarlyLooks
 from tests.monitor.rig import Rig
@@ -78,6 +79,8 @@ def test_it_fires_is_explained_outlasts_a_restart_and_ends(tmp_path):
     (cause, *_) = rig.monitor.explain(metric="roc_auc").causes
     assert (cause.field, "app" in cause.message) == ("shop", True)
     assert cause.since is None  # by labels of all ages, any date would be that of an age
+    request = ExplainRequest("default", "all", is_of_early_fall=True)  # whatever else is asked
+    assert explain(rig.monitor._engine, request).periods[1].name == "the young cohorts"
     rig.monitor.close()
     rig.monitor = Monitor(config, clock=lambda: at(rig.day))
     assert [c.level for c in rig.monitor._engine.report().health if c.check == "early_fall"] == [1]
