@@ -260,9 +260,10 @@ class Engine:
     def evaluation(self, *, is_periodic: bool = False) -> tuple[Report, Status]:
         """Every window, and the state of every feed. The alerts move on."""
         with self._windows.lock:
-            if is_periodic:
-                self._rules.withhold()
-            report = self.report(options=QueryOptions(for_gauges=True), record=True)
+            options = QueryOptions(for_gauges=True)
+            report = self._rules.report(
+                None, None, options, EVERYTHING, record=True, is_periodic=is_periodic
+            )
             now = self.now()
             feeds = [feed(windows, self._writer, now) for windows in self._windows.chosen()]
         rejected = {
@@ -342,8 +343,17 @@ class Engine:
 
     def checkpoint(self) -> None:
         """Write the changed panes, so that a start has fewer changes to fold."""
+        with self._windows.lock:
+            for _ in self.checkpoint_steps():
+                pass
+
+    def checkpoint_steps(self, *, fold: bool = True) -> Iterator[None]:
+        """The same, with pauses in which other work can be done. Just after an evaluation, it need
+        not `fold` the latest changes first."""
         self._checkpointed = now, _ = self.now(), self._models.written
-        self._windows.checkpoint(now)
+        if fold:
+            self._windows.catch_up(now)
+        yield from self._windows.saving()
         self._clock.save(now)
         self._rules.expire()
         models = self.config.all_models
@@ -478,8 +488,7 @@ class Engine:
     def _wait_for_maintenance(self) -> None:
         """The last resort that bounds memory, when commits outrun the other threads."""
         if self._models.backlog.size >= _BEHIND_BYTES:
-            with self._windows.current(self.now()):
-                pass
+            self._windows.catch_up(self.now())
         # The events are about half of what is written.
         if self._models.written - self._maintained[1] >= 2 * _BEHIND_BYTES:
             self._maintained = self.now(), self._models.written

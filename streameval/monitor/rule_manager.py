@@ -73,12 +73,16 @@ class RuleManager:
         scope: Scope,
         *,
         record: bool,
+        is_periodic: bool = False,
     ) -> Report:
-        """Unless it is to `record`, it shows what the alerts would be, and changes none."""
+        """Unless it is to `record`, it shows what the alerts would be, and changes none. In a
+        server's periodic evaluation, no alert starts on events that are half in."""
         context, windows = self._context, self._context.windows
         record = record and options.keeps_settings
         self.arrivals.advance()
         with windows.current(now := context.now()):
+            for name, alert_state in windows.alert_states.items() if is_periodic else ():
+                alert_state.withheld = self.arrivals.withheld(name)
             models = windows.chosen(model, scope)
             names = dict.fromkeys(
                 name for model_windows in models for name in model_windows.settings.windows
@@ -99,12 +103,6 @@ class RuleManager:
             results = self.paging.marked(self._aged(results, checks))
             checks = [*map(self.paging.marked_check, checks)]
             return Report(results, context.writer.rejections.counts_of(scope), health=checks)
-
-    def withhold(self) -> None:
-        """Before a server's evaluation, keep alerts from starting on events that are half in."""
-        with self._context.windows.current(self._context.now()):
-            for name, alert_state in self._context.windows.alert_states.items():
-                alert_state.withheld = self.arrivals.withheld(name)
 
     def judged(self, results: Sequence[Result]) -> list[Result]:
         """A window's results that were made elsewhere, under its alerts. Nothing is recorded."""

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from platform import python_version
 from threading import Event, Lock, Thread
 
@@ -38,6 +39,11 @@ _NEEDS_RESTART = ("listen", "tls", "allow_anonymous", "state_dir", "sources")
 _IDLE = 0.25
 _LAST_VERDICT = 5  # seconds that a stop waits for one; it is only worked out again
 _BREATH = 0.002  # even when behind, since Python's locks would let a thread starve the others
+
+
+def _goes_on(steps: Iterator[None], until: float) -> bool:
+    """Take steps until that time. Says whether any may be left."""
+    return any(time.monotonic() >= until for _ in steps)
 
 
 class Scheduler(Thread):
@@ -153,13 +159,15 @@ class Scheduler(Thread):
 
     def _keep_evaluating(self) -> None:
         evaluated = time.monotonic()
+        checkpoint: Iterator[None] | None = None
         while not self._stopping.is_set():
             self._wake.clear()
             period = self._engine.config.evaluate_every.total_seconds()
             rebuilt = (
                 any(feed.rebuilding for feed in self.status.feeds) and not self._engine.rebuilding
             )
-            if self._reload_wanted or rebuilt or time.monotonic() >= evaluated + period:
+            is_due = self._reload_wanted or rebuilt or time.monotonic() >= evaluated + period
+            if is_due:
                 evaluated = time.monotonic()
                 if self._reload_wanted:
                     self._reload_wanted = False
@@ -167,10 +175,15 @@ class Scheduler(Thread):
                         self.reload("SIGHUP" if self.tokens else None)
                 self._attempt(self.evaluate)
                 return_free_memory()
-            if self._engine.checkpoint_due:
-                self._attempt(self._engine.checkpoint)
-                gc.collect()  # the panes that a rebuild has replaced lie in cycles
-                return_free_memory()
+            if not checkpoint and self._engine.checkpoint_due:
+                checkpoint = self._engine.checkpoint_steps(fold=not is_due)
+            if checkpoint:
+                # It gives way to the next evaluation, but has a share of the time even when behind.
+                until = max(evaluated + period, time.monotonic() + self._duration / 3)
+                if not self._attempt(partial(_goes_on, checkpoint, until)):
+                    checkpoint = None
+                    gc.collect()  # the panes that a rebuild has replaced lie in cycles
+                    return_free_memory()
             self._engine.set_source_health(self._healths())
             self._wake.wait(min(max(evaluated + period - time.monotonic(), _BREATH), _IDLE))
 

@@ -1,5 +1,6 @@
 """The windows of all models. They know the writer only by what it has committed."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from threading import RLock
@@ -34,6 +35,7 @@ class Windows:
         self.lock, self.config = RLock(), config
         self.models: dict[str, ModelWindows] = {}
         self._store, self._clock, self._backlog, self._committed = store, clock, backlog, committed
+        self._followed_at = 0
         saved = store.notes("alerts", list[tuple[RuleKey, Firing]])
         self.alert_states = {name: AlertState(firing) for name, firing in saved.items()}
 
@@ -50,8 +52,13 @@ class Windows:
     def current(self, time: int) -> Iterator[None]:
         """Holds the lock, with every commit so far folded."""
         with self.lock:
-            self._follow(self._committed(), time)
+            self.catch_up(time)
             yield
+
+    def catch_up(self, time: int) -> None:
+        with self.lock:
+            self._follow(self._committed(), time)
+            self._followed_at = time
 
     def chosen(self, model: str | None = None, scope: Scope = EVERYTHING) -> list[ModelWindows]:
         if model is None:
@@ -91,19 +98,27 @@ class Windows:
             by_model.pop(model, None)
 
     def checkpoint(self, time: int) -> None:
-        """Save the changed panes, a few models at a time. Their rows of changes go with that."""
+        """Save every commit so far in the panes."""
         with self.current(time):
-            group, size = {}, 0
-            for model in self.models.values():
-                rows = model.panes.unsaved(model.now(time))
-                if model.panes.key != _NO_GENERATION and (
-                    rows or model.folded or model.panes.has_changed
-                ):
-                    group[model], size = rows, size + sum(len(row[-1]) for row in rows)
-                if size >= _SAVED_AT_ONCE:
-                    self._save(group, time)
-                    group, size = {}, 0
-            self._save(group, time)
+            for _ in self.saving():
+                pass
+
+    def saving(self) -> Iterator[None]:
+        """Save the changed panes, a few models in each step. Their rows of changes go with that."""
+        names = deque(self.models)
+        while names:
+            with self.lock:
+                time, committed = self._followed_at, self._committed().models
+                group, size = {}, 0
+                while names and size < _SAVED_AT_ONCE:
+                    name = names.popleft()
+                    model, snapshot = self.models.get(name), committed.get(name)
+                    if model and snapshot and model.panes.key == snapshot.record.live:
+                        rows = model.panes.unsaved(model.now(time))
+                        if rows or model.folded or model.panes.has_changed:
+                            group[model], size = rows, size + sum(len(row[-1]) for row in rows)
+                self._save(group, time)
+            yield
 
     def _save(self, group: Mapping[ModelWindows, list[stored_panes.Row]], time: int) -> None:
         if group:

@@ -112,6 +112,22 @@ def test_a_failed_checkpoint_loses_nothing(tmp_path):
     assert rig.counts() == (2000, 2000, 0)
 
 
+def test_events_and_a_reset_can_come_between_the_steps_of_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr("streameval.windows.windows._SAVED_AT_ONCE", 1)
+    rig = Rig(tmp_path)
+    rig.send(*({"model": model, "score": 0.9, "label": 1} for model in "abcd"))
+    steps = rig.engine.checkpoint_steps()
+    next(steps)
+    rig.send(*({"model": model, "score": 0.1, "label": 0} for model in "ab"))
+    rig.engine.evaluation()
+    rig.engine.reset("c")
+    rig.send({"model": "d", "score": 0.1, "label": 0})
+    assert len([*steps]) == 2
+    rig.restart(crash=True)
+    counts = [(r.model, r.positives, r.negatives) for r in rig.results("all")]
+    assert counts == [(model, 1, 1) for model in "abd"]
+
+
 def test_a_start_takes_events_before_it_folds_those_since_the_checkpoint(tmp_path, monkeypatch):
     rig = Rig(tmp_path)
     rig.send((0.9, 1), (0.2, 0))
