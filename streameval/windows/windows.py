@@ -2,7 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from threading import RLock
 
 from streameval.config import Config
@@ -19,6 +21,11 @@ from streameval.windows.model_windows import ModelWindows
 
 _SAVED_AT_ONCE = 8 << 20  # commits wait for that many bytes of panes, or for those of one model
 _NO_GENERATION = " "
+
+
+def _load(model: ModelWindows, time: int) -> None:
+    for series in model.series.values():
+        series.total(model.now(time), model.settings.sketch_spec)
 
 
 class Windows:
@@ -44,9 +51,8 @@ class Windows:
         the last checkpoint are folded when the windows are first read."""
         with self.lock:
             self._open_live_generations(self._committed())
-            for model in self.models.values():
-                for series in model.series.values():
-                    series.total(model.now(time), model.settings.sketch_spec)
+            with ThreadPoolExecutor(2, "load") as threads:  # half of the work needs no GIL
+                deque(threads.map(partial(_load, time=time), self.models.values()), maxlen=0)
 
     @contextmanager
     def current(self, time: int) -> Iterator[None]:
