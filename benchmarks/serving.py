@@ -76,7 +76,11 @@ class Server:
 
     def load(self, bodies, connections):
         """Post every body, and give the seconds that each took to be acknowledged."""
-        return uvloop.run(_load(httpx.URL(self.url).port, iter(bodies), connections))
+        try:
+            return uvloop.run(_load(httpx.URL(self.url).port, iter(bodies), connections))
+        except RuntimeError as error:
+            error.add_note(f"The log of the server in {self._root}:\n{self.log.read_text()}")
+            raise
 
 
 @contextmanager
