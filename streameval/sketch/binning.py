@@ -108,7 +108,7 @@ def fold(
     """Count the events from each start to its stop in the rows of a target slot. Gives the places
     of those whose cell has no row. They are plain if every weight and every sign is 1."""
     missed, misses = np.empty(len(scores), np.int64), 0
-    cells = np.empty(_CHUNK, np.int64)
+    cells, found = np.empty(_CHUNK, np.int64), np.empty(_CHUNK, np.int32)
     for run in range(len(targets)):
         slot = slots[targets[run]]
         held, shift = rows[slot[START] : slot[START] + slot[SIZE]], slot[SHIFT]
@@ -119,8 +119,10 @@ def fold(
         for first in range(starts[run], stops[run], _CHUNK):
             chunk = scores[first : min(first + _CHUNK, stops[run])]
             _find_cells(cells, chunk, shift, edges, ends)
+            for place in range(len(chunk)):  # apart, so that no look-up waits for a count
+                found[place] = row_at[_probe(cell_at, row_at, cells[place])]
             for place in range(len(chunk)):
-                event, row = np.uint64(first + place), row_at[_probe(cell_at, row_at, cells[place])]
+                event, row = np.uint64(first + place), found[place]
                 if row == _FREE:
                     missed[misses] = event
                     misses += 1

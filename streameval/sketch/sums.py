@@ -75,9 +75,10 @@ def _add_plain(sums: Written[Floats], scores: Floats, labels: Labels, flagged: M
     for label in (NEGATIVE, POSITIVE, UNLABELLED):
         events = flags = 0
         for event in range(len(labels)):
+            flag = 1 if flagged[event] else 0  # read outside the `if`, which then needs no branch
             if labels[event] == label:
                 events += 1
-                flags += 1 if flagged[event] else 0
+                flags += flag
         _tally(sums, label, False, events - flags, events - flags, events - flags)
         _tally(sums, label, True, flags, flags, flags)
 
