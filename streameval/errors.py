@@ -70,6 +70,11 @@ def quoted(name: str) -> str:
     return f"'{printable(name)}'"
 
 
+def number_of(count: int, noun: str) -> str:
+    """As in "1 row" and "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def printable(text: str) -> str:
     """Control characters are spelt out, so that a user's text cannot drive a terminal."""
     return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)

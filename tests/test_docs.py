@@ -92,6 +92,8 @@ def count_of_settings(config):
 
 
 def causes(server):
+    leading = re.search(r'(?s)class="lead">.*?<b>(.*?)</b>', server.http.get("/").text)[1]
+    assert float(leading) > 0  # the figure that alerts, since that window has no KS yet
     incidents = server.http.get("/api/v1/incidents").json()["incidents"]
     return [incident["cause"]["field"] for incident in incidents if incident["cause"]]
 

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/docker/Dockerfile -t streameval:0.2.0 .
+# From the repository's root: docker build -f deploy/docker/Dockerfile -t streameval:0.3.0 .
 FROM python:3.11-slim-bookworm
 
 COPY pyproject.toml README.md /opt/source/

@@ -43,7 +43,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: streameval
-          image: streameval:0.2.0   # put the name that you pushed it under
+          image: streameval:0.3.0   # put the name that you pushed it under
           env:
             - name: STREAMEVAL_TOKEN
               valueFrom:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from streameval.cli.options import DEFAULT_URL, Url
-from streameval.errors import StreamevalError, printable, shown
+from streameval.errors import StreamevalError, number_of, printable, shown
 
 if TYPE_CHECKING:
     from streameval.config import Config
@@ -59,11 +59,7 @@ def _extent(found: "Erased") -> str:
     if not found.models:
         return "only what rejections, alerts and notes quote"
     models = ", ".join(map(shown, found.models))
-    return f"{_counted(found.events, 'kept event')} and {_counted(found.ids, 'id')} of {models}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{number_of(found.events, 'kept event')} and {number_of(found.ids, 'id')} of {models}"
 
 
 def _tell_what_remains(found: "Erased") -> None:

@@ -9,7 +9,7 @@ from streameval.cli.options import FileFlags
 from streameval.cli.output import remarks, say, warn
 from streameval.config import Config
 from streameval.config.load import parse_decimal, parse_delimiter
-from streameval.errors import StreamevalError, printable, shown
+from streameval.errors import StreamevalError, number_of, printable, shown
 from streameval.events.row_counts import RowCounts
 from streameval.events.table import Table
 from streameval.events.values import is_missing
@@ -109,7 +109,9 @@ class Inputs:
                 rows += table.rows
                 bar.update(task, completed=file.position, total=file.size, rows=rows)
         used = _columns_read(reading, file.used)
-        self.describe(f"Read {rows:,} rows of {file.name}" + (f": {used}" if used else ""))
+        self.describe(
+            f"Read {number_of(rows, 'row')} of {file.name}" + (f": {used}" if used else "")
+        )
 
     def describe(self, line: str) -> None:
         """Say it now, and again in the HTML report."""
@@ -152,12 +154,12 @@ class Inputs:
             where = ", ".join(str(example.line) for example in first)
             if count > len(first):
                 where += ", ..."
-            plural = "s" if count > 1 else ""
             example = f": {first[0].message}" if first else ""
-            rows = f"{count:,} row{plural} of {name}"
+            rows = f"{number_of(count, 'row')} of {name}"
             if partial:
                 rows = f"at least {rows}"
-            say(f"{rows} rejected as {reason} (line{plural} {where}){example}", "yellow")
+            lines = "lines" if count > 1 else "line"
+            say(f"{rows} rejected as {reason} ({lines} {where}){example}", "yellow")
         if "timestamp_invalid" in row_counts.reasons:
             given = self._flags.time_format
             say(f"Check those times against {shown(given)}." if given else _TIME_ADVICE, "yellow")
@@ -179,7 +181,7 @@ def _columns_read(reading: ReadOptions, used: Mapping[str, str]) -> str:
     named = [f"{role} {header}" for role, header in roles if role != "feature"]
     features = len(roles) - len(named)
     if features:
-        named.append(f"{features} feature{'s' if features > 1 else ''}")
+        named.append(number_of(features, "feature"))
     return ", ".join(named)
 
 

@@ -19,7 +19,7 @@ from streameval.cli.options import (
     StateDir,
     Url,
 )
-from streameval.errors import NotFound, StateInUse, StreamevalError, printable, shown
+from streameval.errors import NotFound, StateInUse, StreamevalError, number_of, printable, shown
 
 
 def batches(
@@ -99,7 +99,7 @@ def export(
 
     query = {"model": model, "from": start, "to": end, "as_of": as_of, "format": format_of(file)}
     headers = Connection(url, timeout=3600).download("/api/v1/export", file, **query)
-    say(f"Wrote {int(headers['streameval-rows']):,} predictions to {file}")
+    say(f"Wrote {number_of(int(headers['streameval-rows']), 'prediction')} to {file}")
     if headers["streameval-complete"] != "true":
         warn("the file is partial, since earlier events of this span are not kept")
 

@@ -32,7 +32,7 @@ from streameval.stats.metrics import MEASURES, psi_reading
 Reason = tuple[int | None, str]  # a level, or None if it is only a remark
 
 COLOURS = ("green", "amber", "red")  # of the levels
-NOT_JUDGED = "not judged"
+NO_VERDICT = "no verdict"
 PROTECTED = "Protected groups"
 DROPS = (0.1, 0.2)  # of Gini, as shares of its value in development
 MISSES = (SLIGHT_MISS, 1.25)  # the larger over the smaller of predicted and observed
@@ -58,7 +58,7 @@ _CHANCE_PSI = 21.7  # 99% of samples have less PSI times events: chi-squared wit
 
 @dataclass(frozen=True)
 class Assessment:
-    """`colour` is NOT_JUDGED if nothing could be."""
+    """`colour` is NO_VERDICT if nothing could be judged."""
 
     aspect: str
     colour: str
@@ -186,7 +186,7 @@ def _of_protected(groups: Sequence[ProtectedGroup], periods: Sequence[Period]) -
     rated = [(group.ratio, group) for group in groups if group.ratio is not None]
     if not rated:
         reason = "No pass rates can be compared, for want of a threshold, decisions or predictions."
-        return Assessment(PROTECTED, NOT_JUDGED, reason)
+        return Assessment(PROTECTED, NO_VERDICT, reason)
     adverse = [group for group in groups if group.is_adverse]
     _, lowest = min(rated, key=lambda pair: pair[0])
     sentences = []
@@ -416,4 +416,4 @@ def _assessment(
         alerts = [(level, sentence) for level, sentence in alerts if level]
     levels = [level for level, _ in (*reasons, *alerts) if level is not None]
     reason = " ".join(sentence for _, sentence in (*reasons, *alerts) if sentence)
-    return Assessment(aspect, COLOURS[max(levels)] if levels else NOT_JUDGED, reason)
+    return Assessment(aspect, COLOURS[max(levels)] if levels else NO_VERDICT, reason)

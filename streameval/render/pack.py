@@ -10,7 +10,7 @@ from streameval.explanations.explanation import SegmentChange
 from streameval.render import findings, formats, periods
 from streameval.render.background import Background
 from streameval.render.figures import Figure
-from streameval.render.findings import COLOURS, NOT_JUDGED, Assessment
+from streameval.render.findings import COLOURS, NO_VERDICT, Assessment
 from streameval.render.periods import Period
 from streameval.results import LEVELS, WARNING, Change, Health, Report, Result
 from streameval.rules.health import CHECKS, EARLY_FALL
@@ -29,7 +29,7 @@ _OF_A_CLASSIFIER = (
 )
 _AS_COLOURS = {
     **dict(zip(("ok", "warning", "critical"), COLOURS, strict=True)),
-    **dict.fromkeys(("no verdict", "stale", "pending"), NOT_JUDGED),
+    **dict.fromkeys(("stale", "pending"), NO_VERDICT),
 }
 
 
@@ -134,10 +134,10 @@ def overall(sheets: Sequence[Section], health: Sequence[Health], check: str = ""
 
     worst = next((wanted for wanted in ("red", "amber") if of(wanted)), None)
     if not worst:
-        worst = "green" if ("discrimination", "green") in named else NOT_JUDGED
+        worst = "green" if ("discrimination", "green") in named else NO_VERDICT
     sentences = [
         f"{wanted.capitalize()}: {of(wanted)}."
-        for wanted in (*COLOURS[::-1], NOT_JUDGED)
+        for wanted in (*COLOURS[::-1], NO_VERDICT)
         if of(wanted)
     ]
     return Assessment("Overall", worst, " ".join(sentences) or "There are no events to judge.")

@@ -7,6 +7,7 @@ from datetime import datetime, tzinfo
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
+from streameval.errors import number_of
 from streameval.panes.periods import Periods
 from streameval.render import formats, words
 from streameval.results import Alert, Check, Result, Severity
@@ -123,7 +124,7 @@ def replay(periods: Sequence[Period], worded: Callable[[str], str] = str) -> str
     parts = [f"{count:,} {name or 'with no alert set'}" for name, count in verdicts.most_common()]
     if in_segments:
         parts.append(f"{len(in_segments):,} with an alert in a segment")
-    return f"Of {len(periods):,} period{'s' if len(periods) > 1 else ''}: {', '.join(parts)}."
+    return f"Of {number_of(len(periods), 'period')}: {', '.join(parts)}."
 
 
 def episodes(periods: Sequence[Period]) -> list[Episode]:
@@ -163,6 +164,5 @@ def _latest_episode(steps: Sequence[tuple[Period, Result, Check]]) -> Episode | 
     elif not period.is_last:
         sentence += " Later periods have too little data to clear it."
     if earlier := len(firing) - run:
-        noun = "periods" if earlier > 1 else "period"
-        sentence += f" It was also out of range in {earlier:,} earlier {noun}."
+        sentence += f" It was also out of range in {number_of(earlier, 'earlier period')}."
     return Episode(result, alert, is_current, sentence)

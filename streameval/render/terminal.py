@@ -56,7 +56,7 @@ _STYLES = {
         ["ok", "recovered", "fair", "good", "excellent", "stable", "better", "no worse", "green"],
         "green",
     ),
-    **dict.fromkeys(["no verdict", "not judged", "past", formats.NA], "dim"),
+    **dict.fromkeys(["no verdict", "past", formats.NA], "dim"),
     **dict.fromkeys(["note", *get_args(Kind)], "cyan"),
 }
 _LISTED = 8
@@ -207,8 +207,8 @@ def timeline(incidents: Sequence[Incident], changes: Sequence[Change], zone: tzi
             continue
         assert isinstance(entry, Incident)
         yield Text(printable(f"{entry.title}. {words.lasted(time, entry.end, now, zone)}."), "bold")
-        if entry.cause:
-            yield _message("note", f"Why: {entry.cause.message}")
+        for cause in words.causes(entry):
+            yield _message("note", f"Why: {cause}")
         if entry.shared:
             yield _message("note", words.in_common(entry.shared))
         for member in entry.members:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from streameval.config import Config, ModelConfig
 from streameval.config.durations import duration_text
-from streameval.errors import quoted, shown
+from streameval.errors import number_of, quoted, shown
 from streameval.explanations.explanation import Explanation, Side, drift
 from streameval.render import formats
 from streameval.render.formats import ABOUT, between, cutoff, decimal, percent, score
@@ -17,6 +17,7 @@ from streameval.results import (
     Challenge,
     Change,
     Health,
+    Incident,
     Mute,
     Result,
     Shared,
@@ -28,6 +29,7 @@ from streameval.rules.readings import (
     MILESTONES,
     against_limit,
     basis_of,
+    by_label,
     check_title,
     is_complete,
 )
@@ -84,14 +86,14 @@ def maturity(result: Result) -> str:
 
 def undone(undo: Undone, zone: tzinfo) -> str:
     return (
-        f"{undo.events:,} event{'' if undo.events == 1 else 's'} of {', '.join(undo.models)} "
+        f"{number_of(undo.events, 'event')} of {', '.join(undo.models)} "
         f"({undo.predictions:,} with a score, "
         f"{undo.labels:,} with a label), which arrived {between(undo.first, undo.last, zone)}"
     )
 
 
 def counts(result: Result) -> str:
-    labelled = f"{result.positives:,} positives and {result.negatives:,} negatives"
+    labelled = by_label(result.positives, result.negatives)
     if result.classes:
         labelled = f"{result.labelled:,} labelled events of {len(result.classes)} classes"
     if result.blocked:
@@ -221,7 +223,7 @@ def settings(result: Result, config: Config | None) -> list[str]:
         lines.append(f"The false positive rate may be at most {100 * curves.max_fpr:g}%.")
     if then := result.development:
         times = between(then.start, then.end, config.timezone if config else UTC)
-        events = f"{then.positives:,} positives and {then.negatives:,} negatives"
+        events = by_label(then.positives, then.negatives)
         if result.classes:
             events = f"{(then.positives + then.negatives) // len(result.classes):,} labelled events"
         lines.append(
@@ -290,6 +292,18 @@ def lasted(start: datetime, end: datetime | None, now: datetime, zone: tzinfo) -
     if end:
         return f"From {began}, for {formats.age(start, end)}"
     return f"Since {began}, for {formats.age(start, now)} so far"
+
+
+def causes(incident: Incident) -> list[str]:
+    """The incident's cause, and then any other that one of its alerts has."""
+    if not incident.cause:
+        return []
+    messages = {(incident.cause.kind, incident.cause.field): incident.cause.message}
+    for alert in (member.alert for member in incident.members):
+        if alert.cause and alert.cause.kind != "unexplained":
+            whose = f"{alert.model}: " if len(incident.models) > 1 else ""
+            messages.setdefault((alert.cause.kind, alert.cause.field), whose + alert.cause.message)
+    return [*messages.values()]
 
 
 def in_common(shared: Sequence[Shared]) -> str:
@@ -376,7 +390,7 @@ def gist(explanation: Explanation) -> str:
 def periods(explanation: Explanation, zone: tzinfo) -> list[str]:
     def sentence(when: str, side: Side) -> str:
         times = f" ({between(side.start, side.end, zone)})" if side.start else ""
-        counts = [f"{side.positives:,} positives", f"{side.negatives:,} negatives"]
+        counts = [number_of(side.positives, "positive"), number_of(side.negatives, "negative")]
         counts += [f"{side.unlabelled:,} unlabelled"] if side.unlabelled else []
         return f"{when} is {side.name}{times}, with {', '.join(counts[:-1])} and {counts[-1]}."
 

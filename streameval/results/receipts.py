@@ -25,8 +25,7 @@ class Note(Value, frozen=True):
     def __str__(self) -> str:
         if not self.rows:
             return self.message
-        plural = "" if self.rows == 1 else "s"
-        return f"{self.rows:,} row{plural}: {self.message}"
+        return f"{self.rows:,} {'row' if self.rows == 1 else 'rows'}: {self.message}"
 
 
 class Receipt(Value, frozen=True):

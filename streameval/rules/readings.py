@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from streameval.config.model import VERSION
-from streameval.errors import quoted, shown
+from streameval.errors import number_of, quoted, shown
 from streameval.results import (
     Challenge,
     Change,
@@ -125,7 +125,8 @@ def of_undo(model: str, batch: str | None, undone: Undone, time: datetime) -> Ch
     """A model whose labels come from another loses no events of its own."""
     message = f"The batch {quoted(batch)} was taken back" if batch else "Events were taken back"
     if undone.events:
-        message += f": {undone.predictions:,} scores and {undone.labels:,} labels"
+        scores, labels = number_of(undone.predictions, "score"), number_of(undone.labels, "label")
+        message += f": {scores} and {labels}"
     return entry(model, "undo", f"{message}.", time)
 
 
@@ -206,12 +207,16 @@ def is_complete(result: Result, check: Check) -> bool:
 
 def basis_of(result: Result, check: Check) -> str:
     if not MEASURES[check.metric].needs_labels:
-        return f"{result.part(check).events:,} predictions"
+        return number_of(result.part(check).events, "prediction")
     if isinstance(part := result.part(check), ClassResult):
         return f"{part.positives:,} events of the class and {part.negatives:,} others"
     if result.classes:
         return f"{result.labelled:,} labelled events"
-    return f"{result.positives:,} positives and {result.negatives:,} negatives"
+    return by_label(result.positives, result.negatives)
+
+
+def by_label(positives: int, negatives: int) -> str:
+    return f"{number_of(positives, 'positive')} and {number_of(negatives, 'negative')}"
 
 
 def _number(value: float) -> str:

@@ -8,7 +8,7 @@ from typing import IO, TypedDict
 import msgspec
 from starlette.responses import Response, StreamingResponse
 
-from streameval.errors import StreamevalError, shown
+from streameval.errors import StreamevalError, number_of, shown
 from streameval.events.days import arrival_range, day_range, past_moment
 from streameval.events.validate import batch_name, model_name
 from streameval.monitor.erasure.search import ErasureRequest
@@ -97,7 +97,7 @@ def export(call: Call) -> Response:
     with TemporaryDirectory(prefix="streameval-") as folder:
         path = Path(folder, f"export.{kind}")
         done = export(engine, model, days, path, format_of(path), as_of)
-        call.record(model, "export", f"An export took {done.rows:,} predictions.")
+        call.record(model, "export", f"An export took {number_of(done.rows, 'prediction')}.")
         headers = {
             "Content-Length": str(path.stat().st_size),
             "Streameval-Rows": str(done.rows),

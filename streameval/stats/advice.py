@@ -57,13 +57,13 @@ def advice(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
         yield Hint(
             "rare_positives",
             f"Positives are rare ({100 * prevalence:.2g}%): read the PR curve and average "
-            "precision before ROC.",
+            "precision before ROC and accuracy.",
         )
-    if auc is not None and accuracy is not None and majority and accuracy <= majority:
+    elif auc is not None and accuracy is not None and majority and accuracy <= majority:
         yield Hint(
             "majority",
             f"Accuracy ({accuracy:.1%}) is no better than always guessing the larger class "
-            f"({majority:.1%}).",
+            f"({majority:.1%}): judge the threshold by precision and recall.",
         )
     if sentinel := _sentinel(rows):
         yield Hint(

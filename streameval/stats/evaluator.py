@@ -40,7 +40,7 @@ from streameval.stats.scoring import Scoring
 from streameval.stats.settings import read_grades, read_points
 
 T = TypeVar("T")
-_VERSION = 2
+_VERSION = 3
 
 _BUFFER = 32768
 _BLOCK = 1 << 18  # events that are folded at once, which bounds the memory beside them

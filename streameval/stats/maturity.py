@@ -18,6 +18,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from streameval.errors import number_of
 from streameval.results import Hint, Range, Result, UnlabelledScores
 from streameval.stats.baseline import Baseline
 from streameval.stats.intervals import wilson
@@ -218,7 +219,7 @@ def with_periods(
     if begun and is_immature(total) and _pooled(begun).share >= MATURE * usual_share:
         total = _without_hint(total)
     if left_out := left_out_of_totals(periods):
-        count = "1 period" if len(left_out) == 1 else f"{len(left_out):,} periods"
+        count = number_of(len(left_out), "period")
         events = sum(period.events for period in left_out)
         text = f"The totals leave out the {events:,} predictions of {count} with immature labels."
         total = replace(total, hints=[*total.hints, Hint("periods_left_out", text)])

@@ -20,7 +20,7 @@ from streameval.stats.multiclass.averages import mean_errors, sample
 from streameval.stats.sameness import segment_key
 from streameval.stats.scoring import Scoring
 
-_FORMAT, _VERSION = "streameval-reference", 2
+_FORMAT, _VERSION = "streameval-reference", 3
 
 
 class _Header(msgspec.Struct):

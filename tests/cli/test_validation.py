@@ -104,7 +104,7 @@ def test_months_with_no_label_yet_do_not_hide_what_the_others_show(cli, develope
 
 def test_a_few_rows_neither_show_stability_nor_clear_a_drift(cli, developed):
     frame = book(12_000)
-    assert validated(cli, frame[:30], *developed)[2][2] == "not-judged"
+    assert validated(cli, frame[:30], *developed)[2][2] == "no-verdict"
     shifted = by_month(frame, [11], frame.with_columns(pl.col("score") - 30))
     stub = shifted.filter((pl.col("timestamp").dt.month() < 12) | (pl.col("id") > 11_995))
     _, text, colours = validated(cli, stub, *developed, "--every", "month")
@@ -122,7 +122,7 @@ def test_immature_labels_get_no_colour_and_a_warning_when_saved(cli, developed):
     known = np.random.default_rng(0).random(12_000) < 0.12 + 0.4 * book(12_000)["label"].to_numpy()
     frame = book(12_000).with_columns(label=pl.when(pl.Series(known)).then("label"))
     _, text, colours = validated(cli, frame, *developed)
-    assert colours == ["not-judged", "not-judged", "green"]
+    assert colours == ["no-verdict", "no-verdict", "green"]
     assert "The labels look immature: only 14%" in text
     saved = cli("evaluate", "now.csv", *FLAGS, "--save-reference", "early.json")
     assert "warning: only 14% of the reference's predictions have a label" in saved.err

@@ -75,7 +75,7 @@ def test_a_bad_last_month_is_judged_though_some_of_its_loans_have_no_label(cli, 
 
 def test_positives_that_came_first_are_noticed_with_no_reference(cli):
     _, text, colours = validated(cli, hiding(book(12_000), 0.8, NEGATIVE), *FLAGS)
-    assert (colours[1], "The labels look immature" in text) == ("not-judged", True)
+    assert (colours[1], "The labels look immature" in text) == ("no-verdict", True)
 
 
 def test_the_unlabelled_are_ranked_against_the_labelled(cli):

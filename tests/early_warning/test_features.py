@@ -98,7 +98,7 @@ def test_files_days_and_an_audit_agree_and_so_do_their_references(reference, tmp
     flags = [each for name in NAMES for each in ("--feature", name)]
     run("evaluate", "old.csv", *flags, "--save-reference", "file.json", cwd=tmp_path)
     own, other = (json.loads(path.read_text()) for path in (tmp_path / "file.json", reference))
-    assert (own["version"], own["features"]) == (2, other["features"])
+    assert (own["version"], own["features"]) == (3, other["features"])
     done = run("evaluate", "new.csv", "--reference", "file.json", "--json", cwd=tmp_path)
     found = {f["field"]: f["metrics"] for f in json.loads(done.stdout)["results"][0]["features"]}
     assert found == {name: expected[name] for name in NAMES[:2]}

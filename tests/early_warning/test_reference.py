@@ -62,7 +62,7 @@ def changed(**keys):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (changed(version=3, segments="new"), "newer format 3: upgrade"),
+        (changed(version=4, segments="new"), "newer format 4: upgrade"),
         (changed(format="other"), "is not a reference"),
         (changed(higher_is_positive=False), "same score direction"),
         (changed(overall={"positives": 49}), "49 positives, and min_per_class is 50"),

@@ -31,7 +31,7 @@ def unpack(version, folder):
 def fill(rig):
     """Something of every stored kind, part in files and part in recent rows.
 
-    A new format's fixture is the packed folder that this leaves behind after a crash.
+    The fixtures of formats 1 and 2 are what this left behind after a crash.
     """
     rig.send(*with_ks(0.1, channel="web"), {"id": "early", "label": 0}, {"score": "bad"})
     rig.send(*({"id": n, "score": n / 100, "sample_weight": 0.5} for n in range(100)))

@@ -5,11 +5,13 @@ from functools import partial
 
 import pytest
 
+from streameval.config import parse
 from streameval.errors import NotFound, StreamevalError, TooLarge
 from streameval.events.times import as_datetime
 from streameval.query.explainer import gravest_first
+from streameval.render import words
 from streameval.results import Change, Mute, Shared, Why
-from streameval.rules.incidents import cause_of
+from streameval.rules.incidents import cause_of, incidents
 from tests.monitor.rig import DAY, HOUR, with_ks
 from tests.notify.test_receiver_queue import BROKEN, DEFAULTS, GOOD, POOR, Pager, states
 
@@ -45,6 +47,22 @@ def test_an_alert_with_a_cause_speaks_for_its_model_before_one_that_is_unexplain
     drift = alert(check="psi", window="24h", cause=Why("", "input", "income"))
     assert cause_of([fall, drift]).field == "income"
     assert gravest_first([fall, drift]) == [drift, fall]
+
+
+def test_an_incident_lists_each_of_its_causes_once():
+    alert = partial(Change, time=as_datetime(0), model="m", severity="warning", message="")
+    found = [
+        Why("nothing is known", "unexplained"),
+        Why("income is stuck", "input", "income"),
+        Why("age is missing", "input", "age"),
+        Why("income is stuck too", "input", "income"),
+    ]
+    alerts = [
+        alert(check="psi", window=f"{days}d", cause=cause, incident=1)
+        for days, cause in enumerate(found)
+    ]
+    (incident,) = incidents(alerts, parse({}), lambda _: None)
+    assert words.causes(incident) == ["income is stuck", "age is missing"]
 
 
 @pytest.mark.parametrize("restarting", [False, True])

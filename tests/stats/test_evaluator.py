@@ -283,8 +283,8 @@ def test_format_1_still_loads_and_merges_and_reads_its_mean_from_its_rows(merged
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(StreamevalError, match="newer format 3: upgrade"):
-        Evaluator.from_bytes(b"streameval\x03" + FORMAT_1[HEADER:])
+    with pytest.raises(StreamevalError, match="newer format 4: upgrade"):
+        Evaluator.from_bytes(b"streameval\x04" + FORMAT_1[HEADER:])
 
 
 @pytest.mark.parametrize("data", [b"", b"streameval", pickle.dumps([]), "streameval1", None])

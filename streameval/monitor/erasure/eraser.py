@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.errors import NotKept, StoreUnavailable
+from streameval.errors import NotKept, StoreUnavailable, number_of
 from streameval.events.times import as_datetime
 from streameval.ingest.model_writer import ModelWriter
 from streameval.ingest.models import Model
@@ -146,7 +146,7 @@ def _told(search: Search) -> Iterator[tuple[str | None, str]]:
     request, models = search.request, search.summary.models
     for name in models:
         count = search.found[name].events
-        yield name, f"An erasure took {count:,} kept event{'' if count == 1 else 's'}."
+        yield name, f"An erasure took {number_of(count, 'kept event')}."
     for name in search.borrowers:
         if search.found[name].positions:
             yield name, "An erasure took labels that another model had passed on."

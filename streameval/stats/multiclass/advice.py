@@ -61,7 +61,7 @@ def class_advice(
         yield Hint(
             "majority",
             f"Accuracy ({accuracy:.1%}) is no better than always guessing the largest class "
-            f"({majority:.1%}).",
+            f"({majority:.1%}): judge each class by its precision and recall.",
         )
 
 

@@ -14,7 +14,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from streameval.errors import shown, suggestion
+from streameval.errors import number_of, shown, suggestion
 from streameval.stats.labels import DEFAULT_LABELS, label_text
 
 _LONGEST = 1 << 17  # of a list that is written as text
@@ -47,9 +47,8 @@ class ClassReader:
         if not isinstance(value, list):
             raise Unfit(f"is not a list: give a score for each class, {self._order}")
         if len(value) != len(self.names):
-            noun = "value" if len(value) == 1 else "values"
             raise Unfit(
-                f"has {len(value)} {noun}, and the model has "
+                f"has {number_of(len(value), 'value')}, and the model has "
                 f"{len(self.names)} classes: give a score for each, {self._order}"
             )
         numbers = [*map(_number, value)]
