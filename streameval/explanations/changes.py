@@ -32,7 +32,7 @@ class Broken(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Changes:
+class InputChanges:
     pair: Pair
     fields: Sequence[Field]
     versions: Field | None = None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from streameval.errors import quoted
 from streameval.events.times import as_datetime
-from streameval.explanations.changes import Changes
+from streameval.explanations.changes import InputChanges
 from streameval.explanations.explanation import (
     Explanation,
     FeatureDrift,
@@ -54,7 +54,7 @@ def explanation(observed: Observed, yardstick: Yardstick, context: Context) -> E
     whole = Pair(*(observed.events.where(observed.sides == side) for side in (BEFORE, AFTER)))
     yardstick = yardstick.with_a_baseline(whole.before)
     study = Study(observed, context.named, context.segments)
-    changes = Changes(study.pair, study.fields, study.origins.get("version"))
+    changes = InputChanges(study.pair, study.fields, study.origins.get("version"))
     interval, direction = yardstick.interval(whole), yardstick.direction(whole)
     findings = []
     if direction and all(map(yardstick.has_enough, study.pair)):
@@ -64,7 +64,7 @@ def explanation(observed: Observed, yardstick: Yardstick, context: Context) -> E
         study, observed, context.happenings, context.zone, context.now, context.has_young_labels
     )
     causes = [timing.dated(say.cause(finding), finding) for finding in findings]
-    broken = [of_input(one, study.pair) for one in changes.broken if one.field.fault]
+    broken = [of_input(suspect, study.pair) for suspect in changes.broken if suspect.field.fault]
     before, after = (
         yardstick.value(side) if yardstick.has_enough(side) else None for side in whole
     )
@@ -111,7 +111,7 @@ def _side(name: str, period: Period, yardstick: Yardstick) -> Side:
     )
 
 
-def _features(study: Study, changes: Changes) -> list[FeatureDrift]:
+def _features(study: Study, changes: InputChanges) -> list[FeatureDrift]:
     """Those whose drift moves the score most come first."""
     old, new = changes.effects
     drifts = (
@@ -132,7 +132,7 @@ def _segments(study: Study, yardstick: Yardstick, *, has_changed: bool) -> list[
         ]
 
     change, found = has_changed and yardstick.change(study.pair), []
-    for segment in (one for one in study.fields if one.name in study.segments):
+    for segment in (column for column in study.fields if column.name in study.segments):
         held = sum(side.shares(segment.name, segment.size) for side in study.pair)
         for place, value in enumerate(segment.names):
             if held[place] and place != segment.size + OTHER:  # type: ignore[index]

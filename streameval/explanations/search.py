@@ -20,7 +20,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from streameval.explanations import scores, symptoms
-from streameval.explanations.changes import Broken, Changes
+from streameval.explanations.changes import Broken, InputChanges
 from streameval.explanations.explanation import Kind
 from streameval.explanations.fields import Field, Origin, has_grown
 from streameval.explanations.labels import LabelChecks, gini_kept, scored_by
@@ -100,7 +100,7 @@ def _of_slice(pair: Pair, symptom: Symptom, place: Slice) -> Finding:
 class Search:
     """`truth` has each event's label, or its true class."""
 
-    changes: Changes
+    changes: InputChanges
     yardstick: Yardstick
     origins: Mapping[Origin, Field]
     truth: Field
@@ -151,7 +151,7 @@ class Search:
         broken, (earlier, later) = self.changes.broken, self.changes.effects
         if broken and later.noise > 3 * earlier.noise + 0.1:  # no input does that
             yield partial(self._slice_of_scores, beside_an_input=True)
-        yield from (partial(self._input, one) for one in broken)
+        yield from (partial(self._input, suspect) for suspect in broken)
         yield self._new_version
         yield from (partial(self._mix, mix) for mix in self.changes.moves.mixes)
         if not scores.cap(self.changes.pair):  # a cap shows only where the scores were extreme
@@ -174,7 +174,7 @@ class Search:
 
     @cached_property
     def _sound_fields(self) -> list[Field]:
-        broken = {one.field for one in self.changes.broken}
+        broken = {suspect.field for suspect in self.changes.broken}
         return [field for field in self.changes.fields if field not in broken]
 
     @cached_property

@@ -103,7 +103,7 @@ class Engine:
             self._windows = Windows(store, config, self._clock, models.backlog, models.committed)
             self._context = Context(self._writer, self._windows, self.now)
             self._maintenance = Maintenance(
-                self._context, as_parquet=as_parquet and bool(store.blocks.volume())
+                self._context, as_parquet=as_parquet and bool(store.blocks.disk())
             )
             self._rules = RuleManager(self._context, self._maintenance)
             self.alert_log, self.mutes = self._rules.log, self._rules.paging.mutes

@@ -170,9 +170,9 @@ class RuleManager:
 
     def _room(self, opened: dict[Subject, Change], now: int) -> Iterator[Health]:
         maintenance, config = self._maintenance, self._context.config
-        if maintenance.volume:
+        if maintenance.disk:
             was_firing = Subject(None, None, "disk_space") in opened
-            yield health.disk_space(maintenance.volume, was_firing=was_firing)
+            yield health.disk_space(maintenance.disk, was_firing=was_firing)
         event_logs = [
             model.event_log for model in self._context.models.all.values() if model.event_log
         ]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from streameval.errors import shown
-from streameval.render import words
+from streameval.render import formats, words
 from streameval.render.periods import Series
 from streameval.render.situation import with_alerts
 from streameval.results import Health, Report, Result
@@ -95,9 +95,10 @@ def _firing(windows: Series, periods: Series) -> Verdict | None:
         for check in result.checks
         if result.alerts_of(check)
     )
-    reason = f"An alert fires on {_listed([*titles])}"
+    reason = f"An alert fires on {formats.listed([*titles], _LISTED)}"
     if all(result.segment for result in alerting):
-        reason += f" for {_listed([*dict.fromkeys(str(result.segment) for result in alerting)])}"
+        segments = dict.fromkeys(str(result.segment) for result in alerting)
+        reason += f" for {formats.listed([*segments], _LISTED)}"
     if not overall:
         count = len([period for period in periods if with_alerts([period])])
         reason += f" in {count:,} of {len(periods):,} periods"
@@ -114,8 +115,3 @@ def _quiet(whole: Result, *, is_named: bool) -> Verdict:
 
 def _worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.level))
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else ""
-    return ", ".join(names[:_LISTED]) + more

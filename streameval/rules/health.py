@@ -19,7 +19,7 @@ from streameval.results import CRITICAL, OK, WARNING, Health
 from streameval.rules.limits import is_past
 from streameval.stats.metrics import MEASURES
 from streameval.storage import rolling_counts
-from streameval.storage.block_store import Volume
+from streameval.storage.block_store import DiskSpace
 from streameval.storage.counters import BAD_SCORES, SIDES, Counters, Rejected
 from streameval.storage.event_log import EventLog
 from streameval.storage.record import Record
@@ -283,15 +283,15 @@ def _level(share: float, before: int, *, warning: float) -> tuple[int, float]:
     return OK, warning
 
 
-def disk_space(volume: Volume, *, was_firing: bool) -> Health:
-    wanted = min(_ENOUGH_FREE, volume.total * _FREE_SHARE)
-    if not is_past(volume.free, "low", wanted, _SIZE_MARGIN * wanted, was_past=was_firing):
+def disk_space(disk: DiskSpace, *, was_firing: bool) -> Health:
+    wanted = min(_ENOUGH_FREE, disk.total * _FREE_SHARE)
+    if not is_past(disk.free, "low", wanted, _SIZE_MARGIN * wanted, was_past=was_firing):
         return Health(None, "disk_space")
-    if volume.free < 1 << 16:
+    if disk.free < 1 << 16:
         message = "The disk of the state is full, so events are refused. Free or add space."
     else:
         message = (
-            f"The disk of the state has only {_size(volume.free)} free, of {_size(volume.total)}, "
+            f"The disk of the state has only {_size(disk.free)} free, of {_size(disk.total)}, "
             "and a full one refuses events. Free or add space, or lower limits.journal_bytes."
         )
     return Health(None, "disk_space", WARNING, message)

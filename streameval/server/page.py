@@ -151,7 +151,7 @@ class _Page:
         address = self._engine.config.external_url or str(self._call.request.base_url)
         return {
             "situations": [*situations(report).values()],
-            "rate": self._scheduler.traffic.rate,
+            "rate": self._scheduler.event_rates.rate,
             "url": address.rstrip("/"),
         }
 

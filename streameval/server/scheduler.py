@@ -27,9 +27,9 @@ from streameval.render.exposition import Row
 from streameval.results import SourceHealth
 from streameval.rules import readings
 from streameval.server.backups import Backups
+from streameval.server.event_rates import EventRates
 from streameval.server.gauges import Exposition, Requests
 from streameval.server.tokens import Tokens
-from streameval.server.traffic import Traffic
 from streameval.server.tuning import return_free_memory
 from streameval.sources import Source
 
@@ -55,7 +55,7 @@ class Scheduler(Thread):
         self.explainer, self.challenges = Explainer(engine), Challenges(engine)
         self.early_warnings = EarlyWarnings(engine)
         self._judging = Thread(target=self._judge, name="challenges", daemon=True)
-        self.traffic, self.trends = Traffic(), engine.trends()
+        self.event_rates, self.trends = EventRates(), engine.trends()
         self._notifier = Notifier(engine, self.explainer)
         self._wake, self._evaluating = Event(), Lock()
         self._stopping, self._reload_wanted = Event(), False
@@ -80,7 +80,7 @@ class Scheduler(Thread):
             began = time.monotonic()
             report, self.status = self._engine.evaluation(is_periodic=True)
             self.report = msgspec.structs.replace(report, challenges=self.challenges.latest)
-            self.traffic.add(self.status)
+            self.event_rates.add(self.status)
             self.trends.add(self.report, self.status.time)
             self.exposition = Exposition(self.report, self.status, self._rows())
             self._duration = time.monotonic() - began

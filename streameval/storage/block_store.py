@@ -37,7 +37,7 @@ class File(Struct, frozen=True, array_like=True):
     crc: int
 
 
-class Volume(NamedTuple):
+class DiskSpace(NamedTuple):
     total: int
     free: int
 
@@ -102,7 +102,7 @@ class BlockStore:
         }
         return True
 
-    def volume(self) -> Volume | None:
+    def disk(self) -> DiskSpace | None:
         return None
 
     def place(self, name: str) -> str:
@@ -228,12 +228,12 @@ class BlockFolder(BlockStore):
             return True
         return False
 
-    def volume(self) -> Volume:
+    def disk(self) -> DiskSpace:
         try:
             usage = shutil.disk_usage(self.path.parent)
         except OSError as error:
             raise StoreUnavailable(f"cannot read {self.path.parent}: {error.strerror}") from None
-        return Volume(usage.total, usage.free)
+        return DiskSpace(usage.total, usage.free)
 
     def place(self, name: str) -> str:
         return str(self.path / name)

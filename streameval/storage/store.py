@@ -103,7 +103,7 @@ class Store:
         """All of it is on disk afterwards, or none of it."""
         with self.lock:
             try:
-                if self._is_exclusive and (volume := self.blocks.volume()) and volume.free > _ROOM:
+                if self._is_exclusive and (disk := self.blocks.disk()) and disk.free > _ROOM:
                     self.require_present()
                     self._db.close()
                     self._connect()

@@ -15,7 +15,7 @@ import pytest
 from streameval import Monitor
 from streameval.errors import NotKept, StreamevalError
 from streameval.monitor.maintenance import sealing
-from streameval.storage.block_store import BlockFolder, Volume
+from streameval.storage.block_store import BlockFolder, DiskSpace
 from streameval.storage.store import Store
 from tests import programs
 from tests.monitor.rig import DAY, HOUR
@@ -236,7 +236,7 @@ def test_a_filling_disk_raises_a_check_and_costs_no_event(site, monkeypatch):
     with site.open() as monitor:
         for free, fires in ((21, False), (19, True), (0, True), (21, True), (23, False)):
             monkeypatch.setattr(
-                BlockFolder, "volume", lambda _, free=free: Volume(10**8, free * 10**6)
+                BlockFolder, "disk", lambda _, free=free: DiskSpace(10**8, free * 10**6)
             )
             site.clock.time += 120
             assert ("disk_space" in failing(monitor)) == fires

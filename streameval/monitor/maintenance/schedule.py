@@ -74,7 +74,7 @@ class Maintenance:
 
     def close(self) -> None:
         """Leave every kept event in a file."""
-        if self.volume:
+        if self.disk:
             while self._seal(everything=True):
                 self._untidy = True
             self._sweep()
@@ -94,8 +94,8 @@ class Maintenance:
         )
 
     def _measure(self) -> None:
-        self.volume = self._context.store.blocks.volume()
-        self.limit = trimming.limit(self._context.config, self.volume)
+        self.disk = self._context.store.blocks.disk()
+        self.limit = trimming.limit(self._context.config, self.disk)
 
     def _measure_ids(self) -> None:
         files = unused.id_files(self._context.store, self._context.models.all)

@@ -14,7 +14,7 @@ from streameval.ingest.models import Model
 from streameval.monitor.maintenance.context import Context
 from streameval.monitor.maintenance.rebuild import Draft
 from streameval.storage import batches, stored_panes
-from streameval.storage.block_store import Volume
+from streameval.storage.block_store import DiskSpace
 from streameval.storage.event_log import Sealed, StoredEventLog
 
 log = logging.getLogger(__name__)
@@ -23,11 +23,11 @@ _ON_DISK, _IN_MEMORY = 10 << 30, 256 << 20
 _ROWS_A_STEP = 1 << 21
 
 
-def limit(config: Config, volume: Volume | None) -> int:
+def limit(config: Config, disk: DiskSpace | None) -> int:
     """Of the bytes of all kept events and their ids."""
-    if volume is None:
+    if disk is None:
         return min(config.limits.journal_bytes or _IN_MEMORY, _IN_MEMORY)
-    return config.limits.journal_bytes or min(_ON_DISK, volume.total // 2)
+    return config.limits.journal_bytes or min(_ON_DISK, disk.total // 2)
 
 
 def excess(events: int, ids: int, limit: int) -> int:

@@ -8,7 +8,7 @@ from streameval.results import Status
 _EVALUATIONS = 12
 
 
-class Traffic:
+class EventRates:
     def __init__(self) -> None:
         self._events: deque[tuple[datetime, dict[str, int]]] = deque(maxlen=_EVALUATIONS + 1)
 
