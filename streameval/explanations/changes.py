@@ -9,26 +9,32 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from streameval.explanations import symptoms
 from streameval.explanations.effects import Effects
 from streameval.explanations.fields import Field
 from streameval.explanations.moves import Moves, moves
-from streameval.explanations.period import Pair, in_parallel
+from streameval.explanations.period import FEWEST, Pair, in_parallel
 from streameval.explanations.reach import reach
 from streameval.explanations.scores import are_saturated
 from streameval.explanations.slices import Slice, locate
+from streameval.explanations.symptoms import Symptom
 
 _SURE, _LIKELIER = 16, 1.5  # the size of a Reach, and its log odds
+_FIRST_EVENTS = (50, 200, 800, 3200)
 _SWAMPING = 10  # the least factor of other units that is taken to saturate the scores
 _CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
 _SOME_SAY, _CLEAR_SAY, _MAIN_SAY = 0.004, 0.02, 0.1  # one field's shares of that variance
 
 
 class Broken(NamedTuple):
-    """An input that has moved by itself, perhaps only in one `place`."""
+    """An input that has moved by itself, perhaps only in one `place`. One that `may_be_unused`
+    had next to no say in the earlier scores, and is named since nothing else has changed them."""
 
     field: Field
     place: Slice | None
+    may_be_unused: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,8 +86,13 @@ class InputChanges:
         # against a field that only might be an input.
         sure = min(max(0.3 * self.effects[0].noise, _SOME_SAY), _CLEAR_SAY)
         broken = [suspect for suspect in reached if own_shares[suspect.field] > sure]
-        if not (broken or self._has_a_new_version):
-            broken = sorted(reached, key=lambda suspect: -own_shares[suspect.field])[:1]
+        if reached and not (broken or self._has_a_new_version):
+            plain = (field for field in self.moves.loose if field.is_plainly_broken)
+            likeliest = max(
+                [*(suspect.field for suspect in reached), *plain], key=own_shares.__getitem__
+            )
+            may_be_unused = self.effects[0].importance(likeliest.name) < _CLEAR_SAY
+            broken = [Broken(likeliest, self._place(likeliest, intact), may_be_unused)]
         earlier, later = self.effects
         broken.sort(key=lambda suspect: -earlier.shift(suspect.field.name, later))
         # What has only shifted beside a plain fault may be no more than its consequence.
@@ -145,8 +156,11 @@ class InputChanges:
         size = rest.after.weights.sum() / self.pair.after.weights.sum()
         if field.faulty.any():
             is_sound = size * field.gain(rest) < 0.05 * field.gain(self.pair)
+            is_sound = is_sound and _keeps_sound_values(field, rest)
         else:
             is_sound = not symptom.between(rest).is_clear()
+        if place.parts[0].field.origin and _is_only_a_time(place, symptom, self.pair):
+            return None
         return place if is_sound and size > 0.1 else None
 
     def _touches_score(self, suspect: Broken, own_share: float) -> bool:
@@ -180,3 +194,24 @@ class InputChanges:
             return has_a_say
         # The loss of a weak input may hide in the noise, and still be likelier than no change.
         return earlier.importance(field.name) > 0.003 and found.log_odds > _LIKELIER
+
+
+def _keeps_sound_values(field: Field, pair: Pair) -> bool:
+    """Events that nearly all had the stuck value anyway cannot show that they were spared."""
+    was, now = (period.shares(field.name, field.size)[~field.faulty].sum() for period in pair)
+    return bool(was * pair.before.size >= FEWEST and now > 0.6 * was)
+
+
+def _is_only_a_time(version: Slice, symptom: Symptom, pair: Pair) -> bool:
+    """Whether a version was sound at first, and no other was left to be sound once it was not."""
+    if "times" not in pair.after.columns:
+        return False
+    inside, others = version.inside(pair).after, version.outside(pair).after
+    order = inside.columns["times"].argsort(kind="stable")
+    if np.quantile(others.columns["times"], 0.95) > np.median(inside.columns["times"]):
+        return False
+    return any(
+        symptom.between(Pair(first, inside.take(order[len(first) :]))).is_clear()
+        and not symptom.between(Pair(pair.before, first)).is_clear()
+        for first in (inside.take(order[:count]) for count in _FIRST_EVENTS if count < len(order))
+    )

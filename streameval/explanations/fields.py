@@ -34,14 +34,23 @@ Origin = Literal["version", "batch", "label batch"]
 
 
 class Fault(NamedTuple):
-    """`bins` hold the broken values, unless all values are. `detail` is a value or an amount.
+    """`bins` hold the broken values, unless all values are. `detail` is a value or a figure.
 
     One that is not plain may as well be a change of the population: a common value that has only
     `grown`, or an offset that leaves the values within their range.
     """
 
     kind: Literal[
-        "missing", "stuck", "grown", "respelt", "unseen", "text", "range", "units", "offset"
+        "missing",
+        "stuck",
+        "grown",
+        "respelt",
+        "unseen",
+        "text",
+        "range",
+        "units",
+        "offset",
+        "swapped",
     ]
     bins: list[int]
     detail: str = ""
@@ -146,7 +155,7 @@ class Binner(NamedTuple):
         return Field(name, names, fault=self._worst(faults, was, now)), codes
 
     def _of_numbers(self, name: str, column: Floats) -> tuple[Field, Codes]:
-        (old, weights), (new, _) = (self._known(column, rows) for rows in (self.before, self.after))
+        (old, weights), (new, _) = (self.known(column, rows) for rows in (self.before, self.after))
         distinct, counts = np.unique(old, return_counts=True)
         is_discrete = 0 < len(distinct) <= min(_VALUES, len(old) // 20)
         highs = distinct if is_discrete else np.append(quantiles(old, weights, _SHARES), np.inf)
@@ -161,6 +170,7 @@ class Binner(NamedTuple):
         else:
             names = [_range(highs.tolist(), texts, place, place) for place in range(len(highs))]
         names += [OTHER_VALUE, NO_VALUE]
+        ranges = codes.copy()  # before a value that has grown gets a bin of its own
         if grown is not None and not (is_discrete and grown in distinct):
             codes[column == grown] = len(names)
             names.append(texts[grown])
@@ -200,13 +210,13 @@ class Binner(NamedTuple):
             detail = _two_digits(offset, sign="+")
             fault = Fault("offset", [], detail, is_unnatural=False, is_plain=bool(fault))
         if fault and fault.kind in ("units", "offset", "range", "unseen"):
-            is_far = np.isin(codes, [other] if is_discrete else [0, len(highs) - 1])
+            is_far = np.isin(ranges, [other] if is_discrete else [0, len(highs) - 1])
             is_far &= np.isfinite(column) & (was[codes] < 0.01)
             first, names = len(names), [*names, *_subdivided(column, is_far, codes, len(names))]
             fault = fault._replace(bins=fault.bins and [*fault.bins, *range(first, len(names))])
         return Field(name, names, highs.tolist(), is_discrete, fault), codes
 
-    def _known(self, column: Floats, rows: Ints) -> tuple[Floats, Floats]:
+    def known(self, column: Floats, rows: Ints) -> tuple[Floats, Floats]:
         """Some of the numbers in these rows, with their weights."""
         rows = rows[some_rows(len(rows))]
         rows = rows[np.isfinite(column[rows])]

@@ -83,8 +83,9 @@ class LabelChecks:
         was, now = (period.prevalence for period in self.pair)
         due, noise = flips.x + (1 - 2 * flips.x) * was, _CLEAR * self._rate_error
         rate_agrees = abs(now - was) > noise and abs(now - due) < max(noise, abs(now - was) / 4)
-        # The earlier rates are noisy where positives are rare, and so then is this fit.
-        margin = -2 if now > 3 * was else 1
+        # The earlier rates are noisy where positives are rare, and so then is this fit. And no
+        # weakening turns the ranking round.
+        margin = -2 if now > 3 * was or flips.x > 0.55 else 1
         return float(flips.x) if rate_agrees and lead > margin else None
 
     @property
@@ -114,7 +115,8 @@ class LabelChecks:
         unlikely = self._rates < was / 2
         has_fewer = now < 0.85 * min(was, self.expected) and self.surplus < -_CLEAR
         has_fewer = has_fewer and was - now > 2.5 * self._rate_error  # or the scores have risen
-        return has_fewer and self._surplus_in(unlikely) < 1.5
+        still_rank = (gini_kept(self.pair) or 0) >= 0
+        return has_fewer and still_rank and self._surplus_in(unlikely) < 1.5
 
     @property
     def expected(self) -> float:

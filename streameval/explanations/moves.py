@@ -122,11 +122,13 @@ def _moves_alone(pair: Pair, field: Field, others: Sequence[Field]) -> bool:
     are_new = field.faulty.any() and not field.faulty[pair.before.codes[field.name]].any()
     if followed - 2 * stayed > _TELLING and not (are_new and field.fault.is_unnatural):
         return False
+    if field.fault.is_unnatural:
+        return True
     # New values predict nothing. But those of a new season, say, do not come alone.
     # And a new kind of customer can bring amounts of its own, though hardly a hundred times theirs.
     may_be_a_group = field.fault.share and 1 / _UNITS < float(field.fault.detail) < _UNITS
     company = sum(_far_moves(pair, field, others))
-    return field.fault.is_unnatural or company < (1 if may_be_a_group else 2)
+    return company < (1 if may_be_a_group else 2)
 
 
 def _has_taken_in_others(pair: Pair, field: Field, others: Sequence[Field]) -> bool:

@@ -66,6 +66,7 @@ class Finding:
     checks: LabelChecks | None = None
     suspects: Sequence[str] = ()  # fields that look broken, but were not seen to bear on the score
     is_shuffled: bool = False
+    may_be_unused: bool = False
     is_of_the_rest: bool = False  # whether `pair` is what another cause has left
     scores_differ: bool = False  # whether the same values of the fields now get other scores
     taken_for: int = 0  # the class that the events of its place are now mistaken for
@@ -88,7 +89,9 @@ Attempt = Callable[[Pair], Finding | None]
 
 
 def of_input(broken: Broken, pair: Pair) -> Finding:
-    return Finding("input", pair, symptoms.of_values(broken.field), broken.field, broken.place)
+    field, place, may_be_unused = broken
+    symptom = symptoms.of_values(field)
+    return Finding("input", pair, symptom, field, place, may_be_unused=may_be_unused)
 
 
 def _of_slice(pair: Pair, symptom: Symptom, place: Slice) -> Finding:
@@ -126,6 +129,9 @@ class Search:
                 and found.field.is_plainly_broken
                 and not found.is_shuffled
             )
+            is_broken = found.kind == "input" and not found.is_shuffled
+            if is_broken and share < _LEAST * left and self._tells_nothing(found.rest, pair):
+                found, share = replace(found, rest=None), left
             if share >= (_LEAST_IF_PLAIN if is_plain else _LEAST) * left and share >= 0.1:
                 is_second = pair is not self.changes.pair
                 findings.append(replace(found, share=share, is_of_the_rest=is_second))
@@ -136,6 +142,13 @@ class Search:
         inputs = [found for found in findings if found.kind == "input"]
         others = [found for found in findings if found.kind != "input"]
         return inputs + sorted(others, key=lambda found: -found.share)
+
+    def _tells_nothing(self, rest: Pair | None, pair: Pair) -> bool:
+        """Whether the events that a fault has spared are few, and may hardly have changed."""
+        if not rest or len(rest.after) > len(pair.after) / 2:
+            return False
+        low, high = self.yardstick.interval(rest) or (0, 0)
+        return low <= _WORTH_A_WORD * (self.yardstick.change(pair) or 0) <= high
 
     def _unexplained(self, pair: Pair, share: float) -> Finding:
         symptom = self._any_symptom(pair)
@@ -240,6 +253,8 @@ class Search:
         """One that scores differently. With `unless_cleared`, one that may do so."""
         if not (versions := self.origins.get("version")):
             return None
+        if unless_cleared and pair is not self.changes.pair and not self.yardstick.direction(pair):
+            return None  # what another cause has left is too little for a mere guess
         was, now = (period.shares(versions.name, versions.size) for period in pair)
         is_new = (now > 0.02) & (now > 2 * was)
         is_new[-2:] = False

@@ -31,6 +31,7 @@ _FAULTS = {
     "offset": "is off by about {}",
     "range": "lies outside its usual range",
     "units": "is in other units, about {} times what it was",
+    "swapped": "looks swapped with {}",
 }
 _SPECIAL_BINS = {NO_VALUE: "missing", OTHER_VALUE: "a rare value", NEW_VALUES: "a new value"}
 
@@ -73,6 +74,7 @@ class Sentences:
             return self._cause(found, *_labels(found.checks))
         say = {"input": _input, "mix": self._mix, "class": _confusion}.get(found.kind, self._slice)
         summary, sentences, drawn = say(found)
+        sentences += _doubts(found)
         if found.rest:
             amount = "all" if found.share >= 0.995 else roughly(found.share)
             sentences.append(f"This accounts for {amount} of the {self._change}.")
@@ -87,7 +89,8 @@ class Sentences:
 
     def broken(self, found: Finding) -> Cause:
         """An input that is broken, whatever that has done to the metric."""
-        return replace(self._cause(found, *_input(found)), share=0)
+        summary, sentences, drawn = _input(found)
+        return replace(self._cause(found, summary, [*sentences, *_doubts(found)], drawn), share=0)
 
     @property
     def _change(self) -> str:
@@ -237,7 +240,7 @@ def _input(found: Finding) -> Said:
             "did not move."
         )
         return f"{name} has shifted by itself{where}.", [sentence], drawn
-    fault = _FAULTS[field.fault.kind].format(field.fault.detail).removesuffix(" ()")
+    fault = _FAULTS[field.fault.kind].format(printable(field.fault.detail)).removesuffix(" ()")
     if field.fault.share and not place:
         return f"{name} {fault}, in about {field.fault.share:.0%} of the events.", [], drawn
     if field.fault.share or not field.fault.bins:
@@ -253,6 +256,14 @@ def _input(found: Finding) -> Said:
     events = "those events" if place else "the events"
     extent = f"That is so in {roughly(share)} of {events}, against {roughly(usual)} before."
     return f"{name} {fault}{where}.", [extent, *sentences], drawn
+
+
+def _doubts(found: Finding) -> Iterator[str]:
+    if found.may_be_unused:
+        yield (
+            "The scores changed too, but this field had next to no say in them. If the model does "
+            "not use it, look for a release or a recalibration at that time."
+        )
 
 
 def _confusion(found: Finding) -> Said:

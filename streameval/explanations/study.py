@@ -21,6 +21,7 @@ from streameval.events.sample import Sample
 from streameval.explanations.fields import Binner, Field, Origin
 from streameval.explanations.fitness import is_empty, unfit_by_outcomes, unfit_by_values
 from streameval.explanations.period import Pair, Period, in_parallel, some_rows
+from streameval.explanations.swaps import Numbers, swaps
 from streameval.sketch.arrays import POSITIVE, UNLABELLED, Codes, Floats, Ints, Labels
 from streameval.sketch.groups import shares
 from streameval.stats.features import MISSING, Bins, psi
@@ -72,13 +73,21 @@ class Study:
         self._binner = Binner(drawn.weights, before, after)
         self.segments = {*segments}
         self.drift: dict[str, tuple[float, float, float]] = {}  # PSI, and the shares missing
+        self._numbers: dict[str, Numbers] = {}
 
         def prepared(name: str) -> Field | str:
             return self._field(name, drawn.columns.pop(name), name in named or name in segments)
 
         names = [*drawn.columns]
         found = dict(zip(names, in_parallel(prepared, names), strict=True))
-        self.fields = [field for field in found.values() if isinstance(field, Field)]
+        swapped = dict(
+            swaps({name: self._numbers[name] for name in names if name in self._numbers})
+        )
+        self.fields = [
+            replace(field, fault=swapped.get(field.name, field.fault))
+            for field in found.values()
+            if isinstance(field, Field)
+        ]
         self.left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
         self.origins = {
             origin: field
@@ -99,6 +108,11 @@ class Study:
         if not is_named and (reason := unfit_by_outcomes(name, self.pair)):
             return reason
         self.drift[name] = self._drift(column)
+        if not isinstance(column, Coded):
+            old, new = (
+                self._binner.known(column, rows)[0] for rows in (before, self._binner.after)
+            )
+            self._numbers[name] = np.sort(old), np.sort(new)
         return field
 
     def _column(self, name: str, parts: Sequence[Feature]) -> Feature:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, tzinfo
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from streameval.events.batch import NO_VALUE
 from streameval.events.days import DAY
 from streameval.events.times import as_datetime
 from streameval.explanations.explanation import Cause
-from streameval.explanations.period import Period
+from streameval.explanations.period import FEWEST, Period
 from streameval.explanations.search import Finding
 from streameval.explanations.study import Observed, Study
 from streameval.explanations.symptoms import Symptom
@@ -23,16 +24,18 @@ from streameval.sketch.groups import totals
 _MINUTE = 60 * 10**6
 _MOST_ALIKE = 2  # more batches than this at one time are no news
 _PLAUSIBLE, _CLEAR = 4, 8  # differences of log-likelihood
+_SURE, _PART = 6, 0.1  # standard errors and the share of a step, that show it to have begun before
 
 
 class Onset(NamedTuple):
     """It began at about `time`, and plausibly after `earliest` and by `latest`. If later events
-    are clearly free of it, it `ended` at about that time."""
+    are clearly free of it, it `ended` at about that time. One that `grew` was milder at first."""
 
     time: int
     earliest: int
     latest: int
     ended: int | None
+    grew: bool
 
 
 class Happening(NamedTuple):
@@ -71,7 +74,8 @@ class Timing:
         summary = f"{cause.summary.removesuffix('.')}, {when}."
         sentences = [summary, cause.grounds]
         if not is_sharp:
-            sentences.append(f"It began between {text(began.earliest)} and {text(began.latest)}.")
+            between = f"It began between {text(began.earliest)} and {text(began.latest)}"
+            sentences.append(f"{between}, and then grew." if began.grew else f"{between}.")
         if others:
             sentences.append(f"At that time: {' '.join(others)}")
         return replace(
@@ -144,7 +148,31 @@ def onset(timeline: Period, first_later: int, symptom: Symptom) -> Onset | None:
     plausible = bounds[:last][evidence[:last] < evidence[first] + _PLAUSIBLE]
     earliest, latest = times[max(plausible[0] - 1, 0)], times[plausible[-1]]
     ended = int(times[stop - 1]) if stop < len(times) else None
-    return Onset(int(times[start]), int(earliest), int(latest), ended)
+    signs, grew = (faulty - sound)[cells], False
+    step = np.average(signs[start:stop], weights=weights[start:stop]) - np.average(
+        signs[:start], weights=weights[:start]
+    )
+    while milder := _milder_start(signs[:start], weights[:start], bounds, float(step)):
+        # What grows steadily shows only after a while, so it may be as much older again.
+        earliest = max(times[milder] - (times[start] - times[milder]), times[0])
+        start, latest, grew = milder, times[(milder + start) // 2], True
+    return Onset(int(times[start]), int(earliest), int(latest), ended, grew)
+
+
+def _milder_start(signs: Floats, weights: Floats, bounds: Ints, step: float) -> int | None:
+    """From where on the events before a step clearly have some of it already, if they do. Each
+    event's sign is the higher the more it speaks for the fault."""
+    places = bounds[(bounds > 0) & (bounds <= len(signs) - FEWEST)]
+    centred = signs - np.average(signs, weights=weights)
+    spread = sqrt(np.average(centred**2, weights=weights))
+    if not (len(places) and spread):
+        return None
+    before, total = weights.cumsum()[places - 1], weights.sum()
+    sizes = before * (total - before) / total
+    rises = -(weights * centred).cumsum()[places - 1] / sizes
+    errors = rises * np.sqrt(sizes) / spread
+    best = int(errors.argmax())
+    return int(places[best]) if errors[best] > _SURE and rises[best] > _PART * step else None
 
 
 def _log_shares(cells: Ints, weights: Floats, symptom: Symptom) -> Floats:

@@ -122,4 +122,6 @@ class Stretches:
         first = int(np.flatnonzero(~is_good[:last]).max(initial=-1)) + 1
         if last > first + 1 or (last > first and values[last] + errors[last] < values[first]):
             last -= 1  # the fault may have begun within it
+        if first > 0 and last > first:
+            first += 1  # and an earlier fault may have ended within this one
         return np.concatenate(pieces[first : last + 1])
