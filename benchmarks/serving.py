@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -72,7 +72,11 @@ class Server:
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
     def state_megabytes(self):
-        return sum(each.stat().st_size for each in self.folder.glob(".streameval/**/*")) / 1e6
+        size = 0
+        for path in self.folder.glob(".streameval/**/*"):
+            with suppress(FileNotFoundError):  # the server has just deleted it
+                size += path.stat().st_size
+        return size / 1e6
 
     def load(self, bodies, connections):
         """Post every body, and give the seconds that each took to be acknowledged."""
