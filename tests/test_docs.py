@@ -79,6 +79,7 @@ def followed(page, cause, serve):
     *steps, pack = (f"exec 2>&1\n{step}" for step in steps)
     outputs += (shell(step, server) for step in steps)
     wait_for(lambda: causes(server) == [cause])
+    wait_for(lambda: leading_metric(server) != "KS")  # the window that alerts has none yet
     shell(pack, server)
     printed = " ".join("".join(outputs).split())
     for line in "".join(blocks(page, "text")).splitlines():
@@ -91,9 +92,11 @@ def count_of_settings(config):
     return len(config["fields"]) + len(model)
 
 
+def leading_metric(server):
+    return re.search(r'(?s)class="lead">.*?<dt>(.*?)<', server.http.get("/").text)[1]
+
+
 def causes(server):
-    leading = re.search(r'(?s)class="lead">.*?<b>(.*?)</b>', server.http.get("/").text)[1]
-    assert float(leading) > 0  # the figure that alerts, since that window has no KS yet
     incidents = server.http.get("/api/v1/incidents").json()["incidents"]
     return [incident["cause"]["field"] for incident in incidents if incident["cause"]]
 

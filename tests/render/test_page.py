@@ -348,8 +348,8 @@ def test_the_box_follows_the_slider_and_reset_after_its_own_number_is_retyped(se
         box.press_sequentially(held)
         leave()
         expect(box).not_to_have_value(held)
-        cut = shown(page)
-        assert cut["tp"] == true_positives(cut["threshold"])
+        # The count is marked as approximate until the monitor has answered.
+        wait_for(lambda: (cut := shown(page))["tp"] == true_positives(cut["threshold"]))
 
 
 @pytest.mark.slow
