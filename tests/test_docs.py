@@ -79,7 +79,7 @@ def followed(page, cause, serve):
     *steps, pack = (f"exec 2>&1\n{step}" for step in steps)
     outputs += (shell(step, server) for step in steps)
     wait_for(lambda: causes(server) == [cause])
-    wait_for(lambda: leading_metric(server) != "KS")  # the window that alerts has none yet
+    wait_for(lambda: leading_metric(server) != "KS")  # but the metric that alerts
     shell(pack, server)
     printed = " ".join("".join(outputs).split())
     for line in "".join(blocks(page, "text")).splitlines():
