@@ -8,6 +8,8 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -15,6 +17,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 STREAMEVAL = [sys.executable, "-m", "streameval"]
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 40
+_PORTS = cycle(range(11_000 + 500 * _WORKER, 11_500 + 500 * _WORKER))
 
 
 def program(name):
@@ -22,8 +26,10 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
+    """One that neither the system nor another worker will hand out before it is used."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_for(condition, seconds=60):
