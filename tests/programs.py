@@ -27,7 +27,8 @@ def program(name):
 
 def free_port():
     """One that neither the system nor another worker will hand out before it is used."""
-    for port in _PORTS:
+    while True:
+        port = next(_PORTS)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
