@@ -22,7 +22,7 @@ from streameval.explanations.slices import Slice, locate
 from streameval.explanations.symptoms import Symptom
 
 _SURE, _LIKELIER = 16, 1.5  # the size of a Reach, and its log odds
-_FIRST_EVENTS = (50, 200, 800, 3200)
+_FIRST_EVENTS = (50, 200, 800, 3200)  # of a version, in which it may have been sound
 _SWAMPING = 10  # the least factor of other units that is taken to saturate the scores
 _CLOSE_FIT = 0.05  # the share of the scores' variance that is left over
 _SOME_SAY, _CLEAR_SAY, _MAIN_SAY = 0.004, 0.02, 0.1  # one field's shares of that variance

@@ -34,7 +34,8 @@ Origin = Literal["version", "batch", "label batch"]
 
 
 class Fault(NamedTuple):
-    """`bins` hold the broken values, unless all values are. `detail` is a value or a figure.
+    """`bins` hold the broken values, unless all values are. `detail` is a value, an amount, or
+    the name of the field that it is swapped with.
 
     One that is not plain may as well be a change of the population: a common value that has only
     `grown`, or an offset that leaves the values within their range.

@@ -137,7 +137,8 @@ def onset(timeline: Period, first_later: int, symptom: Symptom) -> Onset | None:
     for _ in range(3):
         sound = _log_shares(cells[:start], weights[:start], symptom)
         faulty = _log_shares(cells[start:stop], weights[start:stop], symptom)
-        evidence = np.append(0, (weights * (faulty - sound)[cells]).cumsum())[bounds]
+        signs = (faulty - sound)[cells]
+        evidence = np.append(0, (weights * signs).cumsum())[bounds]
         last = int((evidence - np.minimum.accumulate(evidence)).argmax())
         if evidence[last] - evidence[-1] < _CLEAR:
             last = len(bounds) - 1
@@ -148,11 +149,10 @@ def onset(timeline: Period, first_later: int, symptom: Symptom) -> Onset | None:
     plausible = bounds[:last][evidence[:last] < evidence[first] + _PLAUSIBLE]
     earliest, latest = times[max(plausible[0] - 1, 0)], times[plausible[-1]]
     ended = int(times[stop - 1]) if stop < len(times) else None
-    signs, grew = (faulty - sound)[cells], False
-    step = np.average(signs[start:stop], weights=weights[start:stop]) - np.average(
-        signs[:start], weights=weights[:start]
-    )
-    while milder := _milder_start(signs[:start], weights[:start], bounds, float(step)):
+    usual = np.average(signs[:start], weights=weights[:start])
+    step = float(np.average(signs[start:stop], weights=weights[start:stop]) - usual)
+    grew = False
+    while milder := _milder_start(signs[:start], weights[:start], bounds, step):
         # What grows steadily shows only after a while, so it may be as much older again.
         earliest = max(times[milder] - (times[start] - times[milder]), times[0])
         start, latest, grew = milder, times[(milder + start) // 2], True

@@ -396,7 +396,8 @@ def _alerts(
         level = max(map(LEVELS.index, severities))
         return [(level, f"An alert fires on {titles}.")]
     watched = (check for check in result.checks if check.evaluable)
-    titles = ", ".join({MEASURES[c.metric].noun: 0 for c in watched if _aspect(c.metric) == aspect})
+    nouns = (MEASURES[check.metric].noun for check in watched if _aspect(check.metric) == aspect)
+    titles = ", ".join(dict.fromkeys(nouns))
     return [(OK, f"No alert fires on {titles}.")] if titles else []
 
 
