@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Annotated, Any, Literal, NewType
 
 from msgspec import Meta, Struct, field
@@ -209,7 +210,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
             given.pop("threshold", None)
         return replace(self, **given, model_keys=self.further_keys)
 
-    @property
+    @cached_property
     def segment_names(self) -> tuple[str, ...]:
         """The fields that its results are split by."""
         if self.has_versions and VERSION not in self.segments:
@@ -297,7 +298,7 @@ class ModelConfig(Scoring, frozen=True, kw_only=True):
             return self.negative[0] if self.negative else 0
         return self.indeterminate[0] if label == WITHDRAWN and self.indeterminate else None
 
-    @property
+    @cached_property
     def sketch_spec(self) -> SketchSpec:
         return self.spec(self.bins)._replace(segment_bins=self.segment_bins, splits=self.splits)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streameval.errors import shown
 from streameval.results import Hint, Result
 from streameval.sketch.histogram import Histogram
+from streameval.sketch.sums import PREDICTED_POSITIVES
 from streameval.stats.maturity import SLIGHT_MISS
 from streameval.stats.metric_inputs import MetricInputs, Need
 from streameval.stats.metrics import METRICS, ks_band
@@ -103,8 +104,8 @@ def _of_calibration(inputs: MetricInputs, result: Result) -> Iterator[Hint]:
             yield Hint(
                 "miscalibrated",
                 f"The scores {'understate' if ratio < 1 else 'overstate'} risk: they predict "
-                f"{100 * inputs.losses.predicted_rate:.3g}% positives, against "
-                f"{100 * inputs.losses.predicted_rate / ratio:.3g}% observed.",
+                f"{100 * inputs.mean(PREDICTED_POSITIVES):.3g}% positives, against "
+                f"{100 * inputs.mean(PREDICTED_POSITIVES) / ratio:.3g}% observed.",
             )
     if (
         inputs.graded

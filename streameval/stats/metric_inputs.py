@@ -3,7 +3,6 @@
 from enum import StrEnum
 from functools import cache, cached_property
 from math import isnan
-from typing import NamedTuple
 
 import numpy as np
 
@@ -50,14 +49,6 @@ class Need(StrEnum):
 @cache
 def _unmet(*are_met: bool) -> tuple[Need, ...]:
     return tuple(need for need, is_met in zip(Need, are_met, strict=True) if not is_met)
-
-
-class Losses(NamedTuple):
-    """Means over the labelled events."""
-
-    brier: float
-    log_loss: float
-    predicted_rate: float
 
 
 class MetricInputs:
@@ -153,14 +144,13 @@ class MetricInputs:
         threshold, exact = self.summary.threshold, self.summary.exact
         return Confusion(threshold, tp, fp, fn, tn, exact, as_decided=threshold is None)
 
-    @cached_property
-    def losses(self) -> Losses:
+    def mean(self, loss: int) -> float:
+        """Of one of the LOSSES, over the labelled events."""
         if self._points_losses is None:
-            every = self.summary.sums.tolist()
-            sums = [every[column] for column in LOSSES]
+            total = float(self.summary.sums[loss])
         else:
-            sums = self._points_losses.tolist()
-        return Losses._make(loss / self.total if loss > 0 or isnan(loss) else 0.0 for loss in sums)
+            total = float(self._points_losses[LOSSES.index(loss)])
+        return total / self.total if total > 0 or isnan(total) else 0.0
 
     def probabilities(self, scores: Floats) -> Floats:
         return self.scoring.points.probabilities(scores) if self.scoring.points else scores

@@ -7,6 +7,7 @@ from math import inf, isfinite, log, sqrt
 from streameval.results import ClassResult, Range, Result
 from streameval.sketch.arrays import POSITIVE
 from streameval.sketch.grades import Graded
+from streameval.sketch.sums import LOG_LOSS, PREDICTED_POSITIVES, SQUARED_ERROR
 from streameval.sketch.tallies import Cell, ConfusionCells
 from streameval.stats.intervals import (
     Spread,
@@ -104,11 +105,11 @@ def _as_gini(ends: Range) -> Range:
 
 def _normalized_entropy(inputs: MetricInputs) -> float | None:
     rates = (inputs.tp + inputs.fn) / inputs.total, (inputs.tn + inputs.fp) / inputs.total
-    return ratio(inputs.losses.log_loss, -sum(rate * log(rate) for rate in rates))
+    return ratio(inputs.mean(LOG_LOSS), -sum(rate * log(rate) for rate in rates))
 
 
 def _calibration_ratio(inputs: MetricInputs) -> float | None:
-    predicted = inputs.losses.predicted_rate * inputs.total
+    predicted = inputs.mean(PREDICTED_POSITIVES) * inputs.total
     return ratio(predicted, inputs.tp + inputs.fn) if isfinite(predicted) else None
 
 
@@ -307,14 +308,14 @@ _TABLE = (
         "Brier score",
         "The mean squared difference between probability and label.",
         _LOSS,
-        lambda e: e.losses.brier,
+        lambda e: e.mean(SQUARED_ERROR),
     ),
     Metric(
         "log_loss",
         "Log loss",
         "The mean negative logarithm of the probability given to the true class.",
         _LOSS,
-        lambda e: e.losses.log_loss,
+        lambda e: e.mean(LOG_LOSS),
         range=(0, inf),
     ),
     Metric(

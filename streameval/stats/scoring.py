@@ -1,6 +1,7 @@
 """How a model's scores are to be read."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -18,7 +19,7 @@ NO_GRADES = Grades(())
 _USUAL_THRESHOLD = 0.5
 
 
-class Scoring(Struct, frozen=True, kw_only=True):
+class Scoring(Struct, frozen=True, kw_only=True, dict=True):  # the dict holds cached properties
     threshold: float | None = None
     higher_is_positive: bool = True
     beta: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
@@ -75,12 +76,9 @@ class Scoring(Struct, frozen=True, kw_only=True):
             special=special,
         )
 
-    @property
+    @cached_property
     def further_keys(self) -> dict[Further, str]:
-        if self.model_keys is not None:
-            return self.model_keys
-        has_any = self.points or self.grades or self.amount or self.blocks or self.special_scores
-        return self.spec().keys if has_any else {}
+        return self.spec().keys if self.model_keys is None else self.model_keys
 
     @property
     def of_classes(self) -> list["Scoring"]:
