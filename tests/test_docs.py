@@ -79,7 +79,8 @@ def followed(page, cause, serve):
     *steps, pack = (f"exec 2>&1\n{step}" for step in steps)
     outputs += (shell(step, server) for step in steps)
     wait_for(lambda: causes(server) == [cause])
-    wait_for(lambda: leading_metric(server) != "KS")  # but the metric that alerts
+    wait_for(lambda: leading(server, "dt") != "KS")  # but the metric that alerts
+    assert float(leading(server, "b")) > 0
     shell(pack, server)
     printed = " ".join("".join(outputs).split())
     for line in "".join(blocks(page, "text")).splitlines():
@@ -92,8 +93,9 @@ def count_of_settings(config):
     return len(config["fields"]) + len(model)
 
 
-def leading_metric(server):
-    return re.search(r'(?s)class="lead">.*?<dt>(.*?)<', server.http.get("/").text)[1]
+def leading(server, tag):
+    """The title or the figure that leads the model's card."""
+    return re.search(rf'(?s)class="lead">.*?<{tag}>(.*?)<', server.http.get("/").text)[1]
 
 
 def causes(server):
